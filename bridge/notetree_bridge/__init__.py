@@ -1,0 +1,1 @@
+"""notetree on the web."""

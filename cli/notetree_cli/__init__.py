@@ -1,0 +1,1 @@
+"""The `notetree` command: parse arguments, call, print."""

@@ -1,0 +1,59 @@
+"""The contract that comes from a note's frontmatter and path."""
+
+from notetree.contracts import javascript
+from notetree.contracts.models import Facets, InferredFacets, MetadataFacets
+from notetree.contracts.source import split_note
+from notetree.markdown.yaml_values import NULL, Scalar, Value
+from notetree.paths import vault_path
+
+MAX_MEMBERS = 100
+MAX_VALUE_LENGTH = 256
+
+
+def metadata_facets(path: str, markdown: str) -> MetadataFacets:
+    """The fields by which notes are filtered, and no others."""
+    cleaned = vault_path(path)
+    fields, _ = split_note(markdown)
+    project = fields.get("project", NULL)
+    if project == NULL and cleaned.startswith("projects/"):
+        project = Scalar("str", cleaned.split("/")[1])
+    caps = _Caps()
+    facets = Facets(
+        project=caps.slug(project),
+        tags=caps.slugs(fields.get("tags", NULL)),
+        date=caps.date(fields.get("date", NULL)),
+        updated=caps.date(fields.get("updated", NULL)),
+        causal_chain_id=caps.slug(fields.get("causal_chain_id", NULL)),
+        entity=caps.slugs(fields.get("entity", NULL)),
+        episode_id=caps.slug(fields.get("episode_id", NULL)),
+    )
+    return MetadataFacets(
+        path=cleaned + "/" if path.endswith(("/", "\\")) else cleaned,
+        facets=facets,
+        inferred=InferredFacets(folder=cleaned.rpartition("/")[0] or None),
+        truncated=caps.truncated,
+    )
+
+
+class _Caps:
+    """Formats values within the caps, and remembers whether any was cut."""
+
+    truncated = False
+
+    def slug(self, value: Value) -> str | None:
+        return self._cut(javascript.slug(javascript.text_of(value))).rstrip("-") or None
+
+    def slugs(self, value: Value) -> list[str]:
+        if not isinstance(value, list):
+            value = [Scalar("str", part) for part in javascript.text_of(value).split(",")]
+        self.truncated |= len(value) > MAX_MEMBERS
+        return [slug for member in value[:MAX_MEMBERS] if (slug := self.slug(member))]
+
+    def date(self, value: Value) -> str | None:
+        if isinstance(value, Scalar) and value.type == "timestamp":
+            return javascript.iso_date(value)
+        return None if value == NULL else self._cut(javascript.text_of(value))
+
+    def _cut(self, text: str) -> str:
+        self.truncated |= javascript.length(text) > MAX_VALUE_LENGTH
+        return javascript.cut(text, MAX_VALUE_LENGTH)

@@ -1,0 +1,127 @@
+"""The three contracts that come from a note's headings."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from notetree.contracts import javascript
+from notetree.contracts.models import (
+    DocumentTree,
+    NoteOutline,
+    OutlineHeading,
+    SectionSource,
+    SourceSection,
+    TreeNode,
+    TreeRoot,
+)
+from notetree.contracts.source import MAX_BODY_LENGTH, Heading, read_headings, split_note
+from notetree.errors import NotetreeError
+from notetree.markdown.yaml_values import NULL, Value
+from notetree.paths import vault_path
+
+MAX_HEADINGS = 500
+
+
+def note_outline(path: str, markdown: str) -> NoteOutline:
+    """The note's headings as a flat list."""
+    return _read(path, markdown)[0]
+
+
+def document_tree(path: str, markdown: str) -> DocumentTree:
+    """The note's headings, nested."""
+    return _nest(note_outline(path, markdown))
+
+
+def document_tree_from_outline(outline: NoteOutline | Mapping[str, Any]) -> DocumentTree:
+    """Nest an outline that is given as data, under the same path rule and caps as a note."""
+    data = outline.model_dump() if isinstance(outline, NoteOutline) else outline
+    if not isinstance(data, Mapping):
+        raise NotetreeError("the outline is invalid: it must be an object")
+    data = {"title": None, "truncated": False, **data}
+    if isinstance(data.get("headings"), list | tuple) and len(data["headings"]) > MAX_HEADINGS:
+        data |= {"headings": data["headings"][:MAX_HEADINGS], "truncated": True}
+    try:
+        checked = NoteOutline.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise NotetreeError(f"the outline is invalid at {place}: {first['msg']}") from None
+    if sum(javascript.length(heading.text) for heading in checked.headings) > MAX_BODY_LENGTH:
+        raise NotetreeError(
+            f"the outline's headings are longer than the limit of {MAX_BODY_LENGTH:,} characters",
+            "LIMIT_EXCEEDED",
+        )
+    return _nest(checked.model_copy(update={"path": _reported_path(checked.path)}))
+
+
+def section_source(path: str, markdown: str) -> SectionSource:
+    """Each section's place in the note, and whether it has a body."""
+    outline, headings = _read(path, markdown)
+    prefix = javascript.slug(outline.path) or "note"
+    sections: list[SourceSection] = []
+
+    def add(node: TreeNode, above: list[str]) -> None:
+        heading_path = [*above, node.text]
+        sections.append(
+            SourceSection(
+                section_id=f"{prefix}:{node.id}",
+                heading_id=node.id,
+                level=node.level,
+                heading_path=heading_path,
+                heading_text=node.text,
+                child_section_ids=[f"{prefix}:{child.id}" for child in node.children],
+                body_available=headings[len(sections)].has_body,
+            )
+        )
+        for child in node.children:
+            add(child, heading_path)
+
+    for top in _nest(outline).root.children:
+        add(top, [])
+    return SectionSource(
+        path=outline.path, title=outline.title, sections=sections, truncated=outline.truncated
+    )
+
+
+def _read(path: str, markdown: str) -> tuple[NoteOutline, list[Heading]]:
+    path = _reported_path(path)
+    fields, body = split_note(markdown)
+    headings = read_headings(body)
+    listed = [
+        OutlineHeading(
+            level=heading.level,
+            text=heading.text,
+            id=f"h{heading.level}-{javascript.slug(heading.text) or 'heading'}-{number:04}",
+        )
+        for number, heading in enumerate(headings[:MAX_HEADINGS], 1)
+    ]
+    truncated = len(headings) > MAX_HEADINGS
+    title = _title(fields, path)
+    return NoteOutline(path=path, title=title, headings=listed, truncated=truncated), headings
+
+
+def _reported_path(path: str) -> str:
+    """These three contracts trim the path and keep its `.` segments."""
+    vault_path(path)
+    return "/".join(filter(None, javascript.trim(path).replace("\\", "/").split("/")))
+
+
+def _title(fields: Mapping[str, Value], path: str) -> str | None:
+    stem = re.sub(r"(?i)\.(?:md|markdown)\Z", "", path.rpartition("/")[2])
+    written = javascript.trim(javascript.text_of(fields.get("title", NULL)))
+    return written or javascript.trim(re.sub("[-_]+", " ", stem)) or None
+
+
+def _nest(outline: NoteOutline) -> DocumentTree:
+    root = TreeRoot(children=[])
+    ancestors: list[TreeNode] = []
+    for heading in outline.headings:
+        node = TreeNode(id=heading.id, level=heading.level, text=heading.text, children=[])
+        ancestors = [above for above in ancestors if above.level < node.level]
+        (ancestors[-1] if ancestors else root).children.append(node)
+        ancestors.append(node)
+    return DocumentTree(
+        path=outline.path, title=outline.title, root=root, truncated=outline.truncated
+    )

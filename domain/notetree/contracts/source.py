@@ -1,0 +1,93 @@
+"""A note as Knowtation reads it: plain CommonMark, with JavaScript's white space."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from notetree.contracts import javascript
+from notetree.errors import NotetreeError
+from notetree.limits import check_note_size
+from notetree.markdown.events import CLOSE, LEAF, OPEN, events, repaired, to_bytes
+from notetree.markdown.frontmatter import split_frontmatter
+from notetree.markdown.yaml_values import Value
+from notetree.text.encoding import BOM
+from notetree.text.words import nfc
+
+MAX_BODY_LENGTH = 1_000_000
+
+# To JavaScript an emoji is two surrogates, which count as letters beside `*` and `_`.
+_ASTRAL = rb"[\xf0-\xf4][\x80-\xbf]{3}"
+_ASTRAL_BY_EMPHASIS = re.compile(rb"(?<=[*_])" + _ASTRAL + rb"|" + _ASTRAL + rb"(?=[*_])")
+_LETTER_LIKE = "\U000f0000".encode()
+
+
+@dataclass(slots=True)
+class Heading:
+    level: int
+    text: str = ""
+    has_body: bool = False
+
+
+def split_note(markdown: str) -> tuple[Mapping[str, Value], str]:
+    """The fields, which are empty if the YAML has any fault, and the body."""
+    check_note_size(len(to_bytes(markdown)))
+    frontmatter, body = split_frontmatter(markdown.removeprefix(BOM))
+    return frontmatter.values, body
+
+
+def read_headings(body: str) -> list[Heading]:
+    """Every heading, those inside quotes and lists included."""
+    body = body.rstrip(javascript.WHITESPACE)
+    if javascript.length(body) > MAX_BODY_LENGTH:
+        raise NotetreeError(
+            f"the note's body is longer than the limit of {MAX_BODY_LENGTH:,} characters; "
+            "split it into smaller notes",
+            "LIMIT_EXCEEDED",
+        )
+    source = to_bytes(body.removeprefix(BOM).replace("\0", "\ufffd"))
+    copy = _ASTRAL_BY_EMPHASIS.sub(_LETTER_LIKE, repaired(source))
+
+    headings: list[Heading] = []
+    ancestors: list[Heading] = []
+    # The headings that get a body if the top-level block being read turns out to have content.
+    waiting: list[Heading] = []
+    pieces: list[str] | None = None
+    depth = images = 0
+    for action, name, start, _, value in events(source, copy, extensions=False):
+        if not depth:
+            waiting = [] if name == "Heading" else list(ancestors)
+        depth += {OPEN: 1, CLOSE: -1, LEAF: 0}[action]
+        if action == LEAF and waiting and (name == "Rule" or javascript.trim(value)):
+            while waiting:
+                waiting.pop().has_body = True
+        if name == "Heading" and action == OPEN:
+            headings.append(Heading(value))
+            ancestors = [*(above for above in ancestors if above.level < value), headings[-1]]
+            pieces = []
+        elif pieces is None:
+            continue
+        elif name == "Heading":
+            headings[-1].text = javascript.collapse(nfc("".join(pieces)))
+            pieces = None
+        else:
+            images -= name == "Image" and action == CLOSE
+            is_entity = name == "Text" and source.startswith(b"&#", start)
+            text = _entity_text(value) if is_entity else value if action == LEAF else ""
+            pieces.append(text if name == "Text" else _set_apart(name, text, images > 0))
+            images += name == "Image" and action == OPEN
+    return headings
+
+
+def _set_apart(name: str, text: str, in_image: bool) -> str:
+    """Every inline boundary reads as a space, except inside alt text."""
+    if in_image:
+        return " " if name == "SoftBreak" else text
+    return f" {text} "
+
+
+def _entity_text(text: str) -> str:
+    """A numeric entity that names a control or a noncharacter reads as U+FFFD."""
+    code = ord(text) if len(text) == 1 else 0x20
+    is_control = (code < 0x20 and text not in "\t\n\f\r") or 0x7F <= code <= 0x9F
+    is_noncharacter = 0xFDD0 <= code <= 0xFDEF or code & 0xFFFE == 0xFFFE
+    return "\ufffd" if is_control or is_noncharacter else text

@@ -1,0 +1,23 @@
+"""The one error that notetree raises on purpose."""
+
+from typing import Literal
+
+ErrorCode = Literal[
+    "INVALID_INPUT",
+    "INVALID_PATH",
+    "INVALID_SETTINGS",
+    "IO_ERROR",
+    "LIMIT_EXCEEDED",
+    "NOT_FOUND",
+    "NOT_TEXT",
+    "REPOSITORY_ERROR",
+    "USAGE_ERROR",
+]
+
+
+class NotetreeError(Exception):
+    """A refusal. The message names the cause and holds no note text; `code` is for programs."""
+
+    def __init__(self, message: str, code: ErrorCode = "INVALID_INPUT") -> None:
+        super().__init__(message)
+        self.code: ErrorCode = code

@@ -1,0 +1,1 @@
+"""Markdown notes: the typed model and the parser that builds it."""

@@ -1,0 +1,148 @@
+"""Cut a note's body into headings and blocks, always at the start of a line."""
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass, field
+
+from notetree.markdown.events import CLOSE, LEAF, OPEN, events, repaired, to_bytes, to_text
+from notetree.markdown.inlines import Inlines, Mention
+from notetree.markdown.math import masked_math
+from notetree.markdown.model import Block, BlockKind
+
+_CONTAINERS = {
+    "Item": BlockKind.ITEM,
+    "BlockQuote": BlockKind.QUOTE,
+    "FootnoteDefinition": BlockKind.FOOTNOTE,
+}
+_LEAVES = {
+    "Paragraph": BlockKind.PARAGRAPH,
+    "Heading": BlockKind.HEADING,
+    "Table": BlockKind.TABLE,
+    "CodeBlock": BlockKind.CODE,
+    "HtmlBlock": BlockKind.HTML,
+    "Rule": BlockKind.RULE,
+}
+_DEFINITION = re.compile(rb"(?m)^[ \t>]*+\[(?:[^\[\]\\]|\\.)++\]:")
+_TASK = re.compile(rb"\s*(?:[-+*]|\d+[.)])[ \t]+\[.\](?:\s|$)")
+_CALLOUT = re.compile(rb">[ \t]*\[![\w-]+\]")
+
+
+@dataclass(slots=True)
+class FlatSection:
+    """A heading and what follows it up to the next one, before sections are nested."""
+
+    level: int = 0
+    heading: str = ""
+    heading_source: str = ""
+    blocks: list[Block] = field(default_factory=list)
+    mentions: list[Mention] = field(default_factory=list)
+
+
+def read_sections(body: str) -> tuple[list[FlatSection], list[str]]:
+    """The preamble and the sections of `body`, and the headings inside its quotes and lists."""
+    reader = _Reader(to_bytes(body))
+    reader.read()
+    return reader.sections, reader.nested_headings
+
+
+class _Reader:
+    """Ends that the parser reports are unreliable, so each block runs until the next begins."""
+
+    def __init__(self, source: bytes) -> None:
+        self.sections = [FlatSection()]
+        self.nested_headings: list[str] = []
+        self._source = source
+        self._copy, self._math = masked_math(repaired(source))
+        self._inlines = Inlines(source, self.sections[0].mentions)
+        self._start = self._line_end = self._depth = 0
+        self._kind = BlockKind.BLANK
+
+    def read(self) -> None:
+        depth = reach = 0
+        in_leaf = in_code = False
+        inlines = self._inlines
+        for action, name, start, end, value in events(self._source, self._copy, extensions=True):
+            if name in _CONTAINERS:
+                depth += 1 if action == OPEN else -1
+                in_leaf = False
+                if action == OPEN:
+                    self._begin(self._container_kind(name, start), start, reach, depth)
+            elif name in _LEAVES:
+                in_leaf, in_code = action == OPEN, action == OPEN and name == "CodeBlock"
+                if action != CLOSE:
+                    self._begin(_LEAVES[name], start, reach, depth)
+                    reach = end
+                if name == "Heading":
+                    self._read_heading(action, end, value, depth)
+                elif name == "HtmlBlock" and action == OPEN:
+                    inlines.read_html(to_text(self._source[start:end]))
+            elif name != "List" and not in_code:
+                if not in_leaf:
+                    # The items of a tight list hold their text with no paragraph around it.
+                    in_leaf = True
+                    self._begin(BlockKind.PARAGRAPH, start, reach, depth)
+                if end > reach:
+                    reach = end
+                if action != LEAF or inlines.collecting or name != "Text" or "://" in value:
+                    inlines.read(action, name, start, end, value)
+        self._cut_definitions(reach, len(self._source))
+        self._cut(len(self._source))
+
+    def _container_kind(self, name: str, start: int) -> BlockKind:
+        if name == "Item" and _TASK.match(self._copy, start):
+            return BlockKind.TASK
+        if name == "BlockQuote" and _CALLOUT.match(self._copy, start):
+            return BlockKind.CALLOUT
+        return _CONTAINERS[name]
+
+    def _begin(self, kind: BlockKind, offset: int, reach: int, depth: int) -> None:
+        """Start a block on the line of `offset`. The block before it reached to `reach`."""
+        copy = self._copy
+        while copy[offset : offset + 1] in (b"\r", b"\n"):
+            offset += 1
+        if offset >= self._line_end:
+            start = copy.rfind(b"\n", 0, offset) + 1
+            self._cut_definitions(reach, start)
+            self._cut(start)
+            self._kind, self._line_end = kind, self._end_of_line(offset)
+        elif kind is not BlockKind.PARAGRAPH:
+            self._kind = kind
+        self._depth = depth
+
+    def _read_heading(self, action: int, end: int, level: int, depth: int) -> None:
+        if action == OPEN:
+            if not depth:
+                self.sections.append(FlatSection(level))
+                self._inlines.mentions = self.sections[-1].mentions
+            self._inlines.start_heading()
+        elif depth:
+            self.nested_headings.append(self._inlines.end_heading())
+        else:
+            section, end = self.sections[-1], self._end_of_line(end - 1)
+            section.heading = self._inlines.end_heading()
+            section.heading_source = to_text(self._source[self._start : end])
+            self._start, self._line_end, self._kind = end, end, BlockKind.BLANK
+
+    def _cut_definitions(self, start: int, end: int) -> None:
+        """Link definitions make no events, so they are found in the gaps between blocks."""
+        if self._copy.find(b"]:", start, end) >= 0:
+            for found in _DEFINITION.finditer(self._copy, max(start, self._line_end), end):
+                self._cut(found.start())
+                self._kind, self._depth = BlockKind.DEFINITION, 0
+
+    def _cut(self, end: int) -> None:
+        if end > self._start:
+            kind = self._kind
+            if self._math and kind is not BlockKind.CODE and self._holds_math(end):
+                kind = BlockKind.MATH
+            text = to_text(self._source[self._start : end])
+            depth = 0 if kind is BlockKind.BLANK else self._depth
+            self.sections[-1].blocks.append(Block(kind, text, depth))
+            self._start = end
+
+    def _holds_math(self, end: int) -> bool:
+        following = bisect_right(self._math, self._start, key=lambda span: span.stop)
+        return following < len(self._math) and self._math[following].start < end
+
+    def _end_of_line(self, offset: int) -> int:
+        return self._copy.find(b"\n", offset) + 1 or len(self._copy)

@@ -1,0 +1,109 @@
+"""The Markdown parser, pyromark, as a flat stream of events. No other module imports it."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pyromark
+
+from notetree.errors import NotetreeError
+
+OPEN, CLOSE, LEAF = range(3)
+
+# (action, name, start, end, value), with offsets in bytes. Plain tuples, as there are millions.
+# The value is the text of a leaf, the level of a Heading, or a Link or Image's LinkValue.
+Event = tuple[int, str, int, int, Any]
+# (style, destination, title), where style is Inline, WikiLink, Autolink, Email or a reference's.
+LinkValue = tuple[str, str, str]
+
+_COMMONMARK = pyromark.Markdown()
+_NOTES = pyromark.Markdown(
+    options=pyromark.Options.ENABLE_TABLES
+    | pyromark.Options.ENABLE_FOOTNOTES
+    | pyromark.Options.ENABLE_MATH
+    | pyromark.Options.ENABLE_WIKILINKS
+)
+
+_RAW_TAGS = rb"(?:pre|script|style|textarea)"
+
+
+def _untabbed(match: re.Match[bytes]) -> bytes:
+    return match[0].replace(b"\t", b" ")
+
+
+# Where pyromark departs from CommonMark, it is shown other bytes of the same length, so that
+# its offsets fit the original. Each row: bytes that must be present, a pattern, its stand-in.
+_REPAIRS: tuple[tuple[bytes, bytes, Callable[[re.Match[bytes]], bytes]], ...] = (
+    (b"\r", rb"\r(?!\n)", lambda _: b"\n"),
+    (b"\0", rb"\0", lambda _: b"\1"),
+    (b"\xed", rb"\xed[\xa0-\xbf][\x80-\xbf]", lambda _: "\ufffd".encode()),
+    (b"#\v", rb"#\v", lambda _: b"#\1"),
+    (b"#\f", rb"#\f", lambda _: b"#\1"),
+    # A tab beside closing hashes or after a closing fence keeps them from closing.
+    (b"\t", rb"(?m)(?:(?<![ \t])[ \t]++#++|(?<=```)|(?<=~~~))[ \t]*+\r?$", _untabbed),
+    # Any of the four raw tags ends a raw block, in either case.
+    (b"</", rb"(?i)</" + _RAW_TAGS + rb">", lambda tag: b"</pre>".ljust(len(tag[0]))),
+    (b"<", rb"(?i)<" + _RAW_TAGS + rb"(?=[\s>])", lambda tag: b"<pre".ljust(len(tag[0]))),
+)
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def repaired(source: bytes) -> bytes:
+    """A copy of `source`, of the same length, that the parser reads as CommonMark says to."""
+    for sign, pattern, stand_in in _REPAIRS:
+        if sign in source:
+            source = re.sub(pattern, stand_in, source)
+    return source
+
+
+def events(source: bytes, copy: bytes, *, extensions: bool) -> Iterator[Event]:
+    """Parse `copy`, a repaired `source`. Leaves get the text that they have in `source`."""
+    parser = _NOTES if extensions else _COMMONMARK
+    altered = copy != source
+    try:
+        stream: Iterator[tuple[Any, Any]] = parser.events_with_range(
+            copy.decode(), merge_text=extensions
+        )
+        for event, span in stream:
+            start, end = span["start"], span["end"]
+            if type(event) is str:
+                yield LEAF, event, start, end, ""
+                continue
+            ((name, value),) = event.items()
+            if name == "Start":
+                if type(value) is str:
+                    yield OPEN, value, start, end, None
+                else:
+                    ((name, value),) = value.items()
+                    yield OPEN, name, start, end, _opening_value(name, value)
+            elif name == "End":
+                yield CLOSE, value if type(value) is str else next(iter(value)), start, end, None
+            elif altered and copy[start:end] != source[start:end]:
+                yield LEAF, name, start, end, _original_text(name, source[start:end])
+            else:
+                yield LEAF, name, start, end, value
+    except BaseException as error:
+        # A Rust panic is no Exception, and its class cannot be imported.
+        if type(error).__name__ != "PanicException":
+            raise
+        raise NotetreeError("the Markdown parser failed on this note; please report it") from None
+
+
+def _opening_value(name: str, value: Any) -> object:
+    if name == "Heading":
+        return int(value["level"][1])
+    if name in ("Link", "Image"):
+        style = value["link_type"]
+        return style if type(style) is str else "WikiLink", value["dest_url"], value["title"]
+    return value["Fenced"] if name == "CodeBlock" and type(value) is dict else value
+
+
+def _original_text(name: str, source: bytes) -> str:
+    return to_text(source.strip(b"`") if name == "Code" else source)

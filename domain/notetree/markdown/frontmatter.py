@@ -1,0 +1,91 @@
+"""The YAML block at the top of a note, cut into fields that keep their source lines."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+from notetree.markdown.yaml_values import Scalar, Value
+from notetree.text.lines import split_lines, with_lf
+
+_OPENING = re.compile(r"---[ \t]*(?:\r\n?|\n)")
+_CLOSING = re.compile(r"---(?<=[\r\n]---)[ \t]*(?:\r\n?|\n|\Z)")
+_KEY = re.compile(r"""("[^"]*"|'[^']*'|[^\s#:'"\[{-][^:]*):(?:\s|\Z)""")
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """A top-level key. `text` is its lines, with the comments and blank lines after them."""
+
+    key: str
+    value: Value
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Frontmatter:
+    """All of its texts are empty in a note without any.
+
+    If the YAML is invalid, `error` says why and `values` is empty, while `fields` still holds
+    each key that can be told apart, so that one bad line does not hide changes to the others.
+    """
+
+    opening: str
+    lead: str
+    fields: tuple[Field, ...]
+    closing: str
+    values: Mapping[str, Value]
+    error: str | None = None
+
+    @property
+    def source(self) -> str:
+        """The YAML between the fences."""
+        return self.lead + "".join(field.text for field in self.fields)
+
+    @property
+    def text(self) -> str:
+        return self.opening + self.source + self.closing
+
+
+def split_frontmatter(text: str) -> tuple[Frontmatter, str]:
+    """The frontmatter and the body of a note that has no BOM."""
+    opening = _OPENING.match(text)
+    closing = opening and _CLOSING.search(text, opening.end())
+    if not (opening and closing):
+        return Frontmatter("", "", (), "", {}), text
+    lines = split_lines(text[opening.end() : closing.start()])
+    entries, values, error = _read(lines)
+    starts = [*(line for _, _, line in entries), len(lines)]
+    fields = tuple(
+        Field(key, value, "".join(lines[start:end]))
+        for (key, value, _), (start, end) in zip(entries, pairwise(starts), strict=True)
+    )
+    lead = "".join(lines[: starts[0]])
+    return Frontmatter(opening[0], lead, fields, closing[0], values, error), text[closing.end() :]
+
+
+def _read(lines: list[str]) -> tuple[list[tuple[str, Value, int]], dict[str, Value], str | None]:
+    # Importing PyYAML takes as long as starting Python, and many notes have no frontmatter.
+    from notetree.markdown.yaml_reader import InvalidYamlError, read_mapping
+
+    try:
+        entries, values = read_mapping(with_lf("".join(lines)))
+    except InvalidYamlError as error:
+        starts = [number for number, line in enumerate(lines) if _KEY.match(line)]
+        spans = pairwise([*starts, len(lines)])
+        salvaged = [(*_read_alone("".join(lines[start:end])), start) for start, end in spans]
+        return salvaged, {}, f"the frontmatter has {error} near line {error.line + 2}"
+    return list(entries), values, None
+
+
+def _read_alone(source: str) -> tuple[str, Value]:
+    """One field of invalid frontmatter. If it is invalid itself, its value is its text."""
+    from notetree.markdown.yaml_reader import InvalidYamlError, read_mapping
+
+    source = with_lf(source)
+    try:
+        ((key, value, _),), _ = read_mapping(source)
+    except (InvalidYamlError, ValueError):
+        key, _, text = source.partition(":")
+        return key.strip(" \"'"), Scalar("str", text.strip())
+    return key, value

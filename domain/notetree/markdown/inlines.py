@@ -1,0 +1,154 @@
+"""Collect heading text, links and media from the parser's inline events."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from notetree.markdown.events import CLOSE, OPEN, LinkValue, to_text
+from notetree.markdown.model import Link, LinkKind, Media, Origin
+from notetree.text.words import nfc
+from notetree.tree.node import HeadingPath
+
+_LINK_KINDS = {
+    "Inline": LinkKind.INLINE,
+    "WikiLink": LinkKind.WIKI,
+    "Autolink": LinkKind.URL,
+    "Email": LinkKind.URL,
+}
+_ATTACHMENT = re.compile(
+    r"(?i)\.(?:avif|bmp|gif|heic|jpe?g|png|svg|tiff?|webp|mkv|mov|mp4|ogv|webm"
+    r"|3gp|flac|m4a|mp3|ogg|opus|wav|pdf|epub|docx?|xlsx?|pptx?|zip)$"
+)
+_URL_OPENING = re.compile(rb"https?://")
+_BARE_URL = re.compile(rb"https?://[!#-;=?-Z^-{}~]*[\w/]")
+_WIKILINK = re.compile(r"\[\[([^\[\]|\n]+)(?:\|([^\[\]\n]*))?\]\]")
+_DISPLAY_SIZE = re.compile(r"(?:^|\|)\s*\d+(?:x\d+)?$")
+_ITALIC_LINE = re.compile(rb"[ \t]*\r?\n[ \t>]*([*_])(?!\1|\s)([^\r\n]+)\1[ \t]*(?:\r?\n|\Z)")
+_HTML = re.compile(
+    r"(?i)<(a|img|video|audio|source|iframe|embed)\s([^<>]*)>"
+    r"|<figcaption[^<>]*>((?:[^<]++|<(?!/?fig))*+)"
+)
+_ATTRIBUTE = re.compile(r"""(?<![\w-])([\w-]++)\s*=\s*("[^"]*"|'[^']*'|[^\s"']+)""")
+_TAG = re.compile(r"<[^<>]*>")
+# Images may nest without end, and each would repeat the text of all those inside it.
+_MAX_LABEL_DEPTH = 4
+
+
+@dataclass(slots=True)
+class Mention:
+    """A link or a piece of media, while the heading path of its section is still unknown."""
+
+    kind: LinkKind
+    destination: str
+    label: str = ""
+    title: str = ""
+    shown: bool = False
+    origin: Origin = Origin.AUTHORED
+    caption: str = ""
+    caption_origin: Origin = Origin.AUTHORED
+
+    def placed(self, heading_path: HeadingPath) -> tuple[Link, Media | None]:
+        target, _, anchor = self.destination.partition("#")
+        target, label = target.strip(), " ".join(self.label.split())
+        if self.shown:
+            label = _DISPLAY_SIZE.sub("", label)
+        link = Link(self.kind, target, anchor.strip(), label, self.title, heading_path, self.origin)
+        # `![[Recipe]]` shows a note, not media; `[the plan](plan.pdf)` only links to media.
+        if (self.shown and self.kind is not LinkKind.EMBED) or _ATTACHMENT.search(target[-6:]):
+            return link, Media(link, self.caption, self.caption_origin)
+        return link, None
+
+
+def wikilinks_in(text: str) -> list[Mention]:
+    """The wikilinks in text that is not Markdown, such as a frontmatter value."""
+    return [Mention(LinkKind.WIKI, *found) for found in _WIKILINK.findall(text)]
+
+
+class Inlines:
+    def __init__(self, source: bytes, mentions: list[Mention]) -> None:
+        self.mentions = mentions
+        # The number of open headings and links, whose text is wanted.
+        self.collecting = 0
+        self._source = source
+        self._url_end = 0
+        self._pieces: list[str] = []
+        self._open: list[tuple[Mention, int]] = []
+
+    def start_heading(self) -> None:
+        self.collecting += 1
+
+    def end_heading(self) -> str:
+        return nfc(" ".join(self._text_from(0).split()))
+
+    def read(self, action: int, name: str, start: int, end: int, value: Any) -> None:
+        if name in ("Link", "Image"):
+            if action == OPEN:
+                self._open_link(value, shown=name == "Image")
+            elif action == CLOSE:
+                self._close_link(start, end)
+        elif name == "InlineHtml":
+            self.read_html(value)
+        elif name in ("SoftBreak", "HardBreak"):
+            self._collect(" ")
+        elif name in ("InlineMath", "DisplayMath"):
+            self._collect(to_text(self._source[start:end]))
+        elif name in ("Text", "Code"):
+            self._collect(value)
+            if name == "Text" and not self._open and "://" in value:
+                self._read_bare_urls(start, end)
+
+    def read_html(self, html: str) -> None:
+        for tag, attributes, caption in _HTML.findall(html):
+            if tag:
+                found = {
+                    key.lower(): raw.strip("\"'") for key, raw in _ATTRIBUTE.findall(attributes)
+                }
+                if destination := found.get("src") or found.get("href"):
+                    alt, title = found.get("alt", ""), found.get("title", "")
+                    shown = tag.lower() != "a"
+                    self.mentions.append(Mention(LinkKind.HTML, destination, alt, title, shown))
+            elif self.mentions and self.mentions[-1].shown:
+                self.mentions[-1].caption = " ".join(_TAG.sub("", caption).split())
+
+    def _read_bare_urls(self, start: int, end: int) -> None:
+        """Read them from the source, because the parser cuts text at each `_` and `&`."""
+        position = max(start, self._url_end)
+        while opening := _URL_OPENING.search(self._source, position, end):
+            url = _BARE_URL.match(self._source, opening.start())
+            position = self._url_end = url.end() if url else opening.end()
+            if url:
+                self.mentions.append(Mention(LinkKind.URL, to_text(url[0]), origin=Origin.INFERRED))
+
+    def _open_link(self, value: LinkValue, *, shown: bool) -> None:
+        style, destination, title = value
+        kind = _LINK_KINDS.get(style, LinkKind.REFERENCE)
+        if kind is LinkKind.WIKI:
+            # In a table, the pipe before the label is escaped.
+            kind, destination = LinkKind.EMBED if shown else kind, destination.removesuffix("\\")
+        elif style == "Email":
+            destination = f"mailto:{destination}"
+        mention = Mention(kind, destination, "", title, shown)
+        self.mentions.append(mention)
+        self._open.append((mention, len(self._pieces)))
+        self.collecting += 1
+
+    def _close_link(self, start: int, end: int) -> None:
+        mention, first_piece = self._open.pop()
+        too_deep = len(self._open) >= _MAX_LABEL_DEPTH
+        label = self._text_from(len(self._pieces) if too_deep else first_piece)
+        is_wiki = mention.kind in (LinkKind.WIKI, LinkKind.EMBED)
+        if mention.kind is not LinkKind.URL and (not is_wiki or b"|" in self._source[start:end]):
+            mention.label = label
+        if mention.shown and (line := _ITALIC_LINE.match(self._source, end)):
+            mention.caption, mention.caption_origin = to_text(line[2]), Origin.INFERRED
+
+    def _collect(self, text: str) -> None:
+        if self.collecting:
+            self._pieces.append(text)
+
+    def _text_from(self, first_piece: int) -> str:
+        text = "".join(self._pieces[first_piece:])
+        self.collecting -= 1
+        if not self.collecting:
+            self._pieces.clear()
+        return text

@@ -1,0 +1,52 @@
+"""Frontmatter values. A scalar keeps its text, so `007` stays `007` whatever its type."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+ScalarType = Literal["str", "null", "bool", "int", "float", "timestamp", "merge", "binary"]
+
+
+class Scalar(NamedTuple):
+    type: ScalarType
+    text: str
+
+
+Value: TypeAlias = "Scalar | list[Value] | dict[str, Value]"
+
+NULL = Scalar("null", "")
+TIMESTAMP = (
+    r"(\d{4})-(?=\d\d-\d\d\Z|\d\d?-\d\d?[Tt \t])(\d\d?)-(\d\d?)"
+    r"(?:(?:[Tt]|[ \t]+)(\d\d?):(\d\d):(\d\d)(?:\.(\d*))?(?:[ \t]*(?:Z|([-+])(\d\d?)(?::(\d\d))?))?)?"
+)
+# YAML 1.2's core schema with dates, as Obsidian and Knowtation read it: `no` and `1:30` are text.
+_TYPES: dict[ScalarType, str] = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(?:0b[01_]*[01]|0o[0-7_]*[0-7]|0x[\da-fA-F_]*[\da-fA-F]|(?!0_)\d[\d_]*+(?<!_))",
+    "float": r"(?:[-+]?\d[\d_]*+(?:\.[\d_]*+)?|\._*\d[\d_]*+)(?:[eE][-+]?\d+)?(?<!_)"
+    r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)",
+    "timestamp": TIMESTAMP,
+    "merge": r"<<",
+}
+
+
+def plain_scalar(text: str) -> Scalar:
+    """The type of an unquoted scalar follows from its spelling."""
+    for name in _TYPES:
+        if fits(name, text):
+            return NULL if name == "null" else Scalar(name, text)
+    return Scalar("str", text)
+
+
+def fits(name: ScalarType, text: str) -> bool:
+    return name not in _TYPES or re.fullmatch(_TYPES[name], text, re.ASCII) is not None
+
+
+def scalars(value: Value) -> Iterator[Scalar]:
+    """Every scalar in `value`, at any depth."""
+    if isinstance(value, Scalar):
+        yield value
+    else:
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from scalars(member)

@@ -1,0 +1,1 @@
+"""Plain text: encodings, lines, words, and aligning two sequences."""

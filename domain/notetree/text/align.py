@@ -1,0 +1,104 @@
+"""Align two sequences, at a cost that stays close to linear however long they are."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from rapidfuzz.distance import LCSseq
+
+Pair = tuple[int, int]
+
+# An exact alignment costs the product of the lengths, so it is kept to runs of this length.
+_WINDOW = 3000
+
+
+class Hunk(NamedTuple):
+    """`old[old_start:old_end]` became `new[new_start:new_end]`."""
+
+    old_start: int
+    old_end: int
+    new_start: int
+    new_end: int
+
+
+def equal_pairs(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
+    """The positions of a longest common subsequence; for very long input, of a long one."""
+    numbers: dict[Hashable, int] = {}
+    left = [numbers.setdefault(item, len(numbers)) for item in old]
+    right = [numbers.setdefault(item, len(numbers)) for item in new]
+    if len(left) * len(right) <= _WINDOW**2:
+        return _exact_pairs(left, right)
+    anchors = _unique_pairs(left, right)
+    pairs = list(anchors)
+    for i, i_end, j, j_end in gaps(anchors, len(left), len(right)):
+        pairs += [(i + a, j + b) for a, b in _windowed_pairs(left[i:i_end], right[j:j_end])]
+    return sorted(pairs)
+
+
+def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
+    """The runs in which two sequences differ."""
+    return list(gaps(equal_pairs(old, new), len(old), len(new)))
+
+
+def gaps(pairs: Sequence[Pair], old_length: int, new_length: int) -> Iterator[Hunk]:
+    """The runs that ascending `pairs` leave out."""
+    old_start = new_start = 0
+    for i, j in (*pairs, (old_length, new_length)):
+        if i > old_start or j > new_start:
+            yield Hunk(old_start, i, new_start, j)
+        old_start, new_start = i + 1, j + 1
+
+
+def heaviest_ascending(values: Sequence[int], weights: Sequence[int]) -> set[int]:
+    """The positions of the ascending subsequence of distinct `values` that weighs most."""
+    # tops[k] ends the best run so far that ends at or below it; both lists ascend.
+    tops: list[int] = []
+    best: list[tuple[int, int]] = []
+    previous: list[int] = []
+    for position, (value, weight) in enumerate(zip(values, weights, strict=True)):
+        start = end = bisect_left(tops, value)
+        total, before = best[start - 1] if start else (0, -1)
+        total += weight
+        previous.append(before)
+        while end < len(best) and best[end][0] <= total:
+            end += 1
+        tops[start:end], best[start:end] = [value], [(total, position)]
+    chosen = set()
+    position = best[-1][1] if best else -1
+    while position >= 0:
+        chosen.add(position)
+        position = previous[position]
+    return chosen
+
+
+def _exact_pairs(old: list[int], new: list[int]) -> list[Pair]:
+    return [
+        (block.a + step, block.b + step)
+        for block in LCSseq.editops(old, new).as_matching_blocks()
+        for step in range(block.size)
+    ]
+
+
+def _unique_pairs(old: list[int], new: list[int]) -> list[Pair]:
+    """Items that occur once on each side and keep their order, as in patience diff."""
+    old_counts, new_counts = Counter(old), Counter(new)
+    place = {item: j for j, item in enumerate(new) if new_counts[item] == 1 == old_counts[item]}
+    pairs = [(i, place[item]) for i, item in enumerate(old) if item in place]
+    return [pairs[k] for k in sorted(heaviest_ascending([j for _, j in pairs], [1] * len(pairs)))]
+
+
+def _windowed_pairs(old: list[int], new: list[int]) -> list[Pair]:
+    """Align a window at a time. Only its first half is trusted: the rest lacks what follows."""
+    pairs: list[Pair] = []
+    i = j = 0
+    while (len(old) - i) * (len(new) - j) > _WINDOW**2:
+        found = _exact_pairs(old[i : i + _WINDOW], new[j : j + _WINDOW])
+        if len(found) > _WINDOW // 20:
+            pairs += [(i + a, j + b) for a, b in found[: len(found) // 2]]
+            i, j = pairs[-1][0] + 1, pairs[-1][1] + 1
+        elif len(old) - i > len(new) - j:
+            i += _WINDOW // 2
+        else:
+            j += _WINDOW // 2
+    return pairs + [(i + a, j + b) for a, b in _exact_pairs(old[i:], new[j:])]

@@ -1,0 +1,37 @@
+"""Split text into words, in scripts with spaces and without."""
+
+import re
+import unicodedata
+
+# Thai, Lao, Myanmar, Khmer, kana and Han use no spaces, so each character counts as a word.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+# `\w` leaves out combining marks, which would cut accented and Indic words apart.
+_MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
+_WORD = rf"(?:[^\W_{_UNSPACED}]++|[{_MARKS}])++"
+_WORDS = re.compile(rf"{_WORD}|[^\W_]")
+# What belongs to the character before it: variation selectors, skin tones, joined emoji, marks.
+_TRAILER = "(?:[\ufe0f\U0001f3fb-\U0001f3ff\u0e31\u0e34-\u0e3a\u0e47-\u0e4e\u3099\u309a]|\u200d\\S)"
+_URL = r"https?://[!#-'*-;=?-Z^-z~]*[\w/]"
+_TOKENS = re.compile(rf"(\s*+)({_URL}|{_WORD}(?:['’]{_WORD}|(?<=\d)[.,:]\d+)*|\S{_TRAILER}*)")
+
+
+def nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def words(text: str) -> list[str]:
+    """The words of `text`, without punctuation."""
+    return _WORDS.findall(text)
+
+
+def spaced_tokens(text: str) -> list[tuple[str, str]]:
+    """Words, numbers, URLs and punctuation marks, each after the white space before it.
+
+    They join back to `text.rstrip()`.
+    """
+    return _TOKENS.findall(text.rstrip())
+
+
+def tokens(text: str) -> list[str]:
+    """All of `text` but its white space."""
+    return [token for _, token in spaced_tokens(text)]

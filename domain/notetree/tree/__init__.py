@@ -1,0 +1,1 @@
+"""The engine that matches and compares trees. It names no format."""

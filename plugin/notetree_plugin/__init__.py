@@ -1,0 +1,1 @@
+"""Where notes live: vault folders and repositories."""
