@@ -1,0 +1,19 @@
+"""Time things against each other in one run."""
+
+import time
+from collections.abc import Callable
+
+
+def best_times(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
+    """Each job's best time in seconds. They take turns, so that a busy spell hits them alike."""
+    best = [float("inf")] * len(jobs)
+    for _ in range(rounds):
+        for number, job in enumerate(jobs):
+            start = time.perf_counter()
+            job()
+            best[number] = min(best[number], time.perf_counter() - start)
+    return best
+
+
+def report(name: str, slow: float, fast: float, target: str) -> None:
+    print(f"{name:<58}{slow / fast:>6.1f}x  ({slow:.3f} s / {fast:.3f} s; target {target})")

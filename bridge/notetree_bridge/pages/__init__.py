@@ -1,0 +1,1 @@
+"""HTML pages, rendered on our side with nothing loaded from outside."""

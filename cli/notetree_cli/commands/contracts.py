@@ -1,0 +1,103 @@
+"""The four `get-*` commands."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from notetree.text.encoding import decode_note
+from notetree.text.printable import printable
+from notetree.text.words import nfc
+from notetree_cli.output import make_console, print_json
+from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.git.snapshots import revision_snapshot
+from notetree_plugin.scope import KNOWTATION_IGNORE, Scope
+from notetree_plugin.settings import load_settings
+from notetree_plugin.vault import Vault, checked_note_path, note_not_found
+
+Wire = dict[str, Any]
+
+
+def _command(
+    builder: str, summary: str, lines: Callable[[Wire], Iterator[str]]
+) -> Callable[..., None]:
+    def command(
+        path: Annotated[str, typer.Argument(help="The note, relative to the vault.")],
+        as_json: Annotated[bool, typer.Option("--json", help="Print the contract's JSON.")] = False,
+        vault: Annotated[
+            Path | None,
+            typer.Option(metavar="DIR", help="Default: from the settings, else this folder."),
+        ] = None,
+        at: Annotated[
+            str | None, typer.Option(metavar="REV", help="Read the note at a git revision.")
+        ] = None,
+    ) -> None:
+        # Imported here, because pydantic would slow the start of every other command.
+        from notetree import contracts
+
+        wire = getattr(contracts, builder)(*_read(path, vault, at)).model_dump()
+        if as_json:
+            print_json(wire)
+            return
+        title = [f"{wire['title']} ({wire['path']})" if wire.get("title") else wire["path"]]
+        notice = ["(cut short at the contract's limit)"] if wire["truncated"] else []
+        shown = (*title, *lines(wire), *notice)
+        make_console().file.writelines(f"{printable(line)}\n" for line in shown)
+
+    command.__doc__ = summary
+    return command
+
+
+def _read(path: str, vault: Path | None, revision: str | None) -> tuple[str, str]:
+    """The note's clean path and its text."""
+    settings = load_settings()
+    scope = Scope(KNOWTATION_IGNORE if settings.ignore is None else settings.ignore)
+    path = checked_note_path(path, scope)
+    root = vault or settings.vault_path or Path()
+    folder = Vault(root, scope)
+    if revision is None:
+        return path, folder.read_note(path)
+    with GitRepository(root) as repository:
+        snapshot = revision_snapshot(repository, revision, Scope(()))
+        stored = nfc((root.resolve().relative_to(repository.root.resolve()) / path).as_posix())
+        if stored not in snapshot.versions or not snapshot.is_note(stored):
+            raise note_not_found(path)
+        return path, decode_note(snapshot.read(stored))
+
+
+def _outline_lines(wire: Wire) -> Iterator[str]:
+    for heading in wire["headings"]:
+        yield f"  {'#' * heading['level']} {heading['text']}  [{heading['id']}]"
+
+
+def _tree_lines(wire: Wire) -> Iterator[str]:
+    def below(node: Wire, guide: str) -> Iterator[str]:
+        for child in node["children"]:
+            last = child is node["children"][-1]
+            yield f"{guide}{'└─' if last else '├─'} {child['text']}"
+            yield from below(child, guide + ("   " if last else "│  "))
+
+    return below(wire["root"], "")
+
+
+def _section_lines(wire: Wire) -> Iterator[str]:
+    for section in wire["sections"]:
+        empty = "" if section["body_available"] else "  (no body)"
+        yield f"  {' > '.join(section['heading_path'])}  [{section['section_id']}]{empty}"
+
+
+def _facet_lines(wire: Wire) -> Iterator[str]:
+    for name, value in (wire["facets"] | wire["inferred"]).items():
+        if value:
+            yield f"  {name}: {', '.join(value) if isinstance(value, list) else value}"
+
+
+COMMANDS = {
+    "get-note-outline": _command("note_outline", "List a note's headings.", _outline_lines),
+    "get-document-tree": _command(
+        "document_tree", "Show a note's headings as a tree.", _tree_lines
+    ),
+    "get-section-source": _command("section_source", "List a note's sections.", _section_lines),
+    "get-metadata-facets": _command("metadata_facets", "Show a note's facets.", _facet_lines),
+}

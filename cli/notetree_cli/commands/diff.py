@@ -1,0 +1,70 @@
+"""`notetree diff`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from notetree.diff.vault import diff_vault
+from notetree_cli.comparison import open_comparison
+from notetree_cli.diff_tree import DiffTree
+from notetree_cli.output import Colour, make_console, print_json, track
+from notetree_plugin.files import write_atomically
+
+_PATHS = "notetree.paths"
+
+
+class DiffCommand(TyperCommand):
+    """Keeps what follows `--` apart, as git does. The argument parser would drop the `--`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        ctx.meta[_PATHS] = args[split + 1 :]
+        return super().parse_args(ctx, args[:split])
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", "[A [B]]", "[-- PATH...]"]
+
+
+def diff(
+    context: typer.Context,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="A B",
+            help="Two files, two folders, or git revisions (also A..B and A...B). "
+            "A defaults to HEAD, and B to the working tree.",
+        ),
+    ] = None,
+    staged: Annotated[
+        bool, typer.Option("--staged", "--cached", help="Compare A with git's index.")
+    ] = False,
+    brief: Annotated[
+        bool, typer.Option("--brief", help="Name the changes without the text of sections.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with no body text.")] = False,
+    text: Annotated[bool, typer.Option("--text", help="Add the changed text to --json.")] = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write one self-contained page.")
+    ] = None,
+    color: Annotated[Colour, typer.Option(help="When to use colour.")] = Colour.AUTO,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", help="Exit 1 if anything differs.")
+    ] = False,
+) -> None:
+    """Show what changed: sections, fields, tags, links and words."""
+    with open_comparison(names or [], context.meta[_PATHS], staged) as compared:
+        found = diff_vault(compared.old, compared.new, compared.wanted, track)
+    # Jinja and pydantic start slowly, so each is loaded only for the output that needs it.
+    if html:
+        from notetree_bridge.pages.diff import diff_page
+
+        write_atomically(html, diff_page(found, compared.title).encode())
+    if as_json:
+        from notetree.diff.report import diff_report
+
+        print_json(diff_report(found, with_text=text))
+    elif not html:
+        DiffTree(make_console(color), brief=brief).print(found)
+    raise typer.Exit(1 if exit_code and found.notes else 0)

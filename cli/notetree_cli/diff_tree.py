@@ -1,0 +1,120 @@
+"""Draw a diff as a tree in the terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from notetree.diff.excerpt import Line
+from notetree.diff.model import NoteDiff, VaultDiff
+from notetree.diff.view import Row, note_rows, note_summary, vault_summary
+from notetree.text.printable import printable
+
+_SIGNS = {"added": "+ ", "removed": "- ", "moved": "> ", "changed": "~ ", "unchanged": ""}
+_COLOURS = {
+    "added": "green",
+    "removed": "red",
+    "moved": "cyan",
+    "renamed": "cyan",
+    "changed": "yellow",
+    "modified": "yellow",
+    "unchanged": "dim",
+}
+_WORD_STYLES = {"equal": "", "delete": "red strike", "insert": "green underline"}
+_WORD_MARKS = {"equal": "{}", "delete": "[-{}-]", "insert": "{{+{}+}}"}
+# In a window narrower than its guides, text keeps this much room.
+_MIN_WIDTH = 12
+
+
+class DiffTree:
+    def __init__(self, console: Console, *, brief: bool) -> None:
+        self._console, self._brief = console, brief
+        ascii_only = console.options.ascii_only
+        self._guides = ("|- ", "`- ", "|  ") if ascii_only else ("├─ ", "└─ ", "│  ")
+
+    def print(self, diff: VaultDiff) -> None:
+        for note in diff.notes:
+            lines = list(self._note(note))
+            self._write([*lines, Text()] if len(lines) > 1 or note is diff.notes[-1] else lines)
+        for warning in diff.warnings:
+            place = f"{warning.path} → {warning.target}" if warning.target else warning.path
+            text = Text.assemble(
+                ("warning: ", "bold yellow"), printable(f"{place}: {warning.message}")
+            )
+            self._write(list(self._wrapped(text, "", "  ")))
+        self._write(list(self._wrapped(Text(vault_summary(diff), "dim"), "", "")))
+
+    def _write(self, lines: list[Text]) -> None:
+        if self._console.color_system is None:
+            self._console.file.write("".join(f"{line.plain}\n" for line in lines))
+        else:
+            self._console.print(Text("\n").join(lines), soft_wrap=True)
+
+    def _note(self, note: NoteDiff) -> Iterator[Text]:
+        summary = printable(note_summary(note)), _COLOURS[note.status]
+        yield from self._wrapped(
+            Text.assemble((printable(note.path), "bold"), "  ", summary), "", "  "
+        )
+        branch, last_branch, bar = self._guides
+        guides: list[str] = []
+        for row, is_last, has_children in _pruned(note_rows(note)):
+            guides[row.depth - 1 :] = ["   " if is_last else bar]
+            below = "".join(guides) + (bar if has_children else "  ")
+            above = "".join(guides[:-1]) + (last_branch if is_last else branch)
+            yield from self._wrapped(_title(row), above, below)
+            for text in self._body(row):
+                yield from self._wrapped(text, below, below + "  ")
+
+    def _body(self, row: Row) -> Iterator[Text]:
+        for label, segments in row.details:
+            words = self._words([s._replace(text=" ".join(s.text.split("\n"))) for s in segments])
+            yield Text.assemble((f"{printable(label)}: ", "dim"), words)
+        if self._brief:
+            return
+        for line in row.lines:
+            if line is None:
+                yield Text("⋯", "dim")
+            elif len(line) == 1 and line[0].operation != "equal":
+                # A whole line reads better with a sign in the margin than struck or underlined.
+                mark = "added" if line[0].operation == "insert" else "removed"
+                yield Text(_SIGNS[mark] + printable(line[0].text), _COLOURS[mark])
+            else:
+                yield Text.assemble("  ", self._words(line))
+
+    def _words(self, segments: Line) -> Text:
+        if self._console.color_system is None:
+            return Text("".join(_WORD_MARKS[op].format(printable(text)) for op, text in segments))
+        return Text.assemble(*((printable(text), _WORD_STYLES[op]) for op, text in segments))
+
+    def _wrapped(self, text: Text, first: str, rest: str) -> Iterator[Text]:
+        """A window gets lines that fit it. A pipe gets them whole, for `grep`."""
+        lines = [text]
+        room = max(self._console.width - max(len(first), len(rest)), _MIN_WIDTH)
+        if self._console.is_terminal and (text.cell_len > room or "\t" in text.plain):
+            lines = list(text.wrap(self._console, room, tab_size=4))
+        for number, line in enumerate(lines):
+            guided = Text.assemble((rest if number else first, "dim"), line)
+            guided.rstrip()
+            yield guided
+
+
+def _title(row: Row) -> Text:
+    colour = _COLOURS[row.mark]
+    return Text.assemble(
+        (_SIGNS[row.mark], colour),
+        (printable(row.title), "dim" if row.mark == "unchanged" else "bold"),
+        "  ",
+        (printable(row.summary), colour),
+    )
+
+
+def _pruned(rows: list[Row]) -> list[tuple[Row, bool, bool]]:
+    """The changed rows and their ancestors: each with whether it is a last child, and a parent."""
+    kept: list[tuple[Row, bool, bool]] = []
+    depths_below: set[int] = set()
+    for row in reversed(rows):
+        has_children = any(depth > row.depth for depth in depths_below)
+        if row.mark != "unchanged" or has_children:
+            kept.append((row, row.depth not in depths_below, has_children))
+            depths_below = {depth for depth in depths_below if depth < row.depth} | {row.depth}
+    return kept[::-1]

@@ -1,0 +1,59 @@
+"""Standard output and standard error."""
+
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+
+from rich.console import Console
+
+from notetree.text.printable import printable
+
+_PROGRESS_FROM = 200
+
+
+class Colour(StrEnum):
+    AUTO = "auto"
+    ALWAYS = "always"
+    NEVER = "never"
+
+
+def make_console(colour: Colour = Colour.AUTO) -> Console:
+    """With `NO_COLOR` there are no escape codes at all, so changed words get written marks."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    if colour is Colour.ALWAYS:
+        return Console(force_terminal=True, color_system="standard", no_color=False)
+    if colour is Colour.NEVER or os.environ.get("NO_COLOR"):
+        return Console(color_system=None)
+    return Console()
+
+
+def print_json(value: object) -> None:
+    from notetree.wire import to_json
+
+    sys.stdout.buffer.write(to_json(value).encode() + b"\n")
+    sys.stdout.flush()
+
+
+def report_error(message: str, code: str, as_json: bool) -> None:
+    if as_json:
+        from notetree.wire import to_json
+
+        print(to_json({"error": message, "code": code}), file=sys.stderr)
+    else:
+        print(f"notetree: {printable(message)}", file=sys.stderr)
+
+
+def track(paths: list[str], activity: str) -> Iterable[str]:
+    """Show a bar for a long loop, on a terminal only, and clear it afterwards."""
+    if len(paths) < _PROGRESS_FROM or not sys.stderr.isatty():
+        return paths
+    return _tracked(paths, activity)
+
+
+def _tracked(paths: list[str], activity: str) -> Iterator[str]:
+    from rich.progress import track as with_bar
+
+    yield from with_bar(paths, activity, console=Console(stderr=True), transient=True)

@@ -1,0 +1,106 @@
+"""Changes to the links and media of a section."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from notetree.diff.model import Change, ChangeKind
+from notetree.markdown.model import Link, Section
+from notetree.markdown.targets import public_destination
+from notetree.text.align import hunks
+
+
+class _Use(NamedTuple):
+    """A link, or a piece of media, as its aspects by name."""
+
+    subject: str
+    aspects: tuple[tuple[str, str], ...]
+    link: Link
+
+
+def link_changes(old: Section, new: Section, path: str) -> Iterator[Change]:
+    if old.links == new.links and old.media == new.media:
+        return
+    for before, after in _paired(_uses(old), _uses(new)):
+        subject = next(use.subject for use in (before, after) if use)
+        target = public_destination(after.link, path) if after else None
+        old_target = public_destination(before.link, path) if before else None
+        if before and after:
+            for (aspect, was), (_, now) in zip(before.aspects, after.aspects, strict=True):
+                if was != now:
+                    yield Change(
+                        kind=ChangeKind(f"{subject}.changed"),
+                        heading_path=new.heading_path,
+                        aspect=aspect,
+                        target=target,
+                        old_target=old_target if old_target != target else None,
+                        old_text=was,
+                        new_text=now,
+                    )
+        else:
+            yield Change(
+                kind=ChangeKind(f"{subject}.{'added' if after else 'removed'}"),
+                heading_path=new.heading_path,
+                target=target or old_target,
+                old_text=before.link.destination if before else None,
+                new_text=after.link.destination if after else None,
+            )
+
+
+def _uses(section: Section) -> list[_Use]:
+    captions = {id(media.link): media.caption for media in section.media}
+    uses = []
+    for link in section.links:
+        aspects = [("target", link.destination), ("label", link.label), ("title", link.title)]
+        if id(link) in captions:
+            aspects[1] = ("alt", link.label)
+            uses.append(_Use("media", (*aspects, ("caption", captions[id(link)])), link))
+        else:
+            uses.append(_Use("link", tuple(aspects), link))
+    return uses
+
+
+def _paired(old: list[_Use], new: list[_Use]) -> list[tuple[_Use | None, _Use | None]]:
+    """What differs. A pair shares its target, or its label, or else its place in the section."""
+    old_keys, new_keys = [use[:2] for use in old], [use[:2] for use in new]
+    # A link that only moved within its section is no change.
+    gone, come = Counter(old_keys) - Counter(new_keys), Counter(new_keys) - Counter(old_keys)
+    removed: dict[int, _Use] = {}
+    added: dict[int, _Use] = {}
+    places: dict[int, Hashable] = {}
+    for hunk in hunks(old_keys, new_keys):
+        olds = _take(old, range(hunk.old_start, hunk.old_end), gone)
+        news = _take(new, range(hunk.new_start, hunk.new_end), come)
+        removed |= olds
+        added |= news
+        if len(olds) == len(news):
+            for uses in (olds, news):
+                places |= {id(use): (hunk, k) for k, use in enumerate(uses.values())}
+
+    partners: dict[int, _Use] = {}
+    clues: tuple[Callable[[_Use], Hashable], ...] = (
+        lambda use: use.link.destination,
+        lambda use: use.link.label,
+        lambda use: places.get(id(use)),
+    )
+    for clue in clues:
+        waiting: dict[Hashable, deque[int]] = defaultdict(deque)
+        for i, use in removed.items():
+            waiting[use.subject, clue(use)].append(i)
+        for j, use in added.items():
+            if j not in partners and clue(use) and (found := waiting[use.subject, clue(use)]):
+                partners[j] = removed.pop(found.popleft())
+    return [(use, None) for use in removed.values()] + [
+        (partners.get(j), use) for j, use in added.items()
+    ]
+
+
+def _take(
+    uses: Sequence[_Use], positions: range, budget: Counter[tuple[str, tuple[tuple[str, str], ...]]]
+) -> dict[int, _Use]:
+    taken = {}
+    for position in positions:
+        if budget[uses[position][:2]] > 0:
+            budget[uses[position][:2]] -= 1
+            taken[position] = uses[position]
+    return taken

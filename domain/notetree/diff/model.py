@@ -1,0 +1,115 @@
+"""A diff as values. Text, JSON and HTML are renderers of these."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from notetree.tree.node import HeadingPath
+
+
+class ChangeKind(StrEnum):
+    SECTION_ADDED = "section.added"
+    SECTION_REMOVED = "section.removed"
+    SECTION_RENAMED = "section.renamed"
+    SECTION_MOVED = "section.moved"
+    SECTION_RELEVELED = "section.releveled"
+    SECTION_EDITED = "section.edited"
+    SECTION_REFORMATTED = "section.reformatted"
+    FIELD_ADDED = "field.added"
+    FIELD_REMOVED = "field.removed"
+    FIELD_CHANGED = "field.changed"
+    TAG_ADDED = "tag.added"
+    TAG_REMOVED = "tag.removed"
+    TAG_CHANGED = "tag.changed"
+    LINK_ADDED = "link.added"
+    LINK_REMOVED = "link.removed"
+    LINK_CHANGED = "link.changed"
+    MEDIA_ADDED = "media.added"
+    MEDIA_REMOVED = "media.removed"
+    MEDIA_CHANGED = "media.changed"
+    NOTE_REFORMATTED = "note.reformatted"
+
+    @property
+    def subject(self) -> str:
+        return self.partition(".")[0]
+
+    @property
+    def verb(self) -> str:
+        return self.partition(".")[2]
+
+
+class Status(StrEnum):
+    ADDED = "added"
+    REMOVED = "removed"
+    MODIFIED = "modified"
+    RENAMED = "renamed"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """One act. All but `old_text` and `new_text` is body-free; None means "does not apply"."""
+
+    kind: ChangeKind
+    heading_path: HeadingPath = ()
+    old_heading_path: HeadingPath | None = None
+    # The note that a section came from, if it is another.
+    old_path: str | None = None
+    level: int | None = None
+    old_level: int | None = None
+    field: str | None = None
+    # A member of a set-valued field.
+    value: str | None = None
+    old_value: str | None = None
+    # A destination inside the vault.
+    target: str | None = None
+    old_target: str | None = None
+    # What changed about a link, a piece of media or a note's format.
+    aspect: str | None = None
+    old_text: str | None = None
+    new_text: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class OutlineEntry:
+    """A section of either version, with its changes. The preamble has the empty path."""
+
+    heading_path: HeadingPath
+    depth: int
+    changes: tuple[Change, ...] = ()
+    # The note that the section left for. The move itself is a change of that note.
+    moved_to: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NoteDiff:
+    path: str
+    status: Status = Status.MODIFIED
+    old_path: str | None = None
+    # Changes to the frontmatter and to the format of the whole note.
+    header: tuple[Change, ...] = ()
+    # The new version's outline, with the sections that are gone where they used to be.
+    outline: tuple[OutlineEntry, ...] = field(default=(), repr=False)
+    is_attachment: bool = False
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return self.header + tuple(change for entry in self.outline for change in entry.changes)
+
+
+class WarningCode(StrEnum):
+    BROKEN_LINK = "broken-link"
+    INVALID_FRONTMATTER = "invalid-frontmatter"
+    UNREADABLE_NOTE = "unreadable-note"
+
+
+@dataclass(frozen=True, slots=True)
+class DiffWarning:
+    code: WarningCode
+    path: str
+    message: str
+    target: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class VaultDiff:
+    notes: tuple[NoteDiff, ...]
+    warnings: tuple[DiffWarning, ...] = ()

@@ -1,0 +1,51 @@
+"""The diff of one note."""
+
+from collections.abc import Iterator
+
+from notetree.diff.fields import field_changes
+from notetree.diff.model import Change, ChangeKind, NoteDiff
+from notetree.diff.sections import Migrations, diff_outline
+from notetree.markdown.model import Note, Section
+from notetree.markdown.parse import parse_note
+from notetree.text.lines import line_endings, with_lf
+from notetree.tree.match import Matching, match_trees
+
+
+def diff_text(old: str, new: str, path: str = "note.md") -> NoteDiff:
+    """The changes from one version of a note to another: none only if the texts are equal."""
+    before, after = parse_note(old, path), parse_note(new, path)
+    return diff_notes(before, after, match_trees(before.root, after.root), Migrations())
+
+
+def diff_notes(old: Note, new: Note, matching: Matching[Section], moves: Migrations) -> NoteDiff:
+    outline = diff_outline(matching, new.path, moves)
+    header = list(field_changes(old.frontmatter, new.frontmatter))
+    old_text, new_text = old.text, new.text
+    aspects = list(_format_changes(old, new, bool(header))) if old_text and new_text else []
+    explained = header or aspects or any(entry.changes or entry.moved_to for entry in outline)
+    if old_text != new_text and not explained:
+        aspects = ["white space"]
+    header += [Change(kind=ChangeKind.NOTE_REFORMATTED, aspect=aspect) for aspect in aspects]
+    return NoteDiff(path=new.path, header=tuple(header), outline=outline)
+
+
+def _format_changes(old: Note, new: Note, fields_changed: bool) -> Iterator[str]:
+    if old.bom != new.bom:
+        yield "byte order mark"
+    old_endings, new_endings = line_endings(old.text), line_endings(new.text)
+    if old_endings and new_endings and old_endings.keys() != new_endings.keys():
+        yield "line endings"
+    before, after = old.frontmatter, new.frontmatter
+    if fields_changed:
+        # A changed field shows its own lines, so only what stands beside the others counts.
+        was = {field.key: field for field in before.fields}
+        kept = [
+            (was[f.key], f) for f in after.fields if f.key in was and was[f.key].value == f.value
+        ]
+        texts = [(one.text, other.text) for one, other in kept]
+        if not (before.error or after.error):
+            texts.append((before.lead, after.lead))
+    else:
+        texts = [(before.text, after.text)]
+    if any(with_lf(one).strip() != with_lf(other).strip() for one, other in texts):
+        yield "frontmatter comments or style"

@@ -1,0 +1,145 @@
+"""A diff arranged for people to read. The terminal and the HTML page both draw this."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal
+
+from notetree.diff.excerpt import Line, excerpt
+from notetree.diff.model import Change, ChangeKind, NoteDiff, OutlineEntry, Status, VaultDiff
+from notetree.diff.words import Segment, count_words, diff_words
+
+Mark = Literal["added", "removed", "moved", "changed", "unchanged"]
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A field or a section: its name, what happened to it in words, and the lines that show it."""
+
+    depth: int
+    title: str
+    mark: Mark
+    summary: str = ""
+    # Each is a label and its changed value, such as "link target" and the two targets.
+    details: tuple[tuple[str, Line], ...] = ()
+    # None stands for lines that are left out.
+    lines: tuple[Line | None, ...] = ()
+
+
+def note_rows(note: NoteDiff) -> list[Row]:
+    """The frontmatter, if it changed, and then every section."""
+    rows = [_header_row(note.header)] if note.header else []
+    whole = note.status in (Status.ADDED, Status.REMOVED)
+    for entry in note.outline:
+        if entry.depth or entry.changes or entry.moved_to:
+            rows.append(_section_row(entry, whole))
+    return rows
+
+
+def note_summary(note: NoteDiff) -> str:
+    status = f"renamed from {note.old_path}" if note.status is Status.RENAMED else note.status
+    if note.status is Status.MODIFIED and note.old_path:
+        return f"compared with {note.old_path}"
+    return f"attachment {status}" if note.is_attachment else status
+
+
+def vault_summary(diff: VaultDiff) -> str:
+    counts = Counter(("attachment" if n.is_attachment else "note", n.status) for n in diff.notes)
+    parts = [
+        f"{counted(counts[noun, status], noun)} {status}"
+        for noun in ("note", "attachment")
+        for status in (Status.MODIFIED, Status.RENAMED, Status.ADDED, Status.REMOVED)
+        if counts[noun, status]
+    ]
+    parts += [counted(len(diff.warnings), "warning")] if diff.warnings else []
+    return ", ".join(parts) or "No changes"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _header_row(changes: tuple[Change, ...]) -> Row:
+    formats = [c.aspect for c in changes if c.kind is ChangeKind.NOTE_REFORMATTED and c.aspect]
+    fields = [change for change in changes if change.kind is not ChangeKind.NOTE_REFORMATTED]
+    details = []
+    for field, group in groupby(fields, key=lambda change: change.field):
+        line = [s for change in group for s in (Segment("equal", " "), *_value_segments(change))]
+        details.append((field or "invalid YAML", line[1:]))
+    summary = f"{', '.join(formats)} changed" if formats else ""
+    return Row(1, "(frontmatter)" if fields else "(format)", "changed", summary, tuple(details))
+
+
+def _value_segments(change: Change) -> Line:
+    if change.kind.subject != "tag":
+        old, new = change.old_text, change.new_text
+    elif change.kind is ChangeKind.TAG_REMOVED:
+        old, new = change.value, None
+    else:
+        old, new = change.old_value, change.value
+    # A long value, such as a description, is worth reading word by word.
+    if old and new and min(len(old.split()), len(new.split())) > 3:
+        return diff_words(old, new)
+    return [
+        *([Segment("delete", old or "(empty)")] if old is not None else []),
+        *([Segment("equal", " → ")] if old is not None and new is not None else []),
+        *([Segment("insert", new or "(empty)")] if new is not None else []),
+    ]
+
+
+def _section_row(entry: OutlineEntry, whole_note: bool) -> Row:
+    title = _name(entry.heading_path) if entry.depth else "(preamble)"
+    phrases = [f"moved to {entry.moved_to}"] if entry.moved_to else []
+    verbs = {c.kind.verb for c in entry.changes if c.kind.subject == "section"}
+    segments: list[Segment] = []
+    details = []
+    for change in entry.changes:
+        if change.kind.subject != "section":
+            # The text shows the links that came or went, but a target may be defined elsewhere.
+            if change.kind.verb == "changed" and change.aspect != "label":
+                details.append((f"{change.kind.subject} {change.aspect}", _value_segments(change)))
+            elif "edited" not in verbs:
+                details.append((change.kind.subject, _value_segments(change)))
+        elif change.kind.verb in ("added", "removed", "edited"):
+            segments = diff_words(change.old_text or "", change.new_text or "")
+            if not whole_note:
+                phrases.append(_edit_phrase(segments) if "edited" in verbs else change.kind.verb)
+        else:
+            phrases.append(_structure_phrase(change, verbs))
+    mark: Mark = "changed" if entry.changes else "unchanged"
+    if "added" in verbs or "removed" in verbs:
+        mark = "added" if "added" in verbs else "removed"
+    elif "moved" in verbs or entry.moved_to:
+        mark = "moved"
+    summary = "; ".join(phrases)
+    return Row(max(entry.depth, 1), title, mark, summary, tuple(details), tuple(excerpt(segments)))
+
+
+def _edit_phrase(segments: list[Segment]) -> str:
+    deleted, inserted = count_words(segments)
+    if deleted == inserted:
+        return f"{counted(deleted, 'word')} changed" if deleted else "punctuation or markup changed"
+    if deleted and inserted:
+        return f"{counted(inserted, 'word')} added, {deleted:,} removed"
+    return f"{counted(inserted or deleted, 'word')} {'added' if inserted else 'removed'}"
+
+
+def _structure_phrase(change: Change, verbs: set[str]) -> str:
+    old, new = change.old_heading_path or (), change.heading_path
+    place = f"under {_name(new[:-1])}" if new[:-1] else "to the top level"
+    if change.kind is ChangeKind.SECTION_RENAMED:
+        return f"renamed from {_name(old)}"
+    if change.kind is ChangeKind.SECTION_RELEVELED:
+        adopted = old[:-1] != new[:-1] and new[:-1] and "moved" not in verbs
+        return f"H{change.old_level} → H{change.level}" + (f", now {place}" if adopted else "")
+    if change.kind is not ChangeKind.SECTION_MOVED:
+        return change.kind.verb
+    if change.old_path:
+        return f"moved here from {change.old_path}"
+    if old[:-1] == new[:-1]:
+        return "moved among its siblings"
+    return f"moved {place}, from {_name(old[:-1]) if old[:-1] else 'the top level'}"
+
+
+def _name(heading_path: tuple[str, ...]) -> str:
+    return heading_path[-1] or "(empty heading)"

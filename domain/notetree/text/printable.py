@@ -1,0 +1,11 @@
+"""Make untrusted text safe to show."""
+
+import re
+
+# Controls can drive a terminal, and overrides of direction can make text read as other text.
+_UNSAFE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with each unsafe character spelled out, as in `\\x1b`."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -1,0 +1,272 @@
+"""Decide which node of a new tree is which node of an old one.
+
+Evidence is tried from strong to weak. Among the children of two matched nodes: an equal subtree,
+an equal heading over related text, equal content, an equal heading. Then anywhere in the tree:
+equal text, matched children, similar text. Last, the same place between matched siblings.
+Each new pair has its children matched before weaker evidence is heard.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Generic
+
+from notetree.text.align import equal_pairs, gaps, heaviest_ascending
+from notetree.text.likeness import Shingles, best_pairs, likeness, overlap, shingles
+from notetree.tree.node import N, Tree
+
+# Likeness at which two texts are versions of one, and at which they are so given a second clue.
+SIMILAR = 0.5
+RELATED = 0.25
+# A text with fewer shingles ("TBD", "None yet") says too little to name its section.
+_TELLING = 7
+
+
+class Matching(Generic[N]):
+    """Pairs of nodes, one to one. The roots are always a pair."""
+
+    def __init__(self, old: Tree[N], new: Tree[N]) -> None:
+        self.old, self.new = old, new
+        self.new_of: dict[N, N] = {old.root: new.root}
+        self.old_of: dict[N, N] = {new.root: old.root}
+
+
+def match_trees(old: N, new: N) -> Matching[N]:
+    matching = Matching(Tree(old), Tree(new))
+    _Matcher(matching).run()
+    return matching
+
+
+def match_strays(old: Sequence[N], new: Sequence[N]) -> dict[N, N]:
+    """Pair nodes that left some trees with nodes that entered others, by their content alone.
+
+    Both lists must have parents before their children. The result maps new nodes to old.
+    """
+    marks: _Marks[N] = _Marks()
+    old_of: dict[N, N] = {}
+
+    def score(one: N, other: N) -> float:
+        own, others = marks.own(one), marks.own(other)
+        if one.heading == other.heading:
+            alike = likeness(marks.wider(one), marks.wider(other))
+            return 1 + alike if alike >= SIMILAR else 0
+        alike = likeness(own, others)
+        return alike if alike >= SIMILAR and min(len(own), len(others)) >= _TELLING else 0
+
+    old_of |= {after: before for before, after in _best(old, new, marks.wider, score)}
+    free = set(old) - set(old_of.values())
+    for after in new:
+        for before in old_of[after].children if after in old_of else ():
+            twins = (c for c in after.children if c not in old_of and c.heading == before.heading)
+            if before in free and (twin := next(twins, None)) is not None:
+                old_of[twin] = before
+    return old_of
+
+
+class _Marks(Generic[N]):
+    """What nodes are recognised by, worked out once and only when asked for."""
+
+    def __init__(self) -> None:
+        self._own: dict[N, Shingles] = {}
+        self._wider: dict[N, Shingles] = {}
+
+    def own(self, node: N) -> Shingles:
+        if node not in self._own:
+            self._own[node] = shingles(node.body)
+        return self._own[node]
+
+    def wider(self, node: N) -> Shingles:
+        """With the children's text, since many a parent has none of its own."""
+        if node not in self._wider:
+            parts = (self.own(child) | shingles(child.heading) for child in node.children)
+            self._wider[node] = self.own(node).union(*parts)
+        return self._wider[node]
+
+
+class _Matcher(Generic[N]):
+    def __init__(self, matching: Matching[N]) -> None:
+        self._matching = matching
+        self._marks: _Marks[N] = _Marks()
+        self._fresh = [(matching.old.root, matching.new.root)]
+        # Numbers stand for texts and subtrees. Levels and white space play no part in them.
+        numbers: dict[Hashable, int] = {"": 0}
+        self._body: dict[N, int] = {}
+        self._subtree: dict[N, int] = {}
+        for node in reversed(matching.old.nodes + matching.new.nodes):
+            body = self._body[node] = numbers.setdefault("".join(node.body.split()), len(numbers))
+            subtree = (node.heading, body, *(self._subtree[child] for child in node.children))
+            self._subtree[node] = numbers.setdefault(subtree, len(numbers))
+
+    def run(self) -> None:
+        self._match_children()
+        for rule in (
+            self._equal_anywhere,
+            self._by_children,
+            self._similar_anywhere,
+            self._by_children,
+            self._only_heading,
+        ):
+            old, new = self._unmatched(self._matching.old.nodes, self._matching.new.nodes)
+            if not (old and new):
+                return
+            rule(old, new)
+            self._match_children()
+        for node in self._matching.new.nodes:
+            if node in self._matching.old_of:
+                self._same_place(self._matching.old_of[node], node, self._may_be_renamed)
+                self._match_children()
+
+    def _match_children(self) -> None:
+        while self._fresh:
+            before, after = self._fresh.pop()
+            for rule in (self._equal, self._related, self._retitled, self._only_heading):
+                old, new = self._unmatched(before.children, after.children)
+                if not (old and new):
+                    break
+                rule(old, new)
+            else:
+                self._same_place(before, after, lambda one, other: one.heading == other.heading)
+
+    def _equal(self, old: list[N], new: list[N]) -> None:
+        """Equal subtrees. Of several alike, those that keep their order go first."""
+        subtree = self._subtree
+        for i, j in equal_pairs([subtree[n] for n in old], [subtree[n] for n in new]):
+            self._pair(old[i], new[j])
+        for olds, news in _grouped(*self._unmatched(old, new), subtree.__getitem__):
+            for before, after in zip(olds, news, strict=False):
+                self._pair(before, after)
+
+    def _related(self, old: list[N], new: list[N]) -> None:
+        """The same heading over text that has something in common."""
+        wider = self._marks.wider
+
+        def score(one: N, other: N) -> float:
+            related = overlap(wider(one), wider(other)) >= SIMILAR
+            return likeness(wider(one), wider(other)) if related else 0
+
+        for olds, news in _grouped(old, new, lambda node: node.heading):
+            for before, after in _best(olds, news, wider, score):
+                self._pair(before, after)
+
+    def _retitled(self, old: list[N], new: list[N]) -> None:
+        """The same content under another heading, as when numbered steps shift by one."""
+        for olds, news in _grouped(old, new, self._content):
+            if len(olds) == len(news) == 1 and len(self._marks.wider(olds[0])) >= _TELLING:
+                self._pair(olds[0], news[0])
+
+    def _only_heading(self, old: list[N], new: list[N]) -> None:
+        self._pair_unique(old, new, lambda node: node.heading)
+
+    def _equal_anywhere(self, old: list[N], new: list[N]) -> None:
+        self._pair_unique(old, new, self._subtree.__getitem__)
+        self._match_children()
+        for olds, news in _grouped(*self._unmatched(old, new), self._subtree.__getitem__):
+            if self._body[olds[0]] and len(olds) == len(news):
+                for before, after in zip(olds, news, strict=True):
+                    self._pair(before, after)
+        self._pair_unique(old, new, lambda node: (node.heading, self._body[node]))
+        telling = [node for node in old if len(self._marks.own(node)) >= _TELLING]
+        self._pair_unique(telling, new, self._body.__getitem__)
+
+    def _by_children(self, old: list[N], new: list[N]) -> None:
+        """Two nodes that share most of their children are one, unless both texts say otherwise."""
+        new_of, parent = self._matching.new_of, self._matching.new.parent
+        for before in reversed(old):
+            homes = Counter(parent[new_of[child]] for child in before.children if child in new_of)
+            for after, shared in homes.most_common(1):
+                own, other = self._marks.own(before), self._marks.own(after)
+                agree = not (own and other) or likeness(own, other) >= RELATED
+                if 4 * shared > len(before.children) + len(after.children) and (
+                    agree or before.heading == after.heading
+                ):
+                    self._pair(before, after)
+
+    def _similar_anywhere(self, old: list[N], new: list[N]) -> None:
+        own, matching = self._marks.own, self._matching
+
+        def score(one: N, other: N) -> float:
+            alike = likeness(own(one), own(other))
+            siblings = matching.new_of.get(matching.old.parent[one]) is matching.new.parent[other]
+            if one.heading == other.heading:
+                return alike + 0.25 + siblings / 10 if alike >= RELATED else 0
+            telling = min(len(own(one)), len(own(other))) >= _TELLING
+            return alike + siblings / 10 if alike >= SIMILAR and telling else 0
+
+        for before, after in _best(old, new, own, score):
+            self._pair(before, after)
+
+    def _same_place(self, before: N, after: N, fits: Callable[[N, N], bool]) -> None:
+        """Pair the children that are left over between the same two matched siblings."""
+        new_of = self._matching.new_of
+        place = {child: j for j, child in enumerate(after.children)}
+        kept = [
+            (i, place[new_of[c]]) for i, c in enumerate(before.children) if new_of.get(c) in place
+        ]
+        anchors = heaviest_ascending([j for _, j in kept], [1] * len(kept))
+        ends = len(before.children), len(after.children)
+        for i, i_end, j, j_end in gaps([kept[k] for k in sorted(anchors)], *ends):
+            old, new = self._unmatched(before.children[i:i_end], after.children[j:j_end])
+            for a, b in equal_pairs([n.heading for n in old], [n.heading for n in new]):
+                self._pair(old[a], new[b])
+            old, new = self._unmatched(old, new)
+            if len(old) == len(new):
+                for one, other in zip(old, new, strict=True):
+                    if fits(one, other):
+                        self._pair(one, other)
+            else:
+                twins = _best(old, new, self._marks.own, lambda a, b: self._same_body(a, b, fits))
+                for one, other in twins:
+                    self._pair(one, other)
+
+    def _same_body(self, one: N, other: N, fits: Callable[[N, N], bool]) -> float:
+        if self._body[one] != self._body[other] or not fits(one, other):
+            return 0
+        return bool(self._body[one]) + likeness(shingles(one.heading), shingles(other.heading))
+
+    def _may_be_renamed(self, one: N, other: N) -> bool:
+        wider = self._marks.wider
+        return (
+            self._body[one] == self._body[other]
+            or likeness(wider(one), wider(other)) >= RELATED
+            or likeness(shingles(one.heading), shingles(other.heading)) >= SIMILAR
+        )
+
+    def _content(self, node: N) -> Hashable:
+        return self._body[node], *(self._subtree[child] for child in node.children)
+
+    def _pair_unique(self, old: list[N], new: list[N], key: Callable[[N], Hashable]) -> None:
+        for olds, news in _grouped(*self._unmatched(old, new), key):
+            if len(olds) == len(news) == 1:
+                self._pair(olds[0], news[0])
+
+    def _pair(self, before: N, after: N) -> None:
+        matching = self._matching
+        if before not in matching.new_of and after not in matching.old_of:
+            matching.new_of[before], matching.old_of[after] = after, before
+            self._fresh.append((before, after))
+
+    def _unmatched(self, old: Sequence[N], new: Sequence[N]) -> tuple[list[N], list[N]]:
+        new_of, old_of = self._matching.new_of, self._matching.old_of
+        return [n for n in old if n not in new_of], [n for n in new if n not in old_of]
+
+
+def _grouped(
+    old: Sequence[N], new: Sequence[N], key: Callable[[N], Hashable]
+) -> Iterator[tuple[list[N], list[N]]]:
+    """The nodes of each side, for each key that both sides have."""
+    groups: dict[Hashable, tuple[list[N], list[N]]] = defaultdict(lambda: ([], []))
+    for side, nodes in enumerate((old, new)):
+        for node in nodes:
+            groups[key(node)][side].append(node)
+    return (group for group in groups.values() if all(group))
+
+
+def _best(
+    old: Sequence[N],
+    new: Sequence[N],
+    marks: Callable[[N], Shingles],
+    score: Callable[[N, N], float],
+) -> list[tuple[N, N]]:
+    if not (old and new):
+        return []
+    pairs = best_pairs([*map(marks, old)], [*map(marks, new)], lambda i, j: score(old[i], new[j]))
+    return [(old[i], new[j]) for i, j in pairs]

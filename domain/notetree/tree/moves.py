@@ -1,0 +1,50 @@
+"""Which matched nodes were moved or re-levelled, as opposed to carried along or shifted."""
+
+from notetree.text.align import heaviest_ascending
+from notetree.tree.match import Matching
+from notetree.tree.node import N
+
+
+def moved_nodes(matching: Matching[N]) -> set[N]:
+    """The fewest nodes of the new tree whose moves explain its order."""
+    old, new, old_of = matching.old, matching.new, matching.old_of
+    moved = {node for parent in old_of for node in _reordered(matching, parent)}
+
+    # A node can get another parent without moving, when a heading above it comes, goes or changes
+    # level. It has moved only if it is also out of order among the nodes that kept their place.
+    carried: set[N] = set()
+    adopted: set[N] = set()
+    weights: dict[N, int] = {}
+    for node in new.nodes[1:]:
+        parent = new.parent[node]
+        if node not in old_of:
+            continue
+        if old_of.get(parent) is not old.parent[old_of[node]]:
+            adopted.add(node)
+            weights[node] = 1
+        elif node in moved or parent in carried:
+            carried.add(node)
+        else:
+            weights[node] = len(new.nodes) if weights.get(parent, len(new.nodes)) > 1 else 0
+    # One that kept its level is the likelier to have stayed where it was.
+    scaled = [2 * w + (n in adopted and n.level == old_of[n].level) for n, w in weights.items()]
+    in_order = heaviest_ascending([old.position[old_of[node]] for node in weights], scaled)
+    return moved | {n for k, n in enumerate(weights) if n in adopted and k not in in_order}
+
+
+def is_releveled(before: N, after: N, parents: tuple[N, N] | None) -> bool:
+    """`parents` is the old and new parent, if they are one node; its shift is not listed again."""
+    shift = after.level - before.level
+    return shift != 0 and (parents is None or shift != parents[1].level - parents[0].level)
+
+
+def _reordered(matching: Matching[N], parent: N) -> list[N]:
+    old, old_of = matching.old, matching.old_of
+    kept = [c for c in parent.children if c in old_of and old.parent[old_of[c]] is old_of[parent]]
+    # When two siblings swap, either could have moved: blame the one that also changed otherwise.
+    weights = [
+        2 * len(kept) + (c.heading == old_of[c].heading and c.level == old_of[c].level)
+        for c in kept
+    ]
+    in_order = heaviest_ascending([old.position[old_of[child]] for child in kept], weights)
+    return [child for k, child in enumerate(kept) if k not in in_order]

@@ -1,0 +1,26 @@
+#!/bin/sh
+# Builds a scratch git vault from the notes beside this script, and shows notetree at work in it.
+set -eu
+examples=$(cd "$(dirname "$0")" && pwd)
+vault=$(mktemp -d)
+trap 'rm -rf "$vault"' EXIT
+cd "$vault"
+
+# The demo neither reads nor changes your own settings.
+export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 GIT_PAGER=cat
+unset KNOWTATION_CONFIG
+
+show() {
+  printf '\n$ %s\n' "$*"
+  "$@"
+}
+
+git -c init.defaultBranch=main init --quiet
+git config user.name Demo
+git config user.email demo@example.org
+cp "$examples"/vault/before/* .
+git add . && git commit --quiet --message "Start the vault"
+
+cp "$examples"/vault/after/* .
+show git diff --stat
+show notetree diff

@@ -1,0 +1,64 @@
+"""Folders and single files as snapshots."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from notetree.markdown.parse import is_note_path
+from notetree_plugin.files import io_error, read_note_bytes
+from notetree_plugin.scope import Scope
+
+
+class FolderSnapshot:
+    """The files below a folder. As in git, a symlink is listed and never followed."""
+
+    def __init__(self, root: Path, scope: Scope) -> None:
+        self._root = root
+        self._stored = scope.names(_walk(root, "", scope))
+        self.versions = {path: _version(root / name) for path, name in self._stored.items()}
+
+    def is_note(self, path: str) -> bool:
+        return is_note_path(path) and not self.versions[path].startswith("symlink")
+
+    def read(self, path: str) -> bytes:
+        return read_note_bytes(self._root / self._stored[path])
+
+
+class NoteSnapshot:
+    """One note, whatever its file is called."""
+
+    def __init__(self, path: str, data: bytes) -> None:
+        self._data = data
+        self.versions = {path: hashlib.sha256(data).hexdigest()}
+
+    def is_note(self, path: str) -> bool:
+        return True
+
+    def read(self, path: str) -> bytes:
+        return self._data
+
+
+def _walk(root: Path, prefix: str, scope: Scope) -> Iterator[str]:
+    try:
+        with os.scandir(root / prefix) as found:
+            entries = list(found)
+    except OSError as error:
+        raise io_error(f"cannot list {root / prefix}", error) from None
+    for entry in entries:
+        if not entry.is_dir(follow_symlinks=False):
+            if entry.is_symlink() or entry.is_file():
+                yield prefix + entry.name
+        elif scope.holds(folder := f"{prefix}{entry.name}/"):
+            yield from _walk(root, folder, scope)
+
+
+def _version(path: Path) -> str:
+    try:
+        if path.is_symlink():
+            return f"symlink {path.readlink()}"
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        # Equal to no other version, so the diff tries to read the file and reports why it cannot.
+        return f"unreadable {path}"

@@ -1,0 +1,51 @@
+"""The settings that notetree shares with Knowtation."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from notetree.errors import NotetreeError
+from notetree.markdown.yaml_values import NULL, Scalar, Value
+from notetree.text.encoding import BOM, decode_note
+from notetree_plugin.files import read_note_bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    vault_path: Path | None = None
+    # Names of folders to leave alone, at any depth. None if the settings do not say.
+    ignore: tuple[str, ...] | None = None
+
+
+def load_settings() -> Settings:
+    """Read the file that `KNOWTATION_CONFIG` names, else `config/local.yaml` if there is one."""
+    named = os.environ.get("KNOWTATION_CONFIG")
+    path = Path(named or "config/local.yaml")
+    values = read_yaml_file(path) if named or path.is_file() else {}
+    vault, ignore = values.get("vault_path", NULL), values.get("ignore", NULL)
+    names = ignore if isinstance(ignore, list) else [ignore]
+    if not isinstance(vault, Scalar):
+        raise invalid_settings(path, "vault_path must be a path")
+    if not all(isinstance(name, Scalar) for name in names):
+        raise invalid_settings(path, "ignore must be a list of folder names")
+    vault_path = os.environ.get("KNOWTATION_VAULT_PATH") or vault.text
+    return Settings(
+        vault_path=Path(vault_path).expanduser() if vault_path else None,
+        ignore=None if ignore == NULL else tuple(n.text for n in names if isinstance(n, Scalar)),
+    )
+
+
+def read_yaml_file(path: Path) -> dict[str, Value]:
+    # Imported here so that a command with no settings file does not pay for PyYAML.
+    from notetree.markdown.yaml_reader import InvalidYamlError, read_mapping
+
+    try:
+        return read_mapping(decode_note(read_note_bytes(path)).removeprefix(BOM))[1]
+    except InvalidYamlError as error:
+        raise invalid_settings(path, f"{error} near line {error.line + 1}") from None
+    except NotetreeError as error:
+        raise invalid_settings(path, str(error)) from None
+
+
+def invalid_settings(path: Path, problem: str) -> NotetreeError:
+    return NotetreeError(f"cannot use the settings in {path}: {problem}", "INVALID_SETTINGS")
