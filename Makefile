@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint format bench constraints clean
+.PHONY: demo test lint format schema bench constraints clean
 
 demo: $(READY)
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
@@ -20,6 +20,9 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+schema: $(READY)
+	$(BIN)/python -c 'import json, notetree.diff.report as r; print(json.dumps(r.DiffReport.model_json_schema(), indent=2))' > docs/diff.schema.json
 
 # CORPUS is a folder of notes or a file of merge cases: see docs/benchmarks.md.
 bench: $(READY)

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from notetree import NotetreeError, parse_note
+from notetree import NotetreeError
 from notetree.snapshot import Snapshot
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
@@ -25,6 +25,7 @@ class Comparison(NamedTuple):
     new: Snapshot
     title: str
     wanted: Callable[[str], bool] = lambda _: True
+    is_one_note: bool = False
 
 
 @contextmanager
@@ -48,7 +49,7 @@ def open_comparison(names: list[str], paths: list[str], staged: bool) -> Iterato
 def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
     title = f"{_short_name(old)} → {_short_name(new)}"
     if old.is_dir() and new.is_dir():
-        scope = _scope()
+        scope = _scope(new)
         before, after = FolderSnapshot(old, scope), FolderSnapshot(new, scope)
         patterns = {path: os.path.normpath(path) for path in paths}
         return Comparison(before, after, title, _filter(patterns, before, after))
@@ -57,7 +58,7 @@ def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
     if paths:
         raise _usage("paths after -- apply to folders and revisions, not to two files")
     name = _short_name(old if str(new) == os.devnull else new)
-    return Comparison(_note(old, name), _note(new, name), title)
+    return Comparison(_note(old, name), _note(new, name), title, is_one_note=True)
 
 
 def _in_repository(
@@ -72,7 +73,7 @@ def _in_repository(
         raise _usage("--staged compares one revision with the index")
     if len(names) == 2 and Path(names[0]).exists() and not repository.find_tree(names[0]):
         raise NotetreeError(f"no such file or folder: {names[1]}", "NOT_FOUND")
-    scope, names = _scope(), names or ["HEAD"]
+    scope, names = _scope(repository.root), names or ["HEAD"]
     old = revision_snapshot(repository, names[0], scope)
     if len(names) == 2:
         new, new_name = revision_snapshot(repository, names[1], scope), names[1]
@@ -80,21 +81,21 @@ def _in_repository(
         new, new_name = index_snapshot(repository, scope), "index"
     else:
         new, new_name = WorkingSnapshot(repository, scope), "working tree"
-    patterns = {path: os.path.relpath(path, repository.root) for path in paths}
+    patterns = {path: os.path.relpath(path or ".", repository.root) for path in paths}
     return Comparison(old, new, f"{names[0]} → {new_name}", _filter(patterns, old, new))
 
 
-def _scope() -> Scope:
+def _scope(root: Path) -> Scope:
     # Unlike a read for an outside caller, a diff hides `templates` only when told to.
-    return Scope(("node_modules", *(load_settings().ignore or ())))
+    return Scope(("node_modules", *(load_settings(root).ignore or ())))
 
 
 def _note(file: Path, name: str) -> Snapshot:
     try:
         data = read_note_bytes(file)
-        parse_note(decode_note(data))
+        decode_note(data)
     except NotetreeError as error:
-        raise NotetreeError(f"{file}: {error}", error.code) from None
+        raise NotetreeError(f"{_short_name(file)}: {error}", error.code) from None
     return NoteSnapshot(name, data)
 
 

@@ -1,6 +1,7 @@
 """Which files belong to a vault, and under which names."""
 
 from collections.abc import Iterable
+from posixpath import normpath
 
 from notetree.text.words import nfc
 
@@ -10,7 +11,10 @@ KNOWTATION_IGNORE = ("templates", "meta", "node_modules")
 
 class Scope:
     def __init__(self, ignored_folders: Iterable[str]) -> None:
-        names = (nfc(name).lower().strip("/") for name in ignored_folders)
+        names = (
+            normpath(nfc(name).lower().replace("\\", "/").rstrip("*")).strip("/")
+            for name in ignored_folders
+        )
         self._ignored = [f"/{name}/" for name in names if name]
 
     def holds(self, path: str) -> bool:

@@ -9,6 +9,8 @@ from notetree.markdown.yaml_values import NULL, Scalar, Value
 from notetree.text.encoding import BOM, decode_note
 from notetree_plugin.files import read_note_bytes
 
+_DEFAULT = Path("config/local.yaml")
+
 
 @dataclass(frozen=True, slots=True)
 class Settings:
@@ -17,10 +19,10 @@ class Settings:
     ignore: tuple[str, ...] | None = None
 
 
-def load_settings() -> Settings:
-    """Read the file that `KNOWTATION_CONFIG` names, else `config/local.yaml` if there is one."""
+def load_settings(root: Path = Path()) -> Settings:
+    """Read the file that `KNOWTATION_CONFIG` names, else `config/local.yaml` here or in `root`."""
     named = os.environ.get("KNOWTATION_CONFIG")
-    path = Path(named or "config/local.yaml")
+    path = Path(named) if named else _DEFAULT if _DEFAULT.is_file() else root / _DEFAULT
     values = read_yaml_file(path) if named or path.is_file() else {}
     vault, ignore = values.get("vault_path", NULL), values.get("ignore", NULL)
     names = ignore if isinstance(ignore, list) else [ignore]
@@ -30,7 +32,7 @@ def load_settings() -> Settings:
         raise invalid_settings(path, "ignore must be a list of folder names")
     vault_path = os.environ.get("KNOWTATION_VAULT_PATH") or vault.text
     return Settings(
-        vault_path=Path(vault_path).expanduser() if vault_path else None,
+        vault_path=Path(os.path.expanduser(vault_path)) if vault_path else None,  # noqa: PTH111 - never raises
         ignore=None if ignore == NULL else tuple(n.text for n in names if isinstance(n, Scalar)),
     )
 

@@ -51,7 +51,7 @@ def _command(
 
 def _read(path: str, vault: Path | None, revision: str | None) -> tuple[str, str]:
     """The note's clean path and its text."""
-    settings = load_settings()
+    settings = load_settings(vault or Path())
     scope = Scope(KNOWTATION_IGNORE if settings.ignore is None else settings.ignore)
     path = checked_note_path(path, scope)
     root = vault or settings.vault_path or Path()
@@ -59,11 +59,11 @@ def _read(path: str, vault: Path | None, revision: str | None) -> tuple[str, str
     if revision is None:
         return path, folder.read_note(path)
     with GitRepository(root) as repository:
-        snapshot = revision_snapshot(repository, revision, Scope(()))
-        stored = nfc((root.resolve().relative_to(repository.root.resolve()) / path).as_posix())
-        if stored not in snapshot.versions or not snapshot.is_note(stored):
+        prefix = root.resolve().relative_to(repository.root).as_posix()
+        snapshot = revision_snapshot(repository, revision, scope, prefix)
+        if nfc(path) not in snapshot.versions or not snapshot.is_note(nfc(path)):
             raise note_not_found(path)
-        return path, decode_note(snapshot.read(stored))
+        return path, decode_note(snapshot.read(nfc(path)))
 
 
 def _outline_lines(wire: Wire) -> Iterator[str]:

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from notetree import NotetreeError
+from notetree.diff.model import WarningCode
 from notetree.diff.vault import diff_vault
 from notetree_cli.comparison import open_comparison
 from notetree_cli.diff_tree import DiffTree
@@ -56,6 +58,9 @@ def diff(
     """Show what changed: sections, fields, tags, links and words."""
     with open_comparison(names or [], context.meta[_PATHS], staged) as compared:
         found = diff_vault(compared.old, compared.new, compared.wanted, track)
+    for warning in found.warnings:
+        if compared.is_one_note and warning.code is WarningCode.UNREADABLE_NOTE:
+            raise NotetreeError(f"{warning.path}: {warning.message}", "LIMIT_EXCEEDED")
     # Jinja and pydantic start slowly, so each is loaded only for the output that needs it.
     if html:
         from notetree_bridge.pages.diff import diff_page

@@ -1,13 +1,20 @@
 """Find the links that a change to a vault breaks, without parsing notes that cannot hold one."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from urllib.parse import unquote
 
 from notetree.diff.model import DiffWarning, WarningCode
+from notetree.diff.renames import Versions
 from notetree.markdown.model import Link, Note
 from notetree.markdown.parse import is_note_path
-from notetree.markdown.targets import FileIndex, anchors_of, file_key, has_anchor
+from notetree.markdown.targets import (
+    FileIndex,
+    anchors_of,
+    file_key,
+    has_anchor,
+    public_destination,
+)
 from notetree.text.encoding import encoding_of
 from notetree.text.words import nfc
 
@@ -26,19 +33,23 @@ _DESTINATIONS = [
 
 
 class LinkCheck:
-    """`old_notes` and `new_notes` hold the changed notes that could be read, by path."""
+    """Takes the changed files, all paths of the new vault, and the changed notes by path."""
 
     def __init__(
         self,
-        old_paths: Iterable[str],
-        new_paths: Iterable[str],
+        files: Collection[Versions],
+        paths: Iterable[str],
         old_notes: Mapping[str, Note],
         new_notes: Mapping[str, Note],
     ) -> None:
-        self._old_paths, self._new_paths = set(old_paths), set(new_paths)
+        gone = {was for was, now in files if was and was != now}
+        come = {now for was, now in files if now and was != now}
+        self._new_paths = set(paths)
+        self._old_paths = (self._new_paths - come) | gone
+        self._renamed_from = {now: was for was, now in files if was and now}
         self._old_anchors = {path: anchors_of(note) for path, note in old_notes.items()}
         self._new_anchors = {path: anchors_of(note) for path, note in new_notes.items()}
-        self._lost_files = {file_key(path) for path in self._old_paths - self._new_paths}
+        self._lost_files = set(map(file_key, gone))
         self._lost_anchors = {
             file_key(path)
             for path, anchors in self._new_anchors.items()
@@ -61,10 +72,11 @@ class LinkCheck:
             if any(self._lost_name.search(text) for text in _spellings(found)):
                 return True
         if self._lost_anchors:
-            names = tuple(self._lost_anchors)
             for sign in _ANCHOR_SIGN.finditer(data):
                 written = data[max(0, sign.start() - 800) : sign.start()].rpartition(b"\n")[2]
-                if any(file_key(text).endswith(names) for text in _spellings(written)):
+                if any(
+                    self._lost_anchors.intersection(_names_ending(t)) for t in _spellings(written)
+                ):
                     return True
         return False
 
@@ -72,16 +84,18 @@ class LinkCheck:
         """The links of `note` that led somewhere before the change, and no longer do."""
         for link in {link.destination: link for link in note.links}.values():
             if lost := self._lost_by(link, old_path, note.path):
-                message = f"the {lost} that this link points to is gone"
-                yield DiffWarning(WarningCode.BROKEN_LINK, note.path, message, link.destination)
+                message = f"the {lost} that this link points to is no longer there"
+                target = public_destination(link, note.path) or public_destination(link, old_path)
+                yield DiffWarning(WarningCode.BROKEN_LINK, note.path, message, target)
 
     def _lost_by(self, link: Link, old_path: str, new_path: str) -> str | None:
         if self._indexes is None:
             self._indexes = FileIndex(self._old_paths), FileIndex(self._new_paths)
-        was, now = (
-            self._indexes[0].resolve(link, old_path),
-            self._indexes[1].resolve(link, new_path),
-        )
+        old, new = self._indexes
+        exactly = old.resolve(link, old_path, exactly=True) is not None
+        now = new.resolve(link, new_path, exactly=exactly)
+        # A link that was brought up to date with a renamed note may still miss its heading.
+        was = old.resolve(link, old_path) or self._renamed_from.get(now or "")
         if was is None:
             return None
         if now is None:
@@ -93,6 +107,13 @@ class LinkCheck:
         ):
             return "block" if link.block_id else "heading"
         return None
+
+
+def _names_ending(text: str) -> Iterator[str]:
+    """The file keys that `text` could end with, each starting where a destination can."""
+    key = file_key(text)
+    yield key
+    yield from (key[found.end() :] for found in re.finditer(r"[\[(<:\"'] *", key))
 
 
 def _spellings(written: bytes) -> set[str]:

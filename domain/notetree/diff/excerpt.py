@@ -48,7 +48,7 @@ def _shortened(line: Line, before_change: bool, has_change: bool) -> Line:
             tail = text[-_CONTEXT_CHARACTERS:].split(" ", 1)[-1]
             keeps_head = k > 0 or not before_change
             keeps_tail = k < len(line) - 1 or (before_change and not has_change)
-            text = " ".join([*[head] * keeps_head, "…", *[tail] * keeps_tail])
+            text = (f"{head} " if keeps_head else "") + "…" + (f" {tail}" if keeps_tail else "")
         elif operation != "equal" and not text.strip():
             text = text.replace(" ", "·").replace("\t", "⇥")
         shortened.append(Segment(operation, text))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from notetree.diff.model import Change, ChangeKind
 from notetree.markdown.facets import SET_FIELDS, set_members
 from notetree.markdown.frontmatter import Field, Frontmatter
+from notetree.markdown.yaml_values import spelled
 from notetree.text.lines import split_lines, trimmed
 
 
@@ -57,15 +58,7 @@ def _spelling(member: str) -> str:
 
 
 def _written(fields: list[Field]) -> str | None:
-    """The values as the note spells them."""
-    if not fields:
-        return None
-    return "\n".join(trimmed(_after_key(field)).lstrip(" \t") for field in fields)
-
-
-def _after_key(field: Field) -> str:
-    after_key = field.text.find(field.key) + len(field.key) if field.key in field.text else 0
-    return field.text[after_key:].partition(":")[2]
+    return "\n".join(spelled(field.value) for field in fields) if fields else None
 
 
 def _stray_text(frontmatter: Frontmatter) -> str:

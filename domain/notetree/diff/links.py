@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from notetree.diff.model import Change, ChangeKind
-from notetree.markdown.model import Link, Section
+from notetree.markdown.model import Link, LinkKind, Section
 from notetree.markdown.targets import public_destination
 from notetree.text.align import hunks
 
@@ -52,6 +52,7 @@ def _uses(section: Section) -> list[_Use]:
     uses = []
     for link in section.links:
         aspects = [("target", link.destination), ("label", link.label), ("title", link.title)]
+        aspects.append(("embedding", "embedded" if link.kind is LinkKind.EMBED else "linked"))
         if id(link) in captions:
             aspects[1] = ("alt", link.label)
             uses.append(_Use("media", (*aspects, ("caption", captions[id(link)])), link))

@@ -1,12 +1,15 @@
 """The diff of one note."""
 
+import re
 from collections.abc import Iterator
 
 from notetree.diff.fields import field_changes
 from notetree.diff.model import Change, ChangeKind, NoteDiff
 from notetree.diff.sections import Migrations, diff_outline
+from notetree.markdown.frontmatter import Frontmatter
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
+from notetree.markdown.yaml_values import spelled
 from notetree.text.lines import line_endings, with_lf
 from notetree.tree.match import Matching, match_trees
 
@@ -31,21 +34,27 @@ def diff_notes(old: Note, new: Note, matching: Matching[Section], moves: Migrati
 
 def _format_changes(old: Note, new: Note, fields_changed: bool) -> Iterator[str]:
     if old.bom != new.bom:
-        yield "byte order mark"
+        yield "byte order mark or encoding"
     old_endings, new_endings = line_endings(old.text), line_endings(new.text)
     if old_endings and new_endings and old_endings.keys() != new_endings.keys():
         yield "line endings"
     before, after = old.frontmatter, new.frontmatter
     if fields_changed:
-        # A changed field shows its own lines, so only what stands beside the others counts.
+        # A changed value explains its own lines, but not their comments or the other fields.
         was = {field.key: field for field in before.fields}
         kept = [
             (was[f.key], f) for f in after.fields if f.key in was and was[f.key].value == f.value
         ]
         texts = [(one.text, other.text) for one, other in kept]
         if not (before.error or after.error):
-            texts.append((before.lead, after.lead))
+            texts.append((_comments(before), _comments(after)))
     else:
         texts = [(before.text, after.text)]
     if any(with_lf(one).strip() != with_lf(other).strip() for one, other in texts):
         yield "frontmatter comments or style"
+
+
+def _comments(frontmatter: Frontmatter) -> str:
+    """What follows a `#` after white space, in the fields whose values hold no `#` themselves."""
+    texts = (field.text for field in frontmatter.fields if "#" not in spelled(field.value))
+    return "\n".join(re.findall(r"(?<!\S)#[^\r\n]*", frontmatter.lead + "".join(texts)))

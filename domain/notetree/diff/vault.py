@@ -1,9 +1,10 @@
 """The diff of a whole vault: notes that came, went or were renamed, and what moved between them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from notetree.diff.broken_links import LinkCheck
+from notetree.diff.migrations import find_migrations
 from notetree.diff.model import (
     Change,
     ChangeKind,
@@ -14,14 +15,13 @@ from notetree.diff.model import (
     WarningCode,
 )
 from notetree.diff.note import diff_notes
-from notetree.diff.renames import Versions, pair_files
-from notetree.diff.sections import Arrival, Migrations
+from notetree.diff.renames import pair_files
 from notetree.errors import NotetreeError
-from notetree.markdown.model import Note, Section
+from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.snapshot import Snapshot
 from notetree.text.encoding import decode_note
-from notetree.tree.match import Matching, match_strays, match_trees
+from notetree.tree.match import match_trees
 
 # Wraps a loop over paths, to show how far it has come. It is told what the loop does.
 Tracker = Callable[[list[str], str], Iterable[str]]
@@ -58,12 +58,16 @@ def diff_vault(
         path: match_trees(pairs[path][0].root, pairs[path][1].root)
         for path in track(list(pairs), "Matching sections")
     }
-    migrations = _migrations(matchings, files)
+    migrations = find_migrations(matchings, files)
     diffs = []
     for path in track(sorted(files), "Comparing notes"):
         was, now = files[path]
         if path in pairs:
             diff = diff_notes(*pairs[path], matchings[path], migrations)
+            if not (was and now):
+                diff = _as_whole_note(
+                    diff, ChangeKind.SECTION_ADDED if now else ChangeKind.SECTION_REMOVED
+                )
             if was == now and pairs[path][0].text == pairs[path][1].text:
                 diff = replace(diff, header=(_REENCODED,))
         else:
@@ -72,7 +76,7 @@ def diff_vault(
         diffs.append(replace(diff, status=_status(was, now), old_path=old_path))
 
     found = [*warnings.values(), *_frontmatter_warnings(new_notes.values())]
-    check = LinkCheck(old.versions, new.versions, old_notes, new_notes)
+    check = LinkCheck(files.values(), new.versions, old_notes, new_notes)
     if check.needed:
         for path, note in new_notes.items():
             found += check.broken_in(note, files[path].old or path)
@@ -88,37 +92,21 @@ def _empty(path: str) -> Note:
     return parse_note("", path)
 
 
+def _as_whole_note(diff: NoteDiff, kind: ChangeKind) -> NoteDiff:
+    """The preamble of a note that came or went is added or removed, like its other sections."""
+    preamble, *rest = diff.outline
+    edits = [change for change in preamble.changes if change.kind is ChangeKind.SECTION_EDITED]
+    if not edits or edits[0].old_path:
+        return diff
+    return replace(
+        diff, outline=(replace(preamble, changes=(replace(edits[0], kind=kind),)), *rest)
+    )
+
+
 def _status(was: str | None, now: str | None) -> Status:
     if was is None or now is None:
         return Status.ADDED if now else Status.REMOVED
     return Status.MODIFIED if was == now else Status.RENAMED
-
-
-def _migrations(
-    matchings: Mapping[str, Matching[Section]], files: Mapping[str, Versions]
-) -> Migrations:
-    left: dict[Section, Arrival] = {}
-    entered: dict[Section, str] = {}
-    for path, matching in matchings.items():
-        was, now = files[path]
-        # A preamble is free to match only when its whole note came or went.
-        for section in matching.old.nodes:
-            if was and (section not in matching.new_of or now is None):
-                left[section] = Arrival(was, section, matching.old.parent.get(section))
-        for section in matching.new.nodes:
-            if now and (section not in matching.old_of or was is None):
-                entered[section] = now
-    left = {s: arrival for s, arrival in left.items() if s.level or s.body.strip()}
-    entered = {s: path for s, path in entered.items() if s.level or s.body.strip()}
-    moves = {
-        after: before
-        for after, before in match_strays(list(left), list(entered)).items()
-        if after in entered and left[before].path != files[entered[after]].old
-    }
-    return Migrations(
-        arrived={after: left[before] for after, before in moves.items()},
-        departed_to={before: entered[after] for after, before in moves.items()},
-    )
 
 
 def _frontmatter_warnings(notes: Iterable[Note]) -> Iterator[DiffWarning]:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from notetree.diff.excerpt import Line, excerpt
 from notetree.diff.model import Change, ChangeKind, NoteDiff, OutlineEntry, Status, VaultDiff
-from notetree.diff.words import Segment, count_words, diff_words
+from notetree.diff.words import Segment, count_ticks, count_words, diff_words
 
 Mark = Literal["added", "removed", "moved", "changed", "unchanged"]
 
@@ -38,8 +38,6 @@ def note_rows(note: NoteDiff) -> list[Row]:
 
 def note_summary(note: NoteDiff) -> str:
     status = f"renamed from {note.old_path}" if note.status is Status.RENAMED else note.status
-    if note.status is Status.MODIFIED and note.old_path:
-        return f"compared with {note.old_path}"
     return f"attachment {status}" if note.is_attachment else status
 
 
@@ -117,6 +115,9 @@ def _section_row(entry: OutlineEntry, whole_note: bool) -> Row:
 
 def _edit_phrase(segments: list[Segment]) -> str:
     deleted, inserted = count_words(segments)
+    if ticks := count_ticks(segments):
+        rest = deleted + inserted > ticks
+        return f"{counted(ticks, 'task')} {'and other text ' if rest else ''}changed"
     if deleted == inserted:
         return f"{counted(deleted, 'word')} changed" if deleted else "punctuation or markup changed"
     if deleted and inserted:

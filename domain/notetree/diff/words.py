@@ -1,7 +1,7 @@
 """The word-by-word difference between two texts."""
 
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Callable, Iterator
+from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
 from notetree.text.align import Hunk, hunks
@@ -18,19 +18,14 @@ class Segment(NamedTuple):
 
 
 def diff_words(old: str, new: str) -> list[Segment]:
-    """Segments for reading. Those not deleted join to `new`; re-wrapping alone makes none."""
-    old_lines, new_lines = split_lines(old), split_lines(new)
-    segments: list[Segment] = []
-    done = 0
-    for hunk in _line_hunks(old_lines, new_lines):
-        segments.append(Segment("equal", "".join(new_lines[done : hunk.new_start])))
-        before = "".join(old_lines[hunk.old_start : hunk.old_end])
-        after = "".join(new_lines[hunk.new_start : hunk.new_end])
-        segments += _changed_lines(before, after)
-        done = hunk.new_end
-    segments.append(Segment("equal", "".join(new_lines[done:])))
-    runs = groupby((s for s in segments if s.text), key=lambda segment: segment.operation)
-    return [Segment(operation, "".join(s.text for s in run)) for operation, run in runs]
+    """Segments for reading. Those not deleted join to `new`.
+
+    Re-wrapping shows only if nothing else does, and then as whole lines.
+    """
+    segments = _segments(old, new, _changed_lines)
+    if all(segment.operation == "equal" for segment in segments):
+        return _segments(old, new, _whole_lines)
+    return segments
 
 
 def count_words(segments: list[Segment]) -> tuple[int, int]:
@@ -40,6 +35,31 @@ def count_words(segments: list[Segment]) -> tuple[int, int]:
         for wanted in ("delete", "insert")
     )
     return deleted, inserted
+
+
+def count_ticks(segments: list[Segment]) -> int:
+    """The task boxes that were ticked or cleared."""
+    return sum(
+        before.operation == "equal" != box.operation
+        and before.text.endswith(("- [", "* [", "+ [", ". ["))
+        and len(box.text) == 1
+        for before, box in pairwise(segments)
+    )
+
+
+def _segments(old: str, new: str, show: Callable[[str, str], Iterator[Segment]]) -> list[Segment]:
+    old_lines, new_lines = split_lines(old), split_lines(new)
+    segments: list[Segment] = []
+    done = 0
+    for hunk in _line_hunks(old_lines, new_lines):
+        segments.append(Segment("equal", "".join(new_lines[done : hunk.new_start])))
+        before = "".join(old_lines[hunk.old_start : hunk.old_end])
+        after = "".join(new_lines[hunk.new_start : hunk.new_end])
+        segments += show(before, after)
+        done = hunk.new_end
+    segments.append(Segment("equal", "".join(new_lines[done:])))
+    runs = groupby((s for s in segments if s.text), key=lambda segment: segment.operation)
+    return [Segment(operation, "".join(s.text for s in run)) for operation, run in runs]
 
 
 def _line_hunks(old: list[str], new: list[str]) -> list[Hunk]:
@@ -53,14 +73,19 @@ def _line_hunks(old: list[str], new: list[str]) -> list[Hunk]:
     return joined
 
 
+def _whole_lines(old: str, new: str) -> Iterator[Segment]:
+    yield Segment("delete", f"{old}\n" if old and new and old[-1] != "\n" else old)
+    yield Segment("insert", new)
+
+
 def _changed_lines(old: str, new: str) -> Iterator[Segment]:
     before, after = spaced_tokens(old), spaced_tokens(new)
     changes = _without_islands(hunks([t for _, t in before], [t for _, t in after]), after)
     kept = len(after) - sum(hunk.new_end - hunk.new_start for hunk in changes)
+    shorter = min(len(before), len(after))
     # Text that keeps under a third of the shorter version reads better as a whole replacement.
-    if not (before and after) or (kept * 3 < min(len(before), len(after)) > 3):
-        yield Segment("delete", old if old.endswith("\n") or not new else old + "\n")
-        yield Segment("insert", new)
+    if not shorter or (shorter > 3 and kept < shorter / 3):
+        yield from _whole_lines(old, new)
         return
     i = j = 0
     for hunk in (*changes, Hunk(len(before), len(before), len(after), len(after))):
@@ -106,7 +131,7 @@ def _replaced(old: list[_Token], new: list[_Token]) -> Iterator[Segment]:
 
 
 def _respaced(old: _Token, new: _Token, *, starts_line: bool, shown: bool) -> Iterator[Segment]:
-    """White space shows where it can carry meaning: in an indent or a paragraph break."""
+    """White space shows where it can carry meaning: an indent, a paragraph break, a split word."""
     (was, _), (now, token) = old, new
     indented = starts_line or ("\n" in was and "\n" in now)
     breaks_differ = (was.count("\n") > 1) != (now.count("\n") > 1)
@@ -117,6 +142,8 @@ def _respaced(old: _Token, new: _Token, *, starts_line: bool, shown: bool) -> It
     elif shown and indented and old_indent != new_indent:
         yield Segment("equal", now.removesuffix(new_indent))
         yield from (Segment("delete", old_indent), Segment("insert", new_indent))
+    elif shown and bool(was) != bool(now) and "\n" not in was + now:
+        yield from (Segment("delete", was), Segment("insert", now))
     else:
         yield Segment("equal", now)
     yield Segment("equal", token)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from notetree.markdown.events import CLOSE, LEAF, OPEN, events, repaired, to_bytes, to_text
 from notetree.markdown.inlines import Inlines, Mention
-from notetree.markdown.math import masked_math
+from notetree.markdown.masking import masked
 from notetree.markdown.model import Block, BlockKind
 
 _CONTAINERS = {
@@ -52,7 +52,7 @@ class _Reader:
         self.sections = [FlatSection()]
         self.nested_headings: list[str] = []
         self._source = source
-        self._copy, self._math = masked_math(repaired(source))
+        self._copy, self._math = masked(repaired(source))
         self._inlines = Inlines(source, self.sections[0].mentions)
         self._start = self._line_end = self._depth = 0
         self._kind = BlockKind.BLANK
@@ -125,8 +125,9 @@ class _Reader:
 
     def _cut_definitions(self, start: int, end: int) -> None:
         """Link definitions make no events, so they are found in the gaps between blocks."""
+        start = max(start, self._line_end)
         if self._copy.find(b"]:", start, end) >= 0:
-            for found in _DEFINITION.finditer(self._copy, max(start, self._line_end), end):
+            for found in _DEFINITION.finditer(self._copy, start, end):
                 self._cut(found.start())
                 self._kind, self._depth = BlockKind.DEFINITION, 0
 

@@ -2,7 +2,7 @@
 
 from notetree.markdown.frontmatter import Frontmatter
 from notetree.markdown.model import Facet, Origin
-from notetree.markdown.yaml_values import Scalar, Value
+from notetree.markdown.yaml_values import Scalar, Value, as_wikilink
 from notetree.text.words import nfc
 
 SET_FIELDS = ("tags", "aliases", "entity", "categories", "topics", "terms")
@@ -10,12 +10,14 @@ SET_FIELDS = ("tags", "aliases", "entity", "categories", "topics", "terms")
 
 def set_members(value: Value) -> list[str] | None:
     """A list's members, or a scalar's parts between commas. None for any other shape."""
-    if isinstance(value, dict):
+    if isinstance(value, dict) or (isinstance(value, Scalar) and value.type == "invalid"):
         return None
+    if link := as_wikilink(value):
+        return [link]
     if isinstance(value, Scalar):
         parts: list[str | None] = list(value.text.split(","))
     else:
-        parts = [_member(member) for member in value]
+        parts = [m.text if isinstance(m, Scalar) else as_wikilink(m) for m in value]
     if None in parts:
         return None
     return list(dict.fromkeys(nfc(part.strip()) for part in parts if part and part.strip()))
@@ -37,13 +39,3 @@ def facets_of(frontmatter: Frontmatter, path: str) -> tuple[Facet, ...]:
     if folders:
         facets.append(Facet("folder", "/".join(folders), Origin.INFERRED))
     return tuple(facets)
-
-
-def _member(value: Value) -> str | None:
-    match value:
-        case Scalar(text=text):
-            return text
-        case [[Scalar(text=text)]]:
-            # YAML reads an unquoted wikilink as a list in a list.
-            return f"[[{text}]]"
-    return None

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from notetree.markdown.yaml_values import Scalar, Value
 from notetree.text.lines import split_lines, with_lf
@@ -71,7 +72,9 @@ def _read(lines: list[str]) -> tuple[list[tuple[str, Value, int]], dict[str, Val
     try:
         entries, values = read_mapping(with_lf("".join(lines)))
     except InvalidYamlError as error:
-        starts = [number for number, line in enumerate(lines) if _KEY.match(line)]
+        # Past a blank line may be the body, taken in by a forgotten fence. It has no keys.
+        unbroken = takewhile(str.strip, lines)
+        starts = [number for number, line in enumerate(unbroken) if _KEY.match(line)]
         spans = pairwise([*starts, len(lines)])
         salvaged = [(*_read_alone("".join(lines[start:end])), start) for start, end in spans]
         return salvaged, {}, f"the frontmatter has {error} near line {error.line + 2}"
@@ -83,9 +86,10 @@ def _read_alone(source: str) -> tuple[str, Value]:
     from notetree.markdown.yaml_reader import InvalidYamlError, read_mapping
 
     source = with_lf(source)
-    try:
-        ((key, value, _),), _ = read_mapping(source)
-    except (InvalidYamlError, ValueError):
-        key, _, text = source.partition(":")
-        return key.strip(" \"'"), Scalar("str", text.strip())
-    return key, value
+    # Aliases are not expanded here, or each field would get the whole note's allowance.
+    if not ("&" in source and "*" in source):
+        with suppress(InvalidYamlError, ValueError):
+            ((key, value, _),), _ = read_mapping(source)
+            return key, value
+    key, _, text = source.partition(":")
+    return key.strip(" \"'"), Scalar("invalid", text.strip())

@@ -15,7 +15,7 @@ _LINK_KINDS = {
     "Autolink": LinkKind.URL,
     "Email": LinkKind.URL,
 }
-_ATTACHMENT = re.compile(
+ATTACHMENT = re.compile(
     r"(?i)\.(?:avif|bmp|gif|heic|jpe?g|png|svg|tiff?|webp|mkv|mov|mp4|ogv|webm"
     r"|3gp|flac|m4a|mp3|ogg|opus|wav|pdf|epub|docx?|xlsx?|pptx?|zip)$"
 )
@@ -32,6 +32,7 @@ _ATTRIBUTE = re.compile(r"""(?<![\w-])([\w-]++)\s*=\s*("[^"]*"|'[^']*'|[^\s"']+)
 _TAG = re.compile(r"<[^<>]*>")
 # Images may nest without end, and each would repeat the text of all those inside it.
 _MAX_LABEL_DEPTH = 4
+_MAX_CAPTION = 2000
 
 
 @dataclass(slots=True)
@@ -54,7 +55,7 @@ class Mention:
             label = _DISPLAY_SIZE.sub("", label)
         link = Link(self.kind, target, anchor.strip(), label, self.title, heading_path, self.origin)
         # `![[Recipe]]` shows a note, not media; `[the plan](plan.pdf)` only links to media.
-        if (self.shown and self.kind is not LinkKind.EMBED) or _ATTACHMENT.search(target[-6:]):
+        if (self.shown and self.kind is not LinkKind.EMBED) or ATTACHMENT.search(target[-6:]):
             return link, Media(link, self.caption, self.caption_origin)
         return link, None
 
@@ -87,7 +88,13 @@ class Inlines:
             elif action == CLOSE:
                 self._close_link(start, end)
         elif name == "InlineHtml":
-            self.read_html(value)
+            # A caption's text comes as later events, so it is read from the source.
+            closing = (
+                self._source.find(b"</figcaption", start, start + _MAX_CAPTION)
+                if "<figcaption" in value
+                else -1
+            )
+            self.read_html(value if closing < 0 else to_text(self._source[start:closing]))
         elif name in ("SoftBreak", "HardBreak"):
             self._collect(" ")
         elif name in ("InlineMath", "DisplayMath"):

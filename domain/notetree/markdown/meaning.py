@@ -3,11 +3,13 @@
 import re
 
 from notetree.markdown.events import CLOSE, LEAF, events, repaired, to_bytes
+from notetree.markdown.masking import masked
 from notetree.text.lines import trimmed
-from notetree.text.words import nfc, tokens, words
+from notetree.text.words import chunks, nfc, words
 
 _LIST_NUMBER = re.compile(r"(?m)^[ \t>]*+\d+[.)](?=\s)")
-_DEFINITION = re.compile(r"(?m)^[ \t>]*+(\[[^\[\]\n]+\]:\s*\S+)")
+# A callout's title and a Dataview field end with their line; a link definition makes no event.
+_WHOLE_LINE = re.compile(r"(?m)^[ \t>]*+(\[![\w-]+\].*|[\w -]++::.*|\[[^\[\]\n]+\]:\s*\S+)")
 
 
 def same_meaning(one: str, other: str) -> bool:
@@ -16,26 +18,37 @@ def same_meaning(one: str, other: str) -> bool:
     return one == other or (_unparsed(one) == _unparsed(other) and _parsed(one) == _parsed(other))
 
 
-def _unparsed(text: str) -> tuple[list[str], list[str]]:
-    """What the parser can drop unseen: a table's surplus cells, and link definitions."""
-    return words(_LIST_NUMBER.sub("", text)), tokens(" ".join(_DEFINITION.findall(text)))
+def markup_of(heading_source: str) -> list[object]:
+    """What a heading holds that its plain text does not show, such as a comment or a footnote."""
+    hidden = ("InlineHtml", "FootnoteReference")
+    return [
+        item for item in _parsed(heading_source) if isinstance(item, tuple) and item[0] in hidden
+    ]
+
+
+def _unparsed(text: str) -> list[list[str]]:
+    """What the parser passes over, a table's surplus cells among it."""
+    return [words(_LIST_NUMBER.sub("", text)), *map(str.split, _WHOLE_LINE.findall(text))]
 
 
 def _parsed(text: str) -> list[object]:
     source = to_bytes(text + "\n")
     found: list[object] = []
-    in_code = after_paragraph = False
-    for action, name, _, _, value in events(source, repaired(source), extensions=True):
+    verbatim = after_paragraph = False
+    copy, _ = masked(repaired(source))
+    for action, name, start, _, value in events(source, copy, extensions=True):
         if name == "Paragraph":
             # Only a break between paragraphs counts, so that loose and tight lists are alike.
-            found += ["¶"] * after_paragraph
+            found += ["¶"] if after_paragraph else []
         elif action != LEAF:
-            in_code = name == "CodeBlock" and action != CLOSE
-            found.append((action, name, None if name == "Heading" else value))
-        elif in_code:
+            is_raw = name == "HtmlBlock" and copy.startswith(b"<pre", start)
+            verbatim = (name == "CodeBlock" or is_raw) and action != CLOSE
+            # The level of a section's own heading is a change of another kind.
+            found.append((action, name, value if found or name != "Heading" else None))
+        elif verbatim:
             found += [line.rstrip() for line in value.removesuffix("\n").split("\n")]
-        elif name in ("Text", "Html", "InlineHtml"):
-            found += tokens(value)
+        elif name in ("Text", "Html"):
+            found += chunks(value)
         elif name not in ("SoftBreak", "HardBreak"):
             found.append((name, value.split()))
         after_paragraph = name == "Paragraph" and action == CLOSE

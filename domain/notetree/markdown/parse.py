@@ -7,7 +7,7 @@ from notetree.markdown.facets import facets_of
 from notetree.markdown.frontmatter import Frontmatter, split_frontmatter
 from notetree.markdown.inlines import wikilinks_in
 from notetree.markdown.model import Link, Note, Section
-from notetree.markdown.yaml_values import scalars
+from notetree.markdown.yaml_values import texts
 from notetree.text.encoding import BOM
 from notetree.tree.node import HeadingPath
 
@@ -61,6 +61,6 @@ def _field_links(frontmatter: Frontmatter) -> tuple[Link, ...]:
         mention.placed(())[0]
         for field in frontmatter.fields
         if "[[" in field.text
-        for scalar in scalars(field.value)
-        for mention in wikilinks_in(scalar.text)
+        for text in texts(field.value)
+        for mention in wikilinks_in(text)
     )

@@ -2,10 +2,12 @@
 
 import posixpath
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from urllib.parse import unquote
 
+from notetree.markdown.inlines import ATTACHMENT
 from notetree.markdown.model import Link, LinkKind, Note
 from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path
 from notetree.text.words import nfc, words
@@ -21,13 +23,20 @@ def is_outside(link: Link) -> bool:
 
 def public_destination(link: Link, note_path: str) -> str | None:
     """The link's destination if a body-free report may hold it: only one inside the vault."""
-    reached = posixpath.normpath(posixpath.join(posixpath.dirname(note_path), unquote(link.target)))
-    host, slash, _ = link.target.partition("/")
-    looks_like_site = slash and re.search(r"\w\.[a-z]{2,}\Z", host)
-    has_query = "?" in link.target and not _is_wiki(link)
-    if is_outside(link) or looks_like_site or has_query:
+    target = _file_named(link).replace("\\", "/")
+    reached = posixpath.normpath(posixpath.join(posixpath.dirname(note_path), target))
+    folder, _, name = target.rpartition("/")
+    # Without a scheme, `example.org/a` and `ann@example.org` still name something outside.
+    looks_local = not re.search(r"\w[.:]\w", folder.partition("/")[0]) and (
+        not re.search("[.@]", name) or is_note_path(name) or ATTACHMENT.search(name)
+    )
+    if _OUTSIDE.match(target) or f"{reached}/".startswith(("/", "../")):
         return None
-    return None if reached.startswith(("/", "../")) or reached == ".." else link.destination
+    if _is_wiki(link):
+        return link.destination
+    # A query, or a fragment that quotes text, is no part of a path.
+    anchor = link.anchor.partition(":~:")[0]
+    return link.target.partition("?")[0] + (f"#{anchor}" if anchor else "") if looks_local else None
 
 
 def file_key(path: str) -> str:
@@ -40,28 +49,33 @@ class FileIndex:
     """Resolves links as Obsidian does: beside the note, from the root, or by the path's end."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self._by_key: dict[str, list[str]] = defaultdict(list)
-        for path in paths:
-            self._by_key[file_key(path)].append(path)
+        self._by_path = {path.lower(): path for path in paths}
 
-    def resolve(self, link: Link, note_path: str) -> str | None:
+    @cached_property
+    def _by_ending(self) -> dict[str, str]:
+        """Each way in which a path ends, with the shortest path that ends so."""
+        endings: dict[str, str] = {}
+        for lower in sorted(self._by_path, key=lambda path: (len(path), path)):
+            ending = lower
+            while ending := ending.partition("/")[2]:
+                endings.setdefault(ending, self._by_path[lower])
+        return endings
+
+    def resolve(self, link: Link, note_path: str, *, exactly: bool = False) -> str | None:
+        """With `exactly`, a Markdown link must give the file's path, as GitHub needs it to."""
         if not link.target:
             return note_path
         if is_outside(link):
             return None
-        target = link.target if _is_wiki(link) else unquote(link.target.partition("?")[0])
-        target = nfc(target).lower()
-        named = {path.lower(): path for path in self._by_key.get(file_key(target), ())}
-        beside = posixpath.normpath(posixpath.join(posixpath.dirname(note_path.lower()), target))
-        rooted = posixpath.normpath(target.lstrip("/"))
+        target = nfc(_file_named(link)).lower()
+        beside = posixpath.join(posixpath.dirname(note_path.lower()), target)
+        places = [(self._by_path, posixpath.normpath(beside))]
+        if not target.startswith(("./", "../")):
+            places.append((self._by_path, posixpath.normpath(target.lstrip("/"))))
+            places += [(self._by_ending, target)] if _is_wiki(link) or not exactly else []
         suffixes = ("", *NOTE_SUFFIXES)
-        for wanted in (beside,) if target.startswith(("./", "../")) else (beside, rooted):
-            for suffix in suffixes:
-                if wanted + suffix in named:
-                    return named[wanted + suffix]
-        endings = tuple(f"/{target}{suffix}" for suffix in suffixes)
-        ending_so = (path for lower, path in named.items() if lower.endswith(endings))
-        return min(ending_so, key=lambda path: (len(path), path), default=None)
+        found = (paths.get(wanted + suffix) for paths, wanted in places for suffix in suffixes)
+        return next(filter(None, found), None)
 
 
 def anchors_of(note: Note) -> frozenset[str]:
@@ -77,7 +91,7 @@ def anchors_of(note: Note) -> frozenset[str]:
 
 
 def has_anchor(anchors: frozenset[str], link: Link) -> bool:
-    anchor = link.anchor if _is_wiki(link) else unquote(link.anchor)
+    anchor = link.anchor if _is_wiki(link) else unquote(link.anchor.partition(":~:")[0])
     if anchor.startswith("^"):
         return anchor.lower() in anchors
     parts = (_anchor_key(part) for part in anchor.split("#") if part)
@@ -91,3 +105,7 @@ def _anchor_key(text: str) -> str:
 
 def _is_wiki(link: Link) -> bool:
     return link.kind in (LinkKind.WIKI, LinkKind.EMBED)
+
+
+def _file_named(link: Link) -> str:
+    return link.target if _is_wiki(link) else unquote(link.target.partition("?")[0])

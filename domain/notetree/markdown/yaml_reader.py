@@ -8,7 +8,15 @@ import yaml
 
 from notetree.errors import NotetreeError
 from notetree.limits import MAX_YAML_DEPTH, MAX_YAML_EXPANSION
-from notetree.markdown.yaml_values import NULL, Scalar, ScalarType, Value, fits, plain_scalar
+from notetree.markdown.yaml_values import (
+    NULL,
+    Scalar,
+    ScalarType,
+    Value,
+    fits,
+    plain_scalar,
+    spelled,
+)
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STANDARD_TAG = "tag:yaml.org,2002:"
@@ -43,6 +51,9 @@ def read_mapping(source: str) -> tuple[list[Entry], dict[str, Value]]:
     try:
         return _Reader(yaml.parse(hidden, Loader=_LOADER)).document()
     except yaml.MarkedYAMLError as error:
+        # libyaml has a limit of its own, and may reach it while it looks ahead.
+        if "nesting" in str(error.problem):
+            raise _too_deep() from None
         mark = error.context_mark or error.problem_mark
         raise InvalidYamlError("invalid YAML", mark.line if mark else 0) from None
     except (yaml.YAMLError, UnicodeError):
@@ -118,12 +129,12 @@ class _Reader:
             key = self._value(event, depth + 1)
             value = self._value(next(self._events), depth + 1)
             # A template's `{{title}}` is a mapping whose key is a mapping.
-            name = key.text if isinstance(key, Scalar) else str(key)
+            name = key.text if isinstance(key, Scalar) else spelled(key)
             if key == Scalar("merge", "<<"):
                 for source in value if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):
                         raise _invalid("a merge key without a mapping", event)
-                    merged = source | merged
+                    merged |= {k: v for k, v in source.items() if k not in merged}
             elif name in own:
                 raise _invalid("a doubled key", event)
             else:
@@ -155,12 +166,16 @@ def _scalar(event: Any) -> Scalar:
 
 def _checked_depth(depth: int) -> int:
     if depth > MAX_YAML_DEPTH:
-        raise NotetreeError(
-            f"the frontmatter's YAML nesting is deeper than the limit of {MAX_YAML_DEPTH} levels; "
-            "flatten it",
-            "LIMIT_EXCEEDED",
-        )
+        raise _too_deep()
     return depth
+
+
+def _too_deep() -> NotetreeError:
+    return NotetreeError(
+        f"the frontmatter's YAML nesting is deeper than the limit of {MAX_YAML_DEPTH} levels; "
+        "flatten it",
+        "LIMIT_EXCEEDED",
+    )
 
 
 def _hide_escape(match: re.Match[str]) -> str:

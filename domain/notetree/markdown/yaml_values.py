@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
-ScalarType = Literal["str", "null", "bool", "int", "float", "timestamp", "merge", "binary"]
+# "invalid" is the raw text of a field that is not valid YAML.
+ScalarType = Literal[
+    "str", "null", "bool", "int", "float", "timestamp", "merge", "binary", "invalid"
+]
 
 
 class Scalar(NamedTuple):
@@ -17,7 +20,8 @@ Value: TypeAlias = "Scalar | list[Value] | dict[str, Value]"
 NULL = Scalar("null", "")
 TIMESTAMP = (
     r"(\d{4})-(?=\d\d-\d\d\Z|\d\d?-\d\d?[Tt \t])(\d\d?)-(\d\d?)"
-    r"(?:(?:[Tt]|[ \t]+)(\d\d?):(\d\d):(\d\d)(?:\.(\d*))?(?:[ \t]*(?:Z|([-+])(\d\d?)(?::(\d\d))?))?)?"
+    r"(?:(?:[Tt]|[ \t]+)(\d\d?):(\d\d):(\d\d)(?:\.(\d*))?"
+    r"(?:[ \t]*(?:Z|([-+])(\d\d?)(?::(\d\d))?))?)?"
 )
 # YAML 1.2's core schema with dates, as Obsidian and Knowtation read it: `no` and `1:30` are text.
 _TYPES: dict[ScalarType, str] = {
@@ -43,10 +47,28 @@ def fits(name: ScalarType, text: str) -> bool:
     return name not in _TYPES or re.fullmatch(_TYPES[name], text, re.ASCII) is not None
 
 
-def scalars(value: Value) -> Iterator[Scalar]:
-    """Every scalar in `value`, at any depth."""
+def spelled(value: Value) -> str:
+    """`value` on one line, for reading. Text is quoted where it would pass for another type."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(spelled, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {spelled(member)}" for key, member in value.items()) + "}"
+    return f'"{value.text}"' if value.type == "str" != plain_scalar(value.text).type else value.text
+
+
+def as_wikilink(value: Value) -> str | None:
+    """YAML reads an unquoted wikilink as a list in a list."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(inner := value[0], list):
+        return f"[[{inner[0].text}]]" if len(inner) == 1 and isinstance(inner[0], Scalar) else None
+    return None
+
+
+def texts(value: Value) -> Iterator[str]:
+    """The text of every scalar in `value`, at any depth."""
     if isinstance(value, Scalar):
-        yield value
+        yield value.text
+    elif link := as_wikilink(value):
+        yield link
     else:
         for member in value.values() if isinstance(value, dict) else value:
-            yield from scalars(member)
+            yield from texts(member)

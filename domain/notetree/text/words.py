@@ -11,8 +11,8 @@ _WORD = rf"(?:[^\W_{_UNSPACED}]++|[{_MARKS}])++"
 _WORDS = re.compile(rf"{_WORD}|[^\W_]")
 # What belongs to the character before it: variation selectors, skin tones, joined emoji, marks.
 _TRAILER = "(?:[\ufe0f\U0001f3fb-\U0001f3ff\u0e31\u0e34-\u0e3a\u0e47-\u0e4e\u3099\u309a]|\u200d\\S)"
-_URL = r"https?://[!#-'*-;=?-Z^-z~]*[\w/]"
-_TOKENS = re.compile(rf"(\s*+)({_URL}|{_WORD}(?:['’]{_WORD}|(?<=\d)[.,:]\d+)*|\S{_TRAILER}*)")
+_TOKENS = re.compile(rf"(\s*+)({_WORD}(?:['’]{_WORD}|(?<=\d)[.,:]\d+)*|\S{_TRAILER}*)")
+_CHUNKS = re.compile(rf"[^\s{_UNSPACED}\u3000-\u303f\uff00-\uff65]++|\S")
 
 
 def nfc(text: str) -> str:
@@ -25,11 +25,16 @@ def words(text: str) -> list[str]:
 
 
 def spaced_tokens(text: str) -> list[tuple[str, str]]:
-    """Words, numbers, URLs and punctuation marks, each after the white space before it.
+    """Words, numbers and punctuation marks, each after the white space before it.
 
     They join back to `text.rstrip()`.
     """
     return _TOKENS.findall(text.rstrip())
+
+
+def chunks(text: str) -> list[str]:
+    """What stands between white space. In scripts that use no spaces, each character."""
+    return _CHUNKS.findall(text)
 
 
 def tokens(text: str) -> list[str]:

@@ -7,7 +7,8 @@ Each new pair has its children matched before weaker evidence is heard.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from functools import partial
 from typing import Generic
 
 from notetree.text.align import equal_pairs, gaps, heaviest_ascending
@@ -36,13 +37,13 @@ def match_trees(old: N, new: N) -> Matching[N]:
     return matching
 
 
-def match_strays(old: Sequence[N], new: Sequence[N]) -> dict[N, N]:
+def match_strays(old: Sequence[N], new: Sequence[N], common: Container[N]) -> dict[N, N]:
     """Pair nodes that left some trees with nodes that entered others, by their content alone.
 
-    Both lists must have parents before their children. The result maps new nodes to old.
+    Both lists must have parents before their children. A `common` node proves nothing by its
+    content, and pairs only by coming along with its parent. The result maps new nodes to old.
     """
     marks: _Marks[N] = _Marks()
-    old_of: dict[N, N] = {}
 
     def score(one: N, other: N) -> float:
         own, others = marks.own(one), marks.own(other)
@@ -52,13 +53,15 @@ def match_strays(old: Sequence[N], new: Sequence[N]) -> dict[N, N]:
         alike = likeness(own, others)
         return alike if alike >= SIMILAR and min(len(own), len(others)) >= _TELLING else 0
 
-    old_of |= {after: before for before, after in _best(old, new, marks.wider, score)}
+    olds, news = ([node for node in nodes if node not in common] for nodes in (old, new))
+    old_of = {after: before for before, after in _best(olds, news, marks.wider, score)}
     free = set(old) - set(old_of.values())
-    for after in new:
-        for before in old_of[after].children if after in old_of else ():
-            twins = (c for c in after.children if c not in old_of and c.heading == before.heading)
-            if before in free and (twin := next(twins, None)) is not None:
-                old_of[twin] = before
+    for parent in new:
+        if parent in old_of:
+            stayed = [child for child in old_of[parent].children if child in free]
+            came = [child for child in parent.children if child not in old_of]
+            for olds, news in _grouped(stayed, came, lambda node: node.heading):
+                old_of |= zip(news, olds, strict=False)
     return old_of
 
 
@@ -112,8 +115,12 @@ class _Matcher(Generic[N]):
             self._match_children()
         for node in self._matching.new.nodes:
             if node in self._matching.old_of:
-                self._same_place(self._matching.old_of[node], node, self._may_be_renamed)
+                siblings = self._matching.old_of[node].children, node.children
+                self._same_place(*siblings, self._may_be_renamed)
                 self._match_children()
+        # A change of level gives a node other siblings, but leaves it in place in the text.
+        self._same_place(self._matching.old.nodes, self._matching.new.nodes, self._same_text)
+        self._match_children()
 
     def _match_children(self) -> None:
         while self._fresh:
@@ -124,7 +131,8 @@ class _Matcher(Generic[N]):
                     break
                 rule(old, new)
             else:
-                self._same_place(before, after, lambda one, other: one.heading == other.heading)
+                # Only like-named twins pair by place yet; a rename waits for better evidence.
+                self._same_place(before.children, after.children, lambda *_: False)
 
     def _equal(self, old: list[N], new: list[N]) -> None:
         """Equal subtrees. Of several alike, those that keep their order go first."""
@@ -194,40 +202,38 @@ class _Matcher(Generic[N]):
         for before, after in _best(old, new, own, score):
             self._pair(before, after)
 
-    def _same_place(self, before: N, after: N, fits: Callable[[N, N], bool]) -> None:
-        """Pair the children that are left over between the same two matched siblings."""
+    def _same_place(self, old: Sequence[N], new: Sequence[N], fits: Callable[[N, N], bool]) -> None:
+        """Pair the nodes that are left over between the same two matched neighbours."""
         new_of = self._matching.new_of
-        place = {child: j for j, child in enumerate(after.children)}
-        kept = [
-            (i, place[new_of[c]]) for i, c in enumerate(before.children) if new_of.get(c) in place
-        ]
+        place = {node: j for j, node in enumerate(new)}
+        kept = [(i, place[new_of[node]]) for i, node in enumerate(old) if new_of.get(node) in place]
         anchors = heaviest_ascending([j for _, j in kept], [1] * len(kept))
-        ends = len(before.children), len(after.children)
-        for i, i_end, j, j_end in gaps([kept[k] for k in sorted(anchors)], *ends):
-            old, new = self._unmatched(before.children[i:i_end], after.children[j:j_end])
-            for a, b in equal_pairs([n.heading for n in old], [n.heading for n in new]):
-                self._pair(old[a], new[b])
-            old, new = self._unmatched(old, new)
-            if len(old) == len(new):
-                for one, other in zip(old, new, strict=True):
-                    if fits(one, other):
-                        self._pair(one, other)
+        for i, i_end, j, j_end in gaps([kept[k] for k in sorted(anchors)], len(old), len(new)):
+            olds, news = self._unmatched(old[i:i_end], new[j:j_end])
+            for a, b in equal_pairs([n.heading for n in olds], [n.heading for n in news]):
+                self._pair(olds[a], news[b])
+            olds, news = self._unmatched(olds, news)
+            if len(olds) == len(news):
+                twins = [pair for pair in zip(olds, news, strict=True) if fits(*pair)]
             else:
-                twins = _best(old, new, self._marks.own, lambda a, b: self._same_body(a, b, fits))
-                for one, other in twins:
-                    self._pair(one, other)
+                twins = _best(olds, news, self._marks.own, partial(self._same_body, fits=fits))
+            for one, other in twins:
+                self._pair(one, other)
 
     def _same_body(self, one: N, other: N, fits: Callable[[N, N], bool]) -> float:
-        if self._body[one] != self._body[other] or not fits(one, other):
+        if not (self._same_text(one, other) and fits(one, other)):
             return 0
         return bool(self._body[one]) + likeness(shingles(one.heading), shingles(other.heading))
+
+    def _same_text(self, one: N, other: N) -> bool:
+        return self._body[one] == self._body[other]
 
     def _may_be_renamed(self, one: N, other: N) -> bool:
         wider = self._marks.wider
         return (
-            self._body[one] == self._body[other]
+            self._same_text(one, other)
             or likeness(wider(one), wider(other)) >= RELATED
-            or likeness(shingles(one.heading), shingles(other.heading)) >= SIMILAR
+            or overlap(shingles(one.heading), shingles(other.heading)) == 1
         )
 
     def _content(self, node: N) -> Hashable:

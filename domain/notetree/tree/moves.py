@@ -14,6 +14,7 @@ def moved_nodes(matching: Matching[N]) -> set[N]:
     # level. It has moved only if it is also out of order among the nodes that kept their place.
     carried: set[N] = set()
     adopted: set[N] = set()
+    settled = {new.root}
     weights: dict[N, int] = {}
     for node in new.nodes[1:]:
         parent = new.parent[node]
@@ -21,15 +22,19 @@ def moved_nodes(matching: Matching[N]) -> set[N]:
             continue
         if old_of.get(parent) is not old.parent[old_of[node]]:
             adopted.add(node)
-            weights[node] = 1
+            # One that kept its level is the likelier to have stayed where it was.
+            weights[node] = 3 if node.level == old_of[node].level else 2
         elif node in moved or parent in carried:
             carried.add(node)
-        else:
-            weights[node] = len(new.nodes) if weights.get(parent, len(new.nodes)) > 1 else 0
-    # One that kept its level is the likelier to have stayed where it was.
-    scaled = [2 * w + (n in adopted and n.level == old_of[n].level) for n, w in weights.items()]
-    in_order = heaviest_ascending([old.position[old_of[node]] for node in weights], scaled)
-    return moved | {n for k, n in enumerate(weights) if n in adopted and k not in in_order}
+        elif parent in settled:
+            # Its place is already known to be the same, so it outweighs all the others.
+            settled.add(node)
+            weights[node] = 3 * len(new.nodes)
+    in_order = heaviest_ascending(
+        [old.position[old_of[node]] for node in weights], [*weights.values()]
+    )
+    strayed = {n for k, n in enumerate(weights) if n in adopted and k not in in_order}
+    return moved | strayed - _behind_old_parent(matching)
 
 
 def is_releveled(before: N, after: N, parents: tuple[N, N] | None) -> bool:
@@ -48,3 +53,18 @@ def _reordered(matching: Matching[N], parent: N) -> list[N]:
     ]
     in_order = heaviest_ascending([old.position[old_of[child]] for child in kept], weights)
     return [child for k, child in enumerate(kept) if k not in in_order]
+
+
+def _behind_old_parent(matching: Matching[N]) -> set[N]:
+    """The nodes that follow their old parent through the same nodes as before: it carried them."""
+    kept = (node for node in matching.old.nodes if node in matching.new_of)
+    rank = {node: position for position, node in enumerate(kept)}
+    found = set()
+    run_start = previous = 0
+    for node in matching.new.nodes[1:]:
+        if (before := matching.old_of.get(node)) is not None:
+            run_start = run_start if rank[before] == previous + 1 else rank[before]
+            previous = rank[before]
+            if rank.get(matching.old.parent[before], -1) >= run_start:
+                found.add(node)
+    return found

@@ -20,7 +20,7 @@ class GitRepository:
                 f"this needs a git working tree ({reason.removeprefix('fatal: ')})",
                 "REPOSITORY_ERROR",
             )
-        self.root = Path(line(found.stdout))
+        self.root = Path(line(found.stdout)).resolve()
         self._blobs: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:

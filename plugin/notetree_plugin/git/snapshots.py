@@ -31,8 +31,11 @@ class GitSnapshot:
         return self._repository.read_blob(self.versions[path])
 
 
-def revision_snapshot(repository: GitRepository, revision: str, scope: Scope) -> GitSnapshot:
-    listing = git(repository.root, "ls-tree", "-r", "-z", repository.tree(revision))
+def revision_snapshot(
+    repository: GitRepository, revision: str, scope: Scope, folder: str = "."
+) -> GitSnapshot:
+    """The files below `folder`, which is relative to the repository's root."""
+    listing = git(repository.root / folder, "ls-tree", "-r", "-z", repository.tree(revision))
     return GitSnapshot(repository, _versions(listing, id_column=2), scope)
 
 
@@ -55,6 +58,9 @@ class WorkingSnapshot(GitSnapshot):
         for name in sorted(self._touched):
             known = stored.pop(name, "")
             with suppress(OSError):
+                # Git counts a file as deleted once a folder above it is a symlink.
+                if (root / name).parent.resolve() != (root / name).parent:
+                    continue
                 mode = (root / name).lstat().st_mode
                 if stat.S_ISLNK(mode):
                     stored[name] = _blob_id(os.fsencode((root / name).readlink()), known) + _LINK

@@ -1,0 +1,83 @@
+import json
+import os
+import subprocess
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from notetree_cli.app import run
+from support import write
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("NOTETREE_EXAMPLES", "300")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working directory, cut off from the developer's own settings."""
+    for name in list(os.environ):
+        if name.startswith(("GIT_", "KNOWTATION_", "NO_COLOR", "FORCE_COLOR", "TTY_", "XDG_")):
+            monkeypatch.delenv(name)
+    home, folder = tmp_path / "home", tmp_path / "my vault"
+    write(home, {".gitconfig": "[user]\nname=T\nemail=t@example.org\n[init]\ndefaultBranch=main\n"})
+    folder.mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path))
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def notetree(here, capsys):
+    def call(*arguments):
+        code = run([str(argument) for argument in arguments])
+        return Result(code, *capsys.readouterr())
+
+    return call
+
+
+class Repository:
+    def __init__(self, root):
+        self.root = root
+        self.git("init")
+
+    def git(self, *arguments, check=True):
+        done = subprocess.run(["git", *arguments], cwd=self.root, capture_output=True, check=check)
+        return Result(
+            done.returncode, *(s.decode(errors="replace") for s in (done.stdout, done.stderr))
+        )
+
+    def write(self, files):
+        write(self.root, files)
+
+    def read(self, name):
+        return (self.root / name).read_bytes().decode()
+
+    def commit(self, files):
+        self.write(files)
+        self.git("add", "--all")
+        self.git("commit", "--message", "Change notes")
+
+
+@pytest.fixture
+def repo(here):
+    return Repository(here)

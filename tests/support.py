@@ -1,0 +1,73 @@
+"""Helpers that several test modules share."""
+
+import json
+import lzma
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import strategies as st
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+
+
+def read_rows(path):
+    opener = lzma.open if path.suffix == ".xz" else open
+    with opener(path, "rt", encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def outside_rows(name):
+    path = Path(os.environ.get("NOTETREE_TEST_DATA", ROOT.parent / "shared" / "data"), name)
+    if not path.exists():
+        pytest.skip(f"{name} is under another licence and is not shipped")
+    return read_rows(path)
+
+
+def write(root, files):
+    """Write text or bytes to each path, or delete it for None."""
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if content is None:
+            path.unlink()
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+_FRAGMENTS = [
+    *("\n", "\n", "\n\n", "\r\n", "\r", " ", "  ", "    ", "\t", "\ufeff", "\0", "\x85", "\ud83d"),
+    *("# ", "## ", "### ", "---\n", "===\n", "- ", "1. ", "> ", "- [ ] ", "```\n", "$$\n", "$"),
+    *(
+        "| a | b |\n|---|---|\n",
+        "|",
+        "[[",
+        "]]",
+        "![",
+        "[",
+        "](",
+        ")",
+        "]: ",
+        "[^1]",
+        "#",
+        "*",
+        "^",
+    ),
+    *("<div>", "<pre>", "</script>", "<img src=a>", "`", "\\", "&amp;", "https://a.example/b"),
+    *(
+        "tags: [a, b]\n",
+        "title: ",
+        "k: &x v\n",
+        "*x",
+        '"',
+        ": ",
+        "one",
+        "two. ",
+        "Three",
+        "茶。",
+        "😀",
+    ),
+]
+# Any text at all, thick with the syntax that trips parsers.
+markup = st.lists(st.sampled_from(_FRAGMENTS), max_size=30).map("".join)
