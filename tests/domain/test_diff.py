@@ -67,6 +67,21 @@ def test_one_act_is_one_change(new, want):
     assert changes(NOTE, new) == want
 
 
+@pytest.mark.parametrize(
+    ("new", "want"),
+    [
+        ("2C 2D 2A 3B", [("section.moved", "A"), ("section.releveled", "A/B")]),
+        ("2B 3C 2A 2D", [("section.releveled", "B/C"), ("section.moved", "A")]),
+        ("2A 3C 2B 2D", [("section.moved", "A/C"), ("section.releveled", "A/C")]),
+    ],
+)
+def test_a_move_and_a_new_level_get_the_shortest_explanation(new, want):
+    def note(outline):
+        return "".join(f"{'#' * int(level)} {name}\n" for level, name in outline.split())
+
+    assert changes(note("2A 2B 2C 2D"), note(new)) == want
+
+
 def test_a_rename_gives_both_paths():
     (change,) = diff_text(NOTE, NOTE.replace("Soil", "Earth")).changes
     assert change.old_heading_path == ("Home", "Garden", "Soil")
@@ -103,8 +118,8 @@ def test_an_empty_section_renamed_and_releveled_in_place():
 
 
 def test_a_rename_hides_nothing_else_in_the_heading():
-    found = changes("# A <!-- 1 -->\n", "# B <!-- 2 -->\n")
-    assert found == [("section.renamed", "B"), ("section.edited", "B")]
+    (row,) = note_rows(diff_text("# A <!-- 1 -->\n", "# B <!-- 2 -->\n"))
+    assert ("insert", "2") in dict(row.details)["heading"]
 
 
 def test_added_text_shows_no_removal():

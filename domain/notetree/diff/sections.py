@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from notetree.diff.links import link_changes
 from notetree.diff.model import Change, ChangeKind, OutlineEntry
-from notetree.markdown.meaning import markup_of, same_meaning
+from notetree.markdown.meaning import same_meaning
 from notetree.markdown.model import Section
 from notetree.text.lines import trimmed, with_lf
 from notetree.tree.match import Matching
@@ -111,7 +111,8 @@ class _Outliner:
         # A section can become a whole note, whose preamble has no heading to compare.
         both_headed = before.level and after.level
         if both_headed and before.heading != after.heading:
-            yield replace(change, kind=ChangeKind.SECTION_RENAMED)
+            old, new = trimmed(before.heading_source), trimmed(after.heading_source)
+            yield replace(change, kind=ChangeKind.SECTION_RENAMED, old_text=old, new_text=new)
         if moved:
             yield change
         if both_headed and is_releveled(before, after, parents):
@@ -124,12 +125,8 @@ class _Outliner:
         old, new = trimmed(before.body), trimmed(after.body)
         old_heading, new_heading = trimmed(before.heading_source), trimmed(after.heading_source)
         same_heading = before.heading == after.heading and before.level and after.level
-        if old_heading != new_heading and (
-            not same_meaning(old_heading, new_heading)
-            if same_heading
-            else markup_of(old_heading) != markup_of(new_heading)
-        ):
-            # Something changed in the heading that no rename would show.
+        if same_heading and not same_meaning(old_heading, new_heading):
+            # The markup in the heading changed, and its words did not.
             old, new = f"{old_heading}\n\n{old}".rstrip(), f"{new_heading}\n\n{new}".rstrip()
         restyled = same_heading and before.level == after.level and old_heading != new_heading
         if not same_meaning(old, new):

@@ -8,6 +8,7 @@ from typing import Literal
 from notetree.diff.excerpt import Line, excerpt
 from notetree.diff.model import Change, ChangeKind, NoteDiff, OutlineEntry, Status, VaultDiff
 from notetree.diff.words import Segment, count_ticks, count_words, diff_words
+from notetree.markdown.meaning import markup_of
 
 Mark = Literal["added", "removed", "moved", "changed", "unchanged"]
 
@@ -104,6 +105,10 @@ def _section_row(entry: OutlineEntry, whole_note: bool) -> Row:
                 phrases.append(_edit_phrase(segments) if "edited" in verbs else change.kind.verb)
         else:
             phrases.append(_structure_phrase(change, verbs))
+            if change.kind is ChangeKind.SECTION_RENAMED and (
+                markup_of(change.old_text or "") != markup_of(change.new_text or "")
+            ):
+                details.append(("heading", _value_segments(change)))
     mark: Mark = "changed" if entry.changes else "unchanged"
     if "added" in verbs or "removed" in verbs:
         mark = "added" if "added" in verbs else "removed"

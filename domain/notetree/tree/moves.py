@@ -34,7 +34,7 @@ def moved_nodes(matching: Matching[N]) -> set[N]:
         [old.position[old_of[node]] for node in weights], [*weights.values()]
     )
     strayed = {n for k, n in enumerate(weights) if n in adopted and k not in in_order}
-    return moved | strayed - _behind_old_parent(matching)
+    return moved | strayed - _behind_parent(matching)
 
 
 def is_releveled(before: N, after: N, parents: tuple[N, N] | None) -> bool:
@@ -44,27 +44,38 @@ def is_releveled(before: N, after: N, parents: tuple[N, N] | None) -> bool:
 
 
 def _reordered(matching: Matching[N], parent: N) -> list[N]:
+    """The children that were `parent`'s before, and are out of order."""
     old, old_of = matching.old, matching.old_of
-    kept = [c for c in parent.children if c in old_of and old.parent[old_of[c]] is old_of[parent]]
-    # When two siblings swap, either could have moved: blame the one that also changed otherwise.
-    weights = [
-        2 * len(kept) + (c.heading == old_of[c].heading and c.level == old_of[c].level)
-        for c in kept
-    ]
-    in_order = heaviest_ascending([old.position[old_of[child]] for child in kept], weights)
-    return [child for k, child in enumerate(kept) if k not in in_order]
+
+    def was_child(node: N) -> bool:
+        return node in old_of and old.parent[old_of[node]] is old_of[parent]
+
+    # When two siblings swap, either could have moved. Blame the one that also changed otherwise,
+    # or that is out of order with a sibling since pushed down a level.
+    weights: dict[N, int] = {}
+    for child in filter(was_child, parent.children):
+        before = old_of[child]
+        unchanged = (child.heading, child.level) == (before.heading, before.level)
+        weights[child] = 3 * len(old.nodes) + unchanged
+        for lowered in filter(was_child, child.children):
+            if old.position[old_of[lowered]] > old.position[before]:
+                weights[lowered] = 2
+    in_order = heaviest_ascending([old.position[old_of[n]] for n in weights], [*weights.values()])
+    children = set(parent.children)
+    return [node for k, node in enumerate(weights) if k not in in_order and node in children]
 
 
-def _behind_old_parent(matching: Matching[N]) -> set[N]:
-    """The nodes that follow their old parent through the same nodes as before: it carried them."""
+def _behind_parent(matching: Matching[N]) -> set[N]:
+    """The nodes that follow their old or new parent through the same nodes as before."""
     kept = (node for node in matching.old.nodes if node in matching.new_of)
-    rank = {node: position for position, node in enumerate(kept)}
+    rank: dict[N | None, int] = {node: position for position, node in enumerate(kept)}
     found = set()
     run_start = previous = 0
     for node in matching.new.nodes[1:]:
         if (before := matching.old_of.get(node)) is not None:
             run_start = run_start if rank[before] == previous + 1 else rank[before]
             previous = rank[before]
-            if rank.get(matching.old.parent[before], -1) >= run_start:
+            parents = matching.old.parent[before], matching.old_of.get(matching.new.parent[node])
+            if any(run_start <= rank.get(parent, -1) < previous for parent in parents):
                 found.add(node)
     return found
