@@ -19,6 +19,10 @@ from notetree.markdown.model import (
     Section,
 )
 from notetree.markdown.parse import parse_note
+from notetree.merge.fields import FieldRule
+from notetree.merge.markers import Markers
+from notetree.merge.model import Conflict, MergeResult, Reason, Resolution, Rule
+from notetree.merge.note import merge_text
 
 __version__ = "0.1.0"
 
@@ -27,17 +31,25 @@ __all__ = [
     "BlockKind",
     "Change",
     "ChangeKind",
+    "Conflict",
     "Facet",
     "Field",
+    "FieldRule",
     "Frontmatter",
     "Link",
     "LinkKind",
+    "Markers",
     "Media",
+    "MergeResult",
     "Note",
     "NoteDiff",
     "NotetreeError",
     "Origin",
+    "Reason",
+    "Resolution",
+    "Rule",
     "Section",
     "diff_text",
+    "merge_text",
     "parse_note",
 ]

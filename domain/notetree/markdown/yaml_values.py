@@ -15,7 +15,7 @@ class Scalar(NamedTuple):
     text: str
 
 
-Value: TypeAlias = "Scalar | list[Value] | dict[str, Value]"
+Value: TypeAlias = Scalar | list["Value"] | dict[str, "Value"]
 
 NULL = Scalar("null", "")
 TIMESTAMP = (

@@ -1,0 +1,1 @@
+"""The three-way merge. `note.py` reads as the algorithm; start there."""

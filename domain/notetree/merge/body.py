@@ -1,0 +1,120 @@
+"""Merge the bodies of three notes: arrange the sections, then merge the blocks of each."""
+
+import re
+from collections.abc import Iterator
+
+from notetree.markdown.model import Note, Section
+from notetree.merge.cutting import block_units
+from notetree.merge.grains import BLOCKS
+from notetree.merge.model import (
+    BASE,
+    OURS,
+    THEIRS,
+    Conflict,
+    Piece,
+    Reason,
+    Resolution,
+    Rule,
+    Sides,
+    changed,
+)
+from notetree.merge.sequence import merge_sequence
+from notetree.merge.units import Part, Run, Unit, edge, joined, text_of_run
+from notetree.tree.arrange import Dispute, Slot, arrange
+from notetree.tree.match import match_trees
+
+_REASONS = {
+    Dispute.MOVED_APART: Reason.MOVED_APART,
+    Dispute.DELETED: Reason.DELETED_AND_MOVED,
+    Dispute.ORPHANED: Reason.DELETED_AND_CHANGED,
+}
+_NOWHERE = Sides[Run]((), (), ())
+
+
+def merge_bodies(notes: Sides[Note]) -> tuple[list[Piece], bool]:
+    """The merged body, and whether sections were rearranged, which a line merge cannot see."""
+    slots = arrange(*(match_trees(notes.base.root, side.root) for side in notes[OURS:]))
+    cut = [block_units(note) for note in notes]
+    units = {section: found for by_section, _ in cut for section, found in by_section.items()}
+    _follow_levels(slots, units)
+    parts = [part for group in _groups(slots) for part in _merge_group(group, units)]
+    parts.append(Part([], Sides(*([end] for _, end in cut))))
+    return joined(parts), any(slot.is_cut_out for slot in slots)
+
+
+def _groups(slots: list[Slot[Section]]) -> list[list[Slot[Section]]]:
+    """A section that a side added or deleted is merged along with the one before it, because a
+    heading that comes or goes may only have split or joined the text."""
+    groups: list[list[Slot[Section]]] = []
+    for slot in slots:
+        is_shared = None not in slot.nodes[OURS:]
+        if is_shared or _disputed_by(slot) != _disputed_by(groups[-1][-1]):
+            groups.append([])
+        groups[-1].append(slot)
+    return groups
+
+
+def _disputed_by(slot: Slot[Section]) -> int | None:
+    return (OURS if slot.nodes[OURS] else THEIRS) if slot.dispute else None
+
+
+def _merge_group(group: list[Slot[Section]], units: dict[Section, list[Unit]]) -> Iterator[Part]:
+    first = group[0]
+    runs = Sides[Run](
+        *(
+            [unit for slot in group if (section := slot.nodes[side]) for unit in units[section]]
+            for side in (BASE, OURS, THEIRS)
+        )
+    )
+    path = next(run for run in (runs.ours, runs.theirs, runs.base) if run)[0].heading_path
+    if first.dispute:
+        base, ours, theirs = map(text_of_run, runs)
+        conflict = Conflict(_REASONS[first.dispute], base, ours, theirs, path)
+        yield Part([conflict], runs)
+        return
+    if first.is_shared_addition:
+        yield Part([Resolution(Rule.SHARED_HEADING, path)], _NOWHERE)
+    elif _edit_follows(first):
+        yield Part([Resolution(Rule.FOLLOWED_SECTION, path)], _NOWHERE)
+    if None not in first.nodes:
+        yield from merge_sequence(runs, BLOCKS)
+        return
+    if first.is_shared_addition:
+        headings = Sides[Run]((), runs.ours[:1], runs.theirs[:1])
+        yield Part(BLOCKS.settle(headings), headings)
+        runs = Sides(runs.base, runs.ours[1:], runs.theirs[1:])
+    # No heading is common to all three here, so edges stand in for it.
+    _, *parts = merge_sequence(Sides(*([edge(), *run] for run in runs)), BLOCKS)
+    yield from parts
+
+
+def _edit_follows(slot: Slot[Section]) -> bool:
+    base, ours, theirs = slot.nodes
+    return bool(base and ours and theirs) and any(
+        (side in slot.moved_by or one.heading_source != base.heading_source)
+        and other.body.strip() != base.body.strip()
+        for side, one, other in ((OURS, ours, theirs), (THEIRS, theirs, ours))
+        if base and one and other
+    )
+
+
+def _follow_levels(slots: list[Slot[Section]], units: dict[Section, list[Unit]]) -> None:
+    """A section that one side placed stays below its parent, if the other re-levelled that."""
+    levels: dict[Slot[Section] | None, int] = {}
+    for slot in slots:
+        base, ours, theirs = (node.level if node else None for node in slot.nodes)
+        levels[slot] = changed(base, ours or base, theirs or base) or 0
+        placers = slot.moved_by or {
+            side for side in (OURS, THEIRS) if base is None and slot.nodes[side]
+        }
+        for side in placers if len(placers) == 1 else ():
+            section, parent = slot.nodes[side], slot.parent.nodes[side] if slot.parent else None
+            if (
+                section
+                and parent
+                and (shift := levels.get(slot.parent, parent.level) - parent.level)
+            ):
+                levels[slot] = level = min(max(section.level + shift, 1), 6)
+                heading = units[section][0]
+                heading.text = re.sub(r"\A( *)#+", rf"\1{'#' * level}", heading.text)
+                heading.depth += level - section.level

@@ -1,0 +1,50 @@
+"""The BOM, line endings and final newline, which are merged apart from the text."""
+
+from notetree.merge.model import Sides, changed
+from notetree.text.align import equal_pairs
+from notetree.text.encoding import BOM
+from notetree.text.lines import line_endings, split_lines, with_lf
+
+
+def bare(text: str) -> str:
+    """`text` with no BOM, and every line ended by LF."""
+    text = with_lf(text.removeprefix(BOM))
+    return text + "\n" if text and not text.endswith("\n") else text
+
+
+def dressed(merged: str, texts: Sides[str], *, ends_in_marker: bool) -> str:
+    """A bare result in the envelope that merging those of `texts` gives."""
+    if not merged:
+        return merged
+    # An empty text says nothing of its author's habits.
+    base, ours, theirs = texts.base, texts.ours or texts.base, texts.theirs or texts.base
+    texts = Sides(base, ours, theirs)
+    merged = _with_endings(merged, texts)
+    unended = changed(*(text[-1:] not in ("", "\n", "\r") for text in texts))
+    if unended and not ends_in_marker:
+        merged = merged.removesuffix("\n").removesuffix("\r")
+    return BOM + merged if changed(*(text.startswith(BOM) for text in texts)) else merged
+
+
+def _with_endings(merged: str, texts: Sides[str]) -> str:
+    base, ours, theirs = (set(line_endings(text)) for text in texts)
+    converted = [side for side in (ours, theirs) if len(side) == 1 and side != base]
+    used = max(converted, key=sorted) if converted else base | ours | theirs
+    if len(used) < 2:
+        return merged.replace("\n", min(used, default="\n"))
+    # In a note with mixed endings, each line keeps its own.
+    lines = merged.split("\n")[:-1]
+    known = [_endings_of(lines, text) for text in texts]
+    ending = min(used)
+    for k, line in enumerate(lines):
+        was, one, other = (endings.get(k) for endings in known)
+        ending = changed(was, one or was, other or was) or ending
+        lines[k] = line + ending
+    return "".join(lines)
+
+
+def _endings_of(lines: list[str], text: str) -> dict[int, str]:
+    """For each of `lines` that stands in `text`, the ending that it has there."""
+    ended = split_lines(text.removeprefix(BOM))
+    contents = [line.rstrip("\r\n") for line in ended]
+    return {i: ended[j][len(contents[j]) :] for i, j in equal_pairs(lines, contents)}

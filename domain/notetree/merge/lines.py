@@ -1,0 +1,86 @@
+"""A merge by lines alone, as git does it: changes that touch are a conflict."""
+
+from collections.abc import Iterator
+
+from notetree.merge.model import (
+    Conflict,
+    Piece,
+    Reason,
+    Resolution,
+    Rule,
+    Sides,
+    changed,
+    is_settled,
+)
+from notetree.text.align import Hunk, hunks
+from notetree.text.lines import split_lines
+
+
+def merge_lines(texts: Sides[str]) -> list[Piece]:
+    base, ours, theirs = map(split_lines, texts)
+    in_ours, in_theirs = _kept(base, ours), _kept(base, theirs)
+    kept = [(i, j, in_theirs[i]) for i, j in in_ours.items() if i in in_theirs]
+    pieces: list[Piece] = []
+    b = o = t = 0
+    for i, j, k in (*kept, (len(base), len(ours), len(theirs))):
+        if (b, o, t) != (i, j, k):
+            pieces += _region(Sides(base[b:i], ours[o:j], theirs[t:k]))
+        pieces += base[i : i + 1]
+        b, o, t = i + 1, j + 1, k + 1
+    return pieces
+
+
+def small_conflict(texts: Sides[str], reason: Reason | None = None) -> list[Piece]:
+    """A conflict, with the lines that both sides start and end with left outside it."""
+    base, ours, theirs = map(split_lines, texts)
+    start = _shared(ours, theirs)
+    end = len(ours) - _shared(ours[start:][::-1], theirs[start:][::-1])
+    before, after = ours[:start], ours[end:]
+    base = base[_shared(base, before) :]
+    base = base[: len(base) - _shared(base[::-1], after[::-1])]
+    rest = Sides(*map("".join, (base, ours[start:end], theirs[start : len(theirs) - len(after)])))
+    if reason is None:
+        reason = Reason.BOTH_CHANGED if texts.base.strip() else Reason.BOTH_INSERTED
+        if not (texts.ours.strip() and texts.theirs.strip()):
+            reason = Reason.DELETED_AND_CHANGED
+    return [*before, Conflict(reason, *rest), *after]
+
+
+def _region(lines: Sides[list[str]]) -> list[Piece]:
+    if not is_settled(*lines):
+        return small_conflict(Sides(*map("".join, lines)))
+    same = [Resolution(Rule.SAME_CHANGE)] if lines.base != lines.ours == lines.theirs else []
+    return [*same, *changed(*lines)]
+
+
+def _shared(one: list[str], other: list[str]) -> int:
+    differing = (k for k, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
+
+
+def _kept(base: list[str], side: list[str]) -> dict[int, int]:
+    """Where each base line that a side keeps now stands."""
+    kept: dict[int, int] = {}
+    i = j = 0
+    for hunk in (*_slid(base, side), Hunk(len(base), len(base), len(side), len(side))):
+        kept |= zip(range(i, hunk.old_start), range(j, hunk.new_start), strict=True)
+        i, j = hunk.old_end, hunk.new_end
+    return kept
+
+
+def _slid(base: list[str], side: list[str]) -> Iterator[Hunk]:
+    """Among repeated lines a change could stand in several places. Like git, take the last, so
+    that two sides which changed one spot are seen to."""
+    found = hunks(base, side)
+    carried = None
+    for k, hunk in enumerate(found):
+        i, i_end, j, j_end = hunk
+        if carried:
+            i, j, carried = carried.old_start, carried.new_start, None
+        limit = found[k + 1].old_start if k + 1 < len(found) else len(base)
+        while i_end < limit and (i == i_end or j == j_end) and base[i] == side[j]:
+            i, i_end, j, j_end = i + 1, i_end + 1, j + 1, j_end + 1
+        if i_end == limit and k + 1 < len(found):
+            carried = Hunk(i, i_end, j, j_end)
+        else:
+            yield Hunk(i, i_end, j, j_end)

@@ -1,0 +1,71 @@
+"""Conflict markers: write them as git does, and read them back."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from notetree.merge.model import Conflict, Piece, Sides
+from notetree.text.lines import split_lines, with_lf
+
+_MARKER = re.compile(r"(?m)^(<{3,}|\|{3,}|={3,}|>{3,})(?: .*)?$")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Markers:
+    """Labels and size, as for `git merge-file`. With `diff3`, the base is shown as well."""
+
+    ours: str = "ours"
+    base: str = "base"
+    theirs: str = "theirs"
+    size: int = 7
+    diff3: bool = False
+
+
+def with_markers(pieces: Sequence[Piece], markers: Markers) -> str:
+    size = _unambiguous_size(pieces, markers.size)
+
+    def marker(sign: str, label: str) -> str:
+        return " ".join([sign * size, *label.split()]) + "\n"
+
+    parts = []
+    for piece in pieces:
+        if isinstance(piece, str):
+            parts.append(piece)
+        elif isinstance(piece, Conflict):
+            parts += [marker("<", markers.ours), piece.ours]
+            parts += [marker("|", markers.base), piece.base] if markers.diff3 else []
+            parts += [marker("=", ""), piece.theirs, marker(">", markers.theirs)]
+    return "".join(parts)
+
+
+def without_markers(text: str) -> Sides[str]:
+    """A marked text with every conflict decided for ours, and for theirs; and the bases shown."""
+    base: list[str] = []
+    ours: list[str] = []
+    theirs: list[str] = []
+    into, size = [ours, theirs], 0
+    for line in split_lines(with_lf(text)):
+        signs = found[1] if (found := _MARKER.match(line)) else ""
+        if not size and signs.startswith("<" * 7):
+            into, size = [ours], len(signs)
+        elif size and signs == "|" * size and into[0] is ours:
+            into = [base]
+        elif size and signs == "=" * size and into[0] is not theirs:
+            into = [theirs]
+        elif size and signs == ">" * size:
+            into, size = [ours, theirs], 0
+        else:
+            for lines in into:
+                lines.append(line)
+    return Sides("".join(base), "".join(ours), "".join(theirs))
+
+
+def _unambiguous_size(pieces: Sequence[Piece], size: int) -> int:
+    """Outgrow quoted markers, and an `=======` underline inside a conflict."""
+    taken: set[int] = set()
+    for piece in pieces:
+        if isinstance(piece, Conflict):
+            taken.update(map(len, _MARKER.findall(piece.base + piece.ours + piece.theirs)))
+        elif isinstance(piece, str):
+            taken.update(len(signs) for signs in _MARKER.findall(piece) if signs[0] == "<")
+    return max(taken) + 4 if size in taken else size

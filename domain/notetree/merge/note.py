@@ -1,0 +1,107 @@
+"""Merge three versions of a note."""
+
+from collections.abc import Mapping
+
+from notetree.errors import NotetreeError
+from notetree.markdown.model import Note
+from notetree.markdown.parse import parse_note
+from notetree.merge.body import merge_bodies
+from notetree.merge.check import Check, Fault
+from notetree.merge.envelope import bare, dressed
+from notetree.merge.fencing import fenced_off, with_places
+from notetree.merge.fields import DEFAULT_RULES, FieldRule, merge_frontmatter
+from notetree.merge.lines import merge_lines, small_conflict
+from notetree.merge.markers import Markers, with_markers
+from notetree.merge.model import (
+    Conflict,
+    MergeResult,
+    Piece,
+    Reason,
+    Resolution,
+    Rule,
+    Sides,
+    changed,
+    is_clean,
+    is_settled,
+    text_of,
+)
+
+_FIELD_RULES = (Rule.SET_MERGE, Rule.LATER_INSTANT)
+
+
+def merge_text(
+    base: str,
+    ours: str,
+    theirs: str,
+    *,
+    markers: Markers | None = None,
+    field_rules: Mapping[str, FieldRule] | None = None,
+) -> MergeResult:
+    """Combine two edits of `base`. A conflict is a part of the result, never an error."""
+    texts = Sides(base, ours, theirs)
+    if is_settled(*texts):
+        same = (Resolution(Rule.SAME_CHANGE),) if base != ours == theirs else ()
+        return MergeResult(changed(*texts), resolutions=same)
+    rules = {**DEFAULT_RULES, **{key: FieldRule(rule) for key, rule in (field_rules or {}).items()}}
+    plain = Sides(*map(bare, texts))
+    by_lines = merge_lines(plain)
+    try:
+        pieces, fallback = _choose(Sides(*map(parse_note, plain)), by_lines, rules)
+    except NotetreeError as error:
+        pieces, fallback = by_lines, str(error)
+
+    conflicts = tuple(piece for piece in pieces if isinstance(piece, Conflict))
+    resolutions = tuple(dict.fromkeys(p for p in pieces if isinstance(p, Resolution)))
+    if not (conflicts or resolutions):
+        resolutions = (
+            Resolution(Rule.SEPARATE_LINES if pieces is by_lines else Rule.SEPARATE_PARTS),
+        )
+    last = next((p for p in reversed(pieces) if p and not isinstance(p, Resolution)), "")
+    marked = with_markers(pieces, markers or Markers())
+    text = dressed(marked, texts, ends_in_marker=isinstance(last, Conflict))
+    return MergeResult(text, conflicts, resolutions, fallback)
+
+
+def _choose(
+    notes: Sides[Note], by_lines: list[Piece], rules: Mapping[str, FieldRule]
+) -> tuple[list[Piece], str | None]:
+    """The result to give, and why it is not the structural one if that failed its check."""
+    fields = merge_frontmatter(Sides(*(note.frontmatter for note in notes)), rules)
+    body, rearranged = merge_bodies(notes)
+    by_structure = fields.pieces + body
+    check = Check(notes, fields.superseded)
+
+    def faults(pieces: list[Piece]) -> list[Fault]:
+        merged = parse_note(text_of(pieces))
+        if is_clean(pieces):
+            return list(check.faults(merged))
+        lost = check.loses_words(with_markers(pieces, Markers()))
+        return [Fault("it would lose words")] if lost else list(check.doubles(merged))
+
+    # People expect git's result where git has one, unless the structure knows better.
+    knows_better = rearranged or any(
+        isinstance(piece, Conflict)
+        or (isinstance(piece, Resolution) and piece.rule in _FIELD_RULES)
+        for piece in fields.pieces
+    )
+    lines_pass = is_clean(by_lines) and not faults(by_lines)
+    if lines_pass and not knows_better:
+        agree = is_clean(by_structure) and text_of(by_structure) == text_of(by_lines)
+        return (by_structure if agree else by_lines), None
+    found = faults(by_structure)
+    if not found:
+        spaced_alike = lines_pass and is_clean(by_structure) and _same_words(by_lines, by_structure)
+        return (by_lines if spaced_alike else by_structure), None
+    if all(fault.lines for fault in found):
+        fenced = fenced_off(by_structure, found, notes)
+        if not is_clean(fenced):
+            return fenced, None
+    why = f"the structural merge failed its check: {found[0].problem}"
+    if not is_clean(by_lines) or (lines_pass and is_clean(by_structure)):
+        return with_places(by_lines), why
+    whole = small_conflict(Sides(*(note.text for note in notes)), Reason.FAILED_CHECK)
+    return with_places(whole), why
+
+
+def _same_words(one: list[Piece], other: list[Piece]) -> bool:
+    return text_of(one).split() == text_of(other).split()

@@ -1,0 +1,97 @@
+"""Merge a set-valued field member by member, in the style in which its list is written."""
+
+import re
+from typing import NamedTuple
+
+from notetree.markdown.facets import set_members
+from notetree.markdown.frontmatter import Field, split_frontmatter
+from notetree.merge.model import Sides, changed
+from notetree.merge.order import merged_order
+
+_BLOCK_ITEM = re.compile(r"(?m)^([ \t]*-[ \t]+)(\S.*\n(?:[ \t]+#.*\n|#.*\n)*)")
+_FLOW = re.compile(r"(?s)([^:]*:\s*\[\s*)(.*?)(,?\s*\](?:[ \t]+#[^\n]*)?\s*)")
+_PLAIN = re.compile(r"([^:]*:[ \t]*)([^\n]*?)((?:[ \t]+#[^\n]*)?[ \t]*\n)")
+_FLOW_ITEM = re.compile(
+    r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|\[\[[^\]]*\]\]|[^,\s](?:[^,]*[^,\s])?"""
+)
+
+
+class _Listing(NamedTuple):
+    """A field as `opening + separator.join(items) + closing`, with each member's spelling."""
+
+    style: str
+    opening: str
+    separator: str
+    closing: str
+    items: dict[str, str]
+
+
+def merge_set(key: str, texts: Sides[str]) -> str | None:
+    """None if a version is no plain list, or the result would not read back as intended."""
+    base = _listing(texts.base) if texts.base else _Listing("empty", "", "", "", {})
+    ours, theirs = _listing(texts.ours), _listing(texts.theirs)
+    if base is None or ours is None or theirs is None:
+        return None
+    listings = Sides(base, ours, theirs)
+    members = [
+        member
+        for member in merged_order(Sides(*(list(listing.items) for listing in listings)))
+        if changed(*(member in listing.items for listing in listings))
+    ]
+    # The style of a side that changed it, unless that side's list is now too short to have one.
+    model = max(
+        (ours, theirs),
+        key=lambda side: (
+            bool(side.items),
+            side.style != base.style,
+            side.style,
+            side[1:4] != base[1:4],
+        ),
+    )
+    separator = next(
+        (s.separator for s in (model, *listings) if s.style == model.style and s.separator), ", "
+    )
+    items = []
+    for member in members:
+        was, one, other = (listing.items.get(member) for listing in listings)
+        item = changed(was, one or was, other or was) or member
+        items.append(item if model.style == "block" else _inline(item, member, model.style))
+    text = model.opening + separator.join(items) + model.closing if items else f"{key}: []\n"
+    return text if _members(text) == members else None
+
+
+def _inline(item: str, member: str, style: str) -> str:
+    if style == "plain":
+        return member
+    is_bare = item == member and not member.startswith("[[")
+    return (
+        '"' + member.replace('"', '\\"') + '"'
+        if is_bare and re.search(r"[,\[\]{}]", item)
+        else item
+    )
+
+
+def _members(text: str) -> list[str] | None:
+    frontmatter, _ = split_frontmatter(f"---\n{text}---\n")
+    fields: tuple[Field, ...] = frontmatter.fields
+    return set_members(fields[0].value) if len(fields) == 1 and not frontmatter.error else None
+
+
+def _listing(text: str) -> _Listing | None:
+    members = _members(text)
+    if members is None:
+        return None
+    if blocks := list(_BLOCK_ITEM.finditer(text)):
+        dash, spelled = blocks[0][1], [block[2].removesuffix("\n") for block in blocks]
+        form = "block", text[: blocks[0].start()] + dash, f"\n{dash}", text[blocks[-1].end() - 1 :]
+    elif found := (flow := _FLOW.fullmatch(text)) or _PLAIN.fullmatch(text):
+        inside = list(_FLOW_ITEM.finditer(found[2]))
+        separator = found[2][inside[0].end() : inside[1].start()] if len(inside) > 1 else ""
+        spelled = [item[0] for item in inside]
+        form = "flow" if flow else "plain", found[1], separator, found[3]
+    else:
+        return None
+    # A member that stands twice, or a quoted text with commas, leaves the two lists unpaired.
+    return _Listing(
+        *form, dict(zip(members, spelled if len(spelled) == len(members) else members, strict=True))
+    )

@@ -1,0 +1,233 @@
+"""Merge the shapes of two trees that came from one: which nodes there are, and in what order.
+
+A node that was moved, or that both sides added, is cut out with all below it, and put back where
+the side that placed it has it. The other nodes keep the base's order.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Generic
+
+from notetree.text.align import equal_pairs, heaviest_ascending
+from notetree.tree.match import Matching
+from notetree.tree.moves import moved_nodes
+from notetree.tree.node import N, Tree, walk
+
+_BASE, _OURS, _THEIRS = range(3)
+_SIDES = (_OURS, _THEIRS)
+_MAX_ROUNDS = 8
+
+
+class Dispute(Enum):
+    """Why a node cannot stand where one side put it."""
+
+    MOVED_APART = "the sides moved it, or what is around it, in ways that exclude each other"
+    DELETED = "the other side deleted it"
+    ORPHANED = "the other side deleted its parent"
+
+
+@dataclass(slots=True, eq=False)
+class Slot(Generic[N]):
+    """One node of the result: its base, our and their version, where it has them."""
+
+    nodes: list[N | None]
+    moved_by: set[int] = field(default_factory=set)
+    dispute: Dispute | None = None
+    parent: "Slot[N] | None" = None
+
+    @property
+    def is_shared_addition(self) -> bool:
+        return self.nodes[_BASE] is None and None not in self.nodes[_OURS:]
+
+    @property
+    def is_cut_out(self) -> bool:
+        return bool(self.moved_by) or self.is_shared_addition or self.dispute is not None
+
+
+def arrange(ours: Matching[N], theirs: Matching[N]) -> list[Slot[N]]:
+    """Every node of the three trees, in the order of the result, starting with the root."""
+    moved = moved_nodes(ours) | moved_nodes(theirs)
+    disputes: dict[N, Dispute] = {}
+    for _ in range(_MAX_ROUNDS):
+        # A disputed node is cut loose from its base, so each side's placing of it can be shown.
+        arrangement = _Arrangement(ours, theirs, moved, disputes)
+        if not (found := arrangement.find_disputes()):
+            return list(arrangement.slots_in_order())
+        disputes |= found
+    tops = (*ours.new.root.children, *theirs.new.root.children)
+    last = _Arrangement(ours, theirs, moved, dict.fromkeys(tops, Dispute.MOVED_APART))
+    return list(last.slots_in_order())
+
+
+class _Arrangement(Generic[N]):
+    def __init__(
+        self, ours: Matching[N], theirs: Matching[N], moved: set[N], disputes: dict[N, Dispute]
+    ) -> None:
+        self._trees: list[Tree[N]] = [ours.old, ours.new, theirs.new]
+        self._slot = {node: Slot([node, None, None]) for node in ours.old.nodes}
+        self._root = self._slot[ours.old.root]
+        for side, matching in zip(_SIDES, (ours, theirs), strict=True):
+            self._add_side(side, matching, moved, disputes)
+        self._pair_additions()
+        self._slots = list(dict.fromkeys(self._slot.values()))
+        for slot in self._slots:
+            slot.parent = self._merged_parent(slot)
+        self._tops = self._find_tops()
+        self._members = [self._members_by_top(side) for side in (_BASE, *_SIDES)]
+
+    def _add_side(
+        self, side: int, matching: Matching[N], moved: set[N], disputes: dict[N, Dispute]
+    ) -> None:
+        for node in matching.new.nodes:
+            above = self._slot[matching.new.parent[node]] if node in matching.new.parent else None
+            dispute = disputes.get(node) or (above.dispute if above else None)
+            before = None if dispute else matching.old_of.get(node)
+            slot = self._slot[before] if before else Slot[N]([None, None, None], dispute=dispute)
+            slot.nodes[side] = node
+            self._slot[node] = slot
+            if before and node in moved:
+                slot.moved_by.add(side)
+
+    def _pair_additions(self) -> None:
+        """Both sides added one node if it has one heading and parent, and is no repeat."""
+        added: dict[tuple[Slot[N] | None, str], list[N]] = defaultdict(list)
+        for node in self._trees[_OURS].nodes[1:]:
+            added[self._parent(node, _OURS), node.heading].append(node)
+        for node in self._trees[_THEIRS].nodes[1:]:
+            namesakes = added[self._parent(node, _THEIRS), node.heading]
+            if len(namesakes) == 1:
+                one, other = self._slot[namesakes[0]], self._slot[node]
+                alone = one.nodes.count(None) == other.nodes.count(None) == 2
+                if alone and not (one.dispute or other.dispute):
+                    one.nodes[_THEIRS], self._slot[node] = node, one
+
+    def _parent(self, node: N | None, side: int) -> Slot[N] | None:
+        parent = self._trees[side].parent.get(node) if node else None
+        return self._slot[parent] if parent else None
+
+    def _merged_parent(self, slot: Slot[N]) -> Slot[N] | None:
+        base, *sides = (self._parent(node, side) for side, node in enumerate(slot.nodes))
+        movers = [sides[side - 1] for side in sorted(slot.moved_by)]
+        return next((p for p in (*movers, *(p for p in sides if p is not base), base) if p), None)
+
+    def _find_tops(self) -> dict[Slot[N], Slot[N] | None]:
+        """For each slot, the nearest one at or above it that is cut out. None within a cycle."""
+        children: dict[Slot[N] | None, list[Slot[N]]] = defaultdict(list)
+        for slot in self._slots:
+            children[slot.parent].append(slot)
+        tops: dict[Slot[N], Slot[N] | None] = dict.fromkeys(self._slots)
+        pending = [(self._root, self._root)]
+        while pending:
+            slot, top = pending.pop()
+            tops[slot] = top = slot if slot.is_cut_out else top
+            pending += [(child, top) for child in children[slot]]
+        return tops
+
+    def _members_by_top(self, side: int) -> dict[Slot[N] | None, list[Slot[N]]]:
+        """What stands in each cut-out piece on one side. A moved slot counts where it was put."""
+        members: dict[Slot[N] | None, list[Slot[N]]] = defaultdict(list)
+        for node in self._trees[side].nodes[1:]:
+            slot = self._slot[node]
+            if slot.parent and (not slot.moved_by or side in slot.moved_by):
+                members[self._tops[slot.parent]].append(slot)
+        return members
+
+    def find_disputes(self) -> dict[N, Dispute]:
+        found: dict[N, Dispute] = {}
+        places = [self._places(side) for side in _SIDES]
+        for slot in self._slots:
+            for side, other in (_SIDES, _SIDES[::-1]):
+                node = slot.nodes[side]
+                placed = side in slot.moved_by or slot.nodes[_BASE] is None
+                if node is None or slot.dispute:
+                    continue
+                parent = self._parent(node, side)
+                if side in slot.moved_by and slot.nodes[other] is None:
+                    found[node] = Dispute.DELETED
+                elif placed and parent and self._is_deleted(parent, other):
+                    found[node] = Dispute.ORPHANED
+                elif (
+                    self._tops[slot] is None
+                    and parent is not self._parent(slot.nodes[_BASE], _BASE)
+                ) or (
+                    len(slot.moved_by) == 2
+                    and (
+                        parent is not self._parent(slot.nodes[other], other)
+                        or places[0].get(slot) is not places[1].get(slot)
+                    )
+                ):
+                    found[node] = Dispute.MOVED_APART
+        return found or dict.fromkeys(self._out_of_order(), Dispute.MOVED_APART)
+
+    def _is_deleted(self, slot: Slot[N], side: int) -> bool:
+        """Whether a side deleted a node with all below it, and not just its heading."""
+        node = slot.nodes[_BASE]
+        return node is not None and all(self._slot[n].nodes[side] is None for n in walk(node))
+
+    def _places(self, side: int) -> dict[Slot[N], Slot[N] | None]:
+        """The slot that each placed one follows, among those that all three keep in order."""
+        places: dict[Slot[N], Slot[N] | None] = {}
+        for members in self._members[side].values():
+            follows = None
+            for slot in members:
+                if slot.moved_by:
+                    places[slot] = follows
+                elif None not in slot.nodes:
+                    follows = slot
+        return places
+
+    def _out_of_order(self) -> Iterator[N]:
+        """Nodes that one side took out of the base's order by a way that counts as no move."""
+        for side in _SIDES:
+            for members in self._members[side].values():
+                fixed = [(s.nodes[_BASE], s.nodes[side]) for s in members if not s.moved_by]
+                pairs = [
+                    (self._trees[_BASE].position[was], now) for was, now in fixed if was and now
+                ]
+                in_order = heaviest_ascending([place for place, _ in pairs], [1] * len(pairs))
+                yield from (node for k, (_, node) in enumerate(pairs) if k not in in_order)
+
+    def slots_in_order(self) -> Iterator[Slot[N]]:
+        pending = [self._root]
+        while pending:
+            yield (slot := pending.pop())
+            if self._tops[slot] is slot:
+                pending += reversed(self._merged_members(slot))
+
+    def _merged_members(self, top: Slot[N]) -> list[Slot[N]]:
+        fixed = self._members[_BASE][top]
+        known = set(fixed)
+        placed: dict[Slot[N], tuple[list[Slot[N]], list[Slot[N]]]] = defaultdict(lambda: ([], []))
+        for k, side in enumerate(_SIDES):
+            follows = top
+            for slot in self._members[side][top]:
+                if slot in known:
+                    follows = slot
+                else:
+                    placed[follows][k].append(slot)
+        merged = _interleaved(*placed[top])
+        for slot in fixed:
+            merged += [slot, *_interleaved(*placed[slot])]
+        # A slot that both sides placed stands at the first of the two places.
+        return list(dict.fromkeys(merged))
+
+
+def _interleaved(ours: list[Slot[N]], theirs: list[Slot[N]]) -> list[Slot[N]]:
+    """Ours first, except that a deeper node goes before a shallower one, which would adopt it."""
+    merged: list[Slot[N]] = []
+    i = j = 0
+    for i_end, j_end in (*equal_pairs(ours, theirs), (len(ours), len(theirs))):
+        left, right = deque(ours[i:i_end]), deque(theirs[j:j_end])
+        while left and right:
+            theirs_first = _level(right[0], _THEIRS) > _level(left[0], _OURS)
+            merged.append((right if theirs_first else left).popleft())
+        merged += [*left, *right, *ours[i_end : i_end + 1]]
+        i, j = i_end + 1, j_end + 1
+    return merged
+
+
+def _level(slot: Slot[N], side: int) -> int:
+    node = slot.nodes[side]
+    return node.level if node else 0
