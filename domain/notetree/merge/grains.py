@@ -32,11 +32,13 @@ def settle(texts: Sides[str], finer: Finer, *, verbatim: bool) -> list[Piece]:
         return small_conflict(texts)
     if (text := layout_and_words(texts)) is not None:
         return [Resolution(Rule.LAYOUT_AND_WORDS), text]
-    pieces = finer(texts) if texts.base else None
+    whole = fuller(texts, verbatim=verbatim)
+    # One side's prose as it stands reads better than the same words in two sides' wrapping.
+    pieces = finer(texts) if texts.base and (whole is None or verbatim) else None
     if pieces is not None and is_clean(pieces):
         return [Resolution(Rule.SEPARATE_PARTS), *pieces]
-    if (text := fuller(texts, verbatim=verbatim)) is not None:
-        return [Resolution(Rule.FULLER_EDIT), text]
+    if whole is not None:
+        return [Resolution(Rule.FULLER_EDIT), whole]
     return small_conflict(texts) if pieces is None else pieces
 
 

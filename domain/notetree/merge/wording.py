@@ -13,6 +13,8 @@ from notetree.text.words import spaced_tokens
 _MAX_TOKENS = 20_000
 # The fuller side may break into the other's new words about once in this many.
 _WORDS_PER_BREAK = 6
+# A passage this many times the size of a deletion was rewritten without regard to it.
+_REWRITTEN = 3
 
 
 class _Wording:
@@ -48,7 +50,9 @@ def layout_and_words(texts: Sides[str]) -> str | None:
     layout = min(laid_out, key=lambda side: side.gaps)
     edited = theirs if layout is ours else ours
     pairs = [*equal_pairs(base.tokens, edited.tokens), (len(base.tokens), len(edited.tokens))]
-    rewraps = [_breaks(gap) for gap in layout.gaps] != [_breaks(gap) for gap in base.gaps]
+    # Line breaks from both sides would leave a paragraph ragged, so one side gives them all.
+    in_a_row = [now for before, now in pairwise(pairs) if now == (before[0] + 1, before[1] + 1)]
+    editor_wraps = any({_breaks(base.gaps[i]), _breaks(edited.gaps[j])} == {0, 1} for i, j in in_a_row)
     merged = list(edited.gaps)
     placed = set()
     for (i_before, j_before), (i, j) in pairwise([(-1, -1), *pairs]):
@@ -56,7 +60,7 @@ def layout_and_words(texts: Sides[str]) -> str | None:
         shared = range(1, min(i - i_before, j - j_before))
         for was, now in (*((i_before + k, j_before + k) for k in shared), (i, j)):
             gap = Sides(base.gaps[was], layout.gaps[was], edited.gaps[now])
-            merged[now] = _merged_gap(gap, rewraps)
+            merged[now] = _merged_gap(gap, editor_wraps)
             placed.add(was)
     lost = (k for k, gap in enumerate(layout.gaps) if k not in placed and gap != base.gaps[k])
     if any(max(_breaks(layout.gaps[k]), _breaks(base.gaps[k])) > 1 for k in lost):
@@ -85,27 +89,32 @@ def _goes_further(base: list[str], less: list[str], more: list[str]) -> bool:
         return False
     edits = hunks(base, less)
     further = list(gaps(equal_pairs(less, more), len(less), len(more)))
-    inserted_at = {h.old_start for h in further if h.new_end > h.new_start}
-    # New words where the other side only deleted are an edit against a deletion.
-    if any(_deletes_words(base, h) and h.new_start in inserted_at for h in edits):
-        return False
+    worded_at = {h.old_start for h in further if _has_words(more[h.new_start : h.new_end])}
+    # Other words for the very ones that a side deleted are an edit against a deletion.
+    replaced = [h for h in hunks(base, more) if _has_words(more[h.new_start : h.new_end])]
+    for hunk in edits:
+        deleted = base[hunk.old_start : hunk.old_end]
+        if hunk.new_start == hunk.new_end and hunk.new_start in worded_at and _has_words(deleted):
+            around = (h for h in replaced if h.old_start < hunk.old_end and hunk.old_start < h.old_end)
+            if sum(h.old_end - h.old_start for h in around) < _REWRITTEN * len(deleted):
+                return False
     # "Call Ann" is not within "Call Bob about Ann", though its words are there in order.
-    added = {k for hunk in edits for k in range(hunk.new_start + 1, hunk.new_end)}
-    return len(added & inserted_at) * _WORDS_PER_BREAK <= len(added)
+    added = [less[hunk.new_start : hunk.new_end] for hunk in edits]
+    inside = {k for hunk in edits for k in range(hunk.new_start + 1, hunk.new_end)}
+    return len(inside & worded_at) * _WORDS_PER_BREAK <= sum(map(len, added))
 
 
-def _deletes_words(base: list[str], hunk: Hunk) -> bool:
-    deleted = base[hunk.old_start : hunk.old_end]
-    return hunk.new_start == hunk.new_end and any(token[0].isalnum() for token in deleted)
+def _has_words(tokens: list[str]) -> bool:
+    return any(token[0].isalnum() for token in tokens)
 
 
-def _merged_gap(gap: Sides[str], rewraps: bool) -> str:
+def _merged_gap(gap: Sides[str], editor_wraps: bool) -> str:
     """`ours` is the layout side's gap, and `theirs` that of the side that edited."""
-    is_soft = all(_breaks(one) < 2 and one for one in gap)
-    if rewraps and is_soft:
-        # Taking line breaks from both sides would leave the paragraph ragged.
-        return gap.ours
-    return changed(*gap) if is_settled(*gap) else gap.theirs
+    if editor_wraps and {_breaks(gap.ours), _breaks(gap.theirs)} == {0, 1}:
+        return gap.theirs
+    if is_settled(*gap):
+        return changed(*gap)
+    return gap.ours if _breaks(gap.ours) == _breaks(gap.theirs) > 0 else gap.theirs
 
 
 def _opens_line(wording: _Wording, k: int) -> bool:
