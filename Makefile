@@ -28,6 +28,7 @@ schema: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks.diff_accuracy $(CORPUS)
 	$(BIN)/python -m benchmarks.diff_speed $(CORPUS)
+	$(BIN)/python -m benchmarks.merge_speed
 
 constraints:
 	$(PYTHON) -m venv --clear $(VENV)

@@ -24,3 +24,17 @@ git add . && git commit --quiet --message "Start the vault"
 cp "$examples"/vault/after/* .
 show git diff --stat
 show notetree diff
+git commit --quiet --all --message "Tidy up"
+
+# Two devices edit today's note: one ticks a task, the other adds the next.
+git switch --quiet --create phone
+cp "$examples"/vault/phone/* .
+git commit --quiet --all --message "On the phone"
+git switch --quiet main
+cp "$examples"/vault/laptop/* .
+git commit --quiet --all --message "On the laptop"
+
+show git merge phone || git merge --abort
+show notetree git install
+show git merge --quiet --no-edit phone
+show cat Today.md

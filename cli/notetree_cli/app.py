@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from notetree import NotetreeError, __version__
-from notetree_cli.commands import contracts, diff
+from notetree_cli.commands import contracts, diff, git, merge
 from notetree_cli.output import report_error
 
 app = typer.Typer(
@@ -18,6 +18,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command(cls=diff.DiffCommand)(diff.diff)
+app.command()(merge.merge)
+app.command()(git.solve)
+app.add_typer(git.app, name="git")
 for name, command in contracts.COMMANDS.items():
     app.command(name)(command)
 

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from notetree import NotetreeError
 from notetree.snapshot import Snapshot
-from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
-from notetree_plugin.files import read_note_bytes
+from notetree_plugin.files import read_named_note
 from notetree_plugin.folder import FolderSnapshot, NoteSnapshot
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.git.snapshots import WorkingSnapshot, index_snapshot, revision_snapshot
@@ -91,12 +90,7 @@ def _scope(root: Path) -> Scope:
 
 
 def _note(file: Path, name: str) -> Snapshot:
-    try:
-        data = read_note_bytes(file)
-        decode_note(data)
-    except NotetreeError as error:
-        raise NotetreeError(f"{_short_name(file)}: {error}", error.code) from None
-    return NoteSnapshot(name, data)
+    return NoteSnapshot(name, read_named_note(file, _short_name(file)))
 
 
 def _short_name(path: Path) -> str:

@@ -30,10 +30,19 @@ def make_console(colour: Colour = Colour.AUTO) -> Console:
     return Console()
 
 
+def say(message: str) -> None:
+    """A line on stderr, which may hold names that are not ours."""
+    print(printable(message), file=sys.stderr)
+
+
 def print_json(value: object) -> None:
     from notetree.wire import to_json
 
-    sys.stdout.buffer.write(to_json(value).encode() + b"\n")
+    print_bytes(to_json(value).encode() + b"\n")
+
+
+def print_bytes(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
     sys.stdout.flush()
 
 
@@ -43,7 +52,7 @@ def report_error(message: str, code: str, as_json: bool) -> None:
 
         print(to_json({"error": message, "code": code}), file=sys.stderr)
     else:
-        print(f"notetree: {printable(message)}", file=sys.stderr)
+        say(f"notetree: {message}")
 
 
 def track(paths: list[str], activity: str) -> Iterable[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from notetree.errors import NotetreeError
 from notetree.limits import MAX_NOTE_BYTES, check_note_size
+from notetree.text.encoding import decode_note
 
 
 def read_note_bytes(path: Path | str) -> bytes:
@@ -18,6 +19,16 @@ def read_note_bytes(path: Path | str) -> bytes:
     except OSError as error:
         raise io_error("the file cannot be read", error) from None
     check_note_size(len(data))
+    return data
+
+
+def read_named_note(path: Path, name: str) -> bytes:
+    """The bytes of a file that must be a note. An error says which file it is about."""
+    try:
+        data = read_note_bytes(path)
+        decode_note(data)
+    except NotetreeError as error:
+        raise NotetreeError(f"{name}: {error}", error.code) from None
     return data
 
 

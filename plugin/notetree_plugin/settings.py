@@ -1,11 +1,12 @@
-"""The settings that notetree shares with Knowtation."""
+"""Settings: those shared with Knowtation, and a vault's own `.notetree.yaml`."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from notetree.errors import NotetreeError
-from notetree.markdown.yaml_values import NULL, Scalar, Value
+from notetree.markdown.yaml_values import NULL, Scalar, Value, spelled
+from notetree.merge.fields import FieldRule
 from notetree.text.encoding import BOM, decode_note
 from notetree_plugin.files import read_note_bytes
 
@@ -35,6 +36,33 @@ def load_settings(root: Path = Path()) -> Settings:
         vault_path=Path(os.path.expanduser(vault_path)) if vault_path else None,  # noqa: PTH111 - never raises
         ignore=None if ignore == NULL else tuple(n.text for n in names if isinstance(n, Scalar)),
     )
+
+
+def vault_root(folder: Path) -> Path:
+    """The nearest folder at or above `folder` that has a `.notetree.yaml` or is a repository."""
+    signs = (".notetree.yaml", ".git")
+    found = (p for p in (folder, *folder.parents) if any((p / sign).exists() for sign in signs))
+    return next(found, folder)
+
+
+def load_field_rules(root: Path) -> dict[str, FieldRule]:
+    """The `fields` of the `.notetree.yaml` in `root`, if there is one."""
+    path = root / ".notetree.yaml"
+    values = read_yaml_file(path) if path.is_file() else {}
+    fields = values.get("fields", NULL)
+    if unknown := sorted(values.keys() - {"fields"}):
+        raise invalid_settings(path, f"'{unknown[0]}' is no setting; the only one is 'fields'")
+    if fields != NULL and not isinstance(fields, dict):
+        raise invalid_settings(path, "'fields' must map each key to its rule")
+    rules = {}
+    for key, rule in fields.items() if isinstance(fields, dict) else ():
+        try:
+            rules[key] = FieldRule(spelled(rule))
+        except ValueError:
+            raise invalid_settings(
+                path, f"the rule for '{key}' must be set, latest or conflict"
+            ) from None
+    return rules
 
 
 def read_yaml_file(path: Path) -> dict[str, Value]:

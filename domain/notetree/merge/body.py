@@ -1,11 +1,13 @@
 """Merge the bodies of three notes: arrange the sections, then merge the blocks of each."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from notetree.markdown.model import Note, Section
 from notetree.merge.cutting import block_units
 from notetree.merge.grains import BLOCKS
+from notetree.merge.insertions import without_twins
 from notetree.merge.model import (
     BASE,
     OURS,
@@ -37,7 +39,14 @@ def merge_bodies(notes: Sides[Note]) -> tuple[list[Piece], bool]:
     cut = [block_units(note) for note in notes]
     units = {section: found for by_section, _ in cut for section, found in by_section.items()}
     _follow_levels(slots, units)
-    parts = [part for group in _groups(slots) for part in _merge_group(group, units)]
+    _note_survivors(
+        [[unit for run in by_section.values() for unit in run] for by_section, _ in cut]
+    )
+    parts = [
+        part
+        for group in _groups(slots)
+        for part in without_twins(list(_merge_group(group, units)), BLOCKS.stands_alone)
+    ]
     parts.append(Part([], Sides(*([end] for _, end in cut))))
     return joined(parts), any(slot.is_cut_out for slot in slots)
 
@@ -86,6 +95,13 @@ def _merge_group(group: list[Slot[Section]], units: dict[Section, list[Unit]]) -
     # No heading is common to all three here, so edges stand in for it.
     _, *parts = merge_sequence(Sides(*([edge(), *run] for run in runs)), BLOCKS)
     yield from parts
+
+
+def _note_survivors(units: list[list[Unit]]) -> None:
+    counts = [Counter(unit.key for unit in side) for side in units]
+    for unit in units[BASE]:
+        if counts[BASE][unit.key] == 1:
+            unit.kept_by = tuple(side for side in (OURS, THEIRS) if counts[side][unit.key])
 
 
 def _edit_follows(slot: Slot[Section]) -> bool:

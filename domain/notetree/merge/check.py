@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from notetree.markdown.model import BlockKind, Note
+from notetree.markdown.model import Block, BlockKind, Note
 from notetree.merge.model import Reason, Sides
 from notetree.text.align import hunks
 from notetree.text.lines import split_lines
 from notetree.text.words import words
 
 _LABEL = re.compile(r"[ \t>]*\[([^\]]+)\]:")
-_TEXT_BLOCKS = (BlockKind.PARAGRAPH, BlockKind.ITEM, BlockKind.TASK)
 # Shorter lines, such as "Example" or "- Yes", repeat for good reasons.
 _DISTINCT_WORDS = 3
 
@@ -82,7 +81,7 @@ class Check:
         doubled.update(
             line
             for line, count in _worded_lines(merged.text).items()
-            if count > before[line] >= max(one[line], other[line], 1)
+            if count > before[line] == one[line] == other[line] == 1
             and len(words(line)) >= _DISTINCT_WORDS
         )
         if doubled:
@@ -117,10 +116,16 @@ def _once_only(note: Note) -> dict[object, list[str]]:
             name: object = None
             if block.kind in (BlockKind.DEFINITION, BlockKind.FOOTNOTE):
                 name = (label := _LABEL.match(block.text)) and " ".join(label[1].casefold().split())
-            elif (
-                block.kind in _TEXT_BLOCKS and block.depth <= 1 and paths[section.heading_path] == 1
-            ):
+            elif _is_unlikely_twice(block) and paths[section.heading_path] == 1:
                 name = section.heading_path, " ".join(block.text.split())
             if name:
                 found.setdefault(name, []).append(block.text)
     return found
+
+
+def _is_unlikely_twice(block: Block) -> bool:
+    if block.kind is BlockKind.PARAGRAPH:
+        return (
+            block.depth == 0 and len(block.text.split(maxsplit=_DISTINCT_WORDS)) > _DISTINCT_WORDS
+        )
+    return block.kind in (BlockKind.ITEM, BlockKind.TASK) and block.depth == 1

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 
 from notetree.markdown.model import Block, BlockKind, Note, Section
-from notetree.merge.units import ITEMS, STACKED, Unit, chained, edge
+from notetree.merge.units import ITEMS, Unit, chained, edge, is_next_in_list
 from notetree.text.lines import split_lines
 from notetree.text.words import chunks
 
 PROSE = (BlockKind.PARAGRAPH, *ITEMS, BlockKind.QUOTE, BlockKind.CALLOUT, BlockKind.FOOTNOTE)
+VERBATIM = {BlockKind.CODE, BlockKind.MATH, BlockKind.HTML}
 _OPENERS = (*ITEMS, BlockKind.QUOTE, BlockKind.CALLOUT, BlockKind.FOOTNOTE)
 _RUN_ON = (BlockKind.PARAGRAPH, BlockKind.TABLE, BlockKind.RULE, BlockKind.QUOTE, BlockKind.CALLOUT)
 _HEADING_DEPTH = -7
@@ -131,7 +132,7 @@ def _block_unit(block: Block, text: str, previous: Unit) -> Unit:
         _key(text[marker.end() :] if marker else text),
         block.kind,
         depth,
-        continues=block.kind in STACKED and (previous.kind in STACKED or previous.depth > depth),
+        continues=is_next_in_list(previous, block.kind, depth),
         runs_on=block.kind in _RUN_ON and not depth,
     )
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from notetree.markdown.model import BlockKind
-from notetree.merge.cutting import PROSE, cells, line_units, sentence_units
+from notetree.merge.cutting import PROSE, VERBATIM, cells, line_units, sentence_units
+from notetree.merge.insertions import without_twins
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.model import (
     Piece,
@@ -30,7 +31,7 @@ def settle(texts: Sides[str], finer: Finer, *, verbatim: bool) -> list[Piece]:
         return [*same, changed(*texts)]
     if not (texts.ours and texts.theirs):
         return small_conflict(texts)
-    if (text := layout_and_words(texts)) is not None:
+    if (text := layout_and_words(texts, verbatim=verbatim)) is not None:
         return [Resolution(Rule.LAYOUT_AND_WORDS), text]
     whole = fuller(texts, verbatim=verbatim)
     # One side's prose as it stands reads better than the same words in two sides' wrapping.
@@ -43,7 +44,8 @@ def settle(texts: Sides[str], finer: Finer, *, verbatim: bool) -> list[Piece]:
 
 
 def merge_by(cut: Callable[[str], list[Unit]], grain: Grain, texts: Sides[str]) -> list[Piece]:
-    return joined(merge_sequence(Sides(*map(cut, texts)), grain))
+    parts = list(merge_sequence(Sides(*map(cut, texts)), grain))
+    return joined(without_twins(parts, grain.stands_alone))
 
 
 def _settle_blocks(runs: Sides[Run]) -> list[Piece]:
@@ -52,13 +54,13 @@ def _settle_blocks(runs: Sides[Run]) -> list[Piece]:
         return [texts.base]
     kinds = {unit.kind for run in runs for unit in run}
     finer: Finer = merge_lines
-    if kinds.issubset(PROSE):
+    if kinds.issubset(PROSE) and all(len(run) == 1 for run in runs):
         finer = _merge_prose
     elif kinds == {BlockKind.TABLE}:
         finer = _merge_table
-    elif len(kinds) == 1 and kinds <= {BlockKind.CODE, BlockKind.MATH, BlockKind.HTML}:
+    elif len(kinds) == 1 and kinds <= VERBATIM:
         finer = partial(merge_by, partial(line_units, kind=kinds.pop()), _LINES)
-    verbatim = any(unit.kind is BlockKind.CODE for run in runs for unit in run)
+    verbatim = any(unit.kind in VERBATIM for run in runs for unit in run)
     path = next(run for run in (runs.ours, runs.theirs, runs.base) if run)[0].heading_path
     return located(settle(texts, finer, verbatim=verbatim), path)
 

@@ -2,22 +2,35 @@
 
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from rapidfuzz.distance import Indel
 
-from notetree.merge.model import OURS, THEIRS, Piece, Resolution, Rule, Sides, is_clean
+from notetree.merge.cutting import VERBATIM
+from notetree.merge.model import (
+    OURS,
+    THEIRS,
+    Conflict,
+    Piece,
+    Reason,
+    Resolution,
+    Rule,
+    Sides,
+    is_clean,
+)
 from notetree.merge.pairing import same_row
-from notetree.merge.units import Part, Run, taken
+from notetree.merge.units import Part, Run, Unit, taken, text_of_run
 from notetree.text.align import gaps
 from notetree.text.likeness import best_pairs, likeness, shingles
 
 Settle = Callable[[Sides[Run]], list[Piece]]
 
 _URL = re.compile(r"\w++://[^\s)>\]]*")
+_OPENING_LINK = re.compile(r"\[[^\[\]]+\]\([^()]+\)")
 # Likeness at which two insertions are rival versions of one. Short ones share words by chance:
 # "Call the dentist" and "Call the plumber" reach 0.6.
 _SHORT, _SHORT_TWINS, _LONG_TWINS, _SAME_SPELLING = 16, 0.62, 0.4, 0.9
+_PASSAGE = 9
 _MAX_DEPTH = 50
 
 
@@ -28,6 +41,8 @@ def both_inserted(ours: Run, theirs: Run, settle: Settle, depth: int = 0) -> lis
     left, right = _families(ours), _families(theirs)
     twins = find_twins(left, right)
     if depth > _MAX_DEPTH or [j for _, j in twins] != sorted(j for _, j in twins):
+        return None
+    if _share_text(left, right, twins):
         return None
     parts: list[Part] = []
     i = j = 0
@@ -51,6 +66,38 @@ def both_inserted(ours: Run, theirs: Run, settle: Settle, depth: int = 0) -> lis
 
 def have_twins(ours: Run, theirs: Run) -> bool:
     return bool(ours and theirs and find_twins([[u] for u in ours], [[u] for u in theirs]))
+
+
+def without_twins(parts: list[Part], stands_alone: Callable[[Unit], bool]) -> Iterator[Part]:
+    """Make conflicts of near twins that the sides inserted at different places."""
+    ours, theirs = (
+        [
+            part.runs[side]
+            for part in parts
+            if _is_new(part, side) and stands_alone(part.runs[side][0])
+        ]
+        for side in (OURS, THEIRS)
+    )
+    twins = {id(run) for i, j in find_twins(ours, theirs) for run in (ours[i], theirs[j])}
+    for part in parts:
+        if twins.isdisjoint(map(id, part.runs)):
+            yield part
+        else:
+            base, one, other = map(text_of_run, part.runs)
+            path = (part.runs.ours or part.runs.theirs)[0].heading_path
+            yield Part([Conflict(Reason.BOTH_INSERTED, base, one, other, path)], part.runs)
+
+
+def _is_new(part: Part, side: int) -> bool:
+    """Whether a part is one side's insertion, is not nested, and says enough to judge."""
+    run = part.runs[side]
+    alone = len(run) == sum(map(len, part.runs)) == 1 and is_clean(part.pieces)
+    return (
+        alone
+        and run[0].kind not in VERBATIM
+        and run[0].depth == 0
+        and len(run[0].words) >= _PASSAGE
+    )
 
 
 def find_twins(left: list[Run], right: list[Run]) -> list[tuple[int, int]]:
@@ -78,10 +125,27 @@ def find_twins(left: list[Run], right: list[Run]) -> list[tuple[int, int]]:
                 and not _URL.search(first)
             )
             or same_row(one, other)
+            or ((link := _OPENING_LINK.match(first)) and second.startswith(link[0]))
         )
         return 1 + alike if is_twin else 0
 
     return best_pairs(ours, theirs, score)
+
+
+def _share_text(left: list[Run], right: list[Run], twins: list[tuple[int, int]]) -> bool:
+    """Whether both sides added one passage, but under different headings or items."""
+    paired = [{pair[side] for pair in twins} for side in (0, 1)]
+    ours, theirs = (
+        {
+            u.key
+            for k, run in enumerate(runs)
+            if k not in done
+            for u in run
+            if len(u.words) >= _PASSAGE
+        }
+        for runs, done in zip((left, right), paired, strict=True)
+    )
+    return not ours.isdisjoint(theirs)
 
 
 def _as_word(url: re.Match[str]) -> str:

@@ -92,7 +92,8 @@ def _choose(
     if not found:
         spaced_alike = lines_pass and is_clean(by_structure) and _same_words(by_lines, by_structure)
         return (by_lines if spaced_alike else by_structure), None
-    if all(fault.lines for fault in found):
+    # Where git has a conflict, it shows a revived line together with what replaced it.
+    if all(f.lines and (f.reason is Reason.DOUBLED or is_clean(by_lines)) for f in found):
         fenced = fenced_off(by_structure, found, notes)
         if not is_clean(fenced):
             return fenced, None

@@ -8,10 +8,13 @@ is settled as a whole, which usually means merging it at a finer grain.
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from notetree.merge.bullets import restyle
+from notetree.merge.cutting import PROSE
 from notetree.merge.insertions import Settle, both_inserted, have_twins
+from notetree.merge.lines import small_conflict
 from notetree.merge.model import OURS, THEIRS, Resolution, Rule, Sides
 from notetree.merge.pairing import pair_units
-from notetree.merge.units import Part, Run, Unit, taken
+from notetree.merge.units import Part, Run, Unit, taken, text_of_run
 from notetree.merge.wording import only_laid_out
 from notetree.text.align import Hunk, gaps
 
@@ -53,12 +56,34 @@ def merge_sequence(runs: Sides[Run], grain: Grain) -> Iterator[Part]:
                 _edits(side, stretch, {n - b: pairs[n] - start for n in range(b, i) if n in pairs})
                 for side, pairs, start in ((OURS, in_ours, o), (THEIRS, in_theirs, t))
             )
-            parts = _apply(stretch.base, *edits, grain=grain)
-            yield from [Part(grain.settle(stretch), stretch)] if parts is None else parts
+            around = [Sides(base[b - 1], ours[o - 1], theirs[t - 1])]
+            around += [Sides(base[i], ours[j], theirs[k])] if i < len(base) else []
+            if not stretch.base and not _fits(stretch, around, grain):
+                yield Part(small_conflict(Sides(*map(text_of_run, stretch))), stretch)
+            elif (parts := _apply(stretch.base, *edits, grain=grain)) is not None:
+                yield from parts
+            else:
+                yield Part(grain.settle(stretch), stretch)
         if i < len(base):
             one = Sides[Run]((base[i],), (ours[j],), (theirs[k],))
             yield Part(grain.settle(one), one)
         b, o, t = i + 1, j + 1, k + 1
+
+
+def _fits(inserted: Sides[Run], around: list[Sides[Unit]], grain: Grain) -> bool:
+    """Whether new units still suit their neighbours, which the other side may have changed."""
+    for side, other in ((OURS, THEIRS), (THEIRS, OURS)):
+        if not restyle(inserted[side], around[0].base, around[0][other]):
+            return False
+        # A new sentence was written for its neighbours as they were.
+        leans = any(u.kind in PROSE and not grain.stands_alone(u) for u in inserted[side])
+        if leans and any(
+            unit[other].key != unit[side].key
+            and not only_laid_out(unit.base.text, unit[other].text)
+            for unit in around
+        ):
+            return False
+    return True
 
 
 def _edits(side: int, stretch: Sides[Run], kept: dict[int, int]) -> _Edits:
@@ -72,7 +97,7 @@ def _apply(base: Run, ours: _Edits, theirs: _Edits, *, grain: Grain) -> list[Par
         return None
     if not (ours.hunks and theirs.hunks):
         return taken(OURS, ours.run) if ours.hunks else taken(THEIRS, theirs.run)
-    if _is_undercut(base, ours, theirs, grain) or _is_undercut(base, theirs, ours, grain):
+    if _is_undercut(base, ours, theirs) or _is_undercut(base, theirs, ours):
         return None
     new = sorted((place, e.side, run) for e in (ours, theirs) for place, run in e.new)
     left, right = ([unit for _, run in edits.new for unit in run] for edits in (ours, theirs))
@@ -110,17 +135,30 @@ def _overlap(ours: _Edits, theirs: _Edits) -> bool:
     return not one.isdisjoint(other)
 
 
-def _is_undercut(base: Run, inserting: _Edits, other: _Edits, grain: Grain) -> bool:
-    """Whether one side inserted into, or under, something that the other took away."""
+def _is_undercut(base: Run, inserting: _Edits, other: _Edits) -> bool:
+    """Whether one side's insertion lost its context to the other side."""
     inserted = {
-        h.old_start: inserting.run[h.new_start] for h in inserting.hunks if h.old_start == h.old_end
+        hunk.old_start: inserting.run[hunk.new_start]
+        for hunk in inserting.hunks
+        if hunk.old_start == hunk.old_end
     }
     for hunk in other.hunks:
-        gone = base[hunk.old_start : hunk.old_end]
+        gone, instead = (
+            base[hunk.old_start : hunk.old_end],
+            other.run[hunk.new_start : hunk.new_end],
+        )
         if any(place in inserted for place in range(hunk.old_start + 1, hunk.old_end)):
             return True
-        if gone and (first := inserted.get(hunk.old_end)):
-            above = (*gone, *other.run[hunk.new_start : hunk.new_end])
-            if first.depth > min(unit.depth for unit in above):
+        after, before = inserted.get(hunk.old_end), inserted.get(hunk.old_start)
+        if gone and after and after.depth > min(unit.depth for unit in (*gone, *instead)):
+            return True
+        for new, neighbour in ((after, gone[-1]), (before, gone[0])) if gone else ():
+            # Beside text that moved away or was rewritten, there is no telling where it belongs.
+            rewritten = instead and len(gone) + len(instead) > 2
+            if (
+                new
+                and min(new.depth, neighbour.depth) >= 0
+                and (rewritten or other.side in neighbour.kept_by)
+            ):
                 return True
     return False

@@ -30,6 +30,8 @@ class Unit:
     # Whether, without a blank line above it, it would read as a part of the text there.
     runs_on: bool = False
     heading_path: HeadingPath = ()
+    # For a block that the base has once: the sides that still have it, wherever it now is.
+    kept_by: tuple[int, ...] = ()
     gap_after: str = ""
     previous: "Unit | None" = None
     _words: Shingles | None = None
@@ -58,6 +60,12 @@ class Part(NamedTuple):
 def edge(gap_after: str = "") -> Unit:
     """Stands before the first unit and after the last, so that every gap lies between two."""
     return Unit("", None, BlockKind.BLANK, gap_after=gap_after)
+
+
+def is_next_in_list(previous: Unit, kind: BlockKind, depth: int) -> bool:
+    """Whether a block of this kind and depth would carry on a list that `previous` is a part of."""
+    alike = previous.kind is kind or (previous.kind in ITEMS and kind in ITEMS)
+    return kind in STACKED and (alike or previous.depth > depth)
 
 
 def chained(units: list[Unit]) -> list[Unit]:
@@ -119,8 +127,10 @@ def _between(lasts: list[Unit], firsts: list[Unit]) -> str:
     if not first.text:
         return _widest({unit.gap_before for unit in firsts})
     gaps = afters | befores
-    if first.kind in STACKED and (last.kind in STACKED or last.depth > first.depth):
-        return min(befores if first.continues and last.continues and befores else gaps, key=len)
+    if is_next_in_list(last, first.kind, first.depth):
+        # Only a gap within the list says whether it is loose or tight.
+        within = [unit.gap_before for unit in (*firsts, *lasts) if unit.continues]
+        return within[0] if within else ""
     return _widest(gaps) or ("\n" if first.runs_on and last.depth >= 0 else "")
 
 

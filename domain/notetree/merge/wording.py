@@ -6,15 +6,13 @@ from itertools import pairwise
 from rapidfuzz.distance import Indel
 
 from notetree.merge.model import Sides, changed, is_settled
-from notetree.text.align import Hunk, equal_pairs, gaps, hunks
+from notetree.text.align import equal_pairs, gaps, hunks
 from notetree.text.words import spaced_tokens
 
 # An exact distance costs the product of the lengths.
 _MAX_TOKENS = 20_000
 # The fuller side may break into the other's new words about once in this many.
-_WORDS_PER_BREAK = 6
-# A passage this many times the size of a deletion was rewritten without regard to it.
-_REWRITTEN = 3
+_WORDS_PER_BREAK = 4
 
 
 class _Wording:
@@ -40,10 +38,17 @@ def only_laid_out(base: str, side: str) -> bool:
     return base == side or _Wording(before).tokens == _Wording(after).tokens
 
 
-def layout_and_words(texts: Sides[str]) -> str | None:
-    """If one side changed only white space: the other's words in that white space."""
+def layout_and_words(texts: Sides[str], *, verbatim: bool) -> str | None:
+    """If one side changed only white space: the other's words in that white space.
+
+    In `verbatim` text an indent has meaning, so changing it is an edit like any other.
+    """
     base, ours, theirs = map(_Wording, texts)
-    laid_out = [side for side in (ours, theirs) if side.tokens == base.tokens]
+    laid_out = [
+        side
+        for side, text in ((ours, texts.ours), (theirs, texts.theirs))
+        if side.tokens == base.tokens and not (verbatim and _indents(text) != _indents(texts.base))
+    ]
     if not laid_out:
         return None
     # If both did no more, the choice must not depend on which side is ours.
@@ -51,20 +56,25 @@ def layout_and_words(texts: Sides[str]) -> str | None:
     edited = theirs if layout is ours else ours
     pairs = [*equal_pairs(base.tokens, edited.tokens), (len(base.tokens), len(edited.tokens))]
     # Line breaks from both sides would leave a paragraph ragged, so one side gives them all.
-    in_a_row = [now for before, now in pairwise(pairs) if now == (before[0] + 1, before[1] + 1)]
-    editor_wraps = any({_breaks(base.gaps[i]), _breaks(edited.gaps[j])} == {0, 1} for i, j in in_a_row)
+    in_a_row = [
+        now for before, now in pairwise([(-1, -1), *pairs]) if now == (before[0] + 1, before[1] + 1)
+    ]
+    editor_wraps = any({_breaks(base.gaps[i]), _breaks(edited.gaps[j])} == {0, 1} for i, j in pairs)
     merged = list(edited.gaps)
-    placed = set()
     for (i_before, j_before), (i, j) in pairwise([(-1, -1), *pairs]):
         # Replacing words stand in the gaps of the replaced, as far as there are any.
         shared = range(1, min(i - i_before, j - j_before))
         for was, now in (*((i_before + k, j_before + k) for k in shared), (i, j)):
             gap = Sides(base.gaps[was], layout.gaps[was], edited.gaps[now])
             merged[now] = _merged_gap(gap, editor_wraps)
-            placed.add(was)
-    lost = (k for k, gap in enumerate(layout.gaps) if k not in placed and gap != base.gaps[k])
-    if any(max(_breaks(layout.gaps[k]), _breaks(base.gaps[k])) > 1 for k in lost):
-        # A paragraph break is more than wrapping, and this one has no place left.
+    moved_breaks = (
+        k for k, gap in enumerate(layout.gaps) if (_breaks(gap) > 1) != (_breaks(base.gaps[k]) > 1)
+    )
+    agreed = [
+        (i, j) for i, j in pairs if (_breaks(layout.gaps[i]) > 1) == (_breaks(edited.gaps[j]) > 1)
+    ]
+    if not set(moved_breaks) <= {i for i, _ in (*in_a_row, *agreed)}:
+        # A paragraph break is more than wrapping: amid edits, nobody can tell where it belongs.
         return None
     for k in range(1, len(edited.tokens)):
         if _opens_line(edited, k):
@@ -78,10 +88,19 @@ def fuller(texts: Sides[str], *, verbatim: bool) -> str | None:
     if max(len(base), len(ours), len(theirs)) > _MAX_TOKENS:
         return None
     if ours == theirs:
-        return None if verbatim else max(texts.ours, texts.theirs)
-    if _goes_further(base, theirs, ours):
-        return texts.ours
-    return texts.theirs if _goes_further(base, ours, theirs) else None
+        same_indents = not verbatim or _indents(texts.ours) == _indents(texts.theirs)
+        return max(texts.ours, texts.theirs) if same_indents else None
+    for less, more, lesser, whole in (
+        (theirs, ours, texts.theirs, texts.ours),
+        (ours, theirs, texts.ours, texts.theirs),
+    ):
+        indents_kept = not verbatim or set(_indents(lesser)) <= {
+            *_indents(texts.base),
+            *_indents(whole),
+        }
+        if less != base and indents_kept and _goes_further(base, less, more):
+            return whole
+    return None
 
 
 def _goes_further(base: list[str], less: list[str], more: list[str]) -> bool:
@@ -91,17 +110,17 @@ def _goes_further(base: list[str], less: list[str], more: list[str]) -> bool:
     further = list(gaps(equal_pairs(less, more), len(less), len(more)))
     worded_at = {h.old_start for h in further if _has_words(more[h.new_start : h.new_end])}
     # Other words for the very ones that a side deleted are an edit against a deletion.
-    replaced = [h for h in hunks(base, more) if _has_words(more[h.new_start : h.new_end])]
-    for hunk in edits:
-        deleted = base[hunk.old_start : hunk.old_end]
-        if hunk.new_start == hunk.new_end and hunk.new_start in worded_at and _has_words(deleted):
-            around = (h for h in replaced if h.old_start < hunk.old_end and hunk.old_start < h.old_end)
-            if sum(h.old_end - h.old_start for h in around) < _REWRITTEN * len(deleted):
-                return False
+    deletions = (h for h in edits if h.new_start == h.new_end and h.new_start in worded_at)
+    if any(_has_words(base[hunk.old_start : hunk.old_end]) for hunk in deletions):
+        return False
     # "Call Ann" is not within "Call Bob about Ann", though its words are there in order.
-    added = [less[hunk.new_start : hunk.new_end] for hunk in edits]
-    inside = {k for hunk in edits for k in range(hunk.new_start + 1, hunk.new_end)}
+    added = [[k for k in range(h.new_start, h.new_end) if less[k][0].isalnum()] for h in edits]
+    inside = {k for run in added if run for k in range(run[0] + 1, run[-1] + 1)}
     return len(inside & worded_at) * _WORDS_PER_BREAK <= sum(map(len, added))
+
+
+def _indents(text: str) -> list[str]:
+    return re.findall(r"(?m)^[ \t]*(?=\S)", text)
 
 
 def _has_words(tokens: list[str]) -> bool:

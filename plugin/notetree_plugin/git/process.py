@@ -29,6 +29,16 @@ def try_git(
         ) from None
 
 
+def config_value(folder: Path, key: str, *options: str) -> str | None:
+    found = try_git(folder, "config", *options, "--get", key)
+    return None if found.returncode else line(found.stdout)
+
+
+def shows_base(folder: Path) -> bool:
+    """Whether the user has asked git to show the base in conflicts."""
+    return config_value(folder, "merge.conflictStyle") in ("diff3", "zdiff3")
+
+
 def records(output: bytes) -> list[str]:
     """The records of a command that was given `-z`."""
     return os.fsdecode(output).split("\0")[:-1]

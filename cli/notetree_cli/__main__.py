@@ -1,0 +1,3 @@
+from notetree_cli.app import main
+
+main()

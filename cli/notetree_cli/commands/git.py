@@ -1,0 +1,52 @@
+"""`notetree git install`, `notetree git uninstall` and `notetree solve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from notetree.text.printable import printable
+from notetree_plugin.git import install as setup
+from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.git.solve import solve as solve_notes
+
+app = typer.Typer(help="Set up git to merge notes with notetree.", rich_markup_mode=None)
+
+Everywhere = Annotated[bool, typer.Option("--global", help="For all of your repositories.")]
+
+
+@app.command()
+def install(everywhere: Everywhere = False) -> None:
+    """Register the merge driver and a difftool."""
+    attributes = setup.install(_root(everywhere), setup.python_command("notetree_cli diff"))
+    typer.echo(printable(f"Git now merges notes with notetree. The rule is in {attributes}"))
+    typer.echo("For a structural diff from git, run: git difftool -y -t notetree")
+
+
+@app.command()
+def uninstall(everywhere: Everywhere = False) -> None:
+    """Remove what install added, and nothing else."""
+    setup.uninstall(_root(everywhere))
+    place = "your global git settings" if everywhere else "the git settings of this repository"
+    typer.echo(f"notetree is no longer in {place}.")
+
+
+def solve(
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(help="Files or folders. Default: all that are in conflict."),
+    ] = None,
+) -> None:
+    """Merge again the notes that git left in conflict. Exit 1 if any conflict remains."""
+    unsolved = seen = 0
+    for outcome in solve_notes(GitRepository(Path.cwd()).root, paths or []):
+        typer.echo(printable(f"{outcome.path}: {outcome.message}"))
+        seen += 1
+        unsolved += not outcome.solved
+    if not seen:
+        typer.echo("Nothing is in conflict.")
+    raise typer.Exit(1 if unsolved else 0)
+
+
+def _root(everywhere: bool) -> Path | None:
+    return None if everywhere else GitRepository(Path.cwd()).root

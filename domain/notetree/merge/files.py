@@ -1,0 +1,20 @@
+"""Merge notes as they are stored: bytes in, bytes out."""
+
+from collections.abc import Mapping
+
+from notetree.merge.fields import FieldRule
+from notetree.merge.markers import Markers
+from notetree.merge.model import MergeResult, Sides, changed
+from notetree.merge.note import merge_text
+from notetree.text.encoding import BOM, decode_note, encoding_of
+
+
+def merge_bytes(
+    files: Sides[bytes], markers: Markers, field_rules: Mapping[str, FieldRule]
+) -> tuple[bytes, MergeResult]:
+    """The encoding merges like any other change. Raises `NotetreeError` if a file is no note."""
+    result = merge_text(*map(decode_note, files), markers=markers, field_rules=field_rules)
+    encoding = changed(*map(encoding_of, files))
+    # UTF-16 cannot be read back without its BOM.
+    text = result.text if encoding == "utf-8" else BOM + result.text.removeprefix(BOM)
+    return text.encode(encoding, "backslashreplace"), result

@@ -1,0 +1,108 @@
+"""Merge again the notes that git has left in conflict, from the three stages in its index."""
+
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from notetree.errors import NotetreeError
+from notetree.markdown.parse import is_note_path
+from notetree.merge.files import merge_bytes
+from notetree.merge.markers import Markers, without_markers
+from notetree.merge.model import Sides
+from notetree.merge.summary import summary
+from notetree.text.encoding import decode_note
+from notetree.text.lines import split_lines, with_lf
+from notetree_plugin.files import read_note_bytes, write_atomically
+from notetree_plugin.git.process import git, records, shows_base, try_git
+from notetree_plugin.settings import load_field_rules
+
+_FILE_MODES = ("100644", "100755")
+
+
+class Outcome(NamedTuple):
+    path: str
+    solved: bool
+    message: str
+
+
+def solve(root: Path, paths: list[str]) -> Iterator[Outcome]:
+    """A note that merges cleanly is written and staged. `paths` are relative to this folder."""
+    stages: dict[str, dict[str, str]] = defaultdict(dict)
+    for record in _unmerged(root, paths):
+        columns, _, path = record.partition("\t")
+        mode, _, stage = columns.split()
+        stages[path][stage] = mode
+    for path, modes in stages.items():
+        try:
+            yield _solve_note(root, path, modes)
+        except NotetreeError as error:
+            yield Outcome(path, False, f"left alone, as {error}")
+
+
+def _unmerged(root: Path, paths: list[str]) -> list[str]:
+    listing = ("ls-files", "--unmerged", "--full-name", "-z", "--")
+    for path in paths:
+        if not git(Path(), *listing, path):
+            raise NotetreeError(f"nothing is in conflict at '{path}'", "NOT_FOUND")
+    return records(git(Path(), *listing, *paths) if paths else git(root, *listing))
+
+
+def _solve_note(root: Path, path: str, modes: dict[str, str]) -> Outcome:
+    file = root / path
+    if not is_note_path(path) or not all(mode in _FILE_MODES for mode in modes.values()):
+        raise NotetreeError("it is not a note")
+    if not {"2", "3"} <= modes.keys():
+        raise NotetreeError("one side deleted or renamed it; keep it with git add, or git rm it")
+    if file.resolve() != file:
+        raise NotetreeError("it is now reached through a symlink")
+    # As they would be checked out, with git's line ends and filters applied.
+    files = Sides(
+        *(git(root, "cat-file", "--filters", f":{n}:{path}") if n in modes else b"" for n in "123")
+    )
+    current = read_note_bytes(file)
+    markers = _markers_like(decode_note(current), diff3=shows_base(root))
+    merged, result = merge_bytes(files, markers, load_field_rules(root))
+    untouched = _is_as_written(current, files.base, (merged, *_git_results(root, path, files)))
+    # Reading it again narrows the time in which an editor's save could slip by.
+    if not untouched or read_note_bytes(file) != current:
+        raise NotetreeError(
+            "it was edited after the conflict; finish it by hand, or discard the edits with "
+            "git checkout --merge and solve again"
+        )
+    write_atomically(file, merged)
+    if result.clean:
+        git(root, "add", "--force", "--", f":(literal){path}")
+    return Outcome(path, result.clean, summary(result))
+
+
+def _markers_like(marked: str, *, diff3: bool) -> Markers:
+    """Keep the labels, since they say which branch is which."""
+    found = re.search(r"(?ms)^<{7,} ([^\n]+)$.*?^>{7,} ([^\n]+)$", with_lf(marked))
+    ours, theirs = found.groups() if found else ("ours", "theirs")
+    return Markers(ours=ours, theirs=theirs, diff3=diff3)
+
+
+def _git_results(root: Path, path: str, files: Sides[bytes]) -> Iterator[bytes]:
+    """What git wrote, if it kept a record; and what a line merge gives."""
+    recorded = try_git(root, "cat-file", "--filters", f"AUTO_MERGE:{path}")
+    if not recorded.returncode:
+        yield recorded.stdout
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, data in files._asdict().items():
+            Path(scratch, name).write_bytes(data)
+        inputs = [f"{scratch}/{name}" for name in ("ours", "base", "theirs")]
+        merged = try_git(root, "merge-file", "--stdout", *inputs)
+    # Git takes UTF-16 for binary, and leaves our side in the file.
+    yield merged.stdout if merged.returncode < 128 else files.ours
+
+
+def _is_as_written(current: bytes, base: bytes, results: tuple[bytes, ...]) -> bool:
+    """Whether a file is some merge's result, whatever the labels and style of its markers."""
+    shown_base, *sides = without_markers(decode_note(current))
+    base_lines = {line.rstrip("\n") for line in split_lines(with_lf(decode_note(base)))}
+    return base_lines.issuperset(shown_base.split("\n")[:-1]) and any(
+        sides == list(without_markers(decode_note(result))[1:]) for result in results
+    )
