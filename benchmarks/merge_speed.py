@@ -1,5 +1,6 @@
 """The cost of the merge driver's process, and how the merge grows with the note."""
 
+import compileall
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import notetree
+import notetree_plugin
 from benchmarks.timing import best_times, report
 from notetree import merge_text
 from notetree_plugin.git.driver import CLEAN, LABELS
@@ -19,6 +22,15 @@ _SHAPES: dict[str, Callable[[int], str]] = {
     "lines in one paragraph": lambda k: f"Entry {k} was kept for day {k * 7}.\n",
     "rows in one table": lambda k: f"| Entry {k} | was kept |\n" + ("" if k else "|---|---|\n"),
 }
+
+
+def _typical(k: int) -> str:
+    """Paragraphs under 15 headings, which is about how many 10 kB of real notes have."""
+    heading = "" if k % 4 else f"## Topic {k}\n\n"
+    return (
+        f"{heading}Entry {k} was kept in the [[Log]] for day {k * 7}, with the weather.\n"
+        f"It’s the place to look when plot {k} needs water, feed or a new label in the spring.\n\n"
+    )
 
 
 def versions(shape: Callable[[int], str], count: int) -> list[str]:
@@ -34,11 +46,12 @@ def versions(shape: Callable[[int], str], count: int) -> list[str]:
 
 
 def driver() -> None:
+    # As installing a wheel does. An editable install may have no bytecode.
+    for package in (notetree, notetree_plugin):
+        compileall.compile_dir(package.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         base, ours, theirs, result = (Path(scratch, name) for name in ("b", "o", "t", "result"))
-        for path, text in zip(
-            (base, ours, theirs), versions(_SHAPES["sections"], 150), strict=True
-        ):
+        for path, text in zip((base, ours, theirs), versions(_typical, 66), strict=True):
             path.write_text(text)
         module = [sys.executable, "-P", "-m", "notetree_plugin.git.driver"]
         command = [*module, str(base), str(result), str(theirs), "7", "a.md", *LABELS.values()]

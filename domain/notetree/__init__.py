@@ -3,8 +3,9 @@
 The names here and in `notetree.contracts` are the public interface.
 """
 
-from notetree.diff.model import Change, ChangeKind, NoteDiff
-from notetree.diff.note import diff_text
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from notetree.errors import NotetreeError
 from notetree.markdown.frontmatter import Field, Frontmatter
 from notetree.markdown.model import (
@@ -23,6 +24,18 @@ from notetree.merge.fields import FieldRule
 from notetree.merge.markers import Markers
 from notetree.merge.model import Conflict, MergeResult, Reason, Resolution, Rule
 from notetree.merge.note import merge_text
+
+if TYPE_CHECKING:
+    from notetree.diff.model import Change, ChangeKind, NoteDiff
+    from notetree.diff.note import diff_text
+else:
+
+    def __getattr__(name: str) -> object:
+        """Load the diff on first use. The merge driver needs none of it, and must start fast."""
+        if name not in __all__:
+            raise AttributeError(f"module 'notetree' has no attribute '{name}'")
+        return getattr(import_module("notetree.diff.note"), name)
+
 
 __version__ = "0.1.0"
 

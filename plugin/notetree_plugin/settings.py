@@ -1,8 +1,8 @@
 """Settings: those shared with Knowtation, and a vault's own `.notetree.yaml`."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from notetree.errors import NotetreeError
 from notetree.markdown.yaml_values import NULL, Scalar, Value, spelled
@@ -13,8 +13,7 @@ from notetree_plugin.files import read_note_bytes
 _DEFAULT = Path("config/local.yaml")
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
+class Settings(NamedTuple):
     vault_path: Path | None = None
     # Names of folders to leave alone, at any depth. None if the settings do not say.
     ignore: tuple[str, ...] | None = None

@@ -1,6 +1,5 @@
 """Cut a note's body into headings and blocks, always at the start of a line."""
 
-import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
@@ -8,6 +7,7 @@ from notetree.markdown.events import CLOSE, LEAF, OPEN, events, repaired, to_byt
 from notetree.markdown.inlines import Inlines, Mention
 from notetree.markdown.masking import masked
 from notetree.markdown.model import Block, BlockKind
+from notetree.text.patterns import pattern
 
 _CONTAINERS = {
     "Item": BlockKind.ITEM,
@@ -22,9 +22,9 @@ _LEAVES = {
     "HtmlBlock": BlockKind.HTML,
     "Rule": BlockKind.RULE,
 }
-_DEFINITION = re.compile(rb"(?m)^[ \t>]*+\[(?:[^\[\]\\]|\\.)++\]:")
-_TASK = re.compile(rb"\s*(?:[-+*]|\d+[.)])[ \t]+\[.\](?:\s|$)")
-_CALLOUT = re.compile(rb">[ \t]*\[![\w-]+\]")
+_DEFINITION = pattern(rb"(?m)^[ \t>]*+\[(?:[^\[\]\\]|\\.)++\]:")
+_TASK = pattern(rb"\s*(?:[-+*]|\d+[.)])[ \t]+\[.\](?:\s|$)")
+_CALLOUT = pattern(rb">[ \t]*\[![\w-]+\]")
 
 
 @dataclass(slots=True)

@@ -1,17 +1,18 @@
 """The YAML block at the top of a note, cut into fields that keep their source lines."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
+from notetree.markdown.simple_yaml import read_simple
 from notetree.markdown.yaml_values import Scalar, Value
 from notetree.text.lines import split_lines, with_lf
+from notetree.text.patterns import pattern
 
-_OPENING = re.compile(r"---[ \t]*(?:\r\n?|\n)")
-_CLOSING = re.compile(r"---(?<=[\r\n]---)[ \t]*(?:\r\n?|\n|\Z)")
-_KEY = re.compile(r"""("[^"]*"|'[^']*'|[^\s#:'"\[{-][^:]*):(?:\s|\Z)""")
+_OPENING = pattern(r"---[ \t]*(?:\r\n?|\n)")
+_CLOSING = pattern(r"---(?<=[\r\n]---)[ \t]*(?:\r\n?|\n|\Z)")
+_KEY = pattern(r"""("[^"]*"|'[^']*'|[^\s#:'"\[{-][^:]*):(?:\s|\Z)""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +67,9 @@ def split_frontmatter(text: str) -> tuple[Frontmatter, str]:
 
 
 def _read(lines: list[str]) -> tuple[list[tuple[str, Value, int]], dict[str, Value], str | None]:
-    # Importing PyYAML takes as long as starting Python, and many notes have no frontmatter.
+    if (simple := read_simple(lines)) is not None:
+        return list(simple), {entry.key: entry.value for entry in simple}, None
+    # Imported only now, because PyYAML starts slowly.
     from notetree.markdown.yaml_reader import InvalidYamlError, read_mapping
 
     try:

@@ -1,11 +1,11 @@
 """Collect heading text, links and media from the parser's inline events."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from notetree.markdown.events import CLOSE, OPEN, LinkValue, to_text
 from notetree.markdown.model import Link, LinkKind, Media, Origin
+from notetree.text.patterns import pattern
 from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
 
@@ -15,21 +15,21 @@ _LINK_KINDS = {
     "Autolink": LinkKind.URL,
     "Email": LinkKind.URL,
 }
-ATTACHMENT = re.compile(
+ATTACHMENT = pattern(
     r"(?i)\.(?:avif|bmp|gif|heic|jpe?g|png|svg|tiff?|webp|mkv|mov|mp4|ogv|webm"
     r"|3gp|flac|m4a|mp3|ogg|opus|wav|pdf|epub|docx?|xlsx?|pptx?|zip)$"
 )
-_URL_OPENING = re.compile(rb"https?://")
-_BARE_URL = re.compile(rb"https?://[!#-;=?-Z^-{}~]*[\w/]")
-_WIKILINK = re.compile(r"\[\[([^\[\]|\n]+)(?:\|([^\[\]\n]*))?\]\]")
-_DISPLAY_SIZE = re.compile(r"(?:^|\|)\s*\d+(?:x\d+)?$")
-_ITALIC_LINE = re.compile(rb"[ \t]*\r?\n[ \t>]*([*_])(?!\1|\s)([^\r\n]+)\1[ \t]*(?:\r?\n|\Z)")
-_HTML = re.compile(
+_URL_OPENING = pattern(rb"https?://")
+_BARE_URL = pattern(rb"https?://[!#-;=?-Z^-{}~]*[\w/]")
+_WIKILINK = pattern(r"\[\[([^\[\]|\n]+)(?:\|([^\[\]\n]*))?\]\]")
+_DISPLAY_SIZE = pattern(r"(?:^|\|)\s*\d+(?:x\d+)?$")
+_ITALIC_LINE = pattern(rb"[ \t]*\r?\n[ \t>]*([*_])(?!\1|\s)([^\r\n]+)\1[ \t]*(?:\r?\n|\Z)")
+_HTML = pattern(
     r"(?i)<(a|img|video|audio|source|iframe|embed)\s([^<>]*)>"
     r"|<figcaption[^<>]*>((?:[^<]++|<(?!/?fig))*+)"
 )
-_ATTRIBUTE = re.compile(r"""(?<![\w-])([\w-]++)\s*=\s*("[^"]*"|'[^']*'|[^\s"']+)""")
-_TAG = re.compile(r"<[^<>]*>")
+_ATTRIBUTE = pattern(r"""(?<![\w-])([\w-]++)\s*=\s*("[^"]*"|'[^']*'|[^\s"']+)""")
+_TAG = pattern(r"<[^<>]*>")
 # Images may nest without end, and each would repeat the text of all those inside it.
 _MAX_LABEL_DEPTH = 4
 _MAX_CAPTION = 2000

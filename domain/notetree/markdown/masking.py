@@ -2,10 +2,12 @@
 
 import re
 
-_OPENING = re.compile(rb"(?m)^[ \t>]*+(\$\$|%%)(?![^\n]*\1)([^\n]*)\n")
+from notetree.text.patterns import pattern
+
+_OPENING = pattern(rb"(?m)^[ \t>]*+(\$\$|%%)(?![^\n]*\1)([^\n]*)\n")
 # A code fence, or a heading after a blank line, shows that the opening was never closed.
 _GIVE_UP = rb"|^[ \t>]*+(?:```|~~~)|^\r?\n#{1,6} "
-_CONTENT = re.compile(rb"(?m)^([ \t>]*+)([^\r\n]+)")
+_CONTENT = pattern(rb"(?m)^([ \t>]*+)([^\r\n]+)")
 
 
 def masked(source: bytes) -> tuple[bytes, list[range]]:

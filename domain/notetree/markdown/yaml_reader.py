@@ -10,6 +10,7 @@ from notetree.errors import NotetreeError
 from notetree.limits import MAX_YAML_DEPTH, MAX_YAML_EXPANSION
 from notetree.markdown.yaml_values import (
     NULL,
+    Entry,
     Scalar,
     ScalarType,
     Value,
@@ -35,14 +36,6 @@ class InvalidYamlError(Exception):
     def __init__(self, problem: str, line: int) -> None:
         super().__init__(problem)
         self.line = line
-
-
-class Entry(NamedTuple):
-    """A key of the top mapping, with the line that it starts on."""
-
-    key: str
-    value: Value
-    line: int
 
 
 def read_mapping(source: str) -> tuple[list[Entry], dict[str, Value]]:

@@ -17,6 +17,15 @@ class Scalar(NamedTuple):
 
 Value: TypeAlias = Scalar | list["Value"] | dict[str, "Value"]
 
+
+class Entry(NamedTuple):
+    """A key of the top mapping, with the line that it starts on."""
+
+    key: str
+    value: Value
+    line: int
+
+
 NULL = Scalar("null", "")
 TIMESTAMP = (
     r"(\d{4})-(?=\d\d-\d\d\Z|\d\d?-\d\d?[Tt \t])(\d\d?)-(\d\d?)"
@@ -33,11 +42,13 @@ _TYPES: dict[ScalarType, str] = {
     "timestamp": TIMESTAMP,
     "merge": r"<<",
 }
+_WORD_TYPES: tuple[ScalarType, ...] = ("null", "bool")
 
 
 def plain_scalar(text: str) -> Scalar:
     """The type of an unquoted scalar follows from its spelling."""
-    for name in _TYPES:
+    # Most values are words, which need not wait for the patterns of numbers to compile.
+    for name in _WORD_TYPES if text[:1].isalpha() else _TYPES:
         if fits(name, text):
             return NULL if name == "null" else Scalar(name, text)
     return Scalar("str", text)

@@ -36,17 +36,23 @@ _NOWHERE = Sides[Run]((), (), ())
 def merge_bodies(notes: Sides[Note]) -> tuple[list[Piece], bool]:
     """The merged body, and whether sections were rearranged, which a line merge cannot see."""
     slots = arrange(*(match_trees(notes.base.root, side.root) for side in notes[OURS:]))
-    cut = [block_units(note) for note in notes]
+    groups = _groups(slots)
+    untouched = {
+        node for group in groups if _is_untouched(group) for node in group[0].nodes if node
+    }
+    cut = [block_units(note, untouched) for note in notes]
     units = {section: found for by_section, _ in cut for section, found in by_section.items()}
     _follow_levels(slots, units)
     _note_survivors(
         [[unit for run in by_section.values() for unit in run] for by_section, _ in cut]
     )
-    parts = [
-        part
-        for group in _groups(slots)
-        for part in without_twins(list(_merge_group(group, units)), BLOCKS.stands_alone)
-    ]
+    parts: list[Part] = []
+    for group in groups:
+        runs = Sides[Run](*(_units_of(group, side, units) for side in (BASE, OURS, THEIRS)))
+        if group[0].nodes[BASE] in untouched:
+            parts.append(Part([changed(*map(text_of_run, runs))], runs))
+        else:
+            parts += without_twins(list(_merge_group(group[0], runs)), BLOCKS.stands_alone)
     parts.append(Part([], Sides(*([end] for _, end in cut))))
     return joined(parts), any(slot.is_cut_out for slot in slots)
 
@@ -67,14 +73,16 @@ def _disputed_by(slot: Slot[Section]) -> int | None:
     return (OURS if slot.nodes[OURS] else THEIRS) if slot.dispute else None
 
 
-def _merge_group(group: list[Slot[Section]], units: dict[Section, list[Unit]]) -> Iterator[Part]:
-    first = group[0]
-    runs = Sides[Run](
-        *(
-            [unit for slot in group if (section := slot.nodes[side]) for unit in units[section]]
-            for side in (BASE, OURS, THEIRS)
-        )
-    )
+def _is_untouched(group: list[Slot[Section]]) -> bool:
+    texts = {node and node.level and node.heading_source + node.body for node in group[0].nodes}
+    return len(group) == len(texts) == 1 and all(texts)
+
+
+def _units_of(group: list[Slot[Section]], side: int, units: dict[Section, list[Unit]]) -> Run:
+    return [unit for slot in group if (section := slot.nodes[side]) for unit in units[section]]
+
+
+def _merge_group(first: Slot[Section], runs: Sides[Run]) -> Iterator[Part]:
     path = next(run for run in (runs.ours, runs.theirs, runs.base) if run)[0].heading_path
     if first.dispute:
         base, ours, theirs = map(text_of_run, runs)

@@ -1,10 +1,9 @@
 """Keep a new item in its list when the other side changed how that list is marked."""
 
-import re
-
 from notetree.merge.units import ITEMS, Run, Unit
+from notetree.text.patterns import pattern
 
-_BULLET = re.compile(r"[ \t]*[-+*](?=\s)")
+_BULLET = pattern(r"[ \t]*[-+*](?=\s)")
 
 
 def restyle(new: Run, neighbour_was: Unit, neighbour: Unit) -> bool:

@@ -1,6 +1,5 @@
 """Check a result against its three inputs, knowing nothing of how it was made."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,9 +8,10 @@ from notetree.markdown.model import Block, BlockKind, Note
 from notetree.merge.model import Reason, Sides
 from notetree.text.align import hunks
 from notetree.text.lines import split_lines
+from notetree.text.patterns import pattern
 from notetree.text.words import words
 
-_LABEL = re.compile(r"[ \t>]*\[([^\]]+)\]:")
+_LABEL = pattern(r"[ \t>]*\[([^\]]+)\]:")
 # Shorter lines, such as "Example" or "- Yes", repeat for good reasons.
 _DISTINCT_WORDS = 3
 
@@ -69,11 +69,12 @@ class Check:
 
     def doubles(self, merged: Note) -> Iterator[Fault]:
         """Labels and blocks that stand more often than on either side, and lines moved twice."""
-        _, ours, theirs = map(_once_only, self._notes)
+        repeated = {name: found for name, found in _once_only(merged).items() if len(found) > 1}
+        sides = [_once_only(note) for note in self._notes[1:]] if repeated else []
         doubled = {
             line
-            for name, found in _once_only(merged).items()
-            if len(found) > max(len(ours.get(name, ())), len(theirs.get(name, ())), 1)
+            for name, found in repeated.items()
+            if all(len(found) > len(side.get(name, ())) for side in sides)
             for text in found
             for line in _worded_lines(text)
         }

@@ -1,11 +1,12 @@
 """Cut a note into blocks, and blocks into lines, cells or sentences."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from notetree.markdown.model import Block, BlockKind, Note, Section
 from notetree.merge.units import ITEMS, Unit, chained, edge, is_next_in_list
 from notetree.text.lines import split_lines
+from notetree.text.patterns import pattern
 from notetree.text.words import chunks
 
 PROSE = (BlockKind.PARAGRAPH, *ITEMS, BlockKind.QUOTE, BlockKind.CALLOUT, BlockKind.FOOTNOTE)
@@ -15,29 +16,34 @@ _RUN_ON = (BlockKind.PARAGRAPH, BlockKind.TABLE, BlockKind.RULE, BlockKind.QUOTE
 _HEADING_DEPTH = -7
 
 # All that stands before the words of a line: indent, quote signs, a list marker, a task's box.
-_MARKER = re.compile(
+_MARKER = pattern(
     r"[ \t>]*+(?:(?:[-+*]|\d{1,9}[.)])(?:[ \t]+\[.\])?|\[![\w-]+\][-+]?|\[\^[^\]\n]+\]:)(?=\s)"
     r"|[ \t>]*>"
 )
-_QUOTE_SIGNS = re.compile(r"(?m)^[ \t>]+")
-_PIPE = re.compile(r"(?<!\\)\|")
-_BOUNDARY = re.compile(
+_QUOTE_SIGNS = pattern(r"(?m)^[ \t>]+")
+_PIPE = pattern(r"(?<!\\)\|")
+_BOUNDARY = pattern(
     # No sentence ends inside code, a link or a formula.
     r"`[^`\n]{1,500}`|\[\[[^\[\]\n]*\]\]|\[[^\[\]]{0,500}\]\([^()\s]*\)|\$[^$\s][^$\n]{0,200}\$"
     r"|(?P<stop>[.!?…؟।](?:[\"'”’)\]*_]|\[\^[^\]\s]+\])*+(?=\s)|[。！？][」』”’）]*+)"
     r"|(?P<line>(?=\n))"
 )
-_GAP = re.compile(r"[ \t]*(?:\n[ \t>]*+)*")
-_ABBREVIATION = re.compile(
+_GAP = pattern(r"[ \t]*(?:\n[ \t>]*+)*")
+_ABBREVIATION = pattern(
     r"(?i)(?:\b[^\W\d_]|\b(?:mrs?|ms|dr|prof|st|mt|vs|etc|cf|fig|no|vol|approx|inc|jr|sr|ca|bzw)|\.\.)\Z"
 )
-_OWN_LINE = re.compile(r"[ \t>]*+(?:\[![\w-]+\]|[\w -]++::)")
+_OWN_LINE = pattern(r"[ \t>]*+(?:\[![\w-]+\]|[\w -]++::)")
 # Wrapped prose fills its lines. These widths tell it from lines that were ended on purpose.
 _FULL_LINE, _SHORT_LINE = range(55, 121), 20
 
 
-def block_units(note: Note) -> tuple[dict[Section, list[Unit]], Unit]:
-    """Each section's heading and blocks, and the edge that ends the note."""
+def block_units(
+    note: Note, untouched: Container[Section]
+) -> tuple[dict[Section, list[Unit]], Unit]:
+    """Each section's heading and blocks, and the edge that ends the note.
+
+    An `untouched` section is left as one unit, since nothing in it will be merged.
+    """
     units: dict[Section, list[Unit]] = {}
     previous = edge()
     for section in note.walk():
@@ -47,7 +53,12 @@ def block_units(note: Note) -> tuple[dict[Section, list[Unit]], Unit]:
             previous = Unit(source, _key(source), BlockKind.HEADING, depth, heading_path=path)
             previous.runs_on = not source.lstrip().startswith("#")
         units[section] = [previous]
-        for block in section.blocks:
+        blocks = section.blocks
+        if section in untouched and blocks and blocks[-1].kind is not BlockKind.BLANK:
+            gap = _without_gap(blocks[-1])[1]
+            previous.text += section.body.removesuffix(gap)
+            previous.gap_after, previous.depth, blocks = gap, blocks[-1].depth, ()
+        for block in blocks:
             text, gap = _without_gap(block)
             if text:
                 previous = _block_unit(block, text, previous)

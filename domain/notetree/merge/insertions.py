@@ -22,11 +22,12 @@ from notetree.merge.pairing import same_row
 from notetree.merge.units import Part, Run, Unit, taken, text_of_run
 from notetree.text.align import gaps
 from notetree.text.likeness import best_pairs, likeness, shingles
+from notetree.text.patterns import pattern
 
 Settle = Callable[[Sides[Run]], list[Piece]]
 
-_URL = re.compile(r"\w++://[^\s)>\]]*")
-_OPENING_LINK = re.compile(r"\[[^\[\]]+\]\([^()]+\)")
+_URL = pattern(r"\w++://[^\s)>\]]*")
+_OPENING_LINK = pattern(r"\[[^\[\]]+\]\([^()]+\)")
 # Likeness at which two insertions are rival versions of one. Short ones share words by chance:
 # "Call the dentist" and "Call the plumber" reach 0.6.
 _SHORT, _SHORT_TWINS, _LONG_TWINS, _SAME_SPELLING = 16, 0.62, 0.4, 0.9
@@ -78,7 +79,8 @@ def without_twins(parts: list[Part], stands_alone: Callable[[Unit], bool]) -> It
         ]
         for side in (OURS, THEIRS)
     )
-    twins = {id(run) for i, j in find_twins(ours, theirs) for run in (ours[i], theirs[j])}
+    found = find_twins(ours, theirs) if ours and theirs else ()
+    twins = {id(run) for i, j in found for run in (ours[i], theirs[j])}
     for part in parts:
         if twins.isdisjoint(map(id, part.runs)):
             yield part

@@ -1,13 +1,13 @@
 """Conflict markers: write them as git does, and read them back."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from notetree.merge.model import Conflict, Piece, Sides
 from notetree.text.lines import split_lines, with_lf
+from notetree.text.patterns import pattern
 
-_MARKER = re.compile(r"(?m)^(<{3,}|\|{3,}|={3,}|>{3,})(?: .*)?$")
+_MARKER = pattern(r"(?m)^(<{3,}|\|{3,}|={3,}|>{3,})(?: .*)?$")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,13 +7,12 @@ from notetree.markdown.facets import set_members
 from notetree.markdown.frontmatter import Field, split_frontmatter
 from notetree.merge.model import Sides, changed
 from notetree.merge.order import merged_order
+from notetree.text.patterns import pattern
 
-_BLOCK_ITEM = re.compile(r"(?m)^([ \t]*-[ \t]+)(\S.*\n(?:[ \t]+#.*\n|#.*\n)*)")
-_FLOW = re.compile(r"(?s)([^:]*:\s*\[\s*)(.*?)(,?\s*\](?:[ \t]+#[^\n]*)?\s*)")
-_PLAIN = re.compile(r"([^:]*:[ \t]*)([^\n]*?)((?:[ \t]+#[^\n]*)?[ \t]*\n)")
-_FLOW_ITEM = re.compile(
-    r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|\[\[[^\]]*\]\]|[^,\s](?:[^,]*[^,\s])?"""
-)
+_BLOCK_ITEM = pattern(r"(?m)^([ \t]*-[ \t]+)(\S.*\n(?:[ \t]+#.*\n|#.*\n)*)")
+_FLOW = pattern(r"(?s)([^:]*:\s*\[\s*)(.*?)(,?\s*\](?:[ \t]+#[^\n]*)?\s*)")
+_PLAIN = pattern(r"([^:]*:[ \t]*)([^\n]*?)((?:[ \t]+#[^\n]*)?[ \t]*\n)")
+_FLOW_ITEM = pattern(r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|\[\[[^\]]*\]\]|[^,\s](?:[^,]*[^,\s])?""")
 
 
 class _Listing(NamedTuple):

@@ -1,9 +1,9 @@
 """Make untrusted text safe to show."""
 
-import re
+from notetree.text.patterns import pattern
 
 # Controls can drive a terminal, and invisible characters can make text read as other text.
-_UNSAFE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]")
+_UNSAFE = pattern("[\0-\x08\n-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]")
 
 
 def printable(text: str) -> str:

@@ -2,17 +2,36 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
+from functools import cache
+
+from notetree.text.patterns import pattern
 
 # Thai, Lao, Myanmar, Khmer, kana and Han use no spaces, so each character counts as a word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 # `\w` leaves out combining marks, which would cut accented and Indic words apart.
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
-_WORD = rf"(?:[^\W_{_UNSPACED}]++|[{_MARKS}])++"
-_WORDS = re.compile(rf"{_WORD}|[^\W_]")
 # What belongs to the character before it: variation selectors, skin tones, joined emoji, marks.
 _TRAILER = "(?:[\ufe0f\U0001f3fb-\U0001f3ff\u0e31\u0e34-\u0e3a\u0e47-\u0e4e\u3099\u309a]|\u200d\\S)"
-_TOKENS = re.compile(rf"(\s*+)({_WORD}(?:['’]{_WORD}|(?<=\d)[.,:]\d+)*|\S{_TRAILER}*)")
-_CHUNKS = re.compile(rf"[^\s{_UNSPACED}\u3000-\u303f\uff00-\uff65]++|\S")
+
+
+def _either(template: str) -> Callable[[str], re.Pattern[str]]:
+    """A pattern for a text. The one for all scripts compiles slowly, so only when needed."""
+
+    @cache
+    def compiled(is_plain: bool) -> re.Pattern[str]:
+        word = r"[^\W_]++" if is_plain else rf"(?:[^\W_{_UNSPACED}]++|[{_MARKS}])++"
+        unspaced = "" if is_plain else f"{_UNSPACED}\u3000-\u303f\uff00-\uff65"
+        return re.compile(template.format(word=word, unspaced=unspaced, trailer=_TRAILER))
+
+    return lambda text: compiled(text.isascii() or not _BEYOND_PLAIN.search(text))
+
+
+# Latin letters and common punctuation need neither the marks nor the unspaced scripts.
+_BEYOND_PLAIN = pattern("[^\0-\u02ff\u2000-\u27ff]")
+_WORDS = _either(r"{word}|[^\W_]")
+_TOKENS = _either(r"(\s*+)({word}(?:['’]{word}|(?<=\d)[.,:]\d+)*|\S{trailer}*)")
+_CHUNKS = _either(r"[^\s{unspaced}]++|\S")
 
 
 def nfc(text: str) -> str:
@@ -21,7 +40,7 @@ def nfc(text: str) -> str:
 
 def words(text: str) -> list[str]:
     """The words of `text`, without punctuation."""
-    return _WORDS.findall(text)
+    return _WORDS(text).findall(text)
 
 
 def spaced_tokens(text: str) -> list[tuple[str, str]]:
@@ -29,12 +48,12 @@ def spaced_tokens(text: str) -> list[tuple[str, str]]:
 
     They join back to `text.rstrip()`.
     """
-    return _TOKENS.findall(text.rstrip())
+    return _TOKENS(text).findall(text.rstrip())
 
 
 def chunks(text: str) -> list[str]:
     """What stands between white space. In scripts that use no spaces, each character."""
-    return _CHUNKS.findall(text)
+    return _CHUNKS(text).findall(text)
 
 
 def tokens(text: str) -> list[str]:
