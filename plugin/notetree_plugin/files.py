@@ -35,8 +35,10 @@ def read_named_note(path: Path, name: str) -> bytes:
 def write_atomically(path: Path, data: bytes) -> None:
     """A reader, or a crash, finds the old content or the new and never a part of either."""
     try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(data)
+        # `/dev/stdout` may lead to a file that the shell is still writing.
+        if path.is_relative_to("/dev/fd") or path.parent == Path("/dev") or path.is_fifo():
+            with path.open("ab") as stream:
+                stream.write(data)
             return
         path = path.resolve()
         scratch = path.with_name(f".notetree-{os.urandom(8).hex()}.tmp")

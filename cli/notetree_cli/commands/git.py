@@ -18,8 +18,12 @@ Everywhere = Annotated[bool, typer.Option("--global", help="For all of your repo
 @app.command()
 def install(everywhere: Everywhere = False) -> None:
     """Register the merge driver and a difftool."""
-    attributes = setup.install(_root(everywhere), setup.python_command("notetree_cli diff"))
+    attributes, excepted = setup.install(
+        _root(everywhere), setup.python_command("notetree_cli diff")
+    )
     typer.echo(printable(f"Git now merges notes with notetree. The rule is in {attributes}"))
+    if excepted:
+        typer.echo(f"Except for {excepted:,}, which your attributes give another way to merge.")
     typer.echo("For a structural diff from git, run: git difftool -y -t notetree")
 
 
@@ -29,6 +33,9 @@ def uninstall(everywhere: Everywhere = False) -> None:
     setup.uninstall(_root(everywhere))
     place = "your global git settings" if everywhere else "the git settings of this repository"
     typer.echo(f"notetree is no longer in {place}.")
+    if setup.is_installed(Path.cwd()):
+        other = "" if everywhere else " --global"
+        typer.echo(f"It still applies here. To end that, run: notetree git uninstall{other}")
 
 
 def solve(

@@ -21,7 +21,7 @@ from notetree.merge.model import (
     changed,
 )
 from notetree.merge.sequence import merge_sequence
-from notetree.merge.units import Part, Run, Unit, edge, joined, text_of_run
+from notetree.merge.units import Part, Run, Unit, edge, joined, path_of, texts_of
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import match_trees
 
@@ -42,7 +42,7 @@ def merge_bodies(notes: Sides[Note]) -> tuple[list[Piece], bool]:
     }
     cut = [block_units(note, untouched) for note in notes]
     units = {section: found for by_section, _ in cut for section, found in by_section.items()}
-    _follow_levels(slots, units)
+    shifted = _follow_levels(slots, units)
     _note_survivors(
         [[unit for run in by_section.values() for unit in run] for by_section, _ in cut]
     )
@@ -50,11 +50,11 @@ def merge_bodies(notes: Sides[Note]) -> tuple[list[Piece], bool]:
     for group in groups:
         runs = Sides[Run](*(_units_of(group, side, units) for side in (BASE, OURS, THEIRS)))
         if group[0].nodes[BASE] in untouched:
-            parts.append(Part([changed(*map(text_of_run, runs))], runs))
+            parts.append(Part([changed(*texts_of(runs))], runs))
         else:
             parts += without_twins(list(_merge_group(group[0], runs)), BLOCKS.stands_alone)
     parts.append(Part([], Sides(*([end] for _, end in cut))))
-    return joined(parts), any(slot.is_cut_out for slot in slots)
+    return joined(parts), shifted or any(slot.is_cut_out for slot in slots)
 
 
 def _groups(slots: list[Slot[Section]]) -> list[list[Slot[Section]]]:
@@ -83,9 +83,9 @@ def _units_of(group: list[Slot[Section]], side: int, units: dict[Section, list[U
 
 
 def _merge_group(first: Slot[Section], runs: Sides[Run]) -> Iterator[Part]:
-    path = next(run for run in (runs.ours, runs.theirs, runs.base) if run)[0].heading_path
+    path = path_of(runs)
     if first.dispute:
-        base, ours, theirs = map(text_of_run, runs)
+        base, ours, theirs = texts_of(runs)
         conflict = Conflict(_REASONS[first.dispute], base, ours, theirs, path)
         yield Part([conflict], runs)
         return
@@ -122,23 +122,22 @@ def _edit_follows(slot: Slot[Section]) -> bool:
     )
 
 
-def _follow_levels(slots: list[Slot[Section]], units: dict[Section, list[Unit]]) -> None:
-    """A section that one side placed stays below its parent, if the other re-levelled that."""
+def _follow_levels(slots: list[Slot[Section]], units: dict[Section, list[Unit]]) -> bool:
+    """Keep a section that one side placed below its parent, if the other side re-levelled that."""
     levels: dict[Slot[Section] | None, int] = {}
+    shifted = False
     for slot in slots:
         base, ours, theirs = (node.level if node else None for node in slot.nodes)
         levels[slot] = changed(base, ours or base, theirs or base) or 0
-        placers = slot.moved_by or {
-            side for side in (OURS, THEIRS) if base is None and slot.nodes[side]
-        }
-        for side in placers if len(placers) == 1 else ():
-            section, parent = slot.nodes[side], slot.parent.nodes[side] if slot.parent else None
-            if (
-                section
-                and parent
-                and (shift := levels.get(slot.parent, parent.level) - parent.level)
-            ):
-                levels[slot] = level = min(max(section.level + shift, 1), 6)
-                heading = units[section][0]
-                heading.text = re.sub(r"\A( *)#+", rf"\1{'#' * level}", heading.text)
-                heading.depth += level - section.level
+        adders = {side for side in (OURS, THEIRS) if base is None and slot.nodes[side]}
+        if len(placers := slot.moved_by or adders) != 1 or slot.parent is None:
+            continue
+        (side,) = placers
+        section, parent = slot.nodes[side], slot.parent.nodes[side]
+        if section and parent and (shift := levels.get(slot.parent, parent.level) - parent.level):
+            levels[slot] = level = min(max(section.level + shift, 1), 6)
+            heading = units[section][0]
+            heading.text = re.sub(r"\A( *)#+", rf"\1{'#' * level}", heading.text)
+            heading.depth += level - section.level
+            shifted = True
+    return shifted

@@ -3,7 +3,7 @@
 from notetree.merge.units import ITEMS, Run, Unit
 from notetree.text.patterns import pattern
 
-_BULLET = pattern(r"[ \t]*[-+*](?=\s)")
+_BULLET = pattern(r"[ \t>]*[-+*](?=\s)")
 
 
 def restyle(new: Run, neighbour_was: Unit, neighbour: Unit) -> bool:

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 from notetree.markdown.model import Block, BlockKind, Note
 from notetree.merge.model import Reason, Sides
+from notetree.merge.traces import is_misparented, places, strays
 from notetree.text.align import hunks
 from notetree.text.lines import split_lines
 from notetree.text.patterns import pattern
 from notetree.text.words import words
 
 _LABEL = pattern(r"[ \t>]*\[([^\]]+)\]:")
-# Shorter lines, such as "Example" or "- Yes", repeat for good reasons.
+_MARKUP = " \t!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"
+# Shorter paragraphs, such as "For example:", repeat for good reasons.
 _DISTINCT_WORDS = 3
 
 
@@ -52,13 +54,21 @@ class Check:
             for line in lines.keys() & base.keys()
             if not min(ours[line], theirs[line])
             and max(ours[line], theirs[line]) <= base[line]
-            and not self._excused.issuperset(words(line))
+            and not (self._excused and self._excused.issuperset(words(line)))
         }:
             yield Fault("deleted text would be back", Reason.DELETED_AND_MOVED, frozenset(revived))
         if (Counter(words(text)) - self._most).keys() - self._excused:
             yield Fault("it would hold words that neither side put there")
         if merged.frontmatter.error and not any(note.frontmatter.error for note in self._notes[1:]):
             yield Fault("its frontmatter would be invalid")
+        inputs, result = Sides(*map(places, self._notes)), places(merged)
+        if is_misparented(inputs, result):
+            yield Fault("an item or section would get a parent that neither side chose")
+        is_revived, is_doubled = strays(inputs, result)
+        if is_revived:
+            yield Fault("text that one side deleted would be back, edited")
+        if is_doubled:
+            yield Fault("two versions of one passage would stand in it")
         was, one, other, now = (
             Counter(s.heading for s in n.walk()) for n in (*self._notes, merged)
         )
@@ -83,14 +93,13 @@ class Check:
             line
             for line, count in _worded_lines(merged.text).items()
             if count > before[line] == one[line] == other[line] == 1
-            and len(words(line)) >= _DISTINCT_WORDS
         )
         if doubled:
             yield Fault("text would stand twice", Reason.DOUBLED, frozenset(doubled))
 
 
 def _worded_lines(text: str) -> Counter[str]:
-    return Counter(line.strip() for line in text.split("\n") if any(map(str.isalnum, line)))
+    return Counter(line.strip() for line in text.split("\n") if line.strip(_MARKUP))
 
 
 def _word_edits(base: str, side: str) -> tuple[Counter[str], Counter[str]]:

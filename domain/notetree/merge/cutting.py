@@ -86,6 +86,10 @@ def sentence_units(text: str) -> list[Unit]:
     units = [edge()]
     for start, end, following, is_marker in _sentences(text):
         piece = text[start:end]
+        if not is_marker and len(units) == 1:
+            # An indent belongs to the paragraph, whichever sentence comes first.
+            units[0].gap_after += piece.removesuffix(piece.lstrip(" \t"))
+            piece = piece.lstrip(" \t")
         if piece:
             key = ("marker",) if is_marker else _key(piece)
             units.append(Unit(piece, key, BlockKind.PARAGRAPH))
@@ -131,7 +135,8 @@ def _ends_sentence(text: str, boundary: re.Match[str], following: int) -> bool:
     line = text[text.rfind("\n", 0, end) + 1 : end]
     if line.endswith(("  ", "\\")) or _OWN_LINE.match(line) or _OWN_LINE.match(text, following):
         return True
-    carries_on = upcoming.isalpha() and not upcoming.isupper() and len(line) >= _SHORT_LINE
+    is_phrase = len(line) >= _SHORT_LINE or (len(line.split()) > 2 and not line.islower())
+    carries_on = upcoming.isalpha() and not upcoming.isupper() and is_phrase
     return not (carries_on or len(line) in _FULL_LINE or line.endswith(","))
 
 

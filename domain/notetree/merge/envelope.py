@@ -1,7 +1,7 @@
 """The BOM, line endings and final newline, which are merged apart from the text."""
 
 from notetree.merge.model import Sides, changed
-from notetree.text.align import equal_pairs
+from notetree.text.align import equal_pairs, gaps
 from notetree.text.encoding import BOM
 from notetree.text.lines import line_endings, split_lines, with_lf
 
@@ -47,4 +47,8 @@ def _endings_of(lines: list[str], text: str) -> dict[int, str]:
     """For each of `lines` that stands in `text`, the ending that it has there."""
     ended = split_lines(text.removeprefix(BOM))
     contents = [line.rstrip("\r\n") for line in ended]
-    return {i: ended[j][len(contents[j]) :] for i, j in equal_pairs(lines, contents)}
+    pairs = equal_pairs(lines, contents)
+    # An edited line takes the place, and so the ending, of the one that it replaces.
+    for i, i_end, j, j_end in list(gaps(pairs, len(lines), len(contents))):
+        pairs += zip(range(i, i_end), range(j, j_end), strict=False)
+    return {i: ended[j][len(contents[j]) :] for i, j in pairs}

@@ -16,6 +16,7 @@ from notetree.merge.grains import merge_by
 from notetree.merge.instants import instant
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.model import (
+    BASE,
     OURS,
     THEIRS,
     Piece,
@@ -30,7 +31,7 @@ from notetree.merge.model import (
 from notetree.merge.order import merged_order
 from notetree.merge.sequence import Grain
 from notetree.merge.sets import merge_set
-from notetree.merge.units import text_of_run
+from notetree.merge.units import texts_of
 from notetree.text.lines import split_lines
 
 
@@ -79,6 +80,8 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Mapping[str, FieldRul
     entries = Sides(*map(_entries, versions))
     if is_settled(*texts) or not all(map(_has_own_lines, versions)):
         return MergedFields(merge_lines(texts))
+    if not (texts.ours and texts.theirs):
+        return MergedFields(small_conflict(texts))
     stamp = _later(Sides(*(found.get(_STAMPED_AT, _Entry()) for found in entries)))
     pieces: list[Piece] = []
     superseded = []
@@ -93,20 +96,12 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Mapping[str, FieldRul
         if later is None or entry.ours == entry.theirs:
             merged = _merge_field(name, entry, rules.get(name))
         else:
-            merged = [Resolution(Rule.LATER_INSTANT), entry[later].text]
-            superseded += [one.text.partition(" #")[0] for one in entry]
+            merged = _superseded(Sides(*(one.text for one in entry)), later)
+            superseded += [_split_comment(one.text)[0] for one in entry]
         pieces += located(merged, (), name)
-    opening, closing = (
-        _fence(Sides(*fences))
-        for fences in zip(*((v.opening, v.closing) for v in versions), strict=True)
-    )
-    if changed(*map(bool, texts)) or any(not isinstance(p, Resolution) and p for p in pieces):
-        pieces = [opening, *pieces, closing]
-    return MergedFields(pieces, "\n".join(superseded))
-
-
-def _fence(fences: Sides[str]) -> str:
-    return changed(*fences) or max(fences)
+    opening = changed(*(version.opening for version in versions))
+    closing = changed(*(version.closing for version in versions))
+    return MergedFields([opening, *pieces, closing], "\n".join(superseded))
 
 
 def _has_own_lines(frontmatter: Frontmatter) -> bool:
@@ -161,20 +156,29 @@ def _merge_field(key: str, entry: Sides[_Entry], rule: FieldRule | None) -> list
     return small_conflict(texts)
 
 
+def _superseded(texts: Sides[str], later: int) -> list[Piece]:
+    """The later side's value. A comment behind it merges like any other text."""
+    spellings, comments = zip(*map(_split_comment, texts), strict=True)
+    if not is_settled(*comments) or (changed(*comments) and not texts[later]):
+        return small_conflict(texts)
+    text = f"{spellings[later]}{changed(*comments)}\n" if texts[later] else ""
+    return [Resolution(Rule.LATER_INSTANT), text]
+
+
 def _restyled(texts: Sides[str], values: Sides[Value | None]) -> str | None:
     """One value for both sides, and at most one change to the comment behind it."""
     if any(text.count("\n") > 1 for text in texts) and "#" in "".join(texts):
         return None
-    parts = [re.fullmatch(r"(?s)(.*?)([ \t]+#[^\n'\"]*)?(\n?)", text) for text in texts]
-    comments = Sides(*((part[2] or "") if part else "" for part in parts))
-    wanted = changed(*values)
-    spellings = [
-        part[1]
-        for part, value in zip(parts[OURS:], values[OURS:], strict=True)
-        if part and value == wanted
-    ]
-    restyled = [one for one in spellings if not texts.base.startswith(one)] or spellings
-    return max(restyled) + changed(*comments) + "\n" if is_settled(*comments) else None
+    spellings, comments = zip(*map(_split_comment, texts), strict=True)
+    fitting = {spellings[side] for side in (OURS, THEIRS) if values[side] == changed(*values)}
+    spelling = max(fitting - {spellings[BASE]} or fitting)
+    return f"{spelling}{changed(*comments)}\n" if is_settled(*comments) else None
+
+
+def _split_comment(text: str) -> tuple[str, str]:
+    text = text.removesuffix("\n")
+    comment = re.search(r"(?<![ \t])[ \t]++#[^\n'\"]*+\Z", text)
+    return (text[: comment.start()], comment[0]) if comment else (text, "")
 
 
 def _has_rivals(values: Sides[Value | None]) -> bool:
@@ -188,4 +192,4 @@ def _has_rivals(values: Sides[Value | None]) -> bool:
     return any(isinstance(value, Scalar) or value is None for value in values)
 
 
-_YAML_LINES = Grain(lambda runs: merge_lines(Sides(*map(text_of_run, runs))), lambda _: True)
+_YAML_LINES = Grain(lambda runs: merge_lines(texts_of(runs)), lambda _: True)

@@ -1,25 +1,31 @@
 """How a clash is settled at each grain: blocks, then lines, then cells or sentences."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from notetree.markdown.model import BlockKind
 from notetree.merge.cutting import PROSE, VERBATIM, cells, line_units, sentence_units
+from notetree.merge.fuller import fuller
 from notetree.merge.insertions import without_twins
+from notetree.merge.layout import layout_and_words
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.model import (
+    OURS,
+    THEIRS,
+    Conflict,
     Piece,
+    Reason,
     Resolution,
     Rule,
     Sides,
-    changed,
     is_clean,
     is_settled,
     located,
+    taken_whole,
 )
 from notetree.merge.sequence import Grain, merge_sequence
-from notetree.merge.units import Run, Unit, joined, text_of_run
-from notetree.merge.wording import fuller, layout_and_words
+from notetree.merge.units import Run, Unit, joined, path_of, texts_of
 
 Finer = Callable[[Sides[str]], list[Piece] | None]
 
@@ -27,8 +33,7 @@ Finer = Callable[[Sides[str]], list[Piece] | None]
 def settle(texts: Sides[str], finer: Finer, *, verbatim: bool) -> list[Piece]:
     """Combine three versions of one stretch, by the first rule that fits."""
     if is_settled(*texts):
-        same = [Resolution(Rule.SAME_CHANGE)] if texts.base != texts.ours == texts.theirs else []
-        return [*same, changed(*texts)]
+        return taken_whole(texts)
     if not (texts.ours and texts.theirs):
         return small_conflict(texts)
     if (text := layout_and_words(texts, verbatim=verbatim)) is not None:
@@ -49,7 +54,7 @@ def merge_by(cut: Callable[[str], list[Unit]], grain: Grain, texts: Sides[str]) 
 
 
 def _settle_blocks(runs: Sides[Run]) -> list[Piece]:
-    texts = Sides(*map(text_of_run, runs))
+    texts = texts_of(runs)
     if texts.base == texts.ours == texts.theirs:
         return [texts.base]
     kinds = {unit.kind for run in runs for unit in run}
@@ -61,8 +66,12 @@ def _settle_blocks(runs: Sides[Run]) -> list[Piece]:
     elif len(kinds) == 1 and kinds <= VERBATIM:
         finer = partial(merge_by, partial(line_units, kind=kinds.pop()), _LINES)
     verbatim = any(unit.kind in VERBATIM for run in runs for unit in run)
-    path = next(run for run in (runs.ours, runs.theirs, runs.base) if run)[0].heading_path
-    return located(settle(texts, finer, verbatim=verbatim), path)
+    pieces = settle(texts, finer, verbatim=verbatim)
+    if any(side in unit.kept_by for side in (OURS, THEIRS) if not runs[side] for unit in runs.base):
+        # What looks deleted here stands elsewhere in the note.
+        moved = Reason.MOVED_AND_CHANGED
+        pieces = [replace(p, reason=moved) if isinstance(p, Conflict) else p for p in pieces]
+    return located(pieces, path_of(runs))
 
 
 def _merge_prose(texts: Sides[str]) -> list[Piece]:
@@ -81,7 +90,7 @@ def _merge_table(texts: Sides[str]) -> list[Piece]:
 
 def _settle_lines(runs: Sides[Run]) -> list[Piece]:
     is_row = all(len(run) == 1 and run[0].kind is BlockKind.TABLE for run in runs)
-    return settle(Sides(*map(text_of_run, runs)), _merge_row if is_row else _whole, verbatim=True)
+    return settle(texts_of(runs), _merge_row if is_row else _whole, verbatim=not is_row)
 
 
 def _merge_row(texts: Sides[str]) -> list[Piece] | None:
@@ -94,7 +103,7 @@ def _merge_row(texts: Sides[str]) -> list[Piece] | None:
 
 
 def _settle_sentences(runs: Sides[Run]) -> list[Piece]:
-    return settle(Sides(*map(text_of_run, runs)), _whole, verbatim=False)
+    return settle(texts_of(runs), _whole, verbatim=False)
 
 
 def _whole(_: Sides[str]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from rapidfuzz.distance import Indel
 
+from notetree.markdown.model import BlockKind
 from notetree.merge.cutting import VERBATIM
 from notetree.merge.model import (
     OURS,
@@ -19,14 +20,14 @@ from notetree.merge.model import (
     is_clean,
 )
 from notetree.merge.pairing import same_row
-from notetree.merge.units import Part, Run, Unit, taken, text_of_run
+from notetree.merge.units import STACKED, Part, Run, Unit, path_of, taken, texts_of
 from notetree.text.align import gaps
 from notetree.text.likeness import best_pairs, likeness, shingles
 from notetree.text.patterns import pattern
 
 Settle = Callable[[Sides[Run]], list[Piece]]
 
-_URL = pattern(r"\w++://[^\s)>\]]*")
+_URL = pattern(r"(?<!\w)\w++://[^\s)>\]]*|\[\[[^\[\]]+\]\]")
 _OPENING_LINK = pattern(r"\[[^\[\]]+\]\([^()]+\)")
 # Likeness at which two insertions are rival versions of one. Short ones share words by chance:
 # "Call the dentist" and "Call the plumber" reach 0.6.
@@ -41,6 +42,8 @@ def both_inserted(ours: Run, theirs: Run, settle: Settle, depth: int = 0) -> lis
         return taken(OURS, ours) + taken(THEIRS, theirs)
     left, right = _families(ours), _families(theirs)
     twins = find_twins(left, right)
+    if len(twins) < min(len(left), len(right)):
+        twins = [(i, j) for i, j in twins if not _is_frame(left, i, right, j)]
     if depth > _MAX_DEPTH or [j for _, j in twins] != sorted(j for _, j in twins):
         return None
     if _share_text(left, right, twins):
@@ -85,8 +88,8 @@ def without_twins(parts: list[Part], stands_alone: Callable[[Unit], bool]) -> It
         if twins.isdisjoint(map(id, part.runs)):
             yield part
         else:
-            base, one, other = map(text_of_run, part.runs)
-            path = (part.runs.ours or part.runs.theirs)[0].heading_path
+            base, one, other = texts_of(part.runs)
+            path = path_of(part.runs)
             yield Part([Conflict(Reason.BOTH_INSERTED, base, one, other, path)], part.runs)
 
 
@@ -132,6 +135,16 @@ def find_twins(left: list[Run], right: list[Run]) -> list[tuple[int, int]]:
         return 1 + alike if is_twin else 0
 
     return best_pairs(ours, theirs, score)
+
+
+def _is_frame(left: list[Run], i: int, right: list[Run], j: int) -> bool:
+    """Whether a block that two unlike insertions share only opens or closes each, like `</div>`."""
+    unit = left[i][0]
+    if unit.key != right[j][0].key or unit.depth < 0 or unit.kind in (*STACKED, BlockKind.TABLE):
+        return False
+    is_last = (i + 1, j + 1) == (len(left), len(right))
+    is_markup = not unit.words or unit.text.lstrip("> \t")[:1] in "<:{%"
+    return len(unit.words) < _PASSAGE and (is_markup or is_last)
 
 
 def _share_text(left: list[Run], right: list[Run], twins: list[tuple[int, int]]) -> bool:

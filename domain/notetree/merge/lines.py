@@ -1,17 +1,16 @@
 """A merge by lines alone, as git does it: changes that touch are a conflict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from notetree.merge.model import (
     Conflict,
     Piece,
     Reason,
-    Resolution,
-    Rule,
     Sides,
-    changed,
     is_settled,
+    taken_whole,
 )
+from notetree.merge.stretches import stretches
 from notetree.text.align import Hunk, hunks
 from notetree.text.lines import split_lines
 
@@ -19,14 +18,10 @@ from notetree.text.lines import split_lines
 def merge_lines(texts: Sides[str]) -> list[Piece]:
     base, ours, theirs = map(split_lines, texts)
     in_ours, in_theirs = _kept(base, ours), _kept(base, theirs)
-    kept = [(i, j, in_theirs[i]) for i, j in in_ours.items() if i in in_theirs]
     pieces: list[Piece] = []
-    b = o = t = 0
-    for i, j, k in (*kept, (len(base), len(ours), len(theirs))):
-        if (b, o, t) != (i, j, k):
-            pieces += _region(Sides(base[b:i], ours[o:j], theirs[t:k]))
-        pieces += base[i : i + 1]
-        b, o, t = i + 1, j + 1, k + 1
+    for _, between, kept in stretches(Sides(base, ours, theirs), in_ours, in_theirs):
+        pieces += _region(between) if any(between) else []
+        pieces += [kept.base] if kept else []
     return pieces
 
 
@@ -46,11 +41,9 @@ def small_conflict(texts: Sides[str], reason: Reason | None = None) -> list[Piec
     return [*before, Conflict(reason, *rest), *after]
 
 
-def _region(lines: Sides[list[str]]) -> list[Piece]:
-    if not is_settled(*lines):
-        return small_conflict(Sides(*map("".join, lines)))
-    same = [Resolution(Rule.SAME_CHANGE)] if lines.base != lines.ours == lines.theirs else []
-    return [*same, *changed(*lines)]
+def _region(lines: Sides[Sequence[str]]) -> list[Piece]:
+    texts = Sides(*map("".join, lines))
+    return taken_whole(texts) if is_settled(*texts) else small_conflict(texts)
 
 
 def _shared(one: list[str], other: list[str]) -> int:

@@ -1,5 +1,6 @@
 """Conflict markers: write them as git does, and read them back."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -50,7 +51,7 @@ def without_markers(text: str) -> Sides[str]:
             into, size = [ours], len(signs)
         elif size and signs == "|" * size and into[0] is ours:
             into = [base]
-        elif size and signs == "=" * size and into[0] is not theirs:
+        elif size and line == "=" * size + "\n" and into[0] is not theirs:
             into = [theirs]
         elif size and signs == ">" * size:
             into, size = [ours, theirs], 0
@@ -58,6 +59,11 @@ def without_markers(text: str) -> Sides[str]:
             for lines in into:
                 lines.append(line)
     return Sides("".join(base), "".join(ours), "".join(theirs))
+
+
+def marker_lines(text: str) -> list[str]:
+    """The lines that could open or close a conflict, or its base."""
+    return re.findall(r"(?m)^(?:<{7,}|\|{7,}|>{7,})(?: .*)?$", with_lf(text))
 
 
 def _unambiguous_size(pieces: Sequence[Piece], size: int) -> int:

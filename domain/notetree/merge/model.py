@@ -37,6 +37,7 @@ class Reason(StrEnum):
     DELETED_AND_CHANGED = "deleted-and-changed"
     DELETED_AND_MOVED = "deleted-and-moved"
     MOVED_APART = "moved-apart"
+    MOVED_AND_CHANGED = "moved-and-changed"
     DOUBLED = "doubled"
     FAILED_CHECK = "failed-check"
 
@@ -92,6 +93,14 @@ class MergeResult:
 # A result under construction. Decisions stand in line with the text, so that an attempt which is
 # given up takes its decisions with it.
 Piece: TypeAlias = str | Conflict | Resolution
+
+
+def taken_whole(versions: Sides[str]) -> list[Piece]:
+    """The result where `is_settled` holds."""
+    same = (
+        [Resolution(Rule.SAME_CHANGE)] if versions.base != versions.ours == versions.theirs else []
+    )
+    return [*same, changed(*versions)]
 
 
 def is_clean(pieces: Iterable[Piece]) -> bool:

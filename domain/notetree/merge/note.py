@@ -20,9 +20,11 @@ from notetree.merge.model import (
     Resolution,
     Rule,
     Sides,
+    T,
     changed,
     is_clean,
     is_settled,
+    taken_whole,
     text_of,
 )
 
@@ -40,8 +42,8 @@ def merge_text(
     """Combine two edits of `base`. A conflict is a part of the result, never an error."""
     texts = Sides(base, ours, theirs)
     if is_settled(*texts):
-        same = (Resolution(Rule.SAME_CHANGE),) if base != ours == theirs else ()
-        return MergeResult(changed(*texts), resolutions=same)
+        *same, _ = taken_whole(texts)
+        return MergeResult(changed(*texts), resolutions=_of_type(Resolution, same))
     rules = {**DEFAULT_RULES, **{key: FieldRule(rule) for key, rule in (field_rules or {}).items()}}
     plain = Sides(*map(bare, texts))
     by_lines = merge_lines(plain)
@@ -50,8 +52,10 @@ def merge_text(
     except NotetreeError as error:
         pieces, fallback = by_lines, str(error)
 
-    conflicts = tuple(piece for piece in pieces if isinstance(piece, Conflict))
-    resolutions = tuple(dict.fromkeys(p for p in pieces if isinstance(p, Resolution)))
+    conflicts, resolutions = (
+        _of_type(Conflict, pieces),
+        tuple(dict.fromkeys(_of_type(Resolution, pieces))),
+    )
     if not (conflicts or resolutions):
         resolutions = (
             Resolution(Rule.SEPARATE_LINES if pieces is by_lines else Rule.SEPARATE_PARTS),
@@ -78,30 +82,33 @@ def _choose(
         lost = check.loses_words(with_markers(pieces, Markers()))
         return [Fault("it would lose words")] if lost else list(check.doubles(merged))
 
-    # People expect git's result where git has one, unless the structure knows better.
-    knows_better = rearranged or any(
-        isinstance(piece, Conflict)
-        or (isinstance(piece, Resolution) and piece.rule in _FIELD_RULES)
-        for piece in fields.pieces
-    )
     lines_pass = is_clean(by_lines) and not faults(by_lines)
-    if lines_pass and not knows_better:
-        agree = is_clean(by_structure) and text_of(by_structure) == text_of(by_lines)
+    structure_is_clean = is_clean(by_structure)
+    # People expect git's result where git has one, unless the structure knows better.
+    if lines_pass and not (rearranged or _overrules_git(fields.pieces)):
+        # Where the two agree, the structural one has the better record of its decisions.
+        agree = structure_is_clean and text_of(by_structure) == text_of(by_lines)
         return (by_structure if agree else by_lines), None
     found = faults(by_structure)
     if not found:
-        spaced_alike = lines_pass and is_clean(by_structure) and _same_words(by_lines, by_structure)
-        return (by_lines if spaced_alike else by_structure), None
+        alike = lines_pass and structure_is_clean and _same_words(by_lines, by_structure)
+        return (by_lines if alike else by_structure), None
+
     # Where git has a conflict, it shows a revived line together with what replaced it.
-    if all(f.lines and (f.reason is Reason.DOUBLED or is_clean(by_lines)) for f in found):
-        fenced = fenced_off(by_structure, found, notes)
-        if not is_clean(fenced):
-            return fenced, None
-    why = f"the structural merge failed its check: {found[0].problem}"
-    if not is_clean(by_lines) or (lines_pass and is_clean(by_structure)):
-        return with_places(by_lines), why
-    whole = small_conflict(Sides(*(note.text for note in notes)), Reason.FAILED_CHECK)
-    return with_places(whole), why
+    can_mark = all(f.lines and (f.reason is Reason.DOUBLED or is_clean(by_lines)) for f in found)
+    if can_mark and not is_clean(fenced := fenced_off(by_structure, found, notes)):
+        return fenced, None
+    if is_clean(by_lines) and not (lines_pass and structure_is_clean):
+        by_lines = small_conflict(Sides(*(note.text for note in notes)), Reason.FAILED_CHECK)
+    return with_places(by_lines), f"the structural merge failed its check: {found[0].problem}"
+
+
+def _overrules_git(fields: list[Piece]) -> bool:
+    return not is_clean(fields) or any(r.rule in _FIELD_RULES for r in _of_type(Resolution, fields))
+
+
+def _of_type(kind: type[T], pieces: list[Piece]) -> tuple[T, ...]:
+    return tuple(piece for piece in pieces if isinstance(piece, kind))
 
 
 def _same_words(one: list[Piece], other: list[Piece]) -> bool:

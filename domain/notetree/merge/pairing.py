@@ -28,8 +28,13 @@ def _edited(old: Run, new: Run) -> list[tuple[int, int]]:
             return 0
         alike = likeness(one.words, other.words)
         grown = overlap(one.words, other.words) >= 0.8 and alike >= RELATED
-        alone = len(old) == len(new) == 1 and (alike >= RELATED or one.kind not in PROSE)
-        return alike + 0.01 if alike >= SIMILAR or grown or alone or same_row(one, other) else 0
+        in_place = len(old) == len(new) and i == j and alike >= RELATED
+        alone = len(old) == len(new) == 1 and one.kind not in PROSE
+        return (
+            alike + 0.01
+            if alike >= SIMILAR or grown or in_place or alone or same_row(one, other)
+            else 0
+        )
 
     found = best_pairs([unit.words for unit in old], [unit.words for unit in new], score)
     in_order = heaviest_ascending([j for _, j in found], [len(old[i].words) + 1 for i, _ in found])

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from notetree.merge.bullets import restyle
-from notetree.merge.cutting import PROSE
+from notetree.merge.cutting import PROSE, VERBATIM
 from notetree.merge.insertions import Settle, both_inserted, have_twins
 from notetree.merge.lines import small_conflict
-from notetree.merge.model import OURS, THEIRS, Resolution, Rule, Sides
+from notetree.merge.model import OURS, THEIRS, Resolution, Rule, Sides, located
 from notetree.merge.pairing import pair_units
-from notetree.merge.units import Part, Run, Unit, taken, text_of_run
+from notetree.merge.stretches import stretches
+from notetree.merge.units import Part, Run, Unit, path_of, taken, texts_of
 from notetree.merge.wording import only_laid_out
 from notetree.text.align import Hunk, gaps
 
@@ -45,53 +46,54 @@ class _Edits(NamedTuple):
 
 def merge_sequence(runs: Sides[Run], grain: Grain) -> Iterator[Part]:
     """Merge three runs whose first units are known to be one."""
-    base, ours, theirs = runs
-    in_ours, in_theirs = pair_units(base, ours), pair_units(base, theirs)
-    kept = [(i, j, in_theirs[i]) for i, j in in_ours.items() if i in in_theirs]
-    b = o = t = 0
-    for i, j, k in (*kept, (len(base), len(ours), len(theirs))):
-        if (b, o, t) != (i, j, k):
-            stretch = Sides(base[b:i], ours[o:j], theirs[t:k])
-            edits = (
-                _edits(side, stretch, {n - b: pairs[n] - start for n in range(b, i) if n in pairs})
-                for side, pairs, start in ((OURS, in_ours, o), (THEIRS, in_theirs, t))
-            )
-            around = [Sides(base[b - 1], ours[o - 1], theirs[t - 1])]
-            around += [Sides(base[i], ours[j], theirs[k])] if i < len(base) else []
-            if not stretch.base and not _fits(stretch, around, grain):
-                yield Part(small_conflict(Sides(*map(text_of_run, stretch))), stretch)
-            elif (parts := _apply(stretch.base, *edits, grain=grain)) is not None:
+    pairs = {side: pair_units(runs.base, runs[side]) for side in (OURS, THEIRS)}
+    before = Sides(*(run[0] for run in runs))
+    for starts, stretch, after in stretches(runs, pairs[OURS], pairs[THEIRS]):
+        if any(stretch):
+            ours, theirs = (_edits(side, stretch, starts, pairs[side]) for side in pairs)
+            if not stretch.base and not _fit_in(stretch, before, after, grain):
+                yield Part(located(small_conflict(texts_of(stretch)), path_of(stretch)), stretch)
+            elif (parts := _apply(stretch.base, ours, theirs, grain)) is not None:
                 yield from parts
             else:
                 yield Part(grain.settle(stretch), stretch)
-        if i < len(base):
-            one = Sides[Run]((base[i],), (ours[j],), (theirs[k],))
+        if after:
+            one = Sides[Run]((after.base,), (after.ours,), (after.theirs,))
             yield Part(grain.settle(one), one)
-        b, o, t = i + 1, j + 1, k + 1
+            before = after
 
 
-def _fits(inserted: Sides[Run], around: list[Sides[Unit]], grain: Grain) -> bool:
-    """Whether new units still suit their neighbours, which the other side may have changed."""
+def _fit_in(
+    inserted: Sides[Run], before: Sides[Unit], after: Sides[Unit] | None, grain: Grain
+) -> bool:
+    """Fit new units to neighbours that the other side changed. False if that is in doubt."""
     for side, other in ((OURS, THEIRS), (THEIRS, OURS)):
-        if not restyle(inserted[side], around[0].base, around[0][other]):
+        if not restyle(inserted[side], before.base, before[other]):
             return False
         # A new sentence was written for its neighbours as they were.
         leans = any(u.kind in PROSE and not grain.stands_alone(u) for u in inserted[side])
         if leans and any(
-            unit[other].key != unit[side].key
-            and not only_laid_out(unit.base.text, unit[other].text)
-            for unit in around
+            unit[other].key != unit[side].key and _is_edit(unit.base, unit[other])
+            for unit in (before, after)
+            if unit
         ):
             return False
     return True
 
 
-def _edits(side: int, stretch: Sides[Run], kept: dict[int, int]) -> _Edits:
-    run = stretch[side]
-    return _Edits(side, run, kept, list(gaps(list(kept.items()), len(stretch.base), len(run))))
+def _is_edit(was: Unit, now: Unit) -> bool:
+    verbatim = was.kind in VERBATIM
+    return was.depth != now.depth or not only_laid_out(was.text, now.text, verbatim=verbatim)
 
 
-def _apply(base: Run, ours: _Edits, theirs: _Edits, *, grain: Grain) -> list[Part] | None:
+def _edits(side: int, stretch: Sides[Run], starts: Sides[int], pairs: dict[int, int]) -> _Edits:
+    base, run = stretch.base, stretch[side]
+    positions = enumerate(range(starts.base, starts.base + len(base)))
+    kept = {k: pairs[i] - starts[side] for k, i in positions if i in pairs}
+    return _Edits(side, run, kept, list(gaps(list(kept.items()), len(base), len(run))))
+
+
+def _apply(base: Run, ours: _Edits, theirs: _Edits, grain: Grain) -> list[Part] | None:
     """Both sides' edits to a stretch in which no unit survives on both. None if they tangle."""
     if _drops_an_edit(base, ours) or _drops_an_edit(base, theirs):
         return None
@@ -102,18 +104,9 @@ def _apply(base: Run, ours: _Edits, theirs: _Edits, *, grain: Grain) -> list[Par
     new = sorted((place, e.side, run) for e in (ours, theirs) for place, run in e.new)
     left, right = ([unit for _, run in edits.new for unit in run] for edits in (ours, theirs))
     if len(new) == 2 and new[0][0] == new[1][0]:
-        parts = both_inserted(left, right, grain.settle)
-        rivals = (
-            parts
-            and any(part.runs.ours and not part.runs.theirs for part in parts)
-            and any(part.runs.theirs and not part.runs.ours for part in parts)
-        )
-        replaces = bool(base) and _overlap(ours, theirs)
-        if rivals and (replaces or not all(map(grain.stands_alone, left + right))):
-            return None
-        if replaces and parts and not any(all(part.runs[OURS:]) for part in parts):
-            return None
-        return parts
+        # A template's empty bullet is there to be filled, by both sides if need be.
+        replaces = _overlap(ours, theirs) and any(unit.key for unit in base)
+        return _at_one_place(left, right, grain, replaces=replaces)
     if have_twins(left, right) or (new and _overlap(ours, theirs)):
         return None
     rule = Rule.SAME_CHANGE if _overlap(ours, theirs) else Rule.SEPARATE_PARTS
@@ -121,9 +114,19 @@ def _apply(base: Run, ours: _Edits, theirs: _Edits, *, grain: Grain) -> list[Par
     return [decision, *(part for _, side, run in new for part in taken(side, run))]
 
 
+def _at_one_place(ours: Run, theirs: Run, grain: Grain, *, replaces: bool) -> list[Part] | None:
+    """Where both replace the same units, one side's new units must all be among the other's."""
+    parts = both_inserted(ours, theirs, grain.settle)
+    makers = {(bool(part.runs.ours), bool(part.runs.theirs)) for part in parts or ()}
+    rivals = {(True, False), (False, True)} <= makers
+    if rivals and (replaces or not all(map(grain.stands_alone, (*ours, *theirs)))):
+        return None
+    return parts
+
+
 def _drops_an_edit(base: Run, edits: _Edits) -> bool:
     """Whether this side edited a unit, which the other side no longer has."""
-    return not all(only_laid_out(base[i].text, edits.run[j].text) for i, j in edits.kept.items())
+    return any(_is_edit(base[i], edits.run[j]) for i, j in edits.kept.items())
 
 
 def _overlap(ours: _Edits, theirs: _Edits) -> bool:

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from notetree.markdown.facets import set_members
 from notetree.markdown.frontmatter import Field, split_frontmatter
-from notetree.merge.model import Sides, changed
+from notetree.merge.model import Sides, changed, is_settled
 from notetree.merge.order import merged_order
 from notetree.text.patterns import pattern
 
-_BLOCK_ITEM = pattern(r"(?m)^([ \t]*-[ \t]+)(\S.*\n(?:[ \t]+#.*\n|#.*\n)*)")
-_FLOW = pattern(r"(?s)([^:]*:\s*\[\s*)(.*?)(,?\s*\](?:[ \t]+#[^\n]*)?\s*)")
-_PLAIN = pattern(r"([^:]*:[ \t]*)([^\n]*?)((?:[ \t]+#[^\n]*)?[ \t]*\n)")
+_BLOCK_ITEM = pattern(r"(?m)^([ \t]*-[ \t]+)(\S.*\n)")
+_END = r"(?:[ \t]++#[^\n]*+)?\s*+"
+_FLOW = pattern(rf"(?s)([^:]*+:\s*+\[\s*+)(.*?)(,?(?<!\s)\s*+\]{_END}|\]{_END})")
+_QUOTED = pattern(rf"""([^:]*+:[ \t]*+["'])([^\n"'\\]*+)(["']{_END})""")
+_PLAIN = pattern(rf"([^:]*+:[ \t]*+)([^\n]*?)((?<![ \t]){_END}|\n)")
 _FLOW_ITEM = pattern(r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|\[\[[^\]]*\]\]|[^,\s](?:[^,]*[^,\s])?""")
 
 
@@ -39,14 +41,24 @@ def merge_set(key: str, texts: Sides[str]) -> str | None:
     ]
     # The style of a side that changed it, unless that side's list is now too short to have one.
     model = max(
-        (ours, theirs),
-        key=lambda side: (
-            bool(side.items),
-            side.style != base.style,
-            side.style,
-            side[1:4] != base[1:4],
-        ),
+        (ours, theirs), key=lambda side: (bool(side.items), side.style != base.style, side.style)
     )
+    if ours.style == theirs.style:
+        frames = [(one.opening, one.closing) for one in listings]
+        opening, closing = (
+            changed(*parts) if is_settled(*parts) else max(parts[1:])
+            for parts in zip(*frames, strict=True)
+        )
+        model = model._replace(opening=opening, closing=closing)
+    respelled = (
+        m
+        for m, was in base.items.items()
+        for side in (ours, theirs)
+        if " #" in side.items.get(m, was).removeprefix(was)
+    )
+    if not set(respelled) <= set(members):
+        # One side commented on a member that the other removed.
+        return None
     separator = next(
         (s.separator for s in (model, *listings) if s.style == model.style and s.separator), ", "
     )
@@ -81,9 +93,16 @@ def _listing(text: str) -> _Listing | None:
     if members is None:
         return None
     if blocks := list(_BLOCK_ITEM.finditer(text)):
+        # A comment between the items belongs to a place in the list, which a set does not have.
+        if sum(len(block[0]) for block in blocks) != blocks[-1].end() - blocks[0].start():
+            return None
         dash, spelled = blocks[0][1], [block[2].removesuffix("\n") for block in blocks]
         form = "block", text[: blocks[0].start()] + dash, f"\n{dash}", text[blocks[-1].end() - 1 :]
-    elif found := (flow := _FLOW.fullmatch(text)) or _PLAIN.fullmatch(text):
+    elif (
+        found := (flow := _FLOW.fullmatch(text))
+        or _QUOTED.fullmatch(text)
+        or _PLAIN.fullmatch(text)
+    ):
         inside = list(_FLOW_ITEM.finditer(found[2]))
         separator = found[2][inside[0].end() : inside[1].start()] if len(inside) > 1 else ""
         spelled = [item[0] for item in inside]

@@ -10,6 +10,7 @@ _REASONS = {
     Reason.DELETED_AND_CHANGED: "one deleted what the other changed or added to",
     Reason.DELETED_AND_MOVED: "one deleted what the other moved",
     Reason.MOVED_APART: "moved to two places",
+    Reason.MOVED_AND_CHANGED: "one moved what the other changed or added to",
     Reason.DOUBLED: "it would stand twice",
     Reason.FAILED_CHECK: "the merged text failed its check",
 }

@@ -57,15 +57,15 @@ class Part(NamedTuple):
     runs: Sides[Run]
 
 
-def edge(gap_after: str = "") -> Unit:
+def edge() -> Unit:
     """Stands before the first unit and after the last, so that every gap lies between two."""
-    return Unit("", None, BlockKind.BLANK, gap_after=gap_after)
+    return Unit("", None, BlockKind.BLANK)
 
 
 def is_next_in_list(previous: Unit, kind: BlockKind, depth: int) -> bool:
     """Whether a block of this kind and depth would carry on a list that `previous` is a part of."""
     alike = previous.kind is kind or (previous.kind in ITEMS and kind in ITEMS)
-    return kind in STACKED and (alike or previous.depth > depth)
+    return kind in STACKED and (previous.depth > depth or (alike and previous.depth == depth))
 
 
 def chained(units: list[Unit]) -> list[Unit]:
@@ -83,6 +83,14 @@ def text_of_run(run: Run) -> str:
         for before, unit in pairwise([None, *run])
         if unit
     )
+
+
+def texts_of(runs: Sides[Run]) -> Sides[str]:
+    return Sides(*map(text_of_run, runs))
+
+
+def path_of(runs: Sides[Run]) -> HeadingPath:
+    return (runs.ours or runs.theirs or runs.base)[0].heading_path
 
 
 def taken(side: int, run: Run) -> list[Part]:
@@ -131,7 +139,10 @@ def _between(lasts: list[Unit], firsts: list[Unit]) -> str:
         # Only a gap within the list says whether it is loose or tight.
         within = [unit.gap_before for unit in (*firsts, *lasts) if unit.continues]
         return within[0] if within else ""
-    return _widest(gaps) or ("\n" if first.runs_on and last.depth >= 0 else "")
+    if first.kind in ITEMS and first.depth > last.depth >= 0:
+        return _widest(afters if first.continues else befores or afters)
+    runs_on = first.runs_on or (last.runs_on and not first.key)
+    return _widest(gaps) or ("\n" if runs_on and last.depth >= 0 else "")
 
 
 def _widest(gaps: set[str]) -> str:

@@ -13,7 +13,7 @@ from typing import Generic
 from notetree.text.align import equal_pairs, heaviest_ascending
 from notetree.tree.match import Matching
 from notetree.tree.moves import moved_nodes
-from notetree.tree.node import N, Tree, walk
+from notetree.tree.node import N, Tree
 
 _BASE, _OURS, _THEIRS = range(3)
 _SIDES = (_OURS, _THEIRS)
@@ -110,7 +110,10 @@ class _Arrangement(Generic[N]):
     def _merged_parent(self, slot: Slot[N]) -> Slot[N] | None:
         base, *sides = (self._parent(node, side) for side, node in enumerate(slot.nodes))
         movers = [sides[side - 1] for side in sorted(slot.moved_by)]
-        return next((p for p in (*movers, *(p for p in sides if p is not base), base) if p), None)
+        adopters = {parent for parent in sides if parent and parent is not base}
+        # If each side gave it another parent without moving it, it stays where the base has it.
+        chosen = movers or (adopters if len(adopters) == 1 or base is None else ())
+        return next(iter(chosen), base)
 
     def _find_tops(self) -> dict[Slot[N], Slot[N] | None]:
         """For each slot, the nearest one at or above it that is cut out. None within a cycle."""
@@ -136,6 +139,7 @@ class _Arrangement(Generic[N]):
 
     def find_disputes(self) -> dict[N, Dispute]:
         found: dict[N, Dispute] = {}
+        deleted = {side: self._deleted_whole(side) for side in _SIDES}
         places = [self._places(side) for side in _SIDES]
         for slot in self._slots:
             for side, other in (_SIDES, _SIDES[::-1]):
@@ -146,7 +150,7 @@ class _Arrangement(Generic[N]):
                 parent = self._parent(node, side)
                 if side in slot.moved_by and slot.nodes[other] is None:
                     found[node] = Dispute.DELETED
-                elif placed and parent and self._is_deleted(parent, other):
+                elif placed and parent in deleted[other]:
                     found[node] = Dispute.ORPHANED
                 elif (
                     self._tops[slot] is None
@@ -161,10 +165,14 @@ class _Arrangement(Generic[N]):
                     found[node] = Dispute.MOVED_APART
         return found or dict.fromkeys(self._out_of_order(), Dispute.MOVED_APART)
 
-    def _is_deleted(self, slot: Slot[N], side: int) -> bool:
-        """Whether a side deleted a node with all below it, and not just its heading."""
-        node = slot.nodes[_BASE]
-        return node is not None and all(self._slot[n].nodes[side] is None for n in walk(node))
+    def _deleted_whole(self, side: int) -> set[Slot[N]]:
+        """The nodes that a side deleted with all below them, and not just by their heading."""
+        deleted: set[Slot[N]] = set()
+        for node in reversed(self._trees[_BASE].nodes):
+            slot = self._slot[node]
+            if slot.nodes[side] is None and all(self._slot[c] in deleted for c in node.children):
+                deleted.add(slot)
+        return deleted
 
     def _places(self, side: int) -> dict[Slot[N], Slot[N] | None]:
         """The slot that each placed one follows, among those that all three keep in order."""

@@ -34,8 +34,11 @@ def driver_command(program: str) -> str:
     )
 
 
-def install(root: Path | None, diff_command: str) -> Path:
-    """For the repository at `root`, or for the user. Returns the attributes file."""
+def install(root: Path | None, diff_command: str) -> tuple[Path, int]:
+    """For the repository at `root`, or for the user.
+
+    Returns the attributes file, and how many notes keep a merge rule of their own.
+    """
     settings = {
         "merge.notetree.name": "notetree's structural merge of Markdown notes",
         "merge.notetree.driver": driver_command(python_command("notetree_plugin.git.driver")),
@@ -52,7 +55,7 @@ def install(root: Path | None, diff_command: str) -> Path:
         rules += _exceptions(root)
     # At the top, so that the user's own lines below it win.
     _write(path, _BEGIN + os.fsencode("".join(f"{rule}\n" for rule in rules)) + _END + others)
-    return path
+    return path, len(rules) - len(NOTE_SUFFIXES)
 
 
 def uninstall(root: Path | None) -> None:
@@ -63,6 +66,10 @@ def uninstall(root: Path | None) -> None:
             root or Path(), "config", _scope(root), "--get-regexp", rf"^{section}\."
         ).returncode:
             git(root or Path(), "config", _scope(root), "--remove-section", section)
+
+
+def is_installed(folder: Path) -> bool:
+    return config_value(folder, "merge.notetree.driver") is not None
 
 
 def _scope(root: Path | None) -> str:

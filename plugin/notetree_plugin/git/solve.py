@@ -1,6 +1,5 @@
 """Merge again the notes that git has left in conflict, from the three stages in its index."""
 
-import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,11 +9,11 @@ from typing import NamedTuple
 from notetree.errors import NotetreeError
 from notetree.markdown.parse import is_note_path
 from notetree.merge.files import merge_bytes
-from notetree.merge.markers import Markers, without_markers
+from notetree.merge.marked import MarkedFile
+from notetree.merge.markers import Markers
 from notetree.merge.model import Sides
 from notetree.merge.summary import summary
 from notetree.text.encoding import decode_note
-from notetree.text.lines import split_lines, with_lf
 from notetree_plugin.files import read_note_bytes, write_atomically
 from notetree_plugin.git.process import git, records, shows_base, try_git
 from notetree_plugin.settings import load_field_rules
@@ -62,10 +61,21 @@ def _solve_note(root: Path, path: str, modes: dict[str, str]) -> Outcome:
     files = Sides(
         *(git(root, "cat-file", "--filters", f":{n}:{path}") if n in modes else b"" for n in "123")
     )
+    attributes = records(git(root, "check-attr", "-z", "merge", "conflict-marker-size", "--", path))
+    driver, size = attributes[2::3]
+    if driver not in ("unspecified", "set", "text", "notetree"):
+        raise NotetreeError("its git attributes give it another way to merge")
     current = read_note_bytes(file)
-    markers = _markers_like(decode_note(current), diff3=shows_base(root))
+    marked = MarkedFile(decode_note(current), Sides(*map(decode_note, files)))
+    markers = Markers(
+        size=int(size) if size.isdigit() else 7, diff3=shows_base(root), **marked.labels
+    )
     merged, result = merge_bytes(files, markers, load_field_rules(root))
-    untouched = _is_as_written(current, files.base, (merged, *_git_results(root, path, files)))
+    recorded = try_git(root, "cat-file", "--filters", f"AUTO_MERGE:{path}")
+    untouched = marked.is_one_of(
+        [decode_note(data) for data in (merged, _line_merge(root, files))],
+        None if recorded.returncode else decode_note(recorded.stdout),
+    )
     # Reading it again narrows the time in which an editor's save could slip by.
     if not untouched or read_note_bytes(file) != current:
         raise NotetreeError(
@@ -73,36 +83,16 @@ def _solve_note(root: Path, path: str, modes: dict[str, str]) -> Outcome:
             "git checkout --merge and solve again"
         )
     write_atomically(file, merged)
-    if result.clean:
-        git(root, "add", "--force", "--", f":(literal){path}")
+    if result.clean and try_git(root, "add", "--force", "--", f":(literal){path}").returncode:
+        return Outcome(path, False, f"{summary(result)}, but git could not stage it; run git add")
     return Outcome(path, result.clean, summary(result))
 
 
-def _markers_like(marked: str, *, diff3: bool) -> Markers:
-    """Keep the labels, since they say which branch is which."""
-    found = re.search(r"(?ms)^<{7,} ([^\n]+)$.*?^>{7,} ([^\n]+)$", with_lf(marked))
-    ours, theirs = found.groups() if found else ("ours", "theirs")
-    return Markers(ours=ours, theirs=theirs, diff3=diff3)
-
-
-def _git_results(root: Path, path: str, files: Sides[bytes]) -> Iterator[bytes]:
-    """What git wrote, if it kept a record; and what a line merge gives."""
-    recorded = try_git(root, "cat-file", "--filters", f"AUTO_MERGE:{path}")
-    if not recorded.returncode:
-        yield recorded.stdout
+def _line_merge(root: Path, files: Sides[bytes]) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         for name, data in files._asdict().items():
             Path(scratch, name).write_bytes(data)
         inputs = [f"{scratch}/{name}" for name in ("ours", "base", "theirs")]
         merged = try_git(root, "merge-file", "--stdout", *inputs)
     # Git takes UTF-16 for binary, and leaves our side in the file.
-    yield merged.stdout if merged.returncode < 128 else files.ours
-
-
-def _is_as_written(current: bytes, base: bytes, results: tuple[bytes, ...]) -> bool:
-    """Whether a file is some merge's result, whatever the labels and style of its markers."""
-    shown_base, *sides = without_markers(decode_note(current))
-    base_lines = {line.rstrip("\n") for line in split_lines(with_lf(decode_note(base)))}
-    return base_lines.issuperset(shown_base.split("\n")[:-1]) and any(
-        sides == list(without_markers(decode_note(result))[1:]) for result in results
-    )
+    return merged.stdout if merged.returncode < 128 else files.ours
