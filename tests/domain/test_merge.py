@@ -117,7 +117,12 @@ BODY = {
     "two new levels": ("## A\n", "### A\n", "#### A\n", None),
     "a box cleared and changed": ("- [x] a\n", "- [ ] a\n", "- [-] a\n", None),
     "a new quote is no wrapping": ("a b c\nd e f\n", "a b c\n> d e f\n", "a b c d e g\n", None),
-    "a hard break is no wrapping": ("We saw one two\nand three four.\n", "We saw one two  \nand three four.\n", "We saw one two and three five.\n", None),
+    "a hard break is no wrapping": (
+        "We saw one two\nand three four.\n",
+        "We saw one two  \nand three four.\n",
+        "We saw one two and three five.\n",
+        None,
+    ),
     "both append paragraphs": ("A.\n", "A.\n\nOne.\n", "A.\n\nTwo.\n", "A.\n\nOne.\n\nTwo.\n"),
     "both prepend paragraphs": (
         "# H\nA.\n",

@@ -36,7 +36,8 @@ def _goes_further(base: list[str], less: list[str], more: list[str]) -> bool:
     edits, further = hunks(base, less), hunks(less, more)
     inserted = {h.old_start: more[h.new_start : h.new_end] for h in further}
     # Something new where the other side only deleted is an edit against a deletion.
-    if any(hunk.new_start == hunk.new_end and inserted.get(hunk.new_start) for hunk in edits):
+    deletions = (h for h in edits if h.new_start == h.new_end and inserted.get(h.new_start))
+    if any(set(base[hunk.old_start : hunk.old_end]) - set(".,;:?!") for hunk in deletions):
         return False
     # "Call Ann" is not within "Call Bob about Ann", though its words are there in order.
     added = [

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from notetree.merge.bullets import restyle
-from notetree.merge.cutting import PROSE, VERBATIM
+from notetree.merge.cutting import VERBATIM
 from notetree.merge.insertions import Settle, both_inserted, have_twins
 from notetree.merge.lines import small_conflict
 from notetree.merge.model import OURS, THEIRS, Resolution, Rule, Sides, located
@@ -51,7 +51,7 @@ def merge_sequence(runs: Sides[Run], grain: Grain) -> Iterator[Part]:
     for starts, stretch, after in stretches(runs, pairs[OURS], pairs[THEIRS]):
         if any(stretch):
             ours, theirs = (_edits(side, stretch, starts, pairs[side]) for side in pairs)
-            if not stretch.base and not _fit_in(stretch, before, after, grain):
+            if not stretch.base and not _fit_in(stretch, before):
                 yield Part(located(small_conflict(texts_of(stretch)), path_of(stretch)), stretch)
             elif (parts := _apply(stretch.base, ours, theirs, grain)) is not None:
                 yield from parts
@@ -63,22 +63,10 @@ def merge_sequence(runs: Sides[Run], grain: Grain) -> Iterator[Part]:
             before = after
 
 
-def _fit_in(
-    inserted: Sides[Run], before: Sides[Unit], after: Sides[Unit] | None, grain: Grain
-) -> bool:
-    """Fit new units to neighbours that the other side changed. False if that is in doubt."""
-    for side, other in ((OURS, THEIRS), (THEIRS, OURS)):
-        if not restyle(inserted[side], before.base, before[other]):
-            return False
-        # A new sentence was written for its neighbours as they were.
-        leans = any(u.kind in PROSE and not grain.stands_alone(u) for u in inserted[side])
-        if leans and any(
-            unit[other].key != unit[side].key and _is_edit(unit.base, unit[other])
-            for unit in (before, after)
-            if unit
-        ):
-            return False
-    return True
+def _fit_in(inserted: Sides[Run], before: Sides[Unit]) -> bool:
+    """Fit new items to a list that the other side restyled. False if that is in doubt."""
+    sides = ((OURS, THEIRS), (THEIRS, OURS))
+    return all(restyle(inserted[side], before.base, before[other]) for side, other in sides)
 
 
 def _is_edit(was: Unit, now: Unit) -> bool:
