@@ -31,7 +31,7 @@ def parsing(notes: list[str]) -> None:
             parse(note)
 
     jobs = (partial(parse_all, parse) for parse in (MarkdownIt().parse, parse_note))
-    theirs, ours = best_times(*jobs, rounds=3)
+    theirs, ours = best_times(*jobs, rounds=5)
     report("markdown-it-py's parse / parse_note", theirs, ours, "4 or more")
 
 

@@ -3,12 +3,13 @@
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
-from notetree.markdown.events import CLOSE, LEAF, OPEN, events, repaired, to_bytes, to_text
+from notetree.markdown.events import CLOSE, OPEN, events, repaired, to_bytes, to_text
 from notetree.markdown.inlines import Inlines, Mention
 from notetree.markdown.masking import masked
 from notetree.markdown.model import Block, BlockKind
 from notetree.text.patterns import pattern
 
+_PARAGRAPH = BlockKind.PARAGRAPH
 _CONTAINERS = {
     "Item": BlockKind.ITEM,
     "BlockQuote": BlockKind.QUOTE,
@@ -22,7 +23,10 @@ _LEAVES = {
     "HtmlBlock": BlockKind.HTML,
     "Rule": BlockKind.RULE,
 }
+# Inline events that say nothing outside a heading or a link, unless they hold a bare URL.
+_PLAIN = frozenset(("Text", "SoftBreak", "Code", "Emphasis", "Strong", "TableCell", "TableRow"))
 _DEFINITION = pattern(rb"(?m)^[ \t>]*+\[(?:[^\[\]\\]|\\.)++\]:")
+_SHORTEST_DEFINITION = len("[a]:")
 _TASK = pattern(rb"\s*(?:[-+*]|\d+[.)])[ \t]+\[.\](?:\s|$)")
 _CALLOUT = pattern(rb">[ \t]*\[![\w-]+\]")
 
@@ -62,7 +66,9 @@ class _Reader:
         in_leaf = in_code = False
         inlines = self._inlines
         for action, name, start, end, value in events(self._source, self._copy, extensions=True):
-            if name in _CONTAINERS:
+            if in_leaf and name in _PLAIN and not (inlines.collecting or "://" in (value or "")):
+                reach = end if end > reach else reach
+            elif name in _CONTAINERS:
                 depth += 1 if action == OPEN else -1
                 in_leaf = False
                 if action == OPEN:
@@ -80,11 +86,10 @@ class _Reader:
                 if not in_leaf:
                     # The items of a tight list hold their text with no paragraph around it.
                     in_leaf = True
-                    self._begin(BlockKind.PARAGRAPH, start, reach, depth)
-                if end > reach:
-                    reach = end
-                if action != LEAF or inlines.collecting or name != "Text" or "://" in value:
-                    inlines.read(action, name, start, end, value)
+                    if start >= self._line_end:
+                        self._begin(_PARAGRAPH, start, reach, depth)
+                reach = end if end > reach else reach
+                inlines.read(action, name, start, end, value)
         self._cut_definitions(reach, len(self._source))
         self._cut(len(self._source))
 
@@ -98,14 +103,15 @@ class _Reader:
     def _begin(self, kind: BlockKind, offset: int, reach: int, depth: int) -> None:
         """Start a block on the line of `offset`. The block before it reached to `reach`."""
         copy = self._copy
-        while copy[offset : offset + 1] in (b"\r", b"\n"):
+        while offset < len(copy) and copy[offset] in b"\r\n":
             offset += 1
         if offset >= self._line_end:
             start = copy.rfind(b"\n", 0, offset) + 1
-            self._cut_definitions(reach, start)
+            if start - reach > _SHORTEST_DEFINITION:
+                self._cut_definitions(reach, start)
             self._cut(start)
-            self._kind, self._line_end = kind, self._end_of_line(offset)
-        elif kind is not BlockKind.PARAGRAPH:
+            self._kind, self._line_end = kind, copy.find(b"\n", offset) + 1 or len(copy)
+        elif kind is not _PARAGRAPH:
             self._kind = kind
         self._depth = depth
 
@@ -118,7 +124,7 @@ class _Reader:
         elif depth:
             self.nested_headings.append(self._inlines.end_heading())
         else:
-            section, end = self.sections[-1], self._end_of_line(end - 1)
+            section, end = self.sections[-1], self._copy.find(b"\n", end - 1) + 1 or len(self._copy)
             section.heading = self._inlines.end_heading()
             section.heading_source = to_text(self._source[self._start : end])
             self._start, self._line_end, self._kind = end, end, BlockKind.BLANK
@@ -136,14 +142,10 @@ class _Reader:
             kind = self._kind
             if self._math and kind is not BlockKind.CODE and self._holds_math(end):
                 kind = BlockKind.MATH
-            text = to_text(self._source[self._start : end])
-            depth = 0 if kind is BlockKind.BLANK else self._depth
-            self.sections[-1].blocks.append(Block(kind, text, depth))
+            text = self._source[self._start : end].decode("utf-8", "surrogatepass")
+            self.sections[-1].blocks.append(Block(kind, text, self._depth))
             self._start = end
 
     def _holds_math(self, end: int) -> bool:
         following = bisect_right(self._math, self._start, key=lambda span: span.stop)
         return following < len(self._math) and self._math[following].start < end
-
-    def _end_of_line(self, offset: int) -> int:
-        return self._copy.find(b"\n", offset) + 1 or len(self._copy)

@@ -40,10 +40,11 @@ _REPAIRS: tuple[tuple[bytes, bytes, Callable[[re.Match[bytes]], bytes]], ...] = 
     (b"#\v", rb"#\v", lambda _: b"#\1"),
     (b"#\f", rb"#\f", lambda _: b"#\1"),
     # A tab beside closing hashes or after a closing fence keeps them from closing.
-    (b"\t", rb"(?m)(?:(?<![ \t])[ \t]++#++|(?<=```)|(?<=~~~))[ \t]*+\r?$", _untabbed),
+    (b"\t#", rb"(?m)\t#++[ \t]*+\r?$", _untabbed),
+    (b"\t", rb"(?m)\t[ \t]{0,80}+\r?$", _untabbed),
     # Any of the four raw tags ends a raw block, in either case.
-    (b"</", rb"(?i)</" + _RAW_TAGS + rb">", lambda tag: b"</pre>".ljust(len(tag[0]))),
-    (b"<", rb"(?i)<" + _RAW_TAGS + rb"(?=[\s>])", lambda tag: b"<pre".ljust(len(tag[0]))),
+    (b"</", rb"</(?i:" + _RAW_TAGS + rb")>", lambda tag: b"</pre>".ljust(len(tag[0]))),
+    (b"<", rb"<(?i:" + _RAW_TAGS + rb")(?=[\s>])", lambda tag: b"<pre".ljust(len(tag[0]))),
 )
 
 
@@ -75,20 +76,24 @@ def events(source: bytes, copy: bytes, *, extensions: bool) -> Iterator[Event]:
             start, end = span["start"], span["end"]
             if type(event) is str:
                 yield LEAF, event, start, end, ""
-                continue
-            ((name, value),) = event.items()
-            if name == "Start":
-                if type(value) is str:
-                    yield OPEN, value, start, end, None
+            # Tested in order of frequency, as this loop is most of the cost of parsing.
+            elif "Text" in event and not altered:
+                yield LEAF, "Text", start, end, event["Text"]
+            elif "Start" in event:
+                tag = event["Start"]
+                if type(tag) is str:
+                    yield OPEN, tag, start, end, None
                 else:
-                    ((name, value),) = value.items()
-                    yield OPEN, name, start, end, _opening_value(name, value)
-            elif name == "End":
-                yield CLOSE, value if type(value) is str else next(iter(value)), start, end, None
-            elif altered and copy[start:end] != source[start:end]:
-                yield LEAF, name, start, end, _original_text(name, source[start:end])
+                    for name in tag:
+                        yield OPEN, name, start, end, _opening_value(name, tag[name])
+            elif "End" in event:
+                tag = event["End"]
+                yield CLOSE, tag if type(tag) is str else next(iter(tag)), start, end, None
             else:
-                yield LEAF, name, start, end, value
+                for name in event:
+                    is_same = not altered or copy[start:end] == source[start:end]
+                    text = event[name] if is_same else _original_text(name, source[start:end])
+                    yield LEAF, name, start, end, text
     except BaseException as error:
         # A Rust panic is no Exception, and its class cannot be imported.
         if type(error).__name__ != "PanicException":

@@ -15,6 +15,8 @@ _LINK_KINDS = {
     "Autolink": LinkKind.URL,
     "Email": LinkKind.URL,
 }
+# Without a label of their own, these show their destination.
+_SELF_NAMED = (LinkKind.WIKI, LinkKind.EMBED, LinkKind.URL)
 ATTACHMENT = pattern(
     r"(?i)\.(?:avif|bmp|gif|heic|jpe?g|png|svg|tiff?|webp|mkv|mov|mp4|ogv|webm"
     r"|3gp|flac|m4a|mp3|ogg|opus|wav|pdf|epub|docx?|xlsx?|pptx?|zip)$"
@@ -55,7 +57,9 @@ class Mention:
             label = _DISPLAY_SIZE.sub("", label)
         link = Link(self.kind, target, anchor.strip(), label, self.title, heading_path, self.origin)
         # `![[Recipe]]` shows a note, not media; `[the plan](plan.pdf)` only links to media.
-        if (self.shown and self.kind is not LinkKind.EMBED) or ATTACHMENT.search(target[-6:]):
+        if (self.shown and self.kind is not LinkKind.EMBED) or ATTACHMENT.search(
+            target, len(target) - 6
+        ):
             return link, Media(link, self.caption, self.caption_origin)
         return link, None
 
@@ -82,7 +86,9 @@ class Inlines:
         return nfc(" ".join(self._text_from(0).split()))
 
     def read(self, action: int, name: str, start: int, end: int, value: Any) -> None:
-        if name in ("Link", "Image"):
+        if name == "Text" and self._open:
+            self._pieces.append(value)
+        elif name in ("Link", "Image"):
             if action == OPEN:
                 self._open_link(value, shown=name == "Image")
             elif action == CLOSE:
@@ -143,8 +149,9 @@ class Inlines:
         mention, first_piece = self._open.pop()
         too_deep = len(self._open) >= _MAX_LABEL_DEPTH
         label = self._text_from(len(self._pieces) if too_deep else first_piece)
-        is_wiki = mention.kind in (LinkKind.WIKI, LinkKind.EMBED)
-        if mention.kind is not LinkKind.URL and (not is_wiki or b"|" in self._source[start:end]):
+        if mention.kind not in _SELF_NAMED or (
+            mention.kind is not LinkKind.URL and b"|" in self._source[start:end]
+        ):
             mention.label = label
         if mention.shown and (line := _ITALIC_LINE.match(self._source, end)):
             mention.caption, mention.caption_origin = to_text(line[2]), Origin.INFERRED

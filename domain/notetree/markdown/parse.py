@@ -6,7 +6,7 @@ from notetree.markdown.events import to_bytes
 from notetree.markdown.facets import facets_of
 from notetree.markdown.frontmatter import Frontmatter, split_frontmatter
 from notetree.markdown.inlines import wikilinks_in
-from notetree.markdown.model import Link, Note, Section
+from notetree.markdown.model import Link, Media, Note, Section
 from notetree.markdown.yaml_values import texts
 from notetree.text.encoding import BOM
 from notetree.tree.node import HeadingPath
@@ -20,7 +20,7 @@ def is_note_path(path: str) -> bool:
 
 def parse_note(text: str, path: str = "note.md") -> Note:
     """Parse any text without loss: `note.text == text`. Raises `NotetreeError` past a limit."""
-    check_note_size(len(to_bytes(text)))
+    check_note_size(len(text) if text.isascii() else len(to_bytes(text)))
     bom = BOM if text.startswith(BOM) else ""
     frontmatter, body = split_frontmatter(text[len(bom) :])
     flat, nested_headings = read_sections(body)
@@ -42,7 +42,11 @@ def _nest(flat: FlatSection, following: list[FlatSection], heading_path: Heading
     while following and following[-1].level > flat.level:
         child = following.pop()
         children.append(_nest(child, following, (*heading_path, child.heading)))
-    placed = [mention.placed(heading_path) for mention in flat.mentions]
+    links: tuple[Link, ...] = ()
+    media: tuple[Media, ...] = ()
+    if flat.mentions:
+        placed = [mention.placed(heading_path) for mention in flat.mentions]
+        links, media = tuple([one for one, _ in placed]), tuple([one for _, one in placed if one])
     return Section(
         level=flat.level,
         heading=flat.heading,
@@ -50,8 +54,8 @@ def _nest(flat: FlatSection, following: list[FlatSection], heading_path: Heading
         heading_source=flat.heading_source,
         body="".join([block.text for block in flat.blocks]),
         blocks=tuple(flat.blocks),
-        links=tuple([link for link, _ in placed]),
-        media=tuple([media for _, media in placed if media]),
+        links=links,
+        media=media,
         children=tuple(children),
     )
 
