@@ -3,7 +3,6 @@
 import argparse
 import os
 import random
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from markdown_it import MarkdownIt
 
 from benchmarks.corpus import read_notes
 from benchmarks.known_edits import edit, rename, split
-from benchmarks.timing import best_times, report
+from benchmarks.timing import best_times, output_of, report
 from notetree import diff_text, parse_note
 
 # A child's peak memory starts from its parent's, so a fresh small process does the measuring.
@@ -46,10 +45,10 @@ def vaults(notes: list[str]) -> None:
                     root = split(typical[number % len(typical)])
                     change(root, chance)
                     _note_path(vault, number).write_bytes(f"{root.text()}Edited.\n".encode())
-            slow, fast = best_times(*(partial(_run, _DIFF, vault) for vault in (large, small)))
+            slow, fast = best_times(*(partial(output_of, _DIFF, vault) for vault in (large, small)))
             report(f"100 notes with edited {name}: 10,000 / 1,000 notes", slow, fast, "2 or less")
             unit = 1 if sys.platform == "darwin" else 1024
-            peak = int(_run([sys.executable, "-c", _PEAK, *_DIFF], large)) * unit / 1e6
+            peak = int(output_of([sys.executable, "-c", _PEAK, *_DIFF], large)) * unit / 1e6
             print(f"{'  peak memory with 10,000 notes':<58}{peak:>6.0f} MB (target under 200)")
 
 
@@ -84,16 +83,12 @@ def _vault(root: Path, notes: list[str], size: int) -> Path:
         os.utime(path, (1e9, 1e9))
     git = ["git", "-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.org"]
     for command in (["init"], ["add", "."], ["-c", "gc.auto=0", "commit", "-m", "Notes"]):
-        _run([*git, *command], root)
+        output_of([*git, *command], root)
     return root
 
 
 def _note_path(root: Path, number: int) -> Path:
     return root / f"folder {number % 50}" / f"note {number}.md"
-
-
-def _run(command: list[str], folder: Path) -> bytes:
-    return subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
 
 
 def main() -> None:

@@ -1,7 +1,9 @@
 """Time things against each other in one run."""
 
+import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 
 def best_times(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
@@ -15,5 +17,9 @@ def best_times(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
     return best
 
 
+def output_of(command: list[str], folder: Path) -> bytes:
+    return subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
+
+
 def report(name: str, slow: float, fast: float, target: str) -> None:
-    print(f"{name:<58}{slow / fast:>6.1f}x  ({slow:.3f} s / {fast:.3f} s; target {target})")
+    print(f"{name:<58}{slow / fast:>6.2f}x  ({slow:.3f} s / {fast:.3f} s; target {target})")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
+from fake_muse import MuseFolder
 from notetree_cli.app import run
 from support import write
 
@@ -34,7 +35,19 @@ class Result(NamedTuple):
 def here(tmp_path, monkeypatch):
     """An empty working directory, cut off from the developer's own settings."""
     for name in list(os.environ):
-        if name.startswith(("GIT_", "KNOWTATION_", "NO_COLOR", "FORCE_COLOR", "TTY_", "XDG_")):
+        if name.startswith(
+            (
+                "GIT_",
+                "KNOWTATION_",
+                "MUSE_",
+                "NOTETREE_",
+                "HUB_",
+                "NO_COLOR",
+                "FORCE_COLOR",
+                "TTY_",
+                "XDG_",
+            )
+        ):
             monkeypatch.delenv(name)
     home, folder = tmp_path / "home", tmp_path / "my vault"
     write(home, {".gitconfig": "[user]\nname=T\nemail=t@example.org\n[init]\ndefaultBranch=main\n"})
@@ -72,12 +85,34 @@ class Repository:
     def read(self, name):
         return (self.root / name).read_bytes().decode()
 
-    def commit(self, files):
+    def commit(self, files, message="Change notes", author="T", when=None, agent=None):
         self.write(files)
         self.git("add", "--all")
-        self.git("commit", "--message", "Change notes")
+        message += f"\n\nAgent-Id: {agent}\nModel-Id: m1" if agent else ""
+        with pytest.MonkeyPatch.context() as patch:
+            for name in ("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE") if when else ():
+                patch.setenv(name, when)
+            self.git("commit", "--message", message, "--author", f"{author} <t@example.org>")
+        return self.git("rev-parse", "HEAD").out.strip()
+
+    def branch_off(self, name, start):
+        self.git("checkout", "-B", name, start)
+
+    def commit_merge(self, other, files):
+        self.git("merge", "--no-commit", "--no-ff", "-s", "ours", other)
+        return self.commit(files, "Merge")
 
 
 @pytest.fixture
 def repo(here):
     return Repository(here)
+
+
+@pytest.fixture
+def muse_repo(here):
+    return MuseFolder(here)
+
+
+@pytest.fixture(params=["repo", "muse_repo"])
+def any_repo(request):
+    return request.getfixturevalue(request.param)

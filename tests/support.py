@@ -18,11 +18,15 @@ def read_rows(path):
         return [json.loads(line) for line in lines]
 
 
-def outside_rows(name):
+def outside_file(name):
     path = Path(os.environ.get("NOTETREE_TEST_DATA", ROOT.parent / "shared" / "data"), name)
     if not path.exists():
         pytest.skip(f"{name} is under another licence and is not shipped")
-    return read_rows(path)
+    return path
+
+
+def outside_rows(name):
+    return read_rows(outside_file(name))
 
 
 def write(root, files):

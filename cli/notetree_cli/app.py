@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from notetree import NotetreeError, __version__
-from notetree_cli.commands import contracts, diff, git, merge
+from notetree_cli.commands import contracts, diff, git, history, merge, muse, solve
 from notetree_cli.output import report_error
 
 app = typer.Typer(
@@ -19,7 +19,8 @@ app = typer.Typer(
 )
 app.command(cls=diff.DiffCommand)(diff.diff)
 app.command()(merge.merge)
-app.command()(git.solve)
+for plain in (solve.solve, history.log, history.blame, history.cite, muse.muse):
+    app.command()(plain)
 app.add_typer(git.app, name="git")
 for name, command in contracts.COMMANDS.items():
     app.command(name)(command)
@@ -44,10 +45,12 @@ def run(arguments: list[str]) -> int:
     is_contract = bool(arguments) and arguments[0] in contracts.COMMANDS
     as_json = "--json" in arguments
     try:
+        if arguments[:1] == ["muse"]:
+            return muse.run_muse(arguments[1:])
         return int(app(arguments, prog_name="notetree", standalone_mode=False) or 0)
     except NotetreeError as error:
         report_error(str(error), "RUNTIME_ERROR" if is_contract else error.code, as_json)
-    except typer.Abort:
+    except (typer.Abort, KeyboardInterrupt):
         return 130
     except typer.TyperException as error:
         report_error(f"{error.format_message()} (see --help)", "USAGE_ERROR", as_json)

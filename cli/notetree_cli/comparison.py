@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -11,12 +11,13 @@ from typing import NamedTuple
 from notetree import NotetreeError
 from notetree.snapshot import Snapshot
 from notetree.text.words import nfc
+from notetree_plugin.discovery import open_repository
 from notetree_plugin.files import read_named_note
 from notetree_plugin.folder import FolderSnapshot, NoteSnapshot
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.git.snapshots import WorkingSnapshot, index_snapshot, revision_snapshot
-from notetree_plugin.scope import Scope
-from notetree_plugin.settings import load_settings
+from notetree_plugin.repository import Repository
+from notetree_plugin.revisions import require_commit, resolve
+from notetree_plugin.settings import owner_scope
 
 
 class Comparison(NamedTuple):
@@ -34,21 +35,21 @@ def open_comparison(names: list[str], paths: list[str], staged: bool) -> Iterato
     if len(names) == 2 and not staged and all(Path(name).exists() for name in names):
         yield _on_disk(Path(names[0]), Path(names[1]), paths)
         return
-    try:
-        repository = GitRepository(Path.cwd())
-    except NotetreeError as error:
-        missing = [name for name in names if not Path(name).exists()]
-        if len(names) == 2 and missing:
-            raise NotetreeError(f"no such file or folder: {missing[0]}", "NOT_FOUND") from None
-        raise NotetreeError(f"{error}; or name two files or two folders", error.code) from None
-    with repository:
+    with ExitStack() as stack:
+        try:
+            repository = stack.enter_context(open_repository(Path.cwd()))
+        except NotetreeError as error:
+            missing = [name for name in names if not Path(name).exists()]
+            if len(names) == 2 and missing:
+                raise NotetreeError(f"no such file or folder: {missing[0]}", "NOT_FOUND") from None
+            raise NotetreeError(f"{error}; or name two files or two folders", error.code) from None
         yield _in_repository(repository, names, paths, staged)
 
 
 def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
     title = f"{_short_name(old)} → {_short_name(new)}"
     if old.is_dir() and new.is_dir():
-        scope = _scope(new)
+        scope = owner_scope(new)
         before, after = FolderSnapshot(old, scope), FolderSnapshot(new, scope)
         patterns = {path: os.path.normpath(path) for path in paths}
         return Comparison(before, after, title, _filter(patterns, before, after))
@@ -61,32 +62,35 @@ def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
 
 
 def _in_repository(
-    repository: GitRepository, names: list[str], paths: list[str], staged: bool
+    repository: Repository, names: list[str], paths: list[str], staged: bool
 ) -> Comparison:
-    if names and Path(names[-1]).exists() and not repository.find_tree(names[-1]):
+    if names and Path(names[-1]).exists() and not repository.find_commit(names[-1]):
         names, paths = names[:-1], [names[-1], *paths]
     if len(names) == 1 and (span := re.fullmatch(r"(.*?)(\.\.\.?)(?!/)(.*)", names[0])):
         first, second = span[1] or "HEAD", span[3] or "HEAD"
-        names = [repository.merge_base(first, second) if span[2] == "..." else first, second]
+        names = [_merge_base(repository, first, second) if span[2] == "..." else first, second]
     if staged and len(names) == 2:
         raise _usage("--staged compares one revision with the index")
-    if len(names) == 2 and Path(names[0]).exists() and not repository.find_tree(names[0]):
+    if len(names) == 2 and Path(names[0]).exists() and not repository.find_commit(names[0]):
         raise NotetreeError(f"no such file or folder: {names[1]}", "NOT_FOUND")
-    scope, names = _scope(repository.root), names or ["HEAD"]
-    old = revision_snapshot(repository, names[0], scope)
+    scope, names = owner_scope(repository.root), names or ["HEAD"]
+    old = repository.snapshot(resolve(repository, names[0]), scope)
     if len(names) == 2:
-        new, new_name = revision_snapshot(repository, names[1], scope), names[1]
-    elif staged:
-        new, new_name = index_snapshot(repository, scope), "index"
+        new, new_name = repository.snapshot(resolve(repository, names[1]), scope), names[1]
+    elif not staged:
+        new, new_name = repository.working_snapshot(scope), "working tree"
+    elif isinstance(repository, GitRepository):
+        new, new_name = repository.index_snapshot(scope), "index"
     else:
-        new, new_name = WorkingSnapshot(repository, scope), "working tree"
+        raise _usage("--staged is for git; Muse commits the working tree")
     patterns = {path: os.path.relpath(path or ".", repository.root) for path in paths}
     return Comparison(old, new, f"{names[0]} → {new_name}", _filter(patterns, old, new))
 
 
-def _scope(root: Path) -> Scope:
-    # Unlike a read for an outside caller, a diff hides `templates` only when told to.
-    return Scope(("node_modules", *(load_settings(root).ignore or ())))
+def _merge_base(repository: Repository, one: str, other: str) -> str:
+    if base := repository.merge_base(*(require_commit(repository, name) for name in (one, other))):
+        return base
+    raise NotetreeError(f"'{one}' and '{other}' have no common ancestor", "NOT_FOUND")
 
 
 def _note(file: Path, name: str) -> Snapshot:

@@ -9,6 +9,7 @@ from notetree.diff.excerpt import Line
 from notetree.diff.model import NoteDiff, VaultDiff
 from notetree.diff.view import Row, note_rows, note_summary, vault_summary
 from notetree.text.printable import printable
+from notetree_cli.output import write_lines
 
 _SIGNS = {"added": "+ ", "removed": "- ", "moved": "> ", "changed": "~ ", "unchanged": ""}
 _COLOURS = {
@@ -35,20 +36,17 @@ class DiffTree:
     def print(self, diff: VaultDiff) -> None:
         for note in diff.notes:
             lines = list(self._note(note))
-            self._write([*lines, Text()] if len(lines) > 1 or note is diff.notes[-1] else lines)
+            write_lines(
+                self._console,
+                [*lines, Text()] if len(lines) > 1 or note is diff.notes[-1] else lines,
+            )
         for warning in diff.warnings:
             place = f"{warning.path} → {warning.target}" if warning.target else warning.path
             text = Text.assemble(
                 ("warning: ", "bold yellow"), printable(f"{place}: {warning.message}")
             )
-            self._write(list(self._wrapped(text, "", "  ")))
-        self._write(list(self._wrapped(Text(vault_summary(diff), "dim"), "", "")))
-
-    def _write(self, lines: list[Text]) -> None:
-        if self._console.color_system is None:
-            self._console.file.write("".join(f"{line.plain}\n" for line in lines))
-        else:
-            self._console.print(Text("\n").join(lines), soft_wrap=True)
+            write_lines(self._console, list(self._wrapped(text, "", "  ")))
+        write_lines(self._console, list(self._wrapped(Text(vault_summary(diff), "dim"), "", "")))
 
     def _note(self, note: NoteDiff) -> Iterator[Text]:
         summary = printable(note_summary(note)), _COLOURS[note.status]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 from rich.console import Console
+from rich.text import Text
 
 from notetree.text.printable import printable
 
@@ -28,6 +29,13 @@ def make_console(colour: Colour = Colour.AUTO) -> Console:
     if colour is Colour.NEVER or os.environ.get("NO_COLOR"):
         return Console(color_system=None)
     return Console()
+
+
+def write_lines(console: Console, lines: list[Text]) -> None:
+    if console.color_system is None:
+        console.file.write("".join(f"{line.plain}\n" for line in lines))
+    else:
+        console.print(Text("\n").join(lines), soft_wrap=True)
 
 
 def say(message: str) -> None:

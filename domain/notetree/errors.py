@@ -3,11 +3,14 @@
 from typing import Literal
 
 ErrorCode = Literal[
+    "AMBIGUOUS",
+    "CONFLICT",
     "INVALID_INPUT",
     "INVALID_PATH",
     "INVALID_SETTINGS",
     "IO_ERROR",
     "LIMIT_EXCEEDED",
+    "MISSING_DEPENDENCY",
     "NOT_FOUND",
     "NOT_TEXT",
     "REPOSITORY_ERROR",

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from notetree.markdown.parse import is_note_path
@@ -15,8 +15,8 @@ class FolderSnapshot:
 
     def __init__(self, root: Path, scope: Scope) -> None:
         self._root = root
-        self._stored = scope.names(_walk(root, "", scope))
-        self.versions = {path: _version(root / name) for path, name in self._stored.items()}
+        self._stored = scope.names(walk_files(root, scope.holds))
+        self.versions = {path: content_version(root / name) for path, name in self._stored.items()}
 
     def is_note(self, path: str) -> bool:
         return is_note_path(path) and not self.versions[path].startswith("symlink")
@@ -39,7 +39,8 @@ class NoteSnapshot:
         return self._data
 
 
-def _walk(root: Path, prefix: str, scope: Scope) -> Iterator[str]:
+def walk_files(root: Path, enters: Callable[[str], bool], prefix: str = "") -> Iterator[str]:
+    """Files and symlinks. `enters` is asked about each folder, whose path ends in a slash."""
     try:
         with os.scandir(root / prefix) as found:
             entries = list(found)
@@ -49,11 +50,11 @@ def _walk(root: Path, prefix: str, scope: Scope) -> Iterator[str]:
         if not entry.is_dir(follow_symlinks=False):
             if entry.is_symlink() or entry.is_file():
                 yield prefix + entry.name
-        elif scope.holds(folder := f"{prefix}{entry.name}/"):
-            yield from _walk(root, folder, scope)
+        elif enters(folder := f"{prefix}{entry.name}/"):
+            yield from walk_files(root, enters, folder)
 
 
-def _version(path: Path) -> str:
+def content_version(path: Path) -> str:
     try:
         if path.is_symlink():
             return f"symlink {path.readlink()}"

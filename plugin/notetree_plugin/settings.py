@@ -9,6 +9,7 @@ from notetree.markdown.yaml_values import NULL, Scalar, Value, spelled
 from notetree.merge.fields import FieldRule
 from notetree.text.encoding import BOM, decode_note
 from notetree_plugin.files import read_note_bytes
+from notetree_plugin.scope import Scope
 
 _DEFAULT = Path("config/local.yaml")
 
@@ -37,9 +38,14 @@ def load_settings(root: Path = Path()) -> Settings:
     )
 
 
+def owner_scope(root: Path) -> Scope:
+    """What a vault's owner sees. Unlike an outside caller, they see `templates` by default."""
+    return Scope(("node_modules", *(load_settings(root).ignore or ())))
+
+
 def vault_root(folder: Path) -> Path:
     """The nearest folder at or above `folder` that has a `.notetree.yaml` or is a repository."""
-    signs = (".notetree.yaml", ".git")
+    signs = (".notetree.yaml", ".git", ".muse")
     found = (p for p in (folder, *folder.parents) if any((p / sign).exists() for sign in signs))
     return next(found, folder)
 

@@ -5,7 +5,7 @@ import unicodedata
 import jsonschema
 import pytest
 
-from notetree.diff import vault
+from notetree.diff import correspondence, vault
 from notetree.diff.report import DiffReport
 from support import ROOT, write
 
@@ -126,10 +126,11 @@ def test_broken_links(notetree, repo, link, change, broken):
 def test_unchanged_notes_are_not_parsed(notetree, repo, monkeypatch):
     repo.commit({"a.md": TRIP, "b.md": "# B\n[[c#Top]] and a #tag\n", "c.md": "# Top\n"})
     repo.write({"a.md": RENAMED})
-    parsed, parse = set(), vault.parse_note
-    monkeypatch.setattr(
-        vault, "parse_note", lambda text, path: parsed.add(path) or parse(text, path)
-    )
+    parsed, parse = set(), correspondence.parse_note
+    for module in (correspondence, vault):
+        monkeypatch.setattr(
+            module, "parse_note", lambda text, path: parsed.add(path) or parse(text, path)
+        )
     assert kinds(notetree("diff", "--json")) == ["section.renamed"]
     assert parsed == {"a.md"}
 
@@ -241,5 +242,5 @@ def test_errors_are_one_line(notetree, here, arguments, cause):
 
 def test_an_unknown_revision_or_path_is_named(notetree, repo):
     repo.commit({"a.md": TRIP})
-    assert "'nope' is no file, folder or git revision" in notetree("diff", "nope").err
+    assert "'nope' is no git revision" in notetree("diff", "nope").err
     assert "'nope' matches no note" in notetree("diff", "--", "nope").err

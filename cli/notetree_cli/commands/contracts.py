@@ -6,15 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from notetree.text.encoding import decode_note
 from notetree.text.printable import printable
 from notetree.text.words import nfc
 from notetree_cli.output import make_console, print_json
-from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.git.snapshots import revision_snapshot
+from notetree_plugin.history.past import open_vault_history, read_as_it_stood
 from notetree_plugin.scope import KNOWTATION_IGNORE, Scope
 from notetree_plugin.settings import load_settings
-from notetree_plugin.vault import Vault, checked_note_path, note_not_found
+from notetree_plugin.vault import Vault, checked_note_path
 
 Wire = dict[str, Any]
 
@@ -30,7 +28,7 @@ def _command(
             typer.Option(metavar="DIR", help="Default: from the settings, else this folder."),
         ] = None,
         at: Annotated[
-            str | None, typer.Option(metavar="REV", help="Read the note at a git revision.")
+            str | None, typer.Option(metavar="REV", help="Read the note at a revision or a time.")
         ] = None,
     ) -> None:
         # Imported here, because pydantic would slow the start of every other command.
@@ -52,18 +50,14 @@ def _command(
 def _read(path: str, vault: Path | None, revision: str | None) -> tuple[str, str]:
     """The note's clean path and its text."""
     settings = load_settings(vault or Path())
-    scope = Scope(KNOWTATION_IGNORE if settings.ignore is None else settings.ignore)
-    path = checked_note_path(path, scope)
+    ignored = KNOWTATION_IGNORE if settings.ignore is None else settings.ignore
+    path = checked_note_path(path, Scope(ignored))
     root = vault or settings.vault_path or Path()
-    folder = Vault(root, scope)
+    folder = Vault(root, Scope(ignored))
     if revision is None:
         return path, folder.read_note(path)
-    with GitRepository(root) as repository:
-        prefix = root.resolve().relative_to(repository.root).as_posix()
-        snapshot = revision_snapshot(repository, revision, scope, prefix)
-        if nfc(path) not in snapshot.versions or not snapshot.is_note(nfc(path)):
-            raise note_not_found(path)
-        return path, decode_note(snapshot.read(nfc(path)))
+    with open_vault_history(root, ignored) as states:
+        return path, read_as_it_stood(states, nfc(path), revision)
 
 
 def _outline_lines(wire: Wire) -> Iterator[str]:

@@ -35,7 +35,7 @@ def diff(
         list[str] | None,
         typer.Argument(
             metavar="A B",
-            help="Two files, two folders, or git revisions (also A..B and A...B). "
+            help="Two files, two folders, or revisions or times (also A..B and A...B). "
             "A defaults to HEAD, and B to the working tree.",
         ),
     ] = None,

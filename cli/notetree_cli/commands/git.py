@@ -1,4 +1,4 @@
-"""`notetree git install`, `notetree git uninstall` and `notetree solve`."""
+"""`notetree git install` and `notetree git uninstall`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,6 @@ import typer
 from notetree.text.printable import printable
 from notetree_plugin.git import install as setup
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.git.solve import solve as solve_notes
 
 app = typer.Typer(help="Set up git to merge notes with notetree.", rich_markup_mode=None)
 
@@ -36,23 +35,6 @@ def uninstall(everywhere: Everywhere = False) -> None:
     if setup.is_installed(Path.cwd()):
         other = "" if everywhere else " --global"
         typer.echo(f"It still applies here. To end that, run: notetree git uninstall{other}")
-
-
-def solve(
-    paths: Annotated[
-        list[str] | None,
-        typer.Argument(help="Files or folders. Default: all that are in conflict."),
-    ] = None,
-) -> None:
-    """Merge again the notes that git left in conflict. Exit 1 if any conflict remains."""
-    unsolved = seen = 0
-    for outcome in solve_notes(GitRepository(Path.cwd()).root, paths or []):
-        typer.echo(printable(f"{outcome.path}: {outcome.message}"))
-        seen += 1
-        unsolved += not outcome.solved
-    if not seen:
-        typer.echo("Nothing is in conflict.")
-    raise typer.Exit(1 if unsolved else 0)
 
 
 def _root(everywhere: bool) -> Path | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from notetree.diff.fields import field_changes
 from notetree.diff.model import Change, ChangeKind, NoteDiff
-from notetree.diff.sections import Migrations, diff_outline
+from notetree.diff.sections import Migrations, Outliner
 from notetree.markdown.frontmatter import Frontmatter
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
@@ -21,7 +21,7 @@ def diff_text(old: str, new: str, path: str = "note.md") -> NoteDiff:
 
 
 def diff_notes(old: Note, new: Note, matching: Matching[Section], moves: Migrations) -> NoteDiff:
-    outline = diff_outline(matching, new.path, moves)
+    outline = tuple(Outliner(matching, new.path, moves).entries(new.root, 0))
     header = list(field_changes(old.frontmatter, new.frontmatter))
     old_text, new_text = old.text, new.text
     aspects = list(_format_changes(old, new, bool(header))) if old_text and new_text else []

@@ -77,6 +77,11 @@ def diff_report(diff: VaultDiff, *, with_text: bool = False) -> dict[str, Any]:
     return DiffReport.model_validate(report).model_dump(exclude_none=True)
 
 
+def change_report(change: Change) -> dict[str, Any]:
+    """One change, body-free."""
+    return _change(change, with_text=False).model_dump(exclude_none=True)
+
+
 def _note(note: NoteDiff, with_text: bool) -> ReportedNote:
     moved_out = [
         MovedOut(heading_path=list(entry.heading_path), path=entry.moved_to)

@@ -31,22 +31,17 @@ class Migrations:
     departed_to: Mapping[Section, str] = field(default_factory=dict)
 
 
-def diff_outline(
-    matching: Matching[Section], path: str, migrations: Migrations
-) -> tuple[OutlineEntry, ...]:
-    return tuple(_Outliner(matching, path, migrations).entries(matching.new.root, 0))
-
-
-class _Outliner:
+class Outliner:
     def __init__(self, matching: Matching[Section], path: str, migrations: Migrations) -> None:
         self._matching, self._path, self._migrations = matching, path, migrations
         self._moved = moved_nodes(matching)
         self._next = dict(pairwise(matching.old.nodes)) | dict(pairwise(matching.new.nodes))
 
     def entries(self, section: Section, depth: int) -> Iterator[OutlineEntry]:
+        """A section of the new version and all that is, or was, below it."""
         before = self._matching.old_of.get(section)
         moved_to = self._migrations.departed_to.get(before) if before else None
-        yield OutlineEntry(section.heading_path, depth, tuple(self._changes(section)), moved_to)
+        yield OutlineEntry(section.heading_path, depth, tuple(self.changes(section)), moved_to)
         # What is gone is listed after the sibling that it used to follow.
         gone: dict[Section | None, list[Section]] = defaultdict(list)
         follows = None
@@ -78,7 +73,8 @@ class _Outliner:
             if child not in self._matching.new_of:
                 yield from self._gone(child, depth + 1, moved_to)
 
-    def _changes(self, after: Section) -> Iterator[Change]:
+    def changes(self, after: Section) -> Iterator[Change]:
+        """What happened to one section of the new version, apart from its subsections."""
         matching, arrived = self._matching, self._migrations.arrived
         parent = matching.new.parent.get(after)
         if after in arrived:
@@ -101,15 +97,15 @@ class _Outliner:
                 new_text=trimmed(after.body),
             )
             return
+        parents = (old_parent, parent) if same_parent and old_parent and parent else None
+        # A section can become a whole note, whose preamble has no heading to compare.
+        both_headed = before.level and after.level
         change = Change(
             kind=ChangeKind.SECTION_MOVED,
             heading_path=after.heading_path,
             old_heading_path=before.heading_path,
             old_path=old_path,
         )
-        parents = (old_parent, parent) if same_parent and old_parent and parent else None
-        # A section can become a whole note, whose preamble has no heading to compare.
-        both_headed = before.level and after.level
         if both_headed and before.heading != after.heading:
             old, new = trimmed(before.heading_source), trimmed(after.heading_source)
             yield replace(change, kind=ChangeKind.SECTION_RENAMED, old_text=old, new_text=new)

@@ -4,7 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from notetree.diff.broken_links import LinkCheck
-from notetree.diff.migrations import find_migrations
+from notetree.diff.correspondence import (
+    Correspondence,
+    Tracker,
+    correspond,
+    differing_paths,
+    untracked,
+)
 from notetree.diff.model import (
     Change,
     ChangeKind,
@@ -15,81 +21,52 @@ from notetree.diff.model import (
     WarningCode,
 )
 from notetree.diff.note import diff_notes
-from notetree.diff.renames import pair_files
 from notetree.errors import NotetreeError
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.snapshot import Snapshot
 from notetree.text.encoding import decode_note
-from notetree.tree.match import match_trees
 
-# Wraps a loop over paths, to show how far it has come. It is told what the loop does.
-Tracker = Callable[[list[str], str], Iterable[str]]
+_REENCODED = Change(kind=ChangeKind.NOTE_REFORMATTED, aspect="encoding")
 
 
 def diff_vault(
     old: Snapshot,
     new: Snapshot,
     wanted: Callable[[str], bool] = lambda _: True,
-    track: Tracker = lambda paths, _: paths,
+    track: Tracker = untracked,
+    *,
+    check_links: bool = True,
 ) -> VaultDiff:
     """Compare the `wanted` files. One that cannot be read gets a warning and stops nothing."""
-    differing = {path for path, _ in old.versions.items() ^ new.versions.items()}
-    changed = sorted(filter(wanted, differing))
-    warnings: dict[str, DiffWarning] = {}
-    old_notes: dict[str, Note] = {}
-    new_notes: dict[str, Note] = {}
-    for path in track(changed, "Reading notes"):
-        for snapshot, notes in ((old, old_notes), (new, new_notes)):
-            if path in snapshot.versions and snapshot.is_note(path):
-                try:
-                    notes[path] = parse_note(decode_note(snapshot.read(path)), path)
-                except NotetreeError as error:
-                    message = f"in the old version, {error}" if snapshot is old else str(error)
-                    warnings[path] = DiffWarning(WarningCode.UNREADABLE_NOTE, path, message)
-
-    files = {v.new or v.old or "": v for v in pair_files(changed, old, new, old_notes, new_notes)}
-    pairs = {
-        path: (old_notes[was] if was else _empty(path), new_notes[now] if now else _empty(path))
-        for path, (was, now) in files.items()
-        if (was is None or was in old_notes) and (now is None or now in new_notes)
-    }
-    matchings = {
-        path: match_trees(pairs[path][0].root, pairs[path][1].root)
-        for path in track(list(pairs), "Matching sections")
-    }
-    migrations = find_migrations(matchings, files)
-    diffs = []
-    for path in track(sorted(files), "Comparing notes"):
-        was, now = files[path]
-        if path in pairs:
-            diff = diff_notes(*pairs[path], matchings[path], migrations)
-            if not (was and now):
-                diff = _as_whole_note(
-                    diff, ChangeKind.SECTION_ADDED if now else ChangeKind.SECTION_REMOVED
-                )
-            if was == now and pairs[path][0].text == pairs[path][1].text:
-                diff = replace(diff, header=(_REENCODED,))
-        else:
-            diff = NoteDiff(path=path, is_attachment=not (new if now else old).is_note(path))
-        old_path = was if now and was != now else None
-        diffs.append(replace(diff, status=_status(was, now), old_path=old_path))
-
-    found = [*warnings.values(), *_frontmatter_warnings(new_notes.values())]
-    check = LinkCheck(files.values(), new.versions, old_notes, new_notes)
-    if check.needed:
-        for path, note in new_notes.items():
-            found += check.broken_in(note, files[path].old or path)
+    found = correspond(old, new, list(filter(wanted, differing_paths(old, new))), track)
+    files, notes = found.files, found.notes
+    diffs = [_diff_file(path, found, old, new) for path in track(sorted(files), "Comparing notes")]
+    warnings = [*notes.warnings.values(), *_frontmatter_warnings(notes.new.values())]
+    if (
+        check_links
+        and (check := LinkCheck(files.values(), new.versions, notes.old, notes.new)).needed
+    ):
+        for path, note in notes.new.items():
+            warnings += check.broken_in(note, files[path].old or path)
         others = [path for path in new.versions if path not in files and new.is_note(path)]
-        found += _broken_elsewhere(check, new, track(others, "Checking links"))
-    return VaultDiff(tuple(diffs), tuple(sorted(found, key=lambda warning: warning.path)))
+        warnings += _broken_elsewhere(check, new, track(others, "Checking links"))
+    return VaultDiff(tuple(diffs), tuple(sorted(warnings, key=lambda warning: warning.path)))
 
 
-_REENCODED = Change(kind=ChangeKind.NOTE_REFORMATTED, aspect="encoding")
-
-
-def _empty(path: str) -> Note:
-    return parse_note("", path)
+def _diff_file(path: str, found: Correspondence, old: Snapshot, new: Snapshot) -> NoteDiff:
+    was, now = found.files[path]
+    if path in found.pairs:
+        before, after = found.pairs[path]
+        diff = diff_notes(before, after, found.matchings[path], found.migrations)
+        if not (was and now):
+            kind = ChangeKind.SECTION_ADDED if now else ChangeKind.SECTION_REMOVED
+            diff = _as_whole_note(diff, kind)
+        if was == now and before.text == after.text:
+            diff = replace(diff, header=(_REENCODED,))
+    else:
+        diff = NoteDiff(path=path, is_attachment=not (new if now else old).is_note(path))
+    return replace(diff, status=_status(was, now), old_path=was if now and was != now else None)
 
 
 def _as_whole_note(diff: NoteDiff, kind: ChangeKind) -> NoteDiff:

@@ -104,7 +104,7 @@ def _section_row(entry: OutlineEntry, whole_note: bool) -> Row:
             if not whole_note:
                 phrases.append(_edit_phrase(segments) if "edited" in verbs else change.kind.verb)
         else:
-            phrases.append(_structure_phrase(change, verbs))
+            phrases.append(structure_phrase(change, verbs))
             if change.kind is ChangeKind.SECTION_RENAMED and (
                 markup_of(change.old_text or "") != markup_of(change.new_text or "")
             ):
@@ -130,7 +130,7 @@ def _edit_phrase(segments: list[Segment]) -> str:
     return f"{counted(inserted or deleted, 'word')} {'added' if inserted else 'removed'}"
 
 
-def _structure_phrase(change: Change, verbs: set[str]) -> str:
+def structure_phrase(change: Change, verbs: set[str]) -> str:
     old, new = change.old_heading_path or (), change.heading_path
     place = f"under {_name(new[:-1])}" if new[:-1] else "to the top level"
     if change.kind is ChangeKind.SECTION_RENAMED:

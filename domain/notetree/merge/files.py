@@ -14,7 +14,10 @@ def merge_bytes(
 ) -> tuple[bytes, MergeResult]:
     """The encoding merges like any other change. Raises `NotetreeError` if a file is no note."""
     result = merge_text(*map(decode_note, files), markers=markers, field_rules=field_rules)
-    encoding = changed(*map(encoding_of, files))
+    return encoded(result.text, changed(*map(encoding_of, files))), result
+
+
+def encoded(text: str, encoding: str) -> bytes:
     # UTF-16 cannot be read back without its BOM.
-    text = result.text if encoding == "utf-8" else BOM + result.text.removeprefix(BOM)
-    return text.encode(encoding, "backslashreplace"), result
+    text = text if encoding == "utf-8" else BOM + text.removeprefix(BOM)
+    return text.encode(encoding, "backslashreplace")

@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from notetree.errors import NotetreeError
 
@@ -27,6 +29,41 @@ def try_git(
         raise NotetreeError(
             f"cannot run git ({error.strerror}); install it and put it on PATH", "REPOSITORY_ERROR"
         ) from None
+
+
+class Pipe:
+    """A git command that keeps running, to answer many questions. It starts at the first."""
+
+    def __init__(self, folder: Path, *arguments: str) -> None:
+        self._folder, self._arguments = folder, arguments
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def ask(self, question: bytes = b"") -> IO[bytes]:
+        """The stream of answers. If git has died, it is at its end."""
+        if self._process is None:
+            self._process = subprocess.Popen(
+                ["git", *self._arguments],
+                cwd=self._folder,
+                env=os.environ | {"GIT_FLUSH": "1"},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
+        assert self._process.stdin and self._process.stdout
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(question)
+            self._process.stdin.flush()
+        return self._process.stdout
+
+    def has_failed(self) -> bool:
+        """For a command that ends by itself, once its output is read."""
+        return self._process is not None and self._process.wait() != 0
+
+    def close(self) -> None:
+        if self._process is not None:
+            with suppress(BrokenPipeError), self._process as process:
+                process.kill()
+            self._process = None
 
 
 def config_value(folder: Path, key: str, *options: str) -> str | None:

@@ -1,56 +1,29 @@
-"""A revision, the index and the working tree as snapshots. Versions are git's blob ids."""
+"""Git's listings and its working tree. Versions are git's blob ids."""
 
 import hashlib
 import os
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from notetree.errors import NotetreeError
-from notetree.markdown.parse import is_note_path
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.git.process import git, records, try_git
-from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.scope import Scope
+from notetree_plugin.stored import LINK, StoredSnapshot
 
-_SYMLINK, _SUBMODULE = "120000", "160000"
-# A symlink's version gets this ending, which tells it from a note's.
-_LINK = " symlink"
-
-
-class GitSnapshot:
-    def __init__(self, repository: GitRepository, stored: dict[str, str], scope: Scope) -> None:
-        self._repository = repository
-        self._stored_names = scope.names(stored)
-        self.versions = {path: stored[name] for path, name in self._stored_names.items()}
-
-    def is_note(self, path: str) -> bool:
-        return is_note_path(path) and not self.versions[path].endswith(_LINK)
-
-    def read(self, path: str) -> bytes:
-        return self._repository.read_blob(self.versions[path])
+_ABSENT, _SYMLINK, _SUBMODULE = "000000", "120000", "160000"
 
 
-def revision_snapshot(
-    repository: GitRepository, revision: str, scope: Scope, folder: str = "."
-) -> GitSnapshot:
-    """The files below `folder`, which is relative to the repository's root."""
-    listing = git(repository.root / folder, "ls-tree", "-r", "-z", repository.tree(revision))
-    return GitSnapshot(repository, _versions(listing, id_column=2), scope)
-
-
-def index_snapshot(repository: GitRepository, scope: Scope) -> GitSnapshot:
-    return GitSnapshot(repository, _staged(repository), scope)
-
-
-class WorkingSnapshot(GitSnapshot):
+class WorkingSnapshot(StoredSnapshot):
     """The files on disk, with those that git neither tracks nor ignores.
 
     Only the files that git finds touched are hashed.
     """
 
-    def __init__(self, repository: GitRepository, scope: Scope) -> None:
-        root, stored = repository.root, _staged(repository)
+    def __init__(self, root: Path, read_blob: Callable[[str], bytes], scope: Scope) -> None:
+        self._root, stored = root, staged(root)
         touched = records(git(root, "diff-files", "--name-only", "--ignore-submodules", "-z"))
         touched += records(git(root, "ls-files", "--others", "--exclude-standard", "-z"))
         self._touched = set(filter(scope.holds, touched))
@@ -63,15 +36,15 @@ class WorkingSnapshot(GitSnapshot):
                     continue
                 mode = (root / name).lstat().st_mode
                 if stat.S_ISLNK(mode):
-                    stored[name] = _blob_id(os.fsencode((root / name).readlink()), known) + _LINK
+                    stored[name] = _blob_id(os.fsencode((root / name).readlink()), known) + LINK
                 elif stat.S_ISREG(mode):
                     files.append(name)
-        super().__init__(repository, stored | _hashed(root, files), scope)
+        super().__init__(stored | _hashed(root, files), read_blob, scope)
 
     def read(self, path: str) -> bytes:
-        name, version = self._stored_names[path], self.versions[path]
+        name, version = self.stored_names[path], self.versions[path]
         try:
-            data = read_note_bytes(f"{self._repository.root}/{name}")
+            data = read_note_bytes(f"{self._root}/{name}")
         except NotetreeError:
             if name in self._touched:
                 raise
@@ -83,18 +56,24 @@ class WorkingSnapshot(GitSnapshot):
         return data
 
 
-def _staged(repository: GitRepository) -> dict[str, str]:
-    return _versions(git(repository.root, "ls-files", "--stage", "-z"), id_column=1)
+def staged(root: Path) -> dict[str, str]:
+    return listed(git(root, "ls-files", "--stage", "-z"), id_column=1)
 
 
-def _versions(listing: bytes, id_column: int) -> dict[str, str]:
+def listed(listing: bytes, id_column: int) -> dict[str, str]:
     versions = {}
     for record in records(listing):
-        columns, _, name = record.partition("\t")
-        if not columns.startswith(_SUBMODULE):
-            ending = _LINK if columns.startswith(_SYMLINK) else ""
-            versions[name] = columns.split()[id_column] + ending
+        header, _, name = record.partition("\t")
+        columns = header.split()
+        if version := file_version(columns[0], columns[id_column]):
+            versions[name] = version
     return versions
+
+
+def file_version(mode: str, object_id: str) -> str | None:
+    if mode in (_ABSENT, _SUBMODULE):
+        return None
+    return object_id + LINK if mode == _SYMLINK else object_id
 
 
 def _hashed(root: Path, names: list[str]) -> dict[str, str]:
@@ -115,5 +94,5 @@ def _quoted(name: str) -> bytes:
 
 
 def _blob_id(data: bytes, like: str) -> str:
-    algorithm = "sha256" if len(like.removesuffix(_LINK)) == 64 else "sha1"
+    algorithm = "sha256" if len(like.removesuffix(LINK)) == 64 else "sha1"
     return hashlib.new(algorithm, b"blob %d\0" % len(data) + data).hexdigest()

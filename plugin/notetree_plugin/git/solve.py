@@ -4,7 +4,6 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from notetree.errors import NotetreeError
 from notetree.markdown.parse import is_note_path
@@ -16,15 +15,10 @@ from notetree.merge.summary import summary
 from notetree.text.encoding import decode_note
 from notetree_plugin.files import read_note_bytes, write_atomically
 from notetree_plugin.git.process import git, records, shows_base, try_git
+from notetree_plugin.outcome import Outcome
 from notetree_plugin.settings import load_field_rules
 
 _FILE_MODES = ("100644", "100755")
-
-
-class Outcome(NamedTuple):
-    path: str
-    solved: bool
-    message: str
 
 
 def solve(root: Path, paths: list[str]) -> Iterator[Outcome]:

@@ -1,0 +1,1 @@
+"""Follow a note or a section from one version to the next."""

@@ -1,0 +1,69 @@
+"""Name a section as a link does: `Garden#Soil`, or `Session[2]` for the second of several."""
+
+import re
+from collections import defaultdict
+
+from notetree.errors import NotetreeError
+from notetree.markdown.model import Note, Section
+from notetree.text.words import nfc
+
+_SHOWN = 20
+
+
+class AmbiguousHeadingError(NotetreeError):
+    def __init__(self, heading: str, candidates: list[str]) -> None:
+        message = f"'{heading}' fits {len(candidates)} sections; choose one: {_listed(candidates)}"
+        super().__init__(message, "AMBIGUOUS")
+        self.candidates = candidates
+
+
+class Addresses:
+    """A section answers to its heading, with as many of its ancestors before it as you like."""
+
+    def __init__(self, note: Note) -> None:
+        self._note = note
+        self._exact: dict[str, list[Section]] = defaultdict(list)
+        self._folded: dict[str, list[Section]] = defaultdict(list)
+        # The place of each section among those that answer to its whole path.
+        self._number: dict[Section, int] = {}
+        for section in note.walk():
+            for start in range(section.level and len(section.heading_path)):
+                name = "#".join(section.heading_path[start:])
+                self._exact[name].append(section)
+                self._folded[name.casefold()].append(section)
+                self._number.setdefault(section, len(self._exact[name]))
+
+    def of(self, section: Section) -> str:
+        """`NOTE#HEADING`, in a form that fits no other section."""
+        if not section.level:
+            return self._note.path
+        name = "#".join(section.heading_path)
+        if len(self._exact[name]) > 1:
+            number = str(self._number[section])
+            while f"{name}[{number}]" in self._exact:
+                number = "0" + number
+            name += f"[{number}]"
+        return f"{self._note.path}#{name}"
+
+    def find(self, heading: str) -> Section:
+        name = nfc(" ".join(heading.split()))
+        found = self._exact.get(name) or self._numbered(name) or self._folded.get(name.casefold())
+        if found and len(found) > 1:
+            raise AmbiguousHeadingError(heading, [*map(self.of, found)])
+        if found:
+            return found[0]
+        others = [self.of(section).removeprefix(self._note.path) for section in self._number]
+        hint = f"it has {_listed(others)}" if others else "it has no headings"
+        raise NotetreeError(f"{self._note.path} has no section '{heading}'; {hint}", "NOT_FOUND")
+
+    def _numbered(self, name: str) -> list[Section]:
+        parts = re.fullmatch(r"(.*)\[0*([1-9][0-9]{0,8})\]", name)
+        if parts is None:
+            return []
+        alike = self._exact.get(parts[1]) or self._folded.get(parts[1].casefold(), [])
+        return alike[int(parts[2]) - 1 : int(parts[2])]
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
+    return ", ".join(f"'{name}'" for name in names[:_SHOWN]) + more

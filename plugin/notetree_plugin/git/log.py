@@ -1,0 +1,55 @@
+"""Read git's commits as a stream."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+from notetree.errors import NotetreeError
+from notetree_plugin.git.process import Pipe
+from notetree_plugin.repository import Agent, Commit
+
+_FIELDS = ("%H", "%P", "%aN", "%aI", "%ct", "%s", "%(trailers:only,unfold,separator=%x1f)")
+_AGENT_TRAILERS = ("agent-id", "agent", "assisted-by", "generated-by")
+
+
+def read_commits(root: Path, start: str) -> Iterator[Commit]:
+    # Unlike `git log`, `rev-list` is not changed by the user's settings.
+    arguments = ("--date-order", "--encoding=UTF-8", f"--format={'%x00'.join(_FIELDS)}", start)
+    with closing(Pipe(root, "rev-list", *arguments, "--")) as pipe:
+        for line in pipe.ask():
+            if not line.startswith(b"commit "):
+                yield _commit(*line.decode(errors="replace").rstrip("\n").split("\0"))
+        if pipe.has_failed():
+            raise damaged(f"the history of {start[:12]}")
+
+
+def damaged(what: str) -> NotetreeError:
+    return NotetreeError(f"{what} is missing or corrupt; run git fsck", "REPOSITORY_ERROR")
+
+
+def _commit(*fields: str) -> Commit:
+    commit, parents, author, authored, committed, subject, trailers = fields
+    entered = datetime.fromtimestamp(min(int(committed or 0), 2**35), UTC)
+    try:
+        written = datetime.fromisoformat(authored)
+    except ValueError:
+        written = entered
+    pairs = [(key.lower(), value) for key, value in re.findall(r"([\w-]+) *: ([^\x1f]*)", trailers)]
+    said = dict(pairs)
+    agent = Agent(
+        next((said[key] for key in _AGENT_TRAILERS if key in said), ""),
+        said.get("model-id", ""),
+        said.get("toolchain-id", ""),
+    )
+    return Commit(
+        id=commit,
+        parents=tuple(parents.split()),
+        author=author,
+        authored=written,
+        committed=entered,
+        subject=subject,
+        agent=agent if agent != Agent() else None,
+        co_authors=tuple(v.partition(" <")[0] for key, v in pairs if key == "co-authored-by"),
+    )

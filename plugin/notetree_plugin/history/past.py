@@ -1,0 +1,35 @@
+"""Read a vault's note as it stood at a revision or a time."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from notetree.errors import NotetreeError
+from notetree.history.step import Place
+from notetree_plugin.discovery import open_repository
+from notetree_plugin.history.states import States
+from notetree_plugin.history.walk import place_at
+from notetree_plugin.revisions import require_commit
+from notetree_plugin.scope import Scope
+from notetree_plugin.vault import note_not_found
+
+
+@contextmanager
+def open_vault_history(vault: Path, ignored: Iterable[str]) -> Iterator[States]:
+    """The vault may be a folder of its repository. Nothing outside it is seen."""
+    with open_repository(vault) as repository:
+        if not vault.resolve().is_relative_to(repository.root):
+            raise NotetreeError("the vault is not inside the repository", "REPOSITORY_ERROR")
+        folder = vault.resolve().relative_to(repository.root).as_posix()
+        yield States(repository, Scope(ignored, folder))
+
+
+def read_as_it_stood(states: States, path: str, revision: str) -> str:
+    """If nothing had that path then, the note that has it now is read under its old name."""
+    commit, head = (require_commit(states.repository, name) for name in (revision, "HEAD"))
+    then, name = states.snapshot(commit), path
+    if path not in then.versions and states.readable_note(head, path):
+        name = (place_at(states, head, Place(path), commit) or Place(path)).path
+    if name not in then.versions or not then.is_note(name):
+        raise note_not_found(path)
+    return states.note(commit, name).text

@@ -1,0 +1,66 @@
+"""The states of a vault that history passes through: commits, and the working tree."""
+
+from functools import cached_property, lru_cache
+
+from notetree.errors import NotetreeError
+from notetree.history.step import Surroundings
+from notetree.markdown.model import Note
+from notetree.markdown.parse import parse_note
+from notetree.text.encoding import decode_note
+from notetree_plugin.repository import Repository
+from notetree_plugin.scope import Scope
+from notetree_plugin.stored import StoredSnapshot
+
+WORKING = "working tree"
+
+
+class States:
+    """A state is a commit's id, `WORKING`, or None for the nothing before the first commit."""
+
+    def __init__(self, repository: Repository, scope: Scope) -> None:
+        self.repository, self._scope = repository, scope
+        self.snapshot = lru_cache(maxsize=2)(self._snapshot)
+        # A walk meets each version twice: as what a commit made, and as what the next one changed.
+        self._parsed = lru_cache(maxsize=8)(self._parse)
+        self._version = lru_cache(maxsize=64)(repository.version)
+
+    def version(self, state: str | None, path: str) -> str | None:
+        if state is None or state == WORKING:
+            return self.snapshot(state).versions.get(path)
+        versions = (self._version(state, name) for name in self._scope.spellings(path))
+        return next(filter(None, versions), None)
+
+    def readable_note(self, state: str | None, path: str) -> Note | None:
+        try:
+            return self.note(state, path) if self.version(state, path) else None
+        except NotetreeError as error:
+            if error.code == "REPOSITORY_ERROR":
+                raise
+            return None
+
+    def surroundings(self, old: str | None, new: str) -> Surroundings:
+        def read() -> tuple[StoredSnapshot, StoredSnapshot]:
+            if old is None or new == WORKING:
+                return self.snapshot(old), self.snapshot(new)
+            before, after = (
+                StoredSnapshot(files, self.repository.read_blob, self._scope)
+                for files in self.repository.differences(old, new)
+            )
+            return before, after
+
+        return read
+
+    def _snapshot(self, state: str | None) -> StoredSnapshot:
+        return self._working if state == WORKING else self.repository.snapshot(state, self._scope)
+
+    @cached_property
+    def _working(self) -> StoredSnapshot:
+        return self.repository.working_snapshot(self._scope)
+
+    def note(self, state: str | None, path: str) -> Note:
+        if state == WORKING:
+            return parse_note(decode_note(self._working.read(path)), path)
+        return self._parsed(self.version(state, path), path)
+
+    def _parse(self, version: str, path: str) -> Note:
+        return parse_note(decode_note(self.repository.read_blob(version)), path)

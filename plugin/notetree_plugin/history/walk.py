@@ -1,0 +1,148 @@
+"""Follow sections back through the commits, listing those that touched them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
+
+from notetree.diff.model import Change
+from notetree.errors import NotetreeError
+from notetree.history.step import Extent, Place, Step, Trace
+from notetree.markdown.model import Note, Section
+from notetree.tree.node import HeadingPath
+from notetree.tree.node import walk as subtree
+from notetree_plugin.history.states import WORKING, States
+from notetree_plugin.repository import Commit
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """What one commit did. `commit` is None for what is not committed yet."""
+
+    commit: Commit | None
+    path: str
+    heading_path: HeadingPath
+    changes: tuple[Change, ...] = ()
+    # The note that it was in before, if that is another or had another name.
+    old_path: str | None = None
+    is_new: bool = False
+    # Why the history cannot be followed further.
+    warning: str | None = None
+
+
+def log(states: States, start: str, place: Place) -> Iterator[Entry]:
+    """Newest first. A section's history takes in its subsections, and the note's all of it."""
+    extent = Extent.SUBTREE if place.position else Extent.NOTE
+    return (entry for _, entry in _Walk(states, extent, start, [place]))
+
+
+def blame(states: States, start: str, note: Note, top: Section) -> dict[Section, Entry]:
+    """The last change of each section's heading, own text or place, in the order of the text."""
+    wanted = set(subtree(top))
+    sections = {
+        Place(note.path, position): section
+        for position, section in enumerate(note.walk())
+        if section in wanted and (section.level or section.body.strip())
+    }
+    walk, last = _Walk(states, Extent.OWN_TEXT, start, list(sections)), {}
+    for place, entry in walk:
+        if entry.changes or entry.is_new or entry.warning:
+            last[place] = entry
+            walk.drop(place)
+    return {section: last[place] for place, section in sections.items()}
+
+
+def place_at(states: States, start: str, place: Place, commit: str) -> Place | None:
+    """Where a note was at an earlier commit, if its history runs through that commit."""
+    walk = _Walk(states, Extent.NOTE, start, [place], until=commit)
+    for _ in walk:
+        pass
+    return next((found for _, found in walk.pending[commit]), None)
+
+
+class _Walk:
+    """Each thread is a place at the start, with where it has been traced to in a commit."""
+
+    def __init__(
+        self, states: States, extent: Extent, start: str, places: list[Place], until: str = ""
+    ) -> None:
+        self._states, self._extent, self._start, self._until = states, extent, start, until
+        self._live = set(places)
+        self.pending: dict[str, dict[tuple[Place, Place], None]] = defaultdict(dict)
+        self.pending[start] = dict.fromkeys(zip(places, places, strict=True))
+
+    def drop(self, place: Place) -> None:
+        self._live.discard(place)
+
+    def __iter__(self) -> Iterator[tuple[Place, Entry]]:
+        repository = self._states.repository
+        head = repository.find_commit("HEAD") if self._start == WORKING else self._start
+        unsaved = [None] if self._start == WORKING else []
+        for commit in chain(unsaved, repository.commits(head) if head else ()):
+            state = commit.id if commit else WORKING
+            if state == self._until:
+                return
+            if state in self.pending:
+                parents = commit.parents if commit else (head,)
+                yield from self._visit(commit, state, parents or (None,))
+            if not (self.pending and self._live):
+                return
+
+    def _visit(
+        self, commit: Commit | None, state: str, parents: Sequence[str | None]
+    ) -> Iterator[tuple[Place, Entry]]:
+        states = self._states
+
+        @cache
+        def step(parent: str | None, path: str) -> Step | None:
+            if states.version(parent, path) == states.version(state, path):
+                return None
+            new = states.note(state, path)
+            return Step(states.readable_note(parent, path), new, states.surroundings(parent, state))
+
+        def trace(parent: str | None, place: Place) -> Trace:
+            found = step(parent, place.path)
+            return found.back(place.position, self._extent) if found else Trace(place, ())
+
+        for thread, place in self.pending.pop(state):
+            if thread not in self._live:
+                continue
+            traces, warning = {}, None
+            for parent in parents:
+                try:
+                    traces[parent] = found = trace(parent, place)
+                except NotetreeError as error:
+                    if error.code != "NOT_TEXT":
+                        raise
+                    traces[parent], warning = (found := Trace(None, ())), str(error)
+                # As in git, a merge that took one parent's version came by way of that parent.
+                if found.origin and found.origin.path == place.path and not found.changes:
+                    traces, warning = {parent: found}, None
+                    break
+            for parent, (origin, _) in traces.items():
+                if parent and origin:
+                    self.pending[parent][thread, origin] = None
+            if entry := self._entry(commit, place, list(traces.values()), warning):
+                yield thread, entry
+
+    def _entry(
+        self, commit: Commit | None, place: Place, traces: list[Trace], warning: str | None
+    ) -> Entry | None:
+        """A merge is listed only for the changes that no parent had already."""
+        first, *others = [trace for trace in traces if trace.origin] or traces[:1]
+        acts = [set(map(_act, other.changes)) for other in others]
+        changes = tuple(c for c in first.changes if all(_act(c) in theirs for theirs in acts))
+        paths = [trace.origin.path for trace in (first, *others) if trace.origin]
+        old_path = paths[0] if paths and place.path not in paths else None
+        if paths and not (changes or old_path or warning):
+            return None
+        note = self._states.note(commit.id if commit else WORKING, place.path)
+        heading_path = list(note.walk())[place.position].heading_path
+        return Entry(
+            commit, place.path, heading_path, changes, old_path, not (paths or warning), warning
+        )
+
+
+def _act(change: Change) -> tuple[object, ...]:
+    return change.kind, change.heading_path, change.field, change.value, change.target

@@ -1,0 +1,184 @@
+"""Write out, finish or abort a merge or cherry-pick that Muse stopped on. Muse can do none."""
+
+import shutil
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from notetree.errors import NotetreeError
+from notetree.markdown.parse import is_note_path
+from notetree.merge.markers import Markers, marker_lines
+from notetree.merge.model import Sides
+from notetree.text.encoding import decode_note
+from notetree_plugin.files import read_note_bytes
+from notetree_plugin.folder import content_version
+from notetree_plugin.muse.host import Host
+from notetree_plugin.muse.merging import merge_manifests
+from notetree_plugin.muse.store import Store, damaged
+from notetree_plugin.muse.tree import Edits, check_edits, edits_between, listed, write_tree
+from notetree_plugin.outcome import Outcome
+
+MERGE_STATE, REBASE_STATE = "MERGE_STATE.json", "REBASE_STATE.json"
+WAY_OUT = (
+    "run notetree solve, edit the conflicts, and then notetree muse merge --continue; "
+    "or give up with notetree muse merge --abort"
+)
+# Our key in Muse's state file: what `solve` wrote, so that it goes when that file goes.
+_OURS = "notetree.v1"
+
+
+def is_stopped(store: Store) -> bool:
+    return (store.folder / MERGE_STATE).exists()
+
+
+def refuse_during_rebase(store: Store) -> None:
+    """Only Muse run by itself, or killed, leaves one."""
+    if (store.folder / REBASE_STATE).exists():
+        raise NotetreeError(
+            "a rebase is in progress, which Muse cannot finish safely; "
+            "run notetree muse rebase --abort",
+            "CONFLICT",
+        )
+
+
+class StoppedMerge:
+    def __init__(self, store: Store, host: Host) -> None:
+        if not is_stopped(store):
+            raise NotetreeError("no merge or cherry-pick is in progress", "NOT_FOUND")
+        refuse_during_rebase(store)
+        self._store, self._host = store, host
+        self._state: dict[str, Any] = store.read_json(MERGE_STATE, "merge state")
+        if not isinstance(self._state, dict) or not self._state.get("theirs_commit"):
+            raise damaged("merge state")
+        self._commits = Sides[str](
+            *(self._state.get(f"{side}_commit", "") for side in Sides._fields)
+        )
+        # A cherry-pick names no branch.
+        self._branch: str | None = self._state.get("other_branch")
+        self._markers = Markers(
+            ours=store.branch() or "ours", theirs=self._branch or self._commits.theirs[:8]
+        )
+        self._plan: dict[str, Any] = self._state.get(_OURS, {})
+
+    def solve(self) -> list[Outcome]:
+        """Write the merged tree. A second call only reports, so it overwrites no edit."""
+        self._require_same_head()
+        if not self._plan.get("written"):
+            self._write()
+            conflicts = self._plan["conflicts"]
+            merged = sorted(set(self._state.get("conflict_paths", ())) - conflicts.keys())
+            return [Outcome(path, True, "merged") for path in merged] + [
+                Outcome(path, False, problem) for path, problem in sorted(conflicts.items())
+            ]
+        open_paths = self._unresolved()
+        return [
+            Outcome(path, path not in open_paths, problem if path in open_paths else "resolved")
+            for path, problem in sorted(self._plan["conflicts"].items())
+        ]
+
+    def finish(self, message: str | None, author: str | None) -> str:
+        """Commit the working tree, as Muse's own commit would. Returns the commit's id."""
+        self._require_same_head()
+        if not self._plan.get("written"):
+            raise NotetreeError(
+                f"their changes are not in the working tree yet; {WAY_OUT}", "CONFLICT"
+            )
+        if unresolved := self._unresolved():
+            raise NotetreeError(
+                f"still in conflict: {listed(unresolved)}; remove the markers from each note, "
+                "and delete or rename each file called (other version)",
+                "CONFLICT",
+            )
+        store, commits = self._store, self._commits
+        manifest = {
+            path: blob
+            if store.blob_path(blob).exists()
+            else store.write_blob((store.root / path).read_bytes())
+            for path, blob in self._host.walk(store.root).items()
+        }
+        if self._branch:
+            parents, details = [commits.ours, commits.theirs], {}
+            usual = f"Merge branch '{self._branch}' into {store.branch()}"
+        else:
+            picked = store.commit(commits.theirs)
+            parents, usual = [*filter(None, [commits.ours])], str(picked.get("message"))
+            details = {
+                k: picked.get(k, "") for k in ("author", "agent_id", "model_id", "toolchain_id")
+            }
+        commit = store.write_commit(
+            manifest, parents, message or usual, details | ({"author": author} if author else {})
+        )
+        (store.folder / MERGE_STATE).unlink()
+        return commit
+
+    def abort(self) -> Path | None:
+        """Undo what `solve` wrote. Returns where the files that were edited since are kept."""
+        store, head = self._store, self._store.manifest(self._store.head())
+        has_moved = (store.head() or "") != self._commits.ours
+        written: Edits = {} if has_moved else self._plan.get("edits", {})
+        undo: Edits = {path: head.get(path) for path in written}
+        edited = [
+            path
+            for path in written
+            if (store.root / path).is_file()
+            and content_version(store.root / path) not in (written[path], undo[path])
+        ]
+        kept = store.folder / "notetree" / f"aborted-{datetime.now():%Y%m%d-%H%M%S-%f}"
+        for path in edited:
+            (kept / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(store.root / path, kept / path)
+        check_edits(store, head | dict.fromkeys(written, ""), undo, "aborting", force=True)
+        write_tree(store, undo)
+        (store.folder / MERGE_STATE).unlink()
+        return kept if edited else None
+
+    def _write(self) -> None:
+        store = self._store
+        manifests = Sides(*map(store.manifest, self._commits))
+        manifest, outcome, _ = merge_manifests(store, self._host, manifests, self._markers)
+        edits = edits_between(manifests.ours, manifest)
+        try:
+            check_edits(store, manifests.ours, edits, "solve", force=False)
+        except NotetreeError as error:
+            if error.code != "CONFLICT":
+                raise
+            problem = str(error).rpartition("; ")[0]
+            raise NotetreeError(
+                f"{problem}; run notetree muse merge --abort, commit, and merge again", error.code
+            ) from None
+        # Saved before the first write, so that an interrupted solve can be aborted.
+        self._save(edits=edits, conflicts=outcome.conflicts, set_aside=outcome.set_aside)
+        write_tree(store, edits)
+        self._save(written=True)
+
+    def _save(self, **plan: object) -> None:
+        self._plan |= plan
+        self._store.write_json(self._store.folder / MERGE_STATE, self._state | {_OURS: self._plan})
+
+    def _unresolved(self) -> list[str]:
+        store, sides = self._store, [*map(self._store.manifest, self._commits)]
+        rivals = {
+            p for spare, p in self._plan["set_aside"].items() if (store.root / spare).exists()
+        }
+        # Any new text is searched, since a note may have been renamed while it was being resolved.
+        known = {blob for side in sides for blob in side.values()}
+        for path, blob in self._host.walk(store.root).items():
+            if blob not in known and is_note_path(path):
+                stored = (store.blob_path(side[path]) for side in sides if path in side)
+                if self._markers_in(store.root / path).difference(*map(self._markers_in, stored)):
+                    rivals.add(path)
+        return sorted(rivals)
+
+    def _markers_in(self, file: Path) -> set[str]:
+        try:
+            lines = marker_lines(decode_note(read_note_bytes(file)))
+        except NotetreeError:
+            return set()
+        labels = (self._markers.ours, self._markers.theirs)
+        return {line for line in lines if line.partition(" ")[2].strip() in labels}
+
+    def _require_same_head(self) -> None:
+        if (self._store.head() or "") != self._commits.ours:
+            raise NotetreeError(
+                "HEAD has moved since this merge began; run notetree muse merge --abort", "CONFLICT"
+            )

@@ -1,0 +1,115 @@
+"""A diff as Muse's operations. They are stored and pushed, so they hold no body text."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from notetree.diff.model import Change, ChangeKind, NoteDiff, Status, VaultDiff
+from notetree.diff.sentences import place, sentence
+from notetree.diff.view import vault_summary
+from notetree.markdown.parse import is_note_path
+from notetree.text.printable import printable
+from notetree_plugin.muse.store import DOMAIN, Manifest
+
+Operation = dict[str, Any]
+
+# Muse works out the version bump itself. An insert is minor, and a delete is major. A replace is
+# major too, unless a summary holds the first of these words and none holds the second.
+_COMPATIBLE, _BREAKING = "implementation", "signature"
+# `muse show` prints only a patch's summary, after this guide.
+_NEXT_LINE = "\n    └─ "
+
+
+class _Line(NamedTuple):
+    text: str
+    where: str
+    # What other notes could link to is gone, or has another address, in a breaking change.
+    effect: Literal["insert", "delete", "breaking", "compatible"]
+
+
+def delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any]:
+    operations = [_file_operation(note, old, new) for note in diff.notes]
+    return {"domain": DOMAIN, "ops": operations, "summary": vault_summary(diff)}
+
+
+def whole_files(old: Manifest, new: Manifest, renames: Mapping[str, str]) -> VaultDiff:
+    """Which files differ, with none of them read."""
+    was = {now: before for before, now in renames.items()}
+
+    def status(path: str) -> Status:
+        if path in old:
+            return Status.MODIFIED if path in new else Status.REMOVED
+        return Status.RENAMED if path in was else Status.ADDED
+
+    paths = sorted({path for path, _ in old.items() ^ new.items()} - renames.keys())
+    return VaultDiff(
+        tuple(
+            NoteDiff(
+                path=p, status=status(p), old_path=was.get(p), is_attachment=not is_note_path(p)
+            )
+            for p in paths
+        )
+    )
+
+
+def _file_operation(note: NoteDiff, old: Manifest, new: Manifest) -> Operation:
+    ids = old.get(note.old_path or note.path, ""), new.get(note.path, "")
+    if note.status in (Status.ADDED, Status.REMOVED):
+        effect: Literal["insert", "delete"] = "insert" if ids[1] else "delete"
+        return _operation(_Line(note.status, "", effect), note.path, ids)
+    if not (lines := list(_lines(note))):
+        return _operation(_Line(note.status, "", "compatible"), note.path, ids)
+    children = [_operation(line, f"{note.path}::{line.where}", ids) for line in lines]
+    kinds = {child["op"] for child in children}
+    # Muse shows a file as added or deleted if all of its children are, and skips `_` addresses.
+    if kinds in ({"insert"}, {"delete"}) or all(c["address"].endswith("._") for c in children):
+        rest = _Line("(the rest is unchanged)", "", "compatible")
+        children.append(_operation(rest, f"{note.path}::", ids))
+    return {
+        "op": "patch",
+        "address": note.path,
+        **({"from_address": note.old_path} if note.old_path else {}),
+        "new_content_id": ids[1],
+        "child_ops": children,
+        "child_domain": DOMAIN,
+        "child_summary": _NEXT_LINE.join(line.text for line in lines),
+    }
+
+
+def _lines(note: NoteDiff) -> Iterator[_Line]:
+    if note.old_path:
+        yield _Line(printable(f"renamed from {note.old_path}"), "", "breaking")
+    yield from map(_line, note.header)
+    for entry in note.outline:
+        if entry.moved_to:
+            text = printable(f"{place(entry.heading_path)}: moved to {entry.moved_to}")
+            yield _Line(text, ".".join(entry.heading_path), "breaking")
+        yield from map(_line, entry.changes)
+
+
+def _line(change: Change) -> _Line:
+    text, where = sentence(change), change.field or ".".join(change.heading_path)
+    if change.kind is ChangeKind.SECTION_ADDED:
+        return _Line(text, where, "insert")
+    if change.kind is ChangeKind.SECTION_REMOVED:
+        return _Line(text, where, "delete")
+    return _Line(
+        text, where, "breaking" if change.kind is ChangeKind.SECTION_RENAMED else "compatible"
+    )
+
+
+def _operation(line: _Line, address: str, ids: tuple[str, str]) -> Operation:
+    """The ids are those of the whole file. A hash of a short section would give its text away."""
+    if line.effect in ("insert", "delete"):
+        content = {"content_id": ids[line.effect == "insert"], "content_summary": line.text}
+        return {"op": line.effect, "address": address, "position": None, **content}
+    is_compatible = line.effect == "compatible"
+    return {
+        "op": "replace",
+        # A heading such as "Email signature" must not make an edit a breaking change.
+        "address": f"{address}._" if is_compatible and _BREAKING in line.text else address,
+        "position": None,
+        "old_content_id": ids[0],
+        "new_content_id": ids[1],
+        "old_summary": _COMPATIBLE if is_compatible else _BREAKING,
+        "new_summary": line.text,
+    }

@@ -1,0 +1,36 @@
+"""Merge three of Muse's manifests."""
+
+from typing import NamedTuple
+
+from notetree.merge.markers import Markers
+from notetree.merge.model import Sides
+from notetree.merge.vault import VaultMerge, merge_vault
+from notetree.snapshot import Snapshot
+from notetree_plugin.muse.host import Host
+from notetree_plugin.muse.store import Manifest, Store
+from notetree_plugin.muse.strategies import Settler
+from notetree_plugin.settings import load_field_rules
+from notetree_plugin.stored import StoredSnapshot
+
+
+class Merged(NamedTuple):
+    """Each blob of `manifest` is in the store, those with conflict markers too."""
+
+    manifest: Manifest
+    outcome: VaultMerge
+    applied: dict[str, str]
+
+
+def merge_manifests(
+    store: Store, host: Host, manifests: Sides[Manifest], markers: Markers | None = None
+) -> Merged:
+    snapshots = Sides[Snapshot](*(StoredSnapshot(m, store.read_blob, None) for m in manifests))
+    settle = Settler(
+        host.strategies(store.root), markers or Markers(), load_field_rules(store.root)
+    )
+    outcome = merge_vault(snapshots, settle)
+    manifest = {
+        path: content if isinstance(content, str) else store.write_blob(content)
+        for path, content in outcome.files.items()
+    }
+    return Merged(manifest, outcome, settle.applied)

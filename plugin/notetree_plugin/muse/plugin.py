@@ -1,0 +1,98 @@
+"""The `knowtation` domain: Muse's six calls, translated to our diff and merge."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from notetree.diff.correspondence import find_renames
+from notetree.diff.vault import diff_vault
+from notetree.errors import NotetreeError
+from notetree.merge.model import Sides
+from notetree_plugin.muse.delta import delta, whole_files
+from notetree_plugin.muse.host import Host
+from notetree_plugin.muse.merging import merge_manifests
+from notetree_plugin.muse.schema import schema
+from notetree_plugin.muse.store import DOMAIN, Manifest, Store, find_root
+from notetree_plugin.muse.working import DiskSnapshot
+
+# `{"files": manifest, "domain": name}`
+State = Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class MergeReport:
+    merged: State
+    conflicts: list[str]
+    applied_strategies: dict[str, str]
+    # Muse copies these three when it reuses a recorded resolution.
+    dimension_reports: dict[str, dict[str, str]] = field(default_factory=dict)
+    op_log: list[object] = field(default_factory=list)
+    conflict_records: list[object] = field(default_factory=list)
+
+    @property
+    def is_clean(self) -> bool:
+        return not self.conflicts
+
+
+@dataclass(frozen=True, slots=True)
+class DriftReport:
+    has_drift: bool
+    summary: str
+    delta: dict[str, Any]
+
+
+class KnowtationPlugin:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def snapshot(self, live_state: Path | State) -> State:
+        """All that Muse's walker lists. Muse deletes any such file that a snapshot lacks."""
+        return _state(self._host.walk(live_state)) if isinstance(live_state, Path) else live_state
+
+    def diff(self, base: State, target: State, *, repo_root: Path | None = None) -> dict[str, Any]:
+        old, new = base["files"], target["files"]
+        if repo_root is None:
+            # Checkout writes files by these operations, and understands only the plain ones.
+            return delta(whole_files(old, new, {}), old, new)
+        return delta(diff_vault(*_snapshots(repo_root, old, new), check_links=False), old, new)
+
+    def merge(
+        self, base: State, left: State, right: State, *, repo_root: Path | None = None
+    ) -> MergeReport:
+        if (root := repo_root or find_root(Path.cwd())) is None:
+            raise NotetreeError("a merge needs a Muse repository to read", "REPOSITORY_ERROR")
+        manifests = Sides(base["files"], left["files"], right["files"])
+        manifest, outcome, applied = merge_manifests(Store(root), self._host, manifests)
+        return MergeReport(_state(manifest), sorted(outcome.conflicts), applied)
+
+    def drift(self, committed: State, live: Path | State) -> DriftReport:
+        old, new = committed["files"], self.snapshot(live)["files"]
+        renames = find_renames(*_snapshots(live, old, new)) if isinstance(live, Path) else {}
+        found = delta(whole_files(old, new, renames), old, new)
+        return DriftReport(bool(found["ops"]), found["summary"], found)
+
+    def apply(self, delta: Mapping[str, Any], live_state: Path | State) -> Path | State:
+        """A state with the delta's files. A working tree is returned as it is: Muse writes that."""
+        if isinstance(live_state, Path):
+            return live_state
+        files = dict(live_state["files"])
+        for operation in delta["ops"]:
+            files.pop(operation.get("from_address", operation["address"]), None)
+        for operation in delta["ops"]:
+            if operation["op"] != "delete":
+                files[operation["address"]] = (
+                    operation.get("new_content_id") or operation["content_id"]
+                )
+        return _state(files)
+
+    def schema(self) -> dict[str, Any]:
+        return schema()
+
+
+def _state(manifest: Manifest) -> State:
+    return {"files": manifest, "domain": DOMAIN}
+
+
+def _snapshots(root: Path, old: Manifest, new: Manifest) -> tuple[DiskSnapshot, DiskSnapshot]:
+    return DiskSnapshot(Store(root), old, None), DiskSnapshot(Store(root), new, None)

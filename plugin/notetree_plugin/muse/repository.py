@@ -1,0 +1,116 @@
+"""The reader of a Muse repository. It needs no Muse."""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+
+from notetree.errors import NotetreeError
+from notetree_plugin.muse.store import Store, damaged
+from notetree_plugin.muse.working import DiskSnapshot, working_manifest
+from notetree_plugin.repository import Agent, Commit
+from notetree_plugin.scope import Scope
+from notetree_plugin.stored import StoredSnapshot
+
+
+class MuseRepository:
+    kind = "muse"
+
+    def __init__(self, root: Path) -> None:
+        self.root, self._store = root, Store(root)
+        # A walk asks about each commit as a parent, and again as a child.
+        self._manifest = lru_cache(maxsize=8)(self._store.manifest)
+
+    def close(self) -> None:
+        self._manifest.cache_clear()
+
+    def find_commit(self, revision: str) -> str | None:
+        """HEAD, a branch, a tag or an id's start, with `~N` and `^N` as in git."""
+        name, steps = re.split(r"(?=(?:[~^]\d{0,9})*\Z)", revision, maxsplit=1)
+        commit = self._named(name)
+        for sign, digits in re.findall(r"([~^])(\d*)", steps):
+            number = int(digits or 1)
+            for _ in range(number if sign == "~" else min(number, 1)):
+                parents = self._commit(commit).parents if commit else ()
+                if len(parents) < (which := number if sign == "^" else 1):
+                    return None
+                commit = parents[which - 1]
+        return commit
+
+    def commits(self, start: str) -> Iterator[Commit]:
+        found: dict[str, Commit] = {}
+        pending = [start]
+        while pending:
+            if (commit := pending.pop()) not in found:
+                found[commit] = self._commit(commit)
+                pending += found[commit].parents
+        children = Counter(parent for one in found.values() for parent in one.parents)
+        if children[start]:
+            raise damaged(f"commit {start[:12]}")
+        ready = [(0.0, start)]
+        while ready:
+            yield (newest := found[heapq.heappop(ready)[1]])
+            for parent in newest.parents:
+                children[parent] -= 1
+                if not children[parent]:
+                    heapq.heappush(ready, (-found[parent].committed.timestamp(), parent))
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        ancestors = {commit.id for commit in self.commits(one)}
+        return next((commit.id for commit in self.commits(other) if commit.id in ancestors), None)
+
+    def snapshot(self, commit: str | None, scope: Scope) -> StoredSnapshot:
+        return StoredSnapshot(self._manifest(commit), self.read_blob, scope)
+
+    def working_snapshot(self, scope: Scope) -> StoredSnapshot:
+        return DiskSnapshot(self._store, working_manifest(self._store, scope), scope)
+
+    def version(self, commit: str, path: str) -> str | None:
+        return self._manifest(commit).get(path)
+
+    def differences(self, old: str, new: str) -> tuple[dict[str, str], dict[str, str]]:
+        before, after = self._manifest(old).items(), self._manifest(new).items()
+        return dict(before - after), dict(after - before)
+
+    def read_blob(self, version: str) -> bytes:
+        return self._store.read_blob(version)
+
+    def _named(self, name: str) -> str | None:
+        store = self._store
+        if name == "HEAD":
+            return store.head()
+        if branch := store.ref(f"refs/heads/{name}") or store.ref(f"remotes/{name}"):
+            return branch
+        found = {commit for tag, commit in store.tags() if tag == name}
+        if not found and re.fullmatch(r"[0-9a-f]{4,64}", name):
+            found = set(store.commit_ids(name))
+        if len(found) > 1:
+            ids = ", ".join(sorted(commit[:12] for commit in found))
+            raise NotetreeError(f"'{name}' names several commits: {ids}", "AMBIGUOUS")
+        return next(iter(found), None)
+
+    def _commit(self, commit: str) -> Commit:
+        record = self._store.commit(commit)
+
+        def text(key: str) -> str:
+            return str(record.get(key) or "")
+
+        try:
+            moment = datetime.fromisoformat(text("committed_at"))
+        except ValueError:
+            raise damaged(f"commit {commit[:12]}") from None
+        # MuseHub drops the zone.
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        agent = Agent(text("agent_id"), text("model_id"), text("toolchain_id"))
+        return Commit(
+            id=commit,
+            parents=tuple(filter(None, (text("parent_commit_id"), text("parent2_commit_id")))),
+            author=text("author"),
+            authored=moment,
+            committed=moment,
+            subject=text("message").strip().partition("\n")[0],
+            agent=agent if agent != Agent() else None,
+        )

@@ -1,0 +1,65 @@
+"""What the domain declares to Muse and to MuseHub."""
+
+import json
+from typing import Any
+
+from notetree import __version__
+from notetree_plugin.muse.store import DOMAIN
+
+_DESCRIPTION = "Markdown notes, compared and merged by section, field, link and sentence."
+_TREE = {"kind": "tree", "node_type": "section", "diff_algorithm": "gumtree"}
+_BLOCKS = {
+    "kind": "sequence",
+    "element_type": "block",
+    "identity": "by_content",
+    "diff_algorithm": "lcs",
+    "alphabet": None,
+}
+
+
+def _set_of(element: str) -> dict[str, Any]:
+    return {"kind": "set", "element_type": element, "identity": "by_content"}
+
+
+def _map_of(key: str, value: dict[str, Any]) -> dict[str, Any]:
+    return {"kind": "map", "key_type": key, "value_schema": value, "identity": "by_key"}
+
+
+# Each with whether it can be taken from one side while the rest of the note is merged.
+_DIMENSIONS = (
+    ("tree", "The headings of a note: their names, levels and order.", _TREE, False),
+    ("sections", "The text under each heading.", _BLOCKS, True),
+    ("frontmatter", "The YAML fields, tags among them.", _map_of("field", _set_of("value")), True),
+    ("links", "Links and embeds, with their targets and labels.", _set_of("link"), False),
+    ("entities", "The people and things that a note is about.", _set_of("entity"), False),
+    ("attachments", "Files that are not notes, each as a whole.", _set_of("file"), True),
+)
+
+
+def schema() -> dict[str, Any]:
+    return {
+        "domain": DOMAIN,
+        "description": _DESCRIPTION,
+        "schema_version": __version__,
+        "merge_mode": "three_way",
+        "top_level": _map_of("path", _TREE),
+        "dimensions": [
+            {"name": name, "description": text, "schema": shape, "independent_merge": independent}
+            for name, text, shape, independent in _DIMENSIONS
+        ],
+    }
+
+
+def publish_defaults() -> list[str]:
+    """Arguments for `domains publish`. Those that the user gives come later, and win."""
+    capabilities = {
+        "dimensions": [{"name": name, "description": text} for name, text, *_ in _DIMENSIONS],
+        "artifact_types": ["text/markdown"],
+        "merge_semantics": "three_way",
+        "supported_commands": ["commit", "diff", "merge", "log", "status", "cherry-pick", "rebase"],
+    }
+    return [
+        *("--slug", DOMAIN, "--name", "Knowtation notes", "--description", _DESCRIPTION),
+        *("--viewer-type", "generic", "--version", __version__),
+        *("--capabilities", json.dumps(capabilities)),
+    ]

@@ -1,0 +1,190 @@
+"""Muse's files under `.muse/`, read and written without Muse. What is read is checked."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from notetree.errors import NotetreeError
+from notetree.text.printable import printable
+from notetree_plugin.files import io_error, read_note_bytes, write_atomically
+
+DOMAIN = "knowtation"
+# Each file's path, and the id of its content.
+Manifest = dict[str, str]
+
+_ID = re.compile(r"[0-9a-f]{64}")
+_COMMIT_FORMAT = 5
+
+
+def find_root(folder: Path) -> Path | None:
+    """By Muse's own rule: `MUSE_REPO_ROOT`, else the nearest `.muse` at or above `folder`."""
+    named = os.environ.get("MUSE_REPO_ROOT")
+    folder = Path(named or folder).resolve()
+    for root in [folder] if named else [folder, *folder.parents]:
+        # The `.muse` in a home folder holds a user's identity, and is no repository.
+        if (root / ".muse" / "repo.json").exists() or (root / ".muse" / "HEAD").exists():
+            return root
+    return None
+
+
+def object_id(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def damaged(what: str, how: str = "corrupt") -> NotetreeError:
+    return NotetreeError(
+        f"Muse's {what} is {how}; run muse verify, and restore it from a copy", "REPOSITORY_ERROR"
+    )
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root, self.folder = root, root / ".muse"
+
+    def domain(self) -> str:
+        return str(self._record("repo.json", "file repo.json").get("domain"))
+
+    def branch(self) -> str | None:
+        """None if HEAD names a commit."""
+        head = self._text("HEAD")
+        return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else None
+
+    def head(self) -> str | None:
+        if (branch := self.branch()) is not None:
+            return self.ref(f"refs/heads/{branch}")
+        return _checked(self._text("HEAD").removeprefix("commit: "), "file HEAD")
+
+    def ref(self, name: str) -> str | None:
+        if ".." in name.split("/") or not os.path.isfile(self.folder / name):  # noqa: PTH113 - never raises
+            return None
+        return ((text := self._text(name)) and _checked(text, f"file {name}")) or None
+
+    def commit_ids(self, prefix: str) -> list[str]:
+        return [path.stem for path in (self.folder / "commits").glob(f"{prefix}*.json")]
+
+    def tags(self) -> Iterator[tuple[str, str]]:
+        for path in (self.folder / "tags").glob("*/*.json"):
+            tag = self._record(str(path.relative_to(self.folder)), f"tag {path.stem[:12]}")
+            yield str(tag.get("tag")), _checked(tag.get("commit_id"), f"tag {path.stem[:12]}")
+
+    def commit(self, commit: str) -> dict[str, Any]:
+        what = f"commit {commit[:12]}"
+        record = self._record(f"commits/{_checked(commit, what)}.json", what)
+        if record.get("commit_id") != commit:
+            raise damaged(what)
+        for key in ("snapshot_id", "parent_commit_id", "parent2_commit_id"):
+            if record.get(key) or key == "snapshot_id":
+                _checked(record.get(key), what)
+        return record
+
+    def manifest(self, commit: str | None) -> Manifest:
+        return self.snapshot(self.commit(commit)["snapshot_id"]) if commit else {}
+
+    def snapshot(self, snapshot: str) -> Manifest:
+        what = f"snapshot {snapshot[:12]}"
+        manifest = self._record(f"snapshots/{_checked(snapshot, what)}.json", what).get("manifest")
+        if not isinstance(manifest, dict) or _snapshot_id(manifest) != snapshot:
+            raise damaged(what)
+        return manifest
+
+    def blob_path(self, blob: str) -> Path:
+        return Path(f"{self.folder}/objects/{_checked(blob, 'list of files')[:2]}/{blob[2:]}")
+
+    def read_blob(self, blob: str) -> bytes:
+        """A note's worth at most."""
+        path = self.blob_path(blob)
+        if not path.exists():
+            raise damaged(f"object {blob[:12]}", "missing")
+        if object_id(data := read_note_bytes(path)) != blob:
+            raise damaged(f"object {blob[:12]}")
+        return data
+
+    def write_blob(self, data: bytes) -> str:
+        if not (path := self.blob_path(blob := object_id(data))).exists():
+            self.write(path, data)
+        return blob
+
+    def write_commit(
+        self, manifest: Manifest, parents: Sequence[str], message: str, details: Mapping[str, Any]
+    ) -> str:
+        """Commit stored blobs to the current branch. `details` are further keys of the record."""
+        if (branch := self.branch()) is None:
+            raise NotetreeError("HEAD is on no branch; check one out first", "REPOSITORY_ERROR")
+        now, snapshot = datetime.now(UTC), _snapshot_id(manifest)
+        commit = _joined_id([*(sorted(parents) or [""]), snapshot, message, now.isoformat()])
+        first, second, *_ = (*parents, None, None)
+        if not (path := self.folder / f"snapshots/{snapshot}.json").exists():
+            files = {"snapshot_id": snapshot, "manifest": manifest, "created_at": now.isoformat()}
+            self.write_json(path, files)
+        record = {
+            "commit_id": commit,
+            "repo_id": self._record("repo.json", "file repo.json").get("repo_id"),
+            "branch": branch,
+            "snapshot_id": snapshot,
+            "message": message,
+            "committed_at": now.isoformat(),
+            "parent_commit_id": first,
+            "parent2_commit_id": second,
+            "author": "",
+            "metadata": {},
+            "structured_delta": None,
+            "format_version": _COMMIT_FORMAT,
+            **details,
+        }
+        self.write_json(self.folder / f"commits/{commit}.json", record)
+        self.write(self.folder / f"refs/heads/{branch}", commit.encode())
+        entry = f"{first or '0' * 64} {commit} user {now.timestamp():.0f} +0000\tcommit: "
+        for log in (self.folder / "logs/HEAD", self.folder / f"logs/refs/heads/{branch}"):
+            log.parent.mkdir(parents=True, exist_ok=True)
+            with log.open("a", encoding="utf-8") as lines:
+                lines.write(entry + printable(message.partition("\n")[0]) + "\n")
+        return commit
+
+    def read_json(self, name: str, what: str) -> Any:
+        try:
+            return json.loads(self._bytes(name, what))
+        except (ValueError, RecursionError):
+            raise damaged(what) from None
+
+    def write_json(self, path: Path, value: object) -> None:
+        self.write(path, json.dumps(value, indent=2).encode() + b"\n")
+
+    def write(self, path: Path, data: bytes) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, data)
+
+    def _record(self, name: str, what: str) -> dict[str, Any]:
+        if not isinstance(record := self.read_json(name, what), dict):
+            raise damaged(what)
+        return record
+
+    def _text(self, name: str) -> str:
+        return self._bytes(name, f"file {name}").decode(errors="replace").strip()
+
+    def _bytes(self, name: str, what: str) -> bytes:
+        try:
+            return (self.folder / name).read_bytes()
+        except FileNotFoundError:
+            raise damaged(what, "missing") from None
+        except OSError as error:
+            raise io_error(f"Muse's {what} cannot be read", error) from None
+
+
+def _checked(value: object, what: str) -> str:
+    """An id becomes a part of a path, so nothing else may pass for one."""
+    if isinstance(value, str) and _ID.fullmatch(value):
+        return value
+    raise damaged(what)
+
+
+def _snapshot_id(manifest: Mapping[str, object]) -> str:
+    return _joined_id(sorted(f"{path}\0{blob}" for path, blob in manifest.items()))
+
+
+def _joined_id(parts: list[str]) -> str:
+    return object_id("\0".join(parts).encode(errors="surrogatepass"))

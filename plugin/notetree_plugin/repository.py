@@ -1,0 +1,65 @@
+"""What notetree needs of a version control system. Git and Muse each have a reader."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Protocol
+
+from notetree_plugin.scope import Scope
+from notetree_plugin.stored import StoredSnapshot
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    """What a commit says of the program that wrote it. An unknown part is empty."""
+
+    id: str = ""
+    model: str = ""
+    toolchain: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    id: str
+    parents: tuple[str, ...]
+    author: str
+    # When it was written, and when it entered the history. A rebase changes only the latter.
+    authored: datetime
+    committed: datetime
+    subject: str
+    agent: Agent | None = None
+    co_authors: tuple[str, ...] = ()
+
+
+class Repository(Protocol):
+    """Paths are spelled as stored, from the root. No method starts a process for each commit."""
+
+    @property
+    def kind(self) -> str:
+        """`git` or `muse`."""
+
+    @property
+    def root(self) -> Path: ...
+
+    def find_commit(self, revision: str) -> str | None: ...
+
+    def commits(self, start: str) -> Iterator[Commit]:
+        """`start` and its ancestors, newest first, and never a parent before its child."""
+
+    def merge_base(self, one: str, other: str) -> str | None: ...
+
+    def snapshot(self, commit: str | None, scope: Scope) -> StoredSnapshot:
+        """With None, the empty state before the first commit."""
+
+    def working_snapshot(self, scope: Scope) -> StoredSnapshot: ...
+
+    def version(self, commit: str, path: str) -> str | None:
+        """The id of the file's content, if the commit has the file."""
+
+    def differences(self, old: str, new: str) -> tuple[dict[str, str], dict[str, str]]:
+        """The versions, in each commit, of the files that differ between the two."""
+
+    def read_blob(self, version: str) -> bytes: ...
+
+    def close(self) -> None: ...

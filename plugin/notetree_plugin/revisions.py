@@ -1,0 +1,62 @@
+"""Turn what a user typed, a revision or a time, into a commit."""
+
+import re
+from datetime import UTC, date, datetime, time, timedelta
+
+from notetree.errors import NotetreeError
+from notetree_plugin.repository import Repository
+
+_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600} | {u: n * 86400 for u, n in _DAYS.items()}
+
+
+def resolve(repository: Repository, revision: str) -> str | None:
+    """None stands for the empty state, which `HEAD` names before the first commit.
+
+    A name wins over a time that is spelled the same.
+    """
+    # An `external_ref` names a commit too.
+    name = re.sub(rf"\A{repository.kind}:(?=[0-9a-f]{{7,}}\Z)", "", revision)
+    if (commit := repository.find_commit(name)) or revision == "HEAD":
+        return commit
+    if (moment := parse_time(revision)) is None:
+        raise NotetreeError(
+            f"'{revision}' is no {repository.kind} revision, and no time such as 2031-04-30T18:00",
+            "NOT_FOUND",
+        )
+    return _commit_at(repository, moment)
+
+
+def require_commit(repository: Repository, revision: str) -> str:
+    if commit := resolve(repository, revision):
+        return commit
+    raise NotetreeError("the repository has no commits yet", "NOT_FOUND")
+
+
+def parse_time(text: str) -> datetime | None:
+    """A day alone means its end, and a time without a zone is local."""
+    try:
+        if ago := re.fullmatch(rf"(\d+)[ .]({'|'.join(_SECONDS)})s?[ .]ago", text):
+            return datetime.now(UTC) - timedelta(seconds=int(ago[1]) * _SECONDS[ago[2]])
+        if text == "yesterday":
+            text = str(date.today() - timedelta(days=1))
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+            return datetime.combine(date.fromisoformat(text), time.max).astimezone()
+        if re.match(r"\d{4}-\d\d-\d\d[T ]", text):
+            return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        pass
+    return None
+
+
+def _commit_at(repository: Repository, moment: datetime) -> str:
+    """Only first parents count: what was merged in later was not on this branch then."""
+    wanted = require_commit(repository, "HEAD")
+    for commit in repository.commits(wanted):
+        if commit.id == wanted:
+            if commit.committed <= moment:
+                return commit.id
+            wanted = next(iter(commit.parents), "")
+    raise NotetreeError(
+        f"nothing had been committed by {moment.isoformat(timespec='seconds')}", "NOT_FOUND"
+    )

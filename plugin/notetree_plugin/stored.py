@@ -1,0 +1,26 @@
+"""A snapshot whose content is in a repository's store."""
+
+from collections.abc import Callable, Mapping
+
+from notetree.markdown.parse import is_note_path
+from notetree_plugin.scope import Scope
+
+# A symlink's version gets this ending, which tells it from a note's.
+LINK = " symlink"
+
+
+class StoredSnapshot:
+    """Without a scope it holds every file, under the name that is stored."""
+
+    def __init__(
+        self, stored: Mapping[str, str], read_blob: Callable[[str], bytes], scope: Scope | None
+    ) -> None:
+        self._read_blob = read_blob
+        self.stored_names = scope.names(stored) if scope else {name: name for name in stored}
+        self.versions = {path: stored[name] for path, name in self.stored_names.items()}
+
+    def is_note(self, path: str) -> bool:
+        return is_note_path(path) and not self.versions[path].endswith(LINK)
+
+    def read(self, path: str) -> bytes:
+        return self._read_blob(self.versions[path])

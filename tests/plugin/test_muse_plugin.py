@@ -1,0 +1,151 @@
+"""The plugin's logic, with no Muse."""
+
+import json
+
+import pytest
+
+from fake_muse import FakeMuse
+from notetree_plugin.muse.plugin import KnowtationPlugin
+
+NOTE = (
+    "---\ntags: [a]\nowner: Ann\n---\n# Trip\n\n## Route\n\nDrive north along the coast road.\n\n"
+    "## Food\n\nBring bread, cheese and apples.\n"
+)
+OURS, THEIRS = NOTE.replace("north", "south"), NOTE.replace("apples", "pears")
+BOTH = OURS.replace("apples", "pears")
+
+
+@pytest.fixture
+def diff(muse_repo):
+    def call(old, new, **options):
+        states = [{"files": muse_repo.stored(files)} for files in (old, new)]
+        plugin = KnowtationPlugin(FakeMuse())
+        found = plugin.diff(*states, **{"repo_root": muse_repo.root, **options})
+        assert plugin.apply(json.loads(json.dumps(found)), states[0])["files"] == states[1]["files"]
+        return found["ops"]
+
+    return call
+
+
+@pytest.fixture
+def merge(muse_repo):
+    def call(*sides, rules=()):
+        result = KnowtationPlugin(FakeMuse(rules)).merge(
+            *({"files": muse_repo.stored(s)} for s in sides)
+        )
+        files = result.merged["files"].items()
+        return {
+            p: muse_repo.store.read_blob(b).decode("latin-1") for p, b in files
+        }, result.conflicts
+
+    return call
+
+
+def test_a_delta_has_a_line_for_each_change_and_no_body_text(diff):
+    new = OURS.replace("[a]", "[a, b]").replace("Ann", "Bea").replace("## Food", "## Meals")
+    (operation,) = diff({"a.md": NOTE}, {"a.md": new + "[secret](https://example.org/x)\n"})
+    assert [child["new_summary"] for child in operation["child_ops"]] == [
+        "tags: +b",
+        "field owner: changed",
+        "Trip > Route: edited",
+        "Trip > Meals: renamed from Food",
+        "Trip > Meals: edited",
+        "Trip > Meals: link added",
+    ]
+    assert not any(word in json.dumps(operation) for word in ("south", "Bea", "secret", "example"))
+
+
+def test_a_note_that_only_gains_sections_is_not_shown_as_new(diff):
+    (operation,) = diff({"a.md": NOTE}, {"a.md": NOTE + "\n## Cost\x1b[2J\n"})
+    assert [child["op"] for child in operation["child_ops"]] == ["insert", "replace"]
+    assert "\x1b" not in operation["child_summary"]
+
+
+def test_checkout_gets_one_plain_operation_for_each_file(diff):
+    old, new = (
+        {"a.md": NOTE, "b.md": "b", "c.png": b"\0"},
+        {"z.md": NOTE, "b.md": "B", "c.png": b"\1"},
+    )
+    plain = [(op["op"], op["address"]) for op in diff(old, new, repo_root=None)]
+    assert plain == [
+        ("delete", "a.md"),
+        ("replace", "b.md"),
+        ("replace", "c.png"),
+        ("insert", "z.md"),
+    ]
+    assert diff(old, new)[-1]["from_address"] == "a.md"
+
+
+def test_drift_reads_what_is_not_stored_yet(muse_repo):
+    muse_repo.write({"b.md": OURS, "c.png": b"\0"})
+    drift = KnowtationPlugin(FakeMuse()).drift(
+        {"files": muse_repo.stored({"a.md": NOTE})}, muse_repo.root
+    )
+    assert [(op["address"], op.get("from_address")) for op in drift.delta["ops"]] == [
+        ("b.md", "a.md"),
+        ("c.png", None),
+    ]
+
+
+@pytest.mark.parametrize("swap", [False, True])
+@pytest.mark.parametrize(
+    ("ours", "theirs", "files", "conflicts"),
+    [
+        ({"a.md": OURS}, {"a.md": THEIRS}, {"a.md": BOTH}, []),
+        ({"b.md": NOTE}, {"a.md": THEIRS}, {"b.md": THEIRS}, []),
+        ({"b.md": OURS}, {"a.md": THEIRS}, {"b.md": BOTH}, []),
+        ({"b.md": OURS}, {"b.md": THEIRS}, {"b.md": BOTH}, []),
+        ({}, {"a.md": NOTE, "c.png": "x"}, {"c.png": "x"}, []),
+        ({}, {"a.md": THEIRS}, {"a.md": THEIRS}, ["a.md"]),
+        ({}, {"b.md": NOTE}, {"b.md": NOTE}, ["b.md"]),
+        ({"x": "file"}, {"x/y": "inner"}, {"x (other version)": "file", "x/y": "inner"}, ["x"]),
+    ],
+)
+def test_files_merge_through_renames_and_deletions(merge, ours, theirs, files, conflicts, swap):
+    assert merge({"a.md": NOTE}, *([theirs, ours] if swap else [ours, theirs])) == (
+        files,
+        conflicts,
+    )
+
+
+def test_versions_that_cannot_be_merged_are_both_kept(merge):
+    for name, one, other in (("p.png", "1", "2"), ("old.md", b"\xe9", b"\xe8")):
+        files, conflicts = merge({name: "0"}, {name: one}, {name: other})
+        assert (len(set(files.values())), conflicts) == (2, [name])
+    files, conflicts = merge({"a.md": NOTE}, {"b.md": NOTE}, {"a.md": THEIRS, "b.md": "Other.\n"})
+    assert (files, conflicts) == ({"b.md": THEIRS, "b (other version).md": "Other.\n"}, ["b.md"])
+    assert merge({"a.md": NOTE}, {"b.md": OURS}, {"c.md": THEIRS}) == ({"b.md": BOTH}, ["b.md"])
+
+
+def test_a_blank_note_is_never_taken_for_renamed(merge):
+    files, conflicts = merge({"Untitled.md": ""}, {"Idea.md": ""}, {"Untitled.md": "Text.\n"})
+    assert (files["Idea.md"], conflicts) == ("", ["Untitled.md"])
+
+
+@pytest.mark.parametrize(
+    ("dimension", "strategy", "want"),
+    [
+        ("*", "ours", OURS.replace("Ann", "Bea")),
+        ("*", "theirs", THEIRS.replace("Ann", "Cy")),
+        ("*", "base", NOTE),
+        ("frontmatter", "theirs", BOTH.replace("Ann", "Cy")),
+        ("attachments", "ours", None),
+        ("sections", "ours", None),
+        ("*", "union", None),
+    ],
+)
+def test_attributes_decide_their_own_dimension(merge, dimension, strategy, want):
+    sides = [
+        {"a.md": text} for text in (NOTE, OURS.replace("Ann", "Bea"), THEIRS.replace("Ann", "Cy"))
+    ]
+    files, conflicts = merge(*sides, rules=[("*.md", dimension, strategy)])
+    assert (None if conflicts else files["a.md"]) == want
+
+
+def test_manual_stops_a_clean_merge_and_union_keeps_both(merge):
+    sides = [{"a.md": text} for text in (NOTE, OURS, THEIRS)]
+    assert merge(*sides, rules=[("*", "*", "manual")]) == ({"a.md": BOTH}, ["a.md"])
+    assert merge(*sides, rules=[("*", "links", "manual")]) == ({"a.md": BOTH}, [])
+    sides = [{"a.md": f"A\r\n========\r\n\r\nGo {way}.\r\n"} for way in ("up", "left", "right")]
+    joined = "A\r\n========\r\n\r\nGo left.\r\nGo right.\r\n"
+    assert merge(*sides, rules=[("*", "*", "union")]) == ({"a.md": joined}, [])
