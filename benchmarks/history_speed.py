@@ -29,7 +29,7 @@ def build(root: Path, text: str) -> str:
         )
     output_of(["git", "init", "--initial-branch=main"], root)
     subprocess.run(["git", "fast-import", "--quiet"], cwd=root, input=b"".join(stream), check=True)
-    for command in (["gc", "--aggressive"], ["checkout", "main"]):
+    for command in (["gc"], ["checkout", "main"]):
         output_of(["git", *command], root)
     last = parse_note(note.text())
     sections = list(last.walk())

@@ -38,3 +38,5 @@ show git merge phone || git merge --abort
 show notetree git install
 show git merge --quiet --no-edit phone
 show cat Today.md
+
+show notetree log "Recipes#Sourdough"

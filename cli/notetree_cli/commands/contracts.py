@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from notetree import contracts
 from notetree.text.printable import printable
 from notetree.text.words import nfc
 from notetree_cli.output import make_console, print_json
@@ -31,9 +32,6 @@ def _command(
             str | None, typer.Option(metavar="REV", help="Read the note at a revision or a time.")
         ] = None,
     ) -> None:
-        # Imported here, because pydantic would slow the start of every other command.
-        from notetree import contracts
-
         wire = getattr(contracts, builder)(*_read(path, vault, at)).model_dump()
         if as_json:
             print_json(wire)
@@ -87,11 +85,7 @@ def _facet_lines(wire: Wire) -> Iterator[str]:
             yield f"  {name}: {', '.join(value) if isinstance(value, list) else value}"
 
 
-COMMANDS = {
-    "get-note-outline": _command("note_outline", "List a note's headings.", _outline_lines),
-    "get-document-tree": _command(
-        "document_tree", "Show a note's headings as a tree.", _tree_lines
-    ),
-    "get-section-source": _command("section_source", "List a note's sections.", _section_lines),
-    "get-metadata-facets": _command("metadata_facets", "Show a note's facets.", _facet_lines),
-}
+get_note_outline = _command("note_outline", "List a note's headings.", _outline_lines)
+get_document_tree = _command("document_tree", "Show a note's headings as a tree.", _tree_lines)
+get_section_source = _command("section_source", "List a note's sections.", _section_lines)
+get_metadata_facets = _command("metadata_facets", "Show a note's facets.", _facet_lines)

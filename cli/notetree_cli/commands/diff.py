@@ -17,7 +17,7 @@ from notetree_plugin.files import write_atomically
 _PATHS = "notetree.paths"
 
 
-class DiffCommand(TyperCommand):
+class Command(TyperCommand):
     """Keeps what follows `--` apart, as git does. The argument parser would drop the `--`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

@@ -9,12 +9,12 @@ from notetree.text.printable import printable
 from notetree_plugin.git import install as setup
 from notetree_plugin.git.repository import GitRepository
 
-app = typer.Typer(help="Set up git to merge notes with notetree.", rich_markup_mode=None)
+git = typer.Typer(help="Set up git to merge notes with notetree.", rich_markup_mode=None)
 
 Everywhere = Annotated[bool, typer.Option("--global", help="For all of your repositories.")]
 
 
-@app.command()
+@git.command()
 def install(everywhere: Everywhere = False) -> None:
     """Register the merge driver and a difftool."""
     attributes, excepted = setup.install(
@@ -26,7 +26,7 @@ def install(everywhere: Everywhere = False) -> None:
     typer.echo("For a structural diff from git, run: git difftool -y -t notetree")
 
 
-@app.command()
+@git.command()
 def uninstall(everywhere: Everywhere = False) -> None:
     """Remove what install added, and nothing else."""
     setup.uninstall(_root(everywhere))

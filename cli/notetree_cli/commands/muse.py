@@ -8,6 +8,10 @@ import typer
 from notetree import NotetreeError
 from notetree.text.printable import printable
 from notetree_cli.output import say
+from notetree_plugin.muse.conflicts import WAY_OUT, StoppedMerge, is_stopped
+from notetree_plugin.muse.guard import StashConflictError
+from notetree_plugin.muse.host import Muse
+from notetree_plugin.muse.launcher import launch
 from notetree_plugin.muse.store import Store, find_root
 
 _ENDINGS = {"--continue", "--abort"}
@@ -20,10 +24,6 @@ def muse() -> None:
 
 
 def run_muse(arguments: list[str]) -> int:
-    from notetree_plugin.muse.conflicts import WAY_OUT, is_stopped
-    from notetree_plugin.muse.guard import StashConflictError
-    from notetree_plugin.muse.launcher import launch
-
     command = "".join(arguments[:1])
     if command in ("merge", "cherry-pick") and _ENDINGS & set(arguments):
         name = f"notetree muse {command}"
@@ -47,9 +47,6 @@ def _end(
     author: Annotated[str | None, typer.Option(help="For the commit.")] = None,
 ) -> None:
     """End a merge or cherry-pick that stopped on a conflict."""
-    from notetree_plugin.muse.conflicts import StoppedMerge
-    from notetree_plugin.muse.host import Muse
-
     host, root = Muse(), find_root(Path.cwd())
     if finish and abort:
         raise NotetreeError("give --continue or --abort, not both", "USAGE_ERROR")

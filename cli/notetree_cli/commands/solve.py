@@ -11,6 +11,8 @@ from notetree.text.printable import printable
 from notetree_plugin.discovery import muse_root
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.git.solve import solve as solve_notes
+from notetree_plugin.muse.conflicts import StoppedMerge, is_stopped
+from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.store import Store, find_root
 from notetree_plugin.outcome import Outcome
 
@@ -22,9 +24,6 @@ def solve(
     ] = None,
 ) -> None:
     """Merge again what git or Muse left in conflict. Exit 1 if any conflict remains."""
-    from notetree_plugin.muse.conflicts import StoppedMerge, is_stopped
-    from notetree_plugin.muse.host import Muse
-
     here = Path.cwd()
     if (root := find_root(here)) and is_stopped(Store(root)):
         if paths:

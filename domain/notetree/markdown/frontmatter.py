@@ -49,6 +49,13 @@ class Frontmatter:
         return self.opening + self.source + self.closing
 
 
+def body_of(text: str) -> str:
+    """What `split_frontmatter` gives as the body, without reading the YAML."""
+    opening = _OPENING.match(text)
+    closing = opening and _CLOSING.search(text, opening.end())
+    return text[closing.end() :] if closing else text
+
+
 def split_frontmatter(text: str) -> tuple[Frontmatter, str]:
     """The frontmatter and the body of a note that has no BOM."""
     opening = _OPENING.match(text)

@@ -1,9 +1,10 @@
 """The states of a vault that history passes through: commits, and the working tree."""
 
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from notetree.errors import NotetreeError
 from notetree.history.step import Surroundings
+from notetree.markdown.chunks import Chunk, Recut, chunks_of, recut
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.text.encoding import decode_note
@@ -12,6 +13,7 @@ from notetree_plugin.scope import Scope
 from notetree_plugin.stored import StoredSnapshot
 
 WORKING = "working tree"
+_KEPT = 8
 
 
 class States:
@@ -21,14 +23,41 @@ class States:
         self.repository, self._scope = repository, scope
         self.snapshot = lru_cache(maxsize=2)(self._snapshot)
         # A walk meets each version twice: as what a commit made, and as what the next one changed.
-        self._parsed = lru_cache(maxsize=8)(self._parse)
+        self._parsed = lru_cache(maxsize=_KEPT)(self._parse)
+        self._read = lru_cache(maxsize=2)(repository.read_blob)
+        self._chunks: dict[str | None, list[Chunk]] = {}
+        self._spellings = cache(lambda path: list(scope.spellings(path)))
         self._version = lru_cache(maxsize=64)(repository.version)
 
     def version(self, state: str | None, path: str) -> str | None:
         if state is None or state == WORKING:
             return self.snapshot(state).versions.get(path)
-        versions = (self._version(state, name) for name in self._scope.spellings(path))
-        return next(filter(None, versions), None)
+        for name in self._spellings(path):
+            if version := self._version(state, name):
+                return version
+        return None
+
+    def chunks(self, state: str, path: str) -> list[Chunk]:
+        version = self.version(state, path)
+        return self._chunks.get(version) or self._keep(version, chunks_of(self.note(state, path)))
+
+    def recut(self, old: str | None, new: str, path: str) -> Recut | None:
+        """The note's chunks in `old`, if those in `new` give them cheaply."""
+        if (version := self.version(old, path)) is None:
+            return None
+        try:
+            found = recut(self.chunks(new, path), decode_note(self._read(version)))
+        except NotetreeError:
+            return None
+        if found:
+            self._keep(version, found.chunks)
+        return found
+
+    def _keep(self, version: str | None, chunks: list[Chunk]) -> list[Chunk]:
+        if len(self._chunks) > _KEPT:
+            del self._chunks[next(iter(self._chunks))]
+        self._chunks[version] = chunks
+        return chunks
 
     def readable_note(self, state: str | None, path: str) -> Note | None:
         try:
@@ -63,4 +92,4 @@ class States:
         return self._parsed(self.version(state, path), path)
 
     def _parse(self, version: str, path: str) -> Note:
-        return parse_note(decode_note(self.repository.read_blob(version)), path)
+        return parse_note(decode_note(self._read(version)), path)

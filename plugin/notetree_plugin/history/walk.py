@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import chain
 
 from notetree.diff.model import Change
 from notetree.errors import NotetreeError
+from notetree.history.shortcut import heading_path_at, shortcut
 from notetree.history.step import Extent, Place, Step, Trace
+from notetree.markdown.chunks import Recut
 from notetree.markdown.model import Note, Section
 from notetree.tree.node import HeadingPath
 from notetree.tree.node import walk as subtree
@@ -92,33 +93,22 @@ class _Walk:
     def _visit(
         self, commit: Commit | None, state: str, parents: Sequence[str | None]
     ) -> Iterator[tuple[Place, Entry]]:
-        states = self._states
-
-        @cache
-        def step(parent: str | None, path: str) -> Step | None:
-            if states.version(parent, path) == states.version(state, path):
-                return None
-            new = states.note(state, path)
-            return Step(states.readable_note(parent, path), new, states.surroundings(parent, state))
-
-        def trace(parent: str | None, place: Place) -> Trace:
-            found = step(parent, place.path)
-            return found.back(place.position, self._extent) if found else Trace(place, ())
-
+        edges = [_Edge(self._states, parent, state) for parent in parents]
         for thread, place in self.pending.pop(state):
             if thread not in self._live:
                 continue
             traces, warning = {}, None
-            for parent in parents:
+            for edge in edges:
                 try:
-                    traces[parent] = found = trace(parent, place)
+                    found = edge.back(place, self._extent)
                 except NotetreeError as error:
                     if error.code != "NOT_TEXT":
                         raise
-                    traces[parent], warning = (found := Trace(None, ())), str(error)
+                    found, warning = Trace(None, ()), str(error)
+                traces[edge.parent] = found
                 # As in git, a merge that took one parent's version came by way of that parent.
                 if found.origin and found.origin.path == place.path and not found.changes:
-                    traces, warning = {parent: found}, None
+                    traces, warning = {edge.parent: found}, None
                     break
             for parent, (origin, _) in traces.items():
                 if parent and origin:
@@ -130,6 +120,8 @@ class _Walk:
         self, commit: Commit | None, place: Place, traces: list[Trace], warning: str | None
     ) -> Entry | None:
         """A merge is listed only for the changes that no parent had already."""
+        if len(traces) == 1 and traces[0] == (place, ()):
+            return None
         first, *others = [trace for trace in traces if trace.origin] or traces[:1]
         acts = [set(map(_act, other.changes)) for other in others]
         changes = tuple(c for c in first.changes if all(_act(c) in theirs for theirs in acts))
@@ -137,11 +129,35 @@ class _Walk:
         old_path = paths[0] if paths and place.path not in paths else None
         if paths and not (changes or old_path or warning):
             return None
-        note = self._states.note(commit.id if commit else WORKING, place.path)
-        heading_path = list(note.walk())[place.position].heading_path
+        chunks = self._states.chunks(commit.id if commit else WORKING, place.path)
+        heading_path = heading_path_at(chunks, place.position)
         return Entry(
             commit, place.path, heading_path, changes, old_path, not (paths or warning), warning
         )
+
+
+class _Edge:
+    """The way from a commit back to one parent. Each note is worked out once, if at all."""
+
+    def __init__(self, states: States, parent: str | None, state: str) -> None:
+        self._states, self.parent, self._state = states, parent, state
+        self._recuts: dict[str, Recut | None] = {}
+        self._steps: dict[str, Step] = {}
+
+    def back(self, place: Place, extent: Extent) -> Trace:
+        states, parent, state, path = self._states, self.parent, self._state, place.path
+        if states.version(state, path) == states.version(parent, path):
+            return Trace(place, ())
+        if extent is not Extent.NOTE:
+            if path not in self._recuts:
+                self._recuts[path] = states.recut(parent, state, path)
+            old = self._recuts[path]
+            if found := old and shortcut(old, states.chunks(state, path), place, extent):
+                return found
+        if path not in self._steps:
+            notes = states.readable_note(parent, path), states.note(state, path)
+            self._steps[path] = Step(*notes, states.surroundings(parent, state))
+        return self._steps[path].back(place.position, extent)
 
 
 def _act(change: Change) -> tuple[object, ...]:

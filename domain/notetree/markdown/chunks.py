@@ -1,0 +1,92 @@
+"""A note cut at its headings, and cut again after an edit by parsing only what changed."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from notetree.markdown.blocks import FlatSection, read_sections
+from notetree.markdown.frontmatter import body_of
+from notetree.markdown.model import BlockKind, Note, Section
+from notetree.text.encoding import BOM
+
+
+class Chunk(NamedTuple):
+    """A heading and its own text. The first chunk of a note is its preamble."""
+
+    level: int
+    heading: str
+    heading_source: str
+    text: str
+    # Its link definitions, which count throughout the note.
+    definitions: str
+
+
+class Recut(NamedTuple):
+    """The first `same_start` chunks and the last `same_end` ones are as they were."""
+
+    chunks: list[Chunk]
+    same_start: int
+    same_end: int
+
+
+def chunks_of(note: Note) -> list[Chunk]:
+    return [*map(_chunk, note.walk())]
+
+
+def recut(chunks: list[Chunk], text: str) -> Recut | None:
+    """The chunks of `text`, given those of a like text. None if the edit may reach further.
+
+    A heading closes every block before it, so the text between two headings parses by itself.
+    """
+    body, start, first = body_of(text.removeprefix(BOM)), 0, 0
+    for chunk, following in pairwise(chunks):
+        end = start + len(chunk.text)
+        if not (
+            body.startswith(chunk.text, start) and body.startswith(following.heading_source, end)
+        ):
+            break
+        start, first = end, first + 1
+    end, last = len(body), len(chunks)
+    while last > first + 1 and body.endswith(chunks[last - 1].text, start, end):
+        last -= 1
+        end -= len(chunks[last].text)
+    middle, was = body[start:end], "".join([chunk.text for chunk in chunks[first:last]])
+    next_heading = chunks[last].heading_source if last < len(chunks) else ""
+    if "$$" in body or "%%" in body or "$$" in was or "%%" in was:
+        edges = [(body[:start], middle)] if first else []
+        edges += [(middle, next_heading), (was, next_heading)] if next_heading else []
+        if not all(_ends_math(*edge) for edge in edges):
+            return None
+    found = [*map(_chunk, read_sections(middle + next_heading)[0])]
+    if first and found.pop(0).text:
+        return None
+    if next_heading and not (
+        found and found[-1].heading_source == found.pop().text == next_heading
+    ):
+        return None
+    if definitions_in(found) != definitions_in(chunks[first:last]) or (
+        any("[" in chunk.heading_source for chunk in found) and definitions_in(chunks)
+    ):
+        return None
+    return Recut(chunks[:first] + found + chunks[last:], first, len(chunks) - last)
+
+
+def definitions_in(chunks: list[Chunk]) -> str:
+    return "".join([chunk.definitions for chunk in chunks])
+
+
+def _chunk(section: Section | FlatSection) -> Chunk:
+    source, blocks = section.heading_source, section.blocks
+    text = source + "".join([block.text for block in blocks])
+    defining = (block.text + "\n\n" for block in blocks if block.kind is BlockKind.DEFINITION)
+    return Chunk(
+        section.level, section.heading, source, text, "".join(defining) if "]:" in text else ""
+    )
+
+
+def _ends_math(before: str, heading: str) -> bool:
+    """Math and comments can span a heading, but not one that follows a blank line."""
+    return (
+        before.endswith(("\n\n", "\n\r\n"))
+        and heading.startswith("#")
+        and heading.lstrip("#")[:1] == " "
+    )

@@ -1,0 +1,42 @@
+"""The shortcut through history gives what the whole parse gives."""
+
+import random
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.known_edits import EDITS, split
+from notetree import parse_note
+from notetree.history.shortcut import shortcut
+from notetree.history.step import Extent, Place, Step
+from notetree.markdown.chunks import chunks_of, recut
+from support import markup, outside_rows
+
+pieces = st.one_of(
+    markup,
+    st.sampled_from(["\n# A\n", "\n\n## B\n\n", "\nC\n---\n", "\n%%\n", "\n[a]: b\n", "[a]"]),
+)
+
+
+@given(st.lists(pieces, max_size=6), pieces, pieces, st.lists(pieces, max_size=6))
+def test_cutting_again_agrees_with_parsing(before, one, other, after):
+    new, old = ("".join([*before, middle, *after]) for middle in (one, other))
+    found = recut(chunks_of(parse_note(new)), old)
+    assert found is None or found.chunks == chunks_of(parse_note(old))
+
+
+def test_the_shortcut_agrees_with_the_matcher_on_real_notes():
+    chance, taken = random.Random(1), 0
+    for case in outside_rows("merges/merges.jsonl.xz")[:150]:
+        edited = split(case["ours"])
+        chance.choice(list(EDITS.values()))(edited, chance)
+        for text in (case["base"], edited.text()):
+            old, new = parse_note(text), parse_note(case["ours"])
+            chunks = chunks_of(new)
+            step, cut = Step(old, new, None), recut(chunks, text)
+            for position in range(1, len(chunks)) if cut else ():
+                for extent in (Extent.SUBTREE, Extent.OWN_TEXT):
+                    if quick := shortcut(cut, chunks, Place(new.path, position), extent):
+                        taken += 1
+                        assert quick == step.back(position, extent)
+    assert taken > 1000
