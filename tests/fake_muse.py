@@ -32,8 +32,8 @@ class FakeMuse:
         )
 
     @contextmanager
-    def writing_through(self, *writers):
-        self.writers = writers
+    def standing_in(self, ours):
+        self.writers = ours.replace, ours.switch
         yield
 
     def run(self, arguments):

@@ -22,6 +22,8 @@ _COMMANDS = {
     **dict.fromkeys(_CONTRACTS, "contracts"),
     "git": "git",
     "muse": "muse",
+    **dict.fromkeys(("serve", "adapter"), "serve"),
+    **dict.fromkeys(("token", "revoke", "purge", "lineage"), "operate"),
 }
 
 

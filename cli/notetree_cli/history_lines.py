@@ -37,6 +37,8 @@ def log_lines(entries: Iterable[Entry], path: str) -> Iterator[Text]:
         ]
         yield from (Text(f"    {printable(note)}", "cyan") for note in notes if note)
         yield from (Text(f"    {sentence(change)}") for change in entry.changes)
+        for name, home in entry.moved_out:
+            yield Text(printable(f"    {place(name)}: moved to {home}"))
 
 
 def blame_lines(entries: Mapping[Section, Entry]) -> Iterator[Text]:
@@ -49,12 +51,13 @@ def blame_lines(entries: Mapping[Section, Entry]) -> Iterator[Text]:
         commit = entry.commit
         stamp = f"{commit.id[:8]}  {commit.authored:%Y-%m-%d}" if commit else _UNCOMMITTED
         verbs = dict.fromkeys(c.kind.verb for c in entry.changes if c.kind.subject == "section")
+        what = f"or earlier: {entry.warning}" if entry.warning else ", ".join(verbs) or "changed"
         indent = "  " * len(section.heading_path[1:])
         yield Text.assemble(
             (f"{stamp:<20}", "yellow"),
             f"  {who}{' ' * (width - cell_len(who))}  {indent}",
             (printable(place(section.heading_path[-1:])), "bold"),
-            (f"  {', '.join(verbs) or 'changed'}", "dim"),
+            (f"  {what}", "dim"),
         )
 
 

@@ -1,6 +1,6 @@
 """What notetree needs of a version control system. Git and Muse each have a reader."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -30,6 +30,8 @@ class Commit:
     subject: str
     agent: Agent | None = None
     co_authors: tuple[str, ...] = ()
+    # It has parents, which a shallow clone lacks.
+    is_cut_off: bool = False
 
 
 class Repository(Protocol):
@@ -61,5 +63,13 @@ class Repository(Protocol):
         """The versions, in each commit, of the files that differ between the two."""
 
     def read_blob(self, version: str) -> bytes: ...
+
+    def private_folder(self) -> Path:
+        """Where the system keeps its own files."""
+
+    def commit_files(
+        self, files: Mapping[str, bytes], message: str, author: str, agent: str
+    ) -> str:
+        """Commit these and nothing else. `CONFLICT` if one is ignored, or amid a merge."""
 
     def close(self) -> None: ...

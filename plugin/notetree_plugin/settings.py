@@ -9,7 +9,7 @@ from notetree.markdown.yaml_values import NULL, Scalar, Value, spelled
 from notetree.merge.fields import FieldRule
 from notetree.text.encoding import BOM, decode_note
 from notetree_plugin.files import read_note_bytes
-from notetree_plugin.scope import Scope
+from notetree_plugin.scope import KNOWTATION_IGNORE, Scope
 
 _DEFAULT = Path("config/local.yaml")
 
@@ -18,13 +18,25 @@ class Settings(NamedTuple):
     vault_path: Path | None = None
     # Names of folders to leave alone, at any depth. None if the settings do not say.
     ignore: tuple[str, ...] | None = None
+    muse_url: str = ""
+
+    @property
+    def closed_folders(self) -> tuple[str, ...]:
+        """Those that an outside caller may not read."""
+        return KNOWTATION_IGNORE if self.ignore is None else self.ignore
+
+
+def settings_path(root: Path = Path()) -> Path:
+    """The file that `KNOWTATION_CONFIG` names, else `config/local.yaml` here or in `root`."""
+    named = os.environ.get("KNOWTATION_CONFIG")
+    return Path(named) if named else _DEFAULT if _DEFAULT.is_file() else root / _DEFAULT
 
 
 def load_settings(root: Path = Path()) -> Settings:
-    """Read the file that `KNOWTATION_CONFIG` names, else `config/local.yaml` here or in `root`."""
-    named = os.environ.get("KNOWTATION_CONFIG")
-    path = Path(named) if named else _DEFAULT if _DEFAULT.is_file() else root / _DEFAULT
-    values = read_yaml_file(path) if named or path.is_file() else {}
+    path = settings_path(root)
+    values = read_yaml_file(path) if os.environ.get("KNOWTATION_CONFIG") or path.is_file() else {}
+    muse = values.get("muse")
+    url = muse.get("url") if isinstance(muse, dict) else None
     vault, ignore = values.get("vault_path", NULL), values.get("ignore", NULL)
     names = ignore if isinstance(ignore, list) else [ignore]
     if not isinstance(vault, Scalar):
@@ -35,6 +47,7 @@ def load_settings(root: Path = Path()) -> Settings:
     return Settings(
         vault_path=Path(os.path.expanduser(vault_path)) if vault_path else None,  # noqa: PTH111 - never raises
         ignore=None if ignore == NULL else tuple(n.text for n in names if isinstance(n, Scalar)),
+        muse_url=url.text if isinstance(url, Scalar) else "",
     )
 
 

@@ -1,6 +1,7 @@
-"""Read one note of a vault folder on behalf of a caller who is not trusted with the rest."""
+"""Reach one note of a vault folder on behalf of a caller who is not trusted with the rest."""
 
 import os
+import stat
 import unicodedata
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.scope import Scope
+
+_MAX_NAME = 255
 
 
 def checked_note_path(path: str, scope: Scope) -> str:
@@ -33,24 +36,42 @@ class Vault:
     def __init__(self, root: Path, scope: Scope) -> None:
         if not root.is_dir():
             raise NotetreeError(f"the vault {root} is not a folder", "INVALID_SETTINGS")
-        self._root, self._scope = root.resolve(), scope
+        self.root, self.scope = root.resolve(), scope
 
     def read_note(self, path: str) -> str:
-        path = checked_note_path(path, self._scope)
+        file = self.locate(path)
+        if not os.path.isfile(file):  # noqa: PTH113 - never raises
+            raise note_not_found(vault_path(path))
+        return decode_note(read_note_bytes(file))
+
+    def locate(self, path: str) -> Path:
+        """Where the note is on disk, or would be."""
+        found = self.root
         try:
-            found = self._root
-            for name in path.split("/"):
+            for name in checked_note_path(path, self.scope).split("/"):
                 found = _entry(found, name)
-            # A symlink must lead to what could have been asked for directly.
             real = Path(os.path.realpath(found))
-            if not real.is_relative_to(self._root):
-                raise invalid_path("a symlink leads out of the vault")
-            if not real.is_file():
-                raise note_not_found(path)
         except (OSError, UnicodeError):
-            raise note_not_found(path) from None
-        checked_note_path(real.relative_to(self._root).as_posix(), self._scope)
-        return decode_note(read_note_bytes(real))
+            raise note_not_found(vault_path(path)) from None
+        # A symlink must lead to what could have been asked for directly.
+        if not real.is_relative_to(self.root):
+            raise invalid_path("a symlink leads out of the vault")
+        checked_note_path(real.relative_to(self.root).as_posix(), self.scope)
+        return real
+
+    def read_for_writing(self, path: str) -> tuple[Path, bytes | None]:
+        """The note's file, and its bytes if it exists. Refuses a path where no note can be put."""
+        file = self.locate(path)
+        try:
+            if not stat.S_ISREG(file.stat().st_mode):
+                raise invalid_path("it is a folder, or no ordinary file")
+        except FileNotFoundError:
+            if any(len(os.fsencode(name)) > _MAX_NAME for name in file.parts):
+                raise invalid_path("a name in it is too long") from None
+            return file, None
+        except OSError as error:
+            raise invalid_path(f"no note can be there ({error.strerror})") from None
+        return file, read_note_bytes(file)
 
 
 def _entry(folder: Path, name: str) -> Path:

@@ -104,7 +104,7 @@ def test_blame_names_the_last_change_of_each_section(notetree, travelled, any_re
     assert "not committed" in notetree("blame", "home/Yard.md").out.splitlines()[-1]
 
 
-def test_a_merge_is_listed_only_where_both_sides_changed_the_section(notetree, any_repo):
+def test_a_merge_is_listed_only_for_what_it_wrote_itself(notetree, any_repo):
     start = any_repo.commit({"a.md": garden()}, "start")
     wet, dry = WATER.replace("early", "late"), WATER.replace("sun", "heat")
     ours = any_repo.commit({"a.md": garden(water=wet)}, "ours")
@@ -112,10 +112,11 @@ def test_a_merge_is_listed_only_where_both_sides_changed_the_section(notetree, a
     theirs = any_repo.commit({"a.md": garden(SOIL.replace("two", "six"), dry)}, "theirs")
     any_repo.branch_off("main", ours)
     both = garden(SOIL.replace("two", "six"), wet.replace("sun", "heat"))
-    any_repo.commit_merge(theirs, {"a.md": both})
+    any_repo.commit_merge(theirs, {"a.md": both.replace("rake", "fork")})
     assert [s for s, _ in story(notetree("log", "a.md#Soil", "--json"))] == ["theirs", "start"]
-    first, *middle, last = (s for s, _ in story(notetree("log", "a.md#Water", "--json")))
-    assert (first, sorted(middle), last) == ("Merge", ["ours", "theirs"], "start")
+    *middle, last = (s for s, _ in story(notetree("log", "a.md#Water", "--json")))
+    assert (sorted(middle), last) == (["ours", "theirs"], "start")
+    assert story(notetree("log", "a.md#Tools", "--json"))[0] == ("Merge", ["section.edited"])
     assert (
         notetree("diff", f"{ours}...{theirs}", "--json").json
         == notetree("diff", start, "HEAD^2", "--json").json
@@ -242,3 +243,32 @@ def test_muses_ignore_rules_hold_in_a_diff(notetree, muse_repo):
         "a.md",
         "keep.tmp.md",
     ]
+
+
+def test_both_notes_tell_of_a_move_between_them(notetree, any_repo):
+    soil = f"## Soil\n\n{SOIL}\n### Mix\n\n{TOOLS}"
+    any_repo.commit({"g.md": f"# G\n\n{WATER}\n{soil}", "r.md": OTHER})
+    any_repo.commit({"g.md": f"# G\n\n{WATER}", "r.md": f"{OTHER}\n{soil}"})
+    assert "G > Soil: moved to r.md" in notetree("log", "g#G", "-n", 1).out
+    assert "Mix: moved here from g.md" in notetree("log", "r#Mix", "-n", 1).out
+
+
+def test_a_copy_is_no_move_and_a_later_twin_is_not_the_cited_note(notetree, any_repo, tmp_path):
+    any_repo.commit({"a.md": garden(), "b.md": OTHER})
+    any_repo.commit(
+        {"a.md": None, "z.md": garden() + "More.\n", "b.md": f"{OTHER}\n## Soil\n\n{SOIL}"}
+    )
+    assert story(notetree("log", "b#Soil", "--json")) == [("Change notes", ["section.added"])]
+    (tmp_path / "c").write_text(notetree("cite", "z").out)
+    any_repo.commit({"z.md": None})
+    any_repo.commit({"y.md": garden()})
+    assert notetree("cite", "--resolve", tmp_path / "c").out == "z.md: removed\n"
+
+
+def test_a_shallow_clone_says_where_its_history_ends(notetree, repo, tmp_path, monkeypatch):
+    for text in (garden(), garden() + "More.\n"):
+        repo.commit({"a.md": text})
+    repo.git("clone", "--depth=1", repo.root.as_uri(), str(tmp_path / "clone"))
+    monkeypatch.chdir(tmp_path / "clone")
+    assert "shallow" in notetree("log", "a#Soil").out
+    assert "added" not in notetree("blame", "a").out

@@ -78,9 +78,13 @@ def stopped(muse_repo):
 def test_a_conflict_is_finished_only_when_it_is_settled(muse_repo, stopped):
     with pytest.raises(NotetreeError, match="not in the working tree yet"):
         stopped().finish(None, None)
+    muse_repo.write({"private.md": "Untracked.\n"})
     assert [(o.path, o.solved) for o in stopped().solve()] == [("a.md", False), ("p.png", False)]
     marked = muse_repo.read("a.md")
     assert marked == "<<<<<<< main\nGo left.\n=======\nGo right.\n>>>>>>> side\n"
+    muse_repo.write({"a.md": "Go left.\n=======\nGo right.\n"})
+    with pytest.raises(NotetreeError, match=r"still in conflict: a\.md"):
+        stopped().finish(None, None)
     muse_repo.write({"a.md": None, "b.md": marked})
     with pytest.raises(NotetreeError, match=r"still in conflict: b\.md, p\.png"):
         stopped().finish(None, None)

@@ -149,3 +149,31 @@ def test_manual_stops_a_clean_merge_and_union_keeps_both(merge):
     sides = [{"a.md": f"A\r\n========\r\n\r\nGo {way}.\r\n"} for way in ("up", "left", "right")]
     joined = "A\r\n========\r\n\r\nGo left.\r\nGo right.\r\n"
     assert merge(*sides, rules=[("*", "*", "union")]) == ({"a.md": joined}, [])
+
+
+def test_two_notes_that_want_one_name_are_not_joined(merge):
+    base = {"a.md": NOTE, "b.md": "# Taxes\n"}
+    files, conflicts = merge(
+        base, {"c.md": NOTE, "b.md": "# Taxes\n"}, {"a.md": NOTE, "c.md": "# Taxes\n"}
+    )
+    assert (files, conflicts) == ({"c.md": NOTE, "c (other version).md": "# Taxes\n"}, ["c.md"])
+
+
+def test_an_edit_follows_a_note_that_was_filed_away_and_never_enters_another_day(merge):
+    fresh = "# Trip\n\n## Route\n\n## Food\n"
+    filed = merge({"a.md": NOTE}, {"a.md": fresh, "old.md": NOTE}, {"a.md": THEIRS})
+    assert filed == ({"a.md": fresh, "old.md": THEIRS}, [])
+    days = merge({"2031-04-01.md": NOTE}, {"2031-05-09.md": OURS}, {"2031-04-01.md": THEIRS})
+    assert days == ({"2031-04-01.md": THEIRS, "2031-05-09.md": OURS}, ["2031-04-01.md"])
+
+
+@pytest.mark.parametrize(
+    ("home", "conflicts"), [("b.md", []), ("c.md", ["b.md", "c.md"]), (None, ["b.md"])]
+)
+def test_a_section_that_left_for_two_ends_conflicts(merge, home, conflicts):
+    rest, food = NOTE[: NOTE.index("\n## Food")], NOTE[NOTE.index("\n## Food") :]
+    base = {"a.md": NOTE, "b.md": "# B\n", "c.md": "# C\n"}
+    ours, theirs = (
+        base | {"a.md": rest} | ({to: base[to] + food} if to else {}) for to in ("b.md", home)
+    )
+    assert merge(base, ours, theirs)[1] == conflicts

@@ -205,3 +205,48 @@ def test_our_reader_lists_what_muse_lists(vault):
         p: blob for p, blob in vault.store.manifest(vault.store.head()).items() if p[0] != "."
     }
     assert working_manifest(vault.store, Scope(())) == listed
+
+
+def test_a_deleted_note_never_comes_back_through_an_old_base(vault):
+    vault.diverge({"a.md": NOTE}, {"x.md": "x"}, {"f.md": "f"})
+    vault.muse("checkout", "-b", "old")
+    vault.commit({"o.md": "o"})
+    vault.muse("checkout", "side")
+    vault.muse("merge", "old")
+    vault.muse("checkout", "main")
+    vault.commit({"x.md": None})
+    vault.muse("checkout", "side")
+    assert "merge instead" in vault.muse("rebase", "main", code=2).err
+    vault.muse("checkout", "main")
+    vault.muse("merge", "side")
+    assert set(vault.sound_files()) == {"a.md", "f.md", "o.md"}
+
+
+@pytest.mark.parametrize("command", ["merge", "cherry-pick", "rebase"])
+def test_a_missing_snapshot_is_not_taken_for_an_empty_vault(vault, command):
+    picked = vault.diverge({"a.md": NOTE}, {"b.md": "b"}, {"c.md": "c"})
+    write(vault.store.folder, {f"snapshots/{vault.store.commit(picked)['snapshot_id']}.json": None})
+    before = files_of(vault.root), vault.store.head()
+    assert (
+        "is missing"
+        in vault.muse(command, picked if command == "cherry-pick" else "side", code=2).err
+    )
+    assert (files_of(vault.root), vault.store.head()) == before
+
+
+def test_no_rule_drops_a_stash_and_a_cherry_pick_keeps_its_author(vault):
+    vault.commit(
+        {"a.md": NOTE, ".museattributes": '[[rules]]\npath="*"\ndimension="*"\nstrategy="ours"'}
+    )
+    vault.muse("checkout", "-b", "side")
+    write(vault.root, {"a.md": THEIRS})
+    picked = vault.muse(
+        "commit", "-m", "x", "--author", "Bo", "--agent-id", "bot", "-f", "json"
+    ).json
+    vault.muse("checkout", "main")
+    write(vault.root, {"a.md": OURS})
+    vault.muse("stash")
+    vault.muse("cherry-pick", picked["commit_id"][:10])
+    assert (vault.head()["author"], vault.head()["agent_id"]) == ("Bo", "bot")
+    vault.muse("stash", "pop")
+    assert files_of(vault.root)["a.md"] == BOTH

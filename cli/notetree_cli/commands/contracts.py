@@ -11,7 +11,7 @@ from notetree.text.printable import printable
 from notetree.text.words import nfc
 from notetree_cli.output import make_console, print_json
 from notetree_plugin.history.past import open_vault_history, read_as_it_stood
-from notetree_plugin.scope import KNOWTATION_IGNORE, Scope
+from notetree_plugin.scope import Scope
 from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault, checked_note_path
 
@@ -48,7 +48,7 @@ def _command(
 def _read(path: str, vault: Path | None, revision: str | None) -> tuple[str, str]:
     """The note's clean path and its text."""
     settings = load_settings(vault or Path())
-    ignored = KNOWTATION_IGNORE if settings.ignore is None else settings.ignore
+    ignored = settings.closed_folders
     path = checked_note_path(path, Scope(ignored))
     root = vault or settings.vault_path or Path()
     folder = Vault(root, Scope(ignored))

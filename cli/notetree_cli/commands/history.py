@@ -16,7 +16,7 @@ from notetree.text.encoding import BOM, decode_note
 from notetree.text.printable import printable
 from notetree.text.words import nfc
 from notetree_cli.history_lines import blame_lines, log_lines, print_lines
-from notetree_cli.output import Colour, make_console, print_json, say
+from notetree_cli.output import Colour, make_console, print_json, report_error, say
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.files import read_named_note
 from notetree_plugin.history import walk
@@ -43,13 +43,13 @@ def log(
     """List the commits that touched a note or section, through renames and moves."""
     with _open() as states:
         found = _find(states, target, at)
-        entries = islice(walk.log(states, found.state, found.place), limit)
+        entries = walk.log(states, found.state, found.place)
         if as_json:
             from notetree_plugin.history.report import log_report
 
-            print_json(log_report(found, entries))
+            print_json(log_report(found, entries, limit))
         else:
-            print_lines(make_console(color), log_lines(entries, found.note.path))
+            print_lines(make_console(color), log_lines(islice(entries, limit), found.note.path))
 
 
 def blame(
@@ -110,14 +110,25 @@ def _resolve(states: States, file: Path, at: str | None, as_json: bool) -> None:
     data = sys.stdin.buffer.read() if str(file) == "-" else read_named_note(file, str(file))
     now = require_commit(states.repository, at) if at else WORKING
     cited = [*map(read_citation, _json_values(decode_note(data).removeprefix(BOM)))]
-    for standing in (resolve_citation(states, citation, now) for citation in cited):
+    has_failed = False
+    for citation in cited:
+        try:
+            standing = resolve_citation(states, citation, now)
+        except NotetreeError as error:
+            report_error(f"{citation.id}: {error}", error.code, as_json)
+            has_failed = True
+            continue
         if as_json:
             print_json(standing.model_dump())
             continue
-        is_moved = standing.status == "moved" and standing.now
-        where = f" to {standing.now.id}" if standing.now and is_moved else ""
+        is_moved, name = (
+            standing.status == "moved",
+            standing.now.id if standing.now else citation.id,
+        )
+        where = f"{' to' if is_moved else ', now called'} {name}" if name != citation.id else ""
         also = ", and changed" if is_moved and standing.changed else ""
-        typer.echo(printable(f"{standing.citation.id}: {standing.status}{where}{also}"))
+        typer.echo(printable(f"{citation.id}: {standing.status}{where}{also}"))
+    raise typer.Exit(2 if has_failed else 0)
 
 
 def _json_values(text: str) -> list[object]:

@@ -9,9 +9,9 @@ from notetree import NotetreeError
 from notetree.text.printable import printable
 from notetree_cli.output import say
 from notetree_plugin.muse.conflicts import WAY_OUT, StoppedMerge, is_stopped
-from notetree_plugin.muse.guard import StashConflictError
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.launcher import launch
+from notetree_plugin.muse.stash import StashConflictError
 from notetree_plugin.muse.store import Store, find_root
 
 _ENDINGS = {"--continue", "--abort"}

@@ -1,5 +1,6 @@
 """JavaScript's ideas of white space, length and values, which the contracts inherit."""
 
+import json
 import math
 import re
 from datetime import date, timedelta
@@ -46,6 +47,41 @@ def text_of(value: Value) -> str:
     if value.type in ("int", "float"):
         return _number_text(_number(value.text))
     return value.text.lower() if value.type == "bool" else value.text
+
+
+def json_of(value: Value) -> object:
+    """A YAML value after a trip through JavaScript and JSON: a date is text, and `.inf` null."""
+    if isinstance(value, dict):
+        return {key: json_of(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [*map(json_of, value)]
+    if value.type in ("int", "float"):
+        number = _number(value.text)
+        is_whole = abs(number) < 2**53 and number.is_integer()
+        return int(number) if is_whole else number if math.isfinite(number) else None
+    if value.type == "bool":
+        return value.text.lower() == "true"
+    return (
+        None
+        if value.type == "null"
+        else iso_date(value)
+        if value.type == "timestamp"
+        else value.text
+    )
+
+
+def canonical_json(value: object) -> str:
+    """Compact, with keys in JavaScript's order and numbers in its form."""
+    if isinstance(value, dict):
+        keys = sorted(value, key=lambda key: key.encode("utf-16-be", "surrogatepass"))
+        return "{" + ",".join(f"{canonical_json(k)}:{canonical_json(value[k])}" for k in keys) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(canonical_json, value))}]"
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        number = _number(str(value))
+        return _number_text(number) if math.isfinite(number) else "null"
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub("[\ud800-\udfff]", lambda lone: f"\\u{ord(lone[0]):04x}", text)
 
 
 def iso_date(scalar: Scalar) -> str:

@@ -1,5 +1,6 @@
 """Decide which file of a new snapshot is which file of an old one."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -48,6 +49,8 @@ def pair_files(
     after = [shingles(new_notes[path].text) for path in news]
 
     def score(i: int, j: int) -> float:
+        if _are_other_days(olds[i], news[j]):
+            return 0
         alike = likeness(before[i], after[j]) + (file_key(olds[i]) == file_key(news[j])) / 4
         return alike if alike >= SIMILAR else 0
 
@@ -60,3 +63,11 @@ def pair_files(
         for path in changed
         if path not in taken
     ]
+
+
+def _are_other_days(one: str, other: str) -> bool:
+    """Daily notes share their template, which makes them alike and not the same."""
+    days = [
+        re.findall(r"\d{4}-?(?:\d\d-?\d\d|W\d\d)", file_key(path).upper()) for path in (one, other)
+    ]
+    return all(days) and days[0] != days[1]

@@ -18,6 +18,8 @@ _parse = lru_cache(maxsize=2)(parse_note)
 
 def shortcut(old: Recut, new: list[Chunk], place: Place, extent: Extent) -> Trace | None:
     position = place.position
+    if position < old.same_start and extent is Extent.OWN_TEXT:
+        return Trace(place)
     if position >= len(new) - old.same_end:
         earlier = position + len(old.chunks) - len(new)
     elif position < old.same_start or _headings(old.chunks) == _headings(new):

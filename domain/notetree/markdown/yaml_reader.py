@@ -40,6 +40,17 @@ class InvalidYamlError(Exception):
 
 def read_mapping(source: str) -> tuple[list[Entry], dict[str, Value]]:
     """The top mapping as written, and as it reads once `<<` keys are merged in."""
+    entries, value, line = _read(source)
+    if not isinstance(value, dict):
+        raise InvalidYamlError("YAML that is not a mapping of fields", line)
+    return entries, value
+
+
+def read_value(source: str) -> Value:
+    return _read(source)[1]
+
+
+def _read(source: str) -> tuple[list[Entry], Value, int]:
     hidden = re.sub(r"\\\\|\\(?=u[dD][89a-fA-F]\w\w)", _hide_escape, source.translate(_STAND_INS))
     try:
         return _Reader(yaml.parse(hidden, Loader=_LOADER)).document()
@@ -66,18 +77,17 @@ class _Reader:
         self._top: list[Entry] = []
         self._size = self._expansion = self._deepest = 0
 
-    def document(self) -> tuple[list[Entry], dict[str, Value]]:
+    def document(self) -> tuple[list[Entry], Value, int]:
+        """The top entries, the whole value, and the line that it starts on."""
         next(self._events)
         if isinstance(next(self._events), yaml.StreamEndEvent):
-            return [], {}
+            return [], {}, 0
         first = next(self._events)
         value = self._value(first, 0)
         next(self._events)
         if not isinstance(following := next(self._events), yaml.StreamEndEvent):
             raise _invalid("a second YAML document", following)
-        if not isinstance(value, dict):
-            raise _invalid("YAML that is not a mapping of fields", first)
-        return self._top, value
+        return self._top, value, first.start_mark.line
 
     def _value(self, event: Any, depth: int) -> Value:
         if isinstance(event, yaml.AliasEvent):

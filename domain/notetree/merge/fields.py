@@ -49,7 +49,7 @@ DEFAULT_RULES: Mapping[str, FieldRule] = {
 }
 # The Knowtation Hub stamps these together, so they describe one edit and are never mixed.
 _STAMPED_AT = "knowtation_edited_at"
-_PROVENANCE = (
+PROVENANCE_KEYS = (
     _STAMPED_AT,
     "author_kind",
     "knowtation_editor",
@@ -90,7 +90,7 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Mapping[str, FieldRul
         if not isinstance(name, str):
             pieces.append(changed(*entry).text)
             continue
-        later = stamp if name in _PROVENANCE else None
+        later = stamp if name in PROVENANCE_KEYS else None
         if later is None and rules.get(name) is FieldRule.LATEST:
             later = _later(entry)
         if later is None or entry.ours == entry.theirs:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
-from notetree.diff.correspondence import find_renames
 from notetree.errors import NotetreeError
+from notetree.merge.departures import clashing_departures
+from notetree.merge.identities import identities
 from notetree.merge.model import Sides, changed, is_settled
 from notetree.snapshot import Snapshot
 
@@ -64,7 +65,7 @@ def merge_vault(snapshots: Sides[Snapshot], settle: Callable[[Dispute], FileOutc
     """`settle` decides each file that both sides changed."""
     merged = VaultMerge()
     rivals: list[tuple[str, Content]] = []
-    for paths in _identities(snapshots):
+    for paths in identities(snapshots):
         path = changed(*paths) or paths.ours or paths.theirs
         if path is None:
             continue
@@ -81,6 +82,8 @@ def merge_vault(snapshots: Sides[Snapshot], settle: Callable[[Dispute], FileOutc
             rivals.append((path, merged.files[path] if ours_is_later else outcome.content))
             if ours_is_later:
                 merged.files[path] = outcome.content
+    for path, problem in clashing_departures(snapshots):
+        merged.flag(path, problem)
     folders = {folder for path in merged.files for folder in _folders(path)}
     for path in sorted(folders & merged.files.keys()):
         merged.flag(path, "it is a file on one side and a folder on the other")
@@ -115,39 +118,6 @@ def _merge_file(file: Dispute, settle: Callable[[Dispute], FileOutcome]) -> File
         problem = f"the other side renamed {paths.base} to {paths.theirs}"
         return outcome._replace(problem="; ".join(filter(None, (problem, outcome.problem))))
     return undecided(file, f"one side renamed {paths.base} to this, and the other deleted it")
-
-
-def _identities(snapshots: Sides[Snapshot]) -> Iterator[Sides[str | None]]:
-    """The three paths of each file."""
-    base, ours, theirs = (snapshot.versions for snapshot in snapshots)
-    our_names = _renames(snapshots.base, snapshots.ours, snapshots.theirs)
-    their_names = _renames(snapshots.base, snapshots.theirs, snapshots.ours)
-    for path in base:
-        yield Sides(
-            path,
-            path if path in ours else our_names.get(path),
-            path if path in theirs else their_names.get(path),
-        )
-    our_own = ours.keys() - base.keys() - set(our_names.values())
-    their_own = theirs.keys() - base.keys() - set(their_names.values())
-    for path in sorted(our_own | their_own):
-        yield Sides(None, path if path in our_own else None, path if path in their_own else None)
-
-
-def _renames(base: Snapshot, side: Snapshot, other: Snapshot) -> dict[str, str]:
-    """Those that matter, because the other side touched the file too."""
-    gone = base.versions.keys() - side.versions.keys()
-    touched = {path for path in gone if other.versions.get(path) != base.versions[path]}
-    renames = find_renames(base, side) if touched else {}
-    return {was: now for was, now in renames.items() if was in touched and _tells(base, was)}
-
-
-def _tells(snapshot: Snapshot, path: str) -> bool:
-    """One blank note is not another one under a new name."""
-    try:
-        return not snapshot.is_note(path) or bool(snapshot.read(path).strip())
-    except NotetreeError:
-        return True
 
 
 def _folders(path: str) -> Iterator[str]:

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from notetree.errors import NotetreeError
-from notetree_plugin.git.process import Pipe
+from notetree_plugin.git.process import Pipe, git, line
 from notetree_plugin.repository import Agent, Commit
 
 _FIELDS = ("%H", "%P", "%aN", "%aI", "%ct", "%s", "%(trailers:only,unfold,separator=%x1f)")
@@ -17,10 +18,13 @@ _AGENT_TRAILERS = ("agent-id", "agent", "assisted-by", "generated-by")
 def read_commits(root: Path, start: str) -> Iterator[Commit]:
     # Unlike `git log`, `rev-list` is not changed by the user's settings.
     arguments = ("--date-order", "--encoding=UTF-8", f"--format={'%x00'.join(_FIELDS)}", start)
+    shallow = root / line(git(root, "rev-parse", "--git-path", "shallow"))
+    cut_off = set(shallow.read_text().split()) if shallow.exists() else set()
     with closing(Pipe(root, "rev-list", *arguments, "--")) as pipe:
-        for line in pipe.ask():
-            if not line.startswith(b"commit "):
-                yield _commit(*line.decode(errors="replace").rstrip("\n").split("\0"))
+        for row in pipe.ask():
+            if not row.startswith(b"commit "):
+                commit = _commit(*row.decode(errors="replace").rstrip("\n").split("\0"))
+                yield replace(commit, is_cut_off=True) if commit.id in cut_off else commit
         if pipe.has_failed():
             raise damaged(f"the history of {start[:12]}")
 

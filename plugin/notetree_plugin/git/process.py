@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -9,9 +10,11 @@ from typing import IO
 from notetree.errors import NotetreeError
 
 
-def git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
+def git(
+    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+) -> bytes:
     """Git's output. A failure is a `NotetreeError` with git's own reason."""
-    done = try_git(folder, *arguments, stdin=stdin)
+    done = try_git(folder, *arguments, stdin=stdin, env=env)
     if done.returncode:
         reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
         raise NotetreeError(f"git {arguments[0]} failed: {reason}", "REPOSITORY_ERROR")
@@ -19,11 +22,16 @@ def git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
 
 
 def try_git(
-    folder: Path, *arguments: str, stdin: bytes = b""
+    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[bytes]:
     try:
         return subprocess.run(
-            ["git", *arguments], cwd=folder, input=stdin, capture_output=True, check=False
+            ["git", *arguments],
+            cwd=folder,
+            input=stdin,
+            env={**os.environ, **env} if env else None,
+            capture_output=True,
+            check=False,
         )
     except OSError as error:
         raise NotetreeError(

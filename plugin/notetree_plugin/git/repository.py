@@ -1,11 +1,12 @@
 """The reader of a git repository."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from notetree.errors import NotetreeError
 from notetree.limits import MAX_NOTE_BYTES, check_note_size
+from notetree_plugin.git.commit import commit_files, private_folder
 from notetree_plugin.git.log import damaged, read_commits
 from notetree_plugin.git.process import Pipe, git, line, records, try_git
 from notetree_plugin.git.snapshots import WorkingSnapshot, file_version, listed, staged
@@ -96,6 +97,15 @@ class GitRepository:
             check_note_size(size)
             raise damaged(f"git's object {version[:12]}")
         return data[:-1]
+
+    def private_folder(self) -> Path:
+        return private_folder(self.root)
+
+    def commit_files(
+        self, files: Mapping[str, bytes], message: str, author: str, agent: str
+    ) -> str:
+        trailer = f"Agent-Id: {agent}\n" if agent else ""
+        return commit_files(self.root, self.find_commit("HEAD"), files, message + trailer, author)
 
     def _files(self, commit: str) -> dict[str, str]:
         return listed(git(self.root, "ls-tree", "-r", "-z", commit), id_column=2)

@@ -100,13 +100,14 @@ def is_edited_on_disk(states: States, target: Target) -> bool:
 
 
 def follow(states: States, then: Target, now: str) -> Target | None:
-    """Commit by commit, to follow a slow rewrite; else at one leap, to find it restored."""
-    route = _route(states.repository, then.state, now)
-    place = _along(states, route, then.place) or _along(states, [then.state, now], then.place)
-    if place is None:
+    """Commit by commit, so as to follow a slow rewrite."""
+    place = _along(states, _route(states.repository, then.state, now), then.place)
+    # It may have been removed and put back.
+    if (found := place or _along(states, [then.state, now], then.place)) is None:
         return None
-    note = states.note(now, place.path)
-    return Target(now, note, list(note.walk())[place.position])
+    note = states.note(now, found.path)
+    target = Target(now, note, list(note.walk())[found.position])
+    return target if place or target.address == then.address else None
 
 
 def is_same_text(one: Target, other: Target) -> bool:

@@ -1,7 +1,8 @@
 """History as JSON. It is body-free."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from itertools import islice
 from typing import Any
 
 from notetree.diff.report import change_report
@@ -10,8 +11,10 @@ from notetree_plugin.history.targets import Target
 from notetree_plugin.history.walk import Entry
 
 
-def log_report(target: Target, entries: Iterable[Entry]) -> dict[str, Any]:
-    return {"schema": "notetree.log/v1", **_where(target), "entries": [*map(_entry, entries)]}
+def log_report(target: Target, entries: Iterator[Entry], limit: int | None) -> dict[str, Any]:
+    listed = [*map(_entry, islice(entries, limit))]
+    has_more = next(entries, None) is not None
+    return {"schema": "notetree.log/v1", **_where(target), "entries": listed, "truncated": has_more}
 
 
 def blame_report(target: Target, entries: Mapping[Section, Entry]) -> dict[str, Any]:
@@ -39,5 +42,6 @@ def _entry(entry: Entry) -> dict[str, Any]:
         "old_path": entry.old_path,
         "heading_path": list(entry.heading_path),
         "changes": [*map(change_report, entry.changes)],
+        "moved_out": [{"heading_path": list(name), "path": path} for name, path in entry.moved_out],
         "warning": entry.warning,
     }

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from notetree.diff.model import Change
+from notetree.diff.model import Change, ChangeKind
 from notetree.errors import NotetreeError
 from notetree.history.shortcut import heading_path_at, shortcut
 from notetree.history.step import Extent, Place, Step, Trace
 from notetree.markdown.chunks import Recut
 from notetree.markdown.model import Note, Section
+from notetree.text.words import words
 from notetree.tree.node import HeadingPath
 from notetree.tree.node import walk as subtree
 from notetree_plugin.history.states import WORKING, States
@@ -25,6 +26,7 @@ class Entry:
     path: str
     heading_path: HeadingPath
     changes: tuple[Change, ...] = ()
+    moved_out: tuple[tuple[HeadingPath, str], ...] = ()
     # The note that it was in before, if that is another or had another name.
     old_path: str | None = None
     is_new: bool = False
@@ -107,10 +109,10 @@ class _Walk:
                     found, warning = Trace(None, ()), str(error)
                 traces[edge.parent] = found
                 # As in git, a merge that took one parent's version came by way of that parent.
-                if found.origin and found.origin.path == place.path and not found.changes:
+                if found.origin and found.origin.path == place.path and found[1:] == ((), ()):
                     traces, warning = {edge.parent: found}, None
                     break
-            for parent, (origin, _) in traces.items():
+            for parent, (origin, *_) in traces.items():
                 if parent and origin:
                     self.pending[parent][thread, origin] = None
             if entry := self._entry(commit, place, list(traces.values()), warning):
@@ -120,19 +122,30 @@ class _Walk:
         self, commit: Commit | None, place: Place, traces: list[Trace], warning: str | None
     ) -> Entry | None:
         """A merge is listed only for the changes that no parent had already."""
-        if len(traces) == 1 and traces[0] == (place, ()):
+        if len(traces) == 1 and traces[0] == Trace(place):
             return None
+        if commit and commit.is_cut_off:
+            traces, warning = [Trace(None)], "this clone is shallow"
         first, *others = [trace for trace in traces if trace.origin] or traces[:1]
-        acts = [set(map(_act, other.changes)) for other in others]
-        changes = tuple(c for c in first.changes if all(_act(c) in theirs for theirs in acts))
+        changes = tuple(change for change in first.changes if _is_own(change, others))
+        moved_out = tuple(
+            move for move in first.moved_out if all(move in t.moved_out for t in others)
+        )
         paths = [trace.origin.path for trace in (first, *others) if trace.origin]
         old_path = paths[0] if paths and place.path not in paths else None
-        if paths and not (changes or old_path or warning):
+        if paths and not (changes or moved_out or old_path or warning):
             return None
         chunks = self._states.chunks(commit.id if commit else WORKING, place.path)
         heading_path = heading_path_at(chunks, place.position)
         return Entry(
-            commit, place.path, heading_path, changes, old_path, not (paths or warning), warning
+            commit,
+            place.path,
+            heading_path,
+            changes,
+            moved_out,
+            old_path,
+            not (paths or warning),
+            warning,
         )
 
 
@@ -158,6 +171,15 @@ class _Edge:
             notes = states.readable_note(parent, path), states.note(state, path)
             self._steps[path] = Step(*notes, states.surroundings(parent, state))
         return self._steps[path].back(place.position, extent)
+
+
+def _is_own(change: Change, others: list[Trace]) -> bool:
+    """Whether it is a change from the other parents too, and more than their edits put together."""
+    twins = [next((c for c in other.changes if _act(c) == _act(change)), None) for other in others]
+    if not others or change.kind is not ChangeKind.SECTION_EDITED or not all(twins):
+        return all(twins)
+    had = [set(words(one.old_text or "")) for one in (change, *twins) if one]
+    return not set(words(change.new_text or "")) <= set.union(*had)
 
 
 def _act(change: Change) -> tuple[object, ...]:

@@ -1,6 +1,7 @@
 """Write out, finish or abort a merge or cherry-pick that Muse stopped on. Muse can do none."""
 
 import shutil
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,21 +11,29 @@ from notetree.markdown.parse import is_note_path
 from notetree.merge.markers import Markers, marker_lines
 from notetree.merge.model import Sides
 from notetree.text.encoding import decode_note
+from notetree.text.lines import with_lf
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.folder import content_version
 from notetree_plugin.muse.host import Host
 from notetree_plugin.muse.merging import merge_manifests
-from notetree_plugin.muse.store import Store, damaged
+from notetree_plugin.muse.store import (
+    MERGE_STATE,
+    REBASE_STATE,
+    Manifest,
+    Store,
+    authorship,
+    damaged,
+)
 from notetree_plugin.muse.tree import Edits, check_edits, edits_between, listed, write_tree
 from notetree_plugin.outcome import Outcome
 
-MERGE_STATE, REBASE_STATE = "MERGE_STATE.json", "REBASE_STATE.json"
 WAY_OUT = (
     "run notetree solve, edit the conflicts, and then notetree muse merge --continue; "
     "or give up with notetree muse merge --abort"
 )
 # Our key in Muse's state file: what `solve` wrote, so that it goes when that file goes.
 _OURS = "notetree.v1"
+_DIVIDER = "======="
 
 
 def is_stopped(store: Store) -> bool:
@@ -55,9 +64,6 @@ class StoppedMerge:
         )
         # A cherry-pick names no branch.
         self._branch: str | None = self._state.get("other_branch")
-        self._markers = Markers(
-            ours=store.branch() or "ours", theirs=self._branch or self._commits.theirs[:8]
-        )
         self._plan: dict[str, Any] = self._state.get(_OURS, {})
 
     def solve(self) -> list[Outcome]:
@@ -70,14 +76,21 @@ class StoppedMerge:
             return [Outcome(path, True, "merged") for path in merged] + [
                 Outcome(path, False, problem) for path, problem in sorted(conflicts.items())
             ]
-        open_paths = self._unresolved()
-        return [
-            Outcome(path, path not in open_paths, problem if path in open_paths else "resolved")
-            for path, problem in sorted(self._plan["conflicts"].items())
-        ]
+        open_paths, edits = self._unresolved(), self._plan["edits"]
+        head = self._store.manifest(self._commits.ours)
+        outcomes = []
+        for path, problem in sorted(self._plan["conflicts"].items()):
+            is_untouched = content_version(self._store.root / path) == edits.get(
+                path, head.get(path)
+            )
+            is_open = path in open_paths or (
+                is_untouched and path not in self._plan["set_aside"].values()
+            )
+            outcomes.append(Outcome(path, not is_open, problem if is_open else "resolved"))
+        return outcomes
 
     def finish(self, message: str | None, author: str | None) -> str:
-        """Commit the working tree, as Muse's own commit would. Returns the commit's id."""
+        """Returns the commit's id."""
         self._require_same_head()
         if not self._plan.get("written"):
             raise NotetreeError(
@@ -90,21 +103,14 @@ class StoppedMerge:
                 "CONFLICT",
             )
         store, commits = self._store, self._commits
-        manifest = {
-            path: blob
-            if store.blob_path(blob).exists()
-            else store.write_blob((store.root / path).read_bytes())
-            for path, blob in self._host.walk(store.root).items()
-        }
+        manifest = self._stored_tree()
         if self._branch:
             parents, details = [commits.ours, commits.theirs], {}
             usual = f"Merge branch '{self._branch}' into {store.branch()}"
         else:
             picked = store.commit(commits.theirs)
             parents, usual = [*filter(None, [commits.ours])], str(picked.get("message"))
-            details = {
-                k: picked.get(k, "") for k in ("author", "agent_id", "model_id", "toolchain_id")
-            }
+            details = authorship(picked)
         commit = store.write_commit(
             manifest, parents, message or usual, details | ({"author": author} if author else {})
         )
@@ -135,50 +141,78 @@ class StoppedMerge:
     def _write(self) -> None:
         store = self._store
         manifests = Sides(*map(store.manifest, self._commits))
-        manifest, outcome, _ = merge_manifests(store, self._host, manifests, self._markers)
+        markers = Markers(
+            ours=store.branch() or "ours", theirs=self._branch or self._commits.theirs[:8]
+        )
+        manifest, outcome, _ = merge_manifests(
+            store, self._host.strategies(store.root), manifests, markers
+        )
         edits = edits_between(manifests.ours, manifest)
-        try:
-            check_edits(store, manifests.ours, edits, "solve", force=False)
-        except NotetreeError as error:
-            if error.code != "CONFLICT":
-                raise
-            problem = str(error).rpartition("; ")[0]
-            raise NotetreeError(
-                f"{problem}; run notetree muse merge --abort, commit, and merge again", error.code
-            ) from None
+        advice = "run notetree muse merge --abort, commit, and merge again"
+        check_edits(store, manifests.ours, edits, "solve", False, advice)
+        strangers = sorted(
+            self._host.walk(store.root).keys() - manifests.ours.keys() - manifest.keys()
+        )
         # Saved before the first write, so that an interrupted solve can be aborted.
-        self._save(edits=edits, conflicts=outcome.conflicts, set_aside=outcome.set_aside)
+        self._save(
+            edits=edits,
+            conflicts=outcome.conflicts,
+            set_aside=outcome.set_aside,
+            strangers=strangers,
+        )
         write_tree(store, edits)
         self._save(written=True)
+
+    def _stored_tree(self) -> Manifest:
+        """The working tree, but for files that were untracked before the merge."""
+        store, files = self._store, self._host.walk(self._store.root)
+        # A file that came with the merge belongs to it, even if our rules ignore it.
+        brought = (p for p, blob in self._plan["edits"].items() if blob and p not in files)
+        files |= {p: content_version(store.root / p) for p in brought if (store.root / p).is_file()}
+        strangers = set(self._plan["strangers"])
+        return {
+            path: blob
+            if store.blob_path(blob).exists()
+            else store.write_blob((store.root / path).read_bytes())
+            for path, blob in files.items()
+            if path not in strangers
+        }
 
     def _save(self, **plan: object) -> None:
         self._plan |= plan
         self._store.write_json(self._store.folder / MERGE_STATE, self._state | {_OURS: self._plan})
 
     def _unresolved(self) -> list[str]:
-        store, sides = self._store, [*map(self._store.manifest, self._commits)]
-        rivals = {
-            p for spare, p in self._plan["set_aside"].items() if (store.root / spare).exists()
-        }
+        store, plan, sides = self._store, self._plan, [*map(self._store.manifest, self._commits)]
+        found = {path for spare, path in plan["set_aside"].items() if (store.root / spare).exists()}
+
+        def quoted(*paths: str) -> Counter[str]:
+            blobs = {side[path] for side in sides[1:] for path in paths if path in side}
+            return sum((_marker_counts(store.blob_path(blob)) for blob in blobs), Counter())
+
         # Any new text is searched, since a note may have been renamed while it was being resolved.
         known = {blob for side in sides for blob in side.values()}
-        for path, blob in self._host.walk(store.root).items():
-            if blob not in known and is_note_path(path):
-                stored = (store.blob_path(side[path]) for side in sides if path in side)
-                if self._markers_in(store.root / path).difference(*map(self._markers_in, stored)):
-                    rivals.add(path)
-        return sorted(rivals)
-
-    def _markers_in(self, file: Path) -> set[str]:
-        try:
-            lines = marker_lines(decode_note(read_note_bytes(file)))
-        except NotetreeError:
-            return set()
-        labels = (self._markers.ours, self._markers.theirs)
-        return {line for line in lines if line.partition(" ")[2].strip() in labels}
+        known.update(blob for path, blob in plan["edits"].items() if path not in plan["conflicts"])
+        anywhere = quoted(*plan["conflicts"])
+        on_disk = dict.fromkeys(plan["conflicts"], "") | self._host.walk(store.root)
+        for path, blob in on_disk.items():
+            if blob not in known and is_note_path(path) and path not in plan["strangers"]:
+                left = _marker_counts(store.root / path) - (anywhere | quoted(path))
+                # Elsewhere, a row of equals signs is a heading's underline.
+                if left.keys() - {_DIVIDER} or (left and path in plan["conflicts"]):
+                    found.add(path)
+        return sorted(found)
 
     def _require_same_head(self) -> None:
         if (self._store.head() or "") != self._commits.ours:
             raise NotetreeError(
                 "HEAD has moved since this merge began; run notetree muse merge --abort", "CONFLICT"
             )
+
+
+def _marker_counts(file: Path) -> Counter[str]:
+    try:
+        text = with_lf(decode_note(read_note_bytes(file)))
+    except NotetreeError:
+        return Counter()
+    return +Counter({_DIVIDER: text.split("\n").count(_DIVIDER)}) + Counter(set(marker_lines(text)))

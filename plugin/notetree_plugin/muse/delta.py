@@ -1,5 +1,6 @@
 """A diff as Muse's operations. They are stored and pushed, so they hold no body text."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +18,7 @@ Operation = dict[str, Any]
 _COMPATIBLE, _BREAKING = "implementation", "signature"
 # `muse show` prints only a patch's summary, after this guide.
 _NEXT_LINE = "\n    └─ "
+_MAX_LINE = 200
 
 
 class _Line(NamedTuple):
@@ -56,9 +58,9 @@ def _file_operation(note: NoteDiff, old: Manifest, new: Manifest) -> Operation:
     if note.status in (Status.ADDED, Status.REMOVED):
         effect: Literal["insert", "delete"] = "insert" if ids[1] else "delete"
         return _operation(_Line(note.status, "", effect), note.path, ids)
-    if not (lines := list(_lines(note))):
+    if not (lines := [line._replace(text=_cut(line.text)) for line in _lines(note)]):
         return _operation(_Line(note.status, "", "compatible"), note.path, ids)
-    children = [_operation(line, f"{note.path}::{line.where}", ids) for line in lines]
+    children = [_operation(line, f"{note.path}::{_name(line.where)}", ids) for line in lines]
     kinds = {child["op"] for child in children}
     # Muse shows a file as added or deleted if all of its children are, and skips `_` addresses.
     if kinds in ({"insert"}, {"delete"}) or all(c["address"].endswith("._") for c in children):
@@ -73,6 +75,18 @@ def _file_operation(note: NoteDiff, old: Manifest, new: Manifest) -> Operation:
         "child_domain": DOMAIN,
         "child_summary": _NEXT_LINE.join(line.text for line in lines),
     }
+
+
+def _cut(text: str) -> str:
+    """A paragraph above a `---` is a heading by accident, and should not be pushed whole."""
+    half = _MAX_LINE // 2
+    return text if len(text) <= _MAX_LINE else f"{text[:half]}…{text[-half:]}"
+
+
+def _name(where: str) -> str:
+    """Muse gives no bump for an address whose last part starts with an underscore."""
+    name = _cut(where)
+    return f"{name}." if re.search(r"(?:\A|\.|::)_[^.]*\Z", name) else name
 
 
 def _lines(note: NoteDiff) -> Iterator[_Line]:

@@ -11,13 +11,31 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from notetree.errors import NotetreeError
-from notetree_plugin.muse.store import DOMAIN, Manifest
+from notetree_plugin.muse.store import DOMAIN, Manifest, damaged
 
 # Gives the strategy of `.museattributes` for a path and a dimension.
 Strategies = Callable[[str, str], str]
 
 _SOURCE = "github.com/cgcardona/muse"
 _FITTING = r"0\.1\.([5-9]|\d\d+)\b"
+# The functions of Muse that we stand in for.
+_SEAMS = {
+    "replace": ("core.workdir", "apply_manifest"),
+    "switch": ("cli.commands.checkout", "_checkout_snapshot"),
+    "merge_base": ("core.merge_engine", "find_merge_base"),
+    "read_commit": ("core.store", "read_commit"),
+    "read_snapshot": ("core.store", "read_snapshot"),
+}
+
+
+class StandIns(Protocol):
+    def replace(self, target: Manifest) -> None:
+        """Make the working tree this, and nothing else."""
+
+    def switch(self, snapshot: str) -> None:
+        """Check out a snapshot."""
+
+    def merge_base(self, one: str, other: str) -> str | None: ...
 
 
 class Host(Protocol):
@@ -45,8 +63,7 @@ class Muse:
             self._walk = _part("core.snapshot", "walk_workdir")
             self._load_rules = _part("core.attributes", "load_attributes")
             self._strategy = _part("core.attributes", "resolve_strategy")
-            self._replace = _part("core.workdir", "apply_manifest")
-            self._switch = _part("cli.commands.checkout", "_checkout_snapshot")
+            self._seams = {name: _part(*place) for name, place in _SEAMS.items()}
         except (ImportError, AttributeError, SyntaxError) as error:
             raise _unfit(str(error)) from None
 
@@ -73,23 +90,33 @@ class Muse:
         return 0
 
     @contextmanager
-    def writing_through(
-        self, replace: Callable[[Manifest], None], switch: Callable[[str], None]
-    ) -> Iterator[None]:
-        """Stand in for the two functions with which Muse writes the working tree.
+    def standing_in(self, ours: StandIns) -> Iterator[None]:
+        """Also makes an unreadable record an error. Muse would take it for an empty tree."""
+        seams = self._seams
 
-        `replace` gets a manifest to make the tree of, and `switch` a snapshot's id to check out.
-        """
+        def strictly(name: str) -> Callable[[Path, str], object]:
+            def read(root: Path, record: str) -> object:
+                if (found := seams[name](root, record)) is None:
+                    raise damaged(
+                        f"{name.removeprefix('read_')} {record[:12]}", "missing or corrupt"
+                    )
+                return found
+
+            return read
+
         stand_ins: dict[Any, object] = {
-            self._replace: lambda _root, manifest: replace(manifest),
-            self._switch: lambda _root, target, _current: switch(target),
+            seams["replace"]: lambda _root, manifest: ours.replace(manifest),
+            seams["switch"]: lambda _root, target, _current: ours.switch(target),
+            seams["merge_base"]: lambda _root, one, other: ours.merge_base(one, other),
+            **{seams[name]: strictly(name) for name in ("read_commit", "read_snapshot")},
         }
-        # Each command has imported the function by name.
+        # Each command has imported the functions by name.
         uses: list[tuple[object, Any]] = [
             (module, function)
             for name, module in list(sys.modules.items())
+            if name.startswith(("muse.cli.commands.", "muse.core.rebase"))
             for function in stand_ins
-            if name.startswith("muse.") and vars(module).get(function.__name__) is function
+            if vars(module).get(function.__name__) is function
         ]
         for module, function in uses:
             setattr(module, function.__name__, stand_ins[function])

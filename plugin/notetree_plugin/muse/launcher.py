@@ -4,14 +4,21 @@ from pathlib import Path
 
 from notetree.errors import NotetreeError
 from notetree_plugin.muse.conflicts import WAY_OUT, is_stopped, refuse_during_rebase
-from notetree_plugin.muse.guard import GuardedRun
+from notetree_plugin.muse.guard import Checkout, CherryPick, GuardedRun, Revert
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.plugin import KnowtationPlugin
+from notetree_plugin.muse.rebase import Rebase
 from notetree_plugin.muse.schema import publish_defaults
-from notetree_plugin.muse.stash import stashes
+from notetree_plugin.muse.stash import StashPop, StashPush, stashes
 from notetree_plugin.muse.store import DOMAIN, Store, find_root
 
-_WRITERS = ("checkout", "cherry-pick", "merge", "pull", "rebase", "reset", "revert", "stash")
+_WRITERS: dict[str, type[GuardedRun]] = {
+    **dict.fromkeys(("merge", "pull", "reset"), GuardedRun),
+    "checkout": Checkout,
+    "cherry-pick": CherryPick,
+    "rebase": Rebase,
+    "revert": Revert,
+}
 
 
 def launch(arguments: list[str]) -> int:
@@ -29,10 +36,19 @@ def launch(arguments: list[str]) -> int:
     if (root := find_root(Path.cwd())) is None:
         return muse.run(arguments)
     store = Store(root)
-    writes = command in _WRITERS and not (command == "stash" and {"list", "drop"} & set(rest))
-    if writes or command in ("commit", "gc"):
+    writer = _WRITERS.get(command)
+    if command == "stash" and not {"list", "drop"} & set(rest):
+        writer = StashPop if "pop" in rest else StashPush
+    if command == "clean" and not {"-n", "--dry-run"} & set(rest):
+        raise NotetreeError(
+            "clean deletes what was never committed; list that with --dry-run", "CONFLICT"
+        )
+    if writer or command in ("commit", "gc"):
         _refuse_unfinished(store, arguments)
-    return GuardedRun(muse, store, arguments).run() if writes else muse.run(arguments)
+    if command in ("status", "diff", "commit"):
+        # Muse would take a damaged HEAD for an empty tree.
+        store.manifest(store.head())
+    return writer(muse, store, arguments).run() if writer else muse.run(arguments)
 
 
 def _refuse_second_init() -> None:

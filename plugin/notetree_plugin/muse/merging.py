@@ -6,7 +6,7 @@ from notetree.merge.markers import Markers
 from notetree.merge.model import Sides
 from notetree.merge.vault import VaultMerge, merge_vault
 from notetree.snapshot import Snapshot
-from notetree_plugin.muse.host import Host
+from notetree_plugin.muse.host import Strategies
 from notetree_plugin.muse.store import Manifest, Store
 from notetree_plugin.muse.strategies import Settler
 from notetree_plugin.settings import load_field_rules
@@ -22,12 +22,10 @@ class Merged(NamedTuple):
 
 
 def merge_manifests(
-    store: Store, host: Host, manifests: Sides[Manifest], markers: Markers | None = None
+    store: Store, strategies: Strategies, manifests: Sides[Manifest], markers: Markers | None = None
 ) -> Merged:
     snapshots = Sides[Snapshot](*(StoredSnapshot(m, store.read_blob, None) for m in manifests))
-    settle = Settler(
-        host.strategies(store.root), markers or Markers(), load_field_rules(store.root)
-    )
+    settle = Settler(strategies, markers or Markers(), load_field_rules(store.root))
     outcome = merge_vault(snapshots, settle)
     manifest = {
         path: content if isinstance(content, str) else store.write_blob(content)

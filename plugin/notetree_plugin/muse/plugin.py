@@ -63,7 +63,9 @@ class KnowtationPlugin:
         if (root := repo_root or find_root(Path.cwd())) is None:
             raise NotetreeError("a merge needs a Muse repository to read", "REPOSITORY_ERROR")
         manifests = Sides(base["files"], left["files"], right["files"])
-        manifest, outcome, applied = merge_manifests(Store(root), self._host, manifests)
+        manifest, outcome, applied = merge_manifests(
+            Store(root), self._host.strategies(root), manifests
+        )
         return MergeReport(_state(manifest), sorted(outcome.conflicts), applied)
 
     def drift(self, committed: State, live: Path | State) -> DriftReport:

@@ -3,14 +3,14 @@
 import heapq
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 
 from notetree.errors import NotetreeError
-from notetree_plugin.muse.store import Store, damaged
-from notetree_plugin.muse.working import DiskSnapshot, working_manifest
+from notetree_plugin.muse.store import MERGE_STATE, REBASE_STATE, Store, damaged
+from notetree_plugin.muse.working import DiskSnapshot, tracking_rule, working_manifest
 from notetree_plugin.repository import Agent, Commit
 from notetree_plugin.scope import Scope
 from notetree_plugin.stored import StoredSnapshot
@@ -77,6 +77,27 @@ class MuseRepository:
 
     def read_blob(self, version: str) -> bytes:
         return self._store.read_blob(version)
+
+    def private_folder(self) -> Path:
+        return self._store.folder
+
+    def commit_files(
+        self, files: Mapping[str, bytes], message: str, author: str, agent: str
+    ) -> str:
+        store, head = self._store, self._store.head()
+        if store.branch() is None or any(
+            (store.folder / n).exists() for n in (MERGE_STATE, REBASE_STATE)
+        ):
+            raise NotetreeError(
+                "the repository is on no branch, or amid a merge or rebase", "CONFLICT"
+            )
+        if not all(map(tracking_rule(store), files)):
+            raise NotetreeError("Muse ignores the note or its log", "CONFLICT")
+        manifest = store.manifest(head) | {
+            path: store.write_blob(data) for path, data in files.items()
+        }
+        details = {"author": author, "agent_id": agent}
+        return store.write_commit(manifest, [head] if head else [], message.rstrip(), details)
 
     def _named(self, name: str) -> str | None:
         store = self._store

@@ -1,20 +1,69 @@
-"""Bring a stash back onto a branch that has moved on.
+"""A stash that comes back onto a branch which has moved on.
 
 Muse keeps the whole tree and not the commit under it, so its own `stash pop` would undo whatever
 was committed or merged since. We note that commit, and merge.
 """
 
+import io
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
+from notetree.errors import NotetreeError
 from notetree.merge.markers import Markers
 from notetree.merge.model import Sides
-from notetree_plugin.muse.host import Host
-from notetree_plugin.muse.merging import Merged, merge_manifests
-from notetree_plugin.muse.store import Manifest, Store
+from notetree_plugin.muse.guard import GuardedRun
+from notetree_plugin.muse.merging import merge_manifests
+from notetree_plugin.muse.store import STASHES, Manifest, Store
+from notetree_plugin.muse.tree import edits_between
 
-STASHES = "stash.json"
 # For the time of each stash, the commit that it was made on.
 _BASES = "notetree/stash-bases.v1.json"
+
+
+class StashConflictError(NotetreeError):
+    """Like a stopped merge, and unlike a refusal, it leaves work for a person."""
+
+
+class StashPush(GuardedRun):
+    def replace(self, target: Manifest) -> None:
+        store, (new, *older) = self.store, stashes(self.store)
+        known = _bases(store)
+        bases = {_time(entry): known.get(_time(entry)) for entry in older} | {
+            _time(new): self.commit
+        }
+        # The stash holds the edits as Muse saw them, so just those may be overwritten.
+        safe = {path: new["manifest"].get(path, blob) for path, blob in self.head.items()}
+        store.write_json(store.folder / _BASES, bases)
+        self.write(edits_between(self.muse.walk(store.root), target), safe)
+
+
+class StashPop(GuardedRun):
+    def perform(self) -> int:
+        self._conflicts: dict[str, str] = {}
+        self._base = next(
+            (_bases(self.store).get(_time(entry)) for entry in stashes(self.store)), None
+        )
+        with redirect_stdout(said := io.StringIO()):
+            code = super().perform()
+        if self._conflicts:
+            self.restore_records()
+            problems = "; ".join(f"{path}: {problem}" for path, problem in self._conflicts.items())
+            raise StashConflictError(
+                f"{problems}. The stash is kept: edit the conflicts, "
+                "then run notetree muse stash drop",
+                "CONFLICT",
+            )
+        sys.stdout.write(said.getvalue())
+        return code
+
+    def replace(self, target: Manifest) -> None:
+        """No rule may choose a side here, as a stash is committed nowhere else."""
+        sides = Sides(self.store.manifest(self._base), self.head, target)
+        markers = Markers(ours="HEAD", theirs="stash")
+        merged, outcome, _ = merge_manifests(self.store, lambda *_: "auto", sides, markers)
+        self._conflicts = outcome.conflicts
+        self.write(edits_between(self.head, merged))
 
 
 def stashes(store: Store) -> list[dict[str, Any]]:
@@ -22,23 +71,11 @@ def stashes(store: Store) -> list[dict[str, Any]]:
     return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
 
 
-def note_base(store: Store) -> None:
-    """For the newest stash."""
-    times, known = [str(entry.get("stashed_at")) for entry in stashes(store)], _bases(store)
-    bases = {time: known.get(time) for time in times[1:]} | {times[0]: store.head()}
-    store.write_json(store.folder / _BASES, bases)
-
-
-def merge_stash(
-    store: Store, host: Host, stashed_at: str, stash: Manifest, head: Manifest
-) -> Merged:
-    """With no base on record, whatever differs counts as written by both."""
-    base = store.manifest(_bases(store).get(stashed_at))
-    return merge_manifests(
-        store, host, Sides(base, head, stash), Markers(ours="HEAD", theirs="stash")
-    )
+def _time(entry: dict[str, Any]) -> str:
+    return str(entry.get("stashed_at"))
 
 
 def _bases(store: Store) -> dict[str, str | None]:
+    """For a stash that is not on record, whatever differs counts as written by both sides."""
     found = store.read_json(_BASES, "record of stashes") if (store.folder / _BASES).exists() else {}
     return found if isinstance(found, dict) else {}

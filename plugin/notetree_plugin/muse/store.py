@@ -14,6 +14,7 @@ from notetree.text.printable import printable
 from notetree_plugin.files import io_error, read_note_bytes, write_atomically
 
 DOMAIN = "knowtation"
+MERGE_STATE, REBASE_STATE, STASHES = "MERGE_STATE.json", "REBASE_STATE.json", "stash.json"
 # Each file's path, and the id of its content.
 Manifest = dict[str, str]
 
@@ -34,6 +35,10 @@ def find_root(folder: Path) -> Path | None:
 
 def object_id(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def authorship(commit: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: commit.get(key, "") for key in ("author", "agent_id", "model_id", "toolchain_id")}
 
 
 def damaged(what: str, how: str = "corrupt") -> NotetreeError:
@@ -137,6 +142,9 @@ class Store:
             **details,
         }
         self.write_json(self.folder / f"commits/{commit}.json", record)
+        # Muse takes no locks, so this is as late as a rival commit can be noticed.
+        if self.head() != first:
+            raise NotetreeError("the branch moved while committing; try again", "CONFLICT")
         self.write(self.folder / f"refs/heads/{branch}", commit.encode())
         entry = f"{first or '0' * 64} {commit} user {now.timestamp():.0f} +0000\tcommit: "
         for log in (self.folder / "logs/HEAD", self.folder / f"logs/refs/heads/{branch}"):

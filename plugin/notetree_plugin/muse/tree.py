@@ -19,7 +19,9 @@ def edits_between(current: Manifest, target: Manifest) -> Edits:
     return {path: target.get(path) for path, _ in sorted(current.items() ^ target.items())}
 
 
-def check_edits(store: Store, head: Manifest, edits: Edits, action: str, force: bool) -> None:
+def check_edits(
+    store: Store, head: Manifest, edits: Edits, action: str, force: bool, advice: str = ""
+) -> None:
     """Refuse edits that would lose something, or that could only be made in part.
 
     `force` gives up edits to committed files, but never a file that was never committed.
@@ -28,13 +30,13 @@ def check_edits(store: Store, head: Manifest, edits: Edits, action: str, force: 
     if unknown := [path for path in at_risk if path not in head]:
         raise NotetreeError(
             f"{action} would delete or overwrite what was never committed: {listed(unknown)}; "
-            "commit that, or move it out of the vault, first",
+            + (advice or "commit that, or move it out of the vault, first"),
             "CONFLICT",
         )
     if at_risk and not force:
         raise NotetreeError(
             f"{action} would overwrite your uncommitted edits to {listed(at_risk)}; "
-            "commit or stash them first",
+            + (advice or "commit or stash them first"),
             "CONFLICT",
         )
     for path, blob in edits.items():
@@ -65,14 +67,16 @@ def listed(paths: Iterable[str]) -> str:
 
 def _at_risk(root: Path, head: Manifest, edits: Edits) -> Iterator[str]:
     """Looks at the disk itself, since a file in the way may be one that Muse ignores."""
+    doomed = {path.lower(): root / path for path, blob in edits.items() if not blob}
     for path, blob in edits.items():
         file = _file(root, path)
         if file.is_symlink():
             yield path
         elif file.is_file():
-            if content_version(file) not in (head.get(path), blob) and not _is_twin(
-                root, path, edits
-            ):
+            # On a disk that ignores case, a new name leads to the file that is to be deleted.
+            twin = doomed.get(path.lower()) if blob else None
+            is_twin = twin and twin.exists() and twin.samefile(file)
+            if not is_twin and content_version(file) not in (head.get(path), blob):
                 yield path
         elif blob and file.is_dir():
             yield from (p for p in walk_files(root, lambda _: True, f"{path}/") if p not in edits)
@@ -81,23 +85,17 @@ def _at_risk(root: Path, head: Manifest, edits: Edits) -> Iterator[str]:
             yield from (p for p in above if p not in edits and (root / p).is_file())
 
 
-def _is_twin(root: Path, path: str, edits: Edits) -> bool:
-    """On a disk that ignores case, a file's new name leads to the file that is to be deleted."""
-    doomed = (
-        p for p, blob in edits.items() if not blob and p != path and p.lower() == path.lower()
-    )
-    return edits[path] is not None and any(
-        (root / p).exists() and (root / p).samefile(root / path) for p in doomed
-    )
-
-
 def _file(root: Path, path: str) -> Path:
     """A manifest may come from anyone."""
     parts = path.lower().split("/")
-    is_unsafe = "\0" in path or {"", ".", "..", ".muse", ".git"} & set(parts)
+    # Below the root, a file called `.git` is a submodule's, and Muse tracks it.
+    is_unsafe = (
+        "\0" in path or {"", ".", ".."} & set(parts) or {".muse", ".git"} & {parts[0], *parts[:-1]}
+    )
     if is_unsafe or (root / path).parent.resolve() != (root / path).parent:
         raise NotetreeError(
-            f"refusing to write '{path}': it leads out of the vault or through a symlink",
+            f"refusing to write '{path}': it leads out of the vault, into a repository's own "
+            "files or through a symlink",
             "INVALID_PATH",
         )
     return root / path

@@ -1,10 +1,10 @@
 """The working tree as Muse would list it, for reading without Muse.
 
-Whatever commits or deletes uses Muse's own walker instead.
+Whatever commits the whole tree, or deletes from it, uses Muse's own walker instead.
 """
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -40,7 +40,7 @@ class DiskSnapshot(StoredSnapshot):
 
 
 def working_manifest(store: Store, scope: Scope) -> Manifest:
-    patterns, cached = _ALWAYS_IGNORED + _ignore_patterns(store), _cached_hashes(store)
+    is_tracked, cached = tracking_rule(store), _cached_hashes(store)
 
     def enters(folder: str) -> bool:
         return scope.holds(folder) and folder.split("/")[-2] not in _SKIPPED_FOLDERS
@@ -48,7 +48,7 @@ def working_manifest(store: Store, scope: Scope) -> Manifest:
     manifest = {}
     for path in walk_files(store.root, enters):
         file = store.root / path
-        if scope.holds(path) and not file.is_symlink() and not _is_ignored(path, patterns):
+        if scope.holds(path) and not file.is_symlink() and is_tracked(path):
             status, known = file.stat(), cached.get(path)
             stamp = isinstance(known, dict) and (known.get("mtime"), known.get("size"))
             is_known = known and stamp == (status.st_mtime, status.st_size)
@@ -56,6 +56,13 @@ def working_manifest(store: Store, scope: Scope) -> Manifest:
                 str(known.get("object_hash")) if known and is_known else content_version(file)
             )
     return manifest
+
+
+def tracking_rule(store: Store) -> Callable[[str], bool]:
+    patterns = _ALWAYS_IGNORED + _ignore_patterns(store)
+    return lambda path: (
+        not (_SKIPPED_FOLDERS & {*path.split("/")[:-1]} or _is_ignored(path, patterns))
+    )
 
 
 def _cached_hashes(store: Store) -> dict[str, Any]:

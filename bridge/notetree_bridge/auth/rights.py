@@ -1,0 +1,68 @@
+"""What each role and scope may do."""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+
+from notetree_bridge.errors import forbidden
+
+
+class Role(StrEnum):
+    VIEWER = "viewer"
+    EDITOR = "editor"
+    EVALUATOR = "evaluator"
+    ADMIN = "admin"
+
+
+class Scope(StrEnum):
+    NOTES_READ = "notes:read"
+    PROPOSALS_WRITE = "proposals:write"
+
+
+class Action(Enum):
+    # Asking what one's own token may do.
+    IDENTIFY = auto()
+    READ = auto()
+    PROPOSE = auto()
+    APPROVE = auto()
+    ADMINISTER = auto()
+
+
+_SCOPES = {Action.READ: Scope.NOTES_READ, Action.PROPOSE: Scope.PROPOSALS_WRITE}
+
+
+def role_of(claim: object) -> Role | None:
+    return next((role for role in Role if role == claim), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    sub: str
+    role: Role
+    scopes: frozenset[str] | None = None
+    vaults: tuple[str, ...] = ()
+    evaluator_may_approve: bool = False
+
+    def may(self, action: Action) -> bool:
+        """Scopes only narrow a role, and no scope covers approving."""
+        if action is Action.IDENTIFY:
+            return True
+        if self.scopes is not None and _SCOPES.get(action) not in self.scopes:
+            return False
+        return self.role is Role.ADMIN or {
+            Action.READ: True,
+            Action.PROPOSE: self.role is not Role.VIEWER,
+            Action.APPROVE: self.role is Role.EVALUATOR and self.evaluator_may_approve,
+        }.get(action, False)
+
+    def identity(self) -> dict[str, object]:
+        scopes = None if self.scopes is None else sorted(self.scopes)
+        return {"role": self.role, "user_id": self.sub, "scopes": scopes}
+
+    def require(self, action: Action) -> None:
+        if not self.may(action):
+            narrowed = " with this token's scopes" if self.scopes is not None else ""
+            raise forbidden(f"the role {self.role}{narrowed} may not {action.name.lower()}")
+
+    def require_vault(self, vault_id: str) -> None:
+        if vault_id not in self.vaults:
+            raise forbidden("this account may not use that vault")

@@ -1,0 +1,41 @@
+"""A refusal with its HTTP status."""
+
+from notetree.errors import NotetreeError
+
+_STATUSES = {
+    "INVALID_PATH": 400,
+    "INVALID_INPUT": 400,
+    "AMBIGUOUS": 400,
+    "NOT_FOUND": 404,
+    "CONFLICT": 409,
+    "LIMIT_EXCEEDED": 413,
+    "NOT_TEXT": 422,
+}
+
+
+class ApiError(Exception):
+    """The message and `details` go to the caller. They hold no body text, secret or host path."""
+
+    def __init__(self, status: int, code: str, message: str, **details: object) -> None:
+        super().__init__(message)
+        self.status, self.code, self.details = status, code, details
+
+
+def as_api_error(error: NotetreeError) -> ApiError:
+    if error.code in _STATUSES:
+        code = "BAD_REQUEST" if error.code == "INVALID_INPUT" else error.code
+        return ApiError(_STATUSES[error.code], code, str(error))
+    # The others may name files of the host.
+    return ApiError(500, "RUNTIME_ERROR", f"the server could not do this ({error.code})")
+
+
+def bad_request(message: str) -> ApiError:
+    return ApiError(400, "BAD_REQUEST", message)
+
+
+def forbidden(message: str) -> ApiError:
+    return ApiError(403, "FORBIDDEN", message)
+
+
+def not_found(message: str = "Not found") -> ApiError:
+    return ApiError(404, "NOT_FOUND", message)

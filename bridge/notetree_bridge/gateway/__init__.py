@@ -1,0 +1,1 @@
+"""The stateless gateway in front of a canister-style store."""

@@ -1,0 +1,1 @@
+"""The HTTP servers: the self-hosted one, the gateway and the adapter."""

@@ -1,0 +1,57 @@
+"""The adapter's routes, under `/knowtation/v1/`."""
+
+import hmac
+from collections.abc import Mapping
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+
+from notetree_bridge.adapter import VersionedVault
+from notetree_bridge.auth.directory import DEFAULT_VAULT
+from notetree_bridge.auth.tokens import unauthorized
+from notetree_bridge.errors import forbidden, not_found
+from notetree_bridge.http.base import Json, make_app
+from notetree_bridge.http.serving import is_loopback
+
+
+def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
+    def admit(request: Request) -> None:
+        given = request.headers.get("authorization", "").encode("latin-1")
+        if api_key and not hmac.compare_digest(given, f"Bearer {api_key}".encode()):
+            raise unauthorized("send MUSE_API_KEY as Authorization: Bearer")
+        # A web page can reach loopback under a name of its own.
+        if not api_key and not is_loopback(request.url.hostname or ""):
+            raise forbidden("without MUSE_API_KEY, the adapter answers only to a loopback name")
+
+    def vault(vault_id: str) -> VersionedVault:
+        if (vault_id or DEFAULT_VAULT) not in vaults:
+            raise not_found("that vault has no repository here")
+        return vaults[vault_id or DEFAULT_VAULT]
+
+    router = APIRouter(prefix="/knowtation/v1", dependencies=[Depends(admit)])
+
+    @router.get("/lineage-ref")
+    def lineage_ref(proposal_id: str, vault_id: str = "") -> Response:
+        """`git:COMMIT` or `muse:COMMIT`. It commits the approval if nobody has yet."""
+        return Json({"external_ref": vault(vault_id).ref(proposal_id)})
+
+    @router.get("/diff")
+    def diff(
+        ref: Annotated[str, Query(pattern=r"^((git|muse):)?[0-9a-f]{7,64}$")], vault_id: str = ""
+    ) -> Response:
+        """What the commit changed, body-free."""
+        return Json(vault(vault_id).diff(ref))
+
+    @router.get("/history")
+    def history(
+        path: str,
+        heading: str = "",
+        vault_id: str = "",
+        limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    ) -> Response:
+        """The commits that touched a note or a section, body-free."""
+        return Json(vault(vault_id).history(f"{path}#{heading}" if heading else path, limit))
+
+    app = make_app("notetree adapter")
+    app.include_router(router)
+    return app

@@ -1,0 +1,118 @@
+"""What all three servers share: errors as JSON, safe headers, and a health check."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+
+import structlog
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic_core import ErrorDetails
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from notetree import NotetreeError, __version__
+from notetree.wire import to_json
+from notetree_bridge.errors import ApiError, as_api_error, bad_request
+from notetree_bridge.lineage import ProxyError
+
+_HEADERS = {
+    "Cache-Control": "private, no-store, must-revalidate",
+    "X-Content-Type-Options": "nosniff",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
+}
+
+
+class Json(Response):
+    media_type = "application/json"
+
+    def render(self, content: object) -> bytes:
+        return to_json(content).encode()
+
+
+def make_app(
+    title: str, running: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with running():
+            yield
+
+    # FastAPI's pages for the schema load their scripts from another host.
+    app = FastAPI(
+        title=title,
+        version=__version__,
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    app.add_middleware(_Shell)
+    for kind in (HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, lambda _, error: _error_reply(error))
+
+    @app.get("/health", tags=["health"])
+    @app.get("/api/v1/health", tags=["health"])
+    async def health() -> dict[str, bool]:
+        return {"ok": True}
+
+    return app
+
+
+def add_headers(request: Request, headers: Mapping[str, str]) -> None:
+    """For the reply to this request, whether that is an answer or an error."""
+    request.scope["notetree.headers"].update(headers)
+
+
+def invalid(problem: ErrorDetails) -> ApiError:
+    """Pydantic's own message would quote the input."""
+    place = ".".join(map(str, problem["loc"][:2]))
+    return bad_request(f"{place or 'the body'}: {problem['msg']}")
+
+
+def api_error(error: Exception) -> ApiError:
+    if isinstance(error, ApiError):
+        return error
+    if isinstance(error, ProxyError):
+        return ApiError(error.status, error.code, str(error))
+    if isinstance(error, RequestValidationError):
+        return invalid(error.errors()[0])
+    if isinstance(error, HTTPException):
+        code = {404: "NOT_FOUND", 405: "METHOD_NOT_ALLOWED"}.get(error.status_code, "BAD_REQUEST")
+        return ApiError(error.status_code, code, error.detail.capitalize())
+    if isinstance(error, ClientDisconnect):
+        return bad_request("the request was cut short")
+    found = as_api_error(error) if isinstance(error, NotetreeError) else None
+    if found is None or found.status == 500:
+        # A foreign exception's message may quote a note. Ours never do.
+        cause = str(error) if found else type(error).__name__
+        structlog.get_logger().error("a request failed", cause=cause)
+    return found or ApiError(500, "RUNTIME_ERROR", "the server failed; see its log")
+
+
+def _error_reply(error: Exception) -> Response:
+    found = api_error(error)
+    headers = {"WWW-Authenticate": "Bearer"} if found.status == 401 else None
+    return Json({"error": str(found), "code": found.code, **found.details}, found.status, headers)
+
+
+class _Shell:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        extra = scope["notetree.headers"] = dict(_HEADERS)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                for name, value in extra.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
+            await send(message)
+
+        try:
+            return await self._app(scope, receive, send_with_headers)
+        except Exception as error:
+            return await _error_reply(error)(scope, receive, send_with_headers)

@@ -1,0 +1,90 @@
+"""The limits on a request's size, and on the rate of requests."""
+
+import json
+import math
+import time
+from typing import Any, TypeVar
+
+from fastapi import Request
+from limits import parse
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
+from pydantic import BaseModel, ValidationError
+
+from notetree_bridge.errors import ApiError, bad_request
+from notetree_bridge.http.base import add_headers, invalid
+from notetree_bridge.settings import ServerSettings
+
+Model = TypeVar("Model", bound=BaseModel)
+_MAX_DEPTH = 64
+
+
+class Limits:
+    def __init__(self, settings: ServerSettings) -> None:
+        self._max_bytes, self._rate = (
+            settings.notetree_max_body_bytes,
+            parse(settings.notetree_rate_limit),
+        )
+        self._limiter = FixedWindowRateLimiter(MemoryStorage())
+
+    def count(self, request: Request, account: str | None) -> None:
+        """Each account has its own budget. Callers without one share that of their address."""
+        key = (
+            ("account", account)
+            if account
+            else ("address", request.client.host if request.client else "")
+        )
+        is_within = self._limiter.hit(self._rate, *key)
+        reset, remaining = self._limiter.get_window_stats(self._rate, *key)
+        numbers = {"Limit": self._rate.amount, "Remaining": remaining, "Reset": math.ceil(reset)}
+        add_headers(
+            request, {f"X-RateLimit-{name}": str(number) for name, number in numbers.items()}
+        )
+        if not is_within:
+            add_headers(request, {"Retry-After": str(max(math.ceil(reset - time.time()), 1))})
+            raise ApiError(429, "RATE_LIMIT", "too many requests; see NOTETREE_RATE_LIMIT")
+
+    async def body(self, request: Request) -> bytes:
+        """Call it once the caller is known, so that a stranger's body is never read."""
+        data = bytearray()
+        is_too_long = int(request.headers.get("content-length") or 0) > self._max_bytes
+        if not is_too_long:
+            async for chunk in request.stream():
+                data += chunk
+                if is_too_long := len(data) > self._max_bytes:
+                    break
+        if is_too_long:
+            raise ApiError(413, "PAYLOAD_TOO_LARGE", f"the body is over {self._max_bytes:,} bytes")
+        return bytes(data)
+
+    async def json(self, request: Request) -> dict[str, Any]:
+        try:
+            value = json.loads((await self.body(request)).strip() or b"{}")
+        except (ValueError, RecursionError):
+            raise bad_request("the body is not valid JSON") from None
+        if not isinstance(value, dict) or _is_too_deep(value):
+            raise bad_request(f"the body must be a JSON object, at most {_MAX_DEPTH} levels deep")
+        return value
+
+    async def model(self, request: Request, model: type[Model]) -> Model:
+        try:
+            return model.model_validate(await self.json(request))
+        except ValidationError as error:
+            raise invalid(error.errors()[0]) from None
+
+
+def documented(model: type[BaseModel]) -> dict[str, Any]:
+    """For OpenAPI, which cannot see a body that a route reads by itself."""
+    return {"requestBody": {"content": {"application/json": {"schema": model.model_json_schema()}}}}
+
+
+def _is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(_MAX_DEPTH):
+        inner = (
+            one.values() if isinstance(one, dict) else one
+            for one in level
+            if isinstance(one, dict | list)
+        )
+        level = [member for members in inner for member in members]
+    return bool(level)

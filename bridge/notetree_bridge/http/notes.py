@@ -1,0 +1,70 @@
+"""Read a note, and its four contracts."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Response
+from pydantic import BaseModel
+
+from notetree import NotetreeError, contracts
+from notetree.contracts.state import note_state
+from notetree.paths import vault_path
+from notetree_bridge.errors import ApiError
+from notetree_bridge.http.base import Json
+from notetree_bridge.http.callers import Reader
+
+router = APIRouter(prefix="/api/v1", tags=["notes"])
+
+
+class NoteRecord(BaseModel):
+    path: str
+    frontmatter: dict[str, Any]
+    body: str
+    state_id: str
+
+
+def state_in(tag: str | None) -> str | None:
+    """The state id in an `If-Match` header. `*` names none."""
+    return (tag or "").strip().removeprefix("W/").strip('"*') or None
+
+
+@router.get("/notes/{path:path}", response_model=NoteRecord)
+def read_note(
+    visit: Reader,
+    path: str,
+    if_match: Annotated[str | None, Header()] = None,
+    if_none_match: Annotated[str, Header()] = "",
+) -> Response:
+    """The `ETag` is the note's state id."""
+    state = note_state(visit.vault.read_note(path))
+    headers = {"ETag": f'"{(state_id := state.id)}"'}
+    if state_in(if_match) and state_id not in map(state_in, str(if_match).split(",")):
+        raise ApiError(412, "PRECONDITION_FAILED", "the note has changed")
+    if state_id in map(state_in, if_none_match.split(",")):
+        return Response(status_code=304, headers=headers)
+    return Json(
+        {"path": vault_path(path), **state._asdict(), "state_id": state_id}, headers=headers
+    )
+
+
+def _add_contract(build: Callable[[str, str], BaseModel]) -> None:
+    def route(visit: Reader, path: str = "") -> Response:
+        try:
+            return Json(build(path, visit.vault.read_note(path)).model_dump())
+        except NotetreeError as error:
+            if error.code in ("INVALID_PATH", "NOT_FOUND"):
+                raise
+            # The Hub's clients expect this code for all else.
+            raise ApiError(502, "UPSTREAM_ERROR", str(error)) from None
+
+    name, model = build.__name__, build.__annotations__["return"]
+    router.get(f"/{name.replace('_', '-')}", name=name, response_model=model)(route)
+
+
+for _build in (
+    contracts.note_outline,
+    contracts.document_tree,
+    contracts.section_source,
+    contracts.metadata_facets,
+):
+    _add_contract(_build)

@@ -1,0 +1,55 @@
+"""Settings, and the admin's proxy to Muse."""
+
+from urllib.parse import parse_qs
+
+from anyio import to_thread
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
+
+from notetree_bridge.auth.rights import Action
+from notetree_bridge.errors import ApiError
+from notetree_bridge.http.base import Json
+from notetree_bridge.http.callers import Admin, Anyone
+from notetree_bridge.http.limits import documented
+from notetree_bridge.http.proxy import proxy
+
+router = APIRouter(prefix="/api/v1", tags=["operator"])
+
+
+class MuseUrl(BaseModel):
+    """Without `url`, the bridge is turned off."""
+
+    url: str | None = None
+
+
+@router.get("/settings")
+def settings(visit: Anyone) -> Response:
+    """Who the caller is, and what they may use."""
+    caller, hub = visit.caller, visit.hub
+    return Json(
+        {
+            **caller.identity(),
+            "vault_id": visit.vault_id,
+            "vault_list": [
+                {"id": name, "label": name} for name in hub.vaults if name in caller.vaults
+            ],
+            "allowed_vault_ids": caller.vaults,
+            "muse_bridge": hub.muse.summary(caller.may(Action.ADMINISTER)),
+        }
+    )
+
+
+@router.post("/settings/muse", openapi_extra=documented(MuseUrl))
+async def set_muse_url(request: Request, visit: Admin) -> Response:
+    if not isinstance(url := (await visit.limits.json(request)).get("url"), str | None):
+        raise ApiError(400, "VALIDATION_ERROR", "url must be text")
+    await to_thread.run_sync(visit.hub.change_muse_url, visit.caller, url or "")
+    return Json({"ok": True, "muse_bridge": visit.hub.muse.summary(may_edit=True)})
+
+
+@router.get("/operator/muse/proxy")
+async def muse_proxy(request: Request, visit: Admin, path: str = "") -> Response:
+    """GET `path` from Muse, if it lies under an allowed prefix."""
+    for vault_id in parse_qs(path.partition("?")[2].partition("#")[0]).get("vault_id", ()):
+        visit.caller.require_vault(vault_id.strip())
+    return await proxy(request, visit.hub.lineage)

@@ -1,0 +1,147 @@
+"""The routes of proposals and their events."""
+
+from typing import Annotated, TypeVar
+
+from anyio import to_thread
+from fastapi import APIRouter, Header, Query, Request, Response
+
+from notetree_bridge.auth.rights import Action
+from notetree_bridge.errors import bad_request
+from notetree_bridge.http.base import Json
+from notetree_bridge.http.callers import Admin, Approver, Proposer, Reader
+from notetree_bridge.http.limits import documented
+from notetree_bridge.http.notes import state_in
+from notetree_bridge.proposals import drafting
+from notetree_bridge.proposals.review import review, review_report
+from notetree_bridge.proposals.wire import Draft, Page, Record, Text, Verdict, event_of, record_of
+from notetree_bridge.store.events import events_after
+from notetree_bridge.store.proposals import Filter
+
+router = APIRouter(prefix="/api/v1", tags=["proposals"])
+
+IfMatch = Annotated[
+    str | None, Header(max_length=200, description="A note's ETag, in place of base_state_id.")
+]
+Limit = Annotated[int, Query(ge=0, le=100, description="0 means 50.")]
+Cursor = Annotated[
+    str, Query(pattern=r"^[0-9]{0,18}$", description="The last reply's next_cursor.")
+]
+Body = TypeVar("Body", Draft, Verdict)
+_PAGE = 50
+
+
+@router.post("/proposals", status_code=201, response_model=Record, openapi_extra=documented(Draft))
+async def create(
+    request: Request,
+    visit: Proposer,
+    if_match: IfMatch = None,
+    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+) -> Response:
+    vault, draft = visit.vault, _based(await visit.limits.model(request, Draft), if_match)
+    proposal = await to_thread.run_sync(
+        drafting.create,
+        visit.hub.store,
+        vault,
+        visit.vault_id,
+        draft,
+        visit.caller.sub,
+        idempotency_key,
+    )
+    return Json(record_of(proposal), 201)
+
+
+@router.post("/proposals/preview", openapi_extra=documented(Draft))
+async def preview(
+    request: Request, visit: Proposer, if_match: IfMatch = None, text: bool = True
+) -> Response:
+    """The checks of create and the diff, with nothing stored."""
+    vault, draft = visit.vault, _based(await visit.limits.model(request, Draft), if_match)
+
+    def report() -> Response:
+        found = review(vault, drafting.drafted(vault, visit.vault_id, draft, visit.caller.sub))
+        whole = review_report(found, text)
+        # A diff shows the note, so a token that may only propose gets the verdict alone.
+        may_read = visit.caller.may(Action.READ)
+        return Json(whole if may_read else whole | {"notes": [], "warnings": [], "state_id": None})
+
+    return await to_thread.run_sync(report)
+
+
+@router.get("/proposals", response_model=Page)
+def list_proposals(
+    visit: Reader,
+    status: Text = "",
+    label: Text = "",
+    source: Text = "",
+    path_prefix: Text = "",
+    evaluation_status: str = "none",
+    limit: Limit = 0,
+    offset: Annotated[int, Query(ge=0, le=10**15)] = 0,
+    cursor: Cursor = "",
+) -> Response:
+    """Oldest first. Unlike an offset, a cursor is not shifted by proposals that close."""
+    visit.hub.vault(visit.caller, visit.vault_id)
+    size = limit or _PAGE
+    wanted = Filter(
+        vault_id=visit.vault_id,
+        status=status,
+        label=label.strip(),
+        source=source,
+        path_prefix=path_prefix,
+    )
+    found, total = visit.hub.store.page(wanted, int(cursor or 0), offset, size + 1)
+    if evaluation_status not in ("", "none"):
+        found, total = [], 0
+    following = str(found[size - 1].seq) if len(found) > size else None
+    return Json(
+        {"proposals": [*map(record_of, found[:size])], "total": total, "next_cursor": following}
+    )
+
+
+@router.get("/proposals/{proposal_id}", response_model=Record)
+def get_proposal(visit: Reader, proposal_id: str) -> Response:
+    return Json(record_of(visit.hub.proposal(visit.caller, proposal_id)))
+
+
+@router.get("/proposals/{proposal_id}/diff")
+def get_diff(visit: Reader, proposal_id: str, text: bool = True) -> Response:
+    """What approving would do to the note as it is now. With `text=false` it is body-free."""
+    proposal = visit.hub.proposal(visit.caller, proposal_id)
+    found = review(visit.hub.vaults[proposal.vault_id], proposal)
+    return Json({"proposal_id": proposal.id} | review_report(found, text))
+
+
+@router.post(
+    "/proposals/{proposal_id}/approve", response_model=Record, openapi_extra=documented(Verdict)
+)
+async def approve(
+    request: Request, visit: Approver, proposal_id: str, if_match: IfMatch = None
+) -> Response:
+    verdict = _based(await visit.limits.model(request, Verdict), if_match)
+    return Json(record_of(await visit.hub.approve(visit.caller, proposal_id, verdict)))
+
+
+@router.post("/proposals/{proposal_id}/discard", response_model=Record)
+def discard(visit: Admin, proposal_id: str) -> Response:
+    return Json(record_of(visit.hub.discard(visit.caller, proposal_id)))
+
+
+@router.get("/events")
+def list_events(visit: Reader, cursor: Cursor = "", limit: Limit = 0) -> Response:
+    """Body-free, oldest first. Ask again with `next_cursor` for what happens later."""
+    visit.hub.vault(visit.caller, visit.vault_id)
+    found = events_after(visit.hub.database, visit.vault_id, int(cursor or 0), limit or _PAGE)
+    return Json(
+        {
+            "events": [*map(event_of, found)],
+            "next_cursor": str(found[-1].seq) if found else cursor or "0",
+        }
+    )
+
+
+def _based(body: Body, if_match: str | None) -> Body:
+    if (state := state_in(if_match)) is None:
+        return body
+    if body.base_state_id not in (None, "", state):
+        raise bad_request("If-Match and base_state_id name different states")
+    return body.model_copy(update={"base_state_id": state})

@@ -1,0 +1,16 @@
+"""The self-hosted server."""
+
+from fastapi import FastAPI
+
+from notetree_bridge.http import notes, operator, proposals
+from notetree_bridge.http.base import make_app
+from notetree_bridge.http.limits import Limits
+from notetree_bridge.hub import Hub
+
+
+def self_hosted_app(hub: Hub) -> FastAPI:
+    app = make_app("notetree", hub.running)
+    app.state.hub, app.state.limits = hub, Limits(hub.settings)
+    for routes in (notes, proposals, operator):
+        app.include_router(routes.router)
+    return app

@@ -1,0 +1,127 @@
+"""The two calls to Muse: the lookup, which never raises, and the read-only proxy."""
+
+import json
+from dataclasses import dataclass
+from typing import Literal, Self
+from urllib.parse import urlencode
+
+from notetree_bridge.lineage.proxy_path import proxy_target
+from notetree_bridge.lineage.refs import normalize_external_ref
+from notetree_bridge.lineage.settings import LineageSettings
+from notetree_bridge.lineage.warnings import warn
+from notetree_bridge.outbound import CallError, Outbound, Reply
+
+_MAX_LOOKUP_BYTES = 1024 * 1024
+# A shorter key turns up in ordinary text, so it is hidden only after "Bearer".
+_TELLING_KEY = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    """`none` is Muse's last word. After `failed`, asking again may help."""
+
+    outcome: Literal["off", "resolved", "none", "failed"]
+    ref: str = ""
+    status: int | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ProxyReply:
+    status: int
+    content_type: str
+    body: bytes
+
+
+class ProxyError(Exception):
+    """With the status and the code to answer."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+class LineageClient:
+    """With None for `settings` the bridge is off, and makes no call. They can be set later."""
+
+    def __init__(self, settings: LineageSettings | None) -> None:
+        self.settings = settings
+        self._outbound = Outbound()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._outbound.aclose()
+
+    async def lookup(self, proposal_id: str, vault_id: str = "default") -> Lookup:
+        if (settings := self.settings) is None:
+            return Lookup("off")
+        query = urlencode({"proposal_id": proposal_id, "vault_id": vault_id}, errors="replace")
+        try:
+            target = f"/knowtation/v1/lineage-ref?{query}"
+            reply = await self._get(settings, target, "application/json", _MAX_LOOKUP_BYTES)
+            status, ref, reason = reply.status, _ref_in(reply.body, settings), "no valid ref"
+        except CallError as error:
+            status, ref, reason = error.status or 0, "", str(error)
+        if not 200 <= status < 300:
+            found = Lookup("failed", "", status or None, f"status {status}" if status else reason)
+        elif ref:
+            return Lookup("resolved", ref, status)
+        else:
+            found = Lookup("none", "", status, reason)
+        warn(
+            "the lookup gave no ref",
+            proposal_id=proposal_id,
+            vault_id=vault_id,
+            reason=found.reason,
+        )
+        return found
+
+    async def proxy(self, path: str) -> ProxyReply:
+        """GET an allowed path. Any 2xx becomes 200, and no header but the type comes back."""
+        if (settings := self.settings) is None:
+            raise ProxyError(404, "NOT_FOUND", "Not found")
+        if (target := proxy_target(path, settings.prefixes)) is None:
+            raise ProxyError(400, "BAD_REQUEST", "path is not allowed")
+        try:
+            status, headers, body = await self._get(
+                settings, target, "*/*", settings.proxy_max_bytes
+            )
+        except CallError as error:
+            warn("the proxy call failed", reason=str(error))
+            raise ProxyError(
+                502, "BAD_GATEWAY", f"Muse did not answer properly ({error})"
+            ) from None
+        content_type = _without_key(headers.get("content-type", "").encode(), settings)
+        return ProxyReply(
+            200 if status < 300 else status, content_type.decode(), _without_key(body, settings)
+        )
+
+    async def _get(self, settings: LineageSettings, target: str, accept: str, most: int) -> Reply:
+        key = {"Authorization": f"Bearer {settings.api_key}"} if settings.api_key else {}
+        headers = {"Accept": accept, "Accept-Encoding": "gzip", **key}
+        seconds = settings.timeout_ms / 1000
+        return await self._outbound.call(
+            "GET", settings.base_url, target, headers, seconds=seconds, max_bytes=most
+        )
+
+
+def _ref_in(body: bytes, settings: LineageSettings) -> str:
+    try:
+        ref = normalize_external_ref(json.loads(body)["external_ref"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return ""
+    return ref if _without_key(ref.encode(), settings) == ref.encode() else ""
+
+
+def _without_key(data: bytes, settings: LineageSettings) -> bytes:
+    """An error page may quote the request's headers, as they are or in JSON or a URL."""
+    key = (
+        settings.api_key if len(settings.api_key) >= _TELLING_KEY else f"Bearer {settings.api_key}"
+    )
+    quoted = json.dumps(key)[1:-1]
+    forms = (key, quoted, quoted.replace("/", "\\/"), urlencode({"": key}, errors="replace")[1:])
+    for form in forms if settings.api_key else ():
+        data = data.replace(form.encode(errors="replace"), b"[redacted]")
+    return data

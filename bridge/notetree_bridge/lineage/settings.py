@@ -1,0 +1,64 @@
+"""The bridge's settings, with the names and meanings that the Knowtation Hub gives them."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+import httpx
+
+from notetree.contracts.javascript import trim
+from notetree_bridge.lineage.warnings import warn
+
+_MAX_URL = 2048
+_MIB = 1024 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class LineageSettings:
+    base_url: str
+    api_key: str = field(default="", repr=False)
+    timeout_ms: int = 5000
+    proxy_max_bytes: int = _MIB
+    prefixes: tuple[str, ...] = ("/knowtation/v1/",)
+
+    @classmethod
+    def from_env(cls, env: Mapping[str, str] | None = None, url: str = "") -> Self | None:
+        """None if the bridge is off. `url` counts only where `MUSE_URL` is not set."""
+        env = os.environ if env is None else env
+        if not (given := trim(env.get("MUSE_URL", "")) or trim(url)):
+            return None
+        if (base_url := valid_url(given)) is None:
+            warn("the Muse URL is invalid, so the bridge is off", rule=URL_RULE)
+            return None
+        listed = (env.get("MUSE_PROXY_PATH_PREFIXES") or "/knowtation/v1/").split(",")
+        return cls(
+            base_url,
+            trim(env.get("MUSE_API_KEY", "")),
+            _bounded(env.get("MUSE_LINEAGE_TIMEOUT_MS", ""), 5000, 1000, 60_000),
+            _bounded(env.get("MUSE_PROXY_MAX_BYTES", ""), _MIB, 1024, 10 * _MIB),
+            tuple("/" + name.removeprefix("/") for name in map(trim, listed) if name),
+        )
+
+
+URL_RULE = "it must start with http:// or https://, and hold no password, query or fragment"
+
+
+def valid_url(text: str) -> str | None:
+    """A base URL without its trailing slashes."""
+    url = trim(text).rstrip("/")
+    if len(url) > _MAX_URL or not re.fullmatch(r"https?://[^\s\0-\x1f\x7f?#\\]+", url):
+        return None
+    try:
+        parts = httpx.URL(url)
+        is_valid = parts.host and 0 <= (parts.port or 0) < 65_536
+    except (httpx.InvalidURL, ValueError):
+        return None
+    return url if is_valid and "@" not in url.split("/")[2] else None
+
+
+def _bounded(text: str, default: int, least: int, most: int) -> int:
+    """The leading integer, as JavaScript's `parseInt` reads it."""
+    digits = re.match(r"\+?0*([1-9][0-9]{0,11})", trim(text))
+    return min(max(int(digits[1]), least), most) if digits else default

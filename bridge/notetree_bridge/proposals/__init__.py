@@ -1,0 +1,1 @@
+"""The life of a proposal: drafted, reviewed, approved into the vault, and given its ref."""

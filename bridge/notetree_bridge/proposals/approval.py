@@ -1,0 +1,171 @@
+"""Approve or discard a proposal.
+
+    merge -> store the decision -> write the note -> write the log -> store "approved"
+
+One approval at a time runs in a vault. Whoever takes its lock first finishes any decision that a
+crash left behind, by the same steps, so each of them can safely be done twice.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+
+import structlog
+
+from notetree.contracts.state import names_state
+from notetree.errors import NotetreeError
+from notetree.text.encoding import decode_note
+from notetree_bridge.clock import iso, now_ms
+from notetree_bridge.errors import ApiError, bad_request, not_found
+from notetree_bridge.lineage import normalize_external_ref
+from notetree_bridge.proposals.approval_log import log_path, log_text
+from notetree_bridge.proposals.content import Merged, merge_into, merge_proposal, stamped, text_of
+from notetree_bridge.proposals.wire import Verdict
+from notetree_bridge.store.proposals import ProposalStore
+from notetree_bridge.store.records import Decision, OwedLookup, Proposal, Status
+from notetree_plugin.replace import replace_if_unchanged, settle_interrupted
+from notetree_plugin.scope import Scope
+from notetree_plugin.vault import Vault
+
+_ATTEMPTS = 5
+NOTE_CHANGED = "the note has changed since it was viewed; look again"
+
+
+class Approvals:
+    """`is_bridged` says whether there is a Muse to ask for a ref."""
+
+    def __init__(
+        self, store: ProposalStore, vaults: Mapping[str, Vault], is_bridged: Callable[[], bool]
+    ) -> None:
+        self._store, self._vaults, self._is_bridged = store, vaults, is_bridged
+
+    def approve(self, proposal: Proposal, verdict: Verdict, approver: str) -> OwedLookup | None:
+        """Returns the lookup to start, if one is owed."""
+        with self._turn(proposal.vault_id) as vault:
+            proposal = self._fresh(proposal.id)
+            if proposal.status != Status.PROPOSED:
+                raise bad_request(f"the proposal is {proposal.status} already")
+            data = self._read(vault, proposal)
+            current, seen = text_of(data), (verdict.base_state_id or "").strip()
+            if seen and not names_state(seen, current):
+                raise Merged("", NOTE_CHANGED).refusal()
+            if (merged := merge_proposal(vault, proposal, current)).obstacle:
+                raise merged.refusal()
+            now = now_ms()
+            decision = Decision(
+                proposal_id=proposal.id,
+                vault_id=proposal.vault_id,
+                approved_by=approver,
+                approved_ms=now,
+                client_ref=normalize_external_ref(verdict.external_ref)
+                or proposal.external_ref
+                or "",
+                is_partial=False,
+                is_pinned=bool(seen),
+                expected=data,
+                result=stamped(merged.text, data, proposal.proposed_by, approver, now),
+            )
+            self._store.decide(decision)
+            return self._carry_out(vault, proposal, decision)
+
+    def discard(self, proposal: Proposal, actor: str) -> None:
+        with self._turn(proposal.vault_id):
+            if self._fresh(proposal.id).status == Status.APPROVED:
+                raise bad_request("the proposal is approved already")
+            self._store.mark_discarded(proposal, actor)
+
+    def recover(self) -> None:
+        for vault_id in self._vaults:
+            if self._store.unfinished(vault_id):
+                with self._turn(vault_id):
+                    pass
+
+    @contextmanager
+    def _turn(self, vault_id: str) -> Iterator[Vault]:
+        if (vault := self._vaults.get(vault_id)) is None:
+            raise not_found("that vault is not served here")
+        with self._store.database.vault_lock(vault_id):
+            for decision in self._store.unfinished(vault_id):
+                try:
+                    self._carry_out(vault, self._fresh(decision.proposal_id), decision)
+                    outcome = "approved"
+                except (ApiError, NotetreeError) as error:
+                    outcome = f"reopened ({error.code})"
+                log = structlog.get_logger()
+                log.warning(
+                    "an approval was interrupted", proposal_id=decision.proposal_id, outcome=outcome
+                )
+            yield vault
+
+    def _carry_out(self, vault: Vault, proposal: Proposal, decision: Decision) -> OwedLookup | None:
+        try:
+            if not os.path.isfile(vault.root / log_path(decision)):  # noqa: PTH113 - never raises
+                decision = self._write_note(vault, proposal, decision)
+        except (ApiError, NotetreeError):
+            self._store.reopen(proposal.id)
+            raise
+        is_logged = _write_log(vault, proposal, decision)
+        now = now_ms()
+        is_owed = self._is_bridged() and not decision.client_ref
+        # The caller starts the lookup. A worker steps in only if that comes to nothing.
+        lookup = OwedLookup(proposal.id, proposal.vault_id, 0, now, now + 2000) if is_owed else None
+        self._store.mark_approved(decision, log_path(decision) if is_logged else None, lookup)
+        return lookup
+
+    def _write_note(self, vault: Vault, proposal: Proposal, decision: Decision) -> Decision:
+        """Whatever a person has saved meanwhile is merged in, or reopens the proposal."""
+        for _ in range(_ATTEMPTS):
+            file, expected, result = vault.locate(proposal.path), decision.expected, decision.result
+            settle_interrupted(file, expected, result, proposal.id)
+            data = self._read(vault, proposal)
+            if data == expected and replace_if_unchanged(file, expected, result, proposal.id):
+                return decision
+            data = self._read(vault, proposal)
+            # The stamp shows that the note was written before a crash, whatever came after.
+            if data == result or _bears_stamp(data, decision):
+                return decision
+            if decision.is_pinned:
+                raise Merged("", NOTE_CHANGED).refusal()
+            merged = merge_into(vault, text_of(expected), text_of(data), decode_note(result))
+            if merged.obstacle:
+                raise merged.refusal()
+            result = stamped(
+                merged.text, data, proposal.proposed_by, decision.approved_by, decision.approved_ms
+            )
+            self._store.decide(decision := replace(decision, expected=data, result=result))
+        raise Merged("", "the note keeps changing; try again").refusal()
+
+    def _read(self, vault: Vault, proposal: Proposal) -> bytes | None:
+        try:
+            text_of(data := vault.read_for_writing(proposal.path)[1])
+        except NotetreeError as error:
+            if error.code == "IO_ERROR":
+                raise
+            raise Merged("", f"the note's place has changed: {error}").refusal() from None
+        return data
+
+    def _fresh(self, proposal_id: str) -> Proposal:
+        proposal = self._store.get(proposal_id)
+        assert proposal, "proposals are never deleted"
+        return proposal
+
+
+def _bears_stamp(data: bytes | None, decision: Decision) -> bool:
+    stamp = iso(decision.approved_ms)
+    return stamp in (text_of(data) or "") and stamp not in (text_of(decision.expected) or "")
+
+
+def _write_log(vault: Vault, proposal: Proposal, decision: Decision) -> bool:
+    """The note is written by now, so a failure here must not undo the approval."""
+    try:
+        # The settings may close the folder to readers.
+        file, data = Vault(vault.root, Scope(())).read_for_writing(log_path(decision))
+        text = log_text(proposal, decision).encode()
+        settle_interrupted(file, None, text, proposal.id)
+        return data is not None or replace_if_unchanged(file, None, text, proposal.id)
+    except NotetreeError as error:
+        structlog.get_logger().error(
+            "no approval log was written", proposal_id=proposal.id, code=error.code
+        )
+        return False

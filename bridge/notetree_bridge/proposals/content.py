@@ -1,0 +1,90 @@
+"""The text that a proposal means, and that text merged into the note as it is now."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from notetree.editing.note import lift_fields, revised
+from notetree.errors import NotetreeError
+from notetree.limits import check_note_size
+from notetree.merge.fields import PROVENANCE_KEYS
+from notetree.merge.files import encoded
+from notetree.merge.model import Conflict, Reason
+from notetree.merge.note import merge_text
+from notetree.merge.summary import summary
+from notetree.text.encoding import decode_note, encoding_of
+from notetree_bridge.clock import iso
+from notetree_bridge.errors import ApiError
+from notetree_bridge.store.records import Base, Proposal, Texts
+from notetree_plugin.settings import load_field_rules
+from notetree_plugin.vault import Vault
+
+
+class Merged(NamedTuple):
+    """`obstacle` says why it cannot be approved, if it cannot."""
+
+    text: str
+    obstacle: str | None = None
+    conflicts: tuple[Conflict, ...] = ()
+
+    def refusal(self) -> ApiError:
+        return ApiError(409, "CONFLICT", str(self.obstacle), conflicts=self.places())
+
+    def places(self) -> list[dict[str, object]]:
+        return [
+            {"heading_path": list(c.heading_path), "field": c.field, "reason": c.reason}
+            for c in self.conflicts
+        ]
+
+
+def text_of(data: bytes | None) -> str | None:
+    return None if data is None else decode_note(data)
+
+
+def proposed_text(texts: Texts) -> str:
+    base, body, fields = text_of(texts.base_text) or "", texts.body, texts.frontmatter
+    if body is not None:
+        body, lifted = lift_fields(base, body)
+        fields = lifted | fields
+    return revised(base, body, {k: v for k, v in fields.items() if k not in PROVENANCE_KEYS})
+
+
+def merge_proposal(vault: Vault, proposal: Proposal, current: str | None) -> Merged:
+    assert proposal.texts, "an open proposal has its text"
+    proposed = proposed_text(proposal.texts)
+    if proposal.base == Base.STALE:
+        return Merged(
+            proposed, "the proposal was made from an older state of the note; propose again"
+        )
+    return merge_into(vault, text_of(proposal.texts.base_text), current, proposed)
+
+
+def merge_into(vault: Vault, base: str | None, current: str | None, proposed: str) -> Merged:
+    if current is None and base is not None:
+        gone = Conflict(Reason.DELETED_AND_CHANGED, base, "", proposed)
+        return Merged(proposed, "the note was deleted or renamed since the proposal", (gone,))
+    result = merge_text(
+        base or "", current or "", proposed, field_rules=load_field_rules(vault.root)
+    )
+    if result.clean:
+        return Merged(result.text)
+    return Merged(
+        proposed,
+        f"the note has changed since the proposal, with {summary(result)}",
+        result.conflicts,
+    )
+
+
+def stamped(text: str, like: bytes | None, proposed_by: str, approved_by: str, at_ms: int) -> bytes:
+    """The bytes to write. Frontmatter that is not valid YAML is left as it is, with no stamp."""
+    stamp = {
+        "author_kind": "agent",
+        "knowtation_edited_at": iso(at_ms),
+        "knowtation_editor": approved_by,
+        "knowtation_proposed_by": proposed_by,
+        "knowtation_approved_by": approved_by,
+    }
+    with suppress(NotetreeError):
+        text = revised(text, None, stamp)
+    data = encoded(text, encoding_of(like or b""))
+    check_note_size(len(data))
+    return data

@@ -1,0 +1,118 @@
+"""Proposals on the wire, in the Hub's shapes."""
+
+import json
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from notetree_bridge.clock import iso
+from notetree_bridge.store.records import Event, Proposal
+
+
+def _storable(text: str) -> str:
+    if re.search("[\0\ud800-\udfff]", text):
+        raise ValueError("it must be text, with no NUL or lone surrogate")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_storable)]
+
+
+class _Request(BaseModel):
+    """Keys that we do not know are passed over, as on the Hub."""
+
+    model_config = ConfigDict(strict=True, frozen=True)
+
+
+class Draft(_Request):
+    path: Text | None = Field(None, max_length=1024, description="Default: a new note in inbox/.")
+    body: Text | None = Field(None, description="Left out, the body stays.")
+    frontmatter: dict[str, Any] | None = Field(
+        None, description="A key left out stays; null removes."
+    )
+    intent: Text | None = Field(None, max_length=20_000)
+    base_state_id: Text | None = Field(None, max_length=200)
+    external_ref: Any = Field(None, description="Ignored unless it is a valid ref.")
+    labels: list[Text] | None = None
+    source: Text | None = None
+
+    @model_validator(mode="after")
+    def _is_plain_json(self) -> Self:
+        try:
+            json.dumps(self.frontmatter, allow_nan=False, ensure_ascii=False).encode()
+        except ValueError:
+            raise ValueError("frontmatter must hold only finite numbers and valid text") from None
+        return self
+
+
+class Verdict(_Request):
+    base_state_id: Text | None = Field(
+        None, description="If given, it must name the note as it is."
+    )
+    external_ref: Any = Field(None, description="A valid ref is stored, and no lookup is made.")
+
+
+class Record(BaseModel):
+    """A key that is unset is left out."""
+
+    proposal_id: str
+    path: str
+    status: str
+    vault_id: str
+    body: str | None
+    frontmatter: dict[str, Any]
+    labels: list[str]
+    suggested_labels: list[str] = []
+    evaluation_status: str = "none"
+    proposed_by: str
+    created_at: str
+    updated_at: str
+    base: str = Field(description="named, assumed or stale.")
+    lineage: str = Field(description="off, client, pending, resolved or none.")
+    intent: str | None = None
+    base_state_id: str | None = None
+    external_ref: str | None = None
+    source: str | None = None
+    decided_by: str | None = None
+    approval_log_written: bool | None = None
+    approval_log_path: str | None = None
+    partial: bool | None = None
+    purged: bool | None = None
+
+
+class Page(BaseModel):
+    proposals: list[Record]
+    total: int
+    next_cursor: str | None
+
+
+def record_of(proposal: Proposal) -> dict[str, Any]:
+    texts, is_approved = proposal.texts, proposal.status == "approved"
+    same = Record.model_fields.keys() & Proposal.__dataclass_fields__.keys()
+    record = Record(
+        **{name: getattr(proposal, name) for name in same},
+        proposal_id=proposal.id,
+        body=texts.body if texts else "",
+        frontmatter=texts.frontmatter if texts else {},
+        intent=texts.intent if texts else None,
+        created_at=iso(proposal.created_ms),
+        updated_at=iso(proposal.updated_ms),
+        approval_log_written=bool(proposal.approval_log_path) if is_approved else None,
+        partial=proposal.is_partial or None,
+        purged=None if texts else True,
+    )
+    return {key: value for key, value in record if value is not None or key == "body"}
+
+
+def event_of(event: Event) -> dict[str, Any]:
+    return {
+        "id": str(event.seq),
+        "type": event.type,
+        "at": iso(event.at_ms),
+        "vault_id": event.vault_id,
+        "proposal_id": event.proposal_id,
+        "path": event.path,
+        "actor": event.actor,
+        "external_ref": event.external_ref,
+    }

@@ -1,0 +1,97 @@
+"""The settings of the servers, and their data folder."""
+
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+from limits import parse
+from platformdirs import user_data_path
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from notetree.errors import NotetreeError
+from notetree_plugin.files import io_error
+
+_NO_SECRET = SecretStr("")
+
+
+class ServerSettings(BaseSettings):
+    """Each is the environment variable of its name. `config/server.example.env` explains them."""
+
+    model_config = SettingsConfigDict(env_ignore_empty=True, frozen=True)
+
+    notetree_data_dir: Path = Field(default_factory=lambda: user_data_path("notetree"))
+    notetree_database_url: SecretStr = _NO_SECRET
+    notetree_lineage_wait_ms: int = Field(default=300, ge=0, le=60_000)
+    notetree_max_body_bytes: int = Field(default=16 * 1024 * 1024, ge=1024)
+    notetree_rate_limit: str = "30000/minute"
+    hub_jwt_secret: SecretStr = _NO_SECRET
+    hub_admin_user_ids: str = ""
+    hub_evaluator_may_approve: str = ""
+    session_secret: SecretStr = _NO_SECRET
+    canister_auth_secret: SecretStr = _NO_SECRET
+    bridge_url: str = ""
+
+    @field_validator("notetree_rate_limit")
+    @classmethod
+    def _is_rate(cls, text: str) -> str:
+        parse(text)
+        return text
+
+    @classmethod
+    def load(cls, data: Path | None = None) -> Self:
+        try:
+            return cls(notetree_data_dir=data) if data else cls()
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][0]).upper()
+            raise NotetreeError(
+                f"cannot use {name}: {problem['msg']}", "INVALID_SETTINGS"
+            ) from None
+
+    @property
+    def admins(self) -> frozenset[str]:
+        return frozenset(filter(None, map(str.strip, self.hub_admin_user_ids.split(","))))
+
+    def data_folder(self, vaults: Iterable[Path] = ()) -> Path:
+        """Made on first use, for its owner alone."""
+        folder = self.notetree_data_dir.expanduser().resolve()
+        if any(folder.is_relative_to(vault.resolve()) for vault in vaults):
+            raise NotetreeError(
+                f"the data folder {folder} is inside a vault, where version control would publish "
+                "its secret; name another with --data",
+                "INVALID_SETTINGS",
+            )
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise io_error(f"cannot make the data folder {folder}", error) from None
+        return folder
+
+    def secret(self) -> str:
+        """`HUB_JWT_SECRET`, else one that is made once and kept in the data folder."""
+        if given := self.hub_jwt_secret.get_secret_value():
+            return given
+        path = self.data_folder() / "jwt_secret"
+        if not path.exists():
+            _create_private(path, secrets.token_urlsafe(48))
+        if not (kept := path.read_text().strip()):
+            raise NotetreeError(
+                f"{path} is empty; delete it to get a new secret", "INVALID_SETTINGS"
+            )
+        return kept
+
+
+def _create_private(path: Path, text: str) -> None:
+    """Of several processes that start at once, the first one's file stands, and stands whole."""
+    scratch = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    with os.fdopen(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        file.write(text + "\n")
+    try:
+        os.link(scratch, path)
+    except FileExistsError:
+        pass
+    finally:
+        scratch.unlink()

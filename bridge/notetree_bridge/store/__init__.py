@@ -1,0 +1,1 @@
+"""Proposals and all that goes with them, in SQLite or PostgreSQL."""

@@ -1,0 +1,142 @@
+"""Open the database, keep its tables current, and lock a vault across threads and replicas."""
+
+import hashlib
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from filelock import FileLock
+
+from notetree.errors import NotetreeError
+from notetree_bridge.settings import ServerSettings
+
+
+class Database:
+    def __init__(self, settings: ServerSettings, *, must_exist: bool = False) -> None:
+        url = _url(settings, must_exist)
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self._turns: dict[str, threading.Lock] = {}
+        try:
+            self._engine = _sqlite(url) if self.is_sqlite else _postgresql(url)
+            self._migrate()
+        except sa.exc.DBAPIError as error:
+            self.close()
+            reason = str(error.orig).strip().partition("\n")[0]
+            raise NotetreeError(f"cannot open the database: {reason}", "INVALID_SETTINGS") from None
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def reading(self) -> AbstractContextManager[sa.Connection]:
+        return self._engine.connect()
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """One transaction, durable once the block ends."""
+        if not self.is_sqlite:
+            with self._engine.begin() as connection:
+                yield connection
+            return
+        # SQLite makes a second writer sleep and poll, so ours queue here instead.
+        with self._turn(""), self._engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def vault_lock(self, vault_id: str) -> Iterator[None]:
+        """The system or the database releases it if its holder dies."""
+        key = _lock_key(f"vault {vault_id}")
+        # Threads wait here first, so that they do not hold every connection while they wait.
+        with self._turn(f"vault {vault_id}"):
+            if self.is_sqlite:
+                with FileLock(f"{self._engine.url.database}.{key:x}.lock"):
+                    yield
+            else:
+                with self._engine.begin() as connection:
+                    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+                    yield
+
+    def scrub(self) -> None:
+        """Have deleted rows leave the files too."""
+        with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            connection.exec_driver_sql(
+                "PRAGMA wal_checkpoint(TRUNCATE)"
+                if self.is_sqlite
+                else "VACUUM FULL texts, decisions"
+            )
+
+    def _turn(self, name: str) -> threading.Lock:
+        return self._turns.setdefault(name, threading.Lock())
+
+    def _migrate(self) -> None:
+        config = Config()
+        folder = str(Path(__file__).with_name("migrations"))
+        config.set_main_option("script_location", folder.replace("%", "%%"))
+        with self.writing() as connection:
+            if not self.is_sqlite:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_lock_key("schema"))))
+            config.attributes["connection"] = connection
+            try:
+                command.upgrade(config, "head")
+            except CommandError:
+                raise NotetreeError(
+                    "the database is from a later notetree; upgrade this one", "INVALID_SETTINGS"
+                ) from None
+
+
+def _url(settings: ServerSettings, must_exist: bool) -> sa.URL:
+    if not (given := settings.notetree_database_url.get_secret_value()):
+        file = settings.data_folder() / "notetree.sqlite3"
+        if must_exist and not file.exists():
+            raise NotetreeError(
+                f"no server has kept its data in {file.parent}; check --data", "NOT_FOUND"
+            )
+        # Closing a file that SQLite has open would drop its locks, so only a new one is touched.
+        if not file.exists():
+            file.touch(mode=0o600)
+        return sa.URL.create("sqlite", database=str(file))
+    try:
+        if (url := sa.make_url(given)).drivername.partition("+")[0] in ("postgres", "postgresql"):
+            return url.set(drivername="postgresql+psycopg")
+        if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+            return url
+    except (sa.exc.ArgumentError, ValueError):
+        pass
+    raise NotetreeError(
+        "NOTETREE_DATABASE_URL must be like postgresql://user:password@host/database",
+        "INVALID_SETTINGS",
+    )
+
+
+def _sqlite(url: sa.URL) -> sa.Engine:
+    # Parameters are note text, and must not reach an error message.
+    engine = sa.create_engine(
+        url, hide_parameters=True, max_overflow=-1, connect_args={"timeout": 60}
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def prepare(connection: sqlite3.Connection, _: object) -> None:
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgresql(url: sa.URL) -> sa.Engine:
+    try:
+        return sa.create_engine(url, hide_parameters=True, pool_pre_ping=True, max_overflow=25)
+    except ImportError:
+        raise NotetreeError(
+            "PostgreSQL needs the postgres extra: pip install '.[postgres]' in notetree's folder",
+            "MISSING_DEPENDENCY",
+        ) from None
+
+
+def _lock_key(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"notetree {name}".encode()).digest()[:7])

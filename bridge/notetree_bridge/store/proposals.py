@@ -1,0 +1,213 @@
+"""Store, find and close proposals."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from notetree.errors import NotetreeError
+from notetree_bridge.clock import now_ms
+from notetree_bridge.store import events
+from notetree_bridge.store.database import Database
+from notetree_bridge.store.records import (
+    Decision,
+    EventType,
+    Lineage,
+    OwedLookup,
+    Proposal,
+    Status,
+    Texts,
+)
+from notetree_bridge.store.schema import decisions, labels, outbox, proposals, texts, vaults
+
+_TEXTS = [field.name for field in fields(Texts)]
+_WHOLE = sa.select(proposals, *(texts.c[name] for name in _TEXTS)).outerjoin(
+    texts, texts.c.proposal_id == proposals.c.id
+)
+# A list has no use for the base.
+_LISTED = _WHOLE.with_only_columns(
+    proposals, *(texts.c[n] for n in _TEXTS if n != "base_text"), sa.null().label("base_text")
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Filter:
+    vault_id: str
+    status: str | None = None
+    label: str | None = None
+    source: str | None = None
+    path_prefix: str | None = None
+
+
+class ProposalStore:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def register_vault(self, vault_id: str, root: Path) -> None:
+        """Two vaults that share a data folder and an id would get each other's proposals."""
+        with self.database.vault_lock(vault_id), self.database.writing() as connection:
+            this = vaults.c.id == vault_id
+            if (known := connection.execute(vaults.select().where(this)).first()) is None:
+                row = {"id": vault_id, "root": str(root), **{status.value: 0 for status in Status}}
+                connection.execute(vaults.insert(), row)
+                return
+            is_used = known.proposed or known.approved or known.discarded
+            if is_used and Path(known.root).is_dir() and not root.samefile(known.root):
+                raise NotetreeError(
+                    f"this database holds the proposals of {known.root} as the vault '{vault_id}'; "
+                    "give another --data folder, or another id as in --vault ID=DIR",
+                    "INVALID_SETTINGS",
+                )
+            connection.execute(vaults.update().where(this).values(root=str(root)))
+
+    def add(self, proposal: Proposal) -> Proposal:
+        """If its idempotency key is taken, the proposal that has it is returned instead."""
+        assert proposal.texts, "a new proposal has its text"
+        row = {name: getattr(proposal, name) for name in proposals.c.keys() if name != "seq"}  # noqa: SIM118 - not a dict
+        text = {name: getattr(proposal.texts, name) for name in _TEXTS}
+        text |= {"proposal_id": proposal.id, "frontmatter": json.dumps(text["frontmatter"])}
+        try:
+            with self.database.writing() as connection:
+                events.record(
+                    connection,
+                    EventType.CREATED,
+                    proposal.vault_id,
+                    proposal.id,
+                    proposal.proposed_by,
+                )
+                seq = connection.execute(
+                    proposals.insert().returning(proposals.c.seq), row
+                ).scalar_one()
+                connection.execute(texts.insert(), text)
+                for label in {label.lower() for label in proposal.labels}:
+                    connection.execute(labels.insert(), {"label": label, "proposal_seq": seq})
+        except sa.exc.IntegrityError:
+            if first := self.by_key(proposal.idempotency_key):
+                return first
+            raise
+        return replace(proposal, seq=seq)
+
+    def get(self, proposal_id: str) -> Proposal | None:
+        return self._one(proposals.c.id == proposal_id)
+
+    def by_key(self, key: str | None) -> Proposal | None:
+        return self._one(proposals.c.idempotency_key == key) if key else None
+
+    def page(
+        self, wanted: Filter, after: int, offset: int, limit: int
+    ) -> tuple[list[Proposal], int]:
+        """Oldest first, with the count of all that fit the filter."""
+        basic = [proposals.c.vault_id == wanted.vault_id]
+        basic += [proposals.c.status == wanted.status] if wanted.status else []
+        further = [proposals.c.source == wanted.source] if wanted.source else []
+        if wanted.label:
+            labelled = sa.select(labels.c.proposal_seq).where(
+                labels.c.label == wanted.label.lower()
+            )
+            further.append(proposals.c.seq.in_(labelled))
+        if prefix := wanted.path_prefix:
+            further.append(sa.func.substr(proposals.c.path, 1, len(prefix)) == prefix)
+        if further:
+            count = sa.select(sa.func.count()).select_from(proposals).where(*basic, *further)
+        else:
+            tallies = (vaults.c[status] for status in Status if wanted.status in (None, "", status))
+            count = (
+                sa.select(sum(tallies, sa.literal(0)))
+                .select_from(vaults)
+                .where(vaults.c.id == wanted.vault_id)
+            )
+        query = _LISTED.where(*basic, *further, proposals.c.seq > after).order_by(proposals.c.seq)
+        with self.database.reading() as connection:
+            rows = connection.execute(query.offset(offset).limit(limit)).mappings()
+            return [*map(_proposal, rows)], connection.execute(count).scalar() or 0
+
+    def decide(self, decision: Decision) -> None:
+        with self.database.writing() as connection:
+            _forget(connection, decision.proposal_id)
+            connection.execute(decisions.insert(), asdict(decision))
+
+    def reopen(self, proposal_id: str) -> None:
+        with self.database.writing() as connection:
+            _forget(connection, proposal_id)
+
+    def unfinished(self, vault_id: str) -> list[Decision]:
+        with self.database.reading() as connection:
+            rows = connection.execute(decisions.select().where(decisions.c.vault_id == vault_id))
+            return [Decision(**row) for row in rows.mappings()]
+
+    def mark_approved(
+        self, decision: Decision, log_path: str | None, lookup: OwedLookup | None
+    ) -> None:
+        ref = decision.client_ref or None
+        values = {
+            "status": Status.APPROVED,
+            "decided_by": decision.approved_by,
+            "updated_ms": now_ms(),
+            "approval_log_path": log_path,
+            "is_partial": decision.is_partial,
+            "external_ref": ref,
+            "lineage": Lineage.CLIENT if ref else Lineage.PENDING if lookup else Lineage.OFF,
+        }
+        with self.database.writing() as connection:
+            _forget(connection, decision.proposal_id)
+            if _close(connection, decision.proposal_id, values):
+                events.record(
+                    connection,
+                    EventType.APPROVED,
+                    decision.vault_id,
+                    decision.proposal_id,
+                    decision.approved_by,
+                    ref,
+                )
+                if lookup:
+                    connection.execute(outbox.insert(), asdict(lookup))
+
+    def mark_discarded(self, proposal: Proposal, actor: str) -> None:
+        values = {"status": Status.DISCARDED, "decided_by": actor, "updated_ms": now_ms()}
+        with self.database.writing() as connection:
+            if _close(connection, proposal.id, values):
+                events.record(
+                    connection, EventType.DISCARDED, proposal.vault_id, proposal.id, actor
+                )
+
+    def purge(self, path: str | None, before_ms: int | None) -> int:
+        """Erase the text of closed proposals. `path` is a note, or a folder of them."""
+        closed = sa.select(proposals.c.id).where(proposals.c.status != Status.PROPOSED)
+        if path:
+            closed = closed.where(
+                sa.func.substr(proposals.c.path + "/", 1, len(path) + 1) == f"{path}/"
+            )
+        if before_ms is not None:
+            closed = closed.where(proposals.c.updated_ms <= before_ms)
+        with self.database.writing() as connection:
+            count = connection.execute(
+                texts.delete().where(texts.c.proposal_id.in_(closed))
+            ).rowcount
+        self.database.scrub()
+        return count
+
+    def _one(self, condition: sa.ColumnElement[bool]) -> Proposal | None:
+        with self.database.reading() as connection:
+            row = connection.execute(_WHOLE.where(condition)).mappings().first()
+        return _proposal(row) if row else None
+
+
+def _forget(connection: sa.Connection, proposal_id: str) -> None:
+    connection.execute(decisions.delete().where(decisions.c.proposal_id == proposal_id))
+
+
+def _close(connection: sa.Connection, proposal_id: str, values: Mapping[str, object]) -> bool:
+    is_open = (proposals.c.id == proposal_id) & (proposals.c.status == Status.PROPOSED)
+    return bool(connection.execute(proposals.update().where(is_open).values(dict(values))).rowcount)
+
+
+def _proposal(row: sa.RowMapping) -> Proposal:
+    values = dict(row)
+    text = {name: values.pop(name) for name in _TEXTS}
+    if text["frontmatter"] is None:
+        return Proposal(**values)
+    return Proposal(
+        **values, texts=Texts(**text | {"frontmatter": json.loads(text["frontmatter"])})
+    )

@@ -1,0 +1,105 @@
+"""The tables as they are today. A change needs a migration, and a test holds the two together."""
+
+import sqlalchemy as sa
+
+# SQLite counts up only a column of exactly this type.
+SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+metadata = sa.MetaData()
+
+proposals = sa.Table(
+    "proposals",
+    metadata,
+    sa.Column("seq", SERIAL, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    sa.Column("vault_id", sa.Text, nullable=False),
+    sa.Column("path", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("labels", sa.JSON, nullable=False),
+    sa.Column("source", sa.Text),
+    sa.Column("base", sa.Text, nullable=False),
+    sa.Column("base_state_id", sa.Text),
+    sa.Column("external_ref", sa.Text),
+    sa.Column("lineage", sa.Text, nullable=False),
+    sa.Column("proposed_by", sa.Text, nullable=False),
+    sa.Column("decided_by", sa.Text),
+    sa.Column("created_ms", sa.BigInteger, nullable=False),
+    sa.Column("updated_ms", sa.BigInteger, nullable=False),
+    sa.Column("approval_log_path", sa.Text),
+    sa.Column("is_partial", sa.Boolean, nullable=False),
+    sa.Column("idempotency_key", sa.Text, unique=True),
+    sa.Index("proposals_by_vault", "vault_id", "seq"),
+    sa.Index("proposals_by_status", "vault_id", "status", "seq"),
+)
+# The text of a proposal, apart so that `purge` only has to delete rows.
+texts = sa.Table(
+    "texts",
+    metadata,
+    sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("intent", sa.Text),
+    sa.Column("body", sa.Text),
+    sa.Column("frontmatter", sa.Text, nullable=False),
+    sa.Column("base_text", sa.LargeBinary),
+    sa.Column("request_hash", sa.Text, nullable=False),
+)
+# Each label in lower case, for finding.
+labels = sa.Table(
+    "labels",
+    metadata,
+    sa.Column("label", sa.Text, primary_key=True),
+    sa.Column("proposal_seq", sa.BigInteger, primary_key=True),
+)
+# Counting rows would make a list slower as proposals gather.
+vaults = sa.Table(
+    "vaults",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("root", sa.Text, nullable=False),
+    sa.Column("proposed", sa.BigInteger, nullable=False),
+    sa.Column("approved", sa.BigInteger, nullable=False),
+    sa.Column("discarded", sa.BigInteger, nullable=False),
+)
+# An approval that is decided, and perhaps not yet written.
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("vault_id", sa.Text, nullable=False),
+    sa.Column("approved_by", sa.Text, nullable=False),
+    sa.Column("approved_ms", sa.BigInteger, nullable=False),
+    sa.Column("client_ref", sa.Text, nullable=False),
+    sa.Column("is_partial", sa.Boolean, nullable=False),
+    sa.Column("is_pinned", sa.Boolean, nullable=False),
+    sa.Column("expected", sa.LargeBinary),
+    sa.Column("result", sa.LargeBinary, nullable=False),
+)
+# A lookup that is still owed.
+outbox = sa.Table(
+    "outbox",
+    metadata,
+    sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("vault_id", sa.Text, nullable=False),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    sa.Column("created_ms", sa.BigInteger, nullable=False),
+    sa.Column("due_ms", sa.BigInteger, nullable=False),
+    sa.Index("outbox_by_due", "due_ms"),
+)
+# The audit trail.
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("seq", SERIAL, primary_key=True),
+    sa.Column("type", sa.Text, nullable=False),
+    sa.Column("vault_id", sa.Text, nullable=False),
+    sa.Column("proposal_id", sa.Text, nullable=False),
+    sa.Column("actor", sa.Text),
+    sa.Column("external_ref", sa.Text),
+    sa.Column("at_ms", sa.BigInteger, nullable=False),
+    sa.Index("events_by_vault", "vault_id", "seq"),
+)
+# `token:FINGERPRINT`, or `sub:ACCOUNT` for all of its tokens until then.
+revocations = sa.Table(
+    "revocations",
+    metadata,
+    sa.Column("subject", sa.Text, primary_key=True),
+    sa.Column("at_ms", sa.BigInteger, nullable=False),
+)

@@ -1,0 +1,159 @@
+"""`notetree token`, `revoke`, `purge` and `lineage`."""
+
+import asyncio
+import sys
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from notetree import NotetreeError
+from notetree.paths import vault_path
+from notetree.text.printable import printable
+from notetree.text.words import nfc
+from notetree_bridge.auth.rights import Role, Scope
+from notetree_bridge.clock import now_ms
+from notetree_bridge.errors import ApiError
+from notetree_bridge.lineage import LineageClient, LineageSettings, Lookup
+from notetree_cli.output import print_json, say
+from notetree_cli.servers import Data, log_to_stderr, needing, seconds_in
+from notetree_plugin.settings import load_settings
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from notetree_bridge.settings import ServerSettings
+    from notetree_bridge.store.database import Database
+
+
+def token(
+    sub: Annotated[str, typer.Option(metavar="ID", help="The account, such as agent:gardener.")],
+    role: Annotated[
+        Role, typer.Option(help="Counts only where there is no roles file.")
+    ] = Role.VIEWER,
+    scope: Annotated[
+        list[Scope] | None, typer.Option(help="Narrow the role. Repeat it for both scopes.")
+    ] = None,
+    expires: Annotated[str, typer.Option(metavar="DURATION", help="Such as 12h or 90d.")] = "30d",
+    data: Data = None,
+) -> None:
+    """Mint a token for the server."""
+    with needing("server"):
+        from notetree_bridge.auth.directory import ROLES_FILE
+        from notetree_bridge.auth.tokens import is_account, mint
+
+    if not is_account(sub):
+        raise NotetreeError("--sub must be 1 to 512 printable characters", "USAGE_ERROR")
+    settings = _settings(data)
+    typer.echo(mint(settings.secret(), sub, role, scope or (), seconds_in(expires)))
+    if (settings.notetree_data_dir / ROLES_FILE).exists():
+        say(f"notetree: {ROLES_FILE} decides the role, and makes an unlisted account an editor")
+
+
+def revoke(
+    token: Annotated[
+        str | None, typer.Argument(metavar="TOKEN", help="One token, or - to read it from stdin.")
+    ] = None,
+    sub: Annotated[
+        str | None, typer.Option(metavar="ID", help="All tokens that this account has now.")
+    ] = None,
+    data: Data = None,
+) -> None:
+    """Make tokens invalid, at once."""
+    with needing("server"):
+        from notetree_bridge.auth.tokens import is_account, verify
+        from notetree_bridge.store.revocations import Revocations
+
+    if bool(token) == bool(sub) or (sub and not is_account(sub)):
+        raise NotetreeError("give either a token or --sub with an account", "USAGE_ERROR")
+    with closing(_database(settings := _settings(data))) as database:
+        if sub:
+            Revocations(database).revoke_account(sub)
+            typer.echo(f"Revoked every token of {sub} until now.")
+            return
+        try:
+            claims = verify(
+                settings.secret(), (sys.stdin.read() if token == "-" else str(token)).strip()
+            )
+        except ApiError as error:
+            raise NotetreeError(f"{error}, so nothing was revoked; check --data") from None
+        Revocations(database).revoke_token(claims)
+        typer.echo(f"Revoked one token of {claims.sub}.")
+
+
+def purge(
+    path: Annotated[
+        str | None, typer.Option(metavar="NOTE", help="Only for this note, or this folder.")
+    ] = None,
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="Only if closed that long ago, such as 30d."),
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="All closed proposals.")] = False,
+    data: Data = None,
+) -> None:
+    """Erase the text of approved and discarded proposals."""
+    with needing("server"):
+        from notetree_bridge.store.proposals import ProposalStore
+
+    if everything == bool(path or older_than):
+        raise NotetreeError("give --path, --older-than or both; or --all", "USAGE_ERROR")
+    before = now_ms() - 1000 * seconds_in(older_than) if older_than else None
+    with closing(_database(_settings(data))) as database:
+        count = ProposalStore(database).purge(path and nfc(vault_path(path)), before)
+    typer.echo(f"Erased the text of {count:,} closed proposal{'' if count == 1 else 's'}.")
+
+
+def lineage(
+    proposal_id: Annotated[
+        str | None, typer.Argument(metavar="PROPOSAL_ID", help="Try a lookup of this proposal.")
+    ] = None,
+    vault_id: Annotated[str, typer.Option(metavar="ID", help="The proposal's vault.")] = "default",
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show the bridge's settings, and try a lookup. Exit 1 if that gives no ref."""
+    log_to_stderr()
+    settings = LineageSettings.from_env(url=load_settings().muse_url)
+    shown: dict[str, object] = {"enabled": settings is not None}
+    if settings:
+        shown |= {
+            "url": settings.base_url,
+            "source": "env" if LineageSettings.from_env() else "yaml",
+            "api_key_set": bool(settings.api_key),
+            "timeout_ms": settings.timeout_ms,
+            "proxy_max_bytes": settings.proxy_max_bytes,
+            "proxy_path_prefixes": list(settings.prefixes),
+        }
+    if proposal_id:
+        found = asyncio.run(_look_up(settings, proposal_id, vault_id))
+        shown |= {
+            "outcome": found.outcome,
+            "external_ref": found.ref or None,
+            "reason": found.reason or None,
+        }
+    if as_json:
+        print_json(shown)
+    else:
+        lines = (f"{name + ':':<21}{value}" for name, value in shown.items() if value is not None)
+        typer.echo("\n".join(map(printable, lines)))
+        if not settings:
+            typer.echo("To turn it on, set MUSE_URL, or muse.url in config/local.yaml.")
+    raise typer.Exit(1 if proposal_id and not shown["external_ref"] else 0)
+
+
+async def _look_up(settings: LineageSettings | None, proposal_id: str, vault_id: str) -> Lookup:
+    async with LineageClient(settings) as client:
+        return await client.lookup(proposal_id, vault_id)
+
+
+def _settings(data: "Path | None") -> "ServerSettings":
+    from notetree_bridge.settings import ServerSettings
+
+    return ServerSettings.load(data)
+
+
+def _database(settings: "ServerSettings") -> "Database":
+    """Of a server that has run. Making a new one here would only hide a wrong --data."""
+    from notetree_bridge.store.database import Database
+
+    return Database(settings, must_exist=True)

@@ -1,0 +1,72 @@
+"""What the commands of the bridge share."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import structlog
+import typer
+
+from notetree import NotetreeError
+
+Data = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", help="The database, secret and roles. Default: your data directory."
+    ),
+]
+Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65_535, metavar="N", help="0 takes a free port.")]
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "": 86_400}
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """For the imports of a command whose libraries are optional."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise NotetreeError(
+            f"this needs the {extra} extra ({error.name} is missing); "
+            f"in notetree's folder, run: pip install '.[{extra}]'",
+            "MISSING_DEPENDENCY",
+        ) from None
+
+
+def log_to_stderr() -> None:
+    """JSON, one event on a line, so that no id can forge a line or drive a terminal."""
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.JSONRenderer(),
+        ],
+        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
+    )
+
+
+def named_folders(given: list[str]) -> dict[str, Path]:
+    """Each is `DIR`, for the vault `default`, or `ID=DIR`."""
+    folders: dict[str, Path] = {}
+    for text in given:
+        named = (
+            None
+            if Path(text).is_dir()
+            else re.fullmatch(r"([A-Za-z0-9_.-]+)=(.+)", text, re.DOTALL)
+        )
+        name, folder = named.groups() if named else ("default", text)
+        if name in folders:
+            raise NotetreeError(
+                f"two folders are the vault '{name}'; name each as ID=DIR", "USAGE_ERROR"
+            )
+        folders[name] = Path(folder).expanduser()
+    return folders
+
+
+def seconds_in(duration: str) -> int:
+    if parts := re.fullmatch(r"([0-9]{1,6})([smhd]?)", duration):
+        return int(parts[1]) * _UNITS[parts[2]]
+    raise NotetreeError(f"'{duration}' is no duration such as 45m, 12h or 30d", "USAGE_ERROR")

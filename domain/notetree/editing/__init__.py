@@ -1,0 +1,1 @@
+"""Change a part of a note, and leave every other byte as it is."""

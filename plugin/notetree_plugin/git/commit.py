@@ -1,0 +1,70 @@
+"""Commit a few files, leaving all other edits and staged work as they are.
+
+Git's plumbing runs no commit hook, which could add files or wait for a person.
+"""
+
+import os
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from notetree.errors import NotetreeError
+from notetree_plugin.git.process import git, line, records, try_git
+
+_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+
+
+def private_folder(root: Path) -> Path:
+    return Path(line(git(root, "rev-parse", "--absolute-git-dir")))
+
+
+def commit_files(
+    root: Path, head: str | None, files: Mapping[str, bytes], message: str, author: str
+) -> str:
+    folder = private_folder(root)
+    is_detached = try_git(root, "symbolic-ref", "--quiet", "HEAD").returncode
+    if is_detached or any((folder / name).exists() for name in _UNFINISHED):
+        raise NotetreeError("the repository is on no branch, or amid a merge or rebase", "CONFLICT")
+    names = b"".join(os.fsencode(f"./{path}\0") for path in files)
+    if try_git(root, "check-ignore", "-z", "--stdin", stdin=names).returncode != 1:
+        raise NotetreeError("git ignores the note or its log", "CONFLICT")
+    with tempfile.TemporaryDirectory() as scratch:
+        index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        git(root, "read-tree", head or "--empty", env=index)
+        committed, staged = _entries(root, files, index), _entries(root, files, {})
+        new = {
+            path: f"{committed.get(path, '100644')[:6]} {_stored(root, path, data)} 0"
+            for path, data in files.items()
+        }
+        _set_entries(root, new, index)
+        tree = line(git(root, "write-tree", env=index))
+    identity = {
+        "GIT_AUTHOR_NAME": author if re.search(r"\w", author) else "notetree",
+        "GIT_AUTHOR_EMAIL": "",
+    }
+    if try_git(root, "var", "GIT_COMMITTER_IDENT").returncode:
+        identity |= {"GIT_COMMITTER_NAME": "notetree", "GIT_COMMITTER_EMAIL": ""}
+    parent = ("-p", head) if head else ()
+    commit = line(git(root, "commit-tree", *parent, tree, stdin=message.encode(), env=identity))
+    # The index goes first: left behind HEAD, it would undo this commit with the next one.
+    _set_entries(
+        root, {p: entry for p, entry in new.items() if staged.get(p) == committed.get(p)}, {}
+    )
+    git(root, "update-ref", "-m", "notetree: approval", "HEAD", commit, head or "")
+    return commit
+
+
+def _stored(root: Path, path: str, data: bytes) -> str:
+    return line(git(root, "hash-object", "-w", "--stdin", f"--path={path}", stdin=data))
+
+
+def _entries(root: Path, files: Mapping[str, bytes], env: Mapping[str, str]) -> dict[str, str]:
+    paths = (f":(literal){path}" for path in files)
+    listing = records(git(root, "ls-files", "--stage", "-z", "--", *paths, env=env))
+    return {path: entry for entry, _, path in (record.partition("\t") for record in listing)}
+
+
+def _set_entries(root: Path, entries: Mapping[str, str], env: Mapping[str, str]) -> None:
+    listing = "".join(f"{entry}\t{path}\0" for path, entry in entries.items())
+    git(root, "update-index", "-z", "--index-info", stdin=os.fsencode(listing), env=env)
