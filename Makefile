@@ -30,6 +30,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.diff_speed $(CORPUS)
 	$(BIN)/python -m benchmarks.merge_speed
 	$(BIN)/python -m benchmarks.history_speed $(CORPUS)
+	$(BIN)/python -m benchmarks.server_speed
 
 constraints:
 	$(PYTHON) -m venv --clear $(VENV)

@@ -2,13 +2,15 @@
 # Builds a scratch git vault from the notes beside this script, and shows notetree at work in it.
 set -eu
 examples=$(cd "$(dirname "$0")" && pwd)
-vault=$(mktemp -d)
-trap 'rm -rf "$vault"' EXIT
-cd "$vault"
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+mkdir "$scratch/vault"
+cd "$scratch/vault"
 
 # The demo neither reads nor changes your own settings.
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 GIT_PAGER=cat
-unset KNOWTATION_CONFIG
+export NOTETREE_DATA_DIR="$scratch/data"
+unset KNOWTATION_CONFIG MUSE_REPO_ROOT MUSE_PROXY_PATH_PREFIXES NOTETREE_DATABASE_URL
 
 show() {
   printf '\n$ %s\n' "$*"
@@ -40,3 +42,6 @@ show git merge --quiet --no-edit phone
 show cat Today.md
 
 show notetree log "Recipes#Sourdough"
+
+python -u "$examples"/bridge_demo.py
+show notetree log "Home#Soil"

@@ -4,9 +4,12 @@ import asyncio
 import zlib
 from collections.abc import Mapping
 from contextlib import aclosing
+from functools import cache
 from typing import NamedTuple
 
 import httpx
+
+_certificates = cache(httpx.create_ssl_context)
 
 
 class Reply(NamedTuple):
@@ -28,7 +31,7 @@ class Outbound:
     def __init__(self) -> None:
         # A proxy named in the environment would get our keys, so none is used.
         self._client = httpx.AsyncClient(
-            verify=httpx.create_ssl_context(),
+            verify=_certificates(),
             trust_env=False,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )

@@ -1,6 +1,6 @@
 """Version control that understands Markdown notes.
 
-The names here and in `notetree.contracts` are the public interface.
+The names here, in `notetree.contracts` and in `notetree_bridge.lineage` are the public interface.
 """
 
 from importlib import import_module

@@ -19,7 +19,8 @@ def proxy_target(path: str, prefixes: Iterable[str]) -> str | None:
     route, mark, query = _normal(path.partition("#")[0]).partition("?")
     route = re.sub(r"/\.(?=/)|(?<=/)\.\Z", "", route)
     bases = (_normal(prefix).rstrip("/") for prefix in prefixes)
-    return route + mark + query if any(f"{route}/".startswith(f"{b}/") for b in bases) else None
+    target = route + mark + query
+    return target if any(f"{target}/".startswith(f"{base}/") for base in bases) else None
 
 
 def _hides(path: str) -> bool:

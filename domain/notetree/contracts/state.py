@@ -33,7 +33,7 @@ def state_id(text: str | None) -> str:
         return _id("\0")
     found = _HUB_FRONTMATTER.match(text)
     try:
-        values = json_of(read_value(with_lf(found[1]))) if found else None
+        values = json_of(read_value(with_lf(found[1]) + "\n")) if found else None
     except InvalidYamlError:
         values = None
     body = text[found.end() if found else 0 :].rstrip(WHITESPACE)

@@ -132,7 +132,7 @@ class _Reader:
             key = self._value(event, depth + 1)
             value = self._value(next(self._events), depth + 1)
             # A template's `{{title}}` is a mapping whose key is a mapping.
-            name = key.text if isinstance(key, Scalar) else spelled(key)
+            name = "null" if key == NULL else key.text if isinstance(key, Scalar) else spelled(key)
             if key == Scalar("merge", "<<"):
                 for source in value if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):

@@ -1,0 +1,102 @@
+"""The demo's second half: proposals, approvals and refs, with real servers on loopback."""
+
+import os
+import re
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+
+@contextmanager
+def started(*arguments: str) -> Iterator[str]:
+    """The URL of a notetree server, which runs until the block ends."""
+    print(f"\n$ notetree {' '.join(arguments)}")
+    with subprocess.Popen(["notetree", *arguments], stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stderr
+            if not (
+                found := re.fullmatch(r"Listening on (.*)\n", said := server.stderr.readline())
+            ):
+                sys.exit(said)
+            yield found[1]
+        finally:
+            server.terminate()
+
+
+def call(client: httpx.Client, method: str, route: str, **options: Any) -> Any:
+    return client.request(method, route, **options).raise_for_status().json()
+
+
+def propose(client: httpx.Client, old: str, new: str) -> str:
+    note = call(client, "GET", "/notes/Home.md")
+    draft = {
+        "path": "Home.md",
+        "body": note["body"].replace(old, new),
+        "base_state_id": note["state_id"],
+    }
+    print(f"An agent proposes for Home.md: {old} → {new}")
+    return str(call(client, "POST", "/proposals", json=draft)["proposal_id"])
+
+
+def shown(record: dict[str, str]) -> str:
+    return f"{record['status']}, lineage {record['lineage']}, ref {record.get('external_ref')}"
+
+
+def await_ref(client: httpx.Client, proposal: str) -> Any:
+    for _ in range(300):
+        if "external_ref" in (record := call(client, "GET", f"/proposals/{proposal}")):
+            return record
+        time.sleep(0.1)
+    sys.exit("The ref did not arrive.")
+
+
+def main() -> None:
+    os.environ["MUSE_API_KEY"] = secrets.token_hex()
+    token = subprocess.check_output(
+        ["notetree", "token", "--sub", "ann", "--role", "admin"], text=True
+    )
+    headers = {"Authorization": f"Bearer {token.strip()}"}
+    with ExitStack() as servers, ExitStack() as adapter:
+        muse_url = os.environ["MUSE_URL"] = adapter.enter_context(
+            started("adapter", "--repo", ".", "--port", "0")
+        )
+        url = servers.enter_context(started("serve", "--vault", ".", "--port", "0"))
+        client = servers.enter_context(
+            httpx.Client(base_url=f"{url}/api/v1", headers=headers, trust_env=False)
+        )
+
+        for proposal in [
+            propose(client, "three parts", "four parts"),
+            propose(client, "every morning", "every evening"),
+        ]:
+            call(client, "POST", f"/proposals/{proposal}/approve")
+            print(shown(record := await_ref(client, proposal)))
+        print(
+            "Both are in the note:",
+            all(new in Path("Home.md").read_text() for new in ("four parts", "every evening")),
+        )
+
+        print("\nThe last ref, read back through the proxy:")
+        path = f"/knowtation/v1/diff?ref={record['external_ref']}"
+        for change in call(client, "GET", "/operator/muse/proxy", params={"path": path})["notes"][
+            0
+        ]["changes"]:
+            print(" ", change["kind"], change.get("field") or " > ".join(change["heading_path"]))
+
+        adapter.close()
+        print("\nThe adapter is stopped.")
+        proposal = propose(client, "grit", "fine grit")
+        print(shown(call(client, "POST", f"/proposals/{proposal}/approve")))
+        with started("adapter", "--repo", ".", "--port", muse_url.rpartition(":")[2]):
+            print(shown(await_ref(client, proposal)))
+
+
+if __name__ == "__main__":
+    main()

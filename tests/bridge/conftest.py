@@ -1,0 +1,72 @@
+import os
+import uuid
+from contextlib import ExitStack, closing
+
+import pytest
+import sqlalchemy as sa
+
+from notetree_bridge.http.self_hosted import self_hosted_app
+from notetree_bridge.hub import Hub
+from notetree_bridge.settings import ServerSettings
+from notetree_cli.servers import log_to_stderr
+from servers import SECRET, Peer, running
+
+POSTGRESQL = os.environ.get("NOTETREE_TEST_POSTGRESQL")
+
+
+@pytest.fixture
+def data(here, tmp_path, monkeypatch):
+    monkeypatch.setenv("NOTETREE_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("HUB_JWT_SECRET", SECRET)
+    (tmp_path / "data").mkdir()
+    log_to_stderr()
+    return tmp_path / "data"
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def any_database(request, data, monkeypatch):
+    if request.param == "sqlite":
+        yield
+        return
+    if not POSTGRESQL:
+        pytest.skip("NOTETREE_TEST_POSTGRESQL names no server")
+    url, name = sa.make_url(POSTGRESQL), f"test_{uuid.uuid4().hex}"
+    engine = sa.create_engine(
+        url.set(drivername="postgresql+psycopg"), isolation_level="AUTOCOMMIT"
+    )
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        monkeypatch.setenv("NOTETREE_DATABASE_URL", url.set(database=name).render_as_string(False))
+        yield
+        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    engine.dispose()
+
+
+@pytest.fixture
+def muse(data, monkeypatch):
+    with closing(Peer()) as peer:
+        monkeypatch.setenv("MUSE_URL", peer.url)
+        monkeypatch.setenv("MUSE_API_KEY", "the-muse-key")
+        monkeypatch.setenv("MUSE_LINEAGE_TIMEOUT_MS", "1000")
+        yield peer
+
+
+@pytest.fixture
+def serve(here, data):
+    """Start a server on this folder. Settings are read from the environment at that moment."""
+    with ExitStack() as stack:
+
+        def start(**others):
+            hub = Hub(ServerSettings.load(), {"default": here, **others})
+            client = stack.enter_context(running(self_hosted_app(hub)))
+            client.hub, client.base_url = hub, f"{client.origin}/api/v1"
+            client.propose = lambda **draft: (
+                client.post("/proposals", json=draft).raise_for_status().json()["proposal_id"]
+            )
+            client.approve = lambda proposal, **body: client.post(
+                f"/proposals/{proposal}/approve", json=body
+            )
+            client.record = lambda proposal: client.get(f"/proposals/{proposal}").json()
+            return client
+
+        yield start

@@ -1,0 +1,209 @@
+"""Approve: merged, durable, once, and never over a person's edit."""
+
+import hashlib
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from notetree import parse_note
+from notetree_bridge.store.schema import metadata
+from notetree_plugin import replace
+from servers import bearer, eventually
+from support import write
+
+pytestmark = pytest.mark.usefixtures("any_database")
+
+HEAD = "---\n# Kept.\ntitle: 'Trip'  # too\nday: 2031-04-01\ncode: 007\ntags: [a]\n---\n"
+BODY = "# Trip\n\n## Route\n\nDrive north.\n\n## Food\n\nBring apples.\n"
+
+
+@pytest.fixture
+def note(here):
+    write(here, {"a.md": HEAD + BODY})
+    return here / "a.md"
+
+
+def propose_edit(api, old, new, **fields):
+    seen = api.get("/notes/a.md").json()
+    return api.propose(
+        path="a.md",
+        body=seen["body"].replace(old, new),
+        frontmatter=seen["frontmatter"] | fields,
+        base_state_id=seen["state_id"],
+    )
+
+
+def test_an_approval_merges_splices_stamps_and_logs(serve, note, here):
+    api = serve()
+    proposal = propose_edit(api, "north", "south", tags=["a", "b"], knowtation_editor="forged")
+    note.write_text(HEAD.replace("[a]", "[a, c]") + BODY.replace("apples", "pears"))
+    shown = api.get(f"/proposals/{proposal}/diff").json()
+    assert [change["kind"] for change in shown["notes"][0]["changes"]] == [
+        "tag.added",
+        "section.edited",
+    ]
+    assert (shown["mergeable"], shown["base"]) == (True, "named")
+    record = api.approve(proposal).json()
+    text = note.read_text()
+    assert text.startswith(
+        HEAD.replace("[a]", "[a, c, b]").removesuffix("---\n") + "author_kind: agent\n"
+    )
+    assert text.endswith("---\n" + BODY.replace("north", "south").replace("apples", "pears"))
+    assert "knowtation_editor: test:admin\n" in text
+    log = parse_note((here / record["approval_log_path"]).read_text())
+    assert (
+        log.frontmatter.values["approved_sha256"].text
+        == hashlib.sha256(note.read_bytes()).hexdigest()
+    )
+    assert "south" not in log.text
+    assert api.post(f"/proposals/{proposal}/discard").status_code == 400
+
+
+def test_only_a_true_conflict_or_a_stale_base_is_refused(serve, note):
+    api = serve()
+    first, second = propose_edit(api, "north", "south"), propose_edit(api, "north", "east")
+    seen, third = api.get("/notes/a.md").json()["state_id"], propose_edit(api, "apples", "figs")
+    api.approve(first)
+    before, refused = note.read_text(), api.approve(second)
+    assert (refused.status_code, refused.json()["code"]) == (409, "CONFLICT")
+    assert refused.json()["conflicts"][0]["heading_path"] == ["Trip", "Route"]
+    assert "east" not in refused.text
+    assert (
+        api.approve(api.propose(path="a.md", body="Other.", base_state_id=seen)).status_code == 409
+    )
+    assert api.approve(third, base_state_id=seen).status_code == 409
+    assert (note.read_text(), api.record(second)["status"]) == (before, "proposed")
+    note.unlink()
+    assert (api.approve(third).status_code, note.exists()) == (409, False)
+
+
+def test_twenty_proposals_all_land_and_one_is_approved_once_on_two_replicas(serve, here):
+    write(here, {"a.md": "".join(f"## Part {n}\n\nOld text {n}.\n\n" for n in range(20))})
+    replicas = serve(), serve()
+    proposals = [propose_edit(replicas[0], f"Old text {n}.", f"New text {n}.") for n in range(20)]
+    single = replicas[0].propose(path="b.md", body="Once.")
+    with ThreadPoolExecutor(20) as pool:
+        statuses = list(
+            pool.map(lambda n: replicas[n % 2].approve(proposals[n]).status_code, range(20))
+        )
+        repeats = list(pool.map(lambda n: replicas[n % 2].approve(single).status_code, range(20)))
+    assert (statuses, sorted(repeats)) == ([200] * 20, [200] + [400] * 19)
+    assert (here / "a.md").read_text().count("New text") == 20
+    assert replicas[1].get("/proposals?status=approved").json()["total"] == 21
+    assert len(list((here / "approvals").iterdir())) == 21
+
+
+@pytest.mark.parametrize("moment", ["_stage", "_swap"])
+@pytest.mark.parametrize("in_place", [True, False])
+@pytest.mark.parametrize(("old", "status"), [("apples", 200), ("north", 409)])
+def test_an_edit_saved_during_the_approval_is_kept(
+    serve, note, monkeypatch, moment, in_place, old, status
+):
+    api, step = serve(), getattr(replace, moment)
+    proposal = propose_edit(api, "north", "south")
+
+    def save_first(*arguments, **options):
+        monkeypatch.setattr(replace, moment, step)
+        file = note if in_place else note.with_suffix(".new")
+        file.write_text(HEAD + BODY.replace(old, "typed"))
+        file.replace(note)
+        return step(*arguments, **options)
+
+    monkeypatch.setattr(replace, moment, save_first)
+    assert api.approve(proposal).status_code == status
+    assert ("typed" in note.read_text(), "south" in note.read_text()) == (True, status == 200)
+    assert api.record(proposal)["status"] == ("approved" if status == 200 else "proposed")
+    assert not list(note.parent.glob(".*"))
+
+
+# The server, which dies without any clean-up right after the named step.
+DYING = """
+import os, sys
+from pkgutil import resolve_name
+owner, _, name = sys.argv[1].rpartition(".")
+step = getattr(resolve_name(owner), name)
+setattr(resolve_name(owner), name, lambda *a, **k: (step(*a, **k), os._exit(9)))
+from notetree_cli.app import run
+run(["serve", "--vault", ".", "--port", "0"])
+"""
+STEPS = [
+    "notetree_bridge.proposals.content.stamped",
+    "notetree_bridge.store.proposals.ProposalStore.decide",
+    "notetree_plugin.replace._stage",
+    "notetree_plugin.replace._swap",
+    "notetree_bridge.proposals.approval.Approvals._write_note",
+    "notetree_bridge.proposals.approval._write_log",
+    "notetree_bridge.store.proposals.ProposalStore.mark_approved",
+]
+
+
+@pytest.mark.parametrize("step", STEPS, ids=lambda step: step.rpartition(".")[2])
+def test_after_a_kill_the_note_and_the_record_agree_and_the_ref_arrives(muse, serve, note, step):
+    with subprocess.Popen(
+        [sys.executable, "-c", DYING, step], stderr=subprocess.PIPE, text=True
+    ) as server:
+        url = server.stderr.readline().split()[-1]
+        with httpx.Client(base_url=f"{url}/api/v1", headers=bearer(), trust_env=False) as api:
+            draft = {"path": "a.md", "body": BODY + "\nA new line."}
+            proposal = api.post("/proposals", json=draft).json()["proposal_id"]
+            with pytest.raises(httpx.TransportError):
+                api.post(f"/proposals/{proposal}/approve")
+    # Someone edits the note while the server is down.
+    note.write_text(note.read_text().replace("north", "west"))
+    api, is_decided = serve(), step != STEPS[0]
+    assert api.record(proposal)["status"] == ("approved" if is_decided else "proposed")
+    assert (note.read_text().count("A new line."), "west" in note.read_text()) == (is_decided, True)
+    assert len([path for path in note.parent.rglob("*") if path.is_file()]) == 1 + is_decided
+    eventually(lambda: not is_decided or api.record(proposal).get("external_ref") == "muse:abc")
+
+
+def test_lists_filter_count_and_page(serve):
+    api = serve()
+    ids = [
+        api.propose(
+            path=f"{'xy'[n % 2]}_/{n}.md", body="b", labels=[" Red ", "Red"][: n % 3], source="s"
+        )
+        for n in range(7)
+    ]
+    api.post(f"/proposals/{ids[0]}/discard")
+
+    def listed(query):
+        page = api.get(f"/proposals?{query}").json()
+        return [ids.index(record["proposal_id"]) for record in page["proposals"]], page["total"]
+
+    assert listed("limit=2&offset=1") == ([1, 2], 7)
+    assert listed("status=proposed&limit=1") == ([1], 6)
+    assert listed("label=RED&path_prefix=x_/&source=s") == ([2, 4], 2)
+    assert listed("status=other") == listed("path_prefix=%25") == ([], 0)
+    cursor = api.get("/proposals?status=proposed&limit=2").json()["next_cursor"]
+    api.post(f"/proposals/{ids[1]}/discard")
+    assert listed(f"status=proposed&cursor={cursor}") == ([3, 4, 5, 6], 5)
+
+
+def test_purge_erases_the_text_of_closed_proposals(serve, notetree, data):
+    api = serve()
+    closed, other, still_open = (
+        api.propose(path=path, body=f"secret of {path}", intent=f"secret of {path}")
+        for path in ("x/a.md", "xy.md", "x/b.md")
+    )
+    for proposal in (closed, other):
+        api.approve(proposal)
+    assert "of 0 closed" in notetree("purge", "--older-than", "1d").out
+    assert "of 1 closed" in notetree("purge", "--path", "x").out
+    assert [api.record(p)["body"] for p in (closed, other, still_open)] == [
+        "",
+        "secret of xy.md",
+        "secret of x/b.md",
+    ]
+    assert api.get(f"/proposals/{closed}/diff").status_code == 410
+    assert not any(b"secret of x/a.md" in file.read_bytes() for file in data.iterdir())
+
+
+def test_the_migrations_give_todays_tables(serve):
+    with serve().hub.database.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []

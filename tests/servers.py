@@ -1,0 +1,90 @@
+"""Real servers on loopback: ours in a thread, and a scripted stand-in for its peers."""
+
+import json
+import socket
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import uvicorn
+
+from notetree_bridge.auth.tokens import mint
+
+SECRET = "a secret that only these tests use, of a length that suits every hash"
+
+
+def bearer(role="admin", sub=None, scopes=()):
+    return {"Authorization": f"Bearer {mint(SECRET, sub or f'test:{role}', role, scopes, 600)}"}
+
+
+def eventually(check):
+    deadline = time.monotonic() + 30
+    while not (found := check()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return found
+
+
+@contextmanager
+def running(app, port=0):
+    """A client of `app`, signed in as an admin."""
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            eventually(lambda: server.started)
+            with httpx.Client(
+                base_url=url, headers=bearer(), trust_env=False, timeout=60, verify=False
+            ) as client:
+                client.origin = url
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+class Peer(ThreadingHTTPServer):
+    """`behave` gets each request's handler, and answers through it."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url, self.requests = f"http://127.0.0.1:{self.server_port}", []
+        self.behave = lambda request: request.reply(200, {"external_ref": "muse:abc"})
+        self.closing = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def hang(self, _request):
+        self.closing.wait()
+
+    def close(self):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def handle_any(self):
+        self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        self.server.requests.append(self)
+        with suppress(OSError):
+            self.server.behave(self)
+
+    do_GET = do_POST = handle_any  # noqa: N815
+
+    def reply(self, status, body=b"", **headers):
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in (
+            {"Content_Type": "application/json", "Content_Length": len(body)} | headers
+        ).items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
