@@ -26,6 +26,8 @@ from notetree_plugin.scope import Scope
 from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault
 
+_SUBJECT = "Approve a change to "
+
 
 class VersionedVault:
     """With `may_commit` off, it only finds commits that someone else has made."""
@@ -44,12 +46,10 @@ class VersionedVault:
         with self._turn(), open_vault_history(self._vault.root, ()) as states:
             head = states.repository.find_commit("HEAD")
             path, data, log = self._find_log(states, head, proposal_id)
-            if head and states.version(head, path):
-                commit = _first_with(states, head, path)
-            elif self._may_commit:
+            if (commit := head and _first_holder(states, head, path, log)) is None:
+                if not self._may_commit:
+                    raise not_found("that approval is not committed yet")
                 commit = self._commit(states, path, data, log)
-            else:
-                raise not_found("that approval is not committed yet")
             return f"{states.repository.kind}:{commit}"
 
     def diff(self, ref: str) -> dict[str, Any]:
@@ -97,12 +97,12 @@ class VersionedVault:
         files = {self._vault.locate(log_path): log_data} | ({} if data is None else {file: data})
         if data is None:
             remark = "The note was deleted or renamed since the approval, so only the log is here."
-        elif log.approved_sha256 and log.approved_sha256 != hashlib.sha256(data).hexdigest():
+        elif log.approved_sha256 and log.approved_sha256 != _sha256(data):
             remark = "The note has changed again since the approval, and this holds the later text."
         else:
             remark = ""
         paragraphs = (
-            f"Approve a change to {log.target_path}",
+            _SUBJECT + log.target_path,
             remark,
             f"Proposal-Id: {log.proposal_id}",
         )
@@ -113,12 +113,27 @@ class VersionedVault:
         )
 
 
-def _first_with(states: States, head: str, path: str) -> str:
-    first, pending = head, {head}
-    for commit in states.repository.commits(head):
+def _first_holder(states: States, head: str, log_path: str, log: ApprovalLog) -> str | None:
+    """The first commit with the log and the note. Someone may have committed the log alone."""
+    holders, pending = [], {head} if states.version(head, log_path) else set()
+    for commit in states.repository.commits(head) if pending else ():
         if commit.id in pending:
-            pending.remove(first := commit.id)
-            pending |= {parent for parent in commit.parents if states.version(parent, path)}
+            holders.append(commit)
+            pending.remove(commit.id)
+            pending |= {parent for parent in commit.parents if states.version(parent, log_path)}
         if not pending:
             break
-    return first
+    for commit in reversed(holders):
+        version = states.version(commit.id, log.target_path)
+        if (
+            commit.subject == printable(_SUBJECT + log.target_path)
+            or not log.approved_sha256
+            or all(states.version(parent, log.target_path) != version for parent in commit.parents)
+            or (version and _sha256(states.repository.read_blob(version)) == log.approved_sha256)
+        ):
+            return commit.id
+    return None
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

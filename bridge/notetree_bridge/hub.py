@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from itertools import permutations
 from pathlib import Path
 
 import structlog
 from anyio import CapacityLimiter, to_thread
 
+from notetree.errors import NotetreeError
 from notetree_bridge.auth.directory import Directory
 from notetree_bridge.auth.rights import Caller
 from notetree_bridge.errors import not_found
@@ -34,6 +36,12 @@ class Hub:
             vault_id: Vault(root, Scope(load_settings(root).closed_folders))
             for vault_id, root in roots.items()
         }
+        for one, other in permutations(self.vaults, 2):
+            if self.vaults[one].root.is_relative_to(self.vaults[other].root):
+                raise NotetreeError(
+                    f"the vault '{one}' lies within '{other}', whose readers would see it",
+                    "INVALID_SETTINGS",
+                )
         for root in roots.values():
             load_field_rules(root)
         settings.data_folder(roots.values())

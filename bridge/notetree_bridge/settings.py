@@ -14,7 +14,9 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from notetree.errors import NotetreeError
 from notetree_plugin.files import io_error
 
+SECRET_FILE = "jwt_secret"
 _NO_SECRET = SecretStr("")
+_VAULT_SIGNS = (".obsidian", ".notetree.yaml", ".muse/repo.json")
 
 
 class ServerSettings(BaseSettings):
@@ -33,6 +35,8 @@ class ServerSettings(BaseSettings):
     session_secret: SecretStr = _NO_SECRET
     canister_auth_secret: SecretStr = _NO_SECRET
     bridge_url: str = ""
+    knowtation_hub_token: SecretStr = _NO_SECRET
+    knowtation_hub_vault_id: str = "default"
 
     @field_validator("notetree_rate_limit")
     @classmethod
@@ -58,7 +62,10 @@ class ServerSettings(BaseSettings):
     def data_folder(self, vaults: Iterable[Path] = ()) -> Path:
         """Made on first use, for its owner alone."""
         folder = self.notetree_data_dir.expanduser().resolve()
-        if any(folder.is_relative_to(vault.resolve()) for vault in vaults):
+        signs = ((above / sign) for above in (folder, *folder.parents) for sign in _VAULT_SIGNS)
+        if any(folder.is_relative_to(v.resolve()) for v in vaults) or any(
+            map(os.path.exists, signs)
+        ):
             raise NotetreeError(
                 f"the data folder {folder} is inside a vault, where version control would publish "
                 "its secret; name another with --data",
@@ -70,11 +77,15 @@ class ServerSettings(BaseSettings):
             raise io_error(f"cannot make the data folder {folder}", error) from None
         return folder
 
+    def gateway_secret(self) -> str:
+        """For a server that keeps nothing. Empty if none is set."""
+        return self.session_secret.get_secret_value() or self.hub_jwt_secret.get_secret_value()
+
     def secret(self) -> str:
         """`HUB_JWT_SECRET`, else one that is made once and kept in the data folder."""
         if given := self.hub_jwt_secret.get_secret_value():
             return given
-        path = self.data_folder() / "jwt_secret"
+        path = self.data_folder() / SECRET_FILE
         if not path.exists():
             _create_private(path, secrets.token_urlsafe(48))
         if not (kept := path.read_text().strip()):

@@ -24,6 +24,7 @@ _COMMANDS = {
     "muse": "muse",
     **dict.fromkeys(("serve", "adapter"), "serve"),
     **dict.fromkeys(("token", "revoke", "purge", "lineage"), "operate"),
+    "mcp": "mcp",
 }
 
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 import pytest
 import sqlalchemy as sa
 
+from notetree_bridge.http.mcp import mcp_app
 from notetree_bridge.http.self_hosted import self_hosted_app
 from notetree_bridge.hub import Hub
 from notetree_bridge.settings import ServerSettings
@@ -70,3 +71,12 @@ def serve(here, data):
             return client
 
         yield start
+
+
+@pytest.fixture
+def mcp_server(data):
+    """Start an MCP server over HTTP in front of a hub, and give a plain client of it."""
+    with ExitStack() as stack:
+        yield lambda url: stack.enter_context(
+            running(mcp_app(ServerSettings.load(), url, "127.0.0.1"))
+        )

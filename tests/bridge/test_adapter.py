@@ -114,3 +114,22 @@ def test_the_key_is_required_where_it_is_set_and_beyond_loopback(repo, adapter, 
         == 403
     )
     assert "set MUSE_API_KEY" in notetree("adapter", "--repo", ".", "--host", "192.0.2.1").err
+
+
+def test_the_next_commit_never_undoes_an_approval_of_a_staged_note(repo, serve, adapter):
+    repo.commit({"a.md": NOTE})
+    repo.write({"a.md": NOTE + "\n## Mine\n"})
+    repo.git("add", "a.md")
+    adapter().ask(
+        approved(serve(), repo.read("a.md").replace("north", "south"))["proposal_id"]
+    ).raise_for_status()
+    assert repo.git("status", "--short").out == ""
+
+
+def test_a_commit_of_the_log_alone_is_no_ref(repo, serve, adapter):
+    repo.commit({"a.md": NOTE})
+    record, end = approved(serve()), adapter()
+    repo.git("add", "approvals")
+    repo.git("commit", "-m", "Logs")
+    (ref,) = {end.ask(record["proposal_id"]).json()["external_ref"] for _ in range(2)}
+    assert "south" in repo.git("show", f"{ref.removeprefix('git:')}:a.md").out

@@ -207,3 +207,102 @@ def test_purge_erases_the_text_of_closed_proposals(serve, notetree, data):
 def test_the_migrations_give_todays_tables(serve):
     with serve().hub.database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_a_note_that_an_editor_has_just_emptied_is_not_replaced(serve, here):
+    write(here, {"a.md": BODY})
+    api = serve()
+    proposal = api.propose(path="a.md", frontmatter={"a": 1})
+    with (here / "a.md").open("w") as editor:
+        assert api.approve(proposal).status_code == 409
+        editor.write(BODY)
+    assert api.approve(proposal).status_code == 200
+
+
+def test_provenance_cannot_be_forged_in_a_whole_file(serve, here):
+    api, forged = serve(), "---\nknowtation_approved_by: boss\n{}---\nHi"
+    assert api.post("/proposals", json={"body": forged.format("x: a: b\n")}).status_code == 400
+    api.approve(api.propose(path="a.md", body=forged.format("v: 1.10 # Why.\n")))
+    text = (here / "a.md").read_text()
+    assert ("boss" in text, "v: 1.10 # Why.\n" in text) == (False, True)
+
+
+def test_a_part_is_approved_by_id_or_by_heading_path(serve, note):
+    api = serve()
+    proposal = api.propose(
+        path="a.md",
+        body=BODY.replace("north", "south").replace("apples", "figs"),
+        frontmatter={"x": 1, "code": 8},
+    )
+    route, _ = api.get(f"/proposals/{proposal}/diff").json()["choices"]["sections"]
+    for wrong in ({"section": []}, {"sections": []}, {"sections": [["Trip"]]}, {"fields": ["day"]}):
+        assert api.approve(proposal, **wrong).status_code == 400
+    note.write_text(HEAD + "# New\n\n" + BODY)
+    assert api.approve(proposal, sections=[route["id"]]).status_code == 409
+    assert api.approve(proposal, sections=[["Trip", "Food"]], fields=["x"]).json()["partial"]
+    assert note.read_text().startswith(HEAD.removesuffix("---\n") + "x: 1\nauthor_kind")
+    assert note.read_text().endswith("---\n# New\n\n" + BODY.replace("apples", "figs"))
+
+
+def test_a_create_is_idempotent_and_each_change_is_one_event(muse, serve):
+    api, key = serve(), {"Idempotency-Key": "k"}
+    with ThreadPoolExecutor(8) as pool:
+        (proposal,) = set(
+            pool.map(
+                lambda _: api.post("/proposals", json={"body": "x"}, headers=key).json()[
+                    "proposal_id"
+                ],
+                range(8),
+            )
+        )
+    assert (
+        api.post("/proposals", json={"body": "y"}, headers=key).json()["code"]
+        == "IDEMPOTENCY_CONFLICT"
+    )
+    other = api.post("/proposals", json={"body": "x"}, headers=key | bearer("editor")).json()[
+        "proposal_id"
+    ]
+    assert api.post("/proposals/preview", json={"body": "z"}).json()["mergeable"]
+    for _ in range(2):
+        api.post(f"/proposals/{other}/discard")
+    api.approve(proposal)
+    eventually(lambda: api.record(proposal)["lineage"] == "resolved")
+    first = api.get("/events?limit=2").json()
+    rest = api.get("/events", params={"cursor": first["next_cursor"]}).json()
+    assert [(event["type"], event["actor"]) for event in first["events"] + rest["events"]] == [
+        ("proposal.created.v1", "test:admin"),
+        ("proposal.created.v1", "test:editor"),
+        ("proposal.discarded.v1", "test:admin"),
+        ("proposal.approved.v1", "test:admin"),
+        ("lineage.resolved.v1", None),
+    ]
+    assert api.get("/events", params={"cursor": rest["next_cursor"]}).json() == rest | {
+        "events": []
+    }
+
+
+def test_an_etag_guards_a_read_a_create_and_an_approval(serve, note):
+    api = serve()
+    tag = api.get("/notes/a.md").headers["etag"]
+    assert api.get("/notes/a.md", headers={"If-None-Match": tag}).status_code == 304
+    made = api.post(
+        "/proposals", json={"path": "a.md", "frontmatter": {"x": 1}}, headers={"If-Match": tag}
+    ).json()
+    note.write_text(HEAD + BODY + "More.\n")
+    assert (made["base"], api.get("/notes/a.md", headers={"If-Match": tag}).status_code) == (
+        "named",
+        412,
+    )
+    assert (
+        api.post(f"/proposals/{made['proposal_id']}/approve", headers={"If-Match": tag}).status_code
+        == 409
+    )
+
+
+def test_a_revocation_counts_at_once_on_every_replica(serve, notetree):
+    api, (one, other) = serve(), (bearer(sub="bot") for _ in range(2))
+    assert notetree("revoke", one["Authorization"].split()[1]).code == 0
+    assert [api.get("/settings", headers=h).status_code for h in (one, other)] == [401, 200]
+    notetree("revoke", "--sub", "bot")
+    assert api.get("/settings", headers=other).status_code == 401
+    eventually(lambda: api.get("/settings", headers=bearer(sub="bot")).status_code == 200)

@@ -8,7 +8,7 @@ from notetree import NotetreeError
 from notetree.contracts.javascript import canonical_json
 from notetree.contracts.state import note_state
 from notetree.editing.fields import with_fields
-from notetree.editing.note import lift_fields, revised
+from notetree.editing.note import revised
 from support import markup, outside_rows
 
 
@@ -34,6 +34,24 @@ from support import markup, outside_rows
         ),
         ("day: 2031-04-01\nq: '1'\n", {"day": "2031-05-02", "q": "2"}, 'day: 2031-05-02\nq: "2"\n'),
         ("s: 'a # b'\nl: |\n  x\n  # y\n", {"s": "[[c]]", "l": "z\n"}, 's: "[[c]]"\nl: "z\\n"\n'),
+        (
+            "t: [007, 1.10, .inf, 12345678901234567890]\n",
+            {"t": ["x", 7, 1.1, None, 1.2345678901234567e19]},
+            "t: [x, 007, 1.10, .inf, 12345678901234567890]\n",
+        ),
+        ("id: 1234567890123456789\n", {"id": 1234567890123456788}, "id: 1234567890123456788\n"),
+        (
+            "l:\n- a: 007 # who\n  b: 1\n",
+            {"l": [{"z": 0}, {"a": 7, "b": 2}]},
+            "l:\n- {z: 0}\n- a: 007 # who\n  b: 2\n",
+        ),
+        (
+            "t: [\n a, # first\n b]\nu: 1\n  # why\n",
+            {"t": ["a"], "u": 2},
+            "t: [a]\n# first\nu: 2\n# why\n",
+        ),
+        ("{a: 007, b: 2}\n", {"b": None, "c": 1}, "{a: 007, c: 1}\n"),
+        ("  a: 1\n", {"b": 2}, "  a: 1\n  b: 2\n"),
         ("a: 1", {"b": True}, "a: 1\nb: true\n"),
     ],
 )
@@ -41,7 +59,7 @@ def test_only_what_changes_is_written(source, fields, want):
     assert with_fields(source, fields) == want
 
 
-@pytest.mark.parametrize("source", ["{a: 1, b: 2}\n", "a: &x 1\nb: *x\n", "a: b: c\n"])
+@pytest.mark.parametrize("source", ["a: &x 1\nb: *x\n", "a: b: c\n"])
 def test_a_change_that_would_touch_other_fields_is_refused(source):
     with pytest.raises(NotetreeError, match="cannot be changed"):
         with_fields(source, {"a": 5})
@@ -76,7 +94,18 @@ def test_a_note_keeps_its_bom_line_ends_and_ending():
     )
     assert revised("A", "B\n", {}) == "B"
     assert revised("---\nk: 1\n---", "B", {}) == "---\nk: 1\n---\nB\n"
-    assert lift_fields("A\n", "\ufeff---\nk: 1\n---\nB") == ("B", {"k": 1})
+    assert revised("A\n- [ ] \n", "B\n- [ ]", {}) == "B\n- [ ] \n"
+
+
+def test_a_whole_file_is_taken_as_written_and_a_rule_stays_a_rule():
+    note, whole = "---\na: 1\n---\nx\n", "---\n# Why.\nv: 1.10\ne:\n---\ny\n"
+    assert revised(note, "\ufeff" + whole, {}) == revised("", whole, {}) == whole
+    ruled = "---\n\n# Title\n\nStatus: draft\n\n---\nrest\n"
+    assert revised(note, ruled, {}) == "---\na: 1\n---\n" + ruled
+    invalid = "---\ntitle: Re: hello\n---\n"
+    assert revised(invalid + "x\n", invalid + "y", {}) == invalid + "y\n"
+    with pytest.raises(NotetreeError, match="not YAML"):
+        revised('+++\ntitle = "x"\n+++\n', None, {"a": 1})
 
 
 def test_a_real_note_sent_back_as_it_was_served_is_unchanged():

@@ -66,6 +66,14 @@ def verify(secret: str, token: str) -> Claims:
     )
 
 
+def claimed_scopes(token: str) -> frozenset[str] | None:
+    """Unverified, so only good for allowing less."""
+    try:
+        return _scopes(jwt.decode(token, options={"verify_signature": False}))
+    except (jwt.PyJWTError, ValueError):
+        return None
+
+
 def is_account(name: str) -> bool:
     """It goes into headers, notes and logs."""
     return 0 < len(name) <= 512 and name == printable(name).strip() and "\t" not in name

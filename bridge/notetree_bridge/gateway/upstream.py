@@ -22,8 +22,7 @@ class Upstream:
         self._settings, self._outbound = settings, outbound
         self._url = checked_url(url, "the upstream URL")
         self._role_url = settings.bridge_url and checked_url(settings.bridge_url, "BRIDGE_URL")
-        secrets = (settings.session_secret, settings.hub_jwt_secret)
-        self._secret = next((s.get_secret_value() for s in secrets if s.get_secret_value()), "")
+        self._secret = settings.gateway_secret()
         if not self._secret:
             raise NotetreeError(
                 "a gateway keeps nothing, so it needs SESSION_SECRET or HUB_JWT_SECRET",

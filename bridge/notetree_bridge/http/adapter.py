@@ -4,8 +4,10 @@ import hmac
 from collections.abc import Mapping
 from typing import Annotated
 
+import structlog
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 
+from notetree.errors import NotetreeError
 from notetree_bridge.adapter import VersionedVault
 from notetree_bridge.auth.directory import DEFAULT_VAULT
 from notetree_bridge.auth.tokens import unauthorized
@@ -33,7 +35,14 @@ def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
     @router.get("/lineage-ref")
     def lineage_ref(proposal_id: str, vault_id: str = "") -> Response:
         """`git:COMMIT` or `muse:COMMIT`. It commits the approval if nobody has yet."""
-        return Json({"external_ref": vault(vault_id).ref(proposal_id)})
+        try:
+            return Json({"external_ref": vault(vault_id).ref(proposal_id)})
+        except NotetreeError as error:
+            # The caller logs only our status, and will keep asking.
+            structlog.get_logger().warning(
+                "no ref can be given", proposal_id=proposal_id, reason=str(error)
+            )
+            raise
 
     @router.get("/diff")
     def diff(

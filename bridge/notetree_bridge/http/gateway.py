@@ -15,16 +15,18 @@ from notetree_bridge.auth.tokens import bearer_token
 from notetree_bridge.errors import ApiError, not_found
 from notetree_bridge.gateway.breaker import Breaker
 from notetree_bridge.gateway.upstream import Upstream
-from notetree_bridge.http.base import Json, make_app
+from notetree_bridge.http.base import Json, add_headers, make_app
 from notetree_bridge.http.callers import BEARER
 from notetree_bridge.http.limits import Limits
+from notetree_bridge.http.notes import state_in
 from notetree_bridge.http.proxy import proxy, relayed
 from notetree_bridge.lineage import LineageClient, LineageSettings, normalize_external_ref
 from notetree_bridge.muse_setting import describe
 from notetree_bridge.outbound import Outbound
 from notetree_bridge.settings import ServerSettings
 
-_PASSED_ON = ("content-type", "accept", "accept-language")
+_PASSED_ON = ("accept", "accept-language", "idempotency-key", "if-none-match")
+_PASSED_BACK = ("etag", "retry-after")
 _LISTS = (
     "notes",
     "proposals",
@@ -129,6 +131,8 @@ class _Gateway:
     async def _body(self, request: Request) -> dict[str, object]:
         """Without a ref that is invalid: the store would cut it, and keep the rest."""
         body = await self._limits.json(request)
+        if state := state_in(request.headers.get("if-match")):
+            body["base_state_id"] = state
         ref = normalize_external_ref(body.pop("external_ref", None))
         return body | {"external_ref": ref} if ref else body
 
@@ -137,11 +141,21 @@ class _Gateway:
     ) -> Response:
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
         headers |= {} if body is None else {"content-type": "application/json"}
-        query = urlencode(request.query_params.multi_items(), errors="replace")
+        # The header alone names the vault, as on the Hub's gateway.
+        pairs = [pair for pair in request.query_params.multi_items() if pair[0] != "vault_id"]
+        query = urlencode(pairs, errors="replace")
         target = f"/api/v1/{route}{'?' * bool(query)}{query}"
         content = None if body is None else to_json(body).encode()
         reply = await self._upstream.call(
             caller, _vault_id(request), request.method, target, headers, content
+        )
+        add_headers(
+            request,
+            {
+                name: value
+                for name in _PASSED_BACK
+                if (value := reply.headers.get(name, "")).isascii() and value
+            },
         )
         return relayed(reply.status, reply.headers.get("content-type", ""), reply.body)
 

@@ -44,22 +44,23 @@ class Limits:
             add_headers(request, {"Retry-After": str(max(math.ceil(reset - time.time()), 1))})
             raise ApiError(429, "RATE_LIMIT", "too many requests; see NOTETREE_RATE_LIMIT")
 
-    async def body(self, request: Request) -> bytes:
+    async def body(self, request: Request, most: int | None = None) -> bytes:
         """Call it once the caller is known, so that a stranger's body is never read."""
-        data = bytearray()
-        is_too_long = int(request.headers.get("content-length") or 0) > self._max_bytes
+        data, most = bytearray(), most or self._max_bytes
+        is_too_long = int(request.headers.get("content-length") or 0) > most
         if not is_too_long:
             async for chunk in request.stream():
                 data += chunk
-                if is_too_long := len(data) > self._max_bytes:
+                if is_too_long := len(data) > most:
                     break
         if is_too_long:
-            raise ApiError(413, "PAYLOAD_TOO_LARGE", f"the body is over {self._max_bytes:,} bytes")
+            raise ApiError(413, "PAYLOAD_TOO_LARGE", f"the body is over {most:,} bytes")
         return bytes(data)
 
     async def json(self, request: Request) -> dict[str, Any]:
         try:
-            value = json.loads((await self.body(request)).strip() or b"{}")
+            # `int` refuses NaN and Infinity, which are no JSON.
+            value = json.loads((await self.body(request)).strip() or b"{}", parse_constant=int)
         except (ValueError, RecursionError):
             raise bad_request("the body is not valid JSON") from None
         if not isinstance(value, dict) or _is_too_deep(value):

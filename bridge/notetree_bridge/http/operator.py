@@ -6,6 +6,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
+from notetree_bridge.auth.directory import DEFAULT_VAULT
 from notetree_bridge.auth.rights import Action
 from notetree_bridge.errors import ApiError
 from notetree_bridge.http.base import Json
@@ -50,6 +51,7 @@ async def set_muse_url(request: Request, visit: Admin) -> Response:
 @router.get("/operator/muse/proxy")
 async def muse_proxy(request: Request, visit: Admin, path: str = "") -> Response:
     """GET `path` from Muse, if it lies under an allowed prefix."""
-    for vault_id in parse_qs(path.partition("?")[2].partition("#")[0]).get("vault_id", ()):
-        visit.caller.require_vault(vault_id.strip())
+    query = parse_qs(path.partition("?")[2].partition("#")[0], keep_blank_values=True)
+    for vault_id in query.get("vault_id", [""]) if visit.hub.lineage.settings else ():
+        visit.caller.require_vault(vault_id.strip() or DEFAULT_VAULT)
     return await proxy(request, visit.hub.lineage)

@@ -59,10 +59,9 @@ async def preview(
 
     def report() -> Response:
         found = review(vault, drafting.drafted(vault, visit.vault_id, draft, visit.caller.sub))
-        whole = review_report(found, text)
         # A diff shows the note, so a token that may only propose gets the verdict alone.
-        may_read = visit.caller.may(Action.READ)
-        return Json(whole if may_read else whole | {"notes": [], "warnings": [], "state_id": None})
+        hidden: dict[str, object] = {"notes": [], "warnings": [], "state_id": None, "choices": None}
+        return Json(review_report(found, text) | ({} if visit.caller.may(Action.READ) else hidden))
 
     return await to_thread.run_sync(report)
 
@@ -81,7 +80,6 @@ def list_proposals(
 ) -> Response:
     """Oldest first. Unlike an offset, a cursor is not shifted by proposals that close."""
     visit.hub.vault(visit.caller, visit.vault_id)
-    size = limit or _PAGE
     wanted = Filter(
         vault_id=visit.vault_id,
         status=status,
@@ -89,13 +87,10 @@ def list_proposals(
         source=source,
         path_prefix=path_prefix,
     )
-    found, total = visit.hub.store.page(wanted, int(cursor or 0), offset, size + 1)
+    found, total, following = visit.hub.store.page(wanted, int(cursor or 0), offset, limit or _PAGE)
     if evaluation_status not in ("", "none"):
-        found, total = [], 0
-    following = str(found[size - 1].seq) if len(found) > size else None
-    return Json(
-        {"proposals": [*map(record_of, found[:size])], "total": total, "next_cursor": following}
-    )
+        found, total, following = [], 0, None
+    return Json({"proposals": [*map(record_of, found)], "total": total, "next_cursor": following})
 
 
 @router.get("/proposals/{proposal_id}", response_model=Record)

@@ -20,7 +20,15 @@ from notetree_bridge.clock import iso, now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import normalize_external_ref
 from notetree_bridge.proposals.approval_log import log_path, log_text
-from notetree_bridge.proposals.content import Merged, merge_into, merge_proposal, stamped, text_of
+from notetree_bridge.proposals.choices import NOTE_CHANGED, chosen_text
+from notetree_bridge.proposals.content import (
+    Merged,
+    merge_into,
+    merge_proposal,
+    read_current,
+    stamped,
+    text_of,
+)
 from notetree_bridge.proposals.wire import Verdict
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Decision, OwedLookup, Proposal, Status
@@ -29,7 +37,6 @@ from notetree_plugin.scope import Scope
 from notetree_plugin.vault import Vault
 
 _ATTEMPTS = 5
-NOTE_CHANGED = "the note has changed since it was viewed; look again"
 
 
 class Approvals:
@@ -46,12 +53,13 @@ class Approvals:
             proposal = self._fresh(proposal.id)
             if proposal.status != Status.PROPOSED:
                 raise bad_request(f"the proposal is {proposal.status} already")
-            data = self._read(vault, proposal)
+            data = read_current(vault, proposal)
             current, seen = text_of(data), (verdict.base_state_id or "").strip()
             if seen and not names_state(seen, current):
                 raise Merged("", NOTE_CHANGED).refusal()
             if (merged := merge_proposal(vault, proposal, current)).obstacle:
                 raise merged.refusal()
+            text = chosen_text(current, merged.text, verdict) if verdict.is_partial else merged.text
             now = now_ms()
             decision = Decision(
                 proposal_id=proposal.id,
@@ -61,10 +69,10 @@ class Approvals:
                 client_ref=normalize_external_ref(verdict.external_ref)
                 or proposal.external_ref
                 or "",
-                is_partial=False,
+                is_partial=verdict.is_partial,
                 is_pinned=bool(seen),
                 expected=data,
-                result=stamped(merged.text, data, proposal.proposed_by, approver, now),
+                result=stamped(text, data, proposal.proposed_by, approver, now),
             )
             self._store.decide(decision)
             return self._carry_out(vault, proposal, decision)
@@ -77,9 +85,15 @@ class Approvals:
 
     def recover(self) -> None:
         for vault_id in self._vaults:
-            if self._store.unfinished(vault_id):
-                with self._turn(vault_id):
-                    pass
+            try:
+                if self._store.unfinished(vault_id):
+                    with self._turn(vault_id):
+                        pass
+            except Exception as error:
+                # One vault's trouble must stop neither the others nor the lookups.
+                structlog.get_logger().error(
+                    "recovery failed", vault_id=vault_id, cause=type(error).__name__
+                )
 
     @contextmanager
     def _turn(self, vault_id: str) -> Iterator[Vault]:
@@ -118,10 +132,10 @@ class Approvals:
         for _ in range(_ATTEMPTS):
             file, expected, result = vault.locate(proposal.path), decision.expected, decision.result
             settle_interrupted(file, expected, result, proposal.id)
-            data = self._read(vault, proposal)
+            data = read_current(vault, proposal)
             if data == expected and replace_if_unchanged(file, expected, result, proposal.id):
                 return decision
-            data = self._read(vault, proposal)
+            data = read_current(vault, proposal)
             # The stamp shows that the note was written before a crash, whatever came after.
             if data == result or _bears_stamp(data, decision):
                 return decision
@@ -135,15 +149,6 @@ class Approvals:
             )
             self._store.decide(decision := replace(decision, expected=data, result=result))
         raise Merged("", "the note keeps changing; try again").refusal()
-
-    def _read(self, vault: Vault, proposal: Proposal) -> bytes | None:
-        try:
-            text_of(data := vault.read_for_writing(proposal.path)[1])
-        except NotetreeError as error:
-            if error.code == "IO_ERROR":
-                raise
-            raise Merged("", f"the note's place has changed: {error}").refusal() from None
-        return data
 
     def _fresh(self, proposal_id: str) -> Proposal:
         proposal = self._store.get(proposal_id)

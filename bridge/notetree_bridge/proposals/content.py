@@ -1,22 +1,29 @@
 """The text that a proposal means, and that text merged into the note as it is now."""
 
+import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from notetree.editing.note import lift_fields, revised
+from notetree.contracts.javascript import json_of
+from notetree.editing.note import revised
 from notetree.errors import NotetreeError
 from notetree.limits import check_note_size
+from notetree.markdown.frontmatter import split_frontmatter
+from notetree.markdown.yaml_values import NULL
 from notetree.merge.fields import PROVENANCE_KEYS
 from notetree.merge.files import encoded
 from notetree.merge.model import Conflict, Reason
 from notetree.merge.note import merge_text
 from notetree.merge.summary import summary
-from notetree.text.encoding import decode_note, encoding_of
+from notetree.text.encoding import BOM, decode_note, encoding_of
+from notetree.text.lines import with_lf
 from notetree_bridge.clock import iso
 from notetree_bridge.errors import ApiError
 from notetree_bridge.store.records import Base, Proposal, Texts
 from notetree_plugin.settings import load_field_rules
 from notetree_plugin.vault import Vault
+
+_SAVE_SECONDS = 0.5
 
 
 class Merged(NamedTuple):
@@ -40,12 +47,38 @@ def text_of(data: bytes | None) -> str | None:
     return None if data is None else decode_note(data)
 
 
+def read_current(vault: Vault, proposal: Proposal) -> bytes | None:
+    """A 409 if no note can be read or put there now."""
+    base = (proposal.texts and proposal.texts.base_text) or b""
+    try:
+        file, data = vault.read_for_writing(proposal.path)
+        # A save in place that is under way looks like the start of the old text.
+        if data is not None and data != base and base.startswith(data):
+            with suppress(OSError):
+                time.sleep(
+                    min(max(file.stat().st_mtime + _SAVE_SECONDS - time.time(), 0), _SAVE_SECONDS)
+                )
+            data = vault.read_for_writing(proposal.path)[1]
+        text_of(data)
+    except NotetreeError as error:
+        if error.code == "IO_ERROR":
+            raise
+        raise Merged("", f"the note cannot be used now: {error}").refusal() from None
+    return data
+
+
 def proposed_text(texts: Texts) -> str:
-    base, body, fields = text_of(texts.base_text) or "", texts.body, texts.frontmatter
-    if body is not None:
-        body, lifted = lift_fields(base, body)
-        fields = lifted | fields
-    return revised(base, body, {k: v for k, v in fields.items() if k not in PROVENANCE_KEYS})
+    base = text_of(texts.base_text) or ""
+    text = revised(
+        base, texts.body, {k: v for k, v in texts.frontmatter.items() if k not in PROVENANCE_KEYS}
+    )
+    old, new = (split_frontmatter(one.removeprefix(BOM))[0] for one in (base, text))
+    if with_lf(new.source) == with_lf(old.source) or not (
+        new.fields or "knowtation_" in new.source
+    ):
+        return text
+    # The client wrote this YAML. Its own stamps go, and if it is invalid it is refused here.
+    return revised(text, None, {key: json_of(old.values.get(key, NULL)) for key in PROVENANCE_KEYS})
 
 
 def merge_proposal(vault: Vault, proposal: Proposal, current: str | None) -> Merged:
@@ -62,6 +95,9 @@ def merge_into(vault: Vault, base: str | None, current: str | None, proposed: st
     if current is None and base is not None:
         gone = Conflict(Reason.DELETED_AND_CHANGED, base, "", proposed)
         return Merged(proposed, "the note was deleted or renamed since the proposal", (gone,))
+    if current == "" and base:
+        # An editor that saves in place empties the file first.
+        return Merged(proposed, "the note is empty now, or is being saved")
     result = merge_text(
         base or "", current or "", proposed, field_rules=load_field_rules(vault.root)
     )

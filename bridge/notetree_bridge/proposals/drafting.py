@@ -64,7 +64,7 @@ def create(
     """With an idempotency key, the same request again gives the first one's proposal."""
     key = key and _hash([vault_id, author, key])
     proposal = store.by_key(key) or store.add(drafted(vault, vault_id, draft, author, key or None))
-    if key and proposal.texts and proposal.texts.request_hash != _request_hash(draft):
+    if key and (proposal.texts and proposal.texts.request_hash) != _request_hash(draft):
         raise ApiError(
             409, "IDEMPOTENCY_CONFLICT", "that Idempotency-Key came with another request"
         )

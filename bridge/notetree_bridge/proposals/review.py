@@ -8,7 +8,14 @@ from notetree.diff.model import VaultDiff
 from notetree.diff.report import diff_report
 from notetree.diff.vault import diff_vault
 from notetree_bridge.errors import ApiError
-from notetree_bridge.proposals.content import Merged, merge_proposal, proposed_text, text_of
+from notetree_bridge.proposals.choices import Choices
+from notetree_bridge.proposals.content import (
+    Merged,
+    merge_proposal,
+    proposed_text,
+    read_current,
+    text_of,
+)
 from notetree_bridge.store.records import Proposal, Status
 from notetree_plugin.folder import SupposedSnapshot, list_files
 from notetree_plugin.vault import Vault
@@ -21,12 +28,18 @@ class Review:
     proposal: Proposal
     diff: VaultDiff
     merged: Merged
-    # The note that was looked at. None for a closed proposal.
+    # The note that was looked at. None if the proposal is closed, or the note unreadable.
     state_id: str | None
 
     @property
     def is_mergeable(self) -> bool:
         return self.state_id is not None and not self.merged.obstacle
+
+    @property
+    def choices(self) -> Choices | None:
+        if not (self.is_mergeable and self.state_id and self.diff.notes):
+            return None
+        return Choices.of(self.diff.notes[0], self.state_id)
 
 
 def review(vault: Vault, proposal: Proposal) -> Review:
@@ -34,8 +47,11 @@ def review(vault: Vault, proposal: Proposal) -> Review:
         raise ApiError(410, "GONE", "the text of this proposal was purged")
     old, state_id, others = text_of(proposal.texts.base_text), None, {}
     if proposal.status == Status.PROPOSED:
-        current = text_of(vault.read_for_writing(proposal.path)[1])
-        merged, state_id = merge_proposal(vault, proposal, current), served_id(current)
+        try:
+            current = text_of(read_current(vault, proposal))
+            merged, state_id = merge_proposal(vault, proposal, current), served_id(current)
+        except ApiError as refusal:
+            current, merged = None, Merged(proposed_text(proposal.texts), str(refusal))
         if not merged.obstacle:
             old, others = current, list_files(vault.root, vault.scope)
     else:
@@ -52,5 +68,6 @@ def review_report(found: Review, with_text: bool) -> dict[str, Any]:
         "state_id": found.state_id,
         "mergeable": found.is_mergeable,
         "obstacle": found.merged.obstacle,
+        "choices": (choices := found.choices) and choices.report(),
         "conflicts": found.merged.places(),
     }

@@ -47,10 +47,24 @@ class Draft(_Request):
 
 
 class Verdict(_Request):
+    """With `sections` or `fields`, only those are approved."""
+
+    # A misspelt `sections` must not approve everything.
+    model_config = ConfigDict(extra="forbid")
+
+    sections: list[Text | list[Text]] | None = Field(
+        None, description="Each is an id from the diff's `choices`, or a heading path."
+    )
+    fields: list[Text] | None = Field(None, description="Frontmatter keys.")
+    waiver_reason: Any = Field(None, description="The Hub's. It has no effect.")
     base_state_id: Text | None = Field(
         None, description="If given, it must name the note as it is."
     )
     external_ref: Any = Field(None, description="A valid ref is stored, and no lookup is made.")
+
+    @property
+    def is_partial(self) -> bool:
+        return self.sections is not None or self.fields is not None
 
 
 class Record(BaseModel):

@@ -65,11 +65,13 @@ class Database:
     def scrub(self) -> None:
         """Have deleted rows leave the files too."""
         with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-            connection.exec_driver_sql(
-                "PRAGMA wal_checkpoint(TRUNCATE)"
-                if self.is_sqlite
-                else "VACUUM FULL texts, decisions"
-            )
+            if not self.is_sqlite:
+                connection.exec_driver_sql("VACUUM FULL texts, decisions")
+            elif connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                raise NotetreeError(
+                    "the database is busy, so its journal may still hold the text; purge again",
+                    "CONFLICT",
+                )
 
     def _turn(self, name: str) -> threading.Lock:
         return self._turns.setdefault(name, threading.Lock())

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -39,6 +40,14 @@ class Filter:
     label: str | None = None
     source: str | None = None
     path_prefix: str | None = None
+    newest_first: bool = False
+
+
+class Listing(NamedTuple):
+    proposals: list[Proposal]
+    # Of all that fit the filter.
+    total: int
+    next_cursor: str | None
 
 
 class ProposalStore:
@@ -95,10 +104,7 @@ class ProposalStore:
     def by_key(self, key: str | None) -> Proposal | None:
         return self._one(proposals.c.idempotency_key == key) if key else None
 
-    def page(
-        self, wanted: Filter, after: int, offset: int, limit: int
-    ) -> tuple[list[Proposal], int]:
-        """Oldest first, with the count of all that fit the filter."""
+    def page(self, wanted: Filter, cursor: int, offset: int, limit: int) -> Listing:
         basic = [proposals.c.vault_id == wanted.vault_id]
         basic += [proposals.c.status == wanted.status] if wanted.status else []
         further = [proposals.c.source == wanted.source] if wanted.source else []
@@ -118,10 +124,17 @@ class ProposalStore:
                 .select_from(vaults)
                 .where(vaults.c.id == wanted.vault_id)
             )
-        query = _LISTED.where(*basic, *further, proposals.c.seq > after).order_by(proposals.c.seq)
+        seq = proposals.c.seq
+        basic += [seq < cursor if wanted.newest_first else seq > cursor] if cursor else []
+        query = _LISTED.where(*basic, *further).order_by(seq.desc() if wanted.newest_first else seq)
         with self.database.reading() as connection:
-            rows = connection.execute(query.offset(offset).limit(limit)).mappings()
-            return [*map(_proposal, rows)], connection.execute(count).scalar() or 0
+            found = [
+                *map(
+                    _proposal, connection.execute(query.offset(offset).limit(limit + 1)).mappings()
+                )
+            ]
+            following = str(found[limit - 1].seq) if len(found) > limit else None
+            return Listing(found[:limit], connection.execute(count).scalar() or 0, following)
 
     def decide(self, decision: Decision) -> None:
         with self.database.writing() as connection:

@@ -63,9 +63,9 @@ def diff(
             raise NotetreeError(f"{warning.path}: {warning.message}", "LIMIT_EXCEEDED")
     # Jinja and pydantic start slowly, so each is loaded only for the output that needs it.
     if html:
-        from notetree_bridge.pages.diff import diff_page
+        from notetree_bridge.pages.render import render
 
-        write_atomically(html, diff_page(found, compared.title).encode())
+        write_atomically(html, render("diff.html", diff=found, title=compared.title).encode())
     if as_json:
         from notetree.diff.report import diff_report
 

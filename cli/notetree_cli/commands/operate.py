@@ -41,10 +41,17 @@ def token(
     with needing("server"):
         from notetree_bridge.auth.directory import ROLES_FILE
         from notetree_bridge.auth.tokens import is_account, mint
+        from notetree_bridge.settings import SECRET_FILE
 
     if not is_account(sub):
         raise NotetreeError("--sub must be 1 to 512 printable characters", "USAGE_ERROR")
     settings = _settings(data)
+    if not settings.hub_jwt_secret.get_secret_value():
+        folder = settings.data_folder(filter(None, [load_settings().vault_path]))
+        if not (folder / SECRET_FILE).exists():
+            say(f"notetree: making a new secret in {folder}; serve with that data folder")
+        if settings.gateway_secret():
+            say("notetree: a gateway takes this only if HUB_JWT_SECRET is its SESSION_SECRET")
     typer.echo(mint(settings.secret(), sub, role, scope or (), seconds_in(expires)))
     if (settings.notetree_data_dir / ROLES_FILE).exists():
         say(f"notetree: {ROLES_FILE} decides the role, and makes an unlisted account an editor")

@@ -24,6 +24,8 @@ _LETTER_LIKE = "\U000f0000".encode()
 @dataclass(slots=True)
 class Heading:
     level: int
+    # In bytes of the body.
+    start: int
     text: str = ""
     has_body: bool = False
 
@@ -61,7 +63,7 @@ def read_headings(body: str) -> list[Heading]:
             while waiting:
                 waiting.pop().has_body = True
         if name == "Heading" and action == OPEN:
-            headings.append(Heading(value))
+            headings.append(Heading(value, start))
             ancestors = [*(above for above in ancestors if above.level < value), headings[-1]]
             pieces = []
         elif pieces is None:

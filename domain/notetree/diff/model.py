@@ -77,6 +77,8 @@ class OutlineEntry:
     changes: tuple[Change, ...] = ()
     # The note that the section left for. The move itself is a change of that note.
     moved_to: str | None = None
+    # The section itself: its new version, or the old one if it is gone.
+    node: object = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -41,7 +41,9 @@ class Outliner:
         """A section of the new version and all that is, or was, below it."""
         before = self._matching.old_of.get(section)
         moved_to = self._migrations.departed_to.get(before) if before else None
-        yield OutlineEntry(section.heading_path, depth, tuple(self.changes(section)), moved_to)
+        yield OutlineEntry(
+            section.heading_path, depth, tuple(self.changes(section)), moved_to, section
+        )
         # What is gone is listed after the sibling that it used to follow.
         gone: dict[Section | None, list[Section]] = defaultdict(list)
         follows = None
@@ -66,7 +68,7 @@ class Outliner:
                 level=section.level,
                 old_text=trimmed(section.body),
             )
-            yield OutlineEntry(section.heading_path, depth, (removal,))
+            yield OutlineEntry(section.heading_path, depth, (removal,), node=section)
         elif moved_to != carried_to:
             yield OutlineEntry(section.heading_path, depth, moved_to=moved_to)
         for child in section.children:

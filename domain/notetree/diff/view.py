@@ -1,7 +1,7 @@
 """A diff arranged for people to read. The terminal and the HTML page both draw this."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
@@ -25,15 +25,17 @@ class Row:
     details: tuple[tuple[str, Line], ...] = ()
     # None stands for lines that are left out.
     lines: tuple[Line | None, ...] = ()
+    # Its position in the diff's outline. None for the frontmatter.
+    position: int | None = None
 
 
 def note_rows(note: NoteDiff) -> list[Row]:
     """The frontmatter, if it changed, and then every section."""
     rows = [_header_row(note.header)] if note.header else []
     whole = note.status in (Status.ADDED, Status.REMOVED)
-    for entry in note.outline:
+    for position, entry in enumerate(note.outline):
         if entry.depth or entry.changes or entry.moved_to:
-            rows.append(_section_row(entry, whole))
+            rows.append(replace(_section_row(entry, whole), position=position))
     return rows
 
 

@@ -20,6 +20,7 @@ from notetree.markdown.yaml_values import (
 )
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_COMMENT = re.compile(r"(?<!\S)#.*")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _COLLECTION_TAGS = (None, "!", *(_STANDARD_TAG + n for n in ("seq", "map", "set", "omap", "pairs")))
 
@@ -187,3 +188,19 @@ def _hide_escape(match: re.Match[str]) -> str:
 
 def _invalid(problem: str, event: Any) -> InvalidYamlError:
     return InvalidYamlError(problem, event.start_mark.line)
+
+
+def comments_in(source: str) -> list[tuple[int, str]]:
+    """Each comment with its offset: a `#` after white space, outside every scalar."""
+    try:
+        tokens = yaml.scan(source, Loader=yaml.BaseLoader) if "#" in source else ()
+        spans = [
+            (t.start_mark.index, t.end_mark.index)
+            for t in tokens
+            if isinstance(t, yaml.ScalarToken)
+        ]
+    except yaml.YAMLError:
+        return []
+    edges = [0, *(edge for span in spans for edge in span), len(source)]
+    gaps = zip(edges[::2], edges[1::2], strict=True)
+    return [(found.start(), found[0]) for gap in gaps for found in _COMMENT.finditer(source, *gap)]

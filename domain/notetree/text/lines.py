@@ -22,6 +22,11 @@ def line_endings(text: str) -> dict[str, int]:
     return {ending: count for ending, count in counts.items() if count}
 
 
+def usual_ending(text: str) -> str:
+    endings = line_endings(text)
+    return max(endings, key=endings.__getitem__, default="\n")
+
+
 def trimmed(text: str) -> str:
     """`text` with LF endings and no blank lines around it. The first line keeps its indent."""
     return _LEADING_BLANK_LINES.sub("", with_lf(text).rstrip(" \t\n"))

@@ -7,9 +7,13 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from notetree.errors import NotetreeError
+from notetree.merge.files import merge_bytes
+from notetree.merge.markers import Markers
+from notetree.merge.model import Sides
 from notetree_plugin.git.process import git, line, records, try_git
 
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
@@ -48,9 +52,21 @@ def commit_files(
     parent = ("-p", head) if head else ()
     commit = line(git(root, "commit-tree", *parent, tree, stdin=message.encode(), env=identity))
     # The index goes first: left behind HEAD, it would undo this commit with the next one.
-    _set_entries(
-        root, {p: entry for p, entry in new.items() if staged.get(p) == committed.get(p)}, {}
-    )
+    for path in files.keys() & committed.keys() & staged.keys():
+        if staged[path] != committed[path]:
+            # What is staged of the note, and is not on disk, stays staged.
+            with suppress(NotetreeError):
+                blobs = (
+                    git(root, "cat-file", "blob", side[path].split()[1])
+                    for side in (committed, new, staged)
+                )
+                merged, result = merge_bytes(Sides(*blobs), Markers(), {})
+                new[path] = (
+                    f"{new[path][:6]} {_stored(root, path, merged)} 0"
+                    if result.clean
+                    else new[path]
+                )
+    _set_entries(root, new, {})
     git(root, "update-ref", "-m", "notetree: approval", "HEAD", commit, head or "")
     return commit
 

@@ -1,0 +1,1 @@
+"""The MCP servers: one on a local vault, and one in front of a hub."""

@@ -1,0 +1,64 @@
+"""`notetree mcp`."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from notetree import NotetreeError
+from notetree_cli.output import say
+from notetree_cli.servers import Host, log_to_stderr, needing
+
+
+def mcp(
+    vault: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Serve the structure and history of this vault."),
+    ] = None,
+    hub: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Read and propose through this server or Knowtation Hub."),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=65_535, metavar="N", help="With --hub, serve HTTP at /mcp in place of stdio."
+        ),
+    ] = None,
+    host: Host = "127.0.0.1",
+) -> None:
+    """Serve tools to agents over MCP."""
+    with needing("mcp"):
+        from notetree_bridge.agents.tools import make_server, serve_stdio
+        from notetree_bridge.settings import ServerSettings
+
+    log_to_stderr()
+    if vault and not hub and port is None:
+        from notetree_bridge.agents.local import LocalTools
+
+        asyncio.run(serve_stdio(make_server(LocalTools(vault))))
+    elif hub and not vault and port is None:
+        from notetree_bridge.agents.hub_client import HubClient
+        from notetree_bridge.agents.remote import RemoteTools
+
+        settings = ServerSettings.load()
+        if not (token := settings.knowtation_hub_token.get_secret_value().strip()):
+            raise NotetreeError(
+                "set KNOWTATION_HUB_TOKEN, or serve HTTP with --port", "USAGE_ERROR"
+            )
+        asyncio.run(serve_stdio(make_server(RemoteTools(HubClient(settings, hub), token))))
+    elif hub and not vault and port is not None:
+        from notetree_bridge.http.mcp import mcp_app
+        from notetree_bridge.http.serving import listen
+
+        listen(
+            mcp_app(ServerSettings.load(), hub, host),
+            host,
+            port,
+            lambda url: say(f"Listening on {url}/mcp"),
+        )
+    else:
+        raise NotetreeError(
+            "give either --vault DIR, or --hub URL with or without --port", "USAGE_ERROR"
+        )

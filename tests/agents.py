@@ -1,0 +1,53 @@
+"""The official MCP client, over real stdio and real HTTP."""
+
+import asyncio
+import json
+import os
+import sys
+from contextlib import AsyncExitStack
+
+import httpx2
+import mcp
+from mcp.client.streamable_http import streamable_http_client
+
+
+def over_stdio(*arguments, **env):
+    command = ["-m", "notetree_cli", "mcp", *map(str, arguments)]
+    parameters = mcp.StdioServerParameters(
+        command=sys.executable, args=command, env={**os.environ, **env}
+    )
+
+    async def connect(_stack):
+        return mcp.stdio_client(parameters, errlog=sys.__stderr__)
+
+    return connect
+
+
+def over_http(origin, headers):
+    async def connect(stack):
+        client = await stack.enter_async_context(
+            httpx2.AsyncClient(headers=headers, trust_env=False, verify=False)
+        )
+        return streamable_http_client(f"{origin}/mcp", http_client=client)
+
+    return connect
+
+
+def talk(connect, script):
+    """Run `script(call, names)`, where `call` gives a tool's JSON and `names` are those listed."""
+
+    async def run():
+        async with AsyncExitStack() as stack:
+            client = await stack.enter_async_context(mcp.Client(await connect(stack)))
+
+            async def call(name, **arguments):
+                result = await client.call_tool(name, arguments)
+                (content,) = result.content
+                reply = json.loads(content.text)
+                assert bool(result.is_error) == ("error" in reply)
+                return reply
+
+            assert client.server_capabilities.resources is None
+            return await script(call, {tool.name for tool in (await client.list_tools()).tools})
+
+    return asyncio.run(run())

@@ -1,0 +1,223 @@
+"""Every route and tool, with every role, scope and vault; and what each surface may hold."""
+
+import json
+import re
+from itertools import product
+
+import pytest
+
+from agents import over_http, over_stdio, talk
+from fake_muse import FakeMuse
+from notetree_bridge.adapter import VersionedVault
+from notetree_bridge.http import notes, operator, proposals, review
+from notetree_bridge.http.adapter import adapter_app
+from notetree_plugin.muse.plugin import KnowtationPlugin
+from servers import bearer, eventually, running
+from support import write
+
+ROLES = ("viewer", "editor", "evaluator", "admin")
+SCOPES = ((), ("notes:read",), ("proposals:write",), ("notes:read", "proposals:write"))
+TREES = ("note-outline", "document-tree", "section-source", "metadata-facets")
+ROUTES = {
+    "GET /api/v1/notes/{path:path}": "read",
+    **{f"GET /api/v1/{name}": "read" for name in (*TREES, "proposals", "events")},
+    "GET /api/v1/proposals/{proposal_id}": "read",
+    "GET /api/v1/proposals/{proposal_id}/diff": "read",
+    "POST /api/v1/proposals": "propose",
+    "POST /api/v1/proposals/preview": "propose",
+    "POST /api/v1/proposals/{proposal_id}/approve": "approve",
+    "POST /api/v1/proposals/{proposal_id}/discard": "administer",
+    "GET /api/v1/settings": "anyone",
+    "POST /api/v1/settings/muse": "administer",
+    "GET /api/v1/operator/muse/proxy": "administer",
+    "GET /review": "read",
+    "GET /review/proposals/{proposal_id}": "read",
+    "POST /review/proposals/{proposal_id}/approve": "approve",
+    "POST /review/proposals/{proposal_id}/discard": "administer",
+    "GET /review/settings": "administer",
+    "POST /review/settings": "administer",
+    "POST /review/sign-out": "anyone",
+}
+OPEN = {"GET /", "GET /review/sign-in", "POST /review/sign-in"}
+TOOLS = {
+    **{f"get_{name.replace('-', '_')}": {"read"} for name in (*TREES, "section")},
+    "propose_note": {"propose"},
+    "propose_section_edit": {"read", "propose"},
+}
+
+
+def rights(role, scopes, evaluator_approves=False):
+    has = {
+        "anyone": True,
+        "read": not scopes or "notes:read" in scopes,
+        "propose": role != "viewer" and (not scopes or "proposals:write" in scopes),
+        "approve": not scopes and (role == "admin" or (role == "evaluator" and evaluator_approves)),
+        "administer": not scopes and role == "admin",
+    }
+    return {right for right, is_had in has.items() if is_had}
+
+
+@pytest.fixture
+def vaults(here, data, tmp_path):
+    write(tmp_path, {"work/a.md": "# A\n", "my vault/a.md": "# A\n"})
+    write(
+        data,
+        {
+            "hub_vault_access.json": json.dumps(
+                {"test:admin": ["default", "work"], "worker": ["work"]}
+            )
+        },
+    )
+    return {"work": tmp_path / "work"}
+
+
+def test_the_table_names_every_route():
+    routes = (
+        route for module in (notes, operator, proposals, review) for route in module.router.routes
+    )
+    assert {
+        f"{method} {route.path}" for route in routes for method in route.methods
+    } == ROUTES.keys() | OPEN
+
+
+@pytest.mark.parametrize("evaluator_approves", [False, True])
+def test_every_route_for_every_caller(
+    muse, serve, vaults, notetree, monkeypatch, evaluator_approves
+):
+    monkeypatch.setenv("HUB_EVALUATOR_MAY_APPROVE", str(int(evaluator_approves)))
+    api = serve(**vaults)
+    ids = {
+        v: api.post("/proposals", json={"body": "x"}, headers={"X-Vault-Id": v}).json()[
+            "proposal_id"
+        ]
+        for v in ("default", "work")
+    }
+
+    def statuses(headers, vault):
+        cookie = {"Cookie": f"notetree_session={headers['Authorization'].removeprefix('Bearer ')}"}
+        page = api.get(f"{api.origin}/review/proposals/none", headers=cookie).text
+        form = {"csrf": "".join(re.findall(r'name="csrf" value="(\w+)"', page))}
+        for route in ROUTES:
+            method, path = (
+                route.replace("{path:path}", "a.md").format(proposal_id=ids[vault]).split()
+            )
+            query = {
+                "path": f"/knowtation/v1/x?vault_id={vault}" if "proxy" in path else "a.md",
+                "vault": vault,
+            }
+            # A proposal's own vault must count, whatever the header says or leaves out.
+            named = {} if "{proposal_id}" in route else {"X-Vault-Id": vault}
+            options = (
+                {"headers": cookie, "data": form}
+                if path.startswith("/review")
+                else {"headers": headers | named}
+            )
+            reply = api.request(method, api.origin + path, params=query, **options)
+            is_sent_away = "sign-in?" in reply.headers.get("location", "")
+            yield route, 401 if is_sent_away else reply.status_code
+
+    for role, scopes, (sub, own), vault in product(
+        ["evaluator"] if evaluator_approves else ROLES,
+        SCOPES,
+        (("ann", "default"), ("worker", "work")),
+        ids,
+    ):
+        for route, status in statuses(bearer(role, sub, scopes), vault):
+            is_vaultless = route.endswith(("/review/settings", "/sign-out"))
+            is_allowed = ROUTES[route] in rights(role, scopes, evaluator_approves) and (
+                vault == own or is_vaultless
+            )
+            assert status in ((200, 201, 303, 400, 409) if is_allowed else (403,)), (
+                role,
+                scopes,
+                sub,
+                vault,
+                route,
+            )
+    notetree("revoke", (revoked := bearer())["Authorization"].split()[1])
+    for headers in (revoked, {"Authorization": ""}):
+        assert {status for _, status in statuses(headers, "default")} == {401}
+
+
+@pytest.mark.parametrize("vault", ["default", "work"])
+def test_every_tool_for_every_caller(serve, vaults, mcp_server, notetree, monkeypatch, vault):
+    monkeypatch.setenv("KNOWTATION_HUB_VAULT_ID", vault)
+    server = mcp_server(serve(**vaults).origin)
+    inside, outside = ("ann", "worker") if vault == "default" else ("worker", "ann")
+
+    async def script(call, names):
+        return names, {
+            name
+            for name in (*TOOLS, "approve")
+            if (await call(name, path="a.md")).get("code") != "NOT_FOUND"
+        }
+
+    for role, scopes in product(ROLES, SCOPES):
+        wanted = {name for name, needs in TOOLS.items() if needs <= rights(role, scopes)}
+        assert talk(over_http(server.origin, bearer(role, inside, scopes)), script) == (
+            wanted,
+            wanted,
+        )
+        assert server.post("/mcp", headers=bearer(role, outside, scopes)).status_code == 403
+    notetree("revoke", (revoked := bearer())["Authorization"].split()[1])
+    assert [
+        server.post("/mcp", headers=h).status_code for h in (revoked, {"Authorization": ""})
+    ] == [401, 401]
+
+
+def planted(mark):
+    return (
+        f"---\nprivate: {mark}\n---\n# Open\n\nThe {mark} body.\n\n"
+        f'[{mark}](https://example.org/{mark}) [[Other|{mark}]] ![{mark}](p.png "{mark}")\n'
+    )
+
+
+def test_a_marker_reaches_no_body_free_surface(
+    muse_repo, serve, mcp_server, here, monkeypatch, capsys
+):
+    first = muse_repo.commit({"a.md": planted("MARKERone"), "Other.md": "# O\n"})
+    with running(adapter_app({"default": VersionedVault(here, may_commit=True)}, "")) as adapter:
+        monkeypatch.setenv("MUSE_URL", adapter.origin)
+        api = serve()
+        proposal, rival = (
+            api.propose(path="a.md", body=planted(m)) for m in ("MARKERtwo", "MARKERsix")
+        )
+        said = [api.get(f"/proposals/{proposal}/diff?text=false")]
+        api.approve(proposal)
+        ref = eventually(lambda: api.record(proposal).get("external_ref"))
+        said += [
+            api.approve(rival),
+            api.get(f"/proposals/{rival}/diff?text=false"),
+            api.get("/events"),
+        ]
+        said += [api.get(f"/{name}?path=a.md") for name in TREES]
+        said += [
+            api.get("/operator/muse/proxy", params={"path": f"/knowtation/v1/{path}"})
+            for path in (f"diff?ref={ref}", "history?path=a.md")
+        ]
+    assert [reply.status_code for reply in said] == [200, 409] + [200] * 8
+
+    async def script(call, names):
+        asked = {
+            "get_diff": {"old": first},
+            "get_history": {"path": "a.md"},
+            "get_citation": {"path": "a.md"},
+        }
+        asked |= {f"get_{name.replace('-', '_')}": {"path": "a.md"} for name in TREES}
+        return [await call(name, **arguments) for name, arguments in asked.items() if name in names]
+
+    tools = talk(over_stdio("--vault", here), script) + talk(
+        over_http(mcp_server(api.origin).origin, bearer()), script
+    )
+    assert (len(tools), any("error" in reply for reply in tools)) == (11, False)
+    store = muse_repo.store
+    states = [{"files": store.manifest(commit)} for commit in (first, store.head())]
+    delta = KnowtationPlugin(FakeMuse()).diff(*states, repo_root=here)
+    logs = [
+        *capsys.readouterr(),
+        store.commit(store.head()),
+        *(p.read_text() for p in (here / "approvals").iterdir()),
+    ]
+    everything = str([[reply.text for reply in said], tools, delta, logs])
+    assert "marker" not in everything.lower()
+    assert "link.changed" in everything

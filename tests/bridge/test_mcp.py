@@ -1,0 +1,154 @@
+"""The MCP servers."""
+
+import json
+from contextlib import closing
+
+import pytest
+
+from agents import over_http, over_stdio, talk
+from notetree_bridge.agents.local import bounded
+from servers import Peer, bearer, eventually
+from support import write
+
+NOTE = (
+    "---\ntitle: 2031-04-01\ndate: 2031-04-01\ntags: [a, 1.10]\n---\n"
+    "# Log\n\n## Day\n\nOne.\n\n## Day\n\nTwo.\n"
+)
+READS = ("note_outline", "document_tree", "section_source", "metadata_facets")
+
+
+@pytest.fixture
+def same_as_cli(here, notetree):
+    write(here, {"é/a b.md": NOTE})
+    wanted = [
+        notetree(f"get-{name.replace('_', '-')}", "é/a b.md", "--json").json for name in READS
+    ]
+
+    async def script(call, _names):
+        assert [await call(f"get_{name}", path="./é/a b.md") for name in READS] == wanted
+
+    return script
+
+
+def test_a_local_server_gives_the_clis_json(same_as_cli, here):
+    talk(over_stdio("--vault", here), same_as_cli)
+
+
+@pytest.mark.parametrize("role", ["viewer", "editor", "evaluator", "admin"])
+def test_a_hub_server_gives_the_clis_json_to_every_role(same_as_cli, serve, mcp_server, role):
+    url, headers = serve().origin, bearer(role)
+    talk(over_http(mcp_server(url).origin, headers), same_as_cli)
+    talk(
+        over_stdio("--hub", url, KNOWTATION_HUB_TOKEN=headers["Authorization"].split()[1]),
+        same_as_cli,
+    )
+
+
+def test_local_history_stays_inside_the_vault(any_repo, here):
+    any_repo.commit({"v/a.md": NOTE, "outside.md": "# Out\n", "v/templates/t.md": "# T\n"})
+    any_repo.write(
+        {
+            "v/a.md": NOTE.replace("Two", "Three"),
+            "outside.md": "# In\n",
+            "v/templates/t.md": "# U\n",
+        }
+    )
+
+    async def script(call, _names):
+        assert [note["path"] for note in (await call("get_diff"))["notes"]] == ["a.md"]
+        assert (await call("get_history", path="a.md", heading="Day"))["code"] == "AMBIGUOUS"
+        assert len((await call("get_history", path="a.md", heading="Day[2]"))["entries"]) == 2
+        citation = await call("get_citation", path="a.md", heading="Day[2]")
+        assert (await call("resolve_citation", citation=citation))["status"] == "changed"
+        assert "error" in await call(
+            "resolve_citation", citation=citation | {"id": "../outside.md"}
+        )
+        assert (await call("get_note_outline", path="templates/t.md"))["code"] == "RUNTIME_ERROR"
+        assert (await call("get_diff", paths="x"))["code"] == "USAGE_ERROR"
+
+    talk(over_stdio("--vault", here / "v"), script)
+
+
+def test_a_long_reply_is_cut_and_says_what_it_left_out():
+    notes = [{"path": "n", "changes": [{"kind": "x" * 90}] * 300} for _ in range(5)]
+    cut = bounded({"notes": notes, "warnings": [{"code": "w"}]}, "warnings", "notes")
+    assert len(json.dumps(cut)) < 55_000
+    assert (cut["truncated"], cut["omitted"]["notes"], len(cut["warnings"])) == (True, 3, 1)
+    assert sum(len(note["changes"]) for note in cut["notes"]) + cut["omitted"]["changes"] == 600
+
+
+def test_an_agents_edit_reaches_the_right_section_and_gets_its_ref(muse, serve, mcp_server, here):
+    write(here, {"a.md": NOTE})
+    api = serve()
+
+    async def script(call, _names):
+        second = (await call("get_section_source", path="a.md"))["sections"][2]["section_id"]
+        read = await call("get_section", path="a.md", section_id=second)
+        edit = {
+            "path": "a.md",
+            "section_id": second,
+            "text": read["text"] + " More.",
+            "intent": "Add",
+        }
+        assert (await call("propose_section_edit", **edit, version="kn1_0"))["code"] == "CONFLICT"
+        assert (await call("propose_note", path="a.md", body="x", intent="Replace"))[
+            "code"
+        ] == "CONFLICT"
+        assert (await call("propose_note", path="b.md", body="x", intent="New"))[
+            "status"
+        ] == "proposed"
+        return (await call("propose_section_edit", **edit, version=read["version"]))["proposal_id"]
+
+    agent = bearer("editor", "bot", ["notes:read", "proposals:write"])
+    proposal = talk(over_http(mcp_server(api.origin).origin, agent), script)
+    assert api.approve(proposal).json()["proposed_by"] == "bot"
+    assert (here / "a.md").read_text().endswith("## Day\n\nOne.\n\n## Day\n\nTwo. More.\n")
+    eventually(lambda: api.record(proposal).get("external_ref") == "muse:abc")
+
+
+@pytest.fixture
+def canister(data):
+    def behave(request):
+        if request.path.endswith("a%2Fb.md"):
+            return request.reply(
+                200, {"path": "/srv/x.md", "frontmatter": '{"date": "2031-05-24"}', "body": "# B"}
+            )
+        return request.reply(403 if "secret" in request.path else 404, {"error": "/srv/private"})
+
+    with closing(Peer()) as peer:
+        peer.behave = behave
+        yield peer
+
+
+def test_a_bare_store_is_read_only_for_a_token_that_we_verified(canister, mcp_server, monkeypatch):
+    monkeypatch.setenv("CANISTER_AUTH_SECRET", "shared")
+    monkeypatch.setenv("KNOWTATION_HUB_VAULT_ID", "work")
+    server = mcp_server(canister.url)
+    assert server.post("/mcp", headers={"Authorization": "Bearer forged"}).status_code == 401
+    assert canister.requests == []
+
+    async def script(call, _names):
+        facets = await call("get_metadata_facets", path="a/b.md")
+        assert (facets["path"], facets["facets"]["date"]) == ("a/b.md", "2031-05-24")
+        for path, error in (
+            ("../x.md", "Invalid path"),
+            (".env", "Invalid path"),
+            ("no.md", "Upstream 404"),
+            ("secret.md", "Upstream 403"),
+        ):
+            assert await call("get_section_source", path=path) == {
+                "error": error,
+                "code": "UPSTREAM_ERROR",
+            }
+
+    talk(
+        over_http(
+            server.origin, bearer("viewer", "ann") | {"X-User-Id": "root", "X-Vault-Id": "x"}
+        ),
+        script,
+    )
+    reads = [request for request in canister.requests if "/notes/" in request.path]
+    assert len(reads) == 3
+    assert [
+        reads[0].headers[name] for name in ("x-user-id", "x-gateway-auth", "x-vault-id", "accept")
+    ] == ["ann", "shared", "work", "application/json"]
