@@ -72,7 +72,7 @@ def _fill(settings: ServerSettings, count: int) -> None:
         "base": "assumed",
         "lineage": "off",
     }
-    row |= {"proposed_by": "a", "created_ms": 0, "updated_ms": 0, "is_partial": False}
+    row |= {"proposed_by": "a", "created_ms": 0, "updated_ms": 0}
     text = {"body": _BODY, "frontmatter": "{}", "request_hash": ""}
     event = {"type": "proposal.created.v1", "vault_id": "default", "at_ms": 0}
     with closing(Database(settings)) as database, database.writing() as connection:

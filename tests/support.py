@@ -75,3 +75,16 @@ _FRAGMENTS = [
 ]
 # Any text at all, thick with the syntax that trips parsers.
 markup = st.lists(st.sampled_from(_FRAGMENTS), max_size=30).map("".join)
+
+
+def node(text, *children, **data):
+    """Of a mind map."""
+    return {"data": {"text": text, **data}, "children": [*children]}
+
+
+def graph(*nodes, **more):
+    """Each node is its id, type and parent, and perhaps a mapping of further keys."""
+    records = [
+        {"id": n[0], "label": n[0], "type": n[1], "parent": n[2], **dict(*n[3:])} for n in nodes
+    ]
+    return json.dumps({"project": {"id": "p"}, "nodes": records, "edges": [], **more})

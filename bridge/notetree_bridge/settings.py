@@ -13,10 +13,10 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from notetree.errors import NotetreeError
 from notetree_plugin.files import io_error
+from notetree_plugin.settings import VAULT_SIGNS
 
 SECRET_FILE = "jwt_secret"
 _NO_SECRET = SecretStr("")
-_VAULT_SIGNS = (".obsidian", ".notetree.yaml", ".muse/repo.json")
 
 
 class ServerSettings(BaseSettings):
@@ -62,7 +62,7 @@ class ServerSettings(BaseSettings):
     def data_folder(self, vaults: Iterable[Path] = ()) -> Path:
         """Made on first use, for its owner alone."""
         folder = self.notetree_data_dir.expanduser().resolve()
-        signs = ((above / sign) for above in (folder, *folder.parents) for sign in _VAULT_SIGNS)
+        signs = ((above / sign) for above in (folder, *folder.parents) for sign in VAULT_SIGNS)
         if any(folder.is_relative_to(v.resolve()) for v in vaults) or any(
             map(os.path.exists, signs)
         ):

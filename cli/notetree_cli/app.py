@@ -19,6 +19,8 @@ _COMMANDS = {
     "merge": "merge",
     "solve": "solve",
     **dict.fromkeys(("log", "blame", "cite"), "history"),
+    "check": "check",
+    "mindmap": "mindmap",
     **dict.fromkeys(_CONTRACTS, "contracts"),
     "git": "git",
     "muse": "muse",

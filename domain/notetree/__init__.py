@@ -6,6 +6,7 @@ The names here, in `notetree.contracts` and in `notetree_bridge.lineage` are the
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from notetree.documents import merge_text
 from notetree.errors import NotetreeError
 from notetree.markdown.frontmatter import Field, Frontmatter
 from notetree.markdown.model import (
@@ -23,7 +24,6 @@ from notetree.markdown.parse import parse_note
 from notetree.merge.fields import FieldRule
 from notetree.merge.markers import Markers
 from notetree.merge.model import Conflict, MergeResult, Reason, Resolution, Rule
-from notetree.merge.note import merge_text
 
 if TYPE_CHECKING:
     from notetree.diff.model import Change, ChangeKind, NoteDiff

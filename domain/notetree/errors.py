@@ -24,3 +24,11 @@ class NotetreeError(Exception):
     def __init__(self, message: str, code: ErrorCode = "INVALID_INPUT") -> None:
         super().__init__(message)
         self.code: ErrorCode = code
+
+
+class UnknownFormatError(NotetreeError):
+    """The file is sound, but of no format that we read. In a vault it is an attachment."""
+
+
+class TooLargeError(NotetreeError):
+    """The file was refused unread."""

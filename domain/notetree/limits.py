@@ -1,16 +1,19 @@
 """The stated limits. Past one of them, input is refused with `LIMIT_EXCEEDED`."""
 
-from notetree.errors import NotetreeError
+from notetree.errors import TooLargeError
 
 MAX_NOTE_BYTES = 10 * 1024 * 1024
 MAX_YAML_DEPTH = 64
+MAX_JSON_DEPTH = 256
+# Each level of a mind map takes two of JSON.
+MAX_TREE_DEPTH = 120
 # What aliases may add to frontmatter: characters, and one more for each value.
 MAX_YAML_EXPANSION = 1_000_000
 
 
 def check_note_size(size: int) -> None:
     if size > MAX_NOTE_BYTES:
-        raise NotetreeError(
+        raise TooLargeError(
             "the note is larger than the limit of 10 MB; split it into smaller notes",
             "LIMIT_EXCEEDED",
         )

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from notetree.markdown.parse import is_note_path
+from notetree.documents import is_document_path
 from notetree_plugin.files import io_error, read_note_bytes
 from notetree_plugin.scope import Scope
 
@@ -18,7 +18,7 @@ class FolderSnapshot:
         self.versions = {path: content_version(file) for path, file in self._files.items()}
 
     def is_note(self, path: str) -> bool:
-        return is_note_path(path) and not self.versions[path].startswith("symlink")
+        return is_document_path(path) and not self.versions[path].startswith("symlink")
 
     def read(self, path: str) -> bytes:
         return read_note_bytes(self._files[path])
@@ -52,7 +52,7 @@ class SupposedSnapshot:
             self.versions[path] = hashlib.sha256(self._data).hexdigest()
 
     def is_note(self, path: str) -> bool:
-        return path == self._path or (is_note_path(path) and not self._files[path].is_symlink())
+        return path == self._path or (is_document_path(path) and not self._files[path].is_symlink())
 
     def read(self, path: str) -> bytes:
         return self._data if path == self._path else read_note_bytes(self._files[path])

@@ -11,6 +11,7 @@ from notetree.text.encoding import BOM, decode_note
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.scope import KNOWTATION_IGNORE, Scope
 
+VAULT_SIGNS = (".obsidian", ".notetree.yaml", ".muse/repo.json")
 _DEFAULT = Path("config/local.yaml")
 
 
@@ -56,11 +57,11 @@ def owner_scope(root: Path) -> Scope:
     return Scope(("node_modules", *(load_settings(root).ignore or ())))
 
 
-def vault_root(folder: Path) -> Path:
-    """The nearest folder at or above `folder` that has a `.notetree.yaml` or is a repository."""
-    signs = (".notetree.yaml", ".git", ".muse")
+def vault_root(folder: Path, default: Path | None = None) -> Path:
+    """The nearest folder at or above `folder` that is marked as a vault, or is a repository."""
+    signs = (*VAULT_SIGNS, ".git")
     found = (p for p in (folder, *folder.parents) if any((p / sign).exists() for sign in signs))
-    return next(found, folder)
+    return next(found, default or folder)
 
 
 def load_field_rules(root: Path) -> dict[str, FieldRule]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from notetree.markdown.parse import is_note_path
+from notetree.documents import is_document_path
 from notetree_plugin.scope import Scope
 
 # A symlink's version gets this ending, which tells it from a note's.
@@ -20,7 +20,7 @@ class StoredSnapshot:
         self.versions = {path: stored[name] for path, name in self.stored_names.items()}
 
     def is_note(self, path: str) -> bool:
-        return is_note_path(path) and not self.versions[path].endswith(LINK)
+        return is_document_path(path) and not self.versions[path].endswith(LINK)
 
     def read(self, path: str) -> bytes:
         return self._read_blob(self.versions[path])

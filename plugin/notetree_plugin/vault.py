@@ -3,6 +3,7 @@
 import os
 import stat
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 
 from notetree.errors import NotetreeError
@@ -16,16 +17,22 @@ from notetree_plugin.scope import Scope
 _MAX_NAME = 255
 
 
-def checked_note_path(path: str, scope: Scope) -> str:
+def checked_note_path(
+    path: str, scope: Scope, is_kind: Callable[[str], bool] = is_note_path
+) -> str:
     """The clean form of `path`, if it could name a note. No file is touched."""
     cleaned = vault_path(path)
     if not scope.holds(cleaned):
         raise invalid_path(
             "dot-files, dot-folders and folders that the settings ignore are not read"
         )
-    if not is_note_path(cleaned):
-        raise invalid_path("only notes (.md or .markdown) are read")
+    if not is_kind(cleaned):
+        raise not_a_note()
     return cleaned
+
+
+def not_a_note() -> NotetreeError:
+    return invalid_path("only notes (.md or .markdown) are read")
 
 
 def note_not_found(path: str) -> NotetreeError:
@@ -33,10 +40,14 @@ def note_not_found(path: str) -> NotetreeError:
 
 
 class Vault:
-    def __init__(self, root: Path, scope: Scope) -> None:
+    """`is_kind` says by their names which files may be opened."""
+
+    def __init__(
+        self, root: Path, scope: Scope, is_kind: Callable[[str], bool] = is_note_path
+    ) -> None:
         if not root.is_dir():
             raise NotetreeError(f"the vault {root} is not a folder", "INVALID_SETTINGS")
-        self.root, self.scope = root.resolve(), scope
+        self.root, self.scope, self._is_kind = root.resolve(), scope, is_kind
 
     def read_note(self, path: str) -> str:
         file = self.locate(path)
@@ -48,7 +59,7 @@ class Vault:
         """Where the note is on disk, or would be."""
         found = self.root
         try:
-            for name in checked_note_path(path, self.scope).split("/"):
+            for name in checked_note_path(path, self.scope, self._is_kind).split("/"):
                 found = _entry(found, name)
             real = Path(os.path.realpath(found))
         except (OSError, UnicodeError):
@@ -56,7 +67,7 @@ class Vault:
         # A symlink must lead to what could have been asked for directly.
         if not real.is_relative_to(self.root):
             raise invalid_path("a symlink leads out of the vault")
-        checked_note_path(real.relative_to(self.root).as_posix(), self.scope)
+        checked_note_path(real.relative_to(self.root).as_posix(), self.scope, self._is_kind)
         return real
 
     def read_for_writing(self, path: str) -> tuple[Path, bytes | None]:

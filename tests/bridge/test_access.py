@@ -38,7 +38,7 @@ ROUTES = {
     "POST /review/settings": "administer",
     "POST /review/sign-out": "anyone",
 }
-OPEN = {"GET /", "GET /review/sign-in", "POST /review/sign-in"}
+OPEN = {"GET /", "GET /review/", "GET /review/sign-in", "POST /review/sign-in"}
 TOOLS = {
     **{f"get_{name.replace('-', '_')}": {"read"} for name in (*TREES, "section")},
     "propose_note": {"propose"},

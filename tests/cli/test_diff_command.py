@@ -5,7 +5,8 @@ import unicodedata
 import jsonschema
 import pytest
 
-from notetree.diff import correspondence, vault
+from notetree import documents
+from notetree.diff import vault
 from notetree.diff.report import DiffReport
 from support import ROOT, write
 
@@ -126,8 +127,8 @@ def test_broken_links(notetree, repo, link, change, broken):
 def test_unchanged_notes_are_not_parsed(notetree, repo, monkeypatch):
     repo.commit({"a.md": TRIP, "b.md": "# B\n[[c#Top]] and a #tag\n", "c.md": "# Top\n"})
     repo.write({"a.md": RENAMED})
-    parsed, parse = set(), correspondence.parse_note
-    for module in (correspondence, vault):
+    parsed, parse = set(), vault.parse_note
+    for module in (documents, vault):
         monkeypatch.setattr(
             module, "parse_note", lambda text, path: parsed.add(path) or parse(text, path)
         )

@@ -250,3 +250,20 @@ def test_the_laws_hold_on_real_notes():
         for text in {case[side] for side in ("base", "ours", "theirs", "resolved")}:
             assert parse_note(text).text == text, case["id"]
             assert text == base or diff_text(base, text).changes, case["id"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("", "# [Docs](https://HIDDEN.example)\n"),
+        ("# A\n", "# A\n## B <!-- HIDDEN -->\n"),
+        ("", "---\n# HIDDEN\na: 1\n---\n"),
+        ("---\na: x#y\n---\n", "---\na: x#z # HIDDEN\n---\n"),
+    ],
+)
+def test_no_new_text_is_kept_from_a_reviewer(old, new):
+    assert "HIDDEN" in str(note_rows(diff_text(old, new)))
+
+
+def test_a_raw_tag_in_a_heading_leaves_its_words_alone():
+    assert parse_note("# Use <style>x</style> now\n").sections[0].heading == "Use x now"

@@ -64,6 +64,20 @@ def test_just_the_chosen_sections_change(new, names, want, newline):
         assert choose(old, new, *names) == want.replace("\n", newline)
 
 
+def test_a_part_never_gets_a_level_or_an_order_of_neither_version():
+    assert (
+        choose(f"# T\n\n{A}\n### S\n\n{B}", f"## T\n\n{A}\n### S\n\n{B}x\n", "T")
+        == f"## T\n\n{A}\n### S\n\n{B}"
+    )
+    with pytest.raises(NotetreeError, match="choose more"):
+        choose(f"## A\n{A}## B\n{B}## C\n{C}", f"## A\n{A}### B\n{B}### C\n{C}", "C")
+
+
+def test_a_comment_between_fields_stays_once():
+    old, new = "---\na: 1\nb: 2\n# about c\nc: 3\n---\n", "---\na: 5\n# about c\nc: 3\n---\n"
+    assert [choose(old, new, fields=[key]).count("# about c") for key in "ab"] == [1, 1]
+
+
 def test_just_the_chosen_fields_change():
     old, new = "---\na: 007 # x\nb: 1\nc: 1\n---\nOld.\n", "---\na: 8\nb: 2\nd: 1.10\n---\nNew.\n"
     assert choose(old, new, fields=["b", "c", "d"]) == "---\na: 007 # x\nb: 2\nd: 1.10\n---\nOld.\n"
@@ -124,3 +138,8 @@ def test_a_section_id_tells_like_named_sections_apart():
 def test_an_edit_may_not_reach_other_sections(text):
     with pytest.raises(NotetreeError, match="other sections"):
         with_section(find_section("a.md", BODY, "h2-day-0002"), text)
+
+
+def test_an_edit_of_the_preamble_may_not_reach_the_frontmatter():
+    with pytest.raises(NotetreeError, match="frontmatter"):
+        with_section(find_section("a.md", BODY, "preamble"), "---\nk: 1\n---\nHi.")

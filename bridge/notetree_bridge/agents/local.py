@@ -6,16 +6,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from anyio import to_thread
 from pydantic import BaseModel, Field
 
 from notetree.diff.report import diff_report
 from notetree.diff.vault import diff_vault
+from notetree.documents import is_document_path
 from notetree.errors import NotetreeError
 from notetree.paths import vault_path
 from notetree.text.words import nfc
 from notetree.wire import to_json
-from notetree_bridge.agents.tools import CONTRACTS, Arguments, NoteArguments, Reply, Tool, ToolError
+from notetree_bridge.agents.mindmaps import MapTools
+from notetree_bridge.agents.tools import (
+    CONTRACTS,
+    Arguments,
+    NoteArguments,
+    Reply,
+    Tool,
+    ToolError,
+    in_thread,
+)
 from notetree_plugin.history import citations, walk
 from notetree_plugin.history.past import open_vault_history
 from notetree_plugin.history.report import log_report
@@ -26,7 +35,7 @@ from notetree_plugin.scope import Scope
 from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault, checked_note_path
 
-_BUDGET = 50_000
+_BUDGET, _MOVES = 50_000, 50
 _REVISION = "A git or Muse revision, or a time such as 2031-04-30T18:00."
 
 
@@ -51,12 +60,8 @@ class ResolveArguments(Arguments):
     citation: dict[str, Any] = Field(description="As get_citation gave it.")
 
 
-def in_thread(function: Callable[[Any], Reply]) -> Callable[[Any], Any]:
-    return lambda given: to_thread.run_sync(function, given)
-
-
 class LocalTools:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, writable: Sequence[str] = ()) -> None:
         self._closed = load_settings(root).closed_folders
         self.vault = Vault(root, Scope(self._closed))
         self.table = [
@@ -93,6 +98,7 @@ class LocalTools:
                 ResolveArguments,
                 in_thread(self._resolve),
             ),
+            *MapTools(self.vault, writable).table,
         ]
 
     def check(self, arguments: dict[str, Any]) -> None:
@@ -113,6 +119,13 @@ class LocalTools:
         with self._states() as states:
             old = states.snapshot(resolve(states.repository, given.old))
             new = states.snapshot(resolve(states.repository, given.new) if given.new else WORKING)
+            if (
+                not any(
+                    f"{path}/".startswith(within) for side in (old, new) for path in side.versions
+                )
+                and within
+            ):
+                raise NotetreeError("that path matches no note or attachment", "NOT_FOUND")
             found = diff_vault(old, new, lambda path: f"{path}/".startswith(within))
         return bounded(diff_report(found), "warnings", "notes")
 
@@ -138,7 +151,7 @@ class LocalTools:
         return open_vault_history(self.vault.root, self._closed)
 
     def _target(self, states: States, given: SectionArguments, default: str) -> Target:
-        path = checked_note_path(given.path, self.vault.scope)
+        path = checked_note_path(given.path, self.vault.scope, is_document_path)
         state = require_commit(states.repository, given.at) if given.at else default
         return find_target(states, state, f"{path}#{given.heading}")
 
@@ -152,7 +165,10 @@ def bounded(report: Reply, *lists: str) -> Reply:
         spare = _BUDGET * (len(lists) - number - 1) // len(lists)
         kept = []
         for member in report[name]:
-            changes = member.get("changes", [])
+            changes, moves = member.get("changes", []), member.get("moved_out", [])
+            if len(moves) > _MOVES:
+                member["moved_out"] = moves[:_MOVES]
+                omitted["changes"] += len(moves) - _MOVES
             room -= len(to_json(member | {"changes": []}))
             if room < spare:
                 break

@@ -19,6 +19,9 @@ from notetree_plugin.scope import Scope
 from notetree_plugin.vault import checked_note_path
 
 _PAGE = 40_000
+_GET_SECTION = "One section's text, with its subsections, and the note's version."
+_EDIT = "Propose new text for one section. A person decides."
+_NEW_NOTE = "Propose a note that does not exist yet. A person decides."
 _WHY = "Why, for the person who will review it."
 
 
@@ -40,13 +43,13 @@ class EditArguments(SectionArguments):
         description="Replaces all that get_section returned: the heading, its text and its "
         "subsections. Empty removes them."
     )
-    intent: str = Field(description=_WHY)
+    intent: str = Field(max_length=20_000, description=_WHY)
 
 
 class NewNoteArguments(NoteArguments):
     body: str
     frontmatter: dict[str, Any] = Field(default_factory=dict)
-    intent: str = Field(description=_WHY)
+    intent: str = Field(max_length=20_000, description=_WHY)
 
 
 class RemoteTools:
@@ -61,54 +64,32 @@ class RemoteTools:
 
     async def tools(self, request: Any) -> Sequence[Tool]:
         session = request.state.session if request else await self._client.session(self._token)
-        may_read, may_propose = map(session.caller.may, (Action.READ, Action.PROPOSE))
-        table = [
-            *(
-                (
-                    may_read,
-                    Tool(
-                        f"get_{build.__name__}",
-                        text,
-                        NoteArguments,
-                        partial(self._contract, session, build),
-                    ),
+        tools: list[Tool] = []
+
+        def offer(
+            name: str,
+            text: str,
+            arguments: type[NoteArguments],
+            run: Callable[..., Any],
+            *needs: Action,
+        ) -> None:
+            if all(map(session.caller.may, needs)):
+                tools.append(
+                    Tool(name, text, arguments, partial(run, session), Action.PROPOSE not in needs)
                 )
-                for build, text in CONTRACTS.items()
-            ),
-            (
-                may_read,
-                Tool(
-                    "get_section",
-                    "One section's text, with its subsections, and the note's version.",
-                    ReadArguments,
-                    partial(self._section, session),
-                ),
-            ),
-            (
-                may_read and may_propose,
-                Tool(
-                    "propose_section_edit",
-                    "Propose new text for one section. A person decides.",
-                    EditArguments,
-                    partial(self._edit, session),
-                    read_only=False,
-                ),
-            ),
-            (
-                may_propose,
-                Tool(
-                    "propose_note",
-                    "Propose a note that does not exist yet. A person decides.",
-                    NewNoteArguments,
-                    partial(self._new_note, session),
-                    read_only=False,
-                ),
-            ),
-        ]
-        return [tool for is_allowed, tool in table if is_allowed]
+
+        read, propose = Action.READ, Action.PROPOSE
+        for build, text in CONTRACTS.items():
+            offer(
+                f"get_{build.__name__}", text, NoteArguments, partial(self._contract, build), read
+            )
+        offer("get_section", _GET_SECTION, ReadArguments, self._section, read)
+        offer("propose_section_edit", _EDIT, EditArguments, self._edit, read, propose)
+        offer("propose_note", _NEW_NOTE, NewNoteArguments, self._new_note, propose)
+        return tools
 
     async def _contract(
-        self, session: Session, build: Callable[[str, str], BaseModel], given: NoteArguments
+        self, build: Callable[[str, str], BaseModel], session: Session, given: NoteArguments
     ) -> Reply:
         note = await self._client.read_note(session, path := _checked(given.path))
         try:
@@ -137,6 +118,11 @@ class RemoteTools:
                 "the note has changed, and its ids may have too; read the section again", "CONFLICT"
             )
         found = await to_thread.run_sync(find_section, path, note.body, given.section_id)
+        if len(found.text) > _PAGE:
+            raise ToolError(
+                "that section is too long to read at once; edit one of its subsections",
+                "LIMIT_EXCEEDED",
+            )
         body = await to_thread.run_sync(with_section, found, given.text)
         if body.rstrip() == note.body.rstrip():
             raise ToolError("that text changes nothing", "INVALID_INPUT")
@@ -167,12 +153,14 @@ class RemoteTools:
         raise ToolError("that note exists; use propose_section_edit", "CONFLICT")
 
     async def _propose(self, session: Session, draft: dict[str, object]) -> Reply:
-        record = await self._client.propose(session, draft | {"source": "mcp"})
+        try:
+            record = await self._client.propose(session, draft | {"source": "mcp"})
+        except UpstreamError as error:
+            hint = ": check the path, and any YAML at the top" if error.status == 400 else ""
+            raise ToolError(f"{error}{hint}", error.code) from None
         if record.get("base") == "stale":
-            raise ToolError(
-                "the note is not as you took it to be, so this cannot be approved; read it again",
-                "CONFLICT",
-            )
+            stale = f"proposal {record.get('proposal_id')} cannot be approved"
+            raise ToolError(f"the note exists or has changed, so {stale}", "CONFLICT")
         return {
             "proposal_id": str(record.get("proposal_id")),
             "path": draft["path"],

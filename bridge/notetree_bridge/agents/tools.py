@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import structlog
+from anyio import to_thread
 from mcp import stdio_server, types
 from mcp.server.lowlevel import Server
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -44,6 +45,10 @@ class Tool:
     arguments: type[Arguments]
     run: Callable[[Any], Awaitable[Reply]]
     read_only: bool = True
+
+
+def in_thread(function: Callable[[Any], Reply]) -> Callable[[Any], Awaitable[Reply]]:
+    return lambda given: to_thread.run_sync(function, given)
 
 
 class Toolbox(Protocol):

@@ -11,6 +11,7 @@ from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
 from pydantic import BaseModel, ValidationError
 
+from notetree.formats.json_reader import is_deeper_than
 from notetree_bridge.errors import ApiError, bad_request
 from notetree_bridge.http.base import add_headers, invalid
 from notetree_bridge.settings import ServerSettings
@@ -63,7 +64,7 @@ class Limits:
             value = json.loads((await self.body(request)).strip() or b"{}", parse_constant=int)
         except (ValueError, RecursionError):
             raise bad_request("the body is not valid JSON") from None
-        if not isinstance(value, dict) or _is_too_deep(value):
+        if not isinstance(value, dict) or is_deeper_than(value, _MAX_DEPTH):
             raise bad_request(f"the body must be a JSON object, at most {_MAX_DEPTH} levels deep")
         return value
 
@@ -77,15 +78,3 @@ class Limits:
 def documented(model: type[BaseModel]) -> dict[str, Any]:
     """For OpenAPI, which cannot see a body that a route reads by itself."""
     return {"requestBody": {"content": {"application/json": {"schema": model.model_json_schema()}}}}
-
-
-def _is_too_deep(value: object) -> bool:
-    level = [value]
-    for _ in range(_MAX_DEPTH):
-        inner = (
-            one.values() if isinstance(one, dict) else one
-            for one in level
-            if isinstance(one, dict | list)
-        )
-        level = [member for members in inner for member in members]
-    return bool(level)

@@ -137,6 +137,6 @@ def list_events(visit: Reader, cursor: Cursor = "", limit: Limit = 0) -> Respons
 def _based(body: Body, if_match: str | None) -> Body:
     if (state := state_in(if_match)) is None:
         return body
-    if body.base_state_id not in (None, "", state):
-        raise bad_request("If-Match and base_state_id name different states")
+    if "," in state or body.base_state_id not in (None, "", state):
+        raise bad_request("If-Match and base_state_id must name one state")
     return body.model_copy(update={"base_state_id": state})

@@ -1,7 +1,7 @@
 """The review pages. They are plain forms, with no script."""
 
 import re
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import unquote
 
 from anyio import to_thread
@@ -31,6 +31,7 @@ router = APIRouter(route_class=PageRoute, include_in_schema=False)
 
 
 @router.get("/")
+@router.get(f"{ROOT}/")
 def home() -> Response:
     return redirect(ROOT)
 
@@ -104,12 +105,14 @@ def proposal_page(request: Request, proposal_id: str) -> Response:
 async def approve(request: Request, proposal_id: str) -> Response:
     visit = await to_thread.run_sync(visit_of, request, Action.APPROVE)
     form = await read_form(request)
-    is_whole = field(form, "extent") == "all"
+    parts: dict[str, Any] = {
+        "sections": form.get("section"),
+        "fields": [*map(unquote, form.get("field", ()))],
+    }
+    # What was not looked at is never approved.
+    seen = field(form, "state") or "unseen"
     verdict = Verdict.model_construct(
-        # What was not looked at is never approved.
-        base_state_id=field(form, "state") or "unseen",
-        sections=None if is_whole else [*form.get("section", ())],
-        fields=None if is_whole else [*map(unquote, form.get("field", ()))],
+        base_state_id=seen, **({} if field(form, "extent") == "all" else parts)
     )
     try:
         await visit.hub.approve(visit.caller, proposal_id, verdict)

@@ -3,7 +3,7 @@
 import hmac
 from collections.abc import Awaitable, Callable
 from typing import Any
-from urllib.parse import parse_qs, urlencode, urlsplit
+from urllib.parse import parse_qs, urlencode
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -40,7 +40,7 @@ async def read_form(request: Request, *, signed_in: bool = True) -> Form:
     is_ours = (
         site in ("same-origin", "none")
         if site
-        else origin is None or urlsplit(origin).netloc == request.headers.get("host")
+        else origin is None or origin.partition("://")[2] == request.headers.get("host")
     )
     if not is_ours:
         raise forbidden("that request came from another site")

@@ -20,7 +20,7 @@ from notetree_bridge.clock import iso, now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import normalize_external_ref
 from notetree_bridge.proposals.approval_log import log_path, log_text
-from notetree_bridge.proposals.choices import NOTE_CHANGED, chosen_text
+from notetree_bridge.proposals.choices import NOTE_CHANGED, chosen
 from notetree_bridge.proposals.content import (
     Merged,
     merge_into,
@@ -59,7 +59,9 @@ class Approvals:
                 raise Merged("", NOTE_CHANGED).refusal()
             if (merged := merge_proposal(vault, proposal, current)).obstacle:
                 raise merged.refusal()
-            text = chosen_text(current, merged.text, verdict) if verdict.is_partial else merged.text
+            text, parts = (
+                chosen(current, merged.text, verdict) if verdict.is_partial else (merged.text, None)
+            )
             now = now_ms()
             decision = Decision(
                 proposal_id=proposal.id,
@@ -69,7 +71,7 @@ class Approvals:
                 client_ref=normalize_external_ref(verdict.external_ref)
                 or proposal.external_ref
                 or "",
-                is_partial=verdict.is_partial,
+                parts=parts,
                 is_pinned=bool(seen),
                 expected=data,
                 result=stamped(text, data, proposal.proposed_by, approver, now),

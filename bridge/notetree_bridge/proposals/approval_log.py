@@ -50,7 +50,7 @@ def log_text(proposal: Proposal, decision: Decision) -> str:
         "source": proposal.source,
         "approved_sha256": hashlib.sha256(decision.result).hexdigest(),
     }
-    part = "A part of the" if decision.is_partial else "The"
+    part = "A part of the" if decision.parts else "The"
     return revised("", f"{part} proposal {proposal.id} was approved.", fields)
 
 

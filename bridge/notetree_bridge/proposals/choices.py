@@ -7,7 +7,7 @@ from notetree.contracts.state import served_id
 from notetree.diff.model import NoteDiff
 from notetree.diff.note import diff_text
 from notetree.diff.sentences import place
-from notetree.editing.partial import partly_changed
+from notetree.editing.partial import is_choice, partly_changed
 from notetree.tree.node import HeadingPath
 from notetree_bridge.errors import ApiError, bad_request
 from notetree_bridge.proposals.wire import Verdict
@@ -24,7 +24,9 @@ class Choices(NamedTuple):
 
     @classmethod
     def of(cls, diff: NoteDiff, state_id: str) -> "Choices":
-        sections = {n: entry.heading_path for n, entry in enumerate(diff.outline) if entry.changes}
+        sections = {
+            n: entry.heading_path for n, entry in enumerate(diff.outline) if is_choice(entry)
+        }
         return cls(sections, [*dict.fromkeys(c.field for c in diff.header if c.field)], state_id)
 
     def id(self, position: int) -> str:
@@ -57,8 +59,9 @@ class Choices(NamedTuple):
         return found[0]
 
 
-def chosen_text(current: str | None, merged: str, verdict: Verdict) -> str:
-    choices = Choices.of(diff_text(current or "", merged), served_id(current))
+def chosen(current: str | None, merged: str, verdict: Verdict) -> tuple[str, dict[str, object]]:
+    """The text with just the chosen changes, and which those are."""
+    choices = Choices.of(diff_text(current or "", merged, "note.md"), served_id(current))
     positions, fields = (
         {choices.position(name) for name in verdict.sections or ()},
         verdict.fields or [],
@@ -67,4 +70,8 @@ def chosen_text(current: str | None, merged: str, verdict: Verdict) -> str:
         raise bad_request(f"the proposal does not change the field '{unknown[0]}'")
     if not (positions or fields):
         raise bad_request("choose at least one section or field")
-    return partly_changed(current or "", merged, positions, fields)
+    parts: dict[str, object] = {
+        "sections": [list(choices.sections[n]) for n in sorted(positions)],
+        "fields": sorted({*fields}),
+    }
+    return partly_changed(current or "", merged, positions, fields), parts

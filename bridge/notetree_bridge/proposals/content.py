@@ -13,7 +13,7 @@ from notetree.markdown.yaml_values import NULL
 from notetree.merge.fields import PROVENANCE_KEYS
 from notetree.merge.files import encoded
 from notetree.merge.model import Conflict, Reason
-from notetree.merge.note import merge_text
+from notetree.merge.note import merge_markdown
 from notetree.merge.summary import summary
 from notetree.text.encoding import BOM, decode_note, encoding_of
 from notetree.text.lines import with_lf
@@ -98,7 +98,7 @@ def merge_into(vault: Vault, base: str | None, current: str | None, proposed: st
     if current == "" and base:
         # An editor that saves in place empties the file first.
         return Merged(proposed, "the note is empty now, or is being saved")
-    result = merge_text(
+    result = merge_markdown(
         base or "", current or "", proposed, field_rules=load_field_rules(vault.root)
     )
     if result.clean:

@@ -64,7 +64,7 @@ class Verdict(_Request):
 
     @property
     def is_partial(self) -> bool:
-        return self.sections is not None or self.fields is not None
+        return bool({"sections", "fields"} & self.model_fields_set)
 
 
 class Record(BaseModel):
@@ -91,7 +91,9 @@ class Record(BaseModel):
     decided_by: str | None = None
     approval_log_written: bool | None = None
     approval_log_path: str | None = None
-    partial: bool | None = None
+    partial: dict[str, Any] | None = Field(
+        default=None, description="The sections and fields that were approved."
+    )
     purged: bool | None = None
 
 
@@ -113,7 +115,7 @@ def record_of(proposal: Proposal) -> dict[str, Any]:
         created_at=iso(proposal.created_ms),
         updated_at=iso(proposal.updated_ms),
         approval_log_written=bool(proposal.approval_log_path) if is_approved else None,
-        partial=proposal.is_partial or None,
+        partial=proposal.parts,
         purged=None if texts else True,
     )
     return {key: value for key, value in record if value is not None or key == "body"}

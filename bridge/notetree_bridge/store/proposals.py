@@ -159,7 +159,7 @@ class ProposalStore:
             "decided_by": decision.approved_by,
             "updated_ms": now_ms(),
             "approval_log_path": log_path,
-            "is_partial": decision.is_partial,
+            "parts": decision.parts,
             "external_ref": ref,
             "lineage": Lineage.CLIENT if ref else Lineage.PENDING if lookup else Lineage.OFF,
         }

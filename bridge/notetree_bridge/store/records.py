@@ -62,7 +62,8 @@ class Proposal:
     created_ms: int
     updated_ms: int
     approval_log_path: str | None = None
-    is_partial: bool = False
+    # The sections and fields that were approved, if not all were.
+    parts: dict[str, object] | None = None
     idempotency_key: str | None = None
     texts: Texts | None = field(default=None, repr=False)
 
@@ -76,7 +77,7 @@ class Decision:
     approved_by: str
     approved_ms: int
     client_ref: str
-    is_partial: bool
+    parts: dict[str, object] | None
     # The approver named the state that they saw, so a later edit is theirs to look at.
     is_pinned: bool
     expected: bytes | None = field(repr=False)

@@ -5,17 +5,29 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from pydantic import BaseModel
 
 from notetree import contracts
+from notetree.contracts.outline import outline_of_tree
+from notetree.documents import is_document_path, read_document
+from notetree.errors import UnknownFormatError
+from notetree.formats.files import graph_at
+from notetree.markdown.parse import is_note_path
 from notetree.text.printable import printable
 from notetree.text.words import nfc
 from notetree_cli.output import make_console, print_json
 from notetree_plugin.history.past import open_vault_history, read_as_it_stood
+from notetree_plugin.revisions import parse_time
 from notetree_plugin.scope import Scope
 from notetree_plugin.settings import load_settings
-from notetree_plugin.vault import Vault, checked_note_path
+from notetree_plugin.vault import Vault, checked_note_path, not_a_note
 
 Wire = dict[str, Any]
+# The contracts that mind maps and graphs have too.
+_OF_ANY_TREE: dict[str, Callable[[contracts.NoteOutline], BaseModel]] = {
+    "note_outline": lambda outline: outline,
+    "document_tree": contracts.document_tree_from_outline,
+}
 
 
 def _command(
@@ -32,7 +44,7 @@ def _command(
             str | None, typer.Option(metavar="REV", help="Read the note at a revision or a time.")
         ] = None,
     ) -> None:
-        wire = getattr(contracts, builder)(*_read(path, vault, at)).model_dump()
+        wire = _built(builder, path, vault, at).model_dump()
         if as_json:
             print_json(wire)
             return
@@ -45,17 +57,28 @@ def _command(
     return command
 
 
-def _read(path: str, vault: Path | None, revision: str | None) -> tuple[str, str]:
-    """The note's clean path and its text."""
+def _built(builder: str, path: str, vault: Path | None, revision: str | None) -> BaseModel:
     settings = load_settings(vault or Path())
-    ignored = settings.closed_folders
-    path = checked_note_path(path, Scope(ignored))
-    root = vault or settings.vault_path or Path()
-    folder = Vault(root, Scope(ignored))
-    if revision is None:
-        return path, folder.read_note(path)
-    with open_vault_history(root, ignored) as states:
-        return path, read_as_it_stood(states, nfc(path), revision)
+    scope = Scope(ignored := settings.closed_folders)
+    is_kind = is_document_path if builder in _OF_ANY_TREE else is_note_path
+    path = checked_note_path(path, scope, is_kind)
+    folder = Vault(root := vault or settings.vault_path or Path(), scope, is_kind)
+    moment = parse_time(revision) if revision and not is_note_path(path) else None
+    try:
+        # A graph carries its own history.
+        if moment and (then := graph_at(folder.read_note(path), path, moment)):
+            return _OF_ANY_TREE[builder](outline_of_tree(then))
+        if revision is None:
+            text = folder.read_note(path)
+        else:
+            with open_vault_history(root, ignored) as states:
+                text = read_as_it_stood(states, nfc(path), revision)
+        if not is_note_path(path):
+            return _OF_ANY_TREE[builder](outline_of_tree(read_document(text, path)))
+    except UnknownFormatError:
+        raise not_a_note() from None
+    built: BaseModel = getattr(contracts, builder)(path, text)
+    return built
 
 
 def _outline_lines(wire: Wire) -> Iterator[str]:

@@ -26,6 +26,13 @@ def mcp(
             min=0, max=65_535, metavar="N", help="With --hub, serve HTTP at /mcp in place of stdio."
         ),
     ] = None,
+    allow_write: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="With --vault, let new mind maps be saved here. Repeat it for several.",
+        ),
+    ] = None,
     host: Host = "127.0.0.1",
 ) -> None:
     """Serve tools to agents over MCP."""
@@ -37,7 +44,7 @@ def mcp(
     if vault and not hub and port is None:
         from notetree_bridge.agents.local import LocalTools
 
-        asyncio.run(serve_stdio(make_server(LocalTools(vault))))
+        asyncio.run(serve_stdio(make_server(LocalTools(vault, allow_write or ()))))
     elif hub and not vault and port is None:
         from notetree_bridge.agents.hub_client import HubClient
         from notetree_bridge.agents.remote import RemoteTools

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from notetree import Markers, NotetreeError
+from notetree.documents import is_document_path
 from notetree.merge.files import merge_bytes
 from notetree.merge.model import Sides
 from notetree.merge.summary import merge_report, summary
@@ -34,13 +35,15 @@ def merge(
     marker_size: Annotated[int, typer.Option(min=3, max=200, help="The length of markers.")] = 7,
     diff3: Annotated[bool, typer.Option("--diff3", help="Show the base in conflicts.")] = False,
 ) -> None:
-    """Merge two edits of a note. Exit 0 if clean, 1 on a conflict."""
+    """Merge two edits of a note, mind map or graph. Exit 0 if clean, 1 on a conflict."""
     if len(labels or ()) > 3:
         raise NotetreeError("give at most three labels: ours, base, theirs", "USAGE_ERROR")
     named = dict(zip(("ours", "base", "theirs"), labels or (), strict=False))
     files = Sides(*(read_named_note(path, str(path)) for path in (base, ours, theirs)))
     markers = Markers(size=marker_size, diff3=diff3, **named)
-    merged, result = merge_bytes(files, markers, load_field_rules(vault_root(Path.cwd())))
+    merged, result = merge_bytes(
+        files, _telling_name(ours, theirs, base), markers, load_field_rules(vault_root(Path.cwd()))
+    )
     if output:
         write_atomically(output, merged)
     if as_json:
@@ -50,3 +53,7 @@ def merge(
     if not as_json and (result.conflicts or result.fallback):
         say(f"notetree: {summary(result)}")
     raise typer.Exit(0 if result.clean else 1)
+
+
+def _telling_name(*paths: Path) -> str:
+    return next((path.name for path in paths if is_document_path(path.name)), "")

@@ -18,6 +18,7 @@ from notetree.contracts.models import (
 )
 from notetree.contracts.source import MAX_BODY_LENGTH, Heading, read_headings, split_note
 from notetree.errors import NotetreeError
+from notetree.markdown.model import Note
 from notetree.markdown.yaml_values import NULL, Value
 from notetree.paths import vault_path
 
@@ -85,21 +86,30 @@ def section_source(path: str, markdown: str) -> SectionSource:
     )
 
 
+def outline_of_tree(tree: Note) -> NoteOutline:
+    """Of a mind map or a graph. The contract has six levels, so deeper nodes share the last."""
+    nodes = [(min(len(node.heading_path), 6), node.heading) for node in tree.walk() if node.level]
+    return _outline(_reported_path(tree.path), {}, nodes)
+
+
 def _read(path: str, markdown: str) -> tuple[NoteOutline, list[Heading]]:
     path = _reported_path(path)
     fields, body = split_note(markdown)
     headings = read_headings(body)
+    return _outline(path, fields, [(heading.level, heading.text) for heading in headings]), headings
+
+
+def _outline(
+    path: str, fields: Mapping[str, Value], headings: list[tuple[int, str]]
+) -> NoteOutline:
     listed = [
         OutlineHeading(
-            level=heading.level,
-            text=heading.text,
-            id=f"h{heading.level}-{javascript.slug(heading.text) or 'heading'}-{number:04}",
+            level=level, text=text, id=f"h{level}-{javascript.slug(text) or 'heading'}-{number:04}"
         )
-        for number, heading in enumerate(headings[:MAX_HEADINGS], 1)
+        for number, (level, text) in enumerate(headings[:MAX_HEADINGS], 1)
     ]
     truncated = len(headings) > MAX_HEADINGS
-    title = _title(fields, path)
-    return NoteOutline(path=path, title=title, headings=listed, truncated=truncated), headings
+    return NoteOutline(path=path, title=_title(fields, path), headings=listed, truncated=truncated)
 
 
 def _reported_path(path: str) -> str:

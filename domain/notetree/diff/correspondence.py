@@ -7,6 +7,7 @@ from notetree.diff.migrations import find_migrations
 from notetree.diff.model import DiffWarning, WarningCode
 from notetree.diff.renames import Versions, pair_files
 from notetree.diff.sections import Migrations
+from notetree.documents import is_attachment, read_document
 from notetree.errors import NotetreeError
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
@@ -84,11 +85,13 @@ def _read(old: Snapshot, new: Snapshot, paths: Iterable[str]) -> Readings:
         for snapshot, notes in ((old, found.old), (new, found.new)):
             if path in snapshot.versions and snapshot.is_note(path):
                 try:
-                    notes[path] = parse_note(decode_note(snapshot.read(path)), path)
+                    notes[path] = read_document(decode_note(snapshot.read(path)), path)
                 except NotetreeError as error:
                     # A bad note stops nothing, but a broken repository does.
                     if error.code == "REPOSITORY_ERROR":
                         raise
+                    if is_attachment(path, error):
+                        continue
                     message = f"in the old version, {error}" if snapshot is old else str(error)
                     found.warnings[path] = DiffWarning(WarningCode.UNREADABLE_NOTE, path, message)
     return found

@@ -1,7 +1,7 @@
-"""Changes to frontmatter: field by field, and set-valued fields member by member."""
+"""Changes to fields: field by field, and set-valued fields member by member."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from notetree.diff.model import Change, ChangeKind
 from notetree.markdown.facets import SET_FIELDS, set_members
@@ -10,14 +10,18 @@ from notetree.markdown.yaml_values import spelled
 from notetree.text.lines import split_lines, trimmed
 
 
-def field_changes(old: Frontmatter, new: Frontmatter) -> Iterator[Change]:
-    # Invalid YAML can double a key.
-    by_key: dict[str, tuple[list[Field], list[Field]]] = defaultdict(lambda: ([], []))
-    for side, frontmatter in ((1, new), (0, old)):
-        for field in frontmatter.fields:
-            by_key[field.key][side].append(field)
+def frontmatter_changes(old: Frontmatter, new: Frontmatter) -> Iterator[Change]:
     if (old_stray := _stray_text(old)) != (new_stray := _stray_text(new)):
         yield Change(kind=ChangeKind.FIELD_CHANGED, old_text=old_stray, new_text=new_stray)
+    yield from field_changes(old.fields, new.fields)
+
+
+def field_changes(old: Sequence[Field], new: Sequence[Field]) -> Iterator[Change]:
+    # Invalid YAML can double a key.
+    by_key: dict[str, tuple[list[Field], list[Field]]] = defaultdict(lambda: ([], []))
+    for side, fields in ((1, new), (0, old)):
+        for field in fields:
+            by_key[field.key][side].append(field)
     for key, (before, after) in by_key.items():
         if [field.value for field in before] == [field.value for field in after]:
             continue

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
+from notetree.diff.fields import field_changes
 from notetree.diff.links import link_changes
 from notetree.diff.model import Change, ChangeKind, OutlineEntry
 from notetree.markdown.meaning import same_meaning
@@ -66,7 +67,7 @@ class Outliner:
                 kind=ChangeKind.SECTION_REMOVED,
                 heading_path=section.heading_path,
                 level=section.level,
-                old_text=trimmed(section.body),
+                old_text=_whole_text(section),
             )
             yield OutlineEntry(section.heading_path, depth, (removal,), node=section)
         elif moved_to != carried_to:
@@ -96,7 +97,7 @@ class Outliner:
                 kind=ChangeKind.SECTION_ADDED,
                 heading_path=after.heading_path,
                 level=after.level,
-                new_text=trimmed(after.body),
+                new_text=_whole_text(after),
             )
             return
         parents = (old_parent, parent) if same_parent and old_parent and parent else None
@@ -118,6 +119,9 @@ class Outliner:
             yield replace(change, kind=kind, level=after.level, old_level=before.level)
         yield from self._text_changes(before, after, change)
         yield from link_changes(before, after, self._path)
+        if before.fields != after.fields:
+            for found in field_changes(before.fields, after.fields):
+                yield replace(found, heading_path=after.heading_path)
 
     def _text_changes(self, before: Section, after: Section, change: Change) -> Iterator[Change]:
         old, new = trimmed(before.body), trimmed(after.body)
@@ -142,3 +146,11 @@ class Outliner:
         if following is None or self._matching.new_of.get(following) is not self._next.get(after):
             return False
         return after in self._next and with_lf(before.body) != with_lf(after.body)
+
+
+def _whole_text(section: Section) -> str:
+    """With its heading as written, if that holds more than its words: a link, say, or a comment."""
+    is_plain = section.heading_source.strip("#=- \t\r\n") == section.heading.strip("#=- ")
+    return trimmed(
+        section.body if is_plain else f"{trimmed(section.heading_source)}\n{section.body}"
+    )

@@ -8,7 +8,8 @@ from notetree.tree.node import HeadingPath
 
 def sentence(change: Change) -> str:
     """Such as `Trip > Packing list: renamed from Stuff`, or `tags: +herbs`."""
-    return printable(_sentence(change))
+    owner = f"{place(change.heading_path)}: " if change.field and change.heading_path else ""
+    return printable(owner + _sentence(change))
 
 
 def place(heading_path: HeadingPath) -> str:

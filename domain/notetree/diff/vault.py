@@ -23,7 +23,7 @@ from notetree.diff.model import (
 from notetree.diff.note import diff_notes
 from notetree.errors import NotetreeError
 from notetree.markdown.model import Note
-from notetree.markdown.parse import parse_note
+from notetree.markdown.parse import is_note_path, parse_note
 from notetree.snapshot import Snapshot
 from notetree.text.encoding import decode_note
 
@@ -41,7 +41,9 @@ def diff_vault(
     """Compare the `wanted` files. One that cannot be read gets a warning and stops nothing."""
     found = correspond(old, new, list(filter(wanted, differing_paths(old, new))), track)
     files, notes = found.files, found.notes
-    diffs = [_diff_file(path, found, old, new) for path in track(sorted(files), "Comparing notes")]
+    diffs = [_diff_file(path, found) for path in track(sorted(files), "Comparing notes")]
+    # A map that was only opened, folded or panned has not changed.
+    diffs = [diff for diff in diffs if not _is_idle(diff)]
     warnings = [*notes.warnings.values(), *_frontmatter_warnings(notes.new.values())]
     if (
         check_links
@@ -49,12 +51,16 @@ def diff_vault(
     ):
         for path, note in notes.new.items():
             warnings += check.broken_in(note, files[path].old or path)
-        others = [path for path in new.versions if path not in files and new.is_note(path)]
+        others = [
+            path
+            for path in new.versions
+            if path not in files and is_note_path(path) and new.is_note(path)
+        ]
         warnings += _broken_elsewhere(check, new, track(others, "Checking links"))
     return VaultDiff(tuple(diffs), tuple(sorted(warnings, key=lambda warning: warning.path)))
 
 
-def _diff_file(path: str, found: Correspondence, old: Snapshot, new: Snapshot) -> NoteDiff:
+def _diff_file(path: str, found: Correspondence) -> NoteDiff:
     was, now = found.files[path]
     if path in found.pairs:
         before, after = found.pairs[path]
@@ -62,11 +68,16 @@ def _diff_file(path: str, found: Correspondence, old: Snapshot, new: Snapshot) -
         if not (was and now):
             kind = ChangeKind.SECTION_ADDED if now else ChangeKind.SECTION_REMOVED
             diff = _as_whole_note(diff, kind)
-        if was == now and before.text == after.text:
+        if was == now and before.text == after.text and not after.source:
             diff = replace(diff, header=(_REENCODED,))
     else:
-        diff = NoteDiff(path=path, is_attachment=not (new if now else old).is_note(path))
+        diff = NoteDiff(path=path, is_attachment=path not in found.notes.warnings)
     return replace(diff, status=_status(was, now), old_path=was if now and was != now else None)
+
+
+def _is_idle(diff: NoteDiff) -> bool:
+    is_touched = diff.header or any(entry.changes or entry.moved_to for entry in diff.outline)
+    return bool(diff.outline) and diff.status is Status.MODIFIED and not is_touched
 
 
 def _as_whole_note(diff: NoteDiff, kind: ChangeKind) -> NoteDiff:

@@ -9,6 +9,7 @@ from notetree.diff.excerpt import Line, excerpt
 from notetree.diff.model import Change, ChangeKind, NoteDiff, OutlineEntry, Status, VaultDiff
 from notetree.diff.words import Segment, count_ticks, count_words, diff_words
 from notetree.markdown.meaning import markup_of
+from notetree.text.words import words
 
 Mark = Literal["added", "removed", "moved", "changed", "unchanged"]
 
@@ -27,15 +28,21 @@ class Row:
     lines: tuple[Line | None, ...] = ()
     # Its position in the diff's outline. None for the frontmatter.
     position: int | None = None
+    # Its parent's heading, if another section has its own.
+    within: str = ""
 
 
 def note_rows(note: NoteDiff) -> list[Row]:
     """The frontmatter, if it changed, and then every section."""
     rows = [_header_row(note.header)] if note.header else []
     whole = note.status in (Status.ADDED, Status.REMOVED)
+    names = Counter(entry.heading_path[-1:] for entry in note.outline)
     for position, entry in enumerate(note.outline):
         if entry.depth or entry.changes or entry.moved_to:
-            rows.append(replace(_section_row(entry, whole), position=position))
+            within = (
+                " > ".join(entry.heading_path[-2:-1]) if names[entry.heading_path[-1:]] > 1 else ""
+            )
+            rows.append(replace(_section_row(entry, whole), position=position, within=within))
     return rows
 
 
@@ -66,7 +73,12 @@ def _header_row(changes: tuple[Change, ...]) -> Row:
     details = []
     for field, group in groupby(fields, key=lambda change: change.field):
         line = [s for change in group for s in (Segment("equal", " "), *_value_segments(change))]
-        details.append((field or "invalid YAML", line[1:]))
+        details.append(("invalid YAML" if field is None else field, line[1:]))
+    details += [
+        ("(comments)", diff_words(c.old_text or "", c.new_text or ""))
+        for c in changes
+        if c.aspect and c.new_text is not None
+    ]
     summary = f"{', '.join(formats)} changed" if formats else ""
     return Row(1, "(frontmatter)" if fields else "(format)", "changed", summary, tuple(details))
 
@@ -95,7 +107,9 @@ def _section_row(entry: OutlineEntry, whole_note: bool) -> Row:
     segments: list[Segment] = []
     details = []
     for change in entry.changes:
-        if change.kind.subject != "section":
+        if change.field:
+            details.append((change.field, _value_segments(change)))
+        elif change.kind.subject != "section":
             # The text shows the links that came or went, but a target may be defined elsewhere.
             if change.kind.verb == "changed" and change.aspect != "label":
                 details.append((f"{change.kind.subject} {change.aspect}", _value_segments(change)))
@@ -107,9 +121,11 @@ def _section_row(entry: OutlineEntry, whole_note: bool) -> Row:
                 phrases.append(_edit_phrase(segments) if "edited" in verbs else change.kind.verb)
         else:
             phrases.append(structure_phrase(change, verbs))
-            if change.kind is ChangeKind.SECTION_RENAMED and (
-                markup_of(change.old_text or "") != markup_of(change.new_text or "")
-            ):
+            old, new = change.old_text or "", change.new_text or ""
+            # The numbers of a list are format, but a reader still sees them.
+            if change.kind is ChangeKind.SECTION_REFORMATTED and words(old) != words(new):
+                segments = diff_words(old, new)
+            if change.kind is ChangeKind.SECTION_RENAMED and (markup_of(old) != markup_of(new)):
                 details.append(("heading", _value_segments(change)))
     mark: Mark = "changed" if entry.changes else "unchanged"
     if "added" in verbs or "removed" in verbs:

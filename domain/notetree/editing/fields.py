@@ -10,7 +10,7 @@ from notetree.contracts.javascript import json_of
 from notetree.editing.yaml_writer import block, inline, is_same, origins
 from notetree.errors import NotetreeError
 from notetree.markdown.yaml_reader import InvalidYamlError, comments_in, read_mapping
-from notetree.markdown.yaml_values import Value
+from notetree.markdown.yaml_values import Scalar, Value
 from notetree.text.lines import split_lines, usual_ending, with_lf
 
 _KEY = re.compile(r"""(?:"[^"]*"|'[^']*'|.*?)[ \t]*:(?=\s)""")
@@ -37,9 +37,25 @@ def with_fields(source: str, fields: Mapping[str, object]) -> str:
     with suppress(InvalidYamlError):
         now = read_mapping(with_lf(result))[1]
         kept = all(now.get(key) == value for key, value in values.items() if key not in changes)
-        if kept and now.keys() == wanted.keys():
+        texts = ((now.get(key), value) for key, value in changes.items() if isinstance(value, str))
+        is_set = all(
+            isinstance(one, Scalar) and (one.type == "timestamp" or one.text == text)
+            for one, text in texts
+        )
+        if kept and is_set and now.keys() == wanted.keys():
             return result
-    raise NotetreeError("the fields cannot be changed one by one, as they share an anchor")
+    raise NotetreeError(
+        "the fields cannot be changed one by one, in the way that this YAML is written"
+    )
+
+
+def own_lines(field: str, indent: str = "") -> tuple[str, str]:
+    """A field's text, and the comments and blank lines after it, which are about what follows."""
+    lines = split_lines(field)
+    end = len(lines)
+    while end > 1 and lines[end - 1].removeprefix(indent)[:1] in "#\r\n":
+        end -= 1
+    return "".join(lines[:end]), "".join(lines[end:])
 
 
 def _spliced(source: str, changes: Mapping[str, object], gone: set[str]) -> str:
@@ -54,14 +70,11 @@ def _spliced(source: str, changes: Mapping[str, object], gone: set[str]) -> str:
 
     parts = lines[: starts[0]]
     for (key, value, _), (start, end) in zip(entries, pairwise(starts), strict=True):
-        own_end = end
-        while own_end > start + 1 and lines[own_end - 1].removeprefix(indent)[:1] in "#\r\n":
-            own_end -= 1
-        own = "".join(lines[start:own_end])
+        own, below = own_lines("".join(lines[start:end]), indent)
         if key in changes:
             bare = re.sub(rf"(?m)^{indent}", "", with_lf(own)).removesuffix("\n") + "\n"
             own = placed(_with_comments(bare, _rewritten(bare, key, value, changes[key])))
-        parts += ["" if key in gone else own, *lines[own_end:end]]
+        parts += ["" if key in gone else own, below]
     known, text = {entry.key for entry in entries}, "".join(parts)
     added = "".join(block(key, value) for key, value in changes.items() if key not in known)
     return text + (newline if added and text[-1:] not in "\r\n" else "") + placed(added)

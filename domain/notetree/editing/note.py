@@ -11,7 +11,9 @@ from notetree.text.encoding import BOM
 from notetree.text.lines import line_endings, usual_ending, with_lf
 
 # Hugo's and Pandoc's, which we read as text, and which must stay at the top.
-_OTHER_FRONTMATTER = re.compile(r"\+\+\+\s*[\r\n]|---\s*[\r\n](?s:.*?)[\r\n]\.\.\.\s*(?:[\r\n]|\Z)")
+_OTHER_FRONTMATTER = re.compile(
+    r"\+\+\+[ \t]*[\r\n]|---[ \t]*[\r\n](?s:.*?)[\r\n]\.\.\.[ \t]*(?![^\r\n])"
+)
 
 
 def revised(text: str, body: str | None, fields: Mapping[str, object]) -> str:

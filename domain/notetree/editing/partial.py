@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from notetree.diff.model import ChangeKind, OutlineEntry
 from notetree.diff.sections import Migrations, Outliner
 from notetree.diff.sentences import place
+from notetree.editing.fields import own_lines
 from notetree.errors import NotetreeError
 from notetree.markdown.frontmatter import Frontmatter, split_frontmatter
 from notetree.markdown.model import Section
@@ -23,20 +24,33 @@ def partly_changed(old: str, new: str, entries: Collection[int], fields: Collect
     before, after = parse_note(old), parse_note(new)
     matching = match_trees(before.root, after.root)
     outline = list(Outliner(matching, after.path, Migrations()).entries(after.root, 0))
-    plan = _Plan(matching, outline, entries, newline := usual_ending(old or new))
-    head, body = (
-        _with_fields_of(after.frontmatter, fields, before.frontmatter, newline),
-        plan.body(),
-    )
+    newline = usual_ending(old or new)
+    head = _with_fields_of(after.frontmatter, fields, before.frontmatter, newline)
+    if {position for position, entry in enumerate(outline) if is_choice(entry)} <= set(
+        entries
+    ) and entries:
+        body = after.root.text
+    else:
+        body = _Plan(matching, outline, entries, newline).body()
+    if not head and split_frontmatter(body)[0].opening:
+        # The top of the body must not turn into fields.
+        head = f"---{newline}" * 2
     return before.bom + head + (newline if body and head[-1:] not in "\r\n" else "") + body
+
+
+def is_choice(entry: OutlineEntry) -> bool:
+    """A link that changes with its definition is a change of the section that holds that."""
+    return any(change.kind.subject == "section" for change in entry.changes)
 
 
 def _with_fields_of(new: Frontmatter, keys: Collection[str], old: Frontmatter, newline: str) -> str:
     """Each chosen field as the new version writes it."""
     if not keys:
         return old.text
-    taken = {field.key: field.text for field in new.fields if field.key in keys}
-    kept = [taken.pop(field.key, "") if field.key in keys else field.text for field in old.fields]
+    taken = {field.key: own_lines(field.text)[0] for field in new.fields if field.key in keys}
+    kept = [
+        taken.pop(f.key, "") + own_lines(f.text)[1] if f.key in keys else f.text for f in old.fields
+    ]
     fence = f"---{newline}"
     text = (
         (old.opening or fence)
@@ -65,6 +79,9 @@ class _Plan:
         self._matching, self._newline = matching, newline
         self._chosen = {outline[position].node for position in chosen}
         self._placed = {e.node for e in outline if any(c.kind in _PLACING for c in e.changes)}
+        self._moved = {
+            e.node for e in outline if any(c.kind is ChangeKind.SECTION_MOVED for c in e.changes)
+        }
         self._old = {matching.new_of.get(node, node): node for node in matching.old.nodes}
         is_new = matching.new.position.__contains__
         self._kept = {
@@ -83,9 +100,15 @@ class _Plan:
             for (node, level, _), following in zip(planned, [*nodes[1:], None], strict=True)
         )
         built = [(s.level, len(s.heading_path)) for s in parse_note("\n" + text).walk()]
-        if len(planned) < len(self._kept) or built != [
+        is_whole = len(planned) == len(self._kept) and built == [
             (level, depth) for _, level, depth in planned
-        ]:
+        ]
+        in_place = [
+            self._matching.old.position[self._old[n]]
+            for n in nodes
+            if n in self._old and not self._travels(n)
+        ]
+        if not is_whole or in_place != sorted(in_place):
             raise NotetreeError("the chosen changes cannot be made without others; choose more")
         return text
 
@@ -130,17 +153,25 @@ class _Plan:
                 self._children[self._home[node]] += [node, *after[self._home[node], node]]
 
     def _walk(self, node: Section, level: int, depth: int) -> Iterator[tuple[Section, int, int]]:
-        """Each section with its level, which keeps its distance from its parent's."""
+        """Each section with its level, which is always that of one of its two versions."""
         yield node, level, depth
         for child in self._children[node]:
-            tree, version = (
-                (self._matching.new, child)
-                if self._arrives(child)
-                else (self._matching.old, self._old[child])
+            is_carried = (
+                child not in self._placed
+                and self._matching.new.parent.get(child) is node
+                and level == node.level
             )
-            yield from self._walk(
-                child, level + version.level - tree.parent[version].level, depth + 1
+            version = (
+                child
+                if (child in self._chosen and child in self._placed) or is_carried
+                else self._old[child]
             )
+            yield from self._walk(child, version.level, depth + 1)
+
+    def _travels(self, node: Section | None) -> bool:
+        while node and not (node in self._moved and node in self._chosen):
+            node = self._home.get(node)
+        return node is not None
 
     def _text(self, node: Section, level: int, following: Section | None) -> str:
         version = node if node in self._chosen else self._old[node]

@@ -7,6 +7,7 @@ from notetree.contracts.outline import section_source
 from notetree.contracts.source import read_headings
 from notetree.errors import NotetreeError
 from notetree.markdown.events import to_bytes
+from notetree.markdown.frontmatter import split_frontmatter
 from notetree.markdown.model import Section
 from notetree.markdown.parse import parse_note
 from notetree.text.lines import trimmed, usual_ending
@@ -56,11 +57,22 @@ def with_section(excerpt: Excerpt, text: str) -> str:
     first, *headed = _sections(text := trimmed(text))
     has_heading = not first.body.strip() and headed and headed[0].level <= section.level
     if section.level and text and not has_heading:
+        if headed and headed[0].heading == section.heading:
+            raise NotetreeError(
+                "start the text with the section's heading at its own level, or leave that out"
+            )
         text = f"{trimmed(section.heading_source)}\n\n{text}"
-    newline = usual_ending(before + old + after)
+    newline = usual_ending(old if "\n" in old else before + after)
     gap = old[len(old.rstrip("\r\n")) :] or newline * 2 * bool(after)
     new = text.replace("\n", newline) + gap if text else ""
     body = before + new + after
+    if (
+        split_frontmatter(body)[0].opening
+        and not split_frontmatter(before + old + after)[0].opening
+    ):
+        raise NotetreeError(
+            "that text would be read as frontmatter; start it with something other than ---"
+        )
     if _around(body, len(before), len(after)) != _around(
         before + old + after, len(before), len(after)
     ) or (section.level and any(one.level < section.level for one in headed)):

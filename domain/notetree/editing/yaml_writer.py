@@ -75,9 +75,8 @@ def inline(value: object, was: Value | None = None) -> str:
     # Clients send a YAML date as its midnight.
     day = plain_scalar(value.removesuffix("T00:00:00.000Z"))
     was_date = isinstance(was, Scalar) and was.type == "timestamp"
-    if day.type == "timestamp" and (
-        was_date or (was is None and day.text != value == json_of(day))
-    ):
+    is_real = day.type == "timestamp" and str(json_of(day))[5:10] == day.text[5:10]
+    if is_real and (was_date or (was is None and day.text != value == json_of(day))):
         return day.text
     return _text(value)
 

@@ -66,8 +66,9 @@ class Step:
         if self._near and paths == [self._path]:
             return self._near
         found = correspond(old, new, paths)
-        if warning := found.notes.warnings.get(self._path):
-            raise NotetreeError(warning.message, "NOT_TEXT")
+        if self._path not in found.pairs:
+            warning = found.notes.warnings.get(self._path)
+            raise NotetreeError(warning.message if warning else "it had another format", "NOT_TEXT")
         return _View(
             *found.pairs[self._path],
             found.matchings[self._path],

@@ -27,6 +27,12 @@ _NOTES = pyromark.Markdown(
 _RAW_TAGS = rb"(?:pre|script|style|textarea)"
 
 
+def _as_end_of_pre(tag: re.Match[bytes]) -> bytes:
+    """Not in a heading, where the padding would read as text."""
+    line = tag.string[max(tag.start() - 500, 0) : tag.start()].rpartition(b"\n")[2]
+    return tag[0] if re.match(rb" {0,3}#{1,6} ", line) else b"</pre>".ljust(len(tag[0]))
+
+
 def _untabbed(match: re.Match[bytes]) -> bytes:
     return match[0].replace(b"\t", b" ")
 
@@ -43,7 +49,7 @@ _REPAIRS: tuple[tuple[bytes, bytes, Callable[[re.Match[bytes]], bytes]], ...] = 
     (b"\t#", rb"(?m)\t#++[ \t]*+\r?$", _untabbed),
     (b"\t", rb"(?m)\t[ \t]{0,80}+\r?$", _untabbed),
     # Any of the four raw tags ends a raw block, in either case.
-    (b"</", rb"</(?i:" + _RAW_TAGS + rb")>", lambda tag: b"</pre>".ljust(len(tag[0]))),
+    (b"</", rb"</(?i:" + _RAW_TAGS + rb")>", _as_end_of_pre),
     (b"<", rb"<(?i:" + _RAW_TAGS + rb")(?=[\s>])", lambda tag: b"<pre".ljust(len(tag[0]))),
 )
 

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from notetree.markdown.frontmatter import Frontmatter
-from notetree.tree.node import HeadingPath, walk
+from notetree.markdown.frontmatter import Field, Frontmatter
+from notetree.tree.node import HeadingPath, Traits, walk
+
+_NO_TRAITS = Traits()
 
 
 class Origin(StrEnum):
@@ -127,6 +129,9 @@ class Section:
     links: tuple[Link, ...]
     media: tuple[Media, ...]
     children: tuple["Section", ...]
+    # A node of a mind map or a graph has fields of its own, and may have an id.
+    fields: tuple[Field, ...] = ()
+    traits: Traits = _NO_TRAITS
 
     @property
     def text(self) -> str:
@@ -145,10 +150,12 @@ class Note:
     # Headings inside a quote or a list start no section, but links can point at them.
     nested_headings: tuple[str, ...]
     field_links: tuple[Link, ...]
+    # The file, if it is a mind map or a graph. Its sections are then no slices of it.
+    source: str | None = None
 
     @property
     def text(self) -> str:
-        return self.bom + self.frontmatter.text + self.root.text
+        return self.source or self.bom + self.frontmatter.text + self.root.text
 
     @property
     def preamble(self) -> str:

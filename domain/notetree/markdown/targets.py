@@ -2,9 +2,11 @@
 
 import posixpath
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
 from urllib.parse import unquote
 
 from notetree.markdown.inlines import ATTACHMENT
@@ -52,13 +54,13 @@ class FileIndex:
         self._by_path = {path.lower(): path for path in paths}
 
     @cached_property
-    def _by_ending(self) -> dict[str, str]:
-        """Each way in which a path ends, with the shortest path that ends so."""
-        endings: dict[str, str] = {}
+    def _by_ending(self) -> dict[str, list[str]]:
+        """Each way in which a path ends, with the paths that end so, shortest first."""
+        endings: dict[str, list[str]] = defaultdict(list)
         for lower in sorted(self._by_path, key=lambda path: (len(path), path)):
             ending = lower
             while ending := ending.partition("/")[2]:
-                endings.setdefault(ending, self._by_path[lower])
+                endings[ending].append(lower)
         return endings
 
     def resolve(self, link: Link, note_path: str, *, exactly: bool = False) -> str | None:
@@ -69,13 +71,23 @@ class FileIndex:
             return None
         target = nfc(_file_named(link)).lower()
         beside = posixpath.join(posixpath.dirname(note_path.lower()), target)
-        places = [(self._by_path, posixpath.normpath(beside))]
-        if not target.startswith(("./", "../")):
-            places.append((self._by_path, posixpath.normpath(target.lstrip("/"))))
-            places += [(self._by_ending, target)] if _is_wiki(link) or not exactly else []
-        suffixes = ("", *NOTE_SUFFIXES)
-        found = (paths.get(wanted + suffix) for paths, wanted in places for suffix in suffixes)
-        return next(filter(None, found), None)
+        is_relative, suffixes = target.startswith(("./", "../")), ("", *NOTE_SUFFIXES)
+        for place in map(
+            posixpath.normpath, [beside] if is_relative else [beside, target.lstrip("/")]
+        ):
+            if found := next(filter(None, (self._by_path.get(place + s) for s in suffixes)), None):
+                return found
+        if is_relative or (exactly and not _is_wiki(link)):
+            return None
+        namesakes = next(filter(None, (self._by_ending.get(target + s) for s in suffixes)), [])
+        # One repository may hold several vaults, such as one for each language.
+        folders = note_path.lower().split("/")
+        nearest = max(
+            namesakes,
+            key=lambda path: sum(takewhile(bool, map(eq, folders, path.split("/")))),
+            default=None,
+        )
+        return nearest and self._by_path[nearest]
 
 
 def anchors_of(note: Note) -> frozenset[str]:

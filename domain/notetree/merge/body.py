@@ -25,7 +25,7 @@ from notetree.merge.units import Part, Run, Unit, edge, joined, path_of, texts_o
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import match_trees
 
-_REASONS = {
+DISPUTE_REASONS = {
     Dispute.MOVED_APART: Reason.MOVED_APART,
     Dispute.DELETED: Reason.DELETED_AND_MOVED,
     Dispute.ORPHANED: Reason.DELETED_AND_CHANGED,
@@ -86,7 +86,7 @@ def _merge_group(first: Slot[Section], runs: Sides[Run]) -> Iterator[Part]:
     path = path_of(runs)
     if first.dispute:
         base, ours, theirs = texts_of(runs)
-        conflict = Conflict(_REASONS[first.dispute], base, ours, theirs, path)
+        conflict = Conflict(DISPUTE_REASONS[first.dispute], base, ours, theirs, path)
         yield Part([conflict], runs)
         return
     if first.is_shared_addition:

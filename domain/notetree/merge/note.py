@@ -31,7 +31,7 @@ from notetree.merge.model import (
 _FIELD_RULES = (Rule.SET_MERGE, Rule.LATER_INSTANT)
 
 
-def merge_text(
+def merge_markdown(
     base: str,
     ours: str,
     theirs: str,

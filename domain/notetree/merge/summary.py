@@ -4,7 +4,7 @@ from typing import Any
 
 from notetree.merge.model import Conflict, MergeResult, Reason, Resolution
 
-_REASONS = {
+REASONS = {
     Reason.BOTH_CHANGED: "both changed it",
     Reason.BOTH_INSERTED: "what both added does not combine",
     Reason.DELETED_AND_CHANGED: "one deleted what the other changed or added to",
@@ -23,9 +23,7 @@ def summary(result: MergeResult) -> str:
         line = f"merged ({', '.join(rules)})" if rules else "merged"
     else:
         count = len(result.conflicts)
-        places = list(
-            dict.fromkeys(f"{_place(c)} ({_REASONS[c.reason]})" for c in result.conflicts)
-        )
+        places = list(dict.fromkeys(f"{_place(c)} ({REASONS[c.reason]})" for c in result.conflicts))
         more = "; and more" if len(places) > _SHOWN else ""
         line = f"{count} conflict{'s' if count > 1 else ''}: {'; '.join(places[:_SHOWN])}{more}"
     return f"{line}; by lines alone, as {result.fallback}" if result.fallback else line
@@ -51,6 +49,5 @@ def _where(step: Conflict | Resolution) -> dict[str, Any]:
 
 
 def _place(conflict: Conflict) -> str:
-    if conflict.field is not None:
-        return f"field {conflict.field}"
-    return " > ".join(conflict.heading_path) or "above the first heading"
+    field = [] if conflict.field is None else [f"field {conflict.field}"]
+    return " > ".join([*conflict.heading_path, *field]) or "above the first heading"

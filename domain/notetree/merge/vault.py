@@ -109,7 +109,7 @@ def _merge_file(file: Dispute, settle: Callable[[Dispute], FileOutcome]) -> File
         try:
             outcome = settle(file)
         except NotetreeError as error:
-            if error.code not in ("NOT_TEXT", "LIMIT_EXCEEDED"):
+            if error.code not in ("NOT_TEXT", "LIMIT_EXCEEDED", "INVALID_INPUT"):
                 raise
             outcome = undecided(file, f"both changed it, and {error}")
     if is_settled(*paths):

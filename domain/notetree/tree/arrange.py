@@ -5,7 +5,7 @@ the side that placed it has it. The other nodes keep the base's order.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Generic
@@ -13,7 +13,7 @@ from typing import Generic
 from notetree.text.align import equal_pairs, heaviest_ascending
 from notetree.tree.match import Matching
 from notetree.tree.moves import moved_nodes
-from notetree.tree.node import N, Tree
+from notetree.tree.node import N, Tree, Trust
 
 _BASE, _OURS, _THEIRS = range(3)
 _SIDES = (_OURS, _THEIRS)
@@ -91,17 +91,27 @@ class _Arrangement(Generic[N]):
                 slot.moved_by.add(side)
 
     def _pair_additions(self) -> None:
-        """Both sides added one node if it has one heading and parent, and is no repeat."""
-        added: dict[tuple[Slot[N] | None, str], list[N]] = defaultdict(list)
-        for node in self._trees[_OURS].nodes[1:]:
-            added[self._parent(node, _OURS), node.heading].append(node)
-        for node in self._trees[_THEIRS].nodes[1:]:
-            namesakes = added[self._parent(node, _THEIRS), node.heading]
-            if len(namesakes) == 1:
-                one, other = self._slot[namesakes[0]], self._slot[node]
-                alone = one.nodes.count(None) == other.nodes.count(None) == 2
-                if alone and not (one.dispute or other.dispute):
-                    one.nodes[_THEIRS], self._slot[node] = node, one
+        """Both added one node if it has one id, or one heading and parent and is no repeat."""
+        for name in (self._id_of, self._place_of):
+            added: dict[Hashable, list[N]] = defaultdict(list)
+            for node in self._trees[_OURS].nodes[1:]:
+                added[name(node, _OURS)].append(node)
+            for node in self._trees[_THEIRS].nodes[1:]:
+                namesakes = added[key] if (key := name(node, _THEIRS)) else []
+                if len(namesakes) == 1:
+                    one, other = self._slot[namesakes[0]], self._slot[node]
+                    alone = one.nodes.count(None) == other.nodes.count(None) == 2
+                    if alone and not (one.dispute or other.dispute):
+                        one.nodes[_THEIRS], self._slot[node] = node, one
+
+    def _id_of(self, node: N, _side: int) -> Hashable:
+        identity = node.traits.identity
+        return identity if identity and identity.trust is not Trust.HINT else None
+
+    def _place_of(self, node: N, side: int) -> Hashable:
+        kind, identity, *_ = node.traits
+        is_told_apart = identity and identity.trust is Trust.SOLE
+        return None if is_told_apart else (self._parent(node, side), kind, node.heading)
 
     def _parent(self, node: N | None, side: int) -> Slot[N] | None:
         parent = self._trees[side].parent.get(node) if node else None
@@ -110,7 +120,7 @@ class _Arrangement(Generic[N]):
     def _merged_parent(self, slot: Slot[N]) -> Slot[N] | None:
         base, *sides = (self._parent(node, side) for side, node in enumerate(slot.nodes))
         movers = [sides[side - 1] for side in sorted(slot.moved_by)]
-        adopters = {parent for parent in sides if parent and parent is not base}
+        adopters = dict.fromkeys(parent for parent in sides if parent and parent is not base)
         # If each side gave it another parent without moving it, it stays where the base has it.
         chosen = movers or (adopters if len(adopters) == 1 or base is None else ())
         return next(iter(chosen), base)

@@ -1,8 +1,9 @@
 """Decide which node of a new tree is which node of an old one.
 
-Evidence is tried from strong to weak. Among the children of two matched nodes: an equal subtree,
-an equal heading over related text, equal content, an equal heading. Then anywhere in the tree:
-equal text, matched children, similar text. Last, the same place between matched siblings.
+Evidence is tried from strong to weak. First an id, where the format has them. Among the children
+of two matched nodes: an equal subtree, an equal heading over related text, equal content, an equal
+heading. Then anywhere in the tree: equal text, matched children, similar text, an id that is only a
+hint. Last, the same place between matched siblings.
 Each new pair has its children matched before weaker evidence is heard.
 """
 
@@ -13,7 +14,7 @@ from typing import Generic
 
 from notetree.text.align import equal_pairs, gaps, heaviest_ascending
 from notetree.text.likeness import Shingles, best_pairs, likeness, overlap, shingles
-from notetree.tree.node import N, Tree
+from notetree.tree.node import N, Node, Tree, Trust
 
 # Likeness at which two texts are versions of one, and at which they are so given a second clue.
 SIMILAR = 0.5
@@ -90,16 +91,20 @@ class _Matcher(Generic[N]):
         self._matching = matching
         self._marks: _Marks[N] = _Marks()
         self._fresh = [(matching.old.root, matching.new.root)]
+        self._shares_ids = False
         # Numbers stand for texts and subtrees. Levels and white space play no part in them.
         numbers: dict[Hashable, int] = {"": 0}
         self._body: dict[N, int] = {}
         self._subtree: dict[N, int] = {}
         for node in reversed(matching.old.nodes + matching.new.nodes):
             body = self._body[node] = numbers.setdefault("".join(node.body.split()), len(numbers))
-            subtree = (node.heading, body, *(self._subtree[child] for child in node.children))
+            below = (self._subtree[child] for child in node.children)
+            subtree = (node.heading, body, node.traits.fingerprint, *below)
             self._subtree[node] = numbers.setdefault(subtree, len(numbers))
 
     def run(self) -> None:
+        self._by_id(self._matching.old.nodes, self._matching.new.nodes, hints=False)
+        self._shares_ids = any(_trust(node) is Trust.STRONG for node in self._matching.new_of)
         self._match_children()
         for rule in (
             self._equal_anywhere,
@@ -107,6 +112,7 @@ class _Matcher(Generic[N]):
             self._similar_anywhere,
             self._by_children,
             self._only_heading,
+            self._by_id,
         ):
             old, new = self._unmatched(self._matching.old.nodes, self._matching.new.nodes)
             if not (old and new):
@@ -133,6 +139,17 @@ class _Matcher(Generic[N]):
             else:
                 # Only like-named twins pair by place yet; a rename waits for better evidence.
                 self._same_place(before.children, after.children, lambda *_: False)
+
+    def _by_id(self, old: list[N], new: list[N], *, hints: bool = True) -> None:
+        """Until `hints` are heard, one counts only together with an equal heading."""
+
+        def key(node: N) -> Hashable:
+            is_enough = hints or _trust(node) is not Trust.HINT
+            return node.traits.identity, is_enough or node.heading
+
+        self._pair_unique(
+            [n for n in old if n.traits.identity], [n for n in new if n.traits.identity], key
+        )
 
     def _equal(self, old: list[N], new: list[N]) -> None:
         """Equal subtrees. Of several alike, those that keep their order go first."""
@@ -246,13 +263,32 @@ class _Matcher(Generic[N]):
 
     def _pair(self, before: N, after: N) -> None:
         matching = self._matching
-        if before not in matching.new_of and after not in matching.old_of:
+        if (
+            before not in matching.new_of
+            and after not in matching.old_of
+            and self._may_pair(before, after)
+        ):
             matching.new_of[before], matching.old_of[after] = after, before
             self._fresh.append((before, after))
+
+    def _may_pair(self, before: N, after: N) -> bool:
+        one, other = before.traits, after.traits
+        if one.kind != other.kind or one.identity == other.identity:
+            return one.kind == other.kind
+        trusts = {_trust(before), _trust(after)}
+        # Cutting and pasting gives a node another id, but leaves its text.
+        is_replaced = (
+            self._shares_ids and trusts == {Trust.STRONG} and before.heading != after.heading
+        )
+        return not (is_replaced or Trust.SOLE in trusts)
 
     def _unmatched(self, old: Sequence[N], new: Sequence[N]) -> tuple[list[N], list[N]]:
         new_of, old_of = self._matching.new_of, self._matching.old_of
         return [n for n in old if n not in new_of], [n for n in new if n not in old_of]
+
+
+def _trust(node: Node) -> Trust | None:
+    return identity.trust if (identity := node.traits.identity) else None
 
 
 def _grouped(

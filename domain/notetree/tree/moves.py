@@ -9,6 +9,9 @@ def moved_nodes(matching: Matching[N]) -> set[N]:
     """The fewest nodes of the new tree whose moves explain its order."""
     old, new, old_of = matching.old, matching.new, matching.old_of
     moved = {node for parent in old_of for node in _reordered(matching, parent)}
+    if new.root.traits.names_parent:
+        below = (node for node in new.nodes[1:] if node in old_of)
+        return moved | {n for n in below if old_of.get(new.parent[n]) is not old.parent[old_of[n]]}
 
     # A node can get another parent without moving, when a heading above it comes, goes or changes
     # level. It has moved only if it is also out of order among the nodes that kept their place.

@@ -1,9 +1,38 @@
 """What the engine needs to know of a tree."""
 
 from collections.abc import Iterator, Sequence
-from typing import Generic, Protocol, Self, TypeVar
+from enum import Enum, auto
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 HeadingPath = tuple[str, ...]
+
+
+class Trust(Enum):
+    """How far an id can be believed."""
+
+    # It may be given to another node when the file is made again.
+    HINT = auto()
+    # It is never reused, but a node can get a new one.
+    STRONG = auto()
+    # Nodes with different ids are different nodes.
+    SOLE = auto()
+
+
+class Identity(NamedTuple):
+    key: str
+    trust: Trust
+
+
+class Traits(NamedTuple):
+    """What a format knows of a node besides its text. A Markdown section has none of it."""
+
+    # Only nodes of one kind can be versions of each other.
+    kind: str = ""
+    identity: Identity | None = None
+    # Stands for its other content, which tells apart nodes of the same text.
+    fingerprint: str = ""
+    # Its parent is written down, and does not follow from its level and its place.
+    names_parent: bool = False
 
 
 class Node(Protocol):
@@ -20,6 +49,9 @@ class Node(Protocol):
     def level(self) -> int: ...
 
     @property
+    def traits(self) -> Traits: ...
+
+    @property
     def children(self) -> Sequence[Self]: ...
 
 
@@ -33,6 +65,14 @@ def walk(root: N) -> Iterator[N]:
         node = pending.pop()
         yield node
         pending.extend(reversed(node.children))
+
+
+def heading_paths(root: N) -> dict[N, HeadingPath]:
+    """In the order of `walk`. The root's is empty."""
+    paths: dict[N, HeadingPath] = {root: ()}
+    for node in walk(root):
+        paths |= {child: (*paths[node], child.heading) for child in node.children}
+    return {node: paths[node] for node in walk(root)}
 
 
 class Tree(Generic[N]):

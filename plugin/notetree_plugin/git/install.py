@@ -6,7 +6,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path
+from notetree.documents import DOCUMENT_SUFFIXES, is_document_path
 from notetree_plugin.files import io_error, write_atomically
 from notetree_plugin.git.driver import CLEAN, CONFLICT, LABELS
 from notetree_plugin.git.process import config_value, git, line, records, try_git
@@ -40,7 +40,7 @@ def install(root: Path | None, diff_command: str) -> tuple[Path, int]:
     Returns the attributes file, and how many notes keep a merge rule of their own.
     """
     settings = {
-        "merge.notetree.name": "notetree's structural merge of Markdown notes",
+        "merge.notetree.name": "notetree's structural merge of notes, mind maps and graphs",
         "merge.notetree.driver": driver_command(python_command("notetree_plugin.git.driver")),
         "difftool.notetree.cmd": f'{diff_command} "$LOCAL" "$REMOTE"',
     }
@@ -48,14 +48,14 @@ def install(root: Path | None, diff_command: str) -> tuple[Path, int]:
         git(root or Path(), "config", _scope(root), "--replace-all", key, value)
     path = _attributes_file(root)
     others = _BLOCK.sub(b"", _read(path))
-    rules = [f"*{_any_case(suffix)} merge=notetree" for suffix in NOTE_SUFFIXES]
+    rules = [f"*{_any_case(suffix)} merge=notetree" for suffix in DOCUMENT_SUFFIXES]
     if root:
         # Git must answer as it would without our rules.
         _write(path, others)
         rules += _exceptions(root)
     # At the top, so that the user's own lines below it win.
     _write(path, _BEGIN + os.fsencode("".join(f"{rule}\n" for rule in rules)) + _END + others)
-    return path, len(rules) - len(NOTE_SUFFIXES)
+    return path, len(rules) - len(DOCUMENT_SUFFIXES)
 
 
 def uninstall(root: Path | None) -> None:
@@ -87,7 +87,7 @@ def _attributes_file(root: Path | None) -> Path:
 
 def _exceptions(root: Path) -> list[str]:
     """Notes that have a merge rule of their own keep it, though `info/attributes` outranks it."""
-    notes = filter(is_note_path, dict.fromkeys(records(git(root, "ls-files", "-z"))))
+    notes = filter(is_document_path, dict.fromkeys(records(git(root, "ls-files", "-z"))))
     listing = b"".join(os.fsencode(path) + b"\0" for path in notes)
     found = records(git(root, "check-attr", "-z", "--stdin", "merge", stdin=listing))
     spellings = {"set": "merge", "unset": "-merge"}

@@ -4,10 +4,12 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from notetree.documents import is_attachment
 from notetree.errors import NotetreeError
+from notetree.markdown.parse import is_note_path
 from notetree.merge.files import merge_bytes
-from notetree.merge.markers import Markers
-from notetree.merge.model import Sides
+from notetree.merge.markers import Markers, with_markers
+from notetree.merge.model import Conflict, Reason, Sides
 from notetree.merge.summary import summary
 from notetree.text.printable import printable
 from notetree_plugin.files import read_note_bytes, write_atomically
@@ -28,21 +30,39 @@ def merge_file(arguments: list[str]) -> int:
     try:
         files = Sides(*map(read_note_bytes, (base, ours, theirs)))
         rules = load_field_rules(Path())
-        merged, result = merge_bytes(files, markers(diff3=False), rules)
+        merged, result = merge_bytes(files, path, markers(diff3=False), rules)
         if not result.clean:
             # Asking git costs a process, which a clean merge does without.
             from notetree_plugin.git.process import shows_base
 
             if shows_base(Path()):
-                merged, result = merge_bytes(files, markers(diff3=True), rules)
+                merged, result = merge_bytes(files, path, markers(diff3=True), rules)
         write_atomically(Path(ours), merged)
     except Exception as error:
-        # Whatever went wrong, our side is untouched and git's own merge can take over.
+        # Whatever went wrong, our side is untouched.
         why = error if isinstance(error, NotetreeError) else f"it failed ({type(error).__name__})"
-        _say(f"{path}: left to git, as {why}")
-        return DECLINED
+        if isinstance(error, NotetreeError) and is_attachment(path, error):
+            return DECLINED
+        if is_note_path(path):
+            _say(f"{path}: left to git, as {why}")
+            return DECLINED
+        # A merge by lines could look clean and still corrupt a map or a graph.
+        with suppress(NotetreeError, OSError):
+            write_atomically(Path(ours), _side_by_side(ours, theirs, markers(diff3=False)))
+        _say(f"{path}: not merged, as {why}")
+        return CONFLICT
     _say(f"{path}: {summary(result)}")
     return CLEAN if result.clean else CONFLICT
+
+
+def _side_by_side(ours: str, theirs: str, markers: Markers) -> bytes:
+    texts = (
+        Path(name).read_bytes().decode("latin-1").removesuffix("\n") + "\n"
+        for name in (ours, theirs)
+    )
+    return with_markers(
+        [Conflict(Reason.BOTH_CHANGED, "", next(texts), next(texts))], markers
+    ).encode("latin-1", "replace")
 
 
 def _say(message: str) -> None:

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from notetree.documents import is_document_path
 from notetree.errors import NotetreeError
-from notetree.markdown.parse import is_note_path
 from notetree.merge.files import merge_bytes
 from notetree.merge.marked import MarkedFile
 from notetree.merge.markers import Markers
@@ -45,7 +45,7 @@ def _unmerged(root: Path, paths: list[str]) -> list[str]:
 
 def _solve_note(root: Path, path: str, modes: dict[str, str]) -> Outcome:
     file = root / path
-    if not is_note_path(path) or not all(mode in _FILE_MODES for mode in modes.values()):
+    if not is_document_path(path) or not all(mode in _FILE_MODES for mode in modes.values()):
         raise NotetreeError("it is not a note")
     if not {"2", "3"} <= modes.keys():
         raise NotetreeError("one side deleted or renamed it; keep it with git add, or git rm it")
@@ -64,7 +64,7 @@ def _solve_note(root: Path, path: str, modes: dict[str, str]) -> Outcome:
     markers = Markers(
         size=int(size) if size.isdigit() else 7, diff3=shows_base(root), **marked.labels
     )
-    merged, result = merge_bytes(files, markers, load_field_rules(root))
+    merged, result = merge_bytes(files, path, markers, load_field_rules(root))
     recorded = try_git(root, "cat-file", "--filters", f"AUTO_MERGE:{path}")
     untouched = marked.is_one_of(
         [decode_note(data) for data in (merged, _line_merge(root, files))],

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from notetree.errors import NotetreeError
 from notetree.history.step import Place, forward
 from notetree.markdown.meaning import same_meaning
-from notetree.markdown.yaml_values import Scalar
+from notetree.markdown.title import title_of
 from notetree.tree.node import walk
 from notetree.wire import WireModel
 from notetree_plugin.history.states import WORKING, States
@@ -53,7 +53,7 @@ def cite(states: States, target: Target) -> Citation:
         kind="section" if target.section.level else "note",
         id=target.address,
         revision=target.state,
-        title=target.section.heading if target.section.level else _title(target),
+        title=target.section.heading if target.section.level else title_of(target.note),
         canonicalPath=target.note.path,
         updatedAt=f"{last.authored.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}",
     )
@@ -117,7 +117,10 @@ def is_same_text(one: Target, other: Target) -> bool:
     return (
         [(s.heading, len(s.children)) for s in old[1:]]
         == [(s.heading, len(s.children)) for s in new[1:]]
-        and all(same_meaning(a.body, b.body) for a, b in zip(old, new, strict=True))
+        and all(
+            same_meaning(a.body, b.body) and a.fields == b.fields
+            for a, b in zip(old, new, strict=True)
+        )
         and (bool(one.section.level) or dict(fields[0]) == dict(fields[1]))
     )
 
@@ -146,11 +149,3 @@ def _route(repository: Repository, start: str, end: str) -> list[str]:
             return route
         child_of |= dict.fromkeys(commit.parents, commit.id)
     return [start, end]
-
-
-def _title(target: Target) -> str:
-    title = target.note.frontmatter.values.get("title")
-    if isinstance(title, Scalar) and title.text:
-        return title.text
-    headings = (section.heading for section in target.note.sections if section.level == 1)
-    return next(headings, target.note.path.rpartition("/")[2].rpartition(".")[0])

@@ -1,13 +1,17 @@
 """The states of a vault that history passes through: commits, and the working tree."""
 
 from functools import cache, cached_property, lru_cache
+from itertools import islice
 
+from notetree.documents import read_document
 from notetree.errors import NotetreeError
-from notetree.history.step import Surroundings
+from notetree.history.shortcut import heading_path_at
+from notetree.history.step import Place, Surroundings
 from notetree.markdown.chunks import Chunk, Recut, chunks_of, recut
 from notetree.markdown.model import Note
-from notetree.markdown.parse import parse_note
+from notetree.markdown.parse import is_note_path
 from notetree.text.encoding import decode_note
+from notetree.tree.node import HeadingPath
 from notetree_plugin.repository import Repository
 from notetree_plugin.scope import Scope
 from notetree_plugin.stored import StoredSnapshot
@@ -40,6 +44,11 @@ class States:
     def chunks(self, state: str, path: str) -> list[Chunk]:
         version = self.version(state, path)
         return self._chunks.get(version) or self._keep(version, chunks_of(self.note(state, path)))
+
+    def heading_path(self, state: str, place: Place) -> HeadingPath:
+        if is_note_path(place.path):
+            return heading_path_at(self.chunks(state, place.path), place.position)
+        return next(islice(self.note(state, place.path).walk(), place.position, None)).heading_path
 
     def recut(self, old: str | None, new: str, path: str) -> Recut | None:
         """The note's chunks in `old`, if those in `new` give them cheaply."""
@@ -88,8 +97,8 @@ class States:
 
     def note(self, state: str | None, path: str) -> Note:
         if state == WORKING:
-            return parse_note(decode_note(self._working.read(path)), path)
+            return read_document(decode_note(self._working.read(path)), path)
         return self._parsed(self.version(state, path), path)
 
     def _parse(self, version: str, path: str) -> Note:
-        return parse_note(decode_note(self._read(version)), path)
+        return read_document(decode_note(self._read(version)), path)

@@ -7,10 +7,11 @@ from itertools import chain
 
 from notetree.diff.model import Change, ChangeKind
 from notetree.errors import NotetreeError
-from notetree.history.shortcut import heading_path_at, shortcut
+from notetree.history.shortcut import shortcut
 from notetree.history.step import Extent, Place, Step, Trace
 from notetree.markdown.chunks import Recut
 from notetree.markdown.model import Note, Section
+from notetree.markdown.parse import is_note_path
 from notetree.text.words import words
 from notetree.tree.node import HeadingPath
 from notetree.tree.node import walk as subtree
@@ -135,8 +136,7 @@ class _Walk:
         old_path = paths[0] if paths and place.path not in paths else None
         if paths and not (changes or moved_out or old_path or warning):
             return None
-        chunks = self._states.chunks(commit.id if commit else WORKING, place.path)
-        heading_path = heading_path_at(chunks, place.position)
+        heading_path = self._states.heading_path(commit.id if commit else WORKING, place)
         return Entry(
             commit,
             place.path,
@@ -161,7 +161,7 @@ class _Edge:
         states, parent, state, path = self._states, self.parent, self._state, place.path
         if states.version(state, path) == states.version(parent, path):
             return Trace(place, ())
-        if extent is not Extent.NOTE:
+        if extent is not Extent.NOTE and is_note_path(path):
             if path not in self._recuts:
                 self._recuts[path] = states.recut(parent, state, path)
             old = self._recuts[path]

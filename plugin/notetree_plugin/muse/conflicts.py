@@ -6,8 +6,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from notetree.documents import is_document_path
 from notetree.errors import NotetreeError
-from notetree.markdown.parse import is_note_path
+from notetree.formats.format import CONFLICT_KEY
 from notetree.merge.markers import Markers, marker_lines
 from notetree.merge.model import Sides
 from notetree.text.encoding import decode_note
@@ -196,7 +197,7 @@ class StoppedMerge:
         anywhere = quoted(*plan["conflicts"])
         on_disk = dict.fromkeys(plan["conflicts"], "") | self._host.walk(store.root)
         for path, blob in on_disk.items():
-            if blob not in known and is_note_path(path) and path not in plan["strangers"]:
+            if blob not in known and is_document_path(path) and path not in plan["strangers"]:
                 left = _marker_counts(store.root / path) - (anywhere | quoted(path))
                 # Elsewhere, a row of equals signs is a heading's underline.
                 if left.keys() - {_DIVIDER} or (left and path in plan["conflicts"]):
@@ -215,4 +216,6 @@ def _marker_counts(file: Path) -> Counter[str]:
         text = with_lf(decode_note(read_note_bytes(file)))
     except NotetreeError:
         return Counter()
-    return +Counter({_DIVIDER: text.split("\n").count(_DIVIDER)}) + Counter(set(marker_lines(text)))
+    in_json = 0 if text.lstrip()[:1] != "{" else text.count(f'"{CONFLICT_KEY}"')
+    counts = Counter({_DIVIDER: text.split("\n").count(_DIVIDER), CONFLICT_KEY: in_json})
+    return counts + Counter(set(marker_lines(text)))

@@ -1,7 +1,7 @@
 """The `knowtation` domain: Muse's six calls, translated to our diff and merge."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,11 @@ class KnowtationPlugin:
         if repo_root is None:
             # Checkout writes files by these operations, and understands only the plain ones.
             return delta(whole_files(old, new, {}), old, new)
-        return delta(diff_vault(*_snapshots(repo_root, old, new), check_links=False), old, new)
+        found = diff_vault(*_snapshots(repo_root, old, new), check_links=False)
+        # A map that was only opened has no changes, but Muse still stores other bytes.
+        listed = {path for note in found.notes for path in (note.path, note.old_path)}
+        idle = (note for note in whole_files(old, new, {}).notes if note.path not in listed)
+        return delta(replace(found, notes=(*found.notes, *idle)), old, new)
 
     def merge(
         self, base: State, left: State, right: State, *, repo_root: Path | None = None

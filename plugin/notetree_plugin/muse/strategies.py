@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable, Mapping
 
+from notetree.documents import is_attachment, read_document
+from notetree.errors import NotetreeError
 from notetree.markdown.model import Note
-from notetree.markdown.parse import parse_note
+from notetree.markdown.parse import is_note_path, parse_note
 from notetree.merge.fields import FieldRule
 from notetree.merge.files import encoded, merge_bytes
 from notetree.merge.markers import Markers
@@ -33,7 +35,8 @@ class Settler:
         self.applied: dict[str, str] = {}
 
     def __call__(self, file: Dispute) -> FileOutcome:
-        dimensions = ("sections", "frontmatter", *_WOVEN) if file.is_note else ("attachments",)
+        is_document = _is_document(file)
+        dimensions = ("sections", "frontmatter", *_WOVEN) if is_document else ("attachments",)
         rules = {dimension: self._strategy(file.path, dimension) for dimension in dimensions}
         if len(set(rules.values())) == 1 and (side := rules[dimensions[0]]) in Sides._fields:
             self.applied[file.path] = side
@@ -43,16 +46,21 @@ class Settler:
             return undecided(
                 file, f"{deleter} deleted it and the other side changed it; it is kept"
             )
-        if not file.is_note:
+        if not is_document:
             return undecided(file, "both changed it, and it is no note")
         return self._merge_note(file, rules)
 
     def _merge_note(self, file: Dispute, rules: dict[str, str]) -> FileOutcome:
         files, is_manual = file.read(), False
-        if set(rules.values()) != {"auto"}:
+        is_markdown = is_note_path(file.path)
+        if set(rules.values()) != {"auto"} and is_markdown:
             files, is_manual = self._ruled(file.path, files, rules)
-        merged, result = merge_bytes(files, self._markers, self._field_rules)
-        can_join = all(c.field is None and c.reason is not Reason.DOUBLED for c in result.conflicts)
+        elif not is_markdown:
+            is_manual = "manual" in rules.values()
+        merged, result = merge_bytes(files, file.path, self._markers, self._field_rules)
+        can_join = is_markdown and all(
+            c.field is None and c.reason is not Reason.DOUBLED for c in result.conflicts
+        )
         if rules["sections"] == "union" and not result.clean and can_join:
             self.applied[file.path] = "union"
             merged = self._union(files)
@@ -90,10 +98,19 @@ class Settler:
         """Both sides of each conflict, ours first."""
         runs = re.findall(r"[<=>]+", "".join(map(decode_note, files)))
         size = 8 + max(map(len, runs), default=0)
-        marked, result = merge_bytes(files, Markers(size=size), self._field_rules)
+        marked, result = merge_bytes(files, "note.md", Markers(size=size), self._field_rules)
         return encoded(
             re.sub(rf"[<=>]{{{size}}}[^\r\n]*(\r\n?|\n)", "", result.text), encoding_of(marked)
         )
+
+
+def _is_document(file: Dispute) -> bool:
+    try:
+        if file.is_note and not is_note_path(file.path):
+            read_document(decode_note(max(file.read(), key=len)), file.path)
+    except NotetreeError as error:
+        return not is_attachment(file.path, error)
+    return file.is_note
 
 
 def _ended(frontmatter: str) -> str:

@@ -1,0 +1,49 @@
+"""`notetree mindmap`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from notetree import NotetreeError
+from notetree.documents import is_document_path, read_document
+from notetree.errors import UnknownFormatError
+from notetree.formats.json_reader import load
+from notetree.formats.mindmap_maker import envelope_text, outline_of
+from notetree.text.encoding import BOM, decode_note
+from notetree_cli.output import print_bytes
+from notetree_plugin.files import read_named_note, write_atomically
+
+
+def mindmap(
+    note: Annotated[
+        Path,
+        typer.Argument(metavar="NOTE", help='A note, or a JSON outline of {"text", "children"}.'),
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write the map here, not to stdout."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+) -> None:
+    """Make an MNote mind map of a note's headings."""
+    text = decode_note(read_named_note(note, str(note)))
+    if output and output.is_file() and output.stat().st_size and not force:
+        raise NotetreeError(f"{output} exists; give --force to replace it", "USAGE_ERROR")
+    try:
+        data = envelope_text(_outline(text, note.name)).encode()
+    except NotetreeError as error:
+        raise NotetreeError(f"{note}: {error}", error.code) from None
+    if output:
+        write_atomically(output, data)
+    else:
+        print_bytes(data)
+
+
+def _outline(text: str, name: str) -> object:
+    if not is_document_path(name):
+        name += ".json" if text.removeprefix(BOM).lstrip().startswith("{") else ".md"
+    try:
+        return outline_of(read_document(text, name))
+    except UnknownFormatError:
+        return load(text)

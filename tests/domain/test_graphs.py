@@ -1,0 +1,91 @@
+"""Umtri graphs: ids, removal, and what must not be merged."""
+
+import json
+
+import pytest
+
+from notetree import NotetreeError, diff_text, merge_text
+from support import graph
+
+APP, A, B = ("app", "trunk", None), ("a", "limb", "app"), ("b", "limb", "app")
+GONE = {"removedAt": "2031-04-02T00:00:00Z"}
+BASE = graph(APP, A, B)
+
+
+def test_the_diff_goes_by_id_and_not_by_order():
+    new = graph(("c", "limb", "app", {"label": "a"}), ("b", "twig", "c"), (*A, GONE), APP)
+    assert not diff_text(BASE, graph(B, A, APP)).changes
+    assert [(c.kind, c.heading_path) for c in diff_text(BASE, new).changes] == [
+        ("section.removed", ("app", "a")),
+        ("section.added", ("app", "a")),
+        ("section.moved", ("app", "a", "b")),
+        ("field.changed", ("app", "a", "b")),
+    ]
+
+
+def test_metadata_merges_by_key_and_a_removal_keeps_its_record():
+    def side(implements, commits, *b):
+        return graph(
+            APP,
+            (
+                *A,
+                {
+                    "metadata": {
+                        "implements": implements,
+                        "commits": [{"sha": sha} for sha in commits],
+                        "n": None,
+                    }
+                },
+            ),
+            (*B, *b),
+        )
+
+    result = merge_text(side(["x"], "1"), side(["x", "y"], "12", GONE), side(["z"], "13"))
+    assert (result.text, result.clean) == (side(["z", "y"], "123", GONE), True)
+    later = graph(APP, A, (*B, {"removedAt": "2031-05-01T00:00:00Z"}))
+    assert merge_text(BASE, graph(APP, A, (*B, GONE)), later).text == later
+
+
+def test_two_new_nodes_of_one_label_stay_two():
+    ours, theirs = (graph(APP, A, B, (name, "leaf", "a", {"label": "Same"})) for name in "xy")
+    assert [node["id"] for node in json.loads(merge_text(BASE, ours, theirs).text)["nodes"]][
+        3:
+    ] == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (graph(APP, ("a", "limb", "b"), B), graph(APP, A, ("b", "limb", "a"))),
+        (graph(APP, (*A, GONE), B), graph(APP, A, B, ("c", "leaf", "a"))),
+        (graph(APP, (*A, GONE), B), graph(APP, A, ("b", "limb", "a"))),
+        (graph(APP, (*A, GONE), B), graph(APP, (*A, {"description": "Mine"}), B)),
+        (graph(APP, B), graph(APP, A, B, ("c", "leaf", "a", GONE))),
+        (
+            graph(APP, (*A, GONE), B),
+            graph(APP, A, B, edges=[{"id": "e", "source": "a", "target": "b"}]),
+        ),
+        (graph(APP, A, B, ("c", "leaf", "a")), graph(APP, A, B, ("c", "leaf", "b"))),
+    ],
+    ids=["cycle", "orphan", "moved under", "edited", "removed orphan", "edge", "added twice"],
+)
+@pytest.mark.parametrize("swap", [False, True])
+def test_what_would_break_the_graph_conflicts(ours, theirs, swap):
+    result = merge_text(BASE, *([theirs, ours] if swap else [ours, theirs]))
+    assert not result.clean
+    assert json.loads(result.text)["_conflict"]
+    assert diff_text(BASE, result.text).changes
+
+
+@pytest.mark.parametrize(
+    ("part", "reason"),
+    [
+        (graph(APP, shape={}), "a summary"),
+        (graph(APP, externalNodes=[{"id": "x"}]), "a slice"),
+        (graph(A), "parent is missing"),
+    ],
+)
+def test_a_summary_or_a_slice_is_compared_but_not_merged(part, reason):
+    assert diff_text(BASE, part).changes
+    with pytest.raises(NotetreeError, match=reason):
+        merge_text(BASE, BASE, part)

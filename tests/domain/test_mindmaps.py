@@ -1,0 +1,245 @@
+"""Mind maps: what the editor changes by itself, and what points at other nodes."""
+
+import copy
+import json
+
+import pytest
+
+from notetree import NotetreeError, diff_text, merge_text
+from notetree.formats.json_reader import load
+from notetree.formats.json_writer import rewritten
+from notetree.lint.mindmaps import check_mindmap
+from support import node, outside_file
+
+
+def text(tree):
+    return json.dumps(tree, ensure_ascii=False, separators=(",", ":"))
+
+
+def merged(base, ours, theirs):
+    result = merge_text(*map(text, (base, ours, theirs)))
+    return json.loads(result.text), [conflict.reason for conflict in result.conflicts]
+
+
+def kinds(old, new):
+    return [
+        (change.kind, change.heading_path[-1]) for change in diff_text(text(old), text(new)).changes
+    ]
+
+
+def opened(tree, prefix):
+    """As the editor saves it, with nothing edited."""
+    data = tree["data"]
+    rich = {"text": f"<p><span>{data['text'].replace('&', '&amp;')}</span></p>", "richText": True}
+    children = [opened(child, f"{prefix}{n}") for n, child in enumerate(tree.get("children", ()))]
+    return {
+        "data": data | rich | {"uid": prefix, "expand": False, "isActive": False, "tag": []},
+        "children": children,
+    }
+
+
+@pytest.mark.parametrize(
+    "contain",
+    [
+        lambda root, x: root,
+        lambda root, x: {
+            "layout": "mindMap",
+            "root": root,
+            "view": {"state": {"x": x}},
+            "extra": 1,
+        },
+        lambda root, x: {"data": root, "view": {"state": {"x": x}}},
+    ],
+)
+def test_a_map_that_was_only_opened_has_no_changes_and_no_conflict(contain):
+    base = node("R", node("A & B"), node("C"))
+    one, other = (
+        opened(base, "x") | {"smmVersion": "0.9.0"},
+        opened(base, "y") | {"smmVersion": "0.14.0-fix.3"},
+    )
+    assert kinds(contain(base, 0), contain(one, 1)) == []
+    del other["children"][0]
+    result, conflicts = merged(contain(base, 0), contain(one, 1), contain(other, 2))
+    assert (result, conflicts) == (
+        contain(one | {"children": one["children"][1:], "smmVersion": "0.14.0-fix.3"}, 1),
+        [],
+    )
+
+
+def test_the_diff_names_moves_texts_notes_tags_links_and_formatting():
+    old = node(
+        "R",
+        node("A", node("B", uid="b"), uid="a"),
+        node("C", uid="c", hyperlink="https://a.example"),
+    )
+    new = node(
+        "R",
+        node("<b>A</b>", uid="a", richText=True, tag=[{"text": "t"}]),
+        node("Z", uid="c", hyperlink="https://b.example"),
+        node("B", uid="b", note="Hi."),
+    )
+    assert kinds(old, new) == [
+        ("section.edited", "A"),
+        ("tag.added", "A"),
+        ("section.renamed", "Z"),
+        ("link.changed", "Z"),
+        ("section.moved", "B"),
+        ("section.edited", "B"),
+    ]
+
+
+def test_ids_decide_and_cut_and_paste_is_still_a_move():
+    base = node("R", node("A", node("B", uid="b"), uid="a"), node("C", uid="c"))
+    assert kinds(base, node("R", node("A", node("N", uid="n"), uid="a"), node("C", uid="c"))) == [
+        ("section.removed", "B"),
+        ("section.added", "N"),
+    ]
+    pasted = node("R", node("A", uid="a"), node("C", node("B", uid="new"), uid="c"))
+    linked = node(
+        "R",
+        node("A", node("B", uid="b", note="Hi."), uid="a"),
+        node("C", uid="c", associativeLineTargets=["b"]),
+    )
+    assert merged(base, pasted, linked) == (
+        node(
+            "R",
+            node("A", uid="a"),
+            node("C", node("B", uid="new", note="Hi."), uid="c", associativeLineTargets=["new"]),
+        ),
+        [],
+    )
+
+
+def test_ids_that_are_positions_are_only_hints():
+    def made(*names, **last):
+        return node(
+            "R",
+            *(
+                node(name, uid=f"node_{n}", **(last if n == len(names) else {}))
+                for n, name in enumerate(names, 1)
+            ),
+        )
+
+    assert kinds(made("A", "B"), made("N", "A", "B")) == [("section.added", "N")]
+    theirs = made("A", "T")
+    theirs["data"]["associativeLineTargets"] = ["node_2"]
+    result, _ = merged(made("A"), made("A", "O"), theirs)
+    uids = {child["data"]["text"]: child["data"]["uid"] for child in result["children"]}
+    assert (len(set(uids.values())), result["data"]["associativeLineTargets"]) == (3, [uids["T"]])
+
+
+def test_a_summary_keeps_covering_its_nodes():
+    a, b, c, n = (node(name, uid=name) for name in "abcn")
+    theirs = node("R", a, b, c, generalization=[{"text": "S", "range": [1, 2]}])
+    assert merged(node("R", a, b, c), node("R", n, a, b, c), theirs) == (
+        node("R", n, a, b, c, generalization=[{"text": "S", "range": [2, 3]}]),
+        [],
+    )
+    for ours in (node("R", a), node("R", b, a, c)):
+        result, conflicts = merged(node("R", a, b, c), ours, theirs)
+        assert (conflicts, result["data"]["generalization"][0]["text"]) == (
+            ["moved-and-changed"],
+            "S",
+        )
+    old = node("R", a, generalization={"text": "S"})
+    assert merged(
+        old,
+        node("R", a, b, generalization={"text": "S"}),
+        node("R", a, generalization={"text": "T"}),
+    ) == (node("R", a, b, generalization={"text": "T"}), [])
+
+
+def test_lines_are_merged_one_by_one_and_images_stay():
+    def lines(*targets, **more):
+        arrays = {
+            "associativeLineTargets": [*targets],
+            "associativeLinePoint": [{"to": t} for t in targets],
+            "associativeLineText": {t: f"to {t}" for t in targets},
+        }
+        return node("R", *(node(name, uid=name) for name in "abc"), **arrays, **more)
+
+    assert merged(lines("a", "b"), lines("b"), lines("a", "b", "c")) == (lines("b", "c"), [])
+    store = {"imgMap": {"smm_img_key_1": "data:,x"}}
+    base, pruned = (
+        node("R", node("A", image="smm_img_key_1"), node("B"), **store),
+        node("R", node("A"), node("B")),
+    )
+    result, _ = merged(
+        base,
+        pruned,
+        node("R", node("A", image="smm_img_key_1"), node("B", image="smm_img_key_1"), **store),
+    )
+    assert result == node("R", node("A"), node("B", image="smm_img_key_1"), **store)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "reason", "kept"),
+    [
+        (
+            node("R", node("Left", uid="a"), node("B", uid="b")),
+            node("R", node("Right", uid="a"), node("B", uid="b")),
+            "both-changed",
+            ("Left", "Right"),
+        ),
+        (
+            node("R", node("A", node("B", uid="b"), uid="a")),
+            node("R", node("B", node("A", uid="a"), uid="b")),
+            "moved-apart",
+            ('"A"', '"B"'),
+        ),
+        (
+            node("R", node("B", uid="b")),
+            node("R", node("A", uid="a", note="Mine"), node("B", uid="b")),
+            "deleted-and-changed",
+            ("Mine",),
+        ),
+        (
+            node("R", node("B", uid="b")),
+            node("R", node("A", node("New"), uid="a"), node("B", uid="b")),
+            "deleted-and-changed",
+            ("New", '"A"'),
+        ),
+    ],
+)
+@pytest.mark.parametrize("swap", [False, True])
+def test_a_conflicted_map_is_valid_and_shows_its_conflict(ours, theirs, reason, kept, swap):
+    result, conflicts = merged(
+        node("R", node("A", uid="a"), node("B", uid="b")),
+        *([theirs, ours] if swap else [ours, theirs]),
+    )
+    assert set(conflicts) == {reason}
+    assert all(word in text(result) for word in (*kept, "CONFLICT"))
+    assert {finding.code for finding in check_mindmap(load(text(result)))} == {"conflict-marker"}
+
+
+@pytest.mark.parametrize("name", ["demo-bare-tree.json", "export-full-data.json"])
+def test_a_real_map_keeps_every_byte_that_nobody_touched(name):
+    source = outside_file(f"mindmaps/{name}").read_bytes().decode()
+    one, other = source.replace("根节点", "根"), source.replace("思绪思维导图", "导图", 1)
+    assert merge_text(source, one, other).text == one.replace("思绪思维导图", "导图", 1)
+    assert merge_text(source, source + "\n", source + " ").text == source + "\n"
+
+
+def test_new_values_are_written_in_the_files_style():
+    source = '\ufeff{\r\n\t"a": [\r\n\t\t1.10\r\n\t],\r\n\t"b": "\\u00e9"\r\n}\r\n'
+    new = copy.deepcopy(old := load(source))
+    new["a"].append({"é": None})
+    assert rewritten(source, old, new) == source.replace(
+        "1.10", '1.10,\r\n\t\t{\r\n\t\t\t"é": null\r\n\t\t}'
+    )
+
+
+@pytest.mark.parametrize(
+    ("broken", "problem"),
+    [
+        ('{"data":{"text":"R"', "not valid JSON"),
+        ('{"data":{"text":"R","text":"S"}}', "twice"),
+        ('{"data":{"text":"R"},"children":[1]}', "no data"),
+        ('{"data":{"text":"R"},"children":[' * 5000, "deeper"),
+        ("[]", "neither"),
+    ],
+    ids=range(5),
+)
+def test_a_broken_map_is_a_clear_error(broken, problem):
+    with pytest.raises(NotetreeError, match=problem):
+        merge_text(text(node("R")), broken, text(node("S")), path="a.smm")
