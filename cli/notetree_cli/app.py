@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
 from notetree import NotetreeError, __version__
 from notetree_cli.output import report_error
+from notetree_cli.usage import PlainCommand
 
 _CONTRACTS = ("get-note-outline", "get-document-tree", "get-section-source", "get-metadata-facets")
 # Each command's module. Only the one that runs is imported, so that none slows another's start.
@@ -45,7 +45,7 @@ def _app(wanted: str) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name, cls=getattr(module, "Command", TyperCommand))(command)
+            app.command(name, cls=getattr(module, "Command", PlainCommand))(command)
     return app
 
 

@@ -20,9 +20,8 @@ _MAP_SUFFIXES = (".smm", ".mindmap.json")
 DOCUMENT_SUFFIXES = (*NOTE_SUFFIXES, ".smm", ".json")
 _OBJECT = pattern(r'\ufeff?\s*\{\s*"')
 # Enough to know a map or a graph by, even when it is cut short or nested too deeply.
-_SIGNS = pattern(
-    r'"(?:root|data)"\s*:\s*\{(?s:.{0,2000}?)"text"\s*:|"nodes"\s*:\s*\[\s*\{[^{}]*"label"'
-)
+_SIGNS = pattern(r'"data"\s*:\s*\{(?s:.{0,2000}?)"text"\s*:|"nodes"\s*:\s*\[\s*\{[^{}]*"label"')
+_TREE_SIGNS = pattern(r'"children"\s*:\s*\[|"parent"\s*:')
 
 
 def is_document_path(path: str) -> bool:
@@ -55,7 +54,7 @@ def read_document(text: str, path: str | None = None) -> Note:
     from notetree.formats.files import as_note, open_json
 
     with json_errors(path, text):
-        found, document = open_json(text)
+        found, document = open_json(text, path or "")
         return as_note(found, found.read(document), text, path or "")
 
 
@@ -72,13 +71,13 @@ def merge_text(
 
     Without a `path` that tells the format, the content does. JSON that cannot be merged raises.
     """
-    as_markdown = partial(merge_markdown, markers=markers, field_rules=field_rules)
     if not is_json(path, base, ours, theirs):
-        return as_markdown(base, ours, theirs)
+        return merge_markdown(base, ours, theirs, markers=markers, field_rules=field_rules)
     from notetree.formats.files import merge_json
 
+    merge_body = partial(merge_markdown, markers=markers, field_rules=None)
     with json_errors(path, base, ours, theirs):
-        return merge_json(Sides(base, ours, theirs), as_markdown)
+        return merge_json(Sides(base, ours, theirs), path or "", merge_body)
 
 
 @contextmanager
@@ -87,6 +86,7 @@ def json_errors(path: str | None, *texts: str) -> Iterator[None]:
     try:
         yield
     except NotetreeError as error:
+        looks_so = any(_SIGNS.search(text) and _TREE_SIGNS.search(text) for text in texts)
         is_unknown = isinstance(error, UnknownFormatError)
-        is_meant = is_map_path(path or "") or (not is_unknown and any(map(_SIGNS.search, texts)))
+        is_meant = is_map_path(path or "") or (looks_so and not is_unknown)
         raise (NotetreeError if is_meant else UnknownFormatError)(str(error), error.code) from None

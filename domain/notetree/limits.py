@@ -1,6 +1,6 @@
 """The stated limits. Past one of them, input is refused with `LIMIT_EXCEEDED`."""
 
-from notetree.errors import TooLargeError
+from notetree.errors import NotetreeError, TooLargeError
 
 MAX_NOTE_BYTES = 10 * 1024 * 1024
 MAX_YAML_DEPTH = 64
@@ -16,4 +16,11 @@ def check_note_size(size: int) -> None:
         raise TooLargeError(
             "the note is larger than the limit of 10 MB; split it into smaller notes",
             "LIMIT_EXCEEDED",
+        )
+
+
+def check_tree_depth(depth: int) -> None:
+    if depth > MAX_TREE_DEPTH:
+        raise NotetreeError(
+            f"its nodes go deeper than the limit of {MAX_TREE_DEPTH} levels", "LIMIT_EXCEEDED"
         )

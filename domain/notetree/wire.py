@@ -23,3 +23,8 @@ def to_json(value: object) -> str:
     """One compact line. Only lone surrogates are escaped, since UTF-8 cannot carry them."""
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     return _SURROGATE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def without_position(message: str) -> str:
+    """Body-free output tells no line numbers."""
+    return re.sub(r" near line \d+(?:, column \d+)?", "", message)

@@ -1,16 +1,17 @@
 """Check the files of a vault folder."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
 
 from notetree.contracts.javascript import json_of
-from notetree.documents import is_attachment, is_document_path, json_errors
+from notetree.documents import is_attachment, json_errors
 from notetree.errors import NotetreeError
 from notetree.formats.files import GRAPH, open_json
-from notetree.lint.finding import Finding, Severity, left_conflict
+from notetree.lint.finding import CODES, Finding, Severity, left_conflict
 from notetree.lint.graphs import check_graph
 from notetree.lint.mindmaps import check_mindmap
 from notetree.lint.notes import LinkChecker, check_text
@@ -18,11 +19,15 @@ from notetree.lint.vocabulary import Vocabulary
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.markdown.targets import anchors_of
 from notetree.merge.markers import marker_lines
+from notetree.snapshot import Snapshot
 from notetree.text.encoding import decode_note
-from notetree_plugin.files import read_note_bytes
-from notetree_plugin.folder import list_files
+from notetree_plugin.folder import FolderSnapshot
+from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.scope import Scope
 from notetree_plugin.settings import invalid_settings, owner_scope, read_yaml_file
+
+# A link may lead into any other folder, even one that is not checked itself.
+_UNLINKED = ("node_modules",)
 
 
 def load_vocabulary(path: Path | None) -> Vocabulary:
@@ -38,32 +43,42 @@ def load_vocabulary(path: Path | None) -> Vocabulary:
         ) from None
 
 
+@contextmanager
+def open_checker(root: Path, vocabulary: Path | None, staged: bool) -> Iterator["VaultChecker"]:
+    """For the files on disk, or for those that git's next commit would change, as it has them."""
+    own = root / "config" / "umtri.yaml"
+    words = load_vocabulary(vocabulary or (own if own.is_file() else None))
+    holds = owner_scope(root).holds
+    if not staged:
+        folder = FolderSnapshot(root, Scope(_UNLINKED), is_compared=False)
+        yield VaultChecker(folder, [*filter(holds, folder.versions)], words)
+        return
+    with closing(GitRepository(root)) as repository:
+        scope = Scope(_UNLINKED, root.relative_to(repository.root).as_posix())
+        index = repository.index_snapshot(scope)
+        last = repository.snapshot(repository.find_commit("HEAD"), scope).versions
+        changed = (path for path, version in index.versions.items() if version != last.get(path))
+        yield VaultChecker(index, [*filter(holds, changed)], words)
+
+
 class VaultChecker:
-    def __init__(self, root: Path, vocabulary: Path | None) -> None:
-        own = root / "config" / "umtri.yaml"
-        self._vocabulary = load_vocabulary(vocabulary or (own if own.is_file() else None))
-        # A link may lead into a folder that is not checked itself.
-        self._files = list_files(root, Scope(["node_modules"]))
-        self._scope = owner_scope(root)
+    def __init__(self, files: Snapshot, checked: Collection[str], vocabulary: Vocabulary) -> None:
+        self._files, self._checked, self._vocabulary = files, checked, vocabulary
+        self.codes = {*CODES, *(rule.rule for rule in vocabulary.parents)}
 
     def documents(self, within: set[str]) -> list[str]:
         """At or below some paths of the vault. `.` is all of it."""
-        paths = (
-            p
-            for p in self._files
-            if p in within or within.intersection(map(str, PurePosixPath(p).parents))
-        )
         return [
-            p
-            for p in paths
-            if is_document_path(p) and self._scope.holds(p) and not self._files[p].is_symlink()
+            path
+            for path in filter(self._files.is_note, self._checked)
+            if path in within or within.intersection(map(str, PurePosixPath(path).parents))
         ]
 
     def check(self, path: str) -> list[Finding] | None:
         """None for JSON that is neither a map nor a graph."""
         text = ""
         try:
-            text = decode_note(read_note_bytes(self._files[path]))
+            text = decode_note(self._files.read(path))
             return list(self._findings(path, text))
         except NotetreeError as error:
             if is_attachment(path, error):
@@ -83,7 +98,7 @@ class VaultChecker:
             )
             return
         with json_errors(path, text):
-            found, document = open_json(text)
+            found, document = open_json(text, path)
             yield from (
                 check_graph(document, self._vocabulary)
                 if found is GRAPH
@@ -95,8 +110,8 @@ class VaultChecker:
         @cache
         def anchors(path: str) -> frozenset[str] | None:
             try:
-                return anchors_of(parse_note(decode_note(read_note_bytes(self._files[path]))))
+                return anchors_of(parse_note(decode_note(self._files.read(path))))
             except NotetreeError:
                 return None
 
-        return LinkChecker(self._files, anchors)
+        return LinkChecker(self._files.versions, anchors)

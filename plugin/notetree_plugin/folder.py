@@ -13,12 +13,14 @@ from notetree_plugin.scope import Scope
 class FolderSnapshot:
     """The files below a folder. As in git, a symlink is listed and never followed."""
 
-    def __init__(self, root: Path, scope: Scope) -> None:
+    def __init__(self, root: Path, scope: Scope, *, is_compared: bool = True) -> None:
         self._files = list_files(root, scope)
-        self.versions = {path: content_version(file) for path, file in self._files.items()}
+        self.versions = {
+            path: content_version(file) if is_compared else "" for path, file in self._files.items()
+        }
 
     def is_note(self, path: str) -> bool:
-        return is_document_path(path) and not self.versions[path].startswith("symlink")
+        return is_document_path(path) and not self._files[path].is_symlink()
 
     def read(self, path: str) -> bytes:
         return read_note_bytes(self._files[path])

@@ -1,9 +1,11 @@
 """`notetree check`."""
 
 import json
+import re
 
 import pytest
 
+from notetree.lint.finding import CODES
 from support import ROOT, graph, node, write
 
 BUILT = {"metadata": {"implements": []}}
@@ -153,3 +155,36 @@ def test_a_file_in_config_replaces_the_vocabulary(found, notetree, here):
     )
     write(here, {"config/umtri.yaml": "jargn: []\n"})
     assert "jargn" in notetree("check").err
+
+
+def test_markers_in_a_node_and_a_doubled_key_in_a_template_are_found(found, notetree):
+    marked = "<<<<<<< ours\nx\n=======\ny\n>>>>>>> theirs\n"
+    files = {
+        "a.smm": json.dumps(node("R", note=marked)),
+        "g.json": graph(("app", "leaf", None, BUILT | {"description": marked})),
+        "t.md": "---\nd: {{date}} x\na: 1\na: 2\n---\n%% [[one]]\n\n[[two]] %% `%%` [[three]]\n",
+        "u.md": "---\na: b: c\n---\n",
+    }
+    assert found(files, "--skip", "invalid-frontmatter") == [
+        ("broken-link", "three"),
+        *[("conflict-marker", "")] * 2,
+        ("doubled-key", ""),
+    ]
+    assert "line" not in notetree("check", "--json").out
+
+
+def test_the_manual_lists_exactly_the_rules_that_can_be_skipped(notetree, here):
+    rows = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/check.md").read_text())
+    codes = re.findall(r"[a-z-]+", " ".join(rows))
+    assert set(codes) >= set(CODES)
+    assert notetree("check", *(f"--skip={code}" for code in codes)).code == 0
+    assert "no rule 'brokenlink'" in notetree("check", "--skip", "brokenlink").err
+
+
+def test_staged_checks_what_the_commit_would_hold(repo, notetree):
+    repo.commit({"old.md": "[[gone]]", "a.md": "Fine."})
+    write(repo.root, {"a.md": "[[old]] [[untracked]]"})
+    repo.git("add", "a.md")
+    write(repo.root, {"a.md": "Fine again.", "untracked.md": "[[gone]]"})
+    findings = notetree("check", "--staged", "--json").json["findings"]
+    assert [(one["path"], one["target"]) for one in findings] == [("a.md", "untracked")]

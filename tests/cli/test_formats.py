@@ -64,12 +64,23 @@ def test_through_git_a_move_merges_with_an_edit(repo, notetree, name, which):
             '{"a": 1,\n\n\n"b": 2}',
             0,
         ),
+        (
+            "reply.json",
+            *(f'{{"data": {{"text": "{a}",\n\n\n"expand": {b}}}}}' for a, b in ("a1", "b1", "a2")),
+            0,
+        ),
+        (
+            "theme.json",
+            *(f'{{"root": {{"text": "{a}"}},\n// c\n\n"n": {b}}}' for a, b in ("a1", "b1", "a2")),
+            0,
+        ),
     ],
-    ids=["malformed", "summary", "other JSON"],
+    ids=["malformed", "summary", "other JSON", "JSON with a text", "JSON with comments"],
 )
 def test_what_cannot_be_merged_is_a_plain_conflict_and_other_json_is_gits(
     repo, notetree, name, base, ours, theirs, code
 ):
+    write(repo.root, {".notetree.yaml": "broken: ["})
     done = merge_branches(repo, notetree, name, base, ours, theirs)
     assert (done.code, "notetree:" in done.err) == (code, bool(code))
     assert (ours in repo.read(name) and theirs in repo.read(name)) == bool(code)
@@ -174,6 +185,7 @@ def test_a_map_is_made_from_a_note_or_an_outline(notetree, here):
     }
     assert [notetree("mindmap", "a.md", "-o", "a.mindmap.json").code for _ in range(2)] == [0, 2]
     assert notetree("check", "a.mindmap.json").code == 0
+    assert "itself" in notetree("mindmap", "a.md", "-o", "a.md", "--force").err
     assert "must have a text" in notetree("mindmap", "bad.json").err
 
 

@@ -66,8 +66,13 @@ def test_two_new_nodes_of_one_label_stay_two():
             graph(APP, A, B, edges=[{"id": "e", "source": "a", "target": "b"}]),
         ),
         (graph(APP, A, B, ("c", "leaf", "a")), graph(APP, A, B, ("c", "leaf", "b"))),
+        (graph(APP, A, B, ("c", "leaf", "a")), graph(APP, A, B, ("c", "leaf", "a", GONE))),
+        (graph(APP, ("a", "vein", "app"), B), graph(APP, A, B, ("c", "leaf", "a"))),
     ],
-    ids=["cycle", "orphan", "moved under", "edited", "removed orphan", "edge", "added twice"],
+    ids=[
+        *("cycle", "orphan", "moved under", "edited", "removed orphan", "edge", "added twice"),
+        *("added and removed", "under a vein"),
+    ],
 )
 @pytest.mark.parametrize("swap", [False, True])
 def test_what_would_break_the_graph_conflicts(ours, theirs, swap):
@@ -89,3 +94,44 @@ def test_a_summary_or_a_slice_is_compared_but_not_merged(part, reason):
     assert diff_text(BASE, part).changes
     with pytest.raises(NotetreeError, match=reason):
         merge_text(BASE, BASE, part)
+
+
+def with_a(*more, leaf=()):
+    fields = {key: value for one in more for key, value in one.items()}
+    return graph(APP, (*A, fields), ("l", "leaf", "a", leaf))
+
+
+XY, X, LATER = {"tags": ["x", "y"]}, {"tags": ["x"]}, {"removedAt": "2031-04-01T23:00:00-05:00"}
+
+
+@pytest.mark.parametrize(
+    ("base", "ours", "theirs", "want"),
+    [
+        (with_a(XY), with_a(X, GONE), with_a(XY, LATER), with_a(X, LATER)),
+        (with_a(XY, GONE), with_a(XY), with_a(X), with_a(X)),
+        (with_a(XY, GONE), with_a(XY), with_a(X, GONE), with_a(X)),
+        (with_a(GONE), with_a(), with_a(GONE, leaf=GONE), with_a(leaf=GONE)),
+        (with_a(GONE), with_a(), with_a(LATER), None),
+    ],
+)
+@pytest.mark.parametrize("swap", [False, True])
+def test_a_removed_record_merges_like_any_other(base, ours, theirs, want, swap):
+    result = merge_text(base, *([theirs, ours] if swap else [ours, theirs]))
+    assert (result.text if result.clean else None) == want
+
+
+def test_a_removal_in_conflict_keeps_what_both_sides_wrote():
+    result = merge_text(with_a(), with_a({"description": "Why"}, GONE), with_a(X))
+    found = json.loads(result.text)
+    assert found["nodes"] == json.loads(with_a({"description": "Why"}, GONE, X))["nodes"]
+    assert [(c["node"], c["ours"]) for c in found["_conflict"]] == [("a", "a is removed")]
+
+
+def test_references_that_each_side_had_right_conflict_if_they_break_together():
+    def linked(source, target, **more):
+        return graph(APP, A, B, edges=[{"id": "e", "source": source, "target": target}], **more)
+
+    base, bug = linked("a", "b"), {"id": "x", "target": {"kind": "edge", "id": "e"}}
+    assert not merge_text(base, linked("app", "b"), linked("a", "app")).clean
+    assert not merge_text(base, BASE, linked("a", "b", bugs=[bug])).clean
+    assert merge_text(base, linked("a", "a"), linked("a", "b", bugs=[bug])).clean

@@ -243,3 +243,124 @@ def test_new_values_are_written_in_the_files_style():
 def test_a_broken_map_is_a_clear_error(broken, problem):
     with pytest.raises(NotetreeError, match=problem):
         merge_text(text(node("R")), broken, text(node("S")), path="a.smm")
+
+
+A, B, C, D, N = (node(name, uid=name.lower()) for name in "ABCDN")
+
+
+def test_the_roots_are_one_node_whatever_they_hold():
+    base = node("R", node("A", B, uid="a"), uid="r")
+    added = node("R", node("A", B, uid="a"), D, uid="r")
+    assert merged(base, added, node("A", B, uid="a")) == (node("A", B, D, uid="a"), [])
+    ours, theirs = node("X", A, uid="x", note="Mine"), node("Y", B, uid="y", note="Yours")
+    result = merge_text("", text(ours), text(theirs))
+    assert not result.clean
+    assert all(word in result.text for word in ("Mine", "Yours", '"A"', '"B"', "X", "Y"))
+
+
+def summed(*ranges, children=(A, B, C, D)):
+    summaries = [{"text": "S", "uid": uid, "range": ends} for uid, ends in ranges]
+    return node("R", *children, generalization=summaries)
+
+
+def test_new_namesakes_are_one_node_only_if_they_hold_the_same():
+    one, other = ("s", [0, 1]), ("t", [2, 3])
+    assert merged(summed(), summed(one), summed(other)) == (summed(one, other), [])
+    ours, twin, theirs = node("I", A, uid="1"), node("I", A, uid="2"), node("I", B, uid="3")
+    assert merged(node("R"), node("R", ours), node("R", twin)) == (node("R", ours), [])
+    assert merged(node("R"), node("R", ours), node("R", theirs)) == (node("R", ours, theirs), [])
+
+
+@pytest.mark.parametrize(
+    ("base", "ours", "theirs", "want"),
+    [
+        (([0, 3], "ABCD"), ([0, 1], "ABCD"), ([3, 4], "NABCD"), None),
+        (([0, 1], "ABCD"), (None, "ABCD"), ([0, 2], "ABCD"), None),
+        (([0, 0], "ABCD"), ([1, 1], "ABCD"), ([2, 2], "ABCD"), None),
+        (([1, 2], "ABCD"), ([1, 2], "NABCD"), ([1, 2], "BCD"), None),
+        (([2, 3], "ABCD"), ([2, 3], "ABC"), ([3, 4], "NABCD"), ([3, 3], "NABC")),
+        (([1, 2], "ABCD"), ([1, 3], "ABNCD"), ([0, 1], "BCD"), ([0, 2], "BNCD")),
+        (([1, 2], "ABCD"), ([2, 3], "NABCD"), ([1, 3], "ABCD"), ([2, 4], "NABCD")),
+        (([1, 2], "ABCD"), ([2, 3], "NABCD"), (None, "ABCD"), (None, "NABCD")),
+    ],
+)
+@pytest.mark.parametrize("swap", [False, True])
+def test_a_range_is_one_that_a_side_chose_or_a_conflict(base, ours, theirs, want, swap):
+    def version(ends, names):
+        return summed(("s", ends), children=[node(name, uid=name) for name in names])
+
+    sides = (theirs, ours) if swap else (ours, theirs)
+    result, conflicts = merged(version(*base), *(version(*side) for side in sides))
+    assert (result, conflicts) == (version(*want), []) if want else conflicts == ["both-changed"]
+
+
+def test_the_diff_of_a_range_goes_by_nodes_and_not_by_their_text():
+    alike = [node("T", uid=uid) for uid in "wxyz"]
+    old, new = (summed(("s", ends), children=alike) for ends in ([0, 1], [2, 3]))
+    assert kinds(old, new) == [("field.changed", "(summary) S")]
+    shifted = summed(("s", [1, 2]), children=(N, node("Z", uid="a"), B, C, D))
+    assert kinds(summed(("s", [0, 1])), shifted) == [
+        ("section.added", "N"),
+        ("section.renamed", "Z"),
+    ]
+
+
+def test_a_positional_uid_that_was_used_again_draws_no_note_and_no_line():
+    def branch(name, leaf, n, **data):
+        return node(name, node(leaf, uid=f"node_{n}_1"), uid=f"node_{n}", **data)
+
+    food, travel = branch("Food", "Bread", 1), branch("Travel", "Paris", 2)
+    noted = node("R", branch("Food", "Bread", 1, note="Hi."), travel)
+    base = node("R", food, travel)
+    assert merged(base, node("R", branch("Money", "Tax", 1), travel), noted)[1]
+    assert merged(base, node("R", branch("Meals", "Bread", 1), travel), noted) == (
+        node("R", branch("Meals", "Bread", 1, note="Hi."), travel),
+        [],
+    )
+    linked = node("R", food, travel, associativeLineTargets=["node_1_1"])
+    result, _ = merged(base, node("R", branch("Travel", "Paris", 1)), linked)
+    assert [finding.code for finding in check_mindmap(load(text(result)))] == ["dangling-target"]
+
+
+def test_indents_in_a_text_are_an_edit_and_the_editors_paragraphs_are_none():
+    flat, code = node("if x:\ny", uid="c"), node("if x:\n\n  y", uid="c")
+    assert merged(node("R", flat), node("R", flat, B), node("R", code)) == (node("R", code, B), [])
+    assert kinds(flat, code)
+    rich = "<p>if x:</p>\n<p><br></p><p>&nbsp; y</p>"
+    assert kinds(code, node(rich, uid="c", richText=True)) == []
+
+
+def test_an_image_is_its_data_wherever_that_is_stored():
+    def stored(data, **more):
+        return node("R", node("A", image="smm_img_key_1"), imgMap={"smm_img_key_1": data}, **more)
+
+    assert kinds(node("R", node("A", image="data:,x")), stored("data:,x")) == []
+    assert merged(stored("data:,x"), stored("data:,x", n=1), stored("data:,y")) == (
+        stored("data:,y", n=1),
+        [],
+    )
+    result, conflicts = merged(*map(stored, ("data:,x", "data:,y", "data:,z")))
+    assert (conflicts, "data:,y" in text(result), "data:,z" in text(result)) == (
+        ["both-changed"],
+        True,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"associativeLineTargets": ["a", "a"], "associativeLinePoint": [[1], [2]]},
+        {"associativeLineTargets": ["a"], "associativeLineText": {"gone": "Kept"}},
+        dict.fromkeys((" image", " lines", " beside", " text", "  text"), "x"),
+    ],
+)
+def test_odd_data_that_nobody_touched_stays(odd):
+    sides = (node("R", A, *more, **odd) for more in ((), (B,), (C,)))
+    assert merged(*sides) == (node("R", A, B, C, **odd), [])
+
+
+def test_a_result_that_lost_a_node_is_refused(monkeypatch):
+    monkeypatch.setattr("notetree.formats.mindmap_writer._Writer.node", lambda _, item: item.raw)
+    with pytest.raises(NotetreeError, match="failed its check"):
+        merged(node("R"), node("R", A), node("R", B))

@@ -73,7 +73,7 @@ class MapTools:
         ]
 
     def _fetch(self, given: FetchArguments) -> Reply:
-        found, document = open_json(text := self._vault.read_note(given.path))
+        found, document = open_json(text := self._vault.read_note(given.path), given.path)
         if found is not MIND_MAP:
             raise NotetreeError("it is a graph, not a mind map")
         lines = list(summary_lines(as_note(found, found.read(document), text, given.path).root))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import TypeVar
 
 import structlog
 
@@ -10,6 +11,8 @@ from notetree_bridge.lineage import LineageClient
 from notetree_bridge.lineage.warnings import warn
 from notetree_bridge.store.outbox import Outbox
 from notetree_bridge.store.records import OwedLookup
+
+T = TypeVar("T")
 
 _WEEK_MS = 7 * 86_400_000
 _FIRST_DELAY_MS, _LONGEST_DELAY_MS = 1000, 600_000
@@ -36,9 +39,9 @@ class Lookups:
         try:
             while True:
                 try:
-                    await asyncio.to_thread(self._chores)
+                    await _in_thread(self._chores)
                     if (settings := self._client.settings) != known:
-                        await asyncio.to_thread(self._outbox.make_all_due)
+                        await _in_thread(self._outbox.make_all_due)
                         known = settings
                     if settings:
                         await self._start_due(settings.timeout_ms + 2000)
@@ -52,7 +55,7 @@ class Lookups:
 
     async def _start_due(self, lease_ms: int) -> None:
         """A few at a time, so that a Muse which is back is not met by a week of them."""
-        while due := await asyncio.to_thread(self._outbox.take_due, _AT_ONCE, lease_ms):
+        while due := await _in_thread(self._outbox.take_due, _AT_ONCE, lease_ms):
             await asyncio.wait([self.start(lookup) for lookup in due], timeout=_POLL_SECONDS)
             if len(self._running) >= _AT_ONCE:
                 return
@@ -61,17 +64,27 @@ class Lookups:
         try:
             found = await self._client.lookup(lookup.proposal_id, lookup.vault_id)
             if found.outcome in ("resolved", "none"):
-                await asyncio.to_thread(self._outbox.settle, lookup, found.ref)
+                await _in_thread(self._outbox.settle, lookup, found.ref)
             elif now_ms() - lookup.created_ms > _WEEK_MS:
                 warn("the lookup is given up after a week", proposal_id=lookup.proposal_id)
-                await asyncio.to_thread(self._outbox.settle, lookup, "")
+                await _in_thread(self._outbox.settle, lookup, "")
             else:
                 delay = min(_FIRST_DELAY_MS << min(lookup.attempts, 20), _LONGEST_DELAY_MS)
-                await asyncio.to_thread(self._outbox.postpone, lookup, delay)
+                await _in_thread(self._outbox.postpone, lookup, delay)
         except Exception as error:
             _log_failure(error)
         finally:
             del self._running[lookup.proposal_id]
+
+
+async def _in_thread(job: Callable[..., T], *arguments: object) -> T:
+    """A thread cannot be cancelled, so it is waited for: the database is closed next."""
+    running = asyncio.ensure_future(asyncio.to_thread(job, *arguments))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.gather(running, return_exceptions=True)
+        raise
 
 
 def _log_failure(error: Exception) -> None:

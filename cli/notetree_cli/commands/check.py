@@ -14,8 +14,9 @@ from notetree.diff.view import counted
 from notetree.lint.finding import Finding, Severity
 from notetree.text.printable import printable
 from notetree.text.words import nfc
+from notetree.wire import without_position
 from notetree_cli.output import Colour, make_console, print_json, track, write_lines
-from notetree_plugin.checking import VaultChecker
+from notetree_plugin.checking import open_checker
 from notetree_plugin.settings import vault_root
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
@@ -23,8 +24,12 @@ _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "c
 
 def check(
     paths: Annotated[
-        list[Path] | None, typer.Argument(help="Files or folders. Default: this folder.")
+        list[Path] | None,
+        typer.Argument(metavar="PATH...", help="Files or folders. Default: this folder."),
     ] = None,
+    staged: Annotated[
+        bool, typer.Option("--staged", help="Check what git's next commit would change.")
+    ] = False,
     skip: Annotated[
         list[str] | None,
         typer.Option(
@@ -40,13 +45,15 @@ def check(
 ) -> None:
     """Find what is wrong in notes, mind maps and graphs. Exit 1 on an error."""
     found: list[tuple[Path, str, Finding]] = []
-    checked = 0
+    checked, skipped = 0, set(skip or ())
     for root, wanted in _by_vault(paths or [Path()]).items():
-        checker = VaultChecker(root, vocabulary)
-        for path in track(checker.documents(wanted), "Checking"):
-            findings = checker.check(path)
-            checked += findings is not None
-            found += [(root, path, one) for one in findings or () if one.code not in (skip or ())]
+        with open_checker(root, vocabulary, staged) as checker:
+            if unknown := sorted(skipped - checker.codes):
+                raise NotetreeError(f"--skip: there is no rule '{unknown[0]}'", "USAGE_ERROR")
+            for path in track(checker.documents(wanted), "Checking"):
+                findings = checker.check(path)
+                checked += findings is not None
+                found += [(root, path, one) for one in findings or () if one.code not in skipped]
     counts = Counter(finding.severity for *_, finding in found)
     if as_json:
         print_json(
@@ -88,6 +95,7 @@ def _wire(path: str, finding: Finding) -> dict[str, Any]:
     return {
         "path": path,
         **{name: value for name in names if (value := getattr(finding, name)) is not None},
+        "message": without_position(finding.message),
     }
 
 

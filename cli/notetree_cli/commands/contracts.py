@@ -23,6 +23,7 @@ from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault, checked_note_path, not_a_note
 
 Wire = dict[str, Any]
+_AT_HELP = "Read it as it was then. A graph tells that for a time by its own timestamps."
 # The contracts that mind maps and graphs have too.
 _OF_ANY_TREE: dict[str, Callable[[contracts.NoteOutline], BaseModel]] = {
     "note_outline": lambda outline: outline,
@@ -34,15 +35,15 @@ def _command(
     builder: str, summary: str, lines: Callable[[Wire], Iterator[str]]
 ) -> Callable[..., None]:
     def command(
-        path: Annotated[str, typer.Argument(help="The note, relative to the vault.")],
+        path: Annotated[
+            str, typer.Argument(metavar="PATH", help="The note, relative to the vault.")
+        ],
         as_json: Annotated[bool, typer.Option("--json", help="Print the contract's JSON.")] = False,
         vault: Annotated[
             Path | None,
             typer.Option(metavar="DIR", help="Default: from the settings, else this folder."),
         ] = None,
-        at: Annotated[
-            str | None, typer.Option(metavar="REV", help="Read the note at a revision or a time.")
-        ] = None,
+        at: Annotated[str | None, typer.Option(metavar="REV|TIME", help=_AT_HELP)] = None,
     ) -> None:
         wire = _built(builder, path, vault, at).model_dump()
         if as_json:

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from notetree import NotetreeError
 from notetree.diff.model import WarningCode
@@ -12,12 +11,13 @@ from notetree.diff.vault import diff_vault
 from notetree_cli.comparison import open_comparison
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, print_json, track
+from notetree_cli.usage import PlainCommand
 from notetree_plugin.files import write_atomically
 
 _PATHS = "notetree.paths"
 
 
-class Command(TyperCommand):
+class Command(PlainCommand):
     """Keeps what follows `--` apart, as git does. The argument parser would drop the `--`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -55,7 +55,7 @@ def diff(
         bool, typer.Option("--exit-code", help="Exit 1 if anything differs.")
     ] = False,
 ) -> None:
-    """Show what changed: sections, fields, tags, links and words."""
+    """Show what changed in notes, mind maps and graphs."""
     with open_comparison(names or [], context.meta[_PATHS], staged) as compared:
         found = diff_vault(compared.old, compared.new, compared.wanted, track)
     for warning in found.warnings:

@@ -25,13 +25,20 @@ from notetree_plugin.history.targets import Target, find_target
 from notetree_plugin.revisions import require_commit
 from notetree_plugin.settings import owner_scope
 
-At = Annotated[str | None, typer.Option(metavar="REV", help="Start from a revision or a time.")]
+At = Annotated[
+    str | None, typer.Option(metavar="REV|TIME", help="Start from a revision or a time.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with no body text.")]
 Color = Annotated[Colour, typer.Option(help="When to use colour.")]
 
 
 def log(
-    target: Annotated[str, typer.Argument(metavar="NOTE[#HEADING]", help="What to follow.")],
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="NOTE[#HEADING]", help="A note, mind map or graph, or a part of one."
+        ),
+    ],
     at: At = None,
     limit: Annotated[
         int | None,
@@ -53,7 +60,7 @@ def log(
 
 
 def blame(
-    note: Annotated[str, typer.Argument(metavar="NOTE", help="The note.")],
+    note: Annotated[str, typer.Argument(metavar="NOTE", help="A note, mind map or graph.")],
     at: At = None,
     as_json: AsJson = False,
     color: Color = Colour.AUTO,
@@ -79,7 +86,8 @@ def cite(
         typer.Option(metavar="FILE", help="Say what became of the citations in a file, or in -."),
     ] = None,
     at: Annotated[
-        str | None, typer.Option(metavar="REV", help="Cite, or resolve, at a revision or a time.")
+        str | None,
+        typer.Option(metavar="REV|TIME", help="Cite, or resolve, at a revision or a time."),
     ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="With --resolve, print JSON. A citation always is.")

@@ -16,9 +16,13 @@ from notetree_plugin.settings import load_field_rules, vault_root
 
 
 def merge(
-    base: Annotated[Path, typer.Argument(help="The version that both sides started from.")],
-    ours: Annotated[Path, typer.Argument(help="Our version. Its insertions come first.")],
-    theirs: Annotated[Path, typer.Argument(help="Their version.")],
+    base: Annotated[
+        Path, typer.Argument(metavar="BASE", help="The version that both sides started from.")
+    ],
+    ours: Annotated[
+        Path, typer.Argument(metavar="OURS", help="Our version. Its insertions come first.")
+    ],
+    theirs: Annotated[Path, typer.Argument(metavar="THEIRS", help="Their version.")],
     output: Annotated[
         Path | None,
         typer.Option(
@@ -30,9 +34,16 @@ def merge(
     ] = False,
     labels: Annotated[
         list[str] | None,
-        typer.Option("--label", "-L", help="Up to three times, as in git: ours, base, theirs."),
+        typer.Option(
+            "--label",
+            "-L",
+            metavar="TEXT",
+            help="Up to three times, as in git: ours, base, theirs.",
+        ),
     ] = None,
-    marker_size: Annotated[int, typer.Option(min=3, max=200, help="The length of markers.")] = 7,
+    marker_size: Annotated[
+        int, typer.Option(metavar="N", min=3, max=200, help="The length of markers.")
+    ] = 7,
     diff3: Annotated[bool, typer.Option("--diff3", help="Show the base in conflicts.")] = False,
 ) -> None:
     """Merge two edits of a note, mind map or graph. Exit 0 if clean, 1 on a conflict."""

@@ -1,5 +1,6 @@
 """`notetree mindmap`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from notetree.documents import is_document_path, read_document
 from notetree.errors import UnknownFormatError
 from notetree.formats.json_reader import load
 from notetree.formats.mindmap_maker import envelope_text, outline_of
+from notetree.markdown.parse import is_note_path
 from notetree.text.encoding import BOM, decode_note
 from notetree_cli.output import print_bytes
 from notetree_plugin.files import read_named_note, write_atomically
@@ -28,6 +30,8 @@ def mindmap(
 ) -> None:
     """Make an MNote mind map of a note's headings."""
     text = decode_note(read_named_note(note, str(note)))
+    if output and output.exists() and output.samefile(note):
+        raise NotetreeError(f"{output} is the note itself; name another file", "USAGE_ERROR")
     if output and output.is_file() and output.stat().st_size and not force:
         raise NotetreeError(f"{output} exists; give --force to replace it", "USAGE_ERROR")
     try:
@@ -43,7 +47,7 @@ def mindmap(
 def _outline(text: str, name: str) -> object:
     if not is_document_path(name):
         name += ".json" if text.removeprefix(BOM).lstrip().startswith("{") else ".md"
-    try:
-        return outline_of(read_document(text, name))
-    except UnknownFormatError:
-        return load(text)
+    with suppress(UnknownFormatError):
+        if text.strip() or is_note_path(name):
+            return outline_of(read_document(text, name))
+    return load(text)

@@ -32,7 +32,10 @@ def token(
         Role, typer.Option(help="Counts only where there is no roles file.")
     ] = Role.VIEWER,
     scope: Annotated[
-        list[Scope] | None, typer.Option(help="Narrow the role. Repeat it for both scopes.")
+        list[Scope] | None,
+        typer.Option(
+            metavar="NAME", help="Narrow the role to notes:read, proposals:write or both."
+        ),
     ] = None,
     expires: Annotated[str, typer.Option(metavar="DURATION", help="Such as 12h or 90d.")] = "30d",
     data: Data = None,

@@ -20,7 +20,9 @@ from notetree_plugin.outcome import Outcome
 def solve(
     paths: Annotated[
         list[str] | None,
-        typer.Argument(help="Files or folders, in git. Default: all that are in conflict."),
+        typer.Argument(
+            metavar="PATH...", help="Files or folders, in git. Default: all that are in conflict."
+        ),
     ] = None,
 ) -> None:
     """Merge again what git or Muse left in conflict. Exit 1 if any conflict remains."""

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field
 
 from notetree.diff.model import Change, ChangeKind, NoteDiff, Status, VaultDiff, WarningCode
 from notetree.diff.words import Operation, diff_words
-from notetree.wire import WireModel
+from notetree.wire import WireModel, without_position
 
 
 class _Open(WireModel):
@@ -69,7 +69,9 @@ class DiffReport(_Open):
 def diff_report(diff: VaultDiff, *, with_text: bool = False) -> dict[str, Any]:
     """The wire form. It is body-free unless `with_text` is set."""
     warnings = [
-        ReportedWarning(code=w.code, path=w.path, target=w.target, message=w.message)
+        ReportedWarning(
+            code=w.code, path=w.path, target=w.target, message=without_position(w.message)
+        )
         for w in diff.warnings
     ]
     notes = [_note(note, with_text) for note in diff.notes]

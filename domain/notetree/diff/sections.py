@@ -122,6 +122,24 @@ class Outliner:
         if before.fields != after.fields:
             for found in field_changes(before.fields, after.fields):
                 yield replace(found, heading_path=after.heading_path)
+        if after not in arrived and (before.traits.span or after.traits.span):
+            yield from self._span_changes(before, after)
+
+    def _span_changes(self, before: Section, after: Section) -> Iterator[Change]:
+        """Siblings that came or went are changes of their own, and not of the span."""
+        matching = self._matching
+        was, now = matching.old.spanned(before), matching.new.spanned(after)
+        stayed = {matching.new_of[node] for node in was if node in matching.new_of}
+        siblings = set(matching.new.parent[after].children)
+        if stayed & siblings != {node for node in now if node in matching.old_of}:
+            old, new = (", ".join(node.heading for node in nodes) for nodes in (was, now))
+            yield Change(
+                kind=ChangeKind.FIELD_CHANGED,
+                heading_path=after.heading_path,
+                field="covers",
+                old_text=old,
+                new_text=new,
+            )
 
     def _text_changes(self, before: Section, after: Section, change: Change) -> Iterator[Change]:
         old, new = trimmed(before.body), trimmed(after.body)

@@ -8,6 +8,7 @@ from typing import Literal
 from notetree.diff.excerpt import Line, excerpt
 from notetree.diff.model import Change, ChangeKind, NoteDiff, OutlineEntry, Status, VaultDiff
 from notetree.diff.words import Segment, count_ticks, count_words, diff_words
+from notetree.documents import is_json
 from notetree.markdown.meaning import markup_of
 from notetree.text.words import words
 
@@ -36,13 +37,14 @@ def note_rows(note: NoteDiff) -> list[Row]:
     """The frontmatter, if it changed, and then every section."""
     rows = [_header_row(note.header)] if note.header else []
     whole = note.status in (Status.ADDED, Status.REMOVED)
+    top = "(file)" if is_json(note.path) else "(preamble)"
     names = Counter(entry.heading_path[-1:] for entry in note.outline)
     for position, entry in enumerate(note.outline):
         if entry.depth or entry.changes or entry.moved_to:
             within = (
                 " > ".join(entry.heading_path[-2:-1]) if names[entry.heading_path[-1:]] > 1 else ""
             )
-            rows.append(replace(_section_row(entry, whole), position=position, within=within))
+            rows.append(replace(_section_row(entry, whole, top), position=position, within=within))
     return rows
 
 
@@ -52,10 +54,10 @@ def note_summary(note: NoteDiff) -> str:
 
 
 def vault_summary(diff: VaultDiff) -> str:
-    counts = Counter(("attachment" if n.is_attachment else "note", n.status) for n in diff.notes)
+    counts = Counter((_noun(note), note.status) for note in diff.notes)
     parts = [
         f"{counted(counts[noun, status], noun)} {status}"
-        for noun in ("note", "attachment")
+        for noun in ("note", "map or graph", "attachment")
         for status in (Status.MODIFIED, Status.RENAMED, Status.ADDED, Status.REMOVED)
         if counts[noun, status]
     ]
@@ -64,7 +66,12 @@ def vault_summary(diff: VaultDiff) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    plural = noun.replace(" or ", "s or ") + "s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def _noun(note: NoteDiff) -> str:
+    return "attachment" if note.is_attachment else "map or graph" if is_json(note.path) else "note"
 
 
 def _header_row(changes: tuple[Change, ...]) -> Row:
@@ -100,8 +107,8 @@ def _value_segments(change: Change) -> Line:
     ]
 
 
-def _section_row(entry: OutlineEntry, whole_note: bool) -> Row:
-    title = _name(entry.heading_path) if entry.depth else "(preamble)"
+def _section_row(entry: OutlineEntry, whole_note: bool, top: str) -> Row:
+    title = _name(entry.heading_path) if entry.depth else top
     phrases = [f"moved to {entry.moved_to}"] if entry.moved_to else []
     verbs = {c.kind.verb for c in entry.changes if c.kind.subject == "section"}
     segments: list[Segment] = []

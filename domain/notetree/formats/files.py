@@ -1,12 +1,15 @@
 """A JSON file as a note, and three of them merged: the steps that all such formats share."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from notetree.documents import is_map_path
 from notetree.errors import NotetreeError, UnknownFormatError
-from notetree.formats import graph, mindmap_reader, mindmap_writer
+from notetree.formats import graph_reader, graph_writer, mindmap_reader, mindmap_writer
 from notetree.formats.format import Format, readable
 from notetree.formats.json_reader import Number, load
 from notetree.formats.json_writer import rewritten
@@ -18,27 +21,27 @@ from notetree.markdown.yaml_values import NULL, Scalar, Value
 from notetree.merge.items import merge_items
 from notetree.merge.model import Conflict, MergeResult, Resolution, Rule, Sides, changed, is_settled
 from notetree.merge.values import Clash
+from notetree.text.words import words
 from notetree.tree.items import Item
-from notetree.tree.node import HeadingPath, heading_paths
+from notetree.tree.node import HeadingPath, heading_paths, walk
 
 MIND_MAP = Format(
-    "mind map",
-    mindmap_reader.fits,
-    mindmap_reader.read,
-    mindmap_reader.policy_of,
-    mindmap_reader.show,
-    mindmap_writer.write,
-    mindmap_reader.blank,
+    fits=mindmap_reader.fits,
+    read=mindmap_reader.read,
+    read_to_merge=mindmap_reader.read,
+    policy_of=mindmap_reader.policy_of,
+    show=mindmap_reader.show,
+    write=mindmap_writer.write,
+    blank=mindmap_reader.blank,
 )
 GRAPH = Format(
-    "graph",
-    graph.fits,
-    graph.read,
-    graph.policy_of,
-    graph.show,
-    graph.write,
-    lambda _: {"nodes": []},
-    graph.require_whole,
+    fits=graph_reader.fits,
+    read=graph_reader.read,
+    read_to_merge=graph_reader.read_to_merge,
+    policy_of=graph_reader.policy_of,
+    show=graph_reader.show,
+    write=graph_writer.write,
+    blank=lambda _: {"nodes": []},
 )
 
 
@@ -47,11 +50,14 @@ class JsonFile(NamedTuple):
     document: Any
 
 
-def open_json(text: str) -> JsonFile:
+def open_json(text: str, path: str) -> JsonFile:
     check_note_size(len(text))
     document = load(text)
-    if found := next((one for one in (GRAPH, MIND_MAP) if one.fits(document)), None):
-        return JsonFile(found, document)
+    is_any_json = path.lower().endswith(".json") and not is_map_path(path)
+    if GRAPH.fits(document):
+        return JsonFile(GRAPH, document)
+    if MIND_MAP.fits(document) and (not is_any_json or mindmap_reader.is_unmistakable(document)):
+        return JsonFile(MIND_MAP, document)
     raise UnknownFormatError("it is neither a mind map nor an Umtri graph")
 
 
@@ -79,29 +85,38 @@ def as_note(found: Format, root: Item, text: str, path: str) -> Note:
 
 def graph_at(text: str, path: str, moment: datetime) -> Note | None:
     """The nodes that were visible then, or None if the file is no graph."""
-    found, document = open_json(text)
-    return as_note(found, graph.read_at(document, moment), text, path) if found is GRAPH else None
+    found, document = open_json(text, path)
+    return (
+        as_note(found, graph_reader.read_at(document, moment), text, path)
+        if found is GRAPH
+        else None
+    )
 
 
 def merge_json(
-    texts: Sides[str], merge_text: Callable[[str, str, str], MergeResult]
+    texts: Sides[str], path: str, merge_text: Callable[[str, str, str], MergeResult]
 ) -> MergeResult:
-    ours, theirs = map(open_json, texts[1:])
-    found = ours.format
-    base = (
-        open_json(texts.base) if texts.base.strip() else JsonFile(found, found.blank(ours.document))
-    )
-    for file in (base, ours, theirs):
-        if file.format is not found:
-            raise NotetreeError("a mind map and a graph cannot be merged with each other")
-        found.require_whole(file.document)
+    with _naming("our version"):
+        found, ours = open_json(texts.ours, path)
+        our_root = found.read_to_merge(ours)
+
+    def read(text: str, side: str) -> Item:
+        with _naming(side):
+            if (file := open_json(text, path)).format is not found:
+                raise NotetreeError("a mind map and a graph cannot be merged with each other")
+            return found.read_to_merge(file.document)
+
+    base = read(texts.base, "the base") if texts.base.strip() else found.read(found.blank(ours))
+    roots = Sides(base, our_root, read(texts.theirs, "their version"))
     if is_settled(*texts):
         return MergeResult(changed(*texts))
-    roots = Sides(*(found.read(file.document) for file in (base, ours, theirs)))
     merged = merge_items(roots, found.policy_of, merge_text)
-    text = rewritten(texts.ours, ours.document, document := found.write(merged, roots))
-    if load(text) != document:
-        raise NotetreeError("the merged JSON failed its check")
+    text = rewritten(texts.ours, ours, document := found.write(merged))
+    with _naming("the merged version"):
+        if load(text) != document or not (
+            merged.clashes or _adds_up(roots, found.read_to_merge(document))
+        ):
+            raise NotetreeError("it failed its check")
     paths = heading_paths(merged.root)
     conflicts = tuple(_conflict(clash, paths[item]) for item, clash in merged.clashes)
     steps = [
@@ -110,6 +125,24 @@ def merge_json(
     return MergeResult(
         text, conflicts, tuple(dict.fromkeys(steps)) or (Resolution(Rule.SEPARATE_PARTS),)
     )
+
+
+def _adds_up(sides: Sides[Item], result: Item) -> bool:
+    """However it was made: no word that must stay is gone, and none that both removed is back."""
+    base, ours, theirs, merged = (
+        Counter(words("\n".join(f"{item.heading}\n{item.body}" for item in walk(root))))
+        for root in (*sides, result)
+    )
+    added = ours + theirs
+    return (added - base).keys() <= merged.keys() and not (merged.keys() & base) - added.keys()
+
+
+@contextmanager
+def _naming(version: str) -> Iterator[None]:
+    try:
+        yield
+    except NotetreeError as error:
+        raise type(error)(f"{error} ({version})", error.code) from None
 
 
 def _conflict(clash: Clash, heading_path: HeadingPath) -> Conflict:

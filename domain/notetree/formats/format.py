@@ -7,7 +7,6 @@ from typing import Any
 from notetree.formats.json_writer import dumped
 from notetree.markdown.model import Link, Media
 from notetree.merge.items import MergedItems
-from notetree.merge.model import Sides
 from notetree.merge.values import ByKey
 from notetree.tree.items import Item, Ref, Spelled
 from notetree.tree.node import HeadingPath
@@ -41,6 +40,13 @@ def _plain(value: Any) -> Any:
     )
 
 
+def in_order_of(model: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+    """Known keys keep their places. Where they were sorted, new ones are too."""
+    if len(model) > 2 and list(model) == sorted(model):
+        return dict(sorted(values.items()))
+    return {key: values[key] for key in model if key in values} | values
+
+
 @dataclass(frozen=True, slots=True)
 class Shown:
     """An item as a diff sees it, besides its heading and its body."""
@@ -53,15 +59,14 @@ class Shown:
 
 @dataclass(frozen=True, slots=True)
 class Format:
-    name: str
     fits: Callable[[Any], bool]
     # The root that it returns stands for the file, and holds the top nodes.
     read: Callable[[Any], Item]
+    # The same with every record, or `NotetreeError` for a file that can only be compared.
+    read_to_merge: Callable[[Any], Item]
     policy_of: Callable[[Item], ByKey]
     show: Callable[[Item, HeadingPath], Shown]
     # It may add clashes that only the format can see, and writes all of them into the result.
-    write: Callable[[MergedItems, Sides[Item]], Any]
+    write: Callable[[MergedItems], Any]
     # An empty file like this one: the base of one that both sides added.
     blank: Callable[[Any], Any]
-    # Raises `NotetreeError` for a file that can be compared but not merged.
-    require_whole: Callable[[Any], None] = lambda _: None

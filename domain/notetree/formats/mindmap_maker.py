@@ -5,7 +5,7 @@ from typing import Any
 
 from notetree.errors import NotetreeError
 from notetree.formats.json_writer import dumped
-from notetree.limits import MAX_TREE_DEPTH
+from notetree.limits import check_tree_depth
 from notetree.markdown.model import Note, Section
 from notetree.markdown.title import title_of
 
@@ -43,10 +43,7 @@ def summary_lines(section: Section, depth: int = 0) -> Iterator[str]:
 
 def _node(outline: object, place: tuple[int, ...]) -> dict[str, Any]:
     uid = "_".join(map(str, ("node", *place))) if place else "root"
-    if len(place) >= MAX_TREE_DEPTH:
-        raise NotetreeError(
-            f"the outline is deeper than the limit of {MAX_TREE_DEPTH} levels", "LIMIT_EXCEEDED"
-        )
+    check_tree_depth(len(place) + 1)
     if not (
         isinstance(outline, dict)
         and isinstance(outline.get("text"), str)

@@ -9,6 +9,7 @@ from notetree.formats.format import Shown
 from notetree.formats.json_reader import Number
 from notetree.formats.json_writer import dumped
 from notetree.formats.rich_text import node_text
+from notetree.limits import check_tree_depth
 from notetree.markdown.model import Link, LinkKind, Media
 from notetree.merge.values import ByKey, Members, Simple, significant
 from notetree.tree.items import Item, Ref, Spelled
@@ -27,10 +28,16 @@ GROUPS = {
 TARGETS = "associativeLineTargets"
 ALIGNED = ("associativeLinePoint", "associativeLineTargetControlOffsets")
 BY_TARGET = ("associativeLineText", "associativeLineStyle")
-# Our names for fields start with a space, so that no key of the file can be one of them.
-LINES, COVERS, BESIDE = " lines", " covers", " beside"
+# Our names for fields start with one space. A key of the file that starts with any gets one more.
+LINES, BESIDE, TEXT, IMAGE = " lines", " beside", " text", " image"
 _VIEW = ("uid", "expand", "isActive", "resetRichText", "needUpdate", "inserting")
 _POSITIONAL_ID = re.compile(r"node(?:_\d+)+")
+_NO_SPAN = range(0)
+
+
+def is_positional(uid: str) -> bool:
+    """MNote's ids say where a node stands, so a map that is made again uses them for others."""
+    return bool(_POSITIONAL_ID.fullmatch(uid))
 
 
 def tag_text(tag: Any) -> str:
@@ -46,7 +53,7 @@ _NODE_POLICY = ByKey(
         # The editor prunes it, and the writer puts back what is in use.
         "imgMap": Simple.QUIET,
         LINES: ByKey(others=ByKey(dict.fromkeys(ALIGNED, Simple.QUIET), is_record=True)),
-        COVERS: Members(lambda ref: ref),
+        "range": Simple.DEFERRED,
         BESIDE: ByKey({"smmVersion": Simple.HIGHEST, "inserting": Simple.QUIET}),
     }
 )
@@ -76,6 +83,13 @@ def fits(document: Any) -> bool:
     return isinstance(root, dict) and isinstance(data := root.get("data"), dict) and "text" in data
 
 
+def is_unmistakable(document: Any) -> bool:
+    """Much other JSON has a `data` with a `text` too."""
+    root = root_node(document)
+    has_uid = isinstance(root["data"].get("uid"), str)
+    return has_uid or "root" in document or isinstance(root.get("children"), list)
+
+
 def blank(like: Any) -> Any:
     root = {"data": {"text": ""}}
     return {key: root} if (key := container_key(like)) else root
@@ -87,13 +101,20 @@ def policy_of(item: Item) -> ByKey:
 
 def read(document: Any) -> Item:
     items: list[Item] = []
-    root, key = _node(root_node(document), ROOT, items), container_key(document)
+    root, key = _node(root_node(document), 1, items), container_key(document)
     by_uid = {
         item.fields["uid"]: item
         for item in reversed(items)
         if item.traits.identity and "uid" in item.fields
     }
+    store = image_store(root)
     for item in items:
+        if image := item.fields.get(IMAGE):
+            # The editor moves an image into the store just by opening the file.
+            stored = (
+                {"image": store[source]} if (source := str(image.get("image"))) in store else {}
+            )
+            item.fields[IMAGE] = Spelled(image | stored, image)
         if lines := _lines(data_of(item), by_uid):
             item.fields = {
                 k: v for k, v in item.fields.items() if k not in (TARGETS, *ALIGNED, *BY_TARGET)
@@ -108,35 +129,31 @@ def data_of(item: Item) -> dict[str, Any]:
     return data
 
 
-def summaries_in(data: dict[str, Any]) -> list[Any]:
-    found = data.get("generalization") or []
-    return found if isinstance(found, list) else [found]
+def image_store(root: Item) -> dict[str, Any]:
+    return store if isinstance(store := root.fields.get("imgMap"), dict) else {}
 
 
-def covered(summary: dict[str, Any], count: int) -> range | None:
-    """The positions of the children that a summary covers, if it has a valid range."""
-    ends = summary.get("range")
-    if not (
-        isinstance(ends, list)
-        and len(ends) == 2
-        and all(isinstance(e, Number) and e.text.isdigit() for e in ends)
-    ):
-        return None
-    first, last = (end.value for end in ends)
-    return range(int(first), int(last) + 1) if first <= last < count else None
+def has_bad_range(summary: Item) -> bool:
+    """Whether it has one that is malformed, or runs past the last child."""
+    written = summary.fields.get("range")
+    return bool(written) and not (summary.traits.span and summary.traits.span == _span(written))
 
 
 def show(item: Item, heading_path: HeadingPath) -> Shown:
     fields = significant(item.fields, policy_of(item))
     if item.traits.kind == FILE:
         return Shown(fields, "")
-    text, links, media = fields.pop(" text").meaning.normal, [], []
+    text, links, media = fields.pop(TEXT).meaning.normal, [], []
+    if IMAGE in fields:
+        fields[IMAGE] = fields[IMAGE].meaning
+    if item.traits.kind == SUMMARY and not has_bad_range(item):
+        fields.pop("range", None)
     for group in ("link", "attachment", "image"):
         target, label, *rest = (fields.get(f" {group}", {}).get(key) for key in GROUPS[group])
         if isinstance(target, str):
             del fields[f" {group}"]
             links.append(
-                Link(LinkKind.INLINE, _short(target), "", str(label or ""), "", heading_path)
+                Link(LinkKind.INLINE, short(target), "", str(label or ""), "", heading_path)
             )
             media += [Media(links[-1])] if group != "link" else []
             fields |= {"imageSize": rest[0]} if rest and rest[0] else {}
@@ -147,61 +164,64 @@ def show(item: Item, heading_path: HeadingPath) -> Shown:
     fields |= fields.pop(BESIDE, {}) | {
         LINES: {ref.key: line for ref, line in fields.get(LINES, {}).items()}
     }
-    fields[COVERS] = [ref.key for ref in fields.get(COVERS, ())]
     named = {name.strip(): value for name, value in fields.items() if not _is_empty(value)}
     return Shown(named, "# " + text.replace("\n", "<br>"), tuple(links), tuple(media))
 
 
-def _node(node: Any, kind: str, items: list[Item]) -> Item:
+def _node(node: Any, depth: int, items: list[Item]) -> Item:
+    check_tree_depth(depth)
     if not (isinstance(node, dict) and isinstance(node.get("data"), dict)):
         raise NotetreeError("a node of the mind map has no data object")
-    children, summaries = node.get("children") or [], summaries_in(node["data"])
+    children, summaries = node.get("children") or [], node["data"].get("generalization") or []
+    summaries = summaries if isinstance(summaries, list) else [summaries]
     if not isinstance(children, list) or not all(isinstance(one, dict) for one in summaries):
         raise NotetreeError(
             "a node of the mind map has children or summaries that are no list of objects"
         )
-    items.append(item := _item(node["data"], node, kind))
+    items.append(item := _item(node["data"], node, ROOT if depth == 1 else NODE))
     if beside := {key: value for key, value in node.items() if key not in ("data", "children")}:
         item.fields[BESIDE] = beside
-    item.children = [_node(child, NODE, items) for child in children]
+    item.children = [_node(child, depth + 1, items) for child in children]
     for data in summaries:
-        items.append(summary := _item(data, data, SUMMARY))
-        if span := covered(data, len(children)):
-            del summary.fields["range"]
-            summary.fields[COVERS] = [Ref(item.children[n], item.children[n].heading) for n in span]
+        # The editor leaves a range as it is when a child goes.
+        written = _span(data.get("range"))
+        span = range(written.start, min(written.stop, len(children)))
+        items.append(summary := _item(data, data, SUMMARY, span))
         item.children.append(summary)
     return item
 
 
-def read_data(data: dict[str, Any], kind: str) -> dict[str, Any]:
-    """The fields that a record has by itself, with no other node known."""
-    fields = {key: value for key, value in data.items() if not _is_empty(value)}
-    if kind != SUMMARY:
-        fields.pop("generalization", None)
+def _item(data: dict[str, Any], raw: Any, kind: str, span: range = _NO_SPAN) -> Item:
+    fields = {
+        f" {key}" if key[:1] == " " else key: value
+        for key, value in data.items()
+        if not _is_empty(value) and (key != "generalization" or kind == SUMMARY)
+    }
     for name, keys in GROUPS.items():
         if group := {key: fields.pop(key) for key in keys if key in fields}:
             fields[f" {name}"] = group
     text = node_text(str(data.get("text") or ""), data.get("richText") is True)
-    return fields | {
-        " text": Spelled(text, {key: data[key] for key in GROUPS["text"] if key in data})
-    }
-
-
-def _item(data: dict[str, Any], raw: Any, kind: str) -> Item:
-    fields = read_data(data, kind)
-    text = fields[" text"].meaning
+    fields[TEXT] = Spelled(text, {key: data[key] for key in GROUPS["text"] if key in data})
     uid, note = fields.get("uid"), fields.get("note")
-    identity = (
-        Identity(uid, Trust.HINT if _POSITIONAL_ID.fullmatch(uid) else Trust.STRONG)
-        if isinstance(uid, str)
-        else None
+    trust = Trust.HINT if is_positional(str(uid)) else Trust.STRONG
+    rest = sorted((k, dumped(v)) for k, v in fields.items() if k not in (*_VIEW, TEXT, "imgMap"))
+    traits = Traits(
+        kind,
+        Identity(uid, trust) if isinstance(uid, str) else None,
+        str(rest) if rest else "",
+        names_parent=True,
+        is_singular=kind == ROOT,
+        span=span,
     )
-    rest = sorted(
-        (k, dumped(v)) for k, v in fields.items() if k not in (*_VIEW, " text", "imgMap", "range")
-    )
-    traits = Traits(kind, identity, str(rest) if rest else "", names_parent=True)
     heading = f"(summary) {text.plain}" if kind == SUMMARY else text.plain
     return Item(heading, traits, fields, raw, note if isinstance(note, str) else "")
+
+
+def _span(ends: Any) -> range:
+    match ends:
+        case [Number(text=first), Number(text=last)] if (first + last).isdigit():
+            return range(int(first[:12]), int(last[:12]) + 1)
+    return _NO_SPAN
 
 
 def _lines(data: dict[str, Any], by_uid: dict[str, Item]) -> dict[Ref, dict[str, Any]]:
@@ -231,7 +251,8 @@ def _is_empty(value: object) -> bool:
     return value is None or (isinstance(value, str | list | dict) and not value)
 
 
-def _short(target: str) -> str:
+def short(target: str) -> str:
+    """A data URI is named by its type and its hash."""
     if not target.startswith("data:"):
         return target
     digest = hashlib.sha256(target.encode(errors="replace")).hexdigest()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 class NodeText(NamedTuple):
     plain: str
     # With its real formatting alone: wrappers are dropped, and each paragraph is a line.
+    # Indents and inner blank lines count, as people write code in nodes.
     normal: str
 
     def __str__(self) -> str:
@@ -23,8 +24,8 @@ def node_text(text: str, is_rich: bool) -> NodeText:
         plain, normal = "".join(reader.plain), "".join(reader.normal)
     else:
         plain, normal = text, html.escape(text, quote=False)
-    lines = (" ".join(line.split()) for line in re.split(r"\r\n?|\n", normal))
-    return NodeText(" ".join(plain.split()), "\n".join(filter(None, lines)))
+    lines = (line.rstrip() for line in re.split(r"\r\n?|\n", normal.replace("\xa0", " ")))
+    return NodeText(" ".join(plain.split()), "\n".join(lines).strip("\n"))
 
 
 class _Reader(HTMLParser):
@@ -33,9 +34,12 @@ class _Reader(HTMLParser):
         self.plain: list[str] = []
         self.normal: list[str] = []
         self._is_kept: dict[str, list[bool]] = {"p": [], "span": []}
+        self._is_between_blocks = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag in ("p", "br", "li", "div"):
+        # An empty paragraph is written `<p><br></p>`, and is one line.
+        if tag in ("p", "li", "div") or (tag == "br" and self.plain[-1:] != ["\n"]):
+            self._is_between_blocks = False
             self.handle_data("\n")
         if tag in self._is_kept:
             self._is_kept[tag].append(bool(attrs))
@@ -49,9 +53,10 @@ class _Reader(HTMLParser):
         opened = self._is_kept.get(tag)
         if tag != "br" and (opened is None or (opened and opened.pop())):
             self.normal.append(f"</{tag}>")
-        if tag == "p":
-            self.handle_data("\n")
+        self._is_between_blocks = tag == "p"
 
     def handle_data(self, data: str) -> None:
+        if self._is_between_blocks:
+            data, self._is_between_blocks = "\n" + data if data.strip() else "", False
         self.plain.append(data)
         self.normal.append(html.escape(data, quote=False))

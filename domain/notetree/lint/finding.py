@@ -5,6 +5,16 @@ from enum import StrEnum
 
 from notetree.tree.node import HeadingPath
 
+# A vocabulary names its own rules for parents.
+CODES = """
+broken-link unwritten-note invalid-frontmatter doubled-key doubled-label conflict-marker
+unreadable-note duplicate-uid bad-range missing-image view-without-state dangling-target
+misaligned-lines markup-without-version cycle orphan dangling-link self-loop removed-parent
+reserved-domain dormant structure-without-children parallel-leaves-need-twig missing-implements
+leaf-vs-vein-heuristic file-as-leaf implementation-jargon trunk-naming twig-promotion-candidate
+redundant-child
+""".split()  # noqa: SIM905 - one name to a line would fill a page
+
 
 class Severity(StrEnum):
     ERROR = "error"

@@ -6,23 +6,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from notetree.formats.format import CONFLICT_KEY
-from notetree.formats.graph import (
-    POINTERS,
-    Record,
-    detached,
-    members,
-    nodes_of,
-    parent_of,
-    read,
-    view_of,
-)
+from notetree.formats.graph_reader import read
+from notetree.formats.graph_structure import Record, faults, nodes_of, parent_of, view_of
 from notetree.lint.finding import Finding, Severity, left_conflict
+from notetree.lint.notes import markers_in
 from notetree.lint.vocabulary import Vocabulary
 from notetree.tree.items import Item
 from notetree.tree.node import heading_paths
 
 _CROWD, _CLUSTER = 4, 3
 _Fault = tuple[str, Severity, str]
+_BROKEN = {
+    "cycle": "it is its own ancestor",
+    "orphan": "its parent is missing",
+    "dangling-link": "one of the {} points at no node",
+    "self-loop": "one of the {} ends where it starts",
+}
 
 
 def check_graph(document: Record, vocabulary: Vocabulary) -> Iterator[Finding]:
@@ -31,14 +30,11 @@ def check_graph(document: Record, vocabulary: Vocabulary) -> Iterator[Finding]:
     named = {str(item.raw["id"]): item for item in paths if item.level}
     if document.get(CONFLICT_KEY):
         yield left_conflict()
-    for name, is_cycle in detached(nodes):
-        if name in named and (is_cycle or not is_part):
-            code, message = (
-                ("cycle", "it is its own ancestor")
-                if is_cycle
-                else ("orphan", "its parent is missing")
-            )
-            yield Finding(code, Severity.ERROR, message, paths[named[name]], name)
+    for code, kind, name in dict.fromkeys(fault[:3] for fault in faults(document)):
+        is_excused = is_part and code in ("orphan", "dangling-link")
+        if code in _BROKEN and not is_excused and (kind != "nodes" or name in named):
+            path = paths[named[name]] if kind == "nodes" else ()
+            yield Finding(code, Severity.ERROR, _BROKEN[code].format(kind), path, name)
     for name, node in nodes.items():
         if not node.get("removedAt") and nodes.get(parent_of(node) or "", {}).get("removedAt"):
             yield Finding(
@@ -48,27 +44,10 @@ def check_graph(document: Record, vocabulary: Vocabulary) -> Iterator[Finding]:
                 (str(node.get("label")),),
                 name,
             )
-    for kind, ends in POINTERS.items() if not is_part else ():
-        for one in members(document, kind):
-            if any(str(end) not in nodes for end in ends(one)):
-                yield Finding(
-                    "dangling-link",
-                    Severity.ERROR,
-                    f"one of the {kind} points at no node",
-                    (),
-                    str(one.get("id")),
-                )
-            elif len(ends(one)) == 2 and len(set(map(str, ends(one)))) == 1:
-                yield Finding(
-                    "self-loop",
-                    Severity.ERROR,
-                    f"one of the {kind} ends where it starts",
-                    (),
-                    str(one.get("id")),
-                )
     rules = _Rules(vocabulary, list(paths))
     for parent in paths:
         for item in parent.children:
+            yield from markers_in(item.body, paths[item])
             for code, severity, message in rules.faults(item, parent):
                 yield Finding(code, severity, message, paths[item], str(item.raw["id"]))
 

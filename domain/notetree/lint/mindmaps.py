@@ -6,8 +6,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from notetree.formats.format import CONFLICT_KEY
-from notetree.formats.mindmap_reader import ALIGNED, COVERS, SUMMARY, TARGETS, data_of, read
+from notetree.formats.mindmap_reader import (
+    ALIGNED,
+    SUMMARY,
+    TARGETS,
+    TEXT,
+    data_of,
+    has_bad_range,
+    read,
+)
 from notetree.lint.finding import Finding, Severity, left_conflict
+from notetree.lint.notes import markers_in
 from notetree.tree.items import Item
 from notetree.tree.node import heading_paths
 
@@ -30,6 +39,7 @@ def check_mindmap(document: Any) -> Iterator[Finding]:
     for item, path in paths.items():
         if CONFLICT_KEY in item.fields:
             yield left_conflict(path[:-1])
+        yield from markers_in(item.body, path)
         for code, severity, message in _faults(
             item, uids, root.fields.get("imgMap"), version < _KEEPS_MARKUP
         ):
@@ -52,7 +62,7 @@ def _faults(
         for key in ALIGNED
     ):
         yield "misaligned-lines", Severity.WARNING, "its lines and their points differ in number"
-    if item.traits.kind == SUMMARY and data.get("range") and COVERS not in item.fields:
+    if item.traits.kind == SUMMARY and has_bad_range(item):
         yield (
             "bad-range",
             Severity.ERROR,
@@ -65,7 +75,7 @@ def _faults(
         and not (isinstance(images, dict) and image in images)
     ):
         yield "missing-image", Severity.ERROR, "its image is not in the root's imgMap"
-    if strips_markup and "<" in item.fields[" text"].meaning.normal:
+    if strips_markup and "<" in item.fields[TEXT].meaning.normal:
         yield (
             "markup-without-version",
             Severity.WARNING,

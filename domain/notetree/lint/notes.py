@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import cache
@@ -11,7 +10,7 @@ from urllib.parse import unquote
 from notetree.lint.finding import Finding, Severity, left_conflict
 from notetree.markdown.inlines import ATTACHMENT
 from notetree.markdown.model import Block, BlockKind, Link, LinkKind, Note, Section
-from notetree.markdown.parse import is_note_path
+from notetree.markdown.parse import is_note_path, parse_note
 from notetree.markdown.targets import FileIndex, has_anchor, is_outside, public_destination
 from notetree.text.lines import split_lines
 from notetree.text.words import nfc
@@ -21,12 +20,22 @@ _LABEL = re.compile(r"[ \t>]*\[([^\]]+)\]:")
 _MARKER = re.compile(r"(<{7,}|>{7,})(?: .*)?\s*")
 # What a template or a site generator fills in later.
 _PLACEHOLDER = re.compile(r"\{\{|\{%|<%|\$\{|%7B%7B")
+# A code span, the edge of a comment, or a destination in any of the ways to write one.
+_SPELLING = re.compile(
+    r"`[^`]*`|%%|\[\[([^][|]+?)\\?[]|]|\][(:]\s*(?:<([^<>]*)>|((?:[^\s()]|\([^\s()]*\))+))"
+    r"|(?:src|href)=[\"']([^\"']*)"
+)
+_IN_COMMENT = 0
 
 
 def check_text(note: Note) -> Iterator[Finding]:
-    if (error := note.frontmatter.error) and not _PLACEHOLDER.search(note.frontmatter.source):
-        code = "doubled-key" if "doubled key" in error else "invalid-frontmatter"
-        yield Finding(code, Severity.ERROR, error)
+    keys = [field.key for field in note.frontmatter.fields]
+    if (error := note.frontmatter.error) and "doubled key" in error:
+        yield Finding("doubled-key", Severity.ERROR, error)
+    elif len(set(keys)) < len(keys):
+        yield Finding("doubled-key", Severity.ERROR, "the frontmatter has a doubled key")
+    elif error and not _PLACEHOLDER.search(note.frontmatter.source):
+        yield Finding("invalid-frontmatter", Severity.ERROR, error)
     labels: set[str] = set()
     for section, block, line in _blocks(note):
         if block.kind in (BlockKind.DEFINITION, BlockKind.FOOTNOTE) and (
@@ -42,6 +51,12 @@ def check_text(note: Note) -> Iterator[Finding]:
                 )
             labels.add(label)
     yield from _markers(note)
+
+
+def markers_in(body: str, heading_path: HeadingPath) -> Iterator[Finding]:
+    """In the Markdown that a node of a map or a graph holds."""
+    for finding in _markers(parse_note(body)) if "<<<<<<<" in body or ">>>>>>>" in body else ():
+        yield replace(finding, heading_path=heading_path, line=None)
 
 
 class LinkChecker:
@@ -63,28 +78,22 @@ class LinkChecker:
         )
 
     def check(self, note: Note) -> Iterator[Finding]:
-        reported, places = set(), cache(lambda: _texts_by_section(note))
+        reported, places = set(), cache(lambda: _places(note))
+        in_fields = set(note.field_links)
         for link in note.links:
-            if (link.destination, link.heading_path) not in reported and (
-                lost := self._lost(link, note.path)
-            ):
-                reported.add((link.destination, link.heading_path))
-                target = public_destination(link, note.path)
-                code, severity, message = (
-                    "broken-link",
-                    Severity.ERROR,
-                    f"this link leads to no {lost}",
-                )
-                # People name a category or an author so, and may never write that note.
-                if lost == "note" and link in note.field_links:
-                    code, severity, message = (
-                        "unwritten-note",
-                        Severity.INFO,
-                        "this field names a note that does not exist",
-                    )
-                yield Finding(
-                    code, severity, message, link.heading_path, target, _line_of(link, places())
-                )
+            key = link.heading_path, link.destination
+            if key in reported or not (lost := self._lost(link, note.path)):
+                continue
+            reported.add(key)
+            if (line := places().get(key)) == _IN_COMMENT:
+                continue
+            code, severity, message = "broken-link", Severity.ERROR, f"this link leads to no {lost}"
+            # People name a category or an author so, and may never write that note.
+            if lost == "note" and link in in_fields:
+                code, severity = "unwritten-note", Severity.INFO
+                message = "this field names a note that does not exist"
+            target = public_destination(link, note.path)
+            yield Finding(code, severity, message, link.heading_path, target, line)
 
     def _lost(self, link: Link, path: str) -> str | None:
         if is_outside(link) or _PLACEHOLDER.search(link.destination):
@@ -144,18 +153,17 @@ def _markers(note: Note) -> Iterator[Finding]:
                     )
 
 
-def _texts_by_section(note: Note) -> dict[HeadingPath, list[tuple[int, str]]]:
-    texts: dict[HeadingPath, list[tuple[int, str]]] = defaultdict(list)
-    texts[()].append((1, note.frontmatter.text))
-    for section, block, line in _blocks(note):
-        texts[section.heading_path].append((line, block.text))
-    return texts
-
-
-def _line_of(link: Link, texts: dict[HeadingPath, list[tuple[int, str]]]) -> int | None:
-    """The first line of its section that spells it as a link. A reference link may have none."""
-    for spelled in (f"[[{link.destination}", f"({link.destination}", link.destination):
-        for start, text in texts[link.heading_path]:
-            if (offset := text.find(spelled)) >= 0:
-                return start + len(split_lines(text[:offset] + ".")) - 1
-    return None
+def _places(note: Note) -> dict[tuple[HeadingPath, str], int]:
+    """The first line on which each section spells each destination, outside `%%` comments."""
+    places: dict[tuple[HeadingPath, str], int] = {}
+    head = (note.root, Block(BlockKind.BLANK, note.frontmatter.text, 0), 1)
+    is_comment = False
+    for section, block, start in (head, *_blocks(note)):
+        lines = () if block.kind is BlockKind.CODE else split_lines(block.text)
+        for line, text in enumerate(lines, start):
+            for found in _SPELLING.finditer(text):
+                is_comment ^= found[0] == "%%"
+                key = section.heading_path, next(filter(None, found.groups()), "").strip()
+                if places.get(key, _IN_COMMENT) == _IN_COMMENT:
+                    places[key] = _IN_COMMENT if is_comment else line
+    return places

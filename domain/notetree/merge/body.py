@@ -8,22 +8,12 @@ from notetree.markdown.model import Note, Section
 from notetree.merge.cutting import block_units
 from notetree.merge.grains import BLOCKS
 from notetree.merge.insertions import without_twins
-from notetree.merge.model import (
-    BASE,
-    OURS,
-    THEIRS,
-    Conflict,
-    Piece,
-    Reason,
-    Resolution,
-    Rule,
-    Sides,
-    changed,
-)
+from notetree.merge.model import Conflict, Piece, Reason, Resolution, Rule, Sides, changed
 from notetree.merge.sequence import merge_sequence
 from notetree.merge.units import Part, Run, Unit, edge, joined, path_of, texts_of
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import match_trees
+from notetree.tree.node import BASE, OURS, THEIRS
 
 DISPUTE_REASONS = {
     Dispute.MOVED_APART: Reason.MOVED_APART,

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from notetree.diff.correspondence import correspond, differing_paths
 from notetree.diff.sentences import place
-from notetree.merge.model import OURS, THEIRS, Sides
+from notetree.merge.model import Sides
 from notetree.snapshot import Snapshot
-from notetree.tree.node import HeadingPath
+from notetree.tree.node import OURS, THEIRS, HeadingPath
 
 # A section of the base: its note, and its position there.
 _Section = tuple[str, int]

@@ -16,9 +16,6 @@ from notetree.merge.grains import merge_by
 from notetree.merge.instants import instant
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.model import (
-    BASE,
-    OURS,
-    THEIRS,
     Piece,
     Resolution,
     Rule,
@@ -33,6 +30,7 @@ from notetree.merge.sequence import Grain
 from notetree.merge.sets import merge_set
 from notetree.merge.units import texts_of
 from notetree.text.lines import split_lines
+from notetree.tree.node import BASE, OURS, THEIRS
 
 
 class FieldRule(StrEnum):
@@ -134,7 +132,8 @@ def _entries(frontmatter: Frontmatter) -> dict[_Name, _Entry]:
 
 def _later(entry: Sides[_Entry]) -> int | None:
     """The side with the later instant, if both changed it."""
-    ours, theirs = instant(entry.ours.value), instant(entry.theirs.value)
+    values = entry.ours.value, entry.theirs.value
+    ours, theirs = (instant(one.text) if isinstance(one, Scalar) else None for one in values)
     if is_settled(*(one.value for one in entry)) or ours is None or theirs is None:
         return None
     return OURS if (ours, entry.ours.text) > (theirs, entry.theirs.text) else THEIRS

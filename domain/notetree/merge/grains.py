@@ -11,8 +11,6 @@ from notetree.merge.insertions import without_twins
 from notetree.merge.layout import layout_and_words
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.model import (
-    OURS,
-    THEIRS,
     Conflict,
     Piece,
     Reason,
@@ -26,6 +24,7 @@ from notetree.merge.model import (
 )
 from notetree.merge.sequence import Grain, merge_sequence
 from notetree.merge.units import Run, Unit, joined, path_of, texts_of
+from notetree.tree.node import OURS, THEIRS
 
 Finer = Callable[[Sides[str]], list[Piece] | None]
 

@@ -5,22 +5,22 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from notetree.merge.body import DISPUTE_REASONS
-from notetree.merge.model import BASE, OURS, THEIRS, MergeResult, Reason, Rule, Sides
+from notetree.merge.model import MergeResult, Reason, Rule, Sides
 from notetree.merge.values import ByKey, Clash, ValueMerge, significant
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.items import Item, Ref
 from notetree.tree.match import match_trees
-from notetree.tree.node import Tree
+from notetree.tree.node import BASE, OURS, THEIRS, Tree
 
 # The name under which a clash about a node itself, and not one of its fields, is reported.
-NODE = ""
+WHOLE_NODE = ""
 
 
 @dataclass(slots=True, eq=False)
 class _Entry:
     """One node of the three trees, and what becomes of it."""
 
-    versions: list[Item | None]
+    versions: Sides[Item | None]
     merged: Item
     parent: "_Entry | None" = None
     is_kept: bool = True
@@ -34,6 +34,15 @@ class MergedItems:
     root: Item
     clashes: list[tuple[Item, Clash]]
     rules: list[tuple[Item, str, Rule]]
+    trees: Sides[Tree[Item]]
+    # What each item of those trees became, even if it is not kept, and the other way round.
+    merged_of: dict[Item, Item]
+    versions: dict[Item, Sides[Item | None]]
+
+
+def carrier(versions: Sides[Item | None]) -> Item:
+    """The version whose record and place a merged item starts from."""
+    return next(filter(None, (versions.ours, versions.theirs, versions.base)))
 
 
 def merge_items(
@@ -75,19 +84,20 @@ class _Merge:
         clashes = [
             (entry.merged, clash) for entry in order if entry.is_kept for clash in entry.clashes
         ]
-        return MergedItems(root.merged, clashes, self._rules)
+        merged_of = {item: entry.merged for item, entry in self._entry.items()}
+        versions = {entry.merged: entry.versions for entry in order}
+        return MergedItems(root.merged, clashes, self._rules, self._trees, merged_of, versions)
 
     def _gather(self) -> None:
         """A disputed node has a slot for each side's placing of it. Here it is one node again."""
         for base in self._trees.base.nodes:
-            self._add([base, *(matching.new_of.get(base) for matching in self._matchings.values())])
+            self._add(Sides(base, *(m.new_of.get(base) for m in self._matchings.values())))
         for slot in self._slots:
             if not any(node in self._entry for node in slot.nodes):
-                self._add(list(slot.nodes))
+                self._add(Sides(*slot.nodes))
 
-    def _add(self, versions: list[Item | None]) -> None:
-        carrier = next(filter(None, (*versions[OURS:], versions[BASE])))
-        entry = _Entry(versions, replace(carrier, children=[], is_new=versions[BASE] is None))
+    def _add(self, versions: Sides[Item | None]) -> None:
+        entry = _Entry(versions, replace(carrier(versions), children=[]))
         self._entry |= dict.fromkeys(filter(None, versions), entry)
 
     def _place(self) -> list[_Entry]:
@@ -95,7 +105,7 @@ class _Merge:
         order = []
         for slot in self._slots:
             entry = self._entry_of(slot)
-            if next(filter(None, (*entry.versions[OURS:], entry.versions[BASE]))) in slot.nodes:
+            if carrier(entry.versions) in slot.nodes:
                 entry.parent = self._entry_of(slot.parent) if slot.parent else None
                 order.append(entry)
             is_top = slot.dispute and not (slot.parent and slot.parent.dispute)
@@ -104,9 +114,18 @@ class _Merge:
         return order
 
     def _dispute(self, entry: _Entry, dispute: Dispute) -> None:
-        places = Sides(*(parent and parent.merged.heading for parent in self._parents(entry)))
+        parents = self._parents(entry)
+        home = next(filter(None, parents[OURS:]), None)
+
+        def place(side: int) -> str:
+            if parent := parents[side]:
+                return f"under {parent.merged.heading}" if parent.merged.level else "at the top"
+            is_homeless = home and not home.versions[side]
+            return f"{home.merged.heading} is deleted" if home and is_homeless else "deleted"
+
         if not entry.clashes:
-            entry.clashes.append(Clash(NODE, DISPUTE_REASONS[dispute], places))
+            places = Sides(entry.versions.base and place(BASE), place(OURS), place(THEIRS))
+            entry.clashes.append(Clash(WHOLE_NODE, DISPUTE_REASONS[dispute], places))
 
     def _merge_fields(self, entry: _Entry) -> None:
         policy = self._policy_of(entry.merged)
@@ -121,8 +140,8 @@ class _Merge:
                 and not entry.clashes
                 and significant(left, policy) != significant(base, policy)
             ):
-                headings = Sides(*(item and item.heading for item in entry.versions))
-                entry.clashes.append(Clash(NODE, Reason.DELETED_AND_CHANGED, headings))
+                acts = Sides(None, *("changed" if one else "deleted" for one in entry.versions[1:]))
+                entry.clashes.append(Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, acts))
             entry.is_kept = bool(entry.clashes)
             return
         values = ValueMerge(self._merge_text)

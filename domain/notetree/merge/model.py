@@ -16,9 +16,6 @@ class Sides(NamedTuple, Generic[T]):
     theirs: T
 
 
-BASE, OURS, THEIRS = range(3)
-
-
 def is_settled(base: object, ours: object, theirs: object) -> bool:
     """Whether at most one change was made, be it by one side or by both alike."""
     return ours in (base, theirs) or theirs == base
@@ -39,6 +36,7 @@ class Reason(StrEnum):
     MOVED_APART = "moved-apart"
     MOVED_AND_CHANGED = "moved-and-changed"
     DOUBLED = "doubled"
+    BROKEN_RULE = "broken-rule"
     FAILED_CHECK = "failed-check"
 
 

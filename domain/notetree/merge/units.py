@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from notetree.markdown.model import BlockKind
-from notetree.merge.model import BASE, OURS, THEIRS, Piece, Sides
+from notetree.merge.model import Piece, Sides
 from notetree.text.likeness import Shingles, shingles
-from notetree.tree.node import HeadingPath
+from notetree.tree.node import BASE, OURS, THEIRS, HeadingPath
 
 ITEMS = (BlockKind.ITEM, BlockKind.TASK)
 # These may follow their own kind with no blank line between.

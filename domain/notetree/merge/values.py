@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias
 
+from notetree.merge.instants import instant
 from notetree.merge.model import MergeResult, Reason, Rule, Sides, changed, is_settled
 from notetree.merge.order import merged_order
 
@@ -19,6 +20,8 @@ class Simple(Enum):
     QUIET = auto()
     # Likewise, and the later time or higher version stands.
     HIGHEST = auto()
+    # An edit, but one that only the format can merge, as it writes the result.
+    DEFERRED = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,9 +79,9 @@ class ValueMerge:
 
     def merged(self, versions: Sides[Any], policy: Policy, name: str = "") -> Any:
         base, ours, theirs = versions
-        if policy is Simple.HIGHEST and ours is not None and theirs is not None:
-            return max(ours, theirs, key=_in_natural_order)
-        if is_settled(*versions) or policy in (Simple.QUIET, Simple.HIGHEST):
+        if policy is Simple.HIGHEST and (None not in (ours, theirs) or not is_settled(*versions)):
+            return max((value for value in (ours, theirs) if value is not None), key=_height)
+        if is_settled(*versions) or policy in (Simple.QUIET, Simple.DEFERRED):
             return changed(*versions)
         present = [value for value in versions if value is not None]
         if (
@@ -129,8 +132,7 @@ def _named(versions: Sides[Any], policy: Members) -> Sides[dict[Hashable, Any]] 
     )
 
 
-def _in_natural_order(value: object) -> list[tuple[int, str]]:
-    """`0.14.0-fix.3` comes after `0.14.0`, and that after `0.9.0`."""
-    return [
-        (len(part) if part.isdigit() else 0, part) for part in re.findall(r"\d+|\D+", str(value))
-    ]
+def _height(value: object) -> tuple[float, list[tuple[int, str]]]:
+    """By time, or else as a version: `0.14.0-fix.3` is above `0.14.0`, and that above `0.9.0`."""
+    parts = re.findall(r"\d+|\D+", str(value))
+    return instant(str(value)) or 0, [(len(part) if part.isdigit() else 0, part) for part in parts]

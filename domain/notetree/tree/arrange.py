@@ -13,10 +13,9 @@ from typing import Generic
 from notetree.text.align import equal_pairs, heaviest_ascending
 from notetree.tree.match import Matching
 from notetree.tree.moves import moved_nodes
-from notetree.tree.node import N, Tree, Trust
+from notetree.tree.node import BASE, OURS, THEIRS, N, Tree, Trust
 
-_BASE, _OURS, _THEIRS = range(3)
-_SIDES = (_OURS, _THEIRS)
+_SIDES = (OURS, THEIRS)
 _MAX_ROUNDS = 8
 
 
@@ -39,7 +38,7 @@ class Slot(Generic[N]):
 
     @property
     def is_shared_addition(self) -> bool:
-        return self.nodes[_BASE] is None and None not in self.nodes[_OURS:]
+        return self.nodes[BASE] is None and None not in self.nodes[OURS:]
 
     @property
     def is_cut_out(self) -> bool:
@@ -75,7 +74,7 @@ class _Arrangement(Generic[N]):
         for slot in self._slots:
             slot.parent = self._merged_parent(slot)
         self._tops = self._find_tops()
-        self._members = [self._members_by_top(side) for side in (_BASE, *_SIDES)]
+        self._members = [self._members_by_top(side) for side in (BASE, *_SIDES)]
 
     def _add_side(
         self, side: int, matching: Matching[N], moved: set[N], disputes: dict[N, Dispute]
@@ -94,24 +93,27 @@ class _Arrangement(Generic[N]):
         """Both added one node if it has one id, or one heading and parent and is no repeat."""
         for name in (self._id_of, self._place_of):
             added: dict[Hashable, list[N]] = defaultdict(list)
-            for node in self._trees[_OURS].nodes[1:]:
-                added[name(node, _OURS)].append(node)
-            for node in self._trees[_THEIRS].nodes[1:]:
-                namesakes = added[key] if (key := name(node, _THEIRS)) else []
+            for node in self._trees[OURS].nodes[1:]:
+                added[name(node, OURS)].append(node)
+            for node in self._trees[THEIRS].nodes[1:]:
+                namesakes = added[key] if (key := name(node, THEIRS)) else []
                 if len(namesakes) == 1:
                     one, other = self._slot[namesakes[0]], self._slot[node]
                     alone = one.nodes.count(None) == other.nodes.count(None) == 2
                     if alone and not (one.dispute or other.dispute):
-                        one.nodes[_THEIRS], self._slot[node] = node, one
+                        one.nodes[THEIRS], self._slot[node] = node, one
 
     def _id_of(self, node: N, _side: int) -> Hashable:
         identity = node.traits.identity
         return identity if identity and identity.trust is not Trust.HINT else None
 
     def _place_of(self, node: N, side: int) -> Hashable:
-        kind, identity, *_ = node.traits
-        is_told_apart = identity and identity.trust is Trust.SOLE
-        return None if is_told_apart else (self._parent(node, side), kind, node.heading)
+        kind, identity, fingerprint, *_ = node.traits
+        trust = identity and identity.trust
+        # Their ids differ, and a default text is common, so more must agree.
+        below = tuple(child.heading for child in node.children) if trust is Trust.STRONG else ()
+        place = self._parent(node, side), kind, node.heading, fingerprint, below
+        return None if trust is Trust.SOLE else place
 
     def _parent(self, node: N | None, side: int) -> Slot[N] | None:
         parent = self._trees[side].parent.get(node) if node else None
@@ -154,7 +156,7 @@ class _Arrangement(Generic[N]):
         for slot in self._slots:
             for side, other in (_SIDES, _SIDES[::-1]):
                 node = slot.nodes[side]
-                placed = side in slot.moved_by or slot.nodes[_BASE] is None
+                placed = side in slot.moved_by or slot.nodes[BASE] is None
                 if node is None or slot.dispute:
                     continue
                 parent = self._parent(node, side)
@@ -163,8 +165,7 @@ class _Arrangement(Generic[N]):
                 elif placed and parent in deleted[other]:
                     found[node] = Dispute.ORPHANED
                 elif (
-                    self._tops[slot] is None
-                    and parent is not self._parent(slot.nodes[_BASE], _BASE)
+                    self._tops[slot] is None and parent is not self._parent(slot.nodes[BASE], BASE)
                 ) or (
                     len(slot.moved_by) == 2
                     and (
@@ -178,7 +179,7 @@ class _Arrangement(Generic[N]):
     def _deleted_whole(self, side: int) -> set[Slot[N]]:
         """The nodes that a side deleted with all below them, and not just by their heading."""
         deleted: set[Slot[N]] = set()
-        for node in reversed(self._trees[_BASE].nodes):
+        for node in reversed(self._trees[BASE].nodes):
             slot = self._slot[node]
             if slot.nodes[side] is None and all(self._slot[c] in deleted for c in node.children):
                 deleted.add(slot)
@@ -200,9 +201,9 @@ class _Arrangement(Generic[N]):
         """Nodes that one side took out of the base's order by a way that counts as no move."""
         for side in _SIDES:
             for members in self._members[side].values():
-                fixed = [(s.nodes[_BASE], s.nodes[side]) for s in members if not s.moved_by]
+                fixed = [(s.nodes[BASE], s.nodes[side]) for s in members if not s.moved_by]
                 pairs = [
-                    (self._trees[_BASE].position[was], now) for was, now in fixed if was and now
+                    (self._trees[BASE].position[was], now) for was, now in fixed if was and now
                 ]
                 in_order = heaviest_ascending([place for place, _ in pairs], [1] * len(pairs))
                 yield from (node for k, (_, node) in enumerate(pairs) if k not in in_order)
@@ -215,7 +216,7 @@ class _Arrangement(Generic[N]):
                 pending += reversed(self._merged_members(slot))
 
     def _merged_members(self, top: Slot[N]) -> list[Slot[N]]:
-        fixed = self._members[_BASE][top]
+        fixed = self._members[BASE][top]
         known = set(fixed)
         placed: dict[Slot[N], tuple[list[Slot[N]], list[Slot[N]]]] = defaultdict(lambda: ([], []))
         for k, side in enumerate(_SIDES):
@@ -239,7 +240,7 @@ def _interleaved(ours: list[Slot[N]], theirs: list[Slot[N]]) -> list[Slot[N]]:
     for i_end, j_end in (*equal_pairs(ours, theirs), (len(ours), len(theirs))):
         left, right = deque(ours[i:i_end]), deque(theirs[j:j_end])
         while left and right:
-            theirs_first = _level(right[0], _THEIRS) > _level(left[0], _OURS)
+            theirs_first = _level(right[0], THEIRS) > _level(left[0], OURS)
             merged.append((right if theirs_first else left).popleft())
         merged += [*left, *right, *ours[i_end : i_end + 1]]
         i, j = i_end + 1, j_end + 1

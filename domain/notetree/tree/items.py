@@ -18,8 +18,6 @@ class Item:
     children: list["Item"] = field(default_factory=list)
     # Depth says nothing that the parent does not, so it is never a change of its own.
     level: int = 1
-    # Set by a merge: no version of it is in the base.
-    is_new: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -103,8 +103,14 @@ class _Matcher(Generic[N]):
             self._subtree[node] = numbers.setdefault(subtree, len(numbers))
 
     def run(self) -> None:
-        self._by_id(self._matching.old.nodes, self._matching.new.nodes, hints=False)
-        self._shares_ids = any(_trust(node) is Trust.STRONG for node in self._matching.new_of)
+        trees = self._matching.old.nodes, self._matching.new.nodes
+        singular = ([node for node in nodes if node.traits.is_singular] for nodes in trees)
+        self._pair_unique(next(singular), next(singular), lambda node: node.traits.kind)
+        self._by_id(*trees, hints=False)
+        self._shares_ids = any(
+            _trust(one) is Trust.STRONG and one.traits.identity == other.traits.identity
+            for one, other in self._matching.new_of.items()
+        )
         self._match_children()
         for rule in (
             self._equal_anywhere,
@@ -114,7 +120,7 @@ class _Matcher(Generic[N]):
             self._only_heading,
             self._by_id,
         ):
-            old, new = self._unmatched(self._matching.old.nodes, self._matching.new.nodes)
+            old, new = self._unmatched(*trees)
             if not (old and new):
                 return
             rule(old, new)
@@ -125,7 +131,7 @@ class _Matcher(Generic[N]):
                 self._same_place(*siblings, self._may_be_renamed)
                 self._match_children()
         # A change of level gives a node other siblings, but leaves it in place in the text.
-        self._same_place(self._matching.old.nodes, self._matching.new.nodes, self._same_text)
+        self._same_place(*trees, self._same_text)
         self._match_children()
 
     def _match_children(self) -> None:
@@ -273,14 +279,24 @@ class _Matcher(Generic[N]):
 
     def _may_pair(self, before: N, after: N) -> bool:
         one, other = before.traits, after.traits
-        if one.kind != other.kind or one.identity == other.identity:
+        if one.kind != other.kind or one.is_singular:
             return one.kind == other.kind
-        trusts = {_trust(before), _trust(after)}
+        trusts, is_retitled = {_trust(before), _trust(after)}, before.heading != after.heading
+        if trusts == {Trust.HINT}:
+            return not (is_retitled and self._is_made_anew(before, after))
         # Cutting and pasting gives a node another id, but leaves its text.
-        is_replaced = (
-            self._shares_ids and trusts == {Trust.STRONG} and before.heading != after.heading
+        is_replaced = self._shares_ids and trusts == {Trust.STRONG} and is_retitled
+        return one.identity == other.identity or not (is_replaced or Trust.SOLE in trusts)
+
+    def _is_made_anew(self, before: N, after: N) -> bool:
+        """A rename leaves something: some text, the children, or for a leaf its parent."""
+        matching, wider = self._matching, self._marks.wider
+        if wider(before) & wider(after) or any(c in matching.new_of for c in before.children):
+            return False
+        return bool(before.children and after.children) or not (
+            matching.old.parent[before] in matching.new_of
+            or matching.new.parent[after] in matching.old_of
         )
-        return not (is_replaced or Trust.SOLE in trusts)
 
     def _unmatched(self, old: Sequence[N], new: Sequence[N]) -> tuple[list[N], list[N]]:
         new_of, old_of = self._matching.new_of, self._matching.old_of

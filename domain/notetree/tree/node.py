@@ -5,6 +5,8 @@ from enum import Enum, auto
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 HeadingPath = tuple[str, ...]
+# The three versions in a merge.
+BASE, OURS, THEIRS = range(3)
 
 
 class Trust(Enum):
@@ -33,6 +35,10 @@ class Traits(NamedTuple):
     fingerprint: str = ""
     # Its parent is written down, and does not follow from its level and its place.
     names_parent: bool = False
+    # Each tree has one of its kind, so those are versions of each other whatever they hold.
+    is_singular: bool = False
+    # The positions of the siblings that it is about.
+    span: range = range(0)
 
 
 class Node(Protocol):
@@ -83,3 +89,6 @@ class Tree(Generic[N]):
         self.nodes = list(walk(root))
         self.position = {node: position for position, node in enumerate(self.nodes)}
         self.parent = {child: node for node in self.nodes for child in node.children}
+
+    def spanned(self, node: N) -> list[N]:
+        return [self.parent[node].children[position] for position in node.traits.span]

@@ -4,7 +4,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from notetree.documents import is_attachment
+from notetree.documents import is_attachment, is_json
 from notetree.errors import NotetreeError
 from notetree.markdown.parse import is_note_path
 from notetree.merge.files import merge_bytes
@@ -29,7 +29,7 @@ def merge_file(arguments: list[str]) -> int:
 
     try:
         files = Sides(*map(read_note_bytes, (base, ours, theirs)))
-        rules = load_field_rules(Path())
+        rules = {} if is_json(path) else load_field_rules(Path())
         merged, result = merge_bytes(files, path, markers(diff3=False), rules)
         if not result.clean:
             # Asking git costs a process, which a clean merge does without.

@@ -7,6 +7,7 @@ from typing import Any
 
 from notetree.diff.report import change_report
 from notetree.markdown.model import Section
+from notetree.wire import without_position
 from notetree_plugin.history.targets import Target
 from notetree_plugin.history.walk import Entry
 
@@ -43,5 +44,5 @@ def _entry(entry: Entry) -> dict[str, Any]:
         "heading_path": list(entry.heading_path),
         "changes": [*map(change_report, entry.changes)],
         "moved_out": [{"heading_path": list(name), "path": path} for name, path in entry.moved_out],
-        "warning": entry.warning,
+        "warning": entry.warning and without_position(entry.warning),
     }

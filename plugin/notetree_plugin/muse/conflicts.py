@@ -99,8 +99,8 @@ class StoppedMerge:
             )
         if unresolved := self._unresolved():
             raise NotetreeError(
-                f"still in conflict: {listed(unresolved)}; remove the markers from each note, "
-                "and delete or rename each file called (other version)",
+                f"still in conflict: {listed(unresolved)}; remove the markers or the conflict "
+                "entries from each, and delete or rename each file called (other version)",
                 "CONFLICT",
             )
         store, commits = self._store, self._commits
