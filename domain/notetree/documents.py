@@ -3,6 +3,7 @@
 The JSON formats are imported only when they are met, as the merge driver must start fast.
 """
 
+import gc
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -53,7 +54,7 @@ def read_document(text: str, path: str | None = None) -> Note:
         return parse_note(text, path or "note.md")
     from notetree.formats.files import as_note, open_json
 
-    with json_errors(path, text):
+    with json_errors(path, text), _uncollected():
         found, document = open_json(text, path or "")
         return as_note(found, found.read(document), text, path or "")
 
@@ -76,7 +77,7 @@ def merge_text(
     from notetree.formats.files import merge_json
 
     merge_body = partial(merge_markdown, markers=markers, field_rules=None)
-    with json_errors(path, base, ours, theirs):
+    with json_errors(path, base, ours, theirs), _uncollected():
         return merge_json(Sides(base, ours, theirs), path or "", merge_body)
 
 
@@ -90,3 +91,15 @@ def json_errors(path: str | None, *texts: str) -> Iterator[None]:
         is_unknown = isinstance(error, UnknownFormatError)
         is_meant = is_map_path(path or "") or (looks_so and not is_unknown)
         raise (NotetreeError if is_meant else UnknownFormatError)(str(error), error.code) from None
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Building a large tree frees little, and the collector's passes would take a third of it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
