@@ -326,6 +326,7 @@ def test_indents_in_a_text_are_an_edit_and_the_editors_paragraphs_are_none():
     flat, code = node("if x:\ny", uid="c"), node("if x:\n\n  y", uid="c")
     assert merged(node("R", flat), node("R", flat, B), node("R", code)) == (node("R", code, B), [])
     assert kinds(flat, code)
+    assert kinds(node("Café"), node("Cafe\u0301")) == []
     rich = "<p>if x:</p>\n<p><br></p><p>&nbsp; y</p>"
     assert kinds(code, node(rich, uid="c", richText=True)) == []
 

@@ -5,6 +5,8 @@ import re
 from html.parser import HTMLParser
 from typing import NamedTuple
 
+from notetree.text.words import nfc
+
 
 class NodeText(NamedTuple):
     plain: str
@@ -17,6 +19,7 @@ class NodeText(NamedTuple):
 
 
 def node_text(text: str, is_rich: bool) -> NodeText:
+    text = nfc(text)
     if is_rich and ("<" in text or "&" in text):
         reader = _Reader()
         reader.feed(text)
