@@ -1,5 +1,6 @@
 """Check the files of a vault folder."""
 
+import os
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from functools import cache, cached_property
@@ -53,7 +54,10 @@ def open_checker(root: Path, vocabulary: Path | None, staged: bool) -> Iterator[
         folder = FolderSnapshot(root, Scope(_UNLINKED), is_compared=False)
         yield VaultChecker(folder, [*filter(holds, folder.versions)], words)
         return
-    with closing(GitRepository(root)) as repository:
+    # A hook may be given GIT_DIR, and git then takes the folder that it runs in for the top.
+    with closing(GitRepository(Path.cwd() if os.environ.get("GIT_DIR") else root)) as repository:
+        if not root.is_relative_to(repository.root):
+            raise NotetreeError(f"{root} is outside the repository", "USAGE_ERROR")
         scope = Scope(_UNLINKED, root.relative_to(repository.root).as_posix())
         index = repository.index_snapshot(scope)
         last = repository.snapshot(repository.find_commit("HEAD"), scope).versions

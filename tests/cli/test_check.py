@@ -188,3 +188,12 @@ def test_staged_checks_what_the_commit_would_hold(repo, notetree):
     write(repo.root, {"a.md": "Fine again.", "untracked.md": "[[gone]]"})
     findings = notetree("check", "--staged", "--json").json["findings"]
     assert [(one["path"], one["target"]) for one in findings] == [("a.md", "untracked")]
+
+
+def test_staged_finds_a_vault_in_a_folder_when_git_names_its_own(repo, notetree, monkeypatch):
+    write(
+        repo.root, {"v/.notetree.yaml": "", "v/a.md": "[b](/b.md)", "v/b.md": "", "c.md": "[[x]]"}
+    )
+    repo.git("add", ".")
+    monkeypatch.setenv("GIT_DIR", str(repo.root / ".git"))
+    assert notetree("check", "--staged", "v").out == "2 files checked: nothing is wrong\n"

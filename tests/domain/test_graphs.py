@@ -112,6 +112,8 @@ XY, X, LATER = {"tags": ["x", "y"]}, {"tags": ["x"]}, {"removedAt": "2031-04-01T
         (with_a(XY, GONE), with_a(XY), with_a(X, GONE), with_a(X)),
         (with_a(GONE), with_a(), with_a(GONE, leaf=GONE), with_a(leaf=GONE)),
         (with_a(GONE), with_a(), with_a(LATER), None),
+        (with_a(XY), with_a(X, GONE), with_a(X), with_a(X, GONE)),
+        (with_a(), with_a(GONE), with_a(leaf={"tags": []}), with_a(GONE, leaf={"tags": []})),
     ],
 )
 @pytest.mark.parametrize("swap", [False, True])

@@ -248,10 +248,17 @@ def test_a_broken_map_is_a_clear_error(broken, problem):
 A, B, C, D, N = (node(name, uid=name.lower()) for name in "ABCDN")
 
 
-def test_the_roots_are_one_node_whatever_they_hold():
+def test_another_root_loses_nothing_of_the_old_one():
     base = node("R", node("A", B, uid="a"), uid="r")
     added = node("R", node("A", B, uid="a"), D, uid="r")
-    assert merged(base, added, node("A", B, uid="a")) == (node("A", B, D, uid="a"), [])
+    assert merged(base, added, node("Z", *base["children"], uid="z")) == (
+        node("Z", *added["children"], uid="z"),
+        [],
+    )
+    assert merged(base, added, node("T", base, uid="t")) == (node("T", added, uid="t"), [])
+    result, conflicts = merged(base, added, node("A", B, uid="a"))
+    assert conflicts
+    assert all(f'"{name}"' in text(result) for name in "RABD")
     ours, theirs = node("X", A, uid="x", note="Mine"), node("Y", B, uid="y", note="Yours")
     result = merge_text("", text(ours), text(theirs))
     assert not result.clean
@@ -278,6 +285,8 @@ def test_new_namesakes_are_one_node_only_if_they_hold_the_same():
         (([0, 1], "ABCD"), (None, "ABCD"), ([0, 2], "ABCD"), None),
         (([0, 0], "ABCD"), ([1, 1], "ABCD"), ([2, 2], "ABCD"), None),
         (([1, 2], "ABCD"), ([1, 2], "NABCD"), ([1, 2], "BCD"), None),
+        (([0, 0], "ABC"), ([1, 1], "AXBC"), ([0, 0], "BC"), None),
+        (([0, 1], "AB"), ([0, 1], "ABX"), ([0, 2], "ABX"), ([0, 2], "ABX")),
         (([2, 3], "ABCD"), ([2, 3], "ABC"), ([3, 4], "NABCD"), ([3, 3], "NABC")),
         (([1, 2], "ABCD"), ([1, 3], "ABNCD"), ([0, 1], "BCD"), ([0, 2], "BNCD")),
         (([1, 2], "ABCD"), ([2, 3], "NABCD"), ([1, 3], "ABCD"), ([2, 4], "NABCD")),
@@ -329,6 +338,8 @@ def test_indents_in_a_text_are_an_edit_and_the_editors_paragraphs_are_none():
     assert kinds(node("Café"), node("Cafe\u0301")) == []
     rich = "<p>if x:</p>\n<p><br></p><p>&nbsp; y</p>"
     assert kinds(code, node(rich, uid="c", richText=True)) == []
+    assert kinds(code, node("<p>if x:<br><br>  y</p>", uid="c", richText=True)) == []
+    assert kinds(node("a <![ b"), node("a <![ b", richText=True)) == []
 
 
 def test_an_image_is_its_data_wherever_that_is_stored():
@@ -340,6 +351,10 @@ def test_an_image_is_its_data_wherever_that_is_stored():
         stored("data:,y", n=1),
         [],
     )
+    cat, dog = (node("", image=f"data:,{name}") for name in ("x", "dog"))
+    noted = node("R", node("", image="data:,dog", note="A dog."), cat)
+    only_cat = stored("data:,x") | {"children": [node("", image="smm_img_key_1")]}
+    assert merged(node("R", dog, cat), only_cat, noted)[1] == ["deleted-and-changed"]
     result, conflicts = merged(*map(stored, ("data:,x", "data:,y", "data:,z")))
     assert (conflicts, "data:,y" in text(result), "data:,z" in text(result)) == (
         ["both-changed"],
@@ -365,3 +380,8 @@ def test_a_result_that_lost_a_node_is_refused(monkeypatch):
     monkeypatch.setattr("notetree.formats.mindmap_writer._Writer.node", lambda _, item: item.raw)
     with pytest.raises(NotetreeError, match="failed its check"):
         merged(node("R"), node("R", A), node("R", B))
+
+
+def test_a_field_rule_in_a_nodes_note_passes_the_check():
+    sides = [node("R", note=f"---\nupdated: 2031-0{n}-0{n}\n---\nText.\n") for n in (1, 2, 3)]
+    assert merged(*sides) == (sides[2], [])

@@ -46,7 +46,7 @@ def check(
     """Find what is wrong in notes, mind maps and graphs. Exit 1 on an error."""
     found: list[tuple[Path, str, Finding]] = []
     checked, skipped = 0, set(skip or ())
-    for root, wanted in _by_vault(paths or [Path()]).items():
+    for root, wanted in _by_vault(paths or [Path()], staged).items():
         with open_checker(root, vocabulary, staged) as checker:
             if unknown := sorted(skipped - checker.codes):
                 raise NotetreeError(f"--skip: there is no rule '{unknown[0]}'", "USAGE_ERROR")
@@ -76,11 +76,11 @@ def check(
     raise typer.Exit(1 if counts[Severity.ERROR] else 0)
 
 
-def _by_vault(paths: list[Path]) -> dict[Path, set[str]]:
+def _by_vault(paths: list[Path], staged: bool) -> dict[Path, set[str]]:
     """Links are resolved in the vault around a path. With no sign of one, a file's is here."""
     vaults: dict[Path, set[str]] = {}
     for given in paths:
-        if not given.exists():
+        if not (given.exists() or (staged and given.parent.is_dir())):
             raise NotetreeError(f"no such file or folder: {given}", "NOT_FOUND")
         path = given.resolve()
         folder = path if path.is_dir() else path.parent

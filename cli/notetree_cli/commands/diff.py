@@ -60,7 +60,7 @@ def diff(
         found = diff_vault(compared.old, compared.new, compared.wanted, track)
     for warning in found.warnings:
         if compared.is_one_note and warning.code is WarningCode.UNREADABLE_NOTE:
-            raise NotetreeError(f"{warning.path}: {warning.message}", "LIMIT_EXCEEDED")
+            raise NotetreeError(f"{warning.path}: {warning.message}", warning.cause)
     # Jinja and pydantic start slowly, so each is loaded only for the output that needs it.
     if html:
         from notetree_bridge.pages.render import render

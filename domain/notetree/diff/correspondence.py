@@ -93,7 +93,9 @@ def _read(old: Snapshot, new: Snapshot, paths: Iterable[str]) -> Readings:
                     if is_attachment(path, error):
                         continue
                     message = f"in the old version, {error}" if snapshot is old else str(error)
-                    found.warnings[path] = DiffWarning(WarningCode.UNREADABLE_NOTE, path, message)
+                    found.warnings[path] = DiffWarning(
+                        WarningCode.UNREADABLE_NOTE, path, message, cause=error.code
+                    )
     return found
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from notetree.errors import ErrorCode
 from notetree.tree.node import HeadingPath
 
 
@@ -109,6 +110,8 @@ class DiffWarning:
     path: str
     message: str
     target: str | None = None
+    # For an unreadable note, the code of the error that reading it gave.
+    cause: ErrorCode = field(default="INVALID_INPUT", repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -129,9 +129,10 @@ class Outliner:
         """Siblings that came or went are changes of their own, and not of the span."""
         matching = self._matching
         was, now = matching.old.spanned(before), matching.new.spanned(after)
-        stayed = {matching.new_of[node] for node in was if node in matching.new_of}
-        siblings = set(matching.new.parent[after].children)
-        if stayed & siblings != {node for node in now if node in matching.old_of}:
+        paired = (matching.new_of[node] for node in was if node in matching.new_of)
+        parent = matching.new.parent
+        stayed = {node for node in paired if parent[node] is parent[after]}
+        if stayed != {node for node in now if node in matching.old_of} or (now and not stayed):
             old, new = (", ".join(node.heading for node in nodes) for nodes in (was, now))
             yield Change(
                 kind=ChangeKind.FIELD_CHANGED,

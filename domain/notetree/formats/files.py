@@ -14,7 +14,7 @@ from notetree.formats.format import Format, readable
 from notetree.formats.json_reader import Number, load
 from notetree.formats.json_writer import rewritten
 from notetree.limits import check_note_size
-from notetree.markdown.frontmatter import Field
+from notetree.markdown.frontmatter import Field, body_of
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
 from notetree.markdown.yaml_values import NULL, Scalar, Value
@@ -130,7 +130,7 @@ def merge_json(
 def _adds_up(sides: Sides[Item], result: Item) -> bool:
     """However it was made: no word that must stay is gone, and none that both removed is back."""
     base, ours, theirs, merged = (
-        Counter(words("\n".join(f"{item.heading}\n{item.body}" for item in walk(root))))
+        Counter(words("\n".join(f"{item.heading}\n{body_of(item.body)}" for item in walk(root))))
         for root in (*sides, result)
     )
     added = ours + theirs
@@ -157,10 +157,6 @@ def _value(value: Any) -> Value:
         return [*map(_value, value)]
     if isinstance(value, Number):
         return Scalar("float", value.text.removesuffix(".0"))
-    return (
-        NULL
-        if value is None
-        else Scalar("str", value)
-        if isinstance(value, str)
-        else Scalar("bool", str(value).lower())
-    )
+    if isinstance(value, bool):
+        return Scalar("bool", str(value).lower())
+    return NULL if value is None else Scalar("str", value)

@@ -18,26 +18,18 @@ CONFLICT_KEY = "_conflict"
 def readable(value: Any) -> str:
     """A field's value in a conflict, for a person."""
     if isinstance(value, Spelled):
-        return str(value.meaning)
-    return (
-        "(none)"
-        if value is None
-        else value
-        if isinstance(value, str)
-        else dumped(_plain(value), colon=": ")
-    )
+        return readable(value.meaning) if isinstance(value.meaning, dict) else str(value.meaning)
+    if value is None:
+        return "(none)"
+    return value if isinstance(value, str) else dumped(_plain(value), colon=": ")
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {_plain(key): _plain(member) for key, member in value.items()}
-    return (
-        [*map(_plain, value)]
-        if isinstance(value, list)
-        else value.key
-        if isinstance(value, Ref)
-        else value
-    )
+    if isinstance(value, list):
+        return [*map(_plain, value)]
+    return value.key if isinstance(value, Ref) else value
 
 
 def in_order_of(model: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:

@@ -45,12 +45,10 @@ _RECORD = ByKey(
     },
     is_record=True,
 )
-# The writer weighs the removal of a node against the other side's edits, but not that of an edge.
-_LINK = ByKey({**_RECORD.named, "removedAt": Simple.WHOLE}, is_record=True)
 _FILE = ByKey(
     {
         **dict.fromkeys(("shape", "iaHints"), Simple.QUIET),
-        **dict.fromkeys(LISTS, Members(_key("id"), _LINK)),
+        **dict.fromkeys(LISTS, Members(_key("id"), _RECORD)),
         "project": _RECORD,
     }
 )

@@ -77,7 +77,10 @@ def detached(nodes: dict[str, Record]) -> Iterator[Fault]:
 def faults(document: Record) -> Iterator[Fault]:
     nodes = nodes_of(document)
     removed = removals(nodes)
-    ids = {name: {str(one.get("id")) for one in members(document, name)} for name in LISTS}
+    ids = {
+        name: {str(one.get("id")) for one in members(document, name) if not one.get("removedAt")}
+        for name in LISTS
+    }
     yield from detached(nodes)
     for name, node in nodes.items():
         parent, season = parent_of(node) or "", node.get("season")

@@ -54,19 +54,26 @@ def _removal_clashes(
             was_live = name in sides.base and name not in removed[0]
             cause = in_result.get(name) or (removed[other].get(name) if was_live else None)
             is_lost = cause or name not in nodes
-            if is_lost and name not in removed[side] and _differs(item, sides.base.get(name)):
+            base, others = sides.base.get(name), sides[other].get(name)
+            if is_lost and name not in removed[side] and _is_own_change(item, base, others):
                 label = readable(sides[other].get(cause or name, item.raw).get("label"))
                 acts = {side: "changed" if was_live else "added", other: f"{label} is removed"}
                 versions = Sides(None, acts[OURS], acts[THEIRS])
                 yield name, Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, versions)
 
 
-def _differs(item: Item, base: Record | None) -> bool:
-    def state(node: Record) -> object:
-        fields = significant(node | {"parent": parent_of(node)}, policy_of(item))
-        return fields, bool(node.get("removedAt"))
+def _is_own_change(item: Item, base: Record | None, others: Record | None) -> bool:
+    """It is new or restored, or has content that neither the base nor the other side has."""
 
-    return base is None or state(base) != state(item.raw)
+    def content(node: Record) -> Record:
+        fields = significant(node | {"parent": parent_of(node)}, policy_of(item))
+        if isinstance(fields.get("tags"), list):
+            fields["tags"] = sorted(fields["tags"], key=str)
+        return {key: value for key, value in fields.items() if value not in ("", [], {})}
+
+    if base is None or base.get("removedAt"):
+        return True
+    return all(content(item.raw) != content(node) for node in (base, others) if node)
 
 
 def _new_faults(merged: MergedItems, document: Record) -> Iterator[Clash]:

@@ -1,51 +1,73 @@
 """Merge the range of a summary, by the nodes that it covers and not by their positions."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from notetree.formats.json_reader import number
 from notetree.formats.mindmap_reader import SUMMARY
 from notetree.merge.items import MergedItems
-from notetree.merge.model import Reason, Sides, changed, is_settled
+from notetree.merge.model import Reason, Sides
 from notetree.merge.values import Clash
 from notetree.tree.items import Item
 from notetree.tree.node import Tree
 
 
 class _Cover(NamedTuple):
-    """One side's range, in merged items. With no range, a summary is about its owner."""
+    """One version's range, in merged items. With none written, a summary is about its owner."""
 
     nodes: list[Item]
-    siblings: dict[Item, int]
+    # The owner's children, with their positions.
+    children: dict[Item, int]
     written: Any
+
+    def agrees_with(self, other: "_Cover") -> bool:
+        """On the children that both have."""
+        is_same_kind = bool(self.written) == bool(other.written)
+        return is_same_kind and self._among(other) == other._among(self)
+
+    def _among(self, other: "_Cover") -> set[Item]:
+        return {node for node in self.nodes if node in other.children}
 
 
 class Ranges:
     """For the summaries of one owner, whose merged `children` are these."""
 
     def __init__(self, merged: MergedItems, children: list[Item]) -> None:
-        self._merged = merged
-        self._children = children
-        self._siblings: dict[Item, dict[Item, int]] = {}
+        self._merged, self._children = merged, children
+        self._children_of: dict[Item, dict[Item, int]] = {}
 
     def of(self, summary: Item) -> tuple[Any, Clash | None]:
+        """The range to write, and why a person must look at it, if one must."""
         versions = zip(self._merged.versions[summary], self._merged.trees, strict=True)
         covers = Sides(*(self._cover(item, tree) if item else None for item, tree in versions))
-        sides = [cover for cover in covers[1:] if cover] or [*filter(None, covers)]
-        chosen, reason = self._chosen(covers, sides)
-        wanted = {*chosen.nodes, *(self._arrivals(covers, sides) if chosen.nodes else ())}
-        if not wanted or (chosen.siblings == self._places and wanted == set(chosen.nodes)):
-            written = chosen.written
-        else:
-            places = sorted(self._places[node] for node in wanted if node in self._places)
-            written = [number(places[0]), number(places[-1])] if places else None
-            between = self._children[places[0] : places[-1]] if places else []
-            strangers = (self._merged.versions[n].base for n in between if n not in wanted)
-            if not places or any(strangers):
-                reason = reason or Reason.MOVED_AND_CHANGED
+        sides = [*filter(None, covers[1:])] or [*filter(None, covers)]
+        editors = [side for side in sides if not (covers.base and side.agrees_with(covers.base))]
+        is_disputed = len(editors) == 2 and not editors[0].agrees_with(editors[1])
+        deciders = editors[:1] if is_disputed else editors or sides
+        wanted = {node for side in deciders for node in side.nodes}
+        if wanted and not is_disputed:
+            # What the other side inserted into the range, the editor of the range never saw.
+            known = {**(covers.base or deciders[0]).children, **deciders[0].children}
+            wanted |= {node for side in sides for node in side.nodes if node not in known}
+        written, is_whole = self._written(wanted, deciders)
+        if is_whole and not is_disputed:
+            return written, None
+        reason = Reason.BOTH_CHANGED if is_disputed else Reason.MOVED_AND_CHANGED
         names = Sides(*(cover and [node.heading for node in cover.nodes] for cover in covers))
-        return written, Clash("range", reason, names) if reason else None
+        return written, Clash("range", reason, names)
+
+    def _written(self, wanted: set[Item], deciders: list[_Cover]) -> tuple[Any, bool]:
+        """With whether it covers some of them, and no older child that stands between them."""
+        present = {node for node in wanted if node in self._places}
+        for side in deciders:
+            if not wanted or (present == set(side.nodes) and side.children is self._places):
+                return side.written, True
+        if not present:
+            return None, False
+        first, last = (end(self._places[node] for node in present) for end in (min, max))
+        between = (child for child in self._children[first:last] if child not in present)
+        is_parted = any(self._merged.versions[child].base for child in between)
+        return [number(first), number(last)], not is_parted
 
     @cached_property
     def _places(self) -> dict[Item, int]:
@@ -53,31 +75,10 @@ class Ranges:
 
     def _cover(self, item: Item, tree: Tree[Item]) -> _Cover:
         merged_of, owner = self._merged.merged_of, tree.parent[item]
-        if owner not in self._siblings:
+        if owner not in self._children_of:
             nodes = (child for child in owner.children if child.traits.kind != SUMMARY)
-            self._siblings[owner] = {merged_of[node]: n for n, node in enumerate(nodes)}
-        nodes_covered = [merged_of[node] for node in tree.spanned(item)]
-        return _Cover(nodes_covered, self._siblings[owner], item.raw.get("range"))
-
-    def _chosen(
-        self, covers: Sides[_Cover | None], sides: list[_Cover]
-    ) -> tuple[_Cover, Reason | None]:
-        """The side that changed the range, as judged by the children that all versions have."""
-        present = [*filter(None, covers)]
-
-        def core(cover: _Cover) -> object:
-            shared = {n for n in cover.nodes if all(n in one.siblings for one in present)}
-            return shared if cover.nodes else cover.written
-
-        ours, theirs = sides[0], sides[-1]
-        base = core(covers.base) if covers.base else NotImplemented
-        cores = Sides(base, core(ours), core(theirs))
-        if not is_settled(*cores):
-            return ours, Reason.BOTH_CHANGED
-        return ours if changed(*cores) == cores.ours else theirs, None
-
-    def _arrivals(self, covers: Sides[_Cover | None], sides: list[_Cover]) -> Iterator[Item]:
-        """The children that a side brought in, and covers."""
-        known = covers.base.siblings if covers.base else {}
-        for side, other in zip(sides, reversed(sides), strict=True):
-            yield from (n for n in side.nodes if n not in known and n not in other.siblings)
+            places = {merged_of[node]: position for position, node in enumerate(nodes)}
+            # One object for equal ones, so that each summary need not compare them again.
+            self._children_of[owner] = self._places if places == self._places else places
+        covered = [merged_of[node] for node in tree.spanned(item)]
+        return _Cover(covered, self._children_of[owner], item.raw.get("range"))

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from operator import itemgetter
 from typing import Any
 
 from notetree.errors import NotetreeError
@@ -13,9 +14,9 @@ from notetree.limits import check_tree_depth
 from notetree.markdown.model import Link, LinkKind, Media
 from notetree.merge.values import ByKey, Members, Simple, significant
 from notetree.tree.items import Item, Ref, Spelled
-from notetree.tree.node import HeadingPath, Identity, Traits, Trust
+from notetree.tree.node import HeadingPath, Identity, Traits, Trust, walk
 
-FILE, ROOT, NODE, SUMMARY = "file", "root", "node", "summary"
+FILE, NODE, SUMMARY = "file", "node", "summary"
 # The keys of `data` that make up one field. Any other key is a field by itself.
 GROUPS = {
     "text": ("text", "richText"),
@@ -100,21 +101,16 @@ def policy_of(item: Item) -> ByKey:
 
 
 def read(document: Any) -> Item:
-    items: list[Item] = []
-    root, key = _node(root_node(document), 1, items), container_key(document)
+    top, key = root_node(document), container_key(document)
+    root = _node(top, 1, image_store(top["data"]))
+    root.traits = root.traits._replace(is_singular=True)
+    items = list(walk(root))
     by_uid = {
         item.fields["uid"]: item
         for item in reversed(items)
         if item.traits.identity and "uid" in item.fields
     }
-    store = image_store(root)
     for item in items:
-        if image := item.fields.get(IMAGE):
-            # The editor moves an image into the store just by opening the file.
-            stored = (
-                {"image": store[source]} if (source := str(image.get("image"))) in store else {}
-            )
-            item.fields[IMAGE] = Spelled(image | stored, image)
         if lines := _lines(data_of(item), by_uid):
             item.fields = {
                 k: v for k, v in item.fields.items() if k not in (TARGETS, *ALIGNED, *BY_TARGET)
@@ -129,8 +125,8 @@ def data_of(item: Item) -> dict[str, Any]:
     return data
 
 
-def image_store(root: Item) -> dict[str, Any]:
-    return store if isinstance(store := root.fields.get("imgMap"), dict) else {}
+def image_store(fields: dict[str, Any]) -> dict[str, Any]:
+    return store if isinstance(store := fields.get("imgMap"), dict) else {}
 
 
 def has_bad_range(summary: Item) -> bool:
@@ -161,14 +157,14 @@ def show(item: Item, heading_path: HeadingPath) -> Shown:
         fields["tags"] = [*map(tag_text, tags)]
         tags = [tag for tag in tags if isinstance(tag, dict) and tag.get("style")]
     fields |= {"tag styles": tags, "note": None if item.body else fields.get("note")}
-    fields |= fields.pop(BESIDE, {}) | {
-        LINES: {ref.key: line for ref, line in fields.get(LINES, {}).items()}
-    }
+    lines = fields.get(LINES, {}).items()
+    fields |= fields.pop(BESIDE, {})
+    fields[LINES] = sorted((line | {"to": ref.key} for ref, line in lines), key=itemgetter("to"))
     named = {name.strip(): value for name, value in fields.items() if not _is_empty(value)}
     return Shown(named, "# " + text.replace("\n", "<br>"), tuple(links), tuple(media))
 
 
-def _node(node: Any, depth: int, items: list[Item]) -> Item:
+def _node(node: Any, depth: int, store: dict[str, Any]) -> Item:
     check_tree_depth(depth)
     if not (isinstance(node, dict) and isinstance(node.get("data"), dict)):
         raise NotetreeError("a node of the mind map has no data object")
@@ -178,20 +174,21 @@ def _node(node: Any, depth: int, items: list[Item]) -> Item:
         raise NotetreeError(
             "a node of the mind map has children or summaries that are no list of objects"
         )
-    items.append(item := _item(node["data"], node, ROOT if depth == 1 else NODE))
+    item = _item(node["data"], node, NODE, store)
     if beside := {key: value for key, value in node.items() if key not in ("data", "children")}:
         item.fields[BESIDE] = beside
-    item.children = [_node(child, depth + 1, items) for child in children]
+    item.children = [_node(child, depth + 1, store) for child in children]
     for data in summaries:
         # The editor leaves a range as it is when a child goes.
         written = _span(data.get("range"))
         span = range(written.start, min(written.stop, len(children)))
-        items.append(summary := _item(data, data, SUMMARY, span))
-        item.children.append(summary)
+        item.children.append(_item(data, data, SUMMARY, store, span))
     return item
 
 
-def _item(data: dict[str, Any], raw: Any, kind: str, span: range = _NO_SPAN) -> Item:
+def _item(
+    data: dict[str, Any], raw: Any, kind: str, store: dict[str, Any], span: range = _NO_SPAN
+) -> Item:
     fields = {
         f" {key}" if key[:1] == " " else key: value
         for key, value in data.items()
@@ -200,17 +197,22 @@ def _item(data: dict[str, Any], raw: Any, kind: str, span: range = _NO_SPAN) -> 
     for name, keys in GROUPS.items():
         if group := {key: fields.pop(key) for key in keys if key in fields}:
             fields[f" {name}"] = group
+    # The editor moves an image into the store just by opening the file.
+    image = fields.get(IMAGE, {})
+    if (source := str(image.get("image"))) in store:
+        fields[IMAGE] = image | {"image": store[source]}
+    rest = sorted((k, dumped(v)) for k, v in fields.items() if k not in (*_VIEW, TEXT, "imgMap"))
+    if image:
+        fields[IMAGE] = Spelled(fields[IMAGE], image)
     text = node_text(str(data.get("text") or ""), data.get("richText") is True)
     fields[TEXT] = Spelled(text, {key: data[key] for key in GROUPS["text"] if key in data})
     uid, note = fields.get("uid"), fields.get("note")
     trust = Trust.HINT if is_positional(str(uid)) else Trust.STRONG
-    rest = sorted((k, dumped(v)) for k, v in fields.items() if k not in (*_VIEW, TEXT, "imgMap"))
     traits = Traits(
         kind,
         Identity(uid, trust) if isinstance(uid, str) else None,
         str(rest) if rest else "",
         names_parent=True,
-        is_singular=kind == ROOT,
         span=span,
     )
     heading = f"(summary) {text.plain}" if kind == SUMMARY else text.plain
@@ -238,7 +240,8 @@ def _lines(data: dict[str, Any], by_uid: dict[str, Item]) -> dict[Ref, dict[str,
         return {}
     return {
         Ref(by_uid.get(target), target): {
-            "is_drawn": True,
+            # No line is an empty record, which would read as none.
+            "to": True,
             **{key: array[n] for key, array in arrays.items() if n < len(array) and array[n]},
             **{key: mapping[target] for key, mapping in mappings.items() if mapping.get(target)},
         }

@@ -24,7 +24,7 @@ from notetree.formats.mindmap_reader import (
     short,
 )
 from notetree.merge.items import WHOLE_NODE, MergedItems, carrier
-from notetree.merge.model import changed
+from notetree.merge.model import Reason, Sides, changed
 from notetree.merge.summary import REASONS
 from notetree.merge.values import Clash
 from notetree.tree.items import Item, Ref
@@ -32,10 +32,13 @@ from notetree.tree.node import walk
 
 
 def write(merged: MergedItems) -> Any:
-    # A map has one root, so what a cycle of moves left with no parent goes under it.
+    # A map has one root. If the sides left several, the others go under the first.
     root, *strays = sorted(merged.root.children, key=lambda item: not item.traits.is_singular)
     merged.root.children = [root]
     root.children += strays
+    if strays and not merged.clashes:
+        names = Sides(None, root.heading, strays[0].heading)
+        merged.clashes.append((root, Clash("root", Reason.BOTH_CHANGED, names)))
     node = _Writer(merged).node(root)
     key = changed(*(container_key(tree.root.raw) for tree in merged.trees))
     return in_order_of(merged.root.raw, merged.root.fields | {key: node}) if key else node
@@ -65,12 +68,10 @@ class _Writer:
             _notice(one, clash) for one in (item, *owned) for clash in self._clashes.get(one, ())
         ]
         nodes = [*map(self.node, children), *notices]
-        below = (
-            {"children": nodes or (item.raw["children"] and [])}
-            if nodes or "children" in item.raw
-            else {}
-        )
-        return in_order_of(item.raw, {"data": data, **below, **item.fields.get(BESIDE, {})})
+        # With none, the key stays as it was: absent, null or an empty list.
+        below = {"children": nodes} if nodes or item.raw.get("children") else {}
+        record = {key: value for key, value in item.raw.items() if key == "children"} | below
+        return in_order_of(item.raw, {"data": data, **record, **item.fields.get(BESIDE, {})})
 
     def _summary(self, summary: Item, ranges: Ranges) -> dict[str, Any]:
         data, (written, clash) = self._data(summary), ranges.of(summary)
@@ -115,7 +116,7 @@ class _Writer:
             for image in images
             if image.written != image.meaning
         }:
-            self._items[0].fields["imgMap"] = image_store(self._items[0]) | used
+            self._items[0].fields["imgMap"] = image_store(self._items[0].fields) | used
 
 
 def _written(fields: dict[str, Any], target: Callable[[Ref], str]) -> dict[str, Any]:

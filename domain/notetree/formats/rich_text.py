@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from notetree.text.words import nfc
 
+# An empty paragraph is written `<p><br></p>`, and is one line.
+_LAST_BREAK = re.compile(r"<br ?/?>(?=</p>)")
+
 
 class NodeText(NamedTuple):
     plain: str
@@ -22,7 +25,8 @@ def node_text(text: str, is_rich: bool) -> NodeText:
     text = nfc(text)
     if is_rich and ("<" in text or "&" in text):
         reader = _Reader()
-        reader.feed(text)
+        # Python's parser fails on some of SGML's marked sections, so none is taken for one.
+        reader.feed(_LAST_BREAK.sub("", text).replace("<![", "&lt;!["))
         reader.close()
         plain, normal = "".join(reader.plain), "".join(reader.normal)
     else:
@@ -40,8 +44,7 @@ class _Reader(HTMLParser):
         self._is_between_blocks = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        # An empty paragraph is written `<p><br></p>`, and is one line.
-        if tag in ("p", "li", "div") or (tag == "br" and self.plain[-1:] != ["\n"]):
+        if tag in ("p", "br", "li", "div"):
             self._is_between_blocks = False
             self.handle_data("\n")
         if tag in self._is_kept:

@@ -104,9 +104,9 @@ class _Matcher(Generic[N]):
 
     def run(self) -> None:
         trees = self._matching.old.nodes, self._matching.new.nodes
-        singular = ([node for node in nodes if node.traits.is_singular] for nodes in trees)
-        self._pair_unique(next(singular), next(singular), lambda node: node.traits.kind)
         self._by_id(*trees, hints=False)
+        old, new = ([node for node in nodes if node.traits.is_singular] for nodes in trees)
+        self._pair_unique(old, new, lambda _: None)
         self._shares_ids = any(
             _trust(one) is Trust.STRONG and one.traits.identity == other.traits.identity
             for one, other in self._matching.new_of.items()
@@ -279,7 +279,7 @@ class _Matcher(Generic[N]):
 
     def _may_pair(self, before: N, after: N) -> bool:
         one, other = before.traits, after.traits
-        if one.kind != other.kind or one.is_singular:
+        if one.kind != other.kind or (one.is_singular and other.is_singular):
             return one.kind == other.kind
         trusts, is_retitled = {_trust(before), _trust(after)}, before.heading != after.heading
         if trusts == {Trust.HINT}:

@@ -35,7 +35,7 @@ class Traits(NamedTuple):
     fingerprint: str = ""
     # Its parent is written down, and does not follow from its level and its place.
     names_parent: bool = False
-    # Each tree has one of its kind, so those are versions of each other whatever they hold.
+    # Each tree has one such. Unless an id says otherwise, those are versions of each other.
     is_singular: bool = False
     # The positions of the siblings that it is about.
     span: range = range(0)
