@@ -56,9 +56,13 @@ class Hub:
         self._lookups = Lookups(Outbox(self.database), self.lineage, self._chores)
         # Approvals queue for a vault's lock. They must not take every thread from the readers.
         self._deciders = CapacityLimiter(8)
-        for vault_id, vault in self.vaults.items():
-            self.store.register_vault(vault_id, vault.root)
-        self._approvals.recover()
+        try:
+            for vault_id, vault in self.vaults.items():
+                self.store.register_vault(vault_id, vault.root)
+            self._approvals.recover()
+        except Exception:
+            self.database.close()
+            raise
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -235,7 +235,7 @@ def test_new_values_are_written_in_the_files_style():
         ('{"data":{"text":"R"', "not valid JSON"),
         ('{"data":{"text":"R","text":"S"}}', "twice"),
         ('{"data":{"text":"R"},"children":[1]}', "no data"),
-        ('{"data":{"text":"R"},"children":[' * 5000, "deeper"),
+        ('{"data":{"text":"R"},"children":[' * 5000 + "]}" * 5000, "deeper"),
         ("[]", "neither"),
     ],
     ids=range(5),
