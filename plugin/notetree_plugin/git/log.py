@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 
 from notetree.errors import NotetreeError
@@ -13,18 +14,19 @@ from notetree_plugin.repository import Agent, Commit
 
 _FIELDS = ("%H", "%P", "%aN", "%aI", "%ct", "%s", "%(trailers:only,unfold,separator=%x1f)")
 _AGENT_TRAILERS = ("agent-id", "agent", "assisted-by", "generated-by")
+_BATCH = 64
 
 
-def read_commits(root: Path, start: str) -> Iterator[Commit]:
+def read_commits(root: Path, start: str) -> Iterator[list[Commit]]:
+    """In batches, so that the caller knows what is to come."""
     # Unlike `git log`, `rev-list` is not changed by the user's settings.
     arguments = ("--date-order", "--encoding=UTF-8", f"--format={'%x00'.join(_FIELDS)}", start)
     shallow = root / line(git(root, "rev-parse", "--git-path", "shallow"))
     cut_off = set(shallow.read_text().split()) if shallow.exists() else set()
     with closing(Pipe(root, "rev-list", *arguments, "--")) as pipe:
-        for row in pipe.ask():
-            if not row.startswith(b"commit "):
-                commit = _commit(*row.decode(errors="replace").rstrip("\n").split("\0"))
-                yield replace(commit, is_cut_off=True) if commit.id in cut_off else commit
+        rows = (row for row in pipe.ask() if not row.startswith(b"commit "))
+        while batch := [*map(_commit, islice(rows, _BATCH))]:
+            yield [replace(one, is_cut_off=True) if one.id in cut_off else one for one in batch]
         if pipe.has_failed():
             raise damaged(f"the history of {start[:12]}")
 
@@ -33,7 +35,8 @@ def damaged(what: str) -> NotetreeError:
     return NotetreeError(f"{what} is missing or corrupt; run git fsck", "REPOSITORY_ERROR")
 
 
-def _commit(*fields: str) -> Commit:
+def _commit(row: bytes) -> Commit:
+    fields = row.decode(errors="replace").rstrip("\n").split("\0")
     commit, parents, author, authored, committed, subject, trailers = fields
     entered = datetime.fromtimestamp(min(int(committed or 0), 2**35), UTC)
     try:

@@ -1,13 +1,12 @@
 """The reader of a git repository."""
 
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from notetree.errors import NotetreeError
-from notetree.limits import MAX_NOTE_BYTES, check_note_size
 from notetree_plugin.git.commit import commit_files, private_folder
 from notetree_plugin.git.log import damaged, read_commits
+from notetree_plugin.git.objects import Objects
 from notetree_plugin.git.process import Pipe, git, line, records, try_git
 from notetree_plugin.git.snapshots import WorkingSnapshot, file_version, listed, staged
 from notetree_plugin.repository import Commit
@@ -32,13 +31,12 @@ class GitRepository:
                 "REPOSITORY_ERROR",
             )
         self.root = Path(line(found.stdout)).resolve()
-        self._blobs = Pipe(self.root, "cat-file", "--batch")
-        self._ids = Pipe(self.root, "cat-file", "--batch-check")
+        self._objects = Objects(self.root)
         self._diffs = Pipe(self.root, "diff-tree", "--stdin", "-r", "-z", "--no-commit-id")
 
     def close(self) -> None:
-        for pipe in (self._blobs, self._ids, self._diffs):
-            pipe.close()
+        self._objects.close()
+        self._diffs.close()
 
     def find_commit(self, revision: str) -> str | None:
         # In two steps, as the ending would become a part of a name such as `:/message`.
@@ -46,7 +44,9 @@ class GitRepository:
         return named and self._verify(f"{named}^{{commit}}")
 
     def commits(self, start: str) -> Iterator[Commit]:
-        return read_commits(self.root, start)
+        for batch in read_commits(self.root, start):
+            self._objects.expect(name for commit in batch for name in (commit.id, *commit.parents))
+            yield from batch
 
     def merge_base(self, one: str, other: str) -> str | None:
         found = try_git(self.root, "merge-base", one, other)
@@ -64,11 +64,7 @@ class GitRepository:
     def version(self, commit: str, path: str) -> str | None:
         if "\n" in path:
             return self._files(commit).get(path)
-        answer = self._ids.ask(os.fsencode(f"{commit}:{path}\n")).readline().split()
-        if not answer:
-            self._ids.close()
-            raise damaged(f"the tree of {commit[:12]}")
-        return answer[0].decode() if answer[-2] == b"blob" and answer[-1].isdigit() else None
+        return self._objects.version(commit, path)
 
     def differences(self, old: str, new: str) -> tuple[dict[str, str], dict[str, str]]:
         answers, answer = self._diffs.ask(f"{new} {old}\n".encode() + _END), bytearray(b"\0")
@@ -87,16 +83,7 @@ class GitRepository:
         return sides
 
     def read_blob(self, version: str) -> bytes:
-        replies = self._blobs.ask(f"{version}\n".encode())
-        header = replies.readline().split()
-        size = int(header[2]) if len(header) == 3 else -1
-        data = replies.read(size + 1) if 0 <= size <= MAX_NOTE_BYTES else b""
-        if not data or len(data) != size + 1:
-            # Starting again is quicker than reading past a huge blob, and survives a dead git.
-            self._blobs.close()
-            check_note_size(size)
-            raise damaged(f"git's object {version[:12]}")
-        return data[:-1]
+        return self._objects.read(version)
 
     def private_folder(self) -> Path:
         return private_folder(self.root)
