@@ -272,3 +272,44 @@ def test_a_shallow_clone_says_where_its_history_ends(notetree, repo, tmp_path, m
     monkeypatch.chdir(tmp_path / "clone")
     assert "shallow" in notetree("log", "a#Soil").out
     assert "added" not in notetree("blame", "a").out
+
+
+def test_a_heading_with_a_footnote_has_one_name_throughout(notetree, any_repo):
+    for soil in (SOIL, SOIL.replace("two", "three"), SOIL.replace("two", "four")):
+        any_repo.commit({"g.md": garden(soil, name="Soil[^1]") + "\n[^1]: Loam is best.\n"})
+    outline = notetree("blame", "g.md", "--json").json["sections"][1]["heading_path"]
+    entries = notetree("log", f"g.md#{outline[-1]}", "--json").json["entries"]
+    assert [change["heading_path"] for e in entries for change in e["changes"]] == [outline] * 3
+
+
+@pytest.mark.parametrize("name", ["g.md", "folder with a long name/" * 20 + "g.md"])
+def test_a_long_history_is_read_whole(notetree, repo, name):
+    """Longer than what is read ahead at once, with a note that is large, and one that returns."""
+    stream = ""
+    for number in range(150):
+        water = WATER * 2000 if number == 70 else WATER
+        text = garden(f"{SOIL}Turn it {number // 3 % 2} times.\n", water)
+        stream += (
+            f"commit refs/heads/main\ncommitter T <t@example.org> {number + 1} +0000\n"
+            f"data 3\n{number:03}\nM 644 inline {name}\ndata {len(text)}\n{text}\n"
+        )
+    subprocess.run(["git", "fast-import", "--quiet"], input=stream.encode(), check=True)
+    told = story(notetree("log", f"{name}#Soil", "--at", "HEAD", "--json"))
+    assert [int(subject) for subject, _ in told] == [*range(147, -1, -3)]
+
+
+@pytest.mark.parametrize("bytes_left", [None, 0, 1, 150])
+def test_damage_in_git_matters_only_once_the_log_reaches_it(notetree, repo, bytes_left):
+    for number in range(6):
+        repo.commit({"g.md": garden(f"{SOIL}Turn it {number} times.\n")}, f"turn {number}")
+    lost = repo.git("rev-parse", "HEAD~4:g.md").out.strip()
+    file = repo.root / ".git/objects" / lost[:2] / lost[2:]
+    whole = file.read_bytes()
+    file.unlink()
+    if bytes_left is not None:
+        file.write_bytes(whole[:bytes_left])
+    assert "turn 4" in notetree("log", "g#Soil", "-n", 2).out
+    result = notetree("log", "g#Soil")
+    assert result.code == 2
+    assert "turn 4" in result.out
+    assert "missing or corrupt; run git fsck" in result.err

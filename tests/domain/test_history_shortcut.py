@@ -1,7 +1,9 @@
 """The shortcut through history gives what the whole parse gives."""
 
 import random
+from itertools import product
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -23,6 +25,18 @@ def test_cutting_again_agrees_with_parsing(before, one, other, after):
     new, old = ("".join([*before, middle, *after]) for middle in (one, other))
     found = recut(chunks_of(parse_note(new)), old)
     assert found is None or found.chunks == chunks_of(parse_note(old))
+
+
+@pytest.mark.parametrize("following", ["# B\n", "B\n=\n", "  # B\n", "# B[^1]\n", ""])
+@pytest.mark.parametrize("heading", ["# A\n", "A\r\n-\r\n", "# A\r", "# [a] A[^1]\n"])
+def test_an_edit_under_one_heading_is_cut_as_it_parses(heading, following):
+    texts = ["", "one", "\n- one\n", "> # C\n", "a|b\n-|-\n", "one\n--\n", "one\r#\r", " ```\n"]
+    texts += ["<div>\n", "%%\n", "one\n\n", "[a]: b\n\n", "- [a]: b\n\n", "[^1]: b\n\n"]
+    notes = {heading + text + following for text in texts}
+    parsed = {note: chunks_of(parse_note(note)) for note in notes}
+    for new, old in product(notes, repeat=2):
+        found = recut(parsed[new], old)
+        assert found is None or found.chunks == parsed[old], (new, old)
 
 
 def test_the_shortcut_agrees_with_the_matcher_on_real_notes():

@@ -7,6 +7,11 @@ from notetree.markdown.blocks import FlatSection, read_sections
 from notetree.markdown.frontmatter import body_of
 from notetree.markdown.model import BlockKind, Note, Section
 from notetree.text.encoding import BOM
+from notetree.text.patterns import pattern
+
+# All that can be a heading, hide the next one or define a link: text without these needs no parse.
+_STRUCTURE = pattern(r"[\r\n][ \t]*+(?:[#<]|```|~~~|[=-]++\s*?(?:[\r\n]|\Z))|\]:|\$\$|%%")
+_INTERRUPTS_ANY_PROSE = pattern(r"\n#{1,6} ")
 
 
 class Chunk(NamedTuple):
@@ -51,11 +56,18 @@ def recut(chunks: list[Chunk], text: str) -> Recut | None:
         end -= len(chunks[last].text)
     middle, was = body[start:end], "".join([chunk.text for chunk in chunks[first:last]])
     next_heading = chunks[last].heading_source if last < len(chunks) else ""
+    # Brackets in a heading are text, a link or a footnote, according to the whole note.
+    may_define = "]:" in body or "]:" in was
+    if may_define and _has_bracketed_heading(chunks):
+        return None
     if "$$" in body or "%%" in body or "$$" in was or "%%" in was:
         edges = [(body[:start], middle)] if first else []
         edges += [(middle, next_heading), (was, next_heading)] if next_heading else []
         if not all(_ends_math(*edge) for edge in edges):
             return None
+    if last == first + 1 and _is_prose_under(chunks[first], middle, next_heading):
+        edited = chunks[first]._replace(text=middle)
+        return Recut([*chunks[:first], edited, *chunks[last:]], first, len(chunks) - last)
     found = [*map(_chunk, read_sections(middle + next_heading)[0])]
     if first and found.pop(0).text:
         return None
@@ -64,7 +76,7 @@ def recut(chunks: list[Chunk], text: str) -> Recut | None:
     ):
         return None
     if definitions_in(found) != definitions_in(chunks[first:last]) or (
-        any("[" in chunk.heading_source for chunk in found) and definitions_in(chunks)
+        may_define and _has_bracketed_heading(found)
     ):
         return None
     return Recut(chunks[:first] + found + chunks[last:], first, len(chunks) - last)
@@ -80,6 +92,20 @@ def _chunk(section: Section | FlatSection) -> Chunk:
     defining = (block.text + "\n\n" for block in blocks if block.kind is BlockKind.DEFINITION)
     return Chunk(
         section.level, section.heading, source, text, "".join(defining) if "]:" in text else ""
+    )
+
+
+def _has_bracketed_heading(chunks: list[Chunk]) -> bool:
+    return any("[" in chunk.heading_source for chunk in chunks)
+
+
+def _is_prose_under(chunk: Chunk, text: str, next_heading: str) -> bool:
+    """Whether `text`, which starts with the chunk's heading, is plainly that one section."""
+    return (
+        chunk.heading_source.endswith("\n")
+        and not chunk.definitions
+        and not _STRUCTURE.search(text, len(chunk.heading_source) - 1)
+        and (not next_heading or bool(_INTERRUPTS_ANY_PROSE.match(text[-1:] + next_heading)))
     )
 
 
