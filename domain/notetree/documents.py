@@ -73,7 +73,8 @@ def merge_text(
     Without a `path` that tells the format, the content does. JSON that cannot be merged raises.
     """
     if not is_json(path, base, ours, theirs):
-        return merge_markdown(base, ours, theirs, markers=markers, field_rules=field_rules)
+        with _uncollected():
+            return merge_markdown(base, ours, theirs, markers=markers, field_rules=field_rules)
     from notetree.formats.files import merge_json
 
     merge_body = partial(merge_markdown, markers=markers, field_rules=None)
@@ -96,8 +97,9 @@ def json_errors(path: str | None, *texts: str) -> Iterator[None]:
 @contextmanager
 def _uncollected() -> Iterator[None]:
     """Building a large tree frees little, and the collector's passes would take a third of it."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    # Only the thread that found it on turns it off, or it could be left off for good.
+    if was_enabled := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:
