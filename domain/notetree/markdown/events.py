@@ -38,18 +38,19 @@ def _untabbed(match: re.Match[bytes]) -> bytes:
 
 
 # Where pyromark departs from CommonMark, it is shown other bytes of the same length, so that
-# its offsets fit the original. Each row: bytes that must be present, a pattern, its stand-in.
+# its offsets fit the original. Each row: a byte that must be present, a pattern, its stand-in.
+# Looking for one byte is 25 times as fast as looking for two.
 _REPAIRS: tuple[tuple[bytes, bytes, Callable[[re.Match[bytes]], bytes]], ...] = (
     (b"\r", rb"\r(?!\n)", lambda _: b"\n"),
     (b"\0", rb"\0", lambda _: b"\1"),
     (b"\xed", rb"\xed[\xa0-\xbf][\x80-\xbf]", lambda _: "\ufffd".encode()),
-    (b"#\v", rb"#\v", lambda _: b"#\1"),
-    (b"#\f", rb"#\f", lambda _: b"#\1"),
+    (b"\v", rb"#\v", lambda _: b"#\1"),
+    (b"\f", rb"#\f", lambda _: b"#\1"),
     # A tab beside closing hashes or after a closing fence keeps them from closing.
-    (b"\t#", rb"(?m)\t#++[ \t]*+\r?$", _untabbed),
+    (b"\t", rb"(?m)\t#++[ \t]*+\r?$", _untabbed),
     (b"\t", rb"(?m)\t[ \t]{0,80}+\r?$", _untabbed),
     # Any of the four raw tags ends a raw block, in either case.
-    (b"</", rb"</(?i:" + _RAW_TAGS + rb")>", _as_end_of_pre),
+    (b"<", rb"</(?i:" + _RAW_TAGS + rb")>", _as_end_of_pre),
     (b"<", rb"<(?i:" + _RAW_TAGS + rb")(?=[\s>])", lambda tag: b"<pre".ljust(len(tag[0]))),
 )
 

@@ -15,7 +15,7 @@ def masked(source: bytes) -> tuple[bytes, list[range]]:
 
     Otherwise a line of `=` in a formula would make a heading, and `- x` a list.
     """
-    if b"$$" not in source and b"%%" not in source:
+    if not any(sign in source and sign * 2 in source for sign in (b"$", b"%")):
         return source, []
     copy = bytearray(source)
     math = []
