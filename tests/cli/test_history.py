@@ -274,9 +274,10 @@ def test_a_shallow_clone_says_where_its_history_ends(notetree, repo, tmp_path, m
     assert "added" not in notetree("blame", "a").out
 
 
-def test_a_heading_with_a_footnote_has_one_name_throughout(notetree, any_repo):
+@pytest.mark.parametrize("marked", ["Garden", "Soil"])
+def test_a_heading_with_a_footnote_has_one_name_throughout(notetree, any_repo, marked):
     for soil in (SOIL, SOIL.replace("two", "three"), SOIL.replace("two", "four")):
-        any_repo.commit({"g.md": garden(soil, name="Soil[^1]") + "\n[^1]: Loam is best.\n"})
+        any_repo.commit({"g.md": garden(soil).replace(marked, f"{marked}[^1]") + "\n[^1]: Loam.\n"})
     outline = notetree("blame", "g.md", "--json").json["sections"][1]["heading_path"]
     entries = notetree("log", f"g.md#{outline[-1]}", "--json").json["entries"]
     assert [change["heading_path"] for e in entries for change in e["changes"]] == [outline] * 3
@@ -313,3 +314,14 @@ def test_damage_in_git_matters_only_once_the_log_reaches_it(notetree, repo, byte
     assert result.code == 2
     assert "turn 4" in result.out
     assert "missing or corrupt; run git fsck" in result.err
+
+
+def test_a_short_log_fetches_little_into_a_partial_clone(notetree, repo, tmp_path, monkeypatch):
+    for number in range(12):
+        repo.commit({"g.md": garden(f"{SOIL}Turn it {number} times.\n")})
+    repo.git("config", "uploadpack.allowFilter", "true")
+    repo.git("clone", "--filter=blob:none", repo.root.as_uri(), tmp_path / "clone")
+    monkeypatch.chdir(tmp_path / "clone")
+    assert "Soil: edited" in notetree("log", "g#Soil", "-n", 1).out
+    listed = repo.git("-C", tmp_path / "clone", "rev-list", "--objects", "--missing=print", "HEAD")
+    assert listed.out.count("?") == 10

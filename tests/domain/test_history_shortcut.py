@@ -39,6 +39,13 @@ def test_an_edit_under_one_heading_is_cut_as_it_parses(heading, following):
         assert found is None or found.chunks == parsed[old], (new, old)
 
 
+def test_an_edit_away_from_brackets_and_definitions_needs_no_whole_parse():
+    note = "# See [[Other]][^1]\n\n## A\n\n{}\n\n## B\n\n[^1]: b\n"
+    for edit in ("two", "```\ntwo\n```"):
+        found = recut(chunks_of(parse_note(note.format("one"))), note.format(edit))
+        assert found.chunks == chunks_of(parse_note(note.format(edit)))
+
+
 def test_the_shortcut_agrees_with_the_matcher_on_real_notes():
     chance, taken = random.Random(1), 0
     for case in outside_rows("merges/merges.jsonl.xz")[:150]:

@@ -42,7 +42,9 @@ def shortcut(old: Recut, new: list[Chunk], place: Place, extent: Extent) -> Trac
         Tree(_parse(lead + "".join([c.text for c in side]), place.path).root)
         for side in (before, after)
     )
-    if not len(one.nodes) == len(other.nodes) == len(above) + len(after) + 1:
+    # Cut off from its footnote, a heading reads differently.
+    names = [chunk.heading for chunk in above + after]
+    if any([node.heading for node in tree.nodes[1:]] != names for tree in (one, other)):
         return None
     matching = Matching(one, other)
     matching.new_of.update(zip(one.nodes, other.nodes, strict=True))

@@ -57,8 +57,7 @@ def recut(chunks: list[Chunk], text: str) -> Recut | None:
     middle, was = body[start:end], "".join([chunk.text for chunk in chunks[first:last]])
     next_heading = chunks[last].heading_source if last < len(chunks) else ""
     # Brackets in a heading are text, a link or a footnote, according to the whole note.
-    may_define = "]:" in body or "]:" in was
-    if may_define and _has_bracketed_heading(chunks):
+    if ("]:" in middle or "]:" in was) and _has_bracketed_heading(chunks):
         return None
     if "$$" in body or "%%" in body or "$$" in was or "%%" in was:
         edges = [(body[:start], middle)] if first else []
@@ -76,7 +75,7 @@ def recut(chunks: list[Chunk], text: str) -> Recut | None:
     ):
         return None
     if definitions_in(found) != definitions_in(chunks[first:last]) or (
-        may_define and _has_bracketed_heading(found)
+        _has_bracketed_heading(found) and "]:" in body
     ):
         return None
     return Recut(chunks[:first] + found + chunks[last:], first, len(chunks) - last)

@@ -14,18 +14,23 @@ from notetree_plugin.repository import Agent, Commit
 
 _FIELDS = ("%H", "%P", "%aN", "%aI", "%ct", "%s", "%(trailers:only,unfold,separator=%x1f)")
 _AGENT_TRAILERS = ("agent-id", "agent", "assisted-by", "generated-by")
-_BATCH = 64
+_LARGEST_BATCH = 64
 
 
 def read_commits(root: Path, start: str) -> Iterator[list[Commit]]:
-    """In batches, so that the caller knows what is to come."""
+    """In batches, so that the caller can read ahead.
+
+    They start small: a short walk wastes little, even in a clone that must fetch each file.
+    """
     # Unlike `git log`, `rev-list` is not changed by the user's settings.
     arguments = ("--date-order", "--encoding=UTF-8", f"--format={'%x00'.join(_FIELDS)}", start)
     shallow = root / line(git(root, "rev-parse", "--git-path", "shallow"))
     cut_off = set(shallow.read_text().split()) if shallow.exists() else set()
     with closing(Pipe(root, "rev-list", *arguments, "--")) as pipe:
         rows = (row for row in pipe.ask() if not row.startswith(b"commit "))
-        while batch := [*map(_commit, islice(rows, _BATCH))]:
+        size = 1
+        while batch := [*map(_commit, islice(rows, size))]:
+            size = min(2 * size, _LARGEST_BATCH)
             yield [replace(one, is_cut_off=True) if one.id in cut_off else one for one in batch]
         if pipe.has_failed():
             raise damaged(f"the history of {start[:12]}")

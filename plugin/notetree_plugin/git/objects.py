@@ -56,7 +56,8 @@ class Objects:
         return self._content(self._blobs.ask(_question(version)), version)
 
     def _look_ahead(self, first: str, path: str) -> None:
-        commits = _batch(self._commits, first, len(_question(first, path)))
+        unknown = (commit for commit in self._commits if (commit, path) not in self._versions)
+        commits = _batch(unknown, first, len(_question(first, path)))
         answers = self._ids.ask(b"".join([_question(commit, path) for commit in commits]))
         for commit in commits:
             version, size = self._found(answers, commit)
