@@ -22,7 +22,7 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 
 schema: $(READY)
-	$(BIN)/python -c 'import json, notetree.diff.report as r; print(json.dumps(r.DiffReport.model_json_schema(), indent=2))' > docs/diff.schema.json
+	$(BIN)/python -c 'import json, notetree.render.diff_json as r; print(json.dumps(r.DiffReport.model_json_schema(), indent=2))' > docs/diff.schema.json
 
 # CORPUS is a folder of notes or a file of merge cases: see docs/benchmarks.md.
 bench: $(READY)

@@ -10,10 +10,10 @@ from typing import Any
 
 from filelock import FileLock
 
-from notetree.diff.report import diff_report
-from notetree.diff.vault import diff_vault
+from notetree.render.diff_json import diff_report
 from notetree.text.encoding import decode_note
-from notetree.text.printable import printable
+from notetree.text.lines import printable
+from notetree.vault.diff import diff_vault
 from notetree_bridge.errors import not_found
 from notetree_bridge.proposals.approval_log import FOLDER, ApprovalLog, is_log_of, read_log
 from notetree_plugin.history import walk

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from notetree import NotetreeError
-from notetree.snapshot import Snapshot
 from notetree.text.words import nfc
+from notetree.vault.correspondence import Snapshot
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.files import read_named_note
 from notetree_plugin.folder import FolderSnapshot, NoteSnapshot

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from notetree.diff.excerpt import Line
 from notetree.diff.model import NoteDiff, VaultDiff
-from notetree.diff.view import Row, note_rows, note_summary, vault_summary
-from notetree.text.printable import printable
+from notetree.render.rows import Line, Row, note_rows, note_summary, vault_summary
+from notetree.text.lines import printable
 from notetree_cli.output import write_lines
 
 _SIGNS = {"added": "+ ", "removed": "- ", "moved": "> ", "changed": "~ ", "unchanged": ""}

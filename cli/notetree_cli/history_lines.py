@@ -7,8 +7,9 @@ from rich.console import Console
 from rich.text import Text
 
 from notetree import Section
-from notetree.diff.sentences import place, sentence
-from notetree.text.printable import printable
+from notetree.render.rows import sentence
+from notetree.text.lines import printable
+from notetree.tree.node import place
 from notetree_cli.output import write_lines
 from notetree_plugin.history.walk import Entry
 from notetree_plugin.repository import Commit

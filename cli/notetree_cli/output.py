@@ -9,7 +9,7 @@ from enum import StrEnum
 from rich.console import Console
 from rich.text import Text
 
-from notetree.text.printable import printable
+from notetree.text.lines import printable
 
 _PROGRESS_FROM = 200
 

@@ -6,9 +6,8 @@ The names here, in `notetree.contracts` and in `notetree_bridge.lineage` are the
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from notetree.documents import merge_text
 from notetree.errors import NotetreeError
-from notetree.markdown.frontmatter import Field, Frontmatter
+from notetree.formats.registry import merge_text
 from notetree.markdown.model import (
     Block,
     BlockKind,
@@ -21,9 +20,10 @@ from notetree.markdown.model import (
     Section,
 )
 from notetree.markdown.parse import parse_note
-from notetree.merge.fields import FieldRule
+from notetree.merge.frontmatter import FieldRule
 from notetree.merge.markers import Markers
-from notetree.merge.model import Conflict, MergeResult, Reason, Resolution, Rule
+from notetree.records.frontmatter import Field, Frontmatter
+from notetree.threeway import Conflict, MergeResult, Reason, Resolution, Rule
 
 if TYPE_CHECKING:
     from notetree.diff.model import Change, ChangeKind, NoteDiff

@@ -8,20 +8,19 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
 
-from notetree.contracts.javascript import json_of
-from notetree.documents import is_attachment, json_errors
 from notetree.errors import NotetreeError
-from notetree.formats.files import GRAPH, open_json
-from notetree.lint.finding import CODES, Finding, Severity, left_conflict
-from notetree.lint.graphs import check_graph
-from notetree.lint.mindmaps import check_mindmap
-from notetree.lint.notes import LinkChecker, check_text
-from notetree.lint.vocabulary import Vocabulary
+from notetree.formats.format import CODES, Finding, Severity, left_conflict
+from notetree.formats.graph_lint import Vocabulary, check_graph
+from notetree.formats.json_files import GRAPH, open_json
+from notetree.formats.markdown_lint import LinkChecker, check_text
+from notetree.formats.mindmap_lint import check_mindmap
+from notetree.formats.registry import is_attachment, json_errors
+from notetree.markdown.links import anchors_of
 from notetree.markdown.parse import is_note_path, parse_note
-from notetree.markdown.targets import anchors_of
 from notetree.merge.markers import marker_lines
-from notetree.snapshot import Snapshot
+from notetree.records.javascript import json_of
 from notetree.text.encoding import decode_note
+from notetree.vault.correspondence import Snapshot
 from notetree_plugin.folder import FolderSnapshot
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.scope import Scope

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from notetree.documents import is_document_path
+from notetree.formats.registry import is_document_path
 from notetree_plugin.files import io_error, read_note_bytes
 from notetree_plugin.scope import Scope
 

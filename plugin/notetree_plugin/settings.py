@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from notetree.errors import NotetreeError
-from notetree.markdown.yaml_values import NULL, Scalar, Value, spelled
-from notetree.merge.fields import FieldRule
+from notetree.merge.frontmatter import FieldRule
+from notetree.records.values import NULL, Scalar, Value, spelled
 from notetree.text.encoding import BOM, decode_note
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.scope import KNOWTATION_IGNORE, Scope
@@ -86,7 +86,7 @@ def load_field_rules(root: Path) -> dict[str, FieldRule]:
 
 def read_yaml_file(path: Path) -> dict[str, Value]:
     # Imported here so that a command with no settings file does not pay for PyYAML.
-    from notetree.markdown.yaml_reader import InvalidYamlError, read_mapping
+    from notetree.records.yaml_reader import InvalidYamlError, read_mapping
 
     try:
         return read_mapping(decode_note(read_note_bytes(path)).removeprefix(BOM))[1]

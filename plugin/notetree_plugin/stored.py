@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from notetree.documents import is_document_path
+from notetree.formats.registry import is_document_path
 from notetree_plugin.scope import Scope
 
 # A symlink's version gets this ending, which tells it from a note's.

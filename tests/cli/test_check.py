@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from notetree.lint.finding import CODES
+from notetree.formats.format import CODES
 from support import ROOT, graph, node, write
 
 BUILT = {"metadata": {"implements": []}}

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 
 from notetree import diff_text, parse_note
-from notetree.diff.view import note_rows
 from notetree.diff.words import diff_words
+from notetree.render.rows import note_rows
 from support import markup, outside_rows
 
 WATER = "Water the pots every morning in summer.\n"

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from notetree import NotetreeError
-from notetree.contracts.javascript import canonical_json
 from notetree.contracts.state import note_state
-from notetree.editing.fields import with_fields
 from notetree.editing.note import revised
+from notetree.records.javascript import canonical_json
+from notetree.records.splice import with_fields
 from support import markup, outside_rows
 
 

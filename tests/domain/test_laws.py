@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from authors import BareMapAuthor, GraphAuthor, MapAuthor, NoteAuthor
 from notetree import diff_text, merge_text
-from notetree.documents import read_document
+from notetree.formats.registry import read_document
 from notetree.text.words import words
 from support import markup
 

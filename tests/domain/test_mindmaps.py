@@ -6,9 +6,8 @@ import json
 import pytest
 
 from notetree import NotetreeError, diff_text, merge_text
-from notetree.formats.json_reader import load
-from notetree.formats.json_writer import rewritten
-from notetree.lint.mindmaps import check_mindmap
+from notetree.formats.mindmap_lint import check_mindmap
+from notetree.records.json_text import load, rewritten
 from support import node, outside_file
 
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from notetree import NotetreeError, parse_note
-from notetree.markdown.simple_yaml import read_simple
-from notetree.markdown.yaml_reader import read_mapping
+from notetree.records.simple_yaml import read_simple
+from notetree.records.yaml_reader import read_mapping
 from notetree.text.encoding import decode_note
 from support import markup
 

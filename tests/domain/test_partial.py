@@ -6,8 +6,8 @@ import pytest
 
 from benchmarks.known_edits import EDITS, split
 from notetree import NotetreeError, diff_text
+from notetree.editing.note import find_section, with_section
 from notetree.editing.partial import partly_changed
-from notetree.editing.sections import find_section, with_section
 from support import outside_rows
 
 A, B, C = (f"Text of {name}, in words that are its own: {name * 3} {name * 4}.\n" for name in "abc")

@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from notetree.diff.report import diff_report
-from notetree.diff.vault import diff_vault
-from notetree.documents import is_document_path
 from notetree.errors import NotetreeError
+from notetree.formats.registry import is_document_path
 from notetree.paths import vault_path
+from notetree.render.diff_json import diff_report
 from notetree.text.words import nfc
+from notetree.vault.diff import diff_vault
 from notetree.wire import to_json
 from notetree_bridge.agents.mindmaps import MapTools
 from notetree_bridge.agents.tools import (

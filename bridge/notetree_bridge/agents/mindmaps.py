@@ -8,15 +8,15 @@ from typing import Any
 
 from pydantic import Field
 
-from notetree.documents import is_document_path, is_map_path
 from notetree.errors import NotetreeError
-from notetree.formats.files import MIND_MAP, as_note, open_json
-from notetree.formats.json_writer import dumped
-from notetree.formats.mindmap_maker import envelope, envelope_text, summary_lines
-from notetree.formats.mindmap_reader import root_node
+from notetree.formats.json_files import MIND_MAP, as_note, open_json
+from notetree.formats.mindmap import root_node
+from notetree.formats.mindmap_writer import envelope, envelope_text, summary_lines
+from notetree.formats.registry import is_document_path, is_map_path
 from notetree.limits import check_note_size
 from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
+from notetree.records.json_text import dumped
 from notetree.text.words import nfc
 from notetree_bridge.agents.tools import Arguments, Reply, Tool, in_thread
 from notetree_plugin.replace import replace_if_unchanged

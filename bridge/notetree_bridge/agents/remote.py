@@ -8,9 +8,9 @@ from anyio import to_thread
 from pydantic import BaseModel, Field
 
 from notetree.contracts.state import NoteState, state_id
-from notetree.editing.sections import PREAMBLE, find_section, with_section
-from notetree.editing.yaml_writer import block
+from notetree.editing.note import PREAMBLE, find_section, with_section
 from notetree.errors import NotetreeError
+from notetree.records.splice import block
 from notetree.text.encoding import BOM
 from notetree_bridge.agents.hub_client import HubClient, Session, UpstreamError
 from notetree_bridge.agents.tools import CONTRACTS, NoteArguments, Reply, Tool, ToolError

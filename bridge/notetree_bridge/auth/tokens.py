@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import jwt
 
-from notetree.text.printable import printable
+from notetree.text.lines import printable
 from notetree_bridge.errors import ApiError
 
 # The operator's secret is shared with the Hub, so its length is not ours to refuse.

@@ -11,7 +11,7 @@ from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
 from pydantic import BaseModel, ValidationError
 
-from notetree.formats.json_reader import is_deeper_than
+from notetree.records.json_text import is_deeper_than
 from notetree_bridge.errors import ApiError, bad_request
 from notetree_bridge.http.base import add_headers, invalid
 from notetree_bridge.settings import ServerSettings

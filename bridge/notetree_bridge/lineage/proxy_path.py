@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
-from notetree.contracts.javascript import trim
+from notetree.records.javascript import trim
 
 _MAX_LENGTH = 4096
 _REFUSED = re.compile(r"[\0-\x1f\x7f\\\ud800-\udfff]|\.\.")

@@ -2,7 +2,7 @@
 
 import re
 
-from notetree.contracts import javascript
+from notetree.records import javascript
 
 _MAX_UNITS = 512
 _FORBIDDEN = re.compile("[\0-\x1f\x7f\ud800-\udfff]")

@@ -8,7 +8,7 @@ from typing import Self
 
 import httpx
 
-from notetree.contracts.javascript import trim
+from notetree.records.javascript import trim
 from notetree_bridge.lineage.warnings import warn
 
 _MAX_URL = 2048

@@ -8,8 +8,8 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from notetree.diff.view import note_rows, note_summary, vault_summary
-from notetree.text.printable import printable
+from notetree.render.rows import note_rows, note_summary, vault_summary
+from notetree.text.lines import printable
 
 
 def render(template: str, **values: object) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from notetree.editing.note import revised
 from notetree.markdown.parse import parse_note
-from notetree.markdown.yaml_values import Scalar
+from notetree.records.values import Scalar
 from notetree_bridge.clock import iso
 from notetree_bridge.store.records import Decision, Proposal
 

@@ -4,19 +4,19 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from notetree.contracts.javascript import json_of
 from notetree.editing.note import revised
 from notetree.errors import NotetreeError
+from notetree.formats.registry import encoded
 from notetree.limits import check_note_size
-from notetree.markdown.frontmatter import split_frontmatter
-from notetree.markdown.yaml_values import NULL
-from notetree.merge.fields import PROVENANCE_KEYS
-from notetree.merge.files import encoded
-from notetree.merge.model import Conflict, Reason
+from notetree.merge.frontmatter import PROVENANCE_KEYS
 from notetree.merge.note import merge_markdown
-from notetree.merge.summary import summary
+from notetree.records.frontmatter import split_frontmatter
+from notetree.records.javascript import json_of
+from notetree.records.values import NULL
+from notetree.render.merge_summary import summary
 from notetree.text.encoding import BOM, decode_note, encoding_of
 from notetree.text.lines import with_lf
+from notetree.threeway import Conflict, Reason
 from notetree_bridge.clock import iso
 from notetree_bridge.errors import ApiError
 from notetree_bridge.store.records import Base, Proposal, Texts

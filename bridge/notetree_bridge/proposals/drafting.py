@@ -7,7 +7,7 @@ import uuid
 from notetree.contracts.state import names_state
 from notetree.markdown.parse import parse_note
 from notetree.paths import invalid_path, vault_path
-from notetree.text.printable import printable
+from notetree.text.lines import printable
 from notetree.text.words import nfc
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError

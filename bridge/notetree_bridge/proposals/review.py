@@ -5,8 +5,8 @@ from typing import Any
 
 from notetree.contracts.state import served_id
 from notetree.diff.model import VaultDiff
-from notetree.diff.report import diff_report
-from notetree.diff.vault import diff_vault
+from notetree.render.diff_json import diff_report
+from notetree.vault.diff import diff_vault
 from notetree_bridge.errors import ApiError
 from notetree_bridge.proposals.choices import Choices
 from notetree_bridge.proposals.content import (

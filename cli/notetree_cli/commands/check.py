@@ -9,11 +9,11 @@ import typer
 from rich.text import Text
 
 from notetree import NotetreeError
-from notetree.diff.sentences import place
-from notetree.diff.view import counted
-from notetree.lint.finding import Finding, Severity
-from notetree.text.printable import printable
+from notetree.formats.format import Finding, Severity
+from notetree.render.rows import counted
+from notetree.text.lines import printable
 from notetree.text.words import nfc
+from notetree.tree.node import place
 from notetree.wire import without_position
 from notetree_cli.output import Colour, make_console, print_json, track, write_lines
 from notetree_plugin.checking import open_checker

@@ -9,11 +9,11 @@ from pydantic import BaseModel
 
 from notetree import contracts
 from notetree.contracts.outline import outline_of_tree
-from notetree.documents import is_document_path, read_document
 from notetree.errors import UnknownFormatError
-from notetree.formats.files import graph_at
+from notetree.formats.json_files import graph_at
+from notetree.formats.registry import is_document_path, read_document
 from notetree.markdown.parse import is_note_path
-from notetree.text.printable import printable
+from notetree.text.lines import printable
 from notetree.text.words import nfc
 from notetree_cli.output import make_console, print_json
 from notetree_plugin.history.past import open_vault_history, read_as_it_stood

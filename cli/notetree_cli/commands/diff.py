@@ -7,7 +7,7 @@ import typer
 
 from notetree import NotetreeError
 from notetree.diff.model import WarningCode
-from notetree.diff.vault import diff_vault
+from notetree.vault.diff import diff_vault
 from notetree_cli.comparison import open_comparison
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, print_json, track
@@ -67,7 +67,7 @@ def diff(
 
         write_atomically(html, render("diff.html", diff=found, title=compared.title).encode())
     if as_json:
-        from notetree.diff.report import diff_report
+        from notetree.render.diff_json import diff_report
 
         print_json(diff_report(found, with_text=text))
     elif not html:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from notetree.text.printable import printable
+from notetree.text.lines import printable
 from notetree_plugin.git import install as setup
 from notetree_plugin.git.repository import GitRepository
 

@@ -13,7 +13,7 @@ import typer
 
 from notetree import NotetreeError
 from notetree.text.encoding import BOM, decode_note
-from notetree.text.printable import printable
+from notetree.text.lines import printable
 from notetree.text.words import nfc
 from notetree_cli.history_lines import blame_lines, log_lines, print_lines
 from notetree_cli.output import Colour, make_console, print_json, report_error, say

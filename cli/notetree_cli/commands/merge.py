@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 from notetree import Markers, NotetreeError
-from notetree.documents import is_document_path
-from notetree.merge.files import merge_bytes
-from notetree.merge.model import Sides
-from notetree.merge.summary import merge_report, summary
+from notetree.formats.registry import is_document_path, merge_bytes
+from notetree.render.merge_summary import merge_report, summary
+from notetree.threeway import Sides
 from notetree_cli.output import print_bytes, print_json, say
 from notetree_plugin.files import read_named_note, write_atomically
 from notetree_plugin.settings import load_field_rules, vault_root

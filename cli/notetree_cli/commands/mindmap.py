@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 from notetree import NotetreeError
-from notetree.documents import is_document_path, read_document
 from notetree.errors import UnknownFormatError
-from notetree.formats.json_reader import load
-from notetree.formats.mindmap_maker import envelope_text, outline_of
+from notetree.formats.mindmap_writer import envelope_text, outline_of
+from notetree.formats.registry import is_document_path, read_document
 from notetree.markdown.parse import is_note_path
+from notetree.records.json_text import load
 from notetree.text.encoding import BOM, decode_note
 from notetree_cli.output import print_bytes
 from notetree_plugin.files import read_named_note, write_atomically

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from notetree import NotetreeError
-from notetree.text.printable import printable
+from notetree.text.lines import printable
 from notetree_cli.output import say
 from notetree_plugin.muse.conflicts import WAY_OUT, StoppedMerge, is_stopped
 from notetree_plugin.muse.host import Muse

@@ -9,7 +9,7 @@ import typer
 
 from notetree import NotetreeError
 from notetree.paths import vault_path
-from notetree.text.printable import printable
+from notetree.text.lines import printable
 from notetree.text.words import nfc
 from notetree_bridge.auth.rights import Role, Scope
 from notetree_bridge.clock import now_ms

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from notetree import NotetreeError
-from notetree.contracts.javascript import trim
+from notetree.records.javascript import trim
 from notetree_cli.output import say
 from notetree_cli.servers import Data, Host, Port, log_to_stderr, named_folders, needing
 from notetree_plugin.settings import load_settings

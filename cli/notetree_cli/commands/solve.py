@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from notetree import NotetreeError
-from notetree.text.printable import printable
+from notetree.text.lines import printable
 from notetree_plugin.discovery import muse_root
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.git.solve import solve as solve_notes

@@ -1,10 +1,10 @@
 """The contract that comes from a note's frontmatter and path."""
 
-from notetree.contracts import javascript
 from notetree.contracts.models import Facets, InferredFacets, MetadataFacets
 from notetree.contracts.source import split_note
-from notetree.markdown.yaml_values import NULL, Scalar, Value
 from notetree.paths import vault_path
+from notetree.records import javascript
+from notetree.records.values import NULL, Scalar, Value
 
 MAX_MEMBERS = 100
 MAX_VALUE_LENGTH = 256

@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from notetree.contracts import javascript
 from notetree.contracts.models import (
     DocumentTree,
     NoteOutline,
@@ -19,8 +18,9 @@ from notetree.contracts.models import (
 from notetree.contracts.source import MAX_BODY_LENGTH, Heading, read_headings, split_note
 from notetree.errors import NotetreeError
 from notetree.markdown.model import Note
-from notetree.markdown.yaml_values import NULL, Value
 from notetree.paths import vault_path
+from notetree.records import javascript
+from notetree.records.values import NULL, Value
 
 MAX_HEADINGS = 500
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from notetree.contracts import javascript
 from notetree.errors import NotetreeError
 from notetree.limits import check_note_size
 from notetree.markdown.events import CLOSE, LEAF, OPEN, events, repaired, to_bytes
-from notetree.markdown.frontmatter import split_frontmatter
-from notetree.markdown.yaml_values import Value
+from notetree.records import javascript
+from notetree.records.frontmatter import split_frontmatter
+from notetree.records.values import Value
 from notetree.text.encoding import BOM
 from notetree.text.words import nfc
 

@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
-from notetree.contracts.javascript import WHITESPACE, canonical_json, json_of
-from notetree.markdown.frontmatter import split_frontmatter
-from notetree.markdown.yaml_reader import InvalidYamlError, read_value
+from notetree.records.frontmatter import split_frontmatter
+from notetree.records.javascript import WHITESPACE, canonical_json, json_of
+from notetree.records.yaml_reader import InvalidYamlError, read_value
 from notetree.text.encoding import BOM
 from notetree.text.lines import with_lf
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from notetree.diff.model import Change, ChangeKind
-from notetree.markdown.facets import SET_FIELDS, set_members
-from notetree.markdown.frontmatter import Field, Frontmatter
-from notetree.markdown.yaml_values import spelled
+from notetree.markdown.parse import SET_FIELDS, set_members
+from notetree.records.frontmatter import Field, Frontmatter
+from notetree.records.values import spelled
 from notetree.text.lines import split_lines, trimmed
 
 

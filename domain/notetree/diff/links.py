@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from notetree.diff.model import Change, ChangeKind
+from notetree.markdown.links import public_destination
 from notetree.markdown.model import Link, LinkKind, Section
-from notetree.markdown.targets import public_destination
 from notetree.text.align import hunks
 
 

@@ -1,19 +1,31 @@
-"""A note with another body or other fields, as a client that sees only parsed values means it."""
+"""Replace a note's body, fields or one section, as a client that sees parsed values means it."""
 
 import re
 from collections.abc import Mapping
+from itertools import accumulate
+from typing import NamedTuple
 
-from notetree.contracts.javascript import WHITESPACE
-from notetree.editing.fields import with_fields
+from notetree.contracts.outline import section_source
+from notetree.contracts.source import read_headings
 from notetree.errors import NotetreeError
-from notetree.markdown.frontmatter import Frontmatter, split_frontmatter
+from notetree.markdown.events import to_bytes
+from notetree.markdown.model import Section
+from notetree.markdown.parse import parse_note
+from notetree.records.frontmatter import Frontmatter, split_frontmatter
+from notetree.records.javascript import WHITESPACE
+from notetree.records.splice import with_fields
 from notetree.text.encoding import BOM
-from notetree.text.lines import line_endings, usual_ending, with_lf
+from notetree.text.lines import line_endings, trimmed, usual_ending, with_lf
+from notetree.tree.node import HeadingPath, walk
 
 # Hugo's and Pandoc's, which we read as text, and which must stay at the top.
 _OTHER_FRONTMATTER = re.compile(
     r"\+\+\+[ \t]*[\r\n]|---[ \t]*[\r\n](?s:.*?)[\r\n]\.\.\.[ \t]*(?![^\r\n])"
 )
+
+PREAMBLE = "preamble"
+# Before a body, it keeps a rule at the body's top from being taken for frontmatter.
+_NO_FIELDS = "---\n---\n"
 
 
 def revised(text: str, body: str | None, fields: Mapping[str, object]) -> str:
@@ -65,3 +77,81 @@ def _with_ending(body: str, old: str, newline: str) -> str:
         return body + newline * bool(body)
     is_same_line = with_lf(body).rpartition("\n")[2] == with_lf(trimmed).rpartition("\n")[2]
     return body + (ending if is_same_line else ending.lstrip(" \t") if newline in ending else "")
+
+
+class Excerpt(NamedTuple):
+    """A section with its subsections, between the rest of the body."""
+
+    before: str
+    text: str
+    after: str
+    section: Section
+
+    @property
+    def heading_path(self) -> HeadingPath:
+        return self.section.heading_path
+
+
+def find_section(path: str, body: str, section_id: str) -> Excerpt:
+    sections = _sections(body)
+    if section_id == PREAMBLE:
+        return Excerpt("", sections[0].body, body[len(sections[0].body) :], sections[0])
+    listed = section_source(path, _NO_FIELDS + body).sections
+    numbers = [n for n, one in enumerate(listed) if section_id in (one.section_id, one.heading_id)]
+    if not numbers:
+        raise NotetreeError("the note has no section of that id now; list them again", "NOT_FOUND")
+    offset = read_headings(body)[numbers[0]].start
+    texts = [section.heading_source + section.body for section in sections]
+    starts = accumulate((len(to_bytes(text)) for text in texts), initial=0)
+    for position, (section, start) in enumerate(zip(sections, starts, strict=False)):
+        if start <= offset < start + len(to_bytes(section.heading_source)):
+            before = "".join(texts[:position])
+            return Excerpt(before, section.text, body[len(before) + len(section.text) :], section)
+    raise NotetreeError(
+        "that heading is inside a quote, list or comment; use the section around it"
+    )
+
+
+def with_section(excerpt: Excerpt, text: str) -> str:
+    """The body with `text` in the excerpt's place. Text that lacks the heading goes under it."""
+    before, old, after, section = excerpt
+    first, *headed = _sections(text := trimmed(text))
+    has_heading = not first.body.strip() and headed and headed[0].level <= section.level
+    if section.level and text and not has_heading:
+        if headed and headed[0].heading == section.heading:
+            raise NotetreeError(
+                "start the text with the section's heading at its own level, or leave that out"
+            )
+        text = f"{trimmed(section.heading_source)}\n\n{text}"
+    newline = usual_ending(old if "\n" in old else before + after)
+    gap = old[len(old.rstrip("\r\n")) :] or newline * 2 * bool(after)
+    new = text.replace("\n", newline) + gap if text else ""
+    body = before + new + after
+    if (
+        split_frontmatter(body)[0].opening
+        and not split_frontmatter(before + old + after)[0].opening
+    ):
+        raise NotetreeError(
+            "that text would be read as frontmatter; start it with something other than ---"
+        )
+    if _around(body, len(before), len(after)) != _around(
+        before + old + after, len(before), len(after)
+    ) or (section.level and any(one.level < section.level for one in headed)):
+        raise NotetreeError(
+            "that text would change other sections; check its heading levels and code fences"
+        )
+    return body
+
+
+def _sections(body: str) -> list[Section]:
+    return list(walk(parse_note(_NO_FIELDS + body).root))
+
+
+def _around(body: str, lead: int, tail: int) -> list[HeadingPath]:
+    """The sections that start in the first `lead` or the last `tail` characters."""
+    sections = _sections(body)
+    starts = accumulate((len(one.heading_source + one.body) for one in sections), initial=0)
+    placed = zip(sections, starts, strict=False)
+    return [
+        one.heading_path for one, at in placed if one.level and not lead <= at < len(body) - tail
+    ]

@@ -5,16 +5,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from notetree.diff.model import ChangeKind, OutlineEntry
-from notetree.diff.sections import Migrations, Outliner
-from notetree.diff.sentences import place
-from notetree.editing.fields import own_lines
+from notetree.diff.note import Migrations, Outliner
 from notetree.errors import NotetreeError
-from notetree.markdown.frontmatter import Frontmatter, split_frontmatter
 from notetree.markdown.model import Section
 from notetree.markdown.parse import parse_note
+from notetree.records.frontmatter import Frontmatter, split_frontmatter
+from notetree.records.splice import own_lines
 from notetree.text.lines import usual_ending
 from notetree.tree.match import Matching, match_trees
-from notetree.tree.node import Tree
+from notetree.tree.node import Tree, place
 
 _PLACING = (ChangeKind.SECTION_ADDED, ChangeKind.SECTION_MOVED, ChangeKind.SECTION_RELEVELED)
 

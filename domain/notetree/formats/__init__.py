@@ -1,1 +1,1 @@
-"""Trees that are not Markdown. Each reads into `tree.items.Item`s, and writes them back."""
+"""Trees that are not Markdown. Each reads into `tree.items.Node`s, and writes them back."""

@@ -1,18 +1,28 @@
-"""What a JSON format must provide."""
+"""What a format must provide, and what its lints find."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
-from notetree.formats.json_writer import dumped
 from notetree.markdown.model import Link, Media
-from notetree.merge.items import MergedItems
-from notetree.merge.values import ByKey
-from notetree.tree.items import Item, Ref, Spelled
-from notetree.tree.node import HeadingPath
+from notetree.merge.records import MergedItems
+from notetree.records.json_text import dumped
+from notetree.records.merge import ByKey
+from notetree.tree.node import HeadingPath, Node, Ref, Spelled
 
 # Where a merge leaves its conflicts in a file, until a person removes them.
 CONFLICT_KEY = "_conflict"
+
+# A vocabulary names its own rules for parents.
+CODES = """
+broken-link unwritten-note invalid-frontmatter doubled-key doubled-label conflict-marker
+unreadable-note duplicate-uid bad-range missing-image view-without-state dangling-target
+misaligned-lines markup-without-version cycle orphan dangling-link self-loop removed-parent
+reserved-domain dormant structure-without-children parallel-leaves-need-twig missing-implements
+leaf-vs-vein-heuristic file-as-leaf implementation-jargon trunk-naming twig-promotion-candidate
+redundant-child
+""".split()  # noqa: SIM905 - one name to a line would fill a page
 
 
 def readable(value: Any) -> str:
@@ -53,12 +63,36 @@ class Shown:
 class Format:
     fits: Callable[[Any], bool]
     # The root that it returns stands for the file, and holds the top nodes.
-    read: Callable[[Any], Item]
+    read: Callable[[Any], Node]
     # The same with every record, or `NotetreeError` for a file that can only be compared.
-    read_to_merge: Callable[[Any], Item]
-    policy_of: Callable[[Item], ByKey]
-    show: Callable[[Item, HeadingPath], Shown]
+    read_to_merge: Callable[[Any], Node]
+    policy_of: Callable[[Node], ByKey]
+    show: Callable[[Node, HeadingPath], Shown]
     # It may add clashes that only the format can see, and writes all of them into the result.
     write: Callable[[MergedItems], Any]
     # An empty file like this one: the base of one that both sides added.
     blank: Callable[[Any], Any]
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    code: str
+    severity: Severity
+    message: str
+    heading_path: HeadingPath = ()
+    # Where a link leads, or the id of a node.
+    target: str | None = None
+    # For a terminal only, as it says something of the body.
+    line: int | None = None
+
+
+def left_conflict(heading_path: HeadingPath = (), line: int | None = None) -> Finding:
+    return Finding(
+        "conflict-marker", Severity.ERROR, "a merge left a conflict here", heading_path, line=line
+    )

@@ -1,13 +1,14 @@
-"""Write a merged mind map. With conflicts it still opens, and shows each as a node."""
+"""Write a mind map: a merged one, which opens even with conflicts, or one from an outline."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
+from notetree.errors import NotetreeError
 from notetree.formats.format import CONFLICT_KEY, in_order_of, readable
-from notetree.formats.mindmap_ranges import Ranges
-from notetree.formats.mindmap_reader import (
+from notetree.formats.mindmap import (
     ALIGNED,
     BESIDE,
     BY_TARGET,
@@ -23,12 +24,90 @@ from notetree.formats.mindmap_reader import (
     is_positional,
     short,
 )
-from notetree.merge.items import WHOLE_NODE, MergedItems, carrier
-from notetree.merge.model import Reason, Sides, changed
-from notetree.merge.summary import REASONS
-from notetree.merge.values import Clash
-from notetree.tree.items import Item, Ref
-from notetree.tree.node import walk
+from notetree.limits import check_tree_depth
+from notetree.markdown.model import Note, Section
+from notetree.markdown.parse import title_of
+from notetree.merge.records import WHOLE_NODE, MergedItems, carrier
+from notetree.records.json_text import dumped, number
+from notetree.records.merge import Clash
+from notetree.render.merge_summary import REASONS
+from notetree.threeway import Reason, Sides, changed
+from notetree.tree.node import Node, Ref, Tree, walk
+
+# `{"text": …, "children": […]}`
+Outline = dict[str, Any]
+
+
+class _Cover(NamedTuple):
+    """One version's range, in merged items. With none written, a summary is about its owner."""
+
+    nodes: list[Node]
+    # The owner's children, with their positions.
+    children: dict[Node, int]
+    written: Any
+
+    def agrees_with(self, other: "_Cover") -> bool:
+        """On the children that both have."""
+        is_same_kind = bool(self.written) == bool(other.written)
+        return is_same_kind and self._among(other) == other._among(self)
+
+    def _among(self, other: "_Cover") -> set[Node]:
+        return {node for node in self.nodes if node in other.children}
+
+
+class Ranges:
+    """For the summaries of one owner, whose merged `children` are these."""
+
+    def __init__(self, merged: MergedItems, children: list[Node]) -> None:
+        self._merged, self._children = merged, children
+        self._children_of: dict[Node, dict[Node, int]] = {}
+
+    def of(self, summary: Node) -> tuple[Any, Clash | None]:
+        """The range to write, and why a person must look at it, if one must."""
+        versions = zip(self._merged.versions[summary], self._merged.trees, strict=True)
+        covers = Sides(*(self._cover(item, tree) if item else None for item, tree in versions))
+        sides = [*filter(None, covers[1:])] or [*filter(None, covers)]
+        editors = [side for side in sides if not (covers.base and side.agrees_with(covers.base))]
+        is_disputed = len(editors) == 2 and not editors[0].agrees_with(editors[1])
+        deciders = editors[:1] if is_disputed else editors or sides
+        wanted = {node for side in deciders for node in side.nodes}
+        if wanted and not is_disputed:
+            # What the other side inserted into the range, the editor of the range never saw.
+            known = {**(covers.base or deciders[0]).children, **deciders[0].children}
+            wanted |= {node for side in sides for node in side.nodes if node not in known}
+        written, is_whole = self._written(wanted, deciders)
+        if is_whole and not is_disputed:
+            return written, None
+        reason = Reason.BOTH_CHANGED if is_disputed else Reason.MOVED_AND_CHANGED
+        names = Sides(*(cover and [node.heading for node in cover.nodes] for cover in covers))
+        return written, Clash("range", reason, names)
+
+    def _written(self, wanted: set[Node], deciders: list[_Cover]) -> tuple[Any, bool]:
+        """With whether it covers some of them, and no older child that stands between them."""
+        present = {node for node in wanted if node in self._places}
+        for side in deciders:
+            if not wanted or (present == set(side.nodes) and side.children is self._places):
+                return side.written, True
+        if not present:
+            return None, False
+        first, last = (end(self._places[node] for node in present) for end in (min, max))
+        between = (child for child in self._children[first:last] if child not in present)
+        is_parted = any(self._merged.versions[child].base for child in between)
+        return [number(first), number(last)], not is_parted
+
+    @cached_property
+    def _places(self) -> dict[Node, int]:
+        return {child: position for position, child in enumerate(self._children)}
+
+    def _cover(self, item: Node, tree: Tree[Node]) -> _Cover:
+        merged_of, owner = self._merged.merged_of, tree.parent[item]
+        if owner not in self._children_of:
+            nodes = (child for child in owner.children if child.traits.kind != SUMMARY)
+            places = {merged_of[node]: position for position, node in enumerate(nodes)}
+            # One object for equal ones, so that each summary need not compare them again.
+            self._children_of[owner] = self._places if places == self._places else places
+        covered = [merged_of[node] for node in tree.spanned(item)]
+        return _Cover(covered, self._children_of[owner], item.raw.get("range"))
 
 
 def write(merged: MergedItems) -> Any:
@@ -48,14 +127,14 @@ class _Writer:
     def __init__(self, merged: MergedItems) -> None:
         self._merged = merged
         self._items = list(walk(merged.root))[1:]
-        self._clashes: dict[Item, list[Clash]] = defaultdict(list)
+        self._clashes: dict[Node, list[Clash]] = defaultdict(list)
         for item, clash in merged.clashes:
             self._clashes[self._items[0] if item is merged.root else item].append(clash)
         self._part_twins()
         self._store_images()
         self._holders = {_uid(item): item for item in self._items}
 
-    def node(self, item: Item) -> dict[str, Any]:
+    def node(self, item: Node) -> dict[str, Any]:
         children = [child for child in item.children if child.traits.kind != SUMMARY]
         owned = [child for child in item.children if child.traits.kind == SUMMARY]
         data, ranges = self._data(item), Ranges(self._merged, children)
@@ -73,14 +152,14 @@ class _Writer:
         record = {key: value for key, value in item.raw.items() if key == "children"} | below
         return in_order_of(item.raw, {"data": data, **record, **item.fields.get(BESIDE, {})})
 
-    def _summary(self, summary: Item, ranges: Ranges) -> dict[str, Any]:
+    def _summary(self, summary: Node, ranges: Ranges) -> dict[str, Any]:
         data, (written, clash) = self._data(summary), ranges.of(summary)
         if clash:
             self._merged.clashes.append((summary, clash))
             self._clashes[summary].append(clash)
         return data | {"range": written} if written or "range" in data else data
 
-    def _data(self, item: Item) -> dict[str, Any]:
+    def _data(self, item: Node) -> dict[str, Any]:
         """Its own record, with the fields that differ from that written over it."""
         had = _written(carrier(self._merged.versions[item]).fields, lambda ref: ref.key)
         has = _written(item.fields, self._target)
@@ -133,7 +212,7 @@ def _keys(name: str, value: Any) -> dict[str, Any]:
     return {} if value is None else {name.removeprefix(" "): value}
 
 
-def _uid(item: Item) -> str:
+def _uid(item: Node) -> str:
     return uid if isinstance(uid := item.fields.get("uid"), str) else ""
 
 
@@ -148,7 +227,7 @@ def _line_arrays(by_uid: dict[str, dict[str, Any]]) -> dict[str, Any]:
     return {key: value for key, value in found.items() if value}
 
 
-def _notice(item: Item, clash: Clash) -> dict[str, Any]:
+def _notice(item: Node, clash: Clash) -> dict[str, Any]:
     subject = "this node" if clash.name == WHOLE_NODE else clash.name.replace(". ", ".").strip()
     whose = f"{item.heading}: " if item.traits.kind == SUMMARY else ""
     text = f"CONFLICT in {whose}{subject}: {REASONS[clash.reason]}"
@@ -173,3 +252,53 @@ def _notice(item: Item, clash: Clash) -> dict[str, Any]:
         CONFLICT_KEY: str(clash.reason),
     }
     return {"data": data, "children": []}
+
+
+def outline_of(note: Note) -> Outline:
+    """Its headings. A lone top heading is the root; otherwise the note's title is."""
+
+    def node(section: Section) -> Outline:
+        return {"text": section.heading, "children": [*map(node, section.children)]}
+
+    tops = [*map(node, note.sections)]
+    is_lone = len(tops) == 1 and note.sections[0].level == 1
+    return tops[0] if is_lone else {"text": title_of(note, by_heading=False), "children": tops}
+
+
+def envelope(outline: object) -> dict[str, Any]:
+    state = {"scale": 1, "sx": 0, "sy": 0, "x": 0, "y": 0}
+    transform = {"a": 1, "b": 0, "c": 0, "d": 1, "e": 0, "f": 0}
+    return {"data": _node(outline, ()), "view": {"state": state, "transform": transform}}
+
+
+def envelope_text(outline: object) -> str:
+    return dumped(envelope(outline), indent="  ", colon=": ") + "\n"
+
+
+def summary_lines(section: Section, depth: int = 0) -> Iterator[str]:
+    """A map's nodes as a Markdown list."""
+    for child in section.children:
+        yield f"{'  ' * depth}- {child.heading}"
+        yield from summary_lines(child, depth + 1)
+
+
+def _node(outline: object, place: tuple[int, ...]) -> dict[str, Any]:
+    uid = "_".join(map(str, ("node", *place))) if place else "root"
+    check_tree_depth(len(place) + 1)
+    if not (
+        isinstance(outline, dict)
+        and isinstance(outline.get("text"), str)
+        and isinstance(outline.get("children"), list | None)
+        and outline.keys() <= {"text", "children"}
+    ):
+        raise NotetreeError(
+            f"the outline's {uid} must have a text, may have a list of children, and nothing else"
+        )
+    children = [
+        _node(child, (*place, number))
+        for number, child in enumerate(outline.get("children") or (), 1)
+    ]
+    return {
+        "children": children,
+        "data": {"expand": True, "isActive": False, "text": outline["text"], "uid": uid},
+    }

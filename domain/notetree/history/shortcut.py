@@ -5,7 +5,7 @@ Most commits are of this kind. The answers are those of `Step`, which decides al
 
 from functools import lru_cache
 
-from notetree.diff.sections import Migrations, Outliner
+from notetree.diff.note import Migrations, Outliner
 from notetree.history.step import Extent, Place, Trace
 from notetree.markdown.chunks import Chunk, Recut, definitions_in
 from notetree.markdown.parse import parse_note

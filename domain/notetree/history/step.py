@@ -6,15 +6,13 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
-from notetree.diff.correspondence import correspond, differing_paths
 from notetree.diff.model import Change, ChangeKind, OutlineEntry
-from notetree.diff.note import diff_notes
-from notetree.diff.sections import Migrations, Outliner
+from notetree.diff.note import Migrations, Outliner, diff_notes
 from notetree.errors import NotetreeError
 from notetree.markdown.model import Note, Section
-from notetree.snapshot import Snapshot
 from notetree.tree.match import Matching, match_trees
 from notetree.tree.node import HeadingPath, walk
+from notetree.vault.correspondence import Snapshot, correspond, differing_paths
 
 # The files that the change touched, before and after. Read only if the note alone cannot tell.
 Surroundings = Callable[[], tuple[Snapshot, Snapshot]]

@@ -3,9 +3,9 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from notetree.markdown.blocks import FlatSection, read_sections
-from notetree.markdown.frontmatter import body_of
 from notetree.markdown.model import BlockKind, Note, Section
+from notetree.markdown.parse import FlatSection, read_sections
+from notetree.records.frontmatter import body_of
 from notetree.text.encoding import BOM
 from notetree.text.patterns import pattern
 

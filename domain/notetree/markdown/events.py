@@ -7,6 +7,7 @@ from typing import Any
 import pyromark
 
 from notetree.errors import NotetreeError
+from notetree.text.patterns import pattern
 
 OPEN, CLOSE, LEAF = range(3)
 
@@ -25,6 +26,11 @@ _NOTES = pyromark.Markdown(
 )
 
 _RAW_TAGS = rb"(?:pre|script|style|textarea)"
+
+_OPENING = pattern(rb"(?m)^[ \t>]*+(\$\$|%%)(?![^\n]*\1)([^\n]*)\n")
+# A code fence, or a heading after a blank line, shows that the opening was never closed.
+_GIVE_UP = rb"|^[ \t>]*+(?:```|~~~)|^\r?\n#{1,6} "
+_CONTENT = pattern(rb"(?m)^([ \t>]*+)([^\r\n]+)")
 
 
 def _as_end_of_pre(tag: re.Match[bytes]) -> bytes:
@@ -65,9 +71,9 @@ def to_text(data: bytes) -> str:
 
 def repaired(source: bytes) -> bytes:
     """A copy of `source`, of the same length, that the parser reads as CommonMark says to."""
-    for sign, pattern, stand_in in _REPAIRS:
+    for sign, departure, stand_in in _REPAIRS:
         if sign in source:
-            source = re.sub(pattern, stand_in, source)
+            source = re.sub(departure, stand_in, source)
     return source
 
 
@@ -119,3 +125,31 @@ def _opening_value(name: str, value: Any) -> object:
 
 def _original_text(name: str, source: bytes) -> str:
     return to_text(source.strip(b"`") if name == "Code" else source)
+
+
+def masked(source: bytes) -> tuple[bytes, list[range]]:
+    """`source` with the lines between `$$` or `%%` fences blotted out, and where the math is.
+
+    Otherwise a line of `=` in a formula would make a heading, and `- x` a list.
+    """
+    if not any(sign in source and sign * 2 in source for sign in (b"$", b"%")):
+        return source, []
+    copy = bytearray(source)
+    math = []
+    position = 0
+    while opening := _OPENING.search(source, position):
+        # After prose such as "$$ is slang for money", any heading ends the search.
+        stop = _GIVE_UP + (rb"|^#{1,6} " if opening[2].strip() else b"")
+        closing = re.compile(rb"(?m)(" + re.escape(opening[1]) + rb")" + stop + rb"|\Z")
+        ending = closing.search(source, opening.end())
+        assert ending, "the end of the text always matches"
+        position = ending.end()
+        if ending[1]:
+            inside = slice(opening.end(), ending.start())
+            copy[inside] = _CONTENT.sub(_blotted, source[inside])
+            math += [range(opening.start(), ending.end())] if opening[1] == b"$$" else []
+    return bytes(copy), math
+
+
+def _blotted(line: re.Match[bytes]) -> bytes:
+    return line[1] + b"x" * len(line[2])

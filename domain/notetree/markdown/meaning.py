@@ -2,8 +2,7 @@
 
 import re
 
-from notetree.markdown.events import CLOSE, LEAF, events, repaired, to_bytes
-from notetree.markdown.masking import masked
+from notetree.markdown.events import CLOSE, LEAF, events, masked, repaired, to_bytes
 from notetree.text.lines import trimmed
 from notetree.text.words import chunks, nfc, words
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from notetree.markdown.frontmatter import Field, Frontmatter
+from notetree.records.frontmatter import Field, Frontmatter
 from notetree.tree.node import HeadingPath, Traits, walk
 
 _NO_TRAITS = Traits()

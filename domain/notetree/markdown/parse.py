@@ -1,17 +1,163 @@
-"""Text in, `Note` out."""
+"""Text in, `Note` out. A body is cut into headings and blocks, always at the start of a line."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
 
 from notetree.limits import check_note_size
-from notetree.markdown.blocks import FlatSection, read_sections
-from notetree.markdown.events import to_bytes
-from notetree.markdown.facets import facets_of
-from notetree.markdown.frontmatter import Frontmatter, split_frontmatter
-from notetree.markdown.inlines import wikilinks_in
-from notetree.markdown.model import Link, Media, Note, Section
-from notetree.markdown.yaml_values import texts
+from notetree.markdown.events import CLOSE, OPEN, events, masked, repaired, to_bytes, to_text
+from notetree.markdown.inlines import Inlines, Mention, wikilinks_in
+from notetree.markdown.model import Block, BlockKind, Facet, Link, Media, Note, Origin, Section
+from notetree.records.frontmatter import Frontmatter, split_frontmatter
+from notetree.records.values import Scalar, Value, as_wikilink, texts
 from notetree.text.encoding import BOM
+from notetree.text.patterns import pattern
+from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
 
+_PARAGRAPH = BlockKind.PARAGRAPH
+_CONTAINERS = {
+    "Item": BlockKind.ITEM,
+    "BlockQuote": BlockKind.QUOTE,
+    "FootnoteDefinition": BlockKind.FOOTNOTE,
+}
+_LEAVES = {
+    "Paragraph": BlockKind.PARAGRAPH,
+    "Heading": BlockKind.HEADING,
+    "Table": BlockKind.TABLE,
+    "CodeBlock": BlockKind.CODE,
+    "HtmlBlock": BlockKind.HTML,
+    "Rule": BlockKind.RULE,
+}
+# Inline events that say nothing outside a heading or a link, unless they hold a bare URL.
+_PLAIN = frozenset(("Text", "SoftBreak", "Code", "Emphasis", "Strong", "TableCell", "TableRow"))
+_DEFINITION = pattern(rb"(?m)^[ \t>]*+\[(?:[^\[\]\\]|\\.)++\]:")
+_SHORTEST_DEFINITION = len("[a]:")
+_TASK = pattern(rb"\s*(?:[-+*]|\d+[.)])[ \t]+\[.\](?:\s|$)")
+_CALLOUT = pattern(rb">[ \t]*\[![\w-]+\]")
+
 NOTE_SUFFIXES = (".md", ".markdown")
+
+SET_FIELDS = ("tags", "aliases", "entity", "categories", "topics", "terms")
+
+
+@dataclass(slots=True)
+class FlatSection:
+    """A heading and what follows it up to the next one, before sections are nested."""
+
+    level: int = 0
+    heading: str = ""
+    heading_source: str = ""
+    blocks: list[Block] = field(default_factory=list)
+    mentions: list[Mention] = field(default_factory=list)
+
+
+def read_sections(body: str) -> tuple[list[FlatSection], list[str]]:
+    """The preamble and the sections of `body`, and the headings inside its quotes and lists."""
+    reader = _Reader(to_bytes(body))
+    reader.read()
+    return reader.sections, reader.nested_headings
+
+
+class _Reader:
+    """Ends that the parser reports are unreliable, so each block runs until the next begins."""
+
+    def __init__(self, source: bytes) -> None:
+        self.sections = [FlatSection()]
+        self.nested_headings: list[str] = []
+        self._source = source
+        self._copy, self._math = masked(repaired(source))
+        self._inlines = Inlines(source, self.sections[0].mentions)
+        self._start = self._line_end = self._depth = 0
+        self._kind = BlockKind.BLANK
+
+    def read(self) -> None:
+        depth = reach = 0
+        in_leaf = in_code = False
+        inlines = self._inlines
+        for action, name, start, end, value in events(self._source, self._copy, extensions=True):
+            if in_leaf and name in _PLAIN and not (inlines.collecting or "://" in (value or "")):
+                reach = end if end > reach else reach
+            elif name in _CONTAINERS:
+                depth += 1 if action == OPEN else -1
+                in_leaf = False
+                if action == OPEN:
+                    self._begin(self._container_kind(name, start), start, reach, depth)
+            elif name in _LEAVES:
+                in_leaf, in_code = action == OPEN, action == OPEN and name == "CodeBlock"
+                if action != CLOSE:
+                    self._begin(_LEAVES[name], start, reach, depth)
+                    reach = end
+                if name == "Heading":
+                    self._read_heading(action, end, value, depth)
+                elif name == "HtmlBlock" and action == OPEN:
+                    inlines.read_html(to_text(self._source[start:end]))
+            elif name != "List" and not in_code:
+                if not in_leaf:
+                    # The items of a tight list hold their text with no paragraph around it.
+                    in_leaf = True
+                    if start >= self._line_end:
+                        self._begin(_PARAGRAPH, start, reach, depth)
+                reach = end if end > reach else reach
+                inlines.read(action, name, start, end, value)
+        self._cut_definitions(reach, len(self._source))
+        self._cut(len(self._source))
+
+    def _container_kind(self, name: str, start: int) -> BlockKind:
+        if name == "Item" and _TASK.match(self._copy, start):
+            return BlockKind.TASK
+        if name == "BlockQuote" and _CALLOUT.match(self._copy, start):
+            return BlockKind.CALLOUT
+        return _CONTAINERS[name]
+
+    def _begin(self, kind: BlockKind, offset: int, reach: int, depth: int) -> None:
+        """Start a block on the line of `offset`. The block before it reached to `reach`."""
+        copy = self._copy
+        while offset < len(copy) and copy[offset] in b"\r\n":
+            offset += 1
+        if offset >= self._line_end:
+            start = copy.rfind(b"\n", 0, offset) + 1
+            if start - reach > _SHORTEST_DEFINITION:
+                self._cut_definitions(reach, start)
+            self._cut(start)
+            self._kind, self._line_end = kind, copy.find(b"\n", offset) + 1 or len(copy)
+        elif kind is not _PARAGRAPH:
+            self._kind = kind
+        self._depth = depth
+
+    def _read_heading(self, action: int, end: int, level: int, depth: int) -> None:
+        if action == OPEN:
+            if not depth:
+                self.sections.append(FlatSection(level))
+                self._inlines.mentions = self.sections[-1].mentions
+            self._inlines.start_heading()
+        elif depth:
+            self.nested_headings.append(self._inlines.end_heading())
+        else:
+            section, end = self.sections[-1], self._copy.find(b"\n", end - 1) + 1 or len(self._copy)
+            section.heading = self._inlines.end_heading()
+            section.heading_source = to_text(self._source[self._start : end])
+            self._start, self._line_end, self._kind = end, end, BlockKind.BLANK
+
+    def _cut_definitions(self, start: int, end: int) -> None:
+        """Link definitions make no events, so they are found in the gaps between blocks."""
+        start = max(start, self._line_end)
+        if self._copy.find(b"]:", start, end) >= 0:
+            for found in _DEFINITION.finditer(self._copy, start, end):
+                self._cut(found.start())
+                self._kind, self._depth = BlockKind.DEFINITION, 0
+
+    def _cut(self, end: int) -> None:
+        if end > self._start:
+            kind = self._kind
+            if self._math and kind is not BlockKind.CODE and self._holds_math(end):
+                kind = BlockKind.MATH
+            text = self._source[self._start : end].decode("utf-8", "surrogatepass")
+            self.sections[-1].blocks.append(Block(kind, text, self._depth))
+            self._start = end
+
+    def _holds_math(self, end: int) -> bool:
+        following = bisect_right(self._math, self._start, key=lambda span: span.stop)
+        return following < len(self._math) and self._math[following].start < end
 
 
 def is_note_path(path: str) -> bool:
@@ -68,3 +214,46 @@ def _field_links(frontmatter: Frontmatter) -> tuple[Link, ...]:
         for text in texts(field.value)
         for mention in wikilinks_in(text)
     )
+
+
+def set_members(value: Value) -> list[str] | None:
+    """A list's members, or a scalar's parts between commas. None for any other shape."""
+    if isinstance(value, dict) or (isinstance(value, Scalar) and value.type == "invalid"):
+        return None
+    if link := as_wikilink(value):
+        return [link]
+    if isinstance(value, Scalar):
+        parts: list[str | None] = list(value.text.split(","))
+    else:
+        parts = [m.text if isinstance(m, Scalar) else as_wikilink(m) for m in value]
+    if None in parts:
+        return None
+    return list(dict.fromkeys(nfc(part.strip()) for part in parts if part and part.strip()))
+
+
+def facets_of(frontmatter: Frontmatter, path: str) -> tuple[Facet, ...]:
+    facets = [
+        Facet(field.key, member, Origin.AUTHORED)
+        for field in frontmatter.fields
+        if field.key in SET_FIELDS
+        for member in set_members(field.value) or ()
+    ]
+    *folders, _ = path.split("/")
+    project = frontmatter.values.get("project")
+    if isinstance(project, Scalar) and project.text:
+        facets.append(Facet("project", project.text, Origin.AUTHORED))
+    elif len(folders) > 1 and folders[0] == "projects":
+        facets.append(Facet("project", folders[1], Origin.INFERRED))
+    if folders:
+        facets.append(Facet("folder", "/".join(folders), Origin.INFERRED))
+    return tuple(facets)
+
+
+def title_of(note: Note, *, by_heading: bool = True) -> str:
+    """Its `title` field, else its first top heading, else its file's name."""
+    title = note.frontmatter.values.get("title")
+    if isinstance(title, Scalar) and title.text:
+        return title.text
+    headings = (section.heading for section in note.sections if by_heading and section.level == 1)
+    name = note.path.rpartition("/")[2]
+    return next(headings, name.rpartition(".")[0] or name)

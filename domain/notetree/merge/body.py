@@ -8,9 +8,9 @@ from notetree.markdown.model import Note, Section
 from notetree.merge.cutting import block_units
 from notetree.merge.grains import BLOCKS
 from notetree.merge.insertions import without_twins
-from notetree.merge.model import Conflict, Piece, Reason, Resolution, Rule, Sides, changed
 from notetree.merge.sequence import merge_sequence
 from notetree.merge.units import Part, Run, Unit, edge, joined, path_of, texts_of
+from notetree.threeway import Conflict, Piece, Reason, Resolution, Rule, Sides, changed
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import match_trees
 from notetree.tree.node import BASE, OURS, THEIRS

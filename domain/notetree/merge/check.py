@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from notetree.markdown.model import Block, BlockKind, Note
-from notetree.merge.model import Reason, Sides
 from notetree.merge.traces import is_misparented, places, strays
 from notetree.text.align import hunks
 from notetree.text.lines import split_lines
 from notetree.text.patterns import pattern
 from notetree.text.words import words
+from notetree.threeway import Reason, Sides
 
 _LABEL = pattern(r"[ \t>]*\[([^\]]+)\]:")
 _MARKUP = " \t!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"

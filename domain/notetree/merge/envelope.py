@@ -1,9 +1,9 @@
 """The BOM, line endings and final newline, which are merged apart from the text."""
 
-from notetree.merge.model import Sides, changed
 from notetree.text.align import equal_pairs, gaps
 from notetree.text.encoding import BOM
 from notetree.text.lines import line_endings, split_lines, with_lf
+from notetree.threeway import Sides, changed
 
 
 def bare(text: str) -> str:

@@ -6,9 +6,9 @@ from itertools import accumulate, groupby
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.merge.check import Fault
-from notetree.merge.model import Conflict, Piece, Resolution, Sides, located, text_of
 from notetree.text.align import equal_pairs
 from notetree.text.lines import split_lines
+from notetree.threeway import Conflict, Piece, Resolution, Sides, located, text_of
 
 
 def fenced_off(pieces: list[Piece], faults: list[Fault], notes: Sides[Note]) -> list[Piece]:

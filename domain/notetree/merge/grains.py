@@ -6,11 +6,12 @@ from functools import partial
 
 from notetree.markdown.model import BlockKind
 from notetree.merge.cutting import PROSE, VERBATIM, cells, line_units, sentence_units
-from notetree.merge.fuller import fuller
 from notetree.merge.insertions import without_twins
-from notetree.merge.layout import layout_and_words
 from notetree.merge.lines import merge_lines, small_conflict
-from notetree.merge.model import (
+from notetree.merge.sequence import Grain, merge_sequence
+from notetree.merge.units import Run, Unit, joined, path_of, texts_of
+from notetree.merge.wording import fuller, layout_and_words
+from notetree.threeway import (
     Conflict,
     Piece,
     Reason,
@@ -22,8 +23,6 @@ from notetree.merge.model import (
     located,
     taken_whole,
 )
-from notetree.merge.sequence import Grain, merge_sequence
-from notetree.merge.units import Run, Unit, joined, path_of, texts_of
 from notetree.tree.node import OURS, THEIRS
 
 Finer = Callable[[Sides[str]], list[Piece] | None]

@@ -8,12 +8,12 @@ from rapidfuzz.distance import Indel
 
 from notetree.markdown.model import BlockKind
 from notetree.merge.cutting import VERBATIM
-from notetree.merge.model import Conflict, Piece, Reason, Resolution, Rule, Sides, is_clean
 from notetree.merge.pairing import same_row
 from notetree.merge.units import STACKED, Part, Run, Unit, path_of, taken, texts_of
 from notetree.text.align import gaps
-from notetree.text.likeness import best_pairs, likeness, shingles
 from notetree.text.patterns import pattern
+from notetree.text.words import best_pairs, likeness, shingles
+from notetree.threeway import Conflict, Piece, Reason, Resolution, Rule, Sides, is_clean
 from notetree.tree.node import OURS, THEIRS
 
 Settle = Callable[[Sides[Run]], list[Piece]]

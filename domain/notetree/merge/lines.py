@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from notetree.merge.model import (
+from notetree.merge.stretches import stretches
+from notetree.text.align import Hunk, hunks
+from notetree.text.lines import split_lines
+from notetree.threeway import (
     Conflict,
     Piece,
     Reason,
@@ -10,9 +13,6 @@ from notetree.merge.model import (
     is_settled,
     taken_whole,
 )
-from notetree.merge.stretches import stretches
-from notetree.text.align import Hunk, hunks
-from notetree.text.lines import split_lines
 
 
 def merge_lines(texts: Sides[str]) -> list[Piece]:

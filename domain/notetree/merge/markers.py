@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from notetree.merge.model import Conflict, Piece, Sides
-from notetree.text.lines import split_lines, with_lf
+from notetree.text.lines import line_endings, split_lines, with_lf
 from notetree.text.patterns import pattern
+from notetree.threeway import Conflict, Piece, Sides
 
 _MARKER = pattern(r"(?m)^(<{3,}|\|{3,}|={3,}|>{3,})(?: .*)?$")
 
@@ -75,3 +75,41 @@ def _unambiguous_size(pieces: Sequence[Piece], size: int) -> int:
         elif isinstance(piece, str):
             taken.update(len(signs) for signs in _MARKER.findall(piece) if signs[0] == "<")
     return max(taken) + 4 if size in taken else size
+
+
+class MarkedFile:
+    def __init__(self, text: str, inputs: Sides[str]) -> None:
+        self._text, self._inputs = text, inputs
+        self._quoted = {line for one in inputs for line in marker_lines(one)}
+        self._markers = [line for line in marker_lines(text) if line not in self._quoted]
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """They say which branch is which, so they are worth keeping."""
+        sides = {"<": "ours", "|": "base", ">": "theirs"}
+        return {sides[line[0]]: _label(line) for line in self._markers}
+
+    def is_one_of(self, results: list[str], recorded: str | None) -> bool:
+        """Tools differ in the style and labels of their markers, so only the two sides count.
+
+        `recorded` is what git wrote, if it kept that. Then the labels can be checked as well.
+        """
+        labels = {(line[0], _label(line)) for line in self._markers}
+        known = {"ours", "base", "theirs", *map(_label, marker_lines(recorded or ""))}
+        if len(labels) > len(dict(labels)) or (
+            recorded and not known.issuperset(self.labels.values())
+        ):
+            return False
+        shown_base = without_markers(self._text).base.split("\n")[:-1]
+        return set(with_lf(self._inputs.base).split("\n")).issuperset(shown_base) and any(
+            self._essence(result) == self._essence(self._text)
+            for result in (*results, *([recorded] if recorded else []))
+        )
+
+    def _essence(self, text: str) -> object:
+        quoted = {line for line in marker_lines(text) if line in self._quoted}
+        return without_markers(text)[1:], quoted, line_endings(text).keys() == {"\r\n"}
+
+
+def _label(marker: str) -> str:
+    return marker.partition(" ")[2]

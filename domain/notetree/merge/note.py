@@ -9,10 +9,10 @@ from notetree.merge.body import merge_bodies
 from notetree.merge.check import Check, Fault
 from notetree.merge.envelope import bare, dressed
 from notetree.merge.fencing import fenced_off, with_places
-from notetree.merge.fields import DEFAULT_RULES, FieldRule, merge_frontmatter
+from notetree.merge.frontmatter import DEFAULT_RULES, FieldRule, merge_frontmatter
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.markers import Markers, with_markers
-from notetree.merge.model import (
+from notetree.threeway import (
     Conflict,
     MergeResult,
     Piece,

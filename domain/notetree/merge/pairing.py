@@ -4,7 +4,7 @@ from notetree.markdown.model import BlockKind
 from notetree.merge.cutting import PROSE, cells
 from notetree.merge.units import Run, Unit
 from notetree.text.align import equal_pairs, gaps, heaviest_ascending
-from notetree.text.likeness import Shingles, best_pairs, likeness, overlap
+from notetree.text.words import Shingles, best_pairs, likeness, overlap
 from notetree.tree.match import RELATED, SIMILAR
 
 # So many shingles of one unit, found in another, show that text went from the one to the other.

@@ -12,12 +12,12 @@ from notetree.merge.bullets import restyle
 from notetree.merge.cutting import VERBATIM
 from notetree.merge.insertions import Settle, both_inserted, have_twins
 from notetree.merge.lines import small_conflict
-from notetree.merge.model import Resolution, Rule, Sides, located
 from notetree.merge.pairing import pair_units
 from notetree.merge.stretches import stretches
 from notetree.merge.units import Part, Run, Unit, path_of, taken, texts_of
 from notetree.merge.wording import only_laid_out
 from notetree.text.align import Hunk, gaps
+from notetree.threeway import Resolution, Rule, Sides, located
 from notetree.tree.node import OURS, THEIRS
 
 

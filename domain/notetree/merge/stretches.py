@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from notetree.merge.model import Sides, T
+from notetree.threeway import Sides, T
 
 
 def stretches(

@@ -4,8 +4,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from notetree.markdown.model import BlockKind, Note
-from notetree.merge.model import Sides
-from notetree.text.likeness import Shingles, best_pairs, likeness, shingles
+from notetree.text.words import Shingles, best_pairs, likeness, shingles
+from notetree.threeway import Sides
 
 _ITEMS = (BlockKind.ITEM, BlockKind.TASK)
 # Likeness at which a new block is a vanished one, edited; and below which it surely is not.

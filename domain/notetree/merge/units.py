@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from notetree.markdown.model import BlockKind
-from notetree.merge.model import Piece, Sides
-from notetree.text.likeness import Shingles, shingles
+from notetree.text.words import Shingles, shingles
+from notetree.threeway import Piece, Sides
 from notetree.tree.node import BASE, OURS, THEIRS, HeadingPath
 
 ITEMS = (BlockKind.ITEM, BlockKind.TASK)

@@ -1,12 +1,22 @@
-"""A text as tokens and gaps, for the rules that combine changes to the very same words."""
+"""Combine two changes to the very same words: one side's layout, or one side's fuller edit."""
 
 import re
+from itertools import pairwise
 
+from rapidfuzz.distance import Indel
+
+from notetree.text.align import Pair, equal_pairs, hunks
 from notetree.text.patterns import pattern
 from notetree.text.words import chunks, spaced_tokens
+from notetree.threeway import Sides, changed, is_settled
 
 _QUOTE_SIGNS = pattern(r"(?m)^[ \t>]+")
 _LIST_NUMBER = pattern(r"\A([ \t>]*)\d+(?=[.)]\s)")
+
+# An exact distance costs the product of the lengths.
+_MAX_TOKENS = 20_000
+# The fuller side may break into the other's new words about once in this many.
+_WORDS_PER_BREAK = 4
 
 
 class Wording:
@@ -68,3 +78,110 @@ def _solid_lines(text: str) -> list[str]:
 def _content(text: str) -> list[str]:
     first, _, rest = _LIST_NUMBER.sub(r"\g<1>1", text).partition("\n")
     return chunks(f"{first}\n{_QUOTE_SIGNS.sub('', rest)}".replace("|", " | "))
+
+
+def layout_and_words(texts: Sides[str], *, verbatim: bool) -> str | None:
+    """The one side's words in the other's white space. None if the rule does not fit."""
+    base, ours, theirs = (Wording(text, verbatim=verbatim) for text in texts)
+    laid_out = [
+        side
+        for side in (ours, theirs)
+        if side.tokens == base.tokens and only_laid_out(base.text, side.text, verbatim=verbatim)
+    ]
+    if not laid_out:
+        return None
+    # If both did no more, the choice must not depend on which side is ours.
+    layout = min(laid_out, key=lambda side: side.gaps)
+    edited = theirs if layout is ours else ours
+    pairs = [*equal_pairs(base.tokens, edited.tokens), (len(base.tokens), len(edited.tokens))]
+    if _breaks_amid_edits(base, layout, edited, pairs):
+        return None
+    gaps = _merged_gaps(base, layout, edited, pairs)
+    text = "".join(gap + token for gap, token in zip(gaps, [*edited.tokens, ""], strict=True))
+    wanted = changed(*(line_marks(one.text) for one in (base, edited, layout)))
+    return text if line_marks(text) == wanted else None
+
+
+def _breaks_amid_edits(base: Wording, layout: Wording, edited: Wording, pairs: list[Pair]) -> bool:
+    """A paragraph break is more than wrapping: among edits, nobody can tell where it belongs."""
+    was, now, beside = ([breaks(gap) > 1 for gap in one.gaps] for one in (base, layout, edited))
+    settled = {
+        i
+        for before, (i, j) in pairwise([(-1, -1), *pairs])
+        if before == (i - 1, j - 1) or now[i] == beside[j]
+    }
+    return any(was[i] != now[i] and i not in settled for i in range(len(was)))
+
+
+def _merged_gaps(base: Wording, layout: Wording, edited: Wording, pairs: list[Pair]) -> list[str]:
+    # Line breaks from both sides would leave a paragraph ragged, so one side gives them all.
+    editor_wraps = any({breaks(base.gaps[i]), breaks(edited.gaps[j])} == {0, 1} for i, j in pairs)
+    gaps = list(edited.gaps)
+    for (i_before, j_before), (i, j) in pairwise([(-1, -1), *pairs]):
+        # Replacing words stand in the gaps of the replaced, as far as there are any.
+        shared = range(1, min(i - i_before, j - j_before))
+        for was, now in (*((i_before + k, j_before + k) for k in shared), (i, j)):
+            gap = _merged_gap(base.gaps[was], layout.gaps[was], edited.gaps[now], editor_wraps)
+            if breaks(gap) or not _must_open_line(edited, now):
+                gaps[now] = gap
+    return gaps
+
+
+def _merged_gap(base: str, layout: str, edited: str, editor_wraps: bool) -> str:
+    if editor_wraps and {breaks(layout), breaks(edited)} == {0, 1}:
+        return edited
+    if is_settled(base, layout, edited):
+        return changed(base, layout, edited)
+    return layout if breaks(layout) == breaks(edited) > 0 else edited
+
+
+def _must_open_line(wording: Wording, k: int) -> bool:
+    """Whether a token starts a line as the marker of a list, heading, table or fence."""
+    if not breaks(wording.gaps[k]) or k == len(wording.tokens):
+        return False
+    token, *following = wording.tokens[k : k + 3]
+    is_bullet = token in "-+*" and bool(wording.gaps[k + 1])
+    is_number = token.isdigit() and following[:1] in (["."], [")"])
+    return is_bullet or is_number or token[0] in "#|" or [token, *following] == ["`"] * 3
+
+
+def fuller(texts: Sides[str], *, verbatim: bool) -> str | None:
+    """The fuller side's text, or None if neither is."""
+    base, ours, theirs = (Wording(text, verbatim=verbatim) for text in texts)
+    if max(len(one.tokens) for one in (base, ours, theirs)) > _MAX_TOKENS:
+        return None
+    if ours.tokens == theirs.tokens:
+        alike = only_laid_out(ours.text, theirs.text, verbatim=verbatim)
+        return max(ours.text, theirs.text) if alike else None
+    for less, more in ((theirs, ours), (ours, theirs)):
+        indents_kept = not verbatim or _indents(less) <= _indents(base) | _indents(more)
+        if indents_kept and _goes_further(base.tokens, less.tokens, more.tokens):
+            return more.text
+    return None
+
+
+def _goes_further(base: list[str], less: list[str], more: list[str]) -> bool:
+    detour = Indel.distance(base, less) + Indel.distance(less, more) - Indel.distance(base, more)
+    if detour or less == base:
+        return False
+    edits, further = hunks(base, less), hunks(less, more)
+    inserted = {h.old_start: more[h.new_start : h.new_end] for h in further}
+    # Something new where the other side only deleted is an edit against a deletion.
+    deletions = (h for h in edits if h.new_start == h.new_end and inserted.get(h.new_start))
+    if any(set(base[hunk.old_start : hunk.old_end]) - set(".,;:?!") for hunk in deletions):
+        return False
+    # "Call Ann" is not within "Call Bob about Ann", though its words are there in order.
+    added = [
+        [k for k in range(h.new_start, h.new_end) if _has_words(less[k : k + 1])] for h in edits
+    ]
+    inside = (k for run in added if run for k in range(run[0] + 1, run[-1] + 1))
+    broken = sum(_has_words(inserted.get(k, [])) for k in inside)
+    return broken * _WORDS_PER_BREAK <= sum(map(len, added))
+
+
+def _has_words(tokens: list[str]) -> bool:
+    return any(token[-1].isalnum() for token in tokens)
+
+
+def _indents(wording: Wording) -> set[str]:
+    return set(re.findall(r"(?m)^[ \t>]*+(?=\S)", wording.text))

@@ -1,9 +1,17 @@
-"""Lines as Markdown counts them: only LF, CRLF and CR end one, unlike `str.splitlines`."""
+"""Lines as Markdown counts them (only LF, CRLF and CR end one), and a line safe to show."""
 
 import re
 
+from notetree.text.patterns import pattern
+
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _LEADING_BLANK_LINES = re.compile(r"\A[ \t\n]*\n")
+
+# Controls can drive a terminal, and invisible characters can make text read as other text.
+_UNSAFE = pattern(
+    "[\0-\x08\n-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff"
+    "\U000e0000-\U000e007f]"
+)
 
 
 def split_lines(text: str) -> list[str]:
@@ -30,3 +38,8 @@ def usual_ending(text: str) -> str:
 def trimmed(text: str) -> str:
     """`text` with LF endings and no blank lines around it. The first line keeps its indent."""
     return _LEADING_BLANK_LINES.sub("", with_lf(text).rstrip(" \t\n"))
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with each unsafe character spelled out, as in `\\x1b`."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)

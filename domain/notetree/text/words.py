@@ -1,10 +1,13 @@
-"""Split text into words, in scripts with spaces and without."""
+"""Split text into words, in scripts with spaces and without, and say how alike two texts are."""
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import pairwise, product
 
+from notetree.text.align import Pair
 from notetree.text.patterns import pattern
 
 # Thai, Lao, Myanmar, Khmer, kana and Han use no spaces, so each character counts as a word.
@@ -13,6 +16,13 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
 # What belongs to the character before it: variation selectors, skin tones, joined emoji, marks.
 _TRAILER = "(?:[\ufe0f\U0001f3fb-\U0001f3ff\u0e31\u0e34-\u0e3a\u0e47-\u0e4e\u3099\u309a]|\u200d\\S)"
+
+Shingles = frozenset[str]
+
+# Above this many possible pairs, only texts that share a rare shingle are compared.
+_ALL_PAIRS = 400
+_RARE = 8
+_CANDIDATES = 5
 
 
 def _either(template: str) -> Callable[[str], re.Pattern[str]]:
@@ -59,3 +69,49 @@ def chunks(text: str) -> list[str]:
 def tokens(text: str) -> list[str]:
     """All of `text` but its white space."""
     return [token for _, token in spaced_tokens(text)]
+
+
+def shingles(text: str) -> Shingles:
+    """Words and pairs of neighbouring words. Words alone make any two long texts look alike."""
+    found = words(nfc(text).lower())
+    return frozenset((*found, *map(" ".join, pairwise(found))))
+
+
+def likeness(one: Shingles, other: Shingles) -> float:
+    """From 0 for nothing in common to 1 for the same words."""
+    return 2 * len(one & other) / (len(one) + len(other)) if one and other else 0.0
+
+
+def overlap(one: Shingles, other: Shingles) -> float:
+    """The share of the shorter text that the longer one holds."""
+    return len(one & other) / min(len(one), len(other)) if one and other else 0.0
+
+
+def best_pairs(
+    old: Sequence[Shingles], new: Sequence[Shingles], score: Callable[[int, int], float]
+) -> list[Pair]:
+    """Pair positions one to one, best score first. A score of 0 forbids a pair."""
+    scored = [(-score(i, j), abs(i - j), i, j) for i, j in _candidates(old, new)]
+    partners: dict[int, int] = {}
+    taken = set()
+    for negated, _, i, j in sorted(scored):
+        if negated and i not in partners and j not in taken:
+            partners[i] = j
+            taken.add(j)
+    return sorted(partners.items())
+
+
+def _candidates(old: Sequence[Shingles], new: Sequence[Shingles]) -> Iterator[Pair]:
+    if len(old) * len(new) <= _ALL_PAIRS:
+        yield from product(range(len(old)), range(len(new)))
+        return
+    holders: dict[str, list[int]] = defaultdict(list)
+    for j, text in enumerate(new):
+        for shingle in text:
+            holders[shingle].append(j)
+    for i, text in enumerate(old):
+        held = (holders.get(shingle, ()) for shingle in text)
+        votes = Counter(j for found in held if len(found) <= _RARE for j in found)
+        # Ties go to the position, since the order of a set varies from run to run.
+        ranked = sorted((-count, abs(i - j), j) for j, count in votes.items())
+        yield from ((i, j) for _, _, j in ranked[:_CANDIDATES])

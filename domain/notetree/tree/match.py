@@ -13,8 +13,8 @@ from functools import partial
 from typing import Generic
 
 from notetree.text.align import equal_pairs, gaps, heaviest_ascending
-from notetree.text.likeness import Shingles, best_pairs, likeness, overlap, shingles
-from notetree.tree.node import N, Node, Tree, Trust
+from notetree.text.words import Shingles, best_pairs, likeness, overlap, shingles
+from notetree.tree.node import N, NodeLike, Tree, Trust
 
 # Likeness at which two texts are versions of one, and at which they are so given a second clue.
 SIMILAR = 0.5
@@ -303,7 +303,7 @@ class _Matcher(Generic[N]):
         return [n for n in old if n not in new_of], [n for n in new if n not in old_of]
 
 
-def _trust(node: Node) -> Trust | None:
+def _trust(node: NodeLike) -> Trust | None:
     return identity.trust if (identity := node.traits.identity) else None
 
 

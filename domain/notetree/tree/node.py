@@ -1,8 +1,9 @@
 """What the engine needs to know of a tree."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 HeadingPath = tuple[str, ...]
 # The three versions in a merge.
@@ -41,7 +42,7 @@ class Traits(NamedTuple):
     span: range = range(0)
 
 
-class Node(Protocol):
+class NodeLike(Protocol):
     """A node of any tree format. Nodes hash by identity."""
 
     @property
@@ -61,7 +62,7 @@ class Node(Protocol):
     def children(self) -> Sequence[Self]: ...
 
 
-N = TypeVar("N", bound=Node)
+N = TypeVar("N", bound=NodeLike)
 
 
 def walk(root: N) -> Iterator[N]:
@@ -81,6 +82,11 @@ def heading_paths(root: N) -> dict[N, HeadingPath]:
     return {node: paths[node] for node in walk(root)}
 
 
+def place(heading_path: HeadingPath) -> str:
+    """A heading path for people to read."""
+    return " > ".join(heading or "(empty heading)" for heading in heading_path) or "(preamble)"
+
+
 class Tree(Generic[N]):
     """A tree with the look-ups that its nodes lack."""
 
@@ -92,3 +98,33 @@ class Tree(Generic[N]):
 
     def spanned(self, node: N) -> list[N]:
         return [self.parent[node].children[position] for position in node.traits.span]
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """`fields` hold all that a person can change. `raw` is the format's own record of it."""
+
+    heading: str
+    traits: Traits
+    fields: dict[str, Any]
+    raw: Any = None
+    body: str = ""
+    children: list["Node"] = field(default_factory=list)
+    # Depth says nothing that the parent does not, so it is never a change of its own.
+    level: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """Points at an item, in a field or as a key. `key` is its id, even if no item has that."""
+
+    item: Node | None
+    key: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Spelled:
+    """A value that can be written in several ways. Only its meaning is compared."""
+
+    meaning: object
+    written: Any = field(compare=False)

@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from notetree.errors import NotetreeError
-from notetree.merge.files import merge_bytes
+from notetree.formats.registry import merge_bytes
 from notetree.merge.markers import Markers
-from notetree.merge.model import Sides
+from notetree.threeway import Sides
 from notetree_plugin.git.process import git, line, records, try_git
 
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")

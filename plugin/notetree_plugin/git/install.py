@@ -6,7 +6,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from notetree.documents import DOCUMENT_SUFFIXES, is_document_path
+from notetree.formats.registry import DOCUMENT_SUFFIXES, is_document_path
 from notetree_plugin.files import io_error, write_atomically
 from notetree_plugin.git.driver import CLEAN, CONFLICT, LABELS
 from notetree_plugin.git.process import config_value, git, line, records, try_git

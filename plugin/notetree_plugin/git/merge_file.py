@@ -4,14 +4,13 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from notetree.documents import is_attachment, is_json
 from notetree.errors import NotetreeError
+from notetree.formats.registry import is_attachment, is_json, merge_bytes
 from notetree.markdown.parse import is_note_path
-from notetree.merge.files import merge_bytes
 from notetree.merge.markers import Markers, with_markers
-from notetree.merge.model import Conflict, Reason, Sides
-from notetree.merge.summary import summary
-from notetree.text.printable import printable
+from notetree.render.merge_summary import summary
+from notetree.text.lines import printable
+from notetree.threeway import Conflict, Reason, Sides
 from notetree_plugin.files import read_note_bytes, write_atomically
 from notetree_plugin.git.driver import CLEAN, CONFLICT, DECLINED, LABELS
 from notetree_plugin.settings import load_field_rules

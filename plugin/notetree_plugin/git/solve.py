@@ -5,14 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from notetree.documents import is_document_path
 from notetree.errors import NotetreeError
-from notetree.merge.files import merge_bytes
-from notetree.merge.marked import MarkedFile
-from notetree.merge.markers import Markers
-from notetree.merge.model import Sides
-from notetree.merge.summary import summary
+from notetree.formats.registry import is_document_path, merge_bytes
+from notetree.merge.markers import MarkedFile, Markers
+from notetree.render.merge_summary import summary
 from notetree.text.encoding import decode_note
+from notetree.threeway import Sides
 from notetree_plugin.files import read_note_bytes, write_atomically
 from notetree_plugin.git.process import git, records, shows_base, try_git
 from notetree_plugin.outcome import Outcome

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from notetree.errors import NotetreeError
 from notetree.history.step import Place, forward
 from notetree.markdown.meaning import same_meaning
-from notetree.markdown.title import title_of
+from notetree.markdown.parse import title_of
 from notetree.tree.node import walk
 from notetree.wire import WireModel
 from notetree_plugin.history.states import WORKING, States

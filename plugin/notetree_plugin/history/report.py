@@ -5,8 +5,8 @@ from dataclasses import asdict
 from itertools import islice
 from typing import Any
 
-from notetree.diff.report import change_report
 from notetree.markdown.model import Section
+from notetree.render.diff_json import change_report
 from notetree.wire import without_position
 from notetree_plugin.history.targets import Target
 from notetree_plugin.history.walk import Entry

@@ -3,8 +3,8 @@
 from functools import cache, cached_property, lru_cache
 from itertools import islice
 
-from notetree.documents import read_document
 from notetree.errors import NotetreeError
+from notetree.formats.registry import read_document
 from notetree.history.shortcut import heading_path_at
 from notetree.history.step import Place, Surroundings
 from notetree.markdown.chunks import Chunk, Recut, chunks_of, recut

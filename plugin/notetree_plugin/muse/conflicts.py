@@ -6,13 +6,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from notetree.documents import is_document_path
 from notetree.errors import NotetreeError
 from notetree.formats.format import CONFLICT_KEY
+from notetree.formats.registry import is_document_path
 from notetree.merge.markers import Markers, marker_lines
-from notetree.merge.model import Sides
 from notetree.text.encoding import decode_note
 from notetree.text.lines import with_lf
+from notetree.threeway import Sides
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.folder import content_version
 from notetree_plugin.muse.host import Host

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from notetree.diff.model import Change, ChangeKind, NoteDiff, Status, VaultDiff
-from notetree.diff.sentences import place, sentence
-from notetree.diff.view import vault_summary
 from notetree.markdown.parse import is_note_path
-from notetree.text.printable import printable
+from notetree.render.rows import sentence, vault_summary
+from notetree.text.lines import printable
+from notetree.tree.node import place
 from notetree_plugin.muse.store import DOMAIN, Manifest
 
 Operation = dict[str, Any]

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from notetree.errors import NotetreeError
-from notetree.text.printable import printable
+from notetree.text.lines import printable
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.repository import MuseRepository
 from notetree_plugin.muse.store import (

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from notetree.merge.markers import Markers
-from notetree.merge.model import Sides
-from notetree.merge.vault import VaultMerge, merge_vault
-from notetree.snapshot import Snapshot
+from notetree.threeway import Sides
+from notetree.vault.correspondence import Snapshot
+from notetree.vault.merge import VaultMerge, merge_vault
 from notetree_plugin.muse.host import Strategies
 from notetree_plugin.muse.store import Manifest, Store
 from notetree_plugin.muse.strategies import Settler

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from notetree.diff.correspondence import find_renames
-from notetree.diff.vault import diff_vault
 from notetree.errors import NotetreeError
-from notetree.merge.model import Sides
+from notetree.threeway import Sides
+from notetree.vault.correspondence import find_renames
+from notetree.vault.diff import diff_vault
 from notetree_plugin.muse.delta import delta, whole_files
 from notetree_plugin.muse.host import Host
 from notetree_plugin.muse.merging import merge_manifests

@@ -11,7 +11,7 @@ from typing import Any
 
 from notetree.errors import NotetreeError
 from notetree.merge.markers import Markers
-from notetree.merge.model import Sides
+from notetree.threeway import Sides
 from notetree_plugin.muse.guard import GuardedRun
 from notetree_plugin.muse.merging import merge_manifests
 from notetree_plugin.muse.store import STASHES, Manifest, Store

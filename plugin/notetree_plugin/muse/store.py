@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from notetree.errors import NotetreeError
-from notetree.text.printable import printable
+from notetree.text.lines import printable
 from notetree_plugin.files import io_error, read_note_bytes, write_atomically
 
 DOMAIN = "knowtation"

@@ -3,17 +3,16 @@
 import re
 from collections.abc import Callable, Mapping
 
-from notetree.documents import is_attachment, read_document
 from notetree.errors import NotetreeError
+from notetree.formats.registry import encoded, is_attachment, merge_bytes, read_document
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path, parse_note
-from notetree.merge.fields import FieldRule
-from notetree.merge.files import encoded, merge_bytes
+from notetree.merge.frontmatter import FieldRule
 from notetree.merge.markers import Markers
-from notetree.merge.model import Reason, Sides, is_settled
-from notetree.merge.summary import summary
-from notetree.merge.vault import Dispute, FileOutcome, undecided
+from notetree.render.merge_summary import summary
 from notetree.text.encoding import decode_note, encoding_of
+from notetree.threeway import Reason, Sides, is_settled
+from notetree.vault.merge import Dispute, FileOutcome, undecided
 from notetree_plugin.muse.host import Strategies
 
 _MANUAL = "both changed it, and .museattributes leaves that to a person"

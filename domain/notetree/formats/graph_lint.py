@@ -1,0 +1,190 @@
+"""Check an Umtri graph: its hierarchy, its dormant nodes, and the words in its labels."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from notetree.formats.format import CONFLICT_KEY, Finding, Severity, left_conflict
+from notetree.formats.graph import Record, faults, nodes_of, parent_of, read, view_of
+from notetree.formats.markdown_lint import markers_in
+from notetree.tree.node import Node, heading_paths
+from notetree.wire import WireModel
+
+Role = Literal["structure", "object", "action"]
+
+_CROWD, _CLUSTER = 4, 3
+_Fault = tuple[str, Severity, str]
+_BROKEN = {
+    "cycle": "it is its own ancestor",
+    "orphan": "its parent is missing",
+    "dangling-link": "one of the {} points at no node",
+    "self-loop": "one of the {} ends where it starts",
+}
+
+
+class Nesting(WireModel):
+    """A parent that a child should not have. Each is named by a type or a role, or by `any`."""
+
+    rule: str
+    parent: str
+    child: str
+    severity: Severity
+
+
+class Vocabulary(WireModel):
+    # A type that is not here counts as structure.
+    types: dict[str, Role]
+    parents: list[Nesting]
+    top_types: list[str]
+    top_name_endings: list[str]
+    grouping_types: list[str]
+    promotable_types: list[str]
+    reserved_labels: list[str]
+    verb_endings: list[str]
+    jargon: list[str]
+    file_extensions: list[str]
+    promotion_words: list[str]
+
+
+def check_graph(document: Record, vocabulary: Vocabulary) -> Iterator[Finding]:
+    root, nodes, is_part = read(document), nodes_of(document), view_of(document) is not None
+    paths = heading_paths(root)
+    named = {str(item.raw["id"]): item for item in paths if item.level}
+    if document.get(CONFLICT_KEY):
+        yield left_conflict()
+    for code, kind, name in dict.fromkeys(fault[:3] for fault in faults(document)):
+        is_excused = is_part and code in ("orphan", "dangling-link")
+        if code in _BROKEN and not is_excused and (kind != "nodes" or name in named):
+            path = paths[named[name]] if kind == "nodes" else ()
+            yield Finding(code, Severity.ERROR, _BROKEN[code].format(kind), path, name)
+    for name, node in nodes.items():
+        if not node.get("removedAt") and nodes.get(parent_of(node) or "", {}).get("removedAt"):
+            yield Finding(
+                "removed-parent",
+                Severity.WARNING,
+                "its parent is removed, and it is not",
+                (str(node.get("label")),),
+                name,
+            )
+    rules = _Rules(vocabulary, list(paths))
+    for parent in paths:
+        for item in parent.children:
+            yield from markers_in(item.body, paths[item])
+            for code, severity, message in rules.faults(item, parent):
+                yield Finding(code, severity, message, paths[item], str(item.raw["id"]))
+
+
+class _Rules:
+    def __init__(self, words: Vocabulary, items: list[Node]) -> None:
+        self._words = words
+        self._bears: set[Node] = set()
+        for item in reversed(items):
+            if any(
+                child in self._bears or self._role(child) != "structure" for child in item.children
+            ):
+                self._bears.add(item)
+
+    def faults(self, item: Node, parent: Node) -> Iterator[_Fault]:
+        for rule in self._words.parents if parent.level else ():
+            if self._is(parent, rule.parent) and self._is(item, rule.child):
+                yield (
+                    rule.rule,
+                    rule.severity,
+                    f"a {_type(item)} should not be under a {_type(parent)}",
+                )
+        if item.heading.lower() in self._words.reserved_labels:
+            yield (
+                "reserved-domain",
+                Severity.WARNING,
+                "Umtri has records of its own for this, so it should be no node",
+            )
+        hints = [*self._label_hints(item), *self._shape_hints(item)]
+        yield from ((code, Severity.INFO, message) for code, message in hints)
+
+    def _label_hints(self, item: Node) -> Iterator[tuple[str, str]]:
+        words, label = self._words, item.heading
+        if jargon := [token for token in _tokens(label.lower()) if token in words.jargon]:
+            yield "implementation-jargon", f"'{jargon[0]}' says how it is built, not what it is for"
+        if self._role(item) == "object":
+            if label.endswith(tuple(words.verb_endings)):
+                yield "leaf-vs-vein-heuristic", "its label names an action, so it may be a vein"
+            if "/" in label or (
+                "." in label and label.lower().rpartition(".")[2] in words.file_extensions
+            ):
+                yield (
+                    "file-as-leaf",
+                    "its label is a file or a path; put that in metadata.implements",
+                )
+        endings = "|".join(map(re.escape, words.top_name_endings))
+        if _type(item) in words.top_types and not re.fullmatch(
+            rf"[a-z]{{2,8}}|[a-z][a-z0-9-]*(?:{endings})", label
+        ):
+            yield (
+                "trunk-naming",
+                f"use 2 to 8 small letters, or end in {', '.join(words.top_name_endings)}",
+            )
+        if _type(item) in words.promotable_types and any(
+            word in item.body.lower() for word in words.promotion_words
+        ):
+            yield (
+                "twig-promotion-candidate",
+                "its description says that it is used everywhere, so it may belong higher",
+            )
+
+    def _shape_hints(self, item: Node) -> Iterator[tuple[str, str]]:
+        if self._role(item) != "structure":
+            # As in JavaScript, an empty list is true.
+            implements = _metadata(item, "implements")
+            if not (_is_placeholder(item) or implements or implements in ([], {})):
+                yield "missing-implements", "metadata.implements does not say where it is built"
+            return
+        is_group = _type(item) in self._words.grouping_types
+        if item not in self._bears and not _is_placeholder(item):
+            yield "dormant", "no leaf or vein is below it"
+            if is_group and not item.children:
+                yield "structure-without-children", "it groups nothing, so it may be a leaf"
+        leaves = [child for child in item.children if self._role(child) == "object"]
+        firsts = Counter(
+            token for leaf in leaves for token in _tokens(leaf.heading)[:1] if len(token) > 1
+        )
+        for token, count in firsts.items() if is_group and len(leaves) >= _CROWD else ():
+            if count >= _CLUSTER:
+                yield (
+                    "parallel-leaves-need-twig",
+                    f"{count} of its leaves start with '{token}'; group them",
+                )
+        is_lone = (
+            _type(item) in self._words.promotable_types and len(item.children) == len(leaves) == 1
+        )
+        if is_lone and _stem(leaves[0].heading, self._words) == _stem(item.heading, self._words):
+            yield "redundant-child", "its only child repeats it, so one leaf would do"
+
+    def _role(self, item: Node) -> str:
+        return self._words.types.get(_type(item), "structure")
+
+    def _is(self, item: Node, name: str) -> bool:
+        return name in ("any", _type(item), self._role(item))
+
+
+def _type(item: Node) -> str:
+    return str(item.raw.get("type"))
+
+
+def _metadata(item: Node, key: str) -> Any:
+    """A summary has these on the node itself."""
+    metadata = item.raw.get("metadata")
+    return metadata.get(key) if isinstance(metadata, dict) else item.raw.get(key)
+
+
+def _is_placeholder(item: Node) -> bool:
+    return _metadata(item, "placeholder") is True
+
+
+def _tokens(label: str) -> list[str]:
+    return re.findall(r"[^\s/_-]+", label)
+
+
+def _stem(label: str, words: Vocabulary) -> str:
+    name, _, extension = label.lower().rpartition("/")[2].rpartition(".")
+    return "".join(_tokens(name if name and extension in words.file_extensions else label.lower()))

@@ -1,1 +1,0 @@
-"""Find what is wrong in a note, a mind map or a graph."""

@@ -1,0 +1,187 @@
+"""Merge three trees of records: arrange the nodes as for notes, then merge the fields of each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from notetree.merge.body import DISPUTE_REASONS
+from notetree.records.merge import ByKey, Clash, ValueMerge, significant
+from notetree.threeway import MergeResult, Reason, Rule, Sides
+from notetree.tree.arrange import Dispute, Slot, arrange
+from notetree.tree.match import match_trees
+from notetree.tree.node import BASE, OURS, THEIRS, Node, Ref, Tree
+
+# The name under which a clash about a node itself, and not one of its fields, is reported.
+WHOLE_NODE = ""
+
+
+@dataclass(slots=True, eq=False)
+class _Entry:
+    """One node of the three trees, and what becomes of it."""
+
+    versions: Sides[Node | None]
+    merged: Node
+    parent: "_Entry | None" = None
+    is_kept: bool = True
+    clashes: list[Clash] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class MergedItems:
+    """Whatever clashes, `root` is a tree, and holds all that either side added or changed."""
+
+    root: Node
+    clashes: list[tuple[Node, Clash]]
+    rules: list[tuple[Node, str, Rule]]
+    trees: Sides[Tree[Node]]
+    # What each item of those trees became, even if it is not kept, and the other way round.
+    merged_of: dict[Node, Node]
+    versions: dict[Node, Sides[Node | None]]
+
+
+def carrier(versions: Sides[Node | None]) -> Node:
+    """The version whose record and place a merged item starts from."""
+    return next(filter(None, (versions.ours, versions.theirs, versions.base)))
+
+
+def merge_items(
+    roots: Sides[Node],
+    policy_of: Callable[[Node], ByKey],
+    merge_text: Callable[[str, str, str], MergeResult],
+) -> MergedItems:
+    return _Merge(roots, policy_of, merge_text).run()
+
+
+class _Merge:
+    def __init__(
+        self,
+        roots: Sides[Node],
+        policy_of: Callable[[Node], ByKey],
+        merge_text: Callable[[str, str, str], MergeResult],
+    ) -> None:
+        self._policy_of, self._merge_text = policy_of, merge_text
+        self._matchings = {side: match_trees(roots.base, roots[side]) for side in (OURS, THEIRS)}
+        self._trees: Sides[Tree[Node]] = Sides(
+            self._matchings[OURS].old, *(m.new for m in self._matchings.values())
+        )
+        self._slots = arrange(*self._matchings.values())
+        self._entry: dict[Node, _Entry] = {}
+        self._rules: list[tuple[Node, str, Rule]] = []
+        self._gather()
+        self._by_id = {
+            i.traits.identity.key: self._entry[i]
+            for i in self._trees.base.nodes
+            if i.traits.identity
+        }
+
+    def run(self) -> MergedItems:
+        order = self._place()
+        for entry in order:
+            self._merge_fields(entry)
+        root = self._entry[self._trees.base.root]
+        self._link(root, order)
+        clashes = [
+            (entry.merged, clash) for entry in order if entry.is_kept for clash in entry.clashes
+        ]
+        merged_of = {item: entry.merged for item, entry in self._entry.items()}
+        versions = {entry.merged: entry.versions for entry in order}
+        return MergedItems(root.merged, clashes, self._rules, self._trees, merged_of, versions)
+
+    def _gather(self) -> None:
+        """A disputed node has a slot for each side's placing of it. Here it is one node again."""
+        for base in self._trees.base.nodes:
+            self._add(Sides(base, *(m.new_of.get(base) for m in self._matchings.values())))
+        for slot in self._slots:
+            if not any(node in self._entry for node in slot.nodes):
+                self._add(Sides(*slot.nodes))
+
+    def _add(self, versions: Sides[Node | None]) -> None:
+        entry = _Entry(versions, replace(carrier(versions), children=[]))
+        self._entry |= dict.fromkeys(filter(None, versions), entry)
+
+    def _place(self) -> list[_Entry]:
+        """Each node in the order of the result, with its parent. In a dispute, ours stands."""
+        order = []
+        for slot in self._slots:
+            entry = self._entry_of(slot)
+            if carrier(entry.versions) in slot.nodes:
+                entry.parent = self._entry_of(slot.parent) if slot.parent else None
+                order.append(entry)
+            is_top = slot.dispute and not (slot.parent and slot.parent.dispute)
+            if is_top or (slot.is_shared_addition and len(set(self._parents(entry)[OURS:])) > 1):
+                self._dispute(entry, slot.dispute or Dispute.MOVED_APART)
+        return order
+
+    def _dispute(self, entry: _Entry, dispute: Dispute) -> None:
+        parents = self._parents(entry)
+        home = next(filter(None, parents[OURS:]), None)
+
+        def place(side: int) -> str:
+            if parent := parents[side]:
+                return f"under {parent.merged.heading}" if parent.merged.level else "at the top"
+            is_homeless = home and not home.versions[side]
+            return f"{home.merged.heading} is deleted" if home and is_homeless else "deleted"
+
+        if not entry.clashes:
+            places = Sides(entry.versions.base and place(BASE), place(OURS), place(THEIRS))
+            entry.clashes.append(Clash(WHOLE_NODE, DISPUTE_REASONS[dispute], places))
+
+    def _merge_fields(self, entry: _Entry) -> None:
+        policy = self._policy_of(entry.merged)
+        base, ours, theirs = (
+            self._resolved(item.fields) if item else None for item in entry.versions
+        )
+        if base is not None and (ours is None or theirs is None):
+            left = theirs if ours is None else ours
+            entry.merged.fields = base if left is None else left
+            if (
+                left is not None
+                and not entry.clashes
+                and significant(left, policy) != significant(base, policy)
+            ):
+                acts = Sides(None, *("changed" if one else "deleted" for one in entry.versions[1:]))
+                entry.clashes.append(Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, acts))
+            entry.is_kept = bool(entry.clashes)
+            return
+        values = ValueMerge(self._merge_text)
+        entry.merged.fields = values.merged(Sides(base, ours, theirs), policy)
+        entry.clashes += values.clashes
+        self._rules += [(entry.merged, name, rule) for name, rule in values.rules]
+
+    def _link(self, root: _Entry, order: list[_Entry]) -> None:
+        """What is kept needs all that is above it, and must hang from the root."""
+        reached = {root}
+        for start in order:
+            chain: dict[_Entry, None] = {}
+            entry = start
+            while start.is_kept and entry not in reached:
+                chain[entry], entry.is_kept = None, True
+                if entry.parent is None or entry.parent in chain:
+                    self._dispute(entry, Dispute.MOVED_APART)
+                    entry.parent = root
+                elif not entry.parent.is_kept and entry is start:
+                    self._dispute(entry, Dispute.ORPHANED)
+                entry = entry.parent
+            reached.update(chain)
+        for entry in order:
+            if entry.is_kept and entry.parent:
+                entry.parent.merged.children.append(entry.merged)
+
+    def _resolved(self, value: Any) -> Any:
+        """With each reference led to the merged item, so that the three sides' can be compared."""
+        if isinstance(value, Ref):
+            entry = self._entry[value.item] if value.item else self._by_id.get(value.key)
+            return Ref(entry.merged, entry.merged.heading) if entry else value
+        if isinstance(value, dict):
+            return {self._resolved(key): self._resolved(member) for key, member in value.items()}
+        return [*map(self._resolved, value)] if isinstance(value, list) else value
+
+    def _parents(self, entry: _Entry) -> list[_Entry | None]:
+        parents = (
+            item and tree.parent.get(item)
+            for item, tree in zip(entry.versions, self._trees, strict=True)
+        )
+        return [self._entry[parent] if parent else None for parent in parents]
+
+    def _entry_of(self, slot: Slot[Node]) -> _Entry:
+        return self._entry[next(filter(None, slot.nodes))]

@@ -1,0 +1,206 @@
+"""Read YAML from PyYAML's events, so that depth and aliases are bounded before they cost."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple, get_args
+
+import yaml
+
+from notetree.errors import NotetreeError
+from notetree.limits import MAX_YAML_DEPTH, MAX_YAML_EXPANSION
+from notetree.records.values import (
+    NULL,
+    Entry,
+    Scalar,
+    ScalarType,
+    Value,
+    fits,
+    plain_scalar,
+    spelled,
+)
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_COMMENT = re.compile(r"(?<!\S)#.*")
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_COLLECTION_TAGS = (None, "!", *(_STANDARD_TAG + n for n in ("seq", "map", "set", "omap", "pairs")))
+
+# PyYAML follows YAML 1.1, in which three more characters end a line and `\ud83d` is no escape.
+# They are hidden behind private-use characters while it reads.
+_STAND_INS = {0x85: 0x10FFF0, 0x2028: 0x10FFF1, 0x2029: 0x10FFF2}
+_BACKSLASH = "\U0010fff3"
+_ORIGINALS = {hidden: shown for shown, hidden in _STAND_INS.items()} | {ord(_BACKSLASH): ord("\\")}
+
+
+class InvalidYamlError(Exception):
+    """The message quotes none of the text. `line` counts from 0."""
+
+    def __init__(self, problem: str, line: int) -> None:
+        super().__init__(problem)
+        self.line = line
+
+
+def read_mapping(source: str) -> tuple[list[Entry], dict[str, Value]]:
+    """The top mapping as written, and as it reads once `<<` keys are merged in."""
+    entries, value, line = _read(source)
+    if not isinstance(value, dict):
+        raise InvalidYamlError("YAML that is not a mapping of fields", line)
+    return entries, value
+
+
+def read_value(source: str) -> Value:
+    return _read(source)[1]
+
+
+def _read(source: str) -> tuple[list[Entry], Value, int]:
+    hidden = re.sub(r"\\\\|\\(?=u[dD][89a-fA-F]\w\w)", _hide_escape, source.translate(_STAND_INS))
+    try:
+        return _Reader(yaml.parse(hidden, Loader=_LOADER)).document()
+    except yaml.MarkedYAMLError as error:
+        # libyaml has a limit of its own, and may reach it while it looks ahead.
+        if "nesting" in str(error.problem):
+            raise _too_deep() from None
+        mark = error.context_mark or error.problem_mark
+        raise InvalidYamlError("invalid YAML", mark.line if mark else 0) from None
+    except (yaml.YAMLError, UnicodeError):
+        raise InvalidYamlError("a character that YAML forbids", 0) from None
+
+
+class _Anchored(NamedTuple):
+    value: Value
+    size: int
+    height: int
+
+
+class _Reader:
+    def __init__(self, events: Iterator[Any]) -> None:
+        self._events = events
+        self._anchors: dict[str, _Anchored] = {}
+        self._top: list[Entry] = []
+        self._size = self._expansion = self._deepest = 0
+
+    def document(self) -> tuple[list[Entry], Value, int]:
+        """The top entries, the whole value, and the line that it starts on."""
+        next(self._events)
+        if isinstance(next(self._events), yaml.StreamEndEvent):
+            return [], {}, 0
+        first = next(self._events)
+        value = self._value(first, 0)
+        next(self._events)
+        if not isinstance(following := next(self._events), yaml.StreamEndEvent):
+            raise _invalid("a second YAML document", following)
+        return self._top, value, first.start_mark.line
+
+    def _value(self, event: Any, depth: int) -> Value:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, depth)
+        size, deepest = self._size, self._deepest
+        self._deepest = _checked_depth(depth)
+        value: Value
+        if isinstance(event, yaml.ScalarEvent):
+            value = _scalar(event)
+            self._size += len(value.text)
+        elif event.tag not in _COLLECTION_TAGS:
+            raise _invalid("an unknown tag", event)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(member, depth + 1) for member in self._members()]
+        else:
+            value = self._mapping(depth)
+        self._size += 1
+        if event.anchor:
+            self._anchors[event.anchor] = _Anchored(value, self._size - size, self._deepest - depth)
+        self._deepest = max(deepest, self._deepest)
+        return value
+
+    def _alias(self, event: Any, depth: int) -> Value:
+        if event.anchor not in self._anchors:
+            raise _invalid("an unknown alias", event)
+        value, size, height = self._anchors[event.anchor]
+        self._deepest = max(self._deepest, _checked_depth(depth + height))
+        self._size += size
+        self._expansion += size
+        if self._expansion > MAX_YAML_EXPANSION:
+            raise NotetreeError(
+                f"the frontmatter's YAML aliases expand past the limit of {MAX_YAML_EXPANSION:,} "
+                "characters; use fewer aliases",
+                "LIMIT_EXCEEDED",
+            )
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Value]:
+        own: dict[str, Value] = {}
+        merged: dict[str, Value] = {}
+        for event in self._members():
+            key = self._value(event, depth + 1)
+            value = self._value(next(self._events), depth + 1)
+            # A template's `{{title}}` is a mapping whose key is a mapping.
+            name = "null" if key == NULL else key.text if isinstance(key, Scalar) else spelled(key)
+            if key == Scalar("merge", "<<"):
+                for source in value if isinstance(value, list) else [value]:
+                    if not isinstance(source, dict):
+                        raise _invalid("a merge key without a mapping", event)
+                    merged |= {k: v for k, v in source.items() if k not in merged}
+            elif name in own:
+                raise _invalid("a doubled key", event)
+            else:
+                own[name] = value
+            if not depth:
+                self._top.append(Entry(name, value, event.start_mark.line))
+        return merged | own
+
+    def _members(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+
+def _scalar(event: Any) -> Scalar:
+    text: str = event.value
+    if not text.isascii():
+        if event.style == '"' and _BACKSLASH in text:
+            text = re.sub(_BACKSLASH + r"u([0-9a-fA-F]{4})", lambda m: chr(int(m[1], 16)), text)
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        text = text.translate(_ORIGINALS)
+    if event.tag is None and not event.style:
+        return plain_scalar(text)
+    name = "str" if event.tag in (None, "!") else event.tag.removeprefix(_STANDARD_TAG)
+    for known in get_args(ScalarType):
+        if name == known and fits(known, text):
+            return NULL if known == "null" else Scalar(known, text)
+    raise _invalid("an unknown tag, or a value that does not fit its tag", event)
+
+
+def _checked_depth(depth: int) -> int:
+    if depth > MAX_YAML_DEPTH:
+        raise _too_deep()
+    return depth
+
+
+def _too_deep() -> NotetreeError:
+    return NotetreeError(
+        f"the frontmatter's YAML nesting is deeper than the limit of {MAX_YAML_DEPTH} levels; "
+        "flatten it",
+        "LIMIT_EXCEEDED",
+    )
+
+
+def _hide_escape(match: re.Match[str]) -> str:
+    return _BACKSLASH if match[0] == "\\" else match[0]
+
+
+def _invalid(problem: str, event: Any) -> InvalidYamlError:
+    return InvalidYamlError(problem, event.start_mark.line)
+
+
+def comments_in(source: str) -> list[tuple[int, str]]:
+    """Each comment with its offset: a `#` after white space, outside every scalar."""
+    try:
+        tokens = yaml.scan(source, Loader=yaml.BaseLoader) if "#" in source else ()
+        spans = [
+            (t.start_mark.index, t.end_mark.index)
+            for t in tokens
+            if isinstance(t, yaml.ScalarToken)
+        ]
+    except yaml.YAMLError:
+        return []
+    edges = [0, *(edge for span in spans for edge in span), len(source)]
+    gaps = zip(edges[::2], edges[1::2], strict=True)
+    return [(found.start(), found[0]) for gap in gaps for found in _COMMENT.finditer(source, *gap)]

@@ -1,0 +1,1 @@
+"""Diffs and merges as people and programs read them: rows, summaries and JSON."""

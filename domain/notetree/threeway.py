@@ -1,0 +1,150 @@
+"""A three-way merge as values: the three sides, conflicts, and the decisions that were taken."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
+
+from notetree.tree.node import HeadingPath
+
+T = TypeVar("T")
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Sides(NamedTuple, Generic[T]):
+    base: T
+    ours: T
+    theirs: T
+
+
+def is_settled(base: object, ours: object, theirs: object) -> bool:
+    """Whether at most one change was made, be it by one side or by both alike."""
+    return ours in (base, theirs) or theirs == base
+
+
+def changed(base: T, ours: T, theirs: T) -> T:
+    """The version of the side that changed something. If both did, ours."""
+    return theirs if ours == base else ours
+
+
+class Reason(StrEnum):
+    """Why there is a conflict."""
+
+    BOTH_CHANGED = "both-changed"
+    BOTH_INSERTED = "both-inserted"
+    DELETED_AND_CHANGED = "deleted-and-changed"
+    DELETED_AND_MOVED = "deleted-and-moved"
+    MOVED_APART = "moved-apart"
+    MOVED_AND_CHANGED = "moved-and-changed"
+    DOUBLED = "doubled"
+    BROKEN_RULE = "broken-rule"
+    FAILED_CHECK = "failed-check"
+
+
+class Rule(StrEnum):
+    """How changes of both sides were combined."""
+
+    SAME_CHANGE = "same-change"
+    SEPARATE_LINES = "separate-lines"
+    SEPARATE_PARTS = "separate-parts"
+    BOTH_INSERTED = "both-inserted"
+    LAYOUT_AND_WORDS = "layout-and-words"
+    FULLER_EDIT = "fuller-edit"
+    FOLLOWED_SECTION = "followed-section"
+    SHARED_HEADING = "shared-heading"
+    SET_MERGE = "set-merge"
+    LATER_INSTANT = "later-instant"
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    """Whole lines that a person must decide on. In frontmatter, `field` is their key."""
+
+    reason: Reason
+    base: str
+    ours: str
+    theirs: str
+    heading_path: HeadingPath = ()
+    field: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Resolution:
+    rule: Rule
+    heading_path: HeadingPath = ()
+    field: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class MergeResult:
+    """`fallback` says why the note was merged by lines alone, if it was."""
+
+    text: str
+    conflicts: tuple[Conflict, ...] = ()
+    resolutions: tuple[Resolution, ...] = ()
+    fallback: str | None = None
+
+    @property
+    def clean(self) -> bool:
+        return not self.conflicts
+
+
+# A result under construction. Decisions stand in line with the text, so that an attempt which is
+# given up takes its decisions with it.
+Piece: TypeAlias = str | Conflict | Resolution
+
+
+def taken_whole(versions: Sides[str]) -> list[Piece]:
+    """The result where `is_settled` holds."""
+    same = (
+        [Resolution(Rule.SAME_CHANGE)] if versions.base != versions.ours == versions.theirs else []
+    )
+    return [*same, changed(*versions)]
+
+
+def is_clean(pieces: Iterable[Piece]) -> bool:
+    return not any(isinstance(piece, Conflict) for piece in pieces)
+
+
+def text_of(pieces: Iterable[Piece]) -> str:
+    """The text, with our side of any conflict."""
+    return "".join(
+        piece if isinstance(piece, str) else piece.ours if isinstance(piece, Conflict) else ""
+        for piece in pieces
+    )
+
+
+def located(pieces: Iterable[Piece], path: HeadingPath, field: str | None = None) -> list[Piece]:
+    return [p if isinstance(p, str) else replace(p, heading_path=path, field=field) for p in pieces]
+
+
+def merged_order(names: Sides[Sequence[K]]) -> list[K]:
+    """Every name of the three. A new one follows what it followed on its side, ours first."""
+    rank = {name: k for k, name in enumerate(names.base)}
+    kept = [[rank[name] for name in side if name in rank] for side in names[1:]]
+    reordered = min((ranks for ranks in kept if ranks != sorted(ranks)), default=[])
+    order = _with_additions([names.base[k] for k in reordered], [names.base])
+    return _with_additions(order, names[1:])
+
+
+def _with_additions(order: list[K], sides: Sequence[Sequence[K]]) -> list[K]:
+    placed = set(order)
+    following: dict[K | None, list[K]] = defaultdict(list)
+    for side in sides:
+        follows = None
+        additions: dict[K | None, list[K]] = defaultdict(list)
+        for name in side:
+            if name in placed:
+                follows = name
+            else:
+                additions[follows].append(name)
+        # Additions at the end stay there, in the order of the sides, even after a deletion.
+        if order and follows is not None and len(sides) > 1:
+            at_end = additions.pop(follows, [])
+            additions[order[-1]] += at_end
+        for neighbour, added in additions.items():
+            following[neighbour] += added
+    merged = [*following[None], *(n for name in order for n in (name, *following[name]))]
+    return list(dict.fromkeys(merged))

@@ -1,0 +1,226 @@
+"""Work out what in one state of a vault is what in another: files first, then sections."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+from notetree.diff.model import DiffWarning, WarningCode
+from notetree.diff.note import Arrival, Migrations
+from notetree.errors import NotetreeError
+from notetree.formats.registry import is_attachment, read_document
+from notetree.markdown.links import file_key
+from notetree.markdown.model import Note, Section
+from notetree.markdown.parse import parse_note
+from notetree.text.encoding import decode_note
+from notetree.text.words import best_pairs, likeness, shingles
+from notetree.tree.match import SIMILAR, Matching, match_strays, match_trees
+from notetree.tree.node import Tree
+
+# Wraps a loop over paths, to show how far it has come. It is told what the loop does.
+Tracker = Callable[[list[str], str], Iterable[str]]
+
+
+class Snapshot(Protocol):
+    """One state of a vault."""
+
+    @property
+    def versions(self) -> Mapping[str, str]:
+        """Each file's path, and a token that is equal wherever the content is."""
+
+    def is_note(self, path: str) -> bool:
+        """Whether it is an ordinary file whose name says that it may be a note, map or graph."""
+
+    def read(self, path: str) -> bytes:
+        """A note's bytes, or `NotetreeError`."""
+
+
+class Versions(NamedTuple):
+    """The two paths of one file. None on the side that lacks it."""
+
+    old: str | None
+    new: str | None
+
+
+def pair_files(
+    changed: list[str],
+    old: Snapshot,
+    new: Snapshot,
+    old_notes: Mapping[str, Note],
+    new_notes: Mapping[str, Note],
+) -> list[Versions]:
+    """A file keeps its path, or is renamed with the same content, or with similar text."""
+    removed = [path for path in changed if path not in new.versions]
+    added = [path for path in changed if path not in old.versions]
+    was: dict[str, str] = {}
+    for by_name in (True, False):
+        waiting: dict[object, deque[str]] = defaultdict(deque)
+        taken = set(was.values())
+        for path in removed:
+            if path not in taken:
+                key = old.versions[path], old.is_note(path), file_key(path) if by_name else ""
+                waiting[key].append(path)
+        for path in added:
+            key = new.versions[path], new.is_note(path), file_key(path) if by_name else ""
+            if path not in was and waiting[key]:
+                was[path] = waiting[key].popleft()
+
+    taken = set(was.values())
+    olds = [path for path in removed if path in old_notes and path not in taken]
+    news = [path for path in added if path in new_notes and path not in was] if olds else []
+    before = [shingles(old_notes[path].text) for path in olds] if news else []
+    after = [shingles(new_notes[path].text) for path in news]
+
+    def score(i: int, j: int) -> float:
+        if _are_other_days(olds[i], news[j]):
+            return 0
+        alike = likeness(before[i], after[j]) + (file_key(olds[i]) == file_key(news[j])) / 4
+        return alike if alike >= SIMILAR else 0
+
+    was |= {news[j]: olds[i] for i, j in best_pairs(before, after, score)}
+    taken = set(was.values())
+    return [
+        Versions(path if path in old.versions else was.get(path), path)
+        if path in new.versions
+        else Versions(path, None)
+        for path in changed
+        if path not in taken
+    ]
+
+
+def _are_other_days(one: str, other: str) -> bool:
+    """Daily notes share their template, which makes them alike and not the same."""
+    days = [
+        re.findall(r"\d{4}-?(?:\d\d-?\d\d|W\d\d)", file_key(path).upper()) for path in (one, other)
+    ]
+    return all(days) and days[0] != days[1]
+
+
+def untracked(paths: list[str], _activity: str) -> Iterable[str]:
+    return paths
+
+
+@dataclass(frozen=True, slots=True)
+class Readings:
+    """The notes at some paths of two snapshots, and why any could not be read."""
+
+    old: dict[str, Note]
+    new: dict[str, Note]
+    warnings: dict[str, DiffWarning]
+
+
+@dataclass(frozen=True, slots=True)
+class Correspondence:
+    """The changed files, each under its new path, or its old one if it is gone.
+
+    `pairs` and `matchings` hold the readable notes. One that came or went pairs with an empty note.
+    """
+
+    notes: Readings
+    files: dict[str, Versions]
+    pairs: dict[str, tuple[Note, Note]]
+    matchings: dict[str, Matching[Section]]
+    migrations: Migrations
+
+
+def differing_paths(old: Snapshot, new: Snapshot) -> list[str]:
+    return sorted({path for path, _ in old.versions.items() ^ new.versions.items()})
+
+
+def correspond(
+    old: Snapshot, new: Snapshot, changed: list[str], track: Tracker = untracked
+) -> Correspondence:
+    notes = _read(old, new, track(changed, "Reading notes"))
+    files = {v.new or v.old or "": v for v in pair_files(changed, old, new, notes.old, notes.new)}
+    pairs = {
+        path: (notes.old[was] if was else _empty(path), notes.new[now] if now else _empty(path))
+        for path, (was, now) in files.items()
+        if (was is None or was in notes.old) and (now is None or now in notes.new)
+    }
+    matchings = {
+        path: match_trees(pairs[path][0].root, pairs[path][1].root)
+        for path in track(list(pairs), "Matching sections")
+    }
+    return Correspondence(notes, files, pairs, matchings, find_migrations(matchings, files))
+
+
+def find_renames(old: Snapshot, new: Snapshot) -> dict[str, str]:
+    """Each renamed file's new path, by its old one. No note is read unless it has to be."""
+    paths = sorted(old.versions.keys() ^ new.versions.keys())
+    files = pair_files(paths, old, new, {}, {})
+    gone, come = ([v[side] for v in files if not v[1 - side]] for side in (0, 1))
+    if gone and come:
+        rest = [path for path in gone + come if path]
+        notes = _read(old, new, rest)
+        files += pair_files(rest, old, new, notes.old, notes.new)
+    return {was: now for was, now in files if was and now}
+
+
+def _read(old: Snapshot, new: Snapshot, paths: Iterable[str]) -> Readings:
+    found = Readings({}, {}, {})
+    for path in paths:
+        for snapshot, notes in ((old, found.old), (new, found.new)):
+            if path in snapshot.versions and snapshot.is_note(path):
+                try:
+                    notes[path] = read_document(decode_note(snapshot.read(path)), path)
+                except NotetreeError as error:
+                    # A bad note stops nothing, but a broken repository does.
+                    if error.code == "REPOSITORY_ERROR":
+                        raise
+                    if is_attachment(path, error):
+                        continue
+                    message = f"in the old version, {error}" if snapshot is old else str(error)
+                    found.warnings[path] = DiffWarning(
+                        WarningCode.UNREADABLE_NOTE, path, message, cause=error.code
+                    )
+    return found
+
+
+def _empty(path: str) -> Note:
+    return parse_note("", path)
+
+
+def find_migrations(
+    matchings: Mapping[str, Matching[Section]], files: Mapping[str, Versions]
+) -> Migrations:
+    left: dict[Section, Arrival] = {}
+    entered: dict[Section, str] = {}
+    for path, matching in matchings.items():
+        was, now = files[path]
+        # A preamble is free to match only when its whole note came or went.
+        for section in matching.old.nodes:
+            if was and (section not in matching.new_of or now is None):
+                left[section] = Arrival(was, section, matching.old.parent.get(section))
+        for section in matching.new.nodes:
+            if now and (section not in matching.old_of or was is None):
+                entered[section] = now
+    left = {s: arrival for s, arrival in left.items() if s.level or s.body.strip()}
+    entered = {s: path for s, path in entered.items() if s.level or s.body.strip()}
+    trees = [tree for matching in matchings.values() for tree in (matching.old, matching.new)]
+    common = _boilerplate(trees[::2]) | _boilerplate(trees[1::2]) if left and entered else set()
+    moves = {
+        after: before
+        for after, before in match_strays(list(left), list(entered), common).items()
+        if after in entered and left[before].path != files[entered[after]].old
+    }
+    return Migrations(
+        arrived={after: left[before] for after, before in moves.items()},
+        departed_to={before: entered[after] for after, before in moves.items()},
+    )
+
+
+def _boilerplate(trees: list[Tree[Section]]) -> set[Section]:
+    """The sections that stand in several notes, as a template's do: same heading, like text."""
+    by_heading: dict[str, list[tuple[Tree[Section], Section]]] = defaultdict(list)
+    for tree in trees:
+        for section in tree.nodes[1:]:
+            by_heading[section.heading].append((tree, section))
+    return {
+        section
+        for group in by_heading.values()
+        for (tree, one), (other_tree, other) in pairwise(group)
+        if tree is not other_tree and likeness(shingles(one.body), shingles(other.body)) >= SIMILAR
+        for section in (one, other)
+    }
