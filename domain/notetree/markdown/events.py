@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import accumulate, pairwise
 from typing import Any
 
 import pyromark
@@ -153,3 +154,24 @@ def masked(source: bytes) -> tuple[bytes, list[range]]:
 
 def _blotted(line: re.Match[bytes]) -> bytes:
     return line[1] + b"x" * len(line[2])
+
+
+def outside_code(text: str, offsets: list[int]) -> set[int]:
+    """Those of some ascending starts of lines that are in no fence, formula, comment or HTML.
+
+    A heading is put before each, and the parser is asked which of them came out as headings.
+    That makes no events, and is several times as fast as reading them.
+    """
+    if not offsets:
+        return set()
+    text = text[: text.find("\n", offsets[-1]) + 1]
+    sizes = (len(to_bytes(text[start:end])) for start, end in pairwise([0, *offsets, len(text)]))
+    plain = repaired(to_bytes(text))
+    copy, probed = masked(plain)[0], []
+    spans = pairwise(accumulate(sizes, initial=0))
+    for offset, (start, end) in zip([None, *offsets], spans, strict=True):
+        if offset and copy[start : start + 8] == plain[start : start + 8]:
+            probed.append(b"###### \1%d\n" % offset)
+        probed.append(copy[start:end])
+    html = _COMMONMARK.html(b"".join(probed).decode())
+    return set(map(int, re.findall("<h6>\1(\\d+)</h6>", html)))

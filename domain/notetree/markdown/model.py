@@ -1,7 +1,7 @@
 """The parsed note. Its pieces are slices of the source, and join back to it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from notetree.records.frontmatter import Field, Frontmatter
@@ -54,6 +54,8 @@ class Block:
     kind: BlockKind
     text: str
     depth: int
+    # How many of those began before its first line.
+    outer_depth: int = field(default=0, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -67,7 +67,7 @@ class _Reader:
         self._source = source
         self._copy, self._math = masked(repaired(source))
         self._inlines = Inlines(source, self.sections[0].mentions)
-        self._start = self._line_end = self._depth = 0
+        self._start = self._line_end = self._depth = self._outer_depth = 0
         self._kind = BlockKind.BLANK
 
     def read(self) -> None:
@@ -81,7 +81,7 @@ class _Reader:
                 depth += 1 if action == OPEN else -1
                 in_leaf = False
                 if action == OPEN:
-                    self._begin(self._container_kind(name, start), start, reach, depth)
+                    self._begin(self._container_kind(name, start), start, reach, depth, opened=1)
             elif name in _LEAVES:
                 in_leaf, in_code = action == OPEN, action == OPEN and name == "CodeBlock"
                 if action != CLOSE:
@@ -109,7 +109,7 @@ class _Reader:
             return BlockKind.CALLOUT
         return _CONTAINERS[name]
 
-    def _begin(self, kind: BlockKind, offset: int, reach: int, depth: int) -> None:
+    def _begin(self, kind: BlockKind, offset: int, reach: int, depth: int, opened: int = 0) -> None:
         """Start a block on the line of `offset`. The block before it reached to `reach`."""
         copy = self._copy
         while offset < len(copy) and copy[offset] in b"\r\n":
@@ -120,6 +120,7 @@ class _Reader:
                 self._cut_definitions(reach, start)
             self._cut(start)
             self._kind, self._line_end = kind, copy.find(b"\n", offset) + 1 or len(copy)
+            self._outer_depth = depth - opened
         elif kind is not _PARAGRAPH:
             self._kind = kind
         self._depth = depth
@@ -144,7 +145,7 @@ class _Reader:
         if self._copy.find(b"]:", start, end) >= 0:
             for found in _DEFINITION.finditer(self._copy, start, end):
                 self._cut(found.start())
-                self._kind, self._depth = BlockKind.DEFINITION, 0
+                self._kind, self._depth, self._outer_depth = BlockKind.DEFINITION, 0, 0
 
     def _cut(self, end: int) -> None:
         if end > self._start:
@@ -152,7 +153,7 @@ class _Reader:
             if self._math and kind is not BlockKind.CODE and self._holds_math(end):
                 kind = BlockKind.MATH
             text = self._source[self._start : end].decode("utf-8", "surrogatepass")
-            self.sections[-1].blocks.append(Block(kind, text, self._depth))
+            self.sections[-1].blocks.append(Block(kind, text, self._depth, self._outer_depth))
             self._start = end
 
     def _holds_math(self, end: int) -> bool:

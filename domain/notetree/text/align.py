@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from rapidfuzz.distance import LCSseq
+from rapidfuzz.distance import LCSseq, Levenshtein
 
 Pair = tuple[int, int]
 
 # An exact alignment costs the product of the lengths, so it is kept to runs of this length.
 _WINDOW = 3000
+# Finding shared runs costs the length times the number of differences. This is about a second.
+_MAX_RUN_COST = 5_000_000_000
 
 
 class Hunk(NamedTuple):
@@ -34,6 +36,39 @@ def equal_pairs(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
     for i, i_end, j, j_end in gaps(anchors, len(left), len(right)):
         pairs += [(i + a, j + b) for a, b in _windowed_pairs(left[i:i_end], right[j:j_end])]
     return sorted(pairs)
+
+
+def shared_runs(versions: Sequence[list[str]]) -> list[tuple[list[int], int]]:
+    """The runs of lines that all versions have: where each starts in each, and its length.
+
+    Unlike `equal_pairs` it does no work in Python for each line, and gives up if most differ.
+    """
+    first = versions[0]
+    runs, most = [([0], len(first))], _MAX_RUN_COST // max(1, *map(len, versions))
+    for other in versions[1:]:
+        distance = Levenshtein.distance(first, other, score_cutoff=most, score_hint=64)
+        if distance > most:
+            return []
+        blocks = Levenshtein.editops(first, other, score_hint=distance).as_matching_blocks()
+        # The library compares hashes.
+        equal = [(i, j, n) for i, j, n in blocks if n and first[i : i + n] == other[j : j + n]]
+        runs = list(_overlaps(runs, equal))
+    return runs
+
+
+def _overlaps(
+    runs: list[tuple[list[int], int]], blocks: list[tuple[int, int, int]]
+) -> Iterator[tuple[list[int], int]]:
+    k = 0
+    for starts, length in runs:
+        while k < len(blocks) and blocks[k][0] < starts[0] + length:
+            i, j, size = blocks[k]
+            low, high = max(i, starts[0]), min(i + size, starts[0] + length)
+            if low < high:
+                yield [*(start + low - starts[0] for start in starts), j + low - i], high - low
+            if i + size > high:
+                break
+            k += 1
 
 
 def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:

@@ -1,15 +1,14 @@
 """Decide which node of a new tree is which node of an old one.
 
-Evidence is tried from strong to weak. First an id, where the format has them. Among the children
-of two matched nodes: an equal subtree, an equal heading over related text, equal content, an equal
-heading. Then anywhere in the tree: equal text, matched children, similar text, an id that is only a
-hint. Last, the same place between matched siblings.
-Each new pair has its children matched before weaker evidence is heard.
+Evidence is tried from strong to weak, and each new pair has its children matched before weaker
+evidence is heard. `match_trees` gives the order for nodes that have headings, and `match_blocks`
+that for nodes which have only their text.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Generic
 
 from notetree.text.align import equal_pairs, gaps, heaviest_ascending
@@ -21,6 +20,10 @@ SIMILAR = 0.5
 RELATED = 0.25
 # A text with fewer shingles ("TBD", "None yet") says too little to name its section.
 _TELLING = 7
+# Likeness from which a block that is both moved and reworded is surely the same block.
+_CERTAIN = 0.7
+# So many shingles of one block, found in its neighbour, show that text went from one to the other.
+_STRAYED = 4
 
 
 class Matching(Generic[N]):
@@ -30,12 +33,21 @@ class Matching(Generic[N]):
         self.old, self.new = old, new
         self.new_of: dict[N, N] = {old.root: new.root}
         self.old_of: dict[N, N] = {new.root: old.root}
+        # New blocks whose text alone would not prove the pair: it changed much, or is common.
+        self.doubtful: set[N] = set()
 
 
 def match_trees(old: N, new: N) -> Matching[N]:
-    matching = Matching(Tree(old), Tree(new))
-    _Matcher(matching).run()
-    return matching
+    """First by id. Then among the children of a pair: an equal subtree, an equal heading over
+    related text, equal content, an equal heading. Then anywhere: equal text, matched children,
+    similar text, an id that is only a hint. Last, the same place between matched siblings."""
+    return _HeadingMatcher(old, new).run()
+
+
+def match_blocks(old: N, new: N, known: Iterable[tuple[N, N]] = ()) -> Matching[N]:
+    """Match what is below `known` pairs. First equal text among the children of a pair, then
+    anywhere: equal text, similar text. Last, among siblings: the same name, the same place."""
+    return _TextMatcher(old, new).run(known)
 
 
 def match_strays(old: Sequence[N], new: Sequence[N], common: Container[N]) -> dict[N, N]:
@@ -87,11 +99,13 @@ class _Marks(Generic[N]):
 
 
 class _Matcher(Generic[N]):
-    def __init__(self, matching: Matching[N]) -> None:
-        self._matching = matching
+    """A matching under way, and the ways to add pairs to it."""
+
+    def __init__(self, old: N, new: N) -> None:
+        self._matching = matching = Matching(Tree(old), Tree(new))
         self._marks: _Marks[N] = _Marks()
+        # The pairs whose children have yet to be matched.
         self._fresh = [(matching.old.root, matching.new.root)]
-        self._shares_ids = False
         # Numbers stand for texts and subtrees. Levels and white space play no part in them.
         numbers: dict[Hashable, int] = {"": 0}
         self._body: dict[N, int] = {}
@@ -102,7 +116,50 @@ class _Matcher(Generic[N]):
             subtree = (node.heading, body, node.traits.fingerprint, *below)
             self._subtree[node] = numbers.setdefault(subtree, len(numbers))
 
-    def run(self) -> None:
+    def _pair_unique(self, old: list[N], new: list[N], key: Callable[[N], Hashable]) -> None:
+        for olds, news in _grouped(*self._unmatched(old, new), key):
+            if len(olds) == len(news) == 1:
+                self._pair(olds[0], news[0])
+
+    def _pair(self, before: N, after: N) -> None:
+        matching = self._matching
+        if (
+            before not in matching.new_of
+            and after not in matching.old_of
+            and self._may_pair(before, after)
+        ):
+            matching.new_of[before], matching.old_of[after] = after, before
+            self._fresh.append((before, after))
+
+    def _may_pair(self, before: N, after: N) -> bool:
+        return before.traits.kind == after.traits.kind
+
+    def _pair_in_order(self, old: list[N], new: list[N], key: Callable[[N], Hashable]) -> None:
+        old, new = self._unmatched(old, new)
+        for i, j in equal_pairs([*map(key, old)], [*map(key, new)]) if old and new else ():
+            self._pair(old[i], new[j])
+
+    def _gaps(self, old: Sequence[N], new: Sequence[N]) -> Iterator[tuple[list[N], list[N]]]:
+        """The nodes that are left over between the same two matched neighbours, on both sides."""
+        if not all(self._unmatched(old, new)):
+            return
+        new_of = self._matching.new_of
+        place = {node: j for j, node in enumerate(new)}
+        kept = [(i, place[new_of[node]]) for i, node in enumerate(old) if new_of.get(node) in place]
+        anchors = heaviest_ascending([j for _, j in kept], [1] * len(kept))
+        for i, i_end, j, j_end in gaps([kept[k] for k in sorted(anchors)], len(old), len(new)):
+            if all(left_over := self._unmatched(old[i:i_end], new[j:j_end])):
+                yield left_over
+
+    def _unmatched(self, old: Sequence[N], new: Sequence[N]) -> tuple[list[N], list[N]]:
+        new_of, old_of = self._matching.new_of, self._matching.old_of
+        return [n for n in old if n not in new_of], [n for n in new if n not in old_of]
+
+
+class _HeadingMatcher(_Matcher[N]):
+    _shares_ids = False
+
+    def run(self) -> Matching[N]:
         trees = self._matching.old.nodes, self._matching.new.nodes
         self._by_id(*trees, hints=False)
         old, new = ([node for node in nodes if node.traits.is_singular] for nodes in trees)
@@ -122,7 +179,7 @@ class _Matcher(Generic[N]):
         ):
             old, new = self._unmatched(*trees)
             if not (old and new):
-                return
+                return self._matching
             rule(old, new)
             self._match_children()
         for node in self._matching.new.nodes:
@@ -133,6 +190,7 @@ class _Matcher(Generic[N]):
         # A change of level gives a node other siblings, but leaves it in place in the text.
         self._same_place(*trees, self._same_text)
         self._match_children()
+        return self._matching
 
     def _match_children(self) -> None:
         while self._fresh:
@@ -160,8 +218,7 @@ class _Matcher(Generic[N]):
     def _equal(self, old: list[N], new: list[N]) -> None:
         """Equal subtrees. Of several alike, those that keep their order go first."""
         subtree = self._subtree
-        for i, j in equal_pairs([subtree[n] for n in old], [subtree[n] for n in new]):
-            self._pair(old[i], new[j])
+        self._pair_in_order(old, new, subtree.__getitem__)
         for olds, news in _grouped(*self._unmatched(old, new), subtree.__getitem__):
             for before, after in zip(olds, news, strict=False):
                 self._pair(before, after)
@@ -226,15 +283,8 @@ class _Matcher(Generic[N]):
             self._pair(before, after)
 
     def _same_place(self, old: Sequence[N], new: Sequence[N], fits: Callable[[N, N], bool]) -> None:
-        """Pair the nodes that are left over between the same two matched neighbours."""
-        new_of = self._matching.new_of
-        place = {node: j for j, node in enumerate(new)}
-        kept = [(i, place[new_of[node]]) for i, node in enumerate(old) if new_of.get(node) in place]
-        anchors = heaviest_ascending([j for _, j in kept], [1] * len(kept))
-        for i, i_end, j, j_end in gaps([kept[k] for k in sorted(anchors)], len(old), len(new)):
-            olds, news = self._unmatched(old[i:i_end], new[j:j_end])
-            for a, b in equal_pairs([n.heading for n in olds], [n.heading for n in news]):
-                self._pair(olds[a], news[b])
+        for olds, news in self._gaps(old, new):
+            self._pair_in_order(olds, news, lambda node: node.heading)
             olds, news = self._unmatched(olds, news)
             if len(olds) == len(news):
                 twins = [pair for pair in zip(olds, news, strict=True) if fits(*pair)]
@@ -262,21 +312,6 @@ class _Matcher(Generic[N]):
     def _content(self, node: N) -> Hashable:
         return self._body[node], *(self._subtree[child] for child in node.children)
 
-    def _pair_unique(self, old: list[N], new: list[N], key: Callable[[N], Hashable]) -> None:
-        for olds, news in _grouped(*self._unmatched(old, new), key):
-            if len(olds) == len(news) == 1:
-                self._pair(olds[0], news[0])
-
-    def _pair(self, before: N, after: N) -> None:
-        matching = self._matching
-        if (
-            before not in matching.new_of
-            and after not in matching.old_of
-            and self._may_pair(before, after)
-        ):
-            matching.new_of[before], matching.old_of[after] = after, before
-            self._fresh.append((before, after))
-
     def _may_pair(self, before: N, after: N) -> bool:
         one, other = before.traits, after.traits
         if one.kind != other.kind or (one.is_singular and other.is_singular):
@@ -298,9 +333,142 @@ class _Matcher(Generic[N]):
             or matching.new.parent[after] in matching.old_of
         )
 
-    def _unmatched(self, old: Sequence[N], new: Sequence[N]) -> tuple[list[N], list[N]]:
-        new_of, old_of = self._matching.new_of, self._matching.old_of
-        return [n for n in old if n not in new_of], [n for n in new if n not in old_of]
+
+class _TextMatcher(_Matcher[N]):
+    """Here a node's heading is its whole text, and its body the gist of that."""
+
+    # Nodes of the root's kind, which are sections, are paired by `known` alone.
+    _settled_kinds: Container[str] = ()
+
+    def run(self, known: Iterable[tuple[N, N]]) -> Matching[N]:
+        for pair in known:
+            self._pair(*pair)
+        self._settled_kinds = {self._matching.old.root.traits.kind}
+        self._match_children()
+        matching = self._matching
+        for rule in (self._equal_anywhere, self._similar_anywhere):
+            old, new = self._unmatched(matching.old.nodes, matching.new.nodes)
+            if not (old and new):
+                return matching
+            rule(*([node for node in nodes if self._is_telling(node)] for nodes in (old, new)))
+            self._match_children()
+        for after in matching.new.nodes:
+            if after.children and (before := matching.old_of.get(after)):
+                self._by_name(*self._unmatched(before.children, after.children))
+                for gap in self._gaps(before.children, after.children):
+                    self._same_place(*gap)
+                self._match_children()
+        return matching
+
+    def _match_children(self) -> None:
+        subtree, text = self._subtree.__getitem__, attrgetter("heading")
+        while self._fresh:
+            before, after = self._fresh.pop()
+            old, new = before.children, after.children
+            if [*map(subtree, old)] == [*map(subtree, new)]:
+                for pair in zip(old, new, strict=True):
+                    self._pair(*pair)
+                continue
+            # What stands once on each side is a pair wherever it stands. Repeats go by their place.
+            telling = [*filter(self._is_telling, old)], [*filter(self._is_telling, new)]
+            for key in (text, subtree):
+                for olds, news in _grouped(*telling, key):
+                    if len(olds) == len(news) == 1:
+                        self._pair(olds[0], news[0])
+            for olds, news in self._gaps(old, new):
+                if [*map(text, olds)] != [*map(text, news)]:
+                    self._pair_in_order(olds, news, subtree)
+                self._pair_in_order(olds, news, text)
+
+    def _equal_anywhere(self, old: list[N], new: list[N]) -> None:
+        matching = self._matching
+        counts = Counter(node.heading for node in matching.old.nodes)
+        for key in (self._subtree.__getitem__, attrgetter("heading")):
+            for olds, news in _grouped(*self._unmatched(old, new), key):
+                if len(olds) == len(news) == 1 and not self._is_boilerplate(olds[0], news[0]):
+                    self._pair(olds[0], news[0])
+                    if counts[olds[0].heading] > 1:
+                        matching.doubtful.add(news[0])
+                    self._match_children()
+
+    def _similar_anywhere(self, old: list[N], new: list[N]) -> None:
+        matching, own = self._matching, self._marks.own
+        gap_of = {
+            node: number
+            for parent in dict.fromkeys(matching.new.parent[node] for node in new)
+            if parent in matching.old_of
+            for gap in self._gaps(matching.old_of[parent].children, parent.children)
+            for number in [matching.new.position[gap[1][0]]]
+            for node in (*gap[0], *gap[1])
+        }
+
+        def score(one: N, other: N) -> float:
+            alike = likeness(own(one), own(other))
+            if alike < SIMILAR or not self._may_be_edit(one, other):
+                return 0
+            in_place = gap_of.get(one, -1) == gap_of.get(other)
+            return 0 if self._is_boilerplate(one, other) else alike + in_place / 4
+
+        for pair in _best(old, new, own, score):
+            self._pair_edited(*pair)
+
+    def _by_name(self, old: list[N], new: list[N]) -> None:
+        """Such as a row's first cell, or a footnote's label."""
+        named = ([node for node in nodes if node.traits.identity] for nodes in (old, new))
+        self._pair_unique(next(named), next(named), lambda node: node.traits.identity)
+
+    def _same_place(self, old: list[N], new: list[N]) -> None:
+        own, wider = self._marks.own, self._marks.wider
+
+        def score(i: int, j: int) -> float:
+            one, other = old[i], new[j]
+            alike = max(likeness(own(one), own(other)), likeness(wider(one), wider(other)))
+            is_grown = overlap(own(one), own(other)) >= 0.8
+            in_step = len(old) == len(new) and i == j
+            # A fence or a table is the same one whatever was written in it. Prose is not.
+            is_alone = len(old) == len(new) == 1 and not one.traits.is_replaceable
+            fits = alike >= SIMILAR or (alike >= RELATED and (is_grown or in_step)) or is_alone
+            return alike + 0.01 if fits and self._may_be_edit(one, other) else 0
+
+        found = best_pairs([*map(own, old)], [*map(own, new)], score)
+        weights = [len(own(old[i])) + 1 for i, _ in found]
+        for k in heaviest_ascending([j for _, j in found], weights):
+            self._pair_edited(old[found[k][0]], new[found[k][1]])
+
+    def _pair_edited(self, before: N, after: N) -> None:
+        self._pair(before, after)
+        one, other = self._marks.own(before), self._marks.own(after)
+        if likeness(one, other) < _CERTAIN and overlap(one, other) < 1:
+            self._matching.doubtful.add(after)
+
+    def _may_be_edit(self, before: N, after: N) -> bool:
+        """A paragraph that was split or joined is no one block: an edit may be in either half."""
+        matching, own = self._matching, self._marks.own
+        for tree, node, partner, paired in (
+            (matching.new, after, before, matching.old_of),
+            (matching.old, before, after, matching.new_of),
+        ):
+            missing, at = own(partner) - own(node), tree.position[node]
+            beside = (n for n in tree.nodes[max(at - 2, 1) : at + 3] if n not in paired)
+            if len(missing) >= _STRAYED:
+                found = frozenset().union(*(own(n) & missing for n in beside))
+                if len(found) >= max(_STRAYED, len(missing) / 2):
+                    return False
+        return self._may_pair(before, after)
+
+    def _may_pair(self, before: N, after: N) -> bool:
+        return super()._may_pair(before, after) and before.traits.kind not in self._settled_kinds
+
+    def _is_telling(self, node: N) -> bool:
+        """A rule or an empty bullet could be any other, so it is matched only where it stands."""
+        return any(map(str.isalnum, node.body))
+
+    def _is_boilerplate(self, before: N, after: N) -> bool:
+        """A word or two, such as "done", under an item that went and an unlike one that came."""
+        matching = self._matching
+        was, now = matching.old.parent[before], matching.new.parent[after]
+        is_strange = was not in matching.new_of and now not in matching.old_of
+        return is_strange and was.traits.is_replaceable and len(self._marks.own(before)) < _TELLING
 
 
 def _trust(node: NodeLike) -> Trust | None:

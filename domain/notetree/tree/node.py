@@ -1,4 +1,4 @@
-"""What the engine needs to know of a tree."""
+"""The node that sections, blocks and the nodes of maps and graphs are matched and merged as."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -38,12 +38,14 @@ class Traits(NamedTuple):
     names_parent: bool = False
     # Each tree has one such. Unless an id says otherwise, those are versions of each other.
     is_singular: bool = False
+    # Wholly other text in its place is another node, as with prose, and not an edit of it.
+    is_replaceable: bool = False
     # The positions of the siblings that it is about.
     span: range = range(0)
 
 
 class NodeLike(Protocol):
-    """A node of any tree format. Nodes hash by identity."""
+    """What the matcher reads of a `Node`. The public, frozen `Section` has the same attributes."""
 
     @property
     def heading(self) -> str: ...
@@ -102,15 +104,18 @@ class Tree(Generic[N]):
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """`fields` hold all that a person can change. `raw` is the format's own record of it."""
+    """Nodes hash by identity. `raw` is the format's own record of one.
+
+    In a map or a graph, `fields` hold all that a person can change.
+    """
 
     heading: str
     traits: Traits
-    fields: dict[str, Any]
+    fields: dict[str, Any] = field(default_factory=dict)
     raw: Any = None
     body: str = ""
-    children: list["Node"] = field(default_factory=list)
-    # Depth says nothing that the parent does not, so it is never a change of its own.
+    children: list[Self] = field(default_factory=list)
+    # In a map or a graph depth says nothing that the parent does not, so all have this level.
     level: int = 1
 
 

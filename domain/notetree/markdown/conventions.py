@@ -1,0 +1,135 @@
+"""What editors and plugins write in and around a block: its marker, its state, its attributes.
+
+An attribute is a line that names or annotates a block. It travels with that block, and a block
+has one value for each attribute's key.
+"""
+
+import re
+from typing import NamedTuple
+
+
+class Attribute(NamedTuple):
+    key: str
+    # Whether it stands above the block that it is about. Most stand below.
+    is_above: bool = False
+    # Whether it counts only under an image, a table or a fence. Elsewhere it is ordinary text.
+    needs_figure: bool = False
+
+
+# Each line as a pattern, without its indent. Where that has a group, the group is the key.
+_ATTRIBUTES = {
+    r"\^[A-Za-z0-9-]+": Attribute("^id"),
+    r"(\w[\w -]*+)::(?:\s.*)?": Attribute("field"),
+    r"(SCHEDULED|DEADLINE|CLOSED):.*": Attribute("planning"),
+    r"(:LOGBOOK:|:END:|CLOCK: .{0,27}).*": Attribute("logbook"),
+    r"<!--\s*(SR|TBLFM):.*-->": Attribute("plugin data"),
+    r"\{:\s*[.#\w].*\}": Attribute("attribute list"),
+    r"\*[^*\s][^*]*\*|_[^_\s][^_]*_|<(?:em|i|sub|small|figcaption)>.*>|(?:Table)?: .*"
+    r"|\**(?:Figure|Fig\.|Table|Listing) \d+[.:].*": Attribute("caption", needs_figure=True),
+    r"<(?:a|span|div) (?:id|name)=[^<>]*(?:/>|>\s*</\w+>)": Attribute("anchor", is_above=True),
+    r"\([\w:./ -]+\)=": Attribute("label", is_above=True),
+    r"(?:<!--|\{/\*)\s*([\w-]+[- :](?:ignore|skip|(?:disable|ignore)-next[\w-]*))(?:\s.*)?"
+    r"(?:-->|\*/\})": Attribute("directive", is_above=True),
+}
+# Every pattern above needs one of these. Most lines have none, and are passed over quickly.
+_ATTRIBUTE_SIGN = re.compile(r"(?m)::|^[ \t>]*+(?:[\^<{(*_:]|[A-Z]{5,9}:|Table|Fig|Listing)")
+
+_KEYWORDS = "TODO|DOING|DONE|NOW|LATER|WAITING|WAIT|CANCELL?ED|IN-PROGRESS"
+_OPENING = re.compile(
+    r"([ \t>]*+)((?:[-+*]|\d{1,9}[.)])(?:[ \t]+|(?=\n)|\Z))?"
+    rf"(?(2)((?:\[.\]|{_KEYWORDS})(?:[ \t]+|(?=\n)|\Z))?)"
+)
+# When a task was done or given up, as the Tasks, Dataview and Kanban plugins write it.
+_DONE_STAMP = re.compile(
+    r"[ \t]+(?:[✅❌]\ufe0f? ?\d{4}-\d\d-\d\d"
+    r"|\[(?:completion|cancelled):: ?[^\]\n]*\]|@done\([^)\n]*\))"
+)
+_TRAILING_ID = re.compile(r"(?m)[ \t]\^[A-Za-z0-9-]+$")
+_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}"
+_TAGS_AND_DATES = re.compile(rf"#(?<!\S#)[^\W\d][\w/-]*|{_DATE}|\[[\w -]+::[^\]\n]*\]")
+_ADDRESS = re.compile(r"(?<!\w)\w++://[^\s)>\]]*")
+
+_MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+_UNRELEASED = r"(?i)\b(?:unreleased|not (?:yet )?released|next|upcoming|in development|pending)\b"
+_VERSION = r"\d\.\d|\b[vV]\d|(?i:\b(?:version|release) \d)"
+_ANY_DATE = rf"{_DATE}|\b(?:{_MONTHS})[a-z]*\.? \d|\d (?:{_MONTHS})"
+
+
+class BlockParts(NamedTuple):
+    """A block taken apart, so that each part can change by itself. In `- [x] Pay ✅ 2031-04-07 ^a1`
+    the marker is `- `, the state `[x] `, the words `Pay`, and then come a stamp and an id."""
+
+    indent: str
+    marker: str
+    state: str
+    # All other text, later lines included.
+    words: str
+    done_stamp: str
+    block_id: str
+
+    @property
+    def text(self) -> str:
+        """Put together again. The stamp ends the first line, and the id the last line of words."""
+        lines = self.words.split("\n")
+        lines[0] += self.done_stamp
+        worded = (k for k, line in enumerate(lines) if line.strip() and not attribute_of(line))
+        lines[max(worded, default=0) if self.block_id else 0] += self.block_id
+        opening = self.marker + self.state
+        space = " " if lines[0] and opening[-1:].strip() else ""
+        return self.indent + opening + space + "\n".join(lines)
+
+
+def parts_of(text: str) -> BlockParts:
+    opening = _OPENING.match(text)
+    assert opening, "every part of it is optional"
+    indent, marker, state = opening.groups("")
+    words, stamp, block_id = text[opening.end() :], "", ""
+    if state and (found := _DONE_STAMP.search(words.partition("\n")[0])):
+        words, stamp = words[: found.start()] + words[found.end() :], found[0]
+    if "^" in words and (found := _TRAILING_ID.search(words)):
+        words, block_id = words[: found.start()] + words[found.end() :], found[0]
+    return BlockParts(indent, marker, state, words, stamp, block_id)
+
+
+def attribute_of(line: str, *, under_figure: bool = False) -> Attribute | None:
+    if _ATTRIBUTE_SIGN.search(line):
+        line = line.lstrip(" \t>").rstrip()
+        for pattern, attribute in _ATTRIBUTES.items():
+            if (under_figure or not attribute.needs_figure) and (
+                found := re.fullmatch(pattern, line)
+            ):
+                return attribute._replace(key=found[1].lower()) if found.groups() else attribute
+    return None
+
+
+def attribute_lines(text: str) -> list[tuple[str, Attribute | None]]:
+    """Each line of a block's text, with the attribute that it is, if it is one."""
+    lines = text.split("\n")
+    if not _ATTRIBUTE_SIGN.search(text):
+        return [(line, None) for line in lines]
+    return [
+        (line, attribute_of(line, under_figure=is_image(above)))
+        for above, line in zip(["", *lines], lines, strict=False)
+    ]
+
+
+def is_image(text: str) -> bool:
+    return text.lstrip(" \t>").startswith(("![", "[![", "<img"))
+
+
+def gist(text: str) -> str:
+    """What tells a block from its neighbours, which may well have the same tags and dates."""
+    if "://" in text:
+        # Addresses share many words, so each counts as one.
+        text = _ADDRESS.sub(lambda address: "".join(filter(str.isalnum, address[0])), text)
+    without = _TAGS_AND_DATES.sub("", text)
+    return without if any(map(str.isalnum, without)) else text
+
+
+def is_release(before: str, after: str) -> bool:
+    """Whether a heading's change says that what is under it has shipped."""
+    if re.search(_UNRELEASED, after):
+        return False
+    return bool(re.search(_UNRELEASED, before)) or any(
+        re.search(sign, after) and not re.search(sign, before) for sign in (_VERSION, _ANY_DATE)
+    )
