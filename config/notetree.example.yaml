@@ -4,4 +4,5 @@
 fields:
   reviewers: set      # merge member by member, like tags
   last_seen: latest   # keep the later date, time or epoch number, like updated
+  planted: earliest   # keep the earlier one, like created
   aliases: conflict   # never combine

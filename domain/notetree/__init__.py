@@ -20,9 +20,9 @@ from notetree.markdown.model import (
     Section,
 )
 from notetree.markdown.parse import parse_note
-from notetree.merge.frontmatter import FieldRule
 from notetree.merge.markers import Markers
 from notetree.records.frontmatter import Field, Frontmatter
+from notetree.records.rules import FieldRule
 from notetree.threeway import Conflict, MergeResult, Reason, Resolution, Rule
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from notetree.errors import NotetreeError
-from notetree.merge.frontmatter import FieldRule
+from notetree.records.rules import FieldRule
 from notetree.records.values import NULL, Scalar, Value, spelled
 from notetree.text.encoding import BOM, decode_note
 from notetree_plugin.files import read_note_bytes
@@ -79,7 +79,7 @@ def load_field_rules(root: Path) -> dict[str, FieldRule]:
             rules[key] = FieldRule(spelled(rule))
         except ValueError:
             raise invalid_settings(
-                path, f"the rule for '{key}' must be set, latest or conflict"
+                path, f"the rule for '{key}' must be set, latest, earliest or conflict"
             ) from None
     return rules
 

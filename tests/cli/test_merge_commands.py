@@ -49,7 +49,7 @@ def test_the_example_field_rules_load(notetree, here):
     write(here, {name: f"---\nreviewers: [{name}]\n---\n" for name in "bot"})
     assert "[o, t]" in notetree("merge", "b", "o", "t").out
     write(here, {".notetree.yaml": "fields: {reviewers: union}"})
-    assert "must be set, latest or conflict" in notetree("merge", "b", "o", "t").err
+    assert "must be set, latest, earliest or conflict" in notetree("merge", "b", "o", "t").err
 
 
 @pytest.mark.parametrize("command", [["merge", "--no-edit"], ["rebase"], ["cherry-pick"]])

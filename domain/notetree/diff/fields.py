@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from notetree.diff.model import Change, ChangeKind
-from notetree.markdown.parse import SET_FIELDS, set_members
 from notetree.records.frontmatter import Field, Frontmatter
+from notetree.records.rules import SET_FIELDS, set_members
 from notetree.records.values import spelled
 from notetree.text.lines import split_lines, trimmed
 

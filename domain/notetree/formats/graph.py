@@ -10,7 +10,8 @@ from notetree.formats.format import CONFLICT_KEY, Shown, in_order_of, readable
 from notetree.limits import check_tree_depth
 from notetree.merge.records import WHOLE_NODE, MergedItems
 from notetree.records.json_text import dumped
-from notetree.records.merge import ByKey, Clash, Members, Simple, instant, significant
+from notetree.records.merge import ByKey, Clash, Members, Simple, significant
+from notetree.records.rules import instant
 from notetree.threeway import Reason, Sides, merged_order
 from notetree.tree.node import OURS, THEIRS, HeadingPath, Identity, Node, Traits, Trust, walk
 

@@ -11,9 +11,9 @@ from functools import partial
 from notetree.errors import NotetreeError, TooLargeError, UnknownFormatError
 from notetree.markdown.model import Note
 from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path, parse_note
-from notetree.merge.frontmatter import FieldRule
 from notetree.merge.markers import Markers
 from notetree.merge.note import merge_markdown
+from notetree.records.rules import FieldRule
 from notetree.text.encoding import BOM, decode_note, encoding_of
 from notetree.text.patterns import pattern
 from notetree.threeway import MergeResult, Sides, changed

@@ -8,10 +8,10 @@ from notetree.markdown.events import CLOSE, OPEN, events, masked, repaired, to_b
 from notetree.markdown.inlines import Inlines, Mention, wikilinks_in
 from notetree.markdown.model import Block, BlockKind, Facet, Link, Media, Note, Origin, Section
 from notetree.records.frontmatter import Frontmatter, split_frontmatter
-from notetree.records.values import Scalar, Value, as_wikilink, texts
+from notetree.records.rules import SET_FIELDS, set_members
+from notetree.records.values import Scalar, texts
 from notetree.text.encoding import BOM
 from notetree.text.patterns import pattern
-from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
 
 _PARAGRAPH = BlockKind.PARAGRAPH
@@ -36,8 +36,6 @@ _TASK = pattern(rb"\s*(?:[-+*]|\d+[.)])[ \t]+\[.\](?:\s|$)")
 _CALLOUT = pattern(rb">[ \t]*\[![\w-]+\]")
 
 NOTE_SUFFIXES = (".md", ".markdown")
-
-SET_FIELDS = ("tags", "aliases", "entity", "categories", "topics", "terms")
 
 
 @dataclass(slots=True)
@@ -215,21 +213,6 @@ def _field_links(frontmatter: Frontmatter) -> tuple[Link, ...]:
         for text in texts(field.value)
         for mention in wikilinks_in(text)
     )
-
-
-def set_members(value: Value) -> list[str] | None:
-    """A list's members, or a scalar's parts between commas. None for any other shape."""
-    if isinstance(value, dict) or (isinstance(value, Scalar) and value.type == "invalid"):
-        return None
-    if link := as_wikilink(value):
-        return [link]
-    if isinstance(value, Scalar):
-        parts: list[str | None] = list(value.text.split(","))
-    else:
-        parts = [m.text if isinstance(m, Scalar) else as_wikilink(m) for m in value]
-    if None in parts:
-        return None
-    return list(dict.fromkeys(nfc(part.strip()) for part in parts if part and part.strip()))
 
 
 def facets_of(frontmatter: Frontmatter, path: str) -> tuple[Facet, ...]:

@@ -3,19 +3,26 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from enum import StrEnum
 from functools import partial
 from typing import NamedTuple
 
 from notetree.markdown.model import BlockKind
-from notetree.markdown.parse import SET_FIELDS, set_members
 from notetree.merge.cutting import line_units
 from notetree.merge.grains import merge_by
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.sequence import Grain
 from notetree.merge.units import texts_of
+from notetree.records.check import is_misplaced
 from notetree.records.frontmatter import Field, Frontmatter, split_frontmatter
-from notetree.records.merge import instant
+from notetree.records.rules import (
+    DEFAULT_RULES,
+    EDITED_AT,
+    PROVENANCE_KEYS,
+    FieldRule,
+    Rules,
+    instant,
+    set_members,
+)
 from notetree.records.values import Scalar, Value
 from notetree.text.lines import split_lines
 from notetree.text.patterns import pattern
@@ -40,27 +47,7 @@ _PLAIN = pattern(rf"([^:]*+:[ \t]*+)([^\n]*?)((?<![ \t]){_END}|\n)")
 _FLOW_ITEM = pattern(r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|\[\[[^\]]*\]\]|[^,\s](?:[^,]*[^,\s])?""")
 
 
-class FieldRule(StrEnum):
-    """What to do when both sides change a field."""
-
-    SET = "set"
-    LATEST = "latest"
-    CONFLICT = "conflict"
-
-
-DEFAULT_RULES: Mapping[str, FieldRule] = {
-    **dict.fromkeys(SET_FIELDS, FieldRule.SET),
-    **dict.fromkeys(("updated", "modified"), FieldRule.LATEST),
-}
-# The Knowtation Hub stamps these together, so they describe one edit and are never mixed.
-_STAMPED_AT = "knowtation_edited_at"
-PROVENANCE_KEYS = (
-    _STAMPED_AT,
-    "author_kind",
-    "knowtation_editor",
-    "knowtation_proposed_by",
-    "knowtation_approved_by",
-)
+__all__ = ["DEFAULT_RULES", "FieldRule", "MergedFields", "merge_frontmatter", "misplaced_value"]
 
 
 class _Entry(NamedTuple):
@@ -87,7 +74,7 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Mapping[str, FieldRul
         return MergedFields(merge_lines(texts))
     if not (texts.ours and texts.theirs):
         return MergedFields(small_conflict(texts))
-    stamp = _later(Sides(*(found.get(_STAMPED_AT, _Entry()) for found in entries)))
+    stamp = _later(Sides(*(found.get(EDITED_AT, _Entry()) for found in entries)))
     pieces: list[Piece] = []
     superseded = []
     for name in merged_order(Sides(*map(list, entries))):
@@ -107,6 +94,14 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Mapping[str, FieldRul
     opening = changed(*(version.opening for version in versions))
     closing = changed(*(version.closing for version in versions))
     return MergedFields([opening, *pieces, closing], "\n".join(superseded))
+
+
+def misplaced_value(versions: Sides[Frontmatter], merged: Frontmatter, rules: Rules) -> bool:
+    """Whether `merged` no longer parses, has a value where no side put it, or lacks one."""
+    if merged.error and not (versions.ours.error or versions.theirs.error):
+        return True
+    base, ours, theirs, now = ({f.key: f.value for f in one.fields} for one in (*versions, merged))
+    return is_misplaced(Sides(base, ours, theirs), now, rules)
 
 
 def _has_own_lines(frontmatter: Frontmatter) -> bool:

@@ -3,14 +3,11 @@
 import re
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias
 
+from notetree.records.rules import instant
 from notetree.threeway import MergeResult, Reason, Rule, Sides, changed, is_settled, merged_order
-
-# As seconds this would be the year 5138, so a larger epoch number counts milliseconds.
-_MILLISECONDS_FROM = 1e11
 
 
 class Simple(Enum):
@@ -138,16 +135,3 @@ def _height(value: object) -> tuple[float, list[tuple[int, str]]]:
     """By time, or else as a version: `0.14.0-fix.3` is above `0.14.0`, and that above `0.9.0`."""
     parts = re.findall(r"\d+|\D+", str(value))
     return instant(str(value)) or 0, [(len(part) if part.isdigit() else 0, part) for part in parts]
-
-
-def instant(text: str) -> float | None:
-    """Seconds since 1970, for an ISO 8601 date or time, or an epoch number. No zone means UTC."""
-    text = text.strip()
-    if re.fullmatch(r"\d{9,13}(?:\.\d+)?", text, re.ASCII):
-        number = float(text)
-        return number / 1000 if number >= _MILLISECONDS_FROM else number
-    try:
-        moment = datetime.fromisoformat(re.sub(r" +(?=[-+]\d|Z)", "", text))
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
-        return None

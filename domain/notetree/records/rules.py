@@ -1,0 +1,164 @@
+"""What a field's name and value say about merging it: sets, stamps and placeholders."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from notetree.records.values import Scalar, Value, as_wikilink
+from notetree.text.words import nfc
+
+
+class FieldRule(StrEnum):
+    """What to do when both sides change a field."""
+
+    SET = "set"
+    LATEST = "latest"
+    EARLIEST = "earliest"
+    CONFLICT = "conflict"
+
+
+Rules = Mapping[str, FieldRule]
+
+# The members of these are facets, and so appear in body-free output. Add none lightly.
+SET_FIELDS = ("tags", "aliases", "entity", "categories", "topics", "terms")
+
+# Keys are looked up in lower case, without spaces, `_` or `-`: `Date modified` is `datemodified`.
+DEFAULT_RULES: Rules = {
+    **dict.fromkeys((*SET_FIELDS, "cssclasses"), FieldRule.SET),
+    **{
+        before + word + after: rule
+        for words, rule in (
+            (("updated", "modified", "edited", "modification"), FieldRule.LATEST),
+            (("lastmod", "lastupdate", "lastedit", "lastchanged", "mtime"), FieldRule.LATEST),
+            (("created", "creation", "ctime"), FieldRule.EARLIEST),
+        )
+        for word in words
+        for before in ("", "date", "time", "last", "datelast")
+        for after in ("", "at", "on", "date", "time", "datetime")
+    },
+    **dict.fromkeys(("updatedate", "updatetime", "modifydate", "moddatetime"), FieldRule.LATEST),
+    **dict.fromkeys(("createdate", "createtime"), FieldRule.EARLIEST),
+}
+
+# The Knowtation Hub stamps these together, so they describe one edit and are never mixed.
+EDITED_AT = "knowtation_edited_at"
+PROVENANCE_KEYS = (
+    EDITED_AT,
+    "author_kind",
+    "knowtation_editor",
+    "knowtation_proposed_by",
+    "knowtation_approved_by",
+)
+
+# Blanks to write on, "to be decided", or a variable that no template engine replaced.
+_PLACEHOLDER = (
+    r"(?i)|_{2,}|\.{3,}|…+|\?+|x{3,}|tb[acd]\.?|y{4}-mm-dd|hh:mm|\[\[ *\]\]|\[\]|\"\"|''"
+    r"|\{\{[^{}]*\}\}|<%[^%]*%>|\$\{[^{}]*\}"
+)
+# As seconds this would be the year 5138, so a larger epoch number counts milliseconds.
+_MILLISECONDS_FROM = 1e11
+
+
+def rule_of(key: str, rules: Rules) -> FieldRule | None:
+    """The rule that `rules` give this very key, else the default for any spelling of it."""
+    return rules.get(key) or DEFAULT_RULES.get(re.sub("[ _-]", "", key.lower()))
+
+
+def is_placeholder(text: str) -> bool:
+    """Whether `text` is only what a template left to be filled in."""
+    return re.fullmatch(_PLACEHOLDER, text.strip()) is not None
+
+
+def is_unfilled(value: Value) -> bool:
+    if isinstance(value, Scalar):
+        return is_placeholder(value.text)
+    if isinstance(value, list):
+        return all(map(is_unfilled, value))
+    # YAML reads an unquoted `{{date}}` as a mapping whose one key is the mapping `{date}`.
+    return all(key.startswith("{") for key in value)
+
+
+def set_members(value: Value) -> list[str] | None:
+    """A list's members, or a scalar's parts between commas. None for any other shape."""
+    if isinstance(value, dict) or (isinstance(value, Scalar) and value.type == "invalid"):
+        return None
+    if link := as_wikilink(value):
+        return [link]
+    if isinstance(value, Scalar):
+        parts: list[str | None] = list(value.text.split(","))
+    else:
+        parts = [m.text if isinstance(m, Scalar) else as_wikilink(m) for m in value]
+    if None in parts:
+        return None
+    return list(dict.fromkeys(nfc(part.strip()) for part in parts if part and part.strip()))
+
+
+def member_name(key: str, member: str) -> str:
+    """What tells the members of a set apart. `Garden` and `#garden` are one tag."""
+    member = nfc(member.strip())
+    return member.casefold().removeprefix("#") if key.lower() == "tags" else member
+
+
+def chosen_stamp(one: str, other: str, rule: FieldRule) -> str | None:
+    """The later or the earlier of two stamps. None if their order is not certain."""
+    choose = max if rule is FieldRule.LATEST else min
+    stamps = one, other
+    readings = [(instant(one), instant(other))]
+    if None in readings[0]:
+        readings = _readings(one, other)
+    if any(None in reading for reading in readings):
+        return None
+    chosen = {choose(zip(reading, stamps, strict=True))[1] for reading in readings}
+    return chosen.pop() if len(chosen) == 1 else None
+
+
+def instant(text: str) -> float | None:
+    """Seconds since 1970, for an ISO 8601 date or time, or an epoch number. No zone means UTC."""
+    text = text.strip()
+    if re.fullmatch(r"\d{9,13}(?:\.\d+)?", text, re.ASCII):
+        number = float(text)
+        return number / 1000 if number >= _MILLISECONDS_FROM else number
+    try:
+        moment = datetime.fromisoformat(re.sub(r" +(?=[-+]\d|Z)", "", text))
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
+def _readings(one: str, other: str) -> list[tuple[float | None, float | None]]:
+    """Both stamps read month first, and both read day first, since 01/02/2031 could be either."""
+    # A name such as IST stands for several zones, so it is only comparable with itself.
+    zones = [set(re.findall(r"\b(?!GMT|SAT|OCT)[A-Z]{2,4}T\b(?!\))", s)) for s in (one, other)]
+    if zones[0] != zones[1]:
+        return []
+    return [(_written_out(one, first), _written_out(other, first)) for first in (False, True)]
+
+
+def _written_out(text: str, day_first: bool) -> float | None:
+    """A stamp such as `Monday, April 7th 2031, 9:00 am`. It must name its year, month and day."""
+    if (known := instant(text)) is not None:
+        return known
+    # A year of two digits would be read by the clock.
+    if len(text) > 100 or not re.search(r"(?<![\d+])(?:19|2\d)\d\d", text):
+        return None
+    # Imported only now, because few stamps need it and it starts slowly.
+    from dateutil.parser import parse
+
+    # JavaScript ends a date with `GMT+0200 (CEST)`, whose sign dateutil would turn round.
+    text = re.sub(r"(?:GMT|UTC)(?=[-+]\d)|\(.*\)|\[\[|\]\]", " ", text).strip()
+    text = re.sub("[年月]", "-", text).replace("日", " ")
+    try:
+        # What a stamp leaves out is taken from the default, so two defaults show it up.
+        first, second = (
+            parse(
+                text,
+                default=datetime(year, month, day, tzinfo=UTC),
+                dayfirst=day_first and not re.match(r"\D*\d{4}", text),
+                tzinfos=lambda _name, offset: offset or 0,
+            )
+            for year, month, day in ((2000, 1, 1), (2004, 3, 15))
+        )
+        return first.timestamp() if first == second else None
+    except (ValueError, ArithmeticError):
+        return None
