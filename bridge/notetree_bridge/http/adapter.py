@@ -12,7 +12,7 @@ from notetree_bridge.adapter import VersionedVault
 from notetree_bridge.auth.directory import DEFAULT_VAULT
 from notetree_bridge.auth.tokens import unauthorized
 from notetree_bridge.errors import forbidden, not_found
-from notetree_bridge.http.base import Json, make_app
+from notetree_bridge.http.base import Json, finish_app, make_app
 from notetree_bridge.http.serving import is_loopback
 
 
@@ -63,4 +63,4 @@ def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
 
     app = make_app("notetree adapter")
     app.include_router(router)
-    return app
+    return finish_app(app)

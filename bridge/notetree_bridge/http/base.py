@@ -60,6 +60,18 @@ def make_app(
     return app
 
 
+def finish_app(app: FastAPI) -> FastAPI:
+    """Build now what FastAPI would leave to the first requests. Call it after the last route.
+
+    FastAPI builds validators inside `warnings.catch_warnings`, which swaps the filters of the
+    whole process. Two servers that do so at once, each in its thread, undo each other's filters:
+    a silenced warning escapes, or stays silenced for good.
+    """
+    # Making the schema builds every route, and the schema is kept for `/openapi.json`.
+    app.openapi()
+    return app
+
+
 def add_headers(request: Request, headers: Mapping[str, str]) -> None:
     """For the reply to this request, whether that is an answer or an error."""
     request.scope["notetree.headers"].update(headers)

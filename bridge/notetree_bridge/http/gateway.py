@@ -15,7 +15,7 @@ from notetree_bridge.auth.tokens import bearer_token
 from notetree_bridge.errors import ApiError, not_found
 from notetree_bridge.gateway.breaker import Breaker
 from notetree_bridge.gateway.upstream import Upstream
-from notetree_bridge.http.base import Json, add_headers, make_app
+from notetree_bridge.http.base import Json, add_headers, finish_app, make_app
 from notetree_bridge.http.callers import BEARER
 from notetree_bridge.http.limits import Limits
 from notetree_bridge.http.notes import state_in
@@ -53,7 +53,7 @@ def gateway_app(settings: ServerSettings, url: str) -> FastAPI:
     ]
     for method, path, route in routes:
         app.add_api_route(f"/api/v1/{path}", route, methods=[method], dependencies=[BEARER])
-    return app
+    return finish_app(app)
 
 
 class _Gateway:

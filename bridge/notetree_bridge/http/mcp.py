@@ -11,7 +11,7 @@ from notetree_bridge.agents.remote import RemoteTools
 from notetree_bridge.agents.tools import make_server
 from notetree_bridge.auth.tokens import bearer_token
 from notetree_bridge.errors import ApiError, not_found
-from notetree_bridge.http.base import make_app
+from notetree_bridge.http.base import finish_app, make_app
 from notetree_bridge.settings import ServerSettings
 
 
@@ -45,4 +45,4 @@ def mcp_app(settings: ServerSettings, url: str, host: str) -> FastAPI:
 
     app = make_app("notetree MCP", running)
     app.mount("/", admit)
-    return app
+    return finish_app(app)

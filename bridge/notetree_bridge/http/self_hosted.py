@@ -3,7 +3,7 @@
 from fastapi import FastAPI
 
 from notetree_bridge.http import notes, operator, proposals, review
-from notetree_bridge.http.base import make_app
+from notetree_bridge.http.base import finish_app, make_app
 from notetree_bridge.http.limits import Limits
 from notetree_bridge.hub import Hub
 
@@ -13,4 +13,4 @@ def self_hosted_app(hub: Hub) -> FastAPI:
     app.state.hub, app.state.limits = hub, Limits(hub.settings)
     for routes in (notes, proposals, operator, review):
         app.include_router(routes.router)
-    return app
+    return finish_app(app)
