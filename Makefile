@@ -8,8 +8,11 @@ READY := $(VENV)/.ready
 demo: $(READY)
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
 
+# Three workers keep two cores busy, since the tests of servers often wait.
+# The slow tests lie together, so an idle worker takes some from a busy one.
+WORKERS ?= 3
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

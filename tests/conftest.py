@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -19,6 +20,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking the imported libraries again and again."""
+    gc.collect()
+    gc.freeze()
 
 
 class Result(NamedTuple):

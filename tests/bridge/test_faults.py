@@ -115,7 +115,9 @@ def test_the_fault_matrix(muse, serve, here, fault):
     muse.behave = behave
     if behave is None:
         muse.close()
-    bomb()
+    if fault == "gzip bomb":
+        # Made now, so that making it counts against neither the deadline nor the peak.
+        bomb()
     with socket.create_server(("127.0.0.1", 0)) as other, capture_logs() as logs:
         muse.elsewhere, api = f"http://127.0.0.1:{other.getsockname()[1]}/", serve()
         proposal = api.propose(path="a.md", body="Private words.")
