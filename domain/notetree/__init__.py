@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from notetree.errors import NotetreeError
-from notetree.formats.registry import merge_text
+from notetree.formats.registry import diff_text, merge_text
 from notetree.markdown.model import (
     Block,
     BlockKind,
@@ -27,14 +27,13 @@ from notetree.threeway import Conflict, MergeResult, Reason, Resolution, Rule
 
 if TYPE_CHECKING:
     from notetree.diff.model import Change, ChangeKind, NoteDiff
-    from notetree.diff.note import diff_text
 else:
 
     def __getattr__(name: str) -> object:
-        """Load the diff on first use. The merge driver needs none of it, and must start fast."""
+        """Load the diff's types on first use. The merge driver needs none, and must start fast."""
         if name not in __all__:
             raise AttributeError(f"module 'notetree' has no attribute '{name}'")
-        return getattr(import_module("notetree.diff.note"), name)
+        return getattr(import_module("notetree.diff.model"), name)
 
 
 __version__ = "0.1.0"

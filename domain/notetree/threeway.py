@@ -43,6 +43,20 @@ class Reason(StrEnum):
     FAILED_CHECK = "failed-check"
 
 
+# Each reason, as it is told to a person.
+REASONS = {
+    Reason.BOTH_CHANGED: "both changed it",
+    Reason.BOTH_INSERTED: "what both added does not combine",
+    Reason.DELETED_AND_CHANGED: "one deleted what the other changed or added to",
+    Reason.DELETED_AND_MOVED: "one deleted what the other moved",
+    Reason.MOVED_APART: "the two sides' moves exclude each other",
+    Reason.MOVED_AND_CHANGED: "one moved what the other changed or added to",
+    Reason.DOUBLED: "it would stand twice",
+    Reason.BROKEN_RULE: "the two changes together break a rule of the format",
+    Reason.FAILED_CHECK: "the merged text failed its check",
+}
+
+
 class Rule(StrEnum):
     """How changes of both sides were combined."""
 

@@ -3,20 +3,18 @@
 import os
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
 
 from notetree.errors import NotetreeError
-from notetree.formats.format import CODES, Finding, Severity, left_conflict
-from notetree.formats.graph_lint import Vocabulary, check_graph
-from notetree.formats.json_files import GRAPH, open_json
-from notetree.formats.markdown_lint import LinkChecker, check_text
-from notetree.formats.mindmap_lint import check_mindmap
-from notetree.formats.registry import is_attachment, json_errors
+from notetree.formats.format import Finding, LintContext, Severity, left_conflict
+from notetree.formats.graph_vocabulary import Vocabulary, check_vocabulary
+from notetree.formats.markdown_lint import LinkChecker
+from notetree.formats.registry import is_attachment, lint_codes, lint_text
 from notetree.markdown.links import anchors_of
-from notetree.markdown.parse import is_note_path, parse_note
+from notetree.markdown.parse import parse_note
 from notetree.merge.markers import marker_lines
 from notetree.records.javascript import json_of
 from notetree.text.encoding import decode_note
@@ -67,7 +65,7 @@ def open_checker(root: Path, vocabulary: Path | None, staged: bool) -> Iterator[
 class VaultChecker:
     def __init__(self, files: Snapshot, checked: Collection[str], vocabulary: Vocabulary) -> None:
         self._files, self._checked, self._vocabulary = files, checked, vocabulary
-        self.codes = {*CODES, *(rule.rule for rule in vocabulary.parents)}
+        self.codes = {*lint_codes(), *(rule.rule for rule in vocabulary.parents)}
 
     def documents(self, within: set[str]) -> list[str]:
         """At or below some paths of the vault. `.` is all of it."""
@@ -78,38 +76,21 @@ class VaultChecker:
         ]
 
     def check(self, path: str) -> list[Finding] | None:
-        """None for JSON that is neither a map nor a graph."""
+        """None for a file that turns out to be of no format of ours."""
         text = ""
         try:
             text = decode_note(self._files.read(path))
-            return list(self._findings(path, text))
+            return lint_text(text, path, self._context)
         except NotetreeError as error:
             if is_attachment(path, error):
                 return None
-            is_marked = not is_note_path(path) and marker_lines(text)
-            return [
-                left_conflict()
-                if is_marked
-                else Finding("unreadable-note", Severity.ERROR, str(error))
-            ]
-
-    def _findings(self, path: str, text: str) -> Iterator[Finding]:
-        if is_note_path(path):
-            note = parse_note(text, path)
-            yield from sorted(
-                (*check_text(note), *self._links.check(note)), key=lambda one: one.line or 0
-            )
-            return
-        with json_errors(path, text):
-            found, document = open_json(text, path)
-            yield from (
-                check_graph(document, self._vocabulary)
-                if found is GRAPH
-                else check_mindmap(document)
-            )
+            # Markers are the usual reason why JSON does not parse.
+            if marker_lines(text):
+                return [left_conflict()]
+            return [Finding("unreadable-note", Severity.ERROR, str(error))]
 
     @cached_property
-    def _links(self) -> LinkChecker:
+    def _context(self) -> LintContext:
         @cache
         def anchors(path: str) -> frozenset[str] | None:
             try:
@@ -117,4 +98,5 @@ class VaultChecker:
             except NotetreeError:
                 return None
 
-        return LinkChecker(self._files.versions, anchors)
+        links = LinkChecker(self._files.versions, anchors)
+        return LintContext(links.check, partial(check_vocabulary, self._vocabulary))

@@ -5,7 +5,7 @@ import unicodedata
 import jsonschema
 import pytest
 
-from notetree.formats import registry
+from notetree.formats import markdown
 from notetree.render.diff_json import DiffReport
 from notetree.vault import diff as vault
 from support import ROOT, write
@@ -128,7 +128,7 @@ def test_unchanged_notes_are_not_parsed(notetree, repo, monkeypatch):
     repo.commit({"a.md": TRIP, "b.md": "# B\n[[c#Top]] and a #tag\n", "c.md": "# Top\n"})
     repo.write({"a.md": RENAMED})
     parsed, parse = set(), vault.parse_note
-    for module in (registry, vault):
+    for module in (markdown, vault):
         monkeypatch.setattr(
             module, "parse_note", lambda text, path: parsed.add(path) or parse(text, path)
         )

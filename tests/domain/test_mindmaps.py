@@ -6,9 +6,13 @@ import json
 import pytest
 
 from notetree import NotetreeError, diff_text, merge_text
-from notetree.formats.mindmap_lint import check_mindmap
+from notetree.formats.registry import lint_text
 from notetree.records.json_text import load, rewritten
 from support import node, outside_file
+
+
+def findings(document):
+    return lint_text(text(document), "a.smm", context=None)
 
 
 def text(tree):
@@ -208,7 +212,7 @@ def test_a_conflicted_map_is_valid_and_shows_its_conflict(ours, theirs, reason, 
     )
     assert set(conflicts) == {reason}
     assert all(word in text(result) for word in (*kept, "CONFLICT"))
-    assert {finding.code for finding in check_mindmap(load(text(result)))} == {"conflict-marker"}
+    assert {finding.code for finding in findings(result)} == {"conflict-marker"}
 
 
 @pytest.mark.parametrize("name", ["demo-bare-tree.json", "export-full-data.json"])
@@ -235,7 +239,7 @@ def test_new_values_are_written_in_the_files_style():
         ('{"data":{"text":"R","text":"S"}}', "twice"),
         ('{"data":{"text":"R"},"children":[1]}', "no data"),
         ('{"data":{"text":"R"},"children":[' * 5000 + "]}" * 5000, "deeper"),
-        ("[]", "neither"),
+        ("[]", "not a mind map"),
     ],
     ids=range(5),
 )
@@ -327,7 +331,7 @@ def test_a_positional_uid_that_was_used_again_draws_no_note_and_no_line():
     )
     linked = node("R", food, travel, associativeLineTargets=["node_1_1"])
     result, _ = merged(base, node("R", branch("Travel", "Paris", 1)), linked)
-    assert [finding.code for finding in check_mindmap(load(text(result)))] == ["dangling-target"]
+    assert [finding.code for finding in findings(result)] == ["dangling-target"]
 
 
 def test_indents_in_a_text_are_an_edit_and_the_editors_paragraphs_are_none():

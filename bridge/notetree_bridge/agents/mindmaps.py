@@ -9,12 +9,11 @@ from typing import Any
 from pydantic import Field
 
 from notetree.errors import NotetreeError
-from notetree.formats.json_files import MIND_MAP, as_note, open_json
-from notetree.formats.mindmap import root_node
-from notetree.formats.mindmap_writer import envelope, envelope_text, summary_lines
-from notetree.formats.registry import is_document_path, is_map_path
+from notetree.formats.mindmap import FORMAT as MIND_MAP
+from notetree.formats.mindmap import envelope, envelope_text, summary_lines
+from notetree.formats.mindmap_reader import root_node
+from notetree.formats.registry import identify, is_json, named_by
 from notetree.limits import check_note_size
-from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
 from notetree.records.json_text import dumped
 from notetree.text.words import nfc
@@ -42,9 +41,7 @@ class MapTools:
     """Maps may be written only within the `writable` folders of the vault. `.` is all of it."""
 
     def __init__(self, notes: Vault, writable: Sequence[str]) -> None:
-        self._vault = Vault(
-            notes.root, notes.scope, lambda path: is_document_path(path) and not is_note_path(path)
-        )
+        self._vault = Vault(notes.root, notes.scope, is_json)
         self._writable = [
             notes.root if name == "." else notes.root / nfc(vault_path(name)) for name in writable
         ]
@@ -73,12 +70,12 @@ class MapTools:
         ]
 
     def _fetch(self, given: FetchArguments) -> Reply:
-        found, document = open_json(text := self._vault.read_note(given.path), given.path)
+        found, (file,) = identify(given.path, self._vault.read_note(given.path))
         if found is not MIND_MAP:
             raise NotetreeError("it is a graph, not a mind map")
-        lines = list(summary_lines(as_note(found, found.read(document), text, given.path).root))
+        lines = list(summary_lines(found.read(file).root))
         shown = lines[: len([*takewhile(_SUMMARY_BUDGET.__gt__, accumulate(map(len, lines)))])]
-        content = dumped(document if given.whole else root_node(document))
+        content = dumped(file.json if given.whole else root_node(file.json))
         is_long = len(content) > _MAP_BUDGET
         omitted = {
             name: count
@@ -97,7 +94,8 @@ class MapTools:
         if not (isinstance(given, WriteArguments) and given.path):
             return {"envelope": envelope(given.outline), "path": None}
         file, existing = self._vault.read_for_writing(given.path)
-        if not (is_map_path(file.name) and any(map(file.is_relative_to, self._writable))):
+        is_map = (named := named_by(file.name)) and named.load() is MIND_MAP
+        if not (is_map and any(map(file.is_relative_to, self._writable))):
             raise invalid_path(
                 "a map is saved as .mindmap.json, in a folder that the operator allows"
             )

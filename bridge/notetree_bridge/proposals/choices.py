@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from notetree.contracts.state import served_id
 from notetree.diff.model import NoteDiff
-from notetree.diff.note import diff_text
 from notetree.editing.partial import is_choice, partly_changed
+from notetree.formats.registry import diff_text
 from notetree.tree.node import HeadingPath, place
 from notetree_bridge.errors import ApiError, bad_request
 from notetree_bridge.proposals.wire import Verdict

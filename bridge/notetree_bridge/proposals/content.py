@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from notetree.editing.note import revised
 from notetree.errors import NotetreeError
-from notetree.formats.registry import encoded
 from notetree.limits import check_note_size
 from notetree.merge.note import merge_markdown
 from notetree.records.frontmatter import split_frontmatter
@@ -14,7 +13,7 @@ from notetree.records.javascript import json_of
 from notetree.records.rules import PROVENANCE_KEYS
 from notetree.records.values import NULL
 from notetree.render.merge_summary import summary
-from notetree.text.encoding import BOM, decode_note, encoding_of
+from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import with_lf
 from notetree.threeway import Conflict, Reason
 from notetree_bridge.clock import iso

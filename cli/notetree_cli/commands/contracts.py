@@ -10,8 +10,7 @@ from pydantic import BaseModel
 from notetree import contracts
 from notetree.contracts.outline import outline_of_tree
 from notetree.errors import UnknownFormatError
-from notetree.formats.json_files import graph_at
-from notetree.formats.registry import is_document_path, read_document
+from notetree.formats.registry import is_document_path, read_document, read_document_at
 from notetree.markdown.parse import is_note_path
 from notetree.text.lines import printable
 from notetree.text.words import nfc
@@ -67,7 +66,7 @@ def _built(builder: str, path: str, vault: Path | None, revision: str | None) ->
     moment = parse_time(revision) if revision and not is_note_path(path) else None
     try:
         # A graph carries its own history.
-        if moment and (then := graph_at(folder.read_note(path), path, moment)):
+        if moment and (then := read_document_at(folder.read_note(path), path, moment)):
             return _OF_ANY_TREE[builder](outline_of_tree(then))
         if revision is None:
             text = folder.read_note(path)

@@ -8,7 +8,7 @@ import typer
 
 from notetree import NotetreeError
 from notetree.errors import UnknownFormatError
-from notetree.formats.mindmap_writer import envelope_text, outline_of
+from notetree.formats.mindmap import envelope_text, outline_of
 from notetree.formats.registry import is_document_path, read_document
 from notetree.markdown.parse import is_note_path
 from notetree.records.json_text import load

@@ -9,12 +9,11 @@ from typing import NamedTuple
 from notetree.diff.fields import field_changes, frontmatter_changes
 from notetree.diff.links import link_changes
 from notetree.diff.model import Change, ChangeKind, NoteDiff, OutlineEntry
-from notetree.formats.registry import read_document
 from notetree.markdown.meaning import same_meaning
 from notetree.markdown.model import Note, Section
 from notetree.records.frontmatter import Frontmatter
 from notetree.text.lines import line_endings, trimmed, with_lf
-from notetree.tree.match import Matching, match_trees
+from notetree.tree.match import Matching
 from notetree.tree.moves import is_releveled, moved_nodes
 
 _STYLE = "frontmatter comments or style"
@@ -177,12 +176,6 @@ def _whole_text(section: Section) -> str:
     return trimmed(
         section.body if is_plain else f"{trimmed(section.heading_source)}\n{section.body}"
     )
-
-
-def diff_text(old: str, new: str, path: str | None = None) -> NoteDiff:
-    """The changes from one version to another. In Markdown, none only if the texts are equal."""
-    before, after = read_document(old, path), read_document(new, path)
-    return diff_notes(before, after, match_trees(before.root, after.root), Migrations())
 
 
 def diff_notes(old: Note, new: Note, matching: Matching[Section], moves: Migrations) -> NoteDiff:

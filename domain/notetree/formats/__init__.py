@@ -1,1 +1,1 @@
-"""Trees that are not Markdown. Each reads into `tree.items.Node`s, and writes them back."""
+"""The formats of a vault's files: Markdown, mind maps and graphs. Start at `registry.py`."""

@@ -1,77 +1,34 @@
-"""What a format must provide, and what its lints find."""
+"""What a format must provide, what it is given, and what its lints find."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
-from notetree.markdown.model import Link, Media
-from notetree.merge.records import MergedItems
-from notetree.records.json_text import dumped
-from notetree.records.merge import ByKey
-from notetree.tree.node import HeadingPath, Node, Ref, Spelled
-
-# Where a merge leaves its conflicts in a file, until a person removes them.
-CONFLICT_KEY = "_conflict"
-
-# A vocabulary names its own rules for parents.
-CODES = """
-broken-link unwritten-note invalid-frontmatter doubled-key doubled-label conflict-marker
-unreadable-note duplicate-uid bad-range missing-image view-without-state dangling-target
-misaligned-lines markup-without-version cycle orphan dangling-link self-loop removed-parent
-reserved-domain dormant structure-without-children parallel-leaves-need-twig missing-implements
-leaf-vs-vein-heuristic file-as-leaf implementation-jargon trunk-naming twig-promotion-candidate
-redundant-child
-""".split()  # noqa: SIM905 - one name to a line would fill a page
+from notetree.limits import check_note_size
+from notetree.markdown.model import Note
+from notetree.merge.markers import Markers
+from notetree.records.rules import FieldRule
+from notetree.threeway import MergeResult, Sides
+from notetree.tree.node import HeadingPath, Node
 
 
-def readable(value: Any) -> str:
-    """A field's value in a conflict, for a person."""
-    if isinstance(value, Spelled):
-        return readable(value.meaning) if isinstance(value.meaning, dict) else str(value.meaning)
-    if value is None:
-        return "(none)"
-    return value if isinstance(value, str) else dumped(_plain(value), colon=": ")
+class File:
+    """One version of a file. `path` is empty if the caller gave none."""
 
+    def __init__(self, text: str, path: str, *, has_shared_suffix: bool = False) -> None:
+        self.text, self.path = text, path
+        # As with `.json`: most files that are named so are of no format of ours.
+        self.has_shared_suffix = has_shared_suffix
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {_plain(key): _plain(member) for key, member in value.items()}
-    if isinstance(value, list):
-        return [*map(_plain, value)]
-    return value.key if isinstance(value, Ref) else value
+    @cached_property
+    def json(self) -> Any:
+        """Parsed once, however many formats look at it. Raises `NotetreeError`."""
+        from notetree.records.json_text import load
 
-
-def in_order_of(model: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
-    """Known keys keep their places. Where they were sorted, new ones are too."""
-    if len(model) > 2 and list(model) == sorted(model):
-        return dict(sorted(values.items()))
-    return {key: values[key] for key in model if key in values} | values
-
-
-@dataclass(frozen=True, slots=True)
-class Shown:
-    """An item as a diff sees it, besides its heading and its body."""
-
-    fields: dict[str, Any]
-    heading_source: str
-    links: tuple[Link, ...] = ()
-    media: tuple[Media, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Format:
-    fits: Callable[[Any], bool]
-    # The root that it returns stands for the file, and holds the top nodes.
-    read: Callable[[Any], Node]
-    # The same with every record, or `NotetreeError` for a file that can only be compared.
-    read_to_merge: Callable[[Any], Node]
-    policy_of: Callable[[Node], ByKey]
-    show: Callable[[Node, HeadingPath], Shown]
-    # It may add clashes that only the format can see, and writes all of them into the result.
-    write: Callable[[MergedItems], Any]
-    # An empty file like this one: the base of one that both sides added.
-    blank: Callable[[Any], Any]
+        check_note_size(len(self.text))
+        return load(self.text)
 
 
 class Severity(StrEnum):
@@ -80,8 +37,7 @@ class Severity(StrEnum):
     INFO = "info"
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(NamedTuple):
     code: str
     severity: Severity
     message: str
@@ -96,3 +52,37 @@ def left_conflict(heading_path: HeadingPath = (), line: int | None = None) -> Fi
     return Finding(
         "conflict-marker", Severity.ERROR, "a merge left a conflict here", heading_path, line=line
     )
+
+
+class LintContext(NamedTuple):
+    """The lints that need more than the file: the vault's other files, or its settings."""
+
+    check_links: Callable[[Note], Iterable[Finding]]
+    check_vocabulary: Callable[[Node], Iterable[Finding]]
+
+
+class Format(Protocol):
+    """A format's module has one of these as `FORMAT`. A bad file raises `NotetreeError`."""
+
+    @property
+    def noun(self) -> str:
+        """For messages: "a mind map"."""
+
+    @property
+    def codes(self) -> Iterable[str]:
+        """Those that its findings can have."""
+
+    def recognizes(self, file: File) -> bool:
+        """Whether the content is of this format, sound or not. Asked if the name does not tell."""
+
+    def read(self, file: File) -> Note:
+        """As a tree of sections, which is all that the diff and history need."""
+
+    def read_at(self, file: File, moment: datetime) -> Note | None:
+        """As it was then, if files of this format carry their own history."""
+
+    def merge(
+        self, files: Sides[File], markers: Markers, field_rules: Mapping[str, FieldRule]
+    ) -> MergeResult: ...
+
+    def lint(self, file: File, context: LintContext) -> Iterable[Finding]: ...

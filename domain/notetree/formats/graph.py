@@ -1,4 +1,4 @@
-"""Read and write an Umtri project graph: a flat list of nodes that name their parents."""
+"""Umtri's project graphs: a flat list of nodes that name their parents."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -6,28 +6,49 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from notetree.errors import NotetreeError
-from notetree.formats.format import CONFLICT_KEY, Shown, in_order_of, readable
+from notetree.formats.format import File, Finding, LintContext, Severity, left_conflict
+from notetree.formats.json_format import CONFLICT_KEY, JsonFormat, Shown, in_order_of, readable
 from notetree.limits import check_tree_depth
 from notetree.merge.records import WHOLE_NODE, MergedItems
 from notetree.records.json_text import dumped
 from notetree.records.merge import ByKey, Clash, Members, Simple, significant
 from notetree.records.rules import instant
 from notetree.threeway import Reason, Sides, merged_order
-from notetree.tree.node import OURS, THEIRS, HeadingPath, Identity, Node, Traits, Trust, walk
+from notetree.tree.node import (
+    OURS,
+    THEIRS,
+    HeadingPath,
+    Identity,
+    Node,
+    Traits,
+    Trust,
+    heading_paths,
+    walk,
+)
 
 Record = dict[str, Any]
 LISTS = ("edges", "apis", "bugs", "seasons")
 _ENDS = {"edges": ("source", "target"), "apis": ("start", "end")}
 
-_FAULT_REASONS = {
+_VIOLATION_REASONS = {
     "cycle": Reason.MOVED_APART,
     "self-loop": Reason.BROKEN_RULE,
     "under-vein": Reason.BROKEN_RULE,
 }
+# Those that `check` reports.
+_VIOLATION_MESSAGES = {
+    "cycle": "it is its own ancestor",
+    "orphan": "its parent is missing",
+    "dangling-link": "one of the {} points at no node",
+    "self-loop": "one of the {} ends where it starts",
+}
 
 
-class Fault(NamedTuple):
-    """`id` is that of a member of the list `kind`, and `other` that of what it points at."""
+class Violation(NamedTuple):
+    """A reference that breaks a rule of the graph.
+
+    `id` is that of a member of the list `kind`, and `other` that of what it points at.
+    """
 
     code: str
     kind: str
@@ -76,7 +97,7 @@ def removals(nodes: dict[str, Record]) -> dict[str, str]:
     return {name: cause for name, cause in found.items() if name and cause}
 
 
-def detached(nodes: dict[str, Record]) -> Iterator[Fault]:
+def detached(nodes: dict[str, Record]) -> Iterator[Violation]:
     """Each node whose parent is missing, and one of each cycle."""
     seen: set[str] = set()
     for start in nodes:
@@ -85,12 +106,12 @@ def detached(nodes: dict[str, Record]) -> Iterator[Fault]:
             seen.add(name)
             chain.add(name)
             if parent in chain or parent not in nodes:
-                yield Fault("cycle" if parent in nodes else "orphan", "nodes", name, parent)
+                yield Violation("cycle" if parent in nodes else "orphan", "nodes", name, parent)
                 break
             name = parent
 
 
-def faults(document: Record) -> Iterator[Fault]:
+def violations(document: Record) -> Iterator[Violation]:
     nodes = nodes_of(document)
     removed = removals(nodes)
     ids = {
@@ -101,9 +122,9 @@ def faults(document: Record) -> Iterator[Fault]:
     for name, node in nodes.items():
         parent, season = parent_of(node) or "", node.get("season")
         if name not in removed and nodes.get(parent, {}).get("type") == "vein":
-            yield Fault("under-vein", "nodes", name, parent)
+            yield Violation("under-vein", "nodes", name, parent)
         if isinstance(season, str) and season not in ids["seasons"]:
-            yield Fault("lost-reference", "nodes", name, season)
+            yield Violation("lost-reference", "nodes", name, season)
     for kind, one, target_kind, end in _pointers(document):
         if target_kind in ids:
             code = "" if end in ids[target_kind] else "lost-reference"
@@ -112,11 +133,11 @@ def faults(document: Record) -> Iterator[Fault]:
         else:
             code = "dangling-link"
         if code:
-            yield Fault(code, kind, str(one.get("id")), end)
+            yield Violation(code, kind, str(one.get("id")), end)
     for kind, (start, stop) in _ENDS.items():
         for one in members(document, kind):
             if (end := str(one.get(start))) in nodes and end == str(one.get(stop)):
-                yield Fault("self-loop", kind, str(one.get("id")), end)
+                yield Violation("self-loop", kind, str(one.get("id")), end)
 
 
 def _pointers(document: Record) -> Iterator[tuple[str, Record, str, str]]:
@@ -160,7 +181,8 @@ _FILE = ByKey(
 )
 
 
-def fits(document: Any) -> bool:
+def fits(file: File) -> bool:
+    document = file.json
     nodes = document.get("nodes") if isinstance(document, dict) else None
     if not isinstance(nodes, list) or not all(
         isinstance(node, dict) and "label" in node for node in nodes[:1]
@@ -180,7 +202,7 @@ def read(
 ) -> Node:
     """Siblings are put in the order of their ids, since the file's order means nothing."""
     nodes = nodes_of(document)
-    loose = {fault.id for fault in detached(nodes)}
+    loose = {violation.id for violation in detached(nodes)}
     below: dict[str | None, list[str]] = defaultdict(list)
     for name in sorted(nodes, key=lambda name: (len(name), name)):
         if is_visible(nodes[name]):
@@ -195,12 +217,12 @@ def read(
     return Node("", Traits(names_parent=True), fields, document, children=tops, level=0)
 
 
-def read_to_merge(document: Record) -> Node:
+def read_in_full(document: Record) -> Node:
     """Removed nodes too, as they can be edited and restored."""
     if view := view_of(document):
         raise NotetreeError(f"the graph is {view}; merge only unsliced exports with view=full")
-    if fault := next(detached(nodes_of(document)), None):
-        is_cycle = fault.code == "cycle"
+    if violation := next(detached(nodes_of(document)), None):
+        is_cycle = violation.code == "cycle"
         what = "has a cycle of parents" if is_cycle else "is a slice, or a node's parent is missing"
         raise NotetreeError(f"the graph {what}, so it cannot be merged")
     return read(document, lambda _: True)
@@ -258,7 +280,7 @@ def write(merged: MergedItems) -> Record:
             merged.clashes.append((items.get(name, root), clash))
     order = merged_order(Sides(*map(list, sides)))
     document = root.fields | {"nodes": [nodes[name] for name in order if name in nodes]}
-    merged.clashes.extend((root, clash) for clash in _new_faults(merged, document))
+    merged.clashes.extend((root, clash) for clash in _new_violations(merged, document))
     if merged.clashes:
         earlier = members(document, CONFLICT_KEY)
         document[CONFLICT_KEY] = [*earlier, *(_notice(*one) for one in merged.clashes)]
@@ -298,20 +320,24 @@ def _is_own_change(item: Node, base: Record | None, others: Record | None) -> bo
     return all(content(item.raw) != content(node) for node in (base, others) if node)
 
 
-def _new_faults(merged: MergedItems, document: Record) -> Iterator[Clash]:
-    if not (found := list(faults(document))):
+def _new_violations(merged: MergedItems, document: Record) -> Iterator[Clash]:
+    if not (found := list(violations(document))):
         return
     documents = [tree.root.raw for tree in merged.trees]
-    known = {fault for side in documents[OURS:] for fault in faults(side)}
+    known = {violation for side in documents[OURS:] for violation in violations(side)}
     records = [
         {(kind, str(one.get("id"))): one for kind in side for one in members(side, kind)}
         for side in documents
     ]
-    for fault in found:
-        if fault not in known:
-            reason = _FAULT_REASONS.get(fault.code, Reason.DELETED_AND_CHANGED)
-            versions = Sides(*(side.get((fault.kind, fault.id)) for side in records))
-            yield Clash(f"{fault.kind}.{fault.id} ({fault.code}: {fault.other})", reason, versions)
+    for violation in found:
+        if violation not in known:
+            reason = _VIOLATION_REASONS.get(violation.code, Reason.DELETED_AND_CHANGED)
+            versions = Sides(*(side.get((violation.kind, violation.id)) for side in records))
+            yield Clash(
+                f"{violation.kind}.{violation.id} ({violation.code}: {violation.other})",
+                reason,
+                versions,
+            )
 
 
 def _notice(item: Node, clash: Clash) -> Record:
@@ -323,3 +349,49 @@ def _notice(item: Node, clash: Clash) -> Record:
         "ours": ours,
         "theirs": theirs,
     }
+
+
+def check(document: Record, root: Node, context: LintContext) -> Iterator[Finding]:
+    nodes, is_part = nodes_of(document), view_of(document) is not None
+    paths = heading_paths(root)
+    named = {str(item.raw["id"]): item for item in paths if item.level}
+    if document.get(CONFLICT_KEY):
+        yield left_conflict()
+    for code, kind, name in dict.fromkeys(violation[:3] for violation in violations(document)):
+        is_excused = is_part and code in ("orphan", "dangling-link")
+        if code in _VIOLATION_MESSAGES and not is_excused and (kind != "nodes" or name in named):
+            path = paths[named[name]] if kind == "nodes" else ()
+            yield Finding(code, Severity.ERROR, _VIOLATION_MESSAGES[code].format(kind), path, name)
+    for name, node in nodes.items():
+        if not node.get("removedAt") and nodes.get(parent_of(node) or "", {}).get("removedAt"):
+            yield Finding(
+                "removed-parent",
+                Severity.WARNING,
+                "its parent is removed, and it is not",
+                (str(node.get("label")),),
+                name,
+            )
+    yield from context.check_vocabulary(root)
+
+
+FORMAT = JsonFormat(
+    noun="an Umtri graph",
+    fits=fits,
+    signs=(r'"nodes"\s*:\s*\[\s*\{[^{}]*"label"', r'"parent"\s*:'),
+    to_tree=read,
+    to_full_tree=read_in_full,
+    to_tree_at=read_at,
+    show=show,
+    policy_of=policy_of,
+    blank=lambda _: {"nodes": []},
+    write=write,
+    check=check,
+    # A vocabulary names its own rules for parents.
+    codes=(
+        *_VIOLATION_MESSAGES,
+        *("removed-parent", "reserved-domain", "dormant", "structure-without-children"),
+        *("parallel-leaves-need-twig", "missing-implements", "leaf-vs-vein-heuristic"),
+        *("file-as-leaf", "implementation-jargon", "trunk-naming", "twig-promotion-candidate"),
+        "redundant-child",
+    ),
+)

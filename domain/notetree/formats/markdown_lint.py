@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
 from functools import cache
 from urllib.parse import unquote
 
@@ -56,7 +55,7 @@ def check_text(note: Note) -> Iterator[Finding]:
 def markers_in(body: str, heading_path: HeadingPath) -> Iterator[Finding]:
     """In the Markdown that a node of a map or a graph holds."""
     for finding in _markers(parse_note(body)) if "<<<<<<<" in body or ">>>>>>>" in body else ():
-        yield replace(finding, heading_path=heading_path, line=None)
+        yield finding._replace(heading_path=heading_path, line=None)
 
 
 class LinkChecker:
@@ -147,7 +146,7 @@ def _markers(note: Note) -> Iterator[Finding]:
                 finding = left_conflict(section.heading_path, line)
                 if not is_known:
                     yield (
-                        replace(finding, severity=Severity.WARNING)
+                        finding._replace(severity=Severity.WARNING)
                         if block.kind is BlockKind.CODE
                         else finding
                     )

@@ -1,47 +1,63 @@
-"""Read a simple-mind-map or MNote file. A summary is read as one more child of its owner."""
+"""The mind maps of simple-mind-map and MNote: how one is known, merged, shown, checked and made."""
 
-import hashlib
-import html
 import re
-from html.parser import HTMLParser
+from collections import Counter
+from collections.abc import Iterator
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from notetree.errors import NotetreeError
-from notetree.formats.format import Shown
+from notetree.formats.format import File, Finding, LintContext, Severity, left_conflict
+from notetree.formats.json_format import CONFLICT_KEY, JsonFormat, Shown
+from notetree.formats.mindmap_reader import (
+    ALIGNED,
+    BESIDE,
+    FILE,
+    GROUPS,
+    IMAGE,
+    LINES,
+    SUMMARY,
+    TARGETS,
+    TEXT,
+    VIEW,
+    container_key,
+    data_of,
+    is_empty,
+    read,
+    root_node,
+    short,
+    span_of,
+)
+from notetree.formats.mindmap_writer import write
 from notetree.limits import check_tree_depth
-from notetree.markdown.model import Link, LinkKind, Media
-from notetree.records.json_text import Number, dumped
+from notetree.markdown.model import Link, LinkKind, Media, Note, Section
+from notetree.markdown.parse import title_of
+from notetree.records.json_text import dumped
 from notetree.records.merge import ByKey, Members, Simple, significant
-from notetree.text.words import nfc
-from notetree.tree.node import HeadingPath, Identity, Node, Ref, Spelled, Traits, Trust, walk
+from notetree.tree.node import HeadingPath, Node, heading_paths
 
-FILE, NODE, SUMMARY = "file", "node", "summary"
-# The keys of `data` that make up one field. Any other key is a field by itself.
-GROUPS = {
-    "text": ("text", "richText"),
-    "link": ("hyperlink", "hyperlinkTitle"),
-    "attachment": ("attachmentUrl", "attachmentName"),
-    "image": ("image", "imageTitle", "imageSize"),
-    "position": ("customLeft", "customTop"),
-}
-# What a line has in the arrays that are aligned with its targets, and in the mappings by target.
-TARGETS = "associativeLineTargets"
-ALIGNED = ("associativeLinePoint", "associativeLineTargetControlOffsets")
-BY_TARGET = ("associativeLineText", "associativeLineStyle")
-# Our names for fields start with one space. A key of the file that starts with any gets one more.
-LINES, BESIDE, TEXT, IMAGE = " lines", " beside", " text", " image"
-_VIEW = ("uid", "expand", "isActive", "resetRichText", "needUpdate", "inserting")
-_POSITIONAL_ID = re.compile(r"node(?:_\d+)+")
-_NO_SPAN = range(0)
+# `{"text": …, "children": […]}`
+Outline = dict[str, Any]
 
-# An empty paragraph is written `<p><br></p>`, and is one line.
-_LAST_BREAK = re.compile(r"<br ?/?>(?=</p>)")
+# The first version of the editor that keeps a node's formatting.
+_KEEPS_MARKUP = (0, 13)
 
 
-def is_positional(uid: str) -> bool:
-    """MNote's ids say where a node stands, so a map that is made again uses them for others."""
-    return bool(_POSITIONAL_ID.fullmatch(uid))
+def fits(file: File) -> bool:
+    root = root_node(file.json) if isinstance(file.json, dict) else None
+    if not (
+        isinstance(root, dict) and isinstance(root.get("data"), dict) and "text" in root["data"]
+    ):
+        return False
+    # Much other JSON has a `data` with a `text` too.
+    has_uid = isinstance(root["data"].get("uid"), str)
+    is_certain = has_uid or "root" in file.json or isinstance(root.get("children"), list)
+    return is_certain or not file.has_shared_suffix
+
+
+def blank(like: Any) -> Any:
+    root = {"data": {"text": ""}}
+    return {key: root} if (key := container_key(like)) else root
 
 
 def tag_text(tag: Any) -> str:
@@ -50,7 +66,7 @@ def tag_text(tag: Any) -> str:
 
 _NODE_POLICY = ByKey(
     {
-        **dict.fromkeys(_VIEW, Simple.QUIET),
+        **dict.fromkeys(VIEW, Simple.QUIET),
         "note": Simple.TEXT,
         "tag": Members(tag_text),
         "icon": Members(dumped),
@@ -66,76 +82,8 @@ _FILE_POLICY = ByKey(
 )
 
 
-def container_key(document: Any) -> str | None:
-    """The key that holds the root node, or None in a bare tree."""
-    if "root" in document:
-        return "root"
-    data = document.get("data")
-    return (
-        "data"
-        if isinstance(data, dict) and (isinstance(data.get("data"), dict) or "children" in data)
-        else None
-    )
-
-
-def root_node(document: Any) -> Any:
-    return document[key] if (key := container_key(document)) else document
-
-
-def fits(document: Any) -> bool:
-    root = root_node(document) if isinstance(document, dict) else None
-    return isinstance(root, dict) and isinstance(data := root.get("data"), dict) and "text" in data
-
-
-def is_unmistakable(document: Any) -> bool:
-    """Much other JSON has a `data` with a `text` too."""
-    root = root_node(document)
-    has_uid = isinstance(root["data"].get("uid"), str)
-    return has_uid or "root" in document or isinstance(root.get("children"), list)
-
-
-def blank(like: Any) -> Any:
-    root = {"data": {"text": ""}}
-    return {key: root} if (key := container_key(like)) else root
-
-
 def policy_of(item: Node) -> ByKey:
     return _FILE_POLICY if item.traits.kind == FILE else _NODE_POLICY
-
-
-def read(document: Any) -> Node:
-    top, key = root_node(document), container_key(document)
-    root = _node(top, 1, image_store(top["data"]))
-    root.traits = root.traits._replace(is_singular=True)
-    items = list(walk(root))
-    by_uid = {
-        item.fields["uid"]: item
-        for item in reversed(items)
-        if item.traits.identity and "uid" in item.fields
-    }
-    for item in items:
-        if lines := _lines(data_of(item), by_uid):
-            item.fields = {
-                k: v for k, v in item.fields.items() if k not in (TARGETS, *ALIGNED, *BY_TARGET)
-            }
-            item.fields[LINES] = lines
-    extras = {name: value for name, value in document.items() if key and name != key}
-    return Node("", Traits(FILE, names_parent=True), extras, document, children=[root], level=0)
-
-
-def data_of(item: Node) -> dict[str, Any]:
-    data: dict[str, Any] = item.raw if item.traits.kind == SUMMARY else item.raw["data"]
-    return data
-
-
-def image_store(fields: dict[str, Any]) -> dict[str, Any]:
-    return store if isinstance(store := fields.get("imgMap"), dict) else {}
-
-
-def has_bad_range(summary: Node) -> bool:
-    """Whether it has one that is malformed, or runs past the last child."""
-    written = summary.fields.get("range")
-    return bool(written) and not (summary.traits.span and summary.traits.span == _span(written))
 
 
 def show(item: Node, heading_path: HeadingPath) -> Shown:
@@ -163,160 +111,138 @@ def show(item: Node, heading_path: HeadingPath) -> Shown:
     lines = fields.get(LINES, {}).items()
     fields |= fields.pop(BESIDE, {})
     fields[LINES] = sorted((line | {"to": ref.key} for ref, line in lines), key=itemgetter("to"))
-    named = {name.strip(): value for name, value in fields.items() if not _is_empty(value)}
+    named = {name.strip(): value for name, value in fields.items() if not is_empty(value)}
     return Shown(named, "# " + text.replace("\n", "<br>"), tuple(links), tuple(media))
 
 
-def _node(node: Any, depth: int, store: dict[str, Any]) -> Node:
-    check_tree_depth(depth)
-    if not (isinstance(node, dict) and isinstance(node.get("data"), dict)):
-        raise NotetreeError("a node of the mind map has no data object")
-    children, summaries = node.get("children") or [], node["data"].get("generalization") or []
-    summaries = summaries if isinstance(summaries, list) else [summaries]
-    if not isinstance(children, list) or not all(isinstance(one, dict) for one in summaries):
-        raise NotetreeError(
-            "a node of the mind map has children or summaries that are no list of objects"
-        )
-    item = _item(node["data"], node, NODE, store)
-    if beside := {key: value for key, value in node.items() if key not in ("data", "children")}:
-        item.fields[BESIDE] = beside
-    item.children = [_node(child, depth + 1, store) for child in children]
-    for data in summaries:
-        # The editor leaves a range as it is when a child goes.
-        written = _span(data.get("range"))
-        span = range(written.start, min(written.stop, len(children)))
-        item.children.append(_item(data, data, SUMMARY, store, span))
-    return item
+def has_bad_range(summary: Node) -> bool:
+    """Whether it has one that is malformed, or runs past the last child."""
+    written = summary.fields.get("range")
+    return bool(written) and not (summary.traits.span and summary.traits.span == span_of(written))
 
 
-def _item(
-    data: dict[str, Any], raw: Any, kind: str, store: dict[str, Any], span: range = _NO_SPAN
-) -> Node:
-    fields = {
-        f" {key}" if key[:1] == " " else key: value
-        for key, value in data.items()
-        if not _is_empty(value) and (key != "generalization" or kind == SUMMARY)
-    }
-    for name, keys in GROUPS.items():
-        if group := {key: fields.pop(key) for key in keys if key in fields}:
-            fields[f" {name}"] = group
-    # The editor moves an image into the store just by opening the file.
-    image = fields.get(IMAGE, {})
-    if (source := str(image.get("image"))) in store:
-        fields[IMAGE] = image | {"image": store[source]}
-    rest = sorted((k, dumped(v)) for k, v in fields.items() if k not in (*_VIEW, TEXT, "imgMap"))
-    if image:
-        fields[IMAGE] = Spelled(fields[IMAGE], image)
-    text = node_text(str(data.get("text") or ""), data.get("richText") is True)
-    fields[TEXT] = Spelled(text, {key: data[key] for key in GROUPS["text"] if key in data})
-    uid, note = fields.get("uid"), fields.get("note")
-    trust = Trust.HINT if is_positional(str(uid)) else Trust.STRONG
-    traits = Traits(
-        kind,
-        Identity(uid, trust) if isinstance(uid, str) else None,
-        str(rest) if rest else "",
-        names_parent=True,
-        span=span,
+def check(document: Any, file: Node, _: LintContext) -> Iterator[Finding]:
+    """What its editor would drop, skip or strip without a word."""
+    root, paths = file.children[0], heading_paths(file)
+    del paths[file]
+    uids = Counter(item.traits.identity.key for item in paths if item.traits.identity)
+    version = tuple(
+        int(part[:9]) for part in re.findall(r"\d+", str(root.raw.get("smmVersion", "")))
     )
-    heading = f"(summary) {text.plain}" if kind == SUMMARY else text.plain
-    return Node(heading, traits, fields, raw, note if isinstance(note, str) else "")
-
-
-def _span(ends: Any) -> range:
-    match ends:
-        case [Number(text=first), Number(text=last)] if (first + last).isdigit():
-            return range(int(first[:12]), int(last[:12]) + 1)
-    return _NO_SPAN
-
-
-def _lines(data: dict[str, Any], by_uid: dict[str, Node]) -> dict[Ref, dict[str, Any]]:
-    """One record for each target. Empty if they are not in the shape that the editor writes."""
-    targets = data.get(TARGETS)
-    if not (isinstance(targets, list) and all(isinstance(target, str) for target in targets)):
-        return {}
-    arrays = {key: data.get(key) or [] for key in ALIGNED}
-    mappings = {key: data.get(key) or {} for key in BY_TARGET}
-    if not (
-        all(isinstance(a, list) for a in arrays.values())
-        and all(isinstance(m, dict) for m in mappings.values())
-    ):
-        return {}
-    return {
-        Ref(by_uid.get(target), target): {
-            # No line is an empty record, which would read as none.
-            "to": True,
-            **{key: array[n] for key, array in arrays.items() if n < len(array) and array[n]},
-            **{key: mapping[target] for key, mapping in mappings.items() if mapping.get(target)},
-        }
-        for n, target in enumerate(targets)
-    }
-
-
-def _is_empty(value: object) -> bool:
-    """Clearing a field may leave any of these behind."""
-    return value is None or (isinstance(value, str | list | dict) and not value)
-
-
-def short(target: str) -> str:
-    """A data URI is named by its type and its hash."""
-    if not target.startswith("data:"):
-        return target
-    digest = hashlib.sha256(target.encode(errors="replace")).hexdigest()
-    return f"{target.partition(',')[0][:40]},{digest[:8]}"
-
-
-class NodeText(NamedTuple):
-    plain: str
-    # With its real formatting alone: wrappers are dropped, and each paragraph is a line.
-    # Indents and inner blank lines count, as people write code in nodes.
-    normal: str
-
-    def __str__(self) -> str:
-        return self.plain if self.normal == html.escape(self.plain, quote=False) else self.normal
-
-
-def node_text(text: str, is_rich: bool) -> NodeText:
-    text = nfc(text)
-    if is_rich and ("<" in text or "&" in text):
-        reader = _Reader()
-        # Python's parser fails on some of SGML's marked sections, so none is taken for one.
-        reader.feed(_LAST_BREAK.sub("", text).replace("<![", "&lt;!["))
-        reader.close()
-        plain, normal = "".join(reader.plain), "".join(reader.normal)
-    else:
-        plain, normal = text, html.escape(text, quote=False)
-    lines = (line.rstrip() for line in re.split(r"\r\n?|\n", normal.replace("\xa0", " ")))
-    return NodeText(" ".join(plain.split()), "\n".join(lines).strip("\n"))
-
-
-class _Reader(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.plain: list[str] = []
-        self.normal: list[str] = []
-        self._is_kept: dict[str, list[bool]] = {"p": [], "span": []}
-        self._is_between_blocks = False
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag in ("p", "br", "li", "div"):
-            self._is_between_blocks = False
-            self.handle_data("\n")
-        if tag in self._is_kept:
-            self._is_kept[tag].append(bool(attrs))
-        if attrs or tag not in ("p", "span", "br"):
-            spelled = (
-                f' {name}="{html.escape(value or "")}"' for name, value in sorted(attrs, key=str)
+    view = document.get("view")
+    if view and not (isinstance(view, dict) and view.get("state")):
+        yield Finding(
+            "view-without-state", Severity.ERROR, "the view has no state, so the map will not load"
+        )
+    for item, path in paths.items():
+        if CONFLICT_KEY in item.fields:
+            yield left_conflict(path[:-1])
+        for code, severity, message in _problems(
+            item, uids, root.fields.get("imgMap"), version < _KEEPS_MARKUP
+        ):
+            yield Finding(
+                code, severity, message, path, item.traits.identity and item.traits.identity.key
             )
-            self.normal.append(f"<{tag}{''.join(spelled)}>")
 
-    def handle_endtag(self, tag: str) -> None:
-        opened = self._is_kept.get(tag)
-        if tag != "br" and (opened is None or (opened and opened.pop())):
-            self.normal.append(f"</{tag}>")
-        self._is_between_blocks = tag == "p"
 
-    def handle_data(self, data: str) -> None:
-        if self._is_between_blocks:
-            data, self._is_between_blocks = "\n" + data if data.strip() else "", False
-        self.plain.append(data)
-        self.normal.append(html.escape(data, quote=False))
+def _problems(
+    item: Node, uids: Counter[str], images: Any, strips_markup: bool
+) -> Iterator[tuple[str, Severity, str]]:
+    data = data_of(item)
+    if item.traits.identity and uids[item.traits.identity.key] > 1:
+        yield "duplicate-uid", Severity.ERROR, "another node has this uid"
+    targets = found if isinstance(found := data.get(TARGETS), list) else []
+    if any(not isinstance(target, str) or target not in uids for target in targets):
+        yield "dangling-target", Severity.WARNING, "a line from here leads to a node that is gone"
+    if any(
+        isinstance(array := data.get(key), list) and len(array) not in (0, len(targets))
+        for key in ALIGNED
+    ):
+        yield "misaligned-lines", Severity.WARNING, "its lines and their points differ in number"
+    if item.traits.kind == SUMMARY and has_bad_range(item):
+        yield (
+            "bad-range",
+            Severity.ERROR,
+            "its range fits no children, so the editor will delete it",
+        )
+    image = data.get("image")
+    if (
+        isinstance(image, str)
+        and image.startswith("smm_img_key_")
+        and not (isinstance(images, dict) and image in images)
+    ):
+        yield "missing-image", Severity.ERROR, "its image is not in the root's imgMap"
+    if strips_markup and "<" in item.fields[TEXT].meaning.normal:
+        yield (
+            "markup-without-version",
+            Severity.WARNING,
+            "without an smmVersion of 0.13.0 or later, the editor strips its formatting",
+        )
+
+
+FORMAT = JsonFormat(
+    noun="a mind map",
+    fits=fits,
+    signs=(r'"data"\s*:\s*\{(?s:.{0,2000}?)"text"\s*:', r'"children"\s*:\s*\['),
+    to_tree=read,
+    to_full_tree=read,
+    show=show,
+    policy_of=policy_of,
+    blank=blank,
+    write=write,
+    check=check,
+    codes=(
+        *("duplicate-uid", "bad-range", "missing-image", "view-without-state", "dangling-target"),
+        *("misaligned-lines", "markup-without-version"),
+    ),
+)
+
+
+def outline_of(note: Note) -> Outline:
+    """Its headings. A lone top heading is the root; otherwise the note's title is."""
+
+    def node(section: Section) -> Outline:
+        return {"text": section.heading, "children": [*map(node, section.children)]}
+
+    tops = [*map(node, note.sections)]
+    is_lone = len(tops) == 1 and note.sections[0].level == 1
+    return tops[0] if is_lone else {"text": title_of(note, by_heading=False), "children": tops}
+
+
+def envelope(outline: object) -> dict[str, Any]:
+    state = {"scale": 1, "sx": 0, "sy": 0, "x": 0, "y": 0}
+    transform = {"a": 1, "b": 0, "c": 0, "d": 1, "e": 0, "f": 0}
+    return {"data": _node(outline, ()), "view": {"state": state, "transform": transform}}
+
+
+def envelope_text(outline: object) -> str:
+    return dumped(envelope(outline), indent="  ", colon=": ") + "\n"
+
+
+def summary_lines(section: Section, depth: int = 0) -> Iterator[str]:
+    """A map's nodes as a Markdown list."""
+    for child in section.children:
+        yield f"{'  ' * depth}- {child.heading}"
+        yield from summary_lines(child, depth + 1)
+
+
+def _node(outline: object, place: tuple[int, ...]) -> dict[str, Any]:
+    uid = "_".join(map(str, ("node", *place))) if place else "root"
+    check_tree_depth(len(place) + 1)
+    if not (
+        isinstance(outline, dict)
+        and isinstance(outline.get("text"), str)
+        and isinstance(outline.get("children"), list | None)
+        and outline.keys() <= {"text", "children"}
+    ):
+        raise NotetreeError(
+            f"the outline's {uid} must have a text, may have a list of children, and nothing else"
+        )
+    children = [
+        _node(child, (*place, number))
+        for number, child in enumerate(outline.get("children") or (), 1)
+    ]
+    return {
+        "children": children,
+        "data": {"expand": True, "isActive": False, "text": outline["text"], "uid": uid},
+    }

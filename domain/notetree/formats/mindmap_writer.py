@@ -1,14 +1,13 @@
-"""Write a mind map: a merged one, which opens even with conflicts, or one from an outline."""
+"""Write a merged mind map, which opens in its editor even with conflicts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
 
-from notetree.errors import NotetreeError
-from notetree.formats.format import CONFLICT_KEY, in_order_of, readable
-from notetree.formats.mindmap import (
+from notetree.formats.json_format import CONFLICT_KEY, in_order_of, readable
+from notetree.formats.mindmap_reader import (
     ALIGNED,
     BESIDE,
     BY_TARGET,
@@ -24,18 +23,11 @@ from notetree.formats.mindmap import (
     is_positional,
     short,
 )
-from notetree.limits import check_tree_depth
-from notetree.markdown.model import Note, Section
-from notetree.markdown.parse import title_of
 from notetree.merge.records import WHOLE_NODE, MergedItems, carrier
-from notetree.records.json_text import dumped, number
+from notetree.records.json_text import number
 from notetree.records.merge import Clash
-from notetree.render.merge_summary import REASONS
-from notetree.threeway import Reason, Sides, changed
+from notetree.threeway import REASONS, Reason, Sides, changed
 from notetree.tree.node import Node, Ref, Tree, walk
-
-# `{"text": …, "children": […]}`
-Outline = dict[str, Any]
 
 
 class _Cover(NamedTuple):
@@ -130,7 +122,7 @@ class _Writer:
         self._clashes: dict[Node, list[Clash]] = defaultdict(list)
         for item, clash in merged.clashes:
             self._clashes[self._items[0] if item is merged.root else item].append(clash)
-        self._part_twins()
+        self._make_uids_unique()
         self._store_images()
         self._holders = {_uid(item): item for item in self._items}
 
@@ -176,7 +168,7 @@ class _Writer:
         is_taken = is_positional(uid) and self._holders.get(uid, ref.item) is not ref.item
         return f"{uid}-deleted" if is_taken else uid
 
-    def _part_twins(self) -> None:
+    def _make_uids_unique(self) -> None:
         """Each side may have given one id to a node of its own."""
         counts = [Counter(map(_uid, tree.nodes)) for tree in self._merged.trees[1:]]
         taken, seen = {_uid(item) for item in self._items}, Counter[str]()
@@ -252,53 +244,3 @@ def _notice(item: Node, clash: Clash) -> dict[str, Any]:
         CONFLICT_KEY: str(clash.reason),
     }
     return {"data": data, "children": []}
-
-
-def outline_of(note: Note) -> Outline:
-    """Its headings. A lone top heading is the root; otherwise the note's title is."""
-
-    def node(section: Section) -> Outline:
-        return {"text": section.heading, "children": [*map(node, section.children)]}
-
-    tops = [*map(node, note.sections)]
-    is_lone = len(tops) == 1 and note.sections[0].level == 1
-    return tops[0] if is_lone else {"text": title_of(note, by_heading=False), "children": tops}
-
-
-def envelope(outline: object) -> dict[str, Any]:
-    state = {"scale": 1, "sx": 0, "sy": 0, "x": 0, "y": 0}
-    transform = {"a": 1, "b": 0, "c": 0, "d": 1, "e": 0, "f": 0}
-    return {"data": _node(outline, ()), "view": {"state": state, "transform": transform}}
-
-
-def envelope_text(outline: object) -> str:
-    return dumped(envelope(outline), indent="  ", colon=": ") + "\n"
-
-
-def summary_lines(section: Section, depth: int = 0) -> Iterator[str]:
-    """A map's nodes as a Markdown list."""
-    for child in section.children:
-        yield f"{'  ' * depth}- {child.heading}"
-        yield from summary_lines(child, depth + 1)
-
-
-def _node(outline: object, place: tuple[int, ...]) -> dict[str, Any]:
-    uid = "_".join(map(str, ("node", *place))) if place else "root"
-    check_tree_depth(len(place) + 1)
-    if not (
-        isinstance(outline, dict)
-        and isinstance(outline.get("text"), str)
-        and isinstance(outline.get("children"), list | None)
-        and outline.keys() <= {"text", "children"}
-    ):
-        raise NotetreeError(
-            f"the outline's {uid} must have a text, may have a list of children, and nothing else"
-        )
-    children = [
-        _node(child, (*place, number))
-        for number, child in enumerate(outline.get("children") or (), 1)
-    ]
-    return {
-        "children": children,
-        "data": {"expand": True, "isActive": False, "text": outline["text"], "uid": uid},
-    }

@@ -1,63 +1,120 @@
-"""Pick a file's format, by its name and else by its content, and read or merge it as that.
+"""The list of formats, and the operations that pick one for a file and hand the file to it.
 
-The JSON formats are imported only when they are met, as the merge driver must start fast.
+Git starts the merge driver once for each file, so a format is imported only when it is met, and
+the diff only when it is asked for. That is why a format's suffixes stand here.
 """
 
-import gc
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
 
 from notetree.errors import NotetreeError, TooLargeError, UnknownFormatError
+from notetree.formats.format import File, Finding, Format, LintContext
 from notetree.markdown.model import Note
-from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path, parse_note
+from notetree.markdown.parse import NOTE_SUFFIXES
 from notetree.merge.markers import Markers
-from notetree.merge.note import merge_markdown
 from notetree.records.rules import FieldRule
-from notetree.text.encoding import BOM, decode_note, encoding_of
-from notetree.text.patterns import pattern
+from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import MergeResult, Sides, changed
 
-_MAP_SUFFIXES = (".smm", ".mindmap.json")
-DOCUMENT_SUFFIXES = (*NOTE_SUFFIXES, ".smm", ".json")
-_OBJECT = pattern(r'\ufeff?\s*\{\s*"')
-# Enough to know a map or a graph by, even when it is cut short or nested too deeply.
-_SIGNS = pattern(r'"data"\s*:\s*\{(?s:.{0,2000}?)"text"\s*:|"nodes"\s*:\s*\[\s*\{[^{}]*"label"')
-_TREE_SIGNS = pattern(r'"children"\s*:\s*\[|"parent"\s*:')
+if TYPE_CHECKING:
+    from notetree.diff.model import NoteDiff
+
+
+class Entry(NamedTuple):
+    module: str
+    # A file with one of these is of this format, or is broken.
+    suffixes: tuple[str, ...] = ()
+    # A file with one of these is of this format if its content says so.
+    shared_suffixes: tuple[str, ...] = ()
+
+    def load(self) -> Format:
+        found: Format = import_module(f"notetree.formats.{self.module}").FORMAT
+        return found
+
+
+MARKDOWN = Entry("markdown", NOTE_SUFFIXES)
+# Where the content decides, the first that recognizes it wins.
+FORMATS = (
+    MARKDOWN,
+    Entry("graph", shared_suffixes=(".json",)),
+    Entry("mindmap", (".smm", ".mindmap.json"), shared_suffixes=(".json",)),
+)
+_SHARED = tuple(dict.fromkeys(suffix for entry in FORMATS for suffix in entry.shared_suffixes))
+_OWN = [suffix for entry in FORMATS for suffix in entry.suffixes if not suffix.endswith(_SHARED)]
+DOCUMENT_SUFFIXES = (*_OWN, *_SHARED)
+
+
+def named_by(path: str) -> Entry | None:
+    """The format that the name alone settles, if it does."""
+    return next((entry for entry in FORMATS if path.lower().endswith(entry.suffixes)), None)
 
 
 def is_document_path(path: str) -> bool:
-    """Whether the file may be one. Most `.json` files turn out not to be."""
+    """Whether the file may be of one of our formats. Most `.json` files turn out not to be."""
     return path.lower().endswith(DOCUMENT_SUFFIXES)
 
 
-def is_map_path(path: str) -> bool:
-    return path.lower().endswith(_MAP_SUFFIXES)
+def is_json(path: str) -> bool:
+    """Whether the name is that of a format other than Markdown."""
+    return is_document_path(path) and named_by(path) is not MARKDOWN
 
 
 def is_attachment(path: str, error: NotetreeError) -> bool:
     """Whether a file that could not be read is just some other JSON, or too large to tell."""
-    is_untold = error.code == "NOT_TEXT" or isinstance(error, TooLargeError)
-    return isinstance(error, UnknownFormatError) or (
-        is_untold and not (is_note_path(path) or is_map_path(path))
-    )
+    is_unread = error.code == "NOT_TEXT" or isinstance(error, TooLargeError)
+    return isinstance(error, UnknownFormatError) or (is_unread and not named_by(path))
 
 
-def is_json(path: str | None, *texts: str) -> bool:
-    if path and is_document_path(path):
-        return not is_note_path(path)
-    return any(_OBJECT.match(text) and _SIGNS.search(text) for text in texts)
+def identify(path: str | None, *texts: str) -> tuple[Format, list[File]]:
+    """The format of some versions of one file: by its name, and else by their content."""
+    path = path or ""
+    if named := named_by(path):
+        return named.load(), [File(text, path) for text in texts]
+    sharing = [entry for entry in FORMATS if path.lower().endswith(entry.shared_suffixes)]
+    files = [File(text, path, has_shared_suffix=bool(sharing)) for text in texts]
+    may_be_json = any(re.match(r'\ufeff?\s*\{\s*"', text) for text in texts)
+    candidates = [entry.load() for entry in sharing or (FORMATS if may_be_json else ())]
+    each = (next((one for one in candidates if one.recognizes(file)), None) for file in files)
+    found = [*filter(None, each)]
+    if len(nouns := dict.fromkeys(one.noun for one in found)) > 1:
+        raise NotetreeError(f"{' and '.join(nouns)} cannot be merged with each other")
+    if sharing and not found:
+        raise _unknown(max(files, key=lambda file: len(file.text)), candidates)
+    return found[0] if found else MARKDOWN.load(), files
+
+
+def _unknown(file: File, candidates: list[Format]) -> UnknownFormatError:
+    try:
+        _ = file.json
+    except NotetreeError as error:
+        return UnknownFormatError(str(error), error.code)
+    return UnknownFormatError(f"it is neither {' nor '.join(one.noun for one in candidates)}")
 
 
 def read_document(text: str, path: str | None = None) -> Note:
-    """A mind map or a graph is a note whose sections are its nodes."""
-    if not text.strip() or not is_json(path, text):
-        return parse_note(text, path or "note.md")
-    from notetree.formats.json_files import as_note, open_json
+    """A mind map or a graph is a note whose sections are its nodes. A blank file has none."""
+    if not text.strip():
+        return MARKDOWN.load().read(File(text, path or ""))
+    found, (file,) = identify(path, text)
+    return found.read(file)
 
-    with json_errors(path, text), _uncollected():
-        found, document = open_json(text, path or "")
-        return as_note(found, found.read(document), text, path or "")
+
+def read_document_at(text: str, path: str, moment: datetime) -> Note | None:
+    """As it was then, by its own timestamps. None if its format has none."""
+    found, (file,) = identify(path, text)
+    return found.read_at(file, moment)
+
+
+def diff_text(old: str, new: str, path: str | None = None) -> "NoteDiff":
+    """The changes from one version to another. In Markdown, none only if the texts are equal."""
+    from notetree.diff.note import Migrations, diff_notes
+    from notetree.tree.match import match_trees
+
+    before, after = read_document(old, path), read_document(new, path)
+    return diff_notes(before, after, match_trees(before.root, after.root), Migrations())
 
 
 def merge_text(
@@ -73,39 +130,8 @@ def merge_text(
 
     Without a `path` that tells the format, the content does. JSON that cannot be merged raises.
     """
-    if not is_json(path, base, ours, theirs):
-        with _uncollected():
-            return merge_markdown(base, ours, theirs, markers=markers, field_rules=field_rules)
-    from notetree.formats.json_files import merge_json
-
-    merge_body = partial(merge_markdown, markers=markers, field_rules=None)
-    with json_errors(path, base, ours, theirs), _uncollected():
-        return merge_json(Sides(base, ours, theirs), path or "", merge_body)
-
-
-@contextmanager
-def json_errors(path: str | None, *texts: str) -> Iterator[None]:
-    """A map or a graph that is broken is an error. Other JSON is none of our business."""
-    try:
-        yield
-    except NotetreeError as error:
-        looks_so = any(_SIGNS.search(text) and _TREE_SIGNS.search(text) for text in texts)
-        is_unknown = isinstance(error, UnknownFormatError)
-        is_meant = is_map_path(path or "") or (looks_so and not is_unknown)
-        raise (NotetreeError if is_meant else UnknownFormatError)(str(error), error.code) from None
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Building a large tree frees little, and the collector's passes would take a third of it."""
-    # Only the thread that found it on turns it off, or it could be left off for good.
-    if was_enabled := gc.isenabled():
-        gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    found, files = identify(path, base, ours, theirs)
+    return found.merge(Sides(*files), markers or Markers(), field_rules or {})
 
 
 def merge_bytes(
@@ -118,7 +144,10 @@ def merge_bytes(
     return encoded(result.text, changed(*map(encoding_of, files))), result
 
 
-def encoded(text: str, encoding: str) -> bytes:
-    # UTF-16 cannot be read back without its BOM.
-    text = text if encoding == "utf-8" else BOM + text.removeprefix(BOM)
-    return text.encode(encoding, "backslashreplace")
+def lint_text(text: str, path: str, context: LintContext) -> list[Finding]:
+    found, (file,) = identify(path, text)
+    return list(found.lint(file, context))
+
+
+def lint_codes() -> set[str]:
+    return {code for entry in FORMATS for code in entry.load().codes}

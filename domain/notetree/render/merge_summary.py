@@ -2,19 +2,8 @@
 
 from typing import Any
 
-from notetree.threeway import Conflict, MergeResult, Reason, Resolution
+from notetree.threeway import REASONS, Conflict, MergeResult, Resolution
 
-REASONS = {
-    Reason.BOTH_CHANGED: "both changed it",
-    Reason.BOTH_INSERTED: "what both added does not combine",
-    Reason.DELETED_AND_CHANGED: "one deleted what the other changed or added to",
-    Reason.DELETED_AND_MOVED: "one deleted what the other moved",
-    Reason.MOVED_APART: "the two sides' moves exclude each other",
-    Reason.MOVED_AND_CHANGED: "one moved what the other changed or added to",
-    Reason.DOUBLED: "it would stand twice",
-    Reason.BROKEN_RULE: "the two changes together break a rule of the format",
-    Reason.FAILED_CHECK: "the merged text failed its check",
-}
 _SHOWN = 3
 
 

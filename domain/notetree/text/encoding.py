@@ -15,6 +15,12 @@ def encoding_of(data: bytes) -> str:
     return "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else "utf-8"
 
 
+def encoded(text: str, encoding: str) -> bytes:
+    # UTF-16 cannot be read back without its BOM.
+    text = text if encoding == "utf-8" else BOM + text.removeprefix(BOM)
+    return text.encode(encoding, "backslashreplace")
+
+
 def decode_note(data: bytes) -> str:
     """Read UTF-8, or UTF-16 with a BOM. Other encodings are refused: a guess garbles text."""
     check_note_size(len(data))

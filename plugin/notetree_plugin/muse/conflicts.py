@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from notetree.errors import NotetreeError
-from notetree.formats.format import CONFLICT_KEY
+from notetree.formats.json_format import CONFLICT_KEY
 from notetree.formats.registry import is_document_path
 from notetree.merge.markers import Markers, marker_lines
 from notetree.text.encoding import decode_note

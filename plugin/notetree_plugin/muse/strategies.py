@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Mapping
 
 from notetree.errors import NotetreeError
-from notetree.formats.registry import encoded, is_attachment, merge_bytes, read_document
+from notetree.formats.registry import is_attachment, merge_bytes, read_document
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.merge.markers import Markers
 from notetree.records.rules import FieldRule
 from notetree.render.merge_summary import summary
-from notetree.text.encoding import decode_note, encoding_of
+from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Reason, Sides, is_settled
 from notetree.vault.merge import Dispute, FileOutcome, undecided
 from notetree_plugin.muse.host import Strategies

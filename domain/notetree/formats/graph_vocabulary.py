@@ -1,26 +1,17 @@
-"""Check an Umtri graph: its hierarchy, its dormant nodes, and the words in its labels."""
+"""The lints of a graph that a vault can configure: which types nest, and how labels are worded."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from notetree.formats.format import CONFLICT_KEY, Finding, Severity, left_conflict
-from notetree.formats.graph import Record, faults, nodes_of, parent_of, read, view_of
-from notetree.formats.markdown_lint import markers_in
+from notetree.formats.format import Finding, Severity
 from notetree.tree.node import Node, heading_paths
 from notetree.wire import WireModel
 
 Role = Literal["structure", "object", "action"]
 
 _CROWD, _CLUSTER = 4, 3
-_Fault = tuple[str, Severity, str]
-_BROKEN = {
-    "cycle": "it is its own ancestor",
-    "orphan": "its parent is missing",
-    "dangling-link": "one of the {} points at no node",
-    "self-loop": "one of the {} ends where it starts",
-}
 
 
 class Nesting(WireModel):
@@ -47,31 +38,12 @@ class Vocabulary(WireModel):
     promotion_words: list[str]
 
 
-def check_graph(document: Record, vocabulary: Vocabulary) -> Iterator[Finding]:
-    root, nodes, is_part = read(document), nodes_of(document), view_of(document) is not None
+def check_vocabulary(vocabulary: Vocabulary, root: Node) -> Iterator[Finding]:
     paths = heading_paths(root)
-    named = {str(item.raw["id"]): item for item in paths if item.level}
-    if document.get(CONFLICT_KEY):
-        yield left_conflict()
-    for code, kind, name in dict.fromkeys(fault[:3] for fault in faults(document)):
-        is_excused = is_part and code in ("orphan", "dangling-link")
-        if code in _BROKEN and not is_excused and (kind != "nodes" or name in named):
-            path = paths[named[name]] if kind == "nodes" else ()
-            yield Finding(code, Severity.ERROR, _BROKEN[code].format(kind), path, name)
-    for name, node in nodes.items():
-        if not node.get("removedAt") and nodes.get(parent_of(node) or "", {}).get("removedAt"):
-            yield Finding(
-                "removed-parent",
-                Severity.WARNING,
-                "its parent is removed, and it is not",
-                (str(node.get("label")),),
-                name,
-            )
     rules = _Rules(vocabulary, list(paths))
     for parent in paths:
         for item in parent.children:
-            yield from markers_in(item.body, paths[item])
-            for code, severity, message in rules.faults(item, parent):
+            for code, severity, message in rules.problems(item, parent):
                 yield Finding(code, severity, message, paths[item], str(item.raw["id"]))
 
 
@@ -85,7 +57,7 @@ class _Rules:
             ):
                 self._bears.add(item)
 
-    def faults(self, item: Node, parent: Node) -> Iterator[_Fault]:
+    def problems(self, item: Node, parent: Node) -> Iterator[tuple[str, Severity, str]]:
         for rule in self._words.parents if parent.level else ():
             if self._is(parent, rule.parent) and self._is(item, rule.child):
                 yield (

@@ -1,0 +1,202 @@
+"""What the formats that keep a tree in JSON share: reading it as a note, and merging three."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+from typing import Any, NamedTuple
+
+from notetree.errors import NotetreeError, UnknownFormatError
+from notetree.formats.format import File, Finding, LintContext
+from notetree.markdown.model import Link, Media, Note, Section
+from notetree.markdown.parse import parse_note
+from notetree.merge.markers import Markers
+from notetree.merge.note import merge_markdown
+from notetree.merge.records import MergedItems, merge_items
+from notetree.records.frontmatter import Field, body_of
+from notetree.records.json_text import Number, dumped, load, rewritten
+from notetree.records.merge import ByKey, Clash
+from notetree.records.rules import FieldRule
+from notetree.records.values import NULL, Scalar, Value
+from notetree.text.words import words
+from notetree.threeway import Conflict, MergeResult, Resolution, Rule, Sides, changed, is_settled
+from notetree.tree.node import HeadingPath, Node, Ref, Spelled, heading_paths, walk
+
+# Where a merge leaves its conflicts in a file, until a person removes them.
+CONFLICT_KEY = "_conflict"
+
+
+class Shown(NamedTuple):
+    """A node as a diff sees it, besides its heading and its body."""
+
+    fields: dict[str, Any]
+    heading_source: str
+    links: tuple[Link, ...] = ()
+    media: tuple[Media, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JsonFormat:
+    """A `Format` made of functions on the parsed JSON, which they call the document."""
+
+    noun: str
+    fits: Callable[[File], bool]
+    # Patterns that are all found in such a file, even if it is cut short or nested too deeply.
+    signs: tuple[str, ...]
+    # The root that it returns stands for the file, and holds the top nodes.
+    to_tree: Callable[[Any], Node]
+    # The same with every record, or `NotetreeError` for a file that can only be compared.
+    to_full_tree: Callable[[Any], Node]
+    to_tree_at: Callable[[Any, datetime], Node] | None = None
+    show: Callable[[Node, HeadingPath], Shown]
+    policy_of: Callable[[Node], ByKey]
+    # An empty document like this one: the base of a file that both sides added.
+    blank: Callable[[Any], Any]
+    # It may add clashes that only the format can see, and writes all of them into the result.
+    write: Callable[[MergedItems], Any]
+    # Takes the document and its tree.
+    check: Callable[[Any, Node, LintContext], Iterable[Finding]]
+    codes: tuple[str, ...]
+
+    def recognizes(self, file: File) -> bool:
+        try:
+            return self.fits(file)
+        except NotetreeError:
+            return all(re.search(sign, file.text) for sign in self.signs)
+
+    def read(self, file: File) -> Note:
+        return self._as_note(self.to_tree(self._document(file)), file)
+
+    def read_at(self, file: File, moment: datetime) -> Note | None:
+        if self.to_tree_at is None:
+            return None
+        return self._as_note(self.to_tree_at(self._document(file), moment), file)
+
+    def merge(
+        self, files: Sides[File], markers: Markers, field_rules: Mapping[str, FieldRule]
+    ) -> MergeResult:
+        """The result is written over our file, so that what did not change keeps its bytes."""
+        roots, texts = self._roots(files), Sides(*(file.text for file in files))
+        if is_settled(*texts):
+            return MergeResult(changed(*texts))
+        merged = merge_items(roots, self.policy_of, partial(merge_markdown, markers=markers))
+        text = rewritten(texts.ours, files.ours.json, document := self.write(merged))
+        with _naming("the merged version"):
+            if load(text) != document or not (
+                merged.clashes or _adds_up(roots, self.to_full_tree(document))
+            ):
+                raise NotetreeError("it failed its check")
+        paths = heading_paths(merged.root)
+        conflicts = tuple(_conflict(clash, paths[item]) for item, clash in merged.clashes)
+        steps = dict.fromkeys(
+            Resolution(rule, paths.get(item, ()), name.strip()) for item, name, rule in merged.rules
+        )
+        return MergeResult(text, conflicts, tuple(steps) or (Resolution(Rule.SEPARATE_PARTS),))
+
+    def lint(self, file: File, context: LintContext) -> Iterator[Finding]:
+        # Imported only now, as the merge driver has no use for it.
+        from notetree.formats.markdown_lint import markers_in
+
+        root = self.to_tree(document := self._document(file))
+        yield from self.check(document, root, context)
+        for node, path in heading_paths(root).items():
+            yield from markers_in(node.body, path)
+
+    def _document(self, file: File) -> Any:
+        if not self.fits(file):
+            error = UnknownFormatError if file.has_shared_suffix else NotetreeError
+            raise error(f"it is not {self.noun}")
+        return file.json
+
+    def _roots(self, files: Sides[File]) -> Sides[Node]:
+        def root(file: File, version: str) -> Node:
+            with _naming(version):
+                return self.to_full_tree(self._document(file))
+
+        ours = root(files.ours, "our version")
+        is_added = not files.base.text.strip()
+        base = self.to_tree(self.blank(ours.raw)) if is_added else root(files.base, "the base")
+        return Sides(base, ours, root(files.theirs, "their version"))
+
+    def _as_note(self, root: Node, file: File) -> Note:
+        def section(item: Node, heading_path: HeadingPath) -> Section:
+            shown = self.show(item, heading_path)
+            return Section(
+                level=item.level,
+                heading=item.heading,
+                heading_path=heading_path,
+                heading_source=shown.heading_source if item.level else "",
+                body=item.body,
+                blocks=(),
+                links=shown.links,
+                media=shown.media,
+                children=tuple(
+                    [section(child, (*heading_path, child.heading)) for child in item.children]
+                ),
+                fields=tuple(Field(key, _value(value), "") for key, value in shown.fields.items()),
+                traits=item.traits,
+            )
+
+        return replace(parse_note("", file.path), root=section(root, ()), source=file.text)
+
+
+def readable(value: Any) -> str:
+    """A field's value in a conflict, for a person."""
+    if isinstance(value, Spelled):
+        return readable(value.meaning) if isinstance(value.meaning, dict) else str(value.meaning)
+    if value is None:
+        return "(none)"
+    return value if isinstance(value, str) else dumped(_plain(value), colon=": ")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_plain(key): _plain(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [*map(_plain, value)]
+    return value.key if isinstance(value, Ref) else value
+
+
+def in_order_of(model: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+    """Known keys keep their places. Where they were sorted, new ones are too."""
+    if len(model) > 2 and list(model) == sorted(model):
+        return dict(sorted(values.items()))
+    return {key: values[key] for key in model if key in values} | values
+
+
+def _adds_up(sides: Sides[Node], result: Node) -> bool:
+    """However it was made: no word that must stay is gone, and none that both removed is back."""
+    base, ours, theirs, merged = (
+        Counter(words("\n".join(f"{item.heading}\n{body_of(item.body)}" for item in walk(root))))
+        for root in (*sides, result)
+    )
+    added = ours + theirs
+    return (added - base).keys() <= merged.keys() and not (merged.keys() & base) - added.keys()
+
+
+@contextmanager
+def _naming(version: str) -> Iterator[None]:
+    try:
+        yield
+    except NotetreeError as error:
+        raise type(error)(f"{error} ({version})", error.code) from None
+
+
+def _conflict(clash: Clash, heading_path: HeadingPath) -> Conflict:
+    base, ours, theirs = ("" if value is None else readable(value) for value in clash.versions)
+    return Conflict(clash.reason, base, ours, theirs, heading_path, clash.name.strip() or None)
+
+
+def _value(value: Any) -> Value:
+    if isinstance(value, dict):
+        return {key: _value(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [*map(_value, value)]
+    if isinstance(value, Number):
+        return Scalar("float", value.text.removesuffix(".0"))
+    if isinstance(value, bool):
+        return Scalar("bool", str(value).lower())
+    return NULL if value is None else Scalar("str", value)

@@ -1,0 +1,240 @@
+"""Read a simple-mind-map or MNote file. A summary is read as one more child of its owner."""
+
+import hashlib
+import html
+import re
+from html.parser import HTMLParser
+from typing import Any, NamedTuple
+
+from notetree.errors import NotetreeError
+from notetree.limits import check_tree_depth
+from notetree.records.json_text import Number, dumped
+from notetree.text.words import nfc
+from notetree.tree.node import Identity, Node, Ref, Spelled, Traits, Trust, walk
+
+FILE, NODE, SUMMARY = "file", "node", "summary"
+# The keys of `data` that make up one field. Any other key is a field by itself.
+GROUPS = {
+    "text": ("text", "richText"),
+    "link": ("hyperlink", "hyperlinkTitle"),
+    "attachment": ("attachmentUrl", "attachmentName"),
+    "image": ("image", "imageTitle", "imageSize"),
+    "position": ("customLeft", "customTop"),
+}
+# What a line has in the arrays that are aligned with its targets, and in the mappings by target.
+TARGETS = "associativeLineTargets"
+ALIGNED = ("associativeLinePoint", "associativeLineTargetControlOffsets")
+BY_TARGET = ("associativeLineText", "associativeLineStyle")
+# Our names for fields start with one space. A key of the file that starts with any gets one more.
+LINES, BESIDE, TEXT, IMAGE = " lines", " beside", " text", " image"
+VIEW = ("uid", "expand", "isActive", "resetRichText", "needUpdate", "inserting")
+_POSITIONAL_ID = re.compile(r"node(?:_\d+)+")
+_NO_SPAN = range(0)
+
+# An empty paragraph is written `<p><br></p>`, and is one line.
+_LAST_BREAK = re.compile(r"<br ?/?>(?=</p>)")
+
+
+def is_positional(uid: str) -> bool:
+    """MNote's ids say where a node stands, so a map that is made again uses them for others."""
+    return bool(_POSITIONAL_ID.fullmatch(uid))
+
+
+def container_key(document: Any) -> str | None:
+    """The key that holds the root node, or None in a bare tree."""
+    if "root" in document:
+        return "root"
+    data = document.get("data")
+    return (
+        "data"
+        if isinstance(data, dict) and (isinstance(data.get("data"), dict) or "children" in data)
+        else None
+    )
+
+
+def root_node(document: Any) -> Any:
+    return document[key] if (key := container_key(document)) else document
+
+
+def read(document: Any) -> Node:
+    top, key = root_node(document), container_key(document)
+    root = _node(top, 1, image_store(top["data"]))
+    root.traits = root.traits._replace(is_singular=True)
+    items = list(walk(root))
+    by_uid = {
+        item.fields["uid"]: item
+        for item in reversed(items)
+        if item.traits.identity and "uid" in item.fields
+    }
+    for item in items:
+        if lines := _lines(data_of(item), by_uid):
+            item.fields = {
+                k: v for k, v in item.fields.items() if k not in (TARGETS, *ALIGNED, *BY_TARGET)
+            }
+            item.fields[LINES] = lines
+    extras = {name: value for name, value in document.items() if key and name != key}
+    return Node("", Traits(FILE, names_parent=True), extras, document, children=[root], level=0)
+
+
+def data_of(item: Node) -> dict[str, Any]:
+    data: dict[str, Any] = item.raw if item.traits.kind == SUMMARY else item.raw["data"]
+    return data
+
+
+def image_store(fields: dict[str, Any]) -> dict[str, Any]:
+    return store if isinstance(store := fields.get("imgMap"), dict) else {}
+
+
+def _node(node: Any, depth: int, store: dict[str, Any]) -> Node:
+    check_tree_depth(depth)
+    if not (isinstance(node, dict) and isinstance(node.get("data"), dict)):
+        raise NotetreeError("a node of the mind map has no data object")
+    children, summaries = node.get("children") or [], node["data"].get("generalization") or []
+    summaries = summaries if isinstance(summaries, list) else [summaries]
+    if not isinstance(children, list) or not all(isinstance(one, dict) for one in summaries):
+        raise NotetreeError(
+            "a node of the mind map has children or summaries that are no list of objects"
+        )
+    item = _item(node["data"], node, NODE, store)
+    if beside := {key: value for key, value in node.items() if key not in ("data", "children")}:
+        item.fields[BESIDE] = beside
+    item.children = [_node(child, depth + 1, store) for child in children]
+    for data in summaries:
+        # The editor leaves a range as it is when a child goes.
+        written = span_of(data.get("range"))
+        span = range(written.start, min(written.stop, len(children)))
+        item.children.append(_item(data, data, SUMMARY, store, span))
+    return item
+
+
+def _item(
+    data: dict[str, Any], raw: Any, kind: str, store: dict[str, Any], span: range = _NO_SPAN
+) -> Node:
+    fields = {
+        f" {key}" if key[:1] == " " else key: value
+        for key, value in data.items()
+        if not is_empty(value) and (key != "generalization" or kind == SUMMARY)
+    }
+    for name, keys in GROUPS.items():
+        if group := {key: fields.pop(key) for key in keys if key in fields}:
+            fields[f" {name}"] = group
+    # The editor moves an image into the store just by opening the file.
+    image = fields.get(IMAGE, {})
+    if (source := str(image.get("image"))) in store:
+        fields[IMAGE] = image | {"image": store[source]}
+    rest = sorted((k, dumped(v)) for k, v in fields.items() if k not in (*VIEW, TEXT, "imgMap"))
+    if image:
+        fields[IMAGE] = Spelled(fields[IMAGE], image)
+    text = node_text(str(data.get("text") or ""), data.get("richText") is True)
+    fields[TEXT] = Spelled(text, {key: data[key] for key in GROUPS["text"] if key in data})
+    uid, note = fields.get("uid"), fields.get("note")
+    trust = Trust.HINT if is_positional(str(uid)) else Trust.STRONG
+    traits = Traits(
+        kind,
+        Identity(uid, trust) if isinstance(uid, str) else None,
+        str(rest) if rest else "",
+        names_parent=True,
+        span=span,
+    )
+    heading = f"(summary) {text.plain}" if kind == SUMMARY else text.plain
+    return Node(heading, traits, fields, raw, note if isinstance(note, str) else "")
+
+
+def span_of(ends: Any) -> range:
+    match ends:
+        case [Number(text=first), Number(text=last)] if (first + last).isdigit():
+            return range(int(first[:12]), int(last[:12]) + 1)
+    return _NO_SPAN
+
+
+def _lines(data: dict[str, Any], by_uid: dict[str, Node]) -> dict[Ref, dict[str, Any]]:
+    """One record for each target. Empty if they are not in the shape that the editor writes."""
+    targets = data.get(TARGETS)
+    if not (isinstance(targets, list) and all(isinstance(target, str) for target in targets)):
+        return {}
+    arrays = {key: data.get(key) or [] for key in ALIGNED}
+    mappings = {key: data.get(key) or {} for key in BY_TARGET}
+    if not (
+        all(isinstance(a, list) for a in arrays.values())
+        and all(isinstance(m, dict) for m in mappings.values())
+    ):
+        return {}
+    return {
+        Ref(by_uid.get(target), target): {
+            # No line is an empty record, which would read as none.
+            "to": True,
+            **{key: array[n] for key, array in arrays.items() if n < len(array) and array[n]},
+            **{key: mapping[target] for key, mapping in mappings.items() if mapping.get(target)},
+        }
+        for n, target in enumerate(targets)
+    }
+
+
+def is_empty(value: object) -> bool:
+    """Clearing a field may leave any of these behind."""
+    return value is None or (isinstance(value, str | list | dict) and not value)
+
+
+def short(target: str) -> str:
+    """A data URI is named by its type and its hash."""
+    if not target.startswith("data:"):
+        return target
+    digest = hashlib.sha256(target.encode(errors="replace")).hexdigest()
+    return f"{target.partition(',')[0][:40]},{digest[:8]}"
+
+
+class NodeText(NamedTuple):
+    plain: str
+    # With its real formatting alone: wrappers are dropped, and each paragraph is a line.
+    # Indents and inner blank lines count, as people write code in nodes.
+    normal: str
+
+    def __str__(self) -> str:
+        return self.plain if self.normal == html.escape(self.plain, quote=False) else self.normal
+
+
+def node_text(text: str, is_rich: bool) -> NodeText:
+    text = nfc(text)
+    if is_rich and ("<" in text or "&" in text):
+        reader = _Reader()
+        # Python's parser fails on some of SGML's marked sections, so none is taken for one.
+        reader.feed(_LAST_BREAK.sub("", text).replace("<![", "&lt;!["))
+        reader.close()
+        plain, normal = "".join(reader.plain), "".join(reader.normal)
+    else:
+        plain, normal = text, html.escape(text, quote=False)
+    lines = (line.rstrip() for line in re.split(r"\r\n?|\n", normal.replace("\xa0", " ")))
+    return NodeText(" ".join(plain.split()), "\n".join(lines).strip("\n"))
+
+
+class _Reader(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.plain: list[str] = []
+        self.normal: list[str] = []
+        self._is_kept: dict[str, list[bool]] = {"p": [], "span": []}
+        self._is_between_blocks = False
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag in ("p", "br", "li", "div"):
+            self._is_between_blocks = False
+            self.handle_data("\n")
+        if tag in self._is_kept:
+            self._is_kept[tag].append(bool(attrs))
+        if attrs or tag not in ("p", "span", "br"):
+            spelled = (
+                f' {name}="{html.escape(value or "")}"' for name, value in sorted(attrs, key=str)
+            )
+            self.normal.append(f"<{tag}{''.join(spelled)}>")
+
+    def handle_endtag(self, tag: str) -> None:
+        opened = self._is_kept.get(tag)
+        if tag != "br" and (opened is None or (opened and opened.pop())):
+            self.normal.append(f"</{tag}>")
+        self._is_between_blocks = tag == "p"
+
+    def handle_data(self, data: str) -> None:
+        if self._is_between_blocks:
+            data, self._is_between_blocks = "\n" + data if data.strip() else "", False
+        self.plain.append(data)
+        self.normal.append(html.escape(data, quote=False))
