@@ -8,7 +8,7 @@ import pytest
 import respx
 from structlog.testing import capture_logs
 
-from notetree.contracts.state import state_id
+from notetree.contracts.source import state_id
 from notetree_bridge.lineage import LineageClient, LineageSettings, normalize_external_ref
 from notetree_bridge.lineage.proxy_path import proxy_target
 from support import DATA

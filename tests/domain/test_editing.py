@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from notetree import NotetreeError
-from notetree.contracts.state import note_state
+from notetree.contracts.source import note_state
 from notetree.editing.note import revised
 from notetree.records.javascript import canonical_json
 from notetree.records.splice import with_fields

@@ -36,7 +36,9 @@ def test_json_that_would_break_is_a_conflict_and_each_choice_parses(case, newlin
     assert result.text.count(newline) == result.text.count("\n") or newline not in ours
 
 
-@pytest.mark.parametrize("extra", ["", '"twice": 1, "twice": 2,\n', '"x": {"data": {"text": ""}},\n'])
+@pytest.mark.parametrize(
+    "extra", ["", '"twice": 1, "twice": 2,\n', '"x": {"data": {"text": ""}},\n']
+)
 def test_other_json_merges_as_text_where_the_result_is_sound(extra):
     base = '{\n"a": 1,\n' + extra + '"b": 2,\n"c": 3\n}\n'
     result = merge_text(base, base.replace('"a"', '"A"'), base.replace("3", "4"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from notetree.contracts.state import NoteState
+from notetree.contracts.source import NoteState
 from notetree.errors import NotetreeError
 from notetree.wire import to_json
 from notetree_bridge.agents.tools import ToolError

@@ -7,7 +7,7 @@ from typing import Any
 from anyio import to_thread
 from pydantic import BaseModel, Field
 
-from notetree.contracts.state import NoteState, state_id
+from notetree.contracts.source import NoteState, state_id
 from notetree.editing.note import PREAMBLE, find_section, with_section
 from notetree.errors import NotetreeError
 from notetree.records.splice import block

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Header, Response
 from pydantic import BaseModel
 
 from notetree import NotetreeError, contracts
-from notetree.contracts.state import note_state
+from notetree.contracts.source import note_state
 from notetree.paths import vault_path
 from notetree_bridge.errors import ApiError
 from notetree_bridge.http.base import Json

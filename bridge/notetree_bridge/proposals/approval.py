@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import structlog
 
-from notetree.contracts.state import names_state
+from notetree.contracts.source import names_state
 from notetree.errors import NotetreeError
 from notetree.text.encoding import decode_note
 from notetree_bridge.clock import iso, now_ms

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from notetree.contracts.state import served_id
+from notetree.contracts.source import served_id
 from notetree.diff.model import NoteDiff
 from notetree.editing.partial import is_choice, partly_changed
 from notetree.formats.registry import diff_text

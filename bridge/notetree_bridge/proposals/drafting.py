@@ -4,7 +4,7 @@ import hashlib
 import json
 import uuid
 
-from notetree.contracts.state import names_state
+from notetree.contracts.source import names_state
 from notetree.markdown.parse import parse_note
 from notetree.paths import invalid_path, vault_path
 from notetree.text.lines import printable

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from notetree.contracts.state import served_id
+from notetree.contracts.source import served_id
 from notetree.diff.model import VaultDiff
 from notetree.render.diff_json import diff_report
 from notetree.vault.diff import diff_vault

@@ -1,11 +1,14 @@
 """Knowtation's four read contracts. Each is body-free: structure and facets, never the text.
 
-`model_dump(mode="json", by_alias=True)` gives a contract's wire form.
+`model_dump(mode="json", by_alias=True)` gives a contract's wire form, with its keys in the order of
+the model's fields.
 """
 
-from notetree.contracts.facets import metadata_facets
-from notetree.contracts.models import DocumentTree, MetadataFacets, NoteOutline, SectionSource
+from notetree.contracts.facets import MetadataFacets, metadata_facets
 from notetree.contracts.outline import (
+    DocumentTree,
+    NoteOutline,
+    SectionSource,
     document_tree,
     document_tree_from_outline,
     note_outline,

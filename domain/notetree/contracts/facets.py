@@ -1,13 +1,38 @@
 """The contract that comes from a note's frontmatter and path."""
 
-from notetree.contracts.models import Facets, InferredFacets, MetadataFacets
+from typing import Literal
+
 from notetree.contracts.source import split_note
 from notetree.paths import vault_path
 from notetree.records import javascript
 from notetree.records.values import NULL, Scalar, Value
+from notetree.wire import WireModel
 
 MAX_MEMBERS = 100
 MAX_VALUE_LENGTH = 256
+
+
+class Facets(WireModel):
+    project: str | None
+    tags: list[str]
+    date: str | None
+    updated: str | None
+    causal_chain_id: str | None
+    entity: list[str]
+    episode_id: str | None
+
+
+class InferredFacets(WireModel):
+    folder: str | None
+    source_type: None = None
+
+
+class MetadataFacets(WireModel):
+    schema_: Literal["knowtation.metadata_facets/v0"] = "knowtation.metadata_facets/v0"
+    path: str
+    facets: Facets
+    inferred: InferredFacets
+    truncated: bool
 
 
 def metadata_facets(path: str, markdown: str) -> MetadataFacets:

@@ -2,27 +2,74 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
-from notetree.contracts.models import (
-    DocumentTree,
-    NoteOutline,
-    OutlineHeading,
-    SectionSource,
-    SourceSection,
-    TreeNode,
-    TreeRoot,
-)
 from notetree.contracts.source import MAX_BODY_LENGTH, Heading, read_headings, split_note
 from notetree.errors import NotetreeError
 from notetree.markdown.model import Note
 from notetree.paths import vault_path
 from notetree.records import javascript
 from notetree.records.values import NULL, Value
+from notetree.wire import WireModel
 
 MAX_HEADINGS = 500
+
+Level = Annotated[int, Field(ge=1, le=6, strict=True)]
+
+
+class OutlineHeading(WireModel):
+    level: Level
+    text: str
+    id: str
+
+
+class NoteOutline(WireModel):
+    schema_: Literal["knowtation.note_outline/v1"] = "knowtation.note_outline/v1"
+    path: str
+    title: str | None
+    headings: list[OutlineHeading]
+    truncated: bool
+
+
+class TreeNode(WireModel):
+    id: str
+    level: Level
+    text: str
+    children: list["TreeNode"]
+
+
+class TreeRoot(WireModel):
+    children: list[TreeNode]
+
+
+class DocumentTree(WireModel):
+    schema_: Literal["knowtation.document_tree/v0"] = "knowtation.document_tree/v0"
+    path: str
+    title: str | None
+    root: TreeRoot
+    truncated: bool
+
+
+class SourceSection(WireModel):
+    section_id: str
+    heading_id: str
+    level: Level
+    heading_path: list[str]
+    heading_text: str
+    child_section_ids: list[str]
+    body_available: bool
+    body_returned: Literal[False] = False
+    snippet_returned: Literal[False] = False
+
+
+class SectionSource(WireModel):
+    schema_: Literal["knowtation.section_source/v0"] = "knowtation.section_source/v0"
+    path: str
+    title: str | None
+    sections: list[SourceSection]
+    truncated: bool
 
 
 def note_outline(path: str, markdown: str) -> NoteOutline:

@@ -1,8 +1,12 @@
-"""A note as Knowtation reads it: plain CommonMark, with JavaScript's white space."""
+"""A note as Knowtation reads it: its fields, its headings, and the id that names its state.
+
+That is plain CommonMark, with JavaScript's white space.
+"""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from notetree.errors import NotetreeError
 from notetree.limits import check_note_size
@@ -10,7 +14,9 @@ from notetree.markdown.events import CLOSE, LEAF, OPEN, events, repaired, to_byt
 from notetree.records import javascript
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.values import Value
+from notetree.records.yaml_reader import InvalidYamlError, read_value
 from notetree.text.encoding import BOM
+from notetree.text.lines import with_lf
 from notetree.text.words import nfc
 
 MAX_BODY_LENGTH = 1_000_000
@@ -19,6 +25,7 @@ MAX_BODY_LENGTH = 1_000_000
 _ASTRAL = rb"[\xf0-\xf4][\x80-\xbf]{3}"
 _ASTRAL_BY_EMPHASIS = re.compile(rb"(?<=[*_])" + _ASTRAL + rb"|" + _ASTRAL + rb"(?=[*_])")
 _LETTER_LIKE = "\U000f0000".encode()
+_HUB_FRONTMATTER = re.compile(r"---\r?\n(.*?)\r?\n---\r?\n", re.DOTALL)
 
 
 @dataclass(slots=True)
@@ -93,3 +100,50 @@ def _entity_text(text: str) -> str:
     is_control = (code < 0x20 and text not in "\t\n\f\r") or 0x7F <= code <= 0x9F
     is_noncharacter = 0xFDD0 <= code <= 0xFDEF or code & 0xFFFE == 0xFFFE
     return "\ufffd" if is_control or is_noncharacter else text
+
+
+class NoteState(NamedTuple):
+    frontmatter: object
+    body: str
+
+    @property
+    def id(self) -> str:
+        return _id(f"{javascript.canonical_json(self.frontmatter)}\0{self.body}")
+
+
+def note_state(text: str) -> NoteState:
+    """What we serve. Unlike the Hub, it finds frontmatter after a BOM, for one."""
+    frontmatter, body = split_frontmatter(text.removeprefix(BOM))
+    return NoteState(
+        javascript.json_of(dict(frontmatter.values)), body.rstrip(javascript.WHITESPACE)
+    )
+
+
+def state_id(text: str | None) -> str:
+    """The id that a client of the Hub itself works out. None is a note that does not exist."""
+    if text is None:
+        return _id("\0")
+    found = _HUB_FRONTMATTER.match(text)
+    try:
+        values = javascript.json_of(read_value(with_lf(found[1]) + "\n")) if found else None
+    except InvalidYamlError:
+        values = None
+    body = text[found.end() if found else 0 :].rstrip(javascript.WHITESPACE)
+    return NoteState({} if values in (None, "", 0, False) else values, body).id
+
+
+def served_id(text: str | None) -> str:
+    """The id that a client works out from what we serve. It differs only for odd files."""
+    return state_id(None) if text is None else note_state(text).id
+
+
+def names_state(candidate: str, text: str | None) -> bool:
+    return candidate == served_id(text) or candidate == state_id(text)
+
+
+def _id(text: str) -> str:
+    """FNV-1a, 64 bits."""
+    digest = 0xCBF29CE484222325
+    for byte in text.encode(errors="replace"):
+        digest = (digest ^ byte) * 0x100000001B3 & 0xFFFFFFFFFFFFFFFF
+    return f"kn1_{digest:016x}"

@@ -33,7 +33,7 @@ class FileOutcome(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Dispute:
+class ContestedFile:
     """A file that both sides changed. A side that lacks it has None for its path."""
 
     path: str
@@ -68,15 +68,17 @@ class VaultMerge:
         self.conflicts[path] = "; ".join(filter(None, (self.conflicts.get(path), problem)))
 
 
-def merge_vault(snapshots: Sides[Snapshot], settle: Callable[[Dispute], FileOutcome]) -> VaultMerge:
+def merge_vault(
+    snapshots: Sides[Snapshot], settle: Callable[[ContestedFile], FileOutcome]
+) -> VaultMerge:
     """`settle` decides each file that both sides changed."""
     merged = VaultMerge()
     rivals: list[tuple[str, Content]] = []
-    for paths in identities(snapshots):
+    for paths in corresponding_paths(snapshots):
         path = changed(*paths) or paths.ours or paths.theirs
         if path is None:
             continue
-        outcome = _merge_file(Dispute(path, paths, snapshots), settle)
+        outcome = _merge_file(ContestedFile(path, paths, snapshots), settle)
         if outcome.problem:
             merged.flag(path, outcome.problem)
         if outcome.rival is not None:
@@ -89,7 +91,7 @@ def merge_vault(snapshots: Sides[Snapshot], settle: Callable[[Dispute], FileOutc
             rivals.append((path, merged.files[path] if ours_is_later else outcome.content))
             if ours_is_later:
                 merged.files[path] = outcome.content
-    for path, problem in clashing_departures(snapshots):
+    for path, problem in sections_moved_apart(snapshots):
         merged.flag(path, problem)
     folders = {folder for path in merged.files for folder in _folders(path)}
     for path in sorted(folders & merged.files.keys()):
@@ -102,13 +104,13 @@ def merge_vault(snapshots: Sides[Snapshot], settle: Callable[[Dispute], FileOutc
     return merged
 
 
-def undecided(dispute: Dispute, problem: str) -> FileOutcome:
+def undecided(file: ContestedFile, problem: str) -> FileOutcome:
     """A conflict that keeps every version which a side still has."""
-    _, ours, theirs = dispute.versions
+    _, ours, theirs = file.versions
     return FileOutcome(ours or theirs, problem, ours and theirs)
 
 
-def _merge_file(file: Dispute, settle: Callable[[Dispute], FileOutcome]) -> FileOutcome:
+def _merge_file(file: ContestedFile, settle: Callable[[ContestedFile], FileOutcome]) -> FileOutcome:
     paths, versions = file.paths, file.versions
     if is_settled(*versions):
         outcome = FileOutcome(changed(*versions))
@@ -138,7 +140,7 @@ def _spare_names(path: str) -> Iterator[str]:
     yield from (f"{stem} (other version {number}){suffix}" for number in count(2))
 
 
-def identities(snapshots: Sides[Snapshot]) -> Iterator[Sides[str | None]]:
+def corresponding_paths(snapshots: Sides[Snapshot]) -> Iterator[Sides[str | None]]:
     """The three paths of each file. None where a state lacks it."""
     base, ours, theirs = (snapshot.versions for snapshot in snapshots)
     our_names = _renames(snapshots.base, snapshots.ours, snapshots.theirs)
@@ -189,18 +191,23 @@ def _text(snapshot: Snapshot, path: str) -> str | None:
         return None
 
 
-def clashing_departures(snapshots: Sides[Snapshot]) -> Iterator[tuple[str, str]]:
-    """The note that each such section is in now, and what is wrong."""
+def sections_moved_apart(snapshots: Sides[Snapshot]) -> Iterator[tuple[str, str]]:
+    """Sections that one side moved to another note, and the other moved elsewhere or deleted.
+
+    Yields the note that each is in now, and what is wrong.
+    """
     base = snapshots.base
     changed = {side: differing_paths(base, snapshots[side]) for side in (OURS, THEIRS)}
     shared = sorted(set(changed[OURS]) & set(changed[THEIRS]) & base.versions.keys())
     if not any(len(paths) > 1 for paths in changed.values()):
         return
     # Matching only the shared notes is cheap, and mostly shows that nothing left on both sides.
-    ours, theirs = (_departures(base, snapshots[side], shared) for side in changed)
+    ours, theirs = (_sections_moved_out(base, snapshots[side], shared) for side in changed)
     if not ours.keys() & theirs.keys():
         return
-    ours, theirs = (_departures(base, snapshots[side], paths) for side, paths in changed.items())
+    ours, theirs = (
+        _sections_moved_out(base, snapshots[side], paths) for side, paths in changed.items()
+    )
     for section in sorted(ours.keys() & theirs.keys()):
         (name, one), (_, other) = ours[section], theirs[section]
         for here, there in ((one, other), (other, one)) if one != other else ():
@@ -209,7 +216,7 @@ def clashing_departures(snapshots: Sides[Snapshot]) -> Iterator[tuple[str, str]]
                 yield here, f"{place(name)} came here from {section[0]}, but the other side {fate}"
 
 
-def _departures(
+def _sections_moved_out(
     base: Snapshot, side: Snapshot, paths: list[str]
 ) -> dict[_Section, tuple[HeadingPath, str | None]]:
     """Each section that is no longer in its note, with the note that it is in now, if any."""

@@ -12,7 +12,7 @@ from notetree.records.rules import FieldRule
 from notetree.render.merge_summary import summary
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Reason, Sides, is_settled
-from notetree.vault.merge import Dispute, FileOutcome, undecided
+from notetree.vault.merge import ContestedFile, FileOutcome, undecided
 from notetree_plugin.muse.host import Strategies
 
 _MANUAL = "both changed it, and .museattributes leaves that to a person"
@@ -33,7 +33,7 @@ class Settler:
         self._strategy, self._markers, self._field_rules = strategies, markers, field_rules
         self.applied: dict[str, str] = {}
 
-    def __call__(self, file: Dispute) -> FileOutcome:
+    def __call__(self, file: ContestedFile) -> FileOutcome:
         is_document = _is_document(file)
         dimensions = ("sections", "frontmatter", *_WOVEN) if is_document else ("attachments",)
         rules = {dimension: self._strategy(file.path, dimension) for dimension in dimensions}
@@ -49,7 +49,7 @@ class Settler:
             return undecided(file, "both changed it, and it is no note")
         return self._merge_note(file, rules)
 
-    def _merge_note(self, file: Dispute, rules: dict[str, str]) -> FileOutcome:
+    def _merge_note(self, file: ContestedFile, rules: dict[str, str]) -> FileOutcome:
         files, is_manual = file.read(), False
         is_markdown = is_note_path(file.path)
         if set(rules.values()) != {"auto"} and is_markdown:
@@ -103,7 +103,7 @@ class Settler:
         )
 
 
-def _is_document(file: Dispute) -> bool:
+def _is_document(file: ContestedFile) -> bool:
     try:
         if file.is_note and not is_note_path(file.path):
             read_document(decode_note(max(file.read(), key=len)), file.path)
