@@ -13,10 +13,22 @@ CLEAN, CONFLICT, DECLINED = 100, 101, 102
 LABELS = {"base": "%S", "ours": "%X", "theirs": "%Y"}
 
 
-if __name__ == "__main__":
+def main(base: str, ours: str, theirs: str, size: str, path: str, *given: str) -> int:
     # Most of this short process is imports, and collecting garbage would only slow them.
     gc.disable()
+    from notetree.merge.markers import Markers
+    from notetree.threeway import Sides
     from notetree_plugin.git.merge_file import merge_file
 
+    labels = {
+        side: side if label == placeholder else label
+        for (side, placeholder), label in zip(LABELS.items(), given, strict=True)
+    }
+    markers = Markers(size=int(size), diff3=False, **labels)
+    is_clean = merge_file(Sides(base, ours, theirs), path, markers)
+    return DECLINED if is_clean is None else CLEAN if is_clean else CONFLICT
+
+
+if __name__ == "__main__":
     # All output is flushed by now, so the interpreter's own slow exit is skipped.
-    os._exit(merge_file(sys.argv[1:]))
+    os._exit(main(*sys.argv[1:]))

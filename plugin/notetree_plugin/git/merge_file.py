@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from notetree.errors import NotetreeError
@@ -12,46 +13,40 @@ from notetree.render.merge_summary import summary
 from notetree.text.lines import printable
 from notetree.threeway import Conflict, Reason, Sides
 from notetree_plugin.files import read_note_bytes, write_atomically
-from notetree_plugin.git.driver import CLEAN, CONFLICT, DECLINED, LABELS
 from notetree_plugin.settings import load_field_rules
 
 
-def merge_file(arguments: list[str]) -> int:
-    base, ours, theirs, size, path, *given = arguments
-    labels = {
-        side: side if label == placeholder else label
-        for (side, placeholder), label in zip(LABELS.items(), given, strict=True)
-    }
+def merge_file(names: Sides[str], path: str, markers: Markers) -> bool | None:
+    """Write the result over our file, and say whether it is clean. None leaves the merge to git.
 
-    def markers(*, diff3: bool) -> Markers:
-        return Markers(size=int(size), diff3=diff3, **labels)
-
+    `names` are git's temporary files, and `path` is the file's own in the repository.
+    """
     try:
-        files = Sides(*map(read_note_bytes, (base, ours, theirs)))
+        files = Sides(*map(read_note_bytes, names))
         rules = {} if is_json(path) else load_field_rules(Path())
-        merged, result = merge_bytes(files, path, markers(diff3=False), rules)
+        merged, result = merge_bytes(files, path, markers, rules)
         if not result.clean:
             # Asking git costs a process, which a clean merge does without.
             from notetree_plugin.git.process import shows_base
 
             if shows_base(Path()):
-                merged, result = merge_bytes(files, path, markers(diff3=True), rules)
-        write_atomically(Path(ours), merged)
+                merged, result = merge_bytes(files, path, replace(markers, diff3=True), rules)
+        write_atomically(Path(names.ours), merged)
     except Exception as error:
         # Whatever went wrong, our side is untouched.
         why = error if isinstance(error, NotetreeError) else f"it failed ({type(error).__name__})"
         if isinstance(error, NotetreeError) and is_attachment(path, error):
-            return DECLINED
+            return None
         if is_note_path(path):
             _say(f"{path}: left to git, as {why}")
-            return DECLINED
+            return None
         # A merge by lines could look clean and still corrupt a map or a graph.
         with suppress(NotetreeError, OSError):
-            write_atomically(Path(ours), _side_by_side(ours, theirs, markers(diff3=False)))
+            write_atomically(Path(names.ours), _side_by_side(names.ours, names.theirs, markers))
         _say(f"{path}: not merged, as {why}")
-        return CONFLICT
+        return False
     _say(f"{path}: {summary(result)}")
-    return CLEAN if result.clean else CONFLICT
+    return result.clean
 
 
 def _side_by_side(ours: str, theirs: str, markers: Markers) -> bytes:
