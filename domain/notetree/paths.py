@@ -4,10 +4,9 @@ import posixpath
 import re
 
 from notetree.errors import NotetreeError
-from notetree.text.patterns import pattern
 
 # Padding must not hide a root: Knowtation trims a path before it uses it.
-_PADDING = pattern(r"\A[\s\ufeff]+|(?<![\s\ufeff])[\s\ufeff]++\Z")
+_PADDING = re.compile(r"\A[\s\ufeff]+|(?<![\s\ufeff])[\s\ufeff]++\Z")
 
 
 def vault_path(path: str) -> str:

@@ -1,5 +1,6 @@
 """A note cut at its headings, and cut again after an edit by parsing only what changed."""
 
+import re
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -7,11 +8,10 @@ from notetree.markdown.model import BlockKind, Note, Section
 from notetree.markdown.parse import FlatSection, read_sections
 from notetree.records.frontmatter import body_of
 from notetree.text.encoding import BOM
-from notetree.text.patterns import pattern
 
 # All that can be a heading, hide the next one or define a link: text without these needs no parse.
-_STRUCTURE = pattern(r"[\r\n][ \t]*+(?:[#<]|```|~~~|[=-]++\s*?(?:[\r\n]|\Z))|\]:|\$\$|%%")
-_INTERRUPTS_ANY_PROSE = pattern(r"\n#{1,6} ")
+_STRUCTURE = re.compile(r"[\r\n][ \t]*+(?:[#<]|```|~~~|[=-]++\s*?(?:[\r\n]|\Z))|\]:|\$\$|%%")
+_INTERRUPTS_ANY_PROSE = re.compile(r"\n#{1,6} ")
 
 
 class Chunk(NamedTuple):

@@ -8,7 +8,6 @@ from typing import Any
 import pyromark
 
 from notetree.errors import NotetreeError
-from notetree.text.patterns import pattern
 
 OPEN, CLOSE, LEAF = range(3)
 
@@ -28,10 +27,10 @@ _NOTES = pyromark.Markdown(
 
 _RAW_TAGS = rb"(?:pre|script|style|textarea)"
 
-_OPENING = pattern(rb"(?m)^[ \t>]*+(\$\$|%%)(?![^\n]*\1)([^\n]*)\n")
+_OPENING = re.compile(rb"(?m)^[ \t>]*+(\$\$|%%)(?![^\n]*\1)([^\n]*)\n")
 # A code fence, or a heading after a blank line, shows that the opening was never closed.
 _GIVE_UP = rb"|^[ \t>]*+(?:```|~~~)|^\r?\n#{1,6} "
-_CONTENT = pattern(rb"(?m)^([ \t>]*+)([^\r\n]+)")
+_CONTENT = re.compile(rb"(?m)^([ \t>]*+)([^\r\n]+)")
 
 
 def _as_end_of_pre(tag: re.Match[bytes]) -> bytes:

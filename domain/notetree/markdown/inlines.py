@@ -1,11 +1,11 @@
 """Collect heading text, links and media from the parser's inline events."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from notetree.markdown.events import CLOSE, OPEN, LinkValue, to_text
 from notetree.markdown.model import Link, LinkKind, Media, Origin
-from notetree.text.patterns import pattern
 from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
 
@@ -17,21 +17,22 @@ _LINK_KINDS = {
 }
 # Without a label of their own, these show their destination.
 _SELF_NAMED = (LinkKind.WIKI, LinkKind.EMBED, LinkKind.URL)
-ATTACHMENT = pattern(
+ATTACHMENT = re.compile(
     r"(?i)\.(?:avif|bmp|gif|heic|jpe?g|png|svg|tiff?|webp|mkv|mov|mp4|ogv|webm"
     r"|3gp|flac|m4a|mp3|ogg|opus|wav|pdf|epub|docx?|xlsx?|pptx?|zip)$"
 )
-_URL_OPENING = pattern(rb"https?://")
-_BARE_URL = pattern(rb"https?://[!#-;=?-Z^-{}~]*[\w/]")
-_WIKILINK = pattern(r"\[\[([^\[\]|\n]+)(?:\|([^\[\]\n]*))?\]\]")
-_DISPLAY_SIZE = pattern(r"(?:^|\|)\s*\d+(?:x\d+)?$")
-_ITALIC_LINE = pattern(rb"[ \t]*\r?\n[ \t>]*([*_])(?!\1|\s)([^\r\n]+)\1[ \t]*(?:\r?\n|\Z)")
-_HTML = pattern(
+_URL_OPENING = re.compile(rb"https?://")
+_BARE_URL = re.compile(rb"https?://[!#-;=?-Z^-{}~]*[\w/]")
+_WIKILINK = re.compile(r"\[\[([^\[\]|\n]+)(?:\|([^\[\]\n]*))?\]\]")
+_DISPLAY_SIZE = re.compile(r"(?:^|\|)\s*\d+(?:x\d+)?$")
+_ITALIC_LINE = re.compile(rb"[ \t]*\r?\n[ \t>]*([*_])(?!\1|\s)([^\r\n]+)\1[ \t]*(?:\r?\n|\Z)")
+# Few notes hold HTML, so these are compiled only if one does.
+_HTML = (
     r"(?i)<(a|img|video|audio|source|iframe|embed)\s([^<>]*)>"
     r"|<figcaption[^<>]*>((?:[^<]++|<(?!/?fig))*+)"
 )
-_ATTRIBUTE = pattern(r"""(?<![\w-])([\w-]++)\s*=\s*("[^"]*"|'[^']*'|[^\s"']+)""")
-_TAG = pattern(r"<[^<>]*>")
+_ATTRIBUTE = r"""(?<![\w-])([\w-]++)\s*=\s*("[^"]*"|'[^']*'|[^\s"']+)"""
+_TAG = r"<[^<>]*>"
 # Images may nest without end, and each would repeat the text of all those inside it.
 _MAX_LABEL_DEPTH = 4
 _MAX_CAPTION = 2000
@@ -111,17 +112,17 @@ class Inlines:
                 self._read_bare_urls(start, end)
 
     def read_html(self, html: str) -> None:
-        for tag, attributes, caption in _HTML.findall(html):
+        for tag, attributes, caption in re.findall(_HTML, html):
             if tag:
                 found = {
-                    key.lower(): raw.strip("\"'") for key, raw in _ATTRIBUTE.findall(attributes)
+                    key.lower(): raw.strip("\"'") for key, raw in re.findall(_ATTRIBUTE, attributes)
                 }
                 if destination := found.get("src") or found.get("href"):
                     alt, title = found.get("alt", ""), found.get("title", "")
                     shown = tag.lower() != "a"
                     self.mentions.append(Mention(LinkKind.HTML, destination, alt, title, shown))
             elif self.mentions and self.mentions[-1].shown:
-                self.mentions[-1].caption = " ".join(_TAG.sub("", caption).split())
+                self.mentions[-1].caption = " ".join(re.sub(_TAG, "", caption).split())
 
     def _read_bare_urls(self, start: int, end: int) -> None:
         """Read them from the source, because the parser cuts text at each `_` and `&`."""

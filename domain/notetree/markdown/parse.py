@@ -1,5 +1,6 @@
 """Text in, `Note` out. A body is cut into headings and blocks, always at the start of a line."""
 
+import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
@@ -11,7 +12,6 @@ from notetree.records.frontmatter import Frontmatter, split_frontmatter
 from notetree.records.rules import SET_FIELDS, set_members
 from notetree.records.values import Scalar, texts
 from notetree.text.encoding import BOM
-from notetree.text.patterns import pattern
 from notetree.tree.node import HeadingPath
 
 _PARAGRAPH = BlockKind.PARAGRAPH
@@ -30,10 +30,10 @@ _LEAVES = {
 }
 # Inline events that say nothing outside a heading or a link, unless they hold a bare URL.
 _PLAIN = frozenset(("Text", "SoftBreak", "Code", "Emphasis", "Strong", "TableCell", "TableRow"))
-_DEFINITION = pattern(rb"(?m)^[ \t>]*+\[(?:[^\[\]\\]|\\.)++\]:")
+_DEFINITION = re.compile(rb"(?m)^[ \t>]*+\[(?:[^\[\]\\]|\\.)++\]:")
 _SHORTEST_DEFINITION = len("[a]:")
-_TASK = pattern(rb"\s*(?:[-+*]|\d+[.)])[ \t]+\[.\](?:\s|$)")
-_CALLOUT = pattern(rb">[ \t]*\[![\w-]+\]")
+_TASK = re.compile(rb"\s*(?:[-+*]|\d+[.)])[ \t]+\[.\](?:\s|$)")
+_CALLOUT = re.compile(rb">[ \t]*\[![\w-]+\]")
 
 NOTE_SUFFIXES = (".md", ".markdown")
 

@@ -2,13 +2,11 @@
 
 import re
 
-from notetree.text.patterns import pattern
-
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _LEADING_BLANK_LINES = re.compile(r"\A[ \t\n]*\n")
 
 # Controls can drive a terminal, and invisible characters can make text read as other text.
-_UNSAFE = pattern(
+_UNSAFE = (
     "[\0-\x08\n-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff"
     "\U000e0000-\U000e007f]"
 )
@@ -42,4 +40,6 @@ def trimmed(text: str) -> str:
 
 def printable(text: str) -> str:
     """`text` on one line, with each unsafe character spelled out, as in `\\x1b`."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+    if text.isprintable():
+        return text
+    return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], text)

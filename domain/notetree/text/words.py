@@ -8,7 +8,6 @@ from functools import cache
 from itertools import pairwise, product
 
 from notetree.text.align import Pair
-from notetree.text.patterns import pattern
 
 # Thai, Lao, Myanmar, Khmer, kana and Han use no spaces, so each character counts as a word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
@@ -38,7 +37,7 @@ def _either(template: str) -> Callable[[str], re.Pattern[str]]:
 
 
 # Latin letters and common punctuation need neither the marks nor the unspaced scripts.
-_BEYOND_PLAIN = pattern("[^\0-\u02ff\u2000-\u27ff]")
+_BEYOND_PLAIN = re.compile("[^\0-\u02ff\u2000-\u27ff]")
 _WORDS = _either(r"{word}|[^\W_]")
 _TOKENS = _either(r"(\s*+)({word}(?:['’]{word}|(?<=\d)[.,:]\d+)*|\S{trailer}*)")
 _CHUNKS = _either(r"[^\s{unspaced}]++|\S")
