@@ -107,8 +107,8 @@ def test_the_driver_imports_only_what_the_file_needs(here, path, text, unwanted)
     assert done.returncode == 100
     loaded = {line.split("'")[1] for line in done.stderr.split("\n") if line.startswith("import '")}
     assert "notetree.formats.registry" in loaded
-    slow = {"pydantic", "subprocess", "notetree.diff", "notetree.formats.markdown_lint"}
-    assert not loaded & {*slow, *unwanted}
+    assert not loaded & {"pydantic", "subprocess", "pathlib", *unwanted}
+    assert not loaded & {"notetree.diff", "notetree.formats.markdown_lint"}
 
 
 def test_version_and_completion(notetree):

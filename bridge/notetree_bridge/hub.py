@@ -24,8 +24,9 @@ from notetree_bridge.store.outbox import Outbox
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Proposal
 from notetree_bridge.store.revocations import Revocations
+from notetree_plugin.merge_settings import load_field_rules
 from notetree_plugin.scope import Scope
-from notetree_plugin.settings import load_field_rules, load_settings
+from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault
 
 

@@ -13,8 +13,8 @@ from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage import LineageSettings
 from notetree_bridge.lineage.settings import URL_RULE, valid_url
 from notetree_bridge.lineage.warnings import warn
-from notetree_plugin.files import read_note_bytes, write_atomically
-from notetree_plugin.settings import load_settings, read_yaml_file, settings_path
+from notetree_plugin.files import read_note_bytes, read_yaml_file, write_atomically
+from notetree_plugin.settings import load_settings, settings_path
 
 
 class MuseSetting:

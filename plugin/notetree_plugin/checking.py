@@ -19,10 +19,11 @@ from notetree.merge.markers import marker_lines
 from notetree.records.javascript import json_of
 from notetree.text.encoding import decode_note
 from notetree.vault.correspondence import Snapshot
+from notetree_plugin.files import invalid_settings, read_yaml_file
 from notetree_plugin.folder import FolderSnapshot
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.scope import Scope
-from notetree_plugin.settings import invalid_settings, owner_scope, read_yaml_file
+from notetree_plugin.settings import owner_scope
 
 # A link may lead into any other folder, even one that is not checked itself.
 _UNLINKED = ("node_modules",)

@@ -1,18 +1,24 @@
-"""Read and write single files, turning the system's errors into ours."""
+"""Read and write single files, turning the system's errors into ours.
+
+The merge driver imports this, and so it does without `pathlib`, which is slow to load.
+"""
 
 import os
 import stat
-from pathlib import Path
+from contextlib import suppress
 
 from notetree.errors import NotetreeError
 from notetree.limits import MAX_NOTE_BYTES, check_note_size
-from notetree.text.encoding import decode_note
+from notetree.records.values import Value
+from notetree.text.encoding import BOM, decode_note
+
+AnyPath = str | os.PathLike[str]
 
 
-def read_note_bytes(path: Path | str) -> bytes:
+def read_note_bytes(path: AnyPath) -> bytes:
     """At most a note's worth of bytes is read, whatever the file's size. Pipes work too."""
     try:
-        with open(path, "rb") as file:  # noqa: PTH123 - a Path costs as much as a small read
+        with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
             check_note_size(size)
             data = file.read() if size else file.read(MAX_NOTE_BYTES + 1)
@@ -22,7 +28,7 @@ def read_note_bytes(path: Path | str) -> bytes:
     return data
 
 
-def read_named_note(path: Path, name: str) -> bytes:
+def read_named_note(path: AnyPath, name: str) -> bytes:
     """The bytes of a file that must be a note. An error says which file it is about."""
     try:
         data = read_note_bytes(path)
@@ -32,29 +38,47 @@ def read_named_note(path: Path, name: str) -> bytes:
     return data
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: AnyPath, data: bytes) -> None:
     """A reader, or a crash, finds the old content or the new and never a part of either."""
     try:
+        mode = os.stat(path).st_mode if os.path.exists(path) else None
         # `/dev/stdout` may lead to a file that the shell is still writing.
-        if path.is_relative_to("/dev/fd") or path.parent == Path("/dev") or path.is_fifo():
-            with path.open("ab") as stream:
+        if os.path.dirname(path) in ("/dev", "/dev/fd") or stat.S_ISFIFO(mode or 0):
+            with open(path, "ab") as stream:
                 stream.write(data)
             return
-        path = path.resolve()
-        scratch = path.with_name(f".notetree-{os.urandom(8).hex()}.tmp")
+        path = os.path.realpath(path)
+        scratch = os.path.join(os.path.dirname(path), f".notetree-{os.urandom(8).hex()}.tmp")
         try:
-            with scratch.open("xb") as file:
-                if path.exists():
-                    scratch.chmod(stat.S_IMODE(path.stat().st_mode))
+            with open(scratch, "xb") as file:
+                if mode is not None:
+                    os.chmod(scratch, stat.S_IMODE(mode))
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            scratch.replace(path)
+            os.replace(scratch, path)
         finally:
-            scratch.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                os.unlink(scratch)
     except OSError as error:
         raise io_error(f"cannot write {path}", error) from None
 
 
 def io_error(what: str, error: OSError) -> NotetreeError:
     return NotetreeError(f"{what}: {error.strerror}", "IO_ERROR")
+
+
+def read_yaml_file(path: AnyPath) -> dict[str, Value]:
+    # Imported here so that a command with no settings file does not pay for PyYAML.
+    from notetree.records.yaml_reader import InvalidYamlError, read_mapping
+
+    try:
+        return read_mapping(decode_note(read_note_bytes(path)).removeprefix(BOM))[1]
+    except InvalidYamlError as error:
+        raise invalid_settings(path, f"{error} near line {error.line + 1}") from None
+    except NotetreeError as error:
+        raise invalid_settings(path, str(error)) from None
+
+
+def invalid_settings(path: AnyPath, problem: str) -> NotetreeError:
+    return NotetreeError(f"cannot use the settings in {path}: {problem}", "INVALID_SETTINGS")

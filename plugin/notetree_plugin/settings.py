@@ -1,14 +1,11 @@
-"""Settings: those shared with Knowtation, and a vault's own `.notetree.yaml`."""
+"""The settings that are shared with Knowtation, and where a vault's root is."""
 
 import os
 from pathlib import Path
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
-from notetree.records.rules import FieldRule
-from notetree.records.values import NULL, Scalar, Value, spelled
-from notetree.text.encoding import BOM, decode_note
-from notetree_plugin.files import read_note_bytes
+from notetree.records.values import NULL, Scalar
+from notetree_plugin.files import invalid_settings, read_yaml_file
 from notetree_plugin.scope import KNOWTATION_IGNORE, Scope
 
 VAULT_SIGNS = (".obsidian", ".notetree.yaml", ".muse/repo.json")
@@ -62,39 +59,3 @@ def vault_root(folder: Path, default: Path | None = None) -> Path:
     signs = (*VAULT_SIGNS, ".git")
     found = (p for p in (folder, *folder.parents) if any((p / sign).exists() for sign in signs))
     return next(found, default or folder)
-
-
-def load_field_rules(root: Path) -> dict[str, FieldRule]:
-    """The `fields` of the `.notetree.yaml` in `root`, if there is one."""
-    path = root / ".notetree.yaml"
-    values = read_yaml_file(path) if path.is_file() else {}
-    fields = values.get("fields", NULL)
-    if unknown := sorted(values.keys() - {"fields"}):
-        raise invalid_settings(path, f"'{unknown[0]}' is no setting; the only one is 'fields'")
-    if fields != NULL and not isinstance(fields, dict):
-        raise invalid_settings(path, "'fields' must map each key to its rule")
-    rules = {}
-    for key, rule in fields.items() if isinstance(fields, dict) else ():
-        try:
-            rules[key] = FieldRule(spelled(rule))
-        except ValueError:
-            raise invalid_settings(
-                path, f"the rule for '{key}' must be set, latest, earliest or conflict"
-            ) from None
-    return rules
-
-
-def read_yaml_file(path: Path) -> dict[str, Value]:
-    # Imported here so that a command with no settings file does not pay for PyYAML.
-    from notetree.records.yaml_reader import InvalidYamlError, read_mapping
-
-    try:
-        return read_mapping(decode_note(read_note_bytes(path)).removeprefix(BOM))[1]
-    except InvalidYamlError as error:
-        raise invalid_settings(path, f"{error} near line {error.line + 1}") from None
-    except NotetreeError as error:
-        raise invalid_settings(path, str(error)) from None
-
-
-def invalid_settings(path: Path, problem: str) -> NotetreeError:
-    return NotetreeError(f"cannot use the settings in {path}: {problem}", "INVALID_SETTINGS")

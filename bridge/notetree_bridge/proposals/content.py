@@ -19,7 +19,7 @@ from notetree.threeway import Conflict, Reason
 from notetree_bridge.clock import iso
 from notetree_bridge.errors import ApiError
 from notetree_bridge.store.records import Base, Proposal, Texts
-from notetree_plugin.settings import load_field_rules
+from notetree_plugin.merge_settings import load_field_rules
 from notetree_plugin.vault import Vault
 
 _SAVE_SECONDS = 0.5

@@ -11,7 +11,8 @@ from notetree.render.merge_summary import merge_report, summary
 from notetree.threeway import Sides
 from notetree_cli.output import print_bytes, print_json, say
 from notetree_plugin.files import read_named_note, write_atomically
-from notetree_plugin.settings import load_field_rules, vault_root
+from notetree_plugin.merge_settings import load_field_rules
+from notetree_plugin.settings import vault_root
 
 
 def merge(

@@ -3,7 +3,6 @@
 import sys
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from notetree.errors import NotetreeError
 from notetree.formats.registry import is_attachment, is_json, merge_bytes
@@ -13,7 +12,7 @@ from notetree.render.merge_summary import summary
 from notetree.text.lines import printable
 from notetree.threeway import Conflict, Reason, Sides
 from notetree_plugin.files import read_note_bytes, write_atomically
-from notetree_plugin.settings import load_field_rules
+from notetree_plugin.merge_settings import load_field_rules
 
 
 def merge_file(names: Sides[str], path: str, markers: Markers) -> bool | None:
@@ -23,15 +22,17 @@ def merge_file(names: Sides[str], path: str, markers: Markers) -> bool | None:
     """
     try:
         files = Sides(*map(read_note_bytes, names))
-        rules = {} if is_json(path) else load_field_rules(Path())
+        rules = {} if is_json(path) else load_field_rules(".")
         merged, result = merge_bytes(files, path, markers, rules)
         if not result.clean:
             # Asking git costs a process, which a clean merge does without.
+            from pathlib import Path
+
             from notetree_plugin.git.process import shows_base
 
             if shows_base(Path()):
                 merged, result = merge_bytes(files, path, replace(markers, diff3=True), rules)
-        write_atomically(Path(names.ours), merged)
+        write_atomically(names.ours, merged)
     except Exception as error:
         # Whatever went wrong, our side is untouched.
         why = error if isinstance(error, NotetreeError) else f"it failed ({type(error).__name__})"
@@ -42,7 +43,7 @@ def merge_file(names: Sides[str], path: str, markers: Markers) -> bool | None:
             return None
         # A merge by lines could look clean and still corrupt a map or a graph.
         with suppress(NotetreeError, OSError):
-            write_atomically(Path(names.ours), _side_by_side(names.ours, names.theirs, markers))
+            write_atomically(names.ours, _side_by_side(names.ours, names.theirs, markers))
         _say(f"{path}: not merged, as {why}")
         return False
     _say(f"{path}: {summary(result)}")
@@ -50,12 +51,13 @@ def merge_file(names: Sides[str], path: str, markers: Markers) -> bool | None:
 
 
 def _side_by_side(ours: str, theirs: str, markers: Markers) -> bytes:
-    texts = (
-        Path(name).read_bytes().decode("latin-1").removesuffix("\n") + "\n"
-        for name in (ours, theirs)
-    )
+    def text(name: str) -> str:
+        # Latin-1 carries any bytes through unchanged.
+        with open(name, "rb") as file:
+            return file.read().decode("latin-1").removesuffix("\n") + "\n"
+
     return with_markers(
-        [Conflict(Reason.BOTH_CHANGED, "", next(texts), next(texts))], markers
+        [Conflict(Reason.BOTH_CHANGED, "", text(ours), text(theirs))], markers
     ).encode("latin-1", "replace")
 
 

@@ -13,8 +13,8 @@ from notetree.text.encoding import decode_note
 from notetree.threeway import Sides
 from notetree_plugin.files import read_note_bytes, write_atomically
 from notetree_plugin.git.process import git, records, shows_base, try_git
+from notetree_plugin.merge_settings import load_field_rules
 from notetree_plugin.outcome import Outcome
-from notetree_plugin.settings import load_field_rules
 
 _FILE_MODES = ("100644", "100755")
 

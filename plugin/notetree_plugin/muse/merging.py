@@ -6,10 +6,10 @@ from notetree.merge.markers import Markers
 from notetree.threeway import Sides
 from notetree.vault.correspondence import Snapshot
 from notetree.vault.merge import VaultMerge, merge_vault
+from notetree_plugin.merge_settings import load_field_rules
 from notetree_plugin.muse.host import Strategies
 from notetree_plugin.muse.store import Manifest, Store
 from notetree_plugin.muse.strategies import Settler
-from notetree_plugin.settings import load_field_rules
 from notetree_plugin.stored import StoredSnapshot
 
 

@@ -10,11 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from notetree.errors import NotetreeError
-from notetree_plugin.files import read_note_bytes
+from notetree_plugin.files import invalid_settings, read_note_bytes
 from notetree_plugin.folder import content_version, walk_files
 from notetree_plugin.muse.store import Manifest, Store, object_id
 from notetree_plugin.scope import Scope
-from notetree_plugin.settings import invalid_settings
 from notetree_plugin.stored import StoredSnapshot
 
 # Dot-files and dot-folders are outside every scope, so they need no rule here.
