@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from notetree.errors import NotetreeError
+from notetree.records.edit import with_fields
 from notetree.records.javascript import json_of, trim
-from notetree.records.splice import with_fields
 from notetree.text.encoding import BOM, decode_note
 from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage import LineageSettings

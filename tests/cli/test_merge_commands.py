@@ -201,4 +201,4 @@ def test_the_driver_loads_nothing_slow(here):
     )
     loaded = {line.split()[-1] for line in done.stderr.splitlines()}
     assert (here / "o").read_text() == "---\ntags: [o, t]\n---\n"
-    assert not loaded & {"pydantic", "typer", "yaml", "subprocess", "notetree.diff"}
+    assert not loaded & {"pydantic", "typer", "dateutil", "tomllib", "subprocess", "notetree.diff"}

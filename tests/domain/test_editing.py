@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from notetree import NotetreeError
 from notetree.contracts.source import note_state
 from notetree.editing.note import revised
+from notetree.records.edit import with_fields
 from notetree.records.javascript import canonical_json
-from notetree.records.splice import with_fields
 from support import markup, outside_rows
 
 

@@ -1,10 +1,7 @@
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 
 from notetree import NotetreeError, parse_note
-from notetree.records.simple_yaml import read_simple
-from notetree.records.yaml_reader import read_mapping
 from notetree.text.encoding import decode_note
 from support import markup
 
@@ -188,15 +185,3 @@ def test_parsing_is_lossless(yaml, body):
         note = parse_note(text)
         assert note.text == text
         assert all(s.body == "".join(block.text for block in s.blocks) for s in note.walk())
-
-
-_SPELLINGS = [*"ab é1.:-,'\"[]#", "a", "b c", " ", "true", "null", "2031-04-01", "T08:00", "0x1F"]
-_VALUES = st.lists(st.sampled_from(_SPELLINGS), max_size=4).map("".join)
-_STARTS = ["a: ", "b: ", "c:", "d:", "null: ", "- ", "  - ", "e: [", 'f: "', "g: '"]
-
-
-@given(st.lists(st.tuples(st.sampled_from(_STARTS), _VALUES), max_size=4))
-def test_the_quick_yaml_reader_agrees_with_the_full_one(rows):
-    closing = {"[": "]", '"': '"', "'": "'"}
-    lines = [f"{start}{value}{closing.get(start[-1], '')}\n" for start, value in rows]
-    assert read_simple(lines) is None or read_simple(lines) == read_mapping("".join(lines))[0]

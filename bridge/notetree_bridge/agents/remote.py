@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from notetree.contracts.source import NoteState, state_id
 from notetree.editing.note import PREAMBLE, find_section, with_section
 from notetree.errors import NotetreeError
-from notetree.records.splice import block
+from notetree.records.edit import block
 from notetree.text.encoding import BOM
 from notetree_bridge.agents.hub_client import HubClient, Session, UpstreamError
 from notetree_bridge.agents.tools import CONTRACTS, NoteArguments, Reply, Tool, ToolError

@@ -11,9 +11,9 @@ from notetree.errors import NotetreeError
 from notetree.markdown.events import to_bytes
 from notetree.markdown.model import Section
 from notetree.markdown.parse import parse_note
+from notetree.records.edit import with_fields
 from notetree.records.frontmatter import Frontmatter, split_frontmatter
 from notetree.records.javascript import WHITESPACE
-from notetree.records.splice import with_fields
 from notetree.text.encoding import BOM
 from notetree.text.lines import line_endings, trimmed, usual_ending, with_lf
 from notetree.tree.node import HeadingPath, walk

@@ -9,8 +9,7 @@ from notetree.diff.note import Migrations, Outliner
 from notetree.errors import NotetreeError
 from notetree.markdown.model import Section
 from notetree.markdown.parse import parse_note
-from notetree.records.frontmatter import Frontmatter, split_frontmatter
-from notetree.records.splice import own_lines
+from notetree.records.frontmatter import Frontmatter, own_lines, split_frontmatter
 from notetree.text.lines import usual_ending
 from notetree.tree.match import Matching, match_trees
 from notetree.tree.node import Tree, place

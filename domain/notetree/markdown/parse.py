@@ -167,7 +167,7 @@ def parse_note(text: str, path: str = "note.md") -> Note:
     """Parse any text without loss: `note.text == text`. Raises `NotetreeError` past a limit."""
     check_note_size(len(text) if text.isascii() else len(to_bytes(text)))
     bom = BOM if text.startswith(BOM) else ""
-    frontmatter, body = split_frontmatter(text[len(bom) :])
+    frontmatter, body = split_frontmatter(text[len(bom) :], toml=True)
     flat, nested_headings = read_sections(body)
     flat.reverse()
     return Note(

@@ -1,13 +1,26 @@
-"""Merge JSON values by a table of policies. None is a value that is absent."""
+"""Merge values, of JSON or frontmatter, by a table of policies. None is a value that is absent."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias
 
-from notetree.records.rules import instant
+from notetree.records.lists import match_lists
+from notetree.records.rules import (
+    FieldRule,
+    Rules,
+    chosen_stamp,
+    instant,
+    is_unfilled,
+    member_name,
+    rule_of,
+    set_members,
+)
+from notetree.records.values import Scalar, Value, as_wikilink, texts
 from notetree.threeway import MergeResult, Reason, Rule, Sides, changed, is_settled, merged_order
+from notetree.tree.node import OURS, THEIRS
 
 
 class Simple(Enum):
@@ -21,6 +34,11 @@ class Simple(Enum):
     HIGHEST = auto()
     # An edit, but one that only the format can merge, as it writes the result.
     DEFERRED = auto()
+    # That side's version stands, even if only the other side changed it.
+    OURS = auto()
+    THEIRS = auto()
+    # Two spellings of one member of a set.
+    RESPELLED = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +62,35 @@ class Members:
     each: "Policy" = Simple.WHOLE
 
 
-Policy: TypeAlias = Simple | ByKey | Members
+class ByRule(NamedTuple):
+    """A value in frontmatter: by the rule for its key, or else by its shape, at every depth."""
+
+    rules: Rules
+    key: str = ""
+
+    @property
+    def rule(self) -> FieldRule | None:
+        return rule_of(self.key, self.rules) if self.key else None
+
+
+Policy: TypeAlias = Simple | ByKey | Members | ByRule
+
+
+class Choice(NamedTuple):
+    """The side whose version stands, and the rule that set the other's change aside, if any."""
+
+    side: int
+    rule: Rule | None = None
+
+
+class Parts(NamedTuple):
+    """Three versions of a mapping or a list, to be merged member by member."""
+
+    # For each version, a name for each of its members.
+    names: Sides[list[Hashable]]
+    order: list[Hashable]
+    policy: Callable[[Hashable], Policy]
+    rule: Rule = Rule.SEPARATE_PARTS
 
 
 class Clash(NamedTuple):
@@ -68,33 +114,108 @@ def significant(value: Any, policy: Policy) -> Any:
     return value
 
 
-class ValueMerge:
-    """In a clash our version stands, or theirs if we have none."""
+def chosen(versions: Sides[Any], policy: Policy) -> Choice | None:
+    """The version to take whole, if there is one."""
+    base, ours, theirs = versions
+    if policy in (Simple.OURS, Simple.THEIRS) and ours != theirs:
+        return Choice(OURS if policy is Simple.OURS else THEIRS, Rule.LATER_INSTANT)
+    if policy is Simple.HIGHEST and (None not in (ours, theirs) or not is_settled(*versions)):
+        present = (side for side in (OURS, THEIRS) if versions[side] is not None)
+        return Choice(max(present, key=lambda side: _height(versions[side])))
+    if is_settled(*versions) or policy in (Simple.QUIET, Simple.DEFERRED):
+        return Choice(THEIRS if ours == base else OURS)
+    if ours is None or theirs is None:
+        return None
+    if policy is Simple.RESPELLED:
+        return Choice(OURS, Rule.SET_MERGE)
+    if not isinstance(policy, ByRule) or (rule := policy.rule) is FieldRule.CONFLICT:
+        return None
+    #   base: (none)      ours: `mood: 4`      theirs: `mood:`      -> 4
+    if (base is None or is_unfilled(base)) and (is_unfilled(ours) or is_unfilled(theirs)):
+        fuller = max(OURS, THEIRS, key=lambda k: (not is_unfilled(versions[k]), repr(versions[k])))
+        return Choice(fuller, Rule.FULLER_EDIT)
+    if rule and isinstance(ours, Scalar) and isinstance(theirs, Scalar):
+        stamp = chosen_stamp(ours.text, theirs.text, rule)
+        return Choice(OURS if stamp == ours.text else THEIRS, Rule.LATER_INSTANT) if stamp else None
+    return None
 
-    def __init__(self, merge_text: Callable[[str, str, str], MergeResult]) -> None:
-        self._merge_text = merge_text
+
+def parts_of(versions: Sides[Any], policy: Policy) -> Parts | None:
+    """None if the versions can only be taken whole."""
+    if isinstance(policy, ByRule):
+        return _parts_by_rule(versions, policy)
+    present = [value for value in versions if value is not None]
+    if isinstance(policy, ByKey) and all(isinstance(value, dict) for value in present):
+        is_deleted = policy.is_record and versions.base is not None and len(present) < 3
+        return None if is_deleted else _named([list(v or ()) for v in versions], policy.of)
+    if isinstance(policy, Members) and all(isinstance(value, list) for value in present):
+        names = [[*map(policy.name, value or ())] for value in versions]
+        if all(len(set(side)) == len(side) for side in names):
+            return _named(names, lambda _: policy.each)._replace(rule=Rule.SET_MERGE)
+    return None
+
+
+def _parts_by_rule(versions: Sides[Any], policy: ByRule) -> Parts | None:
+    base, ours, theirs = versions
+    shape, rule = type(ours), policy.rule
+    if shape not in (dict, list) or not isinstance(theirs, shape) or rule is FieldRule.CONFLICT:
+        return None
+    if base is None or (isinstance(base, Scalar) and is_unfilled(base)):
+        versions = Sides(shape(), ours, theirs)
+    # Unquoted, `[[Note]]` is a list and `{{date}}` a mapping, but only by accident.
+    if not isinstance(versions.base, shape) or any(
+        as_wikilink(value) or (shape is dict and value and is_unfilled(value)) for value in versions
+    ):
+        return None
+    if shape is dict:
+        return _named([*map(list, versions)], lambda key: ByRule(policy.rules, str(key)))
+    if rule is FieldRule.SET and all(set_members(value) is not None for value in versions):
+        names = [_set_names(policy.key, value) for value in versions]
+        shared = set(names[OURS]) & set(names[THEIRS])
+        parts = _named(names, lambda name: Simple.RESPELLED if name in shared else Simple.WHOLE)
+        return parts._replace(rule=Rule.SET_MERGE)
+    if (matched := match_lists(versions)) is None:
+        return None
+    each, doubtful = ByRule(policy.rules), matched.doubtful
+    return Parts(matched.names, matched.order, lambda n: Simple.WHOLE if n in doubtful else each)
+
+
+def _named(names: list[list[Hashable]], policy: Callable[[Hashable], Policy]) -> Parts:
+    return Parts(Sides(*names), merged_order(Sides(*names)), policy)
+
+
+def _set_names(key: str, members: list[Value]) -> list[Hashable]:
+    """A member that stands twice is told from its repeat by a count."""
+    seen: Counter[str] = Counter()
+    names: list[Hashable] = []
+    for member in members:
+        seen[name := member_name(key, "".join(texts(member)))] += 1
+        names.append((name, seen[name]))
+    return names
+
+
+class ValueMerge:
+    """In a clash the version of `side` stands. By default ours, or theirs if we have none."""
+
+    def __init__(
+        self,
+        merge_text: Callable[[str, str, str], MergeResult] | None = None,
+        side: int | None = None,
+    ) -> None:
+        self._merge_text, self._side = merge_text, side
         self.clashes: list[Clash] = []
         self.rules: list[tuple[str, Rule]] = []
 
     def merged(self, versions: Sides[Any], policy: Policy, name: str = "") -> Any:
         base, ours, theirs = versions
-        if policy is Simple.HIGHEST and (None not in (ours, theirs) or not is_settled(*versions)):
-            return max((value for value in (ours, theirs) if value is not None), key=_height)
-        if is_settled(*versions) or policy in (Simple.QUIET, Simple.DEFERRED):
-            return changed(*versions)
-        present = [value for value in versions if value is not None]
-        if (
-            isinstance(policy, ByKey)
-            and all(isinstance(v, dict) for v in present)
-            and (len(present) == 3 or base is None or not policy.is_record)
-        ):
-            return self._by_key(Sides(*(value or {} for value in versions)), policy.of, name)
-        if isinstance(policy, Members) and (named := _named(versions, policy)):
-            self.rules.append((name, Rule.SET_MERGE))
-            return list(self._by_key(named, lambda _: policy.each, name).values())
+        if choice := chosen(versions, policy):
+            return versions[choice.side]
+        if parts := parts_of(versions, policy):
+            return self._by_member(versions, parts, name)
         if is_settled(*(meant := Sides(*(significant(value, policy) for value in versions)))):
             return theirs if meant.ours == meant.base else ours
-        if policy is Simple.TEXT and all(isinstance(value, str) for value in present):
+        is_text = all(isinstance(value, str | None) for value in versions)
+        if policy is Simple.TEXT and is_text and self._merge_text:
             result = self._merge_text(base or "", ours or "", theirs or "")
             self.clashes += [
                 Clash(name, c.reason, Sides(c.base, c.ours, c.theirs), True)
@@ -104,31 +225,26 @@ class ValueMerge:
             return result.text
         reason = Reason.DELETED_AND_CHANGED if None in (ours, theirs) else Reason.BOTH_CHANGED
         self.clashes.append(Clash(name, reason, versions))
-        return theirs if ours is None else ours
+        return versions[self._side or (THEIRS if ours is None else OURS)]
 
-    def _by_key(
-        self, versions: Sides[dict[Any, Any]], policy: Callable[[Any], Policy], name: str
-    ) -> dict[Any, Any]:
+    def _by_member(self, versions: Sides[Any], parts: Parts, name: str) -> Any:
+        is_list = any(isinstance(value, list) for value in versions)
+        if parts.rule is Rule.SET_MERGE:
+            self.rules.append((name, parts.rule))
+        sides = [
+            dict(zip(names, value.values() if isinstance(value, dict) else value, strict=False))
+            if names
+            else {}
+            for names, value in zip(parts.names, versions, strict=True)
+        ]
         merged = {}
-        for key in merged_order(Sides(*map(list, versions))):
+        for key in parts.order:
             inner = f"{name}.{getattr(key, 'key', key)}".removeprefix(".")
-            value = self.merged(Sides(*(side.get(key) for side in versions)), policy(key), inner)
-            is_null = changed(*(key in side and side[key] is None for side in versions))
+            value = self.merged(Sides(*(side.get(key) for side in sides)), parts.policy(key), inner)
+            is_null = changed(*(key in side and side[key] is None for side in sides))
             if value is not None or is_null:
                 merged[key] = value
-        return merged
-
-
-def _named(versions: Sides[Any], policy: Members) -> Sides[dict[Hashable, Any]] | None:
-    """None unless each is a list in which no name stands twice."""
-    if not all(isinstance(value, list | None) for value in versions):
-        return None
-    named = Sides(*({policy.name(member): member for member in value or ()} for value in versions))
-    return (
-        named
-        if all(len(one) == len(value or ()) for one, value in zip(named, versions, strict=True))
-        else None
-    )
+        return list(merged.values()) if is_list else merged
 
 
 def _height(value: object) -> tuple[float, list[tuple[int, str]]]:

@@ -101,7 +101,9 @@ def member_name(key: str, member: str) -> str:
 
 
 def chosen_stamp(one: str, other: str, rule: FieldRule) -> str | None:
-    """The later or the earlier of two stamps. None if their order is not certain."""
+    """The later or the earlier of two stamps. None if `rule` asks for neither, or it is unsure."""
+    if rule not in (FieldRule.LATEST, FieldRule.EARLIEST):
+        return None
     choose = max if rule is FieldRule.LATEST else min
     stamps = one, other
     readings = [(instant(one), instant(other))]

@@ -1,217 +1,290 @@
-"""Set and remove keys in YAML. Only the lines of a value that changes are written again."""
+"""Write a merge of values with the sides' own bytes, so that comments, quoting and layout stay.
 
-import json
+Each step asks `records.merge` what to do, and only finds the text for it. Where the sides clash,
+the text has three readings: as the base has it, as ours does, and as theirs does.
+"""
+
 import re
-from collections import Counter, defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
-from itertools import islice, pairwise
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import NamedTuple, TypeAlias
 
-from notetree.errors import NotetreeError
-from notetree.records.javascript import canonical_json, json_of
-from notetree.records.values import Scalar, Value, plain_scalar
-from notetree.records.yaml_reader import InvalidYamlError, comments_in, read_mapping
-from notetree.text.lines import split_lines, usual_ending, with_lf
+from notetree.records.entries import Entry, Layout, restyled
+from notetree.records.merge import Parts, Policy, ValueMerge, chosen, parts_of
+from notetree.records.values import Value
+from notetree.text.lines import split_lines
+from notetree.threeway import Rule, Sides, changed, is_settled
+from notetree.tree.node import BASE, OURS, THEIRS
 
-_KEY = re.compile(r"""(?:"[^"]*"|'[^']*'|.*?)[ \t]*:(?=\s)""")
-
-# Text that needs no quotes, in a block or between brackets.
-_BARE = re.compile(r"\w(?:[\w ./()+@'!?-]|:(?=[\w/]))*(?<! )")
-# YAML 1.1, which some tools still read, takes these for booleans and numbers.
-_OLD_TYPES = re.compile(r"(?i)y|n|yes|no|on|off|[\d:._]+")
-_MAX_CANDIDATES = 50
-_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+# Text in stretches. In one that is not in conflict, the three readings are equal.
+Draft: TypeAlias = list[Sides[str]]
+_Entries: TypeAlias = Sides[Entry | None]
 
 
-def with_fields(source: str, fields: Mapping[str, object]) -> str:
-    """`source` is a YAML mapping. `fields` are JSON values, and None removes a key."""
-    try:
-        values = read_mapping(with_lf(source))[1]
-    except InvalidYamlError as error:
-        raise NotetreeError(f"the fields cannot be changed, as they hold {error}") from None
-    changes = {k: v for k, v in fields.items() if k not in values or not is_same(values[k], v)}
-    gone = {key for key, value in changes.items() if value is None}
-    wanted = {key: json_of(value) for key, value in values.items()} | changes
-    wanted = {key: value for key, value in wanted.items() if key not in gone}
-    if not changes.keys() - (gone - values.keys()):
-        return source
-    if re.match(r"\s*{", source):
-        result = _with_comments(source, inline(wanted, values) + "\n").replace(
-            "\n", usual_ending(source)
-        )
-    else:
-        result = _spliced(source, {key: changes[key] for key in changes if key not in gone}, gone)
-    with suppress(InvalidYamlError):
-        now = read_mapping(with_lf(result))[1]
-        kept = all(now.get(key) == value for key, value in values.items() if key not in changes)
-        texts = ((now.get(key), value) for key, value in changes.items() if isinstance(value, str))
-        is_set = all(
-            isinstance(one, Scalar) and (one.type == "timestamp" or one.text == text)
-            for one, text in texts
-        )
-        if kept and is_set and now.keys() == wanted.keys():
-            return result
-    raise NotetreeError(
-        "the fields cannot be changed one by one, in the way that this YAML is written"
-    )
+class SplicedField(NamedTuple):
+    """`key` is None for what belongs to no one field."""
+
+    key: str | None
+    draft: Draft
+    rules: list[Rule]
 
 
-def own_lines(field: str, indent: str = "") -> tuple[str, str]:
-    """A field's text, and the comments and blank lines after it, which are about what follows."""
-    lines = split_lines(field)
-    end = len(lines)
-    while end > 1 and lines[end - 1].removeprefix(indent)[:1] in "#\r\n":
-        end -= 1
-    return "".join(lines[:end]), "".join(lines[end:])
+def reading(draft: Draft, side: int) -> str:
+    return "".join(stretch[side] for stretch in draft)
 
 
-def _spliced(source: str, changes: Mapping[str, object], gone: set[str]) -> str:
-    lines, entries = split_lines(source), read_mapping(with_lf(source))[0]
-    newline = usual_ending(source)
-    starts = [*(entry.line for entry in entries), len(lines)]
-    first = lines[starts[0]] if entries else ""
-    indent = first[: len(first) - len(first.lstrip(" "))]
+class Splicer:
+    """`read` cuts a document, or gives None. `comments` finds what is text but no value in one."""
 
-    def placed(text: str) -> str:
-        return re.sub(r"(?m)^(?=.)", indent, text).replace("\n", newline)
+    def __init__(
+        self,
+        roots: Sides[Entry],
+        read: Callable[[str], Entry | None],
+        comments: Callable[[str], list[str]],
+    ) -> None:
+        self._roots, self._read, self._comments = roots, read, comments
+        self._lines = [Counter(map(str.strip, root.text.split("\n"))) for root in roots]
+        self._rules: list[Rule] = []
+        # The text of the values that a policy dropped or respelled.
+        self.superseded: list[str] = []
 
-    parts = lines[: starts[0]]
-    for (key, value, _), (start, end) in zip(entries, pairwise(starts), strict=True):
-        own, below = own_lines("".join(lines[start:end]), indent)
-        if key in changes:
-            bare = re.sub(rf"(?m)^{indent}", "", with_lf(own)).removesuffix("\n") + "\n"
-            own = placed(_with_comments(bare, _rewritten(bare, key, value, changes[key])))
-        parts += ["" if key in gone else own, below]
-    known, text = {entry.key for entry in entries}, "".join(parts)
-    added = "".join(block(key, value) for key, value in changes.items() if key not in known)
-    return text + (newline if added and text[-1:] not in "\r\n" else "") + placed(added)
+    def fields(self, policy: Policy) -> Iterator[SplicedField]:
+        roots: _Entries = Sides(*self._roots)
+        parts = parts_of(_values(roots), policy)
+        if parts is None or any(root.layout is not Layout.BLOCK for root in self._roots):
+            yield self._checked(None, roots, policy)
+            return
+        members = _members(roots, _model(roots), parts)
+        fields = [self._checked(str(k), one, parts.policy(k)) for k, one in members.items()]
+        aboves = self._aboves(members.values(), [field.draft for field in fields])
+        for field, above in zip(fields, aboves, strict=True):
+            yield field._replace(draft=[above, *field.draft])
+        yield SplicedField(None, [_comment_lines(roots, lambda root: root.tail)], [])
 
+    def loses_comments(self, texts: Sides[str], draft: Draft) -> bool:
+        """Whether a comment that neither side removed is in neither reading."""
+        results = reading(draft, OURS), reading(draft, THEIRS)
+        base, ours, theirs, *now = (Counter(self._comments(text)) for text in (*texts, *results))
+        return bool(((ours - (base - theirs)) | (theirs - (base - ours))) - (now[0] | now[1]))
 
-def _rewritten(text: str, key: str, old: Value, new: object) -> str:
-    """A field in its own style, with the members that stay as they are."""
-    first, _, rest = text.partition("\n")
-    if (name := _KEY.match(text)) is None:
-        return block(key, new)
-    code = next((first[:at] for at, _ in comments_in(text) if at < len(first)), first).rstrip()
-    opening = re.search(r"(?m)^( *)([^\s#])", rest) if code == name[0] and new else None
-    with suppress(InvalidYamlError):
-        if opening and opening[2] != "{" and isinstance(old, dict) and isinstance(new, dict):
-            return f"{first}\n{_mapping(rest, old, new)}"
-        if opening and isinstance(old, list) and isinstance(new, list):
-            lead, *items = re.split(rf"(?m)^(?={opening[1]}-\s)", rest)
-            if len(items) == len(old):
-                members = (
-                    f"{opening[1]}- {inline(member)}\n"
-                    if p is None
-                    else _item(items[p], old[p], member)
-                    for member, p in zip(new, origins(old, new), strict=True)
+    def _checked(self, key: str | None, entries: _Entries, policy: Policy) -> SplicedField:
+        """One field. Unless it reads back as the merged value, it is in conflict as a whole."""
+        self._rules = []
+        texts = _texts(entries)
+        draft = self._entry(entries, policy)
+        if entries.base and not any(map(any, draft)):
+            # It is deleted, and a comment that the other side put above it would go with it.
+            aboves = (set(e.above.split("\n")) for e in entries[OURS:] if e)
+            if any(
+                "#" in line
+                for above in aboves
+                for line in above
+                if not self._lines[BASE][line.strip()]
+            ):
+                return SplicedField(key, [texts], [])
+        if is_settled(*texts) and draft == _agreed(changed(*texts)):
+            is_same = texts.base != texts.ours == texts.theirs
+            return SplicedField(key, draft, [Rule.SAME_CHANGE] if is_same else [])
+        ours, theirs = reading(draft, OURS), reading(draft, THEIRS)
+        for side, text in ((OURS, ours), (THEIRS, theirs))[: 1 + (ours != theirs)]:
+            value = ValueMerge(side=side).merged(_values(entries), policy)
+            wanted = value if key is None else {} if value is None else {key: value}
+            if (root := self._read(text)) is None or root.value != wanted:
+                return SplicedField(key, [texts], [])
+        if self.loses_comments(texts, draft):
+            return SplicedField(key, [texts], [])
+        return SplicedField(key, draft, self._rules if ours == theirs else [])
+
+    def _entry(self, entries: _Entries, policy: Policy) -> Draft:
+        """An entry's text, without the comments above it."""
+        texts, values = _texts(entries), _values(entries)
+        choice = chosen(values, policy)
+        if is_settled(*texts) and not (choice and choice.rule):
+            return _agreed(changed(*texts))
+        # Even if only one side changed the value, the other may have changed comments inside it.
+        can_split = entries.ours and entries.theirs and not (choice and choice.rule)
+        if can_split and (model := _model(entries)).members and (parts := parts_of(values, policy)):
+            self._rules.append(Rule.LAYOUT_AND_WORDS if choice else parts.rule)
+            members = _members(entries, model, parts)
+            write = self._block if model.layout is Layout.BLOCK else self._flow
+            return write(entries, model, members, parts)
+        if choice is None:
+            return [texts]
+        if choice.rule:
+            self.superseded += [entry.head + entry.body for entry in entries if entry]
+        self._rules.append(choice.rule or Rule.LAYOUT_AND_WORDS)
+        return _taken(entries, choice.side)
+
+    def _block(
+        self, entries: _Entries, model: Entry, members: dict[Hashable, _Entries], parts: Parts
+    ) -> Draft:
+        drafts = [self._entry(one, parts.policy(name)) for name, one in members.items()]
+        aboves = self._aboves(members.values(), drafts)
+        body = [s for above, draft in zip(aboves, drafts, strict=True) for s in (above, *draft)]
+        alike = _like(entries, model)
+        head, tail = _part(alike, lambda e: e.head), _comment_lines(alike, lambda e: e.tail)
+        if not any(stretch.ours or stretch.theirs for stretch in body):
+            return [Sides(*(_emptied(text, model.value) for text in head)), tail]
+        if model.head.endswith("\n") or not model.head:
+            return [head, *body, tail]
+        # A dash shares its line with the first member, whichever that now is.
+        readings = (_with_dash([s[side] for s in body], dash) for side, dash in enumerate(head))
+        return [*map(Sides._make, zip(*readings, strict=True)), tail]
+
+    def _flow(
+        self, entries: _Entries, model: Entry, members: dict[Hashable, _Entries], parts: Parts
+    ) -> Draft:
+        # A comma goes between a member and its tail, so the two are merged apart.
+        drafts = [
+            self._entry(Sides(*(e and e._replace(tail="") for e in one)), parts.policy(name))
+            for name, one in members.items()
+        ]
+        aboves = self._aboves(members.values(), drafts)
+        tails = [_part(one, lambda e: e.tail) for one in members.values()]
+        alike = _like(entries, model)
+        before = _part(alike, lambda e: e.head), _part(alike, lambda e: e.opening)
+        after = _part(alike, lambda e: e.closing), _part(alike, lambda e: e.tail)
+        if len(model.members) < 2:
+            model = max(filter(None, alike), key=lambda entry: len(entry.members))
+
+        def written(side: int) -> str:
+            texts = (reading(draft, side) for draft in drafts)
+            rows = [
+                (a[side], text, t[side]) for a, text, t in zip(aboves, texts, tails, strict=True)
+            ]
+            if not any(text for _, text, _ in rows) and model.layout is Layout.COMMAS:
+                return f"{before[0][side]}[]{after[1][side]}"
+            start = reading([*before], side)
+            return _listed(start, [r for r in rows if r[1]], model) + reading([*after], side)
+
+        return [Sides(*map(written, (BASE, OURS, THEIRS)))]
+
+    def _aboves(self, members: Iterable[_Entries], drafts: list[Draft]) -> Draft:
+        """The comments above each member. One that came to stand above another is kept once.
+
+        base: # Who       ours: # Who        theirs: # Who
+              ann: 1            bob: 2               cy: 3
+                                ann: 1               ann: 1
+        """
+        seen: list[set[str]] = [set(), set(), set()]
+        aboves = []
+        for entries, draft in zip(members, drafts, strict=True):
+            texts = list(_comment_lines(entries, lambda entry: entry.above))
+            is_agreed = reading(draft, OURS) == reading(draft, THEIRS)
+            for side, text in enumerate(texts):
+                lines = split_lines(text) if reading(draft, side) else []
+                texts[side] = "".join(
+                    line for line in lines if self._stays(line.strip(), seen[side], is_agreed)
                 )
-                return f"{first}\n{lead}{''.join(members)}"
-    return f"{name[0]} {inline(new, old)}{first[len(code) :].rstrip()}\n"
+            aboves.append(Sides(*texts))
+        return aboves
+
+    def _stays(self, line: str, seen: set[str], is_agreed: bool) -> bool:
+        base, ours, theirs = (counts[line] for counts in self._lines)
+        if not line or base != 1 or max(ours, theirs) > 1:
+            return True
+        is_first = line not in seen
+        seen.add(line)
+        return is_first and bool((ours and theirs) or not is_agreed)
 
 
-def _mapping(text: str, old: dict[str, Value], new: dict[str, object]) -> str:
-    changes = {k: v for k, v in new.items() if k not in old or not is_same(old[k], v)}
-    return _spliced(text, changes, old.keys() - new.keys())
+def _model(entries: _Entries) -> Entry:
+    """The version whose layout the result gets: the side's that changed it, if that has members."""
+    base = entries.base
+
+    def weight(entry: Entry) -> tuple[object, ...]:
+        is_new = base is not None and (entry.layout, entry.column) != (base.layout, base.column)
+        return bool(entry.members), entry.layout is not Layout.COMMAS, is_new, entry.layout.value
+
+    return max(filter(None, entries[OURS:]), key=weight)
 
 
-def _item(text: str, old: Value, new: object) -> str:
-    if is_same(old, new):
-        return text
-    dash = text[: len(text) - len(text.lstrip(" ")[1:].lstrip(" "))]
-    if isinstance(old, dict) and isinstance(new, dict) and text[len(dash)] not in "{\n&":
-        inner = _mapping(" " * len(dash) + text[len(dash) :], old, new)
-        if inner.startswith(" " * len(dash)):
-            return dash + inner[len(dash) :]
-    return f"{dash.rstrip()} {inline(new, old)}\n"
-
-
-def _with_comments(old: str, new: str) -> str:
-    """A comment whose line is gone is put below, since it may be about what is left."""
-    had, has = (
-        Counter(comment.rstrip() for _, comment in comments_in(text)) for text in (old, new)
-    )
-    return new + "".join(f"{comment}\n" for comment in (had - has).elements())
-
-
-def is_same(value: Value, wanted: object) -> bool:
-    """Whether a client that sends `wanted` means `value`, which it may have seen rounded."""
-    if isinstance(value, dict) and isinstance(wanted, dict):
-        return value.keys() == wanted.keys() and all(is_same(value[k], wanted[k]) for k in value)
-    if isinstance(value, list) and isinstance(wanted, list):
-        return len(value) == len(wanted) and all(map(is_same, value, wanted))
-    served = canonical_json(seen := json_of(value))
-    if isinstance(value, Scalar) and type(wanted) is int and type(seen) is float:
-        return str(wanted) in (served, value.text)
-    return served == canonical_json(wanted)
-
-
-def origins(old: list[Value], new: list[object]) -> list[int | None]:
-    """For each new member, the old one that it is, or else the old mapping that it is most like."""
-    free: dict[str, list[int]] = defaultdict(list)
-    for position in reversed(range(len(old))):
-        free[canonical_json(json_of(old[position]))].append(position)
-    found = [same.pop() if (same := free[canonical_json(member)]) else None for member in new]
-    left = {
-        p: mapping for group in free.values() for p in group if isinstance(mapping := old[p], dict)
-    }
-    for position, member in enumerate(new):
-        if found[position] is None and isinstance(member, dict):
-            candidates = islice(left.items(), _MAX_CANDIDATES)
-            shared = {
-                p: sum(k in member and is_same(v, member[k]) for k, v in one.items())
-                for p, one in candidates
-            }
-            if any(shared.values()):
-                found[position] = best = max(shared, key=shared.__getitem__)
-                del left[best]
-    return found
-
-
-def inline(value: object, was: Value | None = None) -> str:
-    """On one line. What is as it `was` keeps its spelling, and a date stays a date."""
-    if isinstance(value, list):
-        old = was if isinstance(was, list) else []
-        members = zip(value, origins(old, value), strict=True)
-        return f"[{', '.join(inline(m, None if p is None else old[p]) for m, p in members)}]"
-    if isinstance(value, dict):
-        known = was if isinstance(was, dict) else {}
-        return (
-            "{"
-            + ", ".join(f"{_text(k)}: {inline(v, known.get(k))}" for k, v in value.items())
-            + "}"
+def _like(entries: _Entries, model: Entry) -> _Entries:
+    """Those that have the model's layout, so that their brackets and heads can be merged."""
+    frame = model.layout, model.opening[:1], model.head[-1:] == "\n", model.column
+    if model.layout is Layout.FLOW:
+        return Sides(*(e if e and e.layout is Layout.FLOW else None for e in entries))
+    return Sides(
+        *(
+            e if e and (e.layout, e.opening[:1], e.head[-1:] == "\n", e.column) == frame else None
+            for e in entries
         )
-    if (
-        isinstance(was, Scalar)
-        and was.type != "str"
-        and was == plain_scalar(was.text)
-        and is_same(was, value)
-    ):
-        return was.text or "null"
-    if not isinstance(value, str):
-        return str(value) if type(value) is int else canonical_json(value)
-    # Clients send a YAML date as its midnight.
-    day = plain_scalar(value.removesuffix("T00:00:00.000Z"))
-    was_date = isinstance(was, Scalar) and was.type == "timestamp"
-    is_real = day.type == "timestamp" and str(json_of(day))[5:10] == day.text[5:10]
-    if is_real and (was_date or (was is None and day.text != value == json_of(day))):
-        return day.text
-    return _text(value)
+    )
 
 
-def block(key: str, value: object) -> str:
-    """A whole field, with a line for each member of a list or mapping."""
-    if isinstance(value, list) and value:
-        return f"{_text(key)}:\n" + "".join(f"  - {inline(member)}\n" for member in value)
-    if isinstance(value, dict) and value:
-        inner = "".join(block(*entry) for entry in value.items())
-        return f"{_text(key)}:\n" + re.sub(r"(?m)^(?=.)", "  ", inner)
-    return f"{_text(key)}: {inline(value)}\n"
+def _members(entries: _Entries, model: Entry, parts: Parts) -> dict[Hashable, _Entries]:
+    """The versions of each member, in the order of the result and the layout of `model`."""
+    named = [
+        dict(zip(names, restyled(entry, model) if entry else (), strict=True))
+        for entry, names in zip(entries, parts.names, strict=True)
+    ]
+    members = {name: Sides(*(side.get(name) for side in named)) for name in parts.order}
+    return dict(sorted(members.items(), key=lambda item: any(e and e.is_table for e in item[1])))
 
 
-def _text(text: str) -> str:
-    is_bare = _BARE.fullmatch(text) and not _OLD_TYPES.fullmatch(text)
-    if is_bare and plain_scalar(text).type == "str":
-        return text
-    quoted = json.dumps(text, ensure_ascii=False)
-    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted)
+def _taken(entries: _Entries, side: int) -> Draft:
+    """One side's value. A comment behind it merges like any other text."""
+    if (entry := entries[side]) is None:
+        return []
+    # Where both have that value, the spelling is the new one.
+    spellings = (e for e in entries[OURS:] if e and e.value == entry.value)
+    entry = max(spellings, key=lambda e: not entries.base or e.body != entries.base.body)
+    if not all(one.tail.endswith("\n") for one in entries if one):
+        return _agreed(entry.text)
+    return [Sides(*(entry.head + entry.body + tail for tail in _part(entries, lambda e: e.tail)))]
+
+
+def _part(entries: _Entries, text_of: Callable[[Entry], str]) -> Sides[str]:
+    """The readings of one part of an entry, such as its tail. Only comments in it can clash."""
+    present = [text_of(entry) for entry in entries if entry]
+    base = text_of(entries.base) if entries.base else min(present, key=len)
+    texts = Sides(base, *(text_of(entry) if entry else base for entry in entries[OURS:]))
+    if not is_settled(*texts):
+        comments = Sides(*(text.partition("#")[2].strip() for text in texts))
+        if not is_settled(*comments):
+            return texts
+        return _agreed(texts.ours if comments.ours == changed(*comments) else texts.theirs)[0]
+    return _agreed(changed(*texts))[0]
+
+
+def _comment_lines(entries: _Entries, text_of: Callable[[Entry], str]) -> Sides[str]:
+    """Likewise for whole lines, which an entry also loses when another is put in below them."""
+    texts = _part(entries, text_of)
+    known = {"", *map(str.strip, texts.base.split("\n"))}
+    adding = [t for t in texts[OURS:] if not known.issuperset(map(str.strip, t.split("\n")))]
+    return texts if len(adding) == 2 else _agreed(max(adding or texts[OURS:], key=len))[0]
+
+
+def _listed(text: str, rows: list[tuple[str, str, str]], model: Entry) -> str:
+    """`text`, followed by members with commas. A row is what is above one, itself, and its tail."""
+    for position, (above, member, tail) in enumerate(rows, 1):
+        margin = " " * model.column if (above or text).endswith("\n") else ""
+        comma = model.last_comma if position == len(rows) else "," if tail else model.separator
+        text += above + margin + member + comma + tail
+    return text
+
+
+def _with_dash(stretches: list[str], dash: str) -> list[str]:
+    for position, text in enumerate(stretches):
+        if indent := re.search(rf"(?m)^ {{{len(dash)}}}(?=[^\s#])", text):
+            stretches[position] = text[: indent.start()] + dash + text[indent.end() :]
+            break
+    return stretches
+
+
+def _emptied(head: str, value: Value) -> str:
+    """The head of a block that has no member left. In YAML it would read as null."""
+    found = re.fullmatch(r"([^#\[]*?[:-])[ \t]*?((?: +#.*)?)\n?", head)
+    return f"{found[1]} {'[]' if isinstance(value, list) else '{}'}{found[2]}\n" if found else head
+
+
+def _agreed(text: str) -> Draft:
+    return [Sides(text, text, text)]
+
+
+def _texts(entries: _Entries) -> Sides[str]:
+    return Sides(*(entry.text if entry else "" for entry in entries))
+
+
+def _values(entries: _Entries) -> Sides[Value | None]:
+    return Sides(*(entry.value if entry else None for entry in entries))

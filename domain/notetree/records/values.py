@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
-# "invalid" is the raw text of a field that is not valid YAML.
+# "invalid" is the raw text of a field that does not parse, and "alias" one that was not expanded.
 ScalarType = Literal[
-    "str", "null", "bool", "int", "float", "timestamp", "merge", "binary", "invalid"
+    "str", "null", "bool", "int", "float", "timestamp", "merge", "binary", "invalid", "alias"
 ]
 
 
@@ -18,12 +18,34 @@ class Scalar(NamedTuple):
 Value: TypeAlias = Scalar | list["Value"] | dict[str, "Value"]
 
 
-class Entry(NamedTuple):
-    """A key of the top mapping, with the line that it starts on."""
+class Span:
+    """Where a key with its value, or a list's member, stands. The numbers are offsets."""
 
-    key: str
-    value: Value
-    line: int
+    __slots__ = ("empty", "end", "inside", "key", "members", "start", "value_start")
+
+    def __init__(
+        self,
+        key: str,
+        start: int,
+        value_start: int,
+        end: int,
+        empty: Value,
+        inside: int | None = None,
+    ) -> None:
+        self.key, self.start, self.end = key, start, end
+        # If the members are on lines of their own, this is the end of the key or the dash.
+        self.value_start = value_start
+        # Its value without any members: a scalar, `[]` or `{}`.
+        self.empty = empty
+        # Just after the opening bracket, if there is one.
+        self.inside = inside
+        self.members: list[Span] = []
+
+    @property
+    def value(self) -> Value:
+        if isinstance(self.empty, dict):
+            return {member.key: member.value for member in self.members}
+        return self.empty if isinstance(self.empty, Scalar) else [m.value for m in self.members]
 
 
 NULL = Scalar("null", "")

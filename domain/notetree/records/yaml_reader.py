@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any, NamedTuple, get_args
 
 import yaml
@@ -10,9 +12,9 @@ from notetree.errors import NotetreeError
 from notetree.limits import MAX_YAML_DEPTH, MAX_YAML_EXPANSION
 from notetree.records.values import (
     NULL,
-    Entry,
     Scalar,
     ScalarType,
+    Span,
     Value,
     fits,
     plain_scalar,
@@ -21,6 +23,7 @@ from notetree.records.values import (
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _COMMENT = re.compile(r"(?<!\S)#.*")
+_DASHES = re.compile(r"[ :?-]*-")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _COLLECTION_TAGS = (None, "!", *(_STANDARD_TAG + n for n in ("seq", "map", "set", "omap", "pairs")))
 
@@ -39,7 +42,15 @@ class InvalidYamlError(Exception):
         self.line = line
 
 
-def read_mapping(source: str) -> tuple[list[Entry], dict[str, Value]]:
+class TopKey(NamedTuple):
+    """A key of the top mapping, with the line that it starts on."""
+
+    key: str
+    value: Value
+    line: int
+
+
+def read_mapping(source: str) -> tuple[list[TopKey], dict[str, Value]]:
     """The top mapping as written, and as it reads once `<<` keys are merged in."""
     entries, value, line = _read(source)
     if not isinstance(value, dict):
@@ -51,10 +62,22 @@ def read_value(source: str) -> Value:
     return _read(source)[1]
 
 
-def _read(source: str) -> tuple[list[Entry], Value, int]:
+def read_spans(source: str) -> Span:
+    """Where each value stands, at every depth. Aliases are not followed, and need no anchor."""
+    with _events(source) as events:
+        return _Locator(source, events).document()
+
+
+def _read(source: str) -> tuple[list[TopKey], Value, int]:
+    with _events(source) as events:
+        return _Reader(events).document()
+
+
+@contextmanager
+def _events(source: str) -> Iterator[Iterator[Any]]:
     hidden = re.sub(r"\\\\|\\(?=u[dD][89a-fA-F]\w\w)", _hide_escape, source.translate(_STAND_INS))
     try:
-        return _Reader(yaml.parse(hidden, Loader=_LOADER)).document()
+        yield yaml.parse(hidden, Loader=_LOADER)
     except yaml.MarkedYAMLError as error:
         # libyaml has a limit of its own, and may reach it while it looks ahead.
         if "nesting" in str(error.problem):
@@ -75,10 +98,10 @@ class _Reader:
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events
         self._anchors: dict[str, _Anchored] = {}
-        self._top: list[Entry] = []
+        self._top: list[TopKey] = []
         self._size = self._expansion = self._deepest = 0
 
-    def document(self) -> tuple[list[Entry], Value, int]:
+    def document(self) -> tuple[list[TopKey], Value, int]:
         """The top entries, the whole value, and the line that it starts on."""
         next(self._events)
         if isinstance(next(self._events), yaml.StreamEndEvent):
@@ -132,8 +155,7 @@ class _Reader:
         for event in self._members():
             key = self._value(event, depth + 1)
             value = self._value(next(self._events), depth + 1)
-            # A template's `{{title}}` is a mapping whose key is a mapping.
-            name = "null" if key == NULL else key.text if isinstance(key, Scalar) else spelled(key)
+            name = _key_name(key)
             if key == Scalar("merge", "<<"):
                 for source in value if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):
@@ -144,12 +166,72 @@ class _Reader:
             else:
                 own[name] = value
             if not depth:
-                self._top.append(Entry(name, value, event.start_mark.line))
+                self._top.append(TopKey(name, value, event.start_mark.line))
         return merged | own
 
     def _members(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
+
+
+class _Locator:
+    def __init__(self, source: str, events: Iterator[Any]) -> None:
+        self._source, self._events = source, events
+        self._lines = [0, *accumulate(len(line) + 1 for line in source.split("\n"))]
+
+    def document(self) -> Span:
+        next(self._events)
+        if isinstance(next(self._events), yaml.StreamEndEvent):
+            return Span("", 0, 0, 0, {})
+        root = self._span(next(self._events), "", 0, 0, 0)
+        # To the end, so that any fault after the value is raised.
+        if len(rest := list(self._events)) > 2:
+            raise _invalid("a second YAML document", rest[1])
+        return root
+
+    def _span(self, event: Any, key: str, start: int, head_end: int, depth: int) -> Span:
+        _checked_depth(depth)
+        begin, end = self._offset(event.start_mark), self._offset(event.end_mark)
+        if isinstance(event, yaml.AliasEvent):
+            return Span(key, start, begin, end, Scalar("alias", f"*{event.anchor}"))
+        if isinstance(event, yaml.ScalarEvent):
+            if event.style in ("|", ">") and not event.value.endswith("\n\n"):
+                # The blank lines after a block scalar are no part of it.
+                end = self._source.find("\n", len(self._source[:end].rstrip())) + 1 or end
+            return Span(key, start, begin, end, _scalar(event))
+        is_list, is_flow = isinstance(event, yaml.SequenceStartEvent), event.flow_style
+        span = Span(key, start, head_end, end, [] if is_list else {})
+        if is_flow:
+            span.value_start, span.inside = begin, end
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            name, start = "", self._offset(event.start_mark)
+            if not is_list:
+                written = self._span(event, "", start, start, depth + 1)
+                name, head_end, event = _key_name(written.value), written.end, next(self._events)
+            elif not is_flow:
+                start = self._dash(event.start_mark)
+                head_end = start + 1
+            span.members.append(self._span(event, name, start, head_end, depth + 1))
+        if not is_list and len({member.key for member in span.members}) < len(span.members):
+            raise _invalid("a doubled key", event)
+        span.end = self._offset(event.end_mark) if is_flow else span.members[-1].end
+        return span
+
+    def _dash(self, mark: Any) -> int:
+        """The offset of the dash before a list's member, which may be on a line above."""
+        end = self._offset(mark)
+        for line in range(mark.line, -1, -1):
+            if dashes := _DASHES.match(self._source, self._lines[line], end):
+                return dashes.end() - 1
+        return end
+
+    def _offset(self, mark: Any) -> int:
+        return min(self._lines[int(mark.line)] + int(mark.column), len(self._source))
+
+
+def _key_name(key: Value) -> str:
+    # A template's `{{title}}` is a mapping whose key is a mapping.
+    return "null" if key == NULL else key.text if isinstance(key, Scalar) else spelled(key)
 
 
 def _scalar(event: Any) -> Scalar:
@@ -195,9 +277,11 @@ def comments_in(source: str) -> list[tuple[int, str]]:
     try:
         tokens = yaml.scan(source, Loader=yaml.BaseLoader) if "#" in source else ()
         spans = [
-            (t.start_mark.index, t.end_mark.index)
+            # A comment may follow the `|` or `>` that opens a block scalar.
+            (source.find("\n", start) if t.style in ("|", ">") else start, t.end_mark.index)
             for t in tokens
             if isinstance(t, yaml.ScalarToken)
+            for start in [t.start_mark.index]
         ]
     except yaml.YAMLError:
         return []
