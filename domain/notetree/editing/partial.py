@@ -49,17 +49,21 @@ def _with_fields_of(new: Frontmatter, keys: Collection[str], old: Frontmatter, n
     kept = [
         taken.pop(f.key, "") + own_lines(f.text)[1] if f.key in keys else f.text for f in old.fields
     ]
-    fence = f"---{newline}"
-    text = (
-        (old.opening or fence)
-        + old.lead
-        + "".join([*kept, *taken.values()])
-        + (old.closing or fence)
+    written = [*kept, *taken.values()]
+    if new.is_toml:
+        # A pair below a table would become that table's.
+        written.sort(key=lambda field: field.lstrip().startswith("["))
+    fence = f"{'+++' if new.is_toml else '---'}{newline}"
+    text = (old.opening or fence) + old.lead + "".join(written) + (old.closing or fence)
+    if old.is_toml and not "".join(written).strip():
+        return ""
+    built = split_frontmatter(text, toml=True)[0]
+    was, now, result = (
+        {f.key: f.value for f in one.fields} if one.is_toml else one.values
+        for one in (old, new, built)
     )
-    wanted = {
-        k: v for side in (old, new) for k, v in side.values.items() if (k in keys) == (side is new)
-    }
-    if (built := split_frontmatter(text)[0]).error or built.values != wanted:
+    wanted = {k: v for k, v in was.items() if k not in keys} | {k: now[k] for k in keys if k in now}
+    if built.error or result != wanted:
         raise NotetreeError("these fields cannot be chosen one by one; approve all, or none")
     return text
 

@@ -48,6 +48,7 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Rules) -> MergedField
         Sides(base, ours, theirs),
         read=lambda source: entries_of(fenced(source), rules),
         comments=lambda source: comments_of(fenced(source)) + re.findall(_ANCHOR, source),
+        merge_lines=merge_lines,
     )
     fields = list(splicer.fields(_policy(versions, rules)))
     draft = [stretch for field in fields for stretch in field.draft]
@@ -102,7 +103,9 @@ def _is_sound(versions: Sides[Frontmatter], merged: Frontmatter) -> bool:
 
 def _as_written(frontmatter: Frontmatter) -> dict[str, Value]:
     """With aliases as they stand, since one side's edit of an anchor's value reaches them all."""
-    root = entries_of(frontmatter) if "*" in frontmatter.source else None
+    if frontmatter.is_toml and not frontmatter.error:
+        return dict(frontmatter.values)
+    root = entries_of(frontmatter) if frontmatter.error or "*" in frontmatter.source else None
     return {one.key: one.value for one in (root.members if root else frontmatter.fields)}
 
 

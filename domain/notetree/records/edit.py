@@ -1,19 +1,20 @@
-"""Set and remove keys in YAML. Only the lines of a value that changes are written again."""
+"""Set and remove keys in YAML, as a client asks. Only the entries that change are written again."""
 
 import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import islice
 
 from notetree.errors import NotetreeError
+from notetree.records.entries import Entry, Layout, cut, headed
 from notetree.records.javascript import canonical_json, json_of
 from notetree.records.values import Scalar, Value, plain_scalar
-from notetree.records.yaml_reader import InvalidYamlError, comments_in, read_mapping
+from notetree.records.yaml_reader import InvalidYamlError, comments_in, read_mapping, read_spans
 from notetree.text.lines import split_lines, usual_ending, with_lf
 
-_KEY = re.compile(r"""(?:"[^"]*"|'[^']*'|.*?)[ \t]*:(?=\s)""")
+_ANCHOR = re.compile(r"(?: +[&!]\S+)+$")
 
 # Text that needs no quotes, in a block or between brackets.
 _BARE = re.compile(r"\w(?:[\w ./()+@'!?-]|:(?=[\w/]))*(?<! )")
@@ -40,7 +41,7 @@ def with_fields(source: str, fields: Mapping[str, object]) -> str:
             "\n", usual_ending(source)
         )
     else:
-        result = _spliced(source, {key: changes[key] for key in changes if key not in gone}, gone)
+        result = _spliced(source, values, wanted)
     with suppress(InvalidYamlError):
         now = read_mapping(with_lf(result))[1]
         kept = all(now.get(key) == value for key, value in values.items() if key not in changes)
@@ -56,82 +57,68 @@ def with_fields(source: str, fields: Mapping[str, object]) -> str:
     )
 
 
-def own_lines(field: str, indent: str = "") -> tuple[str, str]:
-    """A field's text, and the comments and blank lines after it, which are about what follows."""
-    lines = split_lines(field)
-    end = len(lines)
-    while end > 1 and lines[end - 1].removeprefix(indent)[:1] in "#\r\n":
-        end -= 1
-    return "".join(lines[:end]), "".join(lines[end:])
+def _spliced(source: str, old: dict[str, Value], new: dict[str, object]) -> str:
+    """Fields that do not change keep their own line ends as well."""
+    text = with_lf(source)
+    text += "\n" if text[-1:] not in "\n" else ""
+    root, lines = cut(text, read_spans(text)), iter(split_lines(source))
+    newline, parts = usual_ending(source), []
+    for field in root.members:
+        above, own = ("".join(islice(lines, t.count("\n"))) for t in (field.above, field.text))
+        if field.key in old and field.key not in new:
+            own = ""
+        elif field.key in old and not is_same(old[field.key], new[field.key]):
+            rewritten = _rewritten(field, old[field.key], new[field.key])
+            own = _with_comments(field.text, rewritten, root.column).replace("\n", newline)
+        parts += [above, own]
+    text, added = "".join([*parts, *lines]), _added(root, old, new).replace("\n", newline)
+    return text + (newline if added and text[-1:] not in "\r\n" else "") + added
 
 
-def _spliced(source: str, changes: Mapping[str, object], gone: set[str]) -> str:
-    lines, entries = split_lines(source), read_mapping(with_lf(source))[0]
-    newline = usual_ending(source)
-    starts = [*(entry.line for entry in entries), len(lines)]
-    first = lines[starts[0]] if entries else ""
-    indent = first[: len(first) - len(first.lstrip(" "))]
-
-    def placed(text: str) -> str:
-        return re.sub(r"(?m)^(?=.)", indent, text).replace("\n", newline)
-
-    parts = lines[: starts[0]]
-    for (key, value, _), (start, end) in zip(entries, pairwise(starts), strict=True):
-        own, below = own_lines("".join(lines[start:end]), indent)
-        if key in changes:
-            bare = re.sub(rf"(?m)^{indent}", "", with_lf(own)).removesuffix("\n") + "\n"
-            own = placed(_with_comments(bare, _rewritten(bare, key, value, changes[key])))
-        parts += ["" if key in gone else own, below]
-    known, text = {entry.key for entry in entries}, "".join(parts)
-    added = "".join(block(key, value) for key, value in changes.items() if key not in known)
-    return text + (newline if added and text[-1:] not in "\r\n" else "") + placed(added)
-
-
-def _rewritten(text: str, key: str, old: Value, new: object) -> str:
-    """A field in its own style, with the members that stay as they are."""
-    first, _, rest = text.partition("\n")
-    if (name := _KEY.match(text)) is None:
-        return block(key, new)
-    code = next((first[:at] for at, _ in comments_in(text) if at < len(first)), first).rstrip()
-    opening = re.search(r"(?m)^( *)([^\s#])", rest) if code == name[0] and new else None
-    with suppress(InvalidYamlError):
-        if opening and opening[2] != "{" and isinstance(old, dict) and isinstance(new, dict):
-            return f"{first}\n{_mapping(rest, old, new)}"
-        if opening and isinstance(old, list) and isinstance(new, list):
-            lead, *items = re.split(rf"(?m)^(?={opening[1]}-\s)", rest)
-            if len(items) == len(old):
-                members = (
-                    f"{opening[1]}- {inline(member)}\n"
-                    if p is None
-                    else _item(items[p], old[p], member)
-                    for member, p in zip(new, origins(old, new), strict=True)
-                )
-                return f"{first}\n{lead}{''.join(members)}"
-    return f"{name[0]} {inline(new, old)}{first[len(code) :].rstrip()}\n"
-
-
-def _mapping(text: str, old: dict[str, Value], new: dict[str, object]) -> str:
-    changes = {k: v for k, v in new.items() if k not in old or not is_same(old[k], v)}
-    return _spliced(text, changes, old.keys() - new.keys())
-
-
-def _item(text: str, old: Value, new: object) -> str:
+def _rewritten(entry: Entry, old: Value, new: object) -> str:
+    """An entry in its own style, with the members that stay as they are."""
     if is_same(old, new):
-        return text
-    dash = text[: len(text) - len(text.lstrip(" ")[1:].lstrip(" "))]
-    if isinstance(old, dict) and isinstance(new, dict) and text[len(dash)] not in "{\n&":
-        inner = _mapping(" " * len(dash) + text[len(dash) :], old, new)
-        if inner.startswith(" " * len(dash)):
-            return dash + inner[len(dash) :]
-    return f"{dash.rstrip()} {inline(new, old)}\n"
+        return entry.text
+    is_block = entry.layout is Layout.BLOCK
+    if is_block and new and isinstance(old, list) and isinstance(new, list):
+        parts = [
+            f"{' ' * entry.column}- {inline(member)}\n"
+            if p is None
+            else entry.members[p].above + _rewritten(entry.members[p], old[p], member)
+            for member, p in zip(new, origins(old, new), strict=True)
+        ]
+        return "".join(headed(entry.head, [*parts, entry.tail]))
+    # A mapping that takes in another by `<<` is written out whole.
+    is_own = isinstance(old, dict) and [member.key for member in entry.members] == list(old)
+    if is_block and new and is_own and isinstance(old, dict) and isinstance(new, dict):
+        parts = [
+            m.above + (_rewritten(m, old[m.key], new[m.key]) if m.key in new else "")
+            for m in entry.members
+        ]
+        return "".join(headed(entry.head, [*parts, entry.tail, _added(entry, old, new)]))
+    comments = comments_in(entry.text) if is_block else []
+    code = entry.head[: comments[0][0]].rstrip() if comments else entry.head.rstrip()
+    comment = entry.head[len(code) :] if is_block else entry.tail.partition("\n")[0]
+    return f"{_ANCHOR.sub('', code)} {inline(new, old)}{comment.rstrip()}\n"
 
 
-def _with_comments(old: str, new: str) -> str:
+def _added(entry: Entry, old: dict[str, Value], new: dict[str, object]) -> str:
+    """The keys that a mapping gains. One that it had only by `<<` must now be written out."""
+    own = {member.key for member in entry.members}
+    fields = (
+        block(key, value)
+        for key, value in new.items()
+        if key not in own and not (key in old and is_same(old[key], value))
+    )
+    return re.sub(r"(?m)^(?=.)", " " * entry.column, "".join(fields))
+
+
+def _with_comments(old: str, new: str, column: int = 0) -> str:
     """A comment whose line is gone is put below, since it may be about what is left."""
     had, has = (
         Counter(comment.rstrip() for _, comment in comments_in(text)) for text in (old, new)
     )
-    return new + "".join(f"{comment}\n" for comment in (had - has).elements())
+    return new + "".join(f"{' ' * column}{comment}\n" for comment in (had - has).elements())
 
 
 def is_same(value: Value, wanted: object) -> bool:

@@ -65,7 +65,7 @@ class Entry(NamedTuple):
         return self.layout is Layout.BLOCK and self.text.lstrip().startswith("[")
 
 
-def cut(source: str, span: Span, is_set: Callable[[str], bool]) -> Entry:
+def cut(source: str, span: Span, is_set: Callable[[str], bool] = lambda _: False) -> Entry:
     """The entry of a whole document. A scalar under a key that `is_set` is read as a list."""
     return _Cutter(source, is_set).on_lines(span, 0, len(source))
 
@@ -188,6 +188,17 @@ def _as_list(entry: Entry) -> Entry:
         separator=found[0] if (found := re.search(", *", text)) else ", ",
         closing=quote,
     )
+
+
+def headed(head: str, members: list[str]) -> list[str]:
+    """A block's head, and then its members. A dash shares its line with the first of them."""
+    if head.endswith("\n") or not head:
+        return [head, *members]
+    for position, text in enumerate(members):
+        if indent := re.search(rf"(?m)^ {{{len(head)}}}(?=[^\s#])", text):
+            first = text[: indent.start()] + head + text[indent.end() :]
+            return ["", *members[:position], first, *members[position + 1 :]]
+    return ["", *members]
 
 
 def restyled(entry: Entry, model: Entry) -> list[Entry]:

@@ -105,8 +105,7 @@ def entries_of(frontmatter: Frontmatter, rules: Rules | None = None) -> Entry | 
     With `rules`, the value of a key that merges as a set is a list however it is written.
     """
     source, fields = frontmatter.source, frontmatter.fields
-    is_doubled = len({field.key for field in fields}) < len(fields)
-    if is_doubled or (frontmatter.error and not fields) or "\r" in source:
+    if (frontmatter.error and not fields) or "\r" in source:
         return None
 
     def is_set(key: str) -> bool:
@@ -115,8 +114,15 @@ def entries_of(frontmatter: Frontmatter, rules: Rules | None = None) -> Entry | 
     if frontmatter.is_toml:
         from notetree.records import toml_reader
 
-        return cut(source, toml_reader.read_spans(source), is_set)
-    return cut(source, _yaml_spans(frontmatter), is_set)
+        root = toml_reader.read_spans(source)
+    else:
+        root = _yaml_spans(frontmatter)
+    return None if _has_doubled_key(root) else cut(source, root, is_set)
+
+
+def _has_doubled_key(span: Span) -> bool:
+    keys = [member.key for member in span.members] if isinstance(span.empty, dict) else []
+    return len(set(keys)) < len(keys) or any(map(_has_doubled_key, span.members))
 
 
 def _yaml_spans(frontmatter: Frontmatter) -> Span:
@@ -127,12 +133,14 @@ def _yaml_spans(frontmatter: Frontmatter) -> Span:
             return root
     # Each field is read by itself, and one that is invalid is a scalar.
     root, start = Span("", 0, 0, 0, {}), len(frontmatter.lead)
+    if re.search(r"(?m)^ *[^\s#]", stray := frontmatter.lead.rstrip()):
+        root.members.append(Span("", 0, 0, len(stray), Scalar("invalid", stray)))
     for field in frontmatter.fields:
         own = own_lines(field.text)[0].rstrip()
         span = Span(field.key, start, start, start + len(own), Scalar("invalid", own))
         with suppress(InvalidYamlError, ValueError):
-            # Blanks in place of what is above it keep its offsets.
-            (span,) = read_spans("\n" * start + field.text).members
+            (alone,) = read_spans(field.text, start).members
+            span = span if _has_doubled_key(alone) else alone
         root.members.append(span)
         start += len(field.text)
     return root

@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
-from notetree.records.entries import Entry, Layout, restyled
+from notetree.records.entries import Entry, Layout, headed, restyled
 from notetree.records.merge import Parts, Policy, ValueMerge, chosen, parts_of
 from notetree.records.values import Value
 from notetree.text.lines import split_lines
-from notetree.threeway import Rule, Sides, changed, is_settled
+from notetree.threeway import Piece, Rule, Sides, changed, is_clean, is_settled
 from notetree.tree.node import BASE, OURS, THEIRS
 
 # Text in stretches. In one that is not in conflict, the three readings are equal.
@@ -41,8 +41,10 @@ class Splicer:
         roots: Sides[Entry],
         read: Callable[[str], Entry | None],
         comments: Callable[[str], list[str]],
+        merge_lines: Callable[[Sides[str]], list[Piece]],
     ) -> None:
         self._roots, self._read, self._comments = roots, read, comments
+        self._merge_lines = merge_lines
         self._lines = [Counter(map(str.strip, root.text.split("\n"))) for root in roots]
         self._rules: list[Rule] = []
         # The text of the values that a policy dropped or respelled.
@@ -59,7 +61,7 @@ class Splicer:
         aboves = self._aboves(members.values(), [field.draft for field in fields])
         for field, above in zip(fields, aboves, strict=True):
             yield field._replace(draft=[above, *field.draft])
-        yield SplicedField(None, [_comment_lines(roots, lambda root: root.tail)], [])
+        yield SplicedField(None, [self._comment_lines(roots, lambda root: root.tail)], [])
 
     def loses_comments(self, texts: Sides[str], draft: Draft) -> bool:
         """Whether a comment that neither side removed is in neither reading."""
@@ -72,16 +74,8 @@ class Splicer:
         self._rules = []
         texts = _texts(entries)
         draft = self._entry(entries, policy)
-        if entries.base and not any(map(any, draft)):
-            # It is deleted, and a comment that the other side put above it would go with it.
-            aboves = (set(e.above.split("\n")) for e in entries[OURS:] if e)
-            if any(
-                "#" in line
-                for above in aboves
-                for line in above
-                if not self._lines[BASE][line.strip()]
-            ):
-                return SplicedField(key, [texts], [])
+        if not any(map(any, draft)) and self._has_new_comment(entries):
+            return SplicedField(key, [texts], [])
         if is_settled(*texts) and draft == _agreed(changed(*texts)):
             is_same = texts.base != texts.ours == texts.theirs
             return SplicedField(key, draft, [Rule.SAME_CHANGE] if is_same else [])
@@ -94,6 +88,10 @@ class Splicer:
         if self.loses_comments(texts, draft):
             return SplicedField(key, [texts], [])
         return SplicedField(key, draft, self._rules if ours == theirs else [])
+
+    def _has_new_comment(self, entries: _Entries) -> bool:
+        lines = (line for entry in entries if entry for line in entry.above.split("\n"))
+        return any("#" in line and not self._lines[BASE][line.strip()] for line in lines)
 
     def _entry(self, entries: _Entries, policy: Policy) -> Draft:
         """An entry's text, without the comments above it."""
@@ -122,13 +120,10 @@ class Splicer:
         aboves = self._aboves(members.values(), drafts)
         body = [s for above, draft in zip(aboves, drafts, strict=True) for s in (above, *draft)]
         alike = _like(entries, model)
-        head, tail = _part(alike, lambda e: e.head), _comment_lines(alike, lambda e: e.tail)
+        head, tail = _part(alike, lambda e: e.head), self._comment_lines(alike, lambda e: e.tail)
         if not any(stretch.ours or stretch.theirs for stretch in body):
             return [Sides(*(_emptied(text, model.value) for text in head)), tail]
-        if model.head.endswith("\n") or not model.head:
-            return [head, *body, tail]
-        # A dash shares its line with the first member, whichever that now is.
-        readings = (_with_dash([s[side] for s in body], dash) for side, dash in enumerate(head))
+        readings = (headed(text, [s[side] for s in body]) for side, text in enumerate(head))
         return [*map(Sides._make, zip(*readings, strict=True)), tail]
 
     def _flow(
@@ -169,7 +164,7 @@ class Splicer:
         seen: list[set[str]] = [set(), set(), set()]
         aboves = []
         for entries, draft in zip(members, drafts, strict=True):
-            texts = list(_comment_lines(entries, lambda entry: entry.above))
+            texts = list(self._comment_lines(entries, lambda entry: entry.above))
             is_agreed = reading(draft, OURS) == reading(draft, THEIRS)
             for side, text in enumerate(texts):
                 lines = split_lines(text) if reading(draft, side) else []
@@ -178,6 +173,12 @@ class Splicer:
                 )
             aboves.append(Sides(*texts))
         return aboves
+
+    def _comment_lines(self, entries: _Entries, text_of: Callable[[Entry], str]) -> Sides[str]:
+        texts = _part(entries, text_of)
+        if texts.ours != texts.theirs and is_clean(pieces := self._merge_lines(texts)):
+            return _agreed("".join(piece for piece in pieces if isinstance(piece, str)))[0]
+        return texts
 
     def _stays(self, line: str, seen: set[str], is_agreed: bool) -> bool:
         base, ours, theirs = (counts[line] for counts in self._lines)
@@ -235,24 +236,16 @@ def _taken(entries: _Entries, side: int) -> Draft:
 
 
 def _part(entries: _Entries, text_of: Callable[[Entry], str]) -> Sides[str]:
-    """The readings of one part of an entry, such as its tail. Only comments in it can clash."""
-    present = [text_of(entry) for entry in entries if entry]
-    base = text_of(entries.base) if entries.base else min(present, key=len)
+    """The readings of one part of an entry, such as its tail. White space alone never clashes."""
+    bare = (text for entry in entries if entry and "#" not in (text := text_of(entry)))
+    base = text_of(entries.base) if entries.base else next(bare, "")
     texts = Sides(base, *(text_of(entry) if entry else base for entry in entries[OURS:]))
-    if not is_settled(*texts):
-        comments = Sides(*(text.partition("#")[2].strip() for text in texts))
-        if not is_settled(*comments):
-            return texts
-        return _agreed(texts.ours if comments.ours == changed(*comments) else texts.theirs)[0]
-    return _agreed(changed(*texts))[0]
-
-
-def _comment_lines(entries: _Entries, text_of: Callable[[Entry], str]) -> Sides[str]:
-    """Likewise for whole lines, which an entry also loses when another is put in below them."""
-    texts = _part(entries, text_of)
-    known = {"", *map(str.strip, texts.base.split("\n"))}
-    adding = [t for t in texts[OURS:] if not known.issuperset(map(str.strip, t.split("\n")))]
-    return texts if len(adding) == 2 else _agreed(max(adding or texts[OURS:], key=len))[0]
+    if is_settled(*texts):
+        return _agreed(changed(*texts))[0]
+    words = Sides(*(text.split() for text in texts))
+    if is_settled(*words):
+        return _agreed(texts.ours if words.ours == changed(*words) else texts.theirs)[0]
+    return texts
 
 
 def _listed(text: str, rows: list[tuple[str, str, str]], model: Entry) -> str:
@@ -262,14 +255,6 @@ def _listed(text: str, rows: list[tuple[str, str, str]], model: Entry) -> str:
         comma = model.last_comma if position == len(rows) else "," if tail else model.separator
         text += above + margin + member + comma + tail
     return text
-
-
-def _with_dash(stretches: list[str], dash: str) -> list[str]:
-    for position, text in enumerate(stretches):
-        if indent := re.search(rf"(?m)^ {{{len(dash)}}}(?=[^\s#])", text):
-            stretches[position] = text[: indent.start()] + dash + text[indent.end() :]
-            break
-    return stretches
 
 
 def _emptied(head: str, value: Value) -> str:

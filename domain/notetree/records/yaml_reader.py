@@ -62,10 +62,18 @@ def read_value(source: str) -> Value:
     return _read(source)[1]
 
 
-def read_spans(source: str) -> Span:
-    """Where each value stands, at every depth. Aliases are not followed, and need no anchor."""
+def read_spans(source: str, offset: int = 0) -> Span:
+    """Where each value stands, if `source` is at `offset`. An alias needs no anchor here."""
     with _events(source) as events:
-        return _Locator(source, events).document()
+        pending = [root := _Locator(source, events).document()]
+    while offset and pending:
+        span = pending.pop()
+        span.start, span.value_start, span.end = (
+            at + offset for at in (span.start, span.value_start, span.end)
+        )
+        span.inside = None if span.inside is None else span.inside + offset
+        pending += span.members
+    return root
 
 
 def _read(source: str) -> tuple[list[TopKey], Value, int]:
@@ -77,7 +85,8 @@ def _read(source: str) -> tuple[list[TopKey], Value, int]:
 def _events(source: str) -> Iterator[Iterator[Any]]:
     hidden = re.sub(r"\\\\|\\(?=u[dD][89a-fA-F]\w\w)", _hide_escape, source.translate(_STAND_INS))
     try:
-        yield yaml.parse(hidden, Loader=_LOADER)
+        events = yaml.parse(hidden, Loader=_LOADER)
+        yield events if hidden == source else map(_unhidden, events)
     except yaml.MarkedYAMLError as error:
         # libyaml has a limit of its own, and may reach it while it looks ahead.
         if "nesting" in str(error.problem):
@@ -212,8 +221,6 @@ class _Locator:
                 start = self._dash(event.start_mark)
                 head_end = start + 1
             span.members.append(self._span(event, name, start, head_end, depth + 1))
-        if not is_list and len({member.key for member in span.members}) < len(span.members):
-            raise _invalid("a doubled key", event)
         span.end = self._offset(event.end_mark) if is_flow else span.members[-1].end
         return span
 
@@ -234,13 +241,18 @@ def _key_name(key: Value) -> str:
     return "null" if key == NULL else key.text if isinstance(key, Scalar) else spelled(key)
 
 
-def _scalar(event: Any) -> Scalar:
-    text: str = event.value
-    if not text.isascii():
+def _unhidden(event: Any) -> Any:
+    if isinstance(event, yaml.ScalarEvent):
+        text = event.value
         if event.style == '"' and _BACKSLASH in text:
             text = re.sub(_BACKSLASH + r"u([0-9a-fA-F]{4})", lambda m: chr(int(m[1], 16)), text)
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-        text = text.translate(_ORIGINALS)
+        event.value = text.translate(_ORIGINALS)
+    return event
+
+
+def _scalar(event: Any) -> Scalar:
+    text: str = event.value
     if event.tag is None and not event.style:
         return plain_scalar(text)
     name = "str" if event.tag in (None, "!") else event.tag.removeprefix(_STANDARD_TAG)
