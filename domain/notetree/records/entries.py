@@ -8,7 +8,6 @@
 Values are as written: an alias is not expanded, and `<<` is a key like any other.
 """
 
-import json
 import re
 from collections.abc import Callable
 from enum import Enum, auto
@@ -216,7 +215,7 @@ def restyled(entry: Entry, model: Entry) -> list[Entry]:
             head = " " * model.column + (head or "- ")
         needs_quotes = model.layout is not Layout.BLOCK and re.search(r"[,\[\]{}]", body)
         if member.value == Scalar("str", body) and (needs_quotes or entry.opening in ("'", '"')):
-            body = json.dumps(body, ensure_ascii=False)
+            body = '"' + re.sub(r'["\\]', r"\\\g<0>", body) + '"'
         tail = (member.tail or "\n") if model.layout in (Layout.BLOCK, Layout.ROWS) else ""
         members.append(member._replace(head=head, body=body, tail=tail))
     return members
