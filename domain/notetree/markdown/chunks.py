@@ -56,6 +56,9 @@ def recut(chunks: list[Chunk], text: str) -> Recut | None:
         end -= len(chunks[last].text)
     middle, was = body[start:end], "".join([chunk.text for chunk in chunks[first:last]])
     next_heading = chunks[last].heading_source if last < len(chunks) else ""
+    # Whether a line is a conflict's marker depends on the markers above it.
+    if "<<<<<<<" in body or "<<<<<<<" in was:
+        return None
     # Brackets in a heading are text, a link or a footnote, according to the whole note.
     if ("]:" in middle or "]:" in was) and _has_bracketed_heading(chunks):
         return None

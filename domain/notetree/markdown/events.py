@@ -1,6 +1,7 @@
 """The Markdown parser, pyromark, as a flat stream of events. No other module imports it."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 from typing import Any
@@ -153,6 +154,30 @@ def masked(source: bytes) -> tuple[bytes, list[range]]:
 
 def _blotted(line: re.Match[bytes]) -> bytes:
     return line[1] + b"x" * len(line[2])
+
+
+def without_conflicts(copy: bytes) -> bytes:
+    """`copy` with a rule in place of each marker of a merge's conflicts, unless it is in code.
+
+    Otherwise `=======` would make a heading of the text above it, and `>>>>>>>` a quote.
+    """
+    if b"<" not in copy or b"<<<<<<<" not in copy:
+        return copy
+    code = [
+        offset
+        for action, name, start, end, _ in events(copy, copy, extensions=False)
+        if name == "CodeBlock" and action == OPEN
+        for offset in (start, end)
+    ]
+    ruled, size = bytearray(copy), 0
+    for marker in re.finditer(rb"(?m)^(<{7,}|\|{7,}|={7,}(?! )|>{7,})(?: [^\r\n]*)?(?=\r?$)", copy):
+        signs = marker[1]
+        if not size and signs.startswith(b"<") and bisect_right(code, marker.start()) % 2 == 0:
+            size = len(signs)
+        if len(signs) == size:
+            ruled[marker.start() : marker.end()] = b"_" * len(marker[0])
+            size = 0 if signs.startswith(b">") else size
+    return bytes(ruled)
 
 
 def outside_code(text: str, offsets: list[int]) -> set[int]:

@@ -5,7 +5,16 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 
 from notetree.limits import check_note_size
-from notetree.markdown.events import CLOSE, OPEN, events, masked, repaired, to_bytes, to_text
+from notetree.markdown.events import (
+    CLOSE,
+    OPEN,
+    events,
+    masked,
+    repaired,
+    to_bytes,
+    to_text,
+    without_conflicts,
+)
 from notetree.markdown.inlines import Inlines, Mention, wikilinks_in
 from notetree.markdown.model import Block, BlockKind, Facet, Link, Media, Note, Origin, Section
 from notetree.records.frontmatter import Frontmatter, split_frontmatter
@@ -63,7 +72,7 @@ class _Reader:
         self.sections = [FlatSection()]
         self.nested_headings: list[str] = []
         self._source = source
-        self._copy, self._math = masked(repaired(source))
+        self._copy, self._math = masked(without_conflicts(repaired(source)))
         self._inlines = Inlines(source, self.sections[0].mentions)
         self._start = self._line_end = self._depth = self._outer_depth = 0
         self._kind = BlockKind.BLANK
