@@ -6,7 +6,8 @@ from rich.console import Console
 from rich.text import Text
 
 from notetree.diff.model import NoteDiff, VaultDiff
-from notetree.render.rows import Line, Row, note_rows, note_summary, vault_summary
+from notetree.render.excerpt import Line
+from notetree.render.rows import Row, note_rows, note_summary, vault_summary
 from notetree.text.lines import printable
 from notetree_cli.output import write_lines
 
@@ -20,8 +21,16 @@ _COLOURS = {
     "modified": "yellow",
     "unchanged": "dim",
 }
-_WORD_STYLES = {"equal": "", "delete": "red strike", "insert": "green underline"}
-_WORD_MARKS = {"equal": "{}", "delete": "[-{}-]", "insert": "{{+{}+}}"}
+_WORD_STYLES = {
+    "delete": "red strike",
+    "insert": "green underline",
+    "moved": "cyan",
+    "left": "cyan dim",
+    "remark": "cyan italic",
+}
+_WORD_MARKS = {"delete": "[-{}-]", "insert": "{{+{}+}}"}
+# In the margin of a block that moved here, and of one that left.
+_MOVE_SIGNS = {"moved": "> ", "left": "< "}
 # In a window narrower than its guides, text keeps this much room.
 _MIN_WIDTH = 12
 
@@ -64,24 +73,31 @@ class DiffTree:
 
     def _body(self, row: Row) -> Iterator[Text]:
         for label, segments in row.details:
-            words = self._words([s._replace(text=" ".join(s.text.split("\n"))) for s in segments])
-            yield Text.assemble((f"{printable(label)}: ", "dim"), words)
+            yield Text.assemble((f"{printable(label)}: ", "dim"), self._words(segments))
         if self._brief:
             return
         for line in row.lines:
             if line is None:
                 yield Text("⋯", "dim")
-            elif len(line) == 1 and line[0].operation != "equal":
+            elif len(line) == 1 and line[0].style in _WORD_MARKS:
                 # A whole line reads better with a sign in the margin than struck or underlined.
-                mark = "added" if line[0].operation == "insert" else "removed"
+                mark = "added" if line[0].style == "insert" else "removed"
                 yield Text(_SIGNS[mark] + printable(line[0].text), _COLOURS[mark])
             else:
-                yield Text.assemble("  ", self._words(line))
+                sign = next((_MOVE_SIGNS[s.style] for s in line if s.style in _MOVE_SIGNS), "  ")
+                yield Text.assemble(
+                    (sign, _COLOURS["moved"] if sign.strip() else ""), self._words(line)
+                )
 
-    def _words(self, segments: Line) -> Text:
-        if self._console.color_system is None:
-            return Text("".join(_WORD_MARKS[op].format(printable(text)) for op, text in segments))
-        return Text.assemble(*((printable(text), _WORD_STYLES[op]) for op, text in segments))
+    def _words(self, spans: Line) -> Text:
+        words = Text()
+        for style, text in spans:
+            shown = printable(f"  ({text})" if style == "remark" else text)
+            if self._console.color_system is None:
+                words.append(_WORD_MARKS.get(style, "{}").format(shown))
+            else:
+                words.append(shown, _WORD_STYLES.get(style))
+        return words
 
     def _wrapped(self, text: Text, first: str, rest: str) -> Iterator[Text]:
         """A window gets lines that fit it. A pipe gets them whole, for `grep`."""

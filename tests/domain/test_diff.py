@@ -124,7 +124,7 @@ def test_a_rename_hides_nothing_else_in_the_heading():
 
 def test_added_text_shows_no_removal():
     rows = note_rows(diff_text("# A\n- [ ] x\n", "# A\n- [x] x\n\nMore.\n# B\nNew.\n"))
-    assert [row.summary for row in rows] == ["1 task and other text changed", "added"]
+    assert [row.summary for row in rows] == ["1 task ticked; 1 word added", "added"]
     assert rows[1].lines == ([("insert", "New.")],)
 
 

@@ -143,3 +143,17 @@ def test_an_edit_may_not_reach_other_sections(text):
 def test_an_edit_of_the_preamble_may_not_reach_the_frontmatter():
     with pytest.raises(NotetreeError, match="frontmatter"):
         with_section(find_section("a.md", BODY, "preamble"), "---\nk: 1\n---\nHi.")
+
+
+@pytest.mark.parametrize("later", ["# Later\n- Paint the shed\n", ""])
+def test_the_two_ends_of_a_block_that_moved_are_chosen_together(later):
+    old = f"# Today\n- Call Ann\n- Buy oat milk\n{later}# Notes\nOne.\n"
+    heading = later or "# Later\n"
+    moved = f"# Today\n- Call Ann\n{heading}- Buy oat milk\n# Notes\nOne.\n"
+    for one, other in ((old, moved), (moved, old)):
+        new = other.replace("One.", "One more.")
+        for name in ("Today", "Later"):
+            with pytest.raises(NotetreeError, match="only be chosen together"):
+                choose(one, new, name)
+        assert choose(one, new, "Today", "Later") == other
+        assert choose(one, new, "Notes") == one.replace("One.", "One more.")

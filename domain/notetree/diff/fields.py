@@ -1,19 +1,28 @@
 """Changes to fields: field by field, and set-valued fields member by member."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from notetree.diff.model import Change, ChangeKind
 from notetree.records.frontmatter import Field, Frontmatter
 from notetree.records.rules import SET_FIELDS, set_members
-from notetree.records.values import spelled
-from notetree.text.lines import split_lines, trimmed
+from notetree.records.values import Scalar, Value, as_wikilink, spelled
+from notetree.text.align import hunks
+from notetree.text.lines import split_lines, trimmed, with_lf
 
 
 def frontmatter_changes(old: Frontmatter, new: Frontmatter) -> Iterator[Change]:
+    changes = list(field_changes(old.fields, new.fields))
     if (old_stray := _stray_text(old)) != (new_stray := _stray_text(new)):
-        yield Change(kind=ChangeKind.FIELD_CHANGED, old_text=old_stray, new_text=new_stray)
-    yield from field_changes(old.fields, new.fields)
+        changes.insert(
+            0, Change(kind=ChangeKind.FIELD_CHANGED, old_text=old_stray, new_text=new_stray)
+        )
+    yield from changes
+    was, now = _untold(old, new, changes)
+    if was != now:
+        aspect = "frontmatter comments or style"
+        yield Change(kind=ChangeKind.NOTE_REFORMATTED, aspect=aspect, old_text=was, new_text=now)
 
 
 def field_changes(old: Sequence[Field], new: Sequence[Field]) -> Iterator[Change]:
@@ -31,8 +40,108 @@ def field_changes(old: Sequence[Field], new: Sequence[Field]) -> Iterator[Change
             if (before and after) or old_members or new_members:
                 continue
         verb = "changed" if before and after else "added" if after else "removed"
-        kind = ChangeKind(f"field.{verb}")
-        yield Change(kind=kind, field=key, old_text=_written(before), new_text=_written(after))
+        olds, news = ([field.value for field in fields] for fields in (before, after))
+        spell = _quoted if before and after and _may_be_confused(olds, news) else spelled
+        yield Change(
+            kind=ChangeKind(f"field.{verb}"),
+            field=key,
+            old_text="\n".join(map(spell, olds)) if olds else None,
+            new_text="\n".join(map(spell, news)) if news else None,
+            members=tuple(_list_changes(olds[0], news[0], spell))
+            if len(olds) == len(news) == 1
+            else (),
+        )
+
+
+def _untold(old: Frontmatter, new: Frontmatter, changes: Sequence[Change]) -> tuple[str, str]:
+    """What `changes` do not tell of two frontmatters, as it was written and as it is."""
+    if not changes:
+        return trimmed(old.text), trimmed(new.text)
+    # A changed value explains its own lines, but not its comments or the lines of other fields.
+    changed = {change.field for change in changes}
+    before = {field.key: field for field in old.fields}
+    pairs = [
+        (before[field.key], field)
+        for field in new.fields
+        if field.key in before
+        and trimmed(before[field.key].text) != trimmed(field.text)
+        and (field.key not in changed or _has_retyped_member(before[field.key], field))
+    ]
+    sides = []
+    for side, frontmatter in enumerate((old, new)):
+        fields = [trimmed(pair[side].text) for pair in pairs]
+        shown = "\n".join(fields)
+        sides.append("\n".join([*fields, *(c for c in _comments(frontmatter) if c not in shown)]))
+    return sides[0], sides[1]
+
+
+def _comments(frontmatter: Frontmatter) -> list[str]:
+    if "#" not in frontmatter.source:
+        return []
+    # Imported only now, because PyYAML starts slowly.
+    from notetree.records.yaml_reader import comments_in
+
+    return [comment.rstrip() for _, comment in comments_in(with_lf(frontmatter.source))]
+
+
+def _has_retyped_member(old: Field, new: Field) -> bool:
+    """Whether a member of a set lost or gained quotes that matter: `"2031"` and `2031`."""
+    was, now = (
+        {(m.text if isinstance(m, Scalar) else spelled(m)): m for m in _as_list(field.value)}
+        for field in (old, new)
+    )
+    return new.key in SET_FIELDS and any(was[name] != now[name] for name in was.keys() & now)
+
+
+def _as_list(value: Value) -> list[Value]:
+    return value if isinstance(value, list) and not as_wikilink(value) else [value]
+
+
+def _list_changes(
+    old: Value, new: Value, spell: Callable[[Value], str]
+) -> Iterator[tuple[str | None, str | None]]:
+    """Nothing unless both are lists. A member that moved is removed, and added in its new place."""
+    if _as_list(old) is not old or _as_list(new) is not new:
+        return
+    before, after = _as_list(old), _as_list(new)
+    for hunk in hunks([*map(_quoted, before)], [*map(_quoted, after)]):
+        gone, come = before[hunk.old_start : hunk.old_end], after[hunk.new_start : hunk.new_end]
+        if len(gone) == len(come):
+            yield from zip(map(spell, gone), map(spell, come), strict=True)
+        else:
+            yield from ((spell(member), None) for member in gone)
+            yield from ((None, spell(member)) for member in come)
+
+
+def _may_be_confused(old: Value, new: Value) -> bool:
+    """Whether, without quotes, two values would look more alike than they are.
+
+    up: "[[Home]]"  is a link        up: [[Home]]  is a list in a list
+    """
+    was, now = {*_depths(old)}, {*_depths(new)}
+    one, other = ("".join(spelled(value).split()) for value in (old, new))
+    return bool(was and now and was != now) or one == other
+
+
+def _depths(value: Value) -> Iterator[int]:
+    """How deep each scalar is."""
+    if isinstance(value, Scalar):
+        yield 0
+    else:
+        members = value.values() if isinstance(value, dict) else value
+        yield from (depth + 1 for member in members for depth in _depths(member))
+
+
+def _quoted(value: Value) -> str:
+    """As `spelled`, with quotes around all text that could be read as anything else."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_quoted, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_quoted(one)}" for key, one in value.items()) + "}"
+    is_plain = " ".join(value.text.split()) == value.text and not {*value.text} & {*'[]{},:"'}
+    if value.type != "str" or is_plain:
+        return spelled(value)
+    return json.dumps(value.text, ensure_ascii=False)
 
 
 def _members(fields: list[Field]) -> list[str] | None:
@@ -59,10 +168,6 @@ def _member_changes(key: str, old: list[str], new: list[str]) -> Iterator[Change
 
 def _spelling(member: str) -> str:
     return member.casefold().removeprefix("#")
-
-
-def _written(fields: list[Field]) -> str | None:
-    return "\n".join(spelled(field.value) for field in fields) if fields else None
 
 
 def _stray_text(frontmatter: Frontmatter) -> str:

@@ -45,9 +45,52 @@ class Status(StrEnum):
     RENAMED = "renamed"
 
 
+class Act(StrEnum):
+    """What was done to a block."""
+
+    ADDED = "added"
+    REMOVED = "removed"
+    EDITED = "edited"
+    # To another section, or under another block.
+    MOVED = "moved"
+    # Among its siblings.
+    REORDERED = "reordered"
+    INDENTED = "indented"
+    OUTDENTED = "outdented"
+    TICKED = "ticked"
+    UNTICKED = "unticked"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BlockChange:
+    """What became of one block. A move between sections is told in both."""
+
+    # A `BlockKind`, "row", or "marker" for one of a conflict.
+    type: str
+    acts: tuple[Act, ...]
+    moved_from: HeadingPath | None = None
+    moved_to: HeadingPath | None = None
+    # The section that it left for, since several may have that heading path.
+    destination: object = field(default=None, repr=False, compare=False)
+
+    # The rest is for showing the text, and is not body-free.
+    old_text: str | None = None
+    new_text: str | None = None
+    # Where it is in the section's `new_text`. For a block that left, the empty range at its place.
+    lines: range = range(0)
+    # Where it was in the section's `old_text`. Empty if it came from another place.
+    old_lines: range = range(0)
+    # The lines of `new_text` that it is under: its table's header, or its parent's first line.
+    context: range = range(0)
+    # How many blocks below it moved with it.
+    carried: int = 0
+    # Whether all of its white space counts, as in code.
+    is_exact: bool = False
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Change:
-    """One act. All but `old_text` and `new_text` is body-free; None means "does not apply"."""
+    """One act. All before `old_text` is body-free; None means "does not apply"."""
 
     kind: ChangeKind
     heading_path: HeadingPath = ()
@@ -67,6 +110,10 @@ class Change:
     aspect: str | None = None
     old_text: str | None = None
     new_text: str | None = None
+    # For an edited section, and for one that came or went if a block moved in or out of it.
+    blocks: tuple[BlockChange, ...] = ()
+    # For a list-valued field, each member that changed, as it was and as it is.
+    members: tuple[tuple[str | None, str | None], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +139,8 @@ class NoteDiff:
     # The new version's outline, with the sections that are gone where they used to be.
     outline: tuple[OutlineEntry, ...] = field(default=(), repr=False)
     is_attachment: bool = False
+    # The sections of the new version in which a merge left conflict markers.
+    in_conflict: tuple[HeadingPath, ...] = ()
 
     @property
     def changes(self) -> tuple[Change, ...]:

@@ -1,22 +1,25 @@
 """The diff of one note: its fields, its format, and an outline of its sections' changes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from notetree.diff.blocks import Versions, block_changes, own_text
 from notetree.diff.fields import field_changes, frontmatter_changes
 from notetree.diff.links import link_changes
-from notetree.diff.model import Change, ChangeKind, NoteDiff, OutlineEntry
+from notetree.diff.model import Act, BlockChange, Change, ChangeKind, NoteDiff, OutlineEntry
 from notetree.markdown.meaning import same_meaning
-from notetree.markdown.model import Note, Section
-from notetree.records.frontmatter import Frontmatter
+from notetree.markdown.model import BlockKind, Note, Section
 from notetree.text.lines import line_endings, trimmed, with_lf
 from notetree.tree.match import Matching
 from notetree.tree.moves import is_releveled, moved_nodes
+from notetree.tree.node import HeadingPath
 
-_STYLE = "frontmatter comments or style"
+_CONFLICT = re.compile(r"(?m)^<{7,}(?: |\r?$)")
 
 
 class Arrival(NamedTuple):
@@ -40,6 +43,7 @@ class Outliner:
         self._matching, self._path, self._migrations = matching, path, migrations
         self._moved = moved_nodes(matching)
         self._next = dict(pairwise(matching.old.nodes)) | dict(pairwise(matching.new.nodes))
+        self._same_text: dict[Section, bool] = {}
 
     def entries(self, section: Section, depth: int) -> Iterator[OutlineEntry]:
         """A section of the new version and all that is, or was, below it."""
@@ -71,6 +75,7 @@ class Outliner:
                 heading_path=section.heading_path,
                 level=section.level,
                 old_text=_whole_text(section),
+                blocks=self._blocks_if_moved(section),
             )
             yield OutlineEntry(section.heading_path, depth, (removal,), node=section)
         elif moved_to != carried_to:
@@ -101,6 +106,7 @@ class Outliner:
                 heading_path=after.heading_path,
                 level=after.level,
                 new_text=_whole_text(after),
+                blocks=self._blocks_if_moved(after),
             )
             return
         parents = (old_parent, parent) if same_parent and old_parent and parent else None
@@ -146,21 +152,82 @@ class Outliner:
             )
 
     def _text_changes(self, before: Section, after: Section, change: Change) -> Iterator[Change]:
-        old, new = trimmed(before.body), trimmed(after.body)
-        old_heading, new_heading = trimmed(before.heading_source), trimmed(after.heading_source)
-        same_heading = before.heading == after.heading and before.level and after.level
-        if same_heading and not same_meaning(old_heading, new_heading):
-            # The markup in the heading changed, and its words did not.
-            old, new = f"{old_heading}\n\n{old}".rstrip(), f"{new_heading}\n\n{new}".rstrip()
-        restyled = same_heading and before.level == after.level and old_heading != new_heading
-        if not same_meaning(old, new):
-            kind = ChangeKind.SECTION_EDITED
-        elif old != new or restyled or self._respaced(before, after):
-            kind = ChangeKind.SECTION_REFORMATTED
-        else:
+        if (before.heading_source, before.body) == (after.heading_source, after.body):
             return
-        moved_from = before.heading_path if before.heading_path != after.heading_path else None
-        yield replace(change, kind=kind, old_heading_path=moved_from, old_text=old, new_text=new)
+        old, new = own_text(before), own_text(after)
+        is_edited = not self._is_same_text(before, after)
+        blocks = self._blocks.get(after, []) if is_edited else []
+        old_heading, new_heading = trimmed(before.heading_source), trimmed(after.heading_source)
+        both_headed = before.level and after.level
+        same_heading = both_headed and before.heading == after.heading
+        restyled = same_heading and before.level == after.level and old_heading != new_heading
+        if (same_heading and not same_meaning(old_heading, new_heading)) or not (
+            both_headed or _has_plain_heading(after)
+        ):
+            # The markup in the heading changed, and no rename shows that.
+            if blocks or not is_edited:
+                blocks = _under_heading(blocks, old_heading, new_heading)
+            old, new = (f"{old_heading}\n\n{old}", f"{new_heading}\n\n{new}")
+            old, new, is_edited = old.rstrip("\n"), new.rstrip("\n"), True
+        if is_edited or old != new or restyled or self._respaced(before, after):
+            yield replace(
+                change,
+                kind=ChangeKind.SECTION_EDITED if is_edited else ChangeKind.SECTION_REFORMATTED,
+                old_heading_path=before.heading_path
+                if before.heading_path != after.heading_path
+                else None,
+                old_text=old,
+                new_text=new,
+                blocks=tuple(blocks),
+            )
+
+    def _is_same_text(self, before: Section, after: Section) -> bool:
+        if after not in self._same_text:
+            self._same_text[after] = before.body == after.body or same_meaning(
+                own_text(before), own_text(after)
+            )
+        return self._same_text[after]
+
+    @cached_property
+    def _blocks(self) -> dict[Section, list[BlockChange]]:
+        """All changed sections are compared together, since a block can move between them."""
+        matching = self._matching
+        arrived, departed = self._migrations.arrived, self._migrations.departed_to
+        edited, added = [], []
+        for after in matching.new.nodes:
+            before = arrived[after].section if after in arrived else matching.old_of.get(after)
+            if before is None:
+                added.append(Versions(None, after))
+            elif (after in arrived or before not in departed) and not self._is_same_text(
+                before, after
+            ):
+                edited.append(Versions(before, after))
+        removed = [
+            Versions(before, None)
+            for before in matching.old.nodes
+            if before not in matching.new_of and before not in departed
+        ]
+        # A block can enter a new section only if one left another, and the other way round.
+        may_give = any(old and old.blocks for old, _ in edited + removed)
+        may_take = any(new and new.blocks for _, new in edited + added)
+        sections = edited + added + removed if may_give and may_take else edited
+        position = matching.new.position
+        sections.sort(
+            key=lambda versions: position[versions.new] if versions.new else len(position)
+        )
+        # The text of a map's node is not cut into blocks.
+        sections = [pair for pair in sections if all(s.blocks or not s.body for s in pair if s)]
+        return block_changes(sections) if sections else {}
+
+    def _blocks_if_moved(self, section: Section) -> tuple[BlockChange, ...]:
+        """Of a section that came or went. Unless a block moved, its whole text says it all."""
+        blocks = self._blocks.get(section, []) if section.blocks else []
+        if not any(Act.MOVED in block.acts for block in blocks):
+            return ()
+        if _has_plain_heading(section):
+            return tuple(blocks)
+        heading, is_new = trimmed(section.heading_source), section in self._matching.new.position
+        return tuple(_under_heading(blocks, "" if is_new else heading, heading if is_new else ""))
 
     def _respaced(self, before: Section, after: Section) -> bool:
         """Blank lines around a body count only if no change of neighbour explains them."""
@@ -170,12 +237,49 @@ class Outliner:
         return after in self._next and with_lf(before.body) != with_lf(after.body)
 
 
+def is_plain_heading(source: str, heading: str) -> bool:
+    """False if it holds more than its words: a link, say, or a comment."""
+    return source.strip("#=- \t\r\n") == heading.strip("#=- ")
+
+
+def _has_plain_heading(section: Section) -> bool:
+    return is_plain_heading(section.heading_source, section.heading)
+
+
 def _whole_text(section: Section) -> str:
-    """With its heading as written, if that holds more than its words: a link, say, or a comment."""
-    is_plain = section.heading_source.strip("#=- \t\r\n") == section.heading.strip("#=- ")
-    return trimmed(
-        section.body if is_plain else f"{trimmed(section.heading_source)}\n{section.body}"
+    """With its heading as written, unless that is plain."""
+    if _has_plain_heading(section):
+        return own_text(section)
+    return f"{trimmed(section.heading_source)}\n\n{own_text(section)}".rstrip("\n")
+
+
+def _under_heading(blocks: list[BlockChange], old: str, new: str) -> list[BlockChange]:
+    """The blocks of a text that has been given its heading and a blank line, with that heading."""
+    old_count, count = (heading.count("\n") + 1 for heading in (old, new))
+
+    def shifted(lines: range, by: int) -> range:
+        return range(lines.start + by + 1, lines.stop + by + 1)
+
+    heading = BlockChange(
+        type=BlockKind.HEADING.value,
+        acts=(Act.EDITED if old and new else Act.ADDED if new else Act.REMOVED,),
+        old_text=old or None,
+        new_text=new or None,
+        lines=range(count if new else 0),
+        old_lines=range(old_count if old else 0),
     )
+    return [
+        heading,
+        *(
+            replace(
+                block,
+                lines=shifted(block.lines, count),
+                old_lines=shifted(block.old_lines, old_count),
+                context=shifted(block.context, count),
+            )
+            for block in blocks
+        ),
+    ]
 
 
 def diff_notes(old: Note, new: Note, matching: Matching[Section], moves: Migrations) -> NoteDiff:
@@ -184,47 +288,26 @@ def diff_notes(old: Note, new: Note, matching: Matching[Section], moves: Migrati
         return NoteDiff(path=new.path, outline=outline)
     header = list(frontmatter_changes(old.frontmatter, new.frontmatter))
     old_text, new_text = old.text, new.text
-    aspects = list(_format_changes(old, new, bool(header))) if old_text and new_text else []
+    aspects = list(_format_changes(old, new)) if old_text and new_text else []
     explained = header or aspects or any(entry.changes or entry.moved_to for entry in outline)
     if old_text != new_text and not explained:
         aspects = ["white space"]
-    was, now = _comments(old.frontmatter), _comments(new.frontmatter)
-    if was != now and new_text and _STYLE not in aspects:
-        aspects.append(_STYLE)
-    for aspect in aspects:
-        change = Change(kind=ChangeKind.NOTE_REFORMATTED, aspect=aspect)
-        header.append(
-            replace(change, old_text=was, new_text=now)
-            if aspect == _STYLE and was != now
-            else change
-        )
-    return NoteDiff(path=new.path, header=tuple(header), outline=outline)
+    header += [Change(kind=ChangeKind.NOTE_REFORMATTED, aspect=aspect) for aspect in aspects]
+    in_conflict = tuple(_in_conflict(new)) if "<<<<<<<" in new_text else ()
+    return NoteDiff(path=new.path, header=tuple(header), outline=outline, in_conflict=in_conflict)
 
 
-def _format_changes(old: Note, new: Note, fields_changed: bool) -> Iterator[str]:
+def _format_changes(old: Note, new: Note) -> Iterator[str]:
     if old.bom != new.bom:
         yield "byte order mark or encoding"
     old_endings, new_endings = line_endings(old.text), line_endings(new.text)
     if old_endings and new_endings and old_endings.keys() != new_endings.keys():
         yield "line endings"
-    before, after = old.frontmatter, new.frontmatter
-    if fields_changed:
-        # A changed value explains its own lines, but not those of the other fields.
-        was = {field.key: field for field in before.fields}
-        kept = [
-            (was[f.key], f) for f in after.fields if f.key in was and was[f.key].value == f.value
-        ]
-        texts = [(one.text, other.text) for one, other in kept]
-    else:
-        texts = [(before.text, after.text)]
-    if any(with_lf(one).strip() != with_lf(other).strip() for one, other in texts):
-        yield _STYLE
 
 
-def _comments(frontmatter: Frontmatter) -> str:
-    if "#" not in frontmatter.source:
-        return ""
-    # Imported only now, because PyYAML starts slowly.
-    from notetree.records.yaml_reader import comments_in
-
-    return "\n".join(comment.rstrip() for _, comment in comments_in(with_lf(frontmatter.source)))
+def _in_conflict(note: Note) -> Iterator[HeadingPath]:
+    """Markers in code are an example. Those in the frontmatter count as the preamble's."""
+    for section in note.walk():
+        texts = [block.text for block in section.blocks if block.kind is not BlockKind.CODE]
+        if any(map(_CONFLICT.search, texts if section.level else [note.frontmatter.text, *texts])):
+            yield section.heading_path

@@ -1,9 +1,11 @@
 """The word-by-word difference between two texts."""
 
-from collections.abc import Callable, Iterator
-from itertools import groupby, pairwise
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Literal, NamedTuple
 
+from notetree.markdown.meaning import wraps_freely
 from notetree.text.align import Hunk, hunks
 from notetree.text.lines import split_lines
 from notetree.text.words import spaced_tokens, words
@@ -11,61 +13,83 @@ from notetree.text.words import spaced_tokens, words
 Operation = Literal["equal", "delete", "insert"]
 _Token = tuple[str, str]
 
+# White space that only parts two words of a paragraph.
+_WRAPPING = re.compile(r"[ \t]*+\n[ \t]*+|[ \t]++")
+
 
 class Segment(NamedTuple):
     operation: Operation
     text: str
 
 
-def diff_words(old: str, new: str) -> list[Segment]:
+def diff_words(old: str, new: str, *, exact: bool = False) -> list[Segment]:
     """Segments for reading. Those not deleted join to `new`.
 
-    Re-wrapping shows only if nothing else does, and then as whole lines.
+    Beside other changes, wrapping that makes no difference is left unmarked, unless `exact` is set.
     """
-    segments = _segments(old, new, _changed_lines)
-    if all(segment.operation == "equal" for segment in segments):
-        return _segments(old, new, _whole_lines)
-    return segments
+    if old and new and not exact and wraps_freely(old, new):
+        segments = without_last_newline(_segments(old, new, exact=False))
+        if any(segment.operation != "equal" for segment in segments):
+            return segments
+    return without_last_newline(_segments(old, new, exact=True))
 
 
-def count_words(segments: list[Segment]) -> tuple[int, int]:
-    """The words deleted and inserted."""
-    deleted, inserted = (
-        sum(len(words(text)) for operation, text in segments if operation == wanted)
-        for wanted in ("delete", "insert")
-    )
-    return deleted, inserted
-
-
-def count_ticks(segments: list[Segment]) -> int:
-    """The task boxes that were ticked or cleared."""
-    return sum(
-        before.operation == "equal" != box.operation
-        and before.text.endswith(("- [", "* [", "+ [", ". ["))
-        and len(box.text) == 1
-        for before, box in pairwise(segments)
-    )
-
-
-def _segments(old: str, new: str, show: Callable[[str, str], Iterator[Segment]]) -> list[Segment]:
-    old_lines, new_lines = split_lines(old), split_lines(new)
-    segments: list[Segment] = []
+def diff_lines(old: list[str], new: list[str]) -> Iterator[Segment]:
+    """Whole lines, each ended with a newline."""
     done = 0
-    for hunk in _line_hunks(old_lines, new_lines):
-        segments.append(Segment("equal", "".join(new_lines[done : hunk.new_start])))
-        before = "".join(old_lines[hunk.old_start : hunk.old_end])
-        after = "".join(new_lines[hunk.new_start : hunk.new_end])
-        segments += show(before, after)
+    for hunk in (*hunks(old, new), Hunk(len(old), len(old), len(new), len(new))):
+        yield from (Segment("equal", f"{line}\n") for line in new[done : hunk.new_start])
+        yield from (Segment("delete", f"{line}\n") for line in old[hunk.old_start : hunk.old_end])
+        yield from (Segment("insert", f"{line}\n") for line in new[hunk.new_start : hunk.new_end])
         done = hunk.new_end
-    segments.append(Segment("equal", "".join(new_lines[done:])))
+
+
+def count_words(segments: Iterable[Segment]) -> tuple[int, int]:
+    """The words deleted and inserted."""
+    counts = {"delete": 0, "insert": 0}
+    for operation, text in segments:
+        if operation != "equal":
+            counts[operation] += len(words(text))
+    return counts["delete"], counts["insert"]
+
+
+def without_last_newline(segments: Iterable[Segment]) -> list[Segment]:
+    """Lines are compared with their newlines, so the last was given one. Take that off again."""
+    runs = _joined(segments)
+    if runs and runs[-1].operation == "delete":
+        runs[-1] = Segment("delete", runs[-1].text.removesuffix("\n"))
+        if len(runs) > 1 and runs[-2].text.endswith("\n"):
+            runs[-2:] = [
+                runs[-2]._replace(text=runs[-2].text[:-1]),
+                Segment("delete", "\n"),
+                runs[-1],
+            ]
+    elif runs:
+        runs[-1] = runs[-1]._replace(text=runs[-1].text.removesuffix("\n"))
+    return _joined(runs)
+
+
+def _joined(segments: Iterable[Segment]) -> list[Segment]:
     runs = groupby((s for s in segments if s.text), key=lambda segment: segment.operation)
     return [Segment(operation, "".join(s.text for s in run)) for operation, run in runs]
+
+
+def _segments(old: str, new: str, *, exact: bool) -> Iterator[Segment]:
+    old_lines, new_lines = (split_lines(f"{text}\n") if text else [] for text in (old, new))
+    done = 0
+    for hunk in _line_hunks(old_lines, new_lines):
+        yield Segment("equal", "".join(new_lines[done : hunk.new_start]))
+        before = "".join(old_lines[hunk.old_start : hunk.old_end])
+        after = "".join(new_lines[hunk.new_start : hunk.new_end])
+        yield from _changed_lines(before, after, exact)
+        done = hunk.new_end
+    yield Segment("equal", "".join(new_lines[done:]))
 
 
 def _line_hunks(old: list[str], new: list[str]) -> list[Hunk]:
     """Replacements with only blank lines between them are joined, as those lines match by luck."""
     joined: list[Hunk] = []
-    for hunk in hunks([line.rstrip() for line in old], [line.rstrip() for line in new]):
+    for hunk in hunks(old, new):
         if joined and not "".join(old[joined[-1].old_end : hunk.old_start]).strip():
             joined[-1] = joined[-1]._replace(old_end=hunk.old_end, new_end=hunk.new_end)
         else:
@@ -73,33 +97,31 @@ def _line_hunks(old: list[str], new: list[str]) -> list[Hunk]:
     return joined
 
 
-def _whole_lines(old: str, new: str) -> Iterator[Segment]:
-    yield Segment("delete", f"{old}\n" if old and new and old[-1] != "\n" else old)
-    yield Segment("insert", new)
-
-
-def _changed_lines(old: str, new: str) -> Iterator[Segment]:
-    before, after = spaced_tokens(old), spaced_tokens(new)
+def _changed_lines(old: str, new: str, exact: bool) -> Iterator[Segment]:
+    before, after = (spaced_tokens(old), spaced_tokens(new)) if old and new else ([], [])
     changes = _without_islands(hunks([t for _, t in before], [t for _, t in after]), after)
     kept = len(after) - sum(hunk.new_end - hunk.new_start for hunk in changes)
     shorter = min(len(before), len(after))
     # Text that keeps under a third of the shorter version reads better as a whole replacement.
     if not shorter or (shorter > 3 and kept < shorter / 3):
-        yield from _whole_lines(old, new)
+        yield from (Segment("delete", old), Segment("insert", new))
         return
+    # The last newline is a token too, so that all that differs lies before some equal token.
+    before.append((old[len(old.rstrip()) : -1], "\n"))
+    after.append((new[len(new.rstrip()) : -1], "\n"))
+    hunk_at = {hunk.new_start: hunk for hunk in changes}
     i = j = 0
-    for hunk in (*changes, Hunk(len(before), len(before), len(after), len(after))):
-        for k, (was, now) in enumerate(
-            zip(before[i : hunk.old_start], after[j : hunk.new_start], strict=True)
-        ):
-            yield from _respaced(
-                was, now, starts_line=not (i or j or k), shown=k > 0 or not (i or j)
-            )
-        yield from _replaced(
-            before[hunk.old_start : hunk.old_end], after[hunk.new_start : hunk.new_end]
+    while j < len(after):
+        _, i_end, _, j_end = hunk_at.get(j, (i, i, j, j))
+        was = "".join(map("".join, before[i:i_end])) + before[i_end][0]
+        now = "".join(map("".join, after[j:j_end])) + after[j_end][0]
+        # An indent always counts.
+        is_indent = not (i or j) and bool(before[0][0] or after[0][0])
+        yield from (
+            _replaced(was, now, exact or is_indent) if was != now else [Segment("equal", now)]
         )
-        i, j = hunk.old_end, hunk.new_end
-    yield Segment("equal", new[len(new.rstrip()) :])
+        yield Segment("equal", after[j_end][1])
+        i, j = i_end + 1, j_end + 1
 
 
 def _without_islands(changes: list[Hunk], new: list[_Token]) -> list[Hunk]:
@@ -122,28 +144,45 @@ def _size(hunk: Hunk) -> int:
     return max(hunk.old_end - hunk.old_start, hunk.new_end - hunk.new_start)
 
 
-def _replaced(old: list[_Token], new: list[_Token]) -> Iterator[Segment]:
-    deleted, inserted = ("".join(space + token for space, token in run) for run in (old, new))
-    space = new[0][0] if new else ""
-    yield Segment("equal", space)
-    yield Segment("delete", deleted.lstrip() if new else deleted)
-    yield Segment("insert", inserted[len(space) :])
+def _replaced(old: str, new: str, exact: bool) -> Iterator[Segment]:
+    """What lies between two equal tokens. White space at either end is unmarked if it is alike."""
+
+    def alike(one: str, other: str) -> bool:
+        wraps = not exact and _WRAPPING.fullmatch(one) and _WRAPPING.fullmatch(other)
+        return one == other or bool(wraps)
+
+    (old_lead, old_words, old_trail), (lead, new_words, trail) = _edges(old), _edges(new)
+    keeps_lead, keeps_trail = alike(old_lead, lead), alike(old_trail, trail)
+    if not (old_words and new_words):
+        if not exact and {old, new} - {old_words, new_words} == {" "} and (old_words or new_words):
+            # A sign took the place of a space, as in a task's box, or the other way round.
+            yield from (
+                Segment("delete", old_words),
+                Segment("insert" if new_words else "equal", new),
+            )
+            return
+        if not exact and new_words and keeps_lead and keeps_trail and lead:
+            yield from (
+                Segment("equal", lead),
+                Segment("insert", new_words),
+                Segment("equal", trail),
+            )
+            return
+        # One side is only white space, which can stand for one end of the other but not for both.
+        keeps_trail = keeps_trail and (old_trail == trail or old_lead != lead)
+        keeps_lead = keeps_lead and not keeps_trail
+    if keeps_lead:
+        yield Segment("equal", lead)
+        old, new = old.removeprefix(old_lead), new.removeprefix(lead)
+    if keeps_trail:
+        old, new = old.removesuffix(old_trail), new.removesuffix(trail)
+    yield from (
+        Segment("delete", old),
+        Segment("insert", new),
+        Segment("equal", trail * keeps_trail),
+    )
 
 
-def _respaced(old: _Token, new: _Token, *, starts_line: bool, shown: bool) -> Iterator[Segment]:
-    """White space shows where it can carry meaning: an indent, a paragraph break, a split word."""
-    (was, _), (now, token) = old, new
-    indented = starts_line or ("\n" in was and "\n" in now)
-    breaks_differ = (was.count("\n") > 1) != (now.count("\n") > 1)
-    old_indent, new_indent = was.rpartition("\n")[2], now.rpartition("\n")[2]
-    if shown and breaks_differ:
-        yield Segment("delete", "\n" if was.count("\n") > 1 else "")
-        yield Segment("insert" if now.count("\n") > 1 else "equal", now)
-    elif shown and indented and old_indent != new_indent:
-        yield Segment("equal", now.removesuffix(new_indent))
-        yield from (Segment("delete", old_indent), Segment("insert", new_indent))
-    elif shown and bool(was) != bool(now) and "\n" not in was + now:
-        yield from (Segment("delete", was), Segment("insert", now))
-    else:
-        yield Segment("equal", now)
-    yield Segment("equal", token)
+def _edges(text: str) -> tuple[str, str, str]:
+    """The white space before, the rest, and the white space after. A blank text is both ends."""
+    return text[: len(text) - len(text.lstrip())], text.strip(), text[len(text.rstrip()) :]

@@ -29,6 +29,7 @@ def partly_changed(old: str, new: str, entries: Collection[int], fields: Collect
     ) and entries:
         body = after.root.text
     else:
+        _check_moves(outline, entries)
         body = _Plan(matching, outline, entries, newline).body()
     if not head and split_frontmatter(body)[0].opening:
         # The top of the body must not turn into fields.
@@ -39,6 +40,18 @@ def partly_changed(old: str, new: str, entries: Collection[int], fields: Collect
 def is_choice(entry: OutlineEntry) -> bool:
     """A link that changes with its definition is a change of the section that holds that."""
     return any(change.kind.subject == "section" for change in entry.changes)
+
+
+def _check_moves(outline: list[OutlineEntry], chosen: Collection[int]) -> None:
+    """With one end of its move, a block would be lost or doubled."""
+    nodes = {outline[position].node for position in chosen}
+    for entry in outline:
+        for block in (block for change in entry.changes for block in change.blocks):
+            if block.moved_to is not None and (entry.node in nodes) != (block.destination in nodes):
+                raise NotetreeError(
+                    f"{place(entry.heading_path)} and {place(block.moved_to)} can only be chosen "
+                    "together, as text moved from one to the other"
+                )
 
 
 def _with_fields_of(new: Frontmatter, keys: Collection[str], old: Frontmatter, newline: str) -> str:

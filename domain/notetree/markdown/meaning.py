@@ -1,54 +1,209 @@
-"""Tell an edit from a change of format."""
+"""Tell an edit from a change of format.
+
+A change is one of format if both texts render alike and it is outside code, math and HTML.
+Editors and site generators read more than CommonMark does, so in doubt it is an edit.
+"""
 
 import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any, NamedTuple
 
-from notetree.markdown.events import CLOSE, LEAF, events, masked, repaired, to_bytes
-from notetree.text.lines import trimmed
-from notetree.text.words import chunks, nfc, words
+from notetree.markdown.conventions import attribute_of
+from notetree.markdown.events import CLOSE, OPEN, events, masked, repaired, to_bytes, to_text
+from notetree.markdown.tree import cells
+from notetree.text.lines import with_lf
+from notetree.text.words import nfc, unwrapped, words
 
 _LIST_NUMBER = re.compile(r"(?m)^[ \t>]*+\d+[.)](?=\s)")
-# A callout's title and a Dataview field end with their line; a link definition makes no event.
-_WHOLE_LINE = re.compile(r"(?m)^[ \t>]*+(\[![\w-]+\].*|[\w -]++::.*|\[[^\[\]\n]+\]:\s*\S+)")
+# Lines whose start and end mean something to a tool, though CommonMark reads them as prose.
+_OWN_LINE = re.compile(
+    r"""(?x) [ \t>]*+ (?: (?:[-+*]|\d+[.)]) [ ]+ )?
+    (?: \[!                                 # a callout's title
+      | : | !!! | \?\?\? | === | \#\+       # containers, admonitions, tabs, definition lists
+      | \{ | %% | \+\+\+ | --8< | \*\[      # templates, comments, includes, abbreviations
+      | \|                                  # a table that is not quite one
+      | </?[\w.-]++ (?:\s[^<>]*)? /?> \s*$  # a component's tag
+      | (?:import|export) [ ] .* [=\'\"]    # MDX
+      | [\w -]++:: | .*::\s                 # a field or a flashcard
+      | .* [ ]\^[\w-]++ \s*$                # a block's id
+      | \W*$                                # a separator
+    )"""
+)
+_INDENTS_ITS_BODY = ("!!!", "???", "===")
+# Code and math that the parser takes for prose, and escapes that only an editor heeds.
+_VERBATIM = re.compile(
+    rb"""(?xs) \\\( .*? (?:\\\)|\n\n|\Z) | \\\[ .*? (?:\\\]|\n\n|\Z)
+    | \\begin\{ .*? (?:\\end\{|\Z)
+    | <% .*? (?:%>|\Z) | \{[{%] .*? (?:[%}]\}|\Z)
+    | <(code|pre|textarea|script|style|math)\b .*? (?:</\1|\n\n|\Z)
+    | \[\[ [^\[\]]*+ \]\] | \[ (?:\s\s++|[\t\n]) \]
+    | \\[\#=~%^$!:{]"""
+)
+_RAW = ("Code", "InlineMath", "DisplayMath", "InlineHtml")
+_CONTAINERS = ("List", "Item", "BlockQuote", "FootnoteDefinition", "Table")
+# The offset of a token that stands between blocks, and is a part of none.
+_BETWEEN = -1
+
+
+class _Token(NamedTuple):
+    offset: int
+    name: str
+    value: Any = None
 
 
 def same_meaning(one: str, other: str) -> bool:
     """Whether two pieces of Markdown differ only in wrapping, spacing or choice of markers."""
-    one, other = nfc(trimmed(one)), nfc(trimmed(other))
-    return one == other or (_unparsed(one) == _unparsed(other) and _parsed(one) == _parsed(other))
+    one, other = with_lf(one).strip("\n"), with_lf(other).strip("\n")
+    return one == other or (
+        same_words(one, other)
+        and [token[1:] for token in _tokens(one)] == [token[1:] for token in _tokens(other)]
+    )
 
 
-def markup_of(heading_source: str) -> list[object]:
-    """What a heading holds that its plain text does not show, such as a comment or a footnote."""
-    hidden = ("InlineHtml", "FootnoteReference")
-    return [
-        item for item in _parsed(heading_source) if isinstance(item, tuple) and item[0] in hidden
-    ]
+def same_words(one: str, other: str) -> bool:
+    """The numbers of a list's items are no words."""
+    return words(nfc(_LIST_NUMBER.sub("", one))) == words(nfc(_LIST_NUMBER.sub("", other)))
 
 
-def _unparsed(text: str) -> list[list[str]]:
-    """What the parser passes over, a table's surplus cells among it."""
-    return [words(_LIST_NUMBER.sub("", text)), *map(str.split, _WHOLE_LINE.findall(text))]
+def meaning_by_line(text: str) -> dict[int, list[object]]:
+    """What starts on each line, counted from 0, so that blocks can be compared in their context.
+
+    It does not tell how the blocks are nested.
+    """
+    ends = [*accumulate(len(line) + 1 for line in to_bytes(text).split(b"\n"))]
+    found: dict[int, list[object]] = defaultdict(list)
+    for token in _tokens(text):
+        if token.offset != _BETWEEN:
+            found[bisect_right(ends, token.offset)].append(token[1:])
+    return found
 
 
-def _parsed(text: str) -> list[object]:
+def wraps_freely(one: str, other: str) -> bool:
+    """Whether, in two versions of a block, no choice between a space and a line break matters."""
+    if not any(sign in text for text in (one, other) for sign in ("\n", "\t", "  ")):
+        return True
+    verbatim = []
+    for text in (one, other):
+        tokens = list(_tokens(text.lstrip(" \t")))
+        names = [token.name for token in tokens]
+        if names.count("Item") > 1 or {"Break", "¶", "CodeBlock", "HtmlBlock"} & {*names}:
+            return False
+        # In scripts without spaces, a line break is no space.
+        if unwrapped(text) != unwrapped(text.replace("\n", " ")):
+            return False
+        verbatim.append([t.value for t in tokens if t.name == "Raw" and re.search(rb"\s", t.value)])
+    return verbatim[0] == verbatim[1]
+
+
+def _tokens(text: str) -> Iterator[_Token]:
+    """All that counts of a text with LF line ends. Offsets are in bytes."""
     source = to_bytes(text + "\n")
-    found: list[object] = []
-    verbatim = after_paragraph = False
-    copy, _ = masked(repaired(source))
-    for action, name, start, _, value in events(source, copy, extensions=True):
+    copy, math = masked(repaired(source))
+    yield from _Reader(source).read(copy)
+    spans = [(span.start, span.stop) for span in math]
+    for start, end in spans + [found.span() for found in _VERBATIM.finditer(source[:-1])]:
+        yield from (_Token(at, "Raw", line) for at, line in _lines(source, start, end))
+
+
+def _lines(source: bytes, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    for line in source[start:end].splitlines(keepends=True):
+        yield start, line
+        start += len(line)
+
+
+class _Reader:
+    """Turns the parser's events into tokens that leave out what is only format."""
+
+    def __init__(self, source: bytes) -> None:
+        self._source = source
+        # How far the events have accounted for the source.
+        self._reach = 0
+        # The first number of each open list, and of the one closed last. None is for bullets.
+        self._lists: list[int | None] = []
+        self._closed_list: int | None = None
+        self._last_item = 0
+        self._previous = (OPEN, "")
+
+    def read(self, copy: bytes) -> Iterator[_Token]:
+        prose: list[str] = []
+        prose_start, in_code = 0, False
+        for action, name, start, end, value in events(self._source, copy, extensions=True):
+            if name == "SoftBreak" and (own_line := self._break_at(start)):
+                name, value = "HardBreak", own_line
+            if name == "SoftBreak" or (name == "Text" and not in_code):
+                prose_start = prose_start if prose else start
+                prose.append(value or "\n")
+            elif prose:
+                yield _Token(prose_start, "Text", nfc(unwrapped("".join(prose))))
+                prose = []
+            if action != CLOSE:
+                yield from self._passed_over(start)
+            if not prose:
+                yield from self._event(action, name, start, end, value)
+            if action != OPEN and name not in _CONTAINERS:
+                self._reach = max(self._reach, end)
+            in_code = action == OPEN if name == "CodeBlock" else in_code
+            self._previous = action, name
+        yield from self._passed_over(len(self._source))
+
+    def _event(self, action: int, name: str, start: int, end: int, value: Any) -> Iterator[_Token]:
         if name == "Paragraph":
             # Only a break between paragraphs counts, so that loose and tight lists are alike.
-            found += ["¶"] if after_paragraph else []
-        elif action != LEAF:
-            is_raw = name == "HtmlBlock" and copy.startswith(b"<pre", start)
-            verbatim = (name == "CodeBlock" or is_raw) and action != CLOSE
+            if self._previous == (CLOSE, "Paragraph"):
+                yield _Token(_BETWEEN, "¶")
+        elif action == CLOSE:
+            self._closed_list = self._lists.pop() if name == "List" else self._closed_list
+            yield _Token(_BETWEEN if name in _CONTAINERS else start, "End", name)
+        elif name == "List":
+            # Another kind of bullet starts another list, so both bullets are then more than format.
+            if self._previous == (CLOSE, "List") and (value is None) == (self._closed_list is None):
+                yield from (_Token(offset, "Split") for offset in (self._last_item, start))
+            self._lists.append(value)
+            yield _Token(_BETWEEN, name)
+        elif name == "Item":
+            self._last_item = start = self._source.find(self._source[start:end].strip()[:1], start)
+            yield _Token(start, name, self._lists[-1])
+        elif name in _RAW:
+            yield _Token(start, "Raw", self._source[start:end])
+        elif name == "HardBreak":
+            yield _Token(start, "Break", value)
+        elif name in ("TableHead", "TableRow"):
+            yield _Token(start, name, self._row_at(start, is_header=name == "TableHead"))
+        else:
             # The level of a section's own heading is a change of another kind.
-            found.append((action, name, value if found or name != "Heading" else None))
-        elif verbatim:
-            found += [line.rstrip() for line in value.removesuffix("\n").split("\n")]
-        elif name in ("Text", "Html"):
-            found += chunks(value)
-        elif name not in ("SoftBreak", "HardBreak"):
-            found.append((name, value.split()))
-        after_paragraph = name == "Paragraph" and action == CLOSE
-    return found
+            is_own_heading = name == "Heading" and not self._previous[1]
+            yield _Token(start, name, None if is_own_heading else value)
+
+    def _row_at(self, offset: int, *, is_header: bool) -> object:
+        """Unlike others, our parser forgives surplus cells, an indent and gaps in the dashes."""
+        line, below = self._lines_at(offset)
+        row = [cell.replace("*", "_").split() for cell in cells(line.strip(" \t>|"))]
+        return (
+            row,
+            line.startswith(("    ", "\t")),
+            is_header and bool(re.search(r"[-:]\s+[-:]", below)),
+        )
+
+    def _lines_at(self, offset: int) -> tuple[str, str]:
+        """The line that holds an offset, and the next."""
+        source, end = self._source, self._source.find(b"\n", offset)
+        start, next_end = source.rfind(b"\n", 0, end) + 1, source.find(b"\n", end + 1)
+        return to_text(source[start:end]), to_text(source[end + 1 : next_end])
+
+    def _break_at(self, offset: int) -> str:
+        """The line break and the indent that counts, if a line beside it must stay a line."""
+        above, below = self._lines_at(offset)
+        if above.lstrip(" \t>").startswith(_INDENTS_ITS_BODY):
+            return "\n" + below.removesuffix(below.lstrip(" \t>"))
+        return "\n" * any(_OWN_LINE.match(line) or attribute_of(line) for line in (above, below))
+
+    def _passed_over(self, offset: int) -> Iterator[_Token]:
+        """Link definitions make no events."""
+        if self._source.find(b"]:", self._reach, offset) >= 0:
+            for start, line in _lines(self._source, self._reach, offset):
+                if line.strip():
+                    yield _Token(start, "Definition", line.strip())
+        self._reach = max(self._reach, offset)

@@ -1,11 +1,21 @@
 """A diff as JSON: `notetree.diff/v1`."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from notetree.diff.model import Change, ChangeKind, NoteDiff, Status, VaultDiff, WarningCode
-from notetree.diff.words import Operation, diff_words
+from notetree.diff.model import (
+    Act,
+    BlockChange,
+    Change,
+    ChangeKind,
+    NoteDiff,
+    Status,
+    VaultDiff,
+    WarningCode,
+)
+from notetree.diff.words import Operation, Segment, diff_lines, diff_words, without_last_newline
 from notetree.wire import WireModel, without_position
 
 
@@ -18,6 +28,16 @@ class _Open(WireModel):
 class Edit(_Open):
     op: Operation
     text: str
+
+
+class ReportedBlock(_Open):
+    type: str = Field(description="Such as paragraph, item, task, row or code.")
+    acts: list[Act]
+    moved_from: list[str] | None = Field(None, description="The section that it came from.")
+    moved_to: list[str] | None = Field(None, description="The section that it left for.")
+    old_text: str | None = Field(None, description="Only with --text.")
+    new_text: str | None = Field(None, description="Only with --text.")
+    edits: list[Edit] | None = Field(None, description="Word by word. Only with --text.")
 
 
 class ReportedChange(_Open):
@@ -36,6 +56,7 @@ class ReportedChange(_Open):
     old_text: str | None = Field(None, description="Only with --text.")
     new_text: str | None = Field(None, description="Only with --text.")
     edits: list[Edit] | None = Field(None, description="Word by word. Only with --text.")
+    blocks: list[ReportedBlock] | None = Field(None, description="Of an edited section.")
 
 
 class MovedOut(_Open):
@@ -49,6 +70,7 @@ class ReportedNote(_Open):
     status: Status
     changes: list[ReportedChange]
     moved_out: list[MovedOut] | None = None
+    in_conflict: list[list[str]] | None = Field(None, description="Sections that hold markers.")
 
 
 class ReportedWarning(_Open):
@@ -96,13 +118,51 @@ def _note(note: NoteDiff, with_text: bool) -> ReportedNote:
         status=note.status,
         changes=[_change(change, with_text) for change in note.changes],
         moved_out=moved_out or None,
+        in_conflict=[*map(list, note.in_conflict)] or None,
     )
 
 
 def _change(change: Change, with_text: bool) -> ReportedChange:
-    hidden = {"edits"} if with_text else {"edits", "old_text", "new_text"}
-    values = {name: getattr(change, name) for name in ReportedChange.model_fields.keys() - hidden}
-    if with_text and change.kind is ChangeKind.SECTION_EDITED:
-        segments = diff_words(change.old_text or "", change.new_text or "")
-        values["edits"] = [Edit(op=operation, text=text) for operation, text in segments]
+    values = _values(change, ReportedChange, with_text)
+    if change.kind is ChangeKind.SECTION_EDITED:
+        values["blocks"] = [_block(block, with_text) for block in change.blocks] or None
+        values["edits"] = _edits(_section_words(change)) if with_text else None
     return ReportedChange.model_validate(values)
+
+
+def _block(block: BlockChange, with_text: bool) -> ReportedBlock:
+    values = _values(block, ReportedBlock, with_text)
+    if with_text and block.old_text and block.new_text and block.old_text != block.new_text:
+        values["edits"] = _edits(diff_words(block.old_text, block.new_text, exact=block.is_exact))
+    return ReportedBlock.model_validate(values)
+
+
+def _values(source: object, model: type[_Open], with_text: bool) -> dict[str, Any]:
+    left_out = {"edits", "blocks", *(() if with_text else ("old_text", "new_text"))}
+    return {name: getattr(source, name) for name in model.model_fields.keys() - left_out}
+
+
+def _edits(segments: list[Segment]) -> list[Edit]:
+    return [Edit(op=operation, text=text) for operation, text in segments]
+
+
+def _section_words(change: Change) -> list[Segment]:
+    """Words are marked inside each block that was edited in its place, and whole lines between."""
+    if not change.blocks:
+        return diff_words(change.old_text or "", change.new_text or "")
+    old, new = (text.split("\n") if text else [] for text in (change.old_text, change.new_text))
+
+    def segments() -> Iterator[Segment]:
+        i = j = 0
+        for block in change.blocks:
+            was, now = block.old_lines, block.lines
+            if was and now and was.start >= i and now.start >= j:
+                yield from diff_lines(old[i : was.start], new[j : now.start])
+                yield from diff_words(
+                    block.old_text or "", block.new_text or "", exact=block.is_exact
+                )
+                yield Segment("equal", "\n")
+                i, j = was.stop, now.stop
+        yield from diff_lines(old[i:], new[j:])
+
+    return without_last_newline(segments())

@@ -1,24 +1,44 @@
 """A diff arranged for people to read. The terminal and the HTML page both draw this."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
-from notetree.diff.model import Change, ChangeKind, NoteDiff, OutlineEntry, Status, VaultDiff
-from notetree.diff.words import Segment, count_ticks, count_words, diff_words
+from notetree.diff.model import Act, Change, ChangeKind, NoteDiff, OutlineEntry, Status, VaultDiff
+from notetree.diff.note import is_plain_heading
+from notetree.diff.words import Segment, count_words
 from notetree.formats.registry import is_json
-from notetree.markdown.meaning import markup_of
+from notetree.render.excerpt import (
+    Line,
+    Span,
+    block_excerpt,
+    block_words,
+    deeds,
+    is_data_change,
+    marked_words,
+    one_line,
+    text_excerpt,
+    without_encoded_data,
+)
 from notetree.text.lines import printable
 from notetree.text.words import words
 from notetree.tree.node import place
 
 Mark = Literal["added", "removed", "moved", "changed", "unchanged"]
 
-Line = list[Segment]
-
-# Notes often keep a paragraph on one line, so context is limited within lines too.
-_CONTEXT_CHARACTERS = 70
+# What a block is called, where its type is not the word for it.
+_NOUNS = {
+    "marker": "conflict marker",
+    "code": "code block",
+    "math": "math block",
+    "html": "HTML block",
+    "definition": "link definition",
+}
+# Of these, the words that came and went are counted. Of others, the blocks.
+_PROSE = ("paragraph", "quote", "callout", "footnote", "heading")
+_IN_CONFLICT = "unresolved conflict"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,17 +65,23 @@ def note_rows(note: NoteDiff) -> list[Row]:
     whole = note.status in (Status.ADDED, Status.REMOVED)
     top = "(file)" if is_json(note.path) else "(preamble)"
     names = Counter(entry.heading_path[-1:] for entry in note.outline)
+    in_conflict = set(note.in_conflict)
     for position, entry in enumerate(note.outline):
         if entry.depth or entry.changes or entry.moved_to:
             within = (
                 " > ".join(entry.heading_path[-2:-1]) if names[entry.heading_path[-1:]] > 1 else ""
             )
-            rows.append(replace(_section_row(entry, whole, top), position=position, within=within))
+            row = _section_row(entry, whole, top)
+            if entry.changes and entry.heading_path in in_conflict:
+                row = replace(row, summary="; ".join(filter(None, (_IN_CONFLICT, row.summary))))
+            rows.append(replace(row, position=position, within=within))
     return rows
 
 
 def note_summary(note: NoteDiff) -> str:
     status = f"renamed from {note.old_path}" if note.status is Status.RENAMED else note.status
+    if note.in_conflict:
+        return f"{status}, with an {_IN_CONFLICT} in {', '.join(map(place, note.in_conflict))}"
     return f"attachment {status}" if note.is_attachment else status
 
 
@@ -81,79 +107,120 @@ def _noun(note: NoteDiff) -> str:
 
 
 def _header_row(changes: tuple[Change, ...]) -> Row:
-    formats = [c.aspect for c in changes if c.kind is ChangeKind.NOTE_REFORMATTED and c.aspect]
+    formats = [change for change in changes if change.kind is ChangeKind.NOTE_REFORMATTED]
     fields = [change for change in changes if change.kind is not ChangeKind.NOTE_REFORMATTED]
-    details = []
-    for field, group in groupby(fields, key=lambda change: change.field):
-        line = [s for change in group for s in (Segment("equal", " "), *_value_segments(change))]
-        details.append(("invalid YAML" if field is None else field, line[1:]))
-    details += [
-        ("(comments)", diff_words(c.old_text or "", c.new_text or ""))
-        for c in changes
-        if c.aspect and c.new_text is not None
+    details = [
+        ("invalid YAML" if field is None else field, _spaced(map(_value_line, group)))
+        for field, group in groupby(fields, key=lambda change: change.field)
     ]
-    summary = f"{', '.join(formats)} changed" if formats else ""
-    return Row(1, "(frontmatter)" if fields else "(format)", "changed", summary, tuple(details))
+    lines = [
+        line
+        for change in formats
+        for line in text_excerpt(marked_words(change.old_text, change.new_text, exact=True))
+    ]
+    summary = f"{', '.join(change.aspect or '' for change in formats)} changed" if formats else ""
+    title = "(frontmatter)" if fields or lines else "(format)"
+    return Row(1, title, "changed", summary, tuple(details), tuple(lines))
 
 
-def _value_segments(change: Change) -> Line:
+def _spaced(lines: Iterable[Line]) -> Line:
+    return [span for line in lines for span in (Span("equal", " "), *line)][1:]
+
+
+def _value_line(change: Change) -> Line:
+    if change.members:
+        return _spaced(_replacement(old, new) for old, new in change.members)
     if change.kind.subject != "tag":
-        old, new = change.old_text, change.new_text
-    elif change.kind is ChangeKind.TAG_REMOVED:
-        old, new = change.value, None
-    else:
-        old, new = change.old_value, change.value
+        return _replacement(change.old_text, change.new_text)
+    if change.kind is ChangeKind.TAG_REMOVED:
+        return _replacement(change.value, None)
+    return _replacement(change.old_value, change.value)
+
+
+def _replacement(old: str | None, new: str | None) -> Line:
     # A long value, such as a description, is worth reading word by word.
     if old and new and min(len(old.split()), len(new.split())) > 3:
-        return diff_words(old, new)
-    return [
-        *([Segment("delete", old or "(empty)")] if old is not None else []),
-        *([Segment("equal", " → ")] if old is not None and new is not None else []),
-        *([Segment("insert", new or "(empty)")] if new is not None else []),
-    ]
+        return one_line(marked_words(old, new, exact=True))
+    was, now = without_encoded_data(old or "", new or "")
+    return one_line(
+        [
+            *([Segment("delete", was or "(empty)")] if old is not None else []),
+            *([Segment("equal", " → ")] if old is not None and new is not None else []),
+            *([Segment("insert", now or "(empty)")] if new is not None else []),
+        ]
+    )
 
 
 def _section_row(entry: OutlineEntry, whole_note: bool, top: str) -> Row:
     title = _name(entry.heading_path) if entry.depth else top
     phrases = [f"moved to {entry.moved_to}"] if entry.moved_to else []
     verbs = {c.kind.verb for c in entry.changes if c.kind.subject == "section"}
-    segments: list[Segment] = []
+    lines: list[Line | None] = []
     details = []
     for change in entry.changes:
+        old, new = change.old_text or "", change.new_text or ""
         if change.field:
-            details.append((change.field, _value_segments(change)))
+            details.append((change.field, _value_line(change)))
         elif change.kind.subject != "section":
             # The text shows the links that came or went, but a target may be defined elsewhere.
             if change.kind.verb == "changed" and change.aspect != "label":
-                details.append((f"{change.kind.subject} {change.aspect}", _value_segments(change)))
+                details.append((f"{change.kind.subject} {change.aspect}", _value_line(change)))
             elif "edited" not in verbs:
-                details.append((change.kind.subject, _value_segments(change)))
+                details.append((change.kind.subject, _value_line(change)))
         elif change.kind.verb in ("added", "removed", "edited"):
-            segments = diff_words(change.old_text or "", change.new_text or "")
-            if not whole_note:
-                phrases.append(_edit_phrase(segments) if "edited" in verbs else change.kind.verb)
+            phrase, lines = _shown_text(change)
+            phrases += [] if whole_note else [phrase]
         else:
             phrases.append(structure_phrase(change, verbs))
-            old, new = change.old_text or "", change.new_text or ""
             # The numbers of a list are format, but a reader still sees them.
             if change.kind is ChangeKind.SECTION_REFORMATTED and words(old) != words(new):
-                segments = diff_words(old, new)
-            if change.kind is ChangeKind.SECTION_RENAMED and (markup_of(old) != markup_of(new)):
-                details.append(("heading", _value_segments(change)))
+                lines = text_excerpt(marked_words(old, new))
+            if change.kind is ChangeKind.SECTION_RENAMED and _hides_markup(change):
+                details.append(("heading", _value_line(change)))
     mark: Mark = "changed" if entry.changes else "unchanged"
     if "added" in verbs or "removed" in verbs:
         mark = "added" if "added" in verbs else "removed"
     elif "moved" in verbs or entry.moved_to:
         mark = "moved"
-    summary = "; ".join(phrases)
-    return Row(max(entry.depth, 1), title, mark, summary, tuple(details), tuple(excerpt(segments)))
+    return Row(max(entry.depth, 1), title, mark, "; ".join(phrases), tuple(details), tuple(lines))
 
 
-def _edit_phrase(segments: list[Segment]) -> str:
+def _hides_markup(rename: Change) -> bool:
+    """Whether either heading holds more than the words by which the rename is told."""
+    sides = (rename.old_text, rename.old_heading_path or ()), (rename.new_text, rename.heading_path)
+    return not all(is_plain_heading(source or path[-1], path[-1]) for source, path in sides)
+
+
+def _shown_text(change: Change) -> tuple[str, list[Line | None]]:
+    """What happened to a section's text, in words and in lines."""
+    is_edit = change.kind is ChangeKind.SECTION_EDITED
+    if not change.blocks:
+        segments = marked_words(change.old_text, change.new_text)
+        return _words_phrase(segments) if is_edit else change.kind.verb, text_excerpt(segments)
+    marked = [*map(block_words, change.blocks)]
+    phrase = _blocks_phrase(change, marked) if is_edit else change.kind.verb
+    return phrase, block_excerpt(change, marked)
+
+
+def _blocks_phrase(change: Change, marked: list[list[Segment]]) -> str:
+    """Such as "1 task moved from Today, and ticked; 2 rows added; 1 word changed"."""
+    counts: Counter[tuple[str, str]] = Counter()
+    worded: list[Segment] = []
+    for block, segments in zip(change.blocks, marked, strict=True):
+        is_item_edit = block.type in ("item", "task") and block.acts == (Act.EDITED,)
+        is_prose = block.type in _PROSE and block.acts[0] in (Act.ADDED, Act.REMOVED, Act.EDITED)
+        if is_data_change(segments):
+            counts["encoded value", "changed"] += 1
+        elif (is_item_edit or is_prose) and any(count_words(segments)):
+            worded += segments
+        else:
+            counts[_NOUNS.get(block.type, block.type), deeds(block, change.heading_path)] += 1
+    phrases = [f"{counted(count, noun)} {done}" for (noun, done), count in counts.items()]
+    return "; ".join([*phrases, _words_phrase(worded)] if worded else phrases)
+
+
+def _words_phrase(segments: list[Segment]) -> str:
     deleted, inserted = count_words(segments)
-    if ticks := count_ticks(segments):
-        rest = deleted + inserted > ticks
-        return f"{counted(ticks, 'task')} {'and other text ' if rest else ''}changed"
     if deleted == inserted:
         return f"{counted(deleted, 'word')} changed" if deleted else "punctuation or markup changed"
     if deleted and inserted:
@@ -180,53 +247,6 @@ def structure_phrase(change: Change, verbs: set[str]) -> str:
 
 def _name(heading_path: tuple[str, ...]) -> str:
     return heading_path[-1] or "(empty heading)"
-
-
-def excerpt(segments: list[Segment]) -> list[Line | None]:
-    """Each changed line with its neighbours in the paragraph. None stands for lines left out."""
-    lines = _lines(segments)
-    changed = {k for k, line in enumerate(lines) if any(s.operation != "equal" for s in line)}
-    shown: list[Line | None] = []
-    skipped = ""
-    for k, line in enumerate(lines):
-        text = "".join(segment.text for segment in line).strip()
-        if k in changed or (text and {k - 1, k + 1} & changed):
-            if shown and skipped:
-                shown.append(None if skipped.strip() else [])
-            shown.append(_shortened(line, k in changed or k + 1 in changed, k in changed))
-            skipped = ""
-        else:
-            skipped += f"{text}\n"
-    # Blank lines that came or went with a paragraph add nothing at the edges.
-    visible = [k for k, line in enumerate(shown) if line and any(s.text.strip("\n") for s in line)]
-    return shown[visible[0] : visible[-1] + 1] if visible else shown
-
-
-def _lines(segments: list[Segment]) -> list[Line]:
-    lines: list[Line] = [[]]
-    for operation, text in segments:
-        first, *rest = text.split("\n")
-        if operation != "equal" and rest and not text.strip():
-            lines[-1].append(Segment(operation, "¶"))
-        elif first:
-            lines[-1].append(Segment(operation, first))
-        lines += [[Segment(operation, part)] if part else [] for part in rest]
-    return lines
-
-
-def _shortened(line: Line, before_change: bool, has_change: bool) -> Line:
-    shortened = []
-    for k, (operation, text) in enumerate(line):
-        if operation == "equal" and len(text) > 3 * _CONTEXT_CHARACTERS:
-            head = text[:_CONTEXT_CHARACTERS].rsplit(" ", 1)[0]
-            tail = text[-_CONTEXT_CHARACTERS:].split(" ", 1)[-1]
-            keeps_head = k > 0 or not before_change
-            keeps_tail = k < len(line) - 1 or (before_change and not has_change)
-            text = (f"{head} " if keeps_head else "") + "…" + (f" {tail}" if keeps_tail else "")
-        elif operation != "equal" and not text.strip():
-            text = text.replace(" ", "·").replace("\t", "⇥")
-        shortened.append(Segment(operation, text))
-    return shortened
 
 
 def sentence(change: Change) -> str:

@@ -60,6 +60,14 @@ def spaced_tokens(text: str) -> list[tuple[str, str]]:
     return _TOKENS(text).findall(text.rstrip())
 
 
+def unwrapped(text: str) -> str:
+    """Prose as it is shown: one space between words, but no break in scripts that use none."""
+    if "\n" in text and _BEYOND_PLAIN.search(text):
+        unspaced = f"[{_UNSPACED}\u3000-\u303f\uff00-\uff65]"
+        text = re.sub(f"\n(?<={unspaced}\n)(?={unspaced})", "", text)
+    return re.sub(r"[ \t\n]+", " ", text)
+
+
 def chunks(text: str) -> list[str]:
     """What stands between white space. In scripts that use no spaces, each character."""
     return _CHUNKS(text).findall(text)

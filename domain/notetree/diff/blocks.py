@@ -1,0 +1,386 @@
+"""What became of the blocks of a note's changed sections.
+
+The matcher says which block is which. Here each pair is named (edited, ticked, moved), and what
+has no partner is added or removed. A pair goes unnamed only if it means what it meant before.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+from notetree.diff.model import Act, BlockChange
+from notetree.markdown.conventions import parts_of
+from notetree.markdown.meaning import meaning_by_line, same_meaning, same_words
+from notetree.markdown.model import Block, BlockKind, Section
+from notetree.markdown.tree import VERBATIM, TextNode, match_notes, tree_of
+from notetree.text.align import heaviest_ascending
+from notetree.text.lines import trimmed, with_lf
+from notetree.text.words import best_pairs, likeness, shingles
+from notetree.tree.match import RELATED, SIMILAR, Matching
+from notetree.tree.moves import moved_nodes
+from notetree.tree.node import Tree, walk
+
+_DONE = ("[x]", "[X]", "DONE")
+_NO_SECTION = Section(0, "", (), "", "", (), (), (), ())
+
+
+class Versions(NamedTuple):
+    """The two versions of a section. One that was added or removed lacks one."""
+
+    old: Section | None
+    new: Section | None
+
+
+def block_changes(sections: Sequence[Versions]) -> dict[Section, list[BlockChange]]:
+    """By each section's new version, or by its old one if it is gone."""
+    olds, news = [], []
+    for old, new in sections:
+        start, end = _unchanged_ends(old.blocks, new.blocks) if old and new else (0, 0)
+        olds.append(_Excerpt(old, start, end) if old else None)
+        news.append(_Excerpt(new, start, end) if new else None)
+    return _Comparison(olds, news).changes()
+
+
+def own_text(section: Section) -> str:
+    """Its body, in whose lines blocks are placed. White space that ends code stays."""
+    text = trimmed(section.body)
+    if section.blocks and section.blocks[-1].kind in VERBATIM:
+        body = with_lf(section.body)
+        text += body[len(body.rstrip(" \t\n")) :].partition("\n")[0]
+    return text
+
+
+def _unchanged_ends(old: Sequence[Block], new: Sequence[Block]) -> tuple[int, int]:
+    """How many blocks at the start and at the end need no matching, so cost follows the change."""
+
+    def shared(one: Sequence[Block], other: Sequence[Block]) -> int:
+        pairs = enumerate(zip(one, other, strict=False))
+        return next((k for k, (a, b) in pairs if a != b), min(len(one), len(other)))
+
+    def starts_afresh(block: Block) -> bool:
+        return not block.outer_depth and block.kind is not BlockKind.MATH
+
+    same_start = shared(old, new)
+    same_end = shared(old[same_start:][::-1], new[same_start:][::-1])
+    # One unchanged block stays on each side, with all that it holds, as the context of the rest.
+    return (
+        next((k for k in range(same_start - 1, 0, -1) if starts_afresh(new[k])), 0),
+        next((k for k in range(same_end - 1, 0, -1) if starts_afresh(new[-k])), 0),
+    )
+
+
+class _Excerpt:
+    """One version of a section, less some blocks at its start and its end."""
+
+    def __init__(self, section: Section, start: int, end: int) -> None:
+        self.section = section
+        self.lines = own_text(section).split("\n")
+        # All excerpts are siblings in one tree, which has nothing of the unchanged sections.
+        blocks = section.blocks[start : len(section.blocks) - end]
+        self.stand_in = replace(section, level=1, blocks=blocks, children=())
+        self._skipped = with_lf("".join([block.text for block in section.blocks[:start]]))
+        self.spans: dict[TextNode, range] = {}
+
+    def locate(self, top: TextNode) -> None:
+        """Find the lines of the blocks below `top`, which is the stand-in's node."""
+        self.top = top
+        body = with_lf(self.section.body)
+        blank_lines = body.count("\n", 0, len(body) - len(body.lstrip(" \t\n")))
+        line = self._skipped.count("\n") + top.gap_after.count("\n") - blank_lines
+        for node in chain.from_iterable(map(walk, top.children)):
+            end = line + node.source.removesuffix("\n").count("\n") + 1
+            self.spans[node] = range(line, end)
+            line = end + node.gap_after.count("\n")
+
+    def text(self, lines: range) -> str:
+        return "\n".join(self.lines[lines.start : lines.stop])
+
+    def with_gap(self, node: TextNode) -> range:
+        """Its lines, and the blank ones between it and the block before."""
+        span = self.spans[node]
+        return (
+            range(self.spans[node.previous].stop, span.stop)
+            if node.previous in self.spans
+            else span
+        )
+
+    def meaning(self, node: TextNode) -> list[object]:
+        first, by_line = self._meaning
+        return [token for line in self.with_gap(node) for token in by_line.get(line - first, ())]
+
+    @cached_property
+    def _meaning(self) -> tuple[int, dict[int, list[object]]]:
+        first, *_ = spans = [*self.spans.values()]
+        return first.start, meaning_by_line(self.text(range(first.start, spans[-1].stop)))
+
+
+class _Comparison:
+    def __init__(self, olds: list[_Excerpt | None], news: list[_Excerpt | None]) -> None:
+        self._sections = list(zip(olds, news, strict=True))
+        roots = [
+            replace(_NO_SECTION, children=tuple(one.stand_in for one in side if one))
+            for side in (olds, news)
+        ]
+        sections = Matching(*map(Tree, roots))
+        sections.new_of |= {
+            old.stand_in: new.stand_in for old, new in self._sections if old and new
+        }
+        trees = [*map(tree_of, roots)]
+        self._home: dict[TextNode, _Excerpt] = {}
+        for tree, side in zip(trees, (olds, news), strict=True):
+            for top, excerpt in zip(tree.children, filter(None, side), strict=True):
+                excerpt.locate(top)
+                self._home |= dict.fromkeys(excerpt.spans, excerpt)
+        self._matching = match_notes(sections, *trees)
+        self._find_moves()
+
+    def changes(self) -> dict[Section, list[BlockChange]]:
+        paired = len(self._matching.new_of)
+        found: dict[_Excerpt, list[BlockChange]] = defaultdict(list)
+        # The blocks that were split or joined, and are told of together.
+        recut: set[TextNode] = set()
+        for old, new in self._sections:
+            for gone, come in self._replacements(old, new) if old and new else ():
+                if new and _is_recut(gone, come):
+                    found[new].append(self._change(gone, come, (Act.EDITED,)))
+                    recut.update(gone, come)
+                else:
+                    self._pair_alike(gone, come)
+        if len(self._matching.new_of) > paired:
+            self._find_moves()
+        for old, new in self._sections:
+            if owner := new or old:
+                found[owner] += self._departures(old, new, recut) if old else ()
+                found[owner] += self._arrivals(new, recut) if new else ()
+        return {
+            owner.section: sorted(changes, key=lambda c: (c.lines.start, c.lines.stop))
+            for owner, changes in found.items()
+        }
+
+    def _find_moves(self) -> None:
+        """`_moved` are the new blocks that were moved, and `_displaced` has those they carried."""
+        matching, out_of_order = self._matching, moved_nodes(self._matching)
+        self._moved: set[TextNode] = set()
+        self._displaced: set[TextNode] = set()
+        for node in matching.new.nodes:
+            if node.is_section or not (before := matching.old_of.get(node)):
+                continue
+            parent = matching.new.parent[node]
+            is_carried = parent in self._displaced and not self._has_new_parent(node)
+            is_elsewhere = matching.new_of.get(self._home[before].top) is not self._home[node].top
+            if node in out_of_order or (is_elsewhere and not is_carried):
+                self._moved.add(node)
+            if node in self._moved or is_carried:
+                self._displaced.add(node)
+
+    def _has_new_parent(self, node: TextNode) -> bool:
+        matching = self._matching
+        was = matching.old.parent[matching.old_of[node]]
+        return matching.old_of.get(matching.new.parent[node]) is not was
+
+    def _stayed(self, before: TextNode) -> TextNode | None:
+        """The new version of a block that kept its place."""
+        after = self._matching.new_of.get(before)
+        return None if after in self._displaced else after
+
+    def _replacements(
+        self, old: _Excerpt, new: _Excerpt
+    ) -> Iterator[tuple[list[TextNode], list[TextNode]]]:
+        """The blocks without a partner that went from one place, and those that came to it."""
+        gone: dict[TextNode | None, list[TextNode]] = defaultdict(list)
+        come: dict[TextNode | None, list[TextNode]] = defaultdict(list)
+        follows = None
+        for node in old.spans:
+            follows = self._stayed(node) or follows
+            if node not in self._matching.new_of:
+                gone[follows].append(node)
+        follows = None
+        for node in new.spans:
+            if node not in self._matching.old_of:
+                come[follows].append(node)
+            elif node not in self._displaced:
+                follows = node
+        return ((gone[place], come[place]) for place in gone if place in come)
+
+    def _pair_alike(self, gone: list[TextNode], come: list[TextNode]) -> None:
+        """A merge needs proof that two blocks are one. To mark their words, a likeness will do."""
+        old, new = ([shingles(node.body) for node in nodes] for nodes in (gone, come))
+
+        def score(i: int, j: int) -> float:
+            alike = likeness(old[i], new[j])
+            return alike if alike >= RELATED and gone[i].traits.kind == come[j].traits.kind else 0
+
+        pairs = best_pairs(old, new, score)
+        for k in heaviest_ascending([j for _, j in pairs], [1] * len(pairs)):
+            before, after = gone[pairs[k][0]], come[pairs[k][1]]
+            self._matching.new_of[before], self._matching.old_of[after] = after, before
+
+    def _departures(
+        self, old: _Excerpt, new: _Excerpt | None, recut: set[TextNode]
+    ) -> Iterator[BlockChange]:
+        """The blocks that left the section, each placed after the last one that stayed."""
+        matching = self._matching
+        line = next(iter(new.spans.values()), range(0)).start if new else 0
+        for node in old.spans:
+            after = matching.new_of.get(node)
+            if new and (stayed := self._stayed(node)):
+                line = new.spans[stayed].stop
+            elif node not in recut and (
+                after is None or (after in self._moved and self._home[after] is not new)
+            ):
+                if new and node.gap_before and new.lines[line : line + 1] == [""]:
+                    line += 1
+                parent = self._stayed(matching.old.parent[node])
+                yield BlockChange(
+                    type=_type(node),
+                    acts=(Act.MOVED if after else Act.REMOVED,),
+                    moved_to=after.heading_path if after else None,
+                    destination=after and self._home[after].section,
+                    old_text=old.text(old.spans[node]),
+                    old_lines=old.spans[node],
+                    lines=range(line, line),
+                    context=self._context(parent),
+                    carried=self._carried(after) if after else 0,
+                )
+
+    def _arrivals(self, new: _Excerpt, recut: set[TextNode]) -> Iterator[BlockChange]:
+        """The blocks of the new version that came, moved or changed."""
+        pairs = {node: self._matching.old_of.get(node) for node in new.spans if node not in recut}
+        exact = self._has_side_effects(
+            [(old, node) for node, old in pairs.items() if old and node not in self._displaced]
+        )
+        for node, before in pairs.items():
+            if before is None:
+                yield self._change([], [node], (Act.ADDED,))
+            elif acts := (*self._moves(before, node), *self._edits(before, node, exact)):
+                yield self._change([before], [node], acts, exact)
+
+    def _has_side_effects(self, stayed: list[tuple[TextNode, TextNode]]) -> bool:
+        """Whether an untouched block reads differently now. Then no change counts as mere format.
+
+        old: - Dig           new: -    Dig
+               - deep               - deep      <- no longer inside Dig
+        """
+        untouched = [(old, new) for old, new in stayed if old.source == new.source]
+        if any(self._has_new_parent(new) for _, new in untouched):
+            return True
+        rewritten = (pair for pair in stayed if self._is_rewritten(*pair))
+        return any(same_words(old.source, new.source) for old, new in rewritten) and any(
+            self._differs(*pair) for pair in untouched
+        )
+
+    def _moves(self, before: TextNode, after: TextNode) -> Iterator[Act]:
+        if after in self._moved:
+            yield Act.MOVED if self._has_new_parent(after) else Act.REORDERED
+        elif self._is_shifted(before, after):
+            yield Act.INDENTED if after.level > before.level else Act.OUTDENTED
+
+    def _is_shifted(self, before: TextNode, after: TextNode) -> bool:
+        """Whether an item went to another depth of its list by its own indent."""
+        old, new = parts_of(before.text).indent, parts_of(after.text).indent
+        is_indented = old != new and old.count(">") == new.count(">") and after.is_item
+        return is_indented and before.level != after.level and self._has_new_parent(after)
+
+    def _edits(self, before: TextNode, after: TextNode, exact: bool) -> Iterator[Act]:
+        if not self._is_rewritten(before, after):
+            return
+        old, new = parts_of(before.text), parts_of(after.text)
+        was_done, is_done = (parts.state.strip() in _DONE for parts in (old, new))
+        if old.state and new.state and was_done != is_done:
+            yield Act.TICKED if is_done else Act.UNTICKED
+            has_same_names = (before.above, old.block_id) == (after.above, new.block_id)
+            if not (has_same_names and same_meaning(old.words, new.words)):
+                yield Act.EDITED
+            return
+        # Unless a move explains them, new bytes may be what gave it another parent.
+        is_suspect = exact or self._has_new_parent(after)
+        if self._differs(before, after) or (is_suspect and not any(self._moves(before, after))):
+            yield Act.EDITED
+
+    def _is_rewritten(self, before: TextNode, after: TextNode) -> bool:
+        """Whether any of its bytes changed, or of the blank lines above it."""
+        if before.source == after.source:
+            return self._is_respaced(before, after)
+        return before.source.removesuffix("\n") != after.source.removesuffix("\n")
+
+    def _is_respaced(self, before: TextNode, after: TextNode) -> bool:
+        return (
+            before.gap_before != after.gap_before
+            and before.previous in self._home
+            and self._matching.new_of.get(before.previous) is after.previous
+        )
+
+    def _differs(self, before: TextNode, after: TextNode) -> bool:
+        """Whether it reads differently, where it stands."""
+        if before.source != after.source and not same_words(before.source, after.source):
+            return True
+        return self._home[before].meaning(before) != self._home[after].meaning(after)
+
+    def _change(
+        self, gone: list[TextNode], come: list[TextNode], acts: tuple[Act, ...], exact: bool = False
+    ) -> BlockChange:
+        node, new = come[0], self._home[come[0]]
+        lines = range(new.spans[node].start, new.spans[come[-1]].stop)
+        change = BlockChange(
+            type=_type(node),
+            acts=acts,
+            new_text=new.text(lines),
+            lines=lines,
+            context=self._context(self._matching.new.parent[node]),
+            is_exact=exact or any(one.kind in VERBATIM for one in (*gone, *come)),
+        )
+        if not gone:
+            return change
+        old = self._home[gone[0]]
+        old_lines = range(old.spans[gone[0]].start, old.spans[gone[-1]].stop)
+        if Act.EDITED in acts and self._is_respaced(gone[0], node):
+            old_lines = range(old.with_gap(gone[0]).start, old_lines.stop)
+            lines = range(new.with_gap(node).start, lines.stop)
+        is_elsewhere = self._matching.new_of.get(old.top) is not new.top
+        return replace(
+            change,
+            moved_from=gone[0].heading_path if is_elsewhere and node in self._moved else None,
+            old_text=old.text(old_lines),
+            new_text=new.text(lines),
+            old_lines=range(0) if node in self._displaced else old_lines,
+            lines=lines,
+            carried=self._carried(node) if node in self._moved else 0,
+        )
+
+    def _context(self, parent: TextNode | None) -> range:
+        """A table's header, or the first line of the item or quote that a block is in."""
+        if parent is None or parent.is_section:
+            return range(0)
+        span = self._home[parent].spans[parent][parent.above.count("\n") :]
+        return span if parent.kind is BlockKind.TABLE else span[:1]
+
+    def _carried(self, node: TextNode) -> int:
+        """How many blocks came along with it."""
+        count, pending = 0, [node]
+        while pending:
+            children = pending.pop().children
+            along = [c for c in children if c in self._displaced and c not in self._moved]
+            count += len(along)
+            pending += along
+        return count
+
+
+def _is_recut(gone: list[TextNode], come: list[TextNode]) -> bool:
+    """Whether paragraphs were split or joined. No one of them is then a version of another."""
+    if len(gone) == len(come) == 1 or any(n.is_item or n.columns for n in (*gone, *come)):
+        return False
+    if any(b.previous is not a for nodes in (gone, come) for a, b in pairwise(nodes)):
+        return False
+    old, new = (shingles(" ".join(node.body for node in nodes)) for nodes in (gone, come))
+    return likeness(old, new) >= SIMILAR
+
+
+def _type(node: TextNode) -> str:
+    if node.is_item:
+        return "task" if parts_of(node.text).state else "item"
+    if node.kind is BlockKind.RULE and node.text.startswith(("<<<", "|||", "===", ">>>>>>>")):
+        return "marker"
+    return "row" if node.is_row else node.kind.value
