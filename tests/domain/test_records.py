@@ -64,6 +64,7 @@ CLEAN = {
         "p:|  - name: Anne|    mail: a@x|    r: 1"),
     "the first key of a record goes": (
         "p:|- a: 1|  name: x|  b: 2", "p:|- name: x|  b: 2", "p:|- a: 1|  name: x|  b: 3", "p:|- name: x|  b: 3"),
+    "a menu": ("n:|- Home: a|- More: [x]", "n:|- Home: a|- More: [x, y]", "n:|- Home: b|- More: [x, z]", "n:|- Home: b|- More: [x, y, z]"),
     "both append": ("l: [a]", "l: [a, b]", "l: [a, 'c']", "l: [a, b, 'c']"),
     "both add one record": (ANN, ANN + BOB + "|    a: 1", ANN + BOB + "|    b: 2", ANN + BOB + "|    a: 1|    b: 2"),
     "a flow mapping": ("m: { a: 1, b: 2 } # c", "m: { a: 3, b: 2 } # c", "m: { a: 1, b: 4 } # d", "m: { a: 3, b: 4 } # d"),
@@ -98,6 +99,8 @@ CONFLICTS = {
     "replaced by one with a common field": (
         "p:|- {name: A, r: dev}|- {name: B, r: dev}", "p:|- {name: A, r: dev}|- {name: C, r: dev}",
         "p:|- {name: A, r: dev}|- {name: B, r: dev, room: 1}"),
+    "replaced by one in the same role": ("p:|- {name: Bob, r: qa}", "p:|- {name: Cy, r: qa}", "p:|- {name: Bob, r: qa, room: 1}"),
+    "near copies": ("l: [a]", "l: [a, Feed the hens]", "l: [a, Feed the hens twice.]"),
     "a member edited two ways": ("l: [a, b]", "l: [a, c]", "l: [a, d]"),
     "a member edited and deleted": ("l: [a, b]", "l: [a, c, d]", "l: [a]"),
     "a member that would stand twice": ("l: [a, b, c]", "l: [x, b, c]", "l: [a, b, c, x]"),

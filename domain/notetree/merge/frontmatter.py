@@ -47,12 +47,13 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Rules) -> MergedField
     splicer = Splicer(
         Sides(base, ours, theirs),
         read=lambda source: entries_of(fenced(source), rules),
-        comments=lambda source: comments_of(fenced(source)) + re.findall(_ANCHOR, source),
+        comments=partial(_annotations, opening),
         merge_lines=merge_lines,
     )
     fields = list(splicer.fields(_policy(versions, rules)))
     draft = [stretch for field in fields for stretch in field.draft]
-    is_sound = all(_is_sound(versions, fenced(reading(draft, side))) for side in (OURS, THEIRS))
+    readings = {reading(draft, OURS), reading(draft, THEIRS)}
+    is_sound = all(_is_sound(versions, fenced(source)) for source in readings)
     if not is_sound or splicer.loses_comments(Sides(*(v.source for v in versions)), draft):
         return MergedFields(small_conflict(texts))
     pieces = [piece for field in fields for piece in located(_pieces(field), (), field.key)]
@@ -73,7 +74,7 @@ def _policy(versions: Sides[Frontmatter], rules: Rules) -> Policy:
     named: dict[str, Policy] = {
         field.key: ByRule(rules, field.key) for version in versions for field in version.fields
     }
-    stamps = Sides(*(_as_written(version).get(EDITED_AT) for version in versions))
+    stamps = Sides(*({f.key: f.value for f in one.fields}.get(EDITED_AT) for one in versions))
     later = chosen(stamps, ByRule({EDITED_AT: FieldRule.LATEST}, EDITED_AT))
     if later and later.rule:
         named |= dict.fromkeys(
@@ -107,6 +108,11 @@ def _as_written(frontmatter: Frontmatter) -> dict[str, Value]:
         return dict(frontmatter.values)
     root = entries_of(frontmatter) if frontmatter.error or "*" in frontmatter.source else None
     return {one.key: one.value for one in (root.members if root else frontmatter.fields)}
+
+
+def _annotations(opening: str, source: str) -> list[str]:
+    """Comments and anchors: they are no values, so comparing values would not show their loss."""
+    return comments_of(Frontmatter(opening, source, (), "", {})) + re.findall(_ANCHOR, source)
 
 
 def _fenced(opening: str, closing: str, source: str) -> Frontmatter:

@@ -1,7 +1,7 @@
 """Check a merged value against its three inputs, knowing nothing of how it was merged."""
 
-from collections import Counter
-from collections.abc import Hashable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
 from itertools import product
 
 from notetree.records.rules import (
@@ -13,11 +13,13 @@ from notetree.records.rules import (
     rule_of,
     set_members,
 )
-from notetree.records.values import Scalar, Value
+from notetree.records.values import Value
 from notetree.threeway import Sides, changed, is_settled
 
 # How many of a side's records are tried as the origin of a merged one.
 _ORIGINS = 3
+# A field that more records than this have says nothing of where one came from.
+_COMMON = 50
 
 
 def is_misplaced(
@@ -75,13 +77,16 @@ def _has_misplaced_member(lists: Sides[list[Value]], merged: list[Value], rules:
     kept = base & ours & theirs
     least = base - (base - ours) - (base - theirs) + (added[0] | added[1])
     missing, surplus = least - now, now - (kept + added[0] + added[1])
+    olds, ones, others = map(_Pool, (gone, *added))
     for member in surplus.elements():
-        choices = (_closest(member, pool) for pool in (gone, added[0], added[1]))
-        for was, one, other in product([*next(choices), None], *choices):
+        choices = [*olds.closest(member), None], ones.closest(member), others.closest(member)
+        for was, one, other in product(*choices):
             versions = Sides(value_of.get(was), value_of[one], value_of[other])
-            is_one_record = was is not None or _shared(one, other)
+            is_one_record = was is not None or (
+                isinstance(one, frozenset) and not one.isdisjoint(_parts(other))
+            )
             if is_one_record and not is_misplaced(versions, value_of[member], rules):
-                missing -= Counter((one, other))
+                missing.subtract((one, other))
                 break
         else:
             return True
@@ -89,23 +94,36 @@ def _has_misplaced_member(lists: Sides[list[Value]], merged: list[Value], rules:
     return not all(
         any(
             not is_misplaced(Sides(value_of.get(was), value_of[one], whole), whole, rules)
-            for other in _closest(one, added[one in added[0]] & now)
+            for other in (others if one in added[0] else ones).closest(one)
+            if other in now
             for whole in [value_of[other]]
-            for was in [*_closest(one, gone), None]
+            for was in [*olds.closest(one), None]
         )
-        for one in missing
+        for one in +missing
     )
 
 
-def _closest(member: Hashable, pool: Counter[Hashable]) -> list[Hashable]:
-    if isinstance(member, Scalar):
-        return []
-    return sorted(pool, key=lambda other: -_shared(member, other))[:_ORIGINS]
+class _Pool:
+    """Members, to be looked up by what they have in common with another."""
+
+    def __init__(self, members: Iterable[Hashable]) -> None:
+        self._holders: dict[Hashable, list[Hashable]] = defaultdict(list)
+        self._place = {member: place for place, member in enumerate(members)}
+        for member in self._place:
+            for part in _parts(member):
+                self._holders[part].append(member)
+
+    def closest(self, member: Hashable) -> list[Hashable]:
+        holders = (self._holders.get(part, ()) for part in _parts(member))
+        votes = Counter(other for found in holders if len(found) <= _COMMON for other in found)
+        return sorted(votes, key=lambda other: (-votes[other], self._place[other]))[:_ORIGINS]
 
 
-def _shared(one: Hashable, other: Hashable) -> int:
-    """How many fields two records have in common."""
-    return len(one & other) if isinstance(one, frozenset) and isinstance(other, frozenset) else 0
+def _parts(member: Hashable) -> set[Hashable]:
+    """A record's fields and their keys, or a list's members."""
+    if isinstance(member, frozenset):
+        return {*member, *(key for key, _ in member)}
+    return set(member) if type(member) is tuple else set()
 
 
 def _frozen(value: Value) -> Hashable:

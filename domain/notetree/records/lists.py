@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from rapidfuzz.distance import Indel
+
 from notetree.records.values import Scalar, Value, spelled
 from notetree.text.align import gaps, heaviest_ascending
+from notetree.text.words import best_pairs, chunks, likeness
 from notetree.threeway import Sides, is_settled
 from notetree.tree.arrange import arrange
-from notetree.tree.match import Matching, match_trees
+from notetree.tree.match import SIMILAR, Matching, match_trees
 from notetree.tree.node import BASE, OURS, THEIRS, Node, Traits
 
 # Keys that name the record that holds them, the surest first.
@@ -32,8 +35,9 @@ def match_lists(lists: Sides[list[Value]]) -> MatchedLists | None:
         return None
     label = _label_key(lists)
     roots = [Node("", Traits(), {}, level=0) for _ in lists]
+    is_keyed = label is None and all(map(_has_sole_keys, lists))
     for root, members in zip(roots, lists, strict=True):
-        root.children = [_node(member, label) for member in members]
+        root.children = [_node(member, label, is_keyed) for member in members]
     matchings = match_trees(roots[BASE], roots[OURS]), match_trees(roots[BASE], roots[THEIRS])
     slots = arrange(*matchings)[1:]
     if any(slot.dispute for slot in slots) or _are_replaced_apart(*matchings):
@@ -52,11 +56,19 @@ def match_lists(lists: Sides[list[Value]]) -> MatchedLists | None:
     )
     if kept - (ours | theirs):
         return None
-    likeness = _Likeness(lists, label)
+    added = (
+        [n for s in slots if s.nodes.count(None) == 2 and (n := s.nodes[k])] for k in (OURS, THEIRS)
+    )
+    if _has_near_copies(
+        *([n for n in nodes if label or n.traits.kind != "dict"] for nodes in added)
+    ):
+        return None
+    evidence = _Evidence(lists, label)
     doubtful: set[Hashable] = {
         number
         for number, slot in enumerate(slots)
-        if likeness.is_doubtful(Sides(*(node.raw if node else None for node in slot.nodes)))
+        if not (is_keyed and len({node.heading for node in slot.nodes if node}) == 1)
+        and evidence.is_doubtful(Sides(*(node.raw if node else None for node in slot.nodes)))
     }
     return MatchedLists(names, list(range(len(slots))), doubtful)
 
@@ -98,11 +110,18 @@ def _is_text(value: Value) -> bool:
     return isinstance(value, Scalar) and value.type == "str"
 
 
-def _node(member: Value, label: str | None) -> Node:
+def _has_sole_keys(members: list[Value]) -> bool:
+    """Whether each record is one key of its own, as in a menu: `- Home: …`, `- Guides: …`."""
+    keys = [tuple(member) for member in members if isinstance(member, dict)]
+    return all(len(key) == 1 for key in keys) and len(set(keys)) == len(keys)
+
+
+def _node(member: Value, label: str | None, is_keyed: bool) -> Node:
     if not isinstance(member, dict):
         return Node(spelled(member).casefold(), Traits(type(member).__name__), {}, member)
     rest = {key: member[key] for key in sorted(member) if key != label}
     heading = spelled(member[label]).casefold() if label else spelled(rest)
+    heading = min(member) if is_keyed else heading
     return Node(heading, Traits("dict"), {}, member, "\n".join(map(spelled, rest.values())))
 
 
@@ -115,6 +134,22 @@ def _are_replaced_apart(ours: Matching[Node], theirs: Matching[Node]) -> bool:
     return any(one[node] != other[node] for node in one.keys() & other.keys())
 
 
+def _has_near_copies(ours: list[Node], theirs: list[Node]) -> bool:
+    """Whether the sides added what may be one thing in two wordings. Links name two things.
+
+    base: []   ours: [Key question]   theirs: [Key question (draft)]
+    """
+    one, other = (
+        [
+            frozenset(chunk.strip(".,:;!?()") for chunk in chunks(node.heading))
+            for node in nodes
+            if not node.heading.startswith("[[")
+        ]
+        for nodes in (ours, theirs)
+    )
+    return bool(best_pairs(one, other, lambda i, j: likeness(one[i], other[j]) > SIMILAR))
+
+
 def _replacements(matching: Matching[Node]) -> Iterator[tuple[Node, list[Value]]]:
     old, new = matching.old.root.children, matching.new.root.children
     place = {matching.old_of.get(node): j for j, node in enumerate(new)}
@@ -125,7 +160,7 @@ def _replacements(matching: Matching[Node]) -> Iterator[tuple[Node, list[Value]]
         yield from ((node, added) for node in old[i:i_end] if node not in place)
 
 
-class _Likeness:
+class _Evidence:
     """Whether the versions of a record that the matcher paired are surely one record."""
 
     def __init__(self, lists: Sides[list[Value]], label: str | None) -> None:
@@ -143,8 +178,10 @@ class _Likeness:
         return self._label.lower() not in _NAMES and not (one <= other or other <= one)
 
     def _is_edit(self, old: dict[str, Value], new: dict[str, Value], side: int) -> bool:
-        """base: {name: Bob, role: dev}   side: {name: Cy, role: dev}
-        is a rename only if no one else is a dev. Otherwise Cy must not get Bob's new room.
+        """Whether `new` is `old` edited, and not another record in its place.
+
+        base: {name: Bob, role: dev}   ours: {name: Cy, role: dev}   theirs: Bob gets a room
+        Cy must not get that room. A rename needs more proof than one word in common.
         """
         label, counts = self._label, self._counts
         is_same_label = bool(label) and old[label] == new[label]
@@ -164,6 +201,13 @@ class _Likeness:
         if len(telling - has) >= len(telling & has):
             # As much of what was its own is now another record's.
             return had <= has
+        if not is_same_label and label.lower() in _NAMES and len(telling & has) < 2:
+            ((_, shared),) = telling & has
+            is_alike = (
+                Indel.normalized_similarity(spelled(old[label]), spelled(new[label])) >= SIMILAR
+            )
+            if not (is_alike or "@" in shared or "/" in shared):
+                return False
         return is_same_label or len(had & has) >= len(had - has)
 
 

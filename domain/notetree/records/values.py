@@ -64,13 +64,15 @@ _TYPES: dict[ScalarType, str] = {
     "timestamp": TIMESTAMP,
     "merge": r"<<",
 }
-_WORD_TYPES: tuple[ScalarType, ...] = ("null", "bool")
+_WORDS = ("null", "true", "false")
 
 
 def plain_scalar(text: str) -> Scalar:
     """The type of an unquoted scalar follows from its spelling."""
     # Most values are words, which need not wait for the patterns of numbers to compile.
-    for name in _WORD_TYPES if text[:1].isalpha() else _TYPES:
+    if text[:1].isalpha() and text.lower() not in _WORDS:
+        return Scalar("str", text)
+    for name in _TYPES:
         if fits(name, text):
             return NULL if name == "null" else Scalar(name, text)
     return Scalar("str", text)
