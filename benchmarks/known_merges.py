@@ -1,0 +1,387 @@
+"""How often a merge of known edits to a known tree is right, and its conflicts are whole.
+
+What a merge should give is worked out from the three trees by the rules in docs/merge.md, and the
+result is read back without notetree's parser or matcher.
+"""
+
+import argparse
+import random
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from itertools import combinations, pairwise, product
+
+from benchmarks.known_trees import (
+    FRONTMATTER,
+    MAPPINGS,
+    NAME,
+    Author,
+    Editor,
+    MalformedError,
+    Node,
+    read,
+)
+from notetree import merge_text
+
+COMPATIBLE_TARGET = 0.97
+CONFLICT = re.compile(r"^<{7,}.*\n((?:.*\n)*?)={7,}\n((?:.*\n)*?)>{7,}.*\n?", re.MULTILINE)
+
+# Base, ours and theirs.
+Trees = tuple[Node, Node, Node]
+# One way to read the edits: the names that ours, and that theirs, inserted or moved.
+Reading = tuple[set[str], set[str]]
+
+
+class Outcome(Enum):
+    RIGHT = "clean and right"
+    WRONG = "clean and wrong"
+    CONFLICT = "a whole conflict"
+    BROKEN = "a conflict that is not whole"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    fault: str = ""
+
+
+@dataclass(frozen=True)
+class Case:
+    """Base, ours and theirs, and what their merge should be.
+
+    `wanted` is one right result, or None if only a conflict is right. A pair that has one but is
+    not `compatible` may also end in a conflict. `readings` are those that allow a clean merge.
+    """
+
+    edits: tuple[str, str]
+    trees: Trees
+    texts: tuple[str, str, str]
+    readings: list[Reading]
+    wanted: Node | None
+    wanted_text: str | None
+    compatible: bool
+
+
+def case(seed: int) -> Case:
+    chance = random.Random(seed)
+    author = Author(chance)
+    base = author.note()
+    ours = Editor(author, base, base.copy(), set())
+    our_edits = [ours.edit()]
+    # Now and then both sides begin with the very same edit.
+    shared = chance.random() < 0.04
+    their_start, their_edits = (ours.note if shared else base).copy(), our_edits * shared
+    ours.focus = neighbours(base, ours.touched) if chance.random() < 0.5 else set()
+    our_edits += [ours.edit() for _ in range(chance.choice([0, 0, 0, 1, 2]))]
+    focus = chance.choice([set(), ours.touched, *[neighbours(base, ours.touched)] * 2])
+    theirs = Editor(author, base, their_start, focus)
+    their_edits += [theirs.edit() for _ in range(chance.choice([1, 1, 1, 2, 3]))]
+    edits = (" + ".join(our_edits), " + ".join(their_edits))
+    return work_out((base, ours.note, theirs.note), author.write, edits)
+
+
+def work_out(trees: Trees, write: Callable[[Node], str], edits: tuple[str, str]) -> Case:
+    """What the merge should be, from the trees alone. The edits only label the case."""
+    base, ours, theirs = trees
+    readings = list(product(placements(base, ours), placements(base, theirs)))
+    clean = [reading for reading in readings if not clashes(*trees, reading)]
+    wanted = combine(*trees, clean[0]) if clean else None
+    return Case(
+        edits=edits,
+        trees=trees,
+        texts=(write(base), write(ours), write(theirs)),
+        readings=clean,
+        wanted=wanted,
+        wanted_text=write(wanted) if wanted else None,
+        compatible=wanted is not None and clean == readings and not doubtful(*trees, wanted),
+    )
+
+
+def neighbours(note: Node, names: set[str]) -> set[str]:
+    """These nodes, their parents and children, and the siblings next to them."""
+    near = set(names)
+    for parent in note.walk():
+        siblings = parent.child_names()
+        for index, name in enumerate(siblings):
+            if name in names:
+                near.update([parent.name], siblings[max(index - 1, 0) : index + 2])
+        near.update(siblings if parent.name in names else [])
+    return near
+
+
+def among(names: list[str], *others: list[str] | set[str]) -> list[str]:
+    return [name for name in names if all(name in other for other in others)]
+
+
+def placements(base: Node, side: Node) -> list[set[str]]:
+    """Each smallest set of nodes that a side can be said to have inserted or moved.
+
+    The texts do not tell which edit was made: `a b` becomes `b a` by a move of either. So there
+    can be several readings, and a result is right if it is right by any of them.
+    """
+    old = base.nodes()
+    readings: list[set[str]] = [set()]
+    for parent in side.walk():
+        now = parent.child_names()
+        before = among(old[parent.name].child_names(), now) if parent.name in old else []
+        for size in range(len(before), -1, -1):
+            still = [kept for kept in combinations(before, size) if among(now, {*kept}) == [*kept]]
+            if still:
+                readings = [placed | ({*now} - {*kept}) for placed in readings for kept in still]
+                break
+    return readings
+
+
+def merged_fields(base: Node | None, ours: Node, theirs: Node) -> dict[str, str] | None:
+    """The fields by the three-way rule, or None if the sides changed one differently."""
+    fields = {}
+    for key in ours.fields | theirs.fields:
+        old = base.fields.get(key) if base else None
+        changed = {side.fields.get(key) for side in (ours, theirs)} - {old}
+        if len(changed) > 1:
+            return None
+        if value := changed.pop() if changed else old:
+            fields[key] = value
+    return fields
+
+
+def clashes(base: Node, ours: Node, theirs: Node, reading: Reading) -> bool:
+    """Whether the rules demand a conflict."""
+    old, our_nodes, their_nodes = base.nodes(), ours.nodes(), theirs.nodes()
+    # One deleted what the other edited, moved or added to.
+    for side, placed, other in ((ours, reading[0], their_nodes), (theirs, reading[1], our_nodes)):
+        for node in side.walk():
+            deleted = node.name in old and node.name not in other
+            if deleted and (
+                node.fields != old[node.name].fields or placed & {node.name, *node.child_names()}
+            ):
+                return True
+    # Both changed one field, or moved one node to different parents or places.
+    our_parents, their_parents = ours.parents(), theirs.parents()
+    by_both, by_one = reading[0] & reading[1], reading[0] ^ reading[1]
+    for name in our_nodes.keys() & their_nodes.keys():
+        mine, yours = our_nodes[name], their_nodes[name]
+        common = ({*mine.child_names()} & {*yours.child_names()}) - by_one
+        same_order = among(mine.child_names(), common) == among(yours.child_names(), common)
+        if (
+            merged_fields(old.get(name), mine, yours) is None
+            or (name in by_both and our_parents[name].name != their_parents[name].name)
+            or not (same_order or mine.kind in MAPPINGS)
+        ):
+            return True
+    # Each moved a node under the other's, so that neither can be reached from the root.
+    deleted_names = old.keys() - (our_nodes.keys() & their_nodes.keys())
+    kept = (our_nodes.keys() | their_nodes.keys()) - deleted_names
+    return kept != combine(base, ours, theirs, reading).nodes().keys()
+
+
+def combine(base: Node, ours: Node, theirs: Node, reading: Reading) -> Node:
+    """One right result: each placed node follows what it followed on its side."""
+    old, sides = base.nodes(), (ours.nodes(), theirs.nodes())
+
+    def build(name: str) -> Node:
+        versions = [nodes[name] for nodes in sides if name in nodes]
+        mine, yours = (nodes[name].child_names() if name in nodes else [] for nodes in sides)
+        order = among(mine, {*yours} - (reading[0] ^ reading[1]))
+        for names, placed in ((yours, reading[1]), (mine, reading[0])):
+            index = 0
+            for child in names:
+                if child in placed and child not in order:
+                    order.insert(index, child)
+                if child in order:
+                    index = order.index(child) + 1
+        children = sorted(map(build, order), key=lambda child: child.kind == "section")
+        fields = merged_fields(old.get(name), versions[0], versions[-1])
+        return Node(versions[0].kind, name, fields or {}, children)
+
+    return build(base.name)
+
+
+def doubtful(base: Node, ours: Node, theirs: Node, wanted: Node) -> bool:
+    """Whether the rules would also allow a conflict."""
+    old = base.nodes()
+    for side, other in ((ours.nodes(), theirs.nodes()), (theirs.nodes(), ours.nodes())):
+        for name in old.keys() & side.keys():
+            before, now = {*old[name].child_names()}, {*side[name].child_names()}
+            # Taking a child from a node that the other side deleted can count as an edit of it.
+            if name not in other and before != now:
+                return True
+            # One record in the place of another can count as an edit of that one.
+            replaced = side[name].kind == "list" and now - before and before - now
+            if replaced and any(gone not in other for gone in before - now):
+                return True
+    # Together the sides emptied a mapping or a list, which neither of them chose.
+    return any(node.kind in ("mapping", "list") and not node.children for node in wanted.walk())
+
+
+def judge(merge: Case) -> Verdict:
+    result = merge_text(*merge.texts)
+    return (
+        judge_conflict(merge, result.text) if result.conflicts else judge_clean(merge, result.text)
+    )
+
+
+def judge_clean(merge: Case, text: str) -> Verdict:
+    fault = next(differences(merge, text), "")
+    return Verdict(Outcome.WRONG if fault else Outcome.RIGHT, fault)
+
+
+def differences(merge: Case, text: str) -> Iterator[str]:
+    if merge.wanted is None:
+        yield "the rules demand a conflict"
+        return
+    try:
+        result = read(text)
+    except MalformedError as error:
+        yield str(error)
+        return
+    wanted, found = merge.wanted.nodes(), result.nodes()
+    yield from (f"{name!r} is lost" for name in wanted if name not in found)
+    yield from (f"{name!r} should not be there" for name in found if name not in wanted)
+    parents = result.parents()
+    for name, parent in merge.wanted.parents().items():
+        if name in found and parents[name].name != parent.name:
+            yield f"{name!r} is under {parents[name].name!r}, not {parent.name!r}"
+        if name in found and found[name].fields != wanted[name].fields:
+            yield f"{name!r} has {found[name].fields}, not {wanted[name].fields}"
+    if not any(in_order(merge.trees, result, reading) for reading in merge.readings):
+        yield "the order is one that neither side gave"
+
+
+def in_order(trees: Trees, result: Node, reading: Reading) -> bool:
+    """Whether siblings keep each side's order, but for those that only the other side placed.
+
+    That leaves free the order of what both sides put at one place. So is the order of keys.
+    """
+    versions = [tree.nodes() for tree in trees]
+    for parent in result.walk():
+        if parent.kind in MAPPINGS:
+            continue
+        found = parent.child_names()
+        old, mine, yours = (
+            among(nodes[parent.name].child_names(), found) if parent.name in nodes else []
+            for nodes in versions
+        )
+        for side, own, other in ((mine, reading[0], reading[1]), (yours, reading[1], reading[0])):
+            held = {*side} - (other - own) - carried(side, among(found, side), own, other)
+            if among(side, held) != among(found, held):
+                return False
+        # What both sides swapped is swapped, whichever of the two each is said to have moved.
+        for pair in combinations(among(old, mine, yours), 2):
+            if among(mine, {*pair}) == among(yours, {*pair}) != [*pair] == among(found, {*pair}):
+                return False
+    return True
+
+
+def carried(side: list[str], found: list[str], own: set[str], other: set[str]) -> set[str]:
+    """What a side placed beside a sibling that the other side moved, and is still beside it.
+
+    The rules fix only the parent of such an insertion, so it may stay or go along:
+      base: a b c    ours: a new b c    theirs: b c a    ->    new b c a,  or  b c a new
+    """
+
+    def beside(name: str, order: list[str]) -> set[tuple[str, str]]:
+        fixed = [each for each in order if each == name or each not in own]
+        return {pair for pair in pairwise(fixed) if name in pair and other & {*pair}}
+
+    return {name for name in among(side, own - other) if beside(name, side) & beside(name, found)}
+
+
+def judge_conflict(merge: Case, text: str) -> Verdict:
+    if not CONFLICT.search(text):
+        return Verdict(Outcome.BROKEN, "there are no markers")
+    for side, group in (("ours", r"\1"), ("theirs", r"\2")):
+        if fault := next(damage(merge, CONFLICT.sub(group, text)), ""):
+            return Verdict(Outcome.BROKEN, f"taking {side}, {fault}")
+    return Verdict(Outcome.CONFLICT)
+
+
+def damage(merge: Case, text: str) -> Iterator[str]:
+    """What is doubled, or lost although both sides kept it. In the body, any place will do."""
+    try:
+        found = read(text).nodes()
+    except MalformedError as error:
+        yield str(error)
+        return
+    body = FRONTMATTER.sub("", text)
+    names = Counter(NAME.findall(body))
+    yield from (f"{name!r} is doubled" for name, count in names.items() if count > 1)
+    kept: Counter[str] = Counter()
+    theirs = merge.trees[2].nodes()
+    for name, node in merge.trees[1].nodes().items():
+        if not name or name not in theirs:
+            continue
+        agreed = {
+            key: old for key, old in node.fields.items() if theirs[name].fields.get(key) == old
+        }
+        if name.startswith("/"):
+            if name not in found or not agreed.items() <= found[name].fields.items():
+                yield f"{name!r} is lost"
+        elif name not in names:
+            yield f"{name!r} is lost"
+        else:
+            kept.update(value[:3] if key == "state" else value for key, value in agreed.items())
+    yield from (f"{part!r} is lost" for part, count in kept.items() if body.count(part) < count)
+
+
+def show(seed: int) -> None:
+    merge = case(seed)
+    verdict = judge(merge)
+    wanted = "wanted" if merge.compatible or not merge.wanted else "wanted (or a conflict)"
+    titles = ["base", f"ours: {merge.edits[0]}", f"theirs: {merge.edits[1]}", wanted, "result"]
+    texts = [*merge.texts, merge.wanted_text or "A conflict.\n", merge_text(*merge.texts).text]
+    for title, text in zip(titles, texts, strict=True):
+        print(f"━━━ {title}\n{text}")
+    print(f"━━━ {verdict.outcome.value}", verdict.fault, sep=": " if verdict.fault else "")
+
+
+def report(count: int) -> bool:
+    """Print the totals and the commonest failures, and say whether the targets are met."""
+    needless = "compatible, but a conflict"
+    failures: dict[str, dict[str, list[int]]] = {
+        title: {} for title in (Outcome.WRONG.value, Outcome.BROKEN.value, needless)
+    }
+    totals: Counter[str] = Counter()
+    for seed in range(count):
+        merge = case(seed)
+        outcome = judge(merge).outcome
+        titles = [outcome.value]
+        if merge.compatible:
+            totals["compatible"] += 1
+            totals["merged"] += outcome is Outcome.RIGHT
+            titles += [needless] if outcome in (Outcome.CONFLICT, Outcome.BROKEN) else []
+        totals.update(titles)
+        for title in among(titles, {*failures}):
+            failures[title].setdefault(" / ".join(sorted(merge.edits)), []).append(seed)
+    for title, pairs in failures.items():
+        print(f"{title}: {totals[title]}")
+        for pair, seeds in sorted(pairs.items(), key=lambda entry: -len(entry[1]))[:20]:
+            print(f"{len(seeds):>6}  {pair:<60} cases {', '.join(map(str, seeds[:4]))}")
+    wrong, broken = totals[Outcome.WRONG.value], totals[Outcome.BROKEN.value]
+    share = totals["merged"] / totals["compatible"] if totals["compatible"] else 1
+    print(
+        f"\nOf {count} cases:\n"
+        f"clean and wrong: {wrong} (target 0)\n"
+        f"compatible pairs that merge: {totals['merged']} of {totals['compatible']}, {share:.1%}"
+        f" (target {COMPATIBLE_TARGET:.0%})\n"
+        f"conflicts that are not whole: {broken} of {broken + totals[Outcome.CONFLICT.value]}"
+        " (target 0)"
+    )
+    return not wrong and not broken and share >= COMPATIBLE_TARGET
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("count", type=int, nargs="?", default=10_000, help="how many cases to run")
+    parser.add_argument("--show", type=int, metavar="N", help="print case N and its result")
+    arguments = parser.parse_args()
+    if arguments.show is not None:
+        show(arguments.show)
+    elif not report(arguments.count):
+        raise SystemExit(1)
+
+
+if __name__ == "__main__":
+    main()
