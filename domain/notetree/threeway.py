@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
+from notetree.tree.arrange import Dispute
 from notetree.tree.node import HeadingPath
 
 T = TypeVar("T")
@@ -55,6 +56,13 @@ REASONS = {
     Reason.BROKEN_RULE: "the two changes together break a rule of the format",
     Reason.FAILED_CHECK: "the merged text failed its check",
 }
+DISPUTE_REASONS = {
+    Dispute.MOVED_APART: Reason.MOVED_APART,
+    Dispute.DELETED: Reason.DELETED_AND_MOVED,
+    Dispute.ORPHANED: Reason.DELETED_AND_CHANGED,
+    Dispute.DISPLACED: Reason.MOVED_AND_CHANGED,
+    Dispute.ADDED_APART: Reason.DOUBLED,
+}
 
 
 class Rule(StrEnum):
@@ -99,6 +107,8 @@ class MergeResult:
     conflicts: tuple[Conflict, ...] = ()
     resolutions: tuple[Resolution, ...] = ()
     fallback: str | None = None
+    # What a person should know even of a clean result.
+    warnings: tuple[str, ...] = ()
 
     @property
     def clean(self) -> bool:

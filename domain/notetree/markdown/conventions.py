@@ -39,18 +39,26 @@ _OPENING = re.compile(
     r"([ \t>]*+)((?:[-+*]|\d{1,9}[.)])(?:[ \t]+|(?=\n)|\Z))?"
     rf"(?(2)((?:\[.\]|{_KEYWORDS})(?:[ \t]+|(?=\n)|\Z))?)"
 )
+_LIST_SYNTAX = re.compile(
+    rf"(?m)^([ \t>]*+)(?:[-+*]|\d{{1,9}}[.)])(?:[ \t]+(?:\[.\]|{_KEYWORDS})(?!\S))?(?:[ \t]+|$)"
+)
 # When a task was done or given up, as the Tasks, Dataview and Kanban plugins write it.
 _DONE_STAMP = re.compile(
     r"[ \t]+(?:[✅❌]\ufe0f? ?\d{4}-\d\d-\d\d"
     r"|\[(?:completion|cancelled):: ?[^\]\n]*\]|@done\([^)\n]*\))"
 )
-_TRAILING_ID = re.compile(r"(?m)[ \t]\^[A-Za-z0-9-]+$")
+_TRAILING_ID = re.compile(r"(?m)(?<=[^\s>])[ \t]+\^[A-Za-z0-9-]+$")
 _DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}"
 _TAGS_AND_DATES = re.compile(rf"#(?<!\S#)[^\W\d][\w/-]*|{_DATE}|\[[\w -]+::[^\]\n]*\]")
 _ADDRESS = re.compile(r"(?<!\w)\w++://[^\s)>\]]*")
 
+_REFERENCE = (
+    r"[*_(]*(?:(!?\[\[[^\]|\n]+)|(?:!\[[^\[\]]*|\[([^\[\]]*))\]\(([^()]+)\)|(\w+://\S+)|\[?((?:"
+    rf"{_DATE}|\d\d?:\d\d|#\d+|[A-Z]+-\d+|[vV]?\d+(?:\.\d+){{2}})(?:[ T]\d\d?:\d\d)?))"
+)
+
 _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
-_UNRELEASED = r"(?i)\b(?:unreleased|not (?:yet )?released|next|upcoming|in development|pending)\b"
+_UNRELEASED = r"(?i)\b(?:unreleased|not (?:yet )?released|next|upcoming|in development)\b"
 _VERSION = r"\d\.\d|\b[vV]\d|(?i:\b(?:version|release) \d)"
 _ANY_DATE = rf"{_DATE}|\b(?:{_MONTHS})[a-z]*\.? \d|\d (?:{_MONTHS})"
 
@@ -88,7 +96,16 @@ def parts_of(text: str) -> BlockParts:
         words, stamp = words[: found.start()] + words[found.end() :], found[0]
     if "^" in words and (found := _TRAILING_ID.search(words)):
         words, block_id = words[: found.start()] + words[found.end() :], found[0]
-    return BlockParts(indent, marker, state, words, stamp, block_id)
+    parts = BlockParts(indent, marker, state, words, stamp, block_id)
+    if (stamp or block_id) and parts.text != text:
+        # They stand amid the words, and are merged with those.
+        return BlockParts(indent, marker, state, text[opening.end() :], "", "")
+    return parts
+
+
+def without_list_syntax(text: str) -> str:
+    """Without the items' markers and states, which are no words of theirs."""
+    return _LIST_SYNTAX.sub(r"\1", text)
 
 
 def attribute_of(line: str, *, under_figure: bool = False) -> Attribute | None:
@@ -100,6 +117,11 @@ def attribute_of(line: str, *, under_figure: bool = False) -> Attribute | None:
             ):
                 return attribute._replace(key=found[1].lower()) if found.groups() else attribute
     return None
+
+
+def has_attributes(text: str) -> bool:
+    """A quick look, which is never wrong when it says no."""
+    return "^" in text or _ATTRIBUTE_SIGN.search(text) is not None
 
 
 def attribute_lines(text: str) -> list[tuple[str, Attribute | None]]:
@@ -124,6 +146,28 @@ def gist(text: str) -> str:
         text = _ADDRESS.sub(lambda address: "".join(filter(str.isalnum, address[0])), text)
     without = _TAGS_AND_DATES.sub("", text)
     return without if any(map(str.isalnum, without)) else text
+
+
+def opening_references(text: str) -> set[str]:
+    """The date, time or id that a block opens with, or the label and the target of its link."""
+    found = re.match(_REFERENCE, text)
+    return {part for part in found.groups() if part} if found else set()
+
+
+def prompt_of(text: str) -> tuple[str, str]:
+    """The prompt of a template's line and its answer, as in `**Weather:** rain`. Else no prompt."""
+    found = re.match(r"[ \t>*_]*([^\W\d][^:\n]{0,30}?)[*_]*:[*_]*(?:\s|\Z)", text)
+    return (found[1].casefold(), text[found.end() :].strip()) if found else ("", text.strip())
+
+
+def heading_at_level(source: str, was: int, level: int) -> str:
+    if level == was:
+        return source
+    if re.match(r" {0,3}#{1,6}(?:\s|\Z)", source):
+        return re.sub("#+", "#" * level, source, count=1)
+    *lines, underline = source.splitlines(keepends=True)
+    ending = underline[len(underline.rstrip("\r\n")) :]
+    return f"{'#' * level} {' '.join(map(str.strip, lines))}{ending}"
 
 
 def is_release(before: str, after: str) -> bool:

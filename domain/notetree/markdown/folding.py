@@ -5,22 +5,23 @@ some text around each change stays, and so do the headings that it is under.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from notetree.markdown.events import outside_code
 from notetree.records.frontmatter import body_of
 from notetree.text.align import shared_runs
-from notetree.text.lines import split_lines
 
 # In characters: what stays in view beside a change, and the least that is worth a fold.
 _CONTEXT, _SHORTEST_FOLD = 1000, 2000
-# How many lines at each end of a list or a table are searched for a place to fold it.
-_NEAR_LINES = 50
+# How many lines or blocks at each end of a stretch are searched for a place to fold it.
+_NEAR = 50
+_NO_HEADING = 7
 
 _MAY_START_BLOCK = re.compile(r"\n(?:(?<=\n\n)(?=[^\s$%])|(?=#{1,6} ))")
-_HEADING = re.compile(r"(#{1,6}) .*\n|.+\n(?:(=+)|-+) *\n")
+_HEADING = re.compile(r"(#{1,6}) .*\n|.++\n(?:(=+)|-+) *\n")
 # A line that can change how the lines after it are read: a fence, a heading, a table's dashes.
 _STRUCTURAL = re.compile(
     r"(?m)^[ \t>]*+(?:(?:[-+*]|\d+[.)]) +)?"
@@ -84,10 +85,7 @@ def _folds_by_stretch(versions: Sequence[str]) -> Iterator[tuple[list[int], list
     """Where each shared stretch starts in each version, and its folds in the first version."""
     text = versions[0]
     stretches = list(_shared_stretches(versions)) if len(text) > _SHORTEST_FOLD else []
-    candidates = [
-        [found.end() for found in _MAY_START_BLOCK.finditer(text, start, end - 1)]
-        for _, start, end in stretches
-    ]
+    candidates = [_likely_block_starts(text, start, end) for _, start, end in stretches]
     certain = outside_code(text, [offset for offsets in candidates for offset in offsets])
     for (starts, start, end), offsets in zip(stretches, candidates, strict=True):
         folds, done = [], start
@@ -101,14 +99,10 @@ def _folds_by_stretch(versions: Sequence[str]) -> Iterator[tuple[list[int], list
 def _shared_stretches(versions: Sequence[str]) -> Iterator[tuple[list[int], int, int]]:
     """Each with the part of it, in the first version, that is far enough from any change."""
     text, bodies = versions[0], [*map(body_of, versions)]
-    lines = [*map(split_lines, bodies)]
-    offsets = [
-        [*accumulate(map(len, own), initial=len(version) - len(body))]
-        for version, body, own in zip(versions, bodies, lines, strict=True)
-    ]
-    for first_lines, count in shared_runs(lines):
-        starts = [own[line] for own, line in zip(offsets, first_lines, strict=True)]
-        run_end = offsets[0][first_lines[0] + count]
+    heads = [len(version) - len(body) for version, body in zip(versions, bodies, strict=True)]
+    for offsets, length in shared_runs(bodies):
+        starts = [head + offset for head, offset in zip(heads, offsets, strict=True)]
+        run_end = starts[0] + length
         if run_end - starts[0] > _SHORTEST_FOLD:
             start = max(text.rfind("\n", 0, starts[0] + _CONTEXT) + 1, starts[0])
             end = text.find("\n", run_end - _CONTEXT) + 1
@@ -116,19 +110,35 @@ def _shared_stretches(versions: Sequence[str]) -> Iterator[tuple[list[int], int,
                 yield starts, start, end
 
 
+def _likely_block_starts(text: str, start: int, end: int) -> list[int]:
+    """Those near either end, and the headings that may stay open, each with the start after it."""
+    starts = [found.end() for found in _MAY_START_BLOCK.finditer(text, start, end - 1)]
+    by_level: dict[int, list[int]] = defaultdict(list)
+    for k, offset in enumerate(starts):
+        by_level[_level_at(text, offset)].append(k)
+    near = {k for found in by_level.values() for k in (*found[:_NEAR], *found[-_NEAR:])}
+    return [starts[k] for k in sorted(near | {k + 1 for k in near}) if k < len(starts)]
+
+
+def _level_at(text: str, offset: int) -> int:
+    heading = _HEADING.match(text, offset)
+    return _NO_HEADING if not heading else len(heading[1] or "") or (1 if heading[2] else 2)
+
+
 def _block_folds(text: str, block_starts: list[int]) -> Iterator[_Fold]:
     """Fold whole blocks and sections, but for the first heading and those that stay open."""
-    headings = [found for start in block_starts if (found := _HEADING.match(text, start))]
-    kept, level = {heading.start() for heading in headings[:1]}, 7
-    for heading in reversed(headings):
-        own_level = len(heading[1]) if heading[1] else 1 if heading[2] else 2
-        if own_level < level:
-            kept.add(heading.start())
-            level = own_level
+    levels = {offset: _level_at(text, offset) for offset in block_starts}
+    kept = {next((offset for offset in levels if levels[offset] != _NO_HEADING), None)}
+    open_level = _NO_HEADING
+    for offset in reversed(levels):
+        if levels[offset] < open_level:
+            kept.add(offset)
+            open_level = levels[offset]
     start = None
-    for offset, following in pairwise([*block_starts, None]):
-        if offset in kept or following is None:
-            if start is not None and offset is not None and offset - start > _SHORTEST_FOLD:
+    for offset in block_starts:
+        if offset in kept or offset == block_starts[-1]:
+            if start is not None and offset - start > _SHORTEST_FOLD:
+                # The blank line before what follows stays, to part the fold from it.
                 yield _Fold(start, offset - text.endswith("\n\n", start, offset), "", "")
             start = None
         elif start is None:
@@ -153,7 +163,7 @@ def _between_like_lines(text: str, start: int, end: int) -> _Fold | None:
     firsts: dict[str, tuple[int, str]] = {}
     lasts: dict[str, int] = {}
     low, high = start, end
-    for _ in range(_NEAR_LINES):
+    for _ in range(_NEAR):
         if low < end:
             if prefix := _prefix(text, low):
                 firsts.setdefault(prefix[0], (low, prefix[1]))

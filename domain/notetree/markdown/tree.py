@@ -40,7 +40,7 @@ class TextNode(Node):
     """A section's heading, a block or a table's row; inside a block, a line or a sentence.
 
     The matcher knows a block by `heading`, which is its text without marker, state, attributes or
-    white space, and by `body`, which is its gist. A section's `raw` is its `Section`.
+    white space, and by `body`, which keeps the white space. A section's `raw` is its `Section`.
     """
 
     kind: BlockKind = BlockKind.PARAGRAPH
@@ -92,7 +92,7 @@ def match_notes(sections: Matching[Section], old: TextNode, new: TextNode) -> Ma
     """Match the blocks of two notes whose sections are matched already."""
     olds, news = ({node.raw: node for node in walk(root) if node.is_section} for root in (old, new))
     known = [(olds[before], news[after]) for before, after in sections.new_of.items()]
-    return match_blocks(old, new, known)
+    return match_blocks(old, new, gist, known)
 
 
 def text_node(text: str, kind: BlockKind, words: str, family: str, state: str = "") -> TextNode:
@@ -100,7 +100,7 @@ def text_node(text: str, kind: BlockKind, words: str, family: str, state: str = 
     return TextNode(
         "".join(words.split()),
         _traits(family, state),
-        body=gist(words),
+        body=words,
         level=BLOCK_LEVEL,
         kind=kind,
         text=text,
@@ -118,6 +118,12 @@ def cells(row: str) -> list[str]:
     return _PIPE.split(row)
 
 
+def have_same_columns(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    """Whether the rows of one header fit the other: columns may be renamed, but not moved."""
+    renamed = [(was, now) for was, now in zip(one, other, strict=False) if was != now]
+    return len(one) == len(other) and not {was for was, _ in renamed} & {now for _, now in renamed}
+
+
 def label_of(definition: str) -> str:
     """The label that a footnote or a link definition defines, as links are compared with it."""
     return " ".join(found[1].casefold().split()) if (found := _LABEL.match(definition)) else ""
@@ -128,7 +134,7 @@ def _traits(family: str, state: str) -> Traits:
     return Traits(family, fingerprint=state, is_replaceable=family in ("prose", "row", "attribute"))
 
 
-def _named(node: TextNode, name: str) -> TextNode:
+def with_name(node: TextNode, name: str) -> TextNode:
     """A name is a hint of which node it is, when the rest of its text has changed."""
     if any(map(str.isalpha, name)):
         node.traits = node.traits._replace(identity=Identity(name, Trust.HINT))
@@ -170,6 +176,10 @@ def _block_nodes(block: Block, text: str, previous: TextNode) -> Iterator[TextNo
     if kind is BlockKind.TABLE:
         yield from _table_nodes(split_lines(text))
         return
+    first, _, rest = text.partition("\n")
+    if kind is BlockKind.PARAGRAPH and rest and (above := attribute_of(first)) and above.is_above:
+        yield _attribute_node(first + "\n", above.key)
+        text = rest
     parts = parts_of(text)
     if opens and parts.marker and kind not in (*ITEMS, *VERBATIM):
         # An item that starts with a heading or a quote, as Logseq's do.
@@ -178,12 +188,16 @@ def _block_nodes(block: Block, text: str, previous: TextNode) -> Iterator[TextNo
         is_figure = previous.kind in (BlockKind.TABLE, BlockKind.CODE) or is_image(previous.text)
         attribute = attribute_of(text, under_figure=is_figure)
         # Set apart by blank lines, `key:: value` is about the whole note.
+        if attribute and not (attribute.is_above or previous.gap_after) and previous.kind in PROSE:
+            # A comment right under a line of text is about that line.
+            previous.text += text
+            return
         if attribute and "::" not in text:
             yield _attribute_node(text, attribute.key)
             return
     if kind not in PROSE:
         node = text_node(text, kind, parts.words if kind is BlockKind.HEADING else text, kind)
-        yield _named(node, label_of(text)) if kind is BlockKind.DEFINITION else node
+        yield with_name(node, label_of(text)) if kind is BlockKind.DEFINITION else node
         return
     words, name = parts.words, label_of(text) if kind is BlockKind.FOOTNOTE else ""
     if words.count("\n") > 1 or "::" in words:
@@ -192,7 +206,7 @@ def _block_nodes(block: Block, text: str, previous: TextNode) -> Iterator[TextNo
         if not words.strip():
             words, name = parts.words, next((found.key for _, found in lines if found), "")
     node = text_node(text, kind, words, "prose", parts.state.strip())
-    yield _named(node, name) if name else node
+    yield with_name(node, name) if name else node
 
 
 def _table_nodes(lines: list[str]) -> Iterator[TextNode]:
@@ -205,13 +219,13 @@ def _table_nodes(lines: list[str]) -> Iterator[TextNode]:
             yield _attribute_node(line, attribute.key)
             continue
         words = line.strip(" \t\n>|")
-        row = _named(text_node(line, BlockKind.TABLE, words, "row"), cells(words)[0].strip())
+        row = with_name(text_node(line, BlockKind.TABLE, words, "row"), cells(words)[0].strip())
         row.columns = columns
         yield row
 
 
 def _attribute_node(text: str, key: str) -> TextNode:
-    node = _named(text_node(text, BlockKind.PARAGRAPH, text.lstrip(" \t>"), "attribute"), key)
+    node = with_name(text_node(text, BlockKind.PARAGRAPH, text.lstrip(" \t>"), "attribute"), key)
     node.attribute = key
     return node
 

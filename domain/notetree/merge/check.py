@@ -1,37 +1,98 @@
-"""Check a result against its three inputs, knowing nothing of how it was made."""
+"""Check a result against its three inputs, knowing nothing of how it was made.
 
+It uses no matching. Words and lines are counted, and a block is known by its exact text, if that
+stands once in its note.
+"""
+
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
-from notetree.markdown.model import Block, BlockKind, Note
-from notetree.merge.traces import is_misparented, places, strays
+from notetree.errors import NotetreeError
+from notetree.markdown.conventions import (
+    attribute_lines,
+    gist,
+    has_attributes,
+    parts_of,
+    without_list_syntax,
+)
+from notetree.markdown.model import BlockKind, Note
+from notetree.markdown.parse import parse_note
+from notetree.markdown.tree import PROSE, TextNode, label_of, tree_of
+from notetree.merge.frontmatter import misplaced_value
+from notetree.records.rules import Rules
 from notetree.text.align import hunks
-from notetree.text.lines import split_lines
-from notetree.text.patterns import pattern
-from notetree.text.words import words
-from notetree.threeway import Reason, Sides
+from notetree.text.words import best_pairs, likeness, shingles, words
+from notetree.threeway import Conflict, Piece, Sides, changed, is_clean, is_settled
+from notetree.tree.node import walk
 
-_LABEL = pattern(r"[ \t>]*\[([^\]]+)\]:")
-_MARKUP = " \t!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"
 # Shorter paragraphs, such as "For example:", repeat for good reasons.
 _DISTINCT_WORDS = 3
+# Likeness at which a new block is a vanished one, edited; and below which it surely is not.
+_SAME_BLOCK, _UNRELATED = 0.6, 0.2
+# What the name of an attribute's line starts with. A block's starts with its kind.
+_ATTRIBUTE = "@"
 
 
-class Fault(NamedTuple):
-    """`lines` are the result's lines at fault, stripped, if that can be said."""
+class _Standing(NamedTuple):
+    """Where and how a block or an attribute stands in one note."""
 
-    problem: str
-    reason: Reason = Reason.FAILED_CHECK
-    lines: frozenset[str] = frozenset()
+    parent: str
+    state: str
+    node: TextNode | None
+
+
+class _Reading:
+    """What the check knows of one note."""
+
+    def __init__(self, note: Note, root: TextNode | None = None) -> None:
+        self.note, root = note, root or tree_of(note.root)
+        self.lines = _worded_lines(note.text)
+        # What a note should hold once: a key, a label, a block among its siblings.
+        self.once: Counter[object] = Counter(("key", f.key) for f in note.frontmatter.fields)
+        self.counts = Counter([_name(root)])
+        found: dict[str, _Standing] = {}
+        for parent in walk(root):
+            for node in parent.children:
+                for name, standing in self._read(node, parent):
+                    self.counts[name] += 1
+                    found[name] = standing
+        self.unique = {name: one for name, one in found.items() if self.counts[name] == 1}
+
+    def _read(self, node: TextNode, parent: TextNode) -> Iterator[tuple[str, _Standing]]:
+        name = _name(node)
+        yield name, _Standing(_name(parent), node.traits.fingerprint, node)
+        if node.kind in (BlockKind.DEFINITION, BlockKind.FOOTNOTE):
+            self.once["label", label_of(node.text)] += 1
+        elif (
+            node.is_item
+            or node.is_row
+            or (node.kind in PROSE and node.body.count(" ") >= _DISTINCT_WORDS)
+        ):
+            self.once[node.heading_path, _name(parent), name] += bool(node.heading)
+        if node.attribute and not (parent.is_section or parent.is_item):
+            self.once[node.attribute, _name(parent)] += 1
+        if not (node.above or (node.kind in PROSE and has_attributes(node.text))):
+            return
+        parts = parts_of(node.text)
+        lines = [*attribute_lines(node.above), *attribute_lines(parts.words)]
+        attributes = [(line.strip(" \t>"), found.key) for line, found in lines if found]
+        attributes += [(parts.block_id.strip(), "^id")] if parts.block_id else []
+        # A paragraph of nothing but `key:: value` lines gives them to its section.
+        is_own = node.is_item or not all(found for line, found in lines if line.strip())
+        for line, key in attributes if not node.attribute else ():
+            self.once[key, name if is_own else node.heading_path] += 1
+            if is_own:
+                yield _ATTRIBUTE + line, _Standing(name, "", None)
 
 
 class Check:
-    def __init__(self, notes: Sides[Note], superseded: str) -> None:
-        self._notes = notes
-        self._excused = set(words(superseded))
-        texts = Sides(*(note.text for note in notes))
-        self._lines = Sides(*map(_worded_lines, texts))
+    def __init__(self, notes: Sides[Note], trees: Sides[TextNode], rules: Rules) -> None:
+        self._inputs = Sides(*map(_Reading, notes, trees))
+        self._rules, self._excused = rules, set[str]()
+        texts = Sides(*(without_list_syntax(note.text) for note in notes))
         ours, theirs = (Counter(words(text)) for text in texts[1:])
         ours_removed, ours_added = _word_edits(texts.base, texts.ours)
         theirs_removed, theirs_added = _word_edits(texts.base, texts.theirs)
@@ -39,103 +100,227 @@ class Check:
         self._least = (ours - theirs_removed) | (theirs - ours_removed)
         self._most = (ours + theirs_added) & (theirs + ours_added)
 
-    def loses_words(self, text: str) -> bool:
-        return bool((self._least - Counter(words(text))).keys() - self._excused)
+    def excuse(self, superseded: str) -> None:
+        """Allow for text that a rule dropped, such as the earlier of two stamps."""
+        self._excused.update(words(superseded))
 
-    def faults(self, merged: Note) -> Iterator[Fault]:
-        text = merged.text
-        if self.loses_words(text):
-            yield Fault("it would lose words")
-        yield from self.doubles(merged)
-        base, ours, theirs = self._lines
-        lines = _worded_lines(text)
-        if revived := {
-            line
-            for line in lines.keys() & base.keys()
-            if not min(ours[line], theirs[line])
+    def fault(self, pieces: list[Piece]) -> str | None:
+        """What is wrong with a result, if anything is."""
+        ours, theirs = (_taking(side, pieces) for side in (lambda c: c.ours, lambda c: c.theirs))
+        faults = self._of_clean(ours) if is_clean(pieces) else self._of_conflicted(ours, theirs)
+        return next(faults, None)
+
+    def _of_clean(self, text: str) -> Iterator[str]:
+        merged = _Reading(parse_note(text))
+        counts = Counter(words(without_list_syntax(text)))
+        if (self._least - counts).keys() - self._excused:
+            yield "it would lose words"
+        if self._doubles(merged):
+            yield "text would stand twice"
+        if self._revives_a_line(merged):
+            yield "deleted text would be back"
+        if (counts - self._most).keys() - self._excused:
+            yield "it would hold words that neither side put there"
+        frontmatters = Sides(*(one.note.frontmatter for one in self._inputs))
+        if misplaced_value(frontmatters, merged.note.frontmatter, self._rules):
+            yield "its frontmatter would be invalid, or have a value where neither side put it"
+        if self._breaks_a_block(merged):
+            yield "a block would run into its neighbour, or turn into another kind"
+        if self._misplaces(merged):
+            yield "a block or an attribute would get a parent that neither side chose"
+        if any(self._has_wrong_state(name, merged) for name in merged.unique):
+            yield "a task would get a state that neither side chose"
+        if self._breaks_data(merged):
+            yield "JSON or YAML in a fence would no longer parse"
+        yield from self._of_edited_blocks(merged)
+
+    def _of_conflicted(self, *resolved: str) -> Iterator[str]:
+        """Conflicts are whole: taking one side in all of them loses and doubles nothing."""
+        counts = Counter(words(without_list_syntax("\n".join(resolved))))
+        if (self._least - counts).keys() - self._excused:
+            yield "it would lose words"
+        base, ours, theirs = (one.lines for one in self._inputs)
+        kept = (ours & theirs) & (ours + theirs - base)
+        for text in resolved:
+            taken = _Reading(parse_note(text))
+            lost = kept - taken.lines
+            # One side's layout may have given a kept line's words other breaks.
+            if lost and Counter(words("\n".join(kept.elements()))) - Counter(words(text)):
+                yield "choosing a side would lose text"
+            if self._doubles(taken):
+                yield "choosing a side would double text"
+            if taken.note.frontmatter.error and not self._has_invalid_side:
+                yield "choosing a side would leave its frontmatter invalid"
+
+    @cached_property
+    def _has_invalid_side(self) -> bool:
+        return any(one.note.frontmatter.error for one in self._inputs[1:])
+
+    def _doubles(self, merged: _Reading) -> bool:
+        """Something stands more often than on either side, or a line was moved to two places."""
+        base, ours, theirs = self._inputs
+        return any(
+            count > max(1, ours.once[name], theirs.once[name], _added_up(name, self._inputs))
+            for name, count in merged.once.items()
+            if count > 1
+        ) or any(
+            base.lines[line] == ours.lines[line] == theirs.lines[line] == 1
+            for line, count in merged.lines.items()
+            if count > 1
+        )
+
+    def _revives_a_line(self, merged: _Reading) -> bool:
+        base, ours, theirs = (one.lines for one in self._inputs)
+        return any(
+            not min(ours[line], theirs[line])
             and max(ours[line], theirs[line]) <= base[line]
-            and not (self._excused and self._excused.issuperset(words(line)))
-        }:
-            yield Fault("deleted text would be back", Reason.DELETED_AND_MOVED, frozenset(revived))
-        if (Counter(words(text)) - self._most).keys() - self._excused:
-            yield Fault("it would hold words that neither side put there")
-        if merged.frontmatter.error and not any(note.frontmatter.error for note in self._notes[1:]):
-            yield Fault("its frontmatter would be invalid")
-        inputs, result = Sides(*map(places, self._notes)), places(merged)
-        if is_misparented(inputs, result):
-            yield Fault("an item or section would get a parent that neither side chose")
-        is_revived, is_doubled = strays(inputs, result)
-        if is_revived:
-            yield Fault("text that one side deleted would be back, edited")
-        if is_doubled:
-            yield Fault("two versions of one passage would stand in it")
-        was, one, other, now = (
-            Counter(s.heading for s in n.walk()) for n in (*self._notes, merged)
+            and not self._excused.issuperset(words(line))
+            for line in merged.lines.keys() & base.keys()
         )
-        if now.keys() - one.keys() - other.keys() or any(
-            was[heading] <= 1 and heading not in now for heading in one & other
-        ):
-            yield Fault("text would turn into a heading, or a heading into text")
 
-    def doubles(self, merged: Note) -> Iterator[Fault]:
-        """Labels and blocks that stand more often than on either side, and lines moved twice."""
-        repeated = {name: found for name, found in _once_only(merged).items() if len(found) > 1}
-        sides = [_once_only(note) for note in self._notes[1:]] if repeated else []
-        doubled = {
-            line
-            for name, found in repeated.items()
-            if all(len(found) > len(side.get(name, ())) for side in sides)
-            for text in found
-            for line in _worded_lines(text)
-        }
-        before, one, other = self._lines
-        doubled.update(
-            line
-            for line, count in _worded_lines(merged.text).items()
-            if count > before[line] == one[line] == other[line] == 1
+    def _breaks_a_block(self, merged: _Reading) -> bool:
+        """Whether a block that both sides have as it is can no longer be found."""
+        base, ours, theirs = (one.counts for one in self._inputs)
+        blocks = (name for name in ours & theirs if not name.startswith(_ATTRIBUTE))
+        return any(base[name] <= 1 and name not in merged.counts for name in blocks)
+
+    def _misplaces(self, merged: _Reading) -> bool:
+        """Whether a block or an attribute has a parent that no side gave it."""
+        base, ours, theirs = self._inputs
+        new_homes = [_new_homes(side, base, merged) for side in (theirs, ours)]
+        for name, (parent, _, _) in merged.unique.items():
+            was, *versions = (one.unique.get(name) for one in self._inputs)
+            chosen = {version.parent for version in versions if version}
+            if not chosen or any(one.counts[name] > 1 for one in self._inputs):
+                continue
+            if was and all(versions):
+                chosen = chosen - {was.parent} or chosen
+            elif not was and not all(versions):
+                # It may be one side's rewording of a block, which followed the other side's move.
+                chosen |= new_homes[0] if versions[0] else new_homes[1]
+            is_reworded = parent not in base.counts and not chosen <= merged.counts.keys()
+            if not (parent in chosen or is_reworded or self._is_title(parent)):
+                return True
+        return False
+
+    def _is_title(self, name: str) -> bool:
+        """Whether it is a heading that a side put above the whole note."""
+        tops = (one.note.sections for one in self._inputs[1:])
+        is_top = any(len(top) == 1 and f"section {top[0].heading}" == name for top in tops)
+        return is_top and name not in self._inputs.base.counts
+
+    def _has_wrong_state(self, name: str, merged: _Reading) -> bool:
+        versions = [one.unique.get(name) for one in self._inputs]
+        states = [version.state for version in versions if version]
+        return len(states) == 3 and not (
+            is_settled(*states) and merged.unique[name].state == changed(*states)
         )
-        if doubled:
-            yield Fault("text would stand twice", Reason.DOUBLED, frozenset(doubled))
+
+    def _breaks_data(self, merged: _Reading) -> bool:
+        """Whether a fence that neither side wrote as it is has data which does not parse."""
+        sides = self._inputs[1:]
+        blended = (n for n in merged.unique if all(n not in side.counts for side in sides))
+        return _count_unparsable(merged, blended) > max(
+            _count_unparsable(side, side.unique.keys() - merged.counts.keys()) for side in sides
+        )
+
+    def _of_edited_blocks(self, merged: _Reading) -> Iterator[str]:
+        """Follow the blocks that neither side kept as they were, by their likeness to new ones."""
+        base, ours, theirs = self._inputs
+        gone = [
+            shingles(gist(one.node.body))
+            for name, one in base.unique.items()
+            if one.node
+            and one.node.kind in PROSE
+            and not (ours.counts[name] or theirs.counts[name])
+        ]
+        (in_ours, near_ours), (in_theirs, near_theirs) = (
+            _successors(gone, side, base) for side in (ours, theirs)
+        )
+        for found, near, other in ((in_ours, near_theirs, theirs), (in_theirs, near_ours, ours)):
+            for k, name in found.items():
+                if merged.counts[name] and k not in near and not other.counts[name]:
+                    yield "text that one side deleted would be back, edited"
+        for k in in_ours.keys() & in_theirs.keys():
+            one, another = in_ours[k], in_theirs[k]
+            are_apart = not (theirs.counts[one] or ours.counts[another])
+            if are_apart and merged.counts[one] and merged.counts[another]:
+                yield "two versions of one passage would stand in it"
+
+
+def _name(node: TextNode) -> str:
+    return f"{node.traits.kind} {node.heading}"
+
+
+def _taking(side: Callable[[Conflict], str], pieces: list[Piece]) -> str:
+    return "".join(
+        piece if isinstance(piece, str) else side(piece) if isinstance(piece, Conflict) else ""
+        for piece in pieces
+    )
+
+
+def _new_homes(side: _Reading, base: _Reading, merged: _Reading) -> set[str]:
+    """The parents that a side gave to blocks which the result does not have as they were."""
+    return {
+        now.parent
+        for name, now in side.unique.items()
+        if name not in merged.counts and (was := base.unique.get(name)) and was.parent != now.parent
+    }
+
+
+def _added_up(name: object, inputs: Sides[_Reading]) -> int:
+    """What the base repeats already, each side may repeat again."""
+    base, ours, theirs = (one.once[name] for one in inputs)
+    return ours + theirs - base if base > 1 else 0
 
 
 def _worded_lines(text: str) -> Counter[str]:
-    return Counter(line.strip() for line in text.split("\n") if line.strip(_MARKUP))
+    lines = (line.strip(" \t>") for line in without_list_syntax(text).split("\n"))
+    return Counter(line for line in lines if any(map(str.isalnum, line)))
 
 
 def _word_edits(base: str, side: str) -> tuple[Counter[str], Counter[str]]:
     """The words that a side removed, and those that it added."""
     removed: Counter[str] = Counter()
     added: Counter[str] = Counter()
-    old_lines, new_lines = split_lines(base), split_lines(side)
+    old_lines, new_lines = base.split("\n"), side.split("\n")
     for i, i_end, j, j_end in hunks(old_lines, new_lines):
-        old, new = words("".join(old_lines[i:i_end])), words("".join(new_lines[j:j_end]))
+        old, new = words("\n".join(old_lines[i:i_end])), words("\n".join(new_lines[j:j_end]))
         for k, k_end, m, m_end in hunks(old, new):
             removed.update(old[k:k_end])
             added.update(new[m:m_end])
     return removed, added
 
 
-def _once_only(note: Note) -> dict[object, list[str]]:
-    """What a note should hold once: a key, a label, a block in one section. Each with its texts."""
-    found: dict[object, list[str]] = {}
-    for field in note.frontmatter.fields:
-        found.setdefault(("key", field.key), []).append(field.text)
-    paths = Counter(section.heading_path for section in note.walk())
-    for section in note.walk():
-        for block in section.blocks:
-            name: object = None
-            if block.kind in (BlockKind.DEFINITION, BlockKind.FOOTNOTE):
-                name = (label := _LABEL.match(block.text)) and " ".join(label[1].casefold().split())
-            elif _is_unlikely_twice(block) and paths[section.heading_path] == 1:
-                name = section.heading_path, " ".join(block.text.split())
-            if name:
-                found.setdefault(name, []).append(block.text)
-    return found
+def _successors(
+    gone: list[frozenset[str]], side: _Reading, base: _Reading
+) -> tuple[dict[int, str], set[int]]:
+    """What each vanished block became; and which of them may have become anything at all."""
+    added = {n: one.node for n, one in side.unique.items() if one.node and not base.counts[n]}
+    names, new = list(added), [shingles(gist(node.body)) for node in added.values()] if gone else []
+    pairs = best_pairs(gone, new, lambda i, j: likeness(gone[i], new[j]))
+    anywhere = frozenset().union(*new)
+    return (
+        {i: names[j] for i, j in pairs if likeness(gone[i], new[j]) >= _SAME_BLOCK},
+        {i for i, own in enumerate(gone) if len(own & anywhere) > _UNRELATED * len(own)},
+    )
 
 
-def _is_unlikely_twice(block: Block) -> bool:
-    if block.kind is BlockKind.PARAGRAPH:
-        return (
-            block.depth == 0 and len(block.text.split(maxsplit=_DISTINCT_WORDS)) > _DISTINCT_WORDS
-        )
-    return block.kind in (BlockKind.ITEM, BlockKind.TASK) and block.depth == 1
+def _count_unparsable(reading: _Reading, names: Iterable[str]) -> int:
+    nodes = (reading.unique[name].node for name in names)
+    fences = (node.text for node in nodes if node and node.kind is BlockKind.CODE)
+    matches = (
+        re.fullmatch(r"(?s) *(?:```+|~~~+) *(json|ya?ml)\n(.*\n).+", text) for text in fences
+    )
+    return sum(not _parses(*found.groups()) for found in matches if found)
+
+
+def _parses(language: str, text: str) -> bool:
+    from notetree.records.json_text import load
+    from notetree.records.yaml_reader import InvalidYamlError, read_value
+
+    try:
+        (load if language == "json" else read_value)(text)
+    except (NotetreeError, InvalidYamlError):
+        return False
+    return True

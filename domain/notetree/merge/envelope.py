@@ -6,14 +6,14 @@ from notetree.text.lines import line_endings, split_lines, with_lf
 from notetree.threeway import Sides, changed
 
 
-def bare(text: str) -> str:
+def without_envelope(text: str) -> str:
     """`text` with no BOM, and every line ended by LF."""
     text = with_lf(text.removeprefix(BOM))
     return text + "\n" if text and not text.endswith("\n") else text
 
 
-def dressed(merged: str, texts: Sides[str], *, ends_in_marker: bool) -> str:
-    """A bare result in the envelope that merging those of `texts` gives."""
+def with_envelope(merged: str, texts: Sides[str], *, ends_in_marker: bool) -> str:
+    """A result with LF endings, in the envelope that merging those of `texts` gives."""
     if not merged:
         return merged
     # An empty text says nothing of its author's habits.

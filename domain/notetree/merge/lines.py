@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from notetree.merge.stretches import stretches
 from notetree.text.align import Hunk, hunks
 from notetree.text.lines import split_lines
 from notetree.threeway import (
@@ -19,9 +18,13 @@ def merge_lines(texts: Sides[str]) -> list[Piece]:
     base, ours, theirs = map(split_lines, texts)
     in_ours, in_theirs = _kept(base, ours), _kept(base, theirs)
     pieces: list[Piece] = []
-    for _, between, kept in stretches(Sides(base, ours, theirs), in_ours, in_theirs):
-        pieces += _region(between) if any(between) else []
-        pieces += [kept.base] if kept else []
+    kept = [(i, j, in_theirs[i]) for i, j in in_ours.items() if i in in_theirs]
+    b = o = t = 0
+    for i, j, k in (*kept, (len(base), len(ours), len(theirs))):
+        if (b, o, t) != (i, j, k):
+            pieces += _region(Sides(base[b:i], ours[o:j], theirs[t:k]))
+        pieces += base[i : i + 1]
+        b, o, t = i + 1, j + 1, k + 1
     return pieces
 
 

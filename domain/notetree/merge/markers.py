@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from notetree.markdown.events import outside_code
 from notetree.text.lines import line_endings, split_lines, with_lf
-from notetree.text.patterns import pattern
 from notetree.threeway import Conflict, Piece, Sides
 
-_MARKER = pattern(r"(?m)^(<{3,}|\|{3,}|={3,}|>{3,})(?: .*)?$")
+_MARKER = re.compile(r"(?m)^(<{3,}|\|{3,}|={3,}|>{3,})(?: .*)?$")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,6 +64,15 @@ def without_markers(text: str) -> Sides[str]:
 def marker_lines(text: str) -> list[str]:
     """The lines that could open or close a conflict, or its base."""
     return re.findall(r"(?m)^(?:<{7,}|\|{7,}|>{7,})(?: .*)?$", with_lf(text))
+
+
+def holds_markers(text: str) -> bool:
+    """Whether a note has a conflict's opening or closing marker, other than in a fence."""
+    if "<<<<<<<" not in text and ">>>>>>>" not in text:
+        return False
+    text = with_lf(text) + "\n"
+    starts = [found.start() for found in re.finditer(r"(?m)^(?:<{7,}|>{7,})(?: .*)?$", text)]
+    return starts[:1] == [0] or bool(outside_code(text, starts))
 
 
 def _unambiguous_size(pieces: Sequence[Piece], size: int) -> int:

@@ -1,17 +1,29 @@
-"""Merge three versions of a note."""
+"""Merge three versions of a note: match, decide, write, check, mark."""
 
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Container, Mapping
+from dataclasses import replace
+from itertools import accumulate
+from typing import NamedTuple
 
 from notetree.errors import NotetreeError
+from notetree.limits import check_merge_work
+from notetree.markdown.folding import Folded
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
-from notetree.merge.body import merge_bodies
-from notetree.merge.check import Check, Fault
-from notetree.merge.envelope import bare, dressed
-from notetree.merge.fencing import fenced_off, with_places
-from notetree.merge.frontmatter import DEFAULT_RULES, FieldRule, merge_frontmatter
+from notetree.markdown.tree import TextNode, match_notes, tree_of
+from notetree.merge.blocks import Blocks
+from notetree.merge.check import Check
+from notetree.merge.decide import decide
+from notetree.merge.envelope import with_envelope, without_envelope
+from notetree.merge.frontmatter import merge_frontmatter
 from notetree.merge.lines import merge_lines, small_conflict
-from notetree.merge.markers import Markers, with_markers
+from notetree.merge.markers import Markers, holds_markers, with_markers
+from notetree.merge.placement import place_nodes
+from notetree.merge.write import fit_to_places, joined
+from notetree.records.frontmatter import body_of
+from notetree.records.rules import DEFAULT_RULES, FieldRule, Rules
 from notetree.threeway import (
     Conflict,
     MergeResult,
@@ -21,14 +33,36 @@ from notetree.threeway import (
     Rule,
     Sides,
     T,
-    changed,
     is_clean,
     is_settled,
+    located,
     taken_whole,
     text_of,
 )
+from notetree.tree.match import match_trees
+from notetree.tree.node import OURS, THEIRS
 
-_FIELD_RULES = (Rule.SET_MERGE, Rule.LATER_INSTANT)
+# Conflicts that stand even where git merges cleanly. The others are about neighbouring text.
+_ABOUT_PLACES = (
+    Reason.DELETED_AND_CHANGED,
+    Reason.DELETED_AND_MOVED,
+    Reason.MOVED_APART,
+    Reason.MOVED_AND_CHANGED,
+)
+_OLD_MARKERS = "it holds conflict markers that were committed earlier"
+
+
+class Draft(NamedTuple):
+    """A result before it is marked. `fallback` says why it is not the structural one."""
+
+    pieces: list[Piece]
+    fallback: str | None = None
+
+
+class StructuralMerge(NamedTuple):
+    pieces: list[Piece]
+    # Text that a rule allowed to be dropped, such as the earlier of two stamps.
+    superseded: str
 
 
 def merge_markdown(
@@ -42,74 +76,160 @@ def merge_markdown(
     """Combine two edits of `base`. A conflict is a part of the result, never an error."""
     texts = Sides(base, ours, theirs)
     if is_settled(*texts):
-        *same, _ = taken_whole(texts)
-        return MergeResult(changed(*texts), resolutions=_of_type(Resolution, same))
+        *same, text = taken_whole(texts)
+        assert isinstance(text, str), "it ends with the text"
+        return MergeResult(text, (), _of_type(Resolution, same), None, _warnings(text))
     rules = {**DEFAULT_RULES, **{key: FieldRule(rule) for key, rule in (field_rules or {}).items()}}
-    plain = Sides(*map(bare, texts))
-    by_lines = merge_lines(plain)
-    try:
-        pieces, fallback = _choose(Sides(*map(parse_note, plain)), by_lines, rules)
-    except NotetreeError as error:
-        pieces, fallback = by_lines, str(error)
-
-    conflicts, resolutions = (
-        _of_type(Conflict, pieces),
-        tuple(dict.fromkeys(_of_type(Resolution, pieces))),
-    )
-    if not (conflicts or resolutions):
-        resolutions = (
-            Resolution(Rule.SEPARATE_LINES if pieces is by_lines else Rule.SEPARATE_PARTS),
-        )
-    last = next((p for p in reversed(pieces) if p and not isinstance(p, Resolution)), "")
-    marked = with_markers(pieces, markers or Markers())
-    text = dressed(marked, texts, ends_in_marker=isinstance(last, Conflict))
-    return MergeResult(text, conflicts, resolutions, fallback)
+    draft = _merge_what_changed(Sides(*map(without_envelope, texts)), rules)
+    return _mark(draft, texts, markers or Markers())
 
 
-def _choose(
-    notes: Sides[Note], by_lines: list[Piece], rules: Mapping[str, FieldRule]
-) -> tuple[list[Piece], str | None]:
-    """The result to give, and why it is not the structural one if that failed its check."""
-    fields = merge_frontmatter(Sides(*(note.frontmatter for note in notes)), rules)
-    body, rearranged = merge_bodies(notes)
-    by_structure = fields.pieces + body
-    check = Check(notes, fields.superseded)
+def merge_notes(notes: Sides[Note], rules: Rules) -> Draft:
+    """The structural merge if it passes the check, and else the next safest result."""
+    trees = Sides(*(tree_of(note.root) for note in notes))
+    check = Check(notes, trees, rules)
+    structural = merge_by_structure(notes, trees, rules)
+    check.excuse(structural.superseded)
+    by_lines = [Resolution(Rule.SEPARATE_LINES), *merge_lines(Sides(*(n.text for n in notes)))]
 
-    def faults(pieces: list[Piece]) -> list[Fault]:
-        merged = parse_note(text_of(pieces))
-        if is_clean(pieces):
-            return list(check.faults(merged))
-        lost = check.loses_words(with_markers(pieces, Markers()))
-        return [Fault("it would lose words")] if lost else list(check.doubles(merged))
-
-    lines_pass = is_clean(by_lines) and not faults(by_lines)
-    structure_is_clean = is_clean(by_structure)
-    # People expect git's result where git has one, unless the structure knows better.
-    if lines_pass and not (rearranged or _overrules_git(fields.pieces)):
-        # Where the two agree, the structural one has the better record of its decisions.
-        agree = structure_is_clean and text_of(by_structure) == text_of(by_lines)
-        return (by_structure if agree else by_lines), None
-    found = faults(by_structure)
-    if not found:
-        alike = lines_pass and structure_is_clean and _same_words(by_lines, by_structure)
-        return (by_lines if alike else by_structure), None
-
-    # Where git has a conflict, it shows a revived line together with what replaced it.
-    can_mark = all(f.lines and (f.reason is Reason.DOUBLED or is_clean(by_lines)) for f in found)
-    if can_mark and not is_clean(fenced := fenced_off(by_structure, found, notes)):
-        return fenced, None
-    if is_clean(by_lines) and not (lines_pass and structure_is_clean):
+    if _is_for_git(by_lines, structural.pieces) and not check.fault(by_lines):
+        return Draft(by_lines)
+    fault = check.fault(structural.pieces)
+    if not fault:
+        return Draft(structural.pieces)
+    fallback = f"the structural merge failed its check: {fault}"
+    is_blind = is_clean(by_lines) and _has_conflict(structural.pieces, [Reason.MOVED_AND_CHANGED])
+    if is_blind or check.fault(by_lines):
         by_lines = small_conflict(Sides(*(note.text for note in notes)), Reason.FAILED_CHECK)
-    return with_places(by_lines), f"the structural merge failed its check: {found[0].problem}"
+    return Draft(_with_heading_paths(by_lines), fallback)
 
 
-def _overrules_git(fields: list[Piece]) -> bool:
-    return not is_clean(fields) or any(r.rule in _FIELD_RULES for r in _of_type(Resolution, fields))
+def merge_by_structure(notes: Sides[Note], trees: Sides[TextNode], rules: Rules) -> StructuralMerge:
+    fields = merge_frontmatter(Sides(*(note.frontmatter for note in notes)), rules)
+
+    # Match: the sections of each side with the base's, and then the blocks.
+    ours, theirs = (
+        match_notes(match_trees(notes.base.root, notes[side].root), trees.base, trees[side])
+        for side in (OURS, THEIRS)
+    )
+    # Decide: where each node stands, and then what its text is.
+    slots = place_nodes(ours, theirs)
+    fit_to_places(slots)
+    blocks = Blocks(rules)
+    decisions = decide(slots, blocks)
+    # Write: the nodes' texts, with the blank lines between them.
+    body = joined(decisions, Sides(ours.old.nodes[-1], ours.new.nodes[-1], theirs.new.nodes[-1]))
+
+    return StructuralMerge(fields.pieces + body, "\n".join([fields.superseded, *blocks.superseded]))
+
+
+def _is_for_git(by_lines: list[Piece], structural: list[Piece]) -> bool:
+    """People expect git's result where git has one, unless the structure knows better."""
+    if not is_clean(by_lines):
+        return False
+    if not is_clean(structural):
+        return not _has_conflict(structural, _ABOUT_PLACES)
+    # Where the two agree to the byte, the structural one has the better record of its decisions.
+    one, other = text_of(by_lines), text_of(structural)
+    return one != other and one.split() == other.split()
+
+
+def _has_conflict(pieces: list[Piece], reasons: Container[Reason]) -> bool:
+    """Of those reasons, or in a field."""
+    conflicts = _of_type(Conflict, pieces)
+    return any(conflict.reason in reasons or conflict.field is not None for conflict in conflicts)
+
+
+def _merge_what_changed(texts: Sides[str], rules: Rules) -> Draft:
+    """What all three have alike is folded away meanwhile. Past a limit, lines are merged."""
+    texts = _with_shared_title(texts)
+    folded = Folded(texts)
+    try:
+        draft = merge_notes(_parsed(Sides(*folded.texts)), rules)
+        if not folded.is_intact(text_of(draft.pieces)):
+            return merge_notes(_parsed(texts), rules)
+    except NotetreeError as error:
+        draft = Draft(_merge_unparsed(Sides(*folded.texts)), str(error))
+    return draft._replace(pieces=[_unfolded(piece, folded) for piece in draft.pieces])
+
+
+def _parsed(texts: Sides[str]) -> Sides[Note]:
+    for text in texts:
+        check_merge_work(text)
+    return Sides(*map(parse_note, texts))
+
+
+def _unfolded(piece: Piece, folded: Folded) -> Piece:
+    if isinstance(piece, Conflict):
+        base, ours, theirs = map(folded.unfolded, (piece.base, piece.ours, piece.theirs))
+        return replace(piece, base=base, ours=ours, theirs=theirs)
+    return folded.unfolded(piece) if isinstance(piece, str) else piece
+
+
+def _with_shared_title(texts: Sides[str]) -> Sides[str]:
+    """If both added the note and only one gave it a title, the other's text goes under that."""
+    if texts.base.strip():
+        return texts
+    bodies = [body_of(text) for text in texts[1:]]
+    for titled, other in ((0, 1), (1, 0)):
+        title = re.match(r"\s*# .*\n\s*\n|\s*# .*\n", bodies[titled])
+        if title and bodies[other].strip() and not re.search(r"(?m)^# |^=+$", bodies[other]):
+            head = texts[1 + other].removesuffix(bodies[other])
+            text = head + title[0] + bodies[other].lstrip("\n")
+            return texts._replace(theirs=text) if other else texts._replace(ours=text)
+    return texts
+
+
+def _merge_unparsed(texts: Sides[str]) -> list[Piece]:
+    """As git would, except that the frontmatter or the body conflicts if it doubles a key."""
+    bodies = Sides(*map(body_of, texts))
+    heads = Sides(
+        *(text[: len(text) - len(body)] for text, body in zip(texts, bodies, strict=True))
+    )
+    pieces: list[Piece] = []
+    for part, key in ((heads, r"(?m)^([^\s#-][^:=\n]*)(?::| =)"), (bodies, r"(?m)^\[[^\]\n]+\]:")):
+        merged = merge_lines(part)
+        ours, theirs, now = (Counter(re.findall(key, t)) for t in (*part[1:], text_of(merged)))
+        is_doubled = any(count > max(1, ours[name], theirs[name]) for name, count in now.items())
+        pieces += small_conflict(part, Reason.DOUBLED) if is_doubled else merged
+    return pieces
+
+
+def _with_heading_paths(pieces: list[Piece]) -> list[Piece]:
+    """Say where each conflict stands that was made without regard to sections."""
+    note = parse_note(text_of(pieces))
+    sections = list(note.walk())
+    sizes = (len(section.heading_source) + len(section.body) for section in sections)
+    ends = list(accumulate(sizes, initial=len(note.frontmatter.text)))[1:]
+    placed: list[Piece] = []
+    offset = k = 0
+    for piece in pieces:
+        size = len(text_of([piece]))
+        # A conflict with nothing on our side belongs to the text before it.
+        while k + 1 < len(sections) and ends[k] < offset + bool(size):
+            k += 1
+        is_conflict = isinstance(piece, Conflict)
+        placed += located([piece], sections[k].heading_path) if is_conflict else [piece]
+        offset += size
+    return placed
+
+
+def _mark(draft: Draft, texts: Sides[str], markers: Markers) -> MergeResult:
+    pieces, conflicts = draft.pieces, _of_type(Conflict, draft.pieces)
+    resolutions = tuple(dict.fromkeys(_of_type(Resolution, pieces)))
+    if conflicts:
+        resolutions = tuple(step for step in resolutions if step.rule is not Rule.SEPARATE_LINES)
+    elif not resolutions:
+        resolutions = (Resolution(Rule.SEPARATE_LINES if draft.fallback else Rule.SEPARATE_PARTS),)
+    last = next((p for p in reversed(pieces) if p and not isinstance(p, Resolution)), "")
+    marked = with_markers(pieces, markers)
+    text = with_envelope(marked, texts, ends_in_marker=isinstance(last, Conflict))
+    return MergeResult(text, conflicts, resolutions, draft.fallback, _warnings(text_of(pieces)))
+
+
+def _warnings(text: str) -> tuple[str, ...]:
+    return (_OLD_MARKERS,) if holds_markers(text) else ()
 
 
 def _of_type(kind: type[T], pieces: list[Piece]) -> tuple[T, ...]:
     return tuple(piece for piece in pieces if isinstance(piece, kind))
-
-
-def _same_words(one: list[Piece], other: list[Piece]) -> bool:
-    return text_of(one).split() == text_of(other).split()

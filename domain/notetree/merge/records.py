@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from notetree.merge.body import DISPUTE_REASONS
 from notetree.records.merge import ByKey, Clash, ValueMerge, significant
-from notetree.threeway import MergeResult, Reason, Rule, Sides
+from notetree.threeway import DISPUTE_REASONS, MergeResult, Reason, Rule, Sides
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import match_trees
 from notetree.tree.node import BASE, OURS, THEIRS, Node, Ref, Tree

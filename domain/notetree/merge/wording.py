@@ -1,4 +1,5 @@
-"""Combine two changes to the very same words: one side's layout, or one side's fuller edit."""
+"""Combine two changes to one sentence, where one of them is only layout, or links, or a part of
+the other."""
 
 import re
 from itertools import pairwise
@@ -6,17 +7,20 @@ from itertools import pairwise
 from rapidfuzz.distance import Indel
 
 from notetree.text.align import Pair, equal_pairs, hunks
-from notetree.text.patterns import pattern
 from notetree.text.words import chunks, spaced_tokens
 from notetree.threeway import Sides, changed, is_settled
 
-_QUOTE_SIGNS = pattern(r"(?m)^[ \t>]+")
-_LIST_NUMBER = pattern(r"\A([ \t>]*)\d+(?=[.)]\s)")
+_QUOTE_SIGNS = re.compile(r"(?m)^[ \t>]+")
+_LIST_NUMBER = re.compile(r"\A([ \t>]*)\d+(?=[.)]\s)")
 
 # An exact distance costs the product of the lengths.
 _MAX_TOKENS = 20_000
 # The fuller side may break into the other's new words about once in this many.
 _WORDS_PER_BREAK = 4
+# Each group is the words that a link shows.
+_WIKILINK = r"!?\[\[(?:[^\[\]|\n]*\|)?([^\[\]\n]*)\]\]"
+_LINK = rf"{_WIKILINK}|!?\[([^\[\]]*)\]\((?:[^()\n]|\([^()]*\))*\)|\[([^\[\]]*)\]\[[^\[\]]*\]"
+_LINK_OR_WORD = _LINK + r"|(?s:[^\W\u3000-\u9fff]+|\s+|.)"
 
 
 class Wording:
@@ -150,6 +154,10 @@ def fuller(texts: Sides[str], *, verbatim: bool) -> str | None:
     base, ours, theirs = (Wording(text, verbatim=verbatim) for text in texts)
     if max(len(one.tokens) for one in (base, ours, theirs)) > _MAX_TOKENS:
         return None
+    # `[[Plan]]` is not within `[[Plan B]]`: they lead to different notes.
+    was, *links = (set(re.findall(r"\[\[[^\[\]|\n]+", text)) for text in texts)
+    if all(own - was - other for own, other in (links, links[::-1])):
+        return None
     if ours.tokens == theirs.tokens:
         alike = only_laid_out(ours.text, theirs.text, verbatim=verbatim)
         return max(ours.text, theirs.text) if alike else None
@@ -185,3 +193,35 @@ def _has_words(tokens: list[str]) -> bool:
 
 def _indents(wording: Wording) -> set[str]:
     return set(re.findall(r"(?m)^[ \t>]*+(?=\S)", wording.text))
+
+
+def links_and_words(texts: Sides[str]) -> str | None:
+    """Both changes, if one side only linked words or changed where links lead. Else None.
+
+    base: I met Bob today      ours: I met [[Bob]] today      theirs: I met Bob on Monday
+    """
+    base, *sides = ([found[0] for found in re.finditer(_LINK_OR_WORD, text)] for text in texts)
+    edits = [
+        [(h.old_start, h.old_end, side[h.new_start : h.new_end]) for h in hunks(base, side)]
+        for side in sides
+    ]
+    if not any(all(_is_relinked(base[i:j], new) for i, j, new in own) for own in edits):
+        return None
+    merged: list[str] = []
+    done = 0
+    for i, j, new in sorted([*edits[0], *(edit for edit in edits[1] if edit not in edits[0])]):
+        if i < done:
+            return None
+        merged += [*base[done:i], *new]
+        done = j
+    return "".join(merged + base[done:])
+
+
+def _is_relinked(old: list[str], new: list[str]) -> bool:
+    was, now = "".join(old), "".join(new)
+    if re.fullmatch(_WIKILINK, was) and re.fullmatch(_WIKILINK, now):
+        return True
+    shown = [
+        re.sub(_LINK, lambda link: link[1] or link[2] or link[3] or "", one) for one in (was, now)
+    ]
+    return bool(old and new) and shown[0] == shown[1] and shown != [was, now]

@@ -16,7 +16,8 @@ def summary(result: MergeResult) -> str:
         places = list(dict.fromkeys(f"{_place(c)} ({REASONS[c.reason]})" for c in result.conflicts))
         more = "; and more" if len(places) > _SHOWN else ""
         line = f"{count} conflict{'s' if count > 1 else ''}: {'; '.join(places[:_SHOWN])}{more}"
-    return f"{line}; by lines alone, as {result.fallback}" if result.fallback else line
+    line = f"{line}; by lines alone, as {result.fallback}" if result.fallback else line
+    return "; ".join([line, *result.warnings])
 
 
 def merge_report(result: MergeResult) -> dict[str, Any]:
@@ -31,6 +32,7 @@ def merge_report(result: MergeResult) -> dict[str, Any]:
         ],
         "resolutions": [{"rule": step.rule, **_where(step)} for step in result.resolutions],
         "fallback": result.fallback,
+        "warnings": list(result.warnings),
     }
 
 

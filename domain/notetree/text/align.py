@@ -38,22 +38,32 @@ def equal_pairs(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
     return sorted(pairs)
 
 
-def shared_runs(versions: Sequence[list[str]]) -> list[tuple[list[int], int]]:
-    """The runs of lines that all versions have: where each starts in each, and its length.
+def shared_runs(texts: Sequence[str]) -> list[tuple[list[int], int]]:
+    """The runs of whole lines that all texts have: where each starts in each, and its length.
 
     Unlike `equal_pairs` it does no work in Python for each line, and gives up if most differ.
     """
-    first = versions[0]
-    runs, most = [([0], len(first))], _MAX_RUN_COST // max(1, *map(len, versions))
-    for other in versions[1:]:
-        distance = Levenshtein.distance(first, other, score_cutoff=most, score_hint=64)
-        if distance > most:
-            return []
-        blocks = Levenshtein.editops(first, other, score_hint=distance).as_matching_blocks()
-        # The library compares hashes.
-        equal = [(i, j, n) for i, j, n in blocks if n and first[i : i + n] == other[j : j + n]]
-        runs = list(_overlaps(runs, equal))
+    first, runs = texts[0].split("\n"), [([0], len(texts[0]))]
+    for text in texts[1:]:
+        runs = list(_overlaps(runs, list(_equal_blocks(first, text.split("\n")))))
     return runs
+
+
+def _equal_blocks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
+    """Each as its start in either text and its length, all in characters."""
+    most = _MAX_RUN_COST // max(len(old), len(new))
+    distance = Levenshtein.distance(old, new, score_cutoff=most, score_hint=64)
+    if distance > most:
+        return
+    old_done = new_done = old_offset = new_offset = 0
+    for i, j, count in Levenshtein.editops(old, new, score_hint=distance).as_matching_blocks():
+        old_offset += sum(map(len, old[old_done:i])) + i - old_done
+        new_offset += sum(map(len, new[new_done:j])) + j - new_done
+        old_done, new_done, lines = i, j, old[i : i + count]
+        # The library compares hashes. What follows the last line end is no whole line.
+        if lines and lines == new[j : j + count]:
+            whole = lines[:-1] if i + count == len(old) or j + count == len(new) else lines
+            yield old_offset, new_offset, sum(map(len, whole)) + len(whole)
 
 
 def _overlaps(

@@ -5,9 +5,10 @@ the side that placed it has it. The other nodes keep the base's order.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from operator import attrgetter
 from typing import Generic
 
 from notetree.text.align import equal_pairs, heaviest_ascending
@@ -25,14 +26,22 @@ class Dispute(Enum):
     MOVED_APART = "the sides moved it, or what is around it, in ways that exclude each other"
     DELETED = "the other side deleted it"
     ORPHANED = "the other side deleted its parent"
+    DISPLACED = "the other side changed what it would stand under"
+    ADDED_APART = "the other side added it somewhere else"
 
 
 @dataclass(slots=True, eq=False)
 class Slot(Generic[N]):
-    """One node of the result: its base, our and their version, where it has them."""
+    """One node of the result: its base, our and their version, where it has them.
+
+    A disputed node has a slot for each version, in that version's place. So whichever side is
+    chosen in all disputes, the node stands once.
+    """
 
     nodes: list[N | None]
     moved_by: set[int] = field(default_factory=set)
+    # The sides on which it has another parent than in the base, moved or not.
+    adopted_by: set[int] = field(default_factory=set)
     dispute: Dispute | None = None
     parent: "Slot[N] | None" = None
 
@@ -42,34 +51,89 @@ class Slot(Generic[N]):
 
     @property
     def is_cut_out(self) -> bool:
-        return bool(self.moved_by) or self.is_shared_addition or self.dispute is not None
+        is_disputed_version = self.dispute is not None and self.nodes[BASE] is None
+        return bool(self.moved_by) or self.is_shared_addition or is_disputed_version
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it is neither deleted nor disputed."""
+        return not self.dispute and (self.nodes[BASE] is None or None not in self.nodes)
+
+    @property
+    def placed_by(self) -> set[int]:
+        """The sides that added or moved it."""
+        return self.moved_by if self.nodes[BASE] else {s for s in _SIDES if self.nodes[s]}
 
 
-def arrange(ours: Matching[N], theirs: Matching[N]) -> list[Slot[N]]:
-    """Every node of the three trees, in the order of the result, starting with the root."""
+def arrange(
+    ours: Matching[N],
+    theirs: Matching[N],
+    *,
+    shared: Iterable[tuple[N, N]] | None = None,
+    disputes: Mapping[N, Dispute] | None = None,
+    rank: Callable[[N], int] = attrgetter("level"),
+) -> list[Slot[N]]:
+    """Every node of the three trees, in the order of the result, starting with the root.
+
+    `shared` pairs our and their version of what both added, if ids and headings cannot tell. Of
+    siblings that the sides put at one place, those of higher `rank` go first, and else ours.
+    """
     moved = moved_nodes(ours) | moved_nodes(theirs)
-    disputes: dict[N, Dispute] = {}
+    found, pairs = dict(disputes or {}), None if shared is None else list(shared)
     for _ in range(_MAX_ROUNDS):
-        # A disputed node is cut loose from its base, so each side's placing of it can be shown.
-        arrangement = _Arrangement(ours, theirs, moved, disputes)
-        if not (found := arrangement.find_disputes()):
+        found = _spread(found, ours, theirs, pairs or [])
+        arrangement = _Arrangement(ours, theirs, moved, found, pairs, rank)
+        if more := arrangement.find_disputes():
+            found |= more
+        elif strayed := set(arrangement.out_of_order()):
+            moved |= strayed
+        else:
             return list(arrangement.slots_in_order())
-        disputes |= found
-    tops = (*ours.new.root.children, *theirs.new.root.children)
-    last = _Arrangement(ours, theirs, moved, dict.fromkeys(tops, Dispute.MOVED_APART))
-    return list(last.slots_in_order())
+    everything = dict.fromkeys((*ours.new.nodes[1:], *theirs.new.nodes[1:]), Dispute.MOVED_APART)
+    return list(_Arrangement(ours, theirs, moved, everything, [], rank).slots_in_order())
+
+
+def _spread(
+    disputes: dict[N, Dispute], ours: Matching[N], theirs: Matching[N], shared: list[tuple[N, N]]
+) -> dict[N, Dispute]:
+    """A dispute takes in all below the node, and the other side's version of each of those."""
+    if not disputes:
+        return {}
+    pairs = [
+        *shared,
+        *((ours.new_of[n], theirs.new_of[n]) for n in ours.new_of if n in theirs.new_of),
+    ]
+    counterpart = dict(pairs) | {other: one for one, other in pairs}
+    found, pending = dict(disputes), list(disputes)
+    while pending:
+        node = pending.pop()
+        for related in (*node.children, *filter(None, [counterpart.get(node)])):
+            if related not in found:
+                found[related] = found[node]
+                pending.append(related)
+    return found
 
 
 class _Arrangement(Generic[N]):
     def __init__(
-        self, ours: Matching[N], theirs: Matching[N], moved: set[N], disputes: dict[N, Dispute]
+        self,
+        ours: Matching[N],
+        theirs: Matching[N],
+        moved: set[N],
+        disputes: dict[N, Dispute],
+        shared: list[tuple[N, N]] | None,
+        rank: Callable[[N], int],
     ) -> None:
+        self._rank = rank
         self._trees: list[Tree[N]] = [ours.old, ours.new, theirs.new]
         self._slot = {node: Slot([node, None, None]) for node in ours.old.nodes}
         self._root = self._slot[ours.old.root]
         for side, matching in zip(_SIDES, (ours, theirs), strict=True):
             self._add_side(side, matching, moved, disputes)
-        self._pair_additions()
+        if shared is None:
+            self._pair_additions()
+        for pair in shared or ():
+            self._share(*pair)
         self._slots = list(dict.fromkeys(self._slot.values()))
         for slot in self._slots:
             slot.parent = self._merged_parent(slot)
@@ -80,14 +144,16 @@ class _Arrangement(Generic[N]):
         self, side: int, matching: Matching[N], moved: set[N], disputes: dict[N, Dispute]
     ) -> None:
         for node in matching.new.nodes:
-            above = self._slot[matching.new.parent[node]] if node in matching.new.parent else None
-            dispute = disputes.get(node) or (above.dispute if above else None)
-            before = None if dispute else matching.old_of.get(node)
+            before = matching.old_of.get(node)
+            if (dispute := disputes.get(node)) and before:
+                self._slot[before].dispute, before = dispute, None
             slot = self._slot[before] if before else Slot[N]([None, None, None], dispute=dispute)
             slot.nodes[side] = node
             self._slot[node] = slot
             if before and node in moved:
                 slot.moved_by.add(side)
+            if before and self._parent(node, side) is not self._parent(before, BASE):
+                slot.adopted_by.add(side)
 
     def _pair_additions(self) -> None:
         """Both added one node if it has one id, or one heading and parent and is no repeat."""
@@ -98,10 +164,13 @@ class _Arrangement(Generic[N]):
             for node in self._trees[THEIRS].nodes[1:]:
                 namesakes = added[key] if (key := name(node, THEIRS)) else []
                 if len(namesakes) == 1:
-                    one, other = self._slot[namesakes[0]], self._slot[node]
-                    alone = one.nodes.count(None) == other.nodes.count(None) == 2
-                    if alone and not (one.dispute or other.dispute):
-                        one.nodes[THEIRS], self._slot[node] = node, one
+                    self._share(namesakes[0], node)
+
+    def _share(self, ours: N, theirs: N) -> None:
+        one, other = self._slot[ours], self._slot[theirs]
+        alone = one.nodes.count(None) == other.nodes.count(None) == 2
+        if alone and not (one.dispute or other.dispute):
+            one.nodes[THEIRS], self._slot[theirs] = theirs, one
 
     def _id_of(self, node: N, _side: int) -> Hashable:
         identity = node.traits.identity
@@ -120,6 +189,8 @@ class _Arrangement(Generic[N]):
         return self._slot[parent] if parent else None
 
     def _merged_parent(self, slot: Slot[N]) -> Slot[N] | None:
+        if slot.nodes[BASE] and not (slot.adopted_by or slot.moved_by):
+            return self._parent(slot.nodes[BASE], BASE)
         base, *sides = (self._parent(node, side) for side, node in enumerate(slot.nodes))
         movers = [sides[side - 1] for side in sorted(slot.moved_by)]
         adopters = dict.fromkeys(parent for parent in sides if parent and parent is not base)
@@ -154,7 +225,8 @@ class _Arrangement(Generic[N]):
         deleted = {side: self._deleted_whole(side) for side in _SIDES}
         places = [self._places(side) for side in _SIDES]
         for slot in self._slots:
-            for side, other in (_SIDES, _SIDES[::-1]):
+            is_in_place = slot.nodes[BASE] and not (slot.moved_by or slot.adopted_by)
+            for side, other in () if is_in_place else (_SIDES, _SIDES[::-1]):
                 node = slot.nodes[side]
                 placed = side in slot.moved_by or slot.nodes[BASE] is None
                 if node is None or slot.dispute:
@@ -174,7 +246,7 @@ class _Arrangement(Generic[N]):
                     )
                 ):
                     found[node] = Dispute.MOVED_APART
-        return found or dict.fromkeys(self._out_of_order(), Dispute.MOVED_APART)
+        return found
 
     def _deleted_whole(self, side: int) -> set[Slot[N]]:
         """The nodes that a side deleted with all below them, and not just by their heading."""
@@ -197,8 +269,8 @@ class _Arrangement(Generic[N]):
                     follows = slot
         return places
 
-    def _out_of_order(self) -> Iterator[N]:
-        """Nodes that one side took out of the base's order by a way that counts as no move."""
+    def out_of_order(self) -> Iterator[N]:
+        """Nodes that a side took out of the base's order, though they seemed not to have moved."""
         for side in _SIDES:
             for members in self._members[side].values():
                 fixed = [(s.nodes[BASE], s.nodes[side]) for s in members if not s.moved_by]
@@ -226,27 +298,49 @@ class _Arrangement(Generic[N]):
                     follows = slot
                 else:
                     placed[follows][k].append(slot)
-        merged = _interleaved(*placed[top])
-        for slot in fixed:
-            merged += [slot, *_interleaved(*placed[slot])]
+        merged: list[Slot[N]] = []
+        for slot, following in zip([top, *fixed], [*fixed, None], strict=True):
+            merged += [] if slot is top else [slot]
+            if slot in placed:
+                merged += self._interleaved(*placed[slot], following)
         # A slot that both sides placed stands at the first of the two places.
         return list(dict.fromkeys(merged))
 
+    def _interleaved(
+        self, ours: list[Slot[N]], theirs: list[Slot[N]], following: Slot[N] | None
+    ) -> list[Slot[N]]:
+        """A deeper node goes before a shallower one, which would adopt it."""
+        if not (ours and theirs):
+            return ours + theirs
+        # If ours replaced the next node, what theirs put before that node comes first.
+        is_replacing = bool(following and not following.nodes[OURS] and following.nodes[THEIRS])
+        merged: list[Slot[N]] = []
+        i = j = 0
+        for i_end, j_end in (*equal_pairs(ours, theirs), (len(ours), len(theirs))):
+            left, right = deque(ours[i:i_end]), deque(theirs[j:j_end])
+            while left and right:
+                theirs_first = self._goes_before(right[0], left[0], on_a_tie=is_replacing)
+                merged.append((right if theirs_first else left).popleft())
+            merged += [*left, *right, *ours[i_end : i_end + 1]]
+            i, j = i_end + 1, j_end + 1
+        return merged
 
-def _interleaved(ours: list[Slot[N]], theirs: list[Slot[N]]) -> list[Slot[N]]:
-    """Ours first, except that a deeper node goes before a shallower one, which would adopt it."""
-    merged: list[Slot[N]] = []
-    i = j = 0
-    for i_end, j_end in (*equal_pairs(ours, theirs), (len(ours), len(theirs))):
-        left, right = deque(ours[i:i_end]), deque(theirs[j:j_end])
-        while left and right:
-            theirs_first = _level(right[0], THEIRS) > _level(left[0], OURS)
-            merged.append((right if theirs_first else left).popleft())
-        merged += [*left, *right, *ours[i_end : i_end + 1]]
-        i, j = i_end + 1, j_end + 1
-    return merged
+    def _goes_before(self, theirs: Slot[N], ours: Slot[N], *, on_a_tie: bool) -> bool:
+        one, other = self._precedence(theirs, THEIRS), self._precedence(ours, OURS)
+        if one != other:
+            return one > other
+        # Two moved siblings keep their order if they are siblings in that order on both sides.
+        orders = {
+            self._trees[side].position[a] < self._trees[side].position[b]
+            if a and b and self._parent(a, side) is self._parent(b, side)
+            else None
+            for side in _SIDES
+            for a, b in [(theirs.nodes[side], ours.nodes[side])]
+        }
+        return True in orders if orders in ({True}, {False}) else on_a_tie
 
-
-def _level(slot: Slot[N], side: int) -> int:
-    node = slot.nodes[side]
-    return node.level if node else 0
+    def _precedence(self, slot: Slot[N], side: int) -> tuple[int, int]:
+        node, depth, above = slot.nodes[side], 0, slot.parent
+        while above:
+            depth, above = depth + 1, above.parent
+        return depth, self._rank(node) if node else 0

@@ -44,10 +44,15 @@ def match_trees(old: N, new: N) -> Matching[N]:
     return _HeadingMatcher(old, new).run()
 
 
-def match_blocks(old: N, new: N, known: Iterable[tuple[N, N]] = ()) -> Matching[N]:
+def match_blocks(
+    old: N, new: N, gist: Callable[[str], str], known: Iterable[tuple[N, N]] = ()
+) -> Matching[N]:
     """Match what is below `known` pairs. First equal text among the children of a pair, then
-    anywhere: equal text, similar text. Last, among siblings: the same name, the same place."""
-    return _TextMatcher(old, new).run(known)
+    anywhere: equal text, similar text. Last, among siblings: the same name, the same place.
+
+    Similarity is judged by the `gist` of two bodies.
+    """
+    return _TextMatcher(old, new, gist).run(known)
 
 
 def match_strays(old: Sequence[N], new: Sequence[N], common: Container[N]) -> dict[N, N]:
@@ -81,13 +86,14 @@ def match_strays(old: Sequence[N], new: Sequence[N], common: Container[N]) -> di
 class _Marks(Generic[N]):
     """What nodes are recognised by, worked out once and only when asked for."""
 
-    def __init__(self) -> None:
+    def __init__(self, gist: Callable[[str], str] = str) -> None:
+        self._gist = gist
         self._own: dict[N, Shingles] = {}
         self._wider: dict[N, Shingles] = {}
 
     def own(self, node: N) -> Shingles:
         if node not in self._own:
-            self._own[node] = shingles(node.body)
+            self._own[node] = shingles(self._gist(node.body))
         return self._own[node]
 
     def wider(self, node: N) -> Shingles:
@@ -101,9 +107,9 @@ class _Marks(Generic[N]):
 class _Matcher(Generic[N]):
     """A matching under way, and the ways to add pairs to it."""
 
-    def __init__(self, old: N, new: N) -> None:
+    def __init__(self, old: N, new: N, gist: Callable[[str], str] = str) -> None:
         self._matching = matching = Matching(Tree(old), Tree(new))
-        self._marks: _Marks[N] = _Marks()
+        self._marks: _Marks[N] = _Marks(gist)
         # The pairs whose children have yet to be matched.
         self._fresh = [(matching.old.root, matching.new.root)]
         # Numbers stand for texts and subtrees. Levels and white space play no part in them.
@@ -186,6 +192,7 @@ class _HeadingMatcher(_Matcher[N]):
             if node in self._matching.old_of:
                 siblings = self._matching.old_of[node].children, node.children
                 self._same_place(*siblings, self._may_be_renamed)
+                self._by_longer_heading(*self._unmatched(*siblings))
                 self._match_children()
         # A change of level gives a node other siblings, but leaves it in place in the text.
         self._same_place(*trees, self._same_text)
@@ -293,6 +300,13 @@ class _HeadingMatcher(_Matcher[N]):
             for one, other in twins:
                 self._pair(one, other)
 
+    def _by_longer_heading(self, old: list[N], new: list[N]) -> None:
+        """The same text under a heading that only gained or lost words, wherever it stands."""
+        for olds, news in _grouped(old, new, self._content):
+            names = (shingles(node.heading) for node in (olds[0], news[0]))
+            if len(olds) == len(news) == 1 and overlap(*names) == 1:
+                self._pair(olds[0], news[0])
+
     def _same_body(self, one: N, other: N, fits: Callable[[N, N], bool]) -> float:
         if not (self._same_text(one, other) and fits(one, other)):
             return 0
@@ -335,7 +349,7 @@ class _HeadingMatcher(_Matcher[N]):
 
 
 class _TextMatcher(_Matcher[N]):
-    """Here a node's heading is its whole text, and its body the gist of that."""
+    """Here a node's heading is its whole text, and its body the same with white space."""
 
     # Nodes of the root's kind, which are sections, are paired by `known` alone.
     _settled_kinds: Container[str] = ()
@@ -461,7 +475,7 @@ class _TextMatcher(_Matcher[N]):
 
     def _is_telling(self, node: N) -> bool:
         """A rule or an empty bullet could be any other, so it is matched only where it stands."""
-        return any(map(str.isalnum, node.body))
+        return any(map(str.isalnum, node.heading))
 
     def _is_boilerplate(self, before: N, after: N) -> bool:
         """A word or two, such as "done", under an item that went and an unlike one that came."""

@@ -1,6 +1,7 @@
 """Run git."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
@@ -26,7 +27,7 @@ def try_git(
 ) -> subprocess.CompletedProcess[bytes]:
     try:
         return subprocess.run(
-            ["git", *arguments],
+            [_program(), *arguments],
             cwd=folder,
             input=stdin,
             env={**os.environ, **env} if env else None,
@@ -37,6 +38,11 @@ def try_git(
         raise NotetreeError(
             f"cannot run git ({error.strerror}); install it and put it on PATH", "REPOSITORY_ERROR"
         ) from None
+
+
+def _program() -> str:
+    """To search PATH, `subprocess` swaps the warning filters, which is not safe in threads."""
+    return shutil.which("git") or "git"
 
 
 class Pipe:
@@ -50,7 +56,7 @@ class Pipe:
         """The stream of answers. If git has died, it is at its end."""
         if self._process is None:
             self._process = subprocess.Popen(
-                ["git", *self._arguments],
+                [_program(), *self._arguments],
                 cwd=self._folder,
                 env=os.environ | {"GIT_FLUSH": "1"},
                 stdin=subprocess.PIPE,

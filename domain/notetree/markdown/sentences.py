@@ -1,0 +1,126 @@
+"""Cut one block into a small tree of its sentences or its lines."""
+
+import re
+from collections.abc import Iterator
+
+from notetree.markdown.conventions import attribute_lines, attribute_of, prompt_of
+from notetree.markdown.model import BlockKind
+from notetree.markdown.tree import TextNode, link_in_order, text_node, with_name
+from notetree.text.lines import split_lines
+
+# All that stands before the words of a line: indent, quote signs, a list marker, a task's box.
+_MARKER = re.compile(
+    r"[ \t>]*+(?:(?:[-+*]|\d{1,9}[.)])(?:[ \t]+\[.\])?|\[![\w-]+\][-+]?|\[\^[^\]\n]+\]:)(?=\s)"
+    r"|[ \t>]*>"
+)
+_BOUNDARY = re.compile(
+    # No sentence ends inside code, a link or a formula.
+    r"`[^`\n]{1,500}`|\[\[[^\[\]\n]*\]\]|\[[^\[\]]{0,500}\]\([^()\s]*\)|\$[^$\s][^$\n]{0,200}\$"
+    r"|(?P<stop>[.!?…؟।](?:[\"'”’)\]*_]|\[\^[^\]\s]+\])*+(?=\s)|[。！？][」』”’）]*+)"
+    r"|(?P<line>(?=\n))"
+)
+_GAP = re.compile(r"[ \t]*(?:\n[ \t>]*+)*")
+_ABBREVIATION = re.compile(
+    r"(?i)(?:\b[^\W\d_]|\b(?:mrs?|ms|dr|prof|st|mt|vs|etc|cf|fig|no|vol|approx|inc|jr|sr|ca|bzw)|\.\.)\Z"
+)
+# Wrapped prose fills its lines. These widths tell it from lines that were ended on purpose.
+_FULL_LINE, _SHORT_LINE = range(55, 121), 20
+_ENDS_IN_STOP = r"[.!?…؟।。！？:][\W_]*\Z"
+# A line that ends so was broken off in the middle of a sentence.
+_UNFINISHED = r"(?m)(?:,|\b(?:a|an|and|are|at|by|for|in|is|of|on|or|that|the|to|with))$\n[ \t>]*\w"
+# A callout's title, a flashcard and a line of hashtags end with their line, as attributes do.
+_OWN_LINE = r"[ \t>]*+(?:\[![\w-]+\]|[\w -]++::|(?:#[^\s#]+[ ,]*)+$)"
+
+
+def is_wrapped(text: str) -> bool:
+    """Whether a paragraph is running text. If not, each of its lines was ended on purpose."""
+    lines = [line for line, attribute in attribute_lines(text.rstrip()) if not attribute]
+    text = "\n".join(lines)
+    is_filled = all(len(line) in _FULL_LINE for line in lines[:-1]) and re.search(r"[.!?] ", text)
+    has_signs = is_filled or re.search(_ENDS_IN_STOP, text[-10:]) or re.search(_UNFINISHED, text)
+    return len(lines) > 1 and bool(has_signs) and not all(prompt_of(line)[0] for line in lines)
+
+
+def line_tree(text: str, kind: BlockKind) -> TextNode:
+    """For code, math and HTML."""
+    lines = [text_node(line, kind, line, "line") for line in split_lines(text)]
+    return _root_over(lines, "")
+
+
+def sentence_tree(text: str, *, wrapped: bool, by_lines: bool = False) -> TextNode:
+    """Sentences, attribute lines, and the markers of callouts and footnotes."""
+    lead = text[: len(text) - len(text.lstrip())]
+    attributes = {
+        line.lstrip(" \t>").rstrip(): found for line, found in attribute_lines(text) if found
+    }
+    nodes = []
+    for start, end, following, is_marker in _sentences(text, len(lead), wrapped, by_lines):
+        piece = text[start:end]
+        node = text_node(piece, BlockKind.PARAGRAPH, piece, "marker" if is_marker else "prose")
+        if attribute := attributes.get(piece.strip()):
+            node.attribute = attribute.key
+            with_name(node, attribute.key)
+        node.gap_after = text[end:following]
+        nodes.append(node)
+    return _root_over(nodes, lead)
+
+
+def _root_over(nodes: list[TextNode], lead: str) -> TextNode:
+    root = text_node("", BlockKind.BLANK, "", "root")
+    root.children, root.gap_after = nodes, lead
+    return link_in_order([root, *nodes])[0]
+
+
+def _sentences(
+    text: str, start: int, wrapped: bool, by_lines: bool
+) -> Iterator[tuple[int, int, int, bool]]:
+    """Each as its start, its end, the end of the gap after it, and whether it is a marker."""
+    position = start
+    while start < len(text):
+        line_start = text.rfind("\n", max(start - 200, 0), start) + 1
+        is_line_start = position == start and not text[line_start:start][-200:].strip(" \t>")
+        boundary, is_marker = None, False
+        if is_line_start and (marker := _MARKER.match(text, start)):
+            end, is_marker = marker.end(), True
+        elif is_line_start and (by_lines or attribute_of(_line_from(text, start))):
+            end = start + len(_line_from(text, start))
+        elif boundary := _BOUNDARY.search(text, position):
+            end = boundary.end()
+        else:
+            end = len(text)
+        gap = _GAP.match(text, end)
+        assert gap, "the empty text is a gap"
+        following = gap.end()
+        is_marker_next = "\n" in gap[0] and _MARKER.match(text, following)
+        if boundary and not (is_marker_next or _ends_sentence(text, boundary, following, wrapped)):
+            position = max(following, position + 1) if boundary.lastgroup == "line" else end
+            continue
+        yield start, end, following, is_marker
+        start = position = following
+
+
+def _ends_sentence(text: str, boundary: re.Match[str], following: int, wrapped: bool) -> bool:
+    start, end = boundary.span()
+    upcoming, breaks = text[following : following + 1], text.count("\n", end, following)
+    if not upcoming or breaks > 1 or (breaks and not wrapped):
+        return True
+    if breaks:
+        line = text[text.rfind("\n", 0, end) + 1 : end]
+        next_line = _line_from(text, following)
+        if line.endswith(("  ", "\\")) or attribute_of(next_line, under_figure="![" in line):
+            return True
+        if re.match(_OWN_LINE, line) or re.match(_OWN_LINE, next_line):
+            return True
+    if boundary.lastgroup == "stop":
+        abbreviated = text[start] == "." and _ABBREVIATION.search(text[max(0, start - 8) : start])
+        return not (abbreviated or (upcoming.islower() and text[start].isascii()))
+    if boundary.lastgroup is None:
+        return False
+    is_phrase = len(line) >= _SHORT_LINE or (len(line.split()) > 2 and not line.islower())
+    carries_on = upcoming.isalpha() and not upcoming.isupper() and is_phrase
+    return not (carries_on or len(line) in _FULL_LINE or line.endswith(","))
+
+
+def _line_from(text: str, start: int) -> str:
+    end = text.find("\n", start)
+    return text[start:end] if end >= 0 else text[start:]

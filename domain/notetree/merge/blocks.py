@@ -1,0 +1,277 @@
+"""Merge the texts of one block: by its parts, and then by its lines, cells or sentences.
+
+Nothing finer than those is merged. Blending two edits of one would give what nobody wrote.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from notetree.markdown.conventions import BlockParts, attribute_of, gist, parts_of
+from notetree.markdown.model import BlockKind
+from notetree.markdown.sentences import is_wrapped, line_tree, sentence_tree
+from notetree.markdown.tree import PROSE, VERBATIM, TextNode, cells, have_same_columns
+from notetree.merge.additions import pair_additions, yields_to
+from notetree.merge.decide import Grain, decide
+from notetree.merge.lines import merge_lines, small_conflict
+from notetree.merge.wording import fuller, layout_and_words, links_and_words
+from notetree.merge.write import Run, joined, texts_of
+from notetree.records.inline import merge_hashtags, merge_inline_field
+from notetree.records.rules import Rules
+from notetree.text.lines import split_lines
+from notetree.threeway import (
+    Piece,
+    Resolution,
+    Rule,
+    Sides,
+    changed,
+    is_clean,
+    is_settled,
+    merged_order,
+    taken_whole,
+    text_of,
+)
+from notetree.tree.arrange import arrange
+from notetree.tree.match import Matching, match_blocks
+from notetree.tree.moves import moved_nodes
+
+_Finer = Callable[[Sides[str]], list[Piece] | None]
+
+# With no base, a task that is only written down yields to one that was worked on.
+_UNSTARTED = ("", "[ ]", "TODO", "LATER")
+
+
+class Blocks:
+    """The grain of a note's tree."""
+
+    def __init__(self, rules: Rules) -> None:
+        # Text that a rule allowed to be dropped, such as the earlier of two stamps.
+        self.superseded: list[str] = []
+        self._sentences = _Sentences(rules, self.superseded)
+
+    def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
+        above = Sides(base.above if base else "", ours.above, theirs.above)
+        lead = _merge_attributes(above) if any(above) else []
+        return lead + self._merge_text(base, ours, theirs)
+
+    def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
+        kinds = {node.kind for run in runs for node in run}
+        is_one_block = kinds.issubset(PROSE) and all(len(run) == 1 for run in runs)
+        finer = self._merge_prose if is_one_block else merge_lines
+        return _settle(texts_of(runs), finer, verbatim=not kinds.isdisjoint(VERBATIM))
+
+    def stands_alone(self, node: TextNode) -> bool:
+        return True
+
+    def _merge_text(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
+        texts = Sides(base.text if base else "", ours.text, theirs.text)
+        if is_settled(*texts):
+            return taken_whole(texts)
+        if not base and (filled := _filled_in(ours, theirs, self.superseded)):
+            return filled
+        kinds = {node.kind for node in (base, ours, theirs) if node}
+        if ours.attribute:
+            return small_conflict(texts)
+        if kinds == {BlockKind.TABLE}:
+            columns = [node.columns for node in (base or ours, ours, theirs)]
+            if all(have_same_columns(columns[0], side) for side in columns[1:]):
+                return _merge_rows(texts) or small_conflict(texts)
+        elif kinds.issubset(PROSE):
+            return self._merge_prose(texts)
+        elif len(kinds) == 1 and ours.kind in VERBATIM:
+            by_lines = partial(_merge_by, partial(line_tree, kind=ours.kind), _CodeLines())
+            return _settle(texts, by_lines if base else None, verbatim=True)
+        return _settle(
+            texts, merge_lines if base else None, verbatim=not kinds.isdisjoint(VERBATIM)
+        )
+
+    def _merge_prose(self, texts: Sides[str]) -> list[Piece]:
+        """A task's state, its stamp and a block's id each change apart from the words."""
+        indents, markers, states, words, stamps, ids = (
+            Sides(*part) for part in zip(*map(parts_of, texts), strict=True)
+        )
+        if not texts.base:
+            indents = Sides(*[max(indents)] * 3)
+            unstarted = [state for state in states[1:] if state.strip() in _UNSTARTED]
+            states = states._replace(base=min(unstarted, key=len, default=""))
+        pieces: list[Piece] = []
+        if stamps.ours and stamps.theirs and not is_settled(*stamps):
+            self.superseded += stamps
+            stamps = Sides(*[max(stamps[1:], key=lambda stamp: stamp.strip()[1:])] * 3)
+            pieces.append(Resolution(Rule.LATER_INSTANT))
+        states = Sides(*(state and state.rstrip() + " " for state in states))
+        if all(is_settled(*part) for part in (indents, markers, states, stamps, ids)):
+            merged = _settle(words, self._merge_sentences, verbatim=False)
+            if is_clean(merged):
+                pieces += [piece for piece in merged if isinstance(piece, Resolution)]
+                frame = [changed(*part) for part in (indents, markers, states)]
+                text = BlockParts(
+                    frame[0], frame[1], frame[2], text_of(merged), changed(*stamps), changed(*ids)
+                ).text
+                return [*(pieces or [Resolution(Rule.SEPARATE_PARTS)]), text]
+        # Markers need whole lines, so a clash between sentences is shown by a line merge.
+        return merge_lines(texts)
+
+    def _merge_sentences(self, texts: Sides[str]) -> list[Piece] | None:
+        wrapped = any(map(is_wrapped, [texts.base] if texts.base else texts))
+        if wrapped and not texts.base:
+            return None
+        cut = partial(sentence_tree, wrapped=wrapped, by_lines=not texts.base)
+        return _merge_by(cut, self._sentences, texts)
+
+
+class _Sentences:
+    def __init__(self, rules: Rules, superseded: list[str]) -> None:
+        self._rules, self._superseded = rules, superseded
+
+    def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
+        texts = Sides(base.text if base else "", ours.text, theirs.text)
+        if is_settled(*texts):
+            return taken_whole(texts)
+        if not base and (filled := _filled_in(ours, theirs, self._superseded)):
+            return filled
+        lines = Sides(*(text and text + "\n" for text in texts))
+        if (tags := merge_hashtags(lines)) is not None:
+            found: tuple[str, Rule] | None = tags, Rule.SET_MERGE
+        elif ours.attribute or theirs.attribute:
+            found = merge_inline_field(lines, self._rules)
+        else:
+            return _settle(texts, None, verbatim=False)
+        if not found:
+            return small_conflict(texts)
+        self._superseded += texts
+        return [Resolution(found[1]), found[0].removesuffix("\n")]
+
+    def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
+        return _settle(texts_of(runs), None, verbatim=False)
+
+    def stands_alone(self, node: TextNode) -> bool:
+        return "\n" in node.gap_after and (
+            "\n" in node.gap_before or node.previous is None or not node.previous.text
+        )
+
+
+class _CodeLines:
+    def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
+        return _settle(
+            Sides(base.text if base else "", ours.text, theirs.text), None, verbatim=True
+        )
+
+    def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
+        return _settle(texts_of(runs), None, verbatim=True)
+
+    def stands_alone(self, node: TextNode) -> bool:
+        return False
+
+
+def _filled_in(ours: TextNode, theirs: TextNode, superseded: list[str]) -> list[Piece] | None:
+    """If both added it from a template and only one filled it in, that one."""
+    for blank, filled in ((ours, theirs), (theirs, ours)):
+        if yields_to(blank, filled) and blank.traits.fingerprint in (
+            *_UNSTARTED,
+            filled.traits.fingerprint,
+        ):
+            superseded.append(blank.text)
+            return [Resolution(Rule.FULLER_EDIT), filled.text]
+    return None
+
+
+def _settle(texts: Sides[str], finer: _Finer | None, *, verbatim: bool) -> list[Piece]:
+    """Combine three versions of one text, by the first rule that fits."""
+    if is_settled(*texts):
+        return taken_whole(texts)
+    if not (texts.ours and texts.theirs):
+        return small_conflict(texts)
+    if (text := layout_and_words(texts, verbatim=verbatim)) is not None:
+        return [Resolution(Rule.LAYOUT_AND_WORDS), text]
+    whole = fuller(texts, verbatim=verbatim)
+    # One side's prose as it stands reads better than the same words in two sides' wrapping.
+    pieces = finer(texts) if finer and (whole is None or verbatim) else None
+    if pieces is not None and is_clean(pieces):
+        return [Resolution(Rule.SEPARATE_PARTS), *pieces]
+    if whole is not None:
+        return [Resolution(Rule.FULLER_EDIT), whole]
+    if not verbatim and (text := links_and_words(texts)) is not None:
+        return [Resolution(Rule.LAYOUT_AND_WORDS), text]
+    return small_conflict(texts) if pieces is None else pieces
+
+
+def _merge_by(cut: Callable[[str], TextNode], grain: Grain, texts: Sides[str]) -> list[Piece]:
+    """Merge the lines or sentences of a block as a note's blocks are merged, but for moves."""
+    roots = Sides(*map(cut, texts))
+    ours, theirs = (_without_moves(match_blocks(roots.base, root, gist)) for root in roots[1:])
+    additions = pair_additions(ours, theirs)
+    if additions.rivals and not isinstance(grain, _CodeLines):
+        return small_conflict(texts)
+    slots = arrange(ours, theirs, shared=additions.shared, rank=_rank_in_block)
+    ends = Sides(*(root.children[-1] if root.children else root for root in roots))
+    pieces = joined(decide(slots, grain), ends)
+    return pieces if is_clean(pieces) or isinstance(grain, _CodeLines) else small_conflict(texts)
+
+
+def _without_moves(matching: Matching[TextNode]) -> Matching[TextNode]:
+    """A sentence or a line of code means what it does by its place, so an edit cannot follow it."""
+    for node in moved_nodes(matching):
+        del matching.new_of[matching.old_of.pop(node)]
+    return matching
+
+
+def _rank_in_block(node: TextNode) -> int:
+    """At one place: more of the line, then its attributes, then new lines, then the block's id."""
+    if node.attribute:
+        return 0 if node.attribute == "^id" else 2
+    return 1 if "\n" in node.gap_before else 3
+
+
+def _merge_attributes(texts: Sides[str]) -> list[Piece]:
+    """The lines above a block, each with the blank ones after it. A key has one value."""
+    if is_settled(*texts):
+        return taken_whole(texts)
+    records = Sides[dict[str, str]]({}, {}, {})
+    for record, text in zip(records, texts, strict=True):
+        key = ""
+        for line in split_lines(text):
+            key = attribute.key if (attribute := attribute_of(line)) else key
+            record[key] = record.get(key, "") + line
+    keys = merged_order(Sides(*map(list, records)))
+    values = [Sides(*(record.get(key, "") for record in records)) for key in keys]
+    if not all(is_settled(*value) for value in values):
+        return small_conflict(texts)
+    return [changed(*value) for value in values]
+
+
+def _merge_rows(texts: Sides[str]) -> list[Piece] | None:
+    """A row, or a header with its line of dashes, cell by cell."""
+    rows = [cells(text) for text in texts]
+    rows[0] = rows[0] if texts.base else [""] * len(rows[1])
+    if len({len(row) for row in rows}) > 1:
+        return None
+    merged = [_merge_cell(Sides(*cell)) for cell in zip(*rows, strict=True)]
+    return None if None in merged else [Resolution(Rule.SEPARATE_PARTS), "|".join(map(str, merged))]
+
+
+def _merge_cell(texts: Sides[str]) -> str | None:
+    """Its words are merged, and then padded to the width that the sides gave the column."""
+    if is_settled(*texts):
+        return changed(*texts)
+    contents = Sides(*(text.strip(" ") for text in texts))
+    widest = max(texts[1:], key=lambda text: (len(text), text))
+    if all("-" in content and not content.strip(":-") for content in contents[1:]):
+        colons = Sides(*((content[:1] == ":", content[-1:] == ":") for content in contents))
+        fitting = (
+            text for text, own in zip(texts[1:], colons[1:], strict=True) if own == changed(*colons)
+        )
+        return max(fitting, key=len) if is_settled(*colons) else None
+    pieces = _settle(contents, None, verbatim=False)
+    if not is_clean(pieces):
+        return None
+    content = text_of(pieces)
+    # A side that only changed the padding knows best what it should be.
+    padders = [
+        text for text, own in zip(texts[1:], contents[1:], strict=True) if own == contents.base
+    ]
+    model = max(padders, key=len, default=widest)
+    lead, tail = len(model) - len(model.lstrip(" ")), len(model) - len(model.rstrip(" "))
+    if lead > 1 and lead > tail:
+        return (content + " " * tail).rjust(len(widest))
+    text = " " * min(lead, 1) + content + " " * min(tail, 1)
+    return text.ljust(len(widest)) if tail > 1 else text

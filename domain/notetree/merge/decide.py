@@ -1,0 +1,241 @@
+"""Decide what becomes of each slot of an arrangement, be it of blocks, of lines or of sentences.
+
+A node that all three versions have is merged by itself. Between two such nodes lies a stretch of
+deletions and additions. These all apply, unless they are tangled: then the stretch is merged as
+one text, and mostly that is a conflict.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Protocol
+
+from notetree.markdown.conventions import parts_of
+from notetree.markdown.tree import PROSE, VERBATIM, TextNode
+from notetree.merge.additions import is_blank
+from notetree.merge.lines import small_conflict
+from notetree.merge.wording import only_laid_out
+from notetree.merge.write import Decision, Run, texts_of
+from notetree.text.words import shingles
+from notetree.threeway import (
+    DISPUTE_REASONS,
+    Conflict,
+    Piece,
+    Resolution,
+    Rule,
+    Sides,
+    is_clean,
+    located,
+)
+from notetree.tree.arrange import Dispute, Slot
+from notetree.tree.node import BASE, OURS, THEIRS, HeadingPath
+
+_Slots = Sequence[Slot[TextNode]]
+_SIDES = ((OURS, THEIRS), (THEIRS, OURS))
+# A line of fewer words can stand in two unlike blocks by chance.
+_TELLING_WORDS = 3
+
+
+class Grain(Protocol):
+    """What the nodes are, and so how their texts are merged."""
+
+    def merge_node(
+        self, base: TextNode | None, ours: TextNode, theirs: TextNode
+    ) -> list[Piece]: ...
+
+    def merge_stretch(self, runs: Sides[Run]) -> list[Piece]: ...
+
+    def stands_alone(self, node: TextNode) -> bool:
+        """Whether it makes sense beside anything, as an item does and a line of code does not."""
+
+
+def decide(slots: _Slots, grain: Grain) -> Iterator[Decision]:
+    # What is left of a disputed node in its old place has no text.
+    placed = (slot for slot in slots if not slot.dispute or any(slot.nodes[OURS:]))
+    for is_kept, group in groupby(placed, key=lambda slot: None not in slot.nodes):
+        run = list(group)
+        if is_kept:
+            yield from (_decide_slot(slot, grain) for slot in run)
+        else:
+            yield from _decide_stretch(run, grain)
+
+
+def _decide_slot(slot: Slot[TextNode], grain: Grain) -> Decision:
+    base, ours, theirs = slot.nodes
+    runs = _runs([slot])
+    if not (ours and theirs):
+        return Decision([node.source for node in (ours, theirs) if node], runs)
+    pieces = grain.merge_node(base, ours, theirs)
+    if ours.is_section and not base:
+        pieces.append(Resolution(Rule.SHARED_HEADING))
+    elif ours.is_section and _edit_follows(slot):
+        pieces.append(Resolution(Rule.FOLLOWED_SECTION))
+    return Decision(located(pieces, ours.heading_path), runs)
+
+
+def _decide_stretch(slots: _Slots, grain: Grain) -> list[Decision]:
+    runs, path = _runs(slots), _path(slots)
+    dispute = next((slot.dispute for slot in slots if slot.dispute), None)
+    if not _is_tangled(slots, grain):
+        decisions = list(_apply(slots, grain))
+        # Two versions of new text may yet be merged, given the old text that they replace.
+        if dispute or not runs.base or all(is_clean(one.pieces) for one in decisions):
+            return decisions
+    if dispute:
+        pieces = small_conflict(texts_of(runs), DISPUTE_REASONS[dispute])
+    else:
+        pieces = grain.merge_stretch(runs)
+    return [Decision(located(pieces, path), runs)]
+
+
+def _apply(slots: _Slots, grain: Grain) -> Iterator[Decision]:
+    for dispute, group in groupby(slots, key=lambda slot: slot.dispute):
+        run = list(group)
+        if dispute:
+            texts = texts_of(runs := _runs(run))
+            conflict = Conflict(DISPUTE_REASONS[dispute], *texts, _path(run))
+            # Both sides may have put the same text here, by different ways.
+            yield Decision([texts.ours if texts.ours == texts.theirs else conflict], runs)
+        else:
+            yield from (_decide_slot(slot, grain) for slot in run if not slot.nodes[BASE])
+    if all(_added_by(side, slots) for side in (OURS, THEIRS)):
+        yield Decision([Resolution(Rule.BOTH_INSERTED, _path(slots))], Sides((), (), ()))
+    if any(not any(slot.nodes[OURS:]) for slot in slots):
+        yield Decision([Resolution(Rule.SAME_CHANGE, _path(slots))], Sides((), (), ()))
+
+
+def _is_tangled(slots: _Slots, grain: Grain) -> bool:
+    old = [slot for slot in slots if slot.nodes[BASE]]
+    if any(map(_loses_an_edit, old)):
+        return True
+    if old and any(slot.dispute is Dispute.ORPHANED for slot in slots):
+        return True
+    return (
+        _is_rewritten_twice(slots)
+        or _is_cut_differently(slots)
+        or _have_rivals_at_one_place(slots, grain)
+        or any(_loses_context(slots, side, other) for side, other in _SIDES)
+    )
+
+
+def _have_rivals_at_one_place(slots: _Slots, grain: Grain) -> bool:
+    """Whether both sides put something at one place that cannot simply stand side by side."""
+    for _, group in groupby(slots, key=lambda slot: slot.is_shared_addition or slot.nodes[BASE]):
+        place = list(group)
+        ours, theirs = _added_by(OURS, place), _added_by(THEIRS, place)
+        if ours and theirs and not all(map(grain.stands_alone, ours + theirs)):
+            return True
+    return False
+
+
+def _loses_an_edit(slot: Slot[TextNode]) -> bool:
+    """Whether one side deleted it, and the other changed its text or its depth."""
+    was, now = slot.nodes[BASE], slot.nodes[OURS] or slot.nodes[THEIRS]
+    if not (was and now):
+        return False
+    before, after = (node.above + node.text.lstrip(" \t") for node in (was, now))
+    if was.is_item and now.is_item:
+        before, after = (n.above + parts_of(n.text)._replace(marker="").text for n in (was, now))
+    return (bool(slot.adopted_by) and was.level != now.level) or not only_laid_out(
+        before, after, verbatim=was.kind in VERBATIM
+    )
+
+
+def _is_rewritten_twice(slots: _Slots) -> bool:
+    """Whether a side may have rewritten text that is gone from the other side as well."""
+    gone = [
+        n for s in slots if (n := s.nodes[BASE]) and not any(s.nodes[OURS:]) and not is_blank(n)
+    ]
+    ours, theirs = _added_by(OURS, slots), _added_by(THEIRS, slots)
+    if not (gone and (ours or theirs)):
+        return False
+    if any(slot.is_shared_addition for slot in slots):
+        # Both wrote the same in its place, and at most one of them more.
+        return bool(ours and theirs)
+    # What is of another kind and has other words was only put where the old text was.
+    #   base: # Tides      ours: (deleted)      theirs: Start with the moon.      -> theirs
+    old, new = (
+        {mark for node in nodes for mark in (node.kind, node.is_item or None, *_pairs(node))}
+        for nodes in (gone, ours + theirs)
+    )
+    same_name = {n.heading for n in gone} & {n.heading.strip("*_:") for n in ours + theirs}
+    return bool(old & new - {None} or same_name)
+
+
+def _is_cut_differently(slots: _Slots) -> bool:
+    """Whether both sides added one text, as a block on one and as part of a block on the other."""
+    for side, other in _SIDES:
+        their_lines = {
+            "".join(line.split())
+            for slot in slots
+            if not slot.nodes[BASE] and (node := slot.nodes[other]) and node.kind in PROSE
+            for line in node.body.split("\n")
+            if len(line.split()) >= _TELLING_WORDS and line.strip() != node.body.strip()
+        }
+        for k, slot in enumerate(slots):
+            for node in _added_by(side, [slot]):
+                copies = (one for one in slots[max(k - 1, 0) : k + 2] if one.is_shared_addition)
+                pairs = ((one.nodes[side], one.nodes[other]) for one in copies)
+                if "".join(node.body.split()) in their_lines or any(
+                    own
+                    and longer
+                    and longer.heading.count(node.heading) > own.heading.count(node.heading)
+                    for own, longer in pairs
+                    if node.heading
+                ):
+                    return True
+    return False
+
+
+def _pairs(node: TextNode) -> Iterator[str]:
+    """Its pairs of neighbouring words."""
+    return (shingle for shingle in shingles(node.text) if " " in shingle)
+
+
+def _loses_context(slots: _Slots, side: int, other: int) -> bool:
+    """Whether one side put prose amid text that the other deleted, or beside text that it rewrote.
+
+    Items, rows and sections need no neighbours.
+    """
+    removed = [slot for slot in slots if slot.nodes[BASE] and not slot.nodes[other]]
+    instead = _added_by(other, slots)
+    is_rewritten = bool(removed and instead) and len(removed) + len(instead) > 2
+    before: Slot[TextNode] | None = None
+    is_waiting = False
+    for slot in (*slots, None):
+        if slot is None or slot.nodes[BASE]:
+            lost = [
+                bool(one and one.nodes[side] and not one.nodes[other]) for one in (before, slot)
+            ]
+            if is_waiting and (all(lost) or (any(lost) and is_rewritten)):
+                return True
+            before, is_waiting = slot, False
+        elif (node := slot.nodes[side]) and not slot.nodes[other] and not slot.dispute:
+            is_carried = slot.parent is not None and not slot.parent.nodes[BASE]
+            is_waiting |= not (is_carried or node.is_item or node.is_row or node.is_section)
+    return False
+
+
+def _edit_follows(slot: Slot[TextNode]) -> bool:
+    """Whether one side moved, renamed or re-levelled a section, and the other edited its text."""
+    base = slot.nodes[BASE]
+    return any(
+        (side in slot.moved_by or one.raw.heading_source != base.raw.heading_source)
+        and edited.raw.body.strip() != base.raw.body.strip()
+        for side, other in _SIDES
+        if base and (one := slot.nodes[side]) and (edited := slot.nodes[other])
+    )
+
+
+def _added_by(side: int, slots: _Slots) -> list[TextNode]:
+    """The nodes that only this side has."""
+    own = (slot for slot in slots if slot.nodes.count(None) == 2 and not slot.dispute)
+    return [node for slot in own if (node := slot.nodes[side])]
+
+
+def _runs(slots: _Slots) -> Sides[Run]:
+    return Sides(*([node for slot in slots if (node := slot.nodes[side])] for side in range(3)))
+
+
+def _path(slots: _Slots) -> HeadingPath:
+    runs = _runs(slots)
+    return (runs.ours or runs.theirs or runs.base)[0].heading_path

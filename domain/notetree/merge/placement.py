@@ -1,0 +1,258 @@
+"""Put the nodes of three notes in one order, each under the parent that its author gave it.
+
+`tree.arrange` gives an order and a parent for each node. But in Markdown a node's parent is
+whatever stands open above it, so here the two are made to agree, or the node is put in dispute.
+"""
+
+from collections import defaultdict
+from enum import IntEnum, auto
+from itertools import takewhile
+
+from notetree.markdown.conventions import attribute_of, is_release
+from notetree.markdown.tree import BLOCK_LEVEL, TextNode, have_same_columns
+from notetree.merge.additions import pair_additions
+from notetree.merge.write import continues_list
+from notetree.threeway import changed
+from notetree.tree.arrange import Dispute, Slot, arrange
+from notetree.tree.match import Matching
+from notetree.tree.node import BASE, OURS, THEIRS, walk
+
+Place = Slot[TextNode]
+_Disputes = dict[TextNode, Dispute]
+
+_SIDES = ((OURS, THEIRS), (THEIRS, OURS))
+# A dispute changes what stands open above other nodes, so it can cause more.
+_MAX_ROUNDS = 4
+
+
+def place_nodes(ours: Matching[TextNode], theirs: Matching[TextNode]) -> list[Place]:
+    additions = pair_additions(ours, theirs)
+    disputes = {node: Dispute.ADDED_APART for pair in additions.rivals for node in pair}
+
+    def rank(node: TextNode) -> int:
+        return _rank(node, ours if node in ours.new.position else theirs)
+
+    for _ in range(_MAX_ROUNDS):
+        slots = arrange(ours, theirs, shared=additions.shared, disputes=disputes, rank=rank)
+        review = _Review(slots, ours, theirs)
+        if not review.disputes:
+            break
+        disputes |= review.disputes
+    return review.slots
+
+
+class _Rank(IntEnum):
+    """Of blocks put at one place the highest goes first, as it belongs most to the text above.
+
+    Headings come after all of them, ranked by their levels.
+    """
+
+    ATTRIBUTE_OF_PARENT = BLOCK_LEVEL
+    START_OF_LIST_BELOW = auto()
+    ATTRIBUTE_OF_LIST_BELOW = auto()
+    ANY_BLOCK = auto()
+    ATTRIBUTE_OF_LIST_ABOVE = auto()
+    MORE_OF_LIST_ABOVE = auto()
+
+
+def _rank(node: TextNode, side: Matching[TextNode]) -> int:
+    if node.is_section:
+        return node.level
+    if node.is_row or continues_list(node):
+        return _Rank.MORE_OF_LIST_ABOVE
+    parent = side.new.parent[node]
+    if node.attribute:
+        if (attribute := attribute_of(node.text)) and attribute.is_above:
+            return _Rank.ATTRIBUTE_OF_LIST_BELOW
+        is_of_list = parent.is_section or parent.is_item
+        return _Rank.ATTRIBUTE_OF_LIST_ABOVE if is_of_list else _Rank.ATTRIBUTE_OF_PARENT
+    siblings = parent.children if node.is_item else [node]
+    rest_of_list = takewhile(continues_list, siblings[siblings.index(node) + 1 :])
+    starts_old_list = any(item in side.old_of for item in rest_of_list)
+    return _Rank.START_OF_LIST_BELOW if starts_old_list else _Rank.ANY_BLOCK
+
+
+class _Review:
+    """Reads the slots from the top as a parser would, keeping a stack of those that are open."""
+
+    def __init__(self, slots: list[Place], *sides: Matching[TextNode]) -> None:
+        self.disputes: _Disputes = {}
+        self._sides = dict(zip((OURS, THEIRS), sides, strict=True))
+        self._slot = {node: slot for slot in slots for node in slot.nodes if node}
+        self._position = {slot: position for position, slot in enumerate(slots)}
+        self._open = [slots[0]]
+        # For each slot that is no longer open to blocks, the one that ended it.
+        self._ended_by: dict[Place, Place] = {}
+        # Slots that go back to their parent, by the slot before which they now stand.
+        self._returned: dict[Place, list[Place]] = defaultdict(list)
+        self._goes_before: dict[Place, Place] = {}
+        for slot in slots[1:]:
+            self._read(slot)
+        self.slots = [
+            one
+            for slot in slots
+            if slot not in self._goes_before
+            for one in (*self._returned.get(slot, ()), slot)
+        ]
+
+    def _read(self, slot: Place) -> None:
+        if slot.parent in self._goes_before:
+            self._send_back(slot, self._goes_before[slot.parent])
+        if not slot.is_live:
+            return
+        if dispute := self._excluding_changes(slot):
+            self._dispute(slot, dispute)
+        elif slot in self._goes_before:
+            return
+        elif parent := self._open_parent(slot):
+            slot.parent = parent
+            self._enter(slot, parent)
+            if slot.placed_by and (self._was_released(slot) or _has_other_columns(slot, parent)):
+                self._dispute(slot, Dispute.DISPLACED)
+        elif self._can_go_back(slot):
+            assert slot.parent, "only the root has none"
+            self._send_back(slot, self._ended_by[slot.parent])
+        else:
+            is_orphan = not (slot.parent and (slot.parent.is_live or slot.parent.dispute))
+            self._dispute(slot, Dispute.ORPHANED if is_orphan else Dispute.DISPLACED)
+
+    def _parents(self, slot: Place) -> list[Place | None]:
+        """Its parent in the base, in ours and in theirs."""
+        trees = self._sides[OURS].old, self._sides[OURS].new, self._sides[THEIRS].new
+        versions = zip(slot.nodes, trees, strict=True)
+        return [self._slot[tree.parent[node]] if node else None for node, tree in versions]
+
+    def _open_parent(self, slot: Place) -> Place | None:
+        """The open slot that it would stand under, if a side chose that."""
+        wanted = {slot.parent}
+        if not slot.placed_by:
+            # Each side may have put a heading of its own above it. The nearer one has it.
+            base, *sides = self._parents(slot)
+            wanted = {parent for parent in sides if parent is not base} or wanted
+        for parent in reversed(self._open):
+            if parent in wanted:
+                return parent
+            if _any(parent).is_section and (not _any(slot).is_section or self._holds(parent, slot)):
+                return parent if self._is_new_title(parent) and parent.parent in wanted else None
+        return None
+
+    def _holds(self, section: Place, slot: Place) -> bool:
+        """Whether a heading would fall under that section, by their levels."""
+        if slot.parent and section.parent is not slot.parent:
+            return False
+        return _level_below_parent(section) < _level_below_parent(slot)
+
+    def _is_new_title(self, slot: Place) -> bool:
+        """A heading that one side put above a whole note is meant for whatever the note holds."""
+        side = OURS if slot.nodes[OURS] else THEIRS
+        is_over_all = self._sides[side].new.root.children == [slot.nodes[side]]
+        return is_over_all and not slot.nodes[BASE] and _any(slot).level == 1
+
+    def _enter(self, slot: Place, parent: Place) -> None:
+        while self._open[-1] is not parent:
+            self._ended_by.setdefault(self._open.pop(), slot)
+        if _any(slot).is_section:
+            self._ended_by.setdefault(parent, slot)
+        self._open.append(slot)
+
+    def _can_go_back(self, slot: Place) -> bool:
+        # An item belongs to its list's heading. A paragraph may belong with its neighbours.
+        #   base: ## A    ours: ## A       theirs: ## A     ->  ## A
+        #         - x           ### New            - x          - y
+        #                       - x                - y          ### New
+        #                                                       - x
+        if not (slot.placed_by and _any(slot).is_item and slot.parent in self._ended_by):
+            return False
+        # What stands between it and the parent's end must be its own list, and nothing else.
+        node = slot.nodes[min(slot.placed_by)]
+        end = self._position[self._ended_by[slot.parent]]
+        while node and self._position[self._slot[node]] >= end and continues_list(node):
+            node = node.previous
+        above = node and (node.previous if self._position[self._slot[node]] >= end else node)
+        is_whole_list = above is not None and self._position[self._slot[above]] < end
+        return is_whole_list and slot.parent is not self._open[0]
+
+    def _send_back(self, slot: Place, before: Place) -> None:
+        self._goes_before[slot] = before
+        self._returned[before].append(slot)
+
+    def _was_released(self, slot: Place) -> bool:
+        """Whether it would stand in a version of a changelog that shipped without it."""
+        if len(slot.placed_by) > 1 or (slot.parent and slot.parent.placed_by == slot.placed_by):
+            return False
+        (side,) = slot.placed_by
+        tree, node, seen = self._sides[side].new, slot.nodes[side], []
+        while node and (node := tree.parent.get(node)):
+            seen.append(node)
+        above = {self._slot[node] for node in seen}
+        now = [one for one in self._open[:-1] if _any(one).is_section]
+        # Only headings that the other side wrote, rewrote or took away count.
+        was = [node.heading for node in seen if node.is_section and self._slot[node] not in now]
+        gained = [_heading(one) for one in now if one not in above]
+        renames = [(own.heading, _heading(one)) for one in now if (own := one.nodes[side])]
+        return is_release(" ".join(was), " ".join(gained)) or any(
+            is_release(*rename) for rename in renames if rename[0] != rename[1]
+        )
+
+    def _excluding_changes(self, slot: Place) -> Dispute | None:
+        """Whether what one side did about a node's place excludes what the other did to it."""
+        base = slot.nodes[BASE]
+        if not base or base.is_section or len(slot.moved_by) == 2:
+            return None
+        if slot.moved_by:
+            (side,) = slot.moved_by
+            moved, kept = slot.nodes[side], slot.nodes[OURS + THEIRS - side]
+            # An edit follows only a block that is surely the same one.
+            if kept and moved in self._sides[side].doubtful and _texts(kept) != _texts(base):
+                return Dispute.DISPLACED
+        if len(slot.moved_by | slot.adopted_by) < 2:
+            return None
+        _, ours, theirs = self._parents(slot)
+        assert ours and theirs, "both sides have it"
+        if slot.moved_by:
+            # The other side indented it, or put a heading above it.
+            same_place = ours is theirs and self._follows(slot, OURS) is self._follows(slot, THEIRS)
+            adopter = theirs if OURS in slot.moved_by else ours
+            return None if same_place or self._is_new_title(adopter) else Dispute.MOVED_APART
+        are_headings = _any(ours).is_section and _any(theirs).is_section
+        return None if ours is theirs or are_headings else Dispute.MOVED_APART
+
+    def _follows(self, slot: Place, side: int) -> Place | None:
+        """The nearest node above it, on one side, that all three versions have."""
+        node = slot.nodes[side]
+        while node and (node := node.previous) and None in self._slot[node].nodes:
+            pass
+        return self._slot[node] if node else None
+
+    def _dispute(self, slot: Place, dispute: Dispute) -> None:
+        self.disputes |= {node: dispute for node in slot.nodes[OURS:] if node}
+
+
+def _any(slot: Place) -> TextNode:
+    return next(filter(None, slot.nodes))
+
+
+def _heading(slot: Place) -> str:
+    base, ours, theirs = (node and node.heading for node in slot.nodes)
+    return changed(base, ours or base, theirs or base) or ""
+
+
+def _has_other_columns(row: Place, table: Place) -> bool:
+    base, ours, theirs = (node and node.columns for node in table.nodes)
+    columns = changed(base, ours or base, theirs or base) or ()
+    written = (node for side in row.placed_by if (node := row.nodes[side]) and node.is_row)
+    return not all(have_same_columns(node.columns, columns) for node in written)
+
+
+def _level_below_parent(slot: Place) -> int:
+    """By how many levels a section is below its parent, as merged."""
+    above = slot.parent.nodes if slot.parent else [None] * 3
+    base, ours, theirs = (
+        node.level - (parent.level if parent else 0) if node and parent else None
+        for node, parent in zip(slot.nodes, above, strict=True)
+    )
+    return changed(base, ours or base, theirs or base) or 1
+
+
+def _texts(top: TextNode) -> list[list[str]]:
+    return [node.source.split() for node in walk(top)]

@@ -1,0 +1,296 @@
+"""Write decisions as Markdown: the level or indent of each node, and the blank lines between."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from notetree.markdown.conventions import heading_at_level, parts_of
+from notetree.markdown.model import BlockKind
+from notetree.markdown.tree import BLOCK_LEVEL, QUOTES, TextNode
+from notetree.threeway import Piece, Sides, changed, is_settled
+from notetree.tree.arrange import Slot
+from notetree.tree.node import BASE, OURS, THEIRS
+
+# Nodes of one version, in the order of the result.
+Run = Sequence[TextNode]
+_Slot = Slot[TextNode]
+
+# These may follow their own kind with no blank line between.
+_STACKED = (BlockKind.DEFINITION, BlockKind.FOOTNOTE)
+# Without a blank line above them, these would read as a part of the text there.
+_RUN_ON = (BlockKind.PARAGRAPH, BlockKind.TABLE, BlockKind.RULE, *QUOTES)
+# How far back an item looks for one that its author saw.
+_NEAR_ITEMS = 50
+
+
+class Decision(NamedTuple):
+    """A stretch of the result, and the nodes of each version that it stands for."""
+
+    pieces: list[Piece]
+    runs: Sides[Run]
+
+
+class _Margin(NamedTuple):
+    indent: str
+    marker: str
+
+
+def fit_to_places(slots: Sequence[_Slot]) -> None:
+    """Give every version of each node the level, indent and bullet that its place calls for.
+
+    After that, moving or indenting a node is no change to its text, and cannot clash with one.
+    """
+    _Fitter(slots).run()
+
+
+class _Fitter:
+    def __init__(self, slots: Sequence[_Slot]) -> None:
+        self._slots = slots
+        self._levels: dict[_Slot | None, int] = {}
+        self._margins: dict[_Slot | None, _Margin] = {}
+        # As they were written, before any fitting.
+        self._written: dict[TextNode, _Margin] = {}
+        # For each parent, the items so far of the list that it is in the middle of.
+        self._lists: dict[_Slot | None, list[_Slot]] = defaultdict(list)
+        last: dict[_Slot | None, _Slot] = {}
+        self._next_sibling: dict[_Slot | None, _Slot] = {}
+        for slot in (slot for slot in slots if slot.is_live):
+            self._next_sibling[last.get(slot.parent)] = slot
+            last[slot.parent] = slot
+
+    def run(self) -> None:
+        for slot in self._slots[1:]:
+            nodes = [node for node in slot.nodes if node]
+            if nodes[0].is_section:
+                level = self._levels[slot] = self._level(slot)
+                for node in nodes if level else ():
+                    node.text = heading_at_level(node.text, node.level, level)
+            elif any(slot.nodes[OURS:]):
+                margin = self._margins[slot] = self._margin(slot)
+                # Against a deletion, indenting a block is an edit, and must still show as one.
+                for node in nodes[1:] if slot.adopted_by and not slot.is_live else nodes:
+                    node.text = _with_margin(node.text, self._own(node), margin)
+                if slot.is_live and margin.marker:
+                    self._lists[slot.parent].append(slot)
+                elif slot.is_live:
+                    self._lists.pop(slot.parent, None)
+
+    def _level(self, slot: _Slot) -> int:
+        """0 if the sides disagree. A section that one side placed stays below its parent.
+
+        base: # B      ours: ## B      theirs: # B       ->  ## B
+                                               ## New        ### New
+        """
+        base, ours, theirs = (node.level if node else 0 for node in slot.nodes)
+        if len(slot.placed_by) == 1 and slot.parent:
+            (side,) = slot.placed_by
+            section, parent = slot.nodes[side], slot.parent.nodes[side]
+            if section and parent and (above := self._levels.get(slot.parent, 0)) - parent.level:
+                return min(max(section.level + above - parent.level, 1), 6) if above else 0
+        if not (ours and theirs):
+            return 0 if base else ours or theirs
+        return changed(base, ours, theirs) if is_settled(base, ours, theirs) else 0
+
+    def _margin(self, slot: _Slot) -> _Margin:
+        """That of the side which placed or indented it, shifted as its parent was."""
+        side = self._deciding_side(slot)
+        node, parent = slot.nodes[side], slot.parent and slot.parent.nodes[side]
+        assert node, "the deciding side has it"
+        indent, marker = self._own(node).indent, self._marker(slot)
+        if parent and slot.parent in self._margins:
+            was, now = self._own(parent), self._margins[slot.parent]
+            if was.indent != now.indent or len(was.marker) != len(now.marker):
+                indent = _shifted(indent, was, now)
+        margin = _Margin(indent, marker)
+        return self._in_list(slot, side, margin) if marker and slot.is_live else margin
+
+    def _in_list(self, slot: _Slot, side: int, margin: _Margin) -> _Margin:
+        """An item takes on what the other side changed about its list. With the old bullet it would
+        start a second list, and with the old indent a nested one."""
+        indent, marker = margin
+        items, following = self._lists[slot.parent], self._next_sibling.get(slot)
+        model = next((one for one in reversed(items[-_NEAR_ITEMS:]) if one.nodes[side]), None)
+        if (
+            not items
+            and slot.placed_by
+            and following
+            and None not in following.nodes
+            and _is_item(following)
+        ):
+            model = following
+        if model := model or next(reversed(items), None):
+            written = model.nodes[side]
+            now = self._margins.get(model) or self._margin(model)
+            was = self._own(written) if written else margin
+            if was.indent != now.indent and _is_in_same_quote(indent, now.indent) and now.marker:
+                indent = now.indent
+            if slot.placed_by and was.marker == marker and _are_bullets(marker, now.marker):
+                marker = now.marker
+        # It has become its list's first, and only `1.` can start a list under a line of text.
+        if (
+            not items
+            and marker[0].isdigit()
+            and all(map(_follows_item, filter(None, slot.nodes[OURS:])))
+        ):
+            marker = re.sub(r"\d+", "1", marker)
+        return _Margin(indent, marker)
+
+    def _deciding_side(self, slot: _Slot) -> int:
+        base, ours, theirs = slot.nodes
+        if slot.placed_by or not (base and ours and theirs):
+            return min(slot.placed_by or {OURS if ours else THEIRS})
+        # The side that gave it its parent, or else the one that changed its indent.
+        for side in (OURS, THEIRS) if slot.adopted_by else ():
+            if side in slot.adopted_by:
+                return side
+        return THEIRS if self._own(ours).indent == self._own(base).indent else OURS
+
+    def _marker(self, slot: _Slot) -> str:
+        """An item's bullet or number, or none if one side numbered what the other gave bullets."""
+        base, ours, theirs = (self._own(node).marker if node else None for node in slot.nodes)
+        markers = [marker for marker in (ours, theirs) if marker is not None]
+        new = [marker for marker in markers if marker != base] or markers
+        if all(new) and len({marker[0].isdigit() for marker in new}) > 1:
+            return ""
+        # Numbers after the first do not show, so between two of those either would do.
+        return max(new, key=lambda marker: (marker[:-2] == "1", len(marker), marker))
+
+    def _own(self, node: TextNode) -> _Margin:
+        if node not in self._written:
+            parts = parts_of(node.text)
+            self._written[node] = _Margin(parts.indent, parts.marker if node.is_item else "")
+        return self._written[node]
+
+
+def _shifted(indent: str, was: _Margin, now: _Margin) -> str:
+    """A child's indent, after its parent's margin changed."""
+    if not indent.startswith(was.indent):
+        return indent
+    own = indent[len(was.indent) :]
+    return now.indent + (own if "\t" in own or not own else own.ljust(len(now.marker)))
+
+
+def _with_margin(text: str, was: _Margin, now: _Margin) -> str:
+    # Gaining or losing a marker or a quote sign is an edit, and is merged as one.
+    marker = now.marker if was.marker and now.marker else was.marker
+    if (was.indent, was.marker) == (now.indent, marker):
+        return text
+    first, ending, rest = text[len(was.indent + was.marker) :].partition("\n")
+    indent = now.indent if _is_in_same_quote(was.indent, now.indent) else was.indent
+    rest = re.sub(rf"(?m)^{re.escape(was.indent)}(?=.)", indent, rest)
+    space = " " if first and marker[-1:].strip() else ""
+    return indent + marker + space + first + ending + rest
+
+
+def _follows_item(node: TextNode) -> bool:
+    sibling = node.previous
+    while sibling and sibling.level > node.level:
+        sibling = sibling.previous
+    return sibling is not None and sibling.level == node.level and sibling.is_item
+
+
+def _is_item(slot: _Slot) -> bool:
+    return all(node.is_item for node in slot.nodes if node)
+
+
+def _is_in_same_quote(indent: str, other: str) -> bool:
+    return indent.count(">") == other.count(">")
+
+
+def _are_bullets(*markers: str) -> bool:
+    return all(marker[:1] in ("-", "+", "*") for marker in markers)
+
+
+def continues_list(node: TextNode) -> bool:
+    return node.previous is not None and _is_next_in_list(node.previous, node)
+
+
+def _is_next_in_list(previous: TextNode, node: TextNode) -> bool:
+    """Whether a node would carry on a list that `previous` is a part of."""
+    is_alike = previous.kind is node.kind or (previous.is_item and node.is_item)
+    return (node.is_item or node.kind in _STACKED) and (
+        previous.level > node.level or (is_alike and previous.level == node.level)
+    )
+
+
+def texts_of(runs: Sides[Run]) -> Sides[str]:
+    """With the gaps inside each run, and none around it."""
+    return Sides(
+        *(
+            "".join(
+                (_between([before], [node]) if before else "") + node.source
+                for before, node in pairwise([None, *run])
+                if node
+            )
+            for run in runs
+        )
+    )
+
+
+def joined(decisions: Iterable[Decision], last_nodes: Sides[TextNode]) -> list[Piece]:
+    """The decisions' pieces, with the white space between them and at the end."""
+    pieces: list[Piece] = []
+    before = None
+    for decision in decisions:
+        if any(decision.runs):
+            pieces += [_gap(before, decision)] if before else []
+            before = decision
+        pieces += decision.pieces
+    endings = [node.gap_after for node in last_nodes]
+    own = {
+        endings[side]
+        for side in (OURS, THEIRS)
+        if before and before.runs[side] and before.runs[side][-1] is last_nodes[side]
+    } or set(endings[OURS:])
+    return [*pieces, _widest(own - {endings[BASE]} or own)]
+
+
+def _gap(before: Decision, after: Decision) -> str:
+    """The gap of the versions in which the two are neighbours, merged three ways."""
+    base, *sides = (
+        one[-1].gap_after if one and other and other[0].previous is one[-1] else None
+        for one, other in zip(before.runs, after.runs, strict=True)
+    )
+    if gaps := {gap for gap in sides if gap is not None}:
+        return _widest(gaps - {base} or gaps)
+    lasts = [run[-1] for run in before.runs[OURS:] if run]
+    firsts = [run[0] for run in after.runs[OURS:] if run]
+    return _between(lasts, firsts) if lasts and firsts else base or ""
+
+
+def _between(lasts: list[TextNode], firsts: list[TextNode]) -> str:
+    """A gap for two nodes that may be neighbours in no version, from those that each had."""
+    last, first = lasts[0], firsts[0]
+    afters = {node.gap_after for node in lasts}
+    befores = {node.gap_before for node in firsts if node.previous and node.previous.text}
+    if first.previous is last or not last.text:
+        return _widest(afters)
+    if first.is_row:
+        return ""
+    if _is_next_in_list(last, first):
+        # Only a gap within the list says whether it is loose or tight.
+        within = (node.gap_before for node in (*firsts, *lasts) if continues_list(node))
+        gap = next(within, "")
+    elif first.is_item and first.level > last.level >= BLOCK_LEVEL:
+        gap = (
+            _widest((set() if last.children else befores) or afters)
+            if not continues_list(first)
+            else ""
+        )
+    elif first.attribute and befores:
+        gap = _widest(befores)
+    else:
+        is_setext = first.is_section and not first.source.lstrip().startswith("#")
+        runs_on = is_setext or first.kind in _RUN_ON or bool(first.above)
+        gap = _widest(afters | befores) or "\n" * (runs_on and not last.is_section)
+    # A blank line has the quote signs that the lines on both sides of it have.
+    signs = [parts_of(node.text).indent.rstrip() for node in (last, first)]
+    if last.text.endswith("\n") and (">" in gap or all(signs)):
+        return (min(signs, key=len) * (">" in gap) + "\n") * gap.count("\n")
+    return gap
+
+
+def _widest(gaps: set[str]) -> str:
+    return max(gaps, key=lambda gap: (gap.count("\n"), len(gap), gap))
