@@ -8,9 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from authors import BareMapAuthor, GraphAuthor, MapAuthor, NoteAuthor
-from notetree import diff_text, merge_text
+from benchmarks.known_merges import case
+from notetree import diff_text, merge_text, parse_note
 from notetree.formats.registry import read_document
+from notetree.markdown.tree import tree_of
+from notetree.merge.envelope import without_envelope
+from notetree.merge.note import merge_by_structure
 from notetree.text.words import words
+from notetree.threeway import Sides, is_clean, text_of
 from support import markup
 
 every_format = pytest.mark.parametrize("kind", [NoteAuthor, MapAuthor, BareMapAuthor, GraphAuthor])
@@ -49,6 +54,45 @@ def test_an_unchanged_side_gives_the_other_and_equal_sides_give_themselves(kind,
     for texts in ((base, base, side), (base, side, base), (base, side, side)):
         result = merge_text(*texts)
         assert (result.text, result.clean) == (side, True)
+
+
+def by_the_engine(*texts):
+    """`merge_text` answers at once if a side is unchanged. This goes the whole way."""
+    notes = Sides(*(parse_note(without_envelope(text)) for text in texts))
+    pieces = merge_by_structure(notes, Sides(*(tree_of(n.root) for n in notes)), {}).pieces
+    return text_of(pieces) if is_clean(pieces) else None
+
+
+def assert_unchanged_side_laws(base, side):
+    for texts in ((base, base, side), (base, side, base), (base, side, side)):
+        assert by_the_engine(*texts) == without_envelope(side)
+
+
+@given(st.data())
+def test_the_engine_gives_the_changed_side_of_a_note(data):
+    assert_unchanged_side_laws(*edited(NoteAuthor, data.draw)[:2])
+
+
+@pytest.mark.parametrize("first", range(0, 200, 50))
+def test_the_engine_gives_the_changed_side_of_a_known_tree(first):
+    for seed in range(first, first + 50):
+        assert_unchanged_side_laws(*case(seed).texts[:2])
+
+
+@given(markup, markup, markup)
+def test_the_engine_gives_the_changed_side_of_any_text(start, one, other):
+    assert_unchanged_side_laws(start + one, start + other)
+
+
+@pytest.mark.parametrize("kind", [MapAuthor, BareMapAuthor, GraphAuthor])
+@given(st.data())
+def test_the_engine_gives_the_changed_side_of_a_map_or_a_graph(kind, data):
+    base, side, _ = edited(kind, data.draw)
+    # A space at the end changes nothing in JSON, but keeps the texts from being equal.
+    for texts in ((base, base + " ", side), (base, side, base + " "), (base, side, side + " ")):
+        result = merge_text(*texts)
+        assert result.clean
+        assert not diff_text(result.text, side).changes
 
 
 @every_format

@@ -48,17 +48,16 @@ class Folded:
         while any(self._name in text for text in versions):
             self._name += "x" * len(self._name)
         self._hidden: dict[str, str] = {}
-        # Each shared stretch from its first fold to its last, as it now reads.
+        # Each shared stretch that has folds, as it now reads.
         self._stretches: list[str] = []
         pieces: list[list[str]] = [[] for _ in versions]
         done = [0 for _ in versions]
-        for starts, folds in _folds_by_stretch(versions):
-            first, last = folds[0].start, folds[-1].end
-            self._stretches.append(self._fold(versions[0], folds))
+        for starts, span, folds in _folds_by_stretch(versions):
+            self._stretches.append(self._fold(versions[0], span, folds))
             for k, text in enumerate(versions):
                 shift = starts[k] - starts[0]
-                pieces[k] += [text[done[k] : first + shift], self._stretches[-1]]
-                done[k] = last + shift
+                pieces[k] += [text[done[k] : span.start + shift], self._stretches[-1]]
+                done[k] = span.stop + shift
         self.texts = ["".join([*pieces[k], text[done[k] :]]) for k, text in enumerate(versions)]
 
     def is_intact(self, text: str) -> bool:
@@ -71,18 +70,18 @@ class Folded:
         line = rf"(?m)^.*{self._name}\d+e.*\n"
         return re.sub(line, lambda found: self._hidden.get(found[0], found[0]), text)
 
-    def _fold(self, text: str, folds: list[_Fold]) -> str:
-        pieces, done = [], folds[0].start
+    def _fold(self, text: str, span: range, folds: list[_Fold]) -> str:
+        pieces, done = [], span.start
         for start, end, before, after in folds:
             line = f"{before}{self._name}{len(self._hidden)}e{after}\n"
             self._hidden[line] = text[start:end]
             pieces += [text[done:start], line]
             done = end
-        return "".join(pieces)
+        return "".join([*pieces, text[done : span.stop]])
 
 
-def _folds_by_stretch(versions: Sequence[str]) -> Iterator[tuple[list[int], list[_Fold]]]:
-    """Where each shared stretch starts in each version, and its folds in the first version."""
+def _folds_by_stretch(versions: Sequence[str]) -> Iterator[tuple[list[int], range, list[_Fold]]]:
+    """Where each shared stretch starts in each version; in the first, its middle and its folds."""
     text = versions[0]
     stretches = list(_shared_stretches(versions)) if len(text) > _SHORTEST_FOLD else []
     candidates = [_likely_block_starts(text, start, end) for _, start, end in stretches]
@@ -93,7 +92,7 @@ def _folds_by_stretch(versions: Sequence[str]) -> Iterator[tuple[list[int], list
             folds += [*_line_folds(text, done, fold.start), fold]
             done = fold.end
         if folds := [*folds, *_line_folds(text, done, end)]:
-            yield starts, folds
+            yield starts, range(start, end), folds
 
 
 def _shared_stretches(versions: Sequence[str]) -> Iterator[tuple[list[int], int, int]]:
@@ -117,6 +116,8 @@ def _likely_block_starts(text: str, start: int, end: int) -> list[int]:
     for k, offset in enumerate(starts):
         by_level[_level_at(text, offset)].append(k)
     near = {k for found in by_level.values() for k in (*found[:_NEAR], *found[-_NEAR:])}
+    # Any number of these may be comments in code.
+    near.update(by_level[1])
     return [starts[k] for k in sorted(near | {k + 1 for k in near}) if k < len(starts)]
 
 

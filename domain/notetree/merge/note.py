@@ -23,7 +23,7 @@ from notetree.merge.markers import Markers, holds_markers, with_markers
 from notetree.merge.placement import place_nodes
 from notetree.merge.write import fit_to_places, joined
 from notetree.records.frontmatter import body_of
-from notetree.records.rules import DEFAULT_RULES, FieldRule, Rules
+from notetree.records.rules import FieldRule, Rules
 from notetree.threeway import (
     Conflict,
     MergeResult,
@@ -79,7 +79,7 @@ def merge_markdown(
         *same, text = taken_whole(texts)
         assert isinstance(text, str), "it ends with the text"
         return MergeResult(text, (), _of_type(Resolution, same), None, _warnings(text))
-    rules = {**DEFAULT_RULES, **{key: FieldRule(rule) for key, rule in (field_rules or {}).items()}}
+    rules = {key: FieldRule(rule) for key, rule in (field_rules or {}).items()}
     draft = _merge_what_changed(Sides(*map(without_envelope, texts)), rules)
     return _mark(draft, texts, markers or Markers())
 

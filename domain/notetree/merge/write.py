@@ -78,20 +78,20 @@ class _Fitter:
                     self._lists.pop(slot.parent, None)
 
     def _level(self, slot: _Slot) -> int:
-        """0 if the sides disagree. A section that one side placed stays below its parent.
+        """0 if the sides disagree. It follows a new level of its parent that its author never saw.
 
         base: # B      ours: ## B      theirs: # B       ->  ## B
                                                ## New        ### New
         """
         base, ours, theirs = (node.level if node else 0 for node in slot.nodes)
-        if len(slot.placed_by) == 1 and slot.parent:
-            (side,) = slot.placed_by
-            section, parent = slot.nodes[side], slot.parent.nodes[side]
-            if section and parent and (above := self._levels.get(slot.parent, 0)) - parent.level:
-                return min(max(section.level + above - parent.level, 1), 6) if above else 0
-        if not (ours and theirs):
-            return 0 if base else ours or theirs
-        return changed(base, ours, theirs) if is_settled(base, ours, theirs) else 0
+        ours, theirs = ours or base, theirs or base
+        if not (is_settled(base, ours, theirs) and slot.parent):
+            return 0
+        level, above = changed(base, ours, theirs), self._levels.get(slot.parent, 0)
+        placers = slot.placed_by or slot.adopted_by or (OURS, THEIRS)
+        seen = {parent.level for side in placers if (parent := slot.parent.nodes[side])}
+        is_shifted = above and seen and above not in seen
+        return min(max(level + above - max(seen), 1), 6) if is_shifted else level
 
     def _margin(self, slot: _Slot) -> _Margin:
         """That of the side which placed or indented it, shifted as its parent was."""
