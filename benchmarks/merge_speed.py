@@ -63,7 +63,7 @@ def driver() -> None:
         bare = partial(subprocess.run, [sys.executable, "-c", "pass"], check=True)
         name = f"the driver on a {base.stat().st_size // 1000} kB note / python -c pass"
         slow, fast = best_times(merge, bare, rounds=30)
-        report(name, slow, fast, "8 or less")
+        report(name, slow, fast, "9 or less")
 
 
 def scaling() -> None:

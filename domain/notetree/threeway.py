@@ -94,6 +94,8 @@ class Conflict:
 
 @dataclass(frozen=True, slots=True)
 class Resolution:
+    """A decision that the merge took by itself, and where."""
+
     rule: Rule
     heading_path: HeadingPath = ()
     field: str | None = None

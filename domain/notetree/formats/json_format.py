@@ -15,7 +15,7 @@ from notetree.markdown.model import Link, Media, Note, Section
 from notetree.markdown.parse import parse_note
 from notetree.merge.markers import Markers
 from notetree.merge.note import merge_markdown
-from notetree.merge.records import MergedItems, merge_items
+from notetree.merge.records import MergedItems, Ref, Spelled, merge_items
 from notetree.records.frontmatter import Field, body_of
 from notetree.records.json_text import Number, dumped, load, rewritten
 from notetree.records.merge import ByKey, Clash
@@ -23,7 +23,7 @@ from notetree.records.rules import FieldRule
 from notetree.records.values import NULL, Scalar, Value
 from notetree.text.words import words
 from notetree.threeway import Conflict, MergeResult, Resolution, Rule, Sides, changed, is_settled
-from notetree.tree.node import HeadingPath, Node, Ref, Spelled, heading_paths, walk
+from notetree.tree.node import HeadingPath, Node, heading_paths, walk
 
 # Where a merge leaves its conflicts in a file, until a person removes them.
 CONFLICT_KEY = "_conflict"

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from notetree.errors import NotetreeError
 from notetree.limits import check_tree_depth
+from notetree.merge.records import Ref, Spelled
 from notetree.records.json_text import Number, dumped
 from notetree.text.words import nfc
-from notetree.tree.node import Identity, Node, Ref, Spelled, Traits, Trust, walk
+from notetree.tree.node import Identity, Node, Traits, Trust, walk
 
 FILE, NODE, SUMMARY = "file", "node", "summary"
 # The keys of `data` that make up one field. Any other key is a field by itself.

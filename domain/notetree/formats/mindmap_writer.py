@@ -23,11 +23,11 @@ from notetree.formats.mindmap_reader import (
     is_positional,
     short,
 )
-from notetree.merge.records import WHOLE_NODE, MergedItems, carrier
+from notetree.merge.records import WHOLE_NODE, MergedItems, Ref, carrier
 from notetree.records.json_text import number
 from notetree.records.merge import Clash
 from notetree.threeway import REASONS, Reason, Sides, changed
-from notetree.tree.node import Node, Ref, Tree, walk
+from notetree.tree.node import Node, Tree, walk
 
 
 class _Cover(NamedTuple):

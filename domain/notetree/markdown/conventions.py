@@ -43,14 +43,14 @@ _LIST_SYNTAX = re.compile(
     rf"(?m)^([ \t>]*+)(?:[-+*]|\d{{1,9}}[.)])(?:[ \t]+(?:\[.\]|{_KEYWORDS})(?!\S))?(?:[ \t]+|$)"
 )
 # When a task was done or given up, as the Tasks, Dataview and Kanban plugins write it.
-_DONE_STAMP = re.compile(
+_DONE_STAMP = (
     r"[ \t]+(?:[✅❌]\ufe0f? ?\d{4}-\d\d-\d\d"
     r"|\[(?:completion|cancelled):: ?[^\]\n]*\]|@done\([^)\n]*\))"
 )
-_TRAILING_ID = re.compile(r"(?m)(?<=[^\s>])[ \t]+\^[A-Za-z0-9-]+$")
+_TRAILING_ID = r"(?m)(?<=[^\s>])[ \t]+\^[A-Za-z0-9-]+$"
 _DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}"
 _TAGS_AND_DATES = re.compile(rf"#(?<!\S#)[^\W\d][\w/-]*|{_DATE}|\[[\w -]+::[^\]\n]*\]")
-_ADDRESS = re.compile(r"(?<!\w)\w++://[^\s)>\]]*")
+_ADDRESS = r"(?<!\w)\w++://[^\s)>\]]*"
 
 _REFERENCE = (
     r"[*_(]*(?:(!?\[\[[^\]|\n]+)|(?:!\[[^\[\]]*|\[([^\[\]]*))\]\(([^()]+)\)|(\w+://\S+)|\[?((?:"
@@ -92,9 +92,9 @@ def parts_of(text: str) -> BlockParts:
     assert opening, "every part of it is optional"
     indent, marker, state = opening.groups("")
     words, stamp, block_id = text[opening.end() :], "", ""
-    if state and (found := _DONE_STAMP.search(words.partition("\n")[0])):
+    if state and (found := re.search(_DONE_STAMP, words.partition("\n")[0])):
         words, stamp = words[: found.start()] + words[found.end() :], found[0]
-    if "^" in words and (found := _TRAILING_ID.search(words)):
+    if "^" in words and (found := re.search(_TRAILING_ID, words)):
         words, block_id = words[: found.start()] + words[found.end() :], found[0]
     parts = BlockParts(indent, marker, state, words, stamp, block_id)
     if (stamp or block_id) and parts.text != text:
@@ -143,7 +143,7 @@ def gist(text: str) -> str:
     """What tells a block from its neighbours, which may well have the same tags and dates."""
     if "://" in text:
         # Addresses share many words, so each counts as one.
-        text = _ADDRESS.sub(lambda address: "".join(filter(str.isalnum, address[0])), text)
+        text = re.sub(_ADDRESS, lambda address: "".join(filter(str.isalnum, address[0])), text)
     without = _TAGS_AND_DATES.sub("", text)
     return without if any(map(str.isalnum, without)) else text
 

@@ -20,14 +20,14 @@ _CONTEXT, _SHORTEST_FOLD = 1000, 2000
 _NEAR = 50
 _NO_HEADING = 7
 
-_MAY_START_BLOCK = re.compile(r"\n(?:(?<=\n\n)(?=[^\s$%])|(?=#{1,6} ))")
+_MAY_START_BLOCK = r"\n(?:(?<=\n\n)(?=[^\s$%])|(?=#{1,6} ))"
 _HEADING = re.compile(r"(#{1,6}) .*\n|.++\n(?:(=+)|-+) *\n")
 # A line that can change how the lines after it are read: a fence, a heading, a table's dashes.
-_STRUCTURAL = re.compile(
+_STRUCTURAL = (
     r"(?m)^[ \t>]*+(?:(?:[-+*]|\d+[.)]) +)?"
     r"(?:```|~~~|\$\$|%%|#{1,6}\s|<[!?]|</?(?i:pre|script|style|textarea)|[-=|: ]++$).*\n"
 )
-_BLOCK_END = re.compile(r"-->|\$\$|%%|</(?i:pre|script|style|textarea)>")
+_BLOCK_END = r"-->|\$\$|%%|</(?i:pre|script|style|textarea)>"
 _PREFIX = re.compile(r"[ \t>]*+(?:[-+*] |\d+[.)] |\|)?")
 
 
@@ -111,7 +111,7 @@ def _shared_stretches(versions: Sequence[str]) -> Iterator[tuple[list[int], int,
 
 def _likely_block_starts(text: str, start: int, end: int) -> list[int]:
     """Those near either end, and the headings that may stay open, each with the start after it."""
-    starts = [found.end() for found in _MAY_START_BLOCK.finditer(text, start, end - 1)]
+    starts = [found.end() for found in re.compile(_MAY_START_BLOCK).finditer(text, start, end - 1)]
     by_level: dict[int, list[int]] = defaultdict(list)
     for k, offset in enumerate(starts):
         by_level[_level_at(text, offset)].append(k)
@@ -150,10 +150,10 @@ def _line_folds(text: str, start: int, end: int) -> Iterator[_Fold]:
     """Fold inside a list, a table, a paragraph or a fence, between lines that start alike."""
     if end - start <= _SHORTEST_FOLD:
         return
-    structural = [found.span() for found in _STRUCTURAL.finditer(text, start, end)]
+    structural = [found.span() for found in re.compile(_STRUCTURAL).finditer(text, start, end)]
     structural += [
         (text.rfind("\n", 0, found.start()) + 1, text.find("\n", found.end()) + 1)
-        for found in _BLOCK_END.finditer(text, start, end)
+        for found in re.compile(_BLOCK_END).finditer(text, start, end)
     ]
     for (_, low), (high, _) in pairwise([(start, start), *sorted(structural), (end, end)]):
         if high - low > _SHORTEST_FOLD and (fold := _between_like_lines(text, low, high)):

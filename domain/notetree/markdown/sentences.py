@@ -20,9 +20,7 @@ _BOUNDARY = re.compile(
     r"|(?P<line>(?=\n))"
 )
 _GAP = re.compile(r"[ \t]*(?:\n[ \t>]*+)*")
-_ABBREVIATION = re.compile(
-    r"(?i)(?:\b[^\W\d_]|\b(?:mrs?|ms|dr|prof|st|mt|vs|etc|cf|fig|no|vol|approx|inc|jr|sr|ca|bzw)|\.\.)\Z"
-)
+_ABBREVIATION = r"(?i)(?:\b[^\W\d_]|\b(?:mrs?|ms|dr|prof|st|mt|vs|etc|cf|fig|no|vol|approx|inc|jr|sr|ca|bzw)|\.\.)\Z"
 # Wrapped prose fills its lines. These widths tell it from lines that were ended on purpose.
 _FULL_LINE, _SHORT_LINE = range(55, 121), 20
 _ENDS_IN_STOP = r"[.!?…؟।。！？:][\W_]*\Z"
@@ -112,7 +110,9 @@ def _ends_sentence(text: str, boundary: re.Match[str], following: int, wrapped: 
         if re.match(_OWN_LINE, line) or re.match(_OWN_LINE, next_line):
             return True
     if boundary.lastgroup == "stop":
-        abbreviated = text[start] == "." and _ABBREVIATION.search(text[max(0, start - 8) : start])
+        abbreviated = text[start] == "." and re.search(
+            _ABBREVIATION, text[max(0, start - 8) : start]
+        )
         return not (abbreviated or (upcoming.islower() and text[start].isascii()))
     if boundary.lastgroup is None:
         return False

@@ -13,7 +13,8 @@ join back to the note's body.
 """
 
 import re
-from collections.abc import Container, Iterator
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -77,15 +78,35 @@ class TextNode(Node):
         return self.traits.kind == "row"
 
 
-def tree_of(root: Section, only: Container[Section] | None = None) -> TextNode:
-    """With LF line ends. Given `only`, the other sections have no blocks."""
+def tree_of(root: Section, unread: Container[str] = ()) -> TextNode:
+    """With LF line ends. A section whose text is among the `unread` has its body as one node."""
     flat: list[tuple[TextNode, int]] = []
     for section in walk(root):
         flat.append((_section_node(section), 0))
-        for block in section.blocks if only is None or section in only else ():
+        is_unread = unread and _own_text(section) in unread
+        for block in [Block(BlockKind.BLANK, section.body, 0)] if is_unread else section.blocks:
             _add_block(block, section.heading_path, flat)
     _nest(flat := _with_attributes_above(flat))
     return link_in_order([node for node, _ in flat])[0]
+
+
+def untouched_sections(roots: Iterable[Section]) -> set[str]:
+    """The texts of the sections that all versions have alike, and equally often."""
+    first, *others = (
+        Counter(_own_text(section) for section in walk(root) if _stands_alone(section))
+        for root in roots
+    )
+    return {text for text, count in first.items() if all(one[text] == count for one in others)}
+
+
+def _stands_alone(section: Section) -> bool:
+    """It does not end in an attribute of the next heading."""
+    last_line = section.body.rstrip().rpartition("\n")[2]
+    return bool(section.level and last_line) and not attribute_of(last_line)
+
+
+def _own_text(section: Section) -> str:
+    return f"{section.heading}\n{section.body.rstrip()}"
 
 
 def match_notes(sections: Matching[Section], old: TextNode, new: TextNode) -> Matching[TextNode]:

@@ -6,7 +6,7 @@ stands once in its note.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -47,8 +47,8 @@ class _Standing(NamedTuple):
 class _Reading:
     """What the check knows of one note."""
 
-    def __init__(self, note: Note, root: TextNode | None = None) -> None:
-        self.note, root = note, root or tree_of(note.root)
+    def __init__(self, note: Note, root: TextNode) -> None:
+        self.note = note
         self.lines = _worded_lines(note.text)
         # What a note should hold once: a key, a label, a block among its siblings.
         self.once: Counter[object] = Counter(("key", f.key) for f in note.frontmatter.fields)
@@ -89,8 +89,12 @@ class _Reading:
 
 
 class Check:
-    def __init__(self, notes: Sides[Note], trees: Sides[TextNode], rules: Rules) -> None:
-        self._inputs = Sides(*map(_Reading, notes, trees))
+    """The `trees` were made with the `unread` sections left whole."""
+
+    def __init__(
+        self, notes: Sides[Note], trees: Sides[TextNode], rules: Rules, unread: Container[str] = ()
+    ) -> None:
+        self._inputs, self._unread = Sides(*map(_Reading, notes, trees)), unread
         self._rules, self._excused = rules, set[str]()
         texts = Sides(*(without_list_syntax(note.text) for note in notes))
         ours, theirs = (Counter(words(text)) for text in texts[1:])
@@ -110,8 +114,12 @@ class Check:
         faults = self._of_clean(ours) if is_clean(pieces) else self._of_conflicted(ours, theirs)
         return next(faults, None)
 
+    def _read(self, text: str) -> _Reading:
+        note = parse_note(text)
+        return _Reading(note, tree_of(note.root, self._unread))
+
     def _of_clean(self, text: str) -> Iterator[str]:
-        merged = _Reading(parse_note(text))
+        merged = self._read(text)
         counts = Counter(words(without_list_syntax(text)))
         if (self._least - counts).keys() - self._excused:
             yield "it would lose words"
@@ -142,7 +150,7 @@ class Check:
         base, ours, theirs = (one.lines for one in self._inputs)
         kept = (ours & theirs) & (ours + theirs - base)
         for text in resolved:
-            taken = _Reading(parse_note(text))
+            taken = self._read(text)
             lost = kept - taken.lines
             # One side's layout may have given a kept line's words other breaks.
             if lost and Counter(words("\n".join(kept.elements()))) - Counter(words(text)):

@@ -12,7 +12,7 @@ from notetree.limits import check_merge_work
 from notetree.markdown.folding import Folded
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
-from notetree.markdown.tree import TextNode, match_notes, tree_of
+from notetree.markdown.tree import TextNode, match_notes, tree_of, untouched_sections
 from notetree.merge.blocks import Blocks
 from notetree.merge.check import Check
 from notetree.merge.decide import decide
@@ -86,8 +86,9 @@ def merge_markdown(
 
 def merge_notes(notes: Sides[Note], rules: Rules) -> Draft:
     """The structural merge if it passes the check, and else the next safest result."""
-    trees = Sides(*(tree_of(note.root) for note in notes))
-    check = Check(notes, trees, rules)
+    untouched = untouched_sections(note.root for note in notes)
+    trees = Sides(*(tree_of(note.root, untouched) for note in notes))
+    check = Check(notes, trees, rules, untouched)
     structural = merge_by_structure(notes, trees, rules)
     check.excuse(structural.superseded)
     by_lines = [Resolution(Rule.SEPARATE_LINES), *merge_lines(Sides(*(n.text for n in notes)))]

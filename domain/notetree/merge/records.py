@@ -8,10 +8,26 @@ from notetree.records.merge import ByKey, Clash, ValueMerge, significant
 from notetree.threeway import DISPUTE_REASONS, MergeResult, Reason, Rule, Sides
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import match_trees
-from notetree.tree.node import BASE, OURS, THEIRS, Node, Ref, Tree
+from notetree.tree.node import BASE, OURS, THEIRS, Node, Tree
 
 # The name under which a clash about a node itself, and not one of its fields, is reported.
 WHOLE_NODE = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """Points at an item, in a field or as a key. `key` is its id, even if no item has that."""
+
+    item: Node | None
+    key: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Spelled:
+    """A value that can be written in several ways. Only its meaning is compared."""
+
+    meaning: object
+    written: Any = field(compare=False)
 
 
 @dataclass(slots=True, eq=False)

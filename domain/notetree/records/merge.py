@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias
 
@@ -41,11 +40,10 @@ class Simple(Enum):
     RESPELLED = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class ByKey:
+class ByKey(NamedTuple):
     """A mapping, key by key."""
 
-    named: Mapping[str, "Policy"] = field(default_factory=dict)
+    named: Mapping[str, "Policy"] = {}
     others: "Policy" = Simple.WHOLE
     # One side's deleting it conflicts with any edit. Otherwise that only deletes its keys.
     is_record: bool = False
@@ -54,8 +52,7 @@ class ByKey:
         return self.named.get(key, self.others) if isinstance(key, str) else self.others
 
 
-@dataclass(frozen=True, slots=True)
-class Members:
+class Members(NamedTuple):
     """A list whose members are told apart by `name`."""
 
     name: Callable[[Any], Hashable]

@@ -117,19 +117,3 @@ class Node:
     children: list[Self] = field(default_factory=list)
     # In a map or a graph depth says nothing that the parent does not, so all have this level.
     level: int = 1
-
-
-@dataclass(frozen=True, slots=True)
-class Ref:
-    """Points at an item, in a field or as a key. `key` is its id, even if no item has that."""
-
-    item: Node | None
-    key: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class Spelled:
-    """A value that can be written in several ways. Only its meaning is compared."""
-
-    meaning: object
-    written: Any = field(compare=False)
