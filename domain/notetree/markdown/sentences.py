@@ -20,7 +20,10 @@ _BOUNDARY = re.compile(
     r"|(?P<line>(?=\n))"
 )
 _GAP = re.compile(r"[ \t]*(?:\n[ \t>]*+)*")
-_ABBREVIATION = r"(?i)(?:\b[^\W\d_]|\b(?:mrs?|ms|dr|prof|st|mt|vs|etc|cf|fig|no|vol|approx|inc|jr|sr|ca|bzw)|\.\.)\Z"
+_ABBREVIATION = (
+    r"(?i)(?:\b[^\W\d_]|\.\."
+    r"|\b(?:mrs?|ms|dr|prof|st|mt|vs|etc|cf|fig|no|vol|approx|inc|jr|sr|ca|bzw))\Z"
+)
 # Wrapped prose fills its lines. These widths tell it from lines that were ended on purpose.
 _FULL_LINE, _SHORT_LINE = range(55, 121), 20
 _ENDS_IN_STOP = r"[.!?…؟।。！？:][\W_]*\Z"
