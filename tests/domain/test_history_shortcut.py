@@ -12,6 +12,7 @@ from notetree import parse_note
 from notetree.history.shortcut import shortcut
 from notetree.history.step import Extent, Place, Step
 from notetree.markdown.chunks import chunks_of, recut
+from notetree.render.diff_json import change_report
 from support import markup, outside_rows
 
 pieces = st.one_of(
@@ -55,9 +56,36 @@ def test_the_shortcut_agrees_with_the_matcher_on_real_notes():
             old, new = parse_note(text), parse_note(case["ours"])
             chunks = chunks_of(new)
             step, cut = Step(old, new, None), recut(chunks, text)
-            for position in range(1, len(chunks)) if cut else ():
-                for extent in (Extent.SUBTREE, Extent.OWN_TEXT):
+            for position in range(len(chunks)) if cut else ():
+                for extent in (Extent.SUBTREE if position else Extent.NOTE, Extent.OWN_TEXT):
                     if quick := shortcut(cut, chunks, Place(new.path, position), extent):
                         taken += 1
-                        assert quick == step.back(position, extent)
+                        assert told(quick) == told(step.back(position, extent))
     assert taken > 1000
+
+
+def told(trace):
+    return trace, [*map(change_report, trace.changes)]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("top", "end"),
+    [("", ""), ("# Tasks\n\n```query\n# open\n```\n\n", "\n# Links\n\n[r]: a.md\n")],
+)
+def test_an_edit_of_a_long_list_is_read_in_its_fold(top, end, newline):
+    def note(day, line):
+        tasks = [f"- [ ] Order {k} for [[Room {k % 7}]]\n" for k in range(600)]
+        tasks[300] = line or tasks[300]
+        return f"---\nday: {day}\n---\n{top}{''.join(tasks)}{end}".replace("\n", newline)
+
+    new = parse_note(note(1, ""))
+    chunks = chunks_of(new)
+    plain = ["- [x] Order 300 for [[Room 6]]\n", "- [ ] See [r]\n", "* [ ] Order\n", "\n"]
+    for day, line in product((1, 2), [*plain, "```\n", "# New\n", "Top\n===\n", "<div>\n"]):
+        old = parse_note(note(day, line))
+        cut = recut(chunks, old.text)
+        assert cut is None or cut.chunks == chunks_of(old)
+        quick = cut and shortcut(cut, chunks, Place(new.path), Extent.NOTE)
+        assert line not in plain or (quick and cut.folded)
+        assert not quick or told(quick) == told(Step(old, new, None).back(0, Extent.NOTE))

@@ -1,5 +1,7 @@
 """A diff as values. Text, JSON and HTML are renderers of these."""
 
+import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -110,10 +112,17 @@ class Change:
     aspect: str | None = None
     old_text: str | None = None
     new_text: str | None = None
-    # For an edited section, and for one that came or went if a block moved in or out of it.
-    blocks: tuple[BlockChange, ...] = ()
     # For a list-valued field, each member that changed, as it was and as it is.
     members: tuple[tuple[str | None, str | None], ...] = ()
+    # Blocks are compared only when they are asked for. A log or a Muse delta names just sections.
+    find_blocks: Callable[[], tuple[BlockChange, ...]] = dataclasses.field(
+        default=tuple, repr=False, compare=False
+    )
+
+    @property
+    def blocks(self) -> tuple[BlockChange, ...]:
+        """Of an edited section, and of one that came or went if a block moved in or out of it."""
+        return self.find_blocks()
 
 
 @dataclass(frozen=True, slots=True)

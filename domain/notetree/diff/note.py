@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -75,7 +75,7 @@ class Outliner:
                 heading_path=section.heading_path,
                 level=section.level,
                 old_text=_whole_text(section),
-                blocks=self._blocks_if_moved(section),
+                find_blocks=partial(self._blocks_if_moved, section),
             )
             yield OutlineEntry(section.heading_path, depth, (removal,), node=section)
         elif moved_to != carried_to:
@@ -106,7 +106,7 @@ class Outliner:
                 heading_path=after.heading_path,
                 level=after.level,
                 new_text=_whole_text(after),
-                blocks=self._blocks_if_moved(after),
+                find_blocks=partial(self._blocks_if_moved, after),
             )
             return
         parents = (old_parent, parent) if same_parent and old_parent and parent else None
@@ -156,7 +156,7 @@ class Outliner:
             return
         old, new = own_text(before), own_text(after)
         is_edited = not self._is_same_text(before, after)
-        blocks = self._blocks.get(after, []) if is_edited else []
+        headings = None
         old_heading, new_heading = trimmed(before.heading_source), trimmed(after.heading_source)
         both_headed = before.level and after.level
         same_heading = both_headed and before.heading == after.heading
@@ -165,8 +165,7 @@ class Outliner:
             both_headed or _has_plain_heading(after)
         ):
             # The markup in the heading changed, and no rename shows that.
-            if blocks or not is_edited:
-                blocks = _under_heading(blocks, old_heading, new_heading)
+            headings = old_heading, new_heading
             old, new = (f"{old_heading}\n\n{old}", f"{new_heading}\n\n{new}")
             old, new, is_edited = old.rstrip("\n"), new.rstrip("\n"), True
         if is_edited or old != new or restyled or self._respaced(before, after):
@@ -178,7 +177,7 @@ class Outliner:
                 else None,
                 old_text=old,
                 new_text=new,
-                blocks=tuple(blocks),
+                find_blocks=partial(self._edited_blocks, after, headings) if is_edited else tuple,
             )
 
     def _is_same_text(self, before: Section, after: Section) -> bool:
@@ -218,6 +217,15 @@ class Outliner:
         # The text of a map's node is not cut into blocks.
         sections = [pair for pair in sections if all(s.blocks or not s.body for s in pair if s)]
         return block_changes(sections) if sections else {}
+
+    def _edited_blocks(
+        self, section: Section, headings: tuple[str, str] | None
+    ) -> tuple[BlockChange, ...]:
+        blocks = self._blocks.get(section, [])
+        # Without blocks, the texts are compared as a whole.
+        if headings and (blocks or self._same_text[section]):
+            return tuple(_under_heading(blocks, *headings))
+        return tuple(blocks)
 
     def _blocks_if_moved(self, section: Section) -> tuple[BlockChange, ...]:
         """Of a section that came or went. Unless a block moved, its whole text says it all."""

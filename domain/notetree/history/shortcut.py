@@ -1,22 +1,28 @@
-"""Step back without parsing a whole note, where an edit left a section's headings alone.
+"""Step back without parsing a whole note, where an edit left the headings alone.
 
 Most commits are of this kind. The answers are those of `Step`, which decides all the others.
 """
 
+from dataclasses import replace
 from functools import lru_cache
 
+from notetree.diff.fields import frontmatter_changes
+from notetree.diff.model import Change
 from notetree.diff.note import Migrations, Outliner
 from notetree.history.step import Extent, Place, Trace
 from notetree.markdown.chunks import Chunk, Recut, definitions_in
 from notetree.markdown.parse import parse_note
+from notetree.text.lines import line_endings, trimmed
 from notetree.tree.match import Matching
 from notetree.tree.node import HeadingPath, Tree
 
 # Each excerpt is needed twice: as the old version of one commit, and the new one of the next.
-_parse = lru_cache(maxsize=2)(parse_note)
+_parse = lru_cache(maxsize=4)(parse_note)
 
 
 def shortcut(old: Recut, new: list[Chunk], place: Place, extent: Extent) -> Trace | None:
+    if extent is Extent.NOTE:
+        return _whole_note(old, new, place)
     position = place.position
     if position < old.same_start and extent is Extent.OWN_TEXT:
         return Trace(place)
@@ -32,30 +38,52 @@ def shortcut(old: Recut, new: list[Chunk], place: Place, extent: Extent) -> Trac
     )
     if _headings(old_above + before) != _headings(above + after) or len(old_above) != len(above):
         return None
-    if before == after:
+    if [chunk.text for chunk in before] == [chunk.text for chunk in after]:
         return Trace(Place(place.path, earlier), ())
-    if not (position and _is_lone_edit(old, new)):
+    edited = _lone_edit(old, new)
+    changes = _changes(old, new, edited[0], place.path) if edited else ()
+    return Trace(place, changes) if changes else None
+
+
+def _whole_note(old: Recut, new: list[Chunk], place: Place) -> Trace | None:
+    if (edited := _lone_edit(old, new)) is None:
         return None
-    # The empty line keeps the text from being taken for frontmatter.
-    lead = "\n" + definitions_in(new) + "".join([chunk.heading_source for chunk in above])
+    changes = _changes(old, new, edited[0], place.path) if edited else ()
+    # What the change of a part does to the format of the whole is for `Step` to say.
     one, other = (
-        Tree(_parse(lead + "".join([c.text for c in side]), place.path).root)
-        for side in (before, after)
+        line_endings(chunks[0].head + "".join(chunks[k].text for k in edited)).keys()
+        for chunks in (old.chunks, new)
     )
-    # Cut off from its footnote, a heading reads differently.
-    names = [chunk.heading for chunk in above + after]
-    if any([node.heading for node in tree.nodes[1:]] != names for tree in (one, other)):
+    if one != other or (edited and not changes):
         return None
+    if old.chunks[0].head == new[0].head:
+        return Trace(place, changes)
+    was, now = (_parse(chunks[0].head, place.path) for chunks in (old.chunks, new))
+    header = tuple(frontmatter_changes(was.frontmatter, now.frontmatter))
+    return Trace(place, header + changes) if header and was.bom == now.bom else None
+
+
+def _changes(old: Recut, new: list[Chunk], position: int, path: str) -> tuple[Change, ...]:
+    """Of the one edited section, read by itself under its ancestors' headings. Empty in doubt."""
+    above, (chunk,) = _excerpt(new, position, Extent.OWN_TEXT)
+    texts = old.chunks[position].text, chunk.text
+    # The empty line keeps the text from being taken for frontmatter.
+    lead = "\n" + definitions_in(new) + "".join(_headings(above))
+    one, other = (Tree(_parse(lead + text, path).root) for text in old.folded or texts)
+    # Cut off from its footnote, a heading reads differently.
+    names = [part.heading for part in (*above, chunk) if part.level]
+    if any([node.heading for node in tree.nodes[1:]] != names for tree in (one, other)):
+        return ()
     matching = Matching(one, other)
     matching.new_of.update(zip(one.nodes, other.nodes, strict=True))
     matching.old_of.update(zip(other.nodes, one.nodes, strict=True))
-    outliner, changes = Outliner(matching, place.path, Migrations()), []
-    for was, now, section in zip(before, after, other.nodes[-len(after) :], strict=True):
-        found = [*outliner.changes(section)] if was != now else []
-        if was != now and not found:
-            return None
-        changes += found
-    return Trace(Place(place.path, earlier), tuple(changes))
+    # A merge commit is judged by the whole of the texts, so they get back what was folded. The
+    # blocks' line numbers are then of no use, but history shows no text.
+    was, now = (trimmed(text[len(chunk.heading_source) :]) for text in texts)
+    return tuple(
+        replace(change, old_text=was, new_text=now) if change.kind.subject == "section" else change
+        for change in Outliner(matching, path, Migrations()).changes(other.nodes[-1])
+    )
 
 
 def heading_path_at(chunks: list[Chunk], position: int) -> HeadingPath:
@@ -80,14 +108,16 @@ def _excerpt(chunks: list[Chunk], position: int, extent: Extent) -> tuple[list[C
     return above[::-1], chunks[position:end]
 
 
-def _is_lone_edit(old: Recut, new: list[Chunk]) -> bool:
-    """With two, the texts may have changed places, which only the matcher can tell."""
+def _lone_edit(old: Recut, new: list[Chunk]) -> list[int] | None:
+    """The position of the section whose text differs, if any does. None if more has changed.
+
+    With two, texts may have changed places, which only the matcher can tell.
+    """
     start, end = old.same_start, len(new) - old.same_end
     if len(old.chunks) != len(new) or _headings(old.chunks[start:end]) != _headings(new[start:end]):
-        return False
-    return (
-        sum(was != now for was, now in zip(old.chunks[start:end], new[start:end], strict=True)) <= 1
-    )
+        return None
+    edited = [k for k in range(start, end) if old.chunks[k].text != new[k].text]
+    return edited if len(edited) <= 1 else None
 
 
 def _headings(chunks: list[Chunk]) -> list[str]:

@@ -4,14 +4,20 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
+from notetree.markdown.folding import Folded
 from notetree.markdown.model import BlockKind, Note, Section
 from notetree.markdown.parse import FlatSection, read_sections
+from notetree.markdown.tree import VERBATIM
 from notetree.records.frontmatter import body_of
 from notetree.text.encoding import BOM
+from notetree.text.lines import with_lf
 
 # All that can be a heading, hide the next one or define a link: text without these needs no parse.
 _STRUCTURE = re.compile(r"[\r\n][ \t]*+(?:[#<]|```|~~~|[=-]++\s*?(?:[\r\n]|\Z))|\]:|\$\$|%%")
 _INTERRUPTS_ANY_PROSE = re.compile(r"\n#{1,6} ")
+# In characters. Folding a shorter section saves less than it costs.
+_LONG = 5000
+_FRAMING = (*VERBATIM, BlockKind.DEFINITION)
 
 
 class Chunk(NamedTuple):
@@ -23,6 +29,8 @@ class Chunk(NamedTuple):
     text: str
     # Its link definitions, which count throughout the note.
     definitions: str
+    # For the preamble, what stands above it: a BOM and the frontmatter.
+    head: str = ""
 
 
 class Recut(NamedTuple):
@@ -31,10 +39,12 @@ class Recut(NamedTuple):
     chunks: list[Chunk]
     same_start: int
     same_end: int
+    # If the one chunk between those is long: its two versions, with what they share folded away.
+    folded: tuple[str, str] | None = None
 
 
 def chunks_of(note: Note) -> list[Chunk]:
-    return [*map(_chunk, note.walk())]
+    return _with_head([*map(_chunk, note.walk())], note.bom + note.frontmatter.text)
 
 
 def recut(chunks: list[Chunk], text: str) -> Recut | None:
@@ -42,7 +52,17 @@ def recut(chunks: list[Chunk], text: str) -> Recut | None:
 
     A heading closes every block before it, so the text between two headings parses by itself.
     """
-    body, start, first = body_of(text.removeprefix(BOM)), 0, 0
+    body = body_of(text.removeprefix(BOM))
+    found = _recut_body(chunks, body)
+    return found and found._replace(chunks=_with_head(found.chunks, text[: len(text) - len(body)]))
+
+
+def _with_head(chunks: list[Chunk], head: str) -> list[Chunk]:
+    return chunks if chunks[0].head == head else [chunks[0]._replace(head=head), *chunks[1:]]
+
+
+def _recut_body(chunks: list[Chunk], body: str) -> Recut | None:
+    start = first = 0
     for chunk, following in pairwise(chunks):
         end = start + len(chunk.text)
         if not (
@@ -67,9 +87,11 @@ def recut(chunks: list[Chunk], text: str) -> Recut | None:
         edges += [(middle, next_heading), (was, next_heading)] if next_heading else []
         if not all(_ends_math(*edge) for edge in edges):
             return None
-    if last == first + 1 and _is_prose_under(chunks[first], middle, next_heading):
-        edited = chunks[first]._replace(text=middle)
-        return Recut([*chunks[:first], edited, *chunks[last:]], first, len(chunks) - last)
+    if last == first + 1:
+        folded = _folded_edit(chunks[first], middle, next_heading) if len(middle) > _LONG else None
+        if folded or _is_prose_under(chunks[first], middle, next_heading):
+            edited = [*chunks[:first], chunks[first]._replace(text=middle), *chunks[last:]]
+            return Recut(edited, first, len(chunks) - last, folded)
     found = [*map(_chunk, read_sections(middle + next_heading)[0])]
     if first and found.pop(0).text:
         return None
@@ -99,6 +121,24 @@ def _chunk(section: Section | FlatSection) -> Chunk:
 
 def _has_bracketed_heading(chunks: list[Chunk]) -> bool:
     return any("[" in chunk.heading_source for chunk in chunks)
+
+
+def _folded_edit(chunk: Chunk, text: str, next_heading: str) -> tuple[str, str] | None:
+    """`text` and the chunk's own, folded. None if the edit may change how a fold's lines are read.
+
+    It cannot if the headings, and the blocks that can hide a heading, are the same in both.
+    """
+
+    def frame(version: str) -> list[object]:
+        return [
+            (section.heading_source, [b.text for b in section.blocks if b.kind in _FRAMING])
+            for section in read_sections(version + with_lf(next_heading))[0]
+        ]
+
+    if not text.startswith(chunk.heading_source):
+        return None
+    one, other = Folded([with_lf(text), with_lf(chunk.text)]).texts
+    return (one, other) if len(one) < len(text) / 2 and frame(one) == frame(other) else None
 
 
 def _is_prose_under(chunk: Chunk, text: str, next_heading: str) -> bool:

@@ -161,7 +161,7 @@ class _Edge:
         states, parent, state, path = self._states, self.parent, self._state, place.path
         if states.version(state, path) == states.version(parent, path):
             return Trace(place, ())
-        if extent is not Extent.NOTE and is_note_path(path):
+        if is_note_path(path):
             if path not in self._recuts:
                 self._recuts[path] = states.recut(parent, state, path)
             old = self._recuts[path]
