@@ -14,6 +14,9 @@ _UNSAFE = (
 
 def split_lines(text: str) -> list[str]:
     """The lines of `text`, each with its own ending."""
+    # Python's own way is far quicker, but it ends lines at more characters than Markdown does.
+    if len(text) > 1000 and not any(sign in text for sign in "\v\f\x1c\x1d\x1e\x85\u2028\u2029"):
+        return text.splitlines(keepends=True)
     return _LINE.findall(text)
 
 
