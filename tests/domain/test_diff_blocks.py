@@ -142,6 +142,11 @@ def test_encoded_data_is_said_to_have_changed(note):
     assert len(text) < 300
 
 
+def test_a_word_after_encoded_data_is_no_part_of_it():
+    data = "\n".join(re.findall(".{1,76}", encoded(1)))
+    assert "{+halt+}" in shown(f"```sh\n{data}\n```\n", f"```sh\n{data}\nhalt\n```\n")
+
+
 def test_a_conflict_makes_no_section_and_a_quoted_one_is_none():
     old, new = CASES["conflicted-note"]["old"], CASES["conflicted-note"]["new"]
     assert [section.heading for section in parse_note(new).walk()] == ["", "A"]

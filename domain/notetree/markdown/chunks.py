@@ -16,7 +16,7 @@ from notetree.text.lines import with_lf
 _STRUCTURE = re.compile(r"[\r\n][ \t]*+(?:[#<]|```|~~~|[=-]++\s*?(?:[\r\n]|\Z))|\]:|\$\$|%%")
 _INTERRUPTS_ANY_PROSE = re.compile(r"\n#{1,6} ")
 # In characters. Folding a shorter section saves less than it costs.
-_LONG = 5000
+_LONG = 10_000
 _FRAMING = (*VERBATIM, BlockKind.DEFINITION)
 
 

@@ -13,9 +13,11 @@ from notetree.tree.node import HeadingPath
 _CONTEXT_CHARACTERS = 70
 
 # The data of a data URI, and base64 by itself, which may be cut into lines as Excalidraw's is.
+# A short last line could as well be a word, so it counts only if it is padded.
 _ENCODED = re.compile(
     r"""(?xm) (?P<uri> data:[\w.+-]{1,40}/[\w.+;=-]{1,80}, ) [\w%+/=.-]{100,}+
-    | ^ [ \t]*+ (?: [A-Za-z0-9+/]{60,}+ \n{1,2} [ \t]*+ (?=[A-Za-z0-9+/=]++$) )++ [A-Za-z0-9+/=]++
+    | ^ [ \t]*+ [A-Za-z0-9+/]{60,}+
+      (?: \n{1,2} [ \t]*+ (?: [A-Za-z0-9+/]{20,}+ =* | [A-Za-z0-9+/]++ ={1,3} ) $ ){2,}+
     | (?<![A-Za-z0-9+/]) [A-Za-z0-9+/]{200,}+ =*"""
 )
 _CHANGED = ", changed"
