@@ -4,7 +4,11 @@ import re
 from collections import Counter
 
 OUTCOMES = ("exact", "whitespace", "reordered", "different", "conflict")
-HARMS = ("lost", "revived", "surplus")
+HARMS = ("lost", "revived", "surplus", "doubled")
+# Chinese and Japanese have no spaces, so each character counts as a word.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+# A stamp that the other side's supersedes is no loss.
+_STAMP = re.compile(r"(?im)^(?:last|date)?[ _-]?(?:updated|modified|created)\w*:.*$|✅ [\d-]+")
 
 
 def outcome(text: str, wanted: str) -> str:
@@ -16,11 +20,11 @@ def outcome(text: str, wanted: str) -> str:
     return "reordered" if sorted(_lines(text)) == sorted(_lines(wanted)) else "different"
 
 
-def harms(base: str, ours: str, theirs: str, text: str) -> list[str]:
+def harms(base: str, ours: str, theirs: str, text: str, resolved: str) -> list[str]:
     """Signs of damage in a clean result, from counts alone."""
-    texts = (base, ours, theirs, text)
+    texts = [_STAMP.sub("", one) for one in (base, ours, theirs, text)]
     found = []
-    b, o, t, m = (Counter(re.findall(r"[^\W_]+", one)) for one in texts)
+    b, o, t, m = (Counter(_WORD.findall(one)) for one in texts)
     # A side brought in a word that the base lacks, and some copy of it is gone.
     if any(m[word] < count for word, count in (o | t).items() if word not in b):
         found.append("lost")
@@ -32,6 +36,10 @@ def harms(base: str, ours: str, theirs: str, text: str) -> list[str]:
     b, o, t, m = (Counter(s.strip() for s in _lines(one) if re.search(r"\w", s)) for one in texts)
     if any(m[s] and not min(o[s], t[s]) and max(o[s], t[s]) <= b[s] for s in b):
         found.append("revived")
+    # Both sides added one line, and it is there more often than they or the person had it.
+    most = o | t | Counter(line.strip() for line in _lines(resolved))
+    if any(m[s] > most[s] for s in o & t if s not in b and len(_WORD.findall(s)) >= 4):
+        found.append("doubled")
     return found
 
 

@@ -5,7 +5,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -33,6 +34,18 @@ def _typical(k: int) -> str:
     )
 
 
+_UNTOUCHED = {
+    "prose": _typical,
+    "Chinese": lambda k: f"先把水烧到{k}度。茶叶放三克就够了。\n\n",
+    **{name: shape for name, shape in _SHAPES.items() if "one line" not in name},
+}
+# Runs a command and prints its peak in kB. A child of this process would count our memory too.
+_PEAK_MEMORY = (
+    "import resource, subprocess, sys; code = subprocess.call(sys.argv[1:]); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(code)"
+)
+
+
 def versions(shape: Callable[[int], str], count: int) -> list[str]:
     """Each side edits one unit in ten, right beside the other's, so git would stop on all."""
 
@@ -45,35 +58,62 @@ def versions(shape: Callable[[int], str], count: int) -> list[str]:
     return [version(0, "kept"), version(3, "saved"), version(4, "filed")]
 
 
+@contextmanager
+def _driver_on(texts: list[str], *wrapper: str) -> Iterator[Callable[[], bytes]]:
+    """A job that runs the driver as git does, and gives what was printed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        base, ours, theirs, result = (Path(scratch, name) for name in ("b", "o", "t", "result"))
+        for path, text in zip((base, ours, theirs), texts, strict=True):
+            path.write_text(text, encoding="utf-8")
+        module = [*wrapper, sys.executable, "-P", "-m", "notetree_plugin.git.driver"]
+        command = [*module, str(base), str(result), str(theirs), "7", "a.md", *LABELS.values()]
+
+        def merge() -> bytes:
+            shutil.copy(ours, result)
+            done = subprocess.run(command, capture_output=True, check=False)
+            assert done.returncode == CLEAN and b"by lines" not in done.stderr
+            return done.stdout
+
+        yield merge
+
+
 def driver() -> None:
     # As installing a wheel does. An editable install may have no bytecode.
     for package in (notetree, notetree_plugin):
         compileall.compile_dir(package.__path__[0], quiet=1)
-    with tempfile.TemporaryDirectory() as scratch:
-        base, ours, theirs, result = (Path(scratch, name) for name in ("b", "o", "t", "result"))
-        for path, text in zip((base, ours, theirs), versions(_typical, 66), strict=True):
-            path.write_text(text)
-        module = [sys.executable, "-P", "-m", "notetree_plugin.git.driver"]
-        command = [*module, str(base), str(result), str(theirs), "7", "a.md", *LABELS.values()]
-
-        def merge() -> None:
-            shutil.copy(ours, result)
-            assert subprocess.run(command, capture_output=True, check=False).returncode == CLEAN
-
+    with _driver_on(versions(_typical, 66)) as merge:
         bare = partial(subprocess.run, [sys.executable, "-c", "pass"], check=True)
-        name = f"the driver on a {base.stat().st_size // 1000} kB note / python -c pass"
         slow, fast = best_times(merge, bare, rounds=30)
-        report(name, slow, fast, "9 or less")
+    report("the driver on a 10 kB note / python -c pass", slow, fast, "9 or less")
+
+
+def _beside_untouched(shape: Callable[[int], str], size: int) -> list[str]:
+    """Each side edits a word above so many bytes of text, and another below them."""
+    units = "".join(map(shape, range(size // 20))).encode()[:size].decode(errors="ignore")
+    note = "- Buy {} milk\n- Call {} Ann\n\n" + units.rpartition("\n")[0] + "\n\nThe {} end.\n"
+    edits = ("oat", "aunt", "very"), ("soy", "aunt", "very"), ("oat", "dear", "real")
+    return [note.format(*words) for words in edits]
+
+
+def untouched_text() -> None:
+    for name, shape in _UNTOUCHED.items():
+        small, large, huge = (_beside_untouched(shape, size) for size in (10**4, 10**6, 10**7))
+        with _driver_on(large) as slow, _driver_on(small) as fast:
+            times = best_times(slow, fast)
+        report(f"the driver beside 1 MB / 10 kB of {name}", times[0], times[1], "5 or less")
+        with _driver_on(huge, sys.executable, "-c", _PEAK_MEMORY) as measure:
+            print(f"  beside 10 MB it peaks at {int(measure()) // 1024} MB (target under 300)")
 
 
 def scaling() -> None:
     for name, shape in _SHAPES.items():
         large, small = versions(shape, 10_000), versions(shape, 1000)
-        assert merge_text(*large).clean
+        assert (result := merge_text(*large)).clean and not result.fallback
         slow, fast = best_times(partial(merge_text, *large), partial(merge_text, *small))
         report(f"10,000 / 1,000 {name}", slow, fast, "15 or less")
 
 
 if __name__ == "__main__":
     driver()
+    untouched_text()
     scaling()

@@ -53,7 +53,7 @@ def _tags(case: Case, text: str | None) -> list[str]:
         return ["conflict"]
     return [
         outcome(text, case["resolved"]),
-        *harms(case["base"], case["ours"], case["theirs"], text),
+        *harms(case["base"], case["ours"], case["theirs"], text, case["resolved"]),
     ]
 
 
