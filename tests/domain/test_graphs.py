@@ -137,3 +137,9 @@ def test_references_that_each_side_had_right_conflict_if_they_break_together():
     assert not merge_text(base, linked("app", "b"), linked("a", "app")).clean
     assert not merge_text(base, BASE, linked("a", "b", bugs=[bug])).clean
     assert merge_text(base, linked("a", "a"), linked("a", "b", bugs=[bug])).clean
+
+
+def test_a_graph_under_a_mind_maps_name_is_still_a_graph():
+    nodes = [(name, "leaf", None) for name in "abc"]
+    texts = graph(nodes[0]), graph(*nodes[:2]), graph(nodes[0], nodes[2])
+    assert merge_text(*texts, path="a.smm").text == graph(*nodes)

@@ -72,7 +72,11 @@ def identify(path: str | None, *texts: str) -> tuple[Format, list[File]]:
     """The format of some versions of one file: by its name, and else by their content."""
     path = path or ""
     if named := named_by(path):
-        return named.load(), [File(text, path) for text in texts]
+        files = [File(text, path) for text in texts]
+        # Among JSON formats the content has the last word, so a misnamed file still works.
+        rivals = FORMATS if named.shared_suffixes else ()
+        fitting = (one for entry in (named, *rivals) if (one := entry.load()).recognizes(files[-1]))
+        return next(fitting, named.load()), files
     sharing = [entry for entry in FORMATS if path.lower().endswith(entry.shared_suffixes)]
     files = [File(text, path, has_shared_suffix=bool(sharing)) for text in texts]
     may_be_json = any(re.match(r'\ufeff?\s*\{\s*"', text) for text in texts)

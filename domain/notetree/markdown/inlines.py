@@ -38,7 +38,7 @@ _MAX_LABEL_DEPTH = 4
 _MAX_CAPTION = 2000
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Mention:
     """A link or a piece of media, while the heading path of its section is still unknown."""
 

@@ -47,7 +47,7 @@ _CALLOUT = re.compile(rb">[ \t]*\[![\w-]+\]")
 NOTE_SUFFIXES = (".md", ".markdown")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class FlatSection:
     """A heading and what follows it up to the next one, before sections are nested."""
 

@@ -36,7 +36,7 @@ _PIPE = re.compile(r"(?<!\\)\|")
 _LABEL = re.compile(r"[ \t>]*\[([^\]]+)\]:")
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class TextNode(Node):
     """A section's heading, a block or a table's row; inside a block, a line or a sentence.
 

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from operator import lt
 from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq, Levenshtein
@@ -34,7 +35,8 @@ def equal_pairs(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
     anchors = _unique_pairs(left, right)
     pairs = list(anchors)
     for i, i_end, j, j_end in gaps(anchors, len(left), len(right)):
-        pairs += [(i + a, j + b) for a, b in _windowed_pairs(left[i:i_end], right[j:j_end])]
+        if i < i_end and j < j_end:
+            pairs += [(i + a, j + b) for a, b in _windowed_pairs(left[i:i_end], right[j:j_end])]
     return sorted(pairs)
 
 
@@ -97,6 +99,8 @@ def gaps(pairs: Sequence[Pair], old_length: int, new_length: int) -> Iterator[Hu
 
 def heaviest_ascending(values: Sequence[int], weights: Sequence[int]) -> set[int]:
     """The positions of the ascending subsequence of distinct `values` that weighs most."""
+    if all(map(lt, values, values[1:])):
+        return set(range(len(values)))
     # tops[k] ends the best run so far that ends at or below it; both lists ascend.
     tops: list[int] = []
     best: list[tuple[int, int]] = []

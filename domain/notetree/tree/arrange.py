@@ -30,7 +30,7 @@ class Dispute(Enum):
     ADDED_APART = "the other side added it somewhere else"
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Slot(Generic[N]):
     """One node of the result: its base, our and their version, where it has them.
 

@@ -379,6 +379,8 @@ class _TextMatcher(_Matcher[N]):
         while self._fresh:
             before, after = self._fresh.pop()
             old, new = before.children, after.children
+            if not (old and new):
+                continue
             if [*map(subtree, old)] == [*map(subtree, new)]:
                 for pair in zip(old, new, strict=True):
                     self._pair(*pair)

@@ -8,7 +8,8 @@ from notetree.tree.node import N
 def moved_nodes(matching: Matching[N]) -> set[N]:
     """The fewest nodes of the new tree whose moves explain its order."""
     old, new, old_of = matching.old, matching.new, matching.old_of
-    moved = {node for parent in old_of for node in _reordered(matching, parent)}
+    parents = (parent for parent in old_of if len(parent.children) > 1)
+    moved = {node for parent in parents for node in _reordered(matching, parent)}
     if new.root.traits.names_parent:
         below = (node for node in new.nodes[1:] if node in old_of)
         return moved | {n for n in below if old_of.get(new.parent[n]) is not old.parent[old_of[n]]}
@@ -37,7 +38,7 @@ def moved_nodes(matching: Matching[N]) -> set[N]:
         [old.position[old_of[node]] for node in weights], [*weights.values()]
     )
     strayed = {n for k, n in enumerate(weights) if n in adopted and k not in in_order}
-    return moved | strayed - _behind_parent(matching)
+    return moved | strayed - _behind_parent(matching) if strayed else moved
 
 
 def is_releveled(before: N, after: N, parents: tuple[N, N] | None) -> bool:

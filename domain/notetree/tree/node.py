@@ -102,7 +102,7 @@ class Tree(Generic[N]):
         return [self.parent[node].children[position] for position in node.traits.span]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Node:
     """Nodes hash by identity. `raw` is the format's own record of one.
 
