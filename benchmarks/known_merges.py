@@ -66,6 +66,27 @@ class Case:
 
 def case(seed: int) -> Case:
     chance = random.Random(seed)
+    while True:
+        drawn = draw(chance)
+        if not any(replaces_a_fence(drawn.trees[0], side) for side in drawn.trees[1:]):
+            return drawn
+
+
+def replaces_a_fence(base: Node, side: Node) -> bool:
+    """A new fence under the parent of a deleted one has no known answer: our fences have half
+    their words in common, so the text says just as well that the old one was edited."""
+    old = base.nodes()
+    for parent in side.walk():
+        was, now = (
+            {child.name for child in node.children if child.kind == "fence"}
+            for node in (old.get(parent.name, parent), parent)
+        )
+        if was - now and now - was:
+            return True
+    return False
+
+
+def draw(chance: random.Random) -> Case:
     author = Author(chance)
     base = author.note()
     ours = Editor(author, base, base.copy(), set())
@@ -164,6 +185,9 @@ def clashes(base: Node, ours: Node, theirs: Node, reading: Reading) -> bool:
     for name in our_nodes.keys() & their_nodes.keys():
         mine, yours = our_nodes[name], their_nodes[name]
         common = ({*mine.child_names()} & {*yours.child_names()}) - by_one
+        # What both put right after one sibling has one place, wherever that sibling goes.
+        together = {*pairwise(mine.child_names())} & {*pairwise(yours.child_names())}
+        common -= {second for first, second in together if second in by_both and first in by_one}
         same_order = among(mine.child_names(), common) == among(yours.child_names(), common)
         if (
             merged_fields(old.get(name), mine, yours) is None

@@ -9,8 +9,6 @@ from collections.abc import Hashable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from rapidfuzz.distance import Indel
-
 from notetree.markdown.conventions import (
     attribute_lines,
     gist,
@@ -22,7 +20,15 @@ from notetree.markdown.model import BlockKind
 from notetree.markdown.tree import VERBATIM, TextNode, cells, label_of
 from notetree.records.inline import is_placeholder, merge_hashtags
 from notetree.text.align import Pair, gaps, heaviest_ascending
-from notetree.text.words import Shingles, best_pairs, likeness, overlap, shingles, words
+from notetree.text.words import (
+    Shingles,
+    best_pairs,
+    is_respelled,
+    likeness,
+    overlap,
+    shingles,
+    words,
+)
 from notetree.threeway import Sides
 from notetree.tree.match import SIMILAR, Matching
 from notetree.tree.node import walk
@@ -193,10 +199,10 @@ class _Pairing:
             return same_language and likeness(ours, theirs) >= _SHORT_COPY
         if min(len(ours), len(theirs)) >= _SHORT:
             return likeness(ours, theirs) >= (_ITEM_COPY if one.is_item else _PROSE_COPY)
-        spellings = (" ".join(found)[:200] for found in (shorter, longer))
-        is_respelled = Indel.normalized_similarity(*spellings) >= _SAME_SPELLING
-        is_respelled = is_respelled and bool(shorter) and "://" not in one.text
-        return likeness(ours, theirs) >= _SHORT_COPY or (is_respelled and "[[" not in one.text)
+        # Links and file names that are spelled nearly alike still lead to different things.
+        has_link = "://" in one.text or "[[" in one.text
+        is_typo = is_respelled(" ".join(shorter), " ".join(longer), alike=_SAME_SPELLING)
+        return likeness(ours, theirs) >= _SHORT_COPY or (is_typo and not has_link)
 
     def _in_step(self, pairs: list[Pair], left: _Added, right: _Added) -> Iterator[Pair]:
         """Between the same neighbours, a template's blank pairs with what the other side wrote.

@@ -149,13 +149,14 @@ class Check:
             yield "it would lose words"
         base, ours, theirs = (one.lines for one in self._inputs)
         kept = (ours & theirs) & (ours + theirs - base)
+        passages = Counter({line: 2 for line in kept if line.count(" ") >= _DISTINCT_WORDS})
         for text in resolved:
             taken = self._read(text)
             lost = kept - taken.lines
             # One side's layout may have given a kept line's words other breaks.
             if lost and Counter(words("\n".join(kept.elements()))) - Counter(words(text)):
                 yield "choosing a side would lose text"
-            if self._doubles(taken):
+            if self._doubles(taken) or _is_repeated(taken.lines & passages, ours, theirs):
                 yield "choosing a side would double text"
             if taken.note.frontmatter.error and not self._has_invalid_side:
                 yield "choosing a side would leave its frontmatter invalid"
@@ -165,16 +166,16 @@ class Check:
         return any(one.note.frontmatter.error for one in self._inputs[1:])
 
     def _doubles(self, merged: _Reading) -> bool:
-        """Something stands more often than on either side, or a line was moved to two places."""
+        """Something stands more often than on either side, or was moved to two places."""
         base, ours, theirs = self._inputs
-        return any(
-            count > max(1, ours.once[name], theirs.once[name], _added_up(name, self._inputs))
-            for name, count in merged.once.items()
-            if count > 1
-        ) or any(
-            base.lines[line] == ours.lines[line] == theirs.lines[line] == 1
-            for line, count in merged.lines.items()
-            if count > 1
+        repeated = ((name, count) for name, count in merged.once.items() if count > 1)
+        return (
+            any(
+                count > max(ours.once[name], theirs.once[name], _added_up(name, self._inputs))
+                for name, count in repeated
+            )
+            or _is_repeated(merged.lines, base.lines, ours.lines, theirs.lines)
+            or _is_repeated(merged.counts, base.counts, ours.counts, theirs.counts)
         )
 
     def _revives_a_line(self, merged: _Reading) -> bool:
@@ -187,10 +188,16 @@ class Check:
         )
 
     def _breaks_a_block(self, merged: _Reading) -> bool:
-        """Whether a block that both sides have as it is can no longer be found."""
-        base, ours, theirs = (one.counts for one in self._inputs)
-        blocks = (name for name in ours & theirs if not name.startswith(_ATTRIBUTE))
-        return any(base[name] <= 1 and name not in merged.counts for name in blocks)
+        """Whether a block is gone, though both sides have it or its line is still there."""
+        base, ours, theirs = self._inputs
+        for name, (_, _, node) in (ours.unique | theirs.unique).items():
+            if node and node.kind is not BlockKind.BLANK and name not in merged.counts:
+                is_kept = ours.counts[name] and theirs.counts[name] and base.counts[name] <= 1
+                if is_kept or (
+                    (node.is_row or node.is_section) and node.text.strip() in merged.lines
+                ):
+                    return True
+        return False
 
     def _misplaces(self, merged: _Reading) -> bool:
         """Whether a block or an attribute has a parent that no side gave it."""
@@ -276,6 +283,12 @@ def _new_homes(side: _Reading, base: _Reading, merged: _Reading) -> set[str]:
     }
 
 
+def _is_repeated(merged: Counter[str], *inputs: Counter[str]) -> bool:
+    """Whether the result repeats what each of the inputs has once."""
+    repeated = (name for name, count in merged.items() if count > 1)
+    return any(all(one[name] == 1 for one in inputs) for name in repeated)
+
+
 def _added_up(name: object, inputs: Sides[_Reading]) -> int:
     """What the base repeats already, each side may repeat again."""
     base, ours, theirs = (one.once[name] for one in inputs)
@@ -294,7 +307,9 @@ def _word_edits(base: str, side: str) -> tuple[Counter[str], Counter[str]]:
     old_lines, new_lines = base.split("\n"), side.split("\n")
     for i, i_end, j, j_end in hunks(old_lines, new_lines):
         old, new = words("\n".join(old_lines[i:i_end])), words("\n".join(new_lines[j:j_end]))
-        for k, k_end, m, m_end in hunks(old, new):
+        # Lines that share only a few words, such as "the", were replaced and not edited.
+        is_edit = 2 * (Counter(old) & Counter(new)).total() > min(len(old), len(new))
+        for k, k_end, m, m_end in hunks(old, new) if is_edit else [(0, len(old), 0, len(new))]:
             removed.update(old[k:k_end])
             added.update(new[m:m_end])
     return removed, added

@@ -7,19 +7,21 @@ one text, and mostly that is a conflict.
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import or_
 from typing import Protocol
 
-from notetree.markdown.conventions import parts_of
+from notetree.markdown.conventions import gist, parts_of
 from notetree.markdown.tree import PROSE, VERBATIM, TextNode
 from notetree.merge.additions import is_blank
 from notetree.merge.lines import small_conflict
 from notetree.merge.wording import only_laid_out
 from notetree.merge.write import Decision, Run, texts_of
-from notetree.text.words import shingles
+from notetree.text.words import overlap, shingles
 from notetree.threeway import (
     DISPUTE_REASONS,
     Conflict,
     Piece,
+    Reason,
     Resolution,
     Rule,
     Sides,
@@ -27,6 +29,7 @@ from notetree.threeway import (
     located,
 )
 from notetree.tree.arrange import Dispute, Slot
+from notetree.tree.match import AKIN
 from notetree.tree.node import BASE, OURS, THEIRS, HeadingPath
 
 _Slots = Sequence[Slot[TextNode]]
@@ -82,6 +85,8 @@ def _decide_stretch(slots: _Slots, grain: Grain) -> list[Decision]:
             return decisions
     if dispute:
         pieces = small_conflict(texts_of(runs), DISPUTE_REASONS[dispute])
+    elif _replaces_an_edit(slots):
+        pieces = small_conflict(texts_of(runs), Reason.DELETED_AND_CHANGED)
     else:
         pieces = grain.merge_stretch(runs)
     return [Decision(located(pieces, path), runs)]
@@ -151,14 +156,29 @@ def _is_rewritten_twice(slots: _Slots) -> bool:
     if any(slot.is_shared_addition for slot in slots):
         # Both wrote the same in its place, and at most one of them more.
         return bool(ours and theirs)
-    # What is of another kind and has other words was only put where the old text was.
+    # What is unlike the old text was only put where that was.
     #   base: # Tides      ours: (deleted)      theirs: Start with the moon.      -> theirs
-    old, new = (
-        {mark for node in nodes for mark in (node.kind, node.is_item or None, *_pairs(node))}
-        for nodes in (gone, ours + theirs)
-    )
-    same_name = {n.heading for n in gone} & {n.heading.strip("*_:") for n in ours + theirs}
-    return bool(old & new - {None} or same_name)
+    return bool(ours and theirs) or any(_live_on(gone, ours + theirs))
+
+
+def _replaces_an_edit(slots: _Slots) -> bool:
+    """Whether a side put unlike text in the place of a block that the other edited. The two must
+    not be merged as texts, or a tick would land on another task."""
+    for side, other in _SIDES:
+        edited = [slot for slot in slots if slot.nodes[other] and _loses_an_edit(slot)]
+        added = [node for slot in slots if not slot.nodes[BASE] and (node := slot.nodes[side])]
+        before, after = (_live_on(_runs(edited)[version], added) for version in (BASE, other))
+        if not all(map(or_, before, after)):
+            return True
+    return False
+
+
+def _live_on(old: Run, new: Run) -> Iterator[bool]:
+    """For each old node, whether a good part of its words is among the new ones."""
+    anywhere = frozenset().union(*(shingles(gist(node.body or node.heading)) for node in new))
+    for node in old:
+        own = shingles(gist(node.body or node.heading))
+        yield not own or overlap(own, anywhere) >= AKIN
 
 
 def _is_cut_differently(slots: _Slots) -> bool:
@@ -184,11 +204,6 @@ def _is_cut_differently(slots: _Slots) -> bool:
                 ):
                     return True
     return False
-
-
-def _pairs(node: TextNode) -> Iterator[str]:
-    """Its pairs of neighbouring words."""
-    return (shingle for shingle in shingles(node.text) if " " in shingle)
 
 
 def _loses_context(slots: _Slots, side: int, other: int) -> bool:

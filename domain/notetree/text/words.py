@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise, product
 
+from rapidfuzz.distance import Indel
+
 from notetree.text.align import Pair
 
 # Thai, Lao, Myanmar, Khmer, kana and Han use no spaces, so each character counts as a word.
@@ -22,6 +24,8 @@ Shingles = frozenset[str]
 _ALL_PAIRS = 400
 _RARE = 8
 _CANDIDATES = 5
+# Longer texts are judged by their words.
+_SHORT_TEXT = 200
 
 
 def _either(template: str) -> Callable[[str], re.Pattern[str]]:
@@ -92,6 +96,12 @@ def likeness(one: Shingles, other: Shingles) -> float:
 def overlap(one: Shingles, other: Shingles) -> float:
     """The share of the shorter text that the longer one holds."""
     return len(one & other) / min(len(one), len(other)) if one and other else 0.0
+
+
+def is_respelled(one: str, other: str, *, alike: float = 0.8) -> bool:
+    """Whether two short texts have nearly the same letters, as when a typo is mended."""
+    is_short = max(len(one), len(other)) <= _SHORT_TEXT
+    return is_short and bool(one) and Indel.normalized_similarity(one, other) >= alike
 
 
 def best_pairs(

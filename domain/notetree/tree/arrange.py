@@ -65,6 +65,9 @@ class Slot(Generic[N]):
         return self.moved_by if self.nodes[BASE] else {s for s in _SIDES if self.nodes[s]}
 
 
+_Placed = dict[Slot[N], dict[int, list[Slot[N]]]]
+
+
 def arrange(
     ours: Matching[N],
     theirs: Matching[N],
@@ -290,19 +293,21 @@ class _Arrangement(Generic[N]):
     def _merged_members(self, top: Slot[N]) -> list[Slot[N]]:
         fixed = self._members[BASE][top]
         known = set(fixed)
-        placed: dict[Slot[N], tuple[list[Slot[N]], list[Slot[N]]]] = defaultdict(lambda: ([], []))
-        for k, side in enumerate(_SIDES):
+        # What each side put after each of those, and after the top.
+        placed: _Placed[N] = defaultdict(lambda: {OURS: [], THEIRS: []})
+        for side in _SIDES:
             follows = top
             for slot in self._members[side][top]:
                 if slot in known:
                     follows = slot
                 else:
-                    placed[follows][k].append(slot)
+                    placed[follows][side].append(slot)
+        self._meet_across_deletions([top, *fixed], placed)
         merged: list[Slot[N]] = []
         for slot, following in zip([top, *fixed], [*fixed, None], strict=True):
             merged += [] if slot is top else [slot]
             if slot in placed:
-                merged += self._interleaved(*placed[slot], following)
+                merged += self._interleaved(placed[slot][OURS], placed[slot][THEIRS], following)
         # A slot that both sides placed stands at the first of the two places.
         return list(dict.fromkeys(merged))
 
@@ -326,9 +331,6 @@ class _Arrangement(Generic[N]):
         return merged
 
     def _goes_before(self, theirs: Slot[N], ours: Slot[N], *, on_a_tie: bool) -> bool:
-        one, other = self._precedence(theirs, THEIRS), self._precedence(ours, OURS)
-        if one != other:
-            return one > other
         # Two moved siblings keep their order if they are siblings in that order on both sides.
         orders = {
             self._trees[side].position[a] < self._trees[side].position[b]
@@ -337,7 +339,34 @@ class _Arrangement(Generic[N]):
             for side in _SIDES
             for a, b in [(theirs.nodes[side], ours.nodes[side])]
         }
-        return True in orders if orders in ({True}, {False}) else on_a_tie
+        if orders in ({True}, {False}):
+            return True in orders
+        one, other = self._precedence(theirs, THEIRS), self._precedence(ours, OURS)
+        return on_a_tie if one == other else one > other
+
+    def _meet_across_deletions(self, anchors: list[Slot[N]], placed: _Placed[N]) -> None:
+        """What a side put in the place of deleted nodes does not part the other's from them.
+
+        base: a b      ours: a HEADING      theirs: a b c      ->      a c HEADING
+        """
+        for side, other in (_SIDES, _SIDES[::-1]):
+            run: list[Slot[N]] = []
+            for anchor in anchors:
+                if anchor.nodes[side] or anchor is anchors[0]:
+                    run = placed[anchor][side] if anchor in placed else []
+                elif run and anchor in placed and placed[anchor][other]:
+                    rival = placed[anchor][other][0]
+                    weaker = (k for k, slot in enumerate(run) if self._yields(slot, rival, side))
+                    cut = next(weaker, len(run))
+                    placed[anchor][side] = moved = run[cut:]
+                    del run[cut:]
+                    run = moved
+
+    def _yields(self, slot: Slot[N], rival: Slot[N], side: int) -> bool:
+        """Among siblings of one kind, their places in the base count for more than their ranks."""
+        kinds = {node.traits.kind for node in (*slot.nodes, *rival.nodes) if node}
+        own, rivals = self._precedence(slot, side), self._precedence(rival, OURS + THEIRS - side)
+        return own < rivals if len(kinds) > 1 else own[0] < rivals[0]
 
     def _precedence(self, slot: Slot[N], side: int) -> tuple[int, int]:
         node, depth, above = slot.nodes[side], 0, slot.parent

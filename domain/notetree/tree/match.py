@@ -5,6 +5,7 @@ evidence is heard. `match_trees` gives the order for nodes that have headings, a
 that for nodes which have only their text.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from functools import partial
@@ -12,14 +13,18 @@ from operator import attrgetter
 from typing import Generic
 
 from notetree.text.align import equal_pairs, gaps, heaviest_ascending
-from notetree.text.words import Shingles, best_pairs, likeness, overlap, shingles
+from notetree.text.words import Shingles, best_pairs, is_respelled, likeness, overlap, shingles
 from notetree.tree.node import N, NodeLike, Tree, Trust
 
 # Likeness at which two texts are versions of one, and at which they are so given a second clue.
 SIMILAR = 0.5
 RELATED = 0.25
+# The second figure for blocks, which are short, and share "the" and "to" by chance.
+AKIN = 0.3
 # A text with fewer shingles ("TBD", "None yet") says too little to name its section.
 _TELLING = 7
+# The number in "Step 2", but none in a date.
+_ORDINAL = r"(?<![\d-])\d{1,3}(?![\d-])"
 # Likeness from which a block that is both moved and reworded is surely the same block.
 _CERTAIN = 0.7
 # So many shingles of one block, found in its neighbour, show that text went from one to the other.
@@ -192,8 +197,9 @@ class _HeadingMatcher(_Matcher[N]):
             if node in self._matching.old_of:
                 siblings = self._matching.old_of[node].children, node.children
                 self._same_place(*siblings, self._may_be_renamed)
-                self._by_longer_heading(*self._unmatched(*siblings))
                 self._match_children()
+        self._by_longer_heading(*self._unmatched(*trees))
+        self._match_children()
         # A change of level gives a node other siblings, but leaves it in place in the text.
         self._same_place(*trees, self._same_text)
         self._match_children()
@@ -243,10 +249,18 @@ class _HeadingMatcher(_Matcher[N]):
                 self._pair(before, after)
 
     def _retitled(self, old: list[N], new: list[N]) -> None:
-        """The same content under another heading, as when numbered steps shift by one."""
+        """The same content under another heading, as when numbered steps shift by one.
+
+        If both headings are still there and are no such series, it is the text that moved:
+          ## Doing / - card / ## Done      ->      ## Doing / ## Done / - card
+        """
+        lasting = {node.heading for node in old} & {node.heading for node in new}
         for olds, news in _grouped(old, new, self._content):
             if len(olds) == len(news) == 1 and len(self._marks.wider(olds[0])) >= _TELLING:
-                self._pair(olds[0], news[0])
+                headings = {olds[0].heading, news[0].heading}
+                is_series = len({re.sub(_ORDINAL, "", heading) for heading in headings}) == 1
+                if is_series or not headings <= lasting or olds[0].traits.names_parent:
+                    self._pair(olds[0], news[0])
 
     def _only_heading(self, old: list[N], new: list[N]) -> None:
         self._pair_unique(old, new, lambda node: node.heading)
@@ -301,11 +315,17 @@ class _HeadingMatcher(_Matcher[N]):
                 self._pair(one, other)
 
     def _by_longer_heading(self, old: list[N], new: list[N]) -> None:
-        """The same text under a heading that only gained or lost words, wherever it stands."""
-        for olds, news in _grouped(old, new, self._content):
-            names = (shingles(node.heading) for node in (olds[0], news[0]))
-            if len(olds) == len(news) == 1 and overlap(*names) == 1:
-                self._pair(olds[0], news[0])
+        """A section whose heading gained or lost words at its end, if its text allows that."""
+        sections = ([n for n in nodes if not n.traits.names_parent] for nodes in (old, new))
+        for olds, news in _grouped(
+            next(sections), next(sections), lambda node: node.heading.partition(" ")[0]
+        ):
+            if len(olds) == len(news) == 1:
+                before, after = olds[0], news[0]
+                shorter, longer = sorted((before.heading, after.heading), key=len)
+                was_empty = not (self._body[before] or before.children)
+                if longer.startswith(shorter) and (was_empty or self._same_text(before, after)):
+                    self._pair(before, after)
 
     def _same_body(self, one: N, other: N, fits: Callable[[N, N], bool]) -> float:
         if not (self._same_text(one, other) and fits(one, other)):
@@ -443,7 +463,10 @@ class _TextMatcher(_Matcher[N]):
             in_step = len(old) == len(new) and i == j
             # A fence or a table is the same one whatever was written in it. Prose is not.
             is_alone = len(old) == len(new) == 1 and not one.traits.is_replaceable
-            fits = alike >= SIMILAR or (alike >= RELATED and (is_grown or in_step)) or is_alone
+            # Text in the same place is likelier an edit, but a few common words do not show it.
+            is_akin = alike >= AKIN and bool(one.children) == bool(other.children)
+            fits = alike >= SIMILAR or (alike >= RELATED and is_grown) or is_alone
+            fits = fits or (in_step and (is_akin or is_respelled(one.heading, other.heading)))
             return alike + 0.01 if fits and self._may_be_edit(one, other) else 0
 
         found = best_pairs([*map(own, old)], [*map(own, new)], score)
