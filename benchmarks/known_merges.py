@@ -308,9 +308,9 @@ def carried(side: list[str], found: list[str], own: set[str], other: set[str]) -
 
     def beside(name: str, order: list[str]) -> set[tuple[str, str]]:
         fixed = [each for each in order if each == name or each not in own]
-        return {pair for pair in pairwise(fixed) if name in pair and other & {*pair}}
+        return {pair for pair in pairwise(fixed) if name in pair and (other - own) & {*pair}}
 
-    return {name for name in among(side, own - other) if beside(name, side) & beside(name, found)}
+    return {name for name in among(side, own) if beside(name, side) & beside(name, found)}
 
 
 def judge_conflict(merge: Case, text: str) -> Verdict:

@@ -188,14 +188,12 @@ class Check:
         )
 
     def _breaks_a_block(self, merged: _Reading) -> bool:
-        """Whether a block is gone, though both sides have it or its line is still there."""
+        """Whether a block is gone though both sides have it, or a row has become plain text."""
         base, ours, theirs = self._inputs
         for name, (_, _, node) in (ours.unique | theirs.unique).items():
             if node and node.kind is not BlockKind.BLANK and name not in merged.counts:
                 is_kept = ours.counts[name] and theirs.counts[name] and base.counts[name] <= 1
-                if is_kept or (
-                    (node.is_row or node.is_section) and node.text.strip() in merged.lines
-                ):
+                if is_kept or (node.is_row and node.text.strip() in merged.lines):
                     return True
         return False
 

@@ -5,6 +5,7 @@ deletions and additions. These all apply, unless they are tangled: then the stre
 one text, and mostly that is a conflict.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import or_
@@ -16,7 +17,7 @@ from notetree.merge.additions import is_blank
 from notetree.merge.lines import small_conflict
 from notetree.merge.wording import only_laid_out
 from notetree.merge.write import Decision, Run, texts_of
-from notetree.text.words import overlap, shingles
+from notetree.text.words import overlap, shingles, tokens
 from notetree.threeway import (
     DISPUTE_REASONS,
     Conflict,
@@ -115,7 +116,7 @@ def _is_tangled(slots: _Slots, grain: Grain) -> bool:
     if old and any(slot.dispute is Dispute.ORPHANED for slot in slots):
         return True
     return (
-        _is_rewritten_twice(slots)
+        _is_rewritten_twice(slots, grain)
         or _is_cut_differently(slots)
         or _have_rivals_at_one_place(slots, grain)
         or any(_loses_context(slots, side, other) for side, other in _SIDES)
@@ -145,7 +146,7 @@ def _loses_an_edit(slot: Slot[TextNode]) -> bool:
     )
 
 
-def _is_rewritten_twice(slots: _Slots) -> bool:
+def _is_rewritten_twice(slots: _Slots, grain: Grain) -> bool:
     """Whether a side may have rewritten text that is gone from the other side as well."""
     gone = [
         n for s in slots if (n := s.nodes[BASE]) and not any(s.nodes[OURS:]) and not is_blank(n)
@@ -158,19 +159,33 @@ def _is_rewritten_twice(slots: _Slots) -> bool:
         return bool(ours and theirs)
     # What is unlike the old text was only put where that was.
     #   base: # Tides      ours: (deleted)      theirs: Start with the moon.      -> theirs
-    return bool(ours and theirs) or any(_live_on(gone, ours + theirs))
+    new = ours + theirs
+    return (
+        bool(ours and theirs) or not all(map(grain.stands_alone, new)) or any(_live_on(gone, new))
+    )
 
 
 def _replaces_an_edit(slots: _Slots) -> bool:
     """Whether a side put unlike text in the place of a block that the other edited. The two must
     not be merged as texts, or a tick would land on another task."""
     for side, other in _SIDES:
-        edited = [slot for slot in slots if slot.nodes[other] and _loses_an_edit(slot)]
+        edited = [
+            slot
+            for slot in slots
+            if slot.nodes[other] and _loses_an_edit(slot) and not _is_only_shortened(slot, other)
+        ]
         added = [node for slot in slots if not slot.nodes[BASE] and (node := slot.nodes[side])]
         before, after = (_live_on(_runs(edited)[version], added) for version in (BASE, other))
         if not all(map(or_, before, after)):
             return True
     return False
+
+
+def _is_only_shortened(slot: Slot[TextNode], side: int) -> bool:
+    was, now = slot.nodes[BASE], slot.nodes[side]
+    if not (was and now) or slot.adopted_by or was.traits.fingerprint != now.traits.fingerprint:
+        return False
+    return not Counter(tokens(now.source)) - Counter(tokens(was.source))
 
 
 def _live_on(old: Run, new: Run) -> Iterator[bool]:

@@ -141,7 +141,7 @@ def _has_near_copies(ours: list[Node], theirs: list[Node]) -> bool:
     """
     one, other = (
         [
-            frozenset(chunk.strip(".,:;!?()") for chunk in chunks(node.heading))
+            frozenset(chunk.strip(".,:;!?()@").casefold() for chunk in chunks(node.heading))
             for node in nodes
             if not node.heading.startswith("[[")
         ]
