@@ -16,13 +16,13 @@ from notetree.text.lines import printable
 from notetree.vault.diff import diff_vault
 from notetree_bridge.errors import not_found
 from notetree_bridge.proposals.approval_log import FOLDER, ApprovalLog, is_log_of, read_log
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.history import walk
 from notetree_plugin.history.past import open_vault_history
 from notetree_plugin.history.report import log_report
 from notetree_plugin.history.states import States
 from notetree_plugin.history.targets import find_target
 from notetree_plugin.revisions import require_commit
-from notetree_plugin.scope import Scope
 from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault
 
@@ -33,7 +33,7 @@ class VersionedVault:
     """With `may_commit` off, it only finds commits that someone else has made."""
 
     def __init__(self, root: Path, *, may_commit: bool) -> None:
-        self._vault, self._may_commit = Vault(root, Scope(())), may_commit
+        self._vault, self._may_commit = Vault(root, FileFilter(())), may_commit
         self._closed = load_settings(root).closed_folders
         with open_vault_history(root, ()) as states:
             self._top, lock = (

@@ -24,8 +24,8 @@ from notetree_bridge.store.outbox import Outbox
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Proposal
 from notetree_bridge.store.revocations import Revocations
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.merge_settings import load_field_rules
-from notetree_plugin.scope import Scope
 from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault
 
@@ -34,7 +34,7 @@ class Hub:
     def __init__(self, settings: ServerSettings, roots: Mapping[str, Path]) -> None:
         self.settings = settings
         self.vaults = {
-            vault_id: Vault(root, Scope(load_settings(root).closed_folders))
+            vault_id: Vault(root, FileFilter(load_settings(root).closed_folders))
             for vault_id, root in roots.items()
         }
         for one, other in permutations(self.vaults, 2):

@@ -19,10 +19,10 @@ from notetree.merge.markers import marker_lines
 from notetree.records.javascript import json_of
 from notetree.text.encoding import decode_note
 from notetree.vault.correspondence import Snapshot
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.files import invalid_settings, read_yaml_file
 from notetree_plugin.folder import FolderSnapshot
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.scope import Scope
 from notetree_plugin.settings import owner_scope
 
 # A link may lead into any other folder, even one that is not checked itself.
@@ -49,14 +49,14 @@ def open_checker(root: Path, vocabulary: Path | None, staged: bool) -> Iterator[
     words = load_vocabulary(vocabulary or (own if own.is_file() else None))
     holds = owner_scope(root).holds
     if not staged:
-        folder = FolderSnapshot(root, Scope(_UNLINKED), is_compared=False)
+        folder = FolderSnapshot(root, FileFilter(_UNLINKED), is_compared=False)
         yield VaultChecker(folder, [*filter(holds, folder.versions)], words)
         return
     # A hook may be given GIT_DIR, and git then takes the folder that it runs in for the top.
     with closing(GitRepository(Path.cwd() if os.environ.get("GIT_DIR") else root)) as repository:
         if not root.is_relative_to(repository.root):
             raise NotetreeError(f"{root} is outside the repository", "USAGE_ERROR")
-        scope = Scope(_UNLINKED, root.relative_to(repository.root).as_posix())
+        scope = FileFilter(_UNLINKED, root.relative_to(repository.root).as_posix())
         index = repository.index_snapshot(scope)
         last = repository.snapshot(repository.find_commit("HEAD"), scope).versions
         changed = (path for path, version in index.versions.items() if version != last.get(path))

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from notetree.formats.registry import is_document_path
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.files import io_error, read_note_bytes
-from notetree_plugin.scope import Scope
 
 
 class FolderSnapshot:
     """The files below a folder. As in git, a symlink is listed and never followed."""
 
-    def __init__(self, root: Path, scope: Scope, *, is_compared: bool = True) -> None:
+    def __init__(self, root: Path, scope: FileFilter, *, is_compared: bool = True) -> None:
         self._files = list_files(root, scope)
         self.versions = {
             path: content_version(file) if is_compared else "" for path, file in self._files.items()
@@ -60,7 +60,7 @@ class SupposedSnapshot:
         return self._data if path == self._path else read_note_bytes(self._files[path])
 
 
-def list_files(root: Path, scope: Scope) -> dict[str, Path]:
+def list_files(root: Path, scope: FileFilter) -> dict[str, Path]:
     return {path: root / name for path, name in scope.names(walk_files(root, scope.holds)).items()}
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
-from notetree_plugin.scope import Scope
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.stored import StoredSnapshot
 
 
@@ -51,10 +51,10 @@ class Repository(Protocol):
 
     def merge_base(self, one: str, other: str) -> str | None: ...
 
-    def snapshot(self, commit: str | None, scope: Scope) -> StoredSnapshot:
+    def snapshot(self, commit: str | None, scope: FileFilter) -> StoredSnapshot:
         """With None, the empty state before the first commit."""
 
-    def working_snapshot(self, scope: Scope) -> StoredSnapshot: ...
+    def working_snapshot(self, scope: FileFilter) -> StoredSnapshot: ...
 
     def version(self, commit: str, path: str) -> str | None:
         """The id of the file's content, if the commit has the file."""

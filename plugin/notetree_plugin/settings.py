@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from notetree.records.values import NULL, Scalar
+from notetree_plugin.file_filter import KNOWTATION_IGNORE, FileFilter
 from notetree_plugin.files import invalid_settings, read_yaml_file
-from notetree_plugin.scope import KNOWTATION_IGNORE, Scope
 
 VAULT_SIGNS = (".obsidian", ".notetree.yaml", ".muse/repo.json")
 _DEFAULT = Path("config/local.yaml")
@@ -49,9 +49,9 @@ def load_settings(root: Path = Path()) -> Settings:
     )
 
 
-def owner_scope(root: Path) -> Scope:
+def owner_scope(root: Path) -> FileFilter:
     """What a vault's owner sees. Unlike an outside caller, they see `templates` by default."""
-    return Scope(("node_modules", *(load_settings(root).ignore or ())))
+    return FileFilter(("node_modules", *(load_settings(root).ignore or ())))
 
 
 def vault_root(folder: Path, default: Path | None = None) -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from notetree.formats.registry import is_document_path
-from notetree_plugin.scope import Scope
+from notetree_plugin.file_filter import FileFilter
 
 # A symlink's version gets this ending, which tells it from a note's.
 LINK = " symlink"
@@ -13,7 +13,7 @@ class StoredSnapshot:
     """Without a scope it holds every file, under the name that is stored."""
 
     def __init__(
-        self, stored: Mapping[str, str], read_blob: Callable[[str], bytes], scope: Scope | None
+        self, stored: Mapping[str, str], read_blob: Callable[[str], bytes], scope: FileFilter | None
     ) -> None:
         self._read_blob = read_blob
         self.stored_names = scope.names(stored) if scope else {name: name for name in stored}

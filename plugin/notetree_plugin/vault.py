@@ -11,14 +11,14 @@ from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.files import read_note_bytes
-from notetree_plugin.scope import Scope
 
 _MAX_NAME = 255
 
 
 def checked_note_path(
-    path: str, scope: Scope, is_kind: Callable[[str], bool] = is_note_path
+    path: str, scope: FileFilter, is_kind: Callable[[str], bool] = is_note_path
 ) -> str:
     """The clean form of `path`, if it could name a note. No file is touched."""
     cleaned = vault_path(path)
@@ -43,7 +43,7 @@ class Vault:
     """`is_kind` says by their names which files may be opened."""
 
     def __init__(
-        self, root: Path, scope: Scope, is_kind: Callable[[str], bool] = is_note_path
+        self, root: Path, scope: FileFilter, is_kind: Callable[[str], bool] = is_note_path
     ) -> None:
         if not root.is_dir():
             raise NotetreeError(f"the vault {root} is not a folder", "INVALID_SETTINGS")

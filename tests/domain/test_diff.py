@@ -2,8 +2,10 @@ import pytest
 from hypothesis import given
 
 from notetree import diff_text, parse_note
+from notetree.diff.note import Migrations, diff_notes
 from notetree.diff.words import diff_words
 from notetree.render.rows import note_rows
+from notetree.tree.match import match_trees
 from support import markup, outside_rows
 
 WATER = "Water the pots every morning in summer.\n"
@@ -243,13 +245,16 @@ def test_a_word_diff_holds_both_texts(old, new):
     assert "".join(kept.split()) == "".join(old.split())
 
 
-def test_the_laws_hold_on_real_notes():
-    for case in outside_rows("merges/merges.jsonl.xz"):
-        base = case["base"]
-        assert not diff_text(base, base).changes, case["id"]
-        for text in {case[side] for side in ("base", "ours", "theirs", "resolved")}:
-            assert parse_note(text).text == text, case["id"]
-            assert text == base or diff_text(base, text).changes, case["id"]
+@pytest.mark.parametrize("part", range(6))
+def test_the_laws_hold_on_real_notes(part):
+    for case in outside_rows("merges/merges.jsonl.xz")[part::6]:
+        texts = {case[side] for side in ("base", "ours", "theirs", "resolved")}
+        base = parse_note(case["base"])
+        for text in texts:
+            note = parse_note(text)
+            assert note.text == text, case["id"]
+            diff = diff_notes(base, note, match_trees(base.root, note.root), Migrations())
+            assert bool(diff.changes) == (text != case["base"]), case["id"]
 
 
 @pytest.mark.parametrize(

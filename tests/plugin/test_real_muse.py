@@ -5,9 +5,9 @@ import json
 import pytest
 
 from fake_muse import files_of
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.muse.store import Store
 from notetree_plugin.muse.working import working_manifest
-from notetree_plugin.scope import Scope
 from support import DATA, read_rows, write
 
 pytest.importorskip("muse.cli.app", reason="Muse (Python 3.14) is not installed")
@@ -204,7 +204,7 @@ def test_our_reader_lists_what_muse_lists(vault):
     listed = {
         p: blob for p, blob in vault.store.manifest(vault.store.head()).items() if p[0] != "."
     }
-    assert working_manifest(vault.store, Scope(())) == listed
+    assert working_manifest(vault.store, FileFilter(())) == listed
 
 
 def test_a_deleted_note_never_comes_back_through_an_old_base(vault):

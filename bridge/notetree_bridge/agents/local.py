@@ -25,13 +25,13 @@ from notetree_bridge.agents.tools import (
     ToolError,
     in_thread,
 )
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.history import citations, walk
 from notetree_plugin.history.past import open_vault_history
 from notetree_plugin.history.report import log_report
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_target
 from notetree_plugin.revisions import require_commit, resolve
-from notetree_plugin.scope import Scope
 from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault, checked_note_path
 
@@ -63,7 +63,7 @@ class ResolveArguments(Arguments):
 class LocalTools:
     def __init__(self, root: Path, writable: Sequence[str] = ()) -> None:
         self._closed = load_settings(root).closed_folders
-        self.vault = Vault(root, Scope(self._closed))
+        self.vault = Vault(root, FileFilter(self._closed))
         self.table = [
             *(
                 Tool(

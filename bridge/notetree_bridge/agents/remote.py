@@ -15,7 +15,7 @@ from notetree.text.encoding import BOM
 from notetree_bridge.agents.hub_client import HubClient, Session, UpstreamError
 from notetree_bridge.agents.tools import CONTRACTS, NoteArguments, Reply, Tool, ToolError
 from notetree_bridge.auth.rights import Action
-from notetree_plugin.scope import Scope
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.vault import checked_note_path
 
 _PAGE = 40_000
@@ -170,7 +170,7 @@ class RemoteTools:
 
 def _checked(path: str) -> str:
     try:
-        return checked_note_path(path, Scope(()))
+        return checked_note_path(path, FileFilter(()))
     except NotetreeError:
         raise ToolError("Invalid path", "UPSTREAM_ERROR") from None
 

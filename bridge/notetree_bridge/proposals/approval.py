@@ -32,8 +32,8 @@ from notetree_bridge.proposals.content import (
 from notetree_bridge.proposals.wire import Verdict
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Decision, OwedLookup, Proposal, Status
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.replace import replace_if_unchanged, settle_interrupted
-from notetree_plugin.scope import Scope
 from notetree_plugin.vault import Vault
 
 _ATTEMPTS = 5
@@ -167,7 +167,7 @@ def _write_log(vault: Vault, proposal: Proposal, decision: Decision) -> bool:
     """The note is written by now, so a failure here must not undo the approval."""
     try:
         # The settings may close the folder to readers.
-        file, data = Vault(vault.root, Scope(())).read_for_writing(log_path(decision))
+        file, data = Vault(vault.root, FileFilter(())).read_for_writing(log_path(decision))
         text = log_text(proposal, decision).encode()
         settle_interrupted(file, None, text, proposal.id)
         return data is not None or replace_if_unchanged(file, None, text, proposal.id)

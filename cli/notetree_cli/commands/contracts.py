@@ -15,9 +15,9 @@ from notetree.markdown.parse import is_note_path
 from notetree.text.lines import printable
 from notetree.text.words import nfc
 from notetree_cli.output import make_console, print_json
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.history.past import open_vault_history, read_as_it_stood
 from notetree_plugin.revisions import parse_time
-from notetree_plugin.scope import Scope
 from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault, checked_note_path, not_a_note
 
@@ -59,7 +59,7 @@ def _command(
 
 def _built(builder: str, path: str, vault: Path | None, revision: str | None) -> BaseModel:
     settings = load_settings(vault or Path())
-    scope = Scope(ignored := settings.closed_folders)
+    scope = FileFilter(ignored := settings.closed_folders)
     is_kind = is_document_path if builder in _OF_ANY_TREE else is_note_path
     path = checked_note_path(path, scope, is_kind)
     folder = Vault(root := vault or settings.vault_path or Path(), scope, is_kind)

@@ -1,12 +1,12 @@
 """Make only some of the changes that lead from one version of a note to another."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from notetree.diff.model import ChangeKind, OutlineEntry
 from notetree.diff.note import Migrations, Outliner
 from notetree.errors import NotetreeError
+from notetree.markdown.conventions import heading_at_level
 from notetree.markdown.model import Section
 from notetree.markdown.parse import parse_note
 from notetree.records.frontmatter import Frontmatter, own_lines, split_frontmatter
@@ -190,7 +190,7 @@ class _Plan:
 
     def _text(self, node: Section, level: int, following: Section | None) -> str:
         version = node if node in self._chosen else self._old[node]
-        text = _at_level(version, level) + version.body
+        text = heading_at_level(version.heading_source, version.level, level) + version.body
         # The blank lines after it are those of a version in which the same section comes next.
         old, new = self._matching.old, self._matching.new
         models = [
@@ -215,14 +215,3 @@ def _next(tree: Tree[Section], node: Section) -> Section | None:
 
 def _without_gap(text: str) -> str:
     return text.rstrip("\r\n")
-
-
-def _at_level(section: Section, level: int) -> str:
-    source = section.heading_source
-    if level == section.level:
-        return source
-    if re.match(r" {0,3}#{1,6}(?:\s|\Z)", source):
-        return re.sub("#+", "#" * level, source, count=1)
-    *lines, underline = source.splitlines(keepends=True)
-    ending = underline[len(_without_gap(underline)) :]
-    return f"{'#' * level} {' '.join(map(str.strip, lines))}{ending}"

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from notetree.diff.model import NoteDiff
 
 
-class Entry(NamedTuple):
+class Registration(NamedTuple):
     module: str
     # A file with one of these is of this format, or is broken.
     suffixes: tuple[str, ...] = ()
@@ -35,19 +35,19 @@ class Entry(NamedTuple):
         return found
 
 
-MARKDOWN = Entry("markdown", NOTE_SUFFIXES)
+MARKDOWN = Registration("markdown", NOTE_SUFFIXES)
 # Where the content decides, the first that recognizes it wins.
 FORMATS = (
     MARKDOWN,
-    Entry("graph", shared_suffixes=(".json",)),
-    Entry("mindmap", (".smm", ".mindmap.json"), shared_suffixes=(".json",)),
+    Registration("graph", shared_suffixes=(".json",)),
+    Registration("mindmap", (".smm", ".mindmap.json"), shared_suffixes=(".json",)),
 )
 _SHARED = tuple(dict.fromkeys(suffix for entry in FORMATS for suffix in entry.shared_suffixes))
 _OWN = [suffix for entry in FORMATS for suffix in entry.suffixes if not suffix.endswith(_SHARED)]
 DOCUMENT_SUFFIXES = (*_OWN, *_SHARED)
 
 
-def named_by(path: str) -> Entry | None:
+def named_by(path: str) -> Registration | None:
     """The format that the name alone settles, if it does."""
     return next((entry for entry in FORMATS if path.lower().endswith(entry.suffixes)), None)
 

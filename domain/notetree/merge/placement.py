@@ -17,7 +17,7 @@ from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import Matching
 from notetree.tree.node import BASE, OURS, THEIRS, walk
 
-Place = Slot[TextNode]
+_Slot = Slot[TextNode]
 _Disputes = dict[TextNode, Dispute]
 
 _SIDES = ((OURS, THEIRS), (THEIRS, OURS))
@@ -25,7 +25,7 @@ _SIDES = ((OURS, THEIRS), (THEIRS, OURS))
 _MAX_ROUNDS = 4
 
 
-def place_nodes(ours: Matching[TextNode], theirs: Matching[TextNode]) -> list[Place]:
+def place_nodes(ours: Matching[TextNode], theirs: Matching[TextNode]) -> list[_Slot]:
     additions = pair_additions(ours, theirs)
     disputes = {node: Dispute.ADDED_APART for pair in additions.rivals for node in pair}
 
@@ -75,17 +75,17 @@ def _rank(node: TextNode, side: Matching[TextNode]) -> int:
 class _Review:
     """Reads the slots from the top as a parser would, keeping a stack of those that are open."""
 
-    def __init__(self, slots: list[Place], *sides: Matching[TextNode]) -> None:
+    def __init__(self, slots: list[_Slot], *sides: Matching[TextNode]) -> None:
         self.disputes: _Disputes = {}
         self._sides = dict(zip((OURS, THEIRS), sides, strict=True))
         self._slot = {node: slot for slot in slots for node in slot.nodes if node}
         self._position = {slot: position for position, slot in enumerate(slots)}
         self._open = [slots[0]]
         # For each slot that is no longer open to blocks, the one that ended it.
-        self._ended_by: dict[Place, Place] = {}
+        self._ended_by: dict[_Slot, _Slot] = {}
         # Slots that go back to their parent, by the slot before which they now stand.
-        self._returned: dict[Place, list[Place]] = defaultdict(list)
-        self._goes_before: dict[Place, Place] = {}
+        self._returned: dict[_Slot, list[_Slot]] = defaultdict(list)
+        self._goes_before: dict[_Slot, _Slot] = {}
         for slot in slots[1:]:
             self._read(slot)
         self.slots = [
@@ -95,7 +95,7 @@ class _Review:
             for one in (*self._returned.get(slot, ()), slot)
         ]
 
-    def _read(self, slot: Place) -> None:
+    def _read(self, slot: _Slot) -> None:
         if slot.parent in self._goes_before:
             self._send_back(slot, self._goes_before[slot.parent])
         if not slot.is_live:
@@ -116,13 +116,13 @@ class _Review:
             is_orphan = not (slot.parent and (slot.parent.is_live or slot.parent.dispute))
             self._dispute(slot, Dispute.ORPHANED if is_orphan else Dispute.DISPLACED)
 
-    def _parents(self, slot: Place) -> list[Place | None]:
+    def _parents(self, slot: _Slot) -> list[_Slot | None]:
         """Its parent in the base, in ours and in theirs."""
         trees = self._sides[OURS].old, self._sides[OURS].new, self._sides[THEIRS].new
         versions = zip(slot.nodes, trees, strict=True)
         return [self._slot[tree.parent[node]] if node else None for node, tree in versions]
 
-    def _open_parent(self, slot: Place) -> Place | None:
+    def _open_parent(self, slot: _Slot) -> _Slot | None:
         """The open slot that it would stand under, if a side chose that."""
         wanted = {slot.parent}
         if not slot.placed_by:
@@ -136,26 +136,26 @@ class _Review:
                 return parent if self._is_new_title(parent) and parent.parent in wanted else None
         return None
 
-    def _holds(self, section: Place, slot: Place) -> bool:
+    def _holds(self, section: _Slot, slot: _Slot) -> bool:
         """Whether a heading would fall under that section, by their levels."""
         if slot.parent and section.parent is not slot.parent:
             return False
         return _level_below_parent(section) < _level_below_parent(slot)
 
-    def _is_new_title(self, slot: Place) -> bool:
+    def _is_new_title(self, slot: _Slot) -> bool:
         """A heading that one side put above a whole note is meant for whatever the note holds."""
         side = OURS if slot.nodes[OURS] else THEIRS
         is_over_all = self._sides[side].new.root.children == [slot.nodes[side]]
         return is_over_all and not slot.nodes[BASE] and _any(slot).level == 1
 
-    def _enter(self, slot: Place, parent: Place) -> None:
+    def _enter(self, slot: _Slot, parent: _Slot) -> None:
         while self._open[-1] is not parent:
             self._ended_by.setdefault(self._open.pop(), slot)
         if _any(slot).is_section:
             self._ended_by.setdefault(parent, slot)
         self._open.append(slot)
 
-    def _can_go_back(self, slot: Place) -> bool:
+    def _can_go_back(self, slot: _Slot) -> bool:
         # An item belongs to its list's heading. A paragraph may belong with its neighbours.
         #   base: ## A    ours: ## A       theirs: ## A     ->  ## A
         #         - x           ### New            - x          - y
@@ -172,11 +172,11 @@ class _Review:
         is_whole_list = above is not None and self._position[self._slot[above]] < end
         return is_whole_list and slot.parent is not self._open[0]
 
-    def _send_back(self, slot: Place, before: Place) -> None:
+    def _send_back(self, slot: _Slot, before: _Slot) -> None:
         self._goes_before[slot] = before
         self._returned[before].append(slot)
 
-    def _was_released(self, slot: Place) -> bool:
+    def _was_released(self, slot: _Slot) -> bool:
         """Whether it would stand in a version of a changelog that shipped without it."""
         if len(slot.placed_by) > 1 or (slot.parent and slot.parent.placed_by == slot.placed_by):
             return False
@@ -194,7 +194,7 @@ class _Review:
             is_release(*rename) for rename in renames if rename[0] != rename[1]
         )
 
-    def _excluding_changes(self, slot: Place) -> Dispute | None:
+    def _excluding_changes(self, slot: _Slot) -> Dispute | None:
         """Whether what one side did about a node's place excludes what the other did to it."""
         base = slot.nodes[BASE]
         if not base or base.is_section or len(slot.moved_by) == 2:
@@ -217,34 +217,34 @@ class _Review:
         are_headings = _any(ours).is_section and _any(theirs).is_section
         return None if ours is theirs or are_headings else Dispute.MOVED_APART
 
-    def _follows(self, slot: Place, side: int) -> Place | None:
+    def _follows(self, slot: _Slot, side: int) -> _Slot | None:
         """The nearest node above it, on one side, that all three versions have."""
         node = slot.nodes[side]
         while node and (node := node.previous) and None in self._slot[node].nodes:
             pass
         return self._slot[node] if node else None
 
-    def _dispute(self, slot: Place, dispute: Dispute) -> None:
+    def _dispute(self, slot: _Slot, dispute: Dispute) -> None:
         self.disputes |= {node: dispute for node in slot.nodes[OURS:] if node}
 
 
-def _any(slot: Place) -> TextNode:
+def _any(slot: _Slot) -> TextNode:
     return next(filter(None, slot.nodes))
 
 
-def _heading(slot: Place) -> str:
+def _heading(slot: _Slot) -> str:
     base, ours, theirs = (node and node.heading for node in slot.nodes)
     return changed(base, ours or base, theirs or base) or ""
 
 
-def _has_other_columns(row: Place, table: Place) -> bool:
+def _has_other_columns(row: _Slot, table: _Slot) -> bool:
     base, ours, theirs = (node and node.columns for node in table.nodes)
     columns = changed(base, ours or base, theirs or base) or ()
     written = (node for side in row.placed_by if (node := row.nodes[side]) and node.is_row)
     return not all(have_same_columns(node.columns, columns) for node in written)
 
 
-def _level_below_parent(slot: Place) -> int:
+def _level_below_parent(slot: _Slot) -> int:
     """By how many levels a section is below its parent, as merged."""
     above = slot.parent.nodes if slot.parent else [None] * 3
     base, ours, theirs = (

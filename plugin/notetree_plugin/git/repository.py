@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from notetree.errors import NotetreeError
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.git.commit import commit_files, private_folder
 from notetree_plugin.git.log import damaged, read_commits
 from notetree_plugin.git.objects import Objects
 from notetree_plugin.git.process import Pipe, git, line, records, try_git
 from notetree_plugin.git.snapshots import WorkingSnapshot, file_version, listed, staged
 from notetree_plugin.repository import Commit
-from notetree_plugin.scope import Scope
 from notetree_plugin.stored import StoredSnapshot
 
 # Git echoes a line that names no commit. No record starts with a slash, so it ends the answer.
@@ -52,13 +52,13 @@ class GitRepository:
         found = try_git(self.root, "merge-base", one, other)
         return None if found.returncode else line(found.stdout)
 
-    def snapshot(self, commit: str | None, scope: Scope) -> StoredSnapshot:
+    def snapshot(self, commit: str | None, scope: FileFilter) -> StoredSnapshot:
         return StoredSnapshot(self._files(commit) if commit else {}, self.read_blob, scope)
 
-    def index_snapshot(self, scope: Scope) -> StoredSnapshot:
+    def index_snapshot(self, scope: FileFilter) -> StoredSnapshot:
         return StoredSnapshot(staged(self.root), self.read_blob, scope)
 
-    def working_snapshot(self, scope: Scope) -> StoredSnapshot:
+    def working_snapshot(self, scope: FileFilter) -> StoredSnapshot:
         return WorkingSnapshot(self.root, self.read_blob, scope)
 
     def version(self, commit: str, path: str) -> str | None:

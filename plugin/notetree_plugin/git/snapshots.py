@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from notetree.errors import NotetreeError
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.git.process import git, records, try_git
-from notetree_plugin.scope import Scope
 from notetree_plugin.stored import LINK, StoredSnapshot
 
 _ABSENT, _SYMLINK, _SUBMODULE = "000000", "120000", "160000"
@@ -22,7 +22,7 @@ class WorkingSnapshot(StoredSnapshot):
     Only the files that git finds touched are hashed.
     """
 
-    def __init__(self, root: Path, read_blob: Callable[[str], bytes], scope: Scope) -> None:
+    def __init__(self, root: Path, read_blob: Callable[[str], bytes], scope: FileFilter) -> None:
         self._root, stored = root, staged(root)
         touched = records(git(root, "diff-files", "--name-only", "--ignore-submodules", "-z"))
         touched += records(git(root, "ls-files", "--others", "--exclude-standard", "-z"))

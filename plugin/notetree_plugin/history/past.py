@@ -7,10 +7,10 @@ from pathlib import Path
 from notetree.errors import NotetreeError
 from notetree.history.step import Place
 from notetree_plugin.discovery import open_repository
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.history.states import States
 from notetree_plugin.history.walk import place_at
 from notetree_plugin.revisions import require_commit
-from notetree_plugin.scope import Scope
 from notetree_plugin.vault import note_not_found
 
 
@@ -21,7 +21,7 @@ def open_vault_history(vault: Path, ignored: Iterable[str]) -> Iterator[States]:
         if not vault.resolve().is_relative_to(repository.root):
             raise NotetreeError("the vault is not inside the repository", "REPOSITORY_ERROR")
         folder = vault.resolve().relative_to(repository.root).as_posix()
-        yield States(repository, Scope(ignored, folder))
+        yield States(repository, FileFilter(ignored, folder))
 
 
 def read_as_it_stood(states: States, path: str, revision: str) -> str:

@@ -12,8 +12,8 @@ from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path
 from notetree.text.encoding import decode_note
 from notetree.tree.node import HeadingPath
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.repository import Repository
-from notetree_plugin.scope import Scope
 from notetree_plugin.stored import StoredSnapshot
 
 WORKING = "working tree"
@@ -23,7 +23,7 @@ _KEPT = 8
 class States:
     """A state is a commit's id, `WORKING`, or None for the nothing before the first commit."""
 
-    def __init__(self, repository: Repository, scope: Scope) -> None:
+    def __init__(self, repository: Repository, scope: FileFilter) -> None:
         self.repository, self._scope = repository, scope
         self.snapshot = lru_cache(maxsize=2)(self._snapshot)
         # A walk meets each version twice: as what a commit made, and as what the next one changed.

@@ -13,7 +13,7 @@ from notetree_plugin.muse.strategies import Settler
 from notetree_plugin.stored import StoredSnapshot
 
 
-class Merged(NamedTuple):
+class MergedTree(NamedTuple):
     """Each blob of `manifest` is in the store, those with conflict markers too."""
 
     manifest: Manifest
@@ -23,7 +23,7 @@ class Merged(NamedTuple):
 
 def merge_manifests(
     store: Store, strategies: Strategies, manifests: Sides[Manifest], markers: Markers | None = None
-) -> Merged:
+) -> MergedTree:
     snapshots = Sides[Snapshot](*(StoredSnapshot(m, store.read_blob, None) for m in manifests))
     settle = Settler(strategies, markers or Markers(), load_field_rules(store.root))
     outcome = merge_vault(snapshots, settle)
@@ -31,4 +31,4 @@ def merge_manifests(
         path: content if isinstance(content, str) else store.write_blob(content)
         for path, content in outcome.files.items()
     }
-    return Merged(manifest, outcome, settle.applied)
+    return MergedTree(manifest, outcome, settle.applied)

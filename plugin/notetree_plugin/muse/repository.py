@@ -9,10 +9,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from notetree.errors import NotetreeError
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.muse.store import MERGE_STATE, REBASE_STATE, Store, damaged
 from notetree_plugin.muse.working import DiskSnapshot, tracking_rule, working_manifest
 from notetree_plugin.repository import Agent, Commit
-from notetree_plugin.scope import Scope
 from notetree_plugin.stored import StoredSnapshot
 
 
@@ -62,10 +62,10 @@ class MuseRepository:
         ancestors = {commit.id for commit in self.commits(one)}
         return next((commit.id for commit in self.commits(other) if commit.id in ancestors), None)
 
-    def snapshot(self, commit: str | None, scope: Scope) -> StoredSnapshot:
+    def snapshot(self, commit: str | None, scope: FileFilter) -> StoredSnapshot:
         return StoredSnapshot(self._manifest(commit), self.read_blob, scope)
 
-    def working_snapshot(self, scope: Scope) -> StoredSnapshot:
+    def working_snapshot(self, scope: FileFilter) -> StoredSnapshot:
         return DiskSnapshot(self._store, working_manifest(self._store, scope), scope)
 
     def version(self, commit: str, path: str) -> str | None:

@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from notetree.errors import NotetreeError
+from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.files import invalid_settings, read_note_bytes
 from notetree_plugin.folder import content_version, walk_files
 from notetree_plugin.muse.store import Manifest, Store, object_id
-from notetree_plugin.scope import Scope
 from notetree_plugin.stored import StoredSnapshot
 
 # Dot-files and dot-folders are outside every scope, so they need no rule here.
@@ -24,7 +24,7 @@ _ALWAYS_IGNORED = ["*.pem", "*.key", "*.p12", "*.pfx", "Thumbs.db"]
 class DiskSnapshot(StoredSnapshot):
     """Files that need not be in the store yet, and are then read from the working tree."""
 
-    def __init__(self, store: Store, manifest: Mapping[str, str], scope: Scope | None) -> None:
+    def __init__(self, store: Store, manifest: Mapping[str, str], scope: FileFilter | None) -> None:
         super().__init__(manifest, store.read_blob, scope)
         self._store = store
 
@@ -38,7 +38,7 @@ class DiskSnapshot(StoredSnapshot):
         return super().read(path)
 
 
-def working_manifest(store: Store, scope: Scope) -> Manifest:
+def working_manifest(store: Store, scope: FileFilter) -> Manifest:
     is_tracked, cached = tracking_rule(store), _cached_hashes(store)
 
     def enters(folder: str) -> bool:

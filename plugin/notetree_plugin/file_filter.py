@@ -12,7 +12,7 @@ KNOWTATION_IGNORE = ("templates", "meta", "node_modules")
 _MAX_SPELLINGS = 256
 
 
-class Scope:
+class FileFilter:
     """`folder` is where the vault lies in its repository, if not at the root."""
 
     def __init__(self, ignored_folders: Iterable[str], folder: str = ".") -> None:
