@@ -296,3 +296,13 @@ def check_that_nothing_is_hidden(seed):
 def test_a_change_that_renders_otherwise_is_shown_alone_or_beside_another():
     for seed in range(400):
         check_that_nothing_is_hidden(seed)
+
+
+def test_a_long_path_is_no_encoded_data():
+    fence = "```\n/srv/" + "Backups2031/{0}/Data7/" * 12 + "\n```\n"
+    assert "Test" in str(note_rows(diff_text(fence.format("Prod"), fence.format("Test"))))
+
+
+def test_a_task_that_was_given_up_is_not_unticked():
+    (row,) = note_rows(diff_text("- [x] Pay rent\n", "- [-] Pay rent\n"))
+    assert "unticked" not in row.summary

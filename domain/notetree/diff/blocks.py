@@ -289,7 +289,8 @@ class _Comparison:
             return
         old, new = parts_of(before.text), parts_of(after.text)
         was_done, is_done = (parts.state.strip() in _DONE for parts in (old, new))
-        if old.state and new.state and was_done != is_done:
+        is_given_up = new.state.strip() in ("[-]", "CANCELED", "CANCELLED")
+        if old.state and new.state and was_done != is_done and not is_given_up:
             yield Act.TICKED if is_done else Act.UNTICKED
             has_same_names = (before.above, old.block_id) == (after.above, new.block_id)
             if not (has_same_names and same_meaning(old.words, new.words)):

@@ -14,25 +14,28 @@ class Attribute(NamedTuple):
     is_above: bool = False
     # Whether it counts only under an image, a table or a fence. Elsewhere it is ordinary text.
     needs_figure: bool = False
+    # Whether it is about the line above it alone, as when each line is a flashcard or an image.
+    is_of_line: bool = False
 
 
 # Each line as a pattern, without its indent. Where that has a group, the group is the key.
 _ATTRIBUTES = {
     r"\^[A-Za-z0-9-]+": Attribute("^id"),
-    r"(\w[\w -]*+)::(?:\s.*)?": Attribute("field"),
+    r"[*_]*+(\w[\w -]*+)[*]*::(?:\s.*)?": Attribute("field"),
     r"(SCHEDULED|DEADLINE|CLOSED):.*": Attribute("planning"),
     r"(:LOGBOOK:|:END:|CLOCK: .{0,27}).*": Attribute("logbook"),
-    r"<!--\s*(SR|TBLFM):.*-->": Attribute("plugin data"),
+    r"<!--\s*(SR|TBLFM):.*-->": Attribute("plugin data", is_of_line=True),
     r"\{:\s*[.#\w].*\}": Attribute("attribute list"),
     r"\*[^*\s][^*]*\*|_[^_\s][^_]*_|<(?:em|i|sub|small|figcaption)>.*>|(?:Table)?: .*"
-    r"|\**(?:Figure|Fig\.|Table|Listing) \d+[.:].*": Attribute("caption", needs_figure=True),
+    r"|\**(?:Figure|Fig\.|Table|Listing) \d+[.:].*"
+    r"|(?s:/// [\w-]*caption.*///)": Attribute("caption", needs_figure=True, is_of_line=True),
     r"<(?:a|span|div) (?:id|name)=[^<>]*(?:/>|>\s*</\w+>)": Attribute("anchor", is_above=True),
     r"\([\w:./ -]+\)=": Attribute("label", is_above=True),
     r"(?:<!--|\{/\*)\s*([\w-]+[- :](?:ignore|skip|(?:disable|ignore)-next[\w-]*))(?:\s.*)?"
     r"(?:-->|\*/\})": Attribute("directive", is_above=True),
 }
 # Every pattern above needs one of these. Most lines have none, and are passed over quickly.
-_ATTRIBUTE_SIGN = re.compile(r"(?m)::|^[ \t>]*+(?:[\^<{(*_:]|[A-Z]{5,9}:|Table|Fig|Listing)")
+_ATTRIBUTE_SIGN = re.compile(r"(?m)::|^[ \t>]*+(?:[\^<{(*_:/]|[A-Z]{5,9}:|Table|Fig|Listing)")
 
 _KEYWORDS = "TODO|DOING|DONE|NOW|LATER|WAITING|WAIT|CANCELL?ED|IN-PROGRESS"
 _OPENING = re.compile(
@@ -54,11 +57,14 @@ _ADDRESS = r"(?<!\w)\w++://[^\s)>\]]*"
 
 _REFERENCE = (
     r"[*_(]*(?:(!?\[\[[^\]|\n]+)|(?:!\[[^\[\]]*|\[([^\[\]]*))\]\(([^()]+)\)|(\w+://\S+)|\[?((?:"
-    rf"{_DATE}|\d\d?:\d\d|#\d+|[A-Z]+-\d+|[vV]?\d+(?:\.\d+){{2}})(?:[ T]\d\d?:\d\d)?))"
+    rf"{_DATE}|\d\d?:\d\d|#\d+|`[^`\n]+`|[A-Z]+-\d+|[vV]?\d+(?:\.\d+){{2}})(?:[ T]\d\d?:\d\d)?))"
 )
 
 _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
-_UNRELEASED = r"(?i)\b(?:unreleased|not (?:yet )?released|next|upcoming|in development)\b"
+_UNRELEASED = (
+    r"(?i)\b(?:unreleased|not (?:yet )?released|next|upcoming|in development)\b"
+    r"|\d\.\d.*\b(?:dev\d*|snapshot|wip|draft|in progress|tbd)\b"
+)
 _VERSION = r"\d\.\d|\b[vV]\d|(?i:\b(?:version|release) \d)"
 _ANY_DATE = rf"{_DATE}|\b(?:{_MONTHS})[a-z]*\.? \d|\d (?:{_MONTHS})"
 
@@ -170,10 +176,14 @@ def heading_at_level(source: str, was: int, level: int) -> str:
     return f"{'#' * level} {' '.join(map(str.strip, lines))}{ending}"
 
 
+def is_unreleased(heading: str) -> bool:
+    return re.search(_UNRELEASED, heading) is not None
+
+
 def is_release(before: str, after: str) -> bool:
     """Whether a heading's change says that what is under it has shipped."""
-    if re.search(_UNRELEASED, after):
+    if is_unreleased(after):
         return False
-    return bool(re.search(_UNRELEASED, before)) or any(
+    return is_unreleased(before) or any(
         re.search(sign, after) and not re.search(sign, before) for sign in (_VERSION, _ANY_DATE)
     )

@@ -7,6 +7,7 @@ from notetree.markdown.conventions import attribute_lines, attribute_of, prompt_
 from notetree.markdown.model import BlockKind
 from notetree.markdown.tree import TextNode, link_in_order, text_node, with_name
 from notetree.text.lines import split_lines
+from notetree.tree.node import walk
 
 # All that stands before the words of a line: indent, quote signs, a list marker, a task's box.
 _MARKER = re.compile(
@@ -25,7 +26,7 @@ _ABBREVIATION = (
     r"|\b(?:mrs?|ms|dr|prof|st|mt|vs|etc|cf|fig|no|vol|approx|inc|jr|sr|ca|bzw))\Z"
 )
 # Wrapped prose fills its lines. These widths tell it from lines that were ended on purpose.
-_FULL_LINE, _SHORT_LINE = range(55, 121), 20
+_FULL_LINE, _LONG_LINE, _SHORT_LINE = range(55, 121), 40, 20
 _ENDS_IN_STOP = r"[.!?…؟।。！？:][\W_]*\Z"
 # A line that ends so was broken off in the middle of a sentence.
 _UNFINISHED = r"(?m)(?:,|\b(?:a|an|and|are|at|by|for|in|is|of|on|or|that|the|to|with))$\n[ \t>]*\w"
@@ -54,22 +55,26 @@ def sentence_tree(text: str, *, wrapped: bool, by_lines: bool = False) -> TextNo
     attributes = {
         line.lstrip(" \t>").rstrip(): found for line, found in attribute_lines(text) if found
     }
-    nodes = []
+    nodes: list[TextNode] = []
     for start, end, following, is_marker in _sentences(text, len(lead), wrapped, by_lines):
         piece = text[start:end]
         node = text_node(piece, BlockKind.PARAGRAPH, piece, "marker" if is_marker else "prose")
+        node.gap_after = text[end:following]
         if attribute := attributes.get(piece.strip()):
             node.attribute = attribute.key
             with_name(node, attribute.key)
-        node.gap_after = text[end:following]
-        nodes.append(node)
+        if attribute and attribute.is_of_line and nodes:
+            node.level += 1
+            nodes[-1].children.append(node)
+        else:
+            nodes.append(node)
     return _root_over(nodes, lead)
 
 
 def _root_over(nodes: list[TextNode], lead: str) -> TextNode:
     root = text_node("", BlockKind.BLANK, "", "root")
     root.children, root.gap_after = nodes, lead
-    return link_in_order([root, *nodes])[0]
+    return link_in_order([*walk(root)])[0]
 
 
 def _sentences(
@@ -119,9 +124,12 @@ def _ends_sentence(text: str, boundary: re.Match[str], following: int, wrapped: 
         return not (abbreviated or (upcoming.islower() and text[start].isascii()))
     if boundary.lastgroup is None:
         return False
-    is_phrase = len(line) >= _SHORT_LINE or (len(line.split()) > 2 and not line.islower())
-    carries_on = upcoming.isalpha() and not upcoming.isupper() and is_phrase
-    return not (carries_on or len(line) in _FULL_LINE or line.endswith(","))
+    # The paragraph is running text, and this line ends in no full stop.
+    width = len(line.encode(errors="replace"))
+    is_phrase = width >= _SHORT_LINE or (len(line.split()) > 2 and not line.islower())
+    if upcoming.isupper():
+        is_phrase = _LONG_LINE <= len(line) < _FULL_LINE.stop
+    return not (is_phrase or re.search(_UNFINISHED, f"{line[-10:]}\nx"))
 
 
 def _line_from(text: str, start: int) -> str:

@@ -102,7 +102,8 @@ def untouched_sections(roots: Iterable[Section]) -> set[str]:
 def _stands_alone(section: Section) -> bool:
     """It does not end in an attribute of the next heading."""
     last_line = section.body.rstrip().rpartition("\n")[2]
-    return bool(section.level and last_line) and not attribute_of(last_line)
+    is_attribute = last_line.startswith("<!--") or attribute_of(last_line)
+    return bool(section.level and last_line) and not is_attribute
 
 
 def _own_text(section: Section) -> str:
@@ -205,7 +206,9 @@ def _block_nodes(block: Block, text: str, previous: TextNode) -> Iterator[TextNo
     if opens and parts.marker and kind not in (*ITEMS, *VERBATIM):
         # An item that starts with a heading or a quote, as Logseq's do.
         kind = BlockKind.ITEM
-    if kind in (BlockKind.PARAGRAPH, BlockKind.HTML) and text.count("\n") == 1:
+    if kind in (BlockKind.PARAGRAPH, BlockKind.HTML) and (
+        text.count("\n") == 1 or text[:3] == "///"
+    ):
         is_figure = previous.kind in (BlockKind.TABLE, BlockKind.CODE) or is_image(previous.text)
         attribute = attribute_of(text, under_figure=is_figure)
         # Set apart by blank lines, `key:: value` is about the whole note.
@@ -255,19 +258,22 @@ def _with_attributes_above(flat: list[tuple[TextNode, int]]) -> list[tuple[TextN
     """Fold each attribute that stands above a node into that node."""
     kept: list[tuple[TextNode, int]] = []
     for node, opens in flat:
-        # Above a list it is about the whole list, and stays a node by itself.
-        while len(kept) > 1 and not node.is_item and _is_about_next(kept[-1][0], kept[-2][0]):
+        while len(kept) > 1 and _is_about(node, kept[-1][0], kept[-2][0]):
             attribute, _ = kept.pop()
             node.above = attribute.source + attribute.gap_after + node.above
         kept.append((node, opens))
     return kept
 
 
-def _is_about_next(node: TextNode, previous: TextNode) -> bool:
-    attribute = node.attribute and attribute_of(node.text)
+def _is_about(node: TextNode, above: TextNode, before_that: TextNode) -> bool:
+    if above.kind is BlockKind.HTML and node.raw and not above.gap_after:
+        # Any comment that sits right on a heading.
+        return bool(before_that.gap_after and re.fullmatch(r"<!--.*-->\n", above.text))
+    attribute = above.attribute and attribute_of(above.text)
     # An anchor right under a heading, with a blank line after it, is that heading's.
-    clings = previous.text and node.gap_after and not previous.gap_after
-    return bool(attribute and attribute.is_above and not clings)
+    clings = before_that.text and above.gap_after and not before_that.gap_after
+    # Above a list it is about the whole list, and stays a node by itself.
+    return bool(attribute and attribute.is_above and not clings and not node.is_item)
 
 
 def _nest(flat: list[tuple[TextNode, int]]) -> None:

@@ -4,6 +4,7 @@ Unlike additions are all kept. A pair at one place is merged as a node with no b
 once, or its two versions conflict. A pair at two places is a conflict at both.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from functools import cache
@@ -161,8 +162,9 @@ class _Pairing:
         names: set[Hashable] = {*filter(None, (node.heading, node.traits.identity))}
         own = parts_of(node.text).words
         if node.is_section:
-            # Two headings put over the same text are two names for one section.
+            # Two headings of one version, or over the same text, are two names for one section.
             side = self._ours if node in self._ours.new.position else self._theirs
+            names |= set(re.findall(r"^\[?v?(\d+(?:\.\d+)+[\w-]*)", node.heading))
             names |= {id(side.old_of[child]) for child in node.children[:1] if child in side.old_of}
         elif not node.is_item and node.kind not in VERBATIM:
             names |= {

@@ -33,6 +33,7 @@ from notetree.threeway import (
 from notetree.tree.arrange import arrange
 from notetree.tree.match import Matching, match_blocks
 from notetree.tree.moves import moved_nodes
+from notetree.tree.node import walk
 
 _Finer = Callable[[Sides[str]], list[Piece] | None]
 
@@ -99,7 +100,9 @@ class Blocks:
             stamps = Sides(*[max(stamps[1:], key=lambda stamp: stamp.strip()[1:])] * 3)
             pieces.append(Resolution(Rule.LATER_INSTANT))
         states = Sides(*(state and state.rstrip() + " " for state in states))
-        if all(is_settled(*part) for part in (indents, markers, states, stamps, ids)):
+        # A stamp belongs to the state that it was written with.
+        progress = [*zip(states, stamps, strict=True)] if states.ours != states.theirs else stamps
+        if all(is_settled(*part) for part in (indents, markers, states, progress, ids)):
             merged = _settle(words, self._merge_sentences, verbatim=False)
             if is_clean(merged):
                 pieces += [piece for piece in merged if isinstance(piece, Resolution)]
@@ -203,7 +206,7 @@ def _merge_by(cut: Callable[[str], TextNode], grain: Grain, texts: Sides[str]) -
     if additions.rivals and not isinstance(grain, _CodeLines):
         return small_conflict(texts)
     slots = arrange(ours, theirs, shared=additions.shared, rank=_rank_in_block)
-    ends = Sides(*(root.children[-1] if root.children else root for root in roots))
+    ends = Sides(*([*walk(root)][-1] for root in roots))
     pieces = joined(decide(slots, grain), ends)
     return pieces if is_clean(pieces) or isinstance(grain, _CodeLines) else small_conflict(texts)
 

@@ -8,10 +8,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from notetree.errors import NotetreeError
 from notetree.markdown.conventions import (
+    Attribute,
     attribute_lines,
     gist,
     has_attributes,
@@ -53,6 +55,7 @@ class _Reading:
         # What a note should hold once: a key, a label, a block among its siblings.
         self.once: Counter[object] = Counter(("key", f.key) for f in note.frontmatter.fields)
         self.counts = Counter([_name(root)])
+        self.sentences: Counter[str] = Counter()
         found: dict[str, _Standing] = {}
         for parent in walk(root):
             for node in parent.children:
@@ -72,19 +75,24 @@ class _Reading:
             or (node.kind in PROSE and node.body.count(" ") >= _DISTINCT_WORDS)
         ):
             self.once[node.heading_path, _name(parent), name] += bool(node.heading)
+        if node.kind in PROSE:
+            sentences = re.split(r"(?<=[.!?]) ", " ".join(node.body.split()) + " ")[:-1]
+            self.sentences.update(one for one in sentences if one.count(" ") >= _DISTINCT_WORDS - 1)
         if node.attribute and not (parent.is_section or parent.is_item):
             self.once[node.attribute, _name(parent)] += 1
         if not (node.above or (node.kind in PROSE and has_attributes(node.text))):
             return
         parts = parts_of(node.text)
         lines = [*attribute_lines(node.above), *attribute_lines(parts.words)]
-        attributes = [(line.strip(" \t>"), found.key) for line, found in lines if found]
-        attributes += [(parts.block_id.strip(), "^id")] if parts.block_id else []
+        attributes = [(line.lstrip(" \t>").rstrip(), found) for line, found in lines if found]
+        attributes += [(parts.block_id.strip(), Attribute("^id"))] if parts.block_id else []
         # A paragraph of nothing but `key:: value` lines gives them to its section.
         is_own = node.is_item or not all(found for line, found in lines if line.strip())
-        for line, key in attributes if not node.attribute else ():
-            self.once[key, name if is_own else node.heading_path] += 1
-            if is_own:
+        for line, attribute in attributes:
+            self.once["id", line] += attribute.key == "^id"
+            if not (node.attribute or attribute.is_of_line):
+                self.once[attribute.key, name if is_own else node.heading_path] += 1
+            if is_own and not node.attribute:
                 yield _ATTRIBUTE + line, _Standing(name, "", None)
 
 
@@ -125,7 +133,7 @@ class Check:
             yield "it would lose words"
         if self._doubles(merged):
             yield "text would stand twice"
-        if self._revives_a_line(merged):
+        if self._revives(merged):
             yield "deleted text would be back"
         if (counts - self._most).keys() - self._excused:
             yield "it would hold words that neither side put there"
@@ -175,16 +183,20 @@ class Check:
                 for name, count in repeated
             )
             or _is_repeated(merged.lines, base.lines, ours.lines, theirs.lines)
+            or _is_repeated(merged.sentences, base.sentences, ours.sentences, theirs.sentences)
             or _is_repeated(merged.counts, base.counts, ours.counts, theirs.counts)
         )
 
-    def _revives_a_line(self, merged: _Reading) -> bool:
-        base, ours, theirs = (one.lines for one in self._inputs)
+    def _revives(self, merged: _Reading) -> bool:
+        """Whether a line of the body or a sentence is there, though one side removed it."""
+        fields = _worded_lines(self._inputs.base.note.frontmatter.text)
         return any(
-            not min(ours[line], theirs[line])
-            and max(ours[line], theirs[line]) <= base[line]
-            and not self._excused.issuperset(words(line))
-            for line in merged.lines.keys() & base.keys()
+            not min(ours[text], theirs[text])
+            and max(ours[text], theirs[text]) <= base[text]
+            and not (text in fields or self._excused.issuperset(words(text)))
+            for texts_of in (attrgetter("lines"), attrgetter("sentences"))
+            for base, ours, theirs in [map(texts_of, self._inputs)]
+            for text in texts_of(merged).keys() & base.keys()
         )
 
     def _breaks_a_block(self, merged: _Reading) -> bool:
@@ -193,6 +205,7 @@ class Check:
         for name, (_, _, node) in (ours.unique | theirs.unique).items():
             if node and node.kind is not BlockKind.BLANK and name not in merged.counts:
                 is_kept = ours.counts[name] and theirs.counts[name] and base.counts[name] <= 1
+                is_kept = is_kept and not self._excused.issuperset(words(node.body or node.heading))
                 if is_kept or (node.is_row and node.text.strip() in merged.lines):
                     return True
         return False

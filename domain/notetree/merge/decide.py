@@ -29,7 +29,7 @@ from notetree.threeway import (
     is_clean,
     located,
 )
-from notetree.tree.arrange import Dispute, Slot
+from notetree.tree.arrange import Slot
 from notetree.tree.match import AKIN
 from notetree.tree.node import BASE, OURS, THEIRS, HeadingPath
 
@@ -113,7 +113,8 @@ def _is_tangled(slots: _Slots, grain: Grain) -> bool:
     old = [slot for slot in slots if slot.nodes[BASE]]
     if any(map(_loses_an_edit, old)):
         return True
-    if old and any(slot.dispute is Dispute.ORPHANED for slot in slots):
+    # A disputed node needs its parent, so a deleted one goes inside the markers with it.
+    if not {slot.parent for slot in slots if slot.dispute}.isdisjoint(old):
         return True
     return (
         _is_rewritten_twice(slots, grain)

@@ -6,9 +6,9 @@ whatever stands open above it, so here the two are made to agree, or the node is
 
 from collections import defaultdict
 from enum import IntEnum, auto
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
-from notetree.markdown.conventions import attribute_of, is_release
+from notetree.markdown.conventions import attribute_of, is_release, is_unreleased, parts_of
 from notetree.markdown.tree import BLOCK_LEVEL, TextNode, have_same_columns
 from notetree.merge.additions import pair_additions
 from notetree.merge.write import continues_list
@@ -79,6 +79,8 @@ class _Review:
         self.disputes: _Disputes = {}
         self._sides = dict(zip((OURS, THEIRS), sides, strict=True))
         self._slot = {node: slot for slot in slots for node in slot.nodes if node}
+        self._trees = sides[0].old, sides[0].new, sides[1].new
+        self._arranged = slots
         self._position = {slot: position for position, slot in enumerate(slots)}
         self._open = [slots[0]]
         # For each slot that is no longer open to blocks, the one that ended it.
@@ -88,6 +90,7 @@ class _Review:
         self._goes_before: dict[_Slot, _Slot] = {}
         for slot in slots[1:]:
             self._read(slot)
+        self._review_orders()
         self.slots = [
             one
             for slot in slots
@@ -107,19 +110,17 @@ class _Review:
         elif parent := self._open_parent(slot):
             slot.parent = parent
             self._enter(slot, parent)
-            if slot.placed_by and (self._was_released(slot) or _has_other_columns(slot, parent)):
+            if slot.placed_by and self._is_out_of_context(slot, parent):
                 self._dispute(slot, Dispute.DISPLACED)
-        elif self._can_go_back(slot):
-            assert slot.parent, "only the root has none"
-            self._send_back(slot, self._ended_by[slot.parent])
+        elif place := self._way_back(slot):
+            self._send_back(slot, place)
         else:
             is_orphan = not (slot.parent and (slot.parent.is_live or slot.parent.dispute))
             self._dispute(slot, Dispute.ORPHANED if is_orphan else Dispute.DISPLACED)
 
     def _parents(self, slot: _Slot) -> list[_Slot | None]:
         """Its parent in the base, in ours and in theirs."""
-        trees = self._sides[OURS].old, self._sides[OURS].new, self._sides[THEIRS].new
-        versions = zip(slot.nodes, trees, strict=True)
+        versions = zip(slot.nodes, self._trees, strict=True)
         return [self._slot[tree.parent[node]] if node else None for node, tree in versions]
 
     def _open_parent(self, slot: _Slot) -> _Slot | None:
@@ -155,22 +156,73 @@ class _Review:
             self._ended_by.setdefault(parent, slot)
         self._open.append(slot)
 
-    def _can_go_back(self, slot: _Slot) -> bool:
-        # An item belongs to its list's heading. A paragraph may belong with its neighbours.
-        #   base: ## A    ours: ## A       theirs: ## A     ->  ## A
-        #         - x           ### New            - x          - y
-        #                       - x                - y          ### New
-        #                                                       - x
+    def _way_back(self, slot: _Slot) -> _Slot | None:
+        """The slot before which an item goes to stay under its parent, if that is certain.
+
+        An item belongs to its list's heading. A paragraph may belong with its neighbours.
+          base: ## A    ours: ## A       theirs: ## A     ->  ## A
+                - x           ### New            - x          - y
+                              - x                - y          ### New
+                                                              - x
+        """
         if not (slot.placed_by and _any(slot).is_item and slot.parent in self._ended_by):
-            return False
+            return None
         # What stands between it and the parent's end must be its own list, and nothing else.
-        node = slot.nodes[min(slot.placed_by)]
         end = self._position[self._ended_by[slot.parent]]
-        while node and self._position[self._slot[node]] >= end and continues_list(node):
+        node, is_list = slot.nodes[min(slot.placed_by)], True
+        while node and is_list and self._position[self._slot[node]] >= end:
+            is_list = continues_list(node)
             node = node.previous
-        above = node and (node.previous if self._position[self._slot[node]] >= end else node)
-        is_whole_list = above is not None and self._position[self._slot[above]] < end
-        return is_whole_list and slot.parent is not self._open[0]
+        start = self._position[self._slot[node]] if node else end
+        if start >= end or slot.parent is self._open[0]:
+            return None
+        # It follows what is left of its list, and not a rule or a paragraph after that.
+        rest = (self._arranged[k] for k in range(start + 1, end))
+        others = (one for one in rest if one.parent is slot.parent and not _any(one).is_item)
+        return next((one for one in others if not one.nodes[BASE]), self._arranged[end])
+
+    def _is_out_of_context(self, slot: _Slot, parent: _Slot) -> bool:
+        return (
+            self._was_released(slot)
+            or _has_other_columns(slot, parent)
+            or self._has_list_in_other_quote(slot)
+        )
+
+    def _has_list_in_other_quote(self, slot: _Slot) -> bool:
+        """Whether the other side put its list into a quote or a callout, or took it out of one."""
+        node = slot.nodes[min(slot.placed_by)]
+        if not (node and node.previous and continues_list(node)):
+            return False
+        versions = filter(None, self._slot[node.previous].nodes[OURS:])
+        return len({parts_of(version.text).indent.count(">") for version in versions}) > 1
+
+    def _review_orders(self) -> None:
+        """Two reorderings of one list can cancel out. Neither may vanish without a trace.
+
+        base: a b c      ours: b a c      theirs: a c b      -> conflict
+        """
+        siblings: dict[_Slot | None, list[_Slot]] = defaultdict(list)
+        for slot in self._arranged[1:]:
+            if None not in slot.nodes and not slot.adopted_by:
+                siblings[slot.parent].append(slot)
+        for merged in siblings.values():
+            moved = [slot for slot in merged if slot.moved_by]
+            if not all(any(side in slot.moved_by for slot in moved) for side in (OURS, THEIRS)):
+                continue
+            base, ours, theirs = (
+                {slot: tree.position[node] for slot in merged if (node := slot.nodes[side])}
+                for side, tree in enumerate(self._trees)
+            )
+            for own, other in ((ours, theirs), (theirs, ours)):
+                turned = (
+                    (a, b)
+                    for a, b in pairwise(sorted(own, key=own.__getitem__))
+                    if base[a] > base[b]
+                )
+                is_as_other = merged == sorted(other, key=other.__getitem__)
+                if is_as_other and any(other[a] > other[b] for a, b in turned):
+                    for slot in moved:
+                        self._dispute(slot, Dispute.MOVED_APART)
 
     def _send_back(self, slot: _Slot, before: _Slot) -> None:
         self._goes_before[slot] = before
@@ -189,7 +241,13 @@ class _Review:
         # Only headings that the other side wrote, rewrote or took away count.
         was = [node.heading for node in seen if node.is_section and self._slot[node] not in now]
         gained = [_heading(one) for one in now if one not in above]
-        renames = [(own.heading, _heading(one)) for one in now if (own := one.nodes[side])]
+        renames = [
+            (_title(own), _heading(one))
+            for one in self._open[:-1]
+            # In an outline, an item can be a changelog's heading.
+            if (own := one.nodes[side])
+            and (own.is_section or is_unreleased(own.body.lstrip("#* ").partition(" ")[0]))
+        ]
         return is_release(" ".join(was), " ".join(gained)) or any(
             is_release(*rename) for rename in renames if rename[0] != rename[1]
         )
@@ -232,8 +290,12 @@ def _any(slot: _Slot) -> TextNode:
     return next(filter(None, slot.nodes))
 
 
+def _title(node: TextNode) -> str:
+    return node.heading if node.is_section else node.body
+
+
 def _heading(slot: _Slot) -> str:
-    base, ours, theirs = (node and node.heading for node in slot.nodes)
+    base, ours, theirs = (node and _title(node) for node in slot.nodes)
     return changed(base, ours or base, theirs or base) or ""
 
 

@@ -20,7 +20,8 @@ _WORDS_PER_BREAK = 4
 # Each group is the words that a link shows.
 _WIKILINK = r"!?\[\[(?:[^\[\]|\n]*\|)?([^\[\]\n]*)\]\]"
 _LINK = rf"{_WIKILINK}|!?\[([^\[\]]*)\]\((?:[^()\n]|\([^()]*\))*\)|\[([^\[\]]*)\]\[[^\[\]]*\]"
-_LINK_OR_WORD = _LINK + r"|(?s:[^\W\u3000-\u9fff]+|\s+|.)"
+_CODE_OR_MATH = r"`[^`\n]+`|\$[^$\s][^$\n]*\$"
+_LINK_OR_WORD = f"{_CODE_OR_MATH}|{_LINK}" + r"|(?s:[^\W\u3000-\u9fff]+|\s+|.)"
 
 
 class Wording:
@@ -211,14 +212,34 @@ def links_and_words(texts: Sides[str]) -> str | None:
     done = 0
     for i, j, new in sorted([*edits[0], *(edit for edit in edits[1] if edit not in edits[0])]):
         if i < done:
-            return None
-        merged += [*base[done:i], *new]
+            # Both changed one link: one its target, perhaps, and the other its label.
+            link = (i + 1, j) == (done, done) and _label_and_target(
+                base[i], merged[-1], "".join(new)
+            )
+            if not link:
+                return None
+            merged[-1] = link
+            continue
+        merged += [*base[done:i], "".join(new)]
         done = j
     return "".join(merged + base[done:])
 
 
+def _label_and_target(*links: str) -> str | None:
+    versions = [
+        re.fullmatch(r"(!?\[\[[^|\]]*)(\|[^\]]*\]\])|(!?\[[^\]]*\])(\(.*\))", link)
+        for link in links
+    ]
+    parts = [*zip(*(found.groups("") for found in versions if found), strict=True)]
+    if not all(versions) or not all(is_settled(*part) for part in parts):
+        return None
+    return "".join(changed(*part) for part in parts)
+
+
 def _is_relinked(old: list[str], new: list[str]) -> bool:
     was, now = "".join(old), "".join(new)
+    if any(re.fullmatch(_CODE_OR_MATH, token) and token not in old for token in new):
+        return False
     if re.fullmatch(_WIKILINK, was) and re.fullmatch(_WIKILINK, now):
         return True
     shown = [

@@ -283,7 +283,7 @@ def _between(lasts: list[TextNode], firsts: list[TextNode]) -> str:
         gap = _widest(befores)
     else:
         is_setext = first.is_section and not first.source.lstrip().startswith("#")
-        runs_on = is_setext or first.kind in _RUN_ON or bool(first.above)
+        runs_on = not befores or is_setext or first.kind in _RUN_ON or bool(first.above)
         gap = _widest(afters | befores) or "\n" * (runs_on and not last.is_section)
     # A blank line has the quote signs that the lines on both sides of it have.
     signs = [parts_of(node.text).indent.rstrip() for node in (last, first)]

@@ -72,9 +72,11 @@ def _described(text: str, changed: list[bool]) -> str:
 
 
 def _encoded_data(text: str) -> Iterator[re.Match[str]]:
-    """Base64 mixes cases and digits. A list of hashes or a long number does not, and is shown."""
+    """Base64 mixes cases and digits, and one character in 64 is a slash. A list of hashes, a long
+    number or a path is not like that, and is shown."""
     for found in _ENCODED.finditer(text):
-        if found["uri"] or all(re.search(signs, found[0]) for signs in ("[a-z]", "[A-Z]", r"\d")):
+        is_mixed = all(re.search(signs, found[0]) for signs in ("[a-z]", "[A-Z]", r"\d"))
+        if found["uri"] or (is_mixed and found[0].count("/") * 16 < len(found[0])):
             yield found
 
 

@@ -27,6 +27,8 @@ _TELLING = 7
 _ORDINAL = r"(?<![\d-])\d{1,3}(?![\d-])"
 # Likeness from which a block that is both moved and reworded is surely the same block.
 _CERTAIN = 0.7
+# A link, a number or a name. With another in its place, like text may be about another thing.
+_SPECIFIC = r"\[\[[^\]]*|\d[\d.:/-]*|(?<=[a-z,] )[A-Z]\w+"
 # So many shingles of one block, found in its neighbour, show that text went from one to the other.
 _STRAYED = 4
 
@@ -251,16 +253,21 @@ class _HeadingMatcher(_Matcher[N]):
     def _retitled(self, old: list[N], new: list[N]) -> None:
         """The same content under another heading, as when numbered steps shift by one.
 
-        If both headings are still there and are no such series, it is the text that moved:
+        In these two it is the text that has another heading, and not the section:
           ## Doing / - card / ## Done      ->      ## Doing / ## Done / - card
+          ## Unreleased / - entry          ->      ## Unreleased / ## 2.1 / - entry
         """
         lasting = {node.heading for node in old} & {node.heading for node in new}
         for olds, news in _grouped(old, new, self._content):
-            if len(olds) == len(news) == 1 and len(self._marks.wider(olds[0])) >= _TELLING:
-                headings = {olds[0].heading, news[0].heading}
+            before, after = olds[0], news[0]
+            if len(olds) == len(news) == 1 and len(self._marks.wider(before)) >= _TELLING:
+                headings = {before.heading, after.heading}
                 is_series = len({re.sub(_ORDINAL, "", heading) for heading in headings}) == 1
-                if is_series or not headings <= lasting or olds[0].traits.names_parent:
-                    self._pair(olds[0], news[0])
+                above = self._matching.new.nodes[self._matching.new.position[after] - 1]
+                is_put_between = above.heading == before.heading and not self._body[above]
+                stays = (headings <= lasting or is_put_between) and not is_series
+                if before.traits.names_parent or not stays:
+                    self._pair(before, after)
 
     def _only_heading(self, old: list[N], new: list[N]) -> None:
         self._pair_unique(old, new, lambda node: node.heading)
@@ -477,7 +484,9 @@ class _TextMatcher(_Matcher[N]):
     def _pair_edited(self, before: N, after: N) -> None:
         self._pair(before, after)
         one, other = self._marks.own(before), self._marks.own(after)
-        if likeness(one, other) < _CERTAIN and overlap(one, other) < 1:
+        is_much_changed = likeness(one, other) < _CERTAIN and overlap(one, other) < 1
+        was, now = (set(re.findall(_SPECIFIC, node.body)) for node in (before, after))
+        if is_much_changed or (was - now and now - was):
             self._matching.doubtful.add(after)
 
     def _may_be_edit(self, before: N, after: N) -> bool:
