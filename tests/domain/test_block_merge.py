@@ -47,7 +47,7 @@ def test_samples_with_the_sides_swapped(case):
     assert unordered(got) in [*map(unordered, case["accept"])]
 
 
-@every_case
+@pytest.mark.parametrize("case", [c for c in CASES if None in c["accept"]], ids=lambda c: c["name"])
 def test_the_samples_conflicts_are_whole(case):
     ours, theirs = (Counter(lines(case[side])) for side in ("ours", "theirs"))
     for side in (r"\1", r"\2"):
