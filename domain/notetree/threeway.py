@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from notetree.tree.arrange import Dispute
-from notetree.tree.node import HeadingPath
+from notetree.tree.node import OURS, HeadingPath
 
 T = TypeVar("T")
 
@@ -134,11 +134,12 @@ def is_clean(pieces: Iterable[Piece]) -> bool:
     return not any(isinstance(piece, Conflict) for piece in pieces)
 
 
-def text_of(pieces: Iterable[Piece]) -> str:
-    """The text, with our side of any conflict."""
+def text_of(pieces: Iterable[Piece], side: int = OURS) -> str:
+    """The text, with one side of every conflict."""
     return "".join(
-        piece if isinstance(piece, str) else piece.ours if isinstance(piece, Conflict) else ""
+        piece if isinstance(piece, str) else (piece.base, piece.ours, piece.theirs)[side]
         for piece in pieces
+        if not isinstance(piece, Resolution)
     )
 
 

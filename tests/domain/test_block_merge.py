@@ -199,6 +199,27 @@ BLOCKS = {
         "- a\n- [a.example](https://a.example/c) saves\n",
         None,
     ),
+    "a tick stays off a longer task": ("", "- [x] Call Ann\n", "- [ ] Call Ann again\n", None),
+    "a sign makes another name": ("- a\n", "- a\n- C\n", "- a\n- C++\n", None),
+    "two first numbers": ("1984. A year\n", "1985. A year\n", "1983. A year\n", None),
+    "an item amid a list that was commented out": (
+        "- one\n- two\n",
+        "%%\n- one\n- two\n%%\n",
+        "- one\n- new\n- two\n",
+        None,
+    ),
+    "prose amid lines that were fenced": (
+        "make all\n\nmake test\n",
+        "```\nmake all\n\nmake test\n```\n",
+        "make all\n\nThen wait.\n\nmake test\n",
+        None,
+    ),
+    "a comment in code is no title": (
+        "",
+        "# T\n",
+        "```\n# c\n```\n",
+        "# T\n```\n# c\n```\n",
+    ),
 }
 
 
@@ -207,6 +228,22 @@ def test_blocks(name):
     base, ours, theirs, want = BLOCKS[name]
     assert merged(base, ours, theirs) == want
     assert merged(base, theirs, ours) == want
+
+
+@pytest.mark.parametrize(
+    ("base", "entry"),
+    [("- a\n", "TBD"), ("- a\n", "?\n  - Ask Ann"), ("- a\n", "Milk"), ("", "{{embed [[Plan]]}}")],
+)
+def test_an_entry_that_somebody_meant_yields_to_no_other(base, entry):
+    ours, theirs = f"- {entry}\n", "- Milk chocolate\n"
+    assert merged(base, base + ours, base + theirs) == base + ours + theirs
+
+
+def test_a_long_list_can_be_reversed():
+    items = [f"- Item {k}\n" for k in range(600)]
+    base, backwards = "".join(items), "".join(reversed(items))
+    edited = ("- Item 7\n", "- Item 7 is late\n")
+    assert merged(base, backwards, base.replace(*edited)) == backwards.replace(*edited)
 
 
 def test_both_ends_of_a_disputed_move_are_marked():
@@ -261,6 +298,16 @@ def test_the_check_sees_a_conflict_that_is_not_whole():
     assert "double" in fault_of([one_end, "- b\n- [ ] a\n"], *texts)
 
 
+@pytest.mark.parametrize(("moved", "problem"), [("", "lose"), ("{old}\n{new}", "double")])
+def test_the_check_follows_an_edited_block_through_a_conflict(moved, problem):
+    old, new = "Water the beans every day.\n", "Water the beans every other day.\n"
+    texts = f"{old}\nA.\n", f"B.\n\n{new}", f"{old}\nC.\n"
+    conflict = Conflict(
+        Reason.BOTH_CHANGED, "", f"B.\n\n{new}", "C.\n\n" + moved.format(old=old, new=new)
+    )
+    assert problem in fault_of([conflict], *texts)
+
+
 @pytest.mark.parametrize(("fence", "is_told"), [("", True), ("```\n", False)])
 def test_markers_that_were_committed_earlier_are_told_of(fence, is_told):
     note = f"{{}}\n\n{fence}<<<<<<< HEAD\nx\n=======\ny\n>>>>>>> phone\n{fence}\n{{}}\n"
@@ -304,6 +351,14 @@ def test_a_fold_leaves_a_fence_a_fence():
     code = "".join(f"# step {k}\n\nrun {k}\n" for k in range(1000))
     note = f'Text.\n\n```\n{code}\nsay "{{}} now. Then {{}}."\n```\n'
     assert merged(*(note.format(*words) for words in ("ab", "xb", "ay"))) is None
+
+
+def test_data_in_a_folded_fence_must_still_parse():
+    keys = "".join(f"key{k}: value\n" for k in range(600))
+    note = f"```yaml\na: {{}}\n{keys}z: {{}}\n```\n"
+    base, ours = note.format("&x 1", "2"), note.format("1", "2")
+    assert merged(base, ours, note.format("&x 1", "3")) == note.format("1", "3")
+    assert merged(base, ours, note.format("&x 1", "*x")) is None
 
 
 def test_folded_sections_follow_a_new_level():

@@ -47,7 +47,7 @@ _LIST_SYNTAX = re.compile(
 )
 # When a task was done or given up, as the Tasks, Dataview and Kanban plugins write it.
 _DONE_STAMP = (
-    r"[ \t]+(?:[✅❌]\ufe0f? ?\d{4}-\d\d-\d\d"
+    r"(?<![ \t])[ \t]++(?:[✅❌]\ufe0f? ?\d{4}-\d\d-\d\d"
     r"|\[(?:completion|cancelled):: ?[^\]\n]*\]|@done\([^)\n]*\))"
 )
 _TRAILING_ID = r"(?m)(?<=[^\s>])[ \t]+\^[A-Za-z0-9-]+$"

@@ -180,6 +180,11 @@ def without_conflicts(copy: bytes) -> bytes:
     return bytes(ruled)
 
 
+def has_line_outside_code(text: str, pattern: str) -> bool:
+    starts = [found.start() for found in re.finditer(f"(?m)^(?:{pattern})$", text)]
+    return starts[:1] == [0] or bool(outside_code(text + "\n", starts))
+
+
 def outside_code(text: str, offsets: list[int]) -> set[int]:
     """Those of some ascending starts of lines that are in no fence, formula, comment or HTML.
 

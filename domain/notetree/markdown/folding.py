@@ -104,7 +104,7 @@ def _shared_stretches(versions: Sequence[str]) -> Iterator[tuple[list[int], int,
         run_end = starts[0] + length
         if run_end - starts[0] > _SHORTEST_FOLD:
             start = max(text.rfind("\n", 0, starts[0] + _CONTEXT) + 1, starts[0])
-            end = text.find("\n", run_end - _CONTEXT) + 1
+            end = text.find("\n", max(run_end - _CONTEXT, start)) + 1
             if end - start > _SHORTEST_FOLD:
                 yield starts, start, end
 

@@ -62,6 +62,11 @@ class TextNode(Node):
         return self.above + self.text
 
     @property
+    def state(self) -> str:
+        """A task's checkbox or keyword."""
+        return self.traits.fingerprint
+
+    @property
     def gap_before(self) -> str:
         return self.previous.gap_after if self.previous else ""
 

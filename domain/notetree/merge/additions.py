@@ -95,10 +95,12 @@ class _Pairing:
         older = [node for node in our_parent.children if node in self._ours.old_of][-_SIBLINGS:]
         counts = Counter(shingle for node in older for shingle in shingles(self._family(node)))
         boilerplate = frozenset(shingle for shingle, count in counts.items() if count > 1)
+        # Under a parent that the base has, no template is at work: a new `- TBD` is meant.
+        is_template = not (self._has_base and our_parent in self._ours.old_of)
         for place in [place for place in ours if place in theirs]:
             left, right = ours[place], theirs[place]
             pairs = _without_frames(self._copies(left, right, boilerplate), left, right)
-            for i, j in [*pairs, *self._in_step(pairs, left, right)]:
+            for i, j in [*pairs, *(self._in_step(pairs, left, right) if is_template else ())]:
                 self._paired |= {left[i], right[j]}
                 yield left[i], right[j]
         left, right = (
@@ -167,9 +169,8 @@ class _Pairing:
             names |= set(re.findall(r"^\[?v?(\d+(?:\.\d+)+[\w-]*)", node.heading))
             names |= {id(side.old_of[child]) for child in node.children[:1] if child in side.old_of}
         elif not node.is_item and node.kind not in VERBATIM:
-            names |= {
-                ("key", found.key) for _, found in attribute_lines(own) if found and "::" in _
-            }
+            lines = attribute_lines(own)
+            names |= {("key", found.key) for line, found in lines if found and "::" in line}
             names |= {"#tags"} if merge_hashtags(Sides("", *[own.rstrip() + "\n"] * 2)) else set()
         if not self._has_base and (prompt := prompt_of(own)[0]):
             names.add(("prompt", prompt))
@@ -188,7 +189,9 @@ class _Pairing:
         if one.is_row and overlap(*(shingles(cells(n.body)[0]) for n in (one, other))) < 1:
             return False
         shorter, longer = sorted((words(self._family(node)) for node in (one, other)), key=len)
-        if shorter and longer[: len(shorter)] == shorter:
+        # One word is an entry by itself, and no start of another: "Milk" and "Milk chocolate".
+        is_one_word_entry = len(shorter) == 1 and one.is_item and self._has_base
+        if shorter and longer[: len(shorter)] == shorter and not is_one_word_entry:
             return True
         if (
             not self._has_base

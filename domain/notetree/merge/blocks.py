@@ -92,8 +92,10 @@ class Blocks:
         )
         if not texts.base:
             indents = Sides(*[max(indents)] * 3)
-            unstarted = [state for state in states[1:] if state.strip() in _UNSTARTED]
-            states = states._replace(base=min(unstarted, key=len, default=""))
+            # `[x] Call Ann` does not tick `[ ] Call Ann again`.
+            if _task_name(words.ours) == _task_name(words.theirs):
+                unstarted = [state for state in states[1:] if state.strip() in _UNSTARTED]
+                states = states._replace(base=min(unstarted, key=len, default=""))
         pieces: list[Piece] = []
         if stamps.ours and stamps.theirs and not is_settled(*stamps):
             self.superseded += stamps
@@ -166,13 +168,15 @@ class _CodeLines:
         return False
 
 
+def _task_name(text: str) -> str:
+    """The letters and digits of its first line, without tags and dates."""
+    return "".join(filter(str.isalnum, gist(text).partition("\n")[0]))
+
+
 def _filled_in(ours: TextNode, theirs: TextNode, superseded: list[str]) -> list[Piece] | None:
     """If both added it from a template and only one filled it in, that one."""
     for blank, filled in ((ours, theirs), (theirs, ours)):
-        if yields_to(blank, filled) and blank.traits.fingerprint in (
-            *_UNSTARTED,
-            filled.traits.fingerprint,
-        ):
+        if yields_to(blank, filled) and blank.state in (*_UNSTARTED, filled.state):
             superseded.append(blank.text)
             return [Resolution(Rule.FULLER_EDIT), filled.text]
     return None

@@ -27,8 +27,8 @@ from notetree.merge.frontmatter import misplaced_value
 from notetree.records.rules import Rules
 from notetree.text.align import hunks
 from notetree.text.words import best_pairs, likeness, shingles, words
-from notetree.threeway import Conflict, Piece, Sides, changed, is_clean, is_settled
-from notetree.tree.node import walk
+from notetree.threeway import Piece, Sides, changed, is_clean, is_settled, text_of
+from notetree.tree.node import SIDE_AND_OTHER, SIDES, walk
 
 # Shorter paragraphs, such as "For example:", repeat for good reasons.
 _DISTINCT_WORDS = 3
@@ -36,6 +36,7 @@ _DISTINCT_WORDS = 3
 _SAME_BLOCK, _UNRELATED = 0.6, 0.2
 # What the name of an attribute's line starts with. A block's starts with its kind.
 _ATTRIBUTE = "@"
+_DATA_FENCE = r"(?s) *(?:```+|~~~+) *(json|ya?ml)\n(.*\n).+"
 
 
 class _Standing(NamedTuple):
@@ -66,7 +67,7 @@ class _Reading:
 
     def _read(self, node: TextNode, parent: TextNode) -> Iterator[tuple[str, _Standing]]:
         name = _name(node)
-        yield name, _Standing(_name(parent), node.traits.fingerprint, node)
+        yield name, _Standing(_name(parent), node.state, node)
         if node.kind in (BlockKind.DEFINITION, BlockKind.FOOTNOTE):
             self.once["label", label_of(node.text)] += 1
         elif (
@@ -97,11 +98,18 @@ class _Reading:
 
 
 class Check:
-    """The `trees` were made with the `unread` sections left whole."""
+    """The `trees` were made with the `unread` sections left whole. If the notes have folds,
+    `unfolded` gives the whole text of a block."""
 
     def __init__(
-        self, notes: Sides[Note], trees: Sides[TextNode], rules: Rules, unread: Container[str] = ()
+        self,
+        notes: Sides[Note],
+        trees: Sides[TextNode],
+        rules: Rules,
+        unread: Container[str] = (),
+        unfolded: Callable[[str], str] = str,
     ) -> None:
+        self._unfolded = unfolded
         self._inputs, self._unread = Sides(*map(_Reading, notes, trees)), unread
         self._rules, self._excused = rules, set[str]()
         texts = Sides(*(without_list_syntax(note.text) for note in notes))
@@ -118,7 +126,7 @@ class Check:
 
     def fault(self, pieces: list[Piece]) -> str | None:
         """What is wrong with a result, if anything is."""
-        ours, theirs = (_taking(side, pieces) for side in (lambda c: c.ours, lambda c: c.theirs))
+        ours, theirs = (text_of(pieces, side) for side in SIDES)
         faults = self._of_clean(ours) if is_clean(pieces) else self._of_conflicted(ours, theirs)
         return next(faults, None)
 
@@ -166,8 +174,34 @@ class Check:
                 yield "choosing a side would lose text"
             if self._doubles(taken) or _is_repeated(taken.lines & passages, ours, theirs):
                 yield "choosing a side would double text"
+            yield from self._of_blocks_edited_once(taken)
             if taken.note.frontmatter.error and not self._has_invalid_side:
                 yield "choosing a side would leave its frontmatter invalid"
+
+    def _of_blocks_edited_once(self, taken: _Reading) -> Iterator[str]:
+        """Of a block that one side kept and the other edited, just one version must be there."""
+        for was, now in self._edited_once:
+            if taken.counts[was] and taken.counts[now]:
+                yield "choosing a side would double edited text"
+            if not (taken.counts[was] or taken.counts[now]):
+                yield "choosing a side would lose edited text"
+
+    @cached_property
+    def _edited_once(self) -> list[tuple[str, str]]:
+        base, found = self._inputs.base, []
+        for side, other in ((self._inputs[k] for k in pair) for pair in SIDE_AND_OTHER):
+            old = {
+                name: shingles(gist(one.node.body))
+                for name, one in base.unique.items()
+                if one.node
+                and one.node.kind in PROSE
+                and name in other.unique
+                and not side.counts[name]
+            }
+            names = list(old)
+            successors, _ = _successors([*old.values()], side, base)
+            found += [(names[k], now) for k, now in successors.items() if not other.counts[now]]
+        return found
 
     @cached_property
     def _has_invalid_side(self) -> bool:
@@ -246,9 +280,17 @@ class Check:
         """Whether a fence that neither side wrote as it is has data which does not parse."""
         sides = self._inputs[1:]
         blended = (n for n in merged.unique if all(n not in side.counts for side in sides))
-        return _count_unparsable(merged, blended) > max(
-            _count_unparsable(side, side.unique.keys() - merged.counts.keys()) for side in sides
+        broken = self._count_unparsable(merged, blended)
+        return bool(broken) and all(
+            broken > self._count_unparsable(side, side.unique.keys() - merged.counts.keys())
+            for side in sides
         )
+
+    def _count_unparsable(self, reading: _Reading, names: Iterable[str]) -> int:
+        nodes = (reading.unique[name].node for name in names)
+        fences = (node.text for node in nodes if node and node.kind is BlockKind.CODE)
+        data = filter(None, (re.fullmatch(_DATA_FENCE, text) for text in fences))
+        return sum(not _parses(found[1], self._unfolded(found[2])) for found in data)
 
     def _of_edited_blocks(self, merged: _Reading) -> Iterator[str]:
         """Follow the blocks that neither side kept as they were, by their likeness to new ones."""
@@ -276,13 +318,6 @@ class Check:
 
 def _name(node: TextNode) -> str:
     return f"{node.traits.kind} {node.heading}"
-
-
-def _taking(side: Callable[[Conflict], str], pieces: list[Piece]) -> str:
-    return "".join(
-        piece if isinstance(piece, str) else side(piece) if isinstance(piece, Conflict) else ""
-        for piece in pieces
-    )
 
 
 def _new_homes(side: _Reading, base: _Reading, merged: _Reading) -> set[str]:
@@ -338,15 +373,6 @@ def _successors(
         {i: names[j] for i, j in pairs if likeness(gone[i], new[j]) >= _SAME_BLOCK},
         {i for i, own in enumerate(gone) if len(own & anywhere) > _UNRELATED * len(own)},
     )
-
-
-def _count_unparsable(reading: _Reading, names: Iterable[str]) -> int:
-    nodes = (reading.unique[name].node for name in names)
-    fences = (node.text for node in nodes if node and node.kind is BlockKind.CODE)
-    matches = (
-        re.fullmatch(r"(?s) *(?:```+|~~~+) *(json|ya?ml)\n(.*\n).+", text) for text in fences
-    )
-    return sum(not _parses(*found.groups()) for found in matches if found)
 
 
 def _parses(language: str, text: str) -> bool:

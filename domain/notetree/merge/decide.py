@@ -31,10 +31,9 @@ from notetree.threeway import (
 )
 from notetree.tree.arrange import Slot
 from notetree.tree.match import AKIN
-from notetree.tree.node import BASE, OURS, THEIRS, HeadingPath
+from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, THEIRS, HeadingPath
 
 _Slots = Sequence[Slot[TextNode]]
-_SIDES = ((OURS, THEIRS), (THEIRS, OURS))
 # A line of fewer words can stand in two unlike blocks by chance.
 _TELLING_WORDS = 3
 
@@ -79,6 +78,9 @@ def _decide_slot(slot: Slot[TextNode], grain: Grain) -> Decision:
 def _decide_stretch(slots: _Slots, grain: Grain) -> list[Decision]:
     runs, path = _runs(slots), _path(slots)
     dispute = next((slot.dispute for slot in slots if slot.dispute), None)
+    if not dispute and any(_is_fenced_in(slots, *sides) for sides in SIDE_AND_OTHER):
+        conflict = small_conflict(texts_of(runs), Reason.MOVED_AND_CHANGED)
+        return [Decision(located(conflict, path), runs)]
     if not _is_tangled(slots, grain):
         decisions = list(_apply(slots, grain))
         # Two versions of new text may yet be merged, given the old text that they replace.
@@ -120,7 +122,7 @@ def _is_tangled(slots: _Slots, grain: Grain) -> bool:
         _is_rewritten_twice(slots, grain)
         or _is_cut_differently(slots)
         or _have_rivals_at_one_place(slots, grain)
-        or any(_loses_context(slots, side, other) for side, other in _SIDES)
+        or any(_loses_context(slots, side, other) for side, other in SIDE_AND_OTHER)
     )
 
 
@@ -169,7 +171,7 @@ def _is_rewritten_twice(slots: _Slots, grain: Grain) -> bool:
 def _replaces_an_edit(slots: _Slots) -> bool:
     """Whether a side put unlike text in the place of a block that the other edited. The two must
     not be merged as texts, or a tick would land on another task."""
-    for side, other in _SIDES:
+    for side, other in SIDE_AND_OTHER:
         edited = [
             slot
             for slot in slots
@@ -184,7 +186,7 @@ def _replaces_an_edit(slots: _Slots) -> bool:
 
 def _is_only_shortened(slot: Slot[TextNode], side: int) -> bool:
     was, now = slot.nodes[BASE], slot.nodes[side]
-    if not (was and now) or slot.adopted_by or was.traits.fingerprint != now.traits.fingerprint:
+    if not (was and now) or slot.adopted_by or was.state != now.state:
         return False
     return not Counter(tokens(now.source)) - Counter(tokens(was.source))
 
@@ -199,7 +201,7 @@ def _live_on(old: Run, new: Run) -> Iterator[bool]:
 
 def _is_cut_differently(slots: _Slots) -> bool:
     """Whether both sides added one text, as a block on one and as part of a block on the other."""
-    for side, other in _SIDES:
+    for side, other in SIDE_AND_OTHER:
         their_lines = {
             "".join(line.split())
             for slot in slots
@@ -246,13 +248,32 @@ def _loses_context(slots: _Slots, side: int, other: int) -> bool:
     return False
 
 
+def _is_fenced_in(slots: _Slots, side: int, other: int) -> bool:
+    """Whether one side inserted between blocks that the other put into a fence or a comment.
+
+    In there, the new text would be code or hidden. After it, it would have left its neighbours.
+    """
+    added = _added_by(other, slots)
+    is_comment = any(node.text.lstrip().startswith("%%") for node in added)
+    fences = (node for node in added if is_comment or node.kind in VERBATIM)
+    fenced = {line.strip() for node in fences for line in node.text.split("\n")}
+    own = [(slot, node) for slot in slots if (node := slot.nodes[side])]
+    inside = [
+        k
+        for k, (slot, node) in enumerate(own)
+        if slot.nodes[BASE] and node.text.partition("\n")[0].strip() in fenced
+    ]
+    between = own[inside[0] : inside[-1]] if inside else []
+    return bool(_added_by(side, [slot for slot, _ in between]))
+
+
 def _edit_follows(slot: Slot[TextNode]) -> bool:
     """Whether one side moved, renamed or re-levelled a section, and the other edited its text."""
     base = slot.nodes[BASE]
     return any(
         (side in slot.moved_by or one.raw.heading_source != base.raw.heading_source)
         and edited.raw.body.strip() != base.raw.body.strip()
-        for side, other in _SIDES
+        for side, other in SIDE_AND_OTHER
         if base and (one := slot.nodes[side]) and (edited := slot.nodes[other])
     )
 

@@ -11,13 +11,11 @@ from notetree.merge.lines import merge_lines, small_conflict
 from notetree.records.check import is_misplaced
 from notetree.records.frontmatter import Frontmatter, comments_of, entries_of, split_frontmatter
 from notetree.records.merge import ByKey, ByRule, Policy, Simple, chosen
-from notetree.records.rules import DEFAULT_RULES, EDITED_AT, PROVENANCE_KEYS, FieldRule, Rules
+from notetree.records.rules import EDITED_AT, PROVENANCE_KEYS, FieldRule, Rules
 from notetree.records.splice import SplicedField, Splicer, reading
 from notetree.records.values import Value
 from notetree.threeway import Piece, Resolution, Sides, changed, is_settled, located
 from notetree.tree.node import BASE, OURS, THEIRS
-
-__all__ = ["DEFAULT_RULES", "FieldRule", "MergedFields", "merge_frontmatter", "misplaced_value"]
 
 _ANCHOR = r"(?<![^\s\[{,])&[\w-]+"
 

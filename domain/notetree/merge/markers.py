@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from notetree.markdown.events import outside_code
+from notetree.markdown.events import has_line_outside_code
 from notetree.text.lines import line_endings, split_lines, with_lf
 from notetree.threeway import Conflict, Piece, Sides
 
@@ -70,9 +70,7 @@ def holds_markers(text: str) -> bool:
     """Whether a note has a conflict's opening or closing marker, other than in a fence."""
     if "<<<<<<<" not in text and ">>>>>>>" not in text:
         return False
-    text = with_lf(text) + "\n"
-    starts = [found.start() for found in re.finditer(r"(?m)^(?:<{7,}|>{7,})(?: .*)?$", text)]
-    return starts[:1] == [0] or bool(outside_code(text, starts))
+    return has_line_outside_code(with_lf(text), "(?:<{7,}|>{7,})(?: .*)?")
 
 
 def _unambiguous_size(pieces: Sequence[Piece], size: int) -> int:

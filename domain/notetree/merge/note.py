@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
 from notetree.errors import NotetreeError
 from notetree.limits import check_merge_work
+from notetree.markdown.events import has_line_outside_code
 from notetree.markdown.folding import Folded
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
@@ -40,7 +41,7 @@ from notetree.threeway import (
     text_of,
 )
 from notetree.tree.match import match_trees
-from notetree.tree.node import OURS, THEIRS
+from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS
 
 # Conflicts that stand even where git merges cleanly. The others are about neighbouring text.
 _ABOUT_PLACES = (
@@ -84,23 +85,23 @@ def merge_markdown(
     return _mark(draft, texts, markers or Markers())
 
 
-def merge_notes(notes: Sides[Note], rules: Rules) -> Draft:
+def merge_notes(notes: Sides[Note], rules: Rules, unfolded: Callable[[str], str] = str) -> Draft:
     """The structural merge if it passes the check, and else the next safest result."""
     untouched = untouched_sections(note.root for note in notes)
     trees = Sides(*(tree_of(note.root, untouched) for note in notes))
-    check = Check(notes, trees, rules, untouched)
+    check = Check(notes, trees, rules, untouched, unfolded)
     structural = merge_by_structure(notes, trees, rules)
     check.excuse(structural.superseded)
     by_lines = [Resolution(Rule.SEPARATE_LINES), *merge_lines(Sides(*(n.text for n in notes)))]
 
-    if _is_for_git(by_lines, structural.pieces) and not check.fault(by_lines):
+    if _prefers_line_merge(by_lines, structural.pieces) and not check.fault(by_lines):
         return Draft(by_lines)
     fault = check.fault(structural.pieces)
     if not fault:
         return Draft(structural.pieces)
     fallback = f"the structural merge failed its check: {fault}"
-    is_blind = is_clean(by_lines) and _has_conflict(structural.pieces, [Reason.MOVED_AND_CHANGED])
-    if is_blind or check.fault(by_lines):
+    has_disputed_move = _has_conflict(structural.pieces, [Reason.MOVED_AND_CHANGED])
+    if (has_disputed_move and is_clean(by_lines)) or check.fault(by_lines):
         by_lines = small_conflict(Sides(*(note.text for note in notes)), Reason.FAILED_CHECK)
     return Draft(_with_heading_paths(by_lines), fallback)
 
@@ -124,7 +125,7 @@ def merge_by_structure(notes: Sides[Note], trees: Sides[TextNode], rules: Rules)
     return StructuralMerge(fields.pieces + body, "\n".join([fields.superseded, *blocks.superseded]))
 
 
-def _is_for_git(by_lines: list[Piece], structural: list[Piece]) -> bool:
+def _prefers_line_merge(by_lines: list[Piece], structural: list[Piece]) -> bool:
     """People expect git's result where git has one, unless the structure knows better."""
     if not is_clean(by_lines):
         return False
@@ -146,7 +147,7 @@ def _merge_what_changed(texts: Sides[str], rules: Rules) -> Draft:
     texts = _with_shared_title(texts)
     folded = Folded(texts)
     try:
-        draft = merge_notes(_parsed(Sides(*folded.texts)), rules)
+        draft = merge_notes(_parsed(Sides(*folded.texts)), rules, folded.unfolded)
         if not folded.is_intact(text_of(draft.pieces)):
             return merge_notes(_parsed(texts), rules)
     except NotetreeError as error:
@@ -171,13 +172,12 @@ def _with_shared_title(texts: Sides[str]) -> Sides[str]:
     """If both added the note and only one gave it a title, the other's text goes under that."""
     if texts.base.strip():
         return texts
-    bodies = [body_of(text) for text in texts[1:]]
-    for titled, other in ((0, 1), (1, 0)):
-        title = re.match(r"\s*# .*\n\s*\n|\s*# .*\n", bodies[titled])
-        if title and bodies[other].strip() and not re.search(r"(?m)^# |^=+$", bodies[other]):
-            head = texts[1 + other].removesuffix(bodies[other])
-            text = head + title[0] + bodies[other].lstrip("\n")
-            return texts._replace(theirs=text) if other else texts._replace(ours=text)
+    bodies = Sides(*map(body_of, texts))
+    for side, other in SIDE_AND_OTHER:
+        title, body = re.match(r"\s*# .*\n\s*\n|\s*# .*\n", bodies[side]), bodies[other]
+        if title and body.strip() and not has_line_outside_code(body, "# .*|=+"):
+            text = texts[other].removesuffix(body) + title[0] + body.lstrip("\n")
+            return texts._replace(ours=text) if other == OURS else texts._replace(theirs=text)
     return texts
 
 

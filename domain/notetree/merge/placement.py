@@ -6,13 +6,13 @@ whatever stands open above it, so here the two are made to agree, or the node is
 
 from collections import defaultdict
 from enum import IntEnum, auto
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 from notetree.markdown.conventions import attribute_of, is_release, is_unreleased, parts_of
 from notetree.markdown.tree import BLOCK_LEVEL, TextNode, have_same_columns
 from notetree.merge.additions import pair_additions
 from notetree.merge.write import continues_list
-from notetree.threeway import changed
+from notetree.threeway import T, changed
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import Matching
 from notetree.tree.node import BASE, OURS, THEIRS, walk
@@ -20,7 +20,6 @@ from notetree.tree.node import BASE, OURS, THEIRS, walk
 _Slot = Slot[TextNode]
 _Disputes = dict[TextNode, Dispute]
 
-_SIDES = ((OURS, THEIRS), (THEIRS, OURS))
 # A dispute changes what stands open above other nodes, so it can cause more.
 _MAX_ROUNDS = 4
 
@@ -29,16 +28,19 @@ def place_nodes(ours: Matching[TextNode], theirs: Matching[TextNode]) -> list[_S
     additions = pair_additions(ours, theirs)
     disputes = {node: Dispute.ADDED_APART for pair in additions.rivals for node in pair}
 
+    above_old_items = _above_old_items(ours) | _above_old_items(theirs)
+
     def rank(node: TextNode) -> int:
-        return _rank(node, ours if node in ours.new.position else theirs)
+        parent = (ours if node in ours.new.position else theirs).new.parent[node]
+        return _rank(node, parent, starts_old_list=node in above_old_items)
 
     for _ in range(_MAX_ROUNDS):
         slots = arrange(ours, theirs, shared=additions.shared, disputes=disputes, rank=rank)
-        review = _Review(slots, ours, theirs)
-        if not review.disputes:
+        parents = _ParentCheck(slots, ours, theirs)
+        if not parents.disputes:
             break
-        disputes |= review.disputes
-    return review.slots
+        disputes |= parents.disputes
+    return parents.slots
 
 
 class _Rank(IntEnum):
@@ -55,24 +57,30 @@ class _Rank(IntEnum):
     MORE_OF_LIST_ABOVE = auto()
 
 
-def _rank(node: TextNode, side: Matching[TextNode]) -> int:
+def _rank(node: TextNode, parent: TextNode, *, starts_old_list: bool) -> int:
     if node.is_section:
         return node.level
     if node.is_row or continues_list(node):
         return _Rank.MORE_OF_LIST_ABOVE
-    parent = side.new.parent[node]
     if node.attribute:
         if (attribute := attribute_of(node.text)) and attribute.is_above:
             return _Rank.ATTRIBUTE_OF_LIST_BELOW
         is_of_list = parent.is_section or parent.is_item
         return _Rank.ATTRIBUTE_OF_LIST_ABOVE if is_of_list else _Rank.ATTRIBUTE_OF_PARENT
-    siblings = parent.children if node.is_item else [node]
-    rest_of_list = takewhile(continues_list, siblings[siblings.index(node) + 1 :])
-    starts_old_list = any(item in side.old_of for item in rest_of_list)
     return _Rank.START_OF_LIST_BELOW if starts_old_list else _Rank.ANY_BLOCK
 
 
-class _Review:
+def _above_old_items(side: Matching[TextNode]) -> set[TextNode]:
+    """The items whose list goes on to an item of the base."""
+    found: set[TextNode] = set()
+    for parent in side.new.nodes:
+        for below, node in pairwise(reversed(parent.children)):
+            if node.is_item and (below in found or below in side.old_of) and continues_list(below):
+                found.add(node)
+    return found
+
+
+class _ParentCheck:
     """Reads the slots from the top as a parser would, keeping a stack of those that are open."""
 
     def __init__(self, slots: list[_Slot], *sides: Matching[TextNode]) -> None:
@@ -90,7 +98,7 @@ class _Review:
         self._goes_before: dict[_Slot, _Slot] = {}
         for slot in slots[1:]:
             self._read(slot)
-        self._review_orders()
+        self._check_orders()
         self.slots = [
             one
             for slot in slots
@@ -171,6 +179,8 @@ class _Review:
         end = self._position[self._ended_by[slot.parent]]
         node, is_list = slot.nodes[min(slot.placed_by)], True
         while node and is_list and self._position[self._slot[node]] >= end:
+            if (above := self._slot[node]) in self._goes_before and above.parent is slot.parent:
+                return self._goes_before[above]
             is_list = continues_list(node)
             node = node.previous
         start = self._position[self._slot[node]] if node else end
@@ -196,7 +206,7 @@ class _Review:
         versions = filter(None, self._slot[node.previous].nodes[OURS:])
         return len({parts_of(version.text).indent.count(">") for version in versions}) > 1
 
-    def _review_orders(self) -> None:
+    def _check_orders(self) -> None:
         """Two reorderings of one list can cancel out. Neither may vanish without a trace.
 
         base: a b c      ours: b a c      theirs: a c b      -> conflict
@@ -290,18 +300,21 @@ def _any(slot: _Slot) -> TextNode:
     return next(filter(None, slot.nodes))
 
 
+def _merged(base: T | None, ours: T | None, theirs: T | None) -> T | None:
+    """A property of a slot. A side that lacks the node has not changed it."""
+    return changed(base, ours or base, theirs or base)
+
+
 def _title(node: TextNode) -> str:
     return node.heading if node.is_section else node.body
 
 
 def _heading(slot: _Slot) -> str:
-    base, ours, theirs = (node and _title(node) for node in slot.nodes)
-    return changed(base, ours or base, theirs or base) or ""
+    return _merged(*(node and _title(node) for node in slot.nodes)) or ""
 
 
 def _has_other_columns(row: _Slot, table: _Slot) -> bool:
-    base, ours, theirs = (node and node.columns for node in table.nodes)
-    columns = changed(base, ours or base, theirs or base) or ()
+    columns = _merged(*(node and node.columns for node in table.nodes)) or ()
     written = (node for side in row.placed_by if (node := row.nodes[side]) and node.is_row)
     return not all(have_same_columns(node.columns, columns) for node in written)
 
@@ -309,11 +322,11 @@ def _has_other_columns(row: _Slot, table: _Slot) -> bool:
 def _level_below_parent(slot: _Slot) -> int:
     """By how many levels a section is below its parent, as merged."""
     above = slot.parent.nodes if slot.parent else [None] * 3
-    base, ours, theirs = (
+    levels = (
         node.level - (parent.level if parent else 0) if node and parent else None
         for node, parent in zip(slot.nodes, above, strict=True)
     )
-    return changed(base, ours or base, theirs or base) or 1
+    return _merged(*levels) or 1
 
 
 def _texts(top: TextNode) -> list[list[str]]:

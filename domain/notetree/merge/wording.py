@@ -44,10 +44,11 @@ class Wording:
         self.gaps[-1] += text[len(text.rstrip()) :]
 
     def _carries_on(self, token: str) -> bool:
-        """`###`, `..` and `-6` are each one thing, and no fuller form of `##`, `.` and `6`."""
+        """`###`, `..`, `-6` and `C++` are one thing each, not more of `##`, `.`, `6` and `C`."""
         last = self.tokens[-1]
         is_sign = last == "-" and token[0].isdigit() and bool(self.gaps[-2])
-        return is_sign or (token in "#." and last[-1] == token and len(last) < 7)
+        is_suffix = token in "+#" and last[0].isalnum() and len(last) < 7
+        return is_sign or is_suffix or (token in "#." and last[-1] == token and len(last) < 7)
 
 
 def only_laid_out(base: str, side: str, *, verbatim: bool) -> bool:

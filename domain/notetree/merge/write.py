@@ -94,22 +94,25 @@ class _Fitter:
         return min(max(level + above - max(seen), 1), 6) if is_shifted else level
 
     def _margin(self, slot: _Slot) -> _Margin:
+        margin = self._under_parent(slot)
+        return self._in_list(slot, margin) if margin.marker and slot.is_live else margin
+
+    def _under_parent(self, slot: _Slot) -> _Margin:
         """That of the side which placed or indented it, shifted as its parent was."""
         side = self._deciding_side(slot)
         node, parent = slot.nodes[side], slot.parent and slot.parent.nodes[side]
         assert node, "the deciding side has it"
-        indent, marker = self._own(node).indent, self._marker(slot)
+        indent = self._own(node).indent
         if parent and slot.parent in self._margins:
             was, now = self._own(parent), self._margins[slot.parent]
             if was.indent != now.indent or len(was.marker) != len(now.marker):
                 indent = _shifted(indent, was, now)
-        margin = _Margin(indent, marker)
-        return self._in_list(slot, side, margin) if marker and slot.is_live else margin
+        return _Margin(indent, self._marker(slot))
 
-    def _in_list(self, slot: _Slot, side: int, margin: _Margin) -> _Margin:
+    def _in_list(self, slot: _Slot, margin: _Margin) -> _Margin:
         """An item takes on what the other side changed about its list. With the old bullet it would
         start a second list, and with the old indent a nested one."""
-        indent, marker = margin
+        (indent, marker), side = margin, self._deciding_side(slot)
         items, following = self._lists[slot.parent], self._next_sibling.get(slot)
         model = next((one for one in reversed(items[-_NEAR_ITEMS:]) if one.nodes[side]), None)
         if (
@@ -122,7 +125,7 @@ class _Fitter:
             model = following
         if model := model or next(reversed(items), None):
             written = model.nodes[side]
-            now = self._margins.get(model) or self._margin(model)
+            now = self._margins.get(model) or self._under_parent(model)
             was = self._own(written) if written else margin
             if was.indent != now.indent and _is_in_same_quote(indent, now.indent) and now.marker:
                 indent = now.indent
@@ -148,11 +151,15 @@ class _Fitter:
         return THEIRS if self._own(ours).indent == self._own(base).indent else OURS
 
     def _marker(self, slot: _Slot) -> str:
-        """An item's bullet or number, or none if one side numbered what the other gave bullets."""
+        """An item's bullet or number. It has none if the sides clash: one numbered what the other
+        gave bullets, or each gave its list another first number."""
         base, ours, theirs = (self._own(node).marker if node else None for node in slot.nodes)
         markers = [marker for marker in (ours, theirs) if marker is not None]
         new = [marker for marker in markers if marker != base] or markers
         if all(new) and len({marker[0].isdigit() for marker in new}) > 1:
+            return ""
+        numbers = {marker.strip(".) \t") for marker in new if marker[:1].isdigit()}
+        if len(numbers) > 1 and not any(map(_follows_item, filter(None, slot.nodes))):
             return ""
         # Numbers after the first do not show, so between two of those either would do.
         return max(new, key=lambda marker: (marker[:-2] == "1", len(marker), marker))

@@ -54,7 +54,8 @@ PROVENANCE_KEYS = (
 # Blanks to write on, "to be decided", or a variable that no template engine replaced.
 _PLACEHOLDER = (
     r"(?i)|_{2,}|\.{3,}|…+|\?+|x{3,}|tb[acd]\.?|y{4}-mm-dd|hh:mm|\[\[ *\]\]|\[\]|\"\"|''"
-    r"|\{\{[^{}]*\}\}|<%[^%]*%>|\$\{[^{}]*\}"
+    # With an argument, as in `{{embed [[Plan]]}}`, it is a macro that somebody wrote.
+    r"|\{\{(?! *[\w-]+ +[^\s|}+-])[^{}]*\}\}|<%[^%]*%>|\$\{[^{}]*\}"
 )
 # As seconds this would be the year 5138, so a larger epoch number counts milliseconds.
 _MILLISECONDS_FROM = 1e11

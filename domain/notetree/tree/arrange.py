@@ -14,9 +14,8 @@ from typing import Generic
 from notetree.text.align import equal_pairs, heaviest_ascending
 from notetree.tree.match import Matching
 from notetree.tree.moves import moved_nodes
-from notetree.tree.node import BASE, OURS, THEIRS, N, Tree, Trust
+from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, SIDES, THEIRS, N, Tree, Trust
 
-_SIDES = (OURS, THEIRS)
 _MAX_ROUNDS = 8
 
 
@@ -62,7 +61,7 @@ class Slot(Generic[N]):
     @property
     def placed_by(self) -> set[int]:
         """The sides that added or moved it."""
-        return self.moved_by if self.nodes[BASE] else {s for s in _SIDES if self.nodes[s]}
+        return self.moved_by if self.nodes[BASE] else {s for s in SIDES if self.nodes[s]}
 
 
 _Placed = dict[Slot[N], dict[int, list[Slot[N]]]]
@@ -131,7 +130,7 @@ class _Arrangement(Generic[N]):
         self._trees: list[Tree[N]] = [ours.old, ours.new, theirs.new]
         self._slot = {node: Slot([node, None, None]) for node in ours.old.nodes}
         self._root = self._slot[ours.old.root]
-        for side, matching in zip(_SIDES, (ours, theirs), strict=True):
+        for side, matching in zip(SIDES, (ours, theirs), strict=True):
             self._add_side(side, matching, moved, disputes)
         if shared is None:
             self._pair_additions()
@@ -141,7 +140,7 @@ class _Arrangement(Generic[N]):
         for slot in self._slots:
             slot.parent = self._merged_parent(slot)
         self._tops = self._find_tops()
-        self._members = [self._members_by_top(side) for side in (BASE, *_SIDES)]
+        self._members = [self._members_by_top(side) for side in (BASE, *SIDES)]
 
     def _add_side(
         self, side: int, matching: Matching[N], moved: set[N], disputes: dict[N, Dispute]
@@ -225,11 +224,11 @@ class _Arrangement(Generic[N]):
 
     def find_disputes(self) -> dict[N, Dispute]:
         found: dict[N, Dispute] = {}
-        deleted = {side: self._deleted_whole(side) for side in _SIDES}
-        places = [self._places(side) for side in _SIDES]
+        deleted = {side: self._deleted_whole(side) for side in SIDES}
+        places = [self._places(side) for side in SIDES]
         for slot in self._slots:
             is_in_place = slot.nodes[BASE] and not (slot.moved_by or slot.adopted_by)
-            for side, other in () if is_in_place else (_SIDES, _SIDES[::-1]):
+            for side, other in () if is_in_place else SIDE_AND_OTHER:
                 node = slot.nodes[side]
                 placed = side in slot.moved_by or slot.nodes[BASE] is None
                 if node is None or slot.dispute:
@@ -274,7 +273,7 @@ class _Arrangement(Generic[N]):
 
     def out_of_order(self) -> Iterator[N]:
         """Nodes that a side took out of the base's order, though they seemed not to have moved."""
-        for side in _SIDES:
+        for side in SIDES:
             for members in self._members[side].values():
                 fixed = [(s.nodes[BASE], s.nodes[side]) for s in members if not s.moved_by]
                 pairs = [
@@ -295,7 +294,7 @@ class _Arrangement(Generic[N]):
         known = set(fixed)
         # What each side put after each of those, and after the top.
         placed: _Placed[N] = defaultdict(lambda: {OURS: [], THEIRS: []})
-        for side in _SIDES:
+        for side in SIDES:
             follows = top
             for slot in self._members[side][top]:
                 if slot in known:
@@ -336,7 +335,7 @@ class _Arrangement(Generic[N]):
             self._trees[side].position[a] < self._trees[side].position[b]
             if a and b and self._parent(a, side) is self._parent(b, side)
             else None
-            for side in _SIDES
+            for side in SIDES
             for a, b in [(theirs.nodes[side], ours.nodes[side])]
         }
         if orders in ({True}, {False}):
@@ -349,7 +348,7 @@ class _Arrangement(Generic[N]):
 
         base: a b      ours: a HEADING      theirs: a b c      ->      a c HEADING
         """
-        for side, other in (_SIDES, _SIDES[::-1]):
+        for side, other in SIDE_AND_OTHER:
             run: list[Slot[N]] = []
             for anchor in anchors:
                 if anchor.nodes[side] or anchor is anchors[0]:

@@ -8,6 +8,8 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 HeadingPath = tuple[str, ...]
 # The three versions in a merge.
 BASE, OURS, THEIRS = range(3)
+SIDES = (OURS, THEIRS)
+SIDE_AND_OTHER = ((OURS, THEIRS), (THEIRS, OURS))
 
 
 class Trust(Enum):
