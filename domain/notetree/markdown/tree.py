@@ -82,6 +82,10 @@ class TextNode(Node):
     def is_row(self) -> bool:
         return self.traits.kind == "row"
 
+    @property
+    def is_comment(self) -> bool:
+        return self.traits.kind == "comment"
+
 
 def tree_of(root: Section, unread: Container[str] = ()) -> TextNode:
     """With LF line ends. A section whose text is among the `unread` has its body as one node."""
@@ -234,7 +238,9 @@ def _block_nodes(block: Block, text: str, previous: TextNode) -> Iterator[TextNo
         words = "\n".join(line.lstrip(" \t>") for line, attribute in lines if not attribute)
         if not words.strip():
             words, name = parts.words, next((found.key for _, found in lines if found), "")
-    node = text_node(text, kind, words, "prose", parts.state.strip())
+    # A `%%` comment over several lines is no version of any one block that it hides.
+    family = "comment" if first.count("%%") == 1 and words.startswith("%%") else "prose"
+    node = text_node(text, kind, words, family, parts.state.strip())
     yield with_name(node, name) if name else node
 
 

@@ -254,8 +254,9 @@ def _is_fenced_in(slots: _Slots, side: int, other: int) -> bool:
     In there, the new text would be code or hidden. After it, it would have left its neighbours.
     """
     added = _added_by(other, slots)
-    is_comment = any(node.text.lstrip().startswith("%%") for node in added)
-    fences = (node for node in added if is_comment or node.kind in VERBATIM)
+    # With blank lines in it, a comment is several blocks.
+    has_comment = any(node.is_comment for node in added)
+    fences = (node for node in added if has_comment or node.kind in VERBATIM)
     fenced = {line.strip() for node in fences for line in node.text.split("\n")}
     own = [(slot, node) for slot in slots if (node := slot.nodes[side])]
     inside = [
