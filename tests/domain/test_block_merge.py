@@ -200,6 +200,36 @@ BLOCKS = {
         None,
     ),
     "a tick stays off a longer task": ("", "- [x] Call Ann\n", "- [ ] Call Ann again\n", None),
+    "a tick stays off a replaced task": (
+        "- [ ] Call the dentist\n",
+        "- [x] Call the dentist\n",
+        "- [ ] Call the plumber\n",
+        None,
+    ),
+    "a tick beside a renamed link": (
+        "- [ ] Read [[Garden plan]]\n",
+        "- [x] Read [[Garden plan]]\n",
+        "- [ ] Read [[Garden layout for spring]]\n",
+        "- [x] Read [[Garden layout for spring]]\n",
+    ),
+    "an edit against unlike text that has its new word": (
+        "Check the yard gate.\n",
+        "Inspect the yard gate.\n",
+        "1. Inspect the attic ladder\n",
+        None,
+    ),
+    "one fence added at two places": (
+        "A.\n",
+        "A.\n\n```\nmake all && make test && make install\n```\n",
+        "```\nmake all && make test && make install\n```\n\nA.\n",
+        None,
+    ),
+    "a longer heading keeps its section": (
+        "## Travel\n\n## Notes\n\n- Book the night train to Rome\n",
+        "## Travel in May\n\n- Book the night train to Rome\n\n## Notes\n",
+        "## Travel\n\n## Notes\n\n- Book the night train to Rome\n\n### Costs\n",
+        "## Travel in May\n\n- Book the night train to Rome\n\n## Notes\n\n### Costs\n",
+    ),
     "a sign makes another name": ("- a\n", "- a\n- C\n", "- a\n- C++\n", None),
     "two first numbers": ("1984. A year\n", "1985. A year\n", "1983. A year\n", None),
     "an item amid a list that was commented out": (

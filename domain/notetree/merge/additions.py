@@ -243,7 +243,8 @@ class _Pairing:
             return one.heading == other.heading or not (one.is_section or one.attribute)
         if one.heading == other.heading and (one.is_item or one.is_row):
             return not is_blank(one)
-        return one.kind not in VERBATIM and len(words(gist(one.body))) > _PASSAGE
+        is_comparable = one.kind not in VERBATIM or one.heading == other.heading
+        return is_comparable and len(words(gist(one.body))) > _PASSAGE
 
     def _anywhere(self, left: _Added, right: _Added) -> None:
         """One label that is defined twice, or one block under two parents."""

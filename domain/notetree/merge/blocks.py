@@ -13,13 +13,15 @@ from notetree.markdown.tree import PROSE, VERBATIM, TextNode, cells, have_same_c
 from notetree.merge.additions import pair_additions, yields_to
 from notetree.merge.decide import Grain, decide
 from notetree.merge.lines import merge_lines, small_conflict
-from notetree.merge.wording import fuller, layout_and_words, links_and_words
+from notetree.merge.wording import fuller, layout_and_words, links_and_words, without_links
 from notetree.merge.write import Run, joined, texts_of
 from notetree.records.inline import merge_hashtags, merge_inline_field
 from notetree.records.rules import Rules
 from notetree.text.lines import split_lines
+from notetree.text.words import is_respelled, words
 from notetree.threeway import (
     Piece,
+    Reason,
     Resolution,
     Rule,
     Sides,
@@ -57,6 +59,8 @@ class Blocks:
     def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
         kinds = {node.kind for run in runs for node in run}
         is_one_block = kinds.issubset(PROSE) and all(len(run) == 1 for run in runs)
+        if is_one_block and _marks_a_replaced_item(*(run[0] for run in runs)):
+            return small_conflict(texts_of(runs), Reason.DELETED_AND_CHANGED)
         finer = self._merge_prose if is_one_block else merge_lines
         return _settle(texts_of(runs), finer, verbatim=not kinds.isdisjoint(VERBATIM))
 
@@ -69,6 +73,8 @@ class Blocks:
             return taken_whole(texts)
         if not base and (filled := _filled_in(ours, theirs, self.superseded)):
             return filled
+        if base and _marks_a_replaced_item(base, ours, theirs):
+            return small_conflict(texts, Reason.DELETED_AND_CHANGED)
         kinds = {node.kind for node in (base, ours, theirs) if node}
         if ours.attribute:
             return small_conflict(texts)
@@ -87,13 +93,13 @@ class Blocks:
 
     def _merge_prose(self, texts: Sides[str]) -> list[Piece]:
         """A task's state, its stamp and a block's id each change apart from the words."""
-        indents, markers, states, words, stamps, ids = (
+        indents, markers, states, wordings, stamps, ids = (
             Sides(*part) for part in zip(*map(parts_of, texts), strict=True)
         )
         if not texts.base:
             indents = Sides(*[max(indents)] * 3)
             # `[x] Call Ann` does not tick `[ ] Call Ann again`.
-            if _task_name(words.ours) == _task_name(words.theirs):
+            if _task_name(wordings.ours) == _task_name(wordings.theirs):
                 unstarted = [state for state in states[1:] if state.strip() in _UNSTARTED]
                 states = states._replace(base=min(unstarted, key=len, default=""))
         pieces: list[Piece] = []
@@ -105,7 +111,7 @@ class Blocks:
         # A stamp belongs to the state that it was written with.
         progress = [*zip(states, stamps, strict=True)] if states.ours != states.theirs else stamps
         if all(is_settled(*part) for part in (indents, markers, states, progress, ids)):
-            merged = _settle(words, self._merge_sentences, verbatim=False)
+            merged = _settle(wordings, self._merge_sentences, verbatim=False)
             if is_clean(merged):
                 pieces += [piece for piece in merged if isinstance(piece, Resolution)]
                 frame = [changed(*part) for part in (indents, markers, states)]
@@ -166,6 +172,32 @@ class _CodeLines:
 
     def stands_alone(self, node: TextNode) -> bool:
         return False
+
+
+def _marks_a_replaced_item(base: TextNode, ours: TextNode, theirs: TextNode) -> bool:
+    """Whether one side gave an item a state or an attribute, and the other made it another item.
+
+    base: [ ] Call the dentist      ours: [x] Call the dentist      theirs: [ ] Call the plumber
+    """
+    return base.is_item and any(
+        marked.heading == base.heading
+        and _marks(marked) != _marks(base)
+        and _is_replaced(base.body, other.body)
+        for marked, other in ((ours, theirs), (theirs, ours))
+    )
+
+
+def _marks(node: TextNode) -> str:
+    """Its text, with any state and attributes, but without its layout."""
+    return "".join(parts_of(node.text)._replace(indent="", marker="").text.split())
+
+
+def _is_replaced(old: str, new: str) -> bool:
+    """Whether new words took the place of half of the old. Long words count for more, and links
+    for nothing, since a rename changes those."""
+    was, now = (set(words(gist(without_links(text)).casefold())) for text in (old, new))
+    gone, kept = (sum(map(len, part)) for part in (was - now, was & now))
+    return bool(was - now and now - was) and gone >= kept and not is_respelled(old, new)
 
 
 def _task_name(text: str) -> str:

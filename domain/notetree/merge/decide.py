@@ -30,7 +30,7 @@ from notetree.threeway import (
     located,
 )
 from notetree.tree.arrange import Slot
-from notetree.tree.match import AKIN
+from notetree.tree.match import AKIN, SIMILAR
 from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, THEIRS, HeadingPath
 
 _Slots = Sequence[Slot[TextNode]]
@@ -144,9 +144,11 @@ def _loses_an_edit(slot: Slot[TextNode]) -> bool:
     before, after = (node.above + node.text.lstrip(" \t") for node in (was, now))
     if was.is_item and now.is_item:
         before, after = (n.above + parts_of(n.text)._replace(marker="").text for n in (was, now))
-    return (bool(slot.adopted_by) and was.level != now.level) or not only_laid_out(
-        before, after, verbatim=was.kind in VERBATIM
-    )
+    return _is_indented(slot) or not only_laid_out(before, after, verbatim=was.kind in VERBATIM)
+
+
+def _is_indented(slot: Slot[TextNode]) -> bool:
+    return bool(slot.adopted_by) and len({node.level for node in slot.nodes if node}) > 1
 
 
 def _is_rewritten_twice(slots: _Slots, grain: Grain) -> bool:
@@ -164,7 +166,9 @@ def _is_rewritten_twice(slots: _Slots, grain: Grain) -> bool:
     #   base: # Tides      ours: (deleted)      theirs: Start with the moon.      -> theirs
     new = ours + theirs
     return (
-        bool(ours and theirs) or not all(map(grain.stands_alone, new)) or any(_live_on(gone, new))
+        bool(ours and theirs)
+        or not all(map(grain.stands_alone, new))
+        or any(_live_on(gone, new, AKIN))
     )
 
 
@@ -178,8 +182,10 @@ def _replaces_an_edit(slots: _Slots) -> bool:
             if slot.nodes[other] and _loses_an_edit(slot) and not _is_only_shortened(slot, other)
         ]
         added = [node for slot in slots if not slot.nodes[BASE] and (node := slot.nodes[side])]
-        before, after = (_live_on(_runs(edited)[version], added) for version in (BASE, other))
-        if not all(map(or_, before, after)):
+        before = _live_on(_runs(edited).base, added, AKIN)
+        # Both may have rewritten it alike. One shared new word does not show that.
+        after = _live_on(_runs(edited)[other], added, SIMILAR)
+        if any(map(_is_indented, edited)) or not all(map(or_, before, after)):
             return True
     return False
 
@@ -191,12 +197,12 @@ def _is_only_shortened(slot: Slot[TextNode], side: int) -> bool:
     return not Counter(tokens(now.source)) - Counter(tokens(was.source))
 
 
-def _live_on(old: Run, new: Run) -> Iterator[bool]:
-    """For each old node, whether a good part of its words is among the new ones."""
+def _live_on(old: Run, new: Run, share: float) -> Iterator[bool]:
+    """For each old node, whether that share of its words is among the new ones."""
     anywhere = frozenset().union(*(shingles(gist(node.body or node.heading)) for node in new))
     for node in old:
         own = shingles(gist(node.body or node.heading))
-        yield not own or overlap(own, anywhere) >= AKIN
+        yield not own or overlap(own, anywhere) >= share
 
 
 def _is_cut_differently(slots: _Slots) -> bool:

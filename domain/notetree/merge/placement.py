@@ -207,7 +207,7 @@ class _ParentCheck:
         return len({parts_of(version.text).indent.count(">") for version in versions}) > 1
 
     def _check_orders(self) -> None:
-        """Two reorderings of one list can cancel out. Neither may vanish without a trace.
+        """Two reorderings of one list can cancel out. Neither may vanish, nor a swap in both.
 
         base: a b c      ours: b a c      theirs: a c b      -> conflict
         """
@@ -223,6 +223,10 @@ class _ParentCheck:
                 {slot: tree.position[node] for slot in merged if (node := slot.nodes[side])}
                 for side, tree in enumerate(self._trees)
             )
+            is_lost = any(
+                base[a] < base[b] and ours[a] > ours[b] and theirs[a] > theirs[b]
+                for a, b in pairwise(merged)
+            )
             for own, other in ((ours, theirs), (theirs, ours)):
                 turned = (
                     (a, b)
@@ -230,9 +234,9 @@ class _ParentCheck:
                     if base[a] > base[b]
                 )
                 is_as_other = merged == sorted(other, key=other.__getitem__)
-                if is_as_other and any(other[a] > other[b] for a, b in turned):
-                    for slot in moved:
-                        self._dispute(slot, Dispute.MOVED_APART)
+                is_lost |= is_as_other and any(other[a] > other[b] for a, b in turned)
+            for slot in moved if is_lost else ():
+                self._dispute(slot, Dispute.MOVED_APART)
 
     def _send_back(self, slot: _Slot, before: _Slot) -> None:
         self._goes_before[slot] = before

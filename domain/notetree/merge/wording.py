@@ -226,6 +226,10 @@ def links_and_words(texts: Sides[str]) -> str | None:
     return "".join(merged + base[done:])
 
 
+def without_links(text: str) -> str:
+    return re.sub(rf"{_LINK}|(?<!\w)\w++://\S+", " ", text)
+
+
 def _label_and_target(*links: str) -> str | None:
     versions = [
         re.fullmatch(r"(!?\[\[[^|\]]*)(\|[^\]]*\]\])|(!?\[[^\]]*\])(\(.*\))", link)

@@ -189,6 +189,7 @@ class _HeadingMatcher(_Matcher[N]):
             self._by_children,
             self._only_heading,
             self._by_id,
+            self._by_longer_heading,
         ):
             old, new = self._unmatched(*trees)
             if not (old and new):
@@ -200,8 +201,6 @@ class _HeadingMatcher(_Matcher[N]):
                 siblings = self._matching.old_of[node].children, node.children
                 self._same_place(*siblings, self._may_be_renamed)
                 self._match_children()
-        self._by_longer_heading(*self._unmatched(*trees))
-        self._match_children()
         # A change of level gives a node other siblings, but leaves it in place in the text.
         self._same_place(*trees, self._same_text)
         self._match_children()
@@ -258,6 +257,7 @@ class _HeadingMatcher(_Matcher[N]):
           ## Unreleased / - entry          ->      ## Unreleased / ## 2.1 / - entry
         """
         lasting = {node.heading for node in old} & {node.heading for node in new}
+        are_apart = _have_other_namesakes(old, new)
         for olds, news in _grouped(old, new, self._content):
             before, after = olds[0], news[0]
             if len(olds) == len(news) == 1 and len(self._marks.wider(before)) >= _TELLING:
@@ -265,7 +265,8 @@ class _HeadingMatcher(_Matcher[N]):
                 is_series = len({re.sub(_ORDINAL, "", heading) for heading in headings}) == 1
                 above = self._matching.new.nodes[self._matching.new.position[after] - 1]
                 is_put_between = above.heading == before.heading and not self._body[above]
-                stays = (headings <= lasting or is_put_between) and not is_series
+                is_moved = headings <= lasting or are_apart(before, after) or is_put_between
+                stays = is_moved and not is_series
                 if before.traits.names_parent or not stays:
                     self._pair(before, after)
 
@@ -298,6 +299,7 @@ class _HeadingMatcher(_Matcher[N]):
 
     def _similar_anywhere(self, old: list[N], new: list[N]) -> None:
         own, matching = self._marks.own, self._matching
+        are_apart = _have_other_namesakes(old, new)
 
         def score(one: N, other: N) -> float:
             alike = likeness(own(one), own(other))
@@ -305,7 +307,8 @@ class _HeadingMatcher(_Matcher[N]):
             if one.heading == other.heading:
                 return alike + 0.25 + siblings / 10 if alike >= RELATED else 0
             telling = min(len(own(one)), len(own(other))) >= _TELLING
-            return alike + siblings / 10 if alike >= SIMILAR and telling else 0
+            fits = alike >= SIMILAR and telling and not are_apart(one, other)
+            return alike + siblings / 10 if fits else 0
 
         for before, after in _best(old, new, own, score):
             self._pair(before, after)
@@ -324,14 +327,11 @@ class _HeadingMatcher(_Matcher[N]):
     def _by_longer_heading(self, old: list[N], new: list[N]) -> None:
         """A section whose heading gained or lost words at its end, if its text allows that."""
         sections = ([n for n in nodes if not n.traits.names_parent] for nodes in (old, new))
-        for olds, news in _grouped(
-            next(sections), next(sections), lambda node: node.heading.partition(" ")[0]
-        ):
+        for olds, news in _grouped(next(sections), next(sections), _first_word):
             if len(olds) == len(news) == 1:
                 before, after = olds[0], news[0]
-                shorter, longer = sorted((before.heading, after.heading), key=len)
-                was_empty = not (self._body[before] or before.children)
-                if longer.startswith(shorter) and (was_empty or self._same_text(before, after)):
+                is_empty = any(not (self._body[n] or n.children) for n in (before, after))
+                if _is_extended(before, after) and (is_empty or self._same_text(before, after)):
                     self._pair(before, after)
 
     def _same_body(self, one: N, other: N, fits: Callable[[N, N], bool]) -> float:
@@ -517,6 +517,30 @@ class _TextMatcher(_Matcher[N]):
         was, now = matching.old.parent[before], matching.new.parent[after]
         is_strange = was not in matching.new_of and now not in matching.old_of
         return is_strange and was.traits.is_replaceable and len(self._marks.own(before)) < _TELLING
+
+
+def _have_other_namesakes(old: list[N], new: list[N]) -> Callable[[N, N], bool]:
+    """A test of whether like text went from a section that is still there to a renamed one.
+
+    ## Travel / ## Notes / text      ->      ## Travel in May / text / ## Notes
+    """
+    headings = {node.heading for node in new}
+    gone = {_first_word(node): node for node in old if node.heading not in headings}
+
+    def test(before: N, after: N) -> bool:
+        namesake = None if before.traits.names_parent else gone.get(_first_word(after))
+        return before.heading in headings and namesake is not None and _is_extended(namesake, after)
+
+    return test
+
+
+def _first_word(node: NodeLike) -> str:
+    return node.heading.partition(" ")[0]
+
+
+def _is_extended(one: NodeLike, other: NodeLike) -> bool:
+    """Whether one heading is the other with more at its end."""
+    return one.heading.startswith(other.heading) or other.heading.startswith(one.heading)
 
 
 def _trust(node: NodeLike) -> Trust | None:
