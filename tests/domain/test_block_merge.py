@@ -221,7 +221,7 @@ BLOCKS = {
     "one fence added at two places": (
         "A.\n",
         "A.\n\n```\nmake all && make test && make install\n```\n",
-        "```\nmake all && make test && make install\n```\n\nA.\n",
+        "```\nmake all && make test && make install\n```\n\nA. B.\n",
         None,
     ),
     "a longer heading keeps its section": (
@@ -229,6 +229,12 @@ BLOCKS = {
         "## Travel in May\n\n- Book the night train to Rome\n\n## Notes\n",
         "## Travel\n\n## Notes\n\n- Book the night train to Rome\n\n### Costs\n",
         "## Travel in May\n\n- Book the night train to Rome\n\n## Notes\n\n### Costs\n",
+    ),
+    "a child stays off a replaced item": (
+        "- Inspect the barn ladder\n- x\n",
+        "- Measure the barn fence\n- x\n",
+        "- Inspect the barn ladder\n  - Oil it\n- x\n",
+        None,
     ),
     "a sign makes another name": ("- a\n", "- a\n- C\n", "- a\n- C++\n", None),
     "two first numbers": ("1984. A year\n", "1985. A year\n", "1983. A year\n", None),

@@ -18,7 +18,7 @@ from notetree.merge.write import Run, joined, texts_of
 from notetree.records.inline import merge_hashtags, merge_inline_field
 from notetree.records.rules import Rules
 from notetree.text.lines import split_lines
-from notetree.text.words import is_respelled, words
+from notetree.text.words import is_replaced
 from notetree.threeway import (
     Piece,
     Reason,
@@ -59,7 +59,7 @@ class Blocks:
     def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
         kinds = {node.kind for run in runs for node in run}
         is_one_block = kinds.issubset(PROSE) and all(len(run) == 1 for run in runs)
-        if is_one_block and _marks_a_replaced_item(*(run[0] for run in runs)):
+        if is_one_block and _marks_a_replaced_block(*(run[0] for run in runs)):
             return small_conflict(texts_of(runs), Reason.DELETED_AND_CHANGED)
         finer = self._merge_prose if is_one_block else merge_lines
         return _settle(texts_of(runs), finer, verbatim=not kinds.isdisjoint(VERBATIM))
@@ -73,7 +73,7 @@ class Blocks:
             return taken_whole(texts)
         if not base and (filled := _filled_in(ours, theirs, self.superseded)):
             return filled
-        if base and _marks_a_replaced_item(base, ours, theirs):
+        if base and _marks_a_replaced_block(base, ours, theirs):
             return small_conflict(texts, Reason.DELETED_AND_CHANGED)
         kinds = {node.kind for node in (base, ours, theirs) if node}
         if ours.attribute:
@@ -174,15 +174,16 @@ class _CodeLines:
         return False
 
 
-def _marks_a_replaced_item(base: TextNode, ours: TextNode, theirs: TextNode) -> bool:
-    """Whether one side gave an item a state or an attribute, and the other made it another item.
+def _marks_a_replaced_block(base: TextNode, ours: TextNode, theirs: TextNode) -> bool:
+    """Whether one side gave a block a state or an attribute, and the other made it another block.
+    Links do not count, since a rename changes those.
 
     base: [ ] Call the dentist      ours: [x] Call the dentist      theirs: [ ] Call the plumber
     """
-    return base.is_item and any(
+    return base.kind in PROSE and any(
         marked.heading == base.heading
         and _marks(marked) != _marks(base)
-        and _is_replaced(base.body, other.body)
+        and is_replaced(*(gist(without_links(node.body)) for node in (base, other)))
         for marked, other in ((ours, theirs), (theirs, ours))
     )
 
@@ -190,14 +191,6 @@ def _marks_a_replaced_item(base: TextNode, ours: TextNode, theirs: TextNode) -> 
 def _marks(node: TextNode) -> str:
     """Its text, with any state and attributes, but without its layout."""
     return "".join(parts_of(node.text)._replace(indent="", marker="").text.split())
-
-
-def _is_replaced(old: str, new: str) -> bool:
-    """Whether new words took the place of half of the old. Long words count for more, and links
-    for nothing, since a rename changes those."""
-    was, now = (set(words(gist(without_links(text)).casefold())) for text in (old, new))
-    gone, kept = (sum(map(len, part)) for part in (was - now, was & now))
-    return bool(was - now and now - was) and gone >= kept and not is_respelled(old, new)
 
 
 def _task_name(text: str) -> str:
