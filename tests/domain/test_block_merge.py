@@ -236,6 +236,12 @@ BLOCKS = {
         "- Inspect the barn ladder\n  - Oil it\n- x\n",
         None,
     ),
+    "two ids for a fence, though git lines them up with two fences": (
+        "```\na\nb\n```\n",
+        "```\na\nc\n```\n\n^x\n\n```\nd\ne\n```\n",
+        "```\na\nb\n```\n\n^y\n",
+        None,
+    ),
     "a sign makes another name": ("- a\n", "- a\n- C\n", "- a\n- C++\n", None),
     "two first numbers": ("1984. A year\n", "1985. A year\n", "1983. A year\n", None),
     "an item amid a list that was commented out": (

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from notetree.errors import NotetreeError
 from notetree.limits import check_merge_work
+from notetree.markdown.conventions import attribute_of
 from notetree.markdown.events import has_line_outside_code
 from notetree.markdown.folding import Folded
 from notetree.markdown.model import Note
@@ -137,9 +138,13 @@ def _prefers_line_merge(by_lines: list[Piece], structural: list[Piece]) -> bool:
 
 
 def _has_conflict(pieces: list[Piece], reasons: Container[Reason]) -> bool:
-    """Of those reasons, or in a field."""
-    conflicts = _of_type(Conflict, pieces)
-    return any(conflict.reason in reasons or conflict.field is not None for conflict in conflicts)
+    """Of those reasons, or over the value of a field or an attribute."""
+    return any(
+        one.reason in reasons
+        or one.field is not None
+        or (attribute_of(one.ours) and attribute_of(one.theirs))
+        for one in _of_type(Conflict, pieces)
+    )
 
 
 def _merge_what_changed(texts: Sides[str], rules: Rules) -> Draft:
