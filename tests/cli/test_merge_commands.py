@@ -147,7 +147,7 @@ def test_the_difftool(notetree, repo):
     repo.commit({NAME: BASE})
     repo.write({NAME: OURS})
     notetree("git", "install")
-    assert "1 task changed" in repo.git("difftool", "-y", "-t", "notetree").out
+    assert "1 task ticked" in repo.git("difftool", "-y", "-t", "notetree").out
 
 
 @pytest.mark.parametrize("style", ["merge", "diff3", "zdiff3"])

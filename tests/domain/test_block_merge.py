@@ -242,6 +242,12 @@ BLOCKS = {
         "```\na\nb\n```\n\n^y\n",
         None,
     ),
+    "a child follows a renamed parent": (
+        "- Groceries\n  - Milk\n  - Eggs\n",
+        "- Shopping\n  - Milk\n  - Eggs\n",
+        "- Groceries\n  - Milk\n  - Eggs\n  - Tea\n",
+        "- Shopping\n  - Milk\n  - Eggs\n  - Tea\n",
+    ),
     "a sign makes another name": ("- a\n", "- a\n- C\n", "- a\n- C++\n", None),
     "two first numbers": ("1984. A year\n", "1985. A year\n", "1983. A year\n", None),
     "an item amid a list that was commented out": (

@@ -13,12 +13,11 @@ from notetree.markdown.tree import PROSE, VERBATIM, TextNode, cells, have_same_c
 from notetree.merge.additions import pair_additions, yields_to
 from notetree.merge.decide import Grain, decide
 from notetree.merge.lines import merge_lines, small_conflict
-from notetree.merge.wording import fuller, layout_and_words, links_and_words, without_links
+from notetree.merge.wording import fuller, is_other_block, layout_and_words, links_and_words
 from notetree.merge.write import Run, joined, texts_of
 from notetree.records.inline import merge_hashtags, merge_inline_field
 from notetree.records.rules import Rules
 from notetree.text.lines import split_lines
-from notetree.text.words import is_replaced
 from notetree.threeway import (
     Piece,
     Reason,
@@ -176,14 +175,13 @@ class _CodeLines:
 
 def _marks_a_replaced_block(base: TextNode, ours: TextNode, theirs: TextNode) -> bool:
     """Whether one side gave a block a state or an attribute, and the other made it another block.
-    Links do not count, since a rename changes those.
 
     base: [ ] Call the dentist      ours: [x] Call the dentist      theirs: [ ] Call the plumber
     """
-    return base.kind in PROSE and any(
+    return any(
         marked.heading == base.heading
         and _marks(marked) != _marks(base)
-        and is_replaced(*(gist(without_links(node.body)) for node in (base, other)))
+        and is_other_block(base, other)
         for marked, other in ((ours, theirs), (theirs, ours))
     )
 

@@ -11,11 +11,12 @@ from itertools import pairwise
 from notetree.markdown.conventions import attribute_of, is_release, is_unreleased, parts_of
 from notetree.markdown.tree import BLOCK_LEVEL, TextNode, have_same_columns
 from notetree.merge.additions import pair_additions
+from notetree.merge.wording import is_other_block
 from notetree.merge.write import continues_list
 from notetree.threeway import T, changed
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import Matching
-from notetree.tree.node import BASE, OURS, THEIRS, walk
+from notetree.tree.node import BASE, OURS, SIDES, THEIRS, walk
 
 _Slot = Slot[TextNode]
 _Disputes = dict[TextNode, Dispute]
@@ -196,7 +197,15 @@ class _ParentCheck:
             self._was_released(slot)
             or _has_other_columns(slot, parent)
             or self._has_list_in_other_quote(slot)
+            or any(self._was_replaced(parent, side) for side in {*SIDES} - slot.placed_by)
         )
+
+    def _was_replaced(self, slot: _Slot, side: int) -> bool:
+        """Whether a side made it another block, and kept none of its children."""
+        was, now = slot.nodes[BASE], slot.nodes[side]
+        if not (was and now) or any(child in self._sides[side].old_of for child in now.children):
+            return False
+        return is_other_block(was, now)
 
     def _has_list_in_other_quote(self, slot: _Slot) -> bool:
         """Whether the other side put its list into a quote or a callout, or took it out of one."""
@@ -276,6 +285,8 @@ class _ParentCheck:
             moved, kept = slot.nodes[side], slot.nodes[OURS + THEIRS - side]
             # An edit follows only a block that is surely the same one.
             if kept and moved in self._sides[side].doubtful and _texts(kept) != _texts(base):
+                return Dispute.DISPLACED
+            if self._was_replaced(slot, OURS + THEIRS - side):
                 return Dispute.DISPLACED
         if len(slot.moved_by | slot.adopted_by) < 2:
             return None

@@ -6,8 +6,10 @@ from itertools import pairwise
 
 from rapidfuzz.distance import Indel
 
+from notetree.markdown.conventions import gist
+from notetree.markdown.tree import PROSE, TextNode
 from notetree.text.align import Pair, equal_pairs, hunks
-from notetree.text.words import chunks, spaced_tokens
+from notetree.text.words import chunks, is_respelled, spaced_tokens, words
 from notetree.threeway import Sides, changed, is_settled
 
 _QUOTE_SIGNS = re.compile(r"(?m)^[ \t>]+")
@@ -20,6 +22,7 @@ _WORDS_PER_BREAK = 4
 # Each group is the words that a link shows.
 _WIKILINK = r"!?\[\[(?:[^\[\]|\n]*\|)?([^\[\]\n]*)\]\]"
 _LINK = rf"{_WIKILINK}|!?\[([^\[\]]*)\]\((?:[^()\n]|\([^()]*\))*\)|\[([^\[\]]*)\]\[[^\[\]]*\]"
+_ADDRESS = r"(?<!\w)\w++://\S+"
 _CODE_OR_MATH = r"`[^`\n]+`|\$[^$\s][^$\n]*\$"
 _LINK_OR_WORD = f"{_CODE_OR_MATH}|{_LINK}" + r"|(?s:[^\W\u3000-\u9fff]+|\s+|.)"
 
@@ -226,10 +229,6 @@ def links_and_words(texts: Sides[str]) -> str | None:
     return "".join(merged + base[done:])
 
 
-def without_links(text: str) -> str:
-    return re.sub(rf"{_LINK}|(?<!\w)\w++://\S+", " ", text)
-
-
 def _label_and_target(*links: str) -> str | None:
     versions = [
         re.fullmatch(r"(!?\[\[[^|\]]*)(\|[^\]]*\]\])|(!?\[[^\]]*\])(\(.*\))", link)
@@ -251,3 +250,15 @@ def _is_relinked(old: list[str], new: list[str]) -> bool:
         re.sub(_LINK, lambda link: link[1] or link[2] or link[3] or "", one) for one in (was, now)
     ]
     return bool(old and new) and shown[0] == shown[1] and shown != [was, now]
+
+
+def is_other_block(was: TextNode, now: TextNode) -> bool:
+    """Whether new words took the place of half of the old ones, so that what the other side
+    attached to the block may not be meant for it. Long words count for more than short ones, and
+    links for nothing, since a rename changes those."""
+    if was.kind not in PROSE or was.heading == now.heading:
+        return False
+    texts = [gist(re.sub(rf"{_LINK}|{_ADDRESS}", " ", node.body)).casefold() for node in (was, now)]
+    old, new = (set(words(text)) for text in texts)
+    gone, kept = (sum(map(len, part)) for part in (old - new, old & new))
+    return bool(old - new and new - old) and gone >= kept and not is_respelled(*texts)

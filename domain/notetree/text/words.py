@@ -104,13 +104,6 @@ def is_respelled(one: str, other: str, *, alike: float = 0.8) -> bool:
     return is_short and bool(one) and Indel.normalized_similarity(one, other) >= alike
 
 
-def is_replaced(old: str, new: str) -> bool:
-    """Whether new words took the place of half of the old ones. Long words count for more."""
-    was, now = (set(words(text.casefold())) for text in (old, new))
-    gone, kept = (sum(map(len, part)) for part in (was - now, was & now))
-    return bool(was - now and now - was) and gone >= kept and not is_respelled(old, new)
-
-
 def best_pairs(
     old: Sequence[Shingles], new: Sequence[Shingles], score: Callable[[int, int], float]
 ) -> list[Pair]:

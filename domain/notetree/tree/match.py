@@ -13,15 +13,7 @@ from operator import attrgetter
 from typing import Generic
 
 from notetree.text.align import equal_pairs, gaps, heaviest_ascending
-from notetree.text.words import (
-    Shingles,
-    best_pairs,
-    is_replaced,
-    is_respelled,
-    likeness,
-    overlap,
-    shingles,
-)
+from notetree.text.words import Shingles, best_pairs, is_respelled, likeness, overlap, shingles
 from notetree.tree.node import N, NodeLike, Tree, Trust
 
 # Likeness at which two texts are versions of one, and at which they are so given a second clue.
@@ -480,9 +472,8 @@ class _TextMatcher(_Matcher[N]):
             is_alone = len(old) == len(new) == 1 and not one.traits.is_replaceable
             # Text in the same place is likelier an edit, but a few common words do not show it.
             is_akin = alike >= AKIN and bool(one.children) == bool(other.children)
-            is_akin = is_akin and in_step and not is_replaced(one.body, other.body)
             fits = alike >= SIMILAR or (alike >= RELATED and is_grown) or is_alone
-            fits = fits or is_akin or (in_step and is_respelled(one.heading, other.heading))
+            fits = fits or (in_step and (is_akin or is_respelled(one.heading, other.heading)))
             return alike + 0.01 if fits and self._may_be_edit(one, other) else 0
 
         found = best_pairs([*map(own, old)], [*map(own, new)], score)
