@@ -248,6 +248,12 @@ BLOCKS = {
         "- Groceries\n  - Milk\n  - Eggs\n  - Tea\n",
         "- Shopping\n  - Milk\n  - Eggs\n  - Tea\n",
     ),
+    "a new child follows its outdented parent, though git is clean": (
+        "- a\n\n    - b\n\nEnd.\n",
+        "- a\n\n- b\n\nEnd.\n",
+        "- a\n\n    - b\n\n        - c\n\nEnd.\n",
+        "- a\n\n- b\n\n    - c\n\nEnd.\n",
+    ),
     "a sign makes another name": ("- a\n", "- a\n- C\n", "- a\n- C++\n", None),
     "two first numbers": ("1984. A year\n", "1985. A year\n", "1983. A year\n", None),
     "an item amid a list that was commented out": (

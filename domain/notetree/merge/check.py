@@ -234,13 +234,16 @@ class Check:
         )
 
     def _breaks_a_block(self, merged: _Reading) -> bool:
-        """Whether a block is gone though both sides have it, or a row has become plain text."""
+        """Whether a block is gone though both sides have it, or its line is no block any more."""
         base, ours, theirs = self._inputs
         for name, (_, _, node) in (ours.unique | theirs.unique).items():
             if node and node.kind is not BlockKind.BLANK and name not in merged.counts:
                 is_kept = ours.counts[name] and theirs.counts[name] and base.counts[name] <= 1
                 is_kept = is_kept and not self._excused.issuperset(words(node.body or node.heading))
-                if is_kept or (node.is_row and node.text.strip() in merged.lines):
+                line = without_list_syntax(node.text).strip(" \t\n>")
+                # An item that is indented too far for its parent reads as code or as more text.
+                is_new_item = node.is_item and sum(one.lines[line] for one in self._inputs) == 1
+                if is_kept or ((node.is_row or is_new_item) and line in merged.lines):
                     return True
         return False
 
