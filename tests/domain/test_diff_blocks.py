@@ -298,6 +298,11 @@ def test_a_change_that_renders_otherwise_is_shown_alone_or_beside_another():
         check_that_nothing_is_hidden(seed)
 
 
+def test_a_tab_that_undoes_a_hard_break_is_an_edit():
+    (change,) = diff_text("One  \ntwo\n", "One \t\ntwo\n").outline[0].changes
+    assert change.kind == "section.edited"
+
+
 def test_a_long_path_is_no_encoded_data():
     fence = "```\n/srv/" + "Backups2031/{0}/Data7/" * 12 + "\n```\n"
     assert "Test" in str(note_rows(diff_text(fence.format("Prod"), fence.format("Test"))))

@@ -53,7 +53,7 @@ _DONE_STAMP = (
 _TRAILING_ID = r"(?m)(?<=[^\s>])[ \t]+\^[A-Za-z0-9-]+$"
 _DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}"
 _TAGS_AND_DATES = re.compile(rf"#(?<!\S#)[^\W\d][\w/-]*|{_DATE}|\[[\w -]+::[^\]\n]*\]")
-_ADDRESS = r"(?<!\w)\w++://[^\s)>\]]*"
+ADDRESS = r"(?<!\w)\w++://[^\s)>\]]*"
 
 _REFERENCE = (
     r"[*_(]*(?:(!?\[\[[^\]|\n]+)|(?:!\[[^\[\]]*|\[([^\[\]]*))\]\(([^()]+)\)|(\w+://\S+)|\[?((?:"
@@ -149,7 +149,7 @@ def gist(text: str) -> str:
     """What tells a block from its neighbours, which may well have the same tags and dates."""
     if "://" in text:
         # Addresses share many words, so each counts as one.
-        text = re.sub(_ADDRESS, lambda address: "".join(filter(str.isalnum, address[0])), text)
+        text = re.sub(ADDRESS, lambda address: "".join(filter(str.isalnum, address[0])), text)
     without = _TAGS_AND_DATES.sub("", text)
     return without if any(map(str.isalnum, without)) else text
 

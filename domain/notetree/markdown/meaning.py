@@ -169,7 +169,9 @@ class _Reader:
         elif name in _RAW:
             yield _Token(start, "Raw", self._source[start:end])
         elif name == "HardBreak":
-            yield _Token(start, "Break", value)
+            # Our parser also breaks a line that ends in a tab, but CommonMark does not.
+            is_standard = self._lines_at(start)[0].endswith(("  ", "\\"))
+            yield _Token(start, "Break", (value, is_standard))
         elif name in ("TableHead", "TableRow"):
             yield _Token(start, name, self._row_at(start, is_header=name == "TableHead"))
         else:

@@ -58,7 +58,7 @@ class Blocks:
     def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
         kinds = {node.kind for run in runs for node in run}
         is_one_block = kinds.issubset(PROSE) and all(len(run) == 1 for run in runs)
-        if is_one_block and _marks_a_replaced_block(*(run[0] for run in runs)):
+        if is_one_block and _annotates_a_replaced_block(*(run[0] for run in runs)):
             return small_conflict(texts_of(runs), Reason.DELETED_AND_CHANGED)
         finer = self._merge_prose if is_one_block else merge_lines
         return _settle(texts_of(runs), finer, verbatim=not kinds.isdisjoint(VERBATIM))
@@ -72,7 +72,7 @@ class Blocks:
             return taken_whole(texts)
         if not base and (filled := _filled_in(ours, theirs, self.superseded)):
             return filled
-        if base and _marks_a_replaced_block(base, ours, theirs):
+        if base and _annotates_a_replaced_block(base, ours, theirs):
             return small_conflict(texts, Reason.DELETED_AND_CHANGED)
         kinds = {node.kind for node in (base, ours, theirs) if node}
         if ours.attribute:
@@ -173,21 +173,21 @@ class _CodeLines:
         return False
 
 
-def _marks_a_replaced_block(base: TextNode, ours: TextNode, theirs: TextNode) -> bool:
+def _annotates_a_replaced_block(base: TextNode, ours: TextNode, theirs: TextNode) -> bool:
     """Whether one side gave a block a state or an attribute, and the other made it another block.
 
     base: [ ] Call the dentist      ours: [x] Call the dentist      theirs: [ ] Call the plumber
     """
     return any(
-        marked.heading == base.heading
-        and _marks(marked) != _marks(base)
+        annotated.heading == base.heading
+        and _without_layout(annotated) != _without_layout(base)
         and is_other_block(base, other)
-        for marked, other in ((ours, theirs), (theirs, ours))
+        for annotated, other in ((ours, theirs), (theirs, ours))
     )
 
 
-def _marks(node: TextNode) -> str:
-    """Its text, with any state and attributes, but without its layout."""
+def _without_layout(node: TextNode) -> str:
+    """Its text, with any state and attributes, but no bullet or white space."""
     return "".join(parts_of(node.text)._replace(indent="", marker="").text.split())
 
 

@@ -1,12 +1,12 @@
-"""Combine two changes to one sentence, where one of them is only layout, or links, or a part of
-the other."""
+"""Judge a change of wording: is it only layout, only links, a part of the other side's change, or
+a replacement? In the first three cases it can be combined with another change to its sentence."""
 
 import re
 from itertools import pairwise
 
 from rapidfuzz.distance import Indel
 
-from notetree.markdown.conventions import gist
+from notetree.markdown.conventions import ADDRESS, gist
 from notetree.markdown.tree import PROSE, TextNode
 from notetree.text.align import Pair, equal_pairs, hunks
 from notetree.text.words import chunks, is_respelled, spaced_tokens, words
@@ -22,7 +22,6 @@ _WORDS_PER_BREAK = 4
 # Each group is the words that a link shows.
 _WIKILINK = r"!?\[\[(?:[^\[\]|\n]*\|)?([^\[\]\n]*)\]\]"
 _LINK = rf"{_WIKILINK}|!?\[([^\[\]]*)\]\((?:[^()\n]|\([^()]*\))*\)|\[([^\[\]]*)\]\[[^\[\]]*\]"
-_ADDRESS = r"(?<!\w)\w++://\S+"
 _CODE_OR_MATH = r"`[^`\n]+`|\$[^$\s][^$\n]*\$"
 _LINK_OR_WORD = f"{_CODE_OR_MATH}|{_LINK}" + r"|(?s:[^\W\u3000-\u9fff]+|\s+|.)"
 
@@ -258,7 +257,7 @@ def is_other_block(was: TextNode, now: TextNode) -> bool:
     links for nothing, since a rename changes those."""
     if was.kind not in PROSE or was.heading == now.heading:
         return False
-    texts = [gist(re.sub(rf"{_LINK}|{_ADDRESS}", " ", node.body)).casefold() for node in (was, now)]
+    texts = [gist(re.sub(rf"{_LINK}|{ADDRESS}", " ", node.body)).casefold() for node in (was, now)]
     old, new = (set(words(text)) for text in texts)
     gone, kept = (sum(map(len, part)) for part in (old - new, old & new))
     return bool(old - new and new - old) and gone >= kept and not is_respelled(*texts)
