@@ -1,21 +1,35 @@
-"""The other end of the lookup: commit an approval, and name the commit that first holds it."""
+"""The other end of the lookup: name the commit that holds an approval, and make it if none does."""
 
-import hashlib
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import structlog
 from filelock import FileLock
 
+from notetree.diff.fingerprint import fingerprint
+from notetree.errors import NotetreeError
 from notetree.render.diff_json import diff_report
 from notetree.text.encoding import decode_note
 from notetree.text.lines import printable
 from notetree.vault.diff import diff_vault
-from notetree_bridge.errors import not_found
-from notetree_bridge.proposals.approval_log import FOLDER, ApprovalLog, is_log_of, read_log
+from notetree_bridge.errors import ApiError
+from notetree_bridge.lineage.reasons import Reason
+from notetree_plugin.approvals import (
+    FOLDER,
+    ApprovalHistory,
+    ApprovalLog,
+    DeletedLogs,
+    LogFile,
+    has_sha256,
+    held_by,
+    is_log_of,
+    read_log,
+)
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.history import walk
 from notetree_plugin.history.past import open_vault_history
@@ -26,7 +40,31 @@ from notetree_plugin.revisions import require_commit
 from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault
 
-_SUBJECT = "Approve a change to "
+_REFUSALS = {
+    Reason.NO_LOG: (404, "no approval of that proposal is on record"),
+    Reason.NOT_COMMITTED: (404, "that approval is not committed yet"),
+    Reason.UNKNOWN_VAULT: (404, "that vault has no repository here"),
+    Reason.CHANGE_MISSING: (409, "the note lacks the approved change: it was stashed or undone"),
+    Reason.NOTE_MISSING: (409, "the note was stashed, deleted or renamed since the approval"),
+    Reason.IGNORED: (409, "the repository ignores the note or its log"),
+    Reason.REPOSITORY_BUSY: (409, "the repository is in use, on no branch, or amid a merge"),
+    Reason.REPOSITORY_UNSUPPORTED: (409, "this version of Muse's repository is not supported"),
+    Reason.REPOSITORY_ERROR: (500, "the repository cannot be used; see the adapter's log"),
+    Reason.VAULT_MISSING: (503, "the vault's folder is gone"),
+}
+_CODES = {404: "NOT_FOUND", 409: "CONFLICT", 500: "RUNTIME_ERROR", 503: "UNAVAILABLE"}
+_REASONS = {
+    "CONFLICT": Reason.REPOSITORY_BUSY,
+    "IGNORED": Reason.IGNORED,
+    "UNSUPPORTED_REPOSITORY": Reason.REPOSITORY_UNSUPPORTED,
+    "REPOSITORY_ERROR": Reason.REPOSITORY_ERROR,
+    "UNAVAILABLE": Reason.VAULT_MISSING,
+}
+
+
+def refusal(reason: Reason) -> ApiError:
+    status, message = _REFUSALS[reason]
+    return ApiError(status, _CODES[status], message, reason=reason)
 
 
 class VersionedVault:
@@ -41,19 +79,27 @@ class VersionedVault:
                 states.repository.private_folder() / "notetree.lock",
             )
         self._threads, self._processes = threading.Lock(), FileLock(lock)
+        self._deleted_logs: DeletedLogs = {}
+        # The note that each log is about, so that a backlog is not read again for each lookup.
+        self._targets: dict[str, str] = {}
 
     def ref(self, proposal_id: str) -> str:
-        with self._turn(), open_vault_history(self._vault.root, ()) as states:
-            head = states.repository.find_commit("HEAD")
-            path, data, log = self._find_log(states, head, proposal_id)
-            if (commit := head and _first_holder(states, head, path, log)) is None:
-                if not self._may_commit:
-                    raise not_found("that approval is not committed yet")
-                commit = self._commit(states, path, data, log)
-            return f"{states.repository.kind}:{commit}"
+        try:
+            self._vault.require_present()
+            with self._turn(), open_vault_history(self._vault.root, ()) as states:
+                return f"{states.repository.kind}:{self._holder(states, proposal_id)}"
+        except NotetreeError as error:
+            if error.code not in _REASONS:
+                raise
+            # The reply must not name the host's files, so the cause is told here.
+            structlog.get_logger().warning(
+                "the repository is in the way", proposal_id=proposal_id, cause=str(error)
+            )
+            raise refusal(_REASONS[error.code]) from None
 
     def diff(self, ref: str) -> dict[str, Any]:
         """Body-free, against the commit's first parent."""
+        self._vault.require_present()
         with open_vault_history(self._vault.root, self._closed) as states:
             commit = next(states.repository.commits(require_commit(states.repository, ref)))
             old, new = states.snapshot(next(iter(commit.parents), None)), states.snapshot(commit.id)
@@ -61,6 +107,7 @@ class VersionedVault:
             return found | {"ref": f"{states.repository.kind}:{commit.id}"}
 
     def history(self, target: str, limit: int) -> dict[str, Any]:
+        self._vault.require_present()
         with open_vault_history(self._vault.root, self._closed) as states:
             found = find_target(states, require_commit(states.repository, "HEAD"), target)
             return log_report(found, walk.log(states, found.state, found.place), limit)
@@ -70,70 +117,127 @@ class VersionedVault:
         with self._threads, self._processes if self._may_commit else nullcontext():
             yield
 
-    def _find_log(
-        self, states: States, head: str | None, proposal_id: str
-    ) -> tuple[str, bytes, ApprovalLog]:
-        for path, data in self._logs_named(states, head, proposal_id):
-            log = read_log(decode_note(data))
-            if log and log.proposal_id == proposal_id:
-                return path, data, log
-        raise not_found("no approval of that proposal is on record")
+    def _holder(self, states: States, proposal_id: str) -> str:
+        """A commit of the current branch; else a new one; else one of another branch."""
+        repository = states.repository
+        head, is_settled = repository.find_commit("HEAD"), repository.is_settled()
+        if self._may_commit and not is_settled:
+            raise refusal(Reason.REPOSITORY_BUSY)
+        folder = self._vault.root.relative_to(self._top).as_posix()
+        history = ApprovalHistory(repository, folder, self._deleted_logs)
+        if found := self._log_on_disk(proposal_id):
+            commit = head and history.first_holder(head, self._stored_name(found.path), found.log)
+        else:
+            commit, found = history.search(head, proposal_id)
+        if commit:
+            return commit
 
-    def _logs_named(
-        self, states: States, head: str | None, proposal_id: str
-    ) -> Iterator[tuple[str, bytes]]:
-        """On disk, or else in the last commit."""
+        reason = Reason.NOT_COMMITTED if found else Reason.NO_LOG
+        if found and self._may_commit:
+            if commit := self._commit(states, head, found):
+                return commit
+            is_there = self._vault.read_for_writing(found.log.target_path)[1] is not None
+            reason = Reason.CHANGE_MISSING if is_there else Reason.NOTE_MISSING
+        if commit := head and history.search_other_branches(head, proposal_id):
+            return commit
+        raise refusal(reason if is_settled else Reason.REPOSITORY_BUSY)
+
+    def _commit(self, states: States, head: str | None, asked: LogFile) -> str | None:
+        """Commit it with the note's other approvals that wait. None if its change is nowhere."""
+        log = asked.log
+        waiting = {asked, *self._uncommitted_logs(states, head, log.target_path)}
+        logs = {file.log for file in waiting}
+        version = states.version(head, log.target_path)
+        committed = states.repository.read_blob(version) if version else None
+        on_disk = self._vault.read_for_writing(log.target_path)[1]
+        held, held_already = _held(on_disk, logs), _held(committed, logs)
+
+        files: dict[str, bytes] = {}
+        is_untouched = on_disk is not None and log in held and _is_result_of(on_disk, held[-1])
+        if log in held_already and (on_disk == committed or not is_untouched):
+            held, remarks = held_already, ["The change was committed before, without its log."]
+        elif on_disk is not None and log in held:
+            files[log.target_path], remarks = on_disk, _remarks(committed or b"", on_disk, held)
+        else:
+            return None
+        files |= {file.path: file.data for file in waiting if file.log in held}
+        return states.repository.commit_files(
+            head,
+            {self._stored_name(path): data for path, data in files.items()},
+            _message(held, remarks),
+            printable(held[-1].approved_by),
+            printable(held[-1].proposed_by),
+        )
+
+    def _log_on_disk(self, proposal_id: str) -> LogFile | None:
+        named = (self._log_at(path) for path in self._log_paths() if is_log_of(path, proposal_id))
+        return next((file for file in named if file and file.log.proposal_id == proposal_id), None)
+
+    def _uncommitted_logs(self, states: States, head: str | None, note: str) -> Iterator[LogFile]:
+        for path in {*self._log_paths()} - states.snapshot(head).versions.keys():
+            if self._targets.get(path, note) == note and (file := self._log_at(path)):
+                self._targets[path] = file.log.target_path
+                if file.log.target_path == note:
+                    yield file
+
+    def _log_paths(self) -> list[str]:
         folder = self._vault.root / FOLDER
         names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 - may be 100,000
-        for name in sorted(name for name in names if is_log_of(name, proposal_id)):
-            yield f"{FOLDER}/{name}", self._vault.read_for_writing(f"{FOLDER}/{name}")[1] or b""
-        committed = states.snapshot(head)
-        for path in committed.versions:
-            if path.startswith(f"{FOLDER}/") and is_log_of(path[len(FOLDER) + 1 :], proposal_id):
-                yield path, committed.read(path)
+        return sorted(f"{FOLDER}/{name}" for name in names)
 
-    def _commit(self, states: States, log_path: str, log_data: bytes, log: ApprovalLog) -> str:
-        file, data = self._vault.read_for_writing(log.target_path)
-        files = {self._vault.locate(log_path): log_data} | ({} if data is None else {file: data})
-        if data is None:
-            remark = "The note was deleted or renamed since the approval, so only the log is here."
-        elif log.approved_sha256 and log.approved_sha256 != _sha256(data):
-            remark = "The note has changed again since the approval, and this holds the later text."
-        else:
-            remark = ""
-        paragraphs = (
-            _SUBJECT + log.target_path,
-            remark,
-            f"Proposal-Id: {log.proposal_id}",
-        )
-        message = "\n\n".join(printable(text) for text in paragraphs if text) + "\n"
-        named = {path.relative_to(self._top).as_posix(): content for path, content in files.items()}
-        return states.repository.commit_files(
-            named, message, printable(log.approved_by), printable(log.proposed_by)
-        )
+    def _log_at(self, path: str) -> LogFile | None:
+        """None for whatever else people keep in the folder."""
+        try:
+            return read_log(path, self._vault.read_for_writing(path)[1] or b"")
+        except NotetreeError as error:
+            if error.code == "IO_ERROR":
+                raise
+            return None
+
+    def _stored_name(self, path: str) -> str:
+        return self._vault.locate(path).relative_to(self._top).as_posix()
 
 
-def _first_holder(states: States, head: str, log_path: str, log: ApprovalLog) -> str | None:
-    """The first commit with the log and the note. Someone may have committed the log alone."""
-    holders, pending = [], {head} if states.version(head, log_path) else set()
-    for commit in states.repository.commits(head) if pending else ():
-        if commit.id in pending:
-            holders.append(commit)
-            pending.remove(commit.id)
-            pending |= {parent for parent in commit.parents if states.version(parent, log_path)}
-        if not pending:
-            break
-    for commit in reversed(holders):
-        version = states.version(commit.id, log.target_path)
-        if (
-            commit.subject == printable(_SUBJECT + log.target_path)
-            or not log.approved_sha256
-            or all(states.version(parent, log.target_path) != version for parent in commit.parents)
-            or (version and _sha256(states.repository.read_blob(version)) == log.approved_sha256)
-        ):
-            return commit.id
-    return None
+def _held(data: bytes | None, logs: set[ApprovalLog]) -> list[ApprovalLog]:
+    with suppress(NotetreeError):
+        return [] if data is None else held_by(data, logs)
+    return []
 
 
-def _sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def _is_result_of(data: bytes, log: ApprovalLog) -> bool:
+    """A Hub's log has no hash, so nothing can be said against it."""
+    return not log.approved_sha256 or has_sha256(data, log.approved_sha256)
+
+
+def _remarks(committed: bytes, on_disk: bytes, held: list[ApprovalLog]) -> list[str]:
+    """What a reader must know beyond the approvals: that the commit holds more, or less."""
+    remarks = [
+        f"A later approval here rewrote a part of what {log.proposal_id} changed."
+        for log in held
+        if not _held(on_disk, {log})
+    ]
+    is_unbroken = (
+        _is_result_of(on_disk, held[-1])
+        and (not held[0].replaced_sha256 or has_sha256(committed, held[0].replaced_sha256))
+        and all(new.replaced_sha256 in ("", old.approved_sha256) for old, new in pairwise(held))
+    )
+    if is_unbroken:
+        return remarks
+    # A pull breaks the chain of hashes too, and leaves no sentence unexplained.
+    approved = {checksum for log in held if log.change for checksum in log.change.checksums}
+    is_certain = False
+    with suppress(NotetreeError):
+        is_certain = bool(fingerprint(*map(decode_note, (committed, on_disk))).checksums - approved)
+    remark = f"This {'also holds' if is_certain else 'may also hold'} a person's uncommitted edit"
+    if not _is_result_of(on_disk, held[-1]):
+        return [*remarks, f"{remark}: the note has changed again since the approval."]
+    return [*remarks, f"{remark}, which was in the note before an approval."]
+
+
+def _message(held: list[ApprovalLog], remarks: list[str]) -> str:
+    changes = "a change" if len(held) == 1 else f"{len(held)} changes"
+    paragraphs = [
+        printable(text) for text in (f"Approve {changes} to {held[0].target_path}", *remarks)
+    ]
+    trailers = "".join(f"Proposal-Id: {printable(log.proposal_id)}\n" for log in held)
+    return "\n\n".join([*paragraphs, trailers])

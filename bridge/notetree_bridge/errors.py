@@ -10,6 +10,7 @@ _STATUSES = {
     "CONFLICT": 409,
     "LIMIT_EXCEEDED": 413,
     "NOT_TEXT": 422,
+    "UNAVAILABLE": 503,
 }
 
 
@@ -25,6 +26,8 @@ def as_api_error(error: NotetreeError) -> ApiError:
     if error.code in _STATUSES:
         code = "BAD_REQUEST" if error.code == "INVALID_INPUT" else error.code
         return ApiError(_STATUSES[error.code], code, str(error))
+    if error.code == "UNSUPPORTED_REPOSITORY":
+        return ApiError(409, "CONFLICT", "this version of Muse's repository is not supported")
     # The others may name files of the host.
     return ApiError(500, "RUNTIME_ERROR", f"the server could not do this ({error.code})")
 

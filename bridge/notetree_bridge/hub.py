@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, closing
+from functools import partial
 from itertools import permutations
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from anyio import CapacityLimiter, to_thread
 from notetree.errors import NotetreeError
 from notetree_bridge.auth.directory import Directory
 from notetree_bridge.auth.rights import Caller
-from notetree_bridge.errors import not_found
+from notetree_bridge.background import Job, in_thread, repeating
+from notetree_bridge.clock import now_ms
+from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import LineageClient
 from notetree_bridge.muse_setting import MuseSetting
 from notetree_bridge.proposals.approval import Approvals
@@ -22,8 +25,9 @@ from notetree_bridge.settings import ServerSettings
 from notetree_bridge.store.database import Database
 from notetree_bridge.store.outbox import Outbox
 from notetree_bridge.store.proposals import ProposalStore
-from notetree_bridge.store.records import Proposal
-from notetree_bridge.store.revocations import Revocations
+from notetree_bridge.store.records import Lineage, Proposal, Status
+from notetree_bridge.store.revocations import Revocations, log_revocation
+from notetree_bridge.store.saved_settings import SavedSettings
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.merge_settings import load_field_rules
 from notetree_plugin.settings import load_settings
@@ -33,10 +37,7 @@ from notetree_plugin.vault import Vault
 class Hub:
     def __init__(self, settings: ServerSettings, roots: Mapping[str, Path]) -> None:
         self.settings = settings
-        self.vaults = {
-            vault_id: Vault(root, FileFilter(load_settings(root).closed_folders))
-            for vault_id, root in roots.items()
-        }
+        self.vaults = {vault_id: Vault(root, _readable(root)) for vault_id, root in roots.items()}
         for one, other in permutations(self.vaults, 2):
             if self.vaults[one].root.is_relative_to(self.vaults[other].root):
                 raise NotetreeError(
@@ -46,77 +47,125 @@ class Hub:
         for root in roots.values():
             load_field_rules(root)
         settings.data_folder(roots.values())
-        self.muse = MuseSetting()
         self.database = Database(settings)
-        self.store = ProposalStore(self.database)
-        self.directory = Directory(settings, Revocations(self.database).is_revoked)
-        self.lineage = LineageClient(self.muse.lineage)
-        self._approvals = Approvals(
-            self.store, self.vaults, lambda: self.lineage.settings is not None
-        )
-        self._lookups = Lookups(Outbox(self.database), self.lineage, self._chores)
-        # Approvals queue for a vault's lock. They must not take every thread from the readers.
-        self._deciders = CapacityLimiter(8)
         try:
-            for vault_id, vault in self.vaults.items():
-                self.store.register_vault(vault_id, vault.root)
-            self._approvals.recover()
+            self._assemble()
         except Exception:
             self.database.close()
             raise
 
+    def _assemble(self) -> None:
+        self.store, self.outbox = ProposalStore(self.database), Outbox(self.database)
+        self.muse = MuseSetting(SavedSettings(self.database))
+        self._revocations, self._last_revocation_ms = Revocations(self.database), now_ms()
+        self.directory = Directory(self.settings, self._revocations.is_revoked)
+        self.lineage = LineageClient(self.muse.lineage)
+        self.lookups = Lookups(self.outbox, self.lineage)
+        self._approvals = Approvals(
+            self.store, self.vaults, lambda: self.lineage.settings is not None
+        )
+        # Decisions take turns in a vault. Those that wait hold no thread, so readers find one.
+        self._turns = {vault_id: CapacityLimiter(1) for vault_id in self.vaults}
+        # These may not be mounted yet, so their settings are still to be read.
+        self._empty = {name for name, vault in self.vaults.items() if not vault.count_entries(1)}
+        known = self.store.roots()
+        for vault_id, vault in self.vaults.items():
+            self.store.register_vault(vault_id, vault.root)
+            if known.get(vault_id) == vault.root and self.store.count(Status.APPROVED, vault_id):
+                vault.is_never_empty = True
+        self._approvals.recover()
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with self.lineage:
-            worker = asyncio.create_task(self._lookups.run())
-            try:
+        jobs: dict[str, Job] = {
+            "lookups": self.lookups.start_due,
+            "settings": partial(in_thread, self._notice_changes),
+            # A replica that died mid-approval may never start again.
+            "recovery": partial(in_thread, self._approvals.recover),
+        }
+        with closing(self.database):
+            async with self.lineage, aclosing(self.lookups), repeating(jobs):
                 yield
-            finally:
-                worker.cancel()
-                with suppress(asyncio.CancelledError):
-                    await worker
-                self.database.close()
 
     def vault(self, caller: Caller, vault_id: str) -> Vault:
         caller.require_vault(vault_id)
-        if vault_id not in self.vaults:
+        if (vault := self.vaults.get(vault_id)) is None:
             raise not_found("that vault is not served here")
-        return self.vaults[vault_id]
+        if vault_id in self._empty and vault.count_entries(1):
+            vault.scope = _readable(vault.root)
+            self._empty.discard(vault_id)
+        return vault
 
-    def proposal(self, caller: Caller, proposal_id: str) -> Proposal:
-        if not proposal_id.isprintable() or (found := self.store.get(proposal_id)) is None:
+    def proposal(self, caller: Caller, proposal_id: str, with_text: bool = True) -> Proposal:
+        found = proposal_id.isprintable() and self.store.get(proposal_id, with_text=with_text)
+        if not found:
             raise not_found("Proposal not found")
         self.vault(caller, found.vault_id)
         return found
 
     async def approve(self, caller: Caller, proposal_id: str, verdict: Verdict) -> Proposal:
         """Waits briefly for the ref. Nothing that Muse does can make it wait longer, or fail."""
-        proposal = await to_thread.run_sync(self.proposal, caller, proposal_id)
+        proposal = await self._without_text(caller, proposal_id)
         lookup = await to_thread.run_sync(
-            self._approvals.approve, proposal, verdict, caller.sub, limiter=self._deciders
+            self._approvals.approve,
+            proposal,
+            verdict,
+            caller.sub,
+            limiter=self._turns[proposal.vault_id],
         )
         _log("approved", proposal, caller)
         if lookup:
             await asyncio.wait(
-                [self._lookups.start(lookup)], timeout=self.settings.notetree_lineage_wait_ms / 1000
+                [self.lookups.start(lookup)], timeout=self.settings.notetree_lineage_wait_ms / 1000
             )
         return await to_thread.run_sync(self.proposal, caller, proposal_id)
 
-    def discard(self, caller: Caller, proposal_id: str) -> Proposal:
-        self._approvals.discard(proposal := self.proposal(caller, proposal_id), caller.sub)
+    async def discard(self, caller: Caller, proposal_id: str) -> Proposal:
+        proposal = await self._without_text(caller, proposal_id)
+        await to_thread.run_sync(
+            self._approvals.discard, proposal, caller.sub, limiter=self._turns[proposal.vault_id]
+        )
         _log("discarded", proposal, caller)
-        return self.proposal(caller, proposal_id)
+        return await to_thread.run_sync(self.proposal, caller, proposal_id)
+
+    async def ask_for_ref(self, caller: Caller, proposal_id: str) -> Proposal:
+        """Waits for the answer. A client's ref stays."""
+        proposal = await self._without_text(caller, proposal_id)
+        if proposal.status != Status.APPROVED:
+            raise bad_request("only an approved proposal has a ref")
+        if proposal.lineage != Lineage.CLIENT:
+            if self.lineage.settings is None:
+                raise ApiError(409, "CONFLICT", "the bridge is off, so there is nobody to ask")
+            _log("a ref was asked for again", proposal, caller)
+            await self.lookups.ask_again(proposal)
+        return await to_thread.run_sync(self.proposal, caller, proposal_id)
 
     def change_muse_url(self, caller: Caller, url: str) -> None:
-        self.muse.change(url)
-        self.lineage.settings = self.muse.lineage
-        structlog.get_logger().info("the Muse URL was changed", account=caller.sub)
+        self.muse.change(url, [vault.root for vault in self.vaults.values()])
+        self._use_muse_url(account=caller.sub)
 
-    def _chores(self) -> None:
-        self.muse.reload()
+    async def _without_text(self, caller: Caller, proposal_id: str) -> Proposal:
+        return await to_thread.run_sync(
+            partial(self.proposal, caller, proposal_id, with_text=False)
+        )
+
+    def _use_muse_url(self, account: str | None) -> None:
         self.lineage.settings = self.muse.lineage
-        # A replica that died mid-approval may never start again.
-        self._approvals.recover()
+        structlog.get_logger().info(
+            "the Muse URL was changed", account=account, enabled=self.muse.lineage is not None
+        )
+
+    def _notice_changes(self) -> None:
+        """Those made by another replica, by a command, or in the settings file."""
+        if self.muse.reload():
+            self._use_muse_url(account=None)
+        for subject, at_ms in self._revocations.since(self._last_revocation_ms).items():
+            self._last_revocation_ms = max(self._last_revocation_ms, at_ms)
+            log_revocation(subject)
+
+
+def _readable(root: Path) -> FileFilter:
+    return FileFilter(load_settings(root).closed_folders)
 
 
 def _log(what: str, proposal: Proposal, caller: Caller) -> None:

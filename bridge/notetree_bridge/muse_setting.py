@@ -1,9 +1,15 @@
-"""The Muse URL of a running server: from the environment, or from a file that admins can change."""
+"""The Muse URL of a server: from the environment, else as an admin saved it, else from the file.
+
+What an admin saves is kept in the store, with what the settings file said at that moment. If a
+person later changes the URL in that file, theirs is the newer word and counts.
+"""
 
 import os
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from notetree.errors import NotetreeError
 from notetree.records.edit import with_fields
@@ -16,46 +22,48 @@ from notetree_bridge.lineage.warnings import warn
 from notetree_plugin.files import read_note_bytes, read_yaml_file, write_atomically
 from notetree_plugin.settings import load_settings, settings_path
 
+if TYPE_CHECKING:
+    from notetree_bridge.store.saved_settings import SavedSettings
+
+_NAME = "muse_url"
+
 
 class MuseSetting:
-    def __init__(self) -> None:
-        self._path, self._writing = settings_path(), threading.Lock()
-        self._seen = self._stamp()
-        self._url = load_settings().muse_url
+    """Without `saved` it can only be read, and needs no extra."""
+
+    def __init__(self, saved: "SavedSettings | None") -> None:
+        self._saved, self._lock = saved, threading.RLock()
+        self._path = settings_path().resolve()
+        self._seen, self._file_url = self._stamp(), load_settings().muse_url
+        self._url = self._chosen(saved.get(_NAME) if saved else None)
         self.lineage = LineageSettings.from_env(url=self._url)
 
-    def reload(self) -> None:
-        """Another replica, or a person, may have changed the file."""
-        if (stamp := self._stamp()) != self._seen:
-            self._seen = stamp
-            try:
-                self._url = load_settings().muse_url
-            except NotetreeError:
-                warn("the settings file is unreadable, so the Muse URL stays as it was")
-            self.lineage = LineageSettings.from_env(url=self._url)
+    def reload(self) -> bool:
+        """Another replica, or a person, may have changed it. True if they have."""
+        with self._lock:
+            saved = self._saved.get(_NAME) if self._saved else None
+            self._read_file()
+            if is_changed := (url := self._chosen(saved)) != self._url:
+                self._url, self.lineage = url, LineageSettings.from_env(url=url)
+            return is_changed and not _is_in_env()
 
-    def change(self, url: str) -> None:
-        """An empty URL clears it. The rest of the file stays as it is, comments too."""
+    def change(self, url: str, vaults: Iterable[Path]) -> None:
+        """An empty URL turns the bridge off."""
+        assert self._saved, "only a server changes it"
         if _is_in_env():
             raise ApiError(409, "ENV_CONFLICT", "MUSE_URL is set, and would override this")
         if trim(url) and not valid_url(url):
             raise ApiError(400, "VALIDATION_ERROR", f"the URL is invalid: {URL_RULE}")
-        with self._writing:
-            exists = self._path.exists()
-            text = decode_note(read_note_bytes(self._path)) if exists else ""
-            known = json_of(read_yaml_file(self._path).get("muse", {})) if exists else {}
-            muse = (
-                {key: value for key, value in known.items() if key != "url"}
-                if isinstance(known, dict)
-                else {}
-            )
-            muse |= {"url": valid_url(url)} if trim(url) else {}
-            bom = BOM if text.startswith(BOM) else ""
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(
-                self._path,
-                (bom + with_fields(text.removeprefix(BOM), {"muse": muse or None})).encode(),
-            )
+        url = valid_url(url) or ""
+        with self._lock:
+            # A Knowtation Hub may read the same file. None is made, and none in a vault changed.
+            if self._path.is_file() and not any(map(self._path.is_relative_to, vaults)):
+                try:
+                    _write_url(self._path, url)
+                except NotetreeError as error:
+                    warn("the Muse URL is saved, but not in the settings file", code=error.code)
+            self._read_file()
+            self._saved.save(_NAME, {"url": url, "file": str(self._path), "was": self._file_url})
             self.reload()
 
     def summary(self, may_edit: bool) -> dict[str, Any]:
@@ -64,6 +72,22 @@ class MuseSetting:
             "url_editable": not _is_in_env(),
             "yaml_url_for_edit": editable or "",
         }
+
+    def _chosen(self, saved: dict[str, str] | None) -> str:
+        if saved is None:
+            return self._file_url
+        is_edited = (
+            self._seen and saved["file"] == str(self._path) and saved["was"] != self._file_url
+        )
+        return self._file_url if is_edited else saved["url"]
+
+    def _read_file(self) -> None:
+        if (stamp := self._stamp()) != self._seen:
+            self._seen = stamp
+            try:
+                self._file_url = load_settings().muse_url
+            except NotetreeError:
+                warn("the settings file is unreadable, so the Muse URL stays as it was")
 
     def _stamp(self) -> object:
         with suppress(OSError):
@@ -82,6 +106,17 @@ def describe(lineage: LineageSettings | None) -> dict[str, Any]:
         "url_editable": False,
         "yaml_url_for_edit": "",
     }
+
+
+def _write_url(path: Path, url: str) -> None:
+    """The rest of the file stays as it is, comments too."""
+    text, known = decode_note(read_note_bytes(path)), json_of(read_yaml_file(path).get("muse", {}))
+    muse = {k: v for k, v in known.items() if k != "url"} if isinstance(known, dict) else {}
+    muse |= {"url": url} if url else {}
+    bom = BOM if text.startswith(BOM) else ""
+    write_atomically(
+        path, (bom + with_fields(text.removeprefix(BOM), {"muse": muse or None})).encode()
+    )
 
 
 def _is_in_env() -> bool:

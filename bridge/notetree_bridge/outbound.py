@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import httpx
 
+TIMEOUT, TOO_LARGE = "timeout", "too large"
 _certificates = cache(httpx.create_ssl_context)
 
 
@@ -21,10 +22,11 @@ class Reply(NamedTuple):
 class CallError(Exception):
     """The message is a word or two, with nothing of the request or the reply in it."""
 
-    def __init__(self, reason: str, status: int | None = None) -> None:
+    def __init__(self, reason: str, response: httpx.Response | None = None) -> None:
         super().__init__(reason)
         # Set if the server did answer, but with a body that cannot be used.
-        self.status = status
+        self.status = response.status_code if response else None
+        self.content_type: str = response.headers.get("content-type", "") if response else ""
 
 
 class Outbound:
@@ -69,7 +71,7 @@ class Outbound:
         except CallError:
             raise
         except TimeoutError:
-            raise CallError("timeout") from None
+            raise CallError(TIMEOUT) from None
         except Exception as error:
             raise CallError(type(error).__name__) from None
 
@@ -78,14 +80,14 @@ async def _read(response: httpx.Response, max_bytes: int) -> bytes:
     """httpx would inflate each chunk whole, and a small one can hold 60 MB."""
     encoding = response.headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
-        raise CallError("unknown encoding", response.status_code)
+        raise CallError("unknown encoding", response)
     # This window size takes both gzip's and zlib's header.
     inflater, body = zlib.decompressobj(zlib.MAX_WBITS | 32), bytearray()
     async for chunk in response.aiter_raw():
         room = max_bytes + 1 - len(body)
         body += chunk if encoding == "identity" else inflater.decompress(chunk, room)
         if max(len(body), len(inflater.unused_data)) > max_bytes:
-            raise CallError("too large", response.status_code)
+            raise CallError(TOO_LARGE, response)
     if encoding != "identity" and body and (not inflater.eof or inflater.unused_data):
-        raise CallError("broken encoding", response.status_code)
+        raise CallError("broken encoding", response)
     return bytes(body)

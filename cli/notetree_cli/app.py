@@ -25,7 +25,8 @@ _COMMANDS = {
     "git": "git",
     "muse": "muse",
     **dict.fromkeys(("serve", "adapter"), "serve"),
-    **dict.fromkeys(("token", "revoke", "purge", "lineage"), "operate"),
+    **dict.fromkeys(("token", "revoke", "purge", "backup"), "operate"),
+    "lineage": "lineage",
     "mcp": "mcp",
 }
 

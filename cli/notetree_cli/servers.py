@@ -48,6 +48,16 @@ def log_to_stderr() -> None:
     )
 
 
+@contextmanager
+def log_nothing() -> Iterator[None]:
+    before = structlog.get_config()
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    try:
+        yield
+    finally:
+        structlog.configure(**before)
+
+
 def named_folders(given: list[str]) -> dict[str, Path]:
     """Each is `DIR`, for the vault `default`, or `ID=DIR`."""
     folders: dict[str, Path] = {}

@@ -5,6 +5,7 @@ from typing import Literal
 ErrorCode = Literal[
     "AMBIGUOUS",
     "CONFLICT",
+    "IGNORED",
     "INVALID_INPUT",
     "INVALID_PATH",
     "INVALID_SETTINGS",
@@ -14,6 +15,8 @@ ErrorCode = Literal[
     "NOT_FOUND",
     "NOT_TEXT",
     "REPOSITORY_ERROR",
+    "UNAVAILABLE",
+    "UNSUPPORTED_REPOSITORY",
     "USAGE_ERROR",
 ]
 

@@ -67,9 +67,17 @@ class Repository(Protocol):
     def private_folder(self) -> Path:
         """Where the system keeps its own files."""
 
+    def is_settled(self) -> bool:
+        """Whether it is on a branch, and not amid a merge or a rebase."""
+
+    def branch_tips(self) -> list[str]: ...
+
     def commit_files(
-        self, files: Mapping[str, bytes], message: str, author: str, agent: str
+        self, parent: str | None, files: Mapping[str, bytes], message: str, author: str, agent: str
     ) -> str:
-        """Commit these and nothing else. `CONFLICT` if one is ignored, or amid a merge."""
+        """Commit these and nothing else, if HEAD is still `parent`.
+
+        `IGNORED` if one is ignored. `CONFLICT` if the repository is on no branch, or in use.
+        """
 
     def close(self) -> None: ...

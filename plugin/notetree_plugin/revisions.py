@@ -4,6 +4,7 @@ import re
 from datetime import UTC, date, datetime, time, timedelta
 
 from notetree.errors import NotetreeError
+from notetree_plugin.approvals import commit_of_approval
 from notetree_plugin.repository import Repository
 
 _DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
@@ -15,8 +16,10 @@ def resolve(repository: Repository, revision: str) -> str | None:
 
     A name wins over a time that is spelled the same.
     """
+    if revision.startswith("proposal:"):
+        return commit_of_approval(repository, revision.removeprefix("proposal:"))
     # An `external_ref` names a commit too.
-    name = re.sub(rf"\A{repository.kind}:(?=[0-9a-f]{{7,}}\Z)", "", revision)
+    name = re.sub(rf"\A{repository.kind}:(?=(?:sha256:)?[0-9a-f]{{7,}}\Z)", "", revision)
     if (commit := repository.find_commit(name)) or revision == "HEAD":
         return commit
     if (moment := parse_time(revision)) is None:

@@ -4,6 +4,8 @@ import os
 import stat
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from notetree.errors import NotetreeError
@@ -48,10 +50,31 @@ class Vault:
         if not root.is_dir():
             raise NotetreeError(f"the vault {root} is not a folder", "INVALID_SETTINGS")
         self.root, self.scope, self._is_kind = root.resolve(), scope, is_kind
+        self._at_start = self.root.stat()
+        # A person may delete their only note, but all that a vault holds does not go at once.
+        self.is_never_empty = self.count_entries(up_to=2) == 2
+
+    def count_entries(self, up_to: int) -> int:
+        with suppress(OSError), os.scandir(self.root) as entries:
+            return len([*islice(entries, up_to)])
+        return 0
+
+    def is_present(self) -> bool:
+        """A mount that is lost leaves no folder, or another folder that is empty."""
+        if self.count_entries(up_to=1):
+            return True
+        with suppress(OSError):
+            return not self.is_never_empty and os.path.samestat(self.root.stat(), self._at_start)
+        return False
+
+    def require_present(self) -> None:
+        if not self.is_present():
+            raise NotetreeError("the vault's folder is gone, or is empty now", "UNAVAILABLE")
 
     def read_note(self, path: str) -> str:
         file = self.locate(path)
         if not os.path.isfile(file):  # noqa: PTH113 - never raises
+            self.require_present()
             raise note_not_found(vault_path(path))
         return decode_note(read_note_bytes(file))
 
@@ -77,10 +100,12 @@ class Vault:
             if not stat.S_ISREG(file.stat().st_mode):
                 raise invalid_path("it is a folder, or no ordinary file")
         except FileNotFoundError:
+            self.require_present()
             if any(len(os.fsencode(name)) > _MAX_NAME for name in file.parts):
                 raise invalid_path("a name in it is too long") from None
             return file, None
         except OSError as error:
+            self.require_present()
             raise invalid_path(f"no note can be there ({error.strerror})") from None
         return file, read_note_bytes(file)
 

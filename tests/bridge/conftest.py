@@ -5,6 +5,8 @@ from contextlib import ExitStack, closing
 import pytest
 import sqlalchemy as sa
 
+from notetree_bridge.adapter import VersionedVault
+from notetree_bridge.http.adapter import adapter_app
 from notetree_bridge.http.mcp import mcp_app
 from notetree_bridge.http.self_hosted import self_hosted_app
 from notetree_bridge.hub import Hub
@@ -59,7 +61,9 @@ def serve(here, data):
 
         def start(**others):
             hub = Hub(ServerSettings.load(), {"default": here, **others})
-            client = stack.enter_context(running(self_hosted_app(hub)))
+            own = stack.enter_context(ExitStack())
+            client = own.enter_context(running(self_hosted_app(hub)))
+            client.stop = own.close
             client.hub, client.base_url = hub, f"{client.origin}/api/v1"
             client.propose = lambda **draft: (
                 client.post("/proposals", json=draft).raise_for_status().json()["proposal_id"]
@@ -68,6 +72,21 @@ def serve(here, data):
                 f"/proposals/{proposal}/approve", json=body
             )
             client.record = lambda proposal: client.get(f"/proposals/{proposal}").json()
+            return client
+
+        yield start
+
+
+@pytest.fixture
+def adapter(here, data):
+    with ExitStack() as stack:
+
+        def start(key="", root=here, may_commit=True):
+            app = adapter_app({"default": VersionedVault(root, may_commit=may_commit)}, key)
+            client = stack.enter_context(running(app))
+            client.ask = lambda proposal, **more: client.get(
+                "/knowtation/v1/lineage-ref", params={"proposal_id": proposal, **more}
+            )
             return client
 
         yield start

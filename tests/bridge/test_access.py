@@ -9,7 +9,7 @@ import pytest
 from agents import over_http, over_stdio, talk
 from fake_muse import FakeMuse
 from notetree_bridge.adapter import VersionedVault
-from notetree_bridge.http import notes, operator, proposals, review
+from notetree_bridge.http import monitoring, notes, operator, proposals, review
 from notetree_bridge.http.adapter import adapter_app
 from notetree_plugin.muse.plugin import KnowtationPlugin
 from servers import bearer, eventually, running
@@ -27,6 +27,8 @@ ROUTES = {
     "POST /api/v1/proposals/preview": "propose",
     "POST /api/v1/proposals/{proposal_id}/approve": "approve",
     "POST /api/v1/proposals/{proposal_id}/discard": "administer",
+    "POST /api/v1/proposals/{proposal_id}/lineage": "administer",
+    "GET /metrics": "administer",
     "GET /api/v1/settings": "anyone",
     "POST /api/v1/settings/muse": "administer",
     "GET /api/v1/operator/muse/proxy": "administer",
@@ -38,7 +40,7 @@ ROUTES = {
     "POST /review/settings": "administer",
     "POST /review/sign-out": "anyone",
 }
-OPEN = {"GET /", "GET /review/", "GET /review/sign-in", "POST /review/sign-in"}
+OPEN = {"GET /", "GET /ready", "GET /review/", "GET /review/sign-in", "POST /review/sign-in"}
 TOOLS = {
     **{f"get_{name.replace('-', '_')}": {"read"} for name in (*TREES, "section")},
     "propose_note": {"propose"},
@@ -73,7 +75,9 @@ def vaults(here, data, tmp_path):
 
 def test_the_table_names_every_route():
     routes = (
-        route for module in (notes, operator, proposals, review) for route in module.router.routes
+        route
+        for module in (monitoring, notes, operator, proposals, review)
+        for route in module.router.routes
     )
     assert {
         f"{method} {route.path}" for route in routes for method in route.methods

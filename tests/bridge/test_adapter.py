@@ -1,30 +1,15 @@
 """The adapter, behind a real server, on git and on Muse's format."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 
-from notetree_bridge.adapter import VersionedVault
-from notetree_bridge.http.adapter import adapter_app
-from servers import eventually, running
+from servers import eventually
+from support import write
 
 NOTE = "# Trip\n\n## Route\n\nDrive north.\n"
-
-
-@pytest.fixture
-def adapter(here, data):
-    with ExitStack() as stack:
-
-        def start(key="", root=here, may_commit=True):
-            app = adapter_app({"default": VersionedVault(root, may_commit=may_commit)}, key)
-            client = stack.enter_context(running(app))
-            client.ask = lambda proposal, **more: client.get(
-                "/knowtation/v1/lineage-ref", params={"proposal_id": proposal, **more}
-            )
-            return client
-
-        yield start
 
 
 def approved(api, text=NOTE.replace("north", "south"), path="a.md"):  # noqa: B008
@@ -63,7 +48,7 @@ def test_staged_work_stays_and_a_later_edit_is_told(repo, serve, adapter):
     repo.write({"code.py": "2\n"})
     repo.git("add", "code.py")
     record = approved(serve(), path="notes/[a] b.md")
-    repo.write({"notes/[a] b.md": "Changed again.\n"})
+    repo.write({"notes/[a] b.md": repo.read("notes/[a] b.md") + "\nChanged again.\n"})
     adapter().ask(record["proposal_id"]).raise_for_status()
     assert "changed again since" in repo.git("log", "-1").out
     assert repo.git("status", "--short").out == "M  code.py\n"
@@ -133,3 +118,143 @@ def test_a_commit_of_the_log_alone_is_no_ref(repo, serve, adapter):
     repo.git("commit", "-m", "Logs")
     (ref,) = {end.ask(record["proposal_id"]).json()["external_ref"] for _ in range(2)}
     assert "south" in repo.git("show", f"{ref.removeprefix('git:')}:a.md").out
+
+
+def reason(reply):
+    return reply.status_code, reply.json().get("reason")
+
+
+def held_text(repo, ref, path="a.md"):
+    return repo.git("show", f"{ref.removeprefix('git:')}:{path}").out
+
+
+@pytest.mark.parametrize(
+    ("stash", "refused"),
+    [(["stash"], (409, "CHANGE_MISSING")), (["stash", "--include-untracked"], (404, "NO_LOG"))],
+)
+def test_a_stashed_change_has_no_ref_until_it_is_back(repo, serve, adapter, stash, refused):
+    head = repo.commit({"a.md": NOTE})
+    proposal, end = approved(serve())["proposal_id"], adapter()
+    repo.git(*stash)
+    assert reason(end.ask(proposal)) == refused
+    assert repo.git("rev-parse", "HEAD").out.strip() == head
+    repo.git("stash", "pop")
+    assert "south" in held_text(repo, end.ask(proposal).json()["external_ref"])
+
+
+@pytest.mark.parametrize(
+    ("undo", "why"),
+    [
+        (lambda text: NOTE, "CHANGE_MISSING"),
+        (lambda text: text.replace("south", "north"), "CHANGE_MISSING"),
+        (lambda text: text.replace("Drive south.", "") + "\nOther words.\n", "CHANGE_MISSING"),
+        (lambda text: None, "NOTE_MISSING"),
+    ],
+    ids=["restored", "typed back", "deleted sentence", "deleted note"],
+)
+def test_a_change_that_a_person_undid_gets_no_ref(any_repo, serve, adapter, here, undo, why):
+    any_repo.commit({"a.md": NOTE})
+    proposal = approved(serve())["proposal_id"]
+    any_repo.write({"a.md": undo((here / "a.md").read_text())})
+    assert reason(adapter().ask(proposal)) == (409, why)
+    # Nor once the person has committed the log along with their undoing.
+    any_repo.commit({})
+    assert reason(adapter().ask(proposal)) == (409, why)
+
+
+@pytest.mark.parametrize("second", ["Drive south.\n\nBring figs.", "Drive west."])
+@pytest.mark.parametrize("order", [1, -1])
+def test_approvals_of_one_note_share_one_commit(any_repo, serve, adapter, second, order):
+    any_repo.commit({"a.md": NOTE})
+    api, end = serve(), adapter()
+    records = [approved(api), approved(api, NOTE.replace("Drive north.", second))]
+    apart = approved(api, path="b.md")
+    (ref,) = {end.ask(r["proposal_id"]).json()["external_ref"] for r in records[::order]}
+    shown = end.get("/knowtation/v1/diff", params={"ref": ref}).json()["notes"]
+    assert {note["path"] for note in shown} == {"a.md", *(r["approval_log_path"] for r in records)}
+    assert end.ask(apart["proposal_id"]).json()["external_ref"] != ref
+
+
+@pytest.mark.parametrize("when", ["before", "between", "after", "never"])
+def test_the_message_tells_of_a_persons_uncommitted_edit(repo, serve, adapter, when):
+    repo.commit({"a.md": NOTE})
+    api, ids = serve(), []
+    for moment, word in (("before", "south"), ("between", "west"), ("after", None)):
+        if moment == when:
+            repo.write({"a.md": repo.read("a.md") + "\nMy own words.\n"})
+        if word:
+            body = api.get("/notes/a.md").json()["body"]
+            ids.append(approved(api, f"{body}\n\nThen {word}.")["proposal_id"])
+    adapter().ask(ids[0]).raise_for_status()
+    message = repo.git("log", "-1", "--format=%B").out
+    assert ("also holds a person's uncommitted edit" in message) == (when != "never")
+    assert all(f"Proposal-Id: {proposal}\n" in message for proposal in ids)
+
+
+def test_a_persons_own_commit_of_the_approval_is_its_ref(any_repo, serve, adapter, here):
+    any_repo.commit({"a.md": NOTE})
+    proposal = approved(serve())["proposal_id"]
+    commit = any_repo.commit({"a.md": (here / "a.md").read_text() + "\nMine.\n"})
+    any_repo.commit({"a.md": "Rewritten.\n"})
+    assert adapter().ask(proposal).json()["external_ref"].endswith(f":{commit}")
+
+
+def test_a_committed_approval_keeps_its_ref_after_a_revert_and_on_another_branch(
+    repo, serve, adapter
+):
+    start = repo.commit({"a.md": NOTE})
+    proposal, end = approved(serve())["proposal_id"], adapter()
+    first = end.ask(proposal).json()
+    repo.git("revert", "--no-edit", "HEAD")
+    assert end.ask(proposal).json() == first
+    repo.git("reset", "--hard", "HEAD~")
+    repo.branch_off("other", start)
+    assert end.ask(proposal).json() == first
+
+
+def test_line_ends_that_git_converts_hide_no_change(repo, serve, adapter):
+    repo.git("config", "core.autocrlf", "true")
+    repo.commit({"a.md": NOTE.replace("\n", "\r\n")})
+    proposal, end = approved(serve())["proposal_id"], adapter()
+    (ref,) = {end.ask(proposal).json()["external_ref"] for _ in range(2)}
+    assert "Drive south.\n" in held_text(repo, ref)
+    assert "uncommitted" not in repo.git("log", "-1").out
+
+
+@pytest.mark.parametrize("lock", ["index.lock", "HEAD.lock", "refs/heads/main.lock"])
+def test_a_held_lock_is_a_409(repo, serve, adapter, here, lock):
+    repo.commit({"a.md": NOTE})
+    proposal, end = approved(serve())["proposal_id"], adapter()
+    write(here, {f".git/{lock}": ""})
+    assert reason(end.ask(proposal)) == (409, "REPOSITORY_BUSY")
+    (here / ".git" / lock).unlink()
+    assert repo.git("diff", "--cached", "--name-only").out == ""
+    assert end.ask(proposal).status_code == 200
+
+
+@pytest.mark.parametrize("options", [[], ["--all"], ["--amend"]])
+def test_it_stands_back_while_a_person_writes_a_commit_message(
+    repo, serve, adapter, tmp_path, options
+):
+    repo.commit({"a.md": NOTE})
+    repo.write({"b.md": "Mine.\n"})
+    repo.git("add", "b.md")
+    proposal, end = approved(serve())["proposal_id"], adapter()
+    editor = "import sys\nprint(flush=True)\ninput()\nopen(sys.argv[1], 'w').write('Mine')\n"
+    write(tmp_path, {"editor.py": editor})
+    command = ["git", "-c", f"core.editor='{sys.executable}' '{tmp_path}/editor.py'", "commit"]
+    with subprocess.Popen(
+        [*command, *options], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as person:
+        person.stdout.readline()
+        assert reason(end.ask(proposal)) == (409, "REPOSITORY_BUSY")
+        person.communicate(b"\n")
+    assert person.returncode == 0
+    assert "south" in held_text(repo, end.ask(proposal).json()["external_ref"])
+
+
+def test_a_lost_vault_is_a_503(repo, serve, adapter, here):
+    repo.commit({"a.md": NOTE})
+    proposal, end = approved(serve())["proposal_id"], adapter()
+    here.rename(here.with_name("elsewhere"))
+    assert reason(end.ask(proposal)) == (503, "VAULT_MISSING")

@@ -8,7 +8,7 @@ import pytest
 from notetree_bridge.lineage import LineageSettings
 from notetree_bridge.settings import ServerSettings
 from notetree_plugin.settings import load_settings
-from servers import SECRET, bearer, eventually
+from servers import SECRET, bearer
 from support import ROOT, write
 
 
@@ -142,29 +142,6 @@ def test_size_and_rate_are_limited(serve, monkeypatch):
     assert (refused.status_code, refused.json()["code"]) == (429, "RATE_LIMIT")
     assert int(refused.headers["retry-after"]) > 0
     assert api.get("/settings", headers=bearer("viewer")).status_code == 200
-
-
-def test_the_muse_url_is_spliced_into_the_file_and_reaches_every_replica(serve, here, monkeypatch):
-    original = "# Mine.\nport: 007\nmuse:\n  # Theirs.\n  url: http://127.0.0.1:1 # old\n"
-    write(here, {"config/local.yaml": original})
-    api, replica = serve(), serve()
-    assert (
-        api.post("/settings/muse", json={"url": "http://127.0.0.1:2/"}).json()["muse_bridge"][
-            "origin"
-        ]
-        == "http://127.0.0.1:2"
-    )
-    assert (here / "config/local.yaml").read_text() == original.replace(":1 #", ":2 #")
-    eventually(
-        lambda: replica.get("/settings").json()["muse_bridge"]["yaml_url_for_edit"].endswith(":2")
-    )
-    assert (
-        api.post("/settings/muse", json={"url": "http://u:p@x"}).json()["code"]
-        == "VALIDATION_ERROR"
-    )
-    assert api.post("/settings/muse").json()["muse_bridge"]["enabled"] is False
-    monkeypatch.setenv("MUSE_URL", "http://127.0.0.1:3")
-    assert api.post("/settings/muse").json()["code"] == "ENV_CONFLICT"
 
 
 def test_a_secret_is_made_for_its_owner_alone(serve, notetree, data, monkeypatch):

@@ -4,6 +4,7 @@ import gzip
 import json
 import socket
 import struct
+import threading
 import tracemalloc
 from functools import cache
 
@@ -57,7 +58,8 @@ FAULTS = {
     "headers dripped": (drip(b"HTTP/1.1 200 OK\r\nX: "), "pending", None, 502),
     "body dripped": (drip(b"HTTP/1.1 200 OK\r\n\r\n"), "pending", None, 502),
     **{str(status): (answer(status, b"no"), "pending", None, status) for status in (500, 401, 404)},
-    "invalid json": (answer(200, b"{"), "none", None, 200),
+    "invalid json": (answer(200, b"{"), "pending", None, 200),
+    "empty body": (answer(200), "pending", None, 200),
     "204": (answer(204), "none", None, 200),
     "empty object": (answer(200, {}), "none", None, 200),
     "numeric ref": (ref(7), "none", None, 200),
@@ -76,7 +78,7 @@ FAULTS = {
     ),
     "html": (
         answer(200, b"<script>x()</script>", Content_Type="text/html", Set_Cookie="a=b"),
-        "none",
+        "pending",
         None,
         200,
     ),
@@ -149,6 +151,50 @@ def test_the_fault_matrix(muse, serve, here, fault):
             "Bearer the-muse-key",
             None,
         )
+
+
+@pytest.mark.parametrize("sent_first", [b"", b"HTTP/1.1 200 OK\r\n", b"HTTP/1.1 200 OK\r\n\r\n{"])
+def test_approve_is_answered_while_muse_still_hangs(muse, serve, monkeypatch, sent_first):
+    monkeypatch.setenv("MUSE_LINEAGE_TIMEOUT_MS", "60000")
+    answered, order = threading.Event(), []
+
+    def hang_until_answered(request):
+        request.wfile.write(sent_first)
+        answered.wait(60)
+        order.append("Muse let go")
+
+    muse.behave, api = hang_until_answered, serve()
+    record = api.approve(api.propose(body="x")).json()
+    eventually(lambda: muse.requests)
+    order.append("approve was answered")
+    answered.set()
+    eventually(lambda: len(order) > 1)
+    assert order[:2] == ["approve was answered", "Muse let go"]
+    # No lookup had ended by then, not even by its timeout.
+    assert (record["status"], record["lineage_detail"]["attempts"]) == ("approved", 0)
+
+
+@pytest.mark.parametrize(
+    ("behave", "error"),
+    [
+        (answer(200, b"<html>Private</html>", Content_Type="text/html"), "NOT_JSON"),
+        (answer(409, {"reason": "CHANGE_MISSING", "error": "Private"}), "CHANGE_MISSING"),
+        (answer(409, {"reason": "Private", "code": "PRIVATE"}), "HTTP_409"),
+        (answer(502, {"reason": ["Private"]}), "HTTP_502"),
+        (reset, "UNREACHABLE"),
+    ],
+)
+def test_a_record_says_why_its_ref_is_late_in_our_words(muse, serve, behave, error):
+    muse.behave, api = behave, serve()
+    api.approve(proposal := api.propose(body="x"))
+    eventually(lambda: api.record(proposal)["lineage_detail"]["attempts"])
+    record = api.record(proposal)
+    assert (record["lineage"], record["lineage_detail"]["error"]) == ("pending", error)
+    assert record["lineage_detail"]["next_at"] > record["updated_at"]
+    muse.behave = ref("late")
+    record = api.post(f"/proposals/{proposal}/lineage").json()
+    assert (record["external_ref"], record["lineage_detail"]["error"]) == ("late", None)
+    assert record["lineage_detail"]["next_at"] is None
 
 
 @pytest.mark.parametrize(

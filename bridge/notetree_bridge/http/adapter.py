@@ -7,13 +7,13 @@ from typing import Annotated
 import structlog
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 
-from notetree.errors import NotetreeError
-from notetree_bridge.adapter import VersionedVault
+from notetree_bridge.adapter import VersionedVault, refusal
 from notetree_bridge.auth.directory import DEFAULT_VAULT
 from notetree_bridge.auth.tokens import unauthorized
-from notetree_bridge.errors import forbidden, not_found
+from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.http.base import Json, finish_app, make_app
 from notetree_bridge.http.serving import is_loopback
+from notetree_bridge.lineage.reasons import Reason
 
 
 def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
@@ -27,7 +27,7 @@ def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
 
     def vault(vault_id: str) -> VersionedVault:
         if (vault_id or DEFAULT_VAULT) not in vaults:
-            raise not_found("that vault has no repository here")
+            raise refusal(Reason.UNKNOWN_VAULT)
         return vaults[vault_id or DEFAULT_VAULT]
 
     router = APIRouter(prefix="/knowtation/v1", dependencies=[Depends(admit)])
@@ -37,16 +37,16 @@ def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
         """`git:COMMIT` or `muse:COMMIT`. It commits the approval if nobody has yet."""
         try:
             return Json({"external_ref": vault(vault_id).ref(proposal_id)})
-        except NotetreeError as error:
-            # The caller logs only our status, and will keep asking.
+        except ApiError as error:
             structlog.get_logger().warning(
-                "no ref can be given", proposal_id=proposal_id, reason=str(error)
+                "no ref can be given", proposal_id=proposal_id, **error.details
             )
             raise
 
     @router.get("/diff")
     def diff(
-        ref: Annotated[str, Query(pattern=r"^((git|muse):)?[0-9a-f]{7,64}$")], vault_id: str = ""
+        ref: Annotated[str, Query(pattern=r"^((git|muse):)?(sha256:)?[0-9a-f]{7,64}$")],
+        vault_id: str = "",
     ) -> Response:
         """What the commit changed, body-free."""
         return Json(vault(vault_id).diff(ref))

@@ -7,6 +7,7 @@ import structlog
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic_core import ErrorDetails
+from sqlalchemy.exc import OperationalError
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -50,7 +51,7 @@ def make_app(
     )
     app.add_middleware(_Shell)
     for kind in (HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, lambda _, error: _error_reply(error))
+        app.add_exception_handler(kind, _error_reply)
 
     @app.get("/health", tags=["health"])
     @app.get("/api/v1/health", tags=["health"])
@@ -83,6 +84,26 @@ def invalid(problem: ErrorDetails) -> ApiError:
     return bad_request(f"{place or 'the body'}: {problem['msg']}")
 
 
+def account_of(request: Request) -> str | None:
+    """Once its token has been verified."""
+    return getattr(request.state, "account", None)
+
+
+def log_if_refused(request: Request, error: ApiError) -> None:
+    """The route is named by its pattern, since an address may hold the name of a note."""
+    if error.status in (401, 403, 429):
+        structlog.get_logger().warning(
+            "a caller was refused",
+            status=error.status,
+            code=error.code,
+            reason=str(error),
+            method=request.method,
+            route=getattr(request.scope.get("route"), "path", None),
+            account=account_of(request),
+            address=request.client and request.client.host,
+        )
+
+
 def api_error(error: Exception) -> ApiError:
     if isinstance(error, ApiError):
         return error
@@ -100,11 +121,13 @@ def api_error(error: Exception) -> ApiError:
         # A foreign exception's message may quote a note. Ours never do.
         cause = str(error) if found else type(error).__name__
         structlog.get_logger().error("a request failed", cause=cause)
+    if isinstance(error, OperationalError):
+        return ApiError(503, "UNAVAILABLE", "the database cannot be used now")
     return found or ApiError(500, "RUNTIME_ERROR", "the server failed; see its log")
 
 
-def _error_reply(error: Exception) -> Response:
-    found = api_error(error)
+def _error_reply(request: Request, error: Exception) -> Response:
+    log_if_refused(request, found := api_error(error))
     headers = {"WWW-Authenticate": "Bearer"} if found.status == 401 else None
     return Json({"error": str(found), "code": found.code, **found.details}, found.status, headers)
 
@@ -117,9 +140,12 @@ class _Shell:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         extra = scope["notetree.headers"] = dict(_HEADERS)
+        has_started = False
 
         async def send_with_headers(message: Message) -> None:
+            nonlocal has_started
             if message["type"] == "http.response.start":
+                has_started = True
                 for name, value in extra.items():
                     MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
@@ -127,4 +153,6 @@ class _Shell:
         try:
             return await self._app(scope, receive, send_with_headers)
         except Exception as error:
-            return await _error_reply(error)(scope, receive, send_with_headers)
+            reply = _error_reply(Request(scope), error)
+            # A reply that is under way can only be broken off, which its reader will notice.
+            return None if has_started else await reply(scope, receive, send_with_headers)

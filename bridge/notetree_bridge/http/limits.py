@@ -30,6 +30,7 @@ class Limits:
 
     def count(self, request: Request, account: str | None) -> None:
         """Each account has its own budget. Callers without one share that of their address."""
+        request.state.account = account
         key = (
             ("account", account)
             if account

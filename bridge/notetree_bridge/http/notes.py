@@ -52,7 +52,7 @@ def _add_contract(build: Callable[[str, str], BaseModel]) -> None:
         try:
             return Json(build(path, visit.vault.read_note(path)).model_dump())
         except NotetreeError as error:
-            if error.code in ("INVALID_PATH", "NOT_FOUND"):
+            if error.code in ("INVALID_PATH", "NOT_FOUND", "UNAVAILABLE"):
                 raise
             # The Hub's clients expect this code for all else.
             raise ApiError(502, "UPSTREAM_ERROR", str(error)) from None

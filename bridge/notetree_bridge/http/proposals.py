@@ -1,10 +1,13 @@
 """The routes of proposals and their events."""
 
-from typing import Annotated, TypeVar
+from collections.abc import Iterator
+from typing import Annotated, Literal, TypeVar
 
 from anyio import to_thread
 from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
 
+from notetree.wire import to_json
 from notetree_bridge.auth.rights import Action
 from notetree_bridge.errors import bad_request
 from notetree_bridge.http.base import Json
@@ -16,6 +19,7 @@ from notetree_bridge.proposals.review import review, review_report
 from notetree_bridge.proposals.wire import Draft, Page, Record, Text, Verdict, event_of, record_of
 from notetree_bridge.store.events import events_after
 from notetree_bridge.store.proposals import Filter
+from notetree_bridge.store.records import Lineage
 
 router = APIRouter(prefix="/api/v1", tags=["proposals"])
 
@@ -44,10 +48,10 @@ async def create(
         vault,
         visit.vault_id,
         draft,
-        visit.caller.sub,
+        visit.caller,
         idempotency_key,
     )
-    return Json(record_of(proposal), 201)
+    return Json(record_of(proposal) | _ignored(draft), 201)
 
 
 @router.post("/proposals/preview", openapi_extra=documented(Draft))
@@ -58,10 +62,11 @@ async def preview(
     vault, draft = visit.vault, _based(await visit.limits.model(request, Draft), if_match)
 
     def report() -> Response:
-        found = review(vault, drafting.drafted(vault, visit.vault_id, draft, visit.caller.sub))
+        found = review(vault, drafting.drafted(vault, visit.vault_id, draft, visit.caller))
         # A diff shows the note, so a token that may only propose gets the verdict alone.
         hidden: dict[str, object] = {"notes": [], "warnings": [], "state_id": None, "choices": None}
-        return Json(review_report(found, text) | ({} if visit.caller.may(Action.READ) else hidden))
+        shown = review_report(found, text) | _ignored(draft)
+        return Json(shown if visit.caller.may(Action.READ) else shown | hidden)
 
     return await to_thread.run_sync(report)
 
@@ -70,6 +75,7 @@ async def preview(
 def list_proposals(
     visit: Reader,
     status: Text = "",
+    lineage: Annotated[Lineage | Literal[""], Query()] = "",
     label: Text = "",
     source: Text = "",
     path_prefix: Text = "",
@@ -77,12 +83,14 @@ def list_proposals(
     limit: Limit = 0,
     offset: Annotated[int, Query(ge=0, le=10**15)] = 0,
     cursor: Cursor = "",
+    text: Annotated[bool, Query(description="false leaves out body and frontmatter.")] = True,
 ) -> Response:
     """Oldest first. Unlike an offset, a cursor is not shifted by proposals that close."""
     visit.hub.vault(visit.caller, visit.vault_id)
     wanted = Filter(
         vault_id=visit.vault_id,
         status=status,
+        lineage=lineage,
         label=label.strip(),
         source=source,
         path_prefix=path_prefix,
@@ -90,7 +98,16 @@ def list_proposals(
     found, total, following = visit.hub.store.page(wanted, int(cursor or 0), offset, limit or _PAGE)
     if evaluation_status not in ("", "none"):
         found, total, following = [], 0, None
-    return Json({"proposals": [*map(record_of, found)], "total": total, "next_cursor": following})
+
+    def parts() -> Iterator[bytes]:
+        """A page can hold 100 bodies of 16 MiB, so it is never in memory at once."""
+        yield f'{{"total":{total},"next_cursor":{to_json(following)},"proposals":['.encode()
+        for number, batch in enumerate(visit.hub.store.with_texts(found) if text else [found]):
+            records = (to_json(record_of(proposal, with_text=text)) for proposal in batch)
+            yield ("," * bool(number) + ",".join(records)).encode()
+        yield b"]}"
+
+    return StreamingResponse(parts(), media_type=Json.media_type)
 
 
 @router.get("/proposals/{proposal_id}", response_model=Record)
@@ -117,8 +134,14 @@ async def approve(
 
 
 @router.post("/proposals/{proposal_id}/discard", response_model=Record)
-def discard(visit: Admin, proposal_id: str) -> Response:
-    return Json(record_of(visit.hub.discard(visit.caller, proposal_id)))
+async def discard(visit: Admin, proposal_id: str) -> Response:
+    return Json(record_of(await visit.hub.discard(visit.caller, proposal_id)))
+
+
+@router.post("/proposals/{proposal_id}/lineage", response_model=Record)
+async def ask_for_ref(visit: Admin, proposal_id: str) -> Response:
+    """Look up an approval's ref again, now. `lineage_detail` says why, if none came."""
+    return Json(record_of(await visit.hub.ask_for_ref(visit.caller, proposal_id)))
 
 
 @router.get("/events")
@@ -132,6 +155,10 @@ def list_events(visit: Reader, cursor: Cursor = "", limit: Limit = 0) -> Respons
             "next_cursor": str(found[-1].seq) if found else cursor or "0",
         }
     )
+
+
+def _ignored(draft: Draft) -> dict[str, list[str]]:
+    return {"ignored_keys": draft.ignored_keys} if draft.ignored_keys else {}
 
 
 def _based(body: Body, if_match: str | None) -> Body:

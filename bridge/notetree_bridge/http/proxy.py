@@ -2,10 +2,11 @@
 
 import re
 
+import structlog
 from fastapi import Request, Response
 
-from notetree_bridge.errors import bad_request
-from notetree_bridge.lineage import LineageClient
+from notetree_bridge.http.base import account_of
+from notetree_bridge.lineage import LineageClient, ProxyError
 
 _INERT = re.compile(
     r"(?i)(?:application/(?:[\w.-]+\+)?json|application/octet-stream|text/(?:plain|markdown|csv)"
@@ -22,7 +23,14 @@ def relayed(status: int, content_type: str, body: bytes) -> Response:
 
 async def proxy(request: Request, lineage: LineageClient) -> Response:
     paths = request.query_params.getlist("path")
-    if lineage.settings and len(paths) != 1:
-        raise bad_request("give path once")
-    reply = await lineage.proxy("".join(paths))
+    log = structlog.get_logger().bind(account=account_of(request))
+    try:
+        if lineage.settings and len(paths) != 1:
+            raise ProxyError(400, "BAD_REQUEST", "give path once")
+        reply = await lineage.proxy("".join(paths))
+    except ProxyError as error:
+        log.warning("a proxy read failed", status=error.status, code=error.code)
+        raise
+    # The path is not logged, since it may name a note.
+    log.info("a proxy read", status=reply.status, bytes=len(reply.body))
     return relayed(reply.status, reply.content_type, reply.body)

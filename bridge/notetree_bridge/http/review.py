@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from notetree.errors import NotetreeError
 from notetree_bridge.auth.rights import Action
 from notetree_bridge.errors import ApiError, forbidden
-from notetree_bridge.http.base import api_error
+from notetree_bridge.http.base import api_error, log_if_refused
 from notetree_bridge.http.callers import Visit, admit
 from notetree_bridge.http.proposals import Cursor
 from notetree_bridge.http.sessions import (
@@ -48,6 +48,7 @@ async def sign_in(request: Request) -> Response:
     try:
         await to_thread.run_sync(admit, request, lambda: token, Action.READ, None)
     except ApiError as error:
+        log_if_refused(request, error)
         return page(request, "sign_in.html", error.status, str(error), next=wanted)
     reply = redirect(
         wanted if re.fullmatch(rf"{ROOT}/(settings|proposals/[0-9a-f-]+)", wanted) else ROOT
@@ -87,7 +88,7 @@ def queue(
     return page(
         request,
         "queue.html",
-        records=[*map(record_of, found.proposals)],
+        records=[record_of(proposal, with_text=False) for proposal in found.proposals],
         total=found.total,
         following=found.next_cursor,
         vaults=vaults,
@@ -127,7 +128,7 @@ async def approve(request: Request, proposal_id: str) -> Response:
 async def discard(request: Request, proposal_id: str) -> Response:
     visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER)
     await read_form(request)
-    await to_thread.run_sync(visit.hub.discard, visit.caller, proposal_id)
+    await visit.hub.discard(visit.caller, proposal_id)
     return redirect(f"{ROOT}/proposals/{proposal_id}")
 
 

@@ -12,7 +12,7 @@ from fastapi.routing import APIRoute
 from notetree_bridge.auth.rights import Action
 from notetree_bridge.auth.tokens import unauthorized
 from notetree_bridge.errors import forbidden
-from notetree_bridge.http.base import api_error
+from notetree_bridge.http.base import api_error, log_if_refused
 from notetree_bridge.http.callers import Visit, admit
 from notetree_bridge.pages.render import render, security_policy
 
@@ -82,7 +82,7 @@ class PageRoute(APIRoute):
             try:
                 return await handle(request)
             except Exception as failure:
-                error = api_error(failure)
+                log_if_refused(request, error := api_error(failure))
             if error.status != 401:
                 return page(request, "problem.html", error.status, str(error))
             wanted = request.scope["path"].removesuffix("/approve").removesuffix("/discard")

@@ -6,10 +6,11 @@ from typing import Literal, Self
 from urllib.parse import urlencode
 
 from notetree_bridge.lineage.proxy_path import proxy_target
+from notetree_bridge.lineage.reasons import Reason
 from notetree_bridge.lineage.refs import normalize_external_ref
 from notetree_bridge.lineage.settings import LineageSettings
 from notetree_bridge.lineage.warnings import warn
-from notetree_bridge.outbound import CallError, Outbound, Reply
+from notetree_bridge.outbound import TIMEOUT, TOO_LARGE, CallError, Outbound, Reply
 
 _MAX_LOOKUP_BYTES = 1024 * 1024
 # A shorter key turns up in ordinary text, so it is hidden only after "Bearer".
@@ -18,12 +19,16 @@ _TELLING_KEY = 6
 
 @dataclass(frozen=True, slots=True)
 class Lookup:
-    """`none` is Muse's last word. After `failed`, asking again may help."""
+    """`none` is Muse's last word. After `failed`, asking again may help.
+
+    `reason` is for people and `code` for programs. Neither holds anything that Muse wrote.
+    """
 
     outcome: Literal["off", "resolved", "none", "failed"]
     ref: str = ""
     status: int | None = None
     reason: str = ""
+    code: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,21 +66,17 @@ class LineageClient:
         try:
             target = f"/knowtation/v1/lineage-ref?{query}"
             reply = await self._get(settings, target, "application/json", _MAX_LOOKUP_BYTES)
-            status, ref, reason = reply.status, _ref_in(reply.body, settings), "no valid ref"
+            found = _understood(reply, settings)
         except CallError as error:
-            status, ref, reason = error.status or 0, "", str(error)
-        if not 200 <= status < 300:
-            found = Lookup("failed", "", status or None, f"status {status}" if status else reason)
-        elif ref:
-            return Lookup("resolved", ref, status)
-        else:
-            found = Lookup("none", "", status, reason)
-        warn(
-            "the lookup gave no ref",
-            proposal_id=proposal_id,
-            vault_id=vault_id,
-            reason=found.reason,
-        )
+            found = _after_error(error)
+        if not found.ref:
+            warn(
+                "the lookup gave no ref",
+                proposal_id=proposal_id,
+                vault_id=vault_id,
+                reason=found.reason,
+                code=found.code,
+            )
         return found
 
     async def proxy(self, path: str) -> ProxyReply:
@@ -107,12 +108,41 @@ class LineageClient:
         )
 
 
-def _ref_in(body: bytes, settings: LineageSettings) -> str:
+def _understood(reply: Reply, settings: LineageSettings) -> Lookup:
+    status = reply.status
     try:
-        ref = normalize_external_ref(json.loads(body)["external_ref"])
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return ""
-    return ref if _without_key(ref.encode(), settings) == ref.encode() else ""
+        said = None if status == 204 else json.loads(reply.body)
+    except (ValueError, RecursionError):
+        # A login page, or another server under a wrong URL, is not Muse's word.
+        return _failed(status, "the reply is no JSON", "NOT_JSON")
+    fields = said if isinstance(said, dict) else {}
+    if not _is_success(status):
+        known = next((reason for reason in Reason if reason == fields.get("reason")), None)
+        return Lookup("failed", "", status, f"status {status}", str(known or f"HTTP_{status}"))
+    ref = normalize_external_ref(fields.get("external_ref"))
+    if ref and _without_key(ref.encode(), settings) == ref.encode():
+        return Lookup("resolved", ref, status)
+    return Lookup("none", "", status, "no valid ref", "NO_REF")
+
+
+def _after_error(error: CallError) -> Lookup:
+    if error.status is None:
+        code = "TIMEOUT" if str(error) == TIMEOUT else "UNREACHABLE"
+        return Lookup("failed", "", None, str(error), code)
+    if _is_success(error.status) and str(error) == TOO_LARGE and "json" in error.content_type:
+        return Lookup("none", "", error.status, str(error), "TOO_LARGE")
+    return _failed(error.status, str(error), "NOT_JSON")
+
+
+def _failed(status: int, reason: str, code: str) -> Lookup:
+    """For a body that cannot be read. A status that is no success says more than that."""
+    if not _is_success(status):
+        reason, code = f"status {status}", f"HTTP_{status}"
+    return Lookup("failed", "", status, reason, code)
+
+
+def _is_success(status: int) -> bool:
+    return 200 <= status < 300
 
 
 def _without_key(data: bytes, settings: LineageSettings) -> bytes:

@@ -3,12 +3,13 @@
     merge -> store the decision -> write the note -> write the log -> store "approved"
 
 One approval at a time runs in a vault. Whoever takes its lock first finishes any decision that a
-crash left behind, by the same steps, so each of them can safely be done twice.
+crash left behind, by the same steps, so each of them can safely be done twice. A log that could
+not be written holds nothing up: it is owed, and whoever takes the lock tries it again.
 """
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import structlog
@@ -19,7 +20,7 @@ from notetree.text.encoding import decode_note
 from notetree_bridge.clock import iso, now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import normalize_external_ref
-from notetree_bridge.proposals.approval_log import log_path, log_text
+from notetree_bridge.proposals.approval_log import log_path, log_text, owed_log
 from notetree_bridge.proposals.choices import NOTE_CHANGED, chosen
 from notetree_bridge.proposals.content import (
     Merged,
@@ -31,7 +32,7 @@ from notetree_bridge.proposals.content import (
 )
 from notetree_bridge.proposals.wire import Verdict
 from notetree_bridge.store.proposals import ProposalStore
-from notetree_bridge.store.records import Decision, OwedLookup, Proposal, Status
+from notetree_bridge.store.records import Decision, OwedLog, OwedLookup, Proposal, Status
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.replace import replace_if_unchanged, settle_interrupted
 from notetree_plugin.vault import Vault
@@ -53,6 +54,7 @@ class Approvals:
             proposal = self._fresh(proposal.id)
             if proposal.status != Status.PROPOSED:
                 raise bad_request(f"the proposal is {proposal.status} already")
+            vault.require_present()
             data = read_current(vault, proposal)
             current, seen = text_of(data), (verdict.base_state_id or "").strip()
             if seen and not names_state(seen, current):
@@ -81,14 +83,15 @@ class Approvals:
 
     def discard(self, proposal: Proposal, actor: str) -> None:
         with self._turn(proposal.vault_id):
-            if self._fresh(proposal.id).status == Status.APPROVED:
+            if self._fresh(proposal.id, with_text=False).status == Status.APPROVED:
                 raise bad_request("the proposal is approved already")
             self._store.mark_discarded(proposal, actor)
 
     def recover(self) -> None:
-        for vault_id in self._vaults:
+        for vault_id, vault in self._vaults.items():
             try:
-                if self._store.unfinished(vault_id):
+                is_owed = self._store.unfinished(vault_id) or self._store.oldest_owed_log(vault_id)
+                if is_owed and vault.is_present():
                     with self._turn(vault_id):
                         pass
             except Exception as error:
@@ -102,7 +105,10 @@ class Approvals:
         if (vault := self._vaults.get(vault_id)) is None:
             raise not_found("that vault is not served here")
         with self._store.database.vault_lock(vault_id):
+            self._write_owed_logs(vault, vault_id)
             for decision in self._store.unfinished(vault_id):
+                # Its note may be written already, so it can be neither reopened nor discarded.
+                vault.require_present()
                 try:
                     self._carry_out(vault, self._fresh(decision.proposal_id), decision)
                     outcome = "approved"
@@ -121,13 +127,33 @@ class Approvals:
         except (ApiError, NotetreeError):
             self._store.reopen(proposal.id)
             raise
-        is_logged = _write_log(vault, proposal, decision)
+        log, is_logged = owed_log(decision), True
+        try:
+            _write_log(
+                vault, replace(proposal, decided_by=decision.approved_by, parts=decision.parts), log
+            )
+        except NotetreeError as error:
+            # The note is written by now, so this must not undo the approval.
+            is_logged = False
+            structlog.get_logger().error(
+                "no approval log was written, and it will be tried again",
+                proposal_id=proposal.id,
+                code=error.code,
+            )
         now = now_ms()
         is_owed = self._is_bridged() and not decision.client_ref
         # The caller starts the lookup. A worker steps in only if that comes to nothing.
         lookup = OwedLookup(proposal.id, proposal.vault_id, 0, now, now + 2000) if is_owed else None
-        self._store.mark_approved(decision, log_path(decision) if is_logged else None, lookup)
+        self._store.mark_approved(decision, log_path(log) if is_logged else log, lookup)
         return lookup
+
+    def _write_owed_logs(self, vault: Vault, vault_id: str) -> None:
+        """Until one fails. That was logged when it first did."""
+        with suppress(NotetreeError):
+            while log := self._store.oldest_owed_log(vault_id):
+                _write_log(vault, self._fresh(log.proposal_id, with_text=False), log)
+                self._store.mark_logged(log.proposal_id, log_path(log))
+                structlog.get_logger().info("an owed log was written", proposal_id=log.proposal_id)
 
     def _write_note(self, vault: Vault, proposal: Proposal, decision: Decision) -> Decision:
         """Whatever a person has saved meanwhile is merged in, or reopens the proposal."""
@@ -152,8 +178,8 @@ class Approvals:
             self._store.decide(decision := replace(decision, expected=data, result=result))
         raise Merged("", "the note keeps changing; try again").refusal()
 
-    def _fresh(self, proposal_id: str) -> Proposal:
-        proposal = self._store.get(proposal_id)
+    def _fresh(self, proposal_id: str, *, with_text: bool = True) -> Proposal:
+        proposal = self._store.get(proposal_id, with_text=with_text)
         assert proposal, "proposals are never deleted"
         return proposal
 
@@ -163,16 +189,12 @@ def _bears_stamp(data: bytes | None, decision: Decision) -> bool:
     return stamp in (text_of(data) or "") and stamp not in (text_of(decision.expected) or "")
 
 
-def _write_log(vault: Vault, proposal: Proposal, decision: Decision) -> bool:
-    """The note is written by now, so a failure here must not undo the approval."""
-    try:
-        # The settings may close the folder to readers.
-        file, data = Vault(vault.root, FileFilter(())).read_for_writing(log_path(decision))
-        text = log_text(proposal, decision).encode()
-        settle_interrupted(file, None, text, proposal.id)
-        return data is not None or replace_if_unchanged(file, None, text, proposal.id)
-    except NotetreeError as error:
-        structlog.get_logger().error(
-            "no approval log was written", proposal_id=proposal.id, code=error.code
-        )
-        return False
+def _write_log(vault: Vault, approved: Proposal, log: OwedLog) -> None:
+    """A log that is there already was written before a crash."""
+    vault.require_present()
+    # The settings may close the folder to readers.
+    file, data = Vault(vault.root, FileFilter(())).read_for_writing(log_path(log))
+    text = log_text(approved, log).encode()
+    settle_interrupted(file, None, text, approved.id)
+    if data is None:
+        replace_if_unchanged(file, None, text, approved.id)

@@ -1,66 +1,35 @@
-"""The note in `approvals/` that records an approval: written by a server, read by the adapter."""
-
-import hashlib
-import re
-from typing import NamedTuple
+"""Write the note in `approvals/` that records an approval. `notetree_plugin.approvals` reads it."""
 
 from notetree.editing.note import revised
-from notetree.markdown.parse import parse_note
-from notetree.records.values import Scalar
 from notetree_bridge.clock import iso
-from notetree_bridge.store.records import Decision, Proposal
+from notetree_bridge.store.records import Decision, OwedLog, Proposal
+from notetree_plugin.approvals import evidence_of, log_name
 
-FOLDER = "approvals"
 _MAX_INTENT = 400
 
 
-class ApprovalLog(NamedTuple):
-    """Empty for what a log does not say. The Hub's own have no hash."""
-
-    proposal_id: str
-    target_path: str
-    approved_by: str
-    proposed_by: str
-    approved_sha256: str
+def owed_log(decision: Decision) -> OwedLog:
+    evidence = evidence_of(decision.expected or b"", decision.result)
+    return OwedLog(decision.proposal_id, decision.vault_id, decision.approved_ms, evidence)
 
 
-def is_log_path(path: str) -> bool:
-    return path.lower().startswith(f"{FOLDER}/")
+def log_path(approval: Decision | OwedLog) -> str:
+    return log_name(iso(approval.approved_ms)[:10], approval.proposal_id)
 
 
-def is_log_of(name: str, proposal_id: str) -> bool:
-    return name[10:] == f"-{_in_name(proposal_id)}.md"
-
-
-def log_path(decision: Decision) -> str:
-    return f"{FOLDER}/{iso(decision.approved_ms)[:10]}-{_in_name(decision.proposal_id)}.md"
-
-
-def log_text(proposal: Proposal, decision: Decision) -> str:
+def log_text(approved: Proposal, log: OwedLog) -> str:
     """Unlike the Hub's, it has no excerpt: that would outlive the note, and every purge."""
-    intent = ((proposal.texts and proposal.texts.intent) or "").strip()
+    intent = ((approved.texts and approved.texts.intent) or "").strip()
     fields = {
         "kind": "approval_log",
-        "proposal_id": proposal.id,
-        "target_path": proposal.path,
-        "approved_at": iso(decision.approved_ms),
-        "approved_by": decision.approved_by,
-        "proposed_by": proposal.proposed_by,
+        "proposal_id": approved.id,
+        "target_path": approved.path,
+        "approved_at": iso(log.approved_ms),
+        "approved_by": approved.decided_by,
+        "proposed_by": approved.proposed_by,
         "intent": intent[:_MAX_INTENT] + "…" * (len(intent) > _MAX_INTENT) or None,
-        "source": proposal.source,
-        "approved_sha256": hashlib.sha256(decision.result).hexdigest(),
+        "source": approved.source,
+        **log.evidence,
     }
-    part = "A part of the" if decision.parts else "The"
-    return revised("", f"{part} proposal {proposal.id} was approved.", fields)
-
-
-def read_log(text: str) -> ApprovalLog | None:
-    values = parse_note(text).frontmatter.values
-    texts = {key: value.text for key, value in values.items() if isinstance(value, Scalar)}
-    if texts.get("kind") != "approval_log":
-        return None
-    return ApprovalLog(*(texts.get(name, "") for name in ApprovalLog._fields))
-
-
-def _in_name(proposal_id: str) -> str:
-    return re.sub("[^a-zA-Z0-9-]", "_", proposal_id)[:80]
+    part = "A part of the" if approved.parts else "The"
+    return revised("", f"{part} proposal {approved.id} was approved.", fields)

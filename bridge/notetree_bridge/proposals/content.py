@@ -60,7 +60,7 @@ def read_current(vault: Vault, proposal: Proposal) -> bytes | None:
             data = vault.read_for_writing(proposal.path)[1]
         text_of(data)
     except NotetreeError as error:
-        if error.code == "IO_ERROR":
+        if error.code in ("IO_ERROR", "UNAVAILABLE"):
             raise
         raise Merged("", f"the note cannot be used now: {error}").refusal() from None
     return data

@@ -9,6 +9,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from notetree_bridge.clock import iso
 from notetree_bridge.store.records import Event, Proposal
 
+_MOST_KEYS, _MAX_KEY = 32, 64
+
 
 def _storable(text: str) -> str:
     if re.search("[\0\ud800-\udfff]", text):
@@ -20,12 +22,14 @@ Text = Annotated[str, AfterValidator(_storable)]
 
 
 class _Request(BaseModel):
-    """Keys that we do not know are passed over, as on the Hub."""
-
     model_config = ConfigDict(strict=True, frozen=True)
 
 
 class Draft(_Request):
+    """Unknown keys are passed over, as on the Hub, and the reply names them."""
+
+    model_config = ConfigDict(extra="allow")
+
     path: Text | None = Field(None, max_length=1024, description="Default: a new note in inbox/.")
     body: Text | None = Field(None, description="Left out, the body stays.")
     frontmatter: dict[str, Any] | None = Field(
@@ -36,6 +40,10 @@ class Draft(_Request):
     external_ref: Any = Field(None, description="Ignored unless it is a valid ref.")
     labels: list[Text] | None = None
     source: Text | None = None
+
+    @property
+    def ignored_keys(self) -> list[str]:
+        return [key[:_MAX_KEY] for key in sorted(self.model_extra or ())[:_MOST_KEYS]]
 
     @model_validator(mode="after")
     def _is_plain_json(self) -> Self:
@@ -67,6 +75,12 @@ class Verdict(_Request):
         return bool({"sections", "fields"} & self.model_fields_set)
 
 
+class LineageDetail(BaseModel):
+    attempts: int
+    next_at: str | None = Field(description="When the next lookup is due, if one is owed.")
+    error: str | None = Field(description="A code for why the last lookup gave no ref.")
+
+
 class Record(BaseModel):
     """A key that is unset is left out."""
 
@@ -74,8 +88,8 @@ class Record(BaseModel):
     path: str
     status: str
     vault_id: str
-    body: str | None
-    frontmatter: dict[str, Any]
+    body: str | None = None
+    frontmatter: dict[str, Any] = {}
     labels: list[str]
     suggested_labels: list[str] = []
     evaluation_status: str = "none"
@@ -84,6 +98,7 @@ class Record(BaseModel):
     updated_at: str
     base: str = Field(description="named, assumed or stale.")
     lineage: str = Field(description="off, client, pending, resolved or none.")
+    lineage_detail: LineageDetail | None = Field(default=None, description="Once it is approved.")
     intent: str | None = None
     base_state_id: str | None = None
     external_ref: str | None = None
@@ -95,6 +110,7 @@ class Record(BaseModel):
         default=None, description="The sections and fields that were approved."
     )
     purged: bool | None = None
+    ignored_keys: list[str] | None = Field(default=None, description="Only in the reply to create.")
 
 
 class Page(BaseModel):
@@ -103,7 +119,7 @@ class Page(BaseModel):
     next_cursor: str | None
 
 
-def record_of(proposal: Proposal) -> dict[str, Any]:
+def record_of(proposal: Proposal, *, with_text: bool = True) -> dict[str, Any]:
     texts, is_approved = proposal.texts, proposal.status == "approved"
     same = Record.model_fields.keys() & Proposal.__dataclass_fields__.keys()
     record = Record(
@@ -118,7 +134,16 @@ def record_of(proposal: Proposal) -> dict[str, Any]:
         partial=proposal.parts,
         purged=None if texts else True,
     )
-    return {key: value for key, value in record if value is not None or key == "body"}
+    shown = {key: value for key, value in record if value is not None or key == "body"}
+    if is_approved:
+        shown["lineage_detail"] = LineageDetail(
+            attempts=proposal.lookup_attempts,
+            next_at=iso(proposal.lookup_due_ms) if proposal.lookup_due_ms else None,
+            error=proposal.lookup_error,
+        ).model_dump()
+    if not with_text:
+        del shown["body"], shown["frontmatter"]
+    return shown
 
 
 def event_of(event: Event) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -15,23 +15,35 @@ from filelock import FileLock
 
 from notetree.errors import NotetreeError
 from notetree_bridge.settings import ServerSettings
+from notetree_bridge.store.schema import vaults
+
+_FILE = "notetree.sqlite3"
 
 
 class Database:
     def __init__(self, settings: ServerSettings, *, must_exist: bool = False) -> None:
-        url = _url(settings, must_exist)
+        url = database_url(settings, must_exist)
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self._turns: dict[str, threading.Lock] = {}
         try:
-            self._engine = _sqlite(url) if self.is_sqlite else _postgresql(url)
+            self._engine = open_engine(url)
             self._migrate()
         except sa.exc.DBAPIError as error:
             self.close()
-            reason = str(error.orig).strip().partition("\n")[0]
-            raise NotetreeError(f"cannot open the database: {reason}", "INVALID_SETTINGS") from None
+            raise cannot_open(error) from None
 
     def close(self) -> None:
         self._engine.dispose()
+
+    def is_present(self) -> bool:
+        """An open SQLite file still answers after it was deleted, or its volume detached."""
+        with suppress(sa.exc.DBAPIError, OSError):
+            if self.is_sqlite:
+                Path(str(self._engine.url.database)).stat()
+            with self.reading() as connection:
+                connection.execute(vaults.select().limit(1))
+            return True
+        return False
 
     def reading(self) -> AbstractContextManager[sa.Connection]:
         return self._engine.connect()
@@ -92,13 +104,16 @@ class Database:
                 ) from None
 
 
-def _url(settings: ServerSettings, must_exist: bool) -> sa.URL:
+def database_url(settings: ServerSettings, must_exist: bool) -> sa.URL:
     if not (given := settings.notetree_database_url.get_secret_value()):
-        file = settings.data_folder() / "notetree.sqlite3"
-        if must_exist and not file.exists():
+        if (
+            must_exist
+            and not ((folder := settings.notetree_data_dir.expanduser()) / _FILE).exists()
+        ):
             raise NotetreeError(
-                f"no server has kept its data in {file.parent}; check --data", "NOT_FOUND"
+                f"no server has kept its data in {folder}; check --data", "NOT_FOUND"
             )
+        file = settings.data_folder() / _FILE
         # Closing a file that SQLite has open would drop its locks, so only a new one is touched.
         if not file.exists():
             file.touch(mode=0o600)
@@ -114,6 +129,15 @@ def _url(settings: ServerSettings, must_exist: bool) -> sa.URL:
         "NOTETREE_DATABASE_URL must be like postgresql://user:password@host/database",
         "INVALID_SETTINGS",
     )
+
+
+def open_engine(url: sa.URL) -> sa.Engine:
+    return _sqlite(url) if url.get_backend_name() == "sqlite" else _postgresql(url)
+
+
+def cannot_open(error: sa.exc.DBAPIError) -> NotetreeError:
+    reason = str(error.orig).strip().partition("\n")[0]
+    return NotetreeError(f"cannot open the database: {reason}", "INVALID_SETTINGS")
 
 
 def _sqlite(url: sa.URL) -> sa.Engine:

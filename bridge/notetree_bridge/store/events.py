@@ -12,6 +12,7 @@ _TALLIES = {
     EventType.APPROVED: {Status.PROPOSED: -1, Status.APPROVED: 1},
     EventType.DISCARDED: {Status.PROPOSED: -1, Status.DISCARDED: 1},
     EventType.RESOLVED: {Status.APPROVED: 0},
+    EventType.WITHDRAWN: {Status.APPROVED: 0},
 }
 
 

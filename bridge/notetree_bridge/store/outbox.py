@@ -1,12 +1,28 @@
 """The lookups that are still owed. A worker takes one by moving its time ahead."""
 
+from dataclasses import asdict
+from typing import NamedTuple
+
 import sqlalchemy as sa
 
 from notetree_bridge.clock import now_ms
+from notetree_bridge.lineage import Lookup
+from notetree_bridge.lineage.reasons import NO_COMMIT_HOLDS_IT
 from notetree_bridge.store import events
 from notetree_bridge.store.database import Database
-from notetree_bridge.store.records import EventType, Lineage, OwedLookup
-from notetree_bridge.store.schema import outbox, proposals
+from notetree_bridge.store.records import EventType, Lineage, OwedLookup, Proposal
+from notetree_bridge.store.schema import outbox, owed_logs, proposals
+
+
+class Backlog(NamedTuple):
+    """The approvals that wait for a ref."""
+
+    pending: int
+    # How many of them last failed with each code.
+    errors: dict[str, int]
+    # When the earliest was approved.
+    oldest_ms: int | None
+    unwritten_logs: int
 
 
 class Outbox:
@@ -35,29 +51,73 @@ class Outbox:
         with self._database.writing() as connection:
             connection.execute(outbox.update().values(due_ms=now_ms()))
 
-    def postpone(self, lookup: OwedLookup, delay_ms: int) -> None:
-        values = {"attempts": lookup.attempts + 1, "due_ms": now_ms() + delay_ms}
+    def owe_again(self, proposal: Proposal, lease_ms: int) -> OwedLookup:
+        """Its ref, if any, stays until an answer comes. The caller has `lease_ms` to get one."""
+        assert proposal.lineage != Lineage.CLIENT, "a client's ref is never replaced"
+        now = now_ms()
+        lookup = OwedLookup(proposal.id, proposal.vault_id, 0, now, now + lease_ms)
         with self._database.writing() as connection:
-            connection.execute(
-                outbox.update().where(outbox.c.proposal_id == lookup.proposal_id).values(values)
+            ref = _locked_ref(connection, proposal.id)
+            _update(connection, proposal.id, lineage=Lineage.RESOLVED if ref else Lineage.PENDING)
+            connection.execute(outbox.delete().where(outbox.c.proposal_id == proposal.id))
+            connection.execute(outbox.insert(), asdict(lookup))
+        return lookup
+
+    def record(self, lookup: OwedLookup, answer: Lookup, retry_in_ms: int | None) -> None:
+        """Of two answers the first one stands, and one to an earlier request does not count."""
+        this = (outbox.c.proposal_id == lookup.proposal_id) & (
+            outbox.c.created_ms == lookup.created_ms
+        )
+        if retry_in_ms is None:
+            step: sa.Executable = outbox.delete().where(this)
+        else:
+            later = {"attempts": lookup.attempts + 1, "due_ms": now_ms() + retry_in_ms}
+            step = outbox.update().where(this).values(later)
+        with self._database.writing() as connection:
+            old = _locked_ref(connection, lookup.proposal_id)
+            if not connection.execute(step).rowcount:
+                return
+            ref = answer.ref or (None if answer.code in NO_COMMIT_HOLDS_IT else old)
+            without_ref = Lineage.NONE if retry_in_ms is None else Lineage.PENDING
+            _update(
+                connection,
+                lookup.proposal_id,
+                external_ref=ref,
+                lineage=Lineage.RESOLVED if ref else without_ref,
+                lookup_attempts=proposals.c.lookup_attempts + 1,
+                lookup_error=answer.code or None,
+            )
+            if ref != old:
+                kind = EventType.RESOLVED if ref else EventType.WITHDRAWN
+                events.record(connection, kind, lookup.vault_id, lookup.proposal_id, None, ref)
+
+    def backlog(self) -> Backlog:
+        query = (
+            sa.select(
+                proposals.c.lookup_error, sa.func.count(), sa.func.min(proposals.c.updated_ms)
+            )
+            .select_from(outbox.join(proposals, proposals.c.id == outbox.c.proposal_id))
+            .where(proposals.c.lineage == Lineage.PENDING)
+            .group_by(proposals.c.lookup_error)
+            .order_by(sa.func.count().desc())
+        )
+        with self._database.reading() as connection:
+            rows = connection.execute(query).all()
+            logs = connection.execute(sa.select(sa.func.count()).select_from(owed_logs))
+            return Backlog(
+                pending=sum(count for _, count, _ in rows),
+                errors={error: count for error, count, _ in rows if error},
+                oldest_ms=min((approved for _, _, approved in rows), default=None),
+                unwritten_logs=logs.scalar_one(),
             )
 
-    def settle(self, lookup: OwedLookup, ref: str) -> None:
-        """With "" there will be no ref. Of two answers, the first one stands."""
-        values = {"external_ref": ref or None, "lineage": Lineage.RESOLVED if ref else Lineage.NONE}
-        with self._database.writing() as connection:
-            if connection.execute(
-                outbox.delete().where(outbox.c.proposal_id == lookup.proposal_id)
-            ).rowcount:
-                connection.execute(
-                    proposals.update().where(proposals.c.id == lookup.proposal_id).values(values)
-                )
-                if ref:
-                    events.record(
-                        connection,
-                        EventType.RESOLVED,
-                        lookup.vault_id,
-                        lookup.proposal_id,
-                        None,
-                        ref,
-                    )
+
+def _locked_ref(connection: sa.Connection, proposal_id: str) -> str | None:
+    """Every writer locks the proposal before its lookup, so that no two wait for each other."""
+    query = sa.select(proposals.c.external_ref).where(proposals.c.id == proposal_id)
+    ref: str | None = connection.execute(query.with_for_update()).scalar_one()
+    return ref
+
+
+def _update(connection: sa.Connection, proposal_id: str, **values: object) -> None:
+    connection.execute(proposals.update().where(proposals.c.id == proposal_id).values(values))

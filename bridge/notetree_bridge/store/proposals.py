@@ -1,10 +1,12 @@
 """Store, find and close proposals."""
 
 import json
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
+from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -16,27 +18,44 @@ from notetree_bridge.store.records import (
     Decision,
     EventType,
     Lineage,
+    OwedLog,
     OwedLookup,
     Proposal,
     Status,
     Texts,
 )
-from notetree_bridge.store.schema import decisions, labels, outbox, proposals, texts, vaults
+from notetree_bridge.store.schema import (
+    decisions,
+    labels,
+    outbox,
+    owed_logs,
+    proposals,
+    texts,
+    vaults,
+)
 
 _TEXTS = [field.name for field in fields(Texts)]
-_WHOLE = sa.select(proposals, *(texts.c[name] for name in _TEXTS)).outerjoin(
-    texts, texts.c.proposal_id == proposals.c.id
-)
-# A list has no use for the base.
-_LISTED = _WHOLE.with_only_columns(
-    proposals, *(texts.c[n] for n in _TEXTS if n != "base_text"), sa.null().label("base_text")
-)
+_LARGE_TEXTS = ("body", "frontmatter", "base_text")
+_BATCH_CHARACTERS = 1_000_000
+
+
+def _select(*left_out: str) -> sa.Select[Any]:
+    columns = (sa.null().label(name) if name in left_out else texts.c[name] for name in _TEXTS)
+    return (
+        sa.select(proposals, outbox.c.due_ms.label("lookup_due_ms"), *columns)
+        .outerjoin(texts, texts.c.proposal_id == proposals.c.id)
+        .outerjoin(outbox, outbox.c.proposal_id == proposals.c.id)
+    )
+
+
+_WHOLE, _WITHOUT_TEXT = _select(), _select(*_LARGE_TEXTS)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Filter:
     vault_id: str
     status: str | None = None
+    lineage: str | None = None
     label: str | None = None
     source: str | None = None
     path_prefix: str | None = None
@@ -44,6 +63,7 @@ class Filter:
 
 
 class Listing(NamedTuple):
+    # Of their texts, only the intent is loaded.
     proposals: list[Proposal]
     # Of all that fit the filter.
     total: int
@@ -70,6 +90,17 @@ class ProposalStore:
                     "INVALID_SETTINGS",
                 )
             connection.execute(vaults.update().where(this).values(root=str(root)))
+
+    def roots(self) -> dict[str, Path]:
+        """Where each vault was when a server last started."""
+        with self.database.reading() as connection:
+            return {row.id: Path(row.root) for row in connection.execute(vaults.select())}
+
+    def count(self, status: Status, vault_id: str | None = None) -> int:
+        query = sa.select(sa.func.sum(vaults.c[status]))
+        query = query.where(vaults.c.id == vault_id) if vault_id else query
+        with self.database.reading() as connection:
+            return int(connection.execute(query).scalar() or 0)
 
     def add(self, proposal: Proposal) -> Proposal:
         """If its idempotency key is taken, the proposal that has it is returned instead."""
@@ -98,16 +129,19 @@ class ProposalStore:
             raise
         return replace(proposal, seq=seq)
 
-    def get(self, proposal_id: str) -> Proposal | None:
-        return self._one(proposals.c.id == proposal_id)
+    def get(self, proposal_id: str, *, with_text: bool = True) -> Proposal | None:
+        return self._one(
+            (_WHOLE if with_text else _WITHOUT_TEXT).where(proposals.c.id == proposal_id)
+        )
 
     def by_key(self, key: str | None) -> Proposal | None:
-        return self._one(proposals.c.idempotency_key == key) if key else None
+        return self._one(_WHOLE.where(proposals.c.idempotency_key == key)) if key else None
 
     def page(self, wanted: Filter, cursor: int, offset: int, limit: int) -> Listing:
         basic = [proposals.c.vault_id == wanted.vault_id]
         basic += [proposals.c.status == wanted.status] if wanted.status else []
         further = [proposals.c.source == wanted.source] if wanted.source else []
+        further += [proposals.c.lineage == wanted.lineage] if wanted.lineage else []
         if wanted.label:
             labelled = sa.select(labels.c.proposal_seq).where(
                 labels.c.label == wanted.label.lower()
@@ -126,7 +160,9 @@ class ProposalStore:
             )
         seq = proposals.c.seq
         basic += [seq < cursor if wanted.newest_first else seq > cursor] if cursor else []
-        query = _LISTED.where(*basic, *further).order_by(seq.desc() if wanted.newest_first else seq)
+        query = _WITHOUT_TEXT.where(*basic, *further).order_by(
+            seq.desc() if wanted.newest_first else seq
+        )
         with self.database.reading() as connection:
             found = [
                 *map(
@@ -135,6 +171,26 @@ class ProposalStore:
             ]
             following = str(found[limit - 1].seq) if len(found) > limit else None
             return Listing(found[:limit], connection.execute(count).scalar() or 0, following)
+
+    def with_texts(self, listed: list[Proposal]) -> Iterator[list[Proposal]]:
+        """With their bodies and frontmatter, about a megabyte at a time."""
+        length = sa.func.length(texts.c.frontmatter) + sa.func.coalesce(
+            sa.func.length(texts.c.body), 0
+        )
+        query = sa.select(texts.c.proposal_id, length)
+        with self.database.reading() as connection:
+            found = connection.execute(query.where(texts.c.proposal_id.in_([p.id for p in listed])))
+            lengths = dict(found.all())
+        batches: defaultdict[int, list[Proposal]] = defaultdict(list)
+        for end, proposal in zip(
+            accumulate(lengths.get(p.id, 0) for p in listed), listed, strict=True
+        ):
+            batches[end // _BATCH_CHARACTERS].append(proposal)
+        for batch in batches.values():
+            query = _select("base_text").where(proposals.c.id.in_([p.id for p in batch]))
+            with self.database.reading() as connection:
+                loaded = {row["id"]: _texts(row) for row in connection.execute(query).mappings()}
+            yield [replace(proposal, texts=loaded[proposal.id]) for proposal in batch]
 
     def decide(self, decision: Decision) -> None:
         with self.database.writing() as connection:
@@ -151,14 +207,15 @@ class ProposalStore:
             return [Decision(**row) for row in rows.mappings()]
 
     def mark_approved(
-        self, decision: Decision, log_path: str | None, lookup: OwedLookup | None
+        self, decision: Decision, log: str | OwedLog, lookup: OwedLookup | None
     ) -> None:
+        """`log` is its path, if it was written."""
         ref = decision.client_ref or None
         values = {
             "status": Status.APPROVED,
             "decided_by": decision.approved_by,
             "updated_ms": now_ms(),
-            "approval_log_path": log_path,
+            "approval_log_path": log if isinstance(log, str) else None,
             "parts": decision.parts,
             "external_ref": ref,
             "lineage": Lineage.CLIENT if ref else Lineage.PENDING if lookup else Lineage.OFF,
@@ -176,6 +233,26 @@ class ProposalStore:
                 )
                 if lookup:
                     connection.execute(outbox.insert(), asdict(lookup))
+                if isinstance(log, OwedLog):
+                    connection.execute(owed_logs.insert(), asdict(log))
+
+    def oldest_owed_log(self, vault_id: str) -> OwedLog | None:
+        query = owed_logs.select().where(owed_logs.c.vault_id == vault_id)
+        with self.database.reading() as connection:
+            rows = connection.execute(query.order_by(owed_logs.c.approved_ms).limit(1))
+            return next((OwedLog(**row) for row in rows.mappings().all()), None)
+
+    def mark_logged(self, proposal_id: str, log_path: str) -> None:
+        """Its lookup could only fail until now, so that falls due."""
+        with self.database.writing() as connection:
+            for statement in (
+                proposals.update()
+                .where(proposals.c.id == proposal_id)
+                .values(approval_log_path=log_path),
+                outbox.update().where(outbox.c.proposal_id == proposal_id).values(due_ms=now_ms()),
+                owed_logs.delete().where(owed_logs.c.proposal_id == proposal_id),
+            ):
+                connection.execute(statement)
 
     def mark_discarded(self, proposal: Proposal, actor: str) -> None:
         values = {"status": Status.DISCARDED, "decided_by": actor, "updated_ms": now_ms()}
@@ -201,9 +278,9 @@ class ProposalStore:
         self.database.scrub()
         return count
 
-    def _one(self, condition: sa.ColumnElement[bool]) -> Proposal | None:
+    def _one(self, query: sa.Select[Any]) -> Proposal | None:
         with self.database.reading() as connection:
-            row = connection.execute(_WHOLE.where(condition)).mappings().first()
+            row = connection.execute(query).mappings().first()
         return _proposal(row) if row else None
 
 
@@ -217,10 +294,12 @@ def _close(connection: sa.Connection, proposal_id: str, values: Mapping[str, obj
 
 
 def _proposal(row: sa.RowMapping) -> Proposal:
-    values = dict(row)
-    text = {name: values.pop(name) for name in _TEXTS}
-    if text["frontmatter"] is None:
-        return Proposal(**values)
-    return Proposal(
-        **values, texts=Texts(**text | {"frontmatter": json.loads(text["frontmatter"])})
-    )
+    return Proposal(**{name: row[name] for name in row if name not in _TEXTS}, texts=_texts(row))
+
+
+def _texts(row: sa.RowMapping) -> Texts | None:
+    """None once they are purged."""
+    if row["request_hash"] is None:
+        return None
+    values = {name: row[name] for name in _TEXTS}
+    return Texts(**values | {"frontmatter": json.loads(values["frontmatter"] or "{}")})

@@ -31,6 +31,7 @@ class EventType(StrEnum):
     APPROVED = "proposal.approved.v1"
     DISCARDED = "proposal.discarded.v1"
     RESOLVED = "lineage.resolved.v1"
+    WITHDRAWN = "lineage.withdrawn.v1"
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +66,10 @@ class Proposal:
     # The sections and fields that were approved, if not all were.
     parts: dict[str, object] | None = None
     idempotency_key: str | None = None
+    lookup_attempts: int = 0
+    # The code of the last lookup, if that gave no ref.
+    lookup_error: str | None = None
+    lookup_due_ms: int | None = None
     texts: Texts | None = field(default=None, repr=False)
 
 
@@ -85,7 +90,19 @@ class Decision:
 
 
 @dataclass(frozen=True, slots=True)
+class OwedLog:
+    """`evidence` is the log's hashes and checksums, by key."""
+
+    proposal_id: str
+    vault_id: str
+    approved_ms: int
+    evidence: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
 class OwedLookup:
+    """`attempts` and `created_ms` start again when someone asks for the ref anew."""
+
     proposal_id: str
     vault_id: str
     attempts: int

@@ -1,6 +1,7 @@
 """Tokens that no longer count. Every request asks, so a revocation holds at once."""
 
 import sqlalchemy as sa
+import structlog
 
 from notetree_bridge.auth.tokens import Claims
 from notetree_bridge.clock import now_ms
@@ -27,7 +28,18 @@ class Revocations:
             )
             return any(subject == token or claims.issued_ms <= at for subject, at in found.all())
 
+    def since(self, after_ms: int) -> dict[str, int]:
+        """Each `token:FINGERPRINT` or `sub:ACCOUNT` that was revoked later, and when."""
+        with self._database.reading() as connection:
+            rows = connection.execute(revocations.select().where(revocations.c.at_ms > after_ms))
+            return {row.subject: row.at_ms for row in rows}
+
     def _revoke(self, subject: str) -> None:
         with self._database.writing() as connection:
             connection.execute(revocations.delete().where(revocations.c.subject == subject))
             connection.execute(revocations.insert(), {"subject": subject, "at_ms": now_ms()})
+        log_revocation(subject)
+
+
+def log_revocation(subject: str) -> None:
+    structlog.get_logger().info("revoked", subject=subject)

@@ -27,8 +27,11 @@ proposals = sa.Table(
     sa.Column("approval_log_path", sa.Text),
     sa.Column("parts", sa.JSON(none_as_null=True)),
     sa.Column("idempotency_key", sa.Text, unique=True),
+    sa.Column("lookup_attempts", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("lookup_error", sa.Text),
     sa.Index("proposals_by_vault", "vault_id", "seq"),
     sa.Index("proposals_by_status", "vault_id", "status", "seq"),
+    sa.Index("proposals_by_lineage", "vault_id", "lineage", "seq"),
 )
 # The text of a proposal, apart so that `purge` only has to delete rows.
 texts = sa.Table(
@@ -83,6 +86,15 @@ outbox = sa.Table(
     sa.Column("due_ms", sa.BigInteger, nullable=False),
     sa.Index("outbox_by_due", "due_ms"),
 )
+# An approval whose log could not be written yet.
+owed_logs = sa.Table(
+    "owed_logs",
+    metadata,
+    sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("vault_id", sa.Text, nullable=False),
+    sa.Column("approved_ms", sa.BigInteger, nullable=False),
+    sa.Column("evidence", sa.JSON, nullable=False),
+)
 # The audit trail.
 events = sa.Table(
     "events",
@@ -102,4 +114,11 @@ revocations = sa.Table(
     metadata,
     sa.Column("subject", sa.Text, primary_key=True),
     sa.Column("at_ms", sa.BigInteger, nullable=False),
+)
+# What admins have set through the API.
+settings = sa.Table(
+    "settings",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("value", sa.JSON, nullable=False),
 )

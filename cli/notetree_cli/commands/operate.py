@@ -1,8 +1,8 @@
-"""`notetree token`, `revoke`, `purge` and `lineage`."""
+"""`notetree token`, `revoke`, `purge` and `backup`."""
 
-import asyncio
 import sys
 from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,14 +14,11 @@ from notetree.text.words import nfc
 from notetree_bridge.auth.rights import Role, Scope
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
-from notetree_bridge.lineage import LineageClient, LineageSettings, Lookup
-from notetree_cli.output import print_json, say
+from notetree_cli.output import say
 from notetree_cli.servers import Data, log_to_stderr, needing, seconds_in
 from notetree_plugin.settings import load_settings
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from notetree_bridge.settings import ServerSettings
     from notetree_bridge.store.database import Database
 
@@ -76,6 +73,7 @@ def revoke(
 
     if bool(token) == bool(sub) or (sub and not is_account(sub)):
         raise NotetreeError("give either a token or --sub with an account", "USAGE_ERROR")
+    log_to_stderr()
     with closing(_database(settings := _settings(data))) as database:
         if sub:
             Revocations(database).revoke_account(sub)
@@ -114,49 +112,19 @@ def purge(
     typer.echo(f"Erased the text of {count:,} closed proposal{'' if count == 1 else 's'}.")
 
 
-def lineage(
-    proposal_id: Annotated[
-        str | None, typer.Argument(metavar="PROPOSAL_ID", help="Try a lookup of this proposal.")
-    ] = None,
-    vault_id: Annotated[str, typer.Option(metavar="ID", help="The proposal's vault.")] = "default",
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+def backup(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A new file, outside every vault.")],
+    data: Data = None,
 ) -> None:
-    """Show the bridge's settings, and try a lookup. Exit 1 if that gives no ref."""
-    log_to_stderr()
-    settings = LineageSettings.from_env(url=load_settings().muse_url)
-    shown: dict[str, object] = {"enabled": settings is not None}
-    if settings:
-        shown |= {
-            "url": settings.base_url,
-            "source": "env" if LineageSettings.from_env() else "yaml",
-            "api_key_set": bool(settings.api_key),
-            "timeout_ms": settings.timeout_ms,
-            "proxy_max_bytes": settings.proxy_max_bytes,
-            "proxy_path_prefixes": list(settings.prefixes),
-        }
-    if proposal_id:
-        found = asyncio.run(_look_up(settings, proposal_id, vault_id))
-        shown |= {
-            "outcome": found.outcome,
-            "external_ref": found.ref or None,
-            "reason": found.reason or None,
-        }
-    if as_json:
-        print_json(shown)
-    else:
-        lines = (f"{name + ':':<21}{value}" for name, value in shown.items() if value is not None)
-        typer.echo("\n".join(map(printable, lines)))
-        if not settings:
-            typer.echo("To turn it on, set MUSE_URL, or muse.url in config/local.yaml.")
-    raise typer.Exit(1 if proposal_id and not shown["external_ref"] else 0)
+    """Write a consistent copy of the store. A server may be running."""
+    with needing("server"):
+        from notetree_bridge.store.backup import back_up
+
+    back_up(_settings(data), file.expanduser())
+    typer.echo(printable(f"Wrote {file}. The signing key and the roles files are not in it."))
 
 
-async def _look_up(settings: LineageSettings | None, proposal_id: str, vault_id: str) -> Lookup:
-    async with LineageClient(settings) as client:
-        return await client.lookup(proposal_id, vault_id)
-
-
-def _settings(data: "Path | None") -> "ServerSettings":
+def _settings(data: Path | None) -> "ServerSettings":
     from notetree_bridge.settings import ServerSettings
 
     return ServerSettings.load(data)

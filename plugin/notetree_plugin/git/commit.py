@@ -6,8 +6,9 @@ Git's plumbing runs no commit hook, which could add files or wait for a person.
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from notetree.errors import NotetreeError
@@ -17,22 +18,31 @@ from notetree.threeway import Sides
 from notetree_plugin.git.process import git, line, records, try_git
 
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+_MOVE_HEAD = (
+    *("commit", "merge", "rebase", "cherry-pick", "revert", "am"),
+    *("stash", "reset", "checkout", "switch"),
+)
+_OPTIONS_WITH_VALUE = ("-c", "-C", "--git-dir", "--work-tree", "--namespace")
 
 
 def private_folder(root: Path) -> Path:
     return Path(line(git(root, "rev-parse", "--absolute-git-dir")))
 
 
+def is_settled(root: Path) -> bool:
+    folder = private_folder(root)
+    return bool(_branch(root)) and not any((folder / name).exists() for name in _UNFINISHED)
+
+
 def commit_files(
     root: Path, head: str | None, files: Mapping[str, bytes], message: str, author: str
 ) -> str:
-    folder = private_folder(root)
-    is_detached = try_git(root, "symbolic-ref", "--quiet", "HEAD").returncode
-    if is_detached or any((folder / name).exists() for name in _UNFINISHED):
+    """`head` itself, if it has these files already."""
+    if not is_settled(root):
         raise NotetreeError("the repository is on no branch, or amid a merge or rebase", "CONFLICT")
     names = b"".join(os.fsencode(f"./{path}\0") for path in files)
     if try_git(root, "check-ignore", "-z", "--stdin", stdin=names).returncode != 1:
-        raise NotetreeError("git ignores the note or its log", "CONFLICT")
+        raise NotetreeError("git ignores the note or its log", "IGNORED")
     with tempfile.TemporaryDirectory() as scratch:
         index = {"GIT_INDEX_FILE": f"{scratch}/index"}
         git(root, "read-tree", head or "--empty", env=index)
@@ -41,6 +51,8 @@ def commit_files(
             path: f"{committed.get(path, '100644')[:6]} {_stored(root, path, data)} 0"
             for path, data in files.items()
         }
+        if new == committed and head:
+            return head
         _set_entries(root, new, index)
         tree = line(git(root, "write-tree", env=index))
     identity = {
@@ -66,9 +78,45 @@ def commit_files(
                     if result.clean
                     else new[path]
                 )
-    _set_entries(root, new, {})
-    git(root, "update-ref", "-m", "notetree: approval", "HEAD", commit, head or "")
+    _stand_back(root, head)
+    try:
+        _set_entries(root, new, {})
+        git(root, "update-ref", "-m", "notetree: approval", "HEAD", commit, head or "")
+    except NotetreeError as error:
+        _stand_back(root, head)
+        # Whoever held the lock may have let go of it by now.
+        raise NotetreeError(str(error), "CONFLICT") if ".lock" in str(error) else error from None
     return commit
+
+
+def _stand_back(root: Path, head: str | None) -> None:
+    """A `CONFLICT` if someone else is changing the repository, or has done so since `head`."""
+    if line(try_git(root, "rev-parse", "--verify", "--quiet", "HEAD").stdout) != (head or ""):
+        raise NotetreeError("the branch moved while committing", "CONFLICT")
+    for name in ("index.lock", "HEAD.lock", f"{_branch(root)}.lock"):
+        if (root / line(git(root, "rev-parse", "--git-path", name))).exists():
+            raise NotetreeError(f"another git holds {name}, or has left it behind", "CONFLICT")
+    if command := next((name for name in _running_commands(root) if name in _MOVE_HEAD), None):
+        raise NotetreeError(f"git {command} is running in the repository", "CONFLICT")
+
+
+def _running_commands(root: Path) -> Iterator[str]:
+    """`git commit` holds no lock while it waits for an editor, and fails if HEAD has moved."""
+    # Only the adapter commits, so only the server extra brings this.
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.name() in ("git", "git.exe") and root.samefile(process.cwd()):
+                # Only git's own options, some with a value, stand before the command.
+                for before, word in pairwise(process.cmdline()):
+                    if not word.startswith("-") and before not in _OPTIONS_WITH_VALUE:
+                        yield word
+                        break
+
+
+def _branch(root: Path) -> str:
+    return line(try_git(root, "symbolic-ref", "--quiet", "HEAD").stdout)
 
 
 def _stored(root: Path, path: str, data: bytes) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from notetree.errors import NotetreeError
 from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.git.commit import commit_files, private_folder
+from notetree_plugin.git.commit import commit_files, is_settled, private_folder
 from notetree_plugin.git.log import damaged, read_commits
 from notetree_plugin.git.objects import Objects
 from notetree_plugin.git.process import Pipe, git, line, records, try_git
@@ -88,11 +88,17 @@ class GitRepository:
     def private_folder(self) -> Path:
         return private_folder(self.root)
 
+    def is_settled(self) -> bool:
+        return is_settled(self.root)
+
+    def branch_tips(self) -> list[str]:
+        return git(self.root, "rev-parse", "--branches").decode().split()
+
     def commit_files(
-        self, files: Mapping[str, bytes], message: str, author: str, agent: str
+        self, parent: str | None, files: Mapping[str, bytes], message: str, author: str, agent: str
     ) -> str:
         trailer = f"Agent-Id: {agent}\n" if agent else ""
-        return commit_files(self.root, self.find_commit("HEAD"), files, message + trailer, author)
+        return commit_files(self.root, parent, files, message + trailer, author)
 
     def _files(self, commit: str) -> dict[str, str]:
         return listed(git(self.root, "ls-tree", "-r", "-z", commit), id_column=2)

@@ -81,23 +81,30 @@ class MuseRepository:
     def private_folder(self) -> Path:
         return self._store.folder
 
+    def is_settled(self) -> bool:
+        unfinished = (self._store.folder / name for name in (MERGE_STATE, REBASE_STATE))
+        return self._store.branch() is not None and not any(map(Path.exists, unfinished))
+
+    def branch_tips(self) -> list[str]:
+        folder = self._store.folder
+        names = (path.relative_to(folder).as_posix() for path in folder.glob("refs/heads/**/*"))
+        return [*filter(None, map(self._store.ref, sorted(names)))]
+
     def commit_files(
-        self, files: Mapping[str, bytes], message: str, author: str, agent: str
+        self, parent: str | None, files: Mapping[str, bytes], message: str, author: str, agent: str
     ) -> str:
-        store, head = self._store, self._store.head()
-        if store.branch() is None or any(
-            (store.folder / n).exists() for n in (MERGE_STATE, REBASE_STATE)
-        ):
+        store = self._store
+        if not self.is_settled():
             raise NotetreeError(
                 "the repository is on no branch, or amid a merge or rebase", "CONFLICT"
             )
         if not all(map(tracking_rule(store), files)):
-            raise NotetreeError("Muse ignores the note or its log", "CONFLICT")
-        manifest = store.manifest(head) | {
+            raise NotetreeError("Muse ignores the note or its log", "IGNORED")
+        manifest = store.manifest(parent) | {
             path: store.write_blob(data) for path, data in files.items()
         }
         details = {"author": author, "agent_id": agent}
-        return store.write_commit(manifest, [head] if head else [], message.rstrip(), details)
+        return store.write_commit(manifest, [parent] if parent else [], message.rstrip(), details)
 
     def _named(self, name: str) -> str | None:
         store = self._store

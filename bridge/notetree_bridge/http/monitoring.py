@@ -1,0 +1,61 @@
+"""Whether the server can work, and its figures for Prometheus."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from notetree_bridge.clock import now_ms
+from notetree_bridge.errors import ApiError
+from notetree_bridge.http.callers import Admin
+from notetree_bridge.hub import Hub
+from notetree_bridge.store.records import Status
+
+router = APIRouter(tags=["health"])
+
+
+@router.get("/ready")
+def ready(request: Request) -> dict[str, bool]:
+    """503 unless the store and every vault are there. Muse never counts."""
+    hub: Hub = request.app.state.hub
+    if not hub.database.is_present():
+        raise ApiError(503, "UNAVAILABLE", "the database cannot be used now")
+    for vault in hub.vaults.values():
+        vault.require_present()
+    return {"ok": True}
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(visit: Admin) -> Response:
+    """Counts over all vaults, in Prometheus's text format."""
+    return Response(generate_latest(_Figures(visit.hub)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@dataclass(frozen=True, slots=True)
+class _Figures:
+    hub: Hub
+
+    def collect(self) -> Iterator[Metric]:
+        store, backlog, now = self.hub.store, self.hub.outbox.backlog(), now_ms()
+        yield CounterMetricFamily(
+            "notetree_approvals", "Proposals approved.", store.count(Status.APPROVED)
+        )
+        lookups = CounterMetricFamily(
+            "notetree_lookups", "Lookups that this process made.", labels=["outcome"]
+        )
+        for outcome, count in self.hub.lookups.outcomes.items():
+            lookups.add_metric([outcome], count)
+        yield lookups
+        for name, meaning, value in (
+            ("open_proposals", "Proposals that wait for review.", store.count(Status.PROPOSED)),
+            ("pending_lookups", "Approvals that wait for a ref.", backlog.pending),
+            (
+                "oldest_pending_lookup_age_seconds",
+                "Time since the earliest of them was approved, or 0.",
+                (now - (backlog.oldest_ms or now)) / 1000,
+            ),
+            ("unwritten_logs", "Approvals whose log is still owed.", backlog.unwritten_logs),
+        ):
+            yield GaugeMetricFamily(f"notetree_{name}", meaning, value)

@@ -1,0 +1,85 @@
+"""A consistent copy of the store, while servers go on using it.
+
+The database is not migrated first, so this can be the step before an upgrade.
+"""
+
+import os
+import sqlite3
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from notetree.errors import NotetreeError
+from notetree_bridge.settings import ServerSettings
+from notetree_bridge.store.database import cannot_open, database_url, open_engine
+from notetree_bridge.store.schema import vaults
+from notetree_plugin.files import io_error
+from notetree_plugin.settings import VAULT_SIGNS
+
+
+def back_up(settings: ServerSettings, file: Path) -> None:
+    """The file is whole or absent, and for its owner alone."""
+    url = database_url(settings, must_exist=True)
+    if os.path.lexists(file):
+        raise NotetreeError(f"{file} exists already; name a new file", "CONFLICT")
+    if _is_in_vault(file.resolve(), _roots(url)):
+        raise NotetreeError(
+            f"{file} is inside a vault, where version control would publish every proposal",
+            "INVALID_PATH",
+        )
+    try:
+        with tempfile.TemporaryDirectory(prefix=".notetree-", dir=file.parent) as folder:
+            (scratch := Path(folder, "copy")).touch(mode=0o600)
+            (_copy_sqlite if url.get_backend_name() == "sqlite" else _dump_postgresql)(url, scratch)
+            with scratch.open("r+b") as written:
+                os.fsync(written.fileno())
+            scratch.rename(file)
+    except OSError as error:
+        raise io_error(f"cannot write {file}", error) from None
+
+
+def _roots(url: sa.URL) -> list[str]:
+    engine = open_engine(url)
+    try:
+        with engine.connect() as connection:
+            return [*connection.execute(sa.select(vaults.c.root)).scalars()]
+    except sa.exc.DBAPIError as error:
+        raise cannot_open(error) from None
+    finally:
+        engine.dispose()
+
+
+def _is_in_vault(file: Path, roots: Iterable[str]) -> bool:
+    signs = (above / sign for above in file.parents for sign in VAULT_SIGNS)
+    return any(map(file.is_relative_to, roots)) or any(map(os.path.exists, signs))
+
+
+def _copy_sqlite(url: sa.URL, file: Path) -> None:
+    """Recent writes are in a journal beside the database, which a plain copy would miss."""
+    try:
+        with closing(sqlite3.connect(str(url.database), timeout=60)) as source:
+            source.execute("VACUUM INTO ?", [str(file.absolute())])
+    except sqlite3.Error as error:
+        raise NotetreeError(f"the copy failed: {error}", "IO_ERROR") from None
+
+
+def _dump_postgresql(url: sa.URL, file: Path) -> None:
+    # Other users can see a command's arguments, and cannot see its environment.
+    password = url.password or url.query.get("password")
+    bare = url._replace(drivername="postgresql", password=None).difference_update_query(
+        ["password"]
+    )
+    command = ["pg_dump", "--format=custom", "--no-password", f"--file={file}", f"--dbname={bare}"]
+    env = os.environ | ({"PGPASSWORD": str(password)} if password else {})
+    try:
+        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    except FileNotFoundError:
+        raise NotetreeError(
+            "a backup of PostgreSQL needs its pg_dump on the PATH", "MISSING_DEPENDENCY"
+        ) from None
+    if done.returncode:
+        raise NotetreeError(" ".join(done.stderr.split()), "IO_ERROR")

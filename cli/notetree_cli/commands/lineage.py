@@ -1,0 +1,186 @@
+"""`notetree lineage`: how the bridge is set, whether Muse answers, and which refs are late."""
+
+import asyncio
+from collections import Counter
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from notetree import NotetreeError
+from notetree.text.lines import printable
+from notetree_bridge.clock import iso
+from notetree_bridge.lineage import LineageClient, LineageSettings, Lookup
+from notetree_bridge.muse_setting import MuseSetting
+from notetree_cli.output import print_json, say
+from notetree_cli.servers import Data, log_nothing, log_to_stderr, needing
+
+if TYPE_CHECKING:
+    from notetree_bridge.proposals.retry import Retried
+    from notetree_bridge.store.database import Database
+
+Report = dict[str, object]
+_TURN_ON = "set MUSE_URL, or muse.url in config/local.yaml"
+# No approval has this id, so a lookup of it commits nothing.
+_PROBE = "notetree-probe"
+
+
+def lineage(
+    proposal_id: Annotated[
+        str | None, typer.Argument(metavar="PROPOSAL_ID", help="Try a lookup of this proposal.")
+    ] = None,
+    vault_id: Annotated[str, typer.Option(metavar="ID", help="The proposal's vault.")] = "default",
+    retry: Annotated[
+        bool,
+        typer.Option(
+            "--retry", help="Ask again for every ref that is pending, missing or dangling."
+        ),
+    ] = False,
+    data: Data = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show the bridge's settings, probe Muse and count what is pending.
+
+    With PROPOSAL_ID or --retry, exit 1 if an approval is left without a sound ref.
+    """
+    if retry and proposal_id:
+        raise NotetreeError("--retry is for all approvals, and takes no id", "USAGE_ERROR")
+    log_to_stderr()
+    with ExitStack() as stack:
+        database = _open_database(stack, data, is_needed=retry or data is not None)
+        settings = _settings(database)
+        if not proposal_id:
+            # The report says all that the log would.
+            stack.enter_context(log_nothing())
+        if database and retry:
+            raise typer.Exit(asyncio.run(_retry(database, settings, as_json)))
+        shown = _described(settings)
+        if proposal_id:
+            shown |= _tried(asyncio.run(_look_up(settings, proposal_id, vault_id)))
+        else:
+            shown |= _probed(asyncio.run(_look_up(settings, _PROBE, vault_id))) if settings else {}
+            shown |= _backlog(database) if database else {}
+    if as_json:
+        print_json(shown)
+    else:
+        _print(shown)
+        if not settings:
+            typer.echo(f"To turn it on, {_TURN_ON}.")
+    raise typer.Exit(1 if proposal_id and not shown["external_ref"] else 0)
+
+
+def _open_database(stack: ExitStack, data: Path | None, is_needed: bool) -> "Database | None":
+    """Settings and lookups can be shown where no server keeps its data."""
+    try:
+        with needing("server"):
+            from notetree_bridge.settings import ServerSettings
+            from notetree_bridge.store.database import Database
+        return stack.enter_context(closing(Database(ServerSettings.load(data), must_exist=True)))
+    except NotetreeError as error:
+        if is_needed:
+            raise
+        say(f"notetree: the store was not read: {error}")
+        return None
+
+
+def _settings(database: "Database | None") -> LineageSettings | None:
+    if database is None:
+        return MuseSetting(None).lineage
+    from notetree_bridge.store.saved_settings import SavedSettings
+
+    return MuseSetting(SavedSettings(database)).lineage
+
+
+def _described(settings: LineageSettings | None) -> Report:
+    if settings is None:
+        return {"enabled": False}
+    return {
+        "enabled": True,
+        "url": settings.base_url,
+        "source": "env" if LineageSettings.from_env() else "yaml",
+        "api_key_set": bool(settings.api_key),
+        "timeout_ms": settings.timeout_ms,
+        "proxy_max_bytes": settings.proxy_max_bytes,
+        "proxy_path_prefixes": list(settings.prefixes),
+    }
+
+
+async def _look_up(settings: LineageSettings | None, proposal_id: str, vault_id: str) -> Lookup:
+    async with LineageClient(settings) as client:
+        return await client.lookup(proposal_id, vault_id)
+
+
+def _tried(found: Lookup) -> Report:
+    return {
+        "outcome": found.outcome,
+        "external_ref": found.ref or None,
+        "reason": found.reason or None,
+        "error": found.code or None,
+    }
+
+
+def _probed(found: Lookup) -> Report:
+    """Our adapter says that it has no such log. A bare 404 may as well be a wrong URL."""
+    is_well = found.outcome != "failed" or found.code == "NO_LOG"
+    return {"reachable": found.status is not None, "probe": "ok" if is_well else found.code}
+
+
+def _backlog(database: "Database") -> Report:
+    from notetree_bridge.store.outbox import Outbox
+
+    backlog = Outbox(database).backlog()
+    return {
+        "pending": backlog.pending,
+        "oldest_pending_at": backlog.oldest_ms and iso(backlog.oldest_ms),
+        "pending_errors": backlog.errors,
+        "unwritten_logs": backlog.unwritten_logs,
+    }
+
+
+async def _retry(database: "Database", settings: LineageSettings | None, as_json: bool) -> int:
+    from notetree_bridge.proposals.retry import retry
+    from notetree_bridge.store.proposals import ProposalStore
+
+    if settings is None:
+        raise NotetreeError(f"the bridge is off; as for the server, {_TURN_ON}", "INVALID_SETTINGS")
+    rows: list[Report] = []
+    async for retried in retry(ProposalStore(database), settings):
+        rows.append(row := _row(retried))
+        if not as_json:
+            detail = row["error"] or row["external_ref"] or ""
+            typer.echo(printable(f"{row['proposal_id']}  {row['result']:<9}  {detail}").rstrip())
+    counts = Counter(row["result"] for row in rows)
+    if as_json:
+        print_json({"asked": rows})
+    elif rows:
+        typer.echo(", ".join(f"{count:,} {result}" for result, count in counts.items()) + ".")
+    else:
+        typer.echo("No ref is pending, missing or dangling.")
+    return 0 if counts.keys() <= {"resolved", "replaced", "unchanged"} else 1
+
+
+def _row(retried: "Retried") -> Report:
+    old, after = retried.before.external_ref, retried.after
+    if not after.external_ref:
+        result = "withdrawn" if old else after.lineage
+    elif after.external_ref != old:
+        result = "replaced" if old else "resolved"
+    else:
+        result = "unchecked" if after.lookup_error or after.lookup_due_ms else "unchanged"
+    return {
+        "proposal_id": after.id,
+        "vault_id": after.vault_id,
+        "result": result,
+        "previous_ref": old,
+        "external_ref": after.external_ref,
+        "error": after.lookup_error,
+    }
+
+
+def _print(shown: Report) -> None:
+    for name, value in shown.items():
+        if isinstance(value, dict):
+            value = ", ".join(f"{count:,} {code}" for code, count in value.items()) or None
+        if value is not None:
+            typer.echo(printable(f"{name + ':':<21}{value}"))

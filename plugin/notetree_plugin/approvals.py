@@ -1,0 +1,287 @@
+"""Read the logs in `approvals/`, and find the commit that holds an approval.
+
+A commit holds one if it has the approval's log, and a version of the note with the approved change.
+That is judged from the commit alone, so every clone gets the same answer, after a rebase too.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from notetree.diff.fingerprint import Fingerprint, checksums_in, fingerprint
+from notetree.errors import NotetreeError
+from notetree.markdown.parse import is_note_path
+from notetree.records.frontmatter import split_frontmatter
+from notetree.records.rules import EDITED_AT, instant
+from notetree.records.values import Scalar
+from notetree.text.encoding import BOM, decode_note
+from notetree_plugin.file_filter import FileFilter
+from notetree_plugin.repository import Commit, Repository
+
+FOLDER = "approvals"
+_LOG_PATH = re.compile(rf"(?:(?P<vault>.+)/)?{FOLDER}/[^/]{{10}}-(?P<id>[^/]+)\.md", re.DOTALL)
+# A Knowtation Hub stamps the note first, and then reads the clock again for the log.
+_STAMP_LEAD_SECONDS = 1
+
+# The logs that each commit deleted, each as the parent that has it and its stored path.
+DeletedLogs = dict[str, list[tuple[str, str]]]
+
+
+class ApprovalLog(NamedTuple):
+    """Empty for what a log does not say. A Hub's has no hash, and only ours have a fingerprint."""
+
+    proposal_id: str
+    target_path: str
+    approved_at: str
+    approved_by: str
+    proposed_by: str
+    # Of the file that the approval wrote, and of the one that was there before.
+    approved_sha256: str
+    replaced_sha256: str
+    change: Fingerprint | None
+
+
+class LogFile(NamedTuple):
+    # In its vault.
+    path: str
+    data: bytes
+    log: ApprovalLog
+
+
+def is_log_path(path: str) -> bool:
+    return path.lower().startswith(f"{FOLDER}/")
+
+
+def log_name(day: str, proposal_id: str) -> str:
+    return f"{FOLDER}/{day}-{_in_name(proposal_id)}.md"
+
+
+def is_log_of(path: str, proposal_id: str) -> bool:
+    return path.endswith(f"-{_in_name(proposal_id)}.md") and bool(
+        (named := _LOG_PATH.fullmatch(path)) and named["id"] == _in_name(proposal_id)
+    )
+
+
+def evidence_of(replaced: bytes, approved: bytes) -> dict[str, str]:
+    """The keys of a log by which its change is known again."""
+    change = fingerprint(decode_note(replaced), decode_note(approved))
+    return {
+        "approved_sha256": _sha256(approved),
+        "replaced_sha256": _sha256(replaced),
+        **{
+            key: " ".join(f"{checksum:08x}" for checksum in sorted(side))
+            for key, side in change._asdict().items()
+            if side
+        },
+    }
+
+
+def read_log(path: str, data: bytes) -> LogFile | None:
+    """None if the file is no log."""
+    fields = _fields(data)
+    if fields.get("kind") != "approval_log":
+        return None
+    change = None
+    if "replaced_sha256" in fields:
+        sides = (re.findall("[0-9a-f]{8}", fields.get(key, "")) for key in ("added", "removed"))
+        change = Fingerprint(*(frozenset(int(sum_, 16) for sum_ in side) for side in sides))
+    texts = {name: fields.get(name, "") for name in ApprovalLog._fields if name != "change"}
+    return LogFile(path, data, ApprovalLog(**texts, change=change))
+
+
+def has_sha256(data: bytes, wanted: str) -> bool:
+    """Git may store a file with LF that has CRLF on disk."""
+    return wanted in (_sha256(data), _sha256(data.replace(b"\n", b"\r\n")))
+
+
+def held_by(data: bytes, logs: Iterable[ApprovalLog]) -> list[ApprovalLog]:
+    """Those approvals of one note that this version of it holds, oldest first.
+
+    They are undone one by one from the newest, so one that a later one rewrote is held with that:
+        north -A-> south -B-> west      "west" holds B, and holds A only together with B
+    """
+    newest_first = sorted(logs, key=lambda log: log.approved_at, reverse=True)
+    held: list[ApprovalLog] = []
+    wanted = (checksum for log in newest_first if log.change for checksum in log.change.checksums)
+    present = checksums_in(decode_note(data), wanted)
+    for log in newest_first:
+        is_exact = has_sha256(data, log.approved_sha256) or bool(
+            held and log.approved_sha256 and held[-1].replaced_sha256 == log.approved_sha256
+        )
+        if is_exact or (log.change.fits(present) if log.change else _is_stamped_since(data, log)):
+            held.append(log)
+            present = log.change.undone(present) if log.change else present
+    return held[::-1]
+
+
+class ApprovalHistory:
+    """The approvals in a repository's history. Paths are spelled as stored, from its root.
+
+    `vault` is the folder whose logs count, or None for any. Commits never change, so one
+    `deleted_logs` can spare many instances the same work.
+    """
+
+    def __init__(
+        self,
+        repository: Repository,
+        vault: str | None = None,
+        deleted_logs: DeletedLogs | None = None,
+    ) -> None:
+        self._repository, self._vault = repository, vault
+        self._deleted_logs = {} if deleted_logs is None else deleted_logs
+
+    def search(self, head: str | None, proposal_id: str) -> tuple[str | None, LogFile | None]:
+        """The first commit that holds the approval, and its log if any commit has that."""
+        return self._first_among(self._logs_until(head) if head else (), proposal_id)
+
+    def search_other_branches(self, head: str, proposal_id: str) -> str | None:
+        differing = (
+            (tip, path)
+            for tip in self._repository.branch_tips()
+            for path in self._repository.differences(head, tip)[1]
+        )
+        return self._first_among(differing, proposal_id)[0]
+
+    def read(self, commit: str, log_path: str) -> LogFile | None:
+        version = self._repository.version(commit, log_path)
+        name = f"{FOLDER}/{log_path.rpartition('/')[2]}"
+        return read_log(name, self._repository.read_blob(version)) if version else None
+
+    def first_holder(self, start: str, log_path: str, log: ApprovalLog) -> str | None:
+        """Among `start` and its ancestors. Someone may have committed the log before the note."""
+        with_log, pending = [], {start} if self._repository.version(start, log_path) else set()
+        for commit in self._repository.commits(start) if pending else ():
+            if commit.id in pending:
+                with_log.append(commit)
+                pending.remove(commit.id)
+                pending |= {p for p in commit.parents if self._repository.version(p, log_path)}
+            if not pending:
+                break
+        # What a commit left as it was has been judged in its parent.
+        judged: set[str | None] = set()
+        for commit in reversed(with_log):
+            version = self._note_version(commit.id, log_path, log)
+            if (version is None or version not in judged) and self.holds(commit, log_path, log):
+                return commit.id
+            judged.add(version)
+        return None
+
+    def holds(self, commit: Commit, log_path: str, log: ApprovalLog) -> bool:
+        """For a commit that has the log."""
+        version = self._note_version(commit.id, log_path, log)
+        if version and self._version_holds(version, log, [], commit):
+            return True
+        if not commit.parents:
+            files = self._repository.snapshot(commit.id, FileFilter(()))
+            changed = {files.stored_names[path]: v for path, v in files.versions.items()}
+        else:
+            changed = self._repository.differences(commit.parents[0], commit.id)[1]
+        logs = [path for path in changed if _LOG_PATH.fullmatch(path)]
+        if version:
+            others = (self.read(commit.id, path) for path in logs if path != log_path)
+            beside = [one.log for one in others if one and one.log.target_path == log.target_path]
+            if beside and self._version_holds(version, log, beside, commit):
+                return True
+        notes = (v for path, v in changed.items() if is_note_path(path) and path not in logs)
+        return log_path in changed and any(
+            self._is_same_note(other, log, is_gone=not version) for other in notes
+        )
+
+    def _version_holds(
+        self, version: str, log: ApprovalLog, beside: list[ApprovalLog], commit: Commit
+    ) -> bool:
+        if (data := self._text_blob(version)) is None:
+            # A filter such as git-crypt stores no text, so the adapter's word is all there is.
+            return commit.subject.startswith("Approve ") and commit.subject.endswith(
+                log.target_path
+            )
+        return log in held_by(data, [log, *beside])
+
+    def _is_same_note(self, version: str, log: ApprovalLog, is_gone: bool) -> bool:
+        """Under another name: behind a symlink, or after a rebase onto a rename."""
+        data = self._text_blob(version) or b""
+        if has_sha256(data, log.approved_sha256):
+            return True
+        is_telling = is_gone and log.change and log.change.added and _is_stamped_since(data, log)
+        return bool(is_telling and held_by(data, [log]))
+
+    def _text_blob(self, version: str) -> bytes | None:
+        try:
+            decode_note(data := self._repository.read_blob(version))
+        except NotetreeError as error:
+            if error.code == "REPOSITORY_ERROR":
+                raise
+            return None
+        return data
+
+    def _note_version(self, commit: str, log_path: str, log: ApprovalLog) -> str | None:
+        spellings = FileFilter((), _vault_of(log_path)).spellings(log.target_path)
+        return next(filter(None, (self._repository.version(commit, s) for s in spellings)), None)
+
+    def _first_among(
+        self, files: Iterable[tuple[str, str]], proposal_id: str
+    ) -> tuple[str | None, LogFile | None]:
+        found = None
+        for commit, path in files:
+            if is_log_of(path, proposal_id) and self._vault in (None, _vault_of(path)):
+                file = self.read(commit, path)
+                if file and file.log.proposal_id == proposal_id:
+                    if holder := self.first_holder(commit, path, file.log):
+                        return holder, file
+                    found = file
+        return None, found
+
+    def _logs_until(self, head: str) -> Iterator[tuple[str, str]]:
+        """The files of `head`, and then the logs that a revert or a clean-up deleted."""
+        files = self._repository.snapshot(head, FileFilter((), self._vault or "."))
+        yield from ((head, path) for path in files.stored_names.values())
+        for commit in self._repository.commits(head):
+            if commit.id not in self._deleted_logs:
+                self._deleted_logs[commit.id] = [*self._logs_deleted_by(commit)]
+            yield from self._deleted_logs[commit.id]
+
+    def _logs_deleted_by(self, commit: Commit) -> Iterator[tuple[str, str]]:
+        for parent in commit.parents:
+            before, after = self._repository.differences(parent, commit.id)
+            yield from ((parent, p) for p in before.keys() - after if _LOG_PATH.fullmatch(p))
+
+
+def commit_of_approval(repository: Repository, proposal_id: str) -> str:
+    """For `proposal:ID`."""
+    history, head = ApprovalHistory(repository), repository.find_commit("HEAD")
+    commit, log = history.search(head, proposal_id)
+    if commit := commit or (head and history.search_other_branches(head, proposal_id)):
+        return commit
+    cause = "its log is committed, but not its change" if log else "no log of it is committed"
+    raise NotetreeError(f"no commit holds the approval of '{proposal_id}': {cause}", "NOT_FOUND")
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _vault_of(log_path: str) -> str:
+    named = _LOG_PATH.fullmatch(log_path)
+    return (named and named["vault"]) or "."
+
+
+def _is_stamped_since(data: bytes, log: ApprovalLog) -> bool:
+    """All that a log with no fingerprint allows: a stash or a reset takes the stamp away too."""
+    if (approved := instant(log.approved_at)) is None:
+        return True
+    stamped = instant(_fields(data).get(EDITED_AT, ""))
+    lead = 0 if log.approved_sha256 else _STAMP_LEAD_SECONDS
+    return stamped is not None and stamped >= approved - lead
+
+
+def _fields(data: bytes) -> dict[str, str]:
+    with suppress(NotetreeError):
+        values = split_frontmatter(decode_note(data).removeprefix(BOM))[0].values
+        return {key: value.text for key, value in values.items() if isinstance(value, Scalar)}
+    return {}
+
+
+def _in_name(proposal_id: str) -> str:
+    return re.sub("[^a-zA-Z0-9-]", "_", proposal_id)[:80]
