@@ -7,7 +7,7 @@ from rich.text import Text
 
 from notetree.diff.model import NoteDiff, VaultDiff
 from notetree.render.excerpt import Line
-from notetree.render.rows import Row, note_rows, note_summary, vault_summary
+from notetree.render.rows import Row, note_rows, note_summary, vault_summary, warning_sentence
 from notetree.text.lines import printable
 from notetree_cli.output import write_lines
 
@@ -49,10 +49,7 @@ class DiffTree:
                 [*lines, Text()] if len(lines) > 1 or note is diff.notes[-1] else lines,
             )
         for warning in diff.warnings:
-            place = f"{warning.path} → {warning.target}" if warning.target else warning.path
-            text = Text.assemble(
-                ("warning: ", "bold yellow"), printable(f"{place}: {warning.message}")
-            )
+            text = Text.assemble(("warning: ", "bold yellow"), warning_sentence(warning))
             write_lines(self._console, list(self._wrapped(text, "", "  ")))
         write_lines(self._console, list(self._wrapped(Text(vault_summary(diff), "dim"), "", "")))
 

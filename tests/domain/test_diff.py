@@ -4,7 +4,7 @@ from hypothesis import given
 from notetree import diff_text, parse_note
 from notetree.diff.note import Migrations, diff_notes
 from notetree.diff.words import diff_words
-from notetree.render.rows import note_rows
+from notetree.render.rows import note_rows, sentence
 from notetree.tree.match import match_trees
 from support import markup, outside_rows
 
@@ -211,6 +211,27 @@ def test_frontmatter(old, new, want):
 def test_links_and_media(old, new, want):
     found = [c for c in diff_text(old, new).changes if c.kind.subject != "section"]
     assert [(c.kind, c.aspect, c.target) for c in found] == want
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "want"),
+    [
+        ("![cat](a.png)", "![dog](a.png)", ["alt text of a.png changed"]),
+        (
+            "![cat](a.png)",
+            "![dog](b.png)",
+            ["media target changed (a.png → b.png)", "alt text of b.png changed"],
+        ),
+        ("![cat](//a.example/a)", "![dog](//a.example/a)", ["alt text of outside media changed"]),
+        ("![](a.png)\n*cat*", "![](a.png)\n*dog*", ["caption of a.png changed"]),
+        ("[[A|cat]]", "[[A|dog]]", ["label of the link to A changed"]),
+        ('[a](//a.example "cat")', '[a](//a.example "dog")', ["title of an outside link changed"]),
+    ],
+)
+def test_a_changed_label_is_not_summarised_as_a_changed_target(old, new, want):
+    found = diff_text(f"# Pets\n{old}\n", f"# Pets\n{new}\n").changes
+    said = [sentence(change) for change in found if change.kind.subject != "section"]
+    assert said == [f"Pets: {words}" for words in want]
 
 
 @pytest.mark.parametrize(

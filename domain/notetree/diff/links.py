@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from notetree.diff.model import Change, ChangeKind
 from notetree.markdown.links import public_destination
-from notetree.markdown.model import Link, LinkKind, Section
+from notetree.markdown.model import Link, LinkKind, Origin, Section
 from notetree.text.align import hunks
 
 
@@ -16,22 +16,27 @@ class _Use(NamedTuple):
     subject: str
     aspects: tuple[tuple[str, str], ...]
     link: Link
+    # None if it has no caption.
+    caption_origin: Origin | None = None
 
 
 def link_changes(old: Section, new: Section, path: str) -> Iterator[Change]:
     if old.links == new.links and old.media == new.media:
         return
     for before, after in _paired(_uses(old), _uses(new)):
-        subject = next(use.subject for use in (before, after) if use)
+        latest = next(use for use in (after, before) if use)
+        subject, origin = latest.subject, latest.link.origin
         target = public_destination(after.link, path) if after else None
         old_target = public_destination(before.link, path) if before else None
         if before and after:
+            caption_origin = after.caption_origin or before.caption_origin or origin
             for (aspect, was), (_, now) in zip(before.aspects, after.aspects, strict=True):
                 if was != now:
                     yield Change(
                         kind=ChangeKind(f"{subject}.changed"),
                         heading_path=new.heading_path,
                         aspect=aspect,
+                        origin=caption_origin if aspect == "caption" else origin,
                         target=target,
                         old_target=old_target if old_target != target else None,
                         old_text=was,
@@ -41,6 +46,7 @@ def link_changes(old: Section, new: Section, path: str) -> Iterator[Change]:
             yield Change(
                 kind=ChangeKind(f"{subject}.{'added' if after else 'removed'}"),
                 heading_path=new.heading_path,
+                origin=origin,
                 target=target or old_target,
                 old_text=before.link.destination if before else None,
                 new_text=after.link.destination if after else None,
@@ -48,14 +54,16 @@ def link_changes(old: Section, new: Section, path: str) -> Iterator[Change]:
 
 
 def _uses(section: Section) -> list[_Use]:
-    captions = {id(media.link): media.caption for media in section.media}
+    media_of = {id(media.link): media for media in section.media}
     uses = []
     for link in section.links:
         aspects = [("target", link.destination), ("label", link.label), ("title", link.title)]
         aspects.append(("embedding", "embedded" if link.kind is LinkKind.EMBED else "linked"))
-        if id(link) in captions:
+        if media := media_of.get(id(link)):
             aspects[1] = ("alt", link.label)
-            uses.append(_Use("media", (*aspects, ("caption", captions[id(link)])), link))
+            aspects.append(("caption", media.caption))
+            caption_origin = media.caption_origin if media.caption else None
+            uses.append(_Use("media", tuple(aspects), link, caption_origin))
         else:
             uses.append(_Use("link", tuple(aspects), link))
     return uses

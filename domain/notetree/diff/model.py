@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from notetree.errors import ErrorCode
+from notetree.markdown.model import Origin
 from notetree.tree.node import HeadingPath
 
 
@@ -110,11 +111,13 @@ class Change:
     old_target: str | None = None
     # What changed about a link, a piece of media or a note's format.
     aspect: str | None = None
+    # Of the link or the label that changed.
+    origin: Origin = Origin.AUTHORED
     old_text: str | None = None
     new_text: str | None = None
     # For a list-valued field, each member that changed, as it was and as it is.
     members: tuple[tuple[str | None, str | None], ...] = ()
-    # Blocks are compared only when they are asked for. A log or a Muse delta names just sections.
+    # Blocks are compared only when they are asked for. A summary names just sections.
     find_blocks: Callable[[], tuple[BlockChange, ...]] = dataclasses.field(
         default=tuple, repr=False, compare=False
     )

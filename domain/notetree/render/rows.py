@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
-from notetree.diff.model import Act, Change, ChangeKind, NoteDiff, OutlineEntry, Status, VaultDiff
+from notetree.diff.model import (
+    Act,
+    Change,
+    ChangeKind,
+    DiffWarning,
+    NoteDiff,
+    OutlineEntry,
+    Status,
+    VaultDiff,
+)
 from notetree.diff.note import is_plain_heading
 from notetree.diff.words import Segment, count_words
 from notetree.formats.registry import is_json
@@ -95,6 +104,11 @@ def vault_summary(diff: VaultDiff) -> str:
     ]
     parts += [counted(len(diff.warnings), "warning")] if diff.warnings else []
     return ", ".join(parts) or "No changes"
+
+
+def warning_sentence(warning: DiffWarning) -> str:
+    where = f"{warning.path} → {warning.target}" if warning.target else warning.path
+    return printable(f"{where}: {warning.message}")
 
 
 def counted(count: int, noun: str) -> str:
@@ -267,6 +281,16 @@ def _sentence(change: Change) -> str:
         return f"{change.field}: {'+' if verb == 'added' else '-'}{change.value}"
     if subject == "section":
         return f"{place(change.heading_path)}: {structure_phrase(change, {'moved'})}"
+    if change.aspect and change.aspect != "target":
+        # The target only says which one it is. It is not what changed.
+        aspect = "alt text" if change.aspect == "alt" else change.aspect
+        return f"{place(change.heading_path)}: {aspect} of {_link_name(change)} changed"
     targets = " → ".join(dict.fromkeys(filter(None, (change.old_target, change.target))))
     what = " ".join(filter(None, (subject, change.aspect, verb, targets and f"({targets})")))
     return f"{place(change.heading_path)}: {what}"
+
+
+def _link_name(change: Change) -> str:
+    if change.kind.subject == "media":
+        return change.target or "outside media"
+    return f"the link to {change.target}" if change.target else "an outside link"
