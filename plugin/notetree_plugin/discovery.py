@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from notetree_plugin.git.process import try_git
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.muse.repository import MuseRepository
 from notetree_plugin.muse.store import DOMAIN, Store, find_root
+from notetree_plugin.muse.versions import is_later_format
 from notetree_plugin.repository import Repository
 
 
@@ -19,7 +21,10 @@ def open_repository(folder: Path) -> Iterator[Repository]:
 
 
 def muse_root(folder: Path) -> Path | None:
-    """The nearer repository wins. In one folder with git, Muse wins only with our domain."""
+    """The nearer repository wins. In one folder with git, Muse wins only with our domain.
+
+    A Muse repository of a later format gives way to a git repository that has its files.
+    """
     root = find_root(folder)
     if root is None or os.environ.get("MUSE_REPO_ROOT"):
         return root
@@ -27,6 +32,14 @@ def muse_root(folder: Path) -> Path | None:
         return None
     folder = folder.resolve()
     git = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), None)
+    if git is None:
+        return root
     if git == root:
-        return root if Store(root).domain() == DOMAIN else None
-    return None if git and git.is_relative_to(root) else root
+        return None if is_later_format(root) or Store(root).domain() != DOMAIN else root
+    is_git_nearer = git.is_relative_to(root)
+    return None if is_git_nearer or (is_later_format(root) and _git_tracks(root)) else root
+
+
+def _git_tracks(folder: Path) -> bool:
+    """A vault may just lie inside another project, and must never be committed to that."""
+    return bool(try_git(folder, "ls-files").stdout)

@@ -14,6 +14,7 @@ from notetree_plugin.git.solve import solve as solve_notes
 from notetree_plugin.muse.conflicts import StoppedMerge, is_stopped
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.store import Store, find_root
+from notetree_plugin.muse.versions import is_later_format, refuse_later_format
 from notetree_plugin.outcome import Outcome
 
 
@@ -27,13 +28,14 @@ def solve(
 ) -> None:
     """Merge again what git or Muse left in conflict. Exit 1 if any conflict remains."""
     here = Path.cwd()
-    if (root := find_root(here)) and is_stopped(Store(root)):
+    if (root := find_root(here)) and not is_later_format(root) and is_stopped(Store(root)):
         if paths:
             raise NotetreeError("a Muse merge is solved as a whole; give no paths", "USAGE_ERROR")
         solved = _report(StoppedMerge(Store(root), Muse()).solve())
         first = "Now" if solved else "Settle the conflicts, then"
         typer.echo(f"{first} run: notetree muse merge --continue")
     elif (root := muse_root(here)) and not (root / ".git").exists():
+        refuse_later_format(root)
         solved = _report([])
     else:
         solved = _report(solve_notes(GitRepository(here).root, paths or []))

@@ -11,6 +11,7 @@ from pathlib import Path
 from notetree.errors import NotetreeError
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.muse.store import MERGE_STATE, REBASE_STATE, Store, damaged
+from notetree_plugin.muse.versions import ID_PREFIX
 from notetree_plugin.muse.working import DiskSnapshot, tracking_rule, working_manifest
 from notetree_plugin.repository import Agent, Commit
 from notetree_plugin.stored import StoredSnapshot
@@ -113,8 +114,8 @@ class MuseRepository:
         if branch := store.ref(f"refs/heads/{name}") or store.ref(f"remotes/{name}"):
             return branch
         found = {commit for tag, commit in store.tags() if tag == name}
-        if not found and re.fullmatch(r"[0-9a-f]{4,64}", name):
-            found = set(store.commit_ids(name))
+        if not found and re.fullmatch(r"[0-9a-f]{4,64}", start := name.removeprefix(ID_PREFIX)):
+            found = set(store.commit_ids(start))
         if len(found) > 1:
             ids = ", ".join(sorted(commit[:12] for commit in found))
             raise NotetreeError(f"'{name}' names several commits: {ids}", "AMBIGUOUS")

@@ -12,6 +12,7 @@ from typing import Any
 from notetree.errors import NotetreeError
 from notetree.text.lines import printable
 from notetree_plugin.files import io_error, read_note_bytes, write_atomically
+from notetree_plugin.muse.versions import is_linked_worktree, refuse_later_format
 
 DOMAIN = "knowtation"
 MERGE_STATE, REBASE_STATE, STASHES = "MERGE_STATE.json", "REBASE_STATE.json", "stash.json"
@@ -28,7 +29,8 @@ def find_root(folder: Path) -> Path | None:
     folder = Path(named or folder).resolve()
     for root in [folder] if named else [folder, *folder.parents]:
         # The `.muse` in a home folder holds a user's identity, and is no repository.
-        if (root / ".muse" / "repo.json").exists() or (root / ".muse" / "HEAD").exists():
+        has_store = any((root / ".muse" / name).exists() for name in ("repo.json", "HEAD"))
+        if has_store or is_linked_worktree(root):
             return root
     return None
 
@@ -48,7 +50,10 @@ def damaged(what: str, how: str = "corrupt") -> NotetreeError:
 
 
 class Store:
+    """Every read and write goes through one, so none can be made for a format that we lack."""
+
     def __init__(self, root: Path) -> None:
+        refuse_later_format(root)
         self.root, self.folder = root, root / ".muse"
 
     def domain(self) -> str:
@@ -152,6 +157,10 @@ class Store:
             with log.open("a", encoding="utf-8") as lines:
                 lines.write(entry + printable(message.partition("\n")[0]) + "\n")
         return commit
+
+    def amend(self, commit: str, details: Mapping[str, Any]) -> None:
+        """Only for keys that are no part of a commit's id."""
+        self.write_json(self.folder / f"commits/{commit}.json", {**self.commit(commit), **details})
 
     def read_json(self, name: str, what: str) -> Any:
         try:

@@ -1,0 +1,66 @@
+"""Tell a repository of Muse 0.2 or later, which we can neither read nor write, from one of 0.1.
+
+Only what a later Muse writes counts as a sign. A file that is missing or unreadable is none, so a
+damaged 0.1 repository is still called damaged.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from notetree.errors import NotetreeError
+
+# From 0.2 on, Muse writes this before each id.
+ID_PREFIX = "sha256:"
+
+_PREFIXED_ID = re.compile(rf"{ID_PREFIX}[0-9a-f]{{64}}")
+_LAST_SUPPORTED = (0, 1)
+
+
+def is_later_format(root: Path) -> bool:
+    return any(_signs(root))
+
+
+def refuse_later_format(root: Path, name: str = "this repository") -> None:
+    if sign := next(_signs(root), None):
+        raise NotetreeError(
+            f"{name} is of Muse 0.2 or later ({sign}), and that version is not supported; "
+            "notetree works with Muse 0.1 and with git",
+            "UNSUPPORTED_REPOSITORY",
+        )
+
+
+def is_linked_worktree(root: Path) -> bool:
+    """There, `.muse` is a file that names the store. Muse 0.1 makes a symlink instead."""
+    return _text(root / ".muse").startswith("musestore: ")
+
+
+def _signs(root: Path) -> Iterator[str]:
+    folder = root / ".muse"
+    if is_linked_worktree(root):
+        yield ".muse is a link to a shared store"
+    about = _json_object(folder / "repo.json")
+    # Muse records its own version here. The earliest ones wrote a bare "1" or "2".
+    version = re.match(r"(\d{1,4})\.(\d{1,4})", str(about.get("schema_version")))
+    if version and (int(version[1]), int(version[2])) > _LAST_SUPPORTED:
+        yield f"its repo.json says {version[0]}"
+    refs = (folder / "HEAD", *(folder / "refs" / "heads").rglob("*"))
+    ids = (str(about.get("repo_id")), *(_text(ref).removeprefix("commit: ") for ref in refs))
+    if any(map(_PREFIXED_ID.fullmatch, ids)):
+        yield f"its ids start with {ID_PREFIX}"
+
+
+def _json_object(file: Path) -> dict[str, object]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(found := json.loads(_text(file)), dict):
+            return found
+    return {}
+
+
+def _text(file: Path) -> str:
+    try:
+        return file.read_bytes().decode(errors="replace").strip()
+    except OSError:
+        return ""
