@@ -1,7 +1,7 @@
 """Stand-ins for Muse, so that our logic is tested where it is not installed."""
 
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from fnmatch import fnmatch
 
 from notetree_plugin.muse.store import Store, object_id
@@ -30,6 +30,12 @@ class FakeMuse:
         return lambda path, dimension: next(
             (s for p, d, s in self.rules if fnmatch(path, p) and d in ("*", dimension)), "auto"
         )
+
+    def version_bump(self, delta):
+        return "patch" if delta["ops"] else "none", []
+
+    def before(self, seam, watch):
+        return nullcontext()
 
     @contextmanager
     def standing_in(self, ours):

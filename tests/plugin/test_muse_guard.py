@@ -93,6 +93,8 @@ def test_a_conflict_is_finished_only_when_it_is_settled(muse_repo, stopped):
     commit = muse_repo.store.commit(stopped().finish(None, None))
     assert commit["parent2_commit_id"] == muse_repo.store.ref("refs/heads/side")
     assert set(muse_repo.store.manifest(commit["commit_id"])) == {"b.md", "p.png", "new.md"}
+    changed = {operation["address"] for operation in commit["structured_delta"]["ops"]}
+    assert changed == {"a.md", "b.md", "gone.md", "new.md"}
 
 
 def test_abort_restores_the_tree_and_keeps_what_was_typed(muse_repo, stopped):

@@ -55,6 +55,43 @@ def test_a_delta_has_a_line_for_each_change_and_no_body_text(diff):
     assert not any(word in json.dumps(operation) for word in ("south", "Bea", "secret", "example"))
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "want"),
+    [
+        ("# A\nSecret one.", "# A\nSecret two.", [("node", "authored")]),
+        ("---\ntags: [a]\n---\n", "---\ntags: [a, b]\n---\n", [("facet", "authored")]),
+        ("---\nby: secret\n---\n", "---\nby: secrets\n---\n", [("facet", "authored")]),
+        ("[[A|secret]]", "[[B|secret]]", [("link", "authored")]),
+        ("See", "See https://secret.example", [("link", "inferred")]),
+        ("[[A|secret]]", "[[A|secrets]]", [("label", "authored")]),
+        ("![secret](p.png)", "![secrets](p.png)", [("label", "authored")]),
+        ('![](p.png "secret")', '![](p.png "secrets")', [("label", "authored")]),
+        ("![](p.png)\n*Secret*", "![](p.png)\n*Secrets*", [("label", "inferred")]),
+        ("![](p.png)\n*Secret*", "![](p.png)", [("label", "inferred")]),
+    ],
+)
+def test_a_delta_has_a_typed_record_of_each_change_and_no_labels_text(diff, old, new, want):
+    (operation,) = diff({"a.md": old}, {"a.md": new})
+    changes = operation["record"]["changes"]
+    # The text around a link is edited too.
+    assert [(change["type"], change["origin"]) for change in changes[-1:]] == want
+    assert len(changes) == len(operation["child_ops"])
+    assert "secret" not in json.dumps(operation).lower()
+
+
+def test_every_file_has_a_record_and_a_long_heading_is_cut(diff):
+    accident = "A paragraph\x1b " + "that goes on " * 40 + "\n---\n"
+    found = diff({"a.md": NOTE, "p.png": b"\0"}, {"b.md": NOTE, "c.md": accident})
+    records = {operation["address"]: operation["record"] for operation in found}
+    assert {path: (r["type"], r["status"], r.get("old_path")) for path, r in records.items()} == {
+        "b.md": ("node", "renamed", "a.md"),
+        "c.md": ("node", "added", None),
+        "p.png": ("node", "removed", None),
+    }
+    ((heading,),) = (change["heading_path"] for change in records["c.md"]["changes"])
+    assert (len(heading), "\x1b" in heading) == (201, False)
+
+
 def test_a_note_that_only_gains_sections_is_not_shown_as_new(diff):
     (operation,) = diff({"a.md": NOTE}, {"a.md": NOTE + "\n## Cost\x1b[2J\n"})
     assert [child["op"] for child in operation["child_ops"]] == ["insert", "replace"]

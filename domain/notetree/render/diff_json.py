@@ -16,6 +16,7 @@ from notetree.diff.model import (
     WarningCode,
 )
 from notetree.diff.words import Operation, Segment, diff_lines, diff_words, without_last_newline
+from notetree.markdown.model import Origin
 from notetree.wire import WireModel, without_position
 
 
@@ -104,6 +105,22 @@ def diff_report(diff: VaultDiff, *, with_text: bool = False) -> dict[str, Any]:
 def change_report(change: Change) -> dict[str, Any]:
     """One change, body-free."""
     return _change(change, with_text=False).model_dump(exclude_none=True)
+
+
+def typed_note_report(note: NoteDiff) -> dict[str, Any]:
+    """A note's entry in the body-free report. It and each change also have a type and an origin."""
+    report = _note(note, with_text=False).model_dump(mode="json", exclude_none=True)
+    for change, reported in zip(note.changes, report["changes"], strict=True):
+        reported |= {"type": _type_of(change), "origin": change.origin.value}
+    return report | {"type": "node", "origin": Origin.AUTHORED.value}
+
+
+def _type_of(change: Change) -> Literal["node", "facet", "link", "label"]:
+    if change.kind.subject in ("field", "tag"):
+        return "facet"
+    if change.kind.subject in ("link", "media"):
+        return "label" if change.aspect in ("label", "alt", "title", "caption") else "link"
+    return "node"
 
 
 def _note(note: NoteDiff, with_text: bool) -> ReportedNote:

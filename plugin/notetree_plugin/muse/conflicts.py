@@ -1,10 +1,13 @@
 """Write out, finish or abort a merge or cherry-pick that Muse stopped on. Muse can do none."""
 
+import re
 import shutil
+import sys
 from collections import Counter
+from contextlib import AbstractContextManager, redirect_stdout
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from notetree.errors import NotetreeError
 from notetree.formats.json_format import CONFLICT_KEY
@@ -15,6 +18,7 @@ from notetree.text.lines import with_lf
 from notetree.threeway import Sides
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.folder import content_version
+from notetree_plugin.muse.delta import add_delta
 from notetree_plugin.muse.host import Host
 from notetree_plugin.muse.merging import merge_manifests
 from notetree_plugin.muse.store import (
@@ -35,6 +39,8 @@ WAY_OUT = (
 # Our key in Muse's state file: what `solve` wrote, so that it goes when that file goes.
 _OURS = "notetree.v1"
 _DIVIDER = "======="
+# How `merge`, `pull` and `status` start that advice.
+_ADVICE_TO_COMMIT = re.compile(r'(?:\nFix |  \(use ).*"muse commit')
 
 
 def is_stopped(store: Store) -> bool:
@@ -49,6 +55,28 @@ def refuse_during_rebase(store: Store) -> None:
             "run notetree muse rebase --abort",
             "CONFLICT",
         )
+
+
+def without_advice_to_commit(store: Store) -> AbstractContextManager[object]:
+    """Muse tells people to end a stopped merge with `muse commit`, which cannot end one."""
+    return redirect_stdout(_WithoutAdvice(sys.stdout, store))
+
+
+class _WithoutAdvice:
+    """Passes all else on at once, so that colours and progress stay as they are."""
+
+    def __init__(self, stream: TextIO, store: Store) -> None:
+        self._stream, self._store = stream, store
+
+    def write(self, text: str) -> int:
+        is_wrong = _ADVICE_TO_COMMIT.match(text) and is_stopped(self._store)
+        return len(text) if is_wrong else self._stream.write(text)
+
+    def flush(self) -> None:
+        self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 class StoppedMerge:
@@ -116,6 +144,7 @@ class StoppedMerge:
             manifest, parents, message or usual, details | ({"author": author} if author else {})
         )
         (store.folder / MERGE_STATE).unlink()
+        add_delta(store, self._host, commit)
         return commit
 
     def abort(self) -> Path | None:

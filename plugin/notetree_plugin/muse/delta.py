@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from notetree.diff.model import Change, ChangeKind, NoteDiff, Status, VaultDiff
+from notetree.errors import NotetreeError
 from notetree.markdown.parse import is_note_path
 from notetree.render.rows import sentence, vault_summary
 from notetree.text.lines import printable
 from notetree.tree.node import place
-from notetree_plugin.muse.store import DOMAIN, Manifest
+from notetree.vault.diff import diff_vault
+from notetree_plugin.muse.host import Host
+from notetree_plugin.muse.store import DOMAIN, Manifest, Store
+from notetree_plugin.muse.working import DiskSnapshot
 
 Operation = dict[str, Any]
 
@@ -31,6 +36,43 @@ class _Line(NamedTuple):
 def delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any]:
     operations = [_file_operation(note, old, new) for note in diff.notes]
     return {"domain": DOMAIN, "ops": operations, "summary": vault_summary(diff)}
+
+
+def stored_delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any]:
+    """For a commit: each file's operation also has its changes as a record, for programs."""
+    # Imported only now, because pydantic starts slowly.
+    from notetree.render.diff_json import typed_note_report
+
+    found = delta(diff, old, new)
+    for note, operation in zip(diff.notes, found["ops"], strict=True):
+        operation["record"] = _fit_to_push(typed_note_report(note))
+    return found
+
+
+def compare(store: Store, old: Manifest, new: Manifest) -> VaultDiff:
+    """Lists every file whose bytes differ."""
+    snapshots = DiskSnapshot(store, old, None), DiskSnapshot(store, new, None)
+    found = diff_vault(*snapshots, check_links=False)
+    # A map that was only opened has no changes, but Muse still stores other bytes.
+    listed = {path for note in found.notes for path in (note.path, note.old_path)}
+    idle = (note for note in whole_files(old, new, {}).notes if note.path not in listed)
+    return replace(found, notes=(*found.notes, *idle))
+
+
+def add_delta(store: Store, host: Host, commit: str) -> None:
+    """Give a commit of our domain its delta from its first parent. That is no part of its id."""
+    if store.domain() != DOMAIN:
+        return
+    record = store.commit(commit)
+    try:
+        old, new = store.manifest(record.get("parent_commit_id")), store.manifest(commit)
+        found = stored_delta(compare(store, old, new), old, new)
+    except NotetreeError:
+        # An old version is damaged. The commit is sound without a delta, as in Muse's own commit.
+        return
+    bump, breaking = host.version_bump(found)
+    verdict = {"sem_ver_bump": bump, "breaking_changes": breaking}
+    store.amend(commit, {"structured_delta": found | verdict, **verdict})
 
 
 def whole_files(old: Manifest, new: Manifest, renames: Mapping[str, str]) -> VaultDiff:
@@ -83,9 +125,18 @@ def _cut(text: str) -> str:
     return text if len(text) <= _MAX_LINE else f"{text[:half]}…{text[-half:]}"
 
 
+def _fit_to_push(value: Any) -> Any:
+    """A record's texts, made as safe and short as the lines. Paths stay exact."""
+    if isinstance(value, dict):
+        return {k: v if k in ("path", "old_path") else _fit_to_push(v) for k, v in value.items()}
+    if isinstance(value, list):
+        return [*map(_fit_to_push, value)]
+    return _cut(printable(value)) if isinstance(value, str) else value
+
+
 def _name(where: str) -> str:
     """Muse gives no bump for an address whose last part starts with an underscore."""
-    name = _cut(where)
+    name = _cut(printable(where))
     return f"{name}." if re.search(r"(?:\A|\.|::)_[^.]*\Z", name) else name
 
 

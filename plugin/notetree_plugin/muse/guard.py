@@ -9,6 +9,7 @@ from pathlib import Path
 
 from notetree.errors import NotetreeError
 from notetree.text.lines import printable
+from notetree_plugin.muse.delta import add_delta
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.repository import MuseRepository
 from notetree_plugin.muse.store import (
@@ -36,12 +37,18 @@ class GuardedRun:
         self._has_written = False
 
     def run(self) -> int:
+        made: list[str] = []
         try:
-            return self.perform()
+            with self.muse.before("write_commit", lambda _root, new: made.append(new.commit_id)):
+                code = self.perform()
         except BaseException:
             if not self._has_written:
                 self.restore_records()
             raise
+        # Muse stores a delta only in `commit`.
+        for commit in made:
+            add_delta(self.store, self.muse, commit)
+        return code
 
     def perform(self) -> int:
         with self.muse.standing_in(self):
@@ -99,8 +106,7 @@ class CherryPick(GuardedRun):
         names = (name for name in self.arguments[1:] if re.fullmatch("[0-9a-f]+", name))
         picked = [commit for name in names for commit in store.commit_ids(name)]
         if len(picked) == 1 and (made := store.head()) and made != self.commit:
-            record = store.commit(made) | authorship(store.commit(picked[0]))
-            store.write_json(store.folder / f"commits/{made}.json", record)
+            store.amend(made, authorship(store.commit(picked[0])))
         return code
 
 

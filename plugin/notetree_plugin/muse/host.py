@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -18,14 +18,21 @@ Strategies = Callable[[str, str], str]
 
 _SOURCE = "github.com/cgcardona/muse"
 _FITTING = r"0\.1\.([5-9]|\d\d+)\b"
-# The functions of Muse that we stand in for.
+# The functions of Muse that we stand in for, or watch.
 _SEAMS = {
     "replace": ("core.workdir", "apply_manifest"),
     "switch": ("cli.commands.checkout", "_checkout_snapshot"),
     "merge_base": ("core.merge_engine", "find_merge_base"),
     "read_commit": ("core.store", "read_commit"),
     "read_snapshot": ("core.store", "read_snapshot"),
+    "write_commit": ("core.store", "write_commit"),
+    "find_checker": ("cli.commands.check", "_get_checker"),
+    "narrow_diff": ("cli.commands.diff", "_filter_manifest"),
+    "start_clone": ("cli.commands.clone", "_init_muse_dir"),
+    "reach_remote": ("core.transport", "make_transport"),
 }
+# The modules whose calls of those functions we redirect.
+_CALLERS = ("muse.cli.commands.", "muse.core.rebase")
 
 
 class StandIns(Protocol):
@@ -45,6 +52,9 @@ class Host(Protocol):
 
     def strategies(self, root: Path) -> Strategies: ...
 
+    def version_bump(self, delta: dict[str, Any]) -> tuple[str, list[str]]:
+        """With the addresses of the changes that are breaking."""
+
 
 class Muse:
     def __init__(self) -> None:
@@ -63,6 +73,8 @@ class Muse:
             self._walk = _part("core.snapshot", "walk_workdir")
             self._load_rules = _part("core.attributes", "load_attributes")
             self._strategy = _part("core.attributes", "resolve_strategy")
+            self._bump = _part("domain", "infer_sem_ver_bump")
+            self._report = _part("core.invariants", "make_report")
             self._seams = {name: _part(*place) for name, place in _SEAMS.items()}
         except (ImportError, AttributeError, SyntaxError) as error:
             raise _unfit(str(error)) from None
@@ -74,6 +86,13 @@ class Muse:
     def strategies(self, root: Path) -> Strategies:
         with _settings(".museattributes"):
             return partial(self._strategy, self._load_rules(root))
+
+    def version_bump(self, delta: dict[str, Any]) -> tuple[str, list[str]]:
+        bump, breaking = self._bump(delta)
+        return bump, breaking
+
+    def check_report(self, commit: str, violations: list[dict[str, str]], rules: int) -> object:
+        return self._report(commit, DOMAIN, violations, rules)
 
     def register(self, plugin: object) -> None:
         self._registry[DOMAIN] = plugin
@@ -89,8 +108,23 @@ class Muse:
             raise NotetreeError(f"Muse failed: {error}", "REPOSITORY_ERROR") from None
         return 0
 
-    @contextmanager
-    def standing_in(self, ours: StandIns) -> Iterator[None]:
+    def before(self, seam: str, watch: Callable[..., None]) -> AbstractContextManager[None]:
+        """Show `watch` the arguments of each call of one of Muse's functions. It may refuse."""
+        function = self._seams[seam]
+
+        def watched(*arguments: object) -> object:
+            watch(*arguments)
+            return function(*arguments)
+
+        # A command that imports the function late takes it from its home.
+        return _replacing({function: watched}, (*_CALLERS, function.__module__))
+
+    def checking_with(self, checker: object) -> AbstractContextManager[None]:
+        """Muse's list of checkers is closed to plugins."""
+        find = self._seams["find_checker"]
+        return _replacing({find: lambda domain: checker if domain == DOMAIN else find(domain)})
+
+    def standing_in(self, ours: StandIns) -> AbstractContextManager[None]:
         """Also makes an unreadable record an error. Muse would take it for an empty tree."""
         seams = self._seams
 
@@ -110,21 +144,26 @@ class Muse:
             seams["merge_base"]: lambda _root, one, other: ours.merge_base(one, other),
             **{seams[name]: strictly(name) for name in ("read_commit", "read_snapshot")},
         }
-        # Each command has imported the functions by name.
-        uses: list[tuple[object, Any]] = [
-            (module, function)
-            for name, module in list(sys.modules.items())
-            if name.startswith(("muse.cli.commands.", "muse.core.rebase"))
-            for function in stand_ins
-            if vars(module).get(function.__name__) is function
-        ]
+        return _replacing(stand_ins)
+
+
+@contextmanager
+def _replacing(stand_ins: dict[Any, object], callers: tuple[str, ...] = _CALLERS) -> Iterator[None]:
+    # Each command has imported the functions by name.
+    uses: list[tuple[object, Any]] = [
+        (module, function)
+        for name, module in list(sys.modules.items())
+        if name.startswith(callers)
+        for function in stand_ins
+        if vars(module).get(function.__name__) is function
+    ]
+    for module, function in uses:
+        setattr(module, function.__name__, stand_ins[function])
+    try:
+        yield
+    finally:
         for module, function in uses:
-            setattr(module, function.__name__, stand_ins[function])
-        try:
-            yield
-        finally:
-            for module, function in uses:
-                setattr(module, function.__name__, function)
+            setattr(module, function.__name__, function)
 
 
 def _part(module: str, name: str) -> Any:

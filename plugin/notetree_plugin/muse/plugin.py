@@ -1,15 +1,14 @@
 """The `knowtation` domain: Muse's six calls, translated to our diff and merge."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from notetree.errors import NotetreeError
 from notetree.threeway import Sides
 from notetree.vault.correspondence import find_renames
-from notetree.vault.diff import diff_vault
-from notetree_plugin.muse.delta import delta, whole_files
+from notetree_plugin.muse.delta import compare, delta, stored_delta, whole_files
 from notetree_plugin.muse.host import Host
 from notetree_plugin.muse.merging import merge_manifests
 from notetree_plugin.muse.schema import schema
@@ -55,11 +54,7 @@ class KnowtationPlugin:
         if repo_root is None:
             # Checkout writes files by these operations, and understands only the plain ones.
             return delta(whole_files(old, new, {}), old, new)
-        found = diff_vault(*_snapshots(repo_root, old, new), check_links=False)
-        # A map that was only opened has no changes, but Muse still stores other bytes.
-        listed = {path for note in found.notes for path in (note.path, note.old_path)}
-        idle = (note for note in whole_files(old, new, {}).notes if note.path not in listed)
-        return delta(replace(found, notes=(*found.notes, *idle)), old, new)
+        return stored_delta(compare(Store(repo_root), old, new), old, new)
 
     def merge(
         self, base: State, left: State, right: State, *, repo_root: Path | None = None
