@@ -23,6 +23,7 @@ from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.files import invalid_settings, read_yaml_file
 from notetree_plugin.folder import FolderSnapshot
 from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.repository import Repository
 from notetree_plugin.settings import owner_scope
 
 # A link may lead into any other folder, even one that is not checked itself.
@@ -45,9 +46,7 @@ def load_vocabulary(path: Path | None) -> Vocabulary:
 @contextmanager
 def open_checker(root: Path, vocabulary: Path | None, staged: bool) -> Iterator["VaultChecker"]:
     """For the files on disk, or for those that git's next commit would change, as it has them."""
-    own = root / "config" / "umtri.yaml"
-    words = load_vocabulary(vocabulary or (own if own.is_file() else None))
-    holds = owner_scope(root).holds
+    words, holds = _vocabulary_of(root, vocabulary), owner_scope(root).holds
     if not staged:
         folder = FolderSnapshot(root, FileFilter(_UNLINKED), is_compared=False)
         yield VaultChecker(folder, [*filter(holds, folder.versions)], words)
@@ -61,6 +60,18 @@ def open_checker(root: Path, vocabulary: Path | None, staged: bool) -> Iterator[
         last = repository.snapshot(repository.find_commit("HEAD"), scope).versions
         changed = (path for path, version in index.versions.items() if version != last.get(path))
         yield VaultChecker(index, [*filter(holds, changed)], words)
+
+
+def commit_checker(repository: Repository, commit: str) -> "VaultChecker":
+    """For all files of a commit, under today's settings."""
+    files, root = repository.snapshot(commit, FileFilter(_UNLINKED)), repository.root
+    checked = [*filter(owner_scope(root).holds, files.versions)]
+    return VaultChecker(files, checked, _vocabulary_of(root, None))
+
+
+def _vocabulary_of(root: Path, named: Path | None) -> Vocabulary:
+    own = root / "config" / "umtri.yaml"
+    return load_vocabulary(named or (own if own.is_file() else None))
 
 
 class VaultChecker:
@@ -83,6 +94,9 @@ class VaultChecker:
             text = decode_note(self._files.read(path))
             return lint_text(text, path, self._context)
         except NotetreeError as error:
+            # A bad note is a finding, but a broken repository is not the note's fault.
+            if error.code == "REPOSITORY_ERROR":
+                raise
             if is_attachment(path, error):
                 return None
             # Markers are the usual reason why JSON does not parse.

@@ -197,3 +197,21 @@ def test_staged_finds_a_vault_in_a_folder_when_git_names_its_own(repo, notetree,
     repo.git("add", ".")
     monkeypatch.setenv("GIT_DIR", str(repo.root / ".git"))
     assert notetree("check", "--staged", "v").out == "2 files checked: nothing is wrong\n"
+
+
+@pytest.mark.parametrize(
+    ("domain", "files", "warns"),
+    [
+        ("code", {"a.md": "", "b.md": "", "p.png": "", "q.png": "", "tool.py": ""}, True),
+        ("code", {".obsidian/app.json": "{}", "a.md": "", "a.py": "", "b.py": ""}, True),
+        ("code", {"README.md": "", "main.py": ""}, False),
+        ("knowtation", {"a.md": ""}, False),
+    ],
+)
+def test_notes_under_muses_code_domain_get_a_warning(found, muse_repo, domain, files, warns):
+    about = {".muse/repo.json": json.dumps({"domain": domain})}
+    want = [("muse-code-domain", "")] if warns else []
+    assert found(files | about) == want
+    muse_repo.commit({})
+    assert found({}) == want
+    assert found({}, "--skip", "muse-code-domain") == []

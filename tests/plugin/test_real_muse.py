@@ -48,6 +48,10 @@ class Vault:
     def head(self):
         return self.store.commit(self.store.head())
 
+    def set_domain(self, domain):
+        about = self.store.read_json("repo.json", "file repo.json")
+        self.store.write_json(self.store.folder / "repo.json", about | {"domain": domain})
+
 
 @pytest.fixture
 def vault(here, notetree):
@@ -250,3 +254,145 @@ def test_no_rule_drops_a_stash_and_a_cherry_pick_keeps_its_author(vault):
     assert (vault.head()["author"], vault.head()["agent_id"]) == ("Bo", "bot")
     vault.muse("stash", "pop")
     assert files_of(vault.root)["a.md"] == BOTH
+
+
+def recorded(commit):
+    """Each change in a commit's delta, as its file, kind and headings."""
+    return [
+        (operation["address"], change["kind"], change["heading_path"])
+        for operation in commit["structured_delta"]["ops"]
+        for change in operation["record"]["changes"]
+    ]
+
+
+@pytest.mark.parametrize("command", ["merge", "cherry-pick"])
+def test_a_commit_made_by_continue_has_a_delta(vault, command):
+    picked = vault.diverge({"a.md": NOTE}, {"a.md": OURS}, {"a.md": NOTE.replace("north", "east")})
+    vault.muse(command, "side" if command == "merge" else picked, code=1)
+    vault.notetree("solve")
+    write(vault.root, {"a.md": OURS + "\n## Cost\n"})
+    vault.muse(command, "--continue")
+    assert recorded(vault.head()) == [("a.md", "section.added", ["Trip", "Cost"])]
+    assert vault.head()["sem_ver_bump"] == "minor"
+    assert "Trip > Cost: added" in vault.muse("show").out
+    vault.sound_files()
+
+
+@pytest.mark.parametrize(
+    ("command", "section"),
+    [
+        ("merge side", "Email signature"),
+        ("pull origin side", "Email signature"),
+        ("cherry-pick {picked}", "Email signature"),
+        ("rebase side", "Route"),
+        ("rebase --squash side", "Route"),
+        ("revert HEAD", "Route"),
+    ],
+)
+def test_a_commit_made_without_a_conflict_has_a_delta(vault, command, section):
+    picked = vault.diverge({"a.md": NOTE}, {"a.md": OURS}, {"a.md": THEIRS})
+    vault.muse("remote", "add", "origin", f"file://{vault.root}")
+    vault.muse(*command.format(picked=picked).split())
+    assert recorded(vault.head()) == [("a.md", "section.edited", ["Trip", section])]
+    vault.sound_files()
+
+
+def test_a_merge_in_another_domain_gets_no_delta_of_ours(vault):
+    vault.set_domain("code")
+    vault.diverge({"a.py": "a = 1\n"}, {"b.py": "b = 1\n"}, {"c.py": "c = 1\n"})
+    assert vault.muse("merge", "side").err == ""
+    assert vault.head()["structured_delta"] is None
+
+
+def test_records_are_stored_and_cloned_whole_with_no_labels_text(vault, tmp_path):
+    vault.commit({"a.md": "# Pets\n\n![A cat](p.png)\n"})
+    commit = vault.commit({"a.md": "# Pets\n\n![A ferret](p.png)\n"})["commit_id"]
+    assert "Pets: alt text of p.png changed" in vault.muse("show").out
+    vault.muse("clone", f"file://{vault.root}", tmp_path / "copy")
+    delta = Store(tmp_path / "copy").commit(commit)["structured_delta"]
+    assert delta == vault.head()["structured_delta"]
+    assert delta["ops"][0]["record"]["changes"][-1] == {
+        "kind": "media.changed",
+        "heading_path": ["Pets"],
+        "target": "p.png",
+        "aspect": "alt",
+        "type": "label",
+        "origin": "authored",
+    }
+    assert "ferret" not in json.dumps(delta)
+
+
+@pytest.mark.parametrize("command", ["merge side", "pull origin side", "cherry-pick {picked}"])
+def test_a_conflict_gets_only_the_advice_that_works(vault, command):
+    picked = vault.diverge({"a.md": NOTE}, {"a.md": OURS}, {"a.md": NOTE.replace("north", "east")})
+    vault.muse("remote", "add", "origin", f"file://{vault.root}")
+    stopped = vault.muse(*command.format(picked=picked).split(), code=1)
+    assert "a.md" in stopped.out
+    for result in (stopped, vault.muse("status")):
+        assert "muse commit" not in result.out + result.err
+        assert "notetree solve" in result.err
+
+
+def test_check_applies_our_rules_to_a_commit(vault):
+    sound = vault.commit({"a.md": NOTE, "b.md": "# B\n\nA secret, in [[a#Route|private]].\n"})
+    vault.commit({"a.md": NOTE.replace("Route", "Way"), ".trash/c.md": "[[Nowhere]]"})
+    write(vault.root, {"b.md": "Mended, but not committed.\n"})
+    assert "[broken-link] b.md::B" in vault.muse("check").out
+    report = vault.muse("check", "--strict", "--json", code=1)
+    (violation,) = report.json["violations"]
+    assert (violation["severity"], "a#Route" in violation["description"]) == ("error", True)
+    assert not any(word in report.out for word in ("secret", "private"))
+    for revision in ("HEAD~1", f"sha256:{sound['commit_id']}"):
+        assert vault.muse("check", revision, "--strict", "--json").json["violations"] == []
+    assert "no muse revision" in vault.muse("check", "nothing", code=2).err
+    assert "no rules file" in vault.muse("check", "--rules", "x.toml", code=2).err
+
+
+def test_check_does_not_blame_a_note_for_a_damaged_store(vault):
+    vault.commit({"a.md": NOTE})
+    vault.store.blob_path(vault.store.manifest(vault.store.head())["a.md"]).unlink()
+    assert "is missing" in vault.muse("check", code=2).err
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"a.md": NOTE.replace("Route", "Way")}, {"a.md": None, ".trash/a.md": NOTE}],
+    ids=["renamed heading", "note in the trash"],
+)
+def test_diff_warns_of_the_links_that_a_change_breaks(vault, files):
+    old = vault.commit({"a.md": NOTE, "b.md": "[[a#Route]]\n", "c.md": "c"})["commit_id"]
+    write(vault.root, files | {"c.md": "C"})
+    (warning,) = vault.notetree("diff", "--json").json["warnings"]
+    want = f"notetree: warning: b.md → a#Route: {warning['message']}\n"
+    assert vault.muse("diff").err == vault.muse("diff", "--path", "a.md").err == want
+    assert vault.muse("diff", "--path", "c.md").err == ""
+    assert vault.muse("diff", "-f", "json").json["summary"].endswith("1 warning")
+    assert vault.muse("diff", old, vault.commit({})["commit_id"]).err == want
+
+
+def test_notes_under_the_code_domain_get_a_warning(vault, tmp_path):
+    vault.commit({"a.md": NOTE})
+    assert vault.muse("status").err == ""
+    vault.set_domain("code")
+    status = vault.muse("status", "-f", "json")
+    assert (status.json["clean"], "domain 'code'" in status.err) == (True, True)
+    assert "domain 'code'" in vault.muse("clone", f"file://{vault.root}", tmp_path / "copy").err
+
+
+def test_clone_deletes_nothing_in_its_folder(vault, tmp_path):
+    vault.commit({"a.md": NOTE})
+    write(tmp_path, {"copy/mine.md": "Mine.\n"})
+    refused = vault.muse("clone", f"file://{vault.root}", tmp_path / "copy", code=2)
+    assert "name an empty or a new one" in refused.err
+    assert [path.name for path in (tmp_path / "copy").iterdir()] == ["mine.md"]
+
+
+@pytest.mark.parametrize("command", ["push", "pull", "fetch"])
+def test_a_remote_of_a_later_muse_is_left_alone(vault, tmp_path, command):
+    vault.commit({"a.md": NOTE})
+    remote = tmp_path / "remote"
+    write(remote, {".muse/repo.json": "{}", ".muse/refs/heads/main": "sha256:" + "ab" * 32})
+    before = sorted(remote.rglob("*"))
+    vault.muse("remote", "add", "origin", f"file://{remote}")
+    assert "version is not supported" in vault.muse(command, "origin", code=2).err
+    assert sorted(remote.rglob("*")) == before

@@ -17,6 +17,7 @@ from notetree.tree.node import place
 from notetree.wire import without_position
 from notetree_cli.output import Colour, make_console, print_json, track, write_lines
 from notetree_plugin.checking import open_checker
+from notetree_plugin.muse.code_domain import CODE_DOMAIN, domain_warning
 from notetree_plugin.settings import vault_root
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
@@ -48,8 +49,11 @@ def check(
     checked, skipped = 0, set(skip or ())
     for root, wanted in _by_vault(paths or [Path()], staged).items():
         with open_checker(root, vocabulary, staged) as checker:
-            if unknown := sorted(skipped - checker.codes):
+            if unknown := sorted(skipped - checker.codes - {CODE_DOMAIN}):
                 raise NotetreeError(f"--skip: there is no rule '{unknown[0]}'", "USAGE_ERROR")
+            is_wanted = "." in wanted and not staged and CODE_DOMAIN not in skipped
+            if is_wanted and (warning := domain_warning(root)):
+                found.append((root, ".muse/repo.json", warning))
             for path in track(checker.documents(wanted), "Checking"):
                 findings = checker.check(path)
                 checked += findings is not None

@@ -1,6 +1,6 @@
 """`notetree muse`."""
 
-from pathlib import Path
+import sys
 from typing import Annotated
 
 import typer
@@ -10,9 +10,8 @@ from notetree.text.lines import printable
 from notetree_cli.output import say
 from notetree_plugin.muse.conflicts import WAY_OUT, StoppedMerge, is_stopped
 from notetree_plugin.muse.host import Muse
-from notetree_plugin.muse.launcher import launch
+from notetree_plugin.muse.launcher import MAY_STOP, launch, open_store
 from notetree_plugin.muse.stash import StashConflictError
-from notetree_plugin.muse.store import Store, find_root
 
 _ENDINGS = {"--continue", "--abort"}
 _ending = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -29,14 +28,19 @@ def run_muse(arguments: list[str]) -> int:
         name = f"notetree muse {command}"
         return int(_ending(arguments[1:], prog_name=name, standalone_mode=False) or 0)
     try:
-        code = launch(arguments)
+        code = launch(arguments, lambda warning: _add(f"warning: {warning}"))
     except StashConflictError as conflict:
-        say(f"notetree: {conflict}")
+        _add(str(conflict))
         return 1
-    root = find_root(Path.cwd())
-    if command in ("merge", "cherry-pick", "pull", "status") and root and is_stopped(Store(root)):
-        say(f"notetree: a merge is in progress, which muse commit cannot end; {WAY_OUT}")
+    if command in MAY_STOP and (store := open_store()) and is_stopped(store):
+        _add(f"a merge is in progress; {WAY_OUT}")
     return code
+
+
+def _add(remark: str) -> None:
+    """On stderr, after what Muse has printed so far, even if both go into one pipe."""
+    sys.stdout.flush()
+    say(f"notetree: {remark}")
 
 
 @_ending.command()
@@ -47,17 +51,19 @@ def _end(
     author: Annotated[str | None, typer.Option(help="For the commit.")] = None,
 ) -> None:
     """End a merge or cherry-pick that stopped on a conflict."""
-    host, root = Muse(), find_root(Path.cwd())
+    store, host = open_store(), Muse()
     if finish and abort:
         raise NotetreeError("give --continue or --abort, not both", "USAGE_ERROR")
-    if root is None:
+    if store is None:
         raise NotetreeError("this needs a Muse repository", "REPOSITORY_ERROR")
-    stopped = StoppedMerge(Store(root), host)
+    stopped = StoppedMerge(store, host)
     if finish:
         typer.echo(f"Committed {stopped.finish(message, author)[:8]}.")
     elif kept := stopped.abort():
         typer.echo(
-            printable(f"Aborted. The files that you had edited are in {kept.relative_to(root)}")
+            printable(
+                f"Aborted. The files that you had edited are in {kept.relative_to(store.root)}"
+            )
         )
     else:
         typer.echo("Aborted.")

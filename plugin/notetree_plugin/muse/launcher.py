@@ -1,9 +1,19 @@
 """`notetree muse`: Muse with our domain registered, kept from its own ways of losing notes."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
+from urllib.parse import urlparse
 
 from notetree.errors import NotetreeError
-from notetree_plugin.muse.conflicts import WAY_OUT, is_stopped, refuse_during_rebase
+from notetree_plugin.muse.code_domain import domain_warning
+from notetree_plugin.muse.conflicts import (
+    WAY_OUT,
+    is_stopped,
+    refuse_during_rebase,
+    without_advice_to_commit,
+)
+from notetree_plugin.muse.diff_warnings import run_diff
 from notetree_plugin.muse.guard import Checkout, CherryPick, GuardedRun, Revert
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.plugin import KnowtationPlugin
@@ -11,7 +21,10 @@ from notetree_plugin.muse.rebase import Rebase
 from notetree_plugin.muse.schema import publish_defaults
 from notetree_plugin.muse.stash import StashPop, StashPush, stashes
 from notetree_plugin.muse.store import DOMAIN, Store, find_root
+from notetree_plugin.muse.versions import refuse_later_format
 
+# The commands that may stop on a conflict, or tell of one.
+MAY_STOP = ("merge", "cherry-pick", "pull", "status")
 _WRITERS: dict[str, type[GuardedRun]] = {
     **dict.fromkeys(("merge", "pull", "reset"), GuardedRun),
     "checkout": Checkout,
@@ -21,21 +34,38 @@ _WRITERS: dict[str, type[GuardedRun]] = {
 }
 
 
-def launch(arguments: list[str]) -> int:
+def launch(arguments: list[str], warn: Callable[[str], None]) -> int:
     """Muse's exit code, or `NotetreeError` for a refusal."""
-    muse = Muse()
-    muse.register(KnowtationPlugin(muse))
     command, rest = "".join(arguments[:1]), arguments[1:]
-    if {"-h", "--help"} & set(rest):
-        return muse.run(arguments)
-    if command == "init":
+    wants_help, starts_anew = bool({"-h", "--help"} & set(arguments)), command in ("init", "clone")
+    if command == "init" and not wants_help:
         _refuse_second_init()
-        return muse.run([command, "--domain", DOMAIN, *rest])
+    store, muse = None if wants_help or starts_anew else open_store(), Muse()
+    muse.register(KnowtationPlugin(muse))
+    if wants_help:
+        return muse.run(arguments)
     if arguments[:2] == ["domains", "publish"]:
         return muse.run([*arguments[:2], *publish_defaults(), *arguments[2:]])
-    if (root := find_root(Path.cwd())) is None:
-        return muse.run(arguments)
-    store = Store(root)
+    with muse.before("reach_remote", _refuse_later_remote):
+        if starts_anew:
+            code, root = _init(muse, rest) if command == "init" else _clone(muse, rest)
+            _warn_of_domain(root, warn)
+            return code
+        if store is None:
+            return muse.run(arguments)
+        _warn_of_domain(store.root, warn)
+        with without_advice_to_commit(store) if command in MAY_STOP else nullcontext():
+            return _run_in(store, muse, arguments, warn)
+
+
+def open_store() -> Store | None:
+    """To be called before Muse is loaded: installing 0.1.5 is no cure for a later repository."""
+    root = find_root(Path.cwd())
+    return Store(root) if root else None
+
+
+def _run_in(store: Store, muse: Muse, arguments: list[str], warn: Callable[[str], None]) -> int:
+    command, rest = "".join(arguments[:1]), arguments[1:]
     writer = _WRITERS.get(command)
     if command == "stash" and not {"list", "drop"} & set(rest):
         writer = StashPop if "pop" in rest else StashPush
@@ -48,16 +78,55 @@ def launch(arguments: list[str]) -> int:
     if command in ("status", "diff", "commit"):
         # Muse would take a damaged HEAD for an empty tree.
         store.manifest(store.head())
+    if command == "diff":
+        return run_diff(muse, store, arguments, warn)
+    if command == "check":
+        # Imported only now, because pydantic starts slowly.
+        from notetree_plugin.muse.checker import Checker
+
+        with muse.checking_with(Checker(muse)):
+            return muse.run(arguments)
     return writer(muse, store, arguments).run() if writer else muse.run(arguments)
 
 
 def _refuse_second_init() -> None:
+    refuse_later_format(Path.cwd())
     if (Path.cwd() / ".muse" / "repo.json").exists():
         raise NotetreeError(
             "this is a Muse repository already, and init --force would empty its branch; "
             f'to use our domain, set "domain" to "{DOMAIN}" in .muse/repo.json',
             "USAGE_ERROR",
         )
+
+
+def _init(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
+    return muse.run(["init", "--domain", DOMAIN, *options]), Path.cwd()
+
+
+def _clone(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
+    """Muse's exit code, and the new repository if it got that far."""
+    targets: list[Path] = []
+
+    def start(target: Path, *_: str) -> None:
+        if any(target.iterdir()):
+            raise NotetreeError(
+                "clone would delete what is in that folder; name an empty or a new one", "CONFLICT"
+            )
+        targets.append(target)
+
+    with muse.before("start_clone", start):
+        return muse.run(["clone", *options]), next(iter(targets), None)
+
+
+def _warn_of_domain(root: Path | None, warn: Callable[[str], None]) -> None:
+    if root and (finding := domain_warning(root)):
+        warn(finding.message)
+
+
+def _refuse_later_remote(url: str) -> None:
+    """Muse reads and writes a remote on this disk by itself, whatever its format."""
+    if (parts := urlparse(url)).scheme == "file":
+        refuse_later_format(Path(parts.netloc + parts.path), "the remote")
 
 
 def _refuse_unfinished(store: Store, arguments: list[str]) -> None:

@@ -1,0 +1,46 @@
+"""`muse diff` with the warnings of `notetree diff`. Muse's own output has no place for them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from notetree.diff.model import DiffWarning
+from notetree.render.rows import warning_sentence
+from notetree.vault.diff import diff_vault
+from notetree_plugin.muse.delta import compare, delta
+from notetree_plugin.muse.host import Muse
+from notetree_plugin.muse.plugin import KnowtationPlugin, State
+from notetree_plugin.muse.store import Manifest, Store
+from notetree_plugin.muse.working import DiskSnapshot
+from notetree_plugin.settings import owner_scope
+
+
+def run_diff(muse: Muse, store: Store, arguments: list[str], warn: Callable[[str], None]) -> int:
+    plugin = _WarningPlugin(muse, store)
+    muse.register(plugin)
+    with muse.before("narrow_diff", lambda manifest, _paths: plugin.whole.append(manifest)):
+        code = muse.run(arguments)
+    for warning in plugin.warnings:
+        warn(warning_sentence(warning))
+    return code
+
+
+class _WarningPlugin(KnowtationPlugin):
+    """A commit does without this, as finding the links that broke may read every note."""
+
+    def __init__(self, muse: Muse, store: Store) -> None:
+        super().__init__(muse)
+        self._store = store
+        # With `--path`, both manifests before Muse narrows them. A link may come from anywhere.
+        self.whole: list[Manifest] = []
+        self.warnings: tuple[DiffWarning, ...] = ()
+
+    def diff(self, base: State, target: State, *, repo_root: Path | None = None) -> dict[str, Any]:
+        store, old, new = self._store, base["files"], target["files"]
+        # Muse also tracks `.trash/`, where a deleted note would still seem to be linked to.
+        scope = owner_scope(store.root)
+        before, after = (DiskSnapshot(store, files, scope) for files in self.whole or (old, new))
+        wanted = scope.names(old | new)
+        self.warnings = diff_vault(before, after, wanted.__contains__).warnings
+        return delta(replace(compare(store, old, new), warnings=self.warnings), old, new)
