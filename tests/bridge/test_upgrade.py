@@ -1,0 +1,80 @@
+"""What a released notetree stored opens whole. `data/released/write.py` makes the samples."""
+
+import json
+import os
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from servers import eventually
+from support import DATA, write
+
+
+@pytest.fixture
+def released(any_database, data, repo, monkeypatch):
+    """Its data folder, and its vault with the approvals not yet committed."""
+    url = os.environ.get("NOTETREE_DATABASE_URL")
+    name = f"96330c4-{'postgresql' if url else 'sqlite'}.json"
+    sample = json.loads((DATA / "released" / name).read_bytes())
+    script = "\n".join(sample["sql"])
+    if url:
+        with psycopg.connect(url) as connection:
+            connection.execute(script)
+    else:
+        with closing(sqlite3.connect(data / "notetree.sqlite3")) as connection:
+            connection.executescript(script)
+    repo.commit(sample["before"])
+    repo.write(sample["vault"])
+    write(data, sample["data"])
+    monkeypatch.delenv("HUB_JWT_SECRET")
+    records = sample["replies"]["/proposals"]["proposals"]
+    sample["records"] = {record["path"].removesuffix(".md"): record for record in records}
+    sample["ids"] = {name: record["proposal_id"] for name, record in sample["records"].items()}
+    return sample
+
+
+def signed_in(api, released):
+    api.headers["Authorization"] = f"Bearer {released['tokens']['ann']}"
+    return api
+
+
+def test_its_records_events_and_tokens_are_as_they_were(released, serve, repo):
+    api = signed_in(serve(), released)
+    assert api.get("/events").json() == released["replies"]["/events"]
+    now = api.get("/proposals").json()
+    assert now["total"] == len(released["records"])
+    for (name, old), new in zip(released["records"].items(), now["proposals"], strict=True):
+        new.pop("lineage_detail", None)
+        if name == "unlogged":
+            old |= {"approval_log_written": True, "approval_log_path": new["approval_log_path"]}
+        assert new == old
+    assert api.record(released["ids"]["pending"])["lineage_detail"]["attempts"] >= 1
+    statuses = {
+        sub: api.get("/settings", headers={"Authorization": f"Bearer {token}"}).status_code
+        for sub, token in released["tokens"].items()
+    }
+    assert statuses == {"ann": 200, "bob": 200, "lost": 401, "left": 401}
+
+    draft = {key: released["records"]["open"][key] for key in ("path", "body", "intent", "labels")}
+    again = api.post("/proposals", json=draft, headers={"Idempotency-Key": "open"}).json()
+    assert again["proposal_id"] == released["ids"]["open"]
+    assert api.approve(again["proposal_id"]).status_code == 200
+    assert "Bring crème." in repo.read("open.md")
+    api.propose(body="New.")
+    assert api.get("/proposals?label=trip").json()["total"] == now["total"]
+
+
+def test_its_pending_approvals_get_true_refs(released, serve, repo, adapter, notetree, monkeypatch):
+    repo.git("stash", "push", "pending.md")
+    end, ids = adapter(), released["ids"]
+    assert end.ask(ids["pending"]).json()["reason"] == "CHANGE_MISSING"
+    repo.git("stash", "pop")
+    repo.write({"pending.md": repo.read("pending.md") + "\nMine.\n"})
+    monkeypatch.setenv("MUSE_URL", end.origin)
+    api = signed_in(serve(), released)
+    for name in ("pending", "partial", "unlogged"):
+        ref = eventually(lambda name=name: api.record(ids[name]).get("external_ref"))
+        assert "Drive south." in repo.git("show", f"{ref.removeprefix('git:')}:{name}.md").out
+    assert notetree("lineage", "--retry", "--json").json == {"asked": []}
