@@ -4,7 +4,7 @@
 # The vault that the get-* commands and serve read. KNOWTATION_VAULT_PATH and --vault take precedence.
 vault_path: examples/vault/before
 
-# Folders that are never opened, by name, at any depth and in any case.
+# Folders that are never opened: names, paths or quoted globs, at any depth and in any case.
 # Without this key, get-* refuses these three and diff skips only node_modules.
 ignore: [templates, meta, node_modules]
 

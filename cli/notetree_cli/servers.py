@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +11,7 @@ import structlog
 import typer
 
 from notetree import NotetreeError
+from notetree_plugin.settings import load_settings
 
 Data = Annotated[
     Path | None,
@@ -56,6 +57,18 @@ def log_nothing() -> Iterator[None]:
         yield
     finally:
         structlog.configure(**before)
+
+
+def warn_of_unmatched_entries(vaults: Mapping[str, Path]) -> None:
+    """A misspelt entry of `ignore` leaves its folder open. A log names no folder, so it counts."""
+    for vault_id, root in vaults.items():
+        for entry in load_settings(root).ignore.unmatched():
+            structlog.get_logger().warning(
+                "an entry of ignore matches nothing in the vault; check its spelling",
+                vault_id=vault_id,
+                file=entry.file.name,
+                entry=entry.number,
+            )
 
 
 def named_folders(given: list[str]) -> dict[str, Path]:

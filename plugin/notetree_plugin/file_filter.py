@@ -1,6 +1,8 @@
 """Which files belong to a vault, and under which names."""
 
-from collections.abc import Iterable
+import fnmatch
+import re
+from collections.abc import Iterable, Iterator
 from itertools import islice, product
 from posixpath import normpath
 from unicodedata import normalize
@@ -13,20 +15,33 @@ _MAX_SPELLINGS = 256
 
 
 class FileFilter:
-    """`folder` is where the vault lies in its repository, if not at the root."""
+    """`ignored` holds names, paths and globs. Each matches at any depth and in any case.
 
-    def __init__(self, ignored_folders: Iterable[str], folder: str = ".") -> None:
+    `folder` is where the vault lies in its repository, if not at the root.
+    """
+
+    def __init__(self, ignored: Iterable[str], folder: str = ".") -> None:
         self._prefix = "" if folder == "." else nfc(folder) + "/"
-        names = (
-            normpath(nfc(name).lower().replace("\\", "/").rstrip("*")).strip("/")
-            for name in ignored_folders
+        choices = (
+            choice for entry in ignored for choice in islice(_choices(entry), _MAX_SPELLINGS)
         )
-        self._ignored = [f"/{name}/" for name in names if name]
+        # Each is also taken literally, since `[Archive]` is a folder's name as well as a glob.
+        self._names = [f"/{name}/" for name in map(bare_pattern, choices) if name]
+        self._globs = [
+            re.compile(fnmatch.translate(f"*{name}*"))
+            for name in self._names
+            if re.search(r"[*?[]", name)
+        ]
 
     def holds(self, path: str) -> bool:
-        """False for dot-files, and for all that is in a dot-folder or an ignored folder."""
-        rooted = "/" + nfc(path).lower()
-        return "/." not in rooted and not any(folder in rooted for folder in self._ignored)
+        """False for dot-files, and for all that is ignored, or in a dot-folder or ignored one."""
+        return "/." not in f"/{path}" and not self.ignores(path)
+
+    def ignores(self, path: str) -> bool:
+        rooted = f"/{folded(path)}/"
+        return any(name in rooted for name in self._names) or any(
+            glob.match(rooted) for glob in self._globs
+        )
 
     def spellings(self, path: str) -> Iterable[str]:
         """How a vault's path may be stored: each folder and name in either Unicode form."""
@@ -47,3 +62,22 @@ class FileFilter:
             if nfc(name).startswith(self._prefix) and self.holds(path := name.split("/", depth)[-1])
         }
         return {path if nfc(path) in stored else nfc(path): name for path, name in stored.items()}
+
+
+def folded(name: str) -> str:
+    """Equal for names that differ only in case or Unicode form."""
+    return normalize("NFKC", normalize("NFKD", name).casefold())
+
+
+def bare_pattern(entry: str) -> str:
+    """`./Private/`, `Private\\*` and `**/Private/**` all give `private`."""
+    path = normpath(folded(entry).replace("\\", "/"))
+    return re.sub(r"\A(?:(?:\**|\.)(?:/|\Z))+|(?:/\**)+\Z", "", path)
+
+
+def _choices(entry: str) -> Iterator[str]:
+    """`entry`, and what `{a,b}` and `/**/` in it stand for. In `fnmatch`, `*` matches slashes."""
+    yield entry
+    if found := re.search(r"\{([^{}]*,[^{}]*)\}|[/\\]\*\*[/\\]", entry):
+        for choice in found[1].split(",") if found[1] else ("/", "/*/"):
+            yield from _choices(entry[: found.start()] + choice.strip() + entry[found.end() :])

@@ -1,57 +1,60 @@
 """The settings that are shared with Knowtation, and where a vault's root is."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from notetree.records.values import NULL, Scalar
+from notetree.errors import NotetreeError
+from notetree.records.values import NULL, Scalar, Value
 from notetree_plugin.file_filter import KNOWTATION_IGNORE, FileFilter
 from notetree_plugin.files import invalid_settings, read_yaml_file
+from notetree_plugin.ignore_setting import IgnoreSetting
 
 VAULT_SIGNS = (".obsidian", ".notetree.yaml", ".muse/repo.json")
 _DEFAULT = Path("config/local.yaml")
 
 
 class Settings(NamedTuple):
-    vault_path: Path | None = None
-    # Names of folders to leave alone, at any depth. None if the settings do not say.
-    ignore: tuple[str, ...] | None = None
-    muse_url: str = ""
+    vault_path: Path | None
+    ignore: IgnoreSetting
+    # Whether Knowtation's three folders are closed too.
+    closes_defaults: bool
+    muse_url: str
 
     @property
     def closed_folders(self) -> tuple[str, ...]:
         """Those that an outside caller may not read."""
-        return KNOWTATION_IGNORE if self.ignore is None else self.ignore
+        return (*self.ignore.patterns(), *(KNOWTATION_IGNORE if self.closes_defaults else ()))
 
 
 def settings_path(root: Path = Path()) -> Path:
     """The file that `KNOWTATION_CONFIG` names, else `config/local.yaml` here or in `root`."""
     named = os.environ.get("KNOWTATION_CONFIG")
-    return Path(named) if named else _DEFAULT if _DEFAULT.is_file() else root / _DEFAULT
+    return Path(named) if named else _DEFAULT if _is_there(_DEFAULT) else root / _DEFAULT
 
 
 def load_settings(root: Path = Path()) -> Settings:
+    """Those of `settings_path`. What the vault in `root` closes in its own files stays closed."""
     path = settings_path(root)
-    values = read_yaml_file(path) if os.environ.get("KNOWTATION_CONFIG") or path.is_file() else {}
+    values = read_yaml_file(path) if os.environ.get("KNOWTATION_CONFIG") or _is_there(path) else {}
     muse = values.get("muse")
     url = muse.get("url") if isinstance(muse, dict) else None
-    vault, ignore = values.get("vault_path", NULL), values.get("ignore", NULL)
-    names = ignore if isinstance(ignore, list) else [ignore]
+    vault = values.get("vault_path", NULL)
     if not isinstance(vault, Scalar):
         raise invalid_settings(path, "vault_path must be a path")
-    if not all(isinstance(name, Scalar) for name in names):
-        raise invalid_settings(path, "ignore must be a list of folder names")
     vault_path = os.environ.get("KNOWTATION_VAULT_PATH") or vault.text
     return Settings(
         vault_path=Path(os.path.expanduser(vault_path)) if vault_path else None,  # noqa: PTH111 - never raises
-        ignore=None if ignore == NULL else tuple(n.text for n in names if isinstance(n, Scalar)),
+        ignore=IgnoreSetting({path: values} | _other_files(root, path), root),
+        closes_defaults=values.get("ignore", NULL) in (NULL, Scalar("str", "")),
         muse_url=url.text if isinstance(url, Scalar) else "",
     )
 
 
 def owner_scope(root: Path) -> FileFilter:
     """What a vault's owner sees. Unlike an outside caller, they see `templates` by default."""
-    return FileFilter(("node_modules", *(load_settings(root).ignore or ())))
+    return FileFilter(("node_modules", *load_settings(root).ignore.patterns()))
 
 
 def vault_root(folder: Path, default: Path | None = None) -> Path:
@@ -59,3 +62,21 @@ def vault_root(folder: Path, default: Path | None = None) -> Path:
     signs = (*VAULT_SIGNS, ".git")
     found = (p for p in (folder, *folder.parents) if any((p / sign).exists() for sign in signs))
     return next(found, default or folder)
+
+
+def _other_files(root: Path, main: Path) -> dict[Path, dict[str, Value]]:
+    """The vault's own files of settings, other than `main`."""
+    files = {}
+    if _is_there(own := root / _DEFAULT) and os.path.realpath(own) != os.path.realpath(main):
+        files[own] = read_yaml_file(own)
+    # `ignore` does not belong in this one. Its faults are for a merge to report.
+    if (misplaced := root / ".notetree.yaml").is_file():
+        with suppress(NotetreeError):
+            values = read_yaml_file(misplaced)
+            files[misplaced] = {key: values[key] for key in values if key != "fields"}
+    return files
+
+
+def _is_there(path: Path) -> bool:
+    """A link to a file that is gone is an error to report, and not an absence of settings."""
+    return path.is_symlink() or path.exists()

@@ -58,11 +58,11 @@ def _command(
 
 
 def _built(builder: str, path: str, vault: Path | None, revision: str | None) -> BaseModel:
-    settings = load_settings(vault or Path())
-    scope = FileFilter(ignored := settings.closed_folders)
+    root = vault or load_settings().vault_path or Path()
+    scope = FileFilter(ignored := load_settings(root).closed_folders)
     is_kind = is_document_path if builder in _OF_ANY_TREE else is_note_path
     path = checked_note_path(path, scope, is_kind)
-    folder = Vault(root := vault or settings.vault_path or Path(), scope, is_kind)
+    folder = Vault(root, scope, is_kind)
     moment = parse_time(revision) if revision and not is_note_path(path) else None
     try:
         # A graph carries its own history.

@@ -8,7 +8,7 @@ import typer
 
 from notetree import NotetreeError
 from notetree_cli.output import say
-from notetree_cli.servers import Host, log_to_stderr, needing
+from notetree_cli.servers import Host, log_to_stderr, needing, warn_of_unmatched_entries
 
 
 def mcp(
@@ -44,7 +44,9 @@ def mcp(
     if vault and not hub and port is None:
         from notetree_bridge.agents.local import LocalTools
 
-        asyncio.run(serve_stdio(make_server(LocalTools(vault, allow_write or ()))))
+        tools = LocalTools(vault, allow_write or ())
+        warn_of_unmatched_entries({"default": vault})
+        asyncio.run(serve_stdio(make_server(tools)))
     elif hub and not vault and port is None:
         from notetree_bridge.agents.hub_client import HubClient
         from notetree_bridge.agents.remote import RemoteTools

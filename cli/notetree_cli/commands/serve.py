@@ -8,7 +8,15 @@ import typer
 from notetree import NotetreeError
 from notetree.records.javascript import trim
 from notetree_cli.output import say
-from notetree_cli.servers import Data, Host, Port, log_to_stderr, named_folders, needing
+from notetree_cli.servers import (
+    Data,
+    Host,
+    Port,
+    log_to_stderr,
+    named_folders,
+    needing,
+    warn_of_unmatched_entries,
+)
 from notetree_plugin.settings import load_settings
 
 
@@ -41,7 +49,8 @@ def serve(
     if upstream and not vault:
         app = gateway_app(settings, upstream)
     elif vault and not upstream:
-        app = self_hosted_app(Hub(settings, named_folders(vault)))
+        app = self_hosted_app(Hub(settings, roots := named_folders(vault)))
+        warn_of_unmatched_entries(roots)
     else:
         raise NotetreeError("give either --vault DIR or --upstream URL", "USAGE_ERROR")
     listen(app, host, port, lambda url: say(f"Listening on {url}"))
@@ -74,4 +83,5 @@ def adapter(
         name: VersionedVault(root, may_commit=not lookup_only)
         for name, root in named_folders(repo).items()
     }
+    warn_of_unmatched_entries(named_folders(repo))
     listen(adapter_app(vaults, key), host, port, lambda url: say(f"Listening on {url}"))
