@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
+import jwt
 import uvicorn
 
 from notetree_bridge.auth.tokens import mint
@@ -17,6 +18,11 @@ SECRET = "a secret that only these tests use, of a length that suits every hash"
 
 def bearer(role="admin", sub=None, scopes=()):
     return {"Authorization": f"Bearer {mint(SECRET, sub or f'test:{role}', role, scopes, 600)}"}
+
+
+def signed_in(sub="ann", **claims):
+    """With a token of exactly these claims, as another issuer would make it."""
+    return {"Authorization": f"Bearer {jwt.encode({'sub': sub, **claims}, SECRET)}"}
 
 
 def eventually(check):

@@ -12,10 +12,11 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from notetree.errors import NotetreeError
+from notetree.text.encoding import BOM
 from notetree_plugin.files import io_error
 from notetree_plugin.settings import VAULT_SIGNS
 
-SECRET_FILE = "jwt_secret"
+SECRET_FILE, PREVIOUS_SECRET_FILE = "jwt_secret", "jwt_secret.previous"
 _NO_SECRET = SecretStr("")
 
 
@@ -29,10 +30,13 @@ class ServerSettings(BaseSettings):
     notetree_lineage_wait_ms: int = Field(default=300, ge=0, le=60_000)
     notetree_max_body_bytes: int = Field(default=16 * 1024 * 1024, ge=1024)
     notetree_rate_limit: str = "30000/minute"
+    notetree_mcp_allowed_hosts: str = ""
     hub_jwt_secret: SecretStr = _NO_SECRET
+    hub_jwt_secret_previous: SecretStr = _NO_SECRET
     hub_admin_user_ids: str = ""
-    hub_evaluator_may_approve: str = ""
+    hub_evaluator_may_approve: bool = False
     session_secret: SecretStr = _NO_SECRET
+    session_secret_previous: SecretStr = _NO_SECRET
     canister_auth_secret: SecretStr = _NO_SECRET
     bridge_url: str = ""
     knowtation_hub_token: SecretStr = _NO_SECRET
@@ -43,6 +47,19 @@ class ServerSettings(BaseSettings):
     def _is_rate(cls, text: str) -> str:
         parse(text)
         return text
+
+    @field_validator("hub_evaluator_may_approve", mode="before")
+    @classmethod
+    def _trimmed(cls, given: object) -> object:
+        return given.strip() or False if isinstance(given, str) else given
+
+    @field_validator(
+        "hub_jwt_secret", "hub_jwt_secret_previous", "session_secret", "session_secret_previous"
+    )
+    @classmethod
+    def _unless_blank(cls, key: SecretStr) -> SecretStr:
+        """`KEY=` in a file with Windows line ends gives a key that anyone could guess."""
+        return key if key.get_secret_value().strip() else _NO_SECRET
 
     @classmethod
     def load(cls, data: Path | None = None) -> Self:
@@ -81,6 +98,22 @@ class ServerSettings(BaseSettings):
         """For a server that keeps nothing. Empty if none is set."""
         return self.session_secret.get_secret_value() or self.hub_jwt_secret.get_secret_value()
 
+    def gateway_keys(self) -> tuple[str, ...]:
+        """`gateway_secret`, then those that it replaces. Empty if it is not set."""
+        current, previous = self.gateway_secret(), [self.session_secret_previous]
+        # Beside another SESSION_SECRET, the HUB_JWT keys are those of another server.
+        if current == self.hub_jwt_secret.get_secret_value():
+            previous.append(self.hub_jwt_secret_previous)
+        keys = (current, *(key.get_secret_value() for key in previous))
+        return tuple(filter(None, keys)) if current else ()
+
+    def keys(self) -> tuple[str, ...]:
+        """`secret`, which signs, then those that it replaces, which only verify."""
+        path = self.data_folder() / PREVIOUS_SECRET_FILE
+        kept = _read_key(path) if os.path.lexists(path) else ""
+        given = self.hub_jwt_secret_previous.get_secret_value()
+        return tuple(filter(None, (self.secret(), given, kept)))
+
     def secret(self) -> str:
         """`HUB_JWT_SECRET`, else one that is made once and kept in the data folder."""
         if given := self.hub_jwt_secret.get_secret_value():
@@ -88,11 +121,19 @@ class ServerSettings(BaseSettings):
         path = self.data_folder() / SECRET_FILE
         if not path.exists():
             _create_private(path, secrets.token_urlsafe(48))
-        if not (kept := path.read_text().strip()):
-            raise NotetreeError(
-                f"{path} is empty; delete it to get a new secret", "INVALID_SETTINGS"
-            )
-        return kept
+        return _read_key(path)
+
+
+def _read_key(path: Path) -> str:
+    try:
+        key = path.read_text("utf-8").strip()
+    except OSError as error:
+        raise io_error(f"cannot read {path}", error) from None
+    except UnicodeError:
+        raise NotetreeError(f"{path} is not UTF-8 text", "INVALID_SETTINGS") from None
+    if not key.removeprefix(BOM):
+        raise NotetreeError(f"{path} is empty; put a key in it, or delete it", "INVALID_SETTINGS")
+    return key
 
 
 def _create_private(path: Path, text: str) -> None:

@@ -5,9 +5,10 @@ from contextlib import closing
 
 import pytest
 
+from agents import over_http, talk
 from notetree_bridge.http.gateway import gateway_app
 from notetree_bridge.settings import ServerSettings
-from servers import Peer, bearer, eventually, running
+from servers import SECRET, Peer, bearer, eventually, running, signed_in
 
 APPROVE, PROXY = (
     "/api/v1/proposals/prop-1/approve",
@@ -95,3 +96,125 @@ def test_on_the_proxy_only_the_admin_list_or_the_role_service_counts(muse, store
         ):
             store.behave = lambda request, answer=answer: request.reply(*answer)
             assert api.get(PROXY).status_code == status
+
+
+NOTE, MEMBER = "/api/v1/notes/Team/a.md", signed_in(role="member")
+
+
+@pytest.fixture
+def hosted(store, monkeypatch):
+    """A role service that puts every caller in the owner's workspace."""
+    with closing(Peer()) as peer:
+        peer.context = {
+            "effective_canister_user_id": "owner",
+            "allowed_vault_ids": ["default", "work"],
+            "role": "member",
+            "scope": None,
+        }
+        peer.behave = lambda request: request.reply(200, peer.context)
+        monkeypatch.setenv("BRIDGE_URL", peer.url)
+        yield peer
+
+
+def test_a_member_proposes_and_a_tokens_vaults_bind(store):
+    agent = signed_in(type="agent_access", scopes=["propose"], vault_ids=["work"])
+    with store.gateway() as api:
+        assert [
+            api.post("/api/v1/proposals", headers=headers).status_code
+            for headers in (MEMBER, agent | {"X-Vault-Id": "work"}, agent)
+        ] == [200, 200, 403]
+        assert api.post(APPROVE, headers=MEMBER).status_code == 403
+        assert api.get("/api/v1/settings", headers=agent).json()["scopes"] == ["proposals:write"]
+    assert len(store.requests) == 2
+
+
+def test_a_teammate_works_in_the_owners_workspace(store, hosted):
+    with store.gateway() as api:
+        assert [
+            api.post("/api/v1/proposals", headers=MEMBER | {"X-Vault-Id": vault}).status_code
+            for vault in ("work", "private")
+        ] == [200, 403]
+        assert api.post(APPROVE, headers=bearer("admin")).status_code == 403
+    (sent,), asked = store.requests, hosted.requests[0]
+    assert (sent.headers["x-user-id"], sent.headers["x-actor-id"]) == ("owner", "ann")
+    assert (asked.path, asked.headers["x-vault-id"]) == ("/api/v1/hosted-context", "work")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (403, {}),
+        (500, {}),
+        (200, b"<html>"),
+        (200, {"error": "no"}),
+        (200, {"role": "admin", "allowed_vault_ids": []}),
+        (200, {"role": "admin", "effective_canister_user_id": "a\nb"}),
+    ],
+)
+def test_without_a_sound_context_nothing_is_forwarded(store, hosted, answer):
+    hosted.behave = lambda request: request.reply(
+        *(answer if "context" in request.path else (200, {"role": "admin"}))
+    )
+    with store.gateway() as api:
+        assert (api.get(NOTE).status_code, store.requests) == (403, [])
+
+
+def test_a_service_that_only_knows_roles_still_serves(store, hosted):
+    hosted.behave = lambda r: r.reply(404 if "context" in r.path else 200, {"role": "admin"})
+    with store.gateway() as api:
+        assert api.post(APPROVE, headers=MEMBER).status_code == 200
+    assert [request.headers["x-user-id"] for request in store.requests] == ["ann"]
+
+
+def test_a_teammate_decides_only_proposals_of_the_named_vault(store, hosted):
+    hosted.context["role"] = "admin"
+    store.behave = lambda r: r.reply(200 if r.headers["x-vault-id"] == "work" else 404, {})
+    with store.gateway() as api:
+        for route in (APPROVE, APPROVE.replace("approve", "discard")):
+            assert api.post(route).status_code == 404
+            assert api.post(route, headers={"X-Vault-Id": "work"}).status_code == 200
+    assert [r.headers["x-vault-id"] for r in store.requests if r.command == "POST"] == ["work"] * 2
+
+
+def test_a_teammate_with_a_part_of_the_vault_stays_in_it(store, hosted):
+    hosted.context |= {"role": "admin", "scope": {"folders": ["Team"], "projects": []}}
+    outline = "note-outline?path=Team/a.md"
+    closed = ("notes/Teams/a.md", "notes", "proposals", "proposals/p", f"{outline}&path=b.md")
+    with store.gateway() as api:
+        assert {api.get(f"/api/v1/{route}").status_code for route in closed} == {403}
+        assert api.post(APPROVE).status_code == 403
+        assert [
+            api.post("/api/v1/proposals", json={"path": path}).status_code
+            for path in ("b.md", "Team/../b.md", "Team/b.md")
+        ] == [403, 400, 200]
+        assert api.get(NOTE).status_code == api.get(f"/api/v1/{outline}").status_code == 200
+    assert len(store.requests) == 3
+
+
+def test_mcp_in_front_of_a_bare_store_uses_the_context_too(store, hosted, mcp_server):
+    hosted.context |= {"role": "viewer", "scope": {"folders": ["Team"]}}
+    store.behave = lambda r: r.reply(200 if "/notes/" in r.path else 404, {"body": "# A"})
+
+    async def script(call, names):
+        assert "propose_note" not in names
+        return [
+            (await call("get_note_outline", path=p)).get("error") for p in ("Team/a.md", "a.md")
+        ]
+
+    assert talk(over_http(mcp_server(store.url).origin, MEMBER), script) == [None, "Upstream 403"]
+    assert {request.headers["x-user-id"] for request in store.requests} == {"owner"}
+
+
+@pytest.mark.parametrize(
+    ("current", "previous", "status"),
+    [
+        ("SESSION_SECRET", "SESSION_SECRET_PREVIOUS", 200),
+        ("HUB_JWT_SECRET", "HUB_JWT_SECRET_PREVIOUS", 200),
+        ("SESSION_SECRET", "HUB_JWT_SECRET_PREVIOUS", 401),
+    ],
+)
+def test_the_gateway_takes_its_own_previous_key(store, monkeypatch, current, previous, status):
+    monkeypatch.setenv(current, SECRET[::-1])
+    monkeypatch.setenv(previous, SECRET)
+    with store.gateway() as api:
+        assert api.get(NOTE).status_code == status

@@ -6,8 +6,11 @@ from contextlib import closing
 import pytest
 
 from agents import over_http, over_stdio, talk
+from notetree import NotetreeError
 from notetree_bridge.agents.local import bounded
-from servers import Peer, bearer, eventually
+from notetree_bridge.http.mcp import mcp_app
+from notetree_bridge.settings import ServerSettings
+from servers import Peer, bearer, eventually, running, signed_in
 from support import write
 
 NOTE = (
@@ -152,3 +155,46 @@ def test_a_bare_store_is_read_only_for_a_token_that_we_verified(canister, mcp_se
     assert [
         reads[0].headers[name] for name in ("x-user-id", "x-gateway-auth", "x-vault-id", "accept")
     ] == ["ann", "shared", "work", "application/json"]
+
+
+def test_a_hosted_tokens_limits_bind_where_the_hub_does_not_know_them(canister, mcp_server):
+    canister.behave = lambda request: request.reply(200, {"role": "member", "user_id": "ann"})
+    server = mcp_server(canister.url)
+
+    async def script(_call, names):
+        return "get_section" in names, "propose_note" in names
+
+    for claims, listed in (({}, (True, True)), ({"scopes": ["vault:read"]}, (True, False))):
+        assert talk(over_http(server.origin, signed_in(**claims)), script) == listed
+    assert server.post("/mcp", headers=signed_in(vault_ids=["work"])).status_code == 403
+
+
+@pytest.mark.parametrize("bound", ["127.0.0.1", "127.0.0.2", "0.0.0.0", "::", "notes.internal"])
+def test_host_and_origin_are_checked_however_it_is_bound(canister, monkeypatch, bound):
+    monkeypatch.setenv("NOTETREE_MCP_ALLOWED_HOSTS", "https://MCP.example.org/mcp, b.example:8443")
+    canister.behave = lambda request: request.reply(200, {"role": "viewer"})
+    by_address = 421 if bound.startswith("127.") else 200
+    wanted = [
+        ({}, 200),
+        ({"Host": "[::1]:80", "Origin": "http://localhost:5173"}, 200),
+        ({"Host": "mcp.example.org", "Origin": "https://mcp.example.org"}, 200),
+        ({"Host": "B.example:8443"}, 200),
+        ({"Host": "192.0.2.7:3335", "Origin": "http://192.0.2.7:3335"}, by_address),
+        ({"Host": "other.example", "Origin": "http://other.example"}, 421),
+        ({"Host": "mcp.example.org.other.example"}, 421),
+        *(({"Origin": origin}, 403) for origin in ("https://other.example", "null", "http://[")),
+        ({"Origin": "http://192.0.2.7"}, 403),
+    ]
+    ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+    # It listens on 127.0.0.1 in each case: `bound` is only what the app is told.
+    with running(mcp_app(ServerSettings.load(), canister.url, bound)) as server:
+        for headers, status in wanted:
+            assert server.post("/mcp", json=ping, headers=headers).status_code == status, headers
+    assert len(canister.requests) == sum(status == 200 for _, status in wanted)
+
+
+@pytest.mark.parametrize("hosts", ["*", "*.example.org", "a.example;b.example"])
+def test_a_host_that_is_no_name_is_refused(canister, monkeypatch, hosts):
+    monkeypatch.setenv("NOTETREE_MCP_ALLOWED_HOSTS", hosts)
+    with pytest.raises(NotetreeError, match="NOTETREE_MCP_ALLOWED_HOSTS"):
+        mcp_app(ServerSettings.load(), canister.url, "127.0.0.1")

@@ -9,10 +9,10 @@ from notetree.contracts.source import NoteState
 from notetree.errors import NotetreeError
 from notetree.wire import to_json
 from notetree_bridge.agents.tools import ToolError
-from notetree_bridge.auth.rights import Caller, Role, role_of
-from notetree_bridge.auth.tokens import Claims, claimed_scopes, verify
+from notetree_bridge.auth.rights import Caller, require_vault, role_of
+from notetree_bridge.auth.tokens import Claims, claimed_limits, verify
 from notetree_bridge.errors import ApiError
-from notetree_bridge.gateway.upstream import checked_url
+from notetree_bridge.gateway.accounts import Access, Accounts, checked_url
 from notetree_bridge.outbound import CallError, Outbound
 from notetree_bridge.settings import ServerSettings
 
@@ -31,6 +31,15 @@ class UpstreamError(ToolError):
 class Session:
     caller: Caller
     headers: dict[str, str] = field(repr=False)
+    # Set in front of a bare store, where it is for us to keep the caller within bounds.
+    access: Access | None = None
+
+    def require_path(self, path: object) -> None:
+        try:
+            if self.access:
+                self.access.require_paths([path])
+        except ApiError as error:
+            raise UpstreamError(error.status) from None
 
 
 class HubClient:
@@ -39,43 +48,48 @@ class HubClient:
             checked_url(url, "the hub's URL"),
             settings.knowtation_hub_vault_id,
         )
-        self._jwt_secret = settings.gateway_secret()
-        self._gateway_auth = settings.canister_auth_secret.get_secret_value()
-        if self._gateway_auth and not self._jwt_secret:
+        self._keys = settings.gateway_keys()
+        is_vouching = bool(settings.canister_auth_secret.get_secret_value())
+        if is_vouching and not self._keys:
             raise NotetreeError(
                 "with CANISTER_AUTH_SECRET we vouch for callers, "
                 "so set SESSION_SECRET or HUB_JWT_SECRET to verify them",
                 "INVALID_SETTINGS",
             )
         self.outbound = Outbound()
+        self._accounts = Accounts(settings, self.outbound) if is_vouching else None
 
     async def session(self, token: str) -> Session:
         """Asked for each request, so that a revocation or a new role counts at once."""
+        # A Knowtation Hub may not know these limits. They only narrow, so the token's word will do.
+        scopes, vaults = claimed_limits(token)
+        try:
+            claims, access = await self._verified(token)
+            require_vault(self._vault_id, vaults)
+        except ApiError as error:
+            raise UpstreamError(error.status) from None
         headers = {
             "Authorization": f"Bearer {token}",
             "X-Vault-Id": self._vault_id,
             "Accept": "application/json",
         }
-        if claims := self._verified(token):
-            headers["X-User-Id"] = claims.sub
-            headers |= {"X-Gateway-Auth": self._gateway_auth} if self._gateway_auth else {}
+        headers |= access.headers if access else {"X-User-Id": claims.sub} if claims else {}
         try:
             said = await self._call("GET", "settings", headers)
         except UpstreamError as error:
             # A bare store has no settings, and relies on our having verified the token.
-            if not (claims and self._gateway_auth and error.status == 404):
-                raise
-            said = {"role": role_of(claims.role) or Role.VIEWER, "user_id": claims.sub}
+            if access and error.status == 404:
+                return Session(access.caller, headers, access)
+            raise
         if (role := role_of(said.get("role"))) is None:
             raise UpstreamError(403)
         user = str(said.get("user_id") or (claims.sub if claims else ""))
-        # A Knowtation Hub knows no scopes. They only narrow, so the token's own word will do.
-        return Session(
-            Caller(user, role, claimed_scopes(token)),
-            headers | {"X-User-Id": user} if claims else headers,
-        )
+        if claims and not (access and access.is_confined):
+            headers["X-User-Id"] = user
+        return Session(Caller(user, role, scopes), headers, access)
 
     async def read_note(self, session: Session, path: str) -> NoteState:
+        session.require_path(path)
         said = await self._call(
             "GET", f"notes/{quote(path, safe='', errors='replace')}", session.headers
         )
@@ -88,16 +102,19 @@ class HubClient:
         )
 
     async def propose(self, session: Session, draft: dict[str, object]) -> dict[str, Any]:
+        session.require_path(draft["path"])
         headers = session.headers | {"Content-Type": "application/json"}
         return await self._call("POST", "proposals", headers, to_json(draft).encode())
 
-    def _verified(self, token: str) -> Claims | None:
+    async def _verified(self, token: str) -> tuple[Claims | None, Access | None]:
+        """Where we vouch for callers, the token must be valid. Elsewhere the hub judges it."""
+        if self._accounts:
+            claims = verify(self._keys, token)
+            return claims, await self._accounts.access(claims, token, self._vault_id)
         try:
-            return verify(self._jwt_secret, token) if self._jwt_secret else None
+            return verify(self._keys, token), None
         except ApiError:
-            if self._gateway_auth:
-                raise UpstreamError(401) from None
-            return None
+            return None, None
 
     async def _call(
         self, method: str, route: str, headers: dict[str, str], body: bytes | None = None

@@ -1,5 +1,6 @@
 """What each role and scope may do."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
@@ -29,8 +30,18 @@ class Action(Enum):
 
 _SCOPES = {Action.READ: Scope.NOTES_READ, Action.PROPOSE: Scope.PROPOSALS_WRITE}
 
+# The hosted Hub's scopes, as ours. There, whoever may write may also read.
+HOSTED_SCOPES = {
+    "vault:read": (Scope.NOTES_READ,),
+    "propose": (Scope.PROPOSALS_WRITE,),
+    **dict.fromkeys(("vault:write", "vault:admin", "admin"), tuple(Scope)),
+}
+
 
 def role_of(claim: object) -> Role | None:
+    """`member` is the hosted Hub's word for an editor."""
+    if claim == "member":
+        return Role.EDITOR
     return next((role for role in Role if role == claim), None)
 
 
@@ -64,5 +75,10 @@ class Caller:
             raise forbidden(f"the role {self.role}{narrowed} may not {action.name.lower()}")
 
     def require_vault(self, vault_id: str) -> None:
-        if vault_id not in self.vaults:
-            raise forbidden("this account may not use that vault")
+        require_vault(vault_id, self.vaults)
+
+
+def require_vault(vault_id: str, allowed: Collection[str] | None) -> None:
+    """None allows any."""
+    if allowed is not None and vault_id not in allowed:
+        raise forbidden("this account may not use that vault")

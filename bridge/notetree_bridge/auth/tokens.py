@@ -5,23 +5,31 @@ import time
 import uuid
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import jwt
 
 from notetree.text.lines import printable
+from notetree_bridge.auth.rights import HOSTED_SCOPES, Role, role_of
 from notetree_bridge.errors import ApiError
 
 # The operator's secret is shared with the Hub, so its length is not ours to refuse.
 SHORT_KEY = "The HMAC key is"
+_ALGORITHMS = ("HS256", "HS384", "HS512")
+# The `type` of the tokens that the hosted Hub gives to programs.
+_MCP, _AGENT = "mcp_access", "agent_access"
 
 
 @dataclass(frozen=True, slots=True)
 class Claims:
     sub: str
-    role: object
+    role: Role
     # None if the token has no scopes, and so has all the rights of its role.
     scopes: frozenset[str] | None
+    # None if the token is not bound to certain vaults.
+    vaults: frozenset[str] | None
     issued_ms: int
     # Names the token in a revocation, and does not let anyone use it.
     fingerprint: str
@@ -44,13 +52,9 @@ def bearer_token(header: str | None) -> str:
     return token.strip()
 
 
-def verify(secret: str, token: str) -> Claims:
-    try:
-        claims = jwt.decode(
-            token, secret, ["HS256", "HS384", "HS512"], {"verify_iat": False, "verify_aud": False}
-        )
-    except (jwt.PyJWTError, ValueError, TypeError):
-        raise unauthorized("the token is invalid or has expired") from None
+def verify(keys: tuple[str, ...], token: str) -> Claims:
+    """It may be signed with any of `keys`."""
+    claims = _decoded(keys, token)
     sub = claims.get("sub")
     if not isinstance(sub, str) or not is_account(sub):
         raise unauthorized("the token names no account")
@@ -59,19 +63,27 @@ def verify(secret: str, token: str) -> Claims:
     signed = token.rpartition(".")[0].encode()
     return Claims(
         sub,
-        claims.get("role"),
+        _role(claims),
         _scopes(claims),
+        _vaults(claims),
         issued if isinstance(issued, int) else 0,
         hashlib.sha256(signed).hexdigest(),
     )
 
 
-def claimed_scopes(token: str) -> frozenset[str] | None:
-    """Unverified, so only good for allowing less."""
+def claimed_limits(token: str) -> tuple[frozenset[str] | None, frozenset[str] | None]:
+    """Its scopes and vaults. Unverified, so only good for allowing less."""
     try:
-        return _scopes(jwt.decode(token, options={"verify_signature": False}))
+        claims = jwt.decode(token, options={"verify_signature": False})
     except (jwt.PyJWTError, ValueError):
-        return None
+        return None, None
+    return _scopes(claims), _vaults(claims)
+
+
+def names_in(claim: object) -> frozenset[str]:
+    """A list, or text with spaces between. A form that we do not know allows nothing."""
+    names = claim.split() if isinstance(claim, str) else claim if isinstance(claim, list) else []
+    return frozenset(map(str, names))
 
 
 def is_account(name: str) -> bool:
@@ -83,10 +95,31 @@ def unauthorized(message: str) -> ApiError:
     return ApiError(401, "UNAUTHORIZED", message)
 
 
-def _scopes(claims: dict[str, object]) -> frozenset[str] | None:
-    """A claim in a form that we do not know allows nothing."""
-    if not {"scope", "scopes"} & claims.keys():
+def _decoded(keys: tuple[str, ...], token: str) -> dict[str, Any]:
+    for key in keys:
+        with suppress(jwt.PyJWTError, ValueError, TypeError):
+            return jwt.decode(token, key, _ALGORITHMS, {"verify_iat": False, "verify_aud": False})
+    raise unauthorized("the token is invalid or has expired")
+
+
+def _role(claims: dict[str, Any]) -> Role:
+    """The hosted Hub's tokens for programs name no role: they act for a member, within scopes."""
+    if "role" not in claims and not HOSTED_SCOPES.keys().isdisjoint(_scope_names(claims)):
+        return Role.EDITOR
+    return role_of(claims.get("role")) or Role.VIEWER
+
+
+def _scopes(claims: dict[str, Any]) -> frozenset[str] | None:
+    if not {"scope", "scopes"} & claims.keys() and claims.get("type") not in (_MCP, _AGENT):
         return None
-    given = claims.get("scope", claims.get("scopes"))
-    names = given.split() if isinstance(given, str) else given if isinstance(given, list) else []
-    return frozenset(map(str, names))
+    names = _scope_names(claims)
+    return frozenset(scope for name in names for scope in HOSTED_SCOPES.get(name, (name,)))
+
+
+def _scope_names(claims: dict[str, Any]) -> frozenset[str]:
+    return names_in(claims.get("scope", claims.get("scopes")))
+
+
+def _vaults(claims: dict[str, Any]) -> frozenset[str] | None:
+    is_bound = "vault_ids" in claims or claims.get("type") == _AGENT
+    return names_in(claims.get("vault_ids")) if is_bound else None

@@ -1,8 +1,9 @@
 """The gateway's routes. Only those named here are forwarded, each with its own right."""
 
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
 from urllib.parse import quote, urlencode
 
 from fastapi import FastAPI, Request, Response
@@ -10,9 +11,10 @@ from fastapi import FastAPI, Request, Response
 from notetree.paths import vault_path
 from notetree.wire import to_json
 from notetree_bridge.auth.directory import DEFAULT_VAULT
-from notetree_bridge.auth.rights import Action, Caller
-from notetree_bridge.auth.tokens import bearer_token
-from notetree_bridge.errors import ApiError, not_found
+from notetree_bridge.auth.rights import Action, Role
+from notetree_bridge.auth.tokens import Claims, bearer_token, verify
+from notetree_bridge.errors import ApiError, forbidden, not_found
+from notetree_bridge.gateway.accounts import Access, Accounts
 from notetree_bridge.gateway.breaker import Breaker
 from notetree_bridge.gateway.upstream import Upstream
 from notetree_bridge.http.base import Json, add_headers, finish_app, make_app
@@ -27,14 +29,8 @@ from notetree_bridge.settings import ServerSettings
 
 _PASSED_ON = ("accept", "accept-language", "idempotency-key", "if-none-match")
 _PASSED_BACK = ("etag", "retry-after")
-_LISTS = (
-    "notes",
-    "proposals",
-    "note-outline",
-    "document-tree",
-    "section-source",
-    "metadata-facets",
-)
+_LISTS = ("notes", "proposals")
+_CONTRACTS = ("note-outline", "document-tree", "section-source", "metadata-facets")
 
 
 def gateway_app(settings: ServerSettings, url: str) -> FastAPI:
@@ -42,6 +38,7 @@ def gateway_app(settings: ServerSettings, url: str) -> FastAPI:
     app = make_app("notetree gateway", gateway.running)
     routes: list[tuple[str, str, Callable[..., object]]] = [
         *(("GET", name, gateway.read_list) for name in _LISTS),
+        *(("GET", name, gateway.read_contract) for name in _CONTRACTS),
         ("GET", "notes/{path:path}", gateway.read_note),
         ("GET", "proposals/{proposal_id}", gateway.read_proposal),
         ("POST", "proposals", gateway.create),
@@ -59,7 +56,8 @@ def gateway_app(settings: ServerSettings, url: str) -> FastAPI:
 class _Gateway:
     def __init__(self, settings: ServerSettings, url: str) -> None:
         self._outbound, self._limits = Outbound(), Limits(settings)
-        self._upstream = Upstream(settings, url, self._outbound)
+        self._upstream = Upstream(url, self._outbound)
+        self._accounts = Accounts(settings, self._outbound)
         self._lineage = LineageClient(LineageSettings.from_env())
         self._breaker = Breaker(self._lineage)
 
@@ -69,14 +67,17 @@ class _Gateway:
             yield
 
     async def read_list(self, request: Request) -> Response:
-        name = request.scope["route"].path.removeprefix("/api/v1/")
-        return await self._forward(request, await self._admit(request, Action.READ), name)
+        return await self._forward(request, await self._admit(request, Action.READ), _name(request))
+
+    async def read_contract(self, request: Request) -> Response:
+        access = await self._admit(request, Action.READ)
+        paths = request.query_params.getlist("path")
+        return await self._forward(request, access, _name(request), paths=paths)
 
     async def read_note(self, request: Request, path: str) -> Response:
-        caller = await self._admit(request, Action.READ)
-        return await self._forward(
-            request, caller, f"notes/{quote(vault_path(path), safe='', errors='replace')}"
-        )
+        access = await self._admit(request, Action.READ)
+        route = f"notes/{quote(vault_path(path), safe='', errors='replace')}"
+        return await self._forward(request, access, route, paths=[path])
 
     async def read_proposal(self, request: Request, proposal_id: str) -> Response:
         return await self._forward(
@@ -84,29 +85,38 @@ class _Gateway:
         )
 
     async def create(self, request: Request) -> Response:
-        caller = await self._admit(request, Action.PROPOSE)
-        return await self._forward(request, caller, "proposals", await self._body(request))
+        access = await self._admit(request, Action.PROPOSE)
+        body = await self._body(request)
+        paths = [body["path"]] if "path" in body else []
+        return await self._forward(request, access, "proposals", body, paths)
 
     async def approve(self, request: Request, proposal_id: str) -> Response:
         """Nothing can fill the ref in later, so it is looked up first."""
-        caller = await self._admit(request, Action.APPROVE)
-        route, body = _route_of(proposal_id), await self._body(request)
+        access = await self._admit(request, Action.APPROVE)
+        route, body = await self._decidable(access, proposal_id), await self._body(request)
         if "external_ref" not in body and (
-            ref := await self._breaker.ref(proposal_id, _vault_id(request))
+            ref := await self._breaker.ref(proposal_id, access.vault_id)
         ):
             body["external_ref"] = ref
-        return await self._forward(request, caller, f"{route}/approve", body)
+        return await self._forward(request, access, f"{route}/approve", body)
 
     async def discard(self, request: Request, proposal_id: str) -> Response:
-        caller = await self._admit(request, Action.ADMINISTER)
-        return await self._forward(
-            request, caller, f"{_route_of(proposal_id)}/discard", await self._body(request)
-        )
+        access = await self._admit(request, Action.ADMINISTER)
+        route = await self._decidable(access, proposal_id)
+        return await self._forward(request, access, f"{route}/discard", await self._body(request))
 
     async def settings(self, request: Request) -> Response:
-        caller = await self._admit(request, Action.IDENTIFY)
-        bridge = describe(self._lineage.settings)
-        return Json(caller.identity() | {"vault_id": _vault_id(request), "muse_bridge": bridge})
+        """Only a vault that is named is checked, so that one who lacks `default` can ask too."""
+        claims, token = self._verified(request)
+        if vault_id := _named_vault(request):
+            caller = (await self._accounts.access(claims, token, vault_id)).caller
+        else:
+            caller = await self._accounts.caller(claims, token)
+        about = {
+            "vault_id": vault_id or DEFAULT_VAULT,
+            "muse_bridge": describe(self._lineage.settings),
+        }
+        return Json(caller.identity() | about)
 
     async def set_muse_url(self) -> Response:
         raise ApiError(501, "NOT_IMPLEMENTED", "a gateway keeps no settings; set MUSE_URL")
@@ -114,19 +124,40 @@ class _Gateway:
     async def muse_proxy(self, request: Request, path: str = "") -> Response:
         if self._lineage.settings is None:
             raise not_found()
-        await self._admit(request, Action.ADMINISTER, trust_claim=False)
+        claims, token = self._verified(request)
+        caller = await self._accounts.caller(replace(claims, role=Role.VIEWER), token)
+        caller.require(Action.ADMINISTER)
+        if claims.vaults is not None:
+            raise forbidden("a token that is bound to vaults may not use the proxy")
         return await proxy(request, self._lineage)
 
-    async def _admit(self, request: Request, action: Action, *, trust_claim: bool = True) -> Caller:
+    def _verified(self, request: Request) -> tuple[Claims, str]:
         try:
             token = bearer_token(request.headers.get("authorization"))
-            caller = await self._upstream.caller(token, trust_claim=trust_claim)
+            claims = verify(self._accounts.keys, token)
         except ApiError:
             self._limits.count(request, None)
             raise
-        self._limits.count(request, caller.sub)
-        caller.require(action)
-        return caller
+        self._limits.count(request, claims.sub)
+        return claims, token
+
+    async def _admit(self, request: Request, action: Action) -> Access:
+        claims, token = self._verified(request)
+        access = await self._accounts.access(claims, token, _named_vault(request) or DEFAULT_VAULT)
+        access.caller.require(action)
+        return access
+
+    async def _decidable(self, access: Access, proposal_id: str) -> str:
+        """Its route. The store reads a proposal only in its own vault, but decides it in any."""
+        route = _route_of(proposal_id)
+        access.require_paths([])
+        if access.is_confined:
+            found = await self._upstream.call(access, "GET", f"/api/v1/{route}", {})
+            if found.status == 404:
+                raise not_found("Proposal not found")
+            if found.status != 200:
+                raise ApiError(502, "BAD_GATEWAY", f"the upstream answered {found.status}")
+        return route
 
     async def _body(self, request: Request) -> dict[str, object]:
         """Without a ref that is invalid: the store would cut it, and keep the rest."""
@@ -137,8 +168,15 @@ class _Gateway:
         return body | {"external_ref": ref} if ref else body
 
     async def _forward(
-        self, request: Request, caller: Caller, route: str, body: dict[str, object] | None = None
+        self,
+        request: Request,
+        access: Access,
+        route: str,
+        body: dict[str, object] | None = None,
+        paths: Sequence[object] = (),
     ) -> Response:
+        """`paths` are the notes that it is about. Without any, it is about the whole vault."""
+        access.require_paths(paths)
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
         headers |= {} if body is None else {"content-type": "application/json"}
         # The header alone names the vault, as on the Hub's gateway.
@@ -146,9 +184,7 @@ class _Gateway:
         query = urlencode(pairs, errors="replace")
         target = f"/api/v1/{route}{'?' * bool(query)}{query}"
         content = None if body is None else to_json(body).encode()
-        reply = await self._upstream.call(
-            caller, _vault_id(request), request.method, target, headers, content
-        )
+        reply = await self._upstream.call(access, request.method, target, headers, content)
         add_headers(
             request,
             {
@@ -160,8 +196,12 @@ class _Gateway:
         return relayed(reply.status, reply.headers.get("content-type", ""), reply.body)
 
 
-def _vault_id(request: Request) -> str:
-    return request.headers.get("x-vault-id", "").strip() or DEFAULT_VAULT
+def _name(request: Request) -> str:
+    return str(request.scope["route"].path).removeprefix("/api/v1/")
+
+
+def _named_vault(request: Request) -> str:
+    return request.headers.get("x-vault-id", "").strip()
 
 
 def _route_of(proposal_id: str) -> str:

@@ -1,27 +1,36 @@
 """MCP over streamable HTTP, at `/mcp`. Each request brings its caller's token."""
 
+import ipaddress
+import re
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from urllib.parse import urlsplit
 
 from fastapi import FastAPI, Request
+from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import Receive, Scope, Send
 
+from notetree.errors import NotetreeError
 from notetree_bridge.agents.hub_client import HubClient, UpstreamError
 from notetree_bridge.agents.remote import RemoteTools
 from notetree_bridge.agents.tools import make_server
 from notetree_bridge.auth.tokens import bearer_token
-from notetree_bridge.errors import ApiError, not_found
+from notetree_bridge.errors import ApiError, forbidden, not_found
 from notetree_bridge.http.base import finish_app, make_app
+from notetree_bridge.http.serving import is_loopback
 from notetree_bridge.settings import ServerSettings
+
+_SETTING = "NOTETREE_MCP_ALLOWED_HOSTS"
 
 
 def mcp_app(settings: ServerSettings, url: str, host: str) -> FastAPI:
-    client = HubClient(settings, url)
+    client, allowed = HubClient(settings, url), _AllowedHosts(settings, host)
     server = make_server(RemoteTools(client))
     inner = server.streamable_http_app(
         stateless_http=True,
         json_response=True,
-        host=host,
+        # The SDK's check would come only after the token has gone to the hub.
+        transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
         max_request_body_size=settings.notetree_max_body_bytes,
     )
 
@@ -34,6 +43,7 @@ def mcp_app(settings: ServerSettings, url: str, host: str) -> FastAPI:
         request = Request(scope)
         if scope["path"] != "/mcp":
             raise not_found()
+        allowed.check(request)
         try:
             request.state.session = await client.session(
                 bearer_token(request.headers.get("authorization"))
@@ -46,3 +56,45 @@ def mcp_app(settings: ServerSettings, url: str, host: str) -> FastAPI:
     app = make_app("notetree MCP", running)
     app.mount("/", admit)
     return finish_app(app)
+
+
+class _AllowedHosts:
+    """Keeps out web pages of other sites, also those whose name was pointed at this machine."""
+
+    def __init__(self, settings: ServerSettings, bound: str) -> None:
+        listed = [*map(_host_in, settings.notetree_mcp_allowed_hosts.replace(",", " ").split())]
+        if not all(listed):
+            raise NotetreeError(
+                f"cannot use {_SETTING}: list host names such as mcp.example.org, "
+                "with commas between them and no wildcard",
+                "INVALID_SETTINGS",
+            )
+        self._names = {"localhost", "127.0.0.1", "::1", bound.lower(), *listed} - {""}
+        self._is_public = not is_loopback(bound)
+
+    def check(self, request: Request) -> None:
+        host = _host_in(request.headers.get("host", ""))
+        # Behind NAT we cannot know our address. Unlike a name, it cannot be pointed elsewhere.
+        if host not in self._names and not (self._is_public and _is_address(host)):
+            raise ApiError(421, "MISDIRECTED_REQUEST", f"that Host is not in {_SETTING}")
+        if any(_host_in(o) not in {host, *self._names} for o in request.headers.getlist("origin")):
+            raise forbidden(f"that Origin is not in {_SETTING}")
+
+
+def _host_in(text: str) -> str:
+    """Of a URL, or of `host:port`, in lower case. Empty if it names none."""
+    if _is_address(text):
+        return text.lower()
+    try:
+        host = urlsplit(text if "://" in text else f"//{text}").hostname or ""
+    except ValueError:
+        return ""
+    return host.removesuffix(".") if re.fullmatch(r"[\w.:-]+", host) and "@" not in text else ""
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True

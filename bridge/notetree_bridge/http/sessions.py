@@ -46,7 +46,8 @@ async def read_form(request: Request, *, signed_in: bool = True) -> Form:
         raise forbidden("that request came from another site")
     data = await request.app.state.limits.body(request, None if signed_in else 16_384)
     form = parse_qs(data.decode(errors="replace"), keep_blank_values=True)
-    if signed_in and not hmac.compare_digest(field(form, "csrf").encode(), _csrf(request).encode()):
+    sent = field(form, "csrf").encode()
+    if signed_in and not any(hmac.compare_digest(sent, t.encode()) for t in _csrf_tokens(request)):
         raise forbidden("that form is from another session; load the page again")
     return form
 
@@ -61,7 +62,8 @@ def page(
     visit: Visit | None = getattr(request.state, "visit", None)
     caller = visit and visit.caller
     may = {action.name: bool(caller and caller.may(action)) for action in Action}
-    html = render(template, caller=caller, may=may, csrf=_csrf(request), problem=problem, **values)
+    csrf = _csrf_tokens(request)[0]
+    html = render(template, caller=caller, may=may, csrf=csrf, problem=problem, **values)
     policy = f"{security_policy()}; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
     return HTMLResponse(
         html, status, {"Content-Security-Policy": policy, "Referrer-Policy": "same-origin"}
@@ -91,8 +93,8 @@ class PageRoute(APIRoute):
         return handle_errors
 
 
-def _csrf(request: Request) -> str:
-    secret: str = request.app.state.hub.directory.secret
-    return hmac.new(
-        secret.encode(), f"csrf {request.cookies.get(COOKIE)}".encode(), "sha256"
-    ).hexdigest()
+def _csrf_tokens(request: Request) -> list[str]:
+    """One for each key, the current one's first: a page may be older than the key."""
+    session = f"csrf {request.cookies.get(COOKIE)}".encode()
+    keys: tuple[str, ...] = request.app.state.hub.directory.keys
+    return [hmac.new(key.encode(), session, "sha256").hexdigest() for key in keys]

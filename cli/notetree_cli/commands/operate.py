@@ -81,7 +81,7 @@ def revoke(
             return
         try:
             claims = verify(
-                settings.secret(), (sys.stdin.read() if token == "-" else str(token)).strip()
+                settings.keys(), (sys.stdin.read() if token == "-" else str(token)).strip()
             )
         except ApiError as error:
             raise NotetreeError(f"{error}, so nothing was revoked; check --data") from None

@@ -1,0 +1,124 @@
+"""What a hosted account may do in a store: by the admin list, the role service and its token."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from notetree.errors import NotetreeError
+from notetree.paths import vault_path
+from notetree_bridge.auth.rights import Caller, Role, require_vault, role_of
+from notetree_bridge.auth.tokens import Claims, is_account, names_in
+from notetree_bridge.errors import forbidden
+from notetree_bridge.lineage.settings import URL_RULE, valid_url
+from notetree_bridge.outbound import CallError, Outbound
+from notetree_bridge.settings import ServerSettings
+
+_SECONDS, _MAX_BYTES = 5, 65_536
+Answer = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """A caller who is admitted to one vault."""
+
+    caller: Caller
+    vault_id: str
+    # What the store trusts: whose workspace it is, who acts in it, and our shared secret.
+    headers: dict[str, str] = field(repr=False)
+    # Whether the workspace may have vaults that are not for this caller.
+    is_confined: bool
+    # None if the caller may use the whole vault.
+    folders: tuple[str, ...] | None
+
+    def require_paths(self, paths: Sequence[object]) -> None:
+        """No paths stand for the whole vault."""
+        if (folders := self.folders) is not None and not (
+            paths and all(isinstance(p, str) and vault_path(p).startswith(folders) for p in paths)
+        ):
+            raise forbidden(
+                "this account has a part of the vault, so it may only read and propose "
+                "single notes in its folders"
+            )
+
+
+class Accounts:
+    def __init__(self, settings: ServerSettings, outbound: Outbound) -> None:
+        self._settings, self._outbound = settings, outbound
+        self._url = settings.bridge_url and checked_url(settings.bridge_url, "BRIDGE_URL")
+        self.keys = settings.gateway_keys()
+        if not self.keys:
+            raise NotetreeError(
+                "a gateway keeps nothing, so it needs SESSION_SECRET or HUB_JWT_SECRET",
+                "INVALID_SETTINGS",
+            )
+
+    async def caller(self, claims: Claims, token: str, context: Answer | None = None) -> Caller:
+        """The admin list decides; else the role service, if there is one; else the token."""
+        role, may_approve = claims.role, self._settings.hub_evaluator_may_approve
+        if claims.sub in self._settings.admins:
+            role = Role.ADMIN
+        elif self._url:
+            answer = context if context and "role" in context else await self._ask("role", token)
+            if answer is None:
+                raise forbidden("the role service did not name a role")
+            role = role_of(answer.get("role")) or Role.VIEWER
+            may_approve = answer.get("may_approve_proposals") is True
+        return Caller(claims.sub, role, claims.scopes, (), may_approve)
+
+    async def access(self, claims: Claims, token: str, vault_id: str) -> Access:
+        """Both the token and the hosted context must allow the vault."""
+        require_vault(vault_id, claims.vaults)
+        context = (await self._ask("hosted-context", token, vault_id) if self._url else None) or {}
+        if (allowed := context.get("allowed_vault_ids")) is not None:
+            require_vault(vault_id, names_in(allowed))
+        owner = context.get("effective_canister_user_id") or claims.sub
+        if not (isinstance(owner, str) and is_account(owner)):
+            raise forbidden("the role service did not name a workspace")
+        headers = {"X-User-Id": owner, "X-Actor-Id": claims.sub, "X-Vault-Id": vault_id}
+        if secret := self._settings.canister_auth_secret.get_secret_value():
+            headers["X-Gateway-Auth"] = secret
+        return Access(
+            await self.caller(claims, token, context),
+            vault_id,
+            headers,
+            is_confined=owner != claims.sub or claims.vaults is not None,
+            folders=_folders(context.get("scope")),
+        )
+
+    async def _ask(self, route: str, token: str, vault_id: str = "") -> Answer | None:
+        """None if the service has no such route. To guess on a failure could open a vault."""
+        headers = {"Authorization": f"Bearer {token}", "Accept": "application/json"}
+        headers |= {"X-Vault-Id": vault_id} if vault_id else {}
+        with suppress(CallError, ValueError, RecursionError):
+            reply = await self._outbound.call(
+                "GET",
+                self._url,
+                f"/api/v1/{route}",
+                headers,
+                seconds=_SECONDS,
+                max_bytes=_MAX_BYTES,
+            )
+            if reply.status == 404:
+                return None
+            if reply.status == 403 and vault_id:
+                require_vault(vault_id, ())
+            answer = json.loads(reply.body) if reply.status == 200 else None
+            if isinstance(answer, dict) and not answer.get("error"):
+                return answer
+        raise forbidden("the role service did not name a role")
+
+
+def checked_url(url: str, what: str) -> str:
+    if valid := valid_url(url):
+        return valid
+    raise NotetreeError(f"{what} is invalid: {URL_RULE}", "INVALID_SETTINGS")
+
+
+def _folders(scope: object) -> tuple[str, ...] | None:
+    """A scope may also list projects. Only a note's text tells its project, so those open none."""
+    if not (any(scope.values()) if isinstance(scope, dict) else scope):
+        return None
+    folders = scope.get("folders") if isinstance(scope, dict) else None
+    return tuple(f"{str(f).strip('/')}/" for f in folders) if isinstance(folders, list) else ()

@@ -1,0 +1,217 @@
+"""The files of roles and vaults, the hosted Hub's tokens, and a change of key."""
+
+import json
+import re
+
+import jwt
+import pytest
+
+from agents import over_http, talk
+from notetree_bridge.auth.directory import Directory
+from notetree_bridge.auth.rights import Action
+from notetree_bridge.errors import ApiError
+from notetree_bridge.settings import ServerSettings
+from servers import SECRET, bearer, signed_in
+from support import write
+
+ROLES, VAULTS = "hub_roles.json", "hub_vault_access.json"
+AGENT = {"type": "agent_access", "aud": "knowtation-hub-rest", "scopes": ["propose", "vault:read"]}
+
+
+def caller(sub="ann", **claims):
+    directory = Directory(ServerSettings.load(), lambda _: False)
+    return directory.caller(jwt.encode({"sub": sub, **claims}, SECRET))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"Roles": {"ann": "viewer"}}',
+        '{"roles": {" ann ": "Viewer "}}',
+        '{"roles": {"Ann": "viewer"}}',
+        '{"roles": {"cy, ann": "viewer"}}',
+        '{"roles": {"a*": "viewer"}}',
+        '{"roles": {"cy": "admin"}, "ann": "viewer"}',
+        '{"roles": {"ann": "viewer"}, "roles": {"cy": "admin"}}',
+        '{"ann": "viewer", "ann": "viewer", "cy": "boss"}',
+        '{"_comment": ["ann is new"], "version": 2, "roles": {"ann": "viewer"}}',
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_viewer_stays_a_viewer_however_that_is_written(data, text, encoding):
+    (data / ROLES).write_bytes(text.encode(encoding))
+    assert (caller(role="admin").role, caller("bob").role) == ("viewer", "editor")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"roles": {"ann": "viewr"}}', "not like"),
+        ('{"roles": {"ann": null}}', "not like"),
+        ('{"roles": {"ann": {"role": "viewer"}}}', "not like"),
+        ('{"role": {"ann": "viewer"}}', "not like"),
+        ('{"roles": {"viewer": ["ann"]}}', "not like"),
+        ('{"viewer": "cy, ann"}', "not like"),
+        ('{"users": [{"id": "ann", "role": "viewer"}]}', "not like"),
+        ('{"ann": "viewer", "ann": "admin"}', "twice"),
+    ],
+)
+def test_an_unclear_entry_shuts_out_only_whom_it_names(data, capsys, text, cause):
+    write(data, {ROLES: text})
+    with pytest.raises(ApiError, match=f"{ROLES}.*{cause}"):
+        caller()
+    assert "not understood" in capsys.readouterr().err
+    assert caller("bob").role == "editor"
+
+
+@pytest.mark.parametrize("file", [ROLES, VAULTS])
+@pytest.mark.parametrize("content", [b"", b'{"ann": 1,}', b"[]", b'{"\xe9": 1}', b"[" * 100_000])
+def test_a_file_that_breaks_while_running_admits_nobody(serve, data, file, content):
+    api = serve()
+    (data / file).write_bytes(content)
+    refusal = api.get("/settings")
+    assert (refusal.status_code, file in refusal.json()["error"]) == (403, True)
+    write(data, {file: "{}"})
+    assert api.get("/settings").status_code == 200
+
+
+def test_an_id_that_is_only_similar_gains_nothing(data):
+    write(data, {ROLES: '{"Ann": "admin", "7": "viewer"}', VAULTS: '{"Ann": ["default", "work"]}'})
+    assert (caller().role, caller().vaults) == ("editor", ("default",))
+    assert caller("github:7").role == "viewer"
+
+
+@pytest.mark.parametrize(
+    ("text", "is_warned", "role"),
+    [(None, False, "viewer"), ("{}", True, "editor"), ('{"*": "viewer"}', False, "viewer")],
+)
+def test_the_start_warns_if_unlisted_accounts_gain(data, capsys, text, is_warned, role):
+    write(data, {ROLES: text} if text else {})
+    assert caller(role="viewer").role == role
+    assert ("unlisted" in capsys.readouterr().err) == is_warned
+
+
+@pytest.mark.parametrize(
+    ("text", "vaults"),
+    [
+        ('{"ann ": [" work", 2024]}', ("work", "2024")),
+        ('{"ann": "work, home"}', ("work", "home")),
+        ('{"ann": []}', ()),
+        ('{"ANN": ["work"]}', ()),
+        ('{"*": []}', ()),
+        ('{"access": {"ann": ["work"]}}', None),
+        ('{"ann": {"vaults": ["work"]}}', None),
+        ('{"ann": ["work"], "ann": ["default"]}', None),
+    ],
+)
+def test_the_vault_file_never_falls_back_to_the_default_vault(data, text, vaults):
+    write(data, {VAULTS: text})
+    if vaults is None:
+        with pytest.raises(ApiError, match=VAULTS):
+            caller()
+    else:
+        assert caller().vaults == vaults
+
+
+def test_a_hubs_other_files_take_rights_away(data, monkeypatch):
+    monkeypatch.setenv("HUB_EVALUATOR_MAY_APPROVE", "true\r")
+    part = {"default": {"folders": ["Team"]}, "work": {"folders": []}}
+    write(
+        data,
+        {
+            "hub_evaluator_may_approve.json": '{"evaluator_may_approve": {"ann": false}}',
+            "hub_scope.json": json.dumps({"ann": part, "cy": part}),
+            VAULTS: '{"ann": ["default", "work"]}',
+        },
+    )
+    approves = [caller(sub, role="evaluator").may(Action.APPROVE) for sub in ("ann", "bob")]
+    assert (approves, caller().vaults) == ([False, True], ("work",))
+    with pytest.raises(ApiError, match="hub_scope"):
+        caller("cy")
+
+
+@pytest.mark.parametrize(
+    ("claims", "actions"),
+    [
+        ({"role": "member"}, "READ PROPOSE"),
+        ({"type": "mcp_access", "scopes": ["vault:read"]}, "READ"),
+        ({"type": "mcp_access", "scopes": ["vault:write"]}, "READ PROPOSE"),
+        ({"role": "admin", "scopes": ["vault:admin", "admin"]}, "READ PROPOSE"),
+        ({"role": "viewer", "scope": "vault:read vault:write"}, "READ"),
+        (AGENT, "READ PROPOSE"),
+        (AGENT | {"scopes": ["propose", "ingest:automation"]}, "PROPOSE"),
+        ({"type": "mcp_access", "role": "admin"}, ""),
+        ({"scopes": ["notes:read", "proposals:write"]}, "READ"),
+    ],
+)
+def test_what_a_hosted_token_may_do(data, claims, actions):
+    found = caller(**claims)
+    assert [action.name for action in Action if found.may(action)] == ["IDENTIFY", *actions.split()]
+
+
+def test_vault_ids_only_narrow_the_accounts_vaults(data):
+    write(data, {VAULTS: '{"ann": ["default", "work"]}'})
+    assert caller(**AGENT, vault_ids=["work", "other"]).vaults == ("work",)
+    assert caller(**AGENT).vaults == caller(vault_ids={"work": 1}).vaults == ()
+
+
+def test_a_hosted_agent_proposes_through_mcp(serve, mcp_server, monkeypatch):
+    monkeypatch.setenv("HUB_ADMIN_USER_IDS", "ann")
+    api, agent = serve(), signed_in(**AGENT, vault_ids=["default"])
+
+    async def script(call, _names):
+        return (await call("propose_note", path="b.md", body="x", intent="New"))["proposal_id"]
+
+    proposal = talk(over_http(mcp_server(api.origin).origin, agent), script)
+    assert api.post(f"/proposals/{proposal}/approve", headers=agent).status_code == 403
+    elsewhere = signed_in(**AGENT, vault_ids=["work"])
+    assert api.get(f"/proposals/{proposal}", headers=elsewhere).status_code == 403
+
+
+@pytest.mark.parametrize("kept_in", ["environment", "data folder"])
+def test_the_key_rotates(serve, data, notetree, monkeypatch, kept_in):
+    def mint():
+        return notetree("token", "--sub", "ann", "--role", "admin").out.strip()
+
+    def status(api, token):
+        return api.get("/settings", headers={"Authorization": f"Bearer {token}"}).status_code
+
+    if kept_in == "data folder":
+        monkeypatch.delenv("HUB_JWT_SECRET")
+    before, old, revoked = serve(), mint(), mint()
+    cookie = {"Cookie": f"notetree_session={old}"}
+    page = before.get(f"{before.origin}/review", headers=cookie).text
+    form = {"csrf": re.search(r'name="csrf" value="(\w+)"', page)[1]}
+    if kept_in == "data folder":
+        (data / "jwt_secret").rename(data / "jwt_secret.previous")
+    else:
+        monkeypatch.setenv("HUB_JWT_SECRET", SECRET[::-1])
+        monkeypatch.setenv("HUB_JWT_SECRET_PREVIOUS", SECRET)
+
+    during, new = serve(), mint()
+    assert notetree("revoke", revoked).code == 0
+    assert [status(during, token) for token in (old, new, revoked)] == [200, 200, 401]
+    assert status(before, new) == 401
+    assert [
+        during.post(f"{during.origin}/review/sign-out", headers=cookie, data=sent).status_code
+        for sent in (form, {"csrf": "0" * 64})
+    ] == [303, 403]
+
+    (data / "jwt_secret.previous").unlink(missing_ok=True)
+    monkeypatch.delenv("HUB_JWT_SECRET_PREVIOUS", raising=False)
+    after = serve()
+    assert [status(after, token) for token in (old, new)] == [401, 200]
+
+
+def test_a_blank_key_is_no_key(serve, monkeypatch):
+    monkeypatch.setenv("HUB_JWT_SECRET_PREVIOUS", "\r")
+    api = serve()
+    assert api.hub.directory.keys == (SECRET,)
+    assert api.get("/settings", headers=bearer()).status_code == 200
+
+
+@pytest.mark.parametrize(("content", "cause"), [(b"\n", "is empty"), (b"\xff\x00", "not UTF-8")])
+def test_an_unusable_key_file_is_named(notetree, data, content, cause):
+    (data / "jwt_secret.previous").write_bytes(content)
+    code, _, err = notetree("serve", "--vault", ".", "--port", "0")
+    assert (code, "jwt_secret.previous" in err, cause in err) == (2, True, True)
