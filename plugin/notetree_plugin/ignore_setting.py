@@ -92,6 +92,9 @@ class IgnoreSetting:
         tails = [
             "/".join(parts[at:]) for at in range(1, len(parts)) if parts[at - 1] in vault_names
         ]
+        # A vault may hold a folder of its own name.
+        if tails and any(map(FileFilter([name]).ignores, self._paths)):
+            tails = []
         real = self._on_disk(name)
         inside = [real.relative_to(vault).as_posix()] if vault in real.parents else []
         return [*dict.fromkeys((name, *tails, *inside))]

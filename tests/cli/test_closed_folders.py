@@ -95,6 +95,7 @@ def test_each_way_to_write_a_folder_closes_it(readable, here, entry):
         ("Old Notes, x", "x", "Notes"),
         ("'_*'", "a/_drafts", "a_b"),
         ("Clients/2024", "Clients/2024", "2024"),
+        ("my vault/api", "my vault/api", "api"),
     ],
 )
 def test_an_unusual_name_closes_its_folder_and_no_other(readable, entry, folder, neighbour):
