@@ -258,3 +258,11 @@ def test_a_lost_vault_is_a_503(repo, serve, adapter, here):
     proposal, end = approved(serve())["proposal_id"], adapter()
     here.rename(here.with_name("elsewhere"))
     assert reason(end.ask(proposal)) == (503, "VAULT_MISSING")
+
+
+def test_a_muse_repository_that_was_upgraded_is_unsupported_and_no_500(muse_repo, serve, adapter):
+    muse_repo.commit({"a.md": NOTE})
+    proposal, end = approved(serve())["proposal_id"], adapter()
+    muse_repo.write({".muse/refs/heads/main": "sha256:" + "ab" * 32})
+    assert reason(end.ask(proposal)) == (409, "REPOSITORY_UNSUPPORTED")
+    assert "not supported" in end.get("/knowtation/v1/history?path=a.md").json()["error"]
