@@ -86,14 +86,15 @@ class VersionedVault:
     def ref(self, proposal_id: str) -> str:
         try:
             self._vault.require_present()
-            with self._turn(), open_vault_history(self._vault.root, ()) as states:
+            with self._locked(), open_vault_history(self._vault.root, ()) as states:
                 return f"{states.repository.kind}:{self._holder(states, proposal_id)}"
         except NotetreeError as error:
             if error.code not in _REASONS:
                 raise
-            # The reply must not name the host's files, so the cause is told here.
+            # Git's or Muse's own words follow a colon. They may quote a note, so they are left out.
+            cause = str(error).partition(": ")[0]
             structlog.get_logger().warning(
-                "the repository is in the way", proposal_id=proposal_id, cause=str(error)
+                "the repository is in the way", proposal_id=proposal_id, cause=cause
             )
             raise refusal(_REASONS[error.code]) from None
 
@@ -113,7 +114,7 @@ class VersionedVault:
             return log_report(found, walk.log(states, found.state, found.place), limit)
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         with self._threads, self._processes if self._may_commit else nullcontext():
             yield
 

@@ -20,6 +20,7 @@ from notetree_bridge.lineage import LineageClient
 from notetree_bridge.muse_setting import MuseSetting
 from notetree_bridge.proposals.approval import Approvals
 from notetree_bridge.proposals.lookups import Lookups
+from notetree_bridge.proposals.retry import held_on_branch
 from notetree_bridge.proposals.wire import Verdict
 from notetree_bridge.settings import ServerSettings
 from notetree_bridge.store.database import Database
@@ -65,7 +66,7 @@ class Hub:
             self.store, self.vaults, lambda: self.lineage.settings is not None
         )
         # Decisions take turns in a vault. Those that wait hold no thread, so readers find one.
-        self._turns = {vault_id: CapacityLimiter(1) for vault_id in self.vaults}
+        self._decision_queues = {vault_id: CapacityLimiter(1) for vault_id in self.vaults}
         # These may not be mounted yet, so their settings are still to be read.
         self._empty = {name for name, vault in self.vaults.items() if not vault.count_entries(1)}
         known = self.store.roots()
@@ -111,7 +112,7 @@ class Hub:
             proposal,
             verdict,
             caller.sub,
-            limiter=self._turns[proposal.vault_id],
+            limiter=self._decision_queues[proposal.vault_id],
         )
         _log("approved", proposal, caller)
         if lookup:
@@ -123,13 +124,16 @@ class Hub:
     async def discard(self, caller: Caller, proposal_id: str) -> Proposal:
         proposal = await self._without_text(caller, proposal_id)
         await to_thread.run_sync(
-            self._approvals.discard, proposal, caller.sub, limiter=self._turns[proposal.vault_id]
+            self._approvals.discard,
+            proposal,
+            caller.sub,
+            limiter=self._decision_queues[proposal.vault_id],
         )
         _log("discarded", proposal, caller)
         return await to_thread.run_sync(self.proposal, caller, proposal_id)
 
     async def ask_for_ref(self, caller: Caller, proposal_id: str) -> Proposal:
-        """Waits for the answer. A client's ref stays."""
+        """Waits for the answer. A client's ref stays, and so does one that is seen to be sound."""
         proposal = await self._without_text(caller, proposal_id)
         if proposal.status != Status.APPROVED:
             raise bad_request("only an approved proposal has a ref")
@@ -137,7 +141,9 @@ class Hub:
             if self.lineage.settings is None:
                 raise ApiError(409, "CONFLICT", "the bridge is off, so there is nobody to ask")
             _log("a ref was asked for again", proposal, caller)
-            await self.lookups.ask_again(proposal)
+            root = self.vaults[proposal.vault_id].root
+            if not (proposal.external_ref and await in_thread(held_on_branch, root, [proposal])):
+                await self.lookups.ask_again(proposal)
         return await to_thread.run_sync(self.proposal, caller, proposal_id)
 
     def change_muse_url(self, caller: Caller, url: str) -> None:

@@ -106,13 +106,14 @@ def held_by(data: bytes, logs: Iterable[ApprovalLog]) -> list[ApprovalLog]:
     held: list[ApprovalLog] = []
     wanted = (checksum for log in newest_first if log.change for checksum in log.change.checksums)
     present = checksums_in(decode_note(data), wanted)
+    # The hash that the file had before the approvals undone so far, while nothing else changed it.
+    exact_hash = None
     for log in newest_first:
-        is_exact = has_sha256(data, log.approved_sha256) or bool(
-            held and log.approved_sha256 and held[-1].replaced_sha256 == log.approved_sha256
-        )
-        if is_exact or (log.change.fits(present) if log.change else _is_stamped_since(data, log)):
+        is_exact = has_sha256(data, log.approved_sha256) or exact_hash == log.approved_sha256
+        if is_exact or _shows_change(data, present, log, held[-1] if held else None):
             held.append(log)
             present = log.change.undone(present) if log.change else present
+            exact_hash = (is_exact and log.replaced_sha256) or None
     return held[::-1]
 
 
@@ -204,8 +205,9 @@ class ApprovalHistory:
         data = self._text_blob(version) or b""
         if has_sha256(data, log.approved_sha256):
             return True
-        is_telling = is_gone and log.change and log.change.added and _is_stamped_since(data, log)
-        return bool(is_telling and held_by(data, [log]))
+        # Any note lacks what a change removed, so only added text can point to this one.
+        adds_text = bool(log.change and log.change.added)
+        return is_gone and adds_text and _is_stamped_since(data, log) and bool(held_by(data, [log]))
 
     def _text_blob(self, version: str) -> bytes | None:
         try:
@@ -267,8 +269,21 @@ def _vault_of(log_path: str) -> str:
     return (named and named["vault"]) or "."
 
 
+def _shows_change(
+    data: bytes, present: frozenset[int], log: ApprovalLog, following: ApprovalLog | None
+) -> bool:
+    """For a version that has been edited since. `following` is the next approval that it holds."""
+    if log.change and log.change.checksums:
+        # A text from before the approval may lack the removed sentences too.
+        return log.change.fits(present) and bool(log.change.added or _is_stamped_since(data, log))
+    # The stamp is all there is. That of a later approval counts if it was made on this one's file.
+    if following and following.replaced_sha256 and log.approved_sha256:
+        return following.replaced_sha256 == log.approved_sha256
+    return _is_stamped_since(data, log)
+
+
 def _is_stamped_since(data: bytes, log: ApprovalLog) -> bool:
-    """All that a log with no fingerprint allows: a stash or a reset takes the stamp away too."""
+    """Whether it bears this approval's time or a later one. A stash or a reset takes that away."""
     if (approved := instant(log.approved_at)) is None:
         return True
     stamped = instant(_fields(data).get(EDITED_AT, ""))

@@ -1,5 +1,6 @@
 """The adapter, behind a real server, on git and on Muse's format."""
 
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -162,6 +163,42 @@ def test_a_change_that_a_person_undid_gets_no_ref(any_repo, serve, adapter, here
     assert reason(adapter().ask(proposal)) == (409, why)
 
 
+def test_a_later_approval_does_not_vouch_for_one_that_a_person_undid(repo, serve, adapter):
+    repo.commit({"a.md": NOTE})
+    api, end = serve(), adapter()
+    undone = approved(api, f"{NOTE}\nBring figs.")["proposal_id"]
+    kept = approved(api, f"{NOTE}\nBring figs.\n\nBring water.")["proposal_id"]
+    repo.write({"a.md": repo.read("a.md").replace("Bring figs.", "")})
+    assert (reason(end.ask(undone)), end.ask(kept).status_code) == ((409, "CHANGE_MISSING"), 200)
+    assert reason(end.ask(undone)) == (409, "CHANGE_MISSING")
+
+
+@pytest.mark.parametrize(
+    ("mine", "proposed"),
+    [(f"{NOTE}\nMine.\n", NOTE), (NOTE, NOTE.replace("\n\nDrive", "\nDrive"))],
+    ids=["an uncommitted line deleted", "blank lines"],
+)
+def test_a_stash_is_seen_when_the_change_added_nothing(repo, serve, adapter, mine, proposed):
+    repo.commit({"a.md": NOTE})
+    repo.write({"a.md": mine})
+    proposal, end = approved(serve(), proposed)["proposal_id"], adapter()
+    repo.git("stash")
+    assert reason(end.ask(proposal)) == (409, "CHANGE_MISSING")
+    repo.git("stash", "pop")
+    repo.write({"a.md": repo.read("a.md") + "\nLater words.\n"})
+    assert end.ask(proposal).status_code == 200
+
+
+def test_a_later_stamp_does_not_vouch_for_a_stashed_log_without_checksums(repo, serve, adapter):
+    repo.commit({"a.md": NOTE})
+    older, end = approved(api := serve()), adapter()
+    log = repo.read(path := older["approval_log_path"])
+    repo.write({path: re.sub(r"(?m)^(replaced_sha256|added|removed):.*\n", "", log)})
+    repo.git("stash")
+    approved(api, f"{NOTE}\nBring figs.")
+    assert reason(end.ask(older["proposal_id"])) == (409, "CHANGE_MISSING")
+
+
 @pytest.mark.parametrize("second", ["Drive south.\n\nBring figs.", "Drive west."])
 @pytest.mark.parametrize("order", [1, -1])
 def test_approvals_of_one_note_share_one_commit(any_repo, serve, adapter, second, order):
@@ -251,6 +288,19 @@ def test_it_stands_back_while_a_person_writes_a_commit_message(
         person.communicate(b"\n")
     assert person.returncode == 0
     assert "south" in held_text(repo, end.ask(proposal).json()["external_ref"])
+
+
+def test_it_stands_back_while_a_pull_waits_for_the_remote(repo, serve, adapter, tmp_path):
+    repo.commit({"a.md": NOTE})
+    repo.git("clone", "--bare", ".", tmp_path / "remote.git")
+    proposal, end = approved(serve())["proposal_id"], adapter()
+    slow = f"touch '{tmp_path}/asked'; until [ -e '{tmp_path}/go' ]; do sleep 0.1; done"
+    command = ["git", "pull", f"--upload-pack={slow}; git-upload-pack", tmp_path / "remote.git"]
+    with subprocess.Popen(command) as person:
+        eventually((tmp_path / "asked").exists)
+        refused = reason(end.ask(proposal))
+        (tmp_path / "go").touch()
+    assert (refused, person.returncode) == ((409, "REPOSITORY_BUSY"), 0)
 
 
 def test_a_lost_vault_is_a_503(repo, serve, adapter, here):

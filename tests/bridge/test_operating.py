@@ -287,7 +287,9 @@ def test_a_slow_approval_holds_up_only_the_decisions_in_its_vault(
         assert entered.wait(60)
         replies += [pool.submit(api.post, f"/proposals/{one}/discard") for one in queued[:45]]
         replies += [pool.submit(api.approve, one) for one in queued[45:]]
-        eventually(lambda: api.hub._turns["default"].statistics().tasks_waiting == len(queued))
+        eventually(
+            lambda: api.hub._decision_queues["default"].statistics().tasks_waiting == len(queued)
+        )
         assert (api.get("/notes/a.md").status_code, api.approve(elsewhere).status_code) == (
             200,
             200,

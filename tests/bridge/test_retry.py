@@ -2,12 +2,14 @@
 
 import os
 import random
-import socket
-from contextlib import ExitStack
+import threading
+from typing import NamedTuple
 
 import pytest
 
 from notetree_bridge.adapter import VersionedVault
+from notetree_bridge.clock import now_ms
+from notetree_bridge.errors import ApiError
 from notetree_bridge.http.adapter import adapter_app
 from servers import eventually, running
 
@@ -143,26 +145,116 @@ def test_an_unreachable_muse_is_asked_once_and_the_rest_are_left_pending(
     assert [ref_of(api, proposal) for proposal in ids] == ["r"] * 3
 
 
-class Household:
-    """A server, an adapter that comes and goes, and a person with two devices.
+def test_asking_again_keeps_a_ref_that_is_seen_to_be_sound(repo, serve, adapter, monkeypatch):
+    repo.commit({"a.md": NOTE})
+    monkeypatch.setenv("MUSE_URL", adapter().origin)
+    ref = ref_of(api := serve(), proposal := approve_line(api, "Bring figs."))
+    before = api.record(proposal)
+    assert api.post(f"/proposals/{proposal}/lineage").json() == before
+    assert before["external_ref"] == ref
 
-    Every approval and edit adds a line of its own. The person undoes some approvals' lines.
-    """
+
+def test_a_ref_that_only_a_remote_branch_holds_is_not_withdrawn(
+    repo, other_device, serve, adapter, notetree, monkeypatch
+):
+    monkeypatch.setenv("MUSE_URL", adapter().origin)
+    ref_of(api := serve(), proposal := approve_line(api, "Bring figs."))
+    repo.git("push")
+    repo.git("reset", "--hard", "HEAD~")
+    assert results(notetree("lineage", "--retry", "--json")) == {proposal: "unchanged"}
+
+
+def test_a_change_that_stays_undone_for_a_week_is_given_up(
+    repo, serve, adapter, notetree, monkeypatch
+):
+    repo.commit({"a.md": NOTE})
+    proposal = approve_line(api := serve(), "Bring figs.")
+    api.stop()
+    repo.git("restore", "a.md")
+    monkeypatch.setenv("MUSE_URL", adapter().origin)
+    done = notetree("lineage", "--retry", "--json")
+    assert (done.code, results(done)) == (1, {proposal: "pending"})
+    for module in ("proposals.lookups", "store.outbox"):
+        monkeypatch.setattr(f"notetree_bridge.{module}.now_ms", lambda: now_ms() + 8 * 86_400_000)
+    for _ in range(2):
+        done = notetree("lineage", "--retry", "--json")
+        assert (done.code, results(done)) == (0, {proposal: "none"})
+
+
+class Change(NamedTuple):
+    """`N` stands for the approval's number, so that each has a part of the note to itself."""
+
+    before: str
+    after: str
+
+    def numbered(self, number):
+        return Change(*(text.replace("N", str(number)) for text in self))
+
+    def is_in(self, text):
+        return self.after in text and self.before not in text
+
+
+FIELD = Change("field_N: old", "field_N: new")
+CHANGES = (
+    Change("Open N.\n\nClose N.", "Open N.\n\nAdded N.\n\nClose N."),
+    Change("Keep N. Spare N.\n", "Keep N.\n"),
+    Change("Dose N is 5 a day.", "Dose N is 5."),
+    Change("- first N;\n- second N;", "- second N;\n- first N;"),
+    Change("- [x] task N;", "- [ ] task N;"),
+)
+APPROVALS = 12
+STOCKED_NOTE = "---\n{}\n---\n{}\n\n# Mine\n".format(
+    "\n".join(FIELD.numbered(n).before for n in range(APPROVALS)),
+    "\n\n".join(change.numbered(n).before for n in range(APPROVALS) for change in CHANGES),
+)
+
+
+class FlakyVault:
+    """An adapter's vault that can be taken down, and starts afresh when it comes back."""
+
+    def __init__(self, root):
+        self._root, self._lock, self._vault = root, threading.Lock(), None
+
+    def switch(self, up=None):
+        with self._lock:
+            is_up = self._vault is None if up is None else up
+            self._vault = VersionedVault(self._root, may_commit=True) if is_up else None
+
+    def ref(self, proposal_id):
+        with self._lock:
+            if self._vault is None:
+                raise ApiError(503, "UNAVAILABLE", "down")
+            return self._vault.ref(proposal_id)
+
+
+class Household:
+    """A server, an adapter that comes and goes, and a person who has two devices."""
 
     NOTES = ("a.md", "b.md", "sub/c.md")
 
-    def __init__(self, chance, repo, other_device, serve, port):
+    def __init__(self, chance, repo, other_device, serve, adapter):
         self.chance, self.repo, self.other, self.serve = chance, repo, other_device, serve
-        self.port, self.adapter, self.is_up = port, ExitStack(), False
-        self.api, self.lines, self.undone, self.mine = serve(), {}, set(), []
+        self.switch_adapter = adapter.switch
+        self.api, self.approved, self.undone, self.mine = serve(), {}, set(), []
 
     def git(self, *arguments):
-        """A person tries again if the adapter was in the way."""
-        eventually(lambda: self.repo.git(*arguments, check=False).code == 0)
+        """A person tries again if the adapter held a lock, as the manual says."""
+
+        def succeeds():
+            done = self.repo.git(*arguments, check=False)
+            assert done.code == 0 or "lock" in done.err, done.err
+            return done.code == 0
+
+        eventually(succeeds)
 
     def approve(self):
-        path, line = self.chance.choice(self.NOTES), f"Approved line {len(self.lines)}."
-        self.lines[approve_line(self.api, line, path)] = path, line
+        path, kind = self.chance.choice(self.NOTES), self.chance.choice([FIELD, *CHANGES])
+        change = kind.numbered(len(self.approved))
+        body = self.api.get(f"/notes/{path}").json()["body"].replace(*change)
+        fields = dict([change.after.split(": ")]) if kind is FIELD else {}
+        proposal = self.api.propose(path=path, body=body, frontmatter=fields)
+        self.api.approve(proposal).raise_for_status()
+        self.approved[proposal] = path, change
 
     def edit(self):
         path = self.chance.choice(self.NOTES)
@@ -170,9 +262,10 @@ class Household:
         self.repo.write({path: f"{self.repo.read(path)}\n\n{line}\n"})
 
     def undo(self):
-        for proposal, (path, line) in [*self.lines.items()][-1:]:
+        for proposal in self.chance.sample([*self.approved], min(len(self.approved), 1)):
+            path, change = self.approved[proposal]
             self.undone.add(proposal)
-            self.repo.write({path: self.repo.read(path).replace(line, "")})
+            self.repo.write({path: self.repo.read(path).replace(change.after, change.before)})
 
     def commit(self):
         self.git("add", self.chance.choice(["--all", "--update"]))
@@ -184,7 +277,7 @@ class Household:
         self.edit()
         self.git("stash", *self.chance.choice([(), ("--include-untracked",)]))
         self.switch_adapter(up=True)
-        for proposal in self.lines:
+        for proposal in self.approved:
             self.api.post(f"/proposals/{proposal}/lineage")
         self.switch_adapter(up=False)
         self.git("stash", "pop")
@@ -202,42 +295,31 @@ class Household:
         self.api.stop()
         self.api = self.serve()
 
-    def switch_adapter(self, up=None):
-        up = not self.is_up if up is None else up
-        if up and not self.is_up:
-            app = adapter_app({"default": VersionedVault(self.repo.root, may_commit=True)}, "")
-            self.adapter.enter_context(running(app, self.port))
-        elif not up:
-            self.adapter.close()
-        self.is_up = up
-
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("NOTETREE_HOUSEHOLDS", "3"))))
 def test_after_a_retry_every_ref_is_on_the_branch_and_holds_its_change(
     seed, repo, other_device, serve, notetree, monkeypatch
 ):
-    repo.commit(dict.fromkeys(Household.NOTES[1:], NOTE))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    monkeypatch.setenv("MUSE_URL", f"http://127.0.0.1:{port}")
-    home = Household(random.Random(seed), repo, other_device, serve, port)
-    steps = [home.approve] * 12 + [home.edit, home.switch_adapter] * 4
-    steps += [home.commit, home.stash, home.rebase, home.restart, home.undo] * 2
-    with home.adapter:
+    repo.commit(dict.fromkeys(Household.NOTES, STOCKED_NOTE))
+    with running(adapter_app({"default": (vault := FlakyVault(repo.root))}, "")) as adapter:
+        monkeypatch.setenv("MUSE_URL", adapter.origin)
+        home = Household(random.Random(seed), repo, other_device, serve, vault)
+        steps = [home.approve] * APPROVALS + [home.edit, home.switch_adapter] * 4
+        steps += [home.commit, home.stash, home.rebase, home.restart, home.undo] * 2
         for step in home.chance.sample(steps, len(steps)):
             step()
         home.switch_adapter(up=True)
         notetree("lineage", "--retry")
 
     on_branch = repo.git("rev-list", "HEAD").out.split()
-    for proposal, (path, line) in home.lines.items():
+    for proposal, (path, change) in home.approved.items():
         record = home.api.record(proposal)
         if commit := record.get("external_ref", "").removeprefix("git:"):
             assert commit in on_branch
-            assert line in repo.git("show", f"{commit}:{path}").out
+            assert change.is_in(repo.git("show", f"{commit}:{path}").out)
             assert repo.git("show", f"{commit}:{record['approval_log_path']}").out
         else:
             assert proposal in home.undone
             assert record["lineage_detail"]["error"]
-    kept = [home.lines[proposal] for proposal in home.lines.keys() - home.undone] + home.mine
-    assert all(repo.read(path).count(line) == 1 for path, line in kept)
+        assert change.is_in(repo.read(path)) == (proposal not in home.undone)
+    assert all(repo.read(path).count(line) == 1 for path, line in home.mine)

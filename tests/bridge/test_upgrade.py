@@ -66,6 +66,13 @@ def test_its_records_events_and_tokens_are_as_they_were(released, serve, repo):
     assert api.get("/proposals?label=trip").json()["total"] == now["total"]
 
 
+def test_a_look_at_the_backlog_leaves_it_to_a_server_to_upgrade(released, serve, notetree):
+    for _ in range(2):
+        assert "from another release" in notetree("lineage").err
+    serve()
+    assert notetree("lineage", "--json").json["pending"] >= 1
+
+
 def test_its_pending_approvals_get_true_refs(released, serve, repo, adapter, notetree, monkeypatch):
     repo.git("stash", "push", "pending.md")
     end, ids = adapter(), released["ids"]

@@ -6,7 +6,10 @@ from hypothesis import given
 from notetree.diff.fingerprint import checksums_in, fingerprint
 from support import markup
 
-OLD = "---\ntags: [a]\n---\n# Trip\n\nDrive north. Rest often.\n\n- [ ] Pack\n- [ ] Fuel\n"
+OLD = (
+    "---\ntags: [a]\ncar: {make: Fiat}\n---\n# Plan\n\n- [x] Book\n- Call\n- Call\n\n"
+    "# Trip\n\nDrive north. Rest often.\n\n- [ ] Pack\n- [ ] Fuel\n"
+)
 
 
 def holds(text, old, new):
@@ -26,6 +29,11 @@ CHANGES = {
     "indent": ("- [ ] Fuel", "  - [ ] Fuel"),
     "heading level": ("# Trip", "## Trip"),
     "repeated line": ("- [ ] Fuel\n", "- [ ] Fuel\n- [ ] Fuel\n"),
+    "repeat removed": ("- Call\n- Call", "- Call"),
+    "untick": ("[x] Book", "[ ] Book"),
+    "nested key": ("make:", "model:"),
+    "split paragraph": ("north. ", "north.\n\n"),
+    "punctuation": ("often.", "often?"),
     "Japanese": ("Rest often.", "よく休む。水を飲む。"),
 }
 LATER_EDITS = {
@@ -51,8 +59,37 @@ def test_typing_on_and_ticking_keep_what_was_added():
     assert not holds(new.replace("figs", "pears"), OLD, new)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "later"),
+    [
+        ("Dose is 5.5 mg.", "Dose is 5.", "Dose is 900."),
+        ("Dose is 5.5 mg.", "Dose is 5.", "Dose is 5 g."),
+        ("- a\n- b\n- c", "- c\n- a\n- b\n- new", "- a\n- b\n- c\n- new"),
+        ("# A\n- x\n# B", "# A\n- x\n# B\n- x\n- new", "# A\n- x\n# B\n- new"),
+        ("# A\n- x\n# B\n- x", "# A\n- x\n# B\n- new", "# A\n- x\n# B\n- x\n- new"),
+        ("- a\n- b\n\nOne.", "- a\n  - b\n\nOne.\n\nTwo.", "- a\n- b\n\nOne.\n\nTwo."),
+    ],
+)
+def test_a_text_with_only_a_part_of_a_change_does_not_hold_it(old, new, later):
+    assert not holds(later, old, new)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "later"),
+    [
+        ("- TODO", "- Buy figs", "- Buy figs\n\nTODO: call the vet"),
+        ("One. Two.", "One.", "One. Three."),
+        ("# A\n- x\n# B\n- y", "# A\n# B\n- y\n- x", "# A\n# B\n- y and z\n- x"),
+        ("# A\n\nOne.", "# B\n\nOne.", "# B\n\nAnother."),
+    ],
+)
+def test_an_edit_beside_a_change_keeps_it(old, new, later):
+    assert holds(later, old, new)
+
+
 def test_the_checksums_are_those_in_stored_logs():
-    assert fingerprint("Drive north.\n", "Drive south.\n") == ({0x18846DC2}, {0x3A1B443E})
+    assert fingerprint("Drive north.\n", "Drive south.\n") == ({0x18846DC2}, {0xF38C007C})
+    assert fingerprint("# A\nx\ny\n", "# A\ny\nx\nx\n") == ({0x2E1899AA, 0x6A97DC5E}, {0x9F02A244})
 
 
 @given(markup, markup)

@@ -16,10 +16,7 @@ class Reason(StrEnum):
     VAULT_MISSING = "VAULT_MISSING"
 
 
+# A person took the change away, perhaps for good.
+UNDONE = (Reason.CHANGE_MISSING, Reason.NOTE_MISSING)
 # With these it has searched every branch, so a ref that it gave earlier is false now.
-NO_COMMIT_HOLDS_IT = (
-    Reason.NO_LOG,
-    Reason.NOT_COMMITTED,
-    Reason.CHANGE_MISSING,
-    Reason.NOTE_MISSING,
-)
+NO_COMMIT_HOLDS_IT = (Reason.NO_LOG, Reason.NOT_COMMITTED, *UNDONE)

@@ -50,7 +50,7 @@ class Approvals:
 
     def approve(self, proposal: Proposal, verdict: Verdict, approver: str) -> OwedLookup | None:
         """Returns the lookup to start, if one is owed."""
-        with self._turn(proposal.vault_id) as vault:
+        with self._locked_vault(proposal.vault_id) as vault:
             proposal = self._fresh(proposal.id)
             if proposal.status != Status.PROPOSED:
                 raise bad_request(f"the proposal is {proposal.status} already")
@@ -82,7 +82,7 @@ class Approvals:
             return self._carry_out(vault, proposal, decision)
 
     def discard(self, proposal: Proposal, actor: str) -> None:
-        with self._turn(proposal.vault_id):
+        with self._locked_vault(proposal.vault_id):
             if self._fresh(proposal.id, with_text=False).status == Status.APPROVED:
                 raise bad_request("the proposal is approved already")
             self._store.mark_discarded(proposal, actor)
@@ -92,7 +92,7 @@ class Approvals:
             try:
                 is_owed = self._store.unfinished(vault_id) or self._store.oldest_owed_log(vault_id)
                 if is_owed and vault.is_present():
-                    with self._turn(vault_id):
+                    with self._locked_vault(vault_id):
                         pass
             except Exception as error:
                 # One vault's trouble must stop neither the others nor the lookups.
@@ -101,7 +101,7 @@ class Approvals:
                 )
 
     @contextmanager
-    def _turn(self, vault_id: str) -> Iterator[Vault]:
+    def _locked_vault(self, vault_id: str) -> Iterator[Vault]:
         if (vault := self._vaults.get(vault_id)) is None:
             raise not_found("that vault is not served here")
         with self._store.database.vault_lock(vault_id):

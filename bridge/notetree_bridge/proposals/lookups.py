@@ -33,7 +33,7 @@ class Lookups:
     async def ask_again(self, proposal: Proposal) -> Lookup | None:
         """Now. If that fails, it is owed like a new one."""
         lookup = await in_thread(self._outbox.owe_again, proposal, self._lease_ms())
-        return await asyncio.shield(self.start(lookup))
+        return await self._attempt(lookup)
 
     async def start_due(self) -> None:
         """A few at a time, so that a Muse which is back is not met by a week of them.

@@ -52,14 +52,14 @@ def _doubtful(root: Path, approvals: list[Proposal]) -> list[Proposal]:
     sound = {
         p.id for p in approvals if p.external_ref and not _COMMIT_REF.fullmatch(p.external_ref)
     }
-    # Where the repository is out of reach, only the adapter can tell.
-    with suppress(NotetreeError, OSError):
-        sound.update(_held_on_branch(root, approvals))
+    sound |= held_on_branch(root, approvals)
     return sorted((p for p in approvals if p.id not in sound), key=lambda p: p.updated_ms)
 
 
-def _held_on_branch(root: Path, approvals: list[Proposal]) -> Iterator[str]:
-    with open_vault_history(root, ()) as states:
+def held_on_branch(root: Path, approvals: list[Proposal]) -> set[str]:
+    """The ids of those whose ref is sound. Of a repository out of reach, only the adapter knows."""
+    held: set[str] = set()
+    with suppress(NotetreeError, OSError), open_vault_history(root, ()) as states:
         repository = states.repository
         head = repository.find_commit("HEAD")
         on_branch = {commit.id: commit for commit in repository.commits(head)} if head else {}
@@ -68,7 +68,7 @@ def _held_on_branch(root: Path, approvals: list[Proposal]) -> Iterator[str]:
             ref = _COMMIT_REF.fullmatch(proposal.external_ref or "")
             if ref and proposal.approval_log_path and (commit := on_branch.get(ref["commit"])):
                 path = (vault / proposal.approval_log_path).as_posix()
-                if (file := history.read(commit.id, path)) and history.holds(
-                    commit, path, file.log
-                ):
-                    yield proposal.id
+                file = history.read(commit.id, path)
+                if file and history.holds(commit, path, file.log):
+                    held.add(proposal.id)
+    return held

@@ -10,6 +10,8 @@ from pathlib import Path
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from filelock import FileLock
 
@@ -21,13 +23,18 @@ _FILE = "notetree.sqlite3"
 
 
 class Database:
-    def __init__(self, settings: ServerSettings, *, must_exist: bool = False) -> None:
+    def __init__(
+        self, settings: ServerSettings, *, must_exist: bool = False, may_migrate: bool = True
+    ) -> None:
         url = database_url(settings, must_exist)
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        self._turns: dict[str, threading.Lock] = {}
+        self._thread_locks: dict[str, threading.Lock] = {}
         try:
             self._engine = open_engine(url)
-            self._migrate()
+            if may_migrate:
+                self._migrate()
+            else:
+                self._require_current()
         except sa.exc.DBAPIError as error:
             self.close()
             raise cannot_open(error) from None
@@ -56,7 +63,7 @@ class Database:
                 yield connection
             return
         # SQLite makes a second writer sleep and poll, so ours queue here instead.
-        with self._turn(""), self._engine.begin() as connection:
+        with self._thread_lock(""), self._engine.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
@@ -65,7 +72,7 @@ class Database:
         """The system or the database releases it if its holder dies."""
         key = _lock_key(f"vault {vault_id}")
         # Threads wait here first, so that they do not hold every connection while they wait.
-        with self._turn(f"vault {vault_id}"):
+        with self._thread_lock(f"vault {vault_id}"):
             if self.is_sqlite:
                 with FileLock(f"{self._engine.url.database}.{key:x}.lock"):
                     yield
@@ -85,13 +92,21 @@ class Database:
                     "CONFLICT",
                 )
 
-    def _turn(self, name: str) -> threading.Lock:
-        return self._turns.setdefault(name, threading.Lock())
+    def _thread_lock(self, name: str) -> threading.Lock:
+        return self._thread_locks.setdefault(name, threading.Lock())
+
+    def _require_current(self) -> None:
+        with self.reading() as connection:
+            revision = MigrationContext.configure(connection).get_current_revision()
+        if revision != ScriptDirectory.from_config(_alembic_config()).get_current_head():
+            self.close()
+            raise NotetreeError(
+                "the database is from another release; start this one's server to upgrade it",
+                "INVALID_SETTINGS",
+            )
 
     def _migrate(self) -> None:
-        config = Config()
-        folder = str(Path(__file__).with_name("migrations"))
-        config.set_main_option("script_location", folder.replace("%", "%%"))
+        config = _alembic_config()
         with self.writing() as connection:
             if not self.is_sqlite:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_lock_key("schema"))))
@@ -138,6 +153,13 @@ def open_engine(url: sa.URL) -> sa.Engine:
 def cannot_open(error: sa.exc.DBAPIError) -> NotetreeError:
     reason = str(error.orig).strip().partition("\n")[0]
     return NotetreeError(f"cannot open the database: {reason}", "INVALID_SETTINGS")
+
+
+def _alembic_config() -> Config:
+    config = Config()
+    folder = str(Path(__file__).with_name("migrations"))
+    config.set_main_option("script_location", folder.replace("%", "%%"))
+    return config
 
 
 def _sqlite(url: sa.URL) -> sa.Engine:

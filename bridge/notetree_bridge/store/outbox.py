@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from notetree_bridge.clock import now_ms
 from notetree_bridge.lineage import Lookup
-from notetree_bridge.lineage.reasons import NO_COMMIT_HOLDS_IT
+from notetree_bridge.lineage.reasons import NO_COMMIT_HOLDS_IT, UNDONE
 from notetree_bridge.store import events
 from notetree_bridge.store.database import Database
 from notetree_bridge.store.records import EventType, Lineage, OwedLookup, Proposal
@@ -55,7 +55,9 @@ class Outbox:
         """Its ref, if any, stays until an answer comes. The caller has `lease_ms` to get one."""
         assert proposal.lineage != Lineage.CLIENT, "a client's ref is never replaced"
         now = now_ms()
-        lookup = OwedLookup(proposal.id, proposal.vault_id, 0, now, now + lease_ms)
+        # The week of retries does not start anew for a change that was undone, or it would not end.
+        since = proposal.updated_ms if proposal.lookup_error in UNDONE else now
+        lookup = OwedLookup(proposal.id, proposal.vault_id, 0, since, now + lease_ms)
         with self._database.writing() as connection:
             ref = _locked_ref(connection, proposal.id)
             _update(connection, proposal.id, lineage=Lineage.RESOLVED if ref else Lineage.PENDING)

@@ -12,6 +12,7 @@ from notetree import NotetreeError
 from notetree.text.lines import printable
 from notetree_bridge.clock import iso
 from notetree_bridge.lineage import LineageClient, LineageSettings, Lookup
+from notetree_bridge.lineage.reasons import UNDONE
 from notetree_bridge.muse_setting import MuseSetting
 from notetree_cli.output import print_json, say
 from notetree_cli.servers import Data, log_nothing, log_to_stderr, needing
@@ -48,7 +49,7 @@ def lineage(
         raise NotetreeError("--retry is for all approvals, and takes no id", "USAGE_ERROR")
     log_to_stderr()
     with ExitStack() as stack:
-        database = _open_database(stack, data, is_needed=retry or data is not None)
+        database = _open_database(stack, data, is_changed=retry)
         settings = _settings(database)
         if not proposal_id:
             # The report says all that the log would.
@@ -70,15 +71,19 @@ def lineage(
     raise typer.Exit(1 if proposal_id and not shown["external_ref"] else 0)
 
 
-def _open_database(stack: ExitStack, data: Path | None, is_needed: bool) -> "Database | None":
-    """Settings and lookups can be shown where no server keeps its data."""
+def _open_database(stack: ExitStack, data: Path | None, is_changed: bool) -> "Database | None":
+    """Settings and lookups can be shown where no server keeps its data.
+
+    A look alone migrates nothing: an older server may be running on it.
+    """
     try:
         with needing("server"):
             from notetree_bridge.settings import ServerSettings
             from notetree_bridge.store.database import Database
-        return stack.enter_context(closing(Database(ServerSettings.load(data), must_exist=True)))
+        database = Database(ServerSettings.load(data), must_exist=True, may_migrate=is_changed)
+        return stack.enter_context(closing(database))
     except NotetreeError as error:
-        if is_needed:
+        if is_changed or data:
             raise
         say(f"notetree: the store was not read: {error}")
         return None
@@ -157,7 +162,13 @@ async def _retry(database: "Database", settings: LineageSettings | None, as_json
         typer.echo(", ".join(f"{count:,} {result}" for result, count in counts.items()) + ".")
     else:
         typer.echo("No ref is pending, missing or dangling.")
-    return 0 if counts.keys() <= {"resolved", "replaced", "unchanged"} else 1
+    return 0 if all(map(_is_settled, rows)) else 1
+
+
+def _is_settled(row: Report) -> bool:
+    """Nothing can be done about a change that has stayed undone for a week."""
+    is_given_up = row["result"] == "none" and row["error"] in UNDONE
+    return is_given_up or row["result"] in ("resolved", "replaced", "unchanged")
 
 
 def _row(retried: "Retried") -> Report:

@@ -1,8 +1,11 @@
 """Recognise a change in a later text, without keeping any of the change's words.
 
-A fingerprint is the checksums of the sentences and field values that a change added and removed.
-A text holds the change if it has all of the former and none of the latter. A sentence also counts
-as the start of a longer one, so typing on after it does no harm.
+A fingerprint is the checksums of what a change added and removed. A text holds the change if it has
+all of the former and none of the latter. A text has a checksum for each of these:
+
+    a sentence or field value    "Drive south"
+    a start of one               "Drive", "Drive south": so typing on after an addition does no harm
+    the position of a line       under its heading, and after its neighbour: for moves and repeats
 
 Fingerprints are stored in approval logs, so how a text is cut and summed can never change. That is
 why this does not use the merge's rules for sentences, which do.
@@ -11,22 +14,24 @@ why this does not use the merge's rules for sentences, which do.
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import NamedTuple
 from zlib import crc32
 
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.rules import PROVENANCE_KEYS, FieldRule, rule_of
-from notetree.records.values import texts
+from notetree.records.values import Value, texts
+from notetree.text.align import hunks
 from notetree.text.encoding import BOM
 from notetree.text.lines import with_lf
 from notetree.text.words import nfc
 
 # Of a larger change, the lowest checksums are a fair sample.
 _MOST_KEPT = 200
+_HEADING = re.compile(r"#{1,6}\s")
 _LIST_MARKER = re.compile(r"[\s>]*(?:(?:[-+*]|\d{1,9}[.)])\s+(?:\[(.)\]\s)?)?")
 _SENTENCE_END = re.compile(r"[.!?](?!\S)|[。！？]")
 _TOKEN = re.compile(r"\w+|\S")
+_WORD = re.compile(r"\w")
 
 
 class Fingerprint(NamedTuple):
@@ -38,76 +43,129 @@ class Fingerprint(NamedTuple):
         return self.added | self.removed
 
     def fits(self, present: frozenset[int]) -> bool:
-        """`present` comes from `checksums_in`."""
-        return self.added <= present and not self.removed & present
+        """`present` comes from `checksums_in`, or from `undone`."""
+        has_added = all(start in present or _whole(start) in present for start in self.added)
+        return has_added and not self.removed & present
 
     def undone(self, present: frozenset[int]) -> frozenset[int]:
         """What was present before this change."""
-        return (present - self.added) | self.removed
+        return (present - self.added - {*map(_whole, self.added)}) | self.removed
 
 
 def fingerprint(old: str, new: str) -> Fingerprint:
-    """A change that only moves, indents or repeats lines is known by their neighbours."""
-    before, after = _lines(old), _lines(new)
-    only_before, only_after = {*before} - {*after}, {*after} - {*before}
-    added, removed = (
-        {_starts(sentence)[-1] for sentence in _sentences(lines)}
-        for lines in (only_after, only_before)
-    )
-    added, removed = added - _present(before, added), removed - _present(after, removed)
-    if not (added or removed):
-        old_pairs, new_pairs = {*_neighbours(before)}, {*_neighbours(after)}
-        added, removed = new_pairs - old_pairs, old_pairs - new_pairs
+    before, after = _Text(old), _Text(new)
+    added: set[int] = set()
+    removed: set[int] = set()
+    for hunk in hunks(before.lines, after.lines):
+        gone, come = range(hunk.old_start, hunk.old_end), range(hunk.new_start, hunk.new_end)
+        lost, gained = before.sentences_not_in(after, gone), after.sentences_not_in(before, come)
+        removed |= {*map(_whole, lost)}
+        added |= {_whole(start) if start in before.checksums else start for start in gained}
+        is_reworded = bool(lost or gained)
+        removed |= before.positions_not_in(after, gone, only_shared_lines=is_reworded)
+        added |= after.positions_not_in(before, come, only_shared_lines=is_reworded)
     return Fingerprint(*(frozenset(sorted(side)[:_MOST_KEPT]) for side in (added, removed)))
 
 
 def checksums_in(text: str, wanted: Iterable[int]) -> frozenset[int]:
-    return frozenset(_present(_lines(text), {*wanted}))
+    return frozenset(wanted).intersection(_checksums(_lines(text)))
 
 
-def _present(lines: list[str], wanted: set[int]) -> set[int]:
-    if not wanted:
-        return set()
-    starts = (checksum for sentence in _sentences(lines) for checksum in _starts(sentence))
-    return wanted.intersection(starts) | wanted.intersection(_neighbours(lines))
+class _Text:
+    """One side of a change."""
+
+    def __init__(self, text: str) -> None:
+        self.lines = _lines(text)
+        self.checksums = {*_checksums(self.lines)}
+        self._distinct_lines = {*self.lines}
+        self._positions = [*_positions(self.lines)]
+        self._counts = Counter(position for both in self._positions for position in both)
+
+    def sentences_not_in(self, other: "_Text", lines: range) -> set[int]:
+        """Each as its longest start."""
+        starts = (_starts(tokens)[-1] for i in lines for tokens in _sentences(self.lines[i]))
+        return {start for start in starts if _whole(start) not in other.checksums}
+
+    def positions_not_in(self, other: "_Text", lines: range, only_shared_lines: bool) -> set[int]:
+        """For each line, the first of its positions that `other` has less often."""
+        found = set()
+        for i in lines:
+            is_shared = self.lines[i] in other._distinct_lines and _WORD.search(self.lines[i])
+            if is_shared or not only_shared_lines:
+                lasts = (_nth(position, self._counts[position]) for position in self._positions[i])
+                found.update([last for last in lasts if last not in other.checksums][:1])
+        return found
+
+
+def _checksums(lines: list[str]) -> Iterator[int]:
+    seen: Counter[int] = Counter()
+    for line, positions in zip(lines, _positions(lines), strict=True):
+        for tokens in _sentences(line):
+            yield from (starts := _starts(tokens))
+            yield _whole(starts[-1])
+        for position in positions:
+            seen[position] += 1
+            yield _nth(position, seen[position])
 
 
 def _lines(text: str) -> list[str]:
     """Each value of a field is one, however it is spelled. Stamps change with every save."""
     frontmatter, body = split_frontmatter(with_lf(nfc(text)).removeprefix(BOM))
     fields = [
-        f"{field.key}: {value}"
-        for field in frontmatter.fields
+        line
+        for field in sorted(frontmatter.fields, key=lambda field: field.key)
         if field.key not in PROVENANCE_KEYS and rule_of(field.key, {}) is not FieldRule.LATEST
-        for value in [*texts(field.value)] or [""]
+        for line in _field_lines(field.key, field.value)
     ]
     return fields + [line.rstrip() for line in body.split("\n") if line.strip()]
 
 
-def _sentences(lines: Iterable[str]) -> Iterator[list[str]]:
+def _field_lines(key: str, value: Value) -> Iterator[str]:
+    if value and isinstance(value, dict):
+        for name, member in value.items():
+            yield from _field_lines(f"{key}: {name}", member)
+    elif value and isinstance(value, list):
+        for member in value:
+            yield from _field_lines(key, member)
+    else:
+        yield f"{key}: {''.join(texts(value))}"
+
+
+def _sentences(line: str) -> list[list[str]]:
     """As tokens. A tick is a sentence of its own, so a task that is ticked later is still there."""
-    for line in lines:
-        marker = _LIST_MARKER.match(line)
-        assert marker, "every part of it is optional"
-        parts = _SENTENCE_END.split(line[marker.end() :])
-        sentences = [tokens for part in parts if (tokens := _TOKEN.findall(part))]
-        yield from sentences
-        if sentences and marker[1] not in (None, " "):
-            yield [f"[{marker[1]}]", *sentences[0]]
+    marker = _LIST_MARKER.match(line)
+    assert marker, "every part of it is optional"
+    parts = _SENTENCE_END.split(line[marker.end() :])
+    sentences = [tokens for part in parts if (tokens := _TOKEN.findall(part))]
+    if sentences and marker[1] not in (None, " "):
+        sentences.append([f"[{marker[1]}]", *sentences[0]])
+    return sentences
 
 
 def _starts(tokens: list[str]) -> list[int]:
     """The checksums of the first token, of the first two, and so on."""
     checksum = 0
-    return [checksum := crc32(_bytes(f"{token} "), checksum) for token in tokens]
+    return [checksum := _crc(f"{token} ", checksum) for token in tokens]
 
 
-def _neighbours(lines: list[str]) -> Iterator[int]:
-    seen: Counter[tuple[str, str]] = Counter()
-    for pair in pairwise(["", *lines]):
-        seen[pair] += 1
-        yield crc32(_bytes(f"{seen[pair]}\n{pair[0]}\n{pair[1]}"))
+def _whole(start: int) -> int:
+    """The checksum of a sentence that ends there."""
+    return _crc("\n", start)
 
 
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="replace")
+def _positions(lines: list[str]) -> Iterator[tuple[int, int]]:
+    """Each line with its heading, and with the line before it."""
+    under, after = _crc("under\n"), _crc("after\n")
+    for line in lines:
+        yield _crc(line, under), _crc(line, after)
+        after = _crc(f"after\n{line}\n")
+        if _HEADING.match(line):
+            under = _crc(f"under\n{line}\n")
+
+
+def _nth(position: int, count: int) -> int:
+    return _crc(f"\n{count}", position)
+
+
+def _crc(text: str, start: int = 0) -> int:
+    return crc32(text.encode(errors="replace"), start)

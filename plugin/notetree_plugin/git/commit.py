@@ -19,7 +19,7 @@ from notetree_plugin.git.process import git, line, records, try_git
 
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _MOVE_HEAD = (
-    *("commit", "merge", "rebase", "cherry-pick", "revert", "am"),
+    *("commit", "pull", "merge", "rebase", "cherry-pick", "revert", "am"),
     *("stash", "reset", "checkout", "switch"),
 )
 _OPTIONS_WITH_VALUE = ("-c", "-C", "--git-dir", "--work-tree", "--namespace")

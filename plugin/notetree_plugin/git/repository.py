@@ -92,7 +92,7 @@ class GitRepository:
         return is_settled(self.root)
 
     def branch_tips(self) -> list[str]:
-        return git(self.root, "rev-parse", "--branches").decode().split()
+        return git(self.root, "rev-parse", "--branches", "--remotes").decode().split()
 
     def commit_files(
         self, parent: str | None, files: Mapping[str, bytes], message: str, author: str, agent: str
