@@ -142,11 +142,13 @@ class Hub:
                 raise ApiError(409, "CONFLICT", "the bridge is off, so there is nobody to ask")
             _log("a ref was asked for again", proposal, caller)
             root = self.vaults[proposal.vault_id].root
-            if not (proposal.external_ref and await in_thread(held_on_branch, root, [proposal])):
+            held = await in_thread(held_on_branch, root, [proposal])
+            if proposal.id not in held:
                 await self.lookups.ask_again(proposal)
         return await to_thread.run_sync(self.proposal, caller, proposal_id)
 
     def change_muse_url(self, caller: Caller, url: str) -> None:
+        caller.require_unbound(self.vaults)
         self.muse.change(url, [vault.root for vault in self.vaults.values()])
         self._use_muse_url(account=caller.sub)
 

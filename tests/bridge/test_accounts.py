@@ -30,7 +30,10 @@ def caller(sub="ann", **claims):
         '{"roles": {" ann ": "Viewer "}}',
         '{"roles": {"Ann": "viewer"}}',
         '{"roles": {"cy, ann": "viewer"}}',
+        '{"roles": {"cy ann": "viewer"}}',
+        '{"roles": {"@ann": "viewer"}}',
         '{"roles": {"a*": "viewer"}}',
+        '{"updatedBy": "bob", "vault": "default", "roles": {"ann": "viewer"}}',
         '{"roles": {"cy": "admin"}, "ann": "viewer"}',
         '{"roles": {"ann": "viewer"}, "roles": {"cy": "admin"}}',
         '{"ann": "viewer", "ann": "viewer", "cy": "boss"}',
@@ -58,7 +61,7 @@ def test_a_viewer_stays_a_viewer_however_that_is_written(data, text, encoding):
 )
 def test_an_unclear_entry_shuts_out_only_whom_it_names(data, capsys, text, cause):
     write(data, {ROLES: text})
-    with pytest.raises(ApiError, match=f"{ROLES}.*{cause}"):
+    with pytest.raises(ApiError, match=f"{ROLES} .*{cause}"):
         caller()
     assert "not understood" in capsys.readouterr().err
     assert caller("bob").role == "editor"
@@ -83,7 +86,12 @@ def test_an_id_that_is_only_similar_gains_nothing(data):
 
 @pytest.mark.parametrize(
     ("text", "is_warned", "role"),
-    [(None, False, "viewer"), ("{}", True, "editor"), ('{"*": "viewer"}', False, "viewer")],
+    [
+        (None, False, "viewer"),
+        ("{}", True, "editor"),
+        ('{"*": "viewer"}', False, "viewer"),
+        ('{"default": "viewer"}', False, "viewer"),
+    ],
 )
 def test_the_start_warns_if_unlisted_accounts_gain(data, capsys, text, is_warned, role):
     write(data, {ROLES: text} if text else {})
@@ -128,6 +136,39 @@ def test_a_hubs_other_files_take_rights_away(data, monkeypatch):
     assert (approves, caller().vaults) == ([False, True], ("work",))
     with pytest.raises(ApiError, match="hub_scope"):
         caller("cy")
+
+
+@pytest.mark.parametrize("key", ["Ann", "cy, ann", "*"])
+def test_an_evaluator_who_may_be_meant_does_not_approve(data, monkeypatch, key):
+    monkeypatch.setenv("HUB_EVALUATOR_MAY_APPROVE", "1")
+    write(data, {"hub_evaluator_may_approve.json": json.dumps({key: False, "bob": True})})
+    approves = [caller(sub, role="evaluator").may(Action.APPROVE) for sub in ("ann", "bob")]
+    assert approves == [False, True]
+
+
+@pytest.mark.parametrize(
+    "scope",
+    [
+        {"Ann": {"work": {"folders": ["Team"]}}},
+        {"ann": {"Work": {"projects": ["team"]}}},
+        {"ann": {"*": {"folders": ["Team"]}}},
+        {"ann": {"folders": ["Team"]}},
+        {"scope": {"ann": {"work": {"folders": ["Team"]}}}},
+        {"work": {"ann": {"folders": ["Team"]}}},
+    ],
+)
+def test_a_part_of_a_vault_never_becomes_all_of_it(data, scope):
+    write(data, {"hub_scope.json": json.dumps(scope), VAULTS: '{"ann": "work", "bob": "work"}'})
+    with pytest.raises(ApiError, match="hub_scope"):
+        caller()
+    assert caller("bob").vaults == ("work",)
+
+
+@pytest.mark.parametrize(("vault_ids", "status"), [(["work"], 403), (["default"], 200)])
+def test_a_token_bound_to_other_vaults_does_not_run_the_server(serve, vault_ids, status):
+    api, admin = serve(), signed_in(role="admin", vault_ids=vault_ids)
+    assert api.get(f"{api.origin}/metrics", headers=admin).status_code == status
+    assert api.post("/settings/muse", json={}, headers=admin).status_code == status
 
 
 @pytest.mark.parametrize(

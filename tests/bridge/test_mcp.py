@@ -193,6 +193,16 @@ def test_host_and_origin_are_checked_however_it_is_bound(canister, monkeypatch, 
     assert len(canister.requests) == sum(status == 200 for _, status in wanted)
 
 
+def test_with_no_names_listed_a_public_server_takes_any_host_but_no_web_page(canister):
+    canister.behave = lambda request: request.reply(200, {"role": "viewer"})
+    ping, host = {"jsonrpc": "2.0", "id": 1, "method": "ping"}, {"Host": "notes.internal:3335"}
+    with running(mcp_app(ServerSettings.load(), canister.url, "192.0.2.7")) as server:
+        assert [
+            server.post("/mcp", json=ping, headers=headers).status_code
+            for headers in (host, host | {"Origin": "http://notes.internal:3335"})
+        ] == [200, 403]
+
+
 @pytest.mark.parametrize("hosts", ["*", "*.example.org", "a.example;b.example"])
 def test_a_host_that_is_no_name_is_refused(canister, monkeypatch, hosts):
     monkeypatch.setenv("NOTETREE_MCP_ALLOWED_HOSTS", hosts)

@@ -9,7 +9,7 @@ from notetree.contracts.source import NoteState
 from notetree.errors import NotetreeError
 from notetree.wire import to_json
 from notetree_bridge.agents.tools import ToolError
-from notetree_bridge.auth.rights import Caller, require_vault, role_of
+from notetree_bridge.auth.rights import Caller, role_of
 from notetree_bridge.auth.tokens import Claims, claimed_limits, verify
 from notetree_bridge.errors import ApiError
 from notetree_bridge.gateway.accounts import Access, Accounts, checked_url
@@ -20,10 +20,11 @@ _SECONDS, _MAX_BYTES = 30, 64 * 1024 * 1024
 
 
 class UpstreamError(ToolError):
-    """It says nothing but the status: a hub's own words may name its files."""
+    """It has the status and our own words only: a hub's may name its files."""
 
     def __init__(self, status: int | None, reason: str = "") -> None:
-        super().__init__(f"Upstream {status or reason}", "UPSTREAM_ERROR")
+        said = f"{status}: {reason}" if status and reason else status or reason
+        super().__init__(f"Upstream {said}", "UPSTREAM_ERROR")
         self.status = status
 
 
@@ -65,9 +66,10 @@ class HubClient:
         scopes, vaults = claimed_limits(token)
         try:
             claims, access = await self._verified(token)
-            require_vault(self._vault_id, vaults)
         except ApiError as error:
             raise UpstreamError(error.status) from None
+        if vaults is not None and self._vault_id not in vaults:
+            raise UpstreamError(403, "the token's vault_ids lack KNOWTATION_HUB_VAULT_ID")
         headers = {
             "Authorization": f"Bearer {token}",
             "X-Vault-Id": self._vault_id,

@@ -52,6 +52,8 @@ class Caller:
     scopes: frozenset[str] | None = None
     vaults: tuple[str, ...] = ()
     evaluator_may_approve: bool = False
+    # None if the token is not bound to some vaults.
+    token_vaults: frozenset[str] | None = None
 
     def may(self, action: Action) -> bool:
         """Scopes only narrow a role, and no scope covers approving."""
@@ -76,6 +78,11 @@ class Caller:
 
     def require_vault(self, vault_id: str) -> None:
         require_vault(vault_id, self.vaults)
+
+    def require_unbound(self, served: Collection[str]) -> None:
+        """For what concerns every vault of a server."""
+        if self.token_vaults is not None and not self.token_vaults.issuperset(served):
+            raise forbidden("this concerns every vault, and the token is bound to some")
 
 
 def require_vault(vault_id: str, allowed: Collection[str] | None) -> None:

@@ -91,7 +91,7 @@ class Accounts:
         """None if the service has no such route. To guess on a failure could open a vault."""
         headers = {"Authorization": f"Bearer {token}", "Accept": "application/json"}
         headers |= {"X-Vault-Id": vault_id} if vault_id else {}
-        with suppress(CallError, ValueError, RecursionError):
+        try:
             reply = await self._outbound.call(
                 "GET",
                 self._url,
@@ -100,14 +100,17 @@ class Accounts:
                 seconds=_SECONDS,
                 max_bytes=_MAX_BYTES,
             )
-            if reply.status == 404:
-                return None
-            if reply.status == 403 and vault_id:
-                require_vault(vault_id, ())
+        except CallError as error:
+            raise forbidden(f"the role service did not name a role: it failed ({error})") from None
+        if reply.status == 404:
+            return None
+        if reply.status == 403 and vault_id:
+            require_vault(vault_id, ())
+        with suppress(ValueError, RecursionError):
             answer = json.loads(reply.body) if reply.status == 200 else None
             if isinstance(answer, dict) and not answer.get("error"):
                 return answer
-        raise forbidden("the role service did not name a role")
+        raise forbidden(f"the role service did not name a role: it answered {reply.status}")
 
 
 def checked_url(url: str, what: str) -> str:

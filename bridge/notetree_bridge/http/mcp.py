@@ -71,13 +71,16 @@ class _AllowedHosts:
             )
         self._names = {"localhost", "127.0.0.1", "::1", bound.lower(), *listed} - {""}
         self._is_public = not is_loopback(bound)
+        # Other machines call us by names that we cannot know, unless they are listed.
+        self._takes_any_host = self._is_public and not listed
 
     def check(self, request: Request) -> None:
         host = _host_in(request.headers.get("host", ""))
         # Behind NAT we cannot know our address. Unlike a name, it cannot be pointed elsewhere.
-        if host not in self._names and not (self._is_public and _is_address(host)):
+        ours = self._names | ({host} if self._is_public and _is_address(host) else set())
+        if host not in ours and not self._takes_any_host:
             raise ApiError(421, "MISDIRECTED_REQUEST", f"that Host is not in {_SETTING}")
-        if any(_host_in(o) not in {host, *self._names} for o in request.headers.getlist("origin")):
+        if any(_host_in(origin) not in ours for origin in request.headers.getlist("origin")):
             raise forbidden(f"that Origin is not in {_SETTING}")
 
 

@@ -30,6 +30,7 @@ def ready(request: Request) -> dict[str, bool]:
 @router.get("/metrics", response_class=Response)
 def metrics(visit: Admin) -> Response:
     """Counts over all vaults, in Prometheus's text format."""
+    visit.caller.require_unbound(visit.hub.vaults)
     return Response(generate_latest(_Figures(visit.hub)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
