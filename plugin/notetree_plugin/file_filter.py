@@ -27,11 +27,9 @@ class FileFilter:
         )
         # Each is also taken literally, since `[Archive]` is a folder's name as well as a glob.
         self._names = [f"/{name}/" for name in map(bare_pattern, choices) if name]
-        self._globs = [
-            re.compile(fnmatch.translate(f"*{name}*"))
-            for name in self._names
-            if re.search(r"[*?[]", name)
-        ]
+        globs = [name for name in self._names if re.search(r"[*?[]", name)]
+        self._name_globs = [_compiled(glob.strip("/")) for glob in globs if glob.count("/") == 2]
+        self._path_globs = [_compiled(f"*{glob}*") for glob in globs if glob.count("/") > 2]
 
     def holds(self, path: str) -> bool:
         """False for dot-files, and for all that is ignored, or in a dot-folder or ignored one."""
@@ -39,8 +37,10 @@ class FileFilter:
 
     def ignores(self, path: str) -> bool:
         rooted = f"/{folded(path)}/"
-        return any(name in rooted for name in self._names) or any(
-            glob.match(rooted) for glob in self._globs
+        return (
+            any(name in rooted for name in self._names)
+            or any(glob.match(rooted) for glob in self._path_globs)
+            or any(glob.match(name) for glob in self._name_globs for name in rooted.split("/"))
         )
 
     def spellings(self, path: str) -> Iterable[str]:
@@ -72,7 +72,7 @@ def folded(name: str) -> str:
 def bare_pattern(entry: str) -> str:
     """`./Private/`, `Private\\*` and `**/Private/**` all give `private`."""
     path = normpath(folded(entry).replace("\\", "/"))
-    return re.sub(r"\A(?:(?:\**|\.)(?:/|\Z))+|(?:/\**)+\Z", "", path)
+    return re.sub(r"\A(?:(?:\**|\.)(?:/|\Z))+|(?:/(?:\**|\*?\.\*))+\Z", "", path)
 
 
 def _choices(entry: str) -> Iterator[str]:
@@ -81,3 +81,7 @@ def _choices(entry: str) -> Iterator[str]:
     if found := re.search(r"\{([^{}]*,[^{}]*)\}|[/\\]\*\*[/\\]", entry):
         for choice in found[1].split(",") if found[1] else ("/", "/*/"):
             yield from _choices(entry[: found.start()] + choice.strip() + entry[found.end() :])
+
+
+def _compiled(glob: str) -> re.Pattern[str]:
+    return re.compile(fnmatch.translate(glob))

@@ -4,6 +4,7 @@ The merge driver imports this, and so it does without `pathlib`, which is slow t
 """
 
 import os
+import re
 import stat
 from contextlib import suppress
 
@@ -73,9 +74,12 @@ def read_yaml_file(path: AnyPath) -> dict[str, Value]:
     from notetree.records.yaml_reader import InvalidYamlError, read_mapping
 
     try:
-        return read_mapping(decode_note(read_note_bytes(path)).removeprefix(BOM))[1]
+        source = decode_note(read_note_bytes(path)).removeprefix(BOM)
+        return read_mapping(source)[1]
     except InvalidYamlError as error:
-        raise invalid_settings(path, f"{error} near line {error.line + 1}") from None
+        has_bare_glob = re.search(r"[-:,[]\s*\*[*./]", source)
+        hint = "; a value that starts with * needs quotes" if has_bare_glob else ""
+        raise invalid_settings(path, f"{error} near line {error.line + 1}{hint}") from None
     except NotetreeError as error:
         raise invalid_settings(path, str(error)) from None
 

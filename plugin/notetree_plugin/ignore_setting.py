@@ -1,4 +1,8 @@
-"""Read `ignore` as its author meant it. A slip closes more or is refused, and never opens."""
+"""Read `ignore` as its author meant it.
+
+For outside callers, a slip closes more or is refused, and never opens. From a vault's owner
+nothing is hidden on a guess.
+"""
 
 import os
 import re
@@ -15,12 +19,16 @@ from notetree_plugin.file_filter import KNOWTATION_IGNORE, FileFilter, bare_patt
 from notetree_plugin.files import invalid_settings, read_note_bytes
 
 # Between names that YAML read as one text: `a, b`, `a; b`, `-a -b`, or the lines of a block.
-_SEPARATOR = re.compile(r"[,;，、](?![^{]*\})|(?:^|\n)\s*[-–—•]?|\s[-–—•](?=\S)|(?:^|\s)[•*]\s")
+_SEPARATOR = re.compile(r"[,;，、](?![^{]*\})|(?:^|\n)\s*[-–—•]?|\s[-–—•]|(?:^|\s)\*\s")
 _AROUND_A_NAME = " \t\xa0\u200b\"'`“”‘’[]"
+_MOST_WORDS_IN_A_NAME = 4
 # `~/`, `../`, `C:/`, `$HOME/` or `%USERPROFILE%/`
 _STARTS_OUTSIDE = re.compile(r"(?:~|\.\.|[a-z]:|\$\{?\w+\}?|%\w+%)/")
 # YAML takes the name in `- #Private` for a comment.
-_NAME_IN_COMMENT = re.compile(r"^[ \t]*(?:-|ignore:)[ \t]+#[^\s#]", re.MULTILINE)
+_NAME_IN_COMMENT = re.compile(r"^[ \t]*(?:-|ignore:)[ \t]+(#[^\s#].*?)\s*$", re.MULTILINE)
+_OTHER_WORD_FOR_IT = re.compile(
+    r"(?:private|hide|hidden|skip|closed)(?:(?:folder|dir|path|file)s?)?"
+)
 
 
 class Entry(NamedTuple):
@@ -35,41 +43,65 @@ class IgnoreSetting:
     """What the `files` of settings, each with its values, close in `vault`."""
 
     def __init__(self, files: Mapping[Path, dict[str, Value]], vault: Path) -> None:
-        self._vault = vault
-        self._entries = [
-            Entry(text, is_in_list, file, number)
-            for file, values in files.items()
-            for number, (text, is_in_list) in enumerate(_texts(file, values), 1)
-        ]
+        self._files, self._vault = files, vault
 
     def patterns(self) -> tuple[str, ...]:
-        """For a `FileFilter`: each entry as it stands, and all else that it plainly means."""
+        """For a `FileFilter`: each entry as it stands, and all else that it may mean."""
         found = []
         for entry in self._entries:
             found += self._with_vault_paths(entry.text)
             for name in self._names(entry):
                 self._check(entry, name)
                 found += self._with_vault_paths(name)
-        return tuple(dict.fromkeys(found))
+        return tuple(dict.fromkeys(map(self._escaped_if_real, found)))
+
+    def certain_patterns(self, file: Path) -> list[str]:
+        """The entries of the key `ignore` in `file`, and names in them that are all there."""
+        found = []
+        for text in _scalars(self._files[file].get("ignore", NULL)):
+            names = self._separated(text)
+            found += [text, *names] if all(map(self._is_real, names)) else [text]
+        return [*map(_escaped, found)]
 
     def unmatched(self) -> list[Entry]:
         """Those with a name that closes nothing in the vault, as a misspelt one would."""
         return [entry for entry in self._entries if not all(map(self._is_real, self._names(entry)))]
 
-    def _names(self, entry: Entry) -> list[str]:
-        """One name, unless it reads as several and the vault has nothing that is called so."""
-        parts = (part.strip(_AROUND_A_NAME) for part in _SEPARATOR.split(entry.text))
-        names = [*filter(None, parts)]
-        if names != [entry.text] and self._matches(entry.text):
-            return [entry.text]
-        return [word for name in names for word in (name, *self._words(name, entry.is_in_list))]
+    @cached_property
+    def _entries(self) -> list[Entry]:
+        return [
+            Entry(text, is_in_list, file, number)
+            for file, values in self._files.items()
+            for number, (text, is_in_list) in enumerate(_texts(file, values), 1)
+        ]
 
-    def _words(self, name: str, is_in_list: bool) -> list[str]:
-        """`Private Diary` may be two folders. In a list, `Old Notes` must not close `Notes`."""
-        words, enough = name.split(), all if is_in_list else any
+    def _names(self, entry: Entry) -> list[str]:
+        names = self._separated(entry.text)
+        return [run for name in names for run in (name, *self._word_runs(name, entry.is_in_list))]
+
+    def _separated(self, text: str) -> list[str]:
+        """One name, unless it reads as several and the vault has nothing that is called so."""
+        parts = (part.strip(_AROUND_A_NAME) for part in _SEPARATOR.split(text))
+        names = [*filter(None, parts)]
+        return [text] if names != [text] and self._matches(text) else names
+
+    def _word_runs(self, name: str, is_in_list: bool) -> list[str]:
+        """`Private My Diary` may be two folders. In a list, `Old Notes` must not close `Notes`."""
+        words = name.split()
         if len(words) < 2 or _STARTS_OUTSIDE.match(bare_pattern(name)) or self._matches(name):
             return []
-        return words if enough(map(self._is_real, words)) else []
+        runs, covered = [], set[int]()
+        for start in range(len(words)):
+            for end in range(start + 1, min(start + _MOST_WORDS_IN_A_NAME, len(words)) + 1):
+                if self._is_real(run := " ".join(words[start:end])):
+                    runs.append(run)
+                    covered.update(range(start, end))
+        others = [word for at, word in enumerate(words) if at not in covered]
+        return [] if not runs or (is_in_list and others) else runs + others
+
+    def _escaped_if_real(self, name: str) -> str:
+        """`[Archive]` is a glob only if the vault has nothing that is called so."""
+        return _escaped(name) if "[" in name and self._matches(_escaped(name)) else name
 
     def _check(self, entry: Entry, name: str) -> None:
         if not (pattern := bare_pattern(name)):
@@ -127,26 +159,44 @@ class IgnoreSetting:
         return paths
 
 
-def _texts(file: Path, values: Value) -> Iterator[tuple[str, bool]]:
+def _texts(file: Path, values: Value, is_nested: bool = False) -> Iterator[tuple[str, bool]]:
     """The entries of `ignore`, also if it is misspelt or nested, and whether each is in a list."""
     for member in values if isinstance(values, list) else ():
-        yield from _texts(file, member)
+        yield from _texts(file, member, is_nested=True)
     for key, value in values.items() if isinstance(values, dict) else ():
-        if not _means_ignore(key):
-            yield from _texts(file, value)
+        if not _means_ignore(key, is_nested):
+            yield from _texts(file, value, is_nested=True)
             continue
-        for name in value if isinstance(value, list) else [value]:
-            if not isinstance(name, Scalar):
-                raise invalid_settings(file, f"{key} must be a list of folder names")
-            if name == NULL and _NAME_IN_COMMENT.search(decode_note(read_note_bytes(file))):
-                raise invalid_settings(file, f"in {key}, a name that starts with # needs quotes")
-            if name.text.strip():
-                yield name.text, isinstance(value, list)
+        members = value if isinstance(value, list) else [value]
+        if key == "ignore" and not is_nested and not all(isinstance(m, Scalar) for m in members):
+            raise invalid_settings(file, "ignore must be a list of folder names")
+        yield from ((text, isinstance(value, list)) for text in _scalars(value))
+        if NULL in members:
+            source = decode_note(read_note_bytes(file))
+            yield from ((name, True) for name in _NAME_IN_COMMENT.findall(source))
 
 
-def _means_ignore(key: str) -> bool:
-    """`Ignore`, `ingore`, `ignored_folders` and `exclude` do. No key of Knowtation's is near."""
+def _scalars(value: Value) -> Iterator[str]:
+    """All in it that may be a name. In `Private: true`, that is the key."""
+    if isinstance(value, list):
+        for member in value:
+            yield from _scalars(member)
+    elif isinstance(value, dict):
+        for key, member in value.items():
+            yield from [*_scalars(member)] or [key]
+    elif value.type != "bool" and value.text.strip():
+        yield value.text
+
+
+def _means_ignore(key: str, is_nested: bool) -> bool:
+    """`Ignore` and `ingore` do. Other words do only at the top: below, they have other uses."""
     words = re.findall(r"[a-z]+", folded(key))
-    return any(
+    if is_nested:
+        return OSA.distance("".join(words), "ignore") < 3
+    return bool(_OTHER_WORD_FOR_IT.fullmatch("".join(words))) or any(
         word.startswith(("ignor", "exclud")) or OSA.distance(word, "ignore") < 3 for word in words
     )
+
+
+def _escaped(name: str) -> str:
+    return name.replace("[", "[[]")

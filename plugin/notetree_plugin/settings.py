@@ -13,6 +13,8 @@ from notetree_plugin.ignore_setting import IgnoreSetting
 
 VAULT_SIGNS = (".obsidian", ".notetree.yaml", ".muse/repo.json")
 _DEFAULT = Path("config/local.yaml")
+# `ignore` does not belong in these, but whoever put it there meant it.
+_WRONG_PLACES = (".notetree.yaml", ".notetree.yml", "config/local.yml", "local.yaml")
 
 
 class Settings(NamedTuple):
@@ -46,7 +48,7 @@ def load_settings(root: Path = Path()) -> Settings:
     vault_path = os.environ.get("KNOWTATION_VAULT_PATH") or vault.text
     return Settings(
         vault_path=Path(os.path.expanduser(vault_path)) if vault_path else None,  # noqa: PTH111 - never raises
-        ignore=IgnoreSetting({path: values} | _other_files(root, path), root),
+        ignore=IgnoreSetting(_other_files(root, path) | {path: values}, root),
         closes_defaults=values.get("ignore", NULL) in (NULL, Scalar("str", "")),
         muse_url=url.text if isinstance(url, Scalar) else "",
     )
@@ -54,7 +56,9 @@ def load_settings(root: Path = Path()) -> Settings:
 
 def owner_scope(root: Path) -> FileFilter:
     """What a vault's owner sees. Unlike an outside caller, they see `templates` by default."""
-    return FileFilter(("node_modules", *load_settings(root).ignore.patterns()))
+    return FileFilter(
+        ("node_modules", *load_settings(root).ignore.certain_patterns(settings_path(root)))
+    )
 
 
 def vault_root(folder: Path, default: Path | None = None) -> Path:
@@ -69,8 +73,8 @@ def _other_files(root: Path, main: Path) -> dict[Path, dict[str, Value]]:
     files = {}
     if _is_there(own := root / _DEFAULT) and os.path.realpath(own) != os.path.realpath(main):
         files[own] = read_yaml_file(own)
-    # `ignore` does not belong in this one. Its faults are for a merge to report.
-    if (misplaced := root / ".notetree.yaml").is_file():
+    for misplaced in filter(Path.is_file, (root / name for name in _WRONG_PLACES)):
+        # A file that cannot be read may be another program's.
         with suppress(NotetreeError):
             values = read_yaml_file(misplaced)
             files[misplaced] = {key: values[key] for key in values if key != "fields"}

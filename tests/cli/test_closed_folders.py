@@ -34,6 +34,10 @@ def readable(notetree, here):
         "ignore: templates;Private",
         "ignore: .git, Private",
         "ignore: Private Diary",
+        "ignore:\n  - templates\n    - Private",
+        "Ignore:\n  - path: Private",
+        "hide: {Private: true}",
+        "private_folders: [Private]",
         "ignore: [Private templates]",
         "ignore: '[Private, templates]'",
         "ignore: [“Private”, meta]",
@@ -63,7 +67,15 @@ def test_a_slip_in_the_yaml_still_closes(readable, settings):
     "entry",
     [
         *("/Private", "./Private/", "//Private", "Private\\", ".\\Private\\*", " PRIVATE "),
-        *("Private/*", "Private/**", "Private/**/*", "Private/*/", "Private/**/*.md"),
+        *(
+            "Private/*",
+            "Private/**",
+            "Private/**/*",
+            "Private/*/",
+            "Private/.*",
+            "Private/*.*",
+            "Private/**/*.md",
+        ),
         *("**/Private/**", "**/Private", "*/Private/*", "Priv*te", "Pr?vate", "[Pp]rivate"),
         *("{Diary,Private}/**", "Private/**/deep", "Private/deep/a.md", "x/../Private"),
         *(
@@ -89,6 +101,9 @@ def test_each_way_to_write_a_folder_closes_it(readable, here, entry):
         (unicodedata.normalize("NFD", "Été"), "éTÉ", "Ete"),
         ("STRASSE", "Straße", "Stras"),
         ("'[Old]'", "[Old]", "Old"),
+        ("'[Old]'", "[Old]", "d"),
+        ("Priv*te", "Private", "Privacy/State"),
+        ("meta My Diary", "My Diary", "Diaries"),
         ("'Smith, John'", "Clients/Smith, John", "John"),
         ("-Inbox", "-Inbox", "Inbox"),
         ("Daily Notes", "x/Daily Notes", "Notes"),
@@ -108,9 +123,7 @@ def test_an_unusual_name_closes_its_folder_and_no_other(readable, entry, folder,
     [
         ("ignore: [Private]\nignore: [meta]", "doubled key"),
         ("ignore:\n  folders: [Private]", "list of folder names"),
-        ("Ignore:\n  - path: Private", "list of folder names"),
-        ("ignore:\n  - #Private\n", "needs quotes"),
-        ("ignore:\n  - **/Private/**\n", "invalid YAML"),
+        ("ignore:\n  - **/Private/**\n", "starts with * needs quotes"),
         ("ignore: [meta, '*', '!Public']", "entry 2 of ignore stands for the whole vault"),
         ("ignore: .", "whole vault"),
         ("ignore: ['../Private']", "outside the vault"),
@@ -123,6 +136,35 @@ def test_what_has_no_plain_meaning_is_refused(notetree, here, settings, cause):
     assert (code, out, cause in err) == (2, "", True), err
 
 
+@pytest.mark.parametrize("settings", ["ignore:\n  - #Private\n", "ignore: #Private\r\n"])
+def test_a_name_that_yaml_takes_for_a_comment_is_closed(readable, settings):
+    assert readable(settings, "#Private/a.md", OPEN) == [OPEN]
+
+
+@pytest.mark.parametrize(
+    "settings", ["indexer: {exclude: [Private]}", "ignore_case: true", "private_key: Private"]
+)
+def test_a_setting_with_another_use_closes_nothing(readable, settings):
+    assert readable(settings, SECRET, "true/a.md") == [SECRET, "true/a.md"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_hidden"),
+    [
+        ("ignore: Private, templates", True),
+        ("ignore: Private Diary", False),
+        ("ignore: ['Private, John']", False),
+        ("exclude: [Private]", False),
+        ("ignore: ['*', ../Other]", False),
+    ],
+)
+def test_nothing_is_hidden_from_the_owner_on_a_guess(notetree, repo, settings, is_hidden):
+    repo.commit({"config/local.yaml": settings, SECRET: "# A\n"})
+    repo.write({SECRET: "# B\n"})
+    shown = notetree("diff")
+    assert (shown.err, SECRET not in shown.out) == ("", is_hidden)
+
+
 def test_only_a_real_ignore_opens_the_default_folders(readable):
     paths = ("templates/a.md", "data/a.md")
     knowtations = "vector_store: data\ndata_dir: data/\nmemory: {scope: data, capture: [data]}"
@@ -131,7 +173,7 @@ def test_only_a_real_ignore_opens_the_default_folders(readable):
     assert readable("ignore: []", *paths) == [*paths]
 
 
-@pytest.mark.parametrize("own", ["config/local.yaml", ".notetree.yaml"])
+@pytest.mark.parametrize("own", ["config/local.yaml", "config/local.yml", ".notetree.yaml"])
 @pytest.mark.parametrize("outer", ["vault_path: v", "vault_path: v\nignore: [Diary]"])
 def test_other_settings_do_not_hide_the_vaults_own(notetree, here, monkeypatch, own, outer):
     write(here / "v", {own: "ignore: [Private]", SECRET: "# A\n", OPEN: "# A\n"})
