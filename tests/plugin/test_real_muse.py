@@ -396,3 +396,19 @@ def test_a_remote_of_a_later_muse_is_left_alone(vault, tmp_path, command):
     vault.muse("remote", "add", "origin", f"file://{remote}")
     assert "version is not supported" in vault.muse(command, "origin", code=2).err
     assert sorted(remote.rglob("*")) == before
+
+
+@pytest.mark.parametrize("has_files", [True, False])
+def test_a_push_never_moves_a_branch_under_a_working_copy(vault, tmp_path, has_files):
+    first, remote = vault.commit({"a.md": NOTE})["commit_id"], tmp_path / "remote"
+    vault.muse("clone", f"file://{vault.root}", remote)
+    if not has_files:
+        (remote / "a.md").unlink()
+    second = vault.commit({"a.md": OURS})["commit_id"]
+    vault.muse("remote", "add", "origin", f"file://{remote}")
+    pushed = vault.muse("push", "origin", code=2 if has_files else 0)
+    assert ("checked out" in pushed.err) == has_files
+    assert Store(remote).head() == (first if has_files else second)
+    vault.muse("checkout", "-b", "side")
+    vault.muse("push", "origin")
+    assert Store(remote).ref("refs/heads/side") == second

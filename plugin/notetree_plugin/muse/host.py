@@ -30,6 +30,7 @@ _SEAMS = {
     "narrow_diff": ("cli.commands.diff", "_filter_manifest"),
     "start_clone": ("cli.commands.clone", "_init_muse_dir"),
     "reach_remote": ("core.transport", "make_transport"),
+    "push": ("cli.commands.push", "_push_mwp"),
 }
 # The modules whose calls of those functions we redirect.
 _CALLERS = ("muse.cli.commands.", "muse.core.rebase")

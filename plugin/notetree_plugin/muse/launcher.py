@@ -46,7 +46,10 @@ def launch(arguments: list[str], warn: Callable[[str], None]) -> int:
         return muse.run(arguments)
     if arguments[:2] == ["domains", "publish"]:
         return muse.run([*arguments[:2], *publish_defaults(), *arguments[2:]])
-    with muse.before("reach_remote", _refuse_later_remote):
+    with (
+        muse.before("reach_remote", _refuse_later_remote),
+        muse.before("push", _refuse_push_under_files),
+    ):
         if starts_anew:
             code, root = _init(muse, rest) if command == "init" else _clone(muse, rest)
             _warn_of_domain(root, warn)
@@ -123,10 +126,28 @@ def _warn_of_domain(root: Path | None, warn: Callable[[str], None]) -> None:
         warn(finding.message)
 
 
+def _remote_folder(url: str) -> Path | None:
+    parts = urlparse(url)
+    return Path(parts.netloc + parts.path) if parts.scheme == "file" else None
+
+
 def _refuse_later_remote(url: str) -> None:
     """Muse reads and writes a remote on this disk by itself, whatever its format."""
-    if (parts := urlparse(url)).scheme == "file":
-        refuse_later_format(Path(parts.netloc + parts.path), "the remote")
+    if folder := _remote_folder(url):
+        refuse_later_format(folder, "the remote")
+
+
+def _refuse_push_under_files(*arguments: object) -> None:
+    """Muse would move the branch and leave the files, so the next commit there undoes the push."""
+    _transport, url, *_, branch, _force = arguments
+    folder = _remote_folder(str(url))
+    has_files = folder and any(folder.glob("[!.]*"))
+    if folder and has_files and (folder / ".muse").is_dir() and Store(folder).branch() == branch:
+        raise NotetreeError(
+            "the remote has that branch checked out, and its next commit would undo this push; "
+            "pull from there instead, or push to a repository made with init --bare",
+            "CONFLICT",
+        )
 
 
 def _refuse_unfinished(store: Store, arguments: list[str]) -> None:
