@@ -279,6 +279,8 @@ def _shows_change(
     # The stamp is all there is. That of a later approval counts if it was made on this one's file.
     if following and following.replaced_sha256 and log.approved_sha256:
         return following.replaced_sha256 == log.approved_sha256
+    if log.change:
+        return _stamp(data) == instant(log.approved_at)
     return _is_stamped_since(data, log)
 
 
@@ -286,9 +288,13 @@ def _is_stamped_since(data: bytes, log: ApprovalLog) -> bool:
     """Whether it bears this approval's time or a later one. A stash or a reset takes that away."""
     if (approved := instant(log.approved_at)) is None:
         return True
-    stamped = instant(_fields(data).get(EDITED_AT, ""))
+    stamped = _stamp(data)
     lead = 0 if log.approved_sha256 else _STAMP_LEAD_SECONDS
     return stamped is not None and stamped >= approved - lead
+
+
+def _stamp(data: bytes) -> float | None:
+    return instant(_fields(data).get(EDITED_AT, ""))
 
 
 def _fields(data: bytes) -> dict[str, str]:

@@ -19,13 +19,13 @@ from notetree_plugin.file_filter import KNOWTATION_IGNORE, FileFilter, bare_patt
 from notetree_plugin.files import invalid_settings, read_note_bytes
 
 # Between names that YAML read as one text: `a, b`, `a; b`, `-a -b`, or the lines of a block.
-_SEPARATOR = re.compile(r"[,;，、](?![^{]*\})|(?:^|\n)\s*[-–—•]?|\s[-–—•]|(?:^|\s)\*\s")
+_SEPARATOR = re.compile(r"[,;，、](?![^{]*\})|(?:^|\n)\s*[-–—•]?|\s[-–—•](?=\S)|(?:^|\s)[•*]\s")
 _AROUND_A_NAME = " \t\xa0\u200b\"'`“”‘’[]"
 _MOST_WORDS_IN_A_NAME = 4
 # `~/`, `../`, `C:/`, `$HOME/` or `%USERPROFILE%/`
 _STARTS_OUTSIDE = re.compile(r"(?:~|\.\.|[a-z]:|\$\{?\w+\}?|%\w+%)/")
 # YAML takes the name in `- #Private` for a comment.
-_NAME_IN_COMMENT = re.compile(r"^[ \t]*(?:-|ignore:)[ \t]+(#[^\s#].*?)\s*$", re.MULTILINE)
+_NAME_IN_COMMENT = re.compile(r"^[ \t]*(?:-|ignore:)[ \t]+(#[^\s#].*?)(?:\s+#|\s*$)", re.MULTILINE)
 _OTHER_WORD_FOR_IT = re.compile(
     r"(?:private|hide|hidden|skip|closed)(?:(?:folder|dir|path|file)s?)?"
 )
@@ -97,6 +97,9 @@ class IgnoreSetting:
                     runs.append(run)
                     covered.update(range(start, end))
         others = [word for at, word in enumerate(words) if at not in covered]
+        # `a - b` is what YAML makes of an item that is indented too far.
+        if "-" in others:
+            return runs
         return [] if not runs or (is_in_list and others) else runs + others
 
     def _escaped_if_real(self, name: str) -> str:
@@ -168,9 +171,12 @@ def _texts(file: Path, values: Value, is_nested: bool = False) -> Iterator[tuple
             yield from _texts(file, value, is_nested=True)
             continue
         members = value if isinstance(value, list) else [value]
-        if key == "ignore" and not is_nested and not all(isinstance(m, Scalar) for m in members):
+        is_exact = key == "ignore" and not is_nested
+        if is_exact and not all(isinstance(member, Scalar) for member in members):
             raise invalid_settings(file, "ignore must be a list of folder names")
-        yield from ((text, isinstance(value, list)) for text in _scalars(value))
+        # `ignore_case: true` is a switch.
+        if is_exact or not (isinstance(value, Scalar) and value.type == "bool"):
+            yield from ((text, isinstance(value, list)) for text in _scalars(value))
         if NULL in members:
             source = decode_note(read_note_bytes(file))
             yield from ((name, True) for name in _NAME_IN_COMMENT.findall(source))
@@ -183,19 +189,18 @@ def _scalars(value: Value) -> Iterator[str]:
             yield from _scalars(member)
     elif isinstance(value, dict):
         for key, member in value.items():
-            yield from [*_scalars(member)] or [key]
-    elif value.type != "bool" and value.text.strip():
+            yield from (key, *_scalars(member))
+    elif value.text.strip():
         yield value.text
 
 
 def _means_ignore(key: str, is_nested: bool) -> bool:
     """`Ignore` and `ingore` do. Other words do only at the top: below, they have other uses."""
     words = re.findall(r"[a-z]+", folded(key))
-    if is_nested:
-        return OSA.distance("".join(words), "ignore") < 3
-    return bool(_OTHER_WORD_FOR_IT.fullmatch("".join(words))) or any(
-        word.startswith(("ignor", "exclud")) or OSA.distance(word, "ignore") < 3 for word in words
-    )
+    if any(word.startswith("ignor") or OSA.distance(word, "ignore") < 3 for word in words):
+        return True
+    is_synonym = _OTHER_WORD_FOR_IT.fullmatch("".join(words)) or "exclud" in folded(key)
+    return bool(is_synonym) and not is_nested
 
 
 def _escaped(name: str) -> str:

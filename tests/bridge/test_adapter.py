@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from notetree_bridge.adapter import VersionedVault
+from notetree_bridge.errors import ApiError
 from servers import eventually
 from support import write
 
@@ -187,6 +189,22 @@ def test_a_stash_is_seen_when_the_change_added_nothing(repo, serve, adapter, min
     repo.git("stash", "pop")
     repo.write({"a.md": repo.read("a.md") + "\nLater words.\n"})
     assert end.ask(proposal).status_code == 200
+
+
+@pytest.mark.parametrize("is_stashed", [True, False])
+def test_a_change_of_blank_lines_borrows_no_later_stamp(repo, serve, adapter, is_stashed):
+    repo.commit({"a.md": "One\nTwo\n"})
+    first = approved(api := serve(), "One\n\nTwo\n")["proposal_id"]
+    if is_stashed:
+        repo.git("stash")
+    second = approved(api, api.get("/notes/a.md").json()["body"] + "\nMore.\n")["proposal_id"]
+    vault = VersionedVault(repo.root, may_commit=True)
+    ref = vault.ref(second)
+    if is_stashed:
+        with pytest.raises(ApiError, match="lacks the approved change"):
+            vault.ref(first)
+    else:
+        assert vault.ref(first) == ref
 
 
 def test_a_later_stamp_does_not_vouch_for_a_stashed_log_without_checksums(repo, serve, adapter):

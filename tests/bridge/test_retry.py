@@ -179,6 +179,8 @@ def test_a_change_that_stays_undone_for_a_week_is_given_up(
     for _ in range(2):
         done = notetree("lineage", "--retry", "--json")
         assert (done.code, results(done)) == (0, {proposal: "none"})
+    monkeypatch.setenv("MUSE_URL", f"{os.environ['MUSE_URL']}/wrong")
+    assert results(notetree("lineage", "--retry", "--json")) == {proposal: "pending"}
 
 
 class Change(NamedTuple):

@@ -36,7 +36,10 @@ def readable(notetree, here):
         "ignore: Private Diary",
         "ignore:\n  - templates\n    - Private",
         "Ignore:\n  - path: Private",
+        "ignore:\n  - Gone\n    - Private",
         "hide: {Private: true}",
+        "exclude: {Private: my diary}",
+        "vault:\n  ignore_folders: [Private]",
         "private_folders: [Private]",
         "ignore: [Private templates]",
         "ignore: '[Private, templates]'",
@@ -96,6 +99,8 @@ def test_each_way_to_write_a_folder_closes_it(readable, here, entry):
     [
         ("2024", "2024", "20245"),
         ("007", "007", "7"),
+        ("True", "True", "Truer"),
+        ("'Archive - *', x", "x", "y"),
         ("1.10", "1.10", "1.1"),
         ("2024-01-02", "2024-01-02", "2024"),
         (unicodedata.normalize("NFD", "Été"), "éTÉ", "Ete"),
@@ -136,7 +141,7 @@ def test_what_has_no_plain_meaning_is_refused(notetree, here, settings, cause):
     assert (code, out, cause in err) == (2, "", True), err
 
 
-@pytest.mark.parametrize("settings", ["ignore:\n  - #Private\n", "ignore: #Private\r\n"])
+@pytest.mark.parametrize("settings", ["ignore:\n  - #Private  # mine\n", "ignore: #Private\r\n"])
 def test_a_name_that_yaml_takes_for_a_comment_is_closed(readable, settings):
     assert readable(settings, "#Private/a.md", OPEN) == [OPEN]
 
@@ -154,6 +159,7 @@ def test_a_setting_with_another_use_closes_nothing(readable, settings):
         ("ignore: Private, templates", True),
         ("ignore: Private Diary", False),
         ("ignore: ['Private, John']", False),
+        ("ignore: [Private - a.md]", False),
         ("exclude: [Private]", False),
         ("ignore: ['*', ../Other]", False),
     ],

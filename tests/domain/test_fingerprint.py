@@ -64,6 +64,8 @@ def test_typing_on_and_ticking_keep_what_was_added():
     [
         ("Dose is 5.5 mg.", "Dose is 5.", "Dose is 900."),
         ("Dose is 5.5 mg.", "Dose is 5.", "Dose is 5 g."),
+        ("Plan.\n\nThe code is 4711", "Plan.", "Plan.\n\nThe code is 4711 (back door)"),
+        ("# A\n- x\n# B\n- x\n- y", "# A\n- x\n# B\n- y", "# A\n- x\n# Bee\n- x\n- y"),
         ("- a\n- b\n- c", "- c\n- a\n- b\n- new", "- a\n- b\n- c\n- new"),
         ("# A\n- x\n# B", "# A\n- x\n# B\n- x\n- new", "# A\n- x\n# B\n- new"),
         ("# A\n- x\n# B\n- x", "# A\n- x\n# B\n- new", "# A\n- x\n# B\n- x\n- new"),

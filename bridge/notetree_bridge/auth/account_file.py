@@ -15,7 +15,7 @@ from notetree_plugin.file_filter import folded
 
 Value = TypeVar("Value")
 _EVERYONE = ("default", "default_role", "defaultrole", "everyone", "all")
-# What stands under such a key describes the file, even if it has an account's name in it.
+# A text or number under such a key describes the file, even if it has an account's name in it.
 _METADATA = re.compile(
     r"[_$#/].*|(version|comment|note|description|vault|created|updated|modified)s?_?(at|by|id)?"
 )
@@ -38,7 +38,8 @@ class _Entry(NamedTuple, Generic[Value]):
 
     @property
     def is_unclear(self) -> bool:
-        return self.value is None and not _METADATA.fullmatch(folded(self.key))
+        is_scalar = not isinstance(self.written, list | tuple)
+        return self.value is None and not (is_scalar and _METADATA.fullmatch(folded(self.key)))
 
     def may_mean(self, account: str) -> bool:
         # In `"viewers": ["ann"]`, the account is not the key.
@@ -114,10 +115,11 @@ class AccountFile(Generic[Value]):
 def may_mean(text: str, account: str) -> bool:
     """For `github:ann`, these do: `Ann`, `@ann`, `ann, bob`, `github:*`, `*`, `everyone`."""
     names = (folded(account), folded(account.partition(":")[2] or account))
-    parts = (folded(text), *re.split(r"[,;\s]", folded(text)))
-    return any(
-        pattern in (*_EVERYONE, name) or fnmatchcase(name, pattern.removeprefix("@"))
-        for pattern in parts
+    parts = [part.strip() for part in re.split(r"[,;]", folded(text))]
+    patterns = (folded(text), *parts, *(word for part in parts for word in part.split()))
+    return any(part in _EVERYONE for part in parts) or any(
+        pattern == name or fnmatchcase(name, pattern.removeprefix("@"))
+        for pattern in patterns
         for name in names
     )
 

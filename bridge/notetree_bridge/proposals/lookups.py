@@ -6,9 +6,10 @@ from collections import Counter
 from notetree_bridge.background import POLL_SECONDS, in_thread, log_failure
 from notetree_bridge.clock import now_ms
 from notetree_bridge.lineage import LineageClient, LineageSettings, Lookup
+from notetree_bridge.lineage.reasons import UNDONE
 from notetree_bridge.lineage.warnings import warn
 from notetree_bridge.store.outbox import Outbox
-from notetree_bridge.store.records import OwedLookup, Proposal
+from notetree_bridge.store.records import Lineage, OwedLookup, Proposal
 
 _WEEK_MS = 7 * 86_400_000
 _FIRST_DELAY_MS, _LONGEST_DELAY_MS = 1000, 600_000
@@ -31,7 +32,11 @@ class Lookups:
         return self._running[key]
 
     async def ask_again(self, proposal: Proposal) -> Lookup | None:
-        """Now. If that fails, it is owed like a new one."""
+        """Now. If that fails, it is owed anew, unless it was given up and is still undone."""
+        if proposal.lineage == Lineage.NONE and proposal.lookup_error in UNDONE:
+            found = await self._client.lookup(proposal.id, proposal.vault_id)
+            if found.code in UNDONE:
+                return found
         lookup = await in_thread(self._outbox.owe_again, proposal, self._lease_ms())
         return await self._attempt(lookup)
 

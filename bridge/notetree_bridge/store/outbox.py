@@ -55,13 +55,14 @@ class Outbox:
         """Its ref, if any, stays until an answer comes. The caller has `lease_ms` to get one."""
         assert proposal.lineage != Lineage.CLIENT, "a client's ref is never replaced"
         now = now_ms()
-        # The week of retries does not start anew for a change that was undone, or it would not end.
-        since = proposal.updated_ms if proposal.lookup_error in UNDONE else now
-        lookup = OwedLookup(proposal.id, proposal.vault_id, 0, since, now + lease_ms)
+        old_row = outbox.delete().where(outbox.c.proposal_id == proposal.id)
         with self._database.writing() as connection:
             ref = _locked_ref(connection, proposal.id)
             _update(connection, proposal.id, lineage=Lineage.RESOLVED if ref else Lineage.PENDING)
-            connection.execute(outbox.delete().where(outbox.c.proposal_id == proposal.id))
+            owed_since = connection.execute(old_row.returning(outbox.c.created_ms)).scalar()
+            # For a change that was undone, the week of retries goes on, or it would never end.
+            since = owed_since if owed_since and proposal.lookup_error in UNDONE else now
+            lookup = OwedLookup(proposal.id, proposal.vault_id, 0, since, now + lease_ms)
             connection.execute(outbox.insert(), asdict(lookup))
         return lookup
 

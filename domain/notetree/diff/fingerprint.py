@@ -5,7 +5,7 @@ all of the former and none of the latter. A text has a checksum for each of thes
 
     a sentence or field value    "Drive south"
     a start of one               "Drive", "Drive south": so typing on after an addition does no harm
-    the position of a line       under its heading, and after its neighbour: for moves and repeats
+    the position of a line       under its heading, after its neighbour, or anywhere: for moves
 
 Fingerprints are stored in approval logs, so how a text is cut and summed can never change. That is
 why this does not use the merge's rules for sentences, which do.
@@ -49,21 +49,27 @@ class Fingerprint(NamedTuple):
 
     def undone(self, present: frozenset[int]) -> frozenset[int]:
         """What was present before this change."""
-        return (present - self.added - {*map(_whole, self.added)}) | self.removed
+        added, removed = ({*side, *map(_whole, side)} for side in self)
+        return (present - added) | removed
 
 
 def fingerprint(old: str, new: str) -> Fingerprint:
     before, after = _Text(old), _Text(new)
     added: set[int] = set()
     removed: set[int] = set()
+    traces: set[int] = set()
     for hunk in hunks(before.lines, after.lines):
         gone, come = range(hunk.old_start, hunk.old_end), range(hunk.new_start, hunk.new_end)
         lost, gained = before.sentences_not_in(after, gone), after.sentences_not_in(before, come)
         removed |= {*map(_whole, lost)}
         added |= {_whole(start) if start in before.checksums else start for start in gained}
+        traces |= lost | before.last_repeats(gone)
         is_reworded = bool(lost or gained)
         removed |= before.positions_not_in(after, gone, only_shared_lines=is_reworded)
         added |= after.positions_not_in(before, come, only_shared_lines=is_reworded)
+    if not added:
+        # Absence is all the evidence then. Typing on, or renaming a heading, must not feign it.
+        removed |= traces - after.checksums
     return Fingerprint(*(frozenset(sorted(side)[:_MOST_KEPT]) for side in (added, removed)))
 
 
@@ -79,12 +85,17 @@ class _Text:
         self.checksums = {*_checksums(self.lines)}
         self._distinct_lines = {*self.lines}
         self._positions = [*_positions(self.lines)]
-        self._counts = Counter(position for both in self._positions for position in both)
+        self._counts = Counter(position for line in self._positions for position in line)
 
     def sentences_not_in(self, other: "_Text", lines: range) -> set[int]:
         """Each as its longest start."""
         starts = (_starts(tokens)[-1] for i in lines for tokens in _sentences(self.lines[i]))
         return {start for start in starts if _whole(start) not in other.checksums}
+
+    def last_repeats(self, lines: range) -> set[int]:
+        """Of those lines that the note has more than once."""
+        anywhere = (self._positions[i][-1] for i in lines)
+        return {_nth(line, self._counts[line]) for line in anywhere if self._counts[line] > 1}
 
     def positions_not_in(self, other: "_Text", lines: range, only_shared_lines: bool) -> set[int]:
         """For each line, the first of its positions that `other` has less often."""
@@ -153,11 +164,11 @@ def _whole(start: int) -> int:
     return _crc("\n", start)
 
 
-def _positions(lines: list[str]) -> Iterator[tuple[int, int]]:
-    """Each line with its heading, and with the line before it."""
-    under, after = _crc("under\n"), _crc("after\n")
+def _positions(lines: list[str]) -> Iterator[tuple[int, int, int]]:
+    """Each line with its heading, with the line before it, and alone."""
+    under, after, anywhere = _crc("under\n"), _crc("after\n"), _crc("anywhere\n")
     for line in lines:
-        yield _crc(line, under), _crc(line, after)
+        yield _crc(line, under), _crc(line, after), _crc(line, anywhere)
         after = _crc(f"after\n{line}\n")
         if _HEADING.match(line):
             under = _crc(f"under\n{line}\n")
