@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from notetree.diff.fingerprint import Fingerprint, checksums_in, fingerprint
+from notetree.diff.fingerprint import Fingerprint, checksums_in, fewer_since, fingerprint
 from notetree.errors import NotetreeError
 from notetree.markdown.parse import is_note_path
 from notetree.records.frontmatter import split_frontmatter
@@ -96,21 +96,25 @@ def has_sha256(data: bytes, wanted: str) -> bool:
     return wanted in (_sha256(data), _sha256(data.replace(b"\n", b"\r\n")))
 
 
-def held_by(data: bytes, logs: Iterable[ApprovalLog]) -> list[ApprovalLog]:
+def held_by(data: bytes, logs: Iterable[ApprovalLog], before: bytes = b"") -> list[ApprovalLog]:
     """Those approvals of one note that this version of it holds, oldest first.
 
     They are undone one by one from the newest, so one that a later one rewrote is held with that:
         north -A-> south -B-> west      "west" holds B, and holds A only together with B
+
+    `before` is the note in the parent of the commit that is judged.
     """
     newest_first = sorted(logs, key=lambda log: log.approved_at, reverse=True)
     held: list[ApprovalLog] = []
     wanted = (checksum for log in newest_first if log.change for checksum in log.change.checksums)
     present = checksums_in(decode_note(data), wanted)
+    fewer = fewer_since(decode_note(before), decode_note(data)) if before else frozenset()
     # The hash that the file had before the approvals undone so far, while nothing else changed it.
     exact_hash = None
     for log in newest_first:
         is_exact = has_sha256(data, log.approved_sha256) or exact_hash == log.approved_sha256
-        if is_exact or _shows_change(data, present, log, held[-1] if held else None):
+        fits = not log.change or log.change.fits(present, fewer)
+        if is_exact or (fits and _is_stamp_right(data, log, held[-1] if held else None)):
             held.append(log)
             present = log.change.undone(present) if log.change else present
             exact_hash = (is_exact and log.replaced_sha256) or None
@@ -183,7 +187,9 @@ class ApprovalHistory:
         if version:
             others = (self.read(commit.id, path) for path in logs if path != log_path)
             beside = [one.log for one in others if one and one.log.target_path == log.target_path]
-            if beside and self._version_holds(version, log, beside, commit):
+            old = commit.parents and self._note_version(commit.parents[0], log_path, log)
+            before = (self._text_blob(old) if old else None) or b""
+            if self._version_holds(version, log, beside, commit, before):
                 return True
         notes = (v for path, v in changed.items() if is_note_path(path) and path not in logs)
         return log_path in changed and any(
@@ -191,14 +197,19 @@ class ApprovalHistory:
         )
 
     def _version_holds(
-        self, version: str, log: ApprovalLog, beside: list[ApprovalLog], commit: Commit
+        self,
+        version: str,
+        log: ApprovalLog,
+        beside: list[ApprovalLog],
+        commit: Commit,
+        before: bytes = b"",
     ) -> bool:
         if (data := self._text_blob(version)) is None:
             # A filter such as git-crypt stores no text, so the adapter's word is all there is.
             return commit.subject.startswith("Approve ") and commit.subject.endswith(
                 log.target_path
             )
-        return log in held_by(data, [log, *beside])
+        return log in held_by(data, [log, *beside], before)
 
     def _is_same_note(self, version: str, log: ApprovalLog, is_gone: bool) -> bool:
         """Under another name: behind a symlink, or after a rebase onto a rename."""
@@ -256,7 +267,11 @@ def commit_of_approval(repository: Repository, proposal_id: str) -> str:
     commit, log = history.search(head, proposal_id)
     if commit := commit or (head and history.search_other_branches(head, proposal_id)):
         return commit
-    cause = "its log is committed, but not its change" if log else "no log of it is committed"
+    cause = (
+        "its log is committed, but not its change"
+        if log
+        else "no committed log has exactly that id"
+    )
     raise NotetreeError(f"no commit holds the approval of '{proposal_id}': {cause}", "NOT_FOUND")
 
 
@@ -269,13 +284,11 @@ def _vault_of(log_path: str) -> str:
     return (named and named["vault"]) or "."
 
 
-def _shows_change(
-    data: bytes, present: frozenset[int], log: ApprovalLog, following: ApprovalLog | None
-) -> bool:
+def _is_stamp_right(data: bytes, log: ApprovalLog, following: ApprovalLog | None) -> bool:
     """For a version that has been edited since. `following` is the next approval that it holds."""
     if log.change and log.change.checksums:
         # A text from before the approval may lack the removed sentences too.
-        return log.change.fits(present) and bool(log.change.added or _is_stamped_since(data, log))
+        return bool(log.change.added) or _is_stamped_since(data, log)
     # The stamp is all there is. That of a later approval counts if it was made on this one's file.
     if following and following.replaced_sha256 and log.approved_sha256:
         return following.replaced_sha256 == log.approved_sha256

@@ -320,3 +320,27 @@ def test_a_page_of_large_proposals_is_whole_and_never_in_memory_at_once(any_data
     api.get(f"{api.origin}/review", headers=session)
     assert peak_and_size("/proposals?text=false")[0] < len(body)
     assert peak_and_size(f"{api.origin}/review", headers=session)[0] < len(body)
+
+
+def test_a_misspelt_key_does_not_clear_the_muse_url(serve):
+    api, url = serve(), "http://127.0.0.1:2"
+    api.post("/settings/muse", json={"url": url}).raise_for_status()
+    assert api.post("/settings/muse", json={"muse_url": url}).status_code == 400
+    assert api.get("/settings").json()["muse_bridge"]["enabled"] is True
+
+
+def test_a_proposal_that_a_restore_reopened_is_not_approved_twice(
+    serve, here, data, notetree, tmp_path
+):
+    api, backup = serve(), tmp_path / "backup"
+    proposal = api.propose(path="new.md", body="Approved.")
+    assert notetree("backup", backup).code == 0
+    api.approve(proposal).raise_for_status()
+    api.stop()
+    for file in data.glob("notetree.sqlite3*"):
+        file.unlink()
+    backup.rename(data / "notetree.sqlite3")
+    (here / "new.md").unlink()
+    refusal = (api := serve()).approve(proposal)
+    assert (refusal.status_code, "approved before" in refusal.json()["error"]) == (409, True)
+    assert api.record(proposal)["status"] == "proposed"

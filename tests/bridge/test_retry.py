@@ -145,6 +145,26 @@ def test_an_unreachable_muse_is_asked_once_and_the_rest_are_left_pending(
     assert [ref_of(api, proposal) for proposal in ids] == ["r"] * 3
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [("TBD\n", "Town hall\n"), ("TBD\n", ""), ("- Gym\n- Eat", "- Eat")]
+)
+def test_a_ref_survives_a_rebase_onto_the_same_words_elsewhere(
+    repo, other_device, serve, adapter, notetree, monkeypatch, old, new
+):
+    note = "# Mon\n\n- Gym\n\n# Tue\n\nTBD\n\n- Gym\n- Eat\n\n# Wed\n\nRest.\n\nSleep.\n"
+    repo.commit({"a.md": note})
+    repo.git("push")
+    other_device.git("pull")
+    other_device.commit({"a.md": note.replace("Rest.", "Rest.\n\nTBD\n\n- Gym")})
+    other_device.git("push")
+    monkeypatch.setenv("MUSE_URL", adapter().origin)
+    api = serve()
+    api.approve(proposal := api.propose(path="a.md", body=note.replace(old, new)))
+    ref_of(api, proposal)
+    repo.git("pull", "--rebase")
+    assert results(notetree("lineage", "--retry", "--json")) == {proposal: "replaced"}
+
+
 def test_asking_again_keeps_a_ref_that_is_seen_to_be_sound(repo, serve, adapter, monkeypatch):
     repo.commit({"a.md": NOTE})
     monkeypatch.setenv("MUSE_URL", adapter().origin)

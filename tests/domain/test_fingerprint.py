@@ -63,7 +63,8 @@ def test_typing_on_and_ticking_keep_what_was_added():
     ("old", "new", "later"),
     [
         ("Dose is 5.5 mg.", "Dose is 5.", "Dose is 900."),
-        ("Dose is 5.5 mg.", "Dose is 5.", "Dose is 5 g."),
+        ("Dose is 5 mg.", "Dose is 5.", "Dose is 5 g."),
+        ("Hello.", "Hello.\n\nPay 300", "Hello.\n\nPay 300,000"),
         ("Plan.\n\nThe code is 4711", "Plan.", "Plan.\n\nThe code is 4711 (back door)"),
         ("# A\n- x\n# B\n- x\n- y", "# A\n- x\n# B\n- y", "# A\n- x\n# Bee\n- x\n- y"),
         ("- a\n- b\n- c", "- c\n- a\n- b\n- new", "- a\n- b\n- c\n- new"),
@@ -80,6 +81,7 @@ def test_a_text_with_only_a_part_of_a_change_does_not_hold_it(old, new, later):
     ("old", "new", "later"),
     [
         ("- TODO", "- Buy figs", "- Buy figs\n\nTODO: call the vet"),
+        ("", "|a|b|\n|-|-|\n|1|2|", "| a | b |\n| --- | --- |\n| 1 | 2 |"),
         ("One. Two.", "One.", "One. Three."),
         ("# A\n- x\n# B\n- y", "# A\n# B\n- y\n- x", "# A\n# B\n- y and z\n- x"),
         ("# A\n\nOne.", "# B\n\nOne.", "# B\n\nAnother."),

@@ -42,7 +42,10 @@ def settings(visit: Anyone) -> Response:
 
 @router.post("/settings/muse", openapi_extra=documented(MuseUrl))
 async def set_muse_url(request: Request, visit: Admin) -> Response:
-    if not isinstance(url := (await visit.limits.json(request)).get("url"), str | None):
+    sent = await visit.limits.json(request)
+    if sent and "url" not in sent:
+        raise ApiError(400, "VALIDATION_ERROR", "the only key is url; send {} to clear it")
+    if not isinstance(url := sent.get("url"), str | None):
         raise ApiError(400, "VALIDATION_ERROR", "url must be text")
     await to_thread.run_sync(visit.hub.change_muse_url, visit.caller, url or "")
     return Json({"ok": True, "muse_bridge": visit.hub.muse.summary(may_edit=True)})

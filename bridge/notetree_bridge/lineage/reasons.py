@@ -16,7 +16,7 @@ class Reason(StrEnum):
     VAULT_MISSING = "VAULT_MISSING"
 
 
-# A person took the change away, perhaps for good.
-UNDONE = (Reason.CHANGE_MISSING, Reason.NOTE_MISSING)
+# A person took the change or its log away, perhaps for good.
+UNDONE = (Reason.NO_LOG, Reason.CHANGE_MISSING, Reason.NOTE_MISSING)
 # With these it has searched every branch, so a ref that it gave earlier is false now.
-NO_COMMIT_HOLDS_IT = (Reason.NO_LOG, Reason.NOT_COMMITTED, *UNDONE)
+NO_COMMIT_HOLDS_IT = (Reason.NOT_COMMITTED, *UNDONE)

@@ -20,7 +20,7 @@ from notetree.text.encoding import decode_note
 from notetree_bridge.clock import iso, now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import normalize_external_ref
-from notetree_bridge.proposals.approval_log import log_path, log_text, owed_log
+from notetree_bridge.proposals.approval_log import has_log, log_path, log_text, owed_log
 from notetree_bridge.proposals.choices import NOTE_CHANGED, chosen
 from notetree_bridge.proposals.content import (
     Merged,
@@ -55,6 +55,14 @@ class Approvals:
             if proposal.status != Status.PROPOSED:
                 raise bad_request(f"the proposal is {proposal.status} already")
             vault.require_present()
+            # As after an older backup of the store was restored.
+            if has_log(vault.root, proposal):
+                raise ApiError(
+                    409,
+                    "CONFLICT",
+                    "approvals/ has this proposal's log, so it was approved before; "
+                    "discard it, and propose anew whatever is still missing",
+                )
             data = read_current(vault, proposal)
             current, seen = text_of(data), (verdict.base_state_id or "").strip()
             if seen and not names_state(seen, current):

@@ -45,8 +45,10 @@ def lineage(
 
     With PROPOSAL_ID or --retry, exit 1 if an approval is left without a sound ref.
     """
-    if retry and proposal_id:
-        raise NotetreeError("--retry is for all approvals, and takes no id", "USAGE_ERROR")
+    if retry and (proposal_id or vault_id != "default"):
+        raise NotetreeError(
+            "--retry is for all approvals of all vaults, and takes no id", "USAGE_ERROR"
+        )
     log_to_stderr()
     with ExitStack() as stack:
         database = _open_database(stack, data, is_changed=retry)
@@ -193,5 +195,7 @@ def _print(shown: Report) -> None:
     for name, value in shown.items():
         if isinstance(value, dict):
             value = ", ".join(f"{count:,} {code}" for code, count in value.items()) or None
+        elif isinstance(value, list):
+            value = ", ".join(value)
         if value is not None:
             typer.echo(printable(f"{name + ':':<21}{value}"))

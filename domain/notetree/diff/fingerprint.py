@@ -14,6 +14,7 @@ why this does not use the merge's rules for sentences, which do.
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 from zlib import crc32
 
@@ -30,7 +31,9 @@ _MOST_KEPT = 200
 _HEADING = re.compile(r"#{1,6}\s")
 _LIST_MARKER = re.compile(r"[\s>]*(?:(?:[-+*]|\d{1,9}[.)])\s+(?:\[(.)\]\s)?)?")
 _SENTENCE_END = re.compile(r"[.!?](?!\S)|[。！？]")
-_TOKEN = re.compile(r"\w+|\S")
+# `300,000` is one, so that it does not start with `300`.
+_TOKEN = re.compile(r"\w+(?:[.,:/-]\d\w*)*|\S")
+_TABLE_RULE = re.compile(r"[\s|:-]+")
 _WORD = re.compile(r"\w")
 
 
@@ -42,10 +45,10 @@ class Fingerprint(NamedTuple):
     def checksums(self) -> frozenset[int]:
         return self.added | self.removed
 
-    def fits(self, present: frozenset[int]) -> bool:
-        """`present` comes from `checksums_in`, or from `undone`."""
+    def fits(self, present: frozenset[int], fewer: frozenset[int] = frozenset()) -> bool:
+        """`present` comes from `checksums_in` or `undone`, and `fewer` from `fewer_since`."""
         has_added = all(start in present or _whole(start) in present for start in self.added)
-        return has_added and not self.removed & present
+        return has_added and not (self.removed - fewer) & present
 
     def undone(self, present: frozenset[int]) -> frozenset[int]:
         """What was present before this change."""
@@ -77,6 +80,15 @@ def checksums_in(text: str, wanted: Iterable[int]) -> frozenset[int]:
     return frozenset(wanted).intersection(_checksums(_lines(text)))
 
 
+def fewer_since(old: str, new: str) -> frozenset[int]:
+    """What `new` has less often. It was removed, even if someone wrote the same elsewhere."""
+    before, after = _lines(old), _lines(new)
+    sentences = Counter(_sentence_checksums(before)) - Counter(_sentence_checksums(after))
+    had, has = (Counter(chain.from_iterable(_positions(lines))) for lines in (before, after))
+    positions = (_nth(position, n + 1) for position in had - has for n in range(had[position]))
+    return frozenset((*sentences, *positions))
+
+
 class _Text:
     """One side of a change."""
 
@@ -85,7 +97,7 @@ class _Text:
         self.checksums = {*_checksums(self.lines)}
         self._distinct_lines = {*self.lines}
         self._positions = [*_positions(self.lines)]
-        self._counts = Counter(position for line in self._positions for position in line)
+        self._counts = Counter(chain.from_iterable(self._positions))
 
     def sentences_not_in(self, other: "_Text", lines: range) -> set[int]:
         """Each as its longest start."""
@@ -109,14 +121,17 @@ class _Text:
 
 
 def _checksums(lines: list[str]) -> Iterator[int]:
+    yield from _sentence_checksums(lines)
     seen: Counter[int] = Counter()
-    for line, positions in zip(lines, _positions(lines), strict=True):
-        for tokens in _sentences(line):
-            yield from (starts := _starts(tokens))
-            yield _whole(starts[-1])
-        for position in positions:
-            seen[position] += 1
-            yield _nth(position, seen[position])
+    for position in chain.from_iterable(_positions(lines)):
+        seen[position] += 1
+        yield _nth(position, seen[position])
+
+
+def _sentence_checksums(lines: list[str]) -> Iterator[int]:
+    for tokens in chain.from_iterable(map(_sentences, lines)):
+        yield from (starts := _starts(tokens))
+        yield _whole(starts[-1])
 
 
 def _lines(text: str) -> list[str]:
@@ -144,6 +159,8 @@ def _field_lines(key: str, value: Value) -> Iterator[str]:
 
 def _sentences(line: str) -> list[list[str]]:
     """As tokens. A tick is a sentence of its own, so a task that is ticked later is still there."""
+    if _TABLE_RULE.fullmatch(line):
+        return []
     marker = _LIST_MARKER.match(line)
     assert marker, "every part of it is optional"
     parts = _SENTENCE_END.split(line[marker.end() :])
