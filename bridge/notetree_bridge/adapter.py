@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import pairwise
 from pathlib import Path
@@ -28,6 +28,7 @@ from notetree_plugin.approvals import (
     has_sha256,
     held_by,
     is_log_of,
+    log_name,
     read_log,
 )
 from notetree_plugin.file_filter import FileFilter
@@ -146,12 +147,17 @@ class VersionedVault:
     def _commit(self, states: States, head: str | None, asked: LogFile) -> str | None:
         """Commit it with the note's other approvals that wait. None if its change is nowhere."""
         log = asked.log
-        waiting = {asked, *self._uncommitted_logs(states, head, log.target_path)}
+        paths = {*self._log_paths()}
+        uncommitted = paths - states.snapshot(head).versions.keys()
+        waiting = {asked, *self._logs_of(log.target_path, uncommitted)}
         logs = {file.log for file in waiting}
+        # A log's name starts with its day.
+        recent = (path for path in paths if path >= log_name(log.approved_at[:10], ""))
+        others = {file.log for file in self._logs_of(log.target_path, recent)} - logs
         version = states.version(head, log.target_path)
         committed = states.repository.read_blob(version) if version else None
         on_disk = self._vault.read_for_writing(log.target_path)[1]
-        held, held_already = _held(on_disk, logs), _held(committed, logs)
+        held, held_already = (_held_among(data, logs, others) for data in (on_disk, committed))
 
         files: dict[str, bytes] = {}
         is_untouched = on_disk is not None and log in held and _is_result_of(on_disk, held[-1])
@@ -174,8 +180,8 @@ class VersionedVault:
         named = (self._log_at(path) for path in self._log_paths() if is_log_of(path, proposal_id))
         return next((file for file in named if file and file.log.proposal_id == proposal_id), None)
 
-    def _uncommitted_logs(self, states: States, head: str | None, note: str) -> Iterator[LogFile]:
-        for path in {*self._log_paths()} - states.snapshot(head).versions.keys():
+    def _logs_of(self, note: str, paths: Iterable[str]) -> Iterator[LogFile]:
+        for path in paths:
             if self._targets.get(path, note) == note and (file := self._log_at(path)):
                 self._targets[path] = file.log.target_path
                 if file.log.target_path == note:
@@ -207,6 +213,14 @@ def _held(data: bytes | None, logs: set[ApprovalLog]) -> list[ApprovalLog]:
     with suppress(NotetreeError):
         return [] if data is None else held_by(data, logs)
     return []
+
+
+def _held_among(
+    data: bytes | None, logs: set[ApprovalLog], committed: set[ApprovalLog]
+) -> list[ApprovalLog]:
+    """Leaves out one whose words are only there because a committed approval added them too."""
+    with_committed = _held(data, logs | committed)
+    return [log for log in _held(data, logs) if log in with_committed]
 
 
 def _is_result_of(data: bytes, log: ApprovalLog) -> bool:

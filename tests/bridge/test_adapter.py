@@ -207,6 +207,15 @@ def test_a_change_of_blank_lines_borrows_no_later_stamp(repo, serve, adapter, is
         assert vault.ref(first) == ref
 
 
+def test_the_same_words_from_a_later_approval_do_not_vouch_for_an_undone_one(repo, serve, adapter):
+    repo.commit({"a.md": "# Mon\n\n# Tue\n"})
+    api, end = serve(), adapter()
+    undone = approved(api, "# Mon\n\nPay rent.\n\n# Tue\n")["proposal_id"]
+    repo.git("restore", "a.md")
+    kept = approved(api, "# Mon\n\n# Tue\n\nPay rent.\n")["proposal_id"]
+    assert (end.ask(kept).status_code, reason(end.ask(undone))) == (200, (409, "CHANGE_MISSING"))
+
+
 def test_a_later_stamp_does_not_vouch_for_a_stashed_log_without_checksums(repo, serve, adapter):
     repo.commit({"a.md": NOTE})
     older, end = approved(api := serve()), adapter()
