@@ -63,7 +63,9 @@ def test_typing_on_and_ticking_keep_what_was_added():
     ("old", "new", "later"),
     [
         ("Dose is 5.5 mg.", "Dose is 5.", "Dose is 900."),
+        ("Dose is 5.5 mg.", "Dose is 5.", "Dose is 5 g."),
         ("Dose is 5 mg.", "Dose is 5.", "Dose is 5 g."),
+        ("Hello.", "Hello.\n\nPay 300", "Hello.\n\nPay 300 million"),
         ("Hello.", "Hello.\n\nPay 300", "Hello.\n\nPay 300,000"),
         ("Plan.\n\nThe code is 4711", "Plan.", "Plan.\n\nThe code is 4711 (back door)"),
         ("# A\n- x\n# B\n- x\n- y", "# A\n- x\n# B\n- y", "# A\n- x\n# Bee\n- x\n- y"),

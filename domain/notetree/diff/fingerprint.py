@@ -31,8 +31,7 @@ _MOST_KEPT = 200
 _HEADING = re.compile(r"#{1,6}\s")
 _LIST_MARKER = re.compile(r"[\s>]*(?:(?:[-+*]|\d{1,9}[.)])\s+(?:\[(.)\]\s)?)?")
 _SENTENCE_END = re.compile(r"[.!?](?!\S)|[。！？]")
-# `300,000` is one, so that it does not start with `300`.
-_TOKEN = re.compile(r"\w+(?:[.,:/-]\d\w*)*|\S")
+_TOKEN = re.compile(r"\w+|\S")
 _TABLE_RULE = re.compile(r"[\s|:-]+")
 _WORD = re.compile(r"\w")
 
@@ -65,8 +64,11 @@ def fingerprint(old: str, new: str) -> Fingerprint:
         gone, come = range(hunk.old_start, hunk.old_end), range(hunk.new_start, hunk.new_end)
         lost, gained = before.sentences_not_in(after, gone), after.sentences_not_in(before, come)
         removed |= {*map(_whole, lost)}
-        added |= {_whole(start) if start in before.checksums else start for start in gained}
-        traces |= lost | before.last_repeats(gone)
+        for start, tokens in gained.items():
+            # Typing on would undo a cut, or make `300` into `300,000`.
+            must_end_there = start in before.checksums or tokens[-1][-1].isdigit()
+            added.add(_whole(start) if must_end_there else start)
+        traces |= lost.keys() | before.last_repeats(gone)
         is_reworded = bool(lost or gained)
         removed |= before.positions_not_in(after, gone, only_shared_lines=is_reworded)
         added |= after.positions_not_in(before, come, only_shared_lines=is_reworded)
@@ -99,10 +101,10 @@ class _Text:
         self._positions = [*_positions(self.lines)]
         self._counts = Counter(chain.from_iterable(self._positions))
 
-    def sentences_not_in(self, other: "_Text", lines: range) -> set[int]:
-        """Each as its longest start."""
-        starts = (_starts(tokens)[-1] for i in lines for tokens in _sentences(self.lines[i]))
-        return {start for start in starts if _whole(start) not in other.checksums}
+    def sentences_not_in(self, other: "_Text", lines: range) -> dict[int, list[str]]:
+        """The tokens of each, by its longest start."""
+        found = {_starts(tokens)[-1]: tokens for i in lines for tokens in _sentences(self.lines[i])}
+        return {start: found[start] for start in found if _whole(start) not in other.checksums}
 
     def last_repeats(self, lines: range) -> set[int]:
         """Of those lines that the note has more than once."""
