@@ -37,6 +37,7 @@ from notetree_plugin.history.past import open_vault_history
 from notetree_plugin.history.report import log_report
 from notetree_plugin.history.states import States
 from notetree_plugin.history.targets import find_target
+from notetree_plugin.repository import unsettled
 from notetree_plugin.revisions import require_commit
 from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault
@@ -124,7 +125,7 @@ class VersionedVault:
         repository = states.repository
         head, is_settled = repository.find_commit("HEAD"), repository.is_settled()
         if self._may_commit and not is_settled:
-            raise _unsettled()
+            raise unsettled()
         folder = self._vault.root.relative_to(self._top).as_posix()
         history = ApprovalHistory(repository, folder, self._deleted_logs)
         if found := self._log_on_disk(proposal_id):
@@ -142,7 +143,7 @@ class VersionedVault:
             reason = Reason.CHANGE_MISSING if is_there else Reason.NOTE_MISSING
         if commit := head and history.search_other_branches(head, proposal_id):
             return commit
-        raise refusal(reason) if is_settled else _unsettled()
+        raise refusal(reason) if is_settled else unsettled()
 
     def _commit(self, states: States, head: str | None, asked: LogFile) -> str | None:
         """Commit it with the note's other approvals that wait. None if its change is nowhere."""
@@ -203,10 +204,6 @@ class VersionedVault:
 
     def _stored_name(self, path: str) -> str:
         return self._vault.locate(path).relative_to(self._top).as_posix()
-
-
-def _unsettled() -> NotetreeError:
-    return NotetreeError("the repository is on no branch, or amid a merge or rebase", "CONFLICT")
 
 
 def _held(data: bytes | None, logs: set[ApprovalLog]) -> list[ApprovalLog]:

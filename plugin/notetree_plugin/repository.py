@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
+from notetree.errors import NotetreeError
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.stored import StoredSnapshot
 
@@ -81,3 +82,8 @@ class Repository(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+def unsettled() -> NotetreeError:
+    """Why nothing can be committed while `is_settled` is false."""
+    return NotetreeError("the repository is on no branch, or amid a merge or rebase", "CONFLICT")

@@ -4,12 +4,11 @@ import os
 from pathlib import Path
 
 from notetree.editing.note import revised
-from notetree_bridge.clock import iso, now_ms
+from notetree_bridge.clock import DAY_MS, iso, now_ms
 from notetree_bridge.store.records import Decision, OwedLog, Proposal
 from notetree_plugin.approvals import evidence_of, log_name
 
 _MAX_INTENT = 400
-_DAY_MS = 86_400_000
 
 
 def owed_log(decision: Decision) -> OwedLog:
@@ -23,8 +22,8 @@ def log_path(approval: Decision | OwedLog) -> str:
 
 def has_log(root: Path, proposal: Proposal) -> bool:
     """A log is named by its day. There are far fewer days to try than logs to list."""
-    days = range(proposal.created_ms // _DAY_MS, now_ms() // _DAY_MS + 1)
-    names = (log_name(iso(day * _DAY_MS)[:10], proposal.id) for day in days)
+    days = range(proposal.created_ms // DAY_MS, now_ms() // DAY_MS + 1)
+    names = (log_name(iso(day * DAY_MS)[:10], proposal.id) for day in days)
     return any(os.path.isfile(root / name) for name in names)  # noqa: PTH113 - never raises
 
 

@@ -4,14 +4,14 @@ import asyncio
 from collections import Counter
 
 from notetree_bridge.background import POLL_SECONDS, in_thread, log_failure
-from notetree_bridge.clock import now_ms
+from notetree_bridge.clock import DAY_MS, now_ms
 from notetree_bridge.lineage import LineageClient, LineageSettings, Lookup
 from notetree_bridge.lineage.reasons import UNDONE
 from notetree_bridge.lineage.warnings import warn
 from notetree_bridge.store.outbox import Outbox
 from notetree_bridge.store.records import Lineage, OwedLookup, Proposal
 
-_WEEK_MS = 7 * 86_400_000
+_WEEK_MS = 7 * DAY_MS
 _FIRST_DELAY_MS, _LONGEST_DELAY_MS = 1000, 600_000
 _AT_ONCE = 8
 

@@ -16,6 +16,7 @@ from notetree.formats.registry import merge_bytes
 from notetree.merge.markers import Markers
 from notetree.threeway import Sides
 from notetree_plugin.git.process import git, line, records, try_git
+from notetree_plugin.repository import unsettled
 
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _MOVE_HEAD = (
@@ -39,7 +40,7 @@ def commit_files(
 ) -> str:
     """`head` itself, if it has these files already."""
     if not is_settled(root):
-        raise NotetreeError("the repository is on no branch, or amid a merge or rebase", "CONFLICT")
+        raise unsettled()
     names = b"".join(os.fsencode(f"./{path}\0") for path in files)
     if try_git(root, "check-ignore", "-z", "--stdin", stdin=names).returncode != 1:
         raise NotetreeError("git ignores the note or its log", "IGNORED")

@@ -13,7 +13,7 @@ from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.muse.store import MERGE_STATE, REBASE_STATE, Store, damaged
 from notetree_plugin.muse.versions import ID_PREFIX
 from notetree_plugin.muse.working import DiskSnapshot, tracking_rule, working_manifest
-from notetree_plugin.repository import Agent, Commit
+from notetree_plugin.repository import Agent, Commit, unsettled
 from notetree_plugin.stored import StoredSnapshot
 
 
@@ -96,9 +96,7 @@ class MuseRepository:
     ) -> str:
         store = self._store
         if not self.is_settled():
-            raise NotetreeError(
-                "the repository is on no branch, or amid a merge or rebase", "CONFLICT"
-            )
+            raise unsettled()
         if not all(map(tracking_rule(store), files)):
             raise NotetreeError("Muse ignores the note or its log", "IGNORED")
         manifest = store.manifest(parent) | {
