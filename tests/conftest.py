@@ -118,6 +118,51 @@ def repo(here):
     return Repository(here)
 
 
+class Devices:
+    """Brings the other device's changes into a repository in which this device made its own."""
+
+    def __init__(self, repo, how, notetree):
+        self.repo, self.how, self._notetree = repo, how, notetree
+
+    def pull(self, base, here, there, install=True):
+        repo = self.repo
+        start = repo.commit({"Start.md": "Start.\n", **base})
+        repo.branch_off("phone", start)
+        repo.commit(there, author="Ann", when="2031-04-07T18:02:00+00:00")
+        repo.git("switch", "main")
+        if install:
+            assert self._notetree("git", "install").code == 0
+        if self.how != "stash pop":
+            repo.commit(here)
+            return repo.git(self.how, *["--no-edit"] * (self.how == "merge"), "phone", check=False)
+        repo.write(here)
+        repo.git("add", "--all")
+        repo.git("stash")
+        repo.git("merge", "--ff-only", "phone")
+        return repo.git("stash", "pop", check=False)
+
+    @property
+    def unmerged(self):
+        listing = self.repo.git("diff", "--name-only", "--diff-filter=U", "-z").out
+        return listing.split("\0")[:-1]
+
+    def saved(self, name):
+        """The versions of a file that were set aside."""
+        folders = sorted((self.repo.root / ".git/notetree/saved").glob("*"))
+        return [(one / name).read_bytes() for one in folders if (one / name).exists()]
+
+
+@pytest.fixture(params=["merge", "rebase", "stash pop"])
+def devices(request, repo, notetree):
+    return Devices(repo, request.param, notetree)
+
+
+@pytest.fixture
+def merging(repo, notetree):
+    """For what is the same in a rebase and a stash pop."""
+    return Devices(repo, "merge", notetree)
+
+
 @pytest.fixture
 def muse_repo(here):
     return MuseFolder(here)

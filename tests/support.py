@@ -82,6 +82,22 @@ def node(text, *children, **data):
     return {"data": {"text": text, **data}, "children": [*children]}
 
 
+def card(name, text="", **more):
+    place = {"x": 0, "y": 0, "width": 250, "height": 60}
+    return {"id": name, "type": "text", "text": text, **place, **more}
+
+
+def canvas(*cards, edges=()):
+    """As Obsidian writes one. Each edge is its two ends, and perhaps a mapping of further keys."""
+    records = [{"id": e[0] + e[1], "fromNode": e[0], "toNode": e[1], **dict(*e[2:])} for e in edges]
+    nodes, lines = (
+        ",".join("\n\t\t" + json.dumps(one, separators=(",", ":")) for one in members)
+        + "\n\t" * bool(members)
+        for members in (cards, records)
+    )
+    return f'{{\n\t"nodes":[{nodes}],\n\t"edges":[{lines}]\n}}'
+
+
 def graph(*nodes, **more):
     """Each node is its id, type and parent, and perhaps a mapping of further keys."""
     records = [

@@ -30,7 +30,7 @@ from notetree_bridge.store.records import Lineage, Proposal, Status
 from notetree_bridge.store.revocations import Revocations, log_revocation
 from notetree_bridge.store.saved_settings import SavedSettings
 from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.merge_settings import load_field_rules
+from notetree_plugin.merge_settings import load_merge_options
 from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault
 
@@ -46,7 +46,7 @@ class Hub:
                     "INVALID_SETTINGS",
                 )
         for root in roots.values():
-            load_field_rules(root)
+            load_merge_options(root)
         settings.data_folder(roots.values())
         self.database = Database(settings)
         try:

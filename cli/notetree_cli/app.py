@@ -1,6 +1,7 @@
 """The command line, and the one place where errors become messages and exit codes."""
 
 import gc
+import io
 import os
 import sys
 from importlib import import_module
@@ -66,6 +67,9 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> int:
+    # A name can have characters that the terminal's encoding lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     command = "".join(arguments[:1])
     # The `get-*` commands answer with Knowtation's codes, so that its callers can use them.
     is_contract = command in _CONTRACTS

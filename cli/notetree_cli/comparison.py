@@ -50,7 +50,9 @@ def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
     title = f"{_short_name(old)} → {_short_name(new)}"
     if old.is_dir() and new.is_dir():
         scope = owner_scope(new)
-        before, after = FolderSnapshot(old, scope), FolderSnapshot(new, scope)
+        # `git difftool -d` shows the working tree's files as symlinks, and no other symlink as one.
+        follows = "GIT_DIFFTOOL_DIRDIFF" in os.environ
+        before, after = (FolderSnapshot(one, scope, follows_links=follows) for one in (old, new))
         patterns = {path: os.path.normpath(path) for path in paths}
         return Comparison(before, after, title, _filter(patterns, before, after))
     if old.is_dir() or new.is_dir():

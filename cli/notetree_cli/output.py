@@ -1,6 +1,5 @@
 """Standard output and standard error."""
 
-import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -22,8 +21,6 @@ class Colour(StrEnum):
 
 def make_console(colour: Colour = Colour.AUTO) -> Console:
     """With `NO_COLOR` there are no escape codes at all, so changed words get written marks."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
     if colour is Colour.ALWAYS:
         return Console(force_terminal=True, color_system="standard", no_color=False)
     if colour is Colour.NEVER or os.environ.get("NO_COLOR"):

@@ -20,6 +20,10 @@ class Sides(NamedTuple, Generic[T]):
     theirs: T
 
 
+def swapped(versions: Sides[T]) -> Sides[T]:
+    return Sides(versions.base, versions.theirs, versions.ours)
+
+
 def is_settled(base: object, ours: object, theirs: object) -> bool:
     """Whether at most one change was made, be it by one side or by both alike."""
     return ours in (base, theirs) or theirs == base
@@ -75,9 +79,19 @@ class Rule(StrEnum):
     LAYOUT_AND_WORDS = "layout-and-words"
     FULLER_EDIT = "fuller-edit"
     FOLLOWED_SECTION = "followed-section"
+    # The note was merged together with others, as text had moved between them.
+    FOLLOWED_MOVE = "followed-move"
+    REPAIRED_LINKS = "repaired-links"
     SHARED_HEADING = "shared-heading"
     SET_MERGE = "set-merge"
     LATER_INSTANT = "later-instant"
+    # A clash was settled by a choice. Here "ours" is this device's version, in a rebase too.
+    KEPT_OURS = "kept-ours"
+    KEPT_THEIRS = "kept-theirs"
+    KEPT_BOTH = "kept-both"
+
+
+CHOICES = (Rule.KEPT_OURS, Rule.KEPT_THEIRS, Rule.KEPT_BOTH)
 
 
 @dataclass(frozen=True, slots=True)

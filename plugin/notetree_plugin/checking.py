@@ -18,7 +18,10 @@ from notetree.markdown.parse import parse_note
 from notetree.merge.markers import marker_lines
 from notetree.records.javascript import json_of
 from notetree.text.encoding import decode_note
-from notetree.vault.correspondence import Snapshot
+from notetree.text.words import likeness, shingles
+from notetree.tree.match import SIMILAR
+from notetree.vault.copies import find_copies
+from notetree.vault.correspondence import Snapshot, text_at
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.files import invalid_settings, read_yaml_file
 from notetree_plugin.folder import FolderSnapshot
@@ -28,6 +31,7 @@ from notetree_plugin.settings import owner_scope
 
 # A link may lead into any other folder, even one that is not checked itself.
 _UNLINKED = ("node_modules",)
+_COPY, _POSSIBLE_COPY = "conflict-copy", "possible-copy"
 
 
 def load_vocabulary(path: Path | None) -> Vocabulary:
@@ -77,15 +81,31 @@ def _vocabulary_of(root: Path, named: Path | None) -> Vocabulary:
 class VaultChecker:
     def __init__(self, files: Snapshot, checked: Collection[str], vocabulary: Vocabulary) -> None:
         self._files, self._checked, self._vocabulary = files, checked, vocabulary
-        self.codes = {*lint_codes(), *(rule.rule for rule in vocabulary.parents)}
+        self.codes = {
+            *lint_codes(),
+            _COPY,
+            _POSSIBLE_COPY,
+            *(rule.rule for rule in vocabulary.parents),
+        }
 
     def documents(self, within: set[str]) -> list[str]:
         """At or below some paths of the vault. `.` is all of it."""
-        return [
-            path
-            for path in filter(self._files.is_note, self._checked)
-            if path in within or within.intersection(map(str, PurePosixPath(path).parents))
-        ]
+        return [p for p in self._checked if self._files.is_note(p) and _is_within(p, within)]
+
+    def copies(self, within: set[str]) -> Iterator[tuple[str, Finding]]:
+        """A name such as `Plan 2.md` counts only if the text is like that of `Plan.md`."""
+        checked = set(self._checked)
+        for path, original, is_sure in find_copies(self._files.versions):
+            if path not in checked or not _is_within(path, within):
+                continue
+            if is_sure:
+                message = "a sync tool left this conflict copy; run notetree solve --copies"
+                yield path, Finding(_COPY, Severity.WARNING, message, target=original)
+                continue
+            one, other = (shingles(text_at(self._files, name) or "") for name in (path, original))
+            if likeness(one, other) >= SIMILAR:
+                message = "this may be iCloud's conflict copy of another note"
+                yield path, Finding(_POSSIBLE_COPY, Severity.INFO, message, target=original)
 
     def check(self, path: str) -> list[Finding] | None:
         """None for a file that turns out to be of no format of ours."""
@@ -115,3 +135,7 @@ class VaultChecker:
 
         links = LinkChecker(self._files.versions, anchors)
         return LintContext(links.check, partial(check_vocabulary, self._vocabulary))
+
+
+def _is_within(path: str, within: set[str]) -> bool:
+    return path in within or not within.isdisjoint(map(str, PurePosixPath(path).parents))

@@ -29,6 +29,15 @@ def read_note_bytes(path: AnyPath) -> bytes:
     return data
 
 
+def read_file(path: AnyPath) -> bytes:
+    """Whatever its size, as for an attachment of which one version is to be kept."""
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise io_error(f"cannot read {path}", error) from None
+
+
 def read_named_note(path: AnyPath, name: str) -> bytes:
     """The bytes of a file that must be a note. An error says which file it is about."""
     try:

@@ -11,10 +11,18 @@ from notetree_plugin.files import io_error, read_note_bytes
 
 
 class FolderSnapshot:
-    """The files below a folder. As in git, a symlink is listed and never followed."""
+    """The files below a folder. As in git, a symlink is listed and by default not followed."""
 
-    def __init__(self, root: Path, scope: FileFilter, *, is_compared: bool = True) -> None:
-        self._files = list_files(root, scope)
+    def __init__(
+        self,
+        root: Path,
+        scope: FileFilter,
+        *,
+        is_compared: bool = True,
+        follows_links: bool = False,
+    ) -> None:
+        files = list_files(root, scope).items()
+        self._files = {path: file.resolve() if follows_links else file for path, file in files}
         self.versions = {
             path: content_version(file) if is_compared else "" for path, file in self._files.items()
         }

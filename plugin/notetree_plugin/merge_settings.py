@@ -1,27 +1,68 @@
 """A vault's own `.notetree.yaml`, which says how to merge. The merge driver imports this."""
 
 import os
+from collections.abc import Callable
+from enum import StrEnum
+from typing import NamedTuple, TypeVar
 
+from notetree.merge.options import FileRule, MergeOptions
 from notetree.records.rules import FieldRule
-from notetree.records.values import NULL, spelled
+from notetree.records.values import NULL, Value, spelled
+from notetree.text.words import nfc
 from notetree_plugin.files import AnyPath, invalid_settings, read_yaml_file
 
+KEYS = ("fields", "files")
 
-def load_field_rules(root: AnyPath) -> dict[str, FieldRule]:
-    """The `fields` of the `.notetree.yaml` in `root`, if there is one."""
+R = TypeVar("R", bound=StrEnum)
+
+
+class MergeSettings(NamedTuple):
+    fields: dict[str, FieldRule]
+    # By pattern, as in `.gitignore`. The last one that fits a path decides.
+    files: dict[str, FileRule]
+
+
+def load_merge_settings(root: AnyPath) -> MergeSettings:
+    """Those of the `.notetree.yaml` in `root`, if there is one."""
     path = os.path.normpath(os.path.join(root, ".notetree.yaml"))
     values = read_yaml_file(path) if os.path.isfile(path) else {}
-    fields = values.get("fields", NULL)
-    if unknown := sorted(values.keys() - {"fields"}):
-        raise invalid_settings(path, f"'{unknown[0]}' is no setting; the only one is 'fields'")
-    if fields != NULL and not isinstance(fields, dict):
-        raise invalid_settings(path, "'fields' must map each key to its rule")
+    if unknown := sorted(values.keys() - set(KEYS)):
+        raise invalid_settings(
+            path, f"'{unknown[0]}' is no setting; there are 'fields' and 'files'"
+        )
+    files = _rules(path, "files", values.get("files", NULL), FileRule)
+    for pattern in files:
+        if not pattern.strip("/ ") or pattern[0] in "!#" or pattern.endswith("\\"):
+            raise invalid_settings(path, f"'{pattern}' is no pattern for files, such as '*.pdf'")
+    return MergeSettings(_rules(path, "fields", values.get("fields", NULL), FieldRule), files)
+
+
+def load_merge_options(root: AnyPath) -> MergeOptions:
+    settings = load_merge_settings(root)
+    options = MergeOptions(field_rules=settings.fields)
+    return options._replace(file_rules=_lookup(settings.files)) if settings.files else options
+
+
+def _rules(path: str, key: str, given: Value, kind: type[R]) -> dict[str, R]:
+    if given != NULL and not isinstance(given, dict):
+        raise invalid_settings(path, f"'{key}' must map each key to its rule")
     rules = {}
-    for key, rule in fields.items() if isinstance(fields, dict) else ():
+    for name, rule in given.items() if isinstance(given, dict) else ():
         try:
-            rules[key] = FieldRule(spelled(rule))
+            rules[name] = kind(spelled(rule))
         except ValueError:
+            *first, last = kind
             raise invalid_settings(
-                path, f"the rule for '{key}' must be set, latest, earliest or conflict"
+                path, f"the rule for '{name}' must be {', '.join(first)} or {last}"
             ) from None
     return rules
+
+
+def _lookup(rules: dict[str, FileRule]) -> Callable[[str], FileRule | None]:
+    # Imported only now, as most vaults have no such rules.
+    from pathspec import PathSpec
+
+    specs = [(PathSpec.from_lines("gitignore", [nfc(glob)]), rule) for glob, rule in rules.items()]
+    return lambda path: next(
+        (rule for spec, rule in specs[::-1] if spec.match_file(nfc(path))), None
+    )

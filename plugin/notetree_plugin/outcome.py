@@ -1,9 +1,58 @@
-"""What `solve` reports, for git and Muse alike."""
+"""What `solve` reports, and how it keeps what a merge sets aside, for git and Muse alike."""
 
-from typing import NamedTuple
+import hashlib
+import os
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from notetree.errors import NotetreeError
+from notetree_plugin.files import io_error, write_atomically
+
+if TYPE_CHECKING:
+    from notetree.vault.files import FileOutcome
+
+ONE_SIDE = ("notetree solve --ours", "notetree solve --theirs")
+ANY_SIDE = (*ONE_SIDE, "notetree solve --both")
 
 
 class Outcome(NamedTuple):
     path: str
     solved: bool
     message: str
+    # If it is not solved, the commands that would settle it, each without the path.
+    remedies: tuple[str, ...] = ()
+
+
+def nothing_at(path: str) -> NotetreeError:
+    return NotetreeError(f"nothing is in conflict at '{path}'", "NOT_FOUND")
+
+
+def remedies_for(outcome: "FileOutcome") -> tuple[str, ...]:
+    """Two values of one field cannot both be kept."""
+    if outcome.is_clean:
+        return ()
+    return (
+        ONE_SIDE
+        if any(one.field for one in outcome.result.conflicts if one.field != "text")
+        else ANY_SIDE
+    )
+
+
+def save_version(store: Path, path: str, data: bytes) -> str:
+    """Keep a version that a merge leaves out, outside the vault. Returns where, for a person.
+
+    `store` is notetree's own folder, such as `.git/notetree`.
+    """
+    name = f"{date.today()}-{hashlib.sha256(data).hexdigest()[:8]}"
+    folder = store / "saved" / name
+    if not (file := Path(os.path.normpath(folder / path))).is_relative_to(os.path.normpath(folder)):
+        raise NotetreeError(
+            f"refusing to write '{path}': it leads out of the vault", "INVALID_PATH"
+        )
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise io_error(f"cannot write {file}", error) from None
+    write_atomically(file, data)
+    return str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file)

@@ -63,7 +63,11 @@ class Repository(Protocol):
     def differences(self, old: str, new: str) -> tuple[dict[str, str], dict[str, str]]:
         """The versions, in each commit, of the files that differ between the two."""
 
-    def read_blob(self, version: str) -> bytes: ...
+    def read_blob(self, version: str) -> bytes:
+        """As it is stored."""
+
+    def read_file(self, version: str, path: str) -> bytes:
+        """As its author wrote it, which differs where git has a filter for the path."""
 
     def private_folder(self) -> Path:
         """Where the system keeps its own files."""

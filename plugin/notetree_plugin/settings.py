@@ -10,6 +10,7 @@ from notetree.records.values import NULL, Scalar, Value
 from notetree_plugin.file_filter import KNOWTATION_IGNORE, FileFilter
 from notetree_plugin.files import invalid_settings, read_yaml_file
 from notetree_plugin.ignore_setting import IgnoreSetting
+from notetree_plugin.merge_settings import KEYS as MERGE_KEYS
 
 VAULT_SIGNS = (".obsidian", ".notetree.yaml", ".muse/repo.json")
 _DEFAULT = Path("config/local.yaml")
@@ -77,7 +78,7 @@ def _other_files(root: Path, main: Path) -> dict[Path, dict[str, Value]]:
         # A file that cannot be read may be another program's.
         with suppress(NotetreeError):
             values = read_yaml_file(misplaced)
-            files[misplaced] = {key: values[key] for key in values if key != "fields"}
+            files[misplaced] = {key: values[key] for key in values if key not in MERGE_KEYS}
     return files
 
 

@@ -7,15 +7,17 @@ from notetree_plugin.file_filter import FileFilter
 
 # A symlink's version gets this ending, which tells it from a note's.
 LINK = " symlink"
+# Takes a version and the path under which it is stored.
+ReadFile = Callable[[str, str], bytes]
 
 
 class StoredSnapshot:
     """Without a scope it holds every file, under the name that is stored."""
 
     def __init__(
-        self, stored: Mapping[str, str], read_blob: Callable[[str], bytes], scope: FileFilter | None
+        self, stored: Mapping[str, str], read_file: ReadFile, scope: FileFilter | None
     ) -> None:
-        self._read_blob = read_blob
+        self._read_file = read_file
         self.stored_names = scope.names(stored) if scope else {name: name for name in stored}
         self.versions = {path: stored[name] for path, name in self.stored_names.items()}
 
@@ -23,4 +25,4 @@ class StoredSnapshot:
         return is_document_path(path) and not self.versions[path].endswith(LINK)
 
     def read(self, path: str) -> bytes:
-        return self._read_blob(self.versions[path])
+        return self._read_file(self.versions[path], self.stored_names[path])

@@ -214,3 +214,19 @@ def test_a_section_that_left_for_two_ends_conflicts(merge, home, conflicts):
         base | {"a.md": rest} | ({to: base[to] + food} if to else {}) for to in ("b.md", home)
     )
     assert merge(base, ours, theirs)[1] == conflicts
+
+
+def test_an_edit_follows_a_section_to_another_note(merge):
+    rest, food = NOTE[: NOTE.index("\n## Food")], NOTE[NOTE.index("## Food") :]
+    assert merge({"a.md": NOTE}, {"a.md": rest, "b.md": food}, {"a.md": THEIRS}) == (
+        {"a.md": rest, "b.md": food.replace("apples", "pears")},
+        [],
+    )
+
+
+def test_obsidians_files_merge_and_the_other_version_is_saved(merge, muse_repo):
+    names = ".obsidian/workspace.json", ".obsidian/app.json"
+    sides = (dict.fromkeys(names, text) for text in ('{"a": 0}', '{"a": 1}', '{"a": 2, "b": 2}'))
+    assert merge(*sides) == (dict(zip(names, ['{"a": 1}', '{"a": 1, "b": 2}'], strict=True)), [])
+    saved = (muse_repo.root / ".muse/notetree/saved").rglob("*.json")
+    assert [path.read_text() for path in saved] == ['{"a": 2, "b": 2}'] * 2

@@ -412,3 +412,56 @@ def test_a_push_never_moves_a_branch_under_a_working_copy(vault, tmp_path, has_f
     vault.muse("checkout", "-b", "side")
     vault.muse("push", "origin")
     assert Store(remote).ref("refs/heads/side") == second
+
+
+WORKSPACE, APP = ".obsidian/workspace.json", ".obsidian/app.json"
+
+
+@pytest.mark.parametrize("command", ["merge", "rebase"])
+def test_obsidians_files_go_through_and_what_is_set_aside_is_saved(vault, command):
+    vault.diverge(
+        {WORKSPACE: "base", APP: '{"a": 0}', "Trip.md": NOTE},
+        {WORKSPACE: "here", APP: '{"a": 1}', "Trip.md": None, "Journey.md": NOTE},
+        {WORKSPACE: "there", APP: '{"a": 2, "b": 2}', "New.md": "[[Trip]]\n"},
+    )
+    said = vault.muse(command, "side").err
+    files = vault.sound_files()
+    assert [files[name] for name in (WORKSPACE, APP)] == [b"here", b'{"a": 1, "b": 2}']
+    assert files["New.md"] == b"[[Journey]]\n"
+    assert f"{APP}: merged; kept this device's field a" in said
+    assert [path.read_text() for path in vault.store.folder.rglob("workspace.json")] == ["there"]
+
+
+def test_a_devices_file_that_the_other_side_stopped_tracking_stays_on_disk(vault):
+    vault.diverge({WORKSPACE: "base", "a.md": NOTE}, {WORKSPACE: "here"}, {WORKSPACE: None})
+    vault.muse("merge", "side")
+    assert WORKSPACE not in vault.store.manifest(vault.store.head())
+    assert (vault.root / WORKSPACE).read_text() == "here"
+
+
+@pytest.mark.parametrize(("flag", "way"), [("--ours", "south"), ("--theirs", "east")])
+def test_solve_takes_a_side(vault, flag, way):
+    vault.diverge(
+        {"a.md": NOTE, "b.md": NOTE + "B\n", "c.png": "north", "d.md": "north\n"},
+        {"a.md": OURS, "b.md": OURS + "B\n", "c.png": "south", "d.md": "south\n"},
+        {
+            "a.md": THEIRS.replace("north", "east"),
+            "b.md": NOTE.replace("north", "east") + "B\n",
+            "c.png": "east",
+            "d.md": None,
+        },
+    )
+    vault.muse("merge", "side", code=1)
+    assert f"    notetree solve {flag} a.md" in vault.notetree("solve").out
+    write(vault.root, {"b.md": (vault.root / "b.md").read_text() + "Typed since.\n"})
+    assert vault.notetree("solve", flag, "a.md").code == 0
+    assert [vault.notetree("solve").code, vault.notetree("solve", flag).code] == [1, 0]
+    vault.muse("merge", "--continue")
+    assert {
+        name: data.decode() for name, data in vault.sound_files().items() if name[0] != "."
+    } == {
+        "a.md": THEIRS.replace("north", way),
+        "b.md": NOTE.replace("north", way) + "B\nTyped since.\n",
+        "c.png": way,
+        **({"d.md": "south\n"} if flag == "--ours" else {}),
+    }

@@ -12,7 +12,7 @@ from notetree.errors import NotetreeError
 from notetree.formats.mindmap import FORMAT as MIND_MAP
 from notetree.formats.mindmap import envelope, envelope_text, summary_lines
 from notetree.formats.mindmap_reader import root_node
-from notetree.formats.registry import identify, is_json, named_by
+from notetree.formats.registry import identify, is_data_file, named_by
 from notetree.limits import check_note_size
 from notetree.paths import invalid_path, vault_path
 from notetree.records.json_text import dumped
@@ -41,7 +41,7 @@ class MapTools:
     """Maps may be written only within the `writable` folders of the vault. `.` is all of it."""
 
     def __init__(self, notes: Vault, writable: Sequence[str]) -> None:
-        self._vault = Vault(notes.root, notes.scope, is_json)
+        self._vault = Vault(notes.root, notes.scope, is_data_file)
         self._writable = [
             notes.root if name == "." else notes.root / nfc(vault_path(name)) for name in writable
         ]
@@ -72,7 +72,7 @@ class MapTools:
     def _fetch(self, given: FetchArguments) -> Reply:
         found, (file,) = identify(given.path, self._vault.read_note(given.path))
         if found is not MIND_MAP:
-            raise NotetreeError("it is a graph, not a mind map")
+            raise NotetreeError(f"it is {found.noun}, not a mind map")
         lines = list(summary_lines(found.read(file).root))
         shown = lines[: len([*takewhile(_SUMMARY_BUDGET.__gt__, accumulate(map(len, lines)))])]
         content = dumped(file.json if given.whole else root_node(file.json))

@@ -19,7 +19,7 @@ from notetree.threeway import Conflict, Reason
 from notetree_bridge.clock import iso
 from notetree_bridge.errors import ApiError
 from notetree_bridge.store.records import Base, Proposal, Texts
-from notetree_plugin.merge_settings import load_field_rules
+from notetree_plugin.merge_settings import load_merge_options
 from notetree_plugin.vault import Vault
 
 _SAVE_SECONDS = 0.5
@@ -97,9 +97,7 @@ def merge_into(vault: Vault, base: str | None, current: str | None, proposed: st
     if current == "" and base:
         # An editor that saves in place empties the file first.
         return Merged(proposed, "the note is empty now, or is being saved")
-    result = merge_markdown(
-        base or "", current or "", proposed, field_rules=load_field_rules(vault.root)
-    )
+    result = merge_markdown(base or "", current or "", proposed, load_merge_options(vault.root))
     if result.clean:
         return Merged(result.text)
     return Merged(

@@ -44,7 +44,7 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with no body text.")] = False,
     color: Annotated[Colour, typer.Option(help="When to use colour.")] = Colour.AUTO,
 ) -> None:
-    """Find what is wrong in notes, mind maps and graphs. Exit 1 on an error."""
+    """Find what is wrong in notes, canvases, bases, maps and graphs. Exit 1 on an error."""
     found: list[tuple[Path, str, Finding]] = []
     checked, skipped = 0, set(skip or ())
     for root, wanted in _by_vault(paths or [Path()], staged).items():
@@ -58,6 +58,7 @@ def check(
                 findings = checker.check(path)
                 checked += findings is not None
                 found += [(root, path, one) for one in findings or () if one.code not in skipped]
+            found += [(root, *one) for one in checker.copies(wanted) if one[1].code not in skipped]
     counts = Counter(finding.severity for *_, finding in found)
     if as_json:
         print_json(

@@ -55,7 +55,7 @@ def diff(
         bool, typer.Option("--exit-code", help="Exit 1 if anything differs.")
     ] = False,
 ) -> None:
-    """Show what changed in notes, mind maps and graphs."""
+    """Show what changed in notes, canvases, bases, maps and graphs."""
     with open_comparison(names or [], context.meta[_PATHS], staged) as compared:
         found = diff_vault(compared.old, compared.new, compared.wanted, track)
     for warning in found.warnings:

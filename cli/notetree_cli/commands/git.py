@@ -5,9 +5,12 @@ from typing import Annotated
 
 import typer
 
+from notetree import NotetreeError
 from notetree.text.lines import printable
+from notetree_cli.output import say
 from notetree_plugin.git import install as setup
 from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.merge_settings import load_merge_settings
 
 git = typer.Typer(help="Set up git to merge notes with notetree.", rich_markup_mode=None)
 
@@ -17,9 +20,12 @@ Everywhere = Annotated[bool, typer.Option("--global", help="For all of your repo
 @git.command()
 def install(everywhere: Everywhere = False) -> None:
     """Register the merge driver and a difftool."""
-    attributes, excepted = setup.install(
-        _root(everywhere), setup.python_command("notetree_cli diff")
-    )
+    root, globs = _root(everywhere), []
+    try:
+        globs = list(load_merge_settings(root).files) if root else []
+    except NotetreeError as error:
+        say(f"notetree: {error}; mend that, and install again")
+    attributes, excepted = setup.install(root, setup.python_command("notetree_cli diff"), globs)
     typer.echo(printable(f"Git now merges notes with notetree. The rule is in {attributes}"))
     if excepted:
         typer.echo(f"Except for {excepted:,}, which your attributes give another way to merge.")

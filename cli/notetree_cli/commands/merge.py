@@ -1,17 +1,20 @@
 """`notetree merge`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from notetree import Markers, NotetreeError
-from notetree.formats.registry import is_document_path, merge_bytes
+from notetree.formats.registry import is_document_path, is_namesake, merge_bytes, side_left_out
+from notetree.merge.options import MergeOptions
 from notetree.render.merge_summary import merge_report, summary
 from notetree.threeway import Sides
 from notetree_cli.output import print_bytes, print_json, say
-from notetree_plugin.files import read_named_note, write_atomically
-from notetree_plugin.merge_settings import load_field_rules
+from notetree_cli.usage import Both, Ours, Theirs, chosen_take
+from notetree_plugin.files import read_file, read_named_note, write_atomically
+from notetree_plugin.merge_settings import load_merge_options
 from notetree_plugin.settings import vault_root
 
 
@@ -45,26 +48,40 @@ def merge(
         int, typer.Option(metavar="N", min=3, max=200, help="The length of markers.")
     ] = 7,
     diff3: Annotated[bool, typer.Option("--diff3", help="Show the base in conflicts.")] = False,
+    take_ours: Ours = False,
+    take_theirs: Theirs = False,
+    take_both: Both = False,
 ) -> None:
-    """Merge two edits of a note, mind map or graph. Exit 0 if clean, 1 on a conflict."""
+    """Merge two edits of a note or another file of a vault. Exit 0 if clean, 1 on a conflict."""
     if len(labels or ()) > 3:
         raise NotetreeError("give at most three labels: ours, base, theirs", "USAGE_ERROR")
     named = dict(zip(("ours", "base", "theirs"), labels or (), strict=False))
-    files = Sides(*(read_named_note(path, str(path)) for path in (base, ours, theirs)))
-    markers = Markers(size=marker_size, diff3=diff3, **named)
-    merged, result = merge_bytes(
-        files, _telling_name(ours, theirs, base), markers, load_field_rules(vault_root(Path.cwd()))
+    root, paths = vault_root(Path.cwd()), Sides(base, ours, theirs)
+    options = load_merge_options(root)._replace(
+        markers=Markers(size=marker_size, diff3=diff3, **named),
+        take=chosen_take(take_ours, take_theirs, take_both),
     )
+    name = _telling_name(root, options, ours, theirs, base)
+    if options.takes_one_side or options.ruled_side(name):
+        files = Sides(*map(read_file, paths))
+    else:
+        files = Sides(*(read_named_note(path, str(path)) for path in paths))
+    texts = (data.decode(errors="replace") for data in files)
+    merged, result = merge_bytes(files, "" if is_namesake(name, *texts) else name, options)
     if output:
         write_atomically(output, merged)
     if as_json:
         print_json(merge_report(result))
     elif not output:
         print_bytes(merged)
-    if not as_json and (result.conflicts or result.fallback):
+    if not as_json and (
+        result.conflicts or result.fallback or side_left_out(name, result, options)
+    ):
         say(f"notetree: {summary(result)}")
     raise typer.Exit(0 if result.clean else 1)
 
 
-def _telling_name(*paths: Path) -> str:
-    return next((path.name for path in paths if is_document_path(path.name)), "")
+def _telling_name(root: Path, options: MergeOptions, *paths: Path) -> str:
+    """The first path, from the vault's root, that says how such a file merges."""
+    names = (Path(os.path.relpath(path, root)).as_posix() for path in paths)
+    return next((name for name in names if is_document_path(name) or options.rule_for(name)), "")

@@ -1,15 +1,14 @@
 """What a format must provide, what it is given, and what its lints find."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from notetree.limits import check_note_size
-from notetree.markdown.model import Note
-from notetree.merge.markers import Markers
-from notetree.records.rules import FieldRule
+from notetree.markdown.model import Link, Note
+from notetree.merge.options import MergeOptions
 from notetree.threeway import MergeResult, Sides
 from notetree.tree.node import HeadingPath, Node
 
@@ -61,6 +60,14 @@ class LintContext(NamedTuple):
     check_vocabulary: Callable[[Node], Iterable[Finding]]
 
 
+class Retarget(Protocol):
+    def __call__(self, link: Link, *, is_path: bool = False) -> str | None:
+        """A link's new destination, as it is to be written, or None to leave it.
+
+        `is_path` if it must be the file's whole path in the vault, as on a canvas's card.
+        """
+
+
 class Format(Protocol):
     """A format's module has one of these as `FORMAT`. A bad file raises `NotetreeError`."""
 
@@ -81,8 +88,9 @@ class Format(Protocol):
     def read_at(self, file: File, moment: datetime) -> Note | None:
         """As it was then, if files of this format carry their own history."""
 
-    def merge(
-        self, files: Sides[File], markers: Markers, field_rules: Mapping[str, FieldRule]
-    ) -> MergeResult: ...
+    def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult: ...
 
     def lint(self, file: File, context: LintContext) -> Iterable[Finding]: ...
+
+    def retargeted(self, file: File, retarget: Retarget) -> str:
+        """Its text with other destinations for some links, and nothing else changed."""

@@ -273,10 +273,17 @@ def write(merged: MergedItems) -> Record:
             items[name := str(record["id"])] = item
             nodes[name] = in_order_of(item.raw, record)
     disputed = {item for item, clash in merged.clashes if clash.name == WHOLE_NODE}
+    live_in_ours = sides.ours.keys() - removals(sides.ours).keys()
     for name, clash in list(_removal_clashes(merged, sides, nodes)):
-        if name not in nodes:
+        # A person who takes the side that removed it wants it gone.
+        is_wanted = not merged.options.takes_one_side or name in live_in_ours
+        if name not in nodes and is_wanted:
             nodes[name] = sides.ours.get(name) or sides.theirs[name]
-        if items.get(name) not in disputed:
+        if merged.options.take:
+            merged.note_taken(items.get(name, root))
+            while is_wanted and (cause := removals(nodes).get(name)):
+                nodes[cause] = nodes[cause] | {"removedAt": None}
+        elif items.get(name) not in disputed:
             merged.clashes.append((items.get(name, root), clash))
     order = merged_order(Sides(*map(list, sides)))
     document = root.fields | {"nodes": [nodes[name] for name in order if name in nodes]}

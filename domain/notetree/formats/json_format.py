@@ -2,28 +2,35 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
 from typing import Any, NamedTuple
 
 from notetree.errors import NotetreeError, UnknownFormatError
-from notetree.formats.format import File, Finding, LintContext
+from notetree.formats.format import File, Finding, LintContext, Retarget
 from notetree.markdown.model import Link, Media, Note, Section
 from notetree.markdown.parse import parse_note
-from notetree.merge.markers import Markers
-from notetree.merge.note import merge_markdown
+from notetree.merge.options import MergeOptions
 from notetree.merge.records import MergedItems, Ref, Spelled, merge_items
 from notetree.records.frontmatter import Field, body_of
 from notetree.records.json_text import Number, dumped, load, rewritten
 from notetree.records.merge import ByKey, Clash
-from notetree.records.rules import FieldRule
 from notetree.records.values import NULL, Scalar, Value
 from notetree.text.words import words
-from notetree.threeway import Conflict, MergeResult, Resolution, Rule, Sides, changed, is_settled
-from notetree.tree.node import HeadingPath, Node, heading_paths, walk
+from notetree.threeway import (
+    CHOICES,
+    Conflict,
+    MergeResult,
+    Resolution,
+    Rule,
+    Sides,
+    changed,
+    is_settled,
+    swapped,
+)
+from notetree.tree.node import THEIRS, HeadingPath, Node, heading_paths, walk
 
 # Where a merge leaves its conflicts in a file, until a person removes them.
 CONFLICT_KEY = "_conflict"
@@ -60,6 +67,8 @@ class JsonFormat:
     # Takes the document and its tree.
     check: Callable[[Any, Node, LintContext], Iterable[Finding]]
     codes: tuple[str, ...]
+    # The document with other destinations for its links, if they name files of the vault.
+    retarget: Callable[[Any, Retarget], Any] | None = None
 
     def recognizes(self, file: File) -> bool:
         try:
@@ -75,22 +84,25 @@ class JsonFormat:
             return None
         return self._as_note(self.to_tree_at(self._document(file), moment), file)
 
-    def merge(
-        self, files: Sides[File], markers: Markers, field_rules: Mapping[str, FieldRule]
-    ) -> MergeResult:
-        """The result is written over our file, so that what did not change keeps its bytes."""
+    def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
+        """The result is written over the preferred file, so what did not change keeps its bytes."""
         roots, texts = self._roots(files), Sides(*(file.text for file in files))
         if is_settled(*texts):
             return MergeResult(changed(*texts))
-        merged = merge_items(roots, self.policy_of, partial(merge_markdown, markers=markers))
-        text = rewritten(texts.ours, files.ours.json, document := self.write(merged))
+        if options.preferred == THEIRS:
+            roots, texts, options = swapped(roots), swapped(texts), options.swapped()
+        merged = merge_items(roots, self.policy_of, options)
+        text = rewritten(texts.ours, roots.ours.raw, document := self.write(merged))
+        is_chosen = options.take and any(rule in CHOICES for *_, rule in merged.rules)
         with _naming("the merged version"):
             if load(text) != document or not (
-                merged.clashes or _adds_up(roots, self.to_full_tree(document))
+                merged.clashes or is_chosen or _adds_up(roots, self.to_full_tree(document))
             ):
                 raise NotetreeError("it failed its check")
         paths = heading_paths(merged.root)
-        conflicts = tuple(_conflict(clash, paths[item]) for item, clash in merged.clashes)
+        conflicts = tuple(
+            conflict_of(clash, paths.get(item, (item.heading,))) for item, clash in merged.clashes
+        )
         steps = dict.fromkeys(
             Resolution(rule, paths.get(item, ()), name.strip()) for item, name, rule in merged.rules
         )
@@ -104,12 +116,21 @@ class JsonFormat:
         yield from self.check(document, root, context)
         for node, path in heading_paths(root).items():
             yield from markers_in(node.body, path)
+        if self.retarget:
+            yield from context.check_links(self._as_note(root, file))
+
+    def retargeted(self, file: File, retarget: Retarget) -> str:
+        if self.retarget is None:
+            return file.text
+        document = self._document(file)
+        return rewritten(file.text, document, self.retarget(document, retarget))
 
     def _document(self, file: File) -> Any:
         if not self.fits(file):
             error = UnknownFormatError if file.has_shared_suffix else NotetreeError
             raise error(f"it is not {self.noun}")
-        return file.json
+        # Only a format that has empty files says that one fits.
+        return file.json if file.text.strip() else {}
 
     def _roots(self, files: Sides[File]) -> Sides[Node]:
         def root(file: File, version: str) -> Node:
@@ -185,7 +206,7 @@ def _naming(version: str) -> Iterator[None]:
         raise type(error)(f"{error} ({version})", error.code) from None
 
 
-def _conflict(clash: Clash, heading_path: HeadingPath) -> Conflict:
+def conflict_of(clash: Clash, heading_path: HeadingPath = ()) -> Conflict:
     base, ours, theirs = ("" if value is None else readable(value) for value in clash.versions)
     return Conflict(clash.reason, base, ours, theirs, heading_path, clash.name.strip() or None)
 

@@ -2,17 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime
 
-from notetree.formats.format import File, Finding, LintContext
+from notetree.formats.format import File, Finding, LintContext, Retarget
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
-from notetree.merge.markers import Markers, with_markers, without_markers
-from notetree.merge.note import merge_markdown
-from notetree.records.rules import FieldRule
+from notetree.merge.envelope import without_envelope
+from notetree.merge.markers import without_markers
+from notetree.merge.note import Draft, mark, merge_markdown
+from notetree.merge.options import MergeOptions
 from notetree.text.encoding import BOM
-from notetree.text.lines import usual_ending, with_lf
 from notetree.threeway import Conflict, MergeResult, Reason, Sides
 
 
@@ -33,12 +33,14 @@ class Markdown:
     def read_at(self, file: File, moment: datetime) -> None:
         return None
 
-    def merge(
-        self, files: Sides[File], markers: Markers, field_rules: Mapping[str, FieldRule]
-    ) -> MergeResult:
+    def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
         texts = Sides(*(file.text for file in files))
-        result = merge_markdown(*texts, markers=markers, field_rules=field_rules)
-        return whole_conflict(texts, markers) if _breaks_json(texts, result) else result
+        result = merge_markdown(*texts, options)
+        if not breaks_json(texts, result.text):
+            return result
+        # Both versions, one after the other, would not parse either.
+        options = options if options.takes_one_side else options._replace(take=None)
+        return whole_conflict(texts, options, Reason.FAILED_CHECK)
 
     def lint(self, file: File, context: LintContext) -> Iterable[Finding]:
         # Imported only now, as the merge driver has no use for it.
@@ -47,19 +49,23 @@ class Markdown:
         note = self.read(file)
         return sorted((*check_text(note), *context.check_links(note)), key=lambda f: f.line or 0)
 
+    def retargeted(self, file: File, retarget: Retarget) -> str:
+        # Likewise.
+        from notetree.markdown.retargeting import retargeted
+
+        return retargeted(file.text, retarget)
+
 
 FORMAT = Markdown()
 
 
-def whole_conflict(texts: Sides[str], markers: Markers) -> MergeResult:
+def whole_conflict(texts: Sides[str], options: MergeOptions, reason: Reason) -> MergeResult:
     """One conflict that holds each version entire, so that either choice is a file that worked."""
-    plain = (with_lf(text.removeprefix(BOM)).removesuffix("\n") for text in texts)
-    conflict = Conflict(Reason.FAILED_CHECK, *Sides(*(text and text + "\n" for text in plain)))
-    marked = with_markers([conflict], markers).replace("\n", usual_ending(texts.ours))
-    return MergeResult(BOM * texts.ours.startswith(BOM) + marked, (conflict,))
+    conflict = Conflict(reason, *Sides(*map(without_envelope, texts)))
+    return mark(Draft([conflict]), texts, options)
 
 
-def _breaks_json(texts: Sides[str], result: MergeResult) -> bool:
+def breaks_json(texts: Sides[str], merged: str) -> bool:
     """JSON of no known format is merged as text, and two sound edits can add up to a broken file.
 
     base: []      ours: [       theirs: [       -> [
@@ -70,7 +76,7 @@ def _breaks_json(texts: Sides[str], result: MergeResult) -> bool:
     ours, theirs = _doubled_keys(texts.ours), _doubled_keys(texts.theirs)
     if ours is None or theirs is None:
         return False
-    choices = [result.text] if result.clean else without_markers(result.text.removeprefix(BOM))[1:]
+    choices = set(without_markers(merged.removeprefix(BOM))[1:])
     return any(keys is None or keys - (ours | theirs) for keys in map(_doubled_keys, choices))
 
 

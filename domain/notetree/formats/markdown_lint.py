@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from notetree.formats.format import Finding, Severity, left_conflict
 from notetree.markdown.inlines import ATTACHMENT
-from notetree.markdown.links import FileIndex, has_anchor, is_outside, public_destination
+from notetree.markdown.links import SPELLING, FileIndex, has_anchor, is_outside, public_destination
 from notetree.markdown.model import Block, BlockKind, Link, LinkKind, Note, Section
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.text.lines import split_lines
@@ -19,11 +19,6 @@ _LABEL = re.compile(r"[ \t>]*\[([^\]]+)\]:")
 _MARKER = re.compile(r"(<{7,}|>{7,})(?: .*)?\s*")
 # What a template or a site generator fills in later.
 _PLACEHOLDER = re.compile(r"\{\{|\{%|<%|\$\{|%7B%7B")
-# A code span, the edge of a comment, or a destination in any of the ways to write one.
-_SPELLING = re.compile(
-    r"`[^`]*`|%%|\[\[([^][|]+?)\\?[]|]|\][(:]\s*(?:<([^<>]*)>|((?:[^\s()]|\([^\s()]*\))+))"
-    r"|(?:src|href)=[\"']([^\"']*)"
-)
 _IN_COMMENT = 0
 
 
@@ -160,7 +155,7 @@ def _places(note: Note) -> dict[tuple[HeadingPath, str], int]:
     for section, block, start in (head, *_blocks(note)):
         lines = () if block.kind is BlockKind.CODE else split_lines(block.text)
         for line, text in enumerate(lines, start):
-            for found in _SPELLING.finditer(text):
+            for found in SPELLING.finditer(text):
                 is_comment ^= found[0] == "%%"
                 key = section.heading_path, next(filter(None, found.groups()), "").strip()
                 if places.get(key, _IN_COMMENT) == _IN_COMMENT:

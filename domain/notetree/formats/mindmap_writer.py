@@ -146,7 +146,9 @@ class _Writer:
 
     def _summary(self, summary: Node, ranges: Ranges) -> dict[str, Any]:
         data, (written, clash) = self._data(summary), ranges.of(summary)
-        if clash:
+        if clash and self._merged.options.takes_one_side:
+            self._merged.note_taken(summary, clash.name)
+        elif clash:
             self._merged.clashes.append((summary, clash))
             self._clashes[summary].append(clash)
         return data | {"range": written} if written or "range" in data else data

@@ -13,11 +13,16 @@ from typing import TYPE_CHECKING, NamedTuple
 from notetree.errors import NotetreeError, TooLargeError, UnknownFormatError
 from notetree.formats.format import File, Finding, Format, LintContext
 from notetree.markdown.model import Note
-from notetree.markdown.parse import NOTE_SUFFIXES
+from notetree.markdown.parse import NOTE_SUFFIXES, parse_note
+from notetree.merge.envelope import without_envelope
+from notetree.merge.lines import small_conflict
 from notetree.merge.markers import Markers
+from notetree.merge.note import Draft, mark
+from notetree.merge.options import OBSIDIAN_FOLDER, FileRule, MergeOptions
 from notetree.records.rules import FieldRule
 from notetree.text.encoding import decode_note, encoded, encoding_of
-from notetree.threeway import MergeResult, Sides, changed
+from notetree.threeway import MergeResult, Resolution, Sides, changed, is_settled
+from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS
 
 if TYPE_CHECKING:
     from notetree.diff.model import NoteDiff
@@ -29,6 +34,8 @@ class Registration(NamedTuple):
     suffixes: tuple[str, ...] = ()
     # A file with one of these is of this format if its content says so.
     shared_suffixes: tuple[str, ...] = ()
+    # Whether a file with one of its own suffixes may yet be another program's.
+    has_namesakes: bool = False
 
     def load(self) -> Format:
         found: Format = import_module(f"notetree.formats.{self.module}").FORMAT
@@ -36,12 +43,18 @@ class Registration(NamedTuple):
 
 
 MARKDOWN = Registration("markdown", NOTE_SUFFIXES)
+CANVAS = Registration("canvas", (".canvas",), has_namesakes=True)
+BASE = Registration("bases", (".base",), has_namesakes=True)
 # Where the content decides, the first that recognizes it wins.
 FORMATS = (
     MARKDOWN,
     Registration("graph", shared_suffixes=(".json",)),
     Registration("mindmap", (".smm", ".mindmap.json"), shared_suffixes=(".json",)),
+    CANVAS,
+    BASE,
 )
+# Known by its folder, and only ever merged.
+SETTINGS = Registration("settings")
 _SHARED = tuple(dict.fromkeys(suffix for entry in FORMATS for suffix in entry.shared_suffixes))
 _OWN = [suffix for entry in FORMATS for suffix in entry.suffixes if not suffix.endswith(_SHARED)]
 DOCUMENT_SUFFIXES = (*_OWN, *_SHARED)
@@ -49,6 +62,8 @@ DOCUMENT_SUFFIXES = (*_OWN, *_SHARED)
 
 def named_by(path: str) -> Registration | None:
     """The format that the name alone settles, if it does."""
+    if ".obsidian" in path and re.fullmatch(rf"(?s){OBSIDIAN_FOLDER}.*\.json", path):
+        return SETTINGS
     return next((entry for entry in FORMATS if path.lower().endswith(entry.suffixes)), None)
 
 
@@ -57,9 +72,14 @@ def is_document_path(path: str) -> bool:
     return path.lower().endswith(DOCUMENT_SUFFIXES)
 
 
-def is_json(path: str) -> bool:
+def is_data_file(path: str) -> bool:
     """Whether the name is that of a format other than Markdown."""
     return is_document_path(path) and named_by(path) is not MARKDOWN
+
+
+def is_obsidians(path: str) -> bool:
+    """Whether Obsidian opens the file, and cannot if it holds markers."""
+    return named_by(path) in (CANVAS, BASE, SETTINGS)
 
 
 def is_attachment(path: str, error: NotetreeError) -> bool:
@@ -73,6 +93,9 @@ def identify(path: str | None, *texts: str) -> tuple[Format, list[File]]:
     path = path or ""
     if named := named_by(path):
         files = [File(text, path) for text in texts]
+        written = [file for file in files if file.text.strip()] or files
+        if named.has_namesakes and not any(map(named.load().recognizes, written)):
+            raise UnknownFormatError(f"it is not {named.load().noun}")
         # Among JSON formats the content has the last word, so a misnamed file still works.
         rivals = FORMATS if named.shared_suffixes else ()
         fitting = (one for entry in (named, *rivals) if (one := entry.load()).recognizes(files[-1]))
@@ -98,6 +121,17 @@ def _unknown(file: File, candidates: list[Format]) -> UnknownFormatError:
     return UnknownFormatError(f"it is neither {' nor '.join(one.noun for one in candidates)}")
 
 
+def is_namesake(path: str | None, *texts: str) -> bool:
+    """Whether only its name is that of a format, as with `Dockerfile.base`.
+
+    In a vault such a file is an attachment. A caller who hands one over means it as text.
+    """
+    try:
+        return bool(named_by(path or "")) and not identify(path, *texts)
+    except UnknownFormatError:
+        return True
+
+
 def read_document(text: str, path: str | None = None) -> Note:
     """A mind map or a graph is a note whose sections are its nodes. A blank file has none."""
     if not text.strip():
@@ -117,7 +151,8 @@ def diff_text(old: str, new: str, path: str | None = None) -> "NoteDiff":
     from notetree.diff.note import Migrations, diff_notes
     from notetree.tree.match import match_trees
 
-    before, after = read_document(old, path), read_document(new, path)
+    read = parse_note if path and is_namesake(path, old, new) else read_document
+    before, after = read(old, path or ""), read(new, path or "")
     return diff_notes(before, after, match_trees(before.root, after.root), Migrations())
 
 
@@ -134,18 +169,56 @@ def merge_text(
 
     Without a `path` that tells the format, the content does. JSON that cannot be merged raises.
     """
+    rules = {key: FieldRule(rule) for key, rule in (field_rules or {}).items()}
+    path = None if is_namesake(path, base, ours, theirs) else path
     found, files = identify(path, base, ours, theirs)
-    return found.merge(Sides(*files), markers or Markers(), field_rules or {})
+    return found.merge(Sides(*files), MergeOptions(markers or Markers(), rules))
 
 
-def merge_bytes(
-    files: Sides[bytes], path: str, markers: Markers, field_rules: Mapping[str, FieldRule]
-) -> tuple[bytes, MergeResult]:
-    """The encoding merges like any other change. Raises `NotetreeError` if a file is no note."""
-    result = merge_text(
-        *map(decode_note, files), path=path, markers=markers, field_rules=field_rules
-    )
+def merge_bytes(files: Sides[bytes], path: str, options: MergeOptions) -> tuple[bytes, MergeResult]:
+    """Merge a file of a vault, by the rule for its path and then by its format.
+
+    The encoding merges like any other change. Raises `NotetreeError` if it cannot be merged and
+    no side is to be taken.
+    """
+    if (side := options.ruled_side(path)) is not None:
+        return _whole_version(files, side, options)
+    try:
+        texts = Sides(*map(decode_note, files))
+        if options.rule_for(path) is FileRule.CONFLICT and not is_settled(*texts):
+            result = _refuse_by_rule(texts, path, options)
+        else:
+            found, versions = identify(path, *texts)
+            result = found.merge(Sides(*versions), options)
+    except NotetreeError:
+        if not options.takes_one_side:
+            raise
+        return _whole_version(files, options.preferred, options)
     return encoded(result.text, changed(*map(encoding_of, files))), result
+
+
+def side_left_out(path: str, result: MergeResult, options: MergeOptions) -> int | None:
+    """The side of which the merged file does not show everything, if there is one."""
+    if result.conflicts and is_data_file(path):
+        return OURS + THEIRS - options.preferred
+    rules = {step.rule for step in result.resolutions}
+    return next((other for side, other in SIDE_AND_OTHER if options.kept(side) in rules), None)
+
+
+def _whole_version(
+    files: Sides[bytes], side: int, options: MergeOptions
+) -> tuple[bytes, MergeResult]:
+    if is_settled(*files):
+        return changed(*files), MergeResult(changed(*files).decode(errors="replace"))
+    kept = Resolution(options.kept(side))
+    return files[side], MergeResult(files[side].decode(errors="replace"), (), (kept,))
+
+
+def _refuse_by_rule(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
+    """A note gets markers. Any other file may have to be parsed, and gets none."""
+    if named_by(path) is not MARKDOWN:
+        raise NotetreeError(".notetree.yaml leaves it to a person", "CONFLICT")
+    return mark(Draft(small_conflict(Sides(*map(without_envelope, texts)))), texts, options)
 
 
 def lint_text(text: str, path: str, context: LintContext) -> list[Finding]:

@@ -10,13 +10,18 @@ from operator import eq
 from urllib.parse import unquote
 
 from notetree.markdown.inlines import ATTACHMENT
-from notetree.markdown.model import Link, LinkKind, Note
+from notetree.markdown.model import Link, LinkKind, Note, Section
 from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path
 from notetree.text.words import nfc, words
 
 _OUTSIDE = re.compile(r"(?i)[a-z][a-z0-9+.-]*:(?! )|//|www\.|[~\\]")
 _BLOCK_ID = re.compile(r"\^(?<![^\s\]]\^)([A-Za-z0-9-]+)[ \t]*(?:\r|$)", re.MULTILINE)
 _EXPLICIT_ID = re.compile(r"""\{:? *#([^\s{}]+) *\}|<[a-z][^<>]*?\s(?:id|name)=["']([^"'<>]+)""")
+# A code span, the edge of a comment, or a destination in any of the ways to write one.
+SPELLING = re.compile(
+    r"`[^`\n]*`|%%|\[\[([^][|\n]+?)\\?[]|]|\][(:][ \t]*(?:<([^<>\n]*)>|((?:[^\s()]|\([^\s()]*\))+))"
+    r"|(?:src|href)=[\"']([^\"'\n]*)"
+)
 
 
 def is_outside(link: Link) -> bool:
@@ -25,7 +30,7 @@ def is_outside(link: Link) -> bool:
 
 def public_destination(link: Link, note_path: str) -> str | None:
     """The link's destination if a body-free report may hold it: only one inside the vault."""
-    target = _file_named(link).replace("\\", "/")
+    target = file_named(link).replace("\\", "/")
     reached = posixpath.normpath(posixpath.join(posixpath.dirname(note_path), target))
     folder, _, name = target.rpartition("/")
     # Without a scheme, `example.org/a` and `ann@example.org` still name something outside.
@@ -34,7 +39,7 @@ def public_destination(link: Link, note_path: str) -> str | None:
     )
     if _OUTSIDE.match(target) or f"{reached}/".startswith(("/", "../")):
         return None
-    if _is_wiki(link):
+    if is_wiki(link):
         return link.destination
     # A query, or a fragment that quotes text, is no part of a path.
     anchor = link.anchor.partition(":~:")[0]
@@ -69,7 +74,7 @@ class FileIndex:
             return note_path
         if is_outside(link):
             return None
-        target = nfc(_file_named(link)).lower()
+        target = nfc(file_named(link)).lower()
         beside = posixpath.join(posixpath.dirname(note_path.lower()), target)
         is_relative, suffixes = target.startswith(("./", "../")), ("", *NOTE_SUFFIXES)
         for place in map(
@@ -77,7 +82,7 @@ class FileIndex:
         ):
             if found := next(filter(None, (self._by_path.get(place + s) for s in suffixes)), None):
                 return found
-        if is_relative or (exactly and not _is_wiki(link)):
+        if is_relative or (exactly and not is_wiki(link)):
             return None
         namesakes = next(filter(None, (self._by_ending.get(target + s) for s in suffixes)), [])
         # One repository may hold several vaults, such as one for each language.
@@ -103,11 +108,19 @@ def anchors_of(note: Note) -> frozenset[str]:
 
 
 def has_anchor(anchors: frozenset[str], link: Link) -> bool:
-    anchor = link.anchor if _is_wiki(link) else unquote(link.anchor.partition(":~:")[0])
+    anchor = link.anchor if is_wiki(link) else unquote(link.anchor.partition(":~:")[0])
     if anchor.startswith("^"):
         return anchor.lower() in anchors
     parts = (_anchor_key(part) for part in anchor.split("#") if part)
     return _anchor_key(anchor) in anchors or all(part in anchors for part in parts)
+
+
+def section_named(note: Note, link: Link) -> Section | None:
+    """The section whose heading a link's anchor names. Of `#Trip#Route` that is the last."""
+    anchor = link.anchor if is_wiki(link) else unquote(link.anchor)
+    keys = _anchor_key(anchor), _anchor_key(anchor.rpartition("#")[2])
+    named = (s for key in keys for s in note.walk() if s.level and _anchor_key(s.heading) == key)
+    return None if anchor.startswith("^") else next(named, None)
 
 
 def _anchor_key(text: str) -> str:
@@ -115,9 +128,9 @@ def _anchor_key(text: str) -> str:
     return "".join(words(nfc(text).lower()))
 
 
-def _is_wiki(link: Link) -> bool:
+def is_wiki(link: Link) -> bool:
     return link.kind in (LinkKind.WIKI, LinkKind.EMBED)
 
 
-def _file_named(link: Link) -> str:
-    return link.target if _is_wiki(link) else unquote(link.target.partition("?")[0])
+def file_named(link: Link) -> str:
+    return link.target if is_wiki(link) else unquote(link.target.partition("?")[0])

@@ -52,7 +52,7 @@ class _Reading:
 
     def __init__(self, note: Note, root: TextNode) -> None:
         self.note = note
-        self.lines = _worded_lines(note.text)
+        self.lines = worded_lines(note.text)
         # What a note should hold once: a key, a label, a block among its siblings.
         self.once: Counter[object] = Counter(("key", f.key) for f in note.frontmatter.fields)
         self.counts = Counter([_name(root)])
@@ -223,7 +223,7 @@ class Check:
 
     def _revives(self, merged: _Reading) -> bool:
         """Whether a line of the body or a sentence is there, though one side removed it."""
-        fields = _worded_lines(self._inputs.base.note.frontmatter.text)
+        fields = worded_lines(self._inputs.base.note.frontmatter.text)
         return any(
             not min(ours[text], theirs[text])
             and max(ours[text], theirs[text]) <= base[text]
@@ -344,7 +344,7 @@ def _added_up(name: object, inputs: Sides[_Reading]) -> int:
     return ours + theirs - base if base > 1 else 0
 
 
-def _worded_lines(text: str) -> Counter[str]:
+def worded_lines(text: str) -> Counter[str]:
     lines = (line.strip(" \t>") for line in without_list_syntax(text).split("\n"))
     return Counter(line for line in lines if any(map(str.isalnum, line)))
 

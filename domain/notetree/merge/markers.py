@@ -1,12 +1,13 @@
 """Conflict markers: write them as git does, and read them back."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from notetree.markdown.events import has_line_outside_code
-from notetree.text.lines import line_endings, split_lines, with_lf
-from notetree.threeway import Conflict, Piece, Sides
+from notetree.text.lines import split_lines, with_lf
+from notetree.threeway import Conflict, Piece, Reason, Sides, text_of
+from notetree.tree.node import BASE, OURS, THEIRS
 
 _MARKER = re.compile(r"(?m)^(<{3,}|\|{3,}|={3,}|>{3,})(?: .*)?$")
 
@@ -39,26 +40,37 @@ def with_markers(pieces: Sequence[Piece], markers: Markers) -> str:
     return "".join(parts)
 
 
+def read_markers(text: str, quoted: Container[str] = ()) -> list[Piece]:
+    """A marked text as its lines and its conflicts. A `quoted` marker opens none."""
+    pieces: list[Piece] = []
+    versions: Sides[list[str]] = Sides([], [], [])
+    side = size = 0
+    for line in split_lines(text):
+        bare = line.rstrip("\r\n")
+        signs = found[1] if (found := _MARKER.match(bare)) else ""
+        if not size:
+            if signs.startswith("<" * 7) and bare not in quoted:
+                versions, side, size = Sides([], [], []), OURS, len(signs)
+            else:
+                pieces.append(line)
+        elif signs == "|" * size and side == OURS:
+            side = BASE
+        elif bare == "=" * size and side != THEIRS:
+            side = THEIRS
+        elif signs == ">" * size:
+            pieces.append(Conflict(Reason.BOTH_CHANGED, *Sides(*map("".join, versions))))
+            size = 0
+        else:
+            versions[side].append(line)
+    unclosed = [Conflict(Reason.BOTH_CHANGED, *Sides(*map("".join, versions)))] if size else []
+    return [*pieces, *unclosed]
+
+
 def without_markers(text: str) -> Sides[str]:
     """A marked text with every conflict decided for ours, and for theirs; and the bases shown."""
-    base: list[str] = []
-    ours: list[str] = []
-    theirs: list[str] = []
-    into, size = [ours, theirs], 0
-    for line in split_lines(with_lf(text)):
-        signs = found[1] if (found := _MARKER.match(line)) else ""
-        if not size and signs.startswith("<" * 7):
-            into, size = [ours], len(signs)
-        elif size and signs == "|" * size and into[0] is ours:
-            into = [base]
-        elif size and line == "=" * size + "\n" and into[0] is not theirs:
-            into = [theirs]
-        elif size and signs == ">" * size:
-            into, size = [ours, theirs], 0
-        else:
-            for lines in into:
-                lines.append(line)
-    return Sides("".join(base), "".join(ours), "".join(theirs))
+    pieces = read_markers(with_lf(text))
+    bases = "".join(piece.base for piece in pieces if isinstance(piece, Conflict))
+    return Sides(bases, text_of(pieces, OURS), text_of(pieces, THEIRS))
 
 
 def marker_lines(text: str) -> list[str]:
@@ -85,37 +97,34 @@ def _unambiguous_size(pieces: Sequence[Piece], size: int) -> int:
 
 
 class MarkedFile:
+    """A file that may hold the markers of a merge of `inputs`. All have LF line ends."""
+
     def __init__(self, text: str, inputs: Sides[str]) -> None:
         self._text, self._inputs = text, inputs
         self._quoted = {line for one in inputs for line in marker_lines(one)}
         self._markers = [line for line in marker_lines(text) if line not in self._quoted]
 
-    @property
-    def labels(self) -> dict[str, str]:
-        """They say which branch is which, so they are worth keeping."""
-        sides = {"<": "ours", "|": "base", ">": "theirs"}
-        return {sides[line[0]]: _label(line) for line in self._markers}
-
-    def is_one_of(self, results: list[str], recorded: str | None) -> bool:
+    def is_one_of(self, results: list[str], labels: Iterable[str]) -> bool:
         """Tools differ in the style and labels of their markers, so only the two sides count.
 
-        `recorded` is what git wrote, if it kept that. Then the labels can be checked as well.
+        But a person may have typed on after a label that one of the results has, or of `labels`.
         """
-        labels = {(line[0], _label(line)) for line in self._markers}
-        known = {"ours", "base", "theirs", *map(_label, marker_lines(recorded or ""))}
-        if len(labels) > len(dict(labels)) or (
-            recorded and not known.issuperset(self.labels.values())
-        ):
+        used = {(line[0], _label(line)) for line in self._markers}
+        known = {*labels, *(_label(line) for result in results for line in marker_lines(result))}
+        is_typed_on = any(
+            label not in known and label.startswith(tuple(f"{one} " for one in known))
+            for _, label in used
+        )
+        if is_typed_on or len(used) > len(dict(used)):
             return False
         shown_base = without_markers(self._text).base.split("\n")[:-1]
         return set(with_lf(self._inputs.base).split("\n")).issuperset(shown_base) and any(
-            self._essence(result) == self._essence(self._text)
-            for result in (*results, *([recorded] if recorded else []))
+            self._essence(result) == self._essence(self._text) for result in results
         )
 
     def _essence(self, text: str) -> object:
         quoted = {line for line in marker_lines(text) if line in self._quoted}
-        return without_markers(text)[1:], quoted, line_endings(text).keys() == {"\r\n"}
+        return without_markers(text)[1:], quoted
 
 
 def _label(marker: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -21,11 +21,12 @@ from notetree.merge.decide import decide
 from notetree.merge.envelope import with_envelope, without_envelope
 from notetree.merge.frontmatter import merge_frontmatter
 from notetree.merge.lines import merge_lines, small_conflict
-from notetree.merge.markers import Markers, holds_markers, with_markers
+from notetree.merge.markers import holds_markers, with_markers
+from notetree.merge.options import MergeOptions, taken
 from notetree.merge.placement import place_nodes
 from notetree.merge.write import fit_to_places, joined
 from notetree.records.frontmatter import body_of
-from notetree.records.rules import FieldRule, Rules
+from notetree.records.rules import Rules
 from notetree.threeway import (
     Conflict,
     MergeResult,
@@ -67,23 +68,15 @@ class StructuralMerge(NamedTuple):
     superseded: str
 
 
-def merge_markdown(
-    base: str,
-    ours: str,
-    theirs: str,
-    *,
-    markers: Markers | None = None,
-    field_rules: Mapping[str, FieldRule] | None = None,
-) -> MergeResult:
+def merge_markdown(base: str, ours: str, theirs: str, options: MergeOptions) -> MergeResult:
     """Combine two edits of `base`. A conflict is a part of the result, never an error."""
     texts = Sides(base, ours, theirs)
     if is_settled(*texts):
         *same, text = taken_whole(texts)
         assert isinstance(text, str), "it ends with the text"
         return MergeResult(text, (), _of_type(Resolution, same), None, _warnings(text))
-    rules = {key: FieldRule(rule) for key, rule in (field_rules or {}).items()}
-    draft = _merge_what_changed(Sides(*map(without_envelope, texts)), rules)
-    return _mark(draft, texts, markers or Markers())
+    draft = _merge_what_changed(Sides(*map(without_envelope, texts)), options.field_rules)
+    return mark(draft, texts, options)
 
 
 def merge_notes(notes: Sides[Note], rules: Rules, unfolded: Callable[[str], str] = str) -> Draft:
@@ -220,15 +213,17 @@ def _with_heading_paths(pieces: list[Piece]) -> list[Piece]:
     return placed
 
 
-def _mark(draft: Draft, texts: Sides[str], markers: Markers) -> MergeResult:
-    pieces, conflicts = draft.pieces, _of_type(Conflict, draft.pieces)
+def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
+    """The result in the envelope of `texts`, with markers around each conflict that is left."""
+    pieces = list(taken(draft.pieces, options))
+    conflicts = _of_type(Conflict, pieces)
     resolutions = tuple(dict.fromkeys(_of_type(Resolution, pieces)))
     if conflicts:
         resolutions = tuple(step for step in resolutions if step.rule is not Rule.SEPARATE_LINES)
     elif not resolutions:
         resolutions = (Resolution(Rule.SEPARATE_LINES if draft.fallback else Rule.SEPARATE_PARTS),)
     last = next((p for p in reversed(pieces) if p and not isinstance(p, Resolution)), "")
-    marked = with_markers(pieces, markers)
+    marked = with_markers(pieces, options.markers)
     text = with_envelope(marked, texts, ends_in_marker=isinstance(last, Conflict))
     return MergeResult(text, conflicts, resolutions, draft.fallback, _warnings(text_of(pieces)))
 

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
+from notetree.merge.note import merge_markdown
+from notetree.merge.options import MergeOptions, Take
 from notetree.records.merge import ByKey, Clash, ValueMerge, significant
-from notetree.threeway import DISPUTE_REASONS, MergeResult, Reason, Rule, Sides
+from notetree.threeway import DISPUTE_REASONS, Reason, Rule, Sides
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import match_trees
 from notetree.tree.node import BASE, OURS, THEIRS, Node, Tree
 
 # The name under which a clash about a node itself, and not one of its fields, is reported.
 WHOLE_NODE = ""
+DELETIONS = (Reason.DELETED_AND_CHANGED, Reason.DELETED_AND_MOVED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +56,13 @@ class MergedItems:
     # What each item of those trees became, even if it is not kept, and the other way round.
     merged_of: dict[Node, Node]
     versions: dict[Node, Sides[Node | None]]
+    # How a person wants clashes settled. The preferred side is always ours here.
+    options: MergeOptions
+
+    def note_taken(self, item: Node, name: str = WHOLE_NODE) -> None:
+        """Record that a clash which only the format can see was settled as the person chose."""
+        rule = self.options.kept(OURS) if self.options.takes_one_side else Rule.KEPT_BOTH
+        self.rules.append((item, name, rule))
 
 
 def carrier(versions: Sides[Node | None]) -> Node:
@@ -59,22 +70,24 @@ def carrier(versions: Sides[Node | None]) -> Node:
     return next(filter(None, (versions.ours, versions.theirs, versions.base)))
 
 
+def steps_of(values: ValueMerge, options: MergeOptions) -> list[tuple[str, Rule]]:
+    """Its decisions. To `ValueMerge` ours is the preferred side, which may be the other device."""
+    kept = options.kept(OURS)
+    return [(name, kept if rule is Rule.KEPT_OURS else rule) for name, rule in values.rules]
+
+
 def merge_items(
-    roots: Sides[Node],
-    policy_of: Callable[[Node], ByKey],
-    merge_text: Callable[[str, str, str], MergeResult],
+    roots: Sides[Node], policy_of: Callable[[Node], ByKey], options: MergeOptions
 ) -> MergedItems:
-    return _Merge(roots, policy_of, merge_text).run()
+    """Where only one version can stand it is ours, which must be the preferred side."""
+    return _Merge(roots, policy_of, options).run()
 
 
 class _Merge:
     def __init__(
-        self,
-        roots: Sides[Node],
-        policy_of: Callable[[Node], ByKey],
-        merge_text: Callable[[str, str, str], MergeResult],
+        self, roots: Sides[Node], policy_of: Callable[[Node], ByKey], options: MergeOptions
     ) -> None:
-        self._policy_of, self._merge_text = policy_of, merge_text
+        self._policy_of, self._options = policy_of, options
         self._matchings = {side: match_trees(roots.base, roots[side]) for side in (OURS, THEIRS)}
         self._trees: Sides[Tree[Node]] = Sides(
             self._matchings[OURS].old, *(m.new for m in self._matchings.values())
@@ -94,13 +107,21 @@ class _Merge:
         for entry in order:
             self._merge_fields(entry)
         root = self._entry[self._trees.base.root]
+        if self._options.take:
+            self._take_deletions(order)
         self._link(root, order)
-        clashes = [
-            (entry.merged, clash) for entry in order if entry.is_kept for clash in entry.clashes
-        ]
         merged_of = {item: entry.merged for item, entry in self._entry.items()}
         versions = {entry.merged: entry.versions for entry in order}
-        return MergedItems(root.merged, clashes, self._rules, self._trees, merged_of, versions)
+        merged = MergedItems(
+            root.merged, [], self._rules, self._trees, merged_of, versions, self._options
+        )
+        for entry, clash in [(one, clash) for one in order for clash in one.clashes]:
+            # Both can be had of a deletion and a change, but not of two values or two places.
+            if self._options.takes_one_side or (self._options.take and clash.reason in DELETIONS):
+                merged.note_taken(entry.merged, clash.name)
+            elif entry.is_kept:
+                merged.clashes.append((entry.merged, clash))
+        return merged
 
     def _gather(self) -> None:
         """A disputed node has a slot for each side's placing of it. Here it is one node again."""
@@ -158,10 +179,22 @@ class _Merge:
                 entry.clashes.append(Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, acts))
             entry.is_kept = bool(entry.clashes)
             return
-        values = ValueMerge(self._merge_text)
+        values = ValueMerge(
+            partial(merge_markdown, options=self._options),
+            OURS if self._options.takes_one_side else None,
+        )
         entry.merged.fields = values.merged(Sides(base, ours, theirs), policy)
         entry.clashes += values.clashes
-        self._rules += [(entry.merged, name, rule) for name, rule in values.rules]
+        self._rules += [(entry.merged, *step) for step in steps_of(values, self._options)]
+
+    def _take_deletions(self, order: list[_Entry]) -> None:
+        """A node that one side deleted and the other wanted goes, or stays, with all below it."""
+        disputed: set[_Entry | None] = set()
+        for entry in order:
+            _, ours, theirs = entry.versions
+            if bool(ours) != bool(theirs) and (entry.clashes or entry.parent in disputed):
+                disputed.add(entry)
+                entry.is_kept = bool(ours) or self._options.take is Take.BOTH
 
     def _link(self, root: _Entry, order: list[_Entry]) -> None:
         """What is kept needs all that is above it, and must hang from the root."""

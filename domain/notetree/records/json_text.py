@@ -139,9 +139,8 @@ class _Writer:
         parts = []
         for position, (name, value, origin) in enumerate(zip(new, news, origins, strict=True)):
             if origin is None:
-                text = (_scalar(name) + self._colon if is_object else "") + self._fresh(
-                    value, members[-1].start
-                )
+                key = _scalar(name) + self._colon if is_object else ""
+                text = key + self._like(value, members[-1], olds[-1])
             else:
                 _, key, low, high = members[origin]
                 text = key + self.value(low, high, olds[origin], value)
@@ -159,6 +158,14 @@ class _Writer:
             members.append(_Member(source[position:opening], source[opening:low], low, high))
             position = self._skip_space(high) + 1
         return members
+
+    def _like(self, value: Any, sibling: _Member, siblings_value: Any) -> str:
+        """A record goes on one line if its sibling is on one, as the cards of a canvas are."""
+        written = self._source[sibling.start : sibling.end]
+        is_record = siblings_value and isinstance(siblings_value, dict)
+        if is_record and self._newline not in written:
+            return dumped(value, colon=self._colon)
+        return self._fresh(value, sibling.start)
 
     def _fresh(self, value: Any, near: int) -> str:
         """At the indent of the line that `near` is on."""

@@ -16,7 +16,7 @@ from notetree.tree.node import BASE, OURS, THEIRS, Node, Traits
 
 # Keys that name the record that holds them, the surest first.
 _IDS = ("id", "uid", "uuid", "identifier", "key", "slug")
-_NAMES = (*_IDS, "name", "title", "label", "url", "path")
+NAMING_KEYS = (*_IDS, "name", "title", "label", "url", "path")
 _NUMBERS = ("int", "float")
 
 
@@ -100,8 +100,10 @@ def _label_key(lists: Sides[list[Value]]) -> str | None:
         return all(len(values) == len(side) for values, side in zip(found, records, strict=True))
 
     def rank(key: str) -> tuple[int, bool]:
-        is_name = key.lower() in _NAMES
-        return _NAMES.index(key.lower()) if is_name else len(_NAMES), not _is_text(first[key])
+        is_name = key.lower() in NAMING_KEYS
+        return NAMING_KEYS.index(key.lower()) if is_name else len(NAMING_KEYS), not _is_text(
+            first[key]
+        )
 
     return min(filter(tells_apart, first), key=rank, default=None)
 
@@ -175,7 +177,7 @@ class _Evidence:
             return not (self._is_edit(base, ours, OURS) and self._is_edit(base, theirs, THEIRS))
         # Both added it. Two entries of one date, say, may well be two things.
         one, other = _fields(ours), _fields(theirs)
-        return self._label.lower() not in _NAMES and not (one <= other or other <= one)
+        return self._label.lower() not in NAMING_KEYS and not (one <= other or other <= one)
 
     def _is_edit(self, old: dict[str, Value], new: dict[str, Value], side: int) -> bool:
         """Whether `new` is `old` edited, and not another record in its place.
@@ -185,7 +187,7 @@ class _Evidence:
         """
         label, counts = self._label, self._counts
         is_same_label = bool(label) and old[label] == new[label]
-        if is_same_label and label.lower() in _NAMES and _is_text(old[label]):
+        if is_same_label and label.lower() in NAMING_KEYS and _is_text(old[label]):
             return True
         if not is_same_label and label.lower() in _IDS:
             return False
@@ -201,7 +203,7 @@ class _Evidence:
         if len(telling - has) >= len(telling & has):
             # As much of what was its own is now another record's.
             return had <= has
-        if not is_same_label and label.lower() in _NAMES and len(telling & has) < 2:
+        if not is_same_label and label.lower() in NAMING_KEYS and len(telling & has) < 2:
             ((_, shared),) = telling & has
             is_alike = (
                 Indel.normalized_similarity(spelled(old[label]), spelled(new[label])) >= SIMILAR

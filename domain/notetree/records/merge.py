@@ -36,6 +36,8 @@ class Simple(Enum):
     # That side's version stands, even if only the other side changed it.
     OURS = auto()
     THEIRS = auto()
+    # No text of a person's, such as a card's position: in a clash ours stands, and that is told.
+    PREFERRED = auto()
     # Two spellings of one member of a set.
     RESPELLED = auto()
 
@@ -57,6 +59,14 @@ class Members(NamedTuple):
 
     name: Callable[[Any], Hashable]
     each: "Policy" = Simple.WHOLE
+    # Otherwise a list in which two members have one name is only taken whole.
+    may_repeat: bool = False
+
+
+class ByValue(NamedTuple):
+    """For data of no known shape. `of` gives the policy for three versions that do not agree."""
+
+    of: Callable[[Sides[Any]], "Policy"]
 
 
 class ByRule(NamedTuple):
@@ -70,7 +80,7 @@ class ByRule(NamedTuple):
         return rule_of(self.key, self.rules) if self.key else None
 
 
-Policy: TypeAlias = Simple | ByKey | Members | ByRule
+Policy: TypeAlias = Simple | ByKey | Members | ByValue | ByRule
 
 
 class Choice(NamedTuple):
@@ -101,7 +111,7 @@ class Clash(NamedTuple):
 
 def significant(value: Any, policy: Policy) -> Any:
     """`value` without what is quiet in it."""
-    if policy in (Simple.QUIET, Simple.HIGHEST):
+    if policy in (Simple.QUIET, Simple.HIGHEST, Simple.PREFERRED):
         return None
     if isinstance(policy, ByKey) and isinstance(value, dict):
         parts = ((key, significant(member, policy.of(key))) for key, member in value.items())
@@ -121,6 +131,8 @@ def chosen(versions: Sides[Any], policy: Policy) -> Choice | None:
         return Choice(max(present, key=lambda side: _height(versions[side])))
     if is_settled(*versions) or policy in (Simple.QUIET, Simple.DEFERRED):
         return Choice(THEIRS if ours == base else OURS)
+    if policy is Simple.PREFERRED:
+        return Choice(OURS, Rule.KEPT_OURS)
     if ours is None or theirs is None:
         return None
     if policy is Simple.RESPELLED:
@@ -147,6 +159,7 @@ def parts_of(versions: Sides[Any], policy: Policy) -> Parts | None:
         return None if is_deleted else _named([list(v or ()) for v in versions], policy.of)
     if isinstance(policy, Members) and all(isinstance(value, list) for value in present):
         names = [[*map(policy.name, value or ())] for value in versions]
+        names = [*map(_numbered, names)] if policy.may_repeat else names
         if all(len(set(side)) == len(side) for side in names):
             return _named(names, lambda _: policy.each)._replace(rule=Rule.SET_MERGE)
     return None
@@ -182,13 +195,17 @@ def _named(names: list[list[Hashable]], policy: Callable[[Hashable], Policy]) ->
 
 
 def _set_names(key: str, members: list[Value]) -> list[Hashable]:
-    """A member that stands twice is told from its repeat by a count."""
-    seen: Counter[str] = Counter()
-    names: list[Hashable] = []
-    for member in members:
-        seen[name := member_name(key, "".join(texts(member)))] += 1
-        names.append((name, seen[name]))
-    return names
+    return _numbered([member_name(key, "".join(texts(member))) for member in members])
+
+
+def _numbered(names: list[Hashable]) -> list[Hashable]:
+    """A name that stands twice is told from its repeat by a count."""
+    seen: Counter[Hashable] = Counter()
+    numbered: list[Hashable] = []
+    for name in names:
+        seen[name] += 1
+        numbered.append((name, seen[name]))
+    return numbered
 
 
 class ValueMerge:
@@ -205,7 +222,10 @@ class ValueMerge:
 
     def merged(self, versions: Sides[Any], policy: Policy, name: str = "") -> Any:
         base, ours, theirs = versions
+        if isinstance(policy, ByValue) and not is_settled(*versions):
+            policy = policy.of(versions)
         if choice := chosen(versions, policy):
+            self.rules += [(name, choice.rule)] if choice.rule else []
             return versions[choice.side]
         if parts := parts_of(versions, policy):
             return self._by_member(versions, parts, name)

@@ -18,7 +18,7 @@ from notetree.diff.model import (
 )
 from notetree.diff.note import is_plain_heading
 from notetree.diff.words import Segment, count_words
-from notetree.formats.registry import is_json
+from notetree.formats.registry import is_data_file
 from notetree.render.excerpt import (
     Line,
     Span,
@@ -72,7 +72,7 @@ def note_rows(note: NoteDiff) -> list[Row]:
     """The frontmatter, if it changed, and then every section."""
     rows = [_header_row(note.header)] if note.header else []
     whole = note.status in (Status.ADDED, Status.REMOVED)
-    top = "(file)" if is_json(note.path) else "(preamble)"
+    top = "(file)" if is_data_file(note.path) else "(preamble)"
     names = Counter(entry.heading_path[-1:] for entry in note.outline)
     in_conflict = set(note.in_conflict)
     for position, entry in enumerate(note.outline):
@@ -98,7 +98,7 @@ def vault_summary(diff: VaultDiff) -> str:
     counts = Counter((_noun(note), note.status) for note in diff.notes)
     parts = [
         f"{counted(counts[noun, status], noun)} {status}"
-        for noun in ("note", "map or graph", "attachment")
+        for noun in ("note", "canvas", "base", "map or graph", "attachment")
         for status in (Status.MODIFIED, Status.RENAMED, Status.ADDED, Status.REMOVED)
         if counts[noun, status]
     ]
@@ -112,12 +112,21 @@ def warning_sentence(warning: DiffWarning) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    plural = noun.replace(" or ", "s or ") + "s"
+    plural = noun.replace(" or ", "s or ") + ("es" if noun.endswith("s") else "s")
     return f"{count:,} {noun if count == 1 else plural}"
 
 
 def _noun(note: NoteDiff) -> str:
-    return "attachment" if note.is_attachment else "map or graph" if is_json(note.path) else "note"
+    if note.is_attachment:
+        return "attachment"
+    suffix = note.path.lower().rpartition(".")[2]
+    return (
+        suffix
+        if suffix in ("canvas", "base")
+        else "map or graph"
+        if is_data_file(note.path)
+        else "note"
+    )
 
 
 def _header_row(changes: tuple[Change, ...]) -> Row:

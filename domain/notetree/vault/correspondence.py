@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, Protocol
@@ -16,11 +16,14 @@ from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
 from notetree.text.encoding import decode_note
 from notetree.text.words import best_pairs, likeness, shingles
+from notetree.threeway import Sides
 from notetree.tree.match import SIMILAR, Matching, match_strays, match_trees
 from notetree.tree.node import Tree
 
 # Wraps a loop over paths, to show how far it has come. It is told what the loop does.
 Tracker = Callable[[list[str], str], Iterable[str]]
+# Below this, a note beside an exact copy of its old self was started anew, and not edited.
+_STILL_ITSELF = 0.8
 
 
 class Snapshot(Protocol):
@@ -74,7 +77,7 @@ def pair_files(
     after = [shingles(new_notes[path].text) for path in news]
 
     def score(i: int, j: int) -> float:
-        if _are_other_days(olds[i], news[j]):
+        if are_other_days(olds[i], news[j]):
             return 0
         alike = likeness(before[i], after[j]) + (file_key(olds[i]) == file_key(news[j])) / 4
         return alike if alike >= SIMILAR else 0
@@ -90,7 +93,7 @@ def pair_files(
     ]
 
 
-def _are_other_days(one: str, other: str) -> bool:
+def are_other_days(one: str, other: str) -> bool:
     """Daily notes share their template, which makes them alike and not the same."""
     days = [
         re.findall(r"\d{4}-?(?:\d\d-?\d\d|W\d\d)", file_key(path).upper()) for path in (one, other)
@@ -224,3 +227,60 @@ def _boilerplate(trees: list[Tree[Section]]) -> set[Section]:
         if tree is not other_tree and likeness(shingles(one.body), shingles(other.body)) >= SIMILAR
         for section in (one, other)
     }
+
+
+def corresponding_paths(snapshots: Sides[Snapshot]) -> Iterator[Sides[str | None]]:
+    """The three paths of each file. None where a state lacks it."""
+    base, ours, theirs = (snapshot.versions for snapshot in snapshots)
+    our_names = _renames(snapshots.base, snapshots.ours, snapshots.theirs)
+    their_names = _renames(snapshots.base, snapshots.theirs, snapshots.ours)
+    our_own, their_own = set(ours), set(theirs)
+    for path in base:
+        our, their = our_names.get(path, path), their_names.get(path, path)
+        our_own.discard(our)
+        their_own.discard(their)
+        yield Sides(path, our if our in ours else None, their if their in theirs else None)
+    for path in sorted(our_own | their_own):
+        yield Sides(None, path if path in our_own else None, path if path in their_own else None)
+
+
+def _renames(base: Snapshot, side: Snapshot, other: Snapshot) -> dict[str, str]:
+    """Those that matter, because the other side touched the file or took its new name."""
+    touched = {path for path, _ in base.versions.items() - other.versions.items()}
+    added = side.versions.keys() - base.versions.keys()
+    wanted = {
+        path
+        for path in added
+        if other.versions.get(path, side.versions[path]) != side.versions[path]
+    }
+    found = find_renames(base, side) if wanted or touched - side.versions.keys() else {}
+    renames = {was: now for was, now in found.items() if was in touched or now in wanted}
+    copies = {side.versions[path]: path for path in sorted(added - set(found.values()))}
+    for path in sorted(touched & side.versions.keys()):
+        if base.versions[path] in copies and _is_started_anew(base, side, path):
+            renames[path] = copies.pop(base.versions[path])
+    # One blank note is not another one under a new name.
+    return {was: now for was, now in renames.items() if not is_blank(base, was)}
+
+
+def _is_started_anew(base: Snapshot, side: Snapshot, path: str) -> bool:
+    """As when an inbox is filed away under another name, and a fresh one takes its place."""
+    old, new = text_at(base, path), text_at(side, path)
+    return (
+        not is_blank(base, path)
+        and old is not None
+        and new is not None
+        and likeness(shingles(old), shingles(new)) < _STILL_ITSELF
+    )
+
+
+def text_at(snapshot: Snapshot, path: str) -> str | None:
+    """None if it is no note, map or graph that can be read."""
+    try:
+        return decode_note(snapshot.read(path)) if snapshot.is_note(path) else None
+    except NotetreeError:
+        return None
+
+
+def is_blank(snapshot: Snapshot, path: str) -> bool:
+    return (text := text_at(snapshot, path)) is not None and not text.strip()

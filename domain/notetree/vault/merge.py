@@ -1,132 +1,181 @@
-"""Merge three states of a vault: follow each file through renames, then merge its content."""
+"""Merge three states of a vault: each file through its renames, then what lies between files."""
 
 import posixpath
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import NamedTuple
 
 from notetree.errors import NotetreeError
-from notetree.text.encoding import decode_note
-from notetree.text.words import likeness, shingles
-from notetree.threeway import Sides, changed, is_settled
-from notetree.tree.node import OURS, THEIRS, HeadingPath, place
-from notetree.vault.correspondence import Snapshot, correspond, differing_paths, find_renames
+from notetree.markdown.parse import is_note_path
+from notetree.merge.options import FileRule, MergeOptions
+from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.threeway import Resolution, Rule, Sides, changed, is_settled
+from notetree.tree.node import SIDES
+from notetree.vault.correspondence import Snapshot, corresponding_paths
+from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, undecided
+from notetree.vault.links import LinkRepair
+from notetree.vault.moves import merge_moves
 
-# A stored version to keep, or new content.
-Content = str | bytes
-
-# Below this, a note beside an exact copy of its old self was started anew, and not edited.
-_STILL_ITSELF = 0.8
-
-# A section of the base: its note, and its position there.
-_Section = tuple[str, int]
-
-
-class FileOutcome(NamedTuple):
-    """`content` is None if the file is to go."""
-
-    content: Content | None
-    problem: str | None = None
-    # Their version, if it has to be kept beside ours for a person to choose.
-    rival: Content | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class ContestedFile:
-    """A file that both sides changed. A side that lacks it has None for its path."""
-
-    path: str
-    paths: Sides[str | None]
-    snapshots: Sides[Snapshot]
-
-    @property
-    def versions(self) -> Sides[str | None]:
-        return Sides(*(path and side.versions[path] for path, side in self._places()))
-
-    @property
-    def is_note(self) -> bool:
-        return all(side.is_note(path) for path, side in self._places() if path)
-
-    def read(self) -> Sides[bytes]:
-        return Sides(*(side.read(path) if path else b"" for path, side in self._places()))
-
-    def _places(self) -> Iterator[tuple[str | None, Snapshot]]:
-        return zip(self.paths, self.snapshots, strict=True)
+Settle = Callable[[VaultFile, MergeOptions], FileOutcome]
 
 
 @dataclass(slots=True)
 class VaultMerge:
-    """The whole merged tree. Even with conflicts, it holds all that either side wrote."""
+    """The merged tree. Even with conflicts, it holds all that either side wrote."""
 
-    files: dict[str, Content] = field(default_factory=dict)
-    conflicts: dict[str, str] = field(default_factory=dict)
-    # Where the other version of a path was put, if both could not stand there.
-    set_aside: dict[str, str] = field(default_factory=dict)
+    # By path. A file that is to go has an outcome too.
+    outcomes: dict[str, FileOutcome] = field(default_factory=dict)
+    sources: dict[str, VaultFile] = field(default_factory=dict)
+    # For a path that two versions want, the name that the second one got.
+    spares: dict[str, str] = field(default_factory=dict)
+    # Paths whose outcomes stand or fall together. One file at a time would not give them.
+    groups: dict[str, frozenset[str]] = field(default_factory=dict)
+
+    @property
+    def files(self) -> dict[str, Content]:
+        return {path: one.content for path, one in self.outcomes.items() if one.content is not None}
 
     def flag(self, path: str, problem: str) -> None:
-        self.conflicts[path] = "; ".join(filter(None, (self.conflicts.get(path), problem)))
+        outcome = self.outcomes[path]
+        problems = filter(None, (outcome.problem, problem))
+        self.outcomes[path] = outcome._replace(problem="; ".join(problems))
+
+    def join(self, *paths: str) -> None:
+        group = frozenset(paths).union(*(self.groups.get(path, ()) for path in paths))
+        self.groups |= dict.fromkeys(group, group)
 
 
 def merge_vault(
-    snapshots: Sides[Snapshot], settle: Callable[[ContestedFile], FileOutcome]
+    snapshots: Sides[Snapshot],
+    options: MergeOptions,
+    settle: Settle = merge_file,
+    has_own_rule: Callable[[str], bool] = lambda _: False,
 ) -> VaultMerge:
-    """`settle` decides each file that both sides changed."""
+    """`settle` decides a file that both sides changed. One with its own rule gets only that."""
+    files = [
+        VaultFile(path, paths, snapshots)
+        for paths in corresponding_paths(snapshots)
+        if (path := _merged_path(paths, options))
+    ]
     merged = VaultMerge()
-    rivals: list[tuple[str, Content]] = []
-    for paths in corresponding_paths(snapshots):
-        path = changed(*paths) or paths.ours or paths.theirs
-        if path is None:
-            continue
-        outcome = _merge_file(ContestedFile(path, paths, snapshots), settle)
-        if outcome.problem:
-            merged.flag(path, outcome.problem)
-        if outcome.rival is not None:
-            rivals.append((path, outcome.rival))
-        if outcome.content is None:
-            continue
-        if merged.files.setdefault(path, outcome.content) != outcome.content:
-            merged.flag(path, "two different files would have this name")
-            ours_is_later = paths.ours == path
-            rivals.append((path, merged.files[path] if ours_is_later else outcome.content))
-            if ours_is_later:
-                merged.files[path] = outcome.content
-    for path, problem in sections_moved_apart(snapshots):
-        merged.flag(path, problem)
-    folders = {folder for path in merged.files for folder in _folders(path)}
-    for path in sorted(folders & merged.files.keys()):
-        merged.flag(path, "it is a file on one side and a folder on the other")
-        rivals.append((path, merged.files.pop(path)))
-    for path, content in rivals:
-        spare = next(p for p in _spare_names(path) if p not in merged.files and p not in folders)
-        merged.files[spare], merged.set_aside[spare] = content, path
-        merged.flag(path, f"the other version is {posixpath.basename(spare)}")
+    rivals = _merge_files(merged, files, options, settle)
+    plain = [
+        file
+        for file in files
+        if (len(set(file.versions)) > 1 and file.is_note and is_settled(*file.paths))
+        and merged.sources[file.path] is file
+        and options.rule_for(file.path) in (None, FileRule.MERGE)
+        and not has_own_rule(file.path)
+    ]
+    _follow_moves(merged, [file for file in plain if is_note_path(file.path)], options)
+    _place_rivals(merged, rivals, options)
+    _repair_links(merged, files, plain)
     return merged
 
 
-def undecided(file: ContestedFile, problem: str) -> FileOutcome:
-    """A conflict that keeps every version which a side still has."""
-    _, ours, theirs = file.versions
-    return FileOutcome(ours or theirs, problem, ours and theirs)
+def _merged_path(paths: Sides[str | None], options: MergeOptions) -> str | None:
+    name = changed(*paths) if is_settled(*paths) else paths[options.preferred]
+    return name or paths.ours or paths.theirs or paths.base
 
 
-def _merge_file(file: ContestedFile, settle: Callable[[ContestedFile], FileOutcome]) -> FileOutcome:
+def _merge_files(
+    merged: VaultMerge, files: list[VaultFile], options: MergeOptions, settle: Settle
+) -> list[tuple[str, Content]]:
+    """Returns the versions that found their path taken."""
+    rivals: list[tuple[str, Content]] = []
+    # Where two files want one name, the preferred side's comes first and gets it.
+    for file in sorted(files, key=lambda file: file.paths[options.preferred] != file.path):
+        path, outcome = file.path, _merge_file(file, options, settle)
+        rivals += [(path, outcome.rival)] if outcome.rival is not None else []
+        first = merged.outcomes.get(path)
+        if first is None or first.content is None:
+            merged.outcomes[path], merged.sources[path] = outcome, file
+        elif outcome.content not in (None, first.content):
+            merged.flag(path, "two different files would have this name")
+            rivals.append((path, outcome.content or b""))
+        if len(names := {*filter(None, file.paths)}) > 1:
+            merged.join(*names)
+    return rivals
+
+
+def _merge_file(file: VaultFile, options: MergeOptions, settle: Settle) -> FileOutcome:
     paths, versions = file.paths, file.versions
-    if is_settled(*versions):
-        outcome = FileOutcome(changed(*versions))
-    else:
-        try:
-            outcome = settle(file)
-        except NotetreeError as error:
-            if error.code not in ("NOT_TEXT", "LIMIT_EXCEEDED", "INVALID_INPUT"):
-                raise
-            outcome = undecided(file, f"both changed it, and {error}")
+    outcome = FileOutcome(changed(*versions)) if is_settled(*versions) else settle(file, options)
     if is_settled(*paths):
         return outcome
-    if paths.ours and paths.theirs:
-        problem = f"the other side renamed {paths.base} to {paths.theirs}"
-        return outcome._replace(problem="; ".join(filter(None, (problem, outcome.problem))))
-    return undecided(file, f"one side renamed {paths.base} to this, and the other deleted it")
+    if not (paths.ours and paths.theirs):
+        problem = f"one side renamed {paths.base} to this, and the other deleted it"
+        return undecided(file, problem, options)
+    if options.take:
+        return _with_step(outcome, options.kept(options.preferred))
+    problem = f"the other side renamed {paths.base} to {paths[options.other_device]}"
+    return outcome._replace(problem="; ".join(filter(None, (problem, outcome.problem))))
+
+
+def _follow_moves(merged: VaultMerge, notes: list[VaultFile], options: MergeOptions) -> None:
+    # A choice of side must not change which notes are merged together.
+    unchosen = options._replace(take=None)
+    conflicted = {
+        note.path
+        for note in notes
+        if not (merge_file(note, unchosen) if options.take else merged.outcomes[note.path]).is_clean
+    }
+    for outcomes in merge_moves(notes, conflicted, options):
+        merged.outcomes |= outcomes
+        merged.join(*outcomes)
+
+
+def _place_rivals(
+    merged: VaultMerge, rivals: list[tuple[str, Content]], options: MergeOptions
+) -> None:
+    """No file is dropped for want of a name, whichever side a person takes."""
+    files = merged.files
+    folders = {folder for path in files for folder in _folders(path)}
+    for path in sorted(folders & files.keys()):
+        merged.outcomes[path] = merged.outcomes[path]._replace(content=None)
+        merged.flag(path, "it is a file on one side and a folder on the other")
+        rivals.append((path, files[path]))
+    for path, content in rivals:
+        spare = next(p for p in spare_names(path) if p not in merged.outcomes and p not in folders)
+        merged.outcomes[spare], merged.spares[spare] = FileOutcome(content), path
+        merged.flag(path, f"the other version is {posixpath.basename(spare)}")
+        if options.take:
+            kept = _with_step(merged.outcomes[path], Rule.KEPT_BOTH)
+            merged.outcomes[path] = kept._replace(problem=None)
+
+
+def _repair_links(merged: VaultMerge, files: list[VaultFile], changed: list[VaultFile]) -> None:
+    contents = merged.files
+
+    def data_of(path: str) -> bytes:
+        return merged.sources[path].content_of(contents[path])
+
+    def text_of(path: str) -> str | None:
+        try:
+            return (
+                decode_note(data_of(path)) if path in contents and path in merged.sources else None
+            )
+        except NotetreeError:
+            return None
+
+    repairs = [LinkRepair(side, files, contents, text_of) for side in SIDES] if changed else []
+    for path in (file.path for file in changed):
+        if (text := text_of(path)) is None or not ("[" in text or "<" in text):
+            continue
+        group = (merged.sources.get(other) for other in sorted(merged.groups.get(path, [path])))
+        sources, repaired = [*filter(None, group)], text
+        for repair in repairs:
+            repaired = repair.repaired(repaired, path, sources)
+        if repaired != text:
+            encoding = encoding_of(data_of(path))
+            outcome = _with_step(merged.outcomes[path], Rule.REPAIRED_LINKS)
+            merged.outcomes[path] = outcome._replace(content=encoded(repaired, encoding))
+            merged.join(path)
+
+
+def _with_step(outcome: FileOutcome, rule: Rule) -> FileOutcome:
+    steps = dict.fromkeys((*outcome.result.resolutions, Resolution(rule)))
+    return outcome._replace(result=replace(outcome.result, resolutions=tuple(steps)))
 
 
 def _folders(path: str) -> Iterator[str]:
@@ -134,97 +183,7 @@ def _folders(path: str) -> Iterator[str]:
         yield path
 
 
-def _spare_names(path: str) -> Iterator[str]:
+def spare_names(path: str) -> Iterator[str]:
     stem, suffix = posixpath.splitext(path)
     yield f"{stem} (other version){suffix}"
     yield from (f"{stem} (other version {number}){suffix}" for number in count(2))
-
-
-def corresponding_paths(snapshots: Sides[Snapshot]) -> Iterator[Sides[str | None]]:
-    """The three paths of each file. None where a state lacks it."""
-    base, ours, theirs = (snapshot.versions for snapshot in snapshots)
-    our_names = _renames(snapshots.base, snapshots.ours, snapshots.theirs)
-    their_names = _renames(snapshots.base, snapshots.theirs, snapshots.ours)
-    our_own, their_own = set(ours), set(theirs)
-    for path in base:
-        our, their = our_names.get(path, path), their_names.get(path, path)
-        our_own.discard(our)
-        their_own.discard(their)
-        yield Sides(path, our if our in ours else None, their if their in theirs else None)
-    for path in sorted(our_own | their_own):
-        yield Sides(None, path if path in our_own else None, path if path in their_own else None)
-
-
-def _renames(base: Snapshot, side: Snapshot, other: Snapshot) -> dict[str, str]:
-    """Those that matter, because the other side touched the file or took its new name."""
-    touched = {path for path, _ in base.versions.items() - other.versions.items()}
-    added = side.versions.keys() - base.versions.keys()
-    wanted = {
-        path
-        for path in added
-        if other.versions.get(path, side.versions[path]) != side.versions[path]
-    }
-    found = find_renames(base, side) if wanted or touched - side.versions.keys() else {}
-    renames = {was: now for was, now in found.items() if was in touched or now in wanted}
-    copies = {side.versions[path]: path for path in sorted(added - set(found.values()))}
-    for path in sorted(touched & side.versions.keys()):
-        if base.versions[path] in copies and _is_started_anew(base, side, path):
-            renames[path] = copies.pop(base.versions[path])
-    # One blank note is not another one under a new name.
-    return {was: now for was, now in renames.items() if _text(base, was) != ""}
-
-
-def _is_started_anew(base: Snapshot, side: Snapshot, path: str) -> bool:
-    """As when an inbox is filed away under another name, and a fresh one takes its place."""
-    old, new = _text(base, path), _text(side, path)
-    return (
-        bool(old)
-        and new is not None
-        and likeness(shingles(old or ""), shingles(new)) < _STILL_ITSELF
-    )
-
-
-def _text(snapshot: Snapshot, path: str) -> str | None:
-    try:
-        return decode_note(snapshot.read(path)).strip() if snapshot.is_note(path) else None
-    except NotetreeError:
-        return None
-
-
-def sections_moved_apart(snapshots: Sides[Snapshot]) -> Iterator[tuple[str, str]]:
-    """Sections that one side moved to another note, and the other moved elsewhere or deleted.
-
-    Yields the note that each is in now, and what is wrong.
-    """
-    base = snapshots.base
-    changed = {side: differing_paths(base, snapshots[side]) for side in (OURS, THEIRS)}
-    shared = sorted(set(changed[OURS]) & set(changed[THEIRS]) & base.versions.keys())
-    if not any(len(paths) > 1 for paths in changed.values()):
-        return
-    # Matching only the shared notes is cheap, and mostly shows that nothing left on both sides.
-    ours, theirs = (_sections_moved_out(base, snapshots[side], shared) for side in changed)
-    if not ours.keys() & theirs.keys():
-        return
-    ours, theirs = (
-        _sections_moved_out(base, snapshots[side], paths) for side, paths in changed.items()
-    )
-    for section in sorted(ours.keys() & theirs.keys()):
-        (name, one), (_, other) = ours[section], theirs[section]
-        for here, there in ((one, other), (other, one)) if one != other else ():
-            if here:
-                fate = f"moved it to {there}" if there else "deleted it"
-                yield here, f"{place(name)} came here from {section[0]}, but the other side {fate}"
-
-
-def _sections_moved_out(
-    base: Snapshot, side: Snapshot, paths: list[str]
-) -> dict[_Section, tuple[HeadingPath, str | None]]:
-    """Each section that is no longer in its note, with the note that it is in now, if any."""
-    found = correspond(base, side, paths)
-    return {
-        (was, position): (section.heading_path, found.migrations.departed_to.get(section))
-        for path, matching in found.matchings.items()
-        if (was := found.files[path].old)
-        for position, section in enumerate(matching.old.nodes)
-        if section not in matching.new_of
-    }

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from notetree.errors import NotetreeError
 from notetree.formats.registry import merge_bytes
-from notetree.merge.markers import Markers
+from notetree.merge.options import MergeOptions
 from notetree.threeway import Sides
-from notetree_plugin.git.process import git, line, records, try_git
+from notetree_plugin.git.process import current_branch, git, line, records, try_git
 from notetree_plugin.repository import unsettled
 
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
@@ -32,7 +32,7 @@ def private_folder(root: Path) -> Path:
 
 def is_settled(root: Path) -> bool:
     folder = private_folder(root)
-    return bool(_branch(root)) and not any((folder / name).exists() for name in _UNFINISHED)
+    return bool(current_branch(root)) and not any((folder / name).exists() for name in _UNFINISHED)
 
 
 def commit_files(
@@ -73,7 +73,7 @@ def commit_files(
                     git(root, "cat-file", "blob", side[path].split()[1])
                     for side in (committed, new, staged)
                 )
-                merged, result = merge_bytes(Sides(*blobs), path, Markers(), {})
+                merged, result = merge_bytes(Sides(*blobs), path, MergeOptions())
                 new[path] = (
                     f"{new[path][:6]} {_stored(root, path, merged)} 0"
                     if result.clean
@@ -94,7 +94,7 @@ def _stand_back(root: Path, head: str | None) -> None:
     """A `CONFLICT` if someone else is changing the repository, or has done so since `head`."""
     if line(try_git(root, "rev-parse", "--verify", "--quiet", "HEAD").stdout) != (head or ""):
         raise NotetreeError("the branch moved while committing", "CONFLICT")
-    for name in ("index.lock", "HEAD.lock", f"{_branch(root)}.lock"):
+    for name in ("index.lock", "HEAD.lock", f"{current_branch(root)}.lock"):
         if (root / line(git(root, "rev-parse", "--git-path", name))).exists():
             raise NotetreeError(f"another git holds {name}, or has left it behind", "CONFLICT")
     if command := next((name for name in _running_commands(root) if name in _MOVE_HEAD), None):
@@ -114,10 +114,6 @@ def _running_commands(root: Path) -> Iterator[str]:
                     if not word.startswith("-") and before not in _OPTIONS_WITH_VALUE:
                         yield word
                         break
-
-
-def _branch(root: Path) -> str:
-    return line(try_git(root, "symbolic-ref", "--quiet", "HEAD").stdout)
 
 
 def _stored(root: Path, path: str, data: bytes) -> str:

@@ -4,16 +4,38 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
-from notetree.formats.registry import DOCUMENT_SUFFIXES, is_document_path
-from notetree_plugin.files import io_error, write_atomically
+from notetree.errors import NotetreeError
+from notetree.formats.registry import (
+    FORMATS,
+    identify,
+    is_attachment,
+    is_data_file,
+    is_document_path,
+    named_by,
+)
+from notetree.merge.options import SYSTEM_FILES, is_per_device
+from notetree.text.encoding import decode_note
+from notetree_plugin.files import read_file, read_note_bytes, write_atomically
 from notetree_plugin.git.driver import CLEAN, CONFLICT, LABELS
 from notetree_plugin.git.process import config_value, git, line, records, try_git
 
 _BEGIN, _END = b"# notetree: begin\n", b"# notetree: end\n"
 _BLOCK = re.compile(rb"(?ms)^# notetree: begin\r?\n.*?^# notetree: end\r?\n")
 _SECTIONS = ("merge.notetree", "difftool.notetree")
+# A driver gets neither `-X ours` nor `-X theirs`, so no file is claimed that may be another's.
+_BY_NAME = (
+    *(
+        "*" + re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", suffix)
+        for entry in FORMATS
+        for suffix in entry.suffixes
+    ),
+    "**/.obsidian*/**/*.json",
+    "**/.obsidian*/workspace",
+    *SYSTEM_FILES,
+)
 
 
 def python_command(module: str) -> str:
@@ -34,13 +56,15 @@ def driver_command(program: str) -> str:
     )
 
 
-def install(root: Path | None, diff_command: str) -> tuple[Path, int]:
-    """For the repository at `root`, or for the user.
+def install(root: Path | None, diff_command: str, globs: Iterable[str]) -> tuple[Path, int]:
+    """For the repository at `root`, or for the user. `globs` are those that have a `files` rule.
 
     Returns the attributes file, and how many notes keep a merge rule of their own.
     """
+    claimed, released = _by_content(root) if root else ([], [])
+    claimed += (pattern for glob in globs for pattern in _patterns_of(glob))
     settings = {
-        "merge.notetree.name": "notetree's structural merge of notes, mind maps and graphs",
+        "merge.notetree.name": "notetree's structural merge of notes and the other files of a vault",
         "merge.notetree.driver": driver_command(python_command("notetree_plugin.git.driver")),
         "difftool.notetree.cmd": f'{diff_command} "$LOCAL" "$REMOTE"',
     }
@@ -48,14 +72,16 @@ def install(root: Path | None, diff_command: str) -> tuple[Path, int]:
         git(root or Path(), "config", _scope(root), "--replace-all", key, value)
     path = _attributes_file(root)
     others = _BLOCK.sub(b"", _read(path))
-    rules = [f"*{_any_case(suffix)} merge=notetree" for suffix in DOCUMENT_SUFFIXES]
+    rules = [f"{pattern} merge=notetree" for pattern in (*_BY_NAME, *claimed)]
+    exceptions = []
     if root:
         # Git must answer as it would without our rules.
         _write(path, others)
-        rules += _exceptions(root)
+        exceptions = _exceptions(root)
     # At the top, so that the user's own lines below it win.
-    _write(path, _BEGIN + os.fsencode("".join(f"{rule}\n" for rule in rules)) + _END + others)
-    return path, len(rules) - len(DOCUMENT_SUFFIXES)
+    block = "".join(f"{rule}\n" for rule in (*rules, *released, *exceptions))
+    _write(path, _BEGIN + os.fsencode(block) + _END + others)
+    return path, len(exceptions)
 
 
 def uninstall(root: Path | None) -> None:
@@ -85,33 +111,63 @@ def _attributes_file(root: Path | None) -> Path:
     return Path(named) if named else folder / "git" / "attributes"
 
 
+def _by_content(root: Path) -> tuple[list[str], list[str]]:
+    """Patterns for the files that are ours though no name says so; and rules for namesakes."""
+    claimed, released = [], []
+    listing = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    for path in filter(is_data_file, dict.fromkeys(records(listing))):
+        named = named_by(path)
+        if (named is None or named.has_namesakes) and (root / path).is_file():
+            is_ours = _is_ours(root, path)
+            claimed += [_pattern(path)] if is_ours and not named else []
+            released += [f"{_pattern(path)} !merge"] if named and not is_ours else []
+    return claimed, released
+
+
+def _patterns_of(glob: str) -> list[str]:
+    """In `.gitignore`, but not among attributes, a folder's pattern is for all that is in it."""
+    name = glob.rstrip("/")
+    anchored = name if "/" in name else f"**/{name}"
+    return [_quoted(f"{anchored}/**"), *([] if glob.endswith("/") else [_quoted(anchored)])]
+
+
+def _is_ours(root: Path, path: str) -> bool:
+    try:
+        identify(path, decode_note(read_note_bytes(root / path)))
+    except NotetreeError as error:
+        return not is_attachment(path, error)
+    return True
+
+
+def has_own_rule(merge_attribute: str | None) -> bool:
+    """LFS sets `merge=lfs` for all that it tracks, though it installs no such driver."""
+    return merge_attribute not in (None, "unspecified", "notetree", "lfs")
+
+
 def _exceptions(root: Path) -> list[str]:
-    """Notes that have a merge rule of their own keep it, though `info/attributes` outranks it."""
-    notes = filter(is_document_path, dict.fromkeys(records(git(root, "ls-files", "-z"))))
+    """Files that have a merge rule of their own keep it, though `info/attributes` outranks it."""
+    tracked = dict.fromkeys(records(git(root, "ls-files", "-z")))
+    notes = (path for path in tracked if is_document_path(path) or is_per_device(path))
     listing = b"".join(os.fsencode(path) + b"\0" for path in notes)
     found = records(git(root, "check-attr", "-z", "--stdin", "merge", stdin=listing))
     spellings = {"set": "merge", "unset": "-merge"}
     return [
         f"{_pattern(path)} {spellings.get(value, f'merge={value}')}"
         for path, value in zip(found[::3], found[2::3], strict=True)
-        if value not in ("unspecified", "notetree")
+        if has_own_rule(value)
     ]
 
 
 def _pattern(path: str) -> str:
-    literal = re.sub(r"[\\*?\[]", r"\\\g<0>", path)
-    return '"/' + re.sub(r'[\\"]', r"\\\g<0>", literal).replace("\n", "\\n") + '"'
+    return _quoted("/" + re.sub(r"[\\*?\[]", r"\\\g<0>", path))
 
 
-def _any_case(suffix: str) -> str:
-    return re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", suffix)
+def _quoted(pattern: str) -> str:
+    return '"' + re.sub(r'[\\"]', r"\\\g<0>", pattern).replace("\n", "\\n") + '"'
 
 
 def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes() if path.exists() else b""
-    except OSError as error:
-        raise io_error(f"cannot read {path}", error) from None
+    return read_file(path) if path.exists() else b""
 
 
 def _write(path: Path, content: bytes) -> None:

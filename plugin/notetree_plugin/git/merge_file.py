@@ -1,18 +1,39 @@
-"""Merge the three files that git hands to a driver."""
+"""Merge the three files that git hands to a driver.
 
+Asking git anything costs a process, and most files merge cleanly without. So what is needed only
+for a filter, a conflict or a choice of side is imported when it is.
+"""
+
+import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from typing import NamedTuple
 
 from notetree.errors import NotetreeError
-from notetree.formats.registry import is_attachment, is_json, merge_bytes
+from notetree.formats.registry import (
+    is_attachment,
+    is_data_file,
+    is_obsidians,
+    merge_bytes,
+    side_left_out,
+)
 from notetree.markdown.parse import is_note_path
 from notetree.merge.markers import Markers, with_markers
+from notetree.merge.options import FileRule, MergeOptions, is_per_device
 from notetree.render.merge_summary import summary
 from notetree.text.lines import printable
 from notetree.threeway import Conflict, Reason, Sides
-from notetree_plugin.files import read_note_bytes, write_atomically
-from notetree_plugin.merge_settings import load_field_rules
+from notetree_plugin.files import read_file, write_atomically
+from notetree_plugin.merge_settings import load_merge_options
+
+
+class _Merged(NamedTuple):
+    content: bytes
+    is_clean: bool
+    message: str
+    # The side of which `content` does not show everything.
+    left_out: int | None = None
 
 
 def merge_file(names: Sides[str], path: str, markers: Markers) -> bool | None:
@@ -21,44 +42,111 @@ def merge_file(names: Sides[str], path: str, markers: Markers) -> bool | None:
     `names` are git's temporary files, and `path` is the file's own in the repository.
     """
     try:
-        files = Sides(*map(read_note_bytes, names))
-        rules = {} if is_json(path) else load_field_rules(".")
-        merged, result = merge_bytes(files, path, markers, rules)
-        if not result.clean:
-            # Asking git costs a process, which a clean merge does without.
+        files, clean = _unfiltered(Sides(*map(read_file, names)), path)
+        options = _options(path)._replace(markers=markers)
+        merged = _merge(files, path, options)
+        if merged and (not merged.is_clean or merged.left_out):
             from pathlib import Path
 
-            from notetree_plugin.git.process import shows_base
+            from notetree_plugin.git.operation import options_in_driver
 
-            if shows_base(Path()):
-                merged, result = merge_bytes(files, path, replace(markers, diff3=True), rules)
-        write_atomically(names.ours, merged)
+            merged = _merge(files, path, options_in_driver(Path(), names.theirs, options))
+        if merged is None:
+            return None
+        message = merged.message
+        if merged.left_out:
+            message += f"; the other version is saved as {_save(path, files[merged.left_out])}"
+        write_atomically(names.ours, clean(merged.content))
     except Exception as error:
         # Whatever went wrong, our side is untouched.
         why = error if isinstance(error, NotetreeError) else f"it failed ({type(error).__name__})"
-        if isinstance(error, NotetreeError) and is_attachment(path, error):
+        # A merge by lines could look clean and still corrupt a file that an editor must parse.
+        is_left = not (is_data_file(path) or is_per_device(path))
+        _say(f"{path}: {'left to git' if is_left else 'not merged'}, as {why}")
+        return None if is_left else False
+    _say(f"{path}: {message}")
+    return merged.is_clean
+
+
+def _options(path: str) -> MergeOptions:
+    try:
+        return load_merge_options(".")
+    except NotetreeError:
+        # A map or a graph needs no settings, and an older installation sends all JSON here.
+        if is_note_path(path) or is_obsidians(path) or is_per_device(path):
+            raise
+        return MergeOptions()
+
+
+def _merge(files: Sides[bytes], path: str, options: MergeOptions) -> _Merged | None:
+    try:
+        content, result = merge_bytes(files, path, options)
+    except NotetreeError as error:
+        is_ruled_out = options.rule_for(path) is FileRule.CONFLICT
+        if is_attachment(path, error) and not is_ruled_out:
             return None
-        if is_note_path(path):
-            _say(f"{path}: left to git, as {why}")
-            return None
-        # A merge by lines could look clean and still corrupt a map or a graph.
-        with suppress(NotetreeError, OSError):
-            write_atomically(names.ours, _side_by_side(names.ours, names.theirs, markers))
-        _say(f"{path}: not merged, as {why}")
-        return False
-    _say(f"{path}: {summary(result)}")
-    return result.clean
+        if is_note_path(path) and not is_ruled_out:
+            raise
+        message = f"not merged, as {error}"
+        if is_ruled_out or is_obsidians(path):
+            return _Merged(files[options.device], False, message, options.other_device)
+        return _Merged(_side_by_side(files, options.markers), False, message)
+    return _Merged(content, result.clean, summary(result), side_left_out(path, result, options))
 
 
-def _side_by_side(ours: str, theirs: str, markers: Markers) -> bytes:
-    def text(name: str) -> str:
-        # Latin-1 carries any bytes through unchanged.
-        with open(name, "rb") as file:
-            return file.read().decode("latin-1").removesuffix("\n") + "\n"
+def _side_by_side(files: Sides[bytes], markers: Markers) -> bytes:
+    # Latin-1 carries any bytes through unchanged.
+    ours, theirs = (data.decode("latin-1").removesuffix("\n") + "\n" for data in files[1:])
+    marked = with_markers([Conflict(Reason.BOTH_CHANGED, "", ours, theirs)], markers)
+    return marked.encode("latin-1", "replace")
 
-    return with_markers(
-        [Conflict(Reason.BOTH_CHANGED, "", text(ours), text(theirs))], markers
-    ).encode("latin-1", "replace")
+
+def _unfiltered(stored: Sides[bytes], path: str) -> tuple[Sides[bytes], Callable[[bytes], bytes]]:
+    """The three contents, and the way from a content to what git stores."""
+    if not _may_have_filter(stored, path):
+        return stored, bytes
+    from contextlib import closing
+    from pathlib import Path
+
+    from notetree_plugin.git.filters import FILTER, Filters
+    from notetree_plugin.git.process import git, line
+
+    with closing(filters := Filters(Path())):
+        if not filters.has(path, FILTER):
+            return stored, bytes
+
+    def smudged(data: bytes) -> bytes:
+        version = line(git(Path(), "hash-object", "-w", "--stdin", "--no-filters", stdin=data))
+        return filters.checked_out(path, version)
+
+    def cleaned(content: bytes) -> bytes:
+        return git(Path(), "cat-file", "blob", filters.store(path, content))
+
+    return Sides(*(data and smudged(data) for data in stored)), cleaned
+
+
+def _may_have_filter(stored: Sides[bytes], path: str) -> bool:
+    """False only if the file is text, and none of the usual attribute files names a filter."""
+    folders = [path[:k] for k, sign in enumerate(f"/{path}") if sign == "/"]
+    own = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    places = [*(f"{folder}.gitattributes" for folder in folders), f"{own}/git/attributes"]
+    return (
+        b"\0" in stored.ours
+        or os.path.isfile(".git")
+        or any(
+            os.path.isfile(place) and b"filter=" in read_file(place)
+            for place in (*places, ".git/info/attributes")
+        )
+    )
+
+
+def _save(path: str, content: bytes) -> str:
+    from pathlib import Path
+
+    from notetree_plugin.git.commit import private_folder
+    from notetree_plugin.outcome import save_version
+
+    return save_version(private_folder(Path()) / "notetree", path, content)
 
 
 def _say(message: str) -> None:

@@ -85,6 +85,23 @@ def config_value(folder: Path, key: str, *options: str) -> str | None:
     return None if found.returncode else line(found.stdout)
 
 
+def object_id(folder: Path, name: str) -> str | None:
+    """Of the object that a revision names, if there is one."""
+    if "\0" in name:
+        return None
+    found = try_git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", name)
+    return None if found.returncode else line(found.stdout)
+
+
+def merge_base(folder: Path, one: str, other: str) -> str | None:
+    return line(try_git(folder, "merge-base", one, other).stdout) or None
+
+
+def current_branch(folder: Path) -> str:
+    """As `refs/heads/NAME`. Empty if HEAD is on none."""
+    return line(try_git(folder, "symbolic-ref", "--quiet", "HEAD").stdout)
+
+
 def shows_base(folder: Path) -> bool:
     """Whether the user has asked git to show the base in conflicts."""
     return config_value(folder, "merge.conflictStyle") in ("diff3", "zdiff3")

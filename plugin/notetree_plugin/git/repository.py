@@ -1,14 +1,16 @@
 """The reader of a git repository."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from notetree.errors import NotetreeError
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.git.commit import commit_files, is_settled, private_folder
+from notetree_plugin.git.filters import FILTER, Filters
 from notetree_plugin.git.log import damaged, read_commits
 from notetree_plugin.git.objects import Objects
-from notetree_plugin.git.process import Pipe, git, line, records, try_git
+from notetree_plugin.git.process import Pipe, git, line, merge_base, object_id, records, try_git
 from notetree_plugin.git.snapshots import WorkingSnapshot, file_version, listed, staged
 from notetree_plugin.repository import Commit
 from notetree_plugin.stored import StoredSnapshot
@@ -31,17 +33,19 @@ class GitRepository:
                 "REPOSITORY_ERROR",
             )
         self.root = Path(line(found.stdout)).resolve()
+        self.filters = Filters(self.root)
         self._objects = Objects(self.root)
         self._diffs = Pipe(self.root, "diff-tree", "--stdin", "-r", "-z", "--no-commit-id")
 
     def close(self) -> None:
+        self.filters.close()
         self._objects.close()
         self._diffs.close()
 
     def find_commit(self, revision: str) -> str | None:
         # In two steps, as the ending would become a part of a name such as `:/message`.
-        named = self._verify(revision)
-        return named and self._verify(f"{named}^{{commit}}")
+        named = object_id(self.root, revision)
+        return named and object_id(self.root, f"{named}^{{commit}}")
 
     def commits(self, start: str) -> Iterator[Commit]:
         for batch in read_commits(self.root, start):
@@ -49,21 +53,20 @@ class GitRepository:
             yield from batch
 
     def merge_base(self, one: str, other: str) -> str | None:
-        found = try_git(self.root, "merge-base", one, other)
-        return None if found.returncode else line(found.stdout)
+        return merge_base(self.root, one, other)
 
     def snapshot(self, commit: str | None, scope: FileFilter) -> StoredSnapshot:
-        return StoredSnapshot(self._files(commit) if commit else {}, self.read_blob, scope)
+        return StoredSnapshot(self.files(commit) if commit else {}, self.read_file, scope)
 
     def index_snapshot(self, scope: FileFilter) -> StoredSnapshot:
-        return StoredSnapshot(staged(self.root), self.read_blob, scope)
+        return StoredSnapshot(staged(self.root), self.read_file, scope)
 
     def working_snapshot(self, scope: FileFilter) -> StoredSnapshot:
-        return WorkingSnapshot(self.root, self.read_blob, scope)
+        return WorkingSnapshot(self.root, self.read_file, self.filters, scope)
 
     def version(self, commit: str, path: str) -> str | None:
         if "\n" in path:
-            return self._files(commit).get(path)
+            return self.files(commit).get(path)
         return self._objects.version(commit, path)
 
     def differences(self, old: str, new: str) -> tuple[dict[str, str], dict[str, str]]:
@@ -85,6 +88,16 @@ class GitRepository:
     def read_blob(self, version: str) -> bytes:
         return self._objects.read(version)
 
+    def read_file(self, version: str, path: str) -> bytes:
+        if self._has_filters and self.filters.has(path, FILTER):
+            return self.filters.smudged(path, version)
+        return self.read_blob(version)
+
+    @cached_property
+    def _has_filters(self) -> bool:
+        """An attribute that names no filter of git's settings does nothing."""
+        return not try_git(self.root, "config", "--get-regexp", r"^filter\.").returncode
+
     def private_folder(self) -> Path:
         return private_folder(self.root)
 
@@ -100,11 +113,6 @@ class GitRepository:
         trailer = f"Agent-Id: {agent}\n" if agent else ""
         return commit_files(self.root, parent, files, message + trailer, author)
 
-    def _files(self, commit: str) -> dict[str, str]:
+    def files(self, commit: str) -> dict[str, str]:
+        """The version of every file of a commit or a tree."""
         return listed(git(self.root, "ls-tree", "-r", "-z", commit), id_column=2)
-
-    def _verify(self, name: str) -> str | None:
-        if "\0" in name:
-            return None
-        found = try_git(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", name)
-        return None if found.returncode else line(found.stdout)

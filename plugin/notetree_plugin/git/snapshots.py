@@ -3,15 +3,15 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from notetree.errors import NotetreeError
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.files import read_note_bytes
-from notetree_plugin.git.process import git, records, try_git
-from notetree_plugin.stored import LINK, StoredSnapshot
+from notetree_plugin.git.filters import Filters
+from notetree_plugin.git.process import git, line, records, try_git
+from notetree_plugin.stored import LINK, ReadFile, StoredSnapshot
 
 _ABSENT, _SYMLINK, _SUBMODULE = "000000", "120000", "160000"
 
@@ -22,8 +22,10 @@ class WorkingSnapshot(StoredSnapshot):
     Only the files that git finds touched are hashed.
     """
 
-    def __init__(self, root: Path, read_blob: Callable[[str], bytes], scope: FileFilter) -> None:
-        self._root, stored = root, staged(root)
+    def __init__(
+        self, root: Path, read_file: ReadFile, filters: Filters, scope: FileFilter
+    ) -> None:
+        self._root, self._filters, stored = root, filters, staged(root)
         touched = records(git(root, "diff-files", "--name-only", "--ignore-submodules", "-z"))
         touched += records(git(root, "ls-files", "--others", "--exclude-standard", "-z"))
         self._touched = set(filter(scope.holds, touched))
@@ -39,7 +41,7 @@ class WorkingSnapshot(StoredSnapshot):
                     stored[name] = _blob_id(os.fsencode((root / name).readlink()), known) + LINK
                 elif stat.S_ISREG(mode):
                     files.append(name)
-        super().__init__(stored | _hashed(root, files), read_blob, scope)
+        super().__init__(stored | hashed(root, files), read_file, scope)
 
     def read(self, path: str) -> bytes:
         name, version = self.stored_names[path], self.versions[path]
@@ -50,6 +52,9 @@ class WorkingSnapshot(StoredSnapshot):
                 raise
             # A sparse checkout leaves files off the disk.
             return super().read(path)
+        # Most files are stored as they are, and git need not be asked about them.
+        if _blob_id(data, version) != version:
+            data = self._filters.content_of(name, data)
         if b"\r\n" in data and _blob_id(unix := data.replace(b"\r\n", b"\n"), version) == version:
             # Git converts this file's line ends as it stores it, so they are no change.
             return unix
@@ -57,7 +62,16 @@ class WorkingSnapshot(StoredSnapshot):
 
 
 def staged(root: Path) -> dict[str, str]:
-    return listed(git(root, "ls-files", "--stage", "-z"), id_column=1)
+    """Without the files of `git add -N`, which the index lists as empty and a commit leaves out."""
+    versions = listed(git(root, "ls-files", "--stage", "-z"), id_column=1)
+    any_version = next(iter(versions.values()), "")
+    blank = _blob_id(b"", any_version)
+    if blank not in versions.values():
+        return versions
+    no_tree = line(git(root, "hash-object", "-t", "tree", "--stdin"))
+    listing = ("diff-index", "--cached", "--ita-invisible-in-index", "--name-only", "-z", no_tree)
+    added = set(records(git(root, *listing)))
+    return {name: one for name, one in versions.items() if one != blank or name in added}
 
 
 def listed(listing: bytes, id_column: int) -> dict[str, str]:
@@ -76,13 +90,14 @@ def file_version(mode: str, object_id: str) -> str | None:
     return object_id + LINK if mode == _SYMLINK else object_id
 
 
-def _hashed(root: Path, names: list[str]) -> dict[str, str]:
-    """The ids that the files would get, after git's filters. Nothing is written."""
+def hashed(root: Path, names: list[str], *, write: bool = False) -> dict[str, str]:
+    """The ids that the files would get, after git's filters. `write` stores them too."""
     versions: dict[str, str] = {}
     while len(versions) < len(names):
         pending = names[len(versions) :]
         listing = b"".join(_quoted(name) + b"\n" for name in pending)
-        ids = try_git(root, "hash-object", "--stdin-paths", stdin=listing).stdout.decode().split()
+        done = try_git(root, "hash-object", *["-w"] * write, "--stdin-paths", stdin=listing)
+        ids = done.stdout.decode().split()
         # Git stops at a file that it cannot read. That one then counts as changed.
         versions |= zip(pending, [*ids, "unreadable"], strict=False)
     return versions

@@ -28,7 +28,7 @@ class States:
         self.snapshot = lru_cache(maxsize=2)(self._snapshot)
         # A walk meets each version twice: as what a commit made, and as what the next one changed.
         self._parsed = lru_cache(maxsize=_KEPT)(self._parse)
-        self._read = lru_cache(maxsize=2)(repository.read_blob)
+        self._read = lru_cache(maxsize=2)(self._content)
         self._chunks: dict[str | None, list[Chunk]] = {}
         self._spellings = cache(lambda path: list(scope.spellings(path)))
         self._version = lru_cache(maxsize=64)(repository.version)
@@ -40,6 +40,9 @@ class States:
             if version := self._version(state, name):
                 return version
         return None
+
+    def _content(self, version: str, path: str) -> bytes:
+        return self.repository.read_file(version, self._spellings(path)[0])
 
     def chunks(self, state: str, path: str) -> list[Chunk]:
         version = self.version(state, path)
@@ -55,7 +58,7 @@ class States:
         if (version := self.version(old, path)) is None:
             return None
         try:
-            found = recut(self.chunks(new, path), decode_note(self._read(version)))
+            found = recut(self.chunks(new, path), decode_note(self._read(version, path)))
         except NotetreeError:
             return None
         if found:
@@ -81,7 +84,7 @@ class States:
             if old is None or new == WORKING:
                 return self.snapshot(old), self.snapshot(new)
             before, after = (
-                StoredSnapshot(files, self.repository.read_blob, self._scope)
+                StoredSnapshot(files, self.repository.read_file, self._scope)
                 for files in self.repository.differences(old, new)
             )
             return before, after
@@ -101,4 +104,4 @@ class States:
         return self._parsed(self.version(state, path), path)
 
     def _parse(self, version: str, path: str) -> Note:
-        return read_document(decode_note(self._read(version)), path)
+        return read_document(decode_note(self._read(version, path)), path)

@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 from collections import Counter
+from collections.abc import Collection
 from contextlib import AbstractContextManager, redirect_stdout
 from datetime import datetime
 from pathlib import Path
@@ -12,15 +13,20 @@ from typing import Any, TextIO
 from notetree.errors import NotetreeError
 from notetree.formats.json_format import CONFLICT_KEY
 from notetree.formats.registry import is_document_path
+from notetree.markdown.parse import is_note_path
 from notetree.merge.markers import Markers, marker_lines
-from notetree.text.encoding import decode_note
+from notetree.merge.options import MergeOptions, Take, settle_markers
+from notetree.render.merge_summary import outcome_summary
+from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.lines import with_lf
 from notetree.threeway import Sides
+from notetree.vault.files import FileOutcome
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.folder import content_version
+from notetree_plugin.merge_settings import load_merge_options
 from notetree_plugin.muse.delta import add_delta
 from notetree_plugin.muse.host import Host
-from notetree_plugin.muse.merging import merge_manifests
+from notetree_plugin.muse.merging import MergedTree, merge_manifests
 from notetree_plugin.muse.store import (
     MERGE_STATE,
     REBASE_STATE,
@@ -29,8 +35,15 @@ from notetree_plugin.muse.store import (
     authorship,
     damaged,
 )
-from notetree_plugin.muse.tree import Edits, check_edits, edits_between, listed, write_tree
-from notetree_plugin.outcome import Outcome
+from notetree_plugin.muse.tree import (
+    Edits,
+    check_edits,
+    edits_between,
+    listed,
+    sparing_device_files,
+    write_tree,
+)
+from notetree_plugin.outcome import ANY_SIDE, Outcome, nothing_at, save_version
 
 WAY_OUT = (
     "run notetree solve, edit the conflicts, and then notetree muse merge --continue; "
@@ -39,6 +52,8 @@ WAY_OUT = (
 # Our key in Muse's state file: what `solve` wrote, so that it goes when that file goes.
 _OURS = "notetree.v1"
 _DIVIDER = "======="
+# A notice of a conflict, or markers in the text of a card.
+_IN_JSON = rf'"{CONFLICT_KEY}"|(?:"|\\n)<{{7,}} '
 # How `merge`, `pull` and `status` start that advice.
 _ADVICE_TO_COMMIT = re.compile(r'(?:\nFix |  \(use ).*"muse commit')
 
@@ -95,16 +110,25 @@ class StoppedMerge:
         self._branch: str | None = self._state.get("other_branch")
         self._plan: dict[str, Any] = self._state.get(_OURS, {})
 
-    def solve(self) -> list[Outcome]:
-        """Write the merged tree. A second call only reports, so it overwrites no edit."""
+    def solve(self, take: Take | None = None, within: Collection[str] = ()) -> list[Outcome]:
+        """Write the merged tree, and settle the conflicts at or below `within` as `take` says.
+
+        A second call overwrites no edit.
+        """
         self._require_same_head()
-        if not self._plan.get("written"):
-            self._write()
-            conflicts = self._plan["conflicts"]
-            merged = sorted(set(self._state.get("conflict_paths", ())) - conflicts.keys())
-            return [Outcome(path, True, "merged") for path in merged] + [
-                Outcome(path, False, problem) for path, problem in sorted(conflicts.items())
-            ]
+        said = {} if self._plan.get("written") else self._write()
+        conflicts = self._plan["conflicts"]
+        for name in within:
+            if not any(Path(path).is_relative_to(name) for path in conflicts):
+                raise nothing_at(name)
+        wanted = {p for p in conflicts if not within or any(map(Path(p).is_relative_to, within))}
+        said |= self._take(take, wanted) if take else {}
+        return [
+            *(Outcome(path, True, line) for path, line in said.items() if path not in conflicts),
+            *(outcome for outcome in self._states() if outcome.path in wanted),
+        ]
+
+    def _states(self) -> list[Outcome]:
         open_paths, edits = self._unresolved(), self._plan["edits"]
         head = self._store.manifest(self._commits.ours)
         outcomes = []
@@ -115,7 +139,8 @@ class StoppedMerge:
             is_open = path in open_paths or (
                 is_untouched and path not in self._plan["set_aside"].values()
             )
-            outcomes.append(Outcome(path, not is_open, problem if is_open else "resolved"))
+            message, remedies = (problem, ANY_SIDE) if is_open else ("resolved", ())
+            outcomes.append(Outcome(path, not is_open, message, remedies))
         return outcomes
 
     def finish(self, message: str | None, author: str | None) -> str:
@@ -168,30 +193,84 @@ class StoppedMerge:
         (store.folder / MERGE_STATE).unlink()
         return kept if edited else None
 
-    def _write(self) -> None:
+    def _options(self, take: Take | None = None) -> MergeOptions:
         store = self._store
-        manifests = Sides(*map(store.manifest, self._commits))
         markers = Markers(
             ours=store.branch() or "ours", theirs=self._branch or self._commits.theirs[:8]
         )
-        manifest, outcome, _ = merge_manifests(
-            store, self._host.strategies(store.root), manifests, markers
+        return load_merge_options(store.root)._replace(markers=markers, take=take)
+
+    def _merge(self, take: Take | None = None) -> MergedTree:
+        store = self._store
+        manifests = Sides(*map(store.manifest, self._commits))
+        return merge_manifests(
+            store, self._host.strategies(store.root), manifests, self._options(take)
         )
-        edits = edits_between(manifests.ours, manifest)
+
+    def _write(self) -> dict[str, str]:
+        """Returns a line for each file that is worth one."""
+        store, merged = self._store, self._merge()
+        head = store.manifest(self._commits.ours)
+        edits = sparing_device_files(edits_between(head, merged.manifest))
         advice = "run notetree muse merge --abort, commit, and merge again"
-        check_edits(store, manifests.ours, edits, "solve", False, advice)
-        strangers = sorted(
-            self._host.walk(store.root).keys() - manifests.ours.keys() - manifest.keys()
-        )
+        check_edits(store, head, edits, "solve", False, advice)
+        tracked = merged.manifest.keys() | edits.keys()
+        strangers = sorted(self._host.walk(store.root).keys() - tracked)
         # Saved before the first write, so that an interrupted solve can be aborted.
         self._save(
             edits=edits,
-            conflicts=outcome.conflicts,
-            set_aside=outcome.set_aside,
+            conflicts=merged.conflicts,
+            set_aside=merged.vault.spares,
             strangers=strangers,
         )
+        said = dict.fromkeys(sorted(self._state.get("conflict_paths", ())), "merged")
+        said |= merged.save_set_aside(store, merged.vault.outcomes)
         write_tree(store, edits)
         self._save(written=True)
+        return said
+
+    def _take(self, take: Take, wanted: set[str]) -> dict[str, str]:
+        """Returns a line for each path that it settles."""
+        store, plan, chosen = self._store, self._plan, self._merge(take)
+        written = store.manifest(self._commits.ours) | plan["edits"]
+        said: dict[str, str] = {}
+        for path in sorted(wanted):
+            group = set(chosen.vault.groups.get(path, [path]))
+            group |= {spare for spare, owner in plan["set_aside"].items() if owner in group}
+            if path in said or not group.isdisjoint(chosen.conflicts):
+                continue
+            if all(_version_at(store.root / one) == written.get(one) for one in group):
+                edits = {one: chosen.manifest.get(one) for one in group}
+                outcomes = chosen.vault.outcomes
+                said |= {
+                    p: outcome_summary(outcomes.get(p, FileOutcome(None)))
+                    for p in group & plan["conflicts"].keys()
+                }
+                said |= chosen.save_set_aside(store, sorted(group))
+            elif settled := self._by_markers(path, take):
+                group, edits, said[path] = {path}, {path: settled[0]}, settled[1]
+            else:
+                continue
+            for one in group:
+                plan["conflicts"].pop(one, None)
+                plan["set_aside"].pop(one, None)
+            self._save(edits=plan["edits"] | edits)
+            write_tree(store, edits)
+        return said
+
+    def _by_markers(self, path: str, take: Take) -> tuple[str, str] | None:
+        """For a note that was edited: its blob with a side of the remaining markers, and a line."""
+        store = self._store
+        if not (is_note_path(path) and (store.root / path).is_file()):
+            return None
+        data = read_note_bytes(store.root / path)
+        blobs = filter(None, (store.manifest(commit).get(path) for commit in self._commits))
+        quoted = {line for blob in blobs for line in _marker_counts(store.blob_path(blob))}
+        if (text := settle_markers(decode_note(data), self._options(take), quoted)) is None:
+            return None
+        saved = save_version(store.folder / "notetree", path, data)
+        blob = store.write_blob(encoded(text, encoding_of(data)))
+        return blob, f"kept {take} of each conflict; it was saved as {saved}"
 
     def _stored_tree(self) -> Manifest:
         """The working tree, but for files that were untracked before the merge."""
@@ -240,11 +319,15 @@ class StoppedMerge:
             )
 
 
+def _version_at(file: Path) -> str | None:
+    return content_version(file) if file.is_file() else None
+
+
 def _marker_counts(file: Path) -> Counter[str]:
     try:
         text = with_lf(decode_note(read_note_bytes(file)))
     except NotetreeError:
         return Counter()
-    in_json = 0 if text.lstrip()[:1] != "{" else text.count(f'"{CONFLICT_KEY}"')
+    in_json = 0 if text.lstrip()[:1] != "{" else len(re.findall(_IN_JSON, text))
     counts = Counter({_DIVIDER: text.split("\n").count(_DIVIDER), CONFLICT_KEY: in_json})
     return counts + Counter(set(marker_lines(text)))

@@ -20,7 +20,13 @@ from notetree_plugin.muse.store import (
     Store,
     authorship,
 )
-from notetree_plugin.muse.tree import Edits, check_edits, edits_between, write_tree
+from notetree_plugin.muse.tree import (
+    Edits,
+    check_edits,
+    edits_between,
+    sparing_device_files,
+    write_tree,
+)
 
 
 class GuardedRun:
@@ -59,6 +65,8 @@ class GuardedRun:
         if not (self.force or self.arguments[0] == "reset"):
             # As in git, an edit to a file that the command does not change stays.
             edits = {p: blob for p, blob in edits.items() if not blob or blob != self.head.get(p)}
+        if self.arguments[0] in ("merge", "pull", "rebase"):
+            edits = sparing_device_files(edits)
         self.write(edits)
 
     def switch(self, snapshot: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import urlparse
 
 from notetree.errors import NotetreeError
+from notetree.tree.node import OURS, THEIRS
 from notetree_plugin.muse.code_domain import domain_warning
 from notetree_plugin.muse.conflicts import (
     WAY_OUT,
@@ -41,7 +42,7 @@ def launch(arguments: list[str], warn: Callable[[str], None]) -> int:
     if command == "init" and not wants_help:
         _refuse_second_init()
     store, muse = None if wants_help or starts_anew else open_store(), Muse()
-    muse.register(KnowtationPlugin(muse))
+    muse.register(KnowtationPlugin(muse, THEIRS if command == "rebase" else OURS, warn))
     if wants_help:
         return muse.run(arguments)
     if arguments[:2] == ["domains", "publish"]:

@@ -1,15 +1,18 @@
 """Merge three of Muse's manifests."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from notetree.merge.markers import Markers
+from notetree.merge.options import MergeOptions
+from notetree.render.merge_summary import outcome_summary
 from notetree.threeway import Sides
 from notetree.vault.correspondence import Snapshot
 from notetree.vault.merge import VaultMerge, merge_vault
-from notetree_plugin.merge_settings import load_field_rules
+from notetree_plugin.files import read_file
 from notetree_plugin.muse.host import Strategies
 from notetree_plugin.muse.store import Manifest, Store
 from notetree_plugin.muse.strategies import Settler
+from notetree_plugin.outcome import save_version
 from notetree_plugin.stored import StoredSnapshot
 
 
@@ -17,18 +20,35 @@ class MergedTree(NamedTuple):
     """Each blob of `manifest` is in the store, those with conflict markers too."""
 
     manifest: Manifest
-    outcome: VaultMerge
+    vault: VaultMerge
     applied: dict[str, str]
+
+    @property
+    def conflicts(self) -> dict[str, str]:
+        outcomes = self.vault.outcomes.items()
+        return {path: outcome_summary(one) for path, one in outcomes if not one.is_clean}
+
+    def save_set_aside(self, store: Store, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Save what the outcomes of some paths leave out. Yields each such path, with its line."""
+        for path in paths:
+            outcome = self.vault.outcomes.get(path)
+            if outcome and outcome.set_aside:
+                line = outcome_summary(outcome)
+                if blob := self.vault.sources[path].versions[outcome.set_aside]:
+                    data = read_file(store.blob_path(blob))
+                    saved = save_version(store.folder / "notetree", path, data)
+                    line += f"; the other version is saved as {saved}"
+                yield path, line
 
 
 def merge_manifests(
-    store: Store, strategies: Strategies, manifests: Sides[Manifest], markers: Markers | None = None
+    store: Store, strategies: Strategies, manifests: Sides[Manifest], options: MergeOptions
 ) -> MergedTree:
-    snapshots = Sides[Snapshot](*(StoredSnapshot(m, store.read_blob, None) for m in manifests))
-    settle = Settler(strategies, markers or Markers(), load_field_rules(store.root))
-    outcome = merge_vault(snapshots, settle)
+    snapshots = Sides[Snapshot](*(StoredSnapshot(m, store.read_file, None) for m in manifests))
+    settle = Settler(strategies)
+    vault = merge_vault(snapshots, options, settle, settle.has_rule)
     manifest = {
         path: content if isinstance(content, str) else store.write_blob(content)
-        for path, content in outcome.files.items()
+        for path, content in vault.files.items()
     }
-    return MergedTree(manifest, outcome, settle.applied)
+    return MergedTree(manifest, vault, settle.applied)

@@ -1,13 +1,15 @@
 """The `knowtation` domain: Muse's six calls, translated to our diff and merge."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from notetree.errors import NotetreeError
 from notetree.threeway import Sides
+from notetree.tree.node import OURS
 from notetree.vault.correspondence import find_renames
+from notetree_plugin.merge_settings import load_merge_options
 from notetree_plugin.muse.delta import compare, delta, stored_delta, whole_files
 from notetree_plugin.muse.host import Host
 from notetree_plugin.muse.merging import merge_manifests
@@ -42,8 +44,12 @@ class DriftReport:
 
 
 class KnowtationPlugin:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    """`device` is the side of a merge that is this device's. `tell` hears what one set aside."""
+
+    def __init__(
+        self, host: Host, device: int = OURS, tell: Callable[[str], None] = lambda _line: None
+    ) -> None:
+        self._host, self._device, self._tell = host, device, tell
 
     def snapshot(self, live_state: Path | State) -> State:
         """All that Muse's walker lists. Muse deletes any such file that a snapshot lacks."""
@@ -62,10 +68,14 @@ class KnowtationPlugin:
         if (root := repo_root or find_root(Path.cwd())) is None:
             raise NotetreeError("a merge needs a Muse repository to read", "REPOSITORY_ERROR")
         manifests = Sides(base["files"], left["files"], right["files"])
-        manifest, outcome, applied = merge_manifests(
-            Store(root), self._host.strategies(root), manifests
-        )
-        return MergeReport(_state(manifest), sorted(outcome.conflicts), applied)
+        store, options = Store(root), load_merge_options(root)._replace(device=self._device)
+        merged = merge_manifests(store, self._host.strategies(root), manifests, options)
+        # A stopped merge writes nothing until `solve`, which then tells of it.
+        for path, line in merged.save_set_aside(
+            store, () if merged.conflicts else merged.vault.outcomes
+        ):
+            self._tell(f"{path}: {line}")
+        return MergeReport(_state(merged.manifest), sorted(merged.conflicts), merged.applied)
 
     def drift(self, committed: State, live: Path | State) -> DriftReport:
         old, new = committed["files"], self.snapshot(live)["files"]

@@ -64,7 +64,7 @@ class MuseRepository:
         return next((commit.id for commit in self.commits(other) if commit.id in ancestors), None)
 
     def snapshot(self, commit: str | None, scope: FileFilter) -> StoredSnapshot:
-        return StoredSnapshot(self._manifest(commit), self.read_blob, scope)
+        return StoredSnapshot(self._manifest(commit), self.read_file, scope)
 
     def working_snapshot(self, scope: FileFilter) -> StoredSnapshot:
         return DiskSnapshot(self._store, working_manifest(self._store, scope), scope)
@@ -78,6 +78,9 @@ class MuseRepository:
 
     def read_blob(self, version: str) -> bytes:
         return self._store.read_blob(version)
+
+    def read_file(self, version: str, path: str) -> bytes:
+        return self._store.read_file(version, path)
 
     def private_folder(self) -> Path:
         return self._store.folder

@@ -11,7 +11,10 @@ from typing import Any
 
 from notetree.errors import NotetreeError
 from notetree.merge.markers import Markers
+from notetree.text.lines import printable
 from notetree.threeway import Sides
+from notetree.tree.node import THEIRS
+from notetree_plugin.merge_settings import load_merge_options
 from notetree_plugin.muse.guard import GuardedRun
 from notetree_plugin.muse.merging import merge_manifests
 from notetree_plugin.muse.store import STASHES, Manifest, Store
@@ -58,12 +61,17 @@ class StashPop(GuardedRun):
         return code
 
     def replace(self, target: Manifest) -> None:
-        """No rule may choose a side here, as a stash is committed nowhere else."""
-        sides = Sides(self.store.manifest(self._base), self.head, target)
-        markers = Markers(ours="HEAD", theirs="stash")
-        merged, outcome, _ = merge_manifests(self.store, lambda *_: "auto", sides, markers)
-        self._conflicts = outcome.conflicts
-        self.write(edits_between(self.head, merged))
+        """No rule of Muse's may choose a side here, as a stash is committed nowhere else."""
+        store = self.store
+        sides = Sides(store.manifest(self._base), self.head, target)
+        options = load_merge_options(store.root)._replace(
+            markers=Markers(ours="HEAD", theirs="stash"), device=THEIRS
+        )
+        merged = merge_manifests(store, lambda *_: "auto", sides, options)
+        self._conflicts = merged.conflicts
+        for path, line in merged.save_set_aside(store, merged.vault.outcomes):
+            print(printable(f"notetree: {path}: {line}"), file=sys.stderr)
+        self.write(edits_between(self.head, merged.manifest))
 
 
 def stashes(store: Store) -> list[dict[str, Any]]:

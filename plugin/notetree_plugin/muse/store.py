@@ -105,6 +105,10 @@ class Store:
     def blob_path(self, blob: str) -> Path:
         return Path(f"{self.folder}/objects/{_checked(blob, 'list of files')[:2]}/{blob[2:]}")
 
+    def read_file(self, blob: str, path: str) -> bytes:
+        """Muse has no filters, so the path makes no difference."""
+        return self.read_blob(blob)
+
     def read_blob(self, blob: str) -> bytes:
         """A note's worth at most."""
         path = self.blob_path(blob)

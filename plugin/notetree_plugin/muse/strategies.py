@@ -1,18 +1,15 @@
 """Decide a file that both sides changed, as `.museattributes` says."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from notetree.errors import NotetreeError
-from notetree.formats.registry import is_attachment, merge_bytes, read_document
+from notetree.formats.registry import is_attachment, read_document
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path, parse_note
-from notetree.merge.markers import Markers
-from notetree.records.rules import FieldRule
-from notetree.render.merge_summary import summary
+from notetree.merge.options import MergeOptions, Take
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Reason, Sides, is_settled
-from notetree.vault.merge import ContestedFile, FileOutcome, undecided
+from notetree.vault.files import FileOutcome, VaultFile, merge_file, merged_content
 from notetree_plugin.muse.host import Strategies
 
 _MANUAL = "both changed it, and .museattributes leaves that to a person"
@@ -22,50 +19,52 @@ _WOVEN: dict[str, tuple[str, Callable[[Note], object]]] = {
     "links": ("sections", lambda note: sorted(link.destination for link in note.links)),
     "entities": ("frontmatter", lambda note: note.frontmatter.values.get("entity")),
 }
+_OF_NOTES = ("sections", "frontmatter", *_WOVEN)
 
 
 class Settler:
     """`applied` records each path that a rule decided, with the rule."""
 
-    def __init__(
-        self, strategies: Strategies, markers: Markers, field_rules: Mapping[str, FieldRule]
-    ) -> None:
-        self._strategy, self._markers, self._field_rules = strategies, markers, field_rules
+    def __init__(self, strategies: Strategies) -> None:
+        self._strategy = strategies
         self.applied: dict[str, str] = {}
 
-    def __call__(self, file: ContestedFile) -> FileOutcome:
+    def has_rule(self, path: str) -> bool:
+        return any(self._strategy(path, dimension) != "auto" for dimension in _OF_NOTES)
+
+    def __call__(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
         is_document = _is_document(file)
-        dimensions = ("sections", "frontmatter", *_WOVEN) if is_document else ("attachments",)
+        dimensions = _OF_NOTES if is_document else ("attachments",)
         rules = {dimension: self._strategy(file.path, dimension) for dimension in dimensions}
         if len(set(rules.values())) == 1 and (side := rules[dimensions[0]]) in Sides._fields:
             self.applied[file.path] = side
             return FileOutcome(getattr(file.versions, side))
-        if not (file.paths.ours and file.paths.theirs):
-            deleter = "we" if file.paths.theirs else "they"
-            return undecided(
-                file, f"{deleter} deleted it and the other side changed it; it is kept"
-            )
-        if not is_document:
-            return undecided(file, "both changed it, and it is no note")
-        return self._merge_note(file, rules)
+        is_manual = "manual" in rules.values()
+        if set(rules.values()) == {"auto"} or not (file.paths.ours and file.paths.theirs):
+            return merge_file(file, options)
+        if not (is_document and is_note_path(file.path)):
+            outcome = merge_file(file, options)
+        else:
+            try:
+                outcome, is_manual = self._merge_note(file, rules, options)
+            except NotetreeError as error:
+                if error.code == "REPOSITORY_ERROR":
+                    raise
+                outcome = merge_file(file, options)
+        is_stopped = is_manual and outcome.is_clean and not options.take
+        return outcome._replace(problem=_MANUAL) if is_stopped else outcome
 
-    def _merge_note(self, file: ContestedFile, rules: dict[str, str]) -> FileOutcome:
-        files, is_manual = file.read(), False
-        is_markdown = is_note_path(file.path)
-        if set(rules.values()) != {"auto"} and is_markdown:
-            files, is_manual = self._ruled(file.path, files, rules)
-        elif not is_markdown:
-            is_manual = "manual" in rules.values()
-        merged, result = merge_bytes(files, file.path, self._markers, self._field_rules)
-        can_join = is_markdown and all(
-            c.field is None and c.reason is not Reason.DOUBLED for c in result.conflicts
-        )
-        if rules["sections"] == "union" and not result.clean and can_join:
+    def _merge_note(
+        self, file: VaultFile, rules: dict[str, str], options: MergeOptions
+    ) -> tuple[FileOutcome, bool]:
+        files, is_manual = self._ruled(file.path, file.read(), rules)
+        outcome = merged_content(file, files, options)
+        conflicts = outcome.result.conflicts
+        can_join = all(c.field is None and c.reason is not Reason.DOUBLED for c in conflicts)
+        if rules["sections"] == "union" and conflicts and can_join:
             self.applied[file.path] = "union"
-            merged = self._union(files)
-        elif not result.clean:
-            return FileOutcome(merged, summary(result))
-        return FileOutcome(merged, _MANUAL if is_manual else None)
+            outcome = merged_content(file, files, options._replace(take=Take.BOTH))
+        return outcome, is_manual
 
     def _ruled(
         self, path: str, files: Sides[bytes], rules: dict[str, str]
@@ -93,17 +92,8 @@ class Settler:
         )
         return Sides(*joined), is_manual
 
-    def _union(self, files: Sides[bytes]) -> bytes:
-        """Both sides of each conflict, ours first."""
-        runs = re.findall(r"[<=>]+", "".join(map(decode_note, files)))
-        size = 8 + max(map(len, runs), default=0)
-        marked, result = merge_bytes(files, "note.md", Markers(size=size), self._field_rules)
-        return encoded(
-            re.sub(rf"[<=>]{{{size}}}[^\r\n]*(\r\n?|\n)", "", result.text), encoding_of(marked)
-        )
 
-
-def _is_document(file: ContestedFile) -> bool:
+def _is_document(file: VaultFile) -> bool:
     try:
         if file.is_note and not is_note_path(file.path):
             read_document(decode_note(max(file.read(), key=len)), file.path)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from notetree.errors import NotetreeError
+from notetree.merge.options import is_per_device
 from notetree_plugin.files import io_error
 from notetree_plugin.folder import content_version, walk_files
 from notetree_plugin.muse.store import Manifest, Store, damaged
@@ -17,6 +18,11 @@ _SHOWN = 5
 
 def edits_between(current: Manifest, target: Manifest) -> Edits:
     return {path: target.get(path) for path, _ in sorted(current.items() ^ target.items())}
+
+
+def sparing_device_files(edits: Edits) -> Edits:
+    """A file that is each device's own stays on disk when a merge stops tracking it."""
+    return {path: blob for path, blob in edits.items() if blob or not is_per_device(path)}
 
 
 def check_edits(

@@ -25,7 +25,7 @@ class DiskSnapshot(StoredSnapshot):
     """Files that need not be in the store yet, and are then read from the working tree."""
 
     def __init__(self, store: Store, manifest: Mapping[str, str], scope: FileFilter | None) -> None:
-        super().__init__(manifest, store.read_blob, scope)
+        super().__init__(manifest, store.read_file, scope)
         self._store = store
 
     def read(self, path: str) -> bytes:

@@ -1,0 +1,80 @@
+"""Obsidian's bases: a file of YAML that defines views of notes. It merges as frontmatter does."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+
+from notetree.errors import NotetreeError
+from notetree.formats.format import File, Finding, LintContext, Retarget
+from notetree.markdown.model import Note
+from notetree.markdown.parse import parse_note
+from notetree.merge.envelope import with_envelope, without_envelope
+from notetree.merge.note import merge_markdown
+from notetree.merge.options import MergeOptions, Take
+from notetree.records.frontmatter import Frontmatter, comments_of, split_frontmatter
+from notetree.records.yaml_reader import InvalidYamlError, read_mapping
+from notetree.threeway import MergeResult, Sides, changed, is_settled
+
+_FENCE = "---\n"
+_TOP_KEY = r"(?m)^\ufeff?[\"']?(?:views|filters|formulas|properties|summaries|display)[\"']? *:"
+
+
+class Base:
+    noun = "a base"
+    codes = ()
+
+    def recognizes(self, file: File) -> bool:
+        """Other programs use the suffix too, as in `Dockerfile.base`."""
+        is_named = file.path.lower().endswith(".base")
+        return is_named and (not file.text.strip() or re.search(_TOP_KEY, file.text) is not None)
+
+    def read(self, file: File) -> Note:
+        """Its keys are the fields of the top section, and its comments are that section's text."""
+        yaml, note = _parsed(file.text), parse_note("", file.path)
+        comments = "".join(f"{comment}\n" for comment in comments_of(yaml))
+        root = replace(note.root, fields=yaml.fields, body=comments)
+        return replace(note, root=root, source=file.text)
+
+    def read_at(self, file: File, moment: datetime) -> None:
+        return None
+
+    def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
+        """A conflicted base still opens: it holds this device's side of each conflict."""
+        texts = Sides(*(file.text for file in files))
+        if is_settled(*texts):
+            return MergeResult(changed(*texts))
+        notes = Sides(_fenced(texts.base), *(_parsed(text).text for text in texts[1:]))
+        result = merge_markdown(*notes, options)
+        text = result.text
+        if not result.clean:
+            text = merge_markdown(*notes, options._replace(take=Take.OURS)).text
+        yaml = _parsed(text.removesuffix(_FENCE)).source
+        start = _FENCE * without_envelope(texts[options.preferred]).startswith(_FENCE)
+        return replace(result, text=with_envelope(start + yaml, texts, ends_in_marker=False))
+
+    def lint(self, file: File, context: LintContext) -> Iterable[Finding]:
+        """All that can be wrong with it is that it does not parse, which raises."""
+        _parsed(file.text)
+        return ()
+
+    def retargeted(self, file: File, retarget: Retarget) -> str:
+        return file.text
+
+
+FORMAT = Base()
+
+
+def _fenced(text: str) -> str:
+    return _FENCE + without_envelope(text).removeprefix(_FENCE) + _FENCE
+
+
+def _parsed(text: str) -> Frontmatter:
+    try:
+        read_mapping(without_envelope(text))
+    except InvalidYamlError as error:
+        raise NotetreeError(f"it has {error} near line {error.line + 1}") from None
+    yaml, rest = split_frontmatter(_fenced(text))
+    if rest:
+        raise NotetreeError("it holds more than one YAML document")
+    return yaml

@@ -1,0 +1,197 @@
+"""JSON Canvas, as Obsidian writes it: a flat list of cards, and edges between them.
+
+A card's text is body text, so a card is named by its id.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from hashlib import sha256
+from typing import Any
+
+from notetree.errors import NotetreeError
+from notetree.formats.format import File, Finding, LintContext, Retarget, Severity, left_conflict
+from notetree.formats.json_format import CONFLICT_KEY, JsonFormat, Shown, in_order_of, readable
+from notetree.markdown.model import Link, LinkKind
+from notetree.markdown.parse import parse_note
+from notetree.markdown.retargeting import retargeted
+from notetree.merge.records import WHOLE_NODE, MergedItems
+from notetree.records.json_text import Number, dumped, number
+from notetree.records.merge import ByKey, Clash, Members, Simple
+from notetree.threeway import REASONS, Reason, Sides, merged_order
+from notetree.tree.node import HeadingPath, Identity, Node, Traits, Trust
+
+Record = dict[str, Any]
+
+_ENDS = ("fromNode", "toNode")
+# Keys that merge as one value, so that a card never gets one side's x and the other's y.
+_GROUPS = {"position": ("x", "y"), "size": ("width", "height")}
+_CARD = ByKey({"text": Simple.TEXT, **dict.fromkeys(_GROUPS, Simple.PREFERRED)}, is_record=True)
+_EDGE = ByKey(dict.fromkeys(("fromSide", "toSide"), Simple.PREFERRED), is_record=True)
+_FILE = ByKey({"edges": Members(lambda edge: edge["id"], _EDGE)}, others=ByKey())
+# The card that tells of a conflict, in pixels and in Obsidian's red.
+_NOTICE = {"width": number(400), "height": number(200), "color": "1"}
+
+
+def fits(file: File) -> bool:
+    is_named = file.path.lower().endswith(".canvas")
+    try:
+        document = file.json
+    except NotetreeError:
+        # It is blank, as a new canvas can be, or broken.
+        return is_named
+    if not isinstance(document, dict):
+        return False
+    if is_named:
+        return not document or not document.keys().isdisjoint(("nodes", "edges", "metadata"))
+    first = cards[0] if isinstance(cards := document.get("nodes"), list) and cards else None
+    return isinstance(first, dict) and first.keys() >= {"id", "type", "x", "y", "width", "height"}
+
+
+def _by_id(document: Record, name: str) -> dict[str, Record]:
+    """The members of `nodes` or `edges`. Raises `NotetreeError` unless each has its own id."""
+    found = document.get(name) or []
+    records = [one for one in found if isinstance(one, dict)] if isinstance(found, list) else []
+    by_id = {one["id"]: one for one in records if isinstance(one.get("id"), str)}
+    if not isinstance(found, list) or len(by_id) < len(found):
+        raise NotetreeError(f"one of the canvas's {name} has no id, or the id of another")
+    return by_id
+
+
+def read(document: Record) -> Node:
+    """Cards are put in the order of their ids. The file's order only says which lies on top."""
+    fields = {key: value for key, value in document.items() if key != "nodes"}
+    fields["edges"] = [*_by_id(document, "edges").values()]
+    cards = [_card(name, card) for name, card in sorted(_by_id(document, "nodes").items())]
+    return Node("", Traits(names_parent=True), fields, document, children=cards, level=0)
+
+
+def _card(name: str, card: Record) -> Node:
+    fields = dict(card)
+    for group, keys in _GROUPS.items():
+        fields[group] = {key: fields.pop(key) for key in keys if key in fields}
+    body = text if isinstance(text := card.get("text"), str) else ""
+    traits = Traits(identity=Identity(name, Trust.SOLE), names_parent=True)
+    return Node(name, traits, fields, card, body)
+
+
+def show(item: Node, heading_path: HeadingPath) -> Shown:
+    if not item.level:
+        edges = {f"edges.{edge['id']}": edge for edge in item.fields["edges"]}
+        return Shown({k: v for k, v in item.fields.items() if k != "edges"} | edges, "")
+    card, text = item.raw, parse_note(item.body)
+    links = [replace(link, heading_path=heading_path) for link in text.links]
+    links += filter(None, [_embedded(card, heading_path)])
+    hidden = ("id", "text") if item.body else ("id",)
+    fields = {key: value for key, value in item.fields.items() if key not in hidden}
+    return Shown(fields, f"# {item.heading}", tuple(links))
+
+
+def _embedded(card: Record, heading_path: HeadingPath = ()) -> Link | None:
+    """The file that a card shows."""
+    if not isinstance(card.get("file"), str):
+        return None
+    anchor = str(card.get("subpath") or "").removeprefix("#")
+    return Link(LinkKind.EMBED, card["file"], anchor, "", "", heading_path)
+
+
+def retarget_links(document: Record, retarget: Retarget) -> Record:
+    def updated(card: Record) -> Record:
+        if isinstance(card.get("text"), str):
+            card = card | {"text": retargeted(card["text"], retarget)}
+        if (link := _embedded(card)) and (destination := retarget(link, is_path=True)):
+            path, sign, anchor = destination.partition("#")
+            kept = {key: value for key, value in card.items() if key != "subpath" or anchor}
+            return kept | {"file": path} | ({"subpath": sign + anchor} if anchor else {})
+        return card
+
+    cards = _by_id(document, "nodes").values()
+    return document | {"nodes": [*map(updated, cards)]} if cards else document
+
+
+def write(merged: MergedItems) -> Record:
+    root = merged.root
+    sides = Sides(*(_by_id(tree.root.raw, "nodes") for tree in merged.trees))
+    cards = {item.heading: _record(item) for item in root.children}
+    edges = [edge for edge in root.fields["edges"] if _anchor(edge, cards, sides, merged)]
+    nodes = [cards[name] for name in merged_order(Sides(*map(list, sides))) if name in cards]
+    # Disputed text shows both sides inside its card already.
+    nodes += [_notice(item, clash, cards) for item, clash in merged.clashes if not clash.is_marked]
+    lists = {"nodes": nodes, "edges": edges}
+    document = {key: value for key, value in lists.items() if value or key in root.raw}
+    return in_order_of(root.raw, document | {k: v for k, v in root.fields.items() if k != "edges"})
+
+
+def _record(item: Node) -> Record:
+    fields = dict(item.fields)
+    for group in _GROUPS:
+        fields |= fields.pop(group)
+    return in_order_of(item.raw, fields)
+
+
+def _anchor(
+    edge: Record, cards: Record, sides: Sides[dict[str, Record]], merged: MergedItems
+) -> bool:
+    """Put back each deleted card that an edge needs, as a conflict. False if the edge is to go."""
+    for name in (str(edge.get(end)) for end in _ENDS):
+        if name in cards:
+            continue
+        card = sides.ours.get(name) or sides.theirs.get(name)
+        # It dangled already, or the side that deleted the card only left it behind.
+        if card is None or edge in merged.trees.base.root.fields["edges"]:
+            return False
+        if merged.options.take:
+            merged.note_taken(merged.root, f"edges.{edge['id']}")
+            if merged.options.takes_one_side and name not in sides.ours:
+                return False
+        else:
+            acts = ("gave it an edge" if name in side else "deleted" for side in sides[1:])
+            clash = Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, Sides(None, *acts))
+            base_card = next(one for one in merged.versions if one.heading == name)
+            merged.clashes.append((base_card, clash))
+        cards[name] = card
+    return True
+
+
+def _notice(item: Node, clash: Clash, cards: Record) -> Record:
+    """A red card, right above the one that it is about."""
+    card: Record = cards.get(item.heading) or next(iter(cards.values()), {})
+    x, y = (int(at.value) if isinstance(at := card.get(key), Number) else 0 for key in "xy")
+    _, ours, theirs = map(readable, clash.versions)
+    subject = clash.name or "the card below"
+    text = f"CONFLICT in {subject}: {REASONS[clash.reason]}\n\nOurs: {ours}\n\nTheirs: {theirs}"
+    name = sha256(dumped([item.heading, text, [*cards]]).encode()).hexdigest()[:16]
+    place = {"x": number(x), "y": number(y - 220)}
+    return {
+        "id": name,
+        "type": "text",
+        "text": text,
+        **place,
+        **_NOTICE,
+        CONFLICT_KEY: str(clash.reason),
+    }
+
+
+def check(document: Record, root: Node, _: LintContext) -> Iterator[Finding]:
+    names = {card.heading for card in root.children}
+    yield from (left_conflict((one.heading,)) for one in root.children if CONFLICT_KEY in one.raw)
+    for edge in root.fields["edges"]:
+        if not names.issuperset(str(edge.get(end)) for end in _ENDS):
+            yield Finding(
+                "dangling-link", Severity.ERROR, "an edge leads to no card", (), edge["id"]
+            )
+
+
+FORMAT = JsonFormat(
+    noun="a canvas",
+    fits=fits,
+    signs=(),
+    to_tree=read,
+    to_full_tree=read,
+    show=show,
+    policy_of=lambda item: _CARD if item.level else _FILE,
+    blank=lambda _: {},
+    write=write,
+    check=check,
+    codes=("dangling-link",),
+    retarget=retarget_links,
+)

@@ -1,0 +1,164 @@
+"""The JSON in which Obsidian and its plugins keep their settings.
+
+Its shape is each plugin's own, so the values say how they merge. A clash of settings keeps this
+device's. What may be a person's writing is never set aside: it merges, or is a conflict.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from notetree.errors import NotetreeError, UnknownFormatError
+from notetree.formats.format import File, Finding, LintContext, Retarget
+from notetree.formats.json_format import conflict_of
+from notetree.markdown.model import Note
+from notetree.merge.lines import merge_lines
+from notetree.merge.markers import marker_lines, without_markers
+from notetree.merge.options import MergeOptions
+from notetree.merge.records import steps_of
+from notetree.records.json_text import Number, dumped, load, rewritten
+from notetree.records.lists import NAMING_KEYS
+from notetree.records.merge import ByKey, ByValue, Members, Policy, Simple, ValueMerge
+from notetree.text.encoding import BOM
+from notetree.threeway import (
+    Conflict,
+    MergeResult,
+    Resolution,
+    Rule,
+    Sides,
+    changed,
+    is_settled,
+    swapped,
+    text_of,
+)
+from notetree.tree.node import OURS, THEIRS
+
+# One line of up to so many characters is a setting. More may be something that a person wrote.
+_LONGEST_SETTING = 80
+# Obsidian's bookmarks have no id but the time at which they were made. A hotkey's `key` is none.
+_ID_KEYS = ("id", "ctime", *(key for key in NAMING_KEYS if key != "key"))
+
+
+class Settings:
+    noun = "a file of settings"
+    codes = ()
+
+    def recognizes(self, file: File) -> bool:
+        """Only its place tells."""
+        return False
+
+    def read(self, file: File) -> Note:
+        raise UnknownFormatError("settings are merged, but not read as a note")
+
+    def read_at(self, file: File, moment: datetime) -> None:
+        return None
+
+    def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
+        """The result always parses. In a conflict it holds the preferred side's value."""
+        texts = Sides(*(file.text for file in files))
+        if is_settled(*texts):
+            return MergeResult(changed(*texts))
+        if options.preferred == THEIRS:
+            texts, options = swapped(texts), options.swapped()
+        # A file that was cut to nothing says nothing of what its owner wants.
+        if not (texts.ours.strip() and texts.theirs.strip()):
+            return MergeResult(max(texts.ours, texts.theirs, key=lambda text: len(text.strip())))
+        values = ValueMerge(_merge_text, OURS)
+        source, ours = _repaired(texts.ours, values)
+        theirs = _repaired(texts.theirs, values)[1]
+        try:
+            base = _repaired(texts.base, ValueMerge(_merge_text))[1]
+        except NotetreeError:
+            base = None
+        document = values.merged(Sides(base, ours, theirs), _SETTING)
+        text = rewritten(source, load(source), document)
+        if load(text) != document:
+            raise NotetreeError("the merged version failed its check")
+        steps, conflicts = steps_of(values, options), [*map(conflict_of, values.clashes)]
+        if options.takes_one_side:
+            steps += [(clash.name, options.kept(OURS)) for clash in values.clashes]
+            conflicts = []
+        resolutions = dict.fromkeys(Resolution(rule, (), name or None) for name, rule in steps)
+        return MergeResult(
+            text, tuple(conflicts), tuple(resolutions) or (Resolution(Rule.SEPARATE_PARTS),)
+        )
+
+    def lint(self, file: File, context: LintContext) -> Iterable[Finding]:
+        raise UnknownFormatError("settings are merged, but not checked")
+
+    def retargeted(self, file: File, retarget: Retarget) -> str:
+        return file.text
+
+
+FORMAT = Settings()
+
+
+def _repaired(text: str, values: ValueMerge) -> tuple[str, Any]:
+    """Valid JSON, and the value of `text`. The sides of markers that were committed are merged."""
+    if not marker_lines(text):
+        return text, load(text)
+    _, one, other = without_markers(text.removeprefix(BOM))
+    return one, values.merged(Sides(None, load(one), load(other)), _SETTING)
+
+
+def _policy(versions: Sides[Any]) -> Policy:
+    base, ours, theirs = versions
+    shape = type(ours) if isinstance(theirs, type(ours)) else None
+    if shape and isinstance(base, shape | None):
+        if shape is dict:
+            return ByKey(others=_SETTING)
+        if shape is list and (members := _members(Sides(base or [], ours, theirs))):
+            return members
+        if shape is str and not all(_is_setting(text or "") for text in versions):
+            return Simple.TEXT
+    given_up = set(_strings(theirs)) - {*_strings(base), *_strings(ours)}
+    return Simple.PREFERRED if _is_setting("".join(given_up)) else Simple.WHOLE
+
+
+_SETTING = ByValue(_policy)
+
+
+def _members(lists: Sides[list[Any]]) -> Members | None:
+    """How the members of a list are told apart, if they can be."""
+    everything = [member for members in lists for member in members]
+    if all(isinstance(member, Number) for member in everything):
+        # A colour or a size: its numbers go by their places.
+        return None
+    if all(isinstance(member, dict) for member in everything):
+        for key in _ID_KEYS:
+            ids = ({_id_of(key, one) for one in members if key in one} for members in lists)
+            if [*map(len, ids)] == [*map(len, lists)]:
+                return Members(partial(_id_of, key), _SETTING)
+    base, ours, theirs = (Counter(map(dumped, members)) for members in lists)
+    kept = ours + theirs
+    # As a set, a record or a long text that both sides edited would stand in two versions.
+    is_edited_twice = (ours - base) != (theirs - base) and any(
+        (isinstance(one, dict | list) or (isinstance(one, str) and not _is_setting(one)))
+        and dumped(one) not in kept
+        for one in lists.base
+    )
+    return None if is_edited_twice else Members(dumped, may_repeat=True)
+
+
+def _id_of(key: str, record: dict[str, Any]) -> str:
+    return record[key] if isinstance(record[key], str) else dumped(record[key])
+
+
+def _is_setting(text: str) -> bool:
+    return len(text) <= _LONGEST_SETTING and "\n" not in text
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _strings(member)
+
+
+def _merge_text(base: str, ours: str, theirs: str) -> MergeResult:
+    """By lines, as it may be a template, a script or a style. A conflict gets no markers."""
+    pieces = merge_lines(Sides(base, ours, theirs))
+    return MergeResult(text_of(pieces), tuple(one for one in pieces if isinstance(one, Conflict)))

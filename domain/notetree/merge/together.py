@@ -1,0 +1,88 @@
+"""Merge several notes as one tree, so that a move between two is a move like any other.
+
+(forest)
+  (frame)        one for each note. It is always there, so no text can drift across it
+    (note)       the preamble, which a side that deleted the note lacks
+      ## Plan
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from notetree.markdown.model import BlockKind, Note
+from notetree.markdown.parse import parse_note
+from notetree.markdown.tree import TextNode, label_of, tree_of
+from notetree.merge.blocks import Blocks
+from notetree.merge.check import Check
+from notetree.merge.decide import decide
+from notetree.merge.frontmatter import merge_frontmatter, misplaced_value
+from notetree.merge.placement import place_nodes
+from notetree.merge.write import fit_to_places, joined
+from notetree.records.rules import Rules
+from notetree.threeway import Piece, Sides, is_clean, text_of
+from notetree.tree.match import Matching
+from notetree.tree.node import BASE, SIDES, Traits, walk
+
+_FOREST, _FRAME = -2, -1
+
+
+def frame_of(note: Note | None) -> TextNode:
+    return _holder(_FRAME, [tree_of(note.root)] if note else [])
+
+
+def forest_of(frames: Sequence[TextNode]) -> TextNode:
+    return _holder(_FOREST, list(frames))
+
+
+def _holder(level: int, children: list[TextNode]) -> TextNode:
+    return TextNode("", Traits("section"), children=children, level=level, kind=BlockKind.HEADING)
+
+
+def merge_together(
+    notes: Sequence[Sides[Note]], ours: Matching[TextNode], theirs: Matching[TextNode], rules: Rules
+) -> list[list[Piece]] | None:
+    """The pieces of each note, or None if they fail the check. The matchings are of forests."""
+    slots = place_nodes(ours, theirs)
+    fit_to_places(slots)
+    blocks = Blocks(rules)
+    starts = [k for k, slot in enumerate(slots) if (n := slot.nodes[BASE]) and n.level == _FRAME]
+    bodies = []
+    for start, end in pairwise([*starts, len(slots)]):
+        last_nodes = Sides(*([*walk(frame)][-1] for frame in slots[start].nodes if frame))
+        bodies.append(joined(decide(slots[start + 1 : end], blocks), last_nodes))
+    heads = [merge_frontmatter(Sides(*(n.frontmatter for n in one)), rules).pieces for one in notes]
+    results = [head + body for head, body in zip(heads, bodies, strict=True)]
+
+    # The check sees the bodies as one long note, in which it knows each block's parent.
+    texts = ([[note.root.text] for note in versions] for versions in zip(*notes, strict=True))
+    inputs = Sides(*(parse_note(text_of(_in_a_row(side))) for side in texts))
+    check = Check(inputs, Sides(*(tree_of(note.root) for note in inputs)), rules)
+    check.excuse("\n".join(blocks.superseded))
+    is_sound = not check.fault([*_in_a_row(bodies)]) and not any(
+        _is_unsound_alone(versions, pieces, rules)
+        for versions, pieces in zip(notes, results, strict=True)
+    )
+    return results if is_sound else None
+
+
+def _in_a_row(bodies: Sequence[Sequence[Piece]]) -> Iterator[Piece]:
+    for number, body in enumerate(bodies):
+        yield f"\n# notetree{number}\n\n"
+        yield from body
+
+
+def _is_unsound_alone(versions: Sides[Note], pieces: list[Piece], rules: Rules) -> bool:
+    """What holds for each note by itself: its frontmatter, and one definition for a label."""
+    merged = parse_note(text_of(pieces))
+    frontmatters = Sides(*(note.frontmatter for note in versions))
+    if is_clean(pieces) and misplaced_value(frontmatters, merged.frontmatter, rules):
+        return True
+    ours, theirs = (_labels(versions[side]) for side in SIDES)
+    return bool(_labels(merged) - (ours | theirs))
+
+
+def _labels(note: Note) -> Counter[str]:
+    blocks = (block for section in note.walk() for block in section.blocks)
+    kinds = (BlockKind.DEFINITION, BlockKind.FOOTNOTE)
+    return Counter(label_of(block.text) for block in blocks if block.kind in kinds)

@@ -1,0 +1,118 @@
+"""One file of a vault merge: its three versions, and what becomes of it by itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from notetree.errors import NotetreeError
+from notetree.formats.registry import is_attachment, merge_bytes, side_left_out
+from notetree.merge.options import FileRule, MergeOptions, Take, is_per_device
+from notetree.threeway import MergeResult, Resolution, Rule, Sides, changed, is_settled
+from notetree.tree.node import OURS, THEIRS
+from notetree.vault.correspondence import Snapshot
+
+# A stored version to keep, or new content.
+Content = str | bytes
+
+
+class FileOutcome(NamedTuple):
+    """`content` is None if the file is to go."""
+
+    content: Content | None
+    # How its text was merged, and the choices that were made.
+    result: MergeResult = MergeResult("")
+    # A conflict over the file as a whole.
+    problem: str | None = None
+    # The other version, if it has to be kept beside this one.
+    rival: Content | None = None
+    # The side of which the outcome leaves something out.
+    set_aside: int | None = None
+
+    @property
+    def is_clean(self) -> bool:
+        return self.result.clean and not self.problem
+
+
+@dataclass(frozen=True, slots=True)
+class VaultFile:
+    """`path` is where it is to stand. A version that lacks it has None among the `paths`."""
+
+    path: str
+    paths: Sides[str | None]
+    snapshots: Sides[Snapshot]
+
+    @property
+    def versions(self) -> Sides[str | None]:
+        return Sides(*(path and side.versions[path] for path, side in self._places()))
+
+    @property
+    def is_note(self) -> bool:
+        return all(side.is_note(path) for path, side in self._places() if path)
+
+    @property
+    def is_untracked_by_one(self) -> bool:
+        """Whether it is each device's own, and one side has taken it out of the repository."""
+        return is_per_device(self.path) and bool(self.paths.ours) != bool(self.paths.theirs)
+
+    def read(self) -> Sides[bytes]:
+        return Sides(*(side.read(path) if path else b"" for path, side in self._places()))
+
+    def content_of(self, content: Content) -> bytes:
+        """The bytes of new content, or of one of its versions."""
+        if isinstance(content, bytes):
+            return content
+        side = self.versions.index(content)
+        return self.snapshots[side].read(self.paths[side] or "")
+
+    def _places(self) -> Iterator[tuple[str | None, Snapshot]]:
+        return zip(self.paths, self.snapshots, strict=True)
+
+
+def merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
+    """By the rule for its path, else by its format, else as the person chose."""
+    versions = file.versions
+    if is_settled(*versions):
+        return FileOutcome(changed(*versions))
+    if file.is_untracked_by_one and not options.file_rules(file.path):
+        return _whole(file, THEIRS if versions.ours else OURS, options)
+    if (side := options.ruled_side(file.path)) is not None:
+        return _whole(file, side, options)
+    if not (versions.ours and versions.theirs):
+        deleter = "the other device" if versions[options.device] else "this device"
+        return undecided(file, f"one side deleted it ({deleter}), and one changed it", options)
+    problem = "both changed it, and it is no note"
+    if file.is_note or options.rule_for(file.path) is FileRule.MERGE:
+        try:
+            return merged_content(file, file.read(), options)
+        except NotetreeError as error:
+            if error.code == "REPOSITORY_ERROR":
+                raise
+            if not is_attachment(file.path, error):
+                problem = f"both changed it, and {error}"
+    return undecided(file, problem, options)
+
+
+def merged_content(file: VaultFile, versions: Sides[bytes], options: MergeOptions) -> FileOutcome:
+    data, result = merge_bytes(versions, file.path, options)
+    return FileOutcome(data, result, set_aside=side_left_out(file.path, result, options))
+
+
+def undecided(file: VaultFile, problem: str, options: MergeOptions) -> FileOutcome:
+    """Unless a person takes one side, every version that a side still has is kept."""
+    if options.takes_one_side:
+        return _whole(file, options.preferred, options)
+    own, other = file.versions[options.device], file.versions[options.other_device]
+    outcome = FileOutcome(own or other, problem=problem, rival=own and other)
+    if options.take is Take.BOTH:
+        return outcome._replace(result=choice(Rule.KEPT_BOTH), problem=None)
+    return outcome
+
+
+def choice(rule: Rule) -> MergeResult:
+    return MergeResult("", (), (Resolution(rule),))
+
+
+def _whole(file: VaultFile, side: int, options: MergeOptions) -> FileOutcome:
+    return FileOutcome(
+        file.versions[side], choice(options.kept(side)), set_aside=OURS + THEIRS - side
+    )

@@ -1,0 +1,131 @@
+"""`solve --copies`: merge the conflict copies of a sync tool back into their files."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, suppress
+from itertools import islice
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from notetree.errors import NotetreeError
+from notetree.formats.registry import is_document_path
+from notetree.merge.markers import Markers
+from notetree.merge.options import OBSIDIAN_FOLDER, MergeOptions, Take
+from notetree.render.merge_summary import summary
+from notetree.vault.copies import Copy, find_copies, merge_copy
+from notetree_plugin.discovery import open_repository
+from notetree_plugin.files import io_error, read_file
+from notetree_plugin.folder import walk_files
+from notetree_plugin.merge_settings import load_merge_options
+from notetree_plugin.outcome import Outcome, save_version
+from notetree_plugin.replace import replace_if_unchanged
+from notetree_plugin.repository import Repository
+from notetree_plugin.settings import owner_scope
+
+_COMMAND = "notetree solve --copies"
+# How far back history is searched for a base: commits, and versions of the note among them.
+_COMMITS, _VERSIONS = 500, 10
+
+
+def copies_in(root: Path) -> list[Copy]:
+    """Among the notes, the attachments and Obsidian's settings."""
+    scope = owner_scope(root)
+
+    def holds(path: str) -> bool:
+        return scope.holds(path) or bool(
+            re.match(OBSIDIAN_FOLDER, path) and not scope.ignores(path)
+        )
+
+    paths = [p for p in walk_files(root, holds) if holds(p) and not (root / p).is_symlink()]
+    return list(find_copies(paths))
+
+
+def solve_copies(root: Path, within: Collection[str], take: Take | None) -> Iterator[Outcome]:
+    """`within` are paths of the vault. To name a doubtful copy there is to say that it is one."""
+    markers = Markers(ours="the file", theirs="the copy")
+    options = load_merge_options(root)._replace(markers=markers, take=take)
+    copies = copies_in(root)
+    for name in within:
+        if not (root / name).exists():
+            raise NotetreeError(f"no such file or folder: {name}", "NOT_FOUND")
+    with ExitStack() as stack:
+        repository = None
+        with suppress(NotetreeError):
+            repository = stack.enter_context(open_repository(root))
+        for copy in copies:
+            places = (Path(copy.path), Path(copy.original))
+            if within and not any(one.is_relative_to(name) for one in places for name in within):
+                continue
+            if not (copy.is_sure or copy.path in within):
+                message = f"may be iCloud's copy of {copy.original}, or a note of its own"
+                yield Outcome(copy.path, True, message, (f"if it is a copy: {_COMMAND}",))
+                continue
+            try:
+                yield _solve(root, copy, repository, options)
+            except NotetreeError as error:
+                yield Outcome(
+                    copy.path, False, f"left alone, as {error}", _choices(Take.OURS, Take.THEIRS)
+                )
+
+
+def _solve(root: Path, copy: Copy, repository: Repository | None, options: MergeOptions) -> Outcome:
+    file, name = root / copy.original, copy.original
+    if not file.is_file() or file.is_symlink():
+        return Outcome(copy.path, False, f"a copy of {name}, which is gone; rename or delete it")
+    original, copied = read_file(file), read_file(root / copy.path)
+    if original == copied:
+        merged, message = original, "the same as"
+    elif is_document_path(name) or options.ruled_side(name):
+        merged, result = merge_copy(original, copied, name, _earlier(repository, file), options)
+        if not result.clean:
+            takes = (
+                Take
+                if all(one.field is None for one in result.conflicts)
+                else [Take.OURS, Take.THEIRS]
+            )
+            message = f"left alone, as it does not merge with {name}: {summary(result)}"
+            return Outcome(copy.path, False, message, _choices(*takes))
+        message = f"{summary(result)} into"
+    elif options.takes_one_side:
+        merged, message = (
+            (original, "dropped for") if options.take is Take.OURS else (copied, "put in place of")
+        )
+    else:
+        raise NotetreeError(f"it differs from {name}, and is no note")
+    store = repository.private_folder() / "notetree" if repository else data_folder()
+    saved = save_version(store, copy.path, copied)
+    if merged != original:
+        saved += f", and the old {name} as {save_version(store, name, original)}"
+    is_written = merged == original or replace_if_unchanged(
+        file, original, merged, os.urandom(8).hex()
+    )
+    if not is_written or read_file(root / copy.path) != copied or read_file(file) != merged:
+        raise NotetreeError("one of the two was saved just now; solve again")
+    try:
+        (root / copy.path).unlink()
+    except OSError as error:
+        raise io_error("it was merged, but cannot be removed", error) from None
+    return Outcome(copy.path, True, f"{message} {name}; the copy is saved as {saved}")
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("NOTETREE_DATA_DIR") or user_data_path("notetree"))
+
+
+def _choices(*takes: Take) -> tuple[str, ...]:
+    return tuple(f"{_COMMAND} --{take}" for take in takes)
+
+
+def _earlier(repository: Repository | None, file: Path) -> Iterator[bytes]:
+    """Its committed versions, the newest first."""
+    if not (repository and (head := repository.find_commit("HEAD"))):
+        return
+    path, seen = file.relative_to(repository.root).as_posix(), set[str]()
+    for commit in islice(repository.commits(head), _COMMITS):
+        if (version := repository.version(commit.id, path)) and version not in seen:
+            seen.add(version)
+            yield repository.read_file(version, path)
+        if len(seen) == _VERSIONS:
+            return

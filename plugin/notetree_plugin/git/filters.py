@@ -1,0 +1,71 @@
+"""What git does to a file between its store and the disk, as the file's attributes say.
+
+notetree reads a file's *content*: what is stored, with a clean filter (git-crypt, LFS) undone.
+So a `working-tree-encoding` is no part of it, as git stores such a file as UTF-8.
+"""
+
+import os
+import tempfile
+from pathlib import Path
+
+from notetree.errors import NotetreeError
+from notetree.limits import check_note_size
+from notetree_plugin.git.process import Pipe, git, line
+
+FILTER, ENCODING = "filter", "working-tree-encoding"
+_NAMES = (FILTER, ENCODING, "merge", "conflict-marker-size")
+
+
+class Filters:
+    """Paths are from the root. `close` ends the process that answers for attributes."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._pipe = Pipe(root, "check-attr", "--stdin", "-z", *_NAMES)
+        self._known: dict[str, dict[str, str]] = {}
+
+    def close(self) -> None:
+        self._pipe.close()
+
+    def attributes(self, path: str) -> dict[str, str]:
+        """Those that are specified. A value may be `set` or `unset`."""
+        if path not in self._known:
+            answers, answer = self._pipe.ask(os.fsencode(path) + b"\0"), b""
+            while answer.count(b"\0") < 3 * len(_NAMES) and (
+                more := os.read(answers.fileno(), 65536)
+            ):
+                answer += more
+            fields = os.fsdecode(answer).split("\0")
+            pairs = zip(fields[1::3], fields[2::3], strict=False)
+            self._known[path] = {name: value for name, value in pairs if value != "unspecified"}
+        return self._known[path]
+
+    def has(self, path: str, name: str) -> bool:
+        return self.attributes(path).get(name, "unset") not in ("set", "unset")
+
+    def checked_out(self, path: str, version: str) -> bytes:
+        """A stored version, as git would write it to the disk."""
+        return git(self._root, "cat-file", "--filters", f"--path={path}", version)
+
+    def smudged(self, path: str, version: str) -> bytes:
+        """The content of a version of a file that has a filter."""
+        check_note_size(len(data := self.checked_out(path, version)))
+        return data
+
+    def store(self, path: str, content: bytes) -> str:
+        """Returns its version."""
+        how = f"--path={path}" if self.has(path, FILTER) else "--no-filters"
+        return line(git(self._root, "hash-object", "-w", "--stdin", how, stdin=content))
+
+    def content_of(self, path: str, on_disk: bytes) -> bytes:
+        if self.has(path, FILTER) or not self.has(path, ENCODING):
+            return on_disk
+        # Git converts only as it stores, so it is given a store that is thrown away.
+        with tempfile.TemporaryDirectory() as scratch:
+            env = {"GIT_OBJECT_DIRECTORY": scratch}
+            arguments = ("hash-object", "-w", "--stdin", f"--path={path}")
+            try:
+                version = line(git(self._root, *arguments, stdin=on_disk, env=env))
+            except NotetreeError:
+                raise NotetreeError(f"the file is not in its {ENCODING}", "NOT_TEXT") from None
+            return git(self._root, "cat-file", "blob", version, env=env)

@@ -1,0 +1,112 @@
+"""The conflict copies of sync tools."""
+
+import pytest
+
+from notetree.vault.copies import Copy, find_copies
+from support import write
+
+COPY = "Plan.sync-conflict-20310407-093612-ABCDEF7.md"
+PLAN = "# Plan\n\nBuy oak for the shelf today.\n\n- [ ] Sand\n"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        COPY,
+        "Plan (Ann's conflicted copy 2031-04-07).md",
+        "Plan (Mac (2)'s conflicted copy 2031-04-07 (1)).md",
+        "Plan (In Konflikt stehende Kopie von Ann 2031-04-07).md",
+        "Plan (conflicted copy 2031-04-07 093612).md",
+        "Plan_conflict-20310407-093612.md",
+        "Plan (Conflicted copy iPhone 203104070936).md",
+        "Plan.sync-conflict-20310407-093612-ABCDEF7.sync-conflict-20310408-093612-ABCDEF7.md",
+    ],
+)
+def test_the_names_of_copies(name):
+    assert [*find_copies(["a/Plan.md", f"a/{name}"])] == [Copy(f"a/{name}", "a/Plan.md", True)]
+
+
+def test_names_that_may_be_notes_of_their_own():
+    names = ["Plan.md", "Plan 2.md", "Week 2.md", "Plan (conflict 2031-04-07).md", "Plan 2031.md"]
+    names += ["Plan (conflicted copy explained).md"]
+    assert [*find_copies(names)] == [Copy("Plan 2.md", "Plan.md", False)]
+
+
+@pytest.fixture
+def store(here, tmp_path, monkeypatch):
+    monkeypatch.setenv("NOTETREE_DATA_DIR", str(tmp_path / "data"))
+    return tmp_path / "data"
+
+
+def test_a_copy_is_merged_and_kept_outside_the_vault(notetree, here, store):
+    copy = PLAN.replace("[ ]", "[x]") + "- [ ] Oil\n"
+    write(here, {"Plan.md": PLAN + "- [ ] Paint it blue\n", COPY: copy})
+    assert notetree("solve", "--copies").code == 0
+    assert [path.name for path in here.iterdir()] == ["Plan.md"]
+    assert (here / "Plan.md").read_text() == copy.replace(
+        "- [ ] Oil", "- [ ] Paint it blue\n- [ ] Oil"
+    )
+    assert [path.read_text() for path in store.rglob(COPY)] == [copy]
+    assert notetree("solve", "--copies").out == "There are no conflict copies.\n"
+
+
+def test_a_note_that_was_committed_with_its_own_edit_loses_nothing(any_repo, notetree):
+    any_repo.commit({"Plan.md": PLAN})
+    any_repo.commit({"Plan.md": PLAN + "- [ ] Paint it blue\n"})
+    any_repo.write({COPY: PLAN + "- [ ] Oil\n"})
+    assert notetree("solve", "--copies").code == 0
+    assert (any_repo.root / "Plan.md").read_text() == PLAN + "- [ ] Paint it blue\n- [ ] Oil\n"
+
+
+def test_history_shows_that_a_block_was_moved(repo, notetree):
+    lanes = "## Doing\n\n{}- Sand the door\n\n## Done\n\n- Pay the rent\n{}"
+    task = "- Paint the garden gate\n"
+    repo.commit({"Plan.md": lanes.format(task, "")})
+    repo.write(
+        {"Plan.md": lanes.format("", task), COPY: lanes.format(task, "") + "\nA good week.\n"}
+    )
+    assert notetree("solve", "--copies").code == 0
+    assert repo.read("Plan.md") == lanes.format("", task) + "\nA good week.\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "one", "other"),
+    [
+        ("Plan.md", PLAN, PLAN.replace("oak", "ash")),
+        ("Plan.png", "\0a", "\0b"),
+        (".obsidian/Plan.json", '{"a": "one"}', '{"a": "two"}'),
+    ],
+)
+def test_two_versions_of_one_text_wait_for_a_choice(repo, notetree, name, one, other):
+    copy = name.replace("Plan", COPY.removesuffix(".md"))
+    repo.commit({name: one})
+    repo.write({copy: other})
+    code, out, _ = notetree("solve", "--copies")
+    assert (code, repo.read(name), repo.read(copy)) == (1, one, other)
+    assert f"notetree solve --copies --theirs {copy}" in out
+    assert notetree("solve", "--copies", "--theirs", copy).code == 0
+    assert (repo.read(name), (repo.root / copy).exists()) == (other, False)
+    assert len([*(repo.root / ".git/notetree").rglob("Plan*")]) == 2
+
+
+def test_what_may_be_a_real_note_is_only_reported_until_it_is_named(notetree, here, store):
+    write(here, {"Plan.md": PLAN, "Plan 2.md": PLAN + "- [ ] Oil\n"})
+    code, out, _ = notetree("solve", "--copies", "--ours")
+    assert (code, "may be iCloud's copy" in out, (here / "Plan 2.md").exists()) == (0, True, True)
+    assert notetree("solve", "--copies", "Plan 2.md").code == 0
+    assert (here / "Plan.md").read_text() == PLAN + "- [ ] Oil\n"
+
+
+def test_a_copy_of_a_note_that_is_gone_stays(notetree, here, store):
+    write(here, {COPY: PLAN})
+    assert (notetree("solve", "--copies").code, (here / COPY).exists()) == (1, True)
+
+
+def test_check_reports_copies(notetree, here):
+    write(here, {"Plan.md": PLAN, COPY: PLAN, "Plan 2.md": PLAN, "Plan 3.md": "Another plan.\n"})
+    report = notetree("check", "--json")
+    assert [(one["path"], one["code"], one["target"]) for one in report.json["findings"]] == [
+        ("Plan 2.md", "possible-copy", "Plan.md"),
+        (COPY, "conflict-copy", "Plan.md"),
+    ]
+    assert notetree("check", "--json", "--skip", "conflict-copy").code == 0

@@ -1,0 +1,201 @@
+"""What lies between the files of a vault merge: moved text, and links to what was renamed."""
+
+import json
+from itertools import islice
+
+import pytest
+
+from benchmarks import known_vaults
+from benchmarks.known_merges import COMPATIBLE_TARGET, Outcome, damage
+from notetree.merge.options import MergeOptions, Take
+from notetree.threeway import Sides
+from notetree.vault.merge import merge_vault
+from notetree_plugin.stored import StoredSnapshot
+from support import canvas, card
+
+ROOF = "## Roof\n\nThe slates on the north side are loose.\n\nCall the roofer in May.\n"
+HOUSE = f"# House\n\n## Door\n\nThe lock sticks in wet weather.\n\n{ROOF}"
+REST = HOUSE.removesuffix(f"\n{ROOF}")
+
+
+@pytest.fixture(params=["ours first", "theirs first"])
+def merge(request):
+    """Each side is what it changed. Gives the changed files, and the conflicts."""
+
+    def call(base, one, other, take=None):
+        is_swapped = request.param == "theirs first"
+        trees = [base, *(base | side for side in ([other, one] if is_swapped else [one, other]))]
+        snapshots = (
+            StoredSnapshot(
+                {path: f"={text}" for path, text in tree.items() if text is not None},
+                lambda version, _path: version[1:].encode(),
+                None,
+            )
+            for tree in trees
+        )
+        result = merge_vault(Sides(*snapshots), MergeOptions(device=1 + is_swapped, take=take))
+        files = {p: c[1:] if isinstance(c, str) else c.decode() for p, c in result.files.items()}
+        changed = {
+            path: files.get(path) for path in base | files if files.get(path) != base.get(path)
+        }
+        return changed, sorted(path for path, one in result.outcomes.items() if not one.is_clean)
+
+    return call
+
+
+@pytest.fixture(scope="module")
+def judged():
+    return list(islice(known_vaults.judged(), 250))
+
+
+def test_no_generated_merge_is_clean_and_wrong_and_every_conflict_is_whole(judged):
+    """To see one, run `python -m benchmarks.known_vaults --show SEED`."""
+    assert {seed: verdict.fault for seed, _, verdict in judged if verdict.fault} == {}
+
+
+def test_compatible_edits_merge_across_notes(judged):
+    merged = [verdict.outcome is Outcome.RIGHT for _, case, verdict in judged if case.compatible]
+    assert sum(merged) / len(merged) >= COMPATIBLE_TARGET
+
+
+@pytest.mark.parametrize("take", [Take.OURS, Take.THEIRS])
+def test_taking_a_side_loses_and_doubles_nothing(judged, take):
+    conflicts = [case for _, case, verdict in judged if verdict.outcome is Outcome.CONFLICT]
+    assert len(conflicts) > 30
+    for case in conflicts:
+        text, is_clean = known_vaults.merged(case, take)
+        assert (is_clean, [*damage(case, text)]) == (True, [])
+
+
+def test_an_edit_follows_a_section_of_a_note_that_was_split_up(merge):
+    door = REST.partition("\n\n")[2]
+    split = {"House.md": None, "Parts/Door.md": door, "Parts/Roof.md": ROOF.replace("##", "#")}
+    edited = HOUSE.replace("May", "June").replace("wet", "cold")
+    want = {
+        path: text and text.replace("May", "June").replace("wet", "cold")
+        for path, text in split.items()
+    }
+    assert merge({"House.md": HOUSE}, split, {"House.md": edited}) == (want, [])
+
+
+TODAY, TOMORROW = "2031-04-07.md", "2031-04-08.md"
+TASKS = "## Tasks\n\n- [x] Pay the rent\n- [ ] Call the dentist\n"
+
+
+def test_a_tick_follows_a_task_that_was_rolled_over_and_a_new_task_stays(merge):
+    rolled = {
+        TODAY: "## Tasks\n\n- [x] Pay the rent\n",
+        TOMORROW: "## Tasks\n\n- [ ] Call the dentist\n",
+    }
+    ticked = TASKS.replace("[ ]", "[x]") + "  - at nine\n- [ ] Buy stamps\n"
+    assert merge({TODAY: TASKS}, rolled, {TODAY: ticked}) == (
+        {
+            TODAY: "## Tasks\n\n- [x] Pay the rent\n- [ ] Buy stamps\n",
+            TOMORROW: "## Tasks\n\n- [x] Call the dentist\n  - at nine\n",
+        },
+        [],
+    )
+
+
+def test_a_tick_does_not_follow_a_task_that_every_day_has(merge):
+    base = {TODAY: TASKS, "Template.md": "## Tasks\n\n- [ ] Call the dentist\n"}
+    cleared = {TODAY: "## Tasks\n\n- [x] Pay the rent\n", TOMORROW: base["Template.md"]}
+    files, conflicts = merge(base, cleared, {TODAY: TASKS.replace("[ ]", "[x]")})
+    assert (files[TOMORROW], conflicts) == (base["Template.md"], [TODAY])
+
+
+def test_a_task_that_both_rolled_over_stands_once(merge):
+    rolled = {
+        TODAY: "## Tasks\n\n- [x] Pay the rent\n",
+        TOMORROW: "## Tasks\n\n- [ ] Call the dentist\n",
+    }
+    done = rolled | {TOMORROW: "## Tasks\n\n- [x] Call the new dentist\n"}
+    assert merge({TODAY: TASKS}, rolled, done) == (done, [])
+
+
+def test_a_section_moved_to_two_notes_is_a_conflict_in_both(merge):
+    base = {"House.md": HOUSE, "A.md": "# A\n", "B.md": "# B\n"}
+    one, other = ({"House.md": REST, to: f"{base[to]}\n{ROOF}"} for to in ("A.md", "B.md"))
+    files, conflicts = merge(base, one, other)
+    assert conflicts == ["A.md", "B.md"]
+    assert all("<<<<<<<" in files[path] for path in conflicts)
+    files, conflicts = merge(base, one, other, Take.OURS)
+    assert (conflicts, ["slates" in files.get(path, "") for path in base]) == (
+        [],
+        [False, True, False],
+    )
+
+
+def test_an_edit_to_a_section_that_moved_and_changed_conflicts_where_it_is_now(merge):
+    moved = {"House.md": REST, "Roof.md": ROOF.replace("May", "April")}
+    files, conflicts = merge({"House.md": HOUSE}, moved, {"House.md": HOUSE.replace("May", "June")})
+    assert (files["House.md"], conflicts) == (REST, ["Roof.md"])
+    assert "April" in files["Roof.md"]
+    assert "June" in files["Roof.md"]
+
+
+RENAMED = {"Old/My House.md": None, "New/Our Home.md": HOUSE}
+RETITLED = {"Old/My House.md": HOUSE.replace("## Roof", "## Roof & gutter")}
+SPLIT = {"Old/My House.md": REST, "Roof.md": ROOF.replace("May.", "May. ^call")}
+
+
+@pytest.mark.parametrize(
+    ("change", "link", "want"),
+    [
+        (RENAMED, "[[My House]]", "[[Our Home]]"),
+        (RENAMED, "![[Old/My House.md#Roof|the roof]]", "![[New/Our Home.md#Roof|the roof]]"),
+        (RENAMED, "[a](Old/My%20House.md#roof)", "[a](New/Our%20Home.md#roof)"),
+        (RENAMED, "[a]\n\n[a]: <./Old/My House.md> 'T'", "[a]\n\n[a]: <./New/Our Home.md> 'T'"),
+        (RENAMED, '---\nup: "[[My House]]"\n---', '---\nup: "[[Our Home]]"\n---'),
+        (RENAMED, "| a |\n|-|\n| [[My House\\|h]] |", "| a |\n|-|\n| [[Our Home\\|h]] |"),
+        (
+            RENAMED,
+            "[[My House]] `[[My House]]`\n\n```\n[[My House]]\n```",
+            "[[Our Home]] `[[My House]]`\n\n```\n[[My House]]\n```",
+        ),
+        ({"Old/My House.md": None, "New/My House.md": HOUSE}, "[[My House]]", "[[My House]]"),
+        (RENAMED | {"Our Home.md": "Another.\n"}, "[[My House]]", "[[New/Our Home]]"),
+        ({"Old/My House.md": None}, "[[My House]]", "[[My House]]"),
+        (
+            RETITLED,
+            "[[My House#Roof]] [[My House#Door]]",
+            "[[My House#Roof & gutter]] [[My House#Door]]",
+        ),
+        (RETITLED, "[a](Old/My%20House.md#roof)", "[a](Old/My%20House.md#roof--gutter)"),
+        (SPLIT, "[[My House#Roof]]", "[[Roof#Roof]]"),
+        (
+            {"a.png": None, "Media/b.png": "PNG"},
+            "![[a.png|200]] ![](a.png)",
+            "![[b.png|200]] ![](Media/b.png)",
+        ),
+    ],
+)
+def test_a_link_that_one_side_added_follows_what_the_other_renamed(merge, change, link, want):
+    base = {"Old/My House.md": HOUSE, "a.png": "PNG"}
+    files, conflicts = merge(base, change, {"Today.md": link + "\n"})
+    assert (files["Today.md"], conflicts) == (want + "\n", [])
+
+
+def test_a_link_to_a_block_follows_it_and_an_old_link_is_left_as_it_is(merge):
+    house = HOUSE.replace("May.", "May. ^call")
+    base = {"Old/My House.md": house, "Index.md": "[[My House#Roof]]\n"}
+    files, _ = merge(base, SPLIT, {"Index.md": "[[My House#Roof]]\n\n[[My House#^call]]\n"})
+    assert files["Index.md"] == "[[My House#Roof]]\n\n[[Roof#^call]]\n"
+
+
+def test_a_relative_link_follows_its_own_note_to_another_folder(merge):
+    base = {"House.md": HOUSE, "Plan.md": "Plan.\n"}
+    linked = {"House.md": HOUSE + "\nSee [it](./Plan.md).\n"}
+    files, _ = merge(base, {"House.md": None, "Sub/House.md": HOUSE}, linked)
+    assert files["Sub/House.md"] == HOUSE + "\nSee [it](../Plan.md).\n"
+
+
+def test_a_canvas_follows_a_renamed_note(merge):
+    shown = {"id": "f", "type": "file", "file": "Old/My House.md", "subpath": "#Roof"}
+    files, _ = merge(
+        {"Old/My House.md": HOUSE}, RENAMED, {"a.canvas": canvas(card("t", "[[My House]]"), shown)}
+    )
+    assert json.loads(files["a.canvas"])["nodes"] == [
+        card("t", "[[Our Home]]"),
+        shown | {"file": "New/Our Home.md"},
+    ]
