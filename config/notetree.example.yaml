@@ -6,3 +6,11 @@ fields:
   last_seen: latest   # keep the later date, time or epoch number, like updated
   planted: earliest   # keep the earlier one, like created
   aliases: conflict   # never combine
+
+# What to do when both sides change a file. Patterns are as in .gitignore, and the last one that
+# fits decides. "Ours" is this device. After a change here, run `notetree git install` again.
+files:
+  "*.mdb": ours              # a plugin's cache: keep this device's, and save the other
+  Generated/: theirs         # keep the other side's
+  Contracts/: conflict       # never combine
+  graphs/*.json: merge       # merge with notetree, also files that do not exist yet

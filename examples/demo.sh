@@ -20,7 +20,7 @@ show() {
 git -c init.defaultBranch=main init --quiet
 git config user.name Demo
 git config user.email demo@example.org
-cp "$examples"/vault/before/* .
+cp -R "$examples"/vault/before/. .
 git add . && git commit --quiet --message "Start the vault"
 
 cp "$examples"/vault/after/* .
@@ -28,18 +28,23 @@ show git diff --stat
 show notetree diff
 git commit --quiet --all --message "Tidy up"
 
-# Two devices edit today's note: one ticks a task, the other adds the next.
-git switch --quiet --create phone
-cp "$examples"/vault/phone/* .
-git commit --quiet --all --message "On the phone"
-git switch --quiet main
-cp "$examples"/vault/laptop/* .
+# The phone adds two tasks, one of them with a link. The laptop ticks a task, and renames the
+# linked heading. Obsidian changes its own files on both.
+git clone --quiet . ../phone
+cp -R "$examples"/vault/phone/. ../phone
+git -C ../phone -c user.name=Demo -c user.email=demo@example.org commit --quiet -am "On the phone"
+git remote add phone ../phone
+git config pull.rebase false
+cp -R "$examples"/vault/laptop/. .
+sed 's/## Flatbread/## Pan bread/' "$examples"/vault/after/Recipes.md >Recipes.md
 git commit --quiet --all --message "On the laptop"
 
-show git merge phone || git merge --abort
+show git pull --quiet phone main || git merge --abort
 show notetree git install
-show git merge --quiet --no-edit phone
+show git pull --quiet --no-edit phone main
+show notetree solve
 show cat Today.md
+git commit --quiet --all --message "Repair a link"
 
 show notetree log "Recipes#Sourdough"
 
