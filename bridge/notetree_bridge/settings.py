@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Self
 
 from limits import parse
-from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from notetree.errors import NotetreeError
 from notetree.text.encoding import BOM
 from notetree_plugin.files import io_error
-from notetree_plugin.settings import VAULT_SIGNS
+from notetree_plugin.settings import VAULT_SIGNS, data_folder
 
 SECRET_FILE, PREVIOUS_SECRET_FILE = "jwt_secret", "jwt_secret.previous"
 _NO_SECRET = SecretStr("")
@@ -25,7 +24,7 @@ class ServerSettings(BaseSettings):
 
     model_config = SettingsConfigDict(env_ignore_empty=True, frozen=True)
 
-    notetree_data_dir: Path = Field(default_factory=lambda: user_data_path("notetree"))
+    notetree_data_dir: Path = Field(default_factory=data_folder)
     notetree_database_url: SecretStr = _NO_SECRET
     notetree_lineage_wait_ms: int = Field(default=300, ge=0, le=60_000)
     notetree_max_body_bytes: int = Field(default=16 * 1024 * 1024, ge=1024)

@@ -7,8 +7,6 @@ from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 
-from platformdirs import user_data_path
-
 from notetree.errors import NotetreeError
 from notetree.formats.registry import is_document_path
 from notetree.merge.markers import Markers
@@ -22,7 +20,7 @@ from notetree_plugin.merge_settings import load_merge_options
 from notetree_plugin.outcome import Outcome, save_version
 from notetree_plugin.replace import replace_if_unchanged
 from notetree_plugin.repository import Repository
-from notetree_plugin.settings import owner_scope
+from notetree_plugin.settings import data_folder, owner_scope
 
 _COMMAND = "notetree solve --copies"
 # How far back history is searched for a base: commits, and versions of the note among them.
@@ -108,10 +106,6 @@ def _solve(root: Path, copy: Copy, repository: Repository | None, options: Merge
     except OSError as error:
         raise io_error("it was merged, but cannot be removed", error) from None
     return Outcome(copy.path, True, f"{message} {name}; the copy is saved as {saved}")
-
-
-def data_folder() -> Path:
-    return Path(os.environ.get("NOTETREE_DATA_DIR") or user_data_path("notetree"))
 
 
 def _choices(*takes: Take) -> tuple[str, ...]:

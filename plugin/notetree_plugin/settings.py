@@ -62,6 +62,14 @@ def owner_scope(root: Path) -> FileFilter:
     )
 
 
+def data_folder() -> Path:
+    """Where notetree keeps what belongs to no repository."""
+    # Imported only now, as few commands need it.
+    from platformdirs import user_data_path
+
+    return Path(os.environ.get("NOTETREE_DATA_DIR") or user_data_path("notetree"))
+
+
 def vault_root(folder: Path, default: Path | None = None) -> Path:
     """The nearest folder at or above `folder` that is marked as a vault, or is a repository."""
     signs = (*VAULT_SIGNS, ".git")

@@ -101,6 +101,7 @@ def test_settings_merge_by_key(base, ours, theirs, want, chosen):
         ("", "x", "two\nlines"),
         (LETTER, None, LETTER + "PS\n"),
         ([{"q": "a"}], [{"q": "b"}], [{"q": LETTER}]),
+        ([{"q": "a"}, {"q": "b"}], [], [{"q": "a", "rgb": 1}, {"q": "b"}]),
         ({"cards": []}, None, {"cards": [f"A thought, number {n}" for n in range(9)]}),
     ],
 )

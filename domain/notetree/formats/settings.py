@@ -113,8 +113,10 @@ def _policy(versions: Sides[Any]) -> Policy:
             return members
         if shape is str and not all(_is_setting(text or "") for text in versions):
             return Simple.TEXT
-    given_up = set(_strings(theirs)) - {*_strings(base), *_strings(ours)}
-    return Simple.PREFERRED if _is_setting("".join(given_up)) else Simple.WHOLE
+    # Even a list or a record that gives way may take only one short line with it.
+    given_up = set(_strings(theirs)) - set(_strings(ours))
+    is_harmless = len(given_up) <= 1 and all(map(_is_setting, given_up))
+    return Simple.PREFERRED if is_harmless else Simple.WHOLE
 
 
 _SETTING = ByValue(_policy)

@@ -64,7 +64,7 @@ def install(root: Path | None, diff_command: str, globs: Iterable[str]) -> tuple
     claimed, released = _by_content(root) if root else ([], [])
     claimed += (pattern for glob in globs for pattern in _patterns_of(glob))
     settings = {
-        "merge.notetree.name": "notetree's structural merge of notes and the other files of a vault",
+        "merge.notetree.name": "notetree's structural merge of a vault's files",
         "merge.notetree.driver": driver_command(python_command("notetree_plugin.git.driver")),
         "difftool.notetree.cmd": f'{diff_command} "$LOCAL" "$REMOTE"',
     }
