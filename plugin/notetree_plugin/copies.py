@@ -12,6 +12,7 @@ from notetree.formats.registry import is_document_path
 from notetree.merge.markers import Markers
 from notetree.merge.options import OBSIDIAN_FOLDER, MergeOptions, Take
 from notetree.render.merge_summary import summary
+from notetree.text.encoding import decode_note
 from notetree.vault.copies import Copy, find_copies, merge_copy
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.files import io_error, read_file
@@ -74,7 +75,7 @@ def _solve(root: Path, copy: Copy, repository: Repository | None, options: Merge
         return Outcome(copy.path, False, f"a copy of {name}, which is gone; rename or delete it")
     original, copied = read_file(file), read_file(root / copy.path)
     if original == copied:
-        merged, message = original, "the same as"
+        merged, message = original, f"the same as {name}"
     elif is_document_path(name) or options.ruled_side(name):
         merged, result = merge_copy(original, copied, name, _earlier(repository, file), options)
         if not result.clean:
@@ -85,10 +86,12 @@ def _solve(root: Path, copy: Copy, repository: Repository | None, options: Merge
             )
             message = f"left alone, as it does not merge with {name}: {summary(result)}"
             return Outcome(copy.path, False, message, _choices(*takes))
-        message = f"{summary(result)} into"
+        message = summary(result).replace("merged", f"merged into {name}", 1)
     elif options.takes_one_side:
+        is_kept = options.take is Take.OURS
         merged, message = (
-            (original, "dropped for") if options.take is Take.OURS else (copied, "put in place of")
+            original if is_kept else copied,
+            f"{name} {'stays' if is_kept else 'is replaced'}",
         )
     else:
         raise NotetreeError(f"it differs from {name}, and is no note")
@@ -105,21 +108,22 @@ def _solve(root: Path, copy: Copy, repository: Repository | None, options: Merge
         (root / copy.path).unlink()
     except OSError as error:
         raise io_error("it was merged, but cannot be removed", error) from None
-    return Outcome(copy.path, True, f"{message} {name}; the copy is saved as {saved}")
+    return Outcome(copy.path, True, f"{message}; the copy is saved as {saved}")
 
 
 def _choices(*takes: Take) -> tuple[str, ...]:
     return tuple(f"{_COMMAND} --{take}" for take in takes)
 
 
-def _earlier(repository: Repository | None, file: Path) -> Iterator[bytes]:
-    """Its committed versions, the newest first."""
+def _earlier(repository: Repository | None, file: Path) -> Iterator[str]:
+    """Its committed versions that are text, the newest first."""
     if not (repository and (head := repository.find_commit("HEAD"))):
         return
     path, seen = file.relative_to(repository.root).as_posix(), set[str]()
     for commit in islice(repository.commits(head), _COMMITS):
         if (version := repository.version(commit.id, path)) and version not in seen:
             seen.add(version)
-            yield repository.read_file(version, path)
+            with suppress(NotetreeError):
+                yield decode_note(repository.read_file(version, path))
         if len(seen) == _VERSIONS:
             return

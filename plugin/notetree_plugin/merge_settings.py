@@ -11,6 +11,7 @@ from notetree.records.values import NULL, Value, spelled
 from notetree.text.words import nfc
 from notetree_plugin.files import AnyPath, invalid_settings, read_yaml_file
 
+SETTINGS_FILE = ".notetree.yaml"
 KEYS = ("fields", "files")
 
 R = TypeVar("R", bound=StrEnum)
@@ -24,7 +25,7 @@ class MergeSettings(NamedTuple):
 
 def load_merge_settings(root: AnyPath) -> MergeSettings:
     """Those of the `.notetree.yaml` in `root`, if there is one."""
-    path = os.path.normpath(os.path.join(root, ".notetree.yaml"))
+    path = os.path.normpath(os.path.join(root, SETTINGS_FILE))
     values = read_yaml_file(path) if os.path.isfile(path) else {}
     if unknown := sorted(values.keys() - set(KEYS)):
         raise invalid_settings(

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from notetree.errors import NotetreeError
+from notetree.merge.options import MergeOptions
+from notetree.render.merge_summary import summary
+from notetree.threeway import MergeResult, Resolution
 from notetree_plugin.files import io_error, write_atomically
 
 if TYPE_CHECKING:
@@ -26,6 +29,11 @@ class Outcome(NamedTuple):
 
 def nothing_at(path: str) -> NotetreeError:
     return NotetreeError(f"nothing is in conflict at '{path}'", "NOT_FOUND")
+
+
+def markers_settled(options: MergeOptions, saved: str) -> str:
+    kept = summary(MergeResult("", (), (Resolution(options.taken_rule),)))
+    return f"{kept} of each conflict; with its markers it is saved as {saved}"
 
 
 def remedies_for(outcome: "FileOutcome") -> tuple[str, ...]:

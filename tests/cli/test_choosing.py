@@ -23,6 +23,13 @@ def test_merge_settles_only_what_is_in_conflict(notetree, here, flag, purchase):
     assert notetree("merge", "b", "o", "t", flag)[:2] == (0, plan(purchase))
 
 
+@pytest.mark.parametrize("block", ["Buy oak today.\n\n", "Sand it.\n\n", "\nOil it.\n"])
+def test_taking_a_deletion_leaves_no_extra_blank_line(notetree, here, block):
+    without = BASE.replace(block, "")
+    write(here, {"b": BASE, "o": without, "t": BASE.replace(block, block.replace(".", " now."))})
+    assert notetree("merge", "b", "o", "t", "--ours")[:2] == (0, without)
+
+
 def test_merge_takes_a_side_of_a_binary_file_but_never_both_values_of_a_field(notetree, here):
     write(here, {name: f"\0{name}" for name in "bot"})
     assert notetree("merge", "b", "o", "t", "--theirs")[:2] == (0, "\0t")
@@ -177,6 +184,71 @@ def test_committed_markers_that_still_conflict_wait_for_a_choice(merging, notetr
     merging.repo.commit({})
     marked = merging.repo.read("Plan.md")
     code, out, _ = notetree("solve")
-    assert (code, merging.repo.read("Plan.md"), "theirs is phone" in out) == (1, marked, True)
+    assert (code, merging.repo.read("Plan.md"), "theirs is the lower side, phone" in out) == (
+        1,
+        marked,
+        True,
+    )
     assert notetree("solve", "--theirs", "Plan.md").code == 0
     assert merging.repo.read("Plan.md") == plan("elm today.")
+
+
+def test_in_a_merge_that_the_other_device_made_ours_is_still_this_device(merging, notetree):
+    repo = merging.repo
+    merging.pull(*NOTE, install=False)
+    repo.commit({})
+    # As if the merge had been fetched: this clone has only ever been at its second parent.
+    repo.git("switch", "phone")
+    repo.git("reflog", "expire", "--expire=all", "--all")
+    for tip in ("HEAD^", "phone", "main"):
+        repo.git("checkout", "--detach", tip)
+    assert "ours is the lower side" in notetree("solve").out
+    assert notetree("solve", "--ours").code == 0
+    assert repo.read("Plan.md") == plan("elm today.")
+
+
+def test_words_typed_onto_a_committed_marker_are_not_lost(merging, notetree):
+    repo = merging.repo
+    sides = TASKS, TASKS.replace("[ ]", "[x]"), TASKS + "- [ ] Parcel\n"
+    merging.pull(*({"a.md": text} for text in sides), install=False)
+    repo.commit({})
+    repo.write({"a.md": (typed := repo.read("a.md").replace("phone", "phone Ring Ann"))})
+    assert (notetree("solve").code, repo.read("a.md")) == (1, typed)
+
+
+UNDERLINED = "Start.\n", "Start.\nSummary\n=======\nOur words.\n", "Start.\nTheir words.\n"
+
+
+@pytest.mark.parametrize(("flag", "side"), [("--ours", 1), ("--theirs", 2)])
+def test_an_underline_is_not_taken_for_the_divider(merging, notetree, flag, side):
+    merging.pull(*({"a.txt": text} for text in UNDERLINED))
+    marked = merging.repo.read("a.txt")
+    merging.repo.write({"a.txt": marked + "Typed since.\n"})
+    assert (notetree("solve", flag).code, merging.repo.read("a.txt")) == (
+        1,
+        marked + "Typed since.\n",
+    )
+    merging.repo.write({"a.txt": marked})
+    assert (notetree("solve", flag).code, merging.repo.read("a.txt")) == (0, UNDERLINED[side])
+
+
+def test_an_attachment_that_was_committed_with_markers_gets_a_parents_version(merging, notetree):
+    merging.pull(*({"a.png": f"\0{side}\n"} for side in ("base", "here", "there")))
+    merging.repo.commit({"a.png": "<<<<<<< main\n\0here\n=======\n\0there\n>>>>>>> phone\n"})
+    assert [notetree("solve", *flags).code for flags in ([], ["--theirs", "a.png"])] == [1, 0]
+    assert merging.repo.read("a.png") == "\0there\n"
+
+
+def test_both_versions_of_a_binary_file_that_git_stores_as_text(merging, notetree):
+    repo = merging.repo
+    # As LFS does, it passes on what git has marked.
+    repo.git("config", "filter.big.clean", "base64")
+    repo.git(
+        "config",
+        "filter.big.smudge",
+        'x=$(cat); echo "$x" | grep -q "<" && echo "$x" || echo "$x" | base64 -d',
+    )
+    repo.write({".gitattributes": "*.png filter=big merge=lfs\n"})
+    merging.pull(*({"a.png": f"\0{side}"} for side in ("base", "here", "there")))
+    assert notetree("solve", "--both").code == 0
+    assert [repo.read(name) for name in ("a.png", "a (other version).png")] == ["\0here", "\0there"]

@@ -110,3 +110,28 @@ def test_check_reports_copies(notetree, here):
         (COPY, "conflict-copy", "Plan.md"),
     ]
     assert notetree("check", "--json", "--skip", "conflict-copy").code == 0
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("The trip is on.", "The trip is not on."),
+        ("Ann owes Bob 50 euros.", "Bob owes Ann 50 euros."),
+        ("The balance is now -200", "The balance is now 200"),
+    ],
+)
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_no_sentence_gives_way_to_a_like_one(repo, notetree, one, other, is_swapped):
+    note, copy = (f"{PLAN}\n{line}\n" for line in ((other, one) if is_swapped else (one, other)))
+    repo.commit({"Plan.md": b"\xff"})
+    repo.commit({"Plan.md": copy})
+    repo.commit({"Plan.md": note})
+    repo.write({COPY: copy.replace("[ ]", "[x]")})
+    assert (notetree("solve", "--copies").code, repo.read("Plan.md")) == (1, note)
+    assert notetree("solve", "--copies", "--ours").code == 0
+    assert repo.read("Plan.md") == note.replace("[ ]", "[x]")
+
+
+def test_a_sentence_that_was_still_being_typed_gives_way(notetree, here, store):
+    write(here, {"Plan.md": PLAN.replace(" today.", ""), COPY: PLAN})
+    assert (notetree("solve", "--copies").code, (here / "Plan.md").read_text()) == (0, PLAN)

@@ -212,7 +212,7 @@ def test_what_was_edited_since_is_left_alone_and_reported(merging, notetree, is_
     edit({"Today.md": "See [[House#Roof]].\n\nMore.\n"})
     code, out, _ = notetree("solve")
     assert (code, merging.repo.read("Today.md")) == (1, "See [[House#Roof]].\n\nMore.\n")
-    assert "edited since the merge" in out
+    assert "edited or settled since the merge" in out
     assert [notetree("solve", *more).code for more in (["--both", "Today.md"], [])] == [0, 0]
 
 
@@ -264,3 +264,94 @@ def test_a_conflict_that_was_resolved_by_hand_is_not_opened_again(merging, notet
     merging.repo.git("add", "House.md")
     notetree("solve")
     assert (merging.repo.read("House.md"), merging.unmerged) == (HOUSE.replace("May", "June"), [])
+
+
+def test_a_merge_that_the_other_device_made_is_mended_after_later_pulls(merging, notetree):
+    repo = merging.repo
+    merging.pull(*RENAME)
+    repo.branch_off("laptop", "phone")
+    repo.commit({"Other.md": "Written meanwhile.\n"})
+    repo.git("merge", "--no-edit", "main")
+    assert notetree("solve").code == 0
+    assert repo.read("Today.md") == "See [[Home#Roof]].\n"
+
+
+def test_a_doubled_section_is_still_reported_after_another_rebase(merging, notetree):
+    merging.how, repo = "rebase", merging.repo
+    merging.pull(*moved_apart())
+    repo.git("switch", "phone")
+    repo.commit({"Later.md": "More.\n"})
+    repo.git("rebase", "phone", "main")
+    assert [notetree("solve", *flags).code for flags in ([], ["--ours"], [])] == [1, 0, 0]
+    assert repo.read("B.md") == "# B\n"
+
+
+@pytest.mark.parametrize("how", ["merge", "rebase"])
+def test_solve_looks_at_an_autostash(repo, notetree, how):
+    base, here, there = RENAME
+    start = repo.commit(base | {"Today.md": "Nothing yet.\n"})
+    repo.commit(there)
+    repo.branch_off("laptop", start)
+    repo.write(here)
+    repo.git(how, "--autostash", "main")
+    assert notetree("solve").code == 0
+    assert repo.read("Today.md") == "See [[Home#Roof]].\n"
+
+
+def test_a_deleted_note_that_a_merge_brought_back_is_reported(merging, notetree):
+    merging.pull(
+        {"Gone.md": HOUSE, "a.md": "Oak"}, {"a.md": "Ash"}, {"Gone.md": None, "a.md": "Elm"}
+    )
+    merging.repo.commit({"Gone.md": HOUSE, "a.md": "Both"})
+    assert "brought it back\n    git rm Gone.md\n" in notetree("solve").out
+    assert [notetree("solve", *flags).code for flags in (["--both"], [])] == [0, 0]
+
+
+SPLIT = (
+    {"House.md": HOUSE},
+    {"House.md": HOUSE.replace("May", "June")},
+    {"House.md": REST, "Roof.md": ROOF},
+)
+
+
+def test_an_edit_that_a_person_dropped_is_not_brought_back(merging, notetree):
+    merging.how = "rebase"
+    merging.pull(*SPLIT)
+    merging.repo.git("rebase", "--skip")
+    notetree("solve")
+    assert merging.repo.read("Roof.md") == ROOF
+
+
+def test_a_move_that_cannot_be_followed_is_named(merging, notetree):
+    merging.pull(*SPLIT)
+    merging.repo.write({"Roof.md": ROOF + "\nTyped since.\n"})
+    assert "but House.md or Roof.md was edited" in notetree("solve").out
+    assert merging.repo.read("Roof.md") == ROOF + "\nTyped since.\n"
+
+
+def test_an_edit_never_follows_out_of_an_encrypted_note(merging, notetree):
+    for key in ("clean", "smudge"):
+        merging.repo.git("config", f"filter.hide.{key}", "tr a-zA-Z n-za-mN-ZA-M")
+    merging.repo.write({".gitattributes": "House.md filter=hide\n"})
+    merging.pull(*SPLIT)
+    assert (notetree("solve").code, merging.repo.read("Roof.md")) == (1, ROOF)
+
+
+@pytest.mark.parametrize("name", ["a.base", WORKSPACE])
+def test_two_merges_that_crossed_take_no_side_unasked(merging, name):
+    repo, (base, here, there) = merging.repo, (VIEWS.replace("10", n) for n in ("10", "20", "30"))
+    merging.pull(*three(name, base, here, there))
+    repo.git("commit", "--all", "--no-edit", check=False)
+    repo.git("switch", "phone")
+    repo.commit_merge("main^", {})
+    crossed = repo.git("merge", "--no-edit", "main", check=False)
+    assert (crossed.code, repo.read(name)) == (int(name == "a.base"), there)
+
+
+def test_settings_that_are_in_conflict_themselves_are_settled_first(merging, notetree):
+    rules = [f'files:\n  "*.log": {rule}\n' for rule in ("merge", "ours", "theirs")]
+    sides = [{".notetree.yaml": rule, "a.log": rule} for rule in rules]
+    merging.pull(*sides, install=False)
+    assert "notetree solve --ours .notetree.yaml" in notetree("solve").out
+    assert notetree("solve", "--ours", ".notetree.yaml").code == 0
+    assert (notetree("solve").code, merging.repo.read("a.log")) == (0, rules[1])

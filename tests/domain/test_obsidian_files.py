@@ -63,6 +63,7 @@ def test_which_files_are_each_devices_own(path, is_own):
         ),
         (["a", "b"], ["a", "b", "c"], ["b", "d"], ["b", "c", "d"], []),
         (["a", None, "a"], ["a", None, "a", "b"], ["a", None], ["a", None, "b"], []),
+        (["-t", "doc"], ["-t", "pdf"], ["-t", "html"], ["-t", "pdf"], [None]),
         ({"rgb": [1, 2]}, {"rgb": [9, 2]}, {"rgb": [1, 7]}, {"rgb": [9, 2]}, ["rgb"]),
         (
             [{"id": 1, "n": 0}],
@@ -115,6 +116,13 @@ def test_settings_that_were_committed_with_markers_are_repaired():
     broken = '{\n<<<<<<< HEAD\n"a": 2,\n=======\n"a": 3,\n"c": 1,\n>>>>>>> x\n"b": 1\n}'
     result = merged(DATA, '{"a": 1, "b": 1}', broken, '{"a": 1, "b": 5}')
     assert (result.clean, json.loads(result.text)) == (True, {"a": 2, "b": 5, "c": 1})
+
+
+def test_a_bookmark_that_one_side_moved_and_the_other_changed_is_not_doubled():
+    mark = {"ctime": 1, "path": "Old.md"}
+    base = [mark, {"ctime": 2, "items": []}]
+    renamed, grouped = [mark | {"path": "New.md"}, base[1]], [{"ctime": 2, "items": [mark]}]
+    assert settings(base, renamed, grouped) == (renamed, [], [None])
 
 
 values = st.recursive(
@@ -195,6 +203,17 @@ def test_a_new_canvas_may_be_empty_in_any_way(empty):
     assert [change.kind for change in diff_text(empty, canvas(A), "a.canvas").changes] == [
         "section.added"
     ]
+
+
+def test_a_canvas_that_was_committed_with_markers_is_repaired():
+    marked = f"<<<<<<< a\n{canvas(A, card('x'))}\n=======\n{canvas(A, card('y'))}\n>>>>>>> b\n"
+    result, cards, _ = board(canvas(A), canvas(A, B), marked)
+    assert (result.clean, sorted(cards)) == (True, ["a", "b", "x", "y"])
+
+
+def test_a_card_keeps_keys_that_only_a_plugin_knows():
+    own = A | {"size": "large", "position": 3}
+    assert board(canvas(own), canvas(own | {"x": 1}), canvas(own, B))[1]["a"] == own | {"x": 1}
 
 
 def test_a_canvas_with_a_doubled_id_is_refused():

@@ -24,7 +24,8 @@ Record = dict[str, Any]
 
 _ENDS = ("fromNode", "toNode")
 # Keys that merge as one value, so that a card never gets one side's x and the other's y.
-_GROUPS = {"position": ("x", "y"), "size": ("width", "height")}
+# The space tells a group from a key of that name, which a plugin may have given the card.
+_GROUPS = {" position": ("x", "y"), " size": ("width", "height")}
 _CARD = ByKey({"text": Simple.TEXT, **dict.fromkeys(_GROUPS, Simple.PREFERRED)}, is_record=True)
 _EDGE = ByKey(dict.fromkeys(("fromSide", "toSide"), Simple.PREFERRED), is_record=True)
 _FILE = ByKey({"edges": Members(lambda edge: edge["id"], _EDGE)}, others=ByKey())
@@ -82,7 +83,11 @@ def show(item: Node, heading_path: HeadingPath) -> Shown:
     links = [replace(link, heading_path=heading_path) for link in text.links]
     links += filter(None, [_embedded(card, heading_path)])
     hidden = ("id", "text") if item.body else ("id",)
-    fields = {key: value for key, value in item.fields.items() if key not in hidden}
+    fields = {
+        key if key.strip() in card else key.strip(): value
+        for key, value in item.fields.items()
+        if key not in hidden
+    }
     return Shown(fields, f"# {item.heading}", tuple(links))
 
 

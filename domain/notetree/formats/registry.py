@@ -6,6 +6,7 @@ the diff only when it is asked for. That is why a format's suffixes stand here.
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,13 +17,13 @@ from notetree.markdown.model import Note
 from notetree.markdown.parse import NOTE_SUFFIXES, parse_note
 from notetree.merge.envelope import without_envelope
 from notetree.merge.lines import small_conflict
-from notetree.merge.markers import Markers
+from notetree.merge.markers import Markers, is_readable, marker_lines, without_markers
 from notetree.merge.note import Draft, mark
 from notetree.merge.options import OBSIDIAN_FOLDER, FileRule, MergeOptions
 from notetree.records.rules import FieldRule
-from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.threeway import MergeResult, Resolution, Sides, changed, is_settled
-from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS
+from notetree.tree.node import SIDE_AND_OTHER, other_side
 
 if TYPE_CHECKING:
     from notetree.diff.model import NoteDiff
@@ -127,9 +128,11 @@ def is_namesake(path: str | None, *texts: str) -> bool:
     In a vault such a file is an attachment. A caller who hands one over means it as text.
     """
     try:
-        return bool(named_by(path or "")) and not identify(path, *texts)
+        if named_by(path or ""):
+            identify(path, *texts)
     except UnknownFormatError:
         return True
+    return False
 
 
 def read_document(text: str, path: str | None = None) -> Note:
@@ -188,8 +191,7 @@ def merge_bytes(files: Sides[bytes], path: str, options: MergeOptions) -> tuple[
         if options.rule_for(path) is FileRule.CONFLICT and not is_settled(*texts):
             result = _refuse_by_rule(texts, path, options)
         else:
-            found, versions = identify(path, *texts)
-            result = found.merge(Sides(*versions), options)
+            result = _merge_by_format(texts, path, options)
     except NotetreeError:
         if not options.takes_one_side:
             raise
@@ -197,10 +199,28 @@ def merge_bytes(files: Sides[bytes], path: str, options: MergeOptions) -> tuple[
     return encoded(result.text, changed(*map(encoding_of, files))), result
 
 
+def _merge_by_format(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
+    """Obsidian cannot open a file that was committed with markers, so their sides merge first."""
+    repairs = {
+        text: _merge_by_format(without_markers(bare)._replace(base=""), path, options)
+        for text in (texts if is_obsidians(path) else ())
+        if marker_lines(bare := text.removeprefix(BOM)) and is_readable(bare)
+        if not any(map(marker_lines, without_markers(bare)[1:]))
+    }
+    found, files = identify(path, *(repairs[t].text if t in repairs else t for t in texts))
+    result = found.merge(Sides(*files), options)
+    for repair in filter(None, map(repairs.get, texts[1:])):
+        conflicts, steps = repair.conflicts, repair.resolutions
+        result = replace(
+            result, conflicts=conflicts + result.conflicts, resolutions=steps + result.resolutions
+        )
+    return result
+
+
 def side_left_out(path: str, result: MergeResult, options: MergeOptions) -> int | None:
     """The side of which the merged file does not show everything, if there is one."""
     if result.conflicts and is_data_file(path):
-        return OURS + THEIRS - options.preferred
+        return other_side(options.preferred)
     rules = {step.rule for step in result.resolutions}
     return next((other for side, other in SIDE_AND_OTHER if options.kept(side) in rules), None)
 

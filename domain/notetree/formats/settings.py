@@ -6,6 +6,7 @@ device's. What may be a person's writing is never set aside: it merges, or is a 
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -15,16 +16,15 @@ from notetree.formats.format import File, Finding, LintContext, Retarget
 from notetree.formats.json_format import conflict_of
 from notetree.markdown.model import Note
 from notetree.merge.lines import merge_lines
-from notetree.merge.markers import marker_lines, without_markers
 from notetree.merge.options import MergeOptions
 from notetree.merge.records import steps_of
 from notetree.records.json_text import Number, dumped, load, rewritten
 from notetree.records.lists import NAMING_KEYS
-from notetree.records.merge import ByKey, ByValue, Members, Policy, Simple, ValueMerge
-from notetree.text.encoding import BOM
+from notetree.records.merge import ByKey, ByValue, Clash, Members, Policy, Simple, ValueMerge
 from notetree.threeway import (
     Conflict,
     MergeResult,
+    Reason,
     Resolution,
     Rule,
     Sides,
@@ -38,7 +38,8 @@ from notetree.tree.node import OURS, THEIRS
 # One line of up to so many characters is a setting. More may be something that a person wrote.
 _LONGEST_SETTING = 80
 # Obsidian's bookmarks have no id but the time at which they were made. A hotkey's `key` is none.
-_ID_KEYS = ("id", "ctime", *(key for key in NAMING_KEYS if key != "key"))
+_UNIQUE_KEYS = ("id", "ctime")
+_ID_KEYS = (*_UNIQUE_KEYS, *(key for key in NAMING_KEYS if key != "key"))
 
 
 class Settings:
@@ -65,15 +66,17 @@ class Settings:
         # A file that was cut to nothing says nothing of what its owner wants.
         if not (texts.ours.strip() and texts.theirs.strip()):
             return MergeResult(max(texts.ours, texts.theirs, key=lambda text: len(text.strip())))
+        ours, theirs, base = load(texts.ours), load(texts.theirs), None
+        with suppress(NotetreeError):
+            base = load(texts.base)
         values = ValueMerge(_merge_text, OURS)
-        source, ours = _repaired(texts.ours, values)
-        theirs = _repaired(texts.theirs, values)[1]
-        try:
-            base = _repaired(texts.base, ValueMerge(_merge_text))[1]
-        except NotetreeError:
-            base = None
         document = values.merged(Sides(base, ours, theirs), _SETTING)
-        text = rewritten(source, load(source), document)
+        was, now = _ids(base), _ids(document)
+        if any(was[name] == 1 for name in now - (_ids(ours) | _ids(theirs))):
+            # One side moved a record, such as a bookmark, and the other changed or moved it too.
+            document, values.rules = ours, []
+            values.clashes = [Clash("", Reason.DOUBLED, Sides(None, None, None))]
+        text = rewritten(texts.ours, ours, document)
         if load(text) != document:
             raise NotetreeError("the merged version failed its check")
         steps, conflicts = steps_of(values, options), [*map(conflict_of, values.clashes)]
@@ -95,12 +98,16 @@ class Settings:
 FORMAT = Settings()
 
 
-def _repaired(text: str, values: ValueMerge) -> tuple[str, Any]:
-    """Valid JSON, and the value of `text`. The sides of markers that were committed are merged."""
-    if not marker_lines(text):
-        return text, load(text)
-    _, one, other = without_markers(text.removeprefix(BOM))
-    return one, values.merged(Sides(None, load(one), load(other)), _SETTING)
+def _ids(value: Any) -> Counter[str]:
+    """How often each id stands, at any depth."""
+    if not isinstance(value, dict | list):
+        return Counter()
+    found = Counter(
+        _id_of(key, value) for key in _UNIQUE_KEYS if isinstance(value, dict) and key in value
+    )
+    for member in value.values() if isinstance(value, dict) else value:
+        found.update(_ids(member))
+    return found
 
 
 def _policy(versions: Sides[Any]) -> Policy:
@@ -133,6 +140,13 @@ def _members(lists: Sides[list[Any]]) -> Members | None:
             ids = ({_id_of(key, one) for one in members if key in one} for members in lists)
             if [*map(len, ids)] == [*map(len, lists)]:
                 return Members(partial(_id_of, key), _SETTING)
+    if len({*map(len, lists)}) == 1:
+        # Both replaced the member at one place, as with an argument of a command.
+        places = [
+            versions for versions in zip(*lists, strict=True) if versions.count(versions[0]) < 3
+        ]
+        if len(places) == 1 and not is_settled(*places[0]):
+            return None
     base, ours, theirs = (Counter(map(dumped, members)) for members in lists)
     kept = ours + theirs
     # As a set, a record or a long text that both sides edited would stand in two versions.

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from notetree.markdown.events import has_line_outside_code
+from notetree.text.encoding import BOM
 from notetree.text.lines import split_lines, with_lf
 from notetree.threeway import Conflict, Piece, Reason, Sides, text_of
 from notetree.tree.node import BASE, OURS, THEIRS
@@ -64,6 +65,20 @@ def read_markers(text: str, quoted: Container[str] = ()) -> list[Piece]:
             versions[side].append(line)
     unclosed = [Conflict(Reason.BOTH_CHANGED, *Sides(*map("".join, versions)))] if size else []
     return [*pieces, *unclosed]
+
+
+def is_readable(text: str, quoted: Container[str] = ()) -> bool:
+    """Whether each conflict is closed, holds no other, and has just one line that may divide it.
+
+    Git does not outgrow the `=======` that underlines a heading.
+    """
+    signs = re.findall(r"(?m)^(?:(?:<{7,}|>{7,})(?: .*)?|={7,})$", with_lf(text.removeprefix(BOM)))
+    shape, size = "", 0
+    for line in (line for line in signs if line not in quoted):
+        if line[0] != "=" or len(line) == size:
+            shape += line[0]
+            size = 0 if line[0] == ">" else len(line.partition(" ")[0])
+    return shape == "<=>" * (len(shape) // 3)
 
 
 def without_markers(text: str) -> Sides[str]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from notetree.errors import NotetreeError
@@ -97,7 +97,7 @@ def merge_notes(notes: Sides[Note], rules: Rules, unfolded: Callable[[str], str]
     has_disputed_move = _has_conflict(structural.pieces, [Reason.MOVED_AND_CHANGED])
     if (has_disputed_move and is_clean(by_lines)) or check.fault(by_lines):
         by_lines = small_conflict(Sides(*(note.text for note in notes)), Reason.FAILED_CHECK)
-    return Draft(_with_heading_paths(by_lines), fallback)
+    return Draft(with_heading_paths(by_lines), fallback)
 
 
 def merge_by_structure(notes: Sides[Note], trees: Sides[TextNode], rules: Rules) -> StructuralMerge:
@@ -194,7 +194,7 @@ def _merge_unparsed(texts: Sides[str]) -> list[Piece]:
     return pieces
 
 
-def _with_heading_paths(pieces: list[Piece]) -> list[Piece]:
+def with_heading_paths(pieces: list[Piece]) -> list[Piece]:
     """Say where each conflict stands that was made without regard to sections."""
     note = parse_note(text_of(pieces))
     sections = list(note.walk())
@@ -215,7 +215,10 @@ def _with_heading_paths(pieces: list[Piece]) -> list[Piece]:
 
 def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
     """The result in the envelope of `texts`, with markers around each conflict that is left."""
-    pieces = list(taken(draft.pieces, options))
+    pieces = draft.pieces
+    if options.takes_one_side:
+        pieces = _with_gaps_closed(pieces, options.preferred, texts)
+    pieces = list(taken(pieces, options))
     conflicts = _of_type(Conflict, pieces)
     resolutions = tuple(dict.fromkeys(_of_type(Resolution, pieces)))
     if conflicts:
@@ -226,6 +229,29 @@ def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
     marked = with_markers(pieces, options.markers)
     text = with_envelope(marked, texts, ends_in_marker=isinstance(last, Conflict))
     return MergeResult(text, conflicts, resolutions, draft.fallback, _warnings(text_of(pieces)))
+
+
+def _with_gaps_closed(pieces: list[Piece], side: int, texts: Sides[str]) -> list[Piece]:
+    """Where a side has nothing of a conflict, the blank lines above and below it become one gap."""
+    own, closed = without_envelope(texts[side]) + "\0", list(pieces)
+    parts = [text_of([piece], side) for piece in pieces]
+    for k, piece in enumerate(pieces):
+        if isinstance(piece, Conflict) and not parts[k]:
+            above, below = (
+                [*takewhile(lambda n: not parts[n].strip(), places)]
+                for places in (range(k - 1, -1, -1), range(k + 1, len(parts)))
+            )
+            start, end = min(above, default=k), max(below, default=k) + 1
+            gaps = ["".join(parts[n] for n in run) for run in (above, below)]
+            before, after = "".join(parts[max(start - 1, 0) : start]), "".join(parts[end : end + 1])
+            # Blank lines that the side has itself, as in code, stay.
+            if before + "".join(gaps) + (after or "\0") in own:
+                continue
+            narrower = below if not before or (after and len(gaps[0]) > len(gaps[1])) else above
+            for n in narrower:
+                if isinstance(pieces[n], str):
+                    closed[n] = parts[n] = ""
+    return closed
 
 
 def _warnings(text: str) -> tuple[str, ...]:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from notetree.merge.markers import Markers, marker_lines, read_markers
+from notetree.merge.markers import Markers, is_readable, read_markers
 from notetree.records.frontmatter import body_of
 from notetree.records.rules import FieldRule
 from notetree.text.encoding import BOM
 from notetree.threeway import Conflict, Piece, Resolution, Rule, text_of
-from notetree.tree.node import OURS, SIDES, THEIRS
+from notetree.tree.node import OURS, SIDES, other_side
 
 # A vault can have several folders of settings, such as `.obsidian-mobile`.
 OBSIDIAN_FOLDER = r"(?:.*/)?\.obsidian[^/]*/"
@@ -60,7 +60,7 @@ class MergeOptions(NamedTuple):
 
     @property
     def other_device(self) -> int:
-        return OURS + THEIRS - self.device
+        return other_side(self.device)
 
     @property
     def preferred(self) -> int:
@@ -81,6 +81,11 @@ class MergeOptions(NamedTuple):
 
     def kept(self, side: int) -> Rule:
         return Rule.KEPT_OURS if side == self.device else Rule.KEPT_THEIRS
+
+    @property
+    def taken_rule(self) -> Rule:
+        """What `take` does, as a decision."""
+        return self.kept(self.preferred) if self.takes_one_side else Rule.KEPT_BOTH
 
     def swapped(self) -> "MergeOptions":
         """For the same merge with the two sides exchanged."""
@@ -114,8 +119,7 @@ def settle_markers(text: str, options: MergeOptions, quoted: Container[str] = ()
     `quoted` are the lines that only look like markers.
     """
     pieces = list(taken(read_markers(text.removeprefix(BOM), quoted), options))
-    marks = "".join(line[0] for line in marker_lines(text.removeprefix(BOM)) if line not in quoted)
-    count = sum(isinstance(piece, Resolution) for piece in pieces)
-    if not count or marks.replace("|", "") != "<>" * count:
+    kinds = set(map(type, pieces))
+    if Conflict in kinds or Resolution not in kinds or not is_readable(text, quoted):
         return None
     return BOM * text.startswith(BOM) + text_of(pieces)

@@ -16,7 +16,7 @@ from notetree.merge.write import continues_list
 from notetree.threeway import T, changed
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import Matching
-from notetree.tree.node import BASE, OURS, SIDES, THEIRS, walk
+from notetree.tree.node import BASE, OURS, SIDES, THEIRS, other_side, walk
 
 _Slot = Slot[TextNode]
 _Disputes = dict[TextNode, Dispute]
@@ -282,11 +282,11 @@ class _ParentCheck:
             return None
         if slot.moved_by:
             (side,) = slot.moved_by
-            moved, kept = slot.nodes[side], slot.nodes[OURS + THEIRS - side]
+            moved, kept = slot.nodes[side], slot.nodes[other_side(side)]
             # An edit follows only a block that is surely the same one.
             if kept and moved in self._sides[side].doubtful and _texts(kept) != _texts(base):
                 return Dispute.DISPLACED
-            if self._was_replaced(slot, OURS + THEIRS - side):
+            if self._was_replaced(slot, other_side(side)):
                 return Dispute.DISPLACED
         if len(slot.moved_by | slot.adopted_by) < 2:
             return None

@@ -61,8 +61,7 @@ class MergedItems:
 
     def note_taken(self, item: Node, name: str = WHOLE_NODE) -> None:
         """Record that a clash which only the format can see was settled as the person chose."""
-        rule = self.options.kept(OURS) if self.options.takes_one_side else Rule.KEPT_BOTH
-        self.rules.append((item, name, rule))
+        self.rules.append((item, name, self.options.taken_rule))
 
 
 def carrier(versions: Sides[Node | None]) -> Node:

@@ -14,7 +14,7 @@ from typing import Generic
 from notetree.text.align import equal_pairs, heaviest_ascending
 from notetree.tree.match import Matching
 from notetree.tree.moves import moved_nodes
-from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, SIDES, THEIRS, N, Tree, Trust
+from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, SIDES, THEIRS, N, Tree, Trust, other_side
 
 _MAX_ROUNDS = 8
 
@@ -364,7 +364,7 @@ class _Arrangement(Generic[N]):
     def _yields(self, slot: Slot[N], rival: Slot[N], side: int) -> bool:
         """Among siblings of one kind, their places in the base count for more than their ranks."""
         kinds = {node.traits.kind for node in (*slot.nodes, *rival.nodes) if node}
-        own, rivals = self._precedence(slot, side), self._precedence(rival, OURS + THEIRS - side)
+        own, rivals = self._precedence(slot, side), self._precedence(rival, other_side(side))
         return own < rivals if len(kinds) > 1 else own[0] < rivals[0]
 
     def _precedence(self, slot: Slot[N], side: int) -> tuple[int, int]:

@@ -12,6 +12,10 @@ SIDES = (OURS, THEIRS)
 SIDE_AND_OTHER = ((OURS, THEIRS), (THEIRS, OURS))
 
 
+def other_side(side: int) -> int:
+    return OURS + THEIRS - side
+
+
 class Trust(Enum):
     """How far an id can be believed."""
 

@@ -1,18 +1,25 @@
 """The conflict copies that sync tools leave beside a file: their names, and merging one back."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from notetree.formats.registry import SETTINGS, merge_bytes, named_by
-from notetree.markdown.conventions import without_list_syntax
+from notetree.markdown.conventions import prompt_of, without_list_syntax
 from notetree.markdown.parse import is_note_path
-from notetree.merge.options import MergeOptions
+from notetree.merge.envelope import without_envelope
+from notetree.merge.markers import marker_lines, read_markers
+from notetree.merge.note import Draft, mark, with_heading_paths
+from notetree.merge.options import FileRule, MergeOptions
 from notetree.records.frontmatter import body_of
-from notetree.text.encoding import BOM, decode_note
-from notetree.text.words import nfc, words
-from notetree.threeway import CHOICES, Conflict, MergeResult, Reason, Sides
+from notetree.records.rules import is_placeholder
+from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.text.lines import split_lines
+from notetree.text.words import Shingles, best_pairs, likeness, nfc, shingles
+from notetree.threeway import CHOICES, Conflict, MergeResult, Piece, Reason, Sides
+from notetree.tree.node import OURS, SIDES
 
 _CONFLICTED_COPY = (
     r"conflicted copy|in Konflikt stehende Kopie|copie en conflit|copia en conflicto"
@@ -45,7 +52,7 @@ class Copy(NamedTuple):
 def find_copies(paths: Collection[str]) -> Iterator[Copy]:
     known = {nfc(path): path for path in paths}
     sure, doubtful = (
-        re.compile(rf"(?:{mark})(?=(?:\.\w+)*\Z)") for mark in ("|".join(_SURE), _DOUBTFUL)
+        re.compile(rf"(?:{sign})(?=(?:\.\w+)*\Z)") for sign in ("|".join(_SURE), _DOUBTFUL)
     )
     for path in sorted(paths):
         folder, slash, name = path.rpartition("/")
@@ -60,27 +67,88 @@ def find_copies(paths: Collection[str]) -> Iterator[Copy]:
 
 
 def merge_copy(
-    original: bytes, copy: bytes, path: str, earlier: Iterable[bytes], options: MergeOptions
+    original: bytes, copy: bytes, path: str, earlier: Iterable[str], options: MergeOptions
 ) -> tuple[bytes, MergeResult]:
     """The original is ours and the copy theirs. Nothing that either has is dropped unasked.
 
     With no base, nothing counts as deleted. An `earlier` version of a note may show that a text was
-    moved or extended, but it is only a guess: the note may have been committed with its own edit.
+    moved, but it is only a guess, and none at all if the note was committed with its own edit.
     """
-    unchosen = options._replace(take=None)
-    merged, result = merge_bytes(Sides(b"", original, copy), path, options)
-    if is_note_path(path) and (options.take or not result.clean):
-        for version in earlier:
-            base = body_of(decode_note(version).removeprefix(BOM)).encode()
-            other, based = merge_bytes(Sides(base, original, copy), path, unchosen)
-            if based.clean and not (_words(original) | _words(copy)) - _words(other):
-                return other, based
-    if named_by(path) is SETTINGS and not (options.take or options.rule_for(path)):
-        dropped = (step.field for step in result.resolutions if step.rule in CHOICES)
-        clashes = [Conflict(Reason.BOTH_CHANGED, "", "", "", field=key) for key in dropped]
-        result = MergeResult(result.text, (*result.conflicts, *clashes)) if clashes else result
-    return merged, result
+    files, unchosen = Sides(b"", original, copy), options._replace(take=None)
+    if not is_note_path(path) or options.rule_for(path) not in (None, FileRule.MERGE):
+        merged, result = merge_bytes(files, path, options)
+        is_setting = named_by(path) is SETTINGS and options.ruled_side(path) is None
+        return merged, _with_choices_open(
+            result
+        ) if is_setting and not options.takes_one_side else result
+    texts = Sides(*map(decode_note, files))
+    merged, result = merge_bytes(files, path, unchosen)
+    if result.clean and not _dropped_lines(texts, result.text):
+        return merged, result
+    for base in filter(_body(texts.ours).__ne__, map(_body, earlier)):
+        other, based = merge_bytes(files._replace(base=base.encode()), path, unchosen)
+        if based.clean and not _dropped_lines(texts, based.text):
+            return other, based
+    if dropped := _dropped_lines(texts, result.text):
+        result = mark(
+            Draft(with_heading_paths(_disputed(result.text, dropped, texts))), texts, options
+        )
+        return encoded(result.text, encoding_of(merged)), result
+    return merge_bytes(files, path, options)
 
 
-def _words(note: bytes) -> Counter[str]:
-    return Counter(words(without_list_syntax(body_of(decode_note(note).removeprefix(BOM)))))
+def _with_choices_open(result: MergeResult) -> MergeResult:
+    """In a pull this device's setting would stand. Here nothing says which file is the device's."""
+    chosen = (step.field for step in result.resolutions if step.rule in CHOICES)
+    clashes = [Conflict(Reason.BOTH_CHANGED, "", "", "", field=key) for key in chosen]
+    return MergeResult(result.text, (*result.conflicts, *clashes)) if clashes else result
+
+
+def _body(text: str) -> str:
+    return body_of(without_envelope(text))
+
+
+def _dropped_lines(texts: Sides[str], merged: str) -> list[tuple[int, str]]:
+    """The lines of each side with a sentence that `merged` lacks. One may have grown at its end.
+
+    "The trip is on." is dropped for "The trip is not on.", though all of its words are there.
+    """
+    kept, flat = set(split_lines(_body(merged))), " ".join(without_list_syntax(merged).split())
+
+    def is_there(sentence: str) -> bool:
+        text = " ".join(sentence.split()).rstrip(".!?。")
+        is_unfilled = is_placeholder(prompt_of(text)[1])
+        return is_unfilled or re.search(rf"(?<!\w){re.escape(text)}(?![.,]?\w)", flat) is not None
+
+    return [
+        (side, line)
+        for side in SIDES
+        for line in split_lines(_body(texts[side]))
+        if line not in kept
+        and not all(map(is_there, re.split(r"(?<=[.!?]) |(?<=。)", without_list_syntax(line))))
+    ]
+
+
+def _disputed(merged: str, dropped: list[tuple[int, str]], texts: Sides[str]) -> list[Piece]:
+    """`merged`, with a conflict between each dropped line and the one that took its place."""
+    pieces = read_markers(without_envelope(merged), {*marker_lines("\n".join(texts))})
+    lines = [shingles(piece if isinstance(piece, str) else "") for piece in pieces]
+    for side in SIDES:
+        own = [line for one, line in dropped if one == side]
+        marks = [*map(shingles, own)]
+        places = dict(best_pairs(marks, lines, partial(_alike, marks, lines)))
+        for k, line in enumerate(own):
+            if k not in places:
+                pieces.append("")
+            now = pieces[at := places.get(k, -1)]
+            both = (
+                now
+                if isinstance(now, Conflict)
+                else Conflict(Reason.BOTH_CHANGED, "", str(now), str(now))
+            )
+            pieces[at] = replace(both, ours=line) if side == OURS else replace(both, theirs=line)
+    return pieces
+
+
+def _alike(one: list[Shingles], other: list[Shingles], i: int, j: int) -> float:
+    return likeness(one[i], other[j])

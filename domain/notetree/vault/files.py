@@ -8,7 +8,7 @@ from notetree.errors import NotetreeError
 from notetree.formats.registry import is_attachment, merge_bytes, side_left_out
 from notetree.merge.options import FileRule, MergeOptions, Take, is_per_device
 from notetree.threeway import MergeResult, Resolution, Rule, Sides, changed, is_settled
-from notetree.tree.node import OURS, THEIRS
+from notetree.tree.node import OURS, THEIRS, other_side
 from notetree.vault.correspondence import Snapshot
 
 # A stored version to keep, or new content.
@@ -26,7 +26,7 @@ class FileOutcome(NamedTuple):
     # The other version, if it has to be kept beside this one.
     rival: Content | None = None
     # The side of which the outcome leaves something out.
-    set_aside: int | None = None
+    left_out: int | None = None
 
     @property
     def is_clean(self) -> bool:
@@ -94,7 +94,7 @@ def merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
 
 def merged_content(file: VaultFile, versions: Sides[bytes], options: MergeOptions) -> FileOutcome:
     data, result = merge_bytes(versions, file.path, options)
-    return FileOutcome(data, result, set_aside=side_left_out(file.path, result, options))
+    return FileOutcome(data, result, left_out=side_left_out(file.path, result, options))
 
 
 def undecided(file: VaultFile, problem: str, options: MergeOptions) -> FileOutcome:
@@ -113,6 +113,4 @@ def choice(rule: Rule) -> MergeResult:
 
 
 def _whole(file: VaultFile, side: int, options: MergeOptions) -> FileOutcome:
-    return FileOutcome(
-        file.versions[side], choice(options.kept(side)), set_aside=OURS + THEIRS - side
-    )
+    return FileOutcome(file.versions[side], choice(options.kept(side)), left_out=other_side(side))

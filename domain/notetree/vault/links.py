@@ -1,6 +1,6 @@
 """Repair the links that one side added to a note or a heading that the other side renamed."""
 
-from collections import Counter
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -8,11 +8,11 @@ from functools import cache, cached_property
 from notetree.errors import NotetreeError
 from notetree.formats.registry import identify, read_document
 from notetree.markdown.links import FileIndex, anchors_of, has_anchor, section_named
-from notetree.markdown.model import Link, Note
+from notetree.markdown.model import Link, Note, Section
 from notetree.markdown.parse import is_note_path
 from notetree.markdown.retargeting import spelled_anchor, spelled_target
 from notetree.threeway import Sides
-from notetree.tree.node import BASE, OURS, THEIRS
+from notetree.tree.node import BASE, OURS, THEIRS, other_side
 from notetree.vault.correspondence import (
     Correspondence,
     Snapshot,
@@ -35,7 +35,7 @@ class LinkRepair:
         paths: Collection[str],
         merged_text: Callable[[str], str | None],
     ) -> None:
-        self._side, self._other = side, OURS + THEIRS - side
+        self._side, self._other = side, other_side(side)
         self._snapshots: Sides[Snapshot] = files[0].snapshots
         self._paths, self._index = paths, FileIndex(paths)
         self._indexes = {one: FileIndex(self._snapshots[one].versions) for one in (OURS, THEIRS)}
@@ -43,15 +43,13 @@ class LinkRepair:
             one: {file.paths[one]: file for file in files} for one in (OURS, THEIRS)
         }
         self._anchors = cache(lambda path: _anchors(merged_text(path), path))
-        self._note = cache(self._read)
+        self._note, self._anchors_of = cache(self._read), cache(anchors_of)
+        self._added = cache(self._added_links)
 
     def repaired(self, text: str, path: str, sources: Iterable[VaultFile]) -> str:
         """`text` is that of the merged file `path`, which holds text of the `sources`."""
-        origins = {
-            destination: origin
-            for file in sources
-            for destination, origin in self._added_links(file).items()
-        }
+        own = (file.paths[self._side] for file in sources)
+        origins = ChainMap(*(self._added(path) for path in own if path))
 
         def retarget(link: Link, *, is_path: bool = False) -> str | None:
             origin = origins.get(link.destination)
@@ -59,17 +57,14 @@ class LinkRepair:
 
         try:
             found, (file,) = identify(path, text)
-            return found.retargeted(file, retarget) if origins else text
+            return found.retargeted(file, retarget) if any(origins.maps) else text
         except NotetreeError:
             return text
 
-    def _added_links(self, file: VaultFile) -> dict[str, str]:
-        """Each destination, with the path of the file in which the side wrote it."""
-        path = file.paths[self._side]
-        if not path or file.versions[self._side] in (
-            file.versions.base,
-            file.versions[self._other],
-        ):
+    def _added_links(self, path: str) -> dict[str, str]:
+        """Each destination that the side added to one of its files, with that file's path."""
+        file = self._files[self._side][path]
+        if file.versions.count(file.versions[self._side]) > 1:
             return {}
         was, own, others = (
             note.links if (note := self._note(one, file.paths[one])) else ()
@@ -89,7 +84,7 @@ class LinkRepair:
         found = self._indexes[side].resolve(link, file.paths[side] or "")
         if found and link.anchor and is_note_path(found):
             note = self._note(side, found)
-            return found if note and has_anchor(anchors_of(note), link) else None
+            return found if note and has_anchor(self._anchors_of(note), link) else None
         return found
 
     def _destination(self, link: Link, origin: str, path: str, is_path: bool) -> str | None:
@@ -116,34 +111,47 @@ class LinkRepair:
             now = self._merged_path(self._renames[file.paths.base or ""])
         if not (link.anchor and is_note_path(target)) or self._has_anchor(now, link):
             return (now, link.anchor) if now in self._paths else None
-        if link.block_id or not (place := self._heading_now(file, link)):
-            # An id stays as it is wherever its block goes.
-            gained = [
-                self._merged_path(path)
-                for path, (before, after) in self._changes.pairs.items()
-                if has_anchor(anchors_of(after) - anchors_of(before), link)
-            ]
-            place = (gained[0], link.anchor) if link.block_id and len(gained) == 1 else None
-        return (
-            place if place and self._has_anchor(place[0], replace(link, anchor=place[1])) else None
-        )
+        place = self._block_now(link) if link.block_id else self._heading_now(file, link)
+        is_there = place and self._has_anchor(place[0], replace(link, anchor=place[1]))
+        return place if is_there else None
+
+    def _block_now(self, link: Link) -> tuple[str, str] | None:
+        """An id stays as it is wherever its block goes."""
+        homes = self._gained_anchors.get(link.anchor.lower(), [])
+        return (self._merged_path(homes[0]), link.anchor) if len(homes) == 1 else None
 
     def _heading_now(self, file: VaultFile, link: Link) -> tuple[str, str] | None:
-        changes = self._changes
-        path = next((p for p, one in changes.files.items() if one.old == file.paths.base), None)
-        if not (file.paths.base and path and path in changes.pairs):
+        note = self._changes.notes.old.get(file.paths.base or "")
+        before = section_named(note, link) if note else None
+        if before is None or before not in self._successors:
             return None
-        before = section_named(changes.pairs[path][0], link)
-        after = changes.matchings[path].new_of.get(before) if before else None
-        for section, arrival in changes.migrations.arrived.items():
-            if arrival.section is before:
-                path, after = changes.migrations.departed_to[before], section
-        if after is None:
-            return None
-        is_same = before and before.heading == after.heading and "#" not in link.anchor
-        # A section that became a whole note needs no anchor.
+        path, after = self._successors[before]
+        is_same = before.heading == after.heading and "#" not in link.anchor
+        # A section that became a whole note has no heading, and needs no anchor.
         anchor = link.anchor if is_same else spelled_anchor(link, after.heading)
         return self._merged_path(path), anchor
+
+    @cached_property
+    def _successors(self) -> dict[Section, tuple[str, Section]]:
+        """What the other side made of each section of the notes that it changed, and where."""
+        matchings, migrations = self._changes.matchings, self._changes.migrations
+        return {
+            before: (path, after)
+            for path, matching in matchings.items()
+            for before, after in matching.new_of.items()
+        } | {
+            was.section: (migrations.departed_to[was.section], after)
+            for after, was in migrations.arrived.items()
+        }
+
+    @cached_property
+    def _gained_anchors(self) -> dict[str, list[str]]:
+        """The notes in which the other side has each anchor that they lacked."""
+        homes = defaultdict(list)
+        for path, (before, after) in self._changes.pairs.items():
+            for anchor in anchors_of(after) - anchors_of(before):
+                homes[anchor].append(path)
+        return homes
 
     def _has_anchor(self, path: str, link: Link) -> bool:
         return path in self._paths and (not link.anchor or has_anchor(self._anchors(path), link))

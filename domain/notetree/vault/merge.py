@@ -144,7 +144,7 @@ def _place_rivals(
             merged.outcomes[path] = kept._replace(problem=None)
 
 
-def _repair_links(merged: VaultMerge, files: list[VaultFile], changed: list[VaultFile]) -> None:
+def _repair_links(merged: VaultMerge, files: list[VaultFile], edited: list[VaultFile]) -> None:
     contents = merged.files
 
     def data_of(path: str) -> bytes:
@@ -158,8 +158,8 @@ def _repair_links(merged: VaultMerge, files: list[VaultFile], changed: list[Vaul
         except NotetreeError:
             return None
 
-    repairs = [LinkRepair(side, files, contents, text_of) for side in SIDES] if changed else []
-    for path in (file.path for file in changed):
+    repairs = [LinkRepair(side, files, contents, text_of) for side in SIDES] if edited else []
+    for path in (file.path for file in edited):
         if (text := text_of(path)) is None or not ("[" in text or "<" in text):
             continue
         group = (merged.sources.get(other) for other in sorted(merged.groups.get(path, [path])))

@@ -30,7 +30,7 @@ from notetree.text.words import words
 from notetree.threeway import Reason, Resolution, Rule, Sides, changed
 from notetree.tree.match import Matching, match_blocks, match_trees
 from notetree.tree.moves import moved_nodes
-from notetree.tree.node import BASE, SIDE_AND_OTHER, SIDES, Tree, walk
+from notetree.tree.node import BASE, SIDES, Tree, other_side, walk
 from notetree.vault.correspondence import (
     Snapshot,
     Versions,
@@ -91,13 +91,13 @@ def merge_moves(
         if merged:
             drafts = [Draft([Resolution(Rule.FOLLOWED_MOVE), *pieces]) for pieces in merged]
         elif is_contested:
-            drafts = [_whole_conflict(note) for note in group]
+            drafts = [_as_one_conflict(note) for note in group]
         else:
             continue
         yield {n.file.path: _outcome(n, d, options) for n, d in zip(group, drafts, strict=True)}
 
 
-def _whole_conflict(note: _Note) -> Draft:
+def _as_one_conflict(note: _Note) -> Draft:
     """Taking one side in all notes of a group gives that side's notes, so nothing is doubled."""
     texts = Sides(*(version.text for version in note.versions))
     is_same = texts.ours == texts.theirs
@@ -127,12 +127,11 @@ def _read(files: Sequence[VaultFile]) -> list[_Note]:
 def _outcome(note: _Note, draft: Draft, options: MergeOptions) -> FileOutcome:
     result = mark(draft, Sides(*map(decode_note, note.data)), options)
     paths, base = note.file.paths, note.data.base
-    is_gone = (
-        paths.base and not (paths.ours and paths.theirs) and not result.text.strip("\ufeff \r\n")
-    )
+    # It goes if one side has no such note, and nothing is left of what the other wrote in it.
+    is_gone = not (paths.ours and paths.theirs) and not result.text.strip("\ufeff \r\n")
     encoding = changed(*(encoding_of(data or base) for data in note.data))
     content = None if is_gone else encoded(result.text, encoding)
-    return FileOutcome(content, result, set_aside=side_left_out(note.file.path, result, options))
+    return FileOutcome(content, result, left_out=side_left_out(note.file.path, result, options))
 
 
 class _Forests:
@@ -196,7 +195,7 @@ class _Forests:
         return not now or self._home[now] != self._home[node] or now.heading != node.heading
 
     def is_contested(self, side: int, node: TextNode) -> bool:
-        own, other = (self._matchings[one] for one in (side, dict(SIDE_AND_OTHER)[side]))
+        own, other = (self._matchings[one] for one in (side, other_side(side)))
         moved, kept = own.new_of.get(node), other.new_of.get(node)
         if kept is None:
             return True

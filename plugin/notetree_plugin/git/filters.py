@@ -6,6 +6,7 @@ So a `working-tree-encoding` is no part of it, as git stores such a file as UTF-
 
 import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from notetree.errors import NotetreeError
@@ -42,6 +43,14 @@ class Filters:
 
     def has(self, path: str, name: str) -> bool:
         return self.attributes(path).get(name, "unset") not in ("set", "unset")
+
+    def marker_size(self, path: str) -> int:
+        size = self.attributes(path).get("conflict-marker-size", "")
+        return int(size) if size.isdigit() and int(size) else 7
+
+    def are_alike(self, paths: Iterable[str]) -> bool:
+        """If not, text that goes from one of them to another may lose its encryption."""
+        return len({self.has(p, FILTER) and self.attributes(p)[FILTER] for p in paths}) < 2
 
     def checked_out(self, path: str, version: str) -> bytes:
         """A stored version, as git would write it to the disk."""

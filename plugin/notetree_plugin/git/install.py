@@ -118,9 +118,9 @@ def _by_content(root: Path) -> tuple[list[str], list[str]]:
     for path in filter(is_data_file, dict.fromkeys(records(listing))):
         named = named_by(path)
         if (named is None or named.has_namesakes) and (root / path).is_file():
-            is_ours = _is_ours(root, path)
-            claimed += [_pattern(path)] if is_ours and not named else []
-            released += [f"{_pattern(path)} !merge"] if named and not is_ours else []
+            is_known = _has_our_format(root, path)
+            claimed += [_pattern(path)] if is_known and not named else []
+            released += [f"{_pattern(path)} !merge"] if named and not is_known else []
     return claimed, released
 
 
@@ -131,7 +131,7 @@ def _patterns_of(glob: str) -> list[str]:
     return [_quoted(f"{anchored}/**"), *([] if glob.endswith("/") else [_quoted(anchored)])]
 
 
-def _is_ours(root: Path, path: str) -> bool:
+def _has_our_format(root: Path, path: str) -> bool:
     try:
         identify(path, decode_note(read_note_bytes(root / path)))
     except NotetreeError as error:

@@ -5,204 +5,304 @@ on an edit to one that went to another, and leave a link to what the other side 
 """
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from functools import cache
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
 
+from notetree.errors import NotetreeError
 from notetree.formats.registry import is_document_path
-from notetree.merge.options import Take
+from notetree.merge.options import Take, is_per_device
 from notetree.render.merge_summary import outcome_summary
 from notetree.threeway import Sides, is_settled
 from notetree.vault.correspondence import Snapshot
-from notetree.vault.files import Content, FileOutcome, VaultFile
+from notetree.vault.files import FileOutcome, VaultFile, merge_file
 from notetree.vault.merge import VaultMerge, merge_vault
-from notetree_plugin.git.operation import pending_autostash
+from notetree_plugin.files import read_note_bytes
+from notetree_plugin.git.filters import FILTER
+from notetree_plugin.git.index import Unmerged, mark_unmerged, resolved_by_hand, stage
+from notetree_plugin.git.operation import Operation, pending_autostash
 from notetree_plugin.git.process import git, records
 from notetree_plugin.git.resolver import Resolver
 from notetree_plugin.git.snapshots import hashed
-from notetree_plugin.git.working import Entry, WorkingFile, mark_unmerged, resolved_by_hand, stage
+from notetree_plugin.git.working import WorkingFile
 from notetree_plugin.outcome import Outcome, remedies_for
 from notetree_plugin.stored import StoredSnapshot
 
 Group = frozenset[str]
+_Disks = Mapping[str, WorkingFile]
 
-_ACCEPT = "mend it by hand, or accept it as it is: notetree solve --both"
+_ACCEPT = "or accept it as it is: notetree solve --both"
 
 
-class Mender:
-    """`unmerged` is None once git has finished: then nothing is staged, and no marker written."""
+class Mender(ABC):
+    """For the groups of one operation. Each is mended whole, or left alone."""
 
-    def __init__(
-        self, resolver: Resolver, unmerged: Mapping[str, Sides[Entry | None]] | None
-    ) -> None:
-        assert resolver.operation, "there are three trees to merge"
-        self._resolver, self._operation = resolver, resolver.operation
+    def __init__(self, operation: Operation, resolver: Resolver, unmerged: Unmerged) -> None:
+        self._operation, self._resolver, self._unmerged = operation, resolver, unmerged
         self._repository, self._root = resolver.repository, resolver.repository.root
-        self._is_stopped, self._unmerged = unmerged is not None, unmerged or {}
-        trees = [self._repository.files(one) if one else {} for one in self._operation.commits]
-        if self._operation.is_stash:
-            trees[-1] = self._unstashed_notes(trees) | trees[-1]
-        read = self._repository.read_file
-        self._snapshots = Sides[Snapshot](*(StoredSnapshot(tree, read, None) for tree in trees))
+        self._trees = [self._repository.files(one) if one else {} for one in operation.commits]
+        self._untracked = self._untracked_notes() if operation.is_stash else {}
+        self._trees[-1] |= self._untracked | self._newly_unmerged()
+        self._unstored = set(self._untracked)
+        self._snapshots = Sides[Snapshot](
+            *(StoredSnapshot(t, self._read, None) for t in self._trees)
+        )
         self._merged = cache(self._merge)
+        # For each path of a group that was left alone, why. It may yet be settled by itself.
+        self.remarks: dict[str, str] = {}
+
+    def _untracked_notes(self) -> dict[str, str]:
+        """A stash leaves out new files, though a section may have been moved to one."""
+        others = records(git(self._root, "ls-files", "--others", "--exclude-standard", "-z"))
+        notes = [
+            path
+            for path in filter(is_document_path, others)
+            if not ((self._root / path).is_symlink() or any(path in tree for tree in self._trees))
+        ]
+        return {path: one for path, one in hashed(self._root, notes).items() if one != "unreadable"}
+
+    def _newly_unmerged(self) -> dict[str, str]:
+        """The untracked notes that an earlier `solve` has put into conflict."""
+        return {
+            path: stages.theirs.version
+            for path, stages in self._unmerged.items()
+            if self._operation.is_stash and stages.theirs
+            if not any(path in tree for tree in self._trees)
+        }
+
+    def _read(self, version: str, path: str) -> bytes:
+        # A note that no side changed is only searched, which is not worth a run of its filter.
+        is_unchanged = all(tree.get(path) == version for tree in self._trees)
+        if path in self._unstored or (is_unchanged and self._repository.filters.has(path, FILTER)):
+            with suppress(NotetreeError):
+                return self._repository.filters.content_of(path, read_note_bytes(self._root / path))
+        return self._repository.read_file(version, path)
 
     def _merge(self, take: Take | None) -> VaultMerge:
         options = self._resolver.options._replace(take=take)
         return merge_vault(self._snapshots, options, has_own_rule=self._resolver.has_own_rule)
 
-    def _unstashed_notes(self, trees: list[dict[str, str]]) -> dict[str, str]:
-        """A stash leaves out new files, though a section may have been moved to one."""
-        others = records(git(self._root, "ls-files", "--others", "--exclude-standard", "-z"))
-        notes = [p for p in others if is_document_path(p) and not (self._root / p).is_symlink()]
-        versions = hashed(self._root, notes, write=True) | {
-            path: entry.version
-            for path, stages in self._unmerged.items()
-            if (entry := stages.theirs)
-        }
-        return {
-            path: version
-            for path, version in versions.items()
-            if version != "unreadable" and not any(path in tree for tree in trees)
-        }
-
     def groups(self) -> Iterator[Group]:
         merged = self._merged(None)
         for group in sorted(set(merged.groups.values()), key=sorted):
-            is_disputed = not group.isdisjoint(self._unmerged)
             # Git reports a dispute over a name by itself. Only settling it takes both names.
             is_left_to_git = not group.isdisjoint(merged.spares.values()) or (
                 any(not is_settled(*file.paths) for file in self._sources(group))
-                and not (is_disputed and self._resolver.options.take)
+                and (group.isdisjoint(self._unmerged) or not self._resolver.options.take)
             )
-            if not is_left_to_git and (is_disputed or not self._acceptance(group).exists()):
+            if not is_left_to_git and self._repository.filters.are_alike(group):
+                # Its notes are about to change on disk, so their versions go into git's store.
+                hashed(self._root, sorted(group & self._unstored), write=True)
+                self._unstored -= group
                 yield group
 
     def mend(self, group: Group) -> list[Outcome]:
         """Paths that get no outcome here are left to be settled one by one."""
         # A choice of side is only for what is in conflict.
-        is_disputed = not all(one.is_clean for one in self._outcomes(group, None).values())
-        take = self._resolver.options.take if is_disputed else None
+        take = None if self._is_clean(group, None) else self._resolver.options.take
         disks = {path: WorkingFile(self._repository, path) for path in sorted(group)}
-        outcomes = self._outcomes(group, take)
-        is_clean = all(outcome.is_clean for outcome in outcomes.values())
-        pending = [p for p, disk in disks.items() if not disk.holds(outcomes[p].content)]
-        if not self._is_untouched(group, disks, pending):
-            return self._left_alone(group, disks)
-        if not (is_clean or self._is_stopped):
-            return [
-                Outcome(path, False, outcome_summary(one), remedies_for(one))
-                for path, one in outcomes.items()
-                if not one.is_clean
-            ]
-        said = []
-        # A note gains its text before another loses it, so that a failure between loses none.
-        for path in sorted(group, key=lambda path: -_growth(disks[path], outcomes[path])):
-            outcome, file = outcomes[path], self._file(path, take)
-            is_chosen = (
-                take
-                and not self._outcomes(group, None)[path].is_clean
-                and (pending or take is Take.BOTH)
-            )
-            if path in pending or path in self._unmerged or not outcome.is_clean or is_chosen:
-                said.append(self._resolver.apply(disks[path], file, outcome))
-                if self._is_stopped and outcome.is_clean:
-                    stage(self._root, path)
-                elif self._is_stopped and path not in self._unmerged:
-                    mark_unmerged(self._root, path, file.versions)
-        if take is Take.BOTH and is_clean:
-            self._accept(group)
-        return sorted(said)
+        is_done = self._is_on_disk(disks, take) and self._is_clean(group, take)
+        if is_done and group.isdisjoint(self._unmerged) and take is not Take.BOTH:
+            return []
+        if not (is_done or self._is_on_disk(disks, None) or self._is_as_git_left_it(disks)):
+            return self._left_alone(disks)
+        return sorted(self._write(disks, take))
 
-    def _is_untouched(
-        self, group: Group, disks: Mapping[str, WorkingFile], pending: list[str]
-    ) -> bool:
-        resolver, sources = self._resolver, self._sources(group)
-        unchosen = self._outcomes(group, None)
-        if not self._is_stopped and pending and self._has_changed_since(pending):
-            return False
-        by_hand = resolved_by_hand(self._root) - self._unmerged.keys() if self._is_stopped else ()
-        # Git may have followed a rename or not, so the merged text may be under any of the names.
-        merged = [one for file in sources for one in resolver.automatic_results(file) if one]
-        for path in pending:
-            results: list[Content | None] = [unchosen[path].content]
-            if path not in by_hand:
-                alone = resolver.file_of(
-                    path, Sides(*(s.versions.get(path) for s in self._snapshots))
-                )
-                results += [*merged, *resolver.automatic_results(alone)]
-                results += filter(None, [resolver.written(path)] if self._is_stopped else [])
-            if not resolver.is_untouched(disks[path], results, sources):
+    @abstractmethod
+    def _write(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]: ...
+
+    @abstractmethod
+    def _may_be_gits(self, paths: Group) -> bool:
+        """False if git's own records show that a person has had a hand in one."""
+
+    def _written_by_git(self, path: str) -> list[str]:
+        return []
+
+    def _is_on_disk(self, disks: _Disks, take: Take | None) -> bool:
+        return all(disk.holds(self._outcome(path, take).content) for path, disk in disks.items())
+
+    def _is_as_git_left_it(self, disks: _Disks) -> bool:
+        """If a person has settled even one of them, they may have meant to drop the edit."""
+        resolver, sources = self._resolver, self._sources(frozenset(disks))
+        for path, disk in disks.items():
+            alone = resolver.file_of(path, Sides(*(tree.get(path) for tree in self._trees)))
+            # Git may have followed a rename or not, so the merged text may be under either name.
+            renamed = [file for file in sources if path in file.paths and file.paths != alone.paths]
+            results = [*resolver.automatic_results(alone), *self._written_by_git(path)]
+            results += (one for file in renamed for one in resolver.automatic_results(file) if one)
+            if any(file.path != path for file in renamed):
+                results.append(None)
+            if not resolver.is_untouched(disk, results, [alone, *renamed]):
                 return False
-        return True
+        return self._may_be_gits(frozenset(disks))
 
-    def _has_changed_since(self, paths: list[str]) -> bool:
-        """In a commit, or in a stash that git is about to apply."""
-        if not set(paths).isdisjoint(pending_autostash(self._root)):
-            return True
-        if self._operation.is_stash:
-            return False
-        since = f"{self._operation.written}..HEAD"
-        return bool(
-            git(self._root, "rev-list", "-1", since, "--", *(f":(literal){p}" for p in paths))
-        )
+    def _apply(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]:
+        """A note gains its text before another loses it, so that a failure between loses none."""
 
-    def _left_alone(self, group: Group, disks: Mapping[str, WorkingFile]) -> list[Outcome]:
-        """Told only while the disk still has lines that any mending would take away."""
-        unchosen = self._outcomes(group, None)
-        is_clean = all(outcome.is_clean for outcome in unchosen.values())
-        stale: set[str] = set()
-        for take in [None] if is_clean else [Take.OURS, Take.THEIRS]:
-            found = {
-                path
-                for path, outcome in self._outcomes(group, take).items()
-                if (lines := self._lines_to_go(disks[path], outcome))
-                and lines <= {*(disks[path].text or "").split("\n")}
-            }
-            if not found or not group.isdisjoint(self._unmerged):
-                return []
-            stale |= found
-        if self._resolver.options.take is Take.BOTH:
+        def loss(path: str) -> int:
+            disk = disks[path]
+            return len(disk.text or "") - len(disk.text_of(self._outcome(path, take).content) or "")
+
+        for path in sorted(disks, key=loss):
+            outcome, gone = (
+                self._outcome(path, take),
+                self._resolver.file_of(path, Sides(None, None, None)),
+            )
+            is_disputed = path in self._unmerged or not self._outcome(path, None).is_clean
+            if is_disputed or not disks[path].holds(outcome.content):
+                file = self._merged(take).sources.get(path, gone)
+                yield self._resolver.apply(disks[path], file, outcome)
+        if take is Take.BOTH and self._is_clean(frozenset(disks), take):
+            self._accept(frozenset(disks))
+
+    def _left_alone(self, disks: _Disks) -> list[Outcome]:
+        """Told only while the disk has lines that mending would take away, whichever side won."""
+        group = frozenset(disks)
+        why = f"{' or '.join(disks)} was edited or settled since the merge"
+        if len(self._sources(group)) > 1:
+            self.remarks |= dict.fromkeys(group, f"text moved between notes, but {why}")
+        if not group.isdisjoint(self._unmerged) or self._is_accepted(group):
+            return []
+        stale = [
+            {path for path, disk in disks.items() if self._has_stale_lines(disk, take)}
+            for take in (Take.OURS, Take.THEIRS)
+        ]
+        paths = sorted(set().union(*stale)) if all(stale) else []
+        if paths and self._resolver.options.take is Take.BOTH:
             self._accept(group)
-            return [Outcome(path, True, "accepted as it is") for path in sorted(stale)]
-        why = f"left alone, as {' or '.join(disks)} was edited since the merge"
+            return [Outcome(path, True, "accepted as it is") for path in paths]
         return [
             Outcome(
                 path,
                 False,
-                f"{why}; it would be: {outcome_summary(unchosen[path])}",
-                (_ACCEPT,),
+                f"left alone, as {why}; it would be: {outcome_summary(self._outcome(path, None))}",
+                (f"mend it by hand, {_ACCEPT}",),
             )
-            for path in sorted(stale)
+            for path in paths
         ]
 
-    def _lines_to_go(self, disk: WorkingFile, outcome: FileOutcome) -> set[str]:
-        was, now = (
-            set((disk.text_of(content) or "").split("\n"))
-            for content in (self._resolver.written(disk.path), outcome.content)
-        )
-        return {line for line in was - now if line.strip()}
+    def _has_stale_lines(self, disk: WorkingFile, take: Take) -> bool:
+        """Whether it has all the lines that merging it alone gives and the vault merge does not."""
+        if (file := self._merged(None).sources.get(disk.path)) is None:
+            return False
+        alone = merge_file(file, self._resolver.options._replace(take=take))
+        mended = self._outcome(disk.path, None)
+        mended = mended if mended.is_clean else self._outcome(disk.path, take)
+        was, now = ({*(disk.text_of(one.content) or "").split("\n")} for one in (alone, mended))
+        stale = {line for line in was - now if line.strip()}
+        return bool(stale) and stale <= {*(disk.text or "").split("\n")}
 
-    def _outcomes(self, group: Group, take: Take | None) -> dict[str, FileOutcome]:
-        merged = self._merged(take).outcomes
-        return {path: merged.get(path, FileOutcome(None)) for path in sorted(group)}
+    def _outcome(self, path: str, take: Take | None) -> FileOutcome:
+        return self._merged(take).outcomes.get(path, FileOutcome(None))
+
+    def _is_clean(self, group: Group, take: Take | None) -> bool:
+        return all(self._outcome(path, take).is_clean for path in group)
 
     def _sources(self, group: Group) -> list[VaultFile]:
         return [file for path in sorted(group) if (file := self._merged(None).sources.get(path))]
 
-    def _file(self, path: str, take: Take | None) -> VaultFile:
-        gone = self._resolver.file_of(path, Sides(None, None, None))
-        return self._merged(take).sources.get(path, gone)
-
-    def _acceptance(self, group: Group) -> Path:
-        """An empty file that says a person wants these notes as git left them."""
-        inputs = repr([(file.path, *file.versions) for file in self._sources(group)])
-        name = hashlib.sha256(inputs.encode(errors="replace")).hexdigest()[:16]
-        return self._repository.private_folder() / "notetree" / "accepted" / name
+    def _is_accepted(self, group: Group) -> bool:
+        return self._acceptance(group).exists()
 
     def _accept(self, group: Group) -> None:
-        self._acceptance(group).parent.mkdir(parents=True, exist_ok=True)
-        self._acceptance(group).touch()
+        remember(self._acceptance(group))
+
+    def _acceptance(self, group: Group) -> Path:
+        """It says that a person wants these notes as git left them."""
+        inputs = [(file.path, *file.versions) for file in self._sources(group)]
+        return memo(self._repository.private_folder(), "accepted", inputs)
 
 
-def _growth(disk: WorkingFile, outcome: FileOutcome) -> int:
-    return len(disk.text_of(outcome.content) or "") - len(disk.text or "")
+class StoppedMender(Mender):
+    """What is clean is staged. What is not gets markers, and is unmerged in git's index."""
+
+    def _write(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]:
+        for said in self._apply(disks, take):
+            if not said.solved and said.path not in self._unmerged:
+                mark_unmerged(self._root, said.path, self._merged(take).sources[said.path].versions)
+            elif said.solved and said.path not in self._untracked:
+                stage(self._root, said.path)
+            yield said
+
+    def _may_be_gits(self, paths: Group) -> bool:
+        return paths.isdisjoint(self._staged_by_hand)
+
+    @cached_property
+    def _staged_by_hand(self) -> set[str]:
+        return resolved_by_hand(self._root) - self._unmerged.keys()
+
+    def _written_by_git(self, path: str) -> list[str]:
+        return [*filter(None, [self._resolver.written(path)])]
+
+
+class FinishedMender(Mender):
+    """Nothing is staged, and no marker is written: a sync tool would commit it unseen."""
+
+    def groups(self) -> Iterator[Group]:
+        found = (*super().groups(), *(frozenset([path]) for path in self._revived))
+        return (group for group in found if not self._is_accepted(group))
+
+    def mend(self, group: Group) -> list[Outcome]:
+        path = min(group)
+        if path not in self._revived:
+            return super().mend(group)
+        if not WorkingFile(self._repository, path).holds(self._trees[0][path]):
+            return []
+        if self._resolver.options.take is Take.BOTH:
+            self._accept(group)
+            return [Outcome(path, True, "accepted as it is")]
+        message = "one side deleted or renamed it, and the merge brought it back"
+        return [Outcome(path, False, message, ("git rm", _ACCEPT))]
+
+    @cached_property
+    def _revived(self) -> list[str]:
+        """The git in obsidian-git's phone app deletes no file in a merge that has a conflict."""
+        merged, (base, *sides) = self._merged(None), self._trees
+        if self._operation.is_stash or not self._operation.written:
+            return []
+        written = self._repository.files(self._operation.written)
+        # A merge that is one of its parents was meant to drop the other.
+        return [
+            path
+            for path in (() if written in sides else base)
+            if written.get(path) == base[path] and not is_per_device(path)
+            if {side.get(path) for side in sides} == {None, base[path]}
+            and path not in merged.groups
+        ]
+
+    def _write(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]:
+        outcomes = {path: self._outcome(path, take) for path in disks}
+        if self._is_clean(frozenset(disks), take):
+            return self._apply(disks, take)
+        return (
+            Outcome(path, False, outcome_summary(outcome), remedies_for(outcome))
+            for path, outcome in outcomes.items()
+            if not outcome.is_clean
+        )
+
+    def _may_be_gits(self, paths: Group) -> bool:
+        if not paths.isdisjoint(self._autostashed):
+            return False
+        if self._operation.is_stash:
+            return True
+        # What was changed and then changed back is as its author wants it.
+        since = ("rev-list", "--cherry-pick", "--right-only", "--max-count=1")
+        names = (f":(literal){path}" for path in paths)
+        return not git(self._root, *since, f"{self._operation.written}...HEAD", "--", *names)
+
+    @cached_property
+    def _autostashed(self) -> list[str]:
+        return pending_autostash(self._root)
+
+
+def memo(private_folder: Path, kind: str, subject: object) -> Path:
+    """An empty file, whose being there says something about `subject`."""
+    name = hashlib.sha256(repr(subject).encode(errors="replace")).hexdigest()[:16]
+    return private_folder / "notetree" / kind / name
+
+
+def remember(file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.touch()

@@ -50,6 +50,10 @@ def merge_file(names: Sides[str], path: str, markers: Markers) -> bool | None:
 
             from notetree_plugin.git.operation import options_in_driver
 
+            if merged.left_out and _is_for_a_base(path, markers):
+                # One side's version as the base would make the other's look like the only change.
+                write_atomically(names.ours, read_file(names.base))
+                return False
             merged = _merge(files, path, options_in_driver(Path(), names.theirs, options))
         if merged is None:
             return None
@@ -66,6 +70,17 @@ def merge_file(names: Sides[str], path: str, markers: Markers) -> bool | None:
         return None if is_left else False
     _say(f"{path}: {message}")
     return merged.is_clean
+
+
+def _is_for_a_base(path: str, markers: Markers) -> bool:
+    """Whether git is merging two common ancestors into one. It asks for longer markers then."""
+    from contextlib import closing
+    from pathlib import Path
+
+    from notetree_plugin.git.filters import Filters
+
+    with closing(Filters(Path())) as filters:
+        return markers.size >= filters.marker_size(path) + 2
 
 
 def _options(path: str) -> MergeOptions:

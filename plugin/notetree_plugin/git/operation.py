@@ -7,13 +7,14 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from notetree.merge.options import MergeOptions
 from notetree.threeway import Sides
-from notetree.tree.node import OURS, THEIRS
+from notetree.tree.node import OURS, THEIRS, other_side
+from notetree_plugin.git.index import Unmerged
 from notetree_plugin.git.process import (
     current_branch,
     git,
@@ -27,6 +28,9 @@ from notetree_plugin.git.process import (
 
 _REBASE_FOLDERS = ("rebase-merge", "rebase-apply")
 _FINISHED_REBASE = r"(?:\(finish\)|finished): \S+ onto (\w+)"
+_MADE_A_MERGE = r"commit|.*: Merge made by"
+# How many merges, and how many rebases, are looked at once git has finished.
+_RECENT = 20
 
 
 class Operation(NamedTuple):
@@ -39,8 +43,8 @@ class Operation(NamedTuple):
     is_stash: bool = False
 
 
-def stopped_operation(root: Path, their_versions: set[str]) -> Operation | None:
-    """`their_versions` are those of the unmerged files. Only they tell which stash was applied."""
+def stopped_operation(root: Path, unmerged: Unmerged) -> Operation | None:
+    """Only the versions of the `unmerged` files tell which stash was applied."""
     head, written = object_id(root, "HEAD"), object_id(root, "AUTO_MERGE")
     # While git runs its hooks, the merge is committed and still has its MERGE_HEAD.
     if (other := object_id(root, "MERGE_HEAD")) and other != object_id(root, "HEAD^2"):
@@ -51,6 +55,7 @@ def stopped_operation(root: Path, their_versions: set[str]) -> Operation | None:
         return Operation(commits, THEIRS if is_rebase else OURS, written)
     if other := object_id(root, "REVERT_HEAD"):
         return Operation(Sides(other, head, object_id(root, f"{other}^")), OURS, written)
+    their_versions = {stages.theirs.version for stages in unmerged.values() if stages.theirs}
     for stash in _stashes(root) if their_versions else ():
         if their_versions & _versions_in(root, stash):
             return _stash_operation(root, stash)
@@ -58,29 +63,48 @@ def stopped_operation(root: Path, their_versions: set[str]) -> Operation | None:
 
 
 def finished_operations(root: Path) -> Iterator[Operation]:
-    """The last merge and the last rebase of this branch, and a stash that was just applied."""
-    last = try_git(root, "rev-list", "--first-parent", "--merges", "--max-count=1", "HEAD", "--")
-    if (merge := line(last.stdout)) and (operation := committed_merge(root, merge)):
-        yield operation
-    log = ("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs")
-    rows = try_git(root, *log, current_branch(root) or "HEAD", "--").stdout.splitlines()
-    entries = (os.fsdecode(row).partition(" ") for row in rows)
-    for (tip, _, said), (before, *_) in pairwise(entries):
-        if found := re.search(_FINISHED_REBASE, said):
-            if merge_base(root, tip, "HEAD") == tip:
-                base = merge_base(root, found[1], before)
-                yield Operation(Sides(base, found[1], before), THEIRS, tip)
-            break
-    if stash := _applied_stash(root):
+    """A stash that was just applied, and the recent rebases and merges, on any device."""
+    reflog = _reflog(root, "HEAD")
+    if stash := _applied_stash(root, reflog):
         yield _stash_operation(root, stash)
+    rebases = (
+        (tip, found[1], before)
+        for (tip, said), (before, _) in pairwise(_reflog(root, current_branch(root) or "HEAD"))
+        if (found := re.search(_FINISHED_REBASE, said))
+    )
+    for tip, onto, before in islice(rebases, _RECENT):
+        # A later rebase may have replaced its commits, which undoes nothing. A reset does.
+        if merge_base(root, onto, "HEAD") == onto and merge_base(root, before, "HEAD") != before:
+            yield Operation(Sides(merge_base(root, onto, before), onto, before), THEIRS, tip)
+    for merge in recent_merges(root):
+        yield from filter(None, [committed_merge(root, merge, reflog)])
 
 
-def committed_merge(root: Path, commit: str) -> Operation | None:
+def recent_merges(root: Path) -> list[str]:
+    found = try_git(root, "rev-list", "--merges", f"--max-count={_RECENT}", "HEAD", "--")
+    return found.stdout.decode().split()
+
+
+def committed_merge(
+    root: Path, commit: str, reflog: list[tuple[str, str]] | None = None
+) -> Operation | None:
     """None for a merge of more than two."""
     parents = git(root, "rev-parse", f"{commit}^@").decode().split()
     if len(parents) != 2:
         return None
-    return Operation(Sides(merge_base(root, *parents), *parents), OURS, commit)
+    reflog = _reflog(root, "HEAD") if reflog is None else reflog
+    made_here = {tip for tip, said in reflog if re.match(_MADE_A_MERGE, said)}
+    # Whoever pulls has their own work as the first parent.
+    is_pulled_there = commit not in made_here and any(tip == parents[1] for tip, _ in reflog)
+    commits = Sides(merge_base(root, *parents), *parents)
+    return Operation(commits, THEIRS if is_pulled_there else OURS, commit)
+
+
+def _reflog(root: Path, ref: str) -> list[tuple[str, str]]:
+    """Where it has been and why, the latest first."""
+    log = ("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", ref, "--")
+    rows = (os.fsdecode(row).partition(" ") for row in try_git(root, *log).stdout.splitlines())
+    return [(tip, said) for tip, _, said in rows]
 
 
 def pending_autostash(root: Path) -> list[str]:
@@ -98,13 +122,16 @@ def options_in_driver(root: Path, their_file: str, options: MergeOptions) -> Mer
     stashes = filter(None, [object_id(root, "MERGE_AUTOSTASH")]) if merging else _stashes(root)
     if _rebase_folder(root) or any(version in _versions_in(root, stash) for stash in stashes):
         return _labelled(root, options, THEIRS, None)
-    return _labelled(root, options, OURS, next(iter(merging), None))
+    if merging or "GIT_REFLOG_ACTION" in os.environ:
+        return _labelled(root, options, OURS, next(iter(merging), None))
+    return options_for(root, None, options)
 
 
 def options_for(root: Path, operation: Operation | None, options: MergeOptions) -> MergeOptions:
+    """With no operation, as after `git checkout --merge`, nothing says whose each side is."""
     if operation is None:
-        return _labelled(root, options, OURS, None)
-    other = operation.commits[OURS + THEIRS - operation.device]
+        return options._replace(markers=replace(options.markers, diff3=shows_base(root)))
+    other = operation.commits[other_side(operation.device)]
     return _labelled(root, options, operation.device, other)
 
 
@@ -144,19 +171,29 @@ def _stashes(root: Path) -> list[str]:
     return try_git(root, "rev-list", "--walk-reflogs", "refs/stash", "--").stdout.decode().split()
 
 
-def _applied_stash(root: Path) -> str | None:
-    """Until the next commit, AUTO_MERGE holds what came of it. A popped stash is only dangling."""
-    if not (paths := set(_changed_paths(root, "HEAD", "AUTO_MERGE"))):
+def _applied_stash(root: Path, reflog: list[tuple[str, str]]) -> str | None:
+    """Git keeps no record of one, and a popped stash is only a dangling commit.
+
+    Finding those is slow, so it is tried only while there are changes that may have come of one.
+    """
+    has_moved = any(not said.startswith(("commit", "clone")) for _, said in reflog[:1])
+    if not (has_moved or _changed_paths(root, "HEAD", "AUTO_MERGE")):
+        return None
+    changed = try_git(root, "diff", "--no-renames", "--name-only", "-z", "HEAD", "--").stdout
+    if not (paths := set(records(changed))):
         return None
     found = try_git(root, "fsck", "--dangling", "--connectivity-only", "--no-progress").stdout
     commits = [*_stashes(root), *re.findall(r"dangling commit (\w+)", os.fsdecode(found))]
-    newest_first = ("rev-list", "--no-walk", "--merges", "--grep=^\\(WIP on\\|On\\) ", "--stdin")
-    stashes = try_git(root, *newest_first, stdin="\n".join([*commits, ""]).encode()).stdout
-    written = _versions_in(root, "AUTO_MERGE", "HEAD")
-    for stash in stashes.decode().split():
-        if paths & {*_changed_paths(root, f"{stash}^", stash)} or written & _versions_in(
-            root, stash
-        ):
+    listing = ("rev-list", "--no-walk", "--merges", "--parents", "--stdin")
+    newest_first = try_git(root, *listing, stdin="\n".join([*commits, ""]).encode()).stdout
+    earlier = {tip for tip, _ in reflog[:_RECENT]} - {reflog[0][0]} if reflog else set()
+    for stash, parent, index, *_ in map(str.split, newest_first.decode().splitlines()):
+        is_stash = parent in earlier and object_id(root, f"{index}^") == parent
+        # A file of the stash may have been renamed meanwhile.
+        if is_stash and paths & {
+            *_changed_paths(root, parent, stash),
+            *_changed_paths(root, parent, "HEAD"),
+        }:
             return stash
     return None
 
@@ -166,9 +203,9 @@ def _changed_paths(root: Path, old: str, new: str) -> list[str]:
     return records(try_git(root, "diff-tree", "-r", "-z", "--name-only", old, new, "--").stdout)
 
 
-def _versions_in(root: Path, new: str, old: str | None = None) -> set[str]:
+def _versions_in(root: Path, new: str) -> set[str]:
     """The versions that a commit brought."""
-    listing = try_git(root, "diff-tree", "-r", "-z", old or f"{new}^", new, "--").stdout
+    listing = try_git(root, "diff-tree", "-r", "-z", f"{new}^", new, "--").stdout
     return {header.split()[3] for header in records(listing)[::2] if not header.endswith("D")}
 
 

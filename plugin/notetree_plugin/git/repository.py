@@ -99,6 +99,10 @@ class GitRepository:
         return not try_git(self.root, "config", "--get-regexp", r"^filter\.").returncode
 
     def private_folder(self) -> Path:
+        return self._private_folder
+
+    @cached_property
+    def _private_folder(self) -> Path:
         return private_folder(self.root)
 
     def is_settled(self) -> bool:

@@ -6,11 +6,19 @@ from dataclasses import replace
 
 from notetree.errors import NotetreeError
 from notetree.formats.markdown import breaks_json
+from notetree.formats.registry import is_obsidians
 from notetree.merge.markers import marker_lines
-from notetree.merge.options import MergeOptions, is_per_device, is_plugin_code, settle_markers
+from notetree.merge.options import (
+    FileRule,
+    MergeOptions,
+    is_per_device,
+    is_plugin_code,
+    settle_markers,
+)
 from notetree.render.merge_summary import outcome_summary
 from notetree.text.encoding import decode_note, encoding_of
-from notetree.threeway import Rule, Sides, is_settled
+from notetree.threeway import Sides, is_settled
+from notetree.tree.node import other_side
 from notetree.vault.correspondence import Snapshot
 from notetree.vault.files import (
     Content,
@@ -21,11 +29,13 @@ from notetree.vault.files import (
     undecided,
 )
 from notetree.vault.merge import spare_names
+from notetree_plugin.files import write_atomically
+from notetree_plugin.git.index import Entry, stage, stage_entry
 from notetree_plugin.git.install import has_own_rule
 from notetree_plugin.git.operation import Operation, options_for
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.git.working import Entry, WorkingFile, line_merge, stage, stage_entry
-from notetree_plugin.outcome import ONE_SIDE, Outcome, remedies_for
+from notetree_plugin.git.working import WorkingFile, line_merge
+from notetree_plugin.outcome import ONE_SIDE, Outcome, markers_settled, remedies_for
 from notetree_plugin.stored import StoredSnapshot
 
 _EDITED = "it was edited after the conflict"
@@ -66,7 +76,7 @@ class Resolver:
             return results
         with suppress(NotetreeError):
             if ours and theirs:
-                return [*results, line_merge(self.repository.root, file.read())]
+                return [*results, line_merge(self.repository.root, file.read()) or ours]
         return [*results, ours or theirs]
 
     def is_untouched(
@@ -78,94 +88,115 @@ class Resolver:
     def apply(self, disk: WorkingFile, file: VaultFile, outcome: FileOutcome) -> Outcome:
         """Write an outcome to the disk, after saving what it leaves out."""
         message = outcome_summary(outcome)
-        if outcome.set_aside and (version := file.versions[outcome.set_aside]):
+        if outcome.left_out and (version := file.versions[outcome.left_out]):
             message += f"; the other version is saved as {disk.save(version)}"
         if outcome.is_clean and outcome.content is None and file.is_untracked_by_one:
             return Outcome(disk.path, True, "no longer tracked, as on one side; it stays on disk")
         disk.write(outcome.content)
+        if outcome.rival:
+            message += f"; the other one is {self._place_rival(disk.path, outcome.rival)}"
         return Outcome(disk.path, outcome.is_clean, message, remedies_for(outcome))
 
     def settle(self, path: str, stages: Sides[Entry | None]) -> Outcome:
         """A path that git's index has in conflict. If that ends the conflict, it is staged."""
-        root, options = self.repository.root, self._options_for(path)
         if not all(entry.is_file for entry in stages if entry):
             return self._settle_link(path, stages)
         file = self.file_of(path, Sides(*(entry and entry.version for entry in stages)))
-        disk, outcome = WorkingFile(self.repository, path), self._outcome(file, options)
+        disk = WorkingFile(self.repository, path)
+        outcome = self.outcome(file, disk)
         results = [*self.automatic_results(file), *filter(None, [self.written(path)])]
         if is_settled(*file.versions):
             results += file.versions[1:]
-        is_untouched = self.is_untouched(disk, results, [file])
-        # Git's markers are as small as a conflict gets in a file that is no note.
-        is_by_lines = outcome.rival or (outcome.set_aside and not self.is_ours(file, options))
-        settled = self.by_markers(disk, file) if is_by_lines or not is_untouched else None
-        if settled:
-            said = settled
-        elif is_untouched or disk.holds(outcome.content):
+        if self.is_untouched(disk, results, [file]) or disk.holds(outcome.content):
             if outcome.problem:
                 return Outcome(path, False, outcome_summary(outcome), remedies_for(outcome))
             said = self.apply(disk, file, outcome)
-            said = self._place_rival(said, outcome)
         elif is_per_device(path) and disk.content and not marker_lines(disk.text or ""):
             # The editor has written it again since, so this is the device's newest.
-            said = self.apply(
-                disk, file, outcome._replace(content=outcome.content and disk.content)
-            )
+            outcome = outcome._replace(content=outcome.content and disk.content)
+            said = self.apply(disk, file, outcome)
+        elif (settled := self.settled_markers(disk, file, self.options)) is not None:
+            outcome, said = FileOutcome(settled), self.apply_settled(disk, settled)
         else:
             return Outcome(path, False, f"left alone, as {_EDITED}", (_BY_HAND, _ANEW))
         if said.solved:
-            stage(root, path, is_tracked=bool(settled) or outcome.content is not None)
+            stage(self.repository.root, path, is_tracked=outcome.content is not None)
         return said
 
-    def _options_for(self, path: str) -> MergeOptions:
-        size = self.repository.filters.attributes(path).get("conflict-marker-size", "")
-        markers = replace(self.options.markers, size=int(size) if size.isdigit() else 7)
-        return self.options._replace(markers=markers)
-
-    def _outcome(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
-        base, ours, theirs = file.versions
+    def outcome(self, file: VaultFile, disk: WorkingFile) -> FileOutcome:
+        """Of one file by itself. Where no format or rule of ours applies, a take goes by lines."""
+        options, (base, ours, theirs) = self._options_for(disk), file.versions
         if not (ours and theirs) and is_settled(base, ours, theirs):
             if base and (ours or theirs):
                 return undecided(file, "one side renamed it to this, and one deleted it", options)
             # No choice of side deletes a file whose only fault is its place.
             problem = "the two sides gave it, or its folder, different names"
             return FileOutcome(ours or theirs, problem=None if options.take else problem)
-        if self.has_own_rule(file.path):
-            return undecided(file, "its git attributes give it another way to merge", options)
-        return merge_file(file, options)
-
-    def is_ours(self, file: VaultFile, options: MergeOptions) -> bool:
-        """Whether a rule or a format of ours merges it."""
         unchosen = merge_file(file, options._replace(take=None))
+        if self.has_own_rule(file.path):
+            problem = "its git attributes give it another way to merge"
+        elif unchosen.problem:
+            problem = unchosen.problem
+        else:
+            return merge_file(file, options) if options.take else unchosen
+        return self._by_lines(file, disk) or undecided(file, problem, options)
+
+    def is_mergeable(self, file: VaultFile) -> bool:
+        """Whether a format or a rule of ours applies to it."""
+        unchosen = merge_file(file, self.options._replace(take=None))
         return not (unchosen.problem or self.has_own_rule(file.path))
 
-    def by_markers(self, disk: WorkingFile, file: VaultFile) -> Outcome | None:
-        """Take a side of the markers that are on disk, and keep all else as it is there."""
-        options = self.options
-        if not (options.take and disk.content and disk.text) or is_plugin_code(file.path):
+    def _by_lines(self, file: VaultFile, disk: WorkingFile) -> FileOutcome | None:
+        options, texts = self.options, Sides(*(disk.text_of(one or b"") for one in file.versions))
+        if not (options.take and all(file.versions[1:])) or None in texts:
             return None
-        inputs = Sides(*(disk.text_of(version) or "" for version in file.versions))
+        is_ruled_out = options.rule_for(file.path) is FileRule.CONFLICT
+        if is_ruled_out or is_plugin_code(file.path) or is_obsidians(file.path):
+            return None
+        flag = Sides._fields[options.preferred] if options.takes_one_side else "union"
+        merged = line_merge(self.repository.root, file.read(), f"--{flag}")
+        if merged is None or breaks_json(Sides(*map(str, texts)), disk.text_of(merged) or ""):
+            return None
+        left_out = other_side(options.preferred) if options.takes_one_side else None
+        return FileOutcome(merged, choice(options.taken_rule), left_out=left_out)
+
+    def _options_for(self, disk: WorkingFile) -> MergeOptions:
+        """Where we cannot say whose each side is, the labels that git wrote are kept."""
+        markers = replace(self.options.markers, size=self.repository.filters.marker_size(disk.path))
+        labels = {line[0]: line.partition(" ")[2] for line in marker_lines(disk.text or "")}
+        if self.operation is None and labels.keys() >= {"<", ">"}:
+            markers = replace(markers, ours=labels["<"], theirs=labels[">"])
+        return self.options._replace(markers=markers)
+
+    def settled_markers(
+        self, disk: WorkingFile, file: VaultFile, options: MergeOptions
+    ) -> bytes | None:
+        """An edited file with one side of the markers that are left in it, if they allow that."""
+        texts = [disk.text_of(version or b"") for version in file.versions]
+        if not (options.take and disk.content and disk.text) or None in texts:
+            return None
         try:
             text, encoding = decode_note(disk.content), encoding_of(disk.content)
         except NotetreeError:
             text, encoding = disk.content.decode("latin-1"), "latin-1"
+        inputs = Sides(*map(str, texts))
         settled = settle_markers(text, options, {*marker_lines("\n".join(inputs))})
-        if settled is None or breaks_json(inputs, settled):
-            return None
-        saved = disk.save()
-        disk.write(settled.encode(encoding))
-        rule = options.kept(options.preferred) if options.takes_one_side else Rule.KEPT_BOTH
-        message = outcome_summary(FileOutcome(b"", choice(rule)))
-        return Outcome(disk.path, True, f"{message} of each conflict; it was saved as {saved}")
+        return None if settled is None or breaks_json(inputs, settled) else settled.encode(encoding)
 
-    def _place_rival(self, said: Outcome, outcome: FileOutcome) -> Outcome:
-        if not outcome.rival:
-            return said
-        root = self.repository.root
-        spare = next(name for name in spare_names(said.path) if not os.path.lexists(root / name))
-        WorkingFile(self.repository, spare).write(outcome.rival)
-        stage(root, spare)
-        return said._replace(message=f"{said.message}; the other one is {spare}")
+    def apply_settled(self, disk: WorkingFile, settled: bytes) -> Outcome:
+        saved = disk.save()
+        disk.write(settled)
+        return Outcome(disk.path, True, markers_settled(self.options, saved))
+
+    def _place_rival(self, path: str, rival: Content) -> str:
+        """Returns the name that it gets."""
+        root, filters = self.repository.root, self.repository.filters
+        spare = next(name for name in spare_names(path) if not os.path.lexists(root / name))
+        version = rival if isinstance(rival, str) else filters.store(path, rival)
+        write_atomically(root / spare, filters.checked_out(path, version))
+        if filters.are_alike([path, spare]):
+            stage(root, spare)
+        return spare
 
     def _settle_link(self, path: str, stages: Sides[Entry | None]) -> Outcome:
         if not self.options.takes_one_side:

@@ -1,68 +1,94 @@
 """`solve` in git: finish the merge that it stopped on, or mend the one that it thought clean."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from notetree import __version__
 from notetree.errors import NotetreeError
 from notetree.merge.options import MergeOptions, Take
-from notetree_plugin.git.committed_markers import CommittedMarkers, committed_markers
-from notetree_plugin.git.mending import Mender
+from notetree.threeway import Sides
+from notetree_plugin.git.committed_markers import committed_markers
+from notetree_plugin.git.index import Entry, unmerged
+from notetree_plugin.git.mending import FinishedMender, Mender, StoppedMender, memo, remember
 from notetree_plugin.git.operation import finished_operations, stopped_operation
 from notetree_plugin.git.process import git, records
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.git.resolver import Resolver
-from notetree_plugin.git.working import unmerged
-from notetree_plugin.merge_settings import load_merge_options
+from notetree_plugin.merge_settings import SETTINGS_FILE, load_merge_options
 from notetree_plugin.outcome import Outcome, nothing_at
 
 
 class _Job(NamedTuple):
     paths: Collection[str]
     run: Callable[[], list[Outcome]]
+    # Once it has run: what to add to the messages of later jobs about these paths.
+    remarks: Mapping[str, str] = {}
 
 
 def solve(repository: GitRepository, paths: list[str], take: Take | None) -> Iterator[Outcome]:
     """`paths` are git's pathspecs, from this folder. With none, all is solved."""
+    listing = ("ls-files", "--cached", "--others", "--exclude-standard", "--full-name", "-z", "--")
+    named = {path: set(records(git(Path(), *listing, path))) for path in paths}
+    wanted, done = set[str]().union(*named.values()), set[str]()
+    if stages := (conflicts := unmerged(repository.root)).get(SETTINGS_FILE):
+        # Nothing else can be merged until it is known how.
+        options = MergeOptions(take=take if SETTINGS_FILE in wanted or not paths else None)
+        stopped = stopped_operation(repository.root, conflicts)
+        yield (outcome := Resolver(repository, stopped, options).settle(SETTINGS_FILE, stages))
+        if not outcome.solved:
+            return
+        done.add(SETTINGS_FILE)
     jobs = list(_jobs(repository, load_merge_options(repository.root)._replace(take=take)))
-    named: set[str] = set()
-    for path in paths:
-        listing = ("ls-files", "--cached", "--others", "--exclude-standard", "--full-name", "-z")
-        named |= (found := set(records(git(Path(), *listing, "--", path))))
-        if all(found.isdisjoint(job.paths) for job in jobs):
+    for path, found in named.items():
+        if found.isdisjoint(done) and all(found.isdisjoint(job.paths) for job in jobs):
             raise nothing_at(path)
-    done: set[str] = set()
+    remarks: dict[str, str] = {}
     for job in jobs:
-        if done.isdisjoint(job.paths) and not (paths and named.isdisjoint(job.paths)):
-            try:
-                outcomes = job.run()
-            except NotetreeError as error:
-                outcomes = [Outcome(path, False, f"left alone, as {error}") for path in job.paths]
-            done.update(outcome.path for outcome in outcomes)
-            yield from outcomes
+        if done.isdisjoint(job.paths) and not (paths and wanted.isdisjoint(job.paths)):
+            for outcome in _run(job):
+                done.add(outcome.path)
+                message = "; ".join(filter(None, (outcome.message, remarks.get(outcome.path))))
+                yield outcome._replace(message=message)
+            remarks |= job.remarks
+
+
+def _run(job: _Job) -> list[Outcome]:
+    try:
+        return job.run()
+    except NotetreeError as error:
+        return [Outcome(path, False, f"left alone, as {error}") for path in job.paths]
 
 
 def _jobs(repository: GitRepository, options: MergeOptions) -> Iterator[_Job]:
     """Groups of notes come first, and then single files, unless a group has dealt with them."""
     conflicts = unmerged(repository.root)
-    theirs = {stages.theirs.version for stages in conflicts.values() if stages.theirs}
-    stopped = stopped_operation(repository.root, theirs)
+    stopped = stopped_operation(repository.root, conflicts)
     if stopped or conflicts:
         resolver = Resolver(repository, stopped, options)
-        yield from _groups(Mender(resolver, conflicts)) if stopped else ()
+        yield from _groups(StoppedMender(stopped, resolver, conflicts)) if stopped else ()
         for path, stages in conflicts.items():
-            yield _Job([path], partial(_alone, resolver.settle, path, stages))
+            yield _Job([path], partial(_settle, resolver, path, stages))
         return
     for operation in finished_operations(repository.root):
-        yield from _groups(Mender(Resolver(repository, operation, options), None))
+        # Most merges have no groups, and that need be worked out only once.
+        is_plain = memo(repository.private_folder(), "cache/plain-merges", (__version__, operation))
+        if not is_plain.exists():
+            resolver = Resolver(repository, operation, options)
+            yield from (jobs := _groups(FinishedMender(operation, resolver, {})))
+            if not (jobs or operation.is_stash):
+                with suppress(OSError):
+                    remember(is_plain)
     for marked in committed_markers(repository, options):
-        yield _Job([marked.file.path], partial(_alone, CommittedMarkers.settle, marked))
+        yield _Job([marked.file.path], marked.settle)
 
 
-def _groups(mender: Mender) -> Iterator[_Job]:
-    return (_Job(sorted(group), partial(mender.mend, group)) for group in mender.groups())
+def _groups(mender: Mender) -> list[_Job]:
+    groups = mender.groups()
+    return [_Job(sorted(group), partial(mender.mend, group), mender.remarks) for group in groups]
 
 
-def _alone(settle: Callable[..., Outcome], *arguments: object) -> list[Outcome]:
-    return [settle(*arguments)]
+def _settle(resolver: Resolver, path: str, stages: Sides[Entry | None]) -> list[Outcome]:
+    return [resolver.settle(path, stages)]

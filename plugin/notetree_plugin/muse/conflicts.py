@@ -43,7 +43,15 @@ from notetree_plugin.muse.tree import (
     sparing_device_files,
     write_tree,
 )
-from notetree_plugin.outcome import ANY_SIDE, Outcome, nothing_at, save_version
+from notetree_plugin.outcome import (
+    ANY_SIDE,
+    ONE_SIDE,
+    Outcome,
+    markers_settled,
+    nothing_at,
+    remedies_for,
+    save_version,
+)
 
 WAY_OUT = (
     "run notetree solve, edit the conflicts, and then notetree muse merge --continue; "
@@ -139,7 +147,8 @@ class StoppedMerge:
             is_open = path in open_paths or (
                 is_untouched and path not in self._plan["set_aside"].values()
             )
-            message, remedies = (problem, ANY_SIDE) if is_open else ("resolved", ())
+            choices = ONE_SIDE if path in self._plan.get("one_sided", ()) else ANY_SIDE
+            message, remedies = (problem, choices) if is_open else ("resolved", ())
             outcomes.append(Outcome(path, not is_open, message, remedies))
         return outcomes
 
@@ -222,6 +231,9 @@ class StoppedMerge:
             conflicts=merged.conflicts,
             set_aside=merged.vault.spares,
             strangers=strangers,
+            one_sided=[
+                p for p, one in merged.vault.outcomes.items() if remedies_for(one) == ONE_SIDE
+            ],
         )
         said = dict.fromkeys(sorted(self._state.get("conflict_paths", ())), "merged")
         said |= merged.save_set_aside(store, merged.vault.outcomes)
@@ -270,7 +282,7 @@ class StoppedMerge:
             return None
         saved = save_version(store.folder / "notetree", path, data)
         blob = store.write_blob(encoded(text, encoding_of(data)))
-        return blob, f"kept {take} of each conflict; it was saved as {saved}"
+        return blob, markers_settled(self._options(take), saved)
 
     def _stored_tree(self) -> Manifest:
         """The working tree, but for files that were untracked before the merge."""

@@ -32,9 +32,9 @@ class MergedTree(NamedTuple):
         """Save what the outcomes of some paths leave out. Yields each such path, with its line."""
         for path in paths:
             outcome = self.vault.outcomes.get(path)
-            if outcome and outcome.set_aside:
+            if outcome and outcome.left_out:
                 line = outcome_summary(outcome)
-                if blob := self.vault.sources[path].versions[outcome.set_aside]:
+                if blob := self.vault.sources[path].versions[outcome.left_out]:
                     data = read_file(store.blob_path(blob))
                     saved = save_version(store.folder / "notetree", path, data)
                     line += f"; the other version is saved as {saved}"
