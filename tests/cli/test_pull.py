@@ -298,6 +298,27 @@ def test_solve_looks_at_an_autostash(repo, notetree, how):
     assert repo.read("Today.md") == "See [[Home#Roof]].\n"
 
 
+def test_an_autostash_can_double_a_section_in_a_note_that_git_does_not_know_yet(repo, notetree):
+    start = repo.commit({"House.md": HOUSE})
+    repo.commit({"House.md": REST, "A.md": ROOF})
+    repo.branch_off("laptop", start)
+    repo.write({"House.md": REST, "B.md": ROOF})
+    repo.git("merge", "--autostash", "main")
+    assert [notetree("solve", *flags).code for flags in ([], ["--ours"], [])] == [1, 0, 0]
+    assert [(repo.root / name).exists() for name in ("A.md", "B.md")] == [False, True]
+
+
+def test_a_stash_that_was_not_applied_changes_nothing(repo, notetree):
+    base, here, there = RENAME
+    repo.commit(base | {"Today.md": "Nothing yet.\n"})
+    repo.write(here)
+    repo.git("stash")
+    repo.commit(there)
+    repo.git("reset", "HEAD")
+    repo.write({"Draft.md": "Unrelated.\n"})
+    assert (notetree("solve").code, repo.read("Today.md")) == (0, "Nothing yet.\n")
+
+
 def test_a_deleted_note_that_a_merge_brought_back_is_reported(merging, notetree):
     merging.pull(
         {"Gone.md": HOUSE, "a.md": "Oak"}, {"a.md": "Ash"}, {"Gone.md": None, "a.md": "Elm"}

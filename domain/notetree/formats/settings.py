@@ -79,7 +79,10 @@ class Settings:
         text = rewritten(texts.ours, ours, document)
         if load(text) != document:
             raise NotetreeError("the merged version failed its check")
-        steps, conflicts = steps_of(values, options), [*map(conflict_of, values.clashes)]
+        steps, conflicts = (
+            steps_of(values, options),
+            [conflict_of(one, () if one.name else ("(file)",)) for one in values.clashes],
+        )
         if options.takes_one_side:
             steps += [(clash.name, options.kept(OURS)) for clash in values.clashes]
             conflicts = []

@@ -179,8 +179,7 @@ def _applied_stash(root: Path, reflog: list[tuple[str, str]]) -> str | None:
     has_moved = any(not said.startswith(("commit", "clone")) for _, said in reflog[:1])
     if not (has_moved or _changed_paths(root, "HEAD", "AUTO_MERGE")):
         return None
-    changed = try_git(root, "diff", "--no-renames", "--name-only", "-z", "HEAD", "--").stdout
-    if not (paths := set(records(changed))):
+    if not try_git(root, "--no-optional-locks", "status", "--porcelain", "-unormal").stdout:
         return None
     found = try_git(root, "fsck", "--dangling", "--connectivity-only", "--no-progress").stdout
     commits = [*_stashes(root), *re.findall(r"dangling commit (\w+)", os.fsdecode(found))]
@@ -188,12 +187,7 @@ def _applied_stash(root: Path, reflog: list[tuple[str, str]]) -> str | None:
     newest_first = try_git(root, *listing, stdin="\n".join([*commits, ""]).encode()).stdout
     earlier = {tip for tip, _ in reflog[:_RECENT]} - {reflog[0][0]} if reflog else set()
     for stash, parent, index, *_ in map(str.split, newest_first.decode().splitlines()):
-        is_stash = parent in earlier and object_id(root, f"{index}^") == parent
-        # A file of the stash may have been renamed meanwhile.
-        if is_stash and paths & {
-            *_changed_paths(root, parent, stash),
-            *_changed_paths(root, parent, "HEAD"),
-        }:
+        if parent in earlier and object_id(root, f"{index}^") == parent:
             return stash
     return None
 
