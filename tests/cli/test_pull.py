@@ -264,6 +264,9 @@ def test_a_conflict_that_was_resolved_by_hand_is_not_opened_again(merging, notet
     merging.repo.git("add", "House.md")
     notetree("solve")
     assert (merging.repo.read("House.md"), merging.unmerged) == (HOUSE.replace("May", "June"), [])
+    merging.repo.commit({})
+    notetree("solve")
+    assert not merging.repo.git("status", "--short").out
 
 
 def test_a_merge_that_the_other_device_made_is_mended_after_later_pulls(merging, notetree):

@@ -287,6 +287,11 @@ class FinishedMender(Mender):
             return False
         if self._operation.is_stash:
             return True
+        # Git stops on a file that one side deleted and one changed, so a person chose to keep it.
+        for path in paths:
+            base, *sides = (tree.get(path) for tree in self._trees)
+            if base and None in sides and base not in sides and self._resolver.written(path):
+                return False
         # What was changed and then changed back is as its author wants it.
         since = ("rev-list", "--cherry-pick", "--right-only", "--max-count=1")
         names = (f":(literal){path}" for path in paths)
