@@ -279,6 +279,16 @@ def test_a_merge_that_the_other_device_made_is_mended_after_later_pulls(merging,
     assert repo.read("Today.md") == "See [[Home#Roof]].\n"
 
 
+def test_a_mend_that_a_reset_took_back_is_made_again(merging, notetree):
+    merging.pull(*RENAME)
+    for undo in (["checkout", "."], ["reset", "--hard", "HEAD^"], ["status"]):
+        assert "repaired links" in notetree("solve").out
+        if undo[0] == "reset":
+            merging.repo.commit({})
+        assert notetree("solve").out == "Nothing is in conflict.\n"
+        merging.repo.git(*undo)
+
+
 def test_a_doubled_section_is_still_reported_after_another_rebase(merging, notetree):
     merging.how, repo = "rebase", merging.repo
     merging.pull(*moved_apart())

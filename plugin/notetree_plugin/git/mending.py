@@ -11,11 +11,14 @@ from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
+from notetree import __version__
 from notetree.errors import NotetreeError
 from notetree.formats.registry import is_document_path
+from notetree.merge.markers import without_markers
 from notetree.merge.options import Take, is_per_device
 from notetree.render.merge_summary import outcome_summary
 from notetree.threeway import Sides, is_settled
+from notetree.tree.node import SIDES
 from notetree.vault.correspondence import Snapshot
 from notetree.vault.files import FileOutcome, VaultFile, merge_file
 from notetree.vault.merge import VaultMerge, merge_vault
@@ -23,7 +26,8 @@ from notetree_plugin.files import read_note_bytes
 from notetree_plugin.git.filters import FILTER
 from notetree_plugin.git.index import Unmerged, mark_unmerged, resolved_by_hand, stage
 from notetree_plugin.git.operation import Operation, pending_autostash
-from notetree_plugin.git.process import git, records
+from notetree_plugin.git.process import git, merge_base, object_id, records
+from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.git.resolver import Resolver
 from notetree_plugin.git.snapshots import hashed
 from notetree_plugin.git.working import WorkingFile
@@ -165,11 +169,9 @@ class Mender(ABC):
             self.remarks |= dict.fromkeys(group, f"text moved between notes, but {why}")
         if not group.isdisjoint(self._unmerged) or self._is_accepted(group):
             return []
-        stale = [
-            {path for path, disk in disks.items() if self._has_stale_lines(disk, take)}
-            for take in (Take.OURS, Take.THEIRS)
-        ]
-        paths = sorted(set().union(*stale)) if all(stale) else []
+        stale = {path: self._stale_by(disk) for path, disk in disks.items()}
+        is_unmended = set().union(*stale.values()) == set(SIDES)
+        paths = [path for path, sides in stale.items() if sides and is_unmended]
         if paths and self._resolver.options.take is Take.BOTH:
             self._accept(group)
             return [Outcome(path, True, "accepted as it is") for path in paths]
@@ -183,16 +185,17 @@ class Mender(ABC):
             for path in paths
         ]
 
-    def _has_stale_lines(self, disk: WorkingFile, take: Take) -> bool:
-        """Whether it has all the lines that merging it alone gives and the vault merge does not."""
+    def _stale_by(self, disk: WorkingFile) -> set[int]:
+        """The sides by whose choice it has lines that only a merge of it alone would leave."""
         if (file := self._merged(None).sources.get(disk.path)) is None:
-            return False
-        alone = merge_file(file, self._resolver.options._replace(take=take))
-        mended = self._outcome(disk.path, None)
-        mended = mended if mended.is_clean else self._outcome(disk.path, take)
-        was, now = ({*(disk.text_of(one.content) or "").split("\n")} for one in (alone, mended))
-        stale = {line for line in was - now if line.strip()}
-        return bool(stale) and stale <= {*(disk.text or "").split("\n")}
+            return set()
+        outcomes = (
+            merge_file(file, self._resolver.options._replace(take=None)),
+            self._outcome(disk.path, None),
+        )
+        alone, mended = (without_markers(disk.text_of(one.content) or "") for one in outcomes)
+        stale = {side: _lines(alone[side]) - _lines(mended[side]) for side in SIDES}
+        return {side for side, lines in stale.items() if lines and lines <= _lines(disk.text or "")}
 
     def _outcome(self, path: str, take: Take | None) -> FileOutcome:
         return self._merged(take).outcomes.get(path, FileOutcome(None))
@@ -207,12 +210,12 @@ class Mender(ABC):
         return self._acceptance(group).exists()
 
     def _accept(self, group: Group) -> None:
-        remember(self._acceptance(group))
+        _remember(self._acceptance(group))
 
     def _acceptance(self, group: Group) -> Path:
         """It says that a person wants these notes as git left them."""
         inputs = [(file.path, *file.versions) for file in self._sources(group)]
-        return memo(self._repository.private_folder(), "accepted", inputs)
+        return _memo(self._repository.private_folder(), "accepted", inputs)
 
 
 class StoppedMender(Mender):
@@ -242,12 +245,30 @@ class FinishedMender(Mender):
 
     def groups(self) -> Iterator[Group]:
         found = (*super().groups(), *(frozenset([path]) for path in self._revived))
-        return (group for group in found if not self._is_accepted(group))
+        self._open = {group for group in found if not self._is_accepted(group)}
+        if not self._open:
+            self._record_as_mended(self._operation.commits.ours)
+        return iter(sorted(self._open, key=sorted))
 
     def mend(self, group: Group) -> list[Outcome]:
         path = min(group)
-        if path not in self._revived:
-            return super().mend(group)
+        said = self._report_revived(path) if path in self._revived else super().mend(group)
+        names = (f":(literal){path}" for path in group)
+        if not (
+            said or git(self._root, "--no-optional-locks", "status", "--porcelain", "--", *names)
+        ):
+            self._open.discard(group)
+            if not self._open:
+                self._record_as_mended(object_id(self._root, "HEAD"))
+        return said
+
+    def _record_as_mended(self, since: str | None) -> None:
+        if since and not self._operation.is_stash:
+            with suppress(OSError):
+                _remember(_record_of(self._repository, self._operation), since)
+
+    def _report_revived(self, path: str) -> list[Outcome]:
+        group = frozenset([path])
         if not WorkingFile(self._repository, path).holds(self._trees[0][path]):
             return []
         if self._resolver.options.take is Take.BOTH:
@@ -302,12 +323,27 @@ class FinishedMender(Mender):
         return pending_autostash(self._root)
 
 
-def memo(private_folder: Path, kind: str, subject: object) -> Path:
-    """An empty file, whose being there says something about `subject`."""
+def is_known_as_mended(repository: GitRepository, operation: Operation) -> bool:
+    """A vault merge takes time. Its record names a commit since which there is nothing to mend."""
+    record = _record_of(repository, operation)
+    since = record.read_text(errors="replace") if record.is_file() else ""
+    return since.isalnum() and merge_base(repository.root, since, "HEAD") == since
+
+
+def _record_of(repository: GitRepository, operation: Operation) -> Path:
+    return _memo(repository.private_folder(), "cache/mended", (__version__, operation))
+
+
+def _lines(text: str) -> set[str]:
+    return {line for line in text.split("\n") if line.strip()}
+
+
+def _memo(private_folder: Path, kind: str, subject: object) -> Path:
+    """A file whose being there says something about `subject`."""
     name = hashlib.sha256(repr(subject).encode(errors="replace")).hexdigest()[:16]
     return private_folder / "notetree" / kind / name
 
 
-def remember(file: Path) -> None:
+def _remember(file: Path, text: str = "") -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.touch()
+    file.write_text(text)

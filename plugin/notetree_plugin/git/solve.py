@@ -1,18 +1,16 @@
 """`solve` in git: finish the merge that it stopped on, or mend the one that it thought clean."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from notetree import __version__
 from notetree.errors import NotetreeError
 from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
 from notetree_plugin.git.committed_markers import committed_markers
 from notetree_plugin.git.index import Entry, unmerged
-from notetree_plugin.git.mending import FinishedMender, Mender, StoppedMender, memo, remember
+from notetree_plugin.git.mending import FinishedMender, Mender, StoppedMender, is_known_as_mended
 from notetree_plugin.git.operation import finished_operations, stopped_operation
 from notetree_plugin.git.process import git, records
 from notetree_plugin.git.repository import GitRepository
@@ -73,14 +71,9 @@ def _jobs(repository: GitRepository, options: MergeOptions) -> Iterator[_Job]:
             yield _Job([path], partial(_settle, resolver, path, stages))
         return
     for operation in finished_operations(repository.root):
-        # Most merges have no groups, and that need be worked out only once.
-        is_plain = memo(repository.private_folder(), "cache/plain-merges", (__version__, operation))
-        if not is_plain.exists():
+        if not is_known_as_mended(repository, operation):
             resolver = Resolver(repository, operation, options)
-            yield from (jobs := _groups(FinishedMender(operation, resolver, {})))
-            if not (jobs or operation.is_stash):
-                with suppress(OSError):
-                    remember(is_plain)
+            yield from _groups(FinishedMender(operation, resolver, {}))
     for marked in committed_markers(repository, options):
         yield _Job([marked.file.path], marked.settle)
 
