@@ -32,11 +32,11 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.diff_accuracy $(CORPUS)
 	$(BIN)/python -m benchmarks.diff_speed $(CORPUS)
 	$(BIN)/python -m benchmarks.known_merges
-	$(BIN)/python -m benchmarks.known_vaults
 	$(BIN)/python -m benchmarks.merge_speed
 	$(BIN)/python -m benchmarks.tree_speed
 	$(BIN)/python -m benchmarks.history_speed $(CORPUS)
 	$(BIN)/python -m benchmarks.server_speed
+	$(BIN)/python -m benchmarks.known_vaults
 
 constraints:
 	$(PYTHON) -m venv --clear $(VENV)
