@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from notetree import NotetreeError
+from notetree.formats.registry import read_document, reader_for
+from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
-from notetree.vault.correspondence import Snapshot
+from notetree.vault.correspondence import Reader, Snapshot
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.files import read_named_note
 from notetree_plugin.folder import FolderSnapshot, NoteSnapshot
@@ -26,6 +28,7 @@ class Comparison(NamedTuple):
     title: str
     wanted: Callable[[str], bool] = lambda _: True
     is_one_note: bool = False
+    read: Reader = read_document
 
 
 @contextmanager
@@ -60,7 +63,9 @@ def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
     if paths:
         raise _usage("paths after -- apply to folders and revisions, not to two files")
     name = _short_name(old if str(new) == os.devnull else new)
-    return Comparison(_note(old, name), _note(new, name), title, is_one_note=True)
+    one, other = _note(old, name), _note(new, name)
+    read = reader_for(name, *(decode_note(side.read(name)) for side in (one, other)))
+    return Comparison(one, other, title, is_one_note=True, read=read)
 
 
 def _in_repository(

@@ -222,3 +222,18 @@ def test_an_agent_saves_a_map_only_where_allowed_and_never_over_one(here, tmp_pa
     talk(over_stdio("--vault", here, "--allow-write", "maps"), allowed)
     talk(over_stdio("--vault", here), not_allowed)
     assert sorted(path.name for path in tmp_path.rglob("*.smm")) == ["old.smm"]
+
+
+@pytest.mark.parametrize("suffix", ["base", "canvas"])
+def test_files_that_only_have_such_a_name_are_compared_and_merged_as_text(notetree, here, suffix):
+    names = [f"{side}.{suffix}" for side in "bot"]
+    texts = "FROM a\n\nRUN b\n", "FROM x\n\nRUN b\n", "FROM a\n\nRUN y\n"
+    write(here, dict(zip(names, texts, strict=True)))
+    assert "FROM [-a-]{+x+}" in notetree("diff", *names[:2]).out
+    assert notetree("merge", *names)[:2] == (0, "FROM x\n\nRUN y\n")
+
+
+def test_a_broken_canvas_can_still_be_compared_with_another_file(notetree, here):
+    write(here, {"a.canvas": '{"nodes": []}', "b.canvas": '{"nodes": [oops'})
+    code, out, _ = notetree("diff", "a.canvas", "b.canvas")
+    assert (code, "oops" in out) == (0, True)

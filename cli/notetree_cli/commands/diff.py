@@ -57,7 +57,7 @@ def diff(
 ) -> None:
     """Show what changed in notes, canvases, bases, maps and graphs."""
     with open_comparison(names or [], context.meta[_PATHS], staged) as compared:
-        found = diff_vault(compared.old, compared.new, compared.wanted, track)
+        found = diff_vault(compared.old, compared.new, compared.wanted, track, read=compared.read)
     for warning in found.warnings:
         if compared.is_one_note and warning.code is WarningCode.UNREADABLE_NOTE:
             raise NotetreeError(f"{warning.path}: {warning.message}", warning.cause)

@@ -17,6 +17,7 @@ from notetree.markdown.retargeting import retargeted
 from notetree.merge.records import WHOLE_NODE, MergedItems
 from notetree.records.json_text import Number, dumped, number
 from notetree.records.merge import ByKey, Clash, Members, Simple
+from notetree.text.encoding import BOM
 from notetree.threeway import REASONS, Reason, Sides, merged_order
 from notetree.tree.node import HeadingPath, Identity, Node, Traits, Trust
 
@@ -39,7 +40,7 @@ def fits(file: File) -> bool:
         document = file.json
     except NotetreeError:
         # It is blank, as a new canvas can be, or broken.
-        return is_named
+        return is_named and (not file.text.strip(BOM + " \t\r\n") or "{" in file.text)
     if not isinstance(document, dict):
         return False
     if is_named:

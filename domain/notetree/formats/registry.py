@@ -5,7 +5,7 @@ the diff only when it is asked for. That is why a format's suffixes stand here.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from importlib import import_module
@@ -143,6 +143,16 @@ def read_document(text: str, path: str | None = None) -> Note:
     return found.read(file)
 
 
+def reader_for(path: str, *texts: str) -> Callable[[str, str], Note]:
+    """For versions that a caller hands over. What is no sound canvas or base is read as text."""
+    try:
+        for text in texts if named_by(path) in (CANVAS, BASE) else ():
+            read_document(text, path)
+    except NotetreeError:
+        return parse_note
+    return read_document
+
+
 def read_document_at(text: str, path: str, moment: datetime) -> Note | None:
     """As it was then, by its own timestamps. None if its format has none."""
     found, (file,) = identify(path, text)
@@ -154,7 +164,7 @@ def diff_text(old: str, new: str, path: str | None = None) -> "NoteDiff":
     from notetree.diff.note import Migrations, diff_notes
     from notetree.tree.match import match_trees
 
-    read = parse_note if path and is_namesake(path, old, new) else read_document
+    read = reader_for(path or "", old, new)
     before, after = read(old, path or ""), read(new, path or "")
     return diff_notes(before, after, match_trees(before.root, after.root), Migrations())
 

@@ -22,6 +22,8 @@ from notetree.tree.node import Tree
 
 # Wraps a loop over paths, to show how far it has come. It is told what the loop does.
 Tracker = Callable[[list[str], str], Iterable[str]]
+# Takes a file's text and its path.
+Reader = Callable[[str, str], Note]
 # Below this, a note beside an exact copy of its old self was started anew, and not edited.
 _STILL_ITSELF = 0.8
 
@@ -133,9 +135,13 @@ def differing_paths(old: Snapshot, new: Snapshot) -> list[str]:
 
 
 def correspond(
-    old: Snapshot, new: Snapshot, changed: list[str], track: Tracker = untracked
+    old: Snapshot,
+    new: Snapshot,
+    changed: list[str],
+    track: Tracker = untracked,
+    read: Reader = read_document,
 ) -> Correspondence:
-    notes = _read(old, new, track(changed, "Reading notes"))
+    notes = _read(old, new, track(changed, "Reading notes"), read)
     files = {v.new or v.old or "": v for v in pair_files(changed, old, new, notes.old, notes.new)}
     pairs = {
         path: (notes.old[was] if was else _empty(path), notes.new[now] if now else _empty(path))
@@ -161,13 +167,15 @@ def find_renames(old: Snapshot, new: Snapshot) -> dict[str, str]:
     return {was: now for was, now in files if was and now}
 
 
-def _read(old: Snapshot, new: Snapshot, paths: Iterable[str]) -> Readings:
+def _read(
+    old: Snapshot, new: Snapshot, paths: Iterable[str], read: Reader = read_document
+) -> Readings:
     found = Readings({}, {}, {})
     for path in paths:
         for snapshot, notes in ((old, found.old), (new, found.new)):
             if path in snapshot.versions and snapshot.is_note(path):
                 try:
-                    notes[path] = read_document(decode_note(snapshot.read(path)), path)
+                    notes[path] = read(decode_note(snapshot.read(path)), path)
                 except NotetreeError as error:
                     # A bad note stops nothing, but a broken repository does.
                     if error.code == "REPOSITORY_ERROR":

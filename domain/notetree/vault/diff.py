@@ -16,6 +16,7 @@ from notetree.diff.model import (
 )
 from notetree.diff.note import diff_notes
 from notetree.errors import NotetreeError
+from notetree.formats.registry import read_document
 from notetree.markdown.links import (
     FileIndex,
     anchors_of,
@@ -29,6 +30,7 @@ from notetree.text.encoding import decode_note, encoding_of
 from notetree.text.words import nfc
 from notetree.vault.correspondence import (
     Correspondence,
+    Reader,
     Snapshot,
     Tracker,
     Versions,
@@ -149,9 +151,10 @@ def diff_vault(
     track: Tracker = untracked,
     *,
     check_links: bool = True,
+    read: Reader = read_document,
 ) -> VaultDiff:
     """Compare the `wanted` files. One that cannot be read gets a warning and stops nothing."""
-    found = correspond(old, new, list(filter(wanted, differing_paths(old, new))), track)
+    found = correspond(old, new, list(filter(wanted, differing_paths(old, new))), track, read)
     files, notes = found.files, found.notes
     diffs = [_diff_file(path, found) for path in track(sorted(files), "Comparing notes")]
     # A map that was only opened, folded or panned has not changed.
