@@ -13,7 +13,7 @@ from benchmarks.corpus import read_notes
 from benchmarks.known_edits import edit, split
 from benchmarks.timing import best_times, output_of, report
 from notetree import parse_note
-from notetree.history.address import Addresses
+from notetree.markdown.address import Addresses
 
 _COMMITS = 1000
 _TASKS, _TASK_COMMITS = 5000, 200

@@ -106,7 +106,7 @@ class VersionedVault:
         with open_vault_history(self._vault.root, self._closed) as states:
             commit = next(states.repository.commits(require_commit(states.repository, ref)))
             old, new = states.snapshot(next(iter(commit.parents), None)), states.snapshot(commit.id)
-            found = diff_report(diff_vault(old, new, check_links=False))
+            found = diff_report(diff_vault(old, new))
             return found | {"ref": f"{states.repository.kind}:{commit.id}"}
 
     def history(self, target: str, limit: int) -> dict[str, Any]:

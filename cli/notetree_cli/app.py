@@ -5,35 +5,66 @@ import io
 import os
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from notetree import NotetreeError, __version__
-from notetree_cli.output import report_error
 from notetree_cli.usage import PlainCommand
 
-_CONTRACTS = ("get-note-outline", "get-document-tree", "get-section-source", "get-metadata-facets")
-# Each command's module. Only the one that runs is imported, so that none slows another's start.
-_COMMANDS = {
-    "diff": "diff",
-    "merge": "merge",
-    "solve": "solve",
-    **dict.fromkeys(("log", "blame", "cite"), "history"),
-    "check": "check",
-    "mindmap": "mindmap",
-    **dict.fromkeys(_CONTRACTS, "contracts"),
-    "git": "git",
-    "muse": "muse",
-    **dict.fromkeys(("serve", "adapter"), "serve"),
-    **dict.fromkeys(("token", "revoke", "purge", "backup"), "operate"),
-    "lineage": "lineage",
-    "mcp": "mcp",
+# Each command with its module and its line in `--help`. Only the one that runs is imported, so that
+# none slows another's start.
+_GROUPS = {
+    "Notes": {
+        "diff": ("diff", "Show what changed, by section."),
+        "check": ("check", "Find broken links and other faults, and repair links."),
+        "mv": ("mv", "Move a note or a section, and repair the links to it."),
+        "git": ("git", "Set up git to merge notes with notetree."),
+        "solve": ("solve", "Finish or mend a merge of git or Muse."),
+        "merge": ("merge", "Merge two edits of one file."),
+        "mindmap": ("mindmap", "Make a mind map of a note's headings."),
+        "muse": ("muse", "Run Muse with the knowtation domain."),
+    },
+    "History": {
+        "log": ("history", "List the commits that touched a note, section or folder."),
+        "show": ("history", "Print a note or a section, as it is or as it was."),
+        "restore": ("restore", "Put back a note, a section, or changes that you pick."),
+        "blame": ("history", "Show who last changed each section."),
+        "cite": ("history", "Cite a note or a section, or check a citation."),
+    },
+    "Contracts": {
+        "get-note-outline": ("contracts", "List a note's headings."),
+        "get-document-tree": ("contracts", "Show a note's headings as a tree."),
+        "get-section-source": ("contracts", "List a note's sections."),
+        "get-metadata-facets": ("contracts", "Show a note's facets."),
+    },
+    "Server": {
+        "serve": ("serve", "Serve notes and proposals, and the review page."),
+        "mcp": ("mcp", "Serve tools to agents over MCP."),
+        "adapter": ("serve", "Commit each approval, and answer lookups of its ref."),
+        "lineage": ("lineage", "Show the bridge's settings, and the state of refs."),
+        "token": ("operate", "Mint a token for the server."),
+        "revoke": ("operate", "Make tokens invalid, at once."),
+        "purge": ("operate", "Erase the text of closed proposals."),
+        "backup": ("operate", "Write a consistent copy of the store."),
+    },
 }
+_MODULES = {name: module for group in _GROUPS.values() for name, (module, _) in group.items()}
+_NEED_NO_COMMAND = ("--help", "-h", "--version")
+
+
+class _Grouped(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, _MODULES))
+        for title, group in _GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), line) for name, (_, line) in group.items()])
 
 
 def _app(wanted: str) -> typer.Typer:
     app = typer.Typer(
+        cls=_Grouped,
         help="Version control that understands Markdown notes.",
         context_settings={"help_option_names": ["-h", "--help"]},
         rich_markup_mode=None,
@@ -41,8 +72,9 @@ def _app(wanted: str) -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     app.callback(invoke_without_command=True)(_root)
-    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
-        module = import_module(f"notetree_cli.commands.{_COMMANDS[name]}")
+    # Completion, and the hint for a misspelt command, need them all.
+    for name in [wanted] if wanted in _MODULES else () if wanted in _NEED_NO_COMMAND else _MODULES:
+        module = import_module(f"notetree_cli.commands.{_MODULES[name]}")
         command = getattr(module, name.replace("-", "_"))
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
@@ -70,9 +102,9 @@ def run(arguments: list[str]) -> int:
     # A name can have characters that the terminal's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    command = "".join(arguments[:1])
+    command = "".join(arguments[:1]) or ("" if "_NOTETREE_COMPLETE" in os.environ else "--help")
     # The `get-*` commands answer with Knowtation's codes, so that its callers can use them.
-    is_contract = command in _CONTRACTS
+    is_contract = command in _GROUPS["Contracts"]
     as_json = "--json" in arguments
     try:
         if command == "muse":
@@ -81,14 +113,19 @@ def run(arguments: list[str]) -> int:
             return run_muse(arguments[1:])
         return int(_app(command)(arguments, prog_name="notetree", standalone_mode=False) or 0)
     except NotetreeError as error:
-        report_error(str(error), "RUNTIME_ERROR" if is_contract else error.code, as_json)
+        _report(str(error), "RUNTIME_ERROR" if is_contract else error.code, as_json)
     except (typer.Abort, KeyboardInterrupt):
         return 130
     except typer.TyperException as error:
-        report_error(f"{error.format_message()} (see --help)", "USAGE_ERROR", as_json)
+        _report(f"{error.format_message()} (see --help)", "USAGE_ERROR", as_json)
         return 1 if is_contract else 2
     except OSError as error:
-        report_error(
-            f"{error.strerror}: {os.fsdecode(error.filename or 'output')}", "IO_ERROR", as_json
-        )
+        _report(f"{error.strerror}: {os.fsdecode(error.filename or 'output')}", "IO_ERROR", as_json)
     return 2
+
+
+def _report(message: str, code: str, as_json: bool) -> None:
+    # Imported only now, as it needs rich, and `--help` does not.
+    from notetree_cli.output import report_error
+
+    report_error(message, code, as_json)

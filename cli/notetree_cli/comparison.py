@@ -5,27 +5,33 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from notetree import NotetreeError
 from notetree.formats.registry import read_document, reader_for
+from notetree.markdown.dialects import Dialect
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
 from notetree.vault.correspondence import Reader, Snapshot
+from notetree.vault.diff import LinkContext
+from notetree.vault.link_index import Scanner
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.files import read_named_note
 from notetree_plugin.folder import FolderSnapshot, NoteSnapshot
 from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.linked_vault import likely_dialect, link_context, open_scanner
 from notetree_plugin.repository import Repository
 from notetree_plugin.revisions import require_commit, resolve
-from notetree_plugin.settings import owner_scope
+from notetree_plugin.settings import owner_scope, vault_root
 
 
 class Comparison(NamedTuple):
     old: Snapshot
     new: Snapshot
     title: str
+    links: LinkContext
     wanted: Callable[[str], bool] = lambda _: True
     is_one_note: bool = False
     read: Reader = read_document
@@ -46,7 +52,7 @@ def open_comparison(names: list[str], paths: list[str], staged: bool) -> Iterato
             if len(names) == 2 and missing:
                 raise NotetreeError(f"no such file or folder: {missing[0]}", "NOT_FOUND") from None
             raise NotetreeError(f"{error}; or name two files or two folders", error.code) from None
-        yield _in_repository(repository, names, paths, staged)
+        yield _in_repository(repository, names, paths, staged, stack)
 
 
 def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
@@ -57,7 +63,10 @@ def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
         follows = "GIT_DIFFTOOL_DIRDIFF" in os.environ
         before, after = (FolderSnapshot(one, scope, follows_links=follows) for one in (old, new))
         patterns = {path: os.path.normpath(path) for path in paths}
-        return Comparison(before, after, title, _filter(patterns, before, after))
+        links = link_context(Scanner(likely_dialect(new)), new, lambda: after.versions)
+        # What `git difftool -d` hands over is only the files that changed.
+        links = links._replace(unversioned=None) if follows else links
+        return Comparison(before, after, title, links, path_filter(patterns, before, after))
     if old.is_dir() or new.is_dir():
         raise _usage("one is a file and the other a folder; name two files or two folders")
     if paths:
@@ -65,11 +74,12 @@ def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
     name = _short_name(old if str(new) == os.devnull else new)
     one, other = _note(old, name), _note(new, name)
     read = reader_for(name, *(decode_note(side.read(name)) for side in (one, other)))
-    return Comparison(one, other, title, is_one_note=True, read=read)
+    links = LinkContext(Scanner(likely_dialect(vault_root(new.absolute().parent))))
+    return Comparison(one, other, title, links, is_one_note=True, read=read)
 
 
 def _in_repository(
-    repository: Repository, names: list[str], paths: list[str], staged: bool
+    repository: Repository, names: list[str], paths: list[str], staged: bool, stack: ExitStack
 ) -> Comparison:
     if names and Path(names[-1]).exists() and not repository.find_commit(names[-1]):
         names, paths = names[:-1], [names[-1], *paths]
@@ -82,16 +92,28 @@ def _in_repository(
         raise NotetreeError(f"no such file or folder: {names[1]}", "NOT_FOUND")
     scope, names = owner_scope(repository.root), names or ["HEAD"]
     old = repository.snapshot(resolve(repository, names[0]), scope)
+    working = cache(partial(repository.working_snapshot, scope))
     if len(names) == 2:
         new, new_name = repository.snapshot(resolve(repository, names[1]), scope), names[1]
     elif not staged:
-        new, new_name = repository.working_snapshot(scope), "working tree"
+        new, new_name = working(), "working tree"
     elif isinstance(repository, GitRepository):
         new, new_name = repository.index_snapshot(scope), "index"
     else:
         raise _usage("--staged is for git; Muse commits the working tree")
     patterns = {path: os.path.relpath(path or ".", repository.root) for path in paths}
-    return Comparison(old, new, f"{names[0]} → {new_name}", _filter(patterns, old, new))
+    dialect = _dialect_in(repository.root)
+    scanner = stack.enter_context(open_scanner(dialect, repository, lambda: working().versions))
+    links = link_context(scanner, repository.root, lambda: working().versions)
+    return Comparison(old, new, f"{names[0]} → {new_name}", links, path_filter(patterns, old, new))
+
+
+def _dialect_in(root: Path) -> Dialect:
+    """The vault in which the command is run may be only one folder of the repository."""
+    inner = vault_root(Path.cwd())
+    if inner != root and (dialect := likely_dialect(inner)).is_editor:
+        return dialect._replace(has_several_vaults=True)
+    return likely_dialect(root)
 
 
 def _merge_base(repository: Repository, one: str, other: str) -> str:
@@ -109,7 +131,7 @@ def _short_name(path: Path) -> str:
     return nfc(path.name if path.is_absolute() or ".." in path.parts else path.as_posix())
 
 
-def _filter(patterns: dict[str, str], old: Snapshot, new: Snapshot) -> Callable[[str], bool]:
+def path_filter(patterns: dict[str, str], old: Snapshot, new: Snapshot) -> Callable[[str], bool]:
     """`patterns` maps what was typed to a file, folder or glob relative to the vault."""
     cleaned = {typed: nfc(pattern.replace(os.sep, "/")) for typed, pattern in patterns.items()}
     for typed, pattern in cleaned.items():

@@ -7,11 +7,19 @@ from rich.text import Text
 
 from notetree.diff.model import NoteDiff, VaultDiff
 from notetree.render.excerpt import Line
-from notetree.render.rows import Row, note_rows, note_summary, vault_summary, warning_sentence
+from notetree.render.rows import (
+    SIGNS,
+    WORD_MARKS,
+    Row,
+    note_rows,
+    note_summary,
+    pruned,
+    vault_summary,
+    warning_sentence,
+)
 from notetree.text.lines import printable
 from notetree_cli.output import write_lines
 
-_SIGNS = {"added": "+ ", "removed": "- ", "moved": "> ", "changed": "~ ", "unchanged": ""}
 _COLOURS = {
     "added": "green",
     "removed": "red",
@@ -28,7 +36,6 @@ _WORD_STYLES = {
     "left": "cyan dim",
     "remark": "cyan italic",
 }
-_WORD_MARKS = {"delete": "[-{}-]", "insert": "{{+{}+}}"}
 # In the margin of a block that moved here, and of one that left.
 _MOVE_SIGNS = {"moved": "> ", "left": "< "}
 # In a window narrower than its guides, text keeps this much room.
@@ -43,7 +50,7 @@ class DiffTree:
 
     def print(self, diff: VaultDiff) -> None:
         for note in diff.notes:
-            lines = list(self._note(note))
+            lines = list(self.note_lines(note))
             write_lines(
                 self._console,
                 [*lines, Text()] if len(lines) > 1 or note is diff.notes[-1] else lines,
@@ -53,14 +60,14 @@ class DiffTree:
             write_lines(self._console, list(self._wrapped(text, "", "  ")))
         write_lines(self._console, list(self._wrapped(Text(vault_summary(diff), "dim"), "", "")))
 
-    def _note(self, note: NoteDiff) -> Iterator[Text]:
+    def note_lines(self, note: NoteDiff) -> Iterator[Text]:
         summary = printable(note_summary(note)), _COLOURS[note.status]
         yield from self._wrapped(
             Text.assemble((printable(note.path), "bold"), "  ", summary), "", "  "
         )
         branch, last_branch, bar = self._guides
         guides: list[str] = []
-        for row, is_last, has_children in _pruned(note_rows(note)):
+        for row, is_last, has_children in pruned(note_rows(note)):
             guides[row.depth - 1 :] = ["   " if is_last else bar]
             below = "".join(guides) + (bar if has_children else "  ")
             above = "".join(guides[:-1]) + (last_branch if is_last else branch)
@@ -76,10 +83,10 @@ class DiffTree:
         for line in row.lines:
             if line is None:
                 yield Text("⋯", "dim")
-            elif len(line) == 1 and line[0].style in _WORD_MARKS:
+            elif len(line) == 1 and line[0].style in WORD_MARKS:
                 # A whole line reads better with a sign in the margin than struck or underlined.
                 mark = "added" if line[0].style == "insert" else "removed"
-                yield Text(_SIGNS[mark] + printable(line[0].text), _COLOURS[mark])
+                yield Text(SIGNS[mark] + printable(line[0].text), _COLOURS[mark])
             else:
                 sign = next((_MOVE_SIGNS[s.style] for s in line if s.style in _MOVE_SIGNS), "  ")
                 yield Text.assemble(
@@ -91,7 +98,7 @@ class DiffTree:
         for style, text in spans:
             shown = printable(f"  ({text})" if style == "remark" else text)
             if self._console.color_system is None:
-                words.append(_WORD_MARKS.get(style, "{}").format(shown))
+                words.append(WORD_MARKS.get(style, "{}").format(shown))
             else:
                 words.append(shown, _WORD_STYLES.get(style))
         return words
@@ -111,20 +118,8 @@ class DiffTree:
 def _title(row: Row) -> Text:
     colour = _COLOURS[row.mark]
     return Text.assemble(
-        (_SIGNS[row.mark], colour),
+        (SIGNS[row.mark], colour),
         (printable(row.title), "dim" if row.mark == "unchanged" else "bold"),
         "  ",
         (printable(row.summary), colour),
     )
-
-
-def _pruned(rows: list[Row]) -> list[tuple[Row, bool, bool]]:
-    """The changed rows and their ancestors: each with whether it is a last child, and a parent."""
-    kept: list[tuple[Row, bool, bool]] = []
-    depths_below: set[int] = set()
-    for row in reversed(rows):
-        has_children = any(depth > row.depth for depth in depths_below)
-        if row.mark != "unchanged" or has_children:
-            kept.append((row, row.depth not in depths_below, has_children))
-            depths_below = {depth for depth in depths_below if depth < row.depth} | {row.depth}
-    return kept[::-1]

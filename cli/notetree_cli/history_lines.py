@@ -1,15 +1,18 @@
 """Draw a log and a blame in the terminal."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import filterfalse, groupby
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from notetree import Section
+from notetree.diff.model import Change, NoteDiff, OutlineEntry, Status
 from notetree.render.rows import sentence
 from notetree.text.lines import printable
 from notetree.tree.node import place
+from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import write_lines
 from notetree_plugin.history.walk import Entry
 from notetree_plugin.repository import Commit
@@ -22,24 +25,71 @@ def print_lines(console: Console, lines: Iterable[Text]) -> None:
         write_lines(console, [line])
 
 
-def log_lines(entries: Iterable[Entry], path: str) -> Iterator[Text]:
-    for entry in entries:
-        if commit := entry.commit:
+def log_lines(
+    commits: Iterable[list[Entry]], path: str, patch_console: Console | None = None
+) -> Iterator[Text]:
+    """With a console to draw them for, the changes are shown with their text."""
+    for entries in commits:
+        if commit := entries[0].commit:
             parts = (f"{commit.authored:%Y-%m-%d %H:%M}", _who(commit), printable(commit.subject))
             yield Text.assemble((commit.id[:8], "yellow"), "  ", "  ".join(filter(None, parts)))
         else:
             yield Text(_UNCOMMITTED, "yellow")
+        for entry in entries:
+            if patch_console:
+                yield from DiffTree(patch_console, brief=False).note_lines(_as_diff(entry))
+                yield from _remarks(entry.warning and f"its history ends here: {entry.warning}")
+                yield Text()
+            else:
+                yield from _entry_lines(entry, path)
+
+
+def _entry_lines(entry: Entry, path: str) -> Iterator[Text]:
+    is_folder = path.endswith("/")
+    # A whole note that went, or that came to a folder, is told in a word.
+    is_whole = not entry.heading_path and (entry.is_removed or (entry.is_new and is_folder))
+    if is_whole:
+        yield from _remarks(f"{entry.path} {'removed' if entry.is_removed else 'created'}")
+    else:
         has_arrived = any(change.old_path for change in entry.changes)
-        notes = [
-            entry.path != path and f"in {entry.path}",
-            entry.old_path and not has_arrived and f"{entry.path} was {entry.old_path}",
+        is_renamed = entry.old_path and not has_arrived
+        yield from _remarks(
+            entry.path != path and not (is_folder and is_renamed) and f"in {entry.path}",
+            is_renamed and f"{entry.path} was {entry.old_path}",
             entry.is_new and not entry.changes and "created",
             entry.warning and f"its history ends here: {entry.warning}",
-        ]
-        yield from (Text(f"    {printable(note)}", "cyan") for note in notes if note)
-        yield from (Text(f"    {sentence(change)}") for change in entry.changes)
-        for name, home in entry.moved_out:
-            yield Text(printable(f"    {place(name)}: moved to {home}"))
+        )
+    told = (change for change in entry.changes if change.old_path or not is_whole)
+    yield from (Text(f"    {sentence(change)}") for change in told)
+    for name, home in entry.moved_out:
+        yield Text(printable(f"    {place(name)}: moved to {home}"))
+
+
+def _remarks(*remarks: object) -> Iterator[Text]:
+    return (Text(f"    {printable(str(remark))}", "cyan") for remark in remarks if remark)
+
+
+def _as_diff(entry: Entry) -> NoteDiff:
+    """Each section is named by its whole path, since those around it are not shown."""
+
+    def is_header(change: Change) -> bool:
+        return not change.heading_path and change.kind.subject in ("field", "tag", "note")
+
+    runs = groupby(filterfalse(is_header, entry.changes), lambda change: change.heading_path)
+    outline = [OutlineEntry((place(name),), min(len(name), 1), tuple(run)) for name, run in runs]
+    outline += [OutlineEntry((place(name),), 1, moved_to=home) for name, home in entry.moved_out]
+    status = Status.MODIFIED
+    if entry.old_path and not any(change.old_path for change in entry.changes):
+        status = Status.RENAMED
+    elif not entry.heading_path and (entry.is_new or entry.is_removed):
+        status = Status.ADDED if entry.is_new else Status.REMOVED
+    return NoteDiff(
+        path=entry.path,
+        status=status,
+        old_path=entry.old_path,
+        header=tuple(filter(is_header, entry.changes)),
+        outline=tuple(outline),
+    )
 
 
 def blame_lines(entries: Mapping[Section, Entry]) -> Iterator[Text]:

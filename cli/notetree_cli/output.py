@@ -8,7 +8,7 @@ from enum import StrEnum
 from rich.console import Console
 from rich.text import Text
 
-from notetree.text.lines import printable
+from notetree.text.lines import printable, to_json
 
 _PROGRESS_FROM = 200
 
@@ -41,8 +41,6 @@ def say(message: str) -> None:
 
 
 def print_json(value: object) -> None:
-    from notetree.wire import to_json
-
     print_bytes(to_json(value).encode() + b"\n")
 
 
@@ -53,8 +51,6 @@ def print_bytes(data: bytes) -> None:
 
 def report_error(message: str, code: str, as_json: bool) -> None:
     if as_json:
-        from notetree.wire import to_json
-
         print(to_json({"error": message, "code": code}), file=sys.stderr)
     else:
         say(f"notetree: {message}")

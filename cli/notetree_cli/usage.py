@@ -1,12 +1,14 @@
 """What commands share: one form of `--help`, and the options that choose a side."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperArgument, TyperCommand
 
 from notetree.errors import NotetreeError
-from notetree.merge.options import Take
+
+if TYPE_CHECKING:
+    from notetree.merge.options import Take
 
 Ours = Annotated[
     bool, typer.Option("--ours", help="Keep our side of each conflict: this device's.")
@@ -15,7 +17,10 @@ Theirs = Annotated[bool, typer.Option("--theirs", help="Keep the other side of e
 Both = Annotated[bool, typer.Option("--both", help="Keep both sides of each conflict.")]
 
 
-def chosen_take(ours: bool, theirs: bool, both: bool) -> Take | None:
+def chosen_take(ours: bool, theirs: bool, both: bool) -> "Take | None":
+    # Imported only now, to keep `--help` quick.
+    from notetree.merge.options import Take
+
     chosen = [take for take, is_given in zip(Take, (ours, theirs, both), strict=True) if is_given]
     if len(chosen) > 1:
         raise NotetreeError("give only one of --ours, --theirs and --both", "USAGE_ERROR")

@@ -7,33 +7,43 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from notetree.errors import NotetreeError
-from notetree.formats.registry import diff_text, merge_text
-from notetree.markdown.model import (
-    Block,
-    BlockKind,
-    Facet,
-    Link,
-    LinkKind,
-    Media,
-    Note,
-    Origin,
-    Section,
-)
-from notetree.markdown.parse import parse_note
-from notetree.merge.markers import Markers
-from notetree.records.frontmatter import Field, Frontmatter
-from notetree.records.rules import FieldRule
-from notetree.threeway import Conflict, MergeResult, Reason, Resolution, Rule
 
 if TYPE_CHECKING:
     from notetree.diff.model import Change, ChangeKind, NoteDiff
+    from notetree.formats.registry import diff_text, merge_text
+    from notetree.markdown.model import (
+        Block,
+        BlockKind,
+        Facet,
+        Link,
+        LinkKind,
+        Media,
+        Note,
+        Origin,
+        Section,
+    )
+    from notetree.markdown.parse import parse_note
+    from notetree.merge.markers import Markers
+    from notetree.records.frontmatter import Field, Frontmatter
+    from notetree.records.rules import FieldRule
+    from notetree.threeway import Conflict, MergeResult, Reason, Resolution, Rule
 else:
+    # Where the names come from, the modules that import least being first.
+    _HOMES = (
+        *("threeway", "records.rules", "records.frontmatter", "markdown.model", "markdown.parse"),
+        *("merge.markers", "formats.registry", "diff.model"),
+    )
 
     def __getattr__(name: str) -> object:
-        """Load the diff's types on first use. The merge driver needs none, and must start fast."""
+        """Load each name on first use, so that the merge driver and `--help` start fast."""
         if name not in __all__:
             raise AttributeError(f"module 'notetree' has no attribute '{name}'")
-        return getattr(import_module("notetree.diff.model"), name)
+        homes = (import_module(f"notetree.{home}") for home in _HOMES)
+        globals()[name] = next(getattr(home, name) for home in homes if hasattr(home, name))
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
 
 __version__ = "0.1.0"

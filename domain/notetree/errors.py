@@ -1,5 +1,6 @@
 """The one error that notetree raises on purpose."""
 
+import re
 from typing import Literal
 
 ErrorCode = Literal[
@@ -35,3 +36,8 @@ class UnknownFormatError(NotetreeError):
 
 class TooLargeError(NotetreeError):
     """The file was refused unread."""
+
+
+def without_position(message: str) -> str:
+    """Body-free output tells no line numbers."""
+    return re.sub(r" near line \d+(?:, column \d+)?", "", message)

@@ -1,141 +1,201 @@
-"""Check the files of a vault folder."""
+"""Check the files of a vault: as they are on disk, in git's index or in a commit."""
 
-import os
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
-from functools import cache, cached_property, partial
-from pathlib import Path, PurePosixPath
-
-from pydantic import ValidationError
+from enum import StrEnum
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from notetree.errors import NotetreeError
-from notetree.formats.format import Finding, LintContext, Severity, left_conflict
-from notetree.formats.graph_vocabulary import Vocabulary, check_vocabulary
-from notetree.formats.markdown_lint import LinkChecker
-from notetree.formats.registry import is_attachment, lint_codes, lint_text
-from notetree.markdown.links import anchors_of
-from notetree.markdown.parse import parse_note
+from notetree.formats.format import Finding, LintContext, Scan, Severity, left_conflict
+from notetree.formats.registry import holds_links, lint_codes, scan_bytes, unreadable
 from notetree.merge.markers import marker_lines
-from notetree.records.javascript import json_of
-from notetree.text.encoding import decode_note
+from notetree.records.values import NULL
+from notetree.text.lines import split_lines
 from notetree.text.words import likeness, shingles
 from notetree.tree.match import SIMILAR
+from notetree.tree.node import Node
 from notetree.vault.copies import find_copies
-from notetree.vault.correspondence import Snapshot, text_at
-from notetree_plugin.file_filter import FileFilter
+from notetree.vault.correspondence import Snapshot, Tracker, find_renames, text_at, untracked
+from notetree.vault.findings import Located, added_findings, with_lost_notes
 from notetree_plugin.files import invalid_settings, read_yaml_file
-from notetree_plugin.folder import FolderSnapshot
-from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.repository import Repository
+from notetree_plugin.linked_vault import LinkedVault
+from notetree_plugin.merge_settings import read_rules, read_settings
 from notetree_plugin.settings import owner_scope
 
-# A link may lead into any other folder, even one that is not checked itself.
-_UNLINKED = ("node_modules",)
+if TYPE_CHECKING:
+    from notetree.formats.graph_vocabulary import Vocabulary
+
+CODE_DOMAIN = "muse-code-domain"
 _COPY, _POSSIBLE_COPY = "conflict-copy", "possible-copy"
 
 
-def load_vocabulary(path: Path | None) -> Vocabulary:
-    values = read_yaml_file(Path(__file__).with_name("umtri.yaml")) | (
-        read_yaml_file(path) if path else {}
-    )
-    try:
-        return Vocabulary.model_validate(json_of(values))
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise invalid_settings(
-            path or Path(), f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
-        ) from None
+class Level(StrEnum):
+    """What the settings can make of a rule."""
+
+    ERROR = "error"
+    WARNING = "warning"
+    HINT = "hint"
+    INFO = "info"
+    OFF = "off"
 
 
-@contextmanager
-def open_checker(root: Path, vocabulary: Path | None, staged: bool) -> Iterator["VaultChecker"]:
-    """For the files on disk, or for those that git's next commit would change, as it has them."""
-    words, holds = _vocabulary_of(root, vocabulary), owner_scope(root).holds
-    if not staged:
-        folder = FolderSnapshot(root, FileFilter(_UNLINKED), is_compared=False)
-        yield VaultChecker(folder, [*filter(holds, folder.versions)], words)
-        return
-    # A hook may be given GIT_DIR, and git then takes the folder that it runs in for the top.
-    with closing(GitRepository(Path.cwd() if os.environ.get("GIT_DIR") else root)) as repository:
-        if not root.is_relative_to(repository.root):
-            raise NotetreeError(f"{root} is outside the repository", "USAGE_ERROR")
-        scope = FileFilter(_UNLINKED, root.relative_to(repository.root).as_posix())
-        index = repository.index_snapshot(scope)
-        last = repository.snapshot(repository.find_commit("HEAD"), scope).versions
-        changed = (path for path, version in index.versions.items() if version != last.get(path))
-        yield VaultChecker(index, [*filter(holds, changed)], words)
+class Rules:
+    """The vault's vocabulary for graphs, and the severity of each rule."""
 
+    def __init__(
+        self, root: Path, vocabulary: Path | None = None, skip: Collection[str] = ()
+    ) -> None:
+        own = root / "config" / "umtri.yaml"
+        self._file = vocabulary or (own if own.is_file() else None)
+        if self._file:
+            # A mistake in it is reported even if there is no graph.
+            _ = self._vocabulary
+        path, values = read_settings(root)
+        self._levels = read_rules(path, "rules", values.get("rules", NULL), Level)
+        for code in sorted({*skip, *self._levels}):
+            if code not in self.codes and code in skip:
+                raise NotetreeError(f"--skip: there is no rule '{code}'", "USAGE_ERROR")
+            if code not in self.codes:
+                raise invalid_settings(path, f"there is no rule '{code}'")
+        self._levels |= dict.fromkeys(skip, Level.OFF)
 
-def commit_checker(repository: Repository, commit: str) -> "VaultChecker":
-    """For all files of a commit, under today's settings."""
-    files, root = repository.snapshot(commit, FileFilter(_UNLINKED)), repository.root
-    checked = [*filter(owner_scope(root).holds, files.versions)]
-    return VaultChecker(files, checked, _vocabulary_of(root, None))
+    @cached_property
+    def codes(self) -> set[str]:
+        nestings = (rule.rule for rule in self._vocabulary.parents)
+        return {*lint_codes(), _COPY, _POSSIBLE_COPY, CODE_DOMAIN, *nestings}
 
+    def applied(self, found: Collection[Located]) -> list[Located]:
+        def judged(finding: Finding) -> Finding:
+            level = self._levels.get(finding.code, finding.severity)
+            return finding._replace(severity=Severity("info" if level is Level.HINT else level))
 
-def _vocabulary_of(root: Path, named: Path | None) -> Vocabulary:
-    own = root / "config" / "umtri.yaml"
-    return load_vocabulary(named or (own if own.is_file() else None))
+        return [(p, judged(one)) for p, one in found if self._levels.get(one.code) is not Level.OFF]
+
+    def check_graph(self, root: Node) -> Iterator[Finding]:
+        # Imported only now, as it needs pydantic, which starts slowly.
+        from notetree.formats.graph_vocabulary import check_vocabulary
+
+        return check_vocabulary(self._vocabulary, root)
+
+    @cached_property
+    def _vocabulary(self) -> "Vocabulary":
+        from pydantic import ValidationError
+
+        from notetree.formats.graph_vocabulary import Vocabulary
+        from notetree.records.javascript import json_of
+
+        values = read_yaml_file(Path(__file__).with_name("umtri.yaml"))
+        values |= read_yaml_file(self._file) if self._file else {}
+        try:
+            return Vocabulary.model_validate(json_of(values))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise invalid_settings(
+                self._file or Path(), f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+            ) from None
 
 
 class VaultChecker:
-    def __init__(self, files: Snapshot, checked: Collection[str], vocabulary: Vocabulary) -> None:
-        self._files, self._checked, self._vocabulary = files, checked, vocabulary
-        self.codes = {
-            *lint_codes(),
-            _COPY,
-            _POSSIBLE_COPY,
-            *(rule.rule for rule in vocabulary.parents),
+    """For one state of a vault. `own` is the part of `files` that may be checked."""
+
+    def __init__(
+        self, vault: LinkedVault, rules: Rules, files: Snapshot, own: Snapshot, obsidians: Snapshot
+    ) -> None:
+        self._vault, self._rules, self.files, self._obsidians = vault, rules, files, obsidians
+        self.index = vault.scanner.index(files)
+        holds, unread = owner_scope(vault.root).holds, vault.scanner.dialect.own_folder
+        self.versions = {
+            p: v for p, v in own.versions.items() if holds(p) and not p.startswith(unread)
         }
+        self.versions |= obsidians.versions
+        # How many files turned out to be of a format of ours.
+        self.checked = 0
 
-    def documents(self, within: set[str]) -> list[str]:
+    @classmethod
+    def on_disk(cls, vault: LinkedVault, rules: Rules) -> "VaultChecker":
+        return cls(vault, rules, vault.current, vault.disk, vault.obsidian_files())
+
+    @classmethod
+    def staged(cls, vault: LinkedVault, rules: Rules) -> "VaultChecker":
+        assert vault.git, "the vault was opened in git"
+        index, obsidians = (
+            vault.git.index_snapshot(vault.scope),
+            vault.obsidian_files(vault.git.index_snapshot),
+        )
+        return cls(vault, rules, vault.with_unversioned(index), index, obsidians)
+
+    @classmethod
+    def at(cls, vault: LinkedVault, rules: Rules, commit: str | None) -> "VaultChecker":
+        """Under today's settings."""
+        stored = partial(vault.repository.snapshot, commit)
+        files = vault.with_unversioned(stored(vault.scope))
+        return cls(vault, rules, files, files, vault.obsidian_files(stored))
+
+    def paths(self, within: set[str]) -> list[str]:
         """At or below some paths of the vault. `.` is all of it."""
-        return [p for p in self._checked if self._files.is_note(p) and _is_within(p, within)]
+        folders = tuple("" if path == "." else f"{path}/" for path in within)
+        return sorted(path for path in self.versions if f"{path}/".startswith(folders))
 
-    def copies(self, within: set[str]) -> Iterator[tuple[str, Finding]]:
+    def check(self, paths: list[str], track: Tracker = untracked) -> list[Located]:
+        found = [(path, one) for path in track(paths, "Checking") for one in self._findings(path)]
+        return found + list(self._copies(set(paths)))
+
+    def since(self, old: "VaultChecker", found: list[Located]) -> list[Located]:
+        """Those of some findings that an earlier state did not have."""
+        renames = find_renames(old.files, self.files) if found else {}
+        old_paths = {now: was for was, now in renames.items()}
+        paths = {old_paths.get(path, path) for path, _ in found}
+        # A link may have come from another note.
+        paths |= {
+            p
+            for p, one in old.versions.items()
+            if found and holds_links(p) and one != self.versions.get(p)
+        }
+        earlier = old.check(sorted(paths & old.versions.keys()))
+        added = added_findings([(renames.get(path, path), one) for path, one in earlier], found)
+        return with_lost_notes(added, old.index, self.index, old_paths)
+
+    def _findings(self, path: str) -> list[Finding]:
+        if path in self._obsidians.versions:
+            return self._markers(path)
+        if (scan := self.index.scan(path) if holds_links(path) else self._scan_data(path)) is None:
+            return []
+        self.checked += 1
+        # Two alike on one line are one thing to mend.
+        found = dict.fromkeys((*scan.findings, *(one for _, one in self.index.findings(path))))
+        return sorted(found, key=lambda finding: finding.line or 0)
+
+    def _scan_data(self, path: str) -> Scan | None:
+        context = LintContext(self.index.dialect, self._rules.check_graph)
+        try:
+            return (
+                scan_bytes(self.files.read(path), path, context)
+                if self.files.is_note(path)
+                else None
+            )
+        except NotetreeError as error:
+            return unreadable(path, error)
+
+    def _markers(self, path: str) -> list[Finding]:
+        try:
+            data = self._obsidians.read(path)
+        except NotetreeError:
+            return []
+        lines = split_lines(data.decode("utf-8-sig", "replace")) if b"<<<<<<<" in data else ()
+        openings = (n for n, line in enumerate(lines, 1) if line[0] == "<" and marker_lines(line))
+        return [left_conflict(line=number) for number in openings]
+
+    def _copies(self, checked: set[str]) -> Iterator[Located]:
         """A name such as `Plan 2.md` counts only if the text is like that of `Plan.md`."""
-        checked = set(self._checked)
-        for path, original, is_sure in find_copies(self._files.versions):
-            if path not in checked or not _is_within(path, within):
+        for path, original, is_sure in find_copies(self.files.versions):
+            if path not in checked:
                 continue
             if is_sure:
                 message = "a sync tool left this conflict copy; run notetree solve --copies"
                 yield path, Finding(_COPY, Severity.WARNING, message, target=original)
                 continue
-            one, other = (shingles(text_at(self._files, name) or "") for name in (path, original))
+            one, other = (shingles(text_at(self.files, name) or "") for name in (path, original))
             if likeness(one, other) >= SIMILAR:
                 message = "this may be iCloud's conflict copy of another note"
                 yield path, Finding(_POSSIBLE_COPY, Severity.INFO, message, target=original)
-
-    def check(self, path: str) -> list[Finding] | None:
-        """None for a file that turns out to be of no format of ours."""
-        text = ""
-        try:
-            text = decode_note(self._files.read(path))
-            return lint_text(text, path, self._context)
-        except NotetreeError as error:
-            # A bad note is a finding, but a broken repository is not the note's fault.
-            if error.code == "REPOSITORY_ERROR":
-                raise
-            if is_attachment(path, error):
-                return None
-            # Markers are the usual reason why JSON does not parse.
-            if marker_lines(text):
-                return [left_conflict()]
-            return [Finding("unreadable-note", Severity.ERROR, str(error))]
-
-    @cached_property
-    def _context(self) -> LintContext:
-        @cache
-        def anchors(path: str) -> frozenset[str] | None:
-            try:
-                return anchors_of(parse_note(decode_note(self._files.read(path))))
-            except NotetreeError:
-                return None
-
-        links = LinkChecker(self._files.versions, anchors)
-        return LintContext(links.check, partial(check_vocabulary, self._vocabulary))
-
-
-def _is_within(path: str, within: set[str]) -> bool:
-    return path in within or not within.isdisjoint(map(str, PurePosixPath(path).parents))

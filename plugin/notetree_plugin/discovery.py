@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+from notetree.errors import NotetreeError
 from notetree_plugin.git.process import try_git
 from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.linked_vault import LinkedVault
 from notetree_plugin.muse.repository import MuseRepository
 from notetree_plugin.muse.store import DOMAIN, Store, find_root
 from notetree_plugin.muse.versions import is_later_format
@@ -18,6 +20,24 @@ def open_repository(folder: Path) -> Iterator[Repository]:
     root = muse_root(folder)
     with closing(MuseRepository(root) if root else GitRepository(folder)) as repository:
         yield repository
+
+
+@contextmanager
+def open_vault(root: Path, *, in_git: bool = False) -> Iterator[LinkedVault]:
+    """It needs no repository, unless it must be `in_git`."""
+    with ExitStack() as stack:
+        repository: Repository | None = None
+        if in_git:
+            # A hook may be given GIT_DIR, and git then takes the folder it runs in for the top.
+            top = Path.cwd() if os.environ.get("GIT_DIR") else root
+            repository = stack.enter_context(closing(GitRepository(top)))
+            if not root.is_relative_to(repository.root):
+                raise NotetreeError(f"{root} is outside the repository", "USAGE_ERROR")
+        else:
+            with suppress(NotetreeError):
+                found = stack.enter_context(open_repository(root))
+                repository = found if root.is_relative_to(found.root) else None
+        yield stack.enter_context(closing(LinkedVault(root, repository)))
 
 
 def muse_root(folder: Path) -> Path | None:

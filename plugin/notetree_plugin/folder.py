@@ -18,17 +18,17 @@ class FolderSnapshot:
         root: Path,
         scope: FileFilter,
         *,
-        is_compared: bool = True,
+        version_of: Callable[[str], str] | None = None,
         follows_links: bool = False,
     ) -> None:
-        files = list_files(root, scope).items()
-        self._files = {path: file.resolve() if follows_links else file for path, file in files}
-        self.versions = {
-            path: content_version(file) if is_compared else "" for path, file in self._files.items()
-        }
+        names = scope.names(walk_files(root, scope.holds)).items()
+        locate = os.path.realpath if follows_links else str
+        self._files = {path: locate(f"{root}/{name}") for path, name in names}
+        version_of = version_of or (lambda file: content_version(Path(file)))
+        self.versions = {path: version_of(file) for path, file in self._files.items()}
 
     def is_note(self, path: str) -> bool:
-        return is_document_path(path) and not self._files[path].is_symlink()
+        return is_document_path(path) and not os.path.islink(self._files[path])  # noqa: PTH114 - quicker
 
     def read(self, path: str) -> bytes:
         return read_note_bytes(self._files[path])

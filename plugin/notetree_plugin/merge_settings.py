@@ -12,7 +12,8 @@ from notetree.text.words import nfc
 from notetree_plugin.files import AnyPath, invalid_settings, read_yaml_file
 
 SETTINGS_FILE = ".notetree.yaml"
-KEYS = ("fields", "files")
+# The last two are about links and `check`.
+KEYS = ("fields", "files", "dialect", "rules")
 
 R = TypeVar("R", bound=StrEnum)
 
@@ -23,19 +24,21 @@ class MergeSettings(NamedTuple):
     files: dict[str, FileRule]
 
 
+def read_settings(root: AnyPath) -> tuple[str, dict[str, Value]]:
+    path = os.path.normpath(os.path.join(root, SETTINGS_FILE))
+    return path, read_yaml_file(path) if os.path.isfile(path) else {}
+
+
 def load_merge_settings(root: AnyPath) -> MergeSettings:
     """Those of the `.notetree.yaml` in `root`, if there is one."""
-    path = os.path.normpath(os.path.join(root, SETTINGS_FILE))
-    values = read_yaml_file(path) if os.path.isfile(path) else {}
+    path, values = read_settings(root)
     if unknown := sorted(values.keys() - set(KEYS)):
-        raise invalid_settings(
-            path, f"'{unknown[0]}' is no setting; there are 'fields' and 'files'"
-        )
-    files = _rules(path, "files", values.get("files", NULL), FileRule)
+        raise invalid_settings(path, f"'{unknown[0]}' is no setting; there are {', '.join(KEYS)}")
+    files = read_rules(path, "files", values.get("files", NULL), FileRule)
     for pattern in files:
         if not pattern.strip("/ ") or pattern[0] in "!#" or pattern.endswith("\\"):
             raise invalid_settings(path, f"'{pattern}' is no pattern for files, such as '*.pdf'")
-    return MergeSettings(_rules(path, "fields", values.get("fields", NULL), FieldRule), files)
+    return MergeSettings(read_rules(path, "fields", values.get("fields", NULL), FieldRule), files)
 
 
 def load_merge_options(root: AnyPath) -> MergeOptions:
@@ -44,7 +47,7 @@ def load_merge_options(root: AnyPath) -> MergeOptions:
     return options._replace(file_rules=_lookup(settings.files)) if settings.files else options
 
 
-def _rules(path: str, key: str, given: Value, kind: type[R]) -> dict[str, R]:
+def read_rules(path: str, key: str, given: Value, kind: type[R]) -> dict[str, R]:
     if given != NULL and not isinstance(given, dict):
         raise invalid_settings(path, f"'{key}' must map each key to its rule")
     rules = {}

@@ -33,6 +33,25 @@ def replace_if_unchanged(path: Path, expected: bytes | None, data: bytes, token:
     return done
 
 
+def rename_if_free(old: Path, new: Path) -> bool:
+    """False if `new` exists. On a disk that ignores case, it may be `old` in another case."""
+    try:
+        new.parent.mkdir(parents=True, exist_ok=True)
+        if os.path.lexists(new) and new.name not in os.listdir(new.parent) and old.samefile(new):  # noqa: PTH208 - names
+            old.rename(new)
+            return True
+        if not _create(old, new):
+            return False
+        try:
+            old.unlink(missing_ok=True)
+        except OSError:
+            new.unlink()
+            raise
+    except OSError as error:
+        raise io_error("the file cannot be moved there", error) from None
+    return True
+
+
 def settle_interrupted(path: Path, expected: bytes | None, data: bytes, token: str) -> None:
     """After a crash, the scratch file may hold an edit that was swapped out and not put back."""
     scratch = _scratch(path, token)

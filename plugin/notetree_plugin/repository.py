@@ -69,6 +69,9 @@ class Repository(Protocol):
     def read_file(self, version: str, path: str) -> bytes:
         """As its author wrote it, which differs where git has a filter for the path."""
 
+    def content_id(self, data: bytes) -> str:
+        """The version of a file that is stored with this content."""
+
     def private_folder(self) -> Path:
         """Where the system keeps its own files."""
 

@@ -38,11 +38,12 @@ def require_commit(repository: Repository, revision: str) -> str:
 
 def parse_time(text: str) -> datetime | None:
     """A day alone means its end, and a time without a zone is local."""
+    text = re.sub(r"\Alast[ .](week|month|year)\Z", r"1 \1 ago", text)
     try:
         if ago := re.fullmatch(rf"(\d+)[ .]({'|'.join(_SECONDS)})s?[ .]ago", text):
             return datetime.now(UTC) - timedelta(seconds=int(ago[1]) * _SECONDS[ago[2]])
-        if text == "yesterday":
-            text = str(date.today() - timedelta(days=1))
+        if text in ("today", "yesterday"):
+            text = str(date.today() - timedelta(days=text == "yesterday"))
         if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
             return datetime.combine(date.fromisoformat(text), time.max).astimezone()
         if re.match(r"\d{4}-\d\d-\d\d[T ]", text):

@@ -5,6 +5,7 @@ import stat
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 
@@ -80,10 +81,8 @@ class Vault:
 
     def locate(self, path: str) -> Path:
         """Where the note is on disk, or would be."""
-        found = self.root
         try:
-            for name in checked_note_path(path, self.scope, self._is_kind).split("/"):
-                found = _entry(found, name)
+            found = on_disk(self.root, checked_note_path(path, self.scope, self._is_kind))
             real = Path(os.path.realpath(found))
         except (OSError, UnicodeError):
             raise note_not_found(vault_path(path)) from None
@@ -108,6 +107,10 @@ class Vault:
             self.require_present()
             raise invalid_path(f"no note can be there ({error.strerror})") from None
         return file, read_note_bytes(file)
+
+
+def on_disk(root: Path, path: str) -> Path:
+    return reduce(_entry, path.split("/"), root)
 
 
 def _entry(folder: Path, name: str) -> Path:

@@ -5,9 +5,8 @@ import unicodedata
 import jsonschema
 import pytest
 
-from notetree.formats import markdown
+from notetree.formats import registry
 from notetree.render.diff_json import DiffReport
-from notetree.vault import diff as vault
 from support import ROOT, write
 
 SCHEMA = json.loads((ROOT / "docs" / "diff.schema.json").read_text())
@@ -124,14 +123,14 @@ def test_broken_links(notetree, repo, link, change, broken):
     assert [(w["code"], w["path"]) for w in warnings] == [("broken-link", "c.md")] * broken
 
 
-def test_unchanged_notes_are_not_parsed(notetree, repo, monkeypatch):
+def test_unchanged_notes_are_parsed_only_once(notetree, repo, monkeypatch):
     repo.commit({"a.md": TRIP, "b.md": "# B\n[[c#Top]] and a #tag\n", "c.md": "# Top\n"})
     repo.write({"a.md": RENAMED})
-    parsed, parse = set(), vault.parse_note
-    for module in (markdown, vault):
-        monkeypatch.setattr(
-            module, "parse_note", lambda text, path: parsed.add(path) or parse(text, path)
-        )
+    notetree("diff")
+    parsed, identify = set(), registry.identify
+    monkeypatch.setattr(
+        registry, "identify", lambda path, *texts: parsed.add(path) or identify(path, *texts)
+    )
     assert kinds(notetree("diff", "--json")) == ["section.renamed"]
     assert parsed == {"a.md"}
 

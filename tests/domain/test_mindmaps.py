@@ -6,13 +6,15 @@ import json
 import pytest
 
 from notetree import NotetreeError, diff_text, merge_text
-from notetree.formats.registry import lint_text
+from notetree.formats.format import LintContext
+from notetree.formats.registry import scan_bytes
+from notetree.markdown.dialects import GITHUB
 from notetree.records.json_text import load, rewritten
 from support import node, outside_file
 
 
 def findings(document):
-    return lint_text(text(document), "a.smm", context=None)
+    return scan_bytes(text(document).encode(), "a.smm", LintContext(GITHUB)).findings
 
 
 def text(tree):

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from notetree.contracts.source import NoteState
 from notetree.errors import NotetreeError
-from notetree.wire import to_json
+from notetree.text.lines import to_json
 from notetree_bridge.agents.tools import ToolError
 from notetree_bridge.auth.rights import Caller, role_of
 from notetree_bridge.auth.tokens import Claims, claimed_limits, verify

@@ -12,9 +12,10 @@ from notetree.errors import NotetreeError
 from notetree.formats.registry import is_document_path
 from notetree.paths import vault_path
 from notetree.render.diff_json import diff_report
+from notetree.text.lines import to_json
 from notetree.text.words import nfc
-from notetree.vault.diff import diff_vault
-from notetree.wire import to_json
+from notetree.vault.diff import LinkContext, diff_vault
+from notetree.vault.link_index import Scanner
 from notetree_bridge.agents.mindmaps import MapTools
 from notetree_bridge.agents.tools import (
     CONTRACTS,
@@ -31,6 +32,7 @@ from notetree_plugin.history.past import open_vault_history
 from notetree_plugin.history.report import log_report
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_target
+from notetree_plugin.linked_vault import likely_dialect
 from notetree_plugin.revisions import require_commit, resolve
 from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault, checked_note_path
@@ -126,7 +128,8 @@ class LocalTools:
                 and within
             ):
                 raise NotetreeError("that path matches no note or attachment", "NOT_FOUND")
-            found = diff_vault(old, new, lambda path: f"{path}/".startswith(within))
+            links = LinkContext(Scanner(likely_dialect(self.vault.root)))
+            found = diff_vault(old, new, lambda path: f"{path}/".startswith(within), links=links)
         return bounded(diff_report(found), "warnings", "notes")
 
     def _history(self, given: HistoryArguments) -> Reply:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from notetree import __version__, contracts
 from notetree.errors import NotetreeError
-from notetree.wire import to_json
+from notetree.text.lines import to_json
 
 Reply = dict[str, Any]
 CONTRACTS: dict[Callable[[str, str], BaseModel], str] = {

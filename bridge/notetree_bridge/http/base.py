@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from notetree import NotetreeError, __version__
-from notetree.wire import to_json
+from notetree.text.lines import to_json
 from notetree_bridge.errors import ApiError, as_api_error, bad_request
 from notetree_bridge.lineage import ProxyError
 

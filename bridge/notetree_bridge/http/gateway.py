@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 from fastapi import FastAPI, Request, Response
 
 from notetree.paths import vault_path
-from notetree.wire import to_json
+from notetree.text.lines import to_json
 from notetree_bridge.auth.directory import DEFAULT_VAULT
 from notetree_bridge.auth.rights import Action, Role
 from notetree_bridge.auth.tokens import Claims, bearer_token, verify

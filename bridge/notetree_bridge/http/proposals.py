@@ -7,7 +7,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from notetree.wire import to_json
+from notetree.text.lines import to_json
 from notetree_bridge.auth.rights import Action
 from notetree_bridge.errors import bad_request
 from notetree_bridge.http.base import Json

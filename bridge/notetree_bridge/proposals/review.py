@@ -6,7 +6,8 @@ from typing import Any
 from notetree.contracts.source import served_id
 from notetree.diff.model import VaultDiff
 from notetree.render.diff_json import diff_report
-from notetree.vault.diff import diff_vault
+from notetree.vault.diff import LinkContext, diff_vault
+from notetree.vault.link_index import Scanner
 from notetree_bridge.errors import ApiError
 from notetree_bridge.proposals.choices import Choices
 from notetree_bridge.proposals.content import (
@@ -18,6 +19,7 @@ from notetree_bridge.proposals.content import (
 )
 from notetree_bridge.store.records import Proposal, Status
 from notetree_plugin.folder import SupposedSnapshot, list_files
+from notetree_plugin.linked_vault import likely_dialect
 from notetree_plugin.vault import Vault
 
 
@@ -57,7 +59,8 @@ def review(vault: Vault, proposal: Proposal) -> Review:
     else:
         merged = Merged(proposed_text(proposal.texts))
     before, after = (SupposedSnapshot(others, proposal.path, text) for text in (old, merged.text))
-    return Review(proposal, diff_vault(before, after), merged, state_id)
+    links = LinkContext(Scanner(likely_dialect(vault.root)))
+    return Review(proposal, diff_vault(before, after, links=links), merged, state_id)
 
 
 def review_report(found: Review, with_text: bool) -> dict[str, Any]:

@@ -1,23 +1,28 @@
 """`notetree check`."""
 
 import os
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import typer
 from rich.text import Text
 
 from notetree import NotetreeError
+from notetree.errors import without_position
 from notetree.formats.format import Finding, Severity
 from notetree.render.rows import counted
 from notetree.text.lines import printable
 from notetree.text.words import nfc
 from notetree.tree.node import place
-from notetree.wire import without_position
-from notetree_cli.output import Colour, make_console, print_json, track, write_lines
-from notetree_plugin.checking import open_checker
-from notetree_plugin.muse.code_domain import CODE_DOMAIN, domain_warning
+from notetree.vault.findings import Located
+from notetree_cli.output import Colour, make_console, print_json, say, track, write_lines
+from notetree_plugin.checking import Rules, VaultChecker
+from notetree_plugin.discovery import open_vault
+from notetree_plugin.linked_vault import LinkedVault
+from notetree_plugin.muse.code_domain import domain_warning
 from notetree_plugin.settings import vault_root
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
@@ -31,6 +36,16 @@ def check(
     staged: Annotated[
         bool, typer.Option("--staged", help="Check what git's next commit would change.")
     ] = False,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="REV|TIME", help="Report only the findings that it did not have."),
+    ] = None,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Repair links whose target history shows to have moved.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="With --fix, print the diff and write nothing.")
+    ] = False,
     skip: Annotated[
         list[str] | None,
         typer.Option(
@@ -42,43 +57,88 @@ def check(
         typer.Option(metavar="FILE", help="For graphs. Default: config/umtri.yaml in the vault."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with no body text.")] = False,
+    github: Annotated[
+        bool, typer.Option("--github", help="Print annotations for GitHub Actions.")
+    ] = False,
     color: Annotated[Colour, typer.Option(help="When to use colour.")] = Colour.AUTO,
 ) -> None:
     """Find what is wrong in notes, canvases, bases, maps and graphs. Exit 1 on an error."""
+    for is_misused, problem in (
+        (as_json and github, "give only one of --json and --github"),
+        (fix and staged, "--fix changes the files on disk, so leave out --staged"),
+        (dry_run and (as_json or not fix), "--dry-run goes with --fix, and not with --json"),
+    ):
+        if is_misused:
+            raise NotetreeError(problem, "USAGE_ERROR")
     found: list[tuple[Path, str, Finding]] = []
-    checked, skipped = 0, set(skip or ())
+    checked, top = 0, Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd()).resolve()
     for root, wanted in _by_vault(paths or [Path()], staged).items():
-        with open_checker(root, vocabulary, staged) as checker:
-            if unknown := sorted(skipped - checker.codes - {CODE_DOMAIN}):
-                raise NotetreeError(f"--skip: there is no rule '{unknown[0]}'", "USAGE_ERROR")
-            is_wanted = "." in wanted and not staged and CODE_DOMAIN not in skipped
-            if is_wanted and (warning := domain_warning(root)):
-                found.append((root, ".muse/repo.json", warning))
-            for path in track(checker.documents(wanted), "Checking"):
-                findings = checker.check(path)
-                checked += findings is not None
-                found += [(root, path, one) for one in findings or () if one.code not in skipped]
-            found += [(root, *one) for one in checker.copies(wanted) if one[1].code not in skipped]
+        rules = Rules(root, vocabulary, skip or ())
+        if fix:
+            _fix(root, rules, wanted, color if dry_run else None)
+        with open_vault(root, in_git=staged) as vault:
+            checker = (VaultChecker.staged if staged else VaultChecker.on_disk)(vault, rules)
+            own = _findings(vault, rules, checker, wanted, staged, since)
+        if "." in wanted and not (staged or since) and (warning := domain_warning(root)):
+            own.insert(0, (".muse/repo.json", warning))
+        found += [(root, *one) for one in rules.applied(own)]
+        checked += checker.checked
     counts = Counter(finding.severity for *_, finding in found)
     if as_json:
-        print_json(
-            {
-                "schema": "notetree.check/v1",
-                "checked": checked,
-                "findings": [_wire(*one[1:]) for one in found],
-            }
-        )
+        # With no line numbers, a link that stands twice in a section is one finding.
+        unique = {
+            (root, path, one._replace(line=None if one.written else one.line)): one
+            for root, path, one in found
+        }
+        findings = [_wire(path, one) for (_, path, _), one in unique.items()]
+        print_json({"schema": "notetree.check/v1", "checked": checked, "findings": findings})
     else:
         totals = [
             counted(counts[level], "hint" if level is Severity.INFO else level)
             for level in Severity
             if counts[level]
         ]
-        summary = Text(
-            f"{counted(checked, 'file')} checked: {', '.join(totals) or 'nothing is wrong'}", "dim"
-        )
-        write_lines(make_console(color), [*(_line(*one) for one in found), summary])
+        outcome = ", ".join(totals) or ("nothing new is wrong" if since else "nothing is wrong")
+        summary = Text(f"{counted(checked, 'file')} checked: {outcome}", "dim")
+        lines = [_annotation(top, *one) if github else _line(*one) for one in found]
+        write_lines(make_console(Colour.NEVER if github else color), [*lines, summary])
     raise typer.Exit(1 if counts[Severity.ERROR] else 0)
+
+
+def _findings(
+    vault: LinkedVault,
+    rules: Rules,
+    checker: VaultChecker,
+    wanted: set[str],
+    staged: bool,
+    since: str | None,
+) -> list[Located]:
+    paths = checker.paths(wanted)
+    if since is None and not staged:
+        return checker.check(paths, track)
+    # Imported only now, as a plain check has no use for history.
+    from notetree_plugin.revisions import resolve
+
+    old = VaultChecker.at(
+        vault, rules, resolve(vault.repository, "HEAD" if since is None else since)
+    )
+    if since is not None:
+        return checker.since(old, checker.check(paths, track))
+    return checker.check([p for p in paths if checker.versions[p] != old.versions.get(p)], track)
+
+
+def _fix(root: Path, rules: Rules, wanted: set[str], preview: Colour | None) -> None:
+    # Likewise.
+    from notetree_cli.commands.mv import carry_out
+    from notetree_plugin.history.repair import find_repairs, with_repairs
+
+    with open_vault(root) as vault:
+        repairs = find_repairs(vault, VaultChecker.on_disk(vault, rules).paths(wanted))
+        changes = with_repairs(vault, repairs)
+        carry_out(vault, changes, preview)
+    for path, old, new in repairs if preview is None else ():
+        if path in changes.contents:
+            say(f"{_where(root, path, old.line)}: repaired: {old.destination} → {new.destination}")
 
 
 def _by_vault(paths: list[Path], staged: bool) -> dict[Path, set[str]]:
@@ -105,13 +165,33 @@ def _wire(path: str, finding: Finding) -> dict[str, Any]:
 
 
 def _line(root: Path, path: str, finding: Finding) -> Text:
-    where = os.path.relpath(root / path) + (f":{finding.line}" if finding.line else "")
-    within = f"{place(finding.heading_path)}: " if finding.heading_path and not finding.line else ""
-    target = f" ({finding.target})" if finding.target else ""
     return Text.assemble(
-        (printable(where), "bold"),
+        (printable(_where(root, path, finding.line)), "bold"),
         ": ",
         (finding.severity.value, _COLOURS[finding.severity]),
-        printable(f": {within}{finding.message}{target} "),
+        f": {_message(finding)} ",
         (printable(f"[{finding.code}]"), "dim"),
     )
+
+
+def _where(root: Path, path: str, line: int | None) -> str:
+    return os.path.relpath(root / path) + (f":{line}" if line else "")
+
+
+def _message(finding: Finding) -> str:
+    within = f"{place(finding.heading_path)}: " if finding.heading_path and not finding.line else ""
+    subject = finding.target or finding.written
+    return printable(within + finding.message + (f" ({subject})" if subject else ""))
+
+
+def _annotation(top: Path, root: Path, path: str, finding: Finding) -> Text:
+    """A workflow command. `top` is the checkout, from which GitHub takes paths."""
+    file = Path(os.path.relpath(root / path, top)).as_posix()
+    values = {"file": printable(file), "line": finding.line, "title": printable(finding.code)}
+    named = (
+        f"{key}={re.sub('[%:,]', lambda sign: quote(sign[0]), str(one))}"
+        for key, one in values.items()
+        if one
+    )
+    level = "notice" if finding.severity is Severity.INFO else finding.severity
+    return Text(f"::{level} {','.join(named)}::{_message(finding).replace('%', '%25')}")

@@ -7,10 +7,11 @@ import typer
 
 from notetree import NotetreeError
 from notetree.diff.model import WarningCode
+from notetree.render.diff_markdown import diff_markdown
 from notetree.vault.diff import diff_vault
 from notetree_cli.comparison import open_comparison
 from notetree_cli.diff_tree import DiffTree
-from notetree_cli.output import Colour, make_console, print_json, track
+from notetree_cli.output import Colour, make_console, print_bytes, print_json, track
 from notetree_cli.usage import PlainCommand
 from notetree_plugin.files import write_atomically
 
@@ -50,14 +51,26 @@ def diff(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write one self-contained page.")
     ] = None,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print Markdown, for a pull request's comment.")
+    ] = False,
     color: Annotated[Colour, typer.Option(help="When to use colour.")] = Colour.AUTO,
     exit_code: Annotated[
         bool, typer.Option("--exit-code", help="Exit 1 if anything differs.")
     ] = False,
 ) -> None:
     """Show what changed in notes, canvases, bases, maps and graphs."""
+    if as_json and markdown:
+        raise NotetreeError("give only one of --json and --markdown", "USAGE_ERROR")
     with open_comparison(names or [], context.meta[_PATHS], staged) as compared:
-        found = diff_vault(compared.old, compared.new, compared.wanted, track, read=compared.read)
+        found = diff_vault(
+            compared.old,
+            compared.new,
+            compared.wanted,
+            track,
+            links=compared.links,
+            read=compared.read,
+        )
     for warning in found.warnings:
         if compared.is_one_note and warning.code is WarningCode.UNREADABLE_NOTE:
             raise NotetreeError(f"{warning.path}: {warning.message}", warning.cause)
@@ -70,6 +83,8 @@ def diff(
         from notetree.render.diff_json import diff_report
 
         print_json(diff_report(found, with_text=text))
+    elif markdown:
+        print_bytes(diff_markdown(found, brief=brief).encode())
     elif not html:
         DiffTree(make_console(color), brief=brief).print(found)
     raise typer.Exit(1 if exit_code and found.notes else 0)

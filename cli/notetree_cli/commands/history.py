@@ -1,29 +1,29 @@
-"""`notetree log`, `blame` and `cite`."""
+"""`notetree log`, `show`, `blame` and `cite`."""
 
 import json
-import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from posixpath import join, normpath
 from typing import Annotated
 
 import typer
 
 from notetree import NotetreeError
-from notetree.text.encoding import BOM, decode_note
-from notetree.text.lines import printable
+from notetree.text.encoding import BOM, decode_note, encoded
+from notetree.text.lines import printable, split_lines
 from notetree.text.words import nfc
+from notetree.tree.node import HeadingPath
 from notetree_cli.history_lines import blame_lines, log_lines, print_lines
-from notetree_cli.output import Colour, make_console, print_json, report_error, say
-from notetree_plugin.discovery import open_repository
+from notetree_cli.output import Colour, make_console, print_bytes, print_json, report_error, say
 from notetree_plugin.files import read_named_note
 from notetree_plugin.history import walk
+from notetree_plugin.history.lookup import find_at, find_ever
+from notetree_plugin.history.past import open_own_history
 from notetree_plugin.history.states import WORKING, States
-from notetree_plugin.history.targets import Target, find_target
+from notetree_plugin.history.targets import find_target
+from notetree_plugin.names import Name, typed_name
 from notetree_plugin.revisions import require_commit
-from notetree_plugin.settings import owner_scope
 
 At = Annotated[
     str | None, typer.Option(metavar="REV|TIME", help="Start from a revision or a time.")
@@ -36,7 +36,7 @@ def log(
     target: Annotated[
         str,
         typer.Argument(
-            metavar="NOTE[#HEADING]", help="A note, mind map or graph, or a part of one."
+            metavar="NOTE[#HEADING]", help="A note, map or graph, a part of one, or a folder."
         ),
     ],
     at: At = None,
@@ -44,19 +44,62 @@ def log(
         int | None,
         typer.Option("--max-count", "-n", min=0, max=10**9, metavar="N", help="Stop after N."),
     ] = None,
+    patch: Annotated[
+        bool, typer.Option("--patch", "-p", help="Show the text of each change.")
+    ] = False,
     as_json: AsJson = False,
     color: Color = Colour.AUTO,
 ) -> None:
-    """List the commits that touched a note or section, through renames and moves."""
-    with _open() as states:
-        found = _find(states, target, at)
-        entries = walk.log(states, found.state, found.place)
-        if as_json:
-            from notetree_plugin.history.report import log_report
+    """List the commits that touched a note, a section or a folder, through renames and moves.
 
-            print_json(log_report(found, entries, limit))
+    What has been deleted is found by the name that it had.
+    """
+    if patch and as_json:
+        raise NotetreeError("--json holds no text, so leave out --patch", "USAGE_ERROR")
+    with open_own_history() as states:
+        name, start = typed_name(target, states.repository.root), _start(states, at)
+        if (folder := _folder(states, start, name)) is not None:
+            path, heading_path = folder or "./", HeadingPath()
+            commits = walk.log_folder(states, start, folder)
         else:
-            print_lines(make_console(color), log_lines(islice(entries, limit), found.note.path))
+            found, removal = find_ever(states, start, name)
+            path, heading_path = found.note.path, found.section.heading_path
+            entries = walk.log(states, found.state, found.place, with_text=patch)
+            commits = ([entry] for entry in chain(filter(None, [removal]), entries))
+        if as_json:
+            from notetree_plugin.history.report import commits_report
+
+            print_json(commits_report(path, heading_path, commits, limit))
+        else:
+            console = make_console(color)
+            print_lines(
+                console, log_lines(islice(commits, limit), path, console if patch else None)
+            )
+
+
+def show(
+    target: Annotated[
+        str, typer.Argument(metavar="NOTE[#HEADING]", help="A note, or a section of one.")
+    ],
+    at: Annotated[
+        str | None, typer.Option(metavar="REV|TIME", help="As it was at a revision or a time.")
+    ] = None,
+) -> None:
+    """Print a note, or a section with its subsections. Of a deleted one, the last version."""
+    with open_own_history() as states:
+        name = typed_name(target, states.repository.root)
+        if at:
+            found = find_at(states, _start(states, at), name)
+        else:
+            found = find_ever(states, WORKING, name).target
+    if not at and found.state != WORKING:
+        say(f"notetree: this has been deleted; here it is as of {found.state[:8]}")
+    text = found.section.text if found.section.level else found.note.text
+    if sys.stdout.isatty():
+        text = "".join(
+            printable(line.rstrip("\r\n")) + "\n" for line in split_lines(text.removeprefix(BOM))
+        )
+    print_bytes(encoded(text, "utf-8"))
 
 
 def blame(
@@ -66,8 +109,8 @@ def blame(
     color: Color = Colour.AUTO,
 ) -> None:
     """Show who last changed each section of a note."""
-    with _open() as states:
-        found = _find(states, note, at)
+    with open_own_history() as states:
+        found, _ = find_ever(states, _start(states, at), typed_name(note, states.repository.root))
         entries = walk.blame(states, found.state, found.note, found.section)
     if as_json:
         from notetree_plugin.history.report import blame_report
@@ -96,7 +139,7 @@ def cite(
     """Cite a note or section as committed, or check a citation."""
     if (target is None) == (resolve is None):
         raise NotetreeError("give either NOTE[#HEADING] or --resolve FILE", "USAGE_ERROR")
-    with _open() as states:
+    with open_own_history() as states:
         if resolve:
             _resolve(states, resolve, at, as_json)
         elif target:
@@ -106,7 +149,9 @@ def cite(
 def _cite(states: States, typed: str, at: str | None) -> None:
     from notetree_plugin.history import citations
 
-    found = _find(states, typed, at or "HEAD")
+    found = find_target(
+        states, _start(states, at or "HEAD"), typed_name(typed, states.repository.root)
+    )
     print_json(citations.cite(states, found).model_dump())
     if at is None and citations.is_edited_on_disk(states, found):
         say("notetree: this cites the last commit, and you have changed the text since")
@@ -116,7 +161,7 @@ def _resolve(states: States, file: Path, at: str | None, as_json: bool) -> None:
     from notetree_plugin.history.citations import read_citation, resolve_citation
 
     data = sys.stdin.buffer.read() if str(file) == "-" else read_named_note(file, str(file))
-    now = require_commit(states.repository, at) if at else WORKING
+    now = _start(states, at)
     cited = [*map(read_citation, _json_values(decode_note(data).removeprefix(BOM)))]
     has_failed = False
     for citation in cited:
@@ -151,27 +196,17 @@ def _json_values(text: str) -> list[object]:
     return value if isinstance(value, list) else [value]
 
 
-@contextmanager
-def _open() -> Iterator[States]:
-    with open_repository(Path.cwd()) as repository:
-        yield States(repository, owner_scope(repository.root))
+def _start(states: States, at: str | None) -> str:
+    return require_commit(states.repository, at) if at else WORKING
 
 
-def _find(states: States, typed: str, at: str | None) -> Target:
-    """What is no longer on disk under that name may still be in the last commit."""
-    repository = states.repository
-    folder = nfc(Path(os.path.relpath(Path.cwd(), repository.root)).as_posix())
-    typed = typed.removeprefix(f"{repository.root}/")
-    if at:
-        return find_target(states, require_commit(repository, at), typed, folder)
-    try:
-        return find_target(states, WORKING, typed, folder)
-    except NotetreeError as error:
-        if error.code != "NOT_FOUND":
-            raise
-        try:
-            return find_target(states, require_commit(repository, "HEAD"), typed, folder)
-        except NotetreeError as earlier:
-            if earlier.code != "NOT_FOUND":
-                raise
-            raise NotetreeError(f"{error}; for what is gone, give --at", error.code) from None
+def _folder(states: States, start: str, name: Name) -> str | None:
+    """The folder that is meant, ending in a slash unless it is the root. A note's path wins."""
+    paths = states.snapshot(start).versions
+    if not name.typed.endswith("/") and name._replace(dialect=None).among(paths):
+        return None
+    for above in (name.folder, ""):
+        folder = f"{normpath(join(above, nfc(name.typed)))}/".removeprefix("./")
+        if name.typed and any(path.startswith(folder) for path in paths):
+            return folder
+    return None

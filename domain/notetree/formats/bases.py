@@ -1,12 +1,12 @@
 """Obsidian's bases: a file of YAML that defines views of notes. It merges as frontmatter does."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from notetree.errors import NotetreeError
-from notetree.formats.format import File, Finding, LintContext, Retarget
+from notetree.formats.format import File, LintContext, Scan
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.merge.envelope import with_envelope, without_envelope
@@ -15,6 +15,10 @@ from notetree.merge.options import MergeOptions, Take
 from notetree.records.frontmatter import Frontmatter, comments_of, split_frontmatter
 from notetree.records.yaml_reader import InvalidYamlError, read_mapping
 from notetree.threeway import MergeResult, Sides, changed, is_settled
+
+if TYPE_CHECKING:
+    from notetree.markdown.dialects import Dialect
+    from notetree.markdown.retargeting import Retarget
 
 _FENCE = "---\n"
 _TOP_KEY = r"(?m)^\ufeff?[\"']?(?:views|filters|formulas|properties|summaries|display)[\"']? *:"
@@ -53,12 +57,12 @@ class Base:
         start = _FENCE * without_envelope(texts[options.preferred]).startswith(_FENCE)
         return replace(result, text=with_envelope(start + yaml, texts, ends_in_marker=False))
 
-    def lint(self, file: File, context: LintContext) -> Iterable[Finding]:
+    def scan(self, file: File, context: LintContext) -> Scan:
         """All that can be wrong with it is that it does not parse, which raises."""
         _parsed(file.text)
-        return ()
+        return Scan()
 
-    def retargeted(self, file: File, retarget: Retarget) -> str:
+    def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
         return file.text
 
 

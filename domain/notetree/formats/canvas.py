@@ -9,11 +9,14 @@ from hashlib import sha256
 from typing import Any
 
 from notetree.errors import NotetreeError
-from notetree.formats.format import File, Finding, LintContext, Retarget, Severity, left_conflict
+from notetree.formats.format import File, Finding, LintContext, Scan, Severity, left_conflict
 from notetree.formats.json_format import CONFLICT_KEY, JsonFormat, Shown, in_order_of, readable
+from notetree.markdown.dialects import Dialect
+from notetree.markdown.links import Role, WrittenLink
 from notetree.markdown.model import Link, LinkKind
 from notetree.markdown.parse import parse_note
-from notetree.markdown.retargeting import retargeted
+from notetree.markdown.retargeting import Retarget, retargeted
+from notetree.markdown.scan import NoteScan
 from notetree.merge.records import WHOLE_NODE, MergedItems
 from notetree.records.json_text import Number, dumped, number
 from notetree.records.merge import ByKey, Clash, Members, Simple
@@ -82,7 +85,8 @@ def show(item: Node, heading_path: HeadingPath) -> Shown:
         return Shown({k: v for k, v in item.fields.items() if k != "edges"} | edges, "")
     card, text = item.raw, parse_note(item.body)
     links = [replace(link, heading_path=heading_path) for link in text.links]
-    links += filter(None, [_embedded(card, heading_path)])
+    if shown := _shown_file(card):
+        links.append(Link(shown.kind, shown.target, shown.anchor, "", "", heading_path))
     hidden = ("id", "text") if item.body else ("id",)
     fields = {
         key if key.strip() in card else key.strip(): value
@@ -92,22 +96,31 @@ def show(item: Node, heading_path: HeadingPath) -> Shown:
     return Shown(fields, f"# {item.heading}", tuple(links))
 
 
-def _embedded(card: Record, heading_path: HeadingPath = ()) -> Link | None:
-    """The file that a card shows."""
+def _shown_file(card: Record) -> WrittenLink | None:
     if not isinstance(card.get("file"), str):
         return None
     anchor = str(card.get("subpath") or "").removeprefix("#")
-    return Link(LinkKind.EMBED, card["file"], anchor, "", "", heading_path)
+    return WrittenLink(LinkKind.EMBED, card["file"], anchor, role=Role.CARD)
 
 
-def retarget_links(document: Record, retarget: Retarget) -> Record:
+def scan_links(document: Record, dialect: Dialect) -> Scan:
+    cards, links = _by_id(document, "nodes"), list[WrittenLink]()
+    for section, card in enumerate(cards.values()):
+        written = NoteScan(text, dialect).links if isinstance(text := card.get("text"), str) else []
+        shown = filter(None, [_shown_file(card)])
+        links += (link._replace(line=0, section=section) for link in (*written, *shown))
+    return Scan(links=links, heading_paths=[(name,) for name in cards])
+
+
+def retarget_links(document: Record, dialect: Dialect, retarget: Retarget) -> Record:
     def updated(card: Record) -> Record:
         if isinstance(card.get("text"), str):
-            card = card | {"text": retargeted(card["text"], retarget)}
-        if (link := _embedded(card)) and (destination := retarget(link, is_path=True)):
-            path, sign, anchor = destination.partition("#")
-            kept = {key: value for key, value in card.items() if key != "subpath" or anchor}
-            return kept | {"file": path} | ({"subpath": sign + anchor} if anchor else {})
+            card = card | {"text": retargeted(card["text"], dialect, retarget)}
+        if (link := _shown_file(card)) and (new := retarget(link)) and new != link:
+            kept = {key: value for key, value in card.items() if key != "subpath" or new.anchor}
+            return (
+                kept | {"file": new.target} | ({"subpath": f"#{new.anchor}"} if new.anchor else {})
+            )
         return card
 
     cards = _by_id(document, "nodes").values()
@@ -199,5 +212,6 @@ FORMAT = JsonFormat(
     write=write,
     check=check,
     codes=("dangling-link",),
+    scan_links=scan_links,
     retarget=retarget_links,
 )

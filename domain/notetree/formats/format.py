@@ -1,16 +1,22 @@
 """What a format must provide, what it is given, and what its lints find."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from notetree.limits import check_note_size
-from notetree.markdown.model import Link, Note
+from notetree.markdown.model import Note
 from notetree.merge.options import MergeOptions
 from notetree.threeway import MergeResult, Sides
 from notetree.tree.node import HeadingPath, Node
+
+if TYPE_CHECKING:
+    # The merge driver has no use for links.
+    from notetree.markdown.dialects import Dialect
+    from notetree.markdown.links import Anchor, WrittenLink
+    from notetree.markdown.retargeting import Retarget
 
 
 class File:
@@ -45,6 +51,8 @@ class Finding(NamedTuple):
     target: str | None = None
     # For a terminal only, as it says something of the body.
     line: int | None = None
+    # Likewise. The link or the label as it is written, which `target` may have to leave out.
+    written: str | None = None
 
 
 def left_conflict(heading_path: HeadingPath = (), line: int | None = None) -> Finding:
@@ -53,19 +61,25 @@ def left_conflict(heading_path: HeadingPath = (), line: int | None = None) -> Fi
     )
 
 
+class Scan(NamedTuple):
+    """What can be told of a file without the vault around it. It holds no body text."""
+
+    findings: Sequence[Finding] = ()
+    links: Sequence["WrittenLink"] = ()
+    # Of each section that the links are numbered by.
+    heading_paths: Sequence[HeadingPath] = ()
+    anchors: Sequence["Anchor"] = ()
+    # Whether a link to any other anchor is broken.
+    has_all_anchors: bool = False
+    # Other names that a wikilink can give it.
+    titles: Sequence[str] = ()
+
+
 class LintContext(NamedTuple):
-    """The lints that need more than the file: the vault's other files, or its settings."""
+    """The vault's settings. What a scan finds of links depends on the dialect alone."""
 
-    check_links: Callable[[Note], Iterable[Finding]]
-    check_vocabulary: Callable[[Node], Iterable[Finding]]
-
-
-class Retarget(Protocol):
-    def __call__(self, link: Link, *, is_path: bool = False) -> str | None:
-        """A link's new destination, as it is to be written, or None to leave it.
-
-        `is_path` if it must be the file's whole path in the vault, as on a canvas's card.
-        """
+    dialect: "Dialect"
+    check_vocabulary: Callable[[Node], Iterable[Finding]] = lambda _: ()
 
 
 class Format(Protocol):
@@ -90,7 +104,7 @@ class Format(Protocol):
 
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult: ...
 
-    def lint(self, file: File, context: LintContext) -> Iterable[Finding]: ...
+    def scan(self, file: File, context: LintContext) -> Scan: ...
 
-    def retargeted(self, file: File, retarget: Retarget) -> str:
+    def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
         """Its text with other destinations for some links, and nothing else changed."""

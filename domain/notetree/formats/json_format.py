@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from notetree.errors import NotetreeError, UnknownFormatError
-from notetree.formats.format import File, Finding, LintContext, Retarget
+from notetree.formats.format import File, Finding, LintContext, Scan
 from notetree.markdown.model import Link, Media, Note, Section
 from notetree.markdown.parse import parse_note
 from notetree.merge.options import MergeOptions
@@ -31,6 +31,10 @@ from notetree.threeway import (
     swapped,
 )
 from notetree.tree.node import THEIRS, HeadingPath, Node, heading_paths, walk
+
+if TYPE_CHECKING:
+    from notetree.markdown.dialects import Dialect
+    from notetree.markdown.retargeting import Retarget
 
 # Where a merge leaves its conflicts in a file, until a person removes them.
 CONFLICT_KEY = "_conflict"
@@ -67,8 +71,9 @@ class JsonFormat:
     # Takes the document and its tree.
     check: Callable[[Any, Node, LintContext], Iterable[Finding]]
     codes: tuple[str, ...]
-    # The document with other destinations for its links, if they name files of the vault.
-    retarget: Callable[[Any, Retarget], Any] | None = None
+    # If its links name files of the vault: those, and the document with other destinations.
+    scan_links: Callable[[Any, "Dialect"], Scan] | None = None
+    retarget: Callable[[Any, "Dialect", "Retarget"], Any] | None = None
 
     def recognizes(self, file: File) -> bool:
         try:
@@ -108,22 +113,22 @@ class JsonFormat:
         )
         return MergeResult(text, conflicts, tuple(steps) or (Resolution(Rule.SEPARATE_PARTS),))
 
-    def lint(self, file: File, context: LintContext) -> Iterator[Finding]:
+    def scan(self, file: File, context: LintContext) -> Scan:
         # Imported only now, as the merge driver has no use for it.
         from notetree.formats.markdown_lint import markers_in
 
         root = self.to_tree(document := self._document(file))
-        yield from self.check(document, root, context)
+        findings = [*self.check(document, root, context)]
         for node, path in heading_paths(root).items():
-            yield from markers_in(node.body, path)
-        if self.retarget:
-            yield from context.check_links(self._as_note(root, file))
+            findings += markers_in(node.body, path)
+        links = self.scan_links(document, context.dialect) if self.scan_links else Scan()
+        return links._replace(findings=[*findings, *links.findings])
 
-    def retargeted(self, file: File, retarget: Retarget) -> str:
+    def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
         if self.retarget is None:
             return file.text
         document = self._document(file)
-        return rewritten(file.text, document, self.retarget(document, retarget))
+        return rewritten(file.text, document, self.retarget(document, dialect, retarget))
 
     def _document(self, file: File) -> Any:
         if not self.fits(file):

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from datetime import datetime
+from typing import TYPE_CHECKING
 
-from notetree.formats.format import File, Finding, LintContext, Retarget
+from notetree.formats.format import File, LintContext, Scan
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.merge.envelope import without_envelope
@@ -14,6 +14,10 @@ from notetree.merge.note import Draft, mark, merge_markdown
 from notetree.merge.options import MergeOptions
 from notetree.text.encoding import BOM
 from notetree.threeway import Conflict, MergeResult, Reason, Sides
+
+if TYPE_CHECKING:
+    from notetree.markdown.dialects import Dialect
+    from notetree.markdown.retargeting import Retarget
 
 
 class Markdown:
@@ -42,18 +46,17 @@ class Markdown:
         options = options if options.takes_one_side else options._replace(take=None)
         return whole_conflict(texts, options, Reason.FAILED_CHECK)
 
-    def lint(self, file: File, context: LintContext) -> Iterable[Finding]:
+    def scan(self, file: File, context: LintContext) -> Scan:
         # Imported only now, as the merge driver has no use for it.
-        from notetree.formats.markdown_lint import check_text
+        from notetree.formats.markdown_lint import scan_note
 
-        note = self.read(file)
-        return sorted((*check_text(note), *context.check_links(note)), key=lambda f: f.line or 0)
+        return scan_note(file.text, context.dialect)
 
-    def retargeted(self, file: File, retarget: Retarget) -> str:
+    def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
         # Likewise.
         from notetree.markdown.retargeting import retargeted
 
-        return retargeted(file.text, retarget)
+        return retargeted(file.text, dialect, retarget)
 
 
 FORMAT = Markdown()

@@ -1,41 +1,80 @@
-"""Check a Markdown note: its frontmatter, labels, conflict markers and links."""
+"""What is wrong with a Markdown note by itself: its frontmatter, labels, ids and markers."""
 
-import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator
-from functools import cache
-from urllib.parse import unquote
+from collections.abc import Iterator
 
-from notetree.formats.format import Finding, Severity, left_conflict
-from notetree.markdown.inlines import ATTACHMENT
-from notetree.markdown.links import SPELLING, FileIndex, has_anchor, is_outside, public_destination
-from notetree.markdown.model import Block, BlockKind, Link, LinkKind, Note, Section
-from notetree.markdown.parse import is_note_path, parse_note
+from notetree.formats.format import Finding, Scan, Severity, left_conflict
+from notetree.markdown.dialects import Dialect
+from notetree.markdown.links import PLACEHOLDER
+from notetree.markdown.model import Block, BlockKind, Note, Section
+from notetree.markdown.parse import parse_note
+from notetree.markdown.scan import NoteScan, label_key
+from notetree.records.frontmatter import Frontmatter, split_frontmatter
 from notetree.text.lines import split_lines
-from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
 
 _LABEL = re.compile(r"[ \t>]*\[([^\]]+)\]:")
 _MARKER = re.compile(r"(<{7,}|>{7,})(?: .*)?\s*")
-# What a template or a site generator fills in later.
-_PLACEHOLDER = re.compile(r"\{\{|\{%|<%|\$\{|%7B%7B")
-_IN_COMMENT = 0
 
 
-def check_text(note: Note) -> Iterator[Finding]:
-    keys = [field.key for field in note.frontmatter.fields]
-    if (error := note.frontmatter.error) and "doubled key" in error:
-        yield Finding("doubled-key", Severity.ERROR, error)
+def scan_note(text: str, dialect: Dialect) -> Scan:
+    scan = NoteScan(text, dialect)
+    findings = [*_frontmatter(scan.frontmatter), *_second_frontmatter(scan), *_ids_and_labels(scan)]
+    # These need its blocks, and few notes have what they look for.
+    if scan.definitions or _may_have_markers(text):
+        note = parse_note(text)
+        findings += [*_doubled_labels(note), *_markers(note)]
+    is_whole = not scan.has_other_anchors
+    return Scan(findings, scan.links, scan.heading_paths, scan.anchors, is_whole, scan.titles)
+
+
+def _frontmatter(frontmatter: Frontmatter) -> Iterator[Finding]:
+    error = frontmatter.error or ""
+    line = int(near[1]) if (near := re.search(r" near line (\d+)", error)) else 1
+    keys = [field.key for field in frontmatter.fields]
+    if "doubled key" in error:
+        yield Finding("doubled-key", Severity.ERROR, error, line=line)
     elif len(set(keys)) < len(keys):
-        yield Finding("doubled-key", Severity.ERROR, "the frontmatter has a doubled key")
-    elif error and not _PLACEHOLDER.search(note.frontmatter.source):
-        yield Finding("invalid-frontmatter", Severity.ERROR, error)
+        yield Finding("doubled-key", Severity.ERROR, "the frontmatter has a doubled key", line=1)
+    elif error and not PLACEHOLDER.search(frontmatter.source):
+        yield Finding("invalid-frontmatter", Severity.ERROR, error, line=line)
+
+
+def _second_frontmatter(scan: NoteScan) -> Iterator[Finding]:
+    """A tool that adds fields may put its own block on top of the note's."""
+    body = scan.body.lstrip()
+    second = split_frontmatter(body, toml=True)[0] if scan.frontmatter.opening else None
+    # Between two rules there is a blank line first, or nothing that reads as fields.
+    if second and second.values and not second.source[0].isspace():
+        line = 1 + len(split_lines(scan.frontmatter.text + scan.body.removesuffix(body)))
+        message = "this is a second frontmatter block, and only the first one counts"
+        yield Finding("invalid-frontmatter", Severity.ERROR, message, line=line)
+
+
+def _ids_and_labels(scan: NoteScan) -> Iterator[Finding]:
+    def error(code: str, message: str, line: int, written: str) -> Finding:
+        heading_path = scan.heading_paths[scan.section_at(line)]
+        return Finding(code, Severity.ERROR, message, heading_path, line=line, written=written)
+
+    seen = set()
+    for line, level, name, _ in scan.anchors:
+        if name.startswith("^") and not level:
+            if name.lower() in seen:
+                message = "this block id is given twice, and links reach only one of the blocks"
+                yield error("doubled-label", message, line, name)
+            seen.add(name.lower())
+    for label, line in scan.undefined_labels():
+        what = "footnote" if label.startswith("^") else "link label"
+        yield error("broken-link", f"this {what} is not defined", line, f"[{label}]")
+
+
+def _doubled_labels(note: Note) -> Iterator[Finding]:
     labels: set[str] = set()
     for section, block, line in _blocks(note):
         if block.kind in (BlockKind.DEFINITION, BlockKind.FOOTNOTE) and (
             found := _LABEL.match(block.text)
         ):
-            label = " ".join(found[1].casefold().split())
+            label = label_key(found[1])
             # `[//]: # (text)` is a way to write a comment.
             if label in labels and not re.match(r"\s*(?:#|<>)(?:\s|\Z)", block.text[found.end() :]):
                 what = "footnote" if block.kind is BlockKind.FOOTNOTE else "link"
@@ -44,79 +83,16 @@ def check_text(note: Note) -> Iterator[Finding]:
                     "doubled-label", Severity.ERROR, message, section.heading_path, line=line
                 )
             labels.add(label)
-    yield from _markers(note)
 
 
 def markers_in(body: str, heading_path: HeadingPath) -> Iterator[Finding]:
     """In the Markdown that a node of a map or a graph holds."""
-    for finding in _markers(parse_note(body)) if "<<<<<<<" in body or ">>>>>>>" in body else ():
+    for finding in _markers(parse_note(body)) if _may_have_markers(body) else ():
         yield finding._replace(heading_path=heading_path, line=None)
 
 
-class LinkChecker:
-    """`anchors` gives those of a note, or None if it cannot be read."""
-
-    def __init__(
-        self, paths: Collection[str], anchors: Callable[[str], frozenset[str] | None]
-    ) -> None:
-        folders = {
-            "/".join(parts[:n])
-            for path in paths
-            for parts in [path.split("/")]
-            for n in range(1, len(parts))
-        }
-        self._files, self._folders, self._anchors = (
-            FileIndex(paths),
-            FileIndex([*folders, "."]),
-            anchors,
-        )
-
-    def check(self, note: Note) -> Iterator[Finding]:
-        reported, places = set(), cache(lambda: _places(note))
-        in_fields = set(note.field_links)
-        for link in note.links:
-            key = link.heading_path, link.destination
-            if key in reported or not (lost := self._lost(link, note.path)):
-                continue
-            reported.add(key)
-            if (line := places().get(key)) == _IN_COMMENT:
-                continue
-            code, severity, message = "broken-link", Severity.ERROR, f"this link leads to no {lost}"
-            # People name a category or an author so, and may never write that note.
-            if lost == "note" and link in in_fields:
-                code, severity = "unwritten-note", Severity.INFO
-                message = "this field names a note that does not exist"
-            target = public_destination(link, note.path)
-            yield Finding(code, severity, message, link.heading_path, target, line)
-
-    def _lost(self, link: Link, path: str) -> str | None:
-        if is_outside(link) or _PLACEHOLDER.search(link.destination):
-            return None
-        if (found := self._files.resolve(link, path)) is None:
-            if self._is_beyond_us(link, path):
-                return None
-            return "attachment" if ATTACHMENT.search(link.target) else "note"
-        anchors = self._anchors(found) if link.anchor and is_note_path(found) else None
-        if (
-            anchors is None
-            or has_anchor(anchors, link)
-            or re.fullmatch(r"top|L\d+(?:-L\d+)?", link.anchor)
-        ):
-            return None
-        return "block" if link.block_id else "heading"
-
-    def _is_beyond_us(self, link: Link, path: str) -> bool:
-        """A folder, what lies outside the vault or in a dot-folder, or a page of a built site."""
-        reached = posixpath.normpath(
-            posixpath.join(posixpath.dirname(path), nfc(unquote(link.target)))
-        )
-        if any(part.startswith(".") for part in reached.split("/")):
-            return True
-        if link.kind in (LinkKind.WIKI, LinkKind.EMBED):
-            return False
-        name = link.target.partition("?")[0]
-        is_page = name.endswith(("/", ".html")) or (name.startswith("/") and not is_note_path(name))
-        return is_page or self._folders.resolve(link, path) is not None
+def _may_have_markers(text: str) -> bool:
+    return "<<<<<<<" in text or ">>>>>>>" in text
 
 
 def _blocks(note: Note) -> Iterator[tuple[Section, Block, int]]:
@@ -132,9 +108,7 @@ def _markers(note: Note) -> Iterator[Finding]:
     """One for each conflict. In code they may be an example, so there it is only a warning."""
     head = (note.root, Block(BlockKind.BLANK, note.frontmatter.text, 0), 1)
     is_open = False
-    for section, block, start in (
-        (head, *_blocks(note)) if "<<<<<<<" in note.text or ">>>>>>>" in note.text else ()
-    ):
+    for section, block, start in (head, *_blocks(note)):
         for line, text in enumerate(split_lines(block.text), start):
             if found := _MARKER.fullmatch(text):
                 is_known, is_open = is_open and found[1][0] == ">", found[1][0] == "<"
@@ -145,19 +119,3 @@ def _markers(note: Note) -> Iterator[Finding]:
                         if block.kind is BlockKind.CODE
                         else finding
                     )
-
-
-def _places(note: Note) -> dict[tuple[HeadingPath, str], int]:
-    """The first line on which each section spells each destination, outside `%%` comments."""
-    places: dict[tuple[HeadingPath, str], int] = {}
-    head = (note.root, Block(BlockKind.BLANK, note.frontmatter.text, 0), 1)
-    is_comment = False
-    for section, block, start in (head, *_blocks(note)):
-        lines = () if block.kind is BlockKind.CODE else split_lines(block.text)
-        for line, text in enumerate(lines, start):
-            for found in SPELLING.finditer(text):
-                is_comment ^= found[0] == "%%"
-                key = section.heading_path, next(filter(None, found.groups()), "").strip()
-                if places.get(key, _IN_COMMENT) == _IN_COMMENT:
-                    places[key] = _IN_COMMENT if is_comment else line
-    return places

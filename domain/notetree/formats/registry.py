@@ -12,7 +12,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from notetree.errors import NotetreeError, TooLargeError, UnknownFormatError
-from notetree.formats.format import File, Finding, Format, LintContext
+from notetree.formats.format import (
+    File,
+    Finding,
+    Format,
+    LintContext,
+    Scan,
+    Severity,
+    left_conflict,
+)
 from notetree.markdown.model import Note
 from notetree.markdown.parse import NOTE_SUFFIXES, parse_note
 from notetree.merge.envelope import without_envelope
@@ -251,9 +259,30 @@ def _refuse_by_rule(texts: Sides[str], path: str, options: MergeOptions) -> Merg
     return mark(Draft(small_conflict(Sides(*map(without_envelope, texts)))), texts, options)
 
 
-def lint_text(text: str, path: str, context: LintContext) -> list[Finding]:
-    found, (file,) = identify(path, text)
-    return list(found.lint(file, context))
+def holds_links(path: str) -> bool:
+    """Whether it is of a format whose links name files of the vault."""
+    return path.lower().endswith(MARKDOWN.suffixes + CANVAS.suffixes)
+
+
+def scan_bytes(data: bytes, path: str, context: LintContext) -> Scan | None:
+    """None for a file that turns out to be of no format of ours. A bad one is a finding."""
+    text = ""
+    try:
+        text = decode_note(data)
+        found, (file,) = identify(path, text)
+        return found.scan(file, context._replace(dialect=context.dialect.at(path)))
+    except NotetreeError as error:
+        # Markers are the usual reason why JSON does not parse.
+        is_conflict = marker_lines(text) and not is_attachment(path, error)
+        return Scan([left_conflict()]) if is_conflict else unreadable(path, error)
+
+
+def unreadable(path: str, error: NotetreeError) -> Scan | None:
+    # A bad note is a finding, but a broken repository is not the note's fault.
+    if error.code == "REPOSITORY_ERROR":
+        raise error
+    finding = Finding("unreadable-note", Severity.ERROR, str(error))
+    return None if is_attachment(path, error) else Scan([finding])
 
 
 def lint_codes() -> set[str]:

@@ -5,14 +5,14 @@ device's. What may be a person's writing is never set aside: it merges, or is a 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from notetree.errors import NotetreeError, UnknownFormatError
-from notetree.formats.format import File, Finding, LintContext, Retarget
+from notetree.formats.format import File, LintContext, Scan
 from notetree.formats.json_format import conflict_of
 from notetree.markdown.model import Note
 from notetree.merge.lines import merge_lines
@@ -34,6 +34,10 @@ from notetree.threeway import (
     text_of,
 )
 from notetree.tree.node import OURS, THEIRS
+
+if TYPE_CHECKING:
+    from notetree.markdown.dialects import Dialect
+    from notetree.markdown.retargeting import Retarget
 
 # One line of up to so many characters is a setting. More may be something that a person wrote.
 _LONGEST_SETTING = 80
@@ -91,10 +95,10 @@ class Settings:
             text, tuple(conflicts), tuple(resolutions) or (Resolution(Rule.SEPARATE_PARTS),)
         )
 
-    def lint(self, file: File, context: LintContext) -> Iterable[Finding]:
+    def scan(self, file: File, context: LintContext) -> Scan:
         raise UnknownFormatError("settings are merged, but not checked")
 
-    def retargeted(self, file: File, retarget: Retarget) -> str:
+    def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
         return file.text
 
 

@@ -15,16 +15,18 @@ OPEN, CLOSE, LEAF = range(3)
 # (action, name, start, end, value), with offsets in bytes. Plain tuples, as there are millions.
 # The value is the text of a leaf, the level of a Heading, or a Link or Image's LinkValue.
 Event = tuple[int, str, int, int, Any]
-# (style, destination, title), where style is Inline, WikiLink, Autolink, Email or a reference's.
-LinkValue = tuple[str, str, str]
+# (style, destination, title, label). The style is Inline, WikiLink, Autolink, Email or a
+# reference's, and only a reference has a label.
+LinkValue = tuple[str, str, str, str]
 
 _COMMONMARK = pyromark.Markdown()
-_NOTES = pyromark.Markdown(
-    options=pyromark.Options.ENABLE_TABLES
+_EXTENSIONS = (
+    pyromark.Options.ENABLE_TABLES
     | pyromark.Options.ENABLE_FOOTNOTES
     | pyromark.Options.ENABLE_MATH
     | pyromark.Options.ENABLE_WIKILINKS
 )
+_NOTES = pyromark.Markdown(options=_EXTENSIONS)
 
 _RAW_TAGS = rb"(?:pre|script|style|textarea)"
 
@@ -115,12 +117,32 @@ def events(source: bytes, copy: bytes, *, extensions: bool) -> Iterator[Event]:
         raise NotetreeError("the Markdown parser failed on this note; please report it") from None
 
 
+def link_definitions(copy: bytes) -> dict[str, tuple[str, int, int]]:
+    """The destination, start and end of the definition that counts for each label."""
+    found = _NOTES.reference_definitions(copy.decode()).items() if b"]:" in copy else ()
+    return {label: (one["dest"], one["span"]["start"], one["span"]["end"]) for label, one in found}
+
+
+def undefined_references(copy: bytes) -> list[tuple[str, int]]:
+    """The label and start of each `[text][label]` and `[label][]` that has no definition."""
+    found = []
+
+    def note(link: Any) -> None:
+        if link["link_type"] != "Shortcut":
+            found.append((link["reference"], link["span"]["start"]))
+
+    if b"][" in copy:
+        pyromark.html(copy.decode(), options=_EXTENSIONS, broken_link_callback=note)
+    return found
+
+
 def _opening_value(name: str, value: Any) -> object:
     if name == "Heading":
         return int(value["level"][1])
     if name in ("Link", "Image"):
         style = value["link_type"]
-        return style if type(style) is str else "WikiLink", value["dest_url"], value["title"]
+        style = style if type(style) is str else "WikiLink"
+        return style, value["dest_url"], value["title"], value["id"]
     return value["Fenced"] if name == "CodeBlock" and type(value) is dict else value
 
 
@@ -128,12 +150,13 @@ def _original_text(name: str, source: bytes) -> str:
     return to_text(source.strip(b"`") if name == "Code" else source)
 
 
-def masked(source: bytes) -> tuple[bytes, list[range]]:
+def masked(source: bytes, *, keeps_comments: bool = False) -> tuple[bytes, list[range]]:
     """`source` with the lines between `$$` or `%%` fences blotted out, and where the math is.
 
     Otherwise a line of `=` in a formula would make a heading, and `- x` a list.
     """
-    if not any(sign in source and sign * 2 in source for sign in (b"$", b"%")):
+    signs = (b"$",) if keeps_comments else (b"$", b"%")
+    if not any(sign in source and sign * 2 in source for sign in signs):
         return source, []
     copy = bytearray(source)
     math = []
@@ -145,7 +168,7 @@ def masked(source: bytes) -> tuple[bytes, list[range]]:
         ending = closing.search(source, opening.end())
         assert ending, "the end of the text always matches"
         position = ending.end()
-        if ending[1]:
+        if ending[1] and ending[1][:1] in signs:
             inside = slice(opening.end(), ending.start())
             copy[inside] = _CONTENT.sub(_blotted, source[inside])
             math += [range(opening.start(), ending.end())] if opening[1] == b"$$" else []

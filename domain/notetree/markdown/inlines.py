@@ -134,7 +134,7 @@ class Inlines:
                 self.mentions.append(Mention(LinkKind.URL, to_text(url[0]), origin=Origin.INFERRED))
 
     def _open_link(self, value: LinkValue, *, shown: bool) -> None:
-        style, destination, title = value
+        style, destination, title, _ = value
         kind = _LINK_KINDS.get(style, LinkKind.REFERENCE)
         if kind is LinkKind.WIKI:
             # In a table, the pipe before the label is escaped.

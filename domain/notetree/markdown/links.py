@@ -2,42 +2,93 @@
 
 import posixpath
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from functools import cached_property
-from itertools import takewhile
-from operator import eq
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from enum import StrEnum
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 from urllib.parse import unquote
 
+from notetree.markdown.dialects import Dialect, heading_key
 from notetree.markdown.inlines import ATTACHMENT
-from notetree.markdown.model import Link, LinkKind, Note, Section
+from notetree.markdown.model import Link, LinkKind
 from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path
-from notetree.text.words import nfc, words
+from notetree.text.words import nfc
 
-_OUTSIDE = re.compile(r"(?i)[a-z][a-z0-9+.-]*:(?! )|//|www\.|[~\\]")
-_BLOCK_ID = re.compile(r"\^(?<![^\s\]]\^)([A-Za-z0-9-]+)[ \t]*(?:\r|$)", re.MULTILINE)
-_EXPLICIT_ID = re.compile(r"""\{:? *#([^\s{}]+) *\}|<[a-z][^<>]*?\s(?:id|name)=["']([^"'<>]+)""")
-# A code span, the edge of a comment, or a destination in any of the ways to write one.
-SPELLING = re.compile(
-    r"`[^`\n]*`|%%|\[\[([^][|\n]+?)\\?[]|]|\][(:][ \t]*(?:<([^<>\n]*)>|((?:[^\s()]|\([^\s()]*\))+))"
-    r"|(?:src|href)=[\"']([^\"'\n]*)"
-)
+OUTSIDE = re.compile(r"(?i)[a-z][a-z0-9+.-]*:(?! )|//|www\.|[~\\]")
+# What a template or a site generator fills in later.
+PLACEHOLDER = re.compile(r"\{\{|\{%|<%|\$\{|%7B%7B")
+_WIKI_KINDS = (LinkKind.WIKI, LinkKind.EMBED)
+_PAGE_SUFFIXES = (*NOTE_SUFFIXES, ".org", ".edn")
 
 
-def is_outside(link: Link) -> bool:
-    return _OUTSIDE.match(link.target) is not None
+class Role(StrEnum):
+    TEXT = "text"
+    FIELD = "field"
+    # The file of a canvas's card, which is always a whole path.
+    CARD = "card"
+    # In a comment, excused by one, or a definition that nothing uses. It is repaired, not checked.
+    SILENT = "silent"
 
 
-def public_destination(link: Link, note_path: str) -> str | None:
+class WrittenLink(NamedTuple):
+    """A destination inside the vault, at the place that spells it: for a reference, its definition.
+
+    Unlike a `Link` it holds no text of the note.
+    """
+
+    kind: LinkKind
+    target: str
+    anchor: str
+    # From 1. It is 0 in a file that people do not read by lines.
+    line: int = 0
+    # The number of its section, the preamble being 0.
+    section: int = 0
+    role: Role = Role.TEXT
+
+    @property
+    def destination(self) -> str:
+        return f"{self.target}#{self.anchor}" if self.anchor else self.target
+
+
+class Anchor(NamedTuple):
+    """What a link can name in a note: a heading, a block's id, or an explicit id."""
+
+    line: int
+    # A heading's. It is 0 for an id.
+    level: int
+    # A heading's source, or an id. A block's starts with `^`.
+    name: str
+    # What follows `#` in a web page's address.
+    slug: str
+
+
+def is_wiki(link: Link | WrittenLink) -> bool:
+    return link.kind in _WIKI_KINDS
+
+
+def file_named(link: Link | WrittenLink) -> str:
+    return link.target if link.kind in _WIKI_KINDS else unquote(link.target.partition("?")[0])
+
+
+def anchor_named(link: WrittenLink) -> str:
+    # What follows `:~:` is text for a browser to highlight.
+    return link.anchor if is_wiki(link) else nfc(unquote(link.anchor.partition(":~:")[0]))
+
+
+def path_beside(note_path: str, relative: str) -> str:
+    return posixpath.normpath(posixpath.join(posixpath.dirname(note_path), relative))
+
+
+def public_destination(link: Link | WrittenLink, note_path: str) -> str | None:
     """The link's destination if a body-free report may hold it: only one inside the vault."""
     target = file_named(link).replace("\\", "/")
-    reached = posixpath.normpath(posixpath.join(posixpath.dirname(note_path), target))
     folder, _, name = target.rpartition("/")
     # Without a scheme, `example.org/a` and `ann@example.org` still name something outside.
     looks_local = not re.search(r"\w[.:]\w", folder.partition("/")[0]) and (
         not re.search("[.@]", name) or is_note_path(name) or ATTACHMENT.search(name)
     )
-    if _OUTSIDE.match(target) or f"{reached}/".startswith(("/", "../")):
+    if OUTSIDE.match(target) or f"{path_beside(note_path, target)}/".startswith(("/", "../")):
         return None
     if is_wiki(link):
         return link.destination
@@ -46,91 +97,179 @@ def public_destination(link: Link, note_path: str) -> str | None:
     return link.target.partition("?")[0] + (f"#{anchor}" if anchor else "") if looks_local else None
 
 
+@lru_cache(maxsize=1 << 16)
 def file_key(path: str) -> str:
     """What links call a file: its name in any case and, for a note, without the extension."""
-    name = nfc(path.rpartition("/")[2]).strip().lower()
+    name = _folded(path.rpartition("/")[2]).strip()
     return name.rpartition(".")[0] if is_note_path(name) else name
 
 
+def page_name(path: str) -> str:
+    """What Logseq calls the page in a file. `garden___beds.md` holds `garden/beds`."""
+    return unquote(path.rpartition("/")[2].rpartition(".")[0].replace("___", "/"))
+
+
+def _folded(name: str) -> str:
+    return name.lower() if name.isascii() else nfc(name).lower().replace("\xa0", " ")
+
+
 class FileIndex:
-    """Resolves links as Obsidian does: beside the note, from the root, or by the path's end."""
+    """Finds the file that a link names. `titles` gives the other names of Logseq's pages."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._by_path = {path.lower(): path for path in paths}
+    def __init__(
+        self,
+        paths: Iterable[str],
+        dialect: Dialect,
+        titles: Callable[[], Mapping[str, str]] = dict,
+    ) -> None:
+        self._paths = {path for path in paths if not path.startswith(dialect.own_folder)}
+        self._dialect, self._titles = dialect, titles
+        self._found: dict[tuple[bool, str, str], str | None] = {}
+        self._nearest: dict[str, dict[str, str]] = {}
 
-    @cached_property
-    def _by_ending(self) -> dict[str, list[str]]:
-        """Each way in which a path ends, with the paths that end so, shortest first."""
-        endings: dict[str, list[str]] = defaultdict(list)
-        for lower in sorted(self._by_path, key=lambda path: (len(path), path)):
-            ending = lower
-            while ending := ending.partition("/")[2]:
-                endings[ending].append(lower)
-        return endings
-
-    def resolve(self, link: Link, note_path: str, *, exactly: bool = False) -> str | None:
-        """With `exactly`, a Markdown link must give the file's path, as GitHub needs it to."""
+    def resolve(self, link: WrittenLink, note_path: str) -> str | None:
         if not link.target:
             return note_path
-        if is_outside(link):
-            return None
-        target = nfc(file_named(link)).lower()
-        beside = posixpath.join(posixpath.dirname(note_path.lower()), target)
-        is_relative, suffixes = target.startswith(("./", "../")), ("", *NOTE_SUFFIXES)
-        for place in map(
-            posixpath.normpath, [beside] if is_relative else [beside, target.lstrip("/")]
-        ):
-            if found := next(filter(None, (self._by_path.get(place + s) for s in suffixes)), None):
-                return found
-        if is_relative or (exactly and not is_wiki(link)):
-            return None
-        namesakes = next(filter(None, (self._by_ending.get(target + s) for s in suffixes)), [])
-        # One repository may hold several vaults, such as one for each language.
-        folders = note_path.lower().split("/")
-        nearest = max(
-            namesakes,
-            key=lambda path: sum(takewhile(bool, map(eq, folders, path.split("/")))),
-            default=None,
+        if link.role == Role.CARD and not self._dialect.has_several_vaults:
+            return self._in_any_case(link.target)
+        key = link.kind in _WIKI_KINDS, link.target, note_path[: note_path.rfind("/") + 1]
+        if key not in self._found:
+            self._found[key] = self._resolve(link, key[2])
+        return self._found[key]
+
+    def exactly(self, link: WrittenLink, note_path: str) -> str | None:
+        """As a browser would find it: from the note's folder or the site's root, in that case."""
+        name, site = nfc(file_named(link)), self._dialect.at(note_path).site
+        path = path_beside(site, name[1:]) if name[:1] == "/" else path_beside(note_path, name)
+        return path if path in self._paths and path.startswith(site) else None
+
+    def named(self, name: str) -> list[str]:
+        """Every file that a wikilink with this name could mean."""
+        whole = filter(None, map(self._in_any_case, _spellings(name)))
+        ending = (
+            one for form in _spellings(name) for one in self._by_ending.get(_folded(form), ())
         )
-        return nearest and self._by_path[nearest]
+        page = self._page(name) if self._dialect.has_pages else None
+        return list(dict.fromkeys([*whole, *ending, *filter(None, [page])]))
+
+    def is_folder(self, path: str) -> bool:
+        return path in self._folders
+
+    def is_below_a_file(self, path: str) -> bool:
+        """As below a symlink or a submodule that is not checked out. What is there is unknown."""
+        return any(folder[:-1] in self._paths for folder in _folders_above(path))
+
+    def _resolve(self, link: WrittenLink, folder: str) -> str | None:
+        dialect, name = self._dialect.at(folder), file_named(link)
+        if not (is_wiki(link) or dialect.is_editor):
+            return self.exactly(link, folder)
+        if dialect.has_pages and (page := self._page(name)):
+            return page
+        is_relative = name.startswith(("./", "../"))
+        places = [path_beside(folder, name)] if is_relative or not is_wiki(link) else []
+        if dialect.has_pages or not is_relative:
+            # Logseq takes `../assets/a.png` from the root, wherever the page is.
+            places.append(posixpath.normpath(re.sub(r"\A(?:\.{0,2}/)+", "", name)))
+        found = (self._in_any_case(form) for place in places for form in _spellings(place))
+        namesakes = (self._namesake(_folded(form), folder) for form in _spellings(name))
+        return next(filter(None, found), None) or next(filter(None, namesakes), None)
+
+    def _in_any_case(self, path: str) -> str | None:
+        return path if path in self._paths else self._by_folded.get(_folded(path))
+
+    def _namesake(self, ending: str, folder: str) -> str | None:
+        """Of the paths that end so, the shortest in the nearest folder that has one."""
+        paths = self._by_ending.get(ending, ())
+        if len(paths) < 2:
+            return next(iter(paths), None)
+        if ending not in self._nearest:
+            self._nearest[ending] = {
+                above: path for path in reversed(paths) for above in _folders_above(path)
+            }
+        near = _folders_above(folder) if self._dialect.has_several_vaults else [folder]
+        return next(filter(None, map(self._nearest[ending].get, near)), paths[0])
+
+    def _page(self, name: str) -> str | None:
+        return self._pages.get(_folded(name))
+
+    @cached_property
+    def _pages(self) -> dict[str, str]:
+        pages = sorted(path for path in self._paths if path.lower().endswith(_PAGE_SUFFIXES))
+        # Older graphs write a dot for the slash of a namespace.
+        dotted = {page_name(path).replace(".", "/"): path for path in pages}
+        names = (dotted, self._titles(), {page_name(path): path for path in pages})
+        return {_folded(name): path for some in names for name, path in some.items()}
+
+    @cached_property
+    def _by_folded(self) -> dict[str, str]:
+        return {_folded(path): path for path in sorted(sorted(self._paths), key=len)}
+
+    @cached_property
+    def _by_ending(self) -> dict[str, Sequence[str]]:
+        """Each way in which a path ends, with the paths that end so, shortest first."""
+        endings: dict[str, list[str]] = defaultdict(list)
+        for ending, path in self._by_folded.items():
+            while ending := ending.partition("/")[2]:
+                endings[ending].append(path)
+        return dict(endings)
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        parents = {path[: path.rfind("/") + 1] for path in self._paths}
+        return {".", *(folder[:-1] for parent in parents for folder in _folders_above(parent))}
 
 
-def anchors_of(note: Note) -> frozenset[str]:
-    """Every heading, block id and explicit id that a link can name."""
-    text = note.root.text
-    headings = [section.heading for section in note.walk() if section.level]
-    counts = Counter(_anchor_key(heading) for heading in (*headings, *note.nested_headings))
-    # GitHub numbers the second `Notes` as `notes-1`.
-    found = {f"{key}{number or ''}" for key, count in counts.items() for number in range(count)}
-    found.update(f"^{name.lower()}" for name in _BLOCK_ID.findall(text))
-    found.update(_anchor_key(one or other) for one, other in _EXPLICIT_ID.findall(text))
-    return frozenset(found)
+def _spellings(name: str) -> list[str]:
+    """With and without a note's extension, the likelier first."""
+    notes = [name + suffix for suffix in NOTE_SUFFIXES]
+    return [name, *notes] if "." in name.rpartition("/")[2] else [*notes, name]
 
 
-def has_anchor(anchors: frozenset[str], link: Link) -> bool:
-    anchor = link.anchor if is_wiki(link) else unquote(link.anchor.partition(":~:")[0])
-    if anchor.startswith("^"):
-        return anchor.lower() in anchors
-    parts = (_anchor_key(part) for part in anchor.split("#") if part)
-    return _anchor_key(anchor) in anchors or all(part in anchors for part in parts)
+def _folders_above(path: str) -> Iterator[str]:
+    """Each with its last slash, the nearest first."""
+    end = len(path)
+    while (end := path.rfind("/", 0, end)) > 0:
+        yield path[: end + 1]
 
 
-def section_named(note: Note, link: Link) -> Section | None:
-    """The section whose heading a link's anchor names. Of `#Trip#Route` that is the last."""
-    anchor = link.anchor if is_wiki(link) else unquote(link.anchor)
-    keys = _anchor_key(anchor), _anchor_key(anchor.rpartition("#")[2])
-    named = (s for key in keys for s in note.walk() if s.level and _anchor_key(s.heading) == key)
-    return None if anchor.startswith("^") else next(named, None)
+class AnchorIndex:
+    """Finds what a link names in one note."""
 
+    def __init__(self, anchors: Sequence[Anchor]) -> None:
+        self._anchors = anchors
 
-def _anchor_key(text: str) -> str:
-    """Editors differ in what they do with spaces and punctuation, so neither counts."""
-    return "".join(words(nfc(text).lower()))
+    def find(self, link: WrittenLink, is_loose: bool) -> Anchor | None:
+        name = anchor_named(link)
+        if name.startswith("^"):
+            return self._ids.get(name.lower())
+        if is_wiki(link):
+            return self._heading(name) or self._ids.get(name.lower())
+        if is_loose:
+            return self._heading(name) or self._slugs.get(name) or self._slugs.get(name.lower())
+        return self._slugs.get(name) or self._slugs.get(name.removeprefix("user-content-"))
 
+    def _heading(self, name: str) -> Anchor | None:
+        """`Trip#Route` is the first `Route` that follows `Trip` and is of a deeper level."""
+        found = None
+        for key in map(heading_key, filter(None, name.split("#"))):
+            line, level = (found.line, found.level) if found else (0, 0)
+            later = (one for one in self._headings.get(key, ()) if one.line > line)
+            if not (found := next((one for one in later if one.level > level), None)):
+                break
+        return found or next(iter(self._headings.get(heading_key(name), ())), None)
 
-def is_wiki(link: Link) -> bool:
-    return link.kind in (LinkKind.WIKI, LinkKind.EMBED)
+    @cached_property
+    def _headings(self) -> dict[str, list[Anchor]]:
+        headings = defaultdict(list)
+        for anchor in self._anchors:
+            if anchor.level:
+                headings[heading_key(anchor.name)].append(anchor)
+        return headings
 
+    @cached_property
+    def _ids(self) -> dict[str, Anchor]:
+        return {one.name.lower(): one for one in reversed(self._anchors) if not one.level}
 
-def file_named(link: Link) -> str:
-    return link.target if is_wiki(link) else unquote(link.target.partition("?")[0])
+    @cached_property
+    def _slugs(self) -> dict[str, Anchor]:
+        return {one.slug: one for one in reversed(self._anchors) if one.slug}

@@ -21,6 +21,7 @@ from notetree.records.frontmatter import Frontmatter, split_frontmatter
 from notetree.records.rules import SET_FIELDS, set_members
 from notetree.records.values import Scalar, texts
 from notetree.text.encoding import BOM
+from notetree.text.lines import split_lines
 from notetree.tree.node import HeadingPath
 
 _PARAGRAPH = BlockKind.PARAGRAPH
@@ -212,6 +213,15 @@ def _nest(flat: FlatSection, following: list[FlatSection], heading_path: Heading
         media=media,
         children=tuple(children),
     )
+
+
+def section_lines(note: Note) -> dict[Section, int]:
+    """The number of the line on which each section starts, from 1."""
+    lines, line = {}, 1 + len(split_lines(note.frontmatter.text))
+    for section in note.walk():
+        lines[section] = line
+        line += len(split_lines(section.heading_source + section.body))
+    return lines
 
 
 def _field_links(frontmatter: Frontmatter) -> tuple[Link, ...]:

@@ -2,85 +2,142 @@
 
 import posixpath
 import re
-from collections.abc import Callable
-from dataclasses import replace
-from urllib.parse import quote, unquote
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from urllib.parse import quote
 
-from notetree.markdown.links import SPELLING, FileIndex, file_named, is_wiki
-from notetree.markdown.model import Link
-from notetree.markdown.parse import is_note_path, parse_note
+from notetree.markdown.dialects import Dialect
+from notetree.markdown.events import to_bytes, to_text
+from notetree.markdown.links import (
+    Anchor,
+    Role,
+    WrittenLink,
+    anchor_named,
+    file_named,
+    is_wiki,
+    page_name,
+    path_beside,
+)
+from notetree.markdown.parse import is_note_path
+from notetree.markdown.scan import NoteScan, Span
+
+# Gives a link with the target and the anchor that are to be written, or None to leave it.
+Retarget = Callable[[WrittenLink], WrittenLink | None]
 
 
-def retargeted(text: str, retarget: Callable[[Link], str | None]) -> str:
-    """Only destinations change, and none in code. `retarget` gives None for a link that stays."""
-    note = parse_note(text)
-    wanted = {link: new for link in note.links if (new := retarget(link))}
-    if not wanted:
-        return text
-    # The parser alone knows which look-alikes are links. So each is replaced by a number, and the
-    # numbers that come back as destinations are those of the links, in their order.
-    destinations = {link.destination for link in wanted}
-    spans = [
-        found.span(found.lastindex)
-        for found in SPELLING.finditer(text)
-        if found.lastindex and found[found.lastindex].strip() in destinations
-    ]
-    numbered = {f"notetree-link-{number}": span for number, span in enumerate(spans)}
-    probes = parse_note(_spliced(text, {span: name for name, span in numbered.items()})).links
+def retargeted(text: str, dialect: Dialect, retarget: Retarget) -> str:
+    """Only destinations change, and none in code. Nothing does if the result is not sound."""
+    scan = NoteScan(text, dialect)
     edits = {
-        numbered[probe.target]: wanted[link]
-        for link, probe in zip(note.links, probes, strict=False)
-        if link in wanted and probe.target in numbered
+        span: _as_written(new, scan, span, dialect)
+        for link, span in zip(scan.links, scan.spans, strict=True)
+        if (new := retarget(link)) and new != link and span[0] < span[1]
     }
-    result = parse_note(_spliced(text, edits))
+    if not edits:
+        return text
+    result = spliced(scan.source, edits)
     # A name can hold a character that ends a link, or a quoted value in the frontmatter.
-    is_sound = len(note.links) == len(probes) == len(result.links) and (
-        note.frontmatter.error or not result.frontmatter.error
+    after = NoteScan(result, dialect)
+    is_sound = len(scan.links) == len(after.links) and (
+        scan.frontmatter.error or not after.frontmatter.error
     )
-    return result.text if is_sound else text
+    return result if is_sound else text
 
 
-def _spliced(text: str, edits: dict[tuple[int, int], str]) -> str:
+def spliced(source: bytes, edits: Mapping[Span, str]) -> str:
     parts, done = [], 0
     for (start, end), new in sorted(edits.items()):
-        parts += [text[done:start], new]
+        parts += [to_text(source[done:start]), new]
         done = end
-    return "".join(parts) + text[done:]
+    return "".join(parts) + to_text(source[done:])
 
 
-def spelled_target(link: Link, was: tuple[str, str], now: tuple[str, str], files: FileIndex) -> str:
-    """How to name a file as `link` did. Each pair is a note's path and that of the linked file."""
+def _as_written(link: WrittenLink, scan: NoteScan, span: Span, dialect: Dialect) -> str:
+    """In a field, quotes are escaped in the way that reads back. That depends on those around."""
+    destination = link.destination
+    if link.role != Role.FIELD or not re.search("['\"]", destination):
+        return destination
+    head, number = (
+        scan.source[: len(scan.source) - len(to_bytes(scan.body))],
+        scan.spans.index(span),
+    )
+    for form in (destination, destination.replace("'", "''"), destination.replace('"', '\\"')):
+        trial = NoteScan(spliced(head, {span: form}), dialect)
+        read = [one.destination for one in trial.links[number : number + 1]]
+        if read == [destination] and not trial.frontmatter.error:
+            return form
+    return destination
+
+
+def target_forms(
+    link: WrittenLink, was: tuple[str, str], now: tuple[str, str], dialect: Dialect, is_unique: bool
+) -> list[str]:
+    """Ways to name a file, the first being like `link`. Each pair is a note and the linked file.
+
+    `is_unique` if no other file has its name.
+    """
     (old_note, old_file), (note, file), written = was, now, file_named(link)
-    if is_note_path(file) and not is_note_path(written):
+    if link.role == Role.CARD:
+        return [file]
+    if dialect.has_pages and is_wiki(link) and is_note_path(file):
+        return [page_name(file)]
+    has_suffix = is_note_path(written) if written else not is_wiki(link)
+    whole = file
+    if is_note_path(file) and not has_suffix:
         old_file, file = (path.rpartition(".")[0] for path in (old_file, file))
-    relative = posixpath.relpath("/" + file, "/" + posixpath.dirname(note))
-    beside = posixpath.normpath(posixpath.join(posixpath.dirname(old_note), written))
-    if written.startswith(("./", "../")) or (
-        not is_wiki(link) and beside.lower() == old_file.lower()
-    ):
-        is_dotted = written.startswith("./") and not relative.startswith("../")
-        forms = ["./" * is_dotted + relative]
-    elif "/" in written:
-        forms = ["/" * written.startswith("/") + file]
+    relative = relative_path(file, note)
+    is_beside = not written or path_beside(old_note, written).lower() == old_file.lower()
+    if written.startswith(("./", "../")) or (is_beside and not is_wiki(link)):
+        first = "./" * (written.startswith("./") and not relative.startswith("../")) + relative
+    elif written.startswith("/"):
+        first = "/" + file.removeprefix(dialect.site)
     else:
-        forms = [posixpath.basename(file)]
-    forms = [_escaped(form, link) for form in (*forms, file, f"./{relative}")]
-    fitting = (form for form in forms if files.resolve(replace(link, target=form), note) == now[1])
-    return next(fitting, forms[0])
-
-
-def spelled_anchor(link: Link, heading: str) -> str:
-    """How to name a heading as `link` did: by its words, or by GitHub's slug."""
+        first = posixpath.basename(file) if is_unique and "/" not in written else file
+    forms = (first, file, relative, f"./{relative}", whole, relative_path(whole, note))
     if is_wiki(link):
-        return " ".join(re.sub(r"[#|^:\[\]\\]|%%", " ", heading).split())
-    if re.fullmatch(r"[\w-]*", anchor := unquote(link.anchor)) and anchor == anchor.lower():
-        return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
-    return _escaped(heading, link)
+        return [form for form in forms if not re.search(r"[#|]|\[\[|\]\]", form)]
+    return [with_path(link, form).target for form in forms]
 
 
-def _escaped(text: str, link: Link) -> str:
+def with_path(link: WrittenLink, path: str) -> WrittenLink:
+    """A Markdown link to another path, with the same query and anchor."""
+    return link._replace(target=_escaped(path, link) + "".join(link.target.partition("?")[1:]))
+
+
+def relative_path(file: str, note_path: str) -> str:
+    """`file` may lie outside the vault, above its root."""
+    root = "/" + "_/" * file.count("../")
+    return posixpath.relpath(root + file, root + posixpath.dirname(note_path))
+
+
+def anchor_forms(
+    link: WrittenLink, was: Anchor, now: Anchor, anchors: Sequence[Anchor]
+) -> Iterator[str]:
+    """Ways to name `now`, one of `anchors`, as `link` named `was`: by its words, or by its slug."""
+    if not now.level:
+        yield now.name
+        return
+    if not is_wiki(link) and anchor_named(link).removeprefix("user-content-") == was.slug:
+        yield now.slug
+    names, level = [_linkable(now.name)], now.level
+    for above in reversed(anchors):
+        if above.line < now.line and 0 < above.level < level:
+            names, level = [_linkable(above.name), *names], above.level
+    # As many parents as it had, or as tell it from another heading of its name.
+    fewest = min(len([*filter(None, link.anchor.split("#"))]), len(names))
+    for count in range(fewest, len(names) + 1):
+        yield "#".join(_escaped(name, link) for name in names[-count:])
+    yield now.slug
+
+
+def _linkable(heading: str) -> str:
+    return " ".join(re.sub(r"[#|^:\[\]\\]|%%", " ", heading).split())
+
+
+def _escaped(text: str, link: WrittenLink) -> str:
     if is_wiki(link):
         return text
-    # Only between angle brackets can a destination have held a space.
-    unsafe = r"[%#?<>\"']" if " " in link.destination else r"[%#?<>\"' ()]"
-    return re.sub(unsafe, lambda found: quote(found[0]), text)
+    # Only between angle brackets or quotes can a destination have held a space.
+    unsafe = r"[%#?<>\"'|\\:]|&(?=\w+;)" + ("" if " " in link.destination else r"|[\s()]")
+    if re.search("%[89A-Fa-f]", link.destination):
+        unsafe += r"|[^\0-\x7f]"
+    return re.sub(unsafe, lambda found: quote(found[0], errors="surrogatepass"), text)

@@ -16,8 +16,9 @@ from notetree.diff.model import (
     WarningCode,
 )
 from notetree.diff.words import Operation, Segment, diff_lines, diff_words, without_last_newline
+from notetree.errors import without_position
 from notetree.markdown.model import Origin
-from notetree.wire import WireModel, without_position
+from notetree.wire import WireModel
 
 
 class _Open(WireModel):

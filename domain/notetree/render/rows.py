@@ -37,6 +37,9 @@ from notetree.tree.node import place
 
 Mark = Literal["added", "removed", "moved", "changed", "unchanged"]
 
+SIGNS = {"added": "+ ", "removed": "- ", "moved": "> ", "changed": "~ ", "unchanged": ""}
+# Where there is no colour to show changed words.
+WORD_MARKS = {"delete": "[-{}-]", "insert": "{{+{}+}}"}
 # What a block is called, where its type is not the word for it.
 _NOUNS = {
     "marker": "conflict marker",
@@ -303,3 +306,15 @@ def _link_name(change: Change) -> str:
     if change.kind.subject == "media":
         return change.target or "outside media"
     return f"the link to {change.target}" if change.target else "an outside link"
+
+
+def pruned(rows: list[Row]) -> list[tuple[Row, bool, bool]]:
+    """The changed rows and their ancestors: each with whether it is a last child, and a parent."""
+    kept: list[tuple[Row, bool, bool]] = []
+    depths_below: set[int] = set()
+    for row in reversed(rows):
+        has_children = any(depth > row.depth for depth in depths_below)
+        if row.mark != "unchanged" or has_children:
+            kept.append((row, row.depth not in depths_below, has_children))
+            depths_below = {depth for depth in depths_below if depth < row.depth} | {row.depth}
+    return kept[::-1]

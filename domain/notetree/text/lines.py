@@ -46,3 +46,12 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], text)
+
+
+def to_json(value: object) -> str:
+    """One compact line. Only lone surrogates are escaped, since UTF-8 cannot carry them."""
+    # Imported only now, as the merge driver has no use for it.
+    import json
+
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return re.sub("[\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text)

@@ -1,9 +1,10 @@
 """The diff of a whole vault: notes that came, went or were renamed, and the links that broke."""
 
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from urllib.parse import unquote
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 from notetree.diff.model import (
     Change,
@@ -15,133 +16,32 @@ from notetree.diff.model import (
     WarningCode,
 )
 from notetree.diff.note import diff_notes
-from notetree.errors import NotetreeError
+from notetree.formats.format import Scan, Severity
 from notetree.formats.registry import read_document
-from notetree.markdown.links import (
-    FileIndex,
-    anchors_of,
-    file_key,
-    has_anchor,
-    public_destination,
-)
-from notetree.markdown.model import Link, Note
-from notetree.markdown.parse import is_note_path, parse_note
-from notetree.text.encoding import decode_note, encoding_of
-from notetree.text.words import nfc
+from notetree.markdown.links import FileIndex, Role, WrittenLink, file_key, public_destination
+from notetree.markdown.model import Note
+from notetree.markdown.parse import is_note_path
 from notetree.vault.correspondence import (
     Correspondence,
     Reader,
     Snapshot,
     Tracker,
-    Versions,
     correspond,
     differing_paths,
     untracked,
 )
-
-_MARKUP_ESCAPE = re.compile(r"\\(?=[^\w\s])")
-# The `#` of an anchor follows a name, unlike that of a heading or a tag.
-_ANCHOR_SIGN = re.compile(rb"#(?<=[^\n#(\[]#)(?![#\n])")
-# Each way to write a destination, loosely. One pattern each, as a fixed start is found fastest.
-_DESTINATIONS = [
-    re.compile(pattern)
-    for pattern in (
-        rb"\[\[([^\n\[\]]*)",
-        rb"\][(:]\s*((?:[^\n\]]|\](?![(:]))*)",
-        rb"=[\"']([^\"'\n]*)",
-    )
-]
+from notetree.vault.link_index import BROKEN_LINK, LinkIndex, Scanner, link_key
 
 _REENCODED = Change(kind=ChangeKind.NOTE_REFORMATTED, aspect="encoding")
 
 
-class LinkCheck:
-    """Takes the changed files, all paths of the new vault, and the changed notes by path."""
+class LinkContext(NamedTuple):
+    """What a diff needs in order to warn of links."""
 
-    def __init__(
-        self,
-        files: Collection[Versions],
-        paths: Iterable[str],
-        old_notes: Mapping[str, Note],
-        new_notes: Mapping[str, Note],
-    ) -> None:
-        gone = {was for was, now in files if was and was != now}
-        come = {now for was, now in files if now and was != now}
-        self._new_paths = set(paths)
-        self._old_paths = (self._new_paths - come) | gone
-        self._renamed_from = {now: was for was, now in files if was and now}
-        self._old_anchors = {path: anchors_of(note) for path, note in old_notes.items()}
-        self._new_anchors = {path: anchors_of(note) for path, note in new_notes.items()}
-        self._lost_files = set(map(file_key, gone))
-        self._lost_anchors = {
-            file_key(path)
-            for path, anchors in self._new_anchors.items()
-            if self._old_anchors.get(path, anchors) - anchors
-        }
-        self._indexes: tuple[FileIndex, FileIndex] | None = None
-        self._lost_name = re.compile("|".join(map(re.escape, sorted(self._lost_files))))
-
-    @property
-    def needed(self) -> bool:
-        """False when nothing is gone that a link could have named."""
-        return bool(self._lost_files or self._lost_anchors)
-
-    def may_be_affected(self, data: bytes) -> bool:
-        """A quick look at an unchanged note's bytes. False only if none of its links can break."""
-        if encoding_of(data) != "utf-8":
-            return True
-        if self._lost_files:
-            found = b"\n".join(text for form in _DESTINATIONS for text in form.findall(data))
-            if any(self._lost_name.search(text) for text in _spellings(found)):
-                return True
-        if self._lost_anchors:
-            for sign in _ANCHOR_SIGN.finditer(data):
-                written = data[max(0, sign.start() - 800) : sign.start()].rpartition(b"\n")[2]
-                if any(
-                    self._lost_anchors.intersection(_names_ending(t)) for t in _spellings(written)
-                ):
-                    return True
-        return False
-
-    def broken_in(self, note: Note, old_path: str) -> Iterator[DiffWarning]:
-        """The links of `note` that led somewhere before the change, and no longer do."""
-        for link in {link.destination: link for link in note.links}.values():
-            if lost := self._lost_by(link, old_path, note.path):
-                message = f"the {lost} that this link points to is no longer there"
-                target = public_destination(link, note.path) or public_destination(link, old_path)
-                yield DiffWarning(WarningCode.BROKEN_LINK, note.path, message, target)
-
-    def _lost_by(self, link: Link, old_path: str, new_path: str) -> str | None:
-        if self._indexes is None:
-            self._indexes = FileIndex(self._old_paths), FileIndex(self._new_paths)
-        old, new = self._indexes
-        exactly = old.resolve(link, old_path, exactly=True) is not None
-        now = new.resolve(link, new_path, exactly=exactly)
-        # A link that was brought up to date with a renamed note may still miss its heading.
-        was = old.resolve(link, old_path) or self._renamed_from.get(now or "")
-        if was is None:
-            return None
-        if now is None:
-            return "note" if is_note_path(was) else "attachment"
-        if not link.anchor or was not in self._old_anchors or now not in self._new_anchors:
-            return None
-        if has_anchor(self._old_anchors[was], link) and not has_anchor(
-            self._new_anchors[now], link
-        ):
-            return "block" if link.block_id else "heading"
-        return None
-
-
-def _names_ending(text: str) -> Iterator[str]:
-    """The file keys that `text` could end with, each starting where a destination can."""
-    key = file_key(text)
-    yield key
-    yield from (key[found.end() :] for found in re.finditer(r"[\[(<:\"'] *", key))
-
-
-def _spellings(written: bytes) -> set[str]:
-    text = _MARKUP_ESCAPE.sub("", written.decode(errors="replace")).replace("&amp;", "&")
-    return {nfc(form).lower() for form in {text, unquote(text)}}
+    scanner: Scanner
+    # The files that are there but in no version, such as those that git ignores. If that is not
+    # known, neither is whether a new link to a file is dead.
+    unversioned: Callable[[], Iterable[str]] | None = None
 
 
 def diff_vault(
@@ -150,7 +50,7 @@ def diff_vault(
     wanted: Callable[[str], bool] = lambda _: True,
     track: Tracker = untracked,
     *,
-    check_links: bool = True,
+    links: LinkContext | None = None,
     read: Reader = read_document,
 ) -> VaultDiff:
     """Compare the `wanted` files. One that cannot be read gets a warning and stops nothing."""
@@ -160,18 +60,8 @@ def diff_vault(
     # A map that was only opened, folded or panned has not changed.
     diffs = [diff for diff in diffs if not _is_idle(diff)]
     warnings = [*notes.warnings.values(), *_frontmatter_warnings(notes.new.values())]
-    if (
-        check_links
-        and (check := LinkCheck(files.values(), new.versions, notes.old, notes.new)).needed
-    ):
-        for path, note in notes.new.items():
-            warnings += check.broken_in(note, files[path].old or path)
-        others = [
-            path
-            for path in new.versions
-            if path not in files and is_note_path(path) and new.is_note(path)
-        ]
-        warnings += _broken_elsewhere(check, new, track(others, "Checking links"))
+    if links:
+        warnings += _LinkCheck(old, new, found, links).warnings(track)
     return VaultDiff(tuple(diffs), tuple(sorted(warnings, key=lambda warning: warning.path)))
 
 
@@ -218,14 +108,94 @@ def _frontmatter_warnings(notes: Iterable[Note]) -> Iterator[DiffWarning]:
             yield DiffWarning(WarningCode.INVALID_FRONTMATTER, note.path, note.frontmatter.error)
 
 
-def _broken_elsewhere(
-    check: LinkCheck, snapshot: Snapshot, paths: Iterable[str]
-) -> Iterator[DiffWarning]:
-    for path in paths:
-        try:
-            data = snapshot.read(path)
-            if check.may_be_affected(data):
-                yield from check.broken_in(parse_note(decode_note(data), path), path)
-        except NotetreeError:
-            # This change did not touch the note, so its faults are not this diff's to report.
-            continue
+class _LinkCheck:
+    """Finds the links that a change broke, and the dead ones that it added."""
+
+    def __init__(
+        self, old: Snapshot, new: Snapshot, found: Correspondence, context: LinkContext
+    ) -> None:
+        self._files, self._snapshot, self._context = found.files, new, context
+        self._old, self._new = context.scanner.index(old), context.scanner.index(new)
+
+    def warnings(self, track: Tracker) -> Iterator[DiffWarning]:
+        scanner, keys = self._context.scanner, self._lost_keys()
+        for was, now in self._files.values():
+            if now:
+                yield from self._broken(self._new.links(now), was or now, now)
+                yield from self._added(now)
+        for path in scanner.linking_to(self._snapshot, keys, track):
+            if path not in self._files:
+                links = self._new.links(path)
+                suspects = (
+                    one for one in links if scanner.dialect.has_pages or link_key(one) in keys
+                )
+                yield from self._broken(suspects, path, path)
+
+    def _lost_keys(self) -> set[str]:
+        """Of the files that left their path, or lost an anchor or a title."""
+
+        def names(index: LinkIndex, path: str) -> set[object]:
+            scan = index.scan(path)
+            return {*scan.titles, *(one[1:] for one in scan.anchors)} if scan else set()
+
+        return {
+            file_key(was)
+            for was, now in self._files.values()
+            if was and (was != now or names(self._old, was) - names(self._new, was))
+        }
+
+    def _broken(self, links: Iterable[WrittenLink], was: str, now: str) -> Iterator[DiffWarning]:
+        for link in {one.destination: one for one in links if one.role != Role.SILENT}.values():
+            if (lost := self._new.lost(link, now)) and (file := self._reached(link, was, now)):
+                if lost not in ("heading", "block"):
+                    lost = "note" if is_note_path(file) else "attachment"
+                message = f"the {lost} that this link points to is no longer there"
+                target = public_destination(link, now) or public_destination(link, was)
+                yield DiffWarning(WarningCode.BROKEN_LINK, now, message, target)
+
+    def _reached(self, link: WrittenLink, was: str, now: str) -> str | None:
+        """The file in which the link found all that it names, before the change."""
+        file, is_there = self._old.files.resolve(link, was), self._new.files.resolve(link, now)
+        if file is None and is_there in self._files:
+            # A link that was brought up to date with a renamed note may still miss its heading.
+            file = self._files[is_there or ""].old
+        if file is None or file not in self._old.paths:
+            return None
+        if not is_there or self._old.anchor_in(file, link):
+            return file
+        # An anchor that is not exact may still have worked in an editor or a forgiving browser.
+        had = self._old.anchor_in(file, link, loosely=True)
+        return file if had and not self._new.anchor_in(is_there, link, loosely=True) else None
+
+    def _added(self, path: str) -> Iterator[DiffWarning]:
+        was = self._files[path].old or path
+        scan = self._new.scan(path)
+        own = [(None, one) for one in scan.findings if one.code == BROKEN_LINK] if scan else []
+        told = set[str | None]()
+        for link, finding in (*self._new.findings(path), *own):
+            if finding.severity != Severity.ERROR or finding.written in told:
+                continue
+            if finding.written in self._dead_before:
+                continue
+            told.add(finding.written)
+            if link is None or not (self._reached(link, was, path) or self._may_exist(link, path)):
+                message = finding.message.replace("this ", "a new ", 1)
+                yield DiffWarning(WarningCode.BROKEN_LINK, path, message, finding.target)
+
+    def _may_exist(self, link: WrittenLink, path: str) -> bool:
+        if self._new.files.resolve(link, path):
+            return False
+        return not self._context.unversioned or bool(self._unversioned.resolve(link, path))
+
+    @cached_property
+    def _dead_before(self) -> set[str | None]:
+        """In any of the changed files, as text may have moved among them."""
+        paths = [was for was, _ in self._files.values() if was]
+        own = (one for path in paths for one in (self._old.scan(path) or Scan()).findings)
+        links = (one for path in paths for _, one in self._old.findings(path))
+        return {finding.written for finding in chain(own, links)}
+
+    @cached_property
+    def _unversioned(self) -> FileIndex:
+        unversioned = self._context.unversioned
+        return FileIndex(unversioned() if unversioned else (), self._new.dialect)

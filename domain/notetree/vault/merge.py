@@ -13,7 +13,7 @@ from notetree.threeway import Resolution, Rule, Sides, changed, is_settled
 from notetree.tree.node import SIDES
 from notetree.vault.correspondence import Snapshot, corresponding_paths
 from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, undecided
-from notetree.vault.links import LinkRepair
+from notetree.vault.link_repair import LinkRepair
 from notetree.vault.moves import merge_moves
 
 Settle = Callable[[VaultFile, MergeOptions], FileOutcome]

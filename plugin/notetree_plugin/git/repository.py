@@ -11,7 +11,14 @@ from notetree_plugin.git.filters import FILTER, Filters
 from notetree_plugin.git.log import damaged, read_commits
 from notetree_plugin.git.objects import Objects
 from notetree_plugin.git.process import Pipe, git, line, merge_base, object_id, records, try_git
-from notetree_plugin.git.snapshots import WorkingSnapshot, file_version, listed, staged
+from notetree_plugin.git.snapshots import (
+    WorkingSnapshot,
+    blob_id,
+    file_version,
+    listed,
+    not_checked_out,
+    staged,
+)
 from notetree_plugin.repository import Commit
 from notetree_plugin.stored import StoredSnapshot
 
@@ -97,6 +104,17 @@ class GitRepository:
     def _has_filters(self) -> bool:
         """An attribute that names no filter of git's settings does nothing."""
         return not try_git(self.root, "config", "--get-regexp", r"^filter\.").returncode
+
+    def content_id(self, data: bytes) -> str:
+        return blob_id(data, self._any_id)
+
+    @cached_property
+    def _any_id(self) -> str:
+        return line(git(self.root, "hash-object", "--stdin"))
+
+    def absent_snapshot(self, scope: FileFilter) -> StoredSnapshot:
+        """What the index has and the disk may lack: sparse files, and submodules as symlinks."""
+        return StoredSnapshot(not_checked_out(self.root), self.read_file, scope)
 
     def private_folder(self) -> Path:
         return self._private_folder

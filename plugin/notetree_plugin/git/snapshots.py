@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -38,7 +39,7 @@ class WorkingSnapshot(StoredSnapshot):
                     continue
                 mode = (root / name).lstat().st_mode
                 if stat.S_ISLNK(mode):
-                    stored[name] = _blob_id(os.fsencode((root / name).readlink()), known) + LINK
+                    stored[name] = blob_id(os.fsencode((root / name).readlink()), known) + LINK
                 elif stat.S_ISREG(mode):
                     files.append(name)
         super().__init__(stored | hashed(root, files), read_file, scope)
@@ -53,9 +54,9 @@ class WorkingSnapshot(StoredSnapshot):
             # A sparse checkout leaves files off the disk.
             return super().read(path)
         # Most files are stored as they are, and git need not be asked about them.
-        if _blob_id(data, version) != version:
+        if blob_id(data, version) != version:
             data = self._filters.content_of(name, data)
-        if b"\r\n" in data and _blob_id(unix := data.replace(b"\r\n", b"\n"), version) == version:
+        if b"\r\n" in data and blob_id(unix := data.replace(b"\r\n", b"\n"), version) == version:
             # Git converts this file's line ends as it stores it, so they are no change.
             return unix
         return data
@@ -65,13 +66,26 @@ def staged(root: Path) -> dict[str, str]:
     """Without the files of `git add -N`, which the index lists as empty and a commit leaves out."""
     versions = listed(git(root, "ls-files", "--stage", "-z"), id_column=1)
     any_version = next(iter(versions.values()), "")
-    blank = _blob_id(b"", any_version)
+    blank = blob_id(b"", any_version)
     if blank not in versions.values():
         return versions
     no_tree = line(git(root, "hash-object", "-t", "tree", "--stdin"))
     listing = ("diff-index", "--cached", "--ita-invisible-in-index", "--name-only", "-z", no_tree)
     added = set(records(git(root, *listing)))
     return {name: one for name, one in versions.items() if one != blank or name in added}
+
+
+def not_checked_out(root: Path) -> dict[str, str]:
+    listing = b"\0" + git(root, "ls-files", "-t", "--stage", "-z")
+    versions = {}
+    for mode, version, name in re.findall(
+        rb"\0(?:S|. (?=160000))\s?(\d+) (\w+) \d\t([^\0]*)", listing
+    ):
+        if not os.path.lexists(root / (path := os.fsdecode(name)) / ".git"):
+            versions[path] = (
+                file_version(mode.decode(), version.decode()) or version.decode() + LINK
+            )
+    return versions
 
 
 def listed(listing: bytes, id_column: int) -> dict[str, str]:
@@ -108,6 +122,6 @@ def _quoted(name: str) -> bytes:
     return b'"' + escaped.replace(b"\n", b"\\n") + b'"'
 
 
-def _blob_id(data: bytes, like: str) -> str:
+def blob_id(data: bytes, like: str) -> str:
     algorithm = "sha256" if len(like.removesuffix(LINK)) == 64 else "sha1"
     return hashlib.new(algorithm, b"blob %d\0" % len(data) + data).hexdigest()

@@ -1,21 +1,19 @@
 """Cite a note or a section as it stands in a commit, and find out later what became of it."""
 
 from datetime import UTC
-from itertools import pairwise
 from typing import Literal
 
 from pydantic import ConfigDict, Field, ValidationError
 
 from notetree.errors import NotetreeError
-from notetree.history.step import Place, forward
 from notetree.markdown.meaning import same_meaning
 from notetree.markdown.parse import title_of
 from notetree.tree.node import walk
 from notetree.wire import WireModel
+from notetree_plugin.history.follow import follow
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_target
 from notetree_plugin.history.walk import log
-from notetree_plugin.repository import Repository
 
 
 class Citation(WireModel):
@@ -99,17 +97,6 @@ def is_edited_on_disk(states: States, target: Target) -> bool:
     return on_disk is None or not is_same_text(target, on_disk)
 
 
-def follow(states: States, then: Target, now: str) -> Target | None:
-    """Commit by commit, so as to follow a slow rewrite."""
-    place = _along(states, _route(states.repository, then.state, now), then.place)
-    # It may have been removed and put back.
-    if (found := place or _along(states, [then.state, now], then.place)) is None:
-        return None
-    note = states.note(now, found.path)
-    target = Target(now, note, list(note.walk())[found.position])
-    return target if place or target.address == then.address else None
-
-
 def is_same_text(one: Target, other: Target) -> bool:
     """Its own heading and its level are a section's address, and a change of format is none."""
     old, new = list(walk(one.section)), list(walk(other.section))
@@ -123,29 +110,3 @@ def is_same_text(one: Target, other: Target) -> bool:
         )
         and (bool(one.section.level) or dict(fields[0]) == dict(fields[1]))
     )
-
-
-def _along(states: States, route: list[str], start: Place) -> Place | None:
-    place: Place | None = start
-    for old, new in pairwise(route):
-        if place and states.version(old, place.path) != states.version(new, place.path):
-            before, after = states.note(old, place.path), states.readable_note(new, place.path)
-            if after is None and new == route[-1] and states.version(new, place.path):
-                # It is not removed, so say why it cannot be read.
-                find_target(states, new, place.path)
-            place = forward(before, after, place.position, states.surroundings(old, new))
-    return place
-
-
-def _route(repository: Repository, start: str, end: str) -> list[str]:
-    """The states from `start` to `end`, or just the two if `start` is no ancestor."""
-    head = repository.find_commit("HEAD") if end == WORKING else end
-    child_of: dict[str, str] = {head: WORKING} if head and end == WORKING else {}
-    for commit in repository.commits(head) if head else ():
-        if commit.id == start:
-            route = [start]
-            while route[-1] != end:
-                route.append(child_of[route[-1]])
-            return route
-        child_of |= dict.fromkeys(commit.parents, commit.id)
-    return [start, end]

@@ -11,6 +11,7 @@ from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.history.states import States
 from notetree_plugin.history.walk import place_at
 from notetree_plugin.revisions import require_commit
+from notetree_plugin.settings import owner_scope
 from notetree_plugin.vault import note_not_found
 
 
@@ -22,6 +23,13 @@ def open_vault_history(vault: Path, ignored: Iterable[str]) -> Iterator[States]:
             raise NotetreeError("the vault is not inside the repository", "REPOSITORY_ERROR")
         folder = vault.resolve().relative_to(repository.root).as_posix()
         yield States(repository, FileFilter(ignored, folder))
+
+
+@contextmanager
+def open_own_history() -> Iterator[States]:
+    """Of the repository around the working directory, as its owner sees it."""
+    with open_repository(Path.cwd()) as repository:
+        yield States(repository, owner_scope(repository.root))
 
 
 def read_as_it_stood(states: States, path: str, revision: str) -> str:

@@ -5,17 +5,29 @@ from dataclasses import asdict
 from itertools import islice
 from typing import Any
 
+from notetree.errors import without_position
 from notetree.markdown.model import Section
 from notetree.render.diff_json import change_report
-from notetree.wire import without_position
+from notetree.tree.node import HeadingPath
 from notetree_plugin.history.targets import Target
 from notetree_plugin.history.walk import Entry
 
 
 def log_report(target: Target, entries: Iterator[Entry], limit: int | None) -> dict[str, Any]:
-    listed = [*map(_entry, islice(entries, limit))]
-    has_more = next(entries, None) is not None
-    return {"schema": "notetree.log/v1", **_where(target), "entries": listed, "truncated": has_more}
+    commits = ([entry] for entry in entries)
+    return commits_report(target.note.path, target.section.heading_path, commits, limit)
+
+
+def commits_report(
+    path: str, heading_path: HeadingPath, commits: Iterator[list[Entry]], limit: int | None
+) -> dict[str, Any]:
+    return {
+        "schema": "notetree.log/v1",
+        "path": path,
+        "heading_path": list(heading_path),
+        "entries": [_entry(entry) for entries in islice(commits, limit) for entry in entries],
+        "truncated": next(commits, None) is not None,
+    }
 
 
 def blame_report(target: Target, entries: Mapping[Section, Entry]) -> dict[str, Any]:
@@ -24,10 +36,6 @@ def blame_report(target: Target, entries: Mapping[Section, Entry]) -> dict[str, 
         for section, entry in entries.items()
     ]
     return {"schema": "notetree.blame/v1", "path": target.note.path, "sections": sections}
-
-
-def _where(target: Target) -> dict[str, Any]:
-    return {"path": target.note.path, "heading_path": list(target.section.heading_path)}
 
 
 def _entry(entry: Entry) -> dict[str, Any]:
@@ -44,5 +52,6 @@ def _entry(entry: Entry) -> dict[str, Any]:
         "heading_path": list(entry.heading_path),
         "changes": [*map(change_report, entry.changes)],
         "moved_out": [{"heading_path": list(name), "path": path} for name, path in entry.moved_out],
+        "removed": entry.is_removed,
         "warning": entry.warning and without_position(entry.warning),
     }

@@ -1,5 +1,6 @@
 """The states of a vault that history passes through: commits, and the working tree."""
 
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from itertools import islice
 
@@ -13,7 +14,7 @@ from notetree.markdown.parse import is_note_path
 from notetree.text.encoding import decode_note
 from notetree.tree.node import HeadingPath
 from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.repository import Repository
+from notetree_plugin.repository import Commit, Repository
 from notetree_plugin.stored import StoredSnapshot
 
 WORKING = "working tree"
@@ -32,6 +33,14 @@ class States:
         self._chunks: dict[str | None, list[Chunk]] = {}
         self._spellings = cache(lambda path: list(scope.spellings(path)))
         self._version = lru_cache(maxsize=64)(repository.version)
+
+    def history(self, start: str) -> Iterator[tuple[Commit | None, str, Sequence[str | None]]]:
+        """`start` and each state before it, newest first: its commit, itself and its parents."""
+        head = self.repository.find_commit("HEAD") if start == WORKING else start
+        if start == WORKING:
+            yield None, WORKING, (head,)
+        for commit in self.repository.commits(head) if head else ():
+            yield commit, commit.id, commit.parents or (None,)
 
     def version(self, state: str | None, path: str) -> str | None:
         if state is None or state == WORKING:

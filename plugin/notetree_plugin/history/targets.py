@@ -1,15 +1,13 @@
 """Find the note and the section that `NOTE#HEADING` names."""
 
-import re
-from posixpath import join, normpath
 from typing import NamedTuple
 
 from notetree.errors import NotetreeError
-from notetree.history.address import Addresses
 from notetree.history.step import Place
+from notetree.markdown.address import Addresses
 from notetree.markdown.model import Note, Section
-from notetree.text.words import nfc
 from notetree_plugin.history.states import WORKING, States
+from notetree_plugin.names import Name, Named
 
 
 class Target(NamedTuple):
@@ -26,27 +24,28 @@ class Target(NamedTuple):
         return Addresses(self.note).of(self.section)
 
 
-def find_target(states: States, state: str, typed: str, folder: str = "") -> Target:
-    """The note is looked for in `folder`, and then from the vault's root. `.md` is optional."""
+def find_target(states: States, state: str, name: str | Name) -> Target:
+    """A plain text is the note's path from the vault's root, and perhaps `#HEADING`."""
+    path, heading, _ = find_note(states, state, name if isinstance(name, Name) else Name(name))
+    return target_in(states, state, path, heading)
+
+
+def find_note(states: States, state: str, name: Name) -> Named:
     snapshot = states.snapshot(state)
-    # A file's name may hold a `#` too, so each one is tried as the place where the name ends.
-    for end in [len(typed), *(found.start() for found in re.finditer("#", typed))]:
-        for path in _paths(nfc(typed[:end]), folder):
-            if path in snapshot.versions and snapshot.is_note(path):
-                note = _read(states, state, path)
-                heading = typed[end + 1 :]
-                return Target(state, note, Addresses(note).find(heading) if heading else note.root)
+    if found := name.among({*filter(snapshot.is_note, snapshot.versions)}):
+        return found
     where = "the working tree" if state == WORKING else f"commit {state[:12]}"
-    raise NotetreeError(f"{where} has no note '{typed.partition('#')[0]}'", "NOT_FOUND")
+    raise NotetreeError(f"{where} has no note '{name.typed.partition('#')[0]}'", "NOT_FOUND")
 
 
-def _paths(name: str, folder: str) -> list[str]:
-    bases = dict.fromkeys(normpath(join(start, name)) for start in (folder, ""))
-    return [base + suffix for base in bases for suffix in ("", ".md")]
-
-
-def _read(states: States, state: str, path: str) -> Note:
+def target_in(states: States, state: str, path: str, heading: str = "") -> Target:
     try:
-        return states.note(state, path)
+        note = states.note(state, path)
     except NotetreeError as error:
         raise NotetreeError(f"{path}: {error}", error.code) from None
+    return Target(state, note, Addresses(note).find(heading) if heading else note.root)
+
+
+def target_at(states: States, state: str, place: Place) -> Target:
+    note = states.note(state, place.path)
+    return Target(state, note, list(note.walk())[place.position])

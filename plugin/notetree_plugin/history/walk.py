@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
-from notetree.diff.model import Change, ChangeKind
+from notetree.diff.model import Change, ChangeKind, NoteDiff, Status
 from notetree.errors import NotetreeError
 from notetree.history.shortcut import shortcut
 from notetree.history.step import Extent, Place, Step, Trace
@@ -15,8 +14,12 @@ from notetree.markdown.parse import is_note_path
 from notetree.text.words import words
 from notetree.tree.node import HeadingPath
 from notetree.tree.node import walk as subtree
+from notetree.vault.correspondence import differing_paths, find_renames
+from notetree.vault.diff import diff_vault
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.repository import Commit
+
+_SHALLOW = "this clone is shallow"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +36,50 @@ class Entry:
     is_new: bool = False
     # Why the history cannot be followed further.
     warning: str | None = None
+    is_removed: bool = False
 
 
-def log(states: States, start: str, place: Place) -> Iterator[Entry]:
+def log(states: States, start: str, place: Place, *, with_text: bool = False) -> Iterator[Entry]:
     """Newest first. A section's history takes in its subsections, and the note's all of it."""
     extent = Extent.SUBTREE if place.position else Extent.NOTE
-    return (entry for _, entry in _Walk(states, extent, start, [place]))
+    return (entry for _, entry in _Walk(states, extent, start, [place], with_text=with_text))
+
+
+def log_folder(states: States, start: str, folder: str) -> Iterator[list[Entry]]:
+    """For each commit, an entry for each note that it touched in a folder, which ends in a slash.
+
+    A merge is listed only for the notes that it took from no parent as they were.
+    """
+    for commit, state, parents in states.history(start):
+        sides = [states.surroundings(parent, state)() for parent in parents]
+        touched = set.intersection(*(set(differing_paths(*pair)) for pair in sides))
+        if not (inside := {path for path in touched if path.startswith(folder)}):
+            continue
+        old, new = sides[0]
+        # A note may have come from another folder, or gone to one.
+        renames = (
+            find_renames(old, new) if inside - (old.versions.keys() & new.versions.keys()) else {}
+        )
+        inside.update(*(pair for pair in renames.items() if not inside.isdisjoint(pair)))
+        notes = diff_vault(old, new, inside.__contains__).notes
+        if entries := [_note_entry(commit, note) for note in notes if not note.is_attachment]:
+            yield entries
+
+
+def _note_entry(commit: Commit | None, note: NoteDiff) -> Entry:
+    moved_out = tuple((one.heading_path, one.moved_to) for one in note.outline if one.moved_to)
+    is_cut_off = bool(commit and commit.is_cut_off)
+    return Entry(
+        commit,
+        note.path,
+        (),
+        () if is_cut_off else note.changes,
+        moved_out,
+        note.old_path,
+        is_new=note.status is Status.ADDED and not is_cut_off,
+        warning=_SHALLOW if is_cut_off else None,
+        is_removed=note.status is Status.REMOVED,
+    )
 
 
 def blame(states: States, start: str, note: Note, top: Section) -> dict[Section, Entry]:
@@ -58,8 +99,10 @@ def blame(states: States, start: str, note: Note, top: Section) -> dict[Section,
 
 
 def place_at(states: States, start: str, place: Place, commit: str) -> Place | None:
-    """Where a note was at an earlier commit, if its history runs through that commit."""
-    walk = _Walk(states, Extent.NOTE, start, [place], until=commit)
+    """Where a note or a section was at an earlier commit, if its history runs through that."""
+    walk = _Walk(
+        states, Extent.OWN_TEXT if place.position else Extent.NOTE, start, [place], until=commit
+    )
     for _ in walk:
         pass
     return next((found for _, found in walk.pending[commit]), None)
@@ -69,8 +112,15 @@ class _Walk:
     """Each thread is a place at the start, with where it has been traced to in a commit."""
 
     def __init__(
-        self, states: States, extent: Extent, start: str, places: list[Place], until: str = ""
+        self,
+        states: States,
+        extent: Extent,
+        start: str,
+        places: list[Place],
+        until: str = "",
+        with_text: bool = False,
     ) -> None:
+        self._with_text = with_text
         self._states, self._extent, self._start, self._until = states, extent, start, until
         self._live = set(places)
         self.pending: dict[str, dict[tuple[Place, Place], None]] = defaultdict(dict)
@@ -80,23 +130,18 @@ class _Walk:
         self._live.discard(place)
 
     def __iter__(self) -> Iterator[tuple[Place, Entry]]:
-        repository = self._states.repository
-        head = repository.find_commit("HEAD") if self._start == WORKING else self._start
-        unsaved = [None] if self._start == WORKING else []
-        for commit in chain(unsaved, repository.commits(head) if head else ()):
-            state = commit.id if commit else WORKING
+        for commit, state, parents in self._states.history(self._start):
             if state == self._until:
                 return
             if state in self.pending:
-                parents = commit.parents if commit else (head,)
-                yield from self._visit(commit, state, parents or (None,))
+                yield from self._visit(commit, state, parents)
             if not (self.pending and self._live):
                 return
 
     def _visit(
         self, commit: Commit | None, state: str, parents: Sequence[str | None]
     ) -> Iterator[tuple[Place, Entry]]:
-        edges = [_Edge(self._states, parent, state) for parent in parents]
+        edges = [_Edge(self._states, parent, state, self._with_text) for parent in parents]
         for thread, place in self.pending.pop(state):
             if thread not in self._live:
                 continue
@@ -126,7 +171,7 @@ class _Walk:
         if len(traces) == 1 and traces[0] == Trace(place):
             return None
         if commit and commit.is_cut_off:
-            traces, warning = [Trace(None)], "this clone is shallow"
+            traces, warning = [Trace(None)], _SHALLOW
         first, *others = [trace for trace in traces if trace.origin] or traces[:1]
         changes = tuple(change for change in first.changes if _is_own(change, others))
         moved_out = tuple(
@@ -152,7 +197,8 @@ class _Walk:
 class _Edge:
     """The way from a commit back to one parent. Each note is worked out once, if at all."""
 
-    def __init__(self, states: States, parent: str | None, state: str) -> None:
+    def __init__(self, states: States, parent: str | None, state: str, with_text: bool) -> None:
+        self._with_text = with_text
         self._states, self.parent, self._state = states, parent, state
         self._recuts: dict[str, Recut | None] = {}
         self._steps: dict[str, Step] = {}
@@ -161,7 +207,8 @@ class _Edge:
         states, parent, state, path = self._states, self.parent, self._state, place.path
         if states.version(state, path) == states.version(parent, path):
             return Trace(place, ())
-        if is_note_path(path):
+        # The shortcut names the changes, but cannot show them.
+        if is_note_path(path) and not self._with_text:
             if path not in self._recuts:
                 self._recuts[path] = states.recut(parent, state, path)
             old = self._recuts[path]

@@ -1,13 +1,14 @@
 """`muse check` for our domain: the rules of `notetree check`, on a commit."""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import NotetreeError, without_position
 from notetree.formats.format import Finding
 from notetree.text.lines import printable
-from notetree.wire import without_position
-from notetree_plugin.checking import commit_checker
+from notetree_plugin.checking import Rules, VaultChecker
+from notetree_plugin.linked_vault import LinkedVault
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.repository import MuseRepository
 from notetree_plugin.revisions import require_commit
@@ -24,15 +25,17 @@ class Checker:
                 "notes have no rules file; to leave a rule out, use notetree check --skip",
                 "USAGE_ERROR",
             )
-        with closing(MuseRepository(repo_root)) as repository:
-            commit = require_commit(repository, commit_id)
-            checker = commit_checker(repository, commit)
-            violations = [
-                _violation(path, finding)
-                for path in checker.documents({"."})
-                for finding in checker.check(path) or ()
-            ]
-        return self._muse.check_report(commit, violations, len(checker.codes))
+        with (
+            closing(MuseRepository(repo_root)) as repository,
+            closing(LinkedVault(repository.root, repository)) as vault,
+        ):
+            commit, rules = require_commit(repository, commit_id), Rules(repo_root)
+            files = repository.snapshot(commit, vault.scope)
+            obsidians = vault.obsidian_files(partial(repository.snapshot, commit))
+            checker = VaultChecker(vault, rules, vault.with_unversioned(files), files, obsidians)
+            found = rules.applied(checker.check(checker.paths({"."})))
+        violations = [_violation(path, finding) for path, finding in found]
+        return self._muse.check_report(commit, violations, len(rules.codes))
 
 
 def _violation(path: str, finding: Finding) -> dict[str, str]:

@@ -52,7 +52,7 @@ def stored_delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any
 def compare(store: Store, old: Manifest, new: Manifest) -> VaultDiff:
     """Lists every file whose bytes differ."""
     snapshots = DiskSnapshot(store, old, None), DiskSnapshot(store, new, None)
-    found = diff_vault(*snapshots, check_links=False)
+    found = diff_vault(*snapshots)
     # A map that was only opened has no changes, but Muse still stores other bytes.
     listed = {path for note in found.notes for path in (note.path, note.old_path)}
     idle = (note for note in whole_files(old, new, {}).notes if note.path not in listed)

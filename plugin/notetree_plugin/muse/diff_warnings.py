@@ -1,16 +1,20 @@
 """`muse diff` with the warnings of `notetree diff`. Muse's own output has no place for them."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from notetree.diff.model import DiffWarning
 from notetree.render.rows import warning_sentence
 from notetree.vault.diff import diff_vault
+from notetree_plugin.linked_vault import likely_dialect, link_context, open_scanner
 from notetree_plugin.muse.delta import compare, delta
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.plugin import KnowtationPlugin, State
+from notetree_plugin.muse.repository import MuseRepository
 from notetree_plugin.muse.store import Manifest, Store
 from notetree_plugin.muse.working import DiskSnapshot
 from notetree_plugin.settings import owner_scope
@@ -42,5 +46,9 @@ class _WarningPlugin(KnowtationPlugin):
         scope = owner_scope(store.root)
         before, after = (DiskSnapshot(store, files, scope) for files in self.whole or (old, new))
         wanted = scope.names(old | new)
-        self.warnings = diff_vault(before, after, wanted.__contains__).warnings
+        with closing(MuseRepository(store.root)) as repository:
+            present = cache(lambda: repository.working_snapshot(scope).versions)
+            with open_scanner(likely_dialect(store.root), repository, present) as scanner:
+                links = link_context(scanner, store.root, present)
+                self.warnings = diff_vault(before, after, wanted.__contains__, links=links).warnings
         return delta(replace(compare(store, old, new), warnings=self.warnings), old, new)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from notetree.errors import NotetreeError
 from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.muse.store import MERGE_STATE, REBASE_STATE, Store, damaged
+from notetree_plugin.muse.store import MERGE_STATE, REBASE_STATE, Store, damaged, object_id
 from notetree_plugin.muse.versions import ID_PREFIX
 from notetree_plugin.muse.working import DiskSnapshot, tracking_rule, working_manifest
 from notetree_plugin.repository import Agent, Commit, unsettled
@@ -81,6 +81,9 @@ class MuseRepository:
 
     def read_file(self, version: str, path: str) -> bytes:
         return self._store.read_file(version, path)
+
+    def content_id(self, data: bytes) -> str:
+        return object_id(data)
 
     def private_folder(self) -> Path:
         return self._store.folder

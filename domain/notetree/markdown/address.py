@@ -12,7 +12,7 @@ _SHOWN = 20
 
 class AmbiguousHeadingError(NotetreeError):
     def __init__(self, heading: str, candidates: list[str]) -> None:
-        message = f"'{heading}' fits {len(candidates)} sections; choose one: {_listed(candidates)}"
+        message = f"'{heading}' fits {len(candidates)} sections; choose one: {listed(candidates)}"
         super().__init__(message, "AMBIGUOUS")
         self.candidates = candidates
 
@@ -53,7 +53,7 @@ class Addresses:
         if found:
             return found[0]
         others = [self.of(section).removeprefix(self._note.path) for section in self._number]
-        hint = f"it has {_listed(others)}" if others else "it has no headings"
+        hint = f"it has {listed(others)}" if others else "it has no headings"
         raise NotetreeError(f"{self._note.path} has no section '{heading}'; {hint}", "NOT_FOUND")
 
     def _numbered(self, name: str) -> list[Section]:
@@ -64,6 +64,6 @@ class Addresses:
         return alike[int(parts[2]) - 1 : int(parts[2])]
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
     return ", ".join(f"'{name}'" for name in names[:_SHOWN]) + more

@@ -1,0 +1,144 @@
+"""`notetree mv`."""
+
+import os
+from pathlib import Path
+from posixpath import basename, dirname, join, normpath, splitext
+from typing import Annotated
+
+import typer
+
+from notetree import NotetreeError
+from notetree.formats.registry import holds_links
+from notetree.markdown.parse import is_note_path
+from notetree.paths import invalid_path, vault_path
+from notetree.render.rows import counted
+from notetree.text.lines import printable
+from notetree.text.words import nfc
+from notetree.vault.changes import ChangedSnapshot, FileChanges
+from notetree.vault.diff import diff_vault
+from notetree.vault.rearrange import move_file, move_section, rename_heading
+from notetree_cli.diff_tree import DiffTree
+from notetree_cli.output import Colour, make_console, say
+from notetree_plugin.discovery import open_vault
+from notetree_plugin.linked_vault import LinkedVault
+from notetree_plugin.names import Name, Named, typed_name
+from notetree_plugin.settings import vault_root
+from notetree_plugin.writing import write_all
+
+
+def mv(
+    source: Annotated[
+        str, typer.Argument(metavar="A", help="A note, an attachment, or NOTE#HEADING.")
+    ],
+    destination: Annotated[
+        str,
+        typer.Argument(
+            metavar="B",
+            help="A new name, path or folder; NOTE#HEADING to rename the heading; "
+            "or the note that the section goes to.",
+        ),
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", "-n", help="Print the diff and write nothing.")
+    ] = False,
+    color: Annotated[Colour, typer.Option(help="When to use colour.")] = Colour.AUTO,
+) -> None:
+    """Rename a note, an attachment or a heading, or move a section, and repair the links.
+
+    It writes all files or none, and overwrites no file.
+    """
+    near = Path(source.partition("#")[0]).parent
+    folder = near.resolve() if os.path.isdir(near) else Path.cwd()  # noqa: PTH112 - never raises
+    root = vault_root(folder, Path.cwd() if folder.is_relative_to(Path.cwd()) else folder)
+    with open_vault(root) as vault:
+        named = _find(vault, source)
+        changes, now = _planned(vault, named, typed_name(destination, root))
+        carry_out(vault, changes, color if dry_run else None)
+        for path in filter(holds_links, vault.current.versions):
+            scan = vault.scanner.scan(vault.current, path)
+            for finding in scan.findings if scan else ():
+                if finding.code == "unreadable-note":
+                    say(f"notetree: any links in {path} are not repaired: {finding.message}")
+    if not dry_run:
+        was = f"{named.path}#{named.heading}" if named.heading else named.path
+        others = sorted(changes.contents.keys() - {named.path, now.partition("#")[0], now})
+        print(printable(f"{was} → {now}"))
+        if others:
+            print(f"Links repaired in {counted(len(others), 'other file')}:")
+            print("".join(f"  {printable(path)}\n" for path in others), end="")
+
+
+def carry_out(vault: LinkedVault, changes: FileChanges, preview: Colour | None) -> None:
+    """Write the changes, or with `preview` print their diff in that colour."""
+    replaced = filter(vault.current.versions.__contains__, map(changes.old_path, changes.contents))
+    expected = {path: vault.unchanged_bytes(path) for path in replaced}
+    if preview is None:
+        write_all(vault.root, changes, expected)
+    else:
+        diff = diff_vault(vault.current, ChangedSnapshot(vault.current, changes))
+        DiffTree(make_console(preview), brief=False).print(diff)
+
+
+def _find(vault: LinkedVault, typed: str) -> Named:
+    if named := typed_name(typed, vault.root).among(vault.disk.versions):
+        return named
+    if os.path.isdir(typed):  # noqa: PTH112 - never raises
+        raise NotetreeError(f"'{typed}' is a folder; move its files one by one", "USAGE_ERROR")
+    raise NotetreeError(f"the vault has no file '{typed.partition('#')[0]}'", "NOT_FOUND")
+
+
+def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[FileChanges, str]:
+    """The changes, and the new name."""
+    files, scanner, (path, heading, _) = vault.current, vault.scanner, source
+    if not heading:
+        new = _new_path(vault, source, goal)
+        return move_file(files, scanner, path, new), new
+    target = Named(path, goal.typed[1:]) if goal.typed[:1] == "#" else None
+    # Of several notes with that name, the one that was just named is meant.
+    target = target or ("#" in goal.typed and goal.among([path])) or _existing(vault, goal)
+    if target and target.heading and target.path == path:
+        # The parents by which it was named may be repeated: `Trip#Stuff` to `Trip#Kit`.
+        new = target.heading.removeprefix(heading[: heading.rfind("#") + 1])
+        return rename_heading(files, scanner, path, heading, new), f"{path}#{new}"
+    if target.heading if target else "#" in goal.typed:
+        raise NotetreeError("move the section to a note first, and then rename it", "USAGE_ERROR")
+    new = target.path if target else _new_path(vault, source, goal)
+    _require_like_filters(vault, path, new)
+    return move_section(files, scanner, path, heading, new), new
+
+
+def _existing(vault: LinkedVault, goal: Name) -> Named | None:
+    """A path with a folder is taken as it is, and need not exist yet."""
+    is_path = "/" in goal.typed
+    return (goal._replace(dialect=None) if is_path else goal).among(vault.current.versions)
+
+
+def _new_path(vault: LinkedVault, source: Named, goal: Name) -> str:
+    """From the working directory. But what was found by its name alone keeps its folder."""
+    typed, suffix = nfc(goal.typed), splitext(source.path)[1]
+    if not typed.strip():
+        raise invalid_path("it is empty")
+    path = normpath(join(goal.folder, typed))
+    is_folder = typed.endswith("/") or os.path.isdir(vault.root / path)  # noqa: PTH112 - never raises
+    if is_folder and source.heading:
+        raise NotetreeError("a section goes to a note, and not to a folder", "USAGE_ERROR")
+    if is_folder:
+        path = join(path, basename(source.path))
+    elif source.is_by_name and "/" not in typed:
+        path = join(dirname(source.path), typed)
+    has_suffix = is_note_path(path) if is_note_path(source.path) else splitext(path)[1]
+    path = vault_path(path if has_suffix or is_folder else path + suffix)
+    if not vault.scope.holds(path):
+        raise invalid_path("links cannot lead to a dot-file, a dot-folder or node_modules")
+    _require_like_filters(vault, source.path, path)
+    return path
+
+
+def _require_like_filters(vault: LinkedVault, *paths: str) -> None:
+    stored = (normpath(join(vault.folder, path)) for path in paths)
+    if vault.git and not vault.git.filters.are_alike(stored):
+        raise NotetreeError(
+            "git has another filter for that path, so the text could lose its encryption; "
+            "move it by hand, and run notetree check --fix",
+            "CONFLICT",
+        )

@@ -1,0 +1,117 @@
+"""`notetree restore`."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from notetree import NotetreeError
+from notetree.diff.model import VaultDiff
+from notetree_cli.comparison import path_filter
+from notetree_cli.diff_tree import DiffTree
+from notetree_cli.output import Colour, make_console, say, write_lines
+from notetree_plugin.history.past import open_own_history
+from notetree_plugin.history.restore import Restored, find_versions, restore_chosen
+from notetree_plugin.history.restore import restore as restore_one
+from notetree_plugin.history.states import WORKING, States
+from notetree_plugin.linked_vault import likely_dialect
+from notetree_plugin.names import typed_name
+from notetree_plugin.revisions import require_commit
+
+_ANSWERS = """\
+y  undo this change
+n  keep it
+a  undo it, and the later ones in this file
+d  keep it, and the later ones in this file
+q  keep it and all that remain, and write what was chosen
+Ctrl-C writes nothing."""
+
+
+def restore(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="NOTE[#HEADING]", help="What to put back. With -p, any notes and folders."
+        ),
+    ] = None,
+    source: Annotated[
+        str | None,
+        typer.Option("--from", metavar="REV|TIME", help="Where to take it from. Default: HEAD."),
+    ] = None,
+    patch: Annotated[
+        bool, typer.Option("--patch", "-p", help="Go through the changes, and ask about each.")
+    ] = False,
+    color: Annotated[Colour, typer.Option(help="When to use colour.")] = Colour.AUTO,
+) -> None:
+    """Put a note or a section back as it was. What that replaces is kept outside the vault."""
+    if not patch and len(targets or ()) != 1:
+        raise NotetreeError("give one NOTE[#HEADING], or -p to choose", "USAGE_ERROR")
+    with open_own_history() as states:
+        root = states.repository.root
+        commit = require_commit(states.repository, source or "HEAD")
+        if patch:
+            done = _choose(states, commit, targets or [], make_console(color))
+        else:
+            name = typed_name("".join(targets or ()), root)
+            then, now = find_versions(states, name, commit, looks_further=source is None)
+            done = restore_one(states, then, now, likely_dialect(root))
+            verb = "restored from" if done.changes.contents else "is already as in"
+            say(f"{then.address} {verb} {then.state[:8]}")
+    for path, saved in done.saved.items():
+        command = shlex.join(("cp", saved, os.path.relpath(root / path)))
+        say(f"To get back what was replaced: {command}")
+
+
+def _choose(states: States, commit: str, targets: list[str], console: Console) -> Restored:
+    root, then, now = states.repository.root, states.snapshot(commit), states.snapshot(WORKING)
+    patterns = {}
+    for typed in targets:
+        is_folder = Path(typed).is_dir()
+        named = (
+            None if is_folder else typed_name(typed, root).among({*then.versions, *now.versions})
+        )
+        if named and named.heading:
+            raise NotetreeError("-p takes whole notes; leave out the heading", "USAGE_ERROR")
+        patterns[typed] = named.path if named else os.path.relpath(typed or ".", root)
+    questions = _Questions(console)
+    done, passed_over = restore_chosen(
+        states, commit, path_filter(patterns, then, now), questions.ask
+    )
+    for path, reason in passed_over.items():
+        say(f"notetree: passed over {path}: {reason}")
+    for was, path in done.changes.renames.items():
+        say(f"{was} is {path} again")
+    for path, data in done.changes.contents.items():
+        say(f"{path} {'removed' if data is None else 'restored'}")
+    if not (done.changes.renames or done.changes.contents):
+        say("Nothing was undone" if questions.count else f"No changes since {commit[:8]}")
+    return done
+
+
+class _Questions:
+    def __init__(self, console: Console) -> None:
+        self._console, self.count = console, 0
+        # The answers that were given for the rest of a file.
+        self._settled: dict[str, bool] = {}
+
+    def ask(self, diff: VaultDiff) -> bool | None:
+        paths = [note.path for note in diff.notes]
+        if answers := [self._settled[path] for path in paths if path in self._settled]:
+            return all(answers)
+        self.count += 1
+        for note in diff.notes:
+            write_lines(self._console, [*DiffTree(self._console, brief=False).note_lines(note)])
+        while True:
+            print("Undo this change [y,n,a,d,q,?]? ", end="", flush=True)
+            line = sys.stdin.readline()
+            print("" if line and sys.stdin.isatty() else "\n")
+            answer = line.strip().lower()[:1] if line else "q"
+            if answer in ("a", "d"):
+                self._settled |= dict.fromkeys(paths, answer == "a")
+            if answer in ("y", "n", "a", "d", "q"):
+                return None if answer == "q" else answer in ("y", "a")
+            print(_ANSWERS)

@@ -1,0 +1,288 @@
+"""Rename a section, move it to another note, or put back an earlier version of it.
+
+A section takes along the footnotes and link definitions that it needs. Each line of a result says
+where it came from, so that links and anchors can be followed.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from itertools import count, groupby
+from typing import NamedTuple
+
+from notetree.errors import NotetreeError
+from notetree.markdown.conventions import heading_at_level
+from notetree.markdown.dialects import Dialect
+from notetree.markdown.events import to_text
+from notetree.markdown.model import Note, Section
+from notetree.markdown.parse import parse_note, section_lines
+from notetree.markdown.retargeting import spliced
+from notetree.markdown.scan import EXPLICIT_ID, NoteScan
+from notetree.text.lines import split_lines, usual_ending
+from notetree.tree.match import Matching
+from notetree.tree.node import walk
+
+_DEEPEST = 6
+
+
+class Line(NamedTuple):
+    text: str
+    # The note that it is from, and its number there. A line that was put in has neither.
+    path: str = ""
+    number: int = 0
+
+
+def text_of(lines: Iterable[Line]) -> str:
+    return "".join(line.text for line in lines)
+
+
+class NoteLines:
+    """A note as numbered lines, without its BOM."""
+
+    def __init__(self, note: Note, dialect: Dialect) -> None:
+        text = note.text.removeprefix(note.bom)
+        self.note, self.scan = note, NoteScan(text, dialect.at(note.path))
+        self.newline, self.starts = usual_ending(text), section_lines(note)
+        self.lines = self.numbered(text)
+        self.numbers = range(1, len(self.lines) + 1)
+
+    def numbered(self, text: str) -> list[Line]:
+        return [Line(one, self.note.path, n) for n, one in enumerate(split_lines(text), 1)]
+
+    def own(self, section: Section) -> range:
+        start = self.starts[section]
+        return range(start, start + len(split_lines(section.heading_source + section.body)))
+
+    def extent(self, section: Section) -> range:
+        return range(self.starts[section], self.own([*walk(section)][-1]).stop)
+
+    def defined_in(self, numbers: Collection[int]) -> set[str]:
+        return {key for key, one in self.scan.definitions.items() if one.lines.start in numbers}
+
+    def defining(self, keys: Iterable[str]) -> set[int]:
+        return {number for key in keys for number in self.scan.definitions[key].lines}
+
+    def needed_by(self, numbers: Iterable[int]) -> set[str]:
+        """The labels that are used on these lines, and those that their definitions use."""
+        keys, lines = set[str](), set(numbers)
+        while used := {use.key for use in self.scan.uses if use.lines.start in lines} - keys:
+            keys |= used
+            lines = self.defining(used & self.scan.definitions.keys())
+        return keys & self.scan.definitions.keys()
+
+    def needed_by_text(self, numbers: Iterable[int]) -> set[str]:
+        """As `needed_by`, but a definition that nothing uses needs nothing."""
+        return self.needed_by(set(numbers) - self.defining(self.scan.definitions))
+
+    def definition(self, key: str) -> str:
+        return "\n".join(self.lines[n - 1].text.strip() for n in self.scan.definitions[key].lines)
+
+    def picked(
+        self, numbers: Iterable[int], levels: Mapping[Section, int], labels: Mapping[str, str]
+    ) -> list[Line]:
+        """Some lines in their order, with other levels for some headings, and other labels."""
+        spelled = (*self.scan.uses, *self.scan.definitions.values())
+        edits = {one.span: one.form.format(labels[one.key]) for one in spelled if one.key in labels}
+        texts = {line.number: line for line in self.numbered(spliced(self.scan.source, edits))}
+        for section, level in levels.items():
+            if level > _DEEPEST:
+                raise NotetreeError("a heading would be deeper than six levels there")
+            start, size = self.starts[section], len(split_lines(section.heading_source))
+            if level != section.level:
+                source = text_of(map(texts.pop, range(start, start + size)))
+                texts[start] = Line(
+                    heading_at_level(source, section.level, level), self.note.path, start
+                )
+        return [texts[number] for number in sorted(numbers) if number in texts]
+
+
+def renamed_heading(source: NoteLines, section: Section, heading: str) -> list[Line]:
+    """Its level, its underline and any id stay. `heading` is Markdown."""
+    start = source.starts[section]
+    if start not in source.scan.heading_spans or not section.heading:
+        raise NotetreeError("that heading cannot be renamed; edit it by hand")
+    begin, end = source.scan.heading_spans[start]
+    old = to_text(source.scan.source[begin:end])
+    ids = re.search(rf"(?:\s+{EXPLICIT_ID}|\s+\^[A-Za-z0-9-]+)*\Z", old)
+    lines = source.numbered(
+        spliced(source.scan.source, {(begin, end): heading + (ids[0] if ids else "")})
+    )
+    # A heading of several lines has become one.
+    lost = len(source.lines) - len(lines)
+    lines[start:] = [line._replace(number=line.number + lost) for line in lines[start:]]
+    return _checked(lines, len(source.starts), "that is no text for a heading")
+
+
+def moved_section(
+    source: NoteLines, section: Section, target: NoteLines
+) -> tuple[list[Line], list[Line]]:
+    """Both notes, after the section has gone to the end of `target`."""
+    extent = source.extent(section)
+    rest = set(source.numbers) - set(extent)
+    for_the_rest = source.needed_by_text(rest)
+    travelling = source.defined_in(extent) - for_the_rest
+    travelling |= source.needed_by_text(extent) | source.needed_by(source.defining(travelling))
+    staying = source.defined_in(rest) - travelling
+    staying |= for_the_rest | source.needed_by(source.defining(staying))
+
+    tops = target.note.sections
+    has_title = len(tops) == 1 and tops[0].level == 1
+    last = (tops[0].children if has_title else tops)[-1:]
+    # It must not become a part of the section that happens to be last.
+    level = min([section.level, *(one.level for one in last)])
+    own = set(extent) - source.defining(source.defined_in(extent) - travelling)
+    moved = _passage(source, section, level, own, travelling, target, set(target.scan.definitions))
+
+    kept = rest - source.defining(source.defined_in(rest) - staying)
+    left = _parted(source, kept | source.defining(staying), {})
+    size = len([*walk(section)])
+    problem = "the section cannot be moved without changing others; check the code fences"
+    return (
+        _checked(left, len(source.starts) - size, problem),
+        _checked(
+            _spaced([target.lines, moved], target.newline), len(target.starts) + size, problem
+        ),
+    )
+
+
+def restored_section(
+    old: NoteLines, was: Section, current: NoteLines, matching: Matching[Section]
+) -> str:
+    """`current` with the section as it was, subsections included. All else stays.
+
+    was: A        current: A (edited)      result: A
+         - A1              - new                   - A1
+         B                 - B                     B
+    """
+    earlier, now = set(walk(was)), matching.new_of.get(was)
+    dropped = {matching.new_of[one] for one in earlier if one in matching.new_of}
+    for section in walk(now) if now else ():
+        if section in dropped:
+            dropped.update(one for one in section.children if one not in matching.old_of)
+    at, level = _place(was, current, matching)
+    levels = {
+        one: max(one.level + level - was.level + matching.old_of[top].level - top.level, 1)
+        for parent in dropped
+        for top in parent.children
+        if top not in dropped and top in matching.old_of
+        for one in walk(top)
+        if one not in dropped
+    }
+
+    extent = old.extent(was)
+    rest = set(current.numbers).difference(*map(current.own, dropped))
+    still_needed = current.needed_by(rest) - current.defined_in(rest) - old.defined_in(extent)
+    defined = current.defined_in(rest) | still_needed
+    travelling = old.defined_in(extent) | old.needed_by(extent)
+    passage = _passage(old, was, level, set(extent), travelling, current, defined)
+    if still_needed:
+        kept = _parted(current, current.defining(still_needed), {})
+        passage = _spaced([passage, kept], current.newline)
+
+    before = current.picked([n for n in rest if n < at], levels, {})
+    after = current.picked([n for n in rest if n >= at], levels, {})
+    # Where it stood directly under the text above it or over the next heading, it does so again.
+    was_last = extent.stop > len(old.lines)
+    is_tight_above = now is not None or (
+        extent.start > 1 and not _is_blank(old.lines[extent.start - 2])
+    )
+    is_tight_below = not was_last and not _is_blank(old.lines[extent.stop - 2])
+    lines = _spaced([before, passage], current.newline, is_tight=is_tight_above)
+    if after:
+        lines = _spaced([lines, after], current.newline, is_tight=is_tight_below)
+    elif not was_last:
+        lines = _trimmed(lines)
+    size = len(current.starts) - len(dropped) + len(earlier)
+    problem = "the section cannot be put back without changing others; check the code fences"
+    return current.note.bom + text_of(_checked(lines, size, problem))
+
+
+def _place(was: Section, current: NoteLines, matching: Matching[Section]) -> tuple[int, int]:
+    """The line before which a section goes back, and its level there."""
+    now, top = matching.new_of.get(was), was
+    # If its parent is gone too, it takes that one's place.
+    while (above := matching.old.parent[top]) not in matching.new_of:
+        top = above
+    parent = matching.new_of[above]
+    level = parent.level + top.level - above.level
+    if now:
+        return current.starts[now], level if top is was and now in walk(parent) else now.level
+    number = above.children.index(top)
+    places = [(one, True) for one in above.children[:number][::-1]]
+    for sibling, is_earlier in places + [(one, False) for one in above.children[number:]]:
+        if (one := matching.new_of.get(sibling)) and matching.new.parent[one] is parent:
+            level = one.level if sibling.level == top.level else level
+            return current.extent(one).stop if is_earlier else current.starts[one], level
+    return current.extent(parent).stop, level
+
+
+def _passage(
+    source: NoteLines,
+    section: Section,
+    level: int,
+    own: set[int],
+    travelling: set[str],
+    target: NoteLines,
+    defined: set[str],
+) -> list[Line]:
+    """The lines `own` and the definitions that travel, for a note in which some are `defined`.
+
+    One that the target has already is left out. If it means something else there, it is renamed.
+    """
+    linking = {link.line for link in source.scan.links if source.note.path != target.note.path}
+    shared = {
+        key
+        for key in travelling & defined
+        if source.definition(key) == target.definition(key)
+        if linking.isdisjoint(source.defining([key]))
+    }
+    taken = {*source.scan.definitions, *target.scan.definitions}
+    labels = {
+        key: next(label for n in count(2) if (label := f"{key}-{n}") not in taken)
+        for key in travelling & defined - shared
+    }
+    levels = {one: one.level + level - section.level for one in walk(section)}
+    text = source.picked(own - source.defining(shared), levels, labels)
+    added = _parted(source, source.defining(travelling - shared) - own, labels)
+    lines = _spaced([text, added], source.newline)
+    if source.newline == target.newline:
+        return lines
+    return [line._replace(text=re.sub(r"\r\n?|\n", target.newline, line.text)) for line in lines]
+
+
+def _parted(source: NoteLines, numbers: set[int], labels: Mapping[str, str]) -> list[Line]:
+    """Some lines, with a blank line wherever others are left out."""
+    picked = enumerate(source.picked(numbers, {}, labels))
+    runs = [[line for _, line in run] for _, run in groupby(picked, lambda p: p[1].number - p[0])]
+    for number, run in enumerate(runs[1:], 1):
+        runs[number] = _trimmed(run[::-1])[::-1]
+    lines = _spaced(runs, source.newline)
+    return lines if lines and lines[-1].number == len(source.lines) else _trimmed(lines)
+
+
+def _spaced(parts: list[list[Line]], newline: str, *, is_tight: bool = False) -> list[Line]:
+    """Joined, with a blank line between two parts unless they are to be tight."""
+    lines: list[Line] = []
+    for part in filter(None, parts):
+        if lines and not lines[-1].text.endswith(("\n", "\r")):
+            lines[-1] = lines[-1]._replace(text=lines[-1].text + newline)
+        if lines and not (is_tight or _is_blank(lines[-1])):
+            lines.append(Line(newline))
+        lines += part
+    return lines
+
+
+def _trimmed(lines: list[Line]) -> list[Line]:
+    end = len(lines)
+    while end and _is_blank(lines[end - 1]):
+        end -= 1
+    return lines[:end]
+
+
+def _is_blank(line: Line) -> bool:
+    return not line.text.strip(" \t\r\n")
+
+
+def _checked(lines: list[Line], sections: int, problem: str) -> list[Line]:
+    if len([*parse_note(text_of(lines)).walk()]) != sections:
+        raise NotetreeError(problem)
+    return lines

@@ -1,0 +1,110 @@
+"""How each tool reads links. Wikilinks follow Obsidian everywhere but in Logseq."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+from notetree.text.words import nfc
+
+
+class Dialect(NamedTuple):
+    name: str
+    # What in a vault's root shows that it is this tool's.
+    signs: tuple[str, ...] = ()
+    # An editor finds a file by its name in any case, and offers to create a note that is missing.
+    # Otherwise the notes are web pages, whose Markdown links must be exact.
+    is_editor: bool = False
+    # Whether one root may hold several vaults, as one for each language. Of the files with one
+    # name, a link then means the nearest. Obsidian looks below the note, and then anywhere.
+    has_several_vaults: bool = True
+    # Whether a wikilink names a page, by its title or an alias, and never a heading.
+    has_pages: bool = False
+    # Whether `[text][label]` needs a definition in the same note.
+    needs_definitions: bool = True
+    # Whether an anchor is Python-Markdown's: without accents, and `a_1` for the second `a`.
+    has_ascii_slugs: bool = False
+    # What holds indented Markdown, where CommonMark would see code. Its group is read as a bullet.
+    container: bytes = b""
+    # What is code, where CommonMark would see text.
+    code: bytes = b""
+    # The folder from which a site is built. The notes outside it are read on GitHub.
+    site: str = ""
+    # The tool's own folder, whose files are no notes.
+    own_folder: tuple[str, ...] = ()
+
+    def at(self, path: str) -> "Dialect":
+        return self if path.startswith(self.site) else GITHUB
+
+
+GITHUB = Dialect("github")
+OBSIDIAN = Dialect("obsidian", (".obsidian",), is_editor=True, has_several_vaults=False)
+LOGSEQ = Dialect(
+    "logseq",
+    ("logseq/",),
+    is_editor=True,
+    has_pages=True,
+    needs_definitions=False,
+    # A heading that is no item can have items under it.
+    container=rb"(?m)^(#[# ])(?=.*\n(?:[\w-]+:: .*\n)*\t+- )",
+    code=rb"(?s)#\+BEGIN_(QUERY|SRC|EXAMPLE|EXPORT|COMMENT)\b(?:(?!#\+BEGIN_).)*?#\+END_\1",
+    own_folder=("logseq/",),
+)
+MKDOCS = Dialect(
+    "mkdocs",
+    ("mkdocs.yml", "mkdocs.yaml"),
+    has_ascii_slugs=True,
+    # An admonition, a tab or a definition.
+    container=rb'(?m)^[ \t]*+(!!! |\?\?\?[ +]|===[ +!](?= ?")|:   )',
+    site="docs/",
+)
+# The first whose sign is there is taken.
+DIALECTS = {dialect.name: dialect for dialect in (OBSIDIAN, LOGSEQ, MKDOCS, GITHUB)}
+
+
+def mkdocs_dialect(settings: str) -> Dialect:
+    """As `mkdocs.yml` sets it up. That is searched, since only MkDocs can load its YAML."""
+    settings = re.sub(r"(?m)(?:^|\s)#.*", "", settings)
+    folder = re.search(r"""(?m)^docs_dir:[ \t]*["']?(?:\./)?([^"'\r\n]*)""", settings)
+    site = folder[1].strip().rstrip("/") if folder else "docs"
+    return MKDOCS._replace(
+        site="" if site in ("", ".") else f"{site}/",
+        has_ascii_slugs="slugify:" not in settings,
+        # These plugins give a note the labels of other pages.
+        needs_definitions=not re.search(r"autorefs|mkdocstrings|auto_append", settings),
+    )
+
+
+class Slugs:
+    """Gives the headings of one note their anchors, in the order of the text."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._is_ascii = dialect.has_ascii_slugs
+        self._joint = "_" if dialect.site or self._is_ascii else "-"
+        self._repeats: dict[str, int] = {}
+
+    def next(self, heading: str) -> str:
+        slug = plain = _ascii_slug(heading) if self._is_ascii else _github_slug(heading)
+        while slug in self._repeats or (self._is_ascii and not slug):
+            self._repeats[plain] = self._repeats.get(plain, 0) + 1
+            slug = f"{plain}{self._joint}{self._repeats[plain]}"
+        self._repeats[slug] = 0
+        return slug
+
+
+def _github_slug(heading: str) -> str:
+    def if_mark(found: re.Match[str]) -> str:
+        return found[0] if unicodedata.category(found[0])[0] == "M" else ""
+
+    return re.sub(r"[^\w -]", if_mark, nfc(heading).lower()).replace(" ", "-")
+
+
+def _ascii_slug(heading: str) -> str:
+    plain = unicodedata.normalize("NFKD", heading).encode("ascii", "ignore").decode()
+    return re.sub(r"[-\s]+", "-", re.sub(r"[^\w\s-]", "", plain).strip().lower())
+
+
+def heading_key(source: str) -> str:
+    """Equal for a heading's source and each wikilink's anchor that Obsidian takes to name it."""
+    return " ".join(
+        re.sub(r"""[!"#$%&()*+,.:;<=>?@^`{|}~/\[\]\\]""", " ", nfc(source)).split()
+    ).lower()

@@ -1,0 +1,420 @@
+"""Find where a note spells its links, anchors and labels, as one tool would read it.
+
+`parse_note` cuts a note into sections, alike for every tool. This keeps positions instead, so that
+a link can be reported on its line and rewritten in place. They count the bytes of the text's UTF-8.
+"""
+
+import html
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+from notetree.limits import check_note_size
+from notetree.markdown.dialects import Dialect, Slugs
+from notetree.markdown.events import (
+    CLOSE,
+    OPEN,
+    LinkValue,
+    events,
+    link_definitions,
+    masked,
+    repaired,
+    to_bytes,
+    to_text,
+    undefined_references,
+    without_conflicts,
+)
+from notetree.markdown.links import OUTSIDE, PLACEHOLDER, Anchor, Role, WrittenLink
+from notetree.markdown.model import LinkKind
+from notetree.records.frontmatter import split_frontmatter
+from notetree.records.values import texts
+from notetree.text.encoding import BOM
+from notetree.text.words import nfc
+from notetree.tree.node import HeadingPath
+
+Span = tuple[int, int]
+
+_CONTAINERS = frozenset(("Item", "BlockQuote", "FootnoteDefinition"))
+_LITERAL = frozenset(("CodeBlock", "Code", "InlineMath", "DisplayMath"))
+_READ = _CONTAINERS | _LITERAL | {"Heading", "Link", "Image", "HtmlBlock", "InlineHtml"}
+_READ |= {"FootnoteReference"}
+
+_BARE = rb"(?:\\.|[^\s()]|\((?:\\.|[^\s()]|\([^\s()]*+\))*+\))*+"
+_DESTINATION = re.compile(rb"\][(:][ \t]*+(?:\r?\n[ \t>]*+)?(?:<((?:\\.|[^<>\n])*+)>|(%b))" % _BARE)
+_WIKILINK = re.compile(rb"!?\[\[\s*+([^|]*?)\s*(?:\\?\||\]\]\Z)")
+_FIELD_LINK = re.compile(
+    r"\[\[\s*+([^\[\]|\n]++)(?:\|[^\[\]\n]*+)?\]\]|\A\[[^\[\]]*\]\(([^\s<>]+)\)\Z"
+)
+# `[[paper]](address)`, `[[2]][label]` and `[[2]]`, which may be CommonMark links.
+_BRACKETED_TEXT = rb'\[\[([^\[\]\n]++)\]\](\(%b(?:\s+"[^"\n]*")?\)|\[[^\[\]\n]++\])?' % _BARE
+_HTML_COMMENT = rb"(?s)<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1|\Z)"
+_TAG = re.compile(rb"(?i)<([a-z][\w-]*+)([^<>]*+)>")
+_ATTRIBUTE = re.compile(rb"""\s([\w-]++)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+?)(?=\s|/?\Z))""")
+_LINKING_TAGS = (b"a", b"img", b"video", b"audio", b"source", b"iframe", b"embed")
+_HTML_HEADING = rb"(?is)<h([1-6])\b[^<>]*+>((?:(?!</?h[1-6]).)*+)</h"
+_BLOCK_ID = rb"(?m)\^(?<![^\s\]]\^)[A-Za-z0-9-]++(?=[ \t]*\r?$)"
+EXPLICIT_ID = r"\{:?(?:[^{}\n#]*?\s)??(?:#|id=[\"']?)([^\s{}#\"']++)[^{}\n]*+\}"
+# `[^a-z]` is more likely a pattern than a footnote.
+_FOOTNOTE = rb"\[\^(?<!\\\[\^)(?!\w-\w(?:\w-\w|[_\]]))([\w\x80-\xff-]++)\](?![(*+{])"
+_EXCUSE = rb"(?:<!--|%%)\s*notetree-(disable-next-line|disable-line|disable|enable)\s*(?:-->|%%)"
+# A page that takes in other text when it is built, whose headings we cannot know.
+_INCLUDE = rb"(?m)^[ \t]*+(?:-+8<-+|::: +[\w.]+\s*$|\{[%!]-?\s*include|\{!|\{\{ *#include)"
+_PAGE_NAMES = r"(?im)^(?:- )?(title|alias)::? +(.+)"
+
+
+class Label(NamedTuple):
+    """The definition or a use of a link's label, or of a footnote's, whose key starts with `^`."""
+
+    key: str
+    lines: range
+    # The bytes that another label would replace, and how it would be written there.
+    span: Span
+    form: str = "{}"
+
+
+def label_key(label: str) -> str:
+    return " ".join(label.casefold().split())
+
+
+class NoteScan:
+    def __init__(self, text: str, dialect: Dialect) -> None:
+        self.source = to_bytes(text)
+        check_note_size(len(self.source))
+        self.frontmatter, self.body = split_frontmatter(text.removeprefix(BOM), toml=True)
+        self.anchors: list[Anchor] = []
+        self.heading_paths: list[HeadingPath] = [()]
+        # The text of each heading, by its line.
+        self.heading_spans: dict[int, Span] = {}
+        self.definitions: dict[str, Label] = {}
+        self.uses: list[Label] = []
+        self._dialect, self._slugs = dialect, Slugs(dialect)
+        # The parser sees the body alone. Until they are stored, offsets count from its start.
+        body = to_bytes(self.body)
+        self._head = len(self.source) - len(body)
+        self._body, self._copy = body, self._as_read(body)
+        self._found: list[tuple[Span, LinkKind, str, Role]] = []
+        self._literal: list[Span] = []
+        self._section_lines, self._levels = [0], [0]
+        self._read_fields()
+        self._read_events()
+        self._read_definitions()
+        self._read_ids()
+        self._found.sort()
+        self.anchors.sort(key=lambda anchor: anchor.line)
+        self.spans = [(start + self._head, end + self._head) for (start, end), *_ in self._found]
+        self.links = [self._link(span[0], *rest) for span, *rest in self._found]  # type: ignore[arg-type]
+
+    @property
+    def has_other_anchors(self) -> bool:
+        """As a drawing has, for its shapes, and a page that includes another."""
+        is_built = not self._dialect.is_editor and any(self._outside_code(_INCLUDE, b"<:{"))
+        return is_built or "excalidraw-plugin" in self.frontmatter.values
+
+    @property
+    def titles(self) -> list[str]:
+        """The names of a Logseq page, other than its file's."""
+        if not self._dialect.has_pages:
+            return []
+        top = self.frontmatter.source + re.split(r"\n\s*- ", self.body, maxsplit=1)[0]
+        return [
+            name.strip(' \r"[]')
+            for key, value in re.findall(_PAGE_NAMES, top)
+            for name in (value.split(",") if key.lower() == "alias" else [value])
+        ]
+
+    def undefined_labels(self) -> Iterator[tuple[str, int]]:
+        """Each with its line. A footnote's starts with `^`."""
+        references = undefined_references(self._copy) if self._dialect.needs_definitions else []
+        found = [
+            (label, start)
+            for label, start in references
+            # Neither `grid[x][y]` nor the citations `[1][2]` were meant as a link.
+            if not re.fullmatch(rb"[\w\])]", self._copy[start - 1 : start])
+            if not (re.match(rb"\[[\d ,-]+\]", self._copy[start : start + 20]) or label[:1] == "^")
+        ]
+        found += [
+            (f"^{to_text(one[1])}", one.start()) for one in self._outside_code(_FOOTNOTE, b"^")
+        ]
+        for label, start in found:
+            is_known = label_key(label) in self.definitions or PLACEHOLDER.search(label)
+            if not (is_known or self._is_silent(start, LinkKind.REFERENCE)):
+                yield label, self._line(start)
+
+    def section_at(self, line: int) -> int:
+        return bisect_right(self._section_lines, line) - 1
+
+    def _as_read(self, body: bytes) -> bytes:
+        """A copy of the same length, in which the parser finds what the dialect's tool would."""
+        copy, dialect = (
+            masked(without_conflicts(repaired(body)), keeps_comments=True)[0],
+            self._dialect,
+        )
+        if dialect.container:
+            copy = re.sub(dialect.container, _as_bullet, copy)
+        if dialect.code:
+            copy = re.sub(dialect.code, lambda code: re.sub(rb"[\[<]", b"x", code[0]), copy)
+        if not dialect.is_editor and b"[[" in copy and re.search(rb"\]\][(\[]|\]:", copy):
+            labels = set(map(label_key, link_definitions(copy)))
+
+            def as_commonmark(found: re.Match[bytes]) -> bytes:
+                text, rest = found.groups(b"")
+                if rest[:1] == b"(" or label_key(to_text(rest[1:-1])) in labels:
+                    return b"[(%b)]%b" % (text, rest)
+                return (
+                    b" [%b] %b" % (text, rest) if label_key(to_text(text)) in labels else found[0]
+                )
+
+            copy = re.sub(_BRACKETED_TEXT, as_commonmark, copy)
+        return copy
+
+    def _read_fields(self) -> None:
+        """YAML says which links there are, and each is then looked for in its field's source."""
+        frontmatter = self.frontmatter
+        start = -len(to_bytes(frontmatter.text[len(frontmatter.opening + frontmatter.lead) :]))
+        for field in frontmatter.fields:
+            source, position = to_bytes(field.text), 0
+            has_links = "[[" in field.text or "](" in field.text
+            for value in texts(field.value) if has_links else ():
+                for wiki, inline in _FIELD_LINK.findall(value):
+                    destination = wiki.strip() or inline
+                    found = re.compile(_quoted_in_any_way(destination)).search(source, position)
+                    begin, position = found.span(1) if found else (position, position)
+                    kind = LinkKind.WIKI if wiki else LinkKind.INLINE
+                    self._add((start + begin, start + position), kind, destination, Role.FIELD)
+            start += len(source)
+
+    def _read_events(self) -> None:
+        depth = reach = 0
+        heading: _Heading | None = None
+        links: list[LinkValue] = []
+        for action, name, start, end, value in events(self._body, self._copy, extensions=True):
+            if heading and name != "Heading":
+                heading.read(action, name, start, end, value)
+            if name not in _READ:
+                pass
+            elif name in ("Link", "Image"):
+                if action == OPEN:
+                    links.append(value)
+                    end = start
+                else:
+                    self._read_link(links.pop(), start, reach, end)
+            elif name in _CONTAINERS:
+                depth += 1 if action == OPEN else -1
+                if name == "FootnoteDefinition" and action == OPEN:
+                    self._define(f"^{value}", start, end)
+            elif name == "Heading":
+                if heading:
+                    self._add_heading(heading, is_nested=depth > 0)
+                heading = _Heading(self._body, start, value) if action == OPEN else None
+            elif action != CLOSE:
+                self._read_leaf(name, start, end, value)
+            reach = end
+
+    def _read_leaf(self, name: str, start: int, end: int, value: str) -> None:
+        if name == "FootnoteReference":
+            self.uses.append(
+                Label(
+                    label_key(f"^{value}"),
+                    self._lines(start),
+                    (start + self._head + 1, end + self._head - 1),
+                )
+            )
+            return
+        if name not in _LITERAL:
+            self._read_html(start, end)
+        # In a block of HTML an id or a comment still counts.
+        if name != "HtmlBlock" or self._copy.startswith((b"<pre", b"<!--"), start):
+            self._literal.append((start, end))
+
+    def _read_link(self, value: LinkValue, start: int, text_end: int, end: int) -> None:
+        style, destination, _, label = value
+        if style == "WikiLink":
+            if found := _WIKILINK.match(self._body, start, end):
+                kind = LinkKind.EMBED if found[0][:1] == b"!" else LinkKind.WIKI
+                self._add(found.span(1), kind, to_text(found[1]))
+        elif style == "Inline":
+            if not OUTSIDE.match(destination):
+                self._add_destination(text_end, LinkKind.INLINE, destination)
+        elif label:
+            # `[text][label]` and `[label][]` get other last brackets, and `[label]` gets some.
+            end += 2 * (style == "Collapsed" and self._copy.startswith(b"[]", end))
+            last = end if style == "Shortcut" else self._copy.rfind(b"[", start, end)
+            span = last + self._head, end + self._head
+            self.uses.append(Label(label_key(label), self._lines(start), span, "[{}]"))
+
+    def _read_definitions(self) -> None:
+        used = {use.key for use in self.uses}
+        for label, (destination, start, end) in link_definitions(self._copy).items():
+            self._define(label, start, end)
+            role = Role.TEXT if label_key(label) in used else Role.SILENT
+            self._add_destination(start, LinkKind.REFERENCE, destination, role)
+
+    def _define(self, label: str, start: int, end: int) -> None:
+        last = start + len(self._copy[start:end].rstrip()) - 1
+        opening = self._copy.find(b"[", start) + 1
+        span = opening + self._head, self._copy.find(b"]:", opening) + self._head
+        definition = Label(label_key(label), self._lines(start, last), span)
+        self.definitions.setdefault(definition.key, definition)
+
+    def _add_destination(
+        self, start: int, kind: LinkKind, destination: str, role: Role = Role.TEXT
+    ) -> None:
+        if not (found := _DESTINATION.search(self._copy, start)):
+            return
+        begin, end = found.span(found.lastindex or 0)
+        # Logseq labels a link to a page as `[text]([[page]])`, and one to a block with `((id))`.
+        if self._dialect.has_pages and destination.startswith(("[[", "((")):
+            if destination.endswith("]]"):
+                self._add((begin + 2, end - 2), LinkKind.WIKI, destination[2:-2], role)
+        else:
+            self._add((begin, end), kind, destination, role)
+
+    def _read_html(self, start: int, end: int) -> None:
+        markup = self._copy[start:end]
+        if b"<!--" in markup or b"<s" in markup:
+            markup = re.sub(_HTML_COMMENT, lambda found: b" " * len(found[0]), markup)
+        for tag in _TAG.finditer(markup) if b"=" in markup else ():
+            for found in _ATTRIBUTE.finditer(markup, *tag.span(2)):
+                name, (begin, stop) = found[1].lower(), found.span(found.lastindex or 0)
+                value = html.unescape(to_text(markup[begin:stop]))
+                if name == b"id" or (name == b"name" and tag[1].lower() == b"a"):
+                    self.anchors.append(Anchor(self._line(start + begin), 0, value, nfc(value)))
+                elif name in (b"src", b"href") and tag[1].lower() in _LINKING_TAGS:
+                    self._add((start + begin, start + stop), LinkKind.HTML, value)
+        for found in re.finditer(_HTML_HEADING, markup) if b"</h" in markup.lower() else ():
+            text = html.unescape(re.sub(r"<[^<>]*>", "", to_text(found[2])))
+            slug = self._slugs.next(text.strip())
+            self.anchors.append(Anchor(self._line(start + found.start()), 0, slug, slug))
+
+    def _add_heading(self, heading: "_Heading", *, is_nested: bool) -> None:
+        line, (start, end) = self._line(heading.line_start), heading.span
+        source, shown = to_text(self._body[start:end]), "".join(heading.shown)
+        # MkDocs gives a heading that has an id no other anchor.
+        has_id = self._dialect.site and re.search(rf"\s{EXPLICIT_ID}\Z", source)
+        slug = "" if has_id else self._slugs.next(shown)
+        self.anchors.append(Anchor(line, heading.level, source, slug))
+        self.heading_spans[line] = start + self._head, end + self._head
+        if not is_nested:
+            while self._levels[-1] >= heading.level:
+                self._levels.pop()
+            above = self.heading_paths[-1][: len(self._levels) - 1]
+            self.heading_paths.append((*above, nfc(" ".join("".join(heading.words).split()))))
+            self._levels.append(heading.level)
+            self._section_lines.append(line)
+
+    def _read_ids(self) -> None:
+        for found in self._outside_code(_BLOCK_ID, b"^"):
+            self.anchors.append(Anchor(self._line(found.start()), 0, to_text(found[0]), ""))
+        for found in self._outside_code(EXPLICIT_ID.encode(), b"{"):
+            name = to_text(found[1])
+            self.anchors.append(Anchor(self._line(found.start()), 0, name, nfc(name)))
+
+    def _add(self, span: Span, kind: LinkKind, destination: str, role: Role = Role.TEXT) -> None:
+        is_page = self._dialect.has_pages and kind == LinkKind.WIKI
+        is_outside = "://" in destination if is_page else OUTSIDE.match(destination)
+        if destination.strip("# ") and not (is_outside or PLACEHOLDER.search(destination)):
+            self._found.append((span, kind, destination, role))
+
+    def _link(self, start: int, kind: LinkKind, destination: str, role: Role) -> WrittenLink:
+        is_page = self._dialect.has_pages and kind == LinkKind.WIKI
+        target, _, anchor = (destination, "", "") if is_page else destination.partition("#")
+        line, role = self._line(start), Role.SILENT if self._is_silent(start, kind) else role
+        return WrittenLink(kind, target.strip(), anchor.strip(), line, self.section_at(line), role)
+
+    def _is_silent(self, offset: int, kind: LinkKind) -> bool:
+        """Outside an editor `%%` is text, but not to the tool that reads the wikilinks."""
+        has_comments = self._dialect.is_editor or kind in (LinkKind.WIKI, LinkKind.EMBED)
+        is_comment = has_comments and bisect_right(self._comment_edges, offset) % 2 == 1
+        return is_comment or (bool(self._excused) and self._line(offset) in self._excused)
+
+    @cached_property
+    def _comment_edges(self) -> list[int]:
+        """One that is never closed runs to the end, if it starts a line in an editor."""
+        edges = [found.start() for found in self._outside_code(b"%%", b"%")]
+        if len(edges) % 2:
+            starts_line = not self._copy[: edges[-1]].rpartition(b"\n")[2].strip()
+            return edges if starts_line and self._dialect.is_editor else edges[:-1]
+        return edges
+
+    @cached_property
+    def _excused(self) -> set[int]:
+        """The lines whose links a comment excuses."""
+        lines: set[int] = set()
+        since = None
+        for found in re.finditer(_EXCUSE, self._copy) if b"notetree-" in self._copy else ():
+            line, code = self._line(found.start()), self._code_around(found.start())
+            if code and code[0] != found.start():
+                continue
+            if found[1] == b"disable":
+                since = since or line
+            elif found[1] == b"enable":
+                lines.update(range(since or line + 1, line + 1))
+                since = None
+            elif found[1] == b"disable-line":
+                lines.add(line)
+            else:
+                gap = re.compile(rb".*\n[\s>]*").match(self._copy, found.end())
+                lines.add(self._line(gap.end()) if gap else line)
+        return lines.union(range(since, len(self._line_starts) + 1) if since else ())
+
+    def _outside_code(self, pattern: bytes, signs: bytes) -> Iterator[re.Match[bytes]]:
+        """Each match has one of the bytes `signs`, which are far quicker to look for."""
+        matches = re.finditer(pattern, self._copy) if any(s in self._copy for s in signs) else ()
+        return (found for found in matches if not self._code_around(found.start()))
+
+    def _code_around(self, offset: int) -> Span | None:
+        after = bisect_right(self._literal, (offset, len(self._copy)))
+        return self._literal[after - 1] if after and offset < self._literal[after - 1][1] else None
+
+    def _line(self, offset: int) -> int:
+        return bisect_right(self._line_starts, offset + self._head)
+
+    def _lines(self, first: int, last: int | None = None) -> range:
+        return range(self._line(first), self._line(last or first) + 1)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [*accumulate(map(len, self.source.splitlines(keepends=True)), initial=0)]
+
+
+class _Heading:
+    """Collects a heading's `words`, as a section is named, and the text that a web page shows."""
+
+    def __init__(self, body: bytes, start: int, level: int) -> None:
+        self.line_start, self.level, self.span = start, level, (start, start)
+        self.words: list[str] = []
+        self.shown: list[str] = []
+        self._body = body
+        # Up to here the text is an image's or a wikilink's, which a page does not show as such.
+        self._hidden_until = 0
+
+    def read(self, action: int, name: str, start: int, end: int, value: LinkValue | str) -> None:
+        # The parser leaves the backslash out of an escaped first character.
+        first = start - (self._body[start - 1 : start] == b"\\")
+        self.span = (
+            (first if self.span[0] == self.span[1] else self.span[0]),
+            max(end, self.span[1]),
+        )
+        if action == OPEN and name in ("Link", "Image") and start >= self._hidden_until:
+            if value[0] == "WikiLink":
+                self.shown.append(to_text(self._body[start:end]))
+            if value[0] == "WikiLink" or name == "Image":
+                self._hidden_until = end
+        elif name in _LITERAL or name in ("Text", "SoftBreak", "HardBreak"):
+            text = to_text(self._body[start:end]) if "Math" in name else str(value or " ")
+            self.words.append(text)
+            self.shown += [text] * (start >= self._hidden_until)
+
+
+def _as_bullet(found: re.Match[bytes]) -> bytes:
+    return found[0].removesuffix(found[1]) + b"-".ljust(len(found[1]))
+
+
+def _quoted_in_any_way(destination: str) -> bytes:
+    """A pattern for it in a field, where a quote may be escaped and a space may be a fold."""
+    forms = {"'": "''?", '"': r'\\?"', " ": r"\s+"}
+    spelled = "".join(forms.get(sign) or re.escape(sign) for sign in destination)
+    return to_bytes(rf"(?:\[\[\s*|\]\()({spelled})\s*[|\])]")

@@ -1,0 +1,94 @@
+"""A diff as Markdown, for a pull request's comment.
+
+All that comes from a note stands in code, so it can neither format the comment nor mention anyone.
+"""
+
+import re
+from collections.abc import Iterator
+
+from notetree.diff.model import NoteDiff, VaultDiff
+from notetree.render.excerpt import Line
+from notetree.render.rows import (
+    SIGNS,
+    WORD_MARKS,
+    counted,
+    note_rows,
+    note_summary,
+    pruned,
+    vault_summary,
+    warning_sentence,
+)
+from notetree.text.lines import printable
+
+# GitHub refuses a comment of more than 65,536 characters.
+_ROOM = 60_000
+_MOST_WARNINGS = 50
+_LONGEST_LINE = 500
+
+
+def diff_markdown(diff: VaultDiff, *, brief: bool = False) -> str:
+    """A note that does not fit is shown without its text, or else is only counted."""
+    warnings = [f"- {_code(warning_sentence(one))}" for one in diff.warnings[:_MOST_WARNINGS]]
+    if more := len(diff.warnings) - len(warnings):
+        warnings.append(f"- and {more:,} more")
+    parts = [f"**notetree:** {vault_summary(diff)}"]
+    parts += ["\n".join(("**Warnings**", "", *warnings))] if warnings else []
+    room, unshown, shortened = _ROOM - sum(map(len, parts)), 0, 0
+    for note in diff.notes:
+        forms = (_note(note, is_brief) for is_brief in dict.fromkeys((brief, True)))
+        fitting = ((n, part) for n, part in enumerate(forms) if len(part) < room)
+        is_shortened, part = next(fitting, (0, "")) if not unshown else (0, "")
+        parts += filter(None, [part])
+        room, unshown, shortened = (
+            room - len(part) - 2,
+            unshown + (not part),
+            shortened + is_shortened,
+        )
+    left_out = [f"the text of {counted(shortened, 'file')}"] * bool(shortened)
+    left_out += [counted(unshown, "more file")] * bool(unshown)
+    parts += [f"Left out for length: {' and '.join(left_out)}."] if left_out else []
+    return "\n\n".join(parts) + "\n"
+
+
+def _note(note: NoteDiff, brief: bool) -> str:
+    summary = note_summary(note)
+    title = (
+        f"**{_code(note.path)}** {summary if re.fullmatch('[a-z ]+', summary) else _code(summary)}"
+    )
+    text = "\n".join(_cut(line).rstrip() for line in _lines(note, brief))
+    fence = _ticks(text, fewest=3)
+    return f"{title}\n\n{fence}diff\n{text}\n{fence}" if text else title
+
+
+def _lines(note: NoteDiff, brief: bool) -> Iterator[str]:
+    """GitHub colours a line by its first character."""
+    for row, _, _ in pruned(note_rows(note)):
+        indent = "  " * (row.depth - 1)
+        sign = "! " if row.mark in ("changed", "moved") else SIGNS[row.mark] or "  "
+        yield f"{sign}{indent}{printable(row.title)}  {printable(row.summary)}"
+        yield from (f"    {indent}{printable(label)}: {_words(one)}" for label, one in row.details)
+        for line in () if brief else row.lines:
+            if line and len(line) == 1 and line[0].style in WORD_MARKS:
+                sign = SIGNS["added" if line[0].style == "insert" else "removed"]
+                yield f"{sign}    {indent}{printable(line[0].text)}"
+            else:
+                yield f"      {indent}{'⋯' if line is None else _words(line)}"
+
+
+def _words(line: Line) -> str:
+    forms = WORD_MARKS | {"remark": "  ({})"}
+    return "".join(forms.get(style, "{}").format(printable(text)) for style, text in line)
+
+
+def _code(text: str) -> str:
+    text = _cut(printable(text))
+    ticks, gap = _ticks(text, fewest=1), " " * ("`" in text)
+    return f"{ticks}{gap}{text}{gap}{ticks}"
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]} ⋯"
+
+
+def _ticks(text: str, fewest: int) -> str:
+    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,0 +1,209 @@
+"""The links of one state of a vault: where each leads, which are broken, and how to spell one."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, partial
+from itertools import chain
+from typing import NamedTuple
+
+from notetree.errors import NotetreeError
+from notetree.formats.format import Finding, LintContext, Scan, Severity
+from notetree.formats.registry import holds_links, scan_bytes, unreadable
+from notetree.markdown.dialects import Dialect
+from notetree.markdown.inlines import ATTACHMENT
+from notetree.markdown.links import (
+    Anchor,
+    AnchorIndex,
+    FileIndex,
+    Role,
+    WrittenLink,
+    anchor_named,
+    file_key,
+    file_named,
+    is_wiki,
+    path_beside,
+    public_destination,
+)
+from notetree.markdown.parse import is_note_path
+from notetree.markdown.retargeting import anchor_forms, target_forms
+from notetree.text.words import nfc
+from notetree.vault.correspondence import Snapshot, Tracker, untracked
+
+BROKEN_LINK, UNWRITTEN_NOTE = "broken-link", "unwritten-note"
+# What every page has, lines of its source, and footnotes.
+_IMPLIED_ANCHOR = re.compile(
+    r"|top|readme|L\d+(?:C\d+)?(?:-L\d+(?:C\d+)?)?|\[\^.*|fn(?:ref)?[:-].*"
+)
+
+
+class Destination(NamedTuple):
+    """`anchor` is None for the file as a whole, and for an anchor that is not found in it."""
+
+    path: str
+    anchor: Anchor | None = None
+
+
+class Before(NamedTuple):
+    """How things stood when a link last worked."""
+
+    note_path: str
+    destination: Destination
+    # A Markdown link that gave a whole path gets one again, though an editor would need less.
+    is_exact: bool
+
+
+class LinkIndex:
+    """`scan` gives None for a file that holds no links."""
+
+    def __init__(
+        self, paths: Collection[str], dialect: Dialect, scan: Callable[[str], Scan | None]
+    ) -> None:
+        self.paths, self.dialect, self.scan = paths, dialect, cache(scan)
+        self.files = FileIndex(paths, dialect, self._titles)
+        self._anchors = cache(lambda path: AnchorIndex(self.anchors(path)))
+
+    def links(self, path: str) -> Sequence[WrittenLink]:
+        return scan.links if (scan := self.scan(path)) else ()
+
+    def anchors(self, path: str) -> Sequence[Anchor]:
+        return scan.anchors if (scan := self.scan(path)) else ()
+
+    def heading_on(self, path: str, line: int) -> Anchor | None:
+        return next((one for one in self.anchors(path) if one.level and one.line == line), None)
+
+    def follow(self, link: WrittenLink, path: str) -> Destination | None:
+        if (file := self.files.resolve(link, path)) is None:
+            return None
+        return Destination(file, self.anchor_in(file, link))
+
+    def anchor_in(self, file: str, link: WrittenLink, *, loosely: bool = False) -> Anchor | None:
+        """`loosely`, as an editor would find it, whatever the dialect."""
+        is_loose = loosely or self.dialect.is_editor
+        return self._anchors(file).find(link, is_loose) if link.anchor else None
+
+    def before(self, link: WrittenLink, path: str) -> Before | None:
+        """For repairing the link in a later state, if it leads to a file in this one."""
+        if (found := self.follow(link, path)) is None:
+            return None
+        return Before(path, found, self.is_exact(link, path, found.path))
+
+    def lost(self, link: WrittenLink, path: str) -> str | None:
+        """What is not there: a note, an attachment, a file, a heading or a block."""
+        if (file := self.files.resolve(link, path)) is None:
+            return None if self.is_beyond(link, path) else _kind_of_file(link)
+        if not link.anchor or self.anchor_in(file, link):
+            return None
+        name, scan = anchor_named(link), self.scan(file)
+        if not (scan and scan.has_all_anchors) or _IMPLIED_ANCHOR.fullmatch(name):
+            return None
+        return "block" if name.startswith("^") else "heading"
+
+    def is_beyond(self, link: WrittenLink, path: str) -> bool:
+        """Whether it names a folder, a page of a built site, or what lies where we do not look."""
+        name, dialect = nfc(file_named(link)), self.dialect.at(path)
+        is_rooted = name.startswith("/") or link.role == Role.CARD
+        reached = path_beside("", name.lstrip("/")) if is_rooted else path_beside(path, name)
+        if "/." in f"/{reached}" or self.files.is_below_a_file(reached):
+            return True
+        if is_wiki(link):
+            return False
+        is_built = name.endswith((".html", "/") if dialect.is_editor or dialect.site else ".html")
+        return is_built or (is_rooted and not is_note_path(name)) or self.files.is_folder(reached)
+
+    def findings(self, path: str) -> Iterator[tuple[WrittenLink, Finding]]:
+        scan = self.scan(path) or Scan()
+        for link in scan.links:
+            if link.role == Role.SILENT or not (lost := self.lost(link, path)):
+                continue
+            found = BROKEN_LINK, Severity.ERROR, f"this link leads to no {lost}"
+            # People name a category or an author in a field, and may never write that note.
+            if lost == "note" and link.role == Role.FIELD:
+                found = UNWRITTEN_NOTE, Severity.INFO, "this field names a note that does not exist"
+            elif lost == "note" and link.role == Role.TEXT and self.dialect.is_editor:
+                found = UNWRITTEN_NOTE, Severity.INFO, "this link names a note not yet written"
+            place = scan.heading_paths[link.section], public_destination(link, path)
+            yield link, Finding(*found, *place, link.line or None, link.destination)
+
+    def spelled(
+        self, link: WrittenLink, path: str, goal: Destination, before: Before
+    ) -> WrittenLink | None:
+        """`link`, in the note `path`, as it must be to lead to `goal`. None if no form does."""
+        was, now = before.destination.anchor, goal.anchor
+        # A section that became a whole note has no heading, and needs no anchor.
+        link = link._replace(anchor="") if was and not now else link
+        to_file = next(self._to_file(link, path, goal.path, before), None)
+        if not (to_file and was and now):
+            return to_file
+        names = chain([link.anchor], anchor_forms(link, was, now, self.anchors(goal.path)))
+        forms = (to_file._replace(anchor=name) for name in names if name)
+        return next((one for one in forms if self.follow(one, path) == goal), None)
+
+    def _to_file(
+        self, link: WrittenLink, path: str, file: str, before: Before
+    ) -> Iterator[WrittenLink]:
+        def leads_there(one: WrittenLink) -> bool:
+            is_found = self.files.resolve(one, path) == file
+            return is_found and (not before.is_exact or self.is_exact(one, path, file))
+
+        yield from filter(leads_there, [link])
+        was = before.note_path, before.destination.path
+        is_unique = len(self.files.named(file.rpartition("/")[2])) == 1
+        forms = target_forms(link, was, (path, file), self.dialect.at(path), is_unique)
+        yield from filter(leads_there, (link._replace(target=form) for form in forms))
+
+    def is_exact(self, link: WrittenLink, path: str, file: str) -> bool:
+        return not is_wiki(link) and (not link.target or self.files.exactly(link, path) == file)
+
+    def _titles(self) -> dict[str, str]:
+        scans = ((path, self.scan(path)) for path in sorted(self.paths, reverse=True))
+        return {title: path for path, scan in scans if scan for title in scan.titles}
+
+
+def _kind_of_file(link: WrittenLink) -> str:
+    name = file_named(link)
+    if ATTACHMENT.search(name) or name.lower().endswith((".canvas", ".base")):
+        return "attachment"
+    # `[[Node.js]]` names a note.
+    is_note = is_wiki(link) or is_note_path(name) or not re.search(r"\.[a-z]\w{0,5}\Z|/\Z", name)
+    return "note" if is_note else "file"
+
+
+def link_key(link: WrittenLink) -> str:
+    """The `file_key` of any file that it can lead to, but for its own note and Logseq's pages."""
+    return file_key(file_named(link))
+
+
+class Scanner:
+    """Scans each version of a file once, however many states of the vault have it."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self._scans: dict[tuple[str, str], Scan | None] = {}
+
+    def index(self, files: Snapshot) -> LinkIndex:
+        return LinkIndex(files.versions, self.dialect, partial(self.scan, files))
+
+    def scan(self, files: Snapshot, path: str) -> Scan | None:
+        if not (holds_links(path) and files.is_note(path)):
+            return None
+        if (key := (path, files.versions[path])) not in self._scans:
+            try:
+                self._scans[key] = self._scan(files, path)
+            except NotetreeError as error:
+                self._scans[key] = unreadable(path, error)
+        return self._scans[key]
+
+    def linking_to(self, files: Snapshot, keys: set[str], track: Tracker = untracked) -> list[str]:
+        """The files with a link that may lead to a file of one of these `file_key`s."""
+        paths = [path for path in files.versions if keys and holds_links(path)]
+        if self.dialect.has_pages:
+            return paths
+        return [
+            p for p in track(paths, "Reading links") if not keys.isdisjoint(self._keys(files, p))
+        ]
+
+    def _scan(self, files: Snapshot, path: str) -> Scan | None:
+        return scan_bytes(files.read(path), path, LintContext(self.dialect))
+
+    def _keys(self, files: Snapshot, path: str) -> Collection[str]:
+        return [*map(link_key, scan.links)] if (scan := self.scan(files, path)) else ()

@@ -1,0 +1,203 @@
+"""Rename a file or a heading, or move a section, so that each link leads where it led before.
+
+Nothing is written here. A result has been read back and checked link by link, or it is refused.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping
+from functools import partial
+
+from notetree.editing.sections import Line, NoteLines, moved_section, renamed_heading, text_of
+from notetree.errors import NotetreeError
+from notetree.formats.registry import named_by
+from notetree.markdown.address import Addresses
+from notetree.markdown.links import (
+    Anchor,
+    WrittenLink,
+    file_key,
+    file_named,
+    is_wiki,
+    path_beside,
+)
+from notetree.markdown.parse import is_note_path, parse_note
+from notetree.markdown.retargeting import relative_path, with_path
+from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.vault.changes import ChangedSnapshot, FileChanges, with_links
+from notetree.vault.correspondence import Snapshot
+from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner
+
+# A link in a heading is a part of that heading's name, so one repair can call for another.
+_MOST_ROUNDS = 5
+
+
+def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> FileChanges:
+    _require_free(files, new, but=old)
+    if named_by(old) is not named_by(new):
+        raise NotetreeError(f"'{new}' names another kind of file than '{old}'", "USAGE_ERROR")
+    return _Repair(files, scanner, {old: new}, {}).changes()
+
+
+def rename_heading(
+    files: Snapshot, scanner: Scanner, path: str, heading: str, new: str
+) -> FileChanges:
+    if not new.strip() or "\n" in new or "\r" in new:
+        raise NotetreeError("give the new heading as one line of text", "USAGE_ERROR")
+    source = _lines(files, scanner, path)
+    lines = renamed_heading(source, Addresses(source.note).find(heading), new.strip())
+    return _Repair(files, scanner, {}, {path: lines}).changes()
+
+
+def move_section(
+    files: Snapshot, scanner: Scanner, path: str, heading: str, to: str
+) -> FileChanges:
+    """To the end of the note `to`, which is created if need be."""
+    if to == path:
+        raise NotetreeError("the section is in that note already", "USAGE_ERROR")
+    if to not in files.versions:
+        _require_free(files, to)
+    source, target = _lines(files, scanner, path), _lines(files, scanner, to)
+    if to not in files.versions:
+        target.newline = source.newline
+    left, joined = moved_section(source, Addresses(source.note).find(heading), target)
+    changes = _Repair(files, scanner, {}, {to: joined, path: left}).changes()
+    before = scanner.scan(files, to) if to in files.versions else None
+    after = scanner.scan(ChangedSnapshot(files, changes), to)
+    ids = [one.name.lower() for one in (after.anchors if after else ()) if not one.level]
+    had = [one.name.lower() for one in (before.anchors if before else ()) if not one.level]
+    if doubled := [name for name in had if ids.count(name) > had.count(name)]:
+        raise NotetreeError(f"{to} has the id '{doubled[0]}' already; change one of the two")
+    return changes
+
+
+def _require_free(files: Snapshot, path: str, but: str = "") -> None:
+    """Most disks cannot hold two names that differ only in case."""
+    folded = f"{path.casefold()}/"
+    for other in files.versions:
+        name = f"{other.casefold()}/"
+        if other != but and (name.startswith(folded) or folded.startswith(name)):
+            raise NotetreeError(f"'{other}' is in the way, and nothing is overwritten", "CONFLICT")
+    if path == but:
+        raise NotetreeError(f"'{path}' has that name already", "USAGE_ERROR")
+
+
+def _lines(files: Snapshot, scanner: Scanner, path: str) -> NoteLines:
+    exists = path in files.versions
+    if not is_note_path(path) or (exists and not files.is_note(path)):
+        raise NotetreeError(f"'{path}' is no Markdown note", "USAGE_ERROR")
+    try:
+        text = decode_note(files.read(path)) if exists else ""
+    except NotetreeError as error:
+        raise NotetreeError(f"{path}: {error}", error.code) from None
+    return NoteLines(parse_note(text, path), scanner.dialect)
+
+
+class _Repair:
+    """Takes the files that get other paths, and the notes that get other lines."""
+
+    def __init__(
+        self,
+        files: Snapshot,
+        scanner: Scanner,
+        renames: Mapping[str, str],
+        lines: Mapping[str, list[Line]],
+    ) -> None:
+        self._files, self._scanner, self._lines = files, scanner, lines
+        self._plain = FileChanges(renames, {path: self._encoded(path) for path in lines})
+        self._unrepaired = ChangedSnapshot(files, self._plain)
+        self._old, self._moved = scanner.index(files), scanner.index(self._unrepaired)
+        self._line_now = {
+            (line.path, line.number): (path, number)
+            for path, some in lines.items()
+            for number, line in enumerate(some, 1)
+        }
+
+    def changes(self) -> FileChanges:
+        renames, changes = self._plain.renames, self._plain
+        self._require_all_links()
+        for _ in range(_MOST_ROUNDS):
+            index = self._scanner.index(ChangedSnapshot(self._files, changes))
+            touched = [*renames.values(), *changes.contents]
+            keys = set(map(file_key, (*renames, *touched)))
+            paths = dict.fromkeys((*touched, *self._scanner.linking_to(self._unrepaired, keys)))
+            wrong = {path: link for path in paths if (link := self._first_wrong(index, path))}
+            if not wrong:
+                return changes
+            repaired = {path: self._repaired(index, path) for path in wrong}
+            changes = FileChanges(renames, {**changes.contents, **repaired})
+        path, link = next(iter(wrong.items()))
+        where = self._origin(path, link)
+        raise NotetreeError(
+            f"the link to '{link.destination}' in {where} could not be made to lead where it does "
+            "now, so nothing was moved; choose another name, or change that link first"
+        )
+
+    def _encoded(self, path: str) -> bytes:
+        data = self._files.read(path) if path in self._files.versions else b""
+        bom = parse_note(decode_note(data)).bom
+        return encoded(bom + text_of(self._lines[path]), encoding_of(data))
+
+    def _require_all_links(self) -> None:
+        """Text that has moved must read as it did."""
+        notes = self._lines.keys() & self._old.paths if len(self._lines) > 1 else ()
+        had = {self._line_now.get((p, link.line)) for p in notes for link in self._old.links(p)}
+        has = {(path, link.line) for path in self._lines for link in self._moved.links(path)}
+        for path, _ in filter(None, had - has):
+            raise NotetreeError(f"some links would no longer be read as links in {path}")
+
+    def _first_wrong(self, index: LinkIndex, path: str) -> WrittenLink | None:
+        for link, now in zip(self._moved.links(path), index.links(path), strict=True):
+            if (before := self._before(path, link)) is None:
+                is_right = now == self._rebased(path, link)
+            else:
+                goal = self._goal(index, before.destination)
+                is_right = index.spelled(now, path, goal, before) == now
+            if not is_right:
+                return link
+        return None
+
+    def _repaired(self, index: LinkIndex, path: str) -> bytes:
+        retarget = partial(self._retargeted, index, path)
+        return with_links(self._unrepaired.read(path), path, index.dialect, retarget)
+
+    def _retargeted(self, index: LinkIndex, path: str, link: WrittenLink) -> WrittenLink | None:
+        if (before := self._before(path, link)) is None:
+            return self._rebased(path, link)
+        return index.spelled(link, path, self._goal(index, before.destination), before)
+
+    def _origin(self, path: str, link: WrittenLink) -> str:
+        if path in self._lines:
+            return self._lines[path][link.line - 1].path
+        return self._plain.old_path(path)
+
+    def _before(self, path: str, link: WrittenLink) -> Before | None:
+        return self._old.before(link, self._origin(path, link))
+
+    def _rebased(self, path: str, link: WrittenLink) -> WrittenLink:
+        """A link to a folder, or out of the vault, keeps its way there. A dead one stays."""
+        origin, name = self._origin(path, link), file_named(link)
+        is_relative = name.startswith(("./", "../")) or not (is_wiki(link) or name[:1] == "/")
+        if not (is_relative and self._old.is_beyond(link, origin)):
+            return link
+        if (reached := path_beside(origin, name)) == path_beside(path, name):
+            return link
+        return with_path(link, relative_path(reached, path) + "/" * name.endswith("/"))
+
+    def _goal(self, index: LinkIndex, was: Destination) -> Destination:
+        """An anchor is found again by its line, and by its place among those of that line."""
+        path = self._plain.renames.get(was.path, was.path)
+        if was.anchor is None:
+            return Destination(path)
+        path, line = self._line_now.get((was.path, was.anchor.line), (path, was.anchor.line))
+        number = _on_line(self._old, was.path, was.anchor.line).index(was.anchor)
+        anchors = _on_line(index, path, line)
+        if number >= len(anchors):
+            raise NotetreeError(f"links to '{was.anchor.name}' would lead nowhere in {path}")
+        return Destination(path, anchors[number])
+
+
+def _on_line(index: LinkIndex, path: str, line: int) -> list[Anchor]:
+    anchors = index.anchors(path)
+    first, last = (
+        find(anchors, line, key=lambda one: one.line) for find in (bisect_left, bisect_right)
+    )
+    return [*anchors[first:last]]

@@ -1,0 +1,44 @@
+"""Follow a note or a section from a commit to a later state."""
+
+from itertools import pairwise
+
+from notetree.history.step import Place, forward
+from notetree_plugin.history.states import WORKING, States
+from notetree_plugin.history.targets import Target, find_target, target_at
+from notetree_plugin.repository import Repository
+
+
+def follow(states: States, then: Target, now: str) -> Target | None:
+    """Commit by commit, so as to follow a slow rewrite."""
+    place = _along(states, _route(states.repository, then.state, now), then.place)
+    # It may have been removed and put back.
+    if (found := place or _along(states, [then.state, now], then.place)) is None:
+        return None
+    target = target_at(states, now, found)
+    return target if place or target.address == then.address else None
+
+
+def _along(states: States, route: list[str], start: Place) -> Place | None:
+    place: Place | None = start
+    for old, new in pairwise(route):
+        if place and states.version(old, place.path) != states.version(new, place.path):
+            before, after = states.note(old, place.path), states.readable_note(new, place.path)
+            if after is None and new == route[-1] and states.version(new, place.path):
+                # It is not removed, so say why it cannot be read.
+                find_target(states, new, place.path)
+            place = forward(before, after, place.position, states.surroundings(old, new))
+    return place
+
+
+def _route(repository: Repository, start: str, end: str) -> list[str]:
+    """The states from `start` to `end`, or just the two if `start` is no ancestor."""
+    head = repository.find_commit("HEAD") if end == WORKING else end
+    child_of: dict[str, str] = {head: WORKING} if head and end == WORKING else {}
+    for commit in repository.commits(head) if head else ():
+        if commit.id == start:
+            route = [start]
+            while route[-1] != end:
+                route.append(child_of[route[-1]])
+            return route
+        child_of |= dict.fromkeys(commit.parents, commit.id)
+    return [start, end]

@@ -1,0 +1,110 @@
+"""Find a note or a section by a name that it had at another time."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from notetree.diff.note import Migrations, diff_notes
+from notetree.errors import NotetreeError
+from notetree.history.step import Place
+from notetree.markdown.parse import parse_note
+from notetree.tree.match import match_trees
+from notetree.tree.node import walk as subtree
+from notetree_plugin.history import walk
+from notetree_plugin.history.follow import follow
+from notetree_plugin.history.states import WORKING, States
+from notetree_plugin.history.targets import Target, find_note, find_target, target_at, target_in
+from notetree_plugin.history.walk import Entry
+from notetree_plugin.names import Name, Named
+from notetree_plugin.repository import Commit
+
+T = TypeVar("T")
+
+
+class Found(NamedTuple):
+    """If it is gone, `target` is its last version, and `removal` tells what removed it."""
+
+    target: Target
+    removal: Entry | None = None
+
+
+def if_found(find: Callable[[], T]) -> T | None:
+    try:
+        return find()
+    except NotetreeError as error:
+        if error.code != "NOT_FOUND":
+            raise
+        return None
+
+
+def find_at(states: States, commit: str, name: Name) -> Target:
+    """What had that name then, or else what has it now."""
+    if then := if_found(lambda: find_target(states, commit, name)):
+        return then
+    now = if_found(lambda: find_target(states, WORKING, name))
+    return (now and as_it_was(states, now, commit)) or find_target(states, commit, name)
+
+
+def as_it_was(states: States, now: Target, commit: str) -> Target | None:
+    place = walk.place_at(states, now.state, now.place, commit)
+    return place and target_at(states, commit, place)
+
+
+def find_ever(states: States, start: str, name: Name) -> Found:
+    """What has that name, or else what had it last. That may live on under another."""
+    if target := if_found(lambda: find_target(states, start, name)):
+        return Found(target)
+    if (last := _last_seen(states, start, name)) is None:
+        # This raises, and tells what there is instead.
+        return Found(find_target(states, start, name))
+    commit, target = last
+    now = follow(states, target, start)
+    return Found(now) if now else Found(target, _removal(commit, target))
+
+
+def _last_seen(states: States, start: str, name: Name) -> tuple[Commit | None, Target] | None:
+    """The commit after which the name was no longer there, and what it named before."""
+    if named := if_found(lambda: find_note(states, start, name)):
+        return _last_section(states, start, named)
+    for commit, parent, named in _removed_notes(states, start, name):
+        if target := if_found(partial(target_in, states, parent, named.path, named.heading)):
+            return commit, target
+        return _last_section(states, parent, named)
+    return None
+
+
+def _last_section(states: States, start: str, named: Named) -> tuple[Commit | None, Target] | None:
+    head = states.repository.find_commit("HEAD")
+    for entry in walk.log(states, start, Place(named.path)):
+        path = entry.old_path or entry.path
+        for parent in filter(None, entry.commit.parents if entry.commit else [head]):
+            find = partial(target_in, states, parent, path, named.heading)
+            if states.readable_note(parent, path) and (target := if_found(find)):
+                return entry.commit, target
+    return None
+
+
+def _removed_notes(
+    states: States, start: str, name: Name
+) -> Iterator[tuple[Commit | None, str, Named]]:
+    """A merge that lacks what only some parents had comes last, as a side may have removed it."""
+    by_merges = []
+    for commit, state, parents in states.history(start):
+        found = []
+        for parent in filter(None, parents):
+            old, new = states.surroundings(parent, state)()
+            gone = {path for path in old.versions.keys() - new.versions.keys() if old.is_note(path)}
+            found += [(commit, parent, named)] if gone and (named := name.among(gone)) else []
+        if len(found) == len(parents):
+            yield found[0]
+        by_merges += found
+    yield from by_merges
+
+
+def _removal(commit: Commit | None, target: Target) -> Entry:
+    note, nothing = target.note, parse_note("", target.note.path)
+    diff = diff_notes(note, nothing, match_trees(note.root, nothing.root), Migrations())
+    own = set(subtree(target.section))
+    changes = [change for entry in diff.outline if entry.node in own for change in entry.changes]
+    whole = tuple(changes) if target.section.level else diff.changes
+    return Entry(commit, note.path, target.section.heading_path, whole, is_removed=True)

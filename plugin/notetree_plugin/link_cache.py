@@ -1,0 +1,150 @@
+"""Keep each note's scan between runs: its links, anchors and findings, and none of its body.
+
+The cache is one file, which is replaced whole. So two processes cannot tear it, and what is taken
+out leaves no trace. Its first line has a checksum of the others, each of which is about one note:
+
+    path <tab> version <tab> the keys of the files that it links to <tab> the scan
+
+Whatever goes wrong with it only costs time.
+"""
+
+import json
+import os
+import zlib
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import notetree
+from notetree.errors import NotetreeError
+from notetree.formats.format import Finding, LintContext, Scan, Severity
+from notetree.formats.registry import scan_bytes
+from notetree.markdown.dialects import Dialect
+from notetree.markdown.links import Anchor, Role, WrittenLink
+from notetree.markdown.model import LinkKind
+from notetree.vault.correspondence import Snapshot
+from notetree.vault.link_index import Scanner, link_key
+from notetree_plugin.files import read_file, write_atomically
+from notetree_plugin.repository import Repository
+
+_KINDS = {kind.value: kind for kind in LinkKind}
+_ROLES = {role.value: role for role in Role}
+
+
+class _Entry(NamedTuple):
+    version: str
+    # Both are JSON, and are decoded only if they are asked for.
+    keys: str
+    scan: str
+
+
+class LinkCache(Scanner):
+    """`folder` is the vault's place in the repository, and `present` gives its files on disk."""
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        repository: Repository,
+        folder: str,
+        present: Callable[[], Mapping[str, str]],
+    ) -> None:
+        super().__init__(dialect)
+        self._file = repository.private_folder() / "notetree" / "cache" / "links"
+        self._content_id, self._present = repository.content_id, cache(present)
+        self._prefix = "" if folder == "." else f"{folder}/"
+        self._reader = f"{zlib.crc32(repr(dialect).encode()):x}"
+        self._is_changed = False
+
+    def save(self) -> None:
+        """Only the versions that are on disk now are kept."""
+        with suppress(NotetreeError, OSError):
+            kept = {
+                path: entry
+                for path, entry in self._entries.items()
+                if not path.startswith(self._prefix)
+                or entry.version.partition(" ")[0] == self._present().get(path[len(self._prefix) :])
+            }
+            if self._is_changed or len(kept) < len(self._entries):
+                self._write(kept)
+
+    def _scan(self, files: Snapshot, path: str) -> Scan | None:
+        if entry := self._entry(files, path):
+            return _decoded(entry.scan)
+        data, version = files.read(path), files.versions[path]
+        scan = scan_bytes(data, path, LintContext(self.dialect))
+        # The file may have been saved again since its version was taken.
+        if scan and self._present().get(path) == version == self._content_id(data):
+            keys = sorted(set(map(link_key, scan.links)))
+            entry = _Entry(f"{version} {self._reader}", _encoded(keys), _encoded(scan))
+            self._entries[self._prefix + path], self._is_changed = entry, True
+        return scan
+
+    def _keys(self, files: Snapshot, path: str) -> Collection[str]:
+        entry = self._entry(files, path)
+        return json.loads(entry.keys) if entry else super()._keys(files, path)
+
+    def _entry(self, files: Snapshot, path: str) -> _Entry | None:
+        entry = self._entries.get(self._prefix + path)
+        return (
+            entry if entry and entry.version == f"{files.versions[path]} {self._reader}" else None
+        )
+
+    @cached_property
+    def _entries(self) -> dict[str, _Entry]:
+        if not self._file.is_file():
+            return {}
+        with suppress(NotetreeError, ValueError, TypeError):
+            header, _, rest = read_file(self._file).partition(b"\n")
+            if header == _header(rest):
+                rows = (line.split("\t") for line in rest.decode().splitlines())
+                return {json.loads(path): _Entry(*entry) for path, *entry in rows}
+        # What cannot be read may still name a note that is gone.
+        self._is_changed = True
+        return {}
+
+    def _write(self, entries: Mapping[str, _Entry]) -> None:
+        rows = ("\t".join((_encoded(path), *entry)) + "\n" for path, entry in entries.items())
+        rest = "".join(rows).encode()
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        # A process that was killed leaves its scratch file. One that still runs just saves nothing.
+        for scratch in self._file.parent.glob(".notetree-*.tmp"):
+            scratch.unlink(missing_ok=True)
+        # Writing would follow a symlink.
+        if self._file.is_symlink() or not self._file.is_file():
+            self._file.unlink(missing_ok=True)
+        write_atomically(self._file, _header(rest) + b"\n" + rest)
+
+
+def _header(rest: bytes) -> bytes:
+    return b"notetree link cache %x %x" % (_program_id(), zlib.crc32(rest))
+
+
+@cache
+def _program_id() -> int:
+    """Other code may scan otherwise, so each installation of notetree starts a cache anew."""
+    sources = sorted(Path(notetree.__file__).parent.rglob("*.py"))
+    stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, sources)]
+    return zlib.crc32(repr(stamps).encode())
+
+
+_encoded = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def _decoded(text: str) -> Scan:
+    findings, links, heading_paths, anchors, has_all_anchors, titles = json.loads(text)
+    return Scan(
+        [
+            Finding(code, Severity(severity), message, tuple(heading_path), *rest)
+            for code, severity, message, heading_path, *rest in findings
+        ],
+        [
+            WrittenLink(_KINDS[kind], target, anchor, line, section, _ROLES[role])
+            for kind, target, anchor, line, section, role in links
+        ],
+        [*map(tuple, heading_paths)],
+        [*map(Anchor._make, anchors)],
+        has_all_anchors,
+        titles,
+    )

@@ -1,0 +1,182 @@
+"""A vault as its links see it: the dialect, and all the files that a link can reach.
+
+On disk, in git's index and in a commit alike, those include what is in no version (ignored files
+and submodules) and what a sparse checkout leaves off the disk.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from notetree.errors import NotetreeError
+from notetree.formats.registry import holds_links
+from notetree.markdown.dialects import DIALECTS, GITHUB, MKDOCS, Dialect, mkdocs_dialect
+from notetree.records.values import NULL, spelled
+from notetree.text.words import nfc
+from notetree.vault.correspondence import Snapshot
+from notetree.vault.diff import LinkContext
+from notetree.vault.link_index import Scanner
+from notetree_plugin.file_filter import FileFilter
+from notetree_plugin.files import invalid_settings, read_note_bytes
+from notetree_plugin.folder import FolderSnapshot, walk_files
+from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.link_cache import LinkCache
+from notetree_plugin.merge_settings import read_settings
+from notetree_plugin.repository import Repository
+
+# A link may lead into any other folder, even one that is not checked itself.
+_UNLINKED = ("node_modules",)
+
+
+def load_dialect(root: Path) -> Dialect:
+    """The one that `.notetree.yaml` names, else the first whose sign is in the root."""
+    path, values = read_settings(root)
+    if (named := values.get("dialect", NULL)) == NULL:
+        return _detected(root)
+    if (name := spelled(named).lower()) not in DIALECTS:
+        raise invalid_settings(path, f"'dialect' must be one of {', '.join(DIALECTS)}")
+    return _set_up(DIALECTS[name], root)
+
+
+def likely_dialect(root: Path) -> Dialect:
+    """For warnings, which a mistake in the settings must not hold up."""
+    try:
+        return load_dialect(root)
+    except NotetreeError:
+        return _detected(root)
+
+
+def _detected(root: Path) -> Dialect:
+    for dialect in DIALECTS.values():
+        if any(os.path.exists(f"{root}/{sign}") for sign in dialect.signs):  # noqa: PTH110 - keeps the slash
+            return _set_up(dialect, root)
+    return GITHUB
+
+
+def _set_up(dialect: Dialect, root: Path) -> Dialect:
+    for sign in dialect.signs if dialect is MKDOCS else ():
+        with suppress(NotetreeError):
+            return mkdocs_dialect(read_note_bytes(root / sign).decode("utf-8-sig", "replace"))
+    return dialect
+
+
+@contextmanager
+def open_scanner(
+    dialect: Dialect,
+    repository: Repository | None,
+    present: Callable[[], Mapping[str, str]],
+    folder: str = ".",
+) -> Iterator[Scanner]:
+    """With the link cache, if there is a repository to keep it in."""
+    if repository is None or os.environ.get("NOTETREE_CACHE") == "0":
+        yield Scanner(dialect)
+        return
+    cache = LinkCache(dialect, repository, folder, present)
+    yield cache
+    cache.save()
+
+
+def link_context(
+    scanner: Scanner, root: Path, versioned: Callable[[], Mapping[str, str]]
+) -> LinkContext:
+    """For a diff of the vault in `root`."""
+    scope = FileFilter(_UNLINKED)
+    return LinkContext(
+        scanner, lambda: scope.names(walk_files(root, scope.holds)).keys() - versioned().keys()
+    )
+
+
+class LinkedVault:
+    def __init__(self, root: Path, repository: Repository | None) -> None:
+        self.root, self._repository, self._stack = root, repository, ExitStack()
+        self.folder = nfc(root.relative_to(repository.root).as_posix()) if repository else "."
+        self.scope = FileFilter(_UNLINKED, self.folder)
+        self.scanner = self._stack.enter_context(
+            open_scanner(load_dialect(root), repository, lambda: self.disk.versions, self.folder)
+        )
+
+    def close(self) -> None:
+        self._stack.close()
+
+    @property
+    def repository(self) -> Repository:
+        if self._repository is None:
+            raise NotetreeError("this needs a git or Muse repository", "REPOSITORY_ERROR")
+        return self._repository
+
+    @property
+    def git(self) -> GitRepository | None:
+        return self._repository if isinstance(self._repository, GitRepository) else None
+
+    @cached_property
+    def disk(self) -> Snapshot:
+        """Only the files that hold links have true versions."""
+        return FolderSnapshot(self.root, FileFilter(_UNLINKED), version_of=self._version)
+
+    @cached_property
+    def current(self) -> Snapshot:
+        return _Joined(self.disk, self._absent) if self._absent else self.disk
+
+    def with_unversioned(self, stored: Snapshot) -> Snapshot:
+        return _Joined(stored, self.current, self._unversioned)
+
+    def obsidian_files(self, stored: Callable[[FileFilter], Snapshot] | None = None) -> Snapshot:
+        """Obsidian's own settings and styles, which are no part of the vault."""
+        if stored:
+            return stored(_ObsidianFilter(_UNLINKED, self.folder))
+        return FolderSnapshot(self.root, _ObsidianFilter(_UNLINKED), version_of=str)
+
+    def unchanged_bytes(self, path: str) -> bytes:
+        """Those of a note, if it is still as it was when the vault was opened."""
+        if path not in self.disk.versions:
+            raise NotetreeError(f"{path} would have to change, and is not checked out", "CONFLICT")
+        if self._content_id(data := self.disk.read(path)) != self.disk.versions[path]:
+            raise NotetreeError(f"{path} was changed meanwhile; try again", "CONFLICT")
+        return data
+
+    @cached_property
+    def _absent(self) -> Snapshot | None:
+        absent = self.git.absent_snapshot(self.scope) if self.git else None
+        return absent if absent and absent.versions else None
+
+    @cached_property
+    def _unversioned(self) -> set[str]:
+        return (
+            self.current.versions.keys()
+            - self.repository.working_snapshot(self.scope).versions.keys()
+        )
+
+    def _version(self, file: str) -> str:
+        with suppress(NotetreeError):
+            if holds_links(file) and not os.path.islink(file):  # noqa: PTH114 - quicker
+                return self._content_id(read_note_bytes(file))
+        return file
+
+    def _content_id(self, data: bytes) -> str:
+        if self._repository:
+            return self._repository.content_id(data)
+        return hashlib.sha256(data).hexdigest()
+
+
+class _Joined:
+    """The files of `first`, and those of `second`, or some of them, that it lacks."""
+
+    def __init__(self, first: Snapshot, second: Snapshot, some: set[str] | None = None) -> None:
+        self._first, self._second = first, second
+        added = {p: one for p, one in second.versions.items() if some is None or p in some}
+        self.versions = {**added, **first.versions}
+
+    def is_note(self, path: str) -> bool:
+        return (self._first if path in self._first.versions else self._second).is_note(path)
+
+    def read(self, path: str) -> bytes:
+        return (self._first if path in self._first.versions else self._second).read(path)
+
+
+class _ObsidianFilter(FileFilter):
+    def holds(self, path: str) -> bool:
+        is_settings = path.endswith(("/", ".json", ".css", "/workspace"))
+        return is_settings and path.startswith(".obsidian") and not self.ignores(path)

@@ -1,0 +1,61 @@
+"""Find the file that a person names: by its path, or as a wikilink would."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from posixpath import join, normpath
+from typing import NamedTuple
+
+from notetree.errors import NotetreeError
+from notetree.markdown.address import listed
+from notetree.markdown.dialects import Dialect
+from notetree.markdown.links import FileIndex
+from notetree.text.words import nfc
+from notetree_plugin.linked_vault import likely_dialect
+
+
+class Named(NamedTuple):
+    path: str
+    # What follows the `#`.
+    heading: str
+    # Whether its name alone was given, and not its path.
+    is_by_name: bool = False
+
+
+class Name(NamedTuple):
+    """`NOTE#HEADING` as it was typed in `folder`. With no dialect it must be a path."""
+
+    typed: str
+    folder: str = ""
+    dialect: Dialect | None = None
+
+    def among(self, paths: Collection[str]) -> Named | None:
+        """A path from `folder` wins, then one from the root. `.md` is optional."""
+        for name, heading in self._readings():
+            bases = dict.fromkeys(normpath(join(start, name)) for start in (self.folder, ""))
+            forms = (base + suffix for base in bases for suffix in ("", ".md"))
+            if path := next((form for form in forms if form in paths), None):
+                return Named(path, heading)
+        index = FileIndex(paths, self.dialect) if self.dialect else None
+        for name, heading in self._readings():
+            found = index.named(name) if index else []
+            if len(found) > 1:
+                message = f"'{name}' fits {len(found)} files; choose one: {listed(found)}"
+                raise NotetreeError(message, "AMBIGUOUS")
+            if found:
+                return Named(found[0], heading, is_by_name=True)
+        return None
+
+    def _readings(self) -> Iterator[tuple[str, str]]:
+        """A file's name may hold a `#` too, so each one is tried as the place where it ends."""
+        link = re.fullmatch(r"\[\[([^|]+?)(?:\|.*)?\]\]", self.typed) if self.dialect else None
+        typed = link[1] if link else self.typed
+        for end in [len(typed), *(found.start() for found in re.finditer("#", typed))]:
+            yield nfc(typed[:end]), typed[end + 1 :]
+
+
+def typed_name(typed: str, root: Path) -> Name:
+    """As it was typed in the working directory, for the vault in `root`."""
+    folder = nfc(Path(os.path.relpath(Path.cwd(), root)).as_posix())
+    return Name(typed.removeprefix(f"{root}/"), folder, likely_dialect(root))

@@ -1,0 +1,85 @@
+"""Change several files of a vault together: all of them, or none."""
+
+import os
+import signal
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from notetree.errors import NotetreeError
+from notetree.vault.changes import FileChanges
+from notetree_plugin.files import io_error, read_file
+from notetree_plugin.replace import rename_if_free, replace_if_unchanged
+from notetree_plugin.vault import on_disk
+
+Step = Callable[[], bool]
+
+
+def write_all(root: Path, changes: FileChanges, expected: Mapping[str, bytes]) -> None:
+    """`expected` has the bytes of each file that is replaced or removed, by its present path.
+
+    If a step fails, or finds that an editor has saved the file, the earlier steps are undone.
+    Contents are written in their order, so text that moves should arrive before it leaves.
+    """
+    steps: list[tuple[str, Step, Step]] = []
+    for was, now in changes.renames.items():
+        old, new = _inside(root, was), _inside(root, now)
+        steps.append((now, partial(rename_if_free, old, new), partial(rename_if_free, new, old)))
+    for path, data in changes.contents.items():
+        file, before = _inside(root, path), expected.get(changes.old_path(path))
+        steps.append((path, partial(_put, file, before, data), partial(_put, file, data, before)))
+    parents = (folder for path, *_ in steps for folder in on_disk(root, path).parents)
+    new_folders = sorted({folder for folder in parents if not folder.exists()}, reverse=True)
+    with _uninterrupted():
+        for number, (path, step, _) in enumerate(steps):
+            try:
+                if not step():
+                    raise NotetreeError("something else is there now", "CONFLICT")
+            except NotetreeError as error:
+                stuck = [name for name, _, undo in reversed(steps[:number]) if not _tried(undo)]
+                for folder in new_folders:
+                    with suppress(OSError):
+                        folder.rmdir()
+                outcome = (
+                    f"{', '.join(stuck)} could not be put back" if stuck else "nothing was changed"
+                )
+                raise NotetreeError(f"{path}: {error}; {outcome}", error.code) from None
+
+
+def _inside(root: Path, path: str) -> Path:
+    file = on_disk(root, path)
+    if os.path.realpath(file) != str(file):
+        raise NotetreeError(f"'{path}' is a symlink or lies behind one", "INVALID_PATH")
+    return file
+
+
+def _put(file: Path, expected: bytes | None, data: bytes | None) -> bool:
+    if data is not None:
+        return replace_if_unchanged(file, expected, data, os.urandom(8).hex())
+    if read_file(file) != expected:
+        return False
+    try:
+        file.unlink()
+    except OSError as error:
+        raise io_error("the file cannot be removed", error) from None
+    return True
+
+
+def _tried(step: Step) -> bool:
+    with suppress(NotetreeError):
+        return step()
+    return False
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C or a closed terminal takes effect afterwards, where the system can hold it back."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    held = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, held)
