@@ -104,3 +104,10 @@ def graph(*nodes, **more):
         {"id": n[0], "label": n[0], "type": n[1], "parent": n[2], **dict(*n[3:])} for n in nodes
     ]
     return json.dumps({"project": {"id": "p"}, "nodes": records, "edges": [], **more})
+
+
+def files_in(root):
+    """The text of each file outside the dot-folders."""
+    paths = (path for path in root.rglob("*") if path.is_file())
+    names = {path.relative_to(root).as_posix(): path for path in paths}
+    return {n: p.read_bytes().decode("latin-1") for n, p in names.items() if not n.startswith(".")}

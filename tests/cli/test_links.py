@@ -105,16 +105,17 @@ def test_obsidian_prefers_the_root_then_the_notes_own_folder_then_the_shortest_p
 def test_logseq_names_pages(notetree, here):
     links = (
         "## Top\n\t- [[Bed plan]] [[beds]] [[C#]] [[Why?]] [[old/style]] [[Org]] [x]([[beds]])\n"
-        "\t- ![](../assets/a.png) [b](((64a-1))) [:div][:b]\n\t- ![](../assets/gone.png) [[Later]]\n"
+        "\t- ![](../assets/a.png) [b](((64a-1))) [:div][:b]\n"
+        "\t- ![](../assets/gone.png) [[Later]]\n"
         "- #+BEGIN_QUERY\n  [[in a query]]\n  #+END_QUERY\n"
     )
     files = {f"pages/{name}": "" for name in ("C#.md", "Why%3F.md", "old.style.md", "org.org")}
     files |= {"pages/b.md": "title:: Bed plan\nalias:: plots, [[beds]]\n", "assets/a.png": ""}
-    write(here, {"a.md": links, "logseq/bak/a.md": "![](gone.png)", **files, **LOGSEQ})
+    write(here, {"pages/a.md": links, "logseq/bak/a.md": "![](gone.png)", **files, **LOGSEQ})
     findings = notetree("check", "--json").json["findings"]
-    assert [(one["severity"], one["path"]) for one in findings] == [
-        ("error", "a.md"),
-        ("info", "a.md"),
+    assert [(one["severity"], one["target"]) for one in findings] == [
+        ("error", "../assets/gone.png"),
+        ("info", "Later"),
     ]
 
 

@@ -119,9 +119,10 @@ def _new_path(vault: LinkedVault, source: Named, goal: Name) -> str:
     if not typed.strip():
         raise invalid_path("it is empty")
     path = normpath(join(goal.folder, typed))
-    is_folder = typed.endswith("/") or os.path.isdir(vault.root / path)  # noqa: PTH112 - never raises
-    if is_folder and source.heading:
+    if typed.endswith("/") and source.heading:
         raise NotetreeError("a section goes to a note, and not to a folder", "USAGE_ERROR")
+    is_there = os.path.isdir(vault.root / path)  # noqa: PTH112 - never raises
+    is_folder = typed.endswith("/") or (is_there and not source.heading)
     if is_folder:
         path = join(path, basename(source.path))
     elif source.is_by_name and "/" not in typed:

@@ -139,7 +139,9 @@ def moved_section(
     return (
         _checked(left, len(source.starts) - size, problem),
         _checked(
-            _spaced([target.lines, moved], target.newline), len(target.starts) + size, problem
+            _spaced([target.lines, _trimmed(moved)], target.newline),
+            len(target.starts) + size,
+            problem,
         ),
     )
 
@@ -243,7 +245,7 @@ def _passage(
     levels = {one: one.level + level - section.level for one in walk(section)}
     text = source.picked(own - source.defining(shared), levels, labels)
     added = _parted(source, source.defining(travelling - shared) - own, labels)
-    lines = _spaced([text, added], source.newline)
+    lines = _spaced([_trimmed(text) if added else text, added], source.newline)
     if source.newline == target.newline:
         return lines
     return [line._replace(text=re.sub(r"\r\n?|\n", target.newline, line.text)) for line in lines]

@@ -1,0 +1,187 @@
+"""Laws on seeded vaults: `mv` keeps every link, and the cache changes no result."""
+
+import os
+import posixpath
+import random
+import re
+import subprocess
+import sys
+from collections import Counter
+from urllib.parse import quote, unquote
+
+import pytest
+
+from support import files_in, write
+
+SEEDS = int(os.environ.get("NOTETREE_EXAMPLES", "300")) // 5
+FOLDERS = ["", "a/", "a/b c/", "d/"]
+NAMES = ["Plan", "My trip", "Café", "It's", "Log"]
+HEADINGS = ["Notes", "Set up", "Bees & hens", "Été", "Kit"]
+# Each link has a number of its own as its label, and each note, section and file one as its text.
+LINK = re.compile(r"\[\[([^]|]*)\|(L\d+)\]\]|\[(L\d+)\]\(([^)]*)\)")
+
+
+def slug(heading):
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
+def sections_of(text):
+    """Each heading's level and text, its slug, and the mark of its section."""
+    seen = Counter()
+    for hashes, heading, mark in re.findall(r"(?m)^(#+) (.*)\n\n(S\d+)", text):
+        number, seen[slug(heading)] = seen[slug(heading)], seen[slug(heading)] + 1
+        yield len(hashes), heading, slug(heading) + f"-{number}" * bool(number), mark
+
+
+def reached(files, path, wiki, markdown):
+    """The mark that a link leads to, by rules written apart from the product's."""
+    target, _, anchor = (wiki or markdown).partition("#")
+    folder = posixpath.dirname(path)
+    if not target:
+        file = path
+    elif markdown or target.startswith("."):
+        file = posixpath.normpath(posixpath.join(folder, unquote(target)))
+        file += ".md" * (not markdown and "." not in posixpath.basename(file))
+    else:
+        name = target if "." in target else f"{target}.md"
+        alike = sorted((len(one), one) for one in files if one.endswith(f"/{name}"))
+        below = [one for one in alike if folder and one[1].startswith(f"{folder}/")]
+        file = name if name in files else next((one for _, one in below + alike), "")
+    text = files.get(file, "")
+    if anchor.startswith("^"):
+        return re.search(rf"(S\d+).* \{anchor}\n|\Z", text)[1]
+    if not anchor:
+        return re.search(r"N\d+|\Z", text)[0] or None
+    wanted, above = anchor.split("#"), 0
+    for level, heading, address, mark in sections_of(text):
+        if unquote(anchor) == address if markdown else heading == wanted[0] and level > above:
+            wanted, above = wanted[1:], level
+            if not wanted:
+                return mark
+    return None
+
+
+def destinations(root):
+    files = {name: (root / name).read_text() for name in files_in(root)}
+    return {
+        one or other: reached(files, path, wiki, markdown)
+        for path, text in files.items()
+        for wiki, one, other, markdown in LINK.findall(text)
+    }
+
+
+def generated(chance):
+    marks = iter(range(1000))
+    paths = chance.sample([f"{folder}{name}.md" for folder in FOLDERS for name in NAMES], 6)
+    files = {f"{folder}p q.png": f"N{next(marks)}" for folder in chance.sample(FOLDERS, 2)}
+    for path in paths:
+        files[path] = f"N{next(marks)} @\n"
+        for heading in chance.choices(HEADINGS, k=3):
+            mark = next(marks)
+            files[path] += f"\n{'#' * chance.randint(1, 3)} {heading}\n\nS{mark} @ @ ^b{mark}\n"
+
+    def link(path):
+        file, label = chance.choice(sorted(files)), f"L{next(marks)}"
+        _, heading, address, mark = chance.choice([*sections_of(files[file])] or [[""] * 4])
+        relative = posixpath.relpath(file, posixpath.dirname(path) or ".")
+        is_own = file == path and chance.random() < 0.7
+        if chance.random() < 0.4:
+            anchor = f"#{address}" * (is_own or (bool(mark) and chance.random() < 0.6))
+            return f"[{label}]({quote(relative) * (not is_own)}{anchor})"
+        name = chance.choice([file, posixpath.basename(file), f"./{relative}"]).removesuffix(".md")
+        anchor = chance.choice([f"#{heading}", f"#^b{mark[1:]}", *[""] * (not is_own)])
+        return f"[[{name * (not is_own)}{anchor * bool(mark)}|{label}]]"
+
+    linked = {p: re.sub("@", lambda _, p=p: link(p), text) for p, text in files.items()}
+    return linked | {".obsidian/app.json": "{}"}
+
+
+def any_move(chance, root):
+    path = chance.choice(sorted(files_in(root)))
+    headings = [heading for _, heading, *_ in sections_of((root / path).read_text())]
+    new = f"./{chance.choice(FOLDERS)}{chance.choice([*NAMES, 'p q'])}{posixpath.splitext(path)[1]}"
+    if not headings or chance.random() < 0.4:
+        return path, new
+    heading = chance.choice(headings)
+    section = f"{path}#{heading}" + "[1]" * (headings.count(heading) > 1)
+    return section, chance.choice([new, f"#{chance.choice([*HEADINGS, 'New one'])}"])
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_after_any_mv_every_link_leads_where_it_led(notetree, here, seed):
+    chance = random.Random(seed)
+    write(here, generated(chance))
+    working, done = {k: mark for k, mark in destinations(here).items() if mark}, 0
+    for _ in range(8):
+        before, findings = files_in(here), notetree("check", "--json").json["findings"]
+        if notetree("mv", *any_move(chance, here)).code:
+            assert files_in(here) == before
+            continue
+        done += 1
+        assert destinations(here).items() >= working.items()
+        assert len(notetree("check", "--json").json["findings"]) <= len(findings)
+        words = [
+            sorted(re.findall(r"[NSL]\d+", "".join(f.values()))) for f in (before, files_in(here))
+        ]
+        assert words[0] == words[1]
+    assert done
+
+
+COMMANDS = [("check",), ("check", "--since", "HEAD"), ("diff", "--json")]
+
+
+def edit(chance, root):
+    """By hand, so that links break. One note keeps its size and its time."""
+    gone, renamed, sly = chance.sample(sorted(root.rglob("*.md")), 3)
+    gone.unlink()
+    renamed.write_text(renamed.read_text().replace("# ", "# Old "))
+    status = sly.stat()
+    sly.write_text(re.sub(r"\^b(?=\d+\n)", "^c", sly.read_text()))
+    os.utime(sly, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_results_are_equal_whatever_the_cache(notetree, any_repo, monkeypatch, seed):
+    chance = random.Random(seed)
+    any_repo.commit(generated(chance))
+    notetree("check")
+    (cache,) = any_repo.root.glob(".*/notetree/cache/links")
+    stale = cache.read_bytes()
+    edit(chance, any_repo.root)
+    at = chance.randrange(len(stale))
+    flipped = stale[:at] + bytes([stale[at] ^ 1]) + stale[at + 1 :]
+    for command in COMMANDS:
+        with monkeypatch.context() as patch:
+            patch.setenv("NOTETREE_CACHE", "0")
+            cache.unlink()
+            want = notetree(*command)
+            assert not cache.exists()
+        assert "broken-link" in want.out
+        for content in (stale, stale[:at], flipped, chance.randbytes(99), b""):
+            cache.write_bytes(content)
+            assert notetree(*command) == notetree(*command) == want
+    cache.unlink()
+    cache.mkdir()
+    assert notetree(*command) == want
+
+
+def test_two_processes_at_once_agree(notetree, repo):
+    repo.commit(generated(chance := random.Random(1)))
+    edit(chance, repo.root)
+    started = [
+        subprocess.Popen([sys.executable, "-m", "notetree_cli", *command], stdout=subprocess.PIPE)
+        for command in COMMANDS * 2
+    ]
+    outputs = [process.communicate()[0].decode() for process in started]
+    assert outputs == [notetree(*command).out for command in COMMANDS * 2]
+
+
+@pytest.mark.parametrize("command", [*COMMANDS, ("diff", "HEAD~1", "HEAD"), ("mv", "b", "c")])
+def test_the_cache_holds_no_body_and_forgets_a_deleted_note(notetree, any_repo, command):
+    any_repo.commit({"a.md": "# Diagnosis\n", "b.md": "# Kept\n\nPrivate [label](a.md#x).\n"})
+    notetree("check")
+    (folder,) = any_repo.root.glob(".*/notetree/cache")
+    assert re.findall("Diagnosis|Private|label", (folder / "links").read_text())[-1] == "Diagnosis"
+    any_repo.commit({"a.md": None})
+    notetree(*command)
+    assert not any("Diagnosis" in file.read_text() for file in folder.iterdir())

@@ -1,0 +1,179 @@
+"""`show`, `restore`, and the `log` of what is gone."""
+
+import io
+import shlex
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from support import files_in
+
+ROOF = "## Roof\n\nSlates are loose above the porch.[^1]\n\n### Gutter\n\nFull of leaves.\n\n"
+DOOR = "## Door\n\nIt sticks in wet weather.\n\n"
+WALL = "## Wall\n\nThe mortar crumbles.\n\n"
+NOTE = "[^1]: Seen in May.\n"
+HOUSE = f"# House\n\n{ROOF}{DOOR}{WALL}{NOTE}"
+PATH = "Projects/House.md"
+
+
+@pytest.mark.parametrize(
+    ("name", "now", "want"),
+    [
+        ("Roof", HOUSE.replace("Slates are loose", "All is well"), HOUSE),
+        (
+            "Roof",
+            HOUSE.replace(ROOF, "## Roof\n\nRewritten.\n\n### New\n\nBy an agent.\n\n"),
+            HOUSE,
+        ),
+        ("Roof", HOUSE.replace(ROOF, ""), HOUSE),
+        ("Roof", HOUSE.replace("## Roof", "## Top"), HOUSE),
+        ("Top", HOUSE.replace("## Roof", "## Top"), HOUSE),
+        ("Roof", HOUSE.replace("### Gutter", "## Gutter"), HOUSE),
+        ("Roof", HOUSE.replace("## Door", "### Door"), HOUSE),
+        ("Roof", HOUSE.replace(ROOF[: ROOF.index("###")], ""), HOUSE),
+        ("Gutter", HOUSE.replace("### Gutter\n\nFull of leaves.\n\n", ""), HOUSE),
+        ("Door", HOUSE.replace(DOOR, ""), HOUSE),
+        ("Wall", HOUSE.replace(WALL + NOTE, "").rstrip() + "\n", HOUSE),
+        ("Door", HOUSE.replace(DOOR, "").replace("\n", "\r\n"), HOUSE.replace("\n", "\r\n")),
+        (
+            "Roof",
+            f"# House\n\n{DOOR}## Wall\n\nMended.\n",
+            f"# House\n\n{ROOF}{NOTE}\n{DOOR}## Wall\n\nMended.\n",
+        ),
+        (
+            "Door",
+            HOUSE.replace("sticks", "opens").replace("loose", "fast"),
+            HOUSE.replace("loose", "fast"),
+        ),
+    ],
+)
+def test_one_section_comes_back_in_its_place(any_repo, notetree, name, now, want):
+    any_repo.commit({PATH: HOUSE})
+    any_repo.write({PATH: now})
+    result = notetree("restore", f"House#{name}")
+    assert (any_repo.root / PATH).read_bytes().decode() == want
+    subprocess.run(shlex.split(result.err.partition("replaced: ")[2]), check=True)
+    assert files_in(any_repo.root) == {PATH: now}
+
+
+def test_what_was_deleted_long_ago_is_found_by_its_name(any_repo, notetree):
+    any_repo.commit({PATH: HOUSE, "Shed.md": "# Shed\n\nA spade.\n"}, "Start")
+    cut = any_repo.commit({PATH: HOUSE.replace(DOOR, "")}, "Tidy up")
+    gone = any_repo.commit({"Shed.md": None}, "Clear out")
+    any_repo.commit({PATH: None, "Home.md": HOUSE.replace(DOOR, "")}, "Rename")
+    for name, commit in (("Home#Door", cut), ("House#Door", cut), ("shed", gone)):
+        first, start = notetree("log", name, "--json").json["entries"]
+        assert (first["commit"], first["removed"], start["subject"]) == (commit, True, "Start")
+    assert "Tidy up\n    House > Door: removed\n" in notetree("log", "Home#Door").out
+    assert "Clear out\n    Shed.md removed\n" in notetree("log", "Shed").out
+    assert notetree("log", "House", "--json").json["path"] == "Home.md"
+    assert notetree("show", "Home#Door").out == DOOR
+    assert "no note 'Barn'" in notetree("log", "Barn").err
+    assert notetree("restore", "Home#Door").code == notetree("restore", "Shed").code == 0
+    assert files_in(any_repo.root) == {"Home.md": HOUSE, "Shed.md": "# Shed\n\nA spade.\n"}
+
+
+def test_show_and_restore_take_a_revision_or_a_time(repo, notetree):
+    repo.commit({PATH: HOUSE}, when=(datetime.now(UTC) - timedelta(days=9)).isoformat())
+    later = HOUSE.replace("sticks", "opens").replace("## Door", "## Gate")
+    repo.commit({PATH: None, "Home.md": later})
+    assert notetree("show", "Home#Gate", "--at", "last week").out == DOOR
+    assert notetree("show", "[[House]]", "--at", "HEAD~1").out == HOUSE
+    assert notetree("show", "home", "--at", "today").out == later
+    assert "is already as in" in notetree("restore", "Home#Gate").err
+    notetree("restore", "Home#Gate", "--from", "last week")
+    assert files_in(repo.root) == {"Home.md": HOUSE}
+
+
+def test_an_ambiguous_name_gets_the_candidates_and_a_path_wins(repo, notetree):
+    repo.commit({"a/House.md": "A", "b/House.md": "B"})
+    assert "'a/House.md', 'b/House.md'" in notetree("show", "House").err
+    repo.write({"House.md": "Root"})
+    assert (notetree("show", "House").out, notetree("show", "b/House").out) == ("Root", "B")
+
+
+def test_a_checkout_with_other_line_ends_keeps_them(repo, notetree):
+    repo.git("config", "core.autocrlf", "true")
+    repo.commit({PATH: HOUSE.replace("\n", "\r\n")})
+    for name in ("House", "House#Door"):
+        repo.write({PATH: HOUSE.replace(DOOR, "").replace("\n", "\r\n")})
+        notetree("restore", name)
+        assert repo.read(PATH) == HOUSE.replace("\n", "\r\n")
+
+
+def test_log_shows_text_and_folders(any_repo, notetree):
+    any_repo.commit({PATH: HOUSE, "Other.md": "Other."}, "Start")
+    any_repo.commit({PATH: HOUSE.replace("sticks", "opens"), "Projects/b.md": "# B"}, "Oil")
+    any_repo.commit({"Other.md": "Else."}, "Elsewhere")
+    any_repo.write({"Projects/b.md": None, "b.md": "# B"})
+    for name in ("House#Door", "House", "Projects"):
+        assert "It [-sticks-]{+opens+} in wet weather." in notetree("log", "-p", name).out
+    report = notetree("log", "Projects/", "--json", "-n", "2").json
+    assert [(one["subject"], one["path"]) for one in report["entries"]] == [
+        (None, "b.md"),
+        ("Oil", PATH),
+        ("Oil", "Projects/b.md"),
+    ]
+    assert report["truncated"]
+    assert "Elsewhere" in notetree("log", ".").out
+
+
+START = {
+    "a.md": "---\ntags: [x]\ndue: May\n---\n" + HOUSE,
+    "b.md": "# Shed\n\nA spade and a rake.\n",
+    "c.md": "Old notes on the orchard.\n",
+    "d.md": "Named anew, with nothing else changed.\n",
+    "e.md": "Only\nformat\n",
+}
+# In the order of the questions. The door and its move to the shed are one change.
+WORK = {
+    "a.md": START["a.md"]
+    .replace("May\n-", "June\n-")
+    .replace("crumbles", "holds")
+    .replace(DOOR, ""),
+    "b.md": START["b.md"] + "\n" + DOOR,
+    "c.md": None,
+    "d.md": None,
+    "d2.md": START["d.md"],
+    "e.md": "Only\r\nformat\r\n",
+    "f.md": "A new note.\n",
+}
+
+
+@pytest.fixture
+def answering(any_repo, notetree, monkeypatch):
+    def call(answers, *arguments):
+        any_repo.commit(START)
+        any_repo.write(WORK)
+        before = files_in(any_repo.root)
+        monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(answers)))
+        return before, notetree("restore", "-p", *arguments), files_in(any_repo.root)
+
+    return call
+
+
+def test_yes_to_all_undoes_everything_and_keeps_it(answering, any_repo):
+    before, result, after = answering("y" * 20)
+    assert after == START
+    assert result.out.count("Undo this change") == 7
+    assert "The mortar [-crumbles-]{+holds+}." in result.out
+    kept = {p.name: p.read_bytes().decode() for p in any_repo.root.glob(".*/notetree/saved/*/*")}
+    assert kept == {name: before[name] for name in ("a.md", "b.md", "e.md", "f.md")}
+
+
+@pytest.mark.parametrize("answers", ["", "n" * 20, "q", "d" * 20, "?x"])
+def test_no_to_all_changes_nothing(answering, answers):
+    before, result, after = answering(answers)
+    assert (after, result.err) == (before, "Nothing was undone\n")
+
+
+def test_a_move_is_undone_at_both_ends_and_nothing_else(answering):
+    before, _, after = answering("nyq")
+    kept = START["a.md"].replace("May\n-", "June\n-").replace("crumbles", "holds")
+    assert after == before | {"a.md": kept, "b.md": START["b.md"]}
+
+
+def test_only_the_named_notes_are_asked_about(answering):
+    before, _, after = answering("a", "c")
+    assert after == before | {"c.md": START["c.md"]}
