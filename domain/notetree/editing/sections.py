@@ -6,7 +6,7 @@ where it came from, so that links and anchors can be followed.
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from itertools import count, groupby
+from itertools import count, groupby, pairwise
 from typing import NamedTuple
 
 from notetree.errors import NotetreeError
@@ -243,7 +243,13 @@ def _passage(
         for key in travelling & defined - shared
     }
     levels = {one: one.level + level - section.level for one in walk(section)}
-    text = source.picked(own - source.defining(shared), levels, labels)
+    lines = source.picked(own - source.defining(shared), levels, labels)
+    # Where a definition is left out, one of the blank lines around it goes too.
+    text = lines[:1] + [
+        line
+        for above, line in pairwise(lines)
+        if not (_is_blank(above) and _is_blank(line) and line.number > above.number + 1)
+    ]
     added = _parted(source, source.defining(travelling - shared) - own, labels)
     lines = _spaced([_trimmed(text) if added else text, added], source.newline)
     if source.newline == target.newline:
