@@ -31,6 +31,7 @@ schema: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks.diff_accuracy $(CORPUS)
 	$(BIN)/python -m benchmarks.diff_speed $(CORPUS)
+	$(BIN)/python -m benchmarks.link_speed
 	$(BIN)/python -m benchmarks.known_merges
 	$(BIN)/python -m benchmarks.merge_speed
 	$(BIN)/python -m benchmarks.tree_speed

@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 
 from benchmarks.corpus import read_notes
 from benchmarks.known_edits import edit, rename, split
-from benchmarks.timing import best_times, output_of, report
+from benchmarks.timing import best_times, commit_all, output_of, report
 from notetree import diff_text, parse_note
 
 # A child's peak memory starts from its parent's, so a fresh small process does the measuring.
@@ -81,9 +81,7 @@ def _vault(root: Path, notes: list[str], size: int) -> Path:
         path.write_bytes(f"{notes[number % len(notes)]}Note {number}.\n".encode())
         # Git reads again any file that is as new as its index.
         os.utime(path, (1e9, 1e9))
-    git = ["git", "-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.org"]
-    for command in (["init"], ["add", "."], ["-c", "gc.auto=0", "commit", "-m", "Notes"]):
-        output_of([*git, *command], root)
+    commit_all(root)
     return root
 
 

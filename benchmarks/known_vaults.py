@@ -26,8 +26,8 @@ from benchmarks.known_merges import (
 from benchmarks.known_trees import Author, Editor, Node, numbered
 from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
-from notetree.vault.correspondence import Snapshot
 from notetree.vault.merge import merge_vault
+from notetree.vault.snapshot import Snapshot
 from notetree_plugin.stored import StoredSnapshot
 
 NOTES = ("Backlog", "Doing", "Waiting")

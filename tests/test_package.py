@@ -1,6 +1,7 @@
 """What was released stays: names, flags, JSON keys, and the driver line in people's git config."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -109,6 +110,30 @@ def test_the_driver_imports_only_what_the_file_needs(here, path, text, unwanted)
     assert "notetree.formats.registry" in loaded
     assert not loaded & {"pydantic", "subprocess", "pathlib", *unwanted}
     assert not loaded & {"notetree.diff", "notetree.formats.markdown_lint"}
+
+
+@pytest.mark.parametrize(
+    ("argument", "unwanted"),
+    [("--help", "rich"), ("--version", "pyromark"), ("check", "notetree.merge.note")],
+)
+def test_a_command_starts_without_what_it_does_not_need(here, argument, unwanted):
+    write(here, {"a.md": "[[a]]"})
+    command = [sys.executable, "-X", "importtime", "-m", "notetree_cli", argument]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split("\n")
+    assert not {line.rpartition(" ")[2] for line in lines} & {"pydantic", "fastapi", unwanted}
+
+
+def test_help_lists_every_command_in_its_group(notetree):
+    out = notetree("--help").out
+    assert re.findall(r"(?m)^(\w+):$", out) == [
+        "Options",
+        "Notes",
+        "History",
+        "Contracts",
+        "Server",
+    ]
+    names = {name.split()[1] for name in interface.commands() if " " in name}
+    assert set(re.findall(r"(?m)^  ([a-z][a-z-]+)  ", out)) == names
 
 
 def test_version_and_completion(notetree):

@@ -14,9 +14,9 @@ from notetree.formats.registry import read_document, reader_for
 from notetree.markdown.dialects import Dialect
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
-from notetree.vault.correspondence import Reader, Snapshot
-from notetree.vault.diff import LinkContext
-from notetree.vault.link_index import Scanner
+from notetree.vault.correspondence import Reader
+from notetree.vault.link_index import LinkContext, Scanner
+from notetree.vault.snapshot import Snapshot
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.files import read_named_note
 from notetree_plugin.folder import FolderSnapshot, NoteSnapshot

@@ -15,9 +15,9 @@ from notetree.text.lines import split_lines
 from notetree.text.words import likeness, shingles
 from notetree.tree.match import SIMILAR
 from notetree.tree.node import Node
-from notetree.vault.copies import find_copies
-from notetree.vault.correspondence import Snapshot, Tracker, find_renames, text_at, untracked
+from notetree.vault.copy_names import find_copies
 from notetree.vault.findings import Located, added_findings, with_lost_notes
+from notetree.vault.snapshot import Snapshot, Tracker, text_at, untracked
 from notetree_plugin.files import invalid_settings, read_yaml_file
 from notetree_plugin.linked_vault import LinkedVault
 from notetree_plugin.merge_settings import read_rules, read_settings
@@ -138,11 +138,15 @@ class VaultChecker:
         return sorted(path for path in self.versions if f"{path}/".startswith(folders))
 
     def check(self, paths: list[str], track: Tracker = untracked) -> list[Located]:
+        self._vault.scanner.prepare(self.files, paths)
         found = [(path, one) for path in track(paths, "Checking") for one in self._findings(path)]
         return found + list(self._copies(set(paths)))
 
     def since(self, old: "VaultChecker", found: list[Located]) -> list[Located]:
         """Those of some findings that an earlier state did not have."""
+        # Imported only now, as it brings the diff with it.
+        from notetree.vault.correspondence import find_renames
+
         renames = find_renames(old.files, self.files) if found else {}
         old_paths = {now: was for was, now in renames.items()}
         paths = {old_paths.get(path, path) for path, _ in found}

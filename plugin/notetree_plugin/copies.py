@@ -13,7 +13,8 @@ from notetree.merge.markers import Markers
 from notetree.merge.options import OBSIDIAN_FOLDER, MergeOptions, Take
 from notetree.render.merge_summary import summary
 from notetree.text.encoding import decode_note
-from notetree.vault.copies import Copy, find_copies, merge_copy
+from notetree.vault.copies import merge_copy
+from notetree.vault.copy_names import Copy, find_copies
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.files import io_error, read_file
 from notetree_plugin.folder import walk_files

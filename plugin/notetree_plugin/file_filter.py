@@ -37,10 +37,13 @@ class FileFilter:
 
     def ignores(self, path: str) -> bool:
         rooted = f"/{folded(path)}/"
-        return (
-            any(name in rooted for name in self._names)
-            or any(glob.match(rooted) for glob in self._path_globs)
-            or any(glob.match(name) for glob in self._name_globs for name in rooted.split("/"))
+        return any(map(rooted.__contains__, self._names)) or (
+            bool(self._path_globs or self._name_globs) and self._fits_a_glob(rooted)
+        )
+
+    def _fits_a_glob(self, rooted: str) -> bool:
+        return any(glob.match(rooted) for glob in self._path_globs) or any(
+            glob.match(name) for glob in self._name_globs for name in rooted.split("/")
         )
 
     def spellings(self, path: str) -> Iterable[str]:

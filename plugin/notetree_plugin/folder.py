@@ -21,14 +21,20 @@ class FolderSnapshot:
         version_of: Callable[[str], str] | None = None,
         follows_links: bool = False,
     ) -> None:
-        names = scope.names(walk_files(root, scope.holds)).items()
-        locate = os.path.realpath if follows_links else str
-        self._files = {path: locate(f"{root}/{name}") for path, name in names}
-        version_of = version_of or (lambda file: content_version(Path(file)))
-        self.versions = {path: version_of(file) for path, file in self._files.items()}
+        entries = dict(_entries(root, scope.holds, ""))
+        self._files: dict[str, str] = {}
+        self._links, self.versions = set[str](), dict[str, str]()
+        for path, name in scope.names(entries).items():
+            file = os.path.realpath(entries[name]) if follows_links else entries[name].path
+            if is_link := entries[name].is_symlink() and not follows_links:
+                self._links.add(path)
+            self._files[path] = file
+            self.versions[path] = (
+                version_of(file) if version_of and not is_link else content_version(Path(file))
+            )
 
     def is_note(self, path: str) -> bool:
-        return is_document_path(path) and not os.path.islink(self._files[path])  # noqa: PTH114 - quicker
+        return is_document_path(path) and path not in self._links
 
     def read(self, path: str) -> bytes:
         return read_note_bytes(self._files[path])
@@ -74,6 +80,12 @@ def list_files(root: Path, scope: FileFilter) -> dict[str, Path]:
 
 def walk_files(root: Path, enters: Callable[[str], bool], prefix: str = "") -> Iterator[str]:
     """Files and symlinks. `enters` is asked about each folder, whose path ends in a slash."""
+    return (path for path, _ in _entries(root, enters, prefix))
+
+
+def _entries(
+    root: Path, enters: Callable[[str], bool], prefix: str
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
     try:
         with os.scandir(root / prefix) as found:
             entries = list(found)
@@ -82,9 +94,9 @@ def walk_files(root: Path, enters: Callable[[str], bool], prefix: str = "") -> I
     for entry in entries:
         if not entry.is_dir(follow_symlinks=False):
             if entry.is_symlink() or entry.is_file():
-                yield prefix + entry.name
+                yield prefix + entry.name, entry
         elif enters(folder := f"{prefix}{entry.name}/"):
-            yield from walk_files(root, enters, folder)
+            yield from _entries(root, enters, folder)
 
 
 def content_version(path: Path) -> str:

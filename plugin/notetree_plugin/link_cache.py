@@ -8,27 +8,32 @@ out leaves no trace. Its first line has a checksum of the others, each of which 
 Whatever goes wrong with it only costs time.
 """
 
+import gc
 import json
 import os
+import signal
 import zlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import notetree
 from notetree.errors import NotetreeError
 from notetree.formats.format import Finding, LintContext, Scan, Severity
-from notetree.formats.registry import scan_bytes
+from notetree.formats.registry import holds_links, scan_bytes
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import Anchor, Role, WrittenLink
 from notetree.markdown.model import LinkKind
-from notetree.vault.correspondence import Snapshot
 from notetree.vault.link_index import Scanner, link_key
+from notetree.vault.snapshot import Snapshot
 from notetree_plugin.files import read_file, write_atomically
 from notetree_plugin.repository import Repository
 
+# Fewer are scanned sooner than a process starts.
+_NOTES_FOR_A_WORKER = 500
+_NOTES_IN_MEMORY = 4000
 _KINDS = {kind.value: kind for kind in LinkKind}
 _ROLES = {role.value: role for role in Role}
 
@@ -69,17 +74,50 @@ class LinkCache(Scanner):
             if self._is_changed or len(kept) < len(self._entries):
                 self._write(kept)
 
+    def prepare(self, files: Snapshot, paths: Iterable[str]) -> None:
+        """A first run has thousands to scan, and shares them among the processors."""
+        missing = [
+            p for p in paths if holds_links(p) and files.is_note(p) and not self._entry(files, p)
+        ]
+        workers = min(os.cpu_count() or 1, len(missing) // _NOTES_FOR_A_WORKER)
+        if workers < 2:
+            return
+        from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+        from multiprocessing import get_context
+
+        scanned = partial(_scanned, self.dialect)
+        # Whatever is left undone here is scanned when it is asked for.
+        with (
+            suppress(OSError, NotImplementedError, BrokenExecutor),
+            ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool,
+        ):
+            for start in range(0, len(missing), _NOTES_IN_MEMORY):
+                contents = dict(self._storable(files, missing[start : start + _NOTES_IN_MEMORY]))
+                done = pool.map(scanned, contents, contents.values(), chunksize=100)
+                for path, texts in zip(contents, done, strict=True):
+                    self._store(path, files.versions[path], texts)
+
     def _scan(self, files: Snapshot, path: str) -> Scan | None:
-        if entry := self._entry(files, path):
-            return _decoded(entry.scan)
-        data, version = files.read(path), files.versions[path]
-        scan = scan_bytes(data, path, LintContext(self.dialect))
-        # The file may have been saved again since its version was taken.
-        if scan and self._present().get(path) == version == self._content_id(data):
-            keys = sorted(set(map(link_key, scan.links)))
-            entry = _Entry(f"{version} {self._reader}", _encoded(keys), _encoded(scan))
-            self._entries[self._prefix + path], self._is_changed = entry, True
-        return scan
+        for _, data in () if self._entry(files, path) else self._storable(files, [path]):
+            self._store(path, files.versions[path], _scanned(self.dialect, path, data))
+        entry = self._entry(files, path)
+        return _decoded(entry.scan) if entry else super()._scan(files, path)
+
+    def _storable(self, files: Snapshot, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        """Those that are on disk in this version. One may be saved again at any moment."""
+        for path in paths:
+            with suppress(NotetreeError):
+                is_present = self._present().get(path) == files.versions[path]
+                if (
+                    is_present
+                    and self._content_id(data := files.read(path)) == files.versions[path]
+                ):
+                    yield path, data
+
+    def _store(self, path: str, version: str, texts: tuple[str, str] | None) -> None:
+        if texts and "\t" not in (name := self._prefix + path) and "\n" not in name:
+            self._entries[name] = _Entry(f"{version} {self._reader}", *texts)
+            self._is_changed = True
 
     def _keys(self, files: Snapshot, path: str) -> Collection[str]:
         entry = self._entry(files, path)
@@ -98,15 +136,15 @@ class LinkCache(Scanner):
         with suppress(NotetreeError, ValueError, TypeError):
             header, _, rest = read_file(self._file).partition(b"\n")
             if header == _header(rest):
-                rows = (line.split("\t") for line in rest.decode().splitlines())
-                return {json.loads(path): _Entry(*entry) for path, *entry in rows}
+                rows = (line.split("\t") for line in os.fsdecode(rest).split("\n")[:-1])
+                return {path: _Entry(*entry) for path, *entry in rows}
         # What cannot be read may still name a note that is gone.
         self._is_changed = True
         return {}
 
     def _write(self, entries: Mapping[str, _Entry]) -> None:
-        rows = ("\t".join((_encoded(path), *entry)) + "\n" for path, entry in entries.items())
-        rest = "".join(rows).encode()
+        rows = ("\t".join((path, *entry)) + "\n" for path, entry in entries.items())
+        rest = os.fsencode("".join(rows))
         self._file.parent.mkdir(parents=True, exist_ok=True)
         # A process that was killed leaves its scratch file. One that still runs just saves nothing.
         for scratch in self._file.parent.glob(".notetree-*.tmp"):
@@ -115,6 +153,18 @@ class LinkCache(Scanner):
         if self._file.is_symlink() or not self._file.is_file():
             self._file.unlink(missing_ok=True)
         write_atomically(self._file, _header(rest) + b"\n" + rest)
+
+
+def _scanned(dialect: Dialect, path: str, data: bytes) -> tuple[str, str] | None:
+    """An entry's keys and scan."""
+    scan = scan_bytes(data, path, LintContext(dialect))
+    return scan and (_encoded(sorted(set(map(link_key, scan.links)))), _encoded(scan))
+
+
+def _start_worker() -> None:
+    # Ctrl-C is for the main process to handle. Parsing makes many objects and few cycles.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(50_000)
 
 
 def _header(rest: bytes) -> bytes:

@@ -16,9 +16,8 @@ from notetree.formats.registry import holds_links
 from notetree.markdown.dialects import DIALECTS, GITHUB, MKDOCS, Dialect, mkdocs_dialect
 from notetree.records.values import NULL, spelled
 from notetree.text.words import nfc
-from notetree.vault.correspondence import Snapshot
-from notetree.vault.diff import LinkContext
-from notetree.vault.link_index import Scanner
+from notetree.vault.link_index import LinkContext, Scanner
+from notetree.vault.snapshot import Snapshot
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.files import invalid_settings, read_note_bytes
 from notetree_plugin.folder import FolderSnapshot, walk_files
@@ -150,10 +149,10 @@ class LinkedVault:
         )
 
     def _version(self, file: str) -> str:
-        with suppress(NotetreeError):
-            if holds_links(file) and not os.path.islink(file):  # noqa: PTH114 - quicker
-                return self._content_id(read_note_bytes(file))
-        return file
+        try:
+            return self._content_id(read_note_bytes(file)) if holds_links(file) else file
+        except NotetreeError:
+            return file
 
     def _content_id(self, data: bytes) -> str:
         if self._repository:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from notetree.vault.copies import Copy, find_copies
+from notetree.vault.copy_names import Copy, find_copies
 from support import write
 
 COPY = "Plan.sync-conflict-20310407-093612-ABCDEF7.md"

@@ -185,3 +185,14 @@ def test_the_cache_holds_no_body_and_forgets_a_deleted_note(notetree, any_repo, 
     any_repo.commit({"a.md": None})
     notetree(*command)
     assert not any("Diagnosis" in file.read_text() for file in folder.iterdir())
+
+
+def test_a_first_run_in_several_processes_finds_the_same(notetree, repo, monkeypatch):
+    repo.commit(generated(chance := random.Random(2)))
+    edit(chance, repo.root)
+    want, cache = notetree("check"), repo.root / ".git/notetree/cache/links"
+    entries = sorted(cache.read_text().split("\n")[1:])
+    cache.unlink()
+    monkeypatch.setattr("notetree_plugin.link_cache._NOTES_FOR_A_WORKER", 2)
+    assert notetree("check") == want
+    assert sorted(cache.read_text().split("\n")[1:]) == entries

@@ -197,3 +197,11 @@ def test_fix_repairs_a_section_that_was_moved_by_hand_and_leaves_what_was_delete
     result = notetree("check", "--fix", "--json")
     assert repo.read("x/h.md") == bees.replace("(#", "(../a.md#").replace("(p.", "(../p.")
     assert [one["path"] for one in json.loads(result.out)["findings"]] == ["c.md"]
+
+
+def test_html_in_a_site_is_repaired_from_the_pages_address(notetree, here):
+    write(
+        here, {"mkdocs.yml": "", "docs/p.png": "", "docs/a.md": '<img src="../p.png"> ![](p.png)'}
+    )
+    notetree("mv", "a", "docs/x/")
+    assert (here / "docs/x/a.md").read_text() == '<img src="../../p.png"> ![](../p.png)'

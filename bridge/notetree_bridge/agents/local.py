@@ -14,8 +14,8 @@ from notetree.paths import vault_path
 from notetree.render.diff_json import diff_report
 from notetree.text.lines import to_json
 from notetree.text.words import nfc
-from notetree.vault.diff import LinkContext, diff_vault
-from notetree.vault.link_index import Scanner
+from notetree.vault.diff import diff_vault
+from notetree.vault.link_index import LinkContext, Scanner
 from notetree_bridge.agents.mindmaps import MapTools
 from notetree_bridge.agents.tools import (
     CONTRACTS,

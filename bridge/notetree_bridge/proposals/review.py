@@ -6,8 +6,8 @@ from typing import Any
 from notetree.contracts.source import served_id
 from notetree.diff.model import VaultDiff
 from notetree.render.diff_json import diff_report
-from notetree.vault.diff import LinkContext, diff_vault
-from notetree.vault.link_index import Scanner
+from notetree.vault.diff import diff_vault
+from notetree.vault.link_index import LinkContext, Scanner
 from notetree_bridge.errors import ApiError
 from notetree_bridge.proposals.choices import Choices
 from notetree_bridge.proposals.content import (

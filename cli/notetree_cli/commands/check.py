@@ -13,8 +13,7 @@ from rich.text import Text
 from notetree import NotetreeError
 from notetree.errors import without_position
 from notetree.formats.format import Finding, Severity
-from notetree.render.rows import counted
-from notetree.text.lines import printable
+from notetree.text.lines import counted, printable
 from notetree.text.words import nfc
 from notetree.tree.node import place
 from notetree.vault.findings import Located

@@ -11,8 +11,7 @@ from notetree import NotetreeError
 from notetree.formats.registry import holds_links
 from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
-from notetree.render.rows import counted
-from notetree.text.lines import printable
+from notetree.text.lines import counted, printable
 from notetree.text.words import nfc
 from notetree.vault.changes import ChangedSnapshot, FileChanges
 from notetree.vault.diff import diff_vault

@@ -10,7 +10,6 @@ from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.merge.envelope import without_envelope
 from notetree.merge.markers import without_markers
-from notetree.merge.note import Draft, mark, merge_markdown
 from notetree.merge.options import MergeOptions
 from notetree.text.encoding import BOM
 from notetree.threeway import Conflict, MergeResult, Reason, Sides
@@ -38,6 +37,9 @@ class Markdown:
         return None
 
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
+        # Imported only now, as `check` has no use for it.
+        from notetree.merge.note import merge_markdown
+
         texts = Sides(*(file.text for file in files))
         result = merge_markdown(*texts, options)
         if not breaks_json(texts, result.text):
@@ -64,6 +66,8 @@ FORMAT = Markdown()
 
 def whole_conflict(texts: Sides[str], options: MergeOptions, reason: Reason) -> MergeResult:
     """One conflict that holds each version entire, so that either choice is a file that worked."""
+    from notetree.merge.note import Draft, mark
+
     conflict = Conflict(reason, *Sides(*map(without_envelope, texts)))
     return mark(Draft([conflict]), texts, options)
 

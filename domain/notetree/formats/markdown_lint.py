@@ -43,7 +43,8 @@ def _frontmatter(frontmatter: Frontmatter) -> Iterator[Finding]:
 def _second_frontmatter(scan: NoteScan) -> Iterator[Finding]:
     """A tool that adds fields may put its own block on top of the note's."""
     body = scan.body.lstrip()
-    second = split_frontmatter(body, toml=True)[0] if scan.frontmatter.opening else None
+    is_fenced = scan.frontmatter.opening and body.startswith(("---", "+++"))
+    second = split_frontmatter(body, toml=True)[0] if is_fenced else None
     # Between two rules there is a blank line first, or nothing that reads as fields.
     if second and second.values and not second.source[0].isspace():
         line = 1 + len(split_lines(scan.frontmatter.text + scan.body.removesuffix(body)))

@@ -1,7 +1,7 @@
 """The list of formats, and the operations that pick one for a file and hand the file to it.
 
 Git starts the merge driver once for each file, so a format is imported only when it is met, and
-the diff only when it is asked for. That is why a format's suffixes stand here.
+the diff and the merge only when they are asked for. That is why a format's suffixes stand here.
 """
 
 import re
@@ -23,10 +23,7 @@ from notetree.formats.format import (
 )
 from notetree.markdown.model import Note
 from notetree.markdown.parse import NOTE_SUFFIXES, parse_note
-from notetree.merge.envelope import without_envelope
-from notetree.merge.lines import small_conflict
 from notetree.merge.markers import Markers, is_readable, marker_lines, without_markers
-from notetree.merge.note import Draft, mark
 from notetree.merge.options import OBSIDIAN_FOLDER, FileRule, MergeOptions
 from notetree.records.rules import FieldRule
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
@@ -254,6 +251,10 @@ def _whole_version(
 
 def _refuse_by_rule(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
     """A note gets markers. Any other file may have to be parsed, and gets none."""
+    from notetree.merge.envelope import without_envelope
+    from notetree.merge.lines import small_conflict
+    from notetree.merge.note import Draft, mark
+
     if named_by(path) is not MARKDOWN:
         raise NotetreeError(".notetree.yaml leaves it to a person", "CONFLICT")
     return mark(Draft(small_conflict(Sides(*map(without_envelope, texts)))), texts, options)

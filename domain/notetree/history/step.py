@@ -12,7 +12,8 @@ from notetree.errors import NotetreeError
 from notetree.markdown.model import Note, Section
 from notetree.tree.match import Matching, match_trees
 from notetree.tree.node import HeadingPath, walk
-from notetree.vault.correspondence import Snapshot, correspond, differing_paths
+from notetree.vault.correspondence import correspond
+from notetree.vault.snapshot import Snapshot, differing_paths
 
 # The files that the change touched, before and after. Read only if the note alone cannot tell.
 Surroundings = Callable[[], tuple[Snapshot, Snapshot]]

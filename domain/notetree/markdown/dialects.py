@@ -29,6 +29,8 @@ class Dialect(NamedTuple):
     code: bytes = b""
     # The folder from which a site is built. The notes outside it are read on GitHub.
     site: str = ""
+    # Whether that site has a folder for each page.
+    has_folder_addresses: bool = False
     # The tool's own folder, whose files are no notes.
     own_folder: tuple[str, ...] = ()
 
@@ -56,6 +58,7 @@ MKDOCS = Dialect(
     # An admonition, a tab or a definition.
     container=rb'(?m)^[ \t]*+(!!! |\?\?\?[ +]|===[ +!](?= ?")|:   )',
     site="docs/",
+    has_folder_addresses=True,
 )
 # The first whose sign is there is taken.
 DIALECTS = {dialect.name: dialect for dialect in (OBSIDIAN, LOGSEQ, MKDOCS, GITHUB)}
@@ -69,6 +72,7 @@ def mkdocs_dialect(settings: str) -> Dialect:
     return MKDOCS._replace(
         site="" if site in ("", ".") else f"{site}/",
         has_ascii_slugs="slugify:" not in settings,
+        has_folder_addresses=not re.search(r"(?mi)^use_directory_urls:\s*(?:false|no)", settings),
         # These plugins give a note the labels of other pages.
         needs_definitions=not re.search(r"autorefs|mkdocstrings|auto_append", settings),
     )

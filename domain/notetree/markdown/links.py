@@ -80,6 +80,17 @@ def path_beside(note_path: str, relative: str) -> str:
     return posixpath.normpath(posixpath.join(posixpath.dirname(note_path), relative))
 
 
+def base_of(link: WrittenLink, note_path: str, dialect: Dialect) -> str:
+    """The page from which a relative link starts.
+
+    MkDocs leaves HTML as it is, and serves `a/b.md` as `a/b/index.html`.
+    """
+    if not (link.kind == LinkKind.HTML and dialect.at(note_path).has_folder_addresses):
+        return note_path
+    stem = note_path.rpartition(".")[0]
+    return note_path if posixpath.basename(stem) in ("index", "README") else f"{stem}/index.html"
+
+
 def public_destination(link: Link | WrittenLink, note_path: str) -> str | None:
     """The link's destination if a body-free report may hold it: only one inside the vault."""
     target = file_named(link).replace("\\", "/")
@@ -132,15 +143,17 @@ class FileIndex:
             return note_path
         if link.role == Role.CARD and not self._dialect.has_several_vaults:
             return self._in_any_case(link.target)
-        key = link.kind in _WIKI_KINDS, link.target, note_path[: note_path.rfind("/") + 1]
+        base = base_of(link, note_path, self._dialect)
+        key = link.kind in _WIKI_KINDS, link.target, base[: base.rfind("/") + 1]
         if key not in self._found:
-            self._found[key] = self._resolve(link, key[2])
+            self._found[key] = self._resolve(link, note_path, key[2])
         return self._found[key]
 
     def exactly(self, link: WrittenLink, note_path: str) -> str | None:
         """As a browser would find it: from the note's folder or the site's root, in that case."""
         name, site = nfc(file_named(link)), self._dialect.at(note_path).site
-        path = path_beside(site, name[1:]) if name[:1] == "/" else path_beside(note_path, name)
+        base = site if name[:1] == "/" else base_of(link, note_path, self._dialect)
+        path = path_beside(base, name.removeprefix("/"))
         return path if path in self._paths and path.startswith(site) else None
 
     def named(self, name: str) -> list[str]:
@@ -159,29 +172,33 @@ class FileIndex:
         """As below a symlink or a submodule that is not checked out. What is there is unknown."""
         return any(folder[:-1] in self._paths for folder in _folders_above(path))
 
-    def _resolve(self, link: WrittenLink, folder: str) -> str | None:
-        dialect, name = self._dialect.at(folder), file_named(link)
+    def _resolve(self, link: WrittenLink, note_path: str, folder: str) -> str | None:
+        dialect, name = self._dialect.at(note_path), file_named(link)
         if not (is_wiki(link) or dialect.is_editor):
-            return self.exactly(link, folder)
+            return self.exactly(link, note_path)
         if dialect.has_pages and (page := self._page(name)):
             return page
         is_relative = name.startswith(("./", "../"))
         places = [path_beside(folder, name)] if is_relative or not is_wiki(link) else []
         if dialect.has_pages or not is_relative:
             # Logseq takes `../assets/a.png` from the root, wherever the page is.
-            places.append(posixpath.normpath(re.sub(r"\A(?:\.{0,2}/)+", "", name)))
-        found = (self._in_any_case(form) for place in places for form in _spellings(place))
-        namesakes = (self._namesake(_folded(form), folder) for form in _spellings(name))
-        return next(filter(None, found), None) or next(filter(None, namesakes), None)
+            places.append(name.lstrip("./") if is_relative else name.lstrip("/"))
+        for place in places:
+            for form in _spellings(place):
+                if found := self._in_any_case(form):
+                    return found
+        for form in _spellings(_folded(name)):
+            if form in self._by_ending:
+                return self._namesake(form, folder)
+        return None
 
     def _in_any_case(self, path: str) -> str | None:
         return path if path in self._paths else self._by_folded.get(_folded(path))
 
-    def _namesake(self, ending: str, folder: str) -> str | None:
+    def _namesake(self, ending: str, folder: str) -> str:
         """Of the paths that end so, the shortest in the nearest folder that has one."""
-        paths = self._by_ending.get(ending, ())
-        if len(paths) < 2:
-            return next(iter(paths), None)
+        if len(paths := self._by_ending[ending]) == 1:
+            return paths[0]
         if ending not in self._nearest:
             self._nearest[ending] = {
                 above: path for path in reversed(paths) for above in _folders_above(path)
@@ -219,10 +236,10 @@ class FileIndex:
         return {".", *(folder[:-1] for parent in parents for folder in _folders_above(parent))}
 
 
-def _spellings(name: str) -> list[str]:
+def _spellings(name: str) -> tuple[str, ...]:
     """With and without a note's extension, the likelier first."""
-    notes = [name + suffix for suffix in NOTE_SUFFIXES]
-    return [name, *notes] if "." in name.rpartition("/")[2] else [*notes, name]
+    short, long = name + ".md", name + ".markdown"
+    return (name, short, long) if name.rfind(".") > name.rfind("/") else (short, long, name)
 
 
 def _folders_above(path: str) -> Iterator[str]:

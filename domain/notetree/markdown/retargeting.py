@@ -12,6 +12,7 @@ from notetree.markdown.links import (
     Role,
     WrittenLink,
     anchor_named,
+    base_of,
     file_named,
     is_wiki,
     page_name,
@@ -76,6 +77,7 @@ def target_forms(
     `is_unique` if no other file has its name.
     """
     (old_note, old_file), (note, file), written = was, now, file_named(link)
+    old_note, note = base_of(link, old_note, dialect), base_of(link, note, dialect)
     if link.role == Role.CARD:
         return [file]
     if dialect.has_pages and is_wiki(link) and is_note_path(file):

@@ -53,6 +53,7 @@ _BRACKETED_TEXT = rb'\[\[([^\[\]\n]++)\]\](\(%b(?:\s+"[^"\n]*")?\)|\[[^\[\]\n]++
 _HTML_COMMENT = rb"(?s)<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1|\Z)"
 _TAG = re.compile(rb"(?i)<([a-z][\w-]*+)([^<>]*+)>")
 _ATTRIBUTE = re.compile(rb"""\s([\w-]++)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+?)(?=\s|/?\Z))""")
+_TELLING_HTML = re.compile(rb"(?i)\s(?:id|name|src|href)\s*=|</h[1-6]")
 _LINKING_TAGS = (b"a", b"img", b"video", b"audio", b"source", b"iframe", b"embed")
 _HTML_HEADING = rb"(?is)<h([1-6])\b[^<>]*+>((?:(?!</?h[1-6]).)*+)</h"
 _BLOCK_ID = rb"(?m)\^(?<![^\s\]]\^)[A-Za-z0-9-]++(?=[ \t]*\r?$)"
@@ -61,7 +62,10 @@ EXPLICIT_ID = r"\{:?(?:[^{}\n#]*?\s)??(?:#|id=[\"']?)([^\s{}#\"']++)[^{}\n]*+\}"
 _FOOTNOTE = rb"\[\^(?<!\\\[\^)(?!\w-\w(?:\w-\w|[_\]]))([\w\x80-\xff-]++)\](?![(*+{])"
 _EXCUSE = rb"(?:<!--|%%)\s*notetree-(disable-next-line|disable-line|disable|enable)\s*(?:-->|%%)"
 # A page that takes in other text when it is built, whose headings we cannot know.
-_INCLUDE = rb"(?m)^[ \t]*+(?:-+8<-+|::: +[\w.]+\s*$|\{[%!]-?\s*include|\{!|\{\{ *#include)"
+_INCLUDE = (
+    rb"(?m)^[ \t]*+(?:-+8<-+|::: +[\w.-]+\s*$|::include\{|\{[%!]-?\s*include|\{!|\{\{ *#include)"
+)
+_LATE_DEFINITION = rb"(?m)^\[([^\[\]^\n]++)\]: ++<?([^\s<>]++)>?(?: +\"[^\"\n]*\")?\s*?$"
 _PAGE_NAMES = r"(?im)^(?:- )?(title|alias)::? +(.+)"
 
 
@@ -156,7 +160,7 @@ class NoteScan:
             copy = re.sub(dialect.container, _as_bullet, copy)
         if dialect.code:
             copy = re.sub(dialect.code, lambda code: re.sub(rb"[\[<]", b"x", code[0]), copy)
-        if not dialect.is_editor and b"[[" in copy and re.search(rb"\]\][(\[]|\]:", copy):
+        if not dialect.is_editor and b"[[" in copy and re.search(rb"\]\][(\[]|(?<!\])\]:", copy):
             labels = set(map(label_key, link_definitions(copy)))
 
             def as_commonmark(found: re.Match[bytes]) -> bytes:
@@ -223,7 +227,7 @@ class NoteScan:
                 )
             )
             return
-        if name not in _LITERAL:
+        if name not in _LITERAL and _TELLING_HTML.search(self._copy, start, end):
             self._read_html(start, end)
         # In a block of HTML an id or a comment still counts.
         if name != "HtmlBlock" or self._copy.startswith((b"<pre", b"<!--"), start):
@@ -247,7 +251,11 @@ class NoteScan:
 
     def _read_definitions(self) -> None:
         used = {use.key for use in self.uses}
-        for label, (destination, start, end) in link_definitions(self._copy).items():
+        found = link_definitions(self._copy)
+        # To Python-Markdown a definition may follow a paragraph's last line.
+        for one in self._outside_code(_LATE_DEFINITION, b"[") if self._dialect.site else ():
+            found.setdefault(to_text(one[1]), (to_text(one[2]), *one.span()))
+        for label, (destination, start, end) in found.items():
             self._define(label, start, end)
             role = Role.TEXT if label_key(label) in used else Role.SILENT
             self._add_destination(start, LinkKind.REFERENCE, destination, role)

@@ -11,14 +11,13 @@ from notetree.render.excerpt import Line
 from notetree.render.rows import (
     SIGNS,
     WORD_MARKS,
-    counted,
     note_rows,
     note_summary,
     pruned,
     vault_summary,
     warning_sentence,
 )
-from notetree.text.lines import printable
+from notetree.text.lines import counted, printable
 
 # GitHub refuses a comment of more than 65,536 characters.
 _ROOM = 60_000

@@ -31,7 +31,7 @@ from notetree.render.excerpt import (
     text_excerpt,
     without_encoded_data,
 )
-from notetree.text.lines import printable
+from notetree.text.lines import counted, printable
 from notetree.text.words import words
 from notetree.tree.node import place
 
@@ -112,11 +112,6 @@ def vault_summary(diff: VaultDiff) -> str:
 def warning_sentence(warning: DiffWarning) -> str:
     where = f"{warning.path} → {warning.target}" if warning.target else warning.path
     return printable(f"{where}: {warning.message}")
-
-
-def counted(count: int, noun: str) -> str:
-    plural = noun.replace(" or ", "s or ") + ("es" if noun.endswith("s") else "s")
-    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def _noun(note: NoteDiff) -> str:

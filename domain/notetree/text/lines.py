@@ -55,3 +55,9 @@ def to_json(value: object) -> str:
 
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     return re.sub("[\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as `1 note` or `2,000 notes`."""
+    plural = noun.replace(" or ", "s or ") + ("es" if noun.endswith("s") else "s")
+    return f"{count:,} {noun if count == 1 else plural}"

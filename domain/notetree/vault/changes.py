@@ -8,7 +8,7 @@ from notetree.formats.registry import identify, is_document_path
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.retargeting import Retarget
 from notetree.text.encoding import decode_note, encoded, encoding_of
-from notetree.vault.correspondence import Snapshot
+from notetree.vault.snapshot import Snapshot
 
 
 class FileChanges(NamedTuple):

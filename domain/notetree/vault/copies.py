@@ -1,10 +1,9 @@
-"""The conflict copies that sync tools leave beside a file: their names, and merging one back."""
+"""Merge a sync tool's conflict copy back into its file."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from notetree.formats.registry import SETTINGS, merge_bytes, named_by
 from notetree.markdown.conventions import prompt_of, without_list_syntax
@@ -17,53 +16,9 @@ from notetree.records.frontmatter import body_of
 from notetree.records.rules import is_placeholder
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.lines import split_lines
-from notetree.text.words import Shingles, best_pairs, likeness, nfc, shingles
+from notetree.text.words import Shingles, best_pairs, likeness, shingles
 from notetree.threeway import CHOICES, Conflict, MergeResult, Piece, Reason, Sides
 from notetree.tree.node import OURS, SIDES
-
-_CONFLICTED_COPY = (
-    r"conflicted copy|in Konflikt stehende Kopie|copie en conflit|copia en conflicto"
-    r"|copia in conflitto|cópia em conflito|конфликтующая копия|競合コピー|冲突副本"
-)
-# What each tool puts between a name and its suffix. All but iCloud add a date.
-_SURE = (
-    # Syncthing: `.sync-conflict-20310407-093612-ABCDEFG`
-    r"\.sync-conflict-\d{8}-\d{6}(?:-[A-Z0-9]{7})?",
-    # Dropbox, in the user's language: ` (Ann's conflicted copy 2031-04-07)`, and Nextcloud:
-    # ` (conflicted copy 2031-04-07 093612)`. A device's name may have brackets of its own.
-    r" \((?:[^()]|\([^()]*\))*?(?i:" + _CONFLICTED_COPY + ")"
-    r"(?:[^()]|\([^()]*\))*?\d{4}-\d\d-\d\d[\d -]*(?:\(\d+\))?\)(?: \(\d+\))?",
-    # Obsidian Sync: ` (Conflicted copy iPhone 203104070936)`
-    r" \((?i:conflicted copy)(?:[^()]|\([^()]*\))*?\d{12}[\d ]*\)",
-    # Older versions of Nextcloud: `_conflict-20310407-093612`
-    r"_conflict-\d{8}-\d{6}",
-)
-# iCloud: `Plan 2.md`, which may as well be a note of its own.
-_DOUBTFUL = r" [2-9]"
-
-
-class Copy(NamedTuple):
-    path: str
-    # The file that it is a copy of, which may be gone.
-    original: str
-    is_sure: bool
-
-
-def find_copies(paths: Collection[str]) -> Iterator[Copy]:
-    known = {nfc(path): path for path in paths}
-    sure, doubtful = (
-        re.compile(rf"(?:{sign})(?=(?:\.\w+)*\Z)") for sign in ("|".join(_SURE), _DOUBTFUL)
-    )
-    for path in sorted(paths):
-        folder, slash, name = path.rpartition("/")
-        # A copy can be copied again, and then has two marks.
-        bare = name
-        while (shorter := sure.sub("", bare)) != bare:
-            bare = shorter
-        is_sure = bare != name
-        original = folder + slash + (bare if is_sure else doubtful.sub("", name))
-        if original != path and bare and (is_sure or nfc(original) in known):
-            yield Copy(path, known.get(nfc(original), original), is_sure)
 
 
 def merge_copy(

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from notetree.diff.model import DiffWarning, WarningCode
 from notetree.diff.note import Arrival, Migrations
@@ -19,27 +19,12 @@ from notetree.text.words import best_pairs, likeness, shingles
 from notetree.threeway import Sides
 from notetree.tree.match import SIMILAR, Matching, match_strays, match_trees
 from notetree.tree.node import Tree
+from notetree.vault.snapshot import Snapshot, Tracker, is_blank, text_at, untracked
 
-# Wraps a loop over paths, to show how far it has come. It is told what the loop does.
-Tracker = Callable[[list[str], str], Iterable[str]]
 # Takes a file's text and its path.
 Reader = Callable[[str, str], Note]
 # Below this, a note beside an exact copy of its old self was started anew, and not edited.
 _STILL_ITSELF = 0.8
-
-
-class Snapshot(Protocol):
-    """One state of a vault."""
-
-    @property
-    def versions(self) -> Mapping[str, str]:
-        """Each file's path, and a token that is equal wherever the content is."""
-
-    def is_note(self, path: str) -> bool:
-        """Whether it is an ordinary file whose name says that it may be a note, map or graph."""
-
-    def read(self, path: str) -> bytes:
-        """A note's bytes, or `NotetreeError`."""
 
 
 class Versions(NamedTuple):
@@ -103,10 +88,6 @@ def are_other_days(one: str, other: str) -> bool:
     return all(days) and days[0] != days[1]
 
 
-def untracked(paths: list[str], _activity: str) -> Iterable[str]:
-    return paths
-
-
 @dataclass(frozen=True, slots=True)
 class Readings:
     """The notes at some paths of two snapshots, and why any could not be read."""
@@ -128,10 +109,6 @@ class Correspondence:
     pairs: dict[str, tuple[Note, Note]]
     matchings: dict[str, Matching[Section]]
     migrations: Migrations
-
-
-def differing_paths(old: Snapshot, new: Snapshot) -> list[str]:
-    return sorted({path for path, _ in old.versions.items() ^ new.versions.items()})
 
 
 def correspond(
@@ -280,15 +257,3 @@ def _is_started_anew(base: Snapshot, side: Snapshot, path: str) -> bool:
         and new is not None
         and likeness(shingles(old), shingles(new)) < _STILL_ITSELF
     )
-
-
-def text_at(snapshot: Snapshot, path: str) -> str | None:
-    """None if it is no note, map or graph that can be read."""
-    try:
-        return decode_note(snapshot.read(path)) if snapshot.is_note(path) else None
-    except NotetreeError:
-        return None
-
-
-def is_blank(snapshot: Snapshot, path: str) -> bool:
-    return (text := text_at(snapshot, path)) is not None and not text.strip()

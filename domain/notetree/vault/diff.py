@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
 
 from notetree.diff.model import (
     Change,
@@ -21,27 +20,11 @@ from notetree.formats.registry import read_document
 from notetree.markdown.links import FileIndex, Role, WrittenLink, file_key, public_destination
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path
-from notetree.vault.correspondence import (
-    Correspondence,
-    Reader,
-    Snapshot,
-    Tracker,
-    correspond,
-    differing_paths,
-    untracked,
-)
-from notetree.vault.link_index import BROKEN_LINK, LinkIndex, Scanner, link_key
+from notetree.vault.correspondence import Correspondence, Reader, correspond
+from notetree.vault.link_index import BROKEN_LINK, LinkContext, LinkIndex, link_key
+from notetree.vault.snapshot import Snapshot, Tracker, differing_paths, untracked
 
 _REENCODED = Change(kind=ChangeKind.NOTE_REFORMATTED, aspect="encoding")
-
-
-class LinkContext(NamedTuple):
-    """What a diff needs in order to warn of links."""
-
-    scanner: Scanner
-    # The files that are there but in no version, such as those that git ignores. If that is not
-    # known, neither is whether a new link to a file is dead.
-    unversioned: Callable[[], Iterable[str]] | None = None
 
 
 def diff_vault(

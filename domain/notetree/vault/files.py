@@ -9,7 +9,7 @@ from notetree.formats.registry import is_attachment, merge_bytes, side_left_out
 from notetree.merge.options import FileRule, MergeOptions, Take, is_per_device
 from notetree.threeway import MergeResult, Resolution, Rule, Sides, changed, is_settled
 from notetree.tree.node import OURS, THEIRS, other_side
-from notetree.vault.correspondence import Snapshot
+from notetree.vault.snapshot import Snapshot
 
 # A stored version to keep, or new content.
 Content = str | bytes

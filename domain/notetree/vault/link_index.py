@@ -1,7 +1,7 @@
 """The links of one state of a vault: where each leads, which are broken, and how to spell one."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
@@ -18,16 +18,18 @@ from notetree.markdown.links import (
     Role,
     WrittenLink,
     anchor_named,
+    base_of,
     file_key,
     file_named,
     is_wiki,
     path_beside,
     public_destination,
 )
+from notetree.markdown.model import LinkKind
 from notetree.markdown.parse import is_note_path
 from notetree.markdown.retargeting import anchor_forms, target_forms
 from notetree.text.words import nfc
-from notetree.vault.correspondence import Snapshot, Tracker, untracked
+from notetree.vault.snapshot import Snapshot, Tracker, untracked
 
 BROKEN_LINK, UNWRITTEN_NOTE = "broken-link", "unwritten-note"
 # What every page has, lines of its source, and footnotes.
@@ -102,13 +104,21 @@ class LinkIndex:
         """Whether it names a folder, a page of a built site, or what lies where we do not look."""
         name, dialect = nfc(file_named(link)), self.dialect.at(path)
         is_rooted = name.startswith("/") or link.role == Role.CARD
-        reached = path_beside("", name.lstrip("/")) if is_rooted else path_beside(path, name)
+        base = dialect.site if is_rooted else base_of(link, path, dialect)
+        reached = path_beside(base, name.lstrip("/"))
         if "/." in f"/{reached}" or self.files.is_below_a_file(reached):
             return True
         if is_wiki(link):
             return False
-        is_built = name.endswith((".html", "/") if dialect.is_editor or dialect.site else ".html")
-        return is_built or (is_rooted and not is_note_path(name)) or self.files.is_folder(reached)
+        if self.files.is_folder(reached) or name.endswith(".html"):
+            return True
+        if is_rooted:
+            # A site's generator may serve `/img/a.png` from any folder.
+            is_near = "/" in reached and self.files.is_folder(reached.rpartition("/")[0])
+            return not (is_note_path(name) or (is_near and ATTACHMENT.search(name)))
+        if link.kind == LinkKind.HTML and dialect.site:
+            return "." not in reached.rpartition("/")[2]
+        return name.endswith("/") and bool(dialect.is_editor or dialect.site)
 
     def findings(self, path: str) -> Iterator[tuple[WrittenLink, Finding]]:
         scan = self.scan(path) or Scan()
@@ -193,9 +203,13 @@ class Scanner:
                 self._scans[key] = unreadable(path, error)
         return self._scans[key]
 
+    def prepare(self, files: Snapshot, paths: Iterable[str]) -> None:
+        """Says that these will all be scanned, for a scanner that is quicker with many at once."""
+
     def linking_to(self, files: Snapshot, keys: set[str], track: Tracker = untracked) -> list[str]:
         """The files with a link that may lead to a file of one of these `file_key`s."""
         paths = [path for path in files.versions if keys and holds_links(path)]
+        self.prepare(files, paths)
         if self.dialect.has_pages:
             return paths
         return [
@@ -207,3 +221,12 @@ class Scanner:
 
     def _keys(self, files: Snapshot, path: str) -> Collection[str]:
         return [*map(link_key, scan.links)] if (scan := self.scan(files, path)) else ()
+
+
+class LinkContext(NamedTuple):
+    """What a diff needs in order to warn of links."""
+
+    scanner: Scanner
+    # The files that are there but in no version, such as those that git ignores. If that is not
+    # known, neither is whether a new link to a file is dead.
+    unversioned: Callable[[], Iterable[str]] | None = None

@@ -14,16 +14,10 @@ from notetree.markdown.model import Section
 from notetree.markdown.parse import section_lines
 from notetree.threeway import Sides
 from notetree.tree.node import BASE, OURS, THEIRS, other_side
-from notetree.vault.correspondence import (
-    Correspondence,
-    Snapshot,
-    correspond,
-    differing_paths,
-    find_renames,
-    is_blank,
-)
+from notetree.vault.correspondence import Correspondence, correspond, find_renames
 from notetree.vault.files import VaultFile
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner
+from notetree.vault.snapshot import Snapshot, differing_paths, is_blank
 
 # It finds whatever a stricter tool would, and a link that was exact stays so.
 _DIALECT = OBSIDIAN._replace(has_several_vaults=True)

@@ -11,10 +11,11 @@ from notetree.merge.options import FileRule, MergeOptions
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Resolution, Rule, Sides, changed, is_settled
 from notetree.tree.node import SIDES
-from notetree.vault.correspondence import Snapshot, corresponding_paths
+from notetree.vault.correspondence import corresponding_paths
 from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, undecided
 from notetree.vault.link_repair import LinkRepair
 from notetree.vault.moves import merge_moves
+from notetree.vault.snapshot import Snapshot
 
 Settle = Callable[[VaultFile, MergeOptions], FileOutcome]
 

@@ -31,14 +31,9 @@ from notetree.threeway import Reason, Resolution, Rule, Sides, changed
 from notetree.tree.match import Matching, match_blocks, match_trees
 from notetree.tree.moves import moved_nodes
 from notetree.tree.node import BASE, SIDES, Tree, other_side, walk
-from notetree.vault.correspondence import (
-    Snapshot,
-    Versions,
-    are_other_days,
-    find_migrations,
-    text_at,
-)
+from notetree.vault.correspondence import Versions, are_other_days, find_migrations
 from notetree.vault.files import FileOutcome, VaultFile
+from notetree.vault.snapshot import Snapshot, text_at
 
 
 class _Note(NamedTuple):

@@ -14,6 +14,7 @@ from notetree.markdown.address import Addresses
 from notetree.markdown.links import (
     Anchor,
     WrittenLink,
+    base_of,
     file_key,
     file_named,
     is_wiki,
@@ -23,8 +24,8 @@ from notetree.markdown.parse import is_note_path, parse_note
 from notetree.markdown.retargeting import relative_path, with_path
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.vault.changes import ChangedSnapshot, FileChanges, with_links
-from notetree.vault.correspondence import Snapshot
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner
+from notetree.vault.snapshot import Snapshot
 
 # A link in a heading is a part of that heading's name, so one repair can call for another.
 _MOST_ROUNDS = 5
@@ -178,9 +179,10 @@ class _Repair:
         is_relative = name.startswith(("./", "../")) or not (is_wiki(link) or name[:1] == "/")
         if not (is_relative and self._old.is_beyond(link, origin)):
             return link
-        if (reached := path_beside(origin, name)) == path_beside(path, name):
+        was, now = (base_of(link, one, self._old.dialect) for one in (origin, path))
+        if (reached := path_beside(was, name)) == path_beside(now, name):
             return link
-        return with_path(link, relative_path(reached, path) + "/" * name.endswith("/"))
+        return with_path(link, relative_path(reached, now) + "/" * name.endswith("/"))
 
     def _goal(self, index: LinkIndex, was: Destination) -> Destination:
         """An anchor is found again by its line, and by its place among those of that line."""

@@ -15,8 +15,9 @@ from notetree.text.encoding import encoded, encoding_of
 from notetree.text.lines import line_endings, usual_ending, with_lf
 from notetree.tree.match import match_trees
 from notetree.vault.changes import ChangedSnapshot, FileChanges
-from notetree.vault.correspondence import Snapshot, correspond, differing_paths
+from notetree.vault.correspondence import correspond
 from notetree.vault.diff import diff_vault
+from notetree.vault.snapshot import Snapshot, differing_paths
 
 
 class _Part(NamedTuple):

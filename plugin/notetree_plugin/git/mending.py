@@ -19,9 +19,9 @@ from notetree.merge.options import Take, is_per_device
 from notetree.render.merge_summary import outcome_summary
 from notetree.threeway import Sides, is_settled
 from notetree.tree.node import SIDES
-from notetree.vault.correspondence import Snapshot
 from notetree.vault.files import FileOutcome, VaultFile, merge_file
 from notetree.vault.merge import VaultMerge, merge_vault
+from notetree.vault.snapshot import Snapshot
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.git.filters import FILTER
 from notetree_plugin.git.index import Unmerged, mark_unmerged, resolved_by_hand, stage

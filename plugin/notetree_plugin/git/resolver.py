@@ -19,7 +19,6 @@ from notetree.render.merge_summary import outcome_summary
 from notetree.text.encoding import decode_note, encoding_of
 from notetree.threeway import Sides, is_settled
 from notetree.tree.node import other_side
-from notetree.vault.correspondence import Snapshot
 from notetree.vault.files import (
     Content,
     FileOutcome,
@@ -29,6 +28,7 @@ from notetree.vault.files import (
     undecided,
 )
 from notetree.vault.merge import spare_names
+from notetree.vault.snapshot import Snapshot
 from notetree_plugin.files import write_atomically
 from notetree_plugin.git.index import Entry, stage, stage_entry
 from notetree_plugin.git.install import has_own_rule

@@ -14,8 +14,9 @@ from notetree.formats.format import Severity
 from notetree.markdown.links import Anchor, WrittenLink, file_key
 from notetree.markdown.parse import section_lines
 from notetree.vault.changes import FileChanges, with_links
-from notetree.vault.correspondence import Snapshot, differing_paths, find_renames, is_blank
+from notetree.vault.correspondence import find_renames
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner, link_key
+from notetree.vault.snapshot import Snapshot, differing_paths, is_blank
 from notetree_plugin.history.follow import follow
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target

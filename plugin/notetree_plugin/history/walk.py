@@ -14,8 +14,9 @@ from notetree.markdown.parse import is_note_path
 from notetree.text.words import words
 from notetree.tree.node import HeadingPath
 from notetree.tree.node import walk as subtree
-from notetree.vault.correspondence import differing_paths, find_renames
+from notetree.vault.correspondence import find_renames
 from notetree.vault.diff import diff_vault
+from notetree.vault.snapshot import differing_paths
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.repository import Commit
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from notetree.merge.options import MergeOptions
 from notetree.render.merge_summary import outcome_summary
 from notetree.threeway import Sides
-from notetree.vault.correspondence import Snapshot
 from notetree.vault.merge import VaultMerge, merge_vault
+from notetree.vault.snapshot import Snapshot
 from notetree_plugin.files import read_file
 from notetree_plugin.muse.host import Strategies
 from notetree_plugin.muse.store import Manifest, Store

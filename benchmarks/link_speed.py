@@ -1,0 +1,107 @@
+"""The speed of `check`, of a diff's warnings and of `--help`, as ratios within one run."""
+
+import argparse
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks.timing import best_times, commit_all, output_of, report
+
+_NOTETREE = str(Path(sys.executable).with_name("notetree"))
+_RUMDL = ["rumdl", "check", "--no-cache", "--enable", "MD051,MD052,MD057,MD066"]
+_HEADINGS, _LINKS, _RENAMED = 8, 80, 100
+
+
+def beside_rumdl(vault: Path) -> None:
+    """On a copy of the vault's files."""
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(shutil.copytree(vault, f"{scratch}/v", ignore=shutil.ignore_patterns(".git")))
+        commit_all(root)
+        note = min(root.rglob("*.md"))
+
+        def first() -> None:
+            shutil.rmtree(root / ".git" / "notetree", ignore_errors=True)
+            _run([_NOTETREE, "check"], root)
+
+        def after_an_edit() -> None:
+            note.write_bytes(note.read_bytes() + b"Edited.\n")
+            _run([_NOTETREE, "check"], root)
+
+        theirs, cold, warm = best_times(partial(_run, _RUMDL, root), first, after_an_edit)
+    report("the first check / rumdl", cold, theirs, "5 or less")
+    report("check after an edit / rumdl", warm, theirs, "1 or less")
+
+
+def heading_diff() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        roots = [_linked_vault(Path(scratch, str(size)), size) for size in (10_000, 1000)]
+        slow, fast = best_times(*(partial(output_of, [_NOTETREE, "diff"], root) for root in roots))
+    report("renamed headings, warm cache: 10,000 / 1,000 notes", slow, fast, "2 or less")
+
+
+def namesakes() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        roots = [Path(scratch, str(size)) for size in (10_000, 1000)]
+        for root in roots:
+            for number in range(int(root.name)):
+                (root / f"{number}/assets").mkdir(parents=True)
+                (root / f"{number}/assets/image.png").touch()
+                (root / f"{number}/note.md").write_text("![[image.png]]\n")
+        slow, fast = best_times(*(partial(output_of, [_NOTETREE, "check"], root) for root in roots))
+    report("check of 10,000 / 1,000 attachments with one name", slow, fast, "15 or less")
+
+
+def start() -> None:
+    commands = [_NOTETREE, "--help"], [sys.executable, "-c", "pass"]
+    slow, fast = best_times(*(partial(output_of, one, Path()) for one in commands), rounds=20)
+    report("--help / python -c pass", slow, fast, "15 or less")
+
+
+def _linked_vault(root: Path, size: int) -> Path:
+    """Each note links to headings of others, and some notes have had one renamed."""
+    chance = random.Random(1)
+    paths = [root / f"folder {number % 50}" / f"note {number}.md" for number in range(size)]
+    for number, path in enumerate(paths):
+        sections = (
+            f"## Topic {topic}\n\nOn topic {topic} of note {number}.\n\n"
+            + "".join(
+                f"- [[note {chance.randrange(size)}#Topic {chance.randrange(_HEADINGS)}]]\n"
+                for _ in range(_LINKS // _HEADINGS)
+            )
+            for topic in range(_HEADINGS)
+        )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("\n".join(sections))
+        # Git reads again any file that is as new as its index.
+        os.utime(path, (1e9, 1e9))
+    commit_all(root)
+    for path in paths[:_RENAMED]:
+        path.write_text(path.read_text().replace("## Topic 3\n", "## Subject 3\n"))
+    return root
+
+
+def _run(command: list[str], folder: Path) -> None:
+    """Findings are expected, and any other failure is not."""
+    if subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode > 1:
+        sys.exit(f"{' '.join(command)} failed")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "vault", type=Path, nargs="?", help="to time beside rumdl, which is on PATH"
+    )
+    if vault := parser.parse_args().vault:
+        beside_rumdl(vault)
+    heading_diff()
+    namesakes()
+    start()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""One state of a vault, wherever its files are kept."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Protocol
+
+from notetree.errors import NotetreeError
+from notetree.text.encoding import decode_note
+
+# Wraps a loop over paths, to show how far it has come. It is told what the loop does.
+Tracker = Callable[[list[str], str], Iterable[str]]
+
+
+class Snapshot(Protocol):
+    """One state of a vault."""
+
+    @property
+    def versions(self) -> Mapping[str, str]:
+        """Each file's path, and a token that is equal wherever the content is."""
+
+    def is_note(self, path: str) -> bool:
+        """Whether it is an ordinary file whose name says that it may be a note, map or graph."""
+
+    def read(self, path: str) -> bytes:
+        """A note's bytes, or `NotetreeError`."""
+
+
+def untracked(paths: list[str], _activity: str) -> Iterable[str]:
+    return paths
+
+
+def differing_paths(old: Snapshot, new: Snapshot) -> list[str]:
+    return sorted({path for path, _ in old.versions.items() ^ new.versions.items()})
+
+
+def text_at(snapshot: Snapshot, path: str) -> str | None:
+    """None if it is no note, map or graph that can be read."""
+    try:
+        return decode_note(snapshot.read(path)) if snapshot.is_note(path) else None
+    except NotetreeError:
+        return None
+
+
+def is_blank(snapshot: Snapshot, path: str) -> bool:
+    return (text := text_at(snapshot, path)) is not None and not text.strip()
