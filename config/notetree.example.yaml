@@ -14,3 +14,10 @@ files:
   Generated/: theirs         # keep the other side's
   Contracts/: conflict       # never combine
   graphs/*.json: merge       # merge with notetree, also files that do not exist yet
+
+# How links resolve: obsidian, logseq, mkdocs or github. By default, by what is in the root.
+dialect: obsidian
+
+# The severity of any rule of `notetree check`: error, warning, hint or off.
+rules:
+  unwritten-note: off

@@ -36,7 +36,8 @@ class Name(NamedTuple):
             bases = dict.fromkeys(normpath(join(start, name)) for start in (self.folder, ""))
             forms = (base + suffix for base in bases for suffix in ("", ".md"))
             if path := next((form for form in forms if form in paths), None):
-                return Named(path, heading)
+                is_from_here = path.startswith(normpath(join(self.folder, name)))
+                return Named(path, heading, is_by_name=not is_from_here and "/" not in name)
         index = FileIndex(paths, self.dialect) if self.dialect else None
         for name, heading in self._readings():
             found = index.named(name) if index else []
@@ -57,5 +58,11 @@ class Name(NamedTuple):
 
 def typed_name(typed: str, root: Path) -> Name:
     """As it was typed in the working directory, for the vault in `root`."""
-    folder = nfc(Path(os.path.relpath(Path.cwd(), root)).as_posix())
-    return Name(typed.removeprefix(f"{root}/"), folder, likely_dialect(root))
+    path, sign, heading = typed.partition("#")
+    folder = Path(os.path.relpath(Path.cwd(), root)).as_posix()
+    if path and (Path(path).is_absolute() or folder.startswith("..")):
+        file = Path(path).parent.resolve() / Path(path).name
+        if file.is_relative_to(root):
+            path = f"./{file.relative_to(root).as_posix()}" + "/" * path.endswith("/")
+            folder = "."
+    return Name(path + sign + heading, nfc(folder), likely_dialect(root))

@@ -58,9 +58,8 @@ def test_the_settings_give_each_rule_its_severity(notetree, here):
         assert problem in notetree("check").err
 
 
-def test_annotations_are_escaped(notetree, here, monkeypatch):
+def test_annotations_are_escaped(notetree, here, repo, monkeypatch):
     write(here, {"v/a, b:%.md": "\n[x](100%25.md)\n[y](<a&#10;::error::b.md>)"})
-    monkeypatch.setenv("GITHUB_WORKSPACE", str(here))
     monkeypatch.chdir(here / "v")
     start = "::error file=v/a%2C b%3A%25.md,line={},title=broken-link::this link leads to no note"
     assert notetree("check", "--github").out.splitlines() == [
@@ -90,3 +89,10 @@ def test_markdown_keeps_the_notes_text_in_code_and_fits_a_comment(repo, notetree
     out = notetree("diff", "--markdown").out
     assert len(out) < 65_536
     assert "Left out for length" in out
+
+
+def test_an_old_fault_that_follows_its_note_is_not_new(repo, notetree):
+    repo.commit({"B.md": "Some text.", "c.md": "[[B#Nope]]"})
+    notetree("mv", "B", "E")
+    assert (repo.read("c.md"), new_since(notetree, "HEAD")) == ("[[E#Nope]]", [])
+    assert notetree("diff", "--json").json["warnings"] == []

@@ -143,6 +143,8 @@ def test_logseq_names_pages(notetree, here):
         ("<!-- notetree-disable-next-line -->\n\n[[x]] [^1]\n[[y]]\n", [4]),
         ("[[x]] <!-- notetree-disable-line -->\n[[y]] `<!-- notetree-disable-line -->`\n", [2]),
         ("[[w]]\n%% notetree-disable %%\n[[x]]\n\n<!-- notetree-enable -->\n[[y]]\n", [1, 6]),
+        ("[a][r] <!-- notetree-disable-line: it is built later -->\n\n[r]: gone.md\n", []),
+        ("Take x[[1]] if [[ -f y ]].\n", []),
         ("<!-- notetree-disable -->\n[[x]]\n<<<<<<< a\n=======\n>>>>>>> b\n", [3]),
     ],
 )

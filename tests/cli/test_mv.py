@@ -205,3 +205,66 @@ def test_html_in_a_site_is_repaired_from_the_pages_address(notetree, here):
     )
     notetree("mv", "a", "docs/x/")
     assert (here / "docs/x/a.md").read_text() == '<img src="../../p.png"> ![](../p.png)'
+
+
+DAY = "# Daily\n\n- [ ] water the plants\n- [ ] check the mail\n- [ ] walk the dog\n\n"
+
+
+@pytest.mark.parametrize(
+    ("start", "change"),
+    [
+        ({"Mon.md": f"{DAY}## Log\n\nMet Ann."}, {"Fri.md": f"{DAY}## Log\n\nPaid rent."}),
+        ({"Mon.md": f"{DAY}Met Ann.", "Sun.md": DAY}, {"Fri.md": f"{DAY}Paid rent."}),
+        ({"Mon.md": "Long day.\n## Log\n\nTBD", "Bo.md": "Bo.\n"}, {"Bo.md": "Bo.\n## Log\n\nTBD"}),
+    ],
+)
+def test_fix_takes_no_template_for_what_is_gone(notetree, repo, start, change):
+    repo.commit({**start, "c.md": "[[Mon]] [[Mon#Log]]"})
+    repo.commit({"Mon.md": None, **change})
+    assert notetree("check", "--fix").code == 1
+    assert repo.read("c.md") == "[[Mon]] [[Mon#Log]]"
+
+
+@pytest.mark.parametrize(
+    ("folder", "source", "goal", "want"),
+    [
+        ("v/x", "L.md", "{root}/v/y/M.md", "y/M.md"),
+        ("v/x", "L", "../M", "M.md"),
+        ("v/x", "Top", "M", "M.md"),
+        (".", "v/x/L.md", "v/M.md", "M.md"),
+        (".", "{root}/v/Top.md", "{root}/v/x/", "x/Top.md"),
+    ],
+)
+def test_paths_are_taken_from_where_it_is_run(
+    notetree, repo, monkeypatch, folder, source, goal, want
+):
+    repo.write({"v/.obsidian/app.json": "{}", "v/x/L.md": "", "v/Top.md": ""})
+    monkeypatch.chdir(repo.root / folder)
+    result = notetree("mv", *(name.format(root=repo.root) for name in (source, goal)))
+    assert (result.out.partition("→ ")[2], result.err) == (f"{want}\n", "")
+    assert (repo.root / "v" / want).exists()
+
+
+def test_a_logseq_page_stays_among_the_pages(notetree, here):
+    write(here, {"logseq/config.edn": "", "pages/a___b.md": "", "pages/c.md": "- [[a/b]]"})
+    notetree("mv", "a/b", "a/plots")
+    assert files_in(here / "pages") == {"a___plots.md": "", "c.md": "- [[a/plots]]"}
+
+
+def test_every_address_of_an_image_follows(notetree, here):
+    html = '<source srcset="i.png, ./i.png 2x,i.png 3x"><video poster=i.png>'
+    group = {"id": "g", "type": "group", "background": "i.png"}
+    write(here, {"a.md": html, "b.canvas": canvas(group), "i.png": ""})
+    before = files_in(here)
+    notetree("mv", "i.png", "j.png")
+    assert files_in(here) == {
+        name.replace("i.png", "j.png"): text.replace("i.png", "j.png")
+        for name, text in before.items()
+    }
+
+
+@pytest.mark.parametrize("target", ["[i]: https://example.org\n", "%%\nNever closed\n"])
+def test_a_section_is_not_moved_to_where_it_would_read_otherwise(notetree, here, target):
+    write(here, {**VAULT, "a.md": "# A\n\nSee [i] and [[My House]].\n", "b.md": target})
+    before = files_in(here)
+    assert (notetree("mv", "a#A", "b").code, files_in(here)) == (2, before)

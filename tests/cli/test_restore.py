@@ -177,3 +177,28 @@ def test_a_move_is_undone_at_both_ends_and_nothing_else(answering):
 def test_only_the_named_notes_are_asked_about(answering):
     before, _, after = answering("a", "c")
     assert after == before | {"c.md": START["c.md"]}
+
+
+def test_a_section_in_a_new_note_and_its_footnote_are_one_change(repo, notetree, monkeypatch):
+    repo.commit({PATH: HOUSE})
+    notetree("mv", "House#Roof", "Roof")
+    moved = files_in(repo.root)
+    for answers, want in (("n\ny\ny\n", moved), ("y\nn\nn\n", {PATH: HOUSE})):
+        monkeypatch.setattr("sys.stdin", io.StringIO(answers))
+        assert notetree("restore", "-p").out.count("Undo this change") == 1
+        assert files_in(repo.root) == want
+
+
+def test_restore_tells_of_a_copy_and_of_links_that_it_breaks(repo, notetree):
+    repo.commit({PATH: HOUSE, "a.md": "[[House#Wall]]"})
+    notetree("mv", "House#Door", "Porch")
+    assert "is still there too: Projects/Porch.md#Door" in notetree("restore", "House#Door").err
+    notetree("mv", "House#Wall", "#Walls")
+    assert "warning: a.md → House#Walls: " in notetree("restore", "House#Wall").err
+
+
+def test_sections_that_a_fence_has_swallowed_do_not_go_with_it(repo, notetree):
+    repo.commit({PATH: HOUSE})
+    repo.write({PATH: (broken := HOUSE.replace("It sticks", "```\nIt sticks") + "New words.\n")})
+    assert "close the code fence" in notetree("restore", "House#Door").err
+    assert repo.read(PATH) == broken

@@ -70,7 +70,7 @@ def check(
         if is_misused:
             raise NotetreeError(problem, "USAGE_ERROR")
     found: list[tuple[Path, str, Finding]] = []
-    checked, top = 0, Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd()).resolve()
+    checked = 0
     for root, wanted in _by_vault(paths or [Path()], staged).items():
         rules = Rules(root, vocabulary, skip or ())
         if fix:
@@ -99,7 +99,7 @@ def check(
         ]
         outcome = ", ".join(totals) or ("nothing new is wrong" if since else "nothing is wrong")
         summary = Text(f"{counted(checked, 'file')} checked: {outcome}", "dim")
-        lines = [_annotation(top, *one) if github else _line(*one) for one in found]
+        lines = [_annotation(*one) if github else _line(*one) for one in found]
         write_lines(make_console(Colour.NEVER if github else color), [*lines, summary])
     raise typer.Exit(1 if counts[Severity.ERROR] else 0)
 
@@ -183,8 +183,9 @@ def _message(finding: Finding) -> str:
     return printable(within + finding.message + (f" ({subject})" if subject else ""))
 
 
-def _annotation(top: Path, root: Path, path: str, finding: Finding) -> Text:
-    """A workflow command. `top` is the checkout, from which GitHub takes paths."""
+def _annotation(root: Path, path: str, finding: Finding) -> Text:
+    """A workflow command. GitHub takes paths from the repository's root."""
+    top = next((one for one in (root, *root.parents) if (one / ".git").exists()), Path.cwd())
     file = Path(os.path.relpath(root / path, top)).as_posix()
     values = {"file": printable(file), "line": finding.line, "title": printable(finding.code)}
     named = (

@@ -209,4 +209,5 @@ def _folder(states: States, start: str, name: Name) -> str | None:
         folder = f"{normpath(join(above, nfc(name.typed)))}/".removeprefix("./")
         if name.typed and any(path.startswith(folder) for path in paths):
             return folder
-    return None
+    # One that has been deleted is known only by its slash.
+    return f"{normpath(join(name.folder, nfc(name.typed)))}/" if name.typed.endswith("/") else None

@@ -1,6 +1,8 @@
 """`notetree mv`."""
 
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from posixpath import basename, dirname, join, normpath, splitext
 from typing import Annotated
@@ -8,7 +10,6 @@ from typing import Annotated
 import typer
 
 from notetree import NotetreeError
-from notetree.formats.registry import holds_links
 from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
 from notetree.text.lines import counted, printable
@@ -52,19 +53,31 @@ def mv(
     with open_vault(root) as vault:
         named = _find(vault, source)
         changes, now = _planned(vault, named, typed_name(destination, root))
+        remarks = [*_not_repaired(vault, named)]
         carry_out(vault, changes, color if dry_run else None)
-        for path in filter(holds_links, vault.current.versions):
-            scan = vault.scanner.scan(vault.current, path)
-            for finding in scan.findings if scan else ():
-                if finding.code == "unreadable-note":
-                    say(f"notetree: any links in {path} are not repaired: {finding.message}")
+    for remark in remarks:
+        say(f"notetree: {remark}")
     if not dry_run:
         was = f"{named.path}#{named.heading}" if named.heading else named.path
-        others = sorted(changes.contents.keys() - {named.path, now.partition("#")[0], now})
-        print(printable(f"{was} → {now}"))
-        if others:
+        is_new = named.heading and now in changes.contents and now not in vault.current.versions
+        print(printable(f"{was} → {now}") + (", a new note" if is_new else ""))
+        if others := sorted(changes.contents.keys() - {named.path, now}):
             print(f"Links repaired in {counted(len(others), 'other file')}:")
             print("".join(f"  {printable(path)}\n" for path in others), end="")
+
+
+def _not_repaired(vault: LinkedVault, moved: Named) -> Iterator[str]:
+    dialect = vault.scanner.dialect
+    for path in vault.current.versions:
+        scan = vault.scanner.scan(vault.current, path)
+        for finding in scan.findings if scan else ():
+            if finding.code == "unreadable-note":
+                yield f"any links in {path} are not repaired: {finding.message}"
+        is_nav = path in dialect.signs and not moved.heading
+        if is_nav and os.fsencode(moved.path.removeprefix(dialect.site)) in vault.current.read(
+            path
+        ):
+            yield f"{path} names the old path, and is not repaired"
 
 
 def carry_out(vault: LinkedVault, changes: FileChanges, preview: Colour | None) -> None:
@@ -98,6 +111,7 @@ def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[FileChanges
     if target and target.heading and target.path == path:
         # The parents by which it was named may be repeated: `Trip#Stuff` to `Trip#Kit`.
         new = target.heading.removeprefix(heading[: heading.rfind("#") + 1])
+        new = re.sub(r"\A#*\s+", "", new)
         return rename_heading(files, scanner, path, heading, new), f"{path}#{new}"
     if target.heading if target else "#" in goal.typed:
         raise NotetreeError("move the section to a note first, and then rename it", "USAGE_ERROR")
@@ -124,6 +138,14 @@ def _new_path(vault: LinkedVault, source: Named, goal: Name) -> str:
     is_folder = typed.endswith("/") or (is_there and not source.heading)
     if is_folder:
         path = join(path, basename(source.path))
+    elif (
+        source.is_by_name
+        and vault.scanner.dialect.has_pages
+        and is_note_path(source.path)
+        and not is_note_path(typed)
+    ):
+        # Logseq keeps the page `garden/beds` beside the others.
+        path = join(dirname(source.path), typed.replace("/", "___"))
     elif source.is_by_name and "/" not in typed:
         path = join(dirname(source.path), typed)
     has_suffix = is_note_path(path) if is_note_path(source.path) else splitext(path)[1]

@@ -11,14 +11,15 @@ from rich.console import Console
 
 from notetree import NotetreeError
 from notetree.diff.model import VaultDiff
+from notetree.render.rows import warning_sentence
 from notetree_cli.comparison import path_filter
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, say, write_lines
+from notetree_plugin.history.follow import follow
 from notetree_plugin.history.past import open_own_history
 from notetree_plugin.history.restore import Restored, find_versions, restore_chosen
 from notetree_plugin.history.restore import restore as restore_one
 from notetree_plugin.history.states import WORKING, States
-from notetree_plugin.linked_vault import likely_dialect
 from notetree_plugin.names import typed_name
 from notetree_plugin.revisions import require_commit
 
@@ -56,14 +57,26 @@ def restore(
         if patch:
             done = _choose(states, commit, targets or [], make_console(color))
         else:
-            name = typed_name("".join(targets or ()), root)
-            then, now = find_versions(states, name, commit, looks_further=source is None)
-            done = restore_one(states, then, now, likely_dialect(root))
-            verb = "restored from" if done.changes.contents else "is already as in"
-            say(f"{then.address} {verb} {then.state[:8]}")
+            done = _one(states, commit, "".join(targets or ()), looks_further=source is None)
+    for warning in done.warnings:
+        say(f"warning: {warning_sentence(warning)}")
     for path, saved in done.saved.items():
         command = shlex.join(("cp", saved, os.path.relpath(root / path)))
         say(f"To get back what was replaced: {command}")
+
+
+def _one(states: States, commit: str, typed: str, *, looks_further: bool) -> Restored:
+    name = typed_name(typed, states.repository.root)
+    then, now = find_versions(states, name, commit, looks_further=looks_further)
+    is_here = now or (not then.section.level and states.version(WORKING, then.note.path))
+    moved = None if is_here else follow(states, then, WORKING)
+    done = restore_one(states, then, now)
+    path = next(iter(done.changes.contents), (now or then).note.path)
+    verb = "restored from" if done.changes.contents else "is already as in"
+    say(f"{path}{then.address.removeprefix(then.note.path)} {verb} {then.state[:8]}")
+    if moved and moved.note.path != path:
+        say(f"It had been moved, and is still there too: {moved.address}")
+    return done
 
 
 def _choose(states: States, commit: str, targets: list[str], console: Console) -> Restored:

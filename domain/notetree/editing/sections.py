@@ -40,7 +40,8 @@ class NoteLines:
 
     def __init__(self, note: Note, dialect: Dialect) -> None:
         text = note.text.removeprefix(note.bom)
-        self.note, self.scan = note, NoteScan(text, dialect.at(note.path))
+        self.note, self.dialect = note, dialect.at(note.path)
+        self.scan = NoteScan(text, self.dialect)
         self.newline, self.starts = usual_ending(text), section_lines(note)
         self.lines = self.numbered(text)
         self.numbers = range(1, len(self.lines) + 1)
@@ -134,15 +135,19 @@ def moved_section(
 
     kept = rest - source.defining(source.defined_in(rest) - staying)
     left = _parted(source, kept | source.defining(staying), {})
+    joined = _spaced([target.lines, _trimmed(moved)], target.newline)
+    arrived = {line.number for line in moved}
+    uses = len(target.scan.uses) + sum(use.lines.start in arrived for use in source.scan.uses)
+    if len(NoteScan(text_of(joined), target.dialect).uses) > uses:
+        raise NotetreeError(
+            "some text in [brackets] would become a link or a footnote, as the other note "
+            "defines that label; change one of the two"
+        )
     size = len([*walk(section)])
     problem = "the section cannot be moved without changing others; check the code fences"
     return (
         _checked(left, len(source.starts) - size, problem),
-        _checked(
-            _spaced([target.lines, _trimmed(moved)], target.newline),
-            len(target.starts) + size,
-            problem,
-        ),
+        _checked(joined, len(target.starts) + size, problem),
     )
 
 
@@ -172,6 +177,7 @@ def restored_section(
 
     extent = old.extent(was)
     rest = set(current.numbers).difference(*map(current.own, dropped))
+    _require_not_swallowed(old, was, current, matching, set(current.numbers) - rest)
     still_needed = current.needed_by(rest) - current.defined_in(rest) - old.defined_in(extent)
     defined = current.defined_in(rest) | still_needed
     travelling = old.defined_in(extent) | old.needed_by(extent)
@@ -198,6 +204,23 @@ def restored_section(
     return current.note.bom + text_of(_checked(lines, size, problem))
 
 
+def _require_not_swallowed(
+    old: NoteLines, was: Section, current: NoteLines, matching: Matching[Section], dropped: set[int]
+) -> None:
+    """A fence that is never closed makes all the later sections a part of this one."""
+    others = set(old.starts) - set(walk(was)) - matching.new_of.keys()
+    texts = {
+        current.lines[number - 1].text.strip() for number in dropped - set(current.starts.values())
+    }
+    texts -= {old.lines[number - 1].text.strip() for number in old.extent(was)}
+    for section in others:
+        if section.heading_source.strip() in texts:
+            raise NotetreeError(
+                f"'{section.heading}' now reads as a part of that section and would go with it; "
+                "close the code fence above it, or restore the whole note"
+            )
+
+
 def _place(was: Section, current: NoteLines, matching: Matching[Section]) -> tuple[int, int]:
     """The line before which a section goes back, and its level there."""
     now, top = matching.new_of.get(was), was
@@ -214,7 +237,7 @@ def _place(was: Section, current: NoteLines, matching: Matching[Section]) -> tup
         if (one := matching.new_of.get(sibling)) and matching.new.parent[one] is parent:
             level = one.level if sibling.level == top.level else level
             return current.extent(one).stop if is_earlier else current.starts[one], level
-    return current.extent(parent).stop, level
+    return current.extent(parent).stop, level if current.note.sections else was.level
 
 
 def _passage(

@@ -97,10 +97,14 @@ def show(item: Node, heading_path: HeadingPath) -> Shown:
 
 
 def _shown_file(card: Record) -> WrittenLink | None:
-    if not isinstance(card.get("file"), str):
+    if not isinstance(card.get(_file_key(card)), str):
         return None
     anchor = str(card.get("subpath") or "").removeprefix("#")
-    return WrittenLink(LinkKind.EMBED, card["file"], anchor, role=Role.CARD)
+    return WrittenLink(LinkKind.EMBED, card[_file_key(card)], anchor, role=Role.CARD)
+
+
+def _file_key(card: Record) -> str:
+    return "background" if card.get("type") == "group" else "file"
 
 
 def scan_links(document: Record, dialect: Dialect) -> Scan:
@@ -119,7 +123,9 @@ def retarget_links(document: Record, dialect: Dialect, retarget: Retarget) -> Re
         if (link := _shown_file(card)) and (new := retarget(link)) and new != link:
             kept = {key: value for key, value in card.items() if key != "subpath" or new.anchor}
             return (
-                kept | {"file": new.target} | ({"subpath": f"#{new.anchor}"} if new.anchor else {})
+                kept
+                | {_file_key(card): new.target}
+                | ({"subpath": f"#{new.anchor}"} if new.anchor else {})
             )
         return card
 

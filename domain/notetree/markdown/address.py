@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 
 from notetree.errors import NotetreeError
+from notetree.markdown.dialects import heading_key
 from notetree.markdown.model import Note, Section
 from notetree.text.words import nfc
 
@@ -48,6 +49,7 @@ class Addresses:
     def find(self, heading: str) -> Section:
         name = nfc(" ".join(heading.split()))
         found = self._exact.get(name) or self._numbered(name) or self._folded.get(name.casefold())
+        found = found or self._as_in_a_link(name)
         if found and len(found) > 1:
             raise AmbiguousHeadingError(heading, [*map(self.of, found)])
         if found:
@@ -55,6 +57,17 @@ class Addresses:
         others = [self.of(section).removeprefix(self._note.path) for section in self._number]
         hint = f"it has {listed(others)}" if others else "it has no headings"
         raise NotetreeError(f"{self._note.path} has no section '{heading}'; {hint}", "NOT_FOUND")
+
+    def _as_in_a_link(self, name: str) -> list[Section]:
+        """With other punctuation, or without an `{#id}`."""
+        key = heading_key(name)
+        return [
+            section
+            for section in self._number
+            if key
+            and key
+            in map(heading_key, (section.heading_source, section.heading.partition(" {")[0]))
+        ]
 
     def _numbered(self, name: str) -> list[Section]:
         parts = re.fullmatch(r"(.*)\[0*([1-9][0-9]{0,8})\]", name)

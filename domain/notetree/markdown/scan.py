@@ -45,6 +45,7 @@ _READ |= {"FootnoteReference"}
 _BARE = rb"(?:\\.|[^\s()]|\((?:\\.|[^\s()]|\([^\s()]*+\))*+\))*+"
 _DESTINATION = re.compile(rb"\][(:][ \t]*+(?:\r?\n[ \t>]*+)?(?:<((?:\\.|[^<>\n])*+)>|(%b))" % _BARE)
 _WIKILINK = re.compile(rb"!?\[\[\s*+([^|]*?)\s*(?:\\?\||\]\]\Z)")
+_NO_WIKILINK = re.compile(rb"(?<=[a-zA-Z0-9)])\[|\[\[ ")
 _FIELD_LINK = re.compile(
     r"\[\[\s*+([^\[\]|\n]++)(?:\|[^\[\]\n]*+)?\]\]|\A\[[^\[\]]*\]\(([^\s<>]+)\)\Z"
 )
@@ -53,14 +54,15 @@ _BRACKETED_TEXT = rb'\[\[([^\[\]\n]++)\]\](\(%b(?:\s+"[^"\n]*")?\)|\[[^\[\]\n]++
 _HTML_COMMENT = rb"(?s)<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1|\Z)"
 _TAG = re.compile(rb"(?i)<([a-z][\w-]*+)([^<>]*+)>")
 _ATTRIBUTE = re.compile(rb"""\s([\w-]++)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+?)(?=\s|/?\Z))""")
-_TELLING_HTML = re.compile(rb"(?i)\s(?:id|name|src|href)\s*=|</h[1-6]")
+_TELLING_HTML = re.compile(rb"(?i)\s(?:id|name|src|href|srcset|poster)\s*=|</h[1-6]")
+_LINKING_ATTRIBUTES = (b"href", b"src", b"srcset", b"poster")
 _LINKING_TAGS = (b"a", b"img", b"video", b"audio", b"source", b"iframe", b"embed")
 _HTML_HEADING = rb"(?is)<h([1-6])\b[^<>]*+>((?:(?!</?h[1-6]).)*+)</h"
 _BLOCK_ID = rb"(?m)\^(?<![^\s\]]\^)[A-Za-z0-9-]++(?=[ \t]*\r?$)"
 EXPLICIT_ID = r"\{:?(?:[^{}\n#]*?\s)??(?:#|id=[\"']?)([^\s{}#\"']++)[^{}\n]*+\}"
 # `[^a-z]` is more likely a pattern than a footnote.
 _FOOTNOTE = rb"\[\^(?<!\\\[\^)(?!\w-\w(?:\w-\w|[_\]]))([\w\x80-\xff-]++)\](?![(*+{])"
-_EXCUSE = rb"(?:<!--|%%)\s*notetree-(disable-next-line|disable-line|disable|enable)\s*(?:-->|%%)"
+_EXCUSE = rb"(?:<!--|%%)\s*notetree-(disable-next-line|disable-line|disable|enable)(?!-\w)\b"
 # A page that takes in other text when it is built, whose headings we cannot know.
 _INCLUDE = (
     rb"(?m)^[ \t]*+(?:-+8<-+|::: +[\w.-]+\s*$|::include\{|\{[%!]-?\s*include|\{!|\{\{ *#include)"
@@ -238,7 +240,14 @@ class NoteScan:
         if style == "WikiLink":
             if found := _WIKILINK.match(self._body, start, end):
                 kind = LinkKind.EMBED if found[0][:1] == b"!" else LinkKind.WIKI
-                self._add(found.span(1), kind, to_text(found[1]))
+                # On a web page `x[[1]]` and `[[ -f x ]]` are more likely a program's.
+                is_doubtful = not self._dialect.is_editor and _NO_WIKILINK.match(self._body, start)
+                self._add(
+                    found.span(1),
+                    kind,
+                    to_text(found[1]),
+                    Role.SILENT if is_doubtful else Role.TEXT,
+                )
         elif style == "Inline":
             if not OUTSIDE.match(destination):
                 self._add_destination(text_end, LinkKind.INLINE, destination)
@@ -250,7 +259,7 @@ class NoteScan:
             self.uses.append(Label(label_key(label), self._lines(start), span, "[{}]"))
 
     def _read_definitions(self) -> None:
-        used = {use.key for use in self.uses}
+        used = {use.key for use in self.uses if use.lines.start not in self._excused}
         found = link_definitions(self._copy)
         # To Python-Markdown a definition may follow a paragraph's last line.
         for one in self._outside_code(_LATE_DEFINITION, b"[") if self._dialect.site else ():
@@ -290,12 +299,18 @@ class NoteScan:
                 value = html.unescape(to_text(markup[begin:stop]))
                 if name == b"id" or (name == b"name" and tag[1].lower() == b"a"):
                     self.anchors.append(Anchor(self._line(start + begin), 0, value, nfc(value)))
-                elif name in (b"src", b"href") and tag[1].lower() in _LINKING_TAGS:
-                    self._add((start + begin, start + stop), LinkKind.HTML, value)
+                elif name in _LINKING_ATTRIBUTES and tag[1].lower() in _LINKING_TAGS:
+                    self._add_addresses(start + begin, start + stop, is_set=name == b"srcset")
         for found in re.finditer(_HTML_HEADING, markup) if b"</h" in markup.lower() else ():
             text = html.unescape(re.sub(r"<[^<>]*>", "", to_text(found[2])))
             slug = self._slugs.next(text.strip())
             self.anchors.append(Anchor(self._line(start + found.start()), 0, slug, slug))
+
+    def _add_addresses(self, start: int, end: int, *, is_set: bool) -> None:
+        """A set is like `a.png 1x, b.png 2x`."""
+        pattern = rb"([^\s,]\S*?)(?:,?\Z|,\s|\s[^,]*+)" if is_set else rb"(?s)(.+)"
+        for found in re.compile(pattern).finditer(self._copy, start, end):
+            self._add(found.span(1), LinkKind.HTML, html.unescape(to_text(found[1])))
 
     def _add_heading(self, heading: "_Heading", *, is_nested: bool) -> None:
         line, (start, end) = self._line(heading.line_start), heading.span

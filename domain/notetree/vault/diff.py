@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 
 from notetree.diff.model import (
     Change,
@@ -15,12 +14,13 @@ from notetree.diff.model import (
     WarningCode,
 )
 from notetree.diff.note import diff_notes
-from notetree.formats.format import Scan, Severity
+from notetree.formats.format import Finding
 from notetree.formats.registry import read_document
 from notetree.markdown.links import FileIndex, Role, WrittenLink, file_key, public_destination
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path
 from notetree.vault.correspondence import Correspondence, Reader, correspond
+from notetree.vault.findings import Located, added_findings
 from notetree.vault.link_index import BROKEN_LINK, LinkContext, LinkIndex, link_key
 from notetree.vault.snapshot import Snapshot, Tracker, differing_paths, untracked
 
@@ -105,7 +105,7 @@ class _LinkCheck:
         for was, now in self._files.values():
             if now:
                 yield from self._broken(self._new.links(now), was or now, now)
-                yield from self._added(now)
+        yield from self._added()
         for path in scanner.linking_to(self._snapshot, keys, track):
             if path not in self._files:
                 links = self._new.links(path)
@@ -150,20 +150,21 @@ class _LinkCheck:
         had = self._old.anchor_in(file, link, loosely=True)
         return file if had and not self._new.anchor_in(is_there, link, loosely=True) else None
 
-    def _added(self, path: str) -> Iterator[DiffWarning]:
-        was = self._files[path].old or path
-        scan = self._new.scan(path)
-        own = [(None, one) for one in scan.findings if one.code == BROKEN_LINK] if scan else []
-        told = set[str | None]()
-        for link, finding in (*self._new.findings(path), *own):
-            if finding.severity != Severity.ERROR or finding.written in told:
-                continue
-            if finding.written in self._dead_before:
-                continue
-            told.add(finding.written)
-            if link is None or not (self._reached(link, was, path) or self._may_exist(link, path)):
-                message = finding.message.replace("this ", "a new ", 1)
-                yield DiffWarning(WarningCode.BROKEN_LINK, path, message, finding.target)
+    def _added(self) -> Iterator[DiffWarning]:
+        old, new = list[Located](), list[Located]()
+        for path, (was, now) in self._files.items():
+            old += [(path, one) for _, one in _dead_links(self._old, was)]
+            new += [
+                (path, one)
+                for link, one in _dead_links(self._new, now)
+                if not (
+                    link and (self._reached(link, was or path, path) or self._may_exist(link, path))
+                )
+            ]
+        added = {(path, one.written): one for path, one in added_findings(old, new)}
+        for (path, _), one in added.items():
+            message = one.message.replace("this ", "a new ", 1)
+            yield DiffWarning(WarningCode.BROKEN_LINK, path, message, one.target)
 
     def _may_exist(self, link: WrittenLink, path: str) -> bool:
         if self._new.files.resolve(link, path):
@@ -171,14 +172,15 @@ class _LinkCheck:
         return not self._context.unversioned or bool(self._unversioned.resolve(link, path))
 
     @cached_property
-    def _dead_before(self) -> set[str | None]:
-        """In any of the changed files, as text may have moved among them."""
-        paths = [was for was, _ in self._files.values() if was]
-        own = (one for path in paths for one in (self._old.scan(path) or Scan()).findings)
-        links = (one for path in paths for _, one in self._old.findings(path))
-        return {finding.written for finding in chain(own, links)}
-
-    @cached_property
     def _unversioned(self) -> FileIndex:
         unversioned = self._context.unversioned
         return FileIndex(unversioned() if unversioned else (), self._new.dialect)
+
+
+def _dead_links(index: LinkIndex, path: str | None) -> list[tuple[WrittenLink | None, Finding]]:
+    """Those that `check` calls errors. A label that is not defined has no link."""
+    scan = index.scan(path) if path else None
+    found = (
+        [*index.findings(path), *((None, one) for one in scan.findings)] if path and scan else []
+    )
+    return [(link, one) for link, one in found if one.code == BROKEN_LINK]

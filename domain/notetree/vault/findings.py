@@ -17,6 +17,7 @@ def added_findings(old: Sequence[Located], new: Sequence[Located]) -> list[Locat
         lambda path, one: (path, one.heading_path, _fault(one)),
         lambda path, one: (path, _fault(one)),
         lambda path, one: ("" if one.written else path, _fault(one)),
+        lambda path, one: _missing_anchor(one) or (path, _fault(one)),
     )
     for key in keys:
         old, new = _unmatched(old, new, key), _unmatched(new, old, key)
@@ -26,6 +27,12 @@ def added_findings(old: Sequence[Located], new: Sequence[Located]) -> list[Locat
 def _fault(finding: Finding) -> Hashable:
     subject = finding.written or (finding.target, without_position(finding.message))
     return finding.code, finding.severity, subject
+
+
+def _missing_anchor(finding: Finding) -> str:
+    """A link that missed its heading is no new fault once it has followed its note."""
+    is_anchor = finding.code == BROKEN_LINK and finding.message.endswith(("heading", "block"))
+    return (finding.written or "").partition("#")[2] if is_anchor else ""
 
 
 def _unmatched(

@@ -13,6 +13,7 @@ from notetree.formats.registry import named_by
 from notetree.markdown.address import Addresses
 from notetree.markdown.links import (
     Anchor,
+    Role,
     WrittenLink,
     base_of,
     file_key,
@@ -20,6 +21,7 @@ from notetree.markdown.links import (
     is_wiki,
     path_beside,
 )
+from notetree.markdown.model import LinkKind
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.markdown.retargeting import relative_path, with_path
 from notetree.text.encoding import decode_note, encoded, encoding_of
@@ -140,8 +142,8 @@ class _Repair:
     def _require_all_links(self) -> None:
         """Text that has moved must read as it did."""
         notes = self._lines.keys() & self._old.paths if len(self._lines) > 1 else ()
-        had = {self._line_now.get((p, link.line)) for p in notes for link in self._old.links(p)}
-        has = {(path, link.line) for path in self._lines for link in self._moved.links(path)}
+        had = {self._line_now.get((p, line)) for p in notes for line in _live_lines(self._old, p)}
+        has = {(path, line) for path in self._lines for line in _live_lines(self._moved, path)}
         for path, _ in filter(None, had - has):
             raise NotetreeError(f"some links would no longer be read as links in {path}")
 
@@ -195,6 +197,12 @@ class _Repair:
         if number >= len(anchors):
             raise NotetreeError(f"links to '{was.anchor.name}' would lead nowhere in {path}")
         return Destination(path, anchors[number])
+
+
+def _live_lines(index: LinkIndex, path: str) -> list[int]:
+    """Those with a link that is in no comment. A definition may well lose its last use."""
+    links = index.links(path)
+    return [one.line for one in links if one.role != Role.SILENT or one.kind == LinkKind.REFERENCE]
 
 
 def _on_line(index: LinkIndex, path: str, line: int) -> list[Anchor]:

@@ -1,5 +1,6 @@
 """Go through what was done to a vault, and undo the changes that a person picks."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -9,8 +10,10 @@ from notetree.diff.model import VaultDiff
 from notetree.diff.note import Migrations, Outliner
 from notetree.editing.partial import is_choice, partly_changed
 from notetree.errors import NotetreeError
-from notetree.markdown.model import Note
-from notetree.markdown.parse import is_note_path
+from notetree.markdown.dialects import GITHUB
+from notetree.markdown.model import Note, Section
+from notetree.markdown.parse import is_note_path, section_lines
+from notetree.markdown.scan import NoteScan
 from notetree.text.encoding import encoded, encoding_of
 from notetree.text.lines import line_endings, usual_ending, with_lf
 from notetree.tree.match import match_trees
@@ -32,7 +35,7 @@ class _Part(NamedTuple):
 
 class Undo:
     """A change is one section, field, name or whole file, with all that cannot be parted from it:
-    the subsections of a section that came or went, and the other end of a move."""
+    the subsections of a section that came or went, the other end of a move, and a footnote."""
 
     def __init__(self, then: Snapshot, now: Snapshot, wanted: Callable[[str], bool]) -> None:
         self._then, self._now = then, now
@@ -93,6 +96,9 @@ class Undo:
                 ):
                     together.append(tree.parent[entry.node])
             self._join(*(parts[node] for node in together if node in parts))
+        for sections in (*_sharing_labels(then, now), *_sharing_labels(now, then)):
+            nodes = {matching.new_of.get(section, section) for section in sections}
+            self._join(*(parts[node] for node in nodes if node in parts))
 
     def _join(self, *parts: _Part) -> None:
         group = set(parts).union(*(self._groups.get(part, ()) for part in parts))
@@ -101,11 +107,13 @@ class Undo:
     def _questions(self) -> Iterator[set[_Part]]:
         by_file: dict[str, list[set[_Part]]] = defaultdict(list)
         for group in {id(group): group for group in self._groups.values()}.values():
-            if paths := sorted({part.path for part in group} & self._wanted):
-                by_file[paths[0]].append(group)
+            for path in {part.path for part in group}:
+                by_file[path].append(group)
         for path in sorted(self._wanted):
             waiting: set[_Part] = set()
             for group in by_file[path]:
+                if path != min({part.path for part in group} & self._wanted):
+                    continue
                 if self._is_possible(group):
                     yield group
                 else:
@@ -114,9 +122,9 @@ class Undo:
                 yield waiting
                 waiting = set()
             # What is left is the file's format, or what can only be undone with all the rest.
-            is_all_undone = all(g <= self._chosen for g in by_file[path] if not g <= waiting)
+            is_all_undone = all(one <= self._chosen or one <= waiting for one in by_file[path])
             rest = waiting | {_Part(path)}
-            if (waiting or is_all_undone) and self._is_possible(rest) and self._differs(rest):
+            if is_all_undone and self._is_possible(rest) and self._differs(rest):
                 yield rest
 
     def _is_possible(self, group: set[_Part]) -> bool:
@@ -172,3 +180,17 @@ class Undo:
         sections = [part.section for part in parts if part.section is not None]
         text = partly_changed(now, then, sections, [part.field for part in parts if part.field])
         return encoded(text, encoding_of(current))
+
+
+def _sharing_labels(note: Note, other: Note) -> Iterator[list[Section]]:
+    """For each definition that `other` lacks, the sections that hold it and use it."""
+    own, others = (NoteScan(one.text, GITHUB) for one in (note, other))
+    sections, starts = zip(*section_lines(note).items(), strict=True)
+    lines = {
+        key: [one.lines.start]
+        for key, one in own.definitions.items()
+        if key not in others.definitions
+    }
+    for use in own.uses:
+        lines.get(use.key, []).append(use.lines.start)
+    return ([sections[bisect_right(starts, line) - 1] for line in some] for some in lines.values())

@@ -54,7 +54,7 @@ def find_ever(states: States, start: str, name: Name) -> Found:
     """What has that name, or else what had it last. That may live on under another."""
     if target := if_found(lambda: find_target(states, start, name)):
         return Found(target)
-    if (last := _last_seen(states, start, name)) is None:
+    if (last := last_seen(states, start, name)) is None:
         # This raises, and tells what there is instead.
         return Found(find_target(states, start, name))
     commit, target = last
@@ -62,7 +62,7 @@ def find_ever(states: States, start: str, name: Name) -> Found:
     return Found(now) if now else Found(target, _removal(commit, target))
 
 
-def _last_seen(states: States, start: str, name: Name) -> tuple[Commit | None, Target] | None:
+def last_seen(states: States, start: str, name: Name) -> tuple[Commit | None, Target] | None:
     """The commit after which the name was no longer there, and what it named before."""
     if named := if_found(lambda: find_note(states, start, name)):
         return _last_section(states, start, named)

@@ -8,19 +8,24 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from posixpath import dirname
 from typing import NamedTuple
 
 from notetree.formats.format import Severity
 from notetree.markdown.links import Anchor, WrittenLink, file_key
-from notetree.markdown.parse import section_lines
+from notetree.markdown.parse import is_note_path, section_lines
+from notetree.text.words import words
 from notetree.vault.changes import FileChanges, with_links
-from notetree.vault.correspondence import find_renames
+from notetree.vault.correspondence import find_renames, keeps_own_text
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner, link_key
-from notetree.vault.snapshot import Snapshot, differing_paths, is_blank
+from notetree.vault.snapshot import Snapshot, differing_paths, is_blank, text_at
 from notetree_plugin.history.follow import follow
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target
 from notetree_plugin.linked_vault import LinkedVault
+
+# So many notes beside one are read, to tell its own text from a template's.
+_NEIGHBOURS = 10
 
 
 class Repair(NamedTuple):
@@ -84,17 +89,28 @@ class _Step:
     """From a commit to the next state on the branch. `old` and `new` hold what differs, or more."""
 
     def __init__(self, states: States, parent: str, state: str) -> None:
-        self.parent, self.state = parent, state
+        self._states, self.parent = states, parent
         self.old, self.new = states.surroundings(parent, state)()
         self.changed = set(differing_paths(self.old, self.new))
         self.lost_keys = {file_key(path) for path in self.changed - self.new.versions.keys()}
 
     @cached_property
     def renames(self) -> dict[str, str]:
-        # One blank note is not another one under a new name.
-        return {
-            a: b for a, b in find_renames(self.old, self.new).items() if not is_blank(self.old, a)
-        }
+        found = find_renames(self.old, self.new).items()
+        return {was: now for was, now in found if self._is_surely_renamed(was, now)}
+
+    def _is_surely_renamed(self, was: str, now: str) -> bool:
+        """A link is rewritten on better evidence than a diff needs to pair two notes."""
+        if file_key(was) == file_key(now) or self.old.versions[was] == self.new.versions[now]:
+            return file_key(was) == file_key(now) or not is_blank(self.old, was)
+        before = self._states.snapshot(self.parent)
+        beside = [
+            p
+            for p in before.versions
+            if dirname(p) == dirname(was) and is_note_path(p) and p != was
+        ]
+        others = [text_at(before, path) or "" for path in beside[-_NEIGHBOURS:]]
+        return keeps_own_text(text_at(self.old, was) or "", text_at(self.new, now) or "", others)
 
     def earlier(self, path: str) -> str | None:
         if path not in self.changed or path in self.old.versions:
@@ -141,7 +157,7 @@ class _History:
             return Destination(file.path, same)
         commit = self._steps[case.step].parent
         found = (
-            self._follow(commit, was, anchor.line)
+            self._follow(commit, was, anchor.line, path)
             if anchor.level
             else self._home_of_id(case, anchor)
         )
@@ -203,13 +219,18 @@ class _History:
         )
         return next(left, None)
 
-    def _follow_heading(self, commit: str, path: str, line: int) -> Destination | None:
+    def _follow_heading(
+        self, commit: str, path: str, line: int, note_now: str | None
+    ) -> Destination | None:
         note = self._states.note(commit, path)
         section = next(
             (s for s, start in section_lines(note).items() if s.level and start == line), None
         )
         now = section and follow(self._states, Target(commit, note, section), WORKING)
-        if not now or now.note.path not in self._today.paths:
+        if not (section and now and now.note.path in self._today.paths):
+            return None
+        # `## Contact` over `TBD` in another note is as likely to be that note's own.
+        if now.note.path != note_now and len(words(section.text)) - len(words(section.heading)) < 2:
             return None
         anchor = self._today.heading_on(now.note.path, section_lines(now.note)[now.section])
         return Destination(now.note.path, anchor if now.section.level else None)

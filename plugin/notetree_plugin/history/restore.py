@@ -4,21 +4,23 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from notetree.diff.model import VaultDiff
+from notetree.diff.model import DiffWarning, VaultDiff
 from notetree.editing.sections import NoteLines, restored_section
 from notetree.errors import NotetreeError
-from notetree.markdown.dialects import Dialect
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.text.encoding import encoded, encoding_of
 from notetree.tree.match import Matching, match_trees
 from notetree.tree.node import Tree
-from notetree.vault.changes import FileChanges
+from notetree.vault.changes import ChangedSnapshot, FileChanges
+from notetree.vault.diff import diff_vault
+from notetree.vault.link_index import BROKEN_LINK, LinkContext
 from notetree.vault.undo import Undo
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.history.follow import follow
-from notetree_plugin.history.lookup import as_it_was, find_ever, if_found
+from notetree_plugin.history.lookup import as_it_was, if_found, last_seen
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_note, find_target, target_in
+from notetree_plugin.linked_vault import likely_dialect, open_scanner
 from notetree_plugin.names import Name
 from notetree_plugin.outcome import save_version
 from notetree_plugin.vault import on_disk
@@ -29,6 +31,8 @@ class Restored(NamedTuple):
     changes: FileChanges
     # Where the version of each file that was replaced or removed is kept, by its path now.
     saved: dict[str, str]
+    # Of the links that this broke.
+    warnings: tuple[DiffWarning, ...]
 
 
 def find_versions(
@@ -55,7 +59,11 @@ def find_versions(
         note = as_it_was(states, target_in(states, WORKING, named.path), commit)
         then = note and if_found(lambda: target_in(states, commit, note.note.path, named.heading))
     if not (then or now) and looks_further:
-        then = find_ever(states, commit, name).target
+        _, then = last_seen(states, commit, name) or (None, None)
+    if now and not then:
+        raise NotetreeError(
+            f"commit {commit[:12]} has nothing that became {now.address}", "NOT_FOUND"
+        )
     return then or find_target(states, commit, name), now
 
 
@@ -65,7 +73,7 @@ def _matched(states: States, now: Target, commit: str) -> Target | None:
     return Target(commit, old, was) if old and was else None
 
 
-def restore(states: States, then: Target, now: Target | None, dialect: Dialect) -> Restored:
+def restore(states: States, then: Target, now: Target | None) -> Restored:
     if not then.section.level and not (now and now.section.level):
         path = now.note.path if now else then.note.path
         seen = _on_disk(states, [path])
@@ -91,6 +99,7 @@ def restore(states: States, then: Target, now: Target | None, dialect: Dialect) 
     matching = Matching(Tree(then.note.root), Tree(current.root))
     matching.new_of.update(pairs)
     matching.old_of.update({one: was for was, one in pairs.items()})
+    dialect = likely_dialect(states.repository.root)
     old, new = NoteLines(then.note, dialect), NoteLines(current, dialect)
     text = restored_section(old, then.section, new, matching)
     data = encoded(text, encoding_of(seen.get(current.path, b"")))
@@ -133,8 +142,13 @@ def _write(states: States, changes: FileChanges, seen: dict[str, bytes]) -> Rest
             contents[path] = data
             if old is not None:
                 saved[path] = save_version(repository.private_folder() / "notetree", path, old)
-    write_all(repository.root, changes := FileChanges(changes.renames, contents), seen)
-    return Restored(changes, saved)
+    changes, working = FileChanges(changes.renames, contents), states.snapshot(WORKING)
+    with open_scanner(
+        likely_dialect(repository.root), repository, lambda: working.versions
+    ) as scanner:
+        diff = diff_vault(working, ChangedSnapshot(working, changes), links=LinkContext(scanner))
+    write_all(repository.root, changes, seen)
+    return Restored(changes, saved, tuple(one for one in diff.warnings if one.code == BROKEN_LINK))
 
 
 def _as_checked_out(states: States, path: str, old: bytes | None, data: bytes) -> bytes:
