@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from notetree.errors import NotetreeError
 from notetree.formats.registry import is_document_path
 from notetree_plugin.file_filter import FileFilter
 
@@ -25,4 +26,6 @@ class StoredSnapshot:
         return is_document_path(path) and not self.versions[path].endswith(LINK)
 
     def read(self, path: str) -> bytes:
+        if self.versions[path].endswith(LINK):
+            raise NotetreeError("it is a symlink", "NOT_TEXT")
         return self._read_file(self.versions[path], self.stored_names[path])

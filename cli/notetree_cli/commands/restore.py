@@ -3,6 +3,8 @@
 import os
 import shlex
 import sys
+from contextlib import suppress
+from notetree.vault.undo import Answer
 from pathlib import Path
 from typing import Annotated
 
@@ -108,13 +110,8 @@ def _choose(states: States, commit: str, targets: list[str], console: Console) -
 class _Questions:
     def __init__(self, console: Console) -> None:
         self._console, self.count = console, 0
-        # The answers that were given for the rest of a file.
-        self._settled: dict[str, bool] = {}
 
-    def ask(self, diff: VaultDiff) -> bool | None:
-        paths = [note.path for note in diff.notes]
-        if answers := [self._settled[path] for path in paths if path in self._settled]:
-            return all(answers)
+    def ask(self, diff: VaultDiff) -> Answer:
         self.count += 1
         for note in diff.notes:
             write_lines(self._console, [*DiffTree(self._console, brief=False).note_lines(note)])
@@ -123,8 +120,6 @@ class _Questions:
             line = sys.stdin.readline()
             print("" if line and sys.stdin.isatty() else "\n")
             answer = line.strip().lower()[:1] if line else "q"
-            if answer in ("a", "d"):
-                self._settled |= dict.fromkeys(paths, answer == "a")
-            if answer in ("y", "n", "a", "d", "q"):
-                return None if answer == "q" else answer in ("y", "a")
+            with suppress(ValueError):
+                return Answer(answer)
             print(_ANSWERS)

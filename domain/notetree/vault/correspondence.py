@@ -83,8 +83,8 @@ def pair_files(
 def keeps_own_text(old: str, new: str, neighbours: Iterable[str]) -> bool:
     """Whether two like notes have more in common than a template would give them.
 
-    They have not if the text under some heading is wholly other, or if most of what told the old
-    one from its neighbours is gone.
+    They have not if the text under some heading is wholly other, or if little of what told the old
+    one from its neighbours is left.
     """
     before, after = (
         {s.heading: shingles(s.body) for s in parse_note(t).walk()} for t in (old, new)
@@ -94,7 +94,7 @@ def keeps_own_text(old: str, new: str, neighbours: Iterable[str]) -> bool:
     ):
         return False
     own = shingles(old).difference(*map(shingles, neighbours))
-    return len(own & shingles(new)) * 2 >= len(own)
+    return bool(own) and len(own & shingles(new)) * 2 >= len(own)
 
 
 def are_other_days(one: str, other: str) -> bool:

@@ -3,6 +3,8 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple
 
 from notetree.diff.fields import frontmatter_changes
@@ -23,6 +25,17 @@ from notetree.vault.diff import diff_vault
 from notetree.vault.snapshot import Snapshot, differing_paths
 
 
+class Answer(Enum):
+    """To the question whether to undo a change."""
+
+    YES = "y"
+    NO = "n"
+    # This one and the rest of its file; none of those.
+    REST = "a"
+    NONE = "d"
+    QUIT = "q"
+
+
 class _Part(NamedTuple):
     """One thing about a file. With no other value set, it is all of its content."""
 
@@ -41,6 +54,7 @@ class Undo:
         self._then, self._now = then, now
         self._found = correspond(then, now, differing_paths(then, now))
         self._chosen: set[_Part] = set()
+        self._content = lru_cache(maxsize=8)(self._undone)
         self._groups: dict[_Part, set[_Part]] = {}
         self._part_of: dict[object, _Part] = {}
         for path, (was, name) in sorted(self._found.files.items()):
@@ -65,18 +79,32 @@ class Undo:
         # The files that cannot be put back, each with the reason.
         self.passed_over: dict[str, str] = {}
 
-    @property
-    def paths(self) -> set[str]:
-        """The files that there are now, and that may be changed."""
-        return {name for _, name in self._found.files.values() if name}
-
-    def choose(self, ask: Callable[[VaultDiff], bool | None]) -> FileChanges:
-        """`ask` is shown what was done, and says whether to undo it. None ends the questions."""
-        for group in self._questions():
-            if (answer := ask(self._diff(group))) is None:
+    def choose(self, ask: Callable[[VaultDiff], Answer]) -> FileChanges:
+        """`ask` is shown what was done."""
+        by_file: dict[str, list[set[_Part]]] = defaultdict(list)
+        for group in {id(group): group for group in self._groups.values()}.values():
+            for path in {part.path for part in group}:
+                by_file[path].append(group)
+        for path in sorted(self._wanted):
+            if not self._choose_in(path, by_file[path], ask):
                 break
-            self._chosen |= group if answer else set()
         return self._changes(self._chosen)
+
+    def _choose_in(
+        self, path: str, groups: list[set[_Part]], ask: Callable[[VaultDiff], Answer]
+    ) -> bool:
+        """False if the questions are to end. A change of two files is asked about in the first."""
+        own = [one for one in groups if path == min({part.path for part in one} & self._wanted)]
+        unasked, answer = set[_Part]().union(*own), Answer.NO
+        for group in self._questions(path, own, groups):
+            answer = answer if answer is Answer.REST else ask(self._diff(group))
+            if answer in (Answer.NONE, Answer.QUIT):
+                break
+            if answer is Answer.REST and self._is_possible(group | unasked):
+                group = group | unasked
+            unasked -= group
+            self._chosen |= group if answer is not Answer.NO else set()
+        return answer is not Answer.QUIT
 
     def _add_parts(self, path: str, then: Note, now: Note) -> None:
         for change in frontmatter_changes(then.frontmatter, now.frontmatter):
@@ -104,28 +132,24 @@ class Undo:
         group = set(parts).union(*(self._groups.get(part, ()) for part in parts))
         self._groups |= dict.fromkeys((*parts, *group), group)
 
-    def _questions(self) -> Iterator[set[_Part]]:
-        by_file: dict[str, list[set[_Part]]] = defaultdict(list)
-        for group in {id(group): group for group in self._groups.values()}.values():
-            for path in {part.path for part in group}:
-                by_file[path].append(group)
-        for path in sorted(self._wanted):
-            waiting: set[_Part] = set()
-            for group in by_file[path]:
-                if path != min({part.path for part in group} & self._wanted):
-                    continue
-                if self._is_possible(group):
-                    yield group
-                else:
-                    waiting |= group
-            if waiting and self._is_possible(waiting):
-                yield waiting
-                waiting = set()
-            # What is left is the file's format, or what can only be undone with all the rest.
-            is_all_undone = all(one <= self._chosen or one <= waiting for one in by_file[path])
-            rest = waiting | {_Part(path)}
-            if is_all_undone and self._is_possible(rest) and self._differs(rest):
-                yield rest
+    def _questions(
+        self, path: str, own: list[set[_Part]], groups: list[set[_Part]]
+    ) -> Iterator[set[_Part]]:
+        """Each change that can be undone by itself, and then those that can only be together."""
+        waiting: set[_Part] = set()
+        for group in (one for one in own if not one <= self._chosen):
+            if self._is_possible(group):
+                yield group
+            else:
+                waiting |= group
+        if waiting - self._chosen and self._is_possible(waiting):
+            yield waiting
+            waiting = set()
+        # What is left is the file's format, or what can only be undone with all the rest.
+        rest = waiting | {_Part(path)}
+        is_all_undone = all(one <= self._chosen or one <= waiting for one in groups)
+        if is_all_undone and self._is_possible(rest) and self._differs(rest):
+            yield rest
 
     def _is_possible(self, group: set[_Part]) -> bool:
         try:
@@ -166,11 +190,11 @@ class Undo:
             if any(not part.is_name for part in own):
                 # What cannot be read cannot be kept, and so is not replaced.
                 current = self._now.read(name) if name else None
-                if (content := self._content(path, own, current or b"")) != current:
+                if (content := self._content(path, frozenset(own), current or b"")) != current:
                     contents[renames.get(path, path)] = content
         return FileChanges(renames, contents)
 
-    def _content(self, path: str, parts: list[_Part], current: bytes) -> bytes | None:
+    def _undone(self, path: str, parts: frozenset[_Part], current: bytes) -> bytes | None:
         if _Part(path) in parts:
             was = self._found.files[path].old
             return self._then.read(was) if was else None

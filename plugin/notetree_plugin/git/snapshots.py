@@ -46,6 +46,8 @@ class WorkingSnapshot(StoredSnapshot):
 
     def read(self, path: str) -> bytes:
         name, version = self.stored_names[path], self.versions[path]
+        if version.endswith(LINK):
+            return super().read(path)
         try:
             data = read_note_bytes(f"{self._root}/{name}")
         except NotetreeError:

@@ -1,6 +1,10 @@
 """Find a note or a section by a name that it had at another time."""
 
 from collections.abc import Callable, Iterator
+from collections.abc import Iterable
+from itertools import chain
+from posixpath import join, normpath
+from notetree.markdown.parse import is_note_path
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -37,6 +41,27 @@ def if_found(find: Callable[[], T]) -> T | None:
         return None
 
 
+def pinned(states: States, name: Name, commit: str | None = None) -> Name:
+    """A path that has been deleted still wins over a namesake that stood beside it.
+
+    It is looked for in HEAD and in `commit`. One that is typed with its extension, in all history.
+    """
+    named = if_found(lambda: find_note(states, WORKING, name))
+    if not (named and named.is_by_name):
+        return name
+    typed = name.typed.partition("#")[0]
+    paths = [normpath(join(folder, typed)) for folder in (name.folder, "")]
+    commits: Iterable[str | None] = filter(None, (commit, states.repository.find_commit("HEAD")))
+    if is_note_path(typed):
+        commits = chain(commits, (state for one, state, _ in states.history(WORKING) if one))
+    else:
+        paths = [f"{path}.md" for path in paths]
+    for state in commits if named.path not in paths else ():
+        if any(states.version(state, path) for path in paths) and states.version(state, named.path):
+            return name._replace(dialect=None)
+    return name
+
+
 def find_at(states: States, commit: str, name: Name) -> Target:
     """What had that name then, or else what has it now."""
     if then := if_found(lambda: find_target(states, commit, name)):
@@ -52,6 +77,7 @@ def as_it_was(states: States, now: Target, commit: str) -> Target | None:
 
 def find_ever(states: States, start: str, name: Name) -> Found:
     """What has that name, or else what had it last. That may live on under another."""
+    name = pinned(states, name) if start == WORKING else name
     if target := if_found(lambda: find_target(states, start, name)):
         return Found(target)
     if (last := last_seen(states, start, name)) is None:

@@ -16,7 +16,7 @@ from notetree.markdown.links import Anchor, WrittenLink, file_key
 from notetree.markdown.parse import is_note_path, section_lines
 from notetree.text.words import words
 from notetree.vault.changes import FileChanges, with_links
-from notetree.vault.correspondence import find_renames, keeps_own_text
+from notetree.vault.correspondence import are_other_days, find_renames, keeps_own_text
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner, link_key
 from notetree.vault.snapshot import Snapshot, differing_paths, is_blank, text_at
 from notetree_plugin.history.follow import follow
@@ -95,21 +95,22 @@ class _Step:
         self.lost_keys = {file_key(path) for path in self.changed - self.new.versions.keys()}
 
     @cached_property
-    def renames(self) -> dict[str, str]:
-        found = find_renames(self.old, self.new).items()
-        return {was: now for was, now in found if self._is_surely_renamed(was, now)}
+    def guesses(self) -> dict[str, str]:
+        return find_renames(self.old, self.new)
 
-    def _is_surely_renamed(self, was: str, now: str) -> bool:
+    @cached_property
+    def renames(self) -> dict[str, str]:
         """A link is rewritten on better evidence than a diff needs to pair two notes."""
-        if file_key(was) == file_key(now) or self.old.versions[was] == self.new.versions[now]:
-            return file_key(was) == file_key(now) or not is_blank(self.old, was)
+        return {was: now for was, now in self.guesses.items() if self._is_sure(was, now)}
+
+    def _is_sure(self, was: str, now: str) -> bool:
+        if file_key(was) == file_key(now) or not is_note_path(was):
+            return True
+        if are_other_days(was, now):
+            return False
         before = self._states.snapshot(self.parent)
-        beside = [
-            p
-            for p in before.versions
-            if dirname(p) == dirname(was) and is_note_path(p) and p != was
-        ]
-        others = [text_at(before, path) or "" for path in beside[-_NEIGHBOURS:]]
+        beside = (p for p in before.versions if dirname(p) == dirname(was) and p != was)
+        others = [text_at(before, p) or "" for p in [*filter(is_note_path, beside)][-_NEIGHBOURS:]]
         return keeps_own_text(text_at(self.old, was) or "", text_at(self.new, now) or "", others)
 
     def earlier(self, path: str) -> str | None:
@@ -149,6 +150,8 @@ class _History:
         was, anchor = case.worked.destination
         path: str | None = was
         for step in self._steps[case.step :: -1]:
+            if path and step.later(path) is None and path in step.guesses:
+                return None
             path = path and step.later(path)
         file = Destination(path) if path and path in self._today.paths else None
         if anchor is None:
@@ -170,54 +173,43 @@ class _History:
         return self._scanner.index(self._states.snapshot(commit))
 
     def _step_back(self, case: _Case, step: _Step, index: Callable[[], LinkIndex]) -> bool:
-        """Whether the search goes on."""
+        """Take a case to the state before a step, which has `index`. False if that settles it."""
         home = self._home_before(case, step)
         if home is None and case.is_hint:
             return False
-        home, has_moved = home or case.home, home not in (None, case.home)
-        if has_moved or link_key(case.link) in step.lost_keys:
-            case.file = index().files.resolve(case.link, home) or (
-                case.file and step.earlier(case.file)
-            )
-        elif case.file in step.changed:
-            case.file = step.earlier(case.file or "")
-        else:
+        has_moved = home not in (None, case.home)
+        may_differ = has_moved or link_key(case.link) in step.lost_keys
+        if not (may_differ or case.file in step.changed):
             return True
-        case.home = home
+        case.home = home or case.home
+        named = index().files.resolve(case.link, case.home) if may_differ else None
+        case.file = named or (case.file and step.earlier(case.file))
         if case.file is None or case.file not in index().paths:
             case.file = None
             return True
         anchor = index().anchor_in(case.file, case.link)
         if anchor or case.worked is None:
-            is_exact = index().is_exact(case.link, home, case.file)
-            case.worked = Before(home, Destination(case.file, anchor), is_exact)
+            is_exact = index().is_exact(case.link, case.home, case.file)
+            case.worked = Before(case.home, Destination(case.file, anchor), is_exact)
             case.step = len(self._steps) - 1
         return bool(case.link.anchor) and not anchor
 
     def _home_before(self, case: _Case, step: _Step) -> str | None:
-        """The note that held the link before a step. None if that step wrote it."""
+        """The note that held the link before a step. None if that step wrote it, or one like it."""
         if case.home not in step.changed:
             return case.home
 
-        def holds(files: Snapshot, path: str | None) -> bool:
+        def count(files: Snapshot, path: str | None) -> int:
             scan = self._scanner.scan(files, path) if path and path in files.versions else None
-            return (
-                any(one.destination == case.link.destination for one in scan.links)
-                if scan
-                else False
-            )
+            links = scan.links if scan else ()
+            return sum(one.destination == case.link.destination for one in links)
 
-        if holds(step.old, earlier := step.earlier(case.home)):
+        earlier, has = step.earlier(case.home), count(step.new, case.home)
+        if (had := count(step.old, earlier)) and not (case.is_hint and has > had):
             return earlier
-        if not holds(step.new, case.home):
-            return None
         # Its text may have been moved here from another note.
-        left = (
-            p
-            for p in sorted(step.changed)
-            if holds(step.old, p) and not holds(step.new, step.later(p))
-        )
-        return next(left, None)
+        others = sorted(step.changed - {earlier}) if has else []
+        return next((p for p in others if count(step.old, p) > count(step.new, step.later(p))), None)
 
     def _follow_heading(
         self, commit: str, path: str, line: int, note_now: str | None

@@ -14,10 +14,11 @@ from notetree.tree.node import Tree
 from notetree.vault.changes import ChangedSnapshot, FileChanges
 from notetree.vault.diff import diff_vault
 from notetree.vault.link_index import BROKEN_LINK, LinkContext
-from notetree.vault.undo import Undo
+from notetree.vault.undo import Answer, Undo
+from notetree.vault.snapshot import differing_paths
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.history.follow import follow
-from notetree_plugin.history.lookup import as_it_was, if_found, last_seen
+from notetree_plugin.history.lookup import as_it_was, if_found, last_seen, pinned
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_note, find_target, target_in
 from notetree_plugin.linked_vault import likely_dialect, open_scanner
@@ -42,6 +43,7 @@ def find_versions(
 
     With `looks_further`, what is in neither is taken from the last commit that had it.
     """
+    name = pinned(states, name, commit)
     named = if_found(lambda: find_note(states, WORKING, name))
     if named and not named.heading:
         # A whole note comes back even if what has replaced it cannot be read.
@@ -110,11 +112,12 @@ def restore_chosen(
     states: States,
     commit: str | None,
     wanted: Callable[[str], bool],
-    ask: Callable[[VaultDiff], bool | None],
+    ask: Callable[[VaultDiff], Answer],
 ) -> tuple[Restored, dict[str, str]]:
     """Also gives the files that were passed over, each with the reason."""
-    undo = Undo(states.snapshot(commit), states.snapshot(WORKING), wanted)
-    seen = _on_disk(states, undo.paths, skips_unreadable=True)
+    then, now = states.snapshot(commit), states.snapshot(WORKING)
+    seen = _on_disk(states, differing_paths(then, now), skips_unreadable=True)
+    undo = Undo(then, now, wanted)
     return _write(states, undo.choose(ask), seen), undo.passed_over
 
 
