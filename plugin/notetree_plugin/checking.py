@@ -97,18 +97,21 @@ class Rules:
 
 
 class VaultChecker:
-    """For one state of a vault. `own` is the part of `files` that may be checked."""
+    """For one state of a vault. `own` is the part of `files` that may be checked.
+
+    `app_files` are Obsidian's own, in which only markers are looked for.
+    """
 
     def __init__(
-        self, vault: LinkedVault, rules: Rules, files: Snapshot, own: Snapshot, obsidians: Snapshot
+        self, vault: LinkedVault, rules: Rules, files: Snapshot, own: Snapshot, app_files: Snapshot
     ) -> None:
-        self._vault, self._rules, self.files, self._obsidians = vault, rules, files, obsidians
+        self._vault, self._rules, self.files, self._app_files = vault, rules, files, app_files
         self.index = vault.scanner.index(files)
         holds, unread = owner_scope(vault.root).holds, vault.scanner.dialect.own_folder
         self.versions = {
             p: v for p, v in own.versions.items() if holds(p) and not p.startswith(unread)
         }
-        self.versions |= obsidians.versions
+        self.versions |= app_files.versions
         # How many files turned out to be of a format of ours.
         self.checked = 0
 
@@ -119,11 +122,11 @@ class VaultChecker:
     @classmethod
     def staged(cls, vault: LinkedVault, rules: Rules) -> "VaultChecker":
         assert vault.git, "the vault was opened in git"
-        index, obsidians = (
+        index, app_files = (
             vault.git.index_snapshot(vault.scope),
             vault.obsidian_files(vault.git.index_snapshot),
         )
-        return cls(vault, rules, vault.with_unversioned(index), index, obsidians)
+        return cls(vault, rules, vault.with_unversioned(index), index, app_files)
 
     @classmethod
     def at(cls, vault: LinkedVault, rules: Rules, commit: str | None) -> "VaultChecker":
@@ -161,7 +164,7 @@ class VaultChecker:
         return with_lost_notes(added, old.index, self.index, old_paths)
 
     def _findings(self, path: str) -> list[Finding]:
-        if path in self._obsidians.versions:
+        if path in self._app_files.versions:
             return self._markers(path)
         if (scan := self.index.scan(path) if holds_links(path) else self._scan_data(path)) is None:
             return []
@@ -183,7 +186,7 @@ class VaultChecker:
 
     def _markers(self, path: str) -> list[Finding]:
         try:
-            data = self._obsidians.read(path)
+            data = self._app_files.read(path)
         except NotetreeError:
             return []
         lines = split_lines(data.decode("utf-8-sig", "replace")) if b"<<<<<<<" in data else ()

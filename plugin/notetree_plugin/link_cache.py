@@ -24,7 +24,7 @@ from notetree.errors import NotetreeError
 from notetree.formats.format import Finding, LintContext, Scan, Severity
 from notetree.formats.registry import holds_links, scan_bytes
 from notetree.markdown.dialects import Dialect
-from notetree.markdown.links import Anchor, Role, WrittenLink
+from notetree.markdown.links import Anchor, Role, WrittenLink, is_wiki
 from notetree.markdown.model import LinkKind
 from notetree.vault.link_index import Scanner, link_key
 from notetree.vault.snapshot import Snapshot
@@ -158,7 +158,16 @@ class LinkCache(Scanner):
 def _scanned(dialect: Dialect, path: str, data: bytes) -> tuple[str, str] | None:
     """An entry's keys and scan."""
     scan = scan_bytes(data, path, LintContext(dialect))
-    return scan and (_encoded(sorted(set(map(link_key, scan.links)))), _encoded(scan))
+    if scan is None or _may_quote_text(scan):
+        return None
+    return _encoded(sorted(set(map(link_key, scan.links)))), _encoded(scan)
+
+
+def _may_quote_text(scan: Scan) -> bool:
+    """As a label, a query, a highlighted passage or a mail address can. Such a note is rare."""
+    addresses = "".join([link.target + link.anchor for link in scan.links if not is_wiki(link)])
+    has_label = any((finding.written or "").startswith("[") for finding in scan.findings)
+    return has_label or any(sign in addresses for sign in ("?", ":~:", "@"))
 
 
 def _start_worker() -> None:

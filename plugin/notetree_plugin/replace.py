@@ -12,7 +12,9 @@ from pathlib import Path
 
 from notetree_plugin.files import io_error
 
-_AT_CWD, _SWAP = -100, 2
+_AT_CWD = -100
+# Each flag as Linux and as macOS have it.
+_SWAP, _NO_REPLACE = (2, 2), (1, 4)
 
 
 def replace_if_unchanged(path: Path, expected: bytes | None, data: bytes, token: str) -> bool:
@@ -33,20 +35,29 @@ def replace_if_unchanged(path: Path, expected: bytes | None, data: bytes, token:
     return done
 
 
+def remove_if_unchanged(path: Path, expected: bytes | None, token: str) -> bool:
+    scratch = _scratch(path, token)
+    try:
+        path.rename(scratch)
+        is_unchanged = _content(scratch) == expected
+        # If it cannot be put back, a second save is there, which is the newer one.
+        if is_unchanged or not rename_if_free(scratch, path):
+            scratch.unlink()
+    except OSError as error:
+        raise io_error("the file cannot be removed", error) from None
+    return is_unchanged
+
+
 def rename_if_free(old: Path, new: Path) -> bool:
     """False if `new` exists. On a disk that ignores case, it may be `old` in another case."""
     try:
         new.parent.mkdir(parents=True, exist_ok=True)
-        if os.path.lexists(new) and new.name not in os.listdir(new.parent) and old.samefile(new):  # noqa: PTH208 - names
-            old.rename(new)
+        if _system_rename(old, new, *_NO_REPLACE):
             return True
-        if not _create(old, new):
+        is_listed = any(entry.name == new.name for entry in new.parent.iterdir())
+        if is_listed or (os.path.lexists(new) and not old.samefile(new)):
             return False
-        try:
-            old.unlink(missing_ok=True)
-        except OSError:
-            new.unlink()
-            raise
+        old.rename(new)
     except OSError as error:
         raise io_error("the file cannot be moved there", error) from None
     return True
@@ -107,15 +118,7 @@ def _create(scratch: Path, path: Path) -> bool:
 
 def _swap(scratch: Path, path: Path) -> bool:
     """False if the file is gone. Without the system's swap, only a save in place is noticed."""
-    one, other = os.fsencode(scratch), os.fsencode(path)
-    system = ctypes.CDLL(None) if os.name == "posix" else None
-    if (
-        hasattr(system, "renameat2")
-        and system
-        and not system.renameat2(_AT_CWD, one, _AT_CWD, other, _SWAP)
-    ):
-        return True
-    if hasattr(system, "renamex_np") and system and not system.renamex_np(one, other, _SWAP):
+    if _system_rename(scratch, path, *_SWAP):
         return True
     old = scratch.with_suffix(".old")
     old.unlink(missing_ok=True)
@@ -128,6 +131,17 @@ def _swap(scratch: Path, path: Path) -> bool:
     scratch.replace(path)
     old.replace(scratch)
     return True
+
+
+def _system_rename(old: Path, new: Path, linux_flag: int, macos_flag: int) -> bool:
+    """False if it failed, or the system has no such call."""
+    one, other = os.fsencode(old), os.fsencode(new)
+    system = ctypes.CDLL(None) if os.name == "posix" else None
+    if system and hasattr(system, "renameat2"):
+        return not system.renameat2(_AT_CWD, one, _AT_CWD, other, linux_flag)
+    return bool(
+        system and hasattr(system, "renamex_np") and not system.renamex_np(one, other, macos_flag)
+    )
 
 
 def _content(path: Path) -> bytes | None:

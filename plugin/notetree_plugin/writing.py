@@ -9,8 +9,7 @@ from pathlib import Path
 
 from notetree.errors import NotetreeError
 from notetree.vault.changes import FileChanges
-from notetree_plugin.files import io_error, read_file
-from notetree_plugin.replace import rename_if_free, replace_if_unchanged
+from notetree_plugin.replace import remove_if_unchanged, rename_if_free, replace_if_unchanged
 from notetree_plugin.vault import on_disk
 
 Step = Callable[[], bool]
@@ -55,15 +54,10 @@ def _inside(root: Path, path: str) -> Path:
 
 
 def _put(file: Path, expected: bytes | None, data: bytes | None) -> bool:
-    if data is not None:
-        return replace_if_unchanged(file, expected, data, os.urandom(8).hex())
-    if read_file(file) != expected:
-        return False
-    try:
-        file.unlink()
-    except OSError as error:
-        raise io_error("the file cannot be removed", error) from None
-    return True
+    token = os.urandom(8).hex()
+    if data is None:
+        return remove_if_unchanged(file, expected, token)
+    return replace_if_unchanged(file, expected, data, token)
 
 
 def _tried(step: Step) -> bool:

@@ -178,10 +178,13 @@ def test_two_processes_at_once_agree(notetree, repo):
 
 @pytest.mark.parametrize("command", [*COMMANDS, ("diff", "HEAD~1", "HEAD"), ("mv", "b", "c")])
 def test_the_cache_holds_no_body_and_forgets_a_deleted_note(notetree, any_repo, command):
+    any_repo.write({"l.md": "[Private][]", "q.md": "[x](b.md?Private)"})
     any_repo.commit({"a.md": "# Diagnosis\n", "b.md": "# Kept\n\nPrivate [label](a.md#x).\n"})
     notetree("check")
     (folder,) = any_repo.root.glob(".*/notetree/cache")
-    assert re.findall("Diagnosis|Private|label", (folder / "links").read_text())[-1] == "Diagnosis"
+    assert set(re.findall("Diagnosis|Private|label", (folder / "links").read_text())) == {
+        "Diagnosis"
+    }
     any_repo.commit({"a.md": None})
     notetree(*command)
     assert not any("Diagnosis" in file.read_text() for file in folder.iterdir())

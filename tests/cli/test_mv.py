@@ -27,6 +27,12 @@ RENAME = ("My House", "New/Ann's Home.md")
             "---\n# [[My House]]\na: '[[My House]]'\nb:\n  - \"[[My House]]\"\n---",
             "---\n# [[My House]]\na: '[[Ann''s Home]]'\nb:\n  - \"[[Ann's Home]]\"\n---",
         ),
+        (
+            RENAME,
+            "---\nc:\n  # [[My House]]\n  - [\"it's\", 'at [[My House]] [[My House]]']\n---",
+            "---\nc:\n  # [[My House]]\n  - [\"it's\", 'at [[Ann''s Home]] [[Ann''s Home]]']\n---",
+        ),
+        (("a.png", "a 2031.04.07"), "![[a.png]]", "![[a 2031.04.07.png]]"),
         (("My House", "Home"), "[[Old/My House]]", "[[Old/Home]]"),
         (("My House", "Media"), "[[My House]] [[Old/My House]]", "[[My House]] [[Media/My House]]"),
         (("My House", "Old/c.md"), "[[My House]] [[c]]", "[[Old/c]] [[c]]"),
@@ -214,6 +220,7 @@ DAY = "# Daily\n\n- [ ] water the plants\n- [ ] check the mail\n- [ ] walk the d
     ("start", "change"),
     [
         ({"Mon.md": f"{DAY}## Log\n\nMet Ann."}, {"Fri.md": f"{DAY}## Log\n\nPaid rent."}),
+        ({"Mon.md": DAY, "Template.md": DAY}, {"Fri.md": DAY}),
         ({"Mon.md": f"{DAY}Met Ann.", "Sun.md": DAY}, {"Fri.md": f"{DAY}Paid rent."}),
         ({"Mon.md": "Long day.\n## Log\n\nTBD", "Bo.md": "Bo.\n"}, {"Bo.md": "Bo.\n## Log\n\nTBD"}),
     ],
@@ -268,3 +275,9 @@ def test_a_section_is_not_moved_to_where_it_would_read_otherwise(notetree, here,
     write(here, {**VAULT, "a.md": "# A\n\nSee [i] and [[My House]].\n", "b.md": target})
     before = files_in(here)
     assert (notetree("mv", "a#A", "b").code, files_in(here)) == (2, before)
+
+
+def test_a_section_is_not_taken_out_of_a_comment(notetree, here):
+    write(here, {**VAULT, "a.md": "%%\n## Draft\nSecret.\n\n## Other\nText.\n%%\n"})
+    for heading in ("Draft", "Other"):
+        assert "%% comment" in notetree("mv", f"a#{heading}", "b").err

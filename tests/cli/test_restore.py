@@ -202,3 +202,38 @@ def test_sections_that_a_fence_has_swallowed_do_not_go_with_it(repo, notetree):
     repo.write({PATH: (broken := HOUSE.replace("It sticks", "```\nIt sticks") + "New words.\n")})
     assert "close the code fence" in notetree("restore", "House#Door").err
     assert repo.read(PATH) == broken
+
+
+@pytest.mark.parametrize(("name", "is_committed"), [("README", False), ("README.md", True)])
+def test_a_deleted_path_wins_over_its_namesake(repo, notetree, name, is_committed):
+    repo.commit({"README.md": "The top one.", "docs/README.md": "Of the manual."})
+    (repo.commit if is_committed else repo.write)({"README.md": None})
+    repo.write({"docs/README.md": "New work."})
+    assert notetree("log", name, "--json").json["path"] == "README.md"
+    notetree("restore", name)
+    assert files_in(repo.root) == {"README.md": "The top one.", "docs/README.md": "New work."}
+
+
+def test_a_footnote_is_told_apart_only_if_its_label_went_to_another(repo, notetree):
+    repo.commit({PATH: HOUSE})
+    repo.write({PATH: HOUSE.replace("in May", "in June")})
+    assert "is already as in" in notetree("restore", "House#Roof").err
+    repo.write({PATH: f"# House\n\n{DOOR}{WALL}It leans.[^1]\n\n[^1]: Measured.\n"})
+    notetree("restore", "House#Roof")
+    assert "porch.[^1-2]" in repo.read(PATH)
+    assert "[^1-2]: Seen in May." in repo.read(PATH)
+
+
+def test_a_symlink_is_passed_over(repo, notetree, monkeypatch):
+    (repo.root / "link.md").symlink_to("a.md")
+    repo.commit({"a.md": "One."})
+    repo.write({"a.md": "Two.", "link.md": None})
+    monkeypatch.setattr("sys.stdin", io.StringIO("a\n"))
+    assert "passed over link.md: it is a symlink" in notetree("restore", "-p").err
+    assert files_in(repo.root) == {"a.md": "One."}
+
+
+def test_the_rest_of_a_file_is_undone_at_one_answer(answering):
+    before, result, after = answering("aq")
+    assert after == before | {name: START[name] for name in ("a.md", "b.md")}
+    assert result.out.count("Undo this change") == 2

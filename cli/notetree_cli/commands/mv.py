@@ -148,7 +148,11 @@ def _new_path(vault: LinkedVault, source: Named, goal: Name) -> str:
         path = join(dirname(source.path), typed.replace("/", "___"))
     elif source.is_by_name and "/" not in typed:
         path = join(dirname(source.path), typed)
-    has_suffix = is_note_path(path) if is_note_path(source.path) else splitext(path)[1]
+    has_suffix = (
+        is_note_path(path)
+        if is_note_path(source.path)
+        else re.search(r"\.\d?[a-zA-Z]\w{0,6}\Z", path)
+    )
     path = vault_path(path if has_suffix or is_folder else path + suffix)
     if not vault.scope.holds(path):
         raise invalid_path("links cannot lead to a dot-file, a dot-folder or node_modules")

@@ -4,7 +4,6 @@ import os
 import shlex
 import sys
 from contextlib import suppress
-from notetree.vault.undo import Answer
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +13,7 @@ from rich.console import Console
 from notetree import NotetreeError
 from notetree.diff.model import VaultDiff
 from notetree.render.rows import warning_sentence
+from notetree.vault.undo import Answer
 from notetree_cli.comparison import path_filter
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, say, write_lines

@@ -118,6 +118,9 @@ def moved_section(
 ) -> tuple[list[Line], list[Line]]:
     """Both notes, after the section has gone to the end of `target`."""
     extent = source.extent(section)
+    edges = (source, extent.start), (source, extent.stop), (target, target.numbers.stop)
+    if any(note.scan.starts_in_comment(line) for note, line in edges):
+        raise NotetreeError("the section would leave or enter a %% comment; close that first")
     rest = set(source.numbers) - set(extent)
     for_the_rest = source.needed_by_text(rest)
     travelling = source.defined_in(extent) - for_the_rest
@@ -131,10 +134,19 @@ def moved_section(
     # It must not become a part of the section that happens to be last.
     level = min([section.level, *(one.level for one in last)])
     own = set(extent) - source.defining(source.defined_in(extent) - travelling)
-    moved = _passage(source, section, level, own, travelling, target, set(target.scan.definitions))
+    defined = travelling & target.scan.definitions.keys()
+    # A relative link in a definition means something else in each note.
+    linking = {link.line for link in source.scan.links}
+    shared = {
+        key
+        for key in defined
+        if source.definition(key) == target.definition(key)
+        and linking.isdisjoint(source.defining([key]))
+    }
+    moved = _passage(source, section, level, own, travelling, target, shared, defined - shared)
 
     kept = rest - source.defining(source.defined_in(rest) - staying)
-    left = _parted(source, kept | source.defining(staying), {})
+    left = _with_gaps(source, kept | source.defining(staying), {})
     joined = _spaced([target.lines, _trimmed(moved)], target.newline)
     arrived = {line.number for line in moved}
     uses = len(target.scan.uses) + sum(use.lines.start in arrived for use in source.scan.uses)
@@ -166,14 +178,7 @@ def restored_section(
         if section in dropped:
             dropped.update(one for one in section.children if one not in matching.old_of)
     at, level = _place(was, current, matching)
-    levels = {
-        one: max(one.level + level - was.level + matching.old_of[top].level - top.level, 1)
-        for parent in dropped
-        for top in parent.children
-        if top not in dropped and top in matching.old_of
-        for one in walk(top)
-        if one not in dropped
-    }
+    levels = _levels_of_strangers(dropped, matching, level - was.level)
 
     extent = old.extent(was)
     rest = set(current.numbers).difference(*map(current.own, dropped))
@@ -181,9 +186,18 @@ def restored_section(
     still_needed = current.needed_by(rest) - current.defined_in(rest) - old.defined_in(extent)
     defined = current.defined_in(rest) | still_needed
     travelling = old.defined_in(extent) | old.needed_by(extent)
-    passage = _passage(old, was, level, set(extent), travelling, current, defined)
+    # Today's definition stands, unless its label has since been given to something else.
+    reused = current.needed_by(rest) - current.needed_by(set(current.numbers) - rest)
+    clashing = {
+        key
+        for key in travelling & defined & reused
+        if old.definition(key) != current.definition(key)
+    }
+    passage = _passage(
+        old, was, level, set(extent), travelling, current, travelling & defined - clashing, clashing
+    )
     if still_needed:
-        kept = _parted(current, current.defining(still_needed), {})
+        kept = _with_gaps(current, current.defining(still_needed), {})
         passage = _spaced([passage, kept], current.newline)
 
     before = current.picked([n for n in rest if n < at], levels, {})
@@ -202,6 +216,18 @@ def restored_section(
     size = len(current.starts) - len(dropped) + len(earlier)
     problem = "the section cannot be put back without changing others; check the code fences"
     return current.note.bom + text_of(_checked(lines, size, problem))
+
+
+def _levels_of_strangers(
+    dropped: set[Section], matching: Matching[Section], shift: int
+) -> dict[Section, int]:
+    """A section that came under the restored one from elsewhere gets its old level back."""
+    levels: dict[Section, int] = {}
+    for child in (one for parent in dropped for one in parent.children if one not in dropped):
+        if was := matching.old_of.get(child):
+            change = was.level + shift - child.level
+            levels |= {one: max(one.level + change, 1) for one in walk(child) if one not in dropped}
+    return levels
 
 
 def _require_not_swallowed(
@@ -247,23 +273,17 @@ def _passage(
     own: set[int],
     travelling: set[str],
     target: NoteLines,
-    defined: set[str],
+    shared: set[str],
+    clashing: set[str],
 ) -> list[Line]:
-    """The lines `own` and the definitions that travel, for a note in which some are `defined`.
+    """The lines `own` and the definitions that travel, as they are to stand in `target`.
 
-    One that the target has already is left out. If it means something else there, it is renamed.
+    That has the `shared` definitions already, and uses the `clashing` labels for something else.
     """
-    linking = {link.line for link in source.scan.links if source.note.path != target.note.path}
-    shared = {
-        key
-        for key in travelling & defined
-        if source.definition(key) == target.definition(key)
-        if linking.isdisjoint(source.defining([key]))
-    }
     taken = {*source.scan.definitions, *target.scan.definitions}
     labels = {
         key: next(label for n in count(2) if (label := f"{key}-{n}") not in taken)
-        for key in travelling & defined - shared
+        for key in clashing
     }
     levels = {one: one.level + level - section.level for one in walk(section)}
     lines = source.picked(own - source.defining(shared), levels, labels)
@@ -273,14 +293,14 @@ def _passage(
         for above, line in pairwise(lines)
         if not (_is_blank(above) and _is_blank(line) and line.number > above.number + 1)
     ]
-    added = _parted(source, source.defining(travelling - shared) - own, labels)
+    added = _with_gaps(source, source.defining(travelling - shared) - own, labels)
     lines = _spaced([_trimmed(text) if added else text, added], source.newline)
     if source.newline == target.newline:
         return lines
     return [line._replace(text=re.sub(r"\r\n?|\n", target.newline, line.text)) for line in lines]
 
 
-def _parted(source: NoteLines, numbers: set[int], labels: Mapping[str, str]) -> list[Line]:
+def _with_gaps(source: NoteLines, numbers: set[int], labels: Mapping[str, str]) -> list[Line]:
     """Some lines, with a blank line wherever others are left out."""
     picked = enumerate(source.picked(numbers, {}, labels))
     runs = [[line for _, line in run] for _, run in groupby(picked, lambda p: p[1].number - p[0])]

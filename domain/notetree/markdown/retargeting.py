@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from urllib.parse import quote
 
 from notetree.markdown.dialects import Dialect
-from notetree.markdown.events import to_bytes, to_text
+from notetree.markdown.events import to_text
 from notetree.markdown.links import (
     Anchor,
     Role,
@@ -21,6 +21,8 @@ from notetree.markdown.links import (
 from notetree.markdown.parse import is_note_path
 from notetree.markdown.scan import NoteScan, Span
 
+_QUOTED = rb"(?<![^\s\[{,])(?:'(?:[^']|'')*+'|\"(?:[^\"\\]|\\.)*+\")"
+
 # Gives a link with the target and the anchor that are to be written, or None to leave it.
 Retarget = Callable[[WrittenLink], WrittenLink | None]
 
@@ -29,7 +31,7 @@ def retargeted(text: str, dialect: Dialect, retarget: Retarget) -> str:
     """Only destinations change, and none in code. Nothing does if the result is not sound."""
     scan = NoteScan(text, dialect)
     edits = {
-        span: _as_written(new, scan, span, dialect)
+        span: _as_written(new, scan, span)
         for link, span in zip(scan.links, scan.spans, strict=True)
         if (new := retarget(link)) and new != link and span[0] < span[1]
     }
@@ -52,21 +54,15 @@ def spliced(source: bytes, edits: Mapping[Span, str]) -> str:
     return "".join(parts) + to_text(source[done:])
 
 
-def _as_written(link: WrittenLink, scan: NoteScan, span: Span, dialect: Dialect) -> str:
-    """In a field, quotes are escaped in the way that reads back. That depends on those around."""
-    destination = link.destination
-    if link.role != Role.FIELD or not re.search("['\"]", destination):
-        return destination
-    head, number = (
-        scan.source[: len(scan.source) - len(to_bytes(scan.body))],
-        scan.spans.index(span),
-    )
-    for form in (destination, destination.replace("'", "''"), destination.replace('"', '\\"')):
-        trial = NoteScan(spliced(head, {span: form}), dialect)
-        read = [one.destination for one in trial.links[number : number + 1]]
-        if read == [destination] and not trial.frontmatter.error:
-            return form
-    return destination
+def _as_written(link: WrittenLink, scan: NoteScan, span: Span) -> str:
+    """In a field, the quote that the value stands in is escaped."""
+    if link.role != Role.FIELD:
+        return link.destination
+    before = scan.source[scan.source.rfind(b"\n", 0, span[0]) + 1 : span[0]]
+    # With the values that are closed taken out, a quote that opens one is this value's.
+    opening = re.search(rb"(?:^|[\[{,:-])\s*+([\"'])", re.sub(_QUOTED, b"", before))
+    sign = opening[1].decode() if opening else ""
+    return link.destination.replace(sign, {"'": "''", '"': '\\"', "": ""}[sign])
 
 
 def target_forms(

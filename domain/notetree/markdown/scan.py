@@ -6,10 +6,10 @@ a link can be reported on its line and rewritten in place. They count the bytes 
 
 import html
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from notetree.limits import check_note_size
@@ -30,7 +30,7 @@ from notetree.markdown.events import (
 from notetree.markdown.links import OUTSIDE, PLACEHOLDER, Anchor, Role, WrittenLink
 from notetree.markdown.model import LinkKind
 from notetree.records.frontmatter import split_frontmatter
-from notetree.records.values import texts
+from notetree.records.values import Value, texts
 from notetree.text.encoding import BOM
 from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
@@ -44,8 +44,9 @@ _READ |= {"FootnoteReference"}
 
 _BARE = rb"(?:\\.|[^\s()]|\((?:\\.|[^\s()]|\([^\s()]*+\))*+\))*+"
 _DESTINATION = re.compile(rb"\][(:][ \t]*+(?:\r?\n[ \t>]*+)?(?:<((?:\\.|[^<>\n])*+)>|(%b))" % _BARE)
-_WIKILINK = re.compile(rb"!?\[\[\s*+([^|]*?)\s*(?:\\?\||\]\]\Z)")
+_WIKILINK = re.compile(rb"!?\[\[\s*+([^|]*+)")
 _NO_WIKILINK = re.compile(rb"(?<=[a-zA-Z0-9)])\[|\[\[ ")
+_YAML_COMMENT = rb"(?m)^[ \t]*+(?:[\w-]+: +)?# [^\r\n]*|(?<=\]\][\"'] )#[^\r\n]*"
 _FIELD_LINK = re.compile(
     r"\[\[\s*+([^\[\]|\n]++)(?:\|[^\[\]\n]*+)?\]\]|\A\[[^\[\]]*\]\(([^\s<>]+)\)\Z"
 )
@@ -59,7 +60,7 @@ _LINKING_ATTRIBUTES = (b"href", b"src", b"srcset", b"poster")
 _LINKING_TAGS = (b"a", b"img", b"video", b"audio", b"source", b"iframe", b"embed")
 _HTML_HEADING = rb"(?is)<h([1-6])\b[^<>]*+>((?:(?!</?h[1-6]).)*+)</h"
 _BLOCK_ID = rb"(?m)\^(?<![^\s\]]\^)[A-Za-z0-9-]++(?=[ \t]*\r?$)"
-EXPLICIT_ID = r"\{:?(?:[^{}\n#]*?\s)??(?:#|id=[\"']?)([^\s{}#\"']++)[^{}\n]*+\}"
+EXPLICIT_ID = r"\{(?=[^{}\n]*+\}):?(?:[^{}\n#]*?\s)??(?:#|id=[\"']?)([^\s{}#\"']++)[^{}\n]*+\}"
 # `[^a-z]` is more likely a pattern than a footnote.
 _FOOTNOTE = rb"\[\^(?<!\\\[\^)(?!\w-\w(?:\w-\w|[_\]]))([\w\x80-\xff-]++)\](?![(*+{])"
 _EXCUSE = rb"(?:<!--|%%)\s*notetree-(disable-next-line|disable-line|disable|enable)(?!-\w)\b"
@@ -124,7 +125,7 @@ class NoteScan:
         """The names of a Logseq page, other than its file's."""
         if not self._dialect.has_pages:
             return []
-        top = self.frontmatter.source + re.split(r"\n\s*- ", self.body, maxsplit=1)[0]
+        top = self.frontmatter.source + re.split(r"\n[ \t]*+- ", self.body, maxsplit=1)[0]
         return [
             name.strip(' \r"[]')
             for key, value in re.findall(_PAGE_NAMES, top)
@@ -148,6 +149,11 @@ class NoteScan:
             is_known = label_key(label) in self.definitions or PLACEHOLDER.search(label)
             if not (is_known or self._is_silent(start, LinkKind.REFERENCE)):
                 yield label, self._line(start)
+
+    def starts_in_comment(self, line: int) -> bool:
+        """Between two `%%`. The line after the last one stands for what is added to the note."""
+        offset = self._line_starts[line - 1] - self._head
+        return bisect_left(self._comment_edges, offset) % 2 == 1
 
     def section_at(self, line: int) -> int:
         return bisect_right(self._section_lines, line) - 1
@@ -181,16 +187,20 @@ class NoteScan:
         frontmatter = self.frontmatter
         start = -len(to_bytes(frontmatter.text[len(frontmatter.opening + frontmatter.lead) :]))
         for field in frontmatter.fields:
-            source, position = to_bytes(field.text), 0
-            has_links = "[[" in field.text or "](" in field.text
-            for value in texts(field.value) if has_links else ():
-                for wiki, inline in _FIELD_LINK.findall(value):
-                    destination = wiki.strip() or inline
-                    found = re.compile(_quoted_in_any_way(destination)).search(source, position)
-                    begin, position = found.span(1) if found else (position, position)
-                    kind = LinkKind.WIKI if wiki else LinkKind.INLINE
-                    self._add((start + begin, start + position), kind, destination, Role.FIELD)
+            source = to_bytes(field.text)
+            if b"[[" in source or b"](" in source:
+                self._read_field(re.sub(_YAML_COMMENT, _blanked, source), field.value, start)
             start += len(source)
+
+    def _read_field(self, source: bytes, value: Value, start: int) -> None:
+        """One that is spelled in a way that we cannot write gets an empty span, as do the rest."""
+        position = 0
+        for wiki, inline in chain.from_iterable(map(_FIELD_LINK.findall, texts(value))):
+            destination = wiki.strip() or inline
+            found = re.compile(_quoted_in_any_way(destination)).search(source, position)
+            begin, position = found.span(1) if found else (len(source) - 1,) * 2
+            kind = LinkKind.WIKI if wiki else LinkKind.INLINE
+            self._add((start + begin, start + position), kind, destination, Role.FIELD)
 
     def _read_events(self) -> None:
         depth = reach = 0
@@ -238,14 +248,17 @@ class NoteScan:
     def _read_link(self, value: LinkValue, start: int, text_end: int, end: int) -> None:
         style, destination, _, label = value
         if style == "WikiLink":
-            if found := _WIKILINK.match(self._body, start, end):
+            if found := _WIKILINK.match(self._body, start, end - 2):
+                # In a table, the pipe before the label is escaped.
+                name = found[1].removesuffix(b"\\").rstrip()
+                span = found.start(1), found.start(1) + len(name)
                 kind = LinkKind.EMBED if found[0][:1] == b"!" else LinkKind.WIKI
                 # On a web page `x[[1]]` and `[[ -f x ]]` are more likely a program's.
                 is_doubtful = not self._dialect.is_editor and _NO_WIKILINK.match(self._body, start)
                 self._add(
-                    found.span(1),
+                    span,
                     kind,
-                    to_text(found[1]),
+                    to_text(name),
                     Role.SILENT if is_doubtful else Role.TEXT,
                 )
         elif style == "Inline":
@@ -292,7 +305,7 @@ class NoteScan:
     def _read_html(self, start: int, end: int) -> None:
         markup = self._copy[start:end]
         if b"<!--" in markup or b"<s" in markup:
-            markup = re.sub(_HTML_COMMENT, lambda found: b" " * len(found[0]), markup)
+            markup = re.sub(_HTML_COMMENT, _blanked, markup)
         for tag in _TAG.finditer(markup) if b"=" in markup else ():
             for found in _ATTRIBUTE.finditer(markup, *tag.span(2)):
                 name, (begin, stop) = found[1].lower(), found.span(found.lastindex or 0)
@@ -430,6 +443,10 @@ class _Heading:
             text = to_text(self._body[start:end]) if "Math" in name else str(value or " ")
             self.words.append(text)
             self.shown += [text] * (start >= self._hidden_until)
+
+
+def _blanked(found: re.Match[bytes]) -> bytes:
+    return b" " * len(found[0])
 
 
 def _as_bullet(found: re.Match[bytes]) -> bytes:

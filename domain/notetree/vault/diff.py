@@ -119,7 +119,9 @@ class _LinkCheck:
 
         def names(index: LinkIndex, path: str) -> set[object]:
             scan = index.scan(path)
-            return {*scan.titles, *(one[1:] for one in scan.anchors)} if scan else set()
+            return (
+                {*scan.titles, *(one._replace(line=0) for one in scan.anchors)} if scan else set()
+            )
 
         return {
             file_key(was)

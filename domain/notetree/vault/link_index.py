@@ -92,7 +92,7 @@ class LinkIndex:
     def lost(self, link: WrittenLink, path: str) -> str | None:
         """What is not there: a note, an attachment, a file, a heading or a block."""
         if (file := self.files.resolve(link, path)) is None:
-            return None if self.is_beyond(link, path) else _kind_of_file(link)
+            return None if self.is_unknowable(link, path) else _kind_of_file(link)
         if not link.anchor or self.anchor_in(file, link):
             return None
         name, scan = anchor_named(link), self.scan(file)
@@ -100,7 +100,7 @@ class LinkIndex:
             return None
         return "block" if name.startswith("^") else "heading"
 
-    def is_beyond(self, link: WrittenLink, path: str) -> bool:
+    def is_unknowable(self, link: WrittenLink, path: str) -> bool:
         """Whether it names a folder, a page of a built site, or what lies where we do not look."""
         name, dialect = nfc(file_named(link)), self.dialect.at(path)
         is_rooted = name.startswith("/") or link.role == Role.CARD

@@ -118,7 +118,11 @@ class LinkRepair:
         theirs, now = self._indexes[self._other].heading_on(path, line), self._merged_path(path)
         if not after.level:
             return Destination(now) if now in self._merged.paths else None
-        alike = [one for one in self._merged.anchors(now) if theirs and one[2:] == theirs[2:]]
+        alike = [
+            one
+            for one in self._merged.anchors(now)
+            if theirs and (one.name, one.slug) == (theirs.name, theirs.slug)
+        ]
         return Destination(now, alike[0]) if alike else None
 
     @cached_property

@@ -37,7 +37,7 @@ def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> FileChan
     _require_free(files, new, but=old)
     if named_by(old) is not named_by(new):
         raise NotetreeError(f"'{new}' names another kind of file than '{old}'", "USAGE_ERROR")
-    return _Repair(files, scanner, {old: new}, {}).changes()
+    return _Move(files, scanner, {old: new}, {}).changes()
 
 
 def rename_heading(
@@ -47,7 +47,7 @@ def rename_heading(
         raise NotetreeError("give the new heading as one line of text", "USAGE_ERROR")
     source = _lines(files, scanner, path)
     lines = renamed_heading(source, Addresses(source.note).find(heading), new.strip())
-    return _Repair(files, scanner, {}, {path: lines}).changes()
+    return _Move(files, scanner, {}, {path: lines}).changes()
 
 
 def move_section(
@@ -62,7 +62,7 @@ def move_section(
     if to not in files.versions:
         target.newline = source.newline
     left, joined = moved_section(source, Addresses(source.note).find(heading), target)
-    changes = _Repair(files, scanner, {}, {to: joined, path: left}).changes()
+    changes = _Move(files, scanner, {}, {to: joined, path: left}).changes()
     before = scanner.scan(files, to) if to in files.versions else None
     after = scanner.scan(ChangedSnapshot(files, changes), to)
     ids = [one.name.lower() for one in (after.anchors if after else ()) if not one.level]
@@ -94,7 +94,7 @@ def _lines(files: Snapshot, scanner: Scanner, path: str) -> NoteLines:
     return NoteLines(parse_note(text, path), scanner.dialect)
 
 
-class _Repair:
+class _Move:
     """Takes the files that get other paths, and the notes that get other lines."""
 
     def __init__(
@@ -144,8 +144,8 @@ class _Repair:
         notes = self._lines.keys() & self._old.paths if len(self._lines) > 1 else ()
         had = {self._line_now.get((p, line)) for p in notes for line in _live_lines(self._old, p)}
         has = {(path, line) for path in self._lines for line in _live_lines(self._moved, path)}
-        for path, _ in filter(None, had - has):
-            raise NotetreeError(f"some links would no longer be read as links in {path}")
+        if lost := sorted(filter(None, had - has)):
+            raise NotetreeError(f"some links would no longer be read as links in {lost[0][0]}")
 
     def _first_wrong(self, index: LinkIndex, path: str) -> WrittenLink | None:
         for link, now in zip(self._moved.links(path), index.links(path), strict=True):
@@ -179,7 +179,7 @@ class _Repair:
         """A link to a folder, or out of the vault, keeps its way there. A dead one stays."""
         origin, name = self._origin(path, link), file_named(link)
         is_relative = name.startswith(("./", "../")) or not (is_wiki(link) or name[:1] == "/")
-        if not (is_relative and self._old.is_beyond(link, origin)):
+        if not (is_relative and self._old.is_unknowable(link, origin)):
             return link
         was, now = (base_of(link, one, self._old.dialect) for one in (origin, path))
         if (reached := path_beside(was, name)) == path_beside(now, name):

@@ -1,17 +1,15 @@
 """Find a note or a section by a name that it had at another time."""
 
-from collections.abc import Callable, Iterator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from posixpath import join, normpath
-from notetree.markdown.parse import is_note_path
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 from notetree.diff.note import Migrations, diff_notes
 from notetree.errors import NotetreeError
 from notetree.history.step import Place
-from notetree.markdown.parse import parse_note
+from notetree.markdown.parse import is_note_path, parse_note
 from notetree.tree.match import match_trees
 from notetree.tree.node import walk as subtree
 from notetree_plugin.history import walk

@@ -18,7 +18,7 @@ from notetree.text.words import words
 from notetree.vault.changes import FileChanges, with_links
 from notetree.vault.correspondence import are_other_days, find_renames, keeps_own_text
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner, link_key
-from notetree.vault.snapshot import Snapshot, differing_paths, is_blank, text_at
+from notetree.vault.snapshot import Snapshot, differing_paths, text_at
 from notetree_plugin.history.follow import follow
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target
@@ -209,7 +209,9 @@ class _History:
             return earlier
         # Its text may have been moved here from another note.
         others = sorted(step.changed - {earlier}) if has else []
-        return next((p for p in others if count(step.old, p) > count(step.new, step.later(p))), None)
+        return next(
+            (p for p in others if count(step.old, p) > count(step.new, step.later(p))), None
+        )
 
     def _follow_heading(
         self, commit: str, path: str, line: int, note_now: str | None

@@ -14,8 +14,8 @@ from notetree.tree.node import Tree
 from notetree.vault.changes import ChangedSnapshot, FileChanges
 from notetree.vault.diff import diff_vault
 from notetree.vault.link_index import BROKEN_LINK, LinkContext
-from notetree.vault.undo import Answer, Undo
 from notetree.vault.snapshot import differing_paths
+from notetree.vault.undo import Answer, Undo
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.history.follow import follow
 from notetree_plugin.history.lookup import as_it_was, if_found, last_seen, pinned

@@ -31,8 +31,8 @@ class Checker:
         ):
             commit, rules = require_commit(repository, commit_id), Rules(repo_root)
             files = repository.snapshot(commit, vault.scope)
-            obsidians = vault.obsidian_files(partial(repository.snapshot, commit))
-            checker = VaultChecker(vault, rules, vault.with_unversioned(files), files, obsidians)
+            app_files = vault.obsidian_files(partial(repository.snapshot, commit))
+            checker = VaultChecker(vault, rules, vault.with_unversioned(files), files, app_files)
             found = rules.applied(checker.check(checker.paths({"."})))
         violations = [_violation(path, finding) for path, finding in found]
         return self._muse.check_report(commit, violations, len(rules.codes))
