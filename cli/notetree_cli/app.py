@@ -94,8 +94,11 @@ def _root(
 
 def main() -> None:
     # Imports and parsing make many objects and few cycles, so frequent collection only costs.
-    gc.set_threshold(50_000)
-    sys.exit(run(sys.argv[1:]))
+    # A command that soon ends can wait longer than a server, and needs no last collection.
+    gc.set_threshold(50_000 if "".join(sys.argv[1:2]) in _GROUPS["Server"] else 500_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def run(arguments: list[str]) -> int:

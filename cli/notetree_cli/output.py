@@ -4,11 +4,14 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
-
-from rich.console import Console
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from notetree.text.lines import printable, to_json
+
+if TYPE_CHECKING:
+    # Rich is imported only by what draws with it, as it starts slowly.
+    from rich.console import Console
+    from rich.text import Text
 
 _PROGRESS_FROM = 200
 
@@ -19,16 +22,25 @@ class Colour(StrEnum):
     NEVER = "never"
 
 
-def make_console(colour: Colour = Colour.AUTO) -> Console:
+def is_coloured(colour: Colour) -> bool:
+    if colour is not Colour.AUTO or os.environ.get("NO_COLOR"):
+        return colour is Colour.ALWAYS
+    is_terminal = sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR"))
+    return is_terminal and os.environ.get("TERM") not in ("dumb", "unknown")
+
+
+def make_console(colour: Colour = Colour.AUTO) -> "Console":
     """With `NO_COLOR` there are no escape codes at all, so changed words get written marks."""
+    from rich.console import Console
+
     if colour is Colour.ALWAYS:
         return Console(force_terminal=True, color_system="standard", no_color=False)
-    if colour is Colour.NEVER or os.environ.get("NO_COLOR"):
-        return Console(color_system=None)
-    return Console()
+    return Console(color_system="auto" if is_coloured(colour) else None)
 
 
-def write_lines(console: Console, lines: list[Text]) -> None:
+def write_lines(console: "Console", lines: list["Text"]) -> None:
+    from rich.text import Text
+
     if console.color_system is None:
         console.file.write("".join(f"{line.plain}\n" for line in lines))
     else:
@@ -64,6 +76,7 @@ def track(paths: list[str], activity: str) -> Iterable[str]:
 
 
 def _tracked(paths: list[str], activity: str) -> Iterator[str]:
+    from rich.console import Console
     from rich.progress import track as with_bar
 
     yield from with_bar(paths, activity, console=Console(stderr=True), transient=True)

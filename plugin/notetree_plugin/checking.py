@@ -169,9 +169,9 @@ class VaultChecker:
         if (scan := self.index.scan(path) if holds_links(path) else self._scan_data(path)) is None:
             return []
         self.checked += 1
+        found = [*scan.findings, *(one for _, one in self.index.findings(path))]
         # Two alike on one line are one thing to mend.
-        found = dict.fromkeys((*scan.findings, *(one for _, one in self.index.findings(path))))
-        return sorted(found, key=lambda finding: finding.line or 0)
+        return found and sorted(dict.fromkeys(found), key=lambda finding: finding.line or 0)
 
     def _scan_data(self, path: str) -> Scan | None:
         context = LintContext(self.index.dialect, self._rules.check_graph)

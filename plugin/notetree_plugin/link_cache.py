@@ -1,9 +1,10 @@
 """Keep each note's scan between runs: its links, anchors and findings, and none of its body.
 
 The cache is one file, which is replaced whole. So two processes cannot tear it, and what is taken
-out leaves no trace. Its first line has a checksum of the others, each of which is about one note:
+out leaves no trace. Its first line has a checksum of the others, each of which is about one note.
+Tabs part its fields:
 
-    path <tab> version <tab> the keys of the files that it links to <tab> the scan
+    path, version, the keys of the files that it links to, and three parts of its scan
 
 Whatever goes wrong with it only costs time.
 """
@@ -13,11 +14,11 @@ import json
 import os
 import signal
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import notetree
 from notetree.errors import NotetreeError
@@ -36,13 +37,41 @@ _NOTES_FOR_A_WORKER = 500
 _NOTES_IN_MEMORY = 4000
 _KINDS = {kind.value: kind for kind in LinkKind}
 _ROLES = {role.value: role for role in Role}
+_ENCODER, _DECODER = (
+    json.JSONEncoder(separators=(",", ":"), check_circular=False),
+    json.JSONDecoder(),
+)
+
+T = TypeVar("T")
 
 
 class _Entry(NamedTuple):
     version: str
-    # Both are JSON, and are decoded only if they are asked for.
-    keys: str
-    scan: str
+    # These are JSON, and each is decoded only if it is asked for.
+    keys: bytes
+    links: bytes
+    heading_paths: bytes
+    anchors: bytes
+
+
+class _Decoded(Sequence[T]):
+    """Few notes are asked for their anchors, or for the section that a finding is in."""
+
+    def __init__(self, text: bytes, member: Callable[[Any], T]) -> None:
+        self._text, self._member = text, member
+
+    @cached_property
+    def _members(self) -> list[T]:
+        return [*map(self._member, _loaded(self._text))]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._members[index]
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
 
 
 class LinkCache(Scanner):
@@ -77,7 +106,7 @@ class LinkCache(Scanner):
     def prepare(self, files: Snapshot, paths: Iterable[str]) -> None:
         """A first run has thousands to scan, and shares them among the processors."""
         missing = [
-            p for p in paths if holds_links(p) and files.is_note(p) and not self._entry(files, p)
+            p for p in paths if holds_links(p) and not self._entry(files, p) and files.is_note(p)
         ]
         workers = min(os.cpu_count() or 1, len(missing) // _NOTES_FOR_A_WORKER)
         if workers < 2:
@@ -98,10 +127,11 @@ class LinkCache(Scanner):
                     self._store(path, files.versions[path], texts)
 
     def _scan(self, files: Snapshot, path: str) -> Scan | None:
-        for _, data in () if self._entry(files, path) else self._storable(files, [path]):
-            self._store(path, files.versions[path], _scanned(self.dialect, path, data))
-        entry = self._entry(files, path)
-        return _decoded(entry.scan) if entry else super()._scan(files, path)
+        if (entry := self._entry(files, path)) is None:
+            for _, data in self._storable(files, [path]):
+                self._store(path, files.versions[path], _scanned(self.dialect, path, data))
+            entry = self._entry(files, path)
+        return _decoded(entry) if entry else super()._scan(files, path)
 
     def _storable(self, files: Snapshot, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         """Those that are on disk in this version. One may be saved again at any moment."""
@@ -114,14 +144,14 @@ class LinkCache(Scanner):
                 ):
                     yield path, data
 
-    def _store(self, path: str, version: str, texts: tuple[str, str] | None) -> None:
+    def _store(self, path: str, version: str, texts: list[bytes] | None) -> None:
         if texts and "\t" not in (name := self._prefix + path) and "\n" not in name:
             self._entries[name] = _Entry(f"{version} {self._reader}", *texts)
             self._is_changed = True
 
     def _keys(self, files: Snapshot, path: str) -> Collection[str]:
         entry = self._entry(files, path)
-        return json.loads(entry.keys) if entry else super()._keys(files, path)
+        return _loaded(entry.keys) if entry else super()._keys(files, path)
 
     def _entry(self, files: Snapshot, path: str) -> _Entry | None:
         entry = self._entries.get(self._prefix + path)
@@ -136,15 +166,17 @@ class LinkCache(Scanner):
         with suppress(NotetreeError, ValueError, TypeError):
             header, _, rest = read_file(self._file).partition(b"\n")
             if header == _header(rest):
-                rows = (line.split("\t") for line in os.fsdecode(rest).split("\n")[:-1])
-                return {path: _Entry(*entry) for path, *entry in rows}
+                rows = (line.split(b"\t") for line in rest.split(b"\n")[:-1])
+                return {
+                    os.fsdecode(p): _Entry(version.decode(), *scan) for p, version, *scan in rows
+                }
         # What cannot be read may still name a note that is gone.
         self._is_changed = True
         return {}
 
     def _write(self, entries: Mapping[str, _Entry]) -> None:
-        rows = ("\t".join((path, *entry)) + "\n" for path, entry in entries.items())
-        rest = os.fsencode("".join(rows))
+        rows = ((os.fsencode(p), one.version.encode(), *one[1:]) for p, one in entries.items())
+        rest = b"\n".join([*map(b"\t".join, rows), b""])
         self._file.parent.mkdir(parents=True, exist_ok=True)
         # A process that was killed leaves its scratch file. One that still runs just saves nothing.
         for scratch in self._file.parent.glob(".notetree-*.tmp"):
@@ -155,12 +187,14 @@ class LinkCache(Scanner):
         write_atomically(self._file, _header(rest) + b"\n" + rest)
 
 
-def _scanned(dialect: Dialect, path: str, data: bytes) -> tuple[str, str] | None:
-    """An entry's keys and scan."""
+def _scanned(dialect: Dialect, path: str, data: bytes) -> list[bytes] | None:
+    """An entry without its version."""
     scan = scan_bytes(data, path, LintContext(dialect))
     if scan is None or _may_quote_text(scan):
         return None
-    return _encoded(sorted(set(map(link_key, scan.links)))), _encoded(scan)
+    keys = sorted(set(map(link_key, scan.links)))
+    links = scan.links, scan.findings, scan.has_all_anchors, scan.titles
+    return [*map(_encoded, (keys, links, scan.heading_paths, scan.anchors))]
 
 
 def _may_quote_text(scan: Scan) -> bool:
@@ -173,7 +207,7 @@ def _may_quote_text(scan: Scan) -> bool:
 def _start_worker() -> None:
     # Ctrl-C is for the main process to handle. Parsing makes many objects and few cycles.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)
 
 
 def _header(rest: bytes) -> bytes:
@@ -188,11 +222,16 @@ def _program_id() -> int:
     return zlib.crc32(repr(stamps).encode())
 
 
-_encoded = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+def _encoded(value: object) -> bytes:
+    return _ENCODER.encode(value).encode()
 
 
-def _decoded(text: str) -> Scan:
-    findings, links, heading_paths, anchors, has_all_anchors, titles = json.loads(text)
+def _loaded(data: bytes) -> Any:
+    return _DECODER.raw_decode(data.decode())[0]
+
+
+def _decoded(entry: _Entry) -> Scan:
+    links, findings, has_all_anchors, titles = _loaded(entry.links)
     return Scan(
         [
             Finding(code, Severity(severity), message, tuple(heading_path), *rest)
@@ -202,8 +241,8 @@ def _decoded(text: str) -> Scan:
             WrittenLink(_KINDS[kind], target, anchor, line, section, _ROLES[role])
             for kind, target, anchor, line, section, role in links
         ],
-        [*map(tuple, heading_paths)],
-        [*map(Anchor._make, anchors)],
+        _Decoded(entry.heading_paths, tuple),
+        _Decoded(entry.anchors, Anchor._make),
         has_all_anchors,
         titles,
     )

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 from urllib.parse import quote
 
 import typer
-from rich.text import Text
 
 from notetree import NotetreeError
 from notetree.errors import without_position
@@ -17,7 +16,7 @@ from notetree.text.lines import counted, printable
 from notetree.text.words import nfc
 from notetree.tree.node import place
 from notetree.vault.findings import Located
-from notetree_cli.output import Colour, make_console, print_json, say, track, write_lines
+from notetree_cli.output import Colour, is_coloured, print_json, say, track
 from notetree_plugin.checking import Rules, VaultChecker
 from notetree_plugin.discovery import open_vault
 from notetree_plugin.linked_vault import LinkedVault
@@ -98,9 +97,9 @@ def check(
             if counts[level]
         ]
         outcome = ", ".join(totals) or ("nothing new is wrong" if since else "nothing is wrong")
-        summary = Text(f"{counted(checked, 'file')} checked: {outcome}", "dim")
+        summary = typer.style(f"{counted(checked, 'file')} checked: {outcome}", dim=True)
         lines = [_annotation(*one) if github else _line(*one) for one in found]
-        write_lines(make_console(Colour.NEVER if github else color), [*lines, summary])
+        typer.echo("\n".join((*lines, summary)), color=is_coloured(color) and not github)
     raise typer.Exit(1 if counts[Severity.ERROR] else 0)
 
 
@@ -163,14 +162,11 @@ def _wire(path: str, finding: Finding) -> dict[str, Any]:
     }
 
 
-def _line(root: Path, path: str, finding: Finding) -> Text:
-    return Text.assemble(
-        (printable(_where(root, path, finding.line)), "bold"),
-        ": ",
-        (finding.severity.value, _COLOURS[finding.severity]),
-        f": {_message(finding)} ",
-        (printable(f"[{finding.code}]"), "dim"),
-    )
+def _line(root: Path, path: str, finding: Finding) -> str:
+    where = typer.style(printable(_where(root, path, finding.line)), bold=True)
+    severity = typer.style(finding.severity.value, _COLOURS[finding.severity])
+    code = typer.style(printable(f"[{finding.code}]"), dim=True)
+    return f"{where}: {severity}: {_message(finding)} {code}"
 
 
 def _where(root: Path, path: str, line: int | None) -> str:
@@ -183,7 +179,7 @@ def _message(finding: Finding) -> str:
     return printable(within + finding.message + (f" ({subject})" if subject else ""))
 
 
-def _annotation(root: Path, path: str, finding: Finding) -> Text:
+def _annotation(root: Path, path: str, finding: Finding) -> str:
     """A workflow command. GitHub takes paths from the repository's root."""
     top = next((one for one in (root, *root.parents) if (one / ".git").exists()), Path.cwd())
     file = Path(os.path.relpath(root / path, top)).as_posix()
@@ -194,4 +190,4 @@ def _annotation(root: Path, path: str, finding: Finding) -> Text:
         if one
     )
     level = "notice" if finding.severity is Severity.INFO else finding.severity
-    return Text(f"::{level} {','.join(named)}::{_message(finding).replace('%', '%25')}")
+    return f"::{level} {','.join(named)}::{_message(finding).replace('%', '%25')}"

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from functools import cached_property, lru_cache
@@ -135,7 +135,6 @@ class FileIndex:
     ) -> None:
         self._paths = {path for path in paths if not path.startswith(dialect.own_folder)}
         self._dialect, self._titles = dialect, titles
-        self._found: dict[tuple[bool, str, str], str | None] = {}
         self._nearest: dict[str, dict[str, str]] = {}
 
     def resolve(self, link: WrittenLink, note_path: str) -> str | None:
@@ -143,11 +142,10 @@ class FileIndex:
             return note_path
         if link.role == Role.CARD and not self._dialect.has_several_vaults:
             return self._in_any_case(link.target)
-        base = base_of(link, note_path, self._dialect)
-        key = link.kind in _WIKI_KINDS, link.target, base[: base.rfind("/") + 1]
-        if key not in self._found:
-            self._found[key] = self._resolve(link, note_path, key[2])
-        return self._found[key]
+        if link.kind not in _WIKI_KINDS:
+            return self._resolve(link, note_path)
+        # Most wikilinks give a whole path, or a name that only one note has.
+        return self._plain_names.get(link.target) or self._resolve(link, note_path)
 
     def exactly(self, link: WrittenLink, note_path: str) -> str | None:
         """As a browser would find it: from the note's folder or the site's root, in that case."""
@@ -172,7 +170,8 @@ class FileIndex:
         """As below a symlink or a submodule that is not checked out. What is there is unknown."""
         return any(folder[:-1] in self._paths for folder in _folders_above(path))
 
-    def _resolve(self, link: WrittenLink, note_path: str, folder: str) -> str | None:
+    def _resolve(self, link: WrittenLink, note_path: str) -> str | None:
+        folder = note_path[: note_path.rfind("/") + 1]
         dialect, name = self._dialect.at(note_path), file_named(link)
         if not (is_wiki(link) or dialect.is_editor):
             return self.exactly(link, note_path)
@@ -208,6 +207,20 @@ class FileIndex:
 
     def _page(self, name: str) -> str | None:
         return self._pages.get(_folded(name))
+
+    @cached_property
+    def _plain_names(self) -> dict[str, str]:
+        """The wikilinks that mean one note wherever they stand, spelled as its file is."""
+        names = {path: path.rpartition("/")[2] for path in self._paths}
+        counts = Counter(map(_folded, names.values()))
+        return {
+            form[:-3]: path
+            for path, name in (() if self._dialect.has_pages else names.items())
+            if name.endswith(".md")
+            and counts[folded := _folded(name)] == 1
+            and folded[:-3] not in counts
+            for form in (name, path)
+        }
 
     @cached_property
     def _pages(self) -> dict[str, str]:

@@ -117,7 +117,10 @@ class NoteScan:
     @property
     def has_other_anchors(self) -> bool:
         """As a drawing has, for its shapes, and a page that includes another."""
-        is_built = not self._dialect.is_editor and any(self._outside_code(_INCLUDE, b"<:{"))
+        signs = () if self._dialect.is_editor else (b"8<", b"::", b"{")
+        is_built = any(map(self._copy.__contains__, signs)) and any(
+            self._outside_code(_INCLUDE, b"<:{")
+        )
         return is_built or "excalidraw-plugin" in self.frontmatter.values
 
     @property
@@ -168,7 +171,11 @@ class NoteScan:
             copy = re.sub(dialect.container, _as_bullet, copy)
         if dialect.code:
             copy = re.sub(dialect.code, lambda code: re.sub(rb"[\[<]", b"x", code[0]), copy)
-        if not dialect.is_editor and b"[[" in copy and re.search(rb"\]\][(\[]|(?<!\])\]:", copy):
+        if (
+            not dialect.is_editor
+            and b"[[" in copy
+            and re.search(rb"\](?:\][(\[]|(?<!\]\]):)", copy)
+        ):
             labels = set(map(label_key, link_definitions(copy)))
 
             def as_commonmark(found: re.Match[bytes]) -> bytes:

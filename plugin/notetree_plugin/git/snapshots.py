@@ -125,5 +125,5 @@ def _quoted(name: str) -> bytes:
 
 
 def blob_id(data: bytes, like: str) -> str:
-    algorithm = "sha256" if len(like.removesuffix(LINK)) == 64 else "sha1"
-    return hashlib.new(algorithm, b"blob %d\0" % len(data) + data).hexdigest()
+    algorithm = hashlib.sha256 if len(like.removesuffix(LINK)) == 64 else hashlib.sha1
+    return algorithm(b"blob %d\0" % len(data) + data).hexdigest()
