@@ -3,7 +3,6 @@
 The merge driver imports this, and so it does without `pathlib`, which is slow to load.
 """
 
-import io
 import os
 import re
 import stat
@@ -20,10 +19,10 @@ AnyPath = str | os.PathLike[str]
 def read_note_bytes(path: AnyPath) -> bytes:
     """At most a note's worth of bytes is read, whatever the file's size. Pipes work too."""
     try:
-        with open(path, "rb", buffering=0) as file:
+        with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
             check_note_size(size)
-            data = file.readall() if size else io.BufferedReader(file).read(MAX_NOTE_BYTES + 1)
+            data = file.read() if size else file.read(MAX_NOTE_BYTES + 1)
     except OSError as error:
         raise io_error("the file cannot be read", error) from None
     check_note_size(len(data))

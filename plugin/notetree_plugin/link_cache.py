@@ -4,7 +4,7 @@ The cache is one file, which is replaced whole. So two processes cannot tear it,
 out leaves no trace. Its first line has a checksum of the others, each of which is about one note.
 Tabs part its fields:
 
-    path, version, the keys of the files that it links to, and three parts of its scan
+    path, version, the key of the file that each link names, and four parts of its scan
 
 Whatever goes wrong with it only costs time.
 """
@@ -14,9 +14,10 @@ import json
 import os
 import signal
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -29,7 +30,7 @@ from notetree.markdown.links import Anchor, Role, WrittenLink, is_wiki
 from notetree.markdown.model import LinkKind
 from notetree.vault.link_index import Scanner, link_key
 from notetree.vault.snapshot import Snapshot
-from notetree_plugin.files import read_file, write_atomically
+from notetree_plugin.files import write_atomically
 from notetree_plugin.repository import Repository
 
 # Fewer are scanned sooner than a process starts.
@@ -52,10 +53,11 @@ class _Entry(NamedTuple):
     links: bytes
     heading_paths: bytes
     anchors: bytes
+    rest: bytes
 
 
 class _Decoded(Sequence[T]):
-    """Few notes are asked for their anchors, or for the section that a finding is in."""
+    """A list that is decoded when it is first read. Most notes are asked for only one of theirs."""
 
     def __init__(self, text: bytes, member: Callable[[Any], T]) -> None:
         self._text, self._member = text, member
@@ -149,9 +151,11 @@ class LinkCache(Scanner):
             self._entries[name] = _Entry(f"{version} {self._reader}", *texts)
             self._is_changed = True
 
-    def _keys(self, files: Snapshot, path: str) -> Collection[str]:
-        entry = self._entry(files, path)
-        return _loaded(entry.keys) if entry else super()._keys(files, path)
+    def _links(self, files: Snapshot, path: str, keys: set[str] | None) -> Sequence[WrittenLink]:
+        if keys is None or (entry := self._entry(files, path)) is None:
+            return super()._links(files, path, keys)
+        is_wanted = [*map(keys.__contains__, _loaded(entry.keys))]
+        return [*map(_link, compress(_loaded(entry.links), is_wanted))] if any(is_wanted) else ()
 
     def _entry(self, files: Snapshot, path: str) -> _Entry | None:
         entry = self._entries.get(self._prefix + path)
@@ -163,13 +167,14 @@ class LinkCache(Scanner):
     def _entries(self) -> dict[str, _Entry]:
         if not self._file.is_file():
             return {}
-        with suppress(NotetreeError, ValueError, TypeError):
-            header, _, rest = read_file(self._file).partition(b"\n")
-            if header == _header(rest):
-                rows = (line.split(b"\t") for line in rest.split(b"\n")[:-1])
-                return {
-                    os.fsdecode(p): _Entry(version.decode(), *scan) for p, version, *scan in rows
-                }
+        with suppress(OSError, ValueError, TypeError), self._file.open("rb") as file:
+            header, checksum, entries = file.readline(), 0, {}
+            for line in file:
+                checksum = zlib.crc32(line, checksum)
+                path, version, *scan = line[:-1].split(b"\t")
+                entries[os.fsdecode(path)] = _Entry(version.decode(), *scan)
+            if header == _header(checksum):
+                return entries
         # What cannot be read may still name a note that is gone.
         self._is_changed = True
         return {}
@@ -184,7 +189,7 @@ class LinkCache(Scanner):
         # Writing would follow a symlink.
         if self._file.is_symlink() or not self._file.is_file():
             self._file.unlink(missing_ok=True)
-        write_atomically(self._file, _header(rest) + b"\n" + rest)
+        write_atomically(self._file, _header(zlib.crc32(rest)) + rest)
 
 
 def _scanned(dialect: Dialect, path: str, data: bytes) -> list[bytes] | None:
@@ -192,9 +197,8 @@ def _scanned(dialect: Dialect, path: str, data: bytes) -> list[bytes] | None:
     scan = scan_bytes(data, path, LintContext(dialect))
     if scan is None or _may_quote_text(scan):
         return None
-    keys = sorted(set(map(link_key, scan.links)))
-    links = scan.links, scan.findings, scan.has_all_anchors, scan.titles
-    return [*map(_encoded, (keys, links, scan.heading_paths, scan.anchors))]
+    keys, rest = [*map(link_key, scan.links)], (scan.findings, scan.has_all_anchors, scan.titles)
+    return [*map(_encoded, (keys, scan.links, scan.heading_paths, scan.anchors, rest))]
 
 
 def _may_quote_text(scan: Scan) -> bool:
@@ -210,8 +214,8 @@ def _start_worker() -> None:
     gc.set_threshold(500_000)
 
 
-def _header(rest: bytes) -> bytes:
-    return b"notetree link cache %x %x" % (_program_id(), zlib.crc32(rest))
+def _header(checksum: int) -> bytes:
+    return b"notetree link cache %x %x\n" % (_program_id(), checksum)
 
 
 @cache
@@ -231,18 +235,20 @@ def _loaded(data: bytes) -> Any:
 
 
 def _decoded(entry: _Entry) -> Scan:
-    links, findings, has_all_anchors, titles = _loaded(entry.links)
+    findings, has_all_anchors, titles = _loaded(entry.rest)
     return Scan(
         [
             Finding(code, Severity(severity), message, tuple(heading_path), *rest)
             for code, severity, message, heading_path, *rest in findings
         ],
-        [
-            WrittenLink(_KINDS[kind], target, anchor, line, section, _ROLES[role])
-            for kind, target, anchor, line, section, role in links
-        ],
+        _Decoded(entry.links, _link),
         _Decoded(entry.heading_paths, tuple),
         _Decoded(entry.anchors, Anchor._make),
         has_all_anchors,
         titles,
     )
+
+
+def _link(row: list[Any]) -> WrittenLink:
+    kind, target, anchor, line, section, role = row
+    return WrittenLink(_KINDS[kind], target, anchor, line, section, _ROLES[role])

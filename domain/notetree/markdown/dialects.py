@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 from notetree.text.words import nfc
@@ -107,6 +108,7 @@ def _ascii_slug(heading: str) -> str:
     return re.sub(r"[-\s]+", "-", re.sub(r"[^\w\s-]", "", plain).strip().lower())
 
 
+@lru_cache(maxsize=1 << 14)
 def heading_key(source: str) -> str:
     """Equal for a heading's source and each wikilink's anchor that Obsidian takes to name it."""
     return " ".join(

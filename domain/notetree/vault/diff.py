@@ -21,7 +21,7 @@ from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path
 from notetree.vault.correspondence import Correspondence, Reader, correspond
 from notetree.vault.findings import Located, added_findings
-from notetree.vault.link_index import BROKEN_LINK, LinkContext, LinkIndex, link_key
+from notetree.vault.link_index import BROKEN_LINK, LinkContext, LinkIndex
 from notetree.vault.snapshot import Snapshot, Tracker, differing_paths, untracked
 
 _REENCODED = Change(kind=ChangeKind.NOTE_REFORMATTED, aspect="encoding")
@@ -106,13 +106,9 @@ class _LinkCheck:
             if now:
                 yield from self._broken(self._new.links(now), was or now, now)
         yield from self._added()
-        for path in scanner.linking_to(self._snapshot, keys, track):
+        for path, links in scanner.links_to(self._snapshot, keys, track).items():
             if path not in self._files:
-                links = self._new.links(path)
-                suspects = (
-                    one for one in links if scanner.dialect.has_pages or link_key(one) in keys
-                )
-                yield from self._broken(suspects, path, path)
+                yield from self._broken(links, path, path)
 
     def _lost_keys(self) -> set[str]:
         """Of the files that left their path, or lost an anchor or a title."""

@@ -206,21 +206,23 @@ class Scanner:
     def prepare(self, files: Snapshot, paths: Iterable[str]) -> None:
         """Says that these will all be scanned, for a scanner that is quicker with many at once."""
 
-    def linking_to(self, files: Snapshot, keys: set[str], track: Tracker = untracked) -> list[str]:
-        """The files with a link that may lead to a file of one of these `file_key`s."""
+    def links_to(
+        self, files: Snapshot, keys: set[str], track: Tracker = untracked
+    ) -> dict[str, Sequence[WrittenLink]]:
+        """The links of each file that may lead to a file of one of these `file_key`s."""
         paths = [path for path in files.versions if keys and holds_links(path)]
         self.prepare(files, paths)
-        if self.dialect.has_pages:
-            return paths
-        return [
-            p for p in track(paths, "Reading links") if not keys.isdisjoint(self._keys(files, p))
-        ]
+        # A page's title tells nothing of its file.
+        wanted = None if self.dialect.has_pages else keys
+        found = ((path, self._links(files, path, wanted)) for path in track(paths, "Reading links"))
+        return {path: links for path, links in found if links}
 
     def _scan(self, files: Snapshot, path: str) -> Scan | None:
         return scan_bytes(files.read(path), path, LintContext(self.dialect))
 
-    def _keys(self, files: Snapshot, path: str) -> Collection[str]:
-        return [*map(link_key, scan.links)] if (scan := self.scan(files, path)) else ()
+    def _links(self, files: Snapshot, path: str, keys: set[str] | None) -> Sequence[WrittenLink]:
+        links = scan.links if (scan := self.scan(files, path)) else ()
+        return [link for link in links if keys is None or link_key(link) in keys]
 
 
 class LinkContext(NamedTuple):

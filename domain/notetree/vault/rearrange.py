@@ -121,7 +121,7 @@ class _Move:
             index = self._scanner.index(ChangedSnapshot(self._files, changes))
             touched = [*renames.values(), *changes.contents]
             keys = set(map(file_key, (*renames, *touched)))
-            paths = dict.fromkeys((*touched, *self._scanner.linking_to(self._unrepaired, keys)))
+            paths = dict.fromkeys((*touched, *self._scanner.links_to(self._unrepaired, keys)))
             wrong = {path: link for path in paths if (link := self._first_wrong(index, path))}
             if not wrong:
                 return changes
