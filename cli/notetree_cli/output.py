@@ -25,7 +25,10 @@ class Colour(StrEnum):
 def is_coloured(colour: Colour) -> bool:
     if colour is not Colour.AUTO or os.environ.get("NO_COLOR"):
         return colour is Colour.ALWAYS
-    is_terminal = sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR"))
+    told = os.environ.get("TTY_COMPATIBLE")
+    is_terminal = told == "1" or (
+        told != "0" and bool(os.environ.get("FORCE_COLOR") or sys.stdout.isatty())
+    )
     return is_terminal and os.environ.get("TERM") not in ("dumb", "unknown")
 
 

@@ -281,3 +281,10 @@ def test_a_section_is_not_taken_out_of_a_comment(notetree, here):
     write(here, {**VAULT, "a.md": "%%\n## Draft\nSecret.\n\n## Other\nText.\n%%\n"})
     for heading in ("Draft", "Other"):
         assert "%% comment" in notetree("mv", f"a#{heading}", "b").err
+
+
+def test_fix_knows_a_logseq_page_by_its_namespace(notetree, repo):
+    repo.commit({"logseq/config.edn": "", "pages/a___b.md": "- Beds", "pages/c.md": "- [[a/b]]"})
+    repo.write({"pages/a___b.md": None, "pages/a___plots.md": "- Beds"})
+    notetree("check", "--fix")
+    assert repo.read("pages/c.md") == "- [[a/plots]]"

@@ -12,7 +12,7 @@ from posixpath import dirname
 from typing import NamedTuple
 
 from notetree.formats.format import Severity
-from notetree.markdown.links import Anchor, WrittenLink, file_key
+from notetree.markdown.links import Anchor, WrittenLink, file_key, page_name
 from notetree.markdown.parse import is_note_path, section_lines
 from notetree.text.words import words
 from notetree.vault.changes import FileChanges, with_links
@@ -92,7 +92,9 @@ class _Step:
         self._states, self.parent = states, parent
         self.old, self.new = states.surroundings(parent, state)()
         self.changed = set(differing_paths(self.old, self.new))
-        self.lost_keys = {file_key(path) for path in self.changed - self.new.versions.keys()}
+        gone = [path for path in self.changed if path not in self.new.versions]
+        self.lost_keys = set(map(file_key, gone))
+        self.lost_pages = {page_name(path).lower() for path in gone}
 
     @cached_property
     def guesses(self) -> dict[str, str]:
@@ -179,6 +181,7 @@ class _History:
             return False
         has_moved = home not in (None, case.home)
         may_differ = has_moved or link_key(case.link) in step.lost_keys
+        may_differ |= self._today.dialect.has_pages and case.link.target.lower() in step.lost_pages
         if not (may_differ or case.file in step.changed):
             return True
         case.home = home or case.home
