@@ -114,7 +114,8 @@ def run(arguments: list[str]) -> int:
             from notetree_cli.commands.muse import run_muse
 
             return run_muse(arguments[1:])
-        return int(_app(command)(arguments, prog_name="notetree", standalone_mode=False) or 0)
+        wanted = "" if command in _NEED_NO_COMMAND and arguments[1:] else command
+        return int(_app(wanted)(arguments, prog_name="notetree", standalone_mode=False) or 0)
     except NotetreeError as error:
         _report(str(error), "RUNTIME_ERROR" if is_contract else error.code, as_json)
     except (typer.Abort, KeyboardInterrupt):

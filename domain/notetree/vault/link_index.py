@@ -29,13 +29,16 @@ from notetree.markdown.model import LinkKind
 from notetree.markdown.parse import is_note_path
 from notetree.markdown.retargeting import anchor_forms, target_forms
 from notetree.text.words import nfc
-from notetree.vault.snapshot import Snapshot, Tracker, untracked
+from notetree.vault.snapshot import Snapshot, Tracker, text_at, untracked
 
 BROKEN_LINK, UNWRITTEN_NOTE = "broken-link", "unwritten-note"
 # What every page has, lines of its source, and footnotes.
 _IMPLIED_ANCHOR = re.compile(
     r"|top|readme|L\d+(?:C\d+)?(?:-L\d+(?:C\d+)?)?|\[\^.*|fn(?:ref)?[:-].*"
 )
+
+# For more names than this, looking for each takes longer than a scan.
+_FEW_KEYS = 20
 
 
 class Destination(NamedTuple):
@@ -183,6 +186,16 @@ def link_key(link: WrittenLink) -> str:
     return file_key(file_named(link))
 
 
+def _may_name(text: str, keys: set[str]) -> bool:
+    """With no cache, most notes need no scan: they lack some plain word of each name.
+
+    No tool escapes a plain letter or digit, but a note that may do so is scanned all the same.
+    """
+    if re.search(r"%(?:3\d|[46][1-9a-f]|[57][\da])|&#|\\[xu]", folded := text.lower()):
+        return True
+    return any(all(word in folded for word in re.findall("[a-z0-9]+", key)) for key in keys)
+
+
 class Scanner:
     """Scans each version of a file once, however many states of the vault have it."""
 
@@ -221,6 +234,8 @@ class Scanner:
         return scan_bytes(files.read(path), path, LintContext(self.dialect))
 
     def _links(self, files: Snapshot, path: str, keys: set[str] | None) -> Sequence[WrittenLink]:
+        if keys and len(keys) <= _FEW_KEYS and not _may_name(text_at(files, path) or "", keys):
+            return ()
         links = scan.links if (scan := self.scan(files, path)) else ()
         return [link for link in links if keys is None or link_key(link) in keys]
 
