@@ -67,6 +67,7 @@ SITE = {"docs/b.md": HEADINGS, "docs/l.png": "", "docs/sub/c.md": "", "LICENSE":
         ("<img src=../l.png> <a href='../b'>b</a>", False, True, False),
         ("![](/img/served.png)", True, True, True),
         ("![](/docs/gone.png)", False, True, False),
+        ("[x](/docs/gone.py)", False, True, False),
         ("[x][late]\n[late]: b.md", False, True, False),
         ('<img\nalt="x" src="gone.png">', False, False, False),
         ("[[B#set UP#Notes]] [[b#a_b & c]] [[b#^B1]] [[sub/c]] [[./b]]", True, True, True),

@@ -118,7 +118,7 @@ class LinkIndex:
         if is_rooted:
             # A site's generator may serve `/img/a.png` from any folder.
             is_near = "/" in reached and self.files.is_folder(reached.rpartition("/")[0])
-            return not (is_note_path(name) or (is_near and ATTACHMENT.search(name)))
+            return not (is_note_path(name) or (is_near and "." in reached.rpartition("/")[2]))
         if link.kind == LinkKind.HTML and dialect.site:
             return "." not in reached.rpartition("/")[2]
         return name.endswith("/") and bool(dialect.is_editor or dialect.site)
