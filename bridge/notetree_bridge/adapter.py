@@ -2,11 +2,12 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 from filelock import FileLock
@@ -21,12 +22,14 @@ from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage.reasons import Reason
 from notetree_plugin.approvals import (
     FOLDER,
+    SEVERAL_FILES,
     ApprovalHistory,
     ApprovalLog,
     DeletedLogs,
     LogFile,
     has_sha256,
     held_by,
+    is_deletion,
     is_log_of,
     log_name,
     read_log,
@@ -69,6 +72,15 @@ def refusal(reason: Reason) -> ApiError:
     return ApiError(status, _CODES[status], message, reason=reason)
 
 
+class _Share(NamedTuple):
+    """What one file brings to a commit. Without `data`, the commit removes it."""
+
+    held: list[ApprovalLog]
+    remarks: list[str]
+    is_committed: bool = False
+    data: bytes | None = None
+
+
 class VersionedVault:
     """With `may_commit` off, it only finds commits that someone else has made."""
 
@@ -82,8 +94,8 @@ class VersionedVault:
             )
         self._threads, self._processes = threading.Lock(), FileLock(lock)
         self._deleted_logs: DeletedLogs = {}
-        # The note that each log is about, so that a backlog is not read again for each lookup.
-        self._targets: dict[str, str] = {}
+        # The files that each log is about, so that a backlog is not read again for each lookup.
+        self._targets: dict[str, set[str]] = {}
 
     def ref(self, proposal_id: str) -> str:
         try:
@@ -129,7 +141,7 @@ class VersionedVault:
         folder = self._vault.root.relative_to(self._top).as_posix()
         history = ApprovalHistory(repository, folder, self._deleted_logs)
         if found := self._log_on_disk(proposal_id):
-            commit = head and history.first_holder(head, self._stored_name(found.path), found.log)
+            commit = head and history.first_holder(head, self._stored_name(found.path), found)
         else:
             commit, found = history.search(head, proposal_id)
         if commit:
@@ -139,54 +151,84 @@ class VersionedVault:
         if found and self._may_commit:
             if commit := self._commit(states, head, found):
                 return commit
-            is_there = self._vault.read_for_writing(found.log.target_path)[1] is not None
+            is_there = all(
+                is_deletion(log) or self._on_disk(log.target_path) is not None for log in found.logs
+            )
             reason = Reason.CHANGE_MISSING if is_there else Reason.NOTE_MISSING
         if commit := head and history.search_other_branches(head, proposal_id):
             return commit
         raise refusal(reason) if is_settled else unsettled()
 
     def _commit(self, states: States, head: str | None, asked: LogFile) -> str | None:
-        """Commit it with the note's other approvals that wait. None if its change is nowhere."""
-        log = asked.log
+        """Commit it with the waiting approvals that share a file. None if its change is nowhere."""
         paths = {*self._log_paths()}
         uncommitted = paths - states.snapshot(head).versions.keys()
-        waiting = {asked, *self._logs_of(log.target_path, uncommitted)}
-        logs = {file.log for file in waiting}
         # A log's name starts with its day.
-        recent = (path for path in paths if path >= log_name(log.approved_at[:10], ""))
-        others = {file.log for file in self._logs_of(log.target_path, recent)} - logs
-        version = states.version(head, log.target_path)
-        committed = states.repository.read_blob(version) if version else None
-        on_disk = self._vault.read_for_writing(log.target_path)[1]
-        held, held_already = (_held_among(data, logs, others) for data in (on_disk, committed))
-
-        files: dict[str, bytes] = {}
-        is_untouched = on_disk is not None and log in held and _is_result_of(on_disk, held[-1])
-        if log in held_already and (on_disk == committed or not is_untouched):
-            held, remarks = held_already, ["The change was committed before, without its log."]
-        elif on_disk is not None and log in held:
-            files[log.target_path], remarks = on_disk, _remarks(committed or b"", on_disk, held)
-        else:
+        since = log_name(asked.logs[0].approved_at[:10], "")
+        candidates = uncommitted | {path for path in paths if path >= since}
+        read_log_at, shares, waiting = cache(self._log_at), dict[str, _Share](), [asked]
+        taken: list[LogFile] = []
+        for file in waiting:
+            own: dict[str, _Share] = {}
+            beside: dict[ApprovalLog, LogFile] = {}
+            for log in file.logs:
+                if (target := log.target_path) not in shares:
+                    about = {**dict(self._logs_of(target, candidates, read_log_at)), log: file}
+                    unsent = {k: v for k, v in about.items() if v.path in uncommitted or k is log}
+                    own[target] = self._share(states, head, log, {log, *unsent}, about.keys())
+                    beside |= {one: unsent[one] for one in own[target].held if one in unsent}
+            found = shares | own
+            if all(log in found[log.target_path].held for log in file.logs):
+                shares = found
+                taken.append(file)
+                waiting += [one for one in dict.fromkeys(beside.values()) if one not in waiting]
+        if not taken:
             return None
-        files |= {file.path: file.data for file in waiting if file.log in held}
+        files = {path: share.data for path, share in shares.items() if share.is_committed}
+        files |= {file.path: file.data for file in taken}
+        held = sorted((file.logs[0] for file in taken), key=lambda log: log.approved_at)
+        remarks = dict.fromkeys(remark for share in shares.values() for remark in share.remarks)
         return states.repository.commit_files(
             head,
             {self._stored_name(path): data for path, data in files.items()},
-            _message(held, remarks),
+            _message(held, [*shares], [*remarks]),
             printable(held[-1].approved_by),
             printable(held[-1].proposed_by),
         )
 
+    def _share(
+        self,
+        states: States,
+        head: str | None,
+        log: ApprovalLog,
+        waiting: set[ApprovalLog],
+        recent: Iterable[ApprovalLog],
+    ) -> _Share:
+        version, others = states.version(head, log.target_path), {*recent} - waiting
+        committed = states.repository.read_blob(version) if version else None
+        on_disk = self._on_disk(log.target_path)
+        held, held_already = (_held_among(data, waiting, others) for data in (on_disk, committed))
+        is_untouched = log in held and _is_result_of(on_disk or b"", held[-1])
+        if log in held_already and (on_disk == committed or not is_untouched):
+            return _Share(held_already, ["The change was committed before, without its log."])
+        remarks = _remarks(committed or b"", on_disk, held) if held else []
+        return _Share(held, remarks, is_committed=True, data=on_disk)
+
+    def _on_disk(self, path: str) -> bytes | None:
+        return self._vault.for_path(path).read_for_writing(path)[1]
+
     def _log_on_disk(self, proposal_id: str) -> LogFile | None:
         named = (self._log_at(path) for path in self._log_paths() if is_log_of(path, proposal_id))
-        return next((file for file in named if file and file.log.proposal_id == proposal_id), None)
+        return next((file for file in named if file and file.proposal_id == proposal_id), None)
 
-    def _logs_of(self, note: str, paths: Iterable[str]) -> Iterator[LogFile]:
+    def _logs_of(
+        self, target: str, paths: Iterable[str], read: Callable[[str], LogFile | None]
+    ) -> Iterator[tuple[ApprovalLog, LogFile]]:
         for path in paths:
-            if self._targets.get(path, note) == note and (file := self._log_at(path)):
-                self._targets[path] = file.log.target_path
-                if file.log.target_path == note:
-                    yield file
+            if target in self._targets.get(path, [target]) and (file := read(path)):
+                if path not in self._targets:
+                    self._targets[path] = {log.target_path for log in file.logs}
+                yield from ((log, file) for log in file.logs if log.target_path == target)
 
     def _log_paths(self) -> list[str]:
         folder = self._vault.root / FOLDER
@@ -203,21 +245,15 @@ class VersionedVault:
             return None
 
     def _stored_name(self, path: str) -> str:
-        return self._vault.locate(path).relative_to(self._top).as_posix()
-
-
-def _held(data: bytes | None, logs: set[ApprovalLog]) -> list[ApprovalLog]:
-    with suppress(NotetreeError):
-        return [] if data is None else held_by(data, logs)
-    return []
+        return self._vault.for_path(path).locate(path).relative_to(self._top).as_posix()
 
 
 def _held_among(
     data: bytes | None, logs: set[ApprovalLog], committed: set[ApprovalLog]
 ) -> list[ApprovalLog]:
     """Leaves out one whose words are only there because a committed approval added them too."""
-    with_committed = _held(data, logs | committed)
-    return [log for log in _held(data, logs) if log in with_committed]
+    with_committed = held_by(data, logs | committed)
+    return [log for log in held_by(data, logs) if log in with_committed]
 
 
 def _is_result_of(data: bytes, log: ApprovalLog) -> bool:
@@ -225,13 +261,14 @@ def _is_result_of(data: bytes, log: ApprovalLog) -> bool:
     return not log.approved_sha256 or has_sha256(data, log.approved_sha256)
 
 
-def _remarks(committed: bytes, on_disk: bytes, held: list[ApprovalLog]) -> list[str]:
+def _remarks(committed: bytes, data: bytes | None, held: list[ApprovalLog]) -> list[str]:
     """What a reader must know beyond the approvals: that the commit holds more, or less."""
     remarks = [
         f"A later approval here rewrote a part of what {log.proposal_id} changed."
         for log in held
-        if not _held(on_disk, {log})
+        if not held_by(data, {log})
     ]
+    on_disk = data or b""
     is_unbroken = (
         _is_result_of(on_disk, held[-1])
         and (not held[0].replaced_sha256 or has_sha256(committed, held[0].replaced_sha256))
@@ -250,10 +287,9 @@ def _remarks(committed: bytes, on_disk: bytes, held: list[ApprovalLog]) -> list[
     return [*remarks, f"{remark}, which was in the note before an approval."]
 
 
-def _message(held: list[ApprovalLog], remarks: list[str]) -> str:
+def _message(held: list[ApprovalLog], paths: list[str], remarks: list[str]) -> str:
     changes = "a change" if len(held) == 1 else f"{len(held)} changes"
-    paragraphs = [
-        printable(text) for text in (f"Approve {changes} to {held[0].target_path}", *remarks)
-    ]
+    files = paths[0] if len(paths) == 1 else f"{len(paths)}{SEVERAL_FILES}{paths[0]}"
+    paragraphs = [printable(text) for text in (f"Approve {changes} to {files}", *remarks)]
     trailers = "".join(f"Proposal-Id: {printable(log.proposal_id)}\n" for log in held)
     return "\n\n".join([*paragraphs, trailers])

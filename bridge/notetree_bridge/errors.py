@@ -1,5 +1,11 @@
 """A refusal with its HTTP status."""
 
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+from pydantic_core import ErrorDetails
+
 from notetree.errors import NotetreeError
 
 _STATUSES = {
@@ -42,3 +48,19 @@ def forbidden(message: str) -> ApiError:
 
 def not_found(message: str = "Not found") -> ApiError:
     return ApiError(404, "NOT_FOUND", message)
+
+
+def described(problem: ErrorDetails) -> str:
+    """What is wrong with a request, and where. Below a key of the caller's own, it says no more."""
+    place = problem["loc"][: 4 if problem["loc"][:1] == ("operations",) else 2]
+    return f"{'.'.join(map(str, place)) or 'the body'}: {problem['msg']}"
+
+
+def _storable(text: str) -> str:
+    if re.search("[\0\ud800-\udfff]", text):
+        raise ValueError("it must be text, with no NUL or lone surrogate")
+    return text
+
+
+# In a request, a string that is refused unless a database can take it.
+Text = Annotated[str, AfterValidator(_storable)]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import aclosing, asynccontextmanager, closing
+from contextlib import ExitStack, aclosing, asynccontextmanager
 from functools import partial
 from itertools import permutations
 from pathlib import Path
@@ -12,7 +12,7 @@ from anyio import CapacityLimiter, to_thread
 
 from notetree.errors import NotetreeError
 from notetree_bridge.auth.directory import Directory
-from notetree_bridge.auth.rights import Caller
+from notetree_bridge.auth.rights import Action, Caller
 from notetree_bridge.background import Job, in_thread, repeating
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
@@ -22,6 +22,8 @@ from notetree_bridge.proposals.approval import Approvals
 from notetree_bridge.proposals.lookups import Lookups
 from notetree_bridge.proposals.retry import held_on_branch
 from notetree_bridge.proposals.wire import Verdict
+from notetree_bridge.search.history import VaultHistory
+from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.settings import ServerSettings
 from notetree_bridge.store.database import Database
 from notetree_bridge.store.outbox import Outbox
@@ -62,8 +64,10 @@ class Hub:
         self.directory = Directory(self.settings, self._revocations.is_revoked)
         self.lineage = LineageClient(self.muse.lineage)
         self.lookups = Lookups(self.outbox, self.lineage)
+        self.indexes = {vault_id: VaultIndex(vault) for vault_id, vault in self.vaults.items()}
+        self.histories = {vault_id: VaultHistory(vault) for vault_id, vault in self.vaults.items()}
         self._approvals = Approvals(
-            self.store, self.vaults, lambda: self.lineage.settings is not None
+            self.store, self.indexes, lambda: self.lineage.settings is not None
         )
         # Decisions take turns in a vault. Those that wait hold no thread, so readers find one.
         self._decision_queues = {vault_id: CapacityLimiter(1) for vault_id in self.vaults}
@@ -84,18 +88,20 @@ class Hub:
             # A replica that died mid-approval may never start again.
             "recovery": partial(in_thread, self._approvals.recover),
         }
-        with closing(self.database):
+        jobs |= {f"index of {name}": partial(self._keep_index, name) for name in self.vaults}
+        with ExitStack() as stack:
+            stack.callback(self.database.close)
+            for index in self.indexes.values():
+                stack.callback(index.close)
             async with self.lineage, aclosing(self.lookups), repeating(jobs):
                 yield
 
     def vault(self, caller: Caller, vault_id: str) -> Vault:
         caller.require_vault(vault_id)
-        if (vault := self.vaults.get(vault_id)) is None:
+        if vault_id not in self.vaults:
             raise not_found("that vault is not served here")
-        if vault_id in self._empty and vault.count_entries(1):
-            vault.scope = _readable(vault.root)
-            self._empty.discard(vault_id)
-        return vault
+        self._notice_mount(vault_id)
+        return self.vaults[vault_id]
 
     def proposal(self, caller: Caller, proposal_id: str, with_text: bool = True) -> Proposal:
         found = proposal_id.isprintable() and self.store.get(proposal_id, with_text=with_text)
@@ -103,6 +109,13 @@ class Hub:
             raise not_found("Proposal not found")
         self.vault(caller, found.vault_id)
         return found
+
+    def own_proposal(self, caller: Caller, proposal_id: str, otherwise: Action) -> Proposal:
+        """One of the caller's own, or with the right `otherwise`, anyone's. It has no text."""
+        found = proposal_id.isprintable() and self.store.get(proposal_id, with_text=False)
+        if not (found and found.proposed_by == caller.sub and caller.may(Action.PROPOSE)):
+            caller.require(otherwise)
+        return self.proposal(caller, proposal_id, with_text=False)
 
     async def approve(self, caller: Caller, proposal_id: str, verdict: Verdict) -> Proposal:
         """Waits briefly for the ref. Nothing that Muse does can make it wait longer, or fail."""
@@ -121,16 +134,16 @@ class Hub:
             )
         return await to_thread.run_sync(self.proposal, caller, proposal_id)
 
-    async def discard(self, caller: Caller, proposal_id: str) -> Proposal:
-        proposal = await self._without_text(caller, proposal_id)
+    async def discard(self, caller: Caller, proposal: Proposal, reason: str | None) -> Proposal:
         await to_thread.run_sync(
             self._approvals.discard,
             proposal,
             caller.sub,
+            (reason or "").strip() or None,
             limiter=self._decision_queues[proposal.vault_id],
         )
         _log("discarded", proposal, caller)
-        return await to_thread.run_sync(self.proposal, caller, proposal_id)
+        return await to_thread.run_sync(self.proposal, caller, proposal.id)
 
     async def ask_for_ref(self, caller: Caller, proposal_id: str) -> Proposal:
         """Waits for the answer. A client's ref stays, and so does one that is seen to be sound."""
@@ -156,6 +169,20 @@ class Hub:
         return await to_thread.run_sync(
             partial(self.proposal, caller, proposal_id, with_text=False)
         )
+
+    async def _keep_index(self, vault_id: str) -> None:
+        """It gives way to approvals, as both would want the one interpreter."""
+        index, decisions = self.indexes[vault_id], self._decision_queues[vault_id]
+        await in_thread(self._notice_mount, vault_id)
+        while not decisions.borrowed_tokens:
+            if not await in_thread(index.work):
+                await in_thread(self.histories[vault_id].prepare)
+                return
+
+    def _notice_mount(self, vault_id: str) -> None:
+        if vault_id in self._empty and (vault := self.vaults[vault_id]).count_entries(1):
+            vault.scope = _readable(vault.root)
+            self._empty.discard(vault_id)
 
     def _use_muse_url(self, account: str | None) -> None:
         self.lineage.settings = self.muse.lineage

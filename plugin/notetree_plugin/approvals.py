@@ -1,13 +1,14 @@
 """Read the logs in `approvals/`, and find the commit that holds an approval.
 
-A commit holds one if it has the approval's log, and a version of the note with the approved change.
+A commit holds one if it has the approval's log, and each file with its approved change.
 That is judged from the commit alone, so every clone gets the same answer, after a rebase too.
 """
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from notetree.diff.fingerprint import Fingerprint, checksums_in, fewer_since, fingerprint
@@ -15,12 +16,14 @@ from notetree.errors import NotetreeError
 from notetree.markdown.parse import is_note_path
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.rules import EDITED_AT, instant
-from notetree.records.values import Scalar
+from notetree.records.values import Scalar, Value
 from notetree.text.encoding import BOM, decode_note
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.repository import Commit, Repository
 
 FOLDER = "approvals"
+# In the subject of a commit that the adapter makes of more than one file.
+SEVERAL_FILES = " files, among them "
 _LOG_PATH = re.compile(rf"(?:(?P<vault>.+)/)?{FOLDER}/[^/]{{10}}-(?P<id>[^/]+)\.md", re.DOTALL)
 # A Knowtation Hub stamps the note first, and then reads the clock again for the log.
 _STAMP_LEAD_SECONDS = 1
@@ -30,7 +33,10 @@ DeletedLogs = dict[str, list[tuple[str, str]]]
 
 
 class ApprovalLog(NamedTuple):
-    """Empty for what a log does not say. A Hub's has no hash, and only ours have a fingerprint."""
+    """What a log says of one file. A Hub's has no hash, and only ours have a fingerprint.
+
+    A file that is not there has the hash of an empty one.
+    """
 
     proposal_id: str
     target_path: str
@@ -47,7 +53,12 @@ class LogFile(NamedTuple):
     # In its vault.
     path: str
     data: bytes
-    log: ApprovalLog
+    # One for each file of the approval.
+    logs: tuple[ApprovalLog, ...]
+
+    @property
+    def proposal_id(self) -> str:
+        return self.logs[0].proposal_id
 
 
 def is_log_path(path: str) -> bool:
@@ -66,7 +77,7 @@ def is_log_of(path: str, proposal_id: str) -> bool:
 
 def evidence_of(replaced: bytes, approved: bytes) -> dict[str, str]:
     """The keys of a log by which its change is known again."""
-    change = fingerprint(decode_note(replaced), decode_note(approved))
+    change = fingerprint(_text(replaced), _text(approved))
     return {
         "approved_sha256": _sha256(approved),
         "replaced_sha256": _sha256(replaced),
@@ -80,15 +91,21 @@ def evidence_of(replaced: bytes, approved: bytes) -> dict[str, str]:
 
 def read_log(path: str, data: bytes) -> LogFile | None:
     """None if the file is no log."""
-    fields = _fields(data)
-    if fields.get("kind") != "approval_log":
+    values = _values(data)
+    if (fields := _scalars(values)).get("kind") != "approval_log":
         return None
+    listed = values.get("files")
+    files = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
+    return LogFile(path, data, tuple(_log(fields | _scalars(one)) for one in files or [{}]))
+
+
+def _log(fields: dict[str, str]) -> ApprovalLog:
     change = None
     if "replaced_sha256" in fields:
         sides = (re.findall("[0-9a-f]{8}", fields.get(key, "")) for key in ("added", "removed"))
         change = Fingerprint(*(frozenset(int(sum_, 16) for sum_ in side) for side in sides))
     texts = {name: fields.get(name, "") for name in ApprovalLog._fields if name != "change"}
-    return LogFile(path, data, ApprovalLog(**texts, change=change))
+    return ApprovalLog(**texts, change=change)
 
 
 def has_sha256(data: bytes, wanted: str) -> bool:
@@ -96,19 +113,24 @@ def has_sha256(data: bytes, wanted: str) -> bool:
     return wanted in (_sha256(data), _sha256(data.replace(b"\n", b"\r\n")))
 
 
-def held_by(data: bytes, logs: Iterable[ApprovalLog], before: bytes = b"") -> list[ApprovalLog]:
+def held_by(
+    data: bytes | None, logs: Iterable[ApprovalLog], before: bytes = b""
+) -> list[ApprovalLog]:
     """Those approvals of one note that this version of it holds, oldest first.
 
     They are undone one by one from the newest, so one that a later one rewrote is held with that:
         north -A-> south -B-> west      "west" holds B, and holds A only together with B
 
-    `before` is the note in the parent of the commit that is judged.
+    `before` is the note in the parent of the commit that is judged. None is no file.
     """
     newest_first = sorted(logs, key=lambda log: log.approved_at, reverse=True)
+    if data is None and not any(map(is_deletion, newest_first)):
+        return []
+    data = data or b""
     held: list[ApprovalLog] = []
     wanted = (checksum for log in newest_first if log.change for checksum in log.change.checksums)
-    present = checksums_in(decode_note(data), wanted)
-    fewer = fewer_since(decode_note(before), decode_note(data)) if before else frozenset()
+    present = checksums_in(_text(data), wanted)
+    fewer = fewer_since(_text(before), _text(data)) if before else frozenset()
     # The hash that the file had before the approvals undone so far, while nothing else changed it.
     exact_hash = None
     for log in newest_first:
@@ -119,6 +141,10 @@ def held_by(data: bytes, logs: Iterable[ApprovalLog], before: bytes = b"") -> li
             present = log.change.undone(present) if log.change else present
             exact_hash = (is_exact and log.replaced_sha256) or None
     return held[::-1]
+
+
+def is_deletion(log: ApprovalLog) -> bool:
+    return log.approved_sha256 == _sha256(b"")
 
 
 class ApprovalHistory:
@@ -154,7 +180,7 @@ class ApprovalHistory:
         name = f"{FOLDER}/{log_path.rpartition('/')[2]}"
         return read_log(name, self._repository.read_blob(version)) if version else None
 
-    def first_holder(self, start: str, log_path: str, log: ApprovalLog) -> str | None:
+    def first_holder(self, start: str, log_path: str, file: LogFile) -> str | None:
         """Among `start` and its ancestors. Someone may have committed the log before the note."""
         with_log, pending = [], {start} if self._repository.version(start, log_path) else set()
         for commit in self._repository.commits(start) if pending else ():
@@ -165,69 +191,86 @@ class ApprovalHistory:
             if not pending:
                 break
         # What a commit left as it was has been judged in its parent.
-        judged: set[str | None] = set()
+        judged: set[tuple[str | None, ...]] = set()
         for commit in reversed(with_log):
-            version = self._note_version(commit.id, log_path, log)
-            if (version is None or version not in judged) and self.holds(commit, log_path, log):
+            versions = tuple(self._note_version(commit.id, log_path, log) for log in file.logs)
+            if (None in versions or versions not in judged) and self.holds(commit, log_path, file):
                 return commit.id
-            judged.add(version)
+            judged.add(versions)
         return None
 
-    def holds(self, commit: Commit, log_path: str, log: ApprovalLog) -> bool:
+    def holds(self, commit: Commit, log_path: str, file: LogFile) -> bool:
         """For a commit that has the log."""
-        version = self._note_version(commit.id, log_path, log)
-        if version and self._version_holds(version, log, [], commit):
-            return True
-        if not commit.parents:
+
+        @cache
+        def changed() -> dict[str, str]:
+            if commit.parents:
+                return self._repository.differences(commit.parents[0], commit.id)[1]
             files = self._repository.snapshot(commit.id, FileFilter(()))
-            changed = {files.stored_names[path]: v for path, v in files.versions.items()}
-        else:
-            changed = self._repository.differences(commit.parents[0], commit.id)[1]
-        logs = [path for path in changed if _LOG_PATH.fullmatch(path)]
-        if version:
-            others = (self.read(commit.id, path) for path in logs if path != log_path)
-            beside = [one.log for one in others if one and one.log.target_path == log.target_path]
+            return {files.stored_names[path]: one for path, one in files.versions.items()}
+
+        @cache
+        def other_logs() -> list[ApprovalLog]:
+            paths = (path for path in changed() if _LOG_PATH.fullmatch(path) and path != log_path)
+            files = filter(None, (self.read(commit.id, path) for path in paths))
+            return [log for one in files for log in one.logs]
+
+        def is_held(log: ApprovalLog) -> bool:
+            version = self._note_version(commit.id, log_path, log)
+            if self._version_holds(version, log, [], commit):
+                return True
+            beside = [one for one in other_logs() if one.target_path == log.target_path]
             old = commit.parents and self._note_version(commit.parents[0], log_path, log)
-            before = (self._text_blob(old) if old else None) or b""
+            before = (self._blob(old) if old else None) or b""
             if self._version_holds(version, log, beside, commit, before):
                 return True
-        notes = (v for path, v in changed.items() if is_note_path(path) and path not in logs)
-        return log_path in changed and any(
-            self._is_same_note(other, log, is_gone=not version) for other in notes
-        )
+            notes = (
+                one
+                for path, one in changed().items()
+                if is_note_path(path) and not _LOG_PATH.fullmatch(path)
+            )
+            return (
+                log_path in changed()
+                and not is_deletion(log)
+                and any(self._is_same_note(other, log, is_gone=not version) for other in notes)
+            )
+
+        return all(map(is_held, file.logs))
 
     def _version_holds(
         self,
-        version: str,
+        version: str | None,
         log: ApprovalLog,
         beside: list[ApprovalLog],
         commit: Commit,
         before: bytes = b"",
     ) -> bool:
-        if (data := self._text_blob(version)) is None:
+        data = self._blob(version) if version else None
+        if version and data != b"" and not _text(data or b""):
             # A filter such as git-crypt stores no text, so the adapter's word is all there is.
-            return commit.subject.startswith("Approve ") and commit.subject.endswith(
-                log.target_path
-            )
+            subject = commit.subject
+            is_named = subject.endswith(log.target_path) or SEVERAL_FILES in subject
+            is_exact = data is not None and has_sha256(data, log.approved_sha256)
+            return is_exact or (subject.startswith("Approve ") and is_named)
         return log in held_by(data, [log, *beside], before)
 
     def _is_same_note(self, version: str, log: ApprovalLog, is_gone: bool) -> bool:
         """Under another name: behind a symlink, or after a rebase onto a rename."""
-        data = self._text_blob(version) or b""
+        data = self._blob(version) or b""
         if has_sha256(data, log.approved_sha256):
             return True
         # Any note lacks what a change removed, so only added text can point to this one.
         adds_text = bool(log.change and log.change.added)
         return is_gone and adds_text and _is_stamped_since(data, log) and bool(held_by(data, [log]))
 
-    def _text_blob(self, version: str) -> bytes | None:
+    def _blob(self, version: str) -> bytes | None:
+        """None if it is too large."""
         try:
-            decode_note(data := self._repository.read_blob(version))
+            return self._repository.read_blob(version)
         except NotetreeError as error:
             if error.code == "REPOSITORY_ERROR":
                 raise
             return None
-        return data
 
     def _note_version(self, commit: str, log_path: str, log: ApprovalLog) -> str | None:
         spellings = FileFilter((), _vault_of(log_path)).spellings(log.target_path)
@@ -240,8 +283,8 @@ class ApprovalHistory:
         for commit, path in files:
             if is_log_of(path, proposal_id) and self._vault in (None, _vault_of(path)):
                 file = self.read(commit, path)
-                if file and file.log.proposal_id == proposal_id:
-                    if holder := self.first_holder(commit, path, file.log):
+                if file and file.proposal_id == proposal_id:
+                    if holder := self.first_holder(commit, path, file):
                         return holder, file
                     found = file
         return None, found
@@ -307,14 +350,24 @@ def _is_stamped_since(data: bytes, log: ApprovalLog) -> bool:
 
 
 def _stamp(data: bytes) -> float | None:
-    return instant(_fields(data).get(EDITED_AT, ""))
+    return instant(_scalars(_values(data)).get(EDITED_AT, ""))
 
 
-def _fields(data: bytes) -> dict[str, str]:
+def _text(data: bytes) -> str:
+    """Empty for an attachment."""
     with suppress(NotetreeError):
-        values = split_frontmatter(decode_note(data).removeprefix(BOM))[0].values
-        return {key: value.text for key, value in values.items() if isinstance(value, Scalar)}
+        return decode_note(data)
+    return ""
+
+
+def _values(data: bytes) -> Mapping[str, Value]:
+    with suppress(NotetreeError):
+        return split_frontmatter(_text(data).removeprefix(BOM))[0].values
     return {}
+
+
+def _scalars(values: Mapping[str, Value]) -> dict[str, str]:
+    return {key: value.text for key, value in values.items() if isinstance(value, Scalar)}
 
 
 def _in_name(proposal_id: str) -> str:

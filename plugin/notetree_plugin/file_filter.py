@@ -21,15 +21,19 @@ class FileFilter:
     """
 
     def __init__(self, ignored: Iterable[str], folder: str = ".") -> None:
-        self._prefix = "" if folder == "." else nfc(folder) + "/"
+        self._prefix, self._ignored = "" if folder == "." else nfc(folder) + "/", [*ignored]
         choices = (
-            choice for entry in ignored for choice in islice(_choices(entry), _MAX_SPELLINGS)
+            choice for entry in self._ignored for choice in islice(_choices(entry), _MAX_SPELLINGS)
         )
         # Each is also taken literally, since `[Archive]` is a folder's name as well as a glob.
         self._names = [f"/{name}/" for name in map(bare_pattern, choices) if name]
         globs = [name for name in self._names if re.search(r"[*?[]", name)]
         self._name_globs = [_compiled(glob.strip("/")) for glob in globs if glob.count("/") == 2]
         self._path_globs = [_compiled(f"*{glob}*") for glob in globs if glob.count("/") > 2]
+
+    def at(self, folder: str) -> "FileFilter":
+        """The same, for a vault that lies in this folder of its repository."""
+        return FileFilter(self._ignored, folder)
 
     def holds(self, path: str) -> bool:
         """False for dot-files, and for all that is ignored, or in a dot-folder or ignored one."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from notetree.formats.registry import is_document_path
@@ -52,30 +52,6 @@ class NoteSnapshot:
 
     def read(self, path: str) -> bytes:
         return self._data
-
-
-class SupposedSnapshot:
-    """A folder as it would be if one note had this text, or with None were not there.
-
-    It is for comparing with another of its kind, so no file is hashed.
-    """
-
-    def __init__(self, files: Mapping[str, Path], path: str, text: str | None) -> None:
-        self._files, self._path = files, path
-        self._data = (text or "").encode(errors="replace")
-        self.versions = {name: "on disk" for name in files if name != path}
-        if text is not None:
-            self.versions[path] = hashlib.sha256(self._data).hexdigest()
-
-    def is_note(self, path: str) -> bool:
-        return path == self._path or (is_document_path(path) and not self._files[path].is_symlink())
-
-    def read(self, path: str) -> bytes:
-        return self._data if path == self._path else read_note_bytes(self._files[path])
-
-
-def list_files(root: Path, scope: FileFilter) -> dict[str, Path]:
-    return {path: root / name for path, name in scope.names(walk_files(root, scope.holds)).items()}
 
 
 def walk_files(root: Path, enters: Callable[[str], bool], prefix: str = "") -> Iterator[str]:

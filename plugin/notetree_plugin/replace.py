@@ -7,9 +7,13 @@ one is checked afterwards, when nothing can reach it by name. If it had changed,
 import ctypes
 import os
 import stat
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
+from notetree.errors import NotetreeError
 from notetree_plugin.files import io_error
 
 _AT_CWD = -100
@@ -17,35 +21,121 @@ _AT_CWD = -100
 _SWAP, _NO_REPLACE = (2, 2), (1, 4)
 
 
-def replace_if_unchanged(path: Path, expected: bytes | None, data: bytes, token: str) -> bool:
-    """`expected` is None for a file that must not exist. `token` names the scratch file."""
-    scratch = _scratch(path, token)
+def replace_if_unchanged(
+    path: Path, expected: bytes | None, data: bytes | None, token: str
+) -> bool:
+    """None stands for no file. `token` names the scratch file."""
+    replacement = Replacement(path, expected, data, token)
+    replacement.forget()
     try:
+        return replacement.make()
+    finally:
+        replacement.forget()
+
+
+class Replacement(NamedTuple):
+    """One write, or with no `data` a removal, of which a later process can tell if it was made.
+
+    The file's content cannot tell, since a person may have edited it by then. So a write leaves
+    a receipt beside it, and a removal only sets it aside, until `forget`.
+    """
+
+    path: Path
+    expected: bytes | None
+    data: bytes | None
+    token: str
+
+    def make(self) -> bool:
+        """False if the file is not as expected."""
+        try:
+            is_made = self._set_aside() if self.data is None else self._write(self.data)
+            _sync_folder(self.path.parent)
+        except OSError as error:
+            self.is_made()
+            what = "file cannot be removed" if self.data is None else "note cannot be written"
+            raise io_error(f"the {what}", error) from None
+        return is_made
+
+    def is_made(self) -> bool:
+        """If it was cut short, this also clears up after it."""
+        with suppress(OSError):
+            held = _content(self._scratch)
+            if self.data is None:
+                if held is None or held == self.expected:
+                    return held is not None
+                self.put_back()
+            elif held not in (None, self.expected):
+                self._receipt.unlink(missing_ok=True)
+        self._settle()
+        return os.path.lexists(self._receipt)
+
+    def put_back(self) -> None:
+        """Undo a removal. If another file has taken its place, it gets a name beside that."""
+        if not rename_if_free(self._scratch, self.path):
+            self._recover_scratch()
+
+    def keep_in_sight(self, version: bytes) -> None:
+        """For one of two versions, where there is no way to tell which is wanted."""
+        token = f"{self.token}-copy"
+        next(
+            name for name in self._spare_names() if replace_if_unchanged(name, None, version, token)
+        )
+
+    def forget(self) -> None:
+        with suppress(OSError):
+            self._receipt.unlink(missing_ok=True)
+        self._settle()
+
+    @property
+    def _scratch(self) -> Path:
+        return self.path.with_name(f".notetree-{self.token}.tmp")
+
+    @property
+    def _receipt(self) -> Path:
+        return self.path.with_name(f".notetree-{self.token}.done.tmp")
+
+    def _write(self, data: bytes) -> bool:
+        """The receipt comes first. It counts once the new content has left the scratch file."""
+        path, scratch, expected = self.path, self._scratch, self.expected
         path.parent.mkdir(parents=True, exist_ok=True)
         _stage(scratch, data, like=path)
+        self._receipt.touch()
         if expected is None:
-            done = _create(scratch, path)
-        elif done := _content(path) == expected:
-            done = _swap(scratch, path) and _keep_or_put_back(scratch, path, expected, data)
+            is_swapped, is_made = False, _create(scratch, path)
+        else:
+            is_swapped = _content(path) == expected and _swap(scratch, path)
+            is_made = is_swapped and _content(scratch) == expected
+        if not is_made:
+            self._receipt.unlink()
+            # A second save, made over ours, is the newer one and stays.
+            if is_swapped and _content(path) == data:
+                scratch.replace(path)
         scratch.unlink(missing_ok=True)
-        _sync_folder(path.parent)
-    except OSError as error:
-        settle_interrupted(path, expected, data, token)
-        raise io_error("the note cannot be written", error) from None
-    return done
+        return is_made
 
+    def _set_aside(self) -> bool:
+        self.path.rename(self._scratch)
+        return self.is_made()
 
-def remove_if_unchanged(path: Path, expected: bytes | None, token: str) -> bool:
-    scratch = _scratch(path, token)
-    try:
-        path.rename(scratch)
-        is_unchanged = _content(scratch) == expected
-        # If it cannot be put back, a second save is there, which is the newer one.
-        if is_unchanged or not rename_if_free(scratch, path):
-            scratch.unlink()
-    except OSError as error:
-        raise io_error("the file cannot be removed", error) from None
-    return is_unchanged
+    def _settle(self) -> None:
+        """After a crash, the scratch file may hold an edit that was swapped out."""
+        with suppress(OSError, NotetreeError):
+            if (held := _content(self._scratch)) is None:
+                return
+            if held == self.expected or (self.data or b"").startswith(held):
+                self._scratch.unlink()
+            elif _content(self.path) == self.data:
+                self._scratch.replace(self.path)
+            else:
+                self._recover_scratch()
+
+    def _recover_scratch(self) -> None:
+        next(name for name in self._spare_names() if rename_if_free(self._scratch, name))
+
+    def _spare_names(self) -> Iterator[Path]:
+        for number in count(1):
+            mark = f"recovered {self.token[:8]}" + f" {number}" * (number > 1)
+            yield self.path.with_name(f"{self.path.stem[:50]} ({mark}){self.path.suffix}")
 
 
 def rename_if_free(old: Path, new: Path) -> bool:
@@ -63,36 +153,6 @@ def rename_if_free(old: Path, new: Path) -> bool:
     return True
 
 
-def settle_interrupted(path: Path, expected: bytes | None, data: bytes, token: str) -> None:
-    """After a crash, the scratch file may hold an edit that was swapped out and not put back."""
-    scratch = _scratch(path, token)
-    with suppress(OSError):
-        if (held := _content(scratch)) is None:
-            return
-        if held != expected and not data.startswith(held):
-            if _content(path) != data:
-                # Two edits, and no way to tell which is wanted. This one stays in sight.
-                scratch.rename(
-                    path.with_name(f"{path.stem[:50]} (recovered {token[:8]}){path.suffix}")
-                )
-                return
-            scratch.replace(path)
-        scratch.unlink(missing_ok=True)
-
-
-def _keep_or_put_back(scratch: Path, path: Path, expected: bytes, data: bytes) -> bool:
-    if _content(scratch) == expected:
-        return True
-    # A second save, made over ours, is the newer one and stays.
-    if _content(path) == data:
-        scratch.replace(path)
-    return False
-
-
-def _scratch(path: Path, token: str) -> Path:
-    return path.with_name(f".notetree-{token}.tmp")
-
-
 def _stage(scratch: Path, data: bytes, like: Path) -> None:
     with scratch.open("xb") as file:
         with suppress(FileNotFoundError):
@@ -106,6 +166,8 @@ def _stage(scratch: Path, data: bytes, like: Path) -> None:
 
 
 def _create(scratch: Path, path: Path) -> bool:
+    if _system_rename(scratch, path, *_NO_REPLACE):
+        return True
     try:
         os.link(scratch, path)
     except OSError:

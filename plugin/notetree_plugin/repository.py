@@ -81,9 +81,14 @@ class Repository(Protocol):
     def branch_tips(self) -> list[str]: ...
 
     def commit_files(
-        self, parent: str | None, files: Mapping[str, bytes], message: str, author: str, agent: str
+        self,
+        parent: str | None,
+        files: Mapping[str, bytes | None],
+        message: str,
+        author: str,
+        agent: str,
     ) -> str:
-        """Commit these and nothing else, if HEAD is still `parent`.
+        """Commit these and nothing else, if HEAD is still `parent`. None removes a file.
 
         `IGNORED` if one is ignored. `CONFLICT` if the repository is on no branch, or in use.
         """

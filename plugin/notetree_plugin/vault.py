@@ -5,11 +5,13 @@ import stat
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from functools import reduce
 from itertools import islice
 from pathlib import Path
 
 from notetree.errors import NotetreeError
+from notetree.markdown.inlines import ATTACHMENT
 from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
 from notetree.text.encoding import decode_note
@@ -34,6 +36,11 @@ def checked_note_path(
     return cleaned
 
 
+def is_linked_file(path: str) -> bool:
+    """Whether it is no note, but of a kind that notes show or link to."""
+    return bool(ATTACHMENT.search(path)) or path.lower().endswith((".canvas", ".base"))
+
+
 def not_a_note() -> NotetreeError:
     return invalid_path("only notes (.md or .markdown) are read")
 
@@ -54,6 +61,14 @@ class Vault:
         self._at_start = self.root.stat()
         # A person may delete their only note, but all that a vault holds does not go at once.
         self.is_never_empty = self.count_entries(up_to=2) == 2
+
+    def for_path(self, path: str) -> "Vault":
+        """This vault, able to open `path` if that is a canvas, a base or an attachment."""
+        if is_note_path(path):
+            return self
+        other = copy(self)
+        other._is_kind = is_linked_file
+        return other
 
     def count_entries(self, up_to: int) -> int:
         with suppress(OSError), os.scandir(self.root) as entries:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from notetree.errors import NotetreeError
 from notetree.vault.changes import FileChanges
-from notetree_plugin.replace import remove_if_unchanged, rename_if_free, replace_if_unchanged
+from notetree_plugin.replace import rename_if_free, replace_if_unchanged
 from notetree_plugin.vault import on_disk
 
 Step = Callable[[], bool]
@@ -54,10 +54,7 @@ def _inside(root: Path, path: str) -> Path:
 
 
 def _put(file: Path, expected: bytes | None, data: bytes | None) -> bool:
-    token = os.urandom(8).hex()
-    if data is None:
-        return remove_if_unchanged(file, expected, token)
-    return replace_if_unchanged(file, expected, data, token)
+    return replace_if_unchanged(file, expected, data, os.urandom(8).hex())
 
 
 def _tried(step: Step) -> bool:

@@ -9,7 +9,7 @@ import pytest
 from agents import over_http, over_stdio, talk
 from fake_muse import FakeMuse
 from notetree_bridge.adapter import VersionedVault
-from notetree_bridge.http import monitoring, notes, operator, proposals, review
+from notetree_bridge.http import finding, monitoring, notes, operator, proposals, review
 from notetree_bridge.http.adapter import adapter_app
 from notetree_plugin.muse.plugin import KnowtationPlugin
 from servers import bearer, eventually, running
@@ -18,9 +18,17 @@ from support import write
 ROLES = ("viewer", "editor", "evaluator", "admin")
 SCOPES = ((), ("notes:read",), ("proposals:write",), ("notes:read", "proposals:write"))
 TREES = ("note-outline", "document-tree", "section-source", "metadata-facets")
+FINDING = (
+    *("notes", "notes/facets", "vault/folders", "context", "text", "history"),
+    *("backlinks", "resolve-link", "label-text"),
+)
 ROUTES = {
     "GET /api/v1/notes/{path:path}": "read",
-    **{f"GET /api/v1/{name}": "read" for name in (*TREES, "proposals", "events")},
+    **{f"GET /api/v1/{name}": "read" for name in (*TREES, *FINDING, "events")},
+    "POST /api/v1/search": "read",
+    "POST /api/v1/resolve-citation": "read",
+    # These proposals are somebody else's. A list has only a proposer's own.
+    "GET /api/v1/proposals": "read or propose",
     "GET /api/v1/proposals/{proposal_id}": "read",
     "GET /api/v1/proposals/{proposal_id}/diff": "read",
     "POST /api/v1/proposals": "propose",
@@ -43,7 +51,10 @@ ROUTES = {
 OPEN = {"GET /", "GET /ready", "GET /review/", "GET /review/sign-in", "POST /review/sign-in"}
 TOOLS = {
     **{f"get_{name.replace('-', '_')}": {"read"} for name in (*TREES, "section")},
-    "propose_note": {"propose"},
+    **{f"get_{name}": {"read"} for name in ("note", "links", "project_context", "history")},
+    **{name: {"read"} for name in ("list_notes", "search_notes", "resolve_citation")},
+    **{name: {"propose"} for name in ("propose_note", "propose_changes")},
+    **{name: {"propose"} for name in ("get_proposals", "withdraw_proposal")},
     "propose_section_edit": {"read", "propose"},
 }
 
@@ -56,12 +67,15 @@ def rights(role, scopes, evaluator_approves=False):
         "approve": not scopes and (role == "admin" or (role == "evaluator" and evaluator_approves)),
         "administer": not scopes and role == "admin",
     }
+    has["read or propose"] = has["read"] or has["propose"]
     return {right for right, is_had in has.items() if is_had}
 
 
 @pytest.fixture
-def vaults(here, data, tmp_path):
+def vaults(here, repo, data, tmp_path):
     write(tmp_path, {"work/a.md": "# A\n", "my vault/a.md": "# A\n"})
+    for root in (here, tmp_path / "work"):
+        type(repo)(root).commit({})
     write(
         data,
         {
@@ -76,7 +90,7 @@ def vaults(here, data, tmp_path):
 def test_the_table_names_every_route():
     routes = (
         route
-        for module in (monitoring, notes, operator, proposals, review)
+        for module in (finding, monitoring, notes, operator, proposals, review)
         for route in module.router.routes
     )
     assert {
@@ -108,6 +122,7 @@ def test_every_route_for_every_caller(
             query = {
                 "path": f"/knowtation/v1/x?vault_id={vault}" if "proxy" in path else "a.md",
                 "vault": vault,
+                "link": "a",
             }
             # A proposal's own vault must count, whatever the header says or leaves out.
             named = {} if "{proposal_id}" in route else {"X-Vault-Id": vault}
@@ -169,6 +184,35 @@ def test_every_tool_for_every_caller(serve, vaults, mcp_server, notetree, monkey
     ] == [401, 401]
 
 
+def test_a_proposer_gets_lists_and_withdraws_only_their_own(serve, here):
+    write(here, {"a.md": "# A\n\nSecret words.\n", "b.md": "[[a]]\n"})
+    api, bot = serve(), bearer("editor", "bot", ["proposals:write"])
+    other = api.propose(path="a.md", body="Other.")
+
+    def propose(*operations):
+        return api.post("/proposals", json={"operations": operations}, headers=bot)
+
+    for telling in (
+        {"op": "replace", "path": "a.md", "old": "Secret", "new": "x"},
+        {"op": "move", "from": "a.md", "to": "c.md"},
+        {"op": "write", "path": "a.md", "add": {"tags": ["x"]}},
+    ):
+        assert propose(telling).status_code == 403
+    made = propose({"op": "delete", "path": "a.md"}).json()
+    assert made.keys().isdisjoint({"summary", "warnings", "files"})
+    own = made["proposal_id"]
+    listed = api.get("/proposals?proposed_by=test:admin", headers=bot).json()
+    assert ([one["proposal_id"] for one in listed["proposals"]], listed["total"]) == ([own], 1)
+    replies = [
+        api.request(method, f"/proposals/{proposal}{end}", headers=bot)
+        for method, end in (("GET", ""), ("GET", "/diff"), ("POST", "/discard"))
+        for proposal in (own, other, "unknown")
+    ]
+    assert [reply.status_code for reply in replies] == [200, 403, 403, 403, 403, 403, 200, 403, 403]
+    assert "Secret" not in str([reply.text for reply in replies])
+    assert [api.record(one)["status"] for one in (own, other)] == ["discarded", "proposed"]
+
+
 def planted(mark):
     return (
         f"---\nprivate: {mark}\n---\n# Open\n\nThe {mark} body.\n\n"
@@ -179,7 +223,17 @@ def planted(mark):
 def test_a_marker_reaches_no_body_free_surface(
     muse_repo, serve, mcp_server, here, monkeypatch, capsys
 ):
-    first = muse_repo.commit({"a.md": planted("MARKERone"), "Other.md": "# O\n"})
+    other = "# O\n\n## Part\n\nOn MARKERten, see [[a#Open|MARKERten]].\n"
+    first = muse_repo.commit({"a.md": planted("MARKERone"), "Other.md": other})
+    operations = [
+        {
+            "op": "replace",
+            "path": "Other.md",
+            "old": "On",
+            "new": "[MARKERnew](no.md) [[No|MARKER]]",
+        },
+        {"op": "move", "from": "Other.md#Part", "to": "Part.md"},
+    ]
     with running(adapter_app({"default": VersionedVault(here, may_commit=True)}, "")) as adapter:
         monkeypatch.setenv("MUSE_URL", adapter.origin)
         api = serve()
@@ -194,26 +248,45 @@ def test_a_marker_reaches_no_body_free_surface(
             api.get(f"/proposals/{rival}/diff?text=false"),
             api.get("/events"),
         ]
-        said += [api.get(f"/{name}?path=a.md") for name in TREES]
+        said += [
+            api.get(f"/{name}?path=a.md&link=a%23Open")
+            for name in (*TREES, "backlinks", "resolve-link", "history", "notes", "notes/facets")
+        ]
+        citation = api.get("/text?path=a.md&heading=Open").json()["citation"]
+        said += [
+            api.get("/vault/folders"),
+            api.post("/resolve-citation", json=citation),
+            api.post("/search", json={"query": "body", "fields": "path"}),
+            api.post("/proposals/preview?text=false", json={"operations": operations}),
+        ]
         said += [
             api.get("/operator/muse/proxy", params={"path": f"/knowtation/v1/{path}"})
             for path in (f"diff?ref={ref}", "history?path=a.md")
         ]
-    assert [reply.status_code for reply in said] == [200, 409] + [200] * 8
+    assert [reply.status_code for reply in said] == [200, 409] + [200] * 17
 
     async def script(call, names):
         asked = {
             "get_diff": {"old": first},
             "get_history": {"path": "a.md"},
             "get_citation": {"path": "a.md"},
+            "resolve_citation": {"citation": citation},
+            "list_notes": {},
+            "get_links": {"path": "a.md"},
+            "propose_changes": {"operations": operations, "intent": "Split"},
         }
         asked |= {f"get_{name.replace('-', '_')}": {"path": "a.md"} for name in TREES}
-        return [await call(name, **arguments) for name, arguments in asked.items() if name in names]
+        replies = [await call(name, **given) for name, given in asked.items() if name in names]
+        if made := next((one["proposal_id"] for one in replies if "proposal_id" in one), None):
+            replies.append(await call("get_proposals"))
+            for name in ("get_proposals", "withdraw_proposal"):
+                replies.append(await call(name, proposal_id=made))
+        return replies
 
     tools = talk(over_stdio("--vault", here), script) + talk(
         over_http(mcp_server(api.origin).origin, bearer()), script
     )
-    assert (len(tools), any("error" in reply for reply in tools)) == (11, False)
+    assert (len(tools), any("error" in reply for reply in tools)) == (20, False)
     store = muse_repo.store
     states = [{"files": store.manifest(commit)} for commit in (first, store.head())]
     delta = KnowtationPlugin(FakeMuse()).diff(*states, repo_root=here)
@@ -225,3 +298,56 @@ def test_a_marker_reaches_no_body_free_surface(
     everything = str([[reply.text for reply in said], tools, delta, logs])
     assert "marker" not in everything.lower()
     assert "link.changed" in everything
+
+
+def test_a_marker_in_what_may_not_be_read_reaches_no_surface(
+    repo, vaults, serve, mcp_server, notetree, tmp_path
+):
+    hidden = "---\ntags: [MARKER]\nproject: MARKER\n---\n# MARKER\n\nWalnut [[Open|MARKER]].\n"
+    closed = ("private/MARKER/n.md", "templates/n.md", ".trash/MARKER.md")
+    write(tmp_path, {"work/MARKER.md": hidden, "outside.md": hidden})
+    repo.commit(
+        {
+            **dict.fromkeys((*closed, "deleted.md", "by proposal.md"), hidden),
+            ".notetree.yaml": "ignore: [private, templates]\n",
+            "Open.md": "# Open\n\nWalnut. [[n]]\n",
+        }
+    )
+    (repo.root / "linked.md").symlink_to(tmp_path / "outside.md")
+    (repo.root / "shortcut").symlink_to(repo.root / "private")
+    api = serve(**vaults)
+    assert api.post("/search", json={"query": "marker"}).json()["total"] == 2
+    repo.write({"deleted.md": None})
+    api.approve(api.propose(operations=[{"op": "delete", "path": "by proposal.md"}]))
+    api.post(f"/proposals/{api.propose(path='Open.md', body=hidden)}/discard")
+    notetree("purge", "--older-than", "0d")
+    move = [{"op": "move", "from": "Open.md", "to": "Shut.md"}]
+    paths = ("Open.md", "deleted.md", "by proposal.md", "linked.md", "templates/n.md")
+    routes = [
+        api.get(f"/{name}", params={"path": path, "link": "n", "content_scope": "all", "at": at})
+        for name, path, at in product((*FINDING, "proposals"), paths, ("", "HEAD"))
+    ]
+    routes.append(api.post("/proposals/preview", json={"operations": move}))
+
+    async def script(call, _names):
+        counts = [
+            (await call(tool, **given))["total"]
+            for tool, given in (
+                ("search_notes", {"query": "marker"}),
+                ("search_notes", {"query": "walnut"}),
+                ("list_notes", {"tag": "marker"}),
+                ("get_project_context", {"project": "marker"}),
+                ("get_links", {"path": "Open.md"}),
+            )
+        ]
+        assert counts == [0, 1, 0, 0, 0]
+        made = await call("propose_changes", operations=move, intent="Move")
+        assert [note["path"] for note in made["summary"]["notes"]] == ["Shut.md"]
+        return [
+            await call(tool, path=path, at=at)
+            for tool, path, at in product(("get_note", "get_history"), paths, (None, "HEAD"))
+        ]
+
+    tools = talk(over_http(mcp_server(api.origin).origin, bearer()), script)
+    assert max(reply.status_code for reply in routes) < 500
+    assert "marker" not in str([[reply.text for reply in routes], tools]).lower()

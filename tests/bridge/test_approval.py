@@ -136,7 +136,7 @@ STEPS = [
     "notetree_bridge.store.proposals.ProposalStore.decide",
     "notetree_plugin.replace._stage",
     "notetree_plugin.replace._swap",
-    "notetree_bridge.proposals.approval.Approvals._write_note",
+    "notetree_bridge.proposals.writing.Writer.finish",
     "notetree_bridge.proposals.approval._write_log",
     "notetree_bridge.store.proposals.ProposalStore.mark_approved",
 ]

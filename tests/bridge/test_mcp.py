@@ -7,7 +7,7 @@ import pytest
 
 from agents import over_http, over_stdio, talk
 from notetree import NotetreeError
-from notetree_bridge.agents.local import bounded
+from notetree_bridge.agents.tools import bounded
 from notetree_bridge.http.mcp import mcp_app
 from notetree_bridge.settings import ServerSettings
 from servers import Peer, bearer, eventually, running, signed_in

@@ -274,11 +274,11 @@ def test_a_slow_approval_holds_up_only_the_decisions_in_its_vault(
     slow, *queued = (api.propose(body=f"Text {n}.") for n in range(56))
     elsewhere = api.post("/proposals?vault_id=work", json={"body": "x"}).json()["proposal_id"]
 
-    def merge_slowly(vault, proposal, current):
+    def merge_slowly(index, proposal):
         if proposal.id == slow:
             entered.set()
             assert released.wait(60)
-        return merge(vault, proposal, current)
+        return merge(index, proposal)
 
     merge = approval.merge_proposal
     monkeypatch.setattr(approval, "merge_proposal", merge_slowly)

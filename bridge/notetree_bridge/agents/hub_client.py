@@ -3,13 +3,13 @@
 import json
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from notetree.contracts.source import NoteState
 from notetree.errors import NotetreeError
 from notetree.text.lines import to_json
 from notetree_bridge.agents.tools import ToolError
-from notetree_bridge.auth.rights import Caller, role_of
+from notetree_bridge.auth.rights import Caller, Feature, role_of
 from notetree_bridge.auth.tokens import Claims, claimed_limits, verify
 from notetree_bridge.errors import ApiError
 from notetree_bridge.gateway.accounts import Access, Accounts, checked_url
@@ -34,6 +34,12 @@ class Session:
     headers: dict[str, str] = field(repr=False)
     # Set in front of a bare store, where it is for us to keep the caller within bounds.
     access: Access | None = None
+    features: frozenset[str] = frozenset()
+
+    @property
+    def is_ours(self) -> bool:
+        """Our server's errors are written for its callers."""
+        return Feature.FINDING in self.features
 
     def require_path(self, path: object) -> None:
         try:
@@ -81,14 +87,14 @@ class HubClient:
         except UpstreamError as error:
             # A bare store has no settings, and relies on our having verified the token.
             if access and error.status == 404:
-                return Session(access.caller, headers, access)
+                return Session(access.caller, headers, access, _features({}, access))
             raise
         if (role := role_of(said.get("role"))) is None:
             raise UpstreamError(403)
         user = str(said.get("user_id") or (claims.sub if claims else ""))
         if claims and not (access and access.is_confined):
             headers["X-User-Id"] = user
-        return Session(Caller(user, role, scopes), headers, access)
+        return Session(Caller(user, role, scopes), headers, access, _features(said, access))
 
     async def read_note(self, session: Session, path: str) -> NoteState:
         session.require_path(path)
@@ -103,10 +109,20 @@ class HubClient:
             _parsed(frontmatter) or {} if isinstance(frontmatter, str) else frontmatter or {}, body
         )
 
-    async def propose(self, session: Session, draft: dict[str, object]) -> dict[str, Any]:
-        session.require_path(draft["path"])
-        headers = session.headers | {"Content-Type": "application/json"}
-        return await self._call("POST", "proposals", headers, to_json(draft).encode())
+    async def propose(
+        self, session: Session, draft: dict[str, object], key: str = "", *, explains: bool = False
+    ) -> dict[str, Any]:
+        session.require_path(draft.get("path"))
+        headers = session.headers | ({"Idempotency-Key": key} if key else {})
+        return await self._call("POST", "proposals", headers, draft, explains=explains)
+
+    async def get(self, session: Session, route: str, **query: object) -> dict[str, Any]:
+        given = {name: value for name, value in query.items() if value not in (None, "")}
+        target = f"{route}?{urlencode(given, errors='replace')}"
+        return await self._call("GET", target, session.headers, explains=session.is_ours)
+
+    async def post(self, session: Session, route: str, body: dict[str, object]) -> dict[str, Any]:
+        return await self._call("POST", route, session.headers, body, explains=session.is_ours)
 
     async def _verified(self, token: str) -> tuple[Claims | None, Access | None]:
         """Where we vouch for callers, the token must be valid. Elsewhere the hub judges it."""
@@ -119,8 +135,16 @@ class HubClient:
             return None, None
 
     async def _call(
-        self, method: str, route: str, headers: dict[str, str], body: bytes | None = None
+        self,
+        method: str,
+        route: str,
+        headers: dict[str, str],
+        body: dict[str, object] | None = None,
+        *,
+        explains: bool = False,
     ) -> dict[str, Any]:
+        """If it `explains`, a refusal is passed on in the hub's words."""
+        headers = headers | ({} if body is None else {"Content-Type": "application/json"})
         try:
             reply = await self.outbound.call(
                 method,
@@ -129,15 +153,29 @@ class HubClient:
                 headers,
                 seconds=_SECONDS,
                 max_bytes=_MAX_BYTES,
-                body=body,
+                body=None if body is None else to_json(body).encode(),
             )
         except CallError as error:
             raise UpstreamError(None, f"failed ({error})") from None
+        said = _parsed(reply.body)
         if not 200 <= reply.status < 300:
+            if explains and isinstance(said, dict) and said.keys() >= {"error", "code"}:
+                raise ToolError(str(said["error"]), str(said["code"]))
             raise UpstreamError(reply.status)
-        if not isinstance(said := _parsed(reply.body), dict):
+        if not isinstance(said, dict):
             raise UpstreamError(None, "sent no JSON")
         return said
+
+
+def _features(settings: dict[str, Any], access: Access | None) -> frozenset[str]:
+    """A Knowtation Hub names none. A list would show a confined caller too much."""
+    if access:
+        is_whole = access.folders is None and not access.is_confined
+        return frozenset((Feature.LISTS,) if is_whole else ())
+    named = settings.get("features")
+    return frozenset(
+        map(str, named) if isinstance(named, list) else (Feature.LISTS, Feature.SEARCH)
+    )
 
 
 def _parsed(text: str | bytes) -> object:

@@ -28,6 +28,18 @@ class Action(Enum):
     ADMINISTER = auto()
 
 
+class Feature(StrEnum):
+    """What a server has beyond reading a note and proposing one. Its settings list them."""
+
+    # Of notes and of proposals.
+    LISTS = "lists"
+    SEARCH = "search"
+    # Backlinks, label text, sections, a project's context, history and citations.
+    FINDING = "finding"
+    # With summaries, warnings and withdrawing.
+    CHANGE_SETS = "change_sets"
+
+
 _SCOPES = {Action.READ: Scope.NOTES_READ, Action.PROPOSE: Scope.PROPOSALS_WRITE}
 
 # The hosted Hub's scopes, as ours. There, whoever may write may also read.

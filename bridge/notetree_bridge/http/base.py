@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from notetree import NotetreeError, __version__
 from notetree.text.lines import to_json
-from notetree_bridge.errors import ApiError, as_api_error, bad_request
+from notetree_bridge.errors import ApiError, as_api_error, bad_request, described
 from notetree_bridge.lineage import ProxyError
 
 _HEADERS = {
@@ -80,8 +80,7 @@ def add_headers(request: Request, headers: Mapping[str, str]) -> None:
 
 def invalid(problem: ErrorDetails) -> ApiError:
     """Pydantic's own message would quote the input."""
-    place = ".".join(map(str, problem["loc"][:2]))
-    return bad_request(f"{place or 'the body'}: {problem['msg']}")
+    return bad_request(described(problem))
 
 
 def account_of(request: Request) -> str | None:
@@ -128,7 +127,8 @@ def api_error(error: Exception) -> ApiError:
 
 def _error_reply(request: Request, error: Exception) -> Response:
     log_if_refused(request, found := api_error(error))
-    headers = {"WWW-Authenticate": "Bearer"} if found.status == 401 else None
+    headers = {"WWW-Authenticate": "Bearer"} if found.status == 401 else {}
+    headers |= {"Retry-After": "5"} if found.code == "INDEX_BUILDING" else {}
     return Json({"error": str(found), "code": found.code, **found.details}, found.status, headers)
 
 

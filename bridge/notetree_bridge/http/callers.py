@@ -13,6 +13,8 @@ from notetree_bridge.auth.tokens import bearer_token
 from notetree_bridge.errors import ApiError
 from notetree_bridge.http.limits import Limits
 from notetree_bridge.hub import Hub
+from notetree_bridge.search.history import VaultHistory
+from notetree_bridge.search.index import VaultIndex
 from notetree_plugin.vault import Vault
 
 # It only tells OpenAPI that a token is needed.
@@ -29,6 +31,16 @@ class Visit:
     @property
     def vault(self) -> Vault:
         return self.hub.vault(self.caller, self.vault_id)
+
+    @property
+    def index(self) -> VaultIndex:
+        self.hub.vault(self.caller, self.vault_id)
+        return self.hub.indexes[self.vault_id]
+
+    @property
+    def history(self) -> VaultHistory:
+        self.hub.vault(self.caller, self.vault_id)
+        return self.hub.histories[self.vault_id]
 
 
 def admit(

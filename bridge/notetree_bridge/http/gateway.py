@@ -11,7 +11,7 @@ from fastapi import FastAPI, Request, Response
 from notetree.paths import vault_path
 from notetree.text.lines import to_json
 from notetree_bridge.auth.directory import DEFAULT_VAULT
-from notetree_bridge.auth.rights import Action, Role
+from notetree_bridge.auth.rights import Action, Feature, Role
 from notetree_bridge.auth.tokens import Claims, bearer_token, verify
 from notetree_bridge.errors import ApiError, forbidden, not_found
 from notetree_bridge.gateway.accounts import Access, Accounts
@@ -87,6 +87,9 @@ class _Gateway:
     async def create(self, request: Request) -> Response:
         access = await self._admit(request, Action.PROPOSE)
         body = await self._body(request)
+        if "operations" in body:
+            # The store would pass over them, and keep a proposal that empties a note.
+            raise ApiError(501, "NOT_IMPLEMENTED", "the store behind a gateway has no change sets")
         paths = [body["path"]] if "path" in body else []
         return await self._forward(request, access, "proposals", body, paths)
 
@@ -114,6 +117,7 @@ class _Gateway:
             caller = await self._accounts.caller(claims, token)
         about = {
             "vault_id": vault_id or DEFAULT_VAULT,
+            "features": [Feature.LISTS],
             "muse_bridge": describe(self._lineage.settings),
         }
         return Json(caller.identity() | about)

@@ -59,19 +59,24 @@ class Limits:
             raise ApiError(413, "PAYLOAD_TOO_LARGE", f"the body is over {most:,} bytes")
         return bytes(data)
 
-    async def json(self, request: Request) -> dict[str, Any]:
+    async def json(self, request: Request, *, is_optional: bool = False) -> dict[str, Any]:
+        """If it `is_optional`, a body that does not start as an object counts as an empty one."""
+        if not (body := (await self.body(request)).strip()) or (is_optional and body[:1] != b"{"):
+            return {}
         try:
             # `int` refuses NaN and Infinity, which are no JSON.
-            value = json.loads((await self.body(request)).strip() or b"{}", parse_constant=int)
+            value = json.loads(body, parse_constant=int)
         except (ValueError, RecursionError):
             raise bad_request("the body is not valid JSON") from None
         if not isinstance(value, dict) or is_deeper_than(value, _MAX_DEPTH):
             raise bad_request(f"the body must be a JSON object, at most {_MAX_DEPTH} levels deep")
         return value
 
-    async def model(self, request: Request, model: type[Model]) -> Model:
+    async def model(
+        self, request: Request, model: type[Model], *, is_optional: bool = False
+    ) -> Model:
         try:
-            return model.model_validate(await self.json(request))
+            return model.model_validate(await self.json(request, is_optional=is_optional))
         except ValidationError as error:
             raise invalid(error.errors()[0]) from None
 

@@ -58,5 +58,10 @@ class _Figures:
                 (now - (backlog.oldest_ms or now)) / 1000,
             ),
             ("unwritten_logs", "Approvals whose log is still owed.", backlog.unwritten_logs),
+            (
+                "unindexed_notes",
+                "Notes that the index has yet to read.",
+                sum(index.count("unread") for index in self.hub.indexes.values()),
+            ),
         ):
             yield GaugeMetricFamily(f"notetree_{name}", meaning, value)

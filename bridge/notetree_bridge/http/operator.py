@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from notetree_bridge.auth.directory import DEFAULT_VAULT
-from notetree_bridge.auth.rights import Action
+from notetree_bridge.auth.rights import Action, Feature
 from notetree_bridge.errors import ApiError
 from notetree_bridge.http.base import Json
 from notetree_bridge.http.callers import Admin, Anyone
@@ -35,6 +35,7 @@ def settings(visit: Anyone) -> Response:
                 {"id": name, "label": name} for name in hub.vaults if name in caller.vaults
             ],
             "allowed_vault_ids": caller.vaults,
+            "features": [*Feature],
             "muse_bridge": hub.muse.summary(caller.may(Action.ADMINISTER)),
         }
     )

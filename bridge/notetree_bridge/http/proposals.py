@@ -1,25 +1,35 @@
 """The routes of proposals and their events."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal, TypeVar
+from contextlib import suppress
+from typing import Annotated, Any, Literal, TypeVar
 
 from anyio import to_thread
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from notetree.errors import NotetreeError
 from notetree.text.lines import to_json
 from notetree_bridge.auth.rights import Action
-from notetree_bridge.errors import bad_request
+from notetree_bridge.errors import Text, bad_request
 from notetree_bridge.http.base import Json
-from notetree_bridge.http.callers import Admin, Approver, Proposer, Reader
+from notetree_bridge.http.callers import Admin, Anyone, Approver, Proposer, Reader, Visit
 from notetree_bridge.http.limits import documented
 from notetree_bridge.http.notes import state_in
 from notetree_bridge.proposals import drafting
-from notetree_bridge.proposals.review import review, review_report
-from notetree_bridge.proposals.wire import Draft, Page, Record, Text, Verdict, event_of, record_of
+from notetree_bridge.proposals.review import feedback, review, review_report
+from notetree_bridge.proposals.wire import (
+    Draft,
+    Page,
+    Record,
+    Refusal,
+    Verdict,
+    event_of,
+    record_of,
+)
 from notetree_bridge.store.events import events_after
 from notetree_bridge.store.proposals import Filter
-from notetree_bridge.store.records import Lineage
+from notetree_bridge.store.records import Lineage, Proposal
 
 router = APIRouter(prefix="/api/v1", tags=["proposals"])
 
@@ -41,17 +51,19 @@ async def create(
     if_match: IfMatch = None,
     idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
 ) -> Response:
-    vault, draft = visit.vault, _based(await visit.limits.model(request, Draft), if_match)
-    proposal = await to_thread.run_sync(
-        drafting.create,
-        visit.hub.store,
-        vault,
-        visit.vault_id,
-        draft,
-        visit.caller,
-        idempotency_key,
-    )
-    return Json(record_of(proposal) | _ignored(draft), 201)
+    """For a caller who may read, the record comes with a body-free summary and warnings."""
+    index, draft = visit.index, _based(await visit.limits.model(request, Draft), if_match)
+
+    def reply() -> Response:
+        store, caller = visit.hub.store, visit.caller
+        proposal = drafting.create(store, index, visit.vault_id, draft, caller, idempotency_key)
+        record = _record(visit, proposal) | _ignored(draft)
+        # It is stored by now, so what cannot be reviewed must still be answered.
+        with suppress(NotetreeError):
+            record |= feedback(review(index, proposal)) if caller.may(Action.READ) else {}
+        return Json(record, 201)
+
+    return await to_thread.run_sync(reply)
 
 
 @router.post("/proposals/preview", openapi_extra=documented(Draft))
@@ -59,33 +71,40 @@ async def preview(
     request: Request, visit: Proposer, if_match: IfMatch = None, text: bool = True
 ) -> Response:
     """The checks of create and the diff, with nothing stored."""
-    vault, draft = visit.vault, _based(await visit.limits.model(request, Draft), if_match)
+    index, draft = visit.index, _based(await visit.limits.model(request, Draft), if_match)
 
     def report() -> Response:
-        found = review(vault, drafting.drafted(vault, visit.vault_id, draft, visit.caller))
-        # A diff shows the note, so a token that may only propose gets the verdict alone.
-        hidden: dict[str, object] = {"notes": [], "warnings": [], "state_id": None, "choices": None}
+        found = review(index, drafting.drafted(index, visit.vault_id, draft, visit.caller))
         shown = review_report(found, text) | _ignored(draft)
-        return Json(shown if visit.caller.may(Action.READ) else shown | hidden)
+        if not visit.caller.may(Action.READ):
+            # A diff shows the note, so a token that may only propose gets the verdict alone.
+            shown |= {"notes": [], "warnings": [], "state_id": None, "choices": None}
+            del shown["summary"]
+        return Json(shown)
 
     return await to_thread.run_sync(report)
 
 
 @router.get("/proposals", response_model=Page)
 def list_proposals(
-    visit: Reader,
+    visit: Anyone,
     status: Text = "",
     lineage: Annotated[Lineage | Literal[""], Query()] = "",
     label: Text = "",
     source: Text = "",
     path_prefix: Text = "",
+    proposed_by: Text = "",
+    mine: Annotated[bool, Query(description="Only the caller's own.")] = False,
+    order: Literal["oldest", "newest"] = "oldest",
     evaluation_status: str = "none",
     limit: Limit = 0,
     offset: Annotated[int, Query(ge=0, le=10**15)] = 0,
     cursor: Cursor = "",
     text: Annotated[bool, Query(description="false leaves out body and frontmatter.")] = True,
 ) -> Response:
-    """Oldest first. Unlike an offset, a cursor is not shifted by proposals that close."""
+    """A caller who may only propose gets their own. A cursor is not shifted by those that close."""
+    if not (may_read := visit.caller.may(Action.READ)) and not visit.caller.may(Action.PROPOSE):
+        visit.caller.require(Action.READ)
     visit.hub.vault(visit.caller, visit.vault_id)
     wanted = Filter(
         vault_id=visit.vault_id,
@@ -94,6 +113,8 @@ def list_proposals(
         label=label.strip(),
         source=source,
         path_prefix=path_prefix,
+        proposed_by=visit.caller.sub if mine or not may_read else proposed_by,
+        newest_first=order == "newest",
     )
     found, total, following = visit.hub.store.page(wanted, int(cursor or 0), offset, limit or _PAGE)
     if evaluation_status not in ("", "none"):
@@ -103,7 +124,7 @@ def list_proposals(
         """A page can hold 100 bodies of 16 MiB, so it is never in memory at once."""
         yield f'{{"total":{total},"next_cursor":{to_json(following)},"proposals":['.encode()
         for number, batch in enumerate(visit.hub.store.with_texts(found) if text else [found]):
-            records = (to_json(record_of(proposal, with_text=text)) for proposal in batch)
+            records = (to_json(_record(visit, proposal, with_text=text)) for proposal in batch)
             yield ("," * bool(number) + ",".join(records)).encode()
         yield b"]}"
 
@@ -111,15 +132,16 @@ def list_proposals(
 
 
 @router.get("/proposals/{proposal_id}", response_model=Record)
-def get_proposal(visit: Reader, proposal_id: str) -> Response:
-    return Json(record_of(visit.hub.proposal(visit.caller, proposal_id)))
+def get_proposal(visit: Anyone, proposal_id: str) -> Response:
+    visit.hub.own_proposal(visit.caller, proposal_id, otherwise=Action.READ)
+    return Json(_record(visit, visit.hub.proposal(visit.caller, proposal_id)))
 
 
 @router.get("/proposals/{proposal_id}/diff")
 def get_diff(visit: Reader, proposal_id: str, text: bool = True) -> Response:
-    """What approving would do to the note as it is now. With `text=false` it is body-free."""
+    """What approving would do to the vault as it is now. With `text=false` it is body-free."""
     proposal = visit.hub.proposal(visit.caller, proposal_id)
-    found = review(visit.hub.vaults[proposal.vault_id], proposal)
+    found = review(visit.hub.indexes[proposal.vault_id], proposal)
     return Json({"proposal_id": proposal.id} | review_report(found, text))
 
 
@@ -133,9 +155,16 @@ async def approve(
     return Json(record_of(await visit.hub.approve(visit.caller, proposal_id, verdict)))
 
 
-@router.post("/proposals/{proposal_id}/discard", response_model=Record)
-async def discard(visit: Admin, proposal_id: str) -> Response:
-    return Json(record_of(await visit.hub.discard(visit.caller, proposal_id)))
+@router.post(
+    "/proposals/{proposal_id}/discard", response_model=Record, openapi_extra=documented(Refusal)
+)
+async def discard(request: Request, visit: Anyone, proposal_id: str) -> Response:
+    """An admin discards any proposal, and its proposer may withdraw it."""
+    hub, caller = visit.hub, visit.caller
+    proposal = await to_thread.run_sync(hub.own_proposal, caller, proposal_id, Action.ADMINISTER)
+    # The body is optional, and some clients send an empty form or `null`.
+    refusal = await visit.limits.model(request, Refusal, is_optional=True)
+    return Json(_record(visit, await hub.discard(caller, proposal, refusal.reason)))
 
 
 @router.post("/proposals/{proposal_id}/lineage", response_model=Record)
@@ -157,6 +186,10 @@ def list_events(visit: Reader, cursor: Cursor = "", limit: Limit = 0) -> Respons
     )
 
 
+def _record(visit: Visit, proposal: Proposal, with_text: bool = True) -> dict[str, Any]:
+    return record_of(proposal, with_text=with_text, may_read=visit.caller.may(Action.READ))
+
+
 def _ignored(draft: Draft) -> dict[str, list[str]]:
     return {"ignored_keys": draft.ignored_keys} if draft.ignored_keys else {}
 
@@ -164,6 +197,8 @@ def _ignored(draft: Draft) -> dict[str, list[str]]:
 def _based(body: Body, if_match: str | None) -> Body:
     if (state := state_in(if_match)) is None:
         return body
+    if isinstance(body, Draft) and body.operations:
+        raise bad_request("with operations, give base_state_id in each of them, and no If-Match")
     if "," in state or body.base_state_id not in (None, "", state):
         raise bad_request("If-Match and base_state_id must name one state")
     return body.model_copy(update={"base_state_id": state})

@@ -24,7 +24,7 @@ from notetree_bridge.http.sessions import (
     visit_of,
 )
 from notetree_bridge.proposals.review import review
-from notetree_bridge.proposals.wire import Verdict, record_of
+from notetree_bridge.proposals.wire import NoteField, Verdict, record_of
 from notetree_bridge.store.proposals import Filter
 
 router = APIRouter(route_class=PageRoute, include_in_schema=False)
@@ -108,7 +108,8 @@ async def approve(request: Request, proposal_id: str) -> Response:
     form = await read_form(request)
     parts: dict[str, Any] = {
         "sections": form.get("section"),
-        "fields": [*map(unquote, form.get("field", ()))],
+        "fields": [*map(_field_named, form.get("field", ()))],
+        "notes": [*map(unquote, form.get("note", ()))],
     }
     # What was not looked at is never approved.
     seen = field(form, "state") or "unseen"
@@ -127,8 +128,9 @@ async def approve(request: Request, proposal_id: str) -> Response:
 @router.post(f"{ROOT}/proposals/{{proposal_id}}/discard")
 async def discard(request: Request, proposal_id: str) -> Response:
     visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER)
-    await read_form(request)
-    await visit.hub.discard(visit.caller, proposal_id)
+    reason = field(await read_form(request), "reason").replace("\0", "")
+    proposal = await to_thread.run_sync(visit.hub.proposal, visit.caller, proposal_id, False)
+    await visit.hub.discard(visit.caller, proposal, reason)
     return redirect(f"{ROOT}/proposals/{proposal_id}")
 
 
@@ -158,13 +160,21 @@ async def save_settings(request: Request) -> Response:
     return redirect(f"{ROOT}/settings")
 
 
+def _field_named(value: str) -> str | NoteField:
+    """A box's value is a key, or in a change set a path, a space and a key. Both are escaped."""
+    path, space, key = value.rpartition(" ")
+    return (
+        NoteField.model_construct(path=unquote(path), field=unquote(key)) if space else unquote(key)
+    )
+
+
 def _proposal_page(
     request: Request, visit: Visit, proposal_id: str, refusal: ApiError | None = None
 ) -> Response:
     proposal, found = visit.hub.proposal(visit.caller, proposal_id), None
     status, problem = (refusal.status, f"nothing was approved: {refusal}") if refusal else (200, "")
     try:
-        found = review(visit.hub.vaults[proposal.vault_id], proposal) if proposal.texts else None
+        found = review(visit.hub.indexes[proposal.vault_id], proposal) if proposal.texts else None
     except NotetreeError as error:
         # It can still be discarded.
         problem = f"the changes cannot be shown: {api_error(error)}"

@@ -1,6 +1,6 @@
 """Approve or discard a proposal.
 
-    merge -> store the decision -> write the note -> write the log -> store "approved"
+    merge -> store the decision -> write the files -> write the log -> store "approved"
 
 One approval at a time runs in a vault. Whoever takes its lock first finishes any decision that a
 crash left behind, by the same steps, so each of them can safely be done twice. A log that could
@@ -14,39 +14,51 @@ from dataclasses import replace
 
 import structlog
 
-from notetree.contracts.source import names_state
 from notetree.errors import NotetreeError
-from notetree.text.encoding import decode_note
-from notetree_bridge.clock import iso, now_ms
+from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import normalize_external_ref
 from notetree_bridge.proposals.approval_log import has_log, log_path, log_text, owed_log
-from notetree_bridge.proposals.choices import NOTE_CHANGED, chosen
+from notetree_bridge.proposals.choices import Choices
 from notetree_bridge.proposals.content import (
+    NOTE_CHANGED,
     Merged,
-    merge_into,
+    merge_edits,
     merge_proposal,
-    read_current,
+    refusal,
+    sides_of,
     stamped,
-    text_of,
+    writes_of,
 )
+from notetree_bridge.proposals.review import plain_diff
 from notetree_bridge.proposals.wire import Verdict
+from notetree_bridge.proposals.writing import Writer
+from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
-from notetree_bridge.store.records import Decision, OwedLog, OwedLookup, Proposal, Status
+from notetree_bridge.store.records import (
+    Decision,
+    OwedLog,
+    OwedLookup,
+    Proposal,
+    Status,
+    note_change,
+)
 from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.replace import replace_if_unchanged, settle_interrupted
+from notetree_plugin.replace import Replacement, replace_if_unchanged
 from notetree_plugin.vault import Vault
-
-_ATTEMPTS = 5
 
 
 class Approvals:
     """`is_bridged` says whether there is a Muse to ask for a ref."""
 
     def __init__(
-        self, store: ProposalStore, vaults: Mapping[str, Vault], is_bridged: Callable[[], bool]
+        self,
+        store: ProposalStore,
+        indexes: Mapping[str, VaultIndex],
+        is_bridged: Callable[[], bool],
     ) -> None:
-        self._store, self._vaults, self._is_bridged = store, vaults, is_bridged
+        self._store, self._indexes, self._is_bridged = store, indexes, is_bridged
+        self._vaults = {vault_id: index.vault for vault_id, index in indexes.items()}
 
     def approve(self, proposal: Proposal, verdict: Verdict, approver: str) -> OwedLookup | None:
         """Returns the lookup to start, if one is owed."""
@@ -63,15 +75,8 @@ class Approvals:
                     "approvals/ has this proposal's log, so it was approved before; "
                     "discard it, and propose anew whatever is still missing",
                 )
-            data = read_current(vault, proposal)
-            current, seen = text_of(data), (verdict.base_state_id or "").strip()
-            if seen and not names_state(seen, current):
-                raise Merged("", NOTE_CHANGED).refusal()
-            if (merged := merge_proposal(vault, proposal, current)).obstacle:
-                raise merged.refusal()
-            text, parts = (
-                chosen(current, merged.text, verdict) if verdict.is_partial else (merged.text, None)
-            )
+            seen = (verdict.base_state_id or "").strip()
+            merged, parts = self._approvable(proposal, verdict, seen)
             now = now_ms()
             decision = Decision(
                 proposal_id=proposal.id,
@@ -83,17 +88,20 @@ class Approvals:
                 or "",
                 parts=parts,
                 is_pinned=bool(seen),
-                expected=data,
-                result=stamped(text, data, proposal.proposed_by, approver, now),
+                writes=tuple(
+                    stamped(write, proposal.proposed_by, approver, now)
+                    for write in writes_of(merged.edits)
+                ),
+                notes=[note_change(edit.old_path, edit.path) for edit in merged.edits],
             )
             self._store.decide(decision)
             return self._carry_out(vault, proposal, decision)
 
-    def discard(self, proposal: Proposal, actor: str) -> None:
+    def discard(self, proposal: Proposal, actor: str, reason: str | None) -> None:
         with self._locked_vault(proposal.vault_id):
             if self._fresh(proposal.id, with_text=False).status == Status.APPROVED:
                 raise bad_request("the proposal is approved already")
-            self._store.mark_discarded(proposal, actor)
+            self._store.mark_discarded(proposal, actor, reason)
 
     def recover(self) -> None:
         for vault_id, vault in self._vaults.items():
@@ -118,9 +126,15 @@ class Approvals:
                 # Its note may be written already, so it can be neither reopened nor discarded.
                 vault.require_present()
                 try:
-                    self._carry_out(vault, self._fresh(decision.proposal_id), decision)
+                    self._carry_out(
+                        vault, self._fresh(decision.proposal_id, with_text=False), decision
+                    )
                     outcome = "approved"
                 except (ApiError, NotetreeError) as error:
+                    if decision.proposal_id in (
+                        d.proposal_id for d in self._store.unfinished(vault_id)
+                    ):
+                        raise
                     outcome = f"reopened ({error.code})"
                 log = structlog.get_logger()
                 log.warning(
@@ -128,26 +142,51 @@ class Approvals:
                 )
             yield vault
 
+    def _approvable(
+        self, proposal: Proposal, verdict: Verdict, seen: str
+    ) -> tuple[Merged, dict[str, object] | None]:
+        """What is to be written, and its parts if it is not the whole."""
+        index = self._indexes[proposal.vault_id]
+        merged, is_set = merge_proposal(index, proposal), proposal.files is not None
+        if seen and merged.current and not merged.is_state(seen, proposal):
+            raise refusal(NOTE_CHANGED)
+        parts = None
+        if verdict.is_partial and not merged.obstacle:
+            diff, state_id = plain_diff(index.vault, merged), merged.state_id(proposal)
+            edits, parts = Choices(merged.edits, diff, state_id, is_set=is_set).chosen(verdict)
+            # This repairs the links to what was chosen, in the notes that were not.
+            merged = merge_edits(index, edits, sides_of(edits)[0])
+        if merged.obstacle:
+            raise merged.refusal()
+        return merged, parts
+
     def _carry_out(self, vault: Vault, proposal: Proposal, decision: Decision) -> OwedLookup | None:
+        writer = Writer(
+            self._store, self._indexes[proposal.vault_id], decision, proposal.proposed_by
+        )
         try:
             if not os.path.isfile(vault.root / log_path(decision)):  # noqa: PTH113 - never raises
-                decision = self._write_note(vault, proposal, decision)
+                writer.finish()
         except (ApiError, NotetreeError):
+            # If this fails too, the decision stays, and the next to take the lock tries again.
+            writer.undo()
             self._store.reopen(proposal.id)
             raise
-        log, is_logged = owed_log(decision), True
+        decision = writer.decision
+        log, is_logged = owed_log(decision, proposal), True
         try:
             _write_log(
                 vault, replace(proposal, decided_by=decision.approved_by, parts=decision.parts), log
             )
         except NotetreeError as error:
-            # The note is written by now, so this must not undo the approval.
+            # The files are written by now, so this must not undo the approval.
             is_logged = False
             structlog.get_logger().error(
                 "no approval log was written, and it will be tried again",
                 proposal_id=proposal.id,
                 code=error.code,
             )
+        writer.clear_up()
         now = now_ms()
         is_owed = self._is_bridged() and not decision.client_ref
         # The caller starts the lookup. A worker steps in only if that comes to nothing.
@@ -163,38 +202,10 @@ class Approvals:
                 self._store.mark_logged(log.proposal_id, log_path(log))
                 structlog.get_logger().info("an owed log was written", proposal_id=log.proposal_id)
 
-    def _write_note(self, vault: Vault, proposal: Proposal, decision: Decision) -> Decision:
-        """Whatever a person has saved meanwhile is merged in, or reopens the proposal."""
-        for _ in range(_ATTEMPTS):
-            file, expected, result = vault.locate(proposal.path), decision.expected, decision.result
-            settle_interrupted(file, expected, result, proposal.id)
-            data = read_current(vault, proposal)
-            if data == expected and replace_if_unchanged(file, expected, result, proposal.id):
-                return decision
-            data = read_current(vault, proposal)
-            # The stamp shows that the note was written before a crash, whatever came after.
-            if data == result or _bears_stamp(data, decision):
-                return decision
-            if decision.is_pinned:
-                raise Merged("", NOTE_CHANGED).refusal()
-            merged = merge_into(vault, text_of(expected), text_of(data), decode_note(result))
-            if merged.obstacle:
-                raise merged.refusal()
-            result = stamped(
-                merged.text, data, proposal.proposed_by, decision.approved_by, decision.approved_ms
-            )
-            self._store.decide(decision := replace(decision, expected=data, result=result))
-        raise Merged("", "the note keeps changing; try again").refusal()
-
     def _fresh(self, proposal_id: str, *, with_text: bool = True) -> Proposal:
         proposal = self._store.get(proposal_id, with_text=with_text)
         assert proposal, "proposals are never deleted"
         return proposal
-
-
-def _bears_stamp(data: bytes | None, decision: Decision) -> bool:
-    stamp = iso(decision.approved_ms)
-    return stamp in (text_of(data) or "") and stamp not in (text_of(decision.expected) or "")
 
 
 def _write_log(vault: Vault, approved: Proposal, log: OwedLog) -> None:
@@ -203,6 +214,6 @@ def _write_log(vault: Vault, approved: Proposal, log: OwedLog) -> None:
     # The settings may close the folder to readers.
     file, data = Vault(vault.root, FileFilter(())).read_for_writing(log_path(log))
     text = log_text(approved, log).encode()
-    settle_interrupted(file, None, text, approved.id)
+    Replacement(file, None, text, approved.id).forget()
     if data is None:
         replace_if_unchanged(file, None, text, approved.id)

@@ -1,6 +1,7 @@
 """Write the note in `approvals/` that records an approval. `notetree_plugin.approvals` reads it."""
 
 import os
+import re
 from pathlib import Path
 
 from notetree.editing.note import revised
@@ -11,8 +12,14 @@ from notetree_plugin.approvals import evidence_of, log_name
 _MAX_INTENT = 400
 
 
-def owed_log(decision: Decision) -> OwedLog:
-    evidence = evidence_of(decision.expected or b"", decision.result)
+def owed_log(decision: Decision, proposal: Proposal) -> OwedLog:
+    """A change set has its evidence under `files`."""
+    files = {w.path: evidence_of(w.expected or b"", w.result or b"") for w in decision.writes}
+    evidence: dict[str, object] = (
+        {**files[proposal.path]}
+        if proposal.files is None
+        else {"files": [{"target_path": path, **keys} for path, keys in files.items()]}
+    )
     return OwedLog(decision.proposal_id, decision.vault_id, decision.approved_ms, evidence)
 
 
@@ -30,6 +37,8 @@ def has_log(root: Path, proposal: Proposal) -> bool:
 def log_text(approved: Proposal, log: OwedLog) -> str:
     """Unlike the Hub's, it has no excerpt: that would outlive the note, and every purge."""
     intent = ((approved.texts and approved.texts.intent) or "").strip()
+    # A link in a log would be a backlink, and would break when its target moves.
+    intent = re.sub(r"\[\[+|\]\]+|(?<=\])(?=\()", lambda found: found[0][:1] or " ", intent)
     fields = {
         "kind": "approval_log",
         "proposal_id": approved.id,

@@ -1,76 +1,286 @@
-"""The parts of a proposal that can be approved by themselves."""
+"""The parts of a proposal that can be approved by themselves: notes, sections and fields.
+
+The parts of one move are *tied*: with only some of them, text would be lost or doubled, or links
+would break.
+"""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
-from notetree.contracts.source import served_id
-from notetree.diff.model import NoteDiff
+from notetree.diff.model import NoteDiff, OutlineEntry, Status, VaultDiff
 from notetree.editing.partial import is_choice, partly_changed
 from notetree.formats.registry import diff_text
+from notetree.text.encoding import encoded, encoding_of
 from notetree.tree.node import HeadingPath, place
-from notetree_bridge.errors import ApiError, bad_request
-from notetree_bridge.proposals.wire import Verdict
+from notetree_bridge.errors import bad_request
+from notetree_bridge.proposals.content import NOTE_CHANGED, refusal, text_of
+from notetree_bridge.proposals.wire import NoteField, NoteSection, Verdict
+from notetree_bridge.store.records import FileEdit
 
-NOTE_CHANGED = "the note has changed since it was viewed; look again"
+# Shorter lines are alike by chance.
+_TELLING_LINE = 20
+_NAMED = 5
 
 
-class Choices(NamedTuple):
-    """Each changed section by its position in the diff's outline, and the changed keys."""
+class Part(NamedTuple):
+    """A section by its position in the note's outline, a field by its key, or with None a file."""
 
+    path: str
+    key: int | str | None
+
+
+class NoteChoices(NamedTuple):
+    """Both are empty for a file that can only be chosen whole."""
+
+    number: int
     sections: dict[int, HeadingPath]
     fields: list[str]
-    state_id: str
 
-    @classmethod
-    def of(cls, diff: NoteDiff, state_id: str) -> "Choices":
-        sections = {
-            n: entry.heading_path for n, entry in enumerate(diff.outline) if is_choice(entry)
+
+class Choices:
+    """`diff` is that of the merged `edits`. Repaired links go with their move."""
+
+    def __init__(
+        self, edits: Sequence[FileEdit], diff: VaultDiff, state_id: str, *, is_set: bool
+    ) -> None:
+        self._edits, self._state_id, self.is_set = edits, state_id, is_set
+        self._diffs = {note.path: note for note in diff.notes}
+        whole = {
+            path
+            for edit in edits
+            if edit.old_path and edit.old_path != edit.path
+            for path in (edit.old_path, edit.path)
         }
-        return cls(sections, [*dict.fromkeys(c.field for c in diff.header if c.field)], state_id)
+        self.notes: dict[str, NoteChoices] = {}
+        for edit in (one for one in edits if not one.is_repair):
+            for path in filter(None, (edit.path, edit.old_path)):
+                note = self._diffs.get(path)
+                if note and path not in whole and note.status is not Status.RENAMED:
+                    sections = {
+                        n: e.heading_path for n, e in enumerate(note.outline) if _is_choice(e)
+                    }
+                    fields = [*dict.fromkeys(c.field for c in note.header if c.field)]
+                else:
+                    sections, fields = {}, []
+                self.notes.setdefault(path, NoteChoices(len(self.notes), sections, fields))
 
-    def id(self, position: int) -> str:
+    @property
+    def count(self) -> int:
+        return sum(len(self._parts(path)) for path in self.notes)
+
+    def id(self, path: str, position: int) -> str:
         """It names the state too, since a position means something else in another."""
-        return f"{position}@{self.state_id}"
+        note = f"{self.notes[path].number}." if self.is_set else ""
+        return f"{note}{position}@{self._state_id}"
 
     def report(self) -> dict[str, object]:
-        sections = [
-            {"id": self.id(n), "heading_path": list(path)} for n, path in self.sections.items()
-        ]
-        return {"sections": sections, "fields": self.fields}
+        return {
+            "notes": [{"path": path, "fields": note.fields} for path, note in self.notes.items()],
+            "sections": [
+                {"id": self.id(path, position), "path": path, "heading_path": list(heading_path)}
+                for path, note in self.notes.items()
+                for position, heading_path in note.sections.items()
+            ],
+            "fields": [*dict.fromkeys(key for note in self.notes.values() for key in note.fields)],
+            "together": [[*map(self._reported, tie)] for tie in self._ties if len(tie) > 1],
+        }
 
-    def position(self, name: str | list[str]) -> int:
-        if isinstance(name, str):
-            number, at, state_id = name.partition("@")
-            if at and state_id != self.state_id:
-                raise ApiError(409, "CONFLICT", NOTE_CHANGED, conflicts=[])
-            found = (
-                [int(number)]
-                if at and re.fullmatch("[0-9]{1,9}", number) and int(number) in self.sections
-                else []
+    def chosen(self, verdict: Verdict) -> tuple[list[FileEdit], dict[str, object]]:
+        """The edits with just the chosen changes, and which those are."""
+        whole = {*map(self._note, verdict.notes or ())}
+        parts = {part for path in whole for part in self._parts(path)}
+        parts |= {*map(self._section, verdict.sections or ())}
+        parts |= {part for name in verdict.fields or () for part in self._fields(name)}
+        # A moved file is chosen by either of its names.
+        for edit in self._edits:
+            if edit.old_path and edit.path and not parts.isdisjoint(ends := _ends(edit)):
+                parts |= ends
+        if not parts:
+            raise bad_request("choose at least one note, section or field")
+        for tie in self._ties:
+            if (missing := [one for one in tie if one not in parts]) and len(missing) < len(tie):
+                names = ", ".join(map(self._name, missing[:_NAMED])) + ", …" * (
+                    len(missing) > _NAMED
+                )
+                taken = next(one for one in tie if one in parts)
+                raise bad_request(f"{self._name(taken)} is half of a move; choose it with {names}")
+        moves = {number for number, tie in self._moves.items() if not parts.isdisjoint(tie)}
+        keys: dict[str, set[int | str | None]] = defaultdict(set)
+        for path, key in parts:
+            keys[path].add(key)
+        edits = [
+            edit if edit.is_repair or edit.name in whole else self._partly(edit, keys[edit.name])
+            for edit in self._edits
+            if (edit.moves and moves >= edit.moves.keys() if edit.is_repair else edit.name in keys)
+        ]
+        ordered = [part for path in self.notes for part in self._parts(path) if part in parts]
+        approved: dict[str, object] = {
+            "sections": [list(self.notes[p].sections[k]) for p, k in ordered if isinstance(k, int)],
+            "fields": sorted({key for _, key in ordered if isinstance(key, str)}),
+        }
+        notes = [*dict.fromkeys(part.path for part in ordered)]
+        return edits, approved | ({"notes": notes} if self.is_set or whole else {})
+
+    def _parts(self, path: str) -> list[Part]:
+        note = self.notes[path]
+        keys: list[int | str | None] = [*note.fields, *note.sections]
+        return [Part(path, key) for key in keys or [None]]
+
+    def _partly(self, edit: FileEdit, keys: set[int | str | None]) -> FileEdit:
+        if None in keys:
+            return edit
+        old, new = (text_of(data) or "" for data in (edit.base, edit.proposed))
+        shown = self._diffs[edit.name].outline
+        positions = [
+            position
+            for position, owner in enumerate(_owners(diff_text(old, new, edit.name).outline, shown))
+            if owner in keys
+        ]
+        text = partly_changed(old, new, positions, [key for key in keys if isinstance(key, str)])
+        return replace(edit, proposed=encoded(text, encoding_of(edit.proposed or b"")))
+
+    @cached_property
+    def _moves(self) -> dict[str, list[Part]]:
+        """The parts that each operation of moving changed."""
+        moves = defaultdict(list)
+        for edit in (one for one in self._edits if not one.is_repair):
+            outline = note.outline if (note := self._diffs.get(edit.name)) else ()
+            for number, places in edit.moves.items():
+                changed = {one if isinstance(one, str) else tuple(one) for one in places}
+                for part in self._parts(edit.name):
+                    names = (
+                        _heading_paths(outline[part.key])
+                        if isinstance(part.key, int)
+                        else {part.key}
+                    )
+                    if part.key is None or not changed.isdisjoint(names):
+                        moves[number].append(part)
+        return moves
+
+    @cached_property
+    def _ties(self) -> list[list[Part]]:
+        """What an operation moved, and what the diff shows to have passed between notes."""
+        ties = [*self._moves.values()]
+        ties += [
+            sorted(_ends(edit))
+            for edit in self._edits
+            if edit.old_path and edit.path != edit.old_path and edit.path
+        ]
+        left, came = defaultdict[object, list[Part]](list), defaultdict[object, list[Part]](list)
+        for path in self.notes if len(self.notes) > 1 else ():
+            if note := self._diffs.get(path):
+                for part, lost, gained in self._exchanged(note):
+                    for texts, parts in ((lost, left), (gained, came)):
+                        for text in texts:
+                            parts[text].append(part)
+                if note.old_path in self.notes:
+                    ties.append([*self._parts(path), *self._parts(note.old_path)])
+        # The same words that every note loses or gains have not moved.
+        crossed = ([*left[text], *came[text]] for text in left if text in came)
+        ties += [tie for tie in crossed if len({part.path for part in tie}) > 1]
+        return [[*tie] for tie in dict.fromkeys(tuple(dict.fromkeys(tie)) for tie in ties)]
+
+    def _exchanged(self, note: NoteDiff) -> Iterator[tuple[Part, set[object], set[object]]]:
+        """Each changed section, with the sections and lines that left it and that came to it."""
+        for position, entry in enumerate(note.outline):
+            old, new = (
+                {
+                    line.strip()
+                    for change in entry.changes
+                    if change.kind.subject == "section"
+                    for line in (getattr(change, side) or "").split("\n")
+                    if len(line.strip()) >= _TELLING_LINE
+                }
+                for side in ("old_text", "new_text")
             )
+            lost, gained = set[object](old - new), set[object](new - old)
+            if entry.moved_to:
+                lost.add((note.old_path or note.path, entry.heading_path))
+            gained |= {(c.old_path, c.old_heading_path) for c in entry.changes if c.old_path}
+            is_own = position in self.notes[note.path].sections
+            for part in [Part(note.path, position)] if is_own else self._parts(note.path):
+                yield part, lost, gained
+
+    def _note(self, path: str) -> str:
+        if path not in self.notes:
+            is_repair = any(edit.path == path for edit in self._edits)
+            why = (
+                "only has links repaired, which go with their move"
+                if is_repair
+                else "is not changed"
+            )
+            raise bad_request(f"'{path}' {why}; choose among the diff's choices")
+        return path
+
+    def _fields(self, name: str | NoteField) -> list[Part]:
+        key, paths = (
+            (name, [*self.notes])
+            if isinstance(name, str)
+            else (name.field, [self._note(name.path)])
+        )
+        if found := [Part(path, key) for path in paths if key in self.notes[path].fields]:
+            return found
+        raise bad_request(f"the proposal does not change the field '{key}'")
+
+    def _section(self, name: str | list[str] | NoteSection) -> Part:
+        if isinstance(name, str):
+            if re.fullmatch("[^@]*@.*", name, re.DOTALL) and not name.endswith(
+                f"@{self._state_id}"
+            ):
+                raise refusal(NOTE_CHANGED)
+            found, what = [*filter(None, [self._by_id.get(name)])], name
         else:
-            found = [n for n, path in self.sections.items() if path == tuple(name)]
+            paths = self.notes if isinstance(name, list) else [self._note(name.path)]
+            wanted = tuple(name if isinstance(name, list) else name.heading_path)
+            sections = ((path, self.notes[path].sections) for path in paths)
+            found = [Part(p, n) for p, some in sections for n in some if some[n] == wanted]
+            what = place(wanted)
         if len(found) != 1:
-            what = name if isinstance(name, str) else place(tuple(name))
             raise bad_request(
                 f"'{what}' names {len(found)} changed sections; use an id from the diff's choices"
             )
         return found[0]
 
+    @cached_property
+    def _by_id(self) -> dict[str, Part]:
+        notes = self.notes.items()
+        return {self.id(path, n): Part(path, n) for path, note in notes for n in note.sections}
 
-def chosen(current: str | None, merged: str, verdict: Verdict) -> tuple[str, dict[str, object]]:
-    """The text with just the chosen changes, and which those are."""
-    choices = Choices.of(diff_text(current or "", merged, "note.md"), served_id(current))
-    positions, fields = (
-        {choices.position(name) for name in verdict.sections or ()},
-        verdict.fields or [],
-    )
-    if unknown := sorted({*fields} - {*choices.fields}):
-        raise bad_request(f"the proposal does not change the field '{unknown[0]}'")
-    if not (positions or fields):
-        raise bad_request("choose at least one section or field")
-    parts: dict[str, object] = {
-        "sections": [list(choices.sections[n]) for n in sorted(positions)],
-        "fields": sorted({*fields}),
-    }
-    return partly_changed(current or "", merged, positions, fields), parts
+    def _name(self, part: Part) -> str:
+        path, key = part
+        inside = place(self.notes[path].sections[key]) if isinstance(key, int) else key
+        return f"'{inside}' in {path}" if inside else path
+
+    def _reported(self, part: Part) -> dict[str, str]:
+        path, key = part
+        if isinstance(key, int):
+            return {"path": path, "section": self.id(path, key)}
+        return {"path": path} if key is None else {"path": path, "field": key}
+
+
+def _is_choice(entry: OutlineEntry) -> bool:
+    return is_choice(entry) or bool(entry.moved_to)
+
+
+def _ends(edit: FileEdit) -> set[Part]:
+    return {Part(path, None) for path in (edit.old_path, edit.path) if path}
+
+
+def _heading_paths(entry: OutlineEntry) -> set[object]:
+    return {entry.heading_path, *(one.old_heading_path for one in entry.changes)}
+
+
+def _owners(outline: Sequence[OutlineEntry], shown: Sequence[OutlineEntry]) -> Iterator[int]:
+    """For each entry of one note's own diff, the entry that stands for it in the diff of them all.
+
+    There, a section that left for another note stands for its subsections too.
+    """
+    position = -1
+    for entry in outline:
+        following = shown[position + 1] if position + 1 < len(shown) else None
+        position += bool(following and following.heading_path == entry.heading_path)
+        yield position

@@ -1,114 +1,278 @@
-"""The text that a proposal means, and that text merged into the note as it is now."""
+"""The edits that a proposal means, and those merged with the vault as it is now."""
 
 import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from typing import NamedTuple
 
+from notetree.contracts.source import names_state, served_id
 from notetree.editing.note import revised
 from notetree.errors import NotetreeError
+from notetree.formats.registry import merge_bytes
 from notetree.limits import check_note_size
+from notetree.markdown.parse import is_note_path
 from notetree.merge.note import merge_markdown
-from notetree.records.frontmatter import split_frontmatter
-from notetree.records.javascript import json_of
-from notetree.records.rules import PROVENANCE_KEYS
-from notetree.records.values import NULL
+from notetree.merge.options import MergeOptions
 from notetree.render.merge_summary import summary
-from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
-from notetree.text.lines import with_lf
-from notetree.threeway import Conflict, Reason
+from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.threeway import Conflict, MergeResult, Reason, Sides
+from notetree.vault.files import FileOutcome, VaultFile
+from notetree.vault.merge import merge_vault
 from notetree_bridge.clock import iso
 from notetree_bridge.errors import ApiError
-from notetree_bridge.store.records import Base, Proposal, Texts
+from notetree_bridge.proposals.operations import written
+from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.search.neighbourhood import Contents, Neighbourhood, PartialSnapshot
+from notetree_bridge.store.records import Base, FileEdit, Proposal, Write
 from notetree_plugin.merge_settings import load_merge_options
 from notetree_plugin.vault import Vault
 
+NOTE_CHANGED = "the note has changed since it was viewed; look again"
 _SAVE_SECONDS = 0.5
+_OBSTACLES_SHOWN = 3
 
 
-class Merged(NamedTuple):
-    """`obstacle` says why it cannot be approved, if it cannot."""
+class Obstacle(NamedTuple):
+    """Why a proposal cannot be approved. Without a path, it is about the whole."""
 
-    text: str
-    obstacle: str | None = None
+    message: str
+    path: str | None = None
     conflicts: tuple[Conflict, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Merged:
+    """Each edit leads from a file as it is now. With obstacles, they are as they were proposed."""
+
+    edits: Sequence[FileEdit]
+    obstacles: Sequence[Obstacle] = ()
+    # What the merge was made with.
+    current: Contents = field(default_factory=dict)
+
+    @property
+    def obstacle(self) -> str | None:
+        names = len(self.edits) > 1 or any(edit.moves for edit in self.edits)
+        said = [f"{path}: {text}" if path and names else text for text, path, _ in self.obstacles]
+        more = len(said) - _OBSTACLES_SHOWN
+        return "; ".join(said[:_OBSTACLES_SHOWN] + [f"and {more} more"] * (more > 0)) or None
+
+    def places(self) -> list[dict[str, object]]:
+        return [
+            {
+                "path": path,
+                "heading_path": list(c.heading_path),
+                "field": c.field,
+                "reason": c.reason,
+            }
+            for _, path, conflicts in self.obstacles
+            for c in conflicts
+        ]
 
     def refusal(self) -> ApiError:
         return ApiError(409, "CONFLICT", str(self.obstacle), conflicts=self.places())
 
-    def places(self) -> list[dict[str, object]]:
-        return [
-            {"heading_path": list(c.heading_path), "field": c.field, "reason": c.reason}
-            for c in self.conflicts
-        ]
+    def state_id(self, proposal: Proposal) -> str:
+        """That of the note, or for a change set one of all of its files."""
+        if proposal.files is None:
+            return served_id(text_of(self.current[proposal.path]))
+        files = [(p, data and sha256(data).digest()) for p, data in sorted(self.current.items())]
+        return f"set1_{sha256(repr(files).encode()).hexdigest()[:16]}"
+
+    def is_state(self, named: str, proposal: Proposal) -> bool:
+        if proposal.files is None:
+            return names_state(named, text_of(self.current[proposal.path]))
+        return named == self.state_id(proposal)
+
+
+def refusal(message: str) -> ApiError:
+    return Merged((), [Obstacle(message)]).refusal()
 
 
 def text_of(data: bytes | None) -> str | None:
     return None if data is None else decode_note(data)
 
 
-def read_current(vault: Vault, proposal: Proposal) -> bytes | None:
+def edits_of(proposal: Proposal) -> tuple[FileEdit, ...]:
+    """A proposal with a path and a body is the set of one write."""
+    texts = proposal.texts
+    assert texts, "it is not purged"
+    if proposal.files is not None:
+        return texts.edits
+    path, base = proposal.path, texts.base_text
+    text = written(text_of(base) or "", texts.body, texts.frontmatter)
+    proposed = encoded(text, encoding_of(base or b""))
+    return (FileEdit(None if base is None else path, path, base, proposed),)
+
+
+def sides_of(edits: Iterable[FileEdit]) -> tuple[Contents, Contents]:
+    """The files before and after. Both have every path, with None where there is no file."""
+    before, after = dict[str, bytes | None](), dict[str, bytes | None]()
+    for edit in edits:
+        before |= {edit.old_path: edit.base} if edit.old_path else {}
+        after |= {edit.path: edit.proposed} if edit.path else {}
+    absent = dict.fromkeys((*after, *before))
+    return absent | before, absent | after
+
+
+def read_current(vault: Vault, path: str, base: bytes | None) -> bytes | None:
     """A 409 if no note can be read or put there now."""
-    base = (proposal.texts and proposal.texts.base_text) or b""
+    vault, base = vault.for_path(path), base or b""
     try:
-        file, data = vault.read_for_writing(proposal.path)
+        file, data = vault.read_for_writing(path)
         # A save in place that is under way looks like the start of the old text.
         if data is not None and data != base and base.startswith(data):
             with suppress(OSError):
                 time.sleep(
                     min(max(file.stat().st_mtime + _SAVE_SECONDS - time.time(), 0), _SAVE_SECONDS)
                 )
-            data = vault.read_for_writing(proposal.path)[1]
-        text_of(data)
+            data = vault.read_for_writing(path)[1]
+        if is_note_path(path):
+            text_of(data)
     except NotetreeError as error:
         if error.code in ("IO_ERROR", "UNAVAILABLE"):
             raise
-        raise Merged("", f"the note cannot be used now: {error}").refusal() from None
+        raise refusal(f"the note cannot be used now: {error}") from None
     return data
 
 
-def proposed_text(texts: Texts) -> str:
-    base = text_of(texts.base_text) or ""
-    text = revised(
-        base, texts.body, {k: v for k, v in texts.frontmatter.items() if k not in PROVENANCE_KEYS}
-    )
-    old, new = (split_frontmatter(one.removeprefix(BOM))[0] for one in (base, text))
-    if with_lf(new.source) == with_lf(old.source) or not (
-        new.fields or "knowtation_" in new.source
-    ):
-        return text
-    # The client wrote this YAML. Its own stamps go, and if it is invalid it is refused here.
-    return revised(text, None, {key: json_of(old.values.get(key, NULL)) for key in PROVENANCE_KEYS})
-
-
-def merge_proposal(vault: Vault, proposal: Proposal, current: str | None) -> Merged:
-    assert proposal.texts, "an open proposal has its text"
-    proposed = proposed_text(proposal.texts)
+def merge_proposal(index: VaultIndex, proposal: Proposal) -> Merged:
+    edits, current = edits_of(proposal), dict[str, bytes | None]()
+    for path, base in sides_of(edits)[0].items():
+        try:
+            current[path] = read_current(index.vault, path, base)
+        except ApiError as error:
+            return Merged(edits, [Obstacle(str(error), path)])
     if proposal.base == Base.STALE:
-        return Merged(
-            proposed, "the proposal was made from an older state of the note; propose again"
-        )
-    return merge_into(vault, text_of(proposal.texts.base_text), current, proposed)
+        stale = "the proposal was made from an older state of the note; propose again"
+        return Merged(edits, [Obstacle(stale)], current)
+    return merge_edits(index, edits, current)
 
 
-def merge_into(vault: Vault, base: str | None, current: str | None, proposed: str) -> Merged:
-    if current is None and base is not None:
-        gone = Conflict(Reason.DELETED_AND_CHANGED, base, "", proposed)
-        return Merged(proposed, "the note was deleted or renamed since the proposal", (gone,))
-    if current == "" and base:
-        # An editor that saves in place empties the file first.
-        return Merged(proposed, "the note is empty now, or is being saved")
-    result = merge_markdown(base or "", current or "", proposed, load_merge_options(vault.root))
-    if result.clean:
-        return Merged(result.text)
-    return Merged(
-        proposed,
-        f"the note has changed since the proposal, with {summary(result)}",
-        result.conflicts,
+def merge_edits(index: VaultIndex, edits: Sequence[FileEdit], current: Contents) -> Merged:
+    """Where text moved, a person's edit follows it, and links that were written since are repaired.
+
+    `current` has each of their paths.
+    """
+    vault, all_edits = index.vault, edits
+    options = MergeOptions(field_rules=load_merge_options(vault.root).field_rules)
+    # A repair that no longer fits is made anew, like that of a link which was written since.
+    edits = [one for one in edits if not one.is_repair or _still_fits(one, current, options)]
+    if obstacles := [*_files_in_the_way(edits, current)]:
+        return Merged(all_edits, obstacles, current)
+    base, proposed = sides_of(edits)
+    present, beside, linking = {path: current[path] for path in base}, {}, {}
+    if has_moves := any(edit.moves for edit in edits):
+        near = Neighbourhood(index).around(present, proposed)
+        beside = {path: kind for path, kind in near.files.items() if path not in base}
+        linking = _read_all(vault, near.linking)
+    # To the merge, all that those notes have is new, so each of their links is looked at.
+    blank = dict.fromkeys(linking, b"")
+    states = {**base, **blank}, present | linking, {**proposed, **blank}
+    vacated = {edit.old_path for edit in edits}
+    now = [
+        edit.old_path
+        or (edit.path if current[edit.name] is not None and edit.path not in vacated else None)
+        for edit in edits
+    ]
+    merged = merge_vault(
+        Sides(*(PartialSnapshot(vault, beside, state) for state in states)),
+        options,
+        _settle,
+        known_paths=[
+            *(Sides(edit.old_path, path, edit.path) for edit, path in zip(edits, now, strict=True)),
+            *(Sides[str | None](path, path, path) for path in beside),
+        ],
+        repairs_links=has_moves,
     )
+    if obstacles := [_obstacle(p, one) for p, one in merged.outcomes.items() if not one.is_clean]:
+        return Merged(all_edits, obstacles, current)
+    contents = merged.files
+
+    def result(path: str | None) -> bytes | None:
+        return (
+            merged.sources[path].content_of(contents[path]) if path in contents and path else None
+        )
+
+    rebased = [
+        replace(
+            edit, old_path=path, base=present[path] if path else None, proposed=result(edit.path)
+        )
+        for edit, path in zip(edits, now, strict=True)
+    ]
+    rebased += [
+        FileEdit(path, path, data, result(path), is_stamped=False) for path, data in linking.items()
+    ]
+    rebased = [one for one in rebased if not (one.is_repair and one.base == one.proposed)]
+    return Merged(rebased, (), sides_of(rebased)[0])
 
 
-def stamped(text: str, like: bytes | None, proposed_by: str, approved_by: str, at_ms: int) -> bytes:
-    """The bytes to write. Frontmatter that is not valid YAML is left as it is, with no stamp."""
+def merge_file(path: str, versions: Sides[bytes], options: MergeOptions) -> FileOutcome:
+    """Ours is the file as it is now. No rule of the settings may drop a side here."""
+    try:
+        if not is_note_path(path):
+            return FileOutcome(*merge_bytes(versions, path, options))
+        base, ours, theirs = map(decode_note, versions)
+        result = merge_markdown(base, ours, theirs, options)
+    except NotetreeError as error:
+        return FileOutcome(versions.ours, problem=f"it has changed since the proposal, and {error}")
+    return FileOutcome(encoded(result.text, encoding_of(versions.ours)), result)
+
+
+def _settle(file: VaultFile, options: MergeOptions) -> FileOutcome:
+    versions = file.read()
+    if file.paths.theirs:
+        return merge_file(file.path, versions, options)
+    return FileOutcome(versions.ours, MergeResult("", (_deleted_and_changed(*versions),)))
+
+
+def _deleted_and_changed(*versions: bytes | None) -> Conflict:
+    base, ours, theirs = (decode_note(data or b"") for data in versions)
+    return Conflict(Reason.DELETED_AND_CHANGED, base, ours, theirs)
+
+
+def _obstacle(path: str, outcome: FileOutcome) -> Obstacle:
+    changed = f"the note has changed since the proposal, with {summary(outcome.result)}"
+    return Obstacle(outcome.problem or changed, path, outcome.result.conflicts)
+
+
+def _still_fits(repair: FileEdit, current: Contents, options: MergeOptions) -> bool:
+    if (data := current[repair.name]) == repair.base or not data:
+        return bool(data)
+    versions = Sides(repair.base or b"", data, repair.proposed or b"")
+    return merge_file(repair.name, versions, options).is_clean
+
+
+def _files_in_the_way(edits: Sequence[FileEdit], current: Contents) -> Iterator[Obstacle]:
+    vacated = {edit.old_path for edit in edits}
+    for edit in edits:
+        if not (old := edit.old_path):
+            continue
+        if current[old] is None:
+            sides = (edit.base, None, edit.proposed) if is_note_path(old) else (None,) * 3
+            gone = _deleted_and_changed(*sides)
+            yield Obstacle("the note was deleted or renamed since the proposal", old, (gone,))
+        elif current[old] == b"" and edit.base:
+            # An editor that saves in place empties the file first.
+            yield Obstacle("the note is empty now, or is being saved", old)
+        elif edit.path and edit.path not in vacated and current[edit.path] is not None:
+            yield Obstacle("another file has taken that name since the proposal", edit.path)
+
+
+def _read_all(vault: Vault, paths: Iterable[str]) -> dict[str, bytes]:
+    found = {}
+    for path in paths:
+        with suppress(ApiError):
+            if data := read_current(vault, path, None):
+                found[path] = data
+    return found
+
+
+def stamped(write: Write, proposed_by: str, approved_by: str, at_ms: int) -> Write:
+    """With the provenance keys. Frontmatter that is not valid YAML is left as it is."""
+    if not write.is_stamped or (text := text_of(write.result)) is None:
+        return write
     stamp = {
         "author_kind": "agent",
         "knowtation_edited_at": iso(at_ms),
@@ -118,6 +282,14 @@ def stamped(text: str, like: bytes | None, proposed_by: str, approved_by: str, a
     }
     with suppress(NotetreeError):
         text = revised(text, None, stamp)
-    data = encoded(text, encoding_of(like or b""))
+    data = encoded(text, encoding_of(write.result or b""))
     check_note_size(len(data))
-    return data
+    return replace(write, result=data)
+
+
+def writes_of(edits: Sequence[FileEdit]) -> list[Write]:
+    """Text that moves arrives before it leaves: new files come first, and deletions last."""
+    before, after = sides_of(edits)
+    stamps = {edit.path for edit in edits if edit.is_stamped}
+    writes = [Write(path, before[path], after[path], path in stamps) for path in before]
+    return sorted(writes, key=lambda one: (one.expected is not None, one.result is None))

@@ -6,49 +6,41 @@ import uuid
 
 from notetree.contracts.source import names_state
 from notetree.markdown.parse import parse_note
-from notetree.paths import invalid_path, vault_path
-from notetree.text.lines import printable
-from notetree.text.words import nfc
+from notetree.render.diff_markdown import code_span
+from notetree.text.lines import to_json, with_lf
 from notetree_bridge.auth.rights import Action, Caller
 from notetree_bridge.clock import now_ms
-from notetree_bridge.errors import ApiError
+from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.lineage import normalize_external_ref
-from notetree_bridge.proposals.content import proposed_text, text_of
-from notetree_bridge.proposals.wire import Draft
+from notetree_bridge.proposals.content import text_of
+from notetree_bridge.proposals.operations import ChangeSet, open_for_proposal, written
+from notetree_bridge.proposals.wire import (
+    DeleteOperation,
+    Draft,
+    MoveOperation,
+    Operation,
+    ReplaceOperation,
+    WriteOperation,
+    sent,
+)
+from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
-from notetree_bridge.store.records import Base, Lineage, Proposal, Texts
-from notetree_plugin.approvals import is_log_path
+from notetree_bridge.store.records import Base, Lineage, Proposal, Texts, note_change
 from notetree_plugin.vault import Vault
 
 _MAX_LABELS, _MAX_LABEL = 32, 64
 
 
 def drafted(
-    vault: Vault, vault_id: str, draft: Draft, author: Caller, key: str | None = None
+    index: VaultIndex, vault_id: str, draft: Draft, author: Caller, key: str | None = None
 ) -> Proposal:
     """Checked as far as it can be without being stored."""
     now, proposal_id = now_ms(), str(uuid.uuid4())
-    path = nfc(vault_path(draft.path or f"inbox/proposal-{now}-{proposal_id[:8]}.md"))
-    file, data = vault.read_for_writing(path)
-    if is_log_path(path) or is_log_path(file.relative_to(vault.root).as_posix()):
-        raise invalid_path("approvals/ holds the approval logs, which only the server writes")
-    if path != printable(path).strip() or "\t" in path:
-        raise invalid_path("it holds a control character, or starts or ends with a space")
-    named, base = (draft.base_state_id or "").strip(), Base.ASSUMED
-    if named:
-        base = Base.NAMED if names_state(named, text_of(data)) else Base.STALE
-    texts = Texts(draft.intent, draft.body, draft.frontmatter or {}, data, _request_hash(draft))
-    parse_note(proposed := proposed_text(texts))
-    # To say that a value is the note's own would let a caller who may not read it guess it.
-    is_same = author.may(Action.READ) and proposed == (text_of(data) or "")
-    if draft.ignored_keys and (is_same or (draft.body is None and not draft.frontmatter)):
-        raise ApiError(
-            400,
-            "BAD_REQUEST",
-            f"this proposes nothing, and has unknown keys: {', '.join(draft.ignored_keys)}. "
-            "A change goes in body or frontmatter",
-            ignored_keys=draft.ignored_keys,
-        )
+    if draft.operations:
+        path, base, texts = _change_set(index, draft, draft.operations, author)
+    else:
+        path = draft.path or f"inbox/proposal-{now}-{proposal_id[:8]}.md"
+        path, base, texts = _one_write(index.vault, path, draft, author)
     labels = dict.fromkeys(label.strip()[:_MAX_LABEL] for label in draft.labels or ())
     ref = normalize_external_ref(draft.external_ref)
     return Proposal(
@@ -58,7 +50,8 @@ def drafted(
         labels=[*filter(None, labels)][:_MAX_LABELS],
         source=(draft.source or "").strip()[:_MAX_LABEL] or None,
         base=base,
-        base_state_id=named or None,
+        base_state_id=(draft.base_state_id or "").strip() or None,
+        files=[note_change(edit.old_path, edit.path) for edit in texts.edits] or None,
         external_ref=ref or None,
         lineage=Lineage.CLIENT if ref else Lineage.OFF,
         proposed_by=author.sub,
@@ -69,12 +62,85 @@ def drafted(
     )
 
 
+def _one_write(vault: Vault, given: str, draft: Draft, author: Caller) -> tuple[str, Base, Texts]:
+    path, _, data = open_for_proposal(vault, given)
+    named, base = (draft.base_state_id or "").strip(), Base.ASSUMED
+    if named:
+        base = Base.NAMED if names_state(named, text_of(data)) else Base.STALE
+    texts = Texts(draft.intent, draft.body, draft.frontmatter or {}, data, _request_hash(draft))
+    parse_note(proposed := written(text_of(data) or "", texts.body, texts.frontmatter))
+    # To say that a value is the note's own would let a caller who may not read it guess it.
+    is_same = author.may(Action.READ) and proposed == (text_of(data) or "")
+    if draft.ignored_keys and (is_same or (draft.body is None and not draft.frontmatter)):
+        raise ApiError(
+            400,
+            "BAD_REQUEST",
+            f"this proposes nothing, and has unknown keys: {', '.join(draft.ignored_keys)}. "
+            "A change goes in body, frontmatter or operations",
+            ignored_keys=draft.ignored_keys,
+        )
+    return path, base, texts
+
+
+def _change_set(
+    index: VaultIndex, draft: Draft, operations: list[Operation], author: Caller
+) -> tuple[str, Base, Texts]:
+    if not (may_read := author.may(Action.READ)) and any(map(_tells_of_text, operations)):
+        raise forbidden("replace, move, add and remove tell of a note's text, and need notes:read")
+    changes = ChangeSet(index, operations)
+    # That a write changes nothing would tell of the text too.
+    edits, fitted = changes.edits(keeps_idle=not may_read), changes.named_bases.values()
+    base = Base.ASSUMED if not fitted else Base.NAMED if all(fitted) else Base.STALE
+    body = "\n".join(
+        ["This proposal is a set of changes, made in this order.\n", *map(_described, operations)]
+    )
+    texts = Texts(draft.intent, body, {}, None, _request_hash(draft), sent(operations), edits=edits)
+    return edits[0].old_path or edits[0].name, base, texts
+
+
+def _tells_of_text(operation: Operation) -> bool:
+    if isinstance(operation, WriteOperation):
+        return bool(operation.add or operation.remove)
+    return not isinstance(operation, DeleteOperation)
+
+
+def _described(operation: Operation) -> str:
+    """In Markdown, for a client that knows nothing of change sets and shows the body."""
+    if isinstance(operation, MoveOperation):
+        names = map(code_span, (operation.source, operation.to))
+        return "Move {} to {}, and repair the links to it.\n".format(*names)
+    name = code_span(operation.path)
+    if isinstance(operation, DeleteOperation):
+        return f"Delete {name}.\n"
+    if isinstance(operation, ReplaceOperation):
+        return f"In {name}, replace\n\n{_as_code(operation.old)}\nwith\n\n{_as_code(operation.new)}"
+    fields = {
+        "set the fields": operation.frontmatter,
+        "add to the fields": operation.add,
+        "remove from the fields": operation.remove,
+    }
+    parts = [
+        f"In {name}, {what}\n\n{_as_code(to_json(one))}" for what, one in fields.items() if one
+    ]
+    body = [] if operation.body is None else [f"Write {name}:\n\n{_as_code(operation.body)}"]
+    return "\n".join(body + parts)
+
+
+def _as_code(text: str) -> str:
+    return "".join(f"    {line}\n" for line in with_lf(text or "(nothing)").split("\n"))
+
+
 def create(
-    store: ProposalStore, vault: Vault, vault_id: str, draft: Draft, author: Caller, key: str | None
+    store: ProposalStore,
+    index: VaultIndex,
+    vault_id: str,
+    draft: Draft,
+    author: Caller,
+    key: str | None,
 ) -> Proposal:
     """With an idempotency key, the same request again gives the first one's proposal."""
     key = key and _hash([vault_id, author.sub, key])
-    proposal = store.by_key(key) or store.add(drafted(vault, vault_id, draft, author, key or None))
+    proposal = store.by_key(key) or store.add(drafted(index, vault_id, draft, author, key or None))
     if key and (proposal.texts and proposal.texts.request_hash) != _request_hash(draft):
         raise ApiError(
             409, "IDEMPOTENCY_CONFLICT", "that Idempotency-Key came with another request"
@@ -83,7 +149,9 @@ def create(
 
 
 def _request_hash(draft: Draft) -> str:
-    return _hash({name: getattr(draft, name) for name in Draft.model_fields})
+    """It is stored, so a key that a request lacks must not change it."""
+    request = {name: getattr(draft, name) for name in Draft.model_fields if name != "operations"}
+    return _hash(request | ({"operations": sent(draft.operations)} if draft.operations else {}))
 
 
 def _hash(value: object) -> str:

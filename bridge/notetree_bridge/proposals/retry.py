@@ -69,6 +69,6 @@ def held_on_branch(root: Path, approvals: list[Proposal]) -> set[str]:
             if ref and proposal.approval_log_path and (commit := on_branch.get(ref["commit"])):
                 path = (vault / proposal.approval_log_path).as_posix()
                 file = history.read(commit.id, path)
-                if file and history.holds(commit, path, file.log):
+                if file and history.holds(commit, path, file):
                     held.add(proposal.id)
     return held

@@ -1,28 +1,95 @@
 """Proposals on the wire, in the Hub's shapes."""
 
 import json
-import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
 
 from notetree_bridge.clock import iso
+from notetree_bridge.errors import Text
 from notetree_bridge.store.records import Event, Proposal
 
+# Of a change set: its operations, and the files that they touch.
+MOST_FILES = 2000
 _MOST_KEYS, _MAX_KEY = 32, 64
 
 
-def _storable(text: str) -> str:
-    if re.search("[\0\ud800-\udfff]", text):
-        raise ValueError("it must be text, with no NUL or lone surrogate")
-    return text
+def _plain_json(value: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except ValueError:
+        raise ValueError("frontmatter must hold only finite numbers and valid text") from None
+    return value
 
 
-Text = Annotated[str, AfterValidator(_storable)]
+def _inline(kinds: Any) -> WithJsonSchema:
+    """A schema without references, which OpenAPI and some MCP clients could not follow."""
+    return WithJsonSchema({"anyOf": [kind.model_json_schema() for kind in get_args(kinds)]})
+
+
+Fields = Annotated[dict[str, Any], AfterValidator(_plain_json)]
+VaultPath = Annotated[Text, Field(max_length=1024)]
+Members = dict[Text, list[Text]]
 
 
 class _Request(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True)
+
+
+class _Operation(_Request):
+    # A misspelt key must not be passed over.
+    model_config = ConfigDict(extra="forbid")
+
+    base_state_id: Text | None = Field(
+        default=None, max_length=200, description="The version of the note that you read."
+    )
+
+
+class WriteOperation(_Operation):
+    """Create a note, or set its body or fields. What is left out stays."""
+
+    op: Literal["write"]
+    path: VaultPath
+    body: Text | None = None
+    frontmatter: Fields | None = Field(default=None, description="null removes a key.")
+    add: Members | None = Field(default=None, description='To lists, as {"tags": ["bees"]}.')
+    remove: Members | None = Field(default=None, description="From lists.")
+
+
+class ReplaceOperation(_Operation):
+    """Replace text that occurs exactly once in a note."""
+
+    op: Literal["replace"]
+    path: VaultPath
+    old: Text = Field(min_length=1)
+    new: Text
+
+
+class MoveOperation(_Operation):
+    """Rename a file (A.md to B.md) or a heading (A.md#Old to A.md#New), or move a section to the
+    end of a note, which may be new (A.md#Part to B.md). All links to it are repaired."""
+
+    op: Literal["move"]
+    source: VaultPath = Field(alias="from")
+    to: VaultPath
+
+
+class DeleteOperation(_Operation):
+    """Delete a note."""
+
+    op: Literal["delete"]
+    path: VaultPath
+
+
+Operation = WriteOperation | ReplaceOperation | MoveOperation | DeleteOperation
+Operations = Annotated[
+    list[Annotated[Operation, Field(discriminator="op"), _inline(Operation)]],
+    Field(min_length=1, max_length=MOST_FILES),
+]
+
+
+def sent(operations: list[Operation]) -> list[dict[str, object]]:
+    return [one.model_dump(by_alias=True, exclude_unset=True) for one in operations]
 
 
 class Draft(_Request):
@@ -32,9 +99,8 @@ class Draft(_Request):
 
     path: Text | None = Field(None, max_length=1024, description="Default: a new note in inbox/.")
     body: Text | None = Field(None, description="Left out, the body stays.")
-    frontmatter: dict[str, Any] | None = Field(
-        None, description="A key left out stays; null removes."
-    )
+    frontmatter: Fields | None = Field(None, description="A key left out stays; null removes.")
+    operations: Operations | None = Field(None, description="In place of the three above.")
     intent: Text | None = Field(None, max_length=20_000)
     base_state_id: Text | None = Field(None, max_length=200)
     external_ref: Any = Field(None, description="Ignored unless it is a valid ref.")
@@ -46,33 +112,56 @@ class Draft(_Request):
         return [key[:_MAX_KEY] for key in sorted(self.model_extra or ())[:_MOST_KEYS]]
 
     @model_validator(mode="after")
-    def _is_plain_json(self) -> Self:
-        try:
-            json.dumps(self.frontmatter, allow_nan=False, ensure_ascii=False).encode()
-        except ValueError:
-            raise ValueError("frontmatter must hold only finite numbers and valid text") from None
+    def _has_one_form(self) -> Self:
+        is_one_write = self.path or self.body or self.frontmatter or self.base_state_id
+        if self.operations and is_one_write:
+            raise ValueError(
+                "with operations, give path, body, frontmatter and base_state_id in each of them"
+            )
         return self
 
 
+class NoteField(_Request):
+    path: Text
+    field: Text
+
+
+class NoteSection(_Request):
+    path: Text
+    heading_path: list[Text]
+
+
+class Refusal(_Request):
+    reason: Text | None = Field(None, max_length=20_000, description="The proposer can read it.")
+
+
 class Verdict(_Request):
-    """With `sections` or `fields`, only those are approved."""
+    """With `notes`, `sections` or `fields`, only those are approved."""
 
     # A misspelt `sections` must not approve everything.
     model_config = ConfigDict(extra="forbid")
 
-    sections: list[Text | list[Text]] | None = Field(
-        None, description="Each is an id from the diff's `choices`, or a heading path."
-    )
-    fields: list[Text] | None = Field(None, description="Frontmatter keys.")
+    notes: list[Text] | None = Field(None, description="Paths, each with all of its changes.")
+    sections: (
+        list[
+            Text
+            | list[Text]
+            | Annotated[NoteSection, WithJsonSchema(NoteSection.model_json_schema())]
+        ]
+        | None
+    ) = Field(None, description="Each is an id from the diff's `choices`, or a heading path.")
+    fields: (
+        list[Text | Annotated[NoteField, WithJsonSchema(NoteField.model_json_schema())]] | None
+    ) = Field(None, description="Frontmatter keys. One without a path counts for every note.")
     waiver_reason: Any = Field(None, description="The Hub's. It has no effect.")
     base_state_id: Text | None = Field(
-        None, description="If given, it must name the note as it is."
+        None, description="If given, it must be the diff's `state_id` as it is now."
     )
     external_ref: Any = Field(None, description="A valid ref is stored, and no lookup is made.")
 
     @property
     def is_partial(self) -> bool:
-        return bool({"sections", "fields"} & self.model_fields_set)
+        return bool({"notes", "sections", "fields"} & self.model_fields_set)
 
 
 class LineageDetail(BaseModel):
@@ -109,8 +198,15 @@ class Record(BaseModel):
     partial: dict[str, Any] | None = Field(
         default=None, description="The sections and fields that were approved."
     )
+    operations: list[dict[str, Any]] | None = Field(
+        default=None, description="Of a change set. Its `body` describes them in Markdown."
+    )
+    files: list[dict[str, str]] | None = Field(default=None, description="Of a change set.")
+    reason: str | None = Field(default=None, description="Why it was discarded.")
     purged: bool | None = None
     ignored_keys: list[str] | None = Field(default=None, description="Only in the reply to create.")
+    summary: dict[str, Any] | None = Field(default=None, description="Likewise.")
+    warnings: list[dict[str, Any]] | None = Field(default=None, description="Likewise.")
 
 
 class Page(BaseModel):
@@ -119,7 +215,10 @@ class Page(BaseModel):
     next_cursor: str | None
 
 
-def record_of(proposal: Proposal, *, with_text: bool = True) -> dict[str, Any]:
+def record_of(
+    proposal: Proposal, *, with_text: bool = True, may_read: bool = True
+) -> dict[str, Any]:
+    """A proposer who may not read notes gets back what they sent, and what became of it."""
     texts, is_approved = proposal.texts, proposal.status == "approved"
     same = Record.model_fields.keys() & Proposal.__dataclass_fields__.keys()
     record = Record(
@@ -128,6 +227,8 @@ def record_of(proposal: Proposal, *, with_text: bool = True) -> dict[str, Any]:
         body=texts.body if texts else "",
         frontmatter=texts.frontmatter if texts else {},
         intent=texts.intent if texts else None,
+        operations=texts.operations if texts else None,
+        reason=texts.reason if texts else None,
         created_at=iso(proposal.created_ms),
         updated_at=iso(proposal.updated_ms),
         approval_log_written=bool(proposal.approval_log_path) if is_approved else None,
@@ -143,6 +244,9 @@ def record_of(proposal: Proposal, *, with_text: bool = True) -> dict[str, Any]:
         ).model_dump()
     if not with_text:
         del shown["body"], shown["frontmatter"]
+    if not may_read:
+        shown.pop("files", None)
+        shown |= {"partial": {}} if proposal.parts else {}
     return shown
 
 
@@ -156,4 +260,4 @@ def event_of(event: Event) -> dict[str, Any]:
         "path": event.path,
         "actor": event.actor,
         "external_ref": event.external_ref,
-    }
+    } | ({} if event.notes is None else {"notes": event.notes})

@@ -23,6 +23,7 @@ def record(
     proposal_id: str,
     actor: str | None,
     external_ref: str | None = None,
+    notes: list[dict[str, str]] | None = None,
 ) -> None:
     """Call it before a proposal is inserted.
 
@@ -32,7 +33,8 @@ def record(
     tallies = {status.value: vaults.c[status] + step for status, step in _TALLIES[kind].items()}
     connection.execute(vaults.update().where(vaults.c.id == vault_id).values(tallies))
     row = {"type": kind, "vault_id": vault_id, "proposal_id": proposal_id, "actor": actor}
-    connection.execute(events.insert(), row | {"external_ref": external_ref, "at_ms": now_ms()})
+    details = {"external_ref": external_ref, "notes": notes, "at_ms": now_ms()}
+    connection.execute(events.insert(), row | details)
 
 
 def events_after(database: Database, vault_id: str, cursor: int, limit: int) -> list[Event]:

@@ -2,11 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
@@ -17,25 +17,30 @@ from notetree_bridge.store.database import Database
 from notetree_bridge.store.records import (
     Decision,
     EventType,
+    FileEdit,
     Lineage,
     OwedLog,
     OwedLookup,
     Proposal,
     Status,
     Texts,
+    Write,
 )
 from notetree_bridge.store.schema import (
     decisions,
+    edits,
     labels,
     outbox,
     owed_logs,
     proposals,
     texts,
     vaults,
+    writes,
 )
 
-_TEXTS = [field.name for field in fields(Texts)]
-_LARGE_TEXTS = ("body", "frontmatter", "base_text")
+File = TypeVar("File", FileEdit, Write)
+_TEXTS = [field.name for field in fields(Texts) if field.name != "edits"]
+_LARGE_TEXTS = ("body", "frontmatter", "base_text", "operations")
 _BATCH_CHARACTERS = 1_000_000
 
 
@@ -59,11 +64,12 @@ class Filter:
     label: str | None = None
     source: str | None = None
     path_prefix: str | None = None
+    proposed_by: str | None = None
     newest_first: bool = False
 
 
 class Listing(NamedTuple):
-    # Of their texts, only the intent is loaded.
+    # Of their texts, only the intent and the reason are loaded.
     proposals: list[Proposal]
     # Of all that fit the filter.
     total: int
@@ -121,6 +127,7 @@ class ProposalStore:
                     proposals.insert().returning(proposals.c.seq), row
                 ).scalar_one()
                 connection.execute(texts.insert(), text)
+                _insert_files(connection, edits, proposal.id, proposal.texts.edits)
                 for label in {label.lower() for label in proposal.labels}:
                     connection.execute(labels.insert(), {"label": label, "proposal_seq": seq})
         except sa.exc.IntegrityError:
@@ -130,12 +137,10 @@ class ProposalStore:
         return replace(proposal, seq=seq)
 
     def get(self, proposal_id: str, *, with_text: bool = True) -> Proposal | None:
-        return self._one(
-            (_WHOLE if with_text else _WITHOUT_TEXT).where(proposals.c.id == proposal_id)
-        )
+        return self._one(proposals.c.id == proposal_id, with_text)
 
     def by_key(self, key: str | None) -> Proposal | None:
-        return self._one(_WHOLE.where(proposals.c.idempotency_key == key)) if key else None
+        return self._one(proposals.c.idempotency_key == key, with_text=True) if key else None
 
     def page(self, wanted: Filter, cursor: int, offset: int, limit: int) -> Listing:
         basic = [proposals.c.vault_id == wanted.vault_id]
@@ -148,7 +153,8 @@ class ProposalStore:
             )
             further.append(proposals.c.seq.in_(labelled))
         if prefix := wanted.path_prefix:
-            further.append(sa.func.substr(proposals.c.path, 1, len(prefix)) == prefix)
+            further.append(_touches(prefix))
+        further += [proposals.c.proposed_by == wanted.proposed_by] if wanted.proposed_by else []
         if further:
             count = sa.select(sa.func.count()).select_from(proposals).where(*basic, *further)
         else:
@@ -195,7 +201,14 @@ class ProposalStore:
     def decide(self, decision: Decision) -> None:
         with self.database.writing() as connection:
             _forget(connection, decision.proposal_id)
-            connection.execute(decisions.insert(), asdict(decision))
+            row = {column.name: getattr(decision, column.name) for column in decisions.c}
+            connection.execute(decisions.insert(), row)
+            _insert_files(connection, writes, decision.proposal_id, decision.writes)
+
+    def mark_undoing(self, proposal_id: str) -> None:
+        with self.database.writing() as connection:
+            this = decisions.c.proposal_id == proposal_id
+            connection.execute(decisions.update().where(this).values(is_undoing=True))
 
     def reopen(self, proposal_id: str) -> None:
         with self.database.writing() as connection:
@@ -204,7 +217,10 @@ class ProposalStore:
     def unfinished(self, vault_id: str) -> list[Decision]:
         with self.database.reading() as connection:
             rows = connection.execute(decisions.select().where(decisions.c.vault_id == vault_id))
-            return [Decision(**row) for row in rows.mappings()]
+            return [
+                Decision(**row, writes=_files(connection, writes, row["proposal_id"], Write))
+                for row in rows.mappings().all()
+            ]
 
     def mark_approved(
         self, decision: Decision, log: str | OwedLog, lookup: OwedLookup | None
@@ -230,6 +246,7 @@ class ProposalStore:
                     decision.proposal_id,
                     decision.approved_by,
                     ref,
+                    decision.notes,
                 )
                 if lookup:
                     connection.execute(outbox.insert(), asdict(lookup))
@@ -254,38 +271,73 @@ class ProposalStore:
             ):
                 connection.execute(statement)
 
-    def mark_discarded(self, proposal: Proposal, actor: str) -> None:
+    def mark_discarded(self, proposal: Proposal, actor: str, reason: str | None) -> None:
         values = {"status": Status.DISCARDED, "decided_by": actor, "updated_ms": now_ms()}
         with self.database.writing() as connection:
             if _close(connection, proposal.id, values):
                 events.record(
                     connection, EventType.DISCARDED, proposal.vault_id, proposal.id, actor
                 )
+                this = texts.c.proposal_id == proposal.id
+                connection.execute(texts.update().where(this).values(reason=reason))
 
     def purge(self, path: str | None, before_ms: int | None) -> int:
         """Erase the text of closed proposals. `path` is a note, or a folder of them."""
         closed = sa.select(proposals.c.id).where(proposals.c.status != Status.PROPOSED)
         if path:
-            closed = closed.where(
-                sa.func.substr(proposals.c.path + "/", 1, len(path) + 1) == f"{path}/"
-            )
+            closed = closed.where(_touches(f"{path}/", ending="/"))
         if before_ms is not None:
             closed = closed.where(proposals.c.updated_ms <= before_ms)
         with self.database.writing() as connection:
             count = connection.execute(
                 texts.delete().where(texts.c.proposal_id.in_(closed))
             ).rowcount
+            kept = sa.select(texts.c.proposal_id)
+            connection.execute(edits.delete().where(edits.c.proposal_id.not_in(kept)))
         self.database.scrub()
         return count
 
-    def _one(self, query: sa.Select[Any]) -> Proposal | None:
+    def _one(self, which: sa.ColumnElement[bool], with_text: bool) -> Proposal | None:
+        query = (_WHOLE if with_text else _WITHOUT_TEXT).where(which)
         with self.database.reading() as connection:
-            row = connection.execute(query).mappings().first()
-        return _proposal(row) if row else None
+            if (row := connection.execute(query).mappings().first()) is None:
+                return None
+            found = _proposal(row)
+            if with_text and found.files and found.texts:
+                files = _files(connection, edits, found.id, FileEdit)
+                return replace(found, texts=replace(found.texts, edits=files))
+        return found
+
+
+def _touches(prefix: str, ending: str = "") -> sa.ColumnElement[bool]:
+    """Whether one of a proposal's paths, with `ending` after it, starts so."""
+
+    def fits(column: sa.Column[str]) -> sa.ColumnElement[bool]:
+        return sa.func.substr(column + ending, 1, len(prefix)) == prefix
+
+    sets = sa.select(edits.c.proposal_id).where(fits(edits.c.path) | fits(edits.c.old_path))
+    return fits(proposals.c.path) | proposals.c.id.in_(sets)
+
+
+def _insert_files(
+    connection: sa.Connection, table: sa.Table, proposal_id: str, files: Iterable[FileEdit | Write]
+) -> None:
+    rows = [asdict(one) | {"proposal_id": proposal_id, "number": n} for n, one in enumerate(files)]
+    if rows:
+        connection.execute(table.insert(), rows)
+
+
+def _files(
+    connection: sa.Connection, table: sa.Table, proposal_id: str, kind: type[File]
+) -> tuple[File, ...]:
+    query = sa.select(*(table.c[field.name] for field in fields(kind)))
+    query = query.where(table.c.proposal_id == proposal_id).order_by(table.c.number)
+    return tuple(kind(*row) for row in connection.execute(query))
 
 
 def _forget(connection: sa.Connection, proposal_id: str) -> None:
-    connection.execute(decisions.delete().where(decisions.c.proposal_id == proposal_id))
+    for table in (decisions, writes):
+        connection.execute(table.delete().where(table.c.proposal_id == proposal_id))
 
 
 def _close(connection: sa.Connection, proposal_id: str, values: Mapping[str, object]) -> bool:

@@ -35,14 +35,54 @@ class EventType(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class FileEdit:
+    """What a proposal does to one file. On a side that lacks the file, path and bytes are None."""
+
+    old_path: str | None
+    path: str | None
+    base: bytes | None = field(repr=False)
+    proposed: bytes | None = field(repr=False)
+    # Whether approval writes the provenance keys into it.
+    is_stamped: bool = True
+    # Each move that touched it, by its number, with the heading paths and keys that it changed.
+    moves: dict[str, list[list[str] | str]] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.path or self.old_path or ""
+
+    @property
+    def is_repair(self) -> bool:
+        """Whether only its links changed, because something else moved."""
+        return self.path == self.old_path and not self.is_stamped
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """Put `result` in the place of `expected`. None is no file."""
+
+    path: str
+    expected: bytes | None = field(repr=False)
+    result: bytes | None = field(repr=False)
+    is_stamped: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Texts:
-    """What `purge` erases. `base_text` is None for a new note, and `body` if it is to stay."""
+    """What `purge` erases. `base_text` is None for a new note, and `body` if it is to stay.
+
+    A proposal of `operations` has `edits`, and its `body` only describes them.
+    """
 
     intent: str | None
     body: str | None
     frontmatter: dict[str, object]
     base_text: bytes | None
     request_hash: str
+    operations: list[dict[str, object]] | None = None
+    # Why it was discarded.
+    reason: str | None = None
+    edits: tuple[FileEdit, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,6 +105,8 @@ class Proposal:
     approval_log_path: str | None = None
     # The sections and fields that were approved, if not all were.
     parts: dict[str, object] | None = None
+    # What a proposal of operations does to each file, as `note_change` tells it.
+    files: list[dict[str, str]] | None = None
     idempotency_key: str | None = None
     lookup_attempts: int = 0
     # The code of the last lookup, if that gave no ref.
@@ -75,7 +117,7 @@ class Proposal:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Decision:
-    """Write `result` over `expected`, which is None if there must be no note yet."""
+    """An approval that is to be written, in this order."""
 
     proposal_id: str
     vault_id: str
@@ -85,8 +127,11 @@ class Decision:
     parts: dict[str, object] | None
     # The approver named the state that they saw, so a later edit is theirs to look at.
     is_pinned: bool
-    expected: bytes | None = field(repr=False)
-    result: bytes = field(repr=False)
+    writes: tuple[Write, ...]
+    # What they amount to, as `note_change` tells it.
+    notes: list[dict[str, str]] | None
+    # It could not be written whole, and what was written is being taken back.
+    is_undoing: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +141,7 @@ class OwedLog:
     proposal_id: str
     vault_id: str
     approved_ms: int
-    evidence: dict[str, str]
+    evidence: dict[str, object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,3 +165,11 @@ class Event:
     external_ref: str | None
     at_ms: int
     path: str
+    notes: list[dict[str, str]] | None
+
+
+def note_change(old_path: str | None, path: str | None) -> dict[str, str]:
+    if old_path and path and old_path != path:
+        return {"path": path, "change": "moved", "old_path": old_path}
+    change = "changed" if old_path == path else "created" if path else "deleted"
+    return {"path": path or old_path or "", "change": change}

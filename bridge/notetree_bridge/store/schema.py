@@ -29,9 +29,11 @@ proposals = sa.Table(
     sa.Column("idempotency_key", sa.Text, unique=True),
     sa.Column("lookup_attempts", sa.Integer, nullable=False, server_default="0"),
     sa.Column("lookup_error", sa.Text),
+    sa.Column("files", sa.JSON(none_as_null=True)),
     sa.Index("proposals_by_vault", "vault_id", "seq"),
     sa.Index("proposals_by_status", "vault_id", "status", "seq"),
     sa.Index("proposals_by_lineage", "vault_id", "lineage", "seq"),
+    sa.Index("proposals_by_author", "vault_id", "proposed_by", "seq"),
 )
 # The text of a proposal, apart so that `purge` only has to delete rows.
 texts = sa.Table(
@@ -43,6 +45,21 @@ texts = sa.Table(
     sa.Column("frontmatter", sa.Text, nullable=False),
     sa.Column("base_text", sa.LargeBinary),
     sa.Column("request_hash", sa.Text, nullable=False),
+    sa.Column("operations", sa.JSON(none_as_null=True)),
+    sa.Column("reason", sa.Text),
+)
+# The files of a proposal of operations. `purge` deletes these too.
+edits = sa.Table(
+    "edits",
+    metadata,
+    sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("old_path", sa.Text),
+    sa.Column("path", sa.Text),
+    sa.Column("base", sa.LargeBinary),
+    sa.Column("proposed", sa.LargeBinary),
+    sa.Column("is_stamped", sa.Boolean, nullable=False),
+    sa.Column("moves", sa.JSON, nullable=False),
 )
 # Each label in lower case, for finding.
 labels = sa.Table(
@@ -72,8 +89,19 @@ decisions = sa.Table(
     sa.Column("client_ref", sa.Text, nullable=False),
     sa.Column("parts", sa.JSON(none_as_null=True)),
     sa.Column("is_pinned", sa.Boolean, nullable=False),
+    sa.Column("notes", sa.JSON(none_as_null=True)),
+    sa.Column("is_undoing", sa.Boolean, nullable=False, server_default=sa.false()),
+)
+# The files of a decision.
+writes = sa.Table(
+    "writes",
+    metadata,
+    sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("path", sa.Text, nullable=False),
     sa.Column("expected", sa.LargeBinary),
-    sa.Column("result", sa.LargeBinary, nullable=False),
+    sa.Column("result", sa.LargeBinary),
+    sa.Column("is_stamped", sa.Boolean, nullable=False),
 )
 # A lookup that is still owed.
 outbox = sa.Table(
@@ -106,6 +134,7 @@ events = sa.Table(
     sa.Column("actor", sa.Text),
     sa.Column("external_ref", sa.Text),
     sa.Column("at_ms", sa.BigInteger, nullable=False),
+    sa.Column("notes", sa.JSON(none_as_null=True)),
     sa.Index("events_by_vault", "vault_id", "seq"),
 )
 # `token:FINGERPRINT`, or `sub:ACCOUNT` for all of its tokens until then.

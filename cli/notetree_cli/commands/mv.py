@@ -109,9 +109,7 @@ def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[FileChanges
     # Of several notes with that name, the one that was just named is meant.
     target = target or ("#" in goal.typed and goal.among([path])) or _existing(vault, goal)
     if target and target.heading and target.path == path:
-        # The parents by which it was named may be repeated: `Trip#Stuff` to `Trip#Kit`.
-        new = target.heading.removeprefix(heading[: heading.rfind("#") + 1])
-        new = re.sub(r"\A#*\s+", "", new)
+        new = target.heading
         return rename_heading(files, scanner, path, heading, new), f"{path}#{new}"
     if target.heading if target else "#" in goal.typed:
         raise NotetreeError("move the section to a note first, and then rename it", "USAGE_ERROR")

@@ -163,6 +163,12 @@ class WarningCode(StrEnum):
     BROKEN_LINK = "broken-link"
     INVALID_FRONTMATTER = "invalid-frontmatter"
     UNREADABLE_NOTE = "unreadable-note"
+    # Only a proposal's diff has these.
+    UNWRITTEN_NOTE = "unwritten-note"
+    DELETED_SECTION = "deleted-section"
+    DOUBLED_HEADING = "doubled-heading"
+    DOUBLED_LABEL = "doubled-label"
+    CONFLICT_MARKER = "conflict-marker"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,9 @@
 """Replace a note's body, fields or one section, as a client that sees parsed values means it."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -9,7 +11,7 @@ from notetree.contracts.outline import section_source
 from notetree.contracts.source import read_headings
 from notetree.errors import NotetreeError
 from notetree.markdown.events import to_bytes
-from notetree.markdown.model import Section
+from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
 from notetree.records.edit import with_fields
 from notetree.records.frontmatter import Frontmatter, split_frontmatter
@@ -100,16 +102,39 @@ def find_section(path: str, body: str, section_id: str) -> Excerpt:
     numbers = [n for n, one in enumerate(listed) if section_id in (one.section_id, one.heading_id)]
     if not numbers:
         raise NotetreeError("the note has no section of that id now; list them again", "NOT_FOUND")
-    offset = read_headings(body)[numbers[0]].start
-    texts = [section.heading_source + section.body for section in sections]
-    starts = accumulate((len(to_bytes(text)) for text in texts), initial=0)
-    for position, (section, start) in enumerate(zip(sections, starts, strict=False)):
-        if start <= offset < start + len(to_bytes(section.heading_source)):
-            before = "".join(texts[:position])
-            return Excerpt(before, section.text, body[len(before) + len(section.text) :], section)
-    raise NotetreeError(
-        "that heading is inside a quote, list or comment; use the section around it"
-    )
+    position = _positions(body, sections)[numbers[0]]
+    if position is None:
+        raise NotetreeError(
+            "that heading is inside a quote, list or comment; use the section around it"
+        )
+    before = "".join(one.heading_source + one.body for one in sections[:position])
+    text = sections[position].text
+    return Excerpt(before, text, body[len(before) + len(text) :], sections[position])
+
+
+def section_ids(note: Note) -> dict[Section, str]:
+    """What `find_section` takes. The contract has no id for a section that is past its limits."""
+    body, sections = note.root.text, [*note.walk()]
+    ids = {note.root: PREAMBLE}
+    with suppress(NotetreeError):
+        listed = section_source(note.path, _NO_FIELDS + body).sections
+        for one, position in zip(listed, _positions(body, sections), strict=False):
+            if position:
+                ids[sections[position]] = one.section_id
+    return ids
+
+
+def _positions(body: str, sections: list[Section]) -> list[int | None]:
+    """For each heading of the contracts, the section that it starts, if it starts one."""
+    sizes = (len(to_bytes(section.heading_source + section.body)) for section in sections)
+    starts = [*accumulate(sizes, initial=0)][:-1]
+
+    def position(offset: int) -> int | None:
+        found = bisect_right(starts, offset) - 1
+        is_heading = offset < starts[found] + len(to_bytes(sections[found].heading_source))
+        return found if is_heading else None
+
+    return [position(heading.start) for heading in read_headings(body)]
 
 
 def with_section(excerpt: Excerpt, text: str) -> str:

@@ -52,7 +52,8 @@ _DONE_STAMP = (
 )
 _TRAILING_ID = r"(?m)(?<=[^\s>])[ \t]+\^[A-Za-z0-9-]+$"
 _DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}"
-_TAGS_AND_DATES = re.compile(rf"#(?<!\S#)[^\W\d][\w/-]*|{_DATE}|\[[\w -]+::[^\]\n]*\]")
+HASHTAG = r"#(?<!\S#)[^\W\d][\w/-]*"
+_TAGS_AND_DATES = re.compile(rf"{HASHTAG}|{_DATE}|\[[\w -]+::[^\]\n]*\]")
 ADDRESS = r"(?<!\w)\w++://[^\s)>\]]*"
 
 _REFERENCE = (

@@ -61,7 +61,7 @@ class Mention:
         if (self.shown and self.kind is not LinkKind.EMBED) or ATTACHMENT.search(
             target, len(target) - 6
         ):
-            return link, Media(link, self.caption, self.caption_origin)
+            return link, Media(link, self.caption, self.caption_origin, self.shown)
         return link, None
 
 

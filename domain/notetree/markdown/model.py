@@ -87,6 +87,8 @@ class Media:
     caption: str = ""
     # An italic line under an image is a caption only by convention.
     caption_origin: Origin = Origin.AUTHORED
+    # False if the note only links to it.
+    is_shown: bool = field(default=True, compare=False, repr=False)
 
     @property
     def heading_path(self) -> HeadingPath:

@@ -27,7 +27,7 @@ _LONGEST_LINE = 500
 
 def diff_markdown(diff: VaultDiff, *, brief: bool = False) -> str:
     """A note that does not fit is shown without its text, or else is only counted."""
-    warnings = [f"- {_code(warning_sentence(one))}" for one in diff.warnings[:_MOST_WARNINGS]]
+    warnings = [f"- {code_span(warning_sentence(one))}" for one in diff.warnings[:_MOST_WARNINGS]]
     if more := len(diff.warnings) - len(warnings):
         warnings.append(f"- and {more:,} more")
     parts = [f"**notetree:** {vault_summary(diff)}"]
@@ -51,9 +51,8 @@ def diff_markdown(diff: VaultDiff, *, brief: bool = False) -> str:
 
 def _note(note: NoteDiff, brief: bool) -> str:
     summary = note_summary(note)
-    title = (
-        f"**{_code(note.path)}** {summary if re.fullmatch('[a-z ]+', summary) else _code(summary)}"
-    )
+    shown = summary if re.fullmatch("[a-z ]+", summary) else code_span(summary)
+    title = f"**{code_span(note.path)}** {shown}"
     text = "\n".join(_cut(line).rstrip() for line in _lines(note, brief))
     fence = _ticks(text, fewest=3)
     return f"{title}\n\n{fence}diff\n{text}\n{fence}" if text else title
@@ -79,7 +78,7 @@ def _words(line: Line) -> str:
     return "".join(forms.get(style, "{}").format(printable(text)) for style, text in line)
 
 
-def _code(text: str) -> str:
+def code_span(text: str) -> str:
     text = _cut(printable(text))
     ticks, gap = _ticks(text, fewest=1), " " * ("`" in text)
     return f"{ticks}{gap}{text}{gap}{ticks}"

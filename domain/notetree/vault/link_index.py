@@ -22,6 +22,7 @@ from notetree.markdown.links import (
     file_key,
     file_named,
     is_wiki,
+    page_name,
     path_beside,
     public_destination,
 )
@@ -106,16 +107,14 @@ class LinkIndex:
     def is_unknowable(self, link: WrittenLink, path: str) -> bool:
         """Whether it names a folder, a page of a built site, or what lies where we do not look."""
         name, dialect = nfc(file_named(link)), self.dialect.at(path)
-        is_rooted = name.startswith("/") or link.role == Role.CARD
-        base = dialect.site if is_rooted else base_of(link, path, dialect)
-        reached = path_beside(base, name.lstrip("/"))
+        reached = place_reached(link, path, dialect)
         if "/." in f"/{reached}" or self.files.is_below_a_file(reached):
             return True
         if is_wiki(link):
             return False
         if self.files.is_folder(reached) or name.endswith(".html"):
             return True
-        if is_rooted:
+        if _is_rooted(link):
             # A site's generator may serve `/img/a.png` from any folder.
             is_near = "/" in reached and self.files.is_folder(reached.rpartition("/")[0])
             return not (is_note_path(name) or (is_near and "." in reached.rpartition("/")[2]))
@@ -172,6 +171,16 @@ class LinkIndex:
         return {title: path for path, scan in scans if scan for title in scan.titles}
 
 
+def place_reached(link: WrittenLink, path: str, dialect: Dialect) -> str:
+    """The path that a link in the note `path` spells, whether or not anything is there."""
+    base = dialect.at(path).site if _is_rooted(link) else base_of(link, path, dialect.at(path))
+    return path_beside(base, nfc(file_named(link)).lstrip("/"))
+
+
+def _is_rooted(link: WrittenLink) -> bool:
+    return file_named(link).startswith("/") or link.role == Role.CARD
+
+
 def _kind_of_file(link: WrittenLink) -> str:
     name = file_named(link)
     if ATTACHMENT.search(name) or name.lower().endswith((".canvas", ".base")):
@@ -184,6 +193,12 @@ def _kind_of_file(link: WrittenLink) -> str:
 def link_key(link: WrittenLink) -> str:
     """The `file_key` of any file that it can lead to, but for its own note and Logseq's pages."""
     return file_key(file_named(link))
+
+
+def name_keys(path: str, dialect: Dialect, titles: Iterable[str] = ()) -> set[str]:
+    """Each `link_key` that a link to this file can have. Logseq's pages have several names."""
+    pages = (page_name(path), page_name(path).replace(".", "/"), *titles)
+    return set(map(file_key, (path, *pages) if dialect.has_pages else (path,)))
 
 
 def _may_name(text: str, keys: set[str]) -> bool:

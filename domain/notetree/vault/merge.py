@@ -1,7 +1,7 @@
 """Merge three states of a vault: each file through its renames, then what lies between files."""
 
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -51,11 +51,17 @@ def merge_vault(
     options: MergeOptions,
     settle: Settle = merge_file,
     has_own_rule: Callable[[str], bool] = lambda _: False,
+    *,
+    known_paths: Iterable[Sides[str | None]] | None = None,
+    repairs_links: bool = True,
 ) -> VaultMerge:
-    """`settle` decides a file that both sides changed. One with its own rule gets only that."""
+    """`settle` decides a file that both sides changed. One with its own rule gets only that.
+
+    `known_paths` has the three paths of every file, for a caller who need not have them guessed.
+    """
     files = [
         VaultFile(path, paths, snapshots)
-        for paths in corresponding_paths(snapshots)
+        for paths in known_paths or corresponding_paths(snapshots)
         if (path := _merged_path(paths, options))
     ]
     merged = VaultMerge()
@@ -70,7 +76,8 @@ def merge_vault(
     ]
     _follow_moves(merged, [file for file in plain if is_note_path(file.path)], options)
     _place_rivals(merged, rivals, options)
-    _repair_links(merged, files, plain)
+    if repairs_links:
+        _repair_links(merged, files, plain)
     return merged
 
 

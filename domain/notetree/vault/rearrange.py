@@ -3,6 +3,7 @@
 Nothing is written here. A result has been read back and checked link by link, or it is refused.
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from functools import partial
@@ -43,10 +44,14 @@ def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> FileChan
 def rename_heading(
     files: Snapshot, scanner: Scanner, path: str, heading: str, new: str
 ) -> FileChanges:
+    """`new` may repeat the parents by which it was named, as `Trip#Stuff` to `Trip#Kit` does."""
+    source = _lines(files, scanner, path)
+    section = Addresses(source.note).find(heading)
+    parents = "#".join(heading.split("#")[: -1 - section.heading.count("#")])
+    new = re.sub(r"\A#*\s+", "", new.removeprefix(f"{parents}#") if parents else new)
     if not new.strip() or "\n" in new or "\r" in new:
         raise NotetreeError("give the new heading as one line of text", "USAGE_ERROR")
-    source = _lines(files, scanner, path)
-    lines = renamed_heading(source, Addresses(source.note).find(heading), new.strip())
+    lines = renamed_heading(source, section, new.strip())
     return _Move(files, scanner, {}, {path: lines}).changes()
 
 

@@ -36,7 +36,7 @@ def is_settled(root: Path) -> bool:
 
 
 def commit_files(
-    root: Path, head: str | None, files: Mapping[str, bytes], message: str, author: str
+    root: Path, head: str | None, files: Mapping[str, bytes | None], message: str, author: str
 ) -> str:
     """`head` itself, if it has these files already."""
     if not is_settled(root):
@@ -51,9 +51,13 @@ def commit_files(
         new = {
             path: f"{committed.get(path, '100644')[:6]} {_stored(root, path, data)} 0"
             for path, data in files.items()
+            if data is not None
         }
         if new == committed and head:
             return head
+        mergeable = new.keys() & committed.keys() & staged.keys()
+        # The mode 0 removes an entry.
+        new |= {p: f"0 {one[7:]}" for p, one in (staged | committed).items() if p not in new}
         _set_entries(root, new, index)
         tree = line(git(root, "write-tree", env=index))
     identity = {
@@ -65,7 +69,7 @@ def commit_files(
     parent = ("-p", head) if head else ()
     commit = line(git(root, "commit-tree", *parent, tree, stdin=message.encode(), env=identity))
     # The index goes first: left behind HEAD, it would undo this commit with the next one.
-    for path in files.keys() & committed.keys() & staged.keys():
+    for path in mergeable:
         if staged[path] != committed[path]:
             # What is staged of the note, and is not on disk, stays staged.
             with suppress(NotetreeError):
@@ -120,10 +124,13 @@ def _stored(root: Path, path: str, data: bytes) -> str:
     return line(git(root, "hash-object", "-w", "--stdin", f"--path={path}", stdin=data))
 
 
-def _entries(root: Path, files: Mapping[str, bytes], env: Mapping[str, str]) -> dict[str, str]:
+def _entries(
+    root: Path, files: Mapping[str, bytes | None], env: Mapping[str, str]
+) -> dict[str, str]:
     paths = (f":(literal){path}" for path in files)
     listing = records(git(root, "ls-files", "--stage", "-z", "--", *paths, env=env))
-    return {path: entry for entry, _, path in (record.partition("\t") for record in listing)}
+    entries = (record.partition("\t") for record in listing)
+    return {path: entry for entry, _, path in entries if path in files}
 
 
 def _set_entries(root: Path, entries: Mapping[str, str], env: Mapping[str, str]) -> None:

@@ -130,7 +130,12 @@ class GitRepository:
         return git(self.root, "rev-parse", "--branches", "--remotes").decode().split()
 
     def commit_files(
-        self, parent: str | None, files: Mapping[str, bytes], message: str, author: str, agent: str
+        self,
+        parent: str | None,
+        files: Mapping[str, bytes | None],
+        message: str,
+        author: str,
+        agent: str,
     ) -> str:
         trailer = f"Agent-Id: {agent}\n" if agent else ""
         return commit_files(self.root, parent, files, message + trailer, author)

@@ -1,6 +1,6 @@
 """Cite a note or a section as it stands in a commit, and find out later what became of it."""
 
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import ConfigDict, Field, ValidationError
@@ -47,13 +47,17 @@ class Standing(WireModel):
 def cite(states: States, target: Target) -> Citation:
     last = next(log(states, target.state, target.place)).commit
     assert last, "only commits are cited"
+    return citation_of(target, last.authored)
+
+
+def citation_of(target: Target, changed: datetime) -> Citation:
     return Citation(
         kind="section" if target.section.level else "note",
         id=target.address,
         revision=target.state,
         title=target.section.heading if target.section.level else title_of(target.note),
         canonicalPath=target.note.path,
-        updatedAt=f"{last.authored.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        updatedAt=f"{changed.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}",
     )
 
 

@@ -29,7 +29,7 @@ class States:
         self.snapshot = lru_cache(maxsize=2)(self._snapshot)
         # A walk meets each version twice: as what a commit made, and as what the next one changed.
         self._parsed = lru_cache(maxsize=_KEPT)(self._parse)
-        self._read = lru_cache(maxsize=2)(self._content)
+        self._read = lru_cache(maxsize=2)(self.content)
         self._chunks: dict[str | None, list[Chunk]] = {}
         self._spellings = cache(lambda path: list(scope.spellings(path)))
         self._version = lru_cache(maxsize=64)(repository.version)
@@ -50,7 +50,7 @@ class States:
                 return version
         return None
 
-    def _content(self, version: str, path: str) -> bytes:
+    def content(self, version: str, path: str) -> bytes:
         return self.repository.read_file(version, self._spellings(path)[0])
 
     def chunks(self, state: str, path: str) -> list[Chunk]:

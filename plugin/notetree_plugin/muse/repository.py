@@ -98,15 +98,21 @@ class MuseRepository:
         return [*filter(None, map(self._store.ref, sorted(names)))]
 
     def commit_files(
-        self, parent: str | None, files: Mapping[str, bytes], message: str, author: str, agent: str
+        self,
+        parent: str | None,
+        files: Mapping[str, bytes | None],
+        message: str,
+        author: str,
+        agent: str,
     ) -> str:
         store = self._store
         if not self.is_settled():
             raise unsettled()
         if not all(map(tracking_rule(store), files)):
             raise NotetreeError("Muse ignores the note or its log", "IGNORED")
-        manifest = store.manifest(parent) | {
-            path: store.write_blob(data) for path, data in files.items()
+        kept = {path: one for path, one in store.manifest(parent).items() if path not in files}
+        manifest = kept | {
+            path: store.write_blob(data) for path, data in files.items() if data is not None
         }
         details = {"author": author, "agent_id": agent}
         return store.write_commit(manifest, [parent] if parent else [], message.rstrip(), details)

@@ -1,0 +1,151 @@
+"""The routes by which a caller finds notes, follows links and reads history."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from anyio import to_thread
+from fastapi import APIRouter, Query, Request, Response
+
+from notetree.contracts.source import served_id
+from notetree.errors import NotetreeError
+from notetree.markdown.address import Addresses
+from notetree.markdown.parse import parse_note
+from notetree.paths import vault_path
+from notetree.text.words import nfc
+from notetree_bridge.errors import Text, not_found
+from notetree_bridge.http.base import Json
+from notetree_bridge.http.callers import Reader, Visit
+from notetree_bridge.http.limits import documented
+from notetree_bridge.search import links
+from notetree_bridge.search.finder import (
+    ContextQuery,
+    Finder,
+    ListQuery,
+    NumberCursor,
+    OpenNote,
+    SearchQuery,
+)
+from notetree_plugin.history.citations import Citation, cite
+from notetree_plugin.history.states import States
+
+router = APIRouter(prefix="/api/v1", tags=["finding"])
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Heading = Annotated[Text, Query(description="Such as Soil, Garden#Soil or Day[2].")]
+Revision = Annotated[Text, Query(description="A revision, a ref, proposal:ID or a time.")]
+
+
+@router.get("/notes")
+def list_notes(visit: Reader, wanted: Annotated[ListQuery, Query()]) -> Response:
+    return Json(_finder(visit).notes(wanted))
+
+
+@router.get("/notes/facets")
+def list_facets(visit: Reader) -> Response:
+    """The values that notes can be filtered by, the most used first."""
+    return Json(_finder(visit).facets())
+
+
+@router.get("/vault/folders")
+def list_folders(
+    visit: Reader, below: Text = "", cursor: NumberCursor = "", limit: Limit = 1000
+) -> Response:
+    """All of them, or those directly `below` one. The root is `/`."""
+    return Json(_finder(visit).folders(nfc(below), cursor, limit))
+
+
+@router.post("/search", openapi_extra=documented(SearchQuery))
+async def search(request: Request, visit: Reader) -> Response:
+    finder, wanted = _finder(visit), await visit.limits.model(request, SearchQuery)
+    return Json(await to_thread.run_sync(finder.search, wanted))
+
+
+@router.get("/context")
+def context(visit: Reader, wanted: Annotated[ContextQuery, Query()]) -> Response:
+    """The text of the notes that fit, newest first. The whole reply has at most `budget` bytes."""
+    return Json(_finder(visit).context(wanted))
+
+
+@router.get("/backlinks")
+def backlinks(
+    visit: Reader, path: Text, heading: Heading = "", cursor: NumberCursor = "", limit: Limit = 100
+) -> Response:
+    return Json(links.backlinks(visit.index, visit.history, path, heading, cursor, limit))
+
+
+@router.get("/resolve-link")
+def resolve_link(
+    visit: Reader, link: Annotated[Text, Query(max_length=2000)], path: Text = ""
+) -> Response:
+    """Where a link would lead from the note `path`."""
+    return Json(links.resolve_link(visit.index, visit.history, link.strip(), path))
+
+
+@router.get("/label-text")
+def label_text(
+    visit: Reader, path: Text, cursor: NumberCursor = "", limit: Limit = 100
+) -> Response:
+    return Json(links.label_text(visit.vault, visit.history, path, cursor, limit))
+
+
+@router.get("/text")
+def read_text(visit: Reader, path: Text, heading: Heading = "", at: Revision = "") -> Response:
+    """A whole file, or a section with its subsections, as it is written."""
+    if at:
+        with _states(visit) as states:
+            then = visit.history.as_it_stood(states, path, at)
+            note = then.note
+            section = Addresses(note).find(heading) if heading else note.root
+            citation: Any = cite(states, then._replace(section=section)).model_dump()
+    else:
+        note = parse_note(visit.vault.read_note(path), nfc(vault_path(path)))
+        section = Addresses(note).find(heading) if heading else note.root
+        with visit.history.citing() as cite_now:
+            citation = cite_now(note, section)
+    return Json(
+        {"path": note.path, **OpenNote(note).place(section)}
+        | ({} if heading else {"section_id": None})
+        | {"state_id": served_id(note.text), "citation": citation}
+        | {"text": section.text if heading else note.text.removeprefix(note.bom)}
+    )
+
+
+@router.get("/history")
+def history(
+    visit: Reader, path: Text, heading: Heading = "", at: Revision = "", limit: Limit = 20
+) -> Response:
+    """Body-free, newest first."""
+    with _states(visit) as states:
+        then = visit.history.as_it_stood(states, path, at) if at else None
+        name, start = (then.note.path, then.state) if then else (path, None)
+        return Json(visit.history.log(states, name, heading, start, limit))
+
+
+@router.post("/resolve-citation", openapi_extra=documented(Citation))
+async def resolve_citation(request: Request, visit: Reader) -> Response:
+    """Whether what was cited is now current, changed, moved or removed."""
+    history, citation = visit.history, await visit.limits.json(request)
+
+    def resolve() -> Response:
+        with _states(visit) as states:
+            return Json(history.resolve(states, citation))
+
+    return await to_thread.run_sync(resolve)
+
+
+def _finder(visit: Visit) -> Finder:
+    return Finder(visit.index, visit.history)
+
+
+@contextmanager
+def _states(visit: Visit) -> Iterator[States]:
+    is_open = False
+    try:
+        with visit.history.states() as states:
+            is_open = True
+            yield states
+    except NotetreeError as error:
+        if error.code == "REPOSITORY_ERROR" and not is_open:
+            raise not_found("the vault has no history that the server can read") from None
+        raise

@@ -1,0 +1,302 @@
+"""Answer a caller who looks for notes: lists, search, and a project's context."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AliasChoices, Field
+
+from notetree.contracts import metadata_facets
+from notetree.contracts.source import note_state
+from notetree.editing.note import section_ids
+from notetree.errors import NotetreeError
+from notetree.markdown.address import Addresses
+from notetree.markdown.model import Note, Section
+from notetree.markdown.parse import parse_note
+from notetree.records import javascript
+from notetree.records.rules import EDITED_AT
+from notetree.records.values import NULL
+from notetree.search import FACET_NAMES, field_text, snippet, terms_of
+from notetree.text.encoding import decode_note
+from notetree.text.lines import to_json
+from notetree_bridge.errors import ApiError, Text, bad_request
+from notetree_bridge.search import queries
+from notetree_bridge.search.history import Citer, VaultHistory
+from notetree_bridge.search.index import VaultIndex, checksum_of
+from notetree_bridge.search.queries import Found, Selection
+
+T = TypeVar("T")
+Report = dict[str, Any]
+NumberCursor = Annotated[
+    str, Field(pattern=r"^[0-9]{0,9}$", description="The last reply's next_cursor.")
+]
+DEFAULT_BUDGET, LEAST_BUDGET, MOST_BUDGET = 30_000, 2_000, 1_000_000
+_PAGE, _MOST_LISTED, _MOST_VALUES, _MOST_TERMS, _ATTEMPTS = 20, 100, 1000, 32, 3
+# A page of whole notes ends once it has this many characters.
+_MOST_TEXT = 16_000_000
+
+
+class ListQuery(Selection):
+    limit: int = Field(default=0, ge=0, le=_MOST_LISTED, description="0 means 20.")
+    offset: int = Field(default=0, ge=0, le=10**9)
+    cursor: Text = Field(default="", description="The last reply's next_cursor.")
+    order: Text = Field(default="date", description="date, date-asc, changed or path.")
+    fields: Literal["path", "path+metadata", "full"] = "path+metadata"
+    count_only: bool = False
+
+
+class SearchQuery(Selection):
+    query: str = Field(min_length=1, max_length=1000)
+    match: Literal["phrase", "all_terms"] | None = Field(default=None, description="Or phrase.")
+    limit: int | None = Field(default=None, ge=0, description="Or 20. At most 100 are given.")
+    cursor: NumberCursor | None = None
+    order: Text | None = Field(default=None, description="date or date-asc. Or the best first.")
+    fields: Literal["path", "path+snippet", "full"] | None = None
+    snippet_chars: int = Field(default=300, ge=0, le=10_000, alias="snippetChars")
+    count_only: bool = Field(
+        default=False, validation_alias=AliasChoices("count_only", "countOnly")
+    )
+
+
+class ContextQuery(Selection):
+    budget: int = Field(default=DEFAULT_BUDGET, ge=LEAST_BUDGET, le=MOST_BUDGET)
+    cursor: Text = ""
+
+
+class OpenNote:
+    """A note, and the names by which a caller can ask for its sections."""
+
+    def __init__(self, note: Note) -> None:
+        self.note, self.sections = note, [*note.walk()]
+
+    def place(self, section: Section) -> Report:
+        return {
+            "heading_path": list(section.heading_path),
+            "heading": self._addresses.of(section).removeprefix(self.note.path)[1:],
+            "section_id": self._ids.get(section),
+        }
+
+    @cached_property
+    def _addresses(self) -> Addresses:
+        return Addresses(self.note)
+
+    @cached_property
+    def _ids(self) -> dict[Section, str]:
+        return section_ids(self.note)
+
+
+def page_of(items: Sequence[T], cursor: str | None, limit: int) -> tuple[Sequence[T], Report]:
+    """Some of them, and what a reply says of the rest."""
+    start = int(cursor or 0)
+    rest = max(len(items) - start - limit, 0)
+    return items[start : start + limit], {
+        "total": len(items),
+        "next_cursor": str(start + limit) if rest else None,
+        "omitted": {"later": rest} if rest else {},
+    }
+
+
+class Finder:
+    def __init__(self, index: VaultIndex, history: VaultHistory) -> None:
+        self._index, self._history = index, history
+
+    def notes(self, wanted: ListQuery) -> Report:
+        index, order, limit = self._index, wanted.order, wanted.limit or _PAGE
+        if wanted.count_only:
+            with index.complete():
+                return {"total": queries.count_notes(index, wanted), "omitted": self._omitted()}
+        page, notes = self._opened(
+            lambda: queries.find_notes(index, wanted, order, wanted.cursor, wanted.offset, limit)
+        )
+        with self._history.citing() as cite:
+            rows = [
+                _row(one.note, wanted.fields) | {"citation": cite(one.note, one.note.root)}
+                for one in filter(None, (notes[found.path] for found in page))
+            ]
+        later = page and queries.count_notes(index, wanted, (order, page[-1].cursor))
+        return {
+            "notes": rows,
+            "total": queries.count_notes(index, wanted),
+            "next_cursor": page[-1].cursor if later else None,
+            "omitted": self._omitted(later=later or 0),
+        }
+
+    def folders(self, below: str, cursor: str, limit: int) -> Report:
+        """As on the Hub, `inbox` comes first: a proposal without a path goes there."""
+        self._index.catch_up()
+        found = queries.find_folders(self._index)
+        if below:
+            names = sorted(name for name in found if name.rpartition("/")[0] == below.strip("/"))
+        else:
+            names = [*filter(self._index.vault.scope.holds, ["inbox"]), *sorted(found - {"inbox"})]
+        page, rest = page_of(names, cursor, limit)
+        return {"folders": page} | rest
+
+    def facets(self) -> Report:
+        plurals = {"entity": "entities", "category": "categories"}
+        with self._index.complete():
+            values = {
+                plurals.get(facet, f"{facet}s"): queries.facet_values(self._index, facet)
+                for facet in FACET_NAMES
+            } | {"folders": sorted(queries.find_folders(self._index))}
+        omitted = {name: len(some) - _MOST_VALUES for name, some in values.items()}
+        shown = {name: some[:_MOST_VALUES] for name, some in values.items()}
+        return shown | {"omitted": {name: count for name, count in omitted.items() if count > 0}}
+
+    def search(self, wanted: SearchQuery) -> Report:
+        terms = terms_of(wanted.query, as_phrase=wanted.match != "all_terms")
+        if len(terms) > _MOST_TERMS:
+            raise bad_request(f"the query has more than {_MOST_TERMS} terms")
+        reply: Report = {"query": wanted.query.strip(), "mode": "keyword"}
+
+        def find() -> Sequence[Found]:
+            hits, is_all = queries.find_sections(self._index, terms, wanted, wanted.order or "")
+            page, rest = page_of(hits, wanted.cursor, min(wanted.limit or _PAGE, _MOST_LISTED))
+            reply.update(rest, total_is_exact=is_all)
+            return () if wanted.count_only else page
+
+        page, notes = self._opened(find)
+        reply["omitted"] = self._omitted(**reply["omitted"])
+        if wanted.count_only:
+            return reply | {
+                "count": reply["total"],
+                "next_cursor": None,
+                "omitted": self._omitted(),
+            }
+        with self._history.citing() as cite:
+            results = [
+                _hit(note, found.position, terms, wanted, cite)
+                for found in page
+                if (note := notes[found.path])
+            ]
+        return {"results": results} | reply
+
+    def context(self, wanted: ContextQuery) -> Report:
+        """Whole notes while they fit. Only a first note that does not is cut."""
+        index = self._index
+        page, notes = self._opened(
+            lambda: queries.find_notes(index, wanted, "changed", wanted.cursor, 0, _MOST_LISTED)
+        )
+        total, left = (
+            queries.count_notes(index, wanted, ("changed", c)) for c in ("", wanted.cursor)
+        )
+        items, omitted = list[Report](), self._omitted()
+
+        def reply(last: Found | None, *more: Report) -> Report:
+            later = left - len(items) - len(more)
+            return {
+                "notes": [*items, *more],
+                "total": total,
+                "budget": wanted.budget,
+                "next_cursor": last.cursor if last and later > 0 else None,
+                "omitted": omitted | ({"later": later} if later > 0 else {}),
+            }
+
+        last = None
+        with self._history.citing() as cite:
+            for found, one in ((found, one) for found in page if (one := notes[found.path])):
+                note = one.note
+                item = _row(note, "path+metadata") | {"citation": cite(note, note.root)}
+                item |= {"text": note.root.text, "truncated": False}
+                if (excess := _size(reply(found, item)) - wanted.budget) > 0:
+                    if items:
+                        break
+                    item = _cut(item, excess)
+                items.append(item)
+                last = found
+        if _size(whole := reply(last)) > wanted.budget:
+            raise bad_request("the budget is too small for the name of the first note")
+        return whole
+
+    def _opened(
+        self, find: Callable[[], Sequence[Found]]
+    ) -> tuple[Sequence[Found], dict[str, OpenNote | None]]:
+        """What is found, with its notes. If one is not as it was indexed, it is found anew."""
+        for _ in range(_ATTEMPTS):
+            with self._index.complete():
+                page = find()
+            files: dict[str, bytes | None] = {}
+            for number, found in enumerate(page):
+                if sum(len(data or b"") for data in files.values()) > _MOST_TEXT and found.cursor:
+                    page = page[:number]
+                    break
+                files[found.path] = files.get(found.path) or self._read(found.path)
+            changed = {
+                path
+                for path, checksum, *_ in page
+                if checksum is not None
+                and ((data := files[path]) is None or checksum_of(data) != checksum)
+            }
+            if not changed:
+                return page, {path: _parsed(data, path) for path, data in files.items()}
+            self._index.reread(changed)
+        raise ApiError(503, "UNAVAILABLE", "the notes that were found keep changing; try again")
+
+    def _read(self, path: str) -> bytes | None:
+        with suppress(NotetreeError):
+            return self._index.vault.read_for_writing(path)[1]
+        return None
+
+    def _omitted(self, later: int = 0) -> Report:
+        counts = {"later": later, "unreadable": self._index.count("unreadable")}
+        return {why: count for why, count in counts.items() if count}
+
+
+def _parsed(data: bytes | None, path: str) -> OpenNote | None:
+    with suppress(NotetreeError):
+        return None if data is None else OpenNote(parse_note(decode_note(data), path))
+    return None
+
+
+def _row(note: Note, fields: str) -> Report:
+    """As the Hub lists a note."""
+    if fields == "path":
+        return {"path": note.path}
+    if fields == "full":
+        return {"path": note.path, **note_state(note.text)._asdict()}
+    facets = metadata_facets(note.path, note.frontmatter.text).facets
+    title, kind, edited = (
+        None
+        if (value := note.frontmatter.values.get(key, NULL)) == NULL
+        else javascript.text_of(value)
+        for key in ("title", "kind", EDITED_AT)
+    )
+    return {
+        "path": note.path,
+        "title": title,
+        "project": facets.project,
+        "tags": facets.tags,
+        "date": facets.date,
+        "kind": kind,
+        EDITED_AT: edited,
+    }
+
+
+def _hit(
+    one: OpenNote, position: int, terms: list[str], wanted: SearchQuery, cite: Citer
+) -> Report:
+    note, section = one.note, one.sections[position]
+    row = _row(note, "path+metadata")
+    hit = {"path": note.path, "score": 1, "project": row["project"], "tags": row["tags"]}
+    hit |= one.place(section) | {"citation": cite(note, section)}
+    if wanted.fields != "path":
+        # The fields were indexed with the first section that has any text.
+        is_top = not any(above.level or above.body.strip() for above in one.sections[:position])
+        text = f"{section.body}\n{field_text(note) if is_top else ''}".strip() or section.text
+        hit["snippet"] = snippet(text, terms, wanted.snippet_chars or 300)
+    return hit | _row(note, "full") if wanted.fields == "full" else hit
+
+
+def _size(value: object) -> int:
+    return len(to_json(value).encode())
+
+
+def _cut(item: Report, excess: int) -> Report:
+    """Its text is shortened until the item is smaller by `excess` bytes."""
+    text, room = item["text"], _size(item["text"]) - excess
+    if room < _size(""):
+        return {"path": item["path"], "text": "", "truncated": True}
+    while (size := _size(text)) > room:
+        text = text[: len(text) * room // size]
+    return item | {"text": text, "truncated": True}

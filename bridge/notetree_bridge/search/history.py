@@ -1,0 +1,140 @@
+"""A vault's history as an outside caller may see it: logs, old texts and citations."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from typing import Any
+
+from notetree.errors import NotetreeError
+from notetree.formats.registry import is_document_path, read_document
+from notetree.markdown.address import Addresses
+from notetree.markdown.model import Note, Section
+from notetree.text.encoding import decode_note
+from notetree.text.words import nfc
+from notetree_plugin.discovery import open_repository
+from notetree_plugin.history import citations, walk
+from notetree_plugin.history.follow import follow
+from notetree_plugin.history.past import name_as_it_stood, vault_states
+from notetree_plugin.history.report import log_report
+from notetree_plugin.history.states import WORKING, States
+from notetree_plugin.history.targets import Target, find_target, target_in
+from notetree_plugin.revisions import require_commit
+from notetree_plugin.vault import Vault, checked_note_path, note_not_found
+
+Report = dict[str, Any]
+Citer = Callable[[Note, Section], Report | None]
+
+
+class VaultHistory:
+    def __init__(self, vault: Vault) -> None:
+        self._vault, self._lock = vault, threading.Lock()
+        self._is_prepared = False
+        # Each file of the commit `_head`, with its version and the time of its last change.
+        self._head: str | None = None
+        self._committed: dict[str, tuple[str, datetime]] = {}
+
+    @contextmanager
+    def states(self) -> Iterator[States]:
+        self._vault.require_present()
+        with open_repository(self._vault.root) as repository:
+            yield vault_states(repository, self._vault.root, self._vault.scope)
+
+    def log(self, states: States, path: str, heading: str, at: str | None, limit: int) -> Report:
+        found = self._target(
+            states, path, heading, require_commit(states.repository, at) if at else WORKING
+        )
+        return log_report(found, walk.log(states, found.state, found.place), limit)
+
+    def cite(self, states: States, path: str, heading: str, at: str | None) -> Report:
+        commit = require_commit(states.repository, at or "HEAD")
+        return citations.cite(states, self._target(states, path, heading, commit)).model_dump()
+
+    def resolve(self, states: States, citation: object) -> Report:
+        cited = citations.read_citation(citation)
+        return citations.resolve_citation(states, cited, WORKING).model_dump()
+
+    def as_it_stood(self, states: States, path: str, at: str) -> Target:
+        """Only on this branch, and only a note that is still there, under whatever name.
+
+        One that is not may have been deleted, or moved to a closed folder, to hide it.
+        """
+        repository, path = states.repository, nfc(checked_note_path(path, self._vault.scope))
+        commit, head = (require_commit(repository, name) for name in (at, "HEAD"))
+        if repository.merge_base(commit, head) != commit:
+            raise NotetreeError("that revision is not in the history of this branch", "NOT_FOUND")
+        then = target_in(states, commit, name_as_it_stood(states, path, commit))
+        if path not in states.snapshot(WORKING).versions and not follow(states, then, WORKING):
+            raise note_not_found(path)
+        return then
+
+    def prepare(self) -> None:
+        """Do now what the first citation would have to."""
+        if not self._is_prepared:
+            self._is_prepared = True
+            with self.citing():
+                pass
+
+    @contextmanager
+    def citing(self) -> Iterator[Citer]:
+        """Cites many notes as they are on disk. It gives None for a text that no commit has."""
+        with ExitStack() as stack:
+            cite: Citer | None = None
+            with suppress(NotetreeError):
+                states = stack.enter_context(self.states())
+                if head := states.repository.find_commit("HEAD"):
+                    cite = _Citer(states, head, self._files_of(states, head))
+            yield cite or (lambda _note, _section: None)
+
+    def _target(self, states: States, path: str, heading: str, state: str) -> Target:
+        checked = checked_note_path(path, self._vault.scope, is_document_path)
+        return find_target(states, state, f"{checked}#{heading}")
+
+    def _files_of(self, states: States, head: str) -> dict[str, tuple[str, datetime]]:
+        """After the first time, only the commits since then are walked."""
+        with self._lock:
+            if head != self._head:
+                if self._head and states.repository.find_commit(self._head):
+                    old, new = states.surroundings(self._head, head)()
+                    kept = {p: one for p, one in self._committed.items() if p not in old.versions}
+                else:
+                    kept, new = {}, states.snapshot(head)
+                dates = _last_changes(states, head, filter(new.is_note, new.versions))
+                self._committed = kept | {path: (new.versions[path], at) for path, at in dates}
+                self._head = head
+            return self._committed
+
+
+def _last_changes(
+    states: States, head: str, paths: Iterable[str]
+) -> Iterator[tuple[str, datetime]]:
+    """A merge counts only for a file that it took from no parent."""
+    undated = set(paths)
+    for commit, state, parents in states.history(head):
+        if not (undated and commit):
+            return
+        sides = (states.surroundings(parent, state)()[1].versions.keys() for parent in parents)
+        changed = set.intersection(*(undated & side for side in sides))
+        undated -= changed
+        yield from ((path, commit.authored) for path in changed)
+
+
+class _Citer:
+    def __init__(self, states: States, head: str, files: dict[str, tuple[str, datetime]]) -> None:
+        self._states, self._head, self._files = states, head, files
+        self._read: dict[Note, Note] = {}
+
+    def __call__(self, note: Note, section: Section) -> Report | None:
+        with suppress(NotetreeError, KeyError):
+            version, changed = self._files[note.path]
+            if note not in self._read:
+                text = decode_note(self._states.content(version, note.path))
+                self._read[note] = note if text == note.text else read_document(text, note.path)
+            then = now = Target(self._head, note, section)
+            if (committed := self._read[note]) is not note:
+                heading = now.address.removeprefix(note.path)[1:]
+                found = Addresses(committed).find(heading) if section.level else committed.root
+                then = Target(self._head, committed, found)
+            if then is now or citations.is_same_text(then, now):
+                return citations.citation_of(then, changed).model_dump()
+        return None

@@ -1,0 +1,360 @@
+"""The index of one vault's links, facets and words. It lives in memory, and follows the disk.
+
+A file is *listed* as soon as it is seen, and a note is then *read* in the background. A change puts
+it back among the unread at once, so the index may lack a note but never has an outdated one. It
+only says which notes to open: what a caller gets is read from the disk.
+"""
+
+import json
+import os
+import sqlite3
+import stat
+import threading
+import time
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from notetree.errors import NotetreeError
+from notetree.formats.format import LintContext
+from notetree.formats.registry import holds_links, scan_bytes
+from notetree.markdown.dialects import Dialect
+from notetree.markdown.links import WrittenLink
+from notetree.markdown.model import Note
+from notetree.markdown.parse import is_note_path, parse_note
+from notetree.records.rules import EDITED_AT, instant
+from notetree.records.values import Scalar
+from notetree.search import Passage, facet_keys, passages
+from notetree.text.encoding import decode_note
+from notetree.text.words import nfc
+from notetree.vault.link_index import link_key, name_keys
+from notetree_bridge.errors import ApiError
+from notetree_bridge.search.watcher import Watcher
+from notetree_plugin.approvals import is_log_path
+from notetree_plugin.linked_vault import likely_dialect
+from notetree_plugin.vault import Vault, on_disk
+
+# A row of `words` is numbered by its file, and in these lowest bits by its section.
+SECTION_BITS = 24
+_SCHEMA = """
+CREATE TABLE files (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    path TEXT UNIQUE,
+    folded TEXT,
+    signature TEXT,
+    -- note, log, symlink or other.
+    kind TEXT,
+    -- unread, read or unreadable. NULL for a file that is only listed.
+    state TEXT,
+    checksum INTEGER,
+    date TEXT DEFAULT '',
+    changed REAL
+);
+CREATE INDEX files_by_folded ON files (folded);
+CREATE INDEX files_by_state ON files (state);
+CREATE INDEX files_by_kind ON files (kind, state);
+-- The kinds of key are name, link, and the facets.
+CREATE TABLE keys (kind TEXT, key TEXT, file INTEGER, PRIMARY KEY (kind, key, file)) WITHOUT ROWID;
+CREATE INDEX keys_by_file ON keys (file);
+CREATE VIRTUAL TABLE words USING fts5(
+    heading, text, context, content='', tokenize='porter unicode61 remove_diacritics 2'
+);
+-- FTS5 must be given a row's words again in order to forget them. Here they are, compressed.
+CREATE TABLE passages (file INTEGER PRIMARY KEY, packed BLOB);
+PRAGMA temp_store = MEMORY;
+"""
+_AMONG = "(SELECT value FROM json_each(?))"
+_SLICE_SECONDS, _SLICE_NOTES = 0.02, 100
+# A request reads what is left itself, if that is soon done.
+_MOST_AWAITED, _WAIT_SECONDS = 3000, 10
+# The system tells nothing of what another machine does to a network volume.
+_LEAST_SWEEP_SECONDS, _SWEEP_SHARE = 10, 1 / 100
+
+
+class _Listed(NamedTuple):
+    signature: str
+    is_symlink: bool
+    modified: float
+
+
+class _Reading(NamedTuple):
+    checksum: int
+    keys: set[tuple[str, str]]
+    passages: list[Passage]
+    date: str = ""
+    changed: float | None = None
+
+
+def checksum_of(data: bytes) -> int:
+    return zlib.crc32(data)
+
+
+def link_keys(links: Iterable[WrittenLink]) -> set[str]:
+    """A link with an anchor is also found by its key and `#`."""
+    return {link_key(link) + end for link in links for end in ("", "#" * bool(link.anchor))}
+
+
+class VaultIndex:
+    def __init__(self, vault: Vault) -> None:
+        self.vault, self.dialect = vault, likely_dialect(vault.root)
+        self._lock = threading.RLock()
+        self._database = _empty_database()
+        self._watcher: Watcher | None = None
+        self._basis: object = None
+        self._next_sweep = 0.0
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+            if self._watcher:
+                self._watcher.close()
+
+    def work(self) -> bool:
+        """A little of what there is to do. False if there is no more."""
+        if not self.vault.is_present():
+            return False
+        with self._lock:
+            watcher = self._started()
+            self._look_at(self._inside(watcher.reported()))
+        if time.monotonic() > self._next_sweep:
+            self._sweep()
+        return self._read_some()
+
+    def catch_up(self) -> None:
+        """List all that has changed until now."""
+        self.vault.require_present()
+        with self._lock:
+            if (changed := self._started().until_now()) is None:
+                self._sweep()
+            else:
+                self._look_at(self._inside(changed))
+
+    @contextmanager
+    def complete(self) -> Iterator[None]:
+        """Every note is read, and stays so for the block. A 503 if that would take long."""
+        self.catch_up()
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while True:
+            with self._lock:
+                if not (unread := self.count("unread")):
+                    yield
+                    return
+            if unread > _MOST_AWAITED or time.monotonic() > deadline:
+                message = f"the index is being built, with {unread:,} notes to go; try again soon"
+                raise ApiError(503, "INDEX_BUILDING", message, unread=unread)
+            self._read_some()
+
+    def reread(self, paths: Iterable[str]) -> None:
+        """For notes that were found to differ from what the index has."""
+        with self._lock:
+            self._look_at(paths)
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._database.execute(query, values).fetchall()
+
+    def count(self, state: str) -> int:
+        return int(self.rows("SELECT count(*) FROM files WHERE state = ?", state)[0][0])
+
+    def named(self, keys: Collection[str]) -> dict[str, str]:
+        """The files that a link with one of these keys may lead to, each with its kind."""
+        unread = self._unread() if self.dialect.has_pages else {}
+        return self._with_key("name", keys) | unread
+
+    def linking(self, keys: Collection[str]) -> dict[str, str]:
+        """The files that may have a link with one of these `link_keys`."""
+        with self._lock:
+            return self._with_key("link", keys) | self._unread() if keys else {}
+
+    def at_or_below(self, place: str, but: Collection[str]) -> dict[str, str]:
+        """What shows whether a path is a folder, or lies below a file. Case is ignored."""
+        parts = place.casefold().split("/")
+        above = ["/".join(parts[:end]) for end in range(1, len(parts) + 1)]
+        found = self.rows(f"SELECT path, kind FROM files WHERE folded IN {_AMONG}", _json(above))
+        below = self.rows(
+            "SELECT path, kind FROM files WHERE folded > ?1 || '/' AND folded < ?1 || '0' LIMIT ?2",
+            above[-1],
+            len(but) + 1,
+        )
+        return dict(found + [row for row in below if row[0] not in but][:1])
+
+    def _with_key(self, kind: str, keys: Collection[str]) -> dict[str, str]:
+        query = (
+            "SELECT path, files.kind FROM keys JOIN files ON id = file "
+            f"WHERE keys.kind = ? AND key IN {_AMONG}"
+        )
+        return dict(self.rows(query, kind, _json(keys)))
+
+    def _unread(self) -> dict[str, str]:
+        return dict(self.rows("SELECT path, kind FROM files WHERE state = 'unread'"))
+
+    def _started(self) -> Watcher:
+        """It starts anew if another folder is mounted, or notes are to be read in another way."""
+        root, dialect = self.vault.root, likely_dialect(self.vault.root)
+        basis = (status := root.stat()).st_dev, status.st_ino, self.vault.scope, dialect
+        if self._watcher and basis == self._basis:
+            return self._watcher
+        self.close()
+        self._database = _empty_database()
+        self.dialect, self._basis, self._watcher = dialect, basis, Watcher(root)
+        began = time.monotonic()
+        with self._database:
+            self._add(self._listing(""))
+        self._plan_sweep(began)
+        return self._watcher
+
+    def _sweep(self) -> None:
+        began = time.monotonic()
+        with self._lock:
+            if self._watcher and not self._watcher.is_working and began > self._next_sweep:
+                self._watcher.close()
+                self._watcher = Watcher(self.vault.root)
+        found = {path: one.signature for path, one in self._listing("").items()}
+        with self._lock:
+            known = self.rows("SELECT path, signature FROM files")
+            self._look_at({path for path, _ in found.items() ^ set(known)})
+        self._plan_sweep(began)
+
+    def _plan_sweep(self, began: float) -> None:
+        now = time.monotonic()
+        self._next_sweep = now + max(_LEAST_SWEEP_SECONDS, (now - began) / _SWEEP_SHARE)
+
+    def _inside(self, reported: Iterable[str]) -> Iterator[str]:
+        """A change may be reported by way of a symlink."""
+        root = f"{self.vault.root}{os.sep}"
+        for path in reported:
+            if path.startswith(root) and self.vault.scope.holds(path[len(root) :]):
+                real = Path(os.path.realpath(Path(path).parent), Path(path).name)
+                if real.is_relative_to(root):
+                    yield nfc(real.relative_to(root).as_posix())
+
+    def _look_at(self, paths: Iterable[str]) -> None:
+        """Each is a file or a folder, or was one."""
+        with self._database:
+            for path in {*paths}:
+                found = self._listing(path)
+                own = "path = ?1 OR (path > ?1 || '/' AND path < ?1 || '0')"
+                for number, name, signature in self.rows(
+                    f"SELECT id, path, signature FROM files WHERE {own}", path
+                ):
+                    # A file that is named itself may have changed within one tick of the clock.
+                    if name != path and name in found and found[name].signature == signature:
+                        del found[name]
+                    else:
+                        self._remove(number)
+                self._add(found)
+
+    def _listing(self, path: str) -> dict[str, _Listed]:
+        """The files at or below a path. A folder that cannot be listed is passed over."""
+        found, holds = {}, self.vault.scope.holds
+        start = on_disk(self.vault.root, path)
+        is_reached = os.path.realpath(start.parent) == str(start.parent)
+        pending = [(path, str(start))] if is_reached and holds(path) else []
+        while pending:
+            name, file = pending.pop()
+            with suppress(OSError, UnicodeError):
+                name.encode()
+                if stat.S_ISDIR(mode := (status := os.lstat(file)).st_mode):
+                    below = ((f"{name}/{nfc(one)}".lstrip("/"), one) for one in os.listdir(file))  # noqa: PTH208 - may be 100,000
+                    pending += [(inner, f"{file}/{one}") for inner, one in below if holds(inner)]
+                elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+                    signature = f"{status.st_ino} {status.st_size} {status.st_ctime_ns}"
+                    found[name] = _Listed(signature, stat.S_ISLNK(mode), status.st_mtime)
+        return found
+
+    def _add(self, files: Mapping[str, _Listed]) -> None:
+        for path, (signature, is_symlink, modified) in sorted(files.items()):
+            kind = "symlink" if is_symlink else "note" if is_note_path(path) else "other"
+            kind = "log" if kind == "note" and is_log_path(path) else kind
+            state = "unread" if kind in ("note", "other") and holds_links(path) else None
+            # A log's name starts with its day.
+            date = path.rpartition("/")[2][:10] if kind == "log" else ""
+            number = self._database.execute(
+                "INSERT INTO files (path, folded, signature, kind, state, date, changed) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (path, path.casefold(), signature, kind, state, date, modified),
+            ).lastrowid
+            self._add_keys(number, (("name", key) for key in name_keys(path, self.dialect)))
+
+    def _add_keys(self, number: int | None, keys: Iterable[tuple[str, str]]) -> None:
+        rows = ((kind, _storable(key), number) for kind, key in keys)
+        self._database.executemany("INSERT OR IGNORE INTO keys VALUES (?, ?, ?)", rows)
+
+    def _remove(self, number: int) -> None:
+        for (packed,) in self.rows("SELECT packed FROM passages WHERE file = ?", number):
+            self._database.executemany(
+                "INSERT INTO words (words, rowid, heading, text, context) "
+                "VALUES ('delete', ?, ?, ?, ?)",
+                json.loads(zlib.decompress(packed)),
+            )
+        for table, column in (("passages", "file"), ("keys", "file"), ("files", "id")):
+            self._database.execute(f"DELETE FROM {table} WHERE {column} = ?", [number])
+
+    def _read_some(self) -> bool:
+        """Notes are parsed outside the lock. One that changed meanwhile has a new id by then."""
+        query = "SELECT id, path FROM files WHERE state = 'unread' ORDER BY id LIMIT ?"
+        readings, deadline = {}, time.monotonic() + _SLICE_SECONDS
+        for number, path in self.rows(query, _SLICE_NOTES):
+            readings[number] = _read(self.vault, path, self.dialect), path
+            if time.monotonic() > deadline:
+                break
+        with self._lock, self._database:
+            for number, (reading, path) in readings.items():
+                self._store(number, path, reading)
+        return bool(readings)
+
+    def _store(self, number: int, path: str, reading: _Reading | None) -> None:
+        checksum, keys, found, date, changed = reading or _Reading(0, set(), [])
+        is_new = self._database.execute(
+            "UPDATE files SET state = ?, checksum = ?, date = ?, changed = coalesce(?, changed) "
+            "WHERE id = ? AND path = ? AND state = 'unread'",
+            ("read" if reading else "unreadable", checksum, date, changed, number, path),
+        ).rowcount
+        if is_new:
+            self._add_keys(number, keys)
+            rows = [(number << SECTION_BITS | one[0], *map(_storable, one[1:])) for one in found]
+            self._database.executemany(
+                "INSERT INTO words (rowid, heading, text, context) VALUES (?, ?, ?, ?)", rows
+            )
+            packed = zlib.compress(json.dumps(rows, ensure_ascii=False).encode(), 1)
+            self._database.execute("INSERT INTO passages VALUES (?, ?)", (number, packed))
+
+
+def _empty_database() -> sqlite3.Connection:
+    database = sqlite3.connect(":memory:", check_same_thread=False)
+    database.executescript(_SCHEMA)
+    return database
+
+
+def _read(vault: Vault, path: str, dialect: Dialect) -> _Reading | None:
+    try:
+        if (data := vault.for_path(path).read_for_writing(path)[1]) is None:
+            return None
+        note = parse_note(decode_note(data), path) if is_note_path(path) else None
+        scan = scan_bytes(data, path, LintContext(dialect))
+    except NotetreeError:
+        return None
+    keys = {("link", key) for key in link_keys(scan.links if scan else ())}
+    keys |= {("name", key) for key in name_keys(path, dialect, scan.titles if scan else ())}
+    if note is None:
+        return _Reading(checksum_of(data), keys, [])
+    date, updated, edited = (_field(note, key) for key in ("date", "updated", EDITED_AT))
+    changed = max(filter(None, map(instant, (date, updated, edited))), default=None)
+    keys |= facet_keys(note)
+    return _Reading(checksum_of(data), keys, [*passages(note)], date or updated, changed)
+
+
+def _field(note: Note, key: str) -> str:
+    value = note.frontmatter.values.get(key)
+    return _storable(value.text[:64]) if isinstance(value, Scalar) else ""
+
+
+def _storable(text: str) -> str:
+    """YAML can spell a lone surrogate, which SQLite does not take."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _json(keys: Iterable[str]) -> str:
+    return json.dumps([*map(_storable, keys)])

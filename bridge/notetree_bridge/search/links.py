@@ -1,0 +1,119 @@
+"""Answer a caller's questions about links: who links here, where one leads, and their labels."""
+
+from typing import Any
+
+from notetree.errors import NotetreeError
+from notetree.markdown.address import Addresses
+from notetree.markdown.links import FileIndex, Role, WrittenLink, public_destination
+from notetree.markdown.model import Note, Section
+from notetree.markdown.parse import is_note_path, parse_note, section_lines
+from notetree.markdown.scan import NoteScan
+from notetree.paths import vault_path
+from notetree.search import labels
+from notetree.text.encoding import decode_note
+from notetree.text.words import nfc
+from notetree.vault.link_index import link_key
+from notetree_bridge.errors import bad_request
+from notetree_bridge.search.finder import OpenNote, page_of
+from notetree_bridge.search.history import VaultHistory
+from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.search.neighbourhood import Neighbourhood
+from notetree_plugin.vault import Vault, note_not_found
+
+Report = dict[str, Any]
+_MOST_NAMESAKES = 20
+
+
+def backlinks(
+    index: VaultIndex, history: VaultHistory, path: str, heading: str, cursor: str, limit: int
+) -> Report:
+    """One for each section and target. With `heading`, only those into that section."""
+    vault, path = index.vault, nfc(vault_path(path))
+    if (data := vault.for_path(path).read_for_writing(path)[1]) is None:
+        raise note_not_found(path)
+    with index.complete():
+        near = Neighbourhood(index)
+    names = near.keys(path, data).names
+    linking = near.linking(names, but=[path])
+    links = near.scanner.index(near.snapshot(near.named(names) | linking, {path: data}))
+    lines = _lines_of(parse_note(decode_note(data), path), heading) if heading else None
+    found: dict[tuple[str, int, str | None], WrittenLink] = {}
+    for source in sorted(linking):
+        for link in links.links(source):
+            if link_key(link) not in names or link.role == Role.SILENT:
+                continue
+            goal = links.follow(link, source)
+            is_inside = lines is None or (goal and goal.anchor and goal.anchor.line in lines)
+            if goal and goal.path == path and is_inside:
+                found.setdefault((source, link.section, public_destination(link, source)), link)
+    page, rest = page_of([*found.items()], cursor, limit)
+    notes = {source: _opened(vault, source) for source in {key[0] for key, _ in page}}
+    items = []
+    with history.citing() as cite:
+        for (source, _, target), link in page:
+            item: Report = {"path": source, "heading_path": [], "citation": None}
+            if note := notes[source]:
+                section = _section_at(note.note, link.line)
+                item |= note.place(section) | {"citation": cite(note.note, section)}
+            items.append(item | {"target": target, "kind": link.kind})
+    return {"path": path, "backlinks": items} | rest
+
+
+def resolve_link(index: VaultIndex, history: VaultHistory, written: str, source: str) -> Report:
+    """As if it stood in the note `source`. `missing` says what is not there, if anything."""
+    source = nfc(vault_path(source)) if source else "note.md"
+    if written.lstrip("!").startswith("[") and written.endswith(("]]", ")")):
+        text = written
+    else:
+        text = f"[[{written}]]"
+    near = Neighbourhood(index)
+    if len(found := NoteScan(text, index.dialect.at(source)).links) != 1:
+        raise bad_request("give one link into the vault, such as Note#Heading or [[Note|label]]")
+    link = found[0]
+    files = near.named({link_key(link), *near.keys(source, None).names})
+    links = near.scanner.index(near.snapshot(files, {}))
+    goal = links.follow(link, source)
+    if goal is None or goal.path not in files:
+        return {"found": False, "missing": links.lost(link, source) or "note", "path": None}
+    missing = links.lost(link, source)
+    reply: Report = {"found": not missing, "missing": missing, "path": goal.path}
+    if note := _opened(index.vault, goal.path):
+        section = _section_at(note.note, goal.anchor.line) if goal.anchor else note.note.root
+        with history.citing() as cite:
+            reply |= note.place(section) | {"citation": cite(note.note, section)}
+    others = [one for one in FileIndex(files, index.dialect).named(link.target) if one != goal.path]
+    shown, rest = page_of(others, "", _MOST_NAMESAKES)
+    return reply | {"namesakes": shown, "omitted": rest["omitted"]}
+
+
+def label_text(vault: Vault, history: VaultHistory, path: str, cursor: str, limit: int) -> Report:
+    note = OpenNote(parse_note(vault.read_note(path), nfc(vault_path(path))))
+    page, rest = page_of([*labels(note.note)], cursor, limit)
+    with history.citing() as cite:
+        places = {
+            section: note.place(section) | {"citation": cite(note.note, section)}
+            for section in {label.section for label in page}
+        }
+    items = [
+        {"kind": kind, "text": text, "origin": origin, "target": target} | places[section]
+        for section, kind, text, origin, target in page
+    ]
+    return {"path": note.note.path, "labels": items} | rest
+
+
+def _opened(vault: Vault, path: str) -> OpenNote | None:
+    try:
+        return OpenNote(parse_note(vault.read_note(path), path)) if is_note_path(path) else None
+    except NotetreeError:
+        return None
+
+
+def _section_at(note: Note, line: int) -> Section:
+    return next((one for one, at in reversed(section_lines(note).items()) if at <= line), note.root)
+
+
+def _lines_of(note: Note, heading: str) -> range:
+    """Of a section with its subsections."""
+    section, lines = Addresses(note).find(heading), section_lines(note)
+    later = (at for one, at in lines.items() if at > lines[section] and one.level <= section.level)
+    return range(lines[section], next(later, 2**31))

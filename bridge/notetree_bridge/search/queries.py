@@ -1,0 +1,177 @@
+"""Ask the index for the notes that fit some facets, and the sections that have some words."""
+
+import json
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from notetree.search import FACET_NAMES, facet_key, searchable
+from notetree.text.words import nfc
+from notetree_bridge.errors import Text, bad_request
+from notetree_bridge.search.index import SECTION_BITS, VaultIndex
+
+# Ranking costs time for each match, and nobody reads this many.
+MOST_RANKED = 1000
+_FEW, _SHORTEST_PREFIX = 50, 3
+# Each order's column, and whether it descends. The path decides between equals.
+_ORDERS = {"date": ("date", True), "date-asc": ("date", False), "changed": ("changed", True)}
+
+
+class Facets(BaseModel):
+    """A note must fit all that are given. Case and punctuation do not count in a facet."""
+
+    folder: Text | None = Field(default=None, description="With its subfolders.")
+    tag: Text | None = None
+    project: Text | None = None
+    entity: Text | None = None
+    category: Text | None = None
+    topic: Text | None = None
+    term: Text | None = None
+    since: Text | None = Field(default=None, description="A day, for the field date or updated.")
+    until: Text | None = None
+
+
+class Selection(Facets):
+    chain: Text | None = None
+    episode: Text | None = None
+    content_scope: Literal["", "notes", "all", "approval_logs"] | None = None
+
+
+class Found(NamedTuple):
+    path: str
+    # Of the bytes that were indexed. A log has none.
+    checksum: int | None
+    # For a list, the cursor that goes on after it.
+    cursor: str = ""
+    # For a search, the number of the section.
+    position: int = 0
+
+
+def count_notes(index: VaultIndex, selection: Selection, after: tuple[str, str] = ("", "")) -> int:
+    """`after` is an order and a cursor in it."""
+    where, values = _conditions(selection, *after)
+    return int(index.rows(f"SELECT count(*) FROM files WHERE {where}", *values)[0][0])
+
+
+def find_notes(
+    index: VaultIndex, selection: Selection, order: str, cursor: str, offset: int, limit: int
+) -> list[Found]:
+    where, values = _conditions(selection, order, cursor)
+    column, descends = _ORDERS.get(order, ("path", False))
+    rows = index.rows(
+        f"SELECT path, checksum, {column} FROM files WHERE {where} "
+        f"ORDER BY {column} {'DESC' * descends}, path LIMIT ? OFFSET ?",
+        *values,
+        limit,
+        offset,
+    )
+    return [Found(path, checksum, _cursor(order, key, path)) for path, checksum, key in rows]
+
+
+def find_folders(index: VaultIndex) -> set[str]:
+    """Those with a file in them, at any depth."""
+    parents = index.rows(
+        "SELECT DISTINCT rtrim(path, replace(path, '/', '')) FROM files WHERE kind != 'log'"
+    )
+    parts = (parent.split("/")[:-1] for (parent,) in parents)
+    return {"/".join(some[:end]) for some in parts for end in range(1, len(some) + 1)}
+
+
+def facet_values(index: VaultIndex, facet: str) -> list[str]:
+    """The most used first."""
+    query = "SELECT key FROM keys WHERE kind = ? GROUP BY key ORDER BY count(*) DESC, key"
+    return [key for (key,) in index.rows(query, facet)]
+
+
+def find_sections(
+    index: VaultIndex, terms: list[str], selection: Selection, order: str
+) -> tuple[list[Found], bool]:
+    """The best first, and whether they are all that match.
+
+    Headings that match come first, and then texts. If those are few, words that only start with a
+    term follow.
+    """
+    found: dict[int, tuple[str, int, str]] = {}
+    for columns, as_prefixes in (
+        ("heading", False),
+        ("heading text", False),
+        ("heading text", True),
+    ):
+        if terms and len(found) < (_FEW if as_prefixes else MOST_RANKED + 1):
+            query, values = _matching(terms, columns, as_prefixes, selection)
+            rows = index.rows(
+                "SELECT number, path, checksum, date FROM "
+                f"(SELECT rowid AS number, bm25(words, 5, 1, 2) AS score {query} LIMIT ?) "
+                f"JOIN files ON id = number >> {SECTION_BITS} ORDER BY score, path, number",
+                *values,
+                MOST_RANKED + 1,
+            )
+            found |= {number: rest for number, *rest in rows if number not in found}
+    ranked = [*found.items()][:MOST_RANKED]
+    if order in ("date", "date-asc"):
+        ranked.sort(key=lambda item: item[1][2], reverse=order == "date")
+    mask = (1 << SECTION_BITS) - 1
+    hits = [Found(path, checksum, position=n & mask) for n, (path, checksum, _) in ranked]
+    return hits, len(found) <= MOST_RANKED
+
+
+def _matching(
+    terms: list[str], columns: str, as_prefixes: bool, selection: Selection
+) -> tuple[str, list[object]]:
+    """Every term must be in the section or its context, and one in `columns`."""
+    phrases = [
+        '"{}"{}'.format(
+            searchable(term).replace('"', " "),
+            "*"
+            * ((as_prefixes or term.endswith("*")) and len(term.rstrip("*")) >= _SHORTEST_PREFIX),
+        )
+        for term in terms
+    ]
+    match = f"{{{columns}}}: ({' OR '.join(phrases)})"
+    if len(phrases) > 1:
+        match += f" AND {{{columns} context}}: ({' AND '.join(phrases)})"
+    if not any(selection.model_dump(include={*Selection.model_fields}).values()):
+        return "FROM words WHERE words MATCH ?", [match]
+    where, values = _conditions(selection)
+    among = f"rowid >> {SECTION_BITS} IN (SELECT id FROM files WHERE {where})"
+    return f"FROM words WHERE words MATCH ? AND {among}", [match, *values]
+
+
+def _conditions(
+    selection: Selection, order: str = "", cursor: str = ""
+) -> tuple[str, list[object]]:
+    notes, logs = "kind = 'note' AND state = 'read'", "kind = 'log'"
+    scopes = {"all": f"({notes} OR {logs})", "approval_logs": logs}
+    found: list[tuple[str, list[object]]] = [(scopes.get(selection.content_scope or "", notes), [])]
+    if folder := nfc(selection.folder or "").replace("\\", "/").removeprefix("./").strip("/"):
+        found.append(("path > ? AND path < ?", [f"{folder}/", f"{folder}0"]))
+    for facet in FACET_NAMES:
+        if value := getattr(selection, facet):
+            has_key = "id IN (SELECT file FROM keys WHERE keys.kind = ? AND key = ?)"
+            found.append((has_key, [facet, facet_key(value)]))
+    for day, sign in ((selection.since, ">="), (selection.until, "<=")):
+        if day:
+            found.append((f"date != '' AND substr(date, 1, 10) {sign} ?", [day.strip()[:10]]))
+    if cursor:
+        column, descends = _ORDERS.get(order, ("path", False))
+        key, path = _place(order, cursor)
+        after = f"({column} {'<' if descends else '>'} ? OR {column} = ? AND path > ?)"
+        found.append((after, [key, key, path]))
+    return " AND ".join(text for text, _ in found), [one for _, some in found for one in some]
+
+
+def _cursor(order: str, key: object, path: str) -> str:
+    """It names a place in the order, so notes that come or go do not shift it."""
+    return urlsafe_b64encode(json.dumps([order, key, path]).encode()).decode().rstrip("=")
+
+
+def _place(order: str, cursor: str) -> tuple[str | float, str]:
+    try:
+        match json.loads(urlsafe_b64decode(cursor + "==")):
+            case [made_for, str() | float() as key, str(path)] if made_for == order:
+                f"{key}{path}".encode()
+                return key, path
+    except (ValueError, RecursionError):
+        pass
+    raise bad_request("that is no next_cursor of this list")

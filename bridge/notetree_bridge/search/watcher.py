@@ -1,0 +1,62 @@
+"""Learn from the system which paths of a folder have changed."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import structlog
+from watchfiles import watch
+
+_PATIENCE_SECONDS = 2
+
+
+class Watcher:
+    """For one thread at a time. It tells of all that happens once it has been made."""
+
+    def __init__(self, root: Path) -> None:
+        self._own = tempfile.TemporaryDirectory(prefix="notetree-watch-")
+        self._markers = 0
+        self._batches = watch(
+            root,
+            own := Path(self._own.name).resolve(),
+            watch_filter=None,
+            debounce=1,
+            step=1,
+            rust_timeout=1,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        )
+        self._marker_folder, self.is_working = own, True
+        self.reported()
+
+    def close(self) -> None:
+        self._batches.close()
+        self._own.cleanup()
+
+    def reported(self) -> set[str]:
+        """The absolute paths that the system has told of since the last call."""
+        try:
+            return {path for _, path in next(self._batches, ())}
+        except (OSError, RuntimeError) as error:
+            # As when the system has no watches left. The message would name a file.
+            self.is_working = False
+            structlog.get_logger().warning("a vault cannot be watched", cause=type(error).__name__)
+            return set()
+
+    def until_now(self) -> set[str] | None:
+        """Also those that it has yet to tell of. None if they cannot be known.
+
+        Reports come in order, so that of a file which we make now is the last to wait for.
+        """
+        self._markers += 1
+        marker, changed = self._marker_folder / str(self._markers), set[str]()
+        try:
+            marker.touch()
+        except OSError:
+            self.is_working = False
+            return None
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self.is_working and str(marker) not in changed and time.monotonic() < deadline:
+            changed |= self.reported()
+        marker.unlink(missing_ok=True)
+        return changed if str(marker) in changed else None

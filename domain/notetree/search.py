@@ -1,0 +1,159 @@
+"""What a note can be found by: its words, its facets and the text of its labels."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from notetree.markdown.conventions import HASHTAG
+from notetree.markdown.model import BlockKind, Note, Origin, Section
+from notetree.markdown.parse import title_of
+from notetree.records.rules import PROVENANCE_KEYS, set_members
+from notetree.records.values import texts
+
+# Each facet, by the frontmatter keys that hold it.
+_FACETS = {
+    "tag": ("tags", "tag"),
+    "project": ("project", "projects"),
+    "entity": ("entity", "entities"),
+    "category": ("categories", "category"),
+    "topic": ("topics", "topic"),
+    "term": ("terms", "term"),
+    "chain": ("causal_chain_id",),
+    "episode": ("episode_id",),
+}
+FACET_NAMES = tuple(_FACETS)
+_FACET_OF_KEY = {key: facet for facet, keys in _FACETS.items() for key in keys}
+_NO_TAGS = (BlockKind.CODE, BlockKind.MATH, BlockKind.HTML)
+# These scripts put no space between words: Thai, Lao, Burmese, Khmer, kana and Han. Korean does,
+# but joins its particles to them.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
+    "\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]+"
+)
+_MAX_CONTEXT = 300
+# What a stemmer may have cut off a word.
+_LONGEST_ENDING = 4
+
+
+class Passage(NamedTuple):
+    """The words of one section. `context` has the note's title and the headings above."""
+
+    position: int
+    heading: str
+    text: str
+    context: str
+
+
+class Label(NamedTuple):
+    """Text that a note gives to a link or a file."""
+
+    section: Section
+    # link_label, alt_text, title, caption or attachment_name.
+    kind: str
+    text: str
+    origin: Origin
+    target: str
+
+
+def passages(note: Note) -> Iterator[Passage]:
+    """The note's name and fields count as words of its preamble, or else of its title."""
+    sections = [*note.walk()]
+    is_titled = not note.preamble.strip() and [one.level for one in sections[1:2]] == [1]
+    folder, _, name = note.path.rpartition(".")[0].rpartition("/")
+    title = " ".join(dict.fromkeys((name, title_of(note))))
+    for position, section in [*enumerate(sections)][is_titled:]:
+        # Labels stand in the text as they are. The name of a file may be escaped there.
+        names = [unquote(media.file_name) for media in section.media if "%" in media.file_name]
+        heading, text = [section.heading], [section.body, *names]
+        if position == is_titled:
+            heading += [title, *(one.value for one in note.facets if one.field == "aliases")]
+            text += [field_text(note), folder]
+        context = " ".join((title, *section.heading_path[:-1]))[:_MAX_CONTEXT]
+        yield Passage(position, *map(searchable, ("\n".join(heading), "\n".join(text), context)))
+
+
+def field_text(note: Note) -> str:
+    fields = (one for one in note.frontmatter.fields if one.key not in PROVENANCE_KEYS)
+    return "\n".join(text for field in fields for text in texts(field.value))
+
+
+def searchable(text: str) -> str:
+    """With spaces around each character of an unspaced script, so that any run is a phrase."""
+    if text.isascii():
+        return text
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text)
+
+
+def terms_of(query: str, *, as_phrase: bool) -> list[str]:
+    """Its words and its "quoted phrases". No other sign has a meaning."""
+    query = re.sub("[\0\ud800-\udfff]", " ", query)
+    parts = [query] if as_phrase else re.findall(r'"[^"]*"|[^\s"]+', query)
+    terms = (part.replace('"', " ").strip() for part in parts)
+    return [term for term in terms if re.search(r"[^\W_]", term)]
+
+
+def snippet(text: str, terms: list[str], length: int) -> str:
+    """The part around the first term that it has, on one line."""
+    text = " ".join(text.split())
+    stems = (
+        term[: max(len(term) - cut, 3)].rstrip("*")
+        for cut in range(_LONGEST_ENDING + 1)
+        for term in terms
+    )
+    found = next(filter(None, (re.search(re.escape(s), text, re.IGNORECASE) for s in stems)), None)
+    start = max(min((found.start() if found else 0) - length // 3, len(text) - length), 0)
+    end = start + length
+    return "…" * bool(start) + text[start:end] + "…" * (end < len(text))
+
+
+def facet_key(value: str) -> str:
+    """Equal for `Home Farm`, `home-farm`, `#home-farm` and `[[Home farm]]`, in any script."""
+    name = re.sub(r"\A\[\[(?:[^|]*/)?([^|]*?)(?:\|.*)?\]\]\Z", r"\1", value.strip())
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\0-.:-@\[-`{-\x7f\s\ud800-\udfff]+", "-", folded).strip("-/")
+
+
+def facet_keys(note: Note) -> set[tuple[str, str]]:
+    """Each facet with a `facet_key`. As in Obsidian, `#a/b` in the text gives `a/b` and `a`."""
+    values = [
+        (_FACET_OF_KEY[field.key.lower()], member)
+        for field in note.frontmatter.fields
+        if field.key.lower() in _FACET_OF_KEY
+        for member in set_members(field.value) or ()
+    ]
+    top, *below = note.path.split("/")
+    if top.lower() == "projects" and len(below) > 1 and "project" not in dict(values):
+        values.append(("project", below[0]))
+    blocks = (block for section in note.walk() for block in section.blocks if "#" in block.text)
+    prose = (re.sub(r"`[^`]*`|\[\[.*?\]\]", "_", b.text) for b in blocks if b.kind not in _NO_TAGS)
+    values += [("tag", tag) for text in prose for tag in re.findall(HASHTAG, text)]
+    keys = {(facet, facet_key(value)) for facet, value in values}
+    parents = {
+        (facet, key[: slash.start()])
+        for facet, key in keys
+        for slash in re.finditer("/", key[:_MAX_CONTEXT] if facet == "tag" else "")
+    }
+    return {(facet, key) for facet, key in keys | parents if key}
+
+
+def labels(note: Note) -> Iterator[Label]:
+    """In the order of the text. An attachment's name is not a label that anyone wrote."""
+    for section in note.walk():
+        shown = {id(media.link): media for media in section.media}
+        for link in section.links if section.level else (*note.field_links, *section.links):
+            media = shown.get(id(link))
+            is_alt = media and media.is_shown
+            found = [
+                ("alt_text" if is_alt else "link_label", link.label, link.origin),
+                ("title", link.title, link.origin),
+            ]
+            if media:
+                found.append(("caption", media.caption, media.caption_origin))
+                if not link.target.startswith("data:"):
+                    found.append(("attachment_name", unquote(media.file_name), Origin.INFERRED))
+            for kind, text, origin in found:
+                if text:
+                    yield Label(section, kind, text, origin, link.destination[:_MAX_CONTEXT])

@@ -1,0 +1,76 @@
+"""Warn of what the author of a change may not have meant, beyond the links that it breaks."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from notetree.diff.model import ChangeKind, DiffWarning, NoteDiff, Status, VaultDiff, WarningCode
+from notetree.text.lines import counted
+from notetree.tree.node import HeadingPath
+from notetree.vault.findings import Located, added_findings
+from notetree.vault.link_index import LinkIndex
+
+_FINDINGS = (WarningCode.UNWRITTEN_NOTE, WarningCode.DOUBLED_LABEL, WarningCode.CONFLICT_MARKER)
+
+
+def likely_mistakes(diff: VaultDiff, old: LinkIndex, new: LinkIndex) -> Iterator[DiffWarning]:
+    """`old` and `new` are the two states that `diff` compares."""
+    warned = {(warning.path, warning.target) for warning in diff.warnings}
+    before, after = list[Located](), list[Located]()
+    for note in diff.notes:
+        was = None if note.status is Status.ADDED else note.old_path or note.path
+        before += _findings(old, was, note.path)
+        if note.status is not Status.REMOVED:
+            after += _findings(new, note.path, note.path)
+            yield from _deleted_sections(note)
+            yield from _doubled_headings(old, was, new, note.path)
+    added = {
+        (path, one.code, one.target or _anchor(one.heading_path)): one
+        for path, one in added_findings(before, after)
+    }
+    for (path, code, target), finding in added.items():
+        if (path, target) not in warned:
+            message = finding.message.replace("this link names", "a new link names")
+            yield DiffWarning(WarningCode(code), path, message, target)
+
+
+def _findings(index: LinkIndex, path: str | None, listed_as: str) -> list[Located]:
+    if not (path and (scan := index.scan(path))):
+        return []
+    found = [*scan.findings, *(finding for _, finding in index.findings(path))]
+    return [(listed_as, finding) for finding in found if finding.code in _FINDINGS]
+
+
+def _deleted_sections(note: NoteDiff) -> Iterator[DiffWarning]:
+    """Text in the place of a section takes the place of its subsections too."""
+    runs: list[list[HeadingPath]] = []
+    for change in note.changes:
+        if change.kind is ChangeKind.SECTION_REMOVED and (path := change.heading_path):
+            if runs and path[: len(runs[-1][0])] == runs[-1][0] != path:
+                runs[-1].append(path)
+            else:
+                runs.append([path])
+    for top, *below in runs:
+        what = "subsection" if len(top) > 1 else "section"
+        message = f"this {what} would be deleted"
+        message += f", with its {counted(len(below), 'subsection')}" if below else ""
+        yield DiffWarning(WarningCode.DELETED_SECTION, note.path, message, _anchor(top))
+
+
+def _doubled_headings(
+    old: LinkIndex, was: str | None, new: LinkIndex, path: str
+) -> Iterator[DiffWarning]:
+    """Only under one parent. The children of a doubled heading need no warning of their own."""
+    before, after = (
+        Counter(scan.heading_paths if name and (scan := index.scan(name)) else ())
+        for index, name in ((old, was), (new, path))
+    )
+    doubled = {one for one, count in after.items() if one and count > max(before[one], 1)}
+    # A renamed parent gives its children new paths, and they are no more doubled than they were.
+    if len(before) - before.total() > len(after) - after.total():
+        for one in sorted(one for one in doubled if one[:-1] not in doubled):
+            message = f"the note would have this heading {after[one]} times"
+            yield DiffWarning(WarningCode.DOUBLED_HEADING, path, message, _anchor(one))
+
+
+def _anchor(heading_path: HeadingPath) -> str | None:
+    return "".join(f"#{heading}" for heading in heading_path) or None
