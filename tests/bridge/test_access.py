@@ -309,7 +309,7 @@ def test_a_marker_in_what_may_not_be_read_reaches_no_surface(
     repo.commit(
         {
             **dict.fromkeys((*closed, "deleted.md", "by proposal.md"), hidden),
-            ".notetree.yaml": "ignore: [private, templates]\n",
+            "config/local.yaml": "ignore: [private, templates]\n",
             "Open.md": "# Open\n\nWalnut. [[n]]\n",
         }
     )

@@ -169,6 +169,26 @@ def test_a_hosted_tokens_limits_bind_where_the_hub_does_not_know_them(canister, 
     assert server.post("/mcp", headers=signed_in(vault_ids=["work"])).status_code == 403
 
 
+def test_tools_that_a_knowtation_hub_cannot_serve_are_hidden(canister, mcp_server):
+    said = {"role": "admin", "notes": [{"path": "a.md", "body": "Text"}], "total": 3}
+    canister.behave = lambda request: request.reply(200, said)
+
+    async def script(call, names):
+        assert names == {
+            *(f"get_{name}" for name in (*READS, "note", "section", "proposals")),
+            *("list_notes", "search_notes", "propose_note", "propose_section_edit"),
+        }
+        page = await call("list_notes", limit=1)
+        assert (page["notes"], page["omitted"]) == ([{"path": "a.md"}], {"later": 2})
+        for name, given in (
+            ("list_notes", {"topic": "x"}),
+            ("get_note", {"path": "a.md", "at": "x"}),
+        ):
+            assert (await call(name, **given))["code"] == "USAGE_ERROR"
+
+    talk(over_http(mcp_server(canister.url).origin, bearer()), script)
+
+
 @pytest.mark.parametrize("bound", ["127.0.0.1", "127.0.0.2", "0.0.0.0", "::", "notes.internal"])
 def test_host_and_origin_are_checked_however_it_is_bound(canister, monkeypatch, bound):
     monkeypatch.setenv("NOTETREE_MCP_ALLOWED_HOSTS", "https://MCP.example.org/mcp, b.example:8443")

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import psycopg
 import pytest
+import sqlalchemy as sa
 
 from servers import eventually
 from support import DATA, write
@@ -85,3 +86,20 @@ def test_its_pending_approvals_get_true_refs(released, serve, repo, adapter, not
         ref = eventually(lambda name=name: api.record(ids[name]).get("external_ref"))
         assert "Drive south." in repo.git("show", f"{ref.removeprefix('git:')}:{name}.md").out
     assert notetree("lineage", "--retry", "--json").json == {"asked": []}
+
+
+@pytest.mark.parametrize("is_written", [False, True])
+def test_an_approval_that_it_was_killed_in_is_finished(released, serve, repo, data, is_written):
+    old = repo.read("open.md").encode()
+    row = {"id": released["ids"]["open"], "old": old, "new": old + b"\nApproved words.\n"}
+    url = os.environ.get("NOTETREE_DATABASE_URL", f"sqlite:///{data}/notetree.sqlite3")
+    engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
+    with engine.begin() as connection:
+        columns = "proposal_id, vault_id, approved_by, approved_ms, client_ref, is_pinned"
+        values = ":id, 'default', 'ann', 1, '', false, :old, :new"
+        query = f"INSERT INTO decisions ({columns}, expected, result) VALUES ({values})"
+        connection.execute(sa.text(query), row)
+    engine.dispose()
+    repo.write({"open.md": row["new" if is_written else "old"]})
+    assert signed_in(serve(), released).record(row["id"])["status"] == "approved"
+    assert repo.read("open.md").encode() == row["new"]

@@ -1,7 +1,7 @@
 """The edits that a proposal means, and those merged with the vault as it is now."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
@@ -24,7 +24,7 @@ from notetree_bridge.clock import iso
 from notetree_bridge.errors import ApiError
 from notetree_bridge.proposals.operations import written
 from notetree_bridge.search.index import VaultIndex
-from notetree_bridge.search.neighbourhood import Contents, Neighbourhood, PartialSnapshot
+from notetree_bridge.search.neighbourhood import Contents, Nearby, Neighbourhood, PartialSnapshot
 from notetree_bridge.store.records import Base, FileEdit, Proposal, Write
 from notetree_plugin.merge_settings import load_merge_options
 from notetree_plugin.vault import Vault
@@ -155,57 +155,70 @@ def merge_edits(index: VaultIndex, edits: Sequence[FileEdit], current: Contents)
 
     `current` has each of their paths.
     """
-    vault, all_edits = index.vault, edits
+    vault = index.vault
     options = MergeOptions(field_rules=load_merge_options(vault.root).field_rules)
     # A repair that no longer fits is made anew, like that of a link which was written since.
-    edits = [one for one in edits if not one.is_repair or _still_fits(one, current, options)]
-    if obstacles := [*_files_in_the_way(edits, current)]:
-        return Merged(all_edits, obstacles, current)
-    base, proposed = sides_of(edits)
-    present, beside, linking = {path: current[path] for path in base}, {}, {}
-    if has_moves := any(edit.moves for edit in edits):
+    fitting = [one for one in edits if not one.is_repair or _still_fits(one, current, options)]
+    if obstacles := [*_files_in_the_way(fitting, current)]:
+        return Merged(edits, obstacles, current)
+    base, proposed = sides_of(fitting)
+    present, near = {path: current[path] for path in base}, Nearby({}, [])
+    if any(edit.moves for edit in fitting):
         near = Neighbourhood(index).around(present, proposed)
-        beside = {path: kind for path, kind in near.files.items() if path not in base}
-        linking = _read_all(vault, near.linking)
-    # To the merge, all that those notes have is new, so each of their links is looked at.
-    blank = dict.fromkeys(linking, b"")
-    states = {**base, **blank}, present | linking, {**proposed, **blank}
+    rebased, obstacles = _rebased(index, fitting, present, near.files, options)
+    if linking := {} if obstacles else _read_all(vault, near.linking):
+        # A merge repairs the links that are new, so these notes are taken to have been empty. That
+        # needs a merge of its own, in which no text can seem to have moved into them.
+        blank = [FileEdit(path, path, b"", b"", is_stamped=False) for path in linking]
+        files = {**sides_of(rebased)[0], **linking}
+        rebased, obstacles = _rebased(index, [*rebased, *blank], files, near.files, options)
+    if obstacles:
+        return Merged(edits, obstacles, current)
+    rebased = [one for one in rebased if not (one.is_repair and one.base == one.proposed)]
+    return Merged(rebased, (), sides_of(rebased)[0])
+
+
+def _rebased(
+    index: VaultIndex,
+    edits: Sequence[FileEdit],
+    present: Contents,
+    nearby: Mapping[str, str],
+    options: MergeOptions,
+) -> tuple[list[FileEdit], list[Obstacle]]:
+    """The edits as they lead from `present`. Links are repaired among the `nearby` files."""
+    base, proposed = sides_of(edits)
+    beside = {path: kind for path, kind in nearby.items() if path not in base}
     vacated = {edit.old_path for edit in edits}
     now = [
         edit.old_path
-        or (edit.path if current[edit.name] is not None and edit.path not in vacated else None)
+        or (edit.path if present[edit.name] is not None and edit.path not in vacated else None)
         for edit in edits
     ]
     merged = merge_vault(
-        Sides(*(PartialSnapshot(vault, beside, state) for state in states)),
+        Sides(*(PartialSnapshot(index.vault, beside, one) for one in (base, present, proposed))),
         options,
         _settle,
         known_paths=[
             *(Sides(edit.old_path, path, edit.path) for edit, path in zip(edits, now, strict=True)),
             *(Sides[str | None](path, path, path) for path in beside),
         ],
-        repairs_links=has_moves,
+        dialect=index.dialect if any(edit.moves for edit in edits) else None,
     )
     if obstacles := [_obstacle(p, one) for p, one in merged.outcomes.items() if not one.is_clean]:
-        return Merged(all_edits, obstacles, current)
+        return [], obstacles
     contents = merged.files
 
     def result(path: str | None) -> bytes | None:
-        return (
-            merged.sources[path].content_of(contents[path]) if path in contents and path else None
-        )
+        if path is None or path not in contents:
+            return None
+        return merged.sources[path].content_of(contents[path])
 
-    rebased = [
+    return [
         replace(
             edit, old_path=path, base=present[path] if path else None, proposed=result(edit.path)
         )
         for edit, path in zip(edits, now, strict=True)
-    ]
-    rebased += [
-        FileEdit(path, path, data, result(path), is_stamped=False) for path, data in linking.items()
-    ]
-    rebased = [one for one in rebased if not (one.is_repair and one.base == one.proposed)]
-    return Merged(rebased, (), sides_of(rebased)[0])
+    ], []
 
 
 def merge_file(path: str, versions: Sides[bytes], options: MergeOptions) -> FileOutcome:

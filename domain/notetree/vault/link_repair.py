@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from notetree.errors import NotetreeError
 from notetree.formats.format import LintContext, Scan
 from notetree.formats.registry import holds_links, identify, scan_bytes
-from notetree.markdown.dialects import OBSIDIAN
+from notetree.markdown.dialects import OBSIDIAN, Dialect
 from notetree.markdown.events import to_bytes
 from notetree.markdown.links import Anchor, WrittenLink
 from notetree.markdown.model import Section
@@ -20,7 +20,7 @@ from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner
 from notetree.vault.snapshot import Snapshot, differing_paths, is_blank
 
 # It finds whatever a stricter tool would, and a link that was exact stays so.
-_DIALECT = OBSIDIAN._replace(has_several_vaults=True)
+LENIENT_DIALECT = OBSIDIAN._replace(has_several_vaults=True)
 
 
 class LinkRepair:
@@ -32,15 +32,16 @@ class LinkRepair:
         files: Sequence[VaultFile],
         paths: Collection[str],
         merged_text: Callable[[str], str | None],
+        dialect: Dialect,
     ) -> None:
         def scan(path: str) -> Scan | None:
             text = merged_text(path) if holds_links(path) else None
-            return scan_bytes(to_bytes(text), path, LintContext(_DIALECT)) if text else None
+            return scan_bytes(to_bytes(text), path, LintContext(dialect)) if text else None
 
         self._side, self._other = side, other_side(side)
         self._snapshots: Sides[Snapshot] = files[0].snapshots
-        self._indexes = Sides(*map(Scanner(_DIALECT).index, self._snapshots))
-        self._merged = LinkIndex(paths, _DIALECT, scan)
+        self._indexes = Sides(*map(Scanner(dialect).index, self._snapshots))
+        self._merged = LinkIndex(paths, dialect, scan)
         self._files: dict[int, Mapping[str | None, VaultFile]] = {
             one: {file.paths[one]: file for file in files} for one in (OURS, THEIRS)
         }
@@ -59,7 +60,11 @@ class LinkRepair:
 
         try:
             found, (file,) = identify(path, text)
-            return found.retargeted(file, _DIALECT, retarget) if any(origins.maps) else text
+            return (
+                found.retargeted(file, self._merged.dialect, retarget)
+                if any(origins.maps)
+                else text
+            )
         except NotetreeError:
             return text
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from notetree.errors import NotetreeError
+from notetree.markdown.dialects import Dialect
 from notetree.markdown.parse import is_note_path
 from notetree.merge.options import FileRule, MergeOptions
 from notetree.text.encoding import decode_note, encoded, encoding_of
@@ -13,7 +14,7 @@ from notetree.threeway import Resolution, Rule, Sides, changed, is_settled
 from notetree.tree.node import SIDES
 from notetree.vault.correspondence import corresponding_paths
 from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, undecided
-from notetree.vault.link_repair import LinkRepair
+from notetree.vault.link_repair import LENIENT_DIALECT, LinkRepair
 from notetree.vault.moves import merge_moves
 from notetree.vault.snapshot import Snapshot
 
@@ -53,11 +54,12 @@ def merge_vault(
     has_own_rule: Callable[[str], bool] = lambda _: False,
     *,
     known_paths: Iterable[Sides[str | None]] | None = None,
-    repairs_links: bool = True,
+    dialect: Dialect | None = LENIENT_DIALECT,
 ) -> VaultMerge:
     """`settle` decides a file that both sides changed. One with its own rule gets only that.
 
     `known_paths` has the three paths of every file, for a caller who need not have them guessed.
+    Links are repaired as they read in `dialect`, and with None not at all.
     """
     files = [
         VaultFile(path, paths, snapshots)
@@ -76,8 +78,8 @@ def merge_vault(
     ]
     _follow_moves(merged, [file for file in plain if is_note_path(file.path)], options)
     _place_rivals(merged, rivals, options)
-    if repairs_links:
-        _repair_links(merged, files, plain)
+    if dialect:
+        _repair_links(merged, files, plain, dialect)
     return merged
 
 
@@ -152,7 +154,9 @@ def _place_rivals(
             merged.outcomes[path] = kept._replace(problem=None)
 
 
-def _repair_links(merged: VaultMerge, files: list[VaultFile], edited: list[VaultFile]) -> None:
+def _repair_links(
+    merged: VaultMerge, files: list[VaultFile], edited: list[VaultFile], dialect: Dialect
+) -> None:
     contents = merged.files
 
     def data_of(path: str) -> bytes:
@@ -166,7 +170,9 @@ def _repair_links(merged: VaultMerge, files: list[VaultFile], edited: list[Vault
         except NotetreeError:
             return None
 
-    repairs = [LinkRepair(side, files, contents, text_of) for side in SIDES] if edited else []
+    repairs = (
+        [LinkRepair(side, files, contents, text_of, dialect) for side in SIDES] if edited else []
+    )
     for path in (file.path for file in edited):
         if (text := text_of(path)) is None or not ("[" in text or "<" in text):
             continue

@@ -1,0 +1,288 @@
+"""Proposals of several operations: what they mean, how they merge, and their parts."""
+
+import posixpath
+import random
+import re
+
+import pytest
+
+from notetree_bridge.proposals import operations
+from servers import eventually
+from support import files_in, write
+
+BEES = "## Bees\n\nTwo hives stand by the hedge.\n\nThey swarm in May, most years.\n"
+VAULT = {
+    "Farm.md": f"# Farm\n\n## Hens\n\nThey lay four eggs.\n\n{BEES}",
+    "Home.md": "# Home\n\nSee [[Farm#Bees]].\n\nWelcome.\n",
+    "Scratch.md": "Odds and ends.\n",
+}
+
+
+def move(source, to):
+    return {"op": "move", "from": source, "to": to}
+
+
+def replace(path, old, new):
+    return {"op": "replace", "path": path, "old": old, "new": new}
+
+
+def put(path, **parts):
+    return {"op": "write", "path": path, **parts}
+
+
+def delete(path):
+    return {"op": "delete", "path": path}
+
+
+SET = [
+    move("Farm.md#Bees", "Hive.md"),
+    replace("Farm.md", "four eggs", "five eggs"),
+    put("Hive.md", frontmatter={"tags": ["bees"]}),
+    delete("Scratch.md"),
+]
+APPROVED = {
+    "Farm.md": "# Farm\n\n## Hens\n\nThey lay five eggs.\n",
+    "Hive.md": BEES,
+    "Home.md": VAULT["Home.md"].replace("Farm#", "Hive#"),
+}
+
+
+@pytest.fixture
+def api(serve, here):
+    write(here, VAULT)
+    return serve()
+
+
+def bodies(root):
+    files = files_in(root).items()
+    return {
+        path: re.sub(r"(?s)\A---\n.*?\n---\n", "", text)
+        for path, text in files
+        if not path.startswith("approvals/")
+    }
+
+
+def test_a_set_is_one_record_one_log_and_one_event(any_database, api, here):
+    made = api.post("/proposals", json={"operations": SET, "intent": "Split [[Farm]]"}).json()
+    assert (made["path"], made["operations"], made["warnings"]) == ("Farm.md", SET, [])
+    assert "Move `Farm.md#Bees` to `Hive.md`" in made["body"]
+    assert "hives" not in str(made["summary"])
+    assert bodies(here) == VAULT
+    api.approve(made["proposal_id"]).raise_for_status()
+    assert bodies(here) == APPROVED
+    assert (here / "Home.md").read_text() == APPROVED["Home.md"]
+    (log,) = (here / "approvals").iterdir()
+    assert "[[" not in log.read_text()
+    changes = {n["path"]: n["change"] for n in api.get("/events").json()["events"][1]["notes"]}
+    assert changes == {
+        **dict.fromkeys(("Farm.md", "Home.md"), "changed"),
+        "Hive.md": "created",
+        "Scratch.md": "deleted",
+    }
+    assert not [*here.glob(".*")]
+
+
+def test_a_move_is_told_as_a_move_and_files_can_trade_names(api, here):
+    swap = [move("Farm.md", "x.md"), move("Scratch.md", "Farm.md"), move("x.md", "Scratch.md")]
+    api.approve(api.propose(operations=swap)).raise_for_status()
+    assert bodies(here) == {
+        "Farm.md": VAULT["Scratch.md"],
+        "Scratch.md": VAULT["Farm.md"],
+        "Home.md": VAULT["Home.md"].replace("Farm#", "Scratch#"),
+    }
+    notes = api.get("/events").json()["events"][1]["notes"]
+    assert {"path": "Scratch.md", "change": "moved", "old_path": "Farm.md"} in notes
+
+
+def test_an_attachment_moves_with_its_bytes_and_embeds(api, here):
+    write(here, {"a.png": b"\x89PNG\0\xff", "Pictures.md": "![](a.png) ![[a.png]]\n"})
+    api.approve(api.propose(operations=[move("a.png", "img/b.png")])).raise_for_status()
+    assert (here / "img/b.png").read_bytes() == b"\x89PNG\0\xff"
+    assert (here / "Pictures.md").read_text() == "![](img/b.png) ![[b.png]]\n"
+
+
+@pytest.mark.parametrize(
+    ("operation", "cause"),
+    [
+        (replace("Farm.md", "six", "x"), "does not have"),
+        (replace("Farm.md", "They", "x"), "more than once"),
+        (replace("No.md", "a", "b"), "not found"),
+        (move("Farm.md", "Home.md"), "in the way"),
+        (move("Farm.md#Wasps", "Home.md"), "Wasps"),
+        (move("a.png", "a.md"), "extension"),
+        (move("Farm.md", "Farm.txt"), "with .md"),
+        (put("No.md", add={"tags": ["x"]}), "not found"),
+        (put("Farm.md"), "give a body"),
+        (put("Farm.md", bdy="x"), "bdy"),
+        (put("New.md/a.md", body="x"), "folder of another"),
+        (delete("a.png"), "note"),
+        *(
+            (operation, "")
+            for path in (".git/a.md", "templates/a.md", "config/a.md", "approvals/a.md", "../a.md")
+            for operation in (put(path, body="x"), move("Farm.md", path), move(path, "b.md"))
+        ),
+    ],
+    ids=str,
+)
+def test_a_bad_operation_is_refused_with_its_cause(api, here, operation, cause):
+    write(here, dict.fromkeys(("a.png", "templates/a.md", "config/a.md", "approvals/a.md"), "x"))
+    reply = api.post("/proposals", json={"operations": [put("New.md", body="x"), operation]})
+    assert (reply.status_code in (400, 404, 409), cause in reply.json()["error"]) == (True, True)
+    assert api.get("/proposals").json()["total"] == 0
+
+
+def test_the_limit_counts_repairs(api, here, monkeypatch):
+    monkeypatch.setattr(operations, "MOST_FILES", 3)
+    write(here, {f"{n}.md": "[[Farm]]" for n in range(3)})
+    reply = api.post("/proposals", json={"operations": [move("Farm.md", "Ranch.md")]})
+    assert reply.json()["code"] == "LIMIT_EXCEEDED"
+
+
+@pytest.mark.parametrize(
+    ("operation", "codes"),
+    [
+        (delete("Farm.md"), ["broken-link"]),
+        (replace("Farm.md", "## Bees", "## Wasps"), ["broken-link"]),
+        (replace("Farm.md", "eggs", "[[Eggs]]"), ["unwritten-note"]),
+        (replace("Farm.md", "## Hens\n\nThey lay four eggs.\n\n", ""), ["deleted-section"]),
+        (replace("Farm.md", "eggs.", "eggs.\n\n## Hens\n\nAgain."), ["doubled-heading"]),
+    ],
+    ids=str,
+)
+def test_create_and_preview_warn_alike(api, here, operation, codes):
+    (here / ".obsidian").mkdir()
+    for route in ("/proposals", "/proposals/preview"):
+        reply = api.post(route, json={"operations": [operation]}).json()
+        assert [warning["code"] for warning in reply["warnings"]] == codes
+
+
+def test_later_edits_follow_their_text_and_later_links_are_repaired(api, here):
+    proposal = api.propose(operations=SET)
+    edited = {
+        "Farm.md": VAULT["Farm.md"].replace("May", "June"),
+        "Home.md": "# Home\n\nVisit the hives: [[Farm#Bees]].\n\nWelcome.\n",
+        "Later.md": "[[Farm#Bees]] [[Farm#Hens]]\n",
+    }
+    write(here, edited)
+    api.approve(proposal).raise_for_status()
+    assert bodies(here) == APPROVED | {
+        "Hive.md": APPROVED["Hive.md"].replace("May", "June"),
+        "Home.md": edited["Home.md"].replace("Farm#", "Hive#"),
+        "Later.md": "[[Hive#Bees]] [[Farm#Hens]]\n",
+    }
+
+
+def test_an_edit_never_lands_on_like_text_in_a_note_that_only_links_here(api, here):
+    diary = "# Diary\n\n[[Farm#Hens]]\n\nThey lay four eggs.\n"
+    write(here, {"Diary.md": diary})
+    proposal = api.propose(operations=SET)
+    write(here, {"Farm.md": VAULT["Farm.md"].replace("They lay four eggs.\n\n", "")})
+    assert (api.approve(proposal).status_code, bodies(here)["Diary.md"]) == (409, diary)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"Farm.md": VAULT["Farm.md"].replace("four", "six")},
+        {"Farm.md": None},
+        {"Scratch.md": "Odds and ends.\n\nA thought worth keeping.\n"},
+        {"Renamed.md": "Another note.\n"},
+    ],
+    ids=["clash", "gone", "deleted and edited", "name taken"],
+)
+def test_one_obstacle_keeps_all_of_it_out(api, here, edit):
+    proposal = api.propose(operations=[*SET, move("Home.md", "Renamed.md")])
+    write(here, edit)
+    before, refused = files_in(here), api.approve(proposal)
+    assert (refused.status_code, next(iter(edit)) in refused.json()["error"]) == (409, True)
+    assert files_in(here) == before
+
+
+def test_parts_are_approved_by_note_section_or_field_but_never_half_a_move(api, here):
+    proposal = api.propose(operations=SET)
+    bees, hens = ({"path": "Farm.md", "heading_path": ["Farm", one]} for one in ("Bees", "Hens"))
+    for half in ({"notes": ["Hive.md"]}, {"notes": ["Farm.md"]}, {"sections": [bees]}):
+        assert "half of a move" in api.approve(proposal, **half).json()["error"]
+    assert "go with their move" in api.approve(proposal, notes=["Home.md"]).json()["error"]
+    api.approve(proposal, sections=[hens], notes=["Scratch.md"]).raise_for_status()
+    farm = VAULT["Farm.md"].replace("four", "five")
+    assert bodies(here) == {"Farm.md": farm, "Home.md": VAULT["Home.md"]}
+
+    write(here, VAULT)
+    proposal = api.propose(operations=SET)
+    together = api.get(f"/proposals/{proposal}/diff").json()["choices"]["together"]
+    api.approve(proposal, sections=[part["section"] for part in together[0]]).raise_for_status()
+    assert bodies(here) == VAULT | APPROVED | {
+        "Farm.md": APPROVED["Farm.md"].replace("five", "four")
+    }
+    assert "tags" not in (here / "Hive.md").read_text()
+
+    proposal = api.propose(operations=[put(path, add={"tags": ["x"]}) for path in VAULT])
+    api.approve(proposal, fields=[{"path": "Home.md", "field": "tags"}]).raise_for_status()
+    assert [path for path in VAULT if "tags" in (here / path).read_text()] == ["Home.md"]
+
+
+def test_a_move_that_is_spelled_as_two_edits_is_not_halved_either(api):
+    proposal = api.propose(operations=[replace("Farm.md", BEES, ""), put("Hive.md", body=BEES)])
+    assert "half of a move" in api.approve(proposal, notes=["Farm.md"]).json()["error"]
+
+
+def test_purge_erases_each_closed_set_that_touches_a_path(any_database, api, notetree, data):
+    proposal = api.propose(operations=SET)
+    api.post(f"/proposals/{proposal}/discard", json={"reason": "The hives are sold."})
+    assert api.record(proposal)["reason"] == "The hives are sold."
+    assert "of 1 closed" in notetree("purge", "--path", "Home.md").out
+    assert api.record(proposal).keys().isdisjoint({"reason", "operations"})
+    assert not any(b"hives" in file.read_bytes() for file in data.iterdir())
+
+
+def test_the_adapter_commits_a_set_whole_with_the_approvals_that_share_its_files(
+    any_repo, serve, adapter, notetree, here
+):
+    any_repo.commit(VAULT)
+    api = serve()
+    proposals = []
+    for one_set in (SET, [replace("Hive.md", "Two", "Three"), put("Shop.md", body="Honey.")]):
+        proposals.append(api.propose(operations=one_set))
+        api.approve(proposals[-1]).raise_for_status()
+    end = adapter()
+    hive = (here / "Hive.md").rename(here.parent / "away.md")
+    assert end.ask(proposals[0]).json()["reason"] == "NOTE_MISSING"
+    hive.rename(here / "Hive.md")
+    refs = {eventually(lambda p=p: end.ask(p).json().get("external_ref")) for p in proposals}
+    assert len(refs) == 1
+    assert notetree("diff", "--json").json["notes"] == []
+    assert "Three hives" in notetree("show", "Hive", "--at", f"proposal:{proposals[0]}").out
+
+
+@pytest.mark.parametrize("dialect", ["obsidian", "github", "logseq"])
+def test_a_move_gives_what_mv_gives_on_the_whole_vault(serve, here, notetree, dialect):
+    """The server reads only the notes around it. Names repeat, so that links can be captured."""
+    chance, names, folders = random.Random(dialect), "abcde", ("", "x/", "y/", "x/z/")
+    paths = [f"{folder}{name}.md" for folder in folders for name in names]
+
+    def link(source):
+        target, anchor = chance.choice(paths), chance.choice(("", "#one", "#two"))
+        relative = posixpath.relpath(target, posixpath.dirname(source) or ".")
+        wiki = chance.choice((target, posixpath.basename(target))).removesuffix(".md")
+        return chance.choice((f"[[{wiki}{anchor}]]", f"[it]({relative}{anchor})"))
+
+    write(here, {".notetree.yaml": f"dialect: {dialect}\n"})
+    for path in chance.sample(paths, 12):
+        write(here, {path: f"## one\n\nOf {path}: {link(path)}\n\n## two\n\n{link(path)}\n"})
+    api, moved = serve(), 0
+    for step in range(25):
+        before = bodies(here)
+        source, target = chance.choice(sorted(before)), chance.choice(paths)
+        ends = chance.choice(
+            ((source, target), (f"{source}#one", target), (f"{source}#two", f"{source}#two{step}"))
+        )
+        made = api.post("/proposals", json={"operations": [move(*ends)]})
+        if made.is_success:
+            api.approve(made.json()["proposal_id"]).raise_for_status()
+            moved += 1
+        by_server = bodies(here)
+        write(here, dict.fromkeys(files_in(here)) | before)
+        assert (notetree("mv", *(f"./{end}" for end in ends)).code == 0) == made.is_success
+        assert bodies(here) == by_server, ends
+    assert moved > 8
