@@ -27,7 +27,8 @@ _CALLS = 60
 
 @contextmanager
 def server(folder: Path, stored: int, muse_url: str = "") -> Iterator[httpx.Client]:
-    (folder / "vault").mkdir(parents=True)
+    """It serves the folder `vault` in `folder`."""
+    (folder / "vault").mkdir(parents=True, exist_ok=True)
     settings = ServerSettings.load(folder / "data")
     command = [
         sys.executable,
@@ -55,7 +56,7 @@ def server(folder: Path, stored: int, muse_url: str = "") -> Iterator[httpx.Clie
                 "Authorization": f"Bearer {mint(settings.secret(), 'admin', 'admin', (), 3600)}"
             }
             with httpx.Client(
-                base_url=f"{said.split()[2]}/api/v1", headers=headers, trust_env=False
+                base_url=f"{said.split()[2]}/api/v1", headers=headers, trust_env=False, timeout=120
             ) as client:
                 yield client
         finally:
@@ -90,16 +91,16 @@ def _fill(settings: ServerSettings, count: int) -> None:
         )
 
 
-def _timed(call: Callable[[], httpx.Response]) -> tuple[float, httpx.Response]:
+def timed(call: Callable[[], httpx.Response]) -> tuple[float, httpx.Response]:
     start = time.perf_counter()
     reply = call().raise_for_status()
     return time.perf_counter() - start, reply
 
 
 def one_round(client: httpx.Client) -> tuple[float, float, float]:
-    create, reply = _timed(partial(client.post, "/proposals", json={"body": _BODY}))
-    approve, _ = _timed(partial(client.post, f"/proposals/{reply.json()['proposal_id']}/approve"))
-    return create, approve, _timed(partial(client.get, "/proposals?status=proposed&limit=20"))[0]
+    create, reply = timed(partial(client.post, "/proposals", json={"body": _BODY}))
+    approve, _ = timed(partial(client.post, f"/proposals/{reply.json()['proposal_id']}/approve"))
+    return create, approve, timed(partial(client.get, "/proposals?status=proposed&limit=20"))[0]
 
 
 def main() -> None:

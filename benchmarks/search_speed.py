@@ -1,0 +1,112 @@
+"""The server's latency and memory in a vault of 50,000 notes, beside one of 1,000."""
+
+import random
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from statistics import median
+
+import httpx
+import psutil
+
+from benchmarks.server_speed import one_round, server, timed
+from benchmarks.timing import commit_all, report
+
+_SIZES, _CALLS, _SET = (50_000, 1000), 40, 1000
+_VOCABULARY, _SECTIONS, _WORDS = 30_000, 5, 50
+# Each is in so many sections, whatever the vault's size.
+_PLANTED = 40
+
+
+def _path(number: int) -> str:
+    return f"folder {number % 50}/note {number}.md"
+
+
+def _make_vault(root: Path, size: int) -> None:
+    """Words follow Zipf's law. Each section links to a heading of another note."""
+    chance = random.Random(1)
+    words = [
+        "".join(chance.choices("abcdefghilmnoprstu", k=chance.randint(3, 9)))
+        for _ in range(_VOCABULARY)
+    ]
+    words[0], words[300] = "commonest", "middling"
+    weights = [*accumulate(1 / rank for rank in range(1, _VOCABULARY + 1))]
+    (root / ".obsidian").mkdir(parents=True)
+    for number in range(size):
+        text = f"---\ntags: [tag{number % 20}]\nproject: p{number % 100}\n---\n# Note {number}\n"
+        for part in range(_SECTIONS):
+            text += f"\n## Part {part}\n\n"
+            text += " ".join(chance.choices(words, cum_weights=weights, k=_WORDS))
+            text += f" [[note {(number + 1 + part * 37) % size}#Part {part}]]\n"
+        text += "\nA walnut.\n" * (number % (size // _PLANTED) == 0)
+        (file := root / _path(number)).parent.mkdir(exist_ok=True)
+        file.write_text(text)
+    commit_all(root)
+
+
+def _search(client: httpx.Client, query: str, **facets: str) -> httpx.Response:
+    return client.post("/search", json={"query": query, "match": "all_terms", **facets})
+
+
+def _requests(client: httpx.Client) -> dict[str, Callable[[], httpx.Response]]:
+    rename = {"op": "move", "from": f"{_path(7)}#Part 1", "to": "#Renamed"}
+    made = client.post("/proposals", json={"operations": [rename]}).raise_for_status().json()
+    route = f"proposals/{made['proposal_id']}"
+    cookie = {"Cookie": f"notetree_session={client.headers['Authorization'].split()[1]}"}
+    page = client.base_url.join(f"/review/{route}")
+    return {
+        "diff of a renamed heading": partial(client.get, f"/{route}/diff"),
+        "its review page": partial(client.get, page, headers=cookie),
+        "search, a rare word": partial(_search, client, "walnut"),
+        "search, a middling word": partial(_search, client, "middling"),
+        "search, the commonest word": partial(_search, client, "commonest"),
+        "search, two words and a tag": partial(_search, client, "commonest middling", tag="tag3"),
+    }
+
+
+def _approval(client: httpx.Client) -> float:
+    return one_round(client)[1]
+
+
+def _large_set(client: httpx.Client, size: int) -> float:
+    tagging = [
+        {"op": "write", "path": _path(n), "add": {"tags": [f"t{size}"]}} for n in range(size)
+    ]
+    create, reply = timed(partial(client.post, "/proposals", json={"operations": tagging}))
+    route = f"/proposals/{reply.json()['proposal_id']}/approve"
+    return create + timed(partial(client.post, route))[0]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = [Path(scratch, str(size)) for size in _SIZES]
+        for folder, size in zip(folders, _SIZES, strict=True):
+            _make_vault(folder / "vault", size)
+        with server(folders[1], 2) as small, server(folders[0], 2) as large:
+            started = time.perf_counter()
+            _search(small, "walnut").raise_for_status()
+            while_building = [(_approval(large), _approval(small)) for _ in range(_CALLS)]
+            while _search(large, "walnut").status_code == httpx.codes.SERVICE_UNAVAILABLE:
+                time.sleep(1)
+            built = time.perf_counter() - started
+            requests = _requests(large), _requests(small)
+            pairs = {
+                name: [[timed(side[name])[0] for side in requests] for _ in range(_CALLS)]
+                for name in requests[0]
+            }
+            pairs["approve"] = [[_approval(large), _approval(small)] for _ in range(_CALLS)]
+            pairs["approve, while it is indexed"] = [[*pair] for pair in while_building]
+            for name, times in pairs.items():
+                slow, fast = map(median, zip(*times, strict=True))
+                report(f"{name}: 50,000 / 1,000 notes", slow, fast, "2 or less")
+            held = max(child.memory_info().rss for child in psutil.Process().children())
+            print(f"The larger server holds {held / 1e6:.0f} MB. Its index took {built:.0f} s.")
+            slow, fast = (_large_set(large, size) for size in (_SET, _SET // 10))
+            report("create and approve a set of 1,000 / 100 files", slow, fast, "15 or less")
+
+
+if __name__ == "__main__":
+    main()
