@@ -63,7 +63,8 @@ def _requests(client: httpx.Client) -> dict[str, Callable[[], httpx.Response]]:
         "search, a rare word": partial(_search, client, "walnut"),
         "search, a middling word": partial(_search, client, "middling"),
         "search, the commonest word": partial(_search, client, "commonest"),
-        "search, two words and a tag": partial(_search, client, "commonest middling", tag="tag3"),
+        "search, two words": partial(_search, client, "commonest middling"),
+        "search, a word and a tag": partial(_search, client, "commonest", tag="tag3"),
     }
 
 
@@ -104,7 +105,7 @@ def main() -> None:
                 report(f"{name}: 50,000 / 1,000 notes", slow, fast, "2 or less")
             held = max(child.memory_info().rss for child in psutil.Process().children())
             print(f"The larger server holds {held / 1e6:.0f} MB. Its index took {built:.0f} s.")
-            slow, fast = (_large_set(large, size) for size in (_SET, _SET // 10))
+            fast, slow = (_large_set(large, size) for size in (_SET // 10, _SET))
             report("create and approve a set of 1,000 / 100 files", slow, fast, "15 or less")
 
 

@@ -93,13 +93,9 @@ def find_sections(
     term follow.
     """
     found: dict[int, tuple[str, int, str]] = {}
-    for columns, as_prefixes in (
-        ("heading", False),
-        ("heading text", False),
-        ("heading text", True),
-    ):
+    for in_heading, as_prefixes in ((True, False), (False, False), (False, True)):
         if terms and len(found) < (_FEW if as_prefixes else MOST_RANKED + 1):
-            query, values = _matching(terms, columns, as_prefixes, selection)
+            query, values = _matching(terms, in_heading, as_prefixes, selection)
             rows = index.rows(
                 "SELECT number, path, checksum, date FROM "
                 f"(SELECT rowid AS number, bm25(words, 5, 1, 2) AS score {query} LIMIT ?) "
@@ -117,25 +113,26 @@ def find_sections(
 
 
 def _matching(
-    terms: list[str], columns: str, as_prefixes: bool, selection: Selection
+    terms: list[str], in_heading: bool, as_prefixes: bool, selection: Selection
 ) -> tuple[str, list[object]]:
-    """Every term must be in the section or its context, and one in `columns`."""
-    phrases = [
-        '"{}"{}'.format(
-            searchable(term).replace('"', " "),
-            "*"
-            * ((as_prefixes or term.endswith("*")) and len(term.rstrip("*")) >= _SHORTEST_PREFIX),
-        )
-        for term in terms
-    ]
-    match = f"{{{columns}}}: ({' OR '.join(phrases)})"
-    if len(phrases) > 1:
-        match += f" AND {{{columns} context}}: ({' AND '.join(phrases)})"
-    if not any(selection.model_dump(include={*Selection.model_fields}).values()):
-        return "FROM words WHERE words MATCH ?", [match]
-    where, values = _conditions(selection)
-    among = f"rowid >> {SECTION_BITS} IN (SELECT id FROM files WHERE {where})"
-    return f"FROM words WHERE words MATCH ? AND {among}", [match, *values]
+    """Every term must be in the section or its context, and one in the section itself.
+
+    With `in_heading`, the section's text does not count.
+    """
+    phrases = [_phrase(term, as_prefixes or term.endswith("*")) for term in terms]
+    query, match = "FROM words WHERE words MATCH ?", " AND ".join(phrases)
+    values: list[object] = [f"{{heading context}}: ({match})" if in_heading else match]
+    if any(selection.model_dump(include={*Selection.model_fields}).values()):
+        where, more = _conditions(selection)
+        query += f" AND rowid >> {SECTION_BITS} IN (SELECT id FROM files WHERE {where})"
+        values += more
+    # The score is zero where the terms are only in a column that has no weight.
+    return f"{query} AND bm25(words, 1, 1, 0) < 0", values
+
+
+def _phrase(term: str, as_prefix: bool) -> str:
+    words = searchable(term).replace('"', " ")
+    return f'"{words}"' + "*" * (as_prefix and len(term.rstrip("*")) >= _SHORTEST_PREFIX)
 
 
 def _conditions(
