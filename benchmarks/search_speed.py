@@ -65,6 +65,7 @@ def _requests(client: httpx.Client) -> dict[str, Callable[[], httpx.Response]]:
         "search, the commonest word": partial(_search, client, "commonest"),
         "search, two words": partial(_search, client, "commonest middling"),
         "search, a word and a tag": partial(_search, client, "commonest", tag="tag3"),
+        "search, two words and a tag": partial(_search, client, "commonest middling", tag="tag3"),
     }
 
 
