@@ -162,7 +162,8 @@ class VersionedVault:
     def _commit(self, states: States, head: str | None, asked: LogFile) -> str | None:
         """Commit it with the waiting approvals that share a file. None if its change is nowhere."""
         paths = {*self._log_paths()}
-        uncommitted = paths - states.snapshot(head).versions.keys()
+        stored = states.snapshot(head).stored_names
+        uncommitted = paths - stored.keys()
         # A log's name starts with its day.
         since = log_name(asked.logs[0].approved_at[:10], "")
         candidates = uncommitted | {path for path in paths if path >= since}
@@ -190,7 +191,11 @@ class VersionedVault:
         remarks = dict.fromkeys(remark for share in shares.values() for remark in share.remarks)
         return states.repository.commit_files(
             head,
-            {self._stored_name(path): data for path, data in files.items()},
+            # The disk cannot tell in which Unicode form a file was named once it is gone.
+            {
+                stored[path] if data is None and path in stored else self._stored_name(path): data
+                for path, data in files.items()
+            },
             _message(held, [*shares], [*remarks]),
             printable(held[-1].approved_by),
             printable(held[-1].proposed_by),

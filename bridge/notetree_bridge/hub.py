@@ -110,12 +110,12 @@ class Hub:
         self.vault(caller, found.vault_id)
         return found
 
-    def own_proposal(self, caller: Caller, proposal_id: str, otherwise: Action) -> Proposal:
-        """One of the caller's own, or with the right `otherwise`, anyone's. It has no text."""
-        found = proposal_id.isprintable() and self.store.get(proposal_id, with_text=False)
-        if not (found and found.proposed_by == caller.sub and caller.may(Action.PROPOSE)):
-            caller.require(otherwise)
-        return self.proposal(caller, proposal_id, with_text=False)
+    def require_own_or(self, action: Action, caller: Caller, proposal_id: str) -> None:
+        """The proposal must be the caller's own, unless they have the right to `action`."""
+        if not caller.may(action):
+            found = proposal_id.isprintable() and self.store.get(proposal_id, with_text=False)
+            if not (found and found.proposed_by == caller.sub and caller.may(Action.PROPOSE)):
+                caller.require(action)
 
     async def approve(self, caller: Caller, proposal_id: str, verdict: Verdict) -> Proposal:
         """Waits briefly for the ref. Nothing that Muse does can make it wait longer, or fail."""

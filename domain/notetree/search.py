@@ -11,6 +11,7 @@ from notetree.markdown.model import BlockKind, Note, Origin, Section
 from notetree.markdown.parse import title_of
 from notetree.records.rules import PROVENANCE_KEYS, set_members
 from notetree.records.values import texts
+from notetree.text.words import nfc
 
 # Each facet, by the frontmatter keys that hold it.
 _FACETS = {
@@ -32,6 +33,10 @@ _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
     "\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]+"
 )
+# Accents, and the vowel marks of Hebrew and Arabic, which writers often leave out.
+_MARKS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670]")
+_STROKED = str.maketrans("łøđħŧı", "lodhti")
+_EMOJI = re.compile("[\u2600-\u27bf\U0001f300-\U0001faff]")
 _MAX_CONTEXT = 300
 # What a stemmer may have cut off a word.
 _LONGEST_ENDING = 4
@@ -80,10 +85,12 @@ def field_text(note: Note) -> str:
 
 
 def searchable(text: str) -> str:
-    """With spaces around each character of an unspaced script, so that any run is a phrase."""
+    """Without case or accents. An emoji becomes a word, and so does each character of an unspaced
+    script, so that any run of them is a phrase."""
     if text.isascii():
         return text
-    text = unicodedata.normalize("NFKC", text).casefold()
+    text = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_STROKED)
+    text = _EMOJI.sub(lambda found: f" emoji{ord(found[0])} ", nfc(text))
     return _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text)
 
 
@@ -92,7 +99,7 @@ def terms_of(query: str, *, as_phrase: bool) -> list[str]:
     query = re.sub("[\0\ud800-\udfff]", " ", query)
     parts = [query] if as_phrase else re.findall(r'"[^"]*"|[^\s"]+', query)
     terms = (part.replace('"', " ").strip() for part in parts)
-    return [term for term in terms if re.search(r"[^\W_]", term)]
+    return [term for term in terms if re.search(r"[^\W_]", searchable(term))]
 
 
 def snippet(text: str, terms: list[str], length: int) -> str:

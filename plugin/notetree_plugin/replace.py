@@ -7,7 +7,7 @@ one is checked afterwards, when nothing can reach it by name. If it had changed,
 import ctypes
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -25,12 +25,7 @@ def replace_if_unchanged(
     path: Path, expected: bytes | None, data: bytes | None, token: str
 ) -> bool:
     """None stands for no file. `token` names the scratch file."""
-    replacement = Replacement(path, expected, data, token)
-    replacement.forget()
-    try:
-        return replacement.make()
-    finally:
-        replacement.forget()
+    return Replacement(path, expected, data, token).make_and_forget()
 
 
 class Replacement(NamedTuple):
@@ -44,6 +39,8 @@ class Replacement(NamedTuple):
     expected: bytes | None
     data: bytes | None
     token: str
+    # The file that `data` comes from, if that is another. Nobody may gain access to it.
+    source: Path | None = None
 
     def make(self) -> bool:
         """False if the file is not as expected."""
@@ -55,6 +52,13 @@ class Replacement(NamedTuple):
             what = "file cannot be removed" if self.data is None else "note cannot be written"
             raise io_error(f"the {what}", error) from None
         return is_made
+
+    def make_and_forget(self) -> bool:
+        self.forget()
+        try:
+            return self.make()
+        finally:
+            self.forget()
 
     def is_made(self) -> bool:
         """If it was cut short, this also clears up after it."""
@@ -76,10 +80,10 @@ class Replacement(NamedTuple):
 
     def keep_in_sight(self, version: bytes) -> None:
         """For one of two versions, where there is no way to tell which is wanted."""
-        token = f"{self.token}-copy"
-        next(
-            name for name in self._spare_names() if replace_if_unchanged(name, None, version, token)
-        )
+        for name in self._spare_names():
+            copy = Replacement(name, None, version, f"{self.token}-copy", source=self.path)
+            if _content(name) == version or copy.make_and_forget():
+                return
 
     def forget(self) -> None:
         with suppress(OSError):
@@ -98,7 +102,7 @@ class Replacement(NamedTuple):
         """The receipt comes first. It counts once the new content has left the scratch file."""
         path, scratch, expected = self.path, self._scratch, self.expected
         path.parent.mkdir(parents=True, exist_ok=True)
-        _stage(scratch, data, like=path)
+        _stage(scratch, data, like=filter(None, (path, self.source)))
         self._receipt.touch()
         if expected is None:
             is_swapped, is_made = False, _create(scratch, path)
@@ -153,10 +157,11 @@ def rename_if_free(old: Path, new: Path) -> bool:
     return True
 
 
-def _stage(scratch: Path, data: bytes, like: Path) -> None:
+def _stage(scratch: Path, data: bytes, like: Iterable[Path]) -> None:
+    """It gets the mode and the owner of the most private of those files."""
     with scratch.open("xb") as file:
-        with suppress(FileNotFoundError):
-            status = like.stat()
+        with suppress(FileNotFoundError, ValueError):
+            status = min(map(Path.stat, filter(Path.exists, like)), key=lambda s: s.st_mode & 0o77)
             scratch.chmod(stat.S_IMODE(status.st_mode))
             with suppress(PermissionError, AttributeError):
                 os.chown(scratch, status.st_uid, status.st_gid)

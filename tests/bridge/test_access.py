@@ -201,6 +201,8 @@ def test_a_proposer_gets_lists_and_withdraws_only_their_own(serve, here):
     made = propose({"op": "delete", "path": "a.md"}).json()
     assert made.keys().isdisjoint({"summary", "warnings", "files"})
     own = made["proposal_id"]
+    for route in ("/proposals", f"/proposals/{other}"):
+        assert "Other." not in api.get(route, headers=bearer(scopes=["proposals:write"])).text
     listed = api.get("/proposals?proposed_by=test:admin", headers=bot).json()
     assert ([one["proposal_id"] for one in listed["proposals"]], listed["total"]) == ([own], 1)
     replies = [

@@ -3,6 +3,7 @@
 import posixpath
 import random
 import re
+from itertools import count
 
 import pytest
 
@@ -115,7 +116,10 @@ def test_an_attachment_moves_with_its_bytes_and_embeds(api, here):
         (put("Farm.md"), "give a body"),
         (put("Farm.md", bdy="x"), "bdy"),
         (put("New.md/a.md", body="x"), "folder of another"),
-        (delete("a.png"), "note"),
+        (delete("a.png"), "a whole note"),
+        (move("templates", "old/"), "no folder"),
+        (put("farm.md", body="x"), "another case"),
+        (put("new.md", body="x"), "another case"),
         *(
             (operation, "")
             for path in (".git/a.md", "templates/a.md", "config/a.md", "approvals/a.md", "../a.md")
@@ -222,9 +226,139 @@ def test_parts_are_approved_by_note_section_or_field_but_never_half_a_move(api, 
     assert [path for path in VAULT if "tags" in (here / path).read_text()] == ["Home.md"]
 
 
-def test_a_move_that_is_spelled_as_two_edits_is_not_halved_either(api):
-    proposal = api.propose(operations=[replace("Farm.md", BEES, ""), put("Hive.md", body=BEES)])
+CODES = "## Codes\n\n- 门 4711\n"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [replace("Farm.md", BEES, ""), put("Hive.md", body=BEES)],
+        [replace("Farm.md", "- 门 4711\n", ""), replace("Home.md", "Welcome.", "门 4711")],
+        [move("Farm.md#Codes", "Hive.md"), move("Hive.md#Codes", "#Door")],
+        [move("Farm.md#Codes", "Hive.md"), put("Hive.md", body="## Door\n\nIt is 4711.\n")],
+        [move("Farm.md#Codes", "Hive.md"), move("Hive.md#Codes", "Home.md")],
+        [delete("Farm.md"), put("Hive.md", body="# Hive\n\nMore.\n\n- 门 4711\n")],
+    ],
+    ids=range(6),
+)
+def test_a_move_is_not_halved_however_it_is_spelled(api, here, steps):
+    write(here, {"Farm.md": f"{VAULT['Farm.md']}\n{CODES}"})
+    proposal = api.propose(operations=steps)
+    assert api.get(f"/proposals/{proposal}/diff").json()["choices"]["together"]
     assert "half of a move" in api.approve(proposal, notes=["Farm.md"]).json()["error"]
+
+
+@pytest.mark.parametrize("target", ["Hive.md", "Home.md"])
+def test_a_section_that_is_chosen_brings_its_subsections(api, here, target):
+    queen = "\n### Queen\n\nMarked blue.\n"
+    write(here, {"Farm.md": VAULT["Farm.md"] + queen})
+    steps = [move("Farm.md#Bees", target), put(target, add={"tags": ["bees"]})]
+    proposal = api.propose(operations=steps)
+    sections = api.get(f"/proposals/{proposal}/diff").json()["choices"]["sections"]
+    api.approve(proposal, sections=[one["id"] for one in sections]).raise_for_status()
+    assert bodies(here)[target].endswith(BEES + queen)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_whichever_part_is_approved_each_paragraph_is_there_once(serve, here, seed):
+    chance, numbers, api = random.Random(seed), count(), serve()
+    names, headings = ("A.md", "B.md", "C.md", "N.md"), ("One", "Two", "Three", "Four")
+
+    def section(heading):
+        words = " ".join(f"w{chance.randrange(999)}" for _ in range(chance.choice((0, 6))))
+        return f"{heading}\n\nmark{next(numbers)}x {words}\n\n"
+
+    def step():
+        note, other = chance.choices(names, k=2)
+        heading, mark = chance.choice(headings), chance.choice(marks)
+        return chance.choice(
+            (
+                move(note, other),
+                move(f"{note}#{heading}", other),
+                move(f"{note}#{heading}", f"#{chance.choice(headings)}"),
+                replace(note, mark, f"{mark} more"),
+            )
+        )
+
+    approved = 0
+    for _ in range(8):
+        vault = {
+            name: section(f"# {name[0]}")
+            + "".join(section(f"## {h}") + section("### Sub") for h in chance.sample(headings, 2))
+            for name in names[:3]
+        }
+        write(here, dict.fromkeys(bodies(here)) | vault)
+        marks, steps = sorted(re.findall(r"mark\d+x", str(vault))), []
+        while len(steps) < 3:
+            tried = [*steps, step()]
+            if api.post("/proposals/preview", json={"operations": tried}).is_success:
+                steps = tried
+        proposal = api.propose(operations=steps)
+        choices = api.get(f"/proposals/{proposal}/diff").json()["choices"]
+        for _ in range(10):
+            notes = [one["path"] for one in choices["notes"] if chance.random() < 0.2]
+            sections = [one["id"] for one in choices["sections"] if chance.random() < 0.6]
+            if api.approve(proposal, notes=notes, sections=sections).is_success:
+                approved += 1
+                break
+        assert sorted(re.findall(r"mark\d+x", str(bodies(here)))) == marks
+    assert approved > 3
+
+
+@pytest.mark.parametrize(
+    ("target", "use", "end"),
+    [
+        ("# Hive\n\nBuzz[^1].\n\n[^1]: Another source.\n", "[^1]", "[^1]: My source.\n\n"),
+        (None, "[^1]", "[^1]: My source.\n\n"),
+        ("# Hive\n\n[b][s]\n\n[s]: https://b.example\n", " [a][s]", "[s]: https://a.example\n\n"),
+        ("# Hive\n\nBuzz. ^id\n", " ^id", ""),
+    ],
+    ids=["another footnote", "no footnote", "another link", "a doubled id"],
+)
+def test_a_later_label_that_would_mean_something_else_is_a_conflict(api, here, target, use, end):
+    write(here, {"Hive.md": target} if target else {})
+    proposal = api.propose(operations=[move("Farm.md#Bees", "Hive.md")])
+    edited = VAULT["Farm.md"].replace("hedge.", f"hedge.{use}").replace("## Hens", f"{end}## Hens")
+    write(here, {"Farm.md": edited})
+    assert api.approve(proposal).status_code == 409
+
+
+def test_a_private_note_stays_private_under_its_new_name(api, here):
+    (here / "Farm.md").chmod(0o600)
+    swap = [move("Farm.md", "x.md"), move("Scratch.md", "Farm.md"), move("x.md", "Scratch.md")]
+    for steps, path in ((swap, "Scratch.md"), ([move("Scratch.md", "Ranch.md")], "Ranch.md")):
+        api.approve(api.propose(operations=steps)).raise_for_status()
+        assert (here / path).stat().st_mode & 0o777 == 0o600
+
+
+def test_operations_fit_the_spelling_of_the_note(api, here):
+    write(here, {"a.md": "---\nTags: [one]\n---\nAt the cafe\u0301.\n"})
+    steps = [replace("a.md", "caf\xe9", "inn"), put("a.md", add={"tags": ["two"]})]
+    api.approve(api.propose(operations=steps)).raise_for_status()
+    assert "Tags: [one, two]\n" in (here / "a.md").read_text()
+    assert bodies(here)["a.md"] == "At the inn.\n"
+
+
+def test_a_move_warns_of_what_it_leaves_behind(api, here):
+    write(here, {"Old.md": b"caf\xe9 [[Farm]]"})
+    steps = [move("Farm.md#Bees", "Home.md"), delete("Farm.md")]
+    warnings = api.post("/proposals", json={"operations": steps}).json()["warnings"]
+    assert [(one["path"], one["code"]) for one in warnings] == [
+        ("Farm.md", "deleted-section"),
+        ("Old.md", "unreadable-note"),
+    ]
+
+
+def test_a_renamed_note_keeps_its_history_and_leaves_no_twin_in_the_commit(
+    any_repo, serve, adapter, notetree
+):
+    any_repo.commit({"Cafe\u0301.md": "# Plan\n\nPlant potatoes in April.\n"})
+    api = serve()
+    steps = [move("Caf\xe9.md", "Done.md"), put("Done.md", add={"tags": ["old"]})]
+    api.approve(proposal := api.propose(operations=steps)).raise_for_status()
+    adapter().ask(proposal).raise_for_status()
+    assert notetree("diff", "--json").json["notes"] == []
+    assert len(api.get("/history?path=Done.md").json()["entries"]) == 2
 
 
 def test_purge_erases_each_closed_set_that_touches_a_path(any_database, api, notetree, data):

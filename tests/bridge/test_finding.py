@@ -188,6 +188,44 @@ def test_what_is_committed_has_a_citation_and_can_be_read_as_it_was(any_repo, se
     assert len(api.get("/history?path=Farm.md&heading=Honey").json()["entries"]) == 2
 
 
+def test_history_tells_nothing_of_a_hidden_note_even_once_its_name_is_taken(any_repo, serve):
+    private = "# Health\n\n## Diagnosis\n\nWords for nobody.\n"
+    old = any_repo.commit({"Health.md": private, "a.md": "A\n"})
+    any_repo.commit({"Health.md": None, "templates/Health.md": private})
+    api = serve()
+    cited = api.get("/text?path=a.md").json()["citation"] | {"revision": old}
+    for name in ("Health.md#Diagnosis", "Health#z", "Never.md"):
+        assert (
+            api.post("/resolve-citation", json=cited | {"id": name}).json()["status"] == "removed"
+        )
+    for take_its_name in (any_repo.write, any_repo.commit):
+        take_its_name({"Health.md": "# Health\n\nA stub.\n"})
+        for route in ("/text", "/history"):
+            assert api.get(route, params={"path": "Health.md", "at": old}).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("Ελληνικά", "ελληνικα"),
+        ("ёлка", "елка"),
+        ("Łódź, Øresund", "lodz oresund"),
+        ("كِتَاب", "كتاب"),
+        ("שָׁלוֹם", "שלום"),
+        ("한국어를", "한국"),
+        ("🐝Hives", "🐝"),
+    ],
+)
+def test_a_word_is_found_as_people_type_it(api, here, text, query):
+    write(here, {"a.md": text, "b.md": "🍯"})
+    assert found(api, query) == ["a.md#"]
+
+
+def test_a_day_is_a_day_a_month_or_a_year(api):
+    assert listed(api, since="2031-05", until="2031-05") == ["Diary.md"]
+    assert {api.get(f"/notes?since={day}").status_code for day in ("today", "2031-13-45")} == {400}
+
+
 def test_without_history_there_are_no_citations(api):
     assert api.get("/text?path=Diary.md").json()["citation"] is None
     assert api.get("/history?path=Diary.md").status_code == 404

@@ -49,13 +49,14 @@ STEPS = [
 STEP_COUNT = 14
 
 
-def approved_until(step):
+def approved_until(step, operations=SET):
     command = [sys.executable, "-c", DYING, str(step), *STEPS]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = server.stderr.readline().split()[-1]
             with httpx.Client(base_url=f"{url}/api/v1", headers=bearer(), trust_env=False) as api:
-                proposal = api.post("/proposals", json={"operations": SET}).json()["proposal_id"]
+                made = api.post("/proposals", json={"operations": operations})
+                proposal = made.json()["proposal_id"]
                 with pytest.raises(httpx.TransportError):
                     api.post(f"/proposals/{proposal}/approve")
         finally:
@@ -146,3 +147,48 @@ def test_a_save_between_two_files_is_kept(serve, here, monkeypatch, moment, edit
     monkeypatch.setattr(Writer, "_make", save_first)
     api.approve(proposal := api.propose(operations=SET))
     assert check_whole(api, here, proposal, typed) == (edit is harmless)
+
+
+def move(source, to):
+    return {"op": "move", "from": source, "to": to}
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("Farm.md", "Ranch.md"), ("Farm.md#Bees", "Hive.md"), ("Farm.md#Bees", "Shop.md")],
+)
+def test_text_that_a_person_removed_as_a_double_stays_in_its_old_place(serve, here, source, target):
+    write(here, vault := {name: VAULT[name] for name in ("Farm.md", "Shop.md")})
+    proposal = approved_until(
+        3,
+        [{"op": "replace", "path": "Shop.md", "old": "Jam", "new": "Tea"}] * (target in vault)
+        + [move(source, target)],
+    )
+    assert all("hives" in (here / name).read_text() for name in ("Farm.md", target))
+    write(
+        here,
+        {target: (here / target).read_text().split("\n## Bees")[0] if target in vault else None},
+    )
+    assert serve().record(proposal)["status"] == "proposed"
+    assert files_in(here) == vault
+
+
+@pytest.mark.parametrize(("source", "step"), [("farm/Farm.md#Bees", 6), ("farm/Farm.md", 6)])
+def test_moved_text_is_kept_if_its_old_folder_is_gone(serve, here, source, step):
+    write(here, {"farm/Farm.md": VAULT["Farm.md"], "Shop.md": VAULT["Shop.md"], "Scratch.md": "x"})
+    proposal = approved_until(step, [move(source, "Hive.md"), *SET[1:]])
+    (here / "farm").rename(here / "ranch")
+    write(here, {"Scratch.md": "Edited, so that it cannot be deleted."})
+    assert serve().record(proposal)["status"] == "proposed"
+    assert (here / f"farm/Farm (recovered {proposal[:8]}).md").read_text() == VAULT["Farm.md"]
+
+
+@pytest.mark.parametrize("step", [1, 3])
+def test_an_edit_never_lands_in_the_note_that_takes_its_name(serve, here, step):
+    write(here, {"A.md": "Alice is a doctor.\n", "B.md": "Bob is a farmer.\n"})
+    trade = [move("A.md", "x.md"), move("B.md", "A.md"), move("x.md", "B.md")]
+    proposal = approved_until(step, trade)
+    edited = {name: f"---\nsee: {name}\n---\n{text}" for name, text in files_in(here).items()}
+    write(here, edited)
+    assert serve().record(proposal)["status"] == "proposed"
+    assert {text for text in files_in(here).values() if "see:" in text} == {*edited.values()}

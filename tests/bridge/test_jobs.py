@@ -189,6 +189,11 @@ def test_an_agent_learns_what_blocks_its_proposal_and_withdraws_it(world, repo):
     assert world.agent(job).items() >= {"status": "discarded", "reason": "Overtaken"}.items()
 
 
+def test_an_agent_learns_where_an_attachment_is_shown(world):
+    reply = world.agent(lambda call: call("get_links", path="img/hive.png"))
+    assert [one["heading"] for one in reply["backlinks"]] == ["Farm#Bees"]
+
+
 def test_a_retry_gives_the_same_proposal_until_that_is_closed(world):
     first, again = (world.agent(fix_sync)["proposal_id"] for _ in range(2))
     world.post(f"/proposals/{first}/discard")

@@ -86,7 +86,7 @@ class LocalTools:
             *MapTools(self.vault, writable).table,
         ]
 
-    def check(self, arguments: dict[str, Any]) -> None:
+    def check(self, name: str, arguments: dict[str, Any]) -> None:
         pass
 
     async def tools(self, request: Any) -> Sequence[Tool]:

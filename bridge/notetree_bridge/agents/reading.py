@@ -10,7 +10,7 @@ from notetree.contracts.source import NoteState
 from notetree.editing.note import PREAMBLE, find_section
 from notetree.errors import NotetreeError
 from notetree.markdown.address import Addresses
-from notetree.markdown.parse import parse_note
+from notetree.markdown.parse import is_note_path, parse_note
 from notetree.records.edit import block
 from notetree.text.encoding import BOM
 from notetree_bridge.agents.hub_client import HubClient, Session
@@ -27,7 +27,7 @@ from notetree_bridge.agents.tools import (
 from notetree_bridge.search.finder import DEFAULT_BUDGET, LEAST_BUDGET
 from notetree_bridge.search.queries import Facets
 from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.vault import checked_note_path
+from notetree_plugin.vault import checked_note_path, is_linked_file
 
 PAGE = 40_000
 _MOST_BUDGET, _MOST_VALUES = 200_000, 100
@@ -144,7 +144,7 @@ class Reading:
         return await self._get("context", **given.model_dump())
 
     async def links(self, given: LinkArguments) -> Reply:
-        path = checked(given.path)
+        path = checked(given.path, or_attachment=True)
         if given.link or given.show == "target":
             return await self._get("resolve-link", link=given.link, path=path)
         if given.show == "labels":
@@ -169,9 +169,10 @@ class Reading:
         return query
 
 
-def checked(path: str) -> str:
+def checked(path: str, *, or_attachment: bool = False) -> str:
+    is_kind = is_linked_file if or_attachment and is_linked_file(path) else is_note_path
     try:
-        return checked_note_path(path, FileFilter(()))
+        return checked_note_path(path, FileFilter(()), is_kind)
     except NotetreeError:
         raise ToolError("Invalid path", "UPSTREAM_ERROR") from None
 

@@ -32,8 +32,8 @@ _NOTE = (
     "note's version, and a citation if that text is committed."
 )
 _LINKS = (
-    "A note's backlinks; its labels (link text, alt text, captions and attachment names); or the "
-    "target of a link, as if it stood in this note."
+    "A note's or attachment's backlinks; a note's labels (link text, alt text, captions and "
+    "attachment names); or the target of a link, as if it stood in this note."
 )
 _CONTEXT = "The text of a project's notes, or of a folder's or tag's, newest first, up to a budget."
 _SECTION = "One section's text, with its subsections, and the note's version."
@@ -69,9 +69,9 @@ class RemoteTools:
     def __init__(self, client: HubClient, token: str = "") -> None:
         self._client, self._token = client, token
 
-    def check(self, arguments: dict[str, Any]) -> None:
+    def check(self, name: str, arguments: dict[str, Any]) -> None:
         if isinstance(path := arguments.get("path"), str):
-            reading.checked(path)
+            reading.checked(path, or_attachment=name == "get_links")
 
     async def tools(self, request: Any) -> Sequence[Tool]:
         session = request.state.session if request else await self._client.session(self._token)

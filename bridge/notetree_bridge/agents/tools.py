@@ -72,7 +72,7 @@ def in_thread(function: Callable[[Any], Reply]) -> Callable[[Any], Awaitable[Rep
 
 
 class Toolbox(Protocol):
-    def check(self, arguments: dict[str, Any]) -> None:
+    def check(self, name: str, arguments: dict[str, Any]) -> None:
         """Refuse what can be refused before anything is asked of anyone."""
 
     async def tools(self, request: Any) -> Sequence[Tool]:
@@ -92,7 +92,7 @@ def make_server(toolbox: Toolbox) -> Server[Any]:
 
     async def call_tool(context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            toolbox.check(arguments := call.arguments or {})
+            toolbox.check(call.name, arguments := call.arguments or {})
             tools = {tool.name: tool for tool in await toolbox.tools(context.request)}
             if (tool := tools.get(call.name)) is None:
                 raise ToolError("there is no such tool for this caller", "NOT_FOUND")

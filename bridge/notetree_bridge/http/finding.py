@@ -129,7 +129,7 @@ async def resolve_citation(request: Request, visit: Reader) -> Response:
 
     def resolve() -> Response:
         with _states(visit) as states:
-            return Json(history.resolve(states, citation))
+            return Json(history.resolve_discreetly(states, citation))
 
     return await to_thread.run_sync(resolve)
 

@@ -87,7 +87,7 @@ class _Gateway:
     async def create(self, request: Request) -> Response:
         access = await self._admit(request, Action.PROPOSE)
         body = await self._body(request)
-        if "operations" in body:
+        if body.get("operations") is not None:
             # The store would pass over them, and keep a proposal that empties a note.
             raise ApiError(501, "NOT_IMPLEMENTED", "the store behind a gateway has no change sets")
         paths = [body["path"]] if "path" in body else []

@@ -19,10 +19,10 @@ from notetree_bridge.http.notes import state_in
 from notetree_bridge.proposals import drafting
 from notetree_bridge.proposals.review import feedback, review, review_report
 from notetree_bridge.proposals.wire import (
+    Discard,
     Draft,
     Page,
     Record,
-    Refusal,
     Verdict,
     event_of,
     record_of,
@@ -57,7 +57,7 @@ async def create(
     def reply() -> Response:
         store, caller = visit.hub.store, visit.caller
         proposal = drafting.create(store, index, visit.vault_id, draft, caller, idempotency_key)
-        record = _record(visit, proposal) | _ignored(draft)
+        record = record_of(proposal, may_read=caller.may(Action.READ)) | _ignored(draft)
         # It is stored by now, so what cannot be reviewed must still be answered.
         with suppress(NotetreeError):
             record |= feedback(review(index, proposal)) if caller.may(Action.READ) else {}
@@ -133,7 +133,7 @@ def list_proposals(
 
 @router.get("/proposals/{proposal_id}", response_model=Record)
 def get_proposal(visit: Anyone, proposal_id: str) -> Response:
-    visit.hub.own_proposal(visit.caller, proposal_id, otherwise=Action.READ)
+    visit.hub.require_own_or(Action.READ, visit.caller, proposal_id)
     return Json(_record(visit, visit.hub.proposal(visit.caller, proposal_id)))
 
 
@@ -156,15 +156,16 @@ async def approve(
 
 
 @router.post(
-    "/proposals/{proposal_id}/discard", response_model=Record, openapi_extra=documented(Refusal)
+    "/proposals/{proposal_id}/discard", response_model=Record, openapi_extra=documented(Discard)
 )
 async def discard(request: Request, visit: Anyone, proposal_id: str) -> Response:
     """An admin discards any proposal, and its proposer may withdraw it."""
     hub, caller = visit.hub, visit.caller
-    proposal = await to_thread.run_sync(hub.own_proposal, caller, proposal_id, Action.ADMINISTER)
+    await to_thread.run_sync(hub.require_own_or, Action.ADMINISTER, caller, proposal_id)
+    proposal = await to_thread.run_sync(hub.proposal, caller, proposal_id, False)
     # The body is optional, and some clients send an empty form or `null`.
-    refusal = await visit.limits.model(request, Refusal, is_optional=True)
-    return Json(_record(visit, await hub.discard(caller, proposal, refusal.reason)))
+    given = await visit.limits.model(request, Discard, is_optional=True)
+    return Json(_record(visit, await hub.discard(caller, proposal, given.reason)))
 
 
 @router.post("/proposals/{proposal_id}/lineage", response_model=Record)
@@ -187,7 +188,9 @@ def list_events(visit: Reader, cursor: Cursor = "", limit: Limit = 0) -> Respons
 
 
 def _record(visit: Visit, proposal: Proposal, with_text: bool = True) -> dict[str, Any]:
-    return record_of(proposal, with_text=with_text, may_read=visit.caller.may(Action.READ))
+    """Another token of the account may have read the note, and put its text into the proposal."""
+    may_read = visit.caller.may(Action.READ)
+    return record_of(proposal, with_text=with_text and may_read, may_read=may_read)
 
 
 def _ignored(draft: Draft) -> dict[str, list[str]]:

@@ -5,8 +5,9 @@ would break.
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Set as AbstractSet
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,15 +15,17 @@ from typing import NamedTuple
 from notetree.diff.model import NoteDiff, OutlineEntry, Status, VaultDiff
 from notetree.editing.partial import is_choice, partly_changed
 from notetree.formats.registry import diff_text
-from notetree.text.encoding import encoded, encoding_of
+from notetree.markdown.parse import is_note_path
+from notetree.merge.check import worded_lines
+from notetree.records.frontmatter import split_frontmatter
+from notetree.text.encoding import BOM, encoded, encoding_of
+from notetree.text.lines import with_lf
 from notetree.tree.node import HeadingPath, place
 from notetree_bridge.errors import bad_request
 from notetree_bridge.proposals.content import NOTE_CHANGED, refusal, text_of
 from notetree_bridge.proposals.wire import NoteField, NoteSection, Verdict
 from notetree_bridge.store.records import FileEdit
 
-# Shorter lines are alike by chance.
-_TELLING_LINE = 20
 _NAMED = 5
 
 
@@ -113,10 +116,12 @@ class Choices:
         for path, key in parts:
             keys[path].add(key)
         edits = [
-            edit if edit.is_repair or edit.name in whole else self._partly(edit, keys[edit.name])
+            edit if edit.is_repair else self._partly(edit, keys[edit.name])
             for edit in self._edits
             if (edit.moves and moves >= edit.moves.keys() if edit.is_repair else edit.name in keys)
         ]
+        if self.is_set:
+            _check_nothing_is_halved(self._edits, edits)
         ordered = [part for path in self.notes for part in self._parts(path) if part in parts]
         approved: dict[str, object] = {
             "sections": [list(self.notes[p].sections[k]) for p, k in ordered if isinstance(k, int)],
@@ -131,7 +136,7 @@ class Choices:
         return [Part(path, key) for key in keys or [None]]
 
     def _partly(self, edit: FileEdit, keys: set[int | str | None]) -> FileEdit:
-        if None in keys:
+        if None in keys or (self.is_set and len(keys) == len(self._parts(edit.name))):
             return edit
         old, new = (text_of(data) or "" for data in (edit.base, edit.proposed))
         shown = self._diffs[edit.name].outline
@@ -146,19 +151,23 @@ class Choices:
     @cached_property
     def _moves(self) -> dict[str, list[Part]]:
         """The parts that each operation of moving changed."""
-        moves = defaultdict(list)
+        moves = defaultdict[str, list[Part]](list)
         for edit in (one for one in self._edits if not one.is_repair):
             outline = note.outline if (note := self._diffs.get(edit.name)) else ()
             for number, places in edit.moves.items():
                 changed = {one if isinstance(one, str) else tuple(one) for one in places}
-                for part in self._parts(edit.name):
-                    names = (
-                        _heading_paths(outline[part.key])
-                        if isinstance(part.key, int)
-                        else {part.key}
-                    )
-                    if part.key is None or not changed.isdisjoint(names):
-                        moves[number].append(part)
+                names = {
+                    part: _heading_paths(outline[part.key])
+                    if isinstance(part.key, int)
+                    else {part.key}
+                    for part in self._parts(edit.name)
+                }
+                found = changed & set[object]().union(*names.values())
+                # A later operation has renamed what this one changed, so any part may be it.
+                is_lost = not changed or not all(_is_within(one, found) for one in changed)
+                moves[number] += [
+                    part for part in names if is_lost or not changed.isdisjoint(names[part])
+                ]
         return moves
 
     @cached_property
@@ -186,21 +195,19 @@ class Choices:
 
     def _exchanged(self, note: NoteDiff) -> Iterator[tuple[Part, set[object], set[object]]]:
         """Each changed section, with the sections and lines that left it and that came to it."""
+        arrived: dict[object, object] = {}
         for position, entry in enumerate(note.outline):
-            old, new = (
-                {
-                    line.strip()
-                    for change in entry.changes
-                    if change.kind.subject == "section"
-                    for line in (getattr(change, side) or "").split("\n")
-                    if len(line.strip()) >= _TELLING_LINE
-                }
-                for side in ("old_text", "new_text")
-            )
+            changes = [change for change in entry.changes if change.kind.subject == "section"]
+            old = {line for change in changes for line in _worded_lines(change.old_text or "")}
+            new = {line for change in changes for line in _worded_lines(change.new_text or "")}
             lost, gained = set[object](old - new), set[object](new - old)
             if entry.moved_to:
                 lost.add((note.old_path or note.path, entry.heading_path))
-            gained |= {(c.old_path, c.old_heading_path) for c in entry.changes if c.old_path}
+            for change in (one for one in entry.changes if one.old_path):
+                arrived[entry.heading_path] = (change.old_path, change.old_heading_path)
+            if changes:
+                # A subsection that was edited on the way comes with its section.
+                gained |= {arrived[one] for one in _lineage(entry.heading_path) if one in arrived}
             is_own = position in self.notes[note.path].sections
             for part in [Part(note.path, position)] if is_own else self._parts(note.path):
                 yield part, lost, gained
@@ -274,13 +281,53 @@ def _heading_paths(entry: OutlineEntry) -> set[object]:
     return {entry.heading_path, *(one.old_heading_path for one in entry.changes)}
 
 
+def _lineage(heading_path: HeadingPath) -> list[HeadingPath]:
+    """Itself and the headings above it. The preamble is above none."""
+    return [heading_path[:end] for end in range(len(heading_path), 0, -1)] or [()]
+
+
+def _is_within(place: HeadingPath | str, places: AbstractSet[object]) -> bool:
+    return not places.isdisjoint([place] if isinstance(place, str) else _lineage(place))
+
+
+def _worded_lines(text: str) -> list[str]:
+    """Headings are alike by chance, so they are left out."""
+    return [line for line in worded_lines(with_lf(text)).elements() if not re.match("#+ ", line)]
+
+
+def _check_nothing_is_halved(whole: Sequence[FileEdit], chosen: Sequence[FileEdit]) -> None:
+    """Whatever the ties missed: no line may end up rarer or commoner than with all or none."""
+    with_all, with_chosen = _line_gains(whole), _line_gains(chosen)
+    for line, gain in with_chosen.items():
+        if not min(with_all[line], 0) <= gain <= max(with_all[line], 0):
+            names = [edit.name for edit in whole if _line_gains([edit])[line]][:_NAMED]
+            if len(names) > 1:
+                raise bad_request(f"that is half of a move; choose more of {', '.join(names)}")
+
+
+def _line_gains(edits: Iterable[FileEdit]) -> Counter[str]:
+    """How many more of each line the notes' bodies have afterwards."""
+    gains = Counter[str]()
+    for edit in (one for one in edits if is_note_path(one.name) and not one.is_repair):
+        old, new = (
+            _worded_lines(split_frontmatter((text_of(data) or "").removeprefix(BOM))[1])
+            for data in (edit.base, edit.proposed)
+        )
+        gains.update(new)
+        gains.subtract(old)
+    return gains
+
+
 def _owners(outline: Sequence[OutlineEntry], shown: Sequence[OutlineEntry]) -> Iterator[int]:
     """For each entry of one note's own diff, the entry that stands for it in the diff of them all.
 
-    There, a section that left for another note stands for its subsections too.
+    There, a section that left for another note or came from one stands for its subsections too.
     """
-    position = -1
+    position, choices = -1, dict[HeadingPath, int]()
     for entry in outline:
         following = shown[position + 1] if position + 1 < len(shown) else None
         position += bool(following and following.heading_path == entry.heading_path)
-        yield position
+        if _is_choice(shown[position]):
+            choices[entry.heading_path] = position
+        above = (choices[one] for one in _lineage(entry.heading_path) if one in choices)
+        yield next(above, position) if is_choice(entry) else position

@@ -221,7 +221,7 @@ def _rebased(
     ], []
 
 
-def merge_file(path: str, versions: Sides[bytes], options: MergeOptions) -> FileOutcome:
+def merge_versions(path: str, versions: Sides[bytes], options: MergeOptions) -> FileOutcome:
     """Ours is the file as it is now. No rule of the settings may drop a side here."""
     try:
         if not is_note_path(path):
@@ -236,7 +236,7 @@ def merge_file(path: str, versions: Sides[bytes], options: MergeOptions) -> File
 def _settle(file: VaultFile, options: MergeOptions) -> FileOutcome:
     versions = file.read()
     if file.paths.theirs:
-        return merge_file(file.path, versions, options)
+        return merge_versions(file.path, versions, options)
     return FileOutcome(versions.ours, MergeResult("", (_deleted_and_changed(*versions),)))
 
 
@@ -254,7 +254,7 @@ def _still_fits(repair: FileEdit, current: Contents, options: MergeOptions) -> b
     if (data := current[repair.name]) == repair.base or not data:
         return bool(data)
     versions = Sides(repair.base or b"", data, repair.proposed or b"")
-    return merge_file(repair.name, versions, options).is_clean
+    return merge_versions(repair.name, versions, options).is_clean
 
 
 def _files_in_the_way(edits: Sequence[FileEdit], current: Contents) -> Iterator[Obstacle]:

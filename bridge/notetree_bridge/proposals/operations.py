@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from posixpath import basename, splitext
+from unicodedata import normalize
 
 from notetree.contracts.source import names_state
 from notetree.editing.note import revised
@@ -35,7 +36,7 @@ from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood, is_settings_path
 from notetree_bridge.store.records import FileEdit
 from notetree_plugin.approvals import is_log_path
-from notetree_plugin.vault import Vault, not_a_note, note_not_found
+from notetree_plugin.vault import Vault, is_linked_file, note_not_found
 
 _MOST_BYTES = 64 * 1024 * 1024
 _SECTION = re.compile(r"(?is)(.*?\.(?:md|markdown))#(.*)")
@@ -117,18 +118,31 @@ class ChangeSet:
             raise NotetreeError("these operations change nothing")
         if len(edits) > MOST_FILES or sum(len(one.proposed or b"") for one in edits) > _MOST_BYTES:
             raise _too_large()
-        paths = {edit.path for edit in edits if edit.path}
-        for path in paths:
-            if any(path[: slash.start()] in paths for slash in re.finditer("/", path)):
-                raise invalid_path("one of these files would be the folder of another")
+        self._require_free_names([edit.name for edit in edits if edit.path != edit.old_path])
         return tuple(sorted(edits, key=lambda edit: edit.is_repair))
+
+    def _require_free_names(self, names: list[str]) -> None:
+        """Of those that come or go. Most disks cannot hold two that differ only in case."""
+        new = [name for name in names if self._at[name].data is not None]
+        if new:
+            self._index.catch_up()
+        near = {path for name in new for path in self._index.at_or_below(name, self._at)}
+        kept = {path for path, file in self._at.items() if file.data is not None}
+        folded = Counter(path.casefold() for path in kept | (near - self._at.keys()))
+        for path in new:
+            name = path.casefold()
+            if folded[name] > 1:
+                raise invalid_path(f"another file has the name {path} in another case")
+            if any(name[: slash.start()] in folded for slash in re.finditer("/", name)):
+                raise invalid_path("one of these files would be the folder of another")
 
     def _apply(self, operation: Operation, number: str) -> None:
         is_move = isinstance(operation, MoveOperation)
         name = operation.source if isinstance(operation, MoveOperation) else operation.path
         given, heading = _split(name) if is_move else (name, None)
-        if not (is_move or is_note_path(vault_path(given))):
-            raise not_a_note()
+        if not (is_note_path(path := vault_path(given)) or (is_move and is_linked_file(path))):
+            what = "one note, section or attachment, and no folder" if is_move else "a whole note"
+            raise invalid_path(f"name {what}, with its extension")
         file = self._open(given)
         if state := (operation.base_state_id or "").strip():
             fits = names_state(state, None if file.base is None else decode_note(file.base))
@@ -249,6 +263,7 @@ def _replaced(text: str, old: str, new: str) -> str:
     """The note keeps its own line ends."""
     if len(line_endings(text)) == 1 or old not in text:
         old, new = (with_lf(one).replace("\n", usual_ending(text)) for one in (old, new))
+    old = next((one for one in (old, nfc(old), normalize("NFD", old)) if one in text), old)
     if (start := text.find(old)) < 0:
         raise NotetreeError("the note does not have the old text; copy it exactly as it stands")
     if text.find(old, start + 1) >= 0:
@@ -259,7 +274,10 @@ def _replaced(text: str, old: str, new: str) -> str:
 
 
 def _with_members(text: str, key: str, added: list[str], removed: list[str]) -> str:
-    value = split_frontmatter(text.removeprefix(BOM))[0].values.get(key, NULL)
+    values = split_frontmatter(text.removeprefix(BOM))[0].values
+    # `Tags` is the field `tags`, so it must not get a second one.
+    key = key if key in values else next((one for one in values if one.lower() == key.lower()), key)
+    value = values.get(key, NULL)
     if (had := set_members(value)) is None:
         raise NotetreeError(f"the field '{key}' is no list of names")
     gone, known = ({member_name(key, one) for one in some} for some in (removed, had))

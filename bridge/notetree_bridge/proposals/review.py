@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from notetree.diff.model import NoteDiff, VaultDiff
+from notetree.diff.model import DiffWarning, NoteDiff, VaultDiff, WarningCode
 from notetree.render.diff_json import diff_report
 from notetree.render.rows import sentence, vault_summary
 from notetree.tree.node import place
@@ -21,6 +21,7 @@ from notetree_plugin.vault import Vault
 
 # In a summary.
 _MOST_NOTES, _MOST_CHANGES = 100, 20
+_UNREPAIRED = "it cannot be read, so any links in it are not repaired"
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,9 @@ def review(index: VaultIndex, proposal: Proposal) -> Review:
     old, new = (near.snapshot(around, side) for side in sides)
     diff = diff_vault(old, new, links=LinkContext(near.scanner, unversioned=tuple))
     mistakes = likely_mistakes(diff, near.scanner.index(old), near.scanner.index(new))
-    warnings = sorted((*diff.warnings, *mistakes), key=lambda warning: warning.path)
+    unrepaired = index.unreadable() if any(edit.moves for edit in merged.edits) else ()
+    unread = (DiffWarning(WarningCode.UNREADABLE_NOTE, path, _UNREPAIRED) for path in unrepaired)
+    warnings = sorted((*diff.warnings, *mistakes, *unread), key=lambda warning: warning.path)
     return Review(proposal, replace(diff, warnings=tuple(warnings)), merged, state_id)
 
 

@@ -131,7 +131,7 @@ class NoteSection(_Request):
     heading_path: list[Text]
 
 
-class Refusal(_Request):
+class Discard(_Request):
     reason: Text | None = Field(None, max_length=20_000, description="The proposer can read it.")
 
 
@@ -218,7 +218,7 @@ class Page(BaseModel):
 def record_of(
     proposal: Proposal, *, with_text: bool = True, may_read: bool = True
 ) -> dict[str, Any]:
-    """A proposer who may not read notes gets back what they sent, and what became of it."""
+    """A caller who may not read notes is not told which files and sections it touches."""
     texts, is_approved = proposal.texts, proposal.status == "approved"
     same = Record.model_fields.keys() & Proposal.__dataclass_fields__.keys()
     record = Record(
@@ -244,6 +244,7 @@ def record_of(
         ).model_dump()
     if not with_text:
         del shown["body"], shown["frontmatter"]
+        shown.pop("operations", None)
     if not may_read:
         shown.pop("files", None)
         shown |= {"partial": {}} if proposal.parts else {}

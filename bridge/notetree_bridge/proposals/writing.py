@@ -4,7 +4,7 @@ A person may edit them at any moment, and the process may die at any step. So ea
 whether it was made already, and `finish` can be called any number of times.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from notetree_bridge.clock import iso
 from notetree_bridge.proposals.content import (
     NOTE_CHANGED,
     merge_edits,
-    merge_file,
+    merge_versions,
     read_current,
     refusal,
     stamped,
@@ -25,6 +25,7 @@ from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Decision, FileEdit, Write
 from notetree_plugin.replace import Replacement, replace_if_unchanged
+from notetree_plugin.vault import on_disk
 
 _ATTEMPTS = 5
 
@@ -37,6 +38,12 @@ class Writer:
         self.decision, self._proposed_by = decision, proposed_by
         # The numbers of the writes that this process knows to be made.
         self._made: set[int] = set()
+        # Where each renamed file comes from. Either name stands for two files in turn, so an edit
+        # under it cannot be merged: it might land in the wrong one.
+        self._old_paths = {
+            n["path"]: n["old_path"] for n in decision.notes or () if "old_path" in n
+        }
+        self._renamed = {*self._old_paths, *self._old_paths.values()}
 
     def finish(self) -> None:
         """Whatever a person has saved meanwhile is merged in. If it cannot be, this raises."""
@@ -44,6 +51,8 @@ class Writer:
             raise refusal(NOTE_CHANGED)
         for _ in range(_ATTEMPTS):
             current = dict(self._unmade())
+            if current:
+                self._require_arrived(but=current)
             if any(data != self.decision.writes[n].expected for n, data in current.items()):
                 self._merge_anew(current)
             if all(map(self._make, current)):
@@ -54,14 +63,21 @@ class Writer:
         """Take back what was written. A person's edit of that stays, in it or beside it."""
         self._vault.require_present()
         self._store.mark_undoing(self.decision.proposal_id)
-        for number, write in reversed([*enumerate(self.decision.writes)]):
-            if step := self._step_if_reachable(number):
-                is_made, data = step.is_made(), _content(step.path)
-                if is_made and write.result is None:
-                    step.put_back()
-                elif is_made or self._bears_stamp(write, data):
-                    self._take_back(step, write)
-                step.forget()
+        writes = [
+            (write, step)
+            for number, write in enumerate(self.decision.writes)
+            if (step := self._step_if_reachable(number))
+        ]
+        if any(self._is_written(write, step) for write, step in writes):
+            # A file that was moved away may have given up text which is now to be taken back.
+            for write, step in writes:
+                is_set_aside = write.result is None and step.is_made()
+                if write.expected and not is_set_aside and _content(step.path) is None:
+                    step.keep_in_sight(write.expected)
+        for write, step in reversed(writes):
+            if self._is_written(write, step):
+                self._take_back(step, write)
+            step.forget()
 
     def clear_up(self) -> None:
         """After this, it can no longer be told which files were written."""
@@ -77,6 +93,17 @@ class Writer:
             data = read_current(self._vault, write.path, write.expected)
             if data != write.result and not self._bears_stamp(write, data):
                 yield number, data
+
+    def _require_arrived(self, but: Container[int]) -> None:
+        """A person who saw moved text in both places may have removed it from the new one."""
+        for number, write in enumerate(self.decision.writes):
+            if number not in but and write.result:
+                data = read_current(self._vault, write.path, write.result)
+                if not _lines(write.result) <= _lines(write.expected) | _lines(data):
+                    raise refusal(NOTE_CHANGED)
+
+    def _is_written(self, write: Write, step: Replacement) -> bool:
+        return step.is_made() or self._bears_stamp(write, _content(step.path))
 
     def _stands(self, step: Replacement) -> bool:
         """A write that was reverted while the server was down is made again."""
@@ -98,6 +125,8 @@ class Writer:
             if data != (write := writes[number]).expected:
                 if write.expected is None and not write.is_stamped:
                     raise refusal(f"another file has taken the name {write.path}")
+                if write.path in self._renamed:
+                    raise refusal(f"{write.path} has changed while it was being renamed")
                 old, new = (
                     None if one is None else write.path for one in (write.expected, write.result)
                 )
@@ -114,6 +143,9 @@ class Writer:
         self._store.decide(self.decision)
 
     def _take_back(self, step: Replacement, write: Write) -> None:
+        if write.result is None:
+            step.put_back()
+            return
         token = f"{step.token}-undo"
         Replacement(step.path, write.result, write.expected, token).forget()
         for _ in range(_ATTEMPTS):
@@ -122,9 +154,10 @@ class Writer:
             restored = write.expected
             if data != write.result:
                 versions = Sides(write.result or b"", data or b"", write.expected or b"")
-                outcome = merge_file(write.path, versions, MergeOptions())
+                outcome = merge_versions(write.path, versions, MergeOptions())
                 if (
                     write.expected is not None
+                    and write.path not in self._renamed
                     and outcome.is_clean
                     and isinstance(outcome.content, bytes)
                 ):
@@ -145,12 +178,18 @@ class Writer:
         write, proposal_id = self.decision.writes[number], self.decision.proposal_id
         file = self._vault.for_path(write.path).locate(write.path)
         token = f"{proposal_id}-{number}" if number else proposal_id
-        return Replacement(file, write.expected, write.result, token)
+        old_path = self._old_paths.get(write.path)
+        source = on_disk(self._vault.root, old_path) if old_path else None
+        return Replacement(file, write.expected, write.result, token, source)
 
     def _step_if_reachable(self, number: int) -> Replacement | None:
         with suppress(NotetreeError):
             return self._step(number)
         return None
+
+
+def _lines(data: bytes | None) -> set[bytes]:
+    return {*map(bytes.strip, (data or b"").splitlines())} - {b""}
 
 
 def _content(file: Path) -> bytes | None:

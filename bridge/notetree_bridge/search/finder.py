@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import AliasChoices, Field
 
@@ -22,12 +22,11 @@ from notetree.text.encoding import decode_note
 from notetree.text.lines import to_json
 from notetree_bridge.errors import ApiError, Text, bad_request
 from notetree_bridge.search import queries
-from notetree_bridge.search.history import Citer, VaultHistory
+from notetree_bridge.search.history import Citer, Report, VaultHistory
 from notetree_bridge.search.index import VaultIndex, checksum_of
 from notetree_bridge.search.queries import Found, Selection
 
 T = TypeVar("T")
-Report = dict[str, Any]
 NumberCursor = Annotated[
     str, Field(pattern=r"^[0-9]{0,9}$", description="The last reply's next_cursor.")
 ]

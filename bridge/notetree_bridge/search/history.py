@@ -54,6 +54,17 @@ class VaultHistory:
         cited = citations.read_citation(citation)
         return citations.resolve_citation(states, cited, WORKING).model_dump()
 
+    def resolve_discreetly(self, states: States, citation: object) -> Report:
+        """What never existed counts as removed, since an error would tell of deleted notes."""
+        cited = citations.read_citation(citation)
+        if commit := states.repository.find_commit(cited.revision):
+            try:
+                find_target(states, commit, cited.id)
+            except NotetreeError:
+                gone = citations.Standing(status="removed", changed=True, citation=cited, now=None)
+                return gone.model_dump()
+        return self.resolve(states, citation)
+
     def as_it_stood(self, states: States, path: str, at: str) -> Target:
         """Only on this branch, and only a note that is still there, under whatever name.
 
@@ -64,7 +75,9 @@ class VaultHistory:
         if repository.merge_base(commit, head) != commit:
             raise NotetreeError("that revision is not in the history of this branch", "NOT_FOUND")
         then = target_in(states, commit, name_as_it_stood(states, path, commit))
-        if path not in states.snapshot(WORKING).versions and not follow(states, then, WORKING):
+        now = follow(states, then, WORKING)
+        # Another note may have taken its name, so the way back must lead to it too.
+        if now is None or walk.place_at(states, WORKING, now.place, commit) != then.place:
             raise note_not_found(path)
         return then
 

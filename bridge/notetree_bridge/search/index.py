@@ -158,6 +158,12 @@ class VaultIndex:
     def count(self, state: str) -> int:
         return int(self.rows("SELECT count(*) FROM files WHERE state = ?", state)[0][0])
 
+    def unreadable(self) -> list[str]:
+        """Of the notes that it has yet to read, those that are no text."""
+        query = "SELECT path, state FROM files WHERE kind = 'note' AND state IN (?, ?)"
+        rows = self.rows(query, "unreadable", "unread")
+        return [path for path, state in rows if state != "unread" or not self._is_text(path)]
+
     def named(self, keys: Collection[str]) -> dict[str, str]:
         """The files that a link with one of these keys may lead to, each with its kind."""
         unread = self._unread() if self.dialect.has_pages else {}
@@ -179,6 +185,12 @@ class VaultIndex:
             len(but) + 1,
         )
         return dict(found + [row for row in below if row[0] not in but][:1])
+
+    def _is_text(self, path: str) -> bool:
+        with suppress(NotetreeError):
+            self.vault.read_note(path)
+            return True
+        return False
 
     def _with_key(self, kind: str, keys: Collection[str]) -> dict[str, str]:
         query = (
@@ -296,12 +308,14 @@ class VaultIndex:
         """Notes are parsed outside the lock. One that changed meanwhile has a new id by then."""
         query = "SELECT id, path FROM files WHERE state = 'unread' ORDER BY id LIMIT ?"
         readings, deadline = {}, time.monotonic() + _SLICE_SECONDS
+        database = self._database
         for number, path in self.rows(query, _SLICE_NOTES):
             readings[number] = _read(self.vault, path, self.dialect), path
             if time.monotonic() > deadline:
                 break
         with self._lock, self._database:
-            for number, (reading, path) in readings.items():
+            # Ids start anew with the index.
+            for number, (reading, path) in readings.items() if database is self._database else ():
                 self._store(number, path, reading)
         return bool(readings)
 

@@ -1,7 +1,5 @@
 """Answer a caller's questions about links: who links here, where one leads, and their labels."""
 
-from typing import Any
-
 from notetree.errors import NotetreeError
 from notetree.markdown.address import Addresses
 from notetree.markdown.links import FileIndex, Role, WrittenLink, public_destination
@@ -15,12 +13,11 @@ from notetree.text.words import nfc
 from notetree.vault.link_index import link_key
 from notetree_bridge.errors import bad_request
 from notetree_bridge.search.finder import OpenNote, page_of
-from notetree_bridge.search.history import VaultHistory
+from notetree_bridge.search.history import Report, VaultHistory
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood
 from notetree_plugin.vault import Vault, note_not_found
 
-Report = dict[str, Any]
 _MOST_NAMESAKES = 20
 
 

@@ -1,6 +1,7 @@
 """Ask the index for the notes that fit some facets, and the sections that have some words."""
 
 import json
+import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Literal, NamedTuple
 
@@ -14,6 +15,8 @@ from notetree_bridge.search.index import SECTION_BITS, VaultIndex
 # Ranking costs time for each match, and nobody reads this many.
 MOST_RANKED = 1000
 _FEW, _SHORTEST_PREFIX = 50, 3
+# Or a month, or a year.
+_DAY = r"\d{4}(-(0[1-9]|1[0-2])(-(0[1-9]|[12]\d|3[01]))?)?"
 # Each order's column, and whether it descends. The path decides between equals.
 _ORDERS = {"date": ("date", True), "date-asc": ("date", False), "changed": ("changed", True)}
 
@@ -28,7 +31,7 @@ class Facets(BaseModel):
     category: Text | None = None
     topic: Text | None = None
     term: Text | None = None
-    since: Text | None = Field(default=None, description="A day, for the field date or updated.")
+    since: Text | None = Field(default=None, description="As 2031-04-30, for date or updated.")
     until: Text | None = None
 
 
@@ -149,7 +152,9 @@ def _conditions(
             found.append((has_key, [facet, facet_key(value)]))
     for day, sign in ((selection.since, ">="), (selection.until, "<=")):
         if day:
-            found.append((f"date != '' AND substr(date, 1, 10) {sign} ?", [day.strip()[:10]]))
+            if not re.fullmatch(_DAY, day := day.strip()[:10]):
+                raise bad_request("since and until take a day, such as 2031-04-30")
+            found.append((f"date != '' AND substr(date, 1, ?) {sign} ?", [len(day), day]))
     if cursor:
         column, descends = _ORDERS.get(order, ("path", False))
         key, path = _place(order, cursor)

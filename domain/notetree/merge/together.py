@@ -6,12 +6,15 @@
       ## Plan
 """
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from notetree.markdown.dialects import OBSIDIAN
 from notetree.markdown.model import BlockKind, Note
 from notetree.markdown.parse import parse_note
+from notetree.markdown.scan import NoteScan
 from notetree.markdown.tree import TextNode, label_of, tree_of
 from notetree.merge.blocks import Blocks
 from notetree.merge.check import Check
@@ -59,11 +62,12 @@ def merge_together(
     inputs = Sides(*(parse_note(text_of(_in_a_row(side))) for side in texts))
     check = Check(inputs, Sides(*(tree_of(note.root) for note in inputs)), rules)
     check.excuse("\n".join(blocks.superseded))
-    is_sound = not check.fault([*_in_a_row(bodies)]) and not any(
-        _is_unsound_alone(versions, pieces, rules)
-        for versions, pieces in zip(notes, results, strict=True)
+    is_faulty = (
+        check.fault([*_in_a_row(bodies)])
+        or any(_is_unsound_alone(*one, rules) for one in zip(notes, results, strict=True))
+        or (all(map(is_clean, results)) and _rebinds_a_label(notes, results))
     )
-    return results if is_sound else None
+    return None if is_faulty else results
 
 
 def _in_a_row(bodies: Sequence[Sequence[Piece]]) -> Iterator[Piece]:
@@ -79,10 +83,44 @@ def _is_unsound_alone(versions: Sides[Note], pieces: list[Piece], rules: Rules) 
     if is_clean(pieces) and misplaced_value(frontmatters, merged.frontmatter, rules):
         return True
     ours, theirs = (_labels(versions[side]) for side in SIDES)
-    return bool(_labels(merged) - (ours | theirs))
+    # An id may have come along with its block, but not to a note that has it already.
+    ids, had = _block_ids(merged), _block_ids(versions.ours) | _block_ids(versions.theirs)
+    is_doubled = is_clean(pieces) and any(ids[one] > max(had[one], 1) for one in ids)
+    return is_doubled or bool(_labels(merged) - (ours | theirs))
+
+
+def _rebinds_a_label(notes: Sequence[Sides[Note]], results: Sequence[list[Piece]]) -> bool:
+    """Labels belong to their note. A use that one side added, and the other side's move carried
+    to another note, must find the same definition there."""
+    left, found = defaultdict[str, set[str | None]](set), defaultdict[str, set[str | None]](set)
+    for versions, pieces in zip(notes, results, strict=True):
+        merged = parse_note(text_of(pieces))
+        # How many more uses it has than the two sides' own edits account for.
+        surplus = _uses(merged) + _uses(versions.base)
+        surplus.subtract(_uses(versions.ours) + _uses(versions.theirs))
+        ours, theirs, now = (dict(_definitions(one)) for one in (*versions[1:], merged))
+        for label in -surplus:
+            left[label] |= {side[label] for side in (ours, theirs) if label in side}
+        for label in +surplus:
+            found[label].add(now.get(label))
+    return any(left[label] and not found[label] <= left[label] for label in found)
+
+
+def _uses(note: Note) -> Counter[str]:
+    """Of anything in brackets, since what is no label in one note may be one in another."""
+    return Counter(label_of(f"{one}:") for one in re.findall(r"\[[^][]+\](?!:)", note.root.text))
+
+
+def _block_ids(note: Note) -> Counter[str]:
+    anchors = NoteScan(note.root.text, OBSIDIAN).anchors
+    return Counter(one.name.lower() for one in anchors if one.name.startswith("^"))
 
 
 def _labels(note: Note) -> Counter[str]:
+    return Counter(label for label, _ in _definitions(note))
+
+
+def _definitions(note: Note) -> Iterator[tuple[str, str]]:
     blocks = (block for section in note.walk() for block in section.blocks)
     kinds = (BlockKind.DEFINITION, BlockKind.FOOTNOTE)
-    return Counter(label_of(block.text) for block in blocks if block.kind in kinds)
+    return ((label_of(one.text), one.text.strip()) for one in blocks if one.kind in kinds)

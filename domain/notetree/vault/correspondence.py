@@ -14,6 +14,7 @@ from notetree.formats.registry import is_attachment, read_document
 from notetree.markdown.links import file_key
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
+from notetree.records.rules import PROVENANCE_KEYS
 from notetree.text.encoding import decode_note
 from notetree.text.words import best_pairs, likeness, shingles
 from notetree.threeway import Sides
@@ -60,8 +61,8 @@ def pair_files(
     taken = set(was.values())
     olds = [path for path in removed if path in old_notes and path not in taken]
     news = [path for path in added if path in new_notes and path not in was] if olds else []
-    before = [shingles(old_notes[path].text) for path in olds] if news else []
-    after = [shingles(new_notes[path].text) for path in news]
+    before = [shingles(_unstamped(old_notes[path])) for path in olds] if news else []
+    after = [shingles(_unstamped(new_notes[path])) for path in news]
 
     def score(i: int, j: int) -> float:
         if are_other_days(olds[i], news[j]):
@@ -78,6 +79,14 @@ def pair_files(
         for path in changed
         if path not in taken
     ]
+
+
+def _unstamped(note: Note) -> str:
+    """The stamps of an approval can outweigh a short note, and are alike in all notes."""
+    text = note.text
+    for field in (one for one in note.frontmatter.fields if one.key in PROVENANCE_KEYS):
+        text = text.replace(field.text, "", 1)
+    return text
 
 
 def keeps_own_text(old: str, new: str, neighbours: Iterable[str]) -> bool:

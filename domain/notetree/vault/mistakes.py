@@ -23,6 +23,9 @@ def likely_mistakes(diff: VaultDiff, old: LinkIndex, new: LinkIndex) -> Iterator
             after += _findings(new, note.path, note.path)
             yield from _deleted_sections(note)
             yield from _doubled_headings(old, was, new, note.path)
+        elif any(one.moved_to for one in note.outline) and note.changes:
+            message = "only a part of this note is moved, and the rest would be deleted"
+            yield DiffWarning(WarningCode.DELETED_SECTION, note.path, message)
     added = {
         (path, one.code, one.target or _anchor(one.heading_path)): one
         for path, one in added_findings(before, after)
