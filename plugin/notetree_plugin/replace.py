@@ -39,7 +39,7 @@ class Replacement(NamedTuple):
     expected: bytes | None
     data: bytes | None
     token: str
-    # The file that `data` comes from, if that is another. Nobody may gain access to it.
+    # The file that `data` is moved or copied from. The new file is no less private than that.
     source: Path | None = None
 
     def make(self) -> bool:

@@ -8,6 +8,7 @@ from itertools import count
 import pytest
 
 from notetree_bridge.proposals import operations
+from notetree_bridge.proposals.choices import Choices
 from servers import eventually
 from support import files_in, write
 
@@ -115,11 +116,11 @@ def test_an_attachment_moves_with_its_bytes_and_embeds(api, here):
         (put("No.md", add={"tags": ["x"]}), "not found"),
         (put("Farm.md"), "give a body"),
         (put("Farm.md", bdy="x"), "bdy"),
-        (put("New.md/a.md", body="x"), "folder of another"),
+        (put("New.md/a.md", body="x"), "'New.md' is in the way"),
         (delete("a.png"), "a whole note"),
         (move("templates", "old/"), "no folder"),
-        (put("farm.md", body="x"), "another case"),
-        (put("new.md", body="x"), "another case"),
+        (put("farm.md", body="x"), "'Farm.md' is in the way"),
+        (put("new.md", body="x"), "'New.md' is in the way"),
         *(
             (operation, "")
             for path in (".git/a.md", "templates/a.md", "config/a.md", "approvals/a.md", "../a.md")
@@ -246,6 +247,13 @@ def test_a_move_is_not_halved_however_it_is_spelled(api, here, steps):
     proposal = api.propose(operations=steps)
     assert api.get(f"/proposals/{proposal}/diff").json()["choices"]["together"]
     assert "half of a move" in api.approve(proposal, notes=["Farm.md"]).json()["error"]
+
+
+@pytest.mark.parametrize("half", ["Farm.md", "Hive.md"])
+def test_half_of_a_move_is_refused_even_if_no_tie_was_found(api, monkeypatch, half):
+    monkeypatch.setattr(Choices, "_ties", [])
+    proposal = api.propose(operations=SET)
+    assert "half of a move" in api.approve(proposal, notes=[half]).json()["error"]
 
 
 @pytest.mark.parametrize("target", ["Hive.md", "Home.md"])

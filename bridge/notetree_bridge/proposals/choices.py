@@ -163,10 +163,10 @@ class Choices:
                     for part in self._parts(edit.name)
                 }
                 found = changed & set[object]().union(*names.values())
-                # A later operation has renamed what this one changed, so any part may be it.
-                is_lost = not changed or not all(_is_within(one, found) for one in changed)
+                # If a later operation renamed what this one changed, any part may be that.
+                is_untraceable = not changed or not all(_is_within(one, found) for one in changed)
                 moves[number] += [
-                    part for part in names if is_lost or not changed.isdisjoint(names[part])
+                    part for part in names if is_untraceable or not changed.isdisjoint(names[part])
                 ]
         return moves
 
@@ -198,8 +198,8 @@ class Choices:
         arrived: dict[object, object] = {}
         for position, entry in enumerate(note.outline):
             changes = [change for change in entry.changes if change.kind.subject == "section"]
-            old = {line for change in changes for line in _worded_lines(change.old_text or "")}
-            new = {line for change in changes for line in _worded_lines(change.new_text or "")}
+            old = {line for change in changes for line in _body_lines(change.old_text or "")}
+            new = {line for change in changes for line in _body_lines(change.new_text or "")}
             lost, gained = set[object](old - new), set[object](new - old)
             if entry.moved_to:
                 lost.add((note.old_path or note.path, entry.heading_path))
@@ -207,7 +207,9 @@ class Choices:
                 arrived[entry.heading_path] = (change.old_path, change.old_heading_path)
             if changes:
                 # A subsection that was edited on the way comes with its section.
-                gained |= {arrived[one] for one in _lineage(entry.heading_path) if one in arrived}
+                gained |= {
+                    arrived[one] for one in _with_ancestors(entry.heading_path) if one in arrived
+                }
             is_own = position in self.notes[note.path].sections
             for part in [Part(note.path, position)] if is_own else self._parts(note.path):
                 yield part, lost, gained
@@ -281,28 +283,31 @@ def _heading_paths(entry: OutlineEntry) -> set[object]:
     return {entry.heading_path, *(one.old_heading_path for one in entry.changes)}
 
 
-def _lineage(heading_path: HeadingPath) -> list[HeadingPath]:
+def _with_ancestors(heading_path: HeadingPath) -> list[HeadingPath]:
     """Itself and the headings above it. The preamble is above none."""
     return [heading_path[:end] for end in range(len(heading_path), 0, -1)] or [()]
 
 
 def _is_within(place: HeadingPath | str, places: AbstractSet[object]) -> bool:
-    return not places.isdisjoint([place] if isinstance(place, str) else _lineage(place))
+    return not places.isdisjoint([place] if isinstance(place, str) else _with_ancestors(place))
 
 
-def _worded_lines(text: str) -> list[str]:
+def _body_lines(text: str) -> list[str]:
     """Headings are alike by chance, so they are left out."""
     return [line for line in worded_lines(with_lf(text)).elements() if not re.match("#+ ", line)]
 
 
 def _check_nothing_is_halved(whole: Sequence[FileEdit], chosen: Sequence[FileEdit]) -> None:
     """Whatever the ties missed: no line may end up rarer or commoner than with all or none."""
-    with_all, with_chosen = _line_gains(whole), _line_gains(chosen)
-    for line, gain in with_chosen.items():
-        if not min(with_all[line], 0) <= gain <= max(with_all[line], 0):
-            names = [edit.name for edit in whole if _line_gains([edit])[line]][:_NAMED]
-            if len(names) > 1:
-                raise bad_request(f"that is half of a move; choose more of {', '.join(names)}")
+    with_all, notes = _line_gains(whole), defaultdict[str, list[str]](list)
+    for edit in whole:
+        for line in (line for line, gain in _line_gains([edit]).items() if gain):
+            notes[line].append(edit.name)
+    for line, gain in _line_gains(chosen).items():
+        # A move within one note is `partly_changed`'s to judge.
+        if len(notes[line]) > 1 and not min(with_all[line], 0) <= gain <= max(with_all[line], 0):
+            names = ", ".join(notes[line][:_NAMED])
+            raise bad_request(f"that is half of a move; choose more of {names}")
 
 
 def _line_gains(edits: Iterable[FileEdit]) -> Counter[str]:
@@ -310,7 +315,7 @@ def _line_gains(edits: Iterable[FileEdit]) -> Counter[str]:
     gains = Counter[str]()
     for edit in (one for one in edits if is_note_path(one.name) and not one.is_repair):
         old, new = (
-            _worded_lines(split_frontmatter((text_of(data) or "").removeprefix(BOM))[1])
+            _body_lines(split_frontmatter((text_of(data) or "").removeprefix(BOM))[1])
             for data in (edit.base, edit.proposed)
         )
         gains.update(new)
@@ -329,5 +334,5 @@ def _owners(outline: Sequence[OutlineEntry], shown: Sequence[OutlineEntry]) -> I
         position += bool(following and following.heading_path == entry.heading_path)
         if _is_choice(shown[position]):
             choices[entry.heading_path] = position
-        above = (choices[one] for one in _lineage(entry.heading_path) if one in choices)
+        above = (choices[one] for one in _with_ancestors(entry.heading_path) if one in choices)
         yield next(above, position) if is_choice(entry) else position

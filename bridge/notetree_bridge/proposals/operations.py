@@ -22,7 +22,7 @@ from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import line_endings, printable, usual_ending, with_lf
 from notetree.text.words import nfc
 from notetree.vault.changes import FileChanges
-from notetree.vault.rearrange import move_file, move_section, rename_heading
+from notetree.vault.rearrange import move_file, move_section, rename_heading, require_free
 from notetree.vault.snapshot import Snapshot
 from notetree_bridge.errors import ApiError, as_api_error
 from notetree_bridge.proposals.wire import (
@@ -118,23 +118,16 @@ class ChangeSet:
             raise NotetreeError("these operations change nothing")
         if len(edits) > MOST_FILES or sum(len(one.proposed or b"") for one in edits) > _MOST_BYTES:
             raise _too_large()
-        self._require_free_names([edit.name for edit in edits if edit.path != edit.old_path])
+        if new := [edit.path for edit in edits if edit.path and edit.path != edit.old_path]:
+            require_free(self._paths_beside(new), new)
         return tuple(sorted(edits, key=lambda edit: edit.is_repair))
 
-    def _require_free_names(self, names: list[str]) -> None:
-        """Of those that come or go. Most disks cannot hold two that differ only in case."""
-        new = [name for name in names if self._at[name].data is not None]
-        if new:
-            self._index.catch_up()
-        near = {path for name in new for path in self._index.at_or_below(name, self._at)}
+    def _paths_beside(self, new: list[str]) -> list[str]:
+        """The other files that could be in the way of these, once the set is applied."""
+        self._index.catch_up()
+        on_disk = {path for one in new for path in self._index.at_or_below(one, self._at)}
         kept = {path for path, file in self._at.items() if file.data is not None}
-        folded = Counter(path.casefold() for path in kept | (near - self._at.keys()))
-        for path in new:
-            name = path.casefold()
-            if folded[name] > 1:
-                raise invalid_path(f"another file has the name {path} in another case")
-            if any(name[: slash.start()] in folded for slash in re.finditer("/", name)):
-                raise invalid_path("one of these files would be the folder of another")
+        return sorted((on_disk - self._at.keys()) | kept.difference(new))
 
     def _apply(self, operation: Operation, number: str) -> None:
         is_move = isinstance(operation, MoveOperation)

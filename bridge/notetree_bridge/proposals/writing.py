@@ -189,6 +189,7 @@ class Writer:
 
 
 def _lines(data: bytes | None) -> set[bytes]:
+    """As bytes, since the file may be an attachment."""
     return {*map(bytes.strip, (data or b"").splitlines())} - {b""}
 
 

@@ -159,7 +159,7 @@ class VaultIndex:
         return int(self.rows("SELECT count(*) FROM files WHERE state = ?", state)[0][0])
 
     def unreadable(self) -> list[str]:
-        """Of the notes that it has yet to read, those that are no text."""
+        """The notes that cannot be read. Those that are not indexed yet are tried now."""
         query = "SELECT path, state FROM files WHERE kind = 'note' AND state IN (?, ?)"
         rows = self.rows(query, "unreadable", "unread")
         return [path for path, state in rows if state != "unread" or not self._is_text(path)]

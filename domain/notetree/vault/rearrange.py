@@ -5,7 +5,7 @@ Nothing is written here. A result has been read back and checked link by link, o
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 from notetree.editing.sections import Line, NoteLines, moved_section, renamed_heading, text_of
@@ -35,7 +35,9 @@ _MOST_ROUNDS = 5
 
 
 def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> FileChanges:
-    _require_free(files, new, but=old)
+    require_free((path for path in files.versions if path != old), [new])
+    if new == old:
+        raise NotetreeError(f"'{new}' has that name already", "USAGE_ERROR")
     if named_by(old) is not named_by(new):
         raise NotetreeError(f"'{new}' names another kind of file than '{old}'", "USAGE_ERROR")
     return _Move(files, scanner, {old: new}, {}).changes()
@@ -62,7 +64,7 @@ def move_section(
     if to == path:
         raise NotetreeError("the section is in that note already", "USAGE_ERROR")
     if to not in files.versions:
-        _require_free(files, to)
+        require_free(files.versions, [to])
     source, target = _lines(files, scanner, path), _lines(files, scanner, to)
     if to not in files.versions:
         target.newline = source.newline
@@ -77,15 +79,23 @@ def move_section(
     return changes
 
 
-def _require_free(files: Snapshot, path: str, but: str = "") -> None:
-    """Most disks cannot hold two names that differ only in case."""
-    folded = f"{path.casefold()}/"
-    for other in files.versions:
-        name = f"{other.casefold()}/"
-        if other != but and (name.startswith(folded) or folded.startswith(name)):
-            raise NotetreeError(f"'{other}' is in the way, and nothing is overwritten", "CONFLICT")
-    if path == but:
-        raise NotetreeError(f"'{path}' has that name already", "USAGE_ERROR")
+def require_free(taken: Iterable[str], wanted: Iterable[str]) -> None:
+    """No wanted path may be that of another file or of its folder, or lie below another file.
+
+    Case is ignored, as most disks cannot hold two names that differ only in that.
+    """
+    files, folders = dict[str, str](), dict[str, str]()
+    for paths, is_new in ((taken, False), (wanted, True)):
+        for path in paths:
+            name = path.casefold()
+            above = [name[: slash.start()] for slash in re.finditer("/", name)]
+            rivals = (folders.get(name), *map(files.get, (name, *above)))
+            if is_new and (other := next(filter(None, rivals), None)):
+                message = f"'{other}' is in the way, and nothing is overwritten"
+                raise NotetreeError(message, "CONFLICT")
+            files[name] = path
+            for folder in above:
+                folders.setdefault(folder, path)
 
 
 def _lines(files: Snapshot, scanner: Scanner, path: str) -> NoteLines:
