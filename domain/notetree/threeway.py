@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -125,6 +125,8 @@ class MergeResult:
     fallback: str | None = None
     # What a person should know even of a clean result.
     warnings: tuple[str, ...] = ()
+    # Of a note with conflicts, what `text` was made of, so that each can be settled by itself.
+    pieces: "tuple[Piece, ...]" = field(default=(), repr=False, compare=False)
 
     @property
     def clean(self) -> bool:

@@ -27,6 +27,9 @@ _EXTENSIONS = (
     | pyromark.Options.ENABLE_WIKILINKS
 )
 _NOTES = pyromark.Markdown(options=_EXTENSIONS)
+_DISPLAY = pyromark.Markdown(
+    options=_EXTENSIONS | pyromark.Options.ENABLE_STRIKETHROUGH | pyromark.Options.ENABLE_TASKLISTS
+)
 
 _RAW_TAGS = rb"(?:pre|script|style|textarea)"
 
@@ -82,11 +85,21 @@ def repaired(source: bytes) -> bytes:
 
 def events(source: bytes, copy: bytes, *, extensions: bool) -> Iterator[Event]:
     """Parse `copy`, a repaired `source`. Leaves get the text that they have in `source`."""
-    parser = _NOTES if extensions else _COMMONMARK
+    return _events(_NOTES if extensions else _COMMONMARK, source, copy, merges_text=extensions)
+
+
+def display_events(source: bytes) -> Iterator[Event]:
+    """With the syntax that matters only to how a note looks. Its lines must end in LF."""
+    return _events(_DISPLAY, source, masked(source)[0], merges_text=False)
+
+
+def _events(
+    parser: pyromark.Markdown, source: bytes, copy: bytes, *, merges_text: bool
+) -> Iterator[Event]:
     altered = copy != source
     try:
         stream: Iterator[tuple[Any, Any]] = parser.events_with_range(
-            copy.decode(), merge_text=extensions
+            copy.decode(), merge_text=merges_text
         )
         for event, span in stream:
             start, end = span["start"], span["end"]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from itertools import accumulate, takewhile
 from typing import NamedTuple
@@ -217,7 +217,7 @@ def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
     """The result in the envelope of `texts`, with markers around each conflict that is left."""
     pieces = draft.pieces
     if options.takes_one_side:
-        pieces = _with_gaps_closed(pieces, options.preferred, texts)
+        pieces = with_gaps_closed(pieces, options.preferred, [texts[options.preferred]])
     pieces = list(taken(pieces, options))
     conflicts = _of_type(Conflict, pieces)
     resolutions = tuple(dict.fromkeys(_of_type(Resolution, pieces)))
@@ -228,12 +228,13 @@ def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
     last = next((p for p in reversed(pieces) if p and not isinstance(p, Resolution)), "")
     marked = with_markers(pieces, options.markers)
     text = with_envelope(marked, texts, ends_in_marker=isinstance(last, Conflict))
-    return MergeResult(text, conflicts, resolutions, draft.fallback, _warnings(text_of(pieces)))
+    warnings, unsettled = _warnings(text_of(pieces)), tuple(pieces if conflicts else ())
+    return MergeResult(text, conflicts, resolutions, draft.fallback, warnings, unsettled)
 
 
-def _with_gaps_closed(pieces: list[Piece], side: int, texts: Sides[str]) -> list[Piece]:
+def with_gaps_closed(pieces: list[Piece], side: int, sources: Iterable[str]) -> list[Piece]:
     """Where a side has nothing of a conflict, the blank lines above and below it become one gap."""
-    own, closed = without_envelope(texts[side]) + "\0", list(pieces)
+    own, closed = "".join(without_envelope(text) + "\0" for text in sources), list(pieces)
     parts = [text_of([piece], side) for piece in pieces]
     for k, piece in enumerate(pieces):
         if isinstance(piece, Conflict) and not parts[k]:

@@ -1,15 +1,16 @@
 """Merge three states of a vault: each file through its renames, then what lies between files."""
 
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
 from notetree.errors import NotetreeError
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.parse import is_note_path
+from notetree.merge.answers import Answer, answered
 from notetree.merge.options import FileRule, MergeOptions
-from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.threeway import Resolution, Rule, Sides, changed, is_settled
 from notetree.tree.node import SIDES
 from notetree.vault.correspondence import corresponding_paths
@@ -55,11 +56,13 @@ def merge_vault(
     *,
     known_paths: Iterable[Sides[str | None]] | None = None,
     dialect: Dialect | None = LENIENT_DIALECT,
+    answers: Mapping[str, Sequence[Answer]] | None = None,
 ) -> VaultMerge:
     """`settle` decides a file that both sides changed. One with its own rule gets only that.
 
     `known_paths` has the three paths of every file, for a caller who need not have them guessed.
     Links are repaired as they read in `dialect`, and with None not at all.
+    `answers` settles the conflicts that the same merge without them has in some notes.
     """
     files = [
         VaultFile(path, paths, snapshots)
@@ -77,6 +80,8 @@ def merge_vault(
         and not has_own_rule(file.path)
     ]
     _follow_moves(merged, [file for file in plain if is_note_path(file.path)], options)
+    for path, given in (answers or {}).items():
+        merged.outcomes[path] = _with_answers(merged.sources[path], merged.outcomes[path], given)
     _place_rivals(merged, rivals, options)
     if dialect:
         _repair_links(merged, files, plain, dialect)
@@ -133,6 +138,15 @@ def _follow_moves(merged: VaultMerge, notes: list[VaultFile], options: MergeOpti
     for outcomes in merge_moves(notes, conflicted, options):
         merged.outcomes |= outcomes
         merged.join(*outcomes)
+
+
+def _with_answers(file: VaultFile, outcome: FileOutcome, answers: Sequence[Answer]) -> FileOutcome:
+    """A note that one side lacks goes, if its answers leave nothing of it."""
+    versions = file.read()
+    text = answered(outcome.result, Sides(*map(decode_note, versions)), answers)
+    is_gone = not (file.paths.ours and file.paths.theirs) and not text.strip(f"{BOM} \r\n")
+    content = None if is_gone else encoded(text, encoding_of(versions.ours or versions.theirs))
+    return FileOutcome(content, problem=outcome.problem)
 
 
 def _place_rivals(
