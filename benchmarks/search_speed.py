@@ -55,11 +55,12 @@ def _requests(client: httpx.Client) -> dict[str, Callable[[], httpx.Response]]:
     rename = {"op": "move", "from": f"{_path(7)}#Part 1", "to": "#Renamed"}
     made = client.post("/proposals", json={"operations": [rename]}).raise_for_status().json()
     route = f"proposals/{made['proposal_id']}"
-    cookie = {"Cookie": f"notetree_session={client.headers['Authorization'].split()[1]}"}
+    token = client.headers["Authorization"].split()[1]
+    client.post(client.base_url.join("/review/sign-in"), data={"token": token})
     page = client.base_url.join(f"/review/{route}")
     return {
         "diff of a renamed heading": partial(client.get, f"/{route}/diff"),
-        "its review page": partial(client.get, page, headers=cookie),
+        "its review page": partial(client.get, page),
         "search, a rare word": partial(_search, client, "walnut"),
         "search, a middling word": partial(_search, client, "middling"),
         "search, the commonest word": partial(_search, client, "commonest"),

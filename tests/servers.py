@@ -25,6 +25,14 @@ def signed_in(sub="ann", **claims):
     return {"Authorization": f"Bearer {jwt.encode({'sub': sub, **claims}, SECRET)}"}
 
 
+def session(api, headers=None):
+    """The cookie that a browser gets for this token, or none if it is refused."""
+    token = (headers or bearer())["Authorization"].removeprefix("Bearer ")
+    reply = api.post(f"{api.origin}/review/sign-in", data={"token": token})
+    api.cookies.clear()
+    return {"Cookie": reply.headers.get("set-cookie", "").partition(";")[0]}
+
+
 def eventually(check):
     deadline = time.monotonic() + 30
     while not (found := check()):

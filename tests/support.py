@@ -3,6 +3,7 @@
 import json
 import lzma
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -111,3 +112,9 @@ def files_in(root):
     paths = (path for path in root.rglob("*") if path.is_file())
     names = {path.relative_to(root).as_posix(): path for path in paths}
     return {n: p.read_bytes().decode("latin-1") for n, p in names.items() if not n.startswith(".")}
+
+
+def unstamped(file):
+    """A note's text, without the provenance keys that an approval wrote."""
+    text = re.sub(r"(?m)^(author_kind|knowtation_).*\n", "", file.read_bytes().decode())
+    return re.sub(r"\A---\r?\n---\r?\n", "", text)

@@ -19,7 +19,7 @@ from notetree.text.encoding import decode_note
 from notetree.text.lines import printable
 from notetree.vault.diff import diff_vault
 from notetree_bridge.errors import ApiError
-from notetree_bridge.lineage.reasons import Reason
+from notetree_bridge.lineage.reasons import Reason, explained
 from notetree_plugin.approvals import (
     FOLDER,
     SEVERAL_FILES,
@@ -45,17 +45,10 @@ from notetree_plugin.revisions import require_commit
 from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault
 
-_REFUSALS = {
-    Reason.NO_LOG: (404, "no approval of that proposal is on record"),
-    Reason.NOT_COMMITTED: (404, "that approval is not committed yet"),
-    Reason.UNKNOWN_VAULT: (404, "that vault has no repository here"),
-    Reason.CHANGE_MISSING: (409, "the note lacks the approved change: it was stashed or undone"),
-    Reason.NOTE_MISSING: (409, "the note was stashed, deleted or renamed since the approval"),
-    Reason.IGNORED: (409, "the repository ignores the note or its log"),
-    Reason.REPOSITORY_BUSY: (409, "the repository is in use, on no branch, or amid a merge"),
-    Reason.REPOSITORY_UNSUPPORTED: (409, "this version of Muse's repository is not supported"),
-    Reason.REPOSITORY_ERROR: (500, "the repository cannot be used; see the adapter's log"),
-    Reason.VAULT_MISSING: (503, "the vault's folder is gone"),
+_STATUSES = {
+    **dict.fromkeys((Reason.NO_LOG, Reason.NOT_COMMITTED, Reason.UNKNOWN_VAULT), 404),
+    Reason.REPOSITORY_ERROR: 500,
+    Reason.VAULT_MISSING: 503,
 }
 _CODES = {404: "NOT_FOUND", 409: "CONFLICT", 500: "RUNTIME_ERROR", 503: "UNAVAILABLE"}
 _REASONS = {
@@ -68,8 +61,8 @@ _REASONS = {
 
 
 def refusal(reason: Reason) -> ApiError:
-    status, message = _REFUSALS[reason]
-    return ApiError(status, _CODES[status], message, reason=reason)
+    status = _STATUSES.get(reason, 409)
+    return ApiError(status, _CODES[status], explained(reason), reason=reason)
 
 
 class _Share(NamedTuple):
@@ -165,7 +158,7 @@ class VersionedVault:
         stored = states.snapshot(head).stored_names
         uncommitted = paths - stored.keys()
         # A log's name starts with its day.
-        since = log_name(asked.logs[0].approved_at[:10], "")
+        since = log_name(asked.header.approved_at[:10], "")
         candidates = uncommitted | {path for path in paths if path >= since}
         read_log_at, shares, waiting = cache(self._log_at), dict[str, _Share](), [asked]
         taken: list[LogFile] = []
@@ -187,7 +180,7 @@ class VersionedVault:
             return None
         files = {path: share.data for path, share in shares.items() if share.is_committed}
         files |= {file.path: file.data for file in taken}
-        held = sorted((file.logs[0] for file in taken), key=lambda log: log.approved_at)
+        held = sorted((file.header for file in taken), key=lambda log: log.approved_at)
         remarks = dict.fromkeys(remark for share in shares.values() for remark in share.remarks)
         return states.repository.commit_files(
             head,
@@ -294,7 +287,11 @@ def _remarks(committed: bytes, data: bytes | None, held: list[ApprovalLog]) -> l
 
 def _message(held: list[ApprovalLog], paths: list[str], remarks: list[str]) -> str:
     changes = "a change" if len(held) == 1 else f"{len(held)} changes"
-    files = paths[0] if len(paths) == 1 else f"{len(paths)}{SEVERAL_FILES}{paths[0]}"
-    paragraphs = [printable(text) for text in (f"Approve {changes} to {files}", *remarks)]
+    if paths:
+        files = paths[0] if len(paths) == 1 else f"{len(paths)}{SEVERAL_FILES}{paths[0]}"
+        subject = f"Approve {changes} to {files}"
+    else:
+        subject = "Record an approval that changed no note"
+    paragraphs = [printable(text) for text in (subject, *remarks)]
     trailers = "".join(f"Proposal-Id: {printable(log.proposal_id)}\n" for log in held)
     return "\n\n".join([*paragraphs, trailers])

@@ -19,8 +19,10 @@ from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import LineageClient
 from notetree_bridge.muse_setting import MuseSetting
 from notetree_bridge.proposals.approval import Approvals
+from notetree_bridge.proposals.earlier import EarlierStates
 from notetree_bridge.proposals.lookups import Lookups
 from notetree_bridge.proposals.retry import held_on_branch
+from notetree_bridge.proposals.review import Standings
 from notetree_bridge.proposals.wire import Verdict
 from notetree_bridge.search.history import VaultHistory
 from notetree_bridge.search.index import VaultIndex
@@ -31,6 +33,7 @@ from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Lineage, Proposal, Status
 from notetree_bridge.store.revocations import Revocations, log_revocation
 from notetree_bridge.store.saved_settings import SavedSettings
+from notetree_bridge.store.sessions import Sessions
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.merge_settings import load_merge_options
 from notetree_plugin.settings import load_settings
@@ -62,15 +65,19 @@ class Hub:
         self.muse = MuseSetting(SavedSettings(self.database))
         self._revocations, self._last_revocation_ms = Revocations(self.database), now_ms()
         self.directory = Directory(self.settings, self._revocations.is_revoked)
+        self.sessions = Sessions(self.database, self.directory.keys)
         self.lineage = LineageClient(self.muse.lineage)
         self.lookups = Lookups(self.outbox, self.lineage)
         self.indexes = {vault_id: VaultIndex(vault) for vault_id, vault in self.vaults.items()}
         self.histories = {vault_id: VaultHistory(vault) for vault_id, vault in self.vaults.items()}
+        self.earlier = {name: EarlierStates(history) for name, history in self.histories.items()}
+        self.standings = Standings(self.store, self.indexes)
         self._approvals = Approvals(
             self.store, self.indexes, lambda: self.lineage.settings is not None
         )
         # Decisions take turns in a vault. Those that wait hold no thread, so readers find one.
         self._decision_queues = {vault_id: CapacityLimiter(1) for vault_id in self.vaults}
+        self.batch_lock = asyncio.Lock()
         # These may not be mounted yet, so their settings are still to be read.
         self._empty = {name for name, vault in self.vaults.items() if not vault.count_entries(1)}
         known = self.store.roots()
@@ -117,8 +124,10 @@ class Hub:
             if not (found and found.proposed_by == caller.sub and caller.may(Action.PROPOSE)):
                 caller.require(action)
 
-    async def approve(self, caller: Caller, proposal_id: str, verdict: Verdict) -> Proposal:
-        """Waits briefly for the ref. Nothing that Muse does can make it wait longer, or fail."""
+    async def approve(
+        self, caller: Caller, proposal_id: str, verdict: Verdict, *, waits: bool = True
+    ) -> Proposal:
+        """It `waits` briefly for the ref. Nothing that Muse does can prolong that, or fail it."""
         proposal = await self._without_text(caller, proposal_id)
         lookup = await to_thread.run_sync(
             self._approvals.approve,
@@ -129,9 +138,8 @@ class Hub:
         )
         _log("approved", proposal, caller)
         if lookup:
-            await asyncio.wait(
-                [self.lookups.start(lookup)], timeout=self.settings.notetree_lineage_wait_ms / 1000
-            )
+            seconds = waits * self.settings.notetree_lineage_wait_ms / 1000
+            await asyncio.wait([self.lookups.start(lookup)], timeout=seconds)
         return await to_thread.run_sync(self.proposal, caller, proposal_id)
 
     async def discard(self, caller: Caller, proposal: Proposal, reason: str | None) -> Proposal:
@@ -144,6 +152,12 @@ class Hub:
         )
         _log("discarded", proposal, caller)
         return await to_thread.run_sync(self.proposal, caller, proposal.id)
+
+    async def reopen(self, caller: Caller, proposal_id: str) -> None:
+        proposal = await self._without_text(caller, proposal_id)
+        queue = self._decision_queues[proposal.vault_id]
+        await to_thread.run_sync(self._approvals.reopen, proposal, caller.sub, limiter=queue)
+        _log("reopened", proposal, caller)
 
     async def ask_for_ref(self, caller: Caller, proposal_id: str) -> Proposal:
         """Waits for the answer. A client's ref stays, and so does one that is seen to be sound."""

@@ -44,7 +44,7 @@ _GROUPS = {
         "mcp": ("mcp", "Serve tools to agents over MCP."),
         "adapter": ("serve", "Commit each approval, and answer lookups of its ref."),
         "lineage": ("lineage", "Show the bridge's settings, and the state of refs."),
-        "token": ("operate", "Mint a token for the server."),
+        "token": ("operate", "Mint a token, or a sign-in link."),
         "revoke": ("operate", "Make tokens invalid, at once."),
         "purge": ("operate", "Erase the text of closed proposals."),
         "backup": ("operate", "Write a consistent copy of the store."),

@@ -53,12 +53,14 @@ class LogFile(NamedTuple):
     # In its vault.
     path: str
     data: bytes
-    # One for each file of the approval.
+    # What it says of the approval as a whole.
+    header: ApprovalLog
+    # One for each file of the approval. It has none if it changed nothing.
     logs: tuple[ApprovalLog, ...]
 
     @property
     def proposal_id(self) -> str:
-        return self.logs[0].proposal_id
+        return self.header.proposal_id
 
 
 def is_log_path(path: str) -> bool:
@@ -96,7 +98,8 @@ def read_log(path: str, data: bytes) -> LogFile | None:
         return None
     listed = values.get("files")
     files = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
-    return LogFile(path, data, tuple(_log(fields | _scalars(one)) for one in files or [{}]))
+    logs = (_log(fields | _scalars(one)) for one in ([] if listed == [] else files or [{}]))
+    return LogFile(path, data, _log(fields), tuple(logs))
 
 
 def _log(fields: dict[str, str]) -> ApprovalLog:

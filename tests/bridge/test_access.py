@@ -9,10 +9,19 @@ import pytest
 from agents import over_http, over_stdio, talk
 from fake_muse import FakeMuse
 from notetree_bridge.adapter import VersionedVault
-from notetree_bridge.http import finding, monitoring, notes, operator, proposals, review
+from notetree_bridge.http import (
+    finding,
+    monitoring,
+    notes,
+    operator,
+    proposals,
+    review,
+    review_queue,
+    review_site,
+)
 from notetree_bridge.http.adapter import adapter_app
 from notetree_plugin.muse.plugin import KnowtationPlugin
-from servers import bearer, eventually, running
+from servers import bearer, eventually, running, session
 from support import write
 
 ROLES = ("viewer", "editor", "evaluator", "admin")
@@ -44,11 +53,16 @@ ROUTES = {
     "GET /review/proposals/{proposal_id}": "read",
     "POST /review/proposals/{proposal_id}/approve": "approve",
     "POST /review/proposals/{proposal_id}/discard": "administer",
+    "POST /review/proposals/{proposal_id}/reopen": "administer",
+    "POST /review/proposals/{proposal_id}/lineage": "administer",
+    "POST /review/approve": "approve",
+    "POST /review/discard": "administer",
     "GET /review/settings": "administer",
     "POST /review/settings": "administer",
     "POST /review/sign-out": "anyone",
 }
 OPEN = {"GET /", "GET /ready", "GET /review/", "GET /review/sign-in", "POST /review/sign-in"}
+OPEN |= {"GET /review/link", "GET /review/{rest:path}", "POST /review/{rest:path}"}
 TOOLS = {
     **{f"get_{name.replace('-', '_')}": {"read"} for name in (*TREES, "section")},
     **{f"get_{name}": {"read"} for name in ("note", "links", "project_context", "history")},
@@ -90,7 +104,16 @@ def vaults(here, repo, data, tmp_path):
 def test_the_table_names_every_route():
     routes = (
         route
-        for module in (finding, monitoring, notes, operator, proposals, review)
+        for module in (
+            finding,
+            monitoring,
+            notes,
+            operator,
+            proposals,
+            review,
+            review_queue,
+            review_site,
+        )
         for route in module.router.routes
     )
     assert {
@@ -112,7 +135,7 @@ def test_every_route_for_every_caller(
     }
 
     def statuses(headers, vault):
-        cookie = {"Cookie": f"notetree_session={headers['Authorization'].removeprefix('Bearer ')}"}
+        cookie = session(api, headers)
         page = api.get(f"{api.origin}/review/proposals/none", headers=cookie).text
         form = {"csrf": "".join(re.findall(r'name="csrf" value="(\w+)"', page))}
         for route in ROUTES:
@@ -146,7 +169,10 @@ def test_every_route_for_every_caller(
             is_allowed = ROUTES[route] in rights(role, scopes, evaluator_approves) and (
                 vault == own or is_vaultless
             )
-            assert status in ((200, 201, 303, 400, 409) if is_allowed else (403,)), (
+            # A token that may not read gets no session.
+            has_no_session = "/review" in route and "read" not in rights(role, scopes)
+            allowed = (200, 201, 303, 400, 409) if is_allowed else (403,)
+            assert status in ((401,) if has_no_session else allowed), (
                 role,
                 scopes,
                 sub,

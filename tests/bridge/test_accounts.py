@@ -11,7 +11,7 @@ from notetree_bridge.auth.directory import Directory
 from notetree_bridge.auth.rights import Action
 from notetree_bridge.errors import ApiError
 from notetree_bridge.settings import ServerSettings
-from servers import SECRET, bearer, signed_in
+from servers import SECRET, bearer, session, signed_in
 from support import write
 
 ROLES, VAULTS = "hub_roles.json", "hub_vault_access.json"
@@ -222,7 +222,7 @@ def test_the_key_rotates(serve, data, notetree, monkeypatch, kept_in):
     if kept_in == "data folder":
         monkeypatch.delenv("HUB_JWT_SECRET")
     before, old, revoked = serve(), mint(), mint()
-    cookie = {"Cookie": f"notetree_session={old}"}
+    cookie, lasting = (session(before, {"Authorization": old}) for _ in range(2))
     page = before.get(f"{before.origin}/review", headers=cookie).text
     form = {"csrf": re.search(r'name="csrf" value="(\w+)"', page)[1]}
     if kept_in == "data folder":
@@ -237,12 +237,14 @@ def test_the_key_rotates(serve, data, notetree, monkeypatch, kept_in):
     assert status(before, new) == 401
     assert [
         during.post(f"{during.origin}/review/sign-out", headers=cookie, data=sent).status_code
-        for sent in (form, {"csrf": "0" * 64})
-    ] == [303, 403]
+        for sent in ({"csrf": "0" * 64}, form)
+    ] == [403, 303]
+    assert during.get(f"{during.origin}/review", headers=lasting).status_code == 200
 
     (data / "jwt_secret.previous").unlink(missing_ok=True)
     monkeypatch.delenv("HUB_JWT_SECRET_PREVIOUS", raising=False)
     after = serve()
+    assert after.get(f"{after.origin}/review", headers=lasting).status_code == 303
     assert [status(after, token) for token in (old, new)] == [401, 200]
 
 

@@ -17,7 +17,7 @@ from structlog.testing import capture_logs
 from notetree_bridge.proposals import approval
 from notetree_bridge.settings import ServerSettings
 from notetree_plugin import replace
-from servers import bearer, eventually
+from servers import bearer, eventually, session
 from support import write
 
 NOTES = {"a.md": "# A\n\nOld.\n", "b.md": "# B\n"}
@@ -316,10 +316,10 @@ def test_a_page_of_large_proposals_is_whole_and_never_in_memory_at_once(any_data
     assert [record["body"] for record in api.get("/proposals").json()["proposals"]] == [body] * 25
     record = api.get("/proposals?text=false").json()["proposals"][0]
     assert (record["intent"], record.keys() & {"body", "frontmatter", "purged"}) == ("Why", set())
-    session = {"Cookie": f"notetree_session={bearer()['Authorization'].split()[1]}"}
-    api.get(f"{api.origin}/review", headers=session)
+    cookie = session(api)
+    api.get(f"{api.origin}/review", headers=cookie)
     assert peak_and_size("/proposals?text=false")[0] < len(body)
-    assert peak_and_size(f"{api.origin}/review", headers=session)[0] < len(body)
+    assert peak_and_size(f"{api.origin}/review", headers=cookie)[0] < len(body)
 
 
 def test_a_misspelt_key_does_not_clear_the_muse_url(serve):

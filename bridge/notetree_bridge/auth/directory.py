@@ -62,7 +62,9 @@ class Directory:
         self._warn()
 
     def caller(self, token: str) -> Caller:
-        claims = verify(self.keys, token)
+        return self.admitted(verify(self.keys, token))
+
+    def admitted(self, claims: Claims) -> Caller:
         if self._is_revoked(claims):
             raise unauthorized("the token is revoked")
         role = self._role(claims)

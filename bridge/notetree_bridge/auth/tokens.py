@@ -1,22 +1,26 @@
 """The Hub's JSON Web Tokens."""
 
 import hashlib
+import hmac
 import time
 import uuid
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jwt
 
 from notetree.text.lines import printable
 from notetree_bridge.auth.rights import HOSTED_SCOPES, Role, role_of
+from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
 
 # The operator's secret is shared with the Hub, so its length is not ours to refuse.
 SHORT_KEY = "The HMAC key is"
+LINK_MINUTES = 15
+_LINK = "sign-in link"
 _ALGORITHMS = ("HS256", "HS384", "HS512")
 # The `type` of the tokens that the hosted Hub gives to programs.
 _MCP, _AGENT = "mcp_access", "agent_access"
@@ -33,6 +37,10 @@ class Claims:
     issued_ms: int
     # Names the token in a revocation, and does not let anyone use it.
     fingerprint: str
+    # None if it never expires.
+    expires_ms: int | None
+    # The key that signed it.
+    key: str = field(repr=False)
 
 
 def mint(secret: str, sub: str, role: str, scopes: Sequence[str], seconds: int) -> str:
@@ -45,6 +53,26 @@ def mint(secret: str, sub: str, role: str, scopes: Sequence[str], seconds: int) 
         return jwt.encode(claims | ({"scope": " ".join(scopes)} if scopes else {}), secret, "HS256")
 
 
+def mint_link(secret: str, sub: str, role: str, scopes: Sequence[str], seconds: int) -> str:
+    """The code of a sign-in link. Its key is another, so that the API does not take it."""
+    return mint(keyed(secret, _LINK), sub, role, scopes, seconds)
+
+
+def verify_link(keys: tuple[str, ...], code: str) -> Claims:
+    """Whether it was used before is for the store to say."""
+    by_link_key = {keyed(key, _LINK): key for key in keys}
+    with suppress(ApiError):
+        claims = verify(tuple(by_link_key), code)
+        if now_ms() - claims.issued_ms < LINK_MINUTES * 60_000:
+            return replace(claims, key=by_link_key[claims.key])
+    raise unauthorized("that link has expired, or is for a server with another data folder")
+
+
+def keyed(key: str, text: str) -> str:
+    """A hash that only a holder of the key can make."""
+    return hmac.new(key.encode(), text.encode(), "sha256").hexdigest()
+
+
 def bearer_token(header: str | None) -> str:
     scheme, _, token = (header or "").partition(" ")
     if scheme != "Bearer" or not token.strip():
@@ -54,7 +82,7 @@ def bearer_token(header: str | None) -> str:
 
 def verify(keys: tuple[str, ...], token: str) -> Claims:
     """It may be signed with any of `keys`."""
-    claims = _decoded(keys, token)
+    key, claims = _decoded(keys, token)
     sub = claims.get("sub")
     if not isinstance(sub, str) or not is_account(sub):
         raise unauthorized("the token names no account")
@@ -68,6 +96,8 @@ def verify(keys: tuple[str, ...], token: str) -> Claims:
         _vaults(claims),
         issued if isinstance(issued, int) else 0,
         hashlib.sha256(signed).hexdigest(),
+        int(claims["exp"]) * 1000 if "exp" in claims else None,
+        key,
     )
 
 
@@ -95,10 +125,12 @@ def unauthorized(message: str) -> ApiError:
     return ApiError(401, "UNAUTHORIZED", message)
 
 
-def _decoded(keys: tuple[str, ...], token: str) -> dict[str, Any]:
+def _decoded(keys: tuple[str, ...], token: str) -> tuple[str, dict[str, Any]]:
     for key in keys:
         with suppress(jwt.PyJWTError, ValueError, TypeError):
-            return jwt.decode(token, key, _ALGORITHMS, {"verify_iat": False, "verify_aud": False})
+            return key, jwt.decode(
+                token, key, _ALGORITHMS, {"verify_iat": False, "verify_aud": False}
+            )
     raise unauthorized("the token is invalid or has expired")
 
 

@@ -13,6 +13,7 @@ from notetree_bridge.auth.tokens import bearer_token
 from notetree_bridge.errors import ApiError
 from notetree_bridge.http.limits import Limits
 from notetree_bridge.hub import Hub
+from notetree_bridge.proposals.earlier import EarlierStates
 from notetree_bridge.search.history import VaultHistory
 from notetree_bridge.search.index import VaultIndex
 from notetree_plugin.vault import Vault
@@ -42,15 +43,20 @@ class Visit:
         self.hub.vault(self.caller, self.vault_id)
         return self.hub.histories[self.vault_id]
 
+    @property
+    def earlier(self) -> EarlierStates:
+        self.hub.vault(self.caller, self.vault_id)
+        return self.hub.earlier[self.vault_id]
+
 
 def admit(
-    request: Request, token: Callable[[], str], action: Action, vault_id: str | None
+    request: Request, identify: Callable[[Hub], Caller], action: Action, vault_id: str | None
 ) -> Visit:
     """A vault that is named is checked here. The default one is checked where it is used."""
     hub: Hub = request.app.state.hub
     limits: Limits = request.app.state.limits
     try:
-        caller = hub.directory.caller(token())
+        caller = identify(hub)
     except ApiError:
         limits.count(request, None)
         raise
@@ -69,9 +75,8 @@ def _may(action: Action) -> Callable[..., Visit]:
         vault_id: Annotated[str, Query()] = "",
     ) -> Visit:
         header = request.headers.get("authorization")
-        return admit(
-            request, lambda: bearer_token(header), action, x_vault_id.strip() or vault_id.strip()
-        )
+        named = x_vault_id.strip() or vault_id.strip()
+        return admit(request, lambda hub: hub.directory.caller(bearer_token(header)), action, named)
 
     return dependency
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from notetree import NotetreeError, contracts
 from notetree.contracts.source import note_state
 from notetree.paths import vault_path
+from notetree.text.words import nfc
 from notetree_bridge.errors import ApiError
 from notetree_bridge.http.base import Json
 from notetree_bridge.http.callers import Reader
@@ -36,8 +37,9 @@ def read_note(
     if_none_match: Annotated[str, Header()] = "",
 ) -> Response:
     """The `ETag` is the note's state id."""
-    state = note_state(visit.vault.read_note(path))
+    state = note_state(text := visit.vault.read_note(path))
     headers = {"ETag": f'"{(state_id := state.id)}"'}
+    visit.earlier.remember(visit.caller.sub, nfc(vault_path(path)), state_id, text)
     if state_in(if_match) and state_id not in map(state_in, str(if_match).split(",")):
         raise ApiError(412, "PRECONDITION_FAILED", "the note has changed")
     if state_id in map(state_in, if_none_match.split(",")):

@@ -56,7 +56,9 @@ async def create(
 
     def reply() -> Response:
         store, caller = visit.hub.store, visit.caller
-        proposal = drafting.create(store, index, visit.vault_id, draft, caller, idempotency_key)
+        proposal = drafting.create(
+            store, index, visit.earlier, visit.vault_id, draft, caller, idempotency_key
+        )
         record = record_of(proposal, may_read=caller.may(Action.READ)) | _ignored(draft)
         # It is stored by now, so what cannot be reviewed must still be answered.
         with suppress(NotetreeError):
@@ -74,11 +76,13 @@ async def preview(
     index, draft = visit.index, _based(await visit.limits.model(request, Draft), if_match)
 
     def report() -> Response:
-        found = review(index, drafting.drafted(index, visit.vault_id, draft, visit.caller))
+        proposal = drafting.drafted(index, visit.earlier, visit.vault_id, draft, visit.caller)
+        found = review(index, proposal)
         shown = review_report(found, text) | _ignored(draft)
         if not visit.caller.may(Action.READ):
             # A diff shows the note, so a token that may only propose gets the verdict alone.
             shown |= {"notes": [], "warnings": [], "state_id": None, "choices": None}
+            shown["conflicts"] = found.merged.places()
             del shown["summary"]
         return Json(shown)
 

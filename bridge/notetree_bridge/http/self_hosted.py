@@ -2,7 +2,16 @@
 
 from fastapi import FastAPI
 
-from notetree_bridge.http import finding, monitoring, notes, operator, proposals, review
+from notetree_bridge.http import (
+    finding,
+    monitoring,
+    notes,
+    operator,
+    proposals,
+    review,
+    review_queue,
+    review_site,
+)
 from notetree_bridge.http.base import finish_app, make_app
 from notetree_bridge.http.limits import Limits
 from notetree_bridge.hub import Hub
@@ -11,7 +20,11 @@ from notetree_bridge.hub import Hub
 def self_hosted_app(hub: Hub) -> FastAPI:
     app = make_app("notetree", hub.running)
     app.state.hub, app.state.limits = hub, Limits(hub.settings)
-    # `/notes/facets` must come before the route of a note.
-    for routes in (finding, notes, proposals, operator, monitoring, review):
+    # `/notes/facets` must come before the route of a note, and `review_site` takes what is left.
+    api, pages = (
+        (finding, notes, proposals, operator, monitoring),
+        (review, review_queue, review_site),
+    )
+    for routes in (*api, *pages):
         app.include_router(routes.router)
     return finish_app(app)

@@ -1,6 +1,7 @@
-"""A browser's session: its token in a cookie, and the checks against requests from other sites."""
+"""A browser's session, the checks against requests from other sites, and replies as pages."""
 
 import hmac
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import parse_qs, urlencode
@@ -9,32 +10,55 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 
-from notetree_bridge.auth.rights import Action
-from notetree_bridge.auth.tokens import unauthorized
+from notetree_bridge.auth.rights import Action, Caller
+from notetree_bridge.auth.tokens import Claims, keyed
 from notetree_bridge.errors import forbidden
 from notetree_bridge.http.base import api_error, log_if_refused
 from notetree_bridge.http.callers import Visit, admit
+from notetree_bridge.hub import Hub
 from notetree_bridge.pages.render import render, security_policy
 
 COOKIE, ROOT = "notetree_session", "/review"
 Form = dict[str, list[str]]
+# The last part of an address that only takes a form.
+_ACTION = re.compile(r"/(approve|discard|reopen|lineage|sign-out)/?$")
 
 
 def visit_of(request: Request, action: Action, vault_id: str | None = None) -> Visit:
     """Only pages take the cookie. The API never does, so no other site can use it there."""
 
-    def token() -> str:
-        if COOKIE not in request.cookies:
-            raise unauthorized("sign in first")
-        return request.cookies[COOKIE]
+    def identify(hub: Hub) -> Caller:
+        return hub.directory.admitted(hub.sessions.claims(request.cookies.get(COOKIE, "")))
 
     # Known before it is judged, so that a refusal's page can offer to sign out.
-    request.state.visit = visit = admit(request, token, Action.IDENTIFY, vault_id)
+    request.state.visit = visit = admit(request, identify, Action.IDENTIFY, None)
     visit.caller.require(action)
+    if vault_id:
+        visit.hub.vault(visit.caller, vault_id)
     return visit
 
 
-async def read_form(request: Request, *, signed_in: bool = True) -> Form:
+def signed_in(
+    request: Request, verify: Callable[[tuple[str, ...]], Claims], target: str, *, is_link: bool
+) -> Response:
+    """Start a session for the claims that `verify` finds with the server's keys."""
+    hub: Hub = request.app.state.hub
+    admit(request, lambda _: hub.directory.admitted(verify(hub.directory.keys)), Action.READ, None)
+    cookie = hub.sessions.start(verify(hub.directory.keys), is_link=is_link)
+    if COOKIE in request.cookies:
+        hub.sessions.end(request.cookies[COOKIE])
+    reply, is_secure = redirect(target), request.url.scheme == "https"
+    reply.set_cookie(COOKIE, cookie, path=ROOT, httponly=True, samesite="lax", secure=is_secure)
+    return reply
+
+
+def page_address(request: Request) -> str:
+    """That of the request, or of the page whose form it sends."""
+    query = request.scope["query_string"].decode("latin-1")
+    return _ACTION.sub("", request.scope["path"]).rstrip("/") + f"?{query}" * bool(query)
+
+
+async def read_form(request: Request, *, is_signed_in: bool = True) -> Form:
     """`SameSite` would let another port of this host through, so the origin is checked as well."""
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     is_ours = (
@@ -44,10 +68,13 @@ async def read_form(request: Request, *, signed_in: bool = True) -> Form:
     )
     if not is_ours:
         raise forbidden("that request came from another site")
-    data = await request.app.state.limits.body(request, None if signed_in else 16_384)
-    form = parse_qs(data.decode(errors="replace"), keep_blank_values=True)
+    data = await request.app.state.limits.body(request, None if is_signed_in else 16_384)
+    pairs = parse_qs(data.decode(errors="replace"), keep_blank_values=True).items()
+    form = {name: [value.replace("\0", "") for value in values] for name, values in pairs}
     sent = field(form, "csrf").encode()
-    if signed_in and not any(hmac.compare_digest(sent, t.encode()) for t in _csrf_tokens(request)):
+    if is_signed_in and not any(
+        hmac.compare_digest(sent, t.encode()) for t in _csrf_tokens(request)
+    ):
         raise forbidden("that form is from another session; load the page again")
     return form
 
@@ -87,14 +114,12 @@ class PageRoute(APIRoute):
                 log_if_refused(request, error := api_error(failure))
             if error.status != 401:
                 return page(request, "problem.html", error.status, str(error))
-            wanted = request.scope["path"].removesuffix("/approve").removesuffix("/discard")
-            return redirect(f"{ROOT}/sign-in?{urlencode({'next': wanted})}")
+            return redirect(f"{ROOT}/sign-in?{urlencode({'next': page_address(request)})}")
 
         return handle_errors
 
 
 def _csrf_tokens(request: Request) -> list[str]:
     """One for each key, the current one's first: a page may be older than the key."""
-    session = f"csrf {request.cookies.get(COOKIE)}".encode()
     keys: tuple[str, ...] = request.app.state.hub.directory.keys
-    return [hmac.new(key.encode(), session, "sha256").hexdigest() for key in keys]
+    return [keyed(key, f"csrf {request.cookies.get(COOKIE)}") for key in keys]

@@ -1,9 +1,11 @@
-"""Why our adapter has no ref to give. It answers with one of these as `reason`."""
+"""Why a lookup gives no ref."""
 
 from enum import StrEnum
 
 
 class Reason(StrEnum):
+    """Our adapter answers with one of these as `reason`."""
+
     NO_LOG = "NO_LOG"
     NOT_COMMITTED = "NOT_COMMITTED"
     CHANGE_MISSING = "CHANGE_MISSING"
@@ -20,3 +22,33 @@ class Reason(StrEnum):
 UNDONE = (Reason.NO_LOG, Reason.CHANGE_MISSING, Reason.NOTE_MISSING)
 # With these it has searched every branch, so a ref that it gave earlier is false now.
 NO_COMMIT_HOLDS_IT = (Reason.NOT_COMMITTED, *UNDONE)
+# No approval has this id, so a lookup of it commits nothing.
+PROBE = "notetree-probe"
+
+_MEANINGS: dict[str, str] = {
+    Reason.NO_LOG: "no approval of that proposal is on record",
+    Reason.NOT_COMMITTED: "that approval is not committed yet",
+    Reason.UNKNOWN_VAULT: "that vault has no repository here",
+    Reason.CHANGE_MISSING: "the note lacks the approved change: it was stashed or undone",
+    Reason.NOTE_MISSING: "the note was stashed, deleted or renamed since the approval",
+    Reason.IGNORED: "the repository ignores the note or its log",
+    Reason.REPOSITORY_BUSY: "the repository is in use, on no branch, or amid a merge",
+    Reason.REPOSITORY_UNSUPPORTED: "this version of Muse's repository is not supported",
+    Reason.REPOSITORY_ERROR: "the repository cannot be used; see the adapter's log",
+    Reason.VAULT_MISSING: "the vault's folder is gone",
+    "UNREACHABLE": "nothing answers at Muse's URL",
+    "TIMEOUT": "Muse did not answer in time",
+    "NO_REF": "Muse answered without a valid ref",
+    "TOO_LARGE": "Muse's answer is too large",
+    **dict.fromkeys(("HTTP_401", "HTTP_403"), "Muse refused the key"),
+}
+
+
+def explained(code: str) -> str:
+    """The code of a lookup that gave no ref, in words."""
+    return _MEANINGS.get(code, "what answers at the URL is not Muse, or is failing")
+
+
+def probe_fault(code: str) -> str | None:
+    """Our adapter says that it has no such log. A bare 404 may as well be a wrong URL."""
+    return None if code in ("", "NO_REF", "TOO_LARGE", Reason.NO_LOG) else code

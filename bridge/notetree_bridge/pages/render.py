@@ -9,7 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from notetree.render.rows import note_rows, note_summary, vault_summary
-from notetree.text.lines import printable
+from notetree.text.lines import counted, printable
+from notetree_bridge.lineage.reasons import explained
 
 
 def render(template: str, **values: object) -> str:
@@ -43,9 +44,10 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    helpers = (note_rows, note_summary, vault_summary, counted, explained)
     environment.globals |= {
         "style": Markup(_style()),
         "policy": security_policy(),
-        **{function.__name__: function for function in (note_rows, note_summary, vault_summary)},
+        **{function.__name__: function for function in helpers},
     }
     return environment

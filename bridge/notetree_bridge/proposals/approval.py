@@ -11,6 +11,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import structlog
 
@@ -19,10 +20,9 @@ from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import normalize_external_ref
 from notetree_bridge.proposals.approval_log import has_log, log_path, log_text, owed_log
-from notetree_bridge.proposals.choices import Choices
+from notetree_bridge.proposals.choices import Selection
 from notetree_bridge.proposals.content import (
     NOTE_CHANGED,
-    Merged,
     merge_edits,
     merge_proposal,
     refusal,
@@ -30,6 +30,7 @@ from notetree_bridge.proposals.content import (
     stamped,
     writes_of,
 )
+from notetree_bridge.proposals.resolutions import Conflicts, recorded
 from notetree_bridge.proposals.review import plain_diff
 from notetree_bridge.proposals.wire import Verdict
 from notetree_bridge.proposals.writing import Writer
@@ -37,6 +38,7 @@ from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import (
     Decision,
+    FileEdit,
     OwedLog,
     OwedLookup,
     Proposal,
@@ -46,6 +48,15 @@ from notetree_bridge.store.records import (
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.replace import Replacement, replace_if_unchanged
 from notetree_plugin.vault import Vault
+
+
+class _Approved(NamedTuple):
+    """What a verdict comes to."""
+
+    edits: list[FileEdit]
+    # None if it is for the whole proposal.
+    selection: Selection | None
+    resolutions: list[dict[str, object]]
 
 
 class Approvals:
@@ -75,8 +86,7 @@ class Approvals:
                     "approvals/ has this proposal's log, so it was approved before; "
                     "discard it, and propose anew whatever is still missing",
                 )
-            seen = (verdict.base_state_id or "").strip()
-            merged, parts = self._approvable(proposal, verdict, seen)
+            approved = _approved(self._indexes[proposal.vault_id], proposal, verdict)
             now = now_ms()
             decision = Decision(
                 proposal_id=proposal.id,
@@ -86,13 +96,15 @@ class Approvals:
                 client_ref=normalize_external_ref(verdict.external_ref)
                 or proposal.external_ref
                 or "",
-                parts=parts,
-                is_pinned=bool(seen),
+                parts=approved.selection and approved.selection.parts,
+                taken=approved.selection and approved.selection.taken,
+                resolutions=approved.resolutions or None,
+                is_pinned=bool(verdict.seen_state or verdict.resolutions),
                 writes=tuple(
                     stamped(write, proposal.proposed_by, approver, now)
-                    for write in writes_of(merged.edits)
+                    for write in writes_of(approved.edits)
                 ),
-                notes=[note_change(edit.old_path, edit.path) for edit in merged.edits],
+                notes=[note_change(edit.old_path, edit.path) for edit in approved.edits],
             )
             self._store.decide(decision)
             return self._carry_out(vault, proposal, decision)
@@ -102,6 +114,15 @@ class Approvals:
             if self._fresh(proposal.id, with_text=False).status == Status.APPROVED:
                 raise bad_request("the proposal is approved already")
             self._store.mark_discarded(proposal, actor, reason)
+
+    def reopen(self, proposal: Proposal, actor: str) -> None:
+        """Take back a discard."""
+        with self._locked_vault(proposal.vault_id):
+            proposal = self._fresh(proposal.id, with_text=False)
+            if proposal.status == Status.APPROVED:
+                raise bad_request("the proposal is approved already")
+            if not (proposal.status == Status.PROPOSED or self._store.reopen(proposal, actor)):
+                raise ApiError(410, "GONE", "the text of this proposal was purged")
 
     def recover(self) -> None:
         for vault_id, vault in self._vaults.items():
@@ -142,24 +163,6 @@ class Approvals:
                 )
             yield vault
 
-    def _approvable(
-        self, proposal: Proposal, verdict: Verdict, seen: str
-    ) -> tuple[Merged, dict[str, object] | None]:
-        """What is to be written, and its parts if it is not the whole."""
-        index = self._indexes[proposal.vault_id]
-        merged, is_set = merge_proposal(index, proposal), proposal.files is not None
-        if seen and merged.current and not merged.is_state(seen, proposal):
-            raise refusal(NOTE_CHANGED)
-        parts = None
-        if verdict.is_partial and not merged.obstacle:
-            diff, state_id = plain_diff(index.vault, merged), merged.state_id(proposal)
-            edits, parts = Choices(merged.edits, diff, state_id, is_set=is_set).chosen(verdict)
-            # This repairs the links to what was chosen, in the notes that were not.
-            merged = merge_edits(index, edits, sides_of(edits)[0])
-        if merged.obstacle:
-            raise merged.refusal()
-        return merged, parts
-
     def _carry_out(self, vault: Vault, proposal: Proposal, decision: Decision) -> OwedLookup | None:
         writer = Writer(
             self._store, self._indexes[proposal.vault_id], decision, proposal.proposed_by
@@ -170,14 +173,18 @@ class Approvals:
         except (ApiError, NotetreeError):
             # If this fails too, the decision stays, and the next to take the lock tries again.
             writer.undo()
-            self._store.reopen(proposal.id)
+            self._store.drop_decision(proposal.id)
             raise
         decision = writer.decision
         log, is_logged = owed_log(decision, proposal), True
         try:
-            _write_log(
-                vault, replace(proposal, decided_by=decision.approved_by, parts=decision.parts), log
+            approved = replace(
+                proposal,
+                decided_by=decision.approved_by,
+                parts=decision.parts,
+                reviewer_edited=bool(decision.resolutions) or None,
             )
+            _write_log(vault, approved, log)
         except NotetreeError as error:
             # The files are written by now, so this must not undo the approval.
             is_logged = False
@@ -206,6 +213,34 @@ class Approvals:
         proposal = self._store.get(proposal_id, with_text=with_text)
         assert proposal, "proposals are never deleted"
         return proposal
+
+
+def _approved(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> _Approved:
+    merged = merge_proposal(index, proposal)
+    if not merged.current and merged.obstacle:
+        raise merged.refusal()
+    if verdict.seen_state and merged.current and not merged.is_state(verdict.seen_state, proposal):
+        raise refusal(NOTE_CHANGED)
+    state_id, given = merged.state_id(proposal), verdict.resolutions or {}
+    conflicts, selection = Conflicts(index, merged, state_id), None
+    answers = conflicts.answers(given)
+    if not verdict.is_partial:
+        conflicts.require_settled(conflicts.listed, given)
+    if (rest := conflicts.rest).obstacle:
+        raise merged.refusal()
+    if verdict.is_partial:
+        selection = conflicts.choices(proposal, plain_diff(index.vault, rest)).chosen(verdict)
+        disputed = selection.disputed
+        conflicts.require_settled([c for c in conflicts.listed if c.place in disputed], given)
+    edits = selection.edits if selection else rest.edits
+    if conflicts.listed:
+        edits = conflicts.settled(answers, edits if selection else None)
+    if selection:
+        # This repairs the links to what was chosen, in the notes that were not.
+        if (merged := merge_edits(index, edits, sides_of(edits)[0])).obstacle:
+            raise merged.refusal()
+        edits = merged.edits
+    return _Approved([one for one in edits if not one.is_idle], selection, recorded(answers, given))
 
 
 def _write_log(vault: Vault, approved: Proposal, log: OwedLog) -> None:

@@ -13,11 +13,11 @@ _MAX_INTENT = 400
 
 
 def owed_log(decision: Decision, proposal: Proposal) -> OwedLog:
-    """A change set has its evidence under `files`."""
+    """A change set has its evidence under `files`, which is empty if nothing was written."""
     files = {w.path: evidence_of(w.expected or b"", w.result or b"") for w in decision.writes}
     evidence: dict[str, object] = (
         {**files[proposal.path]}
-        if proposal.files is None
+        if proposal.files is None and files
         else {"files": [{"target_path": path, **keys} for path, keys in files.items()]}
     )
     return OwedLog(decision.proposal_id, decision.vault_id, decision.approved_ms, evidence)
@@ -48,6 +48,7 @@ def log_text(approved: Proposal, log: OwedLog) -> str:
         "proposed_by": approved.proposed_by,
         "intent": intent[:_MAX_INTENT] + "…" * (len(intent) > _MAX_INTENT) or None,
         "source": approved.source,
+        "reviewer_edited": approved.reviewer_edited,
         **log.evidence,
     }
     part = "A part of the" if approved.parts else "The"

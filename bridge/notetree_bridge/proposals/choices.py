@@ -6,10 +6,11 @@ would break.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import replace
 from functools import cached_property
+from hashlib import sha256
 from typing import NamedTuple
 
 from notetree.diff.model import NoteDiff, OutlineEntry, Status, VaultDiff
@@ -19,7 +20,7 @@ from notetree.markdown.parse import is_note_path
 from notetree.merge.check import worded_lines
 from notetree.records.frontmatter import split_frontmatter
 from notetree.text.encoding import BOM, encoded, encoding_of
-from notetree.text.lines import with_lf
+from notetree.text.lines import to_json, with_lf
 from notetree.tree.node import HeadingPath, place
 from notetree_bridge.errors import bad_request
 from notetree_bridge.proposals.content import NOTE_CHANGED, refusal, text_of
@@ -36,6 +37,10 @@ class Part(NamedTuple):
     key: int | str | None
 
 
+# A note's path, with a section's heading path or a field's key.
+Place = tuple[str, HeadingPath | str]
+
+
 class NoteChoices(NamedTuple):
     """Both are empty for a file that can only be chosen whole."""
 
@@ -44,13 +49,34 @@ class NoteChoices(NamedTuple):
     fields: list[str]
 
 
+class Selection(NamedTuple):
+    # With just the chosen changes.
+    edits: list[FileEdit]
+    # Which those are, as the record shows them.
+    parts: dict[str, object]
+    # Whether each part was chosen, by its key.
+    taken: dict[str, bool]
+    # The places of the conflicts that lie in what was chosen.
+    disputed: set[Place]
+
+
 class Choices:
-    """`diff` is that of the merged `edits`. Repaired links go with their move."""
+    """`diff` is that of the merged `edits`. Repaired links go with their move.
+
+    A `disputed` place has a conflict. It can be named even if it has no other change.
+    """
 
     def __init__(
-        self, edits: Sequence[FileEdit], diff: VaultDiff, state_id: str, *, is_set: bool
+        self,
+        edits: Sequence[FileEdit],
+        diff: VaultDiff,
+        state_id: str,
+        *,
+        is_set: bool,
+        disputed: Collection[Place] = (),
     ) -> None:
-        self._edits, self._state_id, self.is_set = edits, state_id, is_set
+        self._edits = edits = [edit for edit in edits if not edit.is_idle]
+        self._state_id, self.is_set, self._disputed = state_id, is_set, {*disputed}
         self._diffs = {note.path: note for note in diff.notes}
         whole = {
             path
@@ -73,12 +99,25 @@ class Choices:
 
     @property
     def count(self) -> int:
-        return sum(len(self._parts(path)) for path in self.notes)
+        return sum(len(self.parts(path)) for path in self.notes)
 
     def id(self, path: str, position: int) -> str:
         """It names the state too, since a position means something else in another."""
         note = f"{self.notes[path].number}." if self.is_set else ""
         return f"{note}{position}@{self._state_id}"
+
+    @cached_property
+    def keys(self) -> dict[Part, str]:
+        """For each part, a name that it keeps while other parts of its note change."""
+        keys, seen = {}, Counter[Place | str]()
+        for part in (part for path in self.notes for part in self.parts(path)):
+            seen[name := self._place(part) or part.path] += 1
+            keys[part] = key_of(name, seen[name])
+        return keys
+
+    @cached_property
+    def tied(self) -> set[Part]:
+        return {part for tie in self._ties if len(tie) > 1 for part in tie}
 
     def report(self) -> dict[str, object]:
         return {
@@ -92,17 +131,19 @@ class Choices:
             "together": [[*map(self._reported, tie)] for tie in self._ties if len(tie) > 1],
         }
 
-    def chosen(self, verdict: Verdict) -> tuple[list[FileEdit], dict[str, object]]:
-        """The edits with just the chosen changes, and which those are."""
+    def chosen(self, verdict: Verdict) -> Selection:
         whole = {*map(self._note, verdict.notes or ())}
-        parts = {part for path in whole for part in self._parts(path)}
-        parts |= {*map(self._section, verdict.sections or ())}
-        parts |= {part for name in verdict.fields or () for part in self._fields(name)}
+        named = {one for name in verdict.sections or () for one in self._sections(name)}
+        named |= {one for name in verdict.fields or () for one in self._fields(name)}
+        parts = {one for one in named if isinstance(one, Part)}
+        parts |= {part for path in whole & self.notes.keys() for part in self.parts(path)}
+        places = {*named, *map(self._place, parts)}
+        disputed = {one for one in self._disputed if one in places or one[0] in whole}
         # A moved file is chosen by either of its names.
         for edit in self._edits:
             if edit.old_path and edit.path and not parts.isdisjoint(ends := _ends(edit)):
                 parts |= ends
-        if not parts:
+        if not (parts or disputed or verdict.resolutions):
             raise bad_request("choose at least one note, section or field")
         for tie in self._ties:
             if (missing := [one for one in tie if one not in parts]) and len(missing) < len(tie):
@@ -122,21 +163,29 @@ class Choices:
         ]
         if self.is_set:
             _check_nothing_is_halved(self._edits, edits)
-        ordered = [part for path in self.notes for part in self._parts(path) if part in parts]
+        ordered = [self._place(part) or (part.path, None) for part in self.keys if part in parts]
+        ordered += sorted(disputed.difference(ordered), key=repr)
         approved: dict[str, object] = {
-            "sections": [list(self.notes[p].sections[k]) for p, k in ordered if isinstance(k, int)],
+            "sections": [list(key) for _, key in ordered if isinstance(key, tuple)],
             "fields": sorted({key for _, key in ordered if isinstance(key, str)}),
         }
-        notes = [*dict.fromkeys(part.path for part in ordered)]
-        return edits, approved | ({"notes": notes} if self.is_set or whole else {})
+        approved |= {"notes": [*dict(ordered)]} if self.is_set or whole else {}
+        by_key = {key: part in parts for part, key in self.keys.items()}
+        return Selection(edits, approved, by_key, disputed)
 
-    def _parts(self, path: str) -> list[Part]:
+    def parts(self, path: str) -> list[Part]:
         note = self.notes[path]
         keys: list[int | str | None] = [*note.fields, *note.sections]
         return [Part(path, key) for key in keys or [None]]
 
+    def _place(self, part: Part) -> Place | None:
+        path, key = part
+        if isinstance(key, int):
+            return path, self.notes[path].sections[key]
+        return None if key is None else (path, key)
+
     def _partly(self, edit: FileEdit, keys: set[int | str | None]) -> FileEdit:
-        if None in keys or (self.is_set and len(keys) == len(self._parts(edit.name))):
+        if None in keys or (self.is_set and len(keys) == len(self.parts(edit.name))):
             return edit
         old, new = (text_of(data) or "" for data in (edit.base, edit.proposed))
         shown = self._diffs[edit.name].outline
@@ -160,7 +209,7 @@ class Choices:
                     part: _heading_paths(outline[part.key])
                     if isinstance(part.key, int)
                     else {part.key}
-                    for part in self._parts(edit.name)
+                    for part in self.parts(edit.name)
                 }
                 found = changed & set[object]().union(*names.values())
                 # If a later operation renamed what this one changed, any part may be that.
@@ -187,7 +236,7 @@ class Choices:
                         for text in texts:
                             parts[text].append(part)
                 if note.old_path in self.notes:
-                    ties.append([*self._parts(path), *self._parts(note.old_path)])
+                    ties.append([*self.parts(path), *self.parts(note.old_path)])
         # The same words that every note loses or gains have not moved.
         crossed = ([*left[text], *came[text]] for text in left if text in came)
         ties += [tie for tie in crossed if len({part.path for part in tie}) > 1]
@@ -198,8 +247,8 @@ class Choices:
         arrived: dict[object, object] = {}
         for position, entry in enumerate(note.outline):
             changes = [change for change in entry.changes if change.kind.subject == "section"]
-            old = {line for change in changes for line in _body_lines(change.old_text or "")}
-            new = {line for change in changes for line in _body_lines(change.new_text or "")}
+            old = {line for change in changes for line in body_lines(change.old_text or "")}
+            new = {line for change in changes for line in body_lines(change.new_text or "")}
             lost, gained = set[object](old - new), set[object](new - old)
             if entry.moved_to:
                 lost.add((note.old_path or note.path, entry.heading_path))
@@ -211,11 +260,11 @@ class Choices:
                     arrived[one] for one in _with_ancestors(entry.heading_path) if one in arrived
                 }
             is_own = position in self.notes[note.path].sections
-            for part in [Part(note.path, position)] if is_own else self._parts(note.path):
+            for part in [Part(note.path, position)] if is_own else self.parts(note.path):
                 yield part, lost, gained
 
     def _note(self, path: str) -> str:
-        if path not in self.notes:
+        if path not in self.notes and all(path != one for one, _ in self._disputed):
             is_repair = any(edit.path == path for edit in self._edits)
             why = (
                 "only has links repaired, which go with their move"
@@ -225,34 +274,34 @@ class Choices:
             raise bad_request(f"'{path}' {why}; choose among the diff's choices")
         return path
 
-    def _fields(self, name: str | NoteField) -> list[Part]:
-        key, paths = (
-            (name, [*self.notes])
-            if isinstance(name, str)
-            else (name.field, [self._note(name.path)])
-        )
-        if found := [Part(path, key) for path in paths if key in self.notes[path].fields]:
-            return found
+    def _fields(self, name: str | NoteField) -> Sequence[Part | Place]:
+        key, path = (name, None) if isinstance(name, str) else (name.field, self._note(name.path))
+        notes = self.notes.items()
+        found = [Part(p, key) for p, note in notes if path in (None, p) and key in note.fields]
+        if named := found or self._disputes(path, key):
+            return named
         raise bad_request(f"the proposal does not change the field '{key}'")
 
-    def _section(self, name: str | list[str] | NoteSection) -> Part:
+    def _sections(self, name: str | list[str] | NoteSection) -> Sequence[Part | Place]:
         if isinstance(name, str):
-            if re.fullmatch("[^@]*@.*", name, re.DOTALL) and not name.endswith(
-                f"@{self._state_id}"
-            ):
-                raise refusal(NOTE_CHANGED)
+            require_state(name, self._state_id)
             found, what = [*filter(None, [self._by_id.get(name)])], name
         else:
-            paths = self.notes if isinstance(name, list) else [self._note(name.path)]
+            path = None if isinstance(name, list) else self._note(name.path)
             wanted = tuple(name if isinstance(name, list) else name.heading_path)
-            sections = ((path, self.notes[path].sections) for path in paths)
+            sections = ((p, note.sections) for p, note in self.notes.items() if path in (None, p))
             found = [Part(p, n) for p, some in sections for n in some if some[n] == wanted]
+            if not found and (disputes := self._disputes(path, wanted)):
+                return disputes
             what = place(wanted)
         if len(found) != 1:
             raise bad_request(
                 f"'{what}' names {len(found)} changed sections; use an id from the diff's choices"
             )
-        return found[0]
+        return found
+
+    def _disputes(self, path: str | None, key: HeadingPath | str) -> list[Place]:
+        return [one for one in self._disputed if path in (None, one[0]) and one[1] == key]
 
     @cached_property
     def _by_id(self) -> dict[str, Part]:
@@ -269,6 +318,17 @@ class Choices:
         if isinstance(key, int):
             return {"path": path, "section": self.id(path, key)}
         return {"path": path} if key is None else {"path": path, "field": key}
+
+
+def require_state(given_id: str, state_id: str) -> None:
+    """The id of a section or a conflict ends with the state of the notes that it is for."""
+    if "@" in given_id and not given_id.endswith(f"@{state_id}"):
+        raise refusal(NOTE_CHANGED)
+
+
+def key_of(*values: object) -> str:
+    """A short name that tells nothing of them, and is safe in a page."""
+    return sha256(to_json(values).encode()).hexdigest()[:16]
 
 
 def _is_choice(entry: OutlineEntry) -> bool:
@@ -292,7 +352,7 @@ def _is_within(place: HeadingPath | str, places: AbstractSet[object]) -> bool:
     return not places.isdisjoint([place] if isinstance(place, str) else _with_ancestors(place))
 
 
-def _body_lines(text: str) -> list[str]:
+def body_lines(text: str) -> list[str]:
     """Headings are alike by chance, so they are left out."""
     return [line for line in worded_lines(with_lf(text)).elements() if not re.match("#+ ", line)]
 
@@ -310,16 +370,16 @@ def _check_nothing_is_halved(whole: Sequence[FileEdit], chosen: Sequence[FileEdi
             raise bad_request(f"that is half of a move; choose more of {names}")
 
 
+def lines_of_note(data: bytes | None) -> list[str]:
+    return body_lines(split_frontmatter((text_of(data) or "").removeprefix(BOM))[1])
+
+
 def _line_gains(edits: Iterable[FileEdit]) -> Counter[str]:
     """How many more of each line the notes' bodies have afterwards."""
     gains = Counter[str]()
     for edit in (one for one in edits if is_note_path(one.name) and not one.is_repair):
-        old, new = (
-            _body_lines(split_frontmatter((text_of(data) or "").removeprefix(BOM))[1])
-            for data in (edit.base, edit.proposed)
-        )
-        gains.update(new)
-        gains.subtract(old)
+        gains.update(lines_of_note(edit.proposed))
+        gains.subtract(lines_of_note(edit.base))
     return gains
 
 

@@ -1,7 +1,7 @@
 """The edits that a proposal means, and those merged with the vault as it is now."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
@@ -13,11 +13,14 @@ from notetree.errors import NotetreeError
 from notetree.formats.registry import merge_bytes
 from notetree.limits import check_note_size
 from notetree.markdown.parse import is_note_path
+from notetree.merge.answers import Answer, answered
+from notetree.merge.envelope import without_envelope
 from notetree.merge.note import merge_markdown
 from notetree.merge.options import MergeOptions
 from notetree.render.merge_summary import summary
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Conflict, MergeResult, Reason, Sides
+from notetree.tree.node import OURS
 from notetree.vault.files import FileOutcome, VaultFile
 from notetree.vault.merge import merge_vault
 from notetree_bridge.clock import iso
@@ -30,6 +33,7 @@ from notetree_plugin.merge_settings import load_merge_options
 from notetree_plugin.vault import Vault
 
 NOTE_CHANGED = "the note has changed since it was viewed; look again"
+_GONE = "the note was deleted or renamed since the proposal"
 _SAVE_SECONDS = 0.5
 _OBSTACLES_SHOWN = 3
 
@@ -40,6 +44,14 @@ class Obstacle(NamedTuple):
     message: str
     path: str | None = None
     conflicts: tuple[Conflict, ...] = ()
+    # Whether its one conflict is that the file is gone, or another is in its place.
+    is_about_file: bool = False
+    # Whether the file can only be left as it is, since the change has nowhere to go.
+    is_impassable: bool = False
+
+
+# For an obstacle, an answer to each of its conflicts.
+Answers = Mapping[Obstacle, Sequence[Answer]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,20 +66,13 @@ class Merged:
     @property
     def obstacle(self) -> str | None:
         names = len(self.edits) > 1 or any(edit.moves for edit in self.edits)
-        said = [f"{path}: {text}" if path and names else text for text, path, _ in self.obstacles]
+        said = [f"{path}: {text}" if path and names else text for text, path, *_ in self.obstacles]
         more = len(said) - _OBSTACLES_SHOWN
         return "; ".join(said[:_OBSTACLES_SHOWN] + [f"and {more} more"] * (more > 0)) or None
 
     def places(self) -> list[dict[str, object]]:
         return [
-            {
-                "path": path,
-                "heading_path": list(c.heading_path),
-                "field": c.field,
-                "reason": c.reason,
-            }
-            for _, path, conflicts in self.obstacles
-            for c in conflicts
+            place_of(one.path, conflict) for one in self.obstacles for conflict in one.conflicts
         ]
 
     def refusal(self) -> ApiError:
@@ -77,13 +82,26 @@ class Merged:
         """That of the note, or for a change set one of all of its files."""
         if proposal.files is None:
             return served_id(text_of(self.current[proposal.path]))
-        files = [(p, data and sha256(data).digest()) for p, data in sorted(self.current.items())]
-        return f"set1_{sha256(repr(files).encode()).hexdigest()[:16]}"
+        return f"set1_{digest_of(self.current)}"
 
     def is_state(self, named: str, proposal: Proposal) -> bool:
         if proposal.files is None:
             return names_state(named, text_of(self.current[proposal.path]))
         return named == self.state_id(proposal)
+
+
+def digest_of(contents: Contents) -> str:
+    files = [(path, data and sha256(data).digest()) for path, data in sorted(contents.items())]
+    return sha256(repr(files).encode()).hexdigest()[:16]
+
+
+def place_of(path: str | None, conflict: Conflict) -> dict[str, object]:
+    return {
+        "path": path,
+        "heading_path": list(conflict.heading_path),
+        "field": conflict.field,
+        "reason": conflict.reason,
+    }
 
 
 def refusal(message: str) -> ApiError:
@@ -150,31 +168,37 @@ def merge_proposal(index: VaultIndex, proposal: Proposal) -> Merged:
     return merge_edits(index, edits, current)
 
 
-def merge_edits(index: VaultIndex, edits: Sequence[FileEdit], current: Contents) -> Merged:
+def merge_edits(
+    index: VaultIndex, edits: Sequence[FileEdit], current: Contents, answers: Answers | None = None
+) -> Merged:
     """Where text moved, a person's edit follows it, and links that were written since are repaired.
 
-    `current` has each of their paths.
+    `current` has each of their paths. `answers` are for the obstacles that it has without them.
     """
-    vault = index.vault
+    vault, answers = index.vault, answers or {}
     options = MergeOptions(field_rules=load_merge_options(vault.root).field_rules)
     # A repair that no longer fits is made anew, like that of a link which was written since.
     fitting = [one for one in edits if not one.is_repair or _still_fits(one, current, options)]
-    if obstacles := [*_files_in_the_way(fitting, current)]:
-        return Merged(edits, obstacles, current)
+    blocked = _files_in_the_way(fitting, current)
+    fitting, whole = _around_blocked(fitting, blocked, current, answers)
     base, proposed = sides_of(fitting)
     present, near = {path: current[path] for path in base}, Nearby({}, [])
     if any(edit.moves for edit in fitting):
         near = Neighbourhood(index).around(present, proposed)
-    rebased, obstacles = _rebased(index, fitting, present, near.files, options)
-    if linking := {} if obstacles else _read_all(vault, near.linking):
+    inside = {str(one.path): answers[one] for one in answers.keys() - blocked.values()}
+    rebased, obstacles = _rebased(index, fitting, present, near.files, options, inside)
+    obstacles = [one for one in blocked.values() if one not in answers] + obstacles
+    written_whole = sides_of(whole)[0]
+    linking = (path for path in near.linking if path not in written_whole)
+    if linked := {} if obstacles else _read_all(vault, linking):
         # A merge repairs the links that are new, so these notes are taken to have been empty. That
         # needs a merge of its own, in which no text can seem to have moved into them.
-        blank = [FileEdit(path, path, b"", b"", is_stamped=False) for path in linking]
-        files = {**sides_of(rebased)[0], **linking}
-        rebased, obstacles = _rebased(index, [*rebased, *blank], files, near.files, options)
+        blank = [FileEdit(path, path, b"", b"", is_stamped=False) for path in linked]
+        files = {**sides_of(rebased)[0], **linked}
+        rebased, obstacles = _rebased(index, [*rebased, *blank], files, near.files, options, {})
     if obstacles:
         return Merged(edits, obstacles, current)
-    rebased = [one for one in rebased if not (one.is_repair and one.base == one.proposed)]
+    rebased = [one for one in (*whole, *rebased) if not (one.is_repair and one.is_idle)]
     return Merged(rebased, (), sides_of(rebased)[0])
 
 
@@ -184,8 +208,11 @@ def _rebased(
     present: Contents,
     nearby: Mapping[str, str],
     options: MergeOptions,
+    answers: Mapping[str, Sequence[Answer]],
 ) -> tuple[list[FileEdit], list[Obstacle]]:
     """The edits as they lead from `present`. Links are repaired among the `nearby` files."""
+    if not edits:
+        return [], []
     base, proposed = sides_of(edits)
     beside = {path: kind for path, kind in nearby.items() if path not in base}
     vacated = {edit.old_path for edit in edits}
@@ -203,22 +230,29 @@ def _rebased(
             *(Sides[str | None](path, path, path) for path in beside),
         ],
         dialect=index.dialect if any(edit.moves for edit in edits) else None,
+        answers=answers,
     )
     if obstacles := [_obstacle(p, one) for p, one in merged.outcomes.items() if not one.is_clean]:
         return [], obstacles
     contents = merged.files
 
-    def result(path: str | None) -> bytes | None:
-        if path is None or path not in contents:
-            return None
-        return merged.sources[path].content_of(contents[path])
-
-    return [
-        replace(
-            edit, old_path=path, base=present[path] if path else None, proposed=result(edit.path)
+    def result(edit: FileEdit, old_path: str | None) -> FileEdit:
+        """A note that was to be deleted stays if its answers leave something in it."""
+        is_spared = not edit.path and edit.name in answers and proposed[edit.name] is None
+        path = edit.name if is_spared and edit.name in contents else edit.path
+        is_there = path is not None and path in contents
+        return replace(
+            edit,
+            old_path=old_path,
+            path=path,
+            base=present[old_path] if old_path else None,
+            proposed=merged.sources[edit.name].content_of(contents[edit.name])
+            if is_there
+            else None,
+            is_stamped=edit.is_stamped or path != edit.path,
         )
-        for edit, path in zip(edits, now, strict=True)
-    ], []
+
+    return [result(edit, path) for edit, path in zip(edits, now, strict=True)], []
 
 
 def merge_versions(path: str, versions: Sides[bytes], options: MergeOptions) -> FileOutcome:
@@ -237,17 +271,24 @@ def _settle(file: VaultFile, options: MergeOptions) -> FileOutcome:
     versions = file.read()
     if file.paths.theirs:
         return merge_versions(file.path, versions, options)
-    return FileOutcome(versions.ours, MergeResult("", (_deleted_and_changed(*versions),)))
+    conflict = _whole_conflict(Reason.DELETED_AND_CHANGED, file.path, *versions)
+    return FileOutcome(versions.ours, MergeResult("", (conflict,), pieces=(conflict,)))
 
 
-def _deleted_and_changed(*versions: bytes | None) -> Conflict:
-    base, ours, theirs = (decode_note(data or b"") for data in versions)
-    return Conflict(Reason.DELETED_AND_CHANGED, base, ours, theirs)
+def _whole_conflict(reason: Reason, path: str, *versions: bytes | None) -> Conflict:
+    """Of a file that is no note, it shows nothing."""
+    texts = (
+        without_envelope(text_of(data) or "") if is_note_path(path) else "" for data in versions
+    )
+    base, ours, theirs = texts
+    return Conflict(reason, base, ours, theirs)
 
 
 def _obstacle(path: str, outcome: FileOutcome) -> Obstacle:
     changed = f"the note has changed since the proposal, with {summary(outcome.result)}"
-    return Obstacle(outcome.problem or changed, path, outcome.result.conflicts)
+    if outcome.problem:
+        return Obstacle(outcome.problem, path)
+    return Obstacle(changed, path, outcome.result.conflicts)
 
 
 def _still_fits(repair: FileEdit, current: Contents, options: MergeOptions) -> bool:
@@ -257,20 +298,69 @@ def _still_fits(repair: FileEdit, current: Contents, options: MergeOptions) -> b
     return merge_versions(repair.name, versions, options).is_clean
 
 
-def _files_in_the_way(edits: Sequence[FileEdit], current: Contents) -> Iterator[Obstacle]:
-    vacated = {edit.old_path for edit in edits}
-    for edit in edits:
+def _files_in_the_way(edits: Sequence[FileEdit], current: Contents) -> dict[int, Obstacle]:
+    """By the edit's position. A file that cannot move is in the way of one that wants its name."""
+    found: dict[int, Obstacle] = {}
+    movers = {edit.old_path for edit in edits if edit.old_path}
+    wanting = {edit.path: n for n, edit in enumerate(edits) if edit.path != edit.old_path}
+    for number, edit in enumerate(edits):
         if not (old := edit.old_path):
             continue
-        if current[old] is None:
-            sides = (edit.base, None, edit.proposed) if is_note_path(old) else (None,) * 3
-            gone = _deleted_and_changed(*sides)
-            yield Obstacle("the note was deleted or renamed since the proposal", old, (gone,))
-        elif current[old] == b"" and edit.base:
+        is_taken = edit.path not in movers and current[edit.name] is not None
+        if current[old] is None or (current[old] == b"" and edit.base):
             # An editor that saves in place empties the file first.
-            yield Obstacle("the note is empty now, or is being saved", old)
-        elif edit.path and edit.path not in vacated and current[edit.path] is not None:
-            yield Obstacle("another file has taken that name since the proposal", edit.path)
+            message = _GONE if current[old] is None else "the note is empty now, or is being saved"
+            gone = _whole_conflict(Reason.DELETED_AND_CHANGED, old, edit.base, None, edit.proposed)
+            is_chained = old in wanting or (edit.path != old and edit.path in movers)
+            is_impassable = is_chained or not is_note_path(old) or bool(edit.path and is_taken)
+            found[number] = Obstacle(message, old, (gone,), True, is_impassable)
+        elif edit.path and is_taken:
+            found[number] = _name_taken(edit, current)
+    stuck = [*found]
+    for number in stuck:
+        name = edits[number].old_path
+        if name and current[name] is not None and wanting.get(name, number) not in found:
+            stuck.append(wanting[name])
+            found[wanting[name]] = _name_taken(edits[wanting[name]], current)
+    return found
+
+
+def _name_taken(edit: FileEdit, current: Contents) -> Obstacle:
+    both = _whole_conflict(Reason.BOTH_INSERTED, edit.name, None, current[edit.name], edit.proposed)
+    message = "another file has taken that name since the proposal"
+    return Obstacle(message, edit.path, (both,), is_about_file=True, is_impassable=True)
+
+
+def _around_blocked(
+    edits: Sequence[FileEdit], blocked: Mapping[int, Obstacle], current: Contents, answers: Answers
+) -> tuple[list[FileEdit], list[FileEdit]]:
+    """The edits that are left to merge, and those that answers make of the blocked ones.
+
+    A move that is not made needs no repairs.
+    """
+    whole, unmade = [], set[str]()
+    for number, obstacle in blocked.items():
+        edit, (answer,) = edits[number], answers.get(obstacle, [OURS])
+        if answer == OURS or obstacle.is_impassable:
+            unmade |= edit.moves.keys()
+            continue
+        data, path, old = edit.proposed, edit.path, edit.old_path or ""
+        if isinstance(answer, str):
+            result = MergeResult("", obstacle.conflicts, pieces=obstacle.conflicts)
+            texts = Sides(text_of(edit.base) or "", "", text_of(data) or "")
+            text = answered(result, texts, [answer])
+            data = encoded(text, encoding_of(data or b"")) if text else None
+            path = edit.name if text else None
+        if path or current[old] is not None:
+            is_stamped = data is not None and (edit.is_stamped or data != edit.proposed)
+            was = None if current[old] is None else old
+            whole.append(FileEdit(was, path, current[old], data, is_stamped, edit.moves))
+    rest = [
+        edit
+        for number, edit in enumerate(edits)
+        if number not in blocked and not (edit.is_repair and not unmade.isdisjoint(edit.moves))
+    ]
+    return rest, whole
 
 
 def _read_all(vault: Vault, paths: Iterable[str]) -> dict[str, bytes]:
@@ -282,19 +372,22 @@ def _read_all(vault: Vault, paths: Iterable[str]) -> dict[str, bytes]:
     return found
 
 
-def stamped(write: Write, proposed_by: str, approved_by: str, at_ms: int) -> Write:
-    """With the provenance keys. Frontmatter that is not valid YAML is left as it is."""
-    if not write.is_stamped or (text := text_of(write.result)) is None:
-        return write
-    stamp = {
+def provenance(proposed_by: str, approved_by: str, at_ms: int) -> dict[str, str]:
+    return {
         "author_kind": "agent",
         "knowtation_edited_at": iso(at_ms),
         "knowtation_editor": approved_by,
         "knowtation_proposed_by": proposed_by,
         "knowtation_approved_by": approved_by,
     }
+
+
+def stamped(write: Write, proposed_by: str, approved_by: str, at_ms: int) -> Write:
+    """With the provenance keys. Frontmatter that is not valid YAML is left as it is."""
+    if not write.is_stamped or (text := text_of(write.result)) is None:
+        return write
     with suppress(NotetreeError):
-        text = revised(text, None, stamp)
+        text = revised(text, None, provenance(proposed_by, approved_by, at_ms))
     data = encoded(text, encoding_of(write.result or b""))
     check_note_size(len(data))
     return replace(write, result=data)
@@ -302,7 +395,7 @@ def stamped(write: Write, proposed_by: str, approved_by: str, at_ms: int) -> Wri
 
 def writes_of(edits: Sequence[FileEdit]) -> list[Write]:
     """Text that moves arrives before it leaves: new files come first, and deletions last."""
-    before, after = sides_of(edits)
+    before, after = sides_of(edit for edit in edits if not edit.is_idle)
     stamps = {edit.path for edit in edits if edit.is_stamped}
     writes = [Write(path, before[path], after[path], path in stamps) for path in before]
     return sorted(writes, key=lambda one: (one.expected is not None, one.result is None))

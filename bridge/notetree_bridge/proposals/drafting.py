@@ -3,6 +3,7 @@
 import hashlib
 import json
 import uuid
+from functools import partial
 
 from notetree.contracts.source import names_state
 from notetree.markdown.parse import parse_note
@@ -13,6 +14,7 @@ from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.lineage import normalize_external_ref
 from notetree_bridge.proposals.content import text_of
+from notetree_bridge.proposals.earlier import EarlierStates, FindState, as_it_was_read
 from notetree_bridge.proposals.operations import ChangeSet, open_for_proposal, written
 from notetree_bridge.proposals.wire import (
     DeleteOperation,
@@ -32,15 +34,21 @@ _MAX_LABELS, _MAX_LABEL = 32, 64
 
 
 def drafted(
-    index: VaultIndex, vault_id: str, draft: Draft, author: Caller, key: str | None = None
+    index: VaultIndex,
+    earlier: EarlierStates,
+    vault_id: str,
+    draft: Draft,
+    author: Caller,
+    key: str | None = None,
 ) -> Proposal:
     """Checked as far as it can be without being stored."""
     now, proposal_id = now_ms(), str(uuid.uuid4())
+    find = partial(earlier.find, author.sub)
     if draft.operations:
-        path, base, texts = _change_set(index, draft, draft.operations, author)
+        path, base, texts = _change_set(index, find, draft, draft.operations, author)
     else:
         path = draft.path or f"inbox/proposal-{now}-{proposal_id[:8]}.md"
-        path, base, texts = _one_write(index.vault, path, draft, author)
+        path, base, texts = _one_write(index.vault, find, path, draft, author)
     labels = dict.fromkeys(label.strip()[:_MAX_LABEL] for label in draft.labels or ())
     ref = normalize_external_ref(draft.external_ref)
     return Proposal(
@@ -62,11 +70,15 @@ def drafted(
     )
 
 
-def _one_write(vault: Vault, given: str, draft: Draft, author: Caller) -> tuple[str, Base, Texts]:
+def _one_write(
+    vault: Vault, find: FindState, given: str, draft: Draft, author: Caller
+) -> tuple[str, Base, Texts]:
     path, _, data = open_for_proposal(vault, given)
     named, base = (draft.base_state_id or "").strip(), Base.ASSUMED
     if named:
         base = Base.NAMED if names_state(named, text_of(data)) else Base.STALE
+    if base is Base.STALE and draft.body is not None:
+        data = as_it_was_read(find, path, named, data)
     texts = Texts(draft.intent, draft.body, draft.frontmatter or {}, data, _request_hash(draft))
     parse_note(proposed := written(text_of(data) or "", texts.body, texts.frontmatter))
     # To say that a value is the note's own would let a caller who may not read it guess it.
@@ -83,11 +95,11 @@ def _one_write(vault: Vault, given: str, draft: Draft, author: Caller) -> tuple[
 
 
 def _change_set(
-    index: VaultIndex, draft: Draft, operations: list[Operation], author: Caller
+    index: VaultIndex, find: FindState, draft: Draft, operations: list[Operation], author: Caller
 ) -> tuple[str, Base, Texts]:
     if not (may_read := author.may(Action.READ)) and any(map(_tells_of_text, operations)):
         raise forbidden("replace, move, add and remove tell of a note's text, and need notes:read")
-    changes = ChangeSet(index, operations)
+    changes = ChangeSet(index, find, operations)
     # That a write changes nothing would tell of the text too.
     edits, fitted = changes.edits(keeps_idle=not may_read), changes.named_bases.values()
     base = Base.ASSUMED if not fitted else Base.NAMED if all(fitted) else Base.STALE
@@ -133,6 +145,7 @@ def _as_code(text: str) -> str:
 def create(
     store: ProposalStore,
     index: VaultIndex,
+    earlier: EarlierStates,
     vault_id: str,
     draft: Draft,
     author: Caller,
@@ -140,7 +153,9 @@ def create(
 ) -> Proposal:
     """With an idempotency key, the same request again gives the first one's proposal."""
     key = key and _hash([vault_id, author.sub, key])
-    proposal = store.by_key(key) or store.add(drafted(index, vault_id, draft, author, key or None))
+    proposal = store.by_key(key) or store.add(
+        drafted(index, earlier, vault_id, draft, author, key or None)
+    )
     if key and (proposal.texts and proposal.texts.request_hash) != _request_hash(draft):
         raise ApiError(
             409, "IDEMPOTENCY_CONFLICT", "that Idempotency-Key came with another request"

@@ -25,6 +25,7 @@ from notetree.vault.changes import FileChanges
 from notetree.vault.rearrange import move_file, move_section, rename_heading, require_free
 from notetree.vault.snapshot import Snapshot
 from notetree_bridge.errors import ApiError, as_api_error
+from notetree_bridge.proposals.earlier import FindState, as_it_was_read
 from notetree_bridge.proposals.wire import (
     MOST_FILES,
     MoveOperation,
@@ -91,8 +92,8 @@ class _File:
 
 
 class ChangeSet:
-    def __init__(self, index: VaultIndex, operations: list[Operation]) -> None:
-        self._index, self._vault = index, index.vault
+    def __init__(self, index: VaultIndex, find: FindState, operations: list[Operation]) -> None:
+        self._index, self._vault, self._find = index, index.vault, find
         self._files: list[_File] = []
         self._at: dict[str, _File] = {}
         self._bytes_read = 0
@@ -140,6 +141,10 @@ class ChangeSet:
         if state := (operation.base_state_id or "").strip():
             fits = names_state(state, None if file.base is None else decode_note(file.base))
             self.named_bases[file.path] = fits and self.named_bases.get(file.path, True)
+            is_body = isinstance(operation, WriteOperation) and operation.body is not None
+            if is_body and not (fits or file.is_changed) and file.base is not None:
+                earlier = as_it_was_read(self._find, file.path, state, file.base)
+                file.base = file.data = file.base if earlier is None else earlier
         if isinstance(operation, WriteOperation):
             self._write(file, operation)
         elif file.data is None:

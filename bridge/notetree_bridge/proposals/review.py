@@ -1,35 +1,49 @@
 """What approving a proposal would do to the vault as it is now."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, Literal
 
+from notetree.contracts.source import names_state
 from notetree.diff.model import DiffWarning, NoteDiff, VaultDiff, WarningCode
+from notetree.errors import NotetreeError
+from notetree.paths import vault_path
 from notetree.render.diff_json import diff_report
 from notetree.render.rows import sentence, vault_summary
+from notetree.text.words import nfc
 from notetree.tree.node import place
 from notetree.vault.diff import diff_vault
 from notetree.vault.link_index import LinkContext
 from notetree.vault.mistakes import likely_mistakes
 from notetree_bridge.errors import ApiError
 from notetree_bridge.proposals.choices import Choices
-from notetree_bridge.proposals.content import Merged, edits_of, merge_proposal, sides_of
+from notetree_bridge.proposals.content import (
+    Merged,
+    digest_of,
+    edits_of,
+    merge_proposal,
+    read_current,
+    sides_of,
+    text_of,
+)
+from notetree_bridge.proposals.resolutions import Conflicts
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood, PartialSnapshot
+from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Base, Proposal, Status
 from notetree_plugin.vault import Vault
 
 # In a summary.
 _MOST_NOTES, _MOST_CHANGES = 100, 20
+_REMEMBERED = 10_000
 _UNREPAIRED = "it cannot be read, so any links in it are not repaired"
 
 
 @dataclass(frozen=True)
 class Review:
-    """If it is closed or cannot be merged, `diff` is what was proposed, against its own base."""
-
+    index: VaultIndex
     proposal: Proposal
-    diff: VaultDiff
     merged: Merged
     # Of what was looked at. None if the proposal is closed, or a note unreadable.
     state_id: str | None
@@ -38,25 +52,59 @@ class Review:
     def is_mergeable(self) -> bool:
         return self.state_id is not None and not self.merged.obstacle
 
+    @cached_property
+    def conflicts(self) -> Conflicts:
+        return Conflicts(self.index, self.merged, self.state_id or "")
+
     @property
-    def may_undo_edits(self) -> bool:
-        """A whole body that was written from an unknown state takes back what changed since."""
-        operations = self.proposal.texts and self.proposal.texts.operations
-        bodies = {
-            one.get("path")
-            for one in operations or ()
-            if "body" in one and not one.get("base_state_id")
-        }
-        if not operations and self.proposal.base == Base.ASSUMED:
-            bodies = {self.proposal.path}
-        return any(note.path in bodies and note.status != "added" for note in self.diff.notes)
+    def is_approvable(self) -> bool:
+        """As it is, or once its conflicts are settled."""
+        return self.state_id is not None and not self.conflicts.rest.obstacle
+
+    @cached_property
+    def diff(self) -> VaultDiff:
+        """If it is closed or cannot be merged, this is what was proposed, against its own base."""
+        return self.rest_diff if self.is_mergeable else plain_diff(self.index.vault, self.merged)
+
+    @cached_property
+    def rest_diff(self) -> VaultDiff:
+        """Of all that does not conflict, with warnings. It must be approvable."""
+        index, edits = self.index, self.conflicts.rest.edits
+        near, sides = Neighbourhood(index), sides_of(edits)
+        around = near.around(*sides).files
+        old, new = (near.snapshot(around, side) for side in sides)
+        diff = diff_vault(old, new, links=LinkContext(near.scanner, unversioned=tuple))
+        mistakes = likely_mistakes(diff, near.scanner.index(old), near.scanner.index(new))
+        unrepaired = index.unreadable() if any(edit.moves for edit in edits) else ()
+        unread = (
+            DiffWarning(WarningCode.UNREADABLE_NOTE, path, _UNREPAIRED) for path in unrepaired
+        )
+        warnings = sorted((*diff.warnings, *mistakes, *unread), key=lambda warning: warning.path)
+        return replace(diff, warnings=tuple(warnings))
 
     @cached_property
     def choices(self) -> Choices | None:
-        if not (self.is_mergeable and self.state_id and self.diff.notes):
+        if not (self.is_approvable and self.rest_diff.notes):
             return None
-        is_set = self.proposal.files is not None
-        return Choices(self.merged.edits, self.diff, self.state_id, is_set=is_set)
+        return self.conflicts.choices(self.proposal, self.rest_diff)
+
+    @property
+    def unknown_bases(self) -> list[str]:
+        """The notes whose whole body was written from a state that is not known. There, a later
+        edit shows as undone, and cannot be told from the proposer's changes."""
+        proposal, texts = self.proposal, self.proposal.texts
+        assert texts, "it is not purged"
+        own: dict[str, object] = {
+            "path": proposal.path,
+            "body": texts.body,
+            "base_state_id": proposal.base_state_id,
+        }
+        bases, found = sides_of(edits_of(proposal))[0], []
+        for write in (one for one in texts.operations or [own] if one.get("body") is not None):
+            path, named = nfc(vault_path(str(write["path"]))), str(write.get("base_state_id") or "")
+            if (base := bases.get(path)) and not names_state(named.strip(), text_of(base)):
+                found.append(path)
+        return found
 
 
 def review(index: VaultIndex, proposal: Proposal) -> Review:
@@ -64,18 +112,38 @@ def review(index: VaultIndex, proposal: Proposal) -> Review:
         raise ApiError(410, "GONE", "the text of this proposal was purged")
     is_open = proposal.status == Status.PROPOSED
     merged = merge_proposal(index, proposal) if is_open else Merged(edits_of(proposal))
-    state_id = merged.state_id(proposal) if merged.current else None
-    if merged.obstacle or not is_open:
-        return Review(proposal, plain_diff(index.vault, merged), merged, state_id)
-    near, sides = Neighbourhood(index), sides_of(merged.edits)
-    around = near.around(*sides).files
-    old, new = (near.snapshot(around, side) for side in sides)
-    diff = diff_vault(old, new, links=LinkContext(near.scanner, unversioned=tuple))
-    mistakes = likely_mistakes(diff, near.scanner.index(old), near.scanner.index(new))
-    unrepaired = index.unreadable() if any(edit.moves for edit in merged.edits) else ()
-    unread = (DiffWarning(WarningCode.UNREADABLE_NOTE, path, _UNREPAIRED) for path in unrepaired)
-    warnings = sorted((*diff.warnings, *mistakes, *unread), key=lambda warning: warning.path)
-    return Review(proposal, replace(diff, warnings=tuple(warnings)), merged, state_id)
+    return Review(index, proposal, merged, merged.state_id(proposal) if merged.current else None)
+
+
+class Standings:
+    """Whether open proposals conflict, at a cost that suits a list of them.
+
+    Only one whose notes have changed is merged, and only once for each state of those.
+    """
+
+    def __init__(self, store: ProposalStore, indexes: Mapping[str, VaultIndex]) -> None:
+        self._store, self._indexes = store, indexes
+        self._has_obstacle = lru_cache(_REMEMBERED)(self._merge)
+
+    def of(self, proposal: Proposal) -> Literal["stale", "conflict"] | None:
+        if proposal.base == Base.STALE:
+            return "stale"
+        vault, bases = self._indexes[proposal.vault_id].vault, self._store.bases(proposal)
+        try:
+            now = {path: read_current(vault, path, base) for path, base in bases.items()}
+            is_blocked = now != bases and self._has_obstacle(proposal.id, digest_of(now))
+        except ApiError:
+            return "conflict"
+        except NotetreeError:
+            # Its own page says what is wrong.
+            return None
+        return "conflict" if is_blocked else None
+
+    def _merge(self, proposal_id: str, _state: str) -> bool:
+        proposal = self._store.get(proposal_id)
+        if not (proposal and proposal.texts):
+            return False
+        return bool(merge_proposal(self._indexes[proposal.vault_id], proposal).obstacle)
 
 
 def plain_diff(vault: Vault, merged: Merged) -> VaultDiff:
@@ -93,18 +161,18 @@ def review_report(found: Review, with_text: bool) -> dict[str, Any]:
         "mergeable": found.is_mergeable,
         "obstacle": found.merged.obstacle,
         "choices": found.choices.report() if found.choices else None,
-        "conflicts": found.merged.places(),
-        "summary": _summary(found),
+        "conflicts": [one.report(with_text) for one in found.conflicts.listed],
+        "summary": summary_of(found),
     }
 
 
 def feedback(found: Review) -> dict[str, Any]:
     """For the proposer. It is body-free."""
     warnings = diff_report(VaultDiff((), found.diff.warnings))["warnings"]
-    return {"summary": _summary(found), "warnings": warnings}
+    return {"summary": summary_of(found), "warnings": warnings}
 
 
-def _summary(found: Review) -> dict[str, Any]:
+def summary_of(found: Review) -> dict[str, Any]:
     repairs = {edit.path for edit in found.merged.edits if edit.is_repair}
     notes = sorted(found.diff.notes, key=lambda note: note.path in repairs)
     listed, omitted = [], {"notes": len(notes[_MOST_NOTES:]), "changes": 0}

@@ -135,6 +135,21 @@ class Discard(_Request):
     reason: Text | None = Field(None, max_length=20_000, description="The proposer can read it.")
 
 
+class Resolution(_Request):
+    """How one conflict is settled."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    take: Literal["current", "proposed"] | None = None
+    text: Text | None = Field(default=None, description="Whole lines, in the place of both sides.")
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if (self.take is None) == (self.text is None):
+            raise ValueError("give either take or text")
+        return self
+
+
 class Verdict(_Request):
     """With `notes`, `sections` or `fields`, only those are approved."""
 
@@ -153,11 +168,18 @@ class Verdict(_Request):
     fields: (
         list[Text | Annotated[NoteField, WithJsonSchema(NoteField.model_json_schema())]] | None
     ) = Field(None, description="Frontmatter keys. One without a path counts for every note.")
+    resolutions: (
+        dict[Text, Annotated[Resolution, WithJsonSchema(Resolution.model_json_schema())]] | None
+    ) = Field(None, description="By the `id` of each of the diff's `conflicts`.")
     waiver_reason: Any = Field(None, description="The Hub's. It has no effect.")
     base_state_id: Text | None = Field(
         None, description="If given, it must be the diff's `state_id` as it is now."
     )
     external_ref: Any = Field(None, description="A valid ref is stored, and no lookup is made.")
+
+    @property
+    def seen_state(self) -> str:
+        return (self.base_state_id or "").strip()
 
     @property
     def is_partial(self) -> bool:
@@ -198,6 +220,8 @@ class Record(BaseModel):
     partial: dict[str, Any] | None = Field(
         default=None, description="The sections and fields that were approved."
     )
+    reviewer_edited: bool | None = Field(default=None, description="If they settled conflicts.")
+    resolutions: list[dict[str, Any]] | None = Field(default=None, description="How they did.")
     operations: list[dict[str, Any]] | None = Field(
         default=None, description="Of a change set. Its `body` describes them in Markdown."
     )
@@ -229,6 +253,7 @@ def record_of(
         intent=texts.intent if texts else None,
         operations=texts.operations if texts else None,
         reason=texts.reason if texts else None,
+        resolutions=texts.resolutions if texts else None,
         created_at=iso(proposal.created_ms),
         updated_at=iso(proposal.updated_ms),
         approval_log_written=bool(proposal.approval_log_path) if is_approved else None,
@@ -245,6 +270,7 @@ def record_of(
     if not with_text:
         del shown["body"], shown["frontmatter"]
         shown.pop("operations", None)
+        shown.pop("resolutions", None)
     if not may_read:
         shown.pop("files", None)
         shown |= {"partial": {}} if proposal.parts else {}

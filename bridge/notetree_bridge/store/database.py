@@ -172,6 +172,8 @@ def _sqlite(url: sa.URL) -> sa.Engine:
     def prepare(connection: sqlite3.Connection, _: object) -> None:
         for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
             connection.execute(f"PRAGMA {pragma}")
+        # Its own knows only ASCII.
+        connection.create_function("lower", 1, lambda text: text and text.lower())
 
     return engine
 

@@ -11,6 +11,7 @@ _TALLIES = {
     EventType.CREATED: {Status.PROPOSED: 1},
     EventType.APPROVED: {Status.PROPOSED: -1, Status.APPROVED: 1},
     EventType.DISCARDED: {Status.PROPOSED: -1, Status.DISCARDED: 1},
+    EventType.REOPENED: {Status.PROPOSED: 1, Status.DISCARDED: -1},
     EventType.RESOLVED: {Status.APPROVED: 0},
     EventType.WITHDRAWN: {Status.APPROVED: 0},
 }

@@ -40,8 +40,9 @@ from notetree_bridge.store.schema import (
 
 File = TypeVar("File", FileEdit, Write)
 _TEXTS = [field.name for field in fields(Texts) if field.name != "edits"]
-_LARGE_TEXTS = ("body", "frontmatter", "base_text", "operations")
+_LARGE_TEXTS = ("body", "frontmatter", "base_text", "operations", "resolutions", "taken")
 _BATCH_CHARACTERS = 1_000_000
+_SAMPLED = 2000
 
 
 def _select(*left_out: str) -> sa.Select[Any]:
@@ -65,6 +66,8 @@ class Filter:
     source: str | None = None
     path_prefix: str | None = None
     proposed_by: str | None = None
+    # Each must be in a path, the intent, the text, the reason, a label or the proposer's name.
+    words: tuple[str, ...] = ()
     newest_first: bool = False
 
 
@@ -155,6 +158,7 @@ class ProposalStore:
         if prefix := wanted.path_prefix:
             further.append(_touches(prefix))
         further += [proposals.c.proposed_by == wanted.proposed_by] if wanted.proposed_by else []
+        further += map(_mentions, wanted.words)
         if further:
             count = sa.select(sa.func.count()).select_from(proposals).where(*basic, *further)
         else:
@@ -177,6 +181,30 @@ class ProposalStore:
             ]
             following = str(found[limit - 1].seq) if len(found) > limit else None
             return Listing(found[:limit], connection.execute(count).scalar() or 0, following)
+
+    def authors_and_labels(self, vault_id: str, status: str) -> tuple[list[str], list[str]]:
+        """Of the newest proposals, so that the cost does not grow as they gather."""
+        query = (
+            sa.select(proposals.c.proposed_by, proposals.c.labels)
+            .where(proposals.c.vault_id == vault_id, proposals.c.status == status)
+            .order_by(proposals.c.seq.desc())
+            .limit(_SAMPLED)
+        )
+        with self.database.reading() as connection:
+            rows = connection.execute(query).all()
+        named = {label.lower() for row in rows for label in row.labels}
+        return sorted({row.proposed_by for row in rows}), sorted(named)
+
+    def bases(self, proposal: Proposal) -> dict[str, bytes | None]:
+        """What each of its paths held when it was made. The proposed text is not loaded."""
+        with self.database.reading() as connection:
+            if proposal.files is None:
+                query = sa.select(texts.c.base_text).where(texts.c.proposal_id == proposal.id)
+                return {proposal.path: connection.execute(query).scalar()}
+            files = sa.select(edits.c.path, edits.c.old_path, edits.c.base)
+            rows = connection.execute(files.where(edits.c.proposal_id == proposal.id)).all()
+        absent: dict[str, bytes | None] = {row.path: None for row in rows if row.path}
+        return absent | {row.old_path: row.base for row in rows if row.old_path}
 
     def with_texts(self, listed: list[Proposal]) -> Iterator[list[Proposal]]:
         """With their bodies and frontmatter, about a megabyte at a time."""
@@ -210,7 +238,7 @@ class ProposalStore:
             this = decisions.c.proposal_id == proposal_id
             connection.execute(decisions.update().where(this).values(is_undoing=True))
 
-    def reopen(self, proposal_id: str) -> None:
+    def drop_decision(self, proposal_id: str) -> None:
         with self.database.writing() as connection:
             _forget(connection, proposal_id)
 
@@ -233,6 +261,7 @@ class ProposalStore:
             "updated_ms": now_ms(),
             "approval_log_path": log if isinstance(log, str) else None,
             "parts": decision.parts,
+            "reviewer_edited": bool(decision.resolutions) or None,
             "external_ref": ref,
             "lineage": Lineage.CLIENT if ref else Lineage.PENDING if lookup else Lineage.OFF,
         }
@@ -248,6 +277,11 @@ class ProposalStore:
                     ref,
                     decision.notes,
                 )
+                if decision.resolutions or decision.taken:
+                    own = texts.update().where(texts.c.proposal_id == decision.proposal_id)
+                    connection.execute(
+                        own.values(resolutions=decision.resolutions, taken=decision.taken)
+                    )
                 if lookup:
                     connection.execute(outbox.insert(), asdict(lookup))
                 if isinstance(log, OwedLog):
@@ -281,6 +315,22 @@ class ProposalStore:
                 this = texts.c.proposal_id == proposal.id
                 connection.execute(texts.update().where(this).values(reason=reason))
 
+    def reopen(self, proposal: Proposal, actor: str) -> bool:
+        """Of a discarded one. False if its text is purged."""
+        values = {"status": Status.PROPOSED, "decided_by": None, "updated_ms": now_ms()}
+        with self.database.writing() as connection:
+            connection.execute(
+                proposals.select().where(proposals.c.id == proposal.id).with_for_update()
+            )
+            own = texts.update().where(texts.c.proposal_id == proposal.id)
+            if not connection.execute(own.values(reason=None)).rowcount:
+                return False
+            connection.execute(
+                proposals.update().where(proposals.c.id == proposal.id).values(values)
+            )
+            events.record(connection, EventType.REOPENED, proposal.vault_id, proposal.id, actor)
+        return True
+
     def purge(self, path: str | None, before_ms: int | None) -> int:
         """Erase the text of closed proposals. `path` is a note, or a folder of them."""
         closed = sa.select(proposals.c.id).where(proposals.c.status != Status.PROPOSED)
@@ -288,6 +338,8 @@ class ProposalStore:
             closed = closed.where(_touches(f"{path}/", ending="/"))
         if before_ms is not None:
             closed = closed.where(proposals.c.updated_ms <= before_ms)
+        # Locked, so that none is reopened meanwhile.
+        closed = closed.with_for_update(of=proposals)
         with self.database.writing() as connection:
             count = connection.execute(
                 texts.delete().where(texts.c.proposal_id.in_(closed))
@@ -317,6 +369,23 @@ def _touches(prefix: str, ending: str = "") -> sa.ColumnElement[bool]:
 
     sets = sa.select(edits.c.proposal_id).where(fits(edits.c.path) | fits(edits.c.old_path))
     return fits(proposals.c.path) | proposals.c.id.in_(sets)
+
+
+def _mentions(word: str) -> sa.ColumnElement[bool]:
+    def has(*columns: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+        return sa.or_(*(column.icontains(word, autoescape=True) for column in columns))
+
+    own = texts.alias()
+    return sa.or_(
+        has(proposals.c.path, proposals.c.proposed_by),
+        proposals.c.seq.in_(sa.select(labels.c.proposal_seq).where(has(labels.c.label))),
+        sa.exists().where(
+            edits.c.proposal_id == proposals.c.id, has(edits.c.path, edits.c.old_path)
+        ),
+        sa.exists().where(
+            own.c.proposal_id == proposals.c.id, has(own.c.intent, own.c.reason, own.c.body)
+        ),
+    )
 
 
 def _insert_files(

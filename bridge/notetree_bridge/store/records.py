@@ -30,6 +30,7 @@ class EventType(StrEnum):
     CREATED = "proposal.created.v1"
     APPROVED = "proposal.approved.v1"
     DISCARDED = "proposal.discarded.v1"
+    REOPENED = "proposal.reopened.v1"
     RESOLVED = "lineage.resolved.v1"
     WITHDRAWN = "lineage.withdrawn.v1"
 
@@ -50,6 +51,10 @@ class FileEdit:
     @property
     def name(self) -> str:
         return self.path or self.old_path or ""
+
+    @property
+    def is_idle(self) -> bool:
+        return self.path == self.old_path and self.proposed == self.base
 
     @property
     def is_repair(self) -> bool:
@@ -82,6 +87,10 @@ class Texts:
     operations: list[dict[str, object]] | None = None
     # Why it was discarded.
     reason: str | None = None
+    # How its conflicts were settled, as the record shows it.
+    resolutions: list[dict[str, object]] | None = None
+    # After a partial approval, whether each part was taken, by its `Choices.key`.
+    taken: dict[str, bool] | None = None
     edits: tuple[FileEdit, ...] = ()
 
 
@@ -105,6 +114,7 @@ class Proposal:
     approval_log_path: str | None = None
     # The sections and fields that were approved, if not all were.
     parts: dict[str, object] | None = None
+    reviewer_edited: bool | None = None
     # What a proposal of operations does to each file, as `note_change` tells it.
     files: list[dict[str, str]] | None = None
     idempotency_key: str | None = None
@@ -132,6 +142,9 @@ class Decision:
     notes: list[dict[str, str]] | None
     # It could not be written whole, and what was written is being taken back.
     is_undoing: bool = False
+    # For the proposal's `Texts`.
+    resolutions: list[dict[str, object]] | None = None
+    taken: dict[str, bool] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,6 +30,7 @@ proposals = sa.Table(
     sa.Column("lookup_attempts", sa.Integer, nullable=False, server_default="0"),
     sa.Column("lookup_error", sa.Text),
     sa.Column("files", sa.JSON(none_as_null=True)),
+    sa.Column("reviewer_edited", sa.Boolean),
     sa.Index("proposals_by_vault", "vault_id", "seq"),
     sa.Index("proposals_by_status", "vault_id", "status", "seq"),
     sa.Index("proposals_by_lineage", "vault_id", "lineage", "seq"),
@@ -47,6 +48,8 @@ texts = sa.Table(
     sa.Column("request_hash", sa.Text, nullable=False),
     sa.Column("operations", sa.JSON(none_as_null=True)),
     sa.Column("reason", sa.Text),
+    sa.Column("resolutions", sa.JSON(none_as_null=True)),
+    sa.Column("taken", sa.JSON(none_as_null=True)),
 )
 # The files of a proposal of operations. `purge` deletes these too.
 edits = sa.Table(
@@ -91,6 +94,8 @@ decisions = sa.Table(
     sa.Column("is_pinned", sa.Boolean, nullable=False),
     sa.Column("notes", sa.JSON(none_as_null=True)),
     sa.Column("is_undoing", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("resolutions", sa.JSON(none_as_null=True)),
+    sa.Column("taken", sa.JSON(none_as_null=True)),
 )
 # The files of a decision.
 writes = sa.Table(
@@ -143,6 +148,16 @@ revocations = sa.Table(
     metadata,
     sa.Column("subject", sa.Text, primary_key=True),
     sa.Column("at_ms", sa.BigInteger, nullable=False),
+)
+# A browser that is signed in. Neither its cookie nor its token can be got from this.
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("claims", sa.JSON, nullable=False),
+    sa.Column("expires_ms", sa.BigInteger, nullable=False),
+    # The fingerprint of the sign-in link that started it, which can start no other.
+    sa.Column("link", sa.Text, unique=True),
 )
 # What admins have set through the API.
 settings = sa.Table(

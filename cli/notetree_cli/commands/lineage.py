@@ -12,7 +12,7 @@ from notetree import NotetreeError
 from notetree.text.lines import printable
 from notetree_bridge.clock import iso
 from notetree_bridge.lineage import LineageClient, LineageSettings, Lookup
-from notetree_bridge.lineage.reasons import UNDONE
+from notetree_bridge.lineage.reasons import PROBE, UNDONE, probe_fault
 from notetree_bridge.muse_setting import MuseSetting
 from notetree_cli.output import print_json, say
 from notetree_cli.servers import Data, log_nothing, log_to_stderr, needing
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 Report = dict[str, object]
 _TURN_ON = "set MUSE_URL, or muse.url in config/local.yaml"
-# No approval has this id, so a lookup of it commits nothing.
-_PROBE = "notetree-probe"
 
 
 def lineage(
@@ -62,7 +60,7 @@ def lineage(
         if proposal_id:
             shown |= _tried(asyncio.run(_look_up(settings, proposal_id, vault_id)))
         else:
-            shown |= _probed(asyncio.run(_look_up(settings, _PROBE, vault_id))) if settings else {}
+            shown |= _probed(asyncio.run(_look_up(settings, PROBE, vault_id))) if settings else {}
             shown |= _backlog(database) if database else {}
     if as_json:
         print_json(shown)
@@ -128,9 +126,7 @@ def _tried(found: Lookup) -> Report:
 
 
 def _probed(found: Lookup) -> Report:
-    """Our adapter says that it has no such log. A bare 404 may as well be a wrong URL."""
-    is_well = found.outcome != "failed" or found.code == "NO_LOG"
-    return {"reachable": found.status is not None, "probe": "ok" if is_well else found.code}
+    return {"reachable": found.status is not None, "probe": probe_fault(found.code) or "ok"}
 
 
 def _backlog(database: "Database") -> Report:

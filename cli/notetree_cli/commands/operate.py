@@ -1,5 +1,6 @@
 """`notetree token`, `revoke`, `purge` and `backup`."""
 
+import getpass
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -14,6 +15,7 @@ from notetree.text.words import nfc
 from notetree_bridge.auth.rights import Role, Scope
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
+from notetree_bridge.lineage.settings import URL_RULE, valid_url
 from notetree_cli.output import say
 from notetree_cli.servers import Data, log_to_stderr, needing, seconds_in
 from notetree_plugin.settings import load_settings
@@ -22,12 +24,16 @@ if TYPE_CHECKING:
     from notetree_bridge.settings import ServerSettings
     from notetree_bridge.store.database import Database
 
+_SERVER = "http://127.0.0.1:3333"
+
 
 def token(
-    sub: Annotated[str, typer.Option(metavar="ID", help="The account, such as agent:gardener.")],
+    sub: Annotated[
+        str | None, typer.Option(metavar="ID", help="The account, such as agent:gardener.")
+    ] = None,
     role: Annotated[
-        Role, typer.Option(help="Counts only where there is no roles file.")
-    ] = Role.VIEWER,
+        Role | None, typer.Option(help="Default: viewer. Counts only where there is no roles file.")
+    ] = None,
     scope: Annotated[
         list[Scope] | None,
         typer.Option(
@@ -36,13 +42,32 @@ def token(
     ] = None,
     expires: Annotated[str, typer.Option(metavar="DURATION", help="Such as 12h or 90d.")] = "30d",
     data: Data = None,
+    link: Annotated[
+        bool,
+        typer.Option(
+            "--link",
+            help="Print a link that signs a browser in, once. Without --sub: you, as an admin.",
+        ),
+    ] = False,
+    url: Annotated[
+        str | None,
+        typer.Option("--url", metavar="URL", help=f"The server, for --link. Default: {_SERVER}."),
+    ] = None,
 ) -> None:
-    """Mint a token for the server."""
+    """Mint a token for the server, or a link to its review page."""
     with needing("server"):
         from notetree_bridge.auth.directory import ROLES_FILE
-        from notetree_bridge.auth.tokens import is_account, mint
+        from notetree_bridge.auth.tokens import LINK_MINUTES, is_account, mint, mint_link
         from notetree_bridge.settings import SECRET_FILE
 
+    if url is not None and not link:
+        raise NotetreeError("--url goes with --link", "USAGE_ERROR")
+    if not (server := valid_url(url or _SERVER)):
+        raise NotetreeError(f"--url is invalid: {URL_RULE}", "USAGE_ERROR")
+    if sub is None and not link:
+        raise NotetreeError("give --sub with an account, or --link to sign in", "USAGE_ERROR")
+    if sub is None:
+        sub, role = getpass.getuser(), role or Role.ADMIN
     if not is_account(sub):
         raise NotetreeError("--sub must be 1 to 512 printable characters", "USAGE_ERROR")
     settings = _settings(data)
@@ -52,7 +77,12 @@ def token(
             say(f"notetree: making a new secret in {folder}; serve with that data folder")
         if settings.gateway_secret():
             say("notetree: a gateway takes this only if HUB_JWT_SECRET is its SESSION_SECRET")
-    typer.echo(mint(settings.secret(), sub, role, scope or (), seconds_in(expires)))
+    claims = (sub, role or Role.VIEWER, scope or (), seconds_in(expires))
+    if link:
+        typer.echo(f"{server}/review/link?code={mint_link(settings.secret(), *claims)}")
+        say(f"notetree: it signs in {sub} ({claims[1]}), once, within {LINK_MINUTES} minutes")
+    else:
+        typer.echo(mint(settings.secret(), *claims))
     if (settings.notetree_data_dir / ROLES_FILE).exists():
         say(f"notetree: {ROLES_FILE} decides the role, and makes an unlisted account an editor")
 

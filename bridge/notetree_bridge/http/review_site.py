@@ -1,0 +1,117 @@
+"""What stands around the reviews: signing in and out, the settings, and unknown addresses."""
+
+import re
+import shlex
+from collections.abc import Callable
+from functools import partial
+
+from anyio import to_thread
+from fastapi import APIRouter, Request, Response
+
+from notetree_bridge.auth.directory import DEFAULT_VAULT
+from notetree_bridge.auth.rights import Action
+from notetree_bridge.auth.tokens import Claims, verify, verify_link
+from notetree_bridge.errors import ApiError, not_found
+from notetree_bridge.http.base import log_if_refused
+from notetree_bridge.http.callers import Visit
+from notetree_bridge.http.sessions import (
+    COOKIE,
+    ROOT,
+    PageRoute,
+    field,
+    page,
+    page_address,
+    read_form,
+    redirect,
+    signed_in,
+    visit_of,
+)
+from notetree_bridge.lineage.reasons import PROBE, probe_fault
+
+router = APIRouter(route_class=PageRoute, include_in_schema=False)
+_PAGE = re.compile(rf"{ROOT}(/settings|/proposals/[0-9a-f-]+)?(\?[!-~]*)?")
+
+
+@router.get("/")
+@router.get(f"{ROOT}/")
+def home() -> Response:
+    return redirect(ROOT)
+
+
+@router.get(f"{ROOT}/sign-in")
+def sign_in_page(request: Request, next: str = ROOT) -> Response:
+    return _sign_in_page(request, next)
+
+
+@router.post(f"{ROOT}/sign-in")
+async def sign_in(request: Request) -> Response:
+    form = await read_form(request, is_signed_in=False)
+    claims = partial(verify, token=field(form, "token"))
+    return await to_thread.run_sync(_sign_in, request, claims, field(form, "next"), False)
+
+
+@router.get(f"{ROOT}/link")
+def follow_link(request: Request, code: str = "") -> Response:
+    return _sign_in(request, partial(verify_link, code=code), ROOT, is_link=True)
+
+
+@router.post(f"{ROOT}/sign-out")
+async def sign_out(request: Request) -> Response:
+    visit = await to_thread.run_sync(visit_of, request, Action.IDENTIFY)
+    await read_form(request)
+    await to_thread.run_sync(visit.hub.sessions.end, request.cookies[COOKIE])
+    reply = redirect(f"{ROOT}/sign-in")
+    reply.delete_cookie(COOKIE, ROOT)
+    return reply
+
+
+@router.get(f"{ROOT}/settings")
+async def settings_page(request: Request) -> Response:
+    visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER)
+    return await _settings_page(request, visit)
+
+
+@router.post(f"{ROOT}/settings")
+async def save_settings(request: Request) -> Response:
+    visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER)
+    url = field(await read_form(request), "url")
+    try:
+        await to_thread.run_sync(visit.hub.change_muse_url, visit.caller, url)
+    except ApiError as error:
+        return await _settings_page(request, visit, error.status, str(error), url)
+    return redirect(f"{ROOT}/settings")
+
+
+@router.api_route(f"{ROOT}/{{rest:path}}", methods=["GET", "POST"])
+def elsewhere(request: Request) -> Response:
+    """A form's address, when it is opened, leads to the form's page."""
+    if request.method == "GET" and _PAGE.fullmatch(address := page_address(request)):
+        return redirect(address)
+    raise not_found("there is no page at this address")
+
+
+def _sign_in(
+    request: Request, claims: Callable[[tuple[str, ...]], Claims], wanted: str, is_link: bool
+) -> Response:
+    try:
+        return signed_in(
+            request, claims, wanted if _PAGE.fullmatch(wanted) else ROOT, is_link=is_link
+        )
+    except ApiError as error:
+        log_if_refused(request, error)
+        return _sign_in_page(request, wanted, error.status, str(error))
+
+
+def _sign_in_page(request: Request, wanted: str, status: int = 200, problem: str = "") -> Response:
+    url = shlex.quote(str(request.base_url).rstrip("/"))
+    return page(request, "sign_in.html", status, problem, next=wanted, url=url)
+
+
+async def _settings_page(
+    request: Request, visit: Visit, status: int = 200, problem: str = "", typed: str | None = None
+) -> Response:
+    hub, bridge = visit.hub, visit.hub.muse.summary(may_edit=True)
+    found = await hub.lineage.lookup(PROBE, next(iter(hub.vaults), DEFAULT_VAULT))
+    url = bridge["yaml_url_for_edit"] if typed is None else typed
+    values = {"bridge": bridge, "url": url, "fault": probe_fault(found.code)}
+    return page(request, "settings.html", status, problem, **values)

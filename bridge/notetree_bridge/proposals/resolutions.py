@@ -1,0 +1,249 @@
+"""A proposal's conflicts with the vault, and what is written once a reviewer has settled them.
+
+The *rest* of a proposal is all that does not conflict: its merge, with the note's own text in the
+place of each conflict. The parts that can be approved by themselves are those of the rest.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+
+from notetree.diff.model import VaultDiff
+from notetree.markdown.parse import is_note_path
+from notetree.merge.answers import Answer
+from notetree.merge.envelope import without_envelope
+from notetree.merge.options import MergeOptions
+from notetree.records.frontmatter import entries_of, split_frontmatter
+from notetree.text.words import likeness, shingles
+from notetree.threeway import Conflict, Reason, Sides
+from notetree.tree.node import OURS, THEIRS, place
+from notetree_bridge.errors import bad_request
+from notetree_bridge.proposals.choices import (
+    Choices,
+    Place,
+    body_lines,
+    key_of,
+    lines_of_note,
+    require_state,
+)
+from notetree_bridge.proposals.content import (
+    Merged,
+    Obstacle,
+    merge_edits,
+    merge_versions,
+    place_of,
+    sides_of,
+    text_of,
+)
+from notetree_bridge.proposals.wire import Resolution
+from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.store.records import FileEdit, Proposal
+
+Resolutions = Mapping[str, Resolution]
+_SIDES = {"current": OURS, "proposed": THEIRS}
+_OF_MOVES = (Reason.MOVED_APART, Reason.MOVED_AND_CHANGED, Reason.DOUBLED, Reason.FAILED_CHECK)
+_SAME_TEXT = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class OpenConflict:
+    """Ours is the note as it is now, and theirs what was proposed."""
+
+    number: int
+    id: str
+    obstacle: Obstacle
+    conflict: Conflict
+
+    @property
+    def path(self) -> str:
+        return self.obstacle.path or ""
+
+    @property
+    def place(self) -> Place:
+        return self.path, self.conflict.field or self.conflict.heading_path
+
+    @property
+    def name(self) -> str:
+        inside = self.conflict.field or self.conflict.heading_path
+        return (
+            f"'{inside if isinstance(inside, str) else place(inside)}' in " * bool(inside)
+            + self.path
+        )
+
+    def report(self, with_text: bool) -> dict[str, object]:
+        sides = {"current": self.conflict.ours, "proposed": self.conflict.theirs}
+        return {"id": self.id, **place_of(self.path, self.conflict)} | (sides if with_text else {})
+
+
+class Conflicts:
+    """Those of `merged`, whose state is `state_id`."""
+
+    def __init__(self, index: VaultIndex, merged: Merged, state_id: str) -> None:
+        self._index, self._merged, self._state_id = index, merged, state_id
+        found = ((obstacle, one) for obstacle in merged.obstacles for one in obstacle.conflicts)
+        self.listed = [
+            OpenConflict(number, f"c{number}@{state_id}", obstacle, conflict)
+            for number, (obstacle, conflict) in enumerate(found, 1)
+        ]
+
+    @cached_property
+    def rest(self) -> Merged:
+        """It has obstacles if some cannot be settled, as when the proposal is stale."""
+        if not (self.listed and all(obstacle.conflicts for obstacle in self._merged.obstacles)):
+            return self._merged
+        return self._merged_with({})
+
+    @cached_property
+    def keys(self) -> dict[OpenConflict, str]:
+        """For each, a name that it keeps while other parts of its note change."""
+        keys, seen = {}, Counter[object]()
+        for one in self.listed:
+            seen[name := (one.path, one.conflict.ours, one.conflict.theirs)] += 1
+            keys[one] = key_of(name, seen[name])
+        return keys
+
+    @cached_property
+    def other_ends(self) -> dict[OpenConflict, list[OpenConflict]]:
+        """Where one side has a text in one conflict, and the other side has it in another."""
+        moved = [one for one in self.listed if one.conflict.reason in _OF_MOVES]
+        ours = {one: shingles(one.conflict.ours) for one in moved}
+        theirs = {one: shingles(one.conflict.theirs) for one in moved}
+        lacking = ([one for one in moved if not side[one]] for side in (theirs, ours))
+        ends = defaultdict[OpenConflict, list[OpenConflict]](list)
+        for one, other in product(*lacking):
+            if likeness(ours[one], theirs[other]) >= _SAME_TEXT:
+                ends[one].append(other)
+                ends[other].append(one)
+        return dict(ends)
+
+    def choices(self, proposal: Proposal, diff: VaultDiff) -> Choices:
+        """`diff` is that of the rest."""
+        is_set, disputed = proposal.files is not None, [one.place for one in self.listed]
+        return Choices(self.rest.edits, diff, self._state_id, is_set=is_set, disputed=disputed)
+
+    def answers(self, resolutions: Resolutions) -> dict[OpenConflict, Answer]:
+        by_id, answers = {one.id: one for one in self.listed}, dict[OpenConflict, Answer]()
+        for name, given in resolutions.items():
+            require_state(name, self._state_id)
+            if (one := by_id.get(name)) is None:
+                raise bad_request("a resolution names no conflict; use an id from the diff")
+            if one.obstacle.is_impassable and given.take != "current":
+                raise bad_request(f"{one.path} can only stay as it is: {one.obstacle.message}")
+            answers[one] = _SIDES[given.take] if given.take else given.text or ""
+        for one, others in self.other_ends.items():
+            for other in others:
+                if {answers.get(one, OURS), answers.get(other, OURS)} == {OURS, THEIRS}:
+                    raise bad_request(
+                        f"{one.name} and {other.name} are two ends of one move; "
+                        "take the same side in both, or write your own"
+                    )
+        return answers
+
+    def require_settled(self, needed: Sequence[OpenConflict], given: Resolutions) -> None:
+        left = defaultdict[Obstacle, list[Conflict]](list)
+        for one in (one for one in needed if one.id not in given):
+            left[one.obstacle].append(one.conflict)
+        if left:
+            obstacles = [one._replace(conflicts=tuple(left[one])) for one in left]
+            raise replace(self._merged, obstacles=obstacles).refusal()
+
+    def settled(
+        self, answers: Mapping[OpenConflict, Answer], chosen: Sequence[FileEdit] | None
+    ) -> Sequence[FileEdit]:
+        """The edits with these answers. `chosen` is the part of the rest to take, if not all."""
+        whole = self.rest if {*answers.values()} <= {OURS} else self._merged_with(answers)
+        if whole.obstacle:
+            raise whole.refusal()
+        edits = (
+            whole.edits if chosen is None else [*_combined(self.rest.edits, chosen, whole.edits)]
+        )
+        self._check_fields(edits)
+        self._check_lines(edits, [one for one in answers if isinstance(answers[one], str)])
+        return edits
+
+    def _merged_with(self, answers: Mapping[OpenConflict, Answer]) -> Merged:
+        by_obstacle = defaultdict[Obstacle, list[Answer]](list)
+        for one in self.listed:
+            by_obstacle[one.obstacle].append(answers.get(one, OURS))
+        return merge_edits(self._index, self._merged.edits, self._merged.current, dict(by_obstacle))
+
+    def _check_fields(self, edits: Sequence[FileEdit]) -> None:
+        proposed, disputed = sides_of(self._merged.edits)[1], {one.path for one in self.listed}
+        for edit in (one for one in edits if one.name in disputed and is_note_path(one.name)):
+            was_sound = all(map(_has_sound_fields, (edit.base, proposed.get(edit.name))))
+            if was_sound and not _has_sound_fields(edit.proposed):
+                raise bad_request(
+                    f"settled that way, the frontmatter of {edit.name} would be invalid, "
+                    "or have a key twice"
+                )
+
+    def _check_lines(self, edits: Sequence[FileEdit], rewritten: Sequence[OpenConflict]) -> None:
+        """A line that both sides keep is neither lost nor doubled, unless the reviewer rewrote it.
+
+        base: A has x      now: A has x, B is gone      proposed: x moved from A to B
+        -> leaving B gone, and taking the rest, would lose x
+        """
+        current = self._merged.current
+        states = (*sides_of(self._merged.edits), current, {**current, **sides_of(edits)[1]})
+        lines = [
+            {path: lines_of_note(state[path]) for path in current if is_note_path(path)}
+            for state in states
+        ]
+        base, proposed, now, result = (
+            Counter(line for some in state.values() for line in some) for state in lines
+        )
+        texts = (text for one in rewritten for text in (one.conflict.ours, one.conflict.theirs))
+        excused = {line for text in texts for line in body_lines(text)}
+        for line in (line for line in now if line in proposed and line not in excused):
+            counts = (now[line], proposed[line], now[line] + proposed[line] - base[line])
+            is_lost = result[line] < min(counts)
+            if is_lost or (result[line] > max(counts) and not rewritten):
+                holders = (path for state in lines[1:3] for path in state if line in state[path])
+                raise bad_request(
+                    f"that would {'lose' if is_lost else 'double'} text that was moved, in "
+                    f"{' and '.join([*dict.fromkeys(holders)][:3])}; settle the conflicts another "
+                    "way, or choose only the parts that have no share in the move"
+                )
+
+
+def recorded(answers: Mapping[OpenConflict, Answer], given: Resolutions) -> list[dict[str, object]]:
+    """For the proposal's record."""
+    ordered = sorted(answers, key=lambda one: one.number)
+    return [one.report(False) | given[one.id].model_dump(exclude_none=True) for one in ordered]
+
+
+def _combined(
+    rest: Sequence[FileEdit], chosen: Sequence[FileEdit], whole: Sequence[FileEdit]
+) -> Iterator[FileEdit]:
+    """Both `chosen` and `whole` differ from `rest`: by what was left out, and by the answers."""
+    # A new file may take the name that another one leaves.
+    sides = [
+        {(edit.old_path, edit.old_path or edit.path): edit for edit in edits if not edit.is_idle}
+        for edits in (rest, chosen, whole)
+    ]
+    for file in {**sides[2], **sides[0]}:
+        offered, taken, answered = (side.get(file) for side in sides)
+        if offered in (answered, taken):
+            yield from filter(None, [taken if offered == answered else answered])
+            continue
+        assert offered, "only what is offered can be chosen"
+        taken = taken or replace(offered, path=offered.old_path, proposed=offered.base, moves={})
+        versions = (
+            offered.proposed,
+            taken.proposed,
+            answered.proposed if answered else offered.base,
+        )
+        outcome = merge_versions(offered.name, Sides(*(v or b"" for v in versions)), MergeOptions())
+        if None in versions or not (outcome.is_clean and isinstance(outcome.content, bytes)):
+            raise bad_request(
+                f"a conflict in {offered.name} is settled among changes that are not chosen; "
+                "choose those too, or keep the note's text"
+            )
+        yield replace(taken, proposed=outcome.content, is_stamped=True)
+
+
+def _has_sound_fields(data: bytes | None) -> bool:
+    frontmatter = split_frontmatter(without_envelope(text_of(data) or ""), toml=True)[0]
+    return not frontmatter.opening or not (frontmatter.error or entries_of(frontmatter) is None)
