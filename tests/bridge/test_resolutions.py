@@ -110,7 +110,7 @@ def test_a_settled_conflict_takes_no_unchosen_change_of_its_section_along(clash,
     assert unstamped(here / "a.md") == NOTE.replace("Drive north", "Fly").replace("apples", "figs")
 
 
-@pytest.mark.parametrize("text", ["owner: [Cy", "owner: Bo\nowner: Cy"])
+@pytest.mark.parametrize("text", ["owner: [Cy", "owner: Bo\nowner: Cy", "owner: Bo\n---\nx"])
 def test_own_text_may_not_break_the_frontmatter(clash, here, text):
     api, proposal = clash(NOTE, NOTE.replace("Ann", "Bo"), NOTE.replace("Ann", "Cy"))
     assert "frontmatter" in settle(api, proposal, text).json()["error"]

@@ -132,10 +132,15 @@ def test_a_refusal_keeps_what_was_typed(page, serve, here):
     clashing(serve, here, page)
     page.get_by_label("Write my own").check()
     page.get_by_label("Your text").fill("Fly.")
+    page.get_by_label("Food", exact=True).check()
+    page.get_by_label("Write my own").press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was approved")
+    page.get_by_label("Food", exact=True).uncheck()
     write(here, {"a.md": (here / "a.md").read_text() + "\n## Later\n"})
     button(page, "Approve all").click()
     expect(page.get_by_label("Your text")).to_have_value("Fly.")
     write(here, {"a.md": NOTE.replace("north", "south")})
+    button(page, "Approve all").click()
     button(page, "Approve all").click()
     expect(page.locator(".question")).to_contain_text("Fly.")
     # The address bar now has the form's address.
@@ -239,16 +244,19 @@ def test_the_queue_is_filtered_paged_and_decided_several_at_once(page, serve, he
     expect(rows).to_have_text(["inbox/104.md"])
 
     page.get_by_role("link", name="Clear").click()
+    page.get_by_label("Path starts with").fill("A.")
     page.get_by_label("Label").select_option("trip")
     button(page, "Filter").click()
-    page.get_by_label("All 4").check()
+    page.get_by_role("link", name="Tick all 4").click()
     button(page, "Approve…").click()
-    button(page, "Approve 3").click()
+    button(page, "Approve ticked").click()
     expect(page.get_by_role("status")).to_have_text("2 proposals approved")
     assert unstamped(here / "a.md") == NOTE.replace("north", "east").replace("apples", "figs")
     page.keyboard.press("Enter")
     expect(page.locator(".queue a + .badge")).to_have_text(["conflict", "stale"])
-    page.get_by_label("All 2").check()
+    button(page, "Discard…").click()
+    expect(page.get_by_role("alert")).to_contain_text("Tick at least one")
+    page.get_by_role("link", name="Tick all 2").click()
     button(page, "Discard…").click()
     page.get_by_label("Why").fill("Outdated")
     page.keyboard.press("Enter")
@@ -391,3 +399,20 @@ def test_a_wrong_address_gives_a_page(serve, address):
     api = serve()
     reply = api.get(f"{api.origin}/review{address}", headers=session(api))
     assert (reply.status_code in (400, 404), reply.text[:15]) == (True, "<!doctype html>")
+
+
+def test_the_page_tells_of_provenance_and_of_what_became_of_each_conflict(serve, here):
+    human = "---\nauthor_kind: human\n---\n# A\n\nIt is two.\n"
+    write(here, {"a.md": human, "d.md": "Doomed.\n"})
+    api = serve()
+    edit = {"op": "replace", "path": "a.md", "old": "two", "new": "three"}
+    proposal = api.propose(operations=[edit, {"op": "delete", "path": "d.md"}])
+    write(here, {"a.md": human.replace("two", "five"), "d.md": "Saved.\n"})
+    url, cookie = f"{api.origin}/review/proposals/{proposal}", session(api)
+    shown = api.get(url, headers=cookie).text
+    assert ("replaces <b>author_kind: human" in shown, "Delete the note" in shown) == (True, True)
+    found = api.get(f"/proposals/{proposal}/diff").json()["conflicts"]
+    ways = {one["id"]: {"take": "current" if one["whole_file"] else "proposed"} for one in found}
+    api.approve(proposal, resolutions=ways)
+    marks = re.findall(r'class="badge \w+">([\w ]+)<', api.get(url, headers=cookie).text)
+    assert marks == ["conflict taken", "conflict left out"]

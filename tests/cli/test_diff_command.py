@@ -208,6 +208,15 @@ def test_note_text_stays_text(notetree, repo):
     assert not re.search(r"<(script|[biu])>|src=|<link", page)
 
 
+def test_the_page_has_an_index_with_notes_before_attachments(notetree, repo):
+    repo.write({"a.png": b"\x89PNG\0", "b.md": TRIP, "c.md": "C\n"})
+    notetree("diff", "--html", "../page.html")
+    page = (repo.root.parent / "page.html").read_text()
+    index = re.findall(r'<a href="#(note-\d)">([\w.]+)</a>', page)
+    assert [name for _, name in index] == ["b.md", "c.md", "a.png"]
+    assert index == re.findall(r'id="(note-\d)" open>\s*<summary><h2>([\w.]+)', page)
+
+
 def test_colour_and_narrow_windows(notetree, here, monkeypatch):
     write(here, {"a.md": TRIP, "b.md": TRIP.replace("north", "south " * 20)})
     monkeypatch.setenv("TTY_COMPATIBLE", "1")

@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 import pytest
 
 from notetree.records.frontmatter import body_of
-from notetree.render.note_html import note_html
+from notetree.render.note_html import rendered_note
 
 TABLE = "| Hen | Eggs |\n|---|---|\n| Ada | 4 |\n| Bea | 2 |\n"
 PIECES = [
@@ -21,8 +21,15 @@ PIECES = [
 ]
 
 
-def bare(html):
-    return re.sub(r' (dir|tabindex|data-level)="\w+"', "", html)
+def note_html(old, new):
+    html = rendered_note(old, new, "c").html
+    return re.sub(r' (dir|tabindex|data-level|id)="[\w-]+"', "", html)
+
+
+def test_each_changed_section_has_one_anchor():
+    old = "# A\n\nOne a.\n\nTwo a.\n\n# B\n\nSame.\n\n# C\n\nKept.\n\nGone.\n"
+    html, anchors = rendered_note(old, old.replace(" a.", " b.").replace("\nGone.\n", ""), "c")
+    assert re.findall(r' id="([\w-]+)"', html) == anchors == ["c-1", "c-2"]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +65,7 @@ def bare(html):
     ],
 )
 def test_changes_are_marked_where_they_are(old, new, wanted):
-    assert wanted in bare(note_html(old, new))
+    assert wanted in note_html(old, new)
 
 
 class Tags(HTMLParser):

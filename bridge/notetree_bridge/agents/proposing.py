@@ -20,7 +20,7 @@ _ID = r"^[A-Za-z0-9][A-Za-z0-9_:-]{0,127}$"
 _MOST_REPEATS = 20
 _SHOWN = (
     *("proposal_id", "path", "status", "intent", "reason", "proposed_by", "decided_by"),
-    *("created_at", "updated_at", "partial", "external_ref", "lineage"),
+    *("created_at", "updated_at", "partial", "reviewer_edited", "external_ref", "lineage"),
 )
 _VERDICT = ("mergeable", "obstacle", "conflicts", "summary", "warnings")
 

@@ -32,6 +32,7 @@ from notetree_bridge.store.records import Proposal, Status
 
 router = APIRouter(route_class=PageRoute, include_in_schema=False)
 _PAGE, _MOST_WORDS = 50, 12
+_NONE_TICKED = "tick at least one proposal"
 
 
 class QueuePlace(BaseModel):
@@ -57,6 +58,7 @@ class QueuePlace(BaseModel):
             words=tuple(nfc(self.q).split()[:_MOST_WORDS]),
             proposed_by=self.agent,
             path_prefix=nfc(self.path).strip().lstrip("/"),
+            ignores_case=True,
             label=self.label,
             newest_first=self.status != Status.PROPOSED,
         )
@@ -75,7 +77,10 @@ class _Item(NamedTuple):
 
 @router.get(ROOT)
 def queue(request: Request, place: Place) -> Response:
-    visit = visit_of(request, Action.READ, place.vault)
+    return _queue_page(request, visit_of(request, Action.READ, place.vault), place)
+
+
+def _queue_page(request: Request, visit: Visit, place: QueuePlace, problem: str = "") -> Response:
     if not (vaults := [name for name in visit.hub.vaults if name in visit.caller.vaults]):
         raise forbidden("this account may use none of the vaults here")
     store, wanted = visit.hub.store, place.filter(place.vault or vaults[0])
@@ -88,6 +93,9 @@ def queue(request: Request, place: Place) -> Response:
     return page(
         request,
         "queue.html",
+        400 if problem else 200,
+        problem,
+        is_all_ticked="all" in request.query_params,
         place=place,
         records=[record_of(proposal, with_text=False) for proposal in found.proposals],
         standings={one.id: visit.hub.standings.of(one) for one in found.proposals if is_open},
@@ -108,6 +116,8 @@ async def approve_several(request: Request, place: Place) -> Response:
     change one note. Each is then merged like any approval."""
     visit = await to_thread.run_sync(visit_of, request, Action.APPROVE, place.vault)
     form = await read_form(request)
+    if "id" not in form:
+        return await to_thread.run_sync(_queue_page, request, visit, place, _NONE_TICKED)
     is_sure = bool(field(form, "sure"))
     # A second click must find the first one's work done.
     async with visit.hub.batch_lock:
@@ -121,6 +131,8 @@ async def approve_several(request: Request, place: Place) -> Response:
 async def discard_several(request: Request, place: Place) -> Response:
     visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER, place.vault)
     form = await read_form(request)
+    if "id" not in form:
+        return await to_thread.run_sync(_queue_page, request, visit, place, _NONE_TICKED)
     items = await to_thread.run_sync(_items, visit, form, Status.DISCARDED)
     if is_sure := bool(field(form, "sure")):
         items = [await _discard(visit, item, field(form, "reason")) for item in items]
@@ -147,10 +159,8 @@ def _previous_cursor(store: ProposalStore, wanted: Filter, cursor: int) -> str |
 
 
 def _items(visit: Visit, form: Form, goal: Status) -> list[_Item]:
-    # The box for the whole page has all of its ids.
-    ids = [*dict.fromkeys(" ".join(form.get("id", ())).split())]
-    if not 0 < len(ids) <= _PAGE:
-        raise bad_request(f"tick between 1 and {_PAGE} proposals")
+    if len(ids := {*form["id"]}) > _PAGE:
+        raise bad_request(f"at most {_PAGE} proposals are decided at once")
     with_text = goal is Status.APPROVED
     proposals = [visit.hub.proposal(visit.caller, one, with_text) for one in ids]
     return [_item(visit, one, goal) for one in sorted(proposals, key=lambda one: one.seq)]

@@ -114,7 +114,8 @@ class PageRoute(APIRoute):
                 log_if_refused(request, error := api_error(failure))
             if error.status != 401:
                 return page(request, "problem.html", error.status, str(error))
-            return redirect(f"{ROOT}/sign-in?{urlencode({'next': page_address(request)})}")
+            lost = "&lost=true" * (request.method == "POST" and "sign-out" not in request.url.path)
+            return redirect(f"{ROOT}/sign-in?{urlencode({'next': page_address(request)})}{lost}")
 
         return handle_errors
 

@@ -1,17 +1,18 @@
 """What the page of a proposal shows beside its diff, and what its form sends back."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 from urllib.parse import quote, unquote
 
-from markupsafe import Markup
-
+from notetree.diff.model import NoteDiff
 from notetree.diff.words import Segment, diff_words
 from notetree.markdown.parse import is_note_path
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.javascript import json_of
 from notetree.records.rules import EDITED_AT
-from notetree.render.note_html import note_html
+from notetree.render.note_html import RenderedNote, rendered_note
 from notetree.text.encoding import BOM
 from notetree.text.lines import with_lf
 from notetree.threeway import REASONS
@@ -24,6 +25,12 @@ from notetree_bridge.proposals.wire import NoteField, Resolution, Verdict
 from notetree_bridge.store.records import FileEdit, Write
 
 Form = Mapping[str, Sequence[str]]
+ConflictKind = Literal["text", "gone", "deleted", "blocked"]
+_SETTLED = {
+    "current": "conflict left out",
+    "proposed": "conflict taken",
+    None: "conflict rewritten",
+}
 # Of the notes on one page, before and after.
 _MOST_RENDERED_BYTES = 2_000_000
 
@@ -35,28 +42,32 @@ class Box(NamedTuple):
     is_tied: bool = False
 
 
-class ConflictBox(NamedTuple):
-    found: OpenConflict
-    key: str
-    why: str
-    words: list[Segment]
-    other_ends: list[int]
-    # What the reviewer has chosen and typed so far.
-    take: str
-    text: str
-
-
 class Stamp(NamedTuple):
     key: str
     old: str | None
     new: str
 
 
+class ConflictBox(NamedTuple):
+    found: OpenConflict
+    key: str
+    kind: ConflictKind
+    why: str
+    words: list[Segment]
+    other_ends: list[int]
+    # What the reviewer has chosen and typed so far.
+    take: str
+    text: str
+    # Of a note that is gone, what the proposer changed in it.
+    proposed: NoteDiff | None
+
+
 class ProposalForm:
     """What the reviewer sent. If that is refused, the page is shown again with all of it.
 
     `extent` is the button: "all", "chosen" for the ticked parts, or "rest" for all but the
-    conflicts that are not settled. With "!" after it, the reviewer was asked and is sure.
+    conflicts that are not settled. With "!" after it, the reviewer was asked and is sure. Among
+    conflicts, the Enter key sends "none".
     """
 
     def __init__(self, form: Form) -> None:
@@ -79,6 +90,8 @@ class ProposalForm:
     @property
     def question(self) -> str | None:
         """What to ask first, where the button and the boxes disagree."""
+        if self.extent == "none":
+            return "enter"
         if self._is_sure:
             return None
         if self._ticked:
@@ -90,6 +103,11 @@ class ProposalForm:
     def own_texts(self) -> dict[str, str]:
         keys = (key for key in self._conflicts.values() if self.value(f"take-{key}") == "text")
         return {key: self.value(f"text-{key}") for key in keys}
+
+    def stranded_texts(self, keys: Container[str]) -> list[str]:
+        """What was typed for conflicts that are not among these, now or before earlier refusals."""
+        typed = [text for key, text in self.own_texts.items() if key not in keys]
+        return [*map(with_lf, self._form.get("stranded", ())), *typed]
 
     def verdict(self) -> Verdict:
         parts: dict[str, Any] = {
@@ -108,11 +126,13 @@ class ProposalForm:
         )
 
     def _resolutions(self) -> Iterator[tuple[str, Resolution]]:
-        for number, (name, key) in enumerate(self._conflicts.items(), 1):
-            if not (take := self.value(f"take-{key}")) and self.extent == "all":
-                raise bad_request(
-                    f"conflict {number} is not settled; settle it, or approve the rest"
-                )
+        takes = [self.value(f"take-{key}") for key in self._conflicts.values()]
+        if self.extent == "all" and (left := [str(n) for n, t in enumerate(takes, 1) if not t]):
+            which = (
+                f"conflict {left[0]} is" if len(left) == 1 else f"conflicts {', '.join(left)} are"
+            )
+            raise bad_request(f"{which} not settled; choose a side, or approve the rest")
+        for (name, key), take in zip(self._conflicts.items(), takes, strict=True):
             if take == "text":
                 yield name, Resolution(text=self.value(f"text-{key}"))
             else:
@@ -133,12 +153,17 @@ class ProposalPage:
         self.is_all_rendered = len(self.rendered) == len(own)
         names = (proposal.proposed_by, approver or "whoever approves")
         self.stamps = {e.name: _stamps(e, *names) for e in own if review.is_approvable}
+        # For the notes that change only if a conflict is settled that way.
+        disputed = {one.path for one in review.conflicts.listed} - self.stamps.keys()
+        self.conflict_stamps = {
+            edit.name: _stamps(replace(edit, base=review.merged.current.get(edit.name)), *names)
+            for edit in review.merged.edits
+            if edit.name in disputed and edit.is_stamped
+        }
         self.unknown_bases = review.unknown_bases
 
         self.conflicts = [*map(self._conflict, review.conflicts.listed)]
-        keys = {box.key for box in self.conflicts}
-        # Typed for a conflict that has changed since.
-        self.stranded_texts = [text for key, text in form.own_texts.items() if key not in keys]
+        self.stranded_texts = form.stranded_texts({box.key for box in self.conflicts})
 
         choices = review.choices if self.may_approve else None
         has_parts = choices and choices.count + len(self.conflicts) > 1
@@ -152,6 +177,22 @@ class ProposalPage:
         if taken := proposal.texts and proposal.texts.taken:
             offered = review.conflicts.choices(proposal, self.diff).keys
             self.taken = {part: taken[key] for part, key in offered.items() if key in taken}
+        self._resolutions = defaultdict[object, list[dict[str, Any]]](list)
+        for one in (proposal.texts and proposal.texts.resolutions) or ():
+            self._resolutions[one["path"]].append(one)
+
+    def marks(self, note: NoteDiff, key: int | str | None) -> list[str]:
+        """What became of a part, once the proposal is approved. With None, of the whole file."""
+        own = [*self._resolutions[note.path], *self._resolutions[note.old_path]]
+        name = list(note.outline[key].heading_path) if isinstance(key, int) else key
+        settled = [
+            _SETTLED[one.get("take")]
+            for one in own
+            if name == (None if one["whole_file"] else one["field"] or one["heading_path"])
+        ]
+        if (is_taken := self.taken.get(Part(note.path, key))) is not None:
+            settled.append("the rest " * bool(settled) + ("taken" if is_taken else "left out"))
+        return [*dict.fromkeys(settled)]
 
     def _boxes(self, choices: Choices) -> Iterator[tuple[Part, Box]]:
         for part, key in choices.keys.items():
@@ -172,15 +213,30 @@ class ProposalPage:
         conflicts, conflict = self.review.conflicts, found.conflict
         key, sides = conflicts.keys[found], (conflict.ours, conflict.theirs)
         take = self._form.value(f"take-{key}")
+        kind, why = _kind(found)
+        notes = self.review.diff.notes if kind == "gone" else ()
         return ConflictBox(
             found,
             key,
-            found.obstacle.message if found.obstacle.is_about_file else REASONS[conflict.reason],
+            kind,
+            why,
             diff_words(*(side.strip("\n") for side in sides), exact=True),
             [other.number for other in conflicts.other_ends.get(found, ())],
             take,
             self._form.value(f"text-{key}") if take else (sides[0] or sides[1]).strip("\n"),
+            next((note for note in notes if found.path in (note.path, note.old_path)), None),
         )
+
+
+def _kind(found: OpenConflict) -> tuple[ConflictKind, str]:
+    """With why it conflicts, in words."""
+    if not found.obstacle.is_about_file:
+        return "text", REASONS[found.conflict.reason]
+    if found.obstacle.is_impassable:
+        return "blocked", found.obstacle.message
+    if found.conflict.ours:
+        return "deleted", "the proposal deletes this note, which has been edited since"
+    return "gone", found.obstacle.message
 
 
 def _field_named(value: str) -> str | NoteField:
@@ -191,13 +247,13 @@ def _field_named(value: str) -> str | NoteField:
     )
 
 
-def _rendered(edits: Sequence[FileEdit]) -> Iterator[tuple[str, Markup]]:
+def _rendered(edits: Sequence[FileEdit]) -> Iterator[tuple[str, RenderedNote]]:
     room = _MOST_RENDERED_BYTES
-    for edit in edits:
+    for number, edit in enumerate(edits):
         if (size := len(edit.base or b"") + len(edit.proposed or b"")) <= room:
             room -= size
-            texts = (text_of(data) or "" for data in (edit.base, edit.proposed))
-            yield edit.name, Markup(note_html(*texts))
+            old, new = (text_of(data) or "" for data in (edit.base, edit.proposed))
+            yield edit.name, rendered_note(old, new, f"change-{number}")
 
 
 def _stamps(edit: FileEdit, proposer: str, approver: str) -> list[Stamp]:

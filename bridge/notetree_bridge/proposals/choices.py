@@ -145,13 +145,10 @@ class Choices:
                 parts |= ends
         if not (parts or disputed or verdict.resolutions):
             raise bad_request("choose at least one note, section or field")
-        for tie in self._ties:
-            if (missing := [one for one in tie if one not in parts]) and len(missing) < len(tie):
-                names = ", ".join(map(self._name, missing[:_NAMED])) + ", …" * (
-                    len(missing) > _NAMED
-                )
-                taken = next(one for one in tie if one in parts)
-                raise bad_request(f"{self._name(taken)} is half of a move; choose it with {names}")
+        if missing := self._tied_to(parts):
+            names = ", ".join(map(self._name, missing[:_NAMED])) + ", …" * (len(missing) > _NAMED)
+            taken = next(p for tie in self._ties if not parts >= {*tie} for p in tie if p in parts)
+            raise bad_request(f"{self._name(taken)} is half of a move; choose it with {names}")
         moves = {number for number, tie in self._moves.items() if not parts.isdisjoint(tie)}
         keys: dict[str, set[int | str | None]] = defaultdict(set)
         for path, key in parts:
@@ -177,6 +174,14 @@ class Choices:
         note = self.notes[path]
         keys: list[int | str | None] = [*note.fields, *note.sections]
         return [Part(path, key) for key in keys or [None]]
+
+    def _tied_to(self, chosen: set[Part]) -> list[Part]:
+        """The other parts that must go with these, and those that must go with them in turn."""
+        reached, ties = dict.fromkeys(chosen), self._ties
+        while touched := [tie for tie in ties if not reached.keys().isdisjoint(tie)]:
+            ties = [tie for tie in ties if reached.keys().isdisjoint(tie)]
+            reached |= dict.fromkeys(part for tie in touched for part in tie)
+        return [part for part in reached if part not in chosen]
 
     def _place(self, part: Part) -> Place | None:
         path, key = part

@@ -44,7 +44,7 @@ class Obstacle(NamedTuple):
     message: str
     path: str | None = None
     conflicts: tuple[Conflict, ...] = ()
-    # Whether its one conflict is that the file is gone, or another is in its place.
+    # Whether its one conflict is over the whole file: a side has none, or its name is taken.
     is_about_file: bool = False
     # Whether the file can only be left as it is, since the change has nowhere to go.
     is_impassable: bool = False
@@ -232,7 +232,8 @@ def _rebased(
         dialect=index.dialect if any(edit.moves for edit in edits) else None,
         answers=answers,
     )
-    if obstacles := [_obstacle(p, one) for p, one in merged.outcomes.items() if not one.is_clean]:
+    unclean = ((path, one) for path, one in merged.outcomes.items() if not one.is_clean)
+    if obstacles := [_obstacle(merged.sources[path], one) for path, one in unclean]:
         return [], obstacles
     contents = merged.files
 
@@ -284,11 +285,14 @@ def _whole_conflict(reason: Reason, path: str, *versions: bytes | None) -> Confl
     return Conflict(reason, base, ours, theirs)
 
 
-def _obstacle(path: str, outcome: FileOutcome) -> Obstacle:
-    changed = f"the note has changed since the proposal, with {summary(outcome.result)}"
+def _obstacle(file: VaultFile, outcome: FileOutcome) -> Obstacle:
     if outcome.problem:
-        return Obstacle(outcome.problem, path)
-    return Obstacle(changed, path, outcome.result.conflicts)
+        return Obstacle(outcome.problem, file.path)
+    changed, result = "the note has changed since the proposal", outcome.result
+    is_about_file = not file.paths.theirs and result.pieces == result.conflicts
+    return Obstacle(
+        f"{changed}, with {summary(result)}", file.path, result.conflicts, is_about_file
+    )
 
 
 def _still_fits(repair: FileEdit, current: Contents, options: MergeOptions) -> bool:

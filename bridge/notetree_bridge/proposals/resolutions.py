@@ -4,6 +4,7 @@ The *rest* of a proposal is all that does not conflict: its merge, with the note
 place of each conflict. The parts that can be approved by themselves are those of the rest.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -45,6 +46,7 @@ Resolutions = Mapping[str, Resolution]
 _SIDES = {"current": OURS, "proposed": THEIRS}
 _OF_MOVES = (Reason.MOVED_APART, Reason.MOVED_AND_CHANGED, Reason.DOUBLED, Reason.FAILED_CHECK)
 _SAME_TEXT = 0.5
+_FENCE = re.compile(r"(?m)^(---|\+\+\+)\s*$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +76,8 @@ class OpenConflict:
 
     def report(self, with_text: bool) -> dict[str, object]:
         sides = {"current": self.conflict.ours, "proposed": self.conflict.theirs}
-        return {"id": self.id, **place_of(self.path, self.conflict)} | (sides if with_text else {})
+        shown = {"id": self.id, **place_of(self.path, self.conflict)}
+        return shown | {"whole_file": self.obstacle.is_about_file} | (sides if with_text else {})
 
 
 class Conflicts:
@@ -131,6 +134,8 @@ class Conflicts:
                 raise bad_request("a resolution names no conflict; use an id from the diff")
             if one.obstacle.is_impassable and given.take != "current":
                 raise bad_request(f"{one.path} can only stay as it is: {one.obstacle.message}")
+            if one.conflict.field and _FENCE.search(given.text or ""):
+                raise bad_request(f"your text for {one.name} would end the frontmatter")
             answers[one] = _SIDES[given.take] if given.take else given.text or ""
         for one, others in self.other_ends.items():
             for other in others:

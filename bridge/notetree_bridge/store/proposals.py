@@ -65,6 +65,8 @@ class Filter:
     label: str | None = None
     source: str | None = None
     path_prefix: str | None = None
+    # In `path_prefix`.
+    ignores_case: bool = False
     proposed_by: str | None = None
     # Each must be in a path, the intent, the text, the reason, a label or the proposer's name.
     words: tuple[str, ...] = ()
@@ -156,7 +158,7 @@ class ProposalStore:
             )
             further.append(proposals.c.seq.in_(labelled))
         if prefix := wanted.path_prefix:
-            further.append(_touches(prefix))
+            further.append(_touches(prefix, ignores_case=wanted.ignores_case))
         further += [proposals.c.proposed_by == wanted.proposed_by] if wanted.proposed_by else []
         further += map(_mentions, wanted.words)
         if further:
@@ -361,10 +363,12 @@ class ProposalStore:
         return found
 
 
-def _touches(prefix: str, ending: str = "") -> sa.ColumnElement[bool]:
+def _touches(prefix: str, ending: str = "", ignores_case: bool = False) -> sa.ColumnElement[bool]:
     """Whether one of a proposal's paths, with `ending` after it, starts so."""
 
     def fits(column: sa.Column[str]) -> sa.ColumnElement[bool]:
+        if ignores_case:
+            return (column + ending).istartswith(prefix, autoescape=True)
         return sa.func.substr(column + ending, 1, len(prefix)) == prefix
 
     sets = sa.select(edits.c.proposal_id).where(fits(edits.c.path) | fits(edits.c.old_path))

@@ -62,15 +62,24 @@ class _Open:
     has_deletion: bool = False
 
 
-def note_html(old: str, new: str) -> str:
+class RenderedNote(NamedTuple):
+    html: str
+    # The id of the first change under each heading.
+    anchors: list[str]
+
+
+def rendered_note(old: str, new: str, id_prefix: str) -> RenderedNote:
     """The body of `new`. If `old` has none, nothing is marked."""
     was, now = without_encoded_data(*(body_of(without_envelope(text)) for text in (old, new)))
-    return _Writer(was if was.strip() else now, now).html()
+    writer = _Writer(was if was.strip() else now, now, escape(id_prefix))
+    return RenderedNote(writer.html(), writer.anchors)
 
 
 class _Writer:
-    def __init__(self, old: str, new: str) -> None:
-        self._source = to_bytes(new)
+    def __init__(self, old: str, new: str, id_prefix: str) -> None:
+        self._source, self._id_prefix = to_bytes(new), id_prefix
+        self.anchors: list[str] = []
+        self._has_anchor = False
         self._out: list[str] = []
         # How much of the source is accounted for.
         self._done = 0
@@ -106,6 +115,7 @@ class _Writer:
     def _start(self, name: str, start: int, end: int, value: Any) -> None:
         if name in _BLOCKS or name in ("Heading", "List", "Table"):
             self._start_block(start)
+        self._has_anchor &= name != "Heading"
         opening, closing = self._tags(name, start, value)
         self._open.append(_Open(name, closing, start, end, len(self._out)))
         self._out.append(opening)
@@ -140,7 +150,14 @@ class _Writer:
         self._out.append(self._open.pop().closing)
         if block.name in _MARKED and (mark := self._mark(block)):
             opening = self._out[block.position]
-            self._out[block.position] = opening.replace(" ", f' class="{mark}" ', 1)
+            self._out[block.position] = opening.replace(" ", f' class="{mark}"{self._anchor()} ', 1)
+
+    def _anchor(self) -> str:
+        if self._has_anchor:
+            return ""
+        self._has_anchor = True
+        self.anchors.append(f"{self._id_prefix}-{len(self.anchors) + 1}")
+        return f' id="{self.anchors[-1]}"'
 
     def _mark(self, block: _Open) -> str:
         own = self._source[block.start : block.end].rstrip()
@@ -175,7 +192,7 @@ class _Writer:
                 self._open[-1].name if self._open else "", ("", "")
             )
             self._out.append(f'{before}<small class="source">')
-            self._write_words(source.strip().lstrip("]`~"), start, until)
+            self._write_words(source.strip().lstrip("![]`~"), start, until)
             self._out.append(f"</small>{after}")
 
     def _write_words(self, text: str, start: int, end: int) -> None:
@@ -243,7 +260,7 @@ class _Writer:
             waiting.popleft()
             around = _AROUND_REMOVED.get(parent, '<div class="removed">{}</div>')
             lines = _text(text.strip("\n"))
-            self._out.append(around.format(f"<del>{lines}</del>"))
+            self._out.append(around.format(f"<del{self._anchor()}>{lines}</del>"))
 
 
 def _text(text: str) -> str:
