@@ -23,7 +23,7 @@ from notetree_bridge.proposals.earlier import EarlierStates
 from notetree_bridge.proposals.lookups import Lookups
 from notetree_bridge.proposals.retry import held_on_branch
 from notetree_bridge.proposals.review import Standings
-from notetree_bridge.proposals.wire import Verdict
+from notetree_bridge.proposals.wire import MAX_REASON, Verdict
 from notetree_bridge.search.history import VaultHistory
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.settings import ServerSettings
@@ -143,6 +143,8 @@ class Hub:
         return await to_thread.run_sync(self.proposal, caller, proposal_id)
 
     async def discard(self, caller: Caller, proposal: Proposal, reason: str | None) -> Proposal:
+        if len(reason or "") > MAX_REASON:
+            raise bad_request(f"a reason has at most {MAX_REASON:,} characters")
         await to_thread.run_sync(
             self._approvals.discard,
             proposal,

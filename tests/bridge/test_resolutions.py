@@ -174,18 +174,68 @@ def test_a_conflict_in_a_moving_section_is_settled_in_its_new_note(serve, here):
     )
 
 
-def test_moved_text_is_not_lost_with_a_note_that_is_gone(serve, here):
-    write(here, {"Farm.md": FARM, "Hive.md": "# Hive\n", "b.md": "Old.\n"})
+@pytest.mark.parametrize("gone", ["Hive.md", "Farm.md"])
+def test_a_move_is_left_out_whole_with_a_note_that_is_gone(serve, here, gone):
+    farm = "# Farm\n\n## Hens\n\nFour.\n\n## Bees\n\nSee [[#Hens]].\n"
+    files = {"Farm.md": farm, "Hive.md": "# Hive\n", "Home.md": "[[Farm#Bees]]\n"}
+    write(here, files | {"b.md": "Old.\n"})
     api = serve()
     move = {"op": "move", "from": "Farm.md#Bees", "to": "Hive.md"}
     proposal = api.propose(operations=[move, {"op": "write", "path": "b.md", "body": "New."}])
+    (here / gone).unlink()
+    del files[gone]
+    (recorded,) = settle(api, proposal, "current").json()["resolutions"]
+    assert {gone, *recorded["left_out"]} == {"Farm.md", "Hive.md"}
+    assert {file.name: unstamped(file) for file in here.glob("*.md")} == files | {"b.md": "New.\n"}
+
+
+def test_text_that_two_writes_moved_is_not_lost_with_a_note_that_is_gone(serve, here):
+    write(here, {"Farm.md": FARM, "Hive.md": "# Hive\n"})
+    api = serve()
+    bodies = {"Farm.md": FARM.replace(BEES, ""), "Hive.md": f"# Hive\n\n{BEES}"}
+    proposal = api.propose(
+        operations=[{"op": "write", "path": p, "body": bodies[p]} for p in bodies]
+    )
     (here / "Hive.md").unlink()
     before = files_in(here)
     assert "would lose text" in settle(api, proposal, "current").json()["error"]
     assert "would lose text" in api.approve(proposal, notes=["Farm.md"]).json()["error"]
     assert files_in(here) == before
-    api.approve(proposal, notes=["b.md"]).raise_for_status()
-    assert ((here / "Farm.md").read_text(), unstamped(here / "b.md")) == (FARM, "New.\n")
+
+
+@pytest.mark.parametrize(
+    ("way", "link"), [("current", "Bees"), ("## Bees", "Bees"), ("proposed", "Hives")]
+)
+def test_links_follow_a_heading_only_if_it_is_renamed(serve, here, way, link):
+    write(here, {"Farm.md": FARM, "Home.md": "[[Farm#Bees]]\n"})
+    api = serve()
+    proposal = api.propose(operations=[{"op": "move", "from": "Farm.md#Bees", "to": "#Hives"}])
+    write(here, {"Farm.md": FARM.replace("## Bees", "## Honey")})
+    settle(api, proposal, way).raise_for_status()
+    assert (here / "Home.md").read_text() == f"[[Farm#{link}]]\n"
+
+
+def test_a_section_that_was_deleted_since_need_not_move(serve, here):
+    write(here, {"Farm.md": FARM, "Home.md": "[[Farm#Hens]] [[Farm#Bees]]\n"})
+    api = serve()
+    proposal = api.propose(operations=[{"op": "move", "from": "Farm.md#Bees", "to": "Hive.md"}])
+    write(here, {"Farm.md": FARM.replace(f"\n{BEES}", "")})
+    before = {file: file.read_text() for file in here.glob("*.md")}
+    settle(api, proposal, "current").raise_for_status()
+    assert {file: file.read_text() for file in here.glob("*.md")} == before
+    assert not api.get("/events").json()["events"][-1].get("notes")
+
+
+def test_a_line_that_one_moved_and_the_other_edited_is_not_lost(clash, here):
+    call = "- Call the roofer about the gutter today\n"
+    api, proposal = clash(
+        f"# A\n\n- one\n- two\n\n# B\n\n- three\n{call}",
+        f"# B\n\n- three\n{call.replace('today', 'soon')}",
+        f"# A\n\n- one more\n- two\n{call}\n# B\n\n- three\n",
+    )
+    assert settle(api, proposal, "proposed", "current").status_code == 400
+    settle(api, proposal, "proposed", "proposed").raise_for_status()
+    assert unstamped(here / "a.md") == f"# B\n\n- three\n{call.replace('today', 'soon')}"
 
 
 def test_a_rename_whose_name_is_taken_is_left_out_with_its_repairs_and_followers(serve, here):

@@ -367,6 +367,8 @@ def test_a_second_click_is_no_refusal_but_a_late_one_is(serve):
     forms = [form_of(api, url, cookie) | {"extent": "all"} for cookie in (ann, bob)]
     for _ in range(2):
         assert api.post(f"{url}/approve", headers=ann, data=forms[0]).status_code == 303
+    other_tab = forms[0] | {"conflict": "c1 k", "take-k": "text", "text-k": "My words."}
+    assert "My words." in api.post(f"{url}/approve", headers=ann, data=other_tab).text
     assert "ann has approved it" in api.post(f"{url}/approve", headers=bob, data=forms[1]).text
 
 

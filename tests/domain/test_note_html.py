@@ -26,6 +26,10 @@ def note_html(old, new):
     return re.sub(r' (dir|tabindex|data-level|id)="[\w-]+"', "", html)
 
 
+def test_a_note_that_is_nearly_all_markup_is_not_rendered():
+    assert rendered_note("", "|a" * 300 + "\n" + "|-" * 300 + "\n" + "|b\n" * 300, "c") is None
+
+
 def test_each_changed_section_has_one_anchor():
     old = "# A\n\nOne a.\n\nTwo a.\n\n# B\n\nSame.\n\n# C\n\nKept.\n\nGone.\n"
     html, anchors = rendered_note(old, old.replace(" a.", " b.").replace("\nGone.\n", ""), "c")
@@ -55,6 +59,7 @@ def test_each_changed_section_has_one_anchor():
             '<tr class="changed"><td>Ada</td><td><del>4</del><ins>5</ins></td></tr><tr><td>Bea',
         ),
         (TABLE, TABLE.replace("| Ada | 4 |\n", ""), '</th></tr><tr class="removed">'),
+        ("", "| a |\n|---|\n| 1 | 5000. |\n", "5000."),
         ("", "---\na: 1\n---\n# T\r\n", "<h3>T</h3>"),
         (
             "",

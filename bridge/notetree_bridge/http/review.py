@@ -10,7 +10,7 @@ from notetree_bridge.auth.rights import Action
 from notetree_bridge.errors import ApiError
 from notetree_bridge.http.base import api_error
 from notetree_bridge.http.callers import Visit
-from notetree_bridge.http.review_queue import Place, QueuePlace, following_open
+from notetree_bridge.http.review_queue import PlaceInQuery, QueuePlace, following_open
 from notetree_bridge.http.sessions import (
     ROOT,
     PageRoute,
@@ -31,12 +31,12 @@ _PROPOSAL = f"{ROOT}/proposals/{{proposal_id}}"
 
 
 @router.get(_PROPOSAL)
-def proposal_page(request: Request, proposal_id: str, place: Place) -> Response:
+def proposal_page(request: Request, proposal_id: str, place: PlaceInQuery) -> Response:
     return _page(request, visit_of(request, Action.READ), proposal_id, place, ProposalForm({}))
 
 
 @router.post(f"{_PROPOSAL}/approve")
-async def approve(request: Request, proposal_id: str, place: Place) -> Response:
+async def approve(request: Request, proposal_id: str, place: PlaceInQuery) -> Response:
     visit = await to_thread.run_sync(visit_of, request, Action.APPROVE)
     form = ProposalForm(await read_form(request))
     if form.question:
@@ -49,7 +49,7 @@ async def approve(request: Request, proposal_id: str, place: Place) -> Response:
 
 
 @router.post(f"{_PROPOSAL}/discard")
-async def discard(request: Request, proposal_id: str, place: Place) -> Response:
+async def discard(request: Request, proposal_id: str, place: PlaceInQuery) -> Response:
     visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER)
     form = ProposalForm(await read_form(request))
     proposal = await to_thread.run_sync(visit.hub.proposal, visit.caller, proposal_id, False)
@@ -69,7 +69,7 @@ async def reopen(request: Request, proposal_id: str) -> Response:
 
 
 @router.post(f"{_PROPOSAL}/lineage")
-async def ask_for_ref(request: Request, proposal_id: str, place: Place) -> Response:
+async def ask_for_ref(request: Request, proposal_id: str, place: PlaceInQuery) -> Response:
     visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER)
     is_from_queue = field(await read_form(request), "from") == "queue"
     proposal = await visit.hub.ask_for_ref(visit.caller, proposal_id)
@@ -91,9 +91,9 @@ async def _decided(
         await decide()
     except (ApiError, NotetreeError) as failure:
         error = api_error(failure)
-        proposal = await to_thread.run_sync(visit.hub.proposal, visit.caller, proposal_id, False)
-        # After a double click, the first click has done it.
-        if (proposal.status, proposal.decided_by) != (goal, visit.caller.sub):
+        proposal = await to_thread.run_sync(visit.hub.proposal, visit.caller, proposal_id)
+        is_own = (proposal.status, proposal.decided_by) == (goal, visit.caller.sub)
+        if not (is_own and form.has_approved(proposal)):
             problem = (
                 f"nothing was {goal}: {error}"
                 if proposal.status == Status.PROPOSED

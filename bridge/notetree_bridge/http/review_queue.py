@@ -31,7 +31,7 @@ from notetree_bridge.store.proposals import Filter, ProposalStore
 from notetree_bridge.store.records import Proposal, Status
 
 router = APIRouter(route_class=PageRoute, include_in_schema=False)
-_PAGE, _MOST_WORDS = 50, 12
+_PAGE_SIZE, _MOST_WORDS = 50, 12
 _NONE_TICKED = "tick at least one proposal"
 
 
@@ -64,7 +64,7 @@ class QueuePlace(BaseModel):
         )
 
 
-Place = Annotated[QueuePlace, Query()]
+PlaceInQuery = Annotated[QueuePlace, Query()]
 
 
 class _Item(NamedTuple):
@@ -76,7 +76,7 @@ class _Item(NamedTuple):
 
 
 @router.get(ROOT)
-def queue(request: Request, place: Place) -> Response:
+def queue(request: Request, place: PlaceInQuery) -> Response:
     return _queue_page(request, visit_of(request, Action.READ, place.vault), place)
 
 
@@ -84,7 +84,7 @@ def _queue_page(request: Request, visit: Visit, place: QueuePlace, problem: str 
     if not (vaults := [name for name in visit.hub.vaults if name in visit.caller.vaults]):
         raise forbidden("this account may use none of the vaults here")
     store, wanted = visit.hub.store, place.filter(place.vault or vaults[0])
-    found = store.page(wanted, int(place.cursor or 0), 0, _PAGE)
+    found = store.page(wanted, int(place.cursor or 0), 0, _PAGE_SIZE)
     previous = _previous_cursor(store, wanted, int(place.cursor or 0))
     if previous is not None and not found.proposals:
         return redirect(ROOT + place.query(cursor=previous))
@@ -111,7 +111,7 @@ def _queue_page(request: Request, visit: Visit, place: QueuePlace, problem: str 
 
 
 @router.post(f"{ROOT}/approve")
-async def approve_several(request: Request, place: Place) -> Response:
+async def approve_several(request: Request, place: PlaceInQuery) -> Response:
     """All are checked against what was shown before the first is written, since two of them may
     change one note. Each is then merged like any approval."""
     visit = await to_thread.run_sync(visit_of, request, Action.APPROVE, place.vault)
@@ -123,12 +123,13 @@ async def approve_several(request: Request, place: Place) -> Response:
     async with visit.hub.batch_lock:
         items = await to_thread.run_sync(_items, visit, form, Status.APPROVED)
         if is_sure:
-            items = [await _approve(visit, item, form) for item in items]
+            written = set[str]()
+            items = [await _approve(visit, item, form, written) for item in items]
     return await to_thread.run_sync(_batch_page, request, place, "approve", items, is_sure)
 
 
 @router.post(f"{ROOT}/discard")
-async def discard_several(request: Request, place: Place) -> Response:
+async def discard_several(request: Request, place: PlaceInQuery) -> Response:
     visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER, place.vault)
     form = await read_form(request)
     if "id" not in form:
@@ -154,13 +155,13 @@ def _previous_cursor(store: ProposalStore, wanted: Filter, cursor: int) -> str |
         return None
     backwards = replace(wanted, newest_first=not wanted.newest_first)
     start = cursor - 1 if wanted.newest_first else cursor + 1
-    before = store.page(backwards, start, 0, _PAGE + 1).proposals
-    return (str(before[_PAGE].seq) if len(before) > _PAGE else "") if before else None
+    before = store.page(backwards, start, 0, _PAGE_SIZE + 1).proposals
+    return (str(before[_PAGE_SIZE].seq) if len(before) > _PAGE_SIZE else "") if before else None
 
 
 def _items(visit: Visit, form: Form, goal: Status) -> list[_Item]:
-    if len(ids := {*form["id"]}) > _PAGE:
-        raise bad_request(f"at most {_PAGE} proposals are decided at once")
+    if len(ids := {*form["id"]}) > _PAGE_SIZE:
+        raise bad_request(f"at most {_PAGE_SIZE} proposals are decided at once")
     with_text = goal is Status.APPROVED
     proposals = [visit.hub.proposal(visit.caller, one, with_text) for one in ids]
     return [_item(visit, one, goal) for one in sorted(proposals, key=lambda one: one.seq)]
@@ -180,14 +181,19 @@ def _item(visit: Visit, proposal: Proposal, goal: Status) -> _Item:
         return _Item(record, str(api_error(error)))
 
 
-async def _approve(visit: Visit, item: _Item, form: Form) -> _Item:
+async def _approve(visit: Visit, item: _Item, form: Form, written: set[str]) -> _Item:
+    """`written` gathers the paths that the earlier ones of the batch may have changed."""
     if item.problem or not item.review:
         return item
     proposal_id = item.review.proposal.id
     if field(form, f"state-{proposal_id}") != item.review.state_id:
         return item._replace(problem=NOTE_CHANGED)
+    paths = item.review.merged.current.keys()
+    seen = item.review.state_id if written.isdisjoint(paths) else None
+    written.update(paths)
     try:
-        await visit.hub.approve(visit.caller, proposal_id, Verdict.model_construct(), waits=False)
+        verdict = Verdict.model_construct(base_state_id=seen)
+        await visit.hub.approve(visit.caller, proposal_id, verdict, waits=False)
     except (ApiError, NotetreeError) as error:
         return item._replace(problem=str(api_error(error)))
     return item

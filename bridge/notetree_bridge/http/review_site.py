@@ -29,7 +29,7 @@ from notetree_bridge.http.sessions import (
 from notetree_bridge.lineage.reasons import PROBE, probe_fault
 
 router = APIRouter(route_class=PageRoute, include_in_schema=False)
-_PAGE = re.compile(rf"{ROOT}(/settings|/proposals/[0-9a-f-]+)?(\?[!-~]*)?")
+_PAGE_ADDRESS = re.compile(rf"{ROOT}(/settings|/proposals/[0-9a-f-]+)?(\?[!-~]*)?")
 
 
 @router.get("/")
@@ -88,7 +88,7 @@ async def save_settings(request: Request) -> Response:
 @router.api_route(f"{ROOT}/{{rest:path}}", methods=["GET", "POST"])
 def elsewhere(request: Request) -> Response:
     """A form's address, when it is opened, leads to the form's page."""
-    if request.method == "GET" and _PAGE.fullmatch(address := page_address(request)):
+    if request.method == "GET" and _PAGE_ADDRESS.fullmatch(address := page_address(request)):
         return redirect(address)
     raise not_found("there is no page at this address")
 
@@ -98,7 +98,7 @@ def _sign_in(
 ) -> Response:
     try:
         return signed_in(
-            request, claims, wanted if _PAGE.fullmatch(wanted) else ROOT, is_link=is_link
+            request, claims, wanted if _PAGE_ADDRESS.fullmatch(wanted) else ROOT, is_link=is_link
         )
     except ApiError as error:
         log_if_refused(request, error)

@@ -16,15 +16,14 @@ from notetree.render.note_html import RenderedNote, rendered_note
 from notetree.text.encoding import BOM
 from notetree.text.lines import with_lf
 from notetree.threeway import REASONS
-from notetree_bridge.errors import bad_request
+from notetree_bridge.errors import ApiError, bad_request
 from notetree_bridge.proposals.choices import Choices, Part
 from notetree_bridge.proposals.content import provenance, stamped, text_of
 from notetree_bridge.proposals.resolutions import OpenConflict
 from notetree_bridge.proposals.review import Review
-from notetree_bridge.proposals.wire import NoteField, Resolution, Verdict
-from notetree_bridge.store.records import FileEdit, Write
+from notetree_bridge.proposals.wire import ConflictResolution, NoteField, Verdict
+from notetree_bridge.store.records import FileEdit, Proposal, Write
 
-Form = Mapping[str, Sequence[str]]
 ConflictKind = Literal["text", "gone", "deleted", "blocked"]
 _SETTLED = {
     "current": "conflict left out",
@@ -32,7 +31,7 @@ _SETTLED = {
     None: "conflict rewritten",
 }
 # Of the notes on one page, before and after.
-_MOST_RENDERED_BYTES = 2_000_000
+_MOST_RENDERED_BYTES = 1_000_000
 
 
 class Box(NamedTuple):
@@ -55,6 +54,7 @@ class ConflictBox(NamedTuple):
     why: str
     words: list[Segment]
     other_ends: list[int]
+    tied_files: list[str]
     # What the reviewer has chosen and typed so far.
     take: str
     text: str
@@ -70,7 +70,7 @@ class ProposalForm:
     conflicts, the Enter key sends "none".
     """
 
-    def __init__(self, form: Form) -> None:
+    def __init__(self, form: Mapping[str, Sequence[str]]) -> None:
         self._form = form
         extent = self.value("extent")
         self.extent, self._is_sure = extent.rstrip("!"), extent.endswith("!")
@@ -109,6 +109,22 @@ class ProposalForm:
         typed = [text for key, text in self.own_texts.items() if key not in keys]
         return [*map(with_lf, self._form.get("stranded", ())), *typed]
 
+    def has_approved(self, proposal: Proposal) -> bool:
+        """Whether it was approved just as this form asks, as after a double click."""
+        texts = proposal.texts
+        stored = (texts and texts.resolutions) or ()
+        ways = {one["id"]: (one.get("take"), one.get("text")) for one in stored}
+        try:
+            sent = {name: (way.take, way.text) for name, way in self._resolutions()}
+        except ApiError:
+            return False
+        taken = (texts and texts.taken) or {}
+        is_same_part = all(taken.get(key) for key in self._sections.values())
+        is_whole = self.extent in ("all", "rest")
+        return ways == sent and (
+            not proposal.parts if is_whole else is_same_part and bool(proposal.parts)
+        )
+
     def verdict(self) -> Verdict:
         parts: dict[str, Any] = {
             "sections": [*self._sections],
@@ -125,7 +141,7 @@ class ProposalForm:
             **({} if is_whole else parts),
         )
 
-    def _resolutions(self) -> Iterator[tuple[str, Resolution]]:
+    def _resolutions(self) -> Iterator[tuple[str, ConflictResolution]]:
         takes = [self.value(f"take-{key}") for key in self._conflicts.values()]
         if self.extent == "all" and (left := [str(n) for n, t in enumerate(takes, 1) if not t]):
             which = (
@@ -134,9 +150,9 @@ class ProposalForm:
             raise bad_request(f"{which} not settled; choose a side, or approve the rest")
         for (name, key), take in zip(self._conflicts.items(), takes, strict=True):
             if take == "text":
-                yield name, Resolution(text=self.value(f"text-{key}"))
+                yield name, ConflictResolution(text=self.value(f"text-{key}"))
             else:
-                yield name, Resolution(take="proposed" if take == "proposed" else "current")
+                yield name, ConflictResolution(take="proposed" if take == "proposed" else "current")
 
 
 class ProposalPage:
@@ -179,7 +195,8 @@ class ProposalPage:
             self.taken = {part: taken[key] for part, key in offered.items() if key in taken}
         self._resolutions = defaultdict[object, list[dict[str, Any]]](list)
         for one in (proposal.texts and proposal.texts.resolutions) or ():
-            self._resolutions[one["path"]].append(one)
+            for path in (one["path"], *one.get("left_out", ())):
+                self._resolutions[path].append(one)
 
     def marks(self, note: NoteDiff, key: int | str | None) -> list[str]:
         """What became of a part, once the proposal is approved. With None, of the whole file."""
@@ -222,6 +239,7 @@ class ProposalPage:
             why,
             diff_words(*(side.strip("\n") for side in sides), exact=True),
             [other.number for other in conflicts.other_ends.get(found, ())],
+            conflicts.tied_files(found),
             take,
             self._form.value(f"text-{key}") if take else (sides[0] or sides[1]).strip("\n"),
             next((note for note in notes if found.path in (note.path, note.old_path)), None),
@@ -234,7 +252,7 @@ def _kind(found: OpenConflict) -> tuple[ConflictKind, str]:
         return "text", REASONS[found.conflict.reason]
     if found.obstacle.is_impassable:
         return "blocked", found.obstacle.message
-    if found.conflict.ours:
+    if not found.obstacle.is_in_the_way:
         return "deleted", "the proposal deletes this note, which has been edited since"
     return "gone", found.obstacle.message
 
@@ -253,7 +271,8 @@ def _rendered(edits: Sequence[FileEdit]) -> Iterator[tuple[str, RenderedNote]]:
         if (size := len(edit.base or b"") + len(edit.proposed or b"")) <= room:
             room -= size
             old, new = (text_of(data) or "" for data in (edit.base, edit.proposed))
-            yield edit.name, rendered_note(old, new, f"change-{number}")
+            if rendered := rendered_note(old, new, f"change-{number}"):
+                yield edit.name, rendered
 
 
 def _stamps(edit: FileEdit, proposer: str, approver: str) -> list[Stamp]:

@@ -23,14 +23,13 @@ from notetree_bridge.proposals.approval_log import has_log, log_path, log_text, 
 from notetree_bridge.proposals.choices import Selection
 from notetree_bridge.proposals.content import (
     NOTE_CHANGED,
-    merge_edits,
-    merge_proposal,
     refusal,
     sides_of,
     stamped,
     writes_of,
 )
-from notetree_bridge.proposals.resolutions import Conflicts, recorded
+from notetree_bridge.proposals.merging import merge_edits, merge_proposal
+from notetree_bridge.proposals.resolutions import Conflicts
 from notetree_bridge.proposals.review import plain_diff
 from notetree_bridge.proposals.wire import Verdict
 from notetree_bridge.proposals.writing import Writer
@@ -240,7 +239,9 @@ def _approved(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> _Appro
         if (merged := merge_edits(index, edits, sides_of(edits)[0])).obstacle:
             raise merged.refusal()
         edits = merged.edits
-    return _Approved([one for one in edits if not one.is_idle], selection, recorded(answers, given))
+    return _Approved(
+        [one for one in edits if not one.is_idle], selection, conflicts.recorded(given)
+    )
 
 
 def _write_log(vault: Vault, approved: Proposal, log: OwedLog) -> None:

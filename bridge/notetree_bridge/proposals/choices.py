@@ -38,7 +38,7 @@ class Part(NamedTuple):
 
 
 # A note's path, with a section's heading path or a field's key.
-Place = tuple[str, HeadingPath | str]
+PlaceInNote = tuple[str, HeadingPath | str]
 
 
 class NoteChoices(NamedTuple):
@@ -57,7 +57,7 @@ class Selection(NamedTuple):
     # Whether each part was chosen, by its key.
     taken: dict[str, bool]
     # The places of the conflicts that lie in what was chosen.
-    disputed: set[Place]
+    disputed: set[PlaceInNote]
 
 
 class Choices:
@@ -73,7 +73,7 @@ class Choices:
         state_id: str,
         *,
         is_set: bool,
-        disputed: Collection[Place] = (),
+        disputed: Collection[PlaceInNote] = (),
     ) -> None:
         self._edits = edits = [edit for edit in edits if not edit.is_idle]
         self._state_id, self.is_set, self._disputed = state_id, is_set, {*disputed}
@@ -109,7 +109,7 @@ class Choices:
     @cached_property
     def keys(self) -> dict[Part, str]:
         """For each part, a name that it keeps while other parts of its note change."""
-        keys, seen = {}, Counter[Place | str]()
+        keys, seen = {}, Counter[PlaceInNote | str]()
         for part in (part for path in self.notes for part in self.parts(path)):
             seen[name := self._place(part) or part.path] += 1
             keys[part] = key_of(name, seen[name])
@@ -183,7 +183,7 @@ class Choices:
             reached |= dict.fromkeys(part for tie in touched for part in tie)
         return [part for part in reached if part not in chosen]
 
-    def _place(self, part: Part) -> Place | None:
+    def _place(self, part: Part) -> PlaceInNote | None:
         path, key = part
         if isinstance(key, int):
             return path, self.notes[path].sections[key]
@@ -279,7 +279,7 @@ class Choices:
             raise bad_request(f"'{path}' {why}; choose among the diff's choices")
         return path
 
-    def _fields(self, name: str | NoteField) -> Sequence[Part | Place]:
+    def _fields(self, name: str | NoteField) -> Sequence[Part | PlaceInNote]:
         key, path = (name, None) if isinstance(name, str) else (name.field, self._note(name.path))
         notes = self.notes.items()
         found = [Part(p, key) for p, note in notes if path in (None, p) and key in note.fields]
@@ -287,7 +287,7 @@ class Choices:
             return named
         raise bad_request(f"the proposal does not change the field '{key}'")
 
-    def _sections(self, name: str | list[str] | NoteSection) -> Sequence[Part | Place]:
+    def _sections(self, name: str | list[str] | NoteSection) -> Sequence[Part | PlaceInNote]:
         if isinstance(name, str):
             require_state(name, self._state_id)
             found, what = [*filter(None, [self._by_id.get(name)])], name
@@ -305,7 +305,7 @@ class Choices:
             )
         return found
 
-    def _disputes(self, path: str | None, key: HeadingPath | str) -> list[Place]:
+    def _disputes(self, path: str | None, key: HeadingPath | str) -> list[PlaceInNote]:
         return [one for one in self._disputed if path in (None, one[0]) and one[1] == key]
 
     @cached_property

@@ -9,21 +9,22 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import islice, product
 
 from notetree.diff.model import VaultDiff
 from notetree.markdown.parse import is_note_path
 from notetree.merge.answers import Answer
+from notetree.merge.check import worded_lines
 from notetree.merge.envelope import without_envelope
 from notetree.merge.options import MergeOptions
 from notetree.records.frontmatter import entries_of, split_frontmatter
-from notetree.text.words import likeness, shingles
-from notetree.threeway import Conflict, Reason, Sides
+from notetree.text.words import Shingles, likeness, shingles
+from notetree.threeway import Conflict, Sides
 from notetree.tree.node import OURS, THEIRS, place
 from notetree_bridge.errors import bad_request
 from notetree_bridge.proposals.choices import (
     Choices,
-    Place,
+    PlaceInNote,
     body_lines,
     key_of,
     lines_of_note,
@@ -32,20 +33,20 @@ from notetree_bridge.proposals.choices import (
 from notetree_bridge.proposals.content import (
     Merged,
     Obstacle,
-    merge_edits,
-    merge_versions,
     place_of,
     sides_of,
     text_of,
 )
-from notetree_bridge.proposals.wire import Resolution
+from notetree_bridge.proposals.merging import merge_edits, merge_versions, moves_tied_to
+from notetree_bridge.proposals.wire import ConflictResolution
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.records import FileEdit, Proposal
 
-Resolutions = Mapping[str, Resolution]
+Resolutions = Mapping[str, ConflictResolution]
 _SIDES = {"current": OURS, "proposed": THEIRS}
-_OF_MOVES = (Reason.MOVED_APART, Reason.MOVED_AND_CHANGED, Reason.DOUBLED, Reason.FAILED_CHECK)
-_SAME_TEXT = 0.5
+_SAME_TEXT = 0.6
+# Of lines that are compared by likeness. Past this, only the count of equal lines guards a move.
+_MOST_PAIRS = 200_000
 _FENCE = re.compile(r"(?m)^(---|\+\+\+)\s*$")
 
 
@@ -63,7 +64,7 @@ class OpenConflict:
         return self.obstacle.path or ""
 
     @property
-    def place(self) -> Place:
+    def place(self) -> PlaceInNote:
         return self.path, self.conflict.field or self.conflict.heading_path
 
     @property
@@ -110,16 +111,26 @@ class Conflicts:
     @cached_property
     def other_ends(self) -> dict[OpenConflict, list[OpenConflict]]:
         """Where one side has a text in one conflict, and the other side has it in another."""
-        moved = [one for one in self.listed if one.conflict.reason in _OF_MOVES]
-        ours = {one: shingles(one.conflict.ours) for one in moved}
-        theirs = {one: shingles(one.conflict.theirs) for one in moved}
-        lacking = ([one for one in moved if not side[one]] for side in (theirs, ours))
-        ends = defaultdict[OpenConflict, list[OpenConflict]](list)
-        for one, other in product(*lacking):
-            if likeness(ours[one], theirs[other]) >= _SAME_TEXT:
-                ends[one].append(other)
-                ends[other].append(one)
-        return dict(ends)
+        own = [
+            (one, *_unmatched_lines(one.conflict))
+            for one in self.listed
+            if not one.obstacle.is_about_file
+        ]
+        ours = [(one, line) for one, lines, _ in own for line in lines]
+        theirs = [(one, line) for one, _, lines in own for line in lines]
+        ends = defaultdict[OpenConflict, dict[OpenConflict, None]](dict)
+        for (one, line), (other, moved) in islice(product(ours, theirs), _MOST_PAIRS):
+            if one is not other and likeness(line, moved) >= _SAME_TEXT:
+                ends[one][other] = ends[other][one] = None
+        return {one: [*others] for one, others in ends.items()}
+
+    def tied_files(self, one: OpenConflict) -> list[str]:
+        """The other files whose edits are left out with that of a file which is gone or blocked."""
+        edits = self._merged.edits
+        own = (edit for edit in edits if one.path in (edit.old_path, edit.path))
+        moves = moves_tied_to(own, edits) if one.obstacle.is_in_the_way else set()
+        tied = (edit for edit in edits if not (edit.is_repair or moves.isdisjoint(edit.moves)))
+        return [edit.name for edit in tied if one.path not in (edit.old_path, edit.path)]
 
     def choices(self, proposal: Proposal, diff: VaultDiff) -> Choices:
         """`diff` is that of the rest."""
@@ -168,6 +179,20 @@ class Conflicts:
         self._check_lines(edits, [one for one in answers if isinstance(answers[one], str)])
         return edits
 
+    def recorded(self, given: Resolutions) -> list[dict[str, object]]:
+        """For the proposal's record."""
+        return [
+            one.report(with_text=False)
+            | way.model_dump(exclude_none=True)
+            | (
+                {"left_out": tied}
+                if way.take == "current" and (tied := self.tied_files(one))
+                else {}
+            )
+            for one in self.listed
+            if (way := given.get(one.id))
+        ]
+
     def _merged_with(self, answers: Mapping[OpenConflict, Answer]) -> Merged:
         by_obstacle = defaultdict[Obstacle, list[Answer]](list)
         for one in self.listed:
@@ -213,10 +238,13 @@ class Conflicts:
                 )
 
 
-def recorded(answers: Mapping[OpenConflict, Answer], given: Resolutions) -> list[dict[str, object]]:
-    """For the proposal's record."""
-    ordered = sorted(answers, key=lambda one: one.number)
-    return [one.report(False) | given[one.id].model_dump(exclude_none=True) for one in ordered]
+def _unmatched_lines(conflict: Conflict) -> tuple[list[Shingles], list[Shingles]]:
+    """The lines of each side that the other has nothing like."""
+    ours, theirs = (worded_lines(text).keys() for text in (conflict.ours, conflict.theirs))
+    one, other = ([*map(shingles, sorted(lines))] for lines in (ours - theirs, theirs - ours))
+    pairs = islice(product(one, other), _MOST_PAIRS)
+    matched = {line for pair in pairs if likeness(*pair) >= _SAME_TEXT for line in pair}
+    return [a for a in one if a not in matched], [b for b in other if b not in matched]
 
 
 def _combined(

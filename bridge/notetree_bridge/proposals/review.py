@@ -22,11 +22,11 @@ from notetree_bridge.proposals.content import (
     Merged,
     digest_of,
     edits_of,
-    merge_proposal,
     read_current,
     sides_of,
     text_of,
 )
+from notetree_bridge.proposals.merging import merge_proposal
 from notetree_bridge.proposals.resolutions import Conflicts
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood, PartialSnapshot

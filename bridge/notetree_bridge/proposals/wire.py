@@ -11,6 +11,7 @@ from notetree_bridge.store.records import Event, Proposal
 
 # Of a change set: its operations, and the files that they touch.
 MOST_FILES = 2000
+MAX_REASON = 20_000
 _MOST_KEYS, _MAX_KEY = 32, 64
 
 
@@ -132,10 +133,12 @@ class NoteSection(_Request):
 
 
 class Discard(_Request):
-    reason: Text | None = Field(None, max_length=20_000, description="The proposer can read it.")
+    reason: Text | None = Field(
+        None, max_length=MAX_REASON, description="The proposer can read it."
+    )
 
 
-class Resolution(_Request):
+class ConflictResolution(_Request):
     """How one conflict is settled."""
 
     model_config = ConfigDict(extra="forbid")
@@ -169,7 +172,11 @@ class Verdict(_Request):
         list[Text | Annotated[NoteField, WithJsonSchema(NoteField.model_json_schema())]] | None
     ) = Field(None, description="Frontmatter keys. One without a path counts for every note.")
     resolutions: (
-        dict[Text, Annotated[Resolution, WithJsonSchema(Resolution.model_json_schema())]] | None
+        dict[
+            Text,
+            Annotated[ConflictResolution, WithJsonSchema(ConflictResolution.model_json_schema())],
+        ]
+        | None
     ) = Field(None, description="By the `id` of each of the diff's `conflicts`.")
     waiver_reason: Any = Field(None, description="The Hub's. It has no effect.")
     base_state_id: Text | None = Field(

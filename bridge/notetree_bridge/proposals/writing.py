@@ -15,12 +15,11 @@ from notetree.threeway import Sides
 from notetree_bridge.clock import iso
 from notetree_bridge.proposals.content import (
     NOTE_CHANGED,
-    merge_edits,
-    merge_versions,
     read_current,
     refusal,
     stamped,
 )
+from notetree_bridge.proposals.merging import merge_edits, merge_versions
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Decision, FileEdit, Write

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 
 class Status(StrEnum):
@@ -88,8 +89,8 @@ class Texts:
     # Why it was discarded.
     reason: str | None = None
     # How its conflicts were settled, as the record shows it.
-    resolutions: list[dict[str, object]] | None = None
-    # After a partial approval, whether each part was taken, by its `Choices.key`.
+    resolutions: list[dict[str, Any]] | None = None
+    # After a partial approval, whether each part was taken, by its name in `Choices.keys`.
     taken: dict[str, bool] | None = None
     edits: tuple[FileEdit, ...] = ()
 
@@ -143,7 +144,7 @@ class Decision:
     # It could not be written whole, and what was written is being taken back.
     is_undoing: bool = False
     # For the proposal's `Texts`.
-    resolutions: list[dict[str, object]] | None = None
+    resolutions: list[dict[str, Any]] | None = None
     taken: dict[str, bool] | None = None
 
 

@@ -234,7 +234,7 @@ def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
 
 def with_gaps_closed(pieces: list[Piece], side: int, sources: Iterable[str]) -> list[Piece]:
     """Where a side has nothing of a conflict, the blank lines above and below it become one gap."""
-    own, closed = "".join(without_envelope(text) + "\0" for text in sources), list(pieces)
+    own, closed = "".join(f"\0{without_envelope(text)}\0" for text in sources), list(pieces)
     parts = [text_of([piece], side) for piece in pieces]
     for k, piece in enumerate(pieces):
         if isinstance(piece, Conflict) and not parts[k]:
@@ -246,7 +246,7 @@ def with_gaps_closed(pieces: list[Piece], side: int, sources: Iterable[str]) -> 
             gaps = ["".join(parts[n] for n in run) for run in (above, below)]
             before, after = "".join(parts[max(start - 1, 0) : start]), "".join(parts[end : end + 1])
             # Blank lines that the side has itself, as in code, stay.
-            if before + "".join(gaps) + (after or "\0") in own:
+            if (before or "\0") + "".join(gaps) + (after or "\0") in own:
                 continue
             narrower = below if not before or (after and len(gaps[0]) > len(gaps[1])) else above
             for n in narrower:

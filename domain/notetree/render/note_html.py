@@ -10,10 +10,11 @@ from bisect import bisect_right
 from collections import deque
 from dataclasses import dataclass
 from html import escape
+from itertools import islice
 from typing import Any, NamedTuple
 
 from notetree.diff.words import diff_words
-from notetree.markdown.events import CLOSE, OPEN, display_events, to_bytes, to_text
+from notetree.markdown.events import CLOSE, OPEN, Event, display_events, to_bytes, to_text
 from notetree.merge.envelope import without_envelope
 from notetree.records.frontmatter import body_of
 from notetree.render.excerpt import without_encoded_data
@@ -42,6 +43,7 @@ _LIST_NUMBER = re.compile(r"(?<!\S)\d+[.)](?!\S)")
 _CALLOUT = re.compile(rb"> *\[![\w-]+\]")
 # The page's own headings stand above the note's.
 _HEADING_SHIFT = 2
+_FREE_EVENTS = 10_000
 
 
 class _Deletion(NamedTuple):
@@ -68,11 +70,17 @@ class RenderedNote(NamedTuple):
     anchors: list[str]
 
 
-def rendered_note(old: str, new: str, id_prefix: str) -> RenderedNote:
-    """The body of `new`. If `old` has none, nothing is marked."""
+def rendered_note(old: str, new: str, id_prefix: str) -> RenderedNote | None:
+    """The body of `new`. If `old` has none, nothing is marked.
+
+    None if it has far more markup than text, as when a wide table's rows leave out their cells.
+    """
     was, now = without_encoded_data(*(body_of(without_envelope(text)) for text in (old, new)))
+    most = _FREE_EVENTS + len(now) // 2
+    if len(events := [*islice(display_events(to_bytes(now)), most)]) == most:
+        return None
     writer = _Writer(was if was.strip() else now, now, escape(id_prefix))
-    return RenderedNote(writer.html(), writer.anchors)
+    return RenderedNote(writer.html(events), writer.anchors)
 
 
 class _Writer:
@@ -94,8 +102,8 @@ class _Writer:
                 start, offset = offset, offset + len(to_bytes(text))
                 self._insertions += [range(start, offset)] * (operation == "insert")
 
-    def html(self) -> str:
-        for action, name, start, end, value in display_events(self._source):
+    def html(self, events: list[Event]) -> str:
+        for action, name, start, end, value in events:
             self._write_unrendered(end if action == CLOSE else start)
             if action == OPEN:
                 self._start(name, start, end, value)
@@ -187,10 +195,10 @@ class _Writer:
         """The source between two leaves, if it is more than syntax."""
         start, self._done = self._done, max(self._done, until)
         source = to_text(self._source[start:until])
-        if any(map(str.isalnum, _LIST_NUMBER.sub("", source))):
-            before, after = _AROUND_UNRENDERED.get(
-                self._open[-1].name if self._open else "", ("", "")
-            )
+        parent = self._open[-1].name if self._open else ""
+        words = _LIST_NUMBER.sub("", source) if parent in ("List", "Item") else source
+        if any(map(str.isalnum, words)):
+            before, after = _AROUND_UNRENDERED.get(parent, ("", ""))
             self._out.append(f'{before}<small class="source">')
             self._write_words(source.strip().lstrip("![]`~"), start, until)
             self._out.append(f"</small>{after}")
