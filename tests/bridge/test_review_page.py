@@ -351,7 +351,9 @@ def test_a_session_is_shared_by_replicas_and_ends_with_its_token(
     notetree("revoke", "--sub", "bob")
     assert [*map(works, cookies)] == [False, False, True]
 
-    code = notetree("token", "--link", "--sub", "di").out.strip().partition("code=")[2]
+    assert "(admin)" in notetree("token", "--link").err
+    assert "(viewer)" in (made := notetree("token", "--link", "--sub", "di")).err
+    code = made.out.strip().partition("code=")[2]
     assert one.get("/settings", headers={"Authorization": f"Bearer {code}"}).status_code == 401
     assert one.get(f"{one.origin}/review/link", params={"code": token()}).status_code == 401
     later = time.time_ns() + 16 * 60 * 10**9

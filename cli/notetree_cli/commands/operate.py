@@ -2,7 +2,7 @@
 
 import getpass
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,13 +27,19 @@ if TYPE_CHECKING:
 _SERVER = "http://127.0.0.1:3333"
 
 
+def _default_to_login(context: typer.Context, link: bool) -> bool:
+    """With --link, --sub may be left out, unless the system knows no name for this user."""
+    with suppress(KeyError, OSError):
+        context.default_map = {"sub": getpass.getuser()} if link else None
+    return link
+
+
 def token(
-    sub: Annotated[
-        str | None, typer.Option(metavar="ID", help="The account, such as agent:gardener.")
-    ] = None,
+    context: typer.Context,
+    sub: Annotated[str, typer.Option(metavar="ID", help="The account, such as agent:gardener.")],
     role: Annotated[
-        Role | None, typer.Option(help="Default: viewer. Counts only where there is no roles file.")
-    ] = None,
+        Role, typer.Option(help="Counts only where there is no roles file.")
+    ] = Role.VIEWER,
     scope: Annotated[
         list[Scope] | None,
         typer.Option(
@@ -46,6 +52,8 @@ def token(
         bool,
         typer.Option(
             "--link",
+            is_eager=True,
+            callback=_default_to_login,
             help="Print a link that signs a browser in, once. Without --sub: you, as an admin.",
         ),
     ] = False,
@@ -64,10 +72,9 @@ def token(
         raise NotetreeError("--url goes with --link", "USAGE_ERROR")
     if not (server := valid_url(url or _SERVER)):
         raise NotetreeError(f"--url is invalid: {URL_RULE}", "USAGE_ERROR")
-    if sub is None and not link:
-        raise NotetreeError("give --sub with an account, or --link to sign in", "USAGE_ERROR")
-    if sub is None:
-        sub, role = getpass.getuser(), role or Role.ADMIN
+    sources = (context.get_parameter_source(name) for name in ("sub", "role"))
+    if not any(source and source.name == "COMMANDLINE" for source in sources):
+        role = Role.ADMIN
     if not is_account(sub):
         raise NotetreeError("--sub must be 1 to 512 printable characters", "USAGE_ERROR")
     settings = _settings(data)
@@ -77,10 +84,10 @@ def token(
             say(f"notetree: making a new secret in {folder}; serve with that data folder")
         if settings.gateway_secret():
             say("notetree: a gateway takes this only if HUB_JWT_SECRET is its SESSION_SECRET")
-    claims = (sub, role or Role.VIEWER, scope or (), seconds_in(expires))
+    claims = (sub, role, scope or (), seconds_in(expires))
     if link:
         typer.echo(f"{server}/review/link?code={mint_link(settings.secret(), *claims)}")
-        say(f"notetree: it signs in {sub} ({claims[1]}), once, within {LINK_MINUTES} minutes")
+        say(f"notetree: it signs in {sub} ({role}), once, within {LINK_MINUTES} minutes")
     else:
         typer.echo(mint(settings.secret(), *claims))
     if (settings.notetree_data_dir / ROLES_FILE).exists():
