@@ -352,7 +352,8 @@ def test_a_session_is_shared_by_replicas_and_ends_with_its_token(
     assert [*map(works, cookies)] == [False, False, True]
 
     assert "(admin)" in notetree("token", "--link").err
-    assert "(viewer)" in (made := notetree("token", "--link", "--sub", "di")).err
+    made = notetree("token", "--link", "--sub", "di")
+    assert "(viewer)" in made.err
     code = made.out.strip().partition("code=")[2]
     assert one.get("/settings", headers={"Authorization": f"Bearer {code}"}).status_code == 401
     assert one.get(f"{one.origin}/review/link", params={"code": token()}).status_code == 401
