@@ -189,6 +189,22 @@ def test_a_move_is_left_out_whole_with_a_note_that_is_gone(serve, here, gone):
     assert {file.name: unstamped(file) for file in here.glob("*.md")} == files | {"b.md": "New.\n"}
 
 
+def test_an_answer_is_not_dropped_with_a_move_that_is_left_out(serve, here):
+    write(here, {"Farm.md": FARM, "Hive.md": "# Hive\n"})
+    api = serve()
+    move = {"op": "move", "from": "Farm.md#Bees", "to": "Hive.md"}
+    edit = {"op": "replace", "path": "Farm.md", "old": "Four", "new": "Six"}
+    proposal = api.propose(operations=[move, edit])
+    (here / "Hive.md").unlink()
+    write(here, {"Farm.md": FARM.replace("Four", "Five")})
+    for ways in (("current", "Seven eggs."), ("current", "proposed"), ("", "proposed")):
+        reply = settle(api, proposal, *ways)
+        assert (reply.status_code, "left out with" in reply.text) == (400, True)
+    settle(api, proposal, "proposed", "Seven eggs.").raise_for_status()
+    assert unstamped(here / "Farm.md") == "# Farm\n\n## Hens\n\nSeven eggs.\n"
+    assert "honey" in unstamped(here / "Hive.md")
+
+
 def test_text_that_two_writes_moved_is_not_lost_with_a_note_that_is_gone(serve, here):
     write(here, {"Farm.md": FARM, "Hive.md": "# Hive\n"})
     api = serve()

@@ -147,7 +147,12 @@ class Conflicts:
                 raise bad_request(f"{one.path} can only stay as it is: {one.obstacle.message}")
             if one.conflict.field and _FENCE.search(given.text or ""):
                 raise bad_request(f"your text for {one.name} would end the frontmatter")
-            answers[one] = _SIDES[given.take] if given.take else given.text or ""
+            answers[one] = _answer(given)
+        self._require_whole_moves(answers)
+        return answers
+
+    def _require_whole_moves(self, answers: Mapping[OpenConflict, Answer]) -> None:
+        """A conflict without an answer keeps the note's text."""
         for one, others in self.other_ends.items():
             for other in others:
                 if {answers.get(one, OURS), answers.get(other, OURS)} == {OURS, THEIRS}:
@@ -155,7 +160,14 @@ class Conflicts:
                         f"{one.name} and {other.name} are two ends of one move; "
                         "take the same side in both, or write your own"
                     )
-        return answers
+        left_out = (one for one in self.listed if _is_left_out(answers.get(one, OURS)))
+        causes = {path: one for one in left_out for path in self.tied_files(one)}
+        for one, answer in answers.items():
+            if answer != OURS and one.path in causes:
+                raise bad_request(
+                    f"{one.path} is left out with {causes[one.path].path}, as they share a move; "
+                    "keep the note's text in both, or in neither"
+                )
 
     def require_settled(self, needed: Sequence[OpenConflict], given: Resolutions) -> None:
         left = defaultdict[Obstacle, list[Conflict]](list)
@@ -186,7 +198,7 @@ class Conflicts:
             | way.model_dump(exclude_none=True)
             | (
                 {"left_out": tied}
-                if way.take == "current" and (tied := self.tied_files(one))
+                if _is_left_out(_answer(way)) and (tied := self.tied_files(one))
                 else {}
             )
             for one in self.listed
@@ -236,6 +248,15 @@ class Conflicts:
                     f"{' and '.join([*dict.fromkeys(holders)][:3])}; settle the conflicts another "
                     "way, or choose only the parts that have no share in the move"
                 )
+
+
+def _answer(given: ConflictResolution) -> Answer:
+    return _SIDES[given.take] if given.take else given.text or ""
+
+
+def _is_left_out(answer: Answer) -> bool:
+    """Of a whole file's edit. A blank text makes no note."""
+    return not answer.strip() if isinstance(answer, str) else answer == OURS
 
 
 def _unmatched_lines(conflict: Conflict) -> tuple[list[Shingles], list[Shingles]]:
