@@ -62,25 +62,29 @@ def merge_edits(
     # A repair that no longer fits is made anew, like that of a link which was written since.
     fitting = [one for one in edits if not one.is_repair or _still_fits(one, current, options)]
     blocked = _files_in_the_way(fitting, current)
-    whole = {n: _answered_whole(fitting[n], one, current, answers) for n, one in blocked.items()}
-    unmade = moves_tied_to([fitting[n] for n in whole if whole[n] is None], fitting)
+    answered_whole = {
+        number: _answered_whole(fitting[number], obstacle, current, answers)
+        for number, obstacle in blocked.items()
+    }
+    left_out = (fitting[number] for number, edit in answered_whole.items() if edit is None)
+    unmade_moves = moves_tied_to(left_out, fitting)
     fitting = [edit for number, edit in enumerate(fitting) if number not in blocked]
     base, proposed = sides_of(fitting)
     present, near = {path: current[path] for path in base}, Nearby({}, [])
     if any(edit.moves for edit in fitting):
         near = Neighbourhood(index).around(present, proposed)
-    inside = {str(one.path): answers[one] for one in answers.keys() - blocked.values()}
-    rebased, obstacles = _rebased(index, fitting, present, near.files, options, inside)
+    text_answers = {str(one.path): answers[one] for one in answers.keys() - blocked.values()}
+    rebased, obstacles = _rebased(index, fitting, present, near.files, options, text_answers)
     obstacles = [one for one in blocked.values() if one not in answers] + obstacles
-    misled = {move for edit in fitting if edit.name in inside for move in _undone(edit, rebased)}
-    rebased, rewritten = (
-        [
-            e
-            for e in some
-            if e and e.moves.keys().isdisjoint(unmade | misled if e.is_repair else unmade)
-        ]
-        for some in (rebased, whole.values())
-    )
+    settled = (edit for edit in fitting if edit.name in text_answers)
+    moves_without_target = {move for edit in settled for move in _without_target(edit, rebased)}
+
+    def is_kept(edit: FileEdit) -> bool:
+        dropped = unmade_moves | moves_without_target if edit.is_repair else unmade_moves
+        return dropped.isdisjoint(edit.moves)
+
+    rebased = [*filter(is_kept, rebased)]
+    rewritten = [edit for edit in answered_whole.values() if edit and is_kept(edit)]
     rewritten_paths = sides_of(rewritten)[0]
     linking = (path for path in near.linking if path not in rewritten_paths)
     if linked := {} if obstacles else _read_all(vault, linking):
@@ -140,6 +144,7 @@ def _rebased(
             path=path,
             base=present[old_path] if old_path else None,
             proposed=merged.sources[path].content_of(contents[path]) if path else None,
+            # A deletion is never stamped, but a note that is spared one has new text.
             is_stamped=bool(path) and (edit.is_stamped or not edit.path),
         )
 
@@ -208,7 +213,9 @@ def _files_in_the_way(edits: Sequence[FileEdit], current: Contents) -> dict[int,
             gone = _whole_conflict(Reason.DELETED_AND_CHANGED, old, edit.base, None, edit.proposed)
             is_chained = old in wanting or (edit.path != old and edit.path in movers)
             is_impassable = is_chained or not is_note_path(old) or bool(edit.path and is_taken)
-            found[number] = Obstacle(message, old, (gone,), True, is_impassable)
+            found[number] = Obstacle(
+                message, old, (gone,), is_about_file=True, is_impassable=is_impassable
+            )
         elif edit.path and is_taken:
             found[number] = _name_taken(edit, current)
     stuck = [*found]
@@ -258,7 +265,7 @@ def moves_tied_to(left_out: Iterable[FileEdit], edits: Sequence[FileEdit]) -> se
     return moves
 
 
-def _undone(edit: FileEdit, results: Iterable[FileEdit]) -> Iterator[str]:
+def _without_target(edit: FileEdit, results: Iterable[FileEdit]) -> Iterator[str]:
     """The moves whose new heading or note the answers have taken away, so no link may follow."""
     result = next((one.proposed for one in results if one.path == edit.name), None)
     was, proposed, now = (
