@@ -1,7 +1,9 @@
 - id: notetree-check
   name: notetree check
-  description: Check notes, mind maps and project graphs.
-  entry: notetree check
+  description: Check notes, canvases, bases, mind maps and project graphs.
+  entry: notetree check --tracked
   language: python
-  files: '(?i)\.(md|markdown|smm|json)$'
+  files: '(?i)\.(md|markdown|canvas|base|smm|json)$'
   require_serial: true
+  # Otherwise warnings would be shown only beside an error.
+  verbose: true

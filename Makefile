@@ -39,6 +39,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.server_speed
 	$(BIN)/python -m benchmarks.search_speed
 	$(BIN)/python -m benchmarks.known_vaults
+	$(BIN)/python -m benchmarks.known_maps
 
 constraints:
 	$(PYTHON) -m venv --clear $(VENV)

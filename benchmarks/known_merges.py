@@ -247,12 +247,12 @@ def judge(merge: Case) -> Verdict:
     )
 
 
-def judge_clean(merge: Case, text: str) -> Verdict:
-    fault = next(differences(merge, text), "")
+def judge_clean(merge: Case, text: str, read: Callable[[str], Node] = read) -> Verdict:
+    fault = next(differences(merge, text, read), "")
     return Verdict(Outcome.WRONG if fault else Outcome.RIGHT, fault)
 
 
-def differences(merge: Case, text: str) -> Iterator[str]:
+def differences(merge: Case, text: str, read: Callable[[str], Node]) -> Iterator[str]:
     if merge.wanted is None:
         yield "the rules demand a conflict"
         return

@@ -20,6 +20,7 @@ def over_stdio(*arguments, **env):
     async def connect(_stack):
         return mcp.stdio_client(parameters, errlog=sys.__stderr__)
 
+    connect.arguments = arguments
     return connect
 
 
@@ -47,7 +48,20 @@ def talk(connect, script):
                 assert bool(result.is_error) == ("error" in reply)
                 return reply
 
-            assert client.server_capabilities.resources is None
+            has_vault = "--vault" in getattr(connect, "arguments", ())
+            assert (client.server_capabilities.resources is not None) == has_vault
             return await script(call, {tool.name for tool in (await client.list_tools()).tools})
+
+    return asyncio.run(run())
+
+
+def read_resources(connect):
+    """The text of each, by its address."""
+
+    async def run():
+        async with AsyncExitStack() as stack:
+            client = await stack.enter_async_context(mcp.Client(await connect(stack)))
+            uris = [one.uri for one in (await client.list_resources()).resources]
+            return {uri: (await client.read_resource(uri)).contents[0].text for uri in uris}
 
     return asyncio.run(run())

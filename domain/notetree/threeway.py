@@ -85,6 +85,7 @@ class Rule(StrEnum):
     SHARED_HEADING = "shared-heading"
     SET_MERGE = "set-merge"
     LATER_INSTANT = "later-instant"
+    FURTHER_STATE = "further-state"
     # A clash was settled by a choice. Here "ours" is this device's version, in a rebase too.
     KEPT_OURS = "kept-ours"
     KEPT_THEIRS = "kept-theirs"

@@ -19,7 +19,7 @@ from notetree.vault.copy_names import find_copies
 from notetree.vault.findings import Located, added_findings, with_lost_notes
 from notetree.vault.snapshot import Snapshot, Tracker, text_at, untracked
 from notetree_plugin.files import invalid_settings, read_yaml_file
-from notetree_plugin.linked_vault import LinkedVault
+from notetree_plugin.linked_vault import LinkedVault, Part
 from notetree_plugin.merge_settings import read_rules, read_settings
 from notetree_plugin.settings import owner_scope
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from notetree.formats.graph_vocabulary import Vocabulary
 
 CODE_DOMAIN = "muse-code-domain"
+_OWN_VOCABULARY = "config/umtri.yaml"
 _COPY, _POSSIBLE_COPY = "conflict-copy", "possible-copy"
 
 
@@ -46,9 +47,8 @@ class Rules:
     def __init__(
         self, root: Path, vocabulary: Path | None = None, skip: Collection[str] = ()
     ) -> None:
-        own = root / "config" / "umtri.yaml"
-        self._file = vocabulary or (own if own.is_file() else None)
-        if self._file:
+        self._root, self._file = root, vocabulary
+        if vocabulary or (root / _OWN_VOCABULARY).is_file():
             # A mistake in it is reported even if there is no graph.
             _ = self._vocabulary
         path, values = read_settings(root)
@@ -80,20 +80,25 @@ class Rules:
 
     @cached_property
     def _vocabulary(self) -> "Vocabulary":
-        from pydantic import ValidationError
+        return load_vocabulary(self._root, self._file)
 
-        from notetree.formats.graph_vocabulary import Vocabulary
-        from notetree.records.javascript import json_of
 
-        values = read_yaml_file(Path(__file__).with_name("umtri.yaml"))
-        values |= read_yaml_file(self._file) if self._file else {}
-        try:
-            return Vocabulary.model_validate(json_of(values))
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise invalid_settings(
-                self._file or Path(), f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
-            ) from None
+def load_vocabulary(root: Path, file: Path | None = None) -> "Vocabulary":
+    """Ours, with the keys of `file` or else of the vault's own."""
+    from pydantic import ValidationError
+
+    from notetree.formats.graph_vocabulary import Vocabulary
+    from notetree.records.javascript import json_of
+
+    own = file or root / _OWN_VOCABULARY
+    values = read_yaml_file(Path(__file__).with_name("umtri.yaml"))
+    values |= read_yaml_file(own) if file or own.is_file() else {}
+    try:
+        return Vocabulary.model_validate(json_of(values))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"]))
+        raise invalid_settings(own, f"{where}: {problem['msg']}") from None
 
 
 class VaultChecker:
@@ -118,6 +123,11 @@ class VaultChecker:
     @classmethod
     def on_disk(cls, vault: LinkedVault, rules: Rules) -> "VaultChecker":
         return cls(vault, rules, vault.current, vault.disk, vault.obsidian_files())
+
+    @classmethod
+    def tracked(cls, vault: LinkedVault, rules: Rules, named: Collection[str]) -> "VaultChecker":
+        files = vault.without_untracked(named)
+        return cls(vault, rules, files, Part(vault.disk, files.versions), vault.obsidian_files())
 
     @classmethod
     def staged(cls, vault: LinkedVault, rules: Rules) -> "VaultChecker":

@@ -6,7 +6,7 @@ and submodules) and what a sparse checkout leaves off the disk.
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -120,7 +120,13 @@ class LinkedVault:
         return _Joined(self.disk, self._absent) if self._absent else self.disk
 
     def with_unversioned(self, stored: Snapshot) -> Snapshot:
-        return _Joined(stored, self.current, self._unversioned)
+        return _Joined(stored, Part(self.current, self._unversioned))
+
+    def without_untracked(self, but: Collection[str]) -> Snapshot:
+        """The files as they are, less those that git could track and does not."""
+        assert self.git, "the vault was opened in git"
+        staged = self.git.index_snapshot(self.scope).versions
+        return Part(self.current, {*staged, *self._unversioned, *but})
 
     def obsidian_files(self, stored: Callable[[FileFilter], Snapshot] | None = None) -> Snapshot:
         """Obsidian's own settings and styles, which are no part of the vault."""
@@ -160,13 +166,20 @@ class LinkedVault:
         return hashlib.sha256(data).hexdigest()
 
 
-class _Joined:
-    """The files of `first`, and those of `second`, or some of them, that it lacks."""
+class Part:
+    """Some files of a snapshot."""
 
-    def __init__(self, first: Snapshot, second: Snapshot, some: set[str] | None = None) -> None:
+    def __init__(self, whole: Snapshot, paths: Container[str]) -> None:
+        self.versions = {path: one for path, one in whole.versions.items() if path in paths}
+        self.is_note, self.read = whole.is_note, whole.read
+
+
+class _Joined:
+    """The files of `first`, and those of `second` that it lacks."""
+
+    def __init__(self, first: Snapshot, second: Snapshot) -> None:
         self._first, self._second = first, second
-        added = {p: one for p, one in second.versions.items() if some is None or p in some}
-        self.versions = {**added, **first.versions}
+        self.versions = {**second.versions, **first.versions}
 
     def is_note(self, path: str) -> bool:
         return (self._first if path in self._first.versions else self._second).is_note(path)

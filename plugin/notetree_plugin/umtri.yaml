@@ -32,3 +32,9 @@ file_extensions: [cjs, css, go, html, java, js, jsx, kt, mjs, py, rb, rs, scss, 
 promotion_words: [
   global, route-independent, splash, 라우트 비종속, 모든 라우트, 스플래시, 재사용 자산, 전 화면, 전역,
 ]
+# For work-log-label: a label's first word, and its end.
+work_log_starts: [
+  added, bugfix, changed, deleted, fix, fixed, fixes, fixing, hotfix, implemented, improved, migrated, moved,
+  patched, refactor, refactored, refactoring, removed, renamed, replaced, reverted, rewrote, updated, upgraded,
+]
+work_log_endings: [개선, 리팩터링, 리팩토링, 수정, 작업, 추가]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agents import over_stdio, talk
+from agents import over_stdio, read_resources, talk
 from fake_muse import FakeMuse
 from notetree_plugin.muse.plugin import KnowtationPlugin
 from support import graph, node, outside_file, write
@@ -237,3 +237,111 @@ def test_a_broken_canvas_can_still_be_compared_with_another_file(notetree, here)
     write(here, {"a.canvas": '{"nodes": []}', "b.canvas": '{"nodes": [oops'})
     code, out, _ = notetree("diff", "a.canvas", "b.canvas")
     assert (code, "oops" in out) == (0, True)
+
+
+def codes(notetree, *arguments):
+    found = notetree("check", "--json", *arguments).json["findings"]
+    return sorted((one["code"], one["severity"], one.get("target")) for one in found)
+
+
+def test_a_map_gets_the_container_that_its_name_calls_for(notetree, here):
+    write(here, {"o.txt": '{"title": "T", "outline": [{"text": "A", "sourceRefs": ["p. 3"]}]}'})
+    for name, key in (("a.smm", "root"), ("a.json", "root"), ("a.MINDMAP.json", "data")):
+        assert notetree("mindmap", "o.txt", "-o", name).code == 0
+        root = json.loads((here / name).read_text())[key]
+        assert (root["data"]["text"], root["children"][0]["data"]["sourceRefs"]) == ("T", ["p. 3"])
+    assert codes(notetree) == []
+    (here / "a.MINDMAP.json").rename(here / "b.smm")
+    (here / "a.smm").rename(here / "b.mindmap.json")
+    assert codes(notetree, "b.smm") == [("wrong-container", "error", None)]
+    assert codes(notetree, "b.mindmap.json") == [("wrong-container", "warning", None)]
+
+
+def test_check_reports_what_umtri_forbids(notetree, here):
+    seasons = [
+        {"id": "old", "state": "past", "grownAt": "2031-01-01T00:00:00Z"},
+        *(
+            {"id": name, "state": state}
+            for name, state in zip("xyz", ("now", "now", "?"), strict=True)
+        ),
+    ]
+    bugs = [{"id": "b", "seq": 1, "status": "open"}, {"id": "c", "seq": 1, "status": "done"}]
+    built = {"metadata": {"implements": ["a.js"]}}
+    nodes = [
+        ("late", "leaf", None, {"season": "old", "sproutedAt": "2031-02-01T00:00:00Z", **built}),
+        ("lost", "leaf", None, {"season": "nope", **built}),
+        *(
+            (label, "leaf", None, built)
+            for label in ("Fixed the login", "2월 작업", "Fixed-rate loan")
+        ),
+    ]
+    write(here, {"g.json": graph(*nodes, seasons=seasons, bugs=bugs)})
+    assert codes(notetree) == [
+        ("closed-season", "warning", "late"),
+        ("duplicate-bug-number", "error", "c"),
+        ("two-current-seasons", "error", "y"),
+        ("unknown-season", "error", "lost"),
+        ("unknown-status", "error", "c"),
+        ("unknown-status", "warning", "z"),
+        ("work-log-label", "info", "2월 작업"),
+        ("work-log-label", "info", "Fixed the login"),
+    ]
+
+
+def test_the_diff_warns_of_a_bug_that_jumped(notetree, here):
+    def bugs(*statuses):
+        listed = [{"id": f"b{k}", "status": status} for k, status in enumerate(statuses)]
+        return graph(("a", "leaf", None), bugs=listed)
+
+    write(here, {"a.json": bugs("open", "resolved", "open", "in_progress")})
+    write(here, {"b.json": bugs("resolved", "open", "in_progress", "closed", "resolved")})
+    warnings = notetree("diff", "a.json", "b.json", "--json").json["warnings"]
+    assert [(one["code"], one["target"]) for one in warnings] == [
+        ("skipped-status", "b0"),
+        ("reopened-bug", "b1"),
+    ]
+
+
+def test_the_vocabulary_is_a_resource_with_the_vaults_words_and_no_note(here):
+    write(here, {"a.md": "# Private", "config/umtri.yaml": "jargon: [gizmo]"})
+    (text,) = read_resources(over_stdio("--vault", here)).values()
+    assert ("`gizmo`" in text, "`handler`" in text, "Private" in text) == (True, False, False)
+
+
+def test_an_agent_edits_a_map_at_its_revision_and_only_where_allowed(here):
+    write(here, {"other.smm": MAP, "maps/g.json": MAP})
+    outline = [{"text": "A", "sourceRefs": [{"page": 3}]}, {"text": "B"}]
+    operations = [
+        {"op": "add", "parent": "root", "index": 0, "text": "N", "children": [{"text": "M"}]},
+        {"op": "move", "node": "node_1", "parent": [0]},
+        {"op": "change", "node": "node_1", "text": "Z"},
+        {"op": "delete", "node": "node_2"},
+    ]
+
+    async def allowed(call, _names):
+        built = await call("build_mindmap", title="T", outline=outline, path="maps/a.smm")
+        edit = {"path": "maps/a.smm", "revision": built["revision"]}
+        failed = await call("edit_mindmap", **edit, operations=[*operations, operations[-1]])
+        assert failed == {"error": "operations.4: the map has no such node", "code": "NOT_FOUND"}
+        edited = await call("edit_mindmap", **edit, operations=operations)
+        assert (await call("edit_mindmap", **edit, operations=operations))["code"] == "CONFLICT"
+        got = await call("get_mindmap", path="maps/a.smm", scope="full_envelope")
+        assert (got["summary"], got["revision"]) == (
+            "- T\n  - N\n    - M\n    - Z",
+            edited["revision"],
+        )
+        (added,) = got["envelope"]["root"]["children"]
+        assert [added["data"]["uid"]] == edited["added"]
+        assert added["children"][1]["data"]["sourceRefs"] == [{"page": 3}]
+        assert "title" in (await call("build_mindmap", outline=outline))["error"]
+        for path in ("other.smm", "maps/g.json", "maps/../other.smm"):
+            revision = (await call("get_mindmap", path="other.smm"))["revision"]
+            deletion = [{"op": "delete", "node": "a"}]
+            reply = await call("edit_mindmap", path=path, revision=revision, operations=deletion)
+            assert reply["code"] == "INVALID_PATH"
+
+    async def not_allowed(_call, names):
+        assert "edit_mindmap" not in names
+
+    talk(over_stdio("--vault", here, "--allow-write", "maps"), allowed)
+    talk(over_stdio("--vault", here), not_allowed)

@@ -1,8 +1,12 @@
 """`check` as a gate, and the diff for a pull request."""
 
 import re
+from functools import partial
 
-from support import write
+import yaml
+
+from notetree.formats.registry import DOCUMENT_SUFFIXES
+from support import ROOT, write
 
 OBSIDIAN = {".obsidian/app.json": "{}"}
 
@@ -96,3 +100,18 @@ def test_an_old_fault_that_follows_its_note_is_not_new(repo, notetree):
     notetree("mv", "B", "E")
     assert (repo.read("c.md"), new_since(notetree, "HEAD")) == ("[[E#Nope]]", [])
     assert notetree("diff", "--json").json["warnings"] == []
+
+
+def test_the_hook_takes_any_name_counts_only_tracked_notes_and_shows_warnings(repo, notetree):
+    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    run = partial(notetree, *hook["entry"].split()[1:])
+    repo.commit({"old.md": "[x](gone.md)", ".gitignore": "own.md"})
+    write(repo.root, {"-todo.md": "[a](own.md) [b](old.md)", "a.md": "[n](new.md)"})
+    repo.git("add", ".")
+    write(repo.root, {"new.md": "", "own.md": ""})
+    assert run("--skip", "doubled-key", "-todo.md")[:2] == (0, "1 file checked: nothing is wrong\n")
+    assert (run("a.md").code, notetree("check", "a.md").code) == (1, 0)
+    # With --all-files or --files, pre-commit also names what is unchanged or untracked.
+    assert (run("old.md").code, run("a.md", "new.md").code) == (1, 0)
+    assert hook["verbose"]
+    assert all(re.search(hook["files"], f"a{suffix}") for suffix in DOCUMENT_SUFFIXES)

@@ -5,6 +5,9 @@ import json
 import pytest
 
 from notetree import NotetreeError, diff_text, merge_text
+from notetree.formats.registry import merge_bytes
+from notetree.merge.options import MergeOptions, Take
+from notetree.threeway import Sides
 from support import graph
 
 APP, A, B = ("app", "trunk", None), ("a", "limb", "app"), ("b", "limb", "app")
@@ -143,3 +146,73 @@ def test_a_graph_under_a_mind_maps_name_is_still_a_graph():
     nodes = [(name, "leaf", None) for name in "abc"]
     texts = graph(nodes[0]), graph(*nodes[:2]), graph(nodes[0], nodes[2])
     assert merge_text(*texts, path="a.smm").text == graph(*nodes)
+
+
+def listing(kind, **fields):
+    ends = {"source": "a", "target": "b", "start": "a", "end": "b"}
+    return graph(APP, A, B, **{kind: [{"id": "x", "label": "L", **ends, **fields}]})
+
+
+@pytest.mark.parametrize("kind", ["edges", "apis", "bugs", "seasons"])
+@pytest.mark.parametrize("swap", [False, True])
+def test_every_record_is_removed_as_a_node_is(kind, swap):
+    base, removed, edited = listing(kind), listing(kind, **GONE), listing(kind, label="M")
+    changes = diff_text(*[base, removed][:: -1 if swap else 1]).changes
+    assert [(c.kind.verb, c.field) for c in changes] == [
+        ("added" if swap else "removed", f"{kind}.x")
+    ]
+    sides = [removed, edited][:: -1 if swap else 1]
+    assert [conflict.field for conflict in merge_text(base, *sides).conflicts] == [f"{kind}.x"]
+    assert merge_text(base, removed, listing(kind, **LATER)).clean
+    assert merge_text(base, listing(kind, label="M", **GONE), edited).clean
+    files = Sides(*(text.encode() for text in (base, *sides)))
+    for take, is_kept in ((Take.OURS, swap), (Take.THEIRS, not swap), (Take.BOTH, True)):
+        _, result = merge_bytes(files, "g.json", MergeOptions(take=take))
+        assert (result.clean, not json.loads(result.text)[kind][0]["removedAt"]) == (True, is_kept)
+
+
+@pytest.mark.parametrize(
+    ("base", "ours", "theirs", "want"),
+    [
+        ("open", "in_progress", "resolved", "resolved"),
+        ("open", "closed", "in_progress", "closed"),
+        ("open", "closed", "resolved", None),
+        ("in_progress", "open", "resolved", None),
+        ("resolved", "open", "in_progress", None),
+        ("open", "wontfix", "resolved", None),
+    ],
+)
+def test_of_two_steps_forward_the_further_stands(base, ours, theirs, want):
+    result = merge_text(*(listing("bugs", status=status) for status in (base, ours, theirs)))
+    assert (result.text if result.clean else None) == (want and listing("bugs", status=want))
+
+
+def test_two_bugs_cannot_take_one_number():
+    def bugs(**numbers):
+        return graph(APP, bugs=[{"id": name, "seq": seq} for name, seq in numbers.items()])
+
+    assert not merge_text(bugs(a=1), bugs(a=1, b=2), bugs(a=1, c=2)).clean
+    assert merge_text(bugs(a=1), bugs(a=1, b=2), bugs(a=1, c=3)).text == bugs(a=1, b=2, c=3)
+
+
+def in_season(*nodes, closed=False, **project):
+    seasons = [{"id": "s", "state": "past"}] * closed + [{"id": "st"[closed], "state": "now"}]
+    records = [(*node[:3], {"season": "s", **dict(*node[3:])}) for node in nodes]
+    return graph(*records, seasons=seasons, project=project)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "is_allowed"),
+    [
+        ((APP, A, B, ("c", "leaf", "a")), False),
+        ((APP, A, ("b", "limb", "a")), False),
+        ((APP, A, ("b", "twig", "app")), False),
+        ((APP, A, (*B, {"label": "Better", "description": "More."})), True),
+        ((APP, A, (*B, GONE)), True),
+    ],
+)
+def test_a_closed_season_keeps_its_shape_unless_the_project_is_transplanting(nodes, is_allowed):
+    base, side = in_season(APP, A, B), in_season(*nodes)
+    assert merge_text(base, in_season(APP, A, B, closed=True), side).clean == is_allowed
+    assert merge_text(base, side, in_season(APP, A, B, closed=True)).clean == is_allowed
+    assert merge_text(base, side, in_season(APP, A, B, closed=True, transplanting=True)).clean

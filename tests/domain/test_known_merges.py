@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks import known_maps
 from benchmarks.known_merges import (
     COMPATIBLE_TARGET,
     Case,
@@ -14,6 +15,7 @@ from benchmarks.known_merges import (
     work_out,
 )
 from benchmarks.known_trees import read
+from notetree import MergeResult
 
 Judged = list[tuple[Case, Verdict]]
 
@@ -123,3 +125,18 @@ def test_the_judge_catches_a_broken_conflict(result: str, fault: str) -> None:
     verdict = judge_conflict(merge, result)
     assert verdict.outcome is (Outcome.BROKEN if fault else Outcome.CONFLICT)
     assert verdict.fault.startswith(fault)
+
+
+@pytest.mark.parametrize("shape", known_maps.SHAPES)
+def test_known_merges_of_maps_and_graphs_are_right(shape: str) -> None:
+    judged = [(merge := known_maps.case(n, shape), known_maps.judge(merge)) for n in range(250)]
+    assert faults(judged, Outcome.WRONG) == faults(judged, Outcome.BROKEN) == {}
+    merged = [verdict.outcome is Outcome.RIGHT for merge, verdict in judged if merge.compatible]
+    assert sum(merged) / len(merged) >= 0.9
+
+
+@pytest.mark.parametrize("shape", known_maps.SHAPES)
+def test_the_judge_of_maps_catches_a_merge_that_keeps_one_side(shape, monkeypatch) -> None:
+    monkeypatch.setattr(known_maps, "merge_text", lambda _base, ours, _theirs: MergeResult(ours))
+    outcomes = [known_maps.judge(known_maps.case(n, shape)).outcome for n in range(30)]
+    assert outcomes.count(Outcome.WRONG) >= 25

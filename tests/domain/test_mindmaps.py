@@ -390,3 +390,7 @@ def test_a_result_that_lost_a_node_is_refused(monkeypatch):
 def test_a_field_rule_in_a_nodes_note_passes_the_check():
     sides = [node("R", note=f"---\nupdated: 2031-0{n}-0{n}\n---\nText.\n") for n in (1, 2, 3)]
     assert merged(*sides) == (sides[2], [])
+
+
+def test_a_line_to_an_old_id_does_not_dangle():
+    assert findings(node("R", node("B", id="7"), associativeLineTargets=["7"])) == []

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from notetree.errors import NotetreeError
+from notetree.formats.graph_vocabulary import describe_vocabulary
 from notetree.paths import vault_path
 from notetree.render.diff_json import diff_report
 from notetree.text.words import nfc
@@ -24,6 +25,7 @@ from notetree_bridge.agents.tools import (
     NoteArguments,
     Reply,
     ResolveArguments,
+    Resource,
     SectionArguments,
     Tool,
     ToolError,
@@ -31,6 +33,7 @@ from notetree_bridge.agents.tools import (
     in_thread,
 )
 from notetree_bridge.search.history import VaultHistory
+from notetree_plugin.checking import load_vocabulary
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.history.states import WORKING
 from notetree_plugin.linked_vault import likely_dialect
@@ -84,6 +87,14 @@ class LocalTools:
                 in_thread(self._resolve),
             ),
             *MapTools(self.vault, writable).table,
+        ]
+        self.resources = [
+            Resource(
+                "notetree://rules/vocabulary",
+                "vocabulary",
+                "How to shape and word an Umtri project graph so that it passes notetree check.",
+                lambda: describe_vocabulary(load_vocabulary(self.vault.root)),
+            )
         ]
 
     def check(self, name: str, arguments: dict[str, Any]) -> None:

@@ -2,39 +2,103 @@
 
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
 from itertools import accumulate, takewhile
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from notetree.errors import NotetreeError
+from notetree.formats.format import File
 from notetree.formats.mindmap import FORMAT as MIND_MAP
-from notetree.formats.mindmap import envelope, envelope_text, summary_lines
+from notetree.formats.mindmap_editing import MapEditor, given_outline, map_text
 from notetree.formats.mindmap_reader import root_node
 from notetree.formats.registry import identify, is_data_file, named_by
 from notetree.limits import check_note_size
+from notetree.markdown.model import Section
 from notetree.paths import invalid_path, vault_path
 from notetree.records.json_text import dumped
+from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.words import nfc
 from notetree_bridge.agents.tools import Arguments, Reply, Tool, in_thread
 from notetree_plugin.replace import replace_if_unchanged
-from notetree_plugin.vault import Vault
+from notetree_plugin.vault import Vault, note_not_found
 
 _MAP_BUDGET, _SUMMARY_BUDGET = 200_000, 20_000
+
+Address = Annotated[
+    str | list[NonNegativeInt],
+    Field(description="A uid, or positions from the root: [] is the root, [0] its first child."),
+]
+Index = Annotated[
+    NonNegativeInt | None, Field(description="Its position among the children. Default: last.")
+]
+Sources = Annotated[list[Any] | None, Field(description="Kept on the node as they are given.")]
 
 
 class FetchArguments(Arguments):
     path: str = Field(description="The map, relative to the vault: .mindmap.json, .smm or .json.")
     whole: bool = Field(default=False, description="The whole file, and not just its root node.")
+    scope: Literal["tree", "full_envelope"] = Field(
+        default="tree", description="full_envelope is the same as whole."
+    )
 
 
 class BuildArguments(Arguments):
-    outline: dict[str, Any] = Field(description='{"text": "…", "children": [the same]}')
+    outline: dict[str, Any] | list[Any] = Field(
+        description='The root, or with a title its children. Each is {"text": "…", '
+        '"children": [the same], "sourceRefs": […]}.'
+    )
+    title: str | None = Field(default=None, description="The root's text, if outline is a list.")
+    sourceRefs: Sources = None  # noqa: N815 - MNote's name
 
 
 class WriteArguments(BuildArguments):
-    path: str | None = Field(default=None, description="A new .mindmap.json file to save it as.")
+    path: str | None = Field(
+        default=None, description="A new file: .mindmap.json for MNote, .smm for simple-mind-map."
+    )
+
+
+class Add(Arguments):
+    op: Literal["add"]
+    parent: Address
+    index: Index = None
+    text: str
+    children: list[Any] | None = Field(default=None, description="As in an outline.")
+    sourceRefs: Sources = None  # noqa: N815
+
+
+class Change(Arguments):
+    """What is not given stays. An empty note or list is removed."""
+
+    op: Literal["change"]
+    node: Address
+    text: str | None = Field(default=None, description="Plain text, in place of any formatting.")
+    note: str | None = None
+    tag: list[str] | None = None
+    sourceRefs: Sources = None  # noqa: N815
+
+
+class Move(Arguments):
+    op: Literal["move"]
+    node: Address
+    parent: Address
+    index: Index = None
+
+
+class Delete(Arguments):
+    op: Literal["delete"]
+    node: Address
+
+
+class EditArguments(Arguments):
+    path: str = Field(description="The map, relative to the vault: .mindmap.json or .smm.")
+    revision: str = Field(description="As get_mindmap, build_mindmap or the last edit gave it.")
+    operations: list[Annotated[Add | Change | Move | Delete, Field(discriminator="op")]] = Field(
+        min_length=1, max_length=200, description="Applied in order: all of them, or none."
+    )
 
 
 class MapTools:
@@ -45,37 +109,36 @@ class MapTools:
         self._writable = [
             notes.root if name == "." else notes.root / nfc(vault_path(name)) for name in writable
         ]
-        building = "Build an MNote mind map from an outline"
+        folders = ", ".join(writable)
+        saving = f", and save it in: {folders}" if writable else ". Saving is turned off."
         self.table = [
             Tool(
                 "get_mindmap",
-                "A mind map, with a Markdown summary of it.",
+                "A mind map, with its revision and a Markdown summary of it.",
                 FetchArguments,
                 in_thread(self._fetch),
             ),
             Tool(
                 "build_mindmap",
-                f"{building}, and save it in: {', '.join(writable)}",
-                WriteArguments,
+                f"Build a mind map from an outline{saving}",
+                WriteArguments if writable else BuildArguments,
                 in_thread(self._build),
-                read_only=False,
-            )
-            if writable
-            else Tool(
-                "build_mindmap",
-                f"{building}. Saving is turned off.",
-                BuildArguments,
-                in_thread(self._build),
+                read_only=not writable,
             ),
         ]
+        if writable:
+            editing = f"Add, change, move and delete nodes of a mind map in: {folders}"
+            run = in_thread(self._edit)
+            self.table.append(
+                Tool("edit_mindmap", editing, EditArguments, run, read_only=False, can_erase=True)
+            )
 
     def _fetch(self, given: FetchArguments) -> Reply:
-        found, (file,) = identify(given.path, self._vault.read_note(given.path))
-        if found is not MIND_MAP:
-            raise NotetreeError(f"it is {found.noun}, not a mind map")
-        lines = list(summary_lines(found.read(file).root))
+        file = _map_file(given.path, self._vault.read_note(given.path))
+        is_whole = given.whole or given.scope == "full_envelope"
+        lines = list(_summary_lines(MIND_MAP.read(file).root))
         shown = lines[: len([*takewhile(_SUMMARY_BUDGET.__gt__, accumulate(map(len, lines)))])]
-        content = dumped(file.json if given.whole else root_node(file.json))
+        content = dumped(file.json if is_whole else root_node(file.json))
         is_long = len(content) > _MAP_BUDGET
         omitted = {
             name: count
@@ -84,22 +147,88 @@ class MapTools:
         }
         return {
             "path": vault_path(given.path),
-            "envelope" if given.whole else "root": None if is_long else json.loads(content),
+            "revision": _revision(file.text),
+            "envelope" if is_whole else "root": None if is_long else json.loads(content),
             "summary": "\n".join(shown),
             "truncated": bool(omitted),
             "omitted": omitted,
         }
 
     def _build(self, given: BuildArguments) -> Reply:
+        outline = given_outline(given.outline, given.title, given.sourceRefs)
         if not (isinstance(given, WriteArguments) and given.path):
-            return {"envelope": envelope(given.outline), "path": None}
-        file, existing = self._vault.read_for_writing(given.path)
+            return {"envelope": json.loads(map_text(outline)), "path": None}
+        file, existing = self._open_for_writing(given.path)
+        text = map_text(outline, file.name)
+        if existing is not None or not _save(file, None, text):
+            raise NotetreeError("that file exists, and is never overwritten", "CONFLICT")
+        path = vault_path(given.path)
+        return {"envelope": json.loads(text), "path": path, "revision": _revision(text)}
+
+    def _edit(self, given: EditArguments) -> Reply:
+        file, existing = self._open_for_writing(given.path)
+        if existing is None:
+            raise note_not_found(vault_path(given.path))
+        stale = NotetreeError("the map has changed since that revision; get it again", "CONFLICT")
+        if _revision(text := decode_note(existing)) != given.revision:
+            raise stale
+        editor, added = MapEditor(_map_file(file.name, text).text, lambda: str(uuid.uuid4())), []
+        for position, operation in enumerate(given.operations):
+            try:
+                added += _apply(operation, editor)
+            except NotetreeError as error:
+                raise NotetreeError(f"operations.{position}: {error}", error.code) from None
+        if not _save(file, existing, text := editor.text()):
+            raise stale
+        return {"path": vault_path(given.path), "revision": _revision(text), "added": added}
+
+    def _open_for_writing(self, path: str) -> tuple[Path, bytes | None]:
+        file, existing = self._vault.read_for_writing(path)
         is_map = (named := named_by(file.name)) and named.load() is MIND_MAP
         if not (is_map and any(map(file.is_relative_to, self._writable))):
             raise invalid_path(
-                "a map is saved as .mindmap.json, in a folder that the operator allows"
+                "a map is saved as .mindmap.json or .smm, in a folder that the operator allows"
             )
-        check_note_size(len(data := envelope_text(given.outline).encode()))
-        if existing is not None or not replace_if_unchanged(file, None, data, uuid.uuid4().hex):
-            raise NotetreeError("that file exists, and is never overwritten", "CONFLICT")
-        return {"envelope": envelope(given.outline), "path": vault_path(given.path)}
+        return file, existing
+
+
+def _apply(operation: Add | Change | Move | Delete, editor: MapEditor) -> list[str]:
+    """Gives the uid of the node that it added, if it did."""
+    values = operation.model_dump(exclude={"op", "node", "parent", "index"}, exclude_none=True)
+    match operation:
+        case Add():
+            return [editor.add(operation.parent, operation.index, values)]
+        case Change():
+            editor.change(operation.node, values)
+        case Move():
+            editor.move(operation.node, operation.parent, operation.index)
+        case Delete():
+            editor.delete(operation.node)
+    return []
+
+
+def _map_file(path: str, text: str) -> File:
+    found, (file,) = identify(path, text)
+    if found is not MIND_MAP:
+        raise NotetreeError(f"it is {found.noun}, not a mind map")
+    if not MIND_MAP.fits(file):
+        raise NotetreeError("it is not a mind map")
+    return file
+
+
+def _save(file: Path, existing: bytes | None, text: str) -> bool:
+    """False if the file is no longer as it was read. What could not be read back is refused."""
+    check_note_size(len(data := encoded(text, encoding_of(existing or b""))))
+    MIND_MAP.read(File(text, file.name))
+    return replace_if_unchanged(file, existing, data, uuid.uuid4().hex)
+
+
+def _revision(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:16]
+
+
+def _summary_lines(section: Section, depth: int = 0) -> Iterator[str]:
+    """A map's nodes as a Markdown list."""
+    for child in section.children:
+        yield f"{'  ' * depth}- {child.heading}"
+        yield from _summary_lines(child, depth + 1)

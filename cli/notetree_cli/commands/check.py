@@ -12,11 +12,13 @@ import typer
 from notetree import NotetreeError
 from notetree.errors import without_position
 from notetree.formats.format import Finding, Severity
+from notetree.formats.registry import is_document_path
 from notetree.text.lines import counted, printable
 from notetree.text.words import nfc
 from notetree.tree.node import place
 from notetree.vault.findings import Located
 from notetree_cli.output import Colour, is_coloured, print_json, say, track
+from notetree_cli.usage import PlainCommand
 from notetree_plugin.checking import Rules, VaultChecker
 from notetree_plugin.discovery import open_vault
 from notetree_plugin.linked_vault import LinkedVault
@@ -26,6 +28,16 @@ from notetree_plugin.settings import vault_root
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
 
+class Command(PlainCommand):
+    """A hook is given file names as they are, and `-todo.md` would be taken for an option."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        def is_file(name: str) -> bool:
+            return name.startswith("-") and is_document_path(name) and os.path.lexists(name)
+
+        return super().parse_args(ctx, [f"./{one}" if is_file(one) else one for one in args])
+
+
 def check(
     paths: Annotated[
         list[Path] | None,
@@ -33,6 +45,9 @@ def check(
     ] = None,
     staged: Annotated[
         bool, typer.Option("--staged", help="Check what git's next commit would change.")
+    ] = False,
+    tracked: Annotated[
+        bool, typer.Option("--tracked", help="Take files that git does not track yet as missing.")
     ] = False,
     since: Annotated[
         str | None,
@@ -74,8 +89,11 @@ def check(
         rules = Rules(root, vocabulary, skip or ())
         if fix:
             _fix(root, rules, wanted, color if dry_run else None)
-        with open_vault(root, in_git=staged) as vault:
-            checker = (VaultChecker.staged if staged else VaultChecker.on_disk)(vault, rules)
+        with open_vault(root, in_git=staged or tracked) as vault:
+            if tracked and not staged:
+                checker = VaultChecker.tracked(vault, rules, wanted)
+            else:
+                checker = (VaultChecker.staged if staged else VaultChecker.on_disk)(vault, rules)
             own = _findings(vault, rules, checker, wanted, staged, since)
         if "." in wanted and not (staged or since) and (warning := domain_warning(root)):
             own.insert(0, (".muse/repo.json", warning))

@@ -30,7 +30,7 @@ def mcp(
         list[str] | None,
         typer.Option(
             metavar="FOLDER",
-            help="With --vault, let new mind maps be saved here. Repeat it for several.",
+            help="With --vault, let mind maps be saved and edited here. Repeat it for several.",
         ),
     ] = None,
     host: Host = "127.0.0.1",
@@ -46,7 +46,7 @@ def mcp(
 
         tools = LocalTools(vault, allow_write or ())
         warn_of_unmatched_entries({"default": vault})
-        asyncio.run(serve_stdio(make_server(tools)))
+        asyncio.run(serve_stdio(make_server(tools, tools.resources)))
     elif hub and not vault and port is None:
         from notetree_bridge.agents.hub_client import HubClient
         from notetree_bridge.agents.remote import RemoteTools

@@ -8,7 +8,7 @@ import typer
 
 from notetree import NotetreeError
 from notetree.errors import UnknownFormatError
-from notetree.formats.mindmap import envelope_text, outline_of
+from notetree.formats.mindmap_editing import given_outline, map_text, outline_of
 from notetree.formats.registry import is_document_path, read_document
 from notetree.markdown.parse import is_note_path
 from notetree.records.json_text import load
@@ -24,18 +24,23 @@ def mindmap(
     ],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write the map here, not to stdout."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write it here: .smm for simple-mind-map, .mindmap.json for MNote.",
+        ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
 ) -> None:
-    """Make an MNote mind map of a note's headings."""
+    """Make a mind map of a note's headings."""
     text = decode_note(read_named_note(note, str(note)))
     if output and output.exists() and output.samefile(note):
         raise NotetreeError(f"{output} is the note itself; name another file", "USAGE_ERROR")
     if output and output.is_file() and output.stat().st_size and not force:
         raise NotetreeError(f"{output} exists; give --force to replace it", "USAGE_ERROR")
     try:
-        data = envelope_text(_outline(text, note.name)).encode()
+        data = map_text(_outline(text, note.name), output.name if output else "").encode()
     except NotetreeError as error:
         raise NotetreeError(f"{note}: {error}", error.code) from None
     if output:
@@ -50,4 +55,6 @@ def _outline(text: str, name: str) -> object:
     with suppress(UnknownFormatError):
         if text.strip() or is_note_path(name):
             return outline_of(read_document(text, name))
-    return load(text)
+    if isinstance(given := load(text), dict) and "outline" in given:
+        return given_outline(given["outline"], given.get("title"), given.get("sourceRefs"))
+    return given

@@ -19,9 +19,9 @@ from notetree.markdown.tree import VERBATIM, TextNode, match_notes, tree_of
 from notetree.text.align import heaviest_ascending
 from notetree.text.lines import trimmed, with_lf
 from notetree.text.words import best_pairs, likeness, shingles
-from notetree.tree.match import RELATED, SIMILAR, Matching
+from notetree.tree.match import RELATED, SIMILAR
 from notetree.tree.moves import moved_nodes
-from notetree.tree.node import Tree, walk
+from notetree.tree.node import Matching, Tree, walk
 
 _DONE = ("[x]", "[X]", "DONE")
 _NO_SECTION = Section(0, "", (), "", "", (), (), (), ())

@@ -21,7 +21,8 @@ class _Use(NamedTuple):
 
 
 def link_changes(old: Section, new: Section, path: str) -> Iterator[Change]:
-    if old.links == new.links and old.media == new.media:
+    was, now = ([(one, one.is_shown) for one in section.media] for section in (old, new))
+    if old.links == new.links and was == now:
         return
     for before, after in _paired(_uses(old), _uses(new)):
         latest = next(use for use in (after, before) if use)
@@ -30,8 +31,10 @@ def link_changes(old: Section, new: Section, path: str) -> Iterator[Change]:
         old_target = public_destination(before.link, path) if before else None
         if before and after:
             caption_origin = after.caption_origin or before.caption_origin or origin
-            for (aspect, was), (_, now) in zip(before.aspects, after.aspects, strict=True):
-                if was != now:
+            for (aspect, old_text), (_, new_text) in zip(
+                before.aspects, after.aspects, strict=True
+            ):
+                if old_text != new_text:
                     yield Change(
                         kind=ChangeKind(f"{subject}.changed"),
                         heading_path=new.heading_path,
@@ -39,8 +42,8 @@ def link_changes(old: Section, new: Section, path: str) -> Iterator[Change]:
                         origin=caption_origin if aspect == "caption" else origin,
                         target=target,
                         old_target=old_target if old_target != target else None,
-                        old_text=was,
-                        new_text=now,
+                        old_text=old_text,
+                        new_text=new_text,
                     )
         else:
             yield Change(
@@ -58,8 +61,10 @@ def _uses(section: Section) -> list[_Use]:
     uses = []
     for link in section.links:
         aspects = [("target", link.destination), ("label", link.label), ("title", link.title)]
-        aspects.append(("embedding", "embedded" if link.kind is LinkKind.EMBED else "linked"))
-        if media := media_of.get(id(link)):
+        media = media_of.get(id(link))
+        is_embedded = media.is_shown if media else link.kind is LinkKind.EMBED
+        aspects.append(("embedding", "embedded" if is_embedded else "linked"))
+        if media:
             aspects[1] = ("alt", link.label)
             aspects.append(("caption", media.caption))
             caption_origin = media.caption_origin if media.caption else None

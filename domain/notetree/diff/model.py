@@ -163,6 +163,8 @@ class WarningCode(StrEnum):
     BROKEN_LINK = "broken-link"
     INVALID_FRONTMATTER = "invalid-frontmatter"
     UNREADABLE_NOTE = "unreadable-note"
+    SKIPPED_STATUS = "skipped-status"
+    REOPENED_BUG = "reopened-bug"
     # Only a proposal's diff has these.
     UNWRITTEN_NOTE = "unwritten-note"
     DELETED_SECTION = "deleted-section"

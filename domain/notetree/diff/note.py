@@ -1,7 +1,7 @@
 """The diff of one note: its fields, its format, and an outline of its sections' changes."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -14,10 +14,11 @@ from notetree.diff.links import link_changes
 from notetree.diff.model import Act, BlockChange, Change, ChangeKind, NoteDiff, OutlineEntry
 from notetree.markdown.meaning import same_meaning
 from notetree.markdown.model import BlockKind, Note, Section
+from notetree.records.frontmatter import Field
+from notetree.records.values import Scalar
 from notetree.text.lines import line_endings, trimmed, with_lf
-from notetree.tree.match import Matching
 from notetree.tree.moves import is_releveled, moved_nodes
-from notetree.tree.node import HeadingPath
+from notetree.tree.node import HeadingPath, Matching, place
 
 _CONFLICT = re.compile(r"(?m)^<{7,}(?: |\r?$)")
 
@@ -133,6 +134,42 @@ class Outliner:
                 yield replace(found, heading_path=after.heading_path)
         if after not in arrived and (before.traits.span or after.traits.span):
             yield from self._span_changes(before, after)
+        if after not in arrived and (before.traits.lines or after.traits.lines):
+            for found in field_changes(*self._line_fields(before, after)):
+                yield replace(found, heading_path=after.heading_path)
+
+    def _line_fields(self, before: Section, after: Section) -> list[list[Field]]:
+        """A target has one name in both, so its rename or deletion is no change of the line."""
+        old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
+        was, now = (
+            {
+                line: line.position is not None and tree.nodes[line.position]
+                for line in s.traits.lines
+            }
+            for tree, s in ((old, before), (new, after))
+        )
+        deleted = {line.key: to for line, to in was.items() if to and to not in new_of}
+        fields = []
+        for lines in (was, now):
+            targets = {line: to or deleted.get(line.key) for line, to in lines.items()}
+            texts = sorted(
+                f"to {self._names[new_of.get(to, to)] if to else line.key}{line.label}"
+                for line, to in targets.items()
+            )
+            fields.append([Field("lines", [Scalar("str", t) for t in texts], "")] if texts else [])
+        return fields
+
+    @cached_property
+    def _names(self) -> dict[Section, str]:
+        """For each new section and each that is gone: its heading, or more if that is repeated."""
+        matching = self._matching
+        nodes = [*matching.new.nodes, *(n for n in matching.old.nodes if n not in matching.new_of)]
+        counts, seen, names = Counter(node.heading for node in nodes), Counter[str](), {}
+        for node in nodes:
+            name = node.heading if counts[node.heading] == 1 else place(node.heading_path)
+            seen[name] += 1
+            names[node] = name if seen[name] == 1 else f"{name}[{seen[name]}]"
+        return names
 
     def _span_changes(self, before: Section, after: Section) -> Iterator[Change]:
         """Siblings that came or went are changes of their own, and not of the span."""

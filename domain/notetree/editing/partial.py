@@ -11,8 +11,8 @@ from notetree.markdown.model import Section
 from notetree.markdown.parse import parse_note
 from notetree.records.frontmatter import Frontmatter, own_lines, split_frontmatter
 from notetree.text.lines import usual_ending
-from notetree.tree.match import Matching, match_trees
-from notetree.tree.node import Tree, place
+from notetree.tree.match import match_trees
+from notetree.tree.node import Matching, Tree, place
 
 _PLACING = (ChangeKind.SECTION_ADDED, ChangeKind.SECTION_MOVED, ChangeKind.SECTION_RELEVELED)
 

@@ -18,8 +18,7 @@ from notetree.markdown.parse import parse_note, section_lines
 from notetree.markdown.retargeting import spliced
 from notetree.markdown.scan import EXPLICIT_ID, NoteScan
 from notetree.text.lines import split_lines, usual_ending
-from notetree.tree.match import Matching
-from notetree.tree.node import walk
+from notetree.tree.node import Matching, walk
 
 _DEEPEST = 6
 

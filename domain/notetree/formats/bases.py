@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from notetree.errors import NotetreeError
-from notetree.formats.format import File, LintContext, Scan
+from notetree.formats.format import File, Finding, LintContext, Scan
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.merge.envelope import with_envelope, without_envelope
@@ -61,6 +61,9 @@ class Base:
         """All that can be wrong with it is that it does not parse, which raises."""
         _parsed(file.text)
         return Scan()
+
+    def scan_change(self, old: File, new: File) -> list[Finding]:
+        return []
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
         return file.text

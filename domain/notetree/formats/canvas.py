@@ -196,7 +196,7 @@ def _notice(item: Node, clash: Clash, cards: Record) -> Record:
     }
 
 
-def check(document: Record, root: Node, _: LintContext) -> Iterator[Finding]:
+def check(root: Node, _path: str, _: LintContext) -> Iterator[Finding]:
     names = {card.heading for card in root.children}
     yield from (left_conflict((one.heading,)) for one in root.children if CONFLICT_KEY in one.raw)
     for edge in root.fields["edges"]:

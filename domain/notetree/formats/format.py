@@ -106,5 +106,8 @@ class Format(Protocol):
 
     def scan(self, file: File, context: LintContext) -> Scan: ...
 
+    def scan_change(self, old: File, new: File) -> Iterable[Finding]:
+        """What a diff warns of. Each code is a `WarningCode`."""
+
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
         """Its text with other destinations for some links, and nothing else changed."""

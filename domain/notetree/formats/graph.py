@@ -3,15 +3,32 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from notetree.errors import NotetreeError
 from notetree.formats.format import File, Finding, LintContext, Severity, left_conflict
+from notetree.formats.graph_rules import (
+    BUG_STAGES,
+    LISTS,
+    RULES,
+    Record,
+    by_id,
+    detached,
+    locked_changes,
+    members,
+    nodes_of,
+    parent_of,
+    removals,
+    status_jumps,
+    unknown_statuses,
+    view_of,
+    violations,
+)
 from notetree.formats.json_format import CONFLICT_KEY, JsonFormat, Shown, in_order_of, readable
 from notetree.limits import check_tree_depth
 from notetree.merge.records import WHOLE_NODE, MergedItems
 from notetree.records.json_text import dumped
-from notetree.records.merge import ByKey, Clash, Members, Simple, significant
+from notetree.records.merge import ByKey, Clash, Members, Simple, Stages, significant
 from notetree.records.rules import instant
 from notetree.threeway import Reason, Sides, merged_order
 from notetree.tree.node import (
@@ -25,130 +42,6 @@ from notetree.tree.node import (
     heading_paths,
     walk,
 )
-
-Record = dict[str, Any]
-LISTS = ("edges", "apis", "bugs", "seasons")
-_ENDS = {"edges": ("source", "target"), "apis": ("start", "end")}
-
-_VIOLATION_REASONS = {
-    "cycle": Reason.MOVED_APART,
-    "self-loop": Reason.BROKEN_RULE,
-    "under-vein": Reason.BROKEN_RULE,
-}
-# Those that `check` reports.
-_VIOLATION_MESSAGES = {
-    "cycle": "it is its own ancestor",
-    "orphan": "its parent is missing",
-    "dangling-link": "one of the {} points at no node",
-    "self-loop": "one of the {} ends where it starts",
-}
-
-
-class Violation(NamedTuple):
-    """A reference that breaks a rule of the graph.
-
-    `id` is that of a member of the list `kind`, and `other` that of what it points at.
-    """
-
-    code: str
-    kind: str
-    id: str
-    other: str
-
-
-def nodes_of(document: Record) -> dict[str, Record]:
-    """By id. Raises `NotetreeError` if one has none, or shares it."""
-    nodes = {str(node["id"]): node for node in members(document, "nodes") if node.get("id")}
-    if len(nodes) < len(document["nodes"]):
-        raise NotetreeError("a node of the graph has no id, or the id of another")
-    return nodes
-
-
-def members(document: Record, name: str) -> list[Record]:
-    found = document.get(name)
-    return [one for one in found if isinstance(one, dict)] if isinstance(found, list) else []
-
-
-def parent_of(node: Record) -> str | None:
-    return str(node["parent"]) if node.get("parent") else None
-
-
-def view_of(document: Record) -> str | None:
-    """Why it is not a whole graph, if it is not."""
-    if "shape" in document:
-        return "a summary, which leaves out removed nodes, metadata and long descriptions"
-    crossing = (one.get("boundary") for name in _ENDS for one in members(document, name))
-    is_slice = document.get("externalNodes") or any(crossing)
-    return "a slice, which leaves out other nodes" if is_slice else None
-
-
-def removals(nodes: dict[str, Record]) -> dict[str, str]:
-    """For each node that is removed or is below one, the nearest that has `removedAt`."""
-    found: dict[str | None, str] = {}
-    for start in nodes:
-        chain: list[str] = []
-        name: str | None = start
-        while name in nodes and name not in found:
-            found[name] = name if nodes[name].get("removedAt") else ""
-            if not found[name]:
-                chain.append(name)
-                name = parent_of(nodes[name])
-        found |= dict.fromkeys(chain, found.get(name, ""))
-    return {name: cause for name, cause in found.items() if name and cause}
-
-
-def detached(nodes: dict[str, Record]) -> Iterator[Violation]:
-    """Each node whose parent is missing, and one of each cycle."""
-    seen: set[str] = set()
-    for start in nodes:
-        chain, name = set(), start
-        while name not in seen and (parent := parent_of(nodes[name])):
-            seen.add(name)
-            chain.add(name)
-            if parent in chain or parent not in nodes:
-                yield Violation("cycle" if parent in nodes else "orphan", "nodes", name, parent)
-                break
-            name = parent
-
-
-def violations(document: Record) -> Iterator[Violation]:
-    nodes = nodes_of(document)
-    removed = removals(nodes)
-    ids = {
-        name: {str(one.get("id")) for one in members(document, name) if not one.get("removedAt")}
-        for name in LISTS
-    }
-    yield from detached(nodes)
-    for name, node in nodes.items():
-        parent, season = parent_of(node) or "", node.get("season")
-        if name not in removed and nodes.get(parent, {}).get("type") == "vein":
-            yield Violation("under-vein", "nodes", name, parent)
-        if isinstance(season, str) and season not in ids["seasons"]:
-            yield Violation("lost-reference", "nodes", name, season)
-    for kind, one, target_kind, end in _pointers(document):
-        if target_kind in ids:
-            code = "" if end in ids[target_kind] else "lost-reference"
-        elif end in nodes:
-            code = "removed-end" if end in removed and not one.get("removedAt") else ""
-        else:
-            code = "dangling-link"
-        if code:
-            yield Violation(code, kind, str(one.get("id")), end)
-    for kind, (start, stop) in _ENDS.items():
-        for one in members(document, kind):
-            if (end := str(one.get(start))) in nodes and end == str(one.get(stop)):
-                yield Violation("self-loop", kind, str(one.get("id")), end)
-
-
-def _pointers(document: Record) -> Iterator[tuple[str, Record, str, str]]:
-    """A list, a member of it, and the list and id of what that points at."""
-    for kind, ends in _ENDS.items():
-        for one in members(document, kind):
-            yield from ((kind, one, "nodes", str(one.get(end))) for end in ends)
-    for bug in members(document, "bugs"):
-        target = bug.get("target")
-        if isinstance(target, dict) and target.get("kind") in ("node", "edge", "api"):
-            yield "bugs", bug, f"{target['kind']}s", str(target.get("id"))
 
 
 def _key(name: str) -> Callable[[Any], str]:
@@ -172,10 +65,12 @@ _RECORD = ByKey(
     },
     is_record=True,
 )
+_BUG = _RECORD._replace(named={**_RECORD.named, "status": Stages(BUG_STAGES)})
 _FILE = ByKey(
     {
         **dict.fromkeys(("shape", "iaHints"), Simple.QUIET),
         **dict.fromkeys(LISTS, Members(_key("id"), _RECORD)),
+        "bugs": Members(_key("id"), _BUG),
         "project": _RECORD,
     }
 )
@@ -242,16 +137,30 @@ def read_at(document: Record, moment: datetime) -> Node:
 
 
 def show(item: Node, _: HeadingPath) -> Shown:
-    fields = significant(item.fields, policy_of(item))
+    fields = significant(item.fields if item.level else _live(item.fields), policy_of(item))
     for name in ("id", "label", "description" if item.body else ""):
         fields.pop(name, None)
     for name in ("metadata", "project"):
         if isinstance(fields.get(name), dict):
             fields |= {f"{name}.{key}": value for key, value in fields.pop(name).items()}
     for name in LISTS if not item.level else ():
-        if members(fields, name) == fields.get(name):
-            fields |= {f"{name}.{readable(one.get('id'))}": one for one in fields.pop(name)}
+        if [*(records := by_id(fields, name)).values()] == fields.get(name):
+            del fields[name]
+            fields |= {f"{name}.{key}": one for key, one in records.items()}
     return Shown({k: v for k, v in fields.items() if v not in ("", [], {})}, f"# {item.heading}")
+
+
+def _live(fields: Record) -> Record:
+    """The file's own fields, without the records that are removed."""
+
+    def is_live(record: Any) -> bool:
+        return not (isinstance(record, dict) and record.get("removedAt"))
+
+    return {
+        name: [*filter(is_live, value)] if name in LISTS and isinstance(value, list) else value
+        for name, value in fields.items()
+        if name != "project" or is_live(value)
+    }
 
 
 def _item(name: str, node: Record, children: list[Node]) -> Node:
@@ -287,6 +196,7 @@ def write(merged: MergedItems) -> Record:
             merged.clashes.append((items.get(name, root), clash))
     order = merged_order(Sides(*map(list, sides)))
     document = root.fields | {"nodes": [nodes[name] for name in order if name in nodes]}
+    _settle_removed_records(merged, document)
     merged.clashes.extend((root, clash) for clash in _new_violations(merged, document))
     if merged.clashes:
         earlier = members(document, CONFLICT_KEY)
@@ -306,45 +216,64 @@ def _removal_clashes(
             cause = in_result.get(name) or (removed[other].get(name) if was_live else None)
             is_lost = cause or name not in nodes
             base, others = sides.base.get(name), sides[other].get(name)
-            if is_lost and name not in removed[side] and _is_own_change(item, base, others):
+            if is_lost and name not in removed[side] and _is_own_change(item.raw, base, others):
                 label = readable(sides[other].get(cause or name, item.raw).get("label"))
                 acts = {side: "changed" if was_live else "added", other: f"{label} is removed"}
                 versions = Sides(None, acts[OURS], acts[THEIRS])
                 yield name, Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, versions)
 
 
-def _is_own_change(item: Node, base: Record | None, others: Record | None) -> bool:
+def _settle_removed_records(merged: MergedItems, document: Record) -> None:
+    """As `_removal_clashes`, for the records that are no nodes."""
+    base, *sides = (_records(tree.root.raw) for tree in merged.trees)
+    result, told = _records(document), {clash.name.replace('"', "") for _, clash in merged.clashes}
+    for (own, others), is_ours in ((sides, True), (sides[::-1], False)):
+        for name, record in own.items():
+            is_hidden = result.get(name, {}).get("removedAt") and not record.get("removedAt")
+            if not (is_hidden and _is_own_change(record, base.get(name), others.get(name))):
+                continue
+            if merged.options.take:
+                merged.note_taken(merged.root, name)
+                if is_ours or not merged.options.takes_one_side:
+                    result[name]["removedAt"] = None
+            elif name not in told:
+                acts = ["changed" if name in base else "added", "removed"][:: 1 if is_ours else -1]
+                clash = Clash(name, Reason.DELETED_AND_CHANGED, Sides(None, *acts))
+                merged.clashes.append((merged.root, clash))
+
+
+def _records(document: Record) -> dict[str, Record]:
+    """The project and the members of the lists, named as in a diff."""
+    found = {f"{kind}.{name}": one for kind in LISTS for name, one in by_id(document, kind).items()}
+    project = document.get("project")
+    return found | {"project": project} if isinstance(project, dict) else found
+
+
+def _is_own_change(record: Record, base: Record | None, others: Record | None) -> bool:
     """It is new or restored, or has content that neither the base nor the other side has."""
 
     def content(node: Record) -> Record:
-        fields = significant(node | {"parent": parent_of(node)}, policy_of(item))
+        fields = significant(node | {"parent": parent_of(node)}, _RECORD)
         if isinstance(fields.get("tags"), list):
             fields["tags"] = sorted(fields["tags"], key=str)
         return {key: value for key, value in fields.items() if value not in ("", [], {})}
 
     if base is None or base.get("removedAt"):
         return True
-    return all(content(item.raw) != content(node) for node in (base, others) if node)
+    return all(content(record) != content(node) for node in (base, others) if node)
 
 
 def _new_violations(merged: MergedItems, document: Record) -> Iterator[Clash]:
-    if not (found := list(violations(document))):
-        return
-    documents = [tree.root.raw for tree in merged.trees]
-    known = {violation for side in documents[OURS:] for violation in violations(side)}
-    records = [
-        {(kind, str(one.get("id"))): one for kind in side for one in members(side, kind)}
-        for side in documents
-    ]
-    for violation in found:
-        if violation not in known:
-            reason = _VIOLATION_REASONS.get(violation.code, Reason.DELETED_AND_CHANGED)
-            versions = Sides(*(side.get((violation.kind, violation.id)) for side in records))
-            yield Clash(
-                f"{violation.kind}.{violation.id} ({violation.code}: {violation.other})",
-                reason,
-                versions,
-            )
+    base, ours, theirs = documents = [tree.root.raw for tree in merged.trees]
+    found = dict.fromkeys(violations(document))
+    for violation in (one for side in (ours, theirs) if found for one in violations(side)):
+        found.pop(violation, None)
+    for side, other in ((ours, theirs), (theirs, ours)):
+        found |= dict.fromkeys(locked_changes(base, side, other, document))
+    records = {kind: [by_id(side, kind) for side in documents] for kind in {v.kind for v in found}}
+    for code, kind, name, other_name in found:
+        versions = Sides(*(side.get(name) for side in records[kind]))
+        yield Clash(f"{kind}.{name} ({code}: {other_name})", RULES[code].reason, versions)
 
 
 def _notice(item: Node, clash: Clash) -> Record:
@@ -358,7 +287,8 @@ def _notice(item: Node, clash: Clash) -> Record:
     }
 
 
-def check(document: Record, root: Node, context: LintContext) -> Iterator[Finding]:
+def check(root: Node, _path: str, context: LintContext) -> Iterator[Finding]:
+    document = root.raw
     nodes, is_part = nodes_of(document), view_of(document) is not None
     paths = heading_paths(root)
     named = {str(item.raw["id"]): item for item in paths if item.level}
@@ -366,9 +296,11 @@ def check(document: Record, root: Node, context: LintContext) -> Iterator[Findin
         yield left_conflict()
     for code, kind, name in dict.fromkeys(violation[:3] for violation in violations(document)):
         is_excused = is_part and code in ("orphan", "dangling-link")
-        if code in _VIOLATION_MESSAGES and not is_excused and (kind != "nodes" or name in named):
+        _, message, severity = RULES[code]
+        if message and not is_excused and (kind != "nodes" or name in named):
             path = paths[named[name]] if kind == "nodes" else ()
-            yield Finding(code, Severity.ERROR, _VIOLATION_MESSAGES[code].format(kind), path, name)
+            yield Finding(code, severity, message.format(kind), path, name)
+    yield from unknown_statuses(document)
     for name, node in nodes.items():
         if not node.get("removedAt") and nodes.get(parent_of(node) or "", {}).get("removedAt"):
             yield Finding(
@@ -393,12 +325,13 @@ FORMAT = JsonFormat(
     blank=lambda _: {"nodes": []},
     write=write,
     check=check,
+    check_change=status_jumps,
     # A vocabulary names its own rules for parents.
     codes=(
-        *_VIOLATION_MESSAGES,
+        *(code for code, rule in RULES.items() if rule.message),
         *("removed-parent", "reserved-domain", "dormant", "structure-without-children"),
         *("parallel-leaves-need-twig", "missing-implements", "leaf-vs-vein-heuristic"),
         *("file-as-leaf", "implementation-jargon", "trunk-naming", "twig-promotion-candidate"),
-        "redundant-child",
+        *("redundant-child", "unknown-status", "work-log-label"),
     ),
 )

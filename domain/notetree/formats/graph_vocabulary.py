@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from notetree.formats.format import Finding, Severity
@@ -12,6 +12,47 @@ from notetree.wire import WireModel
 Role = Literal["structure", "object", "action"]
 
 _CROWD, _CLUSTER = 4, 3
+_DESCRIPTION = """\
+# The vocabulary of a project graph
+
+A graph shows the parts that a project has today. `notetree check` applies these rules; the name of
+each is in brackets.
+
+## Types
+
+A structure groups other nodes, an object is a thing that exists, and an action is something that
+an object can do. Any other type counts as structure.
+
+{types}
+
+## Shape
+
+{parents}
+- Give each structure an object or an action below it, or set `metadata.placeholder` (dormant).
+- Where three of four or more leaves start with one word, group them (parallel-leaves-need-twig).
+- Say in `metadata.implements` where each object or action is built (missing-implements).
+- A group with one child of the same name is not needed (redundant-child).
+- A group that the whole project uses belongs higher up (twig-promotion-candidate).
+
+## Labels
+
+- Name what exists, and not the work that made it. Do not start with {work_log_starts}, or end in
+  {work_log_endings} (work-log-label).
+- Say what a part is for. Leave out {jargon} (implementation-jargon).
+- An object's label is no file name or path (file-as-leaf). If it ends in one of {verb_endings}, it
+  is probably an action (leaf-vs-vein-heuristic).
+- These have records of their own, and are no nodes: {reserved_labels} (reserved-domain).
+- The label of a {top_types} is 2 to 8 small letters, or ends in {top_name_endings} (trunk-naming).
+
+## Seasons, bugs and removal
+
+- People open seasons, and one is current (two-current-seasons).
+- A past season takes no new node. Its nodes keep their `parent`, `season`, `type` and
+  `sproutedAt`, unless the project is transplanting (closed-season).
+- Each bug has its own number (duplicate-bug-number). It goes from `open` through `in_progress` to
+  `resolved` or `closed` (unknown-status), and the diff warns of a jump.
+- To remove a record, set `removedAt` and keep it in the file.
+"""
 
 
 class Nesting(WireModel):
@@ -36,6 +77,23 @@ class Vocabulary(WireModel):
     jargon: list[str]
     file_extensions: list[str]
     promotion_words: list[str]
+    work_log_starts: list[str]
+    work_log_endings: list[str]
+
+
+def describe_vocabulary(words: Vocabulary) -> str:
+    """Its rules in Markdown, for an agent who is about to edit a graph."""
+
+    def listed(names: Iterable[str]) -> str:
+        return ", ".join(f"`{name}`" for name in names) or "(none)"
+
+    types = "\n".join(f"- `{name}`: {role}" for name, role in words.types.items())
+    parents = "\n".join(
+        f"- No `{one.child}` goes under `{one.parent}` ({one.rule}, {one.severity})."
+        for one in words.parents
+    )
+    lists = {name: listed(value) for name, value in words if name not in ("types", "parents")}
+    return _DESCRIPTION.format(types=types, parents=parents, **lists)
 
 
 def check_vocabulary(vocabulary: Vocabulary, root: Node) -> Iterator[Finding]:
@@ -78,6 +136,11 @@ class _Rules:
         words, label = self._words, item.heading
         if jargon := [token for token in _tokens(label.lower()) if token in words.jargon]:
             yield "implementation-jargon", f"'{jargon[0]}' says how it is built, not what it is for"
+        first, _, rest = label.lower().partition(" ")
+        if (rest and first.rstrip(":") in words.work_log_starts) or label.lower().endswith(
+            tuple(words.work_log_endings)
+        ):
+            yield "work-log-label", "its label may record work done; name the thing that exists"
         if self._role(item) == "object":
             if label.endswith(tuple(words.verb_endings)):
                 yield "leaf-vs-vein-heuristic", "its label names an action, so it may be a vein"

@@ -30,7 +30,7 @@ from notetree.threeway import (
     is_settled,
     swapped,
 )
-from notetree.tree.node import THEIRS, HeadingPath, Node, heading_paths, walk
+from notetree.tree.node import THEIRS, HeadingPath, Line, Node, heading_paths, walk
 
 if TYPE_CHECKING:
     from notetree.markdown.dialects import Dialect
@@ -47,6 +47,8 @@ class Shown(NamedTuple):
     heading_source: str
     links: tuple[Link, ...] = ()
     media: tuple[Media, ...] = ()
+    # Each line that it has to another node, with what is written on it.
+    lines: tuple[tuple[Ref, str], ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -68,9 +70,11 @@ class JsonFormat:
     blank: Callable[[Any], Any]
     # It may add clashes that only the format can see, and writes all of them into the result.
     write: Callable[[MergedItems], Any]
-    # Takes the document and its tree.
-    check: Callable[[Any, Node, LintContext], Iterable[Finding]]
+    # Takes the tree and the file's path.
+    check: Callable[[Node, str, LintContext], Iterable[Finding]]
     codes: tuple[str, ...]
+    # What a diff warns of, between an old document and a new one.
+    check_change: Callable[[Any, Any], Iterable[Finding]] | None = None
     # If its links name files of the vault: those, and the document with other destinations.
     scan_links: Callable[[Any, "Dialect"], Scan] | None = None
     retarget: Callable[[Any, "Dialect", "Retarget"], Any] | None = None
@@ -118,11 +122,14 @@ class JsonFormat:
         from notetree.formats.markdown_lint import markers_in
 
         root = self.to_tree(document := self._document(file))
-        findings = [*self.check(document, root, context)]
+        findings = [*self.check(root, file.path, context)]
         for node, path in heading_paths(root).items():
             findings += markers_in(node.body, path)
         links = self.scan_links(document, context.dialect) if self.scan_links else Scan()
         return links._replace(findings=[*findings, *links.findings])
+
+    def scan_change(self, old: File, new: File) -> Iterable[Finding]:
+        return self.check_change(old.json, new.json) if self.check_change else ()
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
         if self.retarget is None:
@@ -148,8 +155,11 @@ class JsonFormat:
         return Sides(base, ours, root(files.theirs, "their version"))
 
     def _as_note(self, root: Node, file: File) -> Note:
+        position: dict[Node | None, int] = {item: k for k, item in enumerate(walk(root))}
+
         def section(item: Node, heading_path: HeadingPath) -> Section:
             shown = self.show(item, heading_path)
+            lines = tuple(Line(to.key, position.get(to.item), text) for to, text in shown.lines)
             return Section(
                 level=item.level,
                 heading=item.heading,
@@ -163,7 +173,7 @@ class JsonFormat:
                     [section(child, (*heading_path, child.heading)) for child in item.children]
                 ),
                 fields=tuple(Field(key, _value(value), "") for key, value in shown.fields.items()),
-                traits=item.traits,
+                traits=item.traits._replace(lines=lines) if lines else item.traits,
             )
 
         return replace(parse_note("", file.path), root=section(root, ()), source=file.text)

@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from notetree.formats.format import File, LintContext, Scan
+from notetree.formats.format import File, Finding, LintContext, Scan
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.merge.envelope import without_envelope
@@ -53,6 +53,9 @@ class Markdown:
         from notetree.formats.markdown_lint import scan_note
 
         return scan_note(file.text, context.dialect)
+
+    def scan_change(self, old: File, new: File) -> list[Finding]:
+        return []
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
         # Likewise.

@@ -1,18 +1,18 @@
-"""The mind maps of simple-mind-map and MNote: how one is known, merged, shown, checked and made."""
+"""The mind maps of simple-mind-map and MNote: how one is known, merged, shown and checked."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from operator import itemgetter
+from collections.abc import Container, Iterator
 from typing import Any
 
-from notetree.errors import NotetreeError
 from notetree.formats.format import File, Finding, LintContext, Severity, left_conflict
-from notetree.formats.json_format import CONFLICT_KEY, JsonFormat, Shown
+from notetree.formats.json_format import CONFLICT_KEY, JsonFormat, Shown, readable
 from notetree.formats.mindmap_reader import (
     ALIGNED,
     BESIDE,
+    BY_TARGET,
     FILE,
+    FRAME,
     GROUPS,
     IMAGE,
     LINES,
@@ -27,17 +27,14 @@ from notetree.formats.mindmap_reader import (
     root_node,
     short,
     span_of,
+    targets_in,
 )
 from notetree.formats.mindmap_writer import write
-from notetree.limits import check_tree_depth
-from notetree.markdown.model import Link, LinkKind, Media, Note, Section
-from notetree.markdown.parse import title_of
+from notetree.markdown.model import Link, LinkKind, Media
 from notetree.records.json_text import dumped
-from notetree.records.merge import ByKey, Members, Simple, significant
+from notetree.records.merge import ByKey, ByValue, Members, Simple, significant
+from notetree.threeway import Sides
 from notetree.tree.node import HeadingPath, Node, heading_paths
-
-# `{"text": …, "children": […]}`
-Outline = dict[str, Any]
 
 # The first version of the editor that keeps a node's formatting.
 _KEEPS_MARKUP = (0, 13)
@@ -64,22 +61,35 @@ def tag_text(tag: Any) -> str:
     return str(tag.get("text") if isinstance(tag, dict) else tag)
 
 
+def _icon_policy(versions: Sides[Any]) -> Members:
+    """The editor keeps one icon of a group, as `priority_1` is. A file may yet have two."""
+
+    def group(icon: Any) -> str:
+        return str(icon).partition("_")[0]
+
+    counts = (Counter(map(group, icons)) for icons in versions if isinstance(icons, list))
+    doubled = {name for count in counts for name in count if count[name] > 1}
+    return Members(lambda icon: dumped(icon) if group(icon) in doubled else group(icon))
+
+
+# In a bare tree these stand beside the root's `data`. `svgData` is a plugin's picture of the map.
+_STAMPS = {"smmVersion": Simple.HIGHEST, "svgData": Simple.QUIET}
 _NODE_POLICY = ByKey(
     {
         **dict.fromkeys(VIEW, Simple.QUIET),
         "note": Simple.TEXT,
         "tag": Members(tag_text),
-        "icon": Members(dumped),
+        "icon": ByValue(_icon_policy),
+        "sourceRefs": Members(dumped),
+        FRAME: ByKey({"groupId": Simple.DEFERRED}, is_record=True),
         # The editor prunes it, and the writer puts back what is in use.
         "imgMap": Simple.QUIET,
         LINES: ByKey(others=ByKey(dict.fromkeys(ALIGNED, Simple.QUIET), is_record=True)),
         "range": Simple.DEFERRED,
-        BESIDE: ByKey({"smmVersion": Simple.HIGHEST, "inserting": Simple.QUIET}),
+        BESIDE: ByKey({**_STAMPS, "inserting": Simple.QUIET}),
     }
 )
-_FILE_POLICY = ByKey(
-    {"view": Simple.QUIET, "smmVersion": Simple.HIGHEST, "theme": ByKey({"config": ByKey()})}
-)
+_FILE_POLICY = ByKey({**_STAMPS, "view": Simple.QUIET, "theme": ByKey({"config": ByKey()})})
 
 
 def policy_of(item: Node) -> ByKey:
@@ -102,17 +112,21 @@ def show(item: Node, heading_path: HeadingPath) -> Shown:
             links.append(
                 Link(LinkKind.INLINE, short(target), "", str(label or ""), "", heading_path)
             )
-            media += [Media(links[-1])] if group != "link" else []
+            media += [Media(links[-1], is_shown=group == "image")] if group != "link" else []
             fields |= {"imageSize": rest[0]} if rest and rest[0] else {}
     if isinstance(tags := fields.pop("tag", None), list):
         fields["tags"] = [*map(tag_text, tags)]
         tags = [tag for tag in tags if isinstance(tag, dict) and tag.get("style")]
     fields |= {"tag styles": tags, "note": None if item.body else fields.get("note")}
-    lines = fields.get(LINES, {}).items()
+    lines = tuple((ref, _line_label(line)) for ref, line in fields.pop(LINES, {}).items())
     fields |= fields.pop(BESIDE, {})
-    fields[LINES] = sorted((line | {"to": ref.key} for ref, line in lines), key=itemgetter("to"))
     named = {name.strip(): value for name, value in fields.items() if not is_empty(value)}
-    return Shown(named, "# " + text.replace("\n", "<br>"), tuple(links), tuple(media))
+    return Shown(named, "# " + text.replace("\n", "<br>"), tuple(links), tuple(media), lines)
+
+
+def _line_label(line: dict[str, Any]) -> str:
+    """Its text and its style, where it has them."""
+    return "".join(f": {readable(line[key])}" for key in BY_TARGET if key in line)
 
 
 def has_bad_range(summary: Node) -> bool:
@@ -121,7 +135,7 @@ def has_bad_range(summary: Node) -> bool:
     return bool(written) and not (summary.traits.span and summary.traits.span == span_of(written))
 
 
-def check(document: Any, file: Node, _: LintContext) -> Iterator[Finding]:
+def check(file: Node, file_path: str, _: LintContext) -> Iterator[Finding]:
     """What its editor would drop, skip or strip without a word."""
     root, paths = file.children[0], heading_paths(file)
     del paths[file]
@@ -129,7 +143,8 @@ def check(document: Any, file: Node, _: LintContext) -> Iterator[Finding]:
     version = tuple(
         int(part[:9]) for part in re.findall(r"\d+", str(root.raw.get("smmVersion", "")))
     )
-    view = document.get("view")
+    yield from _container_problems(container_key(file.raw), file_path)
+    targets, view = targets_in([*paths]), file.raw.get("view")
     if view and not (isinstance(view, dict) and view.get("state")):
         yield Finding(
             "view-without-state", Severity.ERROR, "the view has no state, so the map will not load"
@@ -138,21 +153,30 @@ def check(document: Any, file: Node, _: LintContext) -> Iterator[Finding]:
         if CONFLICT_KEY in item.fields:
             yield left_conflict(path[:-1])
         for code, severity, message in _problems(
-            item, uids, root.fields.get("imgMap"), version < _KEEPS_MARKUP
+            item, uids, targets, root.fields.get("imgMap"), version < _KEEPS_MARKUP
         ):
             yield Finding(
                 code, severity, message, path, item.traits.identity and item.traits.identity.key
             )
 
 
+def _container_problems(key: str | None, path: str) -> Iterator[Finding]:
+    if path.lower().endswith(".smm") and key == "data":
+        message = "it is an MNote envelope, which the editor cannot open; name it .mindmap.json"
+        yield Finding("wrong-container", Severity.ERROR, message)
+    if path.lower().endswith(".mindmap.json") and key != "data":
+        message = "MNote expects its envelope under this name; for the editor, name it .smm"
+        yield Finding("wrong-container", Severity.WARNING, message)
+
+
 def _problems(
-    item: Node, uids: Counter[str], images: Any, strips_markup: bool
+    item: Node, uids: Counter[str], known: Container[str], images: Any, strips_markup: bool
 ) -> Iterator[tuple[str, Severity, str]]:
     data = data_of(item)
     if item.traits.identity and uids[item.traits.identity.key] > 1:
         yield "duplicate-uid", Severity.ERROR, "another node has this uid"
     targets = found if isinstance(found := data.get(TARGETS), list) else []
-    if any(not isinstance(target, str) or target not in uids for target in targets):
+    if any(not isinstance(target, str) or target not in known for target in targets):
         yield "dangling-target", Severity.WARNING, "a line from here leads to a node that is gone"
     if any(
         isinstance(array := data.get(key), list) and len(array) not in (0, len(targets))
@@ -193,56 +217,6 @@ FORMAT = JsonFormat(
     check=check,
     codes=(
         *("duplicate-uid", "bad-range", "missing-image", "view-without-state", "dangling-target"),
-        *("misaligned-lines", "markup-without-version"),
+        *("misaligned-lines", "markup-without-version", "wrong-container"),
     ),
 )
-
-
-def outline_of(note: Note) -> Outline:
-    """Its headings. A lone top heading is the root; otherwise the note's title is."""
-
-    def node(section: Section) -> Outline:
-        return {"text": section.heading, "children": [*map(node, section.children)]}
-
-    tops = [*map(node, note.sections)]
-    is_lone = len(tops) == 1 and note.sections[0].level == 1
-    return tops[0] if is_lone else {"text": title_of(note, by_heading=False), "children": tops}
-
-
-def envelope(outline: object) -> dict[str, Any]:
-    state = {"scale": 1, "sx": 0, "sy": 0, "x": 0, "y": 0}
-    transform = {"a": 1, "b": 0, "c": 0, "d": 1, "e": 0, "f": 0}
-    return {"data": _node(outline, ()), "view": {"state": state, "transform": transform}}
-
-
-def envelope_text(outline: object) -> str:
-    return dumped(envelope(outline), indent="  ", colon=": ") + "\n"
-
-
-def summary_lines(section: Section, depth: int = 0) -> Iterator[str]:
-    """A map's nodes as a Markdown list."""
-    for child in section.children:
-        yield f"{'  ' * depth}- {child.heading}"
-        yield from summary_lines(child, depth + 1)
-
-
-def _node(outline: object, place: tuple[int, ...]) -> dict[str, Any]:
-    uid = "_".join(map(str, ("node", *place))) if place else "root"
-    check_tree_depth(len(place) + 1)
-    if not (
-        isinstance(outline, dict)
-        and isinstance(outline.get("text"), str)
-        and isinstance(outline.get("children"), list | None)
-        and outline.keys() <= {"text", "children"}
-    ):
-        raise NotetreeError(
-            f"the outline's {uid} must have a text, may have a list of children, and nothing else"
-        )
-    children = [
-        _node(child, (*place, number))
-        for number, child in enumerate(outline.get("children") or (), 1)
-    ]
-    return {
-        "children": children,
-        "data": {"expand": True, "isActive": False, "text": outline["text"], "uid": uid},
-    }

@@ -28,7 +28,9 @@ ALIGNED = ("associativeLinePoint", "associativeLineTargetControlOffsets")
 BY_TARGET = ("associativeLineText", "associativeLineStyle")
 # Our names for fields start with one space. A key of the file that starts with any gets one more.
 LINES, BESIDE, TEXT, IMAGE = " lines", " beside", " text", " image"
-VIEW = ("uid", "expand", "isActive", "resetRichText", "needUpdate", "inserting")
+FRAME = "outerFrame"
+# What the editor sets by itself. It works out `dir`, a branch's side, after each change.
+VIEW = ("uid", "expand", "isActive", "resetRichText", "needUpdate", "inserting", "dir")
 _POSITIONAL_ID = re.compile(r"node(?:_\d+)+")
 _NO_SPAN = range(0)
 
@@ -62,19 +64,25 @@ def read(document: Any) -> Node:
     root = _node(top, 1, image_store(top["data"]))
     root.traits = root.traits._replace(is_singular=True)
     items = list(walk(root))
-    by_uid = {
-        item.fields["uid"]: item
-        for item in reversed(items)
-        if item.traits.identity and "uid" in item.fields
-    }
+    by_name = targets_in(items)
     for item in items:
-        if lines := _lines(data_of(item), by_uid):
+        if lines := _lines(data_of(item), by_name):
             item.fields = {
                 k: v for k, v in item.fields.items() if k not in (TARGETS, *ALIGNED, *BY_TARGET)
             }
             item.fields[LINES] = lines
     extras = {name: value for name, value in document.items() if key and name != key}
     return Node("", Traits(FILE, names_parent=True), extras, document, children=[root], level=0)
+
+
+def targets_in(items: list[Node]) -> dict[str, Node]:
+    """What a line can name: a uid, or the `id` that old versions of the editor gave a target."""
+    return {
+        name: item
+        for key in ("id", "uid")
+        for item in reversed(items)
+        if isinstance(name := item.fields.get(key), str)
+    }
 
 
 def data_of(item: Node) -> dict[str, Any]:
@@ -148,7 +156,7 @@ def span_of(ends: Any) -> range:
     return _NO_SPAN
 
 
-def _lines(data: dict[str, Any], by_uid: dict[str, Node]) -> dict[Ref, dict[str, Any]]:
+def _lines(data: dict[str, Any], by_name: dict[str, Node]) -> dict[Ref, dict[str, Any]]:
     """One record for each target. Empty if they are not in the shape that the editor writes."""
     targets = data.get(TARGETS)
     if not (isinstance(targets, list) and all(isinstance(target, str) for target in targets)):
@@ -161,7 +169,7 @@ def _lines(data: dict[str, Any], by_uid: dict[str, Node]) -> dict[Ref, dict[str,
     ):
         return {}
     return {
-        Ref(by_uid.get(target), target): {
+        Ref(by_name.get(target), target): {
             # No line is an empty record, which would read as none.
             "to": True,
             **{key: array[n] for key, array in arrays.items() if n < len(array) and array[n]},
@@ -215,8 +223,18 @@ class _Reader(HTMLParser):
         self.normal: list[str] = []
         self._is_kept: dict[str, list[bool]] = {"p": [], "span": []}
         self._is_between_blocks = False
+        # How many spans are open in a formula. They hold its rendering, which is left out.
+        self._formula_depth = 0
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if self._formula_depth:
+            self._formula_depth += tag == "span"
+            return
+        if tag == "span" and (source := _formula_source(dict(attrs))):
+            self.plain.append(f"${source}$")
+            self.normal.append(rf"\({html.escape(source, quote=False)}\)")
+            self._formula_depth = 1
+            return
         if tag in ("p", "br", "li", "div"):
             self._is_between_blocks = False
             self.handle_data("\n")
@@ -229,13 +247,25 @@ class _Reader(HTMLParser):
             self.normal.append(f"<{tag}{''.join(spelled)}>")
 
     def handle_endtag(self, tag: str) -> None:
+        if self._formula_depth:
+            self._formula_depth -= tag == "span"
+            return
         opened = self._is_kept.get(tag)
         if tag != "br" and (opened is None or (opened and opened.pop())):
             self.normal.append(f"</{tag}>")
         self._is_between_blocks = tag == "p"
 
     def handle_data(self, data: str) -> None:
+        if self._formula_depth:
+            return
         if self._is_between_blocks:
             data, self._is_between_blocks = "\n" + data if data.strip() else "", False
         self.plain.append(data)
         self.normal.append(html.escape(data, quote=False))
+
+
+def _formula_source(attributes: dict[str, str | None]) -> str:
+    """The editor escapes it once more than an attribute needs."""
+    is_formula = "ql-formula" in (attributes.get("class") or "").split()
+    source = attributes.get("data-value") if is_formula else ""
+    return re.sub("&(?:lt|gt|amp);", lambda entity: html.unescape(entity[0]), source or "")

@@ -1,16 +1,17 @@
 """Write a merged mind map, which opens in its editor even with conflicts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Hashable
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 from notetree.formats.json_format import CONFLICT_KEY, in_order_of, readable
+from notetree.formats.mindmap_covers import Frames, Ranges, frame_id, rival_summaries
 from notetree.formats.mindmap_reader import (
     ALIGNED,
     BESIDE,
     BY_TARGET,
+    FRAME,
     GROUPS,
     IMAGE,
     LINES,
@@ -24,82 +25,9 @@ from notetree.formats.mindmap_reader import (
     short,
 )
 from notetree.merge.records import WHOLE_NODE, MergedItems, Ref, carrier
-from notetree.records.json_text import number
 from notetree.records.merge import Clash
 from notetree.threeway import REASONS, Reason, Sides, changed
-from notetree.tree.node import Node, Tree, walk
-
-
-class _Cover(NamedTuple):
-    """One version's range, in merged items. With none written, a summary is about its owner."""
-
-    nodes: list[Node]
-    # The owner's children, with their positions.
-    children: dict[Node, int]
-    written: Any
-
-    def agrees_with(self, other: "_Cover") -> bool:
-        """On the children that both have."""
-        is_same_kind = bool(self.written) == bool(other.written)
-        return is_same_kind and self._among(other) == other._among(self)
-
-    def _among(self, other: "_Cover") -> set[Node]:
-        return {node for node in self.nodes if node in other.children}
-
-
-class Ranges:
-    """For the summaries of one owner, whose merged `children` are these."""
-
-    def __init__(self, merged: MergedItems, children: list[Node]) -> None:
-        self._merged, self._children = merged, children
-        self._children_of: dict[Node, dict[Node, int]] = {}
-
-    def of(self, summary: Node) -> tuple[Any, Clash | None]:
-        """The range to write, and why a person must look at it, if one must."""
-        versions = zip(self._merged.versions[summary], self._merged.trees, strict=True)
-        covers = Sides(*(self._cover(item, tree) if item else None for item, tree in versions))
-        sides = [*filter(None, covers[1:])] or [*filter(None, covers)]
-        editors = [side for side in sides if not (covers.base and side.agrees_with(covers.base))]
-        is_disputed = len(editors) == 2 and not editors[0].agrees_with(editors[1])
-        deciders = editors[:1] if is_disputed else editors or sides
-        wanted = {node for side in deciders for node in side.nodes}
-        if wanted and not is_disputed:
-            # What the other side inserted into the range, the editor of the range never saw.
-            known = {**(covers.base or deciders[0]).children, **deciders[0].children}
-            wanted |= {node for side in sides for node in side.nodes if node not in known}
-        written, is_whole = self._written(wanted, deciders)
-        if is_whole and not is_disputed:
-            return written, None
-        reason = Reason.BOTH_CHANGED if is_disputed else Reason.MOVED_AND_CHANGED
-        names = Sides(*(cover and [node.heading for node in cover.nodes] for cover in covers))
-        return written, Clash("range", reason, names)
-
-    def _written(self, wanted: set[Node], deciders: list[_Cover]) -> tuple[Any, bool]:
-        """With whether it covers some of them, and no older child that stands between them."""
-        present = {node for node in wanted if node in self._places}
-        for side in deciders:
-            if not wanted or (present == set(side.nodes) and side.children is self._places):
-                return side.written, True
-        if not present:
-            return None, False
-        first, last = (end(self._places[node] for node in present) for end in (min, max))
-        between = (child for child in self._children[first:last] if child not in present)
-        is_parted = any(self._merged.versions[child].base for child in between)
-        return [number(first), number(last)], not is_parted
-
-    @cached_property
-    def _places(self) -> dict[Node, int]:
-        return {child: position for position, child in enumerate(self._children)}
-
-    def _cover(self, item: Node, tree: Tree[Node]) -> _Cover:
-        merged_of, owner = self._merged.merged_of, tree.parent[item]
-        if owner not in self._children_of:
-            nodes = (child for child in owner.children if child.traits.kind != SUMMARY)
-            places = {merged_of[node]: position for position, node in enumerate(nodes)}
-            # One object for equal ones, so that each summary need not compare them again.
-            self._children_of[owner] = self._places if places == self._places else places
-        covered = [merged_of[node] for node in tree.spanned(item)]
-        return _Cover(covered, self._children_of[owner], item.raw.get("range"))
+from notetree.tree.node import Node, walk
 
 
 def write(merged: MergedItems) -> Any:
@@ -110,9 +38,19 @@ def write(merged: MergedItems) -> Any:
     if strays and not merged.clashes:
         names = Sides(None, root.heading, strays[0].heading)
         merged.clashes.append((root, Clash("root", Reason.BOTH_CHANGED, names)))
+    merged.clashes[:] = _once_for_each_frame(merged.clashes)
     node = _Writer(merged).node(root)
     key = changed(*(container_key(tree.root.raw) for tree in merged.trees))
     return in_order_of(merged.root.raw, merged.root.fields | {key: node}) if key else node
+
+
+def _once_for_each_frame(clashes: list[tuple[Node, Clash]]) -> list[tuple[Node, Clash]]:
+    """Each node of a frame repeats its record, and so its clashes."""
+    unique: dict[Hashable, tuple[Node, Clash]] = {}
+    for position, (item, clash) in enumerate(clashes):
+        group = clash.name.startswith(FRAME) and frame_id(item)
+        unique.setdefault((group, clash.name) if group else position, (item, clash))
+    return list(unique.values())
 
 
 class _Writer:
@@ -125,18 +63,26 @@ class _Writer:
         self._make_uids_unique()
         self._store_images()
         self._holders = {_uid(item): item for item in self._items}
+        nodes = (node for tree in merged.trees for node in tree.nodes[1:])
+        self._targets = {ref.key for node in nodes for ref in node.fields.get(LINES, ())}
+        frames = Frames(merged)
+        frames.share_changes()
+        for item, clash in frames.clashes():
+            self._add_clash(item, clash)
 
     def node(self, item: Node) -> dict[str, Any]:
         children = [child for child in item.children if child.traits.kind != SUMMARY]
         owned = [child for child in item.children if child.traits.kind == SUMMARY]
-        data, ranges = self._data(item), Ranges(self._merged, children)
-        summaries, was = [self._summary(one, ranges) for one in owned], data.get("generalization")
+        data, (summaries, set_aside) = self._data(item), self._summaries(owned, children)
+        was = data.get("generalization")
         if summaries or was:
             is_lone = isinstance(was, dict) and len(summaries) == 1
             data["generalization"] = summaries[0] if is_lone else summaries
         # At the end, where they shift no summary's range.
         notices = [
-            _notice(one, clash) for one in (item, *owned) for clash in self._clashes.get(one, ())
+            _notice(one, clash) | {"children": set_aside.pop(one, [])}
+            for one in (item, *owned)
+            for clash in self._clashes.get(one, ())
         ]
         nodes = [*map(self.node, children), *notices]
         # With none, the key stays as it was: absent, null or an empty list.
@@ -144,14 +90,32 @@ class _Writer:
         record = {key: value for key, value in item.raw.items() if key == "children"} | below
         return in_order_of(item.raw, {"data": data, **record, **item.fields.get(BESIDE, {})})
 
-    def _summary(self, summary: Node, ranges: Ranges) -> dict[str, Any]:
-        data, (written, clash) = self._data(summary), ranges.of(summary)
-        if clash and self._merged.options.takes_one_side:
-            self._merged.note_taken(summary, clash.name)
-        elif clash:
-            self._merged.clashes.append((summary, clash))
-            self._clashes[summary].append(clash)
-        return data | {"range": written} if written or "range" in data else data
+    def _summaries(
+        self, owned: list[Node], children: list[Node]
+    ) -> tuple[list[dict[str, Any]], dict[Node, list[dict[str, Any]]]]:
+        """Their records. One of theirs that has no room becomes a node below its notice."""
+        ranges, written = Ranges(self._merged, children), {}
+        for summary in owned:
+            written[summary], clash = ranges.of(summary)
+            if clash:
+                self._add_clash(summary, clash)
+        records, set_aside = {summary: self._data(summary) for summary in owned}, {}
+        for summary, clash in rival_summaries(self._merged, written):
+            self._add_clash(summary, clash)
+            if not self._merged.versions[summary].ours:
+                data = {key: value for key, value in records.pop(summary).items() if key != "range"}
+                set_aside[summary] = [{"data": data, "children": []}]
+        return [
+            data | {"range": written[summary]} if written[summary] or "range" in data else data
+            for summary, data in records.items()
+        ], set_aside
+
+    def _add_clash(self, item: Node, clash: Clash) -> None:
+        if self._merged.options.takes_one_side:
+            self._merged.note_taken(item, clash.name)
+        else:
+            self._merged.clashes.append((item, clash))
+            self._clashes[item].append(clash)
 
     def _data(self, item: Node) -> dict[str, Any]:
         """Its own record, with the fields that differ from that written over it."""
@@ -167,6 +131,9 @@ class _Writer:
     def _target(self, ref: Ref) -> str:
         """A line to a deleted node must not lead to another that has taken over its uid."""
         uid = (ref.item and _uid(ref.item)) or ref.key
+        old_id = ref.item and ref.item.fields.get("id")
+        if isinstance(old_id, str) and old_id in self._targets and uid not in self._targets:
+            return old_id
         is_taken = is_positional(uid) and self._holders.get(uid, ref.item) is not ref.item
         return f"{uid}-deleted" if is_taken else uid
 
@@ -200,7 +167,7 @@ def _written(fields: dict[str, Any], target: Callable[[Ref], str]) -> dict[str, 
 def _keys(name: str, value: Any) -> dict[str, Any]:
     """What a field is in `data`."""
     if name == LINES:
-        return _line_arrays(dict(value))
+        return line_arrays(dict(value))
     if name[:1] == " " and name[1:] in GROUPS:
         return dict(getattr(value, "written", value) or {})
     return {} if value is None else {name.removeprefix(" "): value}
@@ -210,7 +177,7 @@ def _uid(item: Node) -> str:
     return uid if isinstance(uid := item.fields.get("uid"), str) else ""
 
 
-def _line_arrays(by_uid: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def line_arrays(by_uid: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """The five keys, built from one record for each line. One that would be empty is left out."""
     found: dict[str, Any] = {TARGETS: list(by_uid)}
     for key in ALIGNED:

@@ -5,7 +5,7 @@ the diff and the merge only when they are asked for. That is why a format's suff
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from importlib import import_module
@@ -276,6 +276,14 @@ def scan_bytes(data: bytes, path: str, context: LintContext) -> Scan | None:
         # Markers are the usual reason why JSON does not parse.
         is_conflict = marker_lines(text) and not is_attachment(path, error)
         return Scan([left_conflict()]) if is_conflict else unreadable(path, error)
+
+
+def scan_change(old: Note, new: Note) -> Iterable[Finding]:
+    """For two versions that were read, and so are sound."""
+    if not (old.source and new.source):
+        return ()
+    (was, (before,)), (found, (after,)) = (identify(note.path, note.text) for note in (old, new))
+    return found.scan_change(before, after) if found is was else ()
 
 
 def unreadable(path: str, error: NotetreeError) -> Scan | None:

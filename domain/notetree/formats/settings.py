@@ -12,7 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from notetree.errors import NotetreeError, UnknownFormatError
-from notetree.formats.format import File, LintContext, Scan
+from notetree.formats.format import File, Finding, LintContext, Scan
 from notetree.formats.json_format import conflict_of
 from notetree.markdown.model import Note
 from notetree.merge.lines import merge_lines
@@ -97,6 +97,9 @@ class Settings:
 
     def scan(self, file: File, context: LintContext) -> Scan:
         raise UnknownFormatError("settings are merged, but not checked")
+
+    def scan_change(self, old: File, new: File) -> list[Finding]:
+        return []
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
         return file.text

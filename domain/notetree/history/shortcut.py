@@ -13,8 +13,7 @@ from notetree.history.step import Extent, Place, Trace
 from notetree.markdown.chunks import Chunk, Recut, definitions_in
 from notetree.markdown.parse import parse_note
 from notetree.text.lines import line_endings, trimmed
-from notetree.tree.match import Matching
-from notetree.tree.node import HeadingPath, Tree
+from notetree.tree.node import HeadingPath, Matching, Tree
 
 # Each excerpt is needed twice: as the old version of one commit, and the new one of the next.
 _parse = lru_cache(maxsize=4)(parse_note)

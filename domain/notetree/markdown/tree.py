@@ -22,8 +22,8 @@ from itertools import pairwise
 from notetree.markdown.conventions import attribute_lines, attribute_of, gist, is_image, parts_of
 from notetree.markdown.model import Block, BlockKind, Section
 from notetree.text.lines import split_lines, with_lf
-from notetree.tree.match import Matching, match_blocks
-from notetree.tree.node import HeadingPath, Identity, Node, Traits, Trust, walk
+from notetree.tree.match import match_blocks
+from notetree.tree.node import HeadingPath, Identity, Matching, Node, Traits, Trust, walk
 
 ITEMS = (BlockKind.ITEM, BlockKind.TASK)
 QUOTES = (BlockKind.QUOTE, BlockKind.CALLOUT)

@@ -31,8 +31,8 @@ from notetree.text.words import (
     words,
 )
 from notetree.threeway import Sides
-from notetree.tree.match import SIMILAR, Matching
-from notetree.tree.node import walk
+from notetree.tree.match import SIMILAR
+from notetree.tree.node import Matching, walk
 
 # Likeness at which two additions are near copies. Short texts share words by chance: "Call the
 # dentist" and "Call the plumber" reach 0.6. A text with fewer shingles than `_SHORT` is short.

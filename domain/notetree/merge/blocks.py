@@ -32,9 +32,9 @@ from notetree.threeway import (
     text_of,
 )
 from notetree.tree.arrange import arrange
-from notetree.tree.match import Matching, match_blocks
+from notetree.tree.match import match_blocks
 from notetree.tree.moves import moved_nodes
-from notetree.tree.node import walk
+from notetree.tree.node import Matching, walk
 
 _Finer = Callable[[Sides[str]], list[Piece] | None]
 

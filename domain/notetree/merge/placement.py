@@ -15,8 +15,7 @@ from notetree.merge.wording import is_other_block
 from notetree.merge.write import continues_list
 from notetree.threeway import T, changed
 from notetree.tree.arrange import Dispute, Slot, arrange
-from notetree.tree.match import Matching
-from notetree.tree.node import BASE, OURS, SIDES, THEIRS, other_side, walk
+from notetree.tree.node import BASE, OURS, SIDES, THEIRS, Matching, other_side, walk
 
 _Slot = Slot[TextNode]
 _Disputes = dict[TextNode, Dispute]

@@ -11,7 +11,7 @@ from notetree.records.merge import ByKey, Clash, ValueMerge, significant
 from notetree.threeway import DISPUTE_REASONS, Reason, Rule, Sides
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import match_trees
-from notetree.tree.node import BASE, OURS, THEIRS, Node, Tree
+from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, THEIRS, Node, Tree
 
 # The name under which a clash about a node itself, and not one of its fields, is reported.
 WHOLE_NODE = ""
@@ -94,6 +94,8 @@ class _Merge:
         self._slots = arrange(*self._matchings.values())
         self._entry: dict[Node, _Entry] = {}
         self._rules: list[tuple[Node, str, Rule]] = []
+        # For each version, the nodes that its references lead to.
+        self._referenced = Sides(*(set[_Entry | None]() for _ in roots))
         self._gather()
         self._by_id = {
             i.traits.identity.key: self._entry[i]
@@ -105,6 +107,7 @@ class _Merge:
         order = self._place()
         for entry in order:
             self._merge_fields(entry)
+        self._dispute_lookalikes()
         root = self._entry[self._trees.base.root]
         if self._options.take:
             self._take_deletions(order)
@@ -164,7 +167,8 @@ class _Merge:
     def _merge_fields(self, entry: _Entry) -> None:
         policy = self._policy_of(entry.merged)
         base, ours, theirs = (
-            self._resolved(item.fields) if item else None for item in entry.versions
+            self._resolved(item.fields, side) if item else None
+            for side, item in enumerate(entry.versions)
         )
         if base is not None and (ours is None or theirs is None):
             left = theirs if ours is None else ours
@@ -185,6 +189,28 @@ class _Merge:
         entry.merged.fields = values.merged(Sides(base, ours, theirs), policy)
         entry.clashes += values.clashes
         self._rules += [(entry.merged, *step) for step in steps_of(values, self._options)]
+
+    def _dispute_lookalikes(self) -> None:
+        """A node that seems deleted may have been renamed or moved, and then it was changed.
+
+        base: Hotel      ours: Flights, Lodging      theirs: (deleted)      -> conflict
+        """
+        for side, other in SIDE_AND_OTHER:
+            for old, lookalikes in self._matchings[side].lookalikes.items():
+                entry = self._entry[old]
+                is_linked = entry in self._referenced[other] and entry not in self._referenced.base
+                if entry.clashes or (entry.versions[other] and not is_linked):
+                    continue
+                own = (
+                    self._entry[new] for new in lookalikes if not self._entry[new].versions[other]
+                )
+                if (new := next(own, None)) and not new.clashes:
+                    acts = {
+                        side: f"added, or made of {old.heading}",
+                        other: f"{old.heading} is {'given a line' if is_linked else 'deleted'}",
+                    }
+                    versions = Sides(None, acts[OURS], acts[THEIRS])
+                    new.clashes.append(Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, versions))
 
     def _take_deletions(self, order: list[_Entry]) -> None:
         """A node that one side deleted and the other wanted goes, or stays, with all below it."""
@@ -214,14 +240,15 @@ class _Merge:
             if entry.is_kept and entry.parent:
                 entry.parent.merged.children.append(entry.merged)
 
-    def _resolved(self, value: Any) -> Any:
+    def _resolved(self, value: Any, side: int) -> Any:
         """With each reference led to the merged item, so that the three sides' can be compared."""
         if isinstance(value, Ref):
             entry = self._entry[value.item] if value.item else self._by_id.get(value.key)
+            self._referenced[side].add(entry)
             return Ref(entry.merged, entry.merged.heading) if entry else value
         if isinstance(value, dict):
-            return {self._resolved(key): self._resolved(member) for key, member in value.items()}
-        return [*map(self._resolved, value)] if isinstance(value, list) else value
+            return {self._resolved(k, side): self._resolved(v, side) for k, v in value.items()}
+        return [self._resolved(one, side) for one in value] if isinstance(value, list) else value
 
     def _parents(self, entry: _Entry) -> list[_Entry | None]:
         parents = (

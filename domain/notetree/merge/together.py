@@ -24,8 +24,7 @@ from notetree.merge.placement import place_nodes
 from notetree.merge.write import fit_to_places, joined
 from notetree.records.rules import Rules
 from notetree.threeway import Piece, Sides, is_clean, text_of
-from notetree.tree.match import Matching
-from notetree.tree.node import BASE, SIDES, Traits, walk
+from notetree.tree.node import BASE, SIDES, Matching, Traits, walk
 
 _FOREST, _FRAME = -2, -1
 

@@ -63,6 +63,12 @@ class Members(NamedTuple):
     may_repeat: bool = False
 
 
+class Stages(NamedTuple):
+    """A state that goes one way. If both sides moved it on, the further one stands."""
+
+    rank: Mapping[str, int]
+
+
 class ByValue(NamedTuple):
     """For data of no known shape. `of` gives the policy for three versions that do not agree."""
 
@@ -80,7 +86,7 @@ class ByRule(NamedTuple):
         return rule_of(self.key, self.rules) if self.key else None
 
 
-Policy: TypeAlias = Simple | ByKey | Members | ByValue | ByRule
+Policy: TypeAlias = Simple | ByKey | Members | Stages | ByValue | ByRule
 
 
 class Choice(NamedTuple):
@@ -135,6 +141,10 @@ def chosen(versions: Sides[Any], policy: Policy) -> Choice | None:
         return Choice(OURS, Rule.KEPT_OURS)
     if ours is None or theirs is None:
         return None
+    if isinstance(policy, Stages):
+        ranks = [policy.rank.get(str(value), -1) for value in versions]
+        is_forward = 0 <= ranks[0] < min(ranks[OURS:]) < max(ranks[OURS:])
+        return Choice(ranks.index(max(ranks)), Rule.FURTHER_STATE) if is_forward else None
     if policy is Simple.RESPELLED:
         return Choice(OURS, Rule.SET_MERGE)
     if not isinstance(policy, ByRule) or (rule := policy.rule) is FieldRule.CONFLICT:

@@ -12,9 +12,19 @@ from operator import attrgetter
 from typing import Generic
 
 from notetree.text.align import equal_pairs, heaviest_ascending
-from notetree.tree.match import Matching
 from notetree.tree.moves import moved_nodes
-from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, SIDES, THEIRS, N, Tree, Trust, other_side
+from notetree.tree.node import (
+    BASE,
+    OURS,
+    SIDE_AND_OTHER,
+    SIDES,
+    THEIRS,
+    Matching,
+    N,
+    Tree,
+    Trust,
+    other_side,
+)
 
 _MAX_ROUNDS = 8
 

@@ -14,7 +14,8 @@ from typing import Generic
 
 from notetree.text.align import equal_pairs, gaps, heaviest_ascending
 from notetree.text.words import Shingles, best_pairs, is_respelled, likeness, overlap, shingles
-from notetree.tree.node import N, NodeLike, Tree, Trust
+from notetree.tree.identity import IdentityRules
+from notetree.tree.node import Matching, N, NodeLike, Tree, Trust
 
 # Likeness at which two texts are versions of one, and at which they are so given a second clue.
 SIMILAR = 0.5
@@ -31,17 +32,6 @@ _CERTAIN = 0.7
 _SPECIFIC = r"\[\[[^\]]*|\d[\d.:/-]*|(?<=[a-z,] )[A-Z]\w+"
 # So many shingles of one block, found in its neighbour, show that text went from one to the other.
 _STRAYED = 4
-
-
-class Matching(Generic[N]):
-    """Pairs of nodes, one to one. The roots are always a pair."""
-
-    def __init__(self, old: Tree[N], new: Tree[N]) -> None:
-        self.old, self.new = old, new
-        self.new_of: dict[N, N] = {old.root: new.root}
-        self.old_of: dict[N, N] = {new.root: old.root}
-        # New blocks whose text alone would not prove the pair: it changed much, or is common.
-        self.doubtful: set[N] = set()
 
 
 def match_trees(old: N, new: N) -> Matching[N]:
@@ -170,17 +160,20 @@ class _Matcher(Generic[N]):
 
 
 class _HeadingMatcher(_Matcher[N]):
-    _shares_ids = False
+    def __init__(self, old: N, new: N) -> None:
+        super().__init__(old, new)
+        self._identities = IdentityRules(self._matching, self._subtree)
 
     def run(self) -> Matching[N]:
+        self._apply_rules()
+        self._matching.lookalikes = self._identities.lookalikes()
+        return self._matching
+
+    def _apply_rules(self) -> None:
         trees = self._matching.old.nodes, self._matching.new.nodes
         self._by_id(*trees, hints=False)
         old, new = ([node for node in nodes if node.traits.is_singular] for nodes in trees)
         self._pair_unique(old, new, lambda _: None)
-        self._shares_ids = any(
-            _trust(one) is Trust.STRONG and one.traits.identity == other.traits.identity
-            for one, other in self._matching.new_of.items()
-        )
         self._match_children()
         for rule in (
             self._equal_anywhere,
@@ -193,18 +186,20 @@ class _HeadingMatcher(_Matcher[N]):
         ):
             old, new = self._unmatched(*trees)
             if not (old and new):
-                return self._matching
+                return
             rule(old, new)
             self._match_children()
         for node in self._matching.new.nodes:
             if node in self._matching.old_of:
-                siblings = self._matching.old_of[node].children, node.children
-                self._same_place(*siblings, self._may_be_renamed)
+                before = self._matching.old_of[node]
+                if node.traits.names_parent:
+                    for pair in self._identities.grown_labels(before, node).items():
+                        self._pair(*pair)
+                self._same_place(before.children, node.children, self._may_be_renamed)
                 self._match_children()
         # A change of level gives a node other siblings, but leaves it in place in the text.
         self._same_place(*trees, self._same_text)
         self._match_children()
-        return self._matching
 
     def _match_children(self) -> None:
         while self._fresh:
@@ -222,12 +217,11 @@ class _HeadingMatcher(_Matcher[N]):
         """Until `hints` are heard, one counts only together with an equal heading."""
 
         def key(node: N) -> Hashable:
-            is_enough = hints or _trust(node) is not Trust.HINT
-            return node.traits.identity, is_enough or node.heading
+            is_hint = node.traits.identity and node.traits.identity.trust is Trust.HINT
+            return node.traits.identity, hints or not is_hint or node.heading
 
-        self._pair_unique(
-            [n for n in old if n.traits.identity], [n for n in new if n.traits.identity], key
-        )
+        has_id = self._identities.has_id
+        self._pair_unique([*filter(has_id, old)], [*filter(has_id, new)], key)
 
     def _equal(self, old: list[N], new: list[N]) -> None:
         """Equal subtrees. Of several alike, those that keep their order go first."""
@@ -354,25 +348,7 @@ class _HeadingMatcher(_Matcher[N]):
         return self._body[node], *(self._subtree[child] for child in node.children)
 
     def _may_pair(self, before: N, after: N) -> bool:
-        one, other = before.traits, after.traits
-        if one.kind != other.kind or (one.is_singular and other.is_singular):
-            return one.kind == other.kind
-        trusts, is_retitled = {_trust(before), _trust(after)}, before.heading != after.heading
-        if trusts == {Trust.HINT}:
-            return not (is_retitled and self._is_made_anew(before, after))
-        # Cutting and pasting gives a node another id, but leaves its text.
-        is_replaced = self._shares_ids and trusts == {Trust.STRONG} and is_retitled
-        return one.identity == other.identity or not (is_replaced or Trust.SOLE in trusts)
-
-    def _is_made_anew(self, before: N, after: N) -> bool:
-        """A rename leaves something: some text, the children, or for a leaf its parent."""
-        matching, wider = self._matching, self._marks.wider
-        if wider(before) & wider(after) or any(c in matching.new_of for c in before.children):
-            return False
-        return bool(before.children and after.children) or not (
-            matching.old.parent[before] in matching.new_of
-            or matching.new.parent[after] in matching.old_of
-        )
+        return super()._may_pair(before, after) and self._identities.allow(before, after)
 
 
 class _TextMatcher(_Matcher[N]):
@@ -541,10 +517,6 @@ def _first_word(node: NodeLike) -> str:
 def _is_extended(one: NodeLike, other: NodeLike) -> bool:
     """Whether one heading is the other with more at its end."""
     return one.heading.startswith(other.heading) or other.heading.startswith(one.heading)
-
-
-def _trust(node: NodeLike) -> Trust | None:
-    return identity.trust if (identity := node.traits.identity) else None
 
 
 def _grouped(

@@ -1,8 +1,7 @@
 """Which matched nodes were moved or re-levelled, as opposed to carried along or shifted."""
 
 from notetree.text.align import heaviest_ascending
-from notetree.tree.match import Matching
-from notetree.tree.node import N
+from notetree.tree.node import Matching, N
 
 
 def moved_nodes(matching: Matching[N]) -> set[N]:

@@ -19,7 +19,7 @@ def other_side(side: int) -> int:
 class Trust(Enum):
     """How far an id can be believed."""
 
-    # It may be given to another node when the file is made again.
+    # It counts position, so it goes to another node when the file is made again.
     HINT = auto()
     # It is never reused, but a node can get a new one.
     STRONG = auto()
@@ -30,6 +30,15 @@ class Trust(Enum):
 class Identity(NamedTuple):
     key: str
     trust: Trust
+
+
+class Line(NamedTuple):
+    """A line from one node to another, which it names by `key`."""
+
+    key: str
+    # Where the other comes in `walk`. None if no node has that key.
+    position: int | None
+    label: str
 
 
 class Traits(NamedTuple):
@@ -48,6 +57,7 @@ class Traits(NamedTuple):
     is_replaceable: bool = False
     # The positions of the siblings that it is about.
     span: range = range(0)
+    lines: tuple[Line, ...] = ()
 
 
 class NodeLike(Protocol):
@@ -106,6 +116,19 @@ class Tree(Generic[N]):
 
     def spanned(self, node: N) -> list[N]:
         return [self.parent[node].children[position] for position in node.traits.span]
+
+
+class Matching(Generic[N]):
+    """Pairs of nodes, one to one. The roots are always a pair."""
+
+    def __init__(self, old: Tree[N], new: Tree[N]) -> None:
+        self.old, self.new = old, new
+        self.new_of: dict[N, N] = {old.root: new.root}
+        self.old_of: dict[N, N] = {new.root: old.root}
+        # New blocks whose text alone would not prove the pair: it changed much, or is common.
+        self.doubtful: set[N] = set()
+        # Old nodes of a map that have no pair, with new ones that might yet be versions of them.
+        self.lookalikes: dict[N, list[N]] = {}
 
 
 @dataclass(slots=True, eq=False, repr=False)

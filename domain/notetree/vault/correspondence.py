@@ -18,8 +18,8 @@ from notetree.records.rules import PROVENANCE_KEYS
 from notetree.text.encoding import decode_note
 from notetree.text.words import best_pairs, likeness, shingles
 from notetree.threeway import Sides
-from notetree.tree.match import SIMILAR, Matching, match_strays, match_trees
-from notetree.tree.node import Tree
+from notetree.tree.match import SIMILAR, match_strays, match_trees
+from notetree.tree.node import Matching, Tree
 from notetree.vault.snapshot import Snapshot, Tracker, is_blank, text_at, untracked
 
 # Takes a file's text and its path.

@@ -15,7 +15,7 @@ from notetree.diff.model import (
 )
 from notetree.diff.note import diff_notes
 from notetree.formats.format import Finding
-from notetree.formats.registry import read_document
+from notetree.formats.registry import read_document, scan_change
 from notetree.markdown.links import FileIndex, Role, WrittenLink, file_key, public_destination
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path
@@ -43,6 +43,11 @@ def diff_vault(
     # A map that was only opened, folded or panned has not changed.
     diffs = [diff for diff in diffs if not _is_idle(diff)]
     warnings = [*notes.warnings.values(), *_frontmatter_warnings(notes.new.values())]
+    warnings += [
+        DiffWarning(WarningCode(one.code), path, one.message, one.target)
+        for path, pair in found.pairs.items()
+        for one in scan_change(*pair)
+    ]
     if links:
         warnings += _LinkCheck(old, new, found, links).warnings(track)
     return VaultDiff(tuple(diffs), tuple(sorted(warnings, key=lambda warning: warning.path)))

@@ -28,9 +28,9 @@ from notetree.merge.together import forest_of, frame_of, merge_together
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.words import words
 from notetree.threeway import Reason, Resolution, Rule, Sides, changed
-from notetree.tree.match import Matching, match_blocks, match_trees
+from notetree.tree.match import match_blocks, match_trees
 from notetree.tree.moves import moved_nodes
-from notetree.tree.node import BASE, SIDES, Tree, other_side, walk
+from notetree.tree.node import BASE, SIDES, Matching, Tree, other_side, walk
 from notetree.vault.correspondence import Versions, are_other_days, find_migrations
 from notetree.vault.files import FileOutcome, VaultFile
 from notetree.vault.snapshot import Snapshot, text_at

@@ -9,8 +9,8 @@ from notetree.editing.sections import NoteLines, restored_section
 from notetree.errors import NotetreeError
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.text.encoding import encoded, encoding_of
-from notetree.tree.match import Matching, match_trees
-from notetree.tree.node import Tree
+from notetree.tree.match import match_trees
+from notetree.tree.node import Matching, Tree
 from notetree.vault.changes import ChangedSnapshot, FileChanges
 from notetree.vault.diff import diff_vault
 from notetree.vault.link_index import BROKEN_LINK, LinkContext

@@ -1,0 +1,238 @@
+"""What Umtri allows in a project graph. A merge keeps to it, and `check` and the diff report it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from notetree.errors import NotetreeError
+from notetree.formats.format import Finding, Severity
+from notetree.records.rules import instant
+from notetree.threeway import Reason
+
+Record = dict[str, Any]
+LISTS = ("edges", "apis", "bugs", "seasons")
+_ENDS = {"edges": ("source", "target"), "apis": ("start", "end")}
+
+# How far along a bug is. It ends in one of two ways.
+BUG_STAGES = {"open": 0, "in_progress": 1, "resolved": 2, "closed": 2}
+_SEASON_STATES = ("now", "past")
+# What cannot change in a node once its season is past.
+_LOCKED = ("parent", "season", "type", "sproutedAt")
+
+
+class GraphRule(NamedTuple):
+    # Why a merge that breaks it is a conflict.
+    reason: Reason
+    # What `check` says, if it does. `{}` is the name of a list.
+    message: str = ""
+    severity: Severity = Severity.ERROR
+
+
+RULES = {
+    "cycle": GraphRule(Reason.MOVED_APART, "it is its own ancestor"),
+    "orphan": GraphRule(Reason.DELETED_AND_CHANGED, "its parent is missing"),
+    "dangling-link": GraphRule(Reason.DELETED_AND_CHANGED, "one of the {} points at no node"),
+    "self-loop": GraphRule(Reason.BROKEN_RULE, "one of the {} ends where it starts"),
+    "unknown-season": GraphRule(Reason.DELETED_AND_CHANGED, "its season is not among the seasons"),
+    "two-current-seasons": GraphRule(Reason.BROKEN_RULE, "another season is the current one too"),
+    "duplicate-bug-number": GraphRule(Reason.BROKEN_RULE, "another bug has this bug's number"),
+    # A node can be given a past season while the project is transplanting, and nothing says so.
+    "closed-season": GraphRule(
+        Reason.BROKEN_RULE, "it sprouted after its season was closed", Severity.WARNING
+    ),
+    "under-vein": GraphRule(Reason.BROKEN_RULE),
+    "removed-end": GraphRule(Reason.DELETED_AND_CHANGED),
+    "lost-reference": GraphRule(Reason.DELETED_AND_CHANGED),
+}
+
+
+class Violation(NamedTuple):
+    """A record that breaks one of `RULES`.
+
+    `id` is that of a member of the list `kind`, and `other` that of what it clashes with.
+    """
+
+    code: str
+    kind: str
+    id: str
+    other: str
+
+
+def nodes_of(document: Record) -> dict[str, Record]:
+    """By id. Raises `NotetreeError` if one has none, or shares it."""
+    nodes = {str(node["id"]): node for node in members(document, "nodes") if node.get("id")}
+    if len(nodes) < len(document["nodes"]):
+        raise NotetreeError("a node of the graph has no id, or the id of another")
+    return nodes
+
+
+def members(document: Record, name: str) -> list[Record]:
+    found = document.get(name)
+    return [one for one in found if isinstance(one, dict)] if isinstance(found, list) else []
+
+
+def by_id(document: Record, name: str) -> dict[str, Record]:
+    """Those members of a list that have an id."""
+    return {str(one["id"]): one for one in members(document, name) if one.get("id") is not None}
+
+
+def parent_of(node: Record) -> str | None:
+    return str(node["parent"]) if node.get("parent") else None
+
+
+def view_of(document: Record) -> str | None:
+    """Why it is not a whole graph, if it is not."""
+    if "shape" in document:
+        return "a summary, which leaves out removed nodes, metadata and long descriptions"
+    crossing = (one.get("boundary") for name in _ENDS for one in members(document, name))
+    is_slice = document.get("externalNodes") or any(crossing)
+    return "a slice, which leaves out other nodes" if is_slice else None
+
+
+def removals(nodes: dict[str, Record]) -> dict[str, str]:
+    """For each node that is removed or is below one, the nearest that has `removedAt`."""
+    found: dict[str | None, str] = {}
+    for start in nodes:
+        chain: list[str] = []
+        name: str | None = start
+        while name in nodes and name not in found:
+            found[name] = name if nodes[name].get("removedAt") else ""
+            if not found[name]:
+                chain.append(name)
+                name = parent_of(nodes[name])
+        found |= dict.fromkeys(chain, found.get(name, ""))
+    return {name: cause for name, cause in found.items() if name and cause}
+
+
+def detached(nodes: dict[str, Record]) -> Iterator[Violation]:
+    """Each node whose parent is missing, and one of each cycle."""
+    seen: set[str] = set()
+    for start in nodes:
+        chain, name = set(), start
+        while name not in seen and (parent := parent_of(nodes[name])):
+            seen.add(name)
+            chain.add(name)
+            if parent in chain or parent not in nodes:
+                yield Violation("cycle" if parent in nodes else "orphan", "nodes", name, parent)
+                break
+            name = parent
+
+
+def violations(document: Record) -> Iterator[Violation]:
+    yield from _broken_references(document)
+    current = {name: "now" for name, state in _season_states(document).items() if state == "now"}
+    yield from _repeats("two-current-seasons", "seasons", current)
+    bugs = by_id(document, "bugs").items()
+    numbers = {name: str(bug["seq"]) for name, bug in bugs if bug.get("seq") is not None}
+    yield from _repeats("duplicate-bug-number", "bugs", numbers)
+    yield from _late_sprouts(document)
+
+
+def _broken_references(document: Record) -> Iterator[Violation]:
+    nodes = nodes_of(document)
+    removed = removals(nodes)
+    ids = {
+        name: {str(one.get("id")) for one in members(document, name) if not one.get("removedAt")}
+        for name in LISTS
+    }
+    yield from detached(nodes)
+    for name, node in nodes.items():
+        parent, season = parent_of(node) or "", node.get("season")
+        if name not in removed and nodes.get(parent, {}).get("type") == "vein":
+            yield Violation("under-vein", "nodes", name, parent)
+        if season and "seasons" in document and str(season) not in ids["seasons"]:
+            yield Violation("unknown-season", "nodes", name, str(season))
+    for kind, one, target_kind, end in _pointers(document):
+        if target_kind in ids:
+            code = "" if end in ids[target_kind] else "lost-reference"
+        elif end in nodes:
+            code = "removed-end" if end in removed and not one.get("removedAt") else ""
+        else:
+            code = "dangling-link"
+        if code:
+            yield Violation(code, kind, str(one.get("id")), end)
+    for kind, (start, stop) in _ENDS.items():
+        for one in members(document, kind):
+            if (end := str(one.get(start))) in nodes and end == str(one.get(stop)):
+                yield Violation("self-loop", kind, str(one.get("id")), end)
+
+
+def _pointers(document: Record) -> Iterator[tuple[str, Record, str, str]]:
+    """A list, a member of it, and the list and id of what that points at."""
+    for kind, ends in _ENDS.items():
+        for one in members(document, kind):
+            yield from ((kind, one, "nodes", str(one.get(end))) for end in ends)
+    for bug in members(document, "bugs"):
+        target = bug.get("target")
+        if isinstance(target, dict) and target.get("kind") in ("node", "edge", "api"):
+            yield "bugs", bug, f"{target['kind']}s", str(target.get("id"))
+
+
+def _repeats(code: str, kind: str, values: dict[str, str]) -> Iterator[Violation]:
+    """Each id whose value an earlier id has too."""
+    holders: dict[str, list[str]] = defaultdict(list)
+    for name in sorted(values):
+        holders[values[name]].append(name)
+    for first, *others in holders.values():
+        yield from (Violation(code, kind, name, first) for name in others)
+
+
+def _season_states(document: Record) -> dict[str, Any]:
+    seasons = by_id(document, "seasons").items()
+    return {name: one.get("state") for name, one in seasons if not one.get("removedAt")}
+
+
+def _locked_seasons(document: Record) -> set[str]:
+    """The past ones, unless the project is transplanting."""
+    if isinstance(project := document.get("project"), dict) and project.get("transplanting"):
+        return set()
+    return {name for name, state in _season_states(document).items() if state == "past"}
+
+
+def _late_sprouts(document: Record) -> Iterator[Violation]:
+    seasons = by_id(document, "seasons")
+    ends = {name: instant(str(seasons[name].get("grownAt"))) for name in _locked_seasons(document)}
+    for name, node in nodes_of(document).items():
+        end = ends.get(season := str(node.get("season")))
+        is_imported = isinstance(data := node.get("metadata"), dict) and data.get("transplanted")
+        if end and not is_imported and (instant(str(node.get("sproutedAt"))) or 0) > end:
+            yield Violation("closed-season", "nodes", name, season)
+
+
+def locked_changes(
+    base: Record, side: Record, other: Record, merged: Record
+) -> Iterator[Violation]:
+    """The nodes that a side added to or reshaped in a season which the other side closed."""
+    locked = _locked_seasons(merged) - _locked_seasons(side)
+    old, others = nodes_of(base), nodes_of(other)
+    for name, node in nodes_of(side).items() if locked else ():
+        versions = [one for one in (old.get(name), others.get(name)) if one]
+        is_own = all(any(node.get(key) != one.get(key) for key in _LOCKED) for one in versions)
+        seasons = locked & {str(one.get("season")) for one in (node, *versions)}
+        if is_own and seasons:
+            yield Violation("closed-season", "nodes", name, min(seasons))
+
+
+def unknown_statuses(document: Record) -> Iterator[Finding]:
+    """Umtri lists the statuses of a bug. Those of a season are only the ones that it mentions."""
+    for kind, key, known, severity in (
+        ("bug", "status", tuple(BUG_STAGES), Severity.ERROR),
+        ("season", "state", _SEASON_STATES, Severity.WARNING),
+    ):
+        for name, one in by_id(document, f"{kind}s").items():
+            if one.get(key) not in (None, *known) and not one.get("removedAt"):
+                message = f"a {kind}'s {key} is none of {', '.join(known)}"
+                yield Finding("unknown-status", severity, message, target=name)
+
+
+def status_jumps(old: Record, new: Record) -> Iterator[Finding]:
+    """The bugs that went from one end of their course to the other."""
+    earlier = by_id(old, "bugs")
+    for name, bug in by_id(new, "bugs").items():
+        match [BUG_STAGES.get(str(one.get("status"))) for one in (earlier.get(name, {}), bug)]:
+            case [0, 2]:
+                message = "this bug went from open to resolved or closed, and was never in progress"
+                yield Finding("skipped-status", Severity.WARNING, message, target=name)
+            case [2, 0]:
+                message = "this bug was resolved or closed, and is open again"
+                yield Finding("reopened-bug", Severity.WARNING, message, target=name)

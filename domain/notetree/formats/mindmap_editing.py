@@ -1,0 +1,235 @@
+"""Make a mind map of an outline, and edit one node by node."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from notetree.errors import NotetreeError
+from notetree.formats.json_format import in_order_of
+from notetree.formats.mindmap_covers import frame_id
+from notetree.formats.mindmap_reader import (
+    ALIGNED,
+    BY_TARGET,
+    FRAME,
+    LINES,
+    SUMMARY,
+    TARGETS,
+    data_of,
+    read,
+    span_of,
+)
+from notetree.formats.mindmap_writer import line_arrays
+from notetree.limits import check_tree_depth
+from notetree.markdown.model import Note, Section
+from notetree.markdown.parse import title_of
+from notetree.records.json_text import dumped, load, number, rewritten
+from notetree.tree.node import Node, Tree, walk
+
+# `{"text": …, "children": […], "sourceRefs": […]}`
+Outline = dict[str, Any]
+# A node's uid, or its position among the children at each level below the root.
+Address = str | list[int]
+_Place = tuple[int, ...]
+
+
+def outline_of(note: Note) -> Outline:
+    """Its headings. A lone top heading is the root; otherwise the note's title is."""
+
+    def node(section: Section) -> Outline:
+        return {"text": section.heading, "children": [*map(node, section.children)]}
+
+    tops = [*map(node, note.sections)]
+    is_lone = len(tops) == 1 and note.sections[0].level == 1
+    return tops[0] if is_lone else {"text": title_of(note, by_heading=False), "children": tops}
+
+
+def given_outline(outline: object, title: object = None, sources: object = None) -> object:
+    """MNote gives a `title` and a list of branches where we give the root."""
+    if isinstance(outline, list) != isinstance(title, str):
+        raise NotetreeError("give a title with an outline that is a list, and none with one root")
+    root = {"text": title, "children": outline} if isinstance(outline, list) else outline
+    if sources and isinstance(root, dict) and root.setdefault("sourceRefs", sources) != sources:
+        raise NotetreeError("give the root's sourceRefs once: in it, or beside the outline")
+    return root
+
+
+def map_text(outline: object, path: str = "") -> str:
+    """In the container that the name calls for: the editor's full export, or MNote's envelope."""
+    root = _node(outline, (), _position_uid)
+    state = {"scale": 1, "sx": 0, "sy": 0, "x": 0, "y": 0}
+    view = {"state": state, "transform": {"a": 1, "b": 0, "c": 0, "d": 1, "e": 0, "f": 0}}
+    document: dict[str, Any] = {"data": root, "view": view}
+    if path.lower().endswith((".smm", ".json")) and not path.lower().endswith(".mindmap.json"):
+        theme = {"config": {}, "template": "default"}
+        document = {"layout": "logicalStructure", "root": root, "theme": theme, "view": view}
+    return dumped(document, indent="  ", colon=": ") + "\n"
+
+
+def _position_uid(place: _Place) -> str:
+    return "_".join(map(str, ("node", *place))) if place else "root"
+
+
+def _node(outline: object, place: _Place, uid_at: Callable[[_Place], str]) -> dict[str, Any]:
+    check_tree_depth(len(place) + 1)
+    if not (
+        isinstance(outline, dict)
+        and isinstance(outline.get("text"), str)
+        and all(isinstance(outline.get(key), list | None) for key in ("children", "sourceRefs"))
+        and outline.keys() <= {"text", "children", "sourceRefs"}
+    ):
+        raise NotetreeError(
+            f"the outline's {_position_uid(place)} must have a text, "
+            "may have lists of children and sourceRefs, and nothing else"
+        )
+    sources = {"sourceRefs": outline["sourceRefs"]} if outline.get("sourceRefs") else {}
+    data = {"expand": True, "isActive": False, **sources, "text": outline["text"]}
+    data["uid"] = uid_at(place)
+    children = enumerate(outline.get("children") or (), 1)
+    return {"children": [_node(one, (*place, k), uid_at) for k, one in children], "data": data}
+
+
+class MapEditor:
+    """Edits the records of a map in place. Summaries and frames stay over their own nodes."""
+
+    def __init__(self, text: str, new_uid: Callable[[], str]) -> None:
+        self._text, self._new_uid = text, new_uid
+        tree = Tree(read(load(text)))
+        self._document, self._root = tree.root.raw, tree.root.children[0]
+        self._parent, self._deleted = tree.parent, set[Node]()
+        self._by_uid: dict[str, list[Node]] = {}
+        self._index(self._root)
+
+    def text(self) -> str:
+        """What was not edited keeps its bytes. Raises `NotetreeError` past the limits."""
+        for node in walk(self._root):
+            lines = node.fields.get(LINES, {})
+            kept = {ref.key: line for ref, line in lines.items() if ref.item not in self._deleted}
+            if len(kept) < len(lines):
+                emptied = dict.fromkeys((TARGETS, *ALIGNED, *BY_TARGET))
+                _update(node, emptied | line_arrays(kept))
+        read(self._document)
+        return rewritten(self._text, load(self._text), self._document)
+
+    def add(self, parent: Address, index: int | None, outline: Outline) -> str:
+        """Gives the new node's uid."""
+        record = _node(outline, (), lambda _: self._new_uid())
+        (node,) = read(record).children
+        self._parent |= Tree(node).parent
+        self._index(node)
+        with self._keeping_ranges(owner := self._find_branch(parent)):
+            self._insert(node, owner, index)
+        return str(record["data"]["uid"])
+
+    def change(self, address: Address, values: Mapping[str, Any]) -> None:
+        """`values` are keys of its `data`. An empty one is removed. A text is plain text."""
+        emptied = {key: None for key, value in values.items() if not value and key != "text"}
+        plain = {"richText": None} if "text" in values else {}
+        _update(self._find(address), {**values, **emptied, **plain})
+
+    def move(self, address: Address, parent: Address, index: int | None) -> None:
+        """`index` is its position once it is there."""
+        node, owner = self._find_branch(address), self._find_branch(parent)
+        if owner in walk(node):
+            raise NotetreeError("a node cannot be moved under itself")
+        with self._keeping_ranges(*{self._parent[node], owner}, moved=node):
+            self._remove(node)
+            self._insert(node, owner, index)
+
+    def delete(self, address: Address) -> None:
+        """With all below it, and the lines that lead there."""
+        if (node := self._find(address)) is self._root:
+            raise NotetreeError("the root cannot be deleted")
+        with self._keeping_ranges(self._parent[node]):
+            self._remove(node)
+        self._deleted.update(walk(node))
+
+    def _index(self, top: Node) -> None:
+        for node in walk(top):
+            if node.traits.identity:
+                self._by_uid.setdefault(node.traits.identity.key, []).append(node)
+
+    def _find(self, address: Address) -> Node:
+        if isinstance(address, str):
+            found = [node for node in self._by_uid.get(address, ()) if node not in self._deleted]
+        else:
+            found = [self._root]
+            for position in address:
+                found = found and found[0].children[position : position + 1]
+        if len(found) > 1:
+            raise NotetreeError("several nodes have that uid; name one by its position")
+        if not found:
+            raise NotetreeError("the map has no such node", "NOT_FOUND")
+        return found[0]
+
+    def _find_branch(self, address: Address) -> Node:
+        if (node := self._find(address)).traits.kind == SUMMARY:
+            raise NotetreeError("a summary can only be changed or deleted")
+        return node
+
+    def _remove(self, node: Node) -> None:
+        owner = self._parent[node]
+        owner.children.remove(node)
+        if node.traits.kind == SUMMARY:
+            summaries = [one.raw for one in owner.children if one.traits.kind == SUMMARY]
+            _update(owner, {"generalization": summaries or None})
+        else:
+            owner.raw["children"] = [child.raw for child in _branches(owner)]
+
+    def _insert(self, node: Node, owner: Node, index: int | None) -> None:
+        siblings = _branches(owner)
+        if (index := len(siblings) if index is None else index) > len(siblings):
+            raise NotetreeError(f"the index can be at most {len(siblings)}")
+        # It joins a frame that it is put into, and leaves one that it is taken away from.
+        beside = [frame_id(one) for one in siblings[max(index - 1, 0) : index + 1]]
+        if len(beside) == 2 and beside[0] and beside[0] == beside[1]:
+            _set_frame(node, siblings[index].fields[FRAME])
+        elif frame_id(node) not in beside and self._has_peers(node):
+            _set_frame(node, None)
+        owner.children.insert(index, node)
+        owner.raw["children"] = [child.raw for child in _branches(owner)]
+        self._parent[node] = owner
+
+    def _has_peers(self, node: Node) -> bool:
+        """Whether the siblings that it left have its frame."""
+        name = frame_id(node)
+        return bool(name) and name in map(frame_id, self._parent[node].children)
+
+    @contextmanager
+    def _keeping_ranges(self, *owners: Node, moved: Node | None = None) -> Iterator[None]:
+        """The editor shifts no range, and deletes a summary whose range does not fit."""
+        covers = []
+        for owner in owners:
+            children = _branches(owner)
+            for summary in owner.children[len(children) :]:
+                span = span_of(summary.raw.get("range"))
+                covers += (
+                    [(owner, summary, nodes)] if (nodes := children[span.start : span.stop]) else []
+                )
+        yield
+        for owner, summary, nodes in covers:
+            position = {child: k for k, child in enumerate(_branches(owner))}
+            places = [position[node] for node in nodes if node in position and node is not moved]
+            # One that was moved stays covered if it is alone, or still next to the others.
+            if moved in nodes and (at := position.get(moved)) is not None:
+                places += [at] if not places or min(places) - 1 <= at <= max(places) + 1 else []
+            if not places:
+                raise NotetreeError("a summary covers only that node; delete the summary first")
+            summary.raw["range"] = [number(min(places)), number(max(places))]
+
+
+def _branches(owner: Node) -> list[Node]:
+    return [child for child in owner.children if child.traits.kind != SUMMARY]
+
+
+def _set_frame(node: Node, frame: dict[str, Any] | None) -> None:
+    node.fields[FRAME] = frame
+    _update(node, {FRAME: frame})
+
+
+def _update(node: Node, values: Mapping[str, Any]) -> None:
+    """Of its `data`. None removes a key."""
+    data = data_of(node)
+    kept = {k: v for k, v in {**data, **values}.items() if v is not None or k not in values}
+    ordered = in_order_of(data, kept)
+    data.clear()
+    data.update(ordered)
