@@ -123,10 +123,12 @@ class LinkedVault:
         return _Joined(stored, Part(self.current, self._unversioned))
 
     def without_untracked(self, but: Collection[str]) -> Snapshot:
-        """The files as they are, less those that git could track and does not."""
+        """The files as they are, less those that git does not track yet, `but` for some paths."""
         assert self.git, "the vault was opened in git"
         staged = self.git.index_snapshot(self.scope).versions
-        return Part(self.current, {*staged, *self._unversioned, *but})
+        folders = tuple(f"{name}/" for name in but if name not in self.current.versions)
+        named = (p for p in self.current.versions if p in but or p.startswith(folders))
+        return Part(self.current, {*staged, *self._unversioned, *named})
 
     def obsidian_files(self, stored: Callable[[FileFilter], Snapshot] | None = None) -> Snapshot:
         """Obsidian's own settings and styles, which are no part of the vault."""

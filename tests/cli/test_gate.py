@@ -113,5 +113,7 @@ def test_the_hook_takes_any_name_counts_only_tracked_notes_and_shows_warnings(re
     assert (run("a.md").code, notetree("check", "a.md").code) == (1, 0)
     # With --all-files or --files, pre-commit also names what is unchanged or untracked.
     assert (run("old.md").code, run("a.md", "new.md").code) == (1, 0)
+    write(repo.root, {"drafts/d.md": "[x](gone.md)"})
+    assert run("drafts").code == 1
     assert hook["verbose"]
     assert all(re.search(hook["files"], f"a{suffix}") for suffix in DOCUMENT_SUFFIXES)

@@ -193,6 +193,13 @@ def test_two_bugs_cannot_take_one_number():
 
     assert not merge_text(bugs(a=1), bugs(a=1, b=2), bugs(a=1, c=2)).clean
     assert merge_text(bugs(a=1), bugs(a=1, b=2), bugs(a=1, c=3)).text == bugs(a=1, b=2, c=3)
+    assert merge_text(bugs(a=1, b=1, c=1, d=1), bugs(b=1, c=1, d=1), bugs(a=1, c=1, d=1)).clean
+
+
+def test_both_sides_may_resolve_a_bug():
+    ours, theirs = (listing("bugs", status="resolved", resolvedAt=f"2031-0{n}-01") for n in (1, 2))
+    result = merge_text(listing("bugs", status="open"), ours, theirs)
+    assert (result.text, result.clean) == (theirs, True)
 
 
 def in_season(*nodes, closed=False, **project):

@@ -88,3 +88,18 @@ def test_what_was_not_edited_keeps_its_bytes():
     editor = MapEditor(text, str)
     editor.change([0], {"text": "B"})
     assert editor.text() == text.replace('"A"', '"B"')
+
+
+def test_an_edit_loses_no_frame_summary_or_style_and_leaves_no_image():
+    document = branches("abcd", [1, 2], "bc")
+    document["children"][0]["data"]["outerFrame"] = {"groupId": "own", "text": "Mine"}
+    with pytest.raises(NotetreeError, match="frame of its own"):
+        edited(document, ("move", "a", "R", 1))
+    document["data"]["generalization"].append({"text": "T", "range": [1, 1]})
+    with pytest.raises(NotetreeError, match="two summaries"):
+        edited(document, ("delete", "c"))
+    tag = {"text": "x", "style": {"fill": "red"}}
+    pictured = node("R", node("A", image="k"), tag=[tag, "z"], imgMap={"k": "data:,x"})
+    assert edited(pictured, ("change", [], {"tag": ["x", "y"]}), ("delete", [0])) == node(
+        "R", tag=[tag, "y"], imgMap={}
+    )

@@ -87,7 +87,15 @@ TEAM = "Alice: Todo, Done", "Bob: Todo, Done"
         (("Map", "Pen"), "node_1", ("Hat", "Pen", "Ink"), None),
         (("Map", "Pen"), "node_1", ("Hat",), None),
         (("Map", "Pen"), "node_1", ("Atlas", "Pen"), "Atlas"),
-        (("Food: Bread, Milk", "X"), "node_1", ("N", "X", "Meals: Bread, Milk"), "Meals"),
+        (("Food: Bread, Milk", "X"), "node_1", ("Meals: Bread, Milk", "X", "N"), "Meals"),
+        ((TEAM[0], "Bob"), "node_1_1", ("Bob", "Zoe: Todo, Done"), None),
+        (("Bob", TEAM[0]), "node_2_1", ("Bob", "Agenda", "Zoe: Todo, Done"), None),
+        (("Tax", "Rent"), "node_1", ("Rent", "Food", "Car tax"), None),
+        (("A", "Cost", "B"), "node_2", ("A", "Costs", "B", "C"), "Costs"),
+        (("A", "Week 11", "B"), "node_2", ("A", "Week 12", "B", "C"), None),
+        (("Talk: budget", "Talk: hiring"), "node_1", ("Talk: hiring", "Talk: party"), None),
+        (("Day 1: Louvre",), "node_1", ("Day 1: Arrive", "Day 2: Louvre"), None),
+        (("Socks", "Shoes", "Hat"), "node_1", ("Tights", "Shoes"), "Tights"),
         (("A: Hotel", "B"), "node_1_1", ("N", "A", "B: Hotel"), "B > Hotel"),
     ],
 )
@@ -117,6 +125,37 @@ def test_an_editor_keeps_position_uids_on_their_nodes():
     assert (result.clean, notes(result.text)) == (True, {"Bob > Later": "Mine"})
 
 
+@both_ways
+def test_a_choice_of_sides_deletes_no_node_that_may_be_new(swap):
+    assert labels(merged(made(*"ABC"), made(*"BCD"), made(*"BC"), swap).text) == [*"BCD"]
+    files = Sides(*(made(*order).encode() for order in ("ABC", "DEBC", "BC")))
+    taken, _ = merge_bytes(files, "a.smm", MergeOptions(take=Take.THEIRS if swap else Take.OURS))
+    assert labels(taken.decode()) == [*"DEBC"]
+
+
+@pytest.mark.parametrize(
+    ("base", "new_labels", "inserted", "want"),
+    [
+        (("Day 1: Museum", "Day 2: Beach"), ("Day 2", "Day 3"), "Day 1", "Day 2"),
+        (("Inbox: a, b", "X"), ("Archive", "X"), "Inbox", "Archive"),
+        (("Step 1", "Step 2"), ("Step 2", "Step 3"), "Step 1", None),
+    ],
+)
+def test_labels_that_an_editor_passed_on_draw_no_note(base, new_labels, inserted, want):
+    edited = json.loads(made(*base))
+    for branch, label in zip(edited["data"]["children"], new_labels, strict=True):
+        branch["data"]["text"] = label
+    edited["data"]["children"].insert(0, node(inserted, uid="new"))
+    result = merged(made(*base), edited, made(*base, noted="node_1"))
+    assert (notes(result.text) if result.clean else None) == (want and {want: "Mine"})
+
+
+def test_a_map_that_was_made_again_and_then_edited_moves_no_note():
+    edited = json.loads(made(TEAM[1]))
+    edited["data"]["children"].append(node("Cy", uid="new"))
+    assert not merged(made(*TEAM), edited, made(*TEAM, noted="node_1_1")).clean
+
+
 def test_a_repeated_label_with_a_new_uid_is_a_new_node():
     def person(name, uid, **data):
         return node(name, node("Todo", uid=uid, **data), uid=name)
@@ -132,7 +171,8 @@ def test_a_repeated_label_with_a_new_uid_is_a_new_node():
         ([], ["sign_1"], ["sign_2"], None),
         (["priority_1"], [], ["priority_2"], None),
         (["priority_1"], ["priority_2"], ["priority_1", "sign_1"], ["priority_2", "sign_1"]),
-        (["sign_1", "sign_2"], ["sign_1"], ["sign_2"], []),
+        (["sign_1", "sign_2"], ["sign_3"], ["sign_4"], None),
+        (["sign_1", "sign_2"], ["sign_1"], ["sign_1", "sign_2", "x_1"], ["sign_1", "x_1"]),
     ],
 )
 def test_a_node_has_one_icon_of_a_group(base, ours, theirs, want):
@@ -194,6 +234,19 @@ def test_a_frame_stays_over_its_own_nodes_or_is_one_conflict(base, ours, theirs,
     result = merged(base, ours, theirs)
     assert (len(result.conflicts), want and json.loads(result.text)) == (0 if want else 1, want)
     assert merged(base, ours, theirs, swap=True).clean == bool(want)
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [
+        (framed("abc", "ab"), framed("abc"), framed("abc", "abc")),
+        (framed("abc"), framed("abc", "b"), framed("abc", "abc", "h")),
+    ],
+)
+@pytest.mark.parametrize(("take", "side"), [(Take.OURS, 1), (Take.THEIRS, 2)])
+def test_taking_a_side_gives_its_frames(versions, take, side):
+    files = Sides(*(json.dumps(one).encode() for one in versions))
+    assert json.loads(merge_bytes(files, "a.smm", MergeOptions(take=take))[0]) == versions[side]
 
 
 def told(old, new):

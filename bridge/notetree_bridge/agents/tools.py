@@ -71,7 +71,7 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class Resource:
-    """A page of Markdown. None holds a note's text, which so has no address to be passed on."""
+    """A page of Markdown. It never holds a note's text, since a client may pass its address on."""
 
     uri: str
     name: str

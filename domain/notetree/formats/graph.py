@@ -10,6 +10,7 @@ from notetree.formats.format import File, Finding, LintContext, Severity, left_c
 from notetree.formats.graph_rules import (
     BUG_STAGES,
     LISTS,
+    REPEATS,
     RULES,
     Record,
     by_id,
@@ -17,6 +18,7 @@ from notetree.formats.graph_rules import (
     locked_changes,
     members,
     nodes_of,
+    not_among,
     parent_of,
     removals,
     status_jumps,
@@ -45,7 +47,7 @@ from notetree.tree.node import (
 
 
 def _key(name: str) -> Callable[[Any], str]:
-    return lambda member: dumped(member.get(name, member) if isinstance(member, dict) else member)
+    return lambda member: readable(member.get(name, member) if isinstance(member, dict) else member)
 
 
 _METADATA = ByKey(
@@ -65,13 +67,17 @@ _RECORD = ByKey(
     },
     is_record=True,
 )
-_BUG = _RECORD._replace(named={**_RECORD.named, "status": Stages(BUG_STAGES)})
+_BUG = _RECORD._replace(
+    named={**_RECORD.named, "status": Stages(BUG_STAGES), "resolvedAt": Simple.HIGHEST}
+)
+_TOTALS = ("nodeCount", "openBugs", "seasonCount", "nowSeasonLabel", "latestActivityAt")
+_PROJECT = _RECORD._replace(named={**_RECORD.named, **dict.fromkeys(_TOTALS, Simple.QUIET)})
 _FILE = ByKey(
     {
         **dict.fromkeys(("shape", "iaHints"), Simple.QUIET),
         **dict.fromkeys(LISTS, Members(_key("id"), _RECORD)),
         "bugs": Members(_key("id"), _BUG),
-        "project": _RECORD,
+        "project": _PROJECT,
     }
 )
 
@@ -226,7 +232,7 @@ def _removal_clashes(
 def _settle_removed_records(merged: MergedItems, document: Record) -> None:
     """As `_removal_clashes`, for the records that are no nodes."""
     base, *sides = (_records(tree.root.raw) for tree in merged.trees)
-    result, told = _records(document), {clash.name.replace('"', "") for _, clash in merged.clashes}
+    result, told = _records(document), {clash.name for _, clash in merged.clashes}
     for (own, others), is_ours in ((sides, True), (sides[::-1], False)):
         for name, record in own.items():
             is_hidden = result.get(name, {}).get("removedAt") and not record.get("removedAt")
@@ -266,13 +272,14 @@ def _is_own_change(record: Record, base: Record | None, others: Record | None) -
 def _new_violations(merged: MergedItems, document: Record) -> Iterator[Clash]:
     base, ours, theirs = documents = [tree.root.raw for tree in merged.trees]
     found = dict.fromkeys(violations(document))
-    for violation in (one for side in (ours, theirs) if found for one in violations(side)):
-        found.pop(violation, None)
+    for side in (ours, theirs) if found else ():
+        found = dict.fromkeys(not_among(found, [*violations(side)]))
     for side, other in ((ours, theirs), (theirs, ours)):
         found |= dict.fromkeys(locked_changes(base, side, other, document))
     records = {kind: [by_id(side, kind) for side in documents] for kind in {v.kind for v in found}}
     for code, kind, name, other_name in found:
-        versions = Sides(*(side.get(name) for side in records[kind]))
+        rival = other_name if code in REPEATS else name
+        versions = Sides(*(side.get(name) or side.get(rival) for side in records[kind]))
         yield Clash(f"{kind}.{name} ({code}: {other_name})", RULES[code].reason, versions)
 
 

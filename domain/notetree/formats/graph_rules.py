@@ -1,7 +1,7 @@
 """What Umtri allows in a project graph. A merge keeps to it, and `check` and the diff report it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from notetree.errors import NotetreeError
@@ -44,6 +44,10 @@ RULES = {
     "removed-end": GraphRule(Reason.DELETED_AND_CHANGED),
     "lost-reference": GraphRule(Reason.DELETED_AND_CHANGED),
 }
+
+
+# Broken by two records that have one value.
+REPEATS = ("two-current-seasons", "duplicate-bug-number")
 
 
 class Violation(NamedTuple):
@@ -126,6 +130,19 @@ def violations(document: Record) -> Iterator[Violation]:
     numbers = {name: str(bug["seq"]) for name, bug in bugs if bug.get("seq") is not None}
     yield from _repeats("duplicate-bug-number", "bugs", numbers)
     yield from _late_sprouts(document)
+
+
+def not_among(found: Iterable[Violation], known: list[Violation]) -> list[Violation]:
+    """Records that had one value already are no news, whichever of them comes first now."""
+    first = {(one.code, name): one.other for one in known for name in (one.id, one.other)}
+    seen = set(known)
+
+    def is_known_repeat(one: Violation) -> bool:
+        return one.code in REPEATS and first.get((one.code, one.id), 0) == first.get(
+            (one.code, one.other)
+        )
+
+    return [one for one in found if one not in seen and not is_known_repeat(one)]
 
 
 def _broken_references(document: Record) -> Iterator[Violation]:
@@ -229,6 +246,8 @@ def status_jumps(old: Record, new: Record) -> Iterator[Finding]:
     """The bugs that went from one end of their course to the other."""
     earlier = by_id(old, "bugs")
     for name, bug in by_id(new, "bugs").items():
+        if bug.get("removedAt"):
+            continue
         match [BUG_STAGES.get(str(one.get("status"))) for one in (earlier.get(name, {}), bug)]:
             case [0, 2]:
                 message = "this bug went from open to resolved or closed, and was never in progress"

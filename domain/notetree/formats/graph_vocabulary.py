@@ -87,9 +87,12 @@ def describe_vocabulary(words: Vocabulary) -> str:
     def listed(names: Iterable[str]) -> str:
         return ", ".join(f"`{name}`" for name in names) or "(none)"
 
+    def kind(name: str) -> str:
+        return "any" if name == "any" else f"any `{name}`"
+
     types = "\n".join(f"- `{name}`: {role}" for name, role in words.types.items())
     parents = "\n".join(
-        f"- No `{one.child}` goes under `{one.parent}` ({one.rule}, {one.severity})."
+        f"- Under {kind(one.parent)} node, do not put {kind(one.child)} node ({one.rule})."
         for one in words.parents
     )
     lists = {name: listed(value) for name, value in words if name not in ("types", "parents")}

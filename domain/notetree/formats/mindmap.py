@@ -20,6 +20,7 @@ from notetree.formats.mindmap_reader import (
     TARGETS,
     TEXT,
     VIEW,
+    container_for,
     container_key,
     data_of,
     is_empty,
@@ -67,7 +68,7 @@ def _icon_policy(versions: Sides[Any]) -> Members:
     def group(icon: Any) -> str:
         return str(icon).partition("_")[0]
 
-    counts = (Counter(map(group, icons)) for icons in versions if isinstance(icons, list))
+    counts = (Counter(map(group, icons)) for icons in versions[1:] if isinstance(icons, list))
     doubled = {name for count in counts for name in count if count[name] > 1}
     return Members(lambda icon: dumped(icon) if group(icon) in doubled else group(icon))
 
@@ -164,7 +165,7 @@ def _container_problems(key: str | None, path: str) -> Iterator[Finding]:
     if path.lower().endswith(".smm") and key == "data":
         message = "it is an MNote envelope, which the editor cannot open; name it .mindmap.json"
         yield Finding("wrong-container", Severity.ERROR, message)
-    if path.lower().endswith(".mindmap.json") and key != "data":
+    if container_for(path) == "data" != key:
         message = "MNote expects its envelope under this name; for the editor, name it .smm"
         yield Finding("wrong-container", Severity.WARNING, message)
 
@@ -177,7 +178,7 @@ def _problems(
         yield "duplicate-uid", Severity.ERROR, "another node has this uid"
     targets = found if isinstance(found := data.get(TARGETS), list) else []
     if any(not isinstance(target, str) or target not in known for target in targets):
-        yield "dangling-target", Severity.WARNING, "a line from here leads to a node that is gone"
+        yield "dangling-target", Severity.WARNING, "this node has a line to one that is gone"
     if any(
         isinstance(array := data.get(key), list) and len(array) not in (0, len(targets))
         for key in ALIGNED

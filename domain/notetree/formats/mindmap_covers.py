@@ -125,17 +125,28 @@ class Frames:
                     node.fields[FRAME] = own | {k: v for k, v in new.items() if old.get(k) != v}
 
     def clashes(self) -> Iterator[tuple[Node, Clash]]:
-        """One for each frame that is not over the nodes that a side put it over."""
+        """One for each frame that is not over the nodes that a side put it over.
+
+        If a side is to be taken, those nodes get the frames that ours gives them.
+        """
         broken = {name: None for name in self._groups[-1] if self._is_astray(name)}
         for side in SIDES:
             broken |= {name: None for name in self._groups[side] if self._is_undone(name, side)}
         told: set[Node] = set()
         for name in broken:
             nodes = [node for side in SIDES for node in self._kept(name, side)]
+            if nodes and self._merged.options.takes_one_side:
+                self._put_back_ours(nodes)
             if nodes and told.isdisjoint(nodes):
                 told.update(nodes)
                 covers = ([n.heading for n in self._enclosed(name, k)] or None for k in range(3))
-                yield nodes[0], Clash(FRAME, Reason.MOVED_AND_CHANGED, Sides(*covers))
+                yield nodes[0], Clash(FRAME, Reason.BROKEN_RULE, Sides(*covers))
+
+    def _put_back_ours(self, nodes: list[Node]) -> None:
+        for node in nodes:
+            ours = _frame(self._merged.versions[node].ours)
+            node.fields = {key: value for key, value in node.fields.items() if key != FRAME}
+            node.fields |= {FRAME: ours} if ours else {}
 
     def _is_astray(self, name: str) -> bool:
         """Whether it is in more pieces, or around other nodes, than on either side."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from notetree.errors import NotetreeError
 from notetree.formats.json_format import in_order_of
+from notetree.formats.mindmap import tag_text
 from notetree.formats.mindmap_covers import frame_id
 from notetree.formats.mindmap_reader import (
     ALIGNED,
@@ -14,7 +15,10 @@ from notetree.formats.mindmap_reader import (
     LINES,
     SUMMARY,
     TARGETS,
+    container_for,
     data_of,
+    image_store,
+    position_uid,
     read,
     span_of,
 )
@@ -55,18 +59,14 @@ def given_outline(outline: object, title: object = None, sources: object = None)
 
 def map_text(outline: object, path: str = "") -> str:
     """In the container that the name calls for: the editor's full export, or MNote's envelope."""
-    root = _node(outline, (), _position_uid)
+    root = _node(outline, (), position_uid)
     state = {"scale": 1, "sx": 0, "sy": 0, "x": 0, "y": 0}
     view = {"state": state, "transform": {"a": 1, "b": 0, "c": 0, "d": 1, "e": 0, "f": 0}}
     document: dict[str, Any] = {"data": root, "view": view}
-    if path.lower().endswith((".smm", ".json")) and not path.lower().endswith(".mindmap.json"):
+    if container_for(path) == "root":
         theme = {"config": {}, "template": "default"}
         document = {"layout": "logicalStructure", "root": root, "theme": theme, "view": view}
     return dumped(document, indent="  ", colon=": ") + "\n"
-
-
-def _position_uid(place: _Place) -> str:
-    return "_".join(map(str, ("node", *place))) if place else "root"
 
 
 def _node(outline: object, place: _Place, uid_at: Callable[[_Place], str]) -> dict[str, Any]:
@@ -78,7 +78,7 @@ def _node(outline: object, place: _Place, uid_at: Callable[[_Place], str]) -> di
         and outline.keys() <= {"text", "children", "sourceRefs"}
     ):
         raise NotetreeError(
-            f"the outline's {_position_uid(place)} must have a text, "
+            f"the outline's {position_uid(place)} must have a text, "
             "may have lists of children and sourceRefs, and nothing else"
         )
     sources = {"sourceRefs": outline["sourceRefs"]} if outline.get("sourceRefs") else {}
@@ -107,6 +107,12 @@ class MapEditor:
             if len(kept) < len(lines):
                 emptied = dict.fromkeys((TARGETS, *ALIGNED, *BY_TARGET))
                 _update(node, emptied | line_arrays(kept))
+        used, freed = (
+            {str(data_of(node).get("image")) for node in nodes}
+            for nodes in (walk(self._root), self._deleted)
+        )
+        for key in freed - used:
+            image_store(data_of(self._root)).pop(key, None)
         read(self._document)
         return rewritten(self._text, load(self._text), self._document)
 
@@ -122,15 +128,22 @@ class MapEditor:
 
     def change(self, address: Address, values: Mapping[str, Any]) -> None:
         """`values` are keys of its `data`. An empty one is removed. A text is plain text."""
-        emptied = {key: None for key, value in values.items() if not value and key != "text"}
-        plain = {"richText": None} if "text" in values else {}
-        _update(self._find(address), {**values, **emptied, **plain})
+        if not values:
+            raise NotetreeError("it changes nothing; to clear a field, give an empty value")
+        node = self._find(address)
+        new = {key: value if value or key == "text" else None for key, value in values.items()}
+        if new.get("tag") and isinstance(tags := data_of(node).get("tag"), list):
+            styled = {tag_text(tag): tag for tag in tags}
+            new["tag"] = [styled.get(text, text) for text in values["tag"]]
+        _update(node, new | ({"richText": None} if "text" in values else {}))
 
     def move(self, address: Address, parent: Address, index: int | None) -> None:
         """`index` is its position once it is there."""
         node, owner = self._find_branch(address), self._find_branch(parent)
         if owner in walk(node):
             raise NotetreeError("a node cannot be moved under itself")
+        if index is not None and _branches(owner)[index : index + 1] == [node]:
+            return
         with self._keeping_ranges(*{self._parent[node], owner}, moved=node):
             self._remove(node)
             self._insert(node, owner, index)
@@ -182,6 +195,8 @@ class MapEditor:
         # It joins a frame that it is put into, and leaves one that it is taken away from.
         beside = [frame_id(one) for one in siblings[max(index - 1, 0) : index + 1]]
         if len(beside) == 2 and beside[0] and beside[0] == beside[1]:
+            if node.fields.get(FRAME) and not self._has_peers(node):
+                raise NotetreeError("the node has a frame of its own, which would be lost there")
             _set_frame(node, siblings[index].fields[FRAME])
         elif frame_id(node) not in beside and self._has_peers(node):
             _set_frame(node, None)
@@ -206,6 +221,7 @@ class MapEditor:
                     [(owner, summary, nodes)] if (nodes := children[span.start : span.stop]) else []
                 )
         yield
+        taken: dict[tuple[Node, int, int], list[Node]] = {}
         for owner, summary, nodes in covers:
             position = {child: k for k, child in enumerate(_branches(owner))}
             places = [position[node] for node in nodes if node in position and node is not moved]
@@ -214,6 +230,8 @@ class MapEditor:
                 places += [at] if not places or min(places) - 1 <= at <= max(places) + 1 else []
             if not places:
                 raise NotetreeError("a summary covers only that node; delete the summary first")
+            if taken.setdefault((owner, min(places), max(places)), nodes) != nodes:
+                raise NotetreeError("two summaries would cover the same nodes; delete one first")
             summary.raw["range"] = [number(min(places)), number(max(places))]
 
 

@@ -43,6 +43,27 @@ def is_positional(uid: str) -> bool:
     return bool(_POSITIONAL_ID.fullmatch(uid))
 
 
+def position_uid(place: tuple[int, ...]) -> str:
+    """`place` counts from 1 at each level below the root."""
+    return "_".join(map(str, ("node", *place))) if place else "root"
+
+
+def _is_freshly_numbered(item: Node, place: tuple[int, ...] = ()) -> bool:
+    return all(
+        child.fields.get("uid") == position_uid((*place, number))
+        and _is_freshly_numbered(child, (*place, number))
+        for number, child in enumerate(item.children, 1)
+        if child.traits.kind == NODE
+    )
+
+
+def container_for(path: str) -> str | None:
+    """The key for the root node that a file's name calls for: MNote's, the editor's or none."""
+    if path.lower().endswith(".mindmap.json"):
+        return "data"
+    return "root" if path.lower().endswith((".smm", ".json")) else None
+
+
 def container_key(document: Any) -> str | None:
     """The key that holds the root node, or None in a bare tree."""
     if "root" in document:
@@ -72,7 +93,8 @@ def read(document: Any) -> Node:
             }
             item.fields[LINES] = lines
     extras = {name: value for name, value in document.items() if key and name != key}
-    return Node("", Traits(FILE, names_parent=True), extras, document, children=[root], level=0)
+    traits = Traits(FILE, names_parent=True, is_freshly_numbered=_is_freshly_numbered(root))
+    return Node("", traits, extras, document, children=[root], level=0)
 
 
 def targets_in(items: list[Node]) -> dict[str, Node]:

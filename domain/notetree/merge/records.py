@@ -107,10 +107,11 @@ class _Merge:
         order = self._place()
         for entry in order:
             self._merge_fields(entry)
-        self._dispute_lookalikes()
         root = self._entry[self._trees.base.root]
         if self._options.take:
             self._take_deletions(order)
+        # After that, since a lookalike may be a node of its own, which no choice should delete.
+        self._dispute_lookalikes()
         self._link(root, order)
         merged_of = {item: entry.merged for item, entry in self._entry.items()}
         versions = {entry.merged: entry.versions for entry in order}
@@ -196,19 +197,20 @@ class _Merge:
         base: Hotel      ours: Flights, Lodging      theirs: (deleted)      -> conflict
         """
         for side, other in SIDE_AND_OTHER:
-            for old, lookalikes in self._matchings[side].lookalikes.items():
-                entry = self._entry[old]
-                is_linked = entry in self._referenced[other] and entry not in self._referenced.base
-                if entry.clashes or (entry.versions[other] and not is_linked):
-                    continue
-                own = (
-                    self._entry[new] for new in lookalikes if not self._entry[new].versions[other]
+            linked = self._referenced[other] - self._referenced.base
+            for olds, news in self._matchings[side].lookalikes:
+                was, now = ([self._entry[node] for node in nodes] for nodes in (olds, news))
+                touched = (
+                    e for e in was if not e.clashes and (e in linked or not e.versions[other])
                 )
-                if (new := next(own, None)) and not new.clashes:
-                    acts = {
-                        side: f"added, or made of {old.heading}",
-                        other: f"{old.heading} is {'given a line' if is_linked else 'deleted'}",
-                    }
+                old = next(touched, None)
+                new = next((entry for entry in now if not entry.versions[other]), None)
+                if old and new and not new.clashes:
+                    label, act = (
+                        old.merged.heading,
+                        "drew a line to" if old in linked else "deleted",
+                    )
+                    acts = {side: f"has this, which may be {label}", other: f"{act} {label}"}
                     versions = Sides(None, acts[OURS], acts[THEIRS])
                     new.clashes.append(Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, versions))
 

@@ -185,12 +185,10 @@ class _Arrangement(Generic[N]):
             one.nodes[THEIRS], self._slot[theirs] = theirs, one
 
     def _id_of(self, node: N, _side: int) -> Hashable:
-        identity = node.traits.identity
-        return identity if identity and identity.trust is not Trust.HINT else None
+        return None if node.traits.trust is Trust.HINT else node.traits.identity
 
     def _place_of(self, node: N, side: int) -> Hashable:
-        kind, identity, fingerprint, *_ = node.traits
-        trust = identity and identity.trust
+        kind, trust, fingerprint = node.traits.kind, node.traits.trust, node.traits.fingerprint
         # Their ids differ, and a default text is common, so more must agree.
         below = tuple(child.heading for child in node.children) if trust is Trust.STRONG else ()
         place = self._parent(node, side), kind, node.heading, fingerprint, below

@@ -1,17 +1,33 @@
 """Which nodes of two maps or graphs may be one node, by their ids and their labels.
 
 The matcher proposes pairs, and these rules can refuse them. A label is short and often repeated,
-so where ids do not decide, it proves less than a section's text does.
+so where ids do not decide, it proves less than a section's text does. A refused pair reads as a
+deletion and an addition, which at worst is a conflict.
 """
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum, auto
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, islice, pairwise
 from typing import Generic
 
-from notetree.text.words import best_pairs, likeness, overlap, shingles, words
-from notetree.tree.node import Matching, N, NodeLike, Trust
+from notetree.text.words import best_pairs, is_respelled, likeness, overlap, shingles, words
+from notetree.tree.node import Identity, Matching, N, NodeLike, Trust
+
+_ALIKE = 0.5
+
+
+class _Numbering(Enum):
+    """What became of the ids that count position."""
+
+    # Each is still on its node, as an editor keeps them.
+    KEPT = auto()
+    # The map was made again, so they say nothing.
+    RENEWED = auto()
+    # Labels changed ids, and an editor was used. It may have done that, as by renumbering days.
+    UNSURE = auto()
 
 
 class IdentityRules(Generic[N]):
@@ -23,69 +39,94 @@ class IdentityRules(Generic[N]):
         self._grown: dict[tuple[N, N], dict[N, N]] = {}
 
     def has_id(self, node: N) -> bool:
-        """Whether it has one that names it in both trees."""
-        trust = _trust(node)
-        return trust is not None and not (trust is Trust.HINT and self._is_renumbered)
+        """Whether it has one that is worth hearing."""
+        trust = node.traits.trust
+        return bool(trust) and (trust is not Trust.HINT or not self._is(_Numbering.RENEWED))
 
     def allow(self, before: N, after: N) -> bool:
         one, other = before.traits, after.traits
         if not one.names_parent or (one.is_singular and other.is_singular):
             return True
-        trusts = {_trust(before), _trust(after)}
-        if one.identity == other.identity and self.has_id(before):
-            return trusts != {Trust.HINT} or not self._is_all_new(before, after)
-        if Trust.SOLE in trusts:
-            return False
+        trusts, is_same_id = {one.trust, other.trust}, one.identity == other.identity
+        if Trust.SOLE in trusts or (is_same_id and one.trust is Trust.STRONG):
+            return is_same_id
+        if Trust.HINT in trusts and self._is(_Numbering.UNSURE):
+            return self._is_corroborated(before, after)
+        if Trust.HINT in trusts and self._is(_Numbering.KEPT):
+            if is_same_id:
+                return not self._is_all_new(before, after)
+            if one.identity in self._hinted[1] or other.identity in self._hinted[0]:
+                return False
         if before.heading == after.heading:
-            return self._are_siblings(before, after) or self._may_have_moved(before, after)
+            return self._may_be_namesakes(before, after)
         # Cutting and pasting gives a node another id, but leaves its label.
         if self.has_id(before) and self.has_id(after) and self._shares_ids:
             return False
-        return self._may_be_relabelled(before, after, Trust.HINT in trusts and self._is_renumbered)
+        is_made_again = Trust.HINT in trusts and self._is(_Numbering.RENEWED)
+        return self._may_be_relabelled(before, after, is_made_again)
 
     def grown_labels(self, old_parent: N, new_parent: N) -> dict[N, N]:
-        """The children whose label only gained or lost words, and is like no other in that way.
+        """Children whose label only gained or lost words, in its place, and is like no other.
 
-        Passport, Map      ->      Sunscreen, Passport and visa
+        Passport, Map      ->      Sunscreen, Passport and visa, Map
         """
         if (key := (old_parent, new_parent)) not in self._grown:
             old, new = _differing(old_parent.children, new_parent.children)
-            pairs = {*_contained(old, new), *((b, a) for a, b in _contained(new, old))}
+            pairs = {*_contained([*old], [*new]), *((b, a) for a, b in _contained([*new], [*old]))}
             counts = Counter(node for pair in pairs for node in pair)
-            self._grown[key] = {a: b for a, b in pairs if counts[a] == counts[b] == 1}
+            self._grown[key] = {
+                a: b for a, b in pairs if counts[a] == counts[b] == 1 and old[a] == new[b]
+            }
         return self._grown[key]
 
-    def lookalikes(self) -> dict[N, list[N]]:
-        """Where ids count position, the new nodes that each deleted one might have become."""
-        deleted = [node for node in self._old.nodes if node not in self._new_of]
-        if not (self._is_renumbered or Trust.HINT in map(_trust, deleted)):
-            return {}
-        added: dict[object, list[N]] = defaultdict(list)
-        for node in self._new.nodes:
-            if node not in self._old_of:
-                for clue in (node.traits.identity, node.heading, self._new.parent[node]):
-                    added[clue].append(node)
-        if self._is_renumbered:
-            homes = {node: self._new_of.get(self._old.parent[node], node) for node in deleted}
-            return {node: added[node.heading] or added[homes[node]] for node in deleted}
-        return {node: added[node.traits.identity] for node in deleted if node.traits.identity}
+    def lookalikes(self) -> list[tuple[list[N], list[N]]]:
+        """Where ids count position: unmatched old nodes, with new ones that they may have become.
+
+        Those have their id or, if ids shifted, their label or their place after a matched sibling.
+        """
+        groups: dict[object, tuple[list[N], list[N]]] = defaultdict(lambda: ([], []))
+        sides = ((self._old, self._new_of), (self._new, self._old_of))
+        for side, (tree, paired) in enumerate(sides) if self._hinted[0] else ():
+            for parent in tree.nodes:
+                follows = parent
+                for node in parent.children:
+                    if node in paired:
+                        follows = node
+                        continue
+                    place = follows is parent, self._new_of.get(follows, follows)
+                    is_kept = self._is(_Numbering.KEPT)
+                    for clue in (
+                        [node.traits.identity or node] if is_kept else [node.heading, place]
+                    ):
+                        groups[clue][side].append(node)
+        return [group for group in groups.values() if all(group)]
+
+    def _may_be_namesakes(self, before: N, after: N) -> bool:
+        """For two nodes of one label, which no id joins."""
+        if self._shared_marks(before, after):
+            return True
+        if self._is_in_shifted_series(before):
+            return False
+        if not self._are_siblings(before, after):
+            return self._may_have_moved(before, after)
+        # Meeting > budget, Meeting > hiring      ->      Meeting > hiring, Meeting > kickoff
+        is_twin = self._counts[0][self._old.parent[before], before.heading] > 1
+        one, other = _labels_below(before), _labels_below(after)
+        return not (is_twin and one and other and one.isdisjoint(other))
 
     def _may_have_moved(self, before: N, after: N) -> bool:
         """Alice > Todo, Bob > Todo      ->      Bob > Todo, Zoe > Todo      is no move of a Todo"""
-        if self._shared_marks(before, after):
-            return True
-        home = self._new_of.get(parent := self._old.parent[before])
-        if home and before in self.grown_labels(parent, home):
+        was, now = self._old.parent[before], self._new.parent[after]
+        if was in self._new_of and before in self.grown_labels(was, self._new_of[was]):
             return False
+        subtree = self._subtree[before]
         has_content = before.children or before.body or before.traits.fingerprint
-        is_equal = has_content and self._subtree[before] == self._subtree[after]
-        if not (
-            self._is_sole(before.heading) or (is_equal and self._is_sole(self._subtree[before]))
-        ):
+        is_own_subtree = has_content and subtree == self._subtree[after] and self._is_sole(subtree)
+        if not (is_own_subtree or self._is_sole(before.heading)):
             return False
-        # One label under a parent that went and an unlike one that came may be a coincidence.
-        parents = self._old.parent[before], self._new.parent[after]
-        return not self._are_strangers(*parents) or self._shared_marks(*parents) > 1
+        # Under a parent that went and an unlike one that came, it may be a part of a template.
+        is_renamed_parent = self._is(_Numbering.KEPT) and self._shared_marks(was, now) > 1
+        return is_renamed_parent or not self._are_strangers(was, now)
 
     def _may_be_relabelled(self, before: N, after: N, is_made_again: bool) -> bool:
         if self._is_still_there(before.heading) or self._is_still_there(after.heading):
@@ -93,28 +134,53 @@ class IdentityRules(Generic[N]):
         parents = self._old.parent[before], self._new.parent[after]
         if self._are_siblings(before, after) and self.grown_labels(*parents).get(before) is after:
             return True
-        # In a map that was made again, a place alone proves nothing.
-        places = self._is_in_place(before, after)
-        marks = self._shared_marks(before, after)
-        return marks + places > 1 or (places and not is_made_again)
+        neighbours, marks = self._same_neighbours(before, after), self._shared_marks(before, after)
+        if not is_made_again:
+            return neighbours > 0 or marks > 1
+        labels = before.heading, after.heading
+        is_typo = is_respelled(*labels) and _unnumbered(labels[0]) != _unnumbered(labels[1])
+        return neighbours == 2 and (marks > 1 or is_typo)
+
+    def _is_corroborated(self, before: N, after: N) -> bool:
+        """Where neither ids nor labels can be trusted alone, two clues must agree."""
+        is_same_id = before.traits.identity == after.traits.identity
+        is_same_label = before.heading == after.heading
+        if self._shared_marks(before, after):
+            return is_same_id or is_same_label
+        are_siblings = self._are_siblings(before, after)
+        if is_same_id:
+            return is_same_label and (are_siblings or self._is_sole(before.heading))
+        was, now = self._old.parent[before], self._new.parent[after]
+        return is_same_label and are_siblings and was.traits.identity != now.traits.identity
 
     def _is_all_new(self, before: N, after: N) -> bool:
-        """A rename leaves something: some text, the children, or for a leaf its parent."""
-        if overlap(shingles(before.heading), shingles(after.heading)) == 1:
-            return False
+        """A rename leaves something: some words, the children, or for a leaf its parent."""
         if before.heading == after.heading or _words_around(before) & _words_around(after):
+            return False
+        if overlap(shingles(before.heading), shingles(after.heading)) == 1:
             return False
         if any(child in self._new_of for child in before.children):
             return False
         parents = self._old.parent[before], self._new.parent[after]
         return bool(before.children) or self._are_strangers(*parents)
 
+    def _is_in_shifted_series(self, before: N) -> bool:
+        """Day 1 > Louvre      ->      Day 1 > Arrive, Day 2 > Louvre"""
+        if (stem := _unnumbered(before.heading)) == before.heading:
+            return False
+        homes = (self._new_homes.get(label, "") for label in _labels_below(before))
+        return any(home != before.heading and _unnumbered(home) == stem for home in homes)
+
     def _are_siblings(self, before: N, after: N) -> bool:
         return self._new_of.get(self._old.parent[before]) is self._new.parent[after]
 
-    def _is_in_place(self, before: N, after: N) -> bool:
-        """Whether they have the same neighbour, or none, on one side."""
-        return self._are_siblings(before, after) and any(
+    def _are_strangers(self, before: N, after: N) -> bool:
+        """Whether neither has a version in the other tree, as far as is known."""
+        return before not in self._new_of and after not in self._old_of
+
+    def _same_neighbours(self, before: N, after: N) -> int:
+        """On how many of their two sides they have the same sibling, or none."""
+        return self._are_siblings(before, after) * sum(
             (self._new_of.get(beside[before], before) if before in beside else None)
             is beside.get(after)
             for beside in self._neighbours
@@ -122,31 +188,46 @@ class IdentityRules(Generic[N]):
 
     def _shared_marks(self, before: N, after: N) -> int:
         """How much they have in common that no other node has: children, and a note as two."""
-        one, other = ({child.heading for child in node.children} for node in (before, after))
-        has_like_note = likeness(shingles(before.body), shingles(after.body)) >= 0.5
+        has_like_note = likeness(shingles(before.body), shingles(after.body)) >= _ALIKE
         is_own_note = has_like_note and self._is_sole((before.body,))
-        return sum(map(self._is_sole, one & other)) + 2 * is_own_note
+        labels = _labels_below(before) & _labels_below(after)
+        return sum(map(self._is_sole, labels)) + 2 * is_own_note
 
-    def _are_strangers(self, before: N, after: N) -> bool:
-        """Whether neither has a version in the other tree, as far as is known."""
-        return before not in self._new_of and after not in self._old_of
+    def _is_still_there(self, label: str) -> bool:
+        return all(counts[label] == 1 for counts in self._counts)
 
-    def _is_still_there(self, heading: str) -> bool:
-        return all(counts[heading] == 1 for counts in self._counts)
-
-    def _is_sole(self, mark: Hashable) -> bool:
+    def _is_sole(self, mark: object) -> bool:
         return all(counts[mark] <= 1 for counts in self._counts)
 
+    def _is(self, numbering: _Numbering) -> bool:
+        return self._numbering is numbering
+
     @cached_property
-    def _counts(self) -> list[Counter[Hashable]]:
-        """In each tree, how often each label, subtree and note stands."""
+    def _counts(self) -> list[Counter[object]]:
+        """In each tree: how often each label, label under one parent, subtree and note stands."""
         return [
-            Counter(m for n in tree.nodes for m in (n.heading, self._subtree[n], (n.body,)))
+            Counter(
+                mark
+                for node, parent in tree.parent.items()
+                for mark in (
+                    node.heading,
+                    (parent, node.heading),
+                    self._subtree[node],
+                    (node.body,),
+                )
+            )
             for tree in (self._old, self._new)
         ]
 
     @cached_property
+    def _new_homes(self) -> dict[str, str]:
+        """For each label that stands once, its parent's in the new tree."""
+        parents = self._new.parent.items()
+        return {n.heading: parent.heading for n, parent in parents if self._is_sole(n.heading)}
+
+    @cached_property
     def _neighbours(self) -> tuple[dict[N, N], dict[N, N]]:
+        """Each node's next sibling, and its previous one."""
         parents = (*self._old.nodes, *self._new.nodes)
         following = dict(pair for parent in parents for pair in pairwise(parent.children))
         return following, {later: earlier for earlier, later in following.items()}
@@ -161,38 +242,56 @@ class IdentityRules(Generic[N]):
         return not old.isdisjoint(new)
 
     @cached_property
-    def _is_renumbered(self) -> bool:
-        """Whether ids that count position may have gone to other nodes.
-
-        An editor keeps each on its node, and makes no new one. So the signs are a new id, a label
-        that has another id now, and a new label among siblings whose last id is gone.
-        """
-        old, new = (
-            {node.traits.identity: node for node in tree.nodes if _trust(node) is Trust.HINT}
+    def _hinted(self) -> list[dict[Identity | None, N]]:
+        """In each tree, the nodes whose ids count position."""
+        return [
+            {node.traits.identity: node for node in tree.nodes if node.traits.trust is Trust.HINT}
             for tree in (self._old, self._new)
-        )
-        if not (old and new) or new.keys() - old.keys():
-            return bool(old and new)
+        ]
+
+    @cached_property
+    def _numbering(self) -> _Numbering:
+        """An editor makes no such id, and leaves each where it is when its node moves."""
+        old, new = self._hinted
+        if not (old and new):
+            return _Numbering.KEPT
+        if new.keys() - old.keys():
+            return _Numbering.RENEWED
         relabelled = [name for name, node in new.items() if node.heading != old[name].heading]
-        lost = [name for name in old if name not in new]
-        lasts = {self._old.parent[old[name]].children[-1].traits.identity for name in relabelled}
-        if not lasts.isdisjoint(lost):
-            return True
-        gone, came = [old[name] for name in relabelled + lost], [new[name] for name in relabelled]
-        was, now = ([shingles(node.heading) for node in nodes] for nodes in (gone, came))
-
-        def score(i: int, j: int) -> float:
-            alike = likeness(was[i], now[j]) + (gone[i].heading == came[j].heading)
-            is_same_id = gone[i].traits.identity == came[j].traits.identity
-            is_like = alike >= 0.5 or overlap(was[i], now[j]) == 1
-            return is_like + alike + is_same_id / 4 if is_like or is_same_id else 0
-
-        pairs = best_pairs(was, now, score)
-        return any(gone[i].traits.identity != came[j].traits.identity for i, j in pairs)
+        lost = [old[name] for name in old if name not in new]
+        has_shifted = _has_shifted_label(
+            [*(old[name] for name in relabelled), *lost], [new[name] for name in relabelled]
+        )
+        if not self._new.root.traits.is_freshly_numbered:
+            return _Numbering.UNSURE if has_shifted else _Numbering.KEPT
+        # A, B      ->      X      may be B under a new label, in the place of the deleted A
+        next_siblings = {self._neighbours[0].get(old[name]) for name in relabelled}
+        may_have_shifted = has_shifted or not next_siblings.isdisjoint(lost)
+        return _Numbering.RENEWED if may_have_shifted else _Numbering.KEPT
 
 
-def _trust(node: NodeLike) -> Trust | None:
-    return identity.trust if (identity := node.traits.identity) else None
+def _has_shifted_label(gone: Sequence[NodeLike], came: Sequence[NodeLike]) -> bool:
+    """Whether a label that left one id is most like one that came to another."""
+    was, now = ([shingles(node.heading) for node in nodes] for nodes in (gone, came))
+
+    def score(i: int, j: int) -> float:
+        alike = likeness(was[i], now[j]) + (gone[i].heading == came[j].heading)
+        is_like = alike >= _ALIKE or overlap(was[i], now[j]) == 1
+        is_same_id = gone[i].traits.identity == came[j].traits.identity
+        return is_like + alike + is_same_id / 4 if is_like or is_same_id else 0
+
+    # Among many, `best_pairs` passes over labels that are common.
+    return not {node.heading for node in gone}.isdisjoint(node.heading for node in came) or any(
+        gone[i].traits.identity != came[j].traits.identity for i, j in best_pairs(was, now, score)
+    )
+
+
+def _unnumbered(label: str) -> str:
+    return re.sub(r"\d+", "", label)
+
+
+def _labels_below(node: NodeLike) -> set[str]:
+    return {child.heading for child in node.children}
 
 
 def _words_around(node: NodeLike) -> frozenset[str]:
@@ -200,18 +299,21 @@ def _words_around(node: NodeLike) -> frozenset[str]:
     return shingles(node.body).union(*(shingles(f"{c.heading} {c.body}") for c in node.children))
 
 
-def _differing(old: Sequence[N], new: Sequence[N]) -> tuple[list[N], list[N]]:
-    """The nodes of each side whose label the other side lacks."""
-    kept = {node.heading for node in old} & {node.heading for node in new}
-    return [n for n in old if n.heading not in kept], [n for n in new if n.heading not in kept]
+def _differing(old: Sequence[N], new: Sequence[N]) -> Iterator[dict[N, int]]:
+    """For each side, the nodes whose label the other lacks, with how many shared ones precede."""
+    shared = {node.heading for node in old} & {node.heading for node in new}
+    for nodes in (old, new):
+        counts = accumulate(int(node.heading in shared) for node in nodes)
+        yield {n: count for n, count in zip(nodes, counts, strict=True) if n.heading not in shared}
 
 
 def _contained(nodes: list[N], others: list[N]) -> Iterator[tuple[N, N]]:
-    """Each node, with each of the others whose label has all of its words."""
-    holders: dict[str, set[N]] = defaultdict(set)
+    """Each node, with up to two of the others whose label has all of its words."""
+    holders: dict[str, dict[N, None]] = defaultdict(dict)
     for other in others:
         for word in words(other.heading.casefold()):
-            holders[word].add(other)
+            holders[word][other] = None
     for node in nodes:
         if sets := sorted((holders[word] for word in words(node.heading.casefold())), key=len):
-            yield from ((node, other) for other in set.intersection(*sets))
+            found = (other for other in sets[0] if all(other in held for held in sets))
+            yield from ((node, other) for other in islice(found, 2))

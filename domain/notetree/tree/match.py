@@ -217,8 +217,8 @@ class _HeadingMatcher(_Matcher[N]):
         """Until `hints` are heard, one counts only together with an equal heading."""
 
         def key(node: N) -> Hashable:
-            is_hint = node.traits.identity and node.traits.identity.trust is Trust.HINT
-            return node.traits.identity, hints or not is_hint or node.heading
+            is_enough = hints or node.traits.trust is not Trust.HINT
+            return node.traits.identity, is_enough or node.heading
 
         has_id = self._identities.has_id
         self._pair_unique([*filter(has_id, old)], [*filter(has_id, new)], key)

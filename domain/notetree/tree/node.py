@@ -58,6 +58,12 @@ class Traits(NamedTuple):
     # The positions of the siblings that it is about.
     span: range = range(0)
     lines: tuple[Line, ...] = ()
+    # Of a root: each id below it says where its node stands, as in a file that was just made.
+    is_freshly_numbered: bool = False
+
+    @property
+    def trust(self) -> Trust | None:
+        return self.identity.trust if self.identity else None
 
 
 class NodeLike(Protocol):
@@ -128,7 +134,7 @@ class Matching(Generic[N]):
         # New blocks whose text alone would not prove the pair: it changed much, or is common.
         self.doubtful: set[N] = set()
         # Old nodes of a map that have no pair, with new ones that might yet be versions of them.
-        self.lookalikes: dict[N, list[N]] = {}
+        self.lookalikes: list[tuple[list[N], list[N]]] = []
 
 
 @dataclass(slots=True, eq=False, repr=False)
