@@ -161,7 +161,8 @@ def write_map(tree: Node, uids: dict[str, str], tool: str) -> str:
         children = [record(c, "right" if k < half else "left") for k, c in enumerate(node.children)]
         return {"data": data, "children": children}
 
-    return json.dumps({"root": record(tree), "svgData": " ".join(tree.nodes())})
+    stamp = {"smmVersion": "0.14.0"} if tool == "editor" else {}
+    return json.dumps({"root": record(tree) | stamp, "svgData": " ".join(tree.nodes())})
 
 
 def read_map(text: str) -> Node:

@@ -79,6 +79,8 @@ TEAM = "Alice: Todo, Done", "Bob: Todo, Done"
         (TEAM, "node_2_1", TEAM[1:], "Bob > Todo"),
         (TEAM, "node_1_2", TEAM[::-1], "Alice > Done"),
         (TEAM, "node_1_1", (TEAM[1], "Zoe: Todo, Done"), None),
+        (TEAM, "node_1_1", ("Zoe: Todo, Done", TEAM[1]), None),
+        (TEAM, "node_1_1", ("Alice Roe: Todo, Done", TEAM[1]), "Alice Roe > Todo"),
         (TEAM, "node_1_1", ("Bob and Bea: Todo, Done",), None),
         (TEAM, "node_1_1", ("Alice: Done", TEAM[1], "Cy: Todo"), None),
         (("Alice: Todo", "Bob"), "node_1_1", ("Bob", "Zoe: Todo"), None),
@@ -114,6 +116,13 @@ def test_what_may_be_a_rename_in_a_map_made_again_conflicts_with_a_deletion(swap
         "Flights",
         "Train",
     ]
+
+
+def test_a_branch_that_was_renamed_in_the_editor_keeps_its_notes():
+    saved = json.loads(made("Zoe: Todo, Done", TEAM[1]))
+    saved["data"]["smmVersion"] = "0.14.0"
+    result = merged(made(*TEAM), saved, made(*TEAM, noted="node_1_1"))
+    assert (result.clean, notes(result.text)) == (True, {"Zoe > Todo": "Mine"})
 
 
 def test_an_editor_keeps_position_uids_on_their_nodes():

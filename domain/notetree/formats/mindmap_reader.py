@@ -48,10 +48,10 @@ def position_uid(place: tuple[int, ...]) -> str:
     return "_".join(map(str, ("node", *place))) if place else "root"
 
 
-def _is_freshly_numbered(item: Node, place: tuple[int, ...] = ()) -> bool:
+def _has_uids_in_place(item: Node, place: tuple[int, ...] = ()) -> bool:
     return all(
         child.fields.get("uid") == position_uid((*place, number))
-        and _is_freshly_numbered(child, (*place, number))
+        and _has_uids_in_place(child, (*place, number))
         for number, child in enumerate(item.children, 1)
         if child.traits.kind == NODE
     )
@@ -93,7 +93,8 @@ def read(document: Any) -> Node:
             }
             item.fields[LINES] = lines
     extras = {name: value for name, value in document.items() if key and name != key}
-    traits = Traits(FILE, names_parent=True, is_freshly_numbered=_is_freshly_numbered(root))
+    is_generated = "smmVersion" not in top and _has_uids_in_place(root)
+    traits = Traits(FILE, names_parent=True, is_generated=is_generated)
     return Node("", traits, extras, document, children=[root], level=0)
 
 

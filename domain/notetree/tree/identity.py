@@ -7,14 +7,14 @@ deletion and an addition, which at worst is a conflict.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property
 from itertools import accumulate, islice, pairwise
 from typing import Generic
 
 from notetree.text.words import best_pairs, is_respelled, likeness, overlap, shingles, words
-from notetree.tree.node import Identity, Matching, N, NodeLike, Trust
+from notetree.tree.node import Identity, Matching, N, NodeLike, Tree, Trust
 
 _ALIKE = 0.5
 
@@ -82,24 +82,28 @@ class IdentityRules(Generic[N]):
     def lookalikes(self) -> list[tuple[list[N], list[N]]]:
         """Where ids count position: unmatched old nodes, with new ones that they may have become.
 
-        Those have their id or, if ids shifted, their label or their place after a matched sibling.
+        Those have their id or, if ids shifted, their first word or their place.
         """
         groups: dict[object, tuple[list[N], list[N]]] = defaultdict(lambda: ([], []))
         sides = ((self._old, self._new_of), (self._new, self._old_of))
         for side, (tree, paired) in enumerate(sides) if self._hinted[0] else ():
-            for parent in tree.nodes:
-                follows = parent
-                for node in parent.children:
-                    if node in paired:
-                        follows = node
-                        continue
-                    place = follows is parent, self._new_of.get(follows, follows)
-                    is_kept = self._is(_Numbering.KEPT)
-                    for clue in (
-                        [node.traits.identity or node] if is_kept else [node.heading, place]
-                    ):
-                        groups[clue][side].append(node)
+            for node, place in self._unmatched_places(tree, paired).items():
+                clues = [node.heading.partition(" ")[0], place]
+                for clue in [node.traits.identity or node] if self._is(_Numbering.KEPT) else clues:
+                    groups[clue][side].append(node)
         return [group for group in groups.values() if all(group)]
+
+    def _unmatched_places(self, tree: Tree[N], paired: Container[N]) -> dict[N, object]:
+        """The matched node that each comes right under or after. A branch has one place."""
+        places: dict[N, object] = {}
+        for parent in tree.nodes:
+            place = places.get(parent, ("under", self._new_of.get(parent, parent)))
+            for node in parent.children:
+                if node in paired:
+                    place = ("after", self._new_of.get(node, node))
+                else:
+                    places[node] = place
+        return places
 
     def _may_be_namesakes(self, before: N, after: N) -> bool:
         """For two nodes of one label, which no id joins."""
@@ -150,8 +154,13 @@ class IdentityRules(Generic[N]):
         are_siblings = self._are_siblings(before, after)
         if is_same_id:
             return is_same_label and (are_siblings or self._is_sole(before.heading))
+        heir = self._hinted[1].get(before.traits.identity)
+        if not (is_same_label and are_siblings) or (heir and self._shared_marks(before, heir)):
+            return False
+        # People pass a numbered label on from node to node, and seldom any other.
         was, now = self._old.parent[before], self._new.parent[after]
-        return is_same_label and are_siblings and was.traits.identity != now.traits.identity
+        is_plain = _unnumbered(before.heading) == before.heading and self._is_sole(before.heading)
+        return is_plain or was.traits.identity != now.traits.identity
 
     def _is_all_new(self, before: N, after: N) -> bool:
         """A rename leaves something: some words, the children, or for a leaf its parent."""
@@ -262,12 +271,19 @@ class IdentityRules(Generic[N]):
         has_shifted = _has_shifted_label(
             [*(old[name] for name in relabelled), *lost], [new[name] for name in relabelled]
         )
-        if not self._new.root.traits.is_freshly_numbered:
+        if not self._new.root.traits.is_generated:
             return _Numbering.UNSURE if has_shifted else _Numbering.KEPT
         # A, B      ->      X      may be B under a new label, in the place of the deleted A
         next_siblings = {self._neighbours[0].get(old[name]) for name in relabelled}
-        may_have_shifted = has_shifted or not next_siblings.isdisjoint(lost)
-        return _Numbering.RENEWED if may_have_shifted else _Numbering.KEPT
+        is_replaced = any(self._is_other_branch(old[name], new[name]) for name in relabelled)
+        if has_shifted or is_replaced or not next_siblings.isdisjoint(lost):
+            return _Numbering.RENEWED
+        return _Numbering.KEPT
+
+    def _is_other_branch(self, before: N, after: N) -> bool:
+        """Alice > Todo, Bob > Todo      ->      Zoe > Todo, Bob > Todo"""
+        is_grown = overlap(shingles(before.heading), shingles(after.heading)) == 1
+        return bool(before.children) and not (is_grown or self._shared_marks(before, after))
 
 
 def _has_shifted_label(gone: Sequence[NodeLike], came: Sequence[NodeLike]) -> bool:

@@ -58,8 +58,8 @@ class Traits(NamedTuple):
     # The positions of the siblings that it is about.
     span: range = range(0)
     lines: tuple[Line, ...] = ()
-    # Of a root: each id below it says where its node stands, as in a file that was just made.
-    is_freshly_numbered: bool = False
+    # Of a root: each id below it says where its node stands, and no editor has saved the file.
+    is_generated: bool = False
 
     @property
     def trust(self) -> Trust | None:
