@@ -5,7 +5,7 @@ import subprocess
 from typing import NamedTuple
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, given, settings, strategies
 
 from fake_muse import MuseFolder
 from notetree_cli.app import run
@@ -24,6 +24,8 @@ settings.load_profile("seeded")
 
 def pytest_collection_finish():
     """Spare the garbage collector from walking the imported libraries again and again."""
+    # At its first run Hypothesis looks for what refers to its generator, which freezing would hide.
+    given(strategies.none())(lambda _: None)()
     gc.collect()
     gc.freeze()
 

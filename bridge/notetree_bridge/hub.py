@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import ExitStack, aclosing, asynccontextmanager
+from contextlib import ExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
 from itertools import permutations
 from pathlib import Path
@@ -53,14 +53,12 @@ class Hub:
         for root in roots.values():
             load_merge_options(root)
         settings.data_folder(roots.values())
-        self.database = Database(settings)
-        try:
-            self._assemble()
-        except Exception:
-            self.database.close()
-            raise
+        with ExitStack() as opened:
+            self._assemble(opened)
+            self._opened = opened.pop_all()
 
-    def _assemble(self) -> None:
+    def _assemble(self, opened: ExitStack) -> None:
+        self.database = opened.enter_context(closing(Database(self.settings)))
         self.store, self.outbox = ProposalStore(self.database), Outbox(self.database)
         self.muse = MuseSetting(SavedSettings(self.database))
         self._revocations, self._last_revocation_ms = Revocations(self.database), now_ms()
@@ -68,7 +66,10 @@ class Hub:
         self.sessions = Sessions(self.database, self.directory.keys)
         self.lineage = LineageClient(self.muse.lineage)
         self.lookups = Lookups(self.outbox, self.lineage)
-        self.indexes = {vault_id: VaultIndex(vault) for vault_id, vault in self.vaults.items()}
+        self.indexes = {
+            name: opened.enter_context(closing(VaultIndex(vault)))
+            for name, vault in self.vaults.items()
+        }
         self.histories = {vault_id: VaultHistory(vault) for vault_id, vault in self.vaults.items()}
         self.earlier = {name: EarlierStates(history) for name, history in self.histories.items()}
         self.standings = Standings(self.store, self.indexes)
@@ -96,10 +97,7 @@ class Hub:
             "recovery": partial(in_thread, self._approvals.recover),
         }
         jobs |= {f"index of {name}": partial(self._keep_index, name) for name in self.vaults}
-        with ExitStack() as stack:
-            stack.callback(self.database.close)
-            for index in self.indexes.values():
-                stack.callback(index.close)
+        with self._opened:
             async with self.lineage, aclosing(self.lookups), repeating(jobs):
                 yield
 
