@@ -223,3 +223,8 @@ def test_a_closed_season_keeps_its_shape_unless_the_project_is_transplanting(nod
     assert merge_text(base, in_season(APP, A, B, closed=True), side).clean == is_allowed
     assert merge_text(base, side, in_season(APP, A, B, closed=True)).clean == is_allowed
     assert merge_text(base, side, in_season(APP, A, B, closed=True, transplanting=True)).clean
+
+
+def test_a_conflict_in_a_record_names_its_field_as_released():
+    result = merge_text(*(listing("edges", label=label) for label in "LMN"))
+    assert [conflict.field for conflict in result.conflicts] == ['edges."x".label']

@@ -47,7 +47,7 @@ from notetree.tree.node import (
 
 
 def _key(name: str) -> Callable[[Any], str]:
-    return lambda member: readable(member.get(name, member) if isinstance(member, dict) else member)
+    return lambda member: dumped(member.get(name, member) if isinstance(member, dict) else member)
 
 
 _METADATA = ByKey(
@@ -232,7 +232,7 @@ def _removal_clashes(
 def _settle_removed_records(merged: MergedItems, document: Record) -> None:
     """As `_removal_clashes`, for the records that are no nodes."""
     base, *sides = (_records(tree.root.raw) for tree in merged.trees)
-    result, told = _records(document), {clash.name for _, clash in merged.clashes}
+    result = _records(document)
     for (own, others), is_ours in ((sides, True), (sides[::-1], False)):
         for name, record in own.items():
             is_hidden = result.get(name, {}).get("removedAt") and not record.get("removedAt")
@@ -242,7 +242,7 @@ def _settle_removed_records(merged: MergedItems, document: Record) -> None:
                 merged.note_taken(merged.root, name)
                 if is_ours or not merged.options.takes_one_side:
                     result[name]["removedAt"] = None
-            elif name not in told:
+            else:
                 acts = ["changed" if name in base else "added", "removed"][:: 1 if is_ours else -1]
                 clash = Clash(name, Reason.DELETED_AND_CHANGED, Sides(None, *acts))
                 merged.clashes.append((merged.root, clash))

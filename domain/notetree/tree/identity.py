@@ -154,8 +154,10 @@ class IdentityRules(Generic[N]):
         are_siblings = self._are_siblings(before, after)
         if is_same_id:
             return is_same_label and (are_siblings or self._is_sole(before.heading))
-        heir = self._hinted[1].get(before.traits.identity)
-        if not (is_same_label and are_siblings) or (heir and self._shared_marks(before, heir)):
+        id_holder = self._hinted[1].get(before.traits.identity)
+        if not (is_same_label and are_siblings) or (
+            id_holder and self._shared_marks(before, id_holder)
+        ):
             return False
         # People pass a numbered label on from node to node, and seldom any other.
         was, now = self._old.parent[before], self._new.parent[after]
