@@ -22,8 +22,9 @@ from notetree.merge.envelope import with_envelope, without_envelope
 from notetree.merge.frontmatter import merge_frontmatter
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.markers import holds_markers, with_markers
-from notetree.merge.options import MergeOptions, taken
+from notetree.merge.options import MergeOptions
 from notetree.merge.placement import place_nodes
+from notetree.merge.taking import taken
 from notetree.merge.write import fit_to_places, joined
 from notetree.records.frontmatter import body_of
 from notetree.records.rules import Rules

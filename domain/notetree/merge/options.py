@@ -1,17 +1,15 @@
-"""What a merge is told besides the three versions, and how it settles a conflict when told to."""
+"""What a merge is told besides the three versions."""
 
 import re
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from notetree.merge.markers import Markers, is_readable, read_markers
-from notetree.records.frontmatter import body_of
+from notetree.merge.markers import Markers
 from notetree.records.rules import FieldRule
-from notetree.text.encoding import BOM
-from notetree.threeway import Conflict, Piece, Resolution, Rule, text_of
-from notetree.tree.node import OURS, SIDES, other_side
+from notetree.threeway import Rule
+from notetree.tree.node import OURS, other_side
 
 # A vault can have several folders of settings, such as `.obsidian-mobile`.
 OBSIDIAN_FOLDER = r"(?:.*/)?\.obsidian[^/]*/"
@@ -91,35 +89,3 @@ class MergeOptions(NamedTuple):
         """For the same merge with the two sides exchanged."""
         markers = replace(self.markers, ours=self.markers.theirs, theirs=self.markers.ours)
         return self._replace(markers=markers, device=self.other_device)
-
-
-def taken(pieces: list[Piece], options: MergeOptions) -> Iterator[Piece]:
-    """With each conflict settled as `options.take` says. Frontmatter cannot hold both sides."""
-    # For each side, how much of its frontmatter is still to come.
-    heads = {
-        side: len(text) - len(body_of(text))
-        for side in (SIDES if options.take is Take.BOTH else ())
-        for text in [text_of(pieces, side).removeprefix(BOM)]
-    }
-    for piece in pieces:
-        if not (options.take and isinstance(piece, Conflict)) or any(n > 0 for n in heads.values()):
-            yield piece
-        elif options.take is Take.BOTH:
-            yield Resolution(Rule.KEPT_BOTH, piece.heading_path)
-            yield piece.ours + piece.theirs
-        else:
-            yield Resolution(options.kept(options.preferred), piece.heading_path, piece.field)
-            yield text_of([piece], options.preferred)
-        heads = {side: left - len(text_of([piece], side)) for side, left in heads.items()}
-
-
-def settle_markers(text: str, options: MergeOptions, quoted: Container[str] = ()) -> str | None:
-    """A marked text with `options.take` applied, or None if it has no markers that allow that.
-
-    `quoted` are the lines that only look like markers.
-    """
-    pieces = list(taken(read_markers(text.removeprefix(BOM), quoted), options))
-    kinds = set(map(type, pieces))
-    if Conflict in kinds or Resolution not in kinds or not is_readable(text, quoted):
-        return None
-    return BOM * text.startswith(BOM) + text_of(pieces)

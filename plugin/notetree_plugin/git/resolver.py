@@ -13,8 +13,8 @@ from notetree.merge.options import (
     MergeOptions,
     is_per_device,
     is_plugin_code,
-    settle_markers,
 )
+from notetree.merge.taking import settle_markers
 from notetree.render.merge_summary import outcome_summary
 from notetree.text.encoding import decode_note, encoding_of
 from notetree.threeway import Sides, is_settled
