@@ -11,9 +11,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
-from itertools import combinations, pairwise, product
+from itertools import combinations, groupby, pairwise, product
 
 from benchmarks.known_trees import (
+    BLOCKS,
     FRONTMATTER,
     MAPPINGS,
     NAME,
@@ -62,6 +63,38 @@ class Case:
     wanted: Node | None
     wanted_text: str | None
     compatible: bool
+
+
+@dataclass(frozen=True)
+class Run:
+    """Siblings that one side inserted next to each other, and what it saw around them."""
+
+    nodes: list[Node]
+    above: Node | None
+    below: Node | None
+
+    def meets(self, other: "Run", merged: Node) -> bool:
+        """Say whether the two runs stand next to each other in the merged tree."""
+        mine, yours = ({node.name for node in run.nodes} for run in (self, other))
+        return any(
+            {*pair} & mine and {*pair} & yours
+            for parent in merged.walk()
+            for pair in pairwise(parent.child_names())
+        )
+
+    def may_precede(self, other: "Run") -> bool:
+        """Say whether both runs stay attached as they were written if this one goes first.
+
+        An item must stay in the list that it joined, and no block may get a new heading above it.
+        """
+        first, second = ([node.kind for node in run.nodes] for run in (self, other))
+        is_list_above = first[-1] == "item" or (other.above and other.above.kind == "item")
+        is_list_below = self.below and self.below.kind == "item"
+        return not (
+            (second[0] == "item" and is_list_above and {*first} != {"item"})
+            or (first[-1] == "item" and is_list_below and {*second} != {"item"})
+            or (second[0] != "section" and "section" in first)
+        )
 
 
 def case(seed: int) -> Case:
@@ -168,6 +201,13 @@ def merged_fields(base: Node | None, ours: Node, theirs: Node) -> dict[str, str]
     return fields
 
 
+def finished_other_words(base: Node, finisher: Node, other: Node) -> bool:
+    """Say whether one side finished a task that the other side reworded and left open."""
+    was_open, is_done = base.fields.get("state") == "[ ]", finisher.fields.get("state") != "[ ]"
+    is_reworded = other.texts() not in (base.texts(), finisher.texts())
+    return was_open and is_done and is_reworded and other.fields.get("state") == "[ ]"
+
+
 def clashes(base: Node, ours: Node, theirs: Node, reading: Reading) -> bool:
     """Whether the rules demand a conflict."""
     old, our_nodes, their_nodes = base.nodes(), ours.nodes(), theirs.nodes()
@@ -191,6 +231,8 @@ def clashes(base: Node, ours: Node, theirs: Node, reading: Reading) -> bool:
         same_order = among(mine.child_names(), common) == among(yours.child_names(), common)
         if (
             merged_fields(old.get(name), mine, yours) is None
+            or (name in old and finished_other_words(old[name], mine, yours))
+            or (name in old and finished_other_words(old[name], yours, mine))
             or (name in by_both and our_parents[name].name != their_parents[name].name)
             or not (same_order or mine.kind in MAPPINGS)
         ):
@@ -223,6 +265,18 @@ def combine(base: Node, ours: Node, theirs: Node, reading: Reading) -> Node:
     return build(base.name)
 
 
+def runs(side: Node, base: Node, other: Node) -> Iterator[Run]:
+    """Yield each stretch of sibling blocks, rows or sections that only this side has."""
+    known = base.nodes().keys() | other.nodes().keys()
+    for parent in side.walk():
+        above = None
+        groups = [[*nodes] for _, nodes in groupby(parent.children, lambda n: n.name in known)]
+        for nodes, following in pairwise([*groups, []]):
+            if nodes[0].name not in known and nodes[0].kind in (*BLOCKS, "row", "section"):
+                yield Run(nodes, above, following[0] if following else None)
+            above = nodes[-1]
+
+
 def doubtful(base: Node, ours: Node, theirs: Node, wanted: Node) -> bool:
     """Whether the rules would also allow a conflict."""
     old = base.nodes()
@@ -236,6 +290,10 @@ def doubtful(base: Node, ours: Node, theirs: Node, wanted: Node) -> bool:
             replaced = side[name].kind == "list" and now - before and before - now
             if replaced and any(gone not in other for gone in before - now):
                 return True
+    # Two runs at one place, and no order leaves both attached.
+    for mine, yours in product(runs(ours, base, theirs), runs(theirs, base, ours)):
+        if not (mine.may_precede(yours) or yours.may_precede(mine)) and mine.meets(yours, wanted):
+            return True
     # Together the sides emptied a mapping or a list, which neither of them chose.
     return any(node.kind in ("mapping", "list") and not node.children for node in wanted.walk())
 
@@ -272,6 +330,21 @@ def differences(merge: Case, text: str, read: Callable[[str], Node]) -> Iterator
             yield f"{name!r} has {found[name].fields}, not {wanted[name].fields}"
     if not any(in_order(merge.trees, result, reading) for reading in merge.readings):
         yield "the order is one that neither side gave"
+    yield from broken_runs(merge.trees, result)
+
+
+def broken_runs(trees: Trees, result: Node) -> Iterator[str]:
+    """Name each place at which something stands inside a run that one side inserted.
+
+    A run may be parted where its blocks end and its sections begin: any block belongs above those.
+    """
+    base, ours, theirs = trees
+    adjacent = {pair for parent in result.walk() for pair in pairwise(parent.child_names())}
+    for run in (*runs(ours, base, theirs), *runs(theirs, base, ours)):
+        for one, two in pairwise(run.nodes):
+            may_part = one.kind != two.kind == "section"
+            if not may_part and (one.name, two.name) not in adjacent:
+                yield f"the run is broken between {one.name!r} and {two.name!r}"
 
 
 def in_order(trees: Trees, result: Node, reading: Reading) -> bool:
@@ -348,6 +421,19 @@ def damage(merge: Case, text: str) -> Iterator[str]:
         else:
             kept.update(value[:3] if key == "state" else value for key, value in agreed.items())
     yield from (f"{part!r} is lost" for part, count in kept.items() if body.count(part) < count)
+    yield from (
+        f"the edit {edit!r} is lost" for edit in undisputed(*merge.trees) if edit not in body
+    )
+
+
+def undisputed(base: Node, ours: Node, theirs: Node) -> Iterator[str]:
+    """Yield each sentence, cell or code line that one side alone changed in a block both edited."""
+    versions = base.nodes(), ours.nodes(), theirs.nodes()
+    for name in among([*versions[0]], {*versions[1]}, {*versions[2]}):
+        old, mine, yours = (nodes[name].texts() for nodes in versions)
+        if old not in (mine, yours):
+            for was, *now in zip(old, mine, yours, strict=True):
+                yield from {*now} - {was} if was in now else ()
 
 
 def show(seed: int) -> None:
