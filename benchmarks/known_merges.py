@@ -1,7 +1,8 @@
 """How often a merge of known edits to a known tree is right, and its conflicts are whole.
 
 What a merge should give is worked out from the three trees by the rules in docs/merge.md, and the
-result is read back without notetree's parser or matcher.
+result is read back without notetree's parser or matcher. Edits that such a tree cannot hold come
+from `known_passages`. The last digit of a seed decides which kind of case it gives.
 """
 
 import argparse
@@ -11,8 +12,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
+from functools import partial
 from itertools import combinations, groupby, pairwise, product
 
+from benchmarks.known_passages import (
+    Passage,
+    in_a_note,
+    keyed_entries,
+    mismatches,
+    opposite_rewordings,
+    records,
+    shared_ending,
+)
 from benchmarks.known_trees import (
     BLOCKS,
     FRONTMATTER,
@@ -64,6 +75,10 @@ class Case:
     wanted_text: str | None
     compatible: bool
 
+    @property
+    def label(self) -> str:
+        return " / ".join(self.edits)
+
 
 @dataclass(frozen=True)
 class Run:
@@ -97,14 +112,6 @@ class Run:
         )
 
 
-def case(seed: int) -> Case:
-    chance = random.Random(seed)
-    while True:
-        drawn = draw(chance)
-        if not any(replaces_a_fence(drawn.trees[0], side) for side in drawn.trees[1:]):
-            return drawn
-
-
 def replaces_a_fence(base: Node, side: Node) -> bool:
     """A new fence under the parent of a deleted one has no known answer: our fences have half
     their words in common, so the text says just as well that the old one was edited."""
@@ -134,6 +141,49 @@ def draw(chance: random.Random) -> Case:
     their_edits += [theirs.edit() for _ in range(chance.choice([1, 1, 1, 2, 3]))]
     edits = (" + ".join(our_edits), " + ".join(their_edits))
     return work_out((base, ours.note, theirs.note), author.write, edits)
+
+
+def draw_runs(chance: random.Random) -> Case:
+    """Draw a case in which both sides insert several blocks at one place, and may edit more."""
+    author = Author(chance)
+    base = author.note()
+    sides = [Editor(author, base, base.copy(), set()) for _ in range(2)]
+    places = [
+        (parent.name, index)
+        for parent in base.walk()
+        for index in range(len(parent.children) + 1)
+        if sides[0].fits("paragraph", parent, index)
+    ]
+    place = chance.choice(places)
+    ours, theirs = (
+        " + ".join([side.insert_run(*place), *(side.edit() for _ in range(chance.randint(0, 1)))])
+        for side in sides
+    )
+    return work_out((base, sides[0].note, sides[1].note), author.write, (ours, theirs))
+
+
+def case(seed: int, draw: Callable[[random.Random], Case] = draw) -> Case:
+    """Return the case of known trees that has this seed."""
+    chance = random.Random(seed)
+    while True:
+        drawn = draw(chance)
+        if not any(replaces_a_fence(drawn.trees[0], side) for side in drawn.trees[1:]):
+            return drawn
+
+
+KINDS: dict[str, Callable[[int], Case | Passage]] = {
+    "edits of a tree": case,
+    "inserted runs": partial(case, draw=draw_runs),
+    "opposite rewordings": partial(in_a_note, opposite_rewordings),
+    "keyed entries": partial(in_a_note, keyed_entries),
+    "records from a template": partial(in_a_note, records),
+    "a long shared ending": partial(in_a_note, shared_ending),
+}
+
+
+def kind_of(seed: int) -> str:
+    """Name the kind of a seed. The last digits 0 to 4 give the first, and 5 to 9 the others."""
+    return [*KINDS][max(seed % 10 - 4, 0)]
 
 
 def work_out(trees: Trees, write: Callable[[Node], str], edits: tuple[str, str]) -> Case:
@@ -298,15 +348,18 @@ def doubtful(base: Node, ours: Node, theirs: Node, wanted: Node) -> bool:
     return any(node.kind in ("mapping", "list") and not node.children for node in wanted.walk())
 
 
-def judge(merge: Case) -> Verdict:
+def judge(merge: Case | Passage) -> Verdict:
     result = merge_text(*merge.texts)
     return (
         judge_conflict(merge, result.text) if result.conflicts else judge_clean(merge, result.text)
     )
 
 
-def judge_clean(merge: Case, text: str, read: Callable[[str], Node] = read) -> Verdict:
-    fault = next(differences(merge, text, read), "")
+def judge_clean(merge: Case | Passage, text: str, read: Callable[[str], Node] = read) -> Verdict:
+    if isinstance(merge, Passage):
+        fault = next(mismatches(text, merge.right), "")
+    else:
+        fault = next(differences(merge, text, read), "")
     return Verdict(Outcome.WRONG if fault else Outcome.RIGHT, fault)
 
 
@@ -386,11 +439,16 @@ def carried(side: list[str], found: list[str], own: set[str], other: set[str]) -
     return {name for name in among(side, own) if beside(name, side) & beside(name, found)}
 
 
-def judge_conflict(merge: Case, text: str) -> Verdict:
+def judge_conflict(merge: Case | Passage, text: str) -> Verdict:
     if not CONFLICT.search(text):
         return Verdict(Outcome.BROKEN, "there are no markers")
-    for side, group in (("ours", r"\1"), ("theirs", r"\2")):
-        if fault := next(damage(merge, CONFLICT.sub(group, text)), ""):
+    for index, (side, group) in enumerate((("ours", r"\1"), ("theirs", r"\2"))):
+        taken = CONFLICT.sub(group, text)
+        if isinstance(merge, Passage):
+            faults = mismatches(taken, [merge.taken[index], *merge.right])
+        else:
+            faults = damage(merge, taken)
+        if fault := next(faults, ""):
             return Verdict(Outcome.BROKEN, f"taking {side}, {fault}")
     return Verdict(Outcome.CONFLICT)
 
@@ -437,59 +495,75 @@ def undisputed(base: Node, ours: Node, theirs: Node) -> Iterator[str]:
 
 
 def show(seed: int) -> None:
-    merge = case(seed)
+    merge = KINDS[kind_of(seed)](seed)
     verdict = judge(merge)
-    wanted = "wanted" if merge.compatible or not merge.wanted else "wanted (or a conflict)"
-    titles = ["base", f"ours: {merge.edits[0]}", f"theirs: {merge.edits[1]}", wanted, "result"]
-    texts = [*merge.texts, merge.wanted_text or "A conflict.\n", merge_text(*merge.texts).text]
-    for title, text in zip(titles, texts, strict=True):
+    right = next(iter(merge.right), None) if isinstance(merge, Passage) else merge.wanted_text
+    wanted = "wanted" if merge.compatible or not right else "wanted (or a conflict)"
+    texts = [*merge.texts, right or "A conflict.\n", merge_text(*merge.texts).text]
+    print(f"━━━ {kind_of(seed)}: {merge.label}")
+    for title, text in zip(["base", "ours", "theirs", wanted, "result"], texts, strict=True):
         print(f"━━━ {title}\n{text}")
     print(f"━━━ {verdict.outcome.value}", verdict.fault, sep=": " if verdict.fault else "")
 
 
-def report(count: int) -> bool:
-    """Print the totals and the commonest failures, and say whether the targets are met."""
+def report(seeds: range) -> bool:
+    """Print the commonest failures and each kind's totals, and say whether the targets are met."""
     needless = "compatible, but a conflict"
     failures: dict[str, dict[str, list[int]]] = {
         title: {} for title in (Outcome.WRONG.value, Outcome.BROKEN.value, needless)
     }
-    totals: Counter[str] = Counter()
-    for seed in range(count):
-        merge = case(seed)
+    totals: dict[str, Counter[str]] = {kind: Counter() for kind in (*KINDS, "all")}
+    for seed in seeds:
+        kind = kind_of(seed)
+        merge = KINDS[kind](seed)
         outcome = judge(merge).outcome
-        titles = [outcome.value]
+        titles = ["cases", outcome.value]
         if merge.compatible:
-            totals["compatible"] += 1
-            totals["merged"] += outcome is Outcome.RIGHT
+            titles += ["compatible", *["merged"] * (outcome is Outcome.RIGHT)]
             titles += [needless] if outcome in (Outcome.CONFLICT, Outcome.BROKEN) else []
-        totals.update(titles)
+        totals[kind].update(titles)
+        totals["all"].update(titles)
         for title in among(titles, {*failures}):
-            failures[title].setdefault(" / ".join(sorted(merge.edits)), []).append(seed)
-    for title, pairs in failures.items():
-        print(f"{title}: {totals[title]}")
-        for pair, seeds in sorted(pairs.items(), key=lambda entry: -len(entry[1]))[:20]:
-            print(f"{len(seeds):>6}  {pair:<60} cases {', '.join(map(str, seeds[:4]))}")
-    wrong, broken = totals[Outcome.WRONG.value], totals[Outcome.BROKEN.value]
-    share = totals["merged"] / totals["compatible"] if totals["compatible"] else 1
-    print(
-        f"\nOf {count} cases:\n"
-        f"clean and wrong: {wrong} (target 0)\n"
-        f"compatible pairs that merge: {totals['merged']} of {totals['compatible']}, {share:.1%}"
-        f" (target {COMPATIBLE_TARGET:.0%})\n"
-        f"conflicts that are not whole: {broken} of {broken + totals[Outcome.CONFLICT.value]}"
-        " (target 0)"
+            failures[title].setdefault(f"{kind}: {merge.label}", []).append(seed)
+    overall = totals["all"]
+    for title, labels in failures.items():
+        print(f"{title}: {overall[title]}")
+        for label, found in sorted(labels.items(), key=lambda entry: -len(entry[1]))[:20]:
+            print(f"{len(found):>6}  {label:<70} cases {', '.join(map(str, found[:4]))}")
+    print()
+    for kind, counts in totals.items():
+        print(f"{kind}: {summary(counts)}")
+    print(f"Targets: none wrong, all whole, and {COMPATIBLE_TARGET:.0%} of compatible pairs merge.")
+    is_sound = not overall[Outcome.WRONG.value] and not overall[Outcome.BROKEN.value]
+    return is_sound and overall["merged"] >= COMPATIBLE_TARGET * overall["compatible"]
+
+
+def summary(counts: Counter[str]) -> str:
+    """Return one kind's totals as a line of the report."""
+    broken, merged, compatible = (
+        counts[Outcome.BROKEN.value],
+        counts["merged"],
+        counts["compatible"],
     )
-    return not wrong and not broken and share >= COMPATIBLE_TARGET
+    line = (
+        f"{counts['cases']} cases, {counts[Outcome.RIGHT.value]} clean and right, "
+        f"{counts[Outcome.WRONG.value]} clean and wrong; "
+        f"{broken} of {broken + counts[Outcome.CONFLICT.value]} conflicts not whole"
+    )
+    if compatible:
+        line += f"; {merged} of {compatible} compatible pairs merge ({merged / compatible:.1%})"
+    return line
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int, nargs="?", default=10_000, help="how many cases to run")
-    parser.add_argument("--show", type=int, metavar="N", help="print case N and its result")
+    parser.add_argument("--first", type=int, default=0, metavar="SEED", help="the first seed")
+    parser.add_argument("--show", type=int, metavar="SEED", help="print one case and its result")
     arguments = parser.parse_args()
     if arguments.show is not None:
         show(arguments.show)
-    elif not report(arguments.count):
+    elif not report(range(arguments.first, arguments.first + arguments.count)):
         raise SystemExit(1)
 
 

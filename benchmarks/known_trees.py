@@ -376,6 +376,17 @@ class Editor:
         parent.children.insert(index, new)
         return "insert child" if parent is node and node.kind == "item" else f"insert {kind}"
 
+    def insert_run(self, parent_name: str, index: int) -> str:
+        """Insert two or three blocks at one place, and a section after them if one fits there."""
+        author, parent = self.author, self.note.nodes()[parent_name]
+        kinds = self.chance.choices(["item", "paragraph", "fence"], [4, 4, 1], k=3)
+        run = [author.item() if kind == "item" else author.block(kind) for kind in kinds]
+        run = run[: self.chance.randint(2, 3)]
+        if self.fits("section", parent, index) and self.chance.random() < 0.2:
+            run.append(author.section())
+        parent.children[index:index] = run
+        return f"insert {', '.join(node.kind for node in run)}"
+
     def move(self, node: Node, parent: Node) -> str | None:
         if node.kind not in (*BLOCKS, "row", "section"):
             return None
