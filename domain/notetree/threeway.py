@@ -66,6 +66,7 @@ DISPUTE_REASONS = {
     Dispute.ORPHANED: Reason.DELETED_AND_CHANGED,
     Dispute.DISPLACED: Reason.MOVED_AND_CHANGED,
     Dispute.ADDED_APART: Reason.DOUBLED,
+    Dispute.ADDED_TOGETHER: Reason.BOTH_INSERTED,
 }
 
 

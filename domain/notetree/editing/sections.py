@@ -6,7 +6,7 @@ where it came from, so that links and anchors can be followed.
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from itertools import count, groupby, pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from notetree.errors import NotetreeError
@@ -15,7 +15,7 @@ from notetree.markdown.dialects import Dialect
 from notetree.markdown.events import to_text
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note, section_lines
-from notetree.markdown.retargeting import spliced
+from notetree.markdown.retargeting import free_labels, relabelled, spliced
 from notetree.markdown.scan import EXPLICIT_ID, NoteScan
 from notetree.text.lines import split_lines, usual_ending
 from notetree.tree.node import Matching, walk
@@ -80,9 +80,7 @@ class NoteLines:
         self, numbers: Iterable[int], levels: Mapping[Section, int], labels: Mapping[str, str]
     ) -> list[Line]:
         """Some lines in their order, with other levels for some headings, and other labels."""
-        spelled = (*self.scan.uses, *self.scan.definitions.values())
-        edits = {one.span: one.form.format(labels[one.key]) for one in spelled if one.key in labels}
-        texts = {line.number: line for line in self.numbered(spliced(self.scan.source, edits))}
+        texts = {line.number: line for line in self.numbered(relabelled(self.scan, labels))}
         for section, level in levels.items():
             if level > _DEEPEST:
                 raise NotetreeError("a heading would be deeper than six levels there")
@@ -279,11 +277,7 @@ def _passage(
 
     That has the `shared` definitions already, and uses the `clashing` labels for something else.
     """
-    taken = {*source.scan.definitions, *target.scan.definitions}
-    labels = {
-        key: next(label for n in count(2) if (label := f"{key}-{n}") not in taken)
-        for key in clashing
-    }
+    labels = free_labels(clashing, {*source.scan.definitions, *target.scan.definitions})
     levels = {one: one.level + level - section.level for one in walk(section)}
     lines = source.picked(own - source.defining(shared), levels, labels)
     # Where a definition is left out, one of the blank lines around it goes too.

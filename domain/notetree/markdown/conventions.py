@@ -51,23 +51,29 @@ _DONE_STAMP = (
     r"|\[(?:completion|cancelled):: ?[^\]\n]*\]|@done\([^)\n]*\))"
 )
 _TRAILING_ID = r"(?m)(?<=[^\s>])[ \t]+\^[A-Za-z0-9-]+$"
-_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}"
+DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}"
 HASHTAG = r"#(?<!\S#)[^\W\d][\w/-]*"
-_TAGS_AND_DATES = re.compile(rf"{HASHTAG}|{_DATE}|\[[\w -]+::[^\]\n]*\]")
+_TAGS_AND_DATES = re.compile(rf"{HASHTAG}|{DATE}|\[[\w -]+::[^\]\n]*\]")
 ADDRESS = r"(?<!\w)\w++://[^\s)>\]]*"
 
-_REFERENCE = (
-    r"[*_(]*(?:(!?\[\[[^\]|\n]+)|(?:!\[[^\[\]]*|\[([^\[\]]*))\]\(([^()]+)\)|(\w+://\S+)|\[?((?:"
-    rf"{_DATE}|\d\d?:\d\d|#\d+|`[^`\n]+`|[A-Z]+-\d+|[vV]?\d+(?:\.\d+){{2}})(?:[ T]\d\d?:\d\d)?))"
+# A date or an id that a plugin has marked as a task's: `📅 2031-04-07`, `[due:: 2031-04-07]`.
+_TASK_MARKS = (
+    rf"(?:[📅📆🗓⏳⌛🛫➕]\ufe0f? ?|@\{{|[\[(]?\b\w+:: ?)(?:\[\[)?(?:{DATE})(?:\]\])?[\])}}]?"
+    r"|🆔 ?[\w-]+|[\[(]id:: ?[\w-]+[\])]"
 )
+_OPEN_STATES = ("", "[ ]", "[/]", "TODO", "DOING", "NOW", "LATER", "WAIT", "WAITING", "IN-PROGRESS")
 
 _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+MONTH_AND_DAY = (
+    rf"(?:(?:{_MONTHS})[a-z]*\.? \d\d?(?:st|nd|rd|th)?|\d\d? (?:{_MONTHS})[a-z]*)\b(?:,? \d{{4}})?"
+)
+_DAY = rf"\W*(?:\w{{3,9}}\W+)?(?:{DATE}|{MONTH_AND_DAY})(?:\W+(?:\w*day|\w{{3}}))?\W*"
 _UNRELEASED = (
     r"(?i)\b(?:unreleased|not (?:yet )?released|next|upcoming|in development)\b"
     r"|\d\.\d.*\b(?:dev\d*|snapshot|wip|draft|in progress|tbd)\b"
 )
 _VERSION = r"\d\.\d|\b[vV]\d|(?i:\b(?:version|release) \d)"
-_ANY_DATE = rf"{_DATE}|\b(?:{_MONTHS})[a-z]*\.? \d|\d (?:{_MONTHS})"
+_ANY_DATE = rf"{DATE}|\b(?:{_MONTHS})[a-z]*\.? \d|\d (?:{_MONTHS})"
 
 
 class BlockParts(NamedTuple):
@@ -155,10 +161,26 @@ def gist(text: str) -> str:
     return without if any(map(str.isalnum, without)) else text
 
 
-def opening_references(text: str) -> set[str]:
-    """The date, time or id that a block opens with, or the label and the target of its link."""
-    found = re.match(_REFERENCE, text)
-    return {part for part in found.groups() if part} if found else set()
+def is_finished(state: str) -> bool:
+    """Say whether a task's checkbox or keyword means that nothing is left to do."""
+    return state.strip() not in _OPEN_STATES
+
+
+def is_recurring(task: str) -> bool:
+    """Say whether the Tasks plugin writes an open copy of this task when it is ticked."""
+    return "🔁" in task or "repeat::" in task
+
+
+def without_task_marks(words: str) -> str:
+    """Return a task's words without its tags, ids, marked dates and lines of attributes."""
+    first, _, rest = words.partition("\n")
+    lines = [first, *(line for line, attribute in attribute_lines(rest) if not attribute)]
+    return re.sub(f"{HASHTAG}|{_TASK_MARKS}", " ", "\n".join(lines))
+
+
+def is_numbered(heading: str) -> bool:
+    """Say whether a heading has a number, a version or a date in it, and is more than a day."""
+    return any(map(str.isdigit, heading)) and not re.fullmatch(_DAY, heading)
 
 
 def prompt_of(text: str) -> tuple[str, str]:

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from urllib.parse import quote
 
 from notetree.markdown.dialects import Dialect
@@ -44,6 +45,21 @@ def retargeted(text: str, dialect: Dialect, retarget: Retarget) -> str:
         scan.frontmatter.error or not after.frontmatter.error
     )
     return result if is_sound else text
+
+
+def free_labels(clashing: Iterable[str], taken: Container[str]) -> dict[str, str]:
+    """Return a label that is not `taken` for each that is: `^1` becomes `^1-2`."""
+    return {
+        key: next(label for n in count(2) if (label := f"{key}-{n}") not in taken)
+        for key in clashing
+    }
+
+
+def relabelled(scan: NoteScan, labels: Mapping[str, str]) -> str:
+    """Return a note with other labels for some footnotes and links, where defined and used."""
+    spelled = (*scan.uses, *scan.definitions.values())
+    edits = {one.span: one.form.format(labels[one.key]) for one in spelled if one.key in labels}
+    return spliced(scan.source, edits)
 
 
 def spliced(source: bytes, edits: Mapping[Span, str]) -> str:

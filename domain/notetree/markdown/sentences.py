@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from notetree.markdown.conventions import attribute_lines, attribute_of, prompt_of
+from notetree.markdown.keys import opening_keys
 from notetree.markdown.model import BlockKind
-from notetree.markdown.tree import TextNode, link_in_order, text_node, with_name
+from notetree.markdown.tree import TextNode, link_in_order, text_node, with_keys, with_name
 from notetree.text.lines import split_lines
 from notetree.tree.node import walk
 
@@ -63,6 +64,8 @@ def sentence_tree(text: str, *, wrapped: bool, by_lines: bool = False) -> TextNo
         if attribute := attributes.get(piece.strip()):
             node.attribute = attribute.key
             with_name(node, attribute.key)
+        elif not (wrapped or is_marker) and (not nodes or "\n" in nodes[-1].gap_after):
+            with_keys(node, opening_keys(piece))
         if attribute and attribute.is_of_line and nodes:
             node.level += 1
             nodes[-1].children.append(node)

@@ -17,9 +17,10 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from notetree.markdown.conventions import attribute_lines, attribute_of, gist, is_image, parts_of
+from notetree.markdown.keys import Keys, heading_keys, opening_keys, row_keys
 from notetree.markdown.model import Block, BlockKind, Section
 from notetree.text.lines import split_lines, with_lf
 from notetree.tree.match import match_blocks
@@ -28,6 +29,7 @@ from notetree.tree.node import HeadingPath, Identity, Matching, Node, Traits, Tr
 ITEMS = (BlockKind.ITEM, BlockKind.TASK)
 QUOTES = (BlockKind.QUOTE, BlockKind.CALLOUT)
 PROSE = (BlockKind.PARAGRAPH, *ITEMS, *QUOTES, BlockKind.FOOTNOTE)
+DEFINITIONS = (BlockKind.DEFINITION, BlockKind.FOOTNOTE)
 VERBATIM = (BlockKind.CODE, BlockKind.MATH, BlockKind.HTML)
 # Levels go on below the six of headings. A block directly under a heading has this one.
 BLOCK_LEVEL = 7
@@ -56,6 +58,7 @@ class TextNode(Node):
     attribute: str = ""
     # For a table and its rows, the names in the header.
     columns: tuple[str, ...] = ()
+    keys: Keys = ()
 
     @property
     def source(self) -> str:
@@ -155,6 +158,11 @@ def have_same_columns(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
     return len(one) == len(other) and not {was for was, _ in renamed} & {now for _, now in renamed}
 
 
+def is_label(node: TextNode) -> bool:
+    """Say whether a block only names what follows it, as `**Suggested changes:**` does."""
+    return re.fullmatch(r".*:[*_]*|\*\*[^*\n]+\*\*", node.body.strip()) is not None
+
+
 def label_of(definition: str) -> str:
     """The label that a footnote or a link definition defines, as links are compared with it."""
     return " ".join(found[1].casefold().split()) if (found := _LABEL.match(definition)) else ""
@@ -172,6 +180,12 @@ def with_name(node: TextNode, name: str) -> TextNode:
     return node
 
 
+def with_keys(node: TextNode, keys: Keys) -> TextNode:
+    """Give a node its candidates for a key. The first that is no date serves as its name."""
+    node.keys = keys
+    return with_name(node, next((key.value for key in keys if key.kind != "date"), ""))
+
+
 def _section_node(section: Section) -> TextNode:
     return TextNode(
         section.heading,
@@ -181,6 +195,7 @@ def _section_node(section: Section) -> TextNode:
         kind=BlockKind.HEADING,
         text=with_lf(section.heading_source),
         heading_path=section.heading_path,
+        keys=heading_keys(section.heading_source.lstrip("# ")),
     )
 
 
@@ -241,7 +256,18 @@ def _block_nodes(block: Block, text: str, previous: TextNode) -> Iterator[TextNo
     # A `%%` comment over several lines is no version of any one block that it hides.
     family = "comment" if first.count("%%") == 1 and words.startswith("%%") else "prose"
     node = text_node(text, kind, words, family, parts.state.strip())
-    yield with_name(node, name) if name else node
+    if kind is BlockKind.PARAGRAPH or kind in ITEMS:
+        node = with_keys(node, _block_keys(words, kind))
+    yield with_name(node, name)
+
+
+def _block_keys(words: str, kind: BlockKind) -> Keys:
+    """Return the keys of a block's first line, or of all lines if each is an entry by itself."""
+    first, *others = words.strip().split("\n")
+    if (keys := opening_keys(first.lstrip("# ") if first.startswith("##") else first)) and others:
+        more = [*map(opening_keys, others)] if kind is BlockKind.PARAGRAPH else []
+        keys = tuple(chain(keys, *more)) if all(more) else keys
+    return keys
 
 
 def _table_nodes(lines: list[str]) -> Iterator[TextNode]:
@@ -254,7 +280,8 @@ def _table_nodes(lines: list[str]) -> Iterator[TextNode]:
             yield _attribute_node(line, attribute.key)
             continue
         words = line.strip(" \t\n>|")
-        row = with_name(text_node(line, BlockKind.TABLE, words, "row"), cells(words)[0].strip())
+        row_cells = cells(line.strip(" \t\n>").removeprefix("|"))
+        row = with_keys(text_node(line, BlockKind.TABLE, words, "row"), row_keys(row_cells))
         row.columns = columns
         yield row
 

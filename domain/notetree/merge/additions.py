@@ -1,24 +1,18 @@
-"""Decide which of the nodes that both sides added are one node, or near copies of one.
+"""Decide which of the nodes that both sides added are one node, and which cannot both stand.
 
-Unlike additions are all kept. A pair at one place is merged as a node with no base: it appears
-once, or its two versions conflict. A pair at two places is a conflict at both.
+Unlike additions are all kept. Two that are equal, near copies or have one key are a pair. A pair at
+one place is merged as a node with no base, so it appears once or its versions conflict, unless that
+would break up what a side wrote. Then, and at two places, it is a dispute.
 """
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
-from functools import cache
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cache, cached_property
 from typing import NamedTuple
 
-from notetree.markdown.conventions import (
-    attribute_lines,
-    gist,
-    opening_references,
-    parts_of,
-    prompt_of,
-)
-from notetree.markdown.model import BlockKind
-from notetree.markdown.tree import VERBATIM, TextNode, cells, label_of
+from notetree.markdown.conventions import attribute_lines, gist, is_numbered, parts_of, prompt_of
+from notetree.markdown.keys import Key, open_differently, telling_keys
+from notetree.markdown.tree import DEFINITIONS, VERBATIM, TextNode, cells, is_label, label_of
 from notetree.records.inline import is_placeholder, merge_hashtags
 from notetree.text.align import Pair, gaps, heaviest_ascending
 from notetree.text.words import (
@@ -31,6 +25,7 @@ from notetree.text.words import (
     words,
 )
 from notetree.threeway import Sides
+from notetree.tree.arrange import Dispute
 from notetree.tree.match import SIMILAR
 from notetree.tree.node import Matching, walk
 
@@ -45,164 +40,323 @@ _PASSAGE = 4
 _SIBLINGS = 20
 
 _Added = list[TextNode]
+# Our node and theirs.
 NodePair = tuple[TextNode, TextNode]
 
 
 class Additions(NamedTuple):
-    """Pairs of our node and theirs."""
-
     shared: list[NodePair]
-    rivals: list[NodePair]
+    disputes: dict[TextNode, Dispute]
 
 
 def pair_additions(ours: Matching[TextNode], theirs: Matching[TextNode]) -> Additions:
-    return _Pairing(ours, theirs).run()
+    """Return the additions that are one node on both sides, and those that are in dispute."""
+    pairing = _Pairing(ours, theirs)
+    if all(pairing.added):
+        bases = dict.fromkeys(ours.old_of.get(ours.new.parent[node]) for node in pairing.added[0])
+        parents = [(ours.new_of[b], theirs.new_of[b]) for b in bases if b and b in theirs.new_of]
+        while parents:
+            shared = list(_Siblings(pairing, parents.pop()).shared_additions())
+            pairing.found.shared.extend(shared)
+            parents += shared
+        pairing.dispute_what_is_doubled()
+    return pairing.found
 
 
 class _Pairing:
-    def __init__(self, ours: Matching[TextNode], theirs: Matching[TextNode]) -> None:
-        self._ours, self._theirs = ours, theirs
-        self._has_base = bool(ours.old.root.children)
-        self._found = Additions([], [])
-        self._paired: set[TextNode] = set()
-        self._family = cache(_family_text)
+    """What is known so far of both sides' additions to a whole note."""
 
-    def run(self) -> Additions:
-        ours, theirs = self._ours, self._theirs
-        added = [
-            [node for node in side.new.nodes if node not in side.old_of] for side in self._sides
-        ]
-        if not all(added):
-            return self._found
-        bases = dict.fromkeys(ours.old_of.get(ours.new.parent[node]) for node in added[0])
-        parents = [(ours.new_of[b], theirs.new_of[b]) for b in bases if b and b in theirs.new_of]
-        while parents:
-            shared = list(self._among_children(*parents.pop()))
-            self._found.shared.extend(shared)
-            parents += shared
-        self._anywhere(*([node for node in nodes if node not in self._paired] for nodes in added))
-        return self._found
+    def __init__(self, *sides: Matching[TextNode]) -> None:
+        self.sides, self.found = sides, Additions([], {})
+        self.added = [[n for n in side.new.nodes if n not in side.old_of] for side in sides]
+        self.is_new = {*self.added[0], *self.added[1]}.__contains__
+        # The additions that are shared, in dispute, or known to belong to their own side alone.
+        self.decided: set[TextNode] = set()
+        self.new_text = cache(self._new_text)
 
-    @property
-    def _sides(self) -> tuple[Matching[TextNode], Matching[TextNode]]:
-        return self._ours, self._theirs
+    @cached_property
+    def old_texts(self) -> set[str]:
+        return {node.heading for node in self.sides[0].old.nodes}
 
-    def _among_children(self, our_parent: TextNode, their_parent: TextNode) -> Iterator[NodePair]:
-        """The shared additions under one parent. Rivals there are noted."""
-        ours, theirs = self._by_place(our_parent, their_parent)
+    def dispute(self, nodes: Iterable[TextNode], dispute: Dispute) -> None:
+        for node in nodes:
+            self.decided.add(node)
+            self.found.disputes[node] = dispute
+
+    def new_below(self, top: TextNode) -> list[str]:
+        """Return the texts of the new nodes below a node. A new heading can be over old ones."""
+        return [node.heading for node in walk(top) if node is not top and self.is_new(node)]
+
+    def _new_text(self, top: TextNode) -> str:
+        """Return the text of a node, with whatever is below it and was not there before."""
+        own = (n for n in walk(top) if n is top or n.heading not in self.old_texts)
+        return "\n".join(gist(node.heading if node.is_section else node.body) for node in own)
+
+    def dispute_what_is_doubled(self) -> None:
+        """Find one label, one id or one block that the sides added under different parents."""
+        ours, theirs = (
+            {
+                name: node
+                for node in added
+                if node not in self.decided
+                for name in self._note_wide_names(node, ids)
+            }
+            for side, added in zip(self.sides, self.added, strict=True)
+            for ids in [Counter(key for node in side.new.nodes for key in node.keys)]
+        )
+        for name in ours.keys() & theirs.keys():
+            pair = ours[name], theirs[name]
+            if pair[0].kind in DEFINITIONS or not self._is_part_of_two_records(pair):
+                self.dispute(pair, Dispute.ADDED_APART)
+
+    def _note_wide_names(self, node: TextNode, keys: Counter[Key]) -> Iterator[Hashable]:
+        """Yield what a whole note should have once: a node's label, its id, or its very text."""
+        if node.kind in DEFINITIONS:
+            yield "definition", label_of(node.text)
+            return
+        yield from (key for key in node.keys if key.kind == "id" and keys[key] == 1)
+        is_plain = not (node.is_section or node.attribute or (node.columns and not node.is_row))
+        is_telling = len(words(node.body)) >= (_PASSAGE if len(self.old_texts) > 1 else 1)
+        if is_plain and is_telling and node.heading not in self.old_texts:
+            yield node.heading
+
+    def _is_part_of_two_records(self, pair: NodePair) -> bool:
+        """Say whether a repeat only comes with two different new things, as a template's does."""
+        tops = [self._top_of(side, node) for side, node in zip(self.sides, pair, strict=True)]
+        node = pair[0]
+        if tops[0] is node or tops[1] is pair[1]:
+            return len(self.old_texts) > 1 and node.kind in VERBATIM
+        is_short = len(words(gist(node.body))) <= _PASSAGE
+        return open_differently(tops[0].keys, tops[1].keys) or is_short or is_label(node)
+
+    def _top_of(self, side: Matching[TextNode], node: TextNode) -> TextNode:
+        """Return the highest node above an addition that only its own side has."""
+        shared = {one for pair in self.found.shared for one in pair}
+        while (parent := side.new.parent[node]) not in side.old_of and parent not in shared:
+            node = parent
+        return node
+
+
+class _Siblings:
+    """The children of one parent, on our side and on theirs."""
+
+    def __init__(self, pairing: _Pairing, parents: NodePair) -> None:
+        self._pairing, self._parents = pairing, parents
+        ours = pairing.sides[0]
+        note = parents[0]
+        while note.level and note in ours.new.parent:
+            note = ours.new.parent[note]
+        # With no base, the two notes are mostly one template, and all that they share is joined.
+        self._has_base = note in ours.old_of and bool(ours.old_of[note].children)
+
+    def shared_additions(self) -> Iterator[NodePair]:
+        """Yield the additions that are one node on both sides, and note those in dispute."""
+        ours, theirs = self._by_place()
         if not (ours and theirs):
             return
-        older = [node for node in our_parent.children if node in self._ours.old_of][-_SIBLINGS:]
-        counts = Counter(shingle for node in older for shingle in shingles(self._family(node)))
-        boilerplate = frozenset(shingle for shingle, count in counts.items() if count > 1)
-        # Under a parent that the base has, no template is at work: a new `- TBD` is meant.
-        is_template = not (self._has_base and our_parent in self._ours.old_of)
         for place in [place for place in ours if place in theirs]:
-            left, right = ours[place], theirs[place]
-            pairs = _without_frames(self._copies(left, right, boilerplate), left, right)
-            for i, j in [*pairs, *(self._in_step(pairs, left, right) if is_template else ())]:
-                self._paired |= {left[i], right[j]}
-                yield left[i], right[j]
-        left, right = (
-            [n for nodes in side.values() for n in nodes if n not in self._paired]
-            for side in (ours, theirs)
+            yield from self._at_one_place(ours[place], theirs[place])
+        yield from self._at_two_places(
+            *(
+                [node for run in side.values() for node in run if node not in self._pairing.decided]
+                for side in (ours, theirs)
+            )
         )
-        for i, j in self._copies(left, right, boilerplate):
-            one, other = pair = left[i], right[j]
-            if one.is_section and one.heading == other.heading and self._are_all_new(pair):
-                # Where a new section stands among the others matters less than having it once.
-                self._paired |= {one, other}
-                yield pair
-            elif self._are_rivals_apart(one, other):
-                self._paired |= {one, other}
-                self._found.rivals.append(pair)
 
-    def _by_place(self, *parents: TextNode) -> list[dict[TextNode | None, _Added]]:
-        """Each side's new children, by the last child before them that both sides have there."""
+    def _by_place(self) -> list[dict[Hashable, _Added]]:
+        """Return each side's runs of new blocks and of new sections, by the child they follow."""
+        sides = self._pairing.sides
         olds = [
             {side.old_of.get(child) for child in parent.children}
-            for side, parent in zip(self._sides, parents, strict=True)
+            for side, parent in zip(sides, self._parents, strict=True)
         ]
-        found: list[dict[TextNode | None, _Added]] = []
-        for side, parent, others in zip(self._sides, parents, olds[::-1], strict=True):
+        found: list[dict[Hashable, _Added]] = []
+        for side, parent, others in zip(sides, self._parents, olds[::-1], strict=True):
             found.append(defaultdict(list))
             place = None
             for child in parent.children:
                 if child not in side.old_of:
-                    found[-1][place].append(child)
+                    found[-1][place, child.is_section].append(child)
                 elif side.old_of[child] in others:
                     place = side.old_of[child]
         return found
 
-    def _copies(self, left: _Added, right: _Added, boilerplate: Shingles) -> list[Pair]:
-        """The positions of the nodes that are the same on both sides, or nearly so."""
+    def _at_one_place(self, left: _Added, right: _Added) -> Iterator[NodePair]:
+        copies = self._copies(left, right)
+        is_one_within_other = len(copies) == min(len(left), len(right))
+        if not is_one_within_other:
+            frames = self._frames(copies, left, right)
+            self._pairing.decided.update(node for i, j in frames for node in (left[i], right[j]))
+            copies = [pair for pair in copies if pair not in frames]
+        pairs = [(left[i], right[j]) for i, j in (*copies, *self._in_step(copies, left, right))]
+        if self._would_break_runs(pairs, left + right, is_one_within_other):
+            self._pairing.dispute(left + right, Dispute.ADDED_TOGETHER)
+            return
+        for pair in pairs:
+            if self._may_share(*pair):
+                self._pairing.decided.update(pair)
+                yield pair
+            else:
+                self._pairing.dispute(pair, Dispute.ADDED_TOGETHER)
+
+    def _at_two_places(self, left: _Added, right: _Added) -> Iterator[NodePair]:
+        pairing = self._pairing
+        for i, j in self._copies(left, right):
+            one, other = pair = left[i], right[j]
+            is_all_new = all(pairing.is_new(node) for top in pair for node in walk(top))
+            is_one_heading = one.is_section and one.heading == other.heading
+            if is_one_heading and is_all_new and not self._repeats(one) and self._may_share(*pair):
+                # Where a new section stands among the others matters less than having it once.
+                pairing.decided.update(pair)
+                yield pair
+            elif self._are_rivals_apart(one, other):
+                pairing.dispute(pair, Dispute.ADDED_APART)
+
+    def _frames(self, copies: list[Pair], left: _Added, right: _Added) -> set[Pair]:
+        """Return the equal nodes that only frame two unlike runs. Each run keeps its own.
+
+        ours: <div> One. </div>      theirs: <div> Two. </div>      -> two whole boxes
+        """
+        paired = set(copies)
+
+        def is_frame(i: int, j: int) -> bool:
+            node, count = left[i], len(words(left[i].body))
+            if self._repeats(node) and self._pairing.old_texts.issuperset(
+                one.heading for top in (node, right[j]) for one in walk(top)
+            ):
+                return True
+            is_markup = not count or node.text.lstrip("> \t")[:1] in "<:{%"
+            is_amid_copies = (i - 1, j - 1) in paired and (i + 1, j + 1) in paired
+            return count <= _PASSAGE and is_markup and not (_is_entry(node) or is_amid_copies)
+
+        return {(i, j) for i, j in copies if left[i].heading == right[j].heading and is_frame(i, j)}
+
+    def _would_break_runs(self, pairs: list[NodePair], runs: _Added, is_within: bool) -> bool:
+        """Say whether having each pair once would fuse two runs that must each stay whole.
+
+        Entries, such as the items of a list, stand by themselves. Other blocks belong to their run,
+        and so do the lines and headings that every record has.
+          ours: Monday / Rain. / Dug.      theirs: Monday / Rain. / Read.      -> conflict
+        """
+        pairs = [pair for pair in pairs if not _field_names(pair[0])]
+        if not (self._has_base and pairs):
+            return False
+        is_record = any(self._repeats(node) for pair in pairs for node in pair)
+        if is_within:
+            return is_record and not all(self._may_share(*pair) for pair in pairs)
+        return is_record or not all(_is_entry(node) or _field_names(node) for node in runs)
+
+    def _may_share(self, one: TextNode, other: TextNode) -> bool:
+        """Say whether a pair can be one node, with both sides' children under it."""
+        ours, theirs = map(self._pairing.new_below, (one, other))
+        if one.heading != other.heading:
+            # The two texts will conflict, and each side's children must go with its own.
+            return not (ours or theirs) or yields_to(one, other) or yields_to(other, one)
+        if ours == theirs or not self._has_base:
+            return True
+        if self._keys_of(one):
+            return False
+        is_within = {*ours} <= {*theirs} or {*theirs} <= {*ours}
+        return is_within or not (self._repeats(one) or is_numbered(_own_text(one).strip()))
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        ours, theirs = (telling_keys(n.keys for n in parent.children) for parent in self._parents)
+        return ours & theirs
+
+    def _keys_of(self, node: TextNode) -> set[str]:
+        """Return the keys of a node that the other side has too, and that tell on both sides."""
+        return {key.value for key in node.keys if key.value in self._keys}
+
+    @cached_property
+    def _repeated(self) -> set[str]:
+        """The texts and labels that stand more than once among one side's siblings."""
+        counts = (
+            Counter(name for node in parent.children for name in _text_and_labels(node))
+            for parent in self._parents
+        )
+        return {name for count in counts for name in count if count[name] > 1}
+
+    def _repeats(self, node: TextNode) -> bool:
+        return self._has_base and not self._repeated.isdisjoint(_text_and_labels(node))
+
+    @cached_property
+    def _boilerplate(self) -> Shingles:
+        """The shingles that older siblings share, and that so say nothing of two new ones."""
+        older = [n for n in self._parents[0].children if not self._pairing.is_new(n)][-_SIBLINGS:]
+        texts = ("\n".join(gist(n.body or n.heading) for n in walk(top)) for top in older)
+        counts = Counter(shingle for text in texts for shingle in shingles(text))
+        return frozenset(shingle for shingle, count in counts.items() if count > 1)
+
+    def _copies(self, left: _Added, right: _Added) -> list[Pair]:
+        """Return the positions of the nodes that are the same on both sides, or nearly so."""
         if not (left and right):
             return []
-        ours, theirs = ([shingles(self._family(node)) for node in side] for side in (left, right))
+        text_of, names_of = self._pairing.new_text, cache(self._names)
+        ours, theirs = ([shingles(text_of(node)) for node in side] for side in (left, right))
 
         def score(i: int, j: int) -> float:
             one, other = left[i], right[j]
             if one.traits.kind != other.traits.kind:
                 return 0
             if one.heading == other.heading:
+                return 0 if self._are_two_records(one, other) else 3 + likeness(ours[i], theirs[j])
+            if names_of(one) & names_of(other):
                 return 2 + likeness(ours[i], theirs[j])
-            is_copy = self._are_near(one, other, ours[i] - boilerplate, theirs[j] - boilerplate)
-            return 1 + likeness(ours[i], theirs[j]) if is_copy else 0
+            own, others = ours[i] - self._boilerplate, theirs[j] - self._boilerplate
+            return (
+                1 + likeness(ours[i], theirs[j]) if self._are_near(one, other, own, others) else 0
+            )
 
         # A name pairs two nodes even if they have no word in common.
         named = [
-            [
-                own | {repr(name) for name in self._names(node)}
-                for node, own in zip(*side, strict=True)
-            ]
+            [own | {*map(repr, names_of(node))} for node, own in zip(*side, strict=True)]
             for side in ((left, ours), (right, theirs))
         ]
         return best_pairs(named[0], named[1], score)
 
+    def _are_two_records(self, one: TextNode, other: TextNode) -> bool:
+        """Say whether a heading that every record has is over unlike text on the two sides."""
+        if not (self._repeats(one) and one.children and other.children):
+            return False
+        if self._pairing.new_below(one) == self._pairing.new_below(other):
+            return False
+        ours, theirs = (
+            shingles("\n".join(map(self._pairing.new_text, node.children))) - self._boilerplate
+            for node in (one, other)
+        )
+        return likeness(ours, theirs) < _SHORT_COPY and overlap(ours, theirs) < _WITHIN
+
     def _names(self, node: TextNode) -> set[Hashable]:
-        """What a note should have just once in one place: a row's name, a field's key."""
-        names: set[Hashable] = {*filter(None, (node.heading, node.traits.identity))}
-        own = parts_of(node.text).words
-        if node.is_section:
-            # Two headings of one version, or over the same text, are two names for one section.
-            side = self._ours if node in self._ours.new.position else self._theirs
-            names |= set(re.findall(r"^\[?v?(\d+(?:\.\d+)+[\w-]*)", node.heading))
-            names |= {id(side.old_of[child]) for child in node.children[:1] if child in side.old_of}
-        elif not node.is_item and node.kind not in VERBATIM:
-            lines = attribute_lines(own)
-            names |= {("key", found.key) for line, found in lines if found and "::" in line}
-            names |= {"#tags"} if merge_hashtags(Sides("", *[own.rstrip() + "\n"] * 2)) else set()
-        if not self._has_base and (prompt := prompt_of(own)[0]):
+        """Return what a node's siblings should not have as well: its text, its keys, its label."""
+        names: set[Hashable] = {("key", key) for key in self._keys_of(node)} | _field_names(node)
+        names.update(filter(None, (node.heading, not node.keys and node.traits.identity)))
+        if node.is_section and node.children and not _ends_notes(first := node.children[0]):
+            # Two headings right over the same old text are two names for one section.
+            names.update(id(s.old_of[first]) for s in self._pairing.sides if first in s.old_of)
+        if not self._has_base and (prompt := prompt_of(parts_of(node.text).words)[0]):
             names.add(("prompt", prompt))
         return names
 
     def _are_near(self, one: TextNode, other: TextNode, ours: Shingles, theirs: Shingles) -> bool:
-        if self._names(one) & self._names(other):
-            return True
-        first, second = (opening_references(_own_text(node)) for node in (one, other))
         # With no base, a lone wikilink may be a template's, which a rename changed on one device.
         may_be_renamed = not (self._has_base or one.is_item) and _own_text(one).startswith("[[")
-        if _open_differently(one, other) and not may_be_renamed:
+        if open_differently(one.keys, other.keys) and not may_be_renamed:
             return False
-        if any("/" in target and target[0].isalpha() for target in first & second):
-            return True
         if one.is_row and overlap(*(shingles(cells(n.body)[0]) for n in (one, other))) < 1:
             return False
-        shorter, longer = sorted((words(self._family(node)) for node in (one, other)), key=len)
+        shorter, longer = sorted((words(self._pairing.new_text(n)) for n in (one, other)), key=len)
         # One word is an entry by itself, and no start of another: "Milk" and "Milk chocolate".
-        is_one_word_entry = len(shorter) == 1 and one.is_item and self._has_base
+        is_one_word_entry = len(shorter) == 1 and _is_entry(one) and self._has_base
         if shorter and longer[: len(shorter)] == shorter and not is_one_word_entry:
             return True
-        if (
-            not self._has_base
-            and min(len(ours), len(theirs)) >= _SHORT
-            and overlap(ours, theirs) >= _WITHIN
-        ):
+        is_long = min(len(ours), len(theirs)) >= _SHORT
+        if is_long and not self._has_base and overlap(ours, theirs) >= _WITHIN:
             return True
         if one.kind in VERBATIM:
             same_language = one.text.partition("\n")[0] == other.text.partition("\n")[0]
             return same_language and likeness(ours, theirs) >= _SHORT_COPY
-        if min(len(ours), len(theirs)) >= _SHORT:
+        if is_long:
             return likeness(ours, theirs) >= (_ITEM_COPY if one.is_item else _PROSE_COPY)
         # Links and file names that are spelled nearly alike still lead to different things.
         has_link = "://" in one.text or "[[" in one.text
@@ -210,15 +364,18 @@ class _Pairing:
         return likeness(ours, theirs) >= _SHORT_COPY or (is_typo and not has_link)
 
     def _in_step(self, pairs: list[Pair], left: _Added, right: _Added) -> Iterator[Pair]:
-        """Between the same neighbours, a template's blank pairs with what the other side wrote.
+        """Between the same neighbours, pair a template's blank with what the other side wrote.
 
         ours: 1. Paint the fence      theirs: 1. ______      -> 1. Paint the fence
         """
+        # Under a parent that the base has, no template is at work: a new `- TBD` is meant.
+        if left[0].is_section or (self._has_base and not self._pairing.is_new(self._parents[0])):
+            return
         taken = [{pair[side] for pair in pairs} for side in (0, 1)]
         in_order = heaviest_ascending([j for _, j in pairs], [1] * len(pairs))
         for i, i_end, j, j_end in gaps([pairs[k] for k in sorted(in_order)], len(left), len(right)):
-            ours = [k for k in range(i, i_end) if k not in taken[0] and not left[k].is_section]
-            theirs = [k for k in range(j, j_end) if k not in taken[1] and not right[k].is_section]
+            ours = [k for k in range(i, i_end) if k not in taken[0]]
+            theirs = [k for k in range(j, j_end) if k not in taken[1]]
             for a, b in zip(ours, theirs, strict=False):
                 one, other = left[a], right[b]
                 if (one.traits.kind, one.is_item) != (other.traits.kind, other.is_item):
@@ -227,72 +384,35 @@ class _Pairing:
                 is_reworded = (
                     not (self._has_base or one.is_item or one.is_row)
                     and len(ours) == len(theirs) == 1
-                    and not opening_references(_own_text(one))
+                    and not open_differently(one.keys, other.keys)
                     and overlap(shingles(gist(one.body)), shingles(gist(other.body))) >= SIMILAR
                 )
                 if is_blank(one) or is_blank(other) or is_reworded:
                     yield a, b
 
-    def _are_all_new(self, pair: NodePair) -> bool:
-        nodes = zip(self._sides, pair, strict=True)
-        return not any(node in side.old_of for side, top in nodes for node in walk(top))
-
     def _are_rivals_apart(self, one: TextNode, other: TextNode) -> bool:
-        """Of near copies at different places under one parent."""
+        """Say whether near copies at two places under one parent cannot both stand."""
+        if self._keys_of(one) & self._keys_of(other):
+            return True
+        if self._repeats(one) and self._pairing.old_texts.issuperset(n.heading for n in walk(one)):
+            return False
         if one.is_section or self._names(one) & self._names(other) - {one.heading}:
             return one.heading == other.heading or not (one.is_section or one.attribute)
         if one.heading == other.heading and (one.is_item or one.is_row):
             return not is_blank(one)
         is_comparable = one.kind not in VERBATIM or one.heading == other.heading
-        return is_comparable and len(words(gist(one.body))) > _PASSAGE
-
-    def _anywhere(self, left: _Added, right: _Added) -> None:
-        """One label that is defined twice, or one block under two parents."""
-        in_base = {node.heading for node in self._ours.old.nodes}
-
-        def name(node: TextNode) -> Hashable:
-            if node.kind in (BlockKind.DEFINITION, BlockKind.FOOTNOTE):
-                return "label", label_of(node.text)
-            is_plain = not (node.is_section or node.attribute or (node.columns and not node.is_row))
-            is_telling = len(words(node.body)) >= (_PASSAGE if self._has_base else 1)
-            return is_plain and is_telling and node.heading not in in_base and node.heading
-
-        ours = {name(node): node for node in left}
-        for other in right:
-            one = ours.get(key) if (key := name(other)) else None
-            if one and (isinstance(key, tuple) or not self._are_both_carried(one, other)):
-                self._found.rivals.append((one, other))
-
-    def _are_both_carried(self, *nodes: TextNode) -> bool:
-        """Whether a repeat only comes with two different new things, as a template's lines do."""
-        tops = []
-        for side, node in zip(self._sides, nodes, strict=True):
-            top = node
-            while (
-                parent := side.new.parent[top]
-            ) not in side.old_of and parent not in self._paired:
-                top = parent
-            tops.append(top)
-        if any(top is node for top, node in zip(tops, nodes, strict=True)):
-            return self._has_base and nodes[0].kind in VERBATIM
-        return _open_differently(*tops) or len(words(gist(nodes[0].body))) <= _PASSAGE
-
-
-def _open_differently(*nodes: TextNode) -> bool:
-    """Entries that open with different links, ids or dates are different, however alike."""
-    first, second = (opening_references(_own_text(node)) for node in nodes)
-    return bool(first and second) and first.isdisjoint(second)
+        return is_comparable and len(words(gist(one.body))) > _PASSAGE and not is_label(one)
 
 
 def is_blank(node: TextNode) -> bool:
-    """Whether a template left it to be filled in."""
+    """Say whether a template left a node to be filled in."""
     if node.is_row:
         return is_placeholder(node.text.replace("|", " ").strip())
     return node.traits.is_replaceable and is_placeholder(_own_text(node).strip())
 
 
 def yields_to(one: TextNode, other: TextNode) -> bool:
-    """Of two versions with no base, whether one is the blank that the other fills in."""
+    """Say whether, of two versions with no base, `one` is the blank that `other` fills in."""
     (prompt, answer), (asked, filled) = (prompt_of(_own_text(node)) for node in (one, other))
     is_unanswered = bool(prompt) and prompt == asked and is_placeholder(answer)
     return (is_blank(one) and not is_blank(other)) or (is_unanswered and not is_placeholder(filled))
@@ -304,28 +424,27 @@ def _own_text(node: TextNode) -> str:
     return node.text.lstrip("# ") if node.is_section else parts_of(node.text).words
 
 
-def _family_text(top: TextNode) -> str:
-    """Of a node and all below it."""
-    return "\n".join(gist(node.heading if node.is_section else node.body) for node in walk(top))
+def _is_entry(node: TextNode) -> bool:
+    """Say whether a node makes sense without the siblings that were written with it."""
+    return node.is_section or node.is_item or node.is_row or node.kind in DEFINITIONS
 
 
-def _without_frames(pairs: list[Pair], left: _Added, right: _Added) -> list[Pair]:
-    """A short block that only opens or closes two unlike additions is kept with each.
+def _ends_notes(node: TextNode) -> bool:
+    """Say whether a node is of a kind that stays at a note's end, whatever heading is above it."""
+    return node.kind in DEFINITIONS or node.text.startswith(("%%", "<!--"))
 
-    ours: <div> One. </div>      theirs: <div> Two. </div>      -> two whole boxes
-    """
-    if len(pairs) == min(len(left), len(right)):
-        return pairs
-    paired = set(pairs)
 
-    def is_frame(i: int, j: int) -> bool:
-        node = left[i]
-        if node.is_section or node.is_item or node.is_row or node.traits.identity:
-            return False
-        count = len(words(node.body))
-        is_markup = not count or node.text.lstrip("> \t")[:1] in "<:{%"
-        is_last = (i + 1, j + 1) == (len(left), len(right))
-        is_amid_copies = (i - 1, j - 1) in paired and (i + 1, j + 1) in paired
-        return count <= _PASSAGE and (is_markup or is_last) and not is_amid_copies
+def _text_and_labels(node: TextNode) -> set[str]:
+    return {node.heading, *(f"{key.value}:" for key in node.keys if key.kind == "label")}
 
-    return [(i, j) for i, j in pairs if left[i].heading != right[j].heading or not is_frame(i, j)]
+
+def _field_names(node: TextNode) -> set[Hashable]:
+    """Return the names of the attributes, `key:: value` lines or hashtags that a node is made of."""
+    if node.attribute:
+        return {("field", node.attribute)}
+    if node.is_section or node.is_item or node.kind in VERBATIM:
+        return set()
+    own = parts_of(node.text).words
+    if merge_hashtags(Sides("", *[own.rstrip() + "\n"] * 2)):
+        return {"#tags"}
+    return {("field", found.key) for line, found in attribute_lines(own) if found and "::" in line}

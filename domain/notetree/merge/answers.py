@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from notetree.merge.envelope import with_envelope
-from notetree.merge.note import with_gaps_closed
+from notetree.merge.labels import with_cited_definitions
+from notetree.merge.taking import with_gaps_closed
 from notetree.text.lines import with_lf
 from notetree.threeway import Conflict, MergeResult, Piece, Sides, text_of
 from notetree.tree.node import OURS
@@ -20,7 +21,7 @@ def answered(result: MergeResult, texts: Sides[str], answers: Sequence[Answer]) 
     remaining = iter(answers)
     pieces: list[Piece] = [
         replace(one, ours=_text(one, next(remaining))) if isinstance(one, Conflict) else one
-        for one in result.pieces
+        for one in with_cited_definitions(list(result.pieces))
     ]
     merged = text_of(with_gaps_closed(pieces, OURS, texts[OURS:]))
     return with_envelope(merged, texts, ends_in_marker=False)

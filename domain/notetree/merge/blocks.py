@@ -3,27 +3,45 @@
 Nothing finer than those is merged. Blending two edits of one would give what nobody wrote.
 """
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import permutations
 
-from notetree.markdown.conventions import BlockParts, attribute_of, gist, parts_of
+from notetree.markdown.conventions import (
+    HASHTAG,
+    BlockParts,
+    attribute_lines,
+    attribute_of,
+    gist,
+    parts_of,
+)
 from notetree.markdown.model import BlockKind
 from notetree.markdown.sentences import is_wrapped, line_tree, sentence_tree
 from notetree.markdown.tree import PROSE, VERBATIM, TextNode, cells, have_same_columns
 from notetree.merge.additions import pair_additions, yields_to
 from notetree.merge.decide import Grain, decide
-from notetree.merge.lines import merge_lines, small_conflict
-from notetree.merge.wording import fuller, is_other_block, layout_and_words, links_and_words
-from notetree.merge.write import Run, joined, texts_of
+from notetree.merge.lines import conflict_in_lines, merge_lines, small_conflict
+from notetree.merge.wording import (
+    finishes_another_task,
+    is_other_block,
+    layout_and_words,
+    links_and_words,
+    only_laid_out,
+    what_it_asks,
+)
+from notetree.merge.write import Decision, Run, joined, texts_of
 from notetree.records.inline import merge_hashtags, merge_inline_field
 from notetree.records.rules import Rules
 from notetree.text.lines import split_lines
 from notetree.threeway import (
+    Conflict,
     Piece,
     Reason,
     Resolution,
     Rule,
     Sides,
+    T,
     changed,
     is_clean,
     is_settled,
@@ -34,7 +52,7 @@ from notetree.threeway import (
 from notetree.tree.arrange import arrange
 from notetree.tree.match import match_blocks
 from notetree.tree.moves import moved_nodes
-from notetree.tree.node import Matching, walk
+from notetree.tree.node import SIDES, walk
 
 _Finer = Callable[[Sides[str]], list[Piece] | None]
 
@@ -45,7 +63,8 @@ _UNSTARTED = ("", "[ ]", "TODO", "LATER")
 class Blocks:
     """The grain of a note's tree."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, *, has_base: bool) -> None:
+        self._has_base = has_base
         # Text that a rule allowed to be dropped, such as the earlier of two stamps.
         self.superseded: list[str] = []
         self._sentences = _Sentences(rules, self.superseded)
@@ -80,53 +99,71 @@ class Blocks:
         if kinds == {BlockKind.TABLE}:
             columns = [node.columns for node in (base or ours, ours, theirs)]
             if all(have_same_columns(columns[0], side) for side in columns[1:]):
-                return _merge_rows(texts) or small_conflict(texts)
+                return _merge_rows(texts, may_fill=bool(base) or not self._has_base)
         elif kinds.issubset(PROSE):
             return self._merge_prose(texts)
         elif len(kinds) == 1 and ours.kind in VERBATIM:
-            by_lines = partial(_merge_by, partial(line_tree, kind=ours.kind), _CodeLines())
+            by_lines = partial(_merge_code, ours.kind)
             return _settle(texts, by_lines if base else None, verbatim=True)
         return _settle(
             texts, merge_lines if base else None, verbatim=not kinds.isdisjoint(VERBATIM)
         )
 
     def _merge_prose(self, texts: Sides[str]) -> list[Piece]:
-        """A task's state, its stamp and a block's id each change apart from the words."""
+        """Merge a block by its parts: a task's state, its stamp and an id change apart from words."""
+        versions = Sides(*map(parts_of, texts))
         indents, markers, states, wordings, stamps, ids = (
-            Sides(*part) for part in zip(*map(parts_of, texts), strict=True)
+            Sides(*part) for part in zip(*versions, strict=True)
         )
         if not texts.base:
             indents = Sides(*[max(indents)] * 3)
             # `[x] Call Ann` does not tick `[ ] Call Ann again`.
-            if _task_name(wordings.ours) == _task_name(wordings.theirs):
+            if what_it_asks(versions.ours) == what_it_asks(versions.theirs):
                 unstarted = [state for state in states[1:] if state.strip() in _UNSTARTED]
                 states = states._replace(base=min(unstarted, key=len, default=""))
-        pieces: list[Piece] = []
+        elif any(finishes_another_task(versions.base, *two) for two in permutations(versions[1:])):
+            return small_conflict(texts)
+        if not (is_settled(*indents) and is_settled(*markers)) or _strands_lines(versions):
+            return small_conflict(texts)
+        steps: list[Piece] = []
         if stamps.ours and stamps.theirs and not is_settled(*stamps):
             self.superseded += stamps
             stamps = Sides(*[max(stamps[1:], key=lambda stamp: stamp.strip()[1:])] * 3)
-            pieces.append(Resolution(Rule.LATER_INSTANT))
+            steps.append(Resolution(Rule.LATER_INSTANT))
         states = Sides(*(state and state.rstrip() + " " for state in states))
         # A stamp belongs to the state that it was written with.
-        progress = [*zip(states, stamps, strict=True)] if states.ours != states.theirs else stamps
-        if all(is_settled(*part) for part in (indents, markers, states, progress, ids)):
-            merged = _settle(wordings, self._merge_sentences, verbatim=False)
-            if is_clean(merged):
-                pieces += [piece for piece in merged if isinstance(piece, Resolution)]
-                frame = [changed(*part) for part in (indents, markers, states)]
-                text = BlockParts(
-                    frame[0], frame[1], frame[2], text_of(merged), changed(*stamps), changed(*ids)
-                ).text
-                return [*(pieces or [Resolution(Rule.SEPARATE_PARTS)]), text]
-        # Markers need whole lines, so a clash between sentences is shown by a line merge.
-        return merge_lines(texts)
+        progress = Sides(*zip(states, stamps, strict=True))
+        if states.ours == states.theirs:
+            progress = progress._replace(base=(states.ours, stamps.base))
+        words = _settle(wordings, self._merge_sentences, verbatim=False)
+
+        def with_disputes_for(side: int) -> str:
+            (state, stamp), block_id = _merged_or_own(progress, side), _merged_or_own(ids, side)
+            indent, marker = changed(*indents), changed(*markers)
+            return BlockParts(indent, marker, state, text_of(words, side), stamp, block_id).text
+
+        ours, theirs = map(with_disputes_for, SIDES)
+        if ours != theirs:
+            return conflict_in_lines(Sides(texts.base, ours, theirs))
+        steps += [piece for piece in words if isinstance(piece, Resolution)]
+        return [*(steps or [Resolution(Rule.SEPARATE_PARTS)]), ours]
 
     def _merge_sentences(self, texts: Sides[str]) -> list[Piece] | None:
         wrapped = any(map(is_wrapped, [texts.base] if texts.base else texts))
-        if wrapped and not texts.base:
+        if not texts.base and (wrapped or (self._has_base and _differ_in_words(texts))):
             return None
         cut = partial(sentence_tree, wrapped=wrapped, by_lines=not texts.base)
-        return _merge_by(cut, self._sentences, texts)
+        roots = Sides(*map(cut, texts))
+        decisions, has_moves = _decide_by(roots, self._sentences)
+        if all(is_clean(one.pieces) for one in decisions):
+            return joined(decisions, _last_nodes(roots))
+        # A sentence that one side moved could stand twice, if the other's edit of it is taken.
+        if has_moves:
+            return None
+        ours, theirs = (
+            text_of(joined(_decided_for(side, decisions), _last_nodes(roots))) for side in SIDES
+        )
+        return [Conflict(Reason.BOTH_CHANGED, texts.base, ours, theirs)]
 
 
 class _Sentences:
@@ -191,9 +228,35 @@ def _without_layout(node: TextNode) -> str:
     return "".join(parts_of(node.text)._replace(indent="", marker="").text.split())
 
 
-def _task_name(text: str) -> str:
-    """The letters and digits of its first line, without tags and dates."""
-    return "".join(filter(str.isalnum, gist(text).partition("\n")[0]))
+def _strands_lines(versions: Sides[BlockParts]) -> bool:
+    """Say whether one side made a paragraph an item or a quote, and the other added lines to it.
+
+    Those lines lack the new indent, and would only run on from the other side's last line.
+    """
+    base = versions.base
+    return bool(base.words) and any(
+        (bool(one.marker), ">" in one.indent) != (bool(base.marker), ">" in base.indent)
+        and other.words.count("\n") > base.words.count("\n")
+        for one, other in permutations(versions[1:])
+    )
+
+
+def _differ_in_words(texts: Sides[str]) -> bool:
+    """Say whether the sides differ in more than attributes, fields and hashtags."""
+    ours, theirs = (
+        [
+            re.sub(HASHTAG, "", line).split()
+            for line, attribute in attribute_lines(text)
+            if not attribute
+        ]
+        for text in texts[1:]
+    )
+    return [*filter(None, ours)] != [*filter(None, theirs)]
+
+
+def _merged_or_own(versions: Sides[T], side: int) -> T:
+    """Return the merged version of one part of a block, or if it is in dispute, that side's."""
+    return changed(*versions) if is_settled(*versions) else versions[side]
 
 
 def _filled_in(ours: TextNode, theirs: TextNode, superseded: list[str]) -> list[Piece] | None:
@@ -213,36 +276,47 @@ def _settle(texts: Sides[str], finer: _Finer | None, *, verbatim: bool) -> list[
         return small_conflict(texts)
     if (text := layout_and_words(texts, verbatim=verbatim)) is not None:
         return [Resolution(Rule.LAYOUT_AND_WORDS), text]
-    whole = fuller(texts, verbatim=verbatim)
-    # One side's prose as it stands reads better than the same words in two sides' wrapping.
-    pieces = finer(texts) if finer and (whole is None or verbatim) else None
+    if only_laid_out(texts.ours, texts.theirs, verbatim=verbatim):
+        # The choice must not depend on which side is ours.
+        return [Resolution(Rule.SAME_CHANGE), max(texts.ours, texts.theirs)]
+    pieces = finer(texts) if finer else None
     if pieces is not None and is_clean(pieces):
         return [Resolution(Rule.SEPARATE_PARTS), *pieces]
-    if whole is not None:
-        return [Resolution(Rule.FULLER_EDIT), whole]
     if not verbatim and (text := links_and_words(texts)) is not None:
         return [Resolution(Rule.LAYOUT_AND_WORDS), text]
     return small_conflict(texts) if pieces is None else pieces
 
 
-def _merge_by(cut: Callable[[str], TextNode], grain: Grain, texts: Sides[str]) -> list[Piece]:
-    """Merge the lines or sentences of a block as a note's blocks are merged, but for moves."""
-    roots = Sides(*map(cut, texts))
-    ours, theirs = (_without_moves(match_blocks(roots.base, root, gist)) for root in roots[1:])
-    additions = pair_additions(ours, theirs)
-    if additions.rivals and not isinstance(grain, _CodeLines):
-        return small_conflict(texts)
-    slots = arrange(ours, theirs, shared=additions.shared, rank=_rank_in_block)
-    ends = Sides(*([*walk(root)][-1] for root in roots))
-    pieces = joined(decide(slots, grain), ends)
-    return pieces if is_clean(pieces) or isinstance(grain, _CodeLines) else small_conflict(texts)
+def _merge_code(kind: BlockKind, texts: Sides[str]) -> list[Piece]:
+    roots = Sides(*(line_tree(text, kind) for text in texts))
+    return joined(_decide_by(roots, _CodeLines())[0], _last_nodes(roots))
 
 
-def _without_moves(matching: Matching[TextNode]) -> Matching[TextNode]:
-    """A sentence or a line of code means what it does by its place, so an edit cannot follow it."""
-    for node in moved_nodes(matching):
-        del matching.new_of[matching.old_of.pop(node)]
-    return matching
+def _decide_by(roots: Sides[TextNode], grain: Grain) -> tuple[list[Decision], bool]:
+    """Decide on the lines or sentences of a block as on a note's blocks. Also say if any moved.
+
+    They mean what they do by their place, so a move counts as a deletion and an addition.
+    """
+    ours, theirs = (match_blocks(roots.base, root, gist) for root in roots[1:])
+    moved = [(side, node) for side in (ours, theirs) for node in moved_nodes(side)]
+    for side, node in moved:
+        del side.new_of[side.old_of.pop(node)]
+    shared, disputes = pair_additions(ours, theirs)
+    # A line of code may repeat for good reasons.
+    disputes = {} if isinstance(grain, _CodeLines) else disputes
+    slots = arrange(ours, theirs, shared=shared, disputes=disputes, rank=_rank_in_block)
+    return list(decide(slots, grain)), bool(moved)
+
+
+def _decided_for(side: int, decisions: list[Decision]) -> Iterator[Decision]:
+    """Yield the decisions, with only one side's text in the place of each conflict."""
+    for one in decisions:
+        own = Sides[Run](*(run if k == side else () for k, run in enumerate(one.runs)))
+        yield one if is_clean(one.pieces) else Decision([text_of(one.pieces, side)], own)
+
+
+def _last_nodes(roots: Sides[TextNode]) -> Sides[TextNode]:
+    return Sides(*([*walk(root)][-1] for root in roots))
 
 
 def _rank_in_block(node: TextNode) -> int:
@@ -264,19 +338,26 @@ def _merge_attributes(texts: Sides[str]) -> list[Piece]:
             record[key] = record.get(key, "") + line
     keys = merged_order(Sides(*map(list, records)))
     values = [Sides(*(record.get(key, "") for record in records)) for key in keys]
-    if not all(is_settled(*value) for value in values):
-        return small_conflict(texts)
-    return [changed(*value) for value in values]
+    ours, theirs = ("".join(_merged_or_own(value, side) for value in values) for side in SIDES)
+    return [ours] if ours == theirs else conflict_in_lines(Sides(texts.base, ours, theirs))
 
 
-def _merge_rows(texts: Sides[str]) -> list[Piece] | None:
-    """A row, or a header with its line of dashes, cell by cell."""
+def _merge_rows(texts: Sides[str], *, may_fill: bool) -> list[Piece]:
+    """Merge a row, or a header with its line of dashes, cell by cell.
+
+    With no base, a cell that one side left empty yields only if the row `may_fill` a template's.
+    """
     rows = [cells(text) for text in texts]
-    rows[0] = rows[0] if texts.base else [""] * len(rows[1])
+    rows[0] = rows[0] if texts.base else ["" if may_fill else "\0"] * len(rows[1])
     if len({len(row) for row in rows}) > 1:
-        return None
-    merged = [_merge_cell(Sides(*cell)) for cell in zip(*rows, strict=True)]
-    return None if None in merged else [Resolution(Rule.SEPARATE_PARTS), "|".join(map(str, merged))]
+        return small_conflict(texts)
+    merged = [(cell, _merge_cell(Sides(*cell))) for cell in zip(*rows, strict=True)]
+    ours, theirs = (
+        "|".join(cell[side] if text is None else text for cell, text in merged) for side in SIDES
+    )
+    if ours != theirs:
+        return small_conflict(Sides(texts.base, ours, theirs))
+    return [Resolution(Rule.SEPARATE_PARTS), ours]
 
 
 def _merge_cell(texts: Sides[str]) -> str | None:

@@ -6,24 +6,27 @@ stands once in its note.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
 from notetree.markdown.conventions import (
     Attribute,
     attribute_lines,
     gist,
     has_attributes,
+    is_finished,
     parts_of,
     without_list_syntax,
 )
+from notetree.markdown.keys import telling_keys
 from notetree.markdown.model import BlockKind, Note
 from notetree.markdown.parse import parse_note
-from notetree.markdown.tree import PROSE, TextNode, label_of, tree_of
+from notetree.markdown.tree import DEFINITIONS, PROSE, TextNode, is_label, label_of, tree_of
+from notetree.merge.fences import breaks_data
 from notetree.merge.frontmatter import misplaced_value
+from notetree.merge.wording import what_it_asks
 from notetree.records.rules import Rules
 from notetree.text.align import hunks
 from notetree.text.words import best_pairs, likeness, shingles, words
@@ -36,7 +39,6 @@ _DISTINCT_WORDS = 3
 _SAME_BLOCK, _UNRELATED = 0.6, 0.2
 # What the name of an attribute's line starts with. A block's starts with its kind.
 _ATTRIBUTE = "@"
-_DATA_FENCE = r"(?s) *(?:```+|~~~+) *(json|ya?ml)\n(.*\n).+"
 
 
 class _Standing(NamedTuple):
@@ -51,7 +53,7 @@ class _Reading:
     """What the check knows of one note."""
 
     def __init__(self, note: Note, root: TextNode) -> None:
-        self.note = note
+        self.note, self.root = note, root
         self.lines = worded_lines(note.text)
         # What a note should hold once: a key, a label, a block among its siblings.
         self.once: Counter[object] = Counter(("key", f.key) for f in note.frontmatter.fields)
@@ -65,17 +67,57 @@ class _Reading:
                     found[name] = standing
         self.unique = {name: one for name, one in found.items() if self.counts[name] == 1}
 
+    @cached_property
+    def _keys(self) -> tuple[set[object], set[object]]:
+        """The keys that tell entries apart, and those that repeat. An id counts in the whole note."""
+        telling, repeated = set[object](), set[object]()
+        for parent in (node for node in walk(self.root) if node.children):
+            place, entries = (parent.heading_path, _name(parent)), [n.keys for n in parent.children]
+            holders = Counter(value for keys in entries for value in {key.value for key in keys})
+            telling.update((place, value) for value in telling_keys(entries))
+            repeated.update((place, value) for value, count in holders.items() if count > 1)
+        ids = Counter(key for node in walk(self.root) for key in node.keys if key.kind == "id")
+        for key, count in ids.items():
+            (telling if count == 1 else repeated).add(key)
+        return telling - repeated, repeated
+
+    def doubles_a_key_of(self, *sides: "_Reading") -> bool:
+        """Say whether this note repeats a key that is unique on each of the sides."""
+        repeated = self._keys[1]
+        return bool(repeated and repeated.intersection(*(side._keys[0] for side in sides)))
+
+    @cached_property
+    def tasks(self) -> dict[bool, set[tuple[str, ...]]]:
+        """What the finished tasks ask for, under True, and what the open ones do, under False."""
+        found: dict[bool, set[tuple[str, ...]]] = {True: set(), False: set()}
+        for node in walk(self.root):
+            if node.is_item and node.state:
+                found[is_finished(node.state)].add(tuple(what_it_asks(parts_of(node.text))))
+        return found
+
+    @cached_property
+    def outline(self) -> list[tuple[str, int]]:
+        """The lines in their order, each with its node's level. Attributes are left out."""
+        return [
+            (line, node.level)
+            for node in walk(self.root)
+            if not node.attribute
+            for written, attribute in attribute_lines(without_list_syntax(node.text))
+            if (line := " ".join(written.lstrip(" \t>#").split())) and not attribute
+        ]
+
     def _read(self, node: TextNode, parent: TextNode) -> Iterator[tuple[str, _Standing]]:
         name = _name(node)
         yield name, _Standing(_name(parent), node.state, node)
-        if node.kind in (BlockKind.DEFINITION, BlockKind.FOOTNOTE):
+        if node.kind in DEFINITIONS:
             self.once["label", label_of(node.text)] += 1
         elif (
             node.is_item
             or node.is_row
             or (node.kind in PROSE and node.body.count(" ") >= _DISTINCT_WORDS)
         ):
-            self.once[node.heading_path, _name(parent), name] += bool(node.heading)
+            is_distinct = bool(node.heading) and not is_label(node)
+            self.once[node.heading_path, _name(parent), name] += is_distinct
         if node.kind in PROSE:
             sentences = re.split(r"(?<=[.!?]) ", " ".join(node.body.split()) + " ")[:-1]
             self.sentences.update(one for one in sentences if one.count(" ") >= _DISTINCT_WORDS - 1)
@@ -135,12 +177,16 @@ class Check:
         return _Reading(note, tree_of(note.root, self._unread))
 
     def _of_clean(self, text: str) -> Iterator[str]:
-        merged = self._read(text)
+        merged, (_, ours, theirs) = self._read(text), self._inputs
         counts = Counter(words(without_list_syntax(text)))
         if (self._least - counts).keys() - self._excused:
             yield "it would lose words"
         if self._doubles(merged):
             yield "text would stand twice"
+        if merged.doubles_a_key_of(ours, theirs):
+            yield "two entries would have one key"
+        if self._breaks_a_run(merged):
+            yield "what one side inserted would be broken up"
         if self._revives(merged):
             yield "deleted text would be back"
         if (counts - self._most).keys() - self._excused:
@@ -154,6 +200,10 @@ class Check:
             yield "a block or an attribute would get a parent that neither side chose"
         if any(self._has_wrong_state(name, merged) for name in merged.unique):
             yield "a task would get a state that neither side chose"
+        if (merged.tasks[True] - ours.tasks[True] - theirs.tasks[True]) & (
+            ours.tasks[False] ^ theirs.tasks[False]
+        ):
+            yield "a task that nobody finished would be ticked"
         if self._breaks_data(merged):
             yield "JSON or YAML in a fence would no longer parse"
         yield from self._of_edited_blocks(merged)
@@ -172,9 +222,14 @@ class Check:
             # One side's layout may have given a kept line's words other breaks.
             if lost and Counter(words("\n".join(kept.elements()))) - Counter(words(text)):
                 yield "choosing a side would lose text"
-            if self._doubles(taken) or _is_repeated(taken.lines & passages, ours, theirs):
+            # A changelog's entry that is kept out of a release repeats the headings above it.
+            if self._doubles(taken, but_headings=True) or _is_repeated(
+                taken.lines & passages, ours, theirs
+            ):
                 yield "choosing a side would double text"
             yield from self._of_blocks_edited_once(taken)
+            if self._breaks_data(taken):
+                yield "choosing a side would leave JSON or YAML in a fence that does not parse"
             if taken.note.frontmatter.error and not self._has_invalid_side:
                 yield "choosing a side would leave its frontmatter invalid"
 
@@ -207,18 +262,33 @@ class Check:
     def _has_invalid_side(self) -> bool:
         return any(one.note.frontmatter.error for one in self._inputs[1:])
 
-    def _doubles(self, merged: _Reading) -> bool:
-        """Something stands more often than on either side, or was moved to two places."""
+    def _doubles(self, merged: _Reading, *, but_headings: bool = False) -> bool:
+        """Say whether something stands more often than on either side, or went to two places."""
         base, ours, theirs = self._inputs
+        headings = [node for node in walk(merged.root) if node.is_section and but_headings]
+        lines = merged.lines - Counter(node.text.strip() for node in headings)
+        counts = merged.counts - Counter(map(_name, headings))
         repeated = ((name, count) for name, count in merged.once.items() if count > 1)
         return (
             any(
                 count > max(ours.once[name], theirs.once[name], _added_up(name, self._inputs))
                 for name, count in repeated
             )
-            or _is_repeated(merged.lines, base.lines, ours.lines, theirs.lines)
+            or _is_repeated(lines, base.lines, ours.lines, theirs.lines)
             or _is_repeated(merged.sentences, base.sentences, ours.sentences, theirs.sentences)
-            or _is_repeated(merged.counts, base.counts, ours.counts, theirs.counts)
+            or _is_repeated(counts, base.counts, ours.counts, theirs.counts)
+        )
+
+    def _breaks_a_run(self, merged: _Reading) -> bool:
+        """Say whether lines that a side inserted in one piece no longer stand in one piece."""
+        base = self._inputs.base
+        if not base.outline:
+            return False
+        text = "\n".join(["", *(line for line, _ in merged.outline), ""])
+        return any(
+            "\n".join(["", *run, ""]) not in text and all(f"\n{line}\n" in text for line in run)
+            for side, other in SIDE_AND_OTHER
+            for run in _inserted_runs(base, self._inputs[side], self._inputs[other])
         )
 
     def _revives(self, merged: _Reading) -> bool:
@@ -243,7 +313,9 @@ class Check:
                 line = without_list_syntax(node.text).strip(" \t\n>")
                 # An item that is indented too far for its parent reads as code or as more text.
                 is_new_item = node.is_item and sum(one.lines[line] for one in self._inputs) == 1
-                if is_kept or ((node.is_row or is_new_item) and line in merged.lines):
+                # A row of the base is none any more if a side removed the table above it.
+                is_new_row = node.is_row and name not in base.counts
+                if is_kept or ((is_new_row or is_new_item) and line in merged.lines):
                     return True
         return False
 
@@ -280,20 +352,12 @@ class Check:
         )
 
     def _breaks_data(self, merged: _Reading) -> bool:
-        """Whether a fence that neither side wrote as it is has data which does not parse."""
+        """Say whether a fence that neither side wrote as it is has data which does not parse."""
         sides = self._inputs[1:]
-        blended = (n for n in merged.unique if all(n not in side.counts for side in sides))
-        broken = self._count_unparsable(merged, blended)
-        return bool(broken) and all(
-            broken > self._count_unparsable(side, side.unique.keys() - merged.counts.keys())
-            for side in sides
-        )
-
-    def _count_unparsable(self, reading: _Reading, names: Iterable[str]) -> int:
-        nodes = (reading.unique[name].node for name in names)
-        fences = (node.text for node in nodes if node and node.kind is BlockKind.CODE)
-        data = filter(None, (re.fullmatch(_DATA_FENCE, text) for text in fences))
-        return sum(not _parses(found[1], self._unfolded(found[2])) for found in data)
+        names = (n for n in merged.counts if n.startswith(BlockKind.CODE))
+        if all(any(name in side.counts for side in sides) for name in names):
+            return False
+        return breaks_data(*(self._unfolded(one.note.text) for one in (merged, *sides)))
 
     def _of_edited_blocks(self, merged: _Reading) -> Iterator[str]:
         """Follow the blocks that neither side kept as they were, by their likeness to new ones."""
@@ -321,6 +385,30 @@ class Check:
 
 def _name(node: TextNode) -> str:
     return f"{node.traits.kind} {node.heading}"
+
+
+def _inserted_runs(base: _Reading, side: _Reading, other: _Reading) -> Iterator[list[str]]:
+    """Yield each row of lines that a side inserted between two old ones, if it has several.
+
+    A run ends where its parent does, and at a line that was moved or that both sides added.
+    """
+    old, own, others = (Counter(line for line, _ in one.outline) for one in (base, side, other))
+    for hunk in hunks(*([line for line, _ in one.outline] for one in (base, side))):
+        if hunk.old_start < hunk.old_end:
+            continue
+        runs: list[list[tuple[str, int]]] = [[]]
+        for line, level in side.outline[hunk.new_start : hunk.new_end]:
+            is_foreign = own[line] <= old[line] or (others[line] and not old[line])
+            if is_foreign or (runs[-1] and level < runs[-1][0][1]):
+                runs.append([])
+            # Old lines at either end could as well belong to the text beside the run.
+            if not is_foreign and (runs[-1] or not old[line]):
+                runs[-1].append((line, level))
+        for run in runs:
+            while run and old[run[-1][0]]:
+                run.pop()
+            if len(run) > 1:
+                yield [line for line, _ in run]
 
 
 def _new_homes(side: _Reading, base: _Reading, merged: _Reading) -> set[str]:
@@ -376,14 +464,3 @@ def _successors(
         {i: names[j] for i, j in pairs if likeness(gone[i], new[j]) >= _SAME_BLOCK},
         {i for i, own in enumerate(gone) if len(own & anywhere) > _UNRELATED * len(own)},
     )
-
-
-def _parses(language: str, text: str) -> bool:
-    from notetree.records.json_text import load
-    from notetree.records.yaml_reader import InvalidYamlError, read_value
-
-    try:
-        (load if language == "json" else read_value)(text)
-    except (NotetreeError, InvalidYamlError):
-        return False
-    return True

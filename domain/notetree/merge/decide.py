@@ -7,7 +7,7 @@ one text, and mostly that is a conflict.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 from operator import or_
 from typing import Protocol
 
@@ -31,7 +31,7 @@ from notetree.threeway import (
 )
 from notetree.tree.arrange import Slot
 from notetree.tree.match import AKIN, SIMILAR
-from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, THEIRS, HeadingPath
+from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, SIDES, THEIRS, HeadingPath
 
 _Slots = Sequence[Slot[TextNode]]
 # A line of fewer words can stand in two unlike blocks by chance.
@@ -86,6 +86,8 @@ def _decide_stretch(slots: _Slots, grain: Grain) -> list[Decision]:
         # Two versions of new text may yet be merged, given the old text that they replace.
         if dispute or not runs.base or all(is_clean(one.pieces) for one in decisions):
             return decisions
+    elif len(parts := _separate_parts(slots, grain)) > 1:
+        return [decision for part in parts for decision in _decide_stretch(part, grain)]
     if dispute:
         pieces = small_conflict(texts_of(runs), DISPUTE_REASONS[dispute])
     elif _replaces_an_edit(slots):
@@ -99,16 +101,57 @@ def _apply(slots: _Slots, grain: Grain) -> Iterator[Decision]:
     for dispute, group in groupby(slots, key=lambda slot: slot.dispute):
         run = list(group)
         if dispute:
-            texts = texts_of(runs := _runs(run))
-            conflict = Conflict(DISPUTE_REASONS[dispute], *texts, _path(run))
-            # Both sides may have put the same text here, by different ways.
-            yield Decision([texts.ours if texts.ours == texts.theirs else conflict], runs)
+            yield from _decide_dispute(run, DISPUTE_REASONS[dispute])
         else:
             yield from (_decide_slot(slot, grain) for slot in run if not slot.nodes[BASE])
     if all(_added_by(side, slots) for side in (OURS, THEIRS)):
         yield Decision([Resolution(Rule.BOTH_INSERTED, _path(slots))], Sides((), (), ()))
     if any(not any(slot.nodes[OURS:]) for slot in slots):
         yield Decision([Resolution(Rule.SAME_CHANGE, _path(slots))], Sides((), (), ()))
+
+
+def _decide_dispute(slots: _Slots, reason: Reason) -> Iterator[Decision]:
+    """Make a conflict of each side's version. Old text that both end with stays below it."""
+    _, ours, theirs = _runs(slots)
+    old = {node for slot in slots if slot.is_old for node in slot.nodes}
+    endings = zip(reversed(ours), reversed(theirs), strict=False)
+    size = len([*takewhile(lambda two: two[0] in old and two[0].source == two[1].source, endings)])
+    own = Sides[Run]((), ours[: len(ours) - size], theirs[: len(theirs) - size])
+    ending = Sides[Run]((), ours[len(ours) - size :], theirs[len(theirs) - size :])
+    texts = texts_of(own)
+    # Both sides may have put the same text here, by different ways.
+    is_same = texts.ours == texts.theirs
+    yield Decision([texts.ours if is_same else Conflict(reason, *texts, _path(slots))], own)
+    yield Decision([texts_of(ending).ours], ending)
+
+
+def _separate_parts(slots: _Slots, grain: Grain) -> list[_Slots]:
+    """Split a stretch into its top nodes with all below them, if it is tangled only within those.
+
+    So where a side deleted two items and the other edited one, only that one is in dispute.
+    """
+    wanted = (slot for slot in slots if (slot.nodes[BASE] and _loses_an_edit(slot)) or slot.dispute)
+    deleters = {side for slot in wanted for side in SIDES if not slot.nodes[side]}
+    nodes = (node for run in _runs(slots) for node in run)
+    # What a side added may be what it made of the deleted text, and code is not cut up.
+    if (
+        any(
+            slot.nodes[side] and not slot.nodes[BASE] and not slot.dispute
+            for slot in slots
+            for side in deleters
+        )
+        or any(node.kind in VERBATIM and not grain.stands_alone(node) for node in nodes)
+        or _have_tangled_additions(slots, grain)
+    ):
+        return [slots]
+    parts: list[list[Slot[TextNode]]] = []
+    inside = set(slots)
+    for slot in slots:
+        if slot.parent in inside and parts:
+            parts[-1].append(slot)
+        else:
+            parts.append([slot])
+    return [*parts]
 
 
 def _is_tangled(slots: _Slots, grain: Grain) -> bool:
@@ -118,6 +161,10 @@ def _is_tangled(slots: _Slots, grain: Grain) -> bool:
     # A disputed node needs its parent, so a deleted one goes inside the markers with it.
     if not {slot.parent for slot in slots if slot.dispute}.isdisjoint(old):
         return True
+    return _have_tangled_additions(slots, grain)
+
+
+def _have_tangled_additions(slots: _Slots, grain: Grain) -> bool:
     return (
         _is_rewritten_twice(slots, grain)
         or _is_cut_differently(slots)

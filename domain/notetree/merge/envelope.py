@@ -1,14 +1,20 @@
-"""The BOM, line endings and final newline, which are merged apart from the text."""
+"""The BOM, line endings, final newline and Unicode form, which are merged apart from the text."""
+
+import re
+from collections.abc import Iterable
 
 from notetree.text.align import equal_pairs, gaps
 from notetree.text.encoding import BOM
 from notetree.text.lines import line_endings, split_lines, with_lf
+from notetree.text.words import nfc
 from notetree.threeway import Sides, changed
+
+_WORD = r"[^\s!-/:-@\[-`{-~]+"
 
 
 def without_envelope(text: str) -> str:
-    """`text` with no BOM, and every line ended by LF."""
-    text = with_lf(text.removeprefix(BOM))
+    """`text` with no BOM, with composed accents (NFC), and every line ended by LF."""
+    text = nfc(with_lf(text.removeprefix(BOM)))
     return text + "\n" if text and not text.endswith("\n") else text
 
 
@@ -19,11 +25,38 @@ def with_envelope(merged: str, texts: Sides[str], *, ends_in_marker: bool) -> st
     # An empty text says nothing of its author's habits.
     base, ours, theirs = texts.base, texts.ours or texts.base, texts.theirs or texts.base
     texts = Sides(base, ours, theirs)
-    merged = _with_endings(merged, texts)
+    merged = _with_endings(_with_unicode_forms(merged, texts), texts)
     unended = changed(*(text[-1:] not in ("", "\n", "\r") for text in texts))
     if unended and not ends_in_marker:
         merged = merged.removesuffix("\n").removesuffix("\r")
     return BOM + merged if changed(*(text.startswith(BOM) for text in texts)) else merged
+
+
+def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:
+    """Spell each line as the sides do. In a line that is new, spell each word so."""
+    if all(nfc(text) == text for text in texts):
+        return merged
+    sources = Sides(*(with_lf(text.removeprefix(BOM)) for text in texts))
+    lines = merged.split("\n")
+    known = [_spellings(lines, source.split("\n")) for source in sources]
+    words = [{nfc(word): word for word in re.findall(_WORD, source)} for source in sources]
+
+    def spelled(versions: Iterable[str | None]) -> str | None:
+        was, one, other = versions
+        return changed(was, one or was, other or was) if one and other else one or other
+
+    def word(found: re.Match[str]) -> str:
+        return spelled(side.get(found[0]) for side in words) or found[0]
+
+    return "\n".join(
+        spelled(side.get(k) for side in known) or re.sub(_WORD, word, line)
+        for k, line in enumerate(lines)
+    )
+
+
+def _spellings(lines: list[str], written: list[str]) -> dict[int, str]:
+    """For each of `lines` that is among the `written` ones in any form, return it as written."""
+    return {i: written[j] for i, j in equal_pairs(lines, [*map(nfc, written)])}
 
 
 def _with_endings(merged: str, texts: Sides[str]) -> str:

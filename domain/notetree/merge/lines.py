@@ -11,7 +11,9 @@ from notetree.threeway import (
     Sides,
     is_settled,
     taken_whole,
+    text_of,
 )
+from notetree.tree.node import SIDES
 
 
 def merge_lines(texts: Sides[str]) -> list[Piece]:
@@ -42,6 +44,13 @@ def small_conflict(texts: Sides[str], reason: Reason | None = None) -> list[Piec
         if not (texts.ours.strip() and texts.theirs.strip()):
             reason = Reason.DELETED_AND_CHANGED
     return [*before, Conflict(reason, *rest), *after]
+
+
+def conflict_in_lines(texts: Sides[str]) -> list[Piece]:
+    """Return conflicts that cover all lines in which the sides differ, each as small as it can be."""
+    pieces = merge_lines(texts)
+    is_whole = all(text_of(pieces, side) == texts[side] for side in SIDES)
+    return pieces if is_whole else small_conflict(texts)
 
 
 def _region(lines: Sides[Sequence[str]]) -> list[Piece]:

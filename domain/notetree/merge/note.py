@@ -2,14 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container
 from dataclasses import replace
-from itertools import accumulate, takewhile
+from itertools import accumulate
 from typing import NamedTuple
 
 from notetree.errors import NotetreeError
 from notetree.limits import check_merge_work
-from notetree.markdown.conventions import attribute_of
 from notetree.markdown.events import has_line_outside_code
 from notetree.markdown.folding import Folded
 from notetree.markdown.model import Note
@@ -20,6 +19,7 @@ from notetree.merge.check import Check
 from notetree.merge.decide import decide
 from notetree.merge.envelope import with_envelope, without_envelope
 from notetree.merge.frontmatter import merge_frontmatter
+from notetree.merge.labels import with_own_labels
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.markers import holds_markers, with_markers
 from notetree.merge.options import MergeOptions
@@ -46,13 +46,6 @@ from notetree.threeway import (
 from notetree.tree.match import match_trees
 from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS
 
-# Conflicts that stand even where git merges cleanly. The others are about neighbouring text.
-_ABOUT_PLACES = (
-    Reason.DELETED_AND_CHANGED,
-    Reason.DELETED_AND_MOVED,
-    Reason.MOVED_APART,
-    Reason.MOVED_AND_CHANGED,
-)
 _OLD_MARKERS = "it holds conflict markers that were committed earlier"
 
 
@@ -76,32 +69,40 @@ def merge_markdown(base: str, ours: str, theirs: str, options: MergeOptions) -> 
         *same, text = taken_whole(texts)
         assert isinstance(text, str), "it ends with the text"
         return MergeResult(text, (), _of_type(Resolution, same), None, _warnings(text))
-    draft = _merge_what_changed(Sides(*map(without_envelope, texts)), options.field_rules)
+    bare, doubled_labels = with_own_labels(Sides(*map(without_envelope, texts)))
+    draft = _merge_what_changed(bare, options.field_rules, doubled_labels)
     return mark(draft, texts, options)
 
 
-def merge_notes(notes: Sides[Note], rules: Rules, unfolded: Callable[[str], str] = str) -> Draft:
+def merge_notes(
+    notes: Sides[Note],
+    rules: Rules,
+    doubled_labels: Container[str],
+    unfolded: Callable[[str], str] = str,
+) -> Draft:
     """The structural merge if it passes the check, and else the next safest result."""
     untouched = untouched_sections(note.root for note in notes)
     trees = Sides(*(tree_of(note.root, untouched) for note in notes))
     check = Check(notes, trees, rules, untouched, unfolded)
-    structural = merge_by_structure(notes, trees, rules)
+    structural = merge_by_structure(notes, trees, rules, doubled_labels)
     check.excuse(structural.superseded)
     by_lines = [Resolution(Rule.SEPARATE_LINES), *merge_lines(Sides(*(n.text for n in notes)))]
 
-    if _prefers_line_merge(by_lines, structural.pieces) and not check.fault(by_lines):
+    is_gits = not doubled_labels and _prefers_line_merge(by_lines, structural.pieces)
+    if is_gits and not check.fault(by_lines):
         return Draft(by_lines)
     fault = check.fault(structural.pieces)
     if not fault:
         return Draft(structural.pieces)
     fallback = f"the structural merge failed its check: {fault}"
-    has_disputed_move = _has_conflict(structural.pieces, [Reason.MOVED_AND_CHANGED])
-    if (has_disputed_move and is_clean(by_lines)) or check.fault(by_lines):
+    if (is_clean(by_lines) and not is_clean(structural.pieces)) or check.fault(by_lines):
         by_lines = small_conflict(Sides(*(note.text for note in notes)), Reason.FAILED_CHECK)
     return Draft(with_heading_paths(by_lines), fallback)
 
 
-def merge_by_structure(notes: Sides[Note], trees: Sides[TextNode], rules: Rules) -> StructuralMerge:
+def merge_by_structure(
+    notes: Sides[Note], trees: Sides[TextNode], rules: Rules, doubled_labels: Container[str] = ()
+) -> StructuralMerge:
     fields = merge_frontmatter(Sides(*(note.frontmatter for note in notes)), rules)
 
     # Match: the sections of each side with the base's, and then the blocks.
@@ -110,9 +111,9 @@ def merge_by_structure(notes: Sides[Note], trees: Sides[TextNode], rules: Rules)
         for side in (OURS, THEIRS)
     )
     # Decide: where each node stands, and then what its text is.
-    slots = place_nodes(ours, theirs)
+    slots = place_nodes(ours, theirs, doubled_labels)
     fit_to_places(slots)
-    blocks = Blocks(rules)
+    blocks = Blocks(rules, has_base=bool(trees.base.children))
     decisions = decide(slots, blocks)
     # Write: the nodes' texts, with the blank lines between them.
     body = joined(decisions, Sides(ours.old.nodes[-1], ours.new.nodes[-1], theirs.new.nodes[-1]))
@@ -121,34 +122,27 @@ def merge_by_structure(notes: Sides[Note], trees: Sides[TextNode], rules: Rules)
 
 
 def _prefers_line_merge(by_lines: list[Piece], structural: list[Piece]) -> bool:
-    """People expect git's result where git has one, unless the structure knows better."""
+    """Say whether git's result is to be given, if it passes the check. People expect that one.
+
+    The structure knows better where it has a conflict, unless it only suspects that text is doubled.
+    """
     if not is_clean(by_lines):
         return False
-    if not is_clean(structural):
-        return not _has_conflict(structural, _ABOUT_PLACES)
+    if conflicts := _of_type(Conflict, structural):
+        return all(one.reason is Reason.DOUBLED and not one.field for one in conflicts)
     # Where the two agree to the byte, the structural one has the better record of its decisions.
     one, other = text_of(by_lines), text_of(structural)
-    return one != other and one.split() == other.split()
+    return one != other and sorted(one.split()) == sorted(other.split())
 
 
-def _has_conflict(pieces: list[Piece], reasons: Container[Reason]) -> bool:
-    """Of those reasons, or over the value of a field or an attribute."""
-    return any(
-        one.reason in reasons
-        or one.field is not None
-        or (attribute_of(one.ours) and attribute_of(one.theirs))
-        for one in _of_type(Conflict, pieces)
-    )
-
-
-def _merge_what_changed(texts: Sides[str], rules: Rules) -> Draft:
+def _merge_what_changed(texts: Sides[str], rules: Rules, doubled_labels: Container[str]) -> Draft:
     """What all three have alike is folded away meanwhile. Past a limit, lines are merged."""
     texts = _with_shared_title(texts)
     folded = Folded(texts)
     try:
-        draft = merge_notes(_parsed(Sides(*folded.texts)), rules, folded.unfolded)
+        draft = merge_notes(_parsed(Sides(*folded.texts)), rules, doubled_labels, folded.unfolded)
         if not folded.is_intact(text_of(draft.pieces)):
-            return merge_notes(_parsed(texts), rules)
+            return merge_notes(_parsed(texts), rules, doubled_labels)
     except NotetreeError as error:
         draft = Draft(_merge_unparsed(Sides(*folded.texts)), str(error))
     return draft._replace(pieces=[_unfolded(piece, folded) for piece in draft.pieces])
@@ -216,10 +210,7 @@ def with_heading_paths(pieces: list[Piece]) -> list[Piece]:
 
 def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
     """The result in the envelope of `texts`, with markers around each conflict that is left."""
-    pieces = draft.pieces
-    if options.takes_one_side:
-        pieces = with_gaps_closed(pieces, options.preferred, [texts[options.preferred]])
-    pieces = list(taken(pieces, options))
+    pieces = taken(draft.pieces, options, texts[options.preferred])
     conflicts = _of_type(Conflict, pieces)
     resolutions = tuple(dict.fromkeys(_of_type(Resolution, pieces)))
     if conflicts:
@@ -231,29 +222,6 @@ def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
     text = with_envelope(marked, texts, ends_in_marker=isinstance(last, Conflict))
     warnings, unsettled = _warnings(text_of(pieces)), tuple(pieces if conflicts else ())
     return MergeResult(text, conflicts, resolutions, draft.fallback, warnings, unsettled)
-
-
-def with_gaps_closed(pieces: list[Piece], side: int, sources: Iterable[str]) -> list[Piece]:
-    """Where a side has nothing of a conflict, the blank lines above and below it become one gap."""
-    own, closed = "".join(f"\0{without_envelope(text)}\0" for text in sources), list(pieces)
-    parts = [text_of([piece], side) for piece in pieces]
-    for k, piece in enumerate(pieces):
-        if isinstance(piece, Conflict) and not parts[k]:
-            above, below = (
-                [*takewhile(lambda n: not parts[n].strip(), places)]
-                for places in (range(k - 1, -1, -1), range(k + 1, len(parts)))
-            )
-            start, end = min(above, default=k), max(below, default=k) + 1
-            gaps = ["".join(parts[n] for n in run) for run in (above, below)]
-            before, after = "".join(parts[max(start - 1, 0) : start]), "".join(parts[end : end + 1])
-            # Blank lines that the side has itself, as in code, stay.
-            if (before or "\0") + "".join(gaps) + (after or "\0") in own:
-                continue
-            narrower = below if not before or (after and len(gaps[0]) > len(gaps[1])) else above
-            for n in narrower:
-                if isinstance(pieces[n], str):
-                    closed[n] = parts[n] = ""
-    return closed
 
 
 def _warnings(text: str) -> tuple[str, ...]:

@@ -5,12 +5,16 @@ whatever stands open above it, so here the two are made to agree, or the node is
 """
 
 from collections import defaultdict
+from collections.abc import Container
 from enum import IntEnum, auto
 from itertools import pairwise
 
 from notetree.markdown.conventions import attribute_of, is_release, is_unreleased, parts_of
-from notetree.markdown.tree import BLOCK_LEVEL, TextNode, have_same_columns
+from notetree.markdown.model import BlockKind
+from notetree.markdown.tree import BLOCK_LEVEL, DEFINITIONS, TextNode, have_same_columns, label_of
 from notetree.merge.additions import pair_additions
+from notetree.merge.releases import title_of, with_entries_unreleased
+from notetree.merge.runs import order_runs
 from notetree.merge.wording import is_other_block
 from notetree.merge.write import continues_list
 from notetree.threeway import T, changed
@@ -24,10 +28,15 @@ _Disputes = dict[TextNode, Dispute]
 _MAX_ROUNDS = 4
 
 
-def place_nodes(ours: Matching[TextNode], theirs: Matching[TextNode]) -> list[_Slot]:
-    additions = pair_additions(ours, theirs)
-    disputes = {node: Dispute.ADDED_APART for pair in additions.rivals for node in pair}
-
+def place_nodes(
+    ours: Matching[TextNode], theirs: Matching[TextNode], doubled_labels: Container[str] = ()
+) -> list[_Slot]:
+    """Return the slots of the result in order. Definitions of `doubled_labels` are in dispute."""
+    shared, disputes = pair_additions(ours, theirs)
+    for node in (*ours.new.nodes, *theirs.new.nodes) if doubled_labels else ():
+        if node.kind in DEFINITIONS and label_of(node.text) in doubled_labels:
+            disputes[node] = Dispute.ADDED_APART
+    sides = {OURS: ours, THEIRS: theirs}
     above_old_items = _above_old_items(ours) | _above_old_items(theirs)
 
     def rank(node: TextNode) -> int:
@@ -35,12 +44,25 @@ def place_nodes(ours: Matching[TextNode], theirs: Matching[TextNode]) -> list[_S
         return _rank(node, parent, starts_old_list=node in above_old_items)
 
     for _ in range(_MAX_ROUNDS):
-        slots = arrange(ours, theirs, shared=additions.shared, disputes=disputes, rank=rank)
+        slots = arrange(ours, theirs, shared=shared, disputes=disputes, rank=rank)
+        # Two notes with no base are joined block by block, and have no runs to keep whole.
+        clashing = list(order_runs(slots, sides)) if ours.old.root.children else []
         parents = _ParentCheck(slots, ours, theirs)
-        if not parents.disputes:
+        if not (clashing or parents.disputes):
             break
-        disputes |= parents.disputes
-    return parents.slots
+        disputes |= dict.fromkeys(clashing, Dispute.ADDED_TOGETHER) | parents.disputes
+    return with_entries_unreleased(_with_own_rules(parents.slots), sides)
+
+
+def _with_own_rules(slots: list[_Slot]) -> list[_Slot]:
+    """Where each side added a horizontal rule and a section below it, give each section its rule."""
+    shared = {node: slot for slot in slots if slot.is_shared_addition for node in slot.nodes}
+    for above, slot in pairwise(one for one in slots if any(one.nodes[OURS:])):
+        node = _any(slot)
+        rule = node.previous if node.is_section and slot.nodes.count(None) == 2 else None
+        if rule and rule.kind is BlockKind.RULE and shared.get(rule, above) is not above:
+            node.above = rule.source + rule.gap_after + node.above
+    return slots
 
 
 class _Rank(IntEnum):
@@ -262,9 +284,9 @@ class _ParentCheck:
         now = [one for one in self._open[:-1] if _any(one).is_section]
         # Only headings that the other side wrote, rewrote or took away count.
         was = [node.heading for node in seen if node.is_section and self._slot[node] not in now]
-        gained = [_heading(one) for one in now if one not in above]
+        gained = [title_of(one) for one in now if one not in above]
         renames = [
-            (_title(own), _heading(one))
+            (own.heading if own.is_section else own.body, title_of(one))
             for one in self._open[:-1]
             # In an outline, an item can be a changelog's heading.
             if (own := one.nodes[side])
@@ -317,14 +339,6 @@ def _any(slot: _Slot) -> TextNode:
 def _merged(base: T | None, ours: T | None, theirs: T | None) -> T | None:
     """A property of a slot. A side that lacks the node has not changed it."""
     return changed(base, ours or base, theirs or base)
-
-
-def _title(node: TextNode) -> str:
-    return node.heading if node.is_section else node.body
-
-
-def _heading(slot: _Slot) -> str:
-    return _merged(*(node and _title(node) for node in slot.nodes)) or ""
 
 
 def _has_other_columns(row: _Slot, table: _Slot) -> bool:

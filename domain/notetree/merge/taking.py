@@ -1,33 +1,95 @@
 """Settle conflicts as a person chose: for one side, or for both."""
 
-from collections.abc import Container, Iterator
+import re
+from collections.abc import Container, Iterable
+from itertools import accumulate, pairwise, takewhile
 
+from notetree.merge.envelope import without_envelope
+from notetree.merge.fences import breaks_data, data_fences
+from notetree.merge.labels import with_cited_definitions
 from notetree.merge.markers import is_readable, read_markers
 from notetree.merge.options import MergeOptions, Take
 from notetree.records.frontmatter import body_of
 from notetree.text.encoding import BOM
+from notetree.text.lines import split_lines, usual_ending
 from notetree.threeway import Conflict, Piece, Resolution, Rule, text_of
 from notetree.tree.node import SIDES
 
+# A line of an item, a table or a quote. Plain text right below one would be read as more of it.
+_IN_A_BLOCK = r"[-+*] |\d+[.)] |[ \t|>]"
 
-def taken(pieces: list[Piece], options: MergeOptions) -> Iterator[Piece]:
-    """With each conflict settled as `options.take` says. Frontmatter cannot hold both sides."""
-    # For each side, how much of its frontmatter is still to come.
-    heads = {
-        side: len(text) - len(body_of(text))
-        for side in (SIDES if options.take is Take.BOTH else ())
-        for text in [text_of(pieces, side).removeprefix(BOM)]
-    }
-    for piece in pieces:
-        if not (options.take and isinstance(piece, Conflict)) or any(n > 0 for n in heads.values()):
-            yield piece
-        elif options.take is Take.BOTH:
-            yield Resolution(Rule.KEPT_BOTH, piece.heading_path)
-            yield piece.ours + piece.theirs
+
+def taken(pieces: list[Piece], options: MergeOptions, own_text: str | None = None) -> list[Piece]:
+    """Settle each conflict as `options.take` says. `own_text` is the chosen side's whole note."""
+    if not options.take:
+        return pieces
+    if options.take is Take.BOTH:
+        return _with_both(pieces)
+    side, pieces = options.preferred, with_cited_definitions(pieces)
+    settled: list[Piece] = []
+    for piece in pieces if own_text is None else with_gaps_closed(pieces, side, [own_text]):
+        if isinstance(piece, Conflict):
+            step = Resolution(options.kept(side), piece.heading_path, piece.field)
+            settled += [step, text_of([piece], side)]
         else:
-            yield Resolution(options.kept(options.preferred), piece.heading_path, piece.field)
-            yield text_of([piece], options.preferred)
-        heads = {side: left - len(text_of([piece], side)) for side, left in heads.items()}
+            settled.append(piece)
+    return settled
+
+
+def _with_both(pieces: list[Piece]) -> list[Piece]:
+    """Keep both sides of each conflict, except in frontmatter, or in data that would not parse."""
+    texts = {side: text_of(pieces, side) for side in SIDES}
+    both = "".join(_one_after_the_other(piece) for piece in pieces)
+    is_breaking = breaks_data(both, *texts.values())
+    staying: set[int] = set()
+    for side, text in texts.items():
+        head = len(text) - len(body_of(text.removeprefix(BOM))) - text.startswith(BOM)
+        fences = [span for span, _, _ in data_fences(text)] if is_breaking else []
+        offsets = accumulate((len(text_of([piece], side)) for piece in pieces), initial=0)
+        for k, (start, end) in enumerate(pairwise(offsets)):
+            if start < head or any(start <= span.stop and span.start <= end for span in fences):
+                staying.add(k)
+    settled: list[Piece] = []
+    for k, piece in enumerate(pieces):
+        if isinstance(piece, Conflict) and k not in staying:
+            settled += [Resolution(Rule.KEPT_BOTH, piece.heading_path), _one_after_the_other(piece)]
+        else:
+            settled.append(piece)
+    return settled
+
+
+def _one_after_the_other(piece: Piece) -> str:
+    """Return a piece's text. In a conflict, a blank line keeps their blocks from running on."""
+    if not isinstance(piece, Conflict):
+        return text_of([piece])
+    ours, theirs = piece.ours, piece.theirs
+    if not (ours.strip() and theirs.strip()) or ours.endswith("\n\n") or theirs.startswith("\n"):
+        return ours + theirs
+    runs_on = re.match(_IN_A_BLOCK, split_lines(ours)[-1]) and not re.match(_IN_A_BLOCK, theirs)
+    return ours + usual_ending(ours) * bool(runs_on or "\n\n" in ours + theirs) + theirs
+
+
+def with_gaps_closed(pieces: list[Piece], side: int, sources: Iterable[str]) -> list[Piece]:
+    """Where a side has nothing of a conflict, the blank lines above and below it become one gap."""
+    own, closed = "".join(f"\0{without_envelope(text)}\0" for text in sources), list(pieces)
+    parts = [text_of([piece], side) for piece in pieces]
+    for k, piece in enumerate(pieces):
+        if isinstance(piece, Conflict) and not parts[k]:
+            above, below = (
+                [*takewhile(lambda n: not parts[n].strip(), places)]
+                for places in (range(k - 1, -1, -1), range(k + 1, len(parts)))
+            )
+            start, end = min(above, default=k), max(below, default=k) + 1
+            gaps = ["".join(parts[n] for n in run) for run in (above, below)]
+            before, after = "".join(parts[max(start - 1, 0) : start]), "".join(parts[end : end + 1])
+            # Blank lines that the side has itself, as in code, stay.
+            if (before or "\0") + "".join(gaps) + (after or "\0") in own:
+                continue
+            narrower = below if not before or (after and len(gaps[0]) > len(gaps[1])) else above
+            for n in narrower:
+                if isinstance(pieces[n], str):
+                    closed[n] = parts[n] = ""
+    return closed
 
 
 def settle_markers(text: str, options: MergeOptions, quoted: Container[str] = ()) -> str | None:
@@ -35,7 +97,7 @@ def settle_markers(text: str, options: MergeOptions, quoted: Container[str] = ()
 
     `quoted` are the lines that only look like markers.
     """
-    pieces = list(taken(read_markers(text.removeprefix(BOM), quoted), options))
+    pieces = taken(read_markers(text.removeprefix(BOM), quoted), options)
     kinds = set(map(type, pieces))
     if Conflict in kinds or Resolution not in kinds or not is_readable(text, quoted):
         return None

@@ -15,7 +15,7 @@ from notetree.markdown.dialects import OBSIDIAN
 from notetree.markdown.model import BlockKind, Note
 from notetree.markdown.parse import parse_note
 from notetree.markdown.scan import NoteScan
-from notetree.markdown.tree import TextNode, label_of, tree_of
+from notetree.markdown.tree import DEFINITIONS, TextNode, label_of, tree_of
 from notetree.merge.blocks import Blocks
 from notetree.merge.check import Check
 from notetree.merge.decide import decide
@@ -47,12 +47,13 @@ def merge_together(
     """The pieces of each note, or None if they fail the check. The matchings are of forests."""
     slots = place_nodes(ours, theirs)
     fit_to_places(slots)
-    blocks = Blocks(rules)
     starts = [k for k, slot in enumerate(slots) if (n := slot.nodes[BASE]) and n.level == _FRAME]
-    bodies = []
-    for start, end in pairwise([*starts, len(slots)]):
+    bodies, superseded = [], []
+    for (start, end), note in zip(pairwise([*starts, len(slots)]), notes, strict=True):
+        blocks = Blocks(rules, has_base=bool(note.base.root.text.strip()))
         last_nodes = Sides(*([*walk(frame)][-1] for frame in slots[start].nodes if frame))
         bodies.append(joined(decide(slots[start + 1 : end], blocks), last_nodes))
+        superseded += blocks.superseded
     heads = [merge_frontmatter(Sides(*(n.frontmatter for n in one)), rules).pieces for one in notes]
     results = [head + body for head, body in zip(heads, bodies, strict=True)]
 
@@ -60,7 +61,7 @@ def merge_together(
     texts = ([[note.root.text] for note in versions] for versions in zip(*notes, strict=True))
     inputs = Sides(*(parse_note(text_of(_in_a_row(side))) for side in texts))
     check = Check(inputs, Sides(*(tree_of(note.root) for note in inputs)), rules)
-    check.excuse("\n".join(blocks.superseded))
+    check.excuse("\n".join(superseded))
     is_faulty = (
         check.fault([*_in_a_row(bodies)])
         or any(_is_unsound_alone(*one, rules) for one in zip(notes, results, strict=True))
@@ -121,5 +122,4 @@ def _labels(note: Note) -> Counter[str]:
 
 def _definitions(note: Note) -> Iterator[tuple[str, str]]:
     blocks = (block for section in note.walk() for block in section.blocks)
-    kinds = (BlockKind.DEFINITION, BlockKind.FOOTNOTE)
-    return ((label_of(one.text), one.text.strip()) for one in blocks if one.kind in kinds)
+    return ((label_of(one.text), one.text.strip()) for one in blocks if one.kind in DEFINITIONS)

@@ -1,24 +1,27 @@
-"""Judge a change of wording: is it only layout, only links, a part of the other side's change, or
-a replacement? In the first three cases it can be combined with another change to its sentence."""
+"""Judge a change of wording: is it only layout, only links, or a replacement?
+
+A change of layout or of links is the only kind that combines with another change to its sentence.
+"""
 
 import re
 from itertools import pairwise
 
-from rapidfuzz.distance import Indel
-
-from notetree.markdown.conventions import ADDRESS, gist
+from notetree.markdown.conventions import (
+    ADDRESS,
+    BlockParts,
+    gist,
+    is_finished,
+    is_recurring,
+    without_task_marks,
+)
 from notetree.markdown.tree import PROSE, TextNode
 from notetree.text.align import Pair, equal_pairs, hunks
-from notetree.text.words import chunks, is_respelled, spaced_tokens, words
+from notetree.text.words import chunks, is_respelled, spaced_tokens, tokens, words
 from notetree.threeway import Sides, changed, is_settled
 
 _QUOTE_SIGNS = re.compile(r"(?m)^[ \t>]+")
 _LIST_NUMBER = re.compile(r"\A([ \t>]*)\d+(?=[.)]\s)")
 
-# An exact distance costs the product of the lengths.
-_MAX_TOKENS = 20_000
-# The fuller side may break into the other's new words about once in this many.
-_WORDS_PER_BREAK = 4
 # Each group is the words that a link shows.
 _WIKILINK = r"!?\[\[(?:[^\[\]|\n]*\|)?([^\[\]\n]*)\]\]"
 _LINK = rf"{_WIKILINK}|!?\[([^\[\]]*)\]\((?:[^()\n]|\([^()]*\))*\)|\[([^\[\]]*)\]\[[^\[\]]*\]"
@@ -153,52 +156,6 @@ def _must_open_line(wording: Wording, k: int) -> bool:
     return is_bullet or is_number or token[0] in "#|" or [token, *following] == ["`"] * 3
 
 
-def fuller(texts: Sides[str], *, verbatim: bool) -> str | None:
-    """The fuller side's text, or None if neither is."""
-    base, ours, theirs = (Wording(text, verbatim=verbatim) for text in texts)
-    if max(len(one.tokens) for one in (base, ours, theirs)) > _MAX_TOKENS:
-        return None
-    # `[[Plan]]` is not within `[[Plan B]]`: they lead to different notes.
-    was, *links = (set(re.findall(r"\[\[[^\[\]|\n]+", text)) for text in texts)
-    if all(own - was - other for own, other in (links, links[::-1])):
-        return None
-    if ours.tokens == theirs.tokens:
-        alike = only_laid_out(ours.text, theirs.text, verbatim=verbatim)
-        return max(ours.text, theirs.text) if alike else None
-    for less, more in ((theirs, ours), (ours, theirs)):
-        indents_kept = not verbatim or _indents(less) <= _indents(base) | _indents(more)
-        if indents_kept and _goes_further(base.tokens, less.tokens, more.tokens):
-            return more.text
-    return None
-
-
-def _goes_further(base: list[str], less: list[str], more: list[str]) -> bool:
-    detour = Indel.distance(base, less) + Indel.distance(less, more) - Indel.distance(base, more)
-    if detour or less == base:
-        return False
-    edits, further = hunks(base, less), hunks(less, more)
-    inserted = {h.old_start: more[h.new_start : h.new_end] for h in further}
-    # Something new where the other side only deleted is an edit against a deletion.
-    deletions = (h for h in edits if h.new_start == h.new_end and inserted.get(h.new_start))
-    if any(set(base[hunk.old_start : hunk.old_end]) - set(".,;:?!") for hunk in deletions):
-        return False
-    # "Call Ann" is not within "Call Bob about Ann", though its words are there in order.
-    added = [
-        [k for k in range(h.new_start, h.new_end) if _has_words(less[k : k + 1])] for h in edits
-    ]
-    inside = (k for run in added if run for k in range(run[0] + 1, run[-1] + 1))
-    broken = sum(_has_words(inserted.get(k, [])) for k in inside)
-    return broken * _WORDS_PER_BREAK <= sum(map(len, added))
-
-
-def _has_words(tokens: list[str]) -> bool:
-    return any(token[-1].isalnum() for token in tokens)
-
-
-def _indents(wording: Wording) -> set[str]:
-    return set(re.findall(r"(?m)^[ \t>]*+(?=\S)", wording.text))
-
-
 def links_and_words(texts: Sides[str]) -> str | None:
     """Both changes, if one side only linked words or changed where links lead. Else None.
 
@@ -243,12 +200,35 @@ def _is_relinked(old: list[str], new: list[str]) -> bool:
     was, now = "".join(old), "".join(new)
     if any(re.fullmatch(_CODE_OR_MATH, token) and token not in old for token in new):
         return False
-    if re.fullmatch(_WIKILINK, was) and re.fullmatch(_WIKILINK, now):
+    # A bare wikilink shows its target, so the renaming of a note changes what it shows.
+    if all(re.fullmatch(_WIKILINK, link) and "|" not in link for link in (was, now)):
         return True
-    shown = [
-        re.sub(_LINK, lambda link: link[1] or link[2] or link[3] or "", one) for one in (was, now)
-    ]
-    return bool(old and new) and shown[0] == shown[1] and shown != [was, now]
+    return bool(old and new) and _as_shown(was) == _as_shown(now) and "[" in was + now
+
+
+def _as_shown(text: str) -> str:
+    """Return a text with each link replaced by the words that it shows."""
+    return re.sub(_LINK, lambda link: link[1] or link[2] or link[3] or "", text)
+
+
+def what_it_asks(task: BlockParts) -> list[str]:
+    """Return the words of a task. Tags, ids, marked dates and link brackets are none."""
+    return tokens(_as_shown(without_task_marks(task.words)))
+
+
+def finishes_another_task(base: BlockParts, finisher: BlockParts, editor: BlockParts) -> bool:
+    """Say whether one side finished a task, and the other changed what it asks for.
+
+    base: [ ] Pay March      finisher: [x] Pay March      editor: [ ] Pay April
+
+    For a recurring task any edit counts, since its new open copy would not get that edit.
+    """
+    if not is_finished(finisher.state) or finisher.state.strip() == base.state.strip():
+        return False
+    if is_recurring(base.words):
+        return editor.words.split() not in (base.words.split(), finisher.words.split())
+    is_reworded = what_it_asks(editor) not in (what_it_asks(base), what_it_asks(finisher))
+    return is_reworded and editor.state.strip() != finisher.state.strip()
 
 
 def is_other_block(was: TextNode, now: TextNode) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from notetree.markdown.conventions import heading_at_level, parts_of
 from notetree.markdown.model import BlockKind
-from notetree.markdown.tree import BLOCK_LEVEL, QUOTES, TextNode
+from notetree.markdown.tree import BLOCK_LEVEL, DEFINITIONS, QUOTES, TextNode
 from notetree.threeway import Piece, Sides, changed, is_settled
 from notetree.tree.arrange import Slot
 from notetree.tree.node import BASE, OURS, THEIRS
@@ -17,8 +17,6 @@ from notetree.tree.node import BASE, OURS, THEIRS
 Run = Sequence[TextNode]
 _Slot = Slot[TextNode]
 
-# These may follow their own kind with no blank line between.
-_STACKED = (BlockKind.DEFINITION, BlockKind.FOOTNOTE)
 # Without a blank line above them, these would read as a part of the text there.
 _RUN_ON = (BlockKind.PARAGRAPH, BlockKind.TABLE, BlockKind.RULE, *QUOTES)
 # How far back an item looks for one that its author saw.
@@ -217,7 +215,7 @@ def continues_list(node: TextNode) -> bool:
 def _is_next_in_list(previous: TextNode, node: TextNode) -> bool:
     """Whether a node would carry on a list that `previous` is a part of."""
     is_alike = previous.kind is node.kind or (previous.is_item and node.is_item)
-    return (node.is_item or node.kind in _STACKED) and (
+    return (node.is_item or node.kind in DEFINITIONS) and (
         previous.level > node.level or (is_alike and previous.level == node.level)
     )
 

@@ -37,6 +37,7 @@ class Dispute(Enum):
     ORPHANED = "the other side deleted its parent"
     DISPLACED = "the other side changed what it would stand under"
     ADDED_APART = "the other side added it somewhere else"
+    ADDED_TOGETHER = "what the other side added at its place cannot stand beside it"
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -53,6 +54,8 @@ class Slot(Generic[N]):
     adopted_by: set[int] = field(default_factory=set)
     dispute: Dispute | None = None
     parent: "Slot[N] | None" = None
+    # Whether the base has the node, even if this slot is only one side's disputed version of it.
+    is_old: bool = False
 
     @property
     def is_shared_addition(self) -> bool:
@@ -157,10 +160,11 @@ class _Arrangement(Generic[N]):
     ) -> None:
         for node in matching.new.nodes:
             before = matching.old_of.get(node)
+            is_old = before is not None
             if (dispute := disputes.get(node)) and before:
                 self._slot[before].dispute, before = dispute, None
             slot = self._slot[before] if before else Slot[N]([None, None, None], dispute=dispute)
-            slot.nodes[side] = node
+            slot.nodes[side], slot.is_old = node, is_old
             self._slot[node] = slot
             if before and node in moved:
                 slot.moved_by.add(side)

@@ -114,7 +114,11 @@ class _Matcher(Generic[N]):
         self._body: dict[N, int] = {}
         self._subtree: dict[N, int] = {}
         for node in reversed(matching.old.nodes + matching.new.nodes):
-            body = self._body[node] = numbers.setdefault("".join(node.body.split()), len(numbers))
+            # A line of dashes after a text only parts it from the next, and comes with that one.
+            text = "".join(node.body.split())
+            body = self._body[node] = numbers.setdefault(
+                text.removesuffix("---") or text, len(numbers)
+            )
             below = (self._subtree[child] for child in node.children)
             subtree = (node.heading, body, node.traits.fingerprint, *below)
             self._subtree[node] = numbers.setdefault(subtree, len(numbers))
@@ -371,7 +375,7 @@ class _TextMatcher(_Matcher[N]):
             self._match_children()
         for after in matching.new.nodes:
             if after.children and (before := matching.old_of.get(after)):
-                self._by_name(*self._unmatched(before.children, after.children))
+                self._by_name(before.children, after.children)
                 for gap in self._gaps(before.children, after.children):
                     self._same_place(*gap)
                 self._match_children()
@@ -426,15 +430,18 @@ class _TextMatcher(_Matcher[N]):
             if alike < SIMILAR or not self._may_be_edit(one, other):
                 return 0
             in_place = gap_of.get(one, -1) == gap_of.get(other)
-            return 0 if self._is_boilerplate(one, other) else alike + in_place / 4
+            is_namesake = bool(one.traits.identity) and one.traits.identity == other.traits.identity
+            return 0 if self._is_boilerplate(one, other) else alike + in_place / 4 + is_namesake / 2
 
         for pair in _best(old, new, own, score):
             self._pair_edited(*pair)
 
-    def _by_name(self, old: list[N], new: list[N]) -> None:
-        """Such as a row's first cell, or a footnote's label."""
+    def _by_name(self, old: Sequence[N], new: Sequence[N]) -> None:
+        """Pair the siblings that alone have some name, such as a key or a footnote's label."""
         named = ([node for node in nodes if node.traits.identity] for nodes in (old, new))
-        self._pair_unique(next(named), next(named), lambda node: node.traits.identity)
+        for olds, news in _grouped(next(named), next(named), lambda node: node.traits.identity):
+            if len(olds) == len(news) == 1 and all(self._unmatched(olds, news)):
+                self._pair_edited(olds[0], news[0])
 
     def _same_place(self, old: list[N], new: list[N]) -> None:
         own, wider = self._marks.own, self._marks.wider

@@ -1,0 +1,125 @@
+"""Keep a changelog's new entry out of the release that the other side made meanwhile.
+
+The entry is in dispute, and its markers stand where the unreleased changes are. So to choose the
+entry is to leave it unreleased. Headings that it needs there go inside the markers with it.
+
+    base: ## Unreleased     ours: ## 1.1     theirs: ## Unreleased     ->   <<<<<<<
+          - a                     - a                - a                    =======
+                                                     - b                    ## Unreleased
+                                                                            - b
+                                                                            >>>>>>>
+                                                                            ## 1.1
+                                                                            - a
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import groupby
+
+from notetree.markdown.conventions import is_release, is_unreleased
+from notetree.markdown.tree import TextNode
+from notetree.threeway import changed
+from notetree.tree.arrange import Dispute, Slot
+from notetree.tree.node import Matching
+
+_Slot = Slot[TextNode]
+
+
+def with_entries_unreleased(
+    slots: list[_Slot], sides: Mapping[int, Matching[TextNode]]
+) -> list[_Slot]:
+    """Return the slots with each disputed entry moved from a release to the unreleased changes."""
+    for entries, sections in list(_displaced_entries(slots)):
+        (side,) = entries[0].placed_by
+        node = entries[0].nodes[side]
+        if node is None or node in sides[side].old_of:
+            continue
+        seen = _sections_above(node, sides[side])
+        pairs = enumerate(zip(seen, sections, strict=False))
+        depth = next((k for k, (was, now) in pairs if was.heading != title_of(now)), None)
+        if depth is not None and is_release(seen[depth].heading, title_of(sections[depth])):
+            slots = _refiled(slots, entries, seen[depth:], sections[depth])
+    return slots
+
+
+def title_of(slot: _Slot) -> str:
+    """Return the heading of a section, or the words of an item, as the merge will have them."""
+    base, ours, theirs = (n and (n.heading if n.is_section else n.body) for n in slot.nodes)
+    return changed(base, ours or base, theirs or base) or ""
+
+
+def _displaced_entries(slots: list[_Slot]) -> Iterator[tuple[list[_Slot], list[_Slot]]]:
+    """Yield each row of displaced siblings with all below them, and the sections that it is in."""
+    sections: list[_Slot] = []
+    tops: dict[_Slot | None, _Slot] = {}
+
+    def group_of(slot: _Slot) -> object:
+        if slot.dispute is not Dispute.DISPLACED or not slot.placed_by:
+            return None
+        top = tops[slot] = tops.get(slot.parent, slot)
+        return top.parent, top.placed_by, _is_section(top)
+
+    for is_displaced, group in groupby(slots, group_of):
+        if is_displaced:
+            yield list(group), sections
+            continue
+        for slot in filter(_is_live_section, group):
+            depth = sections.index(slot.parent) + 1 if slot.parent in sections else 0
+            sections = [*sections[:depth], slot]
+
+
+def _refiled(
+    slots: list[_Slot], entries: list[_Slot], headings: list[TextNode], release: _Slot
+) -> list[_Slot]:
+    """Move `entries` above `release`, under the `headings` that their author saw above them."""
+    (side,), moving = entries[0].placed_by, set(entries)
+    slots = [slot for slot in slots if slot not in moving]
+    parent, end = release.parent, slots.index(release)
+    start = slots.index(parent) + 1 if parent else 0
+    for depth, heading in enumerate(headings):
+        subsections = _subsections(slots, parent, start, end)
+        fitting = (
+            k
+            for k in subsections
+            if title_of(slots[k]) == heading.heading
+            or (depth == 0 and is_unreleased(title_of(slots[k])))
+        )
+        if (found := next(fitting, None)) is None:
+            # The unreleased changes go above the other releases that are new.
+            while depth == 0 and subsections and slots[subsections[-1]].placed_by:
+                end = subsections.pop()
+            found, end = end, end + 1
+            slots.insert(found, Slot([None] * 3, dispute=Dispute.DISPLACED, parent=parent))
+            slots[found].nodes[side] = replace(heading, children=[])
+        parent, start = slots[found], found + 1
+        end = next((k for k in subsections if k > found), end)
+    if not _is_section(entries[0]):
+        end = next(iter(_subsections(slots, parent, start, end)), end)
+    for entry in entries:
+        entry.parent = entry.parent if entry.parent in moving else parent
+    return [*slots[:end], *entries, *slots[end:]]
+
+
+def _subsections(slots: list[_Slot], parent: _Slot | None, start: int, end: int) -> list[int]:
+    """Return the positions between `start` and `end` of a parent's sections that are not gone."""
+    return [
+        k
+        for k, slot in enumerate(slots[start:end], start)
+        if slot.parent is parent and _is_section(slot) and (slot.is_live or slot.placed_by)
+    ]
+
+
+def _sections_above(node: TextNode, side: Matching[TextNode]) -> list[TextNode]:
+    """Return the sections that a node is in on its side, from the top. None if it is nested."""
+    above: list[TextNode] = []
+    while node in side.new.parent:
+        above.insert(0, node := side.new.parent[node])
+    return above if above[-1].is_section else []
+
+
+def _is_section(slot: _Slot) -> bool:
+    return any(node.is_section for node in slot.nodes if node)
+
+
+def _is_live_section(slot: _Slot) -> bool:
+    return slot.is_live and _is_section(slot)

@@ -1,0 +1,136 @@
+"""Order the runs of blocks that both sides inserted at one place, so that each stays whole.
+
+Ours goes first, unless that would part a run from the text that it belongs to:
+
+    base: - a      ours: - a      theirs: - a      ->      - a
+                         - b              - c              - c
+                         On b.                             - b
+                                                           On b.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from notetree.markdown.conventions import is_release
+from notetree.markdown.tree import TextNode
+from notetree.merge.write import continues_list
+from notetree.tree.arrange import Slot
+from notetree.tree.node import BASE, Matching, walk
+
+_Slot = Slot[TextNode]
+
+
+class _Run(NamedTuple):
+    """The sibling blocks that one side inserted at one place."""
+
+    side: Matching[TextNode]
+    nodes: list[TextNode]
+    # Their slots, with those of all that is below them.
+    slots: list[_Slot]
+
+    @property
+    def is_list(self) -> bool:
+        return all(node.is_item or node.is_row or continues_list(node) for node in self.nodes)
+
+    def may_follow(self, other: "_Run") -> bool:
+        """Say whether both runs read as their authors meant if this one stands below `other`."""
+        first = self.nodes[0]
+        if self._extends_block_above() or other._extends_block_below():
+            return False
+        if continues_list(first) and not other.is_list:
+            return False
+        if other._starts_list_below() and not self.is_list:
+            return False
+        # Below an item, another item joins its list, and indented text becomes a part of it.
+        if other.nodes[-1].is_item and first.is_item:
+            return other.is_list
+        return not (other.nodes[-1].is_item and _indent(first) > _indent(other.nodes[-1]))
+
+    def is_cut_off_by(self, following: _Slot) -> bool:
+        """Say whether the other side's new heading comes between the run and the list it starts.
+
+        That is right if the heading releases the list, as the run is then not released yet.
+        """
+        heading = next(node for node in following.nodes if node)
+        is_others = following.nodes[BASE] is None and not following.is_shared_addition
+        if not (heading.is_section and is_others and heading not in self.side.new.position):
+            return False
+        above = self.side.new.parent[self.nodes[0]].heading
+        return self._starts_list_below() and not is_release(above, heading.heading)
+
+    def _extends_block_above(self) -> bool:
+        """Say whether the run begins with lines that were added to the old block above it."""
+        above = self.nodes[0].previous
+        was = above and self.side.old_of.get(above)
+        if not (above and was and was.body):
+            return False
+        return above.body.startswith(was.body) and above.heading != was.heading
+
+    def _extends_block_below(self) -> bool:
+        """Say whether the run ends with lines that were added to the old block below it."""
+        below = self._below()
+        was = below and self.side.old_of.get(below)
+        return bool(below and was and was.body and below.body.endswith("\n" + was.body))
+
+    def _starts_list_below(self) -> bool:
+        below = self._below()
+        is_more_of_list_above = self.is_list and continues_list(self.nodes[0])
+        return bool(below and continues_list(below)) and not is_more_of_list_above
+
+    def _below(self) -> TextNode | None:
+        tree = self.side.new
+        position = tree.position[[*walk(self.nodes[-1])][-1]] + 1
+        return tree.nodes[position] if position < len(tree.nodes) else None
+
+
+def order_runs(slots: list[_Slot], sides: Mapping[int, Matching[TextNode]]) -> Iterator[TextNode]:
+    """Put the runs in `slots` in order, and yield the nodes of those for which no order is right."""
+    sizes, seen = _subtree_sizes(slots), set[_Slot]()
+    for start in range(len(slots)):
+        runs: dict[int, _Run] = {}
+        end = start
+        while end < len(slots) and (slot := slots[end]) not in seen and _is_new_block(slot):
+            if slot.parent is not slots[start].parent:
+                break
+            (side,) = slot.placed_by
+            run = runs.setdefault(side, _Run(sides[side], [], []))
+            run.nodes.extend(filter(None, slot.nodes))
+            run.slots.extend(slots[end : end + sizes[slot]])
+            seen.add(slot)
+            end += sizes[slot]
+        if end < len(slots):
+            yield from (
+                n for run in runs.values() if run.is_cut_off_by(slots[end]) for n in run.nodes
+            )
+        if len(runs) == 2:
+            first, second = runs.values()
+            if second.may_follow(first):
+                slots[start:end] = first.slots + second.slots
+            elif first.may_follow(second):
+                slots[start:end] = second.slots + first.slots
+            else:
+                yield from first.nodes + second.nodes
+
+
+def _is_new_block(slot: _Slot) -> bool:
+    nodes = [node for node in slot.nodes if node]
+    is_added_once = len(nodes) == 1 and not (slot.nodes[BASE] or slot.dispute)
+    return is_added_once and not (nodes[0].is_section or nodes[0].attribute)
+
+
+def _subtree_sizes(slots: list[_Slot]) -> dict[_Slot, int]:
+    """Count, for each slot, itself and the slots right after it that are below it."""
+    sizes = dict.fromkeys(slots, 1)
+    open_slots: list[_Slot] = []
+    for slot in slots:
+        while open_slots and open_slots[-1] is not slot.parent:
+            open_slots.pop()
+        for above in open_slots:
+            sizes[above] += 1
+        open_slots.append(slot)
+    return sizes
+
+
+def _indent(node: TextNode) -> int:
+    line = node.text.expandtabs(4)
+    return len(line) - len(line.lstrip(" >"))
