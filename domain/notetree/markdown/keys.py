@@ -72,11 +72,13 @@ def opening_keys(text: str) -> Keys:
 
 
 def heading_keys(text: str) -> Keys:
-    """Return the candidates of a heading. A number is one there, and a label is none."""
-    keys = [key for key in opening_keys(text) if key.kind not in ("label", "number")]
-    if not keys and (numbered := _NUMBERED.match(text)):
-        keys.append(Key("number", _folded(numbered[0])))
-    return tuple(keys)
+    """Return the candidates of a heading. A number is one there, as a list's is not."""
+    keys = opening_keys(text)
+    if all(key.kind == "label" for key in keys) and (numbered := _NUMBERED.match(text)):
+        return (Key("number", _folded(numbered[0])),)
+    # `### Fixed:` is no label of a value, but an ordinary heading.
+    is_bare_label = _LABEL.fullmatch(text.rstrip()) is not None
+    return () if is_bare_label else keys
 
 
 def row_keys(cells: Sequence[str]) -> Keys:

@@ -103,12 +103,20 @@ def tree_of(root: Section, unread: Container[str] = ()) -> TextNode:
 
 
 def untouched_sections(roots: Iterable[Section]) -> set[str]:
-    """The texts of the sections that all versions have alike, and equally often."""
-    first, *others = (
-        Counter(_own_text(section) for section in walk(root) if _stands_alone(section))
-        for root in roots
-    )
-    return {text for text, count in first.items() if all(one[text] == count for one in others)}
+    """Return the texts of the sections that all versions have alike, and equally often.
+
+    If a version has one more section with that heading, the text may be the new one's.
+    """
+    versions = [list(walk(root)) for root in roots]
+    texts = [Counter(_own_text(s) for s in sections if _stands_alone(s)) for sections in versions]
+    headings = [Counter(section.heading for section in sections) for sections in versions]
+    return {
+        text
+        for section in versions[0]
+        for text in [_own_text(section)]
+        if all(one[text] == texts[0][text] > 0 for one in texts)
+        if all(one[section.heading] == headings[0][section.heading] for one in headings)
+    }
 
 
 def _stands_alone(section: Section) -> bool:

@@ -61,10 +61,14 @@ class _Reading:
         self.sentences: Counter[str] = Counter()
         found: dict[str, _Standing] = {}
         for parent in walk(root):
+            # Each record of a note may have what another has, so each parent is counted by itself.
+            in_parent: Counter[object] = Counter()
             for node in parent.children:
-                for name, standing in self._read(node, parent):
+                for name, standing in self._read(node, parent, in_parent):
                     self.counts[name] += 1
                     found[name] = standing
+            for name_in_parent, count in in_parent.items():
+                self.once[name_in_parent] = max(self.once[name_in_parent], count)
         self.unique = {name: one for name, one in found.items() if self.counts[name] == 1}
 
     @cached_property
@@ -106,7 +110,9 @@ class _Reading:
             if (line := " ".join(written.lstrip(" \t>#").split())) and not attribute
         ]
 
-    def _read(self, node: TextNode, parent: TextNode) -> Iterator[tuple[str, _Standing]]:
+    def _read(
+        self, node: TextNode, parent: TextNode, in_parent: Counter[object]
+    ) -> Iterator[tuple[str, _Standing]]:
         name = _name(node)
         yield name, _Standing(_name(parent), node.state, node)
         if node.kind in DEFINITIONS:
@@ -117,12 +123,12 @@ class _Reading:
             or (node.kind in PROSE and node.body.count(" ") >= _DISTINCT_WORDS)
         ):
             is_distinct = bool(node.heading) and not is_label(node)
-            self.once[node.heading_path, _name(parent), name] += is_distinct
+            in_parent[node.heading_path, _name(parent), name] += is_distinct
         if node.kind in PROSE:
             sentences = re.split(r"(?<=[.!?]) ", " ".join(node.body.split()) + " ")[:-1]
             self.sentences.update(one for one in sentences if one.count(" ") >= _DISTINCT_WORDS - 1)
         if node.attribute and not (parent.is_section or parent.is_item):
-            self.once[node.attribute, _name(parent)] += 1
+            in_parent[node.attribute, _name(parent)] += 1
         if not (node.above or (node.kind in PROSE and has_attributes(node.text))):
             return
         parts = parts_of(node.text)
@@ -134,7 +140,7 @@ class _Reading:
         for line, attribute in attributes:
             self.once["id", line] += attribute.key == "^id"
             if not (node.attribute or attribute.is_of_line):
-                self.once[attribute.key, name if is_own else node.heading_path] += 1
+                in_parent[attribute.key, name if is_own else node.heading_path] += 1
             if is_own and not node.attribute:
                 yield _ATTRIBUTE + line, _Standing(name, "", None)
 

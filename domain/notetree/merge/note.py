@@ -95,7 +95,8 @@ def merge_notes(
     if not fault:
         return Draft(structural.pieces)
     fallback = f"the structural merge failed its check: {fault}"
-    if (is_clean(by_lines) and not is_clean(structural.pieces)) or check.fault(by_lines):
+    reasons = {conflict.reason for conflict in _of_type(Conflict, structural.pieces)}
+    if (is_clean(by_lines) and Reason.MOVED_AND_CHANGED in reasons) or check.fault(by_lines):
         by_lines = small_conflict(Sides(*(note.text for note in notes)), Reason.FAILED_CHECK)
     return Draft(with_heading_paths(by_lines), fallback)
 

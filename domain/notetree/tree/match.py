@@ -9,6 +9,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from operator import attrgetter
 from typing import Generic
 
@@ -373,6 +374,7 @@ class _TextMatcher(_Matcher[N]):
                 return matching
             rule(*([node for node in nodes if self._is_telling(node)] for nodes in (old, new)))
             self._match_children()
+        self._beside_neighbours()
         for after in matching.new.nodes:
             if after.children and (before := matching.old_of.get(after)):
                 self._by_name(before.children, after.children)
@@ -401,7 +403,27 @@ class _TextMatcher(_Matcher[N]):
             for olds, news in self._gaps(old, new):
                 if [*map(text, olds)] != [*map(text, news)]:
                     self._pair_in_order(olds, news, subtree)
+                    self._by_like_children(olds, news)
                 self._pair_in_order(olds, news, text)
+
+    def _by_like_children(self, old: list[N], new: list[N]) -> None:
+        """Pair nodes that have one text, as records have, by the text of their children."""
+        wider = self._marks.wider
+        parents = ([node for node in nodes if node.children] for nodes in self._unmatched(old, new))
+        for olds, news in _grouped(next(parents), next(parents), attrgetter("heading")):
+            for pair in _best(olds, news, wider, lambda *two: likeness(*map(wider, two))):
+                self._pair(*pair)
+
+    def _beside_neighbours(self) -> None:
+        """Pair a node without words, such as a rule, if it came along with the node beside it."""
+        old, new, old_of = self._matching.old, self._matching.new, self._matching.old_of
+        for step in (1, -1):
+            for neighbour, node in pairwise(new.nodes[::step]):
+                if node in old_of or neighbour not in old_of or self._is_telling(node):
+                    continue
+                at = old.position[old_of[neighbour]] + step
+                if 0 < at < len(old.nodes) and old.nodes[at].heading == node.heading != "":
+                    self._pair(old.nodes[at], node)
 
     def _equal_anywhere(self, old: list[N], new: list[N]) -> None:
         matching = self._matching
