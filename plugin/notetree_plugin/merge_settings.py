@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable
 from enum import StrEnum
+from functools import partial
 from typing import NamedTuple, TypeVar
 
-from notetree.merge.options import FileRule, MergeOptions
+from notetree.merge.options import FileRule, MergeOptions, Period
 from notetree.records.rules import FieldRule
 from notetree.records.values import NULL, Value, spelled
 from notetree.text.words import nfc
@@ -43,7 +44,7 @@ def load_merge_settings(root: AnyPath) -> MergeSettings:
 
 def load_merge_options(root: AnyPath) -> MergeOptions:
     settings = load_merge_settings(root)
-    options = MergeOptions(field_rules=settings.fields)
+    options = MergeOptions(field_rules=settings.fields, template_for=partial(_template_for, root))
     return options._replace(file_rules=_lookup(settings.files)) if settings.files else options
 
 
@@ -60,6 +61,15 @@ def read_rules(path: str, key: str, given: Value, kind: type[R]) -> dict[str, R]
                 path, f"the rule for '{name}' must be {', '.join(first)} or {last}"
             ) from None
     return rules
+
+
+def _template_for(root: AnyPath, path: str, period: Period) -> str:
+    # Imported only now, as few merges meet a daily note that both sides added.
+    from pathlib import Path
+
+    from notetree_plugin.templates import read_template
+
+    return read_template(Path(root), path, period)
 
 
 def _lookup(rules: dict[str, FileRule]) -> Callable[[str], FileRule | None]:

@@ -1,17 +1,22 @@
 """Settings, canvases and bases: how each merges, and that a conflicted one still opens."""
 
 import json
+from textwrap import indent
 
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from notetree import NotetreeError, Rule, diff_text, merge_text
-from notetree.formats.registry import merge_bytes
+from notetree import NotetreeError, Reason, Rule, diff_text, merge_text
+from notetree.formats.format import LintContext
+from notetree.formats.registry import merge_bytes, scan_bytes
+from notetree.markdown.dialects import OBSIDIAN
 from notetree.merge.options import MergeOptions, Take, is_per_device
+from notetree.records.filters import mixed_groups
+from notetree.records.yaml_reader import read_mapping
 from notetree.threeway import Sides
-from notetree.tree.node import THEIRS
+from notetree.tree.node import OURS, THEIRS
 from support import canvas, card, graph, node
 
 DATA = ".obsidian/plugins/tasks/data.json"
@@ -241,6 +246,128 @@ def test_a_conflicted_base_parses_and_has_all_that_did_merge():
     assert (result.clean, result.text) == (False, VIEWS.replace("10", "20").replace("md", "pdf"))
     assert yaml.safe_load(merged("a.base", *sides, device=THEIRS).text)["views"][0]["limit"] == 30
     assert merged("a.base", *sides, take=Take.THEIRS).clean
+
+
+def filtered(place, filters, name="All", limit=10):
+    """Return a base with `filters` at the top, in a view, or nested in a view's filter."""
+    view = {"type": "table", "name": name, "limit": limit}
+    if place == "nested":
+        filters = {"and": ["year > 1900", *([filters] if filters else [])]}
+    own = {"filters": filters} if filters else {}
+    other = {"type": "cards", "name": "Covers", "filters": {"or": ["cover"]}}
+    return {**own, "views": [view, other]} if place == "top" else {"views": [view | own, other]}
+
+
+def as_yaml(*bases):
+    return [yaml.safe_dump(base, sort_keys=False) for base in bases]
+
+
+@pytest.mark.parametrize("device", [OURS, THEIRS])
+@pytest.mark.parametrize(
+    ("place", "base", "ours", "theirs"),
+    [
+        *(
+            (place, *versions)
+            for place in ("top", "view", "nested")
+            for versions in [
+                ({"and": ["read"]}, {"or": ["read"]}, {"and": ["read", "owned"]}),
+                ({"and": ["read"]}, {"and": ["read", "owned"]}, {"not": ["read"]}),
+                ({"and": ["read"]}, {"or": ["read"]}, {"not": ["read"]}),
+            ]
+        ),
+        ("top", None, {"and": ["read"]}, {"not": ["owned"]}),
+        ("view", None, {"or": ["read"]}, {"and": []}),
+        ("nested", None, {"or": ["read", "lent"]}, {"or": ["owned", "wanted"]}),
+    ],
+)
+def test_rival_filters_conflict_and_all_else_merges(place, base, ours, theirs, device):
+    bases = filtered(place, base), filtered(place, ours, limit=20), filtered(place, theirs)
+    bases[OURS]["views"][1]["filters"]["or"].insert(0, "image")
+    bases[THEIRS]["views"][1]["filters"]["or"].append("photo")
+    own, other = (ours, theirs) if device == OURS else (theirs, ours)
+    for take, is_clean, kept in [
+        (None, False, own),
+        (Take.BOTH, False, own),
+        (Take.OURS, True, own),
+        (Take.THEIRS, True, other),
+    ]:
+        want = filtered(place, kept, limit=20)
+        want["views"][1]["filters"]["or"] = ["image", "cover", "photo"]
+        result = merged("a.base", *as_yaml(*bases), take=take, device=device)
+        assert (result.clean, yaml.safe_load(result.text)) == (is_clean, want)
+
+
+@pytest.mark.parametrize("place", ["top", "view", "nested"])
+def test_conditions_that_both_add_to_one_group_merge(place):
+    groups = ["read"], ["lent", "read"], ["read", "owned"], ["lent", "read", "owned"]
+    *texts, want = as_yaml(*(filtered(place, {"or": group}) for group in groups))
+    result = merged("a.base", *texts)
+    assert (result.clean, result.text) == (True, want)
+
+
+def test_a_mixed_filter_that_a_side_made_is_no_conflict():
+    groups = {"and": ["a"]}, {"and": ["a"], "not": ["b"]}, {"and": ["c", "a"]}
+    result = merged("a.base", *as_yaml(*(filtered("top", group) for group in groups)))
+    assert result.clean
+    assert yaml.safe_load(result.text)["filters"] == {"and": ["c", "a"], "not": ["b"]}
+
+
+GROUPS = st.recursive(
+    st.sampled_from(["read", "owned", "year > 1900"]),
+    lambda inner: st.dictionaries(
+        st.sampled_from(["and", "or", "not"]), st.lists(inner, max_size=3), min_size=1, max_size=1
+    ),
+    max_leaves=4,
+)
+
+
+@given(st.sampled_from(["top", "view", "nested"]), st.tuples(*[st.none() | GROUPS] * 3))
+def test_no_merge_of_sound_filters_mixes_operators(place, groups):
+    texts = as_yaml(*(filtered(place, group) for group in groups))
+    for take in (None, Take.THEIRS):
+        result = merged("a.base", *texts, take=take)
+        assert not list(mixed_groups(read_mapping(result.text)[1]))
+        assert Reason.BROKEN_RULE not in {conflict.reason for conflict in result.conflicts}
+
+
+@pytest.mark.parametrize(
+    ("path", "frame"),
+    [
+        ("Books.md", "# Books\n\n```base\n{}```\n"),
+        ("Books.base", "{}"),
+    ],
+)
+def test_operators_on_separate_lines_are_not_mixed(path, frame):
+    views = "views:\n  - type: table\n    name: All\n"
+    texts = "filters:\n  # Mine.\n" + views, "filters:\n  and: [a]\n  # Mine.\n" + views
+    texts += ("filters:\n  # Mine.\n  or: [b]\n" + views,)
+    texts = [frame.format(text) for text in texts]
+    assert not merged(path, *texts).clean
+    assert not merged(path, *texts, take=Take.BOTH).clean
+    assert "and:" not in merged(path, *texts, take=Take.THEIRS).text
+
+
+MIXED = "filters:\n  or:\n    - and: [a]\n      not: [b]\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "found"),
+    [
+        ("a.base", MIXED, [("the base", None)]),
+        ("a.base", "views:\n- name: A\n- name: B\n" + indent(MIXED, "  "), [("view 2", None)]),
+        ("a.base", "filters:\n  and: [a, not: [b]]\nformulas: {and: a, or: b}\n", []),
+        ("a.md", f"# Books\n\n```base\n{MIXED}```\n", [("the base", 3)]),
+        ("a.md", indent(f"~~~base\n{MIXED}~~~\n", "> "), [("the base", 1)]),
+        ("a.md", f"````md\n```base\n{MIXED}```\n````\n```yaml\n{MIXED}```\n", []),
+        ("a.md", "```base\nfilters: [\n```\n", []),
+    ],
+)
+def test_check_reports_a_mixed_filter(path, text, found):
+    findings = scan_bytes(text.encode(), path, LintContext(OBSIDIAN)).findings
+    message = "a filter of {} has 'and' beside 'not', which Obsidian rejects"
+    assert [(one.code, one.message, one.line) for one in findings] == [
+        ("mixed-filter", message.format(owner), line) for owner, line in found
+    ]
 
 
 def test_another_programs_base_is_text_to_a_caller():

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from notetree.errors import NotetreeError
+from notetree.formats.markdown import merge_named_note
 from notetree.formats.registry import merge_bytes
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.merge.answers import Answer, answered
 from notetree.merge.envelope import without_envelope
-from notetree.merge.note import merge_markdown
 from notetree.merge.options import MergeOptions
 from notetree.render.merge_summary import summary
 from notetree.text.encoding import decode_note, encoded, encoding_of
@@ -58,7 +58,8 @@ def merge_edits(
     `current` has each of their paths. `answers` are for the obstacles that it has without them.
     """
     vault, answers = index.vault, answers or {}
-    options = MergeOptions(field_rules=load_merge_options(vault.root).field_rules)
+    settings = load_merge_options(vault.root)
+    options = MergeOptions(field_rules=settings.field_rules, template_for=settings.template_for)
     # A repair that no longer fits is made anew, like that of a link which was written since.
     fitting = [one for one in edits if not one.is_repair or _still_fits(one, current, options)]
     blocked = _files_in_the_way(fitting, current)
@@ -157,8 +158,7 @@ def merge_versions(path: str, versions: Sides[bytes], options: MergeOptions) -> 
     try:
         if not is_note_path(path):
             return FileOutcome(*merge_bytes(versions, path, options))
-        base, ours, theirs = map(decode_note, versions)
-        result = merge_markdown(base, ours, theirs, options)
+        result = merge_named_note(Sides(*map(decode_note, versions)), path, options)
     except NotetreeError as error:
         return FileOutcome(versions.ours, problem=f"it has changed since the proposal, and {error}")
     return FileOutcome(encoded(result.text, encoding_of(versions.ours)), result)

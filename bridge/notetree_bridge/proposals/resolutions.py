@@ -289,7 +289,8 @@ def _combined(
             taken.proposed,
             answered.proposed if answered else offered.base,
         )
-        outcome = merge_versions(offered.name, Sides(*(v or b"" for v in versions)), MergeOptions())
+        options = MergeOptions(is_same_note=True)
+        outcome = merge_versions(offered.name, Sides(*(v or b"" for v in versions)), options)
         if None in versions or not (outcome.is_clean and isinstance(outcome.content, bytes)):
             raise bad_request(
                 f"a conflict in {offered.name} is settled among changes that are not chosen; "

@@ -6,15 +6,18 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from notetree.errors import NotetreeError
-from notetree.formats.format import File, Finding, LintContext, Scan
+from notetree.formats.format import File, Finding, LintContext, Scan, mixed_filter
+from notetree.formats.markdown import whole_conflict
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.merge.envelope import with_envelope, without_envelope
+from notetree.merge.markers import without_markers
 from notetree.merge.note import merge_markdown
 from notetree.merge.options import MergeOptions, Take
+from notetree.records.filters import has_new_faults, mixed_groups
 from notetree.records.frontmatter import Frontmatter, comments_of, split_frontmatter
 from notetree.records.yaml_reader import InvalidYamlError, read_mapping
-from notetree.threeway import MergeResult, Sides, changed, is_settled
+from notetree.threeway import MergeResult, Reason, Sides, changed, is_settled
 
 if TYPE_CHECKING:
     from notetree.markdown.dialects import Dialect
@@ -26,7 +29,7 @@ _TOP_KEY = r"(?m)^\ufeff?[\"']?(?:views|filters|formulas|properties|summaries|di
 
 class Base:
     noun = "a base"
-    codes = ()
+    codes = ("mixed-filter",)
 
     def recognizes(self, file: File) -> bool:
         """Other programs use the suffix too, as in `Dockerfile.base`."""
@@ -49,18 +52,17 @@ class Base:
         if is_settled(*texts):
             return MergeResult(changed(*texts))
         notes = Sides(_fenced(texts.base), *(_parsed(text).text for text in texts[1:]))
-        result = merge_markdown(*notes, options)
+        result = _merge_fenced(notes, options)
         text = result.text
         if not result.clean:
-            text = merge_markdown(*notes, options._replace(take=Take.OURS)).text
+            text = _merge_fenced(notes, options._replace(take=Take.OURS)).text
         yaml = _parsed(text.removesuffix(_FENCE)).source
         start = _FENCE * without_envelope(texts[options.preferred]).startswith(_FENCE)
         return replace(result, text=with_envelope(start + yaml, texts, ends_in_marker=False))
 
     def scan(self, file: File, context: LintContext) -> Scan:
-        """All that can be wrong with it is that it does not parse, which raises."""
-        _parsed(file.text)
-        return Scan()
+        """Report each filter that Obsidian rejects. A base that does not parse raises."""
+        return Scan([*map(mixed_filter, mixed_groups(_parsed(file.text).values))])
 
     def scan_change(self, old: File, new: File) -> list[Finding]:
         return []
@@ -70,6 +72,22 @@ class Base:
 
 
 FORMAT = Base()
+
+
+def _merge_fenced(notes: Sides[str], options: MergeOptions) -> MergeResult:
+    """Merge bases that are fenced as frontmatter, into one whose filters Obsidian accepts.
+
+    The merge of values never mixes operators. The merge by lines, to which it can fall back, may.
+    """
+
+    def faults(text: str) -> int:
+        return len(list(mixed_groups(split_frontmatter(text)[0].values)))
+
+    unchosen = merge_markdown(*notes, options._replace(take=None))
+    worst = max(map(faults, without_markers(unchosen.text)[1:]))
+    if worst and has_new_faults(Sides(*map(faults, notes)), worst):
+        return whole_conflict(notes, options, Reason.BROKEN_RULE)
+    return merge_markdown(*notes, options) if options.take else unchosen
 
 
 def _fenced(text: str) -> str:

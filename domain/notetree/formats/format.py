@@ -61,6 +61,10 @@ def left_conflict(heading_path: HeadingPath = (), line: int | None = None) -> Fi
     )
 
 
+def mixed_filter(message: str, heading_path: HeadingPath = (), line: int | None = None) -> Finding:
+    return Finding("mixed-filter", Severity.ERROR, message, heading_path, line=line)
+
+
 class Scan(NamedTuple):
     """What can be told of a file without the vault around it. It holds no body text."""
 

@@ -11,8 +11,9 @@ from notetree.markdown.parse import parse_note
 from notetree.merge.envelope import without_envelope
 from notetree.merge.markers import without_markers
 from notetree.merge.options import MergeOptions
+from notetree.records.filters import has_new_faults, mixed_groups_in_fences
 from notetree.text.encoding import BOM
-from notetree.threeway import Conflict, MergeResult, Reason, Sides
+from notetree.threeway import Conflict, MergeResult, Reason, Sides, is_settled
 
 if TYPE_CHECKING:
     from notetree.markdown.dialects import Dialect
@@ -23,7 +24,7 @@ class Markdown:
     noun = "a note"
     codes = (
         *("broken-link", "unwritten-note", "invalid-frontmatter", "doubled-key", "doubled-label"),
-        *("conflict-marker", "unreadable-note"),
+        *("conflict-marker", "unreadable-note", "mixed-filter"),
     )
 
     def recognizes(self, file: File) -> bool:
@@ -37,14 +38,11 @@ class Markdown:
         return None
 
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
-        # Imported only now, as `check` has no use for it.
-        from notetree.merge.note import merge_markdown
-
         texts = Sides(*(file.text for file in files))
-        result = merge_markdown(*texts, options)
-        if not breaks_json(texts, result.text):
+        result = merge_named_note(texts, files.ours.path, options)
+        if not (breaks_json(texts, result.text) or _mixes_a_filter(texts, result.text)):
             return result
-        # Both versions, one after the other, would not parse either.
+        # Both versions, one after the other, would not work either.
         options = options if options.takes_one_side else options._replace(take=None)
         return whole_conflict(texts, options, Reason.FAILED_CHECK)
 
@@ -67,12 +65,37 @@ class Markdown:
 FORMAT = Markdown()
 
 
+def merge_named_note(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
+    """Merge a note. If both sides added it, `path` says whether their versions are one note."""
+    # Imported only now, as `check` has no use for it.
+    from notetree.merge.note import merge_markdown
+
+    is_added = not (texts.base.removeprefix(BOM).strip() or is_settled(*texts))
+    if is_added and path and not options.is_same_note:
+        # Likewise, as the merge driver seldom has.
+        from notetree.merge.added_notes import merge_added_notes
+
+        return merge_added_notes(texts, path, options)
+    return merge_markdown(*texts, options)
+
+
 def whole_conflict(texts: Sides[str], options: MergeOptions, reason: Reason) -> MergeResult:
     """One conflict that holds each version entire, so that either choice is a file that worked."""
     from notetree.merge.note import Draft, mark
 
     conflict = Conflict(reason, *Sides(*map(without_envelope, texts)))
     return mark(Draft([conflict]), texts, options)
+
+
+def _mixes_a_filter(texts: Sides[str], merged: str) -> bool:
+    """Return whether the merge put `and` beside `or` or `not` in a `base` fence."""
+
+    def faults(text: str) -> int:
+        return len(list(mixed_groups_in_fences(text)))
+
+    if "filters" not in merged:
+        return False
+    return has_new_faults(Sides(*map(faults, texts)), max(map(faults, without_markers(merged)[1:])))
 
 
 def breaks_json(texts: Sides[str], merged: str) -> bool:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from notetree.formats.format import Finding, Scan, Severity, left_conflict
+from notetree.formats.format import Finding, Scan, Severity, left_conflict, mixed_filter
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import PLACEHOLDER
 from notetree.markdown.model import Block, BlockKind, Note, Section
 from notetree.markdown.parse import parse_note
 from notetree.markdown.scan import NoteScan, label_key
+from notetree.records.filters import mixed_groups_in_fences
 from notetree.records.frontmatter import Frontmatter, split_frontmatter
 from notetree.text.lines import split_lines
 from notetree.tree.node import HeadingPath
@@ -20,6 +21,8 @@ _MARKER = re.compile(r"(<{7,}|>{7,})(?: .*)?\s*")
 def scan_note(text: str, dialect: Dialect) -> Scan:
     scan = NoteScan(text, dialect)
     findings = [*_frontmatter(scan.frontmatter), *_second_frontmatter(scan), *_ids_and_labels(scan)]
+    for line, fault in mixed_groups_in_fences(text):
+        findings.append(mixed_filter(fault, scan.heading_paths[scan.section_at(line)], line))
     # These need its blocks, and few notes have what they look for.
     if scan.definitions or _may_have_markers(text):
         note = parse_note(text)

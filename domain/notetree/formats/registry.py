@@ -186,6 +186,7 @@ def merge_text(
     """Combine two edits of `base`. A conflict is a part of the result, never an error.
 
     Without a `path` that tells the format, the content does. JSON that cannot be merged raises.
+    Two notes with a blank base are joined if `path` names a day, a week or a month, or is None.
     """
     rules = {key: FieldRule(rule) for key, rule in (field_rules or {}).items()}
     path = None if is_namesake(path, base, ours, theirs) else path

@@ -35,6 +35,14 @@ class FileRule(StrEnum):
     CONFLICT = "conflict"
 
 
+class Period(StrEnum):
+    """The stretch of time that a note is named for."""
+
+    DAY = "day"
+    WEEK = "week"
+    MONTH = "month"
+
+
 def is_per_device(path: str) -> bool:
     name = path.rpartition("/")[2]
     return name in SYSTEM_FILES or (
@@ -55,6 +63,10 @@ class MergeOptions(NamedTuple):
     # The side that is this device's. In a rebase or a stash pop that is git's "theirs".
     device: int = OURS
     take: Take | None = None
+    # Whether two notes with no base are known to be one note, and so are joined under any name.
+    is_same_note: bool = False
+    # The text of the vault's template for the note at a path, or "" if there is none.
+    template_for: Callable[[str, Period], str] = lambda _path, _period: ""
 
     @property
     def other_device(self) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias
 
+from notetree.records.filters import OPERATORS, would_confuse_groups, would_mix_operators
 from notetree.records.lists import match_lists
 from notetree.records.rules import (
     FieldRule,
@@ -186,6 +187,10 @@ def _parts_by_rule(versions: Sides[Any], policy: ByRule) -> Parts | None:
     if not isinstance(versions.base, shape) or any(
         as_wikilink(value) or (shape is dict and value and is_unfilled(value)) for value in versions
     ):
+        return None
+    if shape is dict and would_mix_operators(versions):
+        return None
+    if shape is list and policy.key in OPERATORS and would_confuse_groups(versions):
         return None
     if shape is dict:
         return _named([*map(list, versions)], lambda key: ByRule(policy.rules, str(key)))

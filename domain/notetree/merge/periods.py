@@ -1,0 +1,62 @@
+"""Tell from a note's path whether it is the note of a day, a week or a month."""
+
+import posixpath
+import re
+
+from notetree.merge.options import Period
+from notetree.text.words import nfc
+
+_MONTH_NAMES = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+_WEEKDAYS = (
+    "(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tues?|wed|thu(?:rs?)?|fri|sat|sun"
+    "|mo|tu|we|th|fr|sa|su|(?:mon|diens|donners|frei|sams|sonn)tag|mittwoch"
+    "|(?:lun|mar|mercre|jeu|vendre|same)di|dimanche|lunes|martes|miércoles|jueves|viernes|sábado"
+    "|domingo|(?:星期|周)[一二三四五六日天]|[月火水木金土日](?:曜日)?|[월화수목금토일](?:요일)?"
+)
+# What each word in `_FORMS` stands for. A space there is any separator.
+_PARTS = {
+    "YYYY": r"(?:19|20|21)\d\d",
+    "MONTH": f"(?:{_MONTH_NAMES})",
+    "MM": "(?:0[1-9]|1[0-2])",
+    "M": "(?:0?[1-9]|1[0-2])",
+    "DD": r"(?:0[1-9]|[12]\d|3[01])",
+    "D": r"(?:0?[1-9]|[12]\d|3[01])(?:st|nd|rd|th)?",
+    "WEEK": r"(?:[ck]?w|week)[-_\x20]?(?:0?[1-9]|[1-4]\d|5[0-3])",
+    " ": r"[-_.,/\x20]{1,3}",
+}
+# With dots, a number of one digit after the year is more likely a version, as in `2031.4.1`.
+_FORMS = {
+    Period.DAY: (
+        *("YYYY MM DD", "YYYYMMDD", "YYYY-M-D", "D M YYYY", "M D YYYY", "YYYY年M月D日"),
+        *("MONTH D YYYY", "D (?:of )?MONTH YYYY", "YYYY (?:MM )?MONTH D"),
+    ),
+    Period.WEEK: ("YYYY(?: MM)?(?: )?WEEK", "WEEK YYYY"),
+    Period.MONTH: ("YYYY MM", "MM YYYY", "YYYY (?:MM )?MONTH", "MONTH YYYY", "YYYY年M月"),
+}
+# A date can be spread over this many segments of a path, as in `2031/04/07.md`.
+_SEGMENTS = 3
+
+
+def period_of(path: str) -> Period | None:
+    """Return the period that a note is named for, or None if its name says anything more.
+
+    `2031-04-07 Monday.md` is a day's note, and `2031-04-07 Meeting with Ann.md` is not.
+    """
+    *folders, name = nfc(posixpath.splitext(path)[0]).lower().split("/")
+    # Dendron writes its hierarchy into the name, as in `daily.journal.2031.04.07`.
+    segments = [*folders, re.sub(r"\A(?:.*\.)?journal\.", "", name)]
+    for count in range(1, _SEGMENTS + 1):
+        for period in Period:
+            if re.fullmatch(_pattern(period), "/".join(segments[-count:])):
+                return period
+    return None
+
+
+def _pattern(period: Period) -> str:
+    date = "|".join(_FORMS[period])
+    if period is Period.DAY:
+        date = rf"(?:(?:{_WEEKDAYS}) )?(?:{date})(?:(?: )?[(（]?(?:{_WEEKDAYS})[)）]?)?"
+    return re.sub("|".join(_PARTS), lambda word: _PARTS[word[0]], date)
