@@ -64,6 +64,17 @@ def test_an_approval_merges_splices_stamps_and_logs(serve, note, here):
     assert api.post(f"/proposals/{proposal}/discard").status_code == 400
 
 
+@pytest.mark.parametrize(("path", "status"), [("2031-04-07.md", 200), ("Untitled.md", 409)])
+def test_a_new_note_is_joined_with_one_made_since_only_if_it_is_a_days(serve, here, path, status):
+    write(here, {".obsidian/daily-notes.json": '{"template": "T"}', "T.md": "Mood: fine\n"})
+    api = serve()
+    proposal = api.propose(path=path, body="Mood: fine\n\n- read\n")
+    write(here, {path: "Mood: great\n"})
+    assert api.approve(proposal).status_code == status
+    body = (here / path).read_text().rpartition("---\n")[2]
+    assert body == ("Mood: great\n\n- read\n" if status == 200 else "Mood: great\n")
+
+
 def test_only_a_true_conflict_or_a_stale_base_is_refused(serve, note):
     api = serve()
     first, second = propose_edit(api, "north", "south"), propose_edit(api, "north", "east")
