@@ -17,11 +17,12 @@ from notetree.text.words import nfc
 from notetree.vault.correspondence import Reader
 from notetree.vault.link_index import LinkContext, Scanner
 from notetree.vault.snapshot import Snapshot
+from notetree_plugin.dialect import likely_dialect
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.files import read_named_note
 from notetree_plugin.folder import FolderSnapshot, NoteSnapshot
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.linked_vault import likely_dialect, link_context, open_scanner
+from notetree_plugin.linked_vault import link_context, open_scanner
 from notetree_plugin.repository import Repository
 from notetree_plugin.revisions import require_commit, resolve
 from notetree_plugin.settings import owner_scope, vault_root

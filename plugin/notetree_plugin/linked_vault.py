@@ -1,4 +1,4 @@
-"""A vault as its links see it: the dialect, and all the files that a link can reach.
+"""A vault as its links see it: all the files that a link can reach.
 
 On disk, in git's index and in a commit alike, those include what is in no version (ignored files
 and submodules) and what a sparse checkout leaves off the disk.
@@ -7,59 +7,26 @@ and submodules) and what a sparse checkout leaves off the disk.
 import hashlib
 import os
 from collections.abc import Callable, Collection, Container, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from notetree.errors import NotetreeError
 from notetree.formats.registry import holds_links
-from notetree.markdown.dialects import DIALECTS, GITHUB, MKDOCS, Dialect, mkdocs_dialect
-from notetree.records.values import NULL, spelled
+from notetree.markdown.dialects import Dialect
 from notetree.text.words import nfc
 from notetree.vault.link_index import LinkContext, Scanner
 from notetree.vault.snapshot import Snapshot
+from notetree_plugin.dialect import load_dialect
 from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.files import invalid_settings, read_note_bytes
+from notetree_plugin.files import read_note_bytes
 from notetree_plugin.folder import FolderSnapshot, walk_files
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.link_cache import LinkCache
-from notetree_plugin.merge_settings import read_settings
 from notetree_plugin.repository import Repository
 
 # A link may lead into any other folder, even one that is not checked itself.
 _UNLINKED = ("node_modules",)
-
-
-def load_dialect(root: Path) -> Dialect:
-    """The one that `.notetree.yaml` names, else the first whose sign is in the root."""
-    path, values = read_settings(root)
-    if (named := values.get("dialect", NULL)) == NULL:
-        return _detected(root)
-    if (name := spelled(named).lower()) not in DIALECTS:
-        raise invalid_settings(path, f"'dialect' must be one of {', '.join(DIALECTS)}")
-    return _set_up(DIALECTS[name], root)
-
-
-def likely_dialect(root: Path) -> Dialect:
-    """For warnings, which a mistake in the settings must not hold up."""
-    try:
-        return load_dialect(root)
-    except NotetreeError:
-        return _detected(root)
-
-
-def _detected(root: Path) -> Dialect:
-    for dialect in DIALECTS.values():
-        if any(os.path.exists(f"{root}/{sign}") for sign in dialect.signs):  # noqa: PTH110 - keeps the slash
-            return _set_up(dialect, root)
-    return GITHUB
-
-
-def _set_up(dialect: Dialect, root: Path) -> Dialect:
-    for sign in dialect.signs if dialect is MKDOCS else ():
-        with suppress(NotetreeError):
-            return mkdocs_dialect(read_note_bytes(root / sign).decode("utf-8-sig", "replace"))
-    return dialect
 
 
 @contextmanager

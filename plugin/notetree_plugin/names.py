@@ -12,7 +12,7 @@ from notetree.markdown.address import listed
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import FileIndex
 from notetree.text.words import nfc
-from notetree_plugin.linked_vault import likely_dialect
+from notetree_plugin.dialect import likely_dialect
 
 
 class Named(NamedTuple):

@@ -34,9 +34,9 @@ from notetree_bridge.agents.tools import (
 )
 from notetree_bridge.search.history import VaultHistory
 from notetree_plugin.checking import load_vocabulary
+from notetree_plugin.dialect import likely_dialect
 from notetree_plugin.file_filter import FileFilter
 from notetree_plugin.history.states import WORKING
-from notetree_plugin.linked_vault import likely_dialect
 from notetree_plugin.revisions import resolve
 from notetree_plugin.settings import load_settings
 from notetree_plugin.vault import Vault, checked_note_path

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -17,15 +17,12 @@ from notetree.markdown.parse import parse_note
 from notetree.records.rules import PROVENANCE_KEYS
 from notetree.text.encoding import decode_note
 from notetree.text.words import best_pairs, likeness, shingles
-from notetree.threeway import Sides
 from notetree.tree.match import SIMILAR, match_strays, match_trees
 from notetree.tree.node import Matching, Tree
-from notetree.vault.snapshot import Snapshot, Tracker, is_blank, text_at, untracked
+from notetree.vault.snapshot import Snapshot, Tracker, untracked
 
 # Takes a file's text and its path.
 Reader = Callable[[str, str], Note]
-# Below this, a note beside an exact copy of its old self was started anew, and not edited.
-_STILL_ITSELF = 0.8
 
 
 class Versions(NamedTuple):
@@ -87,23 +84,6 @@ def _unstamped(note: Note) -> str:
     for field in (one for one in note.frontmatter.fields if one.key in PROVENANCE_KEYS):
         text = text.replace(field.text, "", 1)
     return text
-
-
-def keeps_own_text(old: str, new: str, neighbours: Iterable[str]) -> bool:
-    """Whether two like notes have more in common than a template would give them.
-
-    They have not if the text under some heading is wholly other, or if little of what told the old
-    one from its neighbours is left.
-    """
-    before, after = (
-        {s.heading: shingles(s.body) for s in parse_note(t).walk()} for t in (old, new)
-    )
-    if any(
-        one and after.get(heading) and not one & after[heading] for heading, one in before.items()
-    ):
-        return False
-    own = shingles(old).difference(*map(shingles, neighbours))
-    return bool(own) and len(own & shingles(new)) * 2 >= len(own)
 
 
 def are_other_days(one: str, other: str) -> bool:
@@ -238,48 +218,3 @@ def _boilerplate(trees: list[Tree[Section]]) -> set[Section]:
         if tree is not other_tree and likeness(shingles(one.body), shingles(other.body)) >= SIMILAR
         for section in (one, other)
     }
-
-
-def corresponding_paths(snapshots: Sides[Snapshot]) -> Iterator[Sides[str | None]]:
-    """The three paths of each file. None where a state lacks it."""
-    base, ours, theirs = (snapshot.versions for snapshot in snapshots)
-    our_names = _renames(snapshots.base, snapshots.ours, snapshots.theirs)
-    their_names = _renames(snapshots.base, snapshots.theirs, snapshots.ours)
-    our_own, their_own = set(ours), set(theirs)
-    for path in base:
-        our, their = our_names.get(path, path), their_names.get(path, path)
-        our_own.discard(our)
-        their_own.discard(their)
-        yield Sides(path, our if our in ours else None, their if their in theirs else None)
-    for path in sorted(our_own | their_own):
-        yield Sides(None, path if path in our_own else None, path if path in their_own else None)
-
-
-def _renames(base: Snapshot, side: Snapshot, other: Snapshot) -> dict[str, str]:
-    """Those that matter, because the other side touched the file or took its new name."""
-    touched = {path for path, _ in base.versions.items() - other.versions.items()}
-    added = side.versions.keys() - base.versions.keys()
-    wanted = {
-        path
-        for path in added
-        if other.versions.get(path, side.versions[path]) != side.versions[path]
-    }
-    found = find_renames(base, side) if wanted or touched - side.versions.keys() else {}
-    renames = {was: now for was, now in found.items() if was in touched or now in wanted}
-    copies = {side.versions[path]: path for path in sorted(added - set(found.values()))}
-    for path in sorted(touched & side.versions.keys()):
-        if base.versions[path] in copies and _is_started_anew(base, side, path):
-            renames[path] = copies.pop(base.versions[path])
-    # One blank note is not another one under a new name.
-    return {was: now for was, now in renames.items() if not is_blank(base, was)}
-
-
-def _is_started_anew(base: Snapshot, side: Snapshot, path: str) -> bool:
-    """As when an inbox is filed away under another name, and a fresh one takes its place."""
-    old, new = text_at(base, path), text_at(side, path)
-    return (
-        not is_blank(base, path)
-        and old is not None
-        and new is not None
-        and likeness(shingles(old), shingles(new)) < _STILL_ITSELF
-    )

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from notetree.errors import NotetreeError
-from notetree.markdown.dialects import Dialect
+from notetree.markdown.dialects import GITHUB, Dialect
 from notetree.markdown.parse import is_note_path
 from notetree.merge.answers import Answer, answered
 from notetree.merge.options import FileRule, MergeOptions
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.threeway import Resolution, Rule, Sides, changed, is_settled
 from notetree.tree.node import SIDES
-from notetree.vault.correspondence import corresponding_paths
 from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, undecided
-from notetree.vault.link_repair import LENIENT_DIALECT, LinkRepair
+from notetree.vault.link_repair import LinkRepair
 from notetree.vault.moves import merge_moves
 from notetree.vault.snapshot import Snapshot
+from notetree.vault.successors import corresponding_paths
 
 Settle = Callable[[VaultFile, MergeOptions], FileOutcome]
 
@@ -55,7 +55,7 @@ def merge_vault(
     has_own_rule: Callable[[str], bool] = lambda _: False,
     *,
     known_paths: Iterable[Sides[str | None]] | None = None,
-    dialect: Dialect | None = LENIENT_DIALECT,
+    dialect: Dialect | None = GITHUB,
     answers: Mapping[str, Sequence[Answer]] | None = None,
 ) -> VaultMerge:
     """`settle` decides a file that both sides changed. One with its own rule gets only that.

@@ -31,9 +31,10 @@ from notetree.threeway import Reason, Resolution, Rule, Sides, changed
 from notetree.tree.match import match_blocks, match_trees
 from notetree.tree.moves import moved_nodes
 from notetree.tree.node import BASE, SIDES, Matching, Tree, other_side, walk
-from notetree.vault.correspondence import Versions, are_other_days, find_migrations
+from notetree.vault.correspondence import Versions, find_migrations
 from notetree.vault.files import FileOutcome, VaultFile
 from notetree.vault.snapshot import Snapshot, text_at
+from notetree.vault.successors import Successors
 
 
 class _Note(NamedTuple):
@@ -73,8 +74,10 @@ def merge_moves(
         return forests.is_contested(move.side, move.node) or any(p in conflicted for p in ends)
 
     moves = [*filter(matters, forests.moves())]
-    doubted = {move for move in moves if _replaces_a_day(move, notes)}
-    for move in doubted.union(_of_common_text(moves, notes, files[0].snapshots.base)):
+    snapshots = files[0].snapshots
+    successors = {side: Successors(snapshots.base, snapshots[side]) for side in SIDES}
+    doubted = {move for move in moves if forests.is_unproven(move, successors[move.side])}
+    for move in doubted.union(_of_common_text(moves, notes, snapshots.base)):
         forests.forget(move)
         moves.remove(move)
     for members in _linked(moves):
@@ -97,12 +100,6 @@ def _as_one_conflict(note: _Note) -> Draft:
     texts = Sides(*(version.text for version in note.versions))
     is_same = texts.ours == texts.theirs
     return Draft([texts.ours] if is_same else small_conflict(texts, Reason.FAILED_CHECK))
-
-
-def _replaces_a_day(move: _Move, notes: Sequence[_Note]) -> bool:
-    """One day's note is gone and another's is like it. That may be their template's doing."""
-    source, target = notes[move.source].file, notes[move.target].file
-    return not source.paths[move.side] and are_other_days(source.path, target.path)
 
 
 def _read(files: Sequence[VaultFile]) -> list[_Note]:
@@ -207,6 +204,14 @@ class _Forests:
     def _moved(self) -> set[TextNode]:
         return {node for matching in self._matchings.values() for node in moved_nodes(matching)}
 
+    def is_unproven(self, move: _Move, successors: Successors) -> bool:
+        """Say whether the text of a deleted note may only resemble that of another note."""
+        source, target = (self._notes[k].file.paths for k in (move.source, move.target))
+        if source[move.side]:
+            return False
+        before, after = map(_text, (move.node, self._matchings[move.side].new_of[move.node]))
+        return not successors.has_passed(before, after, source.base or "", target[move.side] or "")
+
     def forget(self, move: _Move) -> None:
         """It counts as deleted in one note, and written anew in the other."""
         matching = self._matchings[move.side]
@@ -232,6 +237,10 @@ def _frame(note: _Note, side: int) -> TextNode:
     return frame_of(None if is_deleted else note.versions[side])
 
 
+def _text(top: TextNode) -> str:
+    return "".join(node.source for node in walk(top))
+
+
 def _shape(top: TextNode) -> list[tuple[list[str], int]]:
     return [(node.source.split(), len(node.children)) for node in walk(top)]
 
@@ -241,7 +250,7 @@ def _of_common_text(moves: list[_Move], notes: Sequence[_Note], base: Snapshot) 
 
     A tick of today's "Water the plants" must not land on tomorrow's.
     """
-    pending = {move: _lines("".join(node.source for node in walk(move.node))) for move in moves}
+    pending = {move: _lines(_text(move.node)) for move in moves}
     telling = {
         move: max(" ".join(lines).split(), key=len, default="") for move, lines in pending.items()
     }

@@ -38,7 +38,3 @@ def text_at(snapshot: Snapshot, path: str) -> str | None:
         return decode_note(snapshot.read(path)) if snapshot.is_note(path) else None
     except NotetreeError:
         return None
-
-
-def is_blank(snapshot: Snapshot, path: str) -> bool:
-    return (text := text_at(snapshot, path)) is not None and not text.strip()

@@ -1,7 +1,8 @@
 """Apply to git's working tree what only a merge of the whole vault can see.
 
 Git and its driver take one file at a time. So they double a section that went to two notes, stop
-on an edit to one that went to another, and leave a link to what the other side renamed.
+on an edit to one that went to another, and leave a link to what the other side renamed. Git also
+takes a new note for a deleted one if the two share a template.
 """
 
 import hashlib
@@ -18,10 +19,11 @@ from notetree.merge.markers import without_markers
 from notetree.merge.options import Take, is_per_device
 from notetree.render.merge_summary import outcome_summary
 from notetree.threeway import Sides, is_settled
-from notetree.tree.node import SIDES
+from notetree.tree.node import SIDES, other_side
 from notetree.vault.files import FileOutcome, VaultFile, merge_file
 from notetree.vault.merge import VaultMerge, merge_vault
 from notetree.vault.snapshot import Snapshot
+from notetree_plugin.dialect import merge_dialect
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.git.filters import FILTER
 from notetree_plugin.git.index import Unmerged, mark_unmerged, resolved_by_hand, stage
@@ -86,10 +88,39 @@ class Mender(ABC):
 
     def _merge(self, take: Take | None) -> VaultMerge:
         options = self._resolver.options._replace(take=take)
-        return merge_vault(self._snapshots, options, has_own_rule=self._resolver.has_own_rule)
+        dialect = merge_dialect(self._root, self._snapshots.ours.versions)
+        return merge_vault(
+            self._snapshots, options, has_own_rule=self._resolver.has_own_rule, dialect=dialect
+        )
+
+    @cached_property
+    def _false_renames(self) -> list[VaultFile]:
+        """Find each new note into which git merged an edit to a note that was deleted."""
+        return [file for side in SIDES for file in self._false_renames_by(side)]
+
+    def _false_renames_by(self, side: int) -> Iterator[VaultFile]:
+        files, resolver = self._merged(None).sources.values(), self._resolver
+        deleted = [one for one in files if not (one.paths[side] or is_settled(*one.versions))]
+        if not deleted:
+            return
+        for new in files:
+            if not new.is_note or new.paths.base or new.paths[other_side(side)]:
+                continue
+            with suppress(NotetreeError):
+                if (disk := WorkingFile(self._repository, new.path)).holds(new.versions[side]):
+                    continue
+                for old in deleted:
+                    paths = Sides(
+                        *(was or now for was, now in zip(old.paths, new.paths, strict=True))
+                    )
+                    file = VaultFile(new.path, paths, self._snapshots)
+                    if resolver.is_untouched(disk, resolver.automatic_results(file), [file]):
+                        yield file
 
     def groups(self) -> Iterator[Group]:
         merged = self._merged(None)
+        for file in self._false_renames:
+            merged.join(*filter(None, file.paths))
         for group in sorted(set(merged.groups.values()), key=sorted):
             # Git reports a dispute over a name by itself. Only settling it takes both names.
             is_left_to_git = not group.isdisjoint(merged.spares.values()) or (
@@ -129,7 +160,8 @@ class Mender(ABC):
 
     def _is_as_git_left_it(self, disks: _Disks) -> bool:
         """If a person has settled even one of them, they may have meant to drop the edit."""
-        resolver, sources = self._resolver, self._sources(frozenset(disks))
+        resolver = self._resolver
+        sources = [*self._sources(frozenset(disks)), *self._false_renames]
         for path, disk in disks.items():
             alone = resolver.file_of(path, Sides(*(tree.get(path) for tree in self._trees)))
             # Git may have followed a rename or not, so the merged text may be under either name.
@@ -297,8 +329,14 @@ class FinishedMender(Mender):
         outcomes = {path: self._outcome(path, take) for path in disks}
         if self._is_clean(frozenset(disks), take):
             return self._apply(disks, take)
+        strayed = {
+            file.paths.base: f"; git put that change into {file.path}, which may be another note"
+            for file in self._false_renames
+        }
         return (
-            Outcome(path, False, outcome_summary(outcome), remedies_for(outcome))
+            Outcome(
+                path, False, outcome_summary(outcome) + strayed.get(path, ""), remedies_for(outcome)
+            )
             for path, outcome in outcomes.items()
             if not outcome.is_clean
         )

@@ -7,25 +7,17 @@ followed forwards to the working tree.
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from posixpath import dirname
+from functools import cache, partial
 from typing import NamedTuple
 
 from notetree.formats.format import Severity
 from notetree.markdown.links import Anchor, WrittenLink, file_key, page_name
-from notetree.markdown.parse import is_note_path, section_lines
-from notetree.text.words import words
 from notetree.vault.changes import FileChanges, with_links
-from notetree.vault.correspondence import are_other_days, find_renames, keeps_own_text
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner, link_key
-from notetree.vault.snapshot import Snapshot, differing_paths, text_at
-from notetree_plugin.history.follow import follow
+from notetree.vault.snapshot import Snapshot, differing_paths
+from notetree.vault.successors import Successors
 from notetree_plugin.history.states import WORKING, States
-from notetree_plugin.history.targets import Target
 from notetree_plugin.linked_vault import LinkedVault
-
-# So many notes beside one are read, to tell its own text from a template's.
-_NEIGHBOURS = 10
 
 
 class Repair(NamedTuple):
@@ -89,50 +81,20 @@ class _Step:
     """From a commit to the next state on the branch. `old` and `new` hold what differs, or more."""
 
     def __init__(self, states: States, parent: str, state: str) -> None:
-        self._states, self.parent = states, parent
+        self.parent = parent
         self.old, self.new = states.surroundings(parent, state)()
         self.changed = set(differing_paths(self.old, self.new))
         gone = [path for path in self.changed if path not in self.new.versions]
         self.lost_keys = set(map(file_key, gone))
         self.lost_pages = {page_name(path).lower() for path in gone}
-
-    @cached_property
-    def guesses(self) -> dict[str, str]:
-        return find_renames(self.old, self.new)
-
-    @cached_property
-    def renames(self) -> dict[str, str]:
-        """A link is rewritten on better evidence than a diff needs to pair two notes."""
-        return {was: now for was, now in self.guesses.items() if self._is_sure(was, now)}
-
-    def _is_sure(self, was: str, now: str) -> bool:
-        if file_key(was) == file_key(now) or not is_note_path(was):
-            return True
-        if are_other_days(was, now):
-            return False
-        before = self._states.snapshot(self.parent)
-        beside = (p for p in before.versions if dirname(p) == dirname(was) and p != was)
-        others = [text_at(before, p) or "" for p in [*filter(is_note_path, beside)][-_NEIGHBOURS:]]
-        return keeps_own_text(text_at(self.old, was) or "", text_at(self.new, now) or "", others)
-
-    def earlier(self, path: str) -> str | None:
-        if path not in self.changed or path in self.old.versions:
-            return path
-        return next((was for was, now in self.renames.items() if now == path), None)
-
-    def later(self, path: str) -> str | None:
-        return (
-            self.renames.get(path)
-            if path in self.changed and path not in self.new.versions
-            else path
-        )
+        self.successors = Successors(self.old, self.new, partial(states.snapshot, parent))
 
 
 class _History:
     def __init__(self, states: States, scanner: Scanner, today: LinkIndex) -> None:
         self._states, self._scanner, self._today = states, scanner, today
         self._steps: list[_Step] = []
-        self._follow = cache(self._follow_heading)
+        self._follow = cache(self._follow_anchor)
 
     def traced(self, cases: list[_Case]) -> list[_Case]:
         """Each with the last time that it worked, if there was one."""
@@ -152,20 +114,13 @@ class _History:
         was, anchor = case.worked.destination
         path: str | None = was
         for step in self._steps[case.step :: -1]:
-            if path and step.later(path) is None and path in step.guesses:
-                return None
-            path = path and step.later(path)
+            path = path and step.successors.file(path)
         file = Destination(path) if path and path in self._today.paths else None
         if anchor is None:
             return file
         if file and (same := self._today.anchor_in(file.path, case.link)):
             return Destination(file.path, same)
-        commit = self._steps[case.step].parent
-        found = (
-            self._follow(commit, was, anchor.line, path)
-            if anchor.level
-            else self._home_of_id(case, anchor)
-        )
+        found = self._follow(case.step, was, anchor)
         if found is None:
             # The anchor is gone for good, and at most the file can be put right.
             case.worked = case.worked._replace(destination=Destination(was))
@@ -186,7 +141,7 @@ class _History:
             return True
         case.home = home or case.home
         named = index().files.resolve(case.link, case.home) if may_differ else None
-        case.file = named or (case.file and step.earlier(case.file))
+        case.file = named or (case.file and step.successors.origin(case.file))
         if case.file is None or case.file not in index().paths:
             case.file = None
             return True
@@ -207,42 +162,30 @@ class _History:
             links = scan.links if scan else ()
             return sum(one.destination == case.link.destination for one in links)
 
-        earlier, has = step.earlier(case.home), count(step.new, case.home)
+        earlier, has = step.successors.origin(case.home), count(step.new, case.home)
         if (had := count(step.old, earlier)) and not (case.is_hint and has > had):
             return earlier
         # Its text may have been moved here from another note.
         others = sorted(step.changed - {earlier}) if has else []
         return next(
-            (p for p in others if count(step.old, p) > count(step.new, step.later(p))), None
+            (p for p in others if count(step.old, p) > count(step.new, step.successors.file(p))),
+            None,
         )
 
-    def _follow_heading(
-        self, commit: str, path: str, line: int, note_now: str | None
-    ) -> Destination | None:
-        note = self._states.note(commit, path)
-        section = next(
-            (s for s, start in section_lines(note).items() if s.level and start == line), None
-        )
-        now = section and follow(self._states, Target(commit, note, section), WORKING)
-        if not (section and now and now.note.path in self._today.paths):
-            return None
-        # `## Contact` over `TBD` in another note is as likely to be that note's own.
-        if now.note.path != note_now and len(words(section.text)) - len(words(section.heading)) < 2:
-            return None
-        anchor = self._today.heading_on(now.note.path, section_lines(now.note)[now.section])
-        return Destination(now.note.path, anchor if now.section.level else None)
-
-    def _home_of_id(self, case: _Case, anchor: Anchor) -> Destination | None:
-        """An id goes with its block, so that is in the one note that has gained the id since."""
-        then = self._index_at(self._steps[case.step].parent)
-        changed = set().union(*(step.changed for step in self._steps[: case.step + 1]))
-        homes = [
-            Destination(path, found)
-            for path in changed & set(self._today.paths)
-            if (found := self._today.anchor_in(path, case.link)) and found.name == anchor.name
-            if not (path in then.paths and then.anchor_in(path, case.link))
-        ]
-        return homes[0] if len(homes) == 1 else None
+    def _follow_anchor(self, start: int, path: str, anchor: Anchor) -> Destination | None:
+        """Follow a heading or an id from before a step to today, through each step in turn."""
+        found: Destination | None = Destination(path, anchor)
+        for step in self._steps[start::-1]:
+            if found and found.anchor:
+                found = step.successors.anchor(found.path, found.anchor, self._scanner)
+            elif found:
+                now = step.successors.file(found.path)
+                found = Destination(now) if now else None
+        if found is None and start:
+            # It may have been cut in one commit and pasted in a later one.
+            then, today = map(self._states.snapshot, (self._steps[start].parent, WORKING))
+            found = Successors(then, today).anchor(path, anchor, self._scanner)
+        return found if found and found.path in self._today.paths else None
 
 
 def _first_parents(states: States) -> Iterator[tuple[str, str]]:

@@ -16,12 +16,13 @@ from notetree.vault.diff import diff_vault
 from notetree.vault.link_index import BROKEN_LINK, LinkContext
 from notetree.vault.snapshot import differing_paths
 from notetree.vault.undo import Answer, Undo
+from notetree_plugin.dialect import likely_dialect
 from notetree_plugin.files import read_note_bytes
 from notetree_plugin.history.follow import follow
 from notetree_plugin.history.lookup import as_it_was, if_found, last_seen, pinned
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_note, find_target, target_in
-from notetree_plugin.linked_vault import likely_dialect, open_scanner
+from notetree_plugin.linked_vault import open_scanner
 from notetree_plugin.names import Name
 from notetree_plugin.outcome import save_version
 from notetree_plugin.vault import on_disk

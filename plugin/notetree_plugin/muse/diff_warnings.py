@@ -10,7 +10,8 @@ from typing import Any
 from notetree.diff.model import DiffWarning
 from notetree.render.rows import warning_sentence
 from notetree.vault.diff import diff_vault
-from notetree_plugin.linked_vault import likely_dialect, link_context, open_scanner
+from notetree_plugin.dialect import likely_dialect
+from notetree_plugin.linked_vault import link_context, open_scanner
 from notetree_plugin.muse.delta import compare, delta
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.plugin import KnowtationPlugin, State

@@ -8,6 +8,7 @@ from notetree.render.merge_summary import outcome_summary
 from notetree.threeway import Sides
 from notetree.vault.merge import VaultMerge, merge_vault
 from notetree.vault.snapshot import Snapshot
+from notetree_plugin.dialect import merge_dialect
 from notetree_plugin.files import read_file
 from notetree_plugin.muse.host import Strategies
 from notetree_plugin.muse.store import Manifest, Store
@@ -46,7 +47,8 @@ def merge_manifests(
 ) -> MergedTree:
     snapshots = Sides[Snapshot](*(StoredSnapshot(m, store.read_file, None) for m in manifests))
     settle = Settler(strategies)
-    vault = merge_vault(snapshots, options, settle, settle.has_rule)
+    dialect = merge_dialect(store.root, manifests.ours)
+    vault = merge_vault(snapshots, options, settle, settle.has_rule, dialect=dialect)
     manifest = {
         path: content if isinstance(content, str) else store.write_blob(content)
         for path, content in vault.files.items()

@@ -1,0 +1,258 @@
+"""Say where a note, a heading or an id went between two states of a vault.
+
+A diff may pair any two texts that are alike. A link or an edit follows only those pairs that
+`evidence.py` confirms, since a wrong guess here would change what somebody wrote.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+
+from notetree.errors import NotetreeError
+from notetree.markdown.links import Anchor, file_key
+from notetree.markdown.model import Note
+from notetree.markdown.parse import is_note_path, parse_note, section_lines
+from notetree.text.lines import split_lines
+from notetree.text.words import likeness, shingles, words
+from notetree.threeway import Sides
+from notetree.tree.match import match_trees
+from notetree.vault.correspondence import Correspondence, are_other_days, correspond, find_renames
+from notetree.vault.evidence import Form, is_same_note, is_same_passage
+from notetree.vault.link_index import Destination, Scanner
+from notetree.vault.snapshot import Snapshot, differing_paths, text_at
+
+# So many of the notes most like one are read, to tell its own text from a template's.
+_WITNESSES = 10
+# Below this, a note beside an exact copy of its old self was started anew, and not edited.
+_STILL_ITSELF = 0.8
+_OLD, _NEW = "old", "new"
+
+
+class Successors:
+    """What stands in `new` for the things in `old`. Nothing is read until it is asked for.
+
+    The two may hold only the files that differ, if `whole` returns all of the old state.
+    """
+
+    def __init__(
+        self, old: Snapshot, new: Snapshot, whole: Callable[[], Snapshot] | None = None
+    ) -> None:
+        self._old, self._new, self._whole = old, new, whole or (lambda: old)
+        self._form = cache(self._read_form)
+        self._is_renamed = cache(self.is_same_file)
+
+    def file(self, path: str) -> str | None:
+        """Return the path that a file has now, or None if it is not known to be anywhere."""
+        if path in self._new.versions or path not in self._old.versions:
+            return path
+        now = self._guesses.get(path)
+        return now if now and self._is_renamed(path, now) else None
+
+    def origin(self, path: str) -> str | None:
+        """Return the path that a file had before, or None if the file is new."""
+        if path in self._old.versions or path not in self._new.versions:
+            return path
+        was = next((was for was, now in self._guesses.items() if now == path), None)
+        return was if was and self._is_renamed(was, path) else None
+
+    def anchor(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
+        """Return where a heading or an id of the note `path` is now, or None if it is gone.
+
+        A section that became a whole note has no anchor.
+        """
+        if self._old.versions.get(path) == self._new.versions.get(path):
+            return Destination(path, anchor)
+        return (self._heading if anchor.level else self._id)(path, anchor, scanner)
+
+    def is_same_file(self, was: str, now: str) -> bool:
+        """Say whether a file of the new state is one of the old state that it resembles."""
+        is_exact = self._old.versions[was] == self._new.versions[now]
+        if not is_note_path(was) or (
+            file_key(was) == file_key(now) and (is_exact or self._is_known_by_name(was, now))
+        ):
+            return True
+        old, new = self._form(_OLD, was), self._form(_NEW, now)
+        return not are_other_days(was, now) and is_same_note(
+            old, new, self._witnesses(was, now), _is_longer_name(was, now)
+        )
+
+    def has_passed(self, before: str, after: str, was: str, now: str) -> bool:
+        """Say whether the text `before`, of the note `was`, became the text `after` in `now`."""
+        if self.file(was) == now or not (is_note_path(was) and is_note_path(now)):
+            return True
+        is_deleted = self.file(was) is None
+        if is_deleted and (self._guesses.get(was) == now or are_other_days(was, now)):
+            return False
+        old, new = self._form(_OLD, was), self._form(_NEW, now)
+        is_swap = is_deleted and self.origin(now) is None
+        return is_same_passage(before, after, old, new, self._witnesses(was, now), is_swap)
+
+    def _heading(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
+        """Look for a section in its own note first, which spares reading all others."""
+        old, now = _note_at(self._old, path), self.file(path)
+        sections = [*section_lines(old).items()]
+        section = next((one for one, line in sections if one.level and line == anchor.line), None)
+        if section is None:
+            return None
+        new = _note_at(self._new, now) if now else None
+        after = new and match_trees(old.root, new.root).new_of.get(section)
+        if not (now and new and after):
+            return self._moved_heading(path, anchor, scanner)
+        return self._heading_on(now, section_lines(new)[after] if after.level else 0, scanner)
+
+    def _moved_heading(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
+        notes, migrations = self._changes.notes, self._changes.migrations
+        lines = section_lines(notes.old[path]) if path in notes.old else {}
+        for after, (_, before, _) in migrations.arrived.items():
+            if before.level and lines.get(before) == anchor.line:
+                now = migrations.departed_to[before]
+                texts = (one.text.removeprefix(one.heading_source) for one in (before, after))
+                if self.has_passed(next(texts), next(texts), path, now):
+                    line = section_lines(notes.new[now])[after] if after.level else 0
+                    return self._heading_on(now, line, scanner)
+        return None
+
+    def _heading_on(self, path: str, line: int, scanner: Scanner) -> Destination:
+        anchors = _anchors(scanner, self._new, path)
+        return Destination(path, next((a for a in anchors if a.level and a.line == line), None))
+
+    def _id(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
+        """An id goes with its block, so it is in its own note or in the one that gained it."""
+
+        def find(files: Snapshot, note: str | None) -> Anchor | None:
+            anchors = _anchors(scanner, files, note)
+            return next((one for one in anchors if not one.level and one.name == anchor.name), None)
+
+        if (now := self.file(path)) and (found := find(self._new, now)):
+            return Destination(now, found)
+        homes = [
+            (note, found)
+            for note in self._changed
+            if (found := find(self._new, note)) and not find(self._old, self.origin(note))
+        ]
+        if len(homes) != 1:
+            return None
+        now, found = homes[0]
+        before = _block_of(_note_at(self._old, path), anchor)
+        after = _block_of(_note_at(self._new, now), found)
+        return Destination(now, found) if self.has_passed(before, after, path, now) else None
+
+    def _is_known_by_name(self, was: str, now: str) -> bool:
+        """Say whether a note that changed folders kept a name which no other note has.
+
+        One of the two folders must outlast the change, or it may be `Ann/index` and `Bob/index`.
+        """
+        others = self._whole().versions.keys() - {was}
+        if file_key(was) in map(file_key, others):
+            return False
+        folders = tuple(path[: path.rfind("/") + 1] for path in (was, now))
+        lasting = others.difference(self._old.versions.keys() - self._new.versions.keys())
+        return "" in folders or any(path.startswith(folders) for path in lasting)
+
+    def _witnesses(self, was: str, now: str) -> list[Form]:
+        """Return the other notes, of either state, that share the most lines with `was`."""
+        votes = Counter(note for line in _lines(self._old, was) for note in self._holders[line])
+        del votes[_OLD, was], votes[_NEW, now]
+        return [self._form(*note) for note, _ in votes.most_common(_WITNESSES)]
+
+    @cached_property
+    def _holders(self) -> dict[str, list[tuple[str, str]]]:
+        """Map each old line of the changed notes to the notes that have it, by state and path."""
+        wanted = {line for path in self._changed for line in _lines(self._old, path)}
+        whole, holders = self._whole(), defaultdict(list)
+        for state, files, paths in (
+            (_OLD, whole, whole.versions),
+            (_NEW, self._new, self._changed),
+        ):
+            for path in paths:
+                for line in wanted.intersection(_lines(files, path)):
+                    holders[line].append((state, path))
+        return holders
+
+    def _read_form(self, state: str, path: str) -> Form:
+        return Form(_note_at(self._new if state == _NEW else self._whole(), path))
+
+    @cached_property
+    def _changed(self) -> list[str]:
+        return differing_paths(self._old, self._new)
+
+    @cached_property
+    def _guesses(self) -> dict[str, str]:
+        return find_renames(self._old, self._new)
+
+    @cached_property
+    def _changes(self) -> Correspondence:
+        return correspond(self._old, self._new, self._changed)
+
+
+def _note_at(files: Snapshot, path: str) -> Note:
+    """Read a note. One that cannot be read counts as empty, and so is evidence of nothing."""
+    try:
+        return parse_note(text_at(files, path) or "", path)
+    except NotetreeError:
+        return parse_note("", path)
+
+
+def _lines(files: Snapshot, path: str) -> list[str]:
+    text = text_at(files, path) if path in files.versions and is_note_path(path) else None
+    return [*filter(None, dict.fromkeys(map(str.strip, (text or "").splitlines())))]
+
+
+def _anchors(scanner: Scanner, files: Snapshot, path: str | None) -> tuple[Anchor, ...]:
+    scan = scanner.scan(files, path) if path and path in files.versions else None
+    return tuple(scan.anchors) if scan else ()
+
+
+def _block_of(note: Note, anchor: Anchor) -> str:
+    """Return the line of an id, and the line above if the id stands alone."""
+    lines = [line for line in split_lines(note.text)[: anchor.line] if line.strip()]
+    return "\n".join(lines[-2:] if lines and lines[-1].strip() == anchor.name else lines[-1:])
+
+
+def _is_longer_name(one: str, other: str) -> bool:
+    """Say whether one name is the other with more words, as `Roof` and `Roof repairs` are."""
+    shorter, longer = sorted(({*words(file_key(path))} for path in (one, other)), key=len)
+    return shorter < longer and any(map(str.isalpha, longer - shorter))
+
+
+def corresponding_paths(snapshots: Sides[Snapshot]) -> Iterator[Sides[str | None]]:
+    """Yield the three paths of each file, with None where a state lacks it."""
+    base, ours, theirs = (snapshot.versions for snapshot in snapshots)
+    our_names = _renames(snapshots.base, snapshots.ours, snapshots.theirs)
+    their_names = _renames(snapshots.base, snapshots.theirs, snapshots.ours)
+    our_own, their_own = set(ours), set(theirs)
+    for path in base:
+        our, their = our_names.get(path, path), their_names.get(path, path)
+        our_own.discard(our)
+        their_own.discard(their)
+        yield Sides(path, our if our in ours else None, their if their in theirs else None)
+    for path in sorted(our_own | their_own):
+        yield Sides(None, path if path in our_own else None, path if path in their_own else None)
+
+
+def _renames(base: Snapshot, side: Snapshot, other: Snapshot) -> dict[str, str]:
+    """Return a side's renames of the files that the other side touched, or whose name it took."""
+    successors = Successors(base, side)
+    touched = sorted(path for path, _ in base.versions.items() - other.versions.items())
+    added = sorted(side.versions.keys() - base.versions.keys())
+    renames = {was: now for was in touched if (now := successors.file(was)) and now != was}
+    for path in added:
+        is_wanted = other.versions.get(path, side.versions[path]) != side.versions[path]
+        if is_wanted and (origin := successors.origin(path)):
+            renames[origin] = path
+    copies = {side.versions[path]: path for path in added}
+    for path in filter(side.versions.__contains__, touched):
+        copy = copies.get(base.versions[path])
+        if not copy or successors.origin(copy) or not _is_started_anew(base, side, path):
+            continue
+        if successors.is_same_file(path, copy):
+            renames[path] = copies.pop(base.versions[path])
+    return renames
+
+
+def _is_started_anew(base: Snapshot, side: Snapshot, path: str) -> bool:
+    """Say whether little is left of a note, as when an inbox is filed away and a fresh one made."""
+    old, new = text_at(base, path), text_at(side, path)
+    if not old or new is None:
+        return False
+    return likeness(shingles(old), shingles(new)) < _STILL_ITSELF

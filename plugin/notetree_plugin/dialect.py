@@ -1,0 +1,57 @@
+"""Find out which tool's links a vault is written in."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from notetree.errors import NotetreeError
+from notetree.markdown.dialects import DIALECTS, GITHUB, MKDOCS, Dialect, mkdocs_dialect
+from notetree.records.values import NULL, spelled
+from notetree_plugin.files import invalid_settings, read_note_bytes
+from notetree_plugin.merge_settings import read_settings
+
+
+def load_dialect(root: Path) -> Dialect:
+    """The one that `.notetree.yaml` names, else the first whose sign is in the root."""
+    path, values = read_settings(root)
+    if (named := values.get("dialect", NULL)) == NULL:
+        return _detected(root)
+    if (name := spelled(named).lower()) not in DIALECTS:
+        raise invalid_settings(path, f"'dialect' must be one of {', '.join(DIALECTS)}")
+    return _set_up(DIALECTS[name], root)
+
+
+def likely_dialect(root: Path) -> Dialect:
+    """For warnings, which a mistake in the settings must not hold up."""
+    try:
+        return load_dialect(root)
+    except NotetreeError:
+        return _detected(root)
+
+
+def merge_dialect(root: Path, paths: Iterable[str]) -> Dialect:
+    """Return the dialect in which to merge a repository, whose files have the `paths`.
+
+    If the root shows no dialect, a vault may be one folder of it.
+    """
+    dialect = likely_dialect(root)
+    if dialect is GITHUB and "dialect" not in read_settings(root)[1]:
+        for folder in sorted({path.partition("/")[0] for path in paths if "/" in path}):
+            if (inner := likely_dialect(root / folder)).is_editor:
+                return inner._replace(has_several_vaults=True)
+    return dialect
+
+
+def _detected(root: Path) -> Dialect:
+    for dialect in DIALECTS.values():
+        if any(os.path.exists(f"{root}/{sign}") for sign in dialect.signs):  # noqa: PTH110 - keeps the slash
+            return _set_up(dialect, root)
+    return GITHUB
+
+
+def _set_up(dialect: Dialect, root: Path) -> Dialect:
+    for sign in dialect.signs if dialect is MKDOCS else ():
+        with suppress(NotetreeError):
+            return mkdocs_dialect(read_note_bytes(root / sign).decode("utf-8-sig", "replace"))
+    return dialect
