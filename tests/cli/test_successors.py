@@ -100,6 +100,16 @@ def test_a_link_to_a_section_that_was_removed_stays_with_its_note(merge):
     assert merge(START | {"People/Ann.md": ANN}, change, {"Log.md": LINKS})[0]["Log.md"] == LINKS
 
 
+def test_links_and_edits_follow_the_sections_of_a_note_that_was_split_up(merge):
+    roof = "The slates on the north side are loose.\n\nCall the roofer in May. ^call\n"
+    house = f"# House\n\nAll that needs doing this year.\n\n## Roof\n\n{roof}\n{STORY}\n{TERMS}"
+    split = {"House.md": None, "Roof.md": f"# Roof\n\n{roof}", "Story.md": STORY, "T.md": TERMS}
+    files, _ = merge({"House.md": house}, split, {"Log.md": "[[House#Roof]] [[House#^call]]"})
+    assert files["Log.md"] == "[[Roof#Roof]] [[Roof#^call]]"
+    files, _ = merge({"House.md": house}, split, {"House.md": house.replace("May", "June")})
+    assert files["Roof.md"] == split["Roof.md"].replace("May", "June")
+
+
 TITLED = f"{ANN.replace('Contact', 'Ann')}\n{STORY}"
 RENAMES = [
     (ANN, "People/Nan.md", ANN),
@@ -114,6 +124,7 @@ RENAMES = [
     (TITLED, "People/Ann Lee.md", TITLED.replace("Plumber", "Roofer")),
     (f"---\nupdated: 1\n---\n{ANN}", "People/Nan.md", f"---\nupdated: 2\n---\n{ANN}"),
     (ANN, "Ann.md", BOB),
+    (CHECKLIST, "People/Ann Lee.md", CHECKLIST),
 ]
 
 

@@ -23,6 +23,8 @@ _SENTENCE = 7
 _ESSAY = 300
 # A sentence that keeps this much was reworded, and one that keeps less was replaced.
 _REWORDED = 2 / 3
+# A section's label is `#` and its heading. This one is for the text above and under the title.
+_TOP = "#"
 
 
 class _Difference(Enum):
@@ -47,9 +49,9 @@ class Form:
             if not _is_stamp(field.key):
                 self.text += f"\n{field.text}"
                 self._add_field(field.key, field.text.replace(field.key, "", 1).lstrip(" :="))
-        title = note.root.children[0] if len(note.root.children) == 1 else None
+        titles = [section for section in note.root.children if section.level == 1]
         for section in note.walk():
-            heading = "#" if section is title else f"#{section.heading.casefold()}"
+            heading = _TOP if titles == [section] else f"#{section.heading.casefold()}"
             self.slots.setdefault(heading, [])
             for line in section.body.splitlines():
                 self._add_line(heading, line)
@@ -77,11 +79,12 @@ def is_same_note(old: Form, new: Form, others: Sequence[Form], has_like_name: bo
     """Say whether `new` is `old`, perhaps edited. `others` are the notes most like `old`."""
     before = _marks(old.text)
     if old.text == new.text:
-        return bool(before) and not any(before <= _marks(other.text) for other in others)
+        is_common = any(before <= _marks(other.text) for other in others)
+        return bool(before) and (has_like_name or not is_common)
     if not (kept := _own_text_kept(old.text, new.text, others)):
         return False
     prose = _prose_among(kept, old, new)
-    labels = (old.slots.keys() & new.slots.keys()) - {"#"}
+    labels = (old.slots.keys() & new.slots.keys()) - {_TOP}
     is_template_known = bool(labels) and any(labels <= other.slots.keys() for other in others)
     difference = _difference(old, new)
     if difference is _Difference.REPLACED:
@@ -128,18 +131,21 @@ def _prose_among(kept: Shingles, old: Form, new: Form) -> Shingles:
 
 
 def _difference(old: Form, new: Form) -> _Difference:
-    slots = [
-        (label, one, new.slots[label]) for label, one in old.slots.items() if label in new.slots
-    ]
+    """Compare what the two notes have under the labels that both have."""
+    # A section that became a note of its own stands at the top there, and replaces nothing.
+    known = {line for lines in old.slots.values() for line in lines}
+    top = [line for line in new.slots[_TOP] if line in old.slots[_TOP] or line not in known]
+    shared = {label: lines for label, lines in new.slots.items() if label in old.slots}
+    slots = [(label, old.slots[label], lines) for label, lines in (shared | {_TOP: top}).items()]
     if any(_is_replaced(*slot) for slot in slots):
         return _Difference.REPLACED
-    is_filled = any(after and not before for label, before, after in slots if label != "#")
+    is_filled = any(after and not before for label, before, after in slots if label != _TOP)
     return _Difference.FILLED if is_filled else _Difference.NONE
 
 
 def _is_replaced(label: str, before: list[str], after: list[str]) -> bool:
     if not after:
-        return bool(before) and label != "#"
+        return bool(before) and label != _TOP
     gone, come = (
         _marks("\n".join(set(one) - set(other)))
         for one, other in ((before, after), (after, before))

@@ -73,7 +73,7 @@ class Successors:
             return True
         old, new = self._form(_OLD, was), self._form(_NEW, now)
         return not are_other_days(was, now) and is_same_note(
-            old, new, self._witnesses(was, now), _is_longer_name(was, now)
+            old, new, self._witnesses(was, now), _have_like_names(was, now)
         )
 
     def has_passed(self, before: str, after: str, was: str, now: str) -> bool:
@@ -209,10 +209,14 @@ def _block_of(note: Note, anchor: Anchor) -> str:
     return "\n".join(lines[-2:] if lines and lines[-1].strip() == anchor.name else lines[-1:])
 
 
-def _is_longer_name(one: str, other: str) -> bool:
-    """Say whether one name is the other with more words, as `Roof` and `Roof repairs` are."""
+def _have_like_names(one: str, other: str) -> bool:
+    """Say whether one name is the other respelled or with more words, as `Roof repairs` is."""
     shorter, longer = sorted(({*words(file_key(path))} for path in (one, other)), key=len)
-    return shorter < longer and any(map(str.isalpha, longer - shorter))
+    # `Meeting 2` is not `Meeting`, and each folder may have its own `index`.
+    is_numbered = shorter < longer and not any(map(str.isalpha, longer - shorter))
+    return (
+        bool(shorter) and shorter <= longer and not is_numbered and file_key(one) != file_key(other)
+    )
 
 
 def corresponding_paths(snapshots: Sides[Snapshot]) -> Iterator[Sides[str | None]]:
