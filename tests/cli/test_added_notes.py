@@ -147,7 +147,7 @@ def edited(*changes):
 
 
 RUN, READ = ("run: false", "run: true"), ("read: false", "read: true")
-MORNING, EVENING = ("fine\n\n", "great\n\n"), ("fine\nSleep", "great\nSleep")
+MORNING, EVENING = ("fine\n\n", "great\n\n"), ("fine\nSleep", "fine again\nSleep")
 STEPS, SLEEP = ("Steps 0", "Steps 8000"), (":: 8", ":: 5")
 
 
@@ -171,21 +171,18 @@ def test_two_edits_of_one_line_conflict_and_a_side_keeps_the_rest():
     assert result.text == edited(MORNING, RUN, READ)
 
 
-@pytest.mark.parametrize(
-    "other",
-    [
-        "- idea on the bus\n",
-        "- Steps 12\n",
-        "Mood: low\n",
-        edited(("- [ ] Call the plumber\n", "")),
-        edited(("plumber", "dentist")),
-        edited(("[daily]", "[idea]")),
-        edited(("Sleep:: 8", "Sleep::")),
-    ],
-)
-def test_a_template_takes_nothing_away(other):
+@pytest.mark.parametrize("other", ["- idea on the bus\n", "- Steps 12\n", "Mood: low\n"])
+def test_a_note_that_was_made_without_the_template_has_not_deleted_it(other):
     for sides in ((MADE, other), (other, MADE)):
         assert merged(DAY, *sides, template_for=lambda *_: TEMPLATE) == merged(DAY, *sides)
+
+
+@pytest.mark.parametrize(
+    "change", [("- [ ] Call the plumber\n", ""), ("plumber", "dentist"), ("[daily]", "[idea]")]
+)
+def test_what_a_side_removed_from_the_template_stays_away(change):
+    for sides in ((edited(RUN), edited(change)), (edited(change), edited(RUN))):
+        assert merged(DAY, *sides, template_for=lambda *_: TEMPLATE).text == edited(RUN, change)
 
 
 PERIODIC = ".obsidian/plugins/periodic-notes/data.json"

@@ -132,6 +132,8 @@ def test_no_sentence_gives_way_to_a_like_one(repo, notetree, one, other, is_swap
     assert repo.read("Plan.md") == note.replace("[ ]", "[x]")
 
 
-def test_a_sentence_that_was_still_being_typed_gives_way(notetree, here, store):
+def test_a_sentence_that_was_still_being_typed_is_a_conflict(notetree, here, store):
     write(here, {"Plan.md": PLAN.replace(" today.", ""), COPY: PLAN})
-    assert (notetree("solve", "--copies").code, (here / "Plan.md").read_text()) == (0, PLAN)
+    assert notetree("solve", "--copies").code == 1
+    assert notetree("solve", "--copies", "--theirs").code == 0
+    assert (here / "Plan.md").read_text() == PLAN

@@ -206,11 +206,11 @@ BLOCKS = {
         "- [ ] Call the plumber\n",
         None,
     ),
-    "a tick beside a renamed link": (
+    "a tick stays off a link that shows other words": (
         "- [ ] Read [[Garden plan]]\n",
         "- [x] Read [[Garden plan]]\n",
         "- [ ] Read [[Garden layout for spring]]\n",
-        "- [x] Read [[Garden layout for spring]]\n",
+        None,
     ),
     "an edit against unlike text that has its new word": (
         "Check the yard gate.\n",

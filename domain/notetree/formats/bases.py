@@ -14,7 +14,7 @@ from notetree.merge.envelope import with_envelope, without_envelope
 from notetree.merge.markers import without_markers
 from notetree.merge.note import merge_markdown
 from notetree.merge.options import MergeOptions, Take
-from notetree.records.filters import has_new_faults, mixed_groups
+from notetree.records.filters import mixed_groups
 from notetree.records.frontmatter import Frontmatter, comments_of, split_frontmatter
 from notetree.records.yaml_reader import InvalidYamlError, read_mapping
 from notetree.threeway import MergeResult, Reason, Sides, changed, is_settled
@@ -85,7 +85,8 @@ def _merge_fenced(notes: Sides[str], options: MergeOptions) -> MergeResult:
 
     unchosen = merge_markdown(*notes, options._replace(take=None))
     worst = max(map(faults, without_markers(unchosen.text)[1:]))
-    if worst and has_new_faults(Sides(*map(faults, notes)), worst):
+    base, ours, theirs = map(faults, notes)
+    if worst > max(ours, theirs, ours + theirs - base):
         return whole_conflict(notes, options, Reason.BROKEN_RULE)
     return merge_markdown(*notes, options) if options.take else unchosen
 

@@ -11,7 +11,6 @@ from notetree.markdown.parse import parse_note
 from notetree.merge.envelope import without_envelope
 from notetree.merge.markers import without_markers
 from notetree.merge.options import MergeOptions
-from notetree.records.filters import has_new_faults, mixed_groups_in_fences
 from notetree.text.encoding import BOM
 from notetree.threeway import Conflict, MergeResult, Reason, Sides, is_settled
 
@@ -40,9 +39,9 @@ class Markdown:
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
         texts = Sides(*(file.text for file in files))
         result = merge_named_note(texts, files.ours.path, options)
-        if not (breaks_json(texts, result.text) or _mixes_a_filter(texts, result.text)):
+        if not breaks_json(texts, result.text):
             return result
-        # Both versions, one after the other, would not work either.
+        # Both versions, one after the other, would not parse either.
         options = options if options.takes_one_side else options._replace(take=None)
         return whole_conflict(texts, options, Reason.FAILED_CHECK)
 
@@ -85,17 +84,6 @@ def whole_conflict(texts: Sides[str], options: MergeOptions, reason: Reason) -> 
 
     conflict = Conflict(reason, *Sides(*map(without_envelope, texts)))
     return mark(Draft([conflict]), texts, options)
-
-
-def _mixes_a_filter(texts: Sides[str], merged: str) -> bool:
-    """Return whether the merge put `and` beside `or` or `not` in a `base` fence."""
-
-    def faults(text: str) -> int:
-        return len(list(mixed_groups_in_fences(text)))
-
-    if "filters" not in merged:
-        return False
-    return has_new_faults(Sides(*map(faults, texts)), max(map(faults, without_markers(merged)[1:])))
 
 
 def breaks_json(texts: Sides[str], merged: str) -> bool:

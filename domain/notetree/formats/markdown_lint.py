@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
+from notetree.errors import NotetreeError
 from notetree.formats.format import Finding, Scan, Severity, left_conflict, mixed_filter
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import PLACEHOLDER
 from notetree.markdown.model import Block, BlockKind, Note, Section
 from notetree.markdown.parse import parse_note
 from notetree.markdown.scan import NoteScan, label_key
-from notetree.records.filters import mixed_groups_in_fences
+from notetree.merge.fences import data_fences
 from notetree.records.frontmatter import Frontmatter, split_frontmatter
-from notetree.text.lines import split_lines
+from notetree.text.lines import split_lines, with_lf
 from notetree.tree.node import HeadingPath
 
 _LABEL = re.compile(r"[ \t>]*\[([^\]]+)\]:")
@@ -21,8 +23,7 @@ _MARKER = re.compile(r"(<{7,}|>{7,})(?: .*)?\s*")
 def scan_note(text: str, dialect: Dialect) -> Scan:
     scan = NoteScan(text, dialect)
     findings = [*_frontmatter(scan.frontmatter), *_second_frontmatter(scan), *_ids_and_labels(scan)]
-    for line, fault in mixed_groups_in_fences(text):
-        findings.append(mixed_filter(fault, scan.heading_paths[scan.section_at(line)], line))
+    findings += _mixed_filters(with_lf(text), scan) if "filters" in text else []
     # These need its blocks, and few notes have what they look for.
     if scan.definitions or _may_have_markers(text):
         note = parse_note(text)
@@ -123,3 +124,12 @@ def _markers(note: Note) -> Iterator[Finding]:
                         if block.kind is BlockKind.CODE
                         else finding
                     )
+
+
+def _mixed_filters(text: str, scan: NoteScan) -> Iterator[Finding]:
+    """Yield a finding for each filter in a `base` fence that Obsidian rejects."""
+    for fence in data_fences(text):
+        with suppress(NotetreeError):
+            for fault in fence.faults() if fence.language == "base" else []:
+                line = text.count("\n", 0, fence.span.start)
+                yield mixed_filter(fault, scan.heading_paths[scan.section_at(line)], line)

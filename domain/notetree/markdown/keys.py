@@ -74,7 +74,7 @@ def opening_keys(text: str) -> Keys:
 def heading_keys(text: str) -> Keys:
     """Return the candidates of a heading. A number is one there, as a list's is not."""
     keys = opening_keys(text)
-    if all(key.kind == "label" for key in keys) and (numbered := _NUMBERED.match(text)):
+    if all(key.kind in ("label", "number") for key in keys) and (numbered := _NUMBERED.match(text)):
         return (Key("number", _folded(numbered[0])),)
     # `### Fixed:` is no label of a value, but an ordinary heading.
     is_bare_label = _LABEL.fullmatch(text.rstrip()) is not None

@@ -1,9 +1,9 @@
 """Give links other destinations, each in the form in which it was written."""
 
+import itertools
 import posixpath
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from itertools import count
 from urllib.parse import quote
 
 from notetree.markdown.dialects import Dialect
@@ -50,7 +50,7 @@ def retargeted(text: str, dialect: Dialect, retarget: Retarget) -> str:
 def free_labels(clashing: Iterable[str], taken: Container[str]) -> dict[str, str]:
     """Return a label that is not `taken` for each that is: `^1` becomes `^1-2`."""
     return {
-        key: next(label for n in count(2) if (label := f"{key}-{n}") not in taken)
+        key: next(label for n in itertools.count(2) if (label := f"{key}-{n}") not in taken)
         for key in clashing
     }
 

@@ -271,11 +271,12 @@ def _block_nodes(block: Block, text: str, previous: TextNode) -> Iterator[TextNo
 
 def _block_keys(words: str, kind: BlockKind) -> Keys:
     """Return the keys of a block's first line, or of all lines if each is an entry by itself."""
-    first, *others = words.strip().split("\n")
-    if (keys := opening_keys(first.lstrip("# ") if first.startswith("##") else first)) and others:
-        more = [*map(opening_keys, others)] if kind is BlockKind.PARAGRAPH else []
-        keys = tuple(chain(keys, *more)) if all(more) else keys
-    return keys
+    # In a list of definitions, the colon after a term starts the next line.
+    first, *others = words.strip().replace("\n: ", ": ", 1).split("\n")
+    # In an outline, an item can be a heading.
+    keys = heading_keys(first.lstrip("# ")) if first.startswith("##") else opening_keys(first)
+    more = [*map(opening_keys, others)] if keys and kind is BlockKind.PARAGRAPH else []
+    return tuple(chain(keys, *more)) if all(more) else keys
 
 
 def _table_nodes(lines: list[str]) -> Iterator[TextNode]:

@@ -4,6 +4,8 @@ The note of a day, a week or a month is one note on every device, so its version
 Under any other name, such as `Untitled.md`, the two may have nothing to do with each other.
 """
 
+import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,13 +15,13 @@ from notetree.markdown.conventions import parts_of
 from notetree.markdown.meaning import same_meaning
 from notetree.markdown.model import BlockKind, Note
 from notetree.markdown.parse import parse_note
-from notetree.markdown.tree import TextNode, cells, label_of, tree_of
+from notetree.markdown.tree import DEFINITIONS, TextNode, cells, label_of, tree_of
+from notetree.merge.check import worded_lines
 from notetree.merge.envelope import without_envelope
 from notetree.merge.frontmatter import merge_frontmatter
 from notetree.merge.note import Draft, mark, merge_markdown
 from notetree.merge.options import MergeOptions, Take
 from notetree.merge.periods import period_of
-from notetree.merge.templates import with_edits_shared
 from notetree.records.frontmatter import Frontmatter, comments_of
 from notetree.records.rules import FieldRule, Rules, rule_of, set_members
 from notetree.records.values import NULL, Value
@@ -27,19 +29,30 @@ from notetree.text.words import nfc
 from notetree.threeway import Conflict, MergeResult, Reason, Resolution, Rule, Sides
 from notetree.tree.node import SIDE_AND_OTHER, Tree
 
+# The variables of a template that stand for the note's name, and all of its variables and scripts.
+_NAME = r"\{\{ *(?:title|date(?::YYYY-MM-DD)?) *\}\}|<% *tp\.(?:file\.title|date\.now\(\)) *%>"
+_VARIABLE = r"(?s)\{\{.*?\}\}|<%.*?%>"
+
 
 def merge_added_notes(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
     """Merge two different notes that have a blank base, by the rule for the name `path`."""
     if not (period := period_of(path)):
         return _keep_apart(texts, options)
-    if template := options.template_for(path, period):
-        # A choice of side must not change whether the template is used.
-        unchosen = options._replace(take=None)
-        shared = with_edits_shared(texts, template, path, options.field_rules)
-        with_it, without = (merge_markdown(*one, unchosen).conflicts for one in (shared, texts))
-        if not with_it or len(with_it) <= len(without):
-            texts = shared
+    name = posixpath.splitext(posixpath.basename(path))[0]
+    template = re.sub(_NAME, lambda _: name, options.template_for(path, period))
+    if all(_is_made_from(template, text) for text in (texts.ours, texts.theirs)):
+        texts = texts._replace(base=template)
     return merge_markdown(*texts, options)
+
+
+def _is_made_from(template: str, text: str) -> bool:
+    """Say whether a note has at least half of a template's lines, whatever it has filled in.
+
+    A device may have made its note without the template, and must not seem to have deleted that.
+    """
+    lines = worded_lines(re.sub(_VARIABLE, "", without_envelope(template)))
+    note = without_envelope(text)
+    return bool(lines) and 2 * sum(line.partition(":")[0] in note for line in lines) >= len(lines)
 
 
 def _keep_apart(texts: Sides[str], options: MergeOptions) -> MergeResult:
@@ -148,5 +161,6 @@ def _one_after_the_other(
 
 def _definitions(note: Note) -> set[str]:
     """Return the labels of the footnotes and links that a note defines."""
-    kinds = (BlockKind.DEFINITION, BlockKind.FOOTNOTE)
-    return {label_of(b.text) for section in note.walk() for b in section.blocks if b.kind in kinds}
+    return {
+        label_of(b.text) for section in note.walk() for b in section.blocks if b.kind in DEFINITIONS
+    }

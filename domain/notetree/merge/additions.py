@@ -58,8 +58,10 @@ def pair_additions(ours: Matching[TextNode], theirs: Matching[TextNode]) -> Addi
         while parents:
             shared = list(_Siblings(pairing, parents.pop()).shared_additions())
             pairing.found.shared.extend(shared)
+            pairing.shared.update(*shared)
             parents += shared
         pairing.dispute_what_is_doubled()
+    pairing.dispute_changed_keys()
     return pairing.found
 
 
@@ -72,6 +74,7 @@ class _Pairing:
         self.is_new = {*self.added[0], *self.added[1]}.__contains__
         # The additions that are shared, in dispute, or known to belong to their own side alone.
         self.decided: set[TextNode] = set()
+        self.shared: set[TextNode] = set()
         self.new_text = cache(self._new_text)
 
     @cached_property
@@ -109,6 +112,19 @@ class _Pairing:
             if pair[0].kind in DEFINITIONS or not self._is_part_of_two_records(pair):
                 self.dispute(pair, Dispute.ADDED_APART)
 
+    def dispute_changed_keys(self) -> None:
+        """Find a key that one side gave to an old entry, and the other side to another entry."""
+        ours, theirs = self.sides
+        for parent in (node for node in ours.new_of if node.children and node in theirs.new_of):
+            families = [side.new_of[parent].children for side in self.sides]
+            left, right = ({k.value: n for n in nodes for k in n.keys} for nodes in families)
+            new = (left.keys() & right.keys()) - {k.value for n in parent.children for k in n.keys}
+            for nodes in families if new else ():
+                new &= telling_keys(node.keys for node in nodes)
+            for key in new:
+                if ours.old_of.get(left[key]) is not theirs.old_of.get(right[key]):
+                    self.dispute((left[key], right[key]), Dispute.ADDED_APART)
+
     def _note_wide_names(self, node: TextNode, keys: Counter[Key]) -> Iterator[Hashable]:
         """Yield what a whole note should have once: a node's label, its id, or its very text."""
         if node.kind in DEFINITIONS:
@@ -131,8 +147,7 @@ class _Pairing:
 
     def _top_of(self, side: Matching[TextNode], node: TextNode) -> TextNode:
         """Return the highest node above an addition that only its own side has."""
-        shared = {one for pair in self.found.shared for one in pair}
-        while (parent := side.new.parent[node]) not in side.old_of and parent not in shared:
+        while self.is_new(parent := side.new.parent[node]) and parent not in self.shared:
             node = parent
         return node
 
@@ -394,7 +409,7 @@ class _Siblings:
         """Say whether near copies at two places under one parent cannot both stand."""
         if self._keys_of(one) & self._keys_of(other):
             return True
-        if self._repeats(one) and self._pairing.old_texts.issuperset(n.heading for n in walk(one)):
+        if self._repeats(one) and len(words(self._pairing.new_text(one))) <= _PASSAGE:
             return False
         if one.is_section or self._names(one) & self._names(other) - {one.heading}:
             return one.heading == other.heading or not (one.is_section or one.attribute)
@@ -439,7 +454,7 @@ def _text_and_labels(node: TextNode) -> set[str]:
 
 
 def _field_names(node: TextNode) -> set[Hashable]:
-    """Return the names of the attributes, `key:: value` lines or hashtags that a node is made of."""
+    """Return the names of the attributes, `key:: value` lines or hashtags in a node."""
     if node.attribute:
         return {("field", node.attribute)}
     if node.is_section or node.is_item or node.kind in VERBATIM:

@@ -110,7 +110,7 @@ class Blocks:
         )
 
     def _merge_prose(self, texts: Sides[str]) -> list[Piece]:
-        """Merge a block by its parts: a task's state, its stamp and an id change apart from words."""
+        """Merge a block by its parts. A state, a stamp and an id change apart from the words."""
         versions = Sides(*map(parts_of, texts))
         indents, markers, states, wordings, stamps, ids = (
             Sides(*part) for part in zip(*versions, strict=True)

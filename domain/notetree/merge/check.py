@@ -73,7 +73,7 @@ class _Reading:
 
     @cached_property
     def _keys(self) -> tuple[set[object], set[object]]:
-        """The keys that tell entries apart, and those that repeat. An id counts in the whole note."""
+        """The keys that tell entries apart, and those that repeat. An id counts note-wide."""
         telling, repeated = set[object](), set[object]()
         for parent in (node for node in walk(self.root) if node.children):
             place, entries = (parent.heading_path, _name(parent)), [n.keys for n in parent.children]
@@ -211,7 +211,7 @@ class Check:
         ):
             yield "a task that nobody finished would be ticked"
         if self._breaks_data(merged):
-            yield "JSON or YAML in a fence would no longer parse"
+            yield "the data in a fence would no longer parse, or be valid"
         yield from self._of_edited_blocks(merged)
 
     def _of_conflicted(self, *resolved: str) -> Iterator[str]:
@@ -235,7 +235,7 @@ class Check:
                 yield "choosing a side would double text"
             yield from self._of_blocks_edited_once(taken)
             if self._breaks_data(taken):
-                yield "choosing a side would leave JSON or YAML in a fence that does not parse"
+                yield "choosing a side would leave data in a fence that does not parse"
             if taken.note.frontmatter.error and not self._has_invalid_side:
                 yield "choosing a side would leave its frontmatter invalid"
 
@@ -433,9 +433,9 @@ def _is_repeated(merged: Counter[str], *inputs: Counter[str]) -> bool:
 
 
 def _added_up(name: object, inputs: Sides[_Reading]) -> int:
-    """What the base repeats already, each side may repeat again."""
+    """Count both sides' repeats of a text that the base repeats, or that each of them repeated."""
     base, ours, theirs = (one.once[name] for one in inputs)
-    return ours + theirs - base if base > 1 else 0
+    return ours + theirs - base if base > 1 or (base and min(ours, theirs) > 1) else 0
 
 
 def worded_lines(text: str) -> Counter[str]:

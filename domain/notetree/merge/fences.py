@@ -1,47 +1,66 @@
-"""Tell whether the JSON and YAML in a note's fences parse."""
+"""Tell whether the data in a note's fences can be used: JSON, YAML, and Obsidian's bases."""
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from notetree.errors import NotetreeError
+from notetree.records.filters import mixed_groups
 
-# With no language, a fence holds JSON if it starts as JSON does, as a board's settings do.
-_DATA_FENCE = re.compile(
-    r"(?mi)^(?P<margin>[ \t>]*+)(?P<bullet>[-+*] |\d+[.)] )?(?P<signs>`{3,}+|~{3,}+) *+"
-    r"(?P<language>[^\s`]*+).*\n(?P<data>(?:.*\n)*?)[ \t>]*+(?P=signs)[`~]*+[ \t]*$"
-)
+# The margin is the indent or the bullet of a list's item, or the `>` of a callout.
+_FENCE = r"(?m)^(?P<margin>[ \t>]*+(?:[-+*] |\d+[.)] )?)(?P<signs>`{3,}+|~{3,}+)(?P<info>[^`\n]*)$"
 
 
-def data_fences(text: str) -> Iterator[tuple[range, str, str]]:
-    """Yield each fence of JSON or YAML as the offsets of its content, its language and its data."""
-    for found in _DATA_FENCE.finditer(text):
-        width = len(found["margin"]) + len(found["bullet"] or "")
-        data = re.sub(rf"(?m)^[ \t>]{{,{width}}}", "", found["data"])
-        language = found["language"].lower() or ("json" if data.lstrip()[:1] in "{[" else "")
-        if language in ("json", "yaml", "yml"):
-            yield range(*found.span("data")), language, data
+class DataFence(NamedTuple):
+    language: str
+    data: str
+    # The offsets of its content in the note.
+    span: range
+
+    def faults(self) -> list[str]:
+        """Describe what Obsidian would reject in a base. Raise if the data does not parse."""
+        # Imported only now, as few merges blend a fence of data, and PyYAML starts slowly.
+        from notetree.records.json_text import load
+        from notetree.records.yaml_reader import InvalidYamlError, read_value
+
+        try:
+            value = (load if self.language == "json" else read_value)(self.data)
+        except InvalidYamlError as error:
+            raise NotetreeError(str(error)) from None
+        if self.language == "base" and isinstance(value, dict):
+            return list(mixed_groups(value))
+        return []
+
+
+def data_fences(note: str) -> Iterator[DataFence]:
+    """Yield the fences of JSON, of YAML and of bases, in a note with LF line ends."""
+    opening = None
+    for found in re.finditer(_FENCE, note):
+        if opening is None:
+            opening = found
+        elif found["signs"].startswith(opening["signs"]) and not found["info"].strip():
+            span = range(opening.end() + 1, found.start())
+            margin = rf"(?m)^[ \t>]{{,{len(opening['margin'])}}}"
+            data = re.sub(margin, "", note[span.start : span.stop])
+            # A board's settings are JSON in a fence that names no language.
+            unnamed = "json" if data.lstrip().startswith(("{", "[")) else ""
+            language = opening["info"].strip().partition(" ")[0].lower() or unnamed
+            if language in ("json", "yaml", "yml", "base"):
+                yield DataFence(language, data, span)
+            opening = None
 
 
 def breaks_data(merged: str, *sides: str) -> bool:
-    """Say whether a merge has more fences of its own making that do not parse than either side."""
+    """Say whether a merge has more unusable fences of its own making than either side has."""
     own, *others = (
-        {(language, data) for _, language, data in data_fences(t)} for t in (merged, *sides)
+        {fence._replace(span=range(0)) for fence in data_fences(text)} for text in (merged, *sides)
     )
-    broken = _count_unparsable(own.difference(*others))
-    return bool(broken) and all(broken > _count_unparsable(other - own) for other in others)
+    broken = sum(map(_is_broken, own.difference(*others)))
+    return bool(broken) and all(broken > sum(map(_is_broken, other - own)) for other in others)
 
 
-def _count_unparsable(fences: set[tuple[str, str]]) -> int:
-    return sum(not _parses(language, data) for language, data in fences)
-
-
-def _parses(language: str, data: str) -> bool:
-    # Imported only now, as few merges blend a fence of data, and PyYAML starts slowly.
-    from notetree.records.json_text import load
-    from notetree.records.yaml_reader import InvalidYamlError, read_value
-
+def _is_broken(fence: DataFence) -> bool:
     try:
-        (load if language == "json" else read_value)(data)
-    except (NotetreeError, InvalidYamlError):
-        return False
-    return True
+        return bool(fence.faults())
+    except NotetreeError:
+        return True

@@ -7,12 +7,17 @@ The two definitions are still a conflict, for a person to see. Any choice of sid
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from notetree.markdown.tree import label_of
 from notetree.threeway import Conflict, Piece, Sides, text_of
 from notetree.tree.node import SIDES
+
+if TYPE_CHECKING:
+    from notetree.markdown.scan import Label
 
 _DEFINITION = r"(?m)^[ \t>]*\[[^\]\n]+\]:"
 _ONLY_DEFINITIONS = r"\n*(?:\[[^\]\n]+\]:.*\n(?:[ \t].*\n|\n)*+)*+"
@@ -31,25 +36,17 @@ def with_own_labels(texts: Sides[str]) -> tuple[Sides[str], set[str]]:
     from notetree.markdown.scan import NoteScan
 
     scans = [NoteScan(text, OBSIDIAN) for text in texts[1:]]
-    definitions, citations = (
-        [dict[str, set[str]]() for _ in scans],
-        [dict[str, set[str]]() for _ in scans],
-    )
-    for scan, text, defined, cited in zip(scans, texts[1:], definitions, citations, strict=True):
-        lines = ["", *text.split("\n")]
-        for found, labels in ((defined, scan.definitions.values()), (cited, scan.uses)):
-            for label in labels:
-                found.setdefault(label.key, set()).update(lines[n].strip() for n in label.lines)
+    lines = [text.split("\n") for text in texts[1:]]
+
+    def differing(*labels: Iterable["Label"]) -> set[str]:
+        """Return the keys that both sides have, and not on the same lines of text."""
+        one, other = map(_lines_by_key, labels, lines)
+        return {key for key in one.keys() & other.keys() if one[key] != other[key]}
+
     # If the same lines cite it on both sides, it is one footnote in two wordings.
-    clashing = [
-        key
-        for key in sorted(new)
-        if all(
-            key in one and one[key] != other.get(key, one[key])
-            for one, other in (definitions, citations)
-        )
-    ]
-    renamed = free_labels(clashing, base | ours | theirs)
+    clashing = new & differing(*(scan.uses for scan in scans))
+    clashing &= differing(*(scan.definitions.values() for scan in scans))
+    renamed = free_labels(sorted(clashing), base | ours | theirs)
     return texts._replace(theirs=relabelled(scans[1], renamed)), {*renamed, *renamed.values()}
 
 
@@ -71,6 +68,13 @@ def with_cited_definitions(pieces: list[Piece]) -> list[Piece]:
         return conflict
 
     return [kept(piece) if isinstance(piece, Conflict) else piece for piece in pieces]
+
+
+def _lines_by_key(labels: Iterable["Label"], lines: list[str]) -> dict[str, set[str]]:
+    found = defaultdict[str, set[str]](set)
+    for label in labels:
+        found[label.key].update(lines[number - 1].strip() for number in label.lines)
+    return found
 
 
 def _labels(text: str) -> list[str]:

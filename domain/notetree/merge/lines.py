@@ -47,7 +47,7 @@ def small_conflict(texts: Sides[str], reason: Reason | None = None) -> list[Piec
 
 
 def conflict_in_lines(texts: Sides[str]) -> list[Piece]:
-    """Return conflicts that cover all lines in which the sides differ, each as small as it can be."""
+    """Put all lines in which the sides differ into conflicts, each as small as it can be."""
     pieces = merge_lines(texts)
     is_whole = all(text_of(pieces, side) == texts[side] for side in SIDES)
     return pieces if is_whole else small_conflict(texts)

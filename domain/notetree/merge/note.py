@@ -44,7 +44,7 @@ from notetree.threeway import (
     text_of,
 )
 from notetree.tree.match import match_trees
-from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS
+from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, HeadingPath
 
 _OLD_MARKERS = "it holds conflict markers that were committed earlier"
 
@@ -125,15 +125,22 @@ def merge_by_structure(
 def _prefers_line_merge(by_lines: list[Piece], structural: list[Piece]) -> bool:
     """Say whether git's result is to be given, if it passes the check. People expect that one.
 
-    The structure knows better where it has a conflict, unless it only suspects that text is doubled.
+    A conflict of the structural merge stands, unless it is over doubled text: the check sees that.
     """
     if not is_clean(by_lines):
         return False
     if conflicts := _of_type(Conflict, structural):
         return all(one.reason is Reason.DOUBLED and not one.field for one in conflicts)
-    # Where the two agree to the byte, the structural one has the better record of its decisions.
+    # The two may differ in spacing, and in the order of insertions under one heading.
+    # Where they agree to the byte, the structural one has the better record of its decisions.
     one, other = text_of(by_lines), text_of(structural)
-    return one != other and sorted(one.split()) == sorted(other.split())
+    return one != other and _words_by_section(one) == _words_by_section(other)
+
+
+def _words_by_section(text: str) -> Counter[tuple[HeadingPath, str]]:
+    note = parse_note(text)
+    parts = [((), note.frontmatter.text), *((s.heading_path, s.body) for s in note.walk())]
+    return Counter((path, word) for path, part in parts for word in ["", *part.split()])
 
 
 def _merge_what_changed(texts: Sides[str], rules: Rules, doubled_labels: Container[str]) -> Draft:

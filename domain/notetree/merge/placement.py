@@ -50,12 +50,12 @@ def place_nodes(
         parents = _ParentCheck(slots, ours, theirs)
         if not (clashing or parents.disputes):
             break
-        disputes |= dict.fromkeys(clashing, Dispute.ADDED_TOGETHER) | parents.disputes
+        disputes |= parents.disputes | dict.fromkeys(clashing, Dispute.ADDED_TOGETHER)
     return with_entries_unreleased(_with_own_rules(parents.slots), sides)
 
 
 def _with_own_rules(slots: list[_Slot]) -> list[_Slot]:
-    """Where each side added a horizontal rule and a section below it, give each section its rule."""
+    """Where both sides added a `---` and then a section, give each section its own `---`."""
     shared = {node: slot for slot in slots if slot.is_shared_addition for node in slot.nodes}
     for above, slot in pairwise(one for one in slots if any(one.nodes[OURS:])):
         node = _any(slot)
@@ -131,7 +131,8 @@ class _ParentCheck:
     def _read(self, slot: _Slot) -> None:
         if slot.parent in self._goes_before:
             self._send_back(slot, self._goes_before[slot.parent])
-        if not slot.is_live:
+        # What is below a node in dispute will share that dispute.
+        if not slot.is_live or self._is_below_dispute(slot):
             return
         if dispute := self._excluding_changes(slot):
             self._dispute(slot, dispute)
@@ -147,6 +148,13 @@ class _ParentCheck:
         else:
             is_orphan = not (slot.parent and (slot.parent.is_live or slot.parent.dispute))
             self._dispute(slot, Dispute.ORPHANED if is_orphan else Dispute.DISPLACED)
+
+    def _is_below_dispute(self, slot: _Slot) -> bool:
+        versions = zip(slot.nodes[OURS:], self._trees[OURS:], strict=True)
+        disputes = (self.disputes.get(tree.parent[node]) for node, tree in versions if node)
+        if dispute := next(filter(None, disputes), None):
+            self._dispute(slot, dispute)
+        return dispute is not None
 
     def _parents(self, slot: _Slot) -> list[_Slot | None]:
         """Its parent in the base, in ours and in theirs."""
@@ -299,7 +307,9 @@ class _ParentCheck:
     def _excluding_changes(self, slot: _Slot) -> Dispute | None:
         """Whether what one side did about a node's place excludes what the other did to it."""
         base = slot.nodes[BASE]
-        if not base or base.is_section or len(slot.moved_by) == 2:
+        if base and base.is_section:
+            return Dispute.ADDED_TOGETHER if self._became_two_sections(slot) else None
+        if not base or len(slot.moved_by) == 2:
             return None
         if slot.moved_by:
             (side,) = slot.moved_by
@@ -320,6 +330,13 @@ class _ParentCheck:
             return None if same_place or self._is_new_title(adopter) else Dispute.MOVED_APART
         are_headings = _any(ours).is_section and _any(theirs).is_section
         return None if ours is theirs or are_headings else Dispute.MOVED_APART
+
+    def _became_two_sections(self, slot: _Slot) -> bool:
+        """Say whether each side gave a section another heading, and began it with new text."""
+        if len({node.heading for node in slot.nodes if node}) < 3:
+            return False
+        firsts = (node.children[:1] for node in slot.nodes[OURS:] if node)
+        return all(first and self._slot[first[0]].nodes.count(None) == 2 for first in firsts)
 
     def _follows(self, slot: _Slot, side: int) -> _Slot | None:
         """The nearest node above it, on one side, that all three versions have."""

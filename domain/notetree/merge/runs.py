@@ -59,12 +59,16 @@ class _Run(NamedTuple):
         return self._starts_list_below() and not is_release(above, heading.heading)
 
     def _extends_block_above(self) -> bool:
-        """Say whether the run begins with lines that were added to the old block above it."""
+        """Say whether the run carries on the old block above it, which grew or was cut in two."""
         above = self.nodes[0].previous
         was = above and self.side.old_of.get(above)
         if not (above and was and was.body):
             return False
-        return above.body.startswith(was.body) and above.heading != was.heading
+        is_grown = above.body.startswith(was.body)
+        is_cut = self.nodes[0].body.partition("\n")[0].strip() in map(
+            str.strip, was.body.split("\n")
+        )
+        return above.heading != was.heading and (is_grown or is_cut)
 
     def _extends_block_below(self) -> bool:
         """Say whether the run ends with lines that were added to the old block below it."""
@@ -84,7 +88,7 @@ class _Run(NamedTuple):
 
 
 def order_runs(slots: list[_Slot], sides: Mapping[int, Matching[TextNode]]) -> Iterator[TextNode]:
-    """Put the runs in `slots` in order, and yield the nodes of those for which no order is right."""
+    """Put the runs in `slots` in order, and yield the nodes of those that have no right place."""
     sizes, seen = _subtree_sizes(slots), set[_Slot]()
     for start in range(len(slots)):
         runs: dict[int, _Run] = {}

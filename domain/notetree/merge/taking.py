@@ -44,7 +44,7 @@ def _with_both(pieces: list[Piece]) -> list[Piece]:
     staying: set[int] = set()
     for side, text in texts.items():
         head = len(text) - len(body_of(text.removeprefix(BOM))) - text.startswith(BOM)
-        fences = [span for span, _, _ in data_fences(text)] if is_breaking else []
+        fences = [fence.span for fence in data_fences(text)] if is_breaking else []
         offsets = accumulate((len(text_of([piece], side)) for piece in pieces), initial=0)
         for k, (start, end) in enumerate(pairwise(offsets)):
             if start < head or any(start <= span.stop and span.start <= end for span in fences):

@@ -4,17 +4,12 @@ A filter is a condition, or a group: one of `and`, `or` and `not`, over a list o
 Obsidian rejects a *mixed* group, which has more than one of those operators.
 """
 
-import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
 from notetree.records.values import Value
-from notetree.text.lines import with_lf
 from notetree.threeway import Sides, changed, is_settled
 
 OPERATORS = ("and", "or", "not")
-# The prefix is the indent of a list's item, or the `>` of a callout.
-_FENCE = r"(?m)^(?P<prefix>[ \t>]*+)(?P<fence>`{3,}+|~{3,}+)[ \t]*+(?P<language>[^`\n]*)$"
 
 
 def would_mix_operators(groups: Sides[dict[str, Value]]) -> bool:
@@ -44,11 +39,6 @@ def would_confuse_groups(filters: Sides[list[Value]]) -> bool:
     return False
 
 
-def has_new_faults(faults: Sides[int], merged: int) -> bool:
-    """Return whether a merged text has more mixed groups than the sides' own edits explain."""
-    return merged > max(faults.ours, faults.theirs, faults.ours + faults.theirs - faults.base)
-
-
 def mixed_groups(base: Mapping[str, Value]) -> Iterator[str]:
     """Describe each mixed group in the fields of a base, without quoting any value."""
     views = base.get("views")
@@ -61,16 +51,6 @@ def mixed_groups(base: Mapping[str, Value]) -> Iterator[str]:
                 yield f"a filter of {name} has {operators}, which Obsidian rejects"
 
 
-def mixed_groups_in_fences(note: str) -> Iterator[tuple[int, str]]:
-    """Describe each mixed group in a note's `base` fences, after the line on which it opens."""
-    for line, source in _base_fences(with_lf(note)) if "filters" in note else ():
-        # Imported only now, as PyYAML starts slowly.
-        from notetree.records.yaml_reader import InvalidYamlError, read_mapping
-
-        with suppress(InvalidYamlError):
-            yield from ((line, fault) for fault in mixed_groups(read_mapping(source)[1]))
-
-
 def _mixed_operators(filters: Value | None) -> Iterator[str]:
     if isinstance(filters, list):
         for member in filters:
@@ -80,17 +60,3 @@ def _mixed_operators(filters: Value | None) -> Iterator[str]:
         if len(used) > 1:
             yield " beside ".join(f"'{name}'" for name in used)
         yield from _mixed_operators([filters[name] for name in used])
-
-
-def _base_fences(note: str) -> Iterator[tuple[int, str]]:
-    """Yield the first line's number and the content of each `base` fence that no other quotes."""
-    opening = None
-    for found in re.finditer(_FENCE, note):
-        if opening is None:
-            opening = found
-        elif found["fence"].startswith(opening["fence"]) and not found["language"]:
-            if opening["language"].strip() == "base":
-                lines = note[opening.end() + 1 : found.start()].split("\n")
-                source = "\n".join(line[len(opening["prefix"]) :] for line in lines)
-                yield note.count("\n", 0, opening.start()) + 1, source
-            opening = None

@@ -2,23 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
-from functools import partial
 
 from notetree.formats.registry import SETTINGS, merge_bytes, named_by
 from notetree.markdown.conventions import prompt_of, without_list_syntax
 from notetree.markdown.parse import is_note_path
 from notetree.merge.envelope import without_envelope
-from notetree.merge.markers import marker_lines, read_markers
-from notetree.merge.note import Draft, mark, with_heading_paths
 from notetree.merge.options import FileRule, MergeOptions
 from notetree.records.frontmatter import body_of
 from notetree.records.rules import is_placeholder
-from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.text.encoding import decode_note
 from notetree.text.lines import split_lines
-from notetree.text.words import Shingles, best_pairs, likeness, shingles
-from notetree.threeway import CHOICES, Conflict, MergeResult, Piece, Reason, Sides
-from notetree.tree.node import OURS, SIDES
+from notetree.threeway import CHOICES, Conflict, MergeResult, Reason, Sides
+from notetree.tree.node import SIDES
 
 
 def merge_copy(
@@ -39,17 +34,12 @@ def merge_copy(
         ) if is_setting and not options.takes_one_side else result
     texts = Sides(*map(decode_note, files))
     merged, result = merge_bytes(files, path, unchosen)
-    if result.clean and not _dropped_lines(texts, result.text):
+    if result.clean:
         return merged, result
     for base in filter(_body(texts.ours).__ne__, map(_body, earlier)):
         other, based = merge_bytes(files._replace(base=base.encode()), path, unchosen)
-        if based.clean and not _dropped_lines(texts, based.text):
+        if based.clean and _has_every_sentence(based.text, texts):
             return other, based
-    if dropped := _dropped_lines(texts, result.text):
-        result = mark(
-            Draft(with_heading_paths(_disputed(result.text, dropped, texts))), texts, options
-        )
-        return encoded(result.text, encoding_of(merged)), result
     return merge_bytes(files, path, options)
 
 
@@ -64,47 +54,22 @@ def _body(text: str) -> str:
     return body_of(without_envelope(text))
 
 
-def _dropped_lines(texts: Sides[str], merged: str) -> list[tuple[int, str]]:
-    """The lines of each side with a sentence that `merged` lacks. One may have grown at its end.
-
-    "The trip is on." is dropped for "The trip is not on.", though all of its words are there.
-    """
-    kept, flat = set(split_lines(_body(merged))), " ".join(without_list_syntax(merged).split())
+def _has_every_sentence(merged: str, texts: Sides[str]) -> bool:
+    """Say whether a result has each sentence of both sides. One may have grown at its end."""
+    kept, flat = (
+        set(split_lines(_body(merged))),
+        " ".join(without_list_syntax(_body(merged)).split()),
+    )
 
     def is_there(sentence: str) -> bool:
         text = " ".join(sentence.split()).rstrip(".!?。")
         is_unfilled = is_placeholder(prompt_of(text)[1])
         return is_unfilled or re.search(rf"(?<!\w){re.escape(text)}(?![.,]?\w)", flat) is not None
 
-    return [
-        (side, line)
+    return all(
+        is_there(sentence)
         for side in SIDES
         for line in split_lines(_body(texts[side]))
         if line not in kept
-        and not all(map(is_there, re.split(r"(?<=[.!?]) |(?<=。)", without_list_syntax(line))))
-    ]
-
-
-def _disputed(merged: str, dropped: list[tuple[int, str]], texts: Sides[str]) -> list[Piece]:
-    """`merged`, with a conflict between each dropped line and the one that took its place."""
-    pieces = read_markers(without_envelope(merged), {*marker_lines("\n".join(texts))})
-    lines = [shingles(piece if isinstance(piece, str) else "") for piece in pieces]
-    for side in SIDES:
-        own = [line for one, line in dropped if one == side]
-        marks = [*map(shingles, own)]
-        places = dict(best_pairs(marks, lines, partial(_alike, marks, lines)))
-        for k, line in enumerate(own):
-            if k not in places:
-                pieces.append("")
-            now = pieces[at := places.get(k, -1)]
-            both = (
-                now
-                if isinstance(now, Conflict)
-                else Conflict(Reason.BOTH_CHANGED, "", str(now), str(now))
-            )
-            pieces[at] = replace(both, ours=line) if side == OURS else replace(both, theirs=line)
-    return pieces
-
-
-def _alike(one: list[Shingles], other: list[Shingles], i: int, j: int) -> float:
-    return likeness(one[i], other[j])
+        for sentence in re.split(r"(?<=[.!?]) |(?<=。)", without_list_syntax(line))
+    )

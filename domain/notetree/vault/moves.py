@@ -24,10 +24,11 @@ from notetree.merge.envelope import without_envelope
 from notetree.merge.lines import small_conflict
 from notetree.merge.note import Draft, mark
 from notetree.merge.options import MergeOptions
+from notetree.merge.periods import period_of
 from notetree.merge.together import forest_of, frame_of, merge_together
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.words import words
-from notetree.threeway import Reason, Resolution, Rule, Sides, changed
+from notetree.threeway import Reason, Resolution, Rule, Sides, changed, is_settled
 from notetree.tree.match import match_blocks, match_trees
 from notetree.tree.moves import moved_nodes
 from notetree.tree.node import BASE, SIDES, Matching, Tree, other_side, walk
@@ -109,6 +110,9 @@ def _read(files: Sequence[VaultFile]) -> list[_Note]:
             versions = file.read()
             texts = [without_envelope(decode_note(data)) for data in versions]
             check_merge_work(max(texts, key=len))
+            # Two notes that only got one name must not become one by a move into either.
+            if not (texts[BASE].strip() or is_settled(*texts) or period_of(file.path)):
+                continue
             notes.append(_Note(file, versions, Sides(*map(parse_note, texts))))
         except NotetreeError as error:
             if error.code == "REPOSITORY_ERROR":

@@ -1,0 +1,330 @@
+"""A clean merge says only what somebody wrote, and a choice of side decides only the dispute."""
+
+import json
+import re
+import unicodedata
+
+import pytest
+
+from notetree import Conflict, merge_text, parse_note
+from notetree.formats.registry import merge_bytes
+from notetree.markdown.tree import tree_of
+from notetree.merge.answers import answered
+from notetree.merge.check import Check
+from notetree.merge.options import MergeOptions, Take
+from notetree.merge.taking import settle_markers
+from notetree.threeway import Sides
+from notetree.tree.node import OURS, THEIRS
+
+
+def merged(*texts):
+    result = merge_text(*texts)
+    return result.text if result.clean else None
+
+
+def taking(take, *texts):
+    files = Sides(*(text.encode() for text in texts))
+    return merge_bytes(files, "", MergeOptions(take=Take(take)))[1]
+
+
+def both_ways(base, ours, theirs):
+    return merged(base, ours, theirs), merged(base, theirs, ours)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["Mira {}.\n", "## Mira {}\n", "- Mira {}\n", "|a|b|\n|-|-|\n|Mira|{}|\n", "```\n{}\n```\n"],
+)
+def test_a_longer_edit_does_not_contain_a_shorter_one(form):
+    texts = (form.format(words) for words in ("may be ill", "is ill", "is not ill"))
+    assert both_ways(*texts) == (None, None)
+
+
+def test_two_edits_of_a_wrapped_sentence_conflict_even_where_git_merges():
+    note = "The tenant {} pay for any repair of\nthe walls, as agreed in the lease of\n{}.\n"
+    texts = note.format("must", "May"), note.format("must not", "May"), note.format("must", "June")
+    assert both_ways(*texts) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("edited", "is_clean"),
+    [
+        ("Pay Ann the rent #home", True),
+        ("Pay Ann the rent 📅 2031-04-08", True),
+        ("Pay Ann the rent [due:: 2031-04-08]", True),
+        ("Pay Ann the rent ^rent", True),
+        ("Pay [[Ann]] the rent", True),
+        ("Pay [Ann](ann.md) the rent", True),
+        ("Pay Ann the rent\n  due:: 2031-04-08", True),
+        ("Pay Ann the full rent", False),
+        ("Pay Ann the rent of 2031-04-08", False),
+        ("Pay Ann the rent [amount:: 600]", False),
+        ("Pay Ann the rent. Then pay Bob.", False),
+        ("Pay Ann the rent\n  and the deposit", False),
+    ],
+)
+@pytest.mark.parametrize(("open_", "done"), [("[ ]", "[x]"), ("[/]", "[-]"), ("TODO", "DONE")])
+def test_a_tick_follows_no_change_of_words(edited, is_clean, open_, done):
+    texts = f"- {open_} Pay Ann the rent\n", f"- {done} Pay Ann the rent\n", f"- {open_} {edited}\n"
+    want = f"- {done} {edited}\n" if is_clean else None
+    assert both_ways(*texts) == (want, want)
+
+
+def test_a_tick_follows_no_change_on_a_line_that_git_would_merge():
+    task = "- [{}] Pack\n  the tent\n  the stove\n  the {}\n"
+    texts = task.format(" ", "map"), task.format("x", "map"), task.format(" ", "rope")
+    assert both_ways(*texts) == (None, None)
+
+
+def test_a_task_that_both_finished_can_be_reworded():
+    assert merged("- [ ] Pay rent\n", "- [x] Pay rent\n", "- [x] Pay the rent\n") == (
+        "- [x] Pay the rent\n"
+    )
+
+
+def test_even_a_tag_does_not_stay_behind_on_a_recurring_tasks_finished_copy():
+    task = "- [{}] Rent {}🔁 every month 📅 2031-0{}-01\n"
+    ticked = task.format(" ", "", 5) + task.format("x", "", 4)
+    assert both_ways(task.format(" ", "", 4), ticked, task.format(" ", "#home ", 4)) == (None, None)
+
+
+ENTRIES = [
+    "- [[{}]] {}\n",
+    "- [{0}]({0}.md) is {1}\n",
+    "- `{}` {}\n",
+    "- **{}** {}\n",
+    "- {}: {}\n",
+    "- {} — {}\n",
+    "- 2031-04-07 `{}` {}\n",
+    "**{}**: {}\n\n",
+    "{}\n: {}\n\n",
+    "## {}: {}\n\n",
+]
+
+
+@pytest.mark.parametrize("form", ENTRIES)
+def test_entries_with_one_key(form):
+    old = form.format("hoe", "a blade") + form.format("rake", "many teeth")
+    ours, theirs = form.format("loam", "holds water"), form.format("loam", "sand and clay")
+    other = form.format("peat", "from a bog")
+    assert both_ways(old, old + ours, old + theirs) == (None, None)
+    assert both_ways(old, ours + old, old + theirs) == (None, None)
+    assert merged(old, old + ours, old + ours + other) == old + ours + other
+    assert merged(old, old + ours, old + other) == old + ours + other
+
+
+@pytest.mark.parametrize("form", [form for form in ENTRIES if "#" not in form])
+def test_a_changed_value_against_a_removed_entry(form):
+    old = form.format("hoe", "a blade")
+    texts = (old + form.format("rake", value) for value in ("many teeth", "ask Pim first"))
+    assert both_ways(*texts, old) == (None, None)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "- D-{} {}\n",
+        "- [ ] #{} {}\n",
+        "- `{1}.md` - `TASK-3.{0}` done\n",
+        "## Decision {}: {}\n\n",
+        "## {}. {}\n\n",
+        "## v1.{}.0\n\n- {}\n\n",
+    ],
+)
+def test_one_number_is_not_given_twice(form):
+    old = form.format(1, "Mondays")
+    texts = old, old + form.format(2, "kiln"), old + form.format(2, "fee")
+    assert both_ways(*texts) == (None, None)
+
+
+def test_an_id_is_unique_in_the_whole_note():
+    note = "## Open\n\n- D-1 Mondays\n{}\n## Done\n\n- D-0 Name\n{}"
+    texts = note.format("", ""), note.format("- D-2 Kiln\n", ""), note.format("", "- D-2 Fee\n")
+    assert both_ways(*texts) == (None, None)
+
+
+def test_a_key_that_an_old_entry_gets_is_a_small_conflict():
+    note = "Go {}.\n\n- {}: red and old\n- Bus: 4\n{}"
+    texts = note.format("now", "Van", ""), note.format("soon", "Van", "- Car: hired\n")
+    result = taking("theirs", *texts, note.format("now", "Car", ""))
+    assert result.text == note.format("soon", "Car", "")
+
+
+@pytest.mark.parametrize(
+    ("old", "ours", "theirs"),
+    [
+        ("1. Dig\n", "2. Sow the beans\n", "2. Oil a hinge\n"),
+        ("- fix: a crash\n- fix: a typo\n", "- docs: new page\n", "- docs: shorter words\n"),
+        ("- [[Ann]] called\n", "- [[Ann]] paid up\n", "- [[Ann]] is moving house\n"),
+        ("- 2031-04-06 dug\n", "- 2031-04-07 sowed beans\n", "- 2031-04-07 oiled a hinge\n"),
+        (
+            "|d|w|\n|-|-|\n|Ann|dug|\n|Ann|read|\n",
+            "|Bob|sowed the beans|\n",
+            "|Bob|oiled a hinge|\n",
+        ),
+    ],
+)
+def test_what_repeats_among_siblings_is_no_key(old, ours, theirs):
+    assert merged(old, old + ours, old + theirs) == old + ours + theirs
+
+
+@pytest.mark.parametrize(
+    ("heading", "is_joined"),
+    [("Fixed", True), ("2031-04-07", True), ("Session 5", False), ("`sync`", False)],
+)
+def test_only_a_plain_new_heading_is_joined(heading, is_joined):
+    old = f"# Log\n\nText.\n\n## {heading}\n\n"
+    got = merged("# Log\n\nText.\n", old + "- Dug a bed\n", old + "- Oiled it\n")
+    assert got == (old + "- Dug a bed\n- Oiled it\n" if is_joined else None)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        "## Visit\n\n{}\n\n## Decided\n\n- None\n\n",
+        "---\n\n## Visit\n\n{}\n\n",
+        "- Visit\n  - {}\n  - None\n",
+        "**Visit**\n\n{}\n\n",
+    ],
+)
+def test_records_from_one_template_stay_whole(record):
+    old, ours, theirs = map(record.format, ("Opened the shed.", "Oiled a mower.", "Painted it."))
+    old = "# Log\n\n" + old
+    assert merged(old, old + ours, old + theirs) == old + ours + theirs
+
+
+RUNS = {
+    "an item does not part a run": ("- a\n", "- b\n\nOn b.\n", "- c\n", "- c\n- b\n\nOn b.\n"),
+    "an item does not join a list that has a lead": (
+        "A.\n\n",
+        "Buy:\n- milk\n",
+        "- Call Ann\n",
+        "- Call Ann\n\nBuy:\n- milk\n",
+    ),
+    "code does not become a part of an item": (
+        "A.\n\n",
+        "- milk\n",
+        "    make all\n",
+        "    make all\n\n- milk\n",
+    ),
+    "both carry on the list and then write": ("- a\n", "- b\n\nOne.\n", "- c\n\nTwo.\n", None),
+    "two runs share a paragraph": ("A.\n\n", "Monday\n\nDug.\n", "Monday\n\nRead.\n", None),
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_runs(name):
+    old, ours, theirs, want = RUNS[name]
+    assert both_ways(old, old + ours, old + theirs) == (want and old + want,) * 2
+
+
+def test_new_lines_do_not_run_on_from_a_paragraph_that_became_a_list():
+    old = "https://a.example\nhttps://b.example/a/long/path\n"
+    assert both_ways(old, old + "https://c.example\n", re.sub("(?m)^h", "- h", old)) == (None, None)
+
+
+def test_markers_hold_each_heading_with_its_own_body():
+    note = "## {}\n\n{}[^1]: Since spring.\n[^2]: From the market.\n[^3]: A gift.\n"
+    sides = note.format("Bees", "- Two hives\n\n"), note.format("Goats", "- One billy\n\n")
+    (conflict,) = merge_text(note.format("Next", ""), *sides).conflicts
+    assert (conflict.ours, conflict.theirs) == (
+        "## Bees\n\n- Two hives\n",
+        "## Goats\n\n- One billy\n",
+    )
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "We keep {} hens. They have a {} coop. We feed them at {}.\n",
+        "- We keep {} hens.\n  They have a {} coop. We feed them at {}.\n",
+        "| a | b | c | d |\n|-|-|-|-|\n| hens | {} | {} | {} |\n",
+        "```\nhens = {}\ncoop = {}\nfeed = {}\n```\n",
+    ],
+)
+def test_a_side_keeps_both_sides_other_edits_of_the_block(note):
+    texts = (note.format(*w.split()) for w in ("two red noon", "six red dusk", "ten big noon"))
+    texts = list(texts)
+    assert taking("ours", *texts).text == note.format("six", "big", "dusk")
+    assert taking("theirs", *texts).text == note.format("ten", "big", "dusk")
+
+
+def test_a_side_does_not_bring_back_what_was_deleted_beside_the_dispute():
+    texts = "- a one\n- b two\n- c three\n- d\n", "- d\n", "- a one\n- b two more\n- c three\n- d\n"
+    assert taking("theirs", *texts).text == "- b two more\n- d\n"
+
+
+FOOTNOTES = "One.\n\nTwo.\n", "One.[^1]\n\nTwo.\n\n[^1]: A.\n", "One.\n\nTwo.[^1]\n\n[^1]: B.\n"
+CITED = "One.[^1]\n\nTwo.[^1-2]\n\n[^1]: A.\n[^1-2]: B.\n"
+
+
+@pytest.mark.parametrize("take", Take)
+def test_no_choice_leaves_a_sentence_with_the_other_sides_source(take):
+    assert taking(take, *FOOTNOTES).text == CITED
+    assert settle_markers(merge_text(*FOOTNOTES).text, MergeOptions(take=take)) == CITED
+
+
+@pytest.mark.parametrize("side", [OURS, THEIRS])
+def test_no_answer_does_either(side):
+    assert answered(merge_text(*FOOTNOTES), Sides(*FOOTNOTES), [side]) == CITED
+
+
+def test_one_footnote_in_two_wordings_keeps_its_label():
+    texts = "One.\n", "One.[^1]\n\n[^1]: A.\n", "One.[^1]\n\n[^1]: B.\n"
+    assert taking("theirs", *texts).text == texts[2]
+
+
+@pytest.mark.parametrize("left", ["", "## Unreleased\n\n", "## Unreleased\n\n### Fixed\n\n"])
+@pytest.mark.parametrize("take", ["theirs", "both"])
+def test_an_entry_that_met_a_release_is_left_unreleased(left, take):
+    base = "# Log\n\n## Unreleased\n\n### Fixed\n\n- A crash\n"
+    release = "## 1.1 - 2031-04-01\n\n### Fixed\n\n- A crash\n"
+    texts = base, f"# Log\n\n{left}{release}", base + "- Wrong colours\n"
+    want = f"# Log\n\n## Unreleased\n\n### Fixed\n\n- Wrong colours\n\n{release}"
+    assert taking(take, *texts).text == want
+    assert taking("ours", *texts).text in (texts[1], want)
+
+
+@pytest.mark.parametrize("fence", ["```json\n", "```\n", "~~~JSON title=a\n"])
+def test_both_sides_are_not_kept_in_json_that_would_not_parse(fence):
+    note = fence + '{{\n  "a": {}\n}}\n' + fence[:3] + "\n\nSay {}.\n"
+    result = taking("both", note.format(1, "x"), note.format(2, "y"), note.format(3, "z"))
+    assert [json.loads("{" + one.ours + "}") for one in result.conflicts] == [{"a": 2}]
+    assert result.text.endswith("Say y.\nSay z.\n")
+
+
+def test_both_sides_are_kept_in_json_that_still_parses():
+    note = '```json\n[\n{}  "z"\n]\n```\n'
+    texts = note.format(""), note.format('  "a",\n'), note.format('  "b",\n')
+    assert taking("both", *texts).text == note.format('  "a",\n  "b",\n')
+
+
+def nfd(text):
+    return unicodedata.normalize("NFD", text)
+
+
+def test_a_change_of_unicode_form_is_layout():
+    title, base = "# Réunion\n\n", "Le café est prêt.\n"
+    got = both_ways(title + base, nfd(title + base), title + "Le café est froid.\n")
+    assert got == (nfd(title) + "Le café est froid.\n",) * 2
+
+
+def test_a_decomposed_note_stays_decomposed():
+    note = "Le café est très {}. Le thé est bien {}.\n\nCafé\n"
+    texts = (nfd(note.format(*words)) + "\nCafé\n" for words in ("12", "é2", "1è"))
+    assert merged(*texts) == nfd(note.format("é", "è")) + "\nCafé\n"
+
+
+@pytest.mark.parametrize(
+    ("texts", "wrong", "problem"),
+    [
+        (("- a: 1\n", "- a: 1\n- b: x\n", "- a: 1\n- b: y\n"), "- a: 1\n- b: x\n- b: y\n", "key"),
+        (("A.\n", "A.\n\nB.\n\nC.\n", "A.\n\nD.\n"), "A.\n\nB.\n\nD.\n\nC.\n", "broken up"),
+        (("- [ ] Pay a\n", "- [x] Pay a\n", "- [ ] Pay b\n"), "- [x] Pay b\n", "nobody finished"),
+    ],
+)
+def test_the_check_holds_keys_runs_and_ticks(texts, wrong, problem):
+    notes = Sides(*map(parse_note, texts))
+    check = Check(notes, Sides(*(tree_of(note.root) for note in notes)), {})
+    assert problem in check.fault([wrong])
+    assert check.fault([Conflict("both-changed", *texts)]) is None
