@@ -15,6 +15,7 @@ from notetree.merge.options import MergeOptions, Take
 from notetree.merge.taking import settle_markers
 from notetree.threeway import Sides
 from notetree.tree.node import OURS, THEIRS
+from support import ROOT
 
 
 def merged(*texts):
@@ -310,7 +311,7 @@ def test_a_change_of_unicode_form_is_layout():
 
 
 def test_a_decomposed_note_stays_decomposed():
-    note = "Le café est très {}. Le thé est bien {}.\n\nCafé\n"
+    note = "Le café est très fr{}. Le thé est bien ti{}.\n\nCafé\n"
     texts = (nfd(note.format(*words)) + "\nCafé\n" for words in ("12", "é2", "1è"))
     assert merged(*texts) == nfd(note.format("é", "è")) + "\nCafé\n"
 
@@ -328,3 +329,15 @@ def test_the_check_holds_keys_runs_and_ticks(texts, wrong, problem):
     check = Check(notes, Sides(*(tree_of(note.root) for note in notes)), {})
     assert problem in check.fault([wrong])
     assert check.fault([Conflict("both-changed", *texts)]) is None
+
+
+def test_the_examples_in_the_manual():
+    page = (ROOT / "docs" / "merge.md").read_text(encoding="utf-8")
+    rows = re.findall(r"(?m)^\| `(.+?)` \| `(.+?)` \| `(.+?)` \| (.+) \|$", page)
+    assert len(rows) > 10
+    for *texts, result in rows:
+        base, ours, theirs = (f"{text}\n" for text in texts)
+        is_of_additions = page.index(f"| `{texts[1]}` |") > page.index("## Both sides add")
+        start = base if is_of_additions else ""
+        wanted = {"Conflict": None, "Both": base + ours + theirs}.get(result, f"{result[1:-1]}\n")
+        assert merged(base, start + ours, start + theirs) == wanted

@@ -63,17 +63,17 @@ _TASK_MARKS = (
 )
 _OPEN_STATES = ("", "[ ]", "[/]", "TODO", "DOING", "NOW", "LATER", "WAIT", "WAITING", "IN-PROGRESS")
 
-_MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
-MONTH_AND_DAY = (
-    rf"(?:(?:{_MONTHS})[a-z]*\.? \d\d?(?:st|nd|rd|th)?|\d\d? (?:{_MONTHS})[a-z]*)\b(?:,? \d{{4}})?"
+MONTH = (
+    "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
-_DAY = rf"\W*(?:\w{{3,9}}\W+)?(?:{DATE}|{MONTH_AND_DAY})(?:\W+(?:\w*day|\w{{3}}))?\W*"
+MONTH_AND_DAY = rf"(?:{MONTH}\.? \d\d?(?:st|nd|rd|th)?|\d\d? {MONTH})\b(?:,? \d{{4}})?"
 _UNRELEASED = (
     r"(?i)\b(?:unreleased|not (?:yet )?released|next|upcoming|in development)\b"
     r"|\d\.\d.*\b(?:dev\d*|snapshot|wip|draft|in progress|tbd)\b"
 )
 _VERSION = r"\d\.\d|\b[vV]\d|(?i:\b(?:version|release) \d)"
-_ANY_DATE = rf"{DATE}|\b(?:{_MONTHS})[a-z]*\.? \d|\d (?:{_MONTHS})"
+_ANY_DATE = rf"{DATE}|\b{MONTH}\.? \d|\d {MONTH}\b"
 
 
 class BlockParts(NamedTuple):
@@ -176,11 +176,6 @@ def without_task_marks(words: str) -> str:
     first, _, rest = words.partition("\n")
     lines = [first, *(line for line, attribute in attribute_lines(rest) if not attribute)]
     return re.sub(f"{HASHTAG}|{_TASK_MARKS}", " ", "\n".join(lines))
-
-
-def is_numbered(heading: str) -> bool:
-    """Say whether a heading has a number, a version or a date in it, and is more than a day."""
-    return any(map(str.isdigit, heading)) and not re.fullmatch(_DAY, heading)
 
 
 def prompt_of(text: str) -> tuple[str, str]:

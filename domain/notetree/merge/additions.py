@@ -10,9 +10,10 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from notetree.markdown.conventions import attribute_lines, gist, is_numbered, parts_of, prompt_of
+from notetree.markdown.conventions import attribute_lines, gist, parts_of, prompt_of
 from notetree.markdown.keys import Key, open_differently, telling_keys
 from notetree.markdown.tree import DEFINITIONS, VERBATIM, TextNode, cells, is_label, label_of
+from notetree.merge.periods import period_of
 from notetree.records.inline import is_placeholder, merge_hashtags
 from notetree.text.align import Pair, gaps, heaviest_ascending
 from notetree.text.words import (
@@ -272,7 +273,7 @@ class _Siblings:
         if self._keys_of(one):
             return False
         is_within = {*ours} <= {*theirs} or {*theirs} <= {*ours}
-        return is_within or not (self._repeats(one) or is_numbered(_own_text(one).strip()))
+        return is_within or not (self._repeats(one) or _is_numbered(one))
 
     @cached_property
     def _keys(self) -> set[str]:
@@ -442,6 +443,12 @@ def _own_text(node: TextNode) -> str:
 def _is_entry(node: TextNode) -> bool:
     """Say whether a node makes sense without the siblings that were written with it."""
     return node.is_section or node.is_item or node.is_row or node.kind in DEFINITIONS
+
+
+def _is_numbered(node: TextNode) -> bool:
+    """Say whether a heading or an item has a number in it, and is more than a day or a week."""
+    name = _own_text(node).strip("[]*_ \n")
+    return any(map(str.isdigit, name)) and not period_of(f"{name}.md")
 
 
 def _ends_notes(node: TextNode) -> bool:

@@ -3,13 +3,10 @@
 import posixpath
 import re
 
+from notetree.markdown.conventions import MONTH
 from notetree.merge.options import Period
 from notetree.text.words import nfc
 
-_MONTH_NAMES = (
-    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
-)
 _WEEKDAYS = (
     "(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tues?|wed|thu(?:rs?)?|fri|sat|sun"
     "|mo|tu|we|th|fr|sa|su|(?:mon|diens|donners|frei|sams|sonn)tag|mittwoch"
@@ -19,7 +16,7 @@ _WEEKDAYS = (
 # What each word in `_FORMS` stands for. A space there is any separator.
 _PARTS = {
     "YYYY": r"(?:19|20|21)\d\d",
-    "MONTH": f"(?:{_MONTH_NAMES})",
+    "MONTH": MONTH,
     "MM": "(?:0[1-9]|1[0-2])",
     "M": "(?:0?[1-9]|1[0-2])",
     "DD": r"(?:0[1-9]|[12]\d|3[01])",
