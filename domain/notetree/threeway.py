@@ -56,7 +56,7 @@ REASONS = {
     Reason.DELETED_AND_MOVED: "one deleted what the other moved",
     Reason.MOVED_APART: "the two sides' moves exclude each other",
     Reason.MOVED_AND_CHANGED: "one moved what the other changed or added to",
-    Reason.DOUBLED: "it would stand twice",
+    Reason.DOUBLED: "a text, a key or a footnote's label would stand twice",
     Reason.BROKEN_RULE: "the two changes together break a rule of the format",
     Reason.FAILED_CHECK: "the merged text failed its check",
 }

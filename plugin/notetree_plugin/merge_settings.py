@@ -42,9 +42,14 @@ def load_merge_settings(root: AnyPath) -> MergeSettings:
     return MergeSettings(read_rules(path, "fields", values.get("fields", NULL), FieldRule), files)
 
 
-def load_merge_options(root: AnyPath) -> MergeOptions:
+def load_merge_options(
+    root: AnyPath, is_changed: Callable[[str], bool] = lambda _path: False
+) -> MergeOptions:
+    """Load a vault's options. `is_changed` says whether a side of the merge changed a file."""
     settings = load_merge_settings(root)
-    options = MergeOptions(field_rules=settings.fields, template_for=partial(_template_for, root))
+    options = MergeOptions(
+        field_rules=settings.fields, template_for=partial(_template_for, root, is_changed)
+    )
     return options._replace(file_rules=_lookup(settings.files)) if settings.files else options
 
 
@@ -63,13 +68,15 @@ def read_rules(path: str, key: str, given: Value, kind: type[R]) -> dict[str, R]
     return rules
 
 
-def _template_for(root: AnyPath, path: str, period: Period) -> str:
+def _template_for(
+    root: AnyPath, is_changed: Callable[[str], bool], path: str, period: Period
+) -> str:
     # Imported only now, as few merges meet a daily note that both sides added.
     from pathlib import Path
 
     from notetree_plugin.templates import read_template
 
-    return read_template(Path(root), path, period)
+    return read_template(Path(root), is_changed, path, period)
 
 
 def _lookup(rules: dict[str, FileRule]) -> Callable[[str], FileRule | None]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from notetree.errors import NotetreeError
 from notetree.merge.options import MergeOptions
 from notetree.render.merge_summary import summary
-from notetree.threeway import MergeResult, Resolution
+from notetree.threeway import MergeResult, Reason, Resolution
 from notetree_plugin.files import io_error, write_atomically
 
 if TYPE_CHECKING:
@@ -37,14 +37,14 @@ def markers_settled(options: MergeOptions, saved: str) -> str:
 
 
 def remedies_for(outcome: "FileOutcome") -> tuple[str, ...]:
-    """Two values of one field cannot both be kept."""
+    """Return the commands that would settle an outcome. Some conflicts cannot hold both sides."""
     if outcome.is_clean:
         return ()
-    return (
-        ONE_SIDE
-        if any(one.field for one in outcome.result.conflicts if one.field != "text")
-        else ANY_SIDE
+    needs_one_side = any(
+        one.field not in (None, "", "text") or one.reason is Reason.BROKEN_RULE
+        for one in outcome.result.conflicts
     )
+    return ONE_SIDE if needs_one_side else ANY_SIDE
 
 
 def save_version(store: Path, path: str, data: bytes) -> str:

@@ -1,7 +1,7 @@
 """Find the template that Obsidian's settings name for the notes of days, weeks or months."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,12 @@ from notetree_plugin.files import read_note_bytes
 _ADJECTIVES = {Period.DAY: "daily", Period.WEEK: "weekly", Period.MONTH: "monthly"}
 
 
-def read_template(root: Path, path: str, period: Period) -> str:
+def read_template(root: Path, is_changed: Callable[[str], bool], path: str, period: Period) -> str:
     """Return the template for the note at `path` below `root`, or "" if none can be read.
 
     The note's vault is the nearest folder with `.obsidian`, which may be only a part of `root`.
+    A template is left out if `is_changed` says that a side changed its file: the notes may then
+    come from two versions of it, and one would seem to have deleted the other's lines.
     """
     note = root / path
     vaults = (root / folder for folder in Path(path).parents)
@@ -28,7 +30,8 @@ def read_template(root: Path, path: str, period: Period) -> str:
     # Of several templates, that of the folder which holds the note comes first.
     named.sort(key=lambda one: -len(one[0]) if note.is_relative_to(vault / one[0]) else 1)
     files = (file for _, name in named if name for file in (f"{name}.md", name))
-    return next(filter(None, (_read(vault, file) for file in files)), "")
+    file, text = next(((file, text) for file in files if (text := _read(vault, file))), ("", ""))
+    return "" if not text or is_changed((vault / file).relative_to(root).as_posix()) else text
 
 
 def _settings(vault: Path, period: Period) -> Iterator[tuple[object, object]]:

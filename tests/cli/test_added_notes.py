@@ -171,7 +171,9 @@ def test_two_edits_of_one_line_conflict_and_a_side_keeps_the_rest():
     assert result.text == edited(MORNING, RUN, READ)
 
 
-@pytest.mark.parametrize("other", ["- idea on the bus\n", "- Steps 12\n", "Mood: low\n"])
+@pytest.mark.parametrize(
+    "other", ["- idea on the bus\n", "- Steps 12\n", "Mood: low\n", "## Morning\n\nMoody.\n"]
+)
 def test_a_note_that_was_made_without_the_template_has_not_deleted_it(other):
     for sides in ((MADE, other), (other, MADE)):
         assert merged(DAY, *sides, template_for=lambda *_: TEMPLATE) == merged(DAY, *sides)
@@ -258,3 +260,26 @@ def test_the_merge_command_and_a_conflict_copy_join_under_any_name(here, notetre
     assert notetree("merge", "base.md", "Ideas.md", copy)[:2] == (0, "- dug\n- read\n")
     assert notetree("solve", "--copies").code == 0
     assert (here / "Ideas.md").read_text() == "- dug\n- read\n"
+
+
+@pytest.mark.parametrize("is_here", [True, False])
+def test_a_line_that_one_side_added_to_the_template_too_is_kept(devices, is_here):
+    old = "## Habits\n\n- [ ] Read\n\n## Notes\n"
+    new, fox = old.replace("Read\n", "Read\n- [ ] Swim\n"), "\nSaw a fox.\n"
+    sides = [{"Daily.md": new, DAY: new}, {DAY: old + fox}]
+    base = {DAILY: '{"template": "Daily"}', "Daily.md": old}
+    assert devices.pull(base, *sides[:: 1 if is_here else -1]).code == 0
+    assert devices.repo.read(DAY) == new + fox
+
+
+@pytest.mark.parametrize(
+    ("shorter", "longer"),
+    [
+        ("# Allergies\n\n- nuts\n", "# Allergies\n\n## Ruled out\n\n- nuts\n"),
+        ("> - a\n", "- a\n- c\n"),
+        ("1. a\n2. b\n", "- a\n- b\n- c\n"),
+    ],
+)
+def test_a_block_under_another_heading_or_in_another_form_is_not_unchanged(shorter, longer):
+    assert not merged("Untitled.md", shorter, longer).clean
+    assert not merged("Untitled.md", longer, shorter).clean

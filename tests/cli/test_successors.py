@@ -72,6 +72,8 @@ def test_nothing_follows_to_a_note_with_another_value(merge, blank, rest, third)
     ("ann", "bob", "others"),
     [
         (f"# Ann\n\n{CHECKLIST}", f"# Bob\n\n{CHECKLIST}", {}),
+        (f"# Ann\n\n- Phone:\n\n{TERMS}", f"# Bob\n\n- Phone:\n\n{TERMS}", {}),
+        (*(f"# {name}\n\nCall this person within two weeks.\n" for name in ("Ann", "Bob")), {}),
         (f"---\ntitle: Ann\n---\n{CHECKLIST}", f"---\ntitle: Bob\n---\n{CHECKLIST}", {}),
         (f"# Ann\n\n{TERMS}", f"# Bob\n\n{TERMS}", {"T/Person.md": "# {{title}}\n\n" + TERMS}),
         (CHECKLIST, CHECKLIST, {"People/Cy.md": ANN}),
@@ -244,3 +246,14 @@ class TestLinksAreRepairedInTheVaultsDialect:
     def test_muse(self, merge, signs, change, link, want):
         files, conflicts = merge(signs | {"docs/b.md": NOTE}, {"docs/a.md": link}, change)
         assert (files["docs/a.md"], conflicts) == (want, [])
+
+
+@pytest.mark.parametrize(
+    ("body", "link"),
+    [("- Phone:\n- Email:\n", "Ann"), ("Met at the fair.\n", "Ann"), ("Owns a boat.\n", "Bob")],
+)
+def test_a_link_follows_a_heading_only_if_its_text_is_its_own(merge, body, link):
+    people = "## {}\n\n" + body + "\n## Cy\n\nMet at the fair.\n"
+    base = START | {"P.md": people.format("Ann")}
+    files, _ = merge(base, {"P.md": people.format("Bob")}, {"Log.md": "I owe [[P#Ann]].\n"})
+    assert files["Log.md"] == f"I owe [[P#{link}]].\n"

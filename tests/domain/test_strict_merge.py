@@ -57,6 +57,7 @@ def test_two_edits_of_a_wrapped_sentence_conflict_even_where_git_merges():
         ("Pay [[Ann]] the rent", True),
         ("Pay [Ann](ann.md) the rent", True),
         ("Pay Ann the rent\n  due:: 2031-04-08", True),
+        ("Pay [[Bob]] the rent", False),
         ("Pay Ann the full rent", False),
         ("Pay Ann the rent of 2031-04-08", False),
         ("Pay Ann the rent [amount:: 600]", False),
@@ -129,6 +130,10 @@ def test_a_changed_value_against_a_removed_entry(form):
         "- `{1}.md` - `TASK-3.{0}` done\n",
         "## Decision {}: {}\n\n",
         "## {}. {}\n\n",
+        "- 000{} {}\n",
+        "- [000{0}-{1}](000{0}-{1}.md)\n",
+        "- Р-{} {}\n",
+        "> [!note] D-{}\n> {}\n\n",
         "## v1.{}.0\n\n- {}\n\n",
     ],
 )
@@ -155,13 +160,14 @@ def test_a_key_that_an_old_entry_gets_is_a_small_conflict():
     ("old", "ours", "theirs"),
     [
         ("1. Dig\n", "2. Sow the beans\n", "2. Oil a hinge\n"),
-        ("- fix: a crash\n- fix: a typo\n", "- docs: new page\n", "- docs: shorter words\n"),
+        ("- fix: a crash\n", "- fix: a typo\n", "- fix: wrong colours\n"),
+        ("- [[2031-04-01]] a\n", "- [[2031-04-02]] Kiln bought\n", "- [[2031-04-02]] Fee up\n"),
         ("- [[Ann]] called\n", "- [[Ann]] paid up\n", "- [[Ann]] is moving house\n"),
         ("- 2031-04-06 dug\n", "- 2031-04-07 sowed beans\n", "- 2031-04-07 oiled a hinge\n"),
         (
-            "|d|w|\n|-|-|\n|Ann|dug|\n|Ann|read|\n",
-            "|Bob|sowed the beans|\n",
-            "|Bob|oiled a hinge|\n",
+            "|d|w|\n|-|-|\n|2031-04-01|dug|\n|2031-04-01|read|\n",
+            "|2031-04-02|sowed the beans|\n",
+            "|2031-04-02|oiled a hinge|\n",
         ),
     ],
 )
@@ -341,3 +347,133 @@ def test_the_examples_in_the_manual():
         start = base if is_of_additions else ""
         wanted = {"Conflict": None, "Both": base + ours + theirs}.get(result, f"{result[1:-1]}\n")
         assert merged(base, start + ours, start + theirs) == wanted
+
+
+@pytest.mark.parametrize(
+    "sentence", ["Wir {} am 3. Mai die {} für das Haus.\n", "We {} Capt. Smith {} old pounds.\n"]
+)
+def test_an_abbreviation_ends_no_sentence(sentence):
+    texts = (sentence.format(*words) for words in (("aa", "bb"), ("cc", "bb"), ("aa", "dd")))
+    assert both_ways(*texts) == (None, None)
+
+
+def test_a_tick_follows_no_link_that_leads_elsewhere():
+    task = "- [{}] Review [the PR](https://a.example/{})\n"
+    assert both_ways(task.format(" ", 1), task.format("x", 1), task.format(" ", 2)) == (None, None)
+
+
+def test_a_side_keeps_the_id_of_a_task_in_dispute():
+    texts = "- [ ] Pay March rent\n", "- [x] Pay March rent ^a1\n", "- [ ] Pay April rent\n"
+    assert taking("theirs", *texts).text == "- [ ] Pay April rent ^a1\n"
+
+
+def test_a_key_counts_though_another_one_repeats():
+    old = "- Note: one\n- Note: two\n- Train: early\n"
+    assert both_ways(old, old + "- Hotel: Ritz\n", old + "- Hotel: by the sea\n") == (None, None)
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        "## Cache\n\n{}\n",
+        "## Incident\n\n### Did\n\n{}\n\n### Result\n\nFine.\n",
+        "## 2031-04-02\n\n### Did\n\n- {}\n",
+    ],
+)
+def test_two_accounts_under_one_new_heading_are_not_pooled(section):
+    sides = (f"# Log\n\n{section.format(text)}" for text in ("A fast store.", "Hidden food."))
+    (conflict,) = merge_text("# Log\n", *sides).conflicts
+    assert (conflict.ours, conflict.theirs) == (
+        section.format("A fast store."),
+        section.format("Hidden food."),
+    )
+
+
+def test_two_headings_right_over_one_old_text_conflict():
+    note = "# A\n\nOne.\n\n{}Water the beans daily.\n"
+    texts = (note.format(heading) for heading in ("", "## Garden\n\n", "## Chores\n\n"))
+    assert both_ways(*texts) == (None, None)
+
+
+def test_an_id_stays_off_a_replaced_block():
+    texts = "- Call the dentist\n", "- Call the dentist ^a1\n", "- Call the plumber\n"
+    assert both_ways(*texts) == (None, None)
+
+
+def test_a_run_that_ends_inside_an_old_block_goes_last():
+    old = "The boiler was serviced in May.\n"
+    ours, theirs = f"The roof leaks.\n\nTwo slates are loose.\n{old}", "New locks.\n\n"
+    assert both_ways(old, ours, theirs + old) == (theirs + ours,) * 2
+
+
+def sources_cited(text):
+    notes = dict(re.findall(r"(?m)^\[(\^[^]]+)\]: (.*)", text))
+    return {word: notes[label] for word, label in re.findall(r"(\w+)\.\[(\^[^]]+)\]", text)}
+
+
+OLD_NOTE = "One.[^1]\n\nMid.\n\nTwo.\n\n[^1]: Ann 2001\n"
+RENUMBERED = "Zero.[^1]\n\nOne.[^2]\n\nMid.\n\nTwo.\n\n[^1]: Zed, a film\n[^2]: Ann 2001\n"
+QUOTED = "```\n[^1]: example\n```\n\n"
+
+
+@pytest.mark.parametrize("take", Take)
+@pytest.mark.parametrize(
+    "texts",
+    [
+        (OLD_NOTE, RENUMBERED, OLD_NOTE.replace("Two.", "Two.[^1]")),
+        (OLD_NOTE, RENUMBERED, OLD_NOTE.replace("Two.", "Two.[^2]") + "[^2]: Bob's book\n"),
+        tuple(QUOTED + text for text in FOOTNOTES),
+    ],
+)
+def test_each_sentence_keeps_its_source(texts, take):
+    base, ours, theirs = texts
+    for sides in ((ours, theirs), (theirs, ours)):
+        result = taking(take, base, *sides)
+        assert result.clean
+        assert sources_cited(result.text) == sources_cited(ours) | sources_cited(theirs)
+
+
+@pytest.mark.parametrize("note", ["Text is {} here. ^abc\n", "One.[^1]\n\n[^1]: By {} today\n"])
+def test_both_sides_are_not_kept_if_they_have_one_id_or_label(note):
+    result = taking("both", *map(note.format, ("Ann", "Bob", "Cy")))
+    assert [conflict.reason for conflict in result.conflicts] == ["broken-rule"]
+
+
+def test_a_key_that_both_added_to_json_is_a_conflict_in_that_fence():
+    note = '```json\n{{\n{}"a": 1,\n"z": 2{}\n}}\n```\n\nSay {}.\n'
+    texts = note.format("", "", 1), note.format('"k": 5,\n', "", 2), note.format("", ',\n"k": 6', 1)
+    assert not taking("both", *texts).clean
+    assert taking("theirs", *texts).text == note.format("", ',\n"k": 6', 2)
+
+
+def test_the_releases_side_keeps_an_entry_that_the_other_rewrote():
+    note = "## {}\n\n- {}\n- Other.\n"
+    released = note.format("1.1", "Fix crash.")
+    texts = (
+        note.format("Unreleased", "Fix crash."),
+        note.format("Unreleased", "Mend the start (#12)."),
+    )
+    assert taking("ours", texts[0], released, texts[1]).text == released
+
+
+@pytest.mark.parametrize("before", ["1.1.0-rc1", "1.1.0 (unveröffentlicht)"])
+def test_a_version_that_lost_its_suffix_is_released(before):
+    base = f"## {before}\n\n- Dark mode.\n"
+    assert both_ways(base, "## 1.1.0\n\n- Dark mode.\n", base + "- Offline.\n") == (None, None)
+
+
+def test_a_link_keeps_its_unicode_form_in_a_merged_line():
+    note = "{}See [a](cafe\u0301.pdf) now. Then {} more.\n\nA caf\u00e9.\n"
+    texts = note.format("", "read"), note.format("", "see"), note.format("Zero. ", "read")
+    assert merged(*texts) == note.format("Zero. ", "see")
+
+
+def test_another_variant_of_an_ideograph_is_an_edit():
+    assert both_ways("Name: \u585a\n", "Name: \ufa10\n", "Name: \u585a here\n") == (None, None)
+
+
+def test_a_column_of_links_is_a_key_in_a_table_that_is_folded():
+    rows = "".join(f"| `k:{n}a` | [p{n}](p{n}.md) |\n" for n in range(400))
+    old = f"| id | page |\n|-|-|\n{rows}"
+    sides = (f"{old}| `k:{own}` | [mulch](mulch.md) |\n" for own in ("be", "fa"))
+    assert both_ways(old, *sides) == (None, None)

@@ -62,7 +62,8 @@ def vault(here, notetree):
     "case", read_rows(DATA / "merge-cases.jsonl"), ids=lambda case: case["name"]
 )
 def test_each_sample_merges_or_can_be_aborted_and_finished(vault, case):
-    base, ours, theirs = ({"n.md": case[side], side: side} for side in ("base", "ours", "theirs"))
+    name = "n.md" if case["base"] else "2031-03-05.md"
+    base, ours, theirs = ({name: case[side], side: side} for side in ("base", "ours", "theirs"))
     vault.diverge(base, ours, theirs)
     before = vault.sound_files()
     vault.muse("merge", "side", code=0 if case["want"] else 1)
@@ -73,10 +74,10 @@ def test_each_sample_merges_or_can_be_aborted_and_finished(vault, case):
         vault.muse("merge", "side", code=1)
         vault.notetree("solve")
         vault.muse("merge", "--continue", code=2)
-        write(vault.root, {"n.md": "Settled.\n"})
+        write(vault.root, {name: "Settled.\n"})
         vault.muse("merge", "--continue")
     want = (case["want"] or "Settled.\n").encode()
-    assert vault.sound_files() == before | {"n.md": want, "theirs": b"theirs"}
+    assert vault.sound_files() == before | {name: want, "theirs": b"theirs"}
     assert vault.head()["parent2_commit_id"] == vault.store.ref("refs/heads/side")
     assert "up to date" in vault.muse("merge", "side").out
 

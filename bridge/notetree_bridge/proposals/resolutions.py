@@ -289,7 +289,7 @@ def _combined(
             taken.proposed,
             answered.proposed if answered else offered.base,
         )
-        options = MergeOptions(is_same_note=True)
+        options = MergeOptions(always_joins=True)
         outcome = merge_versions(offered.name, Sides(*(v or b"" for v in versions)), options)
         if None in versions or not (outcome.is_clean and isinstance(outcome.content, bytes)):
             raise bad_request(

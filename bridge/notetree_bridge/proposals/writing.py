@@ -153,7 +153,7 @@ class Writer:
             restored = write.expected
             if data != write.result:
                 versions = Sides(write.result or b"", data or b"", write.expected or b"")
-                outcome = merge_versions(write.path, versions, MergeOptions(is_same_note=True))
+                outcome = merge_versions(write.path, versions, MergeOptions(always_joins=True))
                 if (
                     write.expected is not None
                     and write.path not in self._renamed

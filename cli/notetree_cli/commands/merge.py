@@ -61,7 +61,7 @@ def merge(
         markers=Markers(size=marker_size, diff3=diff3, **named),
         take=chosen_take(take_ours, take_theirs, take_both),
         # The names of the three files only say which format they have.
-        is_same_note=True,
+        always_joins=True,
     )
     name = _telling_name(root, options, ours, theirs, base)
     if options.takes_one_side or options.ruled_side(name):

@@ -70,8 +70,8 @@ def merge_named_note(texts: Sides[str], path: str, options: MergeOptions) -> Mer
     from notetree.merge.note import merge_markdown
 
     is_added = not (texts.base.removeprefix(BOM).strip() or is_settled(*texts))
-    if is_added and path and not options.is_same_note:
-        # Likewise, as the merge driver seldom has.
+    if is_added and path and not options.always_joins:
+        # Imported only now, because few merges meet a note that both sides added.
         from notetree.merge.added_notes import merge_added_notes
 
         return merge_added_notes(texts, path, options)

@@ -202,6 +202,12 @@ def is_release(before: str, after: str) -> bool:
     """Whether a heading's change says that what is under it has shipped."""
     if is_unreleased(after):
         return False
-    return is_unreleased(before) or any(
-        re.search(sign, after) and not re.search(sign, before) for sign in (_VERSION, _ANY_DATE)
+    # `1.1.0-rc1` or `1.1.0 (unveröffentlicht)` became `1.1.0`.
+    is_bare_now = re.search(_VERSION, after) and re.match(rf"{re.escape(after)}[- ]", before)
+    return (
+        is_unreleased(before)
+        or bool(is_bare_now)
+        or any(
+            re.search(sign, after) and not re.search(sign, before) for sign in (_VERSION, _ANY_DATE)
+        )
     )

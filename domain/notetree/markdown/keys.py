@@ -14,15 +14,20 @@ from notetree.markdown.conventions import DATE, MONTH_AND_DAY
 
 
 class Key(NamedTuple):
-    """A candidate for a key. `telling_keys` says which candidates do tell siblings apart."""
+    """A candidate for a key. `unique_keys` says which candidates do tell siblings apart."""
 
     kind: str
     value: str
 
+    @property
+    def is_note_wide(self) -> bool:
+        """Whether it is an id that a note gives out once. Entries may cite one `#12` many times."""
+        return self.kind == "id" and not self.value.startswith("#")
+
 
 Keys = tuple[Key, ...]
 
-_ID = r"(?:[A-Z][A-Za-z]*+[-_])*[A-Z]++[-_]?\d+(?:\.\d+)*[a-z]?|[A-Za-z]+-\d+|#\d+"
+_ID = r"(?:[A-Z][A-Za-z]*+[-_])*[A-Z]++[-_]?\d+(?:\.\d+)*[a-z]?|[^\W\d_]++-\d+|#\d+|0\d\d+"
 _PUNCTUATION = r"(?:[^\w\[`#!\n]|_)*+"
 _REFERENCE = re.compile(
     rf"{_PUNCTUATION}(?:!?\[\[(?P<page>[^\]|\n]+?)(?:\\?\|[^\]\n]*)?\]\]"
@@ -33,16 +38,14 @@ _REFERENCE = re.compile(
 )
 _LABEL = re.compile(
     r"[^\w*\n]*+(?:(?:\*\*|__)(?P<bold>[^*\n]{1,80}?)[:：]?(?:\*\*|__)"
-    r"|[*_]?(?P<plain>\w(?:[^:：\n.!?]|\.\S){0,40}?)[*_]?(?:::?[*_]?(?:\s|\Z)|：|\s[-–—=]+\s))"
+    r"|[*_]?(?P<plain>\w(?:[^:：\n.!?]|\.\S){0,60}?)[*_]?(?:::?[*_]?(?:\s|\Z)|：|\s[-–—=]+\s))"
 )
 # As in "Decision 7", "Version 1.4" and "3. Soil". A year is no such number.
 _NUMBERED = re.compile(
     rf"{_PUNCTUATION}(?:[^\W\d]+ \[?[#vV]?|[vV])?(?:{_ID}|(?!\d{{4}}\b)\d+(?:\.\d+)*[a-z]?)\b"
 )
-# What a row's other cells give, if they are no link or id.
-_NO_KEY = ""
-# Where this share of the labels, say, repeat, labels are scopes or prompts and no keys.
-_COMMON = 0.25
+# No more than this many dates, links and ids are read at the start of a line.
+_MAX_REFERENCES = 5
 
 
 def opening_keys(text: str) -> Keys:
@@ -52,16 +55,19 @@ def opening_keys(text: str) -> Keys:
     """
     keys: list[Key] = []
     day, position = "", 0
-    while found := _REFERENCE.match(text, position):
+    while len(keys) < _MAX_REFERENCES and (found := _REFERENCE.match(text, position)):
         is_first = all(key.kind == "date" for key in keys)
         if found["id"]:
             keys.append(Key("id", found["id"].upper()))
         elif not is_first:
             break
-        elif found["date"]:
-            keys.append(Key("date", day := day + found["date"]))
+        elif date := found["date"] or _date_in(found["page"]):
+            keys.append(Key("date", day := day + date))
         else:
-            keys += [Key(kind, day + value) for kind, value in _references(found)]
+            keys += [
+                Key(kind, value if kind == "id" else day + value)
+                for kind, value in _references(found)
+            ]
         position = found.end()
     if all(key.kind == "date" for key in keys) and (label := _LABEL.match(text, position)):
         name = label["bold"] or label["plain"]
@@ -72,7 +78,7 @@ def opening_keys(text: str) -> Keys:
 
 
 def heading_keys(text: str) -> Keys:
-    """Return the candidates of a heading. A number is one there, as a list's is not."""
+    """Return a heading's candidates. Its number counts as one, unlike a list item's."""
     keys = opening_keys(text)
     if all(key.kind in ("label", "number") for key in keys) and (numbered := _NUMBERED.match(text)):
         return (Key("number", _folded(numbered[0])),)
@@ -84,39 +90,35 @@ def heading_keys(text: str) -> Keys:
 def row_keys(cells: Sequence[str]) -> Keys:
     """Return the candidates of a row: its first cell, and each other that is a link or an id."""
     first, *others = (cell.strip() for cell in cells)
-    keys = [Key("first cell", _folded(first))]
+    # Dates tell a table's rows apart only if they all differ, as any other column's links do.
+    keys = [
+        Key("column of dates" if _date_in(first.strip("[]*")) else "first cell", _folded(first))
+    ]
     keys += [key for key in opening_keys(first) if key.kind in ("link", "id", "date")]
     for column, cell in enumerate(others):
         found = _REFERENCE.fullmatch(cell.strip("*_"))
         name = found and (
             found["page"] or found["target"] or found["address"] or found["id"] or found["code"]
         )
-        keys.append(Key(f"column {column}", f"{column} {name}" if name else _NO_KEY))
+        keys += [Key(f"column {column}", f"{column} {name}")] if name else []
     return tuple(keys)
 
 
-def telling_keys(siblings: Iterable[Keys]) -> set[str]:
-    """Return the values that tell their entries from all the siblings, in one version of a note.
+def unique_keys(siblings: Iterable[Keys]) -> set[str]:
+    """Return the values that each identify one of the siblings, in one version of a note.
 
-    - fix: a crash       The label `fix` repeats, so it is no key. And as labels often repeat
-    - fix: a typo        in this list, `docs` is none either.
-    - docs: a new page
+    A value that repeats, such as the scope in `- fix: a crash` and `- fix: a typo`, is no key.
+    Nor is a date, or any cell of a column in which one repeats.
     """
-    entries = [keys for keys in siblings if keys]
+    entries = list(siblings)
     holders = Counter(value for keys in entries for value in {key.value for key in keys})
-    candidates = [key for keys in entries for key in keys]
-    totals = Counter(key.kind for key in candidates)
-    in_kind = Counter(candidates)
-    repeats = Counter(key.kind for key in candidates if in_kind[key] > 1)
-    common = {
-        kind
-        for kind, count in repeats.items()
-        if count >= _COMMON * totals[kind] or kind.startswith("column")
+    candidates = {key for keys in entries for key in keys}
+    repeating = {key.kind for key in candidates if holders[key.value] > 1}
+    no_keys = {"date", *(kind for kind in repeating if kind.startswith("column"))}
+    unique = {
+        key.value for key in candidates if key.kind not in no_keys and holders[key.value] == 1
     }
-    common.add("date")
-    return {
-        key.value for key in candidates if key.kind not in common and holders[key.value] == 1
-    } - {_NO_KEY}
+    return unique - {""}
 
 
 def open_differently(one: Keys, other: Keys) -> bool:
@@ -129,15 +131,22 @@ def open_differently(one: Keys, other: Keys) -> bool:
 
 
 def _references(found: re.Match[str]) -> Iterator[Key]:
-    """Yield the keys of a link, a code span or a version. A link has its text and its target."""
+    """Yield the keys of a code span, a version or a link: its text, its target and any id."""
     for group in ("page", "shown"):
         if found[group]:
             yield Key("link", _folded(found[group]))
+            if opening_id := re.match(rf"(?:{_ID})\b(?![.#]\w)", found[group]):
+                yield Key("id", opening_id[0].upper())
     for group, kind in (("target", "link"), ("address", "link"), ("code", "code")):
         if found[group]:
             yield Key(kind, found[group])
     if found["version"]:
         yield Key("version", found["version"])
+
+
+def _date_in(name: str | None) -> str | None:
+    """Return a name if it is nothing but a date."""
+    return name if name and re.fullmatch(DATE, name) else None
 
 
 def _folded(name: str) -> str:

@@ -24,7 +24,10 @@ _BOUNDARY = re.compile(
 _GAP = re.compile(r"[ \t]*(?:\n[ \t>]*+)*")
 _ABBREVIATION = (
     r"(?i)(?:\b[^\W\d_]|\.\."
-    r"|\b(?:mrs?|ms|dr|prof|st|mt|vs|etc|cf|fig|no|vol|approx|inc|jr|sr|ca|bzw))\Z"
+    r"|\b(?:mrs?|ms|dr|prof|st|mt|vs|etc|cf|fig|no|vol|approx|inc|jr|sra?|ca|bzw"
+    r"|capt|col|gen|lt|sgt|rev|gov|sen|dept|ltd|hr|fr|nr|mme|mlle|dra|sig|проф|ул|им)"
+    # A German ordinal, as in "am 3. Mai".
+    r"|\b(?:am|ab|bis|de[mnr]|im|vom|zum) \d\d?)\Z"
 )
 # Wrapped prose fills its lines. These widths tell it from lines that were ended on purpose.
 _FULL_LINE, _LONG_LINE, _SHORT_LINE = range(55, 121), 40, 20

@@ -105,7 +105,8 @@ def tree_of(root: Section, unread: Container[str] = ()) -> TextNode:
 def untouched_sections(roots: Iterable[Section]) -> set[str]:
     """Return the texts of the sections that all versions have alike, and equally often.
 
-    If a version has one more section with that heading, the text may be the new one's.
+    A section is left out if the versions have its heading unequally often, since its text may then
+    belong to a new section.
     """
     versions = [list(walk(root)) for root in roots]
     texts = [Counter(_own_text(s) for s in sections if _stands_alone(s)) for sections in versions]
@@ -266,6 +267,8 @@ def _block_nodes(block: Block, text: str, previous: TextNode) -> Iterator[TextNo
     node = text_node(text, kind, words, family, parts.state.strip())
     if kind is BlockKind.PARAGRAPH or kind in ITEMS:
         node = with_keys(node, _block_keys(words, kind))
+    elif kind is BlockKind.CALLOUT:
+        node.keys = opening_keys(first.partition("]")[2])
     yield with_name(node, name)
 
 

@@ -6,7 +6,6 @@ Under any other name, such as `Untitled.md`, the two may have nothing to do with
 
 import posixpath
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 
 from notetree.errors import NotetreeError
@@ -15,7 +14,7 @@ from notetree.markdown.conventions import parts_of
 from notetree.markdown.meaning import same_meaning
 from notetree.markdown.model import BlockKind, Note
 from notetree.markdown.parse import parse_note
-from notetree.markdown.tree import DEFINITIONS, TextNode, cells, label_of, tree_of
+from notetree.markdown.tree import TextNode, cells, tree_of
 from notetree.merge.check import worded_lines
 from notetree.merge.envelope import without_envelope
 from notetree.merge.frontmatter import merge_frontmatter
@@ -25,7 +24,6 @@ from notetree.merge.periods import period_of
 from notetree.records.frontmatter import Frontmatter, comments_of
 from notetree.records.rules import FieldRule, Rules, rule_of, set_members
 from notetree.records.values import NULL, Value
-from notetree.text.words import nfc
 from notetree.threeway import Conflict, MergeResult, Reason, Resolution, Rule, Sides
 from notetree.tree.node import SIDE_AND_OTHER, Tree
 
@@ -46,13 +44,16 @@ def merge_added_notes(texts: Sides[str], path: str, options: MergeOptions) -> Me
 
 
 def _is_made_from(template: str, text: str) -> bool:
-    """Say whether a note has at least half of a template's lines, whatever it has filled in.
+    """Say whether a note has most of a template's lines, whatever it has filled in or ticked.
 
     A device may have made its note without the template, and must not seem to have deleted that.
     """
-    lines = worded_lines(re.sub(_VARIABLE, "", without_envelope(template)))
-    note = without_envelope(text)
-    return bool(lines) and 2 * sum(line.partition(":")[0] in note for line in lines) >= len(lines)
+    wanted, found = (
+        {line.partition(":")[0] for line in worded_lines(without_envelope(one))}
+        for one in (re.sub(_VARIABLE, "\0", template), text)
+    )
+    wanted = {line for line in wanted if "\0" not in line}
+    return 2 * len(wanted & found) > len(wanted)
 
 
 def _keep_apart(texts: Sides[str], options: MergeOptions) -> MergeResult:
@@ -108,15 +109,18 @@ def _has_value(longer: Value, shorter: Value, key: str, rules: Rules) -> bool:
 
 
 def _has_blocks_of(longer: Note, shorter: Note) -> bool:
-    """Return whether `longer` has each block of `shorter`, in order and below the same parent."""
+    """Return whether `longer` has each block of `shorter`, in order and under the same parent."""
     long, short = Tree(tree_of(longer.root)), Tree(tree_of(shorter.root))
-    found, rest = {short.root: long.root}, iter(long.nodes[1:])
+    # A title over the whole note gives nothing another meaning.
+    titles = [node for node in long.root.children if node.level == 1]
+    homes = {short.root: [long.root, *(titles if len(titles) == 1 else [])]}
+    rest = iter(long.nodes[1:])
     for block in filter(lambda node: node.text.strip(), short.nodes[1:]):
-        parent = found[short.parent[block]]
-        same = (one for one in rest if _is_same(one, block) and parent in _ancestors(one, long))
+        parents = homes[short.parent[block]]
+        same = (one for one in rest if long.parent[one] in parents and _is_same(one, block))
         if (match := next(same, None)) is None:
             return False
-        found[block] = match
+        homes[block] = [match]
     return True
 
 
@@ -127,40 +131,28 @@ def _is_same(one: TextNode, other: TextNode) -> bool:
     if one.kind is BlockKind.TABLE:
         return one.columns == other.columns and _cells(one) == _cells(other)
     if not one.is_item:
-        return same_meaning(nfc(one.text), nfc(other.text))
+        return same_meaning(one.text, other.text)
+    parts = [parts_of(node.text) for node in (one, other)]
+    if len({(p.indent.count(">"), p.marker[:1].isdigit()) for p in parts}) > 1:
+        return False
     # Without its parent, an item's indent would make it code.
-    first, second = (parts_of(nfc(n.text))._replace(indent="", marker="- ") for n in (one, other))
-    return same_meaning(first.text, second.text)
+    return same_meaning(*(p._replace(indent="", marker="- ").text for p in parts))
 
 
 def _cells(node: TextNode) -> list[str]:
     """Return the cells of a table's row or header, without their padding."""
-    line = nfc(node.text).partition("\n")[0].strip(" \t>").removeprefix("|").removesuffix("|")
+    line = node.text.partition("\n")[0].strip(" \t>").removeprefix("|").removesuffix("|")
     return [cell.strip() for cell in cells(line)]
-
-
-def _ancestors(node: TextNode, tree: Tree[TextNode]) -> Iterator[TextNode]:
-    while node is not tree.root:
-        node = tree.parent[node]
-        yield node
 
 
 def _one_after_the_other(
     notes: Sides[Note], texts: Sides[str], options: MergeOptions
 ) -> MergeResult | None:
-    """Put both bodies below one frontmatter. Return None if a value or a label would be lost."""
+    """Put both bodies below one frontmatter. Return None if they cannot both stand."""
     fields = merge_frontmatter(Sides(*(note.frontmatter for note in notes)), options.field_rules)
-    ours, theirs = _definitions(notes.ours), _definitions(notes.theirs)
-    if fields.superseded or not ours.isdisjoint(theirs):
+    if fields.superseded:
         return None
     upper, lower = notes.ours.root.text.strip("\n"), notes.theirs.root.text.lstrip("\n")
     bodies = Conflict(Reason.BOTH_INSERTED, "", upper and f"{upper}\n\n", lower)
     result = mark(Draft([*fields.pieces, bodies]), texts, options)
     return result if result.clean else None
-
-
-def _definitions(note: Note) -> set[str]:
-    """Return the labels of the footnotes and links that a note defines."""
-    return {
-        label_of(b.text) for section in note.walk() for b in section.blocks if b.kind in DEFINITIONS
-    }

@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from notetree.markdown.conventions import attribute_lines, gist, parts_of, prompt_of
-from notetree.markdown.keys import Key, open_differently, telling_keys
+from notetree.markdown.keys import Key, open_differently, unique_keys
 from notetree.markdown.tree import DEFINITIONS, VERBATIM, TextNode, cells, is_label, label_of
 from notetree.merge.periods import period_of
 from notetree.records.inline import is_placeholder, merge_hashtags
@@ -19,7 +19,6 @@ from notetree.text.align import Pair, gaps, heaviest_ascending
 from notetree.text.words import (
     Shingles,
     best_pairs,
-    is_respelled,
     likeness,
     overlap,
     shingles,
@@ -32,7 +31,7 @@ from notetree.tree.node import Matching, walk
 
 # Likeness at which two additions are near copies. Short texts share words by chance: "Call the
 # dentist" and "Call the plumber" reach 0.6. A text with fewer shingles than `_SHORT` is short.
-_SHORT, _SHORT_COPY, _ITEM_COPY, _PROSE_COPY, _SAME_SPELLING = 16, 0.62, 0.5, 0.4, 0.9
+_SHORT, _SHORT_COPY, _ITEM_COPY, _PROSE_COPY = 16, 0.62, 0.5, 0.4
 # So much of one addition within the other makes it an earlier draft of that.
 _WITHIN = 0.8
 # Fewer words than this, such as "For example:", stand in several places for good reasons.
@@ -121,7 +120,7 @@ class _Pairing:
             left, right = ({k.value: n for n in nodes for k in n.keys} for nodes in families)
             new = (left.keys() & right.keys()) - {k.value for n in parent.children for k in n.keys}
             for nodes in families if new else ():
-                new &= telling_keys(node.keys for node in nodes)
+                new &= unique_keys(node.keys for node in nodes)
             for key in new:
                 if ours.old_of.get(left[key]) is not theirs.old_of.get(right[key]):
                     self.dispute((left[key], right[key]), Dispute.ADDED_APART)
@@ -131,14 +130,14 @@ class _Pairing:
         if node.kind in DEFINITIONS:
             yield "definition", label_of(node.text)
             return
-        yield from (key for key in node.keys if key.kind == "id" and keys[key] == 1)
+        yield from (key for key in node.keys if key.is_note_wide and keys[key] == 1)
         is_plain = not (node.is_section or node.attribute or (node.columns and not node.is_row))
         is_telling = len(words(node.body)) >= (_PASSAGE if len(self.old_texts) > 1 else 1)
         if is_plain and is_telling and node.heading not in self.old_texts:
             yield node.heading
 
     def _is_part_of_two_records(self, pair: NodePair) -> bool:
-        """Say whether a repeat only comes with two different new things, as a template's does."""
+        """Say whether a repeated block is a template's text inside two different new records."""
         tops = [self._top_of(side, node) for side, node in zip(self.sides, pair, strict=True)]
         node = pair[0]
         if tops[0] is node or tops[1] is pair[1]:
@@ -204,7 +203,7 @@ class _Siblings:
             frames = self._frames(copies, left, right)
             self._pairing.decided.update(node for i, j in frames for node in (left[i], right[j]))
             copies = [pair for pair in copies if pair not in frames]
-        pairs = [(left[i], right[j]) for i, j in (*copies, *self._in_step(copies, left, right))]
+        pairs = [(left[i], right[j]) for i, j in (*copies, *self._pair_blanks(copies, left, right))]
         if self._would_break_runs(pairs, left + right, is_one_within_other):
             self._pairing.dispute(left + right, Dispute.ADDED_TOGETHER)
             return
@@ -273,15 +272,17 @@ class _Siblings:
         if self._keys_of(one):
             return False
         is_within = {*ours} <= {*theirs} or {*theirs} <= {*ours}
-        return is_within or not (self._repeats(one) or _is_numbered(one))
+        return is_within or not (
+            self._repeats(one) or _is_numbered(one) or _have_own_prose(one, other)
+        )
 
     @cached_property
     def _keys(self) -> set[str]:
-        ours, theirs = (telling_keys(n.keys for n in parent.children) for parent in self._parents)
+        ours, theirs = (unique_keys(n.keys for n in parent.children) for parent in self._parents)
         return ours & theirs
 
     def _keys_of(self, node: TextNode) -> set[str]:
-        """Return the keys of a node that the other side has too, and that tell on both sides."""
+        """Return those keys of a node that identify exactly one sibling on each side."""
         return {key.value for key in node.keys if key.value in self._keys}
 
     @cached_property
@@ -332,7 +333,7 @@ class _Siblings:
         return best_pairs(named[0], named[1], score)
 
     def _are_two_records(self, one: TextNode, other: TextNode) -> bool:
-        """Say whether a heading that every record has is over unlike text on the two sides."""
+        """Say whether two nodes share a recurring heading, but have different bodies."""
         if not (self._repeats(one) and one.children and other.children):
             return False
         if self._pairing.new_below(one) == self._pairing.new_below(other):
@@ -347,7 +348,7 @@ class _Siblings:
         """Return what a node's siblings should not have as well: its text, its keys, its label."""
         names: set[Hashable] = {("key", key) for key in self._keys_of(node)} | _field_names(node)
         names.update(filter(None, (node.heading, not node.keys and node.traits.identity)))
-        if node.is_section and node.children and not _ends_notes(first := node.children[0]):
+        if node.is_section and node.children and not _is_footer(first := node.children[0]):
             # Two headings right over the same old text are two names for one section.
             names.update(id(s.old_of[first]) for s in self._pairing.sides if first in s.old_of)
         if not self._has_base and (prompt := prompt_of(parts_of(node.text).words)[0]):
@@ -374,13 +375,10 @@ class _Siblings:
             return same_language and likeness(ours, theirs) >= _SHORT_COPY
         if is_long:
             return likeness(ours, theirs) >= (_ITEM_COPY if one.is_item else _PROSE_COPY)
-        # Links and file names that are spelled nearly alike still lead to different things.
-        has_link = "://" in one.text or "[[" in one.text
-        is_typo = is_respelled(" ".join(shorter), " ".join(longer), alike=_SAME_SPELLING)
-        return likeness(ours, theirs) >= _SHORT_COPY or (is_typo and not has_link)
+        return likeness(ours, theirs) >= _SHORT_COPY
 
-    def _in_step(self, pairs: list[Pair], left: _Added, right: _Added) -> Iterator[Pair]:
-        """Between the same neighbours, pair a template's blank with what the other side wrote.
+    def _pair_blanks(self, pairs: list[Pair], left: _Added, right: _Added) -> Iterator[Pair]:
+        """Between the same neighbours, pair a blank with its filling, or a text with its rewording.
 
         ours: 1. Paint the fence      theirs: 1. ______      -> 1. Paint the fence
         """
@@ -446,12 +444,29 @@ def _is_entry(node: TextNode) -> bool:
 
 
 def _is_numbered(node: TextNode) -> bool:
-    """Say whether a heading or an item has a number in it, and is more than a day or a week."""
+    """Say whether a heading or an item has a number in it. A date over a plain list is none."""
     name = _own_text(node).strip("[]*_ \n")
-    return any(map(str.isdigit, name)) and not period_of(f"{name}.md")
+    is_day = period_of(f"{name}.md") and not any(child.is_section for child in node.children)
+    return any(map(str.isdigit, name)) and not is_day
 
 
-def _ends_notes(node: TextNode) -> bool:
+def _have_own_prose(*tops: TextNode) -> bool:
+    """Say whether each of two nodes has a block of its own below it that is no entry.
+
+    Two lists add up. Two paragraphs under one heading are more likely two accounts of one thing.
+    """
+    ours, theirs = (
+        {
+            node.heading
+            for node in walk(top)
+            if not (_is_entry(node) or node.attribute or is_blank(node))
+        }
+        for top in tops
+    )
+    return bool(ours - theirs and theirs - ours)
+
+
+def _is_footer(node: TextNode) -> bool:
     """Say whether a node is of a kind that stays at a note's end, whatever heading is above it."""
     return node.kind in DEFINITIONS or node.text.startswith(("%%", "<!--"))
 

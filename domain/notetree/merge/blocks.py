@@ -21,6 +21,7 @@ from notetree.markdown.sentences import is_wrapped, line_tree, sentence_tree
 from notetree.markdown.tree import PROSE, VERBATIM, TextNode, cells, have_same_columns
 from notetree.merge.additions import pair_additions, yields_to
 from notetree.merge.decide import Grain, decide
+from notetree.merge.fences import breaks_data
 from notetree.merge.lines import conflict_in_lines, merge_lines, small_conflict
 from notetree.merge.wording import (
     finishes_another_task,
@@ -99,12 +100,16 @@ class Blocks:
         if kinds == {BlockKind.TABLE}:
             columns = [node.columns for node in (base or ours, ours, theirs)]
             if all(have_same_columns(columns[0], side) for side in columns[1:]):
-                return _merge_rows(texts, may_fill=bool(base) or not self._has_base)
+                return _merge_rows(
+                    texts, may_fill=bool(base) or not (self._has_base and ours.is_row)
+                )
         elif kinds.issubset(PROSE):
             return self._merge_prose(texts)
         elif len(kinds) == 1 and ours.kind in VERBATIM:
             by_lines = partial(_merge_code, ours.kind)
-            return _settle(texts, by_lines if base else None, verbatim=True)
+            pieces = _settle(texts, by_lines if base else None, verbatim=True)
+            is_broken = any(breaks_data(text_of(pieces, side), *texts[1:]) for side in SIDES)
+            return small_conflict(texts, Reason.BROKEN_RULE) if is_broken else pieces
         return _settle(
             texts, merge_lines if base else None, verbatim=not kinds.isdisjoint(VERBATIM)
         )
@@ -122,7 +127,10 @@ class Blocks:
                 unstarted = [state for state in states[1:] if state.strip() in _UNSTARTED]
                 states = states._replace(base=min(unstarted, key=len, default=""))
         elif any(finishes_another_task(versions.base, *two) for two in permutations(versions[1:])):
-            return small_conflict(texts)
+            own = (
+                versions[side]._replace(block_id=_merged_or_own(ids, side)).text for side in SIDES
+            )
+            return small_conflict(Sides(texts.base, *own))
         if not (is_settled(*indents) and is_settled(*markers)) or _strands_lines(versions):
             return small_conflict(texts)
         steps: list[Piece] = []
@@ -211,9 +219,9 @@ class _CodeLines:
 
 
 def _annotates_a_replaced_block(base: TextNode, ours: TextNode, theirs: TextNode) -> bool:
-    """Whether one side gave a block a state or an attribute, and the other made it another block.
+    """Say whether one side gave a block a state or an attribute, and the other replaced it.
 
-    base: [ ] Call the dentist      ours: [x] Call the dentist      theirs: [ ] Call the plumber
+    base: Call the dentist      ours: Call the dentist ^a1      theirs: Call the plumber
     """
     return any(
         annotated.heading == base.heading
@@ -345,11 +353,12 @@ def _merge_attributes(texts: Sides[str]) -> list[Piece]:
 def _merge_rows(texts: Sides[str], *, may_fill: bool) -> list[Piece]:
     """Merge a row, or a header with its line of dashes, cell by cell.
 
-    With no base, a cell that one side left empty yields only if the row `may_fill` a template's.
+    With no base, an empty cell yields to a filled one only if `may_fill` is true.
     """
     rows = [cells(text) for text in texts]
-    rows[0] = rows[0] if texts.base else ["" if may_fill else "\0"] * len(rows[1])
-    if len({len(row) for row in rows}) > 1:
+    rows[0] = rows[0] if texts.base else [""] * len(rows[1])
+    differ_in_words = not only_laid_out(texts.ours, texts.theirs, verbatim=False)
+    if len({len(row) for row in rows}) > 1 or (differ_in_words and not may_fill):
         return small_conflict(texts)
     merged = [(cell, _merge_cell(Sides(*cell))) for cell in zip(*rows, strict=True)]
     ours, theirs = (

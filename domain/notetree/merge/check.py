@@ -20,7 +20,7 @@ from notetree.markdown.conventions import (
     parts_of,
     without_list_syntax,
 )
-from notetree.markdown.keys import telling_keys
+from notetree.markdown.keys import unique_keys
 from notetree.markdown.model import BlockKind, Note
 from notetree.markdown.parse import parse_note
 from notetree.markdown.tree import DEFINITIONS, PROSE, TextNode, is_label, label_of, tree_of
@@ -78,9 +78,9 @@ class _Reading:
         for parent in (node for node in walk(self.root) if node.children):
             place, entries = (parent.heading_path, _name(parent)), [n.keys for n in parent.children]
             holders = Counter(value for keys in entries for value in {key.value for key in keys})
-            telling.update((place, value) for value in telling_keys(entries))
+            telling.update((place, value) for value in unique_keys(entries))
             repeated.update((place, value) for value, count in holders.items() if count > 1)
-        ids = Counter(key for node in walk(self.root) for key in node.keys if key.kind == "id")
+        ids = Counter(key for node in walk(self.root) for key in node.keys if key.is_note_wide)
         for key, count in ids.items():
             (telling if count == 1 else repeated).add(key)
         return telling - repeated, repeated
@@ -90,14 +90,13 @@ class _Reading:
         repeated = self._keys[1]
         return bool(repeated and repeated.intersection(*(side._keys[0] for side in sides)))
 
-    @cached_property
-    def tasks(self) -> dict[bool, set[tuple[str, ...]]]:
-        """What the finished tasks ask for, under True, and what the open ones do, under False."""
-        found: dict[bool, set[tuple[str, ...]]] = {True: set(), False: set()}
-        for node in walk(self.root):
-            if node.is_item and node.state:
-                found[is_finished(node.state)].add(tuple(what_it_asks(parts_of(node.text))))
-        return found
+    def tasks(self, *, finished: bool) -> set[tuple[str, ...]]:
+        """Return what each finished task asks for, or what each open one does."""
+        return {
+            tuple(what_it_asks(parts_of(node.text)))
+            for node in walk(self.root)
+            if node.is_item and node.state and is_finished(node.state) == finished
+        }
 
     @cached_property
     def outline(self) -> list[tuple[str, int]]:
@@ -206,9 +205,10 @@ class Check:
             yield "a block or an attribute would get a parent that neither side chose"
         if any(self._has_wrong_state(name, merged) for name in merged.unique):
             yield "a task would get a state that neither side chose"
-        if (merged.tasks[True] - ours.tasks[True] - theirs.tasks[True]) & (
-            ours.tasks[False] ^ theirs.tasks[False]
-        ):
+        ticked = (
+            merged.tasks(finished=True) - ours.tasks(finished=True) - theirs.tasks(finished=True)
+        )
+        if ticked and ticked & (ours.tasks(finished=False) ^ theirs.tasks(finished=False)):
             yield "a task that nobody finished would be ticked"
         if self._breaks_data(merged):
             yield "the data in a fence would no longer parse, or be valid"
@@ -394,7 +394,7 @@ def _name(node: TextNode) -> str:
 
 
 def _inserted_runs(base: _Reading, side: _Reading, other: _Reading) -> Iterator[list[str]]:
-    """Yield each row of lines that a side inserted between two old ones, if it has several.
+    """Yield each run of lines that a side inserted between two old ones, if it has several.
 
     A run ends where its parent does, and at a line that was moved or that both sides added.
     """
@@ -433,7 +433,7 @@ def _is_repeated(merged: Counter[str], *inputs: Counter[str]) -> bool:
 
 
 def _added_up(name: object, inputs: Sides[_Reading]) -> int:
-    """Count both sides' repeats of a text that the base repeats, or that each of them repeated."""
+    """Return how often a text may stand if it was repeated already, or by each side. Else 0."""
     base, ours, theirs = (one.once[name] for one in inputs)
     return ours + theirs - base if base > 1 or (base and min(ours, theirs) > 1) else 0
 

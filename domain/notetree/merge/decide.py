@@ -130,24 +130,22 @@ def _separate_parts(slots: _Slots, grain: Grain) -> list[_Slots]:
 
     So where a side deleted two items and the other edited one, only that one is in dispute.
     """
-    wanted = (slot for slot in slots if (slot.nodes[BASE] and _loses_an_edit(slot)) or slot.dispute)
-    deleters = {side for slot in wanted for side in SIDES if not slot.nodes[side]}
+    contested = (slot for slot in slots if slot.dispute or _loses_an_edit(slot))
+    deleters = {side for slot in contested for side in SIDES if not slot.nodes[side]}
+    # What a side added may be what it made of the text that it deleted.
+    may_be_replaced = any(
+        slot.nodes[side] and not (slot.nodes[BASE] or slot.dispute)
+        for slot in slots
+        for side in deleters
+    )
     nodes = (node for run in _runs(slots) for node in run)
-    # What a side added may be what it made of the deleted text, and code is not cut up.
-    if (
-        any(
-            slot.nodes[side] and not slot.nodes[BASE] and not slot.dispute
-            for slot in slots
-            for side in deleters
-        )
-        or any(node.kind in VERBATIM and not grain.stands_alone(node) for node in nodes)
-        or _have_tangled_additions(slots, grain)
-    ):
+    is_code = any(node.kind in VERBATIM and not grain.stands_alone(node) for node in nodes)
+    if may_be_replaced or is_code or _have_tangled_additions(slots, grain):
         return [slots]
     parts: list[list[Slot[TextNode]]] = []
     inside = set(slots)
     for slot in slots:
-        if slot.parent in inside and parts:
+        if parts and (slot.parent in inside or (slot.dispute and parts[-1][-1].dispute)):
             parts[-1].append(slot)
         else:
             parts.append([slot])

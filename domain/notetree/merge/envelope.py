@@ -9,12 +9,14 @@ from notetree.text.lines import line_endings, split_lines, with_lf
 from notetree.text.words import nfc
 from notetree.threeway import Sides, changed
 
-_WORD = r"[^\s!-/:-@\[-`{-~]+"
+# All that stands between spaces, such as a link; and all between spaces or punctuation marks.
+_CHUNK, _WORD = r"\S+", r"[^\s!-/:-@\[-`{-~、。]+"
+_NO_VARIANTS = "[^\uf900-\ufaff\U0002f800-\U0002fa1f]+"
 
 
 def without_envelope(text: str) -> str:
     """`text` with no BOM, with composed accents (NFC), and every line ended by LF."""
-    text = nfc(with_lf(text.removeprefix(BOM)))
+    text = _composed(with_lf(text.removeprefix(BOM)))
     return text + "\n" if text and not text.endswith("\n") else text
 
 
@@ -32,6 +34,11 @@ def with_envelope(merged: str, texts: Sides[str], *, ends_in_marker: bool) -> st
     return BOM + merged if changed(*(text.startswith(BOM) for text in texts)) else merged
 
 
+def _composed(text: str) -> str:
+    """Return a text in NFC, except for the variants of ideographs, which tell names apart."""
+    return text if nfc(text) == text else re.sub(_NO_VARIANTS, lambda run: nfc(run[0]), text)
+
+
 def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:
     """Spell each line as the sides do. In a line that is new, spell each word so."""
     if all(nfc(text) == text for text in texts):
@@ -39,24 +46,33 @@ def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:
     sources = Sides(*(with_lf(text.removeprefix(BOM)) for text in texts))
     lines = merged.split("\n")
     known = [_spellings(lines, source.split("\n")) for source in sources]
-    words = [{nfc(word): word for word in re.findall(_WORD, source)} for source in sources]
-
-    def spelled(versions: Iterable[str | None]) -> str | None:
-        was, one, other = versions
-        return changed(was, one or was, other or was) if one and other else one or other
+    words = [
+        {_composed(word): word for unit in (_WORD, _CHUNK) for word in re.findall(unit, source)}
+        for source in sources
+    ]
 
     def word(found: re.Match[str]) -> str:
-        return spelled(side.get(found[0]) for side in words) or found[0]
+        return _chosen(side.get(found[0]) for side in words) or found[0]
+
+    def chunk(found: re.Match[str]) -> str:
+        return _chosen(side.get(found[0]) for side in words) or re.sub(_WORD, word, found[0])
 
     return "\n".join(
-        spelled(side.get(k) for side in known) or re.sub(_WORD, word, line)
+        _chosen(side.get(k) for side in known) or re.sub(_CHUNK, chunk, line)
         for k, line in enumerate(lines)
     )
 
 
+def _chosen(spellings: Iterable[str | None]) -> str | None:
+    """Return the spelling of the side that changed it, given the base's, ours and theirs."""
+    was, *sides = spellings
+    present = {spelling for spelling in sides if spelling}
+    return max(present - {was} or present, default=None)
+
+
 def _spellings(lines: list[str], written: list[str]) -> dict[int, str]:
     """For each of `lines` that is among the `written` ones in any form, return it as written."""
-    return {i: written[j] for i, j in equal_pairs(lines, [*map(nfc, written)])}
+    return {i: written[j] for i, j in equal_pairs(lines, [*map(_composed, written)])}
 
 
 def _with_endings(merged: str, texts: Sides[str]) -> str:

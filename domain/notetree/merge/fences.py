@@ -45,13 +45,19 @@ def data_fences(note: str) -> Iterator[DataFence]:
             # A board's settings are JSON in a fence that names no language.
             unnamed = "json" if data.lstrip().startswith(("{", "[")) else ""
             language = opening["info"].strip().partition(" ")[0].lower() or unnamed
+            language = "json" if language in ("jsonc", "json5") else language
             if language in ("json", "yaml", "yml", "base"):
                 yield DataFence(language, data, span)
             opening = None
 
 
+def crosses_a_fence(lines: str) -> bool:
+    """Say whether some lines start inside a fence and end outside one, or the other way round."""
+    return len(re.findall(_FENCE, lines)) % 2 == 1
+
+
 def breaks_data(merged: str, *sides: str) -> bool:
-    """Say whether a merge has more unusable fences of its own making than either side has."""
+    """Say whether a merge produced more unusable fences of data than either side already had."""
     own, *others = (
         {fence._replace(span=range(0)) for fence in data_fences(text)} for text in (merged, *sides)
     )

@@ -64,7 +64,7 @@ class MergeOptions(NamedTuple):
     device: int = OURS
     take: Take | None = None
     # Whether two notes with no base are known to be one note, and so are joined under any name.
-    is_same_note: bool = False
+    always_joins: bool = False
     # The text of the vault's template for the note at a path, or "" if there is none.
     template_for: Callable[[str, Period], str] = lambda _path, _period: ""
 

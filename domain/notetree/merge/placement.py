@@ -37,11 +37,9 @@ def place_nodes(
         if node.kind in DEFINITIONS and label_of(node.text) in doubled_labels:
             disputes[node] = Dispute.ADDED_APART
     sides = {OURS: ours, THEIRS: theirs}
-    above_old_items = _above_old_items(ours) | _above_old_items(theirs)
 
     def rank(node: TextNode) -> int:
-        parent = (ours if node in ours.new.position else theirs).new.parent[node]
-        return _rank(node, parent, starts_old_list=node in above_old_items)
+        return _rank(node, (ours if node in ours.new.position else theirs).new.parent[node])
 
     for _ in range(_MAX_ROUNDS):
         slots = arrange(ours, theirs, shared=shared, disputes=disputes, rank=rank)
@@ -51,16 +49,18 @@ def place_nodes(
         if not (clashing or parents.disputes):
             break
         disputes |= parents.disputes | dict.fromkeys(clashing, Dispute.ADDED_TOGETHER)
-    return with_entries_unreleased(_with_own_rules(parents.slots), sides)
+    return with_entries_unreleased(_repeat_dividers(parents.slots), sides)
 
 
-def _with_own_rules(slots: list[_Slot]) -> list[_Slot]:
+def _repeat_dividers(slots: list[_Slot]) -> list[_Slot]:
     """Where both sides added a `---` and then a section, give each section its own `---`."""
     shared = {node: slot for slot in slots if slot.is_shared_addition for node in slot.nodes}
     for above, slot in pairwise(one for one in slots if any(one.nodes[OURS:])):
         node = _any(slot)
         rule = node.previous if node.is_section and slot.nodes.count(None) == 2 else None
-        if rule and rule.kind is BlockKind.RULE and shared.get(rule, above) is not above:
+        is_in_one_conflict = above.dispute and slot.dispute
+        is_divided = not rule or rule.kind is not BlockKind.RULE or shared.get(rule, above) is above
+        if rule and not (is_divided or is_in_one_conflict):
             node.above = rule.source + rule.gap_after + node.above
     return slots
 
@@ -72,14 +72,13 @@ class _Rank(IntEnum):
     """
 
     ATTRIBUTE_OF_PARENT = BLOCK_LEVEL
-    START_OF_LIST_BELOW = auto()
     ATTRIBUTE_OF_LIST_BELOW = auto()
     ANY_BLOCK = auto()
     ATTRIBUTE_OF_LIST_ABOVE = auto()
     MORE_OF_LIST_ABOVE = auto()
 
 
-def _rank(node: TextNode, parent: TextNode, *, starts_old_list: bool) -> int:
+def _rank(node: TextNode, parent: TextNode) -> int:
     if node.is_section:
         return node.level
     if node.is_row or continues_list(node):
@@ -89,17 +88,7 @@ def _rank(node: TextNode, parent: TextNode, *, starts_old_list: bool) -> int:
             return _Rank.ATTRIBUTE_OF_LIST_BELOW
         is_of_list = parent.is_section or parent.is_item
         return _Rank.ATTRIBUTE_OF_LIST_ABOVE if is_of_list else _Rank.ATTRIBUTE_OF_PARENT
-    return _Rank.START_OF_LIST_BELOW if starts_old_list else _Rank.ANY_BLOCK
-
-
-def _above_old_items(side: Matching[TextNode]) -> set[TextNode]:
-    """The items whose list goes on to an item of the base."""
-    found: set[TextNode] = set()
-    for parent in side.new.nodes:
-        for below, node in pairwise(reversed(parent.children)):
-            if node.is_item and (below in found or below in side.old_of) and continues_list(below):
-                found.add(node)
-    return found
+    return _Rank.ANY_BLOCK
 
 
 class _ParentCheck:
@@ -118,9 +107,12 @@ class _ParentCheck:
         # Slots that go back to their parent, by the slot before which they now stand.
         self._returned: dict[_Slot, list[_Slot]] = defaultdict(list)
         self._goes_before: dict[_Slot, _Slot] = {}
+        # The old parents under which a side added an entry too late for a release, with that side.
+        self._late_entries: set[tuple[TextNode, int]] = set()
         for slot in slots[1:]:
             self._read(slot)
         self._check_orders()
+        self._dispute_replaced_entries()
         self.slots = [
             one
             for slot in slots
@@ -222,9 +214,12 @@ class _ParentCheck:
         return next((one for one in others if not one.nodes[BASE]), self._arranged[end])
 
     def _is_out_of_context(self, slot: _Slot, parent: _Slot) -> bool:
+        if self._was_released(slot):
+            if old_parent := parent.nodes[BASE]:
+                self._late_entries.add((old_parent, min(slot.placed_by)))
+            return True
         return (
-            self._was_released(slot)
-            or _has_other_columns(slot, parent)
+            _has_other_columns(slot, parent)
             or self._has_list_in_other_quote(slot)
             or any(self._was_replaced(parent, side) for side in {*SIDES} - slot.placed_by)
         )
@@ -243,6 +238,13 @@ class _ParentCheck:
             return False
         versions = filter(None, self._slot[node.previous].nodes[OURS:])
         return len({parts_of(version.text).indent.count(">") for version in versions}) > 1
+
+    def _dispute_replaced_entries(self) -> None:
+        """Dispute the removal of a released entry, if a new one that may replace it is disputed."""
+        for parent, side in self._late_entries:
+            for slot in (self._slot[node] for node in parent.children):
+                if not slot.nodes[side]:
+                    self._dispute(slot, Dispute.DELETED)
 
     def _check_orders(self) -> None:
         """Two reorderings of one list can cancel out. Neither may vanish, nor a swap in both.

@@ -49,7 +49,7 @@ def title_of(slot: _Slot) -> str:
 
 
 def _displaced_entries(slots: list[_Slot]) -> Iterator[tuple[list[_Slot], list[_Slot]]]:
-    """Yield each row of displaced siblings with all below them, and the sections that it is in."""
+    """Yield each run of displaced siblings with all below them, and the sections that it is in."""
     sections: list[_Slot] = []
     tops: dict[_Slot | None, _Slot] = {}
 
@@ -110,7 +110,7 @@ def _subsections(slots: list[_Slot], parent: _Slot | None, start: int, end: int)
 
 
 def _sections_above(node: TextNode, side: Matching[TextNode]) -> list[TextNode]:
-    """Return the sections that a node is in on its side, from the top. None if it is nested."""
+    """Return the sections around a node, outermost first, or none if its parent is a block."""
     above: list[TextNode] = []
     while node in side.new.parent:
         above.insert(0, node := side.new.parent[node])

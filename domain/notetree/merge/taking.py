@@ -2,21 +2,23 @@
 
 import re
 from collections.abc import Container, Iterable
+from dataclasses import replace
 from itertools import accumulate, pairwise, takewhile
 
 from notetree.merge.envelope import without_envelope
-from notetree.merge.fences import breaks_data, data_fences
-from notetree.merge.labels import with_cited_definitions
+from notetree.merge.fences import breaks_data, crosses_a_fence, data_fences
+from notetree.merge.labels import defined_labels, with_cited_definitions
 from notetree.merge.markers import is_readable, read_markers
 from notetree.merge.options import MergeOptions, Take
 from notetree.records.frontmatter import body_of
 from notetree.text.encoding import BOM
 from notetree.text.lines import split_lines, usual_ending
-from notetree.threeway import Conflict, Piece, Resolution, Rule, text_of
+from notetree.threeway import Conflict, Piece, Reason, Resolution, Rule, text_of
 from notetree.tree.node import SIDES
 
 # A line of an item, a table or a quote. Plain text right below one would be read as more of it.
 _IN_A_BLOCK = r"[-+*] |\d+[.)] |[ \t|>]"
+_BLOCK_ID = r"(?m)(?<!\S)\^[A-Za-z0-9-]+$"
 
 
 def taken(pieces: list[Piece], options: MergeOptions, own_text: str | None = None) -> list[Piece]:
@@ -37,28 +39,37 @@ def taken(pieces: list[Piece], options: MergeOptions, own_text: str | None = Non
 
 
 def _with_both(pieces: list[Piece]) -> list[Piece]:
-    """Keep both sides of each conflict, except in frontmatter, or in data that would not parse."""
+    """Keep both sides of each conflict, except where the note could not be read with both."""
     texts = {side: text_of(pieces, side) for side in SIDES}
-    both = "".join(_one_after_the_other(piece) for piece in pieces)
-    is_breaking = breaks_data(both, *texts.values())
-    staying: set[int] = set()
+    is_breaking = breaks_data("".join(map(_both_texts, pieces)), *texts.values())
+    in_frontmatter, in_data = set[int](), set[int]()
     for side, text in texts.items():
         head = len(text) - len(body_of(text.removeprefix(BOM))) - text.startswith(BOM)
         fences = [fence.span for fence in data_fences(text)] if is_breaking else []
         offsets = accumulate((len(text_of([piece], side)) for piece in pieces), initial=0)
         for k, (start, end) in enumerate(pairwise(offsets)):
-            if start < head or any(start <= span.stop and span.start <= end for span in fences):
-                staying.add(k)
+            if start < head:
+                in_frontmatter.add(k)
+            elif any(start <= span.stop and span.start <= end for span in fences):
+                in_data.add(k)
     settled: list[Piece] = []
     for k, piece in enumerate(pieces):
-        if isinstance(piece, Conflict) and k not in staying:
-            settled += [Resolution(Rule.KEPT_BOTH, piece.heading_path), _one_after_the_other(piece)]
-        else:
+        if not isinstance(piece, Conflict) or k in in_frontmatter:
             settled.append(piece)
+        elif k in in_data or _exclude_each_other(piece.ours, piece.theirs):
+            settled.append(replace(piece, reason=Reason.BROKEN_RULE))
+        else:
+            settled += [Resolution(Rule.KEPT_BOTH, piece.heading_path), _both_texts(piece)]
     return settled
 
 
-def _one_after_the_other(piece: Piece) -> str:
+def _exclude_each_other(ours: str, theirs: str) -> bool:
+    """Say whether two texts in a row would leave a fence open, or define a label or an id twice."""
+    names, others = ({*defined_labels(t), *re.findall(_BLOCK_ID, t)} for t in (ours, theirs))
+    return (crosses_a_fence(ours) and crosses_a_fence(theirs)) or not names.isdisjoint(others)
+
+
+def _both_texts(piece: Piece) -> str:
     """Return a piece's text. In a conflict, a blank line keeps their blocks from running on."""
     if not isinstance(piece, Conflict):
         return text_of([piece])
@@ -70,7 +81,7 @@ def _one_after_the_other(piece: Piece) -> str:
 
 
 def with_gaps_closed(pieces: list[Piece], side: int, sources: Iterable[str]) -> list[Piece]:
-    """Where a side has nothing of a conflict, the blank lines above and below it become one gap."""
+    """Remove the extra blank lines that remain where the chosen side of a conflict is empty."""
     own, closed = "".join(f"\0{without_envelope(text)}\0" for text in sources), list(pieces)
     parts = [text_of([piece], side) for piece in pieces]
     for k, piece in enumerate(pieces):
@@ -93,7 +104,7 @@ def with_gaps_closed(pieces: list[Piece], side: int, sources: Iterable[str]) -> 
 
 
 def settle_markers(text: str, options: MergeOptions, quoted: Container[str] = ()) -> str | None:
-    """A marked text with `options.take` applied, or None if it has no markers that allow that.
+    """Settle a text's markers as `options.take` says. Return None unless all can be settled.
 
     `quoted` are the lines that only look like markers.
     """

@@ -25,6 +25,7 @@ _LIST_NUMBER = re.compile(r"\A([ \t>]*)\d+(?=[.)]\s)")
 # Each group is the words that a link shows.
 _WIKILINK = r"!?\[\[(?:[^\[\]|\n]*\|)?([^\[\]\n]*)\]\]"
 _LINK = rf"{_WIKILINK}|!?\[([^\[\]]*)\]\((?:[^()\n]|\([^()]*\))*\)|\[([^\[\]]*)\]\[[^\[\]]*\]"
+_TARGET = r"(?<=\[\[)[^\[\]|\n]+|(?<=\]\()[^()\s]+"
 _CODE_OR_MATH = r"`[^`\n]+`|\$[^$\s][^$\n]*\$"
 _LINK_OR_WORD = f"{_CODE_OR_MATH}|{_LINK}" + r"|(?s:[^\W\u3000-\u9fff]+|\s+|.)"
 
@@ -157,7 +158,7 @@ def _must_open_line(wording: Wording, k: int) -> bool:
 
 
 def links_and_words(texts: Sides[str]) -> str | None:
-    """Both changes, if one side only linked words or changed where links lead. Else None.
+    """Return the text with both edits if one side changed only links. Otherwise return None.
 
     base: I met Bob today      ours: I met [[Bob]] today      theirs: I met Bob on Monday
     """
@@ -228,7 +229,9 @@ def finishes_another_task(base: BlockParts, finisher: BlockParts, editor: BlockP
     if is_recurring(base.words):
         return editor.words.split() not in (base.words.split(), finisher.words.split())
     is_reworded = what_it_asks(editor) not in (what_it_asks(base), what_it_asks(finisher))
-    return is_reworded and editor.state.strip() != finisher.state.strip()
+    was, now, seen = (set(re.findall(_TARGET, task.words)) for task in (base, editor, finisher))
+    leads_elsewhere = bool(was - now and now - was - seen)
+    return (is_reworded or leads_elsewhere) and editor.state.strip() != finisher.state.strip()
 
 
 def is_other_block(was: TextNode, now: TextNode) -> bool:

@@ -115,7 +115,7 @@ class _Matcher(Generic[N]):
         self._body: dict[N, int] = {}
         self._subtree: dict[N, int] = {}
         for node in reversed(matching.old.nodes + matching.new.nodes):
-            # A line of dashes after a text only parts it from the next, and comes with that one.
+            # Ignore a trailing `---`, which separates this section from the next.
             text = "".join(node.body.split())
             body = self._body[node] = numbers.setdefault(
                 text.removesuffix("---") or text, len(numbers)

@@ -24,7 +24,7 @@ def merge_copy(
     With no base, nothing counts as deleted. An `earlier` version of a note may show that a text was
     moved, but it is only a guess, and none at all if the note was committed with its own edit.
     """
-    options = options._replace(is_same_note=True)
+    options = options._replace(always_joins=True)
     files, unchosen = Sides(b"", original, copy), options._replace(take=None)
     if not is_note_path(path) or options.rule_for(path) not in (None, FileRule.MERGE):
         merged, result = merge_bytes(files, path, options)

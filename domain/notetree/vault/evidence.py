@@ -13,9 +13,10 @@ from enum import Enum, auto
 
 from notetree.markdown.conventions import parts_of, prompt_of
 from notetree.markdown.links import file_key
-from notetree.markdown.model import Note
+from notetree.markdown.model import Note, Section
 from notetree.records.rules import PROVENANCE_KEYS, FieldRule, is_placeholder, rule_of
 from notetree.text.words import Shingles, overlap, shingles, words
+from notetree.tree.node import walk
 
 # The shingles of a sentence of four words. A section with fewer holds a value, such as a name.
 _SENTENCE = 7
@@ -50,6 +51,7 @@ class Form:
                 self.text += f"\n{field.text}"
                 self._add_field(field.key, field.text.replace(field.key, "", 1).lstrip(" :="))
         titles = [section for section in note.root.children if section.level == 1]
+        self.title = {word for one in titles[:1] for word in words(one.heading.casefold())}
         for section in note.walk():
             heading = _TOP if titles == [section] else f"#{section.heading.casefold()}"
             self.slots.setdefault(heading, [])
@@ -87,12 +89,34 @@ def is_same_note(old: Form, new: Form, others: Sequence[Form], has_like_name: bo
     labels = (old.slots.keys() & new.slots.keys()) - {_TOP}
     is_template_known = bool(labels) and any(labels <= other.slots.keys() for other in others)
     difference = _difference(old, new)
-    if difference is _Difference.REPLACED:
+    if difference is _Difference.REPLACED or (_is_retitled_form(old, new) and not has_like_name):
         return bool(prose) and (is_template_known or has_like_name or len(prose) >= _ESSAY)
     has_lost_words = bool(Counter(words(old.text)) - Counter(words(new.text)))
     if has_lost_words or difference is _Difference.FILLED:
         return bool(prose) or has_like_name or (is_template_known and len(kept) >= _SENTENCE)
     return True
+
+
+def _is_retitled_form(old: Form, new: Form) -> bool:
+    """Say whether the title was replaced, over blanks or too little prose to be a note's own."""
+    if old.title <= new.title or new.title <= old.title:
+        return False
+    has_blank = any(not values and not label.startswith("#") for label, values in old.slots.items())
+    sentences = [one for line in old.prose & new.prose for one in re.split(r"[.!?。] ", line)]
+    return has_blank or len(sentences) < 2
+
+
+def is_same_section(old: Section, new: Section, note: Note) -> bool:
+    """Say whether a section of `note` was renamed, and not replaced by one from its template."""
+    before, after = ({*words(one.heading.casefold())} for one in (old, new))
+    body = old.text.removeprefix(old.heading_source)
+    if before <= after or after <= before or not words(body):
+        return True
+    inside = set(walk(old))
+    others = _marks("\n".join(one.body for one in note.walk() if one not in inside))
+    filled = (line for line in body.splitlines() if not line.rstrip("*_ ").endswith(":"))
+    own = _marks("\n".join(filled)) - others
+    return not own.isdisjoint(_marks(new.text.removeprefix(new.heading_source)))
 
 
 def is_same_passage(

@@ -74,9 +74,6 @@ class LinkIndex:
     def anchors(self, path: str) -> Sequence[Anchor]:
         return scan.anchors if (scan := self.scan(path)) else ()
 
-    def heading_on(self, path: str, line: int) -> Anchor | None:
-        return next((one for one in self.anchors(path) if one.level and one.line == line), None)
-
     def follow(self, link: WrittenLink, path: str) -> Destination | None:
         if (file := self.files.resolve(link, path)) is None:
             return None

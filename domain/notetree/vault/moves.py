@@ -214,7 +214,7 @@ class _Forests:
         if source[move.side]:
             return False
         before, after = map(_text, (move.node, self._matchings[move.side].new_of[move.node]))
-        return not successors.has_passed(before, after, source.base or "", target[move.side] or "")
+        return not successors.has_moved(before, after, source.base or "", target[move.side] or "")
 
     def forget(self, move: _Move) -> None:
         """It counts as deleted in one note, and written anew in the other."""

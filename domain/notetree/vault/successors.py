@@ -17,7 +17,7 @@ from notetree.text.words import likeness, shingles, words
 from notetree.threeway import Sides
 from notetree.tree.match import match_trees
 from notetree.vault.correspondence import Correspondence, are_other_days, correspond, find_renames
-from notetree.vault.evidence import Form, is_same_note, is_same_passage
+from notetree.vault.evidence import Form, is_same_note, is_same_passage, is_same_section
 from notetree.vault.link_index import Destination, Scanner
 from notetree.vault.snapshot import Snapshot, differing_paths, text_at
 
@@ -76,7 +76,7 @@ class Successors:
             old, new, self._witnesses(was, now), _have_like_names(was, now)
         )
 
-    def has_passed(self, before: str, after: str, was: str, now: str) -> bool:
+    def has_moved(self, before: str, after: str, was: str, now: str) -> bool:
         """Say whether the text `before`, of the note `was`, became the text `after` in `now`."""
         if self.file(was) == now or not (is_note_path(was) and is_note_path(now)):
             return True
@@ -98,6 +98,8 @@ class Successors:
         after = new and match_trees(old.root, new.root).new_of.get(section)
         if not (now and new and after):
             return self._moved_heading(path, anchor, scanner)
+        if not is_same_section(section, after, old):
+            return None
         return self._heading_on(now, section_lines(new)[after] if after.level else 0, scanner)
 
     def _moved_heading(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
@@ -107,7 +109,7 @@ class Successors:
             if before.level and lines.get(before) == anchor.line:
                 now = migrations.departed_to[before]
                 texts = (one.text.removeprefix(one.heading_source) for one in (before, after))
-                if self.has_passed(next(texts), next(texts), path, now):
+                if self.has_moved(next(texts), next(texts), path, now):
                     line = section_lines(notes.new[now])[after] if after.level else 0
                     return self._heading_on(now, line, scanner)
         return None
@@ -117,7 +119,7 @@ class Successors:
         return Destination(path, next((a for a in anchors if a.level and a.line == line), None))
 
     def _id(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
-        """An id goes with its block, so it is in its own note or in the one that gained it."""
+        """Return where a block's id is now: in its own note, or in the only note that gained it."""
 
         def find(files: Snapshot, note: str | None) -> Anchor | None:
             anchors = _anchors(scanner, files, note)
@@ -135,7 +137,7 @@ class Successors:
         now, found = homes[0]
         before = _block_of(_note_at(self._old, path), anchor)
         after = _block_of(_note_at(self._new, now), found)
-        return Destination(now, found) if self.has_passed(before, after, path, now) else None
+        return Destination(now, found) if self.has_moved(before, after, path, now) else None
 
     def _is_known_by_name(self, was: str, now: str) -> bool:
         """Say whether a note that changed folders kept a name which no other note has.
@@ -235,7 +237,7 @@ def corresponding_paths(snapshots: Sides[Snapshot]) -> Iterator[Sides[str | None
 
 
 def _renames(base: Snapshot, side: Snapshot, other: Snapshot) -> dict[str, str]:
-    """Return a side's renames of the files that the other side touched, or whose name it took."""
+    """Return a side's renames of which the other side changed the file, or took the new path."""
     successors = Successors(base, side)
     touched = sorted(path for path, _ in base.versions.items() - other.versions.items())
     added = sorted(side.versions.keys() - base.versions.keys())

@@ -77,7 +77,7 @@ def commit_files(
                     git(root, "cat-file", "blob", side[path].split()[1])
                     for side in (committed, new, staged)
                 )
-                merged, result = merge_bytes(Sides(*blobs), path, MergeOptions(is_same_note=True))
+                merged, result = merge_bytes(Sides(*blobs), path, MergeOptions(always_joins=True))
                 new[path] = (
                     f"{new[path][:6]} {_stored(root, path, merged)} 0"
                     if result.clean

@@ -85,12 +85,20 @@ def _is_for_a_base(path: str, markers: Markers) -> bool:
 
 def _options(path: str) -> MergeOptions:
     try:
-        return load_merge_options(".")
+        return load_merge_options(".", _is_changed_by_a_side)
     except NotetreeError:
         # A map or a graph needs no settings, and an older installation sends all JSON here.
         if is_note_path(path) or is_obsidians(path) or is_per_device(path):
             raise
         return MergeOptions()
+
+
+def _is_changed_by_a_side(path: str) -> bool:
+    from pathlib import Path
+
+    from notetree_plugin.git.operation import is_changed_by_a_side
+
+    return is_changed_by_a_side(Path(), path)
 
 
 def _merge(files: Sides[bytes], path: str, options: MergeOptions) -> _Merged | None:

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -117,7 +117,7 @@ def pending_autostash(root: Path) -> list[str]:
 
 def options_in_driver(root: Path, their_file: str, options: MergeOptions) -> MergeOptions:
     """Git tells a driver nothing of the operation, and has not recorded it yet."""
-    merging = [name.removeprefix("GITHEAD_") for name in os.environ if name.startswith("GITHEAD_")]
+    merging = _commits_being_merged()
     version = line(try_git(root, "hash-object", "--no-filters", "--", their_file).stdout)
     stashes = filter(None, [object_id(root, "MERGE_AUTOSTASH")]) if merging else _stashes(root)
     if _rebase_folder(root) or any(version in _versions_in(root, stash) for stash in stashes):
@@ -125,6 +125,22 @@ def options_in_driver(root: Path, their_file: str, options: MergeOptions) -> Mer
     if merging or "GIT_REFLOG_ACTION" in os.environ:
         return _labelled(root, options, OURS, next(iter(merging), None))
     return options_for(root, None, options)
+
+
+def is_changed_by_a_side(root: Path, path: str) -> bool:
+    """Say whether a side of the merge, rebase or stash pop under way has changed a file."""
+    folder = _rebase_folder(root)
+    rebased = [(folder / "orig-head").read_text().strip()] if folder else []
+    recorded = (object_id(root, name) for name in ("MERGE_HEAD", "MERGE_AUTOSTASH", "refs/stash"))
+    other = next(filter(None, chain(_commits_being_merged(), rebased, recorded)), None)
+    if not (other and (base := merge_base(root, "HEAD", other))):
+        return False
+    return len({object_id(root, f"{commit}:{path}") for commit in (base, "HEAD", other)}) > 1
+
+
+def _commits_being_merged() -> list[str]:
+    """Return the commits that `git merge` names to the drivers which it runs."""
+    return [name.removeprefix("GITHEAD_") for name in os.environ if name.startswith("GITHEAD_")]
 
 
 def options_for(root: Path, operation: Operation | None, options: MergeOptions) -> MergeOptions:

@@ -11,7 +11,11 @@ from notetree.threeway import Sides
 from notetree_plugin.git.committed_markers import committed_markers
 from notetree_plugin.git.index import Entry, unmerged
 from notetree_plugin.git.mending import FinishedMender, Mender, StoppedMender, is_known_as_mended
-from notetree_plugin.git.operation import finished_operations, stopped_operation
+from notetree_plugin.git.operation import (
+    finished_operations,
+    is_changed_by_a_side,
+    stopped_operation,
+)
 from notetree_plugin.git.process import git, records
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.git.resolver import Resolver
@@ -39,7 +43,8 @@ def solve(repository: GitRepository, paths: list[str], take: Take | None) -> Ite
         if not outcome.solved:
             return
         done.add(SETTINGS_FILE)
-    jobs = list(_jobs(repository, load_merge_options(repository.root)._replace(take=take)))
+    options = load_merge_options(repository.root, partial(is_changed_by_a_side, repository.root))
+    jobs = list(_jobs(repository, options._replace(take=take)))
     for path, found in named.items():
         if found.isdisjoint(done) and all(found.isdisjoint(job.paths) for job in jobs):
             raise nothing_at(path)

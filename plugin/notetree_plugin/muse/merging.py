@@ -1,6 +1,7 @@
 """Merge three of Muse's manifests."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from notetree.merge.options import MergeOptions
@@ -15,6 +16,7 @@ from notetree_plugin.muse.store import Manifest, Store
 from notetree_plugin.muse.strategies import Settler
 from notetree_plugin.outcome import save_version
 from notetree_plugin.stored import StoredSnapshot
+from notetree_plugin.templates import read_template
 
 
 class MergedTree(NamedTuple):
@@ -47,6 +49,11 @@ def merge_manifests(
 ) -> MergedTree:
     snapshots = Sides[Snapshot](*(StoredSnapshot(m, store.read_file, None) for m in manifests))
     settle = Settler(strategies)
+
+    def is_changed(path: str) -> bool:
+        return len({manifest.get(path) for manifest in manifests}) > 1
+
+    options = options._replace(template_for=partial(read_template, store.root, is_changed))
     dialect = merge_dialect(store.root, manifests.ours)
     vault = merge_vault(snapshots, options, settle, settle.has_rule, dialect=dialect)
     manifest = {
