@@ -86,11 +86,11 @@ def test_each_sample_merges_or_can_be_aborted_and_finished(vault, case):
 def test_a_renamed_note_takes_the_other_sides_edit(vault, command):
     picked = vault.diverge(
         {"a.md": NOTE, "img/p.png": b"\0"},
-        {"a.md": None, "trips/b.md": OURS},
+        {"a.md": None, "trips/a trip.md": OURS},
         {"a.md": THEIRS, "img/p.png": b"\1", "img/q.png": b"\2"},
     )
     vault.muse(command, picked if command == "cherry-pick" else "side")
-    assert vault.sound_files() == {"trips/b.md": BOTH, "img/p.png": b"\1", "img/q.png": b"\2"}
+    assert vault.sound_files() == {"trips/a trip.md": BOTH, "img/p.png": b"\1", "img/q.png": b"\2"}
     vault.muse("checkout", "side")
     assert vault.sound_files() == {"a.md": THEIRS.encode(), "img/p.png": b"\1", "img/q.png": b"\2"}
 
