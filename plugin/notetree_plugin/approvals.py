@@ -235,7 +235,7 @@ class ApprovalHistory:
             return (
                 log_path in changed()
                 and not is_deletion(log)
-                and any(self._always_joins(other, log, is_gone=not version) for other in notes)
+                and any(self._is_same_note(other, log, is_gone=not version) for other in notes)
             )
 
         return all(map(is_held, file.logs))
@@ -257,7 +257,7 @@ class ApprovalHistory:
             return is_exact or (subject.startswith("Approve ") and is_named)
         return log in held_by(data, [log, *beside], before)
 
-    def _always_joins(self, version: str, log: ApprovalLog, is_gone: bool) -> bool:
+    def _is_same_note(self, version: str, log: ApprovalLog, is_gone: bool) -> bool:
         """Under another name: behind a symlink, or after a rebase onto a rename."""
         data = self._blob(version) or b""
         if has_sha256(data, log.approved_sha256):

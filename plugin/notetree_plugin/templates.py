@@ -12,6 +12,11 @@ from notetree.paths import vault_path
 from notetree.text.encoding import BOM, decode_note
 from notetree_plugin.files import read_note_bytes
 
+_SETTINGS = _PERIODIC, _DAILY, _CALENDAR = (
+    "plugins/periodic-notes/data.json",
+    "daily-notes.json",
+    "plugins/calendar/data.json",
+)
 _ADJECTIVES = {Period.DAY: "daily", Period.WEEK: "weekly", Period.MONTH: "monthly"}
 
 
@@ -19,8 +24,8 @@ def read_template(root: Path, is_changed: Callable[[str], bool], path: str, peri
     """Return the template for the note at `path` below `root`, or "" if none can be read.
 
     The note's vault is the nearest folder with `.obsidian`, which may be only a part of `root`.
-    A template is left out if `is_changed` says that a side changed its file: the notes may then
-    come from two versions of it, and one would seem to have deleted the other's lines.
+    A template is left out if `is_changed` says that a side changed it or the settings. The notes
+    may then come from two templates, and one would seem to have deleted the other's lines.
     """
     note = root / path
     vaults = (root / folder for folder in Path(path).parents)
@@ -31,12 +36,14 @@ def read_template(root: Path, is_changed: Callable[[str], bool], path: str, peri
     named.sort(key=lambda one: -len(one[0]) if note.is_relative_to(vault / one[0]) else 1)
     files = (file for _, name in named if name for file in (f"{name}.md", name))
     file, text = next(((file, text) for file in files if (text := _read(vault, file))), ("", ""))
-    return "" if not text or is_changed((vault / file).relative_to(root).as_posix()) else text
+    deciding = (vault / one for one in (file, *(f".obsidian/{name}" for name in _SETTINGS)))
+    is_stale = text and any(is_changed(one.relative_to(root).as_posix()) for one in deciding)
+    return "" if is_stale else text
 
 
 def _settings(vault: Path, period: Period) -> Iterator[tuple[object, object]]:
     """Yield each folder and template that is set for a period. Periodic Notes' come first."""
-    periodic = _read_json(vault, "plugins/periodic-notes/data.json")
+    periodic = _read_json(vault, _PERIODIC)
     # Version 1 of that plugin has several sets of settings, and earlier versions have one.
     sets = periodic.get("calendarSets")
     entries = [_mapping(one).get(period) for one in sets] if isinstance(sets, list) else []
@@ -44,10 +51,10 @@ def _settings(vault: Path, period: Period) -> Iterator[tuple[object, object]]:
         if entry.get("enabled", True):
             yield entry.get("folder"), entry.get("templatePath") or entry.get("template")
     if period is Period.DAY:
-        daily = _read_json(vault, "daily-notes.json")
+        daily = _read_json(vault, _DAILY)
         yield daily.get("folder"), daily.get("template")
     if period is Period.WEEK:
-        calendar = _read_json(vault, "plugins/calendar/data.json")
+        calendar = _read_json(vault, _CALENDAR)
         yield calendar.get("weeklyNoteFolder"), calendar.get("weeklyNoteTemplate")
 
 

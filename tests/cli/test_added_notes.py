@@ -283,3 +283,16 @@ def test_a_line_that_one_side_added_to_the_template_too_is_kept(devices, is_here
 def test_a_block_under_another_heading_or_in_another_form_is_not_unchanged(shorter, longer):
     assert not merged("Untitled.md", shorter, longer).clean
     assert not merged("Untitled.md", longer, shorter).clean
+
+
+@pytest.mark.parametrize("command", ["cherry-pick", "merge"])
+def test_a_template_is_no_base_if_a_side_chose_another(repo, notetree, command):
+    old, fox = "## Habits\n\n- [ ] Read\n\n## Notes\n", "\nSaw a fox.\n"
+    new = old.replace("Read\n", "Read\n- [ ] Swim\n")
+    start = repo.commit({DAILY: '{"template": "Old"}', "Old.md": old, "New.md": new})
+    repo.commit({DAY: old + fox})
+    repo.branch_off("laptop", start)
+    repo.commit({DAILY: '{"template": "New"}', DAY: new})
+    notetree("git", "install")
+    repo.git(command, "--no-edit", "main")
+    assert repo.read(DAY) == new + fox

@@ -73,6 +73,13 @@ def test_nothing_follows_to_a_note_with_another_value(merge, blank, rest, third)
     [
         (f"# Ann\n\n{CHECKLIST}", f"# Bob\n\n{CHECKLIST}", {}),
         (f"# Ann\n\n- Phone:\n\n{TERMS}", f"# Bob\n\n- Phone:\n\n{TERMS}", {}),
+        (
+            *(
+                f"---\ntitle: {n}\n---\nCall this person within two weeks.\n"
+                for n in ("Ann", "Bob")
+            ),
+            {},
+        ),
         (*(f"# {name}\n\nCall this person within two weeks.\n" for name in ("Ann", "Bob")), {}),
         (f"---\ntitle: Ann\n---\n{CHECKLIST}", f"---\ntitle: Bob\n---\n{CHECKLIST}", {}),
         (f"# Ann\n\n{TERMS}", f"# Bob\n\n{TERMS}", {"T/Person.md": "# {{title}}\n\n" + TERMS}),

@@ -160,6 +160,8 @@ def test_a_key_that_an_old_entry_gets_is_a_small_conflict():
     ("old", "ours", "theirs"),
     [
         ("1. Dig\n", "2. Sow the beans\n", "2. Oil a hinge\n"),
+        ("- [[Plan]]\n", "- [[Q3 budget]]\n", "- [[Q3 hiring]]\n"),
+        ("- 011 2233 Bob\n", "- 020 7946 Ann\n", "- 020 8123 plumber\n"),
         ("- fix: a crash\n", "- fix: a typo\n", "- fix: wrong colours\n"),
         ("- [[2031-04-01]] a\n", "- [[2031-04-02]] Kiln bought\n", "- [[2031-04-02]] Fee up\n"),
         ("- [[Ann]] called\n", "- [[Ann]] paid up\n", "- [[Ann]] is moving house\n"),
@@ -376,6 +378,7 @@ def test_a_key_counts_though_another_one_repeats():
     "section",
     [
         "## Cache\n\n{}\n",
+        "## Install\n\n1. {}\n",
         "## Incident\n\n### Did\n\n{}\n\n### Result\n\nFine.\n",
         "## 2031-04-02\n\n### Did\n\n- {}\n",
     ],
@@ -417,20 +420,43 @@ QUOTED = "```\n[^1]: example\n```\n\n"
 
 
 @pytest.mark.parametrize("take", Take)
+@pytest.mark.parametrize("rest", ["", "\nshown in May"])
+def test_each_sentence_keeps_its_source(take, rest):
+    base, ours, theirs = (QUOTED + text.replace("B.", f"B.{rest}") for text in FOOTNOTES)
+    for sides in ((ours, theirs), (theirs, ours)):
+        assert sources_cited(taking(take, base, *sides).text) == {"One": "A.", "Two": "B."}
+
+
+@pytest.mark.parametrize("renumbered", [RENUMBERED, RENUMBERED.replace("2001", "2001, p. 4")])
 @pytest.mark.parametrize(
-    "texts",
+    "other",
     [
-        (OLD_NOTE, RENUMBERED, OLD_NOTE.replace("Two.", "Two.[^1]")),
-        (OLD_NOTE, RENUMBERED, OLD_NOTE.replace("Two.", "Two.[^2]") + "[^2]: Bob's book\n"),
-        tuple(QUOTED + text for text in FOOTNOTES),
+        OLD_NOTE.replace("Two.", "Two.[^1]"),
+        OLD_NOTE.replace("Two.", "Two.[^2]") + "[^2]: Bob's book\n",
+        OLD_NOTE.replace("Ann", "Anne"),
     ],
 )
-def test_each_sentence_keeps_its_source(texts, take):
-    base, ours, theirs = texts
-    for sides in ((ours, theirs), (theirs, ours)):
-        result = taking(take, base, *sides)
-        assert result.clean
-        assert sources_cited(result.text) == sources_cited(ours) | sources_cited(theirs)
+def test_old_numbers_do_not_merge_with_renumbered_footnotes(renumbered, other):
+    for sides in ((renumbered, other), (other, renumbered)):
+        assert not taking("both", OLD_NOTE, *sides).clean
+        assert (
+            taking("ours", OLD_NOTE, *sides).text,
+            taking("theirs", OLD_NOTE, *sides).text,
+        ) == sides
+
+
+def test_other_edits_merge_with_renumbered_footnotes_and_repointed_links():
+    edit = ("Mid.", "Mid way.")
+    assert merged(OLD_NOTE, RENUMBERED, OLD_NOTE.replace(*edit)) == RENUMBERED.replace(*edit)
+    note = "Get [latest].\n\n{}\n\n[latest]: http://a.example/v{}\n"
+    texts = note.format("End.", 1), note.format("End.", 2), note.format("End. Use [latest].", 1)
+    assert merged(*texts) == note.format("End. Use [latest].", 2)
+
+
+def test_two_edits_of_one_old_footnote_do_not_split_it():
+    note = "It is really very {}.[^1]\n\n[^1]: Ann {}\n"
+    texts = note.format("big", 1), note.format("big", 3), note.format("huge", 2)
+    assert taking("theirs", *texts).text == texts[2]
 
 
 @pytest.mark.parametrize("note", ["Text is {} here. ^abc\n", "One.[^1]\n\n[^1]: By {} today\n"])
@@ -477,3 +503,20 @@ def test_a_column_of_links_is_a_key_in_a_table_that_is_folded():
     old = f"| id | page |\n|-|-|\n{rows}"
     sides = (f"{old}| `k:{own}` | [mulch](mulch.md) |\n" for own in ("be", "fa"))
     assert both_ways(old, *sides) == (None, None)
+
+
+def test_a_shipped_entry_stays_if_its_rewording_is_under_another_heading():
+    base = "## Unreleased\n\n### Fixed\n\n- Fix crash.\n- Other.\n"
+    theirs = "## Unreleased\n\n### Changed\n\n- Mend the launch.\n\n### Fixed\n\n- Other.\n"
+    released = base.replace("Unreleased", "1.1")
+    assert taking("ours", base, released, theirs).text == released
+
+
+def test_a_numbered_section_that_lost_words_is_no_release():
+    base = "## 2.1 Soil and water\n\n- Clay.\n"
+    renamed = base.replace(" and water", "")
+    assert merged(base, renamed, base + "- Peat.\n") == renamed + "- Peat.\n"
+
+
+def test_two_spellings_of_one_new_item_conflict():
+    assert both_ways("- Tea\n", "- Tea\n- Tomatoes\n", "- Tea\n- Tomatos\n") == (None, None)

@@ -202,8 +202,9 @@ def is_release(before: str, after: str) -> bool:
     """Whether a heading's change says that what is under it has shipped."""
     if is_unreleased(after):
         return False
-    # `1.1.0-rc1` or `1.1.0 (unveröffentlicht)` became `1.1.0`.
-    is_bare_now = re.search(_VERSION, after) and re.match(rf"{re.escape(after)}[- ]", before)
+    # A version that lost its suffix is released, as when `1.1.0-rc1` becomes `1.1.0`.
+    version = re.fullmatch(r"\[?([vV]?\d+(?:\.\d+)+)\]?", after)
+    is_bare_now = version and re.match(rf"\[?{re.escape(version[1])}\]?(?:-\w| \()", before)
     return (
         is_unreleased(before)
         or bool(is_bare_now)

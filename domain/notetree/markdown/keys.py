@@ -21,13 +21,15 @@ class Key(NamedTuple):
 
     @property
     def is_note_wide(self) -> bool:
-        """Whether it is an id that a note gives out once. Entries may cite one `#12` many times."""
-        return self.kind == "id" and not self.value.startswith("#")
+        """Whether it must be unique in the whole note, like `D-2`. `#12` is only a reference."""
+        return self.kind == "id" and "-" in self.value
 
 
 Keys = tuple[Key, ...]
 
-_ID = r"(?:[A-Z][A-Za-z]*+[-_])*[A-Z]++[-_]?\d+(?:\.\d+)*[a-z]?|[^\W\d_]++-\d+|#\d+|0\d\d+"
+_ID = r"(?:[A-Z][A-Za-z]*+[-_])*[A-Z]++[-_]?\d+(?:\.\d+)*[a-z]?|[^\W\d_]++-\d+|#\d+|0\d\d+(?! \d)"
+# As in `[[D-2 Buy a kiln]]` and `[0002-kiln](0002-kiln.md)`.
+_NUMBER_IN_LINK = r"(?:[A-Z]+-\d+|0\d\d+)\b(?![.#]\w)"
 _PUNCTUATION = r"(?:[^\w\[`#!\n]|_)*+"
 _REFERENCE = re.compile(
     rf"{_PUNCTUATION}(?:!?\[\[(?P<page>[^\]|\n]+?)(?:\\?\|[^\]\n]*)?\]\]"
@@ -90,7 +92,7 @@ def heading_keys(text: str) -> Keys:
 def row_keys(cells: Sequence[str]) -> Keys:
     """Return the candidates of a row: its first cell, and each other that is a link or an id."""
     first, *others = (cell.strip() for cell in cells)
-    # Dates tell a table's rows apart only if they all differ, as any other column's links do.
+    # A first column of dates is a key only if no date in it repeats.
     keys = [
         Key("column of dates" if _date_in(first.strip("[]*")) else "first cell", _folded(first))
     ]
@@ -108,7 +110,7 @@ def unique_keys(siblings: Iterable[Keys]) -> set[str]:
     """Return the values that each identify one of the siblings, in one version of a note.
 
     A value that repeats, such as the scope in `- fix: a crash` and `- fix: a typo`, is no key.
-    Nor is a date, or any cell of a column in which one repeats.
+    A leading date is never a key. Nor is any cell of a column that has a repeated value.
     """
     entries = list(siblings)
     holders = Counter(value for keys in entries for value in {key.value for key in keys})
@@ -131,12 +133,12 @@ def open_differently(one: Keys, other: Keys) -> bool:
 
 
 def _references(found: re.Match[str]) -> Iterator[Key]:
-    """Yield the keys of a code span, a version or a link: its text, its target and any id."""
+    """Yield the keys of a code span, a version or a link: its text, its target and any number."""
     for group in ("page", "shown"):
         if found[group]:
             yield Key("link", _folded(found[group]))
-            if opening_id := re.match(rf"(?:{_ID})\b(?![.#]\w)", found[group]):
-                yield Key("id", opening_id[0].upper())
+            if "/" not in found[group] and (number := re.match(_NUMBER_IN_LINK, found[group])):
+                yield Key("number", _folded(number[0]))
     for group, kind in (("target", "link"), ("address", "link"), ("code", "code")):
         if found[group]:
             yield Key(kind, found[group])

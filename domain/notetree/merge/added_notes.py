@@ -111,7 +111,7 @@ def _has_value(longer: Value, shorter: Value, key: str, rules: Rules) -> bool:
 def _has_blocks_of(longer: Note, shorter: Note) -> bool:
     """Return whether `longer` has each block of `shorter`, in order and under the same parent."""
     long, short = Tree(tree_of(longer.root)), Tree(tree_of(shorter.root))
-    # A title over the whole note gives nothing another meaning.
+    # Blocks at the top still match if the longer note only put a title above them.
     titles = [node for node in long.root.children if node.level == 1]
     homes = {short.root: [long.root, *(titles if len(titles) == 1 else [])]}
     rest = iter(long.nodes[1:])

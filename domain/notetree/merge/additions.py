@@ -19,6 +19,7 @@ from notetree.text.align import Pair, gaps, heaviest_ascending
 from notetree.text.words import (
     Shingles,
     best_pairs,
+    is_respelled,
     likeness,
     overlap,
     shingles,
@@ -31,7 +32,7 @@ from notetree.tree.node import Matching, walk
 
 # Likeness at which two additions are near copies. Short texts share words by chance: "Call the
 # dentist" and "Call the plumber" reach 0.6. A text with fewer shingles than `_SHORT` is short.
-_SHORT, _SHORT_COPY, _ITEM_COPY, _PROSE_COPY = 16, 0.62, 0.5, 0.4
+_SHORT, _SHORT_COPY, _ITEM_COPY, _PROSE_COPY, _SAME_SPELLING = 16, 0.62, 0.5, 0.4, 0.9
 # So much of one addition within the other makes it an earlier draft of that.
 _WITHIN = 0.8
 # Fewer words than this, such as "For example:", stand in several places for good reasons.
@@ -375,7 +376,10 @@ class _Siblings:
             return same_language and likeness(ours, theirs) >= _SHORT_COPY
         if is_long:
             return likeness(ours, theirs) >= (_ITEM_COPY if one.is_item else _PROSE_COPY)
-        return likeness(ours, theirs) >= _SHORT_COPY
+        # Links and file names that are spelled nearly alike still lead to different things.
+        has_link = "://" in one.text or "[[" in one.text
+        is_typo = is_respelled(" ".join(shorter), " ".join(longer), alike=_SAME_SPELLING)
+        return likeness(ours, theirs) >= _SHORT_COPY or (is_typo and not has_link)
 
     def _pair_blanks(self, pairs: list[Pair], left: _Added, right: _Added) -> Iterator[Pair]:
         """Between the same neighbours, pair a blank with its filling, or a text with its rewording.
@@ -444,25 +448,23 @@ def _is_entry(node: TextNode) -> bool:
 
 
 def _is_numbered(node: TextNode) -> bool:
-    """Say whether a heading or an item has a number in it. A date over a plain list is none."""
+    """Say whether a heading or an item has a number. A date without subsections is none."""
     name = _own_text(node).strip("[]*_ \n")
     is_day = period_of(f"{name}.md") and not any(child.is_section for child in node.children)
     return any(map(str.isdigit, name)) and not is_day
 
 
 def _have_own_prose(*tops: TextNode) -> bool:
-    """Say whether each of two nodes has a block of its own below it that is no entry.
+    """Say whether both nodes hold prose or numbered steps that the other lacks.
 
     Two lists add up. Two paragraphs under one heading are more likely two accounts of one thing.
     """
-    ours, theirs = (
-        {
-            node.heading
-            for node in walk(top)
-            if not (_is_entry(node) or node.attribute or is_blank(node))
-        }
-        for top in tops
-    )
+
+    def is_prose(node: TextNode) -> bool:
+        is_step = parts_of(node.text).marker[:1].isdigit()
+        return (is_step or not _is_entry(node)) and not (node.attribute or is_blank(node))
+
+    ours, theirs = ({node.heading for node in walk(top) if is_prose(node)} for top in tops)
     return bool(ours - theirs and theirs - ours)
 
 

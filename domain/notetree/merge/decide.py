@@ -132,7 +132,7 @@ def _separate_parts(slots: _Slots, grain: Grain) -> list[_Slots]:
     """
     contested = (slot for slot in slots if slot.dispute or _loses_an_edit(slot))
     deleters = {side for slot in contested for side in SIDES if not slot.nodes[side]}
-    # What a side added may be what it made of the text that it deleted.
+    # A side's addition may be a rewrite of the text that it deleted.
     may_be_replaced = any(
         slot.nodes[side] and not (slot.nodes[BASE] or slot.dispute)
         for slot in slots

@@ -9,9 +9,10 @@ from notetree.text.lines import line_endings, split_lines, with_lf
 from notetree.text.words import nfc
 from notetree.threeway import Sides, changed
 
-# All that stands between spaces, such as a link; and all between spaces or punctuation marks.
+# A chunk runs from space to space, like a whole link. A word also ends at punctuation.
 _CHUNK, _WORD = r"\S+", r"[^\s!-/:-@\[-`{-~、。]+"
-_NO_VARIANTS = "[^\uf900-\ufaff\U0002f800-\U0002fa1f]+"
+# Anything but CJK compatibility ideographs.
+_COMPOSABLE = "[^\uf900-\ufaff\U0002f800-\U0002fa1f]+"
 
 
 def without_envelope(text: str) -> str:
@@ -36,7 +37,7 @@ def with_envelope(merged: str, texts: Sides[str], *, ends_in_marker: bool) -> st
 
 def _composed(text: str) -> str:
     """Return a text in NFC, except for the variants of ideographs, which tell names apart."""
-    return text if nfc(text) == text else re.sub(_NO_VARIANTS, lambda run: nfc(run[0]), text)
+    return text if nfc(text) == text else re.sub(_COMPOSABLE, lambda run: nfc(run[0]), text)
 
 
 def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:

@@ -8,122 +8,105 @@ The two definitions are still a conflict, for a person to see. Any choice of sid
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from notetree.errors import NotetreeError
 from notetree.markdown.events import outside_code
 from notetree.markdown.tree import label_of
+from notetree.text.words import words
 from notetree.threeway import Conflict, Piece, Sides, text_of
-from notetree.tree.node import SIDE_AND_OTHER, SIDES
+from notetree.tree.node import SIDES
 
 _DEFINITION = r"(?m)^[ \t>]*(\[[^\]\n]+\]:)(.*)"
-_ONLY_DEFINITIONS = r"\n*(?:\[[^\]\n]+\]:.*\n(?:[ \t].*\n|\n)*+)*+"
+# After a blank line, only an indented line or another definition belongs to them.
+_ONLY_DEFINITIONS = r"\n*(?:\[[^\]\n]+\]:.*\n(?:.+\n|\n+(?:[ \t].*\n|\Z))*+\n*)*+"
+# So many bytes before a citation are searched for the word that it follows.
+_BEFORE_CITATION = 60
 
 
 class _Version:
-    """One version of a note, with each label's definition and the lines that cite it."""
+    """One version of a note, with what each label stands for and where it is cited."""
 
     def __init__(self, text: str) -> None:
         # Imported only now, as the merge driver seldom has a use for links.
         from notetree.markdown.dialects import OBSIDIAN
         from notetree.markdown.scan import NoteScan
 
-        self.text, self._scan, lines = text, NoteScan(text, OBSIDIAN), text.split("\n")
+        self.scan, lines = NoteScan(text, OBSIDIAN), text.split("\n")
         self.sources = {
-            key: " ".join(lines[n - 1].strip() for n in label.lines).partition("]:")[2].strip()
-            for key, label in self._scan.definitions.items()
+            key: [lines[number - 1].strip() for number in label.lines]
+            for key, label in self.scan.definitions.items()
         }
-        self.citations = defaultdict[str, set[str]](set)
-        for use in self._scan.uses:
-            self.citations[use.key].add(lines[use.lines.start - 1].strip())
-
-    def relabelled(self, labels: Mapping[str, str]) -> "_Version":
-        from notetree.markdown.retargeting import relabelled
-
-        return _Version(relabelled(self._scan, labels)) if labels else self
-
-    def renumbering_in(self, later: "_Version") -> dict[str, str]:
-        """Return the new label of each definition that a later version has under another one."""
-        labels = {source: key for key, source in later.sources.items()}
-        return {
-            key: labels[source]
-            for key, source in self.sources.items()
-            if later.sources.get(key) != source and source in labels
-            if self.sources.get(labels[source]) != source
-        }
+        # For each label, the words that its citations follow. Numbers may be other citations.
+        self.places = defaultdict[str, set[str]](set)
+        for key, _, (start, _), _ in self.scan.uses:
+            before = self.scan.source[max(start - _BEFORE_CITATION, 0) : start]
+            found = [one for one in words(before.decode(errors="ignore")) if not one.isdigit()]
+            self.places[key].add(" ".join(found[-1:]))
 
 
-def with_own_labels(texts: Sides[str]) -> tuple[Sides[str], set[str]]:
-    """Rename labels so that each means one thing in all three texts.
+class Relabelled(NamedTuple):
+    texts: Sides[str]
+    # Each label that both sides gave to a new definition, and the one that theirs got instead.
+    labels: set[str]
 
-    Return the texts, and the old and new labels of the definitions to which both sides gave one.
+
+def with_own_labels(texts: Sides[str]) -> Relabelled | None:
+    """Give each new definition of theirs another label if a new one of ours has its label.
+
+    Return None if a side renumbered its footnotes while the other used the old numbers.
     """
     if not _may_clash(texts):
-        return texts, set()
-    from notetree.markdown.retargeting import free_labels
+        return Relabelled(texts, set())
+    from notetree.markdown.retargeting import free_labels, relabelled
 
     try:
-        base, ours, theirs = versions = _renumbered_alike(Sides(*map(_Version, texts)))
+        base, ours, theirs = map(_Version, texts)
     except NotetreeError:
-        return texts, set()
-
-    def clashes(key: str) -> bool:
-        if len({version.sources.get(key) for version in versions}) < 3:
-            return False
-        # If the same lines cite it on both sides, it is one footnote in two wordings.
-        one, other = ours.citations[key], theirs.citations[key]
-        return bool(one and other) and (
-            one.isdisjoint(other) if key in base.sources else one != other
-        )
-
-    clashing = [key for key in ours.sources if key in theirs.sources and clashes(key)]
-    renamed = free_labels(clashing, {key for version in versions for key in version.sources})
-    return Sides(base.text, ours.text, theirs.relabelled(renamed).text), {
-        *renamed,
-        *renamed.values(),
-    }
+        return Relabelled(texts, set())
+    if _uses_old_numbers(base, ours, theirs) or _uses_old_numbers(base, theirs, ours):
+        return None
+    # If both cite it at the same places, it is one footnote in two wordings.
+    clashing = [
+        key
+        for key, source in ours.sources.items()
+        if key not in base.sources and theirs.sources.get(key, source) != source
+        if ours.places[key] != theirs.places[key]
+    ]
+    renamed = free_labels(clashing, {*base.sources, *ours.sources, *theirs.sources})
+    own = texts._replace(theirs=relabelled(theirs.scan, renamed))
+    return Relabelled(own, {*renamed, *renamed.values()})
 
 
 def _may_clash(texts: Sides[str]) -> bool:
-    """Say quickly whether both sides defined one label, or one side relabelled a definition."""
+    """Say quickly whether both sides defined one label, or a side changed an old definition."""
     if "]:" not in texts.ours and "]:" not in texts.theirs:
         return False
-    base, *sides = (
-        {(label_of(label), source) for label, source in re.findall(_DEFINITION, text)}
-        for text in texts
+    base, *sides = ({*re.findall(_DEFINITION, text)} for text in texts)
+    old, ours, theirs = (
+        {label_of(label) for label, _ in lines} for lines in (base, *(s - base for s in sides))
     )
-    ours, theirs = (dict(side - base) for side in sides)
-    old_sources = {source for _, source in base}
-    return bool(ours.keys() & theirs.keys() or old_sources & {*ours.values(), *theirs.values()})
+    return bool(ours & theirs or old & (ours | theirs))
 
 
-def _renumbered_alike(versions: Sides[_Version]) -> Sides[_Version]:
-    """If a side renumbered its footnotes, renumber the base's and the other side's alike."""
-    from notetree.markdown.retargeting import free_labels
+def _uses_old_numbers(base: _Version, side: _Version, other: _Version) -> bool:
+    """Say whether `side` gave old labels to other sources, and `other` cited or edited them anew.
 
-    base = versions.base
-    for side, other in SIDE_AND_OTHER:
-        model, follower = versions[side], versions[other]
-        if not (renumbering := base.renumbering_in(model)):
-            continue
-        taken = {key for version in versions for key in version.sources}
-        # What else had one of those numbers makes way, be it old or the other side's.
-        old = renumbering | free_labels(
-            {*renumbering.values()} & base.sources.keys() - renumbering.keys(), taken
+    base: One.[^1]      side: Zero.[^1] One.[^2]      other: One.[^1] Two.[^1]
+    """
+    cited = (key for key in base.sources if key in side.sources and side.places[key])
+    moved = {key for key in cited if side.places[key].isdisjoint(base.places[key])}
+    if all(side.sources[key] == base.sources[key] for key in moved):
+        return False
+    return any(
+        other.places[key] - base.places[key] - side.places[key]
+        or (
+            other.sources.get(key) != base.sources.get(key)
+            and other.places[key] != side.places[key]
         )
-        origins = {now: was for was, now in base.renumbering_in(follower).items()}
-        left = {*origins.values()}
-        labels = {}
-        for key, source in follower.sources.items():
-            if key in origins or (key in base.sources and key not in left):
-                was = origins.get(key, key)
-                labels[key] = old.get(was, was)
-            elif model.sources.get(key, source) != source:
-                labels |= free_labels([key], taken | {*old.values()})
-        changed = {side: model, other: follower.relabelled(labels)}
-        return Sides(base.relabelled(old), *(changed[one] for one in SIDES))
-    return versions
+        for key in moved | (side.sources.keys() - base.sources.keys())
+    )
 
 
 def with_cited_definitions(pieces: list[Piece]) -> list[Piece]:
@@ -148,7 +131,7 @@ def with_cited_definitions(pieces: list[Piece]) -> list[Piece]:
 
 def defined_labels(text: str) -> list[str]:
     """Return the labels of the footnotes and links that a text defines."""
-    # `outside_code` cannot tell for the very first line.
+    # `outside_code` does not classify the first line, so one is put before it.
     text = f"\n{text}\n"
     labels = {found.start(): label_of(found[1]) for found in re.finditer(_DEFINITION, text)}
     return [labels[offset] for offset in sorted(outside_code(text, list(labels)))]

@@ -69,9 +69,10 @@ def merge_markdown(base: str, ours: str, theirs: str, options: MergeOptions) -> 
         *same, text = taken_whole(texts)
         assert isinstance(text, str), "it ends with the text"
         return MergeResult(text, (), _of_type(Resolution, same), None, _warnings(text))
-    bare, doubled_labels = with_own_labels(Sides(*map(without_envelope, texts)))
-    draft = _merge_what_changed(bare, options.field_rules, doubled_labels)
-    return mark(draft, texts, options)
+    bare = Sides(*map(without_envelope, texts))
+    if (own := with_own_labels(bare)) is None:
+        return mark(Draft(small_conflict(bare, Reason.DOUBLED)), texts, options)
+    return mark(_merge_what_changed(own.texts, options.field_rules, own.labels), texts, options)
 
 
 def merge_notes(

@@ -240,9 +240,16 @@ class _ParentCheck:
         return len({parts_of(version.text).indent.count(">") for version in versions}) > 1
 
     def _dispute_replaced_entries(self) -> None:
-        """Dispute the removal of a released entry, if a new one that may replace it is disputed."""
+        """If a side added an entry too late for a release, dispute its deletions there too.
+
+        The new entry may be a rewording of a deleted one, which has shipped.
+        """
+        above, tops = self._trees[BASE].parent, set[tuple[TextNode, int]]()
         for parent, side in self._late_entries:
-            for slot in (self._slot[node] for node in parent.children):
+            is_subsection = parent in above and is_unreleased(above[parent].heading)
+            tops.add((above[parent] if is_subsection else parent, side))
+        for top, side in tops:
+            for slot in (self._slot[node] for node in walk(top) if not node.is_section):
                 if not slot.nodes[side]:
                     self._dispute(slot, Dispute.DELETED)
 

@@ -18,7 +18,7 @@ from notetree.tree.node import SIDES
 
 # A line of an item, a table or a quote. Plain text right below one would be read as more of it.
 _IN_A_BLOCK = r"[-+*] |\d+[.)] |[ \t|>]"
-_BLOCK_ID = r"(?m)(?<!\S)\^[A-Za-z0-9-]+$"
+_BLOCK_ID = r"(?m)(?<!\S)\^[A-Za-z0-9-]+(?=[ \t]*$)"
 
 
 def taken(pieces: list[Piece], options: MergeOptions, own_text: str | None = None) -> list[Piece]:

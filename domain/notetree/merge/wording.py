@@ -25,7 +25,7 @@ _LIST_NUMBER = re.compile(r"\A([ \t>]*)\d+(?=[.)]\s)")
 # Each group is the words that a link shows.
 _WIKILINK = r"!?\[\[(?:[^\[\]|\n]*\|)?([^\[\]\n]*)\]\]"
 _LINK = rf"{_WIKILINK}|!?\[([^\[\]]*)\]\((?:[^()\n]|\([^()]*\))*\)|\[([^\[\]]*)\]\[[^\[\]]*\]"
-_TARGET = r"(?<=\[\[)[^\[\]|\n]+|(?<=\]\()[^()\s]+"
+_TARGET = r"(?<=\[\[)[^\[\]|\n]+|(?<=\]\()[^()\n]+|(?<=\]\[)[^\[\]\n]+"
 _CODE_OR_MATH = r"`[^`\n]+`|\$[^$\s][^$\n]*\$"
 _LINK_OR_WORD = f"{_CODE_OR_MATH}|{_LINK}" + r"|(?s:[^\W\u3000-\u9fff]+|\s+|.)"
 

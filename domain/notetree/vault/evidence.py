@@ -14,8 +14,9 @@ from enum import Enum, auto
 from notetree.markdown.conventions import parts_of, prompt_of
 from notetree.markdown.links import file_key
 from notetree.markdown.model import Note, Section
+from notetree.markdown.parse import parse_note
 from notetree.records.rules import PROVENANCE_KEYS, FieldRule, is_placeholder, rule_of
-from notetree.text.words import Shingles, overlap, shingles, words
+from notetree.text.words import Shingles, is_respelled, overlap, shingles, words
 from notetree.tree.node import walk
 
 # The shingles of a sentence of four words. A section with fewer holds a value, such as a name.
@@ -51,7 +52,15 @@ class Form:
                 self.text += f"\n{field.text}"
                 self._add_field(field.key, field.text.replace(field.key, "", 1).lstrip(" :="))
         titles = [section for section in note.root.children if section.level == 1]
-        self.title = {word for one in titles[:1] for word in words(one.heading.casefold())}
+        tops = [
+            one.heading for one in titles or note.root.children[:1] if not note.root.body.strip()
+        ]
+        named = [
+            field.text.partition(":")[2]
+            for field in note.frontmatter.fields
+            if field.key == "title"
+        ]
+        self.title = set(words(next(iter(named + tops), "").casefold()))
         for section in note.walk():
             heading = _TOP if titles == [section] else f"#{section.heading.casefold()}"
             self.slots.setdefault(heading, [])
@@ -98,7 +107,7 @@ def is_same_note(old: Form, new: Form, others: Sequence[Form], has_like_name: bo
 
 
 def _is_retitled_form(old: Form, new: Form) -> bool:
-    """Say whether the title was replaced, over blanks or too little prose to be a note's own."""
+    """Say whether the title was replaced, and the rest has a blank or under two sentences."""
     if old.title <= new.title or new.title <= old.title:
         return False
     has_blank = any(not values and not label.startswith("#") for label, values in old.slots.items())
@@ -110,10 +119,18 @@ def is_same_section(old: Section, new: Section, note: Note) -> bool:
     """Say whether a section of `note` was renamed, and not replaced by one from its template."""
     before, after = ({*words(one.heading.casefold())} for one in (old, new))
     body = old.text.removeprefix(old.heading_source)
-    if before <= after or after <= before or not words(body):
+    is_alike = before <= after or after <= before or is_respelled(old.heading, new.heading)
+    if is_alike or not words(body):
         return True
+    if (
+        _difference(*(Form(parse_note(f"# Title\n{one.body}")) for one in (old, new)))
+        is _Difference.REPLACED
+    ):
+        return False
     inside = set(walk(old))
-    others = _marks("\n".join(one.body for one in note.walk() if one not in inside))
+    others = _marks(
+        "\n".join(one.heading_source + one.body for one in note.walk() if one not in inside)
+    )
     filled = (line for line in body.splitlines() if not line.rstrip("*_ ").endswith(":"))
     own = _marks("\n".join(filled)) - others
     return not own.isdisjoint(_marks(new.text.removeprefix(new.heading_source)))

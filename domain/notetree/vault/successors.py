@@ -237,7 +237,7 @@ def corresponding_paths(snapshots: Sides[Snapshot]) -> Iterator[Sides[str | None
 
 
 def _renames(base: Snapshot, side: Snapshot, other: Snapshot) -> dict[str, str]:
-    """Return a side's renames of which the other side changed the file, or took the new path."""
+    """Return a side's renames where the other side changed the old file or took the new path."""
     successors = Successors(base, side)
     touched = sorted(path for path, _ in base.versions.items() - other.versions.items())
     added = sorted(side.versions.keys() - base.versions.keys())

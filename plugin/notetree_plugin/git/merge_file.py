@@ -98,7 +98,8 @@ def _is_changed_by_a_side(path: str) -> bool:
 
     from notetree_plugin.git.operation import is_changed_by_a_side
 
-    return is_changed_by_a_side(Path(), path)
+    # Git does not tell a driver which commit it is cherry-picking.
+    return is_changed_by_a_side(Path(), path, if_unknown=True)
 
 
 def _merge(files: Sides[bytes], path: str, options: MergeOptions) -> _Merged | None:
