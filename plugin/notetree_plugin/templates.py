@@ -12,11 +12,8 @@ from notetree.paths import vault_path
 from notetree.text.encoding import BOM, decode_note
 from notetree_plugin.files import read_note_bytes
 
-_SETTINGS = _PERIODIC, _DAILY, _CALENDAR = (
-    "plugins/periodic-notes/data.json",
-    "daily-notes.json",
-    "plugins/calendar/data.json",
-)
+_PERIODIC = "plugins/periodic-notes/data.json"
+_DAILY, _CALENDAR = "daily-notes.json", "plugins/calendar/data.json"
 _ADJECTIVES = {Period.DAY: "daily", Period.WEEK: "weekly", Period.MONTH: "monthly"}
 
 
@@ -36,7 +33,8 @@ def read_template(root: Path, is_changed: Callable[[str], bool], path: str, peri
     named.sort(key=lambda one: -len(one[0]) if note.is_relative_to(vault / one[0]) else 1)
     files = (file for _, name in named if name for file in (f"{name}.md", name))
     file, text = next(((file, text) for file in files if (text := _read(vault, file))), ("", ""))
-    deciding = (vault / one for one in (file, *(f".obsidian/{name}" for name in _SETTINGS)))
+    settings = _PERIODIC, _DAILY if period is Period.DAY else _CALENDAR
+    deciding = (vault / one for one in (file, *(f".obsidian/{name}" for name in settings)))
     is_stale = text and any(is_changed(one.relative_to(root).as_posix()) for one in deciding)
     return "" if is_stale else text
 

@@ -133,6 +133,8 @@ def test_a_changed_value_against_a_removed_entry(form):
         "- 000{} {}\n",
         "- [000{0}-{1}](000{0}-{1}.md)\n",
         "- Р-{} {}\n",
+        "- [ADR-{0}: {1}/x]({1}.md)\n",
+        "- [[ADR00{} {}]]\n",
         "> [!note] D-{}\n> {}\n\n",
         "## v1.{}.0\n\n- {}\n\n",
     ],
@@ -434,6 +436,7 @@ def test_each_sentence_keeps_its_source(take, rest):
         OLD_NOTE.replace("Two.", "Two.[^1]"),
         OLD_NOTE.replace("Two.", "Two.[^2]") + "[^2]: Bob's book\n",
         OLD_NOTE.replace("Ann", "Anne"),
+        OLD_NOTE.replace("Two.", "Also One.[^1]"),
     ],
 )
 def test_old_numbers_do_not_merge_with_renumbered_footnotes(renumbered, other):
@@ -482,10 +485,11 @@ def test_the_releases_side_keeps_an_entry_that_the_other_rewrote():
     assert taking("ours", texts[0], released, texts[1]).text == released
 
 
-@pytest.mark.parametrize("before", ["1.1.0-rc1", "1.1.0 (unveröffentlicht)"])
-def test_a_version_that_lost_its_suffix_is_released(before):
-    base = f"## {before}\n\n- Dark mode.\n"
-    assert both_ways(base, "## 1.1.0\n\n- Dark mode.\n", base + "- Offline.\n") == (None, None)
+@pytest.mark.parametrize("before", ["{}-rc1", "{} (unveröffentlicht)", "{} beta"])
+@pytest.mark.parametrize("version", ["1.1.0", "Version 1.1"])
+def test_a_version_that_lost_its_suffix_is_released(before, version):
+    base = f"## {before.format(version)}\n\n- Dark mode.\n"
+    assert both_ways(base, f"## {version}\n\n- Dark mode.\n", base + "- Offline.\n") == (None, None)
 
 
 def test_a_link_keeps_its_unicode_form_in_a_merged_line():
@@ -520,3 +524,41 @@ def test_a_numbered_section_that_lost_words_is_no_release():
 
 def test_two_spellings_of_one_new_item_conflict():
     assert both_ways("- Tea\n", "- Tea\n- Tomatoes\n", "- Tea\n- Tomatos\n") == (None, None)
+
+
+def test_a_changed_value_under_a_version_against_its_removal():
+    rest = "- 1.2.0 - Clean the gate\n"
+    texts = "- 1.1.0 - Sand the ladder\n" + rest, "- 1.1.0 - see the folder\n" + rest, rest
+    assert both_ways(*texts) == (None, None)
+
+
+def test_an_edit_follows_a_renumbered_row_and_not_its_number():
+    table = "| n | what | who | when |\n|-|-|-|-|\n{}| {} | oil the gate hinge | Ann | {} |\n"
+    new = "| 1 | oil the gate lock | Bob | May |\n"
+    texts = table.format("", 1, "May"), table.format(new, 2, "May"), table.format("", 1, "June")
+    assert merged(*texts) in (table.format(new, 2, "June"), None)
+
+
+def test_an_anchor_stays_on_its_heading_though_git_puts_an_item_between():
+    base = "* Gate\n\n\t* Drain\n\n## Ideas\n\nRug.\n"
+    ours = base.replace("## Ideas", "* Shelf\n\n## Ideas")
+    theirs = base.replace("\t* Drain", '<a id="ideas"></a>')
+    assert merged(base, ours, theirs) == theirs.replace("<a", "* Shelf\n\n<a")
+
+
+def test_a_citation_of_a_footnote_that_is_gone_is_a_conflict():
+    base = "One.[^1]\n\nTwo.[^2]\n\nEnd.\n\n[^1]: Ann\n[^2]: Bob\n"
+    for label in "12":
+        theirs = base.replace("End.", f"End.[^{label}]")
+        assert both_ways(base, "One.\n\nTwo.[^1]\n\nEnd.\n\n[^1]: Bob\n", theirs) == (None, None)
+
+
+def test_an_edited_footnote_can_be_cited_again():
+    ours = OLD_NOTE.replace("One", "Uno").replace("2001", "2001, p. 4")
+    edit = ("Two.", "Two.[^1]")
+    assert merged(OLD_NOTE, ours, OLD_NOTE.replace(*edit)) == ours.replace(*edit)
+
+
+def test_a_new_named_footnote_against_a_renumbering_keeps_each_sides_sources():
+    theirs = OLD_NOTE.replace("Two.", "Two.[^c]") + "[^c]: Cy\n"
+    assert taking("theirs", OLD_NOTE, RENUMBERED, theirs).text == theirs

@@ -203,8 +203,9 @@ def is_release(before: str, after: str) -> bool:
     if is_unreleased(after):
         return False
     # A version that lost its suffix is released, as when `1.1.0-rc1` becomes `1.1.0`.
-    version = re.fullmatch(r"\[?([vV]?\d+(?:\.\d+)+)\]?", after)
-    is_bare_now = version and re.match(rf"\[?{re.escape(version[1])}\]?(?:-\w| \()", before)
+    name = after.removesuffix("]")
+    suffix = r"\]?(?:-\w| [(-]| (?i:alpha|beta|rc))"
+    is_bare_now = re.search(r"\d\.\d+\Z", name) and re.match(re.escape(name) + suffix, before)
     return (
         is_unreleased(before)
         or bool(is_bare_now)

@@ -21,15 +21,15 @@ class Key(NamedTuple):
 
     @property
     def is_note_wide(self) -> bool:
-        """Whether it must be unique in the whole note, like `D-2`. `#12` is only a reference."""
-        return self.kind == "id" and "-" in self.value
+        """Whether it must be unique in the whole note, like `D-2`. `#12` and `Q3` may repeat."""
+        return self.kind == "id" and not re.fullmatch(r"[#0].*|[A-Z]\d\d?", self.value)
 
 
 Keys = tuple[Key, ...]
 
-_ID = r"(?:[A-Z][A-Za-z]*+[-_])*[A-Z]++[-_]?\d+(?:\.\d+)*[a-z]?|[^\W\d_]++-\d+|#\d+|0\d\d+(?! \d)"
+_ID = r"(?:[A-Z][A-Za-z]*+[-_])*[A-Z]++[-_]?\d+(?:\.\d+)*[a-z]?|[^\W\d_]++-\d+|#\d+|0\d\d+(?! \d\d)"
 # As in `[[D-2 Buy a kiln]]` and `[0002-kiln](0002-kiln.md)`.
-_NUMBER_IN_LINK = r"(?:[A-Z]+-\d+|0\d\d+)\b(?![.#]\w)"
+_NUMBER_IN_LINK = r"(?:(?:[A-Za-z]+-)++\d+|[A-Z]{3,}+\d+|0\d\d+)\b(?![.#]\w)"
 _PUNCTUATION = r"(?:[^\w\[`#!\n]|_)*+"
 _REFERENCE = re.compile(
     rf"{_PUNCTUATION}(?:!?\[\[(?P<page>[^\]|\n]+?)(?:\\?\|[^\]\n]*)?\]\]"
@@ -110,7 +110,7 @@ def unique_keys(siblings: Iterable[Keys]) -> set[str]:
     """Return the values that each identify one of the siblings, in one version of a note.
 
     A value that repeats, such as the scope in `- fix: a crash` and `- fix: a typo`, is no key.
-    A leading date is never a key. Nor is any cell of a column that has a repeated value.
+    A date that opens a line is no key. Nor is any cell of a column that has a repeated value.
     """
     entries = list(siblings)
     holders = Counter(value for keys in entries for value in {key.value for key in keys})
@@ -137,7 +137,9 @@ def _references(found: re.Match[str]) -> Iterator[Key]:
     for group in ("page", "shown"):
         if found[group]:
             yield Key("link", _folded(found[group]))
-            if "/" not in found[group] and (number := re.match(_NUMBER_IN_LINK, found[group])):
+            if not (group == "page" and "/" in found[group]) and (
+                number := re.match(_NUMBER_IN_LINK, found[group])
+            ):
                 yield Key("number", _folded(number[0]))
     for group, kind in (("target", "link"), ("address", "link"), ("code", "code")):
         if found[group]:

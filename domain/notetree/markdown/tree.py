@@ -192,7 +192,12 @@ def with_name(node: TextNode, name: str) -> TextNode:
 def with_keys(node: TextNode, keys: Keys) -> TextNode:
     """Give a node its candidates for a key. The first that is no date serves as its name."""
     node.keys = keys
-    return with_name(node, next((key.value for key in keys if key.kind != "date"), ""))
+    if key := next((key for key in keys if key.kind != "date" and key.value), None):
+        # A number may count the entries, and go to another one when they are numbered anew.
+        may_count = key.kind not in ("link", "code") and any(map(str.isdigit, key.value))
+        identity = Identity(key.value, Trust.HINT if may_count else Trust.STRONG)
+        node.traits = node.traits._replace(identity=identity)
+    return node
 
 
 def _section_node(section: Section) -> TextNode:

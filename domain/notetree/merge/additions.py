@@ -376,7 +376,7 @@ class _Siblings:
             return same_language and likeness(ours, theirs) >= _SHORT_COPY
         if is_long:
             return likeness(ours, theirs) >= (_ITEM_COPY if one.is_item else _PROSE_COPY)
-        # Links and file names that are spelled nearly alike still lead to different things.
+        # Links that are spelled nearly alike still lead to different things.
         has_link = "://" in one.text or "[[" in one.text
         is_typo = is_respelled(" ".join(shorter), " ".join(longer), alike=_SAME_SPELLING)
         return likeness(ours, theirs) >= _SHORT_COPY or (is_typo and not has_link)
@@ -448,7 +448,7 @@ def _is_entry(node: TextNode) -> bool:
 
 
 def _is_numbered(node: TextNode) -> bool:
-    """Say whether a heading or an item has a number. A date without subsections is none."""
+    """Say whether a heading or an item has a number. A date counts only over subsections."""
     name = _own_text(node).strip("[]*_ \n")
     is_day = period_of(f"{name}.md") and not any(child.is_section for child in node.children)
     return any(map(str.isdigit, name)) and not is_day

@@ -433,7 +433,7 @@ def _is_repeated(merged: Counter[str], *inputs: Counter[str]) -> bool:
 
 
 def _added_up(name: object, inputs: Sides[_Reading]) -> int:
-    """Return how many copies may stand of a text that the base or each side repeats, else 0."""
+    """Return how many copies of an already repeated text the result may hold, or else 0."""
     base, ours, theirs = (one.once[name] for one in inputs)
     return ours + theirs - base if base > 1 or (base and min(ours, theirs) > 1) else 0
 

@@ -14,15 +14,12 @@ from typing import NamedTuple
 from notetree.errors import NotetreeError
 from notetree.markdown.events import outside_code
 from notetree.markdown.tree import label_of
-from notetree.text.words import words
 from notetree.threeway import Conflict, Piece, Sides, text_of
 from notetree.tree.node import SIDES
 
 _DEFINITION = r"(?m)^[ \t>]*(\[[^\]\n]+\]:)(.*)"
-# After a blank line, only an indented line or another definition belongs to them.
+# A definition goes on over its next lines, but after a blank line only if they are indented.
 _ONLY_DEFINITIONS = r"\n*(?:\[[^\]\n]+\]:.*\n(?:.+\n|\n+(?:[ \t].*\n|\Z))*+\n*)*+"
-# So many bytes before a citation are searched for the word that it follows.
-_BEFORE_CITATION = 60
 
 
 class _Version:
@@ -35,20 +32,22 @@ class _Version:
 
         self.scan, lines = NoteScan(text, OBSIDIAN), text.split("\n")
         self.sources = {
-            key: [lines[number - 1].strip() for number in label.lines]
+            key: " ".join(lines[n - 1].strip() for n in label.lines).partition("]:")[2].strip()
             for key, label in self.scan.definitions.items()
         }
-        # For each label, the words that its citations follow. Numbers may be other citations.
-        self.places = defaultdict[str, set[str]](set)
-        for key, _, (start, _), _ in self.scan.uses:
-            before = self.scan.source[max(start - _BEFORE_CITATION, 0) : start]
-            found = [one for one in words(before.decode(errors="ignore")) if not one.isdigit()]
-            self.places[key].add(" ".join(found[-1:]))
+        # The line of each citation, by its label.
+        self.citations = defaultdict[str, list[str]](list)
+        for use in self.scan.uses:
+            self.citations[use.key].append(lines[use.lines.start - 1].strip())
+
+    def changes_from(self, base: "_Version") -> set[str]:
+        """Return the labels whose definitions this version added, edited or removed."""
+        return {key for key, _ in self.sources.items() ^ base.sources.items()}
 
 
 class Relabelled(NamedTuple):
     texts: Sides[str]
-    # Each label that both sides gave to a new definition, and the one that theirs got instead.
+    # The labels that clashed, and their replacements.
     labels: set[str]
 
 
@@ -67,12 +66,12 @@ def with_own_labels(texts: Sides[str]) -> Relabelled | None:
         return Relabelled(texts, set())
     if _uses_old_numbers(base, ours, theirs) or _uses_old_numbers(base, theirs, ours):
         return None
-    # If both cite it at the same places, it is one footnote in two wordings.
+    # If the same lines cite it on both sides, it is one footnote in two wordings.
     clashing = [
         key
         for key, source in ours.sources.items()
         if key not in base.sources and theirs.sources.get(key, source) != source
-        if ours.places[key] != theirs.places[key]
+        if ours.citations[key] != theirs.citations[key]
     ]
     renamed = free_labels(clashing, {*base.sources, *ours.sources, *theirs.sources})
     own = texts._replace(theirs=relabelled(theirs.scan, renamed))
@@ -81,32 +80,31 @@ def with_own_labels(texts: Sides[str]) -> Relabelled | None:
 
 def _may_clash(texts: Sides[str]) -> bool:
     """Say quickly whether both sides defined one label, or a side changed an old definition."""
-    if "]:" not in texts.ours and "]:" not in texts.theirs:
+    if all("]:" not in text for text in texts):
         return False
     base, *sides = ({*re.findall(_DEFINITION, text)} for text in texts)
     old, ours, theirs = (
-        {label_of(label) for label, _ in lines} for lines in (base, *(s - base for s in sides))
+        {label_of(label) for label, _ in lines} for lines in (base, *(s ^ base for s in sides))
     )
     return bool(ours & theirs or old & (ours | theirs))
 
 
 def _uses_old_numbers(base: _Version, side: _Version, other: _Version) -> bool:
-    """Say whether `side` gave old labels to other sources, and `other` cited or edited them anew.
+    """Say whether `side` may have renumbered the footnotes, while `other` used the old numbers.
 
     base: One.[^1]      side: Zero.[^1] One.[^2]      other: One.[^1] Two.[^1]
+
+    A change of just one definition is an edit. Any more than that could be a renumbering.
     """
-    cited = (key for key in base.sources if key in side.sources and side.places[key])
-    moved = {key for key in cited if side.places[key].isdisjoint(base.places[key])}
-    if all(side.sources[key] == base.sources[key] for key in moved):
+    changed = side.changes_from(base)
+    old = changed & base.sources.keys()
+    if not old or (len(changed) == 1 and old <= side.sources.keys()):
         return False
-    return any(
-        other.places[key] - base.places[key] - side.places[key]
-        or (
-            other.sources.get(key) != base.sources.get(key)
-            and other.places[key] != side.places[key]
-        )
-        for key in moved | (side.sources.keys() - base.sources.keys())
-    )
+    if any(len(other.citations[key]) > len(base.citations[key]) for key in old):
+        return any(other.citations[key] != side.citations[key] for key in old)
+    rivals = other.changes_from(base) & other.changes_from(side)
+    is_moved = any(base.sources[key] in side.sources.values() for key in old)
+    return bool(rivals if is_moved else rivals & changed)
 
 
 def with_cited_definitions(pieces: list[Piece]) -> list[Piece]:

@@ -44,7 +44,7 @@ from notetree.threeway import (
     text_of,
 )
 from notetree.tree.match import match_trees
-from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, HeadingPath
+from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, walk
 
 _OLD_MARKERS = "it holds conflict markers that were committed earlier"
 
@@ -135,13 +135,17 @@ def _prefers_line_merge(by_lines: list[Piece], structural: list[Piece]) -> bool:
     # The two may differ in spacing, and in the order of insertions under one heading.
     # Where they agree to the byte, the structural one has the better record of its decisions.
     one, other = text_of(by_lines), text_of(structural)
-    return one != other and _words_by_section(one) == _words_by_section(other)
+    return one != other and (one.split() == other.split() or _blocks_of(one) == _blocks_of(other))
 
 
-def _words_by_section(text: str) -> Counter[tuple[HeadingPath, str]]:
+def _blocks_of(text: str) -> Counter[tuple[object, ...]]:
+    """Count a note's blocks, each with its headings, its parent and its attributes."""
     note = parse_note(text)
-    parts = [((), note.frontmatter.text), *((s.heading_path, s.body) for s in note.walk())]
-    return Counter((path, word) for path, part in parts for word in ["", *part.split()])
+    return Counter(
+        (note.frontmatter.text, node.heading_path, parent.heading, *node.source.split())
+        for parent in walk(tree_of(note.root))
+        for node in parent.children
+    )
 
 
 def _merge_what_changed(texts: Sides[str], rules: Rules, doubled_labels: Container[str]) -> Draft:

@@ -240,7 +240,7 @@ class _ParentCheck:
         return len({parts_of(version.text).indent.count(">") for version in versions}) > 1
 
     def _dispute_replaced_entries(self) -> None:
-        """If a side added an entry too late for a release, dispute its deletions there too.
+        """Dispute what a side deleted from a release to which it added an entry too late.
 
         The new entry may be a rewording of a deleted one, which has shipped.
         """

@@ -452,7 +452,9 @@ class _TextMatcher(_Matcher[N]):
             if alike < SIMILAR or not self._may_be_edit(one, other):
                 return 0
             in_place = gap_of.get(one, -1) == gap_of.get(other)
-            is_namesake = bool(one.traits.identity) and one.traits.identity == other.traits.identity
+            is_namesake = (
+                one.traits.trust is Trust.STRONG and one.traits.identity == other.traits.identity
+            )
             return 0 if self._is_boilerplate(one, other) else alike + in_place / 4 + is_namesake / 2
 
         for pair in _best(old, new, own, score):

@@ -98,7 +98,7 @@ def _is_changed_by_a_side(path: str) -> bool:
 
     from notetree_plugin.git.operation import is_changed_by_a_side
 
-    # Git does not tell a driver which commit it is cherry-picking.
+    # In a cherry-pick or a stash pop a driver cannot tell, and so uses no template.
     return is_changed_by_a_side(Path(), path, if_unknown=True)
 
 

@@ -27,7 +27,7 @@ from notetree_plugin.git.process import (
 )
 
 _REBASE_FOLDERS = ("rebase-merge", "rebase-apply")
-_OTHER_SIDES = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "MERGE_AUTOSTASH", "refs/stash")
+_OTHER_SIDES = ("MERGE_HEAD", "CHERRY_PICK_HEAD")
 _FINISHED_REBASE = r"(?:\(finish\)|finished): \S+ onto (\w+)"
 _MADE_A_MERGE = r"commit|.*: Merge made by"
 # How many merges, and how many rebases, are looked at once git has finished.
@@ -128,8 +128,11 @@ def options_in_driver(root: Path, their_file: str, options: MergeOptions) -> Mer
     return options_for(root, None, options)
 
 
-def is_changed_by_a_side(root: Path, path: str, *, if_unknown: bool = False) -> bool:
-    """Say whether a side of the merge, rebase or stash pop under way has changed a file."""
+def is_changed_by_a_side(root: Path, path: str, *, if_unknown: bool) -> bool:
+    """Say whether a side of the merge under way has changed a file.
+
+    The answer is `if_unknown` where git names no other side, as in a stash pop.
+    """
     folder = _rebase_folder(root)
     rebased = [(folder / "orig-head").read_text().strip()] if folder else []
     recorded = (object_id(root, name) for name in _OTHER_SIDES)

@@ -43,7 +43,8 @@ def solve(repository: GitRepository, paths: list[str], take: Take | None) -> Ite
         if not outcome.solved:
             return
         done.add(SETTINGS_FILE)
-    options = load_merge_options(repository.root, partial(is_changed_by_a_side, repository.root))
+    is_changed = partial(is_changed_by_a_side, repository.root, if_unknown=bool(conflicts))
+    options = load_merge_options(repository.root, is_changed)
     jobs = list(_jobs(repository, options._replace(take=take)))
     for path, found in named.items():
         if found.isdisjoint(done) and all(found.isdisjoint(job.paths) for job in jobs):
