@@ -412,8 +412,18 @@ def test_a_run_that_ends_inside_an_old_block_goes_last():
 
 
 def sources_cited(text):
-    notes = dict(re.findall(r"(?m)^\[(\^[^]]+)\]: (.*)", text))
-    return {word: notes[label] for word, label in re.findall(r"(\w+)\.\[(\^[^]]+)\]", text)}
+    notes = dict(re.findall(r"(?m)^\[(\^[^]]+)\]: ?(.*(?:\n    .*)?)", text))
+    cited = re.findall(r"(\w+)\.\[(\^[^]]+)\]", text)
+    return {word: notes.get(label) for word, label in cited}
+
+
+def assert_each_sentence_keeps_its_source(base, *sides):
+    meant = {pair for side in sides for pair in sources_cited(side).items()}
+    for order in (sides, sides[::-1]):
+        for take in Take:
+            result = taking(take, base, *order)
+            assert result.clean or take is Take.BOTH
+            assert not result.clean or set(sources_cited(result.text).items()) <= meant
 
 
 OLD_NOTE = "One.[^1]\n\nMid.\n\nTwo.\n\n[^1]: Ann 2001\n"
@@ -439,13 +449,44 @@ def test_each_sentence_keeps_its_source(take, rest):
         OLD_NOTE.replace("Two.", "Also One.[^1]"),
     ],
 )
-def test_old_numbers_do_not_merge_with_renumbered_footnotes(renumbered, other):
-    for sides in ((renumbered, other), (other, renumbered)):
-        assert not taking("both", OLD_NOTE, *sides).clean
-        assert (
-            taking("ours", OLD_NOTE, *sides).text,
-            taking("theirs", OLD_NOTE, *sides).text,
-        ) == sides
+def test_old_numbers_never_cite_a_renumbered_footnotes_source(renumbered, other):
+    assert_each_sentence_keeps_its_source(OLD_NOTE, renumbered, other)
+
+
+TWO_NOTES = "One.[^1]\n\nTwo.[^2]\n\nEnd.\n\n[^1]: Ann\n[^2]: Bob\n"
+MOVED_CITATION = TWO_NOTES.replace("One.[^1]", "One.").replace("End.", "End.[^1]")
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        (TWO_NOTES, "One.\n\nTwo.[^1]\n\nEnd.\n\n[^1]: Bob\n", MOVED_CITATION),
+        (TWO_NOTES, "One.\n\nTwo.[^2]\n\nEnd.\n\n[^2]: Bob\n", MOVED_CITATION),
+        (OLD_NOTE, "Zero.[^1]\n\nMid.\n\nTwo.\n\n[^1]: Zed\n", OLD_NOTE.replace("o.", "o.[^1]")),
+        (OLD_NOTE, RENUMBERED, OLD_NOTE.replace("Two.", "Two.[^c]") + "[^c]: Cy\n"),
+    ],
+)
+@pytest.mark.parametrize("opening", [": ", ":\n    ", ": See\n    "])
+def test_a_moved_or_new_citation_keeps_its_source(texts, opening):
+    assert_each_sentence_keeps_its_source(*(text.replace(": ", opening) for text in texts))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (("Ann\n[^2]: Bob", "Ann, p. 4\n[^2]: Bob, p. 9"), ("End.", "End.[^1]")),
+        (("[^1]", "[^ann]"), ("End.", "End.[^2]")),
+    ],
+)
+def test_footnotes_that_keep_their_sources_can_be_cited_again(ours, theirs):
+    sides = TWO_NOTES.replace(*ours), TWO_NOTES.replace(*theirs)
+    assert both_ways(TWO_NOTES, *sides) == (sides[0].replace(*theirs),) * 2
+
+
+def test_both_sides_are_not_kept_if_two_conflicts_define_one_label():
+    ours = TWO_NOTES.replace("One.", "One.[^3]").replace("Ann\n", "Ann\n[^3]: Cy\n")
+    theirs = TWO_NOTES.replace("End.", "End.[^3]") + "[^3]: Cy\n"
+    assert not taking("both", TWO_NOTES, ours, theirs).clean
 
 
 def test_other_edits_merge_with_renumbered_footnotes_and_repointed_links():
@@ -559,6 +600,57 @@ def test_an_edited_footnote_can_be_cited_again():
     assert merged(OLD_NOTE, ours, OLD_NOTE.replace(*edit)) == ours.replace(*edit)
 
 
-def test_a_new_named_footnote_against_a_renumbering_keeps_each_sides_sources():
-    theirs = OLD_NOTE.replace("Two.", "Two.[^c]") + "[^c]: Cy\n"
-    assert taking("theirs", OLD_NOTE, RENUMBERED, theirs).text == theirs
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("1.1.0rc1", "1.1.0"),
+        ("1.1.0b2", "v1.1.0"),
+        ("1.1.0-rc1", "[1.2.0]"),
+        ("1.1.0-rc1 (2031-01-01)", "1.1.0 (2031-02-01)"),
+    ],
+)
+def test_a_version_that_is_no_longer_a_prerelease_is_released(before, after):
+    base = f"## {before}\n\n- Dark mode.\n"
+    assert both_ways(base, f"## {after}\n\n- Dark mode.\n", base + "- Offline.\n") == (None, None)
+
+
+def test_a_heading_that_only_mentions_a_version_is_no_release():
+    base = "## Python 3.12 (old laptop)\n\n- Slow.\n"
+    renamed = base.replace(" (old laptop)", "")
+    assert merged(base, renamed, base + "- Hot.\n") == renamed + "- Hot.\n"
+
+
+def numbered(form, *entries):
+    return "\n".join(form.format(n, *entry) for n, entry in enumerate(entries, 1))
+
+
+@pytest.mark.parametrize("heading", ["{}. {}", "Bed {}: {}", "2.{} {}"])
+@pytest.mark.parametrize("task", ["Water", "Water the whole bed early in the morning"])
+def test_a_tick_follows_a_sections_title_and_not_its_number(heading, task):
+    form = f"## {heading}\n\n- [{{}}] {task}\n"
+    kale, beans, peas, done = ("Kale", " "), ("Beans", " "), ("Peas", " "), ("Beans", "x")
+    base, ticked = numbered(form, beans, peas), numbered(form, done, peas)
+    wanted = numbered(form, kale, done, peas)
+    assert both_ways(base, numbered(form, kale, beans, peas), ticked) == (wanted, wanted)
+    assert both_ways(base, numbered(form, peas), ticked) == (None, None)
+
+
+STEP = "## Step {}\n\n{}\n\n{}\n"
+BEANS, PEAS = ("Water the beans.", "Daily."), ("Water the peas.", "Daily.")
+
+
+@pytest.mark.parametrize(
+    "steps", [[PEAS], [("Water the kale.", "Daily."), BEANS, PEAS], [("Buy.", "Now."), BEANS, PEAS]]
+)
+@pytest.mark.parametrize("edit", ["Weekly.", "Daily.\n\nUse the can."])
+def test_an_edit_never_goes_to_the_step_that_took_over_its_number(steps, edit):
+    edited = BEANS[0], edit
+    right = numbered(STEP, *(edited if step == BEANS else step for step in steps))
+    texts = numbered(STEP, BEANS, PEAS), numbered(STEP, *steps), numbered(STEP, edited, PEAS)
+    assert set(both_ways(*texts)) <= ({None, right} if BEANS in steps else {None})
+
+
+def test_a_filled_in_week_merges_though_its_template_was_copied_below():
+    form, blank = "## Week {}\n\n- [{}] Run twice\n- Mood:{}\n", (" ", "")
+    texts = numbered(form, blank), numbered(form, (" ", " ok"), blank), numbered(form, ("x", ""))
+    assert both_ways(*texts) == (numbered(form, ("x", " ok"), blank),) * 2

@@ -72,6 +72,9 @@ _UNRELEASED = (
     r"(?i)\b(?:unreleased|not (?:yet )?released|next|upcoming|in development)\b"
     r"|\d\.\d.*\b(?:dev\d*|snapshot|wip|draft|in progress|tbd)\b"
 )
+_BARE_VERSION = r"(?i)(?:version |release )?\[?v?\d+(?:\.\d+)+\]?"
+# As in `1.1.0-rc1`, `1.1.0b2` and `1.1 beta`.
+_PRERELEASE = r"(?i)\d\.\d+(?:-[a-z]|[ab]\d|\]?[. ]?(?:alpha|beta|rc|pre|preview)(?![a-z]))"
 _VERSION = r"\d\.\d|\b[vV]\d|(?i:\b(?:version|release) \d)"
 _ANY_DATE = rf"{DATE}|\b{MONTH}\.? \d|\d {MONTH}\b"
 
@@ -199,16 +202,17 @@ def is_unreleased(heading: str) -> bool:
 
 
 def is_release(before: str, after: str) -> bool:
-    """Whether a heading's change says that what is under it has shipped."""
+    """Say whether a heading's change means that what is under it has shipped."""
     if is_unreleased(after):
         return False
-    # A version that lost its suffix is released, as when `1.1.0-rc1` becomes `1.1.0`.
-    name = after.removesuffix("]")
-    suffix = r"\]?(?:-\w| [(-]| (?i:alpha|beta|rc))"
-    is_bare_now = re.search(r"\d\.\d+\Z", name) and re.match(re.escape(name) + suffix, before)
+    # A remark beside a version may say "unreleased" in any language.
+    lost_its_remark = re.fullmatch(_BARE_VERSION, after) and re.match(
+        re.escape(after) + r"(?:-\w| [(-])", before
+    )
+    lost_its_suffix = re.search(_PRERELEASE, before) and not re.search(_PRERELEASE, after)
     return (
         is_unreleased(before)
-        or bool(is_bare_now)
+        or bool(lost_its_remark or lost_its_suffix)
         or any(
             re.search(sign, after) and not re.search(sign, before) for sign in (_VERSION, _ANY_DATE)
         )

@@ -21,13 +21,15 @@ class Key(NamedTuple):
 
     @property
     def is_note_wide(self) -> bool:
-        """Whether it must be unique in the whole note, like `D-2`. `#12` and `Q3` may repeat."""
-        return self.kind == "id" and not re.fullmatch(r"[#0].*|[A-Z]\d\d?", self.value)
+        """Say whether the key must be unique in the whole note, as `D-2` must."""
+        return self.kind == "id" and not re.fullmatch(_MAY_REPEAT, self.value)
 
 
 Keys = tuple[Key, ...]
 
 _ID = r"(?:[A-Z][A-Za-z]*+[-_])*[A-Z]++[-_]?\d+(?:\.\d+)*[a-z]?|[^\W\d_]++-\d+|#\d+|0\d\d+(?! \d\d)"
+# Ids such as `#12`, `007` and `Q3`.
+_MAY_REPEAT = r"[#0].*|[A-Z]\d\d?"
 # As in `[[D-2 Buy a kiln]]` and `[0002-kiln](0002-kiln.md)`.
 _NUMBER_IN_LINK = r"(?:(?:[A-Za-z]+-)++\d+|[A-Z]{3,}+\d+|0\d\d+)\b(?![.#]\w)"
 _PUNCTUATION = r"(?:[^\w\[`#!\n]|_)*+"

@@ -193,9 +193,9 @@ def with_keys(node: TextNode, keys: Keys) -> TextNode:
     """Give a node its candidates for a key. The first that is no date serves as its name."""
     node.keys = keys
     if key := next((key for key in keys if key.kind != "date" and key.value), None):
-        # A number may count the entries, and go to another one when they are numbered anew.
-        may_count = key.kind not in ("link", "code") and any(map(str.isdigit, key.value))
-        identity = Identity(key.value, Trust.HINT if may_count else Trust.STRONG)
+        # After a renumbering the same number names another entry, so it is only a hint.
+        may_be_ordinal = key.kind not in ("link", "code") and any(map(str.isdigit, key.value))
+        identity = Identity(key.value, Trust.HINT if may_be_ordinal else Trust.STRONG)
         node.traits = node.traits._replace(identity=identity)
     return node
 

@@ -52,6 +52,7 @@ def _is_made_from(template: str, text: str) -> bool:
         {line.partition(":")[0] for line in worded_lines(without_envelope(one))}
         for one in (re.sub(_VARIABLE, "\0", template), text)
     )
+    # A line with a variable before any colon cannot be compared, so it is left out.
     wanted = {line for line in wanted if "\0" not in line}
     return 2 * len(wanted & found) > len(wanted)
 

@@ -448,7 +448,10 @@ def _is_entry(node: TextNode) -> bool:
 
 
 def _is_numbered(node: TextNode) -> bool:
-    """Say whether a heading or an item has a number. A date counts only over subsections."""
+    """Say whether a heading or an item has a number.
+
+    A date counts as a number only if its section has subsections.
+    """
     name = _own_text(node).strip("[]*_ \n")
     is_day = period_of(f"{name}.md") and not any(child.is_section for child in node.children)
     return any(map(str.isdigit, name)) and not is_day

@@ -4,59 +4,69 @@
           [^1]: A             [^1]: B                 [^1]: A   [^1-2]: B
 
 The two definitions are still a conflict, for a person to see. Any choice of side keeps both.
+An old label that a side gave to another source is not followed: the result is only checked for it.
 """
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 from notetree.errors import NotetreeError
 from notetree.markdown.events import outside_code
 from notetree.markdown.tree import label_of
+from notetree.text.words import is_respelled, words
 from notetree.threeway import Conflict, Piece, Sides, text_of
 from notetree.tree.node import SIDES
 
-_DEFINITION = r"(?m)^[ \t>]*(\[[^\]\n]+\]:)(.*)"
+_DEFINITION = r"(?m)^[ \t>]*(\[[^\]\n]+\]:)"
 # A definition goes on over its next lines, but after a blank line only if they are indented.
 _ONLY_DEFINITIONS = r"\n*(?:\[[^\]\n]+\]:.*\n(?:.+\n|\n+(?:[ \t].*\n|\Z))*+\n*)*+"
+# A citation is recognised by what stands before it in its line, up to this many bytes.
+_LEAD = 40
+# The source of a label that a version does not define.
+_UNDEFINED = "(undefined)"
 
 
 class _Version:
     """One version of a note, with what each label stands for and where it is cited."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, known_labels: Iterable[str] = ()) -> None:
         # Imported only now, as the merge driver seldom has a use for links.
         from notetree.markdown.dialects import OBSIDIAN
         from notetree.markdown.scan import NoteScan
 
+        # The parser finds only the citations of labels that are defined. A first definition wins.
+        text += "".join(f"\n\n[{label}]: {_UNDEFINED}" for label in known_labels)
         self.scan, lines = NoteScan(text, OBSIDIAN), text.split("\n")
+        # The text of each definition, by its label.
         self.sources = {
             key: " ".join(lines[n - 1].strip() for n in label.lines).partition("]:")[2].strip()
             for key, label in self.scan.definitions.items()
         }
-        # The line of each citation, by its label.
-        self.citations = defaultdict[str, list[str]](list)
+        # The words that lead up to each citation, by its label.
+        self.citations = defaultdict[str, Counter[str]](Counter)
         for use in self.scan.uses:
-            self.citations[use.key].append(lines[use.lines.start - 1].strip())
+            start = use.span[0]
+            lead = self.scan.source[max(start - _LEAD, 0) : start].rpartition(b"\n")[2]
+            self.citations[use.key][" ".join(words(lead.decode(errors="ignore")))] += 1
 
-    def changes_from(self, base: "_Version") -> set[str]:
-        """Return the labels whose definitions this version added, edited or removed."""
-        return {key for key, _ in self.sources.items() ^ base.sources.items()}
+    def clues_to(self, label: str) -> set[str]:
+        """Return the texts by which a footnote can be recognised under another label."""
+        return {self.sources.get(label, ""), *self.citations[label]} - {"", _UNDEFINED}
 
 
 class Relabelled(NamedTuple):
     texts: Sides[str]
-    # The labels that clashed, and their replacements.
-    labels: set[str]
+    # The labels that both sides added, and their replacements.
+    doubled_labels: set[str]
 
 
-def with_own_labels(texts: Sides[str]) -> Relabelled | None:
-    """Give each new definition of theirs another label if a new one of ours has its label.
-
-    Return None if a side renumbered its footnotes while the other used the old numbers.
-    """
-    if not _may_clash(texts):
+def with_own_labels(texts: Sides[str]) -> Relabelled:
+    """Rename theirs wherever both sides added one label for different sources."""
+    _, in_ours, in_theirs = _changed_labels(texts)
+    if in_ours.isdisjoint(in_theirs):
         return Relabelled(texts, set())
     from notetree.markdown.retargeting import free_labels, relabelled
 
@@ -64,9 +74,7 @@ def with_own_labels(texts: Sides[str]) -> Relabelled | None:
         base, ours, theirs = map(_Version, texts)
     except NotetreeError:
         return Relabelled(texts, set())
-    if _uses_old_numbers(base, ours, theirs) or _uses_old_numbers(base, theirs, ours):
-        return None
-    # If the same lines cite it on both sides, it is one footnote in two wordings.
+    # If it is cited in the same places on both sides, it is one footnote in two wordings.
     clashing = [
         key
         for key, source in ours.sources.items()
@@ -78,37 +86,71 @@ def with_own_labels(texts: Sides[str]) -> Relabelled | None:
     return Relabelled(own, {*renamed, *renamed.values()})
 
 
-def _may_clash(texts: Sides[str]) -> bool:
-    """Say quickly whether both sides defined one label, or a side changed an old definition."""
-    if all("]:" not in text for text in texts):
-        return False
-    base, *sides = ({*re.findall(_DEFINITION, text)} for text in texts)
-    old, ours, theirs = (
-        {label_of(label) for label, _ in lines} for lines in (base, *(s ^ base for s in sides))
-    )
-    return bool(ours & theirs or old & (ours | theirs))
+def cites_wrong_source(texts: Sides[str], pieces: list[Piece]) -> bool:
+    """Say whether a merge, with either side taken, has a sentence cite what it never cited.
 
-
-def _uses_old_numbers(base: _Version, side: _Version, other: _Version) -> bool:
-    """Say whether `side` may have renumbered the footnotes, while `other` used the old numbers.
-
-    base: One.[^1]      side: Zero.[^1] One.[^2]      other: One.[^1] Two.[^1]
-
-    A change of just one definition is an edit. Any more than that could be a renumbering.
+    base: One.[^1]      ours: Zero.[^1] One.[^2]      theirs: One.[^1] Two.[^1]      ->      yes
     """
-    changed = side.changes_from(base)
-    old = changed & base.sources.keys()
-    if not old or (len(changed) == 1 and old <= side.sources.keys()):
+    old, in_ours, in_theirs = _changed_labels(texts)
+    if not (labels := old & (in_ours | in_theirs)):
         return False
-    if any(len(other.citations[key]) > len(base.citations[key]) for key in old):
-        return any(other.citations[key] != side.citations[key] for key in old)
-    rivals = other.changes_from(base) & other.changes_from(side)
-    is_moved = any(base.sources[key] in side.sources.values() for key in old)
-    return bool(rivals if is_moved else rivals & changed)
+    outcomes = {text_of(with_cited_definitions(pieces), side) for side in SIDES}
+    try:
+        base, *sides = (_Version(text, labels) for text in texts)
+        results = [_Version(text, labels) for text in outcomes]
+    except NotetreeError:
+        return False
+    for label in {label for side in sides for label in _reassigned(labels, base, side)}:
+        for result in results:
+            agreeing = (s for s in sides if s.sources.get(label) == result.sources.get(label))
+            intended = sum((side.citations[label] for side in agreeing), Counter[str]())
+            if result.citations[label] - intended:
+                return True
+    return False
+
+
+def _reassigned(labels: set[str], base: _Version, side: _Version) -> set[str]:
+    """Return those of the labels that a side removed, or gave to another source."""
+    gained = {clue for key in side.sources for clue in side.clues_to(key) - base.clues_to(key)}
+
+    def is_reassigned(label: str) -> bool:
+        before, after = (version.sources.get(label, _UNDEFINED) for version in (base, side))
+        if before in (after, _UNDEFINED):
+            return False
+        if after == _UNDEFINED:
+            return True
+        # A link's label, such as `[latest]`, names its target. A footnote's or a number does not.
+        if not (label.startswith("^") or label.isdigit()):
+            return False
+        is_under_other_label = bool((base.clues_to(label) - side.clues_to(label)) & gained)
+        return is_under_other_label or not _is_reworded(before, after)
+
+    return set(filter(is_reassigned, labels))
+
+
+def _is_reworded(before: str, after: str) -> bool:
+    """Say whether a source has only gained or lost words, or has had its spelling changed."""
+    old, new = ({*words(source.casefold())} for source in (before, after))
+    return old <= new or new <= old or is_respelled(before, after)
+
+
+def _changed_labels(texts: Sides[str]) -> Sides[set[str]]:
+    """Return the labels that the base defines, and those whose definitions each side changed.
+
+    This reads lines without parsing them, so it is quick, and counts what code quotes too.
+    """
+
+    def definitions(text: str) -> set[tuple[str, str]]:
+        _, *parts = re.split(_DEFINITION, text) if "]:" in text else [text]
+        bodies = (re.split(r"\n\n(?=\S)", rest, maxsplit=1)[0].strip() for rest in parts[1::2])
+        return set(zip(map(label_of, parts[::2]), bodies, strict=True))
+
+    base, ours, theirs = map(definitions, texts)
+    return Sides(*({label for label, _ in found} for found in (base, ours ^ base, theirs ^ base)))
 
 
 def with_cited_definitions(pieces: list[Piece]) -> list[Piece]:
-    """If a conflict holds only new definitions that the note cites, put all on both its sides."""
+    """If a conflict holds only new definitions that the note cites, let either side keep all."""
     conflicts = [piece for piece in pieces if isinstance(piece, Conflict)]
     if not any("]:" in one.ours + one.theirs for one in conflicts):
         return pieces

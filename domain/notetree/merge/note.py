@@ -19,7 +19,7 @@ from notetree.merge.check import Check
 from notetree.merge.decide import decide
 from notetree.merge.envelope import with_envelope, without_envelope
 from notetree.merge.frontmatter import merge_frontmatter
-from notetree.merge.labels import with_own_labels
+from notetree.merge.labels import cites_wrong_source, with_own_labels
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.markers import holds_markers, with_markers
 from notetree.merge.options import MergeOptions
@@ -70,9 +70,11 @@ def merge_markdown(base: str, ours: str, theirs: str, options: MergeOptions) -> 
         assert isinstance(text, str), "it ends with the text"
         return MergeResult(text, (), _of_type(Resolution, same), None, _warnings(text))
     bare = Sides(*map(without_envelope, texts))
-    if (own := with_own_labels(bare)) is None:
-        return mark(Draft(small_conflict(bare, Reason.DOUBLED)), texts, options)
-    return mark(_merge_what_changed(own.texts, options.field_rules, own.labels), texts, options)
+    own = with_own_labels(bare)
+    draft = _merge_what_changed(own.texts, options.field_rules, own.doubled_labels)
+    if cites_wrong_source(own.texts, draft.pieces):
+        draft = Draft(small_conflict(bare, Reason.DOUBLED))
+    return mark(draft, texts, options)
 
 
 def merge_notes(
@@ -135,11 +137,13 @@ def _prefers_line_merge(by_lines: list[Piece], structural: list[Piece]) -> bool:
     # The two may differ in spacing, and in the order of insertions under one heading.
     # Where they agree to the byte, the structural one has the better record of its decisions.
     one, other = text_of(by_lines), text_of(structural)
-    return one != other and (one.split() == other.split() or _blocks_of(one) == _blocks_of(other))
+    if one.split() == other.split():
+        return one != other
+    return _block_counts(one) == _block_counts(other)
 
 
-def _blocks_of(text: str) -> Counter[tuple[object, ...]]:
-    """Count a note's blocks, each with its headings, its parent and its attributes."""
+def _block_counts(text: str) -> Counter[tuple[object, ...]]:
+    """Count a note's blocks by their text, their headings, their parent and the frontmatter."""
     note = parse_note(text)
     return Counter(
         (note.frontmatter.text, node.heading_path, parent.heading, *node.source.split())

@@ -14,10 +14,11 @@ from notetree.markdown.model import BlockKind
 from notetree.markdown.tree import BLOCK_LEVEL, DEFINITIONS, TextNode, have_same_columns, label_of
 from notetree.merge.additions import pair_additions
 from notetree.merge.releases import title_of, with_entries_unreleased
+from notetree.merge.renumbering import Renumbering
 from notetree.merge.runs import order_runs
 from notetree.merge.wording import is_other_block
 from notetree.merge.write import continues_list
-from notetree.threeway import T, changed
+from notetree.threeway import T, changed, is_settled
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.node import BASE, OURS, SIDES, THEIRS, Matching, other_side, walk
 
@@ -58,9 +59,10 @@ def _repeat_dividers(slots: list[_Slot]) -> list[_Slot]:
     for above, slot in pairwise(one for one in slots if any(one.nodes[OURS:])):
         node = _any(slot)
         rule = node.previous if node.is_section and slot.nodes.count(None) == 2 else None
-        is_in_one_conflict = above.dispute and slot.dispute
-        is_divided = not rule or rule.kind is not BlockKind.RULE or shared.get(rule, above) is above
-        if rule and not (is_divided or is_in_one_conflict):
+        if not rule or rule.kind is not BlockKind.RULE or (above.dispute and slot.dispute):
+            continue
+        is_rule_used_above = shared.get(rule, above) is not above
+        if is_rule_used_above:
             node.above = rule.source + rule.gap_after + node.above
     return slots
 
@@ -109,6 +111,7 @@ class _ParentCheck:
         self._goes_before: dict[_Slot, _Slot] = {}
         # The old parents under which a side added an entry too late for a release, with that side.
         self._late_entries: set[tuple[TextNode, int]] = set()
+        self._renumbering = {side: Renumbering(one) for side, one in self._sides.items()}
         for slot in slots[1:]:
             self._read(slot)
         self._check_orders()
@@ -221,7 +224,11 @@ class _ParentCheck:
         return (
             _has_other_columns(slot, parent)
             or self._has_list_in_other_quote(slot)
-            or any(self._was_replaced(parent, side) for side in {*SIDES} - slot.placed_by)
+            or any(
+                self._was_replaced(parent, side)
+                or parent.nodes[BASE] in self._renumbering[side].emptied
+                for side in {*SIDES} - slot.placed_by
+            )
         )
 
     def _was_replaced(self, slot: _Slot, side: int) -> bool:
@@ -240,7 +247,7 @@ class _ParentCheck:
         return len({parts_of(version.text).indent.count(">") for version in versions}) > 1
 
     def _dispute_replaced_entries(self) -> None:
-        """Dispute what a side deleted from a release to which it added an entry too late.
+        """If a side added an entry to what the other released, dispute its deletions there too.
 
         The new entry may be a rewording of a deleted one, which has shipped.
         """
@@ -317,7 +324,8 @@ class _ParentCheck:
         """Whether what one side did about a node's place excludes what the other did to it."""
         base = slot.nodes[BASE]
         if base and base.is_section:
-            return Dispute.ADDED_TOGETHER if self._became_two_sections(slot) else None
+            is_unclear = self._became_two_sections(slot) or self._is_edited_and_renumbered(slot)
+            return Dispute.ADDED_TOGETHER if is_unclear else None
         if not base or len(slot.moved_by) == 2:
             return None
         if slot.moved_by:
@@ -346,6 +354,13 @@ class _ParentCheck:
             return False
         firsts = (node.children[:1] for node in slot.nodes[OURS:] if node)
         return all(first and self._slot[first[0]].nodes.count(None) == 2 for first in firsts)
+
+    def _is_edited_and_renumbered(self, slot: _Slot) -> bool:
+        """Say whether one side edited a section whose number the other may have given away."""
+        if not any(slot.nodes[BASE] in one.shifted for one in self._renumbering.values()):
+            return False
+        base, ours, theirs = (node and _texts(node) for node in slot.nodes)
+        return not is_settled(base, ours, theirs)
 
     def _follows(self, slot: _Slot, side: int) -> _Slot | None:
         """The nearest node above it, on one side, that all three versions have."""

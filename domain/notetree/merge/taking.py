@@ -1,6 +1,7 @@
 """Settle conflicts as a person chose: for one side, or for both."""
 
 import re
+from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import replace
 from itertools import accumulate, pairwise, takewhile
@@ -14,7 +15,7 @@ from notetree.records.frontmatter import body_of
 from notetree.text.encoding import BOM
 from notetree.text.lines import split_lines, usual_ending
 from notetree.threeway import Conflict, Piece, Reason, Resolution, Rule, text_of
-from notetree.tree.node import SIDES
+from notetree.tree.node import OURS, SIDES, THEIRS
 
 # A line of an item, a table or a quote. Plain text right below one would be read as more of it.
 _IN_A_BLOCK = r"[-+*] |\d+[.)] |[ \t|>]"
@@ -41,7 +42,10 @@ def taken(pieces: list[Piece], options: MergeOptions, own_text: str | None = Non
 def _with_both(pieces: list[Piece]) -> list[Piece]:
     """Keep both sides of each conflict, except where the note could not be read with both."""
     texts = {side: text_of(pieces, side) for side in SIDES}
-    is_breaking = breaks_data("".join(map(_both_texts, pieces)), *texts.values())
+    both = "".join(map(_both_texts, pieces))
+    is_breaking = breaks_data(both, *texts.values())
+    allowed = _names_defined(texts[OURS]) | _names_defined(texts[THEIRS])
+    doubled = _names_defined(both) - allowed
     in_frontmatter, in_data = set[int](), set[int]()
     for side, text in texts.items():
         head = len(text) - len(body_of(text.removeprefix(BOM))) - text.startswith(BOM)
@@ -56,17 +60,23 @@ def _with_both(pieces: list[Piece]) -> list[Piece]:
     for k, piece in enumerate(pieces):
         if not isinstance(piece, Conflict) or k in in_frontmatter:
             settled.append(piece)
-        elif k in in_data or _exclude_each_other(piece.ours, piece.theirs):
+        elif k in in_data or _exclude_each_other(piece, doubled):
             settled.append(replace(piece, reason=Reason.BROKEN_RULE))
         else:
             settled += [Resolution(Rule.KEPT_BOTH, piece.heading_path), _both_texts(piece)]
     return settled
 
 
-def _exclude_each_other(ours: str, theirs: str) -> bool:
-    """Say whether two texts in a row would leave a fence open, or define a label or an id twice."""
-    names, others = ({*defined_labels(t), *re.findall(_BLOCK_ID, t)} for t in (ours, theirs))
-    return (crosses_a_fence(ours) and crosses_a_fence(theirs)) or not names.isdisjoint(others)
+def _exclude_each_other(conflict: Conflict, doubled: Counter[str]) -> bool:
+    """Say whether keeping both sides would leave a fence open, or define a `doubled` name."""
+    if crosses_a_fence(conflict.ours) and crosses_a_fence(conflict.theirs):
+        return True
+    return any(doubled[name] for name in _names_defined(conflict.ours + conflict.theirs))
+
+
+def _names_defined(text: str) -> Counter[str]:
+    """Count how often a text defines each label and each block id."""
+    return Counter([*defined_labels(text), *re.findall(_BLOCK_ID, text)])
 
 
 def _both_texts(piece: Piece) -> str:

@@ -26,6 +26,8 @@ _RARE = 8
 _CANDIDATES = 5
 # Longer texts are judged by their words.
 _SHORT_TEXT = 200
+# The number in "Step 2", but none in a date.
+_ORDINAL = r"(?<![\d-])\d{1,3}(?![\d-])"
 
 
 def _either(template: str) -> Callable[[str], re.Pattern[str]]:
@@ -102,6 +104,11 @@ def is_respelled(one: str, other: str, *, alike: float = 0.8) -> bool:
     """Whether two short texts have nearly the same letters, as when a typo is mended."""
     is_short = max(len(one), len(other)) <= _SHORT_TEXT
     return is_short and bool(one) and Indel.normalized_similarity(one, other) >= alike
+
+
+def series_of(heading: str) -> str:
+    """Return what a heading shares with the others of its series: "Step " for "Step 2"."""
+    return re.sub(_ORDINAL, "", heading)
 
 
 def best_pairs(

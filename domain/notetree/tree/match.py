@@ -14,7 +14,15 @@ from operator import attrgetter
 from typing import Generic
 
 from notetree.text.align import equal_pairs, gaps, heaviest_ascending
-from notetree.text.words import Shingles, best_pairs, is_respelled, likeness, overlap, shingles
+from notetree.text.words import (
+    Shingles,
+    best_pairs,
+    is_respelled,
+    likeness,
+    overlap,
+    series_of,
+    shingles,
+)
 from notetree.tree.identity import IdentityRules
 from notetree.tree.node import Matching, N, NodeLike, Tree, Trust
 
@@ -25,8 +33,8 @@ RELATED = 0.25
 AKIN = 0.3
 # A text with fewer shingles ("TBD", "None yet") says too little to name its section.
 _TELLING = 7
-# The number in "Step 2", but none in a date.
-_ORDINAL = r"(?<![\d-])\d{1,3}(?![\d-])"
+# What stands before the title in "2. Beans", "2.1 Beans" and "Step 2: Beans".
+_NUMBER_BEFORE_TITLE = r"\A(?:[^\W\d]+ )?\d{1,3}(?:\.\d{1,3})*[.):]? +(?=\S)"
 # Likeness from which a block that is both moved and reworded is surely the same block.
 _CERTAIN = 0.7
 # A link, a number or a name. With another in its place, like text may be about another thing.
@@ -209,7 +217,8 @@ class _HeadingMatcher(_Matcher[N]):
     def _match_children(self) -> None:
         while self._fresh:
             before, after = self._fresh.pop()
-            for rule in (self._equal, self._related, self._retitled, self._only_heading):
+            rules = self._equal, self._related, self._renumbered, self._retitled, self._only_heading
+            for rule in rules:
                 old, new = self._unmatched(before.children, after.children)
                 if not (old and new):
                     break
@@ -248,6 +257,18 @@ class _HeadingMatcher(_Matcher[N]):
             for before, after in _best(olds, news, wider, score):
                 self._pair(before, after)
 
+    def _renumbered(self, old: list[N], new: list[N]) -> None:
+        """Pair sections that have the same title and related text under another number."""
+
+        def title(node: N) -> str:
+            return re.sub(_NUMBER_BEFORE_TITLE, "", node.heading)
+
+        for olds, news in _grouped(old, new, title):
+            before, after = olds[0], news[0]
+            is_renumbered = len(olds) == len(news) == 1 and before.heading != after.heading
+            if is_renumbered and self._may_be_renamed(before, after):
+                self._pair(before, after)
+
     def _retitled(self, old: list[N], new: list[N]) -> None:
         """The same content under another heading, as when numbered steps shift by one.
 
@@ -261,11 +282,10 @@ class _HeadingMatcher(_Matcher[N]):
             before, after = olds[0], news[0]
             if len(olds) == len(news) == 1 and len(self._marks.wider(before)) >= _TELLING:
                 headings = {before.heading, after.heading}
-                is_series = len({re.sub(_ORDINAL, "", heading) for heading in headings}) == 1
                 above = self._matching.new.nodes[self._matching.new.position[after] - 1]
                 is_put_between = above.heading == before.heading and not self._body[above]
                 is_moved = headings <= lasting or are_apart(before, after) or is_put_between
-                stays = is_moved and not is_series
+                stays = is_moved and series_of(before.heading) != series_of(after.heading)
                 if before.traits.names_parent or not stays:
                     self._pair(before, after)
 

@@ -107,7 +107,10 @@ def is_same_note(old: Form, new: Form, others: Sequence[Form], has_like_name: bo
 
 
 def _is_retitled_form(old: Form, new: Form) -> bool:
-    """Say whether the title was replaced, and the rest has a blank or under two sentences."""
+    """Say whether the title was replaced, and the rest looks like a template.
+
+    It does if it has an unfilled field, or if the notes share fewer than two sentences.
+    """
     if old.title <= new.title or new.title <= old.title:
         return False
     has_blank = any(not values and not label.startswith("#") for label, values in old.slots.items())

@@ -98,7 +98,7 @@ def _is_changed_by_a_side(path: str) -> bool:
 
     from notetree_plugin.git.operation import is_changed_by_a_side
 
-    # In a cherry-pick or a stash pop a driver cannot tell, and so uses no template.
+    # Git does not name the other side in a cherry-pick or a stash pop, so assume a change.
     return is_changed_by_a_side(Path(), path, if_unknown=True)
 
 
