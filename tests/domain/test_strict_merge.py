@@ -461,6 +461,7 @@ MOVED_CITATION = TWO_NOTES.replace("One.[^1]", "One.").replace("End.", "End.[^1]
     "texts",
     [
         (TWO_NOTES, "One.\n\nTwo.[^1]\n\nEnd.\n\n[^1]: Bob\n", MOVED_CITATION),
+        (TWO_NOTES, "Two.[^1]\n\nEnd.\n\n[^1]: Bob\n", TWO_NOTES.replace("Ann", "Ann, p. 4")),
         (TWO_NOTES, "One.\n\nTwo.[^2]\n\nEnd.\n\n[^2]: Bob\n", MOVED_CITATION),
         (OLD_NOTE, "Zero.[^1]\n\nMid.\n\nTwo.\n\n[^1]: Zed\n", OLD_NOTE.replace("o.", "o.[^1]")),
         (OLD_NOTE, RENUMBERED, OLD_NOTE.replace("Two.", "Two.[^c]") + "[^c]: Cy\n"),
@@ -604,6 +605,10 @@ def test_an_edited_footnote_can_be_cited_again():
     ("before", "after"),
     [
         ("1.1.0rc1", "1.1.0"),
+        ("MyApp 1.1 (pending)", "MyApp 1.1"),
+        ("[1.1.0-1]", "[1.1.0]"),
+        ("v2 (beta)", "v2 (stable)"),
+        ("1.1 release candidate", "1.1"),
         ("1.1.0b2", "v1.1.0"),
         ("1.1.0-rc1", "[1.2.0]"),
         ("1.1.0-rc1 (2031-01-01)", "1.1.0 (2031-02-01)"),
@@ -614,9 +619,11 @@ def test_a_version_that_is_no_longer_a_prerelease_is_released(before, after):
     assert both_ways(base, f"## {after}\n\n- Dark mode.\n", base + "- Offline.\n") == (None, None)
 
 
-def test_a_heading_that_only_mentions_a_version_is_no_release():
-    base = "## Python 3.12 (old laptop)\n\n- Slow.\n"
-    renamed = base.replace(" (old laptop)", "")
+@pytest.mark.parametrize(
+    "rename", [("3.2 Beta testing", "3.2 Tests"), ("A 2.5-inch disk", "A disk")]
+)
+def test_a_heading_that_only_looks_like_a_prerelease_is_none(rename):
+    base, renamed = (f"## {heading}\n\n- Slow.\n" for heading in rename)
     assert merged(base, renamed, base + "- Hot.\n") == renamed + "- Hot.\n"
 
 
@@ -624,10 +631,13 @@ def numbered(form, *entries):
     return "\n".join(form.format(n, *entry) for n, entry in enumerate(entries, 1))
 
 
-@pytest.mark.parametrize("heading", ["{}. {}", "Bed {}: {}", "2.{} {}"])
+@pytest.mark.parametrize(
+    "heading",
+    ["{0}. {1}", "{1} (bed {0})", "2.{0} {1}", "第{0}章 {1}", "{0}. {1}\n\n### {0}.1 Tasks"],
+)
 @pytest.mark.parametrize("task", ["Water", "Water the whole bed early in the morning"])
 def test_a_tick_follows_a_sections_title_and_not_its_number(heading, task):
-    form = f"## {heading}\n\n- [{{}}] {task}\n"
+    form = f"## {heading}\n\n- [{{2}}] {task}\n"
     kale, beans, peas, done = ("Kale", " "), ("Beans", " "), ("Peas", " "), ("Beans", "x")
     base, ticked = numbered(form, beans, peas), numbered(form, done, peas)
     wanted = numbered(form, kale, done, peas)
@@ -654,3 +664,59 @@ def test_a_filled_in_week_merges_though_its_template_was_copied_below():
     form, blank = "## Week {}\n\n- [{}] Run twice\n- Mood:{}\n", (" ", "")
     texts = numbered(form, blank), numbered(form, (" ", " ok"), blank), numbered(form, ("x", ""))
     assert both_ways(*texts) == (numbered(form, ("x", " ok"), blank),) * 2
+
+
+STANDUP = "## April {} Standup\n\n- [{}] Review PRs\n- Ann: {}\n"
+
+
+def test_a_tick_stays_with_its_day():
+    base, ticked = (STANDUP.format(7, state, "on leave") for state in " x")
+    later = STANDUP.format(8, " ", "on leave") + "\n"
+    archived = STANDUP.format(14, " ", "on leave") + "- Bob: lexer\n\n# Archive\n\n"
+    assert both_ways(base, archived + base, ticked) == (archived + ticked,) * 2
+    wanted = later + STANDUP.format(7, "x", "back")
+    assert both_ways(base, later + STANDUP.format(7, " ", "back"), ticked) == (wanted, wanted)
+    assert both_ways(base, STANDUP.format(8, " ", "back"), ticked) == (None, None)
+
+
+@pytest.mark.parametrize(("open_", "done"), [("[ ]", "[x]"), ("", "✅"), ("Open", "Done")])
+def test_a_tick_in_a_table_follows_no_change_of_words(open_, done):
+    table = "| Task | State | Note |\n|-|-|-|\n| Pay the {} rent | {} | {} |\n"
+    base, ticked = table.format("March", open_, ""), table.format("March", done, "")
+    assert both_ways(base, ticked, table.format("April", open_, "")) == (None, None)
+    wanted = table.format("March", done, "By cheque")
+    assert both_ways(base, ticked, table.format("March", open_, "By cheque")) == (wanted, wanted)
+
+
+def test_two_new_footnotes_after_the_same_words_keep_their_sources():
+    note = "# Tea\n\nA study says so.{}\n\n# Coffee\n\nA study says so.{}\n"
+    ours, theirs = note.format("[^1]", "") + "\n[^1]: A\n", note.format("", "[^1]") + "\n[^1]: B\n"
+    wanted = note.format("[^1]", "[^1-2]") + "\n[^1]: A\n[^1-2]: B\n"
+    assert taking("ours", note.format("", ""), ours, theirs).text == wanted
+
+
+def test_a_side_keeps_its_paragraphs_against_a_renumbering():
+    def citing(*names):
+        cited = numbered("{1}.[^{0}]\n", *zip(names))
+        return f"{cited}\n" + numbered("[^{}]: On {}", *zip(names)) + "\n"
+
+    texts = citing("Oak", "Ash", "Elm"), citing("Oak", "Ash"), citing("Ash", "Elm", "Oak")
+    assert taking("ours", *texts).text == texts[1]
+
+
+def test_a_source_with_other_numbers_is_another_source():
+    ours = OLD_NOTE.replace("One.", "Zero.").replace("2001", "2009")
+    assert both_ways(OLD_NOTE, ours, OLD_NOTE.replace("Two.", "Two.[^1]")) == (None, None)
+
+
+def test_a_replaced_source_merges_with_a_rewording_of_its_sentence():
+    ours, edit = OLD_NOTE.replace("Ann 2001", "Zed, a film"), ("One.", "One indeed.")
+    assert both_ways(OLD_NOTE, ours, OLD_NOTE.replace(*edit)) == (ours.replace(*edit),) * 2
+
+
+def test_an_entry_stays_unreleased_though_the_release_took_the_headings_link():
+    log = "## [{0}]\n\n- Dark mode.\n\n[{0}]: https://a.example/{0}\n"
+    base, released = log.format("Unreleased"), log.format("1.1")
+    late = base.replace("mode.\n", "mode.\n- Offline.\n")
+    wanted = "## [Unreleased]\n\n- Offline.\n\n" + released
+    assert taking("theirs", base, released, late).text == wanted

@@ -68,13 +68,16 @@ MONTH = (
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
 MONTH_AND_DAY = rf"(?:{MONTH}\.? \d\d?(?:st|nd|rd|th)?|\d\d? {MONTH})\b(?:,? \d{{4}})?"
+_TICK = r"(?i)(?:(?:- )?\[x\]|[✅✓✔☑]\ufe0f?|done|completed?| )+"
 _UNRELEASED = (
     r"(?i)\b(?:unreleased|not (?:yet )?released|next|upcoming|in development)\b"
     r"|\d\.\d.*\b(?:dev\d*|snapshot|wip|draft|in progress|tbd)\b"
 )
-_BARE_VERSION = r"(?i)(?:version |release )?\[?v?\d+(?:\.\d+)+\]?"
-# As in `1.1.0-rc1`, `1.1.0b2` and `1.1 beta`.
-_PRERELEASE = r"(?i)\d\.\d+(?:-[a-z]|[ab]\d|\]?[. ]?(?:alpha|beta|rc|pre|preview)(?![a-z]))"
+# As in `1.1.0-rc1`, `1.1.0b2` and `v2 (beta)`, but not in "3.2 Beta testing".
+_PRERELEASE = (
+    r"(?i)\d(?:[ab]\d|-pre(?:view)?|[] .(-]*+(?:alpha|beta|rc|pre-?release|release candidate))"
+    r"[.\d]*+(?![ -]?[a-z])"
+)
 _VERSION = r"\d\.\d|\b[vV]\d|(?i:\b(?:version|release) \d)"
 _ANY_DATE = rf"{DATE}|\b{MONTH}\.? \d|\d {MONTH}\b"
 
@@ -169,6 +172,11 @@ def is_finished(state: str) -> bool:
     return state.strip() not in _OPEN_STATES
 
 
+def is_tick(cell: str) -> bool:
+    """Say whether a table's cell does nothing but mark its row as done."""
+    return re.fullmatch(_TICK, cell.strip(" \n*_")) is not None
+
+
 def is_recurring(task: str) -> bool:
     """Say whether the Tasks plugin writes an open copy of this task when it is ticked."""
     return "🔁" in task or "repeat::" in task
@@ -201,13 +209,18 @@ def is_unreleased(heading: str) -> bool:
     return re.search(_UNRELEASED, heading) is not None
 
 
+def has_date(heading: str) -> bool:
+    return re.search(_ANY_DATE, heading) is not None
+
+
 def is_release(before: str, after: str) -> bool:
     """Say whether a heading's change means that what is under it has shipped."""
     if is_unreleased(after):
         return False
-    # A remark beside a version may say "unreleased" in any language.
-    lost_its_remark = re.fullmatch(_BARE_VERSION, after) and re.match(
-        re.escape(after) + r"(?:-\w| [(-])", before
+    # Any remark that a version loses counts, since it may mean "unreleased" in another language.
+    bare = after.removesuffix("]")
+    lost_its_remark = re.search(r"\d\.\d+\Z", bare) and re.match(
+        re.escape(bare) + r"\]?(?:-\w| [(-])", before
     )
     lost_its_suffix = re.search(_PRERELEASE, before) and not re.search(_PRERELEASE, after)
     return (

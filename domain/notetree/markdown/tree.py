@@ -110,14 +110,20 @@ def untouched_sections(roots: Iterable[Section]) -> set[str]:
     """
     versions = [list(walk(root)) for root in roots]
     texts = [Counter(_own_text(s) for s in sections if _stands_alone(s)) for sections in versions]
-    headings = [Counter(section.heading for section in sections) for sections in versions]
+    headings = [Counter(map(_name_of, sections)) for sections in versions]
     return {
         text
         for section in versions[0]
         for text in [_own_text(section)]
         if all(one[text] == texts[0][text] > 0 for one in texts)
-        if all(one[section.heading] == headings[0][section.heading] for one in headings)
+        if all(one[_name_of(section)] == headings[0][_name_of(section)] for one in headings)
     }
+
+
+def _name_of(section: Section) -> HeadingPath:
+    """Return a section's heading, after those above it if it has a number that they may shift."""
+    is_numbered = any(map(str.isdigit, section.heading))
+    return section.heading_path if is_numbered else (section.heading,)
 
 
 def _stands_alone(section: Section) -> bool:

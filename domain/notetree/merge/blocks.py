@@ -24,6 +24,7 @@ from notetree.merge.decide import Grain, decide
 from notetree.merge.fences import breaks_data
 from notetree.merge.lines import conflict_in_lines, merge_lines, small_conflict
 from notetree.merge.wording import (
+    finishes_another_row,
     finishes_another_task,
     is_other_block,
     layout_and_words,
@@ -359,6 +360,8 @@ def _merge_rows(texts: Sides[str], *, may_fill: bool) -> list[Piece]:
     rows[0] = rows[0] if texts.base else [""] * len(rows[1])
     differ_in_words = not only_laid_out(texts.ours, texts.theirs, verbatim=False)
     if len({len(row) for row in rows}) > 1 or (differ_in_words and not may_fill):
+        return small_conflict(texts)
+    if any(finishes_another_row(rows[0], *two) for two in permutations(rows[1:])):
         return small_conflict(texts)
     merged = [(cell, _merge_cell(Sides(*cell))) for cell in zip(*rows, strict=True)]
     ours, theirs = (

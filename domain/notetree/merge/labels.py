@@ -4,13 +4,15 @@
           [^1]: A             [^1]: B                 [^1]: A   [^1-2]: B
 
 The two definitions are still a conflict, for a person to see. Any choice of side keeps both.
-An old label that a side gave to another source is not followed: the result is only checked for it.
+If a side reuses an old label for another source, no citation is rewritten. `may_cite_wrongly`
+detects afterwards whether that matters.
 """
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import permutations
 from typing import NamedTuple
 
 from notetree.errors import NotetreeError
@@ -37,7 +39,8 @@ class _Version:
         from notetree.markdown.dialects import OBSIDIAN
         from notetree.markdown.scan import NoteScan
 
-        # The parser finds only the citations of labels that are defined. A first definition wins.
+        # The parser skips citations of undefined labels, so each label gets a placeholder.
+        # A real definition comes before that, and wins.
         text += "".join(f"\n\n[{label}]: {_UNDEFINED}" for label in known_labels)
         self.scan, lines = NoteScan(text, OBSIDIAN), text.split("\n")
         # The text of each definition, by its label.
@@ -47,10 +50,16 @@ class _Version:
         }
         # The words that lead up to each citation, by its label.
         self.citations = defaultdict[str, Counter[str]](Counter)
+        # The whole line of each citation, with the two lines above it.
+        self.citing_lines = defaultdict[str, list[list[str]]](list)
         for use in self.scan.uses:
-            start = use.span[0]
+            line, start = use.lines.start, use.span[0]
+            self.citing_lines[use.key].append(lines[max(line - 3, 0) : line])
             lead = self.scan.source[max(start - _LEAD, 0) : start].rpartition(b"\n")[2]
             self.citations[use.key][" ".join(words(lead.decode(errors="ignore")))] += 1
+
+    def defines(self, label: str) -> bool:
+        return self.sources.get(label, _UNDEFINED) != _UNDEFINED
 
     def clues_to(self, label: str) -> set[str]:
         """Return the texts by which a footnote can be recognised under another label."""
@@ -64,8 +73,8 @@ class Relabelled(NamedTuple):
 
 
 def with_own_labels(texts: Sides[str]) -> Relabelled:
-    """Rename theirs wherever both sides added one label for different sources."""
-    _, in_ours, in_theirs = _changed_labels(texts)
+    """Rename their label where both sides added the same label for different sources."""
+    _, in_ours, in_theirs = _old_and_changed_labels(texts)
     if in_ours.isdisjoint(in_theirs):
         return Relabelled(texts, set())
     from notetree.markdown.retargeting import free_labels, relabelled
@@ -79,19 +88,20 @@ def with_own_labels(texts: Sides[str]) -> Relabelled:
         key
         for key, source in ours.sources.items()
         if key not in base.sources and theirs.sources.get(key, source) != source
-        if ours.citations[key] != theirs.citations[key]
+        if ours.citing_lines[key] != theirs.citing_lines[key]
     ]
     renamed = free_labels(clashing, {*base.sources, *ours.sources, *theirs.sources})
     own = texts._replace(theirs=relabelled(theirs.scan, renamed))
     return Relabelled(own, {*renamed, *renamed.values()})
 
 
-def cites_wrong_source(texts: Sides[str], pieces: list[Piece]) -> bool:
-    """Say whether a merge, with either side taken, has a sentence cite what it never cited.
+def may_cite_wrongly(texts: Sides[str], pieces: list[Piece]) -> bool:
+    """Say whether a merge, with either side taken, may give a sentence another's source.
 
     base: One.[^1]      ours: Zero.[^1] One.[^2]      theirs: One.[^1] Two.[^1]      ->      yes
+          [^1]: A             [^1]: Z   [^2]: A               [^1]: A
     """
-    old, in_ours, in_theirs = _changed_labels(texts)
+    old, in_ours, in_theirs = _old_and_changed_labels(texts)
     if not (labels := old & (in_ours | in_theirs)):
         return False
     outcomes = {text_of(with_cited_definitions(pieces), side) for side in SIDES}
@@ -100,44 +110,64 @@ def cites_wrong_source(texts: Sides[str], pieces: list[Piece]) -> bool:
         results = [_Version(text, labels) for text in outcomes]
     except NotetreeError:
         return False
-    for label in {label for side in sides for label in _reassigned(labels, base, side)}:
-        for result in results:
-            agreeing = (s for s in sides if s.sources.get(label) == result.sources.get(label))
-            intended = sum((side.citations[label] for side in agreeing), Counter[str]())
-            if result.citations[label] - intended:
+    for side, other in permutations(sides):
+        renumbered = _renumbered(labels, base, side)
+        # Definitions cannot be merged if the two sides have numbered them differently.
+        if renumbered and other.sources not in (base.sources, side.sources):
+            return True
+        for label in renumbered | {label for label in labels if _is_replaced(label, base, side)}:
+            is_cited_as_before = side.citations[label] == base.citations[label]
+            if _is_named_link(label) or (is_cited_as_before and side.defines(label)):
+                # The other side may reword the old citations, but not add one.
+                if other.citations[label].total() > base.citations[label].total():
+                    return True
+            elif any(_is_miscited(label, result, sides) for result in results):
                 return True
     return False
 
 
-def _reassigned(labels: set[str], base: _Version, side: _Version) -> set[str]:
-    """Return those of the labels that a side removed, or gave to another source."""
+def _is_miscited(label: str, result: _Version, sides: list[_Version]) -> bool:
+    """Say whether the result cites a label in a place where no side with the same source does."""
+    agreeing = [side for side in sides if side.sources.get(label) == result.sources.get(label)]
+    intended = sum((side.citations[label] for side in agreeing), Counter[str]())
+    return bool(result.citations[label] - intended)
+
+
+def _renumbered(labels: set[str], base: _Version, side: _Version) -> set[str]:
+    """Return those of the labels whose footnotes a side has under another label."""
     gained = {clue for key in side.sources for clue in side.clues_to(key) - base.clues_to(key)}
+    return {
+        label
+        for label in labels
+        if not _is_named_link(label) and side.sources.get(label) != base.sources.get(label)
+        if (base.clues_to(label) - side.clues_to(label)) & gained
+    }
 
-    def is_reassigned(label: str) -> bool:
-        before, after = (version.sources.get(label, _UNDEFINED) for version in (base, side))
-        if before in (after, _UNDEFINED):
-            return False
-        if after == _UNDEFINED:
-            return True
-        # A link's label, such as `[latest]`, names its target. A footnote's or a number does not.
-        if not (label.startswith("^") or label.isdigit()):
-            return False
-        is_under_other_label = bool((base.clues_to(label) - side.clues_to(label)) & gained)
-        return is_under_other_label or not _is_reworded(before, after)
 
-    return set(filter(is_reassigned, labels))
+def _is_replaced(label: str, base: _Version, side: _Version) -> bool:
+    """Say whether a side removed a label's source, or put another in its place."""
+    before, after = (version.sources.get(label, _UNDEFINED) for version in (base, side))
+    if before in (after, _UNDEFINED):
+        return False
+    return after == _UNDEFINED or not (_is_named_link(label) or _is_reworded(before, after))
+
+
+def _is_named_link(label: str) -> bool:
+    """Say whether a label keeps its meaning under a new address, as `[latest]` does."""
+    return not (label.startswith("^") or label.isdigit())
 
 
 def _is_reworded(before: str, after: str) -> bool:
     """Say whether a source has only gained or lost words, or has had its spelling changed."""
     old, new = ({*words(source.casefold())} for source in (before, after))
-    return old <= new or new <= old or is_respelled(before, after)
+    has_same_numbers = re.findall(r"\d+", before) == re.findall(r"\d+", after)
+    return old <= new or new <= old or (has_same_numbers and is_respelled(before, after))
 
 
-def _changed_labels(texts: Sides[str]) -> Sides[set[str]]:
+def _old_and_changed_labels(texts: Sides[str]) -> Sides[set[str]]:
     """Return the labels that the base defines, and those whose definitions each side changed.
 
-    This reads lines without parsing them, so it is quick, and counts what code quotes too.
+    This reads lines without parsing them, so it is quick, and also counts definitions in code.
     """
 
     def definitions(text: str) -> set[tuple[str, str]]:

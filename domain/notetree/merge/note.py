@@ -19,7 +19,7 @@ from notetree.merge.check import Check
 from notetree.merge.decide import decide
 from notetree.merge.envelope import with_envelope, without_envelope
 from notetree.merge.frontmatter import merge_frontmatter
-from notetree.merge.labels import cites_wrong_source, with_own_labels
+from notetree.merge.labels import may_cite_wrongly, with_own_labels
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.markers import holds_markers, with_markers
 from notetree.merge.options import MergeOptions
@@ -72,7 +72,7 @@ def merge_markdown(base: str, ours: str, theirs: str, options: MergeOptions) -> 
     bare = Sides(*map(without_envelope, texts))
     own = with_own_labels(bare)
     draft = _merge_what_changed(own.texts, options.field_rules, own.doubled_labels)
-    if cites_wrong_source(own.texts, draft.pieces):
+    if may_cite_wrongly(own.texts, draft.pieces):
         draft = Draft(small_conflict(bare, Reason.DOUBLED))
     return mark(draft, texts, options)
 

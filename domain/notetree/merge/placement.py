@@ -247,7 +247,7 @@ class _ParentCheck:
         return len({parts_of(version.text).indent.count(">") for version in versions}) > 1
 
     def _dispute_replaced_entries(self) -> None:
-        """If a side added an entry to what the other released, dispute its deletions there too.
+        """If a side added to a section that the other released, dispute its deletions there too.
 
         The new entry may be a rewording of a deleted one, which has shipped.
         """
@@ -324,8 +324,9 @@ class _ParentCheck:
         """Whether what one side did about a node's place excludes what the other did to it."""
         base = slot.nodes[BASE]
         if base and base.is_section:
-            is_unclear = self._became_two_sections(slot) or self._is_edited_and_renumbered(slot)
-            return Dispute.ADDED_TOGETHER if is_unclear else None
+            if self._is_edited_and_renumbered(slot):
+                return Dispute.DISPLACED
+            return Dispute.ADDED_TOGETHER if self._became_two_sections(slot) else None
         if not base or len(slot.moved_by) == 2:
             return None
         if slot.moved_by:
@@ -357,7 +358,7 @@ class _ParentCheck:
 
     def _is_edited_and_renumbered(self, slot: _Slot) -> bool:
         """Say whether one side edited a section whose number the other may have given away."""
-        if not any(slot.nodes[BASE] in one.shifted for one in self._renumbering.values()):
+        if not any(slot.nodes[BASE] in one.doubtful for one in self._renumbering.values()):
             return False
         base, ours, theirs = (node and _texts(node) for node in slot.nodes)
         return not is_settled(base, ours, theirs)

@@ -6,22 +6,31 @@ The side may have inserted a step, or have filled in the first and copied it as 
 nothing tells which of the two sections the other side's changes to "Step 1" are meant for.
 """
 
+import re
+from typing import NamedTuple
+
+from notetree.markdown.conventions import has_date
 from notetree.markdown.tree import TextNode
 from notetree.text.words import series_of, words
 from notetree.tree.node import Matching, walk
 
-# A section's series, and the text of each node below it.
-_Content = tuple[str, ...]
+
+class _Content(NamedTuple):
+    """A numbered section without its number."""
+
+    series: str
+    # The text of each node below it.
+    texts: tuple[str, ...]
 
 
 class Renumbering:
     """The base's sections that one side may have renumbered."""
 
     def __init__(self, side: Matching[TextNode]) -> None:
-        # All of their blocks went under other headings, and some under one of the same series.
+        # Sections that kept none of their blocks, of which some went to another of the series.
         self.emptied: set[TextNode] = set()
-        # They lost words, and their whole text before or after is that of another in the series.
-        self.shifted: set[TextNode] = set()
+        # Sections that lost words, and have another date or have traded text with their series.
+        self.doubtful: set[TextNode] = set()
         old, new = _numbered(side.old.nodes), _numbered(side.new.nodes)
         old_contents, new_contents = set(old.values()), set(new.values())
         for was, content in old.items():
@@ -30,24 +39,30 @@ class Renumbering:
                 continue
             kept = (side.new_of[child] for child in was.children if child in side.new_of)
             homes = {side.new.parent[child] for child in kept}
-            if now not in homes and any(
-                new[home][0] == content[0] for home in homes if home in new
-            ):
+            series_gone_to = {new[home].series for home in homes if home in new}
+            if has_date(was.heading):
+                # Dates are never renumbered, but one day's record can replace another's.
+                may_be_another = was.heading != now.heading and _is_same_but_for_digits(was, now)
+            elif now not in homes and content.series in series_gone_to:
                 self.emptied.add(was)
                 continue
-            has_traded_text = content in new_contents or new.get(now) in old_contents
-            if has_traded_text and _lost_words(was, now):
-                self.shifted.add(was)
+            else:
+                may_be_another = content in new_contents or new.get(now) in old_contents
+            if may_be_another and _lost_words(was, now):
+                self.doubtful.add(was)
 
 
 def _numbered(nodes: list[TextNode]) -> dict[TextNode, _Content]:
-    """Return the sections that have text and a number in their headings, with their contents."""
+    """Return the contents of the sections that are not empty and whose headings have a digit."""
     return {
-        section: (series, *(node.heading for child in section.children for node in walk(child)))
+        section: _Content(series_of(section.heading), tuple(n.heading for n in walk(section))[1:])
         for section in nodes
-        if section.is_section and section.children
-        if (series := series_of(section.heading)) != section.heading
+        if section.is_section and section.children and any(map(str.isdigit, section.heading))
     }
+
+
+def _is_same_but_for_digits(was: TextNode, now: TextNode) -> bool:
+    return re.sub(r"\d", "", was.heading) == re.sub(r"\d", "", now.heading)
 
 
 def _lost_words(was: TextNode, now: TextNode) -> bool:

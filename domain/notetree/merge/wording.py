@@ -12,6 +12,8 @@ from notetree.markdown.conventions import (
     gist,
     is_finished,
     is_recurring,
+    is_tick,
+    parts_of,
     without_task_marks,
 )
 from notetree.markdown.tree import PROSE, TextNode
@@ -232,6 +234,15 @@ def finishes_another_task(base: BlockParts, finisher: BlockParts, editor: BlockP
     was, now, seen = (set(re.findall(_TARGET, task.words)) for task in (base, editor, finisher))
     leads_elsewhere = bool(was - now and now - was - seen)
     return (is_reworded or leads_elsewhere) and editor.state.strip() != finisher.state.strip()
+
+
+def finishes_another_row(base: list[str], finisher: list[str], editor: list[str]) -> bool:
+    """Say whether one side ticked a row's cell, and the other changed the words of a filled one."""
+    columns = [*zip(base, finisher, editor, strict=True)]
+    if not any(is_tick(now) and not (is_tick(was) or is_tick(e)) for was, now, e in columns):
+        return False
+    asked = ([what_it_asks(parts_of(cell.strip())) for cell in column] for column in columns)
+    return any(was and was == seen != edited for was, seen, edited in asked)
 
 
 def is_other_block(was: TextNode, now: TextNode) -> bool:

@@ -33,8 +33,6 @@ RELATED = 0.25
 AKIN = 0.3
 # A text with fewer shingles ("TBD", "None yet") says too little to name its section.
 _TELLING = 7
-# What stands before the title in "2. Beans", "2.1 Beans" and "Step 2: Beans".
-_NUMBER_BEFORE_TITLE = r"\A(?:[^\W\d]+ )?\d{1,3}(?:\.\d{1,3})*[.):]? +(?=\S)"
 # Likeness from which a block that is both moved and reworded is surely the same block.
 _CERTAIN = 0.7
 # A link, a number or a name. With another in its place, like text may be about another thing.
@@ -258,16 +256,22 @@ class _HeadingMatcher(_Matcher[N]):
                 self._pair(before, after)
 
     def _renumbered(self, old: list[N], new: list[N]) -> None:
-        """Pair sections that have the same title and related text under another number."""
+        """Pair sections by their titles where a number has gone from one title to another.
 
-        def title(node: N) -> str:
-            return re.sub(_NUMBER_BEFORE_TITLE, "", node.heading)
+        ## 1. Beans      ->      ## 1. Kale / ## 2. Beans
+        """
+        old_numbers, new_numbers = ({_numbers(node) for node in nodes} for nodes in (old, new))
+        for before, after in _same_titles(old, new):
+            was, now = _numbers(before), _numbers(after)
+            if was and now and was != now and (was in new_numbers or now in old_numbers):
+                self._pair_with_subsections(before, after)
 
-        for olds, news in _grouped(old, new, title):
-            before, after = olds[0], news[0]
-            is_renumbered = len(olds) == len(news) == 1 and before.heading != after.heading
-            if is_renumbered and self._may_be_renamed(before, after):
-                self._pair(before, after)
+    def _pair_with_subsections(self, before: N, after: N) -> None:
+        """Pair two sections, and by their titles those below, whose numbers change with theirs."""
+        self._pair(before, after)
+        if self._matching.new_of.get(before) is after:
+            for pair in _same_titles(before.children, after.children):
+                self._pair_with_subsections(*pair)
 
     def _retitled(self, old: list[N], new: list[N]) -> None:
         """The same content under another heading, as when numbered steps shift by one.
@@ -356,7 +360,9 @@ class _HeadingMatcher(_Matcher[N]):
     def _same_body(self, one: N, other: N, fits: Callable[[N, N], bool]) -> float:
         if not (self._same_text(one, other) and fits(one, other)):
             return 0
-        return bool(self._body[one]) + likeness(shingles(one.heading), shingles(other.heading))
+        titles = likeness(*(shingles(series_of(node.heading)) for node in (one, other)))
+        headings = likeness(shingles(one.heading), shingles(other.heading))
+        return bool(self._body[one]) + titles + headings / 10
 
     def _same_text(self, one: N, other: N) -> bool:
         return self._body[one] == self._body[other]
@@ -559,6 +565,17 @@ def _have_other_namesakes(old: list[N], new: list[N]) -> Callable[[N, N], bool]:
         return before.heading in headings and namesake is not None and _is_extended(namesake, after)
 
     return test
+
+
+def _numbers(node: NodeLike) -> tuple[str, ...]:
+    return tuple(re.findall(r"\d+", node.heading))
+
+
+def _same_titles(old: Sequence[N], new: Sequence[N]) -> Iterator[tuple[N, N]]:
+    """Yield the pairs of nodes that alone have some title, whatever numbers stand in it."""
+    for olds, news in _grouped(old, new, lambda node: series_of(node.heading)):
+        if len(olds) == len(news) == 1 and any(map(str.isalpha, olds[0].heading)):
+            yield olds[0], news[0]
 
 
 def _first_word(node: NodeLike) -> str:
