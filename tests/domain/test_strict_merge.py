@@ -462,6 +462,7 @@ MOVED_CITATION = TWO_NOTES.replace("One.[^1]", "One.").replace("End.", "End.[^1]
     [
         (TWO_NOTES, "One.\n\nTwo.[^1]\n\nEnd.\n\n[^1]: Bob\n", MOVED_CITATION),
         (TWO_NOTES, "Two.[^1]\n\nEnd.\n\n[^1]: Bob\n", TWO_NOTES.replace("Ann", "Ann, p. 4")),
+        (TWO_NOTES, TWO_NOTES.replace("Ann", "Zed"), MOVED_CITATION),
         (TWO_NOTES, "One.\n\nTwo.[^2]\n\nEnd.\n\n[^2]: Bob\n", MOVED_CITATION),
         (OLD_NOTE, "Zero.[^1]\n\nMid.\n\nTwo.\n\n[^1]: Zed\n", OLD_NOTE.replace("o.", "o.[^1]")),
         (OLD_NOTE, RENUMBERED, OLD_NOTE.replace("Two.", "Two.[^c]") + "[^c]: Cy\n"),
@@ -607,6 +608,8 @@ def test_an_edited_footnote_can_be_cited_again():
         ("1.1.0rc1", "1.1.0"),
         ("MyApp 1.1 (pending)", "MyApp 1.1"),
         ("[1.1.0-1]", "[1.1.0]"),
+        ("1.1 beta build", "1.1"),
+        ("1.1.0-canary.3", "v1.1.0"),
         ("v2 (beta)", "v2 (stable)"),
         ("1.1 release candidate", "1.1"),
         ("1.1.0b2", "v1.1.0"),
@@ -619,9 +622,7 @@ def test_a_version_that_is_no_longer_a_prerelease_is_released(before, after):
     assert both_ways(base, f"## {after}\n\n- Dark mode.\n", base + "- Offline.\n") == (None, None)
 
 
-@pytest.mark.parametrize(
-    "rename", [("3.2 Beta testing", "3.2 Tests"), ("A 2.5-inch disk", "A disk")]
-)
+@pytest.mark.parametrize("rename", [("2. Beta", "2. Pilot"), ("A 2.5-inch disk", "A disk")])
 def test_a_heading_that_only_looks_like_a_prerelease_is_none(rename):
     base, renamed = (f"## {heading}\n\n- Slow.\n" for heading in rename)
     assert merged(base, renamed, base + "- Hot.\n") == renamed + "- Hot.\n"
@@ -720,3 +721,20 @@ def test_an_entry_stays_unreleased_though_the_release_took_the_headings_link():
     late = base.replace("mode.\n", "mode.\n- Offline.\n")
     wanted = "## [Unreleased]\n\n- Offline.\n\n" + released
     assert taking("theirs", base, released, late).text == wanted
+
+
+@pytest.mark.parametrize(("open_", "done"), [("[ ]", "[x]"), ("no", "done"), ("❌", "✅")])
+def test_two_ticks_in_one_row_merge(open_, done):
+    table = "| Day | Run | Read |\n|-|-|-|\n| Mon | {} | {} |\n"
+    texts = table.format(open_, open_), table.format(done, open_), table.format(open_, done)
+    assert both_ways(*texts) == (table.format(done, done),) * 2
+
+
+@pytest.mark.parametrize("title", ["Roadmap", "Planning (cancelled)"])
+@pytest.mark.parametrize("series", ["Week", "April"])
+def test_a_tick_never_goes_to_a_new_section_that_took_the_title(series, title):
+    form = f"## {series} {{}}: {{}}\n\n{{}}\n\n- [{{}}] Send minutes\n"
+    base, ticked = (form.format(2, "Planning", "We agreed it.", state) for state in " x")
+    added = "\n" + form.format(3, "Planning", "Hire two people.", " ")
+    ours, right = (form.format(2, title, "We agreed it.", state) + added for state in " x")
+    assert set(both_ways(base, ours, ticked)) <= {None, right}

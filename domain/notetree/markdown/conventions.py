@@ -73,10 +73,10 @@ _UNRELEASED = (
     r"(?i)\b(?:unreleased|not (?:yet )?released|next|upcoming|in development)\b"
     r"|\d\.\d.*\b(?:dev\d*|snapshot|wip|draft|in progress|tbd)\b"
 )
-# As in `1.1.0-rc1`, `1.1.0b2` and `v2 (beta)`, but not in "3.2 Beta testing".
+# As in `1.1.0-rc1`, `1.1.0b2`, `1.1.0-canary.3` and `v2 (beta)`.
 _PRERELEASE = (
-    r"(?i)\d(?:[ab]\d|-pre(?:view)?|[] .(-]*+(?:alpha|beta|rc|pre-?release|release candidate))"
-    r"[.\d]*+(?![ -]?[a-z])"
+    r"(?i)(?:\d\.\d+|\bv\d+)(?:[ab]\d|-[a-z]+\.?\d|[] .(-]*+"
+    r"(?:alpha|beta|rc|pre(?:view|-?release)?|release candidate)(?!-?[a-z]))"
 )
 _VERSION = r"\d\.\d|\b[vV]\d|(?i:\b(?:version|release) \d)"
 _ANY_DATE = rf"{DATE}|\b{MONTH}\.? \d|\d {MONTH}\b"
@@ -218,9 +218,9 @@ def is_release(before: str, after: str) -> bool:
     if is_unreleased(after):
         return False
     # Any remark that a version loses counts, since it may mean "unreleased" in another language.
-    bare = after.removesuffix("]")
-    lost_its_remark = re.search(r"\d\.\d+\Z", bare) and re.match(
-        re.escape(bare) + r"\]?(?:-\w| [(-])", before
+    without_bracket = after.removesuffix("]")
+    lost_its_remark = re.search(r"\d\.\d+\Z", without_bracket) and re.match(
+        re.escape(without_bracket) + r"\]?(?:-\w| [(-])", before
     )
     lost_its_suffix = re.search(_PRERELEASE, before) and not re.search(_PRERELEASE, after)
     return (

@@ -121,7 +121,10 @@ def untouched_sections(roots: Iterable[Section]) -> set[str]:
 
 
 def _name_of(section: Section) -> HeadingPath:
-    """Return a section's heading, after those above it if it has a number that they may shift."""
+    """Return a section's heading, or its whole path if it has a digit.
+
+    Renumbering the sections above it changes which one `1.1 Tasks` is.
+    """
     is_numbered = any(map(str.isdigit, section.heading))
     return section.heading_path if is_numbered else (section.heading,)
 

@@ -12,6 +12,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from itertools import permutations
 from typing import NamedTuple
 
@@ -50,13 +51,18 @@ class _Version:
         }
         # The words that lead up to each citation, by its label.
         self.citations = defaultdict[str, Counter[str]](Counter)
-        # The whole line of each citation, with the two lines above it.
+        # Each citing line with the two above it, which tell apart citations after the same words.
         self.citing_lines = defaultdict[str, list[list[str]]](list)
         for use in self.scan.uses:
             line, start = use.lines.start, use.span[0]
             self.citing_lines[use.key].append(lines[max(line - 3, 0) : line])
             lead = self.scan.source[max(start - _LEAD, 0) : start].rpartition(b"\n")[2]
             self.citations[use.key][" ".join(words(lead.decode(errors="ignore")))] += 1
+
+    @cached_property
+    def wording(self) -> str:
+        """The words of the whole note, joined as those before a citation are."""
+        return " ".join(words(self.scan.body))
 
     def defines(self, label: str) -> bool:
         return self.sources.get(label, _UNDEFINED) != _UNDEFINED
@@ -96,7 +102,7 @@ def with_own_labels(texts: Sides[str]) -> Relabelled:
 
 
 def may_cite_wrongly(texts: Sides[str], pieces: list[Piece]) -> bool:
-    """Say whether a merge, with either side taken, may give a sentence another's source.
+    """Say whether a sentence may cite what its author did not, with either side taken.
 
     base: One.[^1]      ours: Zero.[^1] One.[^2]      theirs: One.[^1] Two.[^1]      ->      yes
           [^1]: A             [^1]: Z   [^2]: A               [^1]: A
@@ -112,29 +118,34 @@ def may_cite_wrongly(texts: Sides[str], pieces: list[Piece]) -> bool:
         return False
     for side, other in permutations(sides):
         renumbered = _renumbered(labels, base, side)
-        # Definitions cannot be merged if the two sides have numbered them differently.
+        # One side renumbered, and the other changed the definitions in another way.
         if renumbered and other.sources not in (base.sources, side.sources):
             return True
         for label in renumbered | {label for label in labels if _is_replaced(label, base, side)}:
             is_cited_as_before = side.citations[label] == base.citations[label]
             if _is_named_link(label) or (is_cited_as_before and side.defines(label)):
-                # The other side may reword the old citations, but not add one.
-                if other.citations[label].total() > base.citations[label].total():
+                if _cites_anew(label, base, other):
                     return True
             elif any(_is_miscited(label, result, sides) for result in results):
                 return True
     return False
 
 
+def _cites_anew(label: str, base: _Version, side: _Version) -> bool:
+    """Say whether a side added a citation or moved one to old text. Rewording one is neither."""
+    before, after = base.citations[label], side.citations[label]
+    return after.total() > before.total() or any(lead in base.wording for lead in after - before)
+
+
 def _is_miscited(label: str, result: _Version, sides: list[_Version]) -> bool:
-    """Say whether the result cites a label in a place where no side with the same source does."""
+    """Say whether the result has a citation that no side wrote for this source."""
     agreeing = [side for side in sides if side.sources.get(label) == result.sources.get(label)]
     intended = sum((side.citations[label] for side in agreeing), Counter[str]())
     return bool(result.citations[label] - intended)
 
 
 def _renumbered(labels: set[str], base: _Version, side: _Version) -> set[str]:
-    """Return those of the labels whose footnotes a side has under another label."""
+    """Return the labels whose footnotes a side moved to another label."""
     gained = {clue for key in side.sources for clue in side.clues_to(key) - base.clues_to(key)}
     return {
         label
@@ -153,12 +164,12 @@ def _is_replaced(label: str, base: _Version, side: _Version) -> bool:
 
 
 def _is_named_link(label: str) -> bool:
-    """Say whether a label keeps its meaning under a new address, as `[latest]` does."""
+    """Say whether a label is a link's name, like `[latest]`, which outlasts its address."""
     return not (label.startswith("^") or label.isdigit())
 
 
 def _is_reworded(before: str, after: str) -> bool:
-    """Say whether a source has only gained or lost words, or has had its spelling changed."""
+    """Say whether a source only gained or lost words, or was respelled with the same numbers."""
     old, new = ({*words(source.casefold())} for source in (before, after))
     has_same_numbers = re.findall(r"\d+", before) == re.findall(r"\d+", after)
     return old <= new or new <= old or (has_same_numbers and is_respelled(before, after))

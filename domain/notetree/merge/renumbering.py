@@ -16,7 +16,7 @@ from notetree.tree.node import Matching, walk
 
 
 class _Content(NamedTuple):
-    """A numbered section without its number."""
+    """What stays the same when a section is renumbered."""
 
     series: str
     # The text of each node below it.
@@ -27,12 +27,14 @@ class Renumbering:
     """The base's sections that one side may have renumbered."""
 
     def __init__(self, side: Matching[TextNode]) -> None:
-        # Sections that kept none of their blocks, of which some went to another of the series.
+        # Sections that lost all their blocks, at least one to another section of their series.
         self.emptied: set[TextNode] = set()
-        # Sections that lost words, and have another date or have traded text with their series.
+        # Sections that may now be about something else. Their title is on a new section, or they
+        # lost words and have another date, or the text of another section of their series.
         self.doubtful: set[TextNode] = set()
         old, new = _numbered(side.old.nodes), _numbered(side.new.nodes)
         old_contents, new_contents = set(old.values()), set(new.values())
+        added_series = {one.series for node, one in new.items() if node not in side.old_of}
         for was, content in old.items():
             now = side.new_of.get(was)
             if not now or new.get(now) == content:
@@ -48,7 +50,9 @@ class Renumbering:
                 continue
             else:
                 may_be_another = content in new_contents or new.get(now) in old_contents
-            if may_be_another and _lost_words(was, now):
+            keeps_title = series_of(now.heading).startswith(content.series)
+            is_title_taken = not keeps_title and content.series in added_series
+            if is_title_taken or (may_be_another and _lost_words(was, now)):
                 self.doubtful.add(was)
 
 

@@ -44,7 +44,7 @@ def _with_both(pieces: list[Piece]) -> list[Piece]:
     texts = {side: text_of(pieces, side) for side in SIDES}
     both = "".join(map(_both_texts, pieces))
     is_breaking = breaks_data(both, *texts.values())
-    # Keeping both must define no name more often than a side does.
+    # Keeping both sides must not define a name twice, unless a side already did.
     allowed = _names_defined(texts[OURS]) | _names_defined(texts[THEIRS])
     doubled = _names_defined(both) - allowed
     in_frontmatter, in_data = set[int](), set[int]()

@@ -17,6 +17,7 @@ from notetree.markdown.conventions import (
     without_task_marks,
 )
 from notetree.markdown.tree import PROSE, TextNode
+from notetree.records.rules import is_placeholder
 from notetree.text.align import Pair, equal_pairs, hunks
 from notetree.text.words import chunks, is_respelled, spaced_tokens, tokens, words
 from notetree.threeway import Sides, changed, is_settled
@@ -237,12 +238,18 @@ def finishes_another_task(base: BlockParts, finisher: BlockParts, editor: BlockP
 
 
 def finishes_another_row(base: list[str], finisher: list[str], editor: list[str]) -> bool:
-    """Say whether one side ticked a row's cell, and the other changed the words of a filled one."""
-    columns = [*zip(base, finisher, editor, strict=True)]
-    if not any(is_tick(now) and not (is_tick(was) or is_tick(e)) for was, now, e in columns):
-        return False
-    asked = ([what_it_asks(parts_of(cell.strip())) for cell in column] for column in columns)
-    return any(was and was == seen != edited for was, seen, edited in asked)
+    """Say whether one side ticked a cell of a row, and the other reworded one that had text."""
+    is_ticked = is_reworded = False
+    for was, by_finisher, by_editor in zip(base, finisher, editor, strict=True):
+        if is_tick(was) or is_tick(by_editor):
+            continue
+        is_ticked |= is_tick(by_finisher)
+        if words(was) and not is_placeholder(was.strip()):
+            old, kept, new = (
+                what_it_asks(parts_of(c.strip())) for c in (was, by_finisher, by_editor)
+            )
+            is_reworded |= old == kept != new
+    return is_ticked and is_reworded
 
 
 def is_other_block(was: TextNode, now: TextNode) -> bool:

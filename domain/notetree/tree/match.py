@@ -260,14 +260,22 @@ class _HeadingMatcher(_Matcher[N]):
 
         ## 1. Beans      ->      ## 1. Kale / ## 2. Beans
         """
-        old_numbers, new_numbers = ({_numbers(node) for node in nodes} for nodes in (old, new))
+        own = self._marks.own
+        old_numbers, holders = set(map(_numbers, old)), {_numbers(node): node for node in new}
         for before, after in _same_titles(old, new):
             was, now = _numbers(before), _numbers(after)
-            if was and now and was != now and (was in new_numbers or now in old_numbers):
+            if not (was and now and was != now and (was in holders or now in old_numbers)):
+                continue
+            # The section may instead have kept its number, and a new one have taken its title.
+            is_retitled = (holder := holders.get(was)) is not None and (
+                _is_extended(before, holder)
+                or likeness(own(before), own(holder)) > likeness(own(before), own(after))
+            )
+            if not is_retitled:
                 self._pair_with_subsections(before, after)
 
     def _pair_with_subsections(self, before: N, after: N) -> None:
-        """Pair two sections, and by their titles those below, whose numbers change with theirs."""
+        """Pair two sections, and then their subsections by title, since `1.1` becomes `2.1`."""
         self._pair(before, after)
         if self._matching.new_of.get(before) is after:
             for pair in _same_titles(before.children, after.children):
@@ -360,6 +368,7 @@ class _HeadingMatcher(_Matcher[N]):
     def _same_body(self, one: N, other: N, fits: Callable[[N, N], bool]) -> float:
         if not (self._same_text(one, other) and fits(one, other)):
             return 0
+        # The title decides. The number only breaks ties.
         titles = likeness(*(shingles(series_of(node.heading)) for node in (one, other)))
         headings = likeness(shingles(one.heading), shingles(other.heading))
         return bool(self._body[one]) + titles + headings / 10
@@ -572,7 +581,7 @@ def _numbers(node: NodeLike) -> tuple[str, ...]:
 
 
 def _same_titles(old: Sequence[N], new: Sequence[N]) -> Iterator[tuple[N, N]]:
-    """Yield the pairs of nodes that alone have some title, whatever numbers stand in it."""
+    """Pair nodes whose headings are equal apart from ordinals, if each side has one such."""
     for olds, news in _grouped(old, new, lambda node: series_of(node.heading)):
         if len(olds) == len(news) == 1 and any(map(str.isalpha, olds[0].heading)):
             yield olds[0], news[0]
