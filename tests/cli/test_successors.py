@@ -128,7 +128,6 @@ RENAMES = [
     (ANN, "People/Nan.md", ANN.replace("Plumber", "Plumber and roofer")),
     (ANN, "People/Ann Lee.md", ANN.replace("Contact", "Ann Lee")),
     (ANN.replace("Contact", "Ann"), "People/Ann Lee.md", ANN.replace("Contact", "Ann Lee")),
-    (TITLED, "People/Nan.md", TITLED.replace("Ann", "Nan")),
     (f"{TITLED}\nShe is away in May.\n", "People/Nan.md", f"{TITLED}\nShe is away in June.\n"),
     (TITLED, "People/Ann Lee.md", TITLED.replace("Plumber", "Roofer")),
     (f"---\nupdated: 1\n---\n{ANN}", "People/Nan.md", f"---\nupdated: 2\n---\n{ANN}"),
@@ -264,3 +263,23 @@ def test_a_link_follows_a_heading_only_if_its_text_is_its_own(merge, body, link)
     base = START | {"P.md": people.format("Ann")}
     files, _ = merge(base, {"P.md": people.format("Bob")}, {"Log.md": "I owe [[P#Ann]].\n"})
     assert files["Log.md"] == f"I owe [[P#{link}]].\n"
+
+
+@pytest.mark.parametrize("rest", [TERMS, CHECKLIST + STORY], ids=["terms", "story"])
+def test_nothing_follows_to_another_title_over_what_may_be_a_templates_prose(merge, rest):
+    assert_nothing_follows(merge, f"# Ann\n\n{rest}", f"# Bob\n\n{rest}", {})
+
+
+def test_a_new_title_is_a_rename_if_another_note_shows_that_the_prose_is_its_own(merge):
+    third = TITLED.replace("Ann", "Cy").replace(STORY, "## Story\n\nA cousin of Pim's.\n")
+    base = START | {"People/Ann.md": TITLED, "People/Cy.md": third}
+    renamed = {"People/Ann.md": None, "People/Nan.md": TITLED.replace("Ann", "Nan")}
+    files, conflicts = merge(base, renamed, {"Log.md": LINKS})
+    assert (files["Log.md"], conflicts) == (links_to("People/Nan.md"), [])
+
+
+def test_no_link_follows_to_a_note_that_is_the_same_blank_form(merge):
+    blank = "## Role\n\n## Checklist\n"
+    swap = {"People/Ann.md": None, "People/Bob.md": blank}
+    files, _ = merge(START | {"People/Ann.md": blank}, swap, {"Log.md": LINKS})
+    assert files["Log.md"] == LINKS

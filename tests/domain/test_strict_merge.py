@@ -738,3 +738,9 @@ def test_a_tick_never_goes_to_a_new_section_that_took_the_title(series, title):
     added = "\n" + form.format(3, "Planning", "Hire two people.", " ")
     ours, right = (form.format(2, title, "We agreed it.", state) + added for state in " x")
     assert set(both_ways(base, ours, ticked)) <= {None, right}
+
+
+def test_a_moved_link_does_not_outlive_its_definition():
+    base = "Read the [guide].\n\nMid.\n\nEnd.\n\n[guide]: https://a.example\n"
+    theirs = base.replace("the [guide]", "on").replace("End.", "End. See the [guide].")
+    assert both_ways(base, "Read on.\n\nMid.\n\nEnd.\n", theirs) == (None, None)

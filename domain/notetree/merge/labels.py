@@ -124,7 +124,9 @@ def may_cite_wrongly(texts: Sides[str], pieces: list[Piece]) -> bool:
         for label in renumbered | {label for label in labels if _is_replaced(label, base, side)}:
             is_cited_as_before = side.citations[label] == base.citations[label]
             if _is_named_link(label) or (is_cited_as_before and side.defines(label)):
-                if _cites_anew(label, base, other):
+                is_always_miscited = all(_is_miscited(label, one, sides) for one in results)
+                is_dead_link = is_always_miscited and not side.defines(label)
+                if is_dead_link or _cites_anew(label, base, other):
                     return True
             elif any(_is_miscited(label, result, sides) for result in results):
                 return True

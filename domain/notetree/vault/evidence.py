@@ -91,14 +91,15 @@ def is_same_note(old: Form, new: Form, others: Sequence[Form], has_like_name: bo
     before = _marks(old.text)
     if old.text == new.text:
         is_common = any(before <= _marks(other.text) for other in others)
-        return bool(before) and (has_like_name or not is_common)
+        is_blank_form = not any(old.slots.values())
+        return bool(before) and (has_like_name or not (is_common or is_blank_form))
     if not (kept := _own_text_kept(old.text, new.text, others)):
         return False
     prose = _prose_among(kept, old, new)
     labels = (old.slots.keys() & new.slots.keys()) - {_TOP}
     is_template_known = bool(labels) and any(labels <= other.slots.keys() for other in others)
     difference = _difference(old, new)
-    if difference is _Difference.REPLACED or (_is_retitled_form(old, new) and not has_like_name):
+    if difference is _Difference.REPLACED or (_is_retitled(old, new) and not has_like_name):
         return bool(prose) and (is_template_known or has_like_name or len(prose) >= _ESSAY)
     has_lost_words = bool(Counter(words(old.text)) - Counter(words(new.text)))
     if has_lost_words or difference is _Difference.FILLED:
@@ -106,16 +107,10 @@ def is_same_note(old: Form, new: Form, others: Sequence[Form], has_like_name: bo
     return True
 
 
-def _is_retitled_form(old: Form, new: Form) -> bool:
-    """Say whether the title was replaced, and the rest looks like a template.
-
-    It does if it has an unfilled field, or if the notes share fewer than two sentences.
-    """
-    if old.title <= new.title or new.title <= old.title:
-        return False
-    has_blank = any(not values and not label.startswith("#") for label, values in old.slots.items())
-    sentences = [one for line in old.prose & new.prose for one in re.split(r"[.!?。] ", line)]
-    return has_blank or len(sentences) < 2
+def _is_retitled(old: Form, new: Form) -> bool:
+    """Say whether a note has a new title: not a longer or shorter one, nor an old heading."""
+    headings = (set(words(label)) for label in old.slots if label.startswith("#"))
+    return not (old.title <= new.title or new.title <= old.title or new.title in headings)
 
 
 def is_same_section(old: Section, new: Section, note: Note) -> bool:
