@@ -1,5 +1,5 @@
 # Copy this to config/umtri.yaml in your vault, or name your file with `notetree check --vocabulary`.
-# Each key replaces the same key of plugin/notetree_plugin/umtri.yaml, which explains them all.
+# Each key replaces the same key of plugin/notetree_plugin/links/umtri.yaml, which explains them all.
 
 # A type of our own.
 types: {trunk: structure, limb: structure, twig: structure, leaf: object, vein: action, bud: object}

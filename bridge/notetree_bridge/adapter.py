@@ -13,14 +13,18 @@ import structlog
 from filelock import FileLock
 
 from notetree.diff.fingerprint import fingerprint
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, NotetreeError, ReadError
 from notetree.render.diff_json import diff_report
 from notetree.text.encoding import decode_note
 from notetree.text.lines import printable
 from notetree.vault.diff import diff_vault
 from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage.reasons import Reason, explained
-from notetree_plugin.approvals import (
+from notetree_plugin.discovery import open_vault_history
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.vault import Vault
+from notetree_plugin.history import walk
+from notetree_plugin.history.approvals import (
     FOLDER,
     SEVERAL_FILES,
     ApprovalHistory,
@@ -34,16 +38,12 @@ from notetree_plugin.approvals import (
     log_name,
     read_log,
 )
-from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.history import walk
-from notetree_plugin.history.past import open_vault_history
 from notetree_plugin.history.report import log_report
+from notetree_plugin.history.revisions import require_commit
 from notetree_plugin.history.states import States
 from notetree_plugin.history.targets import find_target
 from notetree_plugin.repository import unsettled
-from notetree_plugin.revisions import require_commit
-from notetree_plugin.settings import load_settings
-from notetree_plugin.vault import Vault
+from notetree_plugin.settings.local import load_settings
 
 _STATUSES = {
     **dict.fromkeys((Reason.NO_LOG, Reason.NOT_COMMITTED, Reason.UNKNOWN_VAULT), 404),
@@ -237,9 +237,9 @@ class VersionedVault:
         """None for whatever else people keep in the folder."""
         try:
             return read_log(path, self._vault.read_for_writing(path)[1] or b"")
-        except NotetreeError as error:
-            if error.code == "IO_ERROR":
-                raise
+        except ReadError:
+            raise
+        except InputError:
             return None
 
     def _stored_name(self, path: str) -> str:
@@ -277,7 +277,7 @@ def _remarks(committed: bytes, data: bytes | None, held: list[ApprovalLog]) -> l
     # A pull breaks the chain of hashes too, and leaves no sentence unexplained.
     approved = {checksum for log in held if log.change for checksum in log.change.checksums}
     is_certain = False
-    with suppress(NotetreeError):
+    with suppress(InputError):
         is_certain = bool(fingerprint(*map(decode_note, (committed, on_disk))).checksums - approved)
     remark = f"This {'also holds' if is_certain else 'may also hold'} a person's uncommitted edit"
     if not _is_result_of(on_disk, held[-1]):

@@ -10,7 +10,7 @@ from pathlib import Path
 import structlog
 from anyio import CapacityLimiter, to_thread
 
-from notetree.errors import NotetreeError
+from notetree.errors import SettingsError
 from notetree_bridge.auth.directory import Directory
 from notetree_bridge.auth.rights import Action, Caller
 from notetree_bridge.background import Job, in_thread, repeating
@@ -34,10 +34,10 @@ from notetree_bridge.store.records import Lineage, Proposal, Status
 from notetree_bridge.store.revocations import Revocations, log_revocation
 from notetree_bridge.store.saved_settings import SavedSettings
 from notetree_bridge.store.sessions import Sessions
-from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.merge_settings import load_merge_options
-from notetree_plugin.settings import load_settings
-from notetree_plugin.vault import Vault
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.vault import Vault
+from notetree_plugin.settings.local import load_settings
+from notetree_plugin.settings.merging import load_merge_options
 
 
 class Hub:
@@ -46,9 +46,8 @@ class Hub:
         self.vaults = {vault_id: Vault(root, _readable(root)) for vault_id, root in roots.items()}
         for one, other in permutations(self.vaults, 2):
             if self.vaults[one].root.is_relative_to(self.vaults[other].root):
-                raise NotetreeError(
-                    f"the vault '{one}' lies within '{other}', whose readers would see it",
-                    "INVALID_SETTINGS",
+                raise SettingsError(
+                    f"the vault '{one}' lies within '{other}', whose readers would see it"
                 )
         for root in roots.values():
             load_merge_options(root)

@@ -10,10 +10,10 @@ from limits import parse
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from notetree.errors import NotetreeError
+from notetree.errors import SettingsError
 from notetree.text.encoding import BOM
-from notetree_plugin.files import io_error
-from notetree_plugin.settings import VAULT_SIGNS, data_folder
+from notetree_plugin.disk.files import read_error, write_error
+from notetree_plugin.settings.local import VAULT_SIGNS, data_folder
 
 SECRET_FILE, PREVIOUS_SECRET_FILE = "jwt_secret", "jwt_secret.previous"
 _NO_SECRET = SecretStr("")
@@ -67,9 +67,7 @@ class ServerSettings(BaseSettings):
         except ValidationError as error:
             problem = error.errors()[0]
             name = str(problem["loc"][0]).upper()
-            raise NotetreeError(
-                f"cannot use {name}: {problem['msg']}", "INVALID_SETTINGS"
-            ) from None
+            raise SettingsError(f"cannot use {name}: {problem['msg']}") from None
 
     @property
     def admins(self) -> frozenset[str]:
@@ -82,15 +80,14 @@ class ServerSettings(BaseSettings):
         if any(folder.is_relative_to(v.resolve()) for v in vaults) or any(
             map(os.path.exists, signs)
         ):
-            raise NotetreeError(
+            raise SettingsError(
                 f"the data folder {folder} is inside a vault, where version control would publish "
-                "its secret; name another with --data",
-                "INVALID_SETTINGS",
+                "its secret; name another with --data"
             )
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
-            raise io_error(f"cannot make the data folder {folder}", error) from None
+            raise write_error(f"the data folder {folder}", error) from None
         return folder
 
     def gateway_secret(self) -> str:
@@ -127,11 +124,11 @@ def _read_key(path: Path) -> str:
     try:
         key = path.read_text("utf-8").strip()
     except OSError as error:
-        raise io_error(f"cannot read {path}", error) from None
+        raise read_error(f"cannot read {path}", error) from None
     except UnicodeError:
-        raise NotetreeError(f"{path} is not UTF-8 text", "INVALID_SETTINGS") from None
+        raise SettingsError(f"{path} is not UTF-8 text") from None
     if not key.removeprefix(BOM):
-        raise NotetreeError(f"{path} is empty; put a key in it, or delete it", "INVALID_SETTINGS")
+        raise SettingsError(f"{path} is empty; put a key in it, or delete it")
     return key
 
 

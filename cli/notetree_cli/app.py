@@ -10,7 +10,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from notetree import NotetreeError, __version__
+from notetree import __version__
+from notetree.errors import NotetreeError
 from notetree_cli.usage import PlainCommand
 
 # Each command with its module and its line in `--help`. Only the one that runs is imported, so that

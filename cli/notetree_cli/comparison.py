@@ -9,7 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from notetree import NotetreeError
+from notetree.errors import NotetreeError, NotFoundError, UsageError
 from notetree.formats.registry import read_document, reader_for
 from notetree.markdown.dialects import Dialect
 from notetree.text.encoding import decode_note
@@ -17,15 +17,15 @@ from notetree.text.words import nfc
 from notetree.vault.correspondence import Reader
 from notetree.vault.link_index import LinkContext, Scanner
 from notetree.vault.snapshot import Snapshot
-from notetree_plugin.dialect import likely_dialect
 from notetree_plugin.discovery import open_repository
-from notetree_plugin.files import read_named_note
-from notetree_plugin.folder import FolderSnapshot, NoteSnapshot
+from notetree_plugin.disk.files import read_named_note
+from notetree_plugin.disk.folder import FolderSnapshot, NoteSnapshot
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.linked_vault import link_context, open_scanner
+from notetree_plugin.history.revisions import require_commit, resolve
+from notetree_plugin.links.linked_vault import link_context, open_scanner
 from notetree_plugin.repository import Repository
-from notetree_plugin.revisions import require_commit, resolve
-from notetree_plugin.settings import owner_scope, vault_root
+from notetree_plugin.settings.dialect import likely_dialect
+from notetree_plugin.settings.local import owner_scope, vault_root
 
 
 class Comparison(NamedTuple):
@@ -51,7 +51,7 @@ def open_comparison(names: list[str], paths: list[str], staged: bool) -> Iterato
         except NotetreeError as error:
             missing = [name for name in names if not Path(name).exists()]
             if len(names) == 2 and missing:
-                raise NotetreeError(f"no such file or folder: {missing[0]}", "NOT_FOUND") from None
+                raise NotFoundError(f"no such file or folder: {missing[0]}") from None
             raise NotetreeError(f"{error}; or name two files or two folders", error.code) from None
         yield _in_repository(repository, names, paths, staged, stack)
 
@@ -90,7 +90,7 @@ def _in_repository(
     if staged and len(names) == 2:
         raise _usage("--staged compares one revision with the index")
     if len(names) == 2 and Path(names[0]).exists() and not repository.find_commit(names[0]):
-        raise NotetreeError(f"no such file or folder: {names[1]}", "NOT_FOUND")
+        raise NotFoundError(f"no such file or folder: {names[1]}")
     scope, names = owner_scope(repository.root), names or ["HEAD"]
     old = repository.snapshot(resolve(repository, names[0]), scope)
     working = cache(partial(repository.working_snapshot, scope))
@@ -120,7 +120,7 @@ def _dialect_in(root: Path) -> Dialect:
 def _merge_base(repository: Repository, one: str, other: str) -> str:
     if base := repository.merge_base(*(require_commit(repository, name) for name in (one, other))):
         return base
-    raise NotetreeError(f"'{one}' and '{other}' have no common ancestor", "NOT_FOUND")
+    raise NotFoundError(f"'{one}' and '{other}' have no common ancestor")
 
 
 def _note(file: Path, name: str) -> Snapshot:
@@ -137,7 +137,7 @@ def path_filter(patterns: dict[str, str], old: Snapshot, new: Snapshot) -> Calla
     cleaned = {typed: nfc(pattern.replace(os.sep, "/")) for typed, pattern in patterns.items()}
     for typed, pattern in cleaned.items():
         if not any(_selects(pattern, path) for side in (old, new) for path in side.versions):
-            raise NotetreeError(f"'{typed}' matches no note or attachment", "NOT_FOUND")
+            raise NotFoundError(f"'{typed}' matches no note or attachment")
     return lambda path: not cleaned or any(_selects(pattern, path) for pattern in cleaned.values())
 
 
@@ -146,4 +146,4 @@ def _selects(pattern: str, path: str) -> bool:
 
 
 def _usage(message: str) -> NotetreeError:
-    return NotetreeError(message, "USAGE_ERROR")
+    return UsageError(message)

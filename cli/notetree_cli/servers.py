@@ -10,8 +10,8 @@ from typing import Annotated
 import structlog
 import typer
 
-from notetree import NotetreeError
-from notetree_plugin.settings import load_settings
+from notetree.errors import NotetreeError, UsageError
+from notetree_plugin.settings.local import load_settings
 
 Data = Annotated[
     Path | None,
@@ -82,9 +82,7 @@ def named_folders(given: list[str]) -> dict[str, Path]:
         )
         name, folder = named.groups() if named else ("default", text)
         if name in folders:
-            raise NotetreeError(
-                f"two folders are the vault '{name}'; name each as ID=DIR", "USAGE_ERROR"
-            )
+            raise UsageError(f"two folders are the vault '{name}'; name each as ID=DIR")
         folders[name] = Path(folder).expanduser()
     return folders
 
@@ -92,4 +90,4 @@ def named_folders(given: list[str]) -> dict[str, Path]:
 def seconds_in(duration: str) -> int:
     if parts := re.fullmatch(r"([0-9]{1,6})([smhd]?)", duration):
         return int(parts[1]) * _UNITS[parts[2]]
-    raise NotetreeError(f"'{duration}' is no duration such as 45m, 12h or 30d", "USAGE_ERROR")
+    raise UsageError(f"'{duration}' is no duration such as 45m, 12h or 30d")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperArgument, TyperCommand
 
-from notetree.errors import NotetreeError
+from notetree.errors import UsageError
 
 if TYPE_CHECKING:
     from notetree.merge.options import Take
@@ -23,7 +23,7 @@ def chosen_take(ours: bool, theirs: bool, both: bool) -> "Take | None":
 
     chosen = [take for take, is_given in zip(Take, (ours, theirs, both), strict=True) if is_given]
     if len(chosen) > 1:
-        raise NotetreeError("give only one of --ours, --theirs and --both", "USAGE_ERROR")
+        raise UsageError("give only one of --ours, --theirs and --both")
     return next(iter(chosen), None)
 
 

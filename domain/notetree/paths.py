@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from notetree.errors import NotetreeError
+from notetree.errors import InvalidPathError, NotetreeError
 
 # Padding must not hide a root: Knowtation trims a path before it uses it.
 _PADDING = re.compile(r"\A[\s\ufeff]+|(?<![\s\ufeff])[\s\ufeff]++\Z")
@@ -26,4 +26,4 @@ def vault_path(path: str) -> str:
 
 def invalid_path(reason: str) -> NotetreeError:
     # The path is not repeated: an absolute one would tell a remote caller about the host.
-    return NotetreeError(f"Invalid path: {reason}", "INVALID_PATH")
+    return InvalidPathError(f"Invalid path: {reason}")

@@ -1,18 +1,24 @@
-"""Find the repository around a folder."""
+"""Open the repository around a folder, and the vault or the history in it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from notetree.errors import NotetreeError
+from notetree.errors import NoRepositoryError, UsageError
+from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.git.process import try_git
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.linked_vault import LinkedVault
+from notetree_plugin.links.linked_vault import LinkedVault
 from notetree_plugin.muse.repository import MuseRepository
 from notetree_plugin.muse.store import DOMAIN, Store, find_root
 from notetree_plugin.muse.versions import is_later_format
 from notetree_plugin.repository import Repository
+from notetree_plugin.settings.local import owner_scope
+
+if TYPE_CHECKING:
+    from notetree_plugin.history.states import States
 
 
 @contextmanager
@@ -32,12 +38,31 @@ def open_vault(root: Path, *, in_git: bool = False) -> Iterator[LinkedVault]:
             top = Path.cwd() if os.environ.get("GIT_DIR") else root
             repository = stack.enter_context(closing(GitRepository(top)))
             if not root.is_relative_to(repository.root):
-                raise NotetreeError(f"{root} is outside the repository", "USAGE_ERROR")
+                raise UsageError(f"{root} is outside the repository")
         else:
-            with suppress(NotetreeError):
+            with suppress(NoRepositoryError):
                 found = stack.enter_context(open_repository(root))
                 repository = found if root.is_relative_to(found.root) else None
         yield stack.enter_context(closing(LinkedVault(root, repository)))
+
+
+@contextmanager
+def open_vault_history(vault: Path, ignored: Iterable[str]) -> Iterator["States"]:
+    """Open a vault's history. If the vault is a folder of its repository, only that is seen."""
+    # Imported only now, so that a command which reads no history starts sooner.
+    from notetree_plugin.history.past import vault_states
+
+    with open_repository(vault) as repository:
+        yield vault_states(repository, vault, FileFilter(ignored))
+
+
+@contextmanager
+def open_own_history() -> Iterator["States"]:
+    """Open the history around the working directory, as the vault's owner sees it."""
+    from notetree_plugin.history.states import States
+
+    with open_repository(Path.cwd()) as repository:
+        yield States(repository, owner_scope(repository.root))
 
 
 def muse_root(folder: Path) -> Path | None:

@@ -6,9 +6,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
-from notetree.errors import NotetreeError
-from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.stored import StoredSnapshot
+from notetree.errors import ConflictError, NotetreeError
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.stored import StoredSnapshot
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,4 +98,4 @@ class Repository(Protocol):
 
 def unsettled() -> NotetreeError:
     """Why nothing can be committed while `is_settled` is false."""
-    return NotetreeError("the repository is on no branch, or amid a merge or rebase", "CONFLICT")
+    return ConflictError("the repository is on no branch, or amid a merge or rebase")

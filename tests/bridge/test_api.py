@@ -7,7 +7,7 @@ import pytest
 
 from notetree_bridge.lineage import LineageSettings
 from notetree_bridge.settings import ServerSettings
-from notetree_plugin.settings import load_settings
+from notetree_plugin.settings.local import load_settings
 from servers import SECRET, bearer
 from support import ROOT, write
 

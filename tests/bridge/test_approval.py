@@ -12,7 +12,7 @@ from alembic.migration import MigrationContext
 
 from notetree import parse_note
 from notetree_bridge.store.schema import metadata
-from notetree_plugin import replace
+from notetree_plugin.journal import replace
 from servers import bearer, eventually
 from support import write
 
@@ -145,8 +145,8 @@ run(["serve", "--vault", ".", "--port", "0"])
 STEPS = [
     "notetree_bridge.proposals.content.stamped",
     "notetree_bridge.store.proposals.ProposalStore.decide",
-    "notetree_plugin.replace._stage",
-    "notetree_plugin.replace._swap",
+    "notetree_plugin.journal.replace._stage",
+    "notetree_plugin.journal.replace._swap",
     "notetree_bridge.proposals.writing.Writer.finish",
     "notetree_bridge.proposals.approval._write_log",
     "notetree_bridge.store.proposals.ProposalStore.mark_approved",

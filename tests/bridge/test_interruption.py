@@ -41,8 +41,8 @@ STEPS = [
         f"notetree_bridge.store.proposals.ProposalStore.{one}"
         for one in ("decide", "mark_approved")
     ),
-    *(f"notetree_plugin.replace.{one}" for one in ("_stage", "_swap", "_create")),
-    "notetree_plugin.replace.Replacement._set_aside",
+    *(f"notetree_plugin.journal.replace.{one}" for one in ("_stage", "_swap", "_create")),
+    "notetree_plugin.journal.replace.Replacement._set_aside",
     "notetree_bridge.proposals.writing.Writer.clear_up",
 ]
 # The decision; two for each of four files and the log; the deletion; clearing up; the record.

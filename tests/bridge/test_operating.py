@@ -16,7 +16,7 @@ from structlog.testing import capture_logs
 
 from notetree_bridge.proposals import approval
 from notetree_bridge.settings import ServerSettings
-from notetree_plugin import replace
+from notetree_plugin.journal import replace
 from servers import bearer, eventually, session
 from support import write
 

@@ -9,7 +9,7 @@ from notetree.formats.registry import merge_bytes
 from notetree.merge.options import MergeOptions, Period, Take
 from notetree.merge.periods import period_of
 from notetree.threeway import Sides
-from notetree_plugin.merge_settings import load_merge_options
+from notetree_plugin.settings.merging import load_merge_options
 from support import write
 
 DAY = "2031-04-07.md"

@@ -6,8 +6,8 @@ import unicodedata
 import pytest
 
 from notetree_cli.servers import log_to_stderr, warn_of_unmatched_entries
-from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.settings import load_settings
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.settings.local import load_settings
 from support import write
 
 SECRET, OPEN = "Private/deep/a.md", "Privateer/a.md"

@@ -196,6 +196,6 @@ def test_a_first_run_in_several_processes_finds_the_same(notetree, repo, monkeyp
     want, cache = notetree("check"), repo.root / ".git/notetree/cache/links"
     entries = sorted(cache.read_text().split("\n")[1:])
     cache.unlink()
-    monkeypatch.setattr("notetree_plugin.link_cache._NOTES_FOR_A_WORKER", 2)
+    monkeypatch.setattr("notetree_plugin.links.cache._NOTES_FOR_A_WORKER", 2)
     assert notetree("check") == want
     assert sorted(cache.read_text().split("\n")[1:]) == entries

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from notetree_plugin import writing
+from notetree_plugin.journal import writer as writing
 from support import canvas, card, files_in, write
 
 HOUSE = "# House\n\n## Roof\n\nSlates are loose above the porch. ^slates\n\n## Door\n\nIt sticks.\n"

@@ -7,8 +7,8 @@ import pytest
 
 from fake_muse import FakeMuse, files_of
 from notetree import NotetreeError
-from notetree_plugin.muse.conflicts import StoppedMerge
 from notetree_plugin.muse.guard import GuardedRun
+from notetree_plugin.solve.in_muse import StoppedMerge
 
 
 def everything(root):

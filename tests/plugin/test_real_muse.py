@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fake_muse import files_of
-from notetree_plugin.file_filter import FileFilter
+from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.muse.store import Store
 from notetree_plugin.muse.working import working_manifest
 from support import DATA, read_rows, write

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from notetree.contracts.source import NoteState
-from notetree.errors import NotetreeError
+from notetree.errors import SettingsError
 from notetree.text.lines import to_json
 from notetree_bridge.agents.tools import ToolError
 from notetree_bridge.auth.rights import Caller, Feature, role_of
@@ -58,10 +58,9 @@ class HubClient:
         self._keys = settings.gateway_keys()
         is_vouching = bool(settings.canister_auth_secret.get_secret_value())
         if is_vouching and not self._keys:
-            raise NotetreeError(
+            raise SettingsError(
                 "with CANISTER_AUTH_SECRET we vouch for callers, "
-                "so set SESSION_SECRET or HUB_JWT_SECRET to verify them",
-                "INVALID_SETTINGS",
+                "so set SESSION_SECRET or HUB_JWT_SECRET to verify them"
             )
         self.outbound = Outbound()
         self._accounts = Accounts(settings, self.outbound) if is_vouching else None

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from notetree.errors import NotetreeError
+from notetree.errors import NotetreeError, NotFoundError
 from notetree.formats.graph_vocabulary import describe_vocabulary
 from notetree.paths import vault_path
 from notetree.render.diff_json import diff_report
@@ -33,13 +33,13 @@ from notetree_bridge.agents.tools import (
     in_thread,
 )
 from notetree_bridge.search.history import VaultHistory
-from notetree_plugin.checking import load_vocabulary
-from notetree_plugin.dialect import likely_dialect
-from notetree_plugin.file_filter import FileFilter
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.vault import Vault, checked_note_path
+from notetree_plugin.history.revisions import resolve
 from notetree_plugin.history.states import WORKING
-from notetree_plugin.revisions import resolve
-from notetree_plugin.settings import load_settings
-from notetree_plugin.vault import Vault, checked_note_path
+from notetree_plugin.links.checking import load_vocabulary
+from notetree_plugin.settings.dialect import likely_dialect
+from notetree_plugin.settings.local import load_settings
 
 
 class DiffArguments(Arguments):
@@ -121,7 +121,7 @@ class LocalTools:
                 )
                 and within
             ):
-                raise NotetreeError("that path matches no note or attachment", "NOT_FOUND")
+                raise NotFoundError("that path matches no note or attachment")
             links = LinkContext(Scanner(likely_dialect(self.vault.root)))
             found = diff_vault(old, new, lambda path: f"{path}/".startswith(within), links=links)
         return bounded(diff_report(found), "warnings", "notes")

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt
 
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, InputError, NotetreeError
 from notetree.formats.format import File
 from notetree.formats.mindmap import FORMAT as MIND_MAP
 from notetree.formats.mindmap_editing import MapEditor, given_outline, map_text
@@ -23,8 +23,8 @@ from notetree.records.json_text import dumped
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.words import nfc
 from notetree_bridge.agents.tools import Arguments, Reply, Tool, in_thread
-from notetree_plugin.replace import replace_if_unchanged
-from notetree_plugin.vault import Vault, note_not_found
+from notetree_plugin.disk.vault import Vault, note_not_found
+from notetree_plugin.journal.replace import replace_if_unchanged
 
 _MAP_BUDGET, _SUMMARY_BUDGET = 200_000, 20_000
 
@@ -161,7 +161,7 @@ class MapTools:
         file, existing = self._open_for_writing(given.path)
         text = map_text(outline, file.name)
         if existing is not None or not _save(file, None, text):
-            raise NotetreeError("that file exists, and is never overwritten", "CONFLICT")
+            raise ConflictError("that file exists, and is never overwritten")
         path = vault_path(given.path)
         return {"envelope": json.loads(text), "path": path, "revision": _revision(text)}
 
@@ -169,7 +169,7 @@ class MapTools:
         file, existing = self._open_for_writing(given.path)
         if existing is None:
             raise note_not_found(vault_path(given.path))
-        stale = NotetreeError("the map has changed since that revision; get it again", "CONFLICT")
+        stale = ConflictError("the map has changed since that revision; get it again")
         if _revision(text := decode_note(existing)) != given.revision:
             raise stale
         editor, added = MapEditor(_map_file(file.name, text).text, lambda: str(uuid.uuid4())), []
@@ -177,7 +177,7 @@ class MapTools:
             try:
                 added += _apply(operation, editor)
             except NotetreeError as error:
-                raise NotetreeError(f"operations.{position}: {error}", error.code) from None
+                raise error.about(f"operations.{position}") from None
         if not _save(file, existing, text := editor.text()):
             raise stale
         return {"path": vault_path(given.path), "revision": _revision(text), "added": added}
@@ -210,9 +210,9 @@ def _apply(operation: Add | Change | Move | Delete, editor: MapEditor) -> list[s
 def _map_file(path: str, text: str) -> File:
     found, (file,) = identify(path, text)
     if found is not MIND_MAP:
-        raise NotetreeError(f"it is {found.noun}, not a mind map")
+        raise InputError(f"it is {found.noun}, not a mind map")
     if not MIND_MAP.fits(file):
-        raise NotetreeError("it is not a mind map")
+        raise InputError("it is not a mind map")
     return file
 
 

@@ -26,8 +26,8 @@ from notetree_bridge.agents.tools import (
 )
 from notetree_bridge.search.finder import DEFAULT_BUDGET, LEAST_BUDGET
 from notetree_bridge.search.queries import Facets
-from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.vault import checked_note_path, is_linked_file
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.vault import checked_note_path, is_linked_file
 
 PAGE = 40_000
 _MOST_BUDGET, _MOST_VALUES = 200_000, 100

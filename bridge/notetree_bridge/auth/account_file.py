@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from notetree_bridge.errors import forbidden
-from notetree_plugin.file_filter import folded
+from notetree_plugin.disk.file_filter import folded
 
 Value = TypeVar("Value")
 _EVERYONE = ("default", "default_role", "defaultrole", "everyone", "all")

@@ -11,7 +11,7 @@ from notetree_bridge.auth.rights import Caller, Role, role_of
 from notetree_bridge.auth.tokens import Claims, unauthorized, verify
 from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.settings import ServerSettings
-from notetree_plugin.file_filter import folded
+from notetree_plugin.disk.file_filter import folded
 
 DEFAULT_VAULT = "default"
 ROLES_FILE = "hub_roles.json"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from notetree.errors import NotetreeError
+from notetree.errors import SettingsError
 from notetree.paths import vault_path
 from notetree_bridge.auth.rights import Caller, Role, require_vault, role_of
 from notetree_bridge.auth.tokens import Claims, is_account, names_in
@@ -49,9 +49,8 @@ class Accounts:
         self._url = settings.bridge_url and checked_url(settings.bridge_url, "BRIDGE_URL")
         self.keys = settings.gateway_keys()
         if not self.keys:
-            raise NotetreeError(
-                "a gateway keeps nothing, so it needs SESSION_SECRET or HUB_JWT_SECRET",
-                "INVALID_SETTINGS",
+            raise SettingsError(
+                "a gateway keeps nothing, so it needs SESSION_SECRET or HUB_JWT_SECRET"
             )
 
     async def caller(self, claims: Claims, token: str, context: Answer | None = None) -> Caller:
@@ -116,7 +115,7 @@ class Accounts:
 def checked_url(url: str, what: str) -> str:
     if valid := valid_url(url):
         return valid
-    raise NotetreeError(f"{what} is invalid: {URL_RULE}", "INVALID_SETTINGS")
+    raise SettingsError(f"{what} is invalid: {URL_RULE}")
 
 
 def _folders(scope: object) -> tuple[str, ...] | None:

@@ -13,7 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from notetree import NotetreeError, __version__
+from notetree import __version__
+from notetree.errors import NotetreeError
 from notetree.text.lines import to_json
 from notetree_bridge.errors import ApiError, as_api_error, bad_request, described
 from notetree_bridge.lineage import ProxyError

@@ -16,7 +16,7 @@ from notetree_bridge.hub import Hub
 from notetree_bridge.proposals.earlier import EarlierStates
 from notetree_bridge.search.history import VaultHistory
 from notetree_bridge.search.index import VaultIndex
-from notetree_plugin.vault import Vault
+from notetree_plugin.disk.vault import Vault
 
 # It only tells OpenAPI that a token is needed.
 BEARER = Depends(HTTPBearer(auto_error=False))

@@ -8,7 +8,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Query, Request, Response
 
 from notetree.contracts.source import served_id
-from notetree.errors import NotetreeError
+from notetree.errors import RepositoryError, UnsupportedRepositoryError
 from notetree.markdown.address import Addresses
 from notetree.markdown.parse import parse_note
 from notetree.paths import vault_path
@@ -146,7 +146,9 @@ def _states(visit: Visit) -> Iterator[States]:
         with visit.history.states() as states:
             is_open = True
             yield states
-    except NotetreeError as error:
-        if error.code == "REPOSITORY_ERROR" and not is_open:
+    except UnsupportedRepositoryError:
+        raise
+    except RepositoryError:
+        if not is_open:
             raise not_found("the vault has no history that the server can read") from None
         raise

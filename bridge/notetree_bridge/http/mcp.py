@@ -10,7 +10,7 @@ from fastapi import FastAPI, Request
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import Receive, Scope, Send
 
-from notetree.errors import NotetreeError
+from notetree.errors import SettingsError
 from notetree_bridge.agents.hub_client import HubClient, UpstreamError
 from notetree_bridge.agents.remote import RemoteTools
 from notetree_bridge.agents.tools import make_server
@@ -64,10 +64,9 @@ class _AllowedHosts:
     def __init__(self, settings: ServerSettings, bound: str) -> None:
         listed = [*map(_host_in, settings.notetree_mcp_allowed_hosts.replace(",", " ").split())]
         if not all(listed):
-            raise NotetreeError(
+            raise SettingsError(
                 f"cannot use {_SETTING}: list host names such as mcp.example.org, "
-                "with commas between them and no wildcard",
-                "INVALID_SETTINGS",
+                "with commas between them and no wildcard"
             )
         self._names = {"localhost", "127.0.0.1", "::1", bound.lower(), *listed} - {""}
         self._is_public = not is_loopback(bound)

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Response
 from pydantic import BaseModel
 
-from notetree import NotetreeError, contracts
+from notetree import contracts
 from notetree.contracts.source import note_state
+from notetree.errors import InputError, InvalidPathError, NotFoundError
 from notetree.paths import vault_path
 from notetree.text.words import nfc
 from notetree_bridge.errors import ApiError
@@ -53,9 +54,9 @@ def _add_contract(build: Callable[[str, str], BaseModel]) -> None:
     def route(visit: Reader, path: str = "") -> Response:
         try:
             return Json(build(path, visit.vault.read_note(path)).model_dump())
-        except NotetreeError as error:
-            if error.code in ("INVALID_PATH", "NOT_FOUND", "UNAVAILABLE"):
-                raise
+        except (InvalidPathError, NotFoundError):
+            raise
+        except InputError as error:
             # The Hub's clients expect this code for all else.
             raise ApiError(502, "UPSTREAM_ERROR", str(error)) from None
 

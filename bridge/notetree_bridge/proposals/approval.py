@@ -44,9 +44,9 @@ from notetree_bridge.store.records import (
     Status,
     note_change,
 )
-from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.replace import Replacement, replace_if_unchanged
-from notetree_plugin.vault import Vault
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.vault import Vault
+from notetree_plugin.journal.replace import Replacement, replace_if_unchanged
 
 
 class _Approved(NamedTuple):

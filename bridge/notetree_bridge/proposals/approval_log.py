@@ -1,4 +1,7 @@
-"""Write the note in `approvals/` that records an approval. `notetree_plugin.approvals` reads it."""
+"""Write the note in `approvals/` that records an approval.
+
+`notetree_plugin.history.approvals` reads it.
+"""
 
 import os
 import re
@@ -7,7 +10,7 @@ from pathlib import Path
 from notetree.editing.note import revised
 from notetree_bridge.clock import DAY_MS, iso, now_ms
 from notetree_bridge.store.records import Decision, OwedLog, Proposal
-from notetree_plugin.approvals import evidence_of, log_name
+from notetree_plugin.history.approvals import evidence_of, log_name
 
 _MAX_INTENT = 400
 

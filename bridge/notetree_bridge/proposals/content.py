@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from notetree.contracts.source import names_state, served_id
 from notetree.editing.note import revised
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, ReadError
 from notetree.limits import check_note_size
 from notetree.markdown.parse import is_note_path
 from notetree.text.encoding import decode_note, encoded, encoding_of
@@ -19,7 +19,7 @@ from notetree_bridge.errors import ApiError
 from notetree_bridge.proposals.operations import written
 from notetree_bridge.search.neighbourhood import Contents
 from notetree_bridge.store.records import FileEdit, Proposal, Write
-from notetree_plugin.vault import Vault
+from notetree_plugin.disk.vault import Vault
 
 NOTE_CHANGED = "the note has changed since it was viewed; look again"
 _SAVE_SECONDS = 0.5
@@ -137,9 +137,9 @@ def read_current(vault: Vault, path: str, base: bytes | None) -> bytes | None:
             data = vault.read_for_writing(path)[1]
         if is_note_path(path):
             text_of(data)
-    except NotetreeError as error:
-        if error.code in ("IO_ERROR", "UNAVAILABLE"):
-            raise
+    except ReadError:
+        raise
+    except InputError as error:
         raise refusal(f"the note cannot be used now: {error}") from None
     return data
 
@@ -158,7 +158,7 @@ def stamped(write: Write, proposed_by: str, approved_by: str, at_ms: int) -> Wri
     """With the provenance keys. Frontmatter that is not valid YAML is left as it is."""
     if not write.is_stamped or (text := text_of(write.result)) is None:
         return write
-    with suppress(NotetreeError):
+    with suppress(InputError):
         text = revised(text, None, provenance(proposed_by, approved_by, at_ms))
     data = encoded(text, encoding_of(write.result or b""))
     check_note_size(len(data))

@@ -28,7 +28,7 @@ from notetree_bridge.proposals.wire import (
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Base, Lineage, Proposal, Texts, note_change
-from notetree_plugin.vault import Vault
+from notetree_plugin.disk.vault import Vault
 
 _MAX_LABELS, _MAX_LABEL = 32, 64
 

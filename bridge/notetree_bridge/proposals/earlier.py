@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import islice
 
 from notetree.contracts.source import names_state
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, RepositoryError
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree_bridge.search.history import VaultHistory
 
@@ -41,7 +41,7 @@ class EarlierStates:
 
     def find(self, account: str, path: str, state_id: str) -> str | None:
         if (text := self._served.get((account, path, state_id))) is None:
-            with suppress(NotetreeError):
+            with suppress(RepositoryError, InputError):
                 return self._committed(path, state_id)
         return text
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.markdown import merge_named_note
 from notetree.formats.registry import merge_bytes
 from notetree.markdown.parse import is_note_path, parse_note
@@ -29,8 +29,8 @@ from notetree_bridge.proposals.content import (
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Contents, Nearby, Neighbourhood, PartialSnapshot
 from notetree_bridge.store.records import Base, FileEdit, Proposal
-from notetree_plugin.merge_settings import load_merge_options
-from notetree_plugin.vault import Vault
+from notetree_plugin.disk.vault import Vault
+from notetree_plugin.settings.merging import load_merge_options
 
 # For an obstacle, an answer to each of its conflicts.
 Answers = Mapping[Obstacle, Sequence[Answer]]
@@ -159,7 +159,7 @@ def merge_versions(path: str, versions: Sides[bytes], options: MergeOptions) -> 
         if not is_note_path(path):
             return FileOutcome(*merge_bytes(versions, path, options))
         result = merge_named_note(Sides(*map(decode_note, versions)), path, options)
-    except NotetreeError as error:
+    except InputError as error:
         return FileOutcome(versions.ours, problem=f"it has changed since the proposal, and {error}")
     return FileOutcome(encoded(result.text, encoding_of(versions.ours)), result)
 

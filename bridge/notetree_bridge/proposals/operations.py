@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 from notetree.contracts.source import names_state
 from notetree.editing.note import revised
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, LimitError, NotetreeError, UsageError
 from notetree.limits import check_note_size
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.paths import invalid_path, vault_path
@@ -36,8 +36,8 @@ from notetree_bridge.proposals.wire import (
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood, is_settings_path
 from notetree_bridge.store.records import FileEdit
-from notetree_plugin.approvals import is_log_path
-from notetree_plugin.vault import Vault, is_linked_file, note_not_found
+from notetree_plugin.disk.vault import Vault, is_linked_file, note_not_found
+from notetree_plugin.history.approvals import is_log_path
 
 _MOST_BYTES = 64 * 1024 * 1024
 _SECTION = re.compile(r"(?is)(.*?\.(?:md|markdown))#(.*)")
@@ -103,8 +103,9 @@ class ChangeSet:
             try:
                 self._apply(operation, str(number))
             except NotetreeError as error:
-                code = "INVALID_INPUT" if error.code == "USAGE_ERROR" else error.code
-                cause = as_api_error(NotetreeError(str(error), code))
+                cause = as_api_error(
+                    InputError(str(error)) if isinstance(error, UsageError) else error
+                )
                 message = f"operation {number} ({operation.op}): {cause}"
                 raise ApiError(cause.status, cause.code, message, operation=number) from None
 
@@ -116,7 +117,7 @@ class ChangeSet:
             if file.is_changed or (keeps_idle and file.is_stamped and file.data is not None)
         ]
         if not edits:
-            raise NotetreeError("these operations change nothing")
+            raise InputError("these operations change nothing")
         if len(edits) > MOST_FILES or sum(len(one.proposed or b"") for one in edits) > _MOST_BYTES:
             raise _too_large()
         if new := [edit.path for edit in edits if edit.path and edit.path != edit.old_path]:
@@ -176,7 +177,7 @@ class ChangeSet:
     def _write(self, file: _File, operation: WriteOperation) -> None:
         changes = (operation.frontmatter, operation.add, operation.remove)
         if operation.body is None and not any(changes):
-            raise NotetreeError("give a body, frontmatter, add or remove")
+            raise InputError("give a body, frontmatter, add or remove")
         # A mistyped path must not become a note that has nothing but a tag.
         if file.data is None and operation.body is None and not operation.frontmatter:
             raise note_not_found(file.path)
@@ -205,7 +206,7 @@ class ChangeSet:
             raise invalid_path("an attachment keeps its extension")
         target, scanner = self._open(given), self._near.scanner
         if new_heading is not None and (heading is None or target is not source):
-            raise NotetreeError("a heading is renamed within its note; move the section first")
+            raise InputError("a heading is renamed within its note; move the section first")
 
         def move(files: Snapshot) -> FileChanges:
             if heading is None:
@@ -245,9 +246,8 @@ class ChangeSet:
 
 
 def _too_large() -> NotetreeError:
-    return NotetreeError(
-        f"with its repairs, a set may touch {MOST_FILES:,} files and {_MOST_BYTES >> 20} MiB",
-        "LIMIT_EXCEEDED",
+    return LimitError(
+        f"with its repairs, a set may touch {MOST_FILES:,} files and {_MOST_BYTES >> 20} MiB"
     )
 
 
@@ -263,11 +263,9 @@ def _replaced(text: str, old: str, new: str) -> str:
         old, new = (with_lf(one).replace("\n", usual_ending(text)) for one in (old, new))
     old = next((one for one in (old, nfc(old), normalize("NFD", old)) if one in text), old)
     if (start := text.find(old)) < 0:
-        raise NotetreeError("the note does not have the old text; copy it exactly as it stands")
+        raise InputError("the note does not have the old text; copy it exactly as it stands")
     if text.find(old, start + 1) >= 0:
-        raise NotetreeError(
-            "the note has the old text more than once; give more of what is near it"
-        )
+        raise InputError("the note has the old text more than once; give more of what is near it")
     return _with_provenance_of(text, text[:start] + new + text[start + len(old) :])
 
 
@@ -277,7 +275,7 @@ def _with_members(text: str, key: str, added: list[str], removed: list[str]) -> 
     key = key if key in values else next((one for one in values if one.lower() == key.lower()), key)
     value = values.get(key, NULL)
     if (had := set_members(value)) is None:
-        raise NotetreeError(f"the field '{key}' is no list of names")
+        raise InputError(f"the field '{key}' is no list of names")
     gone, known = ({member_name(key, one) for one in some} for some in (removed, had))
     new = {member_name(key, one): one.strip() for one in added if one.strip()}
     if not (gone & known or new.keys() - known):

@@ -6,14 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, RepositoryError
 from notetree_bridge.lineage import LineageClient, LineageSettings
 from notetree_bridge.proposals.lookups import Lookups
 from notetree_bridge.store.outbox import Outbox
 from notetree_bridge.store.proposals import Filter, ProposalStore
 from notetree_bridge.store.records import Lineage, Proposal, Status
-from notetree_plugin.approvals import ApprovalHistory
-from notetree_plugin.history.past import open_vault_history
+from notetree_plugin.discovery import open_vault_history
+from notetree_plugin.history.approvals import ApprovalHistory
 
 # What our adapter gives. Nothing can be said against a ref of another form.
 _COMMIT_REF = re.compile(r"(?:git|muse):(?P<commit>(?:sha256:)?[0-9a-f]{40,64})")
@@ -59,7 +59,7 @@ def _doubtful(root: Path, approvals: list[Proposal]) -> list[Proposal]:
 def held_on_branch(root: Path, approvals: list[Proposal]) -> set[str]:
     """The ids of those whose ref is sound. Of a repository out of reach, only the adapter knows."""
     held: set[str] = set()
-    with suppress(NotetreeError, OSError), open_vault_history(root, ()) as states:
+    with suppress(RepositoryError, InputError, OSError), open_vault_history(root, ()) as states:
         repository = states.repository
         head = repository.find_commit("HEAD")
         on_branch = {commit.id: commit for commit in repository.commits(head)} if head else {}

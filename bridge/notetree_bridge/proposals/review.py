@@ -32,7 +32,7 @@ from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood, PartialSnapshot
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Base, Proposal, Status
-from notetree_plugin.vault import Vault
+from notetree_plugin.disk.vault import Vault
 
 # In a summary.
 _MOST_NOTES, _MOST_CHANGES = 100, 20

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import NotetreeError, UnavailableError
 from notetree.merge.options import MergeOptions
 from notetree.threeway import Sides
 from notetree_bridge.clock import iso
@@ -23,8 +23,8 @@ from notetree_bridge.proposals.merging import merge_edits, merge_versions
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Decision, FileEdit, Write
-from notetree_plugin.replace import Replacement, replace_if_unchanged
-from notetree_plugin.vault import on_disk
+from notetree_plugin.disk.vault import on_disk
+from notetree_plugin.journal.replace import Replacement, replace_if_unchanged
 
 _ATTEMPTS = 5
 
@@ -165,7 +165,7 @@ class Writer:
                     step.keep_in_sight(data or b"")
             if replace_if_unchanged(step.path, data, restored, token):
                 return
-        raise NotetreeError("a note keeps changing, so an approval is half undone", "UNAVAILABLE")
+        raise UnavailableError("a note keeps changing, so an approval is half undone")
 
     def _bears_stamp(self, write: Write, data: bytes | None) -> bool:
         """This shows that a note was written, if its receipt did not outlast a power cut."""

@@ -10,7 +10,7 @@ from pydantic import AliasChoices, Field
 from notetree.contracts import metadata_facets
 from notetree.contracts.source import note_state
 from notetree.editing.note import section_ids
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, UnavailableError
 from notetree.markdown.address import Addresses
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
@@ -233,7 +233,7 @@ class Finder:
         raise ApiError(503, "UNAVAILABLE", "the notes that were found keep changing; try again")
 
     def _read(self, path: str) -> bytes | None:
-        with suppress(NotetreeError):
+        with suppress(InputError, UnavailableError):
             return self._index.vault.read_for_writing(path)[1]
         return None
 
@@ -243,7 +243,7 @@ class Finder:
 
 
 def _parsed(data: bytes | None, path: str) -> OpenNote | None:
-    with suppress(NotetreeError):
+    with suppress(InputError):
         return None if data is None else OpenNote(parse_note(decode_note(data), path))
     return None
 

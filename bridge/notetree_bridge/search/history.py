@@ -6,21 +6,21 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from typing import Any
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, NotFoundError, RepositoryError, UnavailableError
 from notetree.formats.registry import is_document_path, read_document
 from notetree.markdown.address import Addresses
 from notetree.markdown.model import Note, Section
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
 from notetree_plugin.discovery import open_repository
+from notetree_plugin.disk.vault import Vault, checked_note_path, note_not_found
 from notetree_plugin.history import citations, walk
 from notetree_plugin.history.follow import follow
 from notetree_plugin.history.past import name_as_it_stood, vault_states
 from notetree_plugin.history.report import log_report
+from notetree_plugin.history.revisions import require_commit
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_target, target_in
-from notetree_plugin.revisions import require_commit
-from notetree_plugin.vault import Vault, checked_note_path, note_not_found
 
 Report = dict[str, Any]
 Citer = Callable[[Note, Section], Report | None]
@@ -60,7 +60,7 @@ class VaultHistory:
         if commit := states.repository.find_commit(cited.revision):
             try:
                 find_target(states, commit, cited.id)
-            except NotetreeError:
+            except InputError:
                 gone = citations.Standing(status="removed", changed=True, citation=cited, now=None)
                 return gone.model_dump()
         return self.resolve(states, citation)
@@ -73,7 +73,7 @@ class VaultHistory:
         repository, path = states.repository, nfc(checked_note_path(path, self._vault.scope))
         commit, head = (require_commit(repository, name) for name in (at, "HEAD"))
         if repository.merge_base(commit, head) != commit:
-            raise NotetreeError("that revision is not in the history of this branch", "NOT_FOUND")
+            raise NotFoundError("that revision is not in the history of this branch")
         then = target_in(states, commit, name_as_it_stood(states, path, commit))
         now = follow(states, then, WORKING)
         # Another note may have taken its name, so the way back must lead to it too.
@@ -93,7 +93,8 @@ class VaultHistory:
         """Cites many notes as they are on disk. It gives None for a text that no commit has."""
         with ExitStack() as stack:
             cite: Citer | None = None
-            with suppress(NotetreeError):
+            # A search answers without citations if history cannot be read.
+            with suppress(RepositoryError, InputError, UnavailableError):
                 states = stack.enter_context(self.states())
                 if head := states.repository.find_commit("HEAD"):
                     cite = _Citer(states, head, self._files_of(states, head))
@@ -138,7 +139,7 @@ class _Citer:
         self._read: dict[Note, Note] = {}
 
     def __call__(self, note: Note, section: Section) -> Report | None:
-        with suppress(NotetreeError, KeyError):
+        with suppress(RepositoryError, InputError, KeyError):
             version, changed = self._files[note.path]
             if note not in self._read:
                 text = decode_note(self._states.content(version, note.path))

@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, NotetreeError, UnavailableError
 from notetree.formats.format import LintContext
 from notetree.formats.registry import holds_links, scan_bytes
 from notetree.markdown.dialects import Dialect
@@ -32,9 +32,9 @@ from notetree.text.words import nfc
 from notetree.vault.link_index import link_key, name_keys
 from notetree_bridge.errors import ApiError
 from notetree_bridge.search.watcher import Watcher
-from notetree_plugin.approvals import is_log_path
-from notetree_plugin.dialect import likely_dialect
-from notetree_plugin.vault import Vault, on_disk
+from notetree_plugin.disk.vault import Vault, on_disk
+from notetree_plugin.history.approvals import is_log_path
+from notetree_plugin.settings.dialect import likely_dialect
 
 # A row of `words` is numbered by its file, and in these lowest bits by its section.
 SECTION_BITS = 24
@@ -187,7 +187,7 @@ class VaultIndex:
         return dict(found + [row for row in below if row[0] not in but][:1])
 
     def _is_text(self, path: str) -> bool:
-        with suppress(NotetreeError):
+        with suppress(InputError, UnavailableError):
             self.vault.read_note(path)
             return True
         return False

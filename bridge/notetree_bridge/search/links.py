@@ -16,7 +16,7 @@ from notetree_bridge.search.finder import OpenNote, page_of
 from notetree_bridge.search.history import Report, VaultHistory
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood
-from notetree_plugin.vault import Vault, note_not_found
+from notetree_plugin.disk.vault import Vault, note_not_found
 
 _MOST_NAMESAKES = 20
 

@@ -8,12 +8,12 @@ from collections.abc import Collection, Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import NotFoundError
 from notetree.formats.registry import is_document_path
 from notetree.markdown.links import is_wiki
 from notetree.vault.link_index import Scanner, link_key, name_keys, place_reached
 from notetree_bridge.search.index import VaultIndex, link_keys
-from notetree_plugin.vault import Vault
+from notetree_plugin.disk.vault import Vault
 
 Contents = Mapping[str, bytes | None]
 _ON_DISK = "on disk"
@@ -43,7 +43,7 @@ class PartialSnapshot:
         if (data := self._contents.get(path)) is None:
             data = self._vault.for_path(path).read_for_writing(path)[1]
         if data is None:
-            raise NotetreeError("it is no longer there", "NOT_FOUND")
+            raise NotFoundError("it is no longer there")
         return data
 
 

@@ -13,23 +13,22 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, InvalidPathError, NotetreeError
 from notetree_bridge.settings import ServerSettings
 from notetree_bridge.store.database import cannot_open, database_url, open_engine
 from notetree_bridge.store.schema import vaults
-from notetree_plugin.files import io_error
-from notetree_plugin.settings import VAULT_SIGNS
+from notetree_plugin.disk.files import write_error
+from notetree_plugin.settings.local import VAULT_SIGNS
 
 
 def back_up(settings: ServerSettings, file: Path) -> None:
     """The file is whole or absent, and for its owner alone."""
     url = database_url(settings, must_exist=True)
     if os.path.lexists(file):
-        raise NotetreeError(f"{file} exists already; name a new file", "CONFLICT")
+        raise ConflictError(f"{file} exists already; name a new file")
     if _is_in_vault(file.resolve(), _roots(url)):
-        raise NotetreeError(
-            f"{file} is inside a vault, where version control would publish every proposal",
-            "INVALID_PATH",
+        raise InvalidPathError(
+            f"{file} is inside a vault, where version control would publish every proposal"
         )
     try:
         with tempfile.TemporaryDirectory(prefix=".notetree-", dir=file.parent) as folder:
@@ -39,7 +38,7 @@ def back_up(settings: ServerSettings, file: Path) -> None:
                 os.fsync(written.fileno())
             scratch.rename(file)
     except OSError as error:
-        raise io_error(f"cannot write {file}", error) from None
+        raise write_error(file, error) from None
 
 
 def _roots(url: sa.URL) -> list[str]:

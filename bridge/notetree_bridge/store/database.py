@@ -15,7 +15,7 @@ from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from filelock import FileLock
 
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, NotetreeError, NotFoundError, SettingsError
 from notetree_bridge.settings import ServerSettings
 from notetree_bridge.store.schema import vaults
 
@@ -87,9 +87,8 @@ class Database:
             if not self.is_sqlite:
                 connection.exec_driver_sql("VACUUM FULL texts, edits, decisions, writes")
             elif connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                raise NotetreeError(
-                    "the database is busy, so its journal may still hold the text; purge again",
-                    "CONFLICT",
+                raise ConflictError(
+                    "the database is busy, so its journal may still hold the text; purge again"
                 )
 
     def _thread_lock(self, name: str) -> threading.Lock:
@@ -100,9 +99,8 @@ class Database:
             revision = MigrationContext.configure(connection).get_current_revision()
         if revision != ScriptDirectory.from_config(_alembic_config()).get_current_head():
             self.close()
-            raise NotetreeError(
-                "the database is from another release; start this one's server to upgrade it",
-                "INVALID_SETTINGS",
+            raise SettingsError(
+                "the database is from another release; start this one's server to upgrade it"
             )
 
     def _migrate(self) -> None:
@@ -114,8 +112,8 @@ class Database:
             try:
                 command.upgrade(config, "head")
             except CommandError:
-                raise NotetreeError(
-                    "the database is from a later notetree; upgrade this one", "INVALID_SETTINGS"
+                raise SettingsError(
+                    "the database is from a later notetree; upgrade this one"
                 ) from None
 
 
@@ -125,9 +123,7 @@ def database_url(settings: ServerSettings, must_exist: bool) -> sa.URL:
             must_exist
             and not ((folder := settings.notetree_data_dir.expanduser()) / _FILE).exists()
         ):
-            raise NotetreeError(
-                f"no server has kept its data in {folder}; check --data", "NOT_FOUND"
-            )
+            raise NotFoundError(f"no server has kept its data in {folder}; check --data")
         file = settings.data_folder() / _FILE
         # Closing a file that SQLite has open would drop its locks, so only a new one is touched.
         if not file.exists():
@@ -140,9 +136,8 @@ def database_url(settings: ServerSettings, must_exist: bool) -> sa.URL:
             return url
     except (sa.exc.ArgumentError, ValueError):
         pass
-    raise NotetreeError(
-        "NOTETREE_DATABASE_URL must be like postgresql://user:password@host/database",
-        "INVALID_SETTINGS",
+    raise SettingsError(
+        "NOTETREE_DATABASE_URL must be like postgresql://user:password@host/database"
     )
 
 
@@ -152,7 +147,7 @@ def open_engine(url: sa.URL) -> sa.Engine:
 
 def cannot_open(error: sa.exc.DBAPIError) -> NotetreeError:
     reason = str(error.orig).strip().partition("\n")[0]
-    return NotetreeError(f"cannot open the database: {reason}", "INVALID_SETTINGS")
+    return SettingsError(f"cannot open the database: {reason}")
 
 
 def _alembic_config() -> Config:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
-from notetree.errors import NotetreeError
+from notetree.errors import SettingsError
 from notetree_bridge.clock import now_ms
 from notetree_bridge.store import events
 from notetree_bridge.store.database import Database
@@ -95,10 +95,9 @@ class ProposalStore:
                 return
             is_used = known.proposed or known.approved or known.discarded
             if is_used and Path(known.root).is_dir() and not root.samefile(known.root):
-                raise NotetreeError(
+                raise SettingsError(
                     f"this database holds the proposals of {known.root} as the vault '{vault_id}'; "
-                    "give another --data folder, or another id as in --vault ID=DIR",
-                    "INVALID_SETTINGS",
+                    "give another --data folder, or another id as in --vault ID=DIR"
                 )
             connection.execute(vaults.update().where(this).values(root=str(root)))
 

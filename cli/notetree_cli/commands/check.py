@@ -9,8 +9,7 @@ from urllib.parse import quote
 
 import typer
 
-from notetree import NotetreeError
-from notetree.errors import without_position
+from notetree.errors import NotFoundError, UsageError, without_position
 from notetree.formats.format import Finding, Severity
 from notetree.formats.registry import is_document_path
 from notetree.text.lines import counted, printable
@@ -19,11 +18,11 @@ from notetree.tree.node import place
 from notetree.vault.findings import Located
 from notetree_cli.output import Colour, is_coloured, print_json, say, track
 from notetree_cli.usage import PlainCommand
-from notetree_plugin.checking import Rules, VaultChecker
 from notetree_plugin.discovery import open_vault
-from notetree_plugin.linked_vault import LinkedVault
+from notetree_plugin.links.checking import Rules, VaultChecker
+from notetree_plugin.links.linked_vault import LinkedVault
 from notetree_plugin.muse.code_domain import domain_warning
-from notetree_plugin.settings import vault_root
+from notetree_plugin.settings.local import vault_root
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
@@ -82,7 +81,7 @@ def check(
         (dry_run and (as_json or not fix), "--dry-run goes with --fix, and not with --json"),
     ):
         if is_misused:
-            raise NotetreeError(problem, "USAGE_ERROR")
+            raise UsageError(problem)
     found: list[tuple[Path, str, Finding]] = []
     checked = 0
     for root, wanted in _by_vault(paths or [Path()], staged).items():
@@ -133,7 +132,7 @@ def _findings(
     if since is None and not staged:
         return checker.check(paths, track)
     # Imported only now, as a plain check has no use for history.
-    from notetree_plugin.revisions import resolve
+    from notetree_plugin.history.revisions import resolve
 
     old = VaultChecker.at(
         vault, rules, resolve(vault.repository, "HEAD" if since is None else since)
@@ -146,7 +145,7 @@ def _findings(
 def _fix(root: Path, rules: Rules, wanted: set[str], preview: Colour | None) -> None:
     # Likewise.
     from notetree_cli.commands.mv import carry_out
-    from notetree_plugin.history.repair import find_repairs, with_repairs
+    from notetree_plugin.links.repair import find_repairs, with_repairs
 
     with open_vault(root) as vault:
         repairs = find_repairs(vault, VaultChecker.on_disk(vault, rules).paths(wanted))
@@ -162,7 +161,7 @@ def _by_vault(paths: list[Path], staged: bool) -> dict[Path, set[str]]:
     vaults: dict[Path, set[str]] = {}
     for given in paths:
         if not (given.exists() or (staged and given.parent.is_dir())):
-            raise NotetreeError(f"no such file or folder: {given}", "NOT_FOUND")
+            raise NotFoundError(f"no such file or folder: {given}")
         path = given.resolve()
         folder = path if path.is_dir() else path.parent
         is_here = folder.is_relative_to(Path.cwd()) and not given.is_dir()

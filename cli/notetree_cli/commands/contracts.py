@@ -15,11 +15,12 @@ from notetree.markdown.parse import is_note_path
 from notetree.text.lines import printable
 from notetree.text.words import nfc
 from notetree_cli.output import make_console, print_json
-from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.history.past import open_vault_history, read_as_it_stood
-from notetree_plugin.revisions import parse_time
-from notetree_plugin.settings import load_settings
-from notetree_plugin.vault import Vault, checked_note_path, not_a_note
+from notetree_plugin.discovery import open_vault_history
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.vault import Vault, checked_note_path, not_a_note
+from notetree_plugin.history.past import read_as_it_stood
+from notetree_plugin.history.revisions import parse_time
+from notetree_plugin.settings.local import load_settings
 
 Wire = dict[str, Any]
 _AT_HELP = "Read it as it was then. A graph tells that for a time by its own timestamps."

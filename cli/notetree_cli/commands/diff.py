@@ -5,15 +5,15 @@ from typing import Annotated, Any
 
 import typer
 
-from notetree import NotetreeError
 from notetree.diff.model import WarningCode
+from notetree.errors import NotetreeError, UsageError
 from notetree.render.diff_markdown import diff_markdown
 from notetree.vault.diff import diff_vault
 from notetree_cli.comparison import open_comparison
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, print_bytes, print_json, track
 from notetree_cli.usage import PlainCommand
-from notetree_plugin.files import write_atomically
+from notetree_plugin.disk.files import write_atomically
 
 _PATHS = "notetree.paths"
 
@@ -61,7 +61,7 @@ def diff(
 ) -> None:
     """Show what changed in notes, canvases, bases, maps and graphs."""
     if as_json and markdown:
-        raise NotetreeError("give only one of --json and --markdown", "USAGE_ERROR")
+        raise UsageError("give only one of --json and --markdown")
     with open_comparison(names or [], context.meta[_PATHS], staged) as compared:
         found = diff_vault(
             compared.old,

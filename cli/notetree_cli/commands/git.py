@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from notetree import NotetreeError
+from notetree.errors import NotetreeError
 from notetree.text.lines import printable
 from notetree_cli.output import say
 from notetree_plugin.git import install as setup
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.merge_settings import load_merge_settings
+from notetree_plugin.settings.merging import load_merge_settings
 
 git = typer.Typer(help="Set up git to merge notes with notetree.", rich_markup_mode=None)
 

@@ -9,21 +9,21 @@ from typing import Annotated
 
 import typer
 
-from notetree import NotetreeError
+from notetree.errors import InputError, NotetreeError, UsageError
 from notetree.text.encoding import BOM, decode_note, encoded
 from notetree.text.lines import printable, split_lines
 from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
 from notetree_cli.history_lines import blame_lines, log_lines, print_lines
 from notetree_cli.output import Colour, make_console, print_bytes, print_json, report_error, say
-from notetree_plugin.files import read_named_note
+from notetree_plugin.discovery import open_own_history
+from notetree_plugin.disk.files import read_named_note
 from notetree_plugin.history import walk
 from notetree_plugin.history.lookup import find_at, find_ever
-from notetree_plugin.history.past import open_own_history
+from notetree_plugin.history.names import Name, typed_name
+from notetree_plugin.history.revisions import require_commit
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import find_target
-from notetree_plugin.names import Name, typed_name
-from notetree_plugin.revisions import require_commit
 
 At = Annotated[
     str | None, typer.Option(metavar="REV|TIME", help="Start from a revision or a time.")
@@ -55,7 +55,7 @@ def log(
     What has been deleted is found by the name that it had.
     """
     if patch and as_json:
-        raise NotetreeError("--json holds no text, so leave out --patch", "USAGE_ERROR")
+        raise UsageError("--json holds no text, so leave out --patch")
     with open_own_history() as states:
         name, start = typed_name(target, states.repository.root), _start(states, at)
         if (folder := _folder(states, start, name)) is not None:
@@ -138,7 +138,7 @@ def cite(
 ) -> None:
     """Cite a note or section as committed, or check a citation."""
     if (target is None) == (resolve is None):
-        raise NotetreeError("give either NOTE[#HEADING] or --resolve FILE", "USAGE_ERROR")
+        raise UsageError("give either NOTE[#HEADING] or --resolve FILE")
     with open_own_history() as states:
         if resolve:
             _resolve(states, resolve, at, as_json)
@@ -192,7 +192,7 @@ def _json_values(text: str) -> list[object]:
         except ValueError:
             value = [json.loads(line) for line in text.strip().split("\n")]
     except (ValueError, RecursionError):
-        raise NotetreeError("the citations must be JSON, as notetree cite prints it") from None
+        raise InputError("the citations must be JSON, as notetree cite prints it") from None
     return value if isinstance(value, list) else [value]
 
 

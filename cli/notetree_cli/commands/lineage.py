@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from notetree import NotetreeError
+from notetree.errors import NotetreeError, SettingsError, UsageError
 from notetree.text.lines import printable
 from notetree_bridge.clock import iso
 from notetree_bridge.lineage import LineageClient, LineageSettings, Lookup
@@ -44,9 +44,7 @@ def lineage(
     With PROPOSAL_ID or --retry, exit 1 if an approval is left without a sound ref.
     """
     if retry and (proposal_id or vault_id != "default"):
-        raise NotetreeError(
-            "--retry is for all approvals of all vaults, and takes no id", "USAGE_ERROR"
-        )
+        raise UsageError("--retry is for all approvals of all vaults, and takes no id")
     log_to_stderr()
     with ExitStack() as stack:
         database = _open_database(stack, data, is_changed=retry)
@@ -146,7 +144,7 @@ async def _retry(database: "Database", settings: LineageSettings | None, as_json
     from notetree_bridge.store.proposals import ProposalStore
 
     if settings is None:
-        raise NotetreeError(f"the bridge is off; as for the server, {_TURN_ON}", "INVALID_SETTINGS")
+        raise SettingsError(f"the bridge is off; as for the server, {_TURN_ON}")
     rows: list[Report] = []
     async for retried in retry(ProposalStore(database), settings):
         rows.append(row := _row(retried))

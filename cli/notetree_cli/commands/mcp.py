@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from notetree import NotetreeError
+from notetree.errors import UsageError
 from notetree_cli.output import say
 from notetree_cli.servers import Host, log_to_stderr, needing, warn_of_unmatched_entries
 
@@ -53,9 +53,7 @@ def mcp(
 
         settings = ServerSettings.load()
         if not (token := settings.knowtation_hub_token.get_secret_value().strip()):
-            raise NotetreeError(
-                "set KNOWTATION_HUB_TOKEN, or serve HTTP with --port", "USAGE_ERROR"
-            )
+            raise UsageError("set KNOWTATION_HUB_TOKEN, or serve HTTP with --port")
         asyncio.run(serve_stdio(make_server(RemoteTools(HubClient(settings, hub), token))))
     elif hub and not vault and port is not None:
         from notetree_bridge.http.mcp import mcp_app
@@ -68,6 +66,4 @@ def mcp(
             lambda url: say(f"Listening on {url}/mcp"),
         )
     else:
-        raise NotetreeError(
-            "give either --vault DIR, or --hub URL with or without --port", "USAGE_ERROR"
-        )
+        raise UsageError("give either --vault DIR, or --hub URL with or without --port")

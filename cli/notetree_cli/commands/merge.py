@@ -6,16 +6,17 @@ from typing import Annotated
 
 import typer
 
-from notetree import Markers, NotetreeError
+from notetree import Markers
+from notetree.errors import UsageError
 from notetree.formats.registry import is_document_path, is_namesake, merge_bytes, side_left_out
 from notetree.merge.options import MergeOptions
 from notetree.render.merge_summary import merge_report, summary
 from notetree.threeway import Sides
 from notetree_cli.output import print_bytes, print_json, say
 from notetree_cli.usage import Both, Ours, Theirs, chosen_take
-from notetree_plugin.files import read_file, read_named_note, write_atomically
-from notetree_plugin.merge_settings import load_merge_options
-from notetree_plugin.settings import vault_root
+from notetree_plugin.disk.files import read_file, read_named_note, write_atomically
+from notetree_plugin.settings.local import vault_root
+from notetree_plugin.settings.merging import load_merge_options
 
 
 def merge(
@@ -54,7 +55,7 @@ def merge(
 ) -> None:
     """Merge two edits of a note or another file of a vault. Exit 0 if clean, 1 on a conflict."""
     if len(labels or ()) > 3:
-        raise NotetreeError("give at most three labels: ours, base, theirs", "USAGE_ERROR")
+        raise UsageError("give at most three labels: ours, base, theirs")
     named = dict(zip(("ours", "base", "theirs"), labels or (), strict=False))
     root, paths = vault_root(Path.cwd()), Sides(base, ours, theirs)
     options = load_merge_options(root)._replace(

@@ -6,15 +6,14 @@ from typing import Annotated
 
 import typer
 
-from notetree import NotetreeError
-from notetree.errors import UnknownFormatError
+from notetree.errors import NotetreeError, UnknownFormatError, UsageError
 from notetree.formats.mindmap_editing import given_outline, map_text, outline_of
 from notetree.formats.registry import is_document_path, read_document
 from notetree.markdown.parse import is_note_path
 from notetree.records.json_text import load
 from notetree.text.encoding import BOM, decode_note
 from notetree_cli.output import print_bytes
-from notetree_plugin.files import read_named_note, write_atomically
+from notetree_plugin.disk.files import read_named_note, write_atomically
 
 
 def mindmap(
@@ -36,13 +35,13 @@ def mindmap(
     """Make a mind map of a note's headings."""
     text = decode_note(read_named_note(note, str(note)))
     if output and output.exists() and output.samefile(note):
-        raise NotetreeError(f"{output} is the note itself; name another file", "USAGE_ERROR")
+        raise UsageError(f"{output} is the note itself; name another file")
     if output and output.is_file() and output.stat().st_size and not force:
-        raise NotetreeError(f"{output} exists; give --force to replace it", "USAGE_ERROR")
+        raise UsageError(f"{output} exists; give --force to replace it")
     try:
         data = map_text(_outline(text, note.name), output.name if output else "").encode()
     except NotetreeError as error:
-        raise NotetreeError(f"{note}: {error}", error.code) from None
+        raise error.about(note) from None
     if output:
         write_atomically(output, data)
     else:

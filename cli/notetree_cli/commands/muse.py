@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from notetree import NotetreeError
+from notetree.errors import RepositoryError, UsageError
 from notetree.text.lines import printable
 from notetree_cli.output import say
-from notetree_plugin.muse.conflicts import WAY_OUT, StoppedMerge, is_stopped
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.launcher import MAY_STOP, launch, open_store
 from notetree_plugin.muse.stash import StashConflictError
+from notetree_plugin.solve.in_muse import WAY_OUT, StoppedMerge, is_stopped
 
 _ENDINGS = {"--continue", "--abort"}
 _ending = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -53,9 +53,9 @@ def _end(
     """End a merge or cherry-pick that stopped on a conflict."""
     store, host = open_store(), Muse()
     if finish and abort:
-        raise NotetreeError("give --continue or --abort, not both", "USAGE_ERROR")
+        raise UsageError("give --continue or --abort, not both")
     if store is None:
-        raise NotetreeError("this needs a Muse repository", "REPOSITORY_ERROR")
+        raise RepositoryError("this needs a Muse repository")
     stopped = StoppedMerge(store, host)
     if finish:
         typer.echo(f"Committed {stopped.finish(message, author)[:8]}.")

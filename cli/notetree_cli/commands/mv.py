@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from notetree import NotetreeError
+from notetree.errors import ConflictError, NotFoundError, UsageError
 from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
 from notetree.text.lines import counted, printable
@@ -20,10 +20,10 @@ from notetree.vault.rearrange import move_file, move_section, rename_heading
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, say
 from notetree_plugin.discovery import open_vault
-from notetree_plugin.linked_vault import LinkedVault
-from notetree_plugin.names import Name, Named, typed_name
-from notetree_plugin.settings import vault_root
-from notetree_plugin.writing import write_all
+from notetree_plugin.history.names import Name, Named, typed_name
+from notetree_plugin.journal.writer import write_all
+from notetree_plugin.links.linked_vault import LinkedVault
+from notetree_plugin.settings.local import vault_root
 
 
 def mv(
@@ -95,8 +95,8 @@ def _find(vault: LinkedVault, typed: str) -> Named:
     if named := typed_name(typed, vault.root).among(vault.disk.versions):
         return named
     if os.path.isdir(typed):  # noqa: PTH112 - never raises
-        raise NotetreeError(f"'{typed}' is a folder; move its files one by one", "USAGE_ERROR")
-    raise NotetreeError(f"the vault has no file '{typed.partition('#')[0]}'", "NOT_FOUND")
+        raise UsageError(f"'{typed}' is a folder; move its files one by one")
+    raise NotFoundError(f"the vault has no file '{typed.partition('#')[0]}'")
 
 
 def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[FileChanges, str]:
@@ -112,7 +112,7 @@ def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[FileChanges
         new = target.heading
         return rename_heading(files, scanner, path, heading, new), f"{path}#{new}"
     if target.heading if target else "#" in goal.typed:
-        raise NotetreeError("move the section to a note first, and then rename it", "USAGE_ERROR")
+        raise UsageError("move the section to a note first, and then rename it")
     new = target.path if target else _new_path(vault, source, goal)
     _require_like_filters(vault, path, new)
     return move_section(files, scanner, path, heading, new), new
@@ -131,7 +131,7 @@ def _new_path(vault: LinkedVault, source: Named, goal: Name) -> str:
         raise invalid_path("it is empty")
     path = normpath(join(goal.folder, typed))
     if typed.endswith("/") and source.heading:
-        raise NotetreeError("a section goes to a note, and not to a folder", "USAGE_ERROR")
+        raise UsageError("a section goes to a note, and not to a folder")
     is_there = os.path.isdir(vault.root / path)  # noqa: PTH112 - never raises
     is_folder = typed.endswith("/") or (is_there and not source.heading)
     if is_folder:
@@ -161,8 +161,7 @@ def _new_path(vault: LinkedVault, source: Named, goal: Name) -> str:
 def _require_like_filters(vault: LinkedVault, *paths: str) -> None:
     stored = (normpath(join(vault.folder, path)) for path in paths)
     if vault.git and not vault.git.filters.are_alike(stored):
-        raise NotetreeError(
+        raise ConflictError(
             "git has another filter for that path, so the text could lose its encryption; "
-            "move it by hand, and run notetree check --fix",
-            "CONFLICT",
+            "move it by hand, and run notetree check --fix"
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from notetree import NotetreeError
+from notetree.errors import InputError, UsageError
 from notetree.paths import vault_path
 from notetree.text.lines import printable
 from notetree.text.words import nfc
@@ -18,7 +18,7 @@ from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage.settings import URL_RULE, valid_url
 from notetree_cli.output import say
 from notetree_cli.servers import Data, log_to_stderr, needing, seconds_in
-from notetree_plugin.settings import load_settings
+from notetree_plugin.settings.local import load_settings
 
 if TYPE_CHECKING:
     from notetree_bridge.settings import ServerSettings
@@ -69,14 +69,14 @@ def token(
         from notetree_bridge.settings import SECRET_FILE
 
     if url is not None and not link:
-        raise NotetreeError("--url goes with --link", "USAGE_ERROR")
+        raise UsageError("--url goes with --link")
     if not (server := valid_url(url or _SERVER)):
-        raise NotetreeError(f"--url is invalid: {URL_RULE}", "USAGE_ERROR")
+        raise UsageError(f"--url is invalid: {URL_RULE}")
     sources = (context.get_parameter_source(name) for name in ("sub", "role"))
     if not any(source and source.name == "COMMANDLINE" for source in sources):
         role = Role.ADMIN
     if not is_account(sub):
-        raise NotetreeError("--sub must be 1 to 512 printable characters", "USAGE_ERROR")
+        raise UsageError("--sub must be 1 to 512 printable characters")
     settings = _settings(data)
     if not settings.hub_jwt_secret.get_secret_value():
         folder = settings.data_folder(filter(None, [load_settings().vault_path]))
@@ -109,7 +109,7 @@ def revoke(
         from notetree_bridge.store.revocations import Revocations
 
     if bool(token) == bool(sub) or (sub and not is_account(sub)):
-        raise NotetreeError("give either a token or --sub with an account", "USAGE_ERROR")
+        raise UsageError("give either a token or --sub with an account")
     log_to_stderr()
     with closing(_database(settings := _settings(data))) as database:
         if sub:
@@ -121,7 +121,7 @@ def revoke(
                 settings.keys(), (sys.stdin.read() if token == "-" else str(token)).strip()
             )
         except ApiError as error:
-            raise NotetreeError(f"{error}, so nothing was revoked; check --data") from None
+            raise InputError(f"{error}, so nothing was revoked; check --data") from None
         Revocations(database).revoke_token(claims)
         typer.echo(f"Revoked one token of {claims.sub}.")
 
@@ -142,7 +142,7 @@ def purge(
         from notetree_bridge.store.proposals import ProposalStore
 
     if everything == bool(path or older_than):
-        raise NotetreeError("give --path, --older-than or both; or --all", "USAGE_ERROR")
+        raise UsageError("give --path, --older-than or both; or --all")
     before = now_ms() - 1000 * seconds_in(older_than) if older_than else None
     with closing(_database(_settings(data))) as database:
         count = ProposalStore(database).purge(path and nfc(vault_path(path)), before)

@@ -10,20 +10,20 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from notetree import NotetreeError
 from notetree.diff.model import VaultDiff
+from notetree.errors import UsageError
 from notetree.render.rows import warning_sentence
 from notetree.vault.undo import Answer
 from notetree_cli.comparison import path_filter
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, say, write_lines
+from notetree_plugin.discovery import open_own_history
 from notetree_plugin.history.follow import follow
-from notetree_plugin.history.past import open_own_history
+from notetree_plugin.history.names import typed_name
 from notetree_plugin.history.restore import Restored, find_versions, restore_chosen
 from notetree_plugin.history.restore import restore as restore_one
+from notetree_plugin.history.revisions import require_commit
 from notetree_plugin.history.states import WORKING, States
-from notetree_plugin.names import typed_name
-from notetree_plugin.revisions import require_commit
 
 _ANSWERS = """\
 y  undo this change
@@ -52,7 +52,7 @@ def restore(
 ) -> None:
     """Put a note or a section back as it was. What that replaces is kept outside the vault."""
     if not patch and len(targets or ()) != 1:
-        raise NotetreeError("give one NOTE[#HEADING], or -p to choose", "USAGE_ERROR")
+        raise UsageError("give one NOTE[#HEADING], or -p to choose")
     with open_own_history() as states:
         root = states.repository.root
         commit = require_commit(states.repository, source or "HEAD")
@@ -90,7 +90,7 @@ def _choose(states: States, commit: str, targets: list[str], console: Console) -
             None if is_folder else typed_name(typed, root).among({*then.versions, *now.versions})
         )
         if named and named.heading:
-            raise NotetreeError("-p takes whole notes; leave out the heading", "USAGE_ERROR")
+            raise UsageError("-p takes whole notes; leave out the heading")
         patterns[typed] = named.path if named else os.path.relpath(typed or ".", root)
     questions = _Questions(console)
     done, passed_over = restore_chosen(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from notetree import NotetreeError
+from notetree.errors import UsageError
 from notetree.records.javascript import trim
 from notetree_cli.output import say
 from notetree_cli.servers import (
@@ -17,7 +17,7 @@ from notetree_cli.servers import (
     needing,
     warn_of_unmatched_entries,
 )
-from notetree_plugin.settings import load_settings
+from notetree_plugin.settings.local import load_settings
 
 
 def serve(
@@ -52,7 +52,7 @@ def serve(
         app = self_hosted_app(Hub(settings, roots := named_folders(vault)))
         warn_of_unmatched_entries(roots)
     else:
-        raise NotetreeError("give either --vault DIR or --upstream URL", "USAGE_ERROR")
+        raise UsageError("give either --vault DIR or --upstream URL")
     listen(app, host, port, lambda url: say(f"Listening on {url}"))
 
 
@@ -78,7 +78,7 @@ def adapter(
     log_to_stderr()
     key = trim(os.environ.get("MUSE_API_KEY", ""))
     if not (key or is_loopback(host)):
-        raise NotetreeError("set MUSE_API_KEY before listening beyond loopback", "USAGE_ERROR")
+        raise UsageError("set MUSE_API_KEY before listening beyond loopback")
     vaults = {
         name: VersionedVault(root, may_commit=not lookup_only)
         for name, root in named_folders(repo).items()

@@ -11,16 +11,16 @@ import typer
 
 from notetree.text.lines import printable
 from notetree_cli.usage import Both, Ours, Theirs, chosen_take
-from notetree_plugin.copies import solve_copies
 from notetree_plugin.discovery import muse_root
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.git.solve import solve as solve_in_git
-from notetree_plugin.muse.conflicts import StoppedMerge, is_stopped
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.store import Store, find_root
 from notetree_plugin.muse.versions import is_later_format, refuse_later_format
-from notetree_plugin.outcome import Outcome
-from notetree_plugin.settings import vault_root
+from notetree_plugin.settings.local import vault_root
+from notetree_plugin.solve.copies import solve_copies
+from notetree_plugin.solve.in_git import solve as solve_in_git
+from notetree_plugin.solve.in_muse import StoppedMerge, is_stopped
+from notetree_plugin.solve.outcome import Outcome
 
 
 def solve(

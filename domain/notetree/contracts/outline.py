@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError
 
 from notetree.contracts.source import MAX_BODY_LENGTH, Heading, read_headings, split_note
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, LimitError
 from notetree.markdown.model import Note
 from notetree.paths import vault_path
 from notetree.records import javascript
@@ -86,7 +86,7 @@ def document_tree_from_outline(outline: NoteOutline | Mapping[str, Any]) -> Docu
     """Nest an outline that is given as data, under the same path rule and caps as a note."""
     data = outline.model_dump() if isinstance(outline, NoteOutline) else outline
     if not isinstance(data, Mapping):
-        raise NotetreeError("the outline is invalid: it must be an object")
+        raise InputError("the outline is invalid: it must be an object")
     data = {"title": None, "truncated": False, **data}
     if isinstance(data.get("headings"), list | tuple) and len(data["headings"]) > MAX_HEADINGS:
         data |= {"headings": data["headings"][:MAX_HEADINGS], "truncated": True}
@@ -95,11 +95,10 @@ def document_tree_from_outline(outline: NoteOutline | Mapping[str, Any]) -> Docu
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise NotetreeError(f"the outline is invalid at {place}: {first['msg']}") from None
+        raise InputError(f"the outline is invalid at {place}: {first['msg']}") from None
     if sum(javascript.length(heading.text) for heading in checked.headings) > MAX_BODY_LENGTH:
-        raise NotetreeError(
-            f"the outline's headings are longer than the limit of {MAX_BODY_LENGTH:,} characters",
-            "LIMIT_EXCEEDED",
+        raise LimitError(
+            f"the outline's headings are longer than the limit of {MAX_BODY_LENGTH:,} characters"
         )
     return _nest(checked.model_copy(update={"path": _reported_path(checked.path)}))
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import LimitError
 from notetree.limits import check_note_size
 from notetree.markdown.events import CLOSE, LEAF, OPEN, events, repaired, to_bytes
 from notetree.records import javascript
@@ -48,10 +48,9 @@ def read_headings(body: str) -> list[Heading]:
     """Every heading, those inside quotes and lists included."""
     body = body.rstrip(javascript.WHITESPACE)
     if javascript.length(body) > MAX_BODY_LENGTH:
-        raise NotetreeError(
+        raise LimitError(
             f"the note's body is longer than the limit of {MAX_BODY_LENGTH:,} characters; "
-            "split it into smaller notes",
-            "LIMIT_EXCEEDED",
+            "split it into smaller notes"
         )
     source = to_bytes(body.removeprefix(BOM).replace("\0", "\ufffd"))
     copy = _ASTRAL_BY_EMPHASIS.sub(_LETTER_LIKE, repaired(source))

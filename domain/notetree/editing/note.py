@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from notetree.contracts.outline import section_source
 from notetree.contracts.source import read_headings
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, NotFoundError
 from notetree.markdown.events import to_bytes
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
@@ -51,7 +51,7 @@ def revised(text: str, body: str | None, fields: Mapping[str, object]) -> str:
     source = with_fields(frontmatter.source, fields) if fields else frontmatter.source
     if source != frontmatter.source:
         if not head and _OTHER_FRONTMATTER.match(body):
-            raise NotetreeError("the fields cannot be changed, as they are not YAML between ---")
+            raise InputError("the fields cannot be changed, as they are not YAML between ---")
         source = source if frontmatter.source else source.replace("\n", newline)
         fence = f"---{newline}"
         head = (frontmatter.opening or fence) + source + (frontmatter.closing or fence)
@@ -101,10 +101,10 @@ def find_section(path: str, body: str, section_id: str) -> Excerpt:
     listed = section_source(path, _NO_FIELDS + body).sections
     numbers = [n for n, one in enumerate(listed) if section_id in (one.section_id, one.heading_id)]
     if not numbers:
-        raise NotetreeError("the note has no section of that id now; list them again", "NOT_FOUND")
+        raise NotFoundError("the note has no section of that id now; list them again")
     position = _positions(body, sections)[numbers[0]]
     if position is None:
-        raise NotetreeError(
+        raise InputError(
             "that heading is inside a quote, list or comment; use the section around it"
         )
     before = "".join(one.heading_source + one.body for one in sections[:position])
@@ -116,7 +116,7 @@ def section_ids(note: Note) -> dict[Section, str]:
     """What `find_section` takes. The contract has no id for a section that is past its limits."""
     body, sections = note.root.text, [*note.walk()]
     ids = {note.root: PREAMBLE}
-    with suppress(NotetreeError):
+    with suppress(InputError):
         listed = section_source(note.path, _NO_FIELDS + body).sections
         for one, position in zip(listed, _positions(body, sections), strict=False):
             if position:
@@ -144,7 +144,7 @@ def with_section(excerpt: Excerpt, text: str) -> str:
     has_heading = not first.body.strip() and headed and headed[0].level <= section.level
     if section.level and text and not has_heading:
         if headed and headed[0].heading == section.heading:
-            raise NotetreeError(
+            raise InputError(
                 "start the text with the section's heading at its own level, or leave that out"
             )
         text = f"{trimmed(section.heading_source)}\n\n{text}"
@@ -156,13 +156,13 @@ def with_section(excerpt: Excerpt, text: str) -> str:
         split_frontmatter(body)[0].opening
         and not split_frontmatter(before + old + after)[0].opening
     ):
-        raise NotetreeError(
+        raise InputError(
             "that text would be read as frontmatter; start it with something other than ---"
         )
     if _around(body, len(before), len(after)) != _around(
         before + old + after, len(before), len(after)
     ) or (section.level and any(one.level < section.level for one in headed)):
-        raise NotetreeError(
+        raise InputError(
             "that text would change other sections; check its heading levels and code fences"
         )
     return body

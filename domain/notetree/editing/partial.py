@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from notetree.diff.model import ChangeKind, OutlineEntry
 from notetree.diff.note import Migrations, Outliner
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.markdown.conventions import heading_at_level
 from notetree.markdown.model import Section
 from notetree.markdown.parse import parse_note
@@ -48,7 +48,7 @@ def _check_moves(outline: list[OutlineEntry], chosen: Collection[int]) -> None:
     for entry in outline:
         for block in (block for change in entry.changes for block in change.blocks):
             if block.moved_to is not None and (entry.node in nodes) != (block.destination in nodes):
-                raise NotetreeError(
+                raise InputError(
                     f"{place(entry.heading_path)} and {place(block.moved_to)} can only be chosen "
                     "together, as text moved from one to the other"
                 )
@@ -77,7 +77,7 @@ def _with_fields_of(new: Frontmatter, keys: Collection[str], old: Frontmatter, n
     )
     wanted = {k: v for k, v in was.items() if k not in keys} | {k: now[k] for k in keys if k in now}
     if built.error or result != wanted:
-        raise NotetreeError("these fields cannot be chosen one by one; approve all, or none")
+        raise InputError("these fields cannot be chosen one by one; approve all, or none")
     return text
 
 
@@ -124,7 +124,7 @@ class _Plan:
             if n in self._old and not self._travels(n)
         ]
         if not is_whole or in_place != sorted(in_place):
-            raise NotetreeError("the chosen changes cannot be made without others; choose more")
+            raise InputError("the chosen changes cannot be made without others; choose more")
         return text
 
     def _parent(self, node: Section) -> Section:
@@ -138,9 +138,7 @@ class _Plan:
             parent = new if is_adopted else old
         if parent is None or parent not in self._kept:
             name = place(parent.heading_path) if parent else ""
-            raise NotetreeError(
-                f"{place(node.heading_path)} and {name} can only be chosen together"
-            )
+            raise InputError(f"{place(node.heading_path)} and {name} can only be chosen together")
         return parent
 
     def _old_parent(self, node: Section) -> Section | None:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.markdown.conventions import heading_at_level
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.events import to_text
@@ -83,7 +83,7 @@ class NoteLines:
         texts = {line.number: line for line in self.numbered(relabelled(self.scan, labels))}
         for section, level in levels.items():
             if level > _DEEPEST:
-                raise NotetreeError("a heading would be deeper than six levels there")
+                raise InputError("a heading would be deeper than six levels there")
             start, size = self.starts[section], len(split_lines(section.heading_source))
             if level != section.level:
                 source = text_of(map(texts.pop, range(start, start + size)))
@@ -97,7 +97,7 @@ def renamed_heading(source: NoteLines, section: Section, heading: str) -> list[L
     """Its level, its underline and any id stay. `heading` is Markdown."""
     start = source.starts[section]
     if start not in source.scan.heading_spans or not section.heading:
-        raise NotetreeError("that heading cannot be renamed; edit it by hand")
+        raise InputError("that heading cannot be renamed; edit it by hand")
     begin, end = source.scan.heading_spans[start]
     old = to_text(source.scan.source[begin:end])
     ids = re.search(rf"(?:\s+{EXPLICIT_ID}|\s+\^[A-Za-z0-9-]+)*\Z", old)
@@ -117,7 +117,7 @@ def moved_section(
     extent = source.extent(section)
     edges = (source, extent.start), (source, extent.stop), (target, target.numbers.stop)
     if any(note.scan.starts_in_comment(line) for note, line in edges):
-        raise NotetreeError("the section would leave or enter a %% comment; close that first")
+        raise InputError("the section would leave or enter a %% comment; close that first")
     rest = set(source.numbers) - set(extent)
     for_the_rest = source.needed_by_text(rest)
     travelling = source.defined_in(extent) - for_the_rest
@@ -148,7 +148,7 @@ def moved_section(
     arrived = {line.number for line in moved}
     uses = len(target.scan.uses) + sum(use.lines.start in arrived for use in source.scan.uses)
     if len(NoteScan(text_of(joined), target.dialect).uses) > uses:
-        raise NotetreeError(
+        raise InputError(
             "some text in [brackets] would become a link or a footnote, as the other note "
             "defines that label; change one of the two"
         )
@@ -238,7 +238,7 @@ def _require_not_swallowed(
     texts -= {old.lines[number - 1].text.strip() for number in old.extent(was)}
     for section in others:
         if section.heading_source.strip() in texts:
-            raise NotetreeError(
+            raise InputError(
                 f"'{section.heading}' now reads as a part of that section and would go with it; "
                 "close the code fence above it, or restore the whole note"
             )
@@ -328,5 +328,5 @@ def _is_blank(line: Line) -> bool:
 
 def _checked(lines: list[Line], sections: int, problem: str) -> list[Line]:
     if len([*parse_note(text_of(lines)).walk()]) != sections:
-        raise NotetreeError(problem)
+        raise InputError(problem)
     return lines

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.format import File, Finding, LintContext, Scan, mixed_filter
 from notetree.formats.markdown import whole_conflict
 from notetree.markdown.model import Note
@@ -99,8 +99,8 @@ def _parsed(text: str) -> Frontmatter:
     try:
         read_mapping(without_envelope(text))
     except InvalidYamlError as error:
-        raise NotetreeError(f"it has {error} near line {error.line + 1}") from None
+        raise InputError(f"it has {error} near line {error.line + 1}") from None
     yaml, rest = split_frontmatter(_fenced(text))
     if rest:
-        raise NotetreeError("it holds more than one YAML document")
+        raise InputError("it holds more than one YAML document")
     return yaml

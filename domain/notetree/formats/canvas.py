@@ -8,7 +8,7 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.format import File, Finding, LintContext, Scan, Severity, left_conflict
 from notetree.formats.json_format import CONFLICT_KEY, JsonFormat, Shown, in_order_of, readable
 from notetree.markdown.dialects import Dialect
@@ -41,7 +41,7 @@ def fits(file: File) -> bool:
     is_named = file.path.lower().endswith(".canvas")
     try:
         document = file.json
-    except NotetreeError:
+    except InputError:
         # It is blank, as a new canvas can be, or broken.
         return is_named and (not file.text.strip(BOM + " \t\r\n") or "{" in file.text)
     if not isinstance(document, dict):
@@ -58,7 +58,7 @@ def _by_id(document: Record, name: str) -> dict[str, Record]:
     records = [one for one in found if isinstance(one, dict)] if isinstance(found, list) else []
     by_id = {one["id"]: one for one in records if isinstance(one.get("id"), str)}
     if not isinstance(found, list) or len(by_id) < len(found):
-        raise NotetreeError(f"one of the canvas's {name} has no id, or the id of another")
+        raise InputError(f"one of the canvas's {name} has no id, or the id of another")
     return by_id
 
 

@@ -53,6 +53,8 @@ class Finding(NamedTuple):
     line: int | None = None
     # Likewise. The link or the label as it is written, which `target` may have to leave out.
     written: str | None = None
+    # For a broken link, what kind of thing it fails to reach, such as "note" or "heading".
+    missing: str | None = None
 
 
 def left_conflict(heading_path: HeadingPath = (), line: int | None = None) -> Finding:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.format import File, Finding, LintContext, Severity, left_conflict
 from notetree.formats.graph_rules import (
     BUG_STAGES,
@@ -121,11 +121,11 @@ def read(
 def read_in_full(document: Record) -> Node:
     """Removed nodes too, as they can be edited and restored."""
     if view := view_of(document):
-        raise NotetreeError(f"the graph is {view}; merge only unsliced exports with view=full")
+        raise InputError(f"the graph is {view}; merge only unsliced exports with view=full")
     if violation := next(detached(nodes_of(document)), None):
         is_cycle = violation.code == "cycle"
         what = "has a cycle of parents" if is_cycle else "is a slice, or a node's parent is missing"
-        raise NotetreeError(f"the graph {what}, so it cannot be merged")
+        raise InputError(f"the graph {what}, so it cannot be merged")
     return read(document, lambda _: True)
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.format import Finding, Severity
 from notetree.records.rules import instant
 from notetree.threeway import Reason
@@ -66,7 +66,7 @@ def nodes_of(document: Record) -> dict[str, Record]:
     """By id. Raises `NotetreeError` if one has none, or shares it."""
     nodes = {str(node["id"]): node for node in members(document, "nodes") if node.get("id")}
     if len(nodes) < len(document["nodes"]):
-        raise NotetreeError("a node of the graph has no id, or the id of another")
+        raise InputError("a node of the graph has no id, or the id of another")
     return nodes
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from notetree.errors import NotetreeError, UnknownFormatError
+from notetree.errors import InputError, NotetreeError, UnknownFormatError
 from notetree.formats.format import File, Finding, LintContext, Scan
 from notetree.markdown.model import Link, Media, Note, Section
 from notetree.markdown.parse import parse_note
@@ -82,7 +82,7 @@ class JsonFormat:
     def recognizes(self, file: File) -> bool:
         try:
             return self.fits(file)
-        except NotetreeError:
+        except InputError:
             return all(re.search(sign, file.text) for sign in self.signs)
 
     def read(self, file: File) -> Note:
@@ -107,7 +107,7 @@ class JsonFormat:
             if load(text) != document or not (
                 merged.clashes or is_chosen or _adds_up(roots, self.to_full_tree(document))
             ):
-                raise NotetreeError("it failed its check")
+                raise InputError("it failed its check")
         paths = heading_paths(merged.root)
         conflicts = tuple(
             conflict_of(clash, paths.get(item, (item.heading,))) for item, clash in merged.clashes
@@ -217,7 +217,7 @@ def _adds_up(sides: Sides[Node], result: Node) -> bool:
 def _naming(version: str) -> Iterator[None]:
     try:
         yield
-    except NotetreeError as error:
+    except InputError as error:
         raise type(error)(f"{error} ({version})", error.code) from None
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.format import Finding, Scan, Severity, left_conflict, mixed_filter
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import PLACEHOLDER
@@ -129,7 +129,7 @@ def _markers(note: Note) -> Iterator[Finding]:
 def _mixed_filters(text: str, scan: NoteScan) -> Iterator[Finding]:
     """Yield a finding for each filter in a `base` fence that Obsidian rejects."""
     for fence in data_fences(text):
-        with suppress(NotetreeError):
+        with suppress(InputError):
             for fault in fence.faults() if fence.language == "base" else []:
                 line = text.count("\n", 0, fence.span.start)
                 yield mixed_filter(fault, scan.heading_paths[scan.section_at(line)], line)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, NotFoundError
 from notetree.formats.json_format import in_order_of
 from notetree.formats.mindmap import tag_text
 from notetree.formats.mindmap_covers import frame_id
@@ -50,10 +50,10 @@ def outline_of(note: Note) -> Outline:
 def given_outline(outline: object, title: object = None, sources: object = None) -> object:
     """MNote gives a `title` and a list of branches where we give the root."""
     if isinstance(outline, list) != isinstance(title, str):
-        raise NotetreeError("give a title with an outline that is a list, and none with one root")
+        raise InputError("give a title with an outline that is a list, and none with one root")
     root = {"text": title, "children": outline} if isinstance(outline, list) else outline
     if sources and isinstance(root, dict) and root.setdefault("sourceRefs", sources) != sources:
-        raise NotetreeError("give the root's sourceRefs once: in it, or beside the outline")
+        raise InputError("give the root's sourceRefs once: in it, or beside the outline")
     return root
 
 
@@ -77,7 +77,7 @@ def _node(outline: object, place: _Place, uid_at: Callable[[_Place], str]) -> di
         and all(isinstance(outline.get(key), list | None) for key in ("children", "sourceRefs"))
         and outline.keys() <= {"text", "children", "sourceRefs"}
     ):
-        raise NotetreeError(
+        raise InputError(
             f"the outline's {position_uid(place)} must have a text, "
             "may have lists of children and sourceRefs, and nothing else"
         )
@@ -129,7 +129,7 @@ class MapEditor:
     def change(self, address: Address, values: Mapping[str, Any]) -> None:
         """`values` are keys of its `data`. An empty one is removed. A text is plain text."""
         if not values:
-            raise NotetreeError("it changes nothing; to clear a field, give an empty value")
+            raise InputError("it changes nothing; to clear a field, give an empty value")
         node = self._find(address)
         new = {key: value if value or key == "text" else None for key, value in values.items()}
         if new.get("tag") and isinstance(tags := data_of(node).get("tag"), list):
@@ -141,7 +141,7 @@ class MapEditor:
         """`index` is its position once it is there."""
         node, owner = self._find_branch(address), self._find_branch(parent)
         if owner in walk(node):
-            raise NotetreeError("a node cannot be moved under itself")
+            raise InputError("a node cannot be moved under itself")
         if index is not None and _branches(owner)[index : index + 1] == [node]:
             return
         with self._keeping_ranges(*{self._parent[node], owner}, moved=node):
@@ -151,7 +151,7 @@ class MapEditor:
     def delete(self, address: Address) -> None:
         """With all below it, and the lines that lead there."""
         if (node := self._find(address)) is self._root:
-            raise NotetreeError("the root cannot be deleted")
+            raise InputError("the root cannot be deleted")
         with self._keeping_ranges(self._parent[node]):
             self._remove(node)
         self._deleted.update(walk(node))
@@ -169,14 +169,14 @@ class MapEditor:
             for position in address:
                 found = found and found[0].children[position : position + 1]
         if len(found) > 1:
-            raise NotetreeError("several nodes have that uid; name one by its position")
+            raise InputError("several nodes have that uid; name one by its position")
         if not found:
-            raise NotetreeError("the map has no such node", "NOT_FOUND")
+            raise NotFoundError("the map has no such node")
         return found[0]
 
     def _find_branch(self, address: Address) -> Node:
         if (node := self._find(address)).traits.kind == SUMMARY:
-            raise NotetreeError("a summary can only be changed or deleted")
+            raise InputError("a summary can only be changed or deleted")
         return node
 
     def _remove(self, node: Node) -> None:
@@ -191,12 +191,12 @@ class MapEditor:
     def _insert(self, node: Node, owner: Node, index: int | None) -> None:
         siblings = _branches(owner)
         if (index := len(siblings) if index is None else index) > len(siblings):
-            raise NotetreeError(f"the index can be at most {len(siblings)}")
+            raise InputError(f"the index can be at most {len(siblings)}")
         # It joins a frame that it is put into, and leaves one that it is taken away from.
         beside = [frame_id(one) for one in siblings[max(index - 1, 0) : index + 1]]
         if len(beside) == 2 and beside[0] and beside[0] == beside[1]:
             if node.fields.get(FRAME) and not self._has_peers(node):
-                raise NotetreeError("the node has a frame of its own, which would be lost there")
+                raise InputError("the node has a frame of its own, which would be lost there")
             _set_frame(node, siblings[index].fields[FRAME])
         elif frame_id(node) not in beside and self._has_peers(node):
             _set_frame(node, None)
@@ -229,9 +229,9 @@ class MapEditor:
             if moved in nodes and (at := position.get(moved)) is not None:
                 places += [at] if not places or min(places) - 1 <= at <= max(places) + 1 else []
             if not places:
-                raise NotetreeError("a summary covers only that node; delete the summary first")
+                raise InputError("a summary covers only that node; delete the summary first")
             if taken.setdefault((owner, min(places), max(places)), nodes) != nodes:
-                raise NotetreeError("two summaries would cover the same nodes; delete one first")
+                raise InputError("two summaries would cover the same nodes; delete one first")
             summary.raw["range"] = [number(min(places)), number(max(places))]
 
 

@@ -6,7 +6,7 @@ import re
 from html.parser import HTMLParser
 from typing import Any, NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.limits import check_tree_depth
 from notetree.merge.records import Ref, Spelled
 from notetree.records.json_text import Number, dumped
@@ -120,11 +120,11 @@ def image_store(fields: dict[str, Any]) -> dict[str, Any]:
 def _node(node: Any, depth: int, store: dict[str, Any]) -> Node:
     check_tree_depth(depth)
     if not (isinstance(node, dict) and isinstance(node.get("data"), dict)):
-        raise NotetreeError("a node of the mind map has no data object")
+        raise InputError("a node of the mind map has no data object")
     children, summaries = node.get("children") or [], node["data"].get("generalization") or []
     summaries = summaries if isinstance(summaries, list) else [summaries]
     if not isinstance(children, list) or not all(isinstance(one, dict) for one in summaries):
-        raise NotetreeError(
+        raise InputError(
             "a node of the mind map has children or summaries that are no list of objects"
         )
     item = _item(node["data"], node, NODE, store)

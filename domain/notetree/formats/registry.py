@@ -11,7 +11,13 @@ from datetime import datetime
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from notetree.errors import NotetreeError, TooLargeError, UnknownFormatError
+from notetree.errors import (
+    InputError,
+    NotetreeError,
+    NotTextError,
+    TooLargeError,
+    UnknownFormatError,
+)
 from notetree.formats.format import (
     File,
     Finding,
@@ -90,7 +96,7 @@ def is_obsidians(path: str) -> bool:
 
 def is_attachment(path: str, error: NotetreeError) -> bool:
     """Whether a file that could not be read is just some other JSON, or too large to tell."""
-    is_unread = error.code == "NOT_TEXT" or isinstance(error, TooLargeError)
+    is_unread = isinstance(error, NotTextError | TooLargeError)
     return isinstance(error, UnknownFormatError) or (is_unread and not named_by(path))
 
 
@@ -113,7 +119,7 @@ def identify(path: str | None, *texts: str) -> tuple[Format, list[File]]:
     each = (next((one for one in candidates if one.recognizes(file)), None) for file in files)
     found = [*filter(None, each)]
     if len(nouns := dict.fromkeys(one.noun for one in found)) > 1:
-        raise NotetreeError(f"{' and '.join(nouns)} cannot be merged with each other")
+        raise InputError(f"{' and '.join(nouns)} cannot be merged with each other")
     if sharing and not found:
         raise _unknown(max(files, key=lambda file: len(file.text)), candidates)
     return found[0] if found else MARKDOWN.load(), files
@@ -122,7 +128,7 @@ def identify(path: str | None, *texts: str) -> tuple[Format, list[File]]:
 def _unknown(file: File, candidates: list[Format]) -> UnknownFormatError:
     try:
         _ = file.json
-    except NotetreeError as error:
+    except InputError as error:
         return UnknownFormatError(str(error), error.code)
     return UnknownFormatError(f"it is neither {' nor '.join(one.noun for one in candidates)}")
 
@@ -153,7 +159,7 @@ def reader_for(path: str, *texts: str) -> Callable[[str, str], Note]:
     try:
         for text in texts if named_by(path) in (CANVAS, BASE) else ():
             read_document(text, path)
-    except NotetreeError:
+    except InputError:
         return parse_note
     return read_document
 
@@ -208,7 +214,7 @@ def merge_bytes(files: Sides[bytes], path: str, options: MergeOptions) -> tuple[
             result = _refuse_by_rule(texts, path, options)
         else:
             result = _merge_by_format(texts, path, options)
-    except NotetreeError:
+    except InputError:
         if not options.takes_one_side:
             raise
         return _whole_version(files, options.preferred, options)
@@ -257,7 +263,7 @@ def _refuse_by_rule(texts: Sides[str], path: str, options: MergeOptions) -> Merg
     from notetree.merge.note import Draft, mark
 
     if named_by(path) is not MARKDOWN:
-        raise NotetreeError(".notetree.yaml leaves it to a person", "CONFLICT")
+        raise InputError(".notetree.yaml leaves it to a person", "CONFLICT")
     return mark(Draft(small_conflict(Sides(*map(without_envelope, texts)))), texts, options)
 
 
@@ -273,7 +279,7 @@ def scan_bytes(data: bytes, path: str, context: LintContext) -> Scan | None:
         text = decode_note(data)
         found, (file,) = identify(path, text)
         return found.scan(file, context._replace(dialect=context.dialect.at(path)))
-    except NotetreeError as error:
+    except InputError as error:
         # Markers are the usual reason why JSON does not parse.
         is_conflict = marker_lines(text) and not is_attachment(path, error)
         return Scan([left_conflict()]) if is_conflict else unreadable(path, error)
@@ -287,10 +293,7 @@ def scan_change(old: Note, new: Note) -> Iterable[Finding]:
     return found.scan_change(before, after) if found is was else ()
 
 
-def unreadable(path: str, error: NotetreeError) -> Scan | None:
-    # A bad note is a finding, but a broken repository is not the note's fault.
-    if error.code == "REPOSITORY_ERROR":
-        raise error
+def unreadable(path: str, error: InputError) -> Scan | None:
     finding = Finding("unreadable-note", Severity.ERROR, str(error))
     return None if is_attachment(path, error) else Scan([finding])
 

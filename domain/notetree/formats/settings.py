@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from notetree.errors import NotetreeError, UnknownFormatError
+from notetree.errors import InputError, UnknownFormatError
 from notetree.formats.format import File, Finding, LintContext, Scan
 from notetree.formats.json_format import conflict_of
 from notetree.markdown.model import Note
@@ -71,7 +71,7 @@ class Settings:
         if not (texts.ours.strip() and texts.theirs.strip()):
             return MergeResult(max(texts.ours, texts.theirs, key=lambda text: len(text.strip())))
         ours, theirs, base = load(texts.ours), load(texts.theirs), None
-        with suppress(NotetreeError):
+        with suppress(InputError):
             base = load(texts.base)
         values = ValueMerge(_merge_text, OURS)
         document = values.merged(Sides(base, ours, theirs), _SETTING)
@@ -82,7 +82,7 @@ class Settings:
             values.clashes = [Clash("", Reason.DOUBLED, Sides(None, None, None))]
         text = rewritten(texts.ours, ours, document)
         if load(text) != document:
-            raise NotetreeError("the merged version failed its check")
+            raise InputError("the merged version failed its check")
         steps, conflicts = (
             steps_of(values, options),
             [conflict_of(one, () if one.name else ("(file)",)) for one in values.clashes],

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from notetree.diff.model import Change, ChangeKind, OutlineEntry
 from notetree.diff.note import Migrations, Outliner, diff_notes
-from notetree.errors import NotetreeError
+from notetree.errors import NotTextError
 from notetree.markdown.model import Note, Section
 from notetree.tree.match import match_trees
 from notetree.tree.node import HeadingPath, Matching, walk
@@ -67,7 +67,7 @@ class Step:
         found = correspond(old, new, paths)
         if self._path not in found.pairs:
             warning = found.notes.warnings.get(self._path)
-            raise NotetreeError(warning.message if warning else "it had another format", "NOT_TEXT")
+            raise NotTextError(warning.message if warning else "it had another format")
         return _View(
             *found.pairs[self._path],
             found.matchings[self._path],

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from notetree.errors import NotetreeError
+from notetree.errors import AmbiguousError, NotFoundError
 from notetree.markdown.dialects import heading_key
 from notetree.markdown.model import Note, Section
 from notetree.text.words import nfc
@@ -11,10 +11,10 @@ from notetree.text.words import nfc
 _SHOWN = 20
 
 
-class AmbiguousHeadingError(NotetreeError):
+class AmbiguousHeadingError(AmbiguousError):
     def __init__(self, heading: str, candidates: list[str]) -> None:
         message = f"'{heading}' fits {len(candidates)} sections; choose one: {listed(candidates)}"
-        super().__init__(message, "AMBIGUOUS")
+        super().__init__(message)
         self.candidates = candidates
 
 
@@ -56,7 +56,7 @@ class Addresses:
             return found[0]
         others = [self.of(section).removeprefix(self._note.path) for section in self._number]
         hint = f"it has {listed(others)}" if others else "it has no headings"
-        raise NotetreeError(f"{self._note.path} has no section '{heading}'; {hint}", "NOT_FOUND")
+        raise NotFoundError(f"{self._note.path} has no section '{heading}'; {hint}")
 
     def _as_in_a_link(self, name: str) -> list[Section]:
         """With other punctuation, or without an `{#id}`."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyromark
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 
 OPEN, CLOSE, LEAF = range(3)
 
@@ -127,7 +127,7 @@ def _events(
         # A Rust panic is no Exception, and its class cannot be imported.
         if type(error).__name__ != "PanicException":
             raise
-        raise NotetreeError("the Markdown parser failed on this note; please report it") from None
+        raise InputError("the Markdown parser failed on this note; please report it") from None
 
 
 def link_definitions(copy: bytes) -> dict[str, tuple[str, int, int]]:

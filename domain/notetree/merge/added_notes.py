@@ -8,7 +8,7 @@ import posixpath
 import re
 from dataclasses import replace
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.limits import check_merge_work
 from notetree.markdown.conventions import parts_of
 from notetree.markdown.meaning import same_meaning
@@ -84,7 +84,7 @@ def _parsed(texts: Sides[str]) -> Sides[Note] | None:
         for text in texts:
             check_merge_work(text)
         return Sides(*map(parse_note, texts))
-    except NotetreeError:
+    except InputError:
         return None
 
 

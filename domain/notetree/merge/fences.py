@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.records.filters import mixed_groups
 
 # The margin is the indent or the bullet of a list's item, or the `>` of a callout.
@@ -26,7 +26,7 @@ class DataFence(NamedTuple):
         try:
             value = (load if self.language == "json" else read_value)(self.data)
         except InvalidYamlError as error:
-            raise NotetreeError(str(error)) from None
+            raise InputError(str(error)) from None
         if self.language == "base" and isinstance(value, dict):
             return list(mixed_groups(value))
         return []
@@ -68,5 +68,5 @@ def breaks_data(merged: str, *sides: str) -> bool:
 def _is_broken(fence: DataFence) -> bool:
     try:
         return bool(fence.faults())
-    except NotetreeError:
+    except InputError:
         return True

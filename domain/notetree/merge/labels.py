@@ -16,7 +16,7 @@ from functools import cached_property
 from itertools import permutations
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.markdown.events import outside_code
 from notetree.markdown.tree import label_of
 from notetree.text.words import is_respelled, words
@@ -87,7 +87,7 @@ def with_own_labels(texts: Sides[str]) -> Relabelled:
 
     try:
         base, ours, theirs = map(_Version, texts)
-    except NotetreeError:
+    except InputError:
         return Relabelled(texts, set())
     # If it is cited in the same places on both sides, it is one footnote in two wordings.
     clashing = [
@@ -114,7 +114,7 @@ def may_cite_wrongly(texts: Sides[str], pieces: list[Piece]) -> bool:
     try:
         base, *sides = (_Version(text, labels) for text in texts)
         results = [_Version(text, labels) for text in outcomes]
-    except NotetreeError:
+    except InputError:
         return False
     for side, other in permutations(sides):
         renumbered = _renumbered(labels, base, side)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.limits import check_merge_work
 from notetree.markdown.events import has_line_outside_code
 from notetree.markdown.folding import Folded
@@ -160,7 +160,7 @@ def _merge_what_changed(texts: Sides[str], rules: Rules, doubled_labels: Contain
         draft = merge_notes(_parsed(Sides(*folded.texts)), rules, doubled_labels, folded.unfolded)
         if not folded.is_intact(text_of(draft.pieces)):
             return merge_notes(_parsed(texts), rules, doubled_labels)
-    except NotetreeError as error:
+    except InputError as error:
         draft = Draft(_merge_unparsed(Sides(*folded.texts)), str(error))
     return draft._replace(pieces=[_unfolded(piece, folded) for piece in draft.pieces])
 

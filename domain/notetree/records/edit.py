@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.records.entries import Entry, Layout, cut, headed
 from notetree.records.javascript import canonical_json, json_of
 from notetree.records.values import Scalar, Value, plain_scalar
@@ -29,7 +29,7 @@ def with_fields(source: str, fields: Mapping[str, object]) -> str:
     try:
         values = read_mapping(with_lf(source))[1]
     except InvalidYamlError as error:
-        raise NotetreeError(f"the fields cannot be changed, as they hold {error}") from None
+        raise InputError(f"the fields cannot be changed, as they hold {error}") from None
     changes = {k: v for k, v in fields.items() if k not in values or not is_same(values[k], v)}
     gone = {key for key, value in changes.items() if value is None}
     wanted = {key: json_of(value) for key, value in values.items()} | changes
@@ -52,7 +52,7 @@ def with_fields(source: str, fields: Mapping[str, object]) -> str:
         )
         if kept and is_set and now.keys() == wanted.keys():
             return result
-    raise NotetreeError(
+    raise InputError(
         "the fields cannot be changed one by one, in the way that this YAML is written"
     )
 

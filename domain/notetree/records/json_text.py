@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, LimitError, NotetreeError
 from notetree.limits import MAX_JSON_DEPTH
 from notetree.text.encoding import BOM
 from notetree.text.lines import usual_ending
@@ -35,11 +35,11 @@ def load(text: str) -> Any:
     try:
         value = _DECODER.decode(text.removeprefix(BOM))
     except json.JSONDecodeError as error:
-        raise NotetreeError(
+        raise InputError(
             f"it is not valid JSON near line {error.lineno}, column {error.colno}"
         ) from None
     except ArithmeticError:
-        raise NotetreeError("it holds a number that JSON does not allow") from None
+        raise InputError("it holds a number that JSON does not allow") from None
     except RecursionError:
         raise _too_deep() from None
     if is_deeper_than(value, MAX_JSON_DEPTH):
@@ -61,7 +61,7 @@ def is_deeper_than(value: object, depth: int) -> bool:
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) < len(pairs):
-        raise NotetreeError("a key stands twice in one JSON object, so one value would be lost")
+        raise InputError("a key stands twice in one JSON object, so one value would be lost")
     return found
 
 
@@ -70,9 +70,7 @@ def _no_constant(_: str) -> None:
 
 
 def _too_deep() -> NotetreeError:
-    return NotetreeError(
-        f"the JSON is nested deeper than the limit of {MAX_JSON_DEPTH} levels", "LIMIT_EXCEEDED"
-    )
+    return LimitError(f"the JSON is nested deeper than the limit of {MAX_JSON_DEPTH} levels")
 
 
 _DECODER = json.JSONDecoder(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 
-from notetree.errors import NotetreeError
+from notetree.errors import LimitError, NotetreeError
 from notetree.limits import MAX_YAML_DEPTH
 from notetree.records.values import Scalar, Span, Value
 
@@ -133,8 +133,7 @@ def _value(value: object, depth: int) -> Value:
 
 
 def _too_deep() -> NotetreeError:
-    return NotetreeError(
+    return LimitError(
         f"the frontmatter's TOML nesting is deeper than the limit of {MAX_YAML_DEPTH} levels; "
-        "flatten it",
-        "LIMIT_EXCEEDED",
+        "flatten it"
     )

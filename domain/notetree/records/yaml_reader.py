@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 import yaml
 
-from notetree.errors import NotetreeError
+from notetree.errors import LimitError, NotetreeError
 from notetree.limits import MAX_YAML_DEPTH, MAX_YAML_EXPANSION
 from notetree.records.values import (
     NULL,
@@ -151,10 +151,9 @@ class _Reader:
         self._size += size
         self._expansion += size
         if self._expansion > MAX_YAML_EXPANSION:
-            raise NotetreeError(
+            raise LimitError(
                 f"the frontmatter's YAML aliases expand past the limit of {MAX_YAML_EXPANSION:,} "
-                "characters; use fewer aliases",
-                "LIMIT_EXCEEDED",
+                "characters; use fewer aliases"
             )
         return value
 
@@ -269,10 +268,9 @@ def _checked_depth(depth: int) -> int:
 
 
 def _too_deep() -> NotetreeError:
-    return NotetreeError(
+    return LimitError(
         f"the frontmatter's YAML nesting is deeper than the limit of {MAX_YAML_DEPTH} levels; "
-        "flatten it",
-        "LIMIT_EXCEEDED",
+        "flatten it"
     )
 
 

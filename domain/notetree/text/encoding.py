@@ -2,7 +2,7 @@
 
 import codecs
 
-from notetree.errors import NotetreeError
+from notetree.errors import NotetreeError, NotTextError
 from notetree.limits import check_note_size
 
 BOM = "\ufeff"
@@ -50,4 +50,4 @@ def _is_bare_utf16(data: bytes) -> bool:
 
 
 def _not_text(message: str) -> NotetreeError:
-    return NotetreeError(message, "NOT_TEXT")
+    return NotTextError(message)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from notetree.diff.model import DiffWarning, WarningCode
 from notetree.diff.note import Arrival, Migrations
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.registry import is_attachment, read_document
 from notetree.markdown.links import file_key
 from notetree.markdown.model import Note, Section
@@ -159,10 +159,8 @@ def _read(
             if path in snapshot.versions and snapshot.is_note(path):
                 try:
                     notes[path] = read(decode_note(snapshot.read(path)), path)
-                except NotetreeError as error:
+                except InputError as error:
                     # A bad note stops nothing, but a broken repository does.
-                    if error.code == "REPOSITORY_ERROR":
-                        raise
                     if is_attachment(path, error):
                         continue
                     message = f"in the old version, {error}" if snapshot is old else str(error)

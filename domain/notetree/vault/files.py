@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.registry import is_attachment, merge_bytes, side_left_out
 from notetree.merge.options import FileRule, MergeOptions, Take, is_per_device
 from notetree.threeway import MergeResult, Resolution, Rule, Sides, changed, is_settled
@@ -84,9 +84,7 @@ def merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
     if file.is_note or options.rule_for(file.path) is FileRule.MERGE:
         try:
             return merged_content(file, file.read(), options)
-        except NotetreeError as error:
-            if error.code == "REPOSITORY_ERROR":
-                raise
+        except InputError as error:
             if not is_attachment(file.path, error):
                 problem = f"both changed it, and {error}"
     return undecided(file, problem, options)

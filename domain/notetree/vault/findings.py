@@ -31,7 +31,7 @@ def _fault(finding: Finding) -> Hashable:
 
 def _missing_anchor(finding: Finding) -> str:
     """A link that missed its heading is no new fault once it has followed its note."""
-    is_anchor = finding.code == BROKEN_LINK and finding.message.endswith(("heading", "block"))
+    is_anchor = finding.missing in ("heading", "block")
     return (finding.written or "").partition("#")[2] if is_anchor else ""
 
 

@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.format import Finding, LintContext, Scan, Severity
 from notetree.formats.registry import holds_links, scan_bytes, unreadable
 from notetree.markdown.dialects import Dialect
@@ -131,7 +131,7 @@ class LinkIndex:
             elif lost == "note" and link.role == Role.TEXT and self.dialect.is_editor:
                 found = UNWRITTEN_NOTE, Severity.INFO, "this link names a note not yet written"
             place = scan.heading_paths[link.section], public_destination(link, path)
-            yield link, Finding(*found, *place, link.line or None, link.destination)
+            yield link, Finding(*found, *place, link.line or None, link.destination, lost)
 
     def spelled(
         self, link: WrittenLink, path: str, goal: Destination, before: Before
@@ -224,7 +224,7 @@ class Scanner:
         if (key := (path, files.versions[path])) not in self._scans:
             try:
                 self._scans[key] = self._scan(files, path)
-            except NotetreeError as error:
+            except InputError as error:
                 self._scans[key] = unreadable(path, error)
         return self._scans[key]
 

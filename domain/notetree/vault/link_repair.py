@@ -4,7 +4,7 @@ from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.format import LintContext, Scan
 from notetree.formats.registry import holds_links, identify, scan_bytes
 from notetree.markdown.dialects import Dialect
@@ -62,7 +62,7 @@ class LinkRepair:
                 if any(origins.maps)
                 else text
             )
-        except NotetreeError:
+        except InputError:
             return text
 
     def _added_links(self, path: str) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.markdown.dialects import GITHUB, Dialect
 from notetree.markdown.parse import is_note_path
 from notetree.merge.answers import Answer, answered
@@ -181,7 +181,7 @@ def _repair_links(
             return (
                 decode_note(data_of(path)) if path in contents and path in merged.sources else None
             )
-        except NotetreeError:
+        except InputError:
             return None
 
     repairs = (

@@ -12,7 +12,7 @@ from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.registry import side_left_out
 from notetree.limits import check_merge_work
 from notetree.markdown.conventions import gist
@@ -114,9 +114,8 @@ def _read(files: Sequence[VaultFile]) -> list[_Note]:
             if not (texts[BASE].strip() or is_settled(*texts) or period_of(file.path)):
                 continue
             notes.append(_Note(file, versions, Sides(*map(parse_note, texts))))
-        except NotetreeError as error:
-            if error.code == "REPOSITORY_ERROR":
-                raise
+        except InputError:
+            continue
     return notes
 
 

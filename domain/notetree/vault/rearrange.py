@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from notetree.editing.sections import Line, NoteLines, moved_section, renamed_heading, text_of
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, InputError, UsageError
 from notetree.formats.registry import named_by
 from notetree.markdown.address import Addresses
 from notetree.markdown.links import (
@@ -37,9 +37,9 @@ _MOST_ROUNDS = 5
 def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> FileChanges:
     require_free((path for path in files.versions if path != old), [new])
     if new == old:
-        raise NotetreeError(f"'{new}' has that name already", "USAGE_ERROR")
+        raise UsageError(f"'{new}' has that name already")
     if named_by(old) is not named_by(new):
-        raise NotetreeError(f"'{new}' names another kind of file than '{old}'", "USAGE_ERROR")
+        raise UsageError(f"'{new}' names another kind of file than '{old}'")
     return _Move(files, scanner, {old: new}, {}).changes()
 
 
@@ -52,7 +52,7 @@ def rename_heading(
     parents = "#".join(heading.split("#")[: -1 - section.heading.count("#")])
     new = re.sub(r"\A#*\s+", "", new.removeprefix(f"{parents}#") if parents else new)
     if not new.strip() or "\n" in new or "\r" in new:
-        raise NotetreeError("give the new heading as one line of text", "USAGE_ERROR")
+        raise UsageError("give the new heading as one line of text")
     lines = renamed_heading(source, section, new.strip())
     return _Move(files, scanner, {}, {path: lines}).changes()
 
@@ -62,7 +62,7 @@ def move_section(
 ) -> FileChanges:
     """To the end of the note `to`, which is created if need be."""
     if to == path:
-        raise NotetreeError("the section is in that note already", "USAGE_ERROR")
+        raise UsageError("the section is in that note already")
     if to not in files.versions:
         require_free(files.versions, [to])
     source, target = _lines(files, scanner, path), _lines(files, scanner, to)
@@ -75,7 +75,7 @@ def move_section(
     ids = [one.name.lower() for one in (after.anchors if after else ()) if not one.level]
     had = [one.name.lower() for one in (before.anchors if before else ()) if not one.level]
     if doubled := [name for name in had if ids.count(name) > had.count(name)]:
-        raise NotetreeError(f"{to} has the id '{doubled[0]}' already; change one of the two")
+        raise InputError(f"{to} has the id '{doubled[0]}' already; change one of the two")
     return changes
 
 
@@ -92,7 +92,7 @@ def require_free(taken: Iterable[str], wanted: Iterable[str]) -> None:
             rivals = (folders.get(name), *map(files.get, (name, *above)))
             if is_new and (other := next(filter(None, rivals), None)):
                 message = f"'{other}' is in the way, and nothing is overwritten"
-                raise NotetreeError(message, "CONFLICT")
+                raise ConflictError(message)
             files[name] = path
             for folder in above:
                 folders.setdefault(folder, path)
@@ -101,11 +101,11 @@ def require_free(taken: Iterable[str], wanted: Iterable[str]) -> None:
 def _lines(files: Snapshot, scanner: Scanner, path: str) -> NoteLines:
     exists = path in files.versions
     if not is_note_path(path) or (exists and not files.is_note(path)):
-        raise NotetreeError(f"'{path}' is no Markdown note", "USAGE_ERROR")
+        raise UsageError(f"'{path}' is no Markdown note")
     try:
         text = decode_note(files.read(path)) if exists else ""
-    except NotetreeError as error:
-        raise NotetreeError(f"{path}: {error}", error.code) from None
+    except InputError as error:
+        raise error.about(path) from None
     return NoteLines(parse_note(text, path), scanner.dialect)
 
 
@@ -144,7 +144,7 @@ class _Move:
             changes = FileChanges(renames, {**changes.contents, **repaired})
         path, link = next(iter(wrong.items()))
         where = self._origin(path, link)
-        raise NotetreeError(
+        raise InputError(
             f"the link to '{link.destination}' in {where} could not be made to lead where it does "
             "now, so nothing was moved; choose another name, or change that link first"
         )
@@ -160,7 +160,7 @@ class _Move:
         had = {self._line_now.get((p, line)) for p in notes for line in _live_lines(self._old, p)}
         has = {(path, line) for path in self._lines for line in _live_lines(self._moved, path)}
         if lost := sorted(filter(None, had - has)):
-            raise NotetreeError(f"some links would no longer be read as links in {lost[0][0]}")
+            raise InputError(f"some links would no longer be read as links in {lost[0][0]}")
 
     def _first_wrong(self, index: LinkIndex, path: str) -> WrittenLink | None:
         for link, now in zip(self._moved.links(path), index.links(path), strict=True):
@@ -210,7 +210,7 @@ class _Move:
         number = _on_line(self._old, was.path, was.anchor.line).index(was.anchor)
         anchors = _on_line(index, path, line)
         if number >= len(anchors):
-            raise NotetreeError(f"links to '{was.anchor.name}' would lead nowhere in {path}")
+            raise InputError(f"links to '{was.anchor.name}' would lead nowhere in {path}")
         return Destination(path, anchors[number])
 
 

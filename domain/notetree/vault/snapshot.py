@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.text.encoding import decode_note
 
 # Wraps a loop over paths, to show how far it has come. It is told what the loop does.
@@ -36,5 +36,5 @@ def text_at(snapshot: Snapshot, path: str) -> str | None:
     """None if it is no note, map or graph that can be read."""
     try:
         return decode_note(snapshot.read(path)) if snapshot.is_note(path) else None
-    except NotetreeError:
+    except InputError:
         return None

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.markdown.links import Anchor, file_key
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path, parse_note, section_lines
@@ -191,7 +191,7 @@ def _note_at(files: Snapshot, path: str) -> Note:
     """Read a note. One that cannot be read counts as empty, and so is evidence of nothing."""
     try:
         return parse_note(text_at(files, path) or "", path)
-    except NotetreeError:
+    except InputError:
         return parse_note("", path)
 
 

@@ -11,7 +11,7 @@ from notetree.diff.fields import frontmatter_changes
 from notetree.diff.model import VaultDiff
 from notetree.diff.note import Migrations, Outliner
 from notetree.editing.partial import is_choice, partly_changed
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.markdown.dialects import GITHUB
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import is_note_path, section_lines
@@ -154,9 +154,7 @@ class Undo:
     def _is_possible(self, group: set[_Part]) -> bool:
         try:
             self._changes(self._around(group) | group)
-        except NotetreeError as error:
-            if error.code == "REPOSITORY_ERROR":
-                raise
+        except InputError as error:
             self.passed_over |= {part.path: str(error) for part in group}
             return False
         for part in group:

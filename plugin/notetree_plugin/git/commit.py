@@ -11,11 +11,11 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, InputError, NotetreeError, RepositoryError
 from notetree.formats.registry import merge_bytes
 from notetree.merge.options import MergeOptions
 from notetree.threeway import Sides
-from notetree_plugin.git.process import current_branch, git, line, records, try_git
+from notetree_plugin.git.process import LockedError, current_branch, git, line, records, try_git
 from notetree_plugin.repository import unsettled
 
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
@@ -72,7 +72,7 @@ def commit_files(
     for path in mergeable:
         if staged[path] != committed[path]:
             # What is staged of the note, and is not on disk, stays staged.
-            with suppress(NotetreeError):
+            with suppress(InputError):
                 blobs = (
                     git(root, "cat-file", "blob", side[path].split()[1])
                     for side in (committed, new, staged)
@@ -87,22 +87,22 @@ def commit_files(
     try:
         _set_entries(root, new, {})
         git(root, "update-ref", "-m", "notetree: approval", "HEAD", commit, head or "")
-    except NotetreeError as error:
+    except RepositoryError as error:
         _stand_back(root, head)
         # Whoever held the lock may have let go of it by now.
-        raise NotetreeError(str(error), "CONFLICT") if ".lock" in str(error) else error from None
+        raise ConflictError(str(error)) if isinstance(error, LockedError) else error from None
     return commit
 
 
 def _stand_back(root: Path, head: str | None) -> None:
     """A `CONFLICT` if someone else is changing the repository, or has done so since `head`."""
     if line(try_git(root, "rev-parse", "--verify", "--quiet", "HEAD").stdout) != (head or ""):
-        raise NotetreeError("the branch moved while committing", "CONFLICT")
+        raise ConflictError("the branch moved while committing")
     for name in ("index.lock", "HEAD.lock", f"{current_branch(root)}.lock"):
         if (root / line(git(root, "rev-parse", "--git-path", name))).exists():
-            raise NotetreeError(f"another git holds {name}, or has left it behind", "CONFLICT")
+            raise ConflictError(f"another git holds {name}, or has left it behind")
     if command := next((name for name in _running_commands(root) if name in _MOVE_HEAD), None):
-        raise NotetreeError(f"git {command} is running in the repository", "CONFLICT")
+        raise ConflictError(f"git {command} is running in the repository")
 
 
 def _running_commands(root: Path) -> Iterator[str]:

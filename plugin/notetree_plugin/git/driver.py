@@ -18,7 +18,7 @@ def main(base: str, ours: str, theirs: str, size: str, path: str, *given: str) -
     gc.disable()
     from notetree.merge.markers import Markers
     from notetree.threeway import Sides
-    from notetree_plugin.git.merge_file import merge_file
+    from notetree_plugin.solve.for_driver import merge_file
 
     labels = {
         side: side if label == placeholder else label

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import NotTextError, RepositoryError
 from notetree.limits import check_note_size
 from notetree_plugin.git.process import Pipe, git, line
 
@@ -75,6 +75,6 @@ class Filters:
             arguments = ("hash-object", "-w", "--stdin", f"--path={path}")
             try:
                 version = line(git(self._root, *arguments, stdin=on_disk, env=env))
-            except NotetreeError:
-                raise NotetreeError(f"the file is not in its {ENCODING}", "NOT_TEXT") from None
+            except RepositoryError:
+                raise NotTextError(f"the file is not in its {ENCODING}") from None
             return git(self._root, "cat-file", "blob", version, env=env)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.registry import (
     FORMATS,
     identify,
@@ -18,7 +18,7 @@ from notetree.formats.registry import (
 )
 from notetree.merge.options import SYSTEM_FILES, is_per_device
 from notetree.text.encoding import decode_note
-from notetree_plugin.files import read_file, read_note_bytes, write_atomically
+from notetree_plugin.disk.files import read_file, read_note_bytes, write_atomically
 from notetree_plugin.git.driver import CLEAN, CONFLICT, LABELS
 from notetree_plugin.git.process import config_value, git, line, records, try_git
 
@@ -134,7 +134,7 @@ def _patterns_of(glob: str) -> list[str]:
 def _has_our_format(root: Path, path: str) -> bool:
     try:
         identify(path, decode_note(read_note_bytes(root / path)))
-    except NotetreeError as error:
+    except InputError as error:
         return not is_attachment(path, error)
     return True
 

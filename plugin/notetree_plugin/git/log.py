@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import NotetreeError, RepositoryError
 from notetree_plugin.git.process import Pipe, git, line
 from notetree_plugin.repository import Agent, Commit
 
@@ -37,7 +37,7 @@ def read_commits(root: Path, start: str) -> Iterator[list[Commit]]:
 
 
 def damaged(what: str) -> NotetreeError:
-    return NotetreeError(f"{what} is missing or corrupt; run git fsck", "REPOSITORY_ERROR")
+    return RepositoryError(f"{what} is missing or corrupt; run git fsck")
 
 
 def _commit(row: bytes) -> Commit:

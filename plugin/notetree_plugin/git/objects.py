@@ -10,7 +10,7 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import IO
 
-from notetree.errors import NotetreeError
+from notetree.errors import RepositoryError, TooLargeError
 from notetree.limits import MAX_NOTE_BYTES, check_note_size
 from notetree_plugin.git.log import damaged
 from notetree_plugin.git.process import Pipe
@@ -41,7 +41,7 @@ class Objects:
 
     def version(self, commit: str, path: str) -> str | None:
         if commit in self._commits and (commit, path) not in self._versions:
-            with suppress(NotetreeError):
+            with suppress(RepositoryError, TooLargeError):
                 self._look_ahead(commit, path)
         if (commit, path) in self._versions:
             return self._versions[commit, path]
@@ -49,7 +49,7 @@ class Objects:
 
     def read(self, version: str) -> bytes:
         if version in self._unread:
-            with suppress(NotetreeError):
+            with suppress(RepositoryError, TooLargeError):
                 self._read_ahead(version)
         if version in self._contents:
             return self._contents[version]

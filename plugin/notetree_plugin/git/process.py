@@ -8,17 +8,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from notetree.errors import NotetreeError
+from notetree.errors import NoRepositoryError, RepositoryError
+
+
+class LockedError(RepositoryError):
+    """Git failed because another git holds one of its lock files."""
 
 
 def git(
     folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
 ) -> bytes:
-    """Git's output. A failure is a `NotetreeError` with git's own reason."""
+    """Git's output. A failure is a `RepositoryError` with git's own reason."""
     done = try_git(folder, *arguments, stdin=stdin, env=env)
     if done.returncode:
         reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-        raise NotetreeError(f"git {arguments[0]} failed: {reason}", "REPOSITORY_ERROR")
+        # Git exits alike for every failure, and names the lock file in every language.
+        kind = LockedError if ".lock" in reason else RepositoryError
+        raise kind(f"git {arguments[0]} failed: {reason}")
     return done.stdout
 
 
@@ -35,8 +41,8 @@ def try_git(
             check=False,
         )
     except OSError as error:
-        raise NotetreeError(
-            f"cannot run git ({error.strerror}); install it and put it on PATH", "REPOSITORY_ERROR"
+        raise NoRepositoryError(
+            f"cannot run git ({error.strerror}); install it and put it on PATH"
         ) from None
 
 

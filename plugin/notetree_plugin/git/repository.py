@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from notetree.errors import NotetreeError
-from notetree_plugin.file_filter import FileFilter
+from notetree.errors import NoRepositoryError
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.git.commit import commit_files, is_settled, private_folder
 from notetree_plugin.git.filters import FILTER, Filters
 from notetree_plugin.git.log import damaged, read_commits
@@ -20,7 +21,6 @@ from notetree_plugin.git.snapshots import (
     staged,
 )
 from notetree_plugin.repository import Commit
-from notetree_plugin.stored import StoredSnapshot
 
 # Git echoes a line that names no commit. No record starts with a slash, so it ends the answer.
 _END = b"/\n"
@@ -35,9 +35,8 @@ class GitRepository:
         found = try_git(folder, "rev-parse", "--show-toplevel")
         if found.returncode:
             reason = found.stderr.decode(errors="replace").strip().partition("\n")[0]
-            raise NotetreeError(
-                f"this needs a git working tree ({reason.removeprefix('fatal: ')})",
-                "REPOSITORY_ERROR",
+            raise NoRepositoryError(
+                f"this needs a git working tree ({reason.removeprefix('fatal: ')})"
             )
         self.root = Path(line(found.stdout)).resolve()
         self.filters = Filters(self.root)

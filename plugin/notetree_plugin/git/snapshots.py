@@ -7,12 +7,12 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from notetree.errors import NotetreeError
-from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.files import read_note_bytes
+from notetree.errors import InputError
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.files import read_note_bytes
+from notetree_plugin.disk.stored import LINK, ReadFile, StoredSnapshot
 from notetree_plugin.git.filters import Filters
 from notetree_plugin.git.process import git, line, records, try_git
-from notetree_plugin.stored import LINK, ReadFile, StoredSnapshot
 
 _ABSENT, _SYMLINK, _SUBMODULE = "000000", "120000", "160000"
 
@@ -50,7 +50,7 @@ class WorkingSnapshot(StoredSnapshot):
             return super().read(path)
         try:
             data = read_note_bytes(f"{self._root}/{name}")
-        except NotetreeError:
+        except InputError:
             if name in self._touched:
                 raise
             # A sparse checkout leaves files off the disk.

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, NotFoundError
 from notetree.markdown.meaning import same_meaning
 from notetree.markdown.parse import title_of
 from notetree.tree.node import walk
@@ -67,7 +67,7 @@ def read_citation(value: object) -> Citation:
     except ValidationError as error:
         problem = error.errors()[0]
         key = f"{problem['loc'][0]}: " if problem["loc"] else ""
-        raise NotetreeError(
+        raise InputError(
             f"that is no citation from notetree cite ({key}{problem['msg']})"
         ) from None
 
@@ -75,9 +75,7 @@ def read_citation(value: object) -> Citation:
 def resolve_citation(states: States, citation: Citation, now: str) -> Standing:
     cited = states.repository.find_commit(citation.revision)
     if cited is None:
-        raise NotetreeError(
-            f"the cited commit {citation.revision[:12]} is not in this repository", "NOT_FOUND"
-        )
+        raise NotFoundError(f"the cited commit {citation.revision[:12]} is not in this repository")
     then = find_target(states, cited, citation.id)
     found = follow(states, then, now)
     if found is None:
@@ -96,7 +94,7 @@ def resolve_citation(states: States, citation: Citation, now: str) -> Standing:
 def is_edited_on_disk(states: States, target: Target) -> bool:
     try:
         on_disk = follow(states, target, WORKING)
-    except NotetreeError:
+    except InputError:
         return True
     return on_disk is None or not is_same_text(target, on_disk)
 

@@ -7,17 +7,17 @@ from posixpath import join, normpath
 from typing import NamedTuple, TypeVar
 
 from notetree.diff.note import Migrations, diff_notes
-from notetree.errors import NotetreeError
+from notetree.errors import NotFoundError
 from notetree.history.step import Place
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.tree.match import match_trees
 from notetree.tree.node import walk as subtree
 from notetree_plugin.history import walk
 from notetree_plugin.history.follow import follow
+from notetree_plugin.history.names import Name, Named
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_note, find_target, target_at, target_in
 from notetree_plugin.history.walk import Entry
-from notetree_plugin.names import Name, Named
 from notetree_plugin.repository import Commit
 
 T = TypeVar("T")
@@ -33,9 +33,7 @@ class Found(NamedTuple):
 def if_found(find: Callable[[], T]) -> T | None:
     try:
         return find()
-    except NotetreeError as error:
-        if error.code != "NOT_FOUND":
-            raise
+    except NotFoundError:
         return None
 
 

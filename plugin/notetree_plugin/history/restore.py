@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from notetree.diff.model import DiffWarning, VaultDiff
 from notetree.editing.sections import NoteLines, restored_section
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, InputError, NotFoundError
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.text.encoding import encoded, encoding_of
 from notetree.tree.match import match_trees
@@ -16,17 +16,17 @@ from notetree.vault.diff import diff_vault
 from notetree.vault.link_index import BROKEN_LINK, LinkContext
 from notetree.vault.snapshot import differing_paths
 from notetree.vault.undo import Answer, Undo
-from notetree_plugin.dialect import likely_dialect
-from notetree_plugin.files import read_note_bytes
+from notetree_plugin.disk.files import read_note_bytes
+from notetree_plugin.disk.vault import on_disk
 from notetree_plugin.history.follow import follow
 from notetree_plugin.history.lookup import as_it_was, if_found, last_seen, pinned
+from notetree_plugin.history.names import Name
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_note, find_target, target_in
-from notetree_plugin.linked_vault import open_scanner
-from notetree_plugin.names import Name
-from notetree_plugin.outcome import save_version
-from notetree_plugin.vault import on_disk
-from notetree_plugin.writing import write_all
+from notetree_plugin.journal.writer import write_all
+from notetree_plugin.links.linked_vault import open_scanner
+from notetree_plugin.settings.dialect import likely_dialect
+from notetree_plugin.solve.outcome import save_version
 
 
 class Restored(NamedTuple):
@@ -64,9 +64,7 @@ def find_versions(
     if not (then or now) and looks_further:
         _, then = last_seen(states, commit, name) or (None, None)
     if now and not then:
-        raise NotetreeError(
-            f"commit {commit[:12]} has nothing that became {now.address}", "NOT_FOUND"
-        )
+        raise NotFoundError(f"commit {commit[:12]} has nothing that became {now.address}")
     return then or find_target(states, commit, name), now
 
 
@@ -83,7 +81,7 @@ def restore(states: States, then: Target, now: Target | None) -> Restored:
         data = states.snapshot(then.state).read(then.note.path)
         return _write(states, FileChanges({}, {path: data}), seen)
     if not (is_note_path(then.note.path) and then.section.level and (not now or now.section.level)):
-        raise NotetreeError("only a whole note, or a section of a Markdown note, can be restored")
+        raise InputError("only a whole note, or a section of a Markdown note, can be restored")
     if states.version(WORKING, then.note.path):
         home: Target | None = target_in(states, WORKING, then.note.path)
     else:
@@ -91,7 +89,7 @@ def restore(states: States, then: Target, now: Target | None) -> Restored:
     current = found.note if (found := now or home) else parse_note("", then.note.path)
     seen = _on_disk(states, [current.path])
     if found and states.note(WORKING, current.path).text != current.text:
-        raise NotetreeError(f"{current.path} was changed meanwhile; try again", "CONFLICT")
+        raise ConflictError(f"{current.path} was changed meanwhile; try again")
     if home and home.note.path == current.path:
         pairs = match_trees(then.note.root, current.root).new_of
     else:
@@ -131,9 +129,9 @@ def _on_disk(
         try:
             if file.exists():
                 seen[path] = read_note_bytes(file)
-        except NotetreeError as error:
+        except InputError as error:
             if not skips_unreadable:
-                raise NotetreeError(f"{path}: {error}", error.code) from None
+                raise error.about(path) from None
     return seen
 
 
@@ -164,6 +162,4 @@ def _as_checked_out(states: States, path: str, old: bytes | None, data: bytes) -
         return data
     if stored == old.replace(b"\r\n", b"\n"):
         return re.sub(rb"\r?\n", b"\r\n", data)
-    raise NotetreeError(
-        f"{path} was changed meanwhile, or git converts it; nothing was changed", "CONFLICT"
-    )
+    raise ConflictError(f"{path} was changed meanwhile, or git converts it; nothing was changed")

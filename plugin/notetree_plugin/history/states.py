@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from itertools import islice
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.registry import read_document
 from notetree.history.shortcut import heading_path_at
 from notetree.history.step import Place, Surroundings
@@ -13,9 +13,9 @@ from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path
 from notetree.text.encoding import decode_note
 from notetree.tree.node import HeadingPath
-from notetree_plugin.file_filter import FileFilter
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.repository import Commit, Repository
-from notetree_plugin.stored import StoredSnapshot
 
 WORKING = "working tree"
 _KEPT = 8
@@ -68,7 +68,7 @@ class States:
             return None
         try:
             found = recut(self.chunks(new, path), decode_note(self._read(version, path)))
-        except NotetreeError:
+        except InputError:
             return None
         if found:
             self._keep(version, found.chunks)
@@ -83,9 +83,7 @@ class States:
     def readable_note(self, state: str | None, path: str) -> Note | None:
         try:
             return self.note(state, path) if self.version(state, path) else None
-        except NotetreeError as error:
-            if error.code == "REPOSITORY_ERROR":
-                raise
+        except InputError:
             return None
 
     def surroundings(self, old: str | None, new: str) -> Surroundings:

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, NotFoundError
 from notetree.history.step import Place
 from notetree.markdown.address import Addresses
 from notetree.markdown.model import Note, Section
+from notetree_plugin.history.names import Name, Named
 from notetree_plugin.history.states import WORKING, States
-from notetree_plugin.names import Name, Named
 
 
 class Target(NamedTuple):
@@ -35,14 +35,14 @@ def find_note(states: States, state: str, name: Name) -> Named:
     if found := name.among({*filter(snapshot.is_note, snapshot.versions)}):
         return found
     where = "the working tree" if state == WORKING else f"commit {state[:12]}"
-    raise NotetreeError(f"{where} has no note '{name.typed.partition('#')[0]}'", "NOT_FOUND")
+    raise NotFoundError(f"{where} has no note '{name.typed.partition('#')[0]}'")
 
 
 def target_in(states: States, state: str, path: str, heading: str = "") -> Target:
     try:
         note = states.note(state, path)
-    except NotetreeError as error:
-        raise NotetreeError(f"{path}: {error}", error.code) from None
+    except InputError as error:
+        raise error.about(path) from None
     return Target(state, note, Addresses(note).find(heading) if heading else note.root)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from notetree.diff.model import Change, ChangeKind, NoteDiff, Status
-from notetree.errors import NotetreeError
+from notetree.errors import NotTextError
 from notetree.history.shortcut import shortcut
 from notetree.history.step import Extent, Place, Step, Trace
 from notetree.markdown.chunks import Recut
@@ -150,9 +150,7 @@ class _Walk:
             for edge in edges:
                 try:
                     found = edge.back(place, self._extent)
-                except NotetreeError as error:
-                    if error.code != "NOT_TEXT":
-                        raise
+                except NotTextError as error:
                     found, warning = Trace(None, ()), str(error)
                 traces[edge.parent] = found
                 # As in git, a merge that took one parent's version came by way of that parent.

@@ -4,14 +4,14 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from notetree.errors import NotetreeError, without_position
+from notetree.errors import UsageError, without_position
 from notetree.formats.format import Finding
 from notetree.text.lines import printable
-from notetree_plugin.checking import Rules, VaultChecker
-from notetree_plugin.linked_vault import LinkedVault
+from notetree_plugin.history.revisions import require_commit
+from notetree_plugin.links.checking import Rules, VaultChecker
+from notetree_plugin.links.linked_vault import LinkedVault
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.repository import MuseRepository
-from notetree_plugin.revisions import require_commit
 
 
 class Checker:
@@ -21,9 +21,8 @@ class Checker:
     def check(self, repo_root: Path, commit_id: str, *, rules_file: Path | None = None) -> object:
         """Muse passes on whatever was typed as `commit_id`."""
         if rules_file:
-            raise NotetreeError(
-                "notes have no rules file; to leave a rule out, use notetree check --skip",
-                "USAGE_ERROR",
+            raise UsageError(
+                "notes have no rules file; to leave a rule out, use notetree check --skip"
             )
         with (
             closing(MuseRepository(repo_root)) as repository,

@@ -7,11 +7,11 @@ from notetree.errors import NotetreeError
 from notetree.formats.format import Finding, Severity
 from notetree.markdown.inlines import ATTACHMENT
 from notetree.markdown.parse import is_note_path
-from notetree_plugin.checking import CODE_DOMAIN
-from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.folder import walk_files
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.folder import walk_files
+from notetree_plugin.links.checking import CODE_DOMAIN
 from notetree_plugin.muse.store import DOMAIN, Store
-from notetree_plugin.settings import VAULT_SIGNS
+from notetree_plugin.settings.local import VAULT_SIGNS
 
 _MESSAGE = (
     "these notes have Muse's domain 'code', whose merge can drop one side's edits without a "

@@ -10,15 +10,15 @@ from typing import Any
 from notetree.diff.model import DiffWarning
 from notetree.render.rows import warning_sentence
 from notetree.vault.diff import diff_vault
-from notetree_plugin.dialect import likely_dialect
-from notetree_plugin.linked_vault import link_context, open_scanner
+from notetree_plugin.links.linked_vault import link_context, open_scanner
 from notetree_plugin.muse.delta import compare, delta
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.plugin import KnowtationPlugin, State
 from notetree_plugin.muse.repository import MuseRepository
 from notetree_plugin.muse.store import Manifest, Store
 from notetree_plugin.muse.working import DiskSnapshot
-from notetree_plugin.settings import owner_scope
+from notetree_plugin.settings.dialect import likely_dialect
+from notetree_plugin.settings.local import owner_scope
 
 
 def run_diff(muse: Muse, store: Store, arguments: list[str], warn: Callable[[str], None]) -> int:

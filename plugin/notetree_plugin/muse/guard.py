@@ -7,7 +7,7 @@ first, and a refused command leaves refs, logs and stashes as they were.
 import re
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, UsageError
 from notetree.text.lines import printable
 from notetree_plugin.muse.delta import add_delta
 from notetree_plugin.muse.host import Muse
@@ -100,9 +100,8 @@ class Revert(GuardedRun):
     def replace(self, target: Manifest) -> None:
         parent = self.commit and self.store.commit(self.commit).get("parent_commit_id")
         if target != self.store.manifest(parent):
-            raise NotetreeError(
-                "Muse's revert would undo every later commit too, so it is only for the last",
-                "CONFLICT",
+            raise ConflictError(
+                "Muse's revert would undo every later commit too, so it is only for the last"
             )
         super().replace(target)
 
@@ -138,9 +137,7 @@ class Checkout(GuardedRun):
         ):
             store.write(store.folder / ref, str(self.commit).encode())
         else:
-            raise NotetreeError(
-                "HEAD is on no branch; check one out, or make one with -b NAME", "USAGE_ERROR"
-            )
+            raise UsageError("HEAD is on no branch; check one out, or make one with -b NAME")
         store.write(store.folder / "HEAD", f"ref: {ref}\n".encode())
         print(printable(f"Switched to branch '{names[0]}'"))
         return 0

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
-from notetree.errors import NotetreeError
+from notetree.errors import NotetreeError, RepositoryError, SettingsError
 from notetree_plugin.muse.store import DOMAIN, Manifest, damaged
 
 # Gives the strategy of `.museattributes` for a path and a dimension.
@@ -106,7 +106,7 @@ class Muse:
         except (NotetreeError, BrokenPipeError):
             raise
         except Exception as error:
-            raise NotetreeError(f"Muse failed: {error}", "REPOSITORY_ERROR") from None
+            raise RepositoryError(f"Muse failed: {error}") from None
         return 0
 
     def before(self, seam: str, watch: Callable[..., None]) -> AbstractContextManager[None]:
@@ -184,4 +184,4 @@ def _settings(name: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise NotetreeError(f"Muse cannot use {name}: {error}", "INVALID_SETTINGS") from None
+        raise SettingsError(f"Muse cannot use {name}: {error}") from None

@@ -5,15 +5,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from urllib.parse import urlparse
 
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, UsageError
 from notetree.tree.node import OURS, THEIRS
 from notetree_plugin.muse.code_domain import domain_warning
-from notetree_plugin.muse.conflicts import (
-    WAY_OUT,
-    is_stopped,
-    refuse_during_rebase,
-    without_advice_to_commit,
-)
 from notetree_plugin.muse.diff_warnings import run_diff
 from notetree_plugin.muse.guard import Checkout, CherryPick, GuardedRun, Revert
 from notetree_plugin.muse.host import Muse
@@ -23,6 +17,12 @@ from notetree_plugin.muse.schema import publish_defaults
 from notetree_plugin.muse.stash import StashPop, StashPush, stashes
 from notetree_plugin.muse.store import DOMAIN, Store, find_root
 from notetree_plugin.muse.versions import refuse_later_format
+from notetree_plugin.solve.in_muse import (
+    WAY_OUT,
+    is_stopped,
+    refuse_during_rebase,
+    without_advice_to_commit,
+)
 
 # The commands that may stop on a conflict, or tell of one.
 MAY_STOP = ("merge", "cherry-pick", "pull", "status")
@@ -74,9 +74,7 @@ def _run_in(store: Store, muse: Muse, arguments: list[str], warn: Callable[[str]
     if command == "stash" and not {"list", "drop"} & set(rest):
         writer = StashPop if "pop" in rest else StashPush
     if command == "clean" and not {"-n", "--dry-run"} & set(rest):
-        raise NotetreeError(
-            "clean deletes what was never committed; list that with --dry-run", "CONFLICT"
-        )
+        raise ConflictError("clean deletes what was never committed; list that with --dry-run")
     if writer or command in ("commit", "gc"):
         _refuse_unfinished(store, arguments)
     if command in ("status", "diff", "commit"):
@@ -96,10 +94,9 @@ def _run_in(store: Store, muse: Muse, arguments: list[str], warn: Callable[[str]
 def _refuse_second_init() -> None:
     refuse_later_format(Path.cwd())
     if (Path.cwd() / ".muse" / "repo.json").exists():
-        raise NotetreeError(
+        raise UsageError(
             "this is a Muse repository already, and init --force would empty its branch; "
-            f'to use our domain, set "domain" to "{DOMAIN}" in .muse/repo.json',
-            "USAGE_ERROR",
+            f'to use our domain, set "domain" to "{DOMAIN}" in .muse/repo.json'
         )
 
 
@@ -113,8 +110,8 @@ def _clone(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
 
     def start(target: Path, *_: str) -> None:
         if any(target.iterdir()):
-            raise NotetreeError(
-                "clone would delete what is in that folder; name an empty or a new one", "CONFLICT"
+            raise ConflictError(
+                "clone would delete what is in that folder; name an empty or a new one"
             )
         targets.append(target)
 
@@ -144,10 +141,9 @@ def _refuse_push_under_files(*arguments: object) -> None:
     folder = _remote_folder(str(url))
     has_files = folder and any(folder.glob("[!.]*"))
     if folder and has_files and (folder / ".muse").is_dir() and Store(folder).branch() == branch:
-        raise NotetreeError(
+        raise ConflictError(
             "the remote has that branch checked out, and its next commit would undo this push; "
-            "pull from there instead, or push to a repository made with init --bare",
-            "CONFLICT",
+            "pull from there instead, or push to a repository made with init --bare"
         )
 
 
@@ -156,8 +152,6 @@ def _refuse_unfinished(store: Store, arguments: list[str]) -> None:
         return
     refuse_during_rebase(store)
     if is_stopped(store):
-        raise NotetreeError(f"a merge is in progress; {WAY_OUT}", "CONFLICT")
+        raise ConflictError(f"a merge is in progress; {WAY_OUT}")
     if arguments[0] == "gc" and stashes(store):
-        raise NotetreeError(
-            "gc would delete what is stashed; pop or drop the stash first", "CONFLICT"
-        )
+        raise ConflictError("gc would delete what is stashed; pop or drop the stash first")

@@ -9,14 +9,14 @@ from notetree.render.merge_summary import outcome_summary
 from notetree.threeway import Sides
 from notetree.vault.merge import VaultMerge, merge_vault
 from notetree.vault.snapshot import Snapshot
-from notetree_plugin.dialect import merge_dialect
-from notetree_plugin.files import read_file
+from notetree_plugin.disk.files import read_file
+from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.muse.host import Strategies
 from notetree_plugin.muse.store import Manifest, Store
 from notetree_plugin.muse.strategies import Settler
-from notetree_plugin.outcome import save_version
-from notetree_plugin.stored import StoredSnapshot
-from notetree_plugin.templates import read_template
+from notetree_plugin.settings.dialect import merge_dialect
+from notetree_plugin.settings.templates import read_template
+from notetree_plugin.solve.outcome import save_version
 
 
 class MergedTree(NamedTuple):

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from notetree.errors import NotetreeError
+from notetree.errors import RepositoryError
 from notetree.threeway import Sides
 from notetree.tree.node import OURS
 from notetree.vault.correspondence import find_renames
-from notetree_plugin.merge_settings import load_merge_options
 from notetree_plugin.muse.delta import compare, delta, stored_delta, whole_files
 from notetree_plugin.muse.host import Host
 from notetree_plugin.muse.merging import merge_manifests
 from notetree_plugin.muse.schema import schema
 from notetree_plugin.muse.store import DOMAIN, Manifest, Store, find_root
 from notetree_plugin.muse.working import DiskSnapshot
+from notetree_plugin.settings.merging import load_merge_options
 
 # `{"files": manifest, "domain": name}`
 State = Mapping[str, Any]
@@ -66,7 +66,7 @@ class KnowtationPlugin:
         self, base: State, left: State, right: State, *, repo_root: Path | None = None
     ) -> MergeReport:
         if (root := repo_root or find_root(Path.cwd())) is None:
-            raise NotetreeError("a merge needs a Muse repository to read", "REPOSITORY_ERROR")
+            raise RepositoryError("a merge needs a Muse repository to read")
         manifests = Sides(base["files"], left["files"], right["files"])
         store, options = Store(root), load_merge_options(root)._replace(device=self._device)
         merged = merge_manifests(store, self._host.strategies(root), manifests, options)

@@ -5,7 +5,7 @@ import re
 import sys
 from contextlib import redirect_stdout
 
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, NotetreeError
 from notetree_plugin.muse.guard import GuardedRun
 from notetree_plugin.muse.store import MERGE_STATE, REBASE_STATE, Manifest
 from notetree_plugin.muse.tree import listed
@@ -46,4 +46,4 @@ class Rebase(GuardedRun):
 
 
 def _refusal(reason: str) -> NotetreeError:
-    return NotetreeError(f"{reason}, so nothing was changed; merge instead", "CONFLICT")
+    return ConflictError(f"{reason}, so nothing was changed; merge instead")

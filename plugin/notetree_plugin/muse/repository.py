@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 
-from notetree.errors import NotetreeError
-from notetree_plugin.file_filter import FileFilter
+from notetree.errors import AmbiguousError, NotetreeError
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.muse.store import MERGE_STATE, REBASE_STATE, Store, damaged, object_id
 from notetree_plugin.muse.versions import ID_PREFIX
 from notetree_plugin.muse.working import DiskSnapshot, tracking_rule, working_manifest
 from notetree_plugin.repository import Agent, Commit, unsettled
-from notetree_plugin.stored import StoredSnapshot
 
 
 class MuseRepository:
@@ -128,7 +128,7 @@ class MuseRepository:
             found = set(store.commit_ids(start))
         if len(found) > 1:
             ids = ", ".join(sorted(commit[:12] for commit in found))
-            raise NotetreeError(f"'{name}' names several commits: {ids}", "AMBIGUOUS")
+            raise AmbiguousError(f"'{name}' names several commits: {ids}")
         return next(iter(found), None)
 
     def _commit(self, commit: str) -> Commit:

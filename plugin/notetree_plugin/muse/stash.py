@@ -9,22 +9,22 @@ import sys
 from contextlib import redirect_stdout
 from typing import Any
 
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError
 from notetree.merge.markers import Markers
 from notetree.text.lines import printable
 from notetree.threeway import Sides
 from notetree.tree.node import THEIRS
-from notetree_plugin.merge_settings import load_merge_options
 from notetree_plugin.muse.guard import GuardedRun
 from notetree_plugin.muse.merging import merge_manifests
 from notetree_plugin.muse.store import STASHES, Manifest, Store
 from notetree_plugin.muse.tree import edits_between
+from notetree_plugin.settings.merging import load_merge_options
 
 # For the time of each stash, the commit that it was made on.
 _BASES = "notetree/stash-bases.v1.json"
 
 
-class StashConflictError(NotetreeError):
+class StashConflictError(ConflictError):
     """Like a stopped merge, and unlike a refusal, it leaves work for a person."""
 
 
@@ -54,8 +54,7 @@ class StashPop(GuardedRun):
             problems = "; ".join(f"{path}: {problem}" for path, problem in self._conflicts.items())
             raise StashConflictError(
                 f"{problems}. The stash is kept: edit the conflicts, "
-                "then run notetree muse stash drop",
-                "CONFLICT",
+                "then run notetree muse stash drop"
             )
         sys.stdout.write(said.getvalue())
         return code

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, NotetreeError, RepositoryError
 from notetree.text.lines import printable
-from notetree_plugin.files import io_error, read_note_bytes, write_atomically
+from notetree_plugin.disk.files import read_error, read_note_bytes, write_atomically
 from notetree_plugin.muse.versions import is_linked_worktree, refuse_later_format
 
 DOMAIN = "knowtation"
@@ -44,9 +44,7 @@ def authorship(commit: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def damaged(what: str, how: str = "corrupt") -> NotetreeError:
-    return NotetreeError(
-        f"Muse's {what} is {how}; run muse verify, and restore it from a copy", "REPOSITORY_ERROR"
-    )
+    return RepositoryError(f"Muse's {what} is {how}; run muse verify, and restore it from a copy")
 
 
 class Store:
@@ -128,7 +126,7 @@ class Store:
     ) -> str:
         """Commit stored blobs to the current branch. `details` are further keys of the record."""
         if (branch := self.branch()) is None:
-            raise NotetreeError("HEAD is on no branch; check one out first", "REPOSITORY_ERROR")
+            raise RepositoryError("HEAD is on no branch; check one out first")
         now, snapshot = datetime.now(UTC), _snapshot_id(manifest)
         commit = _joined_id([*(sorted(parents) or [""]), snapshot, message, now.isoformat()])
         first, second, *_ = (*parents, None, None)
@@ -153,7 +151,7 @@ class Store:
         self.write_json(self.folder / f"commits/{commit}.json", record)
         # Muse takes no locks, so this is as late as a rival commit can be noticed.
         if self.head() != first:
-            raise NotetreeError("the branch moved while committing; try again", "CONFLICT")
+            raise ConflictError("the branch moved while committing; try again")
         self.write(self.folder / f"refs/heads/{branch}", commit.encode())
         entry = f"{first or '0' * 64} {commit} user {now.timestamp():.0f} +0000\tcommit: "
         for log in (self.folder / "logs/HEAD", self.folder / f"logs/refs/heads/{branch}"):
@@ -193,7 +191,7 @@ class Store:
         except FileNotFoundError:
             raise damaged(what, "missing") from None
         except OSError as error:
-            raise io_error(f"Muse's {what} cannot be read", error) from None
+            raise read_error(f"Muse's {what} cannot be read", error) from None
 
 
 def _checked(value: object, what: str) -> str:

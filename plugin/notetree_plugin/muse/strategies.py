@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.registry import is_attachment, read_document
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path, parse_note
@@ -47,9 +47,7 @@ class Settler:
         else:
             try:
                 outcome, is_manual = self._merge_note(file, rules, options)
-            except NotetreeError as error:
-                if error.code == "REPOSITORY_ERROR":
-                    raise
+            except InputError:
                 outcome = merge_file(file, options)
         is_stopped = is_manual and outcome.is_clean and not options.take
         return outcome._replace(problem=_MANUAL) if is_stopped else outcome
@@ -97,7 +95,7 @@ def _is_document(file: VaultFile) -> bool:
     try:
         if file.is_note and not is_note_path(file.path):
             read_document(decode_note(max(file.read(), key=len)), file.path)
-    except NotetreeError as error:
+    except InputError as error:
         return not is_attachment(file.path, error)
     return file.is_note
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, InvalidPathError
 from notetree.merge.options import is_per_device
-from notetree_plugin.files import io_error
-from notetree_plugin.folder import content_version, walk_files
+from notetree_plugin.disk.files import write_error
+from notetree_plugin.disk.folder import content_version, walk_files
 from notetree_plugin.muse.store import Manifest, Store, damaged
 
 # For each path that is to change, its new content's id, or None to delete it.
@@ -34,16 +34,14 @@ def check_edits(
     """
     at_risk = sorted(set(_at_risk(store.root, head, edits)))
     if unknown := [path for path in at_risk if path not in head]:
-        raise NotetreeError(
+        raise ConflictError(
             f"{action} would delete or overwrite what was never committed: {listed(unknown)}; "
-            + (advice or "commit that, or move it out of the vault, first"),
-            "CONFLICT",
+            + (advice or "commit that, or move it out of the vault, first")
         )
     if at_risk and not force:
-        raise NotetreeError(
+        raise ConflictError(
             f"{action} would overwrite your uncommitted edits to {listed(at_risk)}; "
-            + (advice or "commit or stash them first"),
-            "CONFLICT",
+            + (advice or "commit or stash them first")
         )
     for path, blob in edits.items():
         if blob and content_version(source := store.blob_path(blob)) != blob:
@@ -62,7 +60,7 @@ def write_tree(store: Store, edits: Edits) -> None:
             else:
                 _remove(store.root, path)
         except OSError as error:
-            raise io_error(f"cannot write {path}", error) from None
+            raise write_error(f"cannot write {path}", error) from None
 
 
 def listed(paths: Iterable[str]) -> str:
@@ -99,10 +97,9 @@ def _file(root: Path, path: str) -> Path:
         "\0" in path or {"", ".", ".."} & set(parts) or {".muse", ".git"} & {parts[0], *parts[:-1]}
     )
     if is_unsafe or (root / path).parent.resolve() != (root / path).parent:
-        raise NotetreeError(
+        raise InvalidPathError(
             f"refusing to write '{path}': it leads out of the vault, into a repository's own "
-            "files or through a symlink",
-            "INVALID_PATH",
+            "files or through a symlink"
         )
     return root / path
 

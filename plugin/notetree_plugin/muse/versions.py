@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import UnsupportedRepositoryError
 
 # From 0.2 on, Muse writes this before each id.
 ID_PREFIX = "sha256:"
@@ -25,10 +25,9 @@ def is_later_format(root: Path) -> bool:
 
 def refuse_later_format(root: Path, name: str = "this repository") -> None:
     if sign := next(_signs(root), None):
-        raise NotetreeError(
+        raise UnsupportedRepositoryError(
             f"{name} is of Muse 0.2 or later ({sign}), and that version is not supported; "
-            "notetree works with Muse 0.1 and with git",
-            "UNSUPPORTED_REPOSITORY",
+            "notetree works with Muse 0.1 and with git"
         )
 
 

@@ -10,11 +10,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from notetree.errors import NotetreeError
-from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.files import invalid_settings, read_note_bytes
-from notetree_plugin.folder import content_version, walk_files
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.files import invalid_settings, read_note_bytes
+from notetree_plugin.disk.folder import content_version, walk_files
+from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.muse.store import Manifest, Store, object_id
-from notetree_plugin.stored import StoredSnapshot
 
 # Dot-files and dot-folders are outside every scope, so they need no rule here.
 _SKIPPED_FOLDERS = {"build", "dist", "node_modules", "__pycache__", "venv", "htmlcov"}

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
-from notetree.errors import NotetreeError
+from notetree.errors import NotTextError
 from notetree.formats.registry import is_document_path
-from notetree_plugin.file_filter import FileFilter
+from notetree_plugin.disk.file_filter import FileFilter
 
 # A symlink's version gets this ending, which tells it from a note's.
 LINK = " symlink"
@@ -27,5 +27,5 @@ class StoredSnapshot:
 
     def read(self, path: str) -> bytes:
         if self.versions[path].endswith(LINK):
-            raise NotetreeError("it is a symlink", "NOT_TEXT")
+            raise NotTextError("it is a symlink")
         return self._read_file(self.versions[path], self.stored_names[path])

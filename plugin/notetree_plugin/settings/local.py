@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import SettingsError
 from notetree.records.values import NULL, Scalar, Value
-from notetree_plugin.file_filter import KNOWTATION_IGNORE, FileFilter
-from notetree_plugin.files import invalid_settings, read_yaml_file
-from notetree_plugin.ignore_setting import IgnoreSetting
-from notetree_plugin.merge_settings import KEYS as MERGE_KEYS
+from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, FileFilter
+from notetree_plugin.disk.files import invalid_settings, read_yaml_file
+from notetree_plugin.settings.ignore import IgnoreSetting
+from notetree_plugin.settings.merging import KEYS as MERGE_KEYS
 
 VAULT_SIGNS = (".obsidian", ".notetree.yaml", ".muse/repo.json")
 _DEFAULT = Path("config/local.yaml")
@@ -84,7 +84,7 @@ def _other_files(root: Path, main: Path) -> dict[Path, dict[str, Value]]:
         files[own] = read_yaml_file(own)
     for misplaced in filter(Path.is_file, (root / name for name in _WRONG_PLACES)):
         # A file that cannot be read may be another program's.
-        with suppress(NotetreeError):
+        with suppress(SettingsError):
             values = read_yaml_file(misplaced)
             files[misplaced] = {key: values[key] for key in values if key not in MERGE_KEYS}
     return files

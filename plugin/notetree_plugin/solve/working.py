@@ -7,18 +7,18 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.merge.markers import MarkedFile
 from notetree.text.encoding import decode_note
 from notetree.text.lines import with_lf
 from notetree.threeway import Sides
 from notetree.vault.files import Content, VaultFile
-from notetree_plugin.files import read_file
+from notetree_plugin.disk.files import read_file
 from notetree_plugin.git.process import try_git
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.git.snapshots import hashed
-from notetree_plugin.outcome import save_version
-from notetree_plugin.replace import replace_if_unchanged
+from notetree_plugin.journal.replace import replace_if_unchanged
+from notetree_plugin.solve.outcome import save_version
 
 
 class WorkingFile:
@@ -28,7 +28,7 @@ class WorkingFile:
         self._repository, self._root, self.path = repository, repository.root, path
         self._file = self._root / path
         if self._file.resolve() != self._file:
-            raise NotetreeError("it is now reached through a symlink")
+            raise InputError("it is now reached through a symlink")
         self._raw = read_file(self._file) if self._file.exists() else None
         self.content = self._raw and repository.filters.content_of(path, self._raw)
 
@@ -81,7 +81,7 @@ class WorkingFile:
             data = filters.checked_out(self.path, version)
             is_done = replace_if_unchanged(self._file, self._raw, data, os.urandom(8).hex())
         if not is_done:
-            raise NotetreeError("it was saved just now; solve again")
+            raise InputError("it was saved just now; solve again")
 
     def save(self, version: str | None = None) -> str:
         """Keep a version of it, by default the one on disk. Returns where."""
@@ -91,16 +91,14 @@ class WorkingFile:
     def _read(self, version: str) -> bytes | None:
         try:
             return self._repository.read_file(version, self.path)
-        except NotetreeError as error:
-            if error.code == "REPOSITORY_ERROR":
-                raise
+        except InputError:
             return None
 
 
 def _text(content: bytes | None) -> str | None:
     try:
         return None if content is None else with_lf(decode_note(content))
-    except NotetreeError:
+    except InputError:
         # Git marks text of any encoding, and Latin-1 carries any bytes.
         return None if not content or b"\0" in content else with_lf(content.decode("latin-1"))
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from notetree.formats.registry import is_document_path
-from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.files import io_error, read_note_bytes
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.files import read_error, read_note_bytes
 
 
 class FolderSnapshot:
@@ -66,7 +66,7 @@ def _entries(
         with os.scandir(root / prefix) as found:
             entries = list(found)
     except OSError as error:
-        raise io_error(f"cannot list {root / prefix}", error) from None
+        raise read_error(f"cannot list {root / prefix}", error) from None
     for entry in entries:
         if not entry.is_dir(follow_symlinks=False):
             if entry.is_symlink() or entry.is_file():

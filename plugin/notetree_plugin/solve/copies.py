@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, NoRepositoryError, NotetreeError, NotFoundError
 from notetree.formats.registry import is_document_path
 from notetree.merge.markers import Markers
 from notetree.merge.options import OBSIDIAN_FOLDER, MergeOptions, Take
@@ -16,13 +16,13 @@ from notetree.text.encoding import decode_note
 from notetree.vault.copies import merge_copy
 from notetree.vault.copy_names import Copy, find_copies
 from notetree_plugin.discovery import open_repository
-from notetree_plugin.files import io_error, read_file
-from notetree_plugin.folder import walk_files
-from notetree_plugin.merge_settings import load_merge_options
-from notetree_plugin.outcome import Outcome, save_version
-from notetree_plugin.replace import replace_if_unchanged
+from notetree_plugin.disk.files import read_file, write_error
+from notetree_plugin.disk.folder import walk_files
+from notetree_plugin.journal.replace import replace_if_unchanged
 from notetree_plugin.repository import Repository
-from notetree_plugin.settings import data_folder, owner_scope
+from notetree_plugin.settings.local import data_folder, owner_scope
+from notetree_plugin.settings.merging import load_merge_options
+from notetree_plugin.solve.outcome import Outcome, save_version
 
 _COMMAND = "notetree solve --copies"
 # How far back history is searched for a base: commits, and versions of the note among them.
@@ -49,10 +49,10 @@ def solve_copies(root: Path, within: Collection[str], take: Take | None) -> Iter
     copies = copies_in(root)
     for name in within:
         if not (root / name).exists():
-            raise NotetreeError(f"no such file or folder: {name}", "NOT_FOUND")
+            raise NotFoundError(f"no such file or folder: {name}")
     with ExitStack() as stack:
         repository = None
-        with suppress(NotetreeError):
+        with suppress(NoRepositoryError):
             repository = stack.enter_context(open_repository(root))
         for copy in copies:
             places = (Path(copy.path), Path(copy.original))
@@ -95,7 +95,7 @@ def _solve(root: Path, copy: Copy, repository: Repository | None, options: Merge
             f"{name} {'stays' if is_kept else 'is replaced'}",
         )
     else:
-        raise NotetreeError(f"it differs from {name}, and is no note")
+        raise InputError(f"it differs from {name}, and is no note")
     store = repository.private_folder() / "notetree" if repository else data_folder()
     saved = save_version(store, copy.path, copied)
     if merged != original:
@@ -104,11 +104,11 @@ def _solve(root: Path, copy: Copy, repository: Repository | None, options: Merge
         file, original, merged, os.urandom(8).hex()
     )
     if not is_written or read_file(root / copy.path) != copied or read_file(file) != merged:
-        raise NotetreeError("one of the two was saved just now; solve again")
+        raise InputError("one of the two was saved just now; solve again")
     try:
         (root / copy.path).unlink()
     except OSError as error:
-        raise io_error("it was merged, but cannot be removed", error) from None
+        raise write_error("it was merged, but cannot be removed", error) from None
     return Outcome(copy.path, True, f"{message}; the copy is saved as {saved}")
 
 
@@ -124,7 +124,7 @@ def _earlier(repository: Repository | None, file: Path) -> Iterator[str]:
     for commit in islice(repository.commits(head), _COMMITS):
         if (version := repository.version(commit.id, path)) and version not in seen:
             seen.add(version)
-            with suppress(NotetreeError):
+            with suppress(InputError):
                 yield decode_note(repository.read_file(version, path))
         if len(seen) == _VERSIONS:
             return

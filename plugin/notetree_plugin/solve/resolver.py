@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.markdown import breaks_json
 from notetree.formats.registry import is_obsidians
 from notetree.merge.markers import marker_lines
@@ -29,14 +29,14 @@ from notetree.vault.files import (
 )
 from notetree.vault.merge import spare_names
 from notetree.vault.snapshot import Snapshot
-from notetree_plugin.files import write_atomically
+from notetree_plugin.disk.files import write_atomically
+from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.git.index import Entry, stage, stage_entry
 from notetree_plugin.git.install import has_own_rule
 from notetree_plugin.git.operation import Operation, options_for
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.git.working import WorkingFile, line_merge
-from notetree_plugin.outcome import ONE_SIDE, Outcome, markers_settled, remedies_for
-from notetree_plugin.stored import StoredSnapshot
+from notetree_plugin.solve.outcome import ONE_SIDE, Outcome, markers_settled, remedies_for
+from notetree_plugin.solve.working import WorkingFile, line_merge
 
 _EDITED = "it was edited after the conflict"
 _BY_HAND = "finish it by hand, then: git add"
@@ -74,7 +74,7 @@ class Resolver:
         results = [merge_file(file, self.options._replace(take=None)).content]
         if is_settled(*file.versions):
             return results
-        with suppress(NotetreeError):
+        with suppress(InputError):
             if ours and theirs:
                 return [*results, line_merge(self.repository.root, file.read()) or ours]
         return [*results, ours or theirs]
@@ -177,7 +177,7 @@ class Resolver:
             return None
         try:
             text, encoding = decode_note(disk.content), encoding_of(disk.content)
-        except NotetreeError:
+        except InputError:
             text, encoding = disk.content.decode("latin-1"), "latin-1"
         inputs = Sides(*map(str, texts))
         settled = settle_markers(text, options, {*marker_lines("\n".join(inputs))})

@@ -24,8 +24,8 @@ from notetree.merge.options import FileRule, MergeOptions, is_per_device
 from notetree.render.merge_summary import summary
 from notetree.text.lines import printable
 from notetree.threeway import Conflict, Reason, Sides
-from notetree_plugin.files import read_file, write_atomically
-from notetree_plugin.merge_settings import load_merge_options
+from notetree_plugin.disk.files import read_file, write_atomically
+from notetree_plugin.settings.merging import load_merge_options
 
 
 class _Merged(NamedTuple):
@@ -168,7 +168,7 @@ def _save(path: str, content: bytes) -> str:
     from pathlib import Path
 
     from notetree_plugin.git.commit import private_folder
-    from notetree_plugin.outcome import save_version
+    from notetree_plugin.solve.outcome import save_version
 
     return save_version(private_folder(Path()) / "notetree", path, content)
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from posixpath import join, normpath
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import AmbiguousError
 from notetree.markdown.address import listed
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import FileIndex
 from notetree.text.words import nfc
-from notetree_plugin.dialect import likely_dialect
+from notetree_plugin.settings.dialect import likely_dialect
 
 
 class Named(NamedTuple):
@@ -43,7 +43,7 @@ class Name(NamedTuple):
             found = index.named(name) if index else []
             if len(found) > 1:
                 message = f"'{name}' fits {len(found)} files; choose one: {listed(found)}"
-                raise NotetreeError(message, "AMBIGUOUS")
+                raise AmbiguousError(message)
             if found:
                 return Named(found[0], heading, is_by_name=True)
         return None

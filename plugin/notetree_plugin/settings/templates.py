@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.merge.options import Period
 from notetree.paths import vault_path
 from notetree.text.encoding import BOM, decode_note
-from notetree_plugin.files import read_note_bytes
+from notetree_plugin.disk.files import read_note_bytes
 
 _PERIODIC = "plugins/periodic-notes/data.json"
 _DAILY, _CALENDAR = "daily-notes.json", "plugins/calendar/data.json"
@@ -65,7 +65,7 @@ def _read_json(vault: Path, name: str) -> dict[str, Any]:
 
 def _read(vault: Path, path: str) -> str:
     """Return a file's text, or "" if it cannot be read or if its path leads out of the vault."""
-    with suppress(NotetreeError, OSError, ValueError, RuntimeError):
+    with suppress(InputError, OSError, ValueError, RuntimeError):
         file = (vault / vault_path(path)).resolve()
         if file.is_relative_to(vault.resolve()) and file.is_file():
             return decode_note(read_note_bytes(file)).removeprefix(BOM)

@@ -10,7 +10,7 @@ from notetree.merge.options import FileRule, MergeOptions, Period
 from notetree.records.rules import FieldRule
 from notetree.records.values import NULL, Value, spelled
 from notetree.text.words import nfc
-from notetree_plugin.files import AnyPath, invalid_settings, read_yaml_file
+from notetree_plugin.disk.files import AnyPath, invalid_settings, read_yaml_file
 
 SETTINGS_FILE = ".notetree.yaml"
 # The last two are about links and `check`.
@@ -74,7 +74,7 @@ def _template_for(
     # Imported only now, as few merges meet a daily note that both sides added.
     from pathlib import Path
 
-    from notetree_plugin.templates import read_template
+    from notetree_plugin.settings.templates import read_template
 
     return read_template(Path(root), is_changed, path, period)
 

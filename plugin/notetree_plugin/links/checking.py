@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, UsageError
 from notetree.formats.format import Finding, LintContext, Scan, Severity, left_conflict
 from notetree.formats.registry import holds_links, lint_codes, scan_bytes, unreadable
 from notetree.merge.markers import marker_lines
@@ -18,10 +18,10 @@ from notetree.tree.node import Node
 from notetree.vault.copy_names import find_copies
 from notetree.vault.findings import Located, added_findings, with_lost_notes
 from notetree.vault.snapshot import Snapshot, Tracker, text_at, untracked
-from notetree_plugin.files import invalid_settings, read_yaml_file
-from notetree_plugin.linked_vault import LinkedVault, Part
-from notetree_plugin.merge_settings import read_rules, read_settings
-from notetree_plugin.settings import owner_scope
+from notetree_plugin.disk.files import invalid_settings, read_yaml_file
+from notetree_plugin.links.linked_vault import LinkedVault, Part
+from notetree_plugin.settings.local import owner_scope
+from notetree_plugin.settings.merging import read_rules, read_settings
 
 if TYPE_CHECKING:
     from notetree.formats.graph_vocabulary import Vocabulary
@@ -55,7 +55,7 @@ class Rules:
         self._levels = read_rules(path, "rules", values.get("rules", NULL), Level)
         for code in sorted({*skip, *self._levels}):
             if code not in self.codes and code in skip:
-                raise NotetreeError(f"--skip: there is no rule '{code}'", "USAGE_ERROR")
+                raise UsageError(f"--skip: there is no rule '{code}'")
             if code not in self.codes:
                 raise invalid_settings(path, f"there is no rule '{code}'")
         self._levels |= dict.fromkeys(skip, Level.OFF)
@@ -191,13 +191,13 @@ class VaultChecker:
                 if self.files.is_note(path)
                 else None
             )
-        except NotetreeError as error:
+        except InputError as error:
             return unreadable(path, error)
 
     def _markers(self, path: str) -> list[Finding]:
         try:
             data = self._app_files.read(path)
-        except NotetreeError:
+        except InputError:
             return []
         lines = split_lines(data.decode("utf-8-sig", "replace")) if b"<<<<<<<" in data else ()
         openings = (n for n, line in enumerate(lines, 1) if line[0] == "<" and marker_lines(line))

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, SettingsError
 from notetree.markdown.dialects import DIALECTS, GITHUB, MKDOCS, Dialect, mkdocs_dialect
 from notetree.records.values import NULL, spelled
-from notetree_plugin.files import invalid_settings, read_note_bytes
-from notetree_plugin.merge_settings import read_settings
+from notetree_plugin.disk.files import invalid_settings, read_note_bytes
+from notetree_plugin.settings.merging import read_settings
 
 
 def load_dialect(root: Path) -> Dialect:
@@ -26,7 +26,7 @@ def likely_dialect(root: Path) -> Dialect:
     """For warnings, which a mistake in the settings must not hold up."""
     try:
         return load_dialect(root)
-    except NotetreeError:
+    except SettingsError:
         return _detected(root)
 
 
@@ -52,6 +52,6 @@ def _detected(root: Path) -> Dialect:
 
 def _set_up(dialect: Dialect, root: Path) -> Dialect:
     for sign in dialect.signs if dialect is MKDOCS else ():
-        with suppress(NotetreeError):
+        with suppress(InputError):
             return mkdocs_dialect(read_note_bytes(root / sign).decode("utf-8-sig", "replace"))
     return dialect

@@ -8,9 +8,7 @@ from typing import NamedTuple
 from notetree.errors import NotetreeError
 from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
-from notetree_plugin.git.committed_markers import committed_markers
 from notetree_plugin.git.index import Entry, unmerged
-from notetree_plugin.git.mending import FinishedMender, Mender, StoppedMender, is_known_as_mended
 from notetree_plugin.git.operation import (
     finished_operations,
     is_changed_by_a_side,
@@ -18,9 +16,11 @@ from notetree_plugin.git.operation import (
 )
 from notetree_plugin.git.process import git, records
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.git.resolver import Resolver
-from notetree_plugin.merge_settings import SETTINGS_FILE, load_merge_options
-from notetree_plugin.outcome import Outcome, nothing_at
+from notetree_plugin.settings.merging import SETTINGS_FILE, load_merge_options
+from notetree_plugin.solve.committed_markers import committed_markers
+from notetree_plugin.solve.mending import FinishedMender, Mender, StoppedMender, is_known_as_mended
+from notetree_plugin.solve.outcome import Outcome, nothing_at
+from notetree_plugin.solve.resolver import Resolver
 
 
 class _Job(NamedTuple):

@@ -3,8 +3,8 @@
 import re
 from datetime import UTC, date, datetime, time, timedelta
 
-from notetree.errors import NotetreeError
-from notetree_plugin.approvals import commit_of_approval
+from notetree.errors import NotFoundError
+from notetree_plugin.history.approvals import commit_of_approval
 from notetree_plugin.repository import Repository
 
 _DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
@@ -23,9 +23,8 @@ def resolve(repository: Repository, revision: str) -> str | None:
     if (commit := repository.find_commit(name)) or revision == "HEAD":
         return commit
     if (moment := parse_time(revision)) is None:
-        raise NotetreeError(
-            f"'{revision}' is no {repository.kind} revision, and no time such as 2031-04-30T18:00",
-            "NOT_FOUND",
+        raise NotFoundError(
+            f"'{revision}' is no {repository.kind} revision, and no time such as 2031-04-30T18:00"
         )
     return _commit_at(repository, moment)
 
@@ -33,7 +32,7 @@ def resolve(repository: Repository, revision: str) -> str | None:
 def require_commit(repository: Repository, revision: str) -> str:
     if commit := resolve(repository, revision):
         return commit
-    raise NotetreeError("the repository has no commits yet", "NOT_FOUND")
+    raise NotFoundError("the repository has no commits yet")
 
 
 def parse_time(text: str) -> datetime | None:
@@ -61,6 +60,4 @@ def _commit_at(repository: Repository, moment: datetime) -> str:
             if commit.committed <= moment:
                 return commit.id
             wanted = next(iter(commit.parents), "")
-    raise NotetreeError(
-        f"nothing had been committed by {moment.isoformat(timespec='seconds')}", "NOT_FOUND"
-    )
+    raise NotFoundError(f"nothing had been committed by {moment.isoformat(timespec='seconds')}")

@@ -3,17 +3,30 @@
 The merge driver imports this, and so it does without `pathlib`, which is slow to load.
 """
 
+import errno
 import os
 import re
 import stat
 from contextlib import suppress
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, NotetreeError, ReadError, SettingsError, WriteError
 from notetree.limits import MAX_NOTE_BYTES, check_note_size
 from notetree.records.values import Value
 from notetree.text.encoding import BOM, decode_note
 
 AnyPath = str | os.PathLike[str]
+
+_NOT_ALLOWED = "permission is denied; let this user write to it and its folder, and try again"
+_WRITE_FAILURES = {
+    errno.ENOSPC: "the disk is full; free some space, and try again",
+    errno.EDQUOT: "the disk quota is used up; free some space, and try again",
+    errno.EFBIG: "it is larger than the system allows a file to be; raise that limit",
+    errno.EROFS: "the disk is read-only; mount it for writing, and try again",
+    errno.EACCES: _NOT_ALLOWED,
+    errno.EPERM: _NOT_ALLOWED,
+    errno.ENAMETOOLONG: "the name is too long; choose a shorter one",
+    errno.EIO: "the disk reports a fault; check it, and try again",
+}
 
 
 def read_note_bytes(path: AnyPath) -> bytes:
@@ -24,7 +37,7 @@ def read_note_bytes(path: AnyPath) -> bytes:
             check_note_size(size)
             data = file.read() if size else file.read(MAX_NOTE_BYTES + 1)
     except OSError as error:
-        raise io_error("the file cannot be read", error) from None
+        raise read_error("the file cannot be read", error) from None
     check_note_size(len(data))
     return data
 
@@ -35,7 +48,7 @@ def read_file(path: AnyPath) -> bytes:
         with open(path, "rb") as file:
             return file.read()
     except OSError as error:
-        raise io_error(f"cannot read {path}", error) from None
+        raise read_error(f"cannot read {path}", error) from None
 
 
 def read_named_note(path: AnyPath, name: str) -> bytes:
@@ -43,8 +56,8 @@ def read_named_note(path: AnyPath, name: str) -> bytes:
     try:
         data = read_note_bytes(path)
         decode_note(data)
-    except NotetreeError as error:
-        raise NotetreeError(f"{name}: {error}", error.code) from None
+    except InputError as error:
+        raise error.about(name) from None
     return data
 
 
@@ -71,11 +84,17 @@ def write_atomically(path: AnyPath, data: bytes) -> None:
             with suppress(FileNotFoundError):
                 os.unlink(scratch)
     except OSError as error:
-        raise io_error(f"cannot write {path}", error) from None
+        raise write_error(path, error) from None
 
 
-def io_error(what: str, error: OSError) -> NotetreeError:
-    return NotetreeError(f"{what}: {error.strerror}", "IO_ERROR")
+def read_error(what: str, error: OSError) -> ReadError:
+    return ReadError(f"{what}: {error.strerror}")
+
+
+def write_error(name: object, error: OSError) -> WriteError:
+    """Make the error that says why `name` could not be written, and what to do about it."""
+    cause = _WRITE_FAILURES.get(error.errno or 0, f"the system says: {error.strerror}")
+    return WriteError(f"cannot write {name}: {cause}")
 
 
 def read_yaml_file(path: AnyPath) -> dict[str, Value]:
@@ -89,9 +108,9 @@ def read_yaml_file(path: AnyPath) -> dict[str, Value]:
         has_bare_glob = re.search(r"[-:,[]\s*\*[*./]", source)
         hint = "; a value that starts with * needs quotes" if has_bare_glob else ""
         raise invalid_settings(path, f"{error} near line {error.line + 1}{hint}") from None
-    except NotetreeError as error:
+    except InputError as error:
         raise invalid_settings(path, str(error)) from None
 
 
 def invalid_settings(path: AnyPath, problem: str) -> NotetreeError:
-    return NotetreeError(f"cannot use the settings in {path}: {problem}", "INVALID_SETTINGS")
+    return SettingsError(f"cannot use the settings in {path}: {problem}")

@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
 
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, InputError, NotFoundError
 from notetree.formats.json_format import CONFLICT_KEY
 from notetree.formats.registry import is_document_path
 from notetree.markdown.parse import is_note_path
@@ -22,9 +22,8 @@ from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.lines import with_lf
 from notetree.threeway import Sides
 from notetree.vault.files import FileOutcome
-from notetree_plugin.files import read_note_bytes
-from notetree_plugin.folder import content_version
-from notetree_plugin.merge_settings import load_merge_options
+from notetree_plugin.disk.files import read_note_bytes
+from notetree_plugin.disk.folder import content_version
 from notetree_plugin.muse.delta import add_delta
 from notetree_plugin.muse.host import Host
 from notetree_plugin.muse.merging import MergedTree, merge_manifests
@@ -44,7 +43,8 @@ from notetree_plugin.muse.tree import (
     sparing_device_files,
     write_tree,
 )
-from notetree_plugin.outcome import (
+from notetree_plugin.settings.merging import load_merge_options
+from notetree_plugin.solve.outcome import (
     ANY_SIDE,
     ONE_SIDE,
     Outcome,
@@ -74,10 +74,9 @@ def is_stopped(store: Store) -> bool:
 def refuse_during_rebase(store: Store) -> None:
     """Only Muse run by itself, or killed, leaves one."""
     if (store.folder / REBASE_STATE).exists():
-        raise NotetreeError(
+        raise ConflictError(
             "a rebase is in progress, which Muse cannot finish safely; "
-            "run notetree muse rebase --abort",
-            "CONFLICT",
+            "run notetree muse rebase --abort"
         )
 
 
@@ -106,7 +105,7 @@ class _WithoutAdvice:
 class StoppedMerge:
     def __init__(self, store: Store, host: Host) -> None:
         if not is_stopped(store):
-            raise NotetreeError("no merge or cherry-pick is in progress", "NOT_FOUND")
+            raise NotFoundError("no merge or cherry-pick is in progress")
         refuse_during_rebase(store)
         self._store, self._host = store, host
         self._state: dict[str, Any] = store.read_json(MERGE_STATE, "merge state")
@@ -157,14 +156,11 @@ class StoppedMerge:
         """Returns the commit's id."""
         self._require_same_head()
         if not self._plan.get("written"):
-            raise NotetreeError(
-                f"their changes are not in the working tree yet; {WAY_OUT}", "CONFLICT"
-            )
+            raise ConflictError(f"their changes are not in the working tree yet; {WAY_OUT}")
         if unresolved := self._unresolved():
-            raise NotetreeError(
+            raise ConflictError(
                 f"still in conflict: {listed(unresolved)}; remove the markers or the conflict "
-                "entries from each, and delete or rename each file called (other version)",
-                "CONFLICT",
+                "entries from each, and delete or rename each file called (other version)"
             )
         store, commits = self._store, self._commits
         manifest = self._stored_tree()
@@ -327,8 +323,8 @@ class StoppedMerge:
 
     def _require_same_head(self) -> None:
         if (self._store.head() or "") != self._commits.ours:
-            raise NotetreeError(
-                "HEAD has moved since this merge began; run notetree muse merge --abort", "CONFLICT"
+            raise ConflictError(
+                "HEAD has moved since this merge began; run notetree muse merge --abort"
             )
 
 
@@ -339,7 +335,7 @@ def _version_at(file: Path) -> str | None:
 def _marker_counts(file: Path) -> Counter[str]:
     try:
         text = with_lf(decode_note(read_note_bytes(file)))
-    except NotetreeError:
+    except InputError:
         return Counter()
     in_json = 0 if text.lstrip()[:1] != "{" else len(re.findall(_IN_JSON, text))
     counts = Counter({_DIVIDER: text.split("\n").count(_DIVIDER), CONFLICT_KEY: in_json})

@@ -10,14 +10,14 @@ from functools import reduce
 from itertools import islice
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import NotetreeError, NotFoundError, SettingsError, UnavailableError
 from notetree.markdown.inlines import ATTACHMENT
 from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
-from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.files import read_note_bytes
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.files import read_note_bytes
 
 _MAX_NAME = 255
 
@@ -46,7 +46,7 @@ def not_a_note() -> NotetreeError:
 
 
 def note_not_found(path: str) -> NotetreeError:
-    return NotetreeError(f"Note not found: {path}", "NOT_FOUND")
+    return NotFoundError(f"Note not found: {path}")
 
 
 class Vault:
@@ -56,7 +56,7 @@ class Vault:
         self, root: Path, scope: FileFilter, is_kind: Callable[[str], bool] = is_note_path
     ) -> None:
         if not root.is_dir():
-            raise NotetreeError(f"the vault {root} is not a folder", "INVALID_SETTINGS")
+            raise SettingsError(f"the vault {root} is not a folder")
         self.root, self.scope, self._is_kind = root.resolve(), scope, is_kind
         self._at_start = self.root.stat()
         # A person may delete their only note, but all that a vault holds does not go at once.
@@ -85,7 +85,7 @@ class Vault:
 
     def require_present(self) -> None:
         if not self.is_present():
-            raise NotetreeError("the vault's folder is gone, or is empty now", "UNAVAILABLE")
+            raise UnavailableError("the vault's folder is gone, or is empty now")
 
     def read_note(self, path: str) -> str:
         file = self.locate(path)

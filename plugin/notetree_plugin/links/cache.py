@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import notetree
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, WriteError
 from notetree.formats.format import Finding, LintContext, Scan, Severity
 from notetree.formats.registry import holds_links, scan_bytes
 from notetree.markdown.dialects import Dialect
@@ -30,7 +30,7 @@ from notetree.markdown.links import Anchor, Role, WrittenLink, is_wiki
 from notetree.markdown.model import LinkKind
 from notetree.vault.link_index import Scanner, link_key
 from notetree.vault.snapshot import Snapshot
-from notetree_plugin.files import write_atomically
+from notetree_plugin.disk.files import write_atomically
 from notetree_plugin.repository import Repository
 
 # Fewer are scanned sooner than a process starts.
@@ -95,7 +95,7 @@ class LinkCache(Scanner):
 
     def save(self) -> None:
         """Only the versions that are on disk now are kept."""
-        with suppress(NotetreeError, OSError):
+        with suppress(InputError, WriteError, OSError):
             kept = {
                 path: entry
                 for path, entry in self._entries.items()
@@ -138,7 +138,7 @@ class LinkCache(Scanner):
     def _storable(self, files: Snapshot, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         """Those that are on disk in this version. One may be saved again at any moment."""
         for path in paths:
-            with suppress(NotetreeError):
+            with suppress(InputError):
                 is_present = self._present().get(path) == files.versions[path]
                 if (
                     is_present

@@ -13,7 +13,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from notetree import __version__
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.registry import is_document_path
 from notetree.merge.markers import without_markers
 from notetree.merge.options import Take, is_per_device
@@ -23,18 +23,18 @@ from notetree.tree.node import SIDES, other_side
 from notetree.vault.files import FileOutcome, VaultFile, merge_file
 from notetree.vault.merge import VaultMerge, merge_vault
 from notetree.vault.snapshot import Snapshot
-from notetree_plugin.dialect import merge_dialect
-from notetree_plugin.files import read_note_bytes
+from notetree_plugin.disk.files import read_note_bytes
+from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.git.filters import FILTER
 from notetree_plugin.git.index import Unmerged, mark_unmerged, resolved_by_hand, stage
 from notetree_plugin.git.operation import Operation, pending_autostash
 from notetree_plugin.git.process import git, merge_base, object_id, records
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.git.resolver import Resolver
 from notetree_plugin.git.snapshots import hashed
-from notetree_plugin.git.working import WorkingFile
-from notetree_plugin.outcome import Outcome, remedies_for
-from notetree_plugin.stored import StoredSnapshot
+from notetree_plugin.settings.dialect import merge_dialect
+from notetree_plugin.solve.outcome import Outcome, remedies_for
+from notetree_plugin.solve.resolver import Resolver
+from notetree_plugin.solve.working import WorkingFile
 
 Group = frozenset[str]
 _Disks = Mapping[str, WorkingFile]
@@ -82,7 +82,7 @@ class Mender(ABC):
         # A note that no side changed is only searched, which is not worth a run of its filter.
         is_unchanged = all(tree.get(path) == version for tree in self._trees)
         if path in self._unstored or (is_unchanged and self._repository.filters.has(path, FILTER)):
-            with suppress(NotetreeError):
+            with suppress(InputError):
                 return self._repository.filters.content_of(path, read_note_bytes(self._root / path))
         return self._repository.read_file(version, path)
 
@@ -106,7 +106,7 @@ class Mender(ABC):
         for new in files:
             if not new.is_note or new.paths.base or new.paths[other_side(side)]:
                 continue
-            with suppress(NotetreeError):
+            with suppress(InputError):
                 if (disk := WorkingFile(self._repository, new.path)).holds(new.versions[side]):
                     continue
                 for old in deleted:

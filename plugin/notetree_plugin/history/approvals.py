@@ -12,13 +12,13 @@ from functools import cache
 from typing import NamedTuple
 
 from notetree.diff.fingerprint import Fingerprint, checksums_in, fewer_since, fingerprint
-from notetree.errors import NotetreeError
+from notetree.errors import InputError, NotFoundError
 from notetree.markdown.parse import is_note_path
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.rules import EDITED_AT, instant
 from notetree.records.values import Scalar, Value
 from notetree.text.encoding import BOM, decode_note
-from notetree_plugin.file_filter import FileFilter
+from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.repository import Commit, Repository
 
 FOLDER = "approvals"
@@ -270,9 +270,7 @@ class ApprovalHistory:
         """None if it is too large."""
         try:
             return self._repository.read_blob(version)
-        except NotetreeError as error:
-            if error.code == "REPOSITORY_ERROR":
-                raise
+        except InputError:
             return None
 
     def _note_version(self, commit: str, log_path: str, log: ApprovalLog) -> str | None:
@@ -318,7 +316,7 @@ def commit_of_approval(repository: Repository, proposal_id: str) -> str:
         if log
         else "no committed log has exactly that id"
     )
-    raise NotetreeError(f"no commit holds the approval of '{proposal_id}': {cause}", "NOT_FOUND")
+    raise NotFoundError(f"no commit holds the approval of '{proposal_id}': {cause}")
 
 
 def _sha256(data: bytes) -> str:
@@ -358,13 +356,13 @@ def _stamp(data: bytes) -> float | None:
 
 def _text(data: bytes) -> str:
     """Empty for an attachment."""
-    with suppress(NotetreeError):
+    with suppress(InputError):
         return decode_note(data)
     return ""
 
 
 def _values(data: bytes) -> Mapping[str, Value]:
-    with suppress(NotetreeError):
+    with suppress(InputError):
         return split_frontmatter(_text(data).removeprefix(BOM))[0].values
     return {}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InputError
 from notetree.formats.registry import DOCUMENT_SUFFIXES
 from notetree.merge.markers import is_readable, marker_lines, read_markers
 from notetree.merge.options import MergeOptions, Take
@@ -17,9 +17,9 @@ from notetree.vault.files import FileOutcome, VaultFile, merged_content
 from notetree_plugin.git.operation import Operation, committed_merge, describe, recent_merges
 from notetree_plugin.git.process import git, records, try_git
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.git.resolver import Resolver
-from notetree_plugin.git.working import WorkingFile
-from notetree_plugin.outcome import ANY_SIDE, Outcome, remedies_for
+from notetree_plugin.solve.outcome import ANY_SIDE, Outcome, remedies_for
+from notetree_plugin.solve.resolver import Resolver
+from notetree_plugin.solve.working import WorkingFile
 
 _PLACES = {OURS: "upper", THEIRS: "lower"}
 _OPENING = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?<{7,}(?: |\r?$)")
@@ -74,7 +74,7 @@ class CommittedMarkers(NamedTuple):
                 for side in SIDES
             )
             return merged_content(file, Sides(file.read().base, *sides), resolver.options)
-        except NotetreeError:
+        except InputError:
             return None
 
     def _by_markers(self, disk: WorkingFile) -> Outcome:
@@ -102,7 +102,7 @@ def committed_markers(
     repository: GitRepository, options: MergeOptions
 ) -> Iterator[CommittedMarkers]:
     for path in _suspects(repository):
-        with suppress(NotetreeError):
+        with suppress(InputError):
             disk = WorkingFile(repository, path)
             if not _OPENING.search(disk.content or b""):
                 continue

@@ -15,8 +15,8 @@ from rapidfuzz.distance import OSA
 
 from notetree.records.values import NULL, Scalar, Value
 from notetree.text.encoding import decode_note
-from notetree_plugin.file_filter import KNOWTATION_IGNORE, FileFilter, bare_pattern, folded
-from notetree_plugin.files import invalid_settings, read_note_bytes
+from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, FileFilter, bare_pattern, folded
+from notetree_plugin.disk.files import invalid_settings, read_note_bytes
 
 # Between names that YAML read as one text: `a, b`, `a; b`, `-a -b`, or the lines of a block.
 _SEPARATOR = re.compile(r"[,;，、](?![^{]*\})|(?:^|\n)\s*[-–—•]?|\s[-–—•](?=\S)|(?:^|\s)[•*]\s")

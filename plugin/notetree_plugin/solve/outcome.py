@@ -6,11 +6,11 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from notetree.errors import NotetreeError
+from notetree.errors import InvalidPathError, NotetreeError, NotFoundError
 from notetree.merge.options import MergeOptions
 from notetree.render.merge_summary import summary
 from notetree.threeway import MergeResult, Reason, Resolution
-from notetree_plugin.files import io_error, write_atomically
+from notetree_plugin.disk.files import write_atomically, write_error
 
 if TYPE_CHECKING:
     from notetree.vault.files import FileOutcome
@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
 
 
 def nothing_at(path: str) -> NotetreeError:
-    return NotetreeError(f"nothing is in conflict at '{path}'", "NOT_FOUND")
+    return NotFoundError(f"nothing is in conflict at '{path}'")
 
 
 def markers_settled(options: MergeOptions, saved: str) -> str:
@@ -55,12 +55,10 @@ def save_version(store: Path, path: str, data: bytes) -> str:
     name = f"{date.today()}-{hashlib.sha256(data).hexdigest()[:8]}"
     folder = store / "saved" / name
     if not (file := Path(os.path.normpath(folder / path))).is_relative_to(os.path.normpath(folder)):
-        raise NotetreeError(
-            f"refusing to write '{path}': it leads out of the vault", "INVALID_PATH"
-        )
+        raise InvalidPathError(f"refusing to write '{path}': it leads out of the vault")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise io_error(f"cannot write {file}", error) from None
+        raise write_error(f"cannot write {file}", error) from None
     write_atomically(file, data)
     return str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file)

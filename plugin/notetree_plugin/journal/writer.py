@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, InvalidPathError, NotetreeError
 from notetree.vault.changes import FileChanges
-from notetree_plugin.replace import rename_if_free, replace_if_unchanged
-from notetree_plugin.vault import on_disk
+from notetree_plugin.disk.vault import on_disk
+from notetree_plugin.journal.replace import rename_if_free, replace_if_unchanged
 
 Step = Callable[[], bool]
 
@@ -34,7 +34,7 @@ def write_all(root: Path, changes: FileChanges, expected: Mapping[str, bytes]) -
         for number, (path, step, _) in enumerate(steps):
             try:
                 if not step():
-                    raise NotetreeError("something else is there now", "CONFLICT")
+                    raise ConflictError("something else is there now")
             except NotetreeError as error:
                 stuck = [name for name, _, undo in reversed(steps[:number]) if not _tried(undo)]
                 for folder in new_folders:
@@ -49,7 +49,7 @@ def write_all(root: Path, changes: FileChanges, expected: Mapping[str, bytes]) -
 def _inside(root: Path, path: str) -> Path:
     file = on_disk(root, path)
     if os.path.realpath(file) != str(file):
-        raise NotetreeError(f"'{path}' is a symlink or lies behind one", "INVALID_PATH")
+        raise InvalidPathError(f"'{path}' is a symlink or lies behind one")
     return file
 
 

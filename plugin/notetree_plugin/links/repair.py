@@ -17,7 +17,7 @@ from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner, l
 from notetree.vault.snapshot import Snapshot, differing_paths
 from notetree.vault.successors import Successors
 from notetree_plugin.history.states import WORKING, States
-from notetree_plugin.linked_vault import LinkedVault
+from notetree_plugin.links.linked_vault import LinkedVault
 
 
 class Repair(NamedTuple):

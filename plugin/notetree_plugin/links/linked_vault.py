@@ -11,19 +11,19 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from notetree.errors import NotetreeError
+from notetree.errors import ConflictError, InputError, NoRepositoryError
 from notetree.formats.registry import holds_links
 from notetree.markdown.dialects import Dialect
 from notetree.text.words import nfc
 from notetree.vault.link_index import LinkContext, Scanner
 from notetree.vault.snapshot import Snapshot
-from notetree_plugin.dialect import load_dialect
-from notetree_plugin.file_filter import FileFilter
-from notetree_plugin.files import read_note_bytes
-from notetree_plugin.folder import FolderSnapshot, walk_files
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.files import read_note_bytes
+from notetree_plugin.disk.folder import FolderSnapshot, walk_files
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.link_cache import LinkCache
+from notetree_plugin.links.cache import LinkCache
 from notetree_plugin.repository import Repository
+from notetree_plugin.settings.dialect import load_dialect
 
 # A link may lead into any other folder, even one that is not checked itself.
 _UNLINKED = ("node_modules",)
@@ -70,7 +70,7 @@ class LinkedVault:
     @property
     def repository(self) -> Repository:
         if self._repository is None:
-            raise NotetreeError("this needs a git or Muse repository", "REPOSITORY_ERROR")
+            raise NoRepositoryError("this needs a git or Muse repository")
         return self._repository
 
     @property
@@ -106,9 +106,9 @@ class LinkedVault:
     def unchanged_bytes(self, path: str) -> bytes:
         """Those of a note, if it is still as it was when the vault was opened."""
         if path not in self.disk.versions:
-            raise NotetreeError(f"{path} would have to change, and is not checked out", "CONFLICT")
+            raise ConflictError(f"{path} would have to change, and is not checked out")
         if self._content_id(data := self.disk.read(path)) != self.disk.versions[path]:
-            raise NotetreeError(f"{path} was changed meanwhile; try again", "CONFLICT")
+            raise ConflictError(f"{path} was changed meanwhile; try again")
         return data
 
     @cached_property
@@ -126,7 +126,7 @@ class LinkedVault:
     def _version(self, file: str) -> str:
         try:
             return self._content_id(read_note_bytes(file)) if holds_links(file) else file
-        except NotetreeError:
+        except InputError:
             return file
 
     def _content_id(self, data: bytes) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from notetree.errors import NotetreeError
-from notetree_plugin.files import io_error
+from notetree_plugin.disk.files import write_error
 
 _AT_CWD = -100
 # Each flag as Linux and as macOS have it.
@@ -50,7 +50,7 @@ class Replacement(NamedTuple):
         except OSError as error:
             self.is_made()
             what = "file cannot be removed" if self.data is None else "note cannot be written"
-            raise io_error(f"the {what}", error) from None
+            raise write_error(f"the {what}", error) from None
         return is_made
 
     def make_and_forget(self) -> bool:
@@ -153,7 +153,7 @@ def rename_if_free(old: Path, new: Path) -> bool:
             return False
         old.rename(new)
     except OSError as error:
-        raise io_error("the file cannot be moved there", error) from None
+        raise write_error("the file cannot be moved there", error) from None
     return True
 
 

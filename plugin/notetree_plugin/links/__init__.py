@@ -1,0 +1,1 @@
+"""Follow the links of a vault, check them, and repair them."""

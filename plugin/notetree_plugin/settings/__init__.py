@@ -1,0 +1,1 @@
+"""Read the settings of notetree, of Knowtation and of the vault's editor."""

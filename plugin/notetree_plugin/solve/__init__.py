@@ -1,0 +1,1 @@
+"""Finish a merge: for git's driver, in git, in Muse, and of a sync tool's conflict copies."""
