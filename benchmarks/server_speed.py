@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -26,7 +26,9 @@ _CALLS = 60
 
 
 @contextmanager
-def server(folder: Path, stored: int, muse_url: str = "") -> Iterator[httpx.Client]:
+def server(
+    folder: Path, stored: int, muse_url: str = "", env: Mapping[str, str] = {}
+) -> Iterator[httpx.Client]:
     """It serves the folder `vault` in `folder`."""
     (folder / "vault").mkdir(parents=True, exist_ok=True)
     settings = ServerSettings.load(folder / "data")
@@ -45,7 +47,7 @@ def server(folder: Path, stored: int, muse_url: str = "") -> Iterator[httpx.Clie
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen(
-            command, cwd=folder, env=os.environ | {"MUSE_URL": muse_url}, stderr=log
+            command, cwd=folder, env={**os.environ, **env, "MUSE_URL": muse_url}, stderr=log
         ) as process,
     ):
         try:

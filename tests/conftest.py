@@ -9,7 +9,9 @@ from hypothesis import HealthCheck, given, settings, strategies
 
 from fake_muse import MuseFolder
 from notetree_cli.app import run
-from support import write
+from support import set_aside, write
+
+pytest_plugins = ["server_fixtures"]
 
 settings.register_profile(
     "seeded",
@@ -150,8 +152,7 @@ class Devices:
 
     def saved(self, name):
         """The versions of a file that were set aside."""
-        folders = sorted((self.repo.root / ".git/notetree/saved").glob("*"))
-        return [(one / name).read_bytes() for one in folders if (one / name).exists()]
+        return set_aside(self.repo.root, name)
 
 
 @pytest.fixture(params=["merge", "rebase", "stash pop"])

@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 from fnmatch import fnmatch
 
 from notetree_plugin.muse.store import Store, object_id
-from notetree_plugin.muse.tree import edits_between, write_tree
+from notetree_plugin.muse.tree import edits_between
 from support import write
 
 
@@ -72,9 +72,8 @@ class MuseFolder:
         return self.store.write_commit(self.stored(files_of(self.root)), parents, message, details)
 
     def branch_off(self, name, start):
-        write_tree(
-            self.store, edits_between(FakeMuse().walk(self.root), self.store.manifest(start))
-        )
+        edits = edits_between(FakeMuse().walk(self.root), self.store.manifest(start))
+        self.write({path: blob and self.store.read_blob(blob) for path, blob in edits.items()})
         write(self.root / ".muse", {"HEAD": f"ref: refs/heads/{name}", f"refs/heads/{name}": start})
 
     def commit_merge(self, other, files):

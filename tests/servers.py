@@ -1,14 +1,20 @@
 """Real servers on loopback: ours in a thread, and a scripted stand-in for its peers."""
 
 import json
+import os
+import re
 import socket
+import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import httpx
 import jwt
+import pytest
 import uvicorn
 
 from notetree_bridge.auth.tokens import mint
@@ -31,6 +37,12 @@ def session(api, headers=None):
     reply = api.post(f"{api.origin}/review/sign-in", data={"token": token})
     api.cookies.clear()
     return {"Cookie": reply.headers.get("set-cookie", "").partition(";")[0]}
+
+
+def form_of(api, url, cookie):
+    return dict(
+        re.findall(r'name="(csrf|state[\w-]*)" value="(\w*)"', api.get(url, headers=cookie).text)
+    )
 
 
 def eventually(check):
@@ -60,6 +72,36 @@ def running(app, port=0):
         finally:
             server.should_exit = True
             thread.join()
+
+
+# A server that, once it has stored a proposal, dies at the first step that an expression picks.
+_DYING = """
+import sys
+from pathlib import Path
+from faults import Exit, watching
+from notetree_cli.app import run
+is_due = eval(f"lambda step: Path(sys.argv[2]).exists() and ({sys.argv[1]})")
+with watching(Exit(is_due)):
+    run(["serve", "--vault", ".", "--port", "0"])
+"""
+
+
+def killed_in_an_approval(condition, draft):
+    """Serve this folder from a process that really dies while it approves. Return the proposal."""
+    signal, path = Path.cwd().with_name("armed"), [Path(__file__).parent, *sys.path]
+    command = [sys.executable, "-c", _DYING, condition, signal]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path))}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as server:
+        try:
+            url = server.stderr.readline().split()[-1]
+            with httpx.Client(base_url=f"{url}/api/v1", headers=bearer(), trust_env=False) as api:
+                proposal = api.post("/proposals", json=draft).json()["proposal_id"]
+                signal.touch()
+                with pytest.raises(httpx.TransportError):
+                    api.post(f"/proposals/{proposal}/approve")
+        finally:
+            server.kill()
+    return proposal
 
 
 class Peer(ThreadingHTTPServer):

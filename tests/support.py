@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from hypothesis import strategies as st
 
+from notetree_plugin.journal.entries import Journal
+
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 
@@ -112,6 +114,12 @@ def files_in(root):
     paths = (path for path in root.rglob("*") if path.is_file())
     names = {path.relative_to(root).as_posix(): path for path in paths}
     return {n: p.read_bytes().decode("latin-1") for n, p in names.items() if not n.startswith(".")}
+
+
+def set_aside(root, name):
+    """The versions of a file that merges have set aside in the journal, the oldest first."""
+    entries = reversed([*Journal(root).entries()])
+    return [entry.set_aside[name] for entry in entries if name in entry.set_aside]
 
 
 def unstamped(file):

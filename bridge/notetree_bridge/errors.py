@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 from pydantic_core import ErrorDetails
 
-from notetree.errors import NotetreeError
+from notetree.errors import NotetreeError, UnsupportedRepositoryError, WriteError
 
 _STATUSES = {
     "INVALID_PATH": 400,
@@ -29,13 +29,19 @@ class ApiError(Exception):
 
 
 def as_api_error(error: NotetreeError) -> ApiError:
+    if isinstance(error, WriteError):
+        return cannot_store(error.cause)
     if error.code in _STATUSES:
         code = "BAD_REQUEST" if error.code == "INVALID_INPUT" else error.code
         return ApiError(_STATUSES[error.code], code, str(error))
-    if error.code == "UNSUPPORTED_REPOSITORY":
+    if isinstance(error, UnsupportedRepositoryError):
         return ApiError(409, "CONFLICT", "this version of Muse's repository is not supported")
     # The others may name files of the host.
     return ApiError(500, "RUNTIME_ERROR", f"the server could not do this ({error.code})")
+
+
+def cannot_store(cause: str) -> ApiError:
+    return ApiError(507, "WRITE_FAILED", f"the server cannot write: {cause}")
 
 
 def bad_request(message: str) -> ApiError:

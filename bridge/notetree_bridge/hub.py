@@ -73,7 +73,10 @@ class Hub:
         self.earlier = {name: EarlierStates(history) for name, history in self.histories.items()}
         self.standings = Standings(self.store, self.indexes)
         self._approvals = Approvals(
-            self.store, self.indexes, lambda: self.lineage.settings is not None
+            self.store,
+            self.indexes,
+            lambda: self.lineage.settings is not None,
+            self.settings.data_folder(),
         )
         # Decisions take turns in a vault. Those that wait hold no thread, so readers find one.
         self._decision_queues = {vault_id: CapacityLimiter(1) for vault_id in self.vaults}
@@ -94,6 +97,7 @@ class Hub:
             "settings": partial(in_thread, self._notice_changes),
             # A replica that died mid-approval may never start again.
             "recovery": partial(in_thread, self._approvals.recover),
+            "journals": partial(in_thread, self._approvals.tidy_journals),
         }
         jobs |= {f"index of {name}": partial(self._keep_index, name) for name in self.vaults}
         with self._opened:

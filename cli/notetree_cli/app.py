@@ -1,5 +1,6 @@
 """The command line, and the one place where errors become messages and exit codes."""
 
+import errno
 import gc
 import io
 import os
@@ -31,6 +32,7 @@ _GROUPS = {
         "log": ("history", "List the commits that touched a note, section or folder."),
         "show": ("history", "Print a note or a section, as it is or as it was."),
         "restore": ("restore", "Put back a note, a section, or changes that you pick."),
+        "undo": ("undo", "Take back a change that notetree made, or list them."),
         "blame": ("history", "Show who last changed each section."),
         "cite": ("history", "Cite a note or a section, or check a citation."),
     },
@@ -52,6 +54,7 @@ _GROUPS = {
     },
 }
 _MODULES = {name: module for group in _GROUPS.values() for name, (module, _) in group.items()}
+_READERS = ("diff", "check", "log", "show", "blame", "cite", *_GROUPS["Contracts"])
 _NEED_NO_COMMAND = ("--help", "-h", "--version")
 
 
@@ -115,6 +118,8 @@ def run(arguments: list[str]) -> int:
             from notetree_cli.commands.muse import run_muse
 
             return run_muse(arguments[1:])
+        if _only_reads(command, arguments):
+            _warn_of_interrupted_change()
         wanted = "" if command in _NEED_NO_COMMAND and arguments[1:] else command
         return int(_app(wanted)(arguments, prog_name="notetree", standalone_mode=False) or 0)
     except NotetreeError as error:
@@ -125,8 +130,42 @@ def run(arguments: list[str]) -> int:
         _report(f"{error.format_message()} (see --help)", "USAGE_ERROR", as_json)
         return 1 if is_contract else 2
     except OSError as error:
-        _report(f"{error.strerror}: {os.fsdecode(error.filename or 'output')}", "IO_ERROR", as_json)
+        _report(_described(error), "IO_ERROR", as_json)
     return 2
+
+
+def _only_reads(command: str, arguments: list[str]) -> bool:
+    """Say whether these arguments read the vault around the working directory, and write none."""
+    given = set(arguments)
+    if command in ("mv", "check") and given & {"--dry-run", "-n"}:
+        return True
+    return command in _READERS and not given & {"--fix", "--help", "-h"}
+
+
+def _warn_of_interrupted_change() -> None:
+    # Imported only now, as `--help` has no use for them.
+    from pathlib import Path
+
+    from notetree_cli.output import say
+    from notetree_plugin.journal.place import has_unfinished_change
+    from notetree_plugin.settings.local import vault_root
+
+    if has_unfinished_change(root := vault_root(Path.cwd())):
+        from notetree_plugin.journal.writer import Writer
+
+        for entry in Writer(root).interrupted():
+            say(
+                f"notetree: warning: an interrupted {entry.command} is half made; "
+                "the next command that writes finishes it or takes it back"
+            )
+
+
+def _described(error: OSError) -> str:
+    from notetree_plugin.disk.files import write_error
+
+    name = os.fsdecode(error.filename or "output")
+    is_of_a_write = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+    return str(write_error(name, error)) if is_of_a_write else f"{error.strerror}: {name}"
 
 
 def _report(message: str, code: str, as_json: bool) -> None:

@@ -3,10 +3,12 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from notetree.text.lines import printable, to_json
+from notetree.text.encoding import BOM, decode_note, encoded
+from notetree.text.lines import printable, split_lines, to_json
 
 if TYPE_CHECKING:
     # Rich is imported only by what draws with it, as it starts slowly.
@@ -52,6 +54,8 @@ def write_lines(console: "Console", lines: list["Text"]) -> None:
 
 def say(message: str) -> None:
     """A line on stderr, which may hold names that are not ours."""
+    # After what was printed so far, even if both go into one pipe.
+    sys.stdout.flush()
     print(printable(message), file=sys.stderr)
 
 
@@ -64,11 +68,22 @@ def print_bytes(data: bytes) -> None:
     sys.stdout.flush()
 
 
+def print_file(data: bytes) -> None:
+    """Print a file. On a terminal it must be text, and control characters are spelled out."""
+    if sys.stdout.isatty():
+        lines = split_lines(decode_note(data).removeprefix(BOM))
+        data = encoded("".join(printable(line.rstrip("\r\n")) + "\n" for line in lines), "utf-8")
+    print_bytes(data)
+
+
 def report_error(message: str, code: str, as_json: bool) -> None:
-    if as_json:
-        print(to_json({"error": message, "code": code}), file=sys.stderr)
-    else:
-        say(f"notetree: {message}")
+    # The error may be that standard output cannot be written.
+    with suppress(OSError):
+        sys.stdout.flush()
+    line = (
+        to_json({"error": message, "code": code}) if as_json else printable(f"notetree: {message}")
+    )
+    print(line, file=sys.stderr)
 
 
 def track(paths: list[str], activity: str) -> Iterable[str]:

@@ -40,6 +40,11 @@ class NotetreeError(Exception):
         self.args = (f"{subject}: {self}",)
         return self
 
+    def adding(self, remark: str) -> Self:
+        """Put `remark` after the message, in brackets, and return this error."""
+        self.args = (f"{self} ({remark})",)
+        return self
+
 
 class InputError(NotetreeError):
     """A file, a name or a value cannot be used as it is."""
@@ -100,9 +105,13 @@ class UnavailableError(NotetreeError):
 
 
 class WriteError(NotetreeError):
-    """The system would not let a file be written. The message says why, and what to do."""
+    """The system would not let a file be written. `cause` says why and what to do, with no path."""
 
     code = "IO_ERROR"
+
+    def __init__(self, name: object, cause: str) -> None:
+        super().__init__(f"cannot write {name}: {cause}")
+        self.cause = cause
 
 
 class RepositoryError(NotetreeError):

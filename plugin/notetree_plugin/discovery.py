@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from notetree.errors import NoRepositoryError, UsageError
+from notetree.errors import NoRepositoryError, RepositoryError, UsageError
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.git.process import try_git
 from notetree_plugin.git.repository import GitRepository
@@ -19,6 +19,7 @@ from notetree_plugin.settings.local import owner_scope
 
 if TYPE_CHECKING:
     from notetree_plugin.history.states import States
+    from notetree_plugin.journal.entries import Journal, JournalEntry
 
 
 @contextmanager
@@ -63,6 +64,24 @@ def open_own_history() -> Iterator["States"]:
 
     with open_repository(Path.cwd()) as repository:
         yield States(repository, owner_scope(repository.root))
+
+
+def tidy_journal(journal: "Journal") -> None:
+    """Remove a journal's old entries if that is due, but keep the approvals that await a commit."""
+
+    def has_commit(approval: "JournalEntry") -> bool:
+        log = approval.root / (approval.log or "")
+        try:
+            with open_repository(approval.root) as repository:
+                head, name = repository.find_commit("HEAD"), os.path.relpath(log, repository.root)
+                # People delete old logs, and then nothing is left to commit.
+                return not log.exists() or bool(
+                    head and repository.version(head, Path(name).as_posix())
+                )
+        except RepositoryError as error:
+            return isinstance(error, NoRepositoryError)
+
+    journal.tidy(has_commit)
 
 
 def muse_root(folder: Path) -> Path | None:

@@ -69,6 +69,11 @@ class Repository(Protocol):
     def read_file(self, version: str, path: str) -> bytes:
         """As its author wrote it, which differs where git has a filter for the path."""
 
+    def as_checked_out(self, path: str, content: bytes) -> bytes:
+        """Return content as a checkout would write it, which may convert line ends or encoding."""
+
+    def is_executable(self, commit: str, path: str) -> bool: ...
+
     def content_id(self, data: bytes) -> str:
         """The version of a file that is stored with this content."""
 

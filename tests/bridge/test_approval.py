@@ -1,19 +1,16 @@
 """Approve: merged, durable, once, and never over a person's edit."""
 
 import hashlib
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from faults import Meanwhile, watching
 from notetree import parse_note
 from notetree_bridge.store.schema import metadata
-from notetree_plugin.journal import replace
-from servers import bearer, eventually
+from servers import bearer, eventually, killed_in_an_approval
 from support import write
 
 pytestmark = pytest.mark.usefixtures("any_database")
@@ -109,64 +106,41 @@ def test_twenty_proposals_all_land_and_one_is_approved_once_on_two_replicas(serv
     assert len(list((here / "approvals").iterdir())) == 21
 
 
-@pytest.mark.parametrize("moment", ["_stage", "_swap"])
+@pytest.mark.parametrize("moment", [1, lambda step: step.touches("a.md")], ids=["record", "swap"])
 @pytest.mark.parametrize("in_place", [True, False])
 @pytest.mark.parametrize(("old", "status"), [("apples", 200), ("north", 409)])
-def test_an_edit_saved_during_the_approval_is_kept(
-    serve, note, monkeypatch, moment, in_place, old, status
-):
-    api, step = serve(), getattr(replace, moment)
+def test_an_edit_saved_during_the_approval_is_kept(serve, note, moment, in_place, old, status):
+    api = serve()
     proposal = propose_edit(api, "north", "south")
 
-    def save_first(*arguments, **options):
-        monkeypatch.setattr(replace, moment, step)
+    def save_first():
         file = note if in_place else note.with_suffix(".new")
         file.write_text(HEAD + BODY.replace(old, "typed"))
         file.replace(note)
-        return step(*arguments, **options)
 
-    monkeypatch.setattr(replace, moment, save_first)
-    assert api.approve(proposal).status_code == status
+    with watching(Meanwhile(moment, save_first)):
+        assert api.approve(proposal).status_code == status
     assert ("typed" in note.read_text(), "south" in note.read_text()) == (True, status == 200)
     assert api.record(proposal)["status"] == ("approved" if status == 200 else "proposed")
     assert not list(note.parent.glob(".*"))
 
 
-# The server, which dies without any clean-up right after the named step.
-DYING = """
-import os, sys
-from pkgutil import resolve_name
-owner, _, name = sys.argv[1].rpartition(".")
-step = getattr(resolve_name(owner), name)
-setattr(resolve_name(owner), name, lambda *a, **k: (step(*a, **k), os._exit(9)))
-from notetree_cli.app import run
-run(["serve", "--vault", ".", "--port", "0"])
-"""
-STEPS = [
-    "notetree_bridge.proposals.content.stamped",
-    "notetree_bridge.store.proposals.ProposalStore.decide",
-    "notetree_plugin.journal.replace._stage",
-    "notetree_plugin.journal.replace._swap",
-    "notetree_bridge.proposals.writing.Writer.finish",
-    "notetree_bridge.proposals.approval._write_log",
-    "notetree_bridge.store.proposals.ProposalStore.mark_approved",
-]
-
-
-@pytest.mark.parametrize("step", STEPS, ids=lambda step: step.rpartition(".")[2])
+@pytest.mark.parametrize(
+    "step",
+    [
+        "True",
+        "step.kind == 'write'",
+        "step.touches('a.md')",
+        "'/approvals/' in ''.join(step.paths)",
+        "step.kind == 'commit' and any(Path('approvals').glob('*.md'))",
+    ],
+    ids=["decision", "record", "note", "log", "approved"],
+)
 def test_after_a_kill_the_note_and_the_record_agree_and_the_ref_arrives(muse, serve, note, step):
-    with subprocess.Popen(
-        [sys.executable, "-c", DYING, step], stderr=subprocess.PIPE, text=True
-    ) as server:
-        url = server.stderr.readline().split()[-1]
-        with httpx.Client(base_url=f"{url}/api/v1", headers=bearer(), trust_env=False) as api:
-            draft = {"path": "a.md", "body": BODY + "\nA new line."}
-            proposal = api.post("/proposals", json=draft).json()["proposal_id"]
-            with pytest.raises(httpx.TransportError):
-                api.post(f"/proposals/{proposal}/approve")
+    proposal = killed_in_an_approval(step, {"path": "a.md", "body": BODY + "\nA new line."})
     # Someone edits the note while the server is down.
     note.write_text(note.read_text().replace("north", "west"))
-    api, is_decided = serve(), step != STEPS[0]
+    api, is_decided = serve(), step != "True"
     assert api.record(proposal)["status"] == ("approved" if is_decided else "proposed")
     assert (note.read_text().count("A new line."), "west" in note.read_text()) == (is_decided, True)
     assert len([path for path in note.parent.rglob("*") if path.is_file()]) == 1 + is_decided

@@ -1,14 +1,12 @@
 """A change set is written whole or not at all, whenever the server dies or a person saves."""
 
-import subprocess
-import sys
+import shutil
 from itertools import count
 
-import httpx
 import pytest
 
-from notetree_bridge.proposals.writing import Writer
-from servers import bearer
+from faults import Kill, Meanwhile, watching
+from notetree_plugin.journal.entries import Journal
 from support import files_in, write
 
 VAULT = {
@@ -22,46 +20,20 @@ SET = [
     {"op": "replace", "path": "Shop.md", "old": "Mondays", "new": "Fridays"},
     {"op": "delete", "path": "Scratch.md"},
 ]
-# The server, which dies without any clean-up after so many of these steps.
-DYING = """
-import itertools, os, sys
-from pkgutil import resolve_name
-steps = itertools.count(1)
-for dotted in sys.argv[2:]:
-    owner, _, name = dotted.rpartition(".")
-    def dying(*a, step=getattr(resolve_name(owner), name), **k):
-        result = step(*a, **k)
-        return os._exit(9) if next(steps) == int(sys.argv[1]) else result
-    setattr(resolve_name(owner), name, dying)
-from notetree_cli.app import run
-run(["serve", "--vault", ".", "--port", "0"])
-"""
-STEPS = [
-    *(
-        f"notetree_bridge.store.proposals.ProposalStore.{one}"
-        for one in ("decide", "mark_approved")
-    ),
-    *(f"notetree_plugin.journal.replace.{one}" for one in ("_stage", "_swap", "_create")),
-    "notetree_plugin.journal.replace.Replacement._set_aside",
-    "notetree_bridge.proposals.writing.Writer.clear_up",
-]
-# The decision; two for each of four files and the log; the deletion; clearing up; the record.
-STEP_COUNT = 14
 
 
-def approved_until(step, operations=SET):
-    command = [sys.executable, "-c", DYING, str(step), *STEPS]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stderr.readline().split()[-1]
-            with httpx.Client(base_url=f"{url}/api/v1", headers=bearer(), trust_env=False) as api:
-                made = api.post("/proposals", json={"operations": operations})
-                proposal = made.json()["proposal_id"]
-                with pytest.raises(httpx.TransportError):
-                    api.post(f"/proposals/{proposal}/approve")
-        finally:
-            server.kill()
-    return proposal
+def killed(serve, when, operations=SET):
+    """Approve a change set on a server that dies at a step. Return None if it never gets there."""
+    api = serve()
+    proposal = api.propose(operations=operations)
+    with watching(Kill(when)) as fault:
+        api.approve(proposal)
+        api.stop()
+    return proposal if fault.has_struck else None
+
+
+def before_writing(name):
+    return lambda step: step.kind == "rename" and step.touches(name)
 
 
 def extent(root):
@@ -104,48 +76,58 @@ def check_whole(api, root, proposal, typed):
     return is_approved
 
 
+def start_anew(root):
+    for path in root.iterdir():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    write(root, VAULT)
+
+
 @pytest.mark.parametrize("edit", [lambda _root: [], harmless, everywhere], ids=lambda f: f.__name__)
-@pytest.mark.parametrize("step", range(1, STEP_COUNT + 1))
+@pytest.mark.parametrize("has_the_journal", [True, False], ids=["restart", "another replica"])
 def test_after_a_kill_the_vault_has_all_or_none_and_every_edit(
-    any_database, serve, here, step, edit
+    any_database, serve, here, data, edit, has_the_journal
 ):
-    write(here, VAULT)
-    proposal = approved_until(step)
-    is_in_the_way = edit is everywhere and (here / "Scratch.md").exists()
-    typed = edit(here)
-    assert check_whole(serve(), here, proposal, typed) == (not is_in_the_way)
+    def is_nth_change(step):
+        return step.kind in ("rename", "commit") and next(steps) == number
+
+    # The first step stores the decision.
+    for number in count(2):  # noqa: B007 - `is_nth_change` reads it
+        start_anew(here)
+        steps = count(1)
+        if not (proposal := killed(serve, is_nth_change)):
+            break
+        if not has_the_journal:
+            shutil.rmtree(Journal(here).folder, ignore_errors=True)
+        is_in_the_way = edit is everywhere and (here / "Scratch.md").exists()
+        typed, api = edit(here), serve()
+        assert check_whole(api, here, proposal, typed) == (not is_in_the_way)
+        api.stop()
+    assert number > 8
 
 
-def test_the_steps_are_all_counted(data, here):
-    write(here, VAULT)
-    with pytest.raises(pytest.fail.Exception, match="DID NOT RAISE"):
-        approved_until(STEP_COUNT + 1)
-
-
-@pytest.mark.parametrize("step", range(1, 5))
-def test_a_kill_while_it_is_taken_back_is_finished_too(any_database, serve, here, step):
-    write(here, VAULT)
-    proposal = approved_until(9)
-    typed = everywhere(here)
-    taking_back = "notetree_bridge.proposals.writing.Writer._take_back"
-    command = [sys.executable, "-c", DYING, str(step), taking_back]
-    assert subprocess.run(command, check=False, timeout=60).returncode == 9
-    assert not check_whole(serve(), here, proposal, typed)
+def test_a_kill_while_it_is_taken_back_is_finished_too(any_database, serve, here):
+    for number in count(1):
+        start_anew(here)
+        proposal = killed(serve, before_writing("Scratch.md"))
+        typed, renames = everywhere(here), count(1)
+        fault = Kill(lambda step, r=renames, n=number: step.kind == "rename" and next(r) == n)
+        with watching(fault):
+            serve().stop()
+        api = serve()
+        assert not check_whole(api, here, proposal, typed)
+        api.stop()
+        if not fault.has_struck:
+            break
+    assert number > 4
 
 
 @pytest.mark.parametrize("edit", [harmless, everywhere])
-@pytest.mark.parametrize("moment", range(5))
-def test_a_save_between_two_files_is_kept(serve, here, monkeypatch, moment, edit):
+@pytest.mark.parametrize("name", ["Hive.md", *VAULT])
+def test_a_save_between_two_files_is_kept(serve, here, name, edit):
     write(here, VAULT)
-    api, make, calls, typed = serve(), Writer._make, count(), []
-
-    def save_first(*arguments):
-        if next(calls) == moment:
-            typed.extend(edit(here))
-        return make(*arguments)
-
-    monkeypatch.setattr(Writer, "_make", save_first)
-    api.approve(proposal := api.propose(operations=SET))
+    api, typed = serve(), []
+    with watching(Meanwhile(before_writing(name), lambda: typed.extend(edit(here)))):
+        api.approve(proposal := api.propose(operations=SET))
     assert check_whole(api, here, proposal, typed) == (edit is harmless)
 
 
@@ -159,8 +141,9 @@ def move(source, to):
 )
 def test_text_that_a_person_removed_as_a_double_stays_in_its_old_place(serve, here, source, target):
     write(here, vault := {name: VAULT[name] for name in ("Farm.md", "Shop.md")})
-    proposal = approved_until(
-        3,
+    proposal = killed(
+        serve,
+        before_writing("Farm.md"),
         [{"op": "replace", "path": "Shop.md", "old": "Jam", "new": "Tea"}] * (target in vault)
         + [move(source, target)],
     )
@@ -173,21 +156,21 @@ def test_text_that_a_person_removed_as_a_double_stays_in_its_old_place(serve, he
     assert files_in(here) == vault
 
 
-@pytest.mark.parametrize(("source", "step"), [("farm/Farm.md#Bees", 6), ("farm/Farm.md", 6)])
-def test_moved_text_is_kept_if_its_old_folder_is_gone(serve, here, source, step):
+@pytest.mark.parametrize("source", ["farm/Farm.md#Bees", "farm/Farm.md"])
+def test_moved_text_is_kept_if_its_old_folder_is_gone(serve, here, source):
     write(here, {"farm/Farm.md": VAULT["Farm.md"], "Shop.md": VAULT["Shop.md"], "Scratch.md": "x"})
-    proposal = approved_until(step, [move(source, "Hive.md"), *SET[1:]])
+    proposal = killed(serve, before_writing("Scratch.md"), [move(source, "Hive.md"), *SET[1:]])
     (here / "farm").rename(here / "ranch")
     write(here, {"Scratch.md": "Edited, so that it cannot be deleted."})
     assert serve().record(proposal)["status"] == "proposed"
     assert (here / f"farm/Farm (recovered {proposal[:8]}).md").read_text() == VAULT["Farm.md"]
 
 
-@pytest.mark.parametrize("step", [1, 3])
-def test_an_edit_never_lands_in_the_note_that_takes_its_name(serve, here, step):
+@pytest.mark.parametrize("name", ["A.md", "B.md"])
+def test_an_edit_never_lands_in_the_note_that_takes_its_name(serve, here, name):
     write(here, {"A.md": "Alice is a doctor.\n", "B.md": "Bob is a farmer.\n"})
     trade = [move("A.md", "x.md"), move("B.md", "A.md"), move("x.md", "B.md")]
-    proposal = approved_until(step, trade)
+    proposal = killed(serve, before_writing(name), trade)
     edited = {name: f"---\nsee: {name}\n---\n{text}" for name, text in files_in(here).items()}
     write(here, edited)
     assert serve().record(proposal)["status"] == "proposed"

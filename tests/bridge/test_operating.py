@@ -14,9 +14,9 @@ import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 from structlog.testing import capture_logs
 
+from faults import watching
 from notetree_bridge.proposals import approval
 from notetree_bridge.settings import ServerSettings
-from notetree_plugin.journal import replace
 from servers import bearer, eventually, session
 from support import write
 
@@ -86,22 +86,19 @@ def test_a_store_that_is_gone_is_not_ready_and_muse_never_counts(muse, serve, da
 
 
 def test_a_log_is_written_when_there_is_room(any_database, repo, serve, adapter, monkeypatch):
-    def stage_unless_a_log(scratch, *rest, **options):
-        if scratch.parent.name == "approvals" and not has_room.is_set():
+    def no_room_for_a_log(step):
+        if step.kind == "write" and "/approvals/" in step.paths[0]:
             raise OSError(errno.ENOSPC, "No space left on device")
-        return stage(scratch, *rest, **options)
 
-    stage, has_room = replace._stage, threading.Event()
-    monkeypatch.setattr(replace, "_stage", stage_unless_a_log)
     repo.commit(NOTES)
     monkeypatch.setenv("MUSE_URL", adapter().origin)
-    api = serve()
-    record = api.approve(proposal := api.propose(path="a.md", body="New.", intent="Why")).json()
-    assert (record["status"], record["approval_log_written"]) == ("approved", False)
-    assert figures(api)["notetree_unwritten_logs"] == 1
-    api.stop()
-    api = serve()
-    has_room.set()
+    with watching(no_room_for_a_log):
+        api = serve()
+        record = api.approve(proposal := api.propose(path="a.md", body="New.", intent="Why")).json()
+        assert (record["status"], record["approval_log_written"]) == ("approved", False)
+        assert figures(api)["notetree_unwritten_logs"] == 1
+        api.stop()
+        api = serve()
     ref = eventually(lambda: api.record(proposal).get("external_ref")).removeprefix("git:")
     log = repo.git("show", f"{ref}:{api.record(proposal)['approval_log_path']}").out
     assert all(

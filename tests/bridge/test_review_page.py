@@ -8,7 +8,7 @@ import time
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from servers import bearer, eventually, session
+from servers import bearer, eventually, form_of, session
 from support import unstamped, write
 
 NOTE = "---\ntags: [a]\nowner: Ann\n---\n"
@@ -327,12 +327,6 @@ def test_another_site_cannot_use_the_session(serve):
         == 401
     )
     assert api.post(f"{url}/discard", data=form).status_code == 303
-
-
-def form_of(api, url, cookie):
-    return dict(
-        re.findall(r'name="(csrf|state[\w-]*)" value="(\w*)"', api.get(url, headers=cookie).text)
-    )
 
 
 def test_a_session_is_shared_by_replicas_and_ends_with_its_token(

@@ -1,7 +1,8 @@
-"""What a released notetree stored opens whole. `data/released/write.py` makes the samples."""
+"""What a released notetree stored opens whole. The scripts in `data/released/` make the samples."""
 
 import json
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -10,22 +11,32 @@ import pytest
 import sqlalchemy as sa
 
 from servers import eventually
-from support import DATA, write
+from support import DATA, files_in, write
+
+
+def sample_of(name):
+    kind = "postgresql" if os.environ.get("NOTETREE_DATABASE_URL") else "sqlite"
+    return json.loads((DATA / "released" / f"{name}-{kind}.json").read_bytes())
+
+
+def load(sql, data):
+    """Put a dump in the place of the server's database."""
+    script = "\n".join(sql)
+    if url := os.environ.get("NOTETREE_DATABASE_URL"):
+        with psycopg.connect(url) as connection:
+            connection.execute(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public;\n{script}")
+    else:
+        shutil.rmtree(data)
+        data.mkdir()
+        with closing(sqlite3.connect(data / "notetree.sqlite3")) as connection:
+            connection.executescript(script)
 
 
 @pytest.fixture
 def released(any_database, data, repo, monkeypatch):
     """Its data folder, and its vault with the approvals not yet committed."""
-    url = os.environ.get("NOTETREE_DATABASE_URL")
-    name = f"96330c4-{'postgresql' if url else 'sqlite'}.json"
-    sample = json.loads((DATA / "released" / name).read_bytes())
-    script = "\n".join(sample["sql"])
-    if url:
-        with psycopg.connect(url) as connection:
-            connection.execute(script)
-    else:
-        with closing(sqlite3.connect(data / "notetree.sqlite3")) as connection:
-            connection.executescript(script)
+    sample = sample_of("96330c4")
+    load(sample["sql"], data)
     repo.commit(sample["before"])
     repo.write(sample["vault"])
     write(data, sample["data"])
@@ -103,3 +114,27 @@ def test_an_approval_that_it_was_killed_in_is_finished(released, serve, repo, da
     repo.write({"open.md": row["new" if is_written else "old"]})
     assert signed_in(serve(), released).record(row["id"])["status"] == "approved"
     assert repo.read("open.md").encode() == row["new"]
+
+
+@pytest.mark.parametrize("outcome", ["approved", "proposed"])
+def test_a_change_set_that_356e7ae_left_at_any_step_is_finished(
+    any_database, serve, here, data, outcome
+):
+    """The sample for "proposed" is being taken back, as the note that it deletes was edited."""
+    sample = sample_of("356e7ae-interrupted")[outcome]
+    assert len(sample["vaults"]) > 5
+    for vault in sample["vaults"]:
+        for path in here.iterdir():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        load(sample["sql"], data)
+        write(here, vault)
+        # A person types while no server runs, so that only the scratch files tell what is written.
+        write(here, {"Home.md": vault["Home.md"].replace("red", "blue")})
+        api = serve()
+        assert api.record(sample["id"])["status"] == outcome
+        api.stop()
+        end = sample["end"] | {"Home.md": sample["end"]["Home.md"].replace("red", "blue")}
+        assert files_in(here).keys() == end.keys()
+        # A log has the checksums of what was written, which may be with that edit.
+        assert all(files_in(here)[name] == end[name] for name in end if "approvals/" not in name)
+        assert not [*here.rglob(".*")]

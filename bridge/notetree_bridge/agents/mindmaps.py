@@ -22,9 +22,12 @@ from notetree.paths import invalid_path, vault_path
 from notetree.records.json_text import dumped
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.words import nfc
+from notetree.vault import change as vault_change
 from notetree_bridge.agents.tools import Arguments, Reply, Tool, in_thread
+from notetree_plugin.discovery import tidy_journal
 from notetree_plugin.disk.vault import Vault, note_not_found
-from notetree_plugin.journal.replace import replace_if_unchanged
+from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.writer import Writer
 
 _MAP_BUDGET, _SUMMARY_BUDGET = 200_000, 20_000
 
@@ -160,7 +163,7 @@ class MapTools:
             return {"envelope": json.loads(map_text(outline)), "path": None}
         file, existing = self._open_for_writing(given.path)
         text = map_text(outline, file.name)
-        if existing is not None or not _save(file, None, text):
+        if existing is not None or not self._save(file, None, text):
             raise ConflictError("that file exists, and is never overwritten")
         path = vault_path(given.path)
         return {"envelope": json.loads(text), "path": path, "revision": _revision(text)}
@@ -178,9 +181,23 @@ class MapTools:
                 added += _apply(operation, editor)
             except NotetreeError as error:
                 raise error.about(f"operations.{position}") from None
-        if not _save(file, existing, text := editor.text()):
+        if not self._save(file, existing, text := editor.text()):
             raise stale
         return {"path": vault_path(given.path), "revision": _revision(text), "added": added}
+
+    def _save(self, file: Path, existing: bytes | None, text: str) -> bool:
+        """Write a map, unless it could not be read back. Return False if the file has changed."""
+        check_note_size(len(data := encoded(text, encoding_of(existing or b""))))
+        MIND_MAP.read(File(text, file.name))
+        root = self._vault.root
+        path = file.relative_to(root).as_posix()
+        change = vault_change.Change({path: vault_change.FileChange(existing, data)})
+        try:
+            (writer := Writer(root)).write(JournalEntry(root, "mcp", change))
+        except ConflictError:
+            return False
+        tidy_journal(writer.journal)
+        return True
 
     def _open_for_writing(self, path: str) -> tuple[Path, bytes | None]:
         file, existing = self._vault.read_for_writing(path)
@@ -214,13 +231,6 @@ def _map_file(path: str, text: str) -> File:
     if not MIND_MAP.fits(file):
         raise InputError("it is not a mind map")
     return file
-
-
-def _save(file: Path, existing: bytes | None, text: str) -> bool:
-    """False if the file is no longer as it was read. What could not be read back is refused."""
-    check_note_size(len(data := encoded(text, encoding_of(existing or b""))))
-    MIND_MAP.read(File(text, file.name))
-    return replace_if_unchanged(file, existing, data, uuid.uuid4().hex)
 
 
 def _revision(text: str) -> str:

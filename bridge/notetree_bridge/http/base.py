@@ -14,10 +14,11 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from notetree import __version__
-from notetree.errors import NotetreeError
+from notetree.errors import NotetreeError, WriteError
 from notetree.text.lines import to_json
-from notetree_bridge.errors import ApiError, as_api_error, bad_request, described
+from notetree_bridge.errors import ApiError, as_api_error, bad_request, cannot_store, described
 from notetree_bridge.lineage import ProxyError
+from notetree_bridge.store.database import is_disk_full
 
 _HEADERS = {
     "Cache-Control": "private, no-store, must-revalidate",
@@ -117,11 +118,17 @@ def api_error(error: Exception) -> ApiError:
     if isinstance(error, ClientDisconnect):
         return bad_request("the request was cut short")
     found = as_api_error(error) if isinstance(error, NotetreeError) else None
-    if found is None or found.status == 500:
+    if found is None or found.status in (500, 507):
         # A foreign exception's message may quote a note. Ours never do.
-        cause = str(error) if found else type(error).__name__
+        cause = (
+            str(found if isinstance(error, WriteError) else error)
+            if found
+            else type(error).__name__
+        )
         structlog.get_logger().error("a request failed", cause=cause)
     if isinstance(error, OperationalError):
+        if is_disk_full(error):
+            return cannot_store("the database's disk is full; free some space, and try again")
         return ApiError(503, "UNAVAILABLE", "the database cannot be used now")
     return found or ApiError(500, "RUNTIME_ERROR", "the server failed; see its log")
 

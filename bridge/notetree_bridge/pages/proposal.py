@@ -22,7 +22,7 @@ from notetree_bridge.proposals.content import provenance, stamped, text_of
 from notetree_bridge.proposals.resolutions import OpenConflict
 from notetree_bridge.proposals.review import Review
 from notetree_bridge.proposals.wire import ConflictResolution, NoteField, Verdict
-from notetree_bridge.store.records import FileEdit, Proposal, Write
+from notetree_bridge.store.records import FileEdit, Proposal
 
 ConflictKind = Literal["text", "gone", "deleted", "blocked"]
 _SETTLED = {
@@ -277,8 +277,7 @@ def _rendered(edits: Sequence[FileEdit]) -> Iterator[tuple[str, RenderedNote]]:
 
 def _stamps(edit: FileEdit, proposer: str, approver: str) -> list[Stamp]:
     """The provenance keys that approval would write, with what they replace."""
-    write = Write(edit.name, edit.base, edit.proposed, edit.is_stamped)
-    if stamped(write, proposer, approver, 0) == write:
+    if not edit.is_stamped or stamped(edit.proposed, proposer, approver, 0) == edit.proposed:
         return []
     had = split_frontmatter((text_of(edit.base) or "").removeprefix(BOM))[0].values
     return [

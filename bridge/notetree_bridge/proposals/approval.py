@@ -7,15 +7,16 @@ crash left behind, by the same steps, so each of them can safely be done twice. 
 not be written holds nothing up: it is owed, and whoever takes the lock tries it again.
 """
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import structlog
 
 from notetree.errors import NotetreeError
+from notetree.vault.change import Change
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import normalize_external_ref
@@ -23,16 +24,16 @@ from notetree_bridge.proposals.approval_log import has_log, log_path, log_text, 
 from notetree_bridge.proposals.choices import Selection
 from notetree_bridge.proposals.content import (
     NOTE_CHANGED,
+    change_of,
     refusal,
     sides_of,
     stamped,
-    writes_of,
 )
+from notetree_bridge.proposals.decisions import DecidedChange, adopt_released_scratch
 from notetree_bridge.proposals.merging import merge_edits, merge_proposal
 from notetree_bridge.proposals.resolutions import Conflicts
 from notetree_bridge.proposals.review import plain_diff
 from notetree_bridge.proposals.wire import Verdict
-from notetree_bridge.proposals.writing import Writer
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import (
@@ -44,9 +45,11 @@ from notetree_bridge.store.records import (
     Status,
     note_change,
 )
+from notetree_plugin.discovery import tidy_journal
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import Vault
-from notetree_plugin.journal.replace import Replacement, replace_if_unchanged
+from notetree_plugin.journal.replace import create_if_missing
+from notetree_plugin.journal.writer import Writer, Writing
 
 
 class _Approved(NamedTuple):
@@ -66,9 +69,11 @@ class Approvals:
         store: ProposalStore,
         indexes: Mapping[str, VaultIndex],
         is_bridged: Callable[[], bool],
+        data_folder: Path,
     ) -> None:
         self._store, self._indexes, self._is_bridged = store, indexes, is_bridged
         self._vaults = {vault_id: index.vault for vault_id, index in indexes.items()}
+        self._data_folder = data_folder
 
     def approve(self, proposal: Proposal, verdict: Verdict, approver: str) -> OwedLookup | None:
         """Returns the lookup to start, if one is owed."""
@@ -77,6 +82,7 @@ class Approvals:
             if proposal.status != Status.PROPOSED:
                 raise bad_request(f"the proposal is {proposal.status} already")
             vault.require_present()
+            self._writer(vault).recover()
             # As after an older backup of the store was restored.
             if has_log(vault.root, proposal):
                 raise ApiError(
@@ -87,6 +93,13 @@ class Approvals:
                 )
             approved = _approved(self._indexes[proposal.vault_id], proposal, verdict)
             now = now_ms()
+            stamps = frozenset(
+                edit.path for edit in approved.edits if edit.path and edit.is_stamped
+            )
+            files = dict(change_of(approved.edits).files)
+            for path in stamps & files.keys():
+                after = stamped(files[path].after, proposal.proposed_by, approver, now)
+                files[path] = replace(files[path], after=after)
             decision = Decision(
                 proposal_id=proposal.id,
                 vault_id=proposal.vault_id,
@@ -99,10 +112,8 @@ class Approvals:
                 taken=approved.selection and approved.selection.taken,
                 resolutions=approved.resolutions or None,
                 is_pinned=bool(verdict.seen_state or verdict.resolutions),
-                writes=tuple(
-                    stamped(write, proposal.proposed_by, approver, now)
-                    for write in writes_of(approved.edits)
-                ),
+                change=Change(files),
+                stamped=stamps,
                 notes=[note_change(edit.old_path, edit.path) for edit in approved.edits],
             )
             self._store.decide(decision)
@@ -136,6 +147,15 @@ class Approvals:
                     "recovery failed", vault_id=vault_id, cause=type(error).__name__
                 )
 
+    def tidy_journals(self) -> None:
+        for vault in self._vaults.values():
+            if vault.is_present():
+                tidy_journal(self._writer(vault).journal)
+
+    def _writer(self, vault: Vault) -> Writer:
+        """Return a vault's writer. It is made anew each time, as a repository may come or go."""
+        return Writer(vault.root, self._data_folder)
+
     @contextmanager
     def _locked_vault(self, vault_id: str) -> Iterator[Vault]:
         if (vault := self._vaults.get(vault_id)) is None:
@@ -147,7 +167,10 @@ class Approvals:
                 vault.require_present()
                 try:
                     self._carry_out(
-                        vault, self._fresh(decision.proposal_id, with_text=False), decision
+                        vault,
+                        self._fresh(decision.proposal_id, with_text=False),
+                        decision,
+                        is_resumed=True,
                     )
                     outcome = "approved"
                 except (ApiError, NotetreeError) as error:
@@ -162,43 +185,44 @@ class Approvals:
                 )
             yield vault
 
-    def _carry_out(self, vault: Vault, proposal: Proposal, decision: Decision) -> OwedLookup | None:
-        writer = Writer(
-            self._store, self._indexes[proposal.vault_id], decision, proposal.proposed_by
-        )
-        try:
-            if not os.path.isfile(vault.root / log_path(decision)):  # noqa: PTH113 - never raises
-                writer.finish()
-        except (ApiError, NotetreeError):
-            # If this fails too, the decision stays, and the next to take the lock tries again.
-            writer.undo()
-            self._store.drop_decision(proposal.id)
-            raise
-        decision = writer.decision
-        log, is_logged = owed_log(decision, proposal), True
-        try:
-            approved = replace(
-                proposal,
-                decided_by=decision.approved_by,
-                parts=decision.parts,
-                reviewer_edited=bool(decision.resolutions) or None,
-            )
-            _write_log(vault, approved, log)
-        except NotetreeError as error:
-            # The files are written by now, so this must not undo the approval.
-            is_logged = False
-            structlog.get_logger().error(
-                "no approval log was written, and it will be tried again",
-                proposal_id=proposal.id,
-                code=error.code,
-            )
-        writer.clear_up()
+    def _carry_out(
+        self, vault: Vault, proposal: Proposal, decision: Decision, *, is_resumed: bool = False
+    ) -> OwedLookup | None:
+        """Write a decision and its log, and record the approval; or take it back and raise."""
+        writer, index = self._writer(vault), self._indexes[proposal.vault_id]
+        decided = DecidedChange(self._store, index, decision, proposal.proposed_by)
+        with writer.locked(sparing=proposal.id):
+            entry = decided.entry()
+            if is_resumed:
+                adopt_released_scratch(entry)
+                entry = decided.resumed(entry, writer.journal)
+            writing = Writing(writer.journal, entry, is_resumed=is_resumed)
+            if not writing.is_made():
+                self._write_files(vault, writing, decided)
+            decision = decided.decision
+            log = owed_log(decision, proposal)
+            is_logged = _try_to_write_log(vault, proposal, decision, log)
+            writing.close()
         now = now_ms()
         is_owed = self._is_bridged() and not decision.client_ref
         # The caller starts the lookup. A worker steps in only if that comes to nothing.
         lookup = OwedLookup(proposal.id, proposal.vault_id, 0, now, now + 2000) if is_owed else None
         self._store.mark_approved(decision, log_path(log) if is_logged else log, lookup)
         return lookup
+
+    def _write_files(self, vault: Vault, writing: Writing, decided: DecidedChange) -> None:
+        proposal_id = decided.decision.proposal_id
+        try:
+            if decided.decision.is_undoing:
+                raise refusal(NOTE_CHANGED)
+            writing.make(decided.rebase)
+        except (ApiError, NotetreeError):
+            # If any of this fails too, the decision stays, and the next to take the lock goes on.
+            vault.require_present()
+            self._store.mark_undoing(proposal_id)
+            writing.take_back()
+            self._store.drop_decision(proposal_id)
+            raise
 
     def _write_owed_logs(self, vault: Vault, vault_id: str) -> None:
         """Until one fails. That was logged when it first did."""
@@ -244,12 +268,29 @@ def _approved(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> _Appro
     )
 
 
+def _try_to_write_log(vault: Vault, proposal: Proposal, decision: Decision, log: OwedLog) -> bool:
+    """Say whether the log could be written. The files are by now, so the approval stands anyway."""
+    approved = replace(
+        proposal,
+        decided_by=decision.approved_by,
+        parts=decision.parts,
+        reviewer_edited=bool(decision.resolutions) or None,
+    )
+    try:
+        _write_log(vault, approved, log)
+    except NotetreeError as error:
+        structlog.get_logger().error(
+            "no approval log was written, and it will be tried again",
+            proposal_id=proposal.id,
+            code=error.code,
+        )
+        return False
+    return True
+
+
 def _write_log(vault: Vault, approved: Proposal, log: OwedLog) -> None:
-    """A log that is there already was written before a crash."""
+    """Write an approval's log. One that is there already was written before a crash."""
     vault.require_present()
     # The settings may close the folder to readers.
-    file, data = Vault(vault.root, FileFilter(())).read_for_writing(log_path(log))
-    text = log_text(approved, log).encode()
-    Replacement(file, None, text, approved.id).forget()
-    if data is None:
-        replace_if_unchanged(file, None, text, approved.id)
+    file, _ = Vault(vault.root, FileFilter(())).read_for_writing(log_path(log))
+    create_if_missing(file, log_text(approved, log).encode(), approved.id)

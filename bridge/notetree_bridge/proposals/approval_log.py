@@ -17,7 +17,10 @@ _MAX_INTENT = 400
 
 def owed_log(decision: Decision, proposal: Proposal) -> OwedLog:
     """A change set has its evidence under `files`, which is empty if nothing was written."""
-    files = {w.path: evidence_of(w.expected or b"", w.result or b"") for w in decision.writes}
+    files = {
+        path: evidence_of(one.before or b"", one.after or b"")
+        for path, one in decision.change.files.items()
+    }
     evidence: dict[str, object] = (
         {**files[proposal.path]}
         if proposal.files is None and files

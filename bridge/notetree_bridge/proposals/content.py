@@ -1,7 +1,7 @@
-"""The edits that a proposal means, the files that they meet, and the writes that they come to."""
+"""The edits that a proposal means, the files that they meet, and the change that they come to."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
@@ -14,11 +14,12 @@ from notetree.limits import check_note_size
 from notetree.markdown.parse import is_note_path
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Conflict
+from notetree.vault.change import Change, FileChange
 from notetree_bridge.clock import iso
 from notetree_bridge.errors import ApiError
 from notetree_bridge.proposals.operations import written
 from notetree_bridge.search.neighbourhood import Contents
-from notetree_bridge.store.records import FileEdit, Proposal, Write
+from notetree_bridge.store.records import FileEdit, Proposal
 from notetree_plugin.disk.vault import Vault
 
 NOTE_CHANGED = "the note has changed since it was viewed; look again"
@@ -154,20 +155,31 @@ def provenance(proposed_by: str, approved_by: str, at_ms: int) -> dict[str, str]
     }
 
 
-def stamped(write: Write, proposed_by: str, approved_by: str, at_ms: int) -> Write:
-    """With the provenance keys. Frontmatter that is not valid YAML is left as it is."""
-    if not write.is_stamped or (text := text_of(write.result)) is None:
-        return write
+def stamped(data: bytes | None, proposed_by: str, approved_by: str, at_ms: int) -> bytes | None:
+    """Return a note with the provenance keys. Frontmatter that is not valid YAML stays as it is."""
+    if data is None:
+        return None
+    text = decode_note(data)
     with suppress(InputError):
         text = revised(text, None, provenance(proposed_by, approved_by, at_ms))
-    data = encoded(text, encoding_of(write.result or b""))
+    data = encoded(text, encoding_of(data))
     check_note_size(len(data))
-    return replace(write, result=data)
+    return data
 
 
-def writes_of(edits: Sequence[FileEdit]) -> list[Write]:
-    """Text that moves arrives before it leaves: new files come first, and deletions last."""
+def change_of(edits: Iterable[FileEdit]) -> Change:
+    """Return what some edits do to each path. A renamed file leaves one and comes to another."""
     before, after = sides_of(edit for edit in edits if not edit.is_idle)
-    stamps = {edit.path for edit in edits if edit.is_stamped}
-    writes = [Write(path, before[path], after[path], path in stamps) for path in before]
-    return sorted(writes, key=lambda one: (one.expected is not None, one.result is None))
+    paths = sorted(before, key=lambda path: (before[path] is not None, after[path] is None))
+    return Change({path: FileChange(before[path], after[path]) for path in paths})
+
+
+def with_sources(change: Change, notes: Iterable[Mapping[str, str]]) -> Change:
+    """Add where each file's text comes from. `notes` tell of the renames, as `note_change` does."""
+    files = dict(change.files)
+    for note in notes:
+        if old_path := note.get("old_path"):
+            files[old_path] = replace(files[old_path], is_same_file=False)
+            new = files[note["path"]]
+            files[note["path"]] = replace(new, sources=(old_path,), is_same_file=False)
+    return Change(files).with_traced_sources()

@@ -21,7 +21,7 @@ from notetree.records.values import NULL
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import line_endings, printable, usual_ending, with_lf
 from notetree.text.words import nfc
-from notetree.vault.changes import FileChanges
+from notetree.vault.change import Change
 from notetree.vault.rearrange import move_file, move_section, rename_heading, require_free
 from notetree.vault.snapshot import Snapshot
 from notetree_bridge.errors import ApiError, as_api_error
@@ -208,7 +208,7 @@ class ChangeSet:
         if new_heading is not None and (heading is None or target is not source):
             raise InputError("a heading is renamed within its note; move the section first")
 
-        def move(files: Snapshot) -> FileChanges:
+        def move(files: Snapshot) -> Change:
             if heading is None:
                 return move_file(files, scanner, source.path, target.path)
             if new_heading is None:
@@ -218,15 +218,15 @@ class ChangeSet:
         # A repair can change a heading, so the notes that link to the repaired ones count too.
         touched = {source.path, target.path}
         leaving = {source.path: None} if heading is None else {}
-        while more := (changes := move(self._around(touched, leaving))).contents.keys() - touched:
+        while more := (change := move(self._around(touched, leaving))).files.keys() - touched:
             touched |= {self._open(path).path for path in sorted(more)}
-        if changes.renames:
+        if change.renames:
             vacated = _File(None, source.path, None, None)
             source.path, source.moves[number] = target.path, []
             self._at[target.path] = source
             self._add(vacated)
-        for path, data in changes.contents.items():
-            if (file := self._at[path]).data != data:
+        for path, moved in change.files.items():
+            if (file := self._at[path]).data != (data := moved.after):
                 file.moves[number] = _changed_places(file.data, data) if is_note_path(path) else []
                 file.data = data
                 file.is_stamped |= heading is not None and file in (source, target)

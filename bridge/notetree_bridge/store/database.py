@@ -150,6 +150,11 @@ def cannot_open(error: sa.exc.DBAPIError) -> NotetreeError:
     return SettingsError(f"cannot open the database: {reason}")
 
 
+def is_disk_full(error: sa.exc.DBAPIError) -> bool:
+    codes = (getattr(error.orig, name, None) for name in ("sqlite_errorname", "sqlstate"))
+    return not {"SQLITE_FULL", "53100"}.isdisjoint(codes)
+
+
 def _alembic_config() -> Config:
     config = Config()
     folder = str(Path(__file__).with_name("migrations"))

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from notetree.errors import SettingsError
+from notetree.vault.change import Change, FileChange
 from notetree_bridge.clock import now_ms
 from notetree_bridge.store import events
 from notetree_bridge.store.database import Database
@@ -24,7 +25,6 @@ from notetree_bridge.store.records import (
     Proposal,
     Status,
     Texts,
-    Write,
 )
 from notetree_bridge.store.schema import (
     decisions,
@@ -38,7 +38,6 @@ from notetree_bridge.store.schema import (
     writes,
 )
 
-File = TypeVar("File", FileEdit, Write)
 _TEXTS = [field.name for field in fields(Texts) if field.name != "edits"]
 _LARGE_TEXTS = ("body", "frontmatter", "base_text", "operations", "resolutions", "taken")
 _BATCH_CHARACTERS = 1_000_000
@@ -131,7 +130,7 @@ class ProposalStore:
                     proposals.insert().returning(proposals.c.seq), row
                 ).scalar_one()
                 connection.execute(texts.insert(), text)
-                _insert_files(connection, edits, proposal.id, proposal.texts.edits)
+                _insert_files(connection, edits, proposal.id, map(asdict, proposal.texts.edits))
                 for label in {label.lower() for label in proposal.labels}:
                     connection.execute(labels.insert(), {"label": label, "proposal_seq": seq})
         except sa.exc.IntegrityError:
@@ -232,7 +231,16 @@ class ProposalStore:
             _forget(connection, decision.proposal_id)
             row = {column.name: getattr(decision, column.name) for column in decisions.c}
             connection.execute(decisions.insert(), row)
-            _insert_files(connection, writes, decision.proposal_id, decision.writes)
+            rows = (
+                {
+                    "path": path,
+                    "expected": one.before,
+                    "result": one.after,
+                    "is_stamped": path in decision.stamped,
+                }
+                for path, one in decision.change.files.items()
+            )
+            _insert_files(connection, writes, decision.proposal_id, rows)
 
     def mark_undoing(self, proposal_id: str) -> None:
         with self.database.writing() as connection:
@@ -246,10 +254,7 @@ class ProposalStore:
     def unfinished(self, vault_id: str) -> list[Decision]:
         with self.database.reading() as connection:
             rows = connection.execute(decisions.select().where(decisions.c.vault_id == vault_id))
-            return [
-                Decision(**row, writes=_files(connection, writes, row["proposal_id"], Write))
-                for row in rows.mappings().all()
-            ]
+            return [_decision(connection, row) for row in rows.mappings().all()]
 
     def mark_approved(
         self, decision: Decision, log: str | OwedLog, lookup: OwedLookup | None
@@ -357,7 +362,7 @@ class ProposalStore:
                 return None
             found = _proposal(row)
             if with_text and found.files and found.texts:
-                files = _files(connection, edits, found.id, FileEdit)
+                files = _edits(connection, found.id)
                 return replace(found, texts=replace(found.texts, edits=files))
         return found
 
@@ -392,19 +397,28 @@ def _mentions(word: str) -> sa.ColumnElement[bool]:
 
 
 def _insert_files(
-    connection: sa.Connection, table: sa.Table, proposal_id: str, files: Iterable[FileEdit | Write]
+    connection: sa.Connection,
+    table: sa.Table,
+    proposal_id: str,
+    files: Iterable[Mapping[str, object]],
 ) -> None:
-    rows = [asdict(one) | {"proposal_id": proposal_id, "number": n} for n, one in enumerate(files)]
+    rows = [{**one, "proposal_id": proposal_id, "number": n} for n, one in enumerate(files)]
     if rows:
         connection.execute(table.insert(), rows)
 
 
-def _files(
-    connection: sa.Connection, table: sa.Table, proposal_id: str, kind: type[File]
-) -> tuple[File, ...]:
-    query = sa.select(*(table.c[field.name] for field in fields(kind)))
-    query = query.where(table.c.proposal_id == proposal_id).order_by(table.c.number)
-    return tuple(kind(*row) for row in connection.execute(query))
+def _edits(connection: sa.Connection, proposal_id: str) -> tuple[FileEdit, ...]:
+    query = sa.select(*(edits.c[field.name] for field in fields(FileEdit)))
+    query = query.where(edits.c.proposal_id == proposal_id).order_by(edits.c.number)
+    return tuple(FileEdit(*row) for row in connection.execute(query))
+
+
+def _decision(connection: sa.Connection, row: sa.RowMapping) -> Decision:
+    query = writes.select().where(writes.c.proposal_id == row["proposal_id"])
+    files = connection.execute(query.order_by(writes.c.number)).all()
+    change = Change({one.path: FileChange(one.expected, one.result) for one in files})
+    stamped = frozenset(one.path for one in files if one.is_stamped)
+    return Decision(**row, change=change, stamped=stamped)
 
 
 def _forget(connection: sa.Connection, proposal_id: str) -> None:

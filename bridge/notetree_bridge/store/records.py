@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from notetree.vault.change import Change
+
 
 class Status(StrEnum):
     PROPOSED = "proposed"
@@ -64,16 +66,6 @@ class FileEdit:
 
 
 @dataclass(frozen=True, slots=True)
-class Write:
-    """Put `result` in the place of `expected`. None is no file."""
-
-    path: str
-    expected: bytes | None = field(repr=False)
-    result: bytes | None = field(repr=False)
-    is_stamped: bool
-
-
-@dataclass(frozen=True, slots=True)
 class Texts:
     """What `purge` erases. `base_text` is None for a new note, and `body` if it is to stay.
 
@@ -128,7 +120,7 @@ class Proposal:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Decision:
-    """An approval that is to be written, in this order."""
+    """An approval that is to be written."""
 
     proposal_id: str
     vault_id: str
@@ -138,8 +130,10 @@ class Decision:
     parts: dict[str, object] | None
     # The approver named the state that they saw, so a later edit is theirs to look at.
     is_pinned: bool
-    writes: tuple[Write, ...]
-    # What they amount to, as `note_change` tells it.
+    change: Change
+    # The paths that get the provenance keys.
+    stamped: frozenset[str]
+    # What the change amounts to, as `note_change` tells it.
     notes: list[dict[str, str]] | None
     # It could not be written whole, and what was written is being taken back.
     is_undoing: bool = False

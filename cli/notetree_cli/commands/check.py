@@ -38,6 +38,7 @@ class Command(PlainCommand):
 
 
 def check(
+    context: typer.Context,
     paths: Annotated[
         list[Path] | None,
         typer.Argument(metavar="PATH...", help="Files or folders. Default: this folder."),
@@ -87,7 +88,7 @@ def check(
     for root, wanted in _by_vault(paths or [Path()], staged).items():
         rules = Rules(root, vocabulary, skip or ())
         if fix:
-            _fix(root, rules, wanted, color if dry_run else None)
+            _fix(context, root, rules, wanted, dry_run, color)
         with open_vault(root, in_git=staged or tracked) as vault:
             if tracked and not staged:
                 checker = VaultChecker.tracked(vault, rules, wanted)
@@ -142,17 +143,23 @@ def _findings(
     return checker.check([p for p in paths if checker.versions[p] != old.versions.get(p)], track)
 
 
-def _fix(root: Path, rules: Rules, wanted: set[str], preview: Colour | None) -> None:
-    # Likewise.
+def _fix(
+    context: typer.Context, root: Path, rules: Rules, wanted: set[str], dry_run: bool, color: Colour
+) -> None:
+    # Imported only now, as a plain check writes nothing.
     from notetree_cli.commands.mv import carry_out
+    from notetree_cli.writing import writing
+    from notetree_plugin.journal.entries import JournalEntry
     from notetree_plugin.links.repair import find_repairs, with_repairs
 
+    # It ends with the command, so that the last line says how to undo the repairs.
+    writer = None if dry_run else context.with_resource(writing(root))
     with open_vault(root) as vault:
         repairs = find_repairs(vault, VaultChecker.on_disk(vault, rules).paths(wanted))
-        changes = with_repairs(vault, repairs)
-        carry_out(vault, changes, preview)
-    for path, old, new in repairs if preview is None else ():
-        if path in changes.contents:
+        change = with_repairs(vault, repairs)
+        carry_out(vault, JournalEntry(root, "check --fix", change), writer, color)
+    for path, old, new in repairs:
+        if writer and path in change.files:
             say(f"{_where(root, path, old.line)}: repaired: {old.destination} → {new.destination}")
 
 

@@ -11,11 +11,11 @@ import typer
 
 from notetree.errors import InputError, NotetreeError, UsageError
 from notetree.text.encoding import BOM, decode_note, encoded
-from notetree.text.lines import printable, split_lines
+from notetree.text.lines import printable
 from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
 from notetree_cli.history_lines import blame_lines, log_lines, print_lines
-from notetree_cli.output import Colour, make_console, print_bytes, print_json, report_error, say
+from notetree_cli.output import Colour, make_console, print_file, print_json, report_error, say
 from notetree_plugin.discovery import open_own_history
 from notetree_plugin.disk.files import read_named_note
 from notetree_plugin.history import walk
@@ -95,11 +95,7 @@ def show(
     if not at and found.state != WORKING:
         say(f"notetree: this has been deleted; here it is as of {found.state[:8]}")
     text = found.section.text if found.section.level else found.note.text
-    if sys.stdout.isatty():
-        text = "".join(
-            printable(line.rstrip("\r\n")) + "\n" for line in split_lines(text.removeprefix(BOM))
-        )
-    print_bytes(encoded(text, "utf-8"))
+    print_file(encoded(text, "utf-8"))
 
 
 def blame(

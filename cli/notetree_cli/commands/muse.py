@@ -1,6 +1,5 @@
 """`notetree muse`."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -8,10 +7,13 @@ import typer
 from notetree.errors import RepositoryError, UsageError
 from notetree.text.lines import printable
 from notetree_cli.output import say
+from notetree_cli.writing import writing
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.launcher import MAY_STOP, launch, open_store
 from notetree_plugin.muse.stash import StashConflictError
-from notetree_plugin.solve.in_muse import WAY_OUT, StoppedMerge, is_stopped
+from notetree_plugin.muse.stopped import WAY_OUT, is_stopped
+from notetree_plugin.muse.tree import listed
+from notetree_plugin.solve.in_muse import StoppedMerge
 
 _ENDINGS = {"--continue", "--abort"}
 _ending = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -28,7 +30,7 @@ def run_muse(arguments: list[str]) -> int:
         name = f"notetree muse {command}"
         return int(_ending(arguments[1:], prog_name=name, standalone_mode=False) or 0)
     try:
-        code = launch(arguments, lambda warning: _add(f"warning: {warning}"))
+        code = launch(arguments, lambda warning: _add(f"warning: {warning}"), writing)
     except StashConflictError as conflict:
         _add(str(conflict))
         return 1
@@ -38,8 +40,6 @@ def run_muse(arguments: list[str]) -> int:
 
 
 def _add(remark: str) -> None:
-    """On stderr, after what Muse has printed so far, even if both go into one pipe."""
-    sys.stdout.flush()
     say(f"notetree: {remark}")
 
 
@@ -56,14 +56,11 @@ def _end(
         raise UsageError("give --continue or --abort, not both")
     if store is None:
         raise RepositoryError("this needs a Muse repository")
-    stopped = StoppedMerge(store, host)
-    if finish:
-        typer.echo(f"Committed {stopped.finish(message, author)[:8]}.")
-    elif kept := stopped.abort():
-        typer.echo(
-            printable(
-                f"Aborted. The files that you had edited are in {kept.relative_to(store.root)}"
-            )
-        )
-    else:
-        typer.echo("Aborted.")
+    with writing(store.root) as writer:
+        stopped = StoppedMerge(store, host, writer)
+        if finish:
+            typer.echo(f"Committed {stopped.finish(message, author)[:8]}.")
+        elif edited := stopped.abort():
+            typer.echo(printable(f"Aborted. The journal keeps your edits of {listed(edited)}."))
+        else:
+            typer.echo("Aborted.")

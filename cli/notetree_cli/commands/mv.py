@@ -3,25 +3,31 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from posixpath import basename, dirname, join, normpath, splitext
 from typing import Annotated
 
 import typer
 
-from notetree.errors import ConflictError, NotFoundError, UsageError
+from notetree.errors import NotFoundError, UsageError
 from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
 from notetree.text.lines import counted, printable
 from notetree.text.words import nfc
-from notetree.vault.changes import ChangedSnapshot, FileChanges
+from notetree.vault.change import Change, ChangedSnapshot
 from notetree.vault.diff import diff_vault
 from notetree.vault.rearrange import move_file, move_section, rename_heading
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, say
+from notetree_cli.writing import writing
 from notetree_plugin.discovery import open_vault
+from notetree_plugin.disk.vault import as_on_disk
 from notetree_plugin.history.names import Name, Named, typed_name
-from notetree_plugin.journal.writer import write_all
+from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.guards import require_like_filters
+from notetree_plugin.journal.writer import Writer
 from notetree_plugin.links.linked_vault import LinkedVault
 from notetree_plugin.settings.local import vault_root
 
@@ -50,20 +56,20 @@ def mv(
     near = Path(source.partition("#")[0]).parent
     folder = near.resolve() if os.path.isdir(near) else Path.cwd()  # noqa: PTH112 - never raises
     root = vault_root(folder, Path.cwd() if folder.is_relative_to(Path.cwd()) else folder)
-    with open_vault(root) as vault:
+    with nullcontext() if dry_run else writing(root) as writer, open_vault(root) as vault:
         named = _find(vault, source)
-        changes, now = _planned(vault, named, typed_name(destination, root))
-        remarks = [*_not_repaired(vault, named)]
-        carry_out(vault, changes, color if dry_run else None)
-    for remark in remarks:
-        say(f"notetree: {remark}")
-    if not dry_run:
+        change, now = _planned(vault, named, typed_name(destination, root))
         was = f"{named.path}#{named.heading}" if named.heading else named.path
-        is_new = named.heading and now in changes.contents and now not in vault.current.versions
-        print(printable(f"{was} → {now}") + (", a new note" if is_new else ""))
-        if others := sorted(changes.contents.keys() - {named.path, now}):
-            print(f"Links repaired in {counted(len(others), 'other file')}:")
-            print("".join(f"  {printable(path)}\n" for path in others), end="")
+        remarks = [*_not_repaired(vault, named)]
+        carry_out(vault, JournalEntry(root, "mv", change, f"{was} → {now}"), writer, color)
+        for remark in remarks:
+            say(f"notetree: {remark}")
+        if writer:
+            is_new = now in change.files and change.files[now].before is None
+            print(printable(f"{was} → {now}") + (", a new note" if is_new else ""))
+            if others := sorted(change.files.keys() - {named.path, now}):
+                print(f"Links repaired in {counted(len(others), 'other file')}:")
+                print("".join(f"  {printable(path)}\n" for path in others), end="")
 
 
 def _not_repaired(vault: LinkedVault, moved: Named) -> Iterator[str]:
@@ -80,15 +86,18 @@ def _not_repaired(vault: LinkedVault, moved: Named) -> Iterator[str]:
             yield f"{path} names the old path, and is not repaired"
 
 
-def carry_out(vault: LinkedVault, changes: FileChanges, preview: Colour | None) -> None:
-    """Write the changes, or with `preview` print their diff in that colour."""
-    replaced = filter(vault.current.versions.__contains__, map(changes.old_path, changes.contents))
-    expected = {path: vault.unchanged_bytes(path) for path in replaced}
-    if preview is None:
-        write_all(vault.root, changes, expected)
+def carry_out(
+    vault: LinkedVault, entry: JournalEntry, writer: Writer | None, color: Colour
+) -> None:
+    """Write a change that was planned on `vault`, or with no writer print its diff."""
+    vault.require_unchanged(entry.change)
+    spelled = as_on_disk(vault.root, entry.change)
+    if writer:
+        writer.write(replace(entry, change=spelled))
     else:
-        diff = diff_vault(vault.current, ChangedSnapshot(vault.current, changes))
-        DiffTree(make_console(preview), brief=False).print(diff)
+        require_like_filters(vault.root, spelled)
+        diff = diff_vault(vault.current, ChangedSnapshot(vault.current, entry.change))
+        DiffTree(make_console(color), brief=False).print(diff)
 
 
 def _find(vault: LinkedVault, typed: str) -> Named:
@@ -99,8 +108,8 @@ def _find(vault: LinkedVault, typed: str) -> Named:
     raise NotFoundError(f"the vault has no file '{typed.partition('#')[0]}'")
 
 
-def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[FileChanges, str]:
-    """The changes, and the new name."""
+def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str]:
+    """Return the change, and the new name."""
     files, scanner, (path, heading, _) = vault.current, vault.scanner, source
     if not heading:
         new = _new_path(vault, source, goal)
@@ -114,7 +123,6 @@ def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[FileChanges
     if target.heading if target else "#" in goal.typed:
         raise UsageError("move the section to a note first, and then rename it")
     new = target.path if target else _new_path(vault, source, goal)
-    _require_like_filters(vault, path, new)
     return move_section(files, scanner, path, heading, new), new
 
 
@@ -154,14 +162,4 @@ def _new_path(vault: LinkedVault, source: Named, goal: Name) -> str:
     path = vault_path(path if has_suffix or is_folder else path + suffix)
     if not vault.scope.holds(path):
         raise invalid_path("links cannot lead to a dot-file, a dot-folder or node_modules")
-    _require_like_filters(vault, source.path, path)
     return path
-
-
-def _require_like_filters(vault: LinkedVault, *paths: str) -> None:
-    stored = (normpath(join(vault.folder, path)) for path in paths)
-    if vault.git and not vault.git.filters.are_alike(stored):
-        raise ConflictError(
-            "git has another filter for that path, so the text could lose its encryption; "
-            "move it by hand, and run notetree check --fix"
-        )

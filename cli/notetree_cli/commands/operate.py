@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from notetree.errors import InputError, UsageError
+from notetree.errors import InputError, NotetreeError, UsageError
 from notetree.paths import vault_path
-from notetree.text.lines import printable
+from notetree.text.lines import counted, printable
 from notetree.text.words import nfc
 from notetree_bridge.auth.rights import Role, Scope
 from notetree_bridge.clock import now_ms
@@ -18,7 +18,8 @@ from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage.settings import URL_RULE, valid_url
 from notetree_cli.output import say
 from notetree_cli.servers import Data, log_to_stderr, needing, seconds_in
-from notetree_plugin.settings.local import load_settings
+from notetree_plugin.journal.entries import Journal, JournalEntry
+from notetree_plugin.settings.local import load_settings, vault_root
 
 if TYPE_CHECKING:
     from notetree_bridge.settings import ServerSettings
@@ -137,16 +138,42 @@ def purge(
     everything: Annotated[bool, typer.Option("--all", help="All closed proposals.")] = False,
     data: Data = None,
 ) -> None:
-    """Erase the text of approved and discarded proposals."""
+    """Erase the text of approved and discarded proposals, and the entries of the vaults' journals.
+
+    With no server, it erases those of the vault that you are in.
+    """
+    if everything == bool(path or older_than):
+        raise UsageError("give --path, --older-than or both; or --all")
+    path = path and nfc(vault_path(path))
+    before = now_ms() - 1000 * seconds_in(older_than) if older_than else None
+
+    def is_wanted(entry: JournalEntry) -> bool:
+        is_about = not path or any(f"{nfc(one)}/".startswith(f"{path}/") for one in entry.paths)
+        return is_about and (before is None or entry.at * 1000 <= before)
+
+    journals = [Journal(vault_root(Path.cwd()))]
+    try:
+        journals = _purge_proposals(path, before, data)
+    except NotetreeError as error:
+        has_no_server = error.code in ("NOT_FOUND", "MISSING_DEPENDENCY")
+        if data or not (has_no_server and journals[0].folder.is_dir()):
+            raise
+        say(f"notetree: only this vault's journal is purged, as {error}")
+    count = sum(journal.purge(is_wanted) for journal in journals)
+    if count or everything:
+        typer.echo(f"Erased {count:,} {'entry' if count == 1 else 'entries'} of the journal.")
+
+
+def _purge_proposals(path: str | None, before_ms: int | None, data: Path | None) -> list[Journal]:
+    """Erase the text of closed proposals, and return the journals of the server's vaults."""
     with needing("server"):
         from notetree_bridge.store.proposals import ProposalStore
 
-    if everything == bool(path or older_than):
-        raise UsageError("give --path, --older-than or both; or --all")
-    before = now_ms() - 1000 * seconds_in(older_than) if older_than else None
-    with closing(_database(_settings(data))) as database:
-        count = ProposalStore(database).purge(path and nfc(vault_path(path)), before)
-    typer.echo(f"Erased the text of {count:,} closed proposal{'' if count == 1 else 's'}.")
+    with closing(_database(settings := _settings(data))) as database:
+        store = ProposalStore(database)
+        count, roots = store.purge(path, before_ms), store.roots().values()
+    typer.echo(f"Erased the text of {counted(count, 'closed proposal')}.")
+    return [Journal(root, settings.notetree_data_dir) for root in roots]
 
 
 def backup(

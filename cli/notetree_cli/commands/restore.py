@@ -1,7 +1,6 @@
 """`notetree restore`."""
 
 import os
-import shlex
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -13,17 +12,23 @@ from rich.console import Console
 from notetree.diff.model import VaultDiff
 from notetree.errors import UsageError
 from notetree.render.rows import warning_sentence
+from notetree.text.words import nfc
+from notetree.vault.change import Change
 from notetree.vault.undo import Answer
 from notetree_cli.comparison import path_filter
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, say, write_lines
+from notetree_cli.writing import writing
 from notetree_plugin.discovery import open_own_history
 from notetree_plugin.history.follow import follow
 from notetree_plugin.history.names import typed_name
-from notetree_plugin.history.restore import Restored, find_versions, restore_chosen
+from notetree_plugin.history.restore import find_versions, restore_chosen
 from notetree_plugin.history.restore import restore as restore_one
 from notetree_plugin.history.revisions import require_commit
 from notetree_plugin.history.states import WORKING, States
+from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.links.linked_vault import links_broken_by, open_scanner
+from notetree_plugin.settings.dialect import likely_dialect
 
 _ANSWERS = """\
 y  undo this change
@@ -50,38 +55,53 @@ def restore(
     ] = False,
     color: Annotated[Colour, typer.Option(help="When to use colour.")] = Colour.AUTO,
 ) -> None:
-    """Put a note or a section back as it was. What that replaces is kept outside the vault."""
+    """Put a note or a section back as it was. `notetree undo` brings back what that replaces."""
     if not patch and len(targets or ()) != 1:
         raise UsageError("give one NOTE[#HEADING], or -p to choose")
-    with open_own_history() as states:
-        root = states.repository.root
+    with open_own_history() as states, writing(states.repository.root) as writer:
         commit = require_commit(states.repository, source or "HEAD")
         if patch:
-            done = _choose(states, commit, targets or [], make_console(color))
+            change, lines = _choose(states, commit, targets or [], make_console(color))
         else:
-            done = _one(states, commit, "".join(targets or ()), looks_further=source is None)
-    for warning in done.warnings:
-        say(f"warning: {warning_sentence(warning)}")
-    for path, saved in done.saved.items():
-        command = shlex.join(("cp", saved, os.path.relpath(root / path)))
-        say(f"To get back what was replaced: {command}")
+            change, lines = _one(
+                states, commit, "".join(targets or ()), looks_further=source is None
+            )
+        warnings = _broken_links(states, change)
+        subject = " ".join([*["-p"] * patch, *(targets or ()), "from", commit[:8]])
+        writer.write(JournalEntry(writer.root, "restore", change, subject))
+        for line in (*lines, *warnings):
+            say(line)
 
 
-def _one(states: States, commit: str, typed: str, *, looks_further: bool) -> Restored:
+def _broken_links(states: States, change: Change) -> list[str]:
+    repository, working = states.repository, states.snapshot(WORKING)
+    dialect = likely_dialect(repository.root)
+    with open_scanner(dialect, repository, lambda: working.versions) as scanner:
+        found = links_broken_by(change, working, scanner)
+    return [f"warning: {warning_sentence(warning)}" for warning in found]
+
+
+def _one(
+    states: States, commit: str, typed: str, *, looks_further: bool
+) -> tuple[Change, list[str]]:
+    """Plan to restore one note or section. Also return the lines that say what that does."""
     name = typed_name(typed, states.repository.root)
     then, now = find_versions(states, name, commit, looks_further=looks_further)
     is_here = now or (not then.section.level and states.version(WORKING, then.note.path))
     moved = None if is_here else follow(states, then, WORKING)
-    done = restore_one(states, then, now)
-    path = next(iter(done.changes.contents), (now or then).note.path)
-    verb = "restored from" if done.changes.contents else "is already as in"
-    say(f"{path}{then.address.removeprefix(then.note.path)} {verb} {then.state[:8]}")
+    change = restore_one(states, then, now)
+    path = nfc(next(iter(change.files), (now or then).note.path))
+    verb = "restored from" if change else "is already as in"
+    lines = [f"{path}{then.address.removeprefix(then.note.path)} {verb} {then.state[:8]}"]
     if moved and moved.note.path != path:
-        say(f"It had been moved, and is still there too: {moved.address}")
-    return done
+        lines.append(f"It had been moved, and is still there too: {moved.address}")
+    return change, lines
 
 
-def _choose(states: States, commit: str, targets: list[str], console: Console) -> Restored:
+def _choose(
+    states: States, commit: str, targets: list[str], console: Console
+) -> tuple[Change, list[str]]:
+    """Ask about each change. Return what undoes the chosen ones, and lines that say so."""
     root, then, now = states.repository.root, states.snapshot(commit), states.snapshot(WORKING)
     patterns = {}
     for typed in targets:
@@ -93,18 +113,17 @@ def _choose(states: States, commit: str, targets: list[str], console: Console) -
             raise UsageError("-p takes whole notes; leave out the heading")
         patterns[typed] = named.path if named else os.path.relpath(typed or ".", root)
     questions = _Questions(console)
-    done, passed_over = restore_chosen(
+    change, passed_over = restore_chosen(
         states, commit, path_filter(patterns, then, now), questions.ask
     )
     for path, reason in passed_over.items():
         say(f"notetree: passed over {path}: {reason}")
-    for was, path in done.changes.renames.items():
-        say(f"{was} is {path} again")
-    for path, data in done.changes.contents.items():
-        say(f"{path} {'removed' if data is None else 'restored'}")
-    if not (done.changes.renames or done.changes.contents):
-        say("Nothing was undone" if questions.count else f"No changes since {commit[:8]}")
-    return done
+    lines = [f"{was} is {path} again" for was, path in change.renames.items()]
+    for path, file in change.files.items():
+        lines.append(f"{path} {'removed' if file.after is None else 'restored'}")
+    if not change:
+        lines.append("Nothing was undone" if questions.count else f"No changes since {commit[:8]}")
+    return change, lines
 
 
 class _Questions:

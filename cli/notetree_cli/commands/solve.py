@@ -11,15 +11,17 @@ import typer
 
 from notetree.text.lines import printable
 from notetree_cli.usage import Both, Ours, Theirs, chosen_take
+from notetree_cli.writing import writing
 from notetree_plugin.discovery import muse_root
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.muse.host import Muse
+from notetree_plugin.muse.stopped import is_stopped
 from notetree_plugin.muse.store import Store, find_root
 from notetree_plugin.muse.versions import is_later_format, refuse_later_format
 from notetree_plugin.settings.local import vault_root
 from notetree_plugin.solve.copies import solve_copies
 from notetree_plugin.solve.in_git import solve as solve_in_git
-from notetree_plugin.solve.in_muse import StoppedMerge, is_stopped
+from notetree_plugin.solve.in_muse import StoppedMerge
 from notetree_plugin.solve.outcome import Outcome
 
 
@@ -42,20 +44,22 @@ def solve(
     """Finish or mend a merge of git or Muse. Exit 1 if any conflict remains."""
     here, given, take = Path.cwd(), paths or [], chosen_take(ours, theirs, both)
     if copies:
-        vault = vault_root(here)
-        outcomes = solve_copies(vault, _from(vault, given), take)
-        solved = _report(outcomes, vault, "There are no conflict copies.")
+        with writing(vault := vault_root(here)) as writer:
+            outcomes = solve_copies(writer, _from(vault, given), take)
+            solved = _report(outcomes, vault, "There are no conflict copies.")
     elif (root := find_root(here)) and not is_later_format(root) and is_stopped(Store(root)):
-        merge = StoppedMerge(Store(root), Muse())
-        solved = _report(merge.solve(take, _from(root, given)), root)
-        first = "Now" if solved and not given else "Settle any conflicts, then"
-        typer.echo(f"{first} run: notetree muse merge --continue")
+        with writing(root) as writer:
+            merge = StoppedMerge(Store(root), Muse(), writer)
+            solved = _report(merge.solve(take, _from(root, given)), root)
+            first = "Now" if solved and not given else "Settle any conflicts, then"
+            typer.echo(f"{first} run: notetree muse merge --continue")
     elif (root := muse_root(here)) and not (root / ".git").exists():
         refuse_later_format(root)
-        solved = _report([], root)
+        with writing(root):
+            solved = _report([], root)
     else:
-        with closing(GitRepository(here)) as repository:
-            solved = _report(solve_in_git(repository, given, take), repository.root)
+        with closing(GitRepository(here)) as repository, writing(repository.root) as writer:
+            solved = _report(solve_in_git(repository, writer, given, take), repository.root)
     raise typer.Exit(0 if solved else 1)
 
 
@@ -66,7 +70,7 @@ def _from(root: Path, paths: list[str]) -> list[str]:
 def _report(
     outcomes: Iterable[Outcome], root: Path, nothing: str = "Nothing is in conflict."
 ) -> bool:
-    """What is done, as it happens; then what is left, with the commands that would settle it."""
+    """Print what is done, and then what is left, with the commands that would settle it."""
     everything, left = [], []
     for outcome in outcomes:
         everything.append(outcome)

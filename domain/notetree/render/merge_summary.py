@@ -15,6 +15,8 @@ _KEPT = {
     Rule.KEPT_BOTH: "kept both sides'",
 }
 
+SET_ASIDE = "the other version is set aside"
+
 
 def summary(result: MergeResult) -> str:
     if result.clean:

@@ -6,12 +6,14 @@ Nothing is written here. A result has been read back and checked link by link, o
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from notetree.editing.sections import Line, NoteLines, moved_section, renamed_heading, text_of
 from notetree.errors import ConflictError, InputError, UsageError
-from notetree.formats.registry import named_by
+from notetree.formats.registry import identify, named_by
 from notetree.markdown.address import Addresses
+from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import (
     Anchor,
     Role,
@@ -24,9 +26,9 @@ from notetree.markdown.links import (
 )
 from notetree.markdown.model import LinkKind
 from notetree.markdown.parse import is_note_path, parse_note
-from notetree.markdown.retargeting import relative_path, with_path
+from notetree.markdown.retargeting import Retarget, relative_path, with_path
 from notetree.text.encoding import decode_note, encoded, encoding_of
-from notetree.vault.changes import ChangedSnapshot, FileChanges, with_links
+from notetree.vault.change import Change, ChangedSnapshot, FileChange
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner
 from notetree.vault.snapshot import Snapshot
 
@@ -34,18 +36,16 @@ from notetree.vault.snapshot import Snapshot
 _MOST_ROUNDS = 5
 
 
-def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> FileChanges:
+def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> Change:
     require_free((path for path in files.versions if path != old), [new])
     if new == old:
         raise UsageError(f"'{new}' has that name already")
     if named_by(old) is not named_by(new):
         raise UsageError(f"'{new}' names another kind of file than '{old}'")
-    return _Move(files, scanner, {old: new}, {}).changes()
+    return _Move(files, scanner, {old: new}, {}).change()
 
 
-def rename_heading(
-    files: Snapshot, scanner: Scanner, path: str, heading: str, new: str
-) -> FileChanges:
+def rename_heading(files: Snapshot, scanner: Scanner, path: str, heading: str, new: str) -> Change:
     """`new` may repeat the parents by which it was named, as `Trip#Stuff` to `Trip#Kit` does."""
     source = _lines(files, scanner, path)
     section = Addresses(source.note).find(heading)
@@ -54,12 +54,10 @@ def rename_heading(
     if not new.strip() or "\n" in new or "\r" in new:
         raise UsageError("give the new heading as one line of text")
     lines = renamed_heading(source, section, new.strip())
-    return _Move(files, scanner, {}, {path: lines}).changes()
+    return _Move(files, scanner, {}, {path: lines}).change()
 
 
-def move_section(
-    files: Snapshot, scanner: Scanner, path: str, heading: str, to: str
-) -> FileChanges:
+def move_section(files: Snapshot, scanner: Scanner, path: str, heading: str, to: str) -> Change:
     """To the end of the note `to`, which is created if need be."""
     if to == path:
         raise UsageError("the section is in that note already")
@@ -69,14 +67,14 @@ def move_section(
     if to not in files.versions:
         target.newline = source.newline
     left, joined = moved_section(source, Addresses(source.note).find(heading), target)
-    changes = _Move(files, scanner, {}, {to: joined, path: left}).changes()
+    change = _Move(files, scanner, {}, {to: joined, path: left}).change()
     before = scanner.scan(files, to) if to in files.versions else None
-    after = scanner.scan(ChangedSnapshot(files, changes), to)
+    after = scanner.scan(ChangedSnapshot(files, change), to)
     ids = [one.name.lower() for one in (after.anchors if after else ()) if not one.level]
     had = [one.name.lower() for one in (before.anchors if before else ()) if not one.level]
     if doubled := [name for name in had if ids.count(name) > had.count(name)]:
         raise InputError(f"{to} has the id '{doubled[0]}' already; change one of the two")
-    return changes
+    return change
 
 
 def require_free(taken: Iterable[str], wanted: Iterable[str]) -> None:
@@ -96,6 +94,12 @@ def require_free(taken: Iterable[str], wanted: Iterable[str]) -> None:
             files[name] = path
             for folder in above:
                 folders.setdefault(folder, path)
+
+
+def with_links(data: bytes, path: str, dialect: Dialect, retarget: Retarget) -> bytes:
+    """Return a file with other destinations for some links, in its own encoding."""
+    found, (file,) = identify(path, decode_note(data))
+    return encoded(found.retargeted(file, dialect.at(path), retarget), encoding_of(data))
 
 
 def _lines(files: Snapshot, scanner: Scanner, path: str) -> NoteLines:
@@ -120,7 +124,7 @@ class _Move:
         lines: Mapping[str, list[Line]],
     ) -> None:
         self._files, self._scanner, self._lines = files, scanner, lines
-        self._plain = FileChanges(renames, {path: self._encoded(path) for path in lines})
+        self._plain = Change({path: self._with_lines(path) for path in lines}, renames)
         self._unrepaired = ChangedSnapshot(files, self._plain)
         self._old, self._moved = scanner.index(files), scanner.index(self._unrepaired)
         self._line_now = {
@@ -129,19 +133,19 @@ class _Move:
             for number, line in enumerate(some, 1)
         }
 
-    def changes(self) -> FileChanges:
-        renames, changes = self._plain.renames, self._plain
+    def change(self) -> Change:
+        renames, change = self._plain.renames, self._plain
         self._require_all_links()
         for _ in range(_MOST_ROUNDS):
-            index = self._scanner.index(ChangedSnapshot(self._files, changes))
-            touched = [*renames.values(), *changes.contents]
+            index = self._scanner.index(ChangedSnapshot(self._files, change))
+            touched = [*renames.values(), *change.files]
             keys = set(map(file_key, (*renames, *touched)))
             paths = dict.fromkeys((*touched, *self._scanner.links_to(self._unrepaired, keys)))
             wrong = {path: link for path in paths if (link := self._first_wrong(index, path))}
             if not wrong:
-                return changes
+                return change
             repaired = {path: self._repaired(index, path) for path in wrong}
-            changes = FileChanges(renames, {**changes.contents, **repaired})
+            change = Change({**change.files, **repaired}, renames)
         path, link = next(iter(wrong.items()))
         where = self._origin(path, link)
         raise InputError(
@@ -149,10 +153,12 @@ class _Move:
             "now, so nothing was moved; choose another name, or change that link first"
         )
 
-    def _encoded(self, path: str) -> bytes:
-        data = self._files.read(path) if path in self._files.versions else b""
-        bom = parse_note(decode_note(data)).bom
-        return encoded(bom + text_of(self._lines[path]), encoding_of(data))
+    def _with_lines(self, path: str) -> FileChange:
+        before = self._files.read(path) if path in self._files.versions else None
+        data, lines = before or b"", self._lines[path]
+        after = encoded(parse_note(decode_note(data)).bom + text_of(lines), encoding_of(data))
+        sources = {line.path for line in lines} & self._lines.keys() - {path}
+        return FileChange(before, after, tuple(sorted(sources)))
 
     def _require_all_links(self) -> None:
         """Text that has moved must read as it did."""
@@ -173,9 +179,10 @@ class _Move:
                 return link
         return None
 
-    def _repaired(self, index: LinkIndex, path: str) -> bytes:
-        retarget = partial(self._retargeted, index, path)
-        return with_links(self._unrepaired.read(path), path, index.dialect, retarget)
+    def _repaired(self, index: LinkIndex, path: str) -> FileChange:
+        data, retarget = self._unrepaired.read(path), partial(self._retargeted, index, path)
+        plain = self._plain.files.get(path, FileChange(data, data))
+        return replace(plain, after=with_links(data, path, index.dialect, retarget))
 
     def _retargeted(self, index: LinkIndex, path: str, link: WrittenLink) -> WrittenLink | None:
         if (before := self._before(path, link)) is None:

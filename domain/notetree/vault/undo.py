@@ -19,7 +19,7 @@ from notetree.markdown.scan import NoteScan
 from notetree.text.encoding import encoded, encoding_of
 from notetree.text.lines import line_endings, usual_ending, with_lf
 from notetree.tree.match import match_trees
-from notetree.vault.changes import ChangedSnapshot, FileChanges
+from notetree.vault.change import Change, ChangedSnapshot, FileChange
 from notetree.vault.correspondence import correspond
 from notetree.vault.diff import diff_vault
 from notetree.vault.snapshot import Snapshot, differing_paths
@@ -79,7 +79,7 @@ class Undo:
         # The files that cannot be put back, each with the reason.
         self.passed_over: dict[str, str] = {}
 
-    def choose(self, ask: Callable[[VaultDiff], Answer]) -> FileChanges:
+    def choose(self, ask: Callable[[VaultDiff], Answer]) -> Change:
         """`ask` is shown what was done."""
         by_file: dict[str, list[set[_Part]]] = defaultdict(list)
         for group in {id(group): group for group in self._groups.values()}.values():
@@ -88,7 +88,7 @@ class Undo:
         for path in sorted(self._wanted):
             if not self._choose_in(path, by_file[path], ask):
                 break
-        return self._changes(self._chosen)
+        return self._changes(self._chosen).with_traced_sources()
 
     def _choose_in(
         self, path: str, groups: list[set[_Part]], ask: Callable[[VaultDiff], Answer]
@@ -176,11 +176,11 @@ class Undo:
         )
         return diff_vault(undone, kept)
 
-    def _changes(self, parts: Iterable[_Part]) -> FileChanges:
+    def _changes(self, parts: Iterable[_Part]) -> Change:
         by_file: dict[str, list[_Part]] = defaultdict(list)
         for part in sorted(parts, key=lambda part: part.path):
             by_file[part.path].append(part)
-        renames, contents = {}, {}
+        renames, files = {}, {}
         for path, own in by_file.items():
             was, name = self._found.files[path]
             if was and _Part(path, is_name=True) in own:
@@ -189,8 +189,10 @@ class Undo:
                 # What cannot be read cannot be kept, and so is not replaced.
                 current = self._now.read(name) if name else None
                 if (content := self._content(path, frozenset(own), current or b"")) != current:
-                    contents[renames.get(path, path)] = content
-        return FileChanges(renames, contents)
+                    goal = renames.get(path, path)
+                    sources = (was,) if was and was != goal else ()
+                    files[goal] = FileChange(current, content, sources)
+        return Change(files, renames)
 
     def _undone(self, path: str, parts: frozenset[_Part], current: bytes) -> bytes | None:
         if _Part(path) in parts:

@@ -91,10 +91,12 @@ def read_error(what: str, error: OSError) -> ReadError:
     return ReadError(f"{what}: {error.strerror}")
 
 
-def write_error(name: object, error: OSError) -> WriteError:
+def write_error(name: object, error: OSError | WriteError) -> WriteError:
     """Make the error that says why `name` could not be written, and what to do about it."""
+    if isinstance(error, WriteError):
+        return WriteError(name, error.cause)
     cause = _WRITE_FAILURES.get(error.errno or 0, f"the system says: {error.strerror}")
-    return WriteError(f"cannot write {name}: {cause}")
+    return WriteError(name, cause)
 
 
 def read_yaml_file(path: AnyPath) -> dict[str, Value]:

@@ -3,9 +3,10 @@
 import os
 import stat
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -16,6 +17,7 @@ from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
+from notetree.vault.change import Change
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.files import read_note_bytes
 
@@ -122,6 +124,22 @@ class Vault:
             self.require_present()
             raise invalid_path(f"no note can be there ({error.strerror})") from None
         return file, read_note_bytes(file)
+
+
+def as_on_disk(root: Path, change: Change, names: Mapping[str, str] | None = None) -> Change:
+    """Return a change with each path in the Unicode form that the disk has it in.
+
+    A file that is not there yet is spelled as in `names`, if that has its path.
+    """
+
+    def spelled(path: str) -> str:
+        return on_disk(root, (names or {}).get(path, path)).relative_to(root).as_posix()
+
+    files = {
+        spelled(path): replace(file, sources=tuple(map(spelled, file.sources)))
+        for path, file in change.files.items()
+    }
+    return Change(files, {spelled(was): spelled(now) for was, now in change.renames.items()})
 
 
 def on_disk(root: Path, path: str) -> Path:

@@ -11,10 +11,23 @@ from pathlib import Path
 
 from notetree.errors import NotTextError, RepositoryError
 from notetree.limits import check_note_size
-from notetree_plugin.git.process import Pipe, git, line
+from notetree_plugin.git.process import Pipe, git, line, records
 
 FILTER, ENCODING = "filter", "working-tree-encoding"
 _NAMES = (FILTER, ENCODING, "merge", "conflict-marker-size")
+
+
+def filters_of(folder: Path, paths: Iterable[str], timeout: float) -> dict[str, str]:
+    """Return the name of the filter of each path that has one. The paths start at `folder`."""
+    names = b"".join(os.fsencode(f"./{path}\0") for path in paths)
+    found = records(
+        git(folder, "check-attr", "--stdin", "-z", FILTER, stdin=names, timeout=timeout)
+    )
+    return {
+        path.removeprefix("./"): name
+        for path, name in zip(found[::3], found[2::3], strict=True)
+        if name not in ("unspecified", "set", "unset")
+    }
 
 
 class Filters:
@@ -55,6 +68,10 @@ class Filters:
     def checked_out(self, path: str, version: str) -> bytes:
         """A stored version, as git would write it to the disk."""
         return git(self._root, "cat-file", "--filters", f"--path={path}", version)
+
+    def as_checked_out(self, path: str, content: bytes) -> bytes:
+        """Return a file's content as git would write it to the disk."""
+        return self.checked_out(path, self.store(path, content))
 
     def smudged(self, path: str, version: str) -> bytes:
         """The content of a version of a file that has a filter."""

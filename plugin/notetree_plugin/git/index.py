@@ -1,15 +1,21 @@
-"""Conflicts in git's index: read them, end them, and start one."""
+"""Conflicts in git's index: read them, and change them together with the files."""
 
 import os
+import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from notetree.errors import ConflictError
 from notetree.threeway import Sides
-from notetree_plugin.git.process import git, records
+from notetree_plugin.git.process import LockedError, git, line, records, try_git
 
 _FILE_MODES = ("100644", "100755")
+_PATIENCE_SECONDS = 2
+
+# What the index has for one path, each row as "MODE VERSION STAGE". With none it is not tracked.
+Rows = list[str]
 
 
 class Entry(NamedTuple):
@@ -42,16 +48,10 @@ def resolved_by_hand(root: Path) -> set[str]:
     return {record.partition("\t")[2] for record in listing}
 
 
-def stage(root: Path, path: str, *, is_tracked: bool = True) -> None:
-    """As it is on disk, which may be not at all."""
-    how = ("--add", "--remove") if is_tracked else ("--force-remove",)
-    git(root, "update-index", *how, "--", path)
-
-
-def stage_entry(root: Path, path: str, entry: Entry | None) -> None:
+def stage_link(root: Path, path: str, entry: Entry | None) -> None:
     """Put a symlink or a submodule into the index, and the former onto the disk."""
     if entry is None:
-        stage(root, path, is_tracked=False)
+        git(root, "update-index", "--force-remove", "--", path)
         if (root / path).is_symlink():
             (root / path).unlink()
         return
@@ -59,9 +59,83 @@ def stage_entry(root: Path, path: str, entry: Entry | None) -> None:
     git(root, "checkout-index", "--force", "--index", "--", path)
 
 
-def mark_unmerged(root: Path, path: str, versions: Sides[str | None]) -> None:
-    """So that git refuses to commit it as it is."""
-    numbered = [(n, version) for n, version in enumerate(versions, 1) if version]
-    rows = [f"0 {'0' * len(numbered[0][1])}", *(f"100644 {one} {n}" for n, one in numbered)]
-    listing = os.fsencode("".join(f"{row}\t{path}\0" for row in rows))
-    git(root, "update-index", "-z", "--index-info", stdin=listing)
+def conflict_rows(versions: Sides[str | None]) -> Rows:
+    """Return the rows that put a path into conflict, so that git refuses to commit it as it is."""
+    return [f"100644 {version} {stage}" for stage, version in enumerate(versions, 1) if version]
+
+
+class IndexChange(NamedTuple):
+    """What a change of files does to git's index."""
+
+    # It names HEAD, and the merge that git was in the middle of.
+    state: str
+    before: Mapping[str, Rows]
+    # None stages a file as it is on disk, which may be not at all.
+    after: Mapping[str, Rows | None]
+
+    def is_current(self, root: Path) -> bool:
+        """Say whether git is still on the same commit, and in the same merge."""
+        return _state(root) == self.state
+
+    def make(self, root: Path) -> None:
+        staged = [path for path, rows in self.after.items() if rows is None]
+        _update_index(root, "--add", "--remove", "--stdin", lines=staged)
+        _set_rows(root, {path: rows for path, rows in self.after.items() if rows is not None})
+
+    def take_back(self, root: Path) -> None:
+        present = _rows_of(root, self.before)
+        _set_rows(root, {path: rows for path, rows in self.before.items() if rows != present[path]})
+
+    def inverse(self, root: Path) -> "IndexChange | None":
+        """Return the change that leads back from the index as it is now, if any is needed."""
+        if _rows_of(root, self.before) == self.before:
+            return None
+        return index_change(root, self.before)
+
+
+def index_change(root: Path, after: Mapping[str, Rows | None]) -> IndexChange | None:
+    """Plan to give some paths other rows in the index. Return None if there are no paths."""
+    return IndexChange(_state(root), _rows_of(root, after), after) if after else None
+
+
+def _state(root: Path) -> str:
+    names = b"HEAD\nMERGE_HEAD\nREBASE_HEAD\nCHERRY_PICK_HEAD\nREVERT_HEAD\n"
+    answers = git(root, "cat-file", "--batch-check=%(objectname)", stdin=names)
+    return " ".join(answers.decode().splitlines())
+
+
+def _rows_of(root: Path, paths: Iterable[str]) -> dict[str, Rows]:
+    rows: dict[str, Rows] = {path: [] for path in paths}
+    for record in records(git(root, "ls-files", "--stage", "-z")):
+        row, _, path = record.partition("\t")
+        if path in rows:
+            rows[path].append(row)
+    return rows
+
+
+def _set_rows(root: Path, rows: Mapping[str, Rows]) -> None:
+    if not rows:
+        return
+    # The mode 0 removes all of a path's rows. Git wants an id of the right length beside it.
+    removal = f"0 {line(git(root, 'hash-object', '--stdin'))}"
+    lines = [f"{row}\t{path}" for path, some in rows.items() for row in (removal, *some)]
+    _update_index(root, "--index-info", lines=lines)
+    # Rows that are set so lack the files' times, without which git takes the files for edited.
+    try_git(root, "update-index", "-q", "--unmerged", "--refresh")
+
+
+def _update_index(root: Path, *options: str, lines: list[str]) -> None:
+    """Run `git update-index`. An editor's git often holds the index briefly, so wait for that."""
+    listing = os.fsencode("".join(f"{one}\0" for one in lines))
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while lines:
+        try:
+            git(root, "update-index", "-z", *options, stdin=listing)
+            return
+        except LockedError:
+            if time.monotonic() > deadline:
+                raise ConflictError(
+                    "another git holds index.lock; wait for it, or delete that file if no git is "
+                    "running, and try again"
+                ) from None
+            time.sleep(0.05)

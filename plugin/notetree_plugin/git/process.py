@@ -16,10 +16,14 @@ class LockedError(RepositoryError):
 
 
 def git(
-    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
 ) -> bytes:
     """Git's output. A failure is a `RepositoryError` with git's own reason."""
-    done = try_git(folder, *arguments, stdin=stdin, env=env)
+    done = try_git(folder, *arguments, stdin=stdin, env=env, timeout=timeout)
     if done.returncode:
         reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
         # Git exits alike for every failure, and names the lock file in every language.
@@ -29,7 +33,11 @@ def git(
 
 
 def try_git(
-    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     try:
         return subprocess.run(
@@ -39,7 +47,10 @@ def try_git(
             env={**os.environ, **env} if env else None,
             capture_output=True,
             check=False,
+            timeout=timeout,
         )
+    except subprocess.TimeoutExpired:
+        raise RepositoryError(f"git {arguments[0]} did not answer in time") from None
     except OSError as error:
         raise NoRepositoryError(
             f"cannot run git ({error.strerror}); install it and put it on PATH"

@@ -104,6 +104,12 @@ class GitRepository:
         """An attribute that names no filter of git's settings does nothing."""
         return not try_git(self.root, "config", "--get-regexp", r"^filter\.").returncode
 
+    def as_checked_out(self, path: str, content: bytes) -> bytes:
+        return self.filters.as_checked_out(path, content)
+
+    def is_executable(self, commit: str, path: str) -> bool:
+        return git(self.root, "ls-tree", commit, "--", f":(literal){path}").startswith(b"100755")
+
     def content_id(self, data: bytes) -> str:
         return blob_id(data, self._any_id)
 

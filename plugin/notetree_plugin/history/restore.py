@@ -1,40 +1,28 @@
-"""Put back an earlier version of a note or a section, and keep what that replaces."""
+"""Plan the change that puts back an earlier version of a note or a section."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from dataclasses import replace
 
-from notetree.diff.model import DiffWarning, VaultDiff
+from notetree.diff.model import VaultDiff
 from notetree.editing.sections import NoteLines, restored_section
 from notetree.errors import ConflictError, InputError, NotFoundError
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.text.encoding import encoded, encoding_of
 from notetree.tree.match import match_trees
 from notetree.tree.node import Matching, Tree
-from notetree.vault.changes import ChangedSnapshot, FileChanges
-from notetree.vault.diff import diff_vault
-from notetree.vault.link_index import BROKEN_LINK, LinkContext
+from notetree.vault.change import Change, FileChange
 from notetree.vault.snapshot import differing_paths
 from notetree.vault.undo import Answer, Undo
 from notetree_plugin.disk.files import read_note_bytes
-from notetree_plugin.disk.vault import on_disk
+from notetree_plugin.disk.vault import as_on_disk, on_disk
 from notetree_plugin.history.follow import follow
 from notetree_plugin.history.lookup import as_it_was, if_found, last_seen, pinned
 from notetree_plugin.history.names import Name
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_note, find_target, target_in
-from notetree_plugin.journal.writer import write_all
-from notetree_plugin.links.linked_vault import open_scanner
 from notetree_plugin.settings.dialect import likely_dialect
-from notetree_plugin.solve.outcome import save_version
-
-
-class Restored(NamedTuple):
-    changes: FileChanges
-    # Where the version of each file that was replaced or removed is kept, by its path now.
-    saved: dict[str, str]
-    # Of the links that this broke.
-    warnings: tuple[DiffWarning, ...]
 
 
 def find_versions(
@@ -74,12 +62,13 @@ def _matched(states: States, now: Target, commit: str) -> Target | None:
     return Target(commit, old, was) if old and was else None
 
 
-def restore(states: States, then: Target, now: Target | None) -> Restored:
+def restore(states: States, then: Target, now: Target | None) -> Change:
+    """Plan to put `then` in the place of `now`, or back where it stood if it is gone."""
     if not then.section.level and not (now and now.section.level):
         path = now.note.path if now else then.note.path
         seen = _on_disk(states, [path])
         data = states.snapshot(then.state).read(then.note.path)
-        return _write(states, FileChanges({}, {path: data}), seen)
+        return _for_disk(states, then.state, _taking(then, path, data), seen, is_whole=True)
     if not (is_note_path(then.note.path) and then.section.level and (not now or now.section.level)):
         raise InputError("only a whole note, or a section of a Markdown note, can be restored")
     if states.version(WORKING, then.note.path):
@@ -103,21 +92,28 @@ def restore(states: States, then: Target, now: Target | None) -> Restored:
     dialect = likely_dialect(states.repository.root)
     old, new = NoteLines(then.note, dialect), NoteLines(current, dialect)
     text = restored_section(old, then.section, new, matching)
-    data = encoded(text, encoding_of(seen.get(current.path, b"")))
-    return _write(states, FileChanges({}, {current.path: data}), seen)
+    present = states.snapshot(WORKING).read(current.path) if found else b""
+    data = encoded(text, encoding_of(present))
+    return _for_disk(states, then.state, _taking(then, current.path, data), seen)
+
+
+def _taking(then: Target, path: str, data: bytes) -> Change:
+    """Return the change that gives `path` some content, whose text came from `then`."""
+    sources = () if then.note.path == path else (then.note.path,)
+    return Change({path: FileChange(None, data, sources)})
 
 
 def restore_chosen(
     states: States,
-    commit: str | None,
+    commit: str,
     wanted: Callable[[str], bool],
     ask: Callable[[VaultDiff], Answer],
-) -> tuple[Restored, dict[str, str]]:
-    """Also gives the files that were passed over, each with the reason."""
+) -> tuple[Change, dict[str, str]]:
+    """Plan to undo the changes that `ask` picks. Also return the files passed over, with why."""
     then, now = states.snapshot(commit), states.snapshot(WORKING)
     seen = _on_disk(states, differing_paths(then, now), skips_unreadable=True)
     undo = Undo(then, now, wanted)
-    return _write(states, undo.choose(ask), seen), undo.passed_over
+    return _for_disk(states, commit, undo.choose(ask), seen), undo.passed_over
 
 
 def _on_disk(
@@ -135,31 +131,39 @@ def _on_disk(
     return seen
 
 
-def _write(states: States, changes: FileChanges, seen: dict[str, bytes]) -> Restored:
-    repository, contents, saved = states.repository, {}, {}
-    for path, data in changes.contents.items():
-        old = seen.get(changes.old_path(path))
-        data = data and _as_checked_out(states, changes.old_path(path), old, data)
-        if data != old:
-            contents[path] = data
-            if old is not None:
-                saved[path] = save_version(repository.private_folder() / "notetree", path, old)
-    changes, working = FileChanges(changes.renames, contents), states.snapshot(WORKING)
-    with open_scanner(
-        likely_dialect(repository.root), repository, lambda: working.versions
-    ) as scanner:
-        diff = diff_vault(working, ChangedSnapshot(working, changes), links=LinkContext(scanner))
-    write_all(repository.root, changes, seen)
-    return Restored(changes, saved, tuple(one for one in diff.warnings if one.code == BROKEN_LINK))
+def _for_disk(
+    states: States, commit: str, change: Change, seen: dict[str, bytes], *, is_whole: bool = False
+) -> Change:
+    """Turn a change of the files' content into one of the bytes and names that the disk has.
+
+    `seen` has the bytes that are on disk. With `is_whole`, no part of a file is kept from those.
+    """
+    repository, working, files = states.repository, states.snapshot(WORKING), {}
+    names = {**states.snapshot(commit).stored_names, **working.stored_names}
+    for path, file in change.files.items():
+        before, after = seen.get(old_path := change.old_path(path)), file.after
+        is_listed = before is not None and old_path in working.versions
+        content = working.read(old_path) if is_listed else before
+        if after == content:
+            continue
+        name, mode = names.get(path, path), None
+        if after is not None and (before is None or is_whole):
+            after = repository.as_checked_out(name, after)
+        elif after is not None and before is not None and content != before:
+            # Git converts this file, and the rest of it is to stay as it is.
+            has_other_line_ends = content == before.replace(b"\r\n", b"\n")
+            after = (
+                re.sub(rb"\r?\n", b"\r\n", after)
+                if has_other_line_ends
+                else repository.as_checked_out(name, after)
+            )
+        if before is None and repository.is_executable(commit, name):
+            mode = 0o777 & ~_umask()
+        if after != before:
+            files[path] = replace(file, before=before, after=after, mode=mode)
+    return as_on_disk(repository.root, Change(files, change.renames), names)
 
 
-def _as_checked_out(states: States, path: str, old: bytes | None, data: bytes) -> bytes:
-    """Git may store a file with other line ends than it has on disk, or in another encoding."""
-    if old is None or not states.version(WORKING, path):
-        return data
-    stored = states.snapshot(WORKING).read(path)
-    if stored == old:
-        return data
-    if stored == old.replace(b"\r\n", b"\n"):
-        return re.sub(rb"\r?\n", b"\r\n", data)
-    raise ConflictError(f"{path} was changed meanwhile, or git converts it; nothing was changed")
+def _umask() -> int:
+    os.umask(mask := os.umask(0o077))
+    return mask

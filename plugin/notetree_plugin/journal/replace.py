@@ -1,190 +1,236 @@
-"""Replace a file only if it is still as it was read, though an editor may save at any moment.
+"""Change one file only if it is still as it was read, though an editor may save at any moment.
 
 Checking and then renaming leaves a gap. So the new file is swapped with the old one, and the old
 one is checked afterwards, when nothing can reach it by name. If it had changed, it is put back.
+
+Each step has a scratch file, which holds whichever version is not in place:
+
+                    the file    the scratch file
+    staged          before      after
+    made            after       before
+
+So a later process can tell whether a step was made, even if a person has edited the file since.
+And taking a step back is another swap, which needs no room on the disk.
 """
 
 import ctypes
+import errno
 import os
+import shutil
 import stat
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from notetree.errors import NotetreeError
 from notetree_plugin.disk.files import write_error
 
 _AT_CWD = -100
 # Each flag as Linux and as macOS have it.
 _SWAP, _NO_REPLACE = (2, 2), (1, 4)
+_SYSTEM: Any = ctypes.CDLL(None) if os.name == "posix" else None
 
 
-def replace_if_unchanged(
-    path: Path, expected: bytes | None, data: bytes | None, token: str
-) -> bool:
-    """None stands for no file. `token` names the scratch file."""
-    return Replacement(path, expected, data, token).make_and_forget()
+def scratch_folder(beside: Path, token: str) -> Path:
+    """Return the folder in `beside` for the scratch files of the change that `token` names.
+
+    It is on the same disk as the files there, which a swap needs. Git and Muse never enter a
+    folder called `.git`, so neither can commit what a crash leaves in it.
+    """
+    return beside / f".notetree-{token}" / ".git"
 
 
 class Replacement(NamedTuple):
-    """One write, or with no `data` a removal, of which a later process can tell if it was made.
+    """The step that writes, creates or removes one file. A failure is an `OSError`."""
 
-    The file's content cannot tell, since a person may have edited it by then. So a write leaves
-    a receipt beside it, and a removal only sets it aside, until `forget`.
-    """
+    file: Path
+    before: bytes | None
+    after: bytes | None
+    scratch: Path
 
-    path: Path
-    expected: bytes | None
-    data: bytes | None
-    token: str
-    # The file that `data` is moved or copied from. The new file is no less private than that.
-    source: Path | None = None
+    @property
+    def receipt(self) -> Path:
+        """Return the empty file that says that `after` was staged whole."""
+        return self.scratch.with_suffix(".done")
+
+    def stage(self, like: Iterable[Path] = (), mode: int | None = None) -> None:
+        """Write the new content to the scratch file.
+
+        It gets `mode`, or else the mode of the most private file in `like`, and that file's owner.
+        """
+        self.scratch.parent.mkdir(parents=True, exist_ok=True)
+        self.forget()
+        if self.after is None:
+            return
+        statuses = [path.stat() for path in like if _is_file(path)]
+        with self.scratch.open("xb") as file:
+            if status := min(statuses, key=lambda one: one.st_mode & 0o77, default=None):
+                self.scratch.chmod(stat.S_IMODE(status.st_mode) if mode is None else mode)
+                with suppress(PermissionError, AttributeError):
+                    os.chown(self.scratch, status.st_uid, status.st_gid)
+            elif mode is not None:
+                self.scratch.chmod(mode)
+            file.write(self.after)
+            file.flush()
+            os.fsync(file.fileno())
+        self.receipt.touch()
 
     def make(self) -> bool:
-        """False if the file is not as expected."""
-        try:
-            is_made = self._set_aside() if self.data is None else self._write(self.data)
-            _sync_folder(self.path.parent)
-        except OSError as error:
-            self.is_made()
-            what = "file cannot be removed" if self.data is None else "note cannot be written"
-            raise write_error(f"the {what}", error) from None
-        return is_made
+        """Put the staged version in place. Return False if the file is not as expected."""
+        return self._exchange(self.before, self.after) and self.is_made()
 
-    def make_and_forget(self) -> bool:
-        self.forget()
-        try:
-            return self.make()
-        finally:
-            self.forget()
+    def take_back(self) -> bool:
+        """Undo a step that was made. Return False if the file is no longer as the step left it."""
+        is_at_hand = content_of(self.scratch) == self.before
+        return is_at_hand and self._exchange(self.after, self.before) and not self.is_made()
 
     def is_made(self) -> bool:
-        """If it was cut short, this also clears up after it."""
-        with suppress(OSError):
-            held = _content(self._scratch)
-            if self.data is None:
-                if held is None or held == self.expected:
-                    return held is not None
-                self.put_back()
-            elif held not in (None, self.expected):
-                self._receipt.unlink(missing_ok=True)
-        self._settle()
-        return os.path.lexists(self._receipt)
-
-    def put_back(self) -> None:
-        """Undo a removal. If another file has taken its place, it gets a name beside that."""
-        if not rename_if_free(self._scratch, self.path):
-            self._recover_scratch()
-
-    def keep_in_sight(self, version: bytes) -> None:
-        """For one of two versions, where there is no way to tell which is wanted."""
-        for name in self._spare_names():
-            copy = Replacement(name, None, version, f"{self.token}-copy", source=self.path)
-            if _content(name) == version or copy.make_and_forget():
-                return
+        """Say whether the step is made, after giving back any save that it swapped out."""
+        if self._holds_a_save():
+            self._give_back()
+        if self.after is None:
+            return _is_file(self.scratch)
+        return _is_file(self.receipt) and content_of(self.scratch) != self.after
 
     def forget(self) -> None:
-        with suppress(OSError):
-            self._receipt.unlink(missing_ok=True)
-        self._settle()
+        """Remove the step's scratch files, after which it counts as not made."""
+        if self._holds_a_save():
+            self._put_beside()
+        for file in filter(_is_file, (self.receipt, self.scratch)):
+            file.unlink()
 
-    @property
-    def _scratch(self) -> Path:
-        return self.path.with_name(f".notetree-{self.token}.tmp")
+    def _exchange(self, present: bytes | None, wanted: bytes | None) -> bool:
+        if present is None:
+            return move_if_free(self.scratch, self.file)
+        if content_of(self.file) != present:
+            return False
+        if wanted is None:
+            return move_if_free(self.file, self.scratch)
+        return _swap(self.scratch, self.file)
 
-    @property
-    def _receipt(self) -> Path:
-        return self.path.with_name(f".notetree-{self.token}.done.tmp")
+    def _holds_a_save(self) -> bool:
+        """Say whether the scratch file holds what an editor saved just as it was swapped out."""
+        is_whole = self.after is None or _is_file(self.receipt)
+        return is_whole and content_of(self.scratch) not in (None, self.before, self.after)
 
-    def _write(self, data: bytes) -> bool:
-        """The receipt comes first. It counts once the new content has left the scratch file."""
-        path, scratch, expected = self.path, self._scratch, self.expected
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _stage(scratch, data, like=filter(None, (path, self.source)))
-        self._receipt.touch()
-        if expected is None:
-            is_swapped, is_made = False, _create(scratch, path)
+    def _give_back(self) -> None:
+        if (present := content_of(self.file)) is None:
+            is_back = move_if_free(self.scratch, self.file)
         else:
-            is_swapped = _content(path) == expected and _swap(scratch, path)
-            is_made = is_swapped and _content(scratch) == expected
-        if not is_made:
-            self._receipt.unlink()
-            # A second save, made over ours, is the newer one and stays.
-            if is_swapped and _content(path) == data:
-                scratch.replace(path)
-        scratch.unlink(missing_ok=True)
-        return is_made
+            # A second save, made over our version, is the newer one and stays.
+            is_back = present in (self.before, self.after) and _swap(self.scratch, self.file)
+        if not is_back:
+            self._put_beside()
 
-    def _set_aside(self) -> bool:
-        self.path.rename(self._scratch)
-        return self.is_made()
-
-    def _settle(self) -> None:
-        """After a crash, the scratch file may hold an edit that was swapped out."""
-        with suppress(OSError, NotetreeError):
-            if (held := _content(self._scratch)) is None:
-                return
-            if held == self.expected or (self.data or b"").startswith(held):
-                self._scratch.unlink()
-            elif _content(self.path) == self.data:
-                self._scratch.replace(self.path)
-            else:
-                self._recover_scratch()
-
-    def _recover_scratch(self) -> None:
-        next(name for name in self._spare_names() if rename_if_free(self._scratch, name))
-
-    def _spare_names(self) -> Iterator[Path]:
-        for number in count(1):
-            mark = f"recovered {self.token[:8]}" + f" {number}" * (number > 1)
-            yield self.path.with_name(f"{self.path.stem[:50]} ({mark}){self.path.suffix}")
+    def _put_beside(self) -> None:
+        token = self.scratch.parent.parent.name.removeprefix(".notetree-")
+        next(name for name in recovery_names(self.file, token) if move_if_free(self.scratch, name))
 
 
-def rename_if_free(old: Path, new: Path) -> bool:
-    """False if `new` exists. On a disk that ignores case, it may be `old` in another case."""
-    try:
-        new.parent.mkdir(parents=True, exist_ok=True)
-        if _system_rename(old, new, *_NO_REPLACE):
+class Rename(NamedTuple):
+    """The step that gives one file another name. A failure is an `OSError`."""
+
+    old: Path
+    file: Path
+    # An empty file that says that the step may have been made.
+    receipt: Path
+
+    def make(self) -> bool:
+        """Return False if the file is gone, or another has its new name."""
+        self.receipt.parent.mkdir(parents=True, exist_ok=True)
+        self.receipt.touch()
+        if _is_file(self.old) and move_if_free(self.old, self.file):
             return True
-        is_listed = any(entry.name == new.name for entry in new.parent.iterdir())
-        if is_listed or (os.path.lexists(new) and not old.samefile(new)):
-            return False
-        old.rename(new)
-    except OSError as error:
-        raise write_error("the file cannot be moved there", error) from None
-    return True
+        self.forget()
+        return False
+
+    def take_back(self) -> bool:
+        """Return False if another file has taken the old name."""
+        return move_if_free(self.file, self.old)
+
+    def is_made(self) -> bool:
+        return _is_file(self.receipt) and _is_file(self.file)
+
+    def forget(self) -> None:
+        if _is_file(self.receipt):
+            self.receipt.unlink()
 
 
-def _stage(scratch: Path, data: bytes, like: Iterable[Path]) -> None:
-    """It gets the mode and the owner of the most private of those files."""
-    with scratch.open("xb") as file:
-        with suppress(FileNotFoundError, ValueError):
-            status = min(map(Path.stat, filter(Path.exists, like)), key=lambda s: s.st_mode & 0o77)
-            scratch.chmod(stat.S_IMODE(status.st_mode))
-            with suppress(PermissionError, AttributeError):
-                os.chown(scratch, status.st_uid, status.st_gid)
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _create(scratch: Path, path: Path) -> bool:
-    if _system_rename(scratch, path, *_NO_REPLACE):
-        return True
+def create_if_missing(file: Path, data: bytes, token: str) -> None:
+    """Create a file whole, unless it exists, and clear up after any earlier try with `token`."""
+    folder = scratch_folder(file.parent, token)
+    step = Replacement(file, None, data, folder / "0")
     try:
-        os.link(scratch, path)
-    except OSError:
-        # It exists, or this file system has no hard links.
-        if os.path.lexists(path):
+        if not file.exists():
+            step.stage()
+            step.make()
+            sync_folder(file.parent)
+    except OSError as error:
+        raise write_error(file.name, error) from None
+    finally:
+        shutil.rmtree(folder.parent, ignore_errors=True)
+
+
+def recovery_names(file: Path, token: str) -> Iterator[Path]:
+    """Yield names beside `file` for a version of it that would otherwise be nowhere."""
+    for number in count(1):
+        mark = f"recovered {token[:8]}" + f" {number}" * (number > 1)
+        yield file.with_name(f"{file.stem[:50]} ({mark}){file.suffix}")
+
+
+def move_if_free(old: Path, new: Path) -> bool:
+    """Rename a file, unless `new` exists. On a disk that ignores case, `new` may be `old`."""
+    new.parent.mkdir(parents=True, exist_ok=True)
+    if _system_rename(old, new, *_NO_REPLACE):
+        return True
+    if new.is_dir() and not new.is_symlink():
+        # A file may take the place of folders that hold nothing.
+        for folder, _, _ in os.walk(new, topdown=False):
+            with suppress(OSError):
+                Path(folder).rmdir()
+    if os.path.lexists(new):
+        is_listed = any(entry.name == new.name for entry in new.parent.iterdir())
+        if is_listed or not old.samefile(new):
             return False
-        scratch.rename(path)
+    old.rename(new)
     return True
+
+
+def content_of(file: Path) -> bytes | None:
+    """Return a file's bytes, or None if no file has that path."""
+    try:
+        return file.read_bytes() if _is_file(file) else None
+    except FileNotFoundError:
+        return None
+
+
+def _is_file(path: Path) -> bool:
+    """Say whether a file has this path. None has a name that is too long for the disk."""
+    try:
+        return path.is_file()
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            return False
+        raise
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the renames in a folder outlast a power cut, on the systems that can be asked to."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _swap(scratch: Path, path: Path) -> bool:
-    """False if the file is gone. Without the system's swap, only a save in place is noticed."""
+    """Exchange two files. Return False if `path` is gone.
+
+    Without the system's swap, only a save in place is noticed afterwards.
+    """
     if _system_rename(scratch, path, *_SWAP):
         return True
     old = scratch.with_suffix(".old")
@@ -201,28 +247,10 @@ def _swap(scratch: Path, path: Path) -> bool:
 
 
 def _system_rename(old: Path, new: Path, linux_flag: int, macos_flag: int) -> bool:
-    """False if it failed, or the system has no such call."""
+    """Rename with a flag that Python lacks. Return False if that failed, or cannot be done here."""
+    # Audit hooks hear of this as they do of Python's own renames.
+    sys.audit("os.rename", old, new, -1, -1)
     one, other = os.fsencode(old), os.fsencode(new)
-    system = ctypes.CDLL(None) if os.name == "posix" else None
-    if system and hasattr(system, "renameat2"):
-        return not system.renameat2(_AT_CWD, one, _AT_CWD, other, linux_flag)
-    return bool(
-        system and hasattr(system, "renamex_np") and not system.renamex_np(one, other, macos_flag)
-    )
-
-
-def _content(path: Path) -> bytes | None:
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        return None
-
-
-def _sync_folder(folder: Path) -> None:
-    """A rename is durable only once its folder is. Not every system can be asked."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    if hasattr(_SYSTEM, "renameat2"):
+        return not _SYSTEM.renameat2(_AT_CWD, one, _AT_CWD, other, linux_flag)
+    return hasattr(_SYSTEM, "renamex_np") and not _SYSTEM.renamex_np(one, other, macos_flag)

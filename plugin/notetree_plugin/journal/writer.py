@@ -1,76 +1,240 @@
-"""Change several files of a vault together: all of them, or none."""
+"""The one way in which notetree changes a vault: record the change, then make all of it or none.
+
+    lock -> guards -> record -> stage -> swap each file -> git's index -> clear up
+
+A failure takes the earlier steps back. After a crash, the next writer finishes the change or takes
+it back.
+"""
 
 import os
-import signal
-from collections.abc import Callable, Iterator, Mapping
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 
-from notetree.errors import ConflictError, InvalidPathError, NotetreeError
-from notetree.vault.changes import FileChanges
-from notetree_plugin.disk.vault import on_disk
-from notetree_plugin.journal.replace import rename_if_free, replace_if_unchanged
+from notetree.errors import ConflictError, NotetreeError, UnavailableError, WriteError
+from notetree.vault.change import Change
+from notetree_plugin.disk.files import write_error
+from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry, Progress
+from notetree_plugin.journal.guards import require_inside, require_like_filters
+from notetree_plugin.journal.lock import vault_lock
+from notetree_plugin.journal.steps import Files, Steps, merge_later_edits
 
-Step = Callable[[], bool]
+# Takes the changes of the files that were edited meanwhile, and fits them to those files or raises.
+Rebase = Callable[[Files], Files]
+
+_ATTEMPTS = 5
 
 
-def write_all(root: Path, changes: FileChanges, expected: Mapping[str, bytes]) -> None:
-    """`expected` has the bytes of each file that is replaced or removed, by its present path.
+class Writer:
+    """Writes the vault in `root`. `tell` hears what became of a change that was interrupted.
 
-    If a step fails, or finds that an editor has saved the file, the earlier steps are undone.
-    Contents are written in their order, so text that moves should arrive before it leaves.
+    `data` is the folder for the journal of a vault that has no repository.
     """
-    steps: list[tuple[str, Step, Step]] = []
-    for was, now in changes.renames.items():
-        old, new = _inside(root, was), _inside(root, now)
-        steps.append((now, partial(rename_if_free, old, new), partial(rename_if_free, new, old)))
-    for path, data in changes.contents.items():
-        file, before = _inside(root, path), expected.get(changes.old_path(path))
-        steps.append((path, partial(_put, file, before, data), partial(_put, file, data, before)))
-    parents = (folder for path, *_ in steps for folder in on_disk(root, path).parents)
-    new_folders = sorted({folder for folder in parents if not folder.exists()}, reverse=True)
-    with _uninterrupted():
-        for number, (path, step, _) in enumerate(steps):
+
+    def __init__(
+        self, root: Path, data: Path | None = None, tell: Callable[[str], None] = lambda _line: None
+    ) -> None:
+        self.journal, self._tell = Journal(root, data), tell
+        self.root = self.journal.root
+        # The entries of the changes that this writer has made.
+        self.written: list[JournalEntry] = []
+
+    def write(self, entry: JournalEntry, *, is_kept: bool = True) -> JournalEntry:
+        """Make all of an entry's change, and return the entry with its number; or none, and raise.
+
+        An entry with nothing in it is not recorded, and keeps the number 0. One that is not
+        `is_kept` is in the journal only while it is being written.
+        """
+        if not (entry.change or entry.index or entry.set_aside):
+            return entry
+        with self.locked():
+            writing = Writing(self.journal, entry)
             try:
-                if not step():
-                    raise ConflictError("something else is there now")
+                writing.make()
             except NotetreeError as error:
-                stuck = [name for name, _, undo in reversed(steps[:number]) if not _tried(undo)]
-                for folder in new_folders:
-                    with suppress(OSError):
-                        folder.rmdir()
-                outcome = (
-                    f"{', '.join(stuck)} could not be put back" if stuck else "nothing was changed"
-                )
-                raise NotetreeError(f"{path}: {error}; {outcome}", error.code) from None
+                raise writing.abandon(error) from None
+            writing.close()
+            if is_kept:
+                self.written.append(writing.entry)
+            elif not self.journal.unfinished():
+                self.journal.remove(writing.entry.number)
+        return writing.entry
+
+    def recover(self) -> None:
+        """Finish or take back what a crash has left. Call this before planning a change."""
+        if self.journal.unfinished():
+            with self.locked():
+                pass
+
+    def interrupted(self) -> list[JournalEntry]:
+        """Return the changes that a crash has left half made. This writes nothing."""
+        with suppress(UnavailableError, WriteError):
+            if self.journal.unfinished():
+                with vault_lock(self.journal.top, patience=0):
+                    return [e for e, how in self._unfinished() if how is not Progress.MADE]
+        return []
+
+    @contextmanager
+    def locked(self, sparing: str | None = None) -> Iterator[None]:
+        """Hold the vault's lock, with no change unfinished but the one whose token is `sparing`."""
+        with vault_lock(self.journal.top):
+            for entry, progress in self._unfinished():
+                if entry.token != sparing:
+                    self._recover(Writing(self.journal, entry), progress)
+            with suppress(OSError):
+                self.journal.forget_unrecorded()
+            yield
+
+    def _unfinished(self) -> Iterator[tuple[JournalEntry, Progress]]:
+        for number, progress in self.journal.unfinished().items():
+            entry = self.journal.get(number)
+            # Only those under our lock. Another may be under way right now.
+            if entry and entry.root.is_relative_to(self.journal.top) and entry.root.is_dir():
+                yield entry, progress
+
+    def _recover(self, writing: "Writing", progress: Progress) -> None:
+        entry = writing.entry
+        name = f"an interrupted {entry.command}"
+        # Once git has left the merge that `solve` was settling, the files are no longer ours.
+        is_outdated = entry.index and not entry.index.is_current(entry.root)
+        if writing.is_made() or is_outdated:
+            writing.close()
+            return
+        # Only the server knows whether an approval is still wanted, and it makes that anew.
+        if progress is Progress.OPEN and entry.command != APPROVAL and writing.is_worth_finishing():
+            with suppress(NotetreeError):
+                writing.make(lambda files: merge_later_edits(entry.root, files))
+                writing.close()
+                self._tell(f"finished {name}; to undo it: notetree undo {entry.number}")
+                return
+        try:
+            self._tell(f"took back {name}{_beside(writing.take_back())}")
+        except NotetreeError as error:
+            raise error.about(f"{name} must be taken back first") from None
 
 
-def _inside(root: Path, path: str) -> Path:
-    file = on_disk(root, path)
-    if os.path.realpath(file) != str(file):
-        raise InvalidPathError(f"'{path}' is a symlink or lies behind one")
-    return file
+class Writing:
+    """One change on its way into the vault. Use it only with the vault's lock held."""
+
+    def __init__(self, journal: Journal, entry: JournalEntry, *, is_resumed: bool = False) -> None:
+        """`is_resumed` says that a process with another journal may have begun the change."""
+        self._journal, self.entry, self.steps = journal, entry, Steps(entry)
+        self._is_resumed = is_resumed or bool(entry.number)
+
+    def is_made(self) -> bool:
+        """Say whether all steps are known to have been made, whatever became of the files since."""
+        entry, unfinished = self.entry, self._journal.unfinished()
+        # An approval's log is written last, perhaps by a replica with a journal of its own.
+        has_log = entry.log is not None and os.path.isfile(entry.root / entry.log)  # noqa: PTH113 - never raises
+        is_recorded = entry.number and unfinished.get(entry.number, Progress.MADE) is Progress.MADE
+        return has_log or bool(is_recorded)
+
+    def is_worth_finishing(self) -> bool:
+        """Say whether some of the change is made, and nobody has reverted any of that."""
+        with suppress(OSError):
+            is_all_made = not self.steps.has_pending()
+            return is_all_made or (self.steps.has_begun() and not self.steps.is_reverted())
+        return False
+
+    def make(self, rebase: Rebase | None = None) -> None:
+        """Record the change if it is new, and make what is left of it.
+
+        With no `rebase`, a file that was edited meanwhile is a `ConflictError`.
+        """
+        root = self.entry.root
+        require_inside(root, self.entry.change)
+        require_like_filters(root, self.entry.change)
+        if not self.entry.number:
+            self._adopt(self._journal.add(_with_state_of_disk(self.entry)))
+        for _ in range(_ATTEMPTS):
+            if stale := self.steps.stale():
+                if rebase is None:
+                    raise ConflictError(f"{min(stale)} was changed meanwhile; try again")
+                # What is staged for them could not be told from a save once the change is another.
+                self.steps.forget(stale)
+                change = self.entry.change
+                change = Change({**change.files, **rebase(stale)}, change.renames)
+                self._journal.save(entry := replace(self.entry, change=change))
+                self._adopt(entry)
+            if self.steps.make():
+                if self.entry.index:
+                    self.entry.index.make(root)
+                self._mark(Progress.MADE)
+                return
+        raise ConflictError("a file keeps changing, or something else is in its place; try again")
+
+    def close(self) -> None:
+        """Finish a change that is made. If clearing up fails, the next writer does it."""
+        with suppress(WriteError):
+            self._mark(Progress.MADE)
+            self.steps.clear_up()
+            self._mark(None)
+
+    def take_back(self) -> list[str]:
+        """Undo what was made, and forget the entry. Return the files that were put beside notes."""
+        if not (self.entry.number or self._is_resumed):
+            return []
+        with suppress(WriteError):
+            self._mark(Progress.UNDOING)
+        try:
+            self.steps.take_back(after_crash=self._is_resumed)
+            if self.entry.index:
+                self.entry.index.take_back(self.entry.root)
+            self.steps.clear_up()
+            remove_if_empty(self.entry.root, self.entry.new_folders)
+            self._journal.remove(self.entry.number)
+        except OSError as error:
+            raise write_error("the vault", error) from None
+        return self.steps.recovered
+
+    def abandon(self, error: NotetreeError) -> NotetreeError:
+        """Take the change back, and return `error` with a word on how that left the vault."""
+        try:
+            beside = _beside(self.take_back())
+        except NotetreeError:
+            return error.adding(
+                "the change is half made, and no text is lost; "
+                "the next command that writes takes it back"
+            )
+        return error.adding(
+            f"the change was taken back{beside}" if beside else "nothing was changed"
+        )
+
+    def _adopt(self, entry: JournalEntry) -> None:
+        self.entry, self.steps = entry, Steps(entry)
+
+    def _mark(self, progress: Progress | None) -> None:
+        try:
+            self._journal.mark(self.entry.number, progress)
+        except OSError as error:
+            raise write_error("the journal", error) from None
 
 
-def _put(file: Path, expected: bytes | None, data: bytes | None) -> bool:
-    return replace_if_unchanged(file, expected, data, os.urandom(8).hex())
+def remove_if_empty(root: Path, folders: Iterable[str]) -> None:
+    """Remove those of some folders that hold no file, unless one is the working directory."""
+    for folder in sorted(folders, reverse=True):
+        with suppress(OSError):
+            if not (root / folder).samefile("."):
+                (root / folder).rmdir()
 
 
-def _tried(step: Step) -> bool:
-    with suppress(NotetreeError):
-        return step()
-    return False
+def folders_above(paths: Iterable[str]) -> set[str]:
+    return {str(folder) for path in paths for folder in PurePosixPath(path).parents[:-1]}
 
 
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C or a closed terminal takes effect afterwards, where the system can hold it back."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    held = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, held)
+def _with_state_of_disk(entry: JournalEntry) -> JournalEntry:
+    """Add what an undo needs besides the files' content: modes, and which folders are new."""
+    root, files = entry.root, dict(entry.change.files)
+    for path, file in entry.change.files.items():
+        with suppress(OSError):
+            if file.after is None:
+                files[path] = replace(file, mode=stat.S_IMODE((root / path).stat().st_mode))
+    folders = folders_above([*files, *entry.change.renames.values()])
+    new = tuple(sorted(folder for folder in folders if not os.path.isdir(root / folder)))  # noqa: PTH112 - never raises
+    return replace(entry, change=Change(files, entry.change.renames), new_folders=new)
+
+
+def _beside(recovered: list[str]) -> str:
+    return f"; to lose no text, it left {', '.join(recovered)}" if recovered else ""

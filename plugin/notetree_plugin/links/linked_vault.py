@@ -10,12 +10,14 @@ from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from notetree.errors import ConflictError, InputError, NoRepositoryError
 from notetree.formats.registry import holds_links
 from notetree.markdown.dialects import Dialect
 from notetree.text.words import nfc
-from notetree.vault.link_index import LinkContext, Scanner
+from notetree.vault.change import Change, ChangedSnapshot
+from notetree.vault.link_index import BROKEN_LINK, LinkContext, Scanner
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.files import read_note_bytes
@@ -24,6 +26,9 @@ from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.links.cache import LinkCache
 from notetree_plugin.repository import Repository
 from notetree_plugin.settings.dialect import load_dialect
+
+if TYPE_CHECKING:
+    from notetree.diff.model import DiffWarning
 
 # A link may lead into any other folder, even one that is not checked itself.
 _UNLINKED = ("node_modules",)
@@ -53,6 +58,20 @@ def link_context(
     return LinkContext(
         scanner, lambda: scope.names(walk_files(root, scope.holds)).keys() - versioned().keys()
     )
+
+
+def links_broken_by(change: Change, files: Snapshot, scanner: Scanner) -> list["DiffWarning"]:
+    """Return a warning for each link in `files` that a change would break."""
+    # Imported only now, as a check has no use for the diff.
+    from notetree.vault.diff import diff_vault
+
+    # A snapshot names its files in NFC, whichever form the disk has.
+    named = Change(
+        {nfc(path): file for path, file in change.files.items()},
+        {nfc(was): nfc(now) for was, now in change.renames.items()},
+    )
+    diff = diff_vault(files, ChangedSnapshot(files, named), links=LinkContext(scanner))
+    return [warning for warning in diff.warnings if warning.code == BROKEN_LINK]
 
 
 class LinkedVault:
@@ -103,13 +122,15 @@ class LinkedVault:
             return stored(_ObsidianFilter(_UNLINKED, self.folder))
         return FolderSnapshot(self.root, _ObsidianFilter(_UNLINKED), version_of=str)
 
-    def unchanged_bytes(self, path: str) -> bytes:
-        """Those of a note, if it is still as it was when the vault was opened."""
-        if path not in self.disk.versions:
-            raise ConflictError(f"{path} would have to change, and is not checked out")
-        if self._content_id(data := self.disk.read(path)) != self.disk.versions[path]:
-            raise ConflictError(f"{path} was changed meanwhile; try again")
-        return data
+    def require_unchanged(self, change: Change) -> None:
+        """Refuse a change of a file that is not on disk as it was when the vault was opened."""
+        for path, file in change.files.items():
+            if file.before is None:
+                continue
+            if (path := change.old_path(path)) not in self.disk.versions:
+                raise ConflictError(f"{path} would have to change, and is not checked out")
+            if self._content_id(file.before) != self.disk.versions[path]:
+                raise ConflictError(f"{path} was changed meanwhile; try again")
 
     @cached_property
     def _absent(self) -> Snapshot | None:

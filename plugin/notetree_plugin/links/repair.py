@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from notetree.formats.format import Severity
 from notetree.markdown.links import Anchor, WrittenLink, file_key, page_name
-from notetree.vault.changes import FileChanges, with_links
+from notetree.vault.change import Change, FileChange
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner, link_key
+from notetree.vault.rearrange import with_links
 from notetree.vault.snapshot import Snapshot, differing_paths
 from notetree.vault.successors import Successors
 from notetree_plugin.history.states import WORKING, States
@@ -45,7 +46,7 @@ def find_repairs(vault: LinkedVault, paths: list[str]) -> list[Repair]:
     return repairs
 
 
-def with_repairs(vault: LinkedVault, repairs: list[Repair]) -> FileChanges:
+def with_repairs(vault: LinkedVault, repairs: list[Repair]) -> Change:
     by_file: dict[str, dict[WrittenLink, WrittenLink]] = defaultdict(dict)
     for path, old, new in repairs:
         by_file[path][old._replace(line=0, section=0)] = new
@@ -53,14 +54,13 @@ def with_repairs(vault: LinkedVault, repairs: list[Repair]) -> FileChanges:
     def retarget(path: str, link: WrittenLink) -> WrittenLink | None:
         return by_file[path].get(link._replace(line=0, section=0))
 
-    contents = {
-        path: repaired
-        for path in by_file
-        for data in [vault.unchanged_bytes(path)]
-        if (repaired := with_links(data, path, vault.scanner.dialect, partial(retarget, path)))
-        != data
-    }
-    return FileChanges({}, contents)
+    files = {}
+    for path in by_file:
+        data = vault.current.read(path)
+        repaired = with_links(data, path, vault.scanner.dialect, partial(retarget, path))
+        if repaired != data:
+            files[path] = FileChange(data, repaired)
+    return Change(files)
 
 
 @dataclass(slots=True)

@@ -5,10 +5,13 @@ first, and a refused command leaves refs, logs and stashes as they were.
 """
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from notetree.errors import ConflictError, UsageError
 from notetree.text.lines import printable
+from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.writer import Writer
 from notetree_plugin.muse.delta import add_delta
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.repository import MuseRepository
@@ -19,10 +22,11 @@ from notetree_plugin.muse.store import (
     Manifest,
     Store,
     authorship,
+    object_id,
 )
 from notetree_plugin.muse.tree import (
     Edits,
-    check_edits,
+    checked_change,
     edits_between,
     sparing_device_files,
     write_tree,
@@ -32,8 +36,8 @@ from notetree_plugin.muse.tree import (
 class GuardedRun:
     """For merge, pull and reset. The other commands each add to it."""
 
-    def __init__(self, muse: Muse, store: Store, arguments: list[str]) -> None:
-        self.muse, self.store, self.arguments = muse, store, arguments
+    def __init__(self, muse: Muse, store: Store, writer: Writer, arguments: list[str]) -> None:
+        self.muse, self.store, self.writer, self.arguments = muse, store, writer, arguments
         self.force = "--force" in arguments
         self.commit = store.head()
         self.head = store.manifest(self.commit)
@@ -82,11 +86,20 @@ class GuardedRun:
             self.store.manifest(commit)
         return MuseRepository(self.store.root).merge_base(one, other)
 
-    def write(self, edits: Edits, safe: Manifest | None = None) -> None:
-        """`safe` holds the versions that may be overwritten, if not HEAD's."""
-        check_edits(self.store, safe or self.head, edits, self.arguments[0], self.force)
+    def write(
+        self, edits: Edits, safe: Manifest | None = None, set_aside: Mapping[str, bytes] = {}
+    ) -> None:
+        """Write some edits. `safe` holds the versions that may be overwritten, if not HEAD's."""
+        store, command, safe = self.store, self.arguments[0], safe or self.head
+        change = checked_change(store, safe, edits, command, self.force)
+        entry = JournalEntry(self.writer.root, f"muse {command}", change, set_aside=set_aside)
+        # A checkout leaves nothing to undo, unless it was forced over an uncommitted edit.
+        overwrites = any(
+            file.before is not None and object_id(file.before) != safe.get(path)
+            for path, file in change.files.items()
+        )
+        write_tree(self.writer, entry, is_kept=overwrites or bool(set_aside))
         self._has_written = True
-        write_tree(self.store, edits)
 
     def restore_records(self) -> None:
         for path, content in self._saved.items():

@@ -1,12 +1,13 @@
 """`notetree muse`: Muse with our domain registered, kept from its own ways of losing notes."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from urllib.parse import urlparse
 
 from notetree.errors import ConflictError, UsageError
 from notetree.tree.node import OURS, THEIRS
+from notetree_plugin.journal.writer import Writer
 from notetree_plugin.muse.code_domain import domain_warning
 from notetree_plugin.muse.diff_warnings import run_diff
 from notetree_plugin.muse.guard import Checkout, CherryPick, GuardedRun, Revert
@@ -15,18 +16,21 @@ from notetree_plugin.muse.plugin import KnowtationPlugin
 from notetree_plugin.muse.rebase import Rebase
 from notetree_plugin.muse.schema import publish_defaults
 from notetree_plugin.muse.stash import StashPop, StashPush, stashes
-from notetree_plugin.muse.store import DOMAIN, Store, find_root
-from notetree_plugin.muse.versions import refuse_later_format
-from notetree_plugin.solve.in_muse import (
+from notetree_plugin.muse.stopped import (
     WAY_OUT,
     is_stopped,
     refuse_during_rebase,
     without_advice_to_commit,
 )
+from notetree_plugin.muse.store import DOMAIN, Store, find_root
+from notetree_plugin.muse.versions import refuse_later_format
+
+# It gives the writer of the vault in a folder.
+OpenWriter = Callable[[Path], AbstractContextManager[Writer]]
 
 # The commands that may stop on a conflict, or tell of one.
 MAY_STOP = ("merge", "cherry-pick", "pull", "status")
-_WRITERS: dict[str, type[GuardedRun]] = {
+_GUARDS: dict[str, type[GuardedRun]] = {
     **dict.fromkeys(("merge", "pull", "reset"), GuardedRun),
     "checkout": Checkout,
     "cherry-pick": CherryPick,
@@ -35,8 +39,8 @@ _WRITERS: dict[str, type[GuardedRun]] = {
 }
 
 
-def launch(arguments: list[str], warn: Callable[[str], None]) -> int:
-    """Muse's exit code, or `NotetreeError` for a refusal."""
+def launch(arguments: list[str], warn: Callable[[str], None], writing: OpenWriter) -> int:
+    """Run Muse and return its exit code, or raise `NotetreeError` for a refusal."""
     command, rest = "".join(arguments[:1]), arguments[1:]
     wants_help, starts_anew = bool({"-h", "--help"} & set(arguments)), command in ("init", "clone")
     if command == "init" and not wants_help:
@@ -59,7 +63,7 @@ def launch(arguments: list[str], warn: Callable[[str], None]) -> int:
             return muse.run(arguments)
         _warn_of_domain(store.root, warn)
         with without_advice_to_commit(store) if command in MAY_STOP else nullcontext():
-            return _run_in(store, muse, arguments, warn)
+            return _run_in(store, muse, arguments, warn, writing)
 
 
 def open_store() -> Store | None:
@@ -68,18 +72,22 @@ def open_store() -> Store | None:
     return Store(root) if root else None
 
 
-def _run_in(store: Store, muse: Muse, arguments: list[str], warn: Callable[[str], None]) -> int:
+def _run_in(
+    store: Store, muse: Muse, arguments: list[str], warn: Callable[[str], None], writing: OpenWriter
+) -> int:
     command, rest = "".join(arguments[:1]), arguments[1:]
-    writer = _WRITERS.get(command)
+    guard = _GUARDS.get(command)
     if command == "stash" and not {"list", "drop"} & set(rest):
-        writer = StashPop if "pop" in rest else StashPush
+        guard = StashPop if "pop" in rest else StashPush
     if command == "clean" and not {"-n", "--dry-run"} & set(rest):
         raise ConflictError("clean deletes what was never committed; list that with --dry-run")
-    if writer or command in ("commit", "gc"):
-        _refuse_unfinished(store, arguments)
     if command in ("status", "diff", "commit"):
         # Muse would take a damaged HEAD for an empty tree.
         store.manifest(store.head())
+    if guard or command in ("commit", "gc"):
+        with writing(store.root) as writer:
+            _refuse_unfinished(store, arguments)
+            return guard(muse, store, writer, arguments).run() if guard else muse.run(arguments)
     if command == "diff":
         return run_diff(muse, store, arguments, warn)
     if command == "check":
@@ -88,7 +96,7 @@ def _run_in(store: Store, muse: Muse, arguments: list[str], warn: Callable[[str]
 
         with muse.checking_with(Checker(muse)):
             return muse.run(arguments)
-    return writer(muse, store, arguments).run() if writer else muse.run(arguments)
+    return muse.run(arguments)
 
 
 def _refuse_second_init() -> None:

@@ -1,11 +1,11 @@
 """Merge three of Muse's manifests."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
 from notetree.merge.options import MergeOptions
-from notetree.render.merge_summary import outcome_summary
+from notetree.render.merge_summary import SET_ASIDE, outcome_summary
 from notetree.threeway import Sides
 from notetree.vault.merge import VaultMerge, merge_vault
 from notetree.vault.snapshot import Snapshot
@@ -16,7 +16,6 @@ from notetree_plugin.muse.store import Manifest, Store
 from notetree_plugin.muse.strategies import Settler
 from notetree_plugin.settings.dialect import merge_dialect
 from notetree_plugin.settings.templates import read_template
-from notetree_plugin.solve.outcome import save_version
 
 
 class MergedTree(NamedTuple):
@@ -31,17 +30,19 @@ class MergedTree(NamedTuple):
         outcomes = self.vault.outcomes.items()
         return {path: outcome_summary(one) for path, one in outcomes if not one.is_clean}
 
-    def save_set_aside(self, store: Store, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
-        """Save what the outcomes of some paths leave out. Yields each such path, with its line."""
+    def left_out(
+        self, store: Store, paths: Iterable[str]
+    ) -> tuple[dict[str, str], dict[str, bytes]]:
+        """Return a line for each path whose outcome leaves a version out, and those versions."""
+        lines, versions = {}, {}
         for path in paths:
             outcome = self.vault.outcomes.get(path)
             if outcome and outcome.left_out:
-                line = outcome_summary(outcome)
+                lines[path] = outcome_summary(outcome)
                 if blob := self.vault.sources[path].versions[outcome.left_out]:
-                    data = read_file(store.blob_path(blob))
-                    saved = save_version(store.folder / "notetree", path, data)
-                    line += f"; the other version is saved as {saved}"
-                yield path, line
+                    versions[path] = read_file(store.blob_path(blob))
+                    lines[path] += f"; {SET_ASIDE}"
+        return lines, versions
 
 
 def merge_manifests(

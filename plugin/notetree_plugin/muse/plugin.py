@@ -1,5 +1,6 @@
 """The `knowtation` domain: Muse's six calls, translated to our diff and merge."""
 
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from notetree.errors import RepositoryError
 from notetree.threeway import Sides
 from notetree.tree.node import OURS
 from notetree.vault.correspondence import find_renames
+from notetree_plugin.journal.entries import Journal
 from notetree_plugin.muse.delta import compare, delta, stored_delta, whole_files
 from notetree_plugin.muse.host import Host
 from notetree_plugin.muse.merging import merge_manifests
@@ -71,9 +73,11 @@ class KnowtationPlugin:
         store, options = Store(root), load_merge_options(root)._replace(device=self._device)
         merged = merge_manifests(store, self._host.strategies(root), manifests, options)
         # A stopped merge writes nothing until `solve`, which then tells of it.
-        for path, line in merged.save_set_aside(
-            store, () if merged.conflicts else merged.vault.outcomes
-        ):
+        lines, versions = merged.left_out(store, () if merged.conflicts else merged.vault.outcomes)
+        if versions:
+            show = f"notetree undo --show {Journal(root).set_aside(versions).number}"
+            lines |= {path: f"{lines[path]}: {show} {shlex.quote(path)}" for path in versions}
+        for path, line in lines.items():
             self._tell(f"{path}: {line}")
         return MergeReport(_state(merged.manifest), sorted(merged.conflicts), merged.applied)
 

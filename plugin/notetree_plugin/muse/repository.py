@@ -82,6 +82,12 @@ class MuseRepository:
     def read_file(self, version: str, path: str) -> bytes:
         return self._store.read_file(version, path)
 
+    def as_checked_out(self, path: str, content: bytes) -> bytes:
+        return content
+
+    def is_executable(self, commit: str, path: str) -> bool:
+        return False
+
     def content_id(self, data: bytes) -> str:
         return object_id(data)
 

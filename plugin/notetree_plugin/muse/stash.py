@@ -68,9 +68,10 @@ class StashPop(GuardedRun):
         )
         merged = merge_manifests(store, lambda *_: "auto", sides, options)
         self._conflicts = merged.conflicts
-        for path, line in merged.save_set_aside(store, merged.vault.outcomes):
+        lines, set_aside = merged.left_out(store, merged.vault.outcomes)
+        self.write(edits_between(self.head, merged.manifest), set_aside=set_aside)
+        for path, line in lines.items():
             print(printable(f"notetree: {path}: {line}"), file=sys.stderr)
-        self.write(edits_between(self.head, merged.manifest))
 
 
 def stashes(store: Store) -> list[dict[str, Any]]:

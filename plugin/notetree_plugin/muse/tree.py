@@ -1,14 +1,17 @@
-"""Write a working tree from Muse's store, and refuse if that would lose anything."""
+"""Bring a working tree to a state in Muse's store, and refuse if that would lose anything."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from notetree.errors import ConflictError, InvalidPathError
 from notetree.merge.options import is_per_device
-from notetree_plugin.disk.files import write_error
-from notetree_plugin.disk.folder import content_version, walk_files
-from notetree_plugin.muse.store import Manifest, Store, damaged
+from notetree.vault.change import Change, FileChange
+from notetree_plugin.disk.file_filter import folded
+from notetree_plugin.disk.files import read_file
+from notetree_plugin.disk.folder import walk_files
+from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
+from notetree_plugin.muse.store import Manifest, Store, damaged, object_id
 
 # For each path that is to change, its new content's id, or None to delete it.
 Edits = dict[str, str | None]
@@ -25,14 +28,15 @@ def sparing_device_files(edits: Edits) -> Edits:
     return {path: blob for path, blob in edits.items() if blob or not is_per_device(path)}
 
 
-def check_edits(
+def checked_change(
     store: Store, head: Manifest, edits: Edits, action: str, force: bool, advice: str = ""
-) -> None:
-    """Refuse edits that would lose something, or that could only be made in part.
+) -> Change:
+    """Return the change that makes some edits. Refuse those that would lose something.
 
     `force` gives up edits to committed files, but never a file that was never committed.
     """
-    at_risk = sorted(set(_at_risk(store.root, head, edits)))
+    on_disk = _read_before(store.root, edits)
+    at_risk = sorted(set(_at_risk(store.root, head, edits, on_disk)))
     if unknown := [path for path in at_risk if path not in head]:
         raise ConflictError(
             f"{action} would delete or overwrite what was never committed: {listed(unknown)}; "
@@ -43,24 +47,26 @@ def check_edits(
             f"{action} would overwrite your uncommitted edits to {listed(at_risk)}; "
             + (advice or "commit or stash them first")
         )
-    for path, blob in edits.items():
-        if blob and content_version(source := store.blob_path(blob)) != blob:
-            raise damaged(
-                f"object {blob[:12]} of {path}", "corrupt" if source.exists() else "missing"
-            )
+    files = {
+        path: FileChange(on_disk[path], read_blob(store, path, blob) if blob else None)
+        for path, blob in edits.items()
+    }
+    return Change({path: file for path, file in files.items() if file.before != file.after})
 
 
-def write_tree(store: Store, edits: Edits) -> None:
-    """For edits that `check_edits` has passed. Other files are left alone."""
-    for path, blob in sorted(edits.items(), key=lambda edit: edit[1] is not None):
-        try:
-            if blob:
-                _clear_folders(store.root / path)
-                store.write(store.root / path, store.blob_path(blob).read_bytes())
-            else:
-                _remove(store.root, path)
-        except OSError as error:
-            raise write_error(f"cannot write {path}", error) from None
+def read_blob(store: Store, path: str, blob: str) -> bytes:
+    """Return a stored version of `path`, whatever its size. Refuse one that is damaged."""
+    source = store.blob_path(blob)
+    if source.is_file() and object_id(data := read_file(source)) == blob:
+        return data
+    raise damaged(f"object {blob[:12]} of {path}", "corrupt" if source.exists() else "missing")
+
+
+def write_tree(writer: Writer, entry: JournalEntry, *, is_kept: bool = True) -> None:
+    """Write an entry's change, and remove the folders that this leaves empty, as Muse does."""
+    writer.write(entry, is_kept=is_kept)
+    removed = (path for path, file in entry.change.files.items() if file.after is None)
+    remove_if_empty(writer.root, folders_above(removed))
 
 
 def listed(paths: Iterable[str]) -> str:
@@ -69,18 +75,29 @@ def listed(paths: Iterable[str]) -> str:
     return ", ".join(names[:_SHOWN]) + more
 
 
-def _at_risk(root: Path, head: Manifest, edits: Edits) -> Iterator[str]:
-    """Looks at the disk itself, since a file in the way may be one that Muse ignores."""
-    doomed = {path.lower(): root / path for path, blob in edits.items() if not blob}
+def _read_before(root: Path, edits: Edits) -> dict[str, bytes | None]:
+    """Return what each path that is to change holds now."""
+    doomed = {folded(path): _file(root, path) for path, blob in edits.items() if not blob}
+    found = {}
     for path, blob in edits.items():
         file = _file(root, path)
+        # On a disk that ignores case, a new name leads to the file that is to be deleted.
+        twin = doomed.get(folded(path)) if blob else None
+        is_own = file.is_file() and not (twin and twin.exists() and twin.samefile(file))
+        found[path] = read_file(file) if is_own else None
+    return found
+
+
+def _at_risk(
+    root: Path, head: Manifest, edits: Edits, on_disk: dict[str, bytes | None]
+) -> Iterator[str]:
+    """Yield the files that would be lost. One that is in the way may be one that Muse ignores."""
+    for path, blob in edits.items():
+        file = root / path
         if file.is_symlink():
             yield path
-        elif file.is_file():
-            # On a disk that ignores case, a new name leads to the file that is to be deleted.
-            twin = doomed.get(path.lower()) if blob else None
-            is_twin = twin and twin.exists() and twin.samefile(file)
-            if not is_twin and content_version(file) not in (head.get(path), blob):
+        elif (data := on_disk[path]) is not None:
+            if object_id(data) not in (head.get(path), blob):
                 yield path
         elif blob and file.is_dir():
             yield from (p for p in walk_files(root, lambda _: True, f"{path}/") if p not in edits)
@@ -102,20 +119,3 @@ def _file(root: Path, path: str) -> Path:
             "files or through a symlink"
         )
     return root / path
-
-
-def _remove(root: Path, path: str) -> None:
-    if (root / path).is_file():
-        (root / path).unlink()
-    with suppress(OSError):
-        for folder in Path(path).parents[:-1]:
-            if root / folder != Path.cwd():
-                (root / folder).rmdir()
-
-
-def _clear_folders(path: Path) -> None:
-    """Make way for a file where only empty folders are left."""
-    if path.is_dir():
-        for inner in path.iterdir():
-            _clear_folders(inner)
-        path.rmdir()

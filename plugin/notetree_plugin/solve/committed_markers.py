@@ -33,7 +33,7 @@ class CommittedMarkers(NamedTuple):
     file: VaultFile
 
     def settle(self) -> list[Outcome]:
-        """Merge it again from the merge's parents. The result is not staged."""
+        """Plan to merge it again from the merge's parents. The result is not staged."""
         _, resolver, file = self
         disk = WorkingFile(resolver.repository, file.path)
         is_edited = not self._is_untouched(disk)
@@ -42,9 +42,8 @@ class CommittedMarkers(NamedTuple):
             return [self._by_markers(disk)]
         if not outcome.is_clean:
             return [self._left(outcome_summary(outcome), remedies_for(outcome))]
-        saved = f"; with its markers it is saved as {disk.save()}" if is_edited else ""
-        said = resolver.apply(disk, file, outcome)
-        return [said._replace(message=f"committed with markers; now {said.message}{saved}")]
+        said = resolver.plan(disk, file, outcome)
+        return [said._replace(message=f"committed with markers; now {said.message}")]
 
     def _is_untouched(self, disk: WorkingFile) -> bool:
         _, resolver, file = self
@@ -80,7 +79,7 @@ class CommittedMarkers(NamedTuple):
     def _by_markers(self, disk: WorkingFile) -> Outcome:
         _, resolver, file = self
         if (settled := resolver.settled_markers(disk, file, resolver.options)) is not None:
-            return resolver.apply_settled(disk, settled)
+            return resolver.plan_settled(disk, settled)
         trial = resolver.options._replace(take=Take.OURS)
         if resolver.settled_markers(disk, file, trial) is None:
             message = "committed with markers, which cannot be told apart; edit it by hand"

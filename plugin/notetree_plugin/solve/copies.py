@@ -1,28 +1,29 @@
 """`solve --copies`: merge the conflict copies of a sync tool back into their files."""
 
-import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 
-from notetree.errors import InputError, NoRepositoryError, NotetreeError, NotFoundError
+from notetree.errors import ConflictError, InputError, NoRepositoryError, NotFoundError
 from notetree.formats.registry import is_document_path
 from notetree.merge.markers import Markers
 from notetree.merge.options import OBSIDIAN_FOLDER, MergeOptions, Take
 from notetree.render.merge_summary import summary
 from notetree.text.encoding import decode_note
+from notetree.vault.change import Change, FileChange
 from notetree.vault.copies import merge_copy
 from notetree.vault.copy_names import Copy, find_copies
 from notetree_plugin.discovery import open_repository
-from notetree_plugin.disk.files import read_file, write_error
+from notetree_plugin.disk.files import read_file
 from notetree_plugin.disk.folder import walk_files
-from notetree_plugin.journal.replace import replace_if_unchanged
+from notetree_plugin.journal.guards import require_like_filters
+from notetree_plugin.journal.writer import Writer
 from notetree_plugin.repository import Repository
-from notetree_plugin.settings.local import data_folder, owner_scope
+from notetree_plugin.settings.local import owner_scope
 from notetree_plugin.settings.merging import load_merge_options
-from notetree_plugin.solve.outcome import Outcome, save_version
+from notetree_plugin.solve.outcome import Outcome, option_for, write_outcomes
 
 _COMMAND = "notetree solve --copies"
 # How far back history is searched for a base: commits, and versions of the note among them.
@@ -42,14 +43,21 @@ def copies_in(root: Path) -> list[Copy]:
     return list(find_copies(paths))
 
 
-def solve_copies(root: Path, within: Collection[str], take: Take | None) -> Iterator[Outcome]:
-    """`within` are paths of the vault. To name a doubtful copy there is to say that it is one."""
+def solve_copies(writer: Writer, within: Collection[str], take: Take | None) -> list[Outcome]:
+    """Merge the copies at or below `within`, or all. A doubtful copy is merged if it is named."""
+    outcomes = [*_planned(writer.root, within, take)]
+    write_outcomes(writer, outcomes, f"--copies {option_for(take)}".strip())
+    return outcomes
+
+
+def _planned(root: Path, within: Collection[str], take: Take | None) -> Iterator[Outcome]:
     markers = Markers(ours="the file", theirs="the copy")
     options = load_merge_options(root)._replace(markers=markers, take=take)
     copies = copies_in(root)
     for name in within:
         if not (root / name).exists():
             raise NotFoundError(f"no such file or folder: {name}")
+    planned: dict[str, FileChange] = {}
     with ExitStack() as stack:
         repository = None
         with suppress(NoRepositoryError):
@@ -63,18 +71,37 @@ def solve_copies(root: Path, within: Collection[str], take: Take | None) -> Iter
                 yield Outcome(copy.path, True, message, (f"if it is a copy: {_COMMAND}",))
                 continue
             try:
-                yield _solve(root, copy, repository, options)
-            except NotetreeError as error:
+                yield (outcome := _plan(root, copy, planned, repository, options))
+                planned |= outcome.files
+            except ConflictError as error:
+                yield Outcome(copy.path, False, f"left alone, as {error}")
+            except InputError as error:
                 yield Outcome(
                     copy.path, False, f"left alone, as {error}", _choices(Take.OURS, Take.THEIRS)
                 )
 
 
-def _solve(root: Path, copy: Copy, repository: Repository | None, options: MergeOptions) -> Outcome:
+def _plan(
+    root: Path,
+    copy: Copy,
+    planned: Mapping[str, FileChange],
+    repository: Repository | None,
+    options: MergeOptions,
+) -> Outcome:
+    """Plan to merge one copy. Its file may have several, so this builds on what is `planned`."""
+
+    def so_far(path: str) -> FileChange:
+        if path in planned:
+            return planned[path]
+        is_file = (root / path).is_file() and not (root / path).is_symlink()
+        data = read_file(root / path) if is_file else None
+        return FileChange(data, data)
+
     file, name = root / copy.original, copy.original
-    if not file.is_file() or file.is_symlink():
+    own, other = so_far(name), so_far(copy.path)
+    original, copied = own.after, other.after
+    if original is None or copied is None:
         return Outcome(copy.path, False, f"a copy of {name}, which is gone; rename or delete it")
-    original, copied = read_file(file), read_file(root / copy.path)
     if original == copied:
         merged, message = original, f"the same as {name}"
     elif is_document_path(name) or options.ruled_side(name):
@@ -96,20 +123,11 @@ def _solve(root: Path, copy: Copy, repository: Repository | None, options: Merge
         )
     else:
         raise InputError(f"it differs from {name}, and is no note")
-    store = repository.private_folder() / "notetree" if repository else data_folder()
-    saved = save_version(store, copy.path, copied)
+    files = {copy.path: FileChange(other.before, None)}
     if merged != original:
-        saved += f", and the old {name} as {save_version(store, name, original)}"
-    is_written = merged == original or replace_if_unchanged(
-        file, original, merged, os.urandom(8).hex()
-    )
-    if not is_written or read_file(root / copy.path) != copied or read_file(file) != merged:
-        raise InputError("one of the two was saved just now; solve again")
-    try:
-        (root / copy.path).unlink()
-    except OSError as error:
-        raise write_error("it was merged, but cannot be removed", error) from None
-    return Outcome(copy.path, True, f"{message}; the copy is saved as {saved}")
+        files[name] = FileChange(own.before, merged, (*own.sources, copy.path))
+    require_like_filters(root, Change(files))
+    return Outcome(copy.path, True, f"{message}; the copy is removed", files=files)
 
 
 def _choices(*takes: Take) -> tuple[str, ...]:

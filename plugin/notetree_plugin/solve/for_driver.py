@@ -4,7 +4,6 @@ Asking git anything costs a process, and most files merge cleanly without. So wh
 for a filter, a conflict or a choice of side is imported when it is.
 """
 
-import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,10 +20,11 @@ from notetree.formats.registry import (
 from notetree.markdown.parse import is_note_path
 from notetree.merge.markers import Markers, with_markers
 from notetree.merge.options import FileRule, MergeOptions, is_per_device
-from notetree.render.merge_summary import summary
+from notetree.render.merge_summary import SET_ASIDE, summary
 from notetree.text.lines import printable
 from notetree.threeway import Conflict, Reason, Sides
 from notetree_plugin.disk.files import read_file, write_atomically
+from notetree_plugin.git.attributes import may_name_a_filter
 from notetree_plugin.settings.merging import load_merge_options
 
 
@@ -59,7 +59,7 @@ def merge_file(names: Sides[str], path: str, markers: Markers) -> bool | None:
             return None
         message = merged.message
         if merged.left_out:
-            message += f"; the other version is saved as {_save(path, files[merged.left_out])}"
+            message += f"; {SET_ASIDE}: {_set_aside(path, files[merged.left_out])}"
         write_atomically(names.ours, clean(merged.content))
     except Exception as error:
         # Whatever went wrong, our side is untouched.
@@ -127,7 +127,8 @@ def _side_by_side(files: Sides[bytes], markers: Markers) -> bytes:
 
 def _unfiltered(stored: Sides[bytes], path: str) -> tuple[Sides[bytes], Callable[[bytes], bytes]]:
     """The three contents, and the way from a content to what git stores."""
-    if not _may_have_filter(stored, path):
+    # A filter's stored form is often no text.
+    if not (b"\0" in stored.ours or may_name_a_filter(".", [path])):
         return stored, bytes
     from contextlib import closing
     from pathlib import Path
@@ -149,28 +150,17 @@ def _unfiltered(stored: Sides[bytes], path: str) -> tuple[Sides[bytes], Callable
     return Sides(*(data and smudged(data) for data in stored)), cleaned
 
 
-def _may_have_filter(stored: Sides[bytes], path: str) -> bool:
-    """False only if the file is text, and none of the usual attribute files names a filter."""
-    folders = [path[:k] for k, sign in enumerate(f"/{path}") if sign == "/"]
-    own = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    places = [*(f"{folder}.gitattributes" for folder in folders), f"{own}/git/attributes"]
-    return (
-        b"\0" in stored.ours
-        or os.path.isfile(".git")
-        or any(
-            os.path.isfile(place) and b"filter=" in read_file(place)
-            for place in (*places, ".git/info/attributes")
-        )
-    )
-
-
-def _save(path: str, content: bytes) -> str:
+def _set_aside(path: str, content: bytes) -> str:
+    """Keep a version in the journal, and return the command that prints it."""
     from pathlib import Path
 
-    from notetree_plugin.git.commit import private_folder
-    from notetree_plugin.solve.outcome import save_version
+    from notetree_plugin.journal.entries import Journal
 
-    return save_version(private_folder(Path()) / "notetree", path, content)
+    journal = Journal(Path())
+    entry = journal.set_aside({path: content})
+    # Which approvals have a commit is not worth the driver's time to find out.
+    journal.tidy(has_commit=lambda _approval: False)
+    return f"notetree undo --show {entry.number}"
 
 
 def _say(message: str) -> None:

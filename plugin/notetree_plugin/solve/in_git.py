@@ -16,10 +16,11 @@ from notetree_plugin.git.operation import (
 )
 from notetree_plugin.git.process import git, records
 from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
 from notetree_plugin.settings.merging import SETTINGS_FILE, load_merge_options
 from notetree_plugin.solve.committed_markers import committed_markers
 from notetree_plugin.solve.mending import FinishedMender, Mender, StoppedMender, is_known_as_mended
-from notetree_plugin.solve.outcome import Outcome, nothing_at
+from notetree_plugin.solve.outcome import Outcome, nothing_at, option_for, write_outcomes
 from notetree_plugin.solve.resolver import Resolver
 
 
@@ -30,8 +31,10 @@ class _Job(NamedTuple):
     remarks: Mapping[str, str] = {}
 
 
-def solve(repository: GitRepository, paths: list[str], take: Take | None) -> Iterator[Outcome]:
-    """`paths` are git's pathspecs, from this folder. With none, all is solved."""
+def solve(
+    repository: GitRepository, writer: Writer, paths: list[str], take: Take | None
+) -> Iterator[Outcome]:
+    """Solve the `paths`, which are git's pathspecs from this folder, or with none solve all."""
     listing = ("ls-files", "--cached", "--others", "--exclude-standard", "--full-name", "-z", "--")
     named = {path: set(records(git(Path(), *listing, path))) for path in paths}
     wanted, done = set[str]().union(*named.values()), set[str]()
@@ -39,7 +42,8 @@ def solve(repository: GitRepository, paths: list[str], take: Take | None) -> Ite
         # Nothing else can be merged until it is known how.
         options = MergeOptions(take=take if SETTINGS_FILE in wanted or not paths else None)
         stopped = stopped_operation(repository.root, conflicts)
-        yield (outcome := Resolver(repository, stopped, options).settle(SETTINGS_FILE, stages))
+        outcome = Resolver(repository, stopped, options).settle(SETTINGS_FILE, stages)
+        yield from _written(writer, [outcome], take)
         if not outcome.solved:
             return
         done.add(SETTINGS_FILE)
@@ -50,13 +54,22 @@ def solve(repository: GitRepository, paths: list[str], take: Take | None) -> Ite
         if found.isdisjoint(done) and all(found.isdisjoint(job.paths) for job in jobs):
             raise nothing_at(path)
     remarks: dict[str, str] = {}
+    planned = []
     for job in jobs:
         if done.isdisjoint(job.paths) and not (paths and wanted.isdisjoint(job.paths)):
             for outcome in _run(job):
                 done.add(outcome.path)
                 message = "; ".join(filter(None, (outcome.message, remarks.get(outcome.path))))
-                yield outcome._replace(message=message)
+                planned.append(outcome._replace(message=message))
             remarks |= job.remarks
+    yield from _written(writer, planned, take)
+
+
+def _written(writer: Writer, outcomes: list[Outcome], take: Take | None) -> list[Outcome]:
+    """Write the outcomes, and remove the folders that this leaves empty, as git does."""
+    write_outcomes(writer, outcomes, option_for(take))
+    remove_if_empty(writer.root, folders_above(path for one in outcomes for path in one.files))
+    return outcomes
 
 
 def _run(job: _Job) -> list[Outcome]:

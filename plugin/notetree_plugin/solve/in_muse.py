@@ -1,14 +1,11 @@
 """Write out, finish or abort a merge or cherry-pick that Muse stopped on. Muse can do none."""
 
+import json
 import re
-import shutil
-import sys
 from collections import Counter
-from collections.abc import Collection
-from contextlib import AbstractContextManager, redirect_stdout
-from datetime import datetime
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from notetree.errors import ConflictError, InputError, NotFoundError
 from notetree.formats.json_format import CONFLICT_KEY
@@ -21,25 +18,30 @@ from notetree.render.merge_summary import outcome_summary
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.lines import with_lf
 from notetree.threeway import Sides
+from notetree.vault.change import Change, FileChange
 from notetree.vault.files import FileOutcome
-from notetree_plugin.disk.files import read_note_bytes
+from notetree_plugin.disk.files import read_file, read_note_bytes
 from notetree_plugin.disk.folder import content_version
+from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.writer import Writer
 from notetree_plugin.muse.delta import add_delta
 from notetree_plugin.muse.host import Host
 from notetree_plugin.muse.merging import MergedTree, merge_manifests
+from notetree_plugin.muse.stopped import WAY_OUT, is_stopped, refuse_during_rebase
 from notetree_plugin.muse.store import (
     MERGE_STATE,
-    REBASE_STATE,
     Manifest,
     Store,
     authorship,
     damaged,
+    object_id,
 )
 from notetree_plugin.muse.tree import (
     Edits,
-    check_edits,
+    checked_change,
     edits_between,
     listed,
+    read_blob,
     sparing_device_files,
     write_tree,
 )
@@ -50,64 +52,24 @@ from notetree_plugin.solve.outcome import (
     Outcome,
     markers_settled,
     nothing_at,
+    option_for,
     remedies_for,
-    save_version,
 )
 
-WAY_OUT = (
-    "run notetree solve, edit the conflicts, and then notetree muse merge --continue; "
-    "or give up with notetree muse merge --abort"
-)
 # Our key in Muse's state file: what `solve` wrote, so that it goes when that file goes.
 _OURS = "notetree.v1"
 _DIVIDER = "======="
 # A notice of a conflict, or markers in the text of a card.
 _IN_JSON = rf'"{CONFLICT_KEY}"|(?:"|\\n)<{{7,}} '
-# How `merge`, `pull` and `status` start that advice.
-_ADVICE_TO_COMMIT = re.compile(r'(?:\nFix |  \(use ).*"muse commit')
-
-
-def is_stopped(store: Store) -> bool:
-    return (store.folder / MERGE_STATE).exists()
-
-
-def refuse_during_rebase(store: Store) -> None:
-    """Only Muse run by itself, or killed, leaves one."""
-    if (store.folder / REBASE_STATE).exists():
-        raise ConflictError(
-            "a rebase is in progress, which Muse cannot finish safely; "
-            "run notetree muse rebase --abort"
-        )
-
-
-def without_advice_to_commit(store: Store) -> AbstractContextManager[object]:
-    """Muse tells people to end a stopped merge with `muse commit`, which cannot end one."""
-    return redirect_stdout(_WithoutAdvice(sys.stdout, store))
-
-
-class _WithoutAdvice:
-    """Passes all else on at once, so that colours and progress stay as they are."""
-
-    def __init__(self, stream: TextIO, store: Store) -> None:
-        self._stream, self._store = stream, store
-
-    def write(self, text: str) -> int:
-        is_wrong = _ADVICE_TO_COMMIT.match(text) and is_stopped(self._store)
-        return len(text) if is_wrong else self._stream.write(text)
-
-    def flush(self) -> None:
-        self._stream.flush()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
 
 
 class StoppedMerge:
-    def __init__(self, store: Store, host: Host) -> None:
+    def __init__(self, store: Store, host: Host, writer: Writer) -> None:
         if not is_stopped(store):
             raise NotFoundError("no merge or cherry-pick is in progress")
         refuse_during_rebase(store)
-        self._store, self._host = store, host
+        self._store, self._host, self._writer = store, host, writer
+        self._stored_state = read_file(store.folder / MERGE_STATE)
         self._state: dict[str, Any] = store.read_json(MERGE_STATE, "merge state")
         if not isinstance(self._state, dict) or not self._state.get("theirs_commit"):
             raise damaged("merge state")
@@ -117,6 +79,9 @@ class StoppedMerge:
         # A cherry-pick names no branch.
         self._branch: str | None = self._state.get("other_branch")
         self._plan: dict[str, Any] = self._state.get(_OURS, {})
+        # What `solve` has planned so far, and has yet to write.
+        self._files: dict[str, FileChange] = {}
+        self._left_out: dict[str, bytes] = {}
 
     def solve(self, take: Take | None = None, within: Collection[str] = ()) -> list[Outcome]:
         """Write the merged tree, and settle the conflicts at or below `within` as `take` says.
@@ -124,13 +89,17 @@ class StoppedMerge:
         A second call overwrites no edit.
         """
         self._require_same_head()
-        said = {} if self._plan.get("written") else self._write()
+        is_first = not self._plan.get("written")
+        said = self._plan_tree() if is_first else {}
         conflicts = self._plan["conflicts"]
         for name in within:
             if not any(Path(path).is_relative_to(name) for path in conflicts):
                 raise nothing_at(name)
         wanted = {p for p in conflicts if not within or any(map(Path(p).is_relative_to, within))}
         said |= self._take(take, wanted) if take else {}
+        if is_first or said:
+            state = json.dumps(self._state | {_OURS: self._plan}, indent=2).encode() + b"\n"
+            self._write("solve", option_for(take), state)
         return [
             *(Outcome(path, True, line) for path, line in said.items() if path not in conflicts),
             *(outcome for outcome in self._states() if outcome.path in wanted),
@@ -178,8 +147,8 @@ class StoppedMerge:
         add_delta(store, self._host, commit)
         return commit
 
-    def abort(self) -> Path | None:
-        """Undo what `solve` wrote. Returns where the files that were edited since are kept."""
+    def abort(self) -> list[str]:
+        """Undo what `solve` wrote. Return the files edited since, which the journal keeps."""
         store, head = self._store, self._store.manifest(self._store.head())
         has_moved = (store.head() or "") != self._commits.ours
         written: Edits = {} if has_moved else self._plan.get("edits", {})
@@ -190,14 +159,10 @@ class StoppedMerge:
             if (store.root / path).is_file()
             and content_version(store.root / path) not in (written[path], undo[path])
         ]
-        kept = store.folder / "notetree" / f"aborted-{datetime.now():%Y%m%d-%H%M%S-%f}"
-        for path in edited:
-            (kept / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(store.root / path, kept / path)
-        check_edits(store, head | dict.fromkeys(written, ""), undo, "aborting", force=True)
-        write_tree(store, undo)
-        (store.folder / MERGE_STATE).unlink()
-        return kept if edited else None
+        known = head | dict.fromkeys(written, "")
+        self._files |= checked_change(store, known, undo, "aborting", force=True).files
+        self._write("muse merge", "--abort", None)
+        return edited
 
     def _options(self, take: Take | None = None) -> MergeOptions:
         store = self._store
@@ -213,17 +178,24 @@ class StoppedMerge:
             store, self._host.strategies(store.root), manifests, self._options(take)
         )
 
-    def _write(self) -> dict[str, str]:
-        """Returns a line for each file that is worth one."""
+    def _write(self, command: str, subject: str, state: bytes | None) -> None:
+        """Write what is planned together with Muse's merge state, so that the two always agree."""
+        files = {path: file for path, file in self._files.items() if file.before != file.after}
+        files[f".muse/{MERGE_STATE}"] = FileChange(self._stored_state, state)
+        entry = JournalEntry(self._writer.root, command, Change(files), subject, self._left_out)
+        write_tree(self._writer, entry)
+
+    def _plan_tree(self) -> dict[str, str]:
+        """Plan to write the merged tree. Return a line for each file that is worth one."""
         store, merged = self._store, self._merge()
         head = store.manifest(self._commits.ours)
         edits = sparing_device_files(edits_between(head, merged.manifest))
         advice = "run notetree muse merge --abort, commit, and merge again"
-        check_edits(store, head, edits, "solve", False, advice)
+        self._files |= checked_change(store, head, edits, "solve", False, advice).files
         tracked = merged.manifest.keys() | edits.keys()
         strangers = sorted(self._host.walk(store.root).keys() - tracked)
-        # Saved before the first write, so that an interrupted solve can be aborted.
-        self._save(
+        self._plan.update(
+            written=True,
             edits=edits,
             conflicts=merged.conflicts,
             set_aside=merged.vault.spares,
@@ -233,13 +205,26 @@ class StoppedMerge:
             ],
         )
         said = dict.fromkeys(sorted(self._state.get("conflict_paths", ())), "merged")
-        said |= merged.save_set_aside(store, merged.vault.outcomes)
-        write_tree(store, edits)
-        self._save(written=True)
-        return said
+        return said | self._set_aside(merged, merged.vault.outcomes)
+
+    def _set_aside(self, merged: MergedTree, paths: Iterable[str]) -> dict[str, str]:
+        lines, versions = merged.left_out(self._store, paths)
+        self._left_out |= versions
+        return lines
+
+    def _planned(self, path: str) -> FileChange:
+        """Return the change of a file so far, which starts from the file as it is first read."""
+        if path not in self._files:
+            data = read_file(file) if (file := self._store.root / path).is_file() else None
+            self._files[path] = FileChange(data, data)
+        return self._files[path]
+
+    def _planned_version(self, path: str) -> str | None:
+        data = self._planned(path).after
+        return None if data is None else object_id(data)
 
     def _take(self, take: Take, wanted: set[str]) -> dict[str, str]:
-        """Returns a line for each path that it settles."""
+        """Plan to settle the `wanted` conflicts. Return a line for each path that this settles."""
         store, plan, chosen = self._store, self._plan, self._merge(take)
         written = store.manifest(self._commits.ours) | plan["edits"]
         said: dict[str, str] = {}
@@ -248,14 +233,14 @@ class StoppedMerge:
             group |= {spare for spare, owner in plan["set_aside"].items() if owner in group}
             if path in said or not group.isdisjoint(chosen.conflicts):
                 continue
-            if all(_version_at(store.root / one) == written.get(one) for one in group):
+            if all(self._planned_version(one) == written.get(one) for one in group):
                 edits = {one: chosen.manifest.get(one) for one in group}
                 outcomes = chosen.vault.outcomes
                 said |= {
                     p: outcome_summary(outcomes.get(p, FileOutcome(None)))
                     for p in group & plan["conflicts"].keys()
                 }
-                said |= chosen.save_set_aside(store, sorted(group))
+                said |= self._set_aside(chosen, sorted(group))
             elif settled := self._by_markers(path, take):
                 group, edits, said[path] = {path}, {path: settled[0]}, settled[1]
             else:
@@ -263,23 +248,23 @@ class StoppedMerge:
             for one in group:
                 plan["conflicts"].pop(one, None)
                 plan["set_aside"].pop(one, None)
-            self._save(edits=plan["edits"] | edits)
-            write_tree(store, edits)
+            plan["edits"] |= edits
+            for one, blob in edits.items():
+                after = read_blob(store, one, blob) if blob else None
+                self._files[one] = FileChange(self._planned(one).before, after)
         return said
 
     def _by_markers(self, path: str, take: Take) -> tuple[str, str] | None:
         """For a note that was edited: its blob with a side of the remaining markers, and a line."""
         store = self._store
-        if not (is_note_path(path) and (store.root / path).is_file()):
+        if not is_note_path(path) or (data := self._planned(path).after) is None:
             return None
-        data = read_note_bytes(store.root / path)
         blobs = filter(None, (store.manifest(commit).get(path) for commit in self._commits))
         quoted = {line for blob in blobs for line in _marker_counts(store.blob_path(blob))}
         if (text := settle_markers(decode_note(data), self._options(take), quoted)) is None:
             return None
-        saved = save_version(store.folder / "notetree", path, data)
         blob = store.write_blob(encoded(text, encoding_of(data)))
-        return blob, markers_settled(self._options(take), saved)
+        return blob, markers_settled(self._options(take))
 
     def _stored_tree(self) -> Manifest:
         """The working tree, but for files that were untracked before the merge."""
@@ -295,10 +280,6 @@ class StoppedMerge:
             for path, blob in files.items()
             if path not in strangers
         }
-
-    def _save(self, **plan: object) -> None:
-        self._plan |= plan
-        self._store.write_json(self._store.folder / MERGE_STATE, self._state | {_OURS: self._plan})
 
     def _unresolved(self) -> list[str]:
         store, plan, sides = self._store, self._plan, [*map(self._store.manifest, self._commits)]
@@ -326,10 +307,6 @@ class StoppedMerge:
             raise ConflictError(
                 "HEAD has moved since this merge began; run notetree muse merge --abort"
             )
-
-
-def _version_at(file: Path) -> str | None:
-    return content_version(file) if file.is_file() else None
 
 
 def _marker_counts(file: Path) -> Counter[str]:

@@ -9,7 +9,8 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from notetree import __version__
@@ -26,11 +27,12 @@ from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.git.filters import FILTER
-from notetree_plugin.git.index import Unmerged, mark_unmerged, resolved_by_hand, stage
+from notetree_plugin.git.index import Unmerged, conflict_rows, resolved_by_hand
 from notetree_plugin.git.operation import Operation, pending_autostash
 from notetree_plugin.git.process import git, merge_base, object_id, records
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.git.snapshots import hashed
+from notetree_plugin.journal.undo import paths_put_back
 from notetree_plugin.settings.dialect import merge_dialect
 from notetree_plugin.solve.outcome import Outcome, remedies_for
 from notetree_plugin.solve.resolver import Resolver
@@ -134,7 +136,7 @@ class Mender(ABC):
                 yield group
 
     def mend(self, group: Group) -> list[Outcome]:
-        """Paths that get no outcome here are left to be settled one by one."""
+        """Plan a group. Paths that get no outcome here are left to be settled one by one."""
         # A choice of side is only for what is in conflict.
         take = None if self._is_clean(group, None) else self._resolver.options.take
         disks = {path: WorkingFile(self._repository, path) for path in sorted(group)}
@@ -143,10 +145,10 @@ class Mender(ABC):
             return []
         if not (is_done or self._is_on_disk(disks, None) or self._is_as_git_left_it(disks)):
             return self._left_alone(disks)
-        return sorted(self._write(disks, take))
+        return sorted(self._plan(disks, take), key=lambda outcome: outcome.path)
 
     @abstractmethod
-    def _write(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]: ...
+    def _plan(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]: ...
 
     @abstractmethod
     def _may_be_gits(self, paths: Group) -> bool:
@@ -174,24 +176,23 @@ class Mender(ABC):
                 return False
         return self._may_be_gits(frozenset(disks))
 
-    def _apply(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]:
-        """A note gains its text before another loses it, so that a failure between loses none."""
-
-        def loss(path: str) -> int:
-            disk = disks[path]
-            return len(disk.text or "") - len(disk.text_of(self._outcome(path, take).content) or "")
-
-        for path in sorted(disks, key=loss):
-            outcome, gone = (
-                self._outcome(path, take),
-                self._resolver.file_of(path, Sides(None, None, None)),
-            )
+    def _plan_files(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]:
+        group = frozenset(disks)
+        accept = None
+        if take is Take.BOTH and self._is_clean(group, take):
+            accept = partial(self._accept, group)
+        for path, disk in disks.items():
+            outcome = self._outcome(path, take)
             is_disputed = path in self._unmerged or not self._outcome(path, None).is_clean
-            if is_disputed or not disks[path].holds(outcome.content):
-                file = self._merged(take).sources.get(path, gone)
-                yield self._resolver.apply(disks[path], file, outcome)
-        if take is Take.BOTH and self._is_clean(frozenset(disks), take):
-            self._accept(frozenset(disks))
+            if is_disputed or not disk.holds(outcome.content):
+                gone = self._resolver.file_of(path, Sides(None, None, None))
+                said = self._resolver.plan(
+                    disk, self._merged(take).sources.get(path, gone), outcome
+                )
+                # Any note of a group may take text from any other.
+                others = tuple(sorted(group - {path}))
+                files = {name: replace(one, sources=others) for name, one in said.files.items()}
+                yield said._replace(files=files, afterwards=accept)
 
     def _left_alone(self, disks: _Disks) -> list[Outcome]:
         """Told only while the disk has lines that mending would take away, whichever side won."""
@@ -205,8 +206,7 @@ class Mender(ABC):
         is_unmended = set().union(*stale.values()) == set(SIDES)
         paths = [path for path, sides in stale.items() if sides and is_unmended]
         if paths and self._resolver.options.take is Take.BOTH:
-            self._accept(group)
-            return [Outcome(path, True, "accepted as it is") for path in paths]
+            return [self._accepting(path, group) for path in paths]
         return [
             Outcome(
                 path,
@@ -241,6 +241,9 @@ class Mender(ABC):
     def _is_accepted(self, group: Group) -> bool:
         return self._acceptance(group).exists()
 
+    def _accepting(self, path: str, group: Group) -> Outcome:
+        return Outcome(path, True, "accepted as it is", afterwards=partial(self._accept, group))
+
     def _accept(self, group: Group) -> None:
         _remember(self._acceptance(group))
 
@@ -253,20 +256,23 @@ class Mender(ABC):
 class StoppedMender(Mender):
     """What is clean is staged. What is not gets markers, and is unmerged in git's index."""
 
-    def _write(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]:
-        for said in self._apply(disks, take):
+    def _plan(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]:
+        for said in self._plan_files(disks, take):
             if not said.solved and said.path not in self._unmerged:
-                mark_unmerged(self._root, said.path, self._merged(take).sources[said.path].versions)
+                yield said.with_rows(conflict_rows(self._merged(take).sources[said.path].versions))
             elif said.solved and said.path not in self._untracked:
-                stage(self._root, said.path)
-            yield said
+                yield said.with_rows(None)
+            else:
+                yield said
 
     def _may_be_gits(self, paths: Group) -> bool:
         return paths.isdisjoint(self._staged_by_hand)
 
     @cached_property
     def _staged_by_hand(self) -> set[str]:
-        return resolved_by_hand(self._root) - self._unmerged.keys()
+        """Return the paths that a person took out of conflict. Git counts those of an undo too."""
+        staged = resolved_by_hand(self._root) - self._unmerged.keys()
+        return staged and staged - paths_put_back(self._root)
 
     def _written_by_git(self, path: str) -> list[str]:
         return [*filter(None, [self._resolver.written(path)])]
@@ -304,8 +310,7 @@ class FinishedMender(Mender):
         if not WorkingFile(self._repository, path).holds(self._trees[0][path]):
             return []
         if self._resolver.options.take is Take.BOTH:
-            self._accept(group)
-            return [Outcome(path, True, "accepted as it is")]
+            return [self._accepting(path, group)]
         message = "one side deleted or renamed it, and the merge brought it back"
         return [Outcome(path, False, message, ("git rm", _ACCEPT))]
 
@@ -325,10 +330,10 @@ class FinishedMender(Mender):
             and path not in merged.groups
         ]
 
-    def _write(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]:
+    def _plan(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]:
         outcomes = {path: self._outcome(path, take) for path in disks}
         if self._is_clean(frozenset(disks), take):
-            return self._apply(disks, take)
+            return self._plan_files(disks, take)
         strayed = {
             file.paths.base: f"; git put that change into {file.path}, which may be another note"
             for file in self._false_renames

@@ -1,19 +1,17 @@
-"""What `solve` reports, and how it keeps what a merge sets aside, for git and Muse alike."""
+"""What `solve` plans for one path and says about it, for git, Muse and conflict copies alike."""
 
-import hashlib
-import os
-from datetime import date
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
-from notetree.errors import InvalidPathError, NotetreeError, NotFoundError
-from notetree.merge.options import MergeOptions
+from notetree.errors import NotetreeError, NotFoundError
+from notetree.merge.options import MergeOptions, Take
 from notetree.render.merge_summary import summary
 from notetree.threeway import MergeResult, Reason, Resolution
-from notetree_plugin.disk.files import write_atomically, write_error
-
-if TYPE_CHECKING:
-    from notetree.vault.files import FileOutcome
+from notetree.vault.change import Change, FileChange
+from notetree.vault.files import FileOutcome
+from notetree_plugin.git.index import Rows, index_change
+from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.writer import Writer
 
 ONE_SIDE = ("notetree solve --ours", "notetree solve --theirs")
 ANY_SIDE = (*ONE_SIDE, "notetree solve --both")
@@ -25,18 +23,45 @@ class Outcome(NamedTuple):
     message: str
     # If it is not solved, the commands that would settle it, each without the path.
     remedies: tuple[str, ...] = ()
+    # What is to be written, and the versions that this leaves out.
+    files: Mapping[str, FileChange] = {}
+    set_aside: Mapping[str, bytes] = {}
+    # The rows that git's index is to have. None stages a file as it will be on disk.
+    rows: Mapping[str, Rows | None] = {}
+    # What is to be done once all of that is written.
+    afterwards: Callable[[], None] | None = None
+
+    def with_rows(self, rows: Rows | None) -> "Outcome":
+        """Return this outcome with these rows of git's index for its own path."""
+        return self._replace(rows={**self.rows, self.path: rows})
+
+
+def write_outcomes(writer: Writer, outcomes: Sequence[Outcome], subject: str) -> None:
+    """Write what some outcomes plan, as one change."""
+    files = {path: file for one in outcomes for path, file in one.files.items()}
+    set_aside = {path: data for one in outcomes for path, data in one.set_aside.items()}
+    rows = {path: some for one in outcomes for path, some in one.rows.items()}
+    index = index_change(writer.root, rows)
+    writer.write(JournalEntry(writer.root, "solve", Change(files), subject, set_aside, index))
+    for outcome in outcomes:
+        if outcome.afterwards:
+            outcome.afterwards()
+
+
+def option_for(take: Take | None) -> str:
+    return f"--{take}" if take else ""
 
 
 def nothing_at(path: str) -> NotetreeError:
     return NotFoundError(f"nothing is in conflict at '{path}'")
 
 
-def markers_settled(options: MergeOptions, saved: str) -> str:
+def markers_settled(options: MergeOptions) -> str:
     kept = summary(MergeResult("", (), (Resolution(options.taken_rule),)))
-    return f"{kept} of each conflict; with its markers it is saved as {saved}"
+    return f"{kept} of each conflict"
 
 
-def remedies_for(outcome: "FileOutcome") -> tuple[str, ...]:
+def remedies_for(outcome: FileOutcome) -> tuple[str, ...]:
     """Return the commands that would settle an outcome. Some conflicts cannot hold both sides."""
     if outcome.is_clean:
         return ()
@@ -45,20 +70,3 @@ def remedies_for(outcome: "FileOutcome") -> tuple[str, ...]:
         for one in outcome.result.conflicts
     )
     return ONE_SIDE if needs_one_side else ANY_SIDE
-
-
-def save_version(store: Path, path: str, data: bytes) -> str:
-    """Keep a version that a merge leaves out, outside the vault. Returns where, for a person.
-
-    `store` is notetree's own folder, such as `.git/notetree`.
-    """
-    name = f"{date.today()}-{hashlib.sha256(data).hexdigest()[:8]}"
-    folder = store / "saved" / name
-    if not (file := Path(os.path.normpath(folder / path))).is_relative_to(os.path.normpath(folder)):
-        raise InvalidPathError(f"refusing to write '{path}': it leads out of the vault")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise write_error(f"cannot write {file}", error) from None
-    write_atomically(file, data)
-    return str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file)

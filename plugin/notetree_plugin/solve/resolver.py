@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from notetree.errors import InputError
 from notetree.formats.markdown import breaks_json
@@ -15,10 +16,11 @@ from notetree.merge.options import (
     is_plugin_code,
 )
 from notetree.merge.taking import settle_markers
-from notetree.render.merge_summary import outcome_summary
+from notetree.render.merge_summary import SET_ASIDE, outcome_summary
 from notetree.text.encoding import decode_note, encoding_of
 from notetree.threeway import Sides, is_settled
 from notetree.tree.node import other_side
+from notetree.vault.change import FileChange
 from notetree.vault.files import (
     Content,
     FileOutcome,
@@ -29,9 +31,9 @@ from notetree.vault.files import (
 )
 from notetree.vault.merge import spare_names
 from notetree.vault.snapshot import Snapshot
-from notetree_plugin.disk.files import write_atomically
+from notetree_plugin.disk.files import read_file
 from notetree_plugin.disk.stored import StoredSnapshot
-from notetree_plugin.git.index import Entry, stage, stage_entry
+from notetree_plugin.git.index import Entry, Rows, stage_link
 from notetree_plugin.git.install import has_own_rule
 from notetree_plugin.git.operation import Operation, options_for
 from notetree_plugin.git.repository import GitRepository
@@ -85,20 +87,30 @@ class Resolver:
         markers = self.options.markers
         return disk.is_one_of(results, inputs, ("HEAD", markers.ours, markers.theirs))
 
-    def apply(self, disk: WorkingFile, file: VaultFile, outcome: FileOutcome) -> Outcome:
-        """Write an outcome to the disk, after saving what it leaves out."""
-        message = outcome_summary(outcome)
+    def plan(self, disk: WorkingFile, file: VaultFile, outcome: FileOutcome) -> Outcome:
+        """Plan to write an outcome to the disk, and to set aside the version that it leaves out."""
+        path, set_aside, message = disk.path, {}, outcome_summary(outcome)
         if outcome.left_out and (version := file.versions[outcome.left_out]):
-            message += f"; the other version is saved as {disk.save(version)}"
+            set_aside[path] = disk.checked_out(version)
+            message += f"; {SET_ASIDE}"
         if outcome.is_clean and outcome.content is None and file.is_untracked_by_one:
-            return Outcome(disk.path, True, "no longer tracked, as on one side; it stays on disk")
-        disk.write(outcome.content)
+            message = "no longer tracked, as on one side; it stays on disk"
+            return Outcome(path, True, message, set_aside=set_aside)
+        files, rows = disk.changed_to(outcome.content), dict[str, Rows | None]()
         if outcome.rival:
-            message += f"; the other one is {self._place_rival(disk.path, outcome.rival)}"
-        return Outcome(disk.path, outcome.is_clean, message, remedies_for(outcome))
+            root, rival = self.repository.root, disk.checked_out(outcome.rival)
+            spare = next(name for name in spare_names(path) if not os.path.lexists(root / name))
+            if self.repository.filters.are_alike([path, spare]):
+                files[spare], rows[spare] = FileChange(None, rival, (path,)), None
+                message += f"; the other one is {spare}"
+            else:
+                set_aside[path] = rival
+                message += f"; {SET_ASIDE}, as git has another filter for a new name"
+        remedies = remedies_for(outcome)
+        return Outcome(path, outcome.is_clean, message, remedies, files, set_aside, rows)
 
     def settle(self, path: str, stages: Sides[Entry | None]) -> Outcome:
-        """A path that git's index has in conflict. If that ends the conflict, it is staged."""
+        """Plan a path that git's index has in conflict. If that ends the conflict, it is staged."""
         if not all(entry.is_file for entry in stages if entry):
             return self._settle_link(path, stages)
         file = self.file_of(path, Sides(*(entry and entry.version for entry in stages)))
@@ -110,17 +122,17 @@ class Resolver:
         if self.is_untouched(disk, results, [file]) or disk.holds(outcome.content):
             if outcome.problem:
                 return Outcome(path, False, outcome_summary(outcome), remedies_for(outcome))
-            said = self.apply(disk, file, outcome)
+            said = self.plan(disk, file, outcome)
         elif is_per_device(path) and disk.content and not marker_lines(disk.text or ""):
             # The editor has written it again since, so this is the device's newest.
             outcome = outcome._replace(content=outcome.content and disk.content)
-            said = self.apply(disk, file, outcome)
+            said = self.plan(disk, file, outcome)
         elif (settled := self.settled_markers(disk, file, self.options)) is not None:
-            outcome, said = FileOutcome(settled), self.apply_settled(disk, settled)
+            outcome, said = FileOutcome(settled), self.plan_settled(disk, settled)
         else:
             return Outcome(path, False, f"left alone, as {_EDITED}", (_BY_HAND, _ANEW))
         if said.solved:
-            stage(self.repository.root, path, is_tracked=outcome.content is not None)
+            return said.with_rows([] if outcome.content is None else None)
         return said
 
     def outcome(self, file: VaultFile, disk: WorkingFile) -> FileOutcome:
@@ -183,27 +195,20 @@ class Resolver:
         settled = settle_markers(text, options, {*marker_lines("\n".join(inputs))})
         return None if settled is None or breaks_json(inputs, settled) else settled.encode(encoding)
 
-    def apply_settled(self, disk: WorkingFile, settled: bytes) -> Outcome:
-        saved = disk.save()
-        disk.write(settled)
-        return Outcome(disk.path, True, markers_settled(self.options, saved))
-
-    def _place_rival(self, path: str, rival: Content) -> str:
-        """Returns the name that it gets."""
-        root, filters = self.repository.root, self.repository.filters
-        spare = next(name for name in spare_names(path) if not os.path.lexists(root / name))
-        version = rival if isinstance(rival, str) else filters.store(path, rival)
-        write_atomically(root / spare, filters.checked_out(path, version))
-        if filters.are_alike([path, spare]):
-            stage(root, spare)
-        return spare
+    def plan_settled(self, disk: WorkingFile, settled: bytes) -> Outcome:
+        return Outcome(
+            disk.path, True, markers_settled(self.options), files=disk.changed_to(settled)
+        )
 
     def _settle_link(self, path: str, stages: Sides[Entry | None]) -> Outcome:
         if not self.options.takes_one_side:
             return Outcome(path, False, "it is a symlink or a submodule on one side", ONE_SIDE)
         side, file = self.options.preferred, self.repository.root / path
         message = outcome_summary(FileOutcome(b"", choice(self.options.kept(side))))
+        set_aside = {}
         if file.is_file() and not file.is_symlink():
-            message += f"; it was saved as {WorkingFile(self.repository, path).save()}"
-        stage_entry(self.repository.root, path, stages[side])
-        return Outcome(path, True, message)
+            set_aside[path] = read_file(file)
+            message += f"; {SET_ASIDE}"
+        # Git itself checks out a link, so there is no change of ours to record.
+        check_out = partial(stage_link, self.repository.root, path, stages[side])
+        return Outcome(path, True, message, set_aside=set_aside, afterwards=check_out)

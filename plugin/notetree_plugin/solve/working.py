@@ -1,9 +1,7 @@
-"""A file of git's working tree, as `solve` reads and replaces it."""
+"""A file of git's working tree, as `solve` reads it and plans to replace it."""
 
-import os
 import tempfile
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -12,13 +10,12 @@ from notetree.merge.markers import MarkedFile
 from notetree.text.encoding import decode_note
 from notetree.text.lines import with_lf
 from notetree.threeway import Sides
+from notetree.vault.change import FileChange
 from notetree.vault.files import Content, VaultFile
 from notetree_plugin.disk.files import read_file
 from notetree_plugin.git.process import try_git
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.git.snapshots import hashed
-from notetree_plugin.journal.replace import replace_if_unchanged
-from notetree_plugin.solve.outcome import save_version
 
 
 class WorkingFile:
@@ -29,8 +26,8 @@ class WorkingFile:
         self._file = self._root / path
         if self._file.resolve() != self._file:
             raise InputError("it is now reached through a symlink")
-        self._raw = read_file(self._file) if self._file.exists() else None
-        self.content = self._raw and repository.filters.content_of(path, self._raw)
+        self.data = read_file(self._file) if self._file.exists() else None
+        self.content = self.data and repository.filters.content_of(path, self.data)
 
     @property
     def text(self) -> str | None:
@@ -65,28 +62,20 @@ class WorkingFile:
     def text_of(self, content: Content | None) -> str | None:
         return _text(self._read(content) if isinstance(content, str) else content)
 
-    def write(self, content: Content | None) -> None:
+    def changed_to(self, content: Content | None) -> dict[str, FileChange]:
+        """Plan to give it that content. The plan is empty if it has that already."""
         if self.holds(content):
-            return
-        if content is None:
-            is_done = read_file(self._file) == self._raw
-            if is_done:
-                self._file.unlink()
-                with suppress(OSError):
-                    for folder in Path(self.path).parents[:-1]:
-                        (self._root / folder).rmdir()
-        else:
-            filters = self._repository.filters
-            version = content if isinstance(content, str) else filters.store(self.path, content)
-            data = filters.checked_out(self.path, version)
-            is_done = replace_if_unchanged(self._file, self._raw, data, os.urandom(8).hex())
-        if not is_done:
-            raise InputError("it was saved just now; solve again")
+            return {}
+        return {
+            self.path: FileChange(self.data, None if content is None else self.checked_out(content))
+        }
 
-    def save(self, version: str | None = None) -> str:
-        """Keep a version of it, by default the one on disk. Returns where."""
-        data = self._repository.filters.checked_out(self.path, version) if version else self._raw
-        return save_version(self._repository.private_folder() / "notetree", self.path, data or b"")
+    def checked_out(self, content: Content) -> bytes:
+        """Return some content as git would write it to this path."""
+        filters = self._repository.filters
+        if isinstance(content, str):
+            return filters.checked_out(self.path, content)
+        return filters.as_checked_out(self.path, content)
 
     def _read(self, version: str) -> bytes | None:
         try:

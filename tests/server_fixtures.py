@@ -1,3 +1,5 @@
+"""Fixtures that start our servers. `conftest.py` loads them."""
+
 import os
 import uuid
 from contextlib import ExitStack, closing

@@ -22,12 +22,12 @@ def three(name, *versions):
 @pytest.mark.parametrize(
     "name", [WORKSPACE, "Vault/.obsidian-mobile/workspace", "Photos/.DS_Store"]
 )
-def test_a_file_of_one_device_stays_this_devices_and_the_other_is_saved(devices, name):
+def test_a_file_of_one_device_stays_this_devices_and_the_other_is_saved(devices, name, notetree):
     done = devices.pull(*three(name, b"\0base", b"\0here", b"\0there"))
     assert (done.code, devices.repo.read(name)) == (0, "\0here")
     assert f"{name}: merged; kept this device's version" in done.err
-    saved = done.err.partition("is saved as ")[2].partition("\n")[0]
-    assert devices.repo.read(saved) == "\0there"
+    command = done.err.partition("is set aside: notetree ")[2].partition("\n")[0]
+    assert notetree(*command.split()).out == "\0there"
 
 
 @pytest.mark.parametrize("install", [True, False], ids=["driver", "solve"])
@@ -200,7 +200,11 @@ RENAME = (
 
 def test_solve_repairs_a_link_after_a_merge_that_git_thought_clean(devices, notetree):
     assert devices.pull(*RENAME).code == 0
-    assert notetree("solve") == (0, "Today.md: merged (repaired links)\n", "")
+    assert notetree("solve") == (
+        0,
+        "Today.md: merged (repaired links)\n",
+        "To undo this: notetree undo 1\n",
+    )
     assert devices.repo.read("Today.md") == "See [[Home#Roof]].\n"
     assert notetree("solve") == (0, "Nothing is in conflict.\n", "")
 

@@ -6,6 +6,7 @@ import pytest
 
 from fake_muse import FakeMuse
 from notetree_plugin.muse.plugin import KnowtationPlugin
+from support import set_aside
 
 NOTE = (
     "---\ntags: [a]\nowner: Ann\n---\n# Trip\n\n## Route\n\nDrive north along the coast road.\n\n"
@@ -228,5 +229,4 @@ def test_obsidians_files_merge_and_the_other_version_is_saved(merge, muse_repo):
     names = ".obsidian/workspace.json", ".obsidian/app.json"
     sides = (dict.fromkeys(names, text) for text in ('{"a": 0}', '{"a": 1}', '{"a": 2, "b": 2}'))
     assert merge(*sides) == (dict(zip(names, ['{"a": 1}', '{"a": 1, "b": 2}'], strict=True)), [])
-    saved = (muse_repo.root / ".muse/notetree/saved").rglob("*.json")
-    assert [path.read_text() for path in saved] == ['{"a": 2, "b": 2}'] * 2
+    assert [set_aside(muse_repo.root, name) for name in names] == [[b'{"a": 2, "b": 2}']] * 2

@@ -46,7 +46,8 @@ def test_a_copy_is_merged_and_kept_outside_the_vault(notetree, here, store):
     assert (here / "Plan.md").read_text() == copy.replace(
         "- [ ] Oil", "- [ ] Paint it blue\n- [ ] Oil"
     )
-    assert [path.read_text() for path in store.rglob(COPY)] == [copy]
+    assert notetree("undo", "--show", "1", COPY).out == copy
+    assert [*store.glob("journal*/1")]
     assert notetree("solve", "--copies").out == "There are no conflict copies.\n"
 
 
@@ -86,7 +87,8 @@ def test_two_versions_of_one_text_wait_for_a_choice(repo, notetree, name, one, o
     assert f"notetree solve --copies --theirs {copy}" in out
     assert notetree("solve", "--copies", "--theirs", copy).code == 0
     assert (repo.read(name), (repo.root / copy).exists()) == (other, False)
-    assert len([*(repo.root / ".git/notetree").rglob("Plan*")]) == 2
+    assert notetree("undo").code == 0
+    assert (repo.read(name), repo.read(copy)) == (one, other)
 
 
 def test_what_may_be_a_real_note_is_only_reported_until_it_is_named(notetree, here, store):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from notetree_plugin.journal import writer as writing
+from faults import Meanwhile, watching
 from support import canvas, card, files_in, write
 
 HOUSE = "# House\n\n## Roof\n\nSlates are loose above the porch. ^slates\n\n## Door\n\nIt sticks.\n"
@@ -154,13 +154,13 @@ def test_a_dry_run_prints_the_diff(notetree, here):
 
 
 @pytest.mark.parametrize("saved", ["a.md", "b.md", "c.md"])
-def test_a_save_in_an_editor_meanwhile_undoes_it_all(notetree, here, monkeypatch, saved):
+def test_a_save_in_an_editor_meanwhile_undoes_it_all(notetree, here, saved):
     write(here, {**VAULT, **dict.fromkeys(("a.md", "b.md", "c.md"), "[[My House]]")})
-    before, rename = files_in(here), writing.rename_if_free
-    monkeypatch.setattr(
-        writing, "rename_if_free", lambda *paths: write(here, {saved: "Mine"}) or rename(*paths)
-    )
-    assert "nothing was changed" in notetree("mv", *RENAME).err
+    before = files_in(here)
+    with watching(
+        Meanwhile(lambda step: step.touches("My House.md"), lambda: write(here, {saved: "Mine"}))
+    ):
+        assert "nothing was changed" in notetree("mv", *RENAME).err
     assert files_in(here) == before | {saved: "Mine"}
     assert not (here / "New").exists()
 
@@ -248,7 +248,10 @@ def test_paths_are_taken_from_where_it_is_run(
     repo.write({"v/.obsidian/app.json": "{}", "v/x/L.md": "", "v/Top.md": ""})
     monkeypatch.chdir(repo.root / folder)
     result = notetree("mv", *(name.format(root=repo.root) for name in (source, goal)))
-    assert (result.out.partition("→ ")[2], result.err) == (f"{want}\n", "")
+    assert (result.out.partition("→ ")[2], result.err) == (
+        f"{want}\n",
+        "To undo this: notetree undo 1\n",
+    )
     assert (repo.root / "v" / want).exists()
 
 

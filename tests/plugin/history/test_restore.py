@@ -1,8 +1,6 @@
 """`show`, `restore`, and the `log` of what is gone."""
 
 import io
-import shlex
-import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -53,7 +51,7 @@ def test_one_section_comes_back_in_its_place(any_repo, notetree, name, now, want
     any_repo.write({PATH: now})
     result = notetree("restore", f"House#{name}")
     assert (any_repo.root / PATH).read_bytes().decode() == want
-    subprocess.run(shlex.split(result.err.partition("replaced: ")[2]), check=True)
+    assert notetree(*result.err.partition("To undo this: notetree ")[2].split()).code == 0
     assert files_in(any_repo.root) == {PATH: now}
 
 
@@ -153,13 +151,13 @@ def answering(any_repo, notetree, monkeypatch):
     return call
 
 
-def test_yes_to_all_undoes_everything_and_keeps_it(answering, any_repo):
+def test_yes_to_all_undoes_everything_and_keeps_it(answering, any_repo, notetree):
     before, result, after = answering("y" * 20)
     assert after == START
     assert result.out.count("Undo this change") == 7
     assert "The mortar [-crumbles-]{+holds+}." in result.out
-    kept = {p.name: p.read_bytes().decode() for p in any_repo.root.glob(".*/notetree/saved/*/*")}
-    assert kept == {name: before[name] for name in ("a.md", "b.md", "e.md", "f.md")}
+    assert notetree("undo").code == 0
+    assert files_in(any_repo.root) == before
 
 
 @pytest.mark.parametrize("answers", ["", "n" * 20, "q", "d" * 20, "?x"])

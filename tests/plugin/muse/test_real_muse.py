@@ -8,7 +8,7 @@ from fake_muse import files_of
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.muse.store import Store
 from notetree_plugin.muse.working import working_manifest
-from support import DATA, read_rows, write
+from support import DATA, read_rows, set_aside, write
 
 pytest.importorskip("muse.cli.app", reason="Muse (Python 3.14) is not installed")
 
@@ -430,7 +430,7 @@ def test_obsidians_files_go_through_and_what_is_set_aside_is_saved(vault, comman
     assert [files[name] for name in (WORKSPACE, APP)] == [b"here", b'{"a": 1, "b": 2}']
     assert files["New.md"] == b"[[Journey]]\n"
     assert f"{APP}: merged; kept this device's field a" in said
-    assert [path.read_text() for path in vault.store.folder.rglob("workspace.json")] == ["there"]
+    assert set_aside(vault.root, WORKSPACE) == [b"there"]
 
 
 def test_a_devices_file_that_the_other_side_stopped_tracking_stays_on_disk(vault):

@@ -7,6 +7,7 @@ import pytest
 
 from fake_muse import FakeMuse, files_of
 from notetree import NotetreeError
+from notetree_plugin.journal.writer import Writer
 from notetree_plugin.muse.guard import GuardedRun
 from notetree_plugin.solve.in_muse import StoppedMerge
 
@@ -36,7 +37,9 @@ def test_a_refused_command_changes_nothing(muse_repo, on_disk, target, problem):
         replace(manifest)
 
     with pytest.raises(NotetreeError, match=problem):
-        GuardedRun(FakeMuse(script=reset), muse_repo.store, ["reset", "--hard"]).run()
+        GuardedRun(
+            FakeMuse(script=reset), muse_repo.store, Writer(muse_repo.root), ["reset", "--hard"]
+        ).run()
     assert everything(muse_repo.root) == before
 
 
@@ -44,7 +47,7 @@ def test_a_missing_object_stops_the_write_before_it_starts(muse_repo):
     muse_repo.commit({"a.md": "a"})
     muse = FakeMuse(script=lambda replace, _: replace({"z.md": "1" * 64}))
     with pytest.raises(NotetreeError, match=r"of z\.md is missing"):
-        GuardedRun(muse, muse_repo.store, ["merge", "x"]).run()
+        GuardedRun(muse, muse_repo.store, Writer(muse_repo.root), ["merge", "x"]).run()
     assert files_of(muse_repo.root) == {"a.md": b"a"}
 
 
@@ -52,7 +55,7 @@ def test_a_file_and_a_folder_can_swap(muse_repo):
     muse_repo.commit({"a": "file", "b/c": "inner"})
     target = {"a/c": b"inner", "b": b"file"}
     muse = FakeMuse(script=lambda replace, _: replace(muse_repo.stored(target)))
-    GuardedRun(muse, muse_repo.store, ["merge", "x"]).run()
+    GuardedRun(muse, muse_repo.store, Writer(muse_repo.root), ["merge", "x"]).run()
     assert files_of(muse_repo.root) == target
 
 
@@ -72,7 +75,7 @@ def stopped(muse_repo):
         "other_branch": "side",
     }
     muse_repo.write({".muse/MERGE_STATE.json": json.dumps(state)})
-    return lambda: StoppedMerge(muse_repo.store, FakeMuse())
+    return lambda: StoppedMerge(muse_repo.store, FakeMuse(), Writer(muse_repo.root))
 
 
 def test_a_conflict_is_finished_only_when_it_is_settled(muse_repo, stopped):
@@ -97,20 +100,20 @@ def test_a_conflict_is_finished_only_when_it_is_settled(muse_repo, stopped):
     assert changed == {"a.md", "b.md", "gone.md", "new.md"}
 
 
-def test_abort_restores_the_tree_and_keeps_what_was_typed(muse_repo, stopped):
+def test_abort_restores_the_tree_and_keeps_what_was_typed(muse_repo, stopped, notetree):
     before = files_of(muse_repo.root)
     stopped().solve()
     muse_repo.write({"a.md": "Half done.\n", "idea.md": "New.\n"})
-    kept = stopped().abort()
+    assert stopped().abort() == ["a.md"]
     assert files_of(muse_repo.root) == before | {"idea.md": b"New.\n"}
-    assert files_of(kept) == {"a.md": b"Half done.\n"}
+    assert notetree("undo", "--show", "2", "a.md").out == "Half done.\n"
 
 
 def test_solve_never_overwrites_an_edit(muse_repo, stopped):
     muse_repo.write({"a.md": "Typed since.\n"})
     with pytest.raises(NotetreeError, match=r"edits to a\.md"):
         stopped().solve()
-    assert stopped().abort() is None
+    assert stopped().abort() == []
     assert muse_repo.read("a.md") == "Typed since.\n"
 
 

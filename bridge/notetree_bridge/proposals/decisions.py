@@ -1,0 +1,138 @@
+"""Turn a stored decision into a change for the writer, and fit it to what people save meanwhile."""
+
+import os
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+
+from notetree.vault.change import Change, FileChange
+from notetree_bridge.clock import iso
+from notetree_bridge.proposals.approval_log import log_path
+from notetree_bridge.proposals.content import (
+    NOTE_CHANGED,
+    read_current,
+    refusal,
+    stamped,
+    with_sources,
+)
+from notetree_bridge.proposals.merging import merge_edits
+from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.store.proposals import ProposalStore
+from notetree_bridge.store.records import Decision, FileEdit
+from notetree_plugin.disk.vault import on_disk
+from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry
+from notetree_plugin.journal.steps import Files, Steps
+
+# How much the clocks of two replicas may differ.
+_SKEW_SECONDS = 3600
+
+
+class DecidedChange:
+    """The change of one decision. Merging an edit into it replaces and stores `decision`."""
+
+    def __init__(
+        self, store: ProposalStore, index: VaultIndex, decision: Decision, proposed_by: str
+    ) -> None:
+        self._store, self._index, self._root = store, index, index.vault.root
+        self.decision, self._proposed_by = decision, proposed_by
+        self._on_disk = {path: self._real_path(path) for path in decision.change.files}
+
+    def _real_path(self, path: str) -> str:
+        """Return a path as the disk spells it. A proposal may name a note through a symlink."""
+        file = on_disk(self._root, path)
+        real = Path(os.path.realpath(file))
+        return (
+            (real if real.is_relative_to(self._root) else file).relative_to(self._root).as_posix()
+        )
+
+    def entry(self) -> JournalEntry:
+        decision, names = self.decision, self._on_disk
+        files = {
+            names[path]: replace(file, sources=tuple(names[one] for one in file.sources))
+            for path, file in with_sources(decision.change, decision.notes or ()).files.items()
+        }
+        return JournalEntry(
+            self._root,
+            APPROVAL,
+            Change(files),
+            f"{decision.proposal_id}, proposed by {self._proposed_by}",
+            who=decision.approved_by,
+            at=decision.approved_ms / 1000,
+            token=decision.proposal_id,
+            log=log_path(decision),
+        )
+
+    def resumed(self, entry: JournalEntry, journal: Journal) -> JournalEntry:
+        """Return `entry` with its number, if an earlier attempt has recorded it in the journal."""
+        recent = takewhile(lambda one: one.at > entry.at - _SKEW_SECONDS, journal.entries())
+        found = next(
+            (one for one in recent if (one.token, one.at) == (entry.token, entry.at)), None
+        )
+        if found is None:
+            return entry
+        # Another replica may have merged an edit into the decision since.
+        entry = replace(found, change=entry.change)
+        if entry != found and found.number in journal.unfinished():
+            journal.save(entry)
+        return entry
+
+    def rebase(self, stale: Files) -> Files:
+        """Merge a person's edits into the changes of some files, or raise if they do not merge."""
+        fitted, files = {}, dict(self.decision.change.files)
+        for path, name in self._on_disk.items():
+            if name not in stale:
+                continue
+            file, data = stale[name], read_current(self._index.vault, path, stale[name].before)
+            if self._bears_stamp(path, data):
+                # It was written and then edited, and its receipt did not outlast a power cut.
+                fitted[name] = replace(file, after=data)
+            elif data not in (file.before, file.after):
+                fitted[name] = files[path] = self._merged(path, file, data)
+        self.decision = replace(self.decision, change=Change(files))
+        self._store.decide(self.decision)
+        return fitted
+
+    def _merged(self, path: str, file: FileChange, data: bytes | None) -> FileChange:
+        decision = self.decision
+        if decision.is_pinned:
+            raise refusal(NOTE_CHANGED)
+        if file.before is None and path not in decision.stamped:
+            raise refusal(f"another file has taken the name {path}")
+        if not file.is_same_file:
+            raise refusal(f"{path} has changed while it was being renamed")
+        old, new = (None if one is None else path for one in (file.before, file.after))
+        merged = merge_edits(
+            self._index, [FileEdit(old, new, file.before, file.after)], {path: data}
+        )
+        if merged.obstacle:
+            raise merged.refusal()
+        after = merged.edits[0].proposed
+        if path in decision.stamped:
+            after = stamped(after, self._proposed_by, decision.approved_by, decision.approved_ms)
+        return replace(file, before=data, after=after)
+
+    def _bears_stamp(self, path: str, data: bytes | None) -> bool:
+        stamp, before = (
+            iso(self.decision.approved_ms).encode(),
+            self.decision.change.files[path].before,
+        )
+        has, had = (stamp in (one or b"").replace(b"\0", b"") for one in (data, before))
+        return path in self.decision.stamped and has and not had
+
+
+def adopt_released_scratch(entry: JournalEntry) -> None:
+    """Move the scratch files that a crash of version 0.1.0 left to where the writer looks for them.
+
+    They lie beside their notes, and say in the same way which files were written.
+    """
+    steps = Steps(entry).replacements.values()
+    for number, step in enumerate(steps):
+        name = f".notetree-{entry.token}" + f"-{number}" * (number > 0)
+        # The receipt goes second: without its scratch file, it would say that the step is made.
+        for suffix, goal in ((".tmp", step.scratch), (".done.tmp", step.receipt)):
+            if (old := step.file.with_name(name + suffix)).is_file():
+                goal.parent.mkdir(parents=True, exist_ok=True)
+                old.replace(goal)
+    for folder in {(entry.root / str(entry.log)).parent, *(step.file.parent for step in steps)}:
+        for leftover in filter(Path.is_file, folder.glob(f".notetree-{entry.token}*")):
+            leftover.unlink()

@@ -1,0 +1,181 @@
+"""`notetree undo`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from notetree.errors import InputError, NotFoundError, SettingsError, UsageError
+from notetree.markdown.address import listed
+from notetree.render.rows import warning_sentence
+from notetree.text.encoding import decode_note
+from notetree.text.lines import counted, printable
+from notetree.text.words import nfc
+from notetree.vault.change import Change, MemorySnapshot, lines_of
+from notetree.vault.diff import diff_vault
+from notetree_cli.diff_tree import DiffTree
+from notetree_cli.output import Colour, make_console, print_file, say
+from notetree_cli.writing import writing
+from notetree_plugin.discovery import open_vault
+from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry
+from notetree_plugin.journal.undo import find_entry, undoing
+from notetree_plugin.journal.writer import remove_if_empty
+from notetree_plugin.links.linked_vault import links_broken_by
+from notetree_plugin.settings.local import vault_root
+
+# How many files, and how many replaced lines, the list shows of each entry.
+_SHOWN = 5
+
+
+def undo(
+    number: Annotated[
+        int | None,
+        typer.Argument(
+            metavar="[ID]", help="Default: the last mv, restore, check --fix, solve or undo."
+        ),
+    ] = None,
+    path: Annotated[
+        str | None, typer.Argument(metavar="[PATH]", help="With --show, which file.")
+    ] = None,
+    is_listing: Annotated[
+        bool, typer.Option("--list", help="List the changes, or with ID show that one's diff.")
+    ] = False,
+    show: Annotated[
+        bool, typer.Option("--show", help="Print the version that ID replaced or set aside.")
+    ] = False,
+    limit: Annotated[
+        int, typer.Option("-n", min=1, metavar="N", help="With --list, how many to list.")
+    ] = 20,
+    color: Annotated[Colour, typer.Option(help="When to use colour.")] = Colour.AUTO,
+) -> None:
+    """Take back a change that notetree made.
+
+    Later edits stay. If they conflict with that, nothing is written.
+    """
+    if (is_listing and show) or (path is not None and not show):
+        raise UsageError("give --list, or --show with an ID and a PATH, or only an ID")
+    journal = Journal(vault_root(Path.cwd()))
+    if show:
+        print_file(_version(find_entry(journal, number), path))
+    elif is_listing and number is not None:
+        _print_whole(find_entry(journal, number), color)
+    elif is_listing:
+        _print_list(journal, limit)
+    else:
+        _undo(journal, number)
+
+
+def _undo(journal: Journal, number: int | None) -> None:
+    # It is chosen first: if it was interrupted, it is still the one that the person means.
+    entry = find_entry(journal, number)
+    with writing(entry.root) as writer:
+        if (finished := journal.get(entry.number)) is None:
+            return
+        planned = undoing(finished)
+        warnings = _broken_links(entry.root, planned.change)
+        if not writer.write(planned).number:
+            typer.echo(f"{entry.number} is undone already")
+            return
+        remove_if_empty(entry.root, entry.new_folders)
+        typer.echo(printable(f"Undid {entry.number}: {_title(entry)}"))
+        for line in _file_lines(planned):
+            typer.echo(printable(f"  {line}"))
+        for warning in warnings:
+            say(warning)
+
+
+def _broken_links(root: Path, change: Change) -> list[str]:
+    """Warn of the links that an undo breaks. A mistake in the settings must not hold it up."""
+    with suppress(SettingsError, InputError), open_vault(root) as vault:
+        found = links_broken_by(change, vault.current, vault.scanner)
+        return [f"warning: {warning_sentence(warning)}" for warning in found]
+    return []
+
+
+def _print_list(journal: Journal, limit: int) -> None:
+    entries, unfinished, is_empty = journal.entries(), journal.unfinished(), True
+    for entry in islice(entries, limit):
+        is_empty = False
+        typer.echo(_heading(entry) + "  (not finished)" * (entry.number in unfinished))
+        lines = _first([*_file_lines(entry)])
+        if entry.command == APPROVAL:
+            lines += _first([f"- {line}" for line in _replaced_lines(entry.change)])
+        for line in lines:
+            typer.echo(printable(f"    {line}"))
+    if is_empty:
+        typer.echo("The journal has no changes of this vault.")
+    elif next(entries, None):
+        say(f"There are earlier ones: notetree undo --list -n {5 * limit}")
+
+
+def _print_whole(entry: JournalEntry, color: Colour) -> None:
+    typer.echo(_heading(entry))
+    for line in _file_lines(entry):
+        typer.echo(printable(f"    {line}"))
+    if files := entry.change.files:
+        before = MemorySnapshot({entry.change.old_path(p): one.before for p, one in files.items()})
+        after = MemorySnapshot({path: one.after for path, one in files.items()})
+        typer.echo()
+        DiffTree(make_console(color), brief=False).print(diff_vault(before, after))
+    if _versions(entry):
+        say(f"To print what it replaced or set aside: notetree undo --show {entry.number} PATH")
+
+
+def _heading(entry: JournalEntry) -> str:
+    when = datetime.fromtimestamp(entry.at)
+    return printable(f"{entry.number}  {when:%Y-%m-%d %H:%M}  {entry.who}  {_title(entry)}")
+
+
+def _title(entry: JournalEntry) -> str:
+    return f"{entry.command} {entry.subject}".strip()
+
+
+def _file_lines(entry: JournalEntry) -> Iterator[str]:
+    for was, now in entry.change.renames.items():
+        yield f"renamed {was} → {now}"
+    for path, file in sorted(entry.change.files.items()):
+        verb = "created" if file.before is None else "removed" if file.after is None else "changed"
+        yield f"{verb} {path}"
+    for path in entry.set_aside:
+        yield f"set aside a version of {path}"
+    if entry.index:
+        yield f"changed git's index for {counted(len(entry.index.after), 'file')}"
+
+
+def _replaced_lines(change: Change) -> Iterator[str]:
+    """Yield the lines that the files had before a change, and that none of them has after it."""
+    kept = {line for file in change.files.values() for line in lines_of(file.after)}
+    for file in change.files.values():
+        with suppress(InputError):
+            lines = decode_note(file.before or b"").splitlines()
+            yield from (line for line in lines if lines_of(line.encode()).keys() - kept)
+
+
+def _first(lines: list[str]) -> list[str]:
+    more = len(lines) - _SHOWN
+    return [*lines[:_SHOWN], f"and {more:,} more"] if more > 1 else lines
+
+
+def _versions(entry: JournalEntry) -> dict[str, bytes]:
+    """Return each file's version that the entry set aside, or else the one that it replaced."""
+    files = entry.change.files.items()
+    replaced = {path: file.before for path, file in files if file.before is not None}
+    return {nfc(path): data for path, data in {**replaced, **entry.set_aside}.items()}
+
+
+def _version(entry: JournalEntry, typed: str | None) -> bytes:
+    versions = _versions(entry)
+    if typed is None and len(versions) == 1:
+        return next(iter(versions.values()))
+    from_here = Path(os.path.relpath(typed or ".", entry.root)).as_posix()
+    for name in map(nfc, (from_here, typed or "")):
+        if name in versions:
+            return versions[name]
+    if not versions:
+        raise NotFoundError(f"{entry.number} replaced no text, and set none aside")
+    raise UsageError(f"name one of the files of {entry.number}: {listed(sorted(versions))}")

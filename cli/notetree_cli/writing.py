@@ -1,0 +1,40 @@
+"""What every command that writes does first and last."""
+
+import os
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from notetree_cli.output import say
+from notetree_plugin.discovery import tidy_journal
+from notetree_plugin.journal.entries import Journal, JournalEntry
+from notetree_plugin.journal.writer import Writer
+
+
+@contextmanager
+def writing(root: Path) -> Iterator[Writer]:
+    """Give a vault's writer with no change left half made. At the end, say how to undo."""
+    writer = Writer(root, tell=lambda line: say(f"notetree: {line}"))
+    writer.recover()
+    try:
+        yield writer
+    finally:
+        for line in _hints(writer.journal, writer.written):
+            say(line)
+        if writer.written:
+            tidy_journal(writer.journal)
+
+
+def _hints(journal: Journal, entries: Iterable[JournalEntry]) -> Iterator[str]:
+    is_here = Path.cwd().is_relative_to(journal.top)
+    undo = (
+        "notetree undo"
+        if is_here
+        else f"cd {shlex.quote(os.fspath(journal.root))} && notetree undo"
+    )
+    for entry in entries:
+        if entry.set_aside:
+            yield f"To see what was set aside: {undo} --list {entry.number}"
+        if entry.change or entry.index:
+            yield f"To undo this: {undo} {entry.number}"

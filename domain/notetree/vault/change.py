@@ -1,0 +1,144 @@
+"""A change of a vault's files, and the vault as it would be after it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+
+from notetree.errors import InputError
+from notetree.formats.registry import is_document_path
+from notetree.records.rules import PROVENANCE_KEYS
+from notetree.text.encoding import BOM, decode_note
+from notetree.vault.snapshot import Snapshot
+
+# What may stand around a line's words, and change when the line moves: a heading's level, a bullet.
+_MARKUP = f"{BOM} \t#>*+-=|:`~$"
+
+
+@dataclass(frozen=True, slots=True)
+class FileChange:
+    """What one path holds before and after a change. None stands for no file."""
+
+    before: bytes | None = field(repr=False)
+    after: bytes | None = field(repr=False)
+    # The other paths from which it takes text.
+    sources: tuple[str, ...] = ()
+    # False if one file gives up the name and another takes it. An edit of the one must never be
+    # merged into the other.
+    is_same_file: bool = True
+    # The permission bits of a file that comes or goes, if they are known.
+    mode: int | None = None
+
+    def gained(self) -> set[str]:
+        """Return the lines that it has afterwards, and did not have before."""
+        return {*(lines_of(self.after) - lines_of(self.before))}
+
+    def lost(self) -> set[str]:
+        """Return the lines that it had before, and does not have afterwards."""
+        return {*(lines_of(self.before) - lines_of(self.after))}
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """Files are first renamed, and then get their new content.
+
+    A file that is only renamed is not among `files`, so it is never read, however large it is.
+    """
+
+    # By the path after any rename.
+    files: Mapping[str, FileChange] = field(default_factory=dict)
+    # Each new path, by the old one.
+    renames: Mapping[str, str] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.files or self.renames)
+
+    def old_path(self, path: str) -> str:
+        return next((was for was, now in self.renames.items() if now == path), path)
+
+    def flows(self) -> Iterator[tuple[str, str]]:
+        """Yield each pair of paths between which text moves, as (from, to)."""
+        yield from self.renames.items()
+        for path, file in self.files.items():
+            yield from ((source, path) for source in file.sources)
+
+    def inverse(self) -> "Change":
+        """Return the change that leads back."""
+        back = {now: was for was, now in self.renames.items()}
+        targets = defaultdict(list)
+        for path, file in self.files.items():
+            for source in file.sources:
+                targets[source].append(back.get(path, path))
+        files = {
+            back.get(path, path): replace(
+                file, before=file.after, after=file.before, sources=tuple(targets[path])
+            )
+            for path, file in self.files.items()
+        }
+        return Change(files, back)
+
+    def with_traced_sources(self) -> "Change":
+        """Add as a source of each file any other that loses a line which this one gains.
+
+        This is for a change whose author did not say what moved.
+        """
+        if len(self.files) < 2:
+            return self
+        losers = defaultdict(list)
+        for path, file in self.files.items():
+            for line in file.lost():
+                losers[line].append(path)
+        files = {}
+        for path, file in self.files.items():
+            found = {source for line in file.gained() for source in losers.get(line, ())}
+            files[path] = replace(file, sources=tuple(sorted({*file.sources, *found})))
+        return Change(files, self.renames)
+
+
+def lines_of(data: bytes | None) -> Counter[str]:
+    """Count a file's lines without their markup. A file that is no text counts as one line.
+
+    An approval's stamps are left out, as every approved note has the same.
+    """
+    try:
+        lines = (line.strip(_MARKUP) for line in decode_note(data or b"").splitlines())
+    except InputError:
+        return Counter([sha256(data or b"").hexdigest()])
+    return Counter(line for line in lines if line and not line.startswith(PROVENANCE_KEYS))
+
+
+class ChangedSnapshot:
+    """The files of `base` as they would be after a change."""
+
+    def __init__(self, base: Snapshot, change: Change) -> None:
+        self._base, self._change = base, change
+        self.versions = {change.renames.get(p, p): one for p, one in base.versions.items()}
+        for path, file in change.files.items():
+            if file.after is None:
+                self.versions.pop(path, None)
+            else:
+                self.versions[path] = f"changed {sha256(file.after).hexdigest()}"
+
+    def is_note(self, path: str) -> bool:
+        if path in self._change.files:
+            return is_document_path(path)
+        return self._base.is_note(self._change.old_path(path))
+
+    def read(self, path: str) -> bytes:
+        if (file := self._change.files.get(path)) and file.after is not None:
+            return file.after
+        return self._base.read(self._change.old_path(path))
+
+
+class MemorySnapshot:
+    """A few files, given by their content. Those that are None are left out."""
+
+    def __init__(self, contents: Mapping[str, bytes | None]) -> None:
+        self._contents = {path: data for path, data in contents.items() if data is not None}
+        self.versions = {path: sha256(data).hexdigest() for path, data in self._contents.items()}
+
+    def is_note(self, path: str) -> bool:
+        return is_document_path(path)
+
+    def read(self, path: str) -> bytes:
+        return self._contents[path]

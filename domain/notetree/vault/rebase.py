@@ -1,0 +1,95 @@
+"""Fit a change to files that were edited after it was planned."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+
+from notetree.errors import ConflictError, InputError
+from notetree.merge.lines import merge_lines
+from notetree.merge.options import MergeOptions, is_per_device
+from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.threeway import Conflict, Sides, text_of
+from notetree.tree.node import place
+from notetree.vault.change import FileChange, MemorySnapshot
+from notetree.vault.files import FileOutcome, VaultFile, merge_file
+from notetree.vault.merge import merge_vault
+from notetree.vault.snapshot import Snapshot
+
+Files = Mapping[str, FileChange]
+
+
+def rebased(files: Files, current: Mapping[str, bytes | None], options: MergeOptions) -> Files:
+    """Return the same change of each file, starting from what `current` says it holds now.
+
+    The edits that were made meanwhile stay, and follow any text that the change moves.
+    Raise `ConflictError` if they clash with the change.
+    """
+    results = {path: file.after for path, file in files.items()}
+    if edited := [p for p, file in files.items() if current[p] not in (file.before, file.after)]:
+        _refuse([*_unmergeable(files, current, edited)])
+        results = _merged(files, current, options)
+    return {
+        path: replace(file, before=current[path], after=results[path])
+        for path, file in files.items()
+    }
+
+
+def _unmergeable(
+    files: Files, current: Mapping[str, bytes | None], edited: list[str]
+) -> Iterator[str]:
+    for path in edited:
+        if files[path].before is None:
+            yield f"another file has taken the name {path}"
+        elif current[path] is None:
+            yield f"{path} was deleted or renamed since"
+        elif not files[path].is_same_file:
+            yield f"{path} was edited since, and is to give its name to another file"
+
+
+def _merged(
+    files: Files, current: Mapping[str, bytes | None], options: MergeOptions
+) -> dict[str, bytes | None]:
+    versions = Sides(
+        {path: file.before for path, file in files.items()},
+        current,
+        {path: file.after for path, file in files.items()},
+    )
+    paths = [Sides(*(None if side[p] is None else p for side in versions)) for p in files]
+    marked = {path for path in files if any(_has_markers(side[path]) for side in versions)}
+    snapshots = Sides[Snapshot](*map(MemorySnapshot, versions))
+    merged = merge_vault(
+        snapshots, options, _settle, marked.__contains__, known_paths=paths, dialect=None
+    )
+    clashes = []
+    for path, outcome in merged.outcomes.items():
+        if not outcome.is_clean or (outcome.left_out and not is_per_device(path)):
+            sections = (one.heading_path for one in outcome.result.conflicts if one.heading_path)
+            where = "".join(f" in {place(section)}" for section in islice(sections, 1))
+            clashes.append(f"{path} was edited since{where}, and the two changes do not merge")
+    _refuse(clashes)
+    kept = {path: merged.sources[path].content_of(one) for path, one in merged.files.items()}
+    return {path: kept.get(path) for path in files}
+
+
+def _has_markers(data: bytes | None) -> bool:
+    return b"<<<<<<<" in (data or b"").replace(b"\0", b"")
+
+
+def _settle(file: VaultFile, options: MergeOptions) -> FileOutcome:
+    """Merge one file. With conflict markers it has no structure, so it is merged by its lines."""
+    versions = file.read()
+    if not (all(file.paths) and any(map(_has_markers, versions))):
+        return merge_file(file, options)
+    try:
+        pieces = merge_lines(Sides(*map(decode_note, versions)))
+    except InputError as error:
+        return FileOutcome(versions.ours, problem=str(error))
+    if any(isinstance(piece, Conflict) for piece in pieces):
+        return FileOutcome(versions.ours, problem="both changed the same lines")
+    return FileOutcome(encoded(text_of(pieces), encoding_of(versions.ours)))
+
+
+def _refuse(clashes: list[str]) -> None:
+    if clashes:
+        more = f"; and {len(clashes) - 3} more" if len(clashes) > 3 else ""
+        raise ConflictError("; ".join(clashes[:3]) + more)

@@ -1,0 +1,294 @@
+"""The journal on disk: what an entry holds, and when an entry goes.
+
+    journal-UID/
+        12              an entry: one line of JSON, and then the bytes of each version in it
+        last            the number of the newest entry
+        unfinished/     for each change that is under way, an empty file such as `12.open`
+        tidied          an empty file, whose time says when old entries were last removed
+
+Adding an entry lists no folder of entries, so its cost does not grow with their number.
+"""
+
+import getpass
+import json
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from notetree.errors import WriteError
+from notetree.vault.change import Change, FileChange
+from notetree_plugin.disk.files import write_atomically, write_error
+from notetree_plugin.git.index import IndexChange
+from notetree_plugin.journal.place import UNFINISHED, names_in, place_of_journal
+from notetree_plugin.journal.replace import sync_folder
+
+_DAY = 86_400
+KEPT_DAYS, MOST_BYTES = 30, 512 * 1024 * 1024
+# No entry counts as smaller than this, which bounds their number too.
+_LEAST_BYTES = 16 * 1024
+# Tidying looks at every entry. So it is due only once a day, after so many entries, or after one
+# of this size.
+_TIDY_EVERY, _TIDY_AFTER_BYTES = 256, 256 * 1024
+_FORMAT = 1
+_PLAIN_KEYS = ("command", "subject", "who", "at", "token", "log")
+
+APPROVAL, MERGE = "approval", "merge"
+
+
+class Progress(StrEnum):
+    """How far an unfinished change has come."""
+
+    OPEN = "open"
+    UNDOING = "undoing"
+    # All of its steps are made, and only its scratch files are left.
+    MADE = "made"
+
+
+def _login() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class JournalEntry:
+    """The record of one change. Its paths start at `root`, and are spelled as on disk."""
+
+    root: Path
+    # Such as `mv` or `check --fix`; or `APPROVAL`; or `MERGE`, which only sets versions aside.
+    command: str
+    change: Change = field(default_factory=Change)
+    # What the command was about, for a person.
+    subject: str = ""
+    # The versions that a merge left out.
+    set_aside: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    index: IndexChange | None = None
+    who: str = field(default_factory=_login)
+    at: float = field(default_factory=time.time)
+    # It names the change's scratch files. An approval's token is the id of its proposal.
+    token: str = field(default_factory=lambda: os.urandom(8).hex())
+    # The path of an approval's log.
+    log: str | None = None
+    # The folders that the change has to create.
+    new_folders: tuple[str, ...] = ()
+    # It is 0 until the entry is in the journal.
+    number: int = 0
+
+    @property
+    def paths(self) -> set[str]:
+        renames = self.change.renames
+        return {*self.change.files, *renames, *renames.values(), *self.set_aside}
+
+
+class Journal:
+    """One user's journal for the vault in `root`.
+
+    The vaults of one repository share a journal, and so do all vaults that have no repository.
+    """
+
+    def __init__(self, root: Path, data: Path | None = None) -> None:
+        self.root = root.resolve()
+        self.folder, self.top, self._base = place_of_journal(self.root, data)
+
+    def add(self, entry: JournalEntry, *, is_finished: bool = False) -> JournalEntry:
+        """Store an entry durably, and return it with its number."""
+        try:
+            entry = replace(entry, number=self._reserve_number())
+            if not is_finished:
+                self._marker(entry.number, Progress.OPEN).touch()
+                sync_folder(self.folder / UNFINISHED)
+            self.save(entry)
+        except (OSError, WriteError) as error:
+            with suppress(OSError):
+                self.remove(entry.number)
+            raise write_error("the journal", error) from None
+        return entry
+
+    def set_aside(self, versions: Mapping[str, bytes]) -> JournalEntry:
+        """Keep the versions that a merge left out. This changes no file, and needs no lock."""
+        return self.add(JournalEntry(self.root, MERGE, set_aside=versions), is_finished=True)
+
+    def save(self, entry: JournalEntry) -> None:
+        """Store an entry under its number, in the place of what is there."""
+        data = _packed(entry, self._base)
+        try:
+            write_atomically(self.folder / str(entry.number), data)
+        except WriteError as error:
+            raise write_error("the journal", error) from None
+        sync_folder(self.folder)
+        if len(data) > _TIDY_AFTER_BYTES or entry.number % _TIDY_EVERY == 0:
+            (self.folder / "tidied").unlink(missing_ok=True)
+
+    def get(self, number: int) -> JournalEntry | None:
+        """Return an entry, or None if it is gone, damaged or about another vault."""
+        entry = self._read(number)
+        is_ours = entry and (self._base == self.top or self.root.is_relative_to(entry.root))
+        return entry if is_ours else None
+
+    def entries(self) -> Iterator[JournalEntry]:
+        """Yield this vault's entries, the newest first."""
+        return filter(None, map(self.get, reversed(self._numbers())))
+
+    def unfinished(self) -> dict[int, Progress]:
+        """Return how far each unfinished change has come, by its number, the newest first."""
+        names = (name.partition(".") for name in names_in(self.folder / UNFINISHED))
+        found = {int(n): Progress(how) for n, _, how in names if n.isdigit() and how in [*Progress]}
+        return dict(sorted(found.items(), reverse=True))
+
+    def mark(self, number: int, progress: Progress | None) -> None:
+        """Note how far an unfinished change has come, or with None that it is finished."""
+        if (old := self.unfinished().get(number)) in (None, progress):
+            return
+        assert old
+        if progress is None:
+            self._marker(number, old).unlink()
+        else:
+            self._marker(number, old).rename(self._marker(number, progress))
+
+    def remove(self, number: int) -> None:
+        (self.folder / str(number)).unlink(missing_ok=True)
+        self.mark(number, None)
+
+    def forget_unrecorded(self) -> None:
+        """Remove what is left of the changes that died before their entry was stored.
+
+        Call this only with the vault's lock held.
+        """
+        for number in self.unfinished():
+            file = self.folder / str(number)
+            if not file.exists() or (self._base == self.top and not file.stat().st_size):
+                self.remove(number)
+
+    def tidy(self, has_commit: Callable[[JournalEntry], bool]) -> None:
+        """If it is time to, remove the entries that are too old, and then any past the size limit.
+
+        An approval outlives its days until `has_commit` says that it has one. This needs no lock.
+        """
+        marker, now = self.folder / "tidied", time.time()
+        with suppress(OSError):
+            if marker.exists() and now - marker.stat().st_mtime < _DAY:
+                return
+            marker.touch()
+            self._remove_leftovers(older_than=now - _DAY)
+            sizes, unfinished = {}, self.unfinished()
+            for number in (one for one in self._numbers() if one not in unfinished):
+                status = (self.folder / str(number)).stat()
+                if now - status.st_mtime > KEPT_DAYS * _DAY and self._may_go(number, has_commit):
+                    self.remove(number)
+                else:
+                    sizes[number] = max(status.st_size, _LEAST_BYTES)
+            excess = sum(sizes.values()) - MOST_BYTES
+            # The newest stays. Huge ones go first, so that a video does not push out all notes.
+            for number in sorted([*sizes][:-1], key=lambda one: sizes[one] < MOST_BYTES // 10):
+                if excess <= 0:
+                    break
+                (self.folder / str(number)).unlink(missing_ok=True)
+                excess -= sizes[number]
+
+    def purge(self, is_wanted: Callable[[JournalEntry], bool]) -> int:
+        """Erase the finished entries that `is_wanted` picks, and return how many there were."""
+        unfinished = self.unfinished()
+        numbers = [e.number for e in self.entries() if e.number not in unfinished and is_wanted(e)]
+        for number in numbers:
+            (self.folder / str(number)).unlink(missing_ok=True)
+        self._remove_leftovers(older_than=time.time() - 60)
+        return len(numbers)
+
+    def _may_go(self, number: int, has_commit: Callable[[JournalEntry], bool]) -> bool:
+        entry = self._read(number)
+        return entry is None or entry.command != APPROVAL or has_commit(entry)
+
+    def _remove_leftovers(self, older_than: float) -> None:
+        """Remove the half-written entries that a crash has left."""
+        for file in self.folder.glob(".notetree-*.tmp"):
+            if file.stat().st_mtime < older_than:
+                file.unlink()
+
+    def _reserve_number(self) -> int:
+        """Claim the next number by creating its file, which only one process can do."""
+        if not (self.folder / ".gitignore").exists():
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # `.muse` and the data folder may lie in a git working tree.
+            write_atomically(self.folder / ".gitignore", b"*\n")
+        (self.folder / UNFINISHED).mkdir(exist_ok=True)
+        counter = self.folder / "last"
+        try:
+            number = int(counter.read_bytes()) + 1
+        except (FileNotFoundError, ValueError):
+            number = max(self._numbers(), default=0) + 1
+        while True:
+            # Written over the old number, as emptying a file first makes some disks flush it.
+            with os.fdopen(os.open(counter, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                file.write(b"%12d" % number)
+            with suppress(FileExistsError):
+                (self.folder / str(number)).touch(mode=0o600, exist_ok=False)
+                return number
+            number = self._numbers()[-1] + 1
+
+    def _numbers(self) -> list[int]:
+        return sorted(int(name) for name in names_in(self.folder) if name.isdecimal())
+
+    def _marker(self, number: int, progress: Progress) -> Path:
+        return self.folder / UNFINISHED / f"{number}.{progress}"
+
+    def _read(self, number: int) -> JournalEntry | None:
+        try:
+            with (self.folder / str(number)).open("rb") as file:
+                return _unpacked(file, number, self._base)
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+
+
+def _packed(entry: JournalEntry, base: Path) -> bytes:
+    versions: list[bytes] = []
+
+    def size(version: bytes | None) -> int | None:
+        """Queue a version to follow the header, and return its length for the header."""
+        versions.append(version or b"")
+        return None if version is None else len(version)
+
+    header = {
+        "format": _FORMAT,
+        "root": entry.root.relative_to(base).as_posix(),
+        **{key: getattr(entry, key) for key in _PLAIN_KEYS},
+        "new_folders": entry.new_folders,
+        "index": entry.index,
+        "renames": entry.change.renames,
+        "files": {
+            path: [size(one.before), size(one.after), one.sources, one.is_same_file, one.mode]
+            for path, one in entry.change.files.items()
+        },
+        "set_aside": {path: size(version) for path, version in entry.set_aside.items()},
+    }
+    return b"".join([json.dumps(header).encode(), b"\n", *versions])
+
+
+def _unpacked(file: BinaryIO, number: int, base: Path) -> JournalEntry:
+    header: dict[str, Any] = json.loads(file.readline())
+    if header["format"] != _FORMAT:
+        raise ValueError("a later notetree wrote this entry")
+
+    def version(size: int | None) -> bytes | None:
+        data = None if size is None else file.read(size)
+        if data is not None and len(data) != size:
+            raise ValueError("the entry is cut short")
+        return data
+
+    files = {
+        path: FileChange(version(before), version(after), tuple(sources), *rest)
+        for path, (before, after, sources, *rest) in header["files"].items()
+    }
+    return JournalEntry(
+        root=base / header["root"],
+        change=Change(files, header["renames"]),
+        set_aside={path: version(size) or b"" for path, size in header["set_aside"].items()},
+        index=header["index"] and IndexChange(*header["index"]),
+        new_folders=tuple(header["new_folders"]),
+        number=number,
+        **{key: header[key] for key in _PLAIN_KEYS},
+    )

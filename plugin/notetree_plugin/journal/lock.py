@@ -1,0 +1,72 @@
+"""The lock that the commands and the server take to write a vault's files."""
+
+import hashlib
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from notetree.errors import UnavailableError
+from notetree_plugin.disk.files import write_error
+
+_PATIENCE_SECONDS = 30
+
+
+@contextmanager
+def vault_lock(top: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[None]:
+    """Hold the lock of the folder `top`. The system lets go of it if this process dies.
+
+    The folder itself is locked, and no file in it, so every user and data folder has one lock.
+    Ctrl-C or a closed terminal takes effect afterwards, where the system can hold it back.
+    """
+    if sys.platform == "win32":
+        # Windows locks no folders.
+        import tempfile
+
+        from filelock import FileLock, Timeout
+
+        name = hashlib.sha256(os.fsencode(top).lower()).hexdigest()[:16]
+        try:
+            held = FileLock(f"{tempfile.gettempdir()}/notetree-{name}.lock").acquire(patience)
+        except Timeout:
+            raise _busy() from None
+        with held:
+            yield
+        return
+    try:
+        descriptor = os.open(top, os.O_RDONLY)
+    except OSError as error:
+        raise write_error("the vault", error) from None
+    try:
+        deadline = time.monotonic() + patience
+        while not _try_to_lock(descriptor):
+            if time.monotonic() >= deadline:
+                raise _busy()
+            time.sleep(0.005)
+        signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    finally:
+        os.close(descriptor)
+
+
+def _try_to_lock(descriptor: int) -> bool:
+    import fcntl
+
+    # On a disk that has no locks, each file is still replaced only if it is as it was read.
+    with suppress(OSError):
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+    return True
+
+
+def _busy() -> UnavailableError:
+    return UnavailableError("another notetree is writing to the vault; try again when it is done")

@@ -1,0 +1,64 @@
+"""Where a vault's journal lives. Commands that only read ask this too, so it loads little."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from notetree_plugin.settings.local import data_folder
+
+UNFINISHED = "unfinished"
+
+
+class Place(NamedTuple):
+    folder: Path
+    # The folder whose lock guards the vault: the top of its repository, or else its root.
+    top: Path
+    # The folder that entries name their roots from. In a repository that is its top, so that the
+    # journal in a copy of the repository changes only the copy.
+    base: Path
+
+
+def place_of_journal(root: Path, data: Path | None = None) -> Place:
+    """Find this user's journal: in the vault's repository if that is writable, else in `data`."""
+    top, private = _repository_around(root)
+    name = f"journal-{os.geteuid()}" if hasattr(os, "geteuid") else "journal"
+    if top and private:
+        own = private / "notetree"
+        if os.path.isdir(own / name) or os.access(own if os.path.isdir(own) else private, os.W_OK):  # noqa: PTH112 - never raises
+            return Place(own / name, top, top)
+    return Place((data or data_folder()).expanduser() / name, top or root, Path(root.anchor))
+
+
+def has_unfinished_change(root: Path) -> bool:
+    """Say whether any change in the vault's journal is under way, or was interrupted."""
+    return bool(names_in(place_of_journal(root).folder / UNFINISHED))
+
+
+def _repository_around(root: Path) -> tuple[Path, Path] | tuple[None, None]:
+    """Find the top of the nearest working tree, and its `.git` or `.muse` folder.
+
+    No program is run, so a git that hangs holds up no write. A repository that belongs to neither
+    this user nor the vault's owner is passed over, as its owner could read the journal.
+    """
+    for top in (root, *root.parents):
+        with suppress(OSError):
+            private = top / ".git"
+            if private.is_file():
+                private = top / os.fsdecode(private.read_bytes()).removeprefix("gitdir:").strip()
+            if not (private / "HEAD").exists():
+                private = top / ".muse"
+            if (private / "HEAD").exists() and _is_trusted(private, root):
+                return top, private
+    return None, None
+
+
+def _is_trusted(folder: Path, root: Path) -> bool:
+    user = os.geteuid() if hasattr(os, "geteuid") else None
+    return folder.stat().st_uid in (user, root.stat().st_uid)
+
+
+def names_in(folder: Path) -> list[str]:
+    with suppress(OSError):
+        return os.listdir(folder)  # noqa: PTH208 - several times as fast
+    return []

@@ -1,0 +1,276 @@
+"""Carry out one change file by file, or take it back.
+
+A person may edit the files at any moment, and the process may die at any step. So each step is
+first asked whether it was made already, and any method here can be called again after a crash.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from notetree.errors import ConflictError
+from notetree.merge.options import MergeOptions
+from notetree.vault.change import Change, FileChange, lines_of
+from notetree_plugin.disk.file_filter import folded
+from notetree_plugin.disk.files import write_error
+from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.replace import (
+    Rename,
+    Replacement,
+    content_of,
+    recovery_names,
+    scratch_folder,
+    sync_folder,
+)
+
+Files = Mapping[str, FileChange]
+_ATTEMPTS = 5
+
+
+def merge_later_edits(root: Path, files: Files) -> Files:
+    """Fit the changes of some files to what those hold now, or raise `ConflictError`."""
+    # Imported only now, as most writes meet no edit and the merge is slow to load.
+    from notetree.vault.rebase import rebased
+
+    return rebased(files, {path: content_of(root / path) for path in files}, MergeOptions())
+
+
+class Steps:
+    """The steps of one entry's change, as they stand on disk."""
+
+    def __init__(self, entry: JournalEntry) -> None:
+        self._root, self._token, self._log = entry.root, entry.token, entry.log
+        self._files, self._old_paths = entry.change.files, _swapped(entry.change.renames)
+        created = [path for path, file in self._files.items() if file.before is None]
+        removed = [path for path, file in self._files.items() if file.after is None]
+        # These must wait for each other, as when a file gives way to a folder of its name.
+        self._in_the_way, self._blocked = _clashing(removed, created), _clashing(created, removed)
+        self.replacements = {
+            path: Replacement(self._root / path, one.before, one.after, self._scratch(path, n))
+            for n, (path, one) in enumerate(self._files.items())
+        }
+        self._renames = {
+            now: Rename(self._root / was, self._root / now, self._scratch(was, f"rename-{n}.done"))
+            for n, (was, now) in enumerate(entry.change.renames.items())
+        }
+        self._order = sorted(self._files, key=self._rank)
+        # The files that had to be put beside their notes.
+        self.recovered: list[str] = []
+
+    def _rank(self, path: str) -> tuple[bool, bool, bool, int]:
+        """Order the files so that text which moves arrives before it leaves."""
+        file = self._files[path]
+        loss = len(file.before or b"") - len(file.after or b"")
+        return path not in self._in_the_way, file.before is not None, file.after is None, loss
+
+    def _scratch(self, path: str, name: object) -> Path:
+        # A folder that is a file on the other side of the change cannot hold scratch files.
+        above = (one for one in PurePosixPath(path).parents if str(one) in self._files)
+        beside = next(above, PurePosixPath(path)).parent
+        return scratch_folder(self._root / beside, self._token) / str(name)
+
+    def has_begun(self) -> bool:
+        return any(step.is_made() for _, step in self._all())
+
+    def has_pending(self) -> bool:
+        is_renamed = all(rename.is_made() for rename in self._renames.values())
+        return not is_renamed or any(map(self._is_pending, self._files))
+
+    def is_reverted(self) -> bool:
+        """Say whether someone has put back a file that was written, as `git reset` does."""
+        return any(map(_is_reverted, self.replacements.values()))
+
+    def stale(self) -> dict[str, FileChange]:
+        """Return the changes yet to be made whose files are no longer as they were read."""
+        found, is_way_clear = {}, not any(map(self._is_pending, self._in_the_way))
+        for path in filter(self._is_pending, self._files):
+            rename, file = self._renames.get(path), self._files[path]
+            is_waiting = (rename and not rename.is_made()) or (
+                path in self._blocked and not is_way_clear
+            )
+            with _writing(path):
+                if not is_waiting and content_of(self._root / path) != file.before:
+                    found[path] = file
+        return found
+
+    def forget(self, paths: Iterable[str]) -> None:
+        """Remove what is staged for some files whose steps are not made."""
+        for path in paths:
+            with _writing(path):
+                self.replacements[path].forget()
+
+    def make(self) -> bool:
+        """Make the steps that are still to be made. Return False at a file that is not as expected.
+
+        All new content is staged first, so a full disk stops this before it has changed anything.
+        """
+        pending = [path for path in self._order if path in self._blocked or self._is_pending(path)]
+        for path in pending:
+            with _writing(path):
+                if not _stands(step := self.replacements[path]):
+                    step.stage(self._models(path), self._files[path].mode)
+        for path, rename in self._renames.items():
+            with _writing(path):
+                if not (rename.is_made() or rename.make()):
+                    old = self._old_paths[path]
+                    raise ConflictError(f"{old} is gone, or another file has taken the name {path}")
+        for path in pending:
+            with _writing(path):
+                if self._is_pending(path) and not self.replacements[path].make():
+                    return False
+        for folder in {step.file.parent for _, step in self._all()}:
+            sync_folder(folder)
+        # An editor that had a file open may have written into the version that was swapped out.
+        if any(map(self._is_pending, pending)):
+            return False
+        if pending:
+            self._require_arrived()
+        return True
+
+    def _is_pending(self, path: str) -> bool:
+        step = self.replacements[path]
+        with _writing(path):
+            return not _stands(step) and content_of(step.file) != step.after
+
+    def _models(self, path: str) -> list[Path]:
+        """Return the files that the new content of `path` must be no less private than."""
+        file = self._files[path]
+        is_new = file.before is None or not file.is_same_file
+        names = (path, self._old_paths.get(path, path), *(file.sources if is_new else ()))
+        return [self._root / name for name in names]
+
+    def _require_arrived(self) -> None:
+        """Refuse if moved text is gone from its new place, as after a save of an older copy."""
+        for path, file in self._files.items():
+            present = content_of(self._root / path) if file.sources else file.after
+            if present != file.after and not file.gained() <= lines_of(present).keys():
+                raise ConflictError(f"{path} was edited while text was being moved into it")
+
+    def take_back(self, *, after_crash: bool) -> None:
+        """Undo the steps that were made, the last first. A person's edits stay.
+
+        A failure stops this, so moved text never leaves its new place before it is back in the old.
+        """
+        has_begun = self.has_begun()
+        sources = {source for file in self._files.values() for source in file.sources}
+        for path in reversed(self._order):
+            step, file = self.replacements[path], self._files[path]
+            with _writing(path):
+                was_made = step.is_made()
+                if was_made and not step.take_back():
+                    self._merge_back(path)
+                is_source = has_begun and path in sources
+                if (was_made or is_source or after_crash) and self._lacks_text(
+                    path, was_made=was_made, is_source=is_source, after_crash=after_crash
+                ):
+                    self._keep_in_sight(path, file.before or b"")
+                step.forget()
+        for path, rename in reversed(self._renames.items()):
+            with _writing(path):
+                if rename.is_made():
+                    rename.take_back()
+                rename.forget()
+
+    def _lacks_text(self, path: str, *, was_made: bool, is_source: bool, after_crash: bool) -> bool:
+        """Say whether a file did not get back text that the change took from it.
+
+        It may have been moved away meanwhile. After a crash, someone may also have found moved text
+        in two places and removed it from this one, or have deleted the scratch files.
+        """
+        file, present = self._files[path], content_of(self._root / path)
+        is_gone = present is None and (was_made or is_source)
+        is_doubtful = after_crash and (is_source or present == file.after)
+        return (is_gone or is_doubtful) and not file.lost() <= lines_of(present).keys()
+
+    def _merge_back(self, path: str) -> None:
+        """Take a change out of a file that was edited since. If that clashes, keep both."""
+        step, file = self.replacements[path], self._files[path]
+        inverse = Change({path: file}).inverse().files
+        for _ in range(_ATTEMPTS):
+            if (present := content_of(step.file)) in (None, file.before):
+                return
+            assert present is not None
+            if file.after is None:
+                # Another file has taken the name of the one that was removed.
+                self._keep_in_sight(path, file.before or b"")
+                return
+            try:
+                fitted = merge_later_edits(self._root, inverse)[path]
+            except ConflictError:
+                self._keep_in_sight(path, present)
+                fitted = replace(file, before=present, after=file.before)
+            if fitted.after == present or self._replace_once(step.file, fitted, step):
+                return
+        raise ConflictError(f"{path} keeps changing")
+
+    def _keep_in_sight(self, path: str, version: bytes) -> None:
+        """Write a version beside its note, where there is no way to tell whether it is wanted."""
+        step = self.replacements[path]
+        for name in recovery_names(step.file, self._token):
+            if content_of(name) == version or self._replace_once(
+                name, FileChange(None, version, mode=self._files[path].mode), step
+            ):
+                self.recovered.append(name.relative_to(self._root).as_posix())
+                return
+
+    def _replace_once(self, file: Path, change: FileChange, beside: Replacement) -> bool:
+        step = Replacement(file, change.before, change.after, beside.scratch.with_name("extra"))
+        step.receipt.unlink(missing_ok=True)
+        step.scratch.unlink(missing_ok=True)
+        step.stage([beside.file, beside.scratch], change.mode)
+        is_made = step.make()
+        step.forget()
+        return is_made
+
+    def clear_up(self) -> None:
+        """Remove the scratch files. After this, it can no longer be told which steps were made."""
+        folders = {step.receipt.parent.parent for _, step in self._all()}
+        if self._log:
+            folders.add(self._scratch(self._log, 0).parent.parent)
+        for path, step in self._all():
+            with _writing(path):
+                step.forget()
+        for folder in filter(os.path.isdir, folders):
+            with _writing(folder.name):
+                shutil.rmtree(folder)
+
+    def _all(self) -> Iterator[tuple[str, Replacement | Rename]]:
+        yield from self._renames.items()
+        yield from self.replacements.items()
+
+
+def _stands(step: Replacement) -> bool:
+    return step.is_made() and not _is_reverted(step)
+
+
+def _is_reverted(step: Replacement) -> bool:
+    is_edit = step.before is not None and step.before != step.after
+    return is_edit and step.is_made() and content_of(step.file) == step.before
+
+
+def _clashing(paths: list[str], others: list[str]) -> set[str]:
+    """Return the `paths` that a disk may be unable to hold together with one of the `others`."""
+
+    def folders(path: str) -> set[str]:
+        return {*map(str, PurePosixPath(folded(path)).parents)}
+
+    if not (paths and others):
+        return set()
+    files = {*map(folded, others)}
+    taken = files.union(*map(folders, others))
+    return {path for path in paths if folded(path) in taken or folders(path) & files}
+
+
+def _swapped(pairs: Mapping[str, str]) -> dict[str, str]:
+    return {value: key for key, value in pairs.items()}
+
+
+@contextmanager
+def _writing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise write_error(path, error) from None

@@ -1,0 +1,92 @@
+"""Undo a change of the journal, and keep what was edited since."""
+
+import os
+from itertools import islice
+from pathlib import Path
+
+from notetree.errors import ConflictError, NotFoundError, UsageError
+from notetree.merge.options import MergeOptions
+from notetree.vault.change import Change
+from notetree.vault.rebase import rebased
+from notetree_plugin.journal.entries import APPROVAL, KEPT_DAYS, Journal, JournalEntry
+from notetree_plugin.journal.replace import content_of
+from notetree_plugin.settings.merging import load_merge_settings
+
+# The commands of which `undo` takes the last, if it is given no number.
+_BY_DEFAULT = ("mv", "restore", "check --fix", "solve", "undo")
+# More entries than one merge is likely to have.
+_RECENT = 100
+
+
+def find_entry(journal: Journal, number: int | None) -> JournalEntry:
+    """Return the entry with that number, or with None the last that one of the commands made."""
+    if number is None:
+        if last := next((one for one in journal.entries() if one.command in _BY_DEFAULT), None):
+            return last
+        raise NotFoundError(
+            f"the journal has no {', '.join(_BY_DEFAULT[:-1])} or undo to take back"
+        )
+    if entry := journal.get(number):
+        return entry
+    raise NotFoundError(
+        f"this vault's journal has no entry {number}; it keeps them for {KEPT_DAYS} days, "
+        "and notetree undo --list shows them"
+    )
+
+
+def undoing(entry: JournalEntry) -> JournalEntry:
+    """Plan the change that undoes `entry` in the vault as it is now. It is empty if that is done.
+
+    Raise `ConflictError` if later edits clash with it.
+    """
+    root, number, inverse = entry.root, entry.number, entry.change.inverse()
+    show = f"notetree undo --show {number}"
+    if entry.command == APPROVAL:
+        raise UsageError(
+            f"{number} is an approval, which is reverted through the server: propose the old text "
+            f"there. {show} prints it"
+        )
+    if not (entry.change or entry.index):
+        raise UsageError(f"{number} only holds what a merge set aside. {show} prints it")
+    try:
+        if entry.index and not entry.index.is_current(root):
+            raise ConflictError("the merge that it settled has been committed or aborted since")
+        renames = _still_to_rename(entry, inverse)
+        places = {path: Change(renames=renames).old_path(path) for path in inverse.files}
+        current = {path: content_of(root / place) for path, place in places.items()}
+        options = MergeOptions(field_rules=load_merge_settings(root).fields)
+        files = rebased(inverse.files, current, options)
+    except ConflictError as error:
+        advice = f"nothing was changed, and {show} prints what it replaced"
+        raise error.about(f"cannot undo {number}").adding(advice) from None
+    change = Change({path: one for path, one in files.items() if one.before != one.after}, renames)
+    subject = f"{number} ({entry.command})"
+    return JournalEntry(
+        root, "undo", change, subject, index=entry.index and entry.index.inverse(root)
+    )
+
+
+def paths_put_back(root: Path) -> set[str]:
+    """Return the paths whose rows in git's index an undo has put back, during the present merge."""
+    paths: set[str] = set()
+    for entry in islice(Journal(root).entries(), _RECENT):
+        if entry.index and not entry.index.is_current(root):
+            break
+        if entry.index and entry.command == "undo":
+            paths.update(entry.index.after)
+    return paths
+
+
+def _still_to_rename(entry: JournalEntry, inverse: Change) -> dict[str, str]:
+    """Return the renames that lead back, less those that someone has made already."""
+    renames = {}
+    for now, was in inverse.renames.items():
+        file, goal = entry.root / now, entry.root / was
+        if not (file.is_file() or goal.is_file()):
+            raise ConflictError(f"{now} was deleted or renamed since")
+        # On a disk that ignores case, the two names may be one file's.
+        if file.is_file() and os.path.lexists(goal) and not (goal.exists() and goal.samefile(file)):
+            raise ConflictError(f"another file has taken the name {was}")
+        if file.is_file():
+            renames[now] = was
+    return renames

@@ -1,0 +1,166 @@
+"""The one seam for faults: each step that changes a disk, git's index or a database.
+
+Python reports the steps through its audit hooks, and SQLAlchemy through its events. So no test
+needs to know the name of a function that writes, and the same faults work on an old release.
+"""
+
+import errno
+import os
+import sys
+import threading
+from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+_KINDS = {
+    "open": "write",
+    "os.link": "write",
+    "os.rename": "rename",
+    "os.remove": "remove",
+    "os.mkdir": "folder",
+    "os.rmdir": "folder",
+}
+# What is no part of a change: caches, locks, the watcher's markers, and the null device.
+_UNWATCHED = ("/cache", "__pycache__", ".lock", "notetree-watch-", "/tidied", "/dev/")
+_listeners, _local = [], threading.local()
+
+
+class Step(NamedTuple):
+    """A step that is about to be taken."""
+
+    # One of `_KINDS`' values; or "index" for git's index; or "commit" for a database.
+    kind: str
+    paths: tuple[str, ...] = ()
+
+    def touches(self, name):
+        return any(path.endswith(f"/{name}") for path in self.paths)
+
+
+class KilledError(Exception):
+    """The process is dead, so it changes nothing any more."""
+
+
+@contextmanager
+def watching(listener):
+    """Call `listener` before each step, in any thread. What it raises is that step's failure."""
+    _install()
+    _listeners.append(listener)
+    try:
+        yield listener
+    finally:
+        _listeners.remove(listener)
+
+
+@contextmanager
+def unwatched():
+    """Let this thread write freely, as another process would."""
+    was, _local.is_free = getattr(_local, "is_free", False), True
+    try:
+        yield
+    finally:
+        _local.is_free = was
+
+
+class Fault:
+    """A listener that strikes at the step with a number, or at the first that a function picks."""
+
+    # The steps that are counted.
+    kinds = ("write", "rename", "remove", "index", "commit")
+
+    def __init__(self, when):
+        self._when, self._count, self.has_struck = when, 0, False
+
+    def __call__(self, step):
+        if self.has_struck:
+            self.afterwards(step)
+        elif step.kind in self.kinds:
+            self._count += 1
+            if self._when(step) if callable(self._when) else self._when == self._count:
+                self.has_struck = True
+                self.strike(step)
+
+    def strike(self, step):
+        self.afterwards(step)
+
+    def afterwards(self, step):
+        pass
+
+
+class Failure(Fault):
+    """One step fails."""
+
+    def strike(self, step):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+
+class BrokenDisk(Fault):
+    """A step fails, and so do all after it."""
+
+    def afterwards(self, step):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+
+class FullDisk(Fault):
+    """From one step on, no file can be written. Renaming and removing still work."""
+
+    kinds = ("write",)
+
+    def afterwards(self, step):
+        if step.kind == "write":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+class Kill(Fault):
+    """The process dies just before a step: neither that one nor any clean-up is carried out."""
+
+    def afterwards(self, step):
+        raise KilledError
+
+
+class Exit(Fault):
+    """The process really dies. This is for a process that a test has started."""
+
+    def strike(self, step):
+        os._exit(9)
+
+
+class Meanwhile(Fault):
+    """Something else, such as an editor's save, happens just before a file is put in its place."""
+
+    kinds = ("rename",)
+
+    def __init__(self, when, happen):
+        super().__init__(when)
+        self._happen = happen
+
+    def strike(self, step):
+        self._happen()
+
+
+@cache
+def _install():
+    sys.addaudithook(_audit)
+    sa.event.listen(sa.Engine, "commit", lambda _connection: _report(Step("commit")))
+
+
+def _audit(event, arguments):
+    if not _listeners:
+        return
+    if event == "subprocess.Popen" and "update-index" in arguments[1]:
+        _report(Step("index"))
+    elif event in _KINDS and not isinstance(arguments[0], int):
+        if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            return
+        paths = tuple(map(os.fsdecode, arguments[: 2 if event in ("os.rename", "os.link") else 1]))
+        is_idle = event == "os.remove" and arguments[1] == -1 and not os.path.lexists(paths[0])
+        if not (is_idle or any(sign in paths[0] for sign in _UNWATCHED)):
+            _report(Step(_KINDS[event], paths))
+
+
+def _report(step):
+    if not getattr(_local, "is_free", False):
+        with unwatched():
+            for listener in [*_listeners]:
+                listener(step)
