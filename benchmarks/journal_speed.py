@@ -73,7 +73,8 @@ def driving(root: Path, env: Environment) -> Callable[[], None]:
 
 
 def approve(client: httpx.Client, number: int) -> float:
-    draft = {"path": f"{number}.md", "body": f"{_TEXT}\nA new line."}
+    """Time the approval of an edit to one of the notes that have no link."""
+    draft = {"path": f"{number * 10 % _NOTES + 1}.md", "body": f"{_TEXT}\nLine {number}."}
     proposal = client.post("/proposals", json=draft).json()["proposal_id"]
     return timed(partial(client.post, f"/proposals/{proposal}/approve"))[0]
 

@@ -20,14 +20,14 @@ def sample_of(name):
 
 
 def load(sql, data):
-    """Put a dump in the place of the server's database."""
+    """Put a dump in the place of the server's database, and empty its data folder."""
     script = "\n".join(sql)
+    shutil.rmtree(data)
+    data.mkdir()
     if url := os.environ.get("NOTETREE_DATABASE_URL"):
         with psycopg.connect(url) as connection:
             connection.execute(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public;\n{script}")
     else:
-        shutil.rmtree(data)
-        data.mkdir()
         with closing(sqlite3.connect(data / "notetree.sqlite3")) as connection:
             connection.executescript(script)
 
