@@ -35,7 +35,7 @@ def make_vault(root: Path, entries: int) -> Path:
     journal = Journal(root)
     change = Change({"0.md": FileChange(_TEXT.encode(), _TEXT.encode())})
     for _ in range(entries):
-        journal.add(JournalEntry(journal.root, "restore", change), is_finished=True)
+        journal.add_finished(JournalEntry(journal.root, "restore", change))
     return root
 
 

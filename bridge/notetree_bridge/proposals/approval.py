@@ -82,7 +82,7 @@ class Approvals:
             if proposal.status != Status.PROPOSED:
                 raise bad_request(f"the proposal is {proposal.status} already")
             vault.require_present()
-            self._writer(vault).recover()
+            (writer := self._writer(vault)).recover()
             # As after an older backup of the store was restored.
             if has_log(vault.root, proposal):
                 raise ApiError(
@@ -117,7 +117,7 @@ class Approvals:
                 notes=[note_change(edit.old_path, edit.path) for edit in approved.edits],
             )
             self._store.decide(decision)
-            return self._carry_out(vault, proposal, decision)
+            return self._carry_out(writer, proposal, decision)
 
     def discard(self, proposal: Proposal, actor: str, reason: str | None) -> None:
         with self._locked_vault(proposal.vault_id):
@@ -167,7 +167,7 @@ class Approvals:
                 vault.require_present()
                 try:
                     self._carry_out(
-                        vault,
+                        self._writer(vault),
                         self._fresh(decision.proposal_id, with_text=False),
                         decision,
                         is_resumed=True,
@@ -186,10 +186,10 @@ class Approvals:
             yield vault
 
     def _carry_out(
-        self, vault: Vault, proposal: Proposal, decision: Decision, *, is_resumed: bool = False
+        self, writer: Writer, proposal: Proposal, decision: Decision, *, is_resumed: bool = False
     ) -> OwedLookup | None:
         """Write a decision and its log, and record the approval; or take it back and raise."""
-        writer, index = self._writer(vault), self._indexes[proposal.vault_id]
+        vault, index = self._vaults[proposal.vault_id], self._indexes[proposal.vault_id]
         decided = DecidedChange(self._store, index, decision, proposal.proposed_by)
         with writer.locked(sparing=proposal.id):
             entry = decided.entry()

@@ -3,7 +3,7 @@
     journal-UID/
         12              an entry: one line of JSON, and then the bytes of each version in it
         last            the number of the newest entry
-        unfinished/     for each change that is under way, an empty file such as `12.open`
+        unfinished/     the entries of the changes that are under way, with names such as `13.open`
         tidied          an empty file, whose time says when old entries were last removed
 
 Adding an entry lists no folder of entries, so its cost does not grow with their number.
@@ -34,6 +34,7 @@ _LEAST_BYTES = 16 * 1024
 # Tidying looks at every entry. So it is due only once a day, after so many entries, or after one
 # of this size.
 _TIDY_EVERY, _TIDY_AFTER_BYTES = 256, 256 * 1024
+_SLOWEST_WRITE_SECONDS = 600
 _FORMAT = 1
 _PLAIN_KEYS = ("command", "subject", "who", "at", "token", "log")
 
@@ -95,34 +96,45 @@ class Journal:
         self.root = root.resolve()
         self.folder, self.top, self._base = place_of_journal(self.root, data)
 
-    def add(self, entry: JournalEntry, *, is_finished: bool = False) -> JournalEntry:
-        """Store an entry durably, and return it with its number."""
+    def add(self, entry: JournalEntry, progress: Progress = Progress.OPEN) -> JournalEntry:
+        """Store an entry durably as an unfinished one, and return it with its number."""
+        data = _packed(entry, self._base)
         try:
-            entry = replace(entry, number=self._reserve_number())
-            if not is_finished:
-                self._marker(entry.number, Progress.OPEN).touch()
-                sync_folder(self.folder / UNFINISHED)
-            self.save(entry)
-        except (OSError, WriteError) as error:
-            with suppress(OSError):
-                self.remove(entry.number)
+            number, file = self._create_next(progress)
+            try:
+                with file.open("r+b") as opened:
+                    opened.write(data)
+                    opened.flush()
+                    os.fsync(opened.fileno())
+            except OSError:
+                file.unlink()
+                raise
+            sync_folder(file.parent)
+            if len(data) > _TIDY_AFTER_BYTES or number % _TIDY_EVERY == 0:
+                (self.folder / "tidied").unlink(missing_ok=True)
+        except OSError as error:
             raise write_error("the journal", error) from None
+        return replace(entry, number=number)
+
+    def add_finished(self, entry: JournalEntry) -> JournalEntry:
+        """Store an entry that has no step left to make. This needs no lock."""
+        entry = self.add(entry, Progress.MADE)
+        # If this fails, the next writer does it.
+        with suppress(OSError):
+            self.mark(entry.number, None)
         return entry
 
     def set_aside(self, versions: Mapping[str, bytes]) -> JournalEntry:
-        """Keep the versions that a merge left out. This changes no file, and needs no lock."""
-        return self.add(JournalEntry(self.root, MERGE, set_aside=versions), is_finished=True)
+        """Keep the versions that a merge left out."""
+        return self.add_finished(JournalEntry(self.root, MERGE, set_aside=versions))
 
     def save(self, entry: JournalEntry) -> None:
-        """Store an entry under its number, in the place of what is there."""
-        data = _packed(entry, self._base)
+        """Store an unfinished entry anew, in one step."""
         try:
-            write_atomically(self.folder / str(entry.number), data)
+            write_atomically(self._file(entry.number), _packed(entry, self._base))
         except WriteError as error:
             raise write_error("the journal", error) from None
-        sync_folder(self.folder)
-        if len(data) > _TIDY_AFTER_BYTES or entry.number % _TIDY_EVERY == 0:
-            (self.folder / "tidied").unlink(missing_ok=True)
+        sync_folder(self.folder / UNFINISHED)
 
     def get(self, number: int) -> JournalEntry | None:
         """Return an entry, or None if it is gone, damaged or about another vault."""
@@ -132,7 +144,9 @@ class Journal:
 
     def entries(self) -> Iterator[JournalEntry]:
         """Yield this vault's entries, the newest first."""
-        return filter(None, map(self.get, reversed(self._numbers())))
+        return filter(
+            None, map(self.get, sorted({*self._numbers(), *self.unfinished()}, reverse=True))
+        )
 
     def unfinished(self) -> dict[int, Progress]:
         """Return how far each unfinished change has come, by its number, the newest first."""
@@ -142,27 +156,11 @@ class Journal:
 
     def mark(self, number: int, progress: Progress | None) -> None:
         """Note how far an unfinished change has come, or with None that it is finished."""
-        if (old := self.unfinished().get(number)) in (None, progress):
-            return
-        assert old
-        if progress is None:
-            self._marker(number, old).unlink()
-        else:
-            self._marker(number, old).rename(self._marker(number, progress))
+        if (old := self.unfinished().get(number)) not in (None, progress):
+            self._name(number, old).rename(self._name(number, progress))
 
     def remove(self, number: int) -> None:
-        (self.folder / str(number)).unlink(missing_ok=True)
-        self.mark(number, None)
-
-    def forget_unrecorded(self) -> None:
-        """Remove what is left of the changes that died before their entry was stored.
-
-        Call this only with the vault's lock held.
-        """
-        for number in self.unfinished():
-            file = self.folder / str(number)
-            if not file.exists() or (self._base == self.top and not file.stat().st_size):
-                self.remove(number)
+        self._file(number).unlink(missing_ok=True)
 
     def tidy(self, has_commit: Callable[[JournalEntry], bool]) -> None:
         """If it is time to, remove the entries that are too old, and then any past the size limit.
@@ -174,10 +172,10 @@ class Journal:
             if marker.exists() and now - marker.stat().st_mtime < _DAY:
                 return
             marker.touch()
-            self._remove_leftovers(older_than=now - _DAY)
-            sizes, unfinished = {}, self.unfinished()
-            for number in (one for one in self._numbers() if one not in unfinished):
-                status = (self.folder / str(number)).stat()
+            self._remove_leftovers()
+            sizes = {}
+            for number in self._numbers():
+                status = self._name(number, None).stat()
                 if now - status.st_mtime > KEPT_DAYS * _DAY and self._may_go(number, has_commit):
                     self.remove(number)
                 else:
@@ -187,7 +185,7 @@ class Journal:
             for number in sorted([*sizes][:-1], key=lambda one: sizes[one] < MOST_BYTES // 10):
                 if excess <= 0:
                     break
-                (self.folder / str(number)).unlink(missing_ok=True)
+                self.remove(number)
                 excess -= sizes[number]
 
     def purge(self, is_wanted: Callable[[JournalEntry], bool]) -> int:
@@ -195,50 +193,59 @@ class Journal:
         unfinished = self.unfinished()
         numbers = [e.number for e in self.entries() if e.number not in unfinished and is_wanted(e)]
         for number in numbers:
-            (self.folder / str(number)).unlink(missing_ok=True)
-        self._remove_leftovers(older_than=time.time() - 60)
+            self.remove(number)
+        self._remove_leftovers()
         return len(numbers)
 
     def _may_go(self, number: int, has_commit: Callable[[JournalEntry], bool]) -> bool:
         entry = self._read(number)
         return entry is None or entry.command != APPROVAL or has_commit(entry)
 
-    def _remove_leftovers(self, older_than: float) -> None:
-        """Remove the half-written entries that a crash has left."""
-        for file in self.folder.glob(".notetree-*.tmp"):
-            if file.stat().st_mtime < older_than:
+    def _remove_leftovers(self) -> None:
+        """Remove the entries that a crash left half written. No step of theirs was made."""
+        for file in (self.folder / UNFINISHED).glob("*"):
+            number = file.name.partition(".")[0]
+            is_old = time.time() - file.stat().st_mtime > _SLOWEST_WRITE_SECONDS
+            if is_old and not (number.isdecimal() and self._read(int(number))):
                 file.unlink()
 
-    def _reserve_number(self) -> int:
-        """Claim the next number by creating its file, which only one process can do."""
-        if not (self.folder / ".gitignore").exists():
+    def _create_next(self, progress: Progress) -> tuple[int, Path]:
+        """Create the empty file of the next entry. Two processes never get one number."""
+        if not (self.folder / UNFINISHED).is_dir():
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             # `.muse` and the data folder may lie in a git working tree.
-            write_atomically(self.folder / ".gitignore", b"*\n")
-        (self.folder / UNFINISHED).mkdir(exist_ok=True)
-        counter = self.folder / "last"
-        try:
-            number = int(counter.read_bytes()) + 1
-        except (FileNotFoundError, ValueError):
-            number = max(self._numbers(), default=0) + 1
+            (self.folder / ".gitignore").write_bytes(b"*\n")
+            (self.folder / UNFINISHED).mkdir(exist_ok=True)
+        counter, number = self.folder / "last", 0
+        with suppress(FileNotFoundError, ValueError):
+            number = int(counter.read_bytes())
+        number = number or max(self._numbers(), default=0)
         while True:
+            number += 1
             # Written over the old number, as emptying a file first makes some disks flush it.
-            with os.fdopen(os.open(counter, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-                file.write(b"%12d" % number)
+            with os.fdopen(os.open(counter, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as opened:
+                opened.write(b"%12d" % number)
             with suppress(FileExistsError):
-                (self.folder / str(number)).touch(mode=0o600, exist_ok=False)
-                return number
-            number = self._numbers()[-1] + 1
+                (file := self._name(number, progress)).touch(mode=0o600, exist_ok=False)
+                # An entry goes through its names in this order, so another with the number is seen.
+                names = (self._name(number, one) for one in (*Progress, None) if one != progress)
+                if not any(name.exists() for name in names):
+                    return number, file
+                file.unlink()
 
     def _numbers(self) -> list[int]:
+        """Return the numbers of the finished entries, the oldest first."""
         return sorted(int(name) for name in names_in(self.folder) if name.isdecimal())
 
-    def _marker(self, number: int, progress: Progress) -> Path:
-        return self.folder / UNFINISHED / f"{number}.{progress}"
+    def _name(self, number: int, progress: Progress | None) -> Path:
+        return self.folder / (f"{UNFINISHED}/{number}.{progress}" if progress else str(number))
+
+    def _file(self, number: int) -> Path:
+        return self._name(number, self.unfinished().get(number))
 
     def _read(self, number: int) -> JournalEntry | None:
         try:
-            with (self.folder / str(number)).open("rb") as file:
+            with self._file(number).open("rb") as file:
                 return _unpacked(file, number, self._base)
         except (OSError, ValueError, LookupError, TypeError):
             return None

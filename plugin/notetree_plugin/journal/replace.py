@@ -65,16 +65,10 @@ class Replacement(NamedTuple):
         if self.after is None:
             return
         statuses = [path.stat() for path in like if _is_file(path)]
-        with self.scratch.open("xb") as file:
-            if status := min(statuses, key=lambda one: one.st_mode & 0o77, default=None):
-                self.scratch.chmod(stat.S_IMODE(status.st_mode) if mode is None else mode)
-                with suppress(PermissionError, AttributeError):
-                    os.chown(self.scratch, status.st_uid, status.st_gid)
-            elif mode is not None:
-                self.scratch.chmod(mode)
-            file.write(self.after)
-            file.flush()
-            os.fsync(file.fileno())
+        model = min(statuses, key=lambda status: status.st_mode & 0o77, default=None)
+        if mode is None and model:
+            mode = stat.S_IMODE(model.st_mode)
+        _write(self.scratch, self.after, mode, model)
         self.receipt.touch()
 
     def make(self) -> bool:
@@ -161,11 +155,13 @@ class Rename(NamedTuple):
 def create_if_missing(file: Path, data: bytes, token: str) -> None:
     """Create a file whole, unless it exists, and clear up after any earlier try with `token`."""
     folder = scratch_folder(file.parent, token)
-    step = Replacement(file, None, data, folder / "0")
+    scratch = folder / "new"
     try:
         if not file.exists():
-            step.stage()
-            step.make()
+            folder.mkdir(parents=True, exist_ok=True)
+            scratch.unlink(missing_ok=True)
+            _write(scratch, data)
+            move_if_free(scratch, file)
             sync_folder(file.parent)
     except OSError as error:
         raise write_error(file.name, error) from None
@@ -224,6 +220,21 @@ def sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _write(
+    new: Path, data: bytes, mode: int | None = None, owner: os.stat_result | None = None
+) -> None:
+    """Create a file durably. It gets its mode before it holds any text."""
+    with new.open("xb") as file:
+        if mode is not None:
+            new.chmod(mode)
+        if owner:
+            with suppress(PermissionError, AttributeError):
+                os.chown(new, owner.st_uid, owner.st_gid)
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _swap(scratch: Path, path: Path) -> bool:

@@ -83,8 +83,6 @@ class Writer:
             for entry, progress in self._unfinished():
                 if entry.token != sparing:
                     self._recover(Writing(self.journal, entry), progress)
-            with suppress(OSError):
-                self.journal.forget_unrecorded()
             yield
 
     def _unfinished(self) -> Iterator[tuple[JournalEntry, Progress]]:

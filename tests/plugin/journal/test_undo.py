@@ -233,7 +233,7 @@ def test_the_journals_size_is_bounded_and_a_huge_entry_goes_first(repo, monkeypa
     journal = Journal(repo.root)
     for size in [*[300_000] * 5, 2_000_000, *[300_000] * 20]:
         change = Change({"a.md": FileChange(b"x" * size, None)})
-        newest = journal.add(JournalEntry(repo.root, "restore", change), is_finished=True)
+        newest = journal.add_finished(JournalEntry(repo.root, "restore", change))
         tidy_journal(journal)
         assert sum(file.stat().st_size for file in journal.folder.glob("[0-9]*")) <= 4_000_000
         if newest.number == 10:
