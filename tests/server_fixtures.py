@@ -9,7 +9,6 @@ import sqlalchemy as sa
 
 from notetree_bridge.adapter import VersionedVault
 from notetree_bridge.http.adapter import adapter_app
-from notetree_bridge.http.mcp import mcp_app
 from notetree_bridge.http.self_hosted import self_hosted_app
 from notetree_bridge.hub import Hub
 from notetree_bridge.settings import ServerSettings
@@ -97,6 +96,9 @@ def adapter(here, data):
 @pytest.fixture
 def mcp_server(data):
     """Start an MCP server over HTTP in front of a hub, and give a plain client of it."""
+    # Imported only now, so that the other tests run without the mcp extra.
+    from notetree_bridge.http.mcp import mcp_app
+
     with ExitStack() as stack:
         yield lambda url: stack.enter_context(
             running(mcp_app(ServerSettings.load(), url, "127.0.0.1"))
