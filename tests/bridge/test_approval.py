@@ -2,6 +2,7 @@
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -186,7 +187,8 @@ def test_purge_erases_the_text_of_closed_proposals(serve, notetree, data):
         "secret of x/b.md",
     ]
     assert api.get(f"/proposals/{closed}/diff").status_code == 410
-    assert not any(b"secret of x/a.md" in file.read_bytes() for file in data.iterdir())
+    files = filter(Path.is_file, data.rglob("*"))
+    assert not any(b"secret of x/a.md" in file.read_bytes() for file in files)
 
 
 def test_the_migrations_give_todays_tables(serve):

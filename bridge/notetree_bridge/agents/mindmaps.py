@@ -192,8 +192,9 @@ class MapTools:
         root = self._vault.root
         path = file.relative_to(root).as_posix()
         change = vault_change.Change({path: vault_change.FileChange(existing, data)})
+        (writer := Writer(root)).recover()
         try:
-            (writer := Writer(root)).write(JournalEntry(root, "mcp", change))
+            writer.write(JournalEntry(root, "mcp", change))
         except ConflictError:
             return False
         tidy_journal(writer.journal)

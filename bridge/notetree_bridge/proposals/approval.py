@@ -116,7 +116,6 @@ class Approvals:
                 stamped=stamps,
                 notes=[note_change(edit.old_path, edit.path) for edit in approved.edits],
             )
-            self._store.decide(decision)
             return self._carry_out(writer, proposal, decision)
 
     def discard(self, proposal: Proposal, actor: str, reason: str | None) -> None:
@@ -194,8 +193,11 @@ class Approvals:
         with writer.locked(sparing=proposal.id):
             entry = decided.entry()
             if is_resumed:
-                adopt_released_scratch(entry)
+                adopt_released_scratch(entry, writer.journal)
                 entry = decided.resumed(entry, writer.journal)
+            else:
+                # Only with the lock held, so that a busy vault leaves no decision behind.
+                self._store.decide(decision)
             writing = Writing(writer.journal, entry, is_resumed=is_resumed)
             if not writing.is_made():
                 self._write_files(vault, writing, decided)
@@ -225,7 +227,7 @@ class Approvals:
             raise
 
     def _write_owed_logs(self, vault: Vault, vault_id: str) -> None:
-        """Until one fails. That was logged when it first did."""
+        """Write the owed logs, the oldest first. Stop at a failure, which was logged earlier."""
         with suppress(NotetreeError):
             while log := self._store.oldest_owed_log(vault_id):
                 _write_log(vault, self._fresh(log.proposal_id, with_text=False), log)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import Change, FileChange, Files
 from notetree_bridge.clock import iso
 from notetree_bridge.proposals.approval_log import log_path
 from notetree_bridge.proposals.content import (
@@ -21,7 +21,7 @@ from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Decision, FileEdit
 from notetree_plugin.disk.vault import on_disk
 from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry
-from notetree_plugin.journal.steps import Files, Steps
+from notetree_plugin.journal.steps import Steps
 
 # How much the clocks of two replicas may differ.
 _SKEW_SECONDS = 3600
@@ -60,6 +60,8 @@ class DecidedChange:
             at=decision.approved_ms / 1000,
             token=decision.proposal_id,
             log=log_path(decision),
+            # Only the server knows whether an approval is still wanted, and it makes that anew.
+            may_be_finished=False,
         )
 
     def resumed(self, entry: JournalEntry, journal: Journal) -> JournalEntry:
@@ -120,16 +122,21 @@ class DecidedChange:
         return path in self.decision.stamped and has and not had
 
 
-def adopt_released_scratch(entry: JournalEntry) -> None:
+def adopt_released_scratch(entry: JournalEntry, journal: Journal) -> None:
     """Move the scratch files that a crash of version 0.1.0 left to where the writer looks for them.
 
     They lie beside their notes, and say in the same way which files were written.
     """
-    steps = Steps(entry).replacements.values()
+    steps = Steps(entry, journal).replacements.values()
     for number, step in enumerate(steps):
         name = f".notetree-{entry.token}" + f"-{number}" * (number > 0)
-        # The receipt goes second: without its scratch file, it would say that the step is made.
-        for suffix, goal in ((".tmp", step.scratch), (".done.tmp", step.receipt)):
+        # The receipt goes last: without its scratch file, it would say that the step is made.
+        goals = {
+            ".old": step.scratch.with_suffix(".old"),
+            ".tmp": step.scratch,
+            ".done.tmp": step.receipt,
+        }
+        for suffix, goal in goals.items():
             if (old := step.file.with_name(name + suffix)).is_file():
                 goal.parent.mkdir(parents=True, exist_ok=True)
                 old.replace(goal)

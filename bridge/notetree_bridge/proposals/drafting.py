@@ -10,7 +10,6 @@ from notetree.contracts.source import names_state
 from notetree.markdown.parse import parse_note
 from notetree.render.diff_markdown import code_span
 from notetree.text.lines import to_json, with_lf
-from notetree.vault.change import Change, FileChange
 from notetree_bridge.auth.rights import Action, Caller
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, forbidden
@@ -30,7 +29,7 @@ from notetree_bridge.proposals.wire import (
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Base, FileEdit, Lineage, Proposal, Texts, note_change
-from notetree_plugin.disk.vault import Vault, as_on_disk
+from notetree_plugin.disk.vault import Vault, on_disk
 from notetree_plugin.journal.guards import require_like_filters
 
 _MAX_LABELS, _MAX_LABEL = 32, 64
@@ -105,7 +104,7 @@ def _change_set(
     changes = ChangeSet(index, find, operations)
     # That a write changes nothing would tell of the text too.
     edits, fitted = changes.edits(keeps_idle=not may_read), changes.named_bases.values()
-    _require_like_filters(index.vault, edits, may_read)
+    _require_like_filters(index.vault, edits, changes.flows, may_read)
     base = Base.ASSUMED if not fitted else Base.NAMED if all(fitted) else Base.STALE
     body = "\n".join(
         ["This proposal is a set of changes, made in this order.\n", *map(_described, operations)]
@@ -114,16 +113,21 @@ def _change_set(
     return edits[0].old_path or edits[0].name, base, texts
 
 
-def _require_like_filters(vault: Vault, edits: Sequence[FileEdit], may_read: bool) -> None:
-    """Refuse now what the writer would refuse at the approval."""
+def _require_like_filters(
+    vault: Vault, edits: Sequence[FileEdit], moved: list[tuple[str, str]], may_read: bool
+) -> None:
+    """Refuse a set that takes text past a filter. `moved` has the paths of its moves."""
     if may_read:
         notes = (note_change(edit.old_path, edit.path) for edit in edits)
-        change = with_sources(change_of(edits), notes)
+        flows = [*moved, *with_sources(change_of(edits), notes).flows()]
     else:
         # An answer that depended on the text would let this caller test guesses at it.
-        paths = tuple(edit.name for edit in edits)
-        change = Change({path: FileChange(None, None, paths[:1]) for path in paths})
-    require_like_filters(vault.root, as_on_disk(vault.root, change))
+        flows = [(edits[0].name, edit.name) for edit in edits[1:]]
+
+    def spelled(path: str) -> str:
+        return on_disk(vault.root, path).relative_to(vault.root).as_posix()
+
+    require_like_filters(vault.root, [(spelled(one), spelled(other)) for one, other in flows])
 
 
 def _tells_of_text(operation: Operation) -> bool:

@@ -99,6 +99,8 @@ class ChangeSet:
         self._bytes_read = 0
         # The path of each note whose state was named, and whether the id fitted.
         self.named_bases: dict[str, bool] = {}
+        # Each pair of paths between which a move took text, as (from, to).
+        self.flows: list[tuple[str, str]] = []
         for number, operation in enumerate(operations, 1):
             try:
                 self._apply(operation, str(number))
@@ -220,6 +222,7 @@ class ChangeSet:
         leaving = {source.path: None} if heading is None else {}
         while more := (change := move(self._around(touched, leaving))).files.keys() - touched:
             touched |= {self._open(path).path for path in sorted(more)}
+        self.flows += change.flows()
         if change.renames:
             vacated = _File(None, source.path, None, None)
             source.path, source.moves[number] = target.path, []

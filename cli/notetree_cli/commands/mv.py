@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from notetree.errors import NotFoundError, UsageError
+from notetree.errors import ConflictError, InputError, NotFoundError, UsageError
 from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
 from notetree.text.lines import counted, printable
@@ -26,7 +26,7 @@ from notetree_plugin.discovery import open_vault
 from notetree_plugin.disk.vault import as_on_disk
 from notetree_plugin.history.names import Name, Named, typed_name
 from notetree_plugin.journal.entries import JournalEntry
-from notetree_plugin.journal.guards import require_like_filters
+from notetree_plugin.journal.guards import require_safe_moves
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.links.linked_vault import LinkedVault
 from notetree_plugin.settings.local import vault_root
@@ -58,7 +58,13 @@ def mv(
     root = vault_root(folder, Path.cwd() if folder.is_relative_to(Path.cwd()) else folder)
     with nullcontext() if dry_run else writing(root) as writer, open_vault(root) as vault:
         named = _find(vault, source)
-        change, now = _planned(vault, named, typed_name(destination, root))
+        try:
+            change, now = _planned(vault, named, typed_name(destination, root))
+        except InputError:
+            # A file that was saved while it was being read can make any link look wrong.
+            if vault.has_changed():
+                raise ConflictError("the vault was changed meanwhile; try again") from None
+            raise
         was = f"{named.path}#{named.heading}" if named.heading else named.path
         remarks = [*_not_repaired(vault, named)]
         carry_out(vault, JournalEntry(root, "mv", change, f"{was} → {now}"), writer, color)
@@ -95,7 +101,7 @@ def carry_out(
     if writer:
         writer.write(replace(entry, change=spelled))
     else:
-        require_like_filters(vault.root, spelled)
+        require_safe_moves(vault.root, spelled)
         diff = diff_vault(vault.current, ChangedSnapshot(vault.current, entry.change))
         DiffTree(make_console(color), brief=False).print(diff)
 

@@ -18,7 +18,7 @@ from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage.settings import URL_RULE, valid_url
 from notetree_cli.output import say
 from notetree_cli.servers import Data, log_to_stderr, needing, seconds_in
-from notetree_plugin.journal.entries import Journal, JournalEntry
+from notetree_plugin.journal.entries import Journal
 from notetree_plugin.settings.local import load_settings, vault_root
 
 if TYPE_CHECKING:
@@ -147,21 +147,23 @@ def purge(
     path = path and nfc(vault_path(path))
     before = now_ms() - 1000 * seconds_in(older_than) if older_than else None
 
-    def is_wanted(entry: JournalEntry) -> bool:
-        is_about = not path or any(f"{nfc(one)}/".startswith(f"{path}/") for one in entry.paths)
-        return is_about and (before is None or entry.at * 1000 <= before)
-
-    journals = [Journal(vault_root(Path.cwd()))]
+    here = Journal(vault_root(Path.cwd()))
     try:
         journals = _purge_proposals(path, before, data)
     except NotetreeError as error:
         has_no_server = error.code in ("NOT_FOUND", "MISSING_DEPENDENCY")
-        if data or not (has_no_server and journals[0].folder.is_dir()):
+        if data or not (has_no_server and here.folder.is_dir()):
             raise
-        say(f"notetree: only this vault's journal is purged, as {error}")
-    count = sum(journal.purge(is_wanted) for journal in journals)
-    if count or everything:
-        typer.echo(f"Erased {count:,} {'entry' if count == 1 else 'entries'} of the journal.")
+        say(f"notetree: no proposals are purged, as {error}")
+        journals = [here]
+    for journal in journals:
+        count = journal.purge(path, None if before is None else before / 1000)
+        entries = f"{count:,} {'entry' if count == 1 else 'entries'}"
+        typer.echo(printable(f"Erased {entries} of the journal of {journal.root}."))
+        if journal.unfinished():
+            say("notetree: an unfinished change stays in it; purge again once that is finished")
+    if all(here.top != journal.top for journal in journals) and next(here.entries(), None):
+        say(f"notetree: this vault is not served, so its journal stays; it is in {here.folder}")
 
 
 def _purge_proposals(path: str | None, before_ms: int | None, data: Path | None) -> list[Journal]:

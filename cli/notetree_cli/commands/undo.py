@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from notetree.errors import InputError, NotFoundError, SettingsError, UsageError
+from notetree.errors import ConflictError, InputError, NotFoundError, SettingsError, UsageError
 from notetree.markdown.address import listed
 from notetree.render.rows import warning_sentence
 from notetree.text.encoding import decode_note
@@ -71,10 +71,14 @@ def undo(
 
 
 def _undo(journal: Journal, number: int | None) -> None:
-    # It is chosen first: if it was interrupted, it is still the one that the person means.
+    # It is picked before recovery, which may remove it. Otherwise an older change would be undone.
     entry = find_entry(journal, number)
+    is_retry = number is None and entry.command == "undo" and entry.number in journal.unfinished()
     with writing(entry.root) as writer:
-        if (finished := journal.get(entry.number)) is None:
+        finished = journal.get(entry.number)
+        if is_retry and finished is None:
+            raise ConflictError("that undo was not made; run it again")
+        if is_retry or finished is None:
             return
         planned = undoing(finished)
         warnings = _broken_links(entry.root, planned.change)

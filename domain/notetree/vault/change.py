@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from hashlib import sha256
 
 from notetree.errors import InputError
@@ -38,7 +39,11 @@ class FileChange:
         return {*(lines_of(self.before) - lines_of(self.after))}
 
 
-@dataclass(frozen=True, slots=True)
+# The change of each of some files, by its path.
+Files = Mapping[str, FileChange]
+
+
+@dataclass(frozen=True)
 class Change:
     """Files are first renamed, and then get their new content.
 
@@ -46,15 +51,19 @@ class Change:
     """
 
     # By the path after any rename.
-    files: Mapping[str, FileChange] = field(default_factory=dict)
+    files: Files = field(default_factory=dict)
     # Each new path, by the old one.
     renames: Mapping[str, str] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.files or self.renames)
 
+    @cached_property
+    def _old_paths(self) -> dict[str, str]:
+        return {now: was for was, now in self.renames.items()}
+
     def old_path(self, path: str) -> str:
-        return next((was for was, now in self.renames.items() if now == path), path)
+        return self._old_paths.get(path, path)
 
     def flows(self) -> Iterator[tuple[str, str]]:
         """Yield each pair of paths between which text moves, as (from, to)."""
@@ -64,18 +73,17 @@ class Change:
 
     def inverse(self) -> "Change":
         """Return the change that leads back."""
-        back = {now: was for was, now in self.renames.items()}
         targets = defaultdict(list)
         for path, file in self.files.items():
             for source in file.sources:
-                targets[source].append(back.get(path, path))
+                targets[source].append(self.old_path(path))
         files = {
-            back.get(path, path): replace(
+            self.old_path(path): replace(
                 file, before=file.after, after=file.before, sources=tuple(targets[path])
             )
             for path, file in self.files.items()
         }
-        return Change(files, back)
+        return Change(files, self._old_paths)
 
     def with_traced_sources(self) -> "Change":
         """Add as a source of each file any other that loses a line which this one gains.

@@ -10,12 +10,10 @@ from notetree.merge.options import MergeOptions, is_per_device
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Conflict, Sides, text_of
 from notetree.tree.node import place
-from notetree.vault.change import FileChange, MemorySnapshot
+from notetree.vault.change import Files, MemorySnapshot
 from notetree.vault.files import FileOutcome, VaultFile, merge_file
 from notetree.vault.merge import merge_vault
 from notetree.vault.snapshot import Snapshot
-
-Files = Mapping[str, FileChange]
 
 
 def rebased(files: Files, current: Mapping[str, bytes | None], options: MergeOptions) -> Files:

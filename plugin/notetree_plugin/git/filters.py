@@ -11,7 +11,7 @@ from pathlib import Path
 
 from notetree.errors import NotTextError, RepositoryError
 from notetree.limits import check_note_size
-from notetree_plugin.git.process import Pipe, git, line, records
+from notetree_plugin.git.process import Pipe, git, line, records, try_git
 
 FILTER, ENCODING = "filter", "working-tree-encoding"
 _NAMES = (FILTER, ENCODING, "merge", "conflict-marker-size")
@@ -28,6 +28,15 @@ def filters_of(folder: Path, paths: Iterable[str], timeout: float) -> dict[str, 
         for path, name in zip(found[::3], found[2::3], strict=True)
         if name not in ("unspecified", "set", "unset")
     }
+
+
+def ignored_among(folder: Path, paths: Iterable[str]) -> set[str]:
+    """Return those of some paths that git's ignore rules fit, whether they are tracked or not."""
+    names = b"".join(os.fsencode(f"./{path}\0") for path in paths)
+    found = try_git(folder, "check-ignore", "--no-index", "--stdin", "-z", stdin=names, timeout=10)
+    if found.returncode > 1:
+        raise RepositoryError("git check-ignore failed")
+    return {path.removeprefix("./") for path in records(found.stdout)}
 
 
 class Filters:

@@ -70,12 +70,16 @@ class IndexChange(NamedTuple):
     # It names HEAD, and the merge that git was in the middle of.
     state: str
     before: Mapping[str, Rows]
-    # None stages a file as it is on disk, which may be not at all.
+    # None means: stage the file as it is on disk, or its deletion if it is gone.
     after: Mapping[str, Rows | None]
 
     def is_current(self, root: Path) -> bool:
         """Say whether git is still on the same commit, and in the same merge."""
         return _state(root) == self.state
+
+    def is_untouched(self, root: Path) -> bool:
+        """Say whether the index still has the rows that this change starts from."""
+        return _rows_of(root, self.before) == self.before
 
     def make(self, root: Path) -> None:
         staged = [path for path, rows in self.after.items() if rows is None]
@@ -88,9 +92,7 @@ class IndexChange(NamedTuple):
 
     def inverse(self, root: Path) -> "IndexChange | None":
         """Return the change that leads back from the index as it is now, if any is needed."""
-        if _rows_of(root, self.before) == self.before:
-            return None
-        return index_change(root, self.before)
+        return None if self.is_untouched(root) else index_change(root, self.before)
 
 
 def index_change(root: Path, after: Mapping[str, Rows | None]) -> IndexChange | None:

@@ -136,7 +136,8 @@ def _for_disk(
 ) -> Change:
     """Turn a change of the files' content into one of the bytes and names that the disk has.
 
-    `seen` has the bytes that are on disk. With `is_whole`, no part of a file is kept from those.
+    `seen` has the bytes that are on disk. `is_whole` means that the file is replaced entirely,
+    so its present line ends do not matter.
     """
     repository, working, files = states.repository, states.snapshot(WORKING), {}
     names = {**states.snapshot(commit).stored_names, **working.stored_names}

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from notetree.errors import WriteError
+from notetree.text.words import nfc
 from notetree.vault.change import Change, FileChange
 from notetree_plugin.disk.files import write_atomically, write_error
 from notetree_plugin.git.index import IndexChange
@@ -29,14 +30,14 @@ from notetree_plugin.journal.replace import sync_folder
 
 _DAY = 86_400
 KEPT_DAYS, MOST_BYTES = 30, 512 * 1024 * 1024
-# No entry counts as smaller than this, which bounds their number too.
+# Each entry counts as at least this size, so that the size limit also caps their number.
 _LEAST_BYTES = 16 * 1024
 # Tidying looks at every entry. So it is due only once a day, after so many entries, or after one
 # of this size.
 _TIDY_EVERY, _TIDY_AFTER_BYTES = 256, 256 * 1024
 _SLOWEST_WRITE_SECONDS = 600
 _FORMAT = 1
-_PLAIN_KEYS = ("command", "subject", "who", "at", "token", "log")
+_PLAIN_KEYS = ("command", "subject", "who", "at", "token", "log", "may_be_finished")
 
 APPROVAL, MERGE = "approval", "merge"
 
@@ -75,6 +76,8 @@ class JournalEntry:
     token: str = field(default_factory=lambda: os.urandom(8).hex())
     # The path of an approval's log.
     log: str | None = None
+    # Whether the next writer may finish it after a crash. If not, that one takes it back.
+    may_be_finished: bool = True
     # The folders that the change has to create.
     new_folders: tuple[str, ...] = ()
     # It is 0 until the entry is in the journal.
@@ -154,6 +157,10 @@ class Journal:
         found = {int(n): Progress(how) for n, _, how in names if n.isdigit() and how in [*Progress]}
         return dict(sorted(found.items(), reverse=True))
 
+    def is_made(self, number: int) -> bool:
+        """Say whether an entry is finished, or has only its scratch files left to remove."""
+        return any(self._name(number, one).exists() for one in (Progress.MADE, None))
+
     def mark(self, number: int, progress: Progress | None) -> None:
         """Note how far an unfinished change has come, or with None that it is finished."""
         if (old := self.unfinished().get(number)) not in (None, progress):
@@ -165,7 +172,7 @@ class Journal:
     def tidy(self, has_commit: Callable[[JournalEntry], bool]) -> None:
         """If it is time to, remove the entries that are too old, and then any past the size limit.
 
-        An approval outlives its days until `has_commit` says that it has one. This needs no lock.
+        An expired approval is kept until `has_commit` returns True for it. This needs no lock.
         """
         marker, now = self.folder / "tidied", time.time()
         with suppress(OSError):
@@ -188,14 +195,29 @@ class Journal:
                 self.remove(number)
                 excess -= sizes[number]
 
-    def purge(self, is_wanted: Callable[[JournalEntry], bool]) -> int:
-        """Erase the finished entries that `is_wanted` picks, and return how many there were."""
-        unfinished = self.unfinished()
-        numbers = [e.number for e in self.entries() if e.number not in unfinished and is_wanted(e)]
-        for number in numbers:
-            self.remove(number)
+    def purge(self, path: str | None, before: float | None) -> int:
+        """Erase the finished entries up to the time `before` that touch a note or a folder.
+
+        None stands for any. The places that the note's text came from count as the note, in the
+        entries before it came. Return how many entries were erased.
+        """
+        unfinished, count = self.unfinished(), 0
+        wanted = {_in_nfc(self.root / path)} if path else set()
+
+        def is_wanted(file: Path) -> bool:
+            return not path or not wanted.isdisjoint([file := _in_nfc(file), *file.parents])
+
+        for entry in self.entries():
+            # An entry's paths may start at the top of a repository, above the vault.
+            root = entry.root
+            is_about = not path or any(is_wanted(root / one) for one in entry.paths)
+            flows = entry.change.flows()
+            wanted |= {_in_nfc(root / was) for was, now in flows if is_wanted(root / now)}
+            if is_about and entry.number not in unfinished and entry.at <= (before or entry.at):
+                self.remove(entry.number)
+                count += 1
         self._remove_leftovers()
-        return len(numbers)
+        return count
 
     def _may_go(self, number: int, has_commit: Callable[[JournalEntry], bool]) -> bool:
         entry = self._read(number)
@@ -204,10 +226,16 @@ class Journal:
     def _remove_leftovers(self) -> None:
         """Remove the entries that a crash left half written. No step of theirs was made."""
         for file in (self.folder / UNFINISHED).glob("*"):
-            number = file.name.partition(".")[0]
-            is_old = time.time() - file.stat().st_mtime > _SLOWEST_WRITE_SECONDS
-            if is_old and not (number.isdecimal() and self._read(int(number))):
-                file.unlink()
+            if time.time() - file.stat().st_mtime > _SLOWEST_WRITE_SECONDS:
+                try:
+                    with suppress(LookupError), file.open("rb") as opened:
+                        _unpacked(opened, 0, self._base)
+                    # A dot starts the name of a second version that never took the first's place.
+                    is_leftover = file.name.startswith(".")
+                except ValueError:
+                    is_leftover = True
+                if is_leftover:
+                    file.unlink()
 
     def _create_next(self, progress: Progress) -> tuple[int, Path]:
         """Create the empty file of the next entry. Two processes never get one number."""
@@ -227,7 +255,8 @@ class Journal:
                 opened.write(b"%12d" % number)
             with suppress(FileExistsError):
                 (file := self._name(number, progress)).touch(mode=0o600, exist_ok=False)
-                # An entry goes through its names in this order, so another with the number is seen.
+                # Another process may hold this number under another name. The names are checked
+                # in the order in which an entry gets them, so that none is missed.
                 names = (self._name(number, one) for one in (*Progress, None) if one != progress)
                 if not any(name.exists() for name in names):
                     return number, file
@@ -249,6 +278,10 @@ class Journal:
                 return _unpacked(file, number, self._base)
         except (OSError, ValueError, LookupError, TypeError):
             return None
+
+
+def _in_nfc(path: Path) -> Path:
+    return Path(nfc(str(path)))
 
 
 def _packed(entry: JournalEntry, base: Path) -> bytes:
@@ -278,7 +311,7 @@ def _packed(entry: JournalEntry, base: Path) -> bytes:
 def _unpacked(file: BinaryIO, number: int, base: Path) -> JournalEntry:
     header: dict[str, Any] = json.loads(file.readline())
     if header["format"] != _FORMAT:
-        raise ValueError("a later notetree wrote this entry")
+        raise LookupError("a later notetree wrote this entry")
 
     def version(size: int | None) -> bytes | None:
         data = None if size is None else file.read(size)

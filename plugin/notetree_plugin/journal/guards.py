@@ -1,13 +1,16 @@
 """What the writer refuses to write, whoever asks."""
 
 import os
+from collections.abc import Container, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from notetree.errors import ConflictError, InvalidPathError, RepositoryError
+from notetree.errors import ConflictError, InvalidPathError, NotetreeError, RepositoryError
 from notetree.vault.change import Change
+from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.git.attributes import may_name_a_filter
-from notetree_plugin.git.filters import filters_of
+from notetree_plugin.git.filters import filters_of, ignored_among
+from notetree_plugin.settings.local import load_settings
 
 
 def require_inside(root: Path, change: Change) -> None:
@@ -21,17 +24,23 @@ def require_inside(root: Path, change: Change) -> None:
             raise InvalidPathError(f"'{path}' is a symlink or lies behind one")
 
 
-def require_like_filters(root: Path, change: Change) -> None:
-    """Refuse a change that moves text to a path for which git has another filter.
+def require_safe_moves(root: Path, change: Change) -> None:
+    """Refuse a change that moves text past one of git's filters."""
+    copied = {source for source, _ in change.flows()}.difference(change.files, change.renames)
+    require_like_filters(root, [*change.flows()], copied)
 
-    Text that left a folder which git-crypt encrypts would be committed in the clear.
+
+def require_like_filters(
+    root: Path, flows: Sequence[tuple[str, str]], copied: Container[str] = ()
+) -> None:
+    """Refuse unless both paths of each (from, to) pair have the same filter in git.
+
+    Text that left a folder which git-crypt encrypts would be committed in the clear. A source that
+    is only `copied`, as from history, may lead anywhere if it has no filter.
     """
-    if not (flows := [*change.flows()]):
-        return
-    filters = _filters(root, sorted({path for flow in flows for path in flow}))
+    filters = _filters(root, sorted({path for flow in flows for path in flow})) if flows else {}
     for source, target in flows:
-        # History may be copied from a plain path to any other, as nothing leaves it.
-        is_harmless = not (source in filters or source in change.files or source in change.renames)
+        is_harmless = source in copied and source not in filters
         if filters.get(source) != filters.get(target) and not is_harmless:
             raise ConflictError(
                 f"git has another filter for {target} than for {source}, so the text could lose "
@@ -39,12 +48,36 @@ def require_like_filters(root: Path, change: Change) -> None:
             )
 
 
-def _filters(root: Path, paths: list[str]) -> dict[str, str]:
-    """Ask git for the paths' filters. If no usual file names any, git is not waited for long."""
+def is_treated_alike(root: Path, path: str, copy: str) -> bool:
+    """Say whether the name `copy` is filtered, ignored and closed to agents just as `path` is.
+
+    Return False if that cannot be found out.
+    """
+    try:
+        filters, closed = (
+            _filters(root, [path, copy]),
+            FileFilter(load_settings(root).closed_folders),
+        )
+        ignored = ignored_among(root, [path, copy]) if _top_of(root) else set()
+    except NotetreeError:
+        return False
+    one, other = ((filters.get(p), p in ignored, closed.ignores(p)) for p in (path, copy))
+    return one == other
+
+
+def _top_of(root: Path) -> Path | None:
+    """Return the top of the git working tree around `root`, if there is one."""
     top = next((one for one in (root, *root.parents) if (one / ".git").exists()), None)
-    if top is None and not os.environ.get("GIT_DIR"):
+    return top or (root if os.environ.get("GIT_DIR") else None)
+
+
+def _filters(root: Path, paths: list[str]) -> dict[str, str]:
+    """Return the filter of each path that has one.
+
+    If no usual attribute file names a filter, git gets one second to say otherwise.
+    """
+    if (top := _top_of(root)) is None:
         return {}
-    top = top or root
     from_top = ((root / path).relative_to(top).as_posix() for path in paths)
     is_named = may_name_a_filter(str(top), from_top)
     try:

@@ -19,7 +19,7 @@ _PATIENCE_SECONDS = 30
 def vault_lock(top: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[None]:
     """Hold the lock of the folder `top`. The system lets go of it if this process dies.
 
-    The folder itself is locked, and no file in it, so every user and data folder has one lock.
+    It locks the folder and not a file, so that all users share one lock whatever their data folder.
     Ctrl-C or a closed terminal takes effect afterwards, where the system can hold it back.
     """
     if sys.platform == "win32":
@@ -46,14 +46,24 @@ def vault_lock(top: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[None]
             if time.monotonic() >= deadline:
                 raise _busy()
             time.sleep(0.005)
-        signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
-        try:
+        with interruptions(are_held=True):
             yield
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def interruptions(*, are_held: bool) -> Iterator[None]:
+    """Hold back Ctrl-C and a closed terminal until the block ends, or let them through in it."""
+    if sys.platform == "win32":
+        yield
+        return
+    how = signal.SIG_BLOCK if are_held else signal.SIG_UNBLOCK
+    before = signal.pthread_sigmask(how, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _try_to_lock(descriptor: int) -> bool:

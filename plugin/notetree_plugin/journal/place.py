@@ -14,8 +14,8 @@ class Place(NamedTuple):
     folder: Path
     # The folder whose lock guards the vault: the top of its repository, or else its root.
     top: Path
-    # The folder that entries name their roots from. In a repository that is its top, so that the
-    # journal in a copy of the repository changes only the copy.
+    # Entries store their root relative to this folder. In a repository it is the top, so that the
+    # journal of a copied repository refers to the copy.
     base: Path
 
 
@@ -32,7 +32,9 @@ def place_of_journal(root: Path, data: Path | None = None) -> Place:
 
 def has_unfinished_change(root: Path) -> bool:
     """Say whether any change in the vault's journal is under way, or was interrupted."""
-    return bool(names_in(place_of_journal(root).folder / UNFINISHED))
+    with suppress(OSError):
+        return bool(names_in(place_of_journal(root).folder / UNFINISHED))
+    return False
 
 
 def _repository_around(root: Path) -> tuple[Path, Path] | tuple[None, None]:
@@ -59,6 +61,6 @@ def _is_trusted(folder: Path, root: Path) -> bool:
 
 
 def names_in(folder: Path) -> list[str]:
-    with suppress(OSError):
+    with suppress(FileNotFoundError, NotADirectoryError):
         return os.listdir(folder)  # noqa: PTH208 - several times as fast
     return []

@@ -17,11 +17,9 @@ import ctypes
 import errno
 import os
 import shutil
-import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,25 +47,34 @@ class Replacement(NamedTuple):
     before: bytes | None
     after: bytes | None
     scratch: Path
+    # It takes an editor's save that was swapped out, and cannot be put back.
+    rescue: Callable[[bytes], None]
+    # Whether another step's file has this name but for case or Unicode form. Some disks then give
+    # one file for both names.
+    has_twin: bool = False
 
     @property
     def receipt(self) -> Path:
         """Return the empty file that says that `after` was staged whole."""
         return self.scratch.with_suffix(".done")
 
+    def present(self) -> bytes | None:
+        """Return what the file holds now, or None if there is none."""
+        data = content_of(self.file)
+        return None if data is not None and self.has_twin and not _is_listed(self.file) else data
+
     def stage(self, like: Iterable[Path] = (), mode: int | None = None) -> None:
         """Write the new content to the scratch file.
 
-        It gets `mode`, or else the mode of the most private file in `like`, and that file's owner.
+        It gets the owner and the permissions of the most private file in `like`, and then `mode`.
         """
         self.scratch.parent.mkdir(parents=True, exist_ok=True)
         self.forget()
         if self.after is None:
             return
-        statuses = [path.stat() for path in like if _is_file(path)]
-        model = min(statuses, key=lambda status: status.st_mode & 0o77, default=None)
-        if mode is None and model:
-            mode = stat.S_IMODE(model.st_mode)
+        model = min(
+            filter(is_file, like), key=lambda path: path.stat().st_mode & 0o77, default=None
+        )
         _write(self.scratch, self.after, mode, model)
         self.receipt.touch()
 
@@ -85,20 +92,20 @@ class Replacement(NamedTuple):
         if self._holds_a_save():
             self._give_back()
         if self.after is None:
-            return _is_file(self.scratch)
-        return _is_file(self.receipt) and content_of(self.scratch) != self.after
+            return is_file(self.scratch)
+        return is_file(self.receipt) and content_of(self.scratch) != self.after
 
     def forget(self) -> None:
         """Remove the step's scratch files, after which it counts as not made."""
         if self._holds_a_save():
-            self._put_beside()
-        for file in filter(_is_file, (self.receipt, self.scratch)):
-            file.unlink()
+            self._rescue()
+        _remove(self.receipt)
+        _remove(self.scratch)
 
     def _exchange(self, present: bytes | None, wanted: bytes | None) -> bool:
         if present is None:
             return move_if_free(self.scratch, self.file)
-        if content_of(self.file) != present:
+        if self.present() != present:
             return False
         if wanted is None:
             return move_if_free(self.file, self.scratch)
@@ -106,21 +113,22 @@ class Replacement(NamedTuple):
 
     def _holds_a_save(self) -> bool:
         """Say whether the scratch file holds what an editor saved just as it was swapped out."""
-        is_whole = self.after is None or _is_file(self.receipt)
+        _settle_swap(self.scratch)
+        is_whole = self.after is None or is_file(self.receipt)
         return is_whole and content_of(self.scratch) not in (None, self.before, self.after)
 
     def _give_back(self) -> None:
-        if (present := content_of(self.file)) is None:
+        if (present := self.present()) is None:
             is_back = move_if_free(self.scratch, self.file)
         else:
             # A second save, made over our version, is the newer one and stays.
             is_back = present in (self.before, self.after) and _swap(self.scratch, self.file)
         if not is_back:
-            self._put_beside()
+            self._rescue()
 
-    def _put_beside(self) -> None:
-        token = self.scratch.parent.parent.name.removeprefix(".notetree-")
-        next(name for name in recovery_names(self.file, token) if move_if_free(self.scratch, name))
+    def _rescue(self) -> None:
+        self.rescue(self.scratch.read_bytes())
+        _remove(self.scratch)
 
 
 class Rename(NamedTuple):
@@ -135,7 +143,7 @@ class Rename(NamedTuple):
         """Return False if the file is gone, or another has its new name."""
         self.receipt.parent.mkdir(parents=True, exist_ok=True)
         self.receipt.touch()
-        if _is_file(self.old) and move_if_free(self.old, self.file):
+        if is_file(self.old) and move_if_free(self.old, self.file):
             return True
         self.forget()
         return False
@@ -145,11 +153,17 @@ class Rename(NamedTuple):
         return move_if_free(self.file, self.old)
 
     def is_made(self) -> bool:
-        return _is_file(self.receipt) and _is_file(self.file)
+        return self.was_tried() and not self._has_old_name()
+
+    def was_tried(self) -> bool:
+        """Say whether the step may have been made, and a file has the new name."""
+        return is_file(self.receipt) and is_file(self.file)
+
+    def _has_old_name(self) -> bool:
+        return is_file(self.old) and _is_listed(self.old)
 
     def forget(self) -> None:
-        if _is_file(self.receipt):
-            self.receipt.unlink()
+        _remove(self.receipt)
 
 
 def create_if_missing(file: Path, data: bytes, token: str) -> None:
@@ -159,7 +173,7 @@ def create_if_missing(file: Path, data: bytes, token: str) -> None:
     try:
         if not file.exists():
             folder.mkdir(parents=True, exist_ok=True)
-            scratch.unlink(missing_ok=True)
+            _remove(scratch)
             _write(scratch, data)
             move_if_free(scratch, file)
             sync_folder(file.parent)
@@ -167,13 +181,6 @@ def create_if_missing(file: Path, data: bytes, token: str) -> None:
         raise write_error(file.name, error) from None
     finally:
         shutil.rmtree(folder.parent, ignore_errors=True)
-
-
-def recovery_names(file: Path, token: str) -> Iterator[Path]:
-    """Yield names beside `file` for a version of it that would otherwise be nowhere."""
-    for number in count(1):
-        mark = f"recovered {token[:8]}" + f" {number}" * (number > 1)
-        yield file.with_name(f"{file.stem[:50]} ({mark}){file.suffix}")
 
 
 def move_if_free(old: Path, new: Path) -> bool:
@@ -186,10 +193,8 @@ def move_if_free(old: Path, new: Path) -> bool:
         for folder, _, _ in os.walk(new, topdown=False):
             with suppress(OSError):
                 Path(folder).rmdir()
-    if os.path.lexists(new):
-        is_listed = any(entry.name == new.name for entry in new.parent.iterdir())
-        if is_listed or not old.samefile(new):
-            return False
+    if os.path.lexists(new) and (_is_listed(new) or not old.samefile(new)):
+        return False
     old.rename(new)
     return True
 
@@ -197,19 +202,34 @@ def move_if_free(old: Path, new: Path) -> bool:
 def content_of(file: Path) -> bytes | None:
     """Return a file's bytes, or None if no file has that path."""
     try:
-        return file.read_bytes() if _is_file(file) else None
+        return file.read_bytes() if is_file(file) else None
     except FileNotFoundError:
         return None
 
 
-def _is_file(path: Path) -> bool:
-    """Say whether a file has this path. None has a name that is too long for the disk."""
+def is_file(path: Path) -> bool:
+    """Say whether `path` is a file. Return False if the name is too long for the disk."""
     try:
         return path.is_file()
     except OSError as error:
         if error.errno == errno.ENAMETOOLONG:
             return False
         raise
+
+
+def _is_listed(path: Path) -> bool:
+    """Say whether its folder has it under exactly this name."""
+    return any(entry.name == path.name for entry in path.parent.iterdir())
+
+
+def _remove(scratch: Path) -> None:
+    """Remove a scratch file if it is there. Windows refuses to while the file is read-only."""
+    if is_file(scratch):
+        try:
+            scratch.unlink()
+        except PermissionError:
+            scratch.chmod(0o600)
+            scratch.unlink()
 
 
 def sync_folder(folder: Path) -> None:
@@ -222,16 +242,17 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def _write(
-    new: Path, data: bytes, mode: int | None = None, owner: os.stat_result | None = None
-) -> None:
-    """Create a file durably. It gets its mode before it holds any text."""
+def _write(new: Path, data: bytes, mode: int | None = None, model: Path | None = None) -> None:
+    """Create a file durably. It gets its permissions before it holds any text."""
     with new.open("xb") as file:
+        if model:
+            # On Linux this takes along an access list and other extended attributes.
+            shutil.copystat(model, new)
+            status = model.stat()
+            with suppress(PermissionError, AttributeError):
+                os.chown(new, status.st_uid, status.st_gid)
         if mode is not None:
             new.chmod(mode)
-        if owner:
-            with suppress(PermissionError, AttributeError):
-                os.chown(new, owner.st_uid, owner.st_gid)
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
@@ -240,12 +261,13 @@ def _write(
 def _swap(scratch: Path, path: Path) -> bool:
     """Exchange two files. Return False if `path` is gone.
 
-    Without the system's swap, only a save in place is noticed afterwards.
+    Without the system's swap, an editor that saves by renaming at this moment is overwritten
+    unnoticed.
     """
     if _system_rename(scratch, path, *_SWAP):
         return True
     old = scratch.with_suffix(".old")
-    old.unlink(missing_ok=True)
+    _remove(old)
     try:
         os.link(path, old)
     except FileNotFoundError:
@@ -255,6 +277,15 @@ def _swap(scratch: Path, path: Path) -> bool:
     scratch.replace(path)
     old.replace(scratch)
     return True
+
+
+def _settle_swap(scratch: Path) -> None:
+    """Finish a swap by hand that was cut short after its file was replaced, or else cancel it."""
+    if is_file(old := scratch.with_suffix(".old")):
+        if is_file(scratch):
+            _remove(old)
+        else:
+            old.replace(scratch)
 
 
 def _system_rename(old: Path, new: Path, linux_flag: int, macos_flag: int) -> bool:

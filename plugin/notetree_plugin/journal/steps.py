@@ -6,28 +6,31 @@ first asked whether it was made already, and any method here can be called again
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from pathlib import Path, PurePosixPath
 
 from notetree.errors import ConflictError
 from notetree.merge.options import MergeOptions
-from notetree.vault.change import Change, FileChange, lines_of
+from notetree.vault.change import Change, FileChange, Files, lines_of
 from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.disk.files import write_error
-from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.entries import Journal, JournalEntry
+from notetree_plugin.journal.guards import is_treated_alike
 from notetree_plugin.journal.replace import (
     Rename,
     Replacement,
     content_of,
-    recovery_names,
+    is_file,
     scratch_folder,
     sync_folder,
 )
 
-Files = Mapping[str, FileChange]
-_ATTEMPTS = 5
+# How often a file that an editor keeps saving is tried.
+ATTEMPTS = 5
 
 
 def merge_later_edits(root: Path, files: Files) -> Files:
@@ -41,15 +44,25 @@ def merge_later_edits(root: Path, files: Files) -> Files:
 class Steps:
     """The steps of one entry's change, as they stand on disk."""
 
-    def __init__(self, entry: JournalEntry) -> None:
+    def __init__(self, entry: JournalEntry, journal: Journal) -> None:
+        self._journal = journal
         self._root, self._token, self._log = entry.root, entry.token, entry.log
-        self._files, self._old_paths = entry.change.files, _swapped(entry.change.renames)
+        self._files, self._old_path = entry.change.files, entry.change.old_path
+        self._sources = {source for file in self._files.values() for source in file.sources}
         created = [path for path, file in self._files.items() if file.before is None]
         removed = [path for path, file in self._files.items() if file.after is None]
         # These must wait for each other, as when a file gives way to a folder of its name.
         self._in_the_way, self._blocked = _clashing(removed, created), _clashing(created, removed)
+        clashing = self._in_the_way | self._blocked
         self.replacements = {
-            path: Replacement(self._root / path, one.before, one.after, self._scratch(path, n))
+            path: Replacement(
+                self._root / path,
+                one.before,
+                one.after,
+                self._scratch(path, n),
+                partial(self._keep, path),
+                path in clashing,
+            )
             for n, (path, one) in enumerate(self._files.items())
         }
         self._renames = {
@@ -57,23 +70,40 @@ class Steps:
             for n, (was, now) in enumerate(entry.change.renames.items())
         }
         self._order = sorted(self._files, key=self._rank)
-        # The files that had to be put beside their notes.
+        # Where versions had to be left so as to lose no text, for a person.
         self.recovered: list[str] = []
 
-    def _rank(self, path: str) -> tuple[bool, bool, bool, int]:
+    def _rank(self, path: str) -> tuple[int, ...]:
         """Order the files so that text which moves arrives before it leaves."""
         file = self._files[path]
-        loss = len(file.before or b"") - len(file.after or b"")
-        return path not in self._in_the_way, file.before is not None, file.after is None, loss
+        return (
+            path not in self._in_the_way,
+            file.before is not None,
+            file.after is None,
+            # First those that only take text, then those that take and give, then the givers.
+            (path in self._sources) + (path in self._sources and not file.sources),
+            len(file.before or b"") - len(file.after or b""),
+        )
 
     def _scratch(self, path: str, name: object) -> Path:
-        # A folder that is a file on the other side of the change cannot hold scratch files.
+        # If the change turns a parent folder into a file, or the reverse, go above that folder.
         above = (one for one in PurePosixPath(path).parents if str(one) in self._files)
         beside = next(above, PurePosixPath(path)).parent
         return scratch_folder(self._root / beside, self._token) / str(name)
 
     def has_begun(self) -> bool:
-        return any(step.is_made() for _, step in self._all())
+        for path, step in self._all():
+            with _writing(path):
+                if step.is_made():
+                    return True
+        return False
+
+    def require_reachable(self) -> None:
+        """Fail on a file that cannot even be looked at, while there is nothing to take back yet."""
+        for path, step in self._all():
+            with _writing(path):
+                is_file(step.file)
+                is_file(step.receipt)
 
     def has_pending(self) -> bool:
         is_renamed = all(rename.is_made() for rename in self._renames.values())
@@ -81,7 +111,8 @@ class Steps:
 
     def is_reverted(self) -> bool:
         """Say whether someone has put back a file that was written, as `git reset` does."""
-        return any(map(_is_reverted, self.replacements.values()))
+        is_back = any(one.was_tried() and not one.is_made() for one in self._renames.values())
+        return is_back or any(map(_is_reverted, self.replacements.values()))
 
     def stale(self) -> dict[str, FileChange]:
         """Return the changes yet to be made whose files are no longer as they were read."""
@@ -92,7 +123,7 @@ class Steps:
                 path in self._blocked and not is_way_clear
             )
             with _writing(path):
-                if not is_waiting and content_of(self._root / path) != file.before:
+                if not is_waiting and self.replacements[path].present() != file.before:
                     found[path] = file
         return found
 
@@ -113,9 +144,9 @@ class Steps:
                 if not _stands(step := self.replacements[path]):
                     step.stage(self._models(path), self._files[path].mode)
         for path, rename in self._renames.items():
-            with _writing(path):
+            old = self._old_path(path)
+            with _writing(f"{old} as {path}"):
                 if not (rename.is_made() or rename.make()):
-                    old = self._old_paths[path]
                     raise ConflictError(f"{old} is gone, or another file has taken the name {path}")
         for path in pending:
             with _writing(path):
@@ -133,19 +164,19 @@ class Steps:
     def _is_pending(self, path: str) -> bool:
         step = self.replacements[path]
         with _writing(path):
-            return not _stands(step) and content_of(step.file) != step.after
+            return not _stands(step) and step.present() != step.after
 
     def _models(self, path: str) -> list[Path]:
         """Return the files that the new content of `path` must be no less private than."""
         file = self._files[path]
         is_new = file.before is None or not file.is_same_file
-        names = (path, self._old_paths.get(path, path), *(file.sources if is_new else ()))
+        names = (path, self._old_path(path), *(file.sources if is_new else ()))
         return [self._root / name for name in names]
 
     def _require_arrived(self) -> None:
         """Refuse if moved text is gone from its new place, as after a save of an older copy."""
         for path, file in self._files.items():
-            present = content_of(self._root / path) if file.sources else file.after
+            present = self.replacements[path].present() if file.sources else file.after
             if present != file.after and not file.gained() <= lines_of(present).keys():
                 raise ConflictError(f"{path} was edited while text was being moved into it")
 
@@ -155,32 +186,32 @@ class Steps:
         A failure stops this, so moved text never leaves its new place before it is back in the old.
         """
         has_begun = self.has_begun()
-        sources = {source for file in self._files.values() for source in file.sources}
         for path in reversed(self._order):
             step, file = self.replacements[path], self._files[path]
             with _writing(path):
                 was_made = step.is_made()
                 if was_made and not step.take_back():
                     self._merge_back(path)
-                is_source = has_begun and path in sources
+                is_source = has_begun and path in self._sources
                 if (was_made or is_source or after_crash) and self._lacks_text(
                     path, was_made=was_made, is_source=is_source, after_crash=after_crash
                 ):
-                    self._keep_in_sight(path, file.before or b"")
+                    self._keep(path, file.before or b"")
                 step.forget()
         for path, rename in reversed(self._renames.items()):
             with _writing(path):
-                if rename.is_made():
-                    rename.take_back()
+                if rename.was_tried() and not (rename.is_made() and rename.take_back()):
+                    # Another file has the old name, so both stay.
+                    self.recovered.append(path)
                 rename.forget()
 
     def _lacks_text(self, path: str, *, was_made: bool, is_source: bool, after_crash: bool) -> bool:
-        """Say whether a file did not get back text that the change took from it.
+        """Say whether lines that the change removed are still missing after it was taken back.
 
-        It may have been moved away meanwhile. After a crash, someone may also have found moved text
-        in two places and removed it from this one, or have deleted the scratch files.
+        The file may have been moved away meanwhile. After a crash, someone may also have found
+        moved text in two places and removed it from this one, or deleted the scratch files.
         """
-        file, present = self._files[path], content_of(self._root / path)
+        file, present = self._files[path], self.replacements[path].present()
         is_gone = present is None and (was_made or is_source)
         is_doubtful = after_crash and (is_source or present == file.after)
         return (is_gone or is_doubtful) and not file.lost() <= lines_of(present).keys()
@@ -189,38 +220,54 @@ class Steps:
         """Take a change out of a file that was edited since. If that clashes, keep both."""
         step, file = self.replacements[path], self._files[path]
         inverse = Change({path: file}).inverse().files
-        for _ in range(_ATTEMPTS):
-            if (present := content_of(step.file)) in (None, file.before):
+        for _ in range(ATTEMPTS):
+            if (present := step.present()) in (None, file.before):
                 return
             assert present is not None
             if file.after is None:
                 # Another file has taken the name of the one that was removed.
-                self._keep_in_sight(path, file.before or b"")
+                self._keep(path, file.before or b"")
                 return
             try:
                 fitted = merge_later_edits(self._root, inverse)[path]
             except ConflictError:
-                self._keep_in_sight(path, present)
+                self._keep(path, present)
                 fitted = replace(file, before=present, after=file.before)
-            if fitted.after == present or self._replace_once(step.file, fitted, step):
+            if fitted.after == present or self._replace_once(path, step.file, fitted, "merged"):
                 return
         raise ConflictError(f"{path} keeps changing")
 
-    def _keep_in_sight(self, path: str, version: bytes) -> None:
-        """Write a version beside its note, where there is no way to tell whether it is wanted."""
-        step = self.replacements[path]
-        for name in recovery_names(step.file, self._token):
-            if content_of(name) == version or self._replace_once(
-                name, FileChange(None, version, mode=self._files[path].mode), step
-            ):
-                self.recovered.append(name.relative_to(self._root).as_posix())
+    def _keep(self, path: str, version: bytes) -> None:
+        """Keep a version of a file, where there is no way to tell whether it is wanted.
+
+        It goes beside the file, unless git or the server would not guard it there as they do the
+        file. It is then set aside in the journal.
+        """
+        pure, created = PurePosixPath(path), FileChange(None, version, mode=self._files[path].mode)
+        for number in count(1):
+            mark = f"recovered {self._token[:8]}" + f" {number}" * (number > 1)
+            name = str(pure.with_name(f"{pure.stem[:50]} ({mark}){pure.suffix}"))
+            if not is_treated_alike(self._root, path, name):
+                entry = self._journal.add_finished(
+                    JournalEntry(self._root, "recovery", set_aside={path: version})
+                )
+                self.recovered.append(f"a version of {path} (notetree undo --show {entry.number})")
+                return
+            file = self._root / name
+            if content_of(file) == version or self._replace_once(path, file, created, "kept"):
+                self.recovered.append(name)
                 return
 
-    def _replace_once(self, file: Path, change: FileChange, beside: Replacement) -> bool:
-        step = Replacement(file, change.before, change.after, beside.scratch.with_name("extra"))
-        step.receipt.unlink(missing_ok=True)
-        step.scratch.unlink(missing_ok=True)
-        step.stage([beside.file, beside.scratch], change.mode)
+    def _replace_once(self, path: str, file: Path, change: FileChange, name: str) -> bool:
+        """Write a file on behalf of the step for `path`, by a scratch file with that `name`."""
+        own = self.replacements[path]
+        step = Replacement(
+            file, change.before, change.after, own.scratch.with_name(name), own.rescue
+        )
+        # What an earlier use left belongs to another change, so it must not be taken for a save.
+        for leftover in step.scratch.parent.glob(f"{name}*"):
+            leftover.unlink()
+        step.stage([own.file, own.scratch], change.mode)
         is_made = step.make()
         step.forget()
         return is_made
@@ -248,7 +295,7 @@ def _stands(step: Replacement) -> bool:
 
 def _is_reverted(step: Replacement) -> bool:
     is_edit = step.before is not None and step.before != step.after
-    return is_edit and step.is_made() and content_of(step.file) == step.before
+    return is_edit and step.is_made() and step.present() == step.before
 
 
 def _clashing(paths: list[str], others: list[str]) -> set[str]:
@@ -262,10 +309,6 @@ def _clashing(paths: list[str], others: list[str]) -> set[str]:
     files = {*map(folded, others)}
     taken = files.union(*map(folders, others))
     return {path for path in paths if folded(path) in taken or folders(path) & files}
-
-
-def _swapped(pairs: Mapping[str, str]) -> dict[str, str]:
-    return {value: key for key, value in pairs.items()}
 
 
 @contextmanager

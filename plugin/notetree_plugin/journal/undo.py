@@ -14,7 +14,7 @@ from notetree_plugin.settings.merging import load_merge_settings
 
 # The commands of which `undo` takes the last, if it is given no number.
 _BY_DEFAULT = ("mv", "restore", "check --fix", "solve", "undo")
-# More entries than one merge is likely to have.
+# How many recent entries `paths_put_back` searches.
 _RECENT = 100
 
 
@@ -47,17 +47,17 @@ def undoing(entry: JournalEntry) -> JournalEntry:
             f"there. {show} prints it"
         )
     if not (entry.change or entry.index):
-        raise UsageError(f"{number} only holds what a merge set aside. {show} prints it")
+        raise UsageError(f"{number} only holds what was set aside. {show} prints it")
     try:
-        if entry.index and not entry.index.is_current(root):
+        if _is_merge_over(entry):
             raise ConflictError("the merge that it settled has been committed or aborted since")
         renames = _still_to_rename(entry, inverse)
-        places = {path: Change(renames=renames).old_path(path) for path in inverse.files}
-        current = {path: content_of(root / place) for path, place in places.items()}
+        renaming = Change(renames=renames)
+        current = {path: content_of(root / renaming.old_path(path)) for path in inverse.files}
         options = MergeOptions(field_rules=load_merge_settings(root).fields)
         files = rebased(inverse.files, current, options)
     except ConflictError as error:
-        advice = f"nothing was changed, and {show} prints what it replaced"
+        advice = f"nothing was changed; notetree undo --list {number} shows what it did"
         raise error.about(f"cannot undo {number}").adding(advice) from None
     change = Change({path: one for path, one in files.items() if one.before != one.after}, renames)
     subject = f"{number} ({entry.command})"
@@ -75,6 +75,15 @@ def paths_put_back(root: Path) -> set[str]:
         if entry.index and entry.command == "undo":
             paths.update(entry.index.after)
     return paths
+
+
+def _is_merge_over(entry: JournalEntry) -> bool:
+    """Say whether the entry belongs to a merge of git's or Muse's that has ended."""
+    if entry.index:
+        return not entry.index.is_current(entry.root)
+    return any(
+        path.startswith(".muse/") and not (entry.root / path).exists() for path in entry.paths
+    )
 
 
 def _still_to_rename(entry: JournalEntry, inverse: Change) -> dict[str, str]:

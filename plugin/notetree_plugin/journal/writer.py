@@ -11,20 +11,19 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from notetree.errors import ConflictError, NotetreeError, UnavailableError, WriteError
-from notetree.vault.change import Change
+from notetree.vault.change import Change, Files
 from notetree_plugin.disk.files import write_error
 from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry, Progress
-from notetree_plugin.journal.guards import require_inside, require_like_filters
-from notetree_plugin.journal.lock import vault_lock
-from notetree_plugin.journal.steps import Files, Steps, merge_later_edits
+from notetree_plugin.journal.guards import require_inside, require_safe_moves
+from notetree_plugin.journal.lock import interruptions, vault_lock
+from notetree_plugin.journal.steps import ATTEMPTS, Steps, merge_later_edits
 
 # Takes the changes of the files that were edited meanwhile, and fits them to those files or raises.
 Rebase = Callable[[Files], Files]
-
-_ATTEMPTS = 5
 
 
 class Writer:
@@ -44,9 +43,12 @@ class Writer:
     def write(self, entry: JournalEntry, *, is_kept: bool = True) -> JournalEntry:
         """Make all of an entry's change, and return the entry with its number; or none, and raise.
 
-        An entry with nothing in it is not recorded, and keeps the number 0. One that is not
-        `is_kept` is in the journal only while it is being written.
+        An entry with nothing in it is not recorded, and keeps the number 0. Of one that is not
+        `is_kept`, only what it sets aside stays in the journal once it is written.
         """
+        if entry.set_aside and not is_kept:
+            self.written.append(self.journal.add_finished(replace(entry, change=Change())))
+            entry = replace(entry, set_aside={})
         if not (entry.change or entry.index or entry.set_aside):
             return entry
         with self.locked():
@@ -56,9 +58,13 @@ class Writer:
             except NotetreeError as error:
                 raise writing.abandon(error) from None
             writing.close()
+            for place in writing.steps.recovered:
+                self._tell(
+                    f"a save in an editor clashed with this; to lose no text, it left {place}"
+                )
             if is_kept:
                 self.written.append(writing.entry)
-            elif not self.journal.unfinished():
+            elif writing.entry.number not in self.journal.unfinished():
                 self.journal.remove(writing.entry.number)
         return writing.entry
 
@@ -88,25 +94,34 @@ class Writer:
     def _unfinished(self) -> Iterator[tuple[JournalEntry, Progress]]:
         for number, progress in self.journal.unfinished().items():
             entry = self.journal.get(number)
-            # Only those under our lock. Another may be under way right now.
+            # Skip other vaults' entries: we do not hold their lock, so they may still be running.
             if entry and entry.root.is_relative_to(self.journal.top) and entry.root.is_dir():
                 yield entry, progress
 
     def _recover(self, writing: "Writing", progress: Progress) -> None:
-        entry = writing.entry
+        entry, root = writing.entry, writing.entry.root
         name = f"an interrupted {entry.command}"
-        # Once git has left the merge that `solve` was settling, the files are no longer ours.
-        is_outdated = entry.index and not entry.index.is_current(entry.root)
-        if writing.is_made() or is_outdated:
+        if writing.is_made():
             writing.close()
             return
-        # Only the server knows whether an approval is still wanted, and it makes that anew.
-        if progress is Progress.OPEN and entry.command != APPROVAL and writing.is_worth_finishing():
+        if entry.command == APPROVAL and not writing.steps.has_begun():
+            # It wrote nothing, or another replica has dealt with it and cleared up.
+            writing.discard()
+            return
+        is_open = progress is Progress.OPEN
+        is_same_merge = not entry.index or entry.index.is_current(root)
+        # Once a person has reset or staged the files of a `solve`, no markers may come back.
+        is_taken_over = entry.index and is_open and not entry.index.is_untouched(root)
+        if is_open and is_same_merge and entry.may_be_finished and writing.is_worth_finishing():
             with suppress(NotetreeError):
-                writing.make(lambda files: merge_later_edits(entry.root, files))
+                writing.make(None if is_taken_over else partial(merge_later_edits, root))
                 writing.close()
                 self._tell(f"finished {name}; to undo it: notetree undo {entry.number}")
                 return
+        if is_taken_over or not is_same_merge:
+            writing.close()
+            self._tell(f"left the files of {name} as they are, as git has been used on them since")
+            return
         try:
             self._tell(f"took back {name}{_beside(writing.take_back())}")
         except NotetreeError as error:
@@ -117,21 +132,20 @@ class Writing:
     """One change on its way into the vault. Use it only with the vault's lock held."""
 
     def __init__(self, journal: Journal, entry: JournalEntry, *, is_resumed: bool = False) -> None:
-        """`is_resumed` says that a process with another journal may have begun the change."""
-        self._journal, self.entry, self.steps = journal, entry, Steps(entry)
+        """Pass `is_resumed` if another replica may have written some of the files already."""
+        self._journal, self.entry, self.steps = journal, entry, Steps(entry, journal)
         self._is_resumed = is_resumed or bool(entry.number)
 
     def is_made(self) -> bool:
         """Say whether all steps are known to have been made, whatever became of the files since."""
-        entry, unfinished = self.entry, self._journal.unfinished()
+        entry = self.entry
         # An approval's log is written last, perhaps by a replica with a journal of its own.
         has_log = entry.log is not None and os.path.isfile(entry.root / entry.log)  # noqa: PTH113 - never raises
-        is_recorded = entry.number and unfinished.get(entry.number, Progress.MADE) is Progress.MADE
-        return has_log or bool(is_recorded)
+        return has_log or (entry.number > 0 and self._journal.is_made(entry.number))
 
     def is_worth_finishing(self) -> bool:
         """Say whether some of the change is made, and nobody has reverted any of that."""
-        with suppress(OSError):
+        with suppress(OSError, WriteError):
             is_all_made = not self.steps.has_pending()
             return is_all_made or (self.steps.has_begun() and not self.steps.is_reverted())
         return False
@@ -143,14 +157,15 @@ class Writing:
         """
         root = self.entry.root
         require_inside(root, self.entry.change)
-        require_like_filters(root, self.entry.change)
+        require_safe_moves(root, self.entry.change)
         if not self.entry.number:
+            self.steps.require_reachable()
             self._adopt(self._journal.add(_with_state_of_disk(self.entry)))
-        for _ in range(_ATTEMPTS):
+        for _ in range(ATTEMPTS):
             if stale := self.steps.stale():
                 if rebase is None:
                     raise ConflictError(f"{min(stale)} was changed meanwhile; try again")
-                # What is staged for them could not be told from a save once the change is another.
+                # After the rebase, their staged versions would be mistaken for an editor's saves.
                 self.steps.forget(stale)
                 change = self.entry.change
                 change = Change({**change.files, **rebase(stale)}, change.renames)
@@ -158,7 +173,9 @@ class Writing:
                 self._adopt(entry)
             if self.steps.make():
                 if self.entry.index:
-                    self.entry.index.make(root)
+                    # Git runs the user's filters here, and one of those may hang.
+                    with interruptions(are_held=False):
+                        self.entry.index.make(root)
                 self._mark(Progress.MADE)
                 return
         raise ConflictError("a file keeps changing, or something else is in its place; try again")
@@ -180,12 +197,19 @@ class Writing:
             self.steps.take_back(after_crash=self._is_resumed)
             if self.entry.index:
                 self.entry.index.take_back(self.entry.root)
-            self.steps.clear_up()
-            remove_if_empty(self.entry.root, self.entry.new_folders)
-            self._journal.remove(self.entry.number)
         except OSError as error:
             raise write_error("the vault", error) from None
+        self.discard()
         return self.steps.recovered
+
+    def discard(self) -> None:
+        """Remove the scratch files, the new folders and the entry of a change that is not made."""
+        self.steps.clear_up()
+        remove_if_empty(self.entry.root, self.entry.new_folders)
+        try:
+            self._journal.remove(self.entry.number)
+        except OSError as error:
+            raise write_error("the journal", error) from None
 
     def abandon(self, error: NotetreeError) -> NotetreeError:
         """Take the change back, and return `error` with a word on how that left the vault."""
@@ -194,14 +218,14 @@ class Writing:
         except NotetreeError:
             return error.adding(
                 "the change is half made, and no text is lost; "
-                "the next command that writes takes it back"
+                "the next command that writes finishes it or takes it back"
             )
         return error.adding(
             f"the change was taken back{beside}" if beside else "nothing was changed"
         )
 
     def _adopt(self, entry: JournalEntry) -> None:
-        self.entry, self.steps = entry, Steps(entry)
+        self.entry, self.steps = entry, Steps(entry, self._journal)
 
     def _mark(self, progress: Progress | None) -> None:
         try:
@@ -228,10 +252,20 @@ def _with_state_of_disk(entry: JournalEntry) -> JournalEntry:
     for path, file in entry.change.files.items():
         with suppress(OSError):
             if file.after is None:
-                files[path] = replace(file, mode=stat.S_IMODE((root / path).stat().st_mode))
+                files[path] = replace(file, mode=_mode_of(root / path))
     folders = folders_above([*files, *entry.change.renames.values()])
     new = tuple(sorted(folder for folder in folders if not os.path.isdir(root / folder)))  # noqa: PTH112 - never raises
     return replace(entry, change=Change(files, entry.change.renames), new_folders=new)
+
+
+def _mode_of(file: Path) -> int:
+    """Return permission bits that give nobody more access than they have to this file."""
+    mode = stat.S_IMODE(file.stat().st_mode)
+    with suppress(AttributeError, OSError):
+        # With an access list, the group's bits are those of the list's most favoured user.
+        if "system.posix_acl_access" in os.listxattr(file):
+            return mode & ~stat.S_IRWXG
+    return mode
 
 
 def _beside(recovered: list[str]) -> str:

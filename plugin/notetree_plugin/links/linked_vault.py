@@ -99,6 +99,9 @@ class LinkedVault:
     @cached_property
     def disk(self) -> Snapshot:
         """Only the files that hold links have true versions."""
+        return self._read_disk()
+
+    def _read_disk(self) -> Snapshot:
         return FolderSnapshot(self.root, FileFilter(_UNLINKED), version_of=self._version)
 
     @cached_property
@@ -121,6 +124,10 @@ class LinkedVault:
         if stored:
             return stored(_ObsidianFilter(_UNLINKED, self.folder))
         return FolderSnapshot(self.root, _ObsidianFilter(_UNLINKED), version_of=str)
+
+    def has_changed(self) -> bool:
+        """Say whether any file is no longer as it was when the vault was opened."""
+        return self._read_disk().versions != self.disk.versions
 
     def require_unchanged(self, change: Change) -> None:
         """Refuse a change of a file that is not on disk as it was when the vault was opened."""

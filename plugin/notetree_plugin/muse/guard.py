@@ -22,12 +22,12 @@ from notetree_plugin.muse.store import (
     Manifest,
     Store,
     authorship,
-    object_id,
 )
 from notetree_plugin.muse.tree import (
     Edits,
     checked_change,
     edits_between,
+    overwritten,
     sparing_device_files,
     write_tree,
 )
@@ -92,13 +92,19 @@ class GuardedRun:
         """Write some edits. `safe` holds the versions that may be overwritten, if not HEAD's."""
         store, command, safe = self.store, self.arguments[0], safe or self.head
         change = checked_change(store, safe, edits, command, self.force)
-        entry = JournalEntry(self.writer.root, f"muse {command}", change, set_aside=set_aside)
-        # A checkout leaves nothing to undo, unless it was forced over an uncommitted edit.
-        overwrites = any(
-            file.before is not None and object_id(file.before) != safe.get(path)
-            for path, file in change.files.items()
+        # A checkout leaves nothing to undo, but the edits that it is forced over are kept.
+        set_aside = {**set_aside, **overwritten(change, safe)}
+        # Muse moves its refs before some writes and after others. After a crash the tree must
+        # agree with them, so it is finished only if they have moved already.
+        has_moved = any(_content(path) != content for path, content in self._saved.items())
+        entry = JournalEntry(
+            self.writer.root,
+            f"muse {command}",
+            change,
+            set_aside=set_aside,
+            may_be_finished=has_moved,
         )
-        write_tree(self.writer, entry, is_kept=overwrites or bool(set_aside))
+        write_tree(self.writer, entry, is_kept=False)
         self._has_written = True
 
     def restore_records(self) -> None:

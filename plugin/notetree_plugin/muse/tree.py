@@ -1,6 +1,6 @@
 """Bring a working tree to a state in Muse's store, and refuse if that would lose anything."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from notetree.errors import ConflictError, InvalidPathError
@@ -52,6 +52,15 @@ def checked_change(
         for path, blob in edits.items()
     }
     return Change({path: file for path, file in files.items() if file.before != file.after})
+
+
+def overwritten(change: Change, stored: Mapping[str, str | None]) -> dict[str, bytes]:
+    """Return the files that a change replaces or removes, other than those `stored` versions."""
+    return {
+        path: file.before
+        for path, file in change.files.items()
+        if file.before is not None and object_id(file.before) != stored.get(path)
+    }
 
 
 def read_blob(store: Store, path: str, blob: str) -> bytes:

@@ -18,7 +18,7 @@ from notetree.vault.copy_names import Copy, find_copies
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.disk.files import read_file
 from notetree_plugin.disk.folder import walk_files
-from notetree_plugin.journal.guards import require_like_filters
+from notetree_plugin.journal.guards import require_safe_moves
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.repository import Repository
 from notetree_plugin.settings.local import owner_scope
@@ -126,7 +126,7 @@ def _plan(
     files = {copy.path: FileChange(other.before, None)}
     if merged != original:
         files[name] = FileChange(own.before, merged, (*own.sources, copy.path))
-    require_like_filters(root, Change(files))
+    require_safe_moves(root, Change(files))
     return Outcome(copy.path, True, f"{message}; the copy is removed", files=files)
 
 

@@ -41,6 +41,7 @@ from notetree_plugin.muse.tree import (
     checked_change,
     edits_between,
     listed,
+    overwritten,
     read_blob,
     sparing_device_files,
     write_tree,
@@ -153,16 +154,11 @@ class StoppedMerge:
         has_moved = (store.head() or "") != self._commits.ours
         written: Edits = {} if has_moved else self._plan.get("edits", {})
         undo: Edits = {path: head.get(path) for path in written}
-        edited = [
-            path
-            for path in written
-            if (store.root / path).is_file()
-            and content_version(store.root / path) not in (written[path], undo[path])
-        ]
         known = head | dict.fromkeys(written, "")
-        self._files |= checked_change(store, known, undo, "aborting", force=True).files
+        change = checked_change(store, known, undo, "aborting", force=True)
+        self._files, self._left_out = dict(change.files), overwritten(change, written)
         self._write("muse merge", "--abort", None)
-        return edited
+        return [*self._left_out]
 
     def _options(self, take: Take | None = None) -> MergeOptions:
         store = self._store
@@ -183,7 +179,8 @@ class StoppedMerge:
         files = {path: file for path, file in self._files.items() if file.before != file.after}
         files[f".muse/{MERGE_STATE}"] = FileChange(self._stored_state, state)
         entry = JournalEntry(self._writer.root, command, Change(files), subject, self._left_out)
-        write_tree(self._writer, entry)
+        # Once the merge is over, there is no state to go back to.
+        write_tree(self._writer, entry, is_kept=state is not None)
 
     def _plan_tree(self) -> dict[str, str]:
         """Plan to write the merged tree. Return a line for each file that is worth one."""

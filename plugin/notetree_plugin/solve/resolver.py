@@ -37,6 +37,7 @@ from notetree_plugin.git.index import Entry, Rows, stage_link
 from notetree_plugin.git.install import has_own_rule
 from notetree_plugin.git.operation import Operation, options_for
 from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.journal.guards import is_treated_alike
 from notetree_plugin.solve.outcome import ONE_SIDE, Outcome, markers_settled, remedies_for
 from notetree_plugin.solve.working import WorkingFile, line_merge
 
@@ -100,12 +101,12 @@ class Resolver:
         if outcome.rival:
             root, rival = self.repository.root, disk.checked_out(outcome.rival)
             spare = next(name for name in spare_names(path) if not os.path.lexists(root / name))
-            if self.repository.filters.are_alike([path, spare]):
+            if is_treated_alike(root, path, spare):
                 files[spare], rows[spare] = FileChange(None, rival, (path,)), None
                 message += f"; the other one is {spare}"
             else:
                 set_aside[path] = rival
-                message += f"; {SET_ASIDE}, as git has another filter for a new name"
+                message += f"; {SET_ASIDE}, as a new name would not be guarded like this one"
         remedies = remedies_for(outcome)
         return Outcome(path, outcome.is_clean, message, remedies, files, set_aside, rows)
 

@@ -17,6 +17,7 @@ import pytest
 from fake_muse import FakeMuse, MuseFolder
 from faults import Failure, FullDisk, Kill, KilledError, Meanwhile, unwatched, watching
 from notetree_cli.commands import solve as solve_command
+from notetree_plugin.journal import replace
 
 FARM = "# Farm\n\n## Bees\n\nTwo hives by the hedge.\n\n## Hens\n\nFour eggs a day.\n"
 VAULT = {
@@ -204,6 +205,53 @@ def test_a_command_makes_all_of_its_change_or_none(
         one_more_command(notetree)
         is_made = check_whole(root, ends, editor)
         assert not result or is_made == ("To undo this" in result.err), result
+
+
+@pytest.mark.parametrize("has_swap", [True, False], ids=["system's swap", "swap by hand"])
+@pytest.mark.parametrize("kind", [Failure, Kill])
+@pytest.mark.parametrize("can_finish", [True, False])
+def test_a_fault_in_the_recovery_from_a_kill_is_survived_too(
+    kind, can_finish, has_swap, repo, notetree, tmp_path, monkeypatch
+):
+    if not has_swap:
+        # As on Windows, and on network disks.
+        monkeypatch.setattr(replace, "_SYSTEM", None)
+    root, arguments = repo.root, move_section(repo, notetree)
+    before = state_of(root)
+    with suppress(KilledError), watching(Kill(lambda step: step.touches("Farm.md"))):
+        notetree(*arguments)
+    editor = Editor(root, in_place=True)
+    editor.save()
+    if not can_finish:
+        repo.write({"Farm.md": repo.read("Farm.md").replace("Two", "Nine")})
+    template = shutil.copytree(root, tmp_path / "template")
+    one_more_command(notetree)
+    end = state_of(root)
+    assert ("new/Hive.md" in end.files, end == before) == (can_finish, False)
+    for fault, _ in faults_in_turn(kind, root):
+        reset(root, template)
+        with suppress(KilledError), watching(fault):
+            notetree("solve", "--copies", "Other.md")
+        one_more_command(notetree)
+        # A failure may turn finishing into taking back.
+        check_whole(root, (before, end), editor)
+
+
+@pytest.mark.parametrize("kind", [Failure, Kill])
+def test_a_save_in_place_survives_a_swap_by_hand_that_is_cut_short(
+    kind, repo, notetree, monkeypatch
+):
+    monkeypatch.setattr(replace, "_SYSTEM", None)
+    arguments, editor = restore(repo, notetree), Editor(repo.root, in_place=True)
+    saving = Meanwhile(
+        lambda step: step.paths[0].endswith("/0") and any(repo.root.rglob("*.old")), editor.save
+    )
+    fault = kind(lambda step: step.kind == "rename" and step.paths[0].endswith(".old"))
+    with suppress(KilledError), watching(saving), watching(fault):
+        notetree(*arguments)
+    one_more_command(notetree)
+    assert saving.has_struck and fault.has_struck
+    assert "Typed in Farm" in repo.read("Farm.md")
 
 
 @FAULTS

@@ -257,6 +257,15 @@ def test_purge_erases_entries(repo, notetree, request, has_server):
     assert numbers_in(journal) == []
 
 
+def test_purge_follows_a_rename_in_a_vault_inside_a_repository(repo, notetree, monkeypatch):
+    repo.commit({"v/.obsidian/app.json": "{}", "v/Farm.md": FARM})
+    repo.write({"v/Farm.md": "A secret.\n"})
+    monkeypatch.chdir(repo.root / "v")
+    notetree("restore", "Farm.md")
+    notetree("mv", "Farm", "Ranch")
+    assert "Erased 2 entries" in notetree("purge", "--path", "Ranch.md").out
+
+
 def test_a_damaged_entry_stops_nothing(repo, notetree):
     repo.commit(VAULT)
     notetree(*MOVE)

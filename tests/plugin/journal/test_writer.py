@@ -1,16 +1,25 @@
 """What the writer keeps safe, whichever command asks it to write."""
 
 import io
+import os
+import re
+import shutil
 import stat
 import threading
 import unicodedata
 from contextlib import suppress
+from itertools import count
 
 import pytest
 
+from fake_muse import FakeMuse
 from faults import BrokenDisk, FullDisk, Kill, KilledError, Meanwhile, watching
-from notetree_plugin.journal.entries import Journal
+from notetree.vault.change import Change, FileChange
+from notetree_plugin.journal import replace
+from notetree_plugin.journal.entries import Journal, JournalEntry
 from notetree_plugin.journal.lock import vault_lock
+from notetree_plugin.journal.writer import Writer
+from notetree_plugin.muse.guard import GuardedRun
 from servers import bearer, form_of, session
 from support import files_in, write
 
@@ -45,8 +54,9 @@ def test_a_disk_that_fills_while_files_are_swapped_needs_no_room_to_finish(farm,
     class FillsLate(FullDisk):
         kinds = ("rename",)
 
-    with watching(FillsLate(swapping("Home.md"))):
+    with watching(FillsLate(swapping("Home.md"))) as fault:
         assert notetree(*MOVE).code == 0
+    assert fault.has_struck
     assert BEES in farm.read("Hive.md")
 
 
@@ -63,15 +73,52 @@ def test_a_section_stays_in_its_new_note_until_it_is_back_in_the_old(farm, notet
 
 def test_an_editor_that_saves_two_of_the_files_loses_nothing(farm, notetree):
     def save():
-        farm.write({"Farm.md": farm.read("Farm.md").replace("Four", "Five"), "Scratch.md": "y"})
+        farm.write({name: f"{farm.read(name)}\nTyped.\n" for name in ("Home.md", "Farm.md")})
 
-    farm.commit({"Scratch.md": "[[Farm#Bees]] and [[Farm#Bees]]" + " [[Farm#Bees]]" * 30})
     before = files_in(farm.root)
-    with watching(Meanwhile(swapping("Scratch.md"), save)):
-        result = notetree("mv", "Farm#Bees", "H.md")
-    assert "Scratch.md was changed meanwhile" in result.err
-    edits = {"Farm.md": FARM.replace("Four", "Five"), "Scratch.md": "y"}
-    assert files_in(farm.root) == before | edits
+    with watching(Meanwhile(swapping("Farm.md"), save)):
+        assert "Farm.md was changed meanwhile" in notetree(*MOVE).err
+    typed = {name: f"{before[name]}\nTyped.\n" for name in ("Home.md", "Farm.md")}
+    assert files_in(farm.root) == before | typed
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {},
+        {".gitattributes": "Home.md filter=crypt\n"},
+        {".gitignore": "Home.md\n"},
+        {"config/local.yaml": "ignore: [Home.md]\n"},
+    ],
+)
+def test_a_save_that_clashes_is_left_only_where_it_is_guarded_alike(farm, notetree, rule):
+    farm.write(rule)
+    mine = "See [[Elsewhere]] instead.\n"
+    saves = {"Home.md": mine, "Farm.md": FARM + "\nTyped.\n"}
+    with watching(Meanwhile(swapping("Farm.md"), lambda: farm.write(saves))):
+        said = notetree(*MOVE).err
+    beside = [path.read_text() for path in farm.root.glob("Home (recovered *).md")]
+    assert (farm.read("Home.md"), beside) == (VAULT["Home.md"], [] if rule else [mine])
+    if rule:
+        assert notetree("undo", "--show", re.search(r"--show (\d+)", said)[1]).out == mine
+
+
+def test_a_rewritten_note_keeps_its_extended_attributes(farm, notetree):
+    try:
+        os.setxattr(farm.root / "Home.md", "user.colour", b"red")
+    except (AttributeError, OSError):
+        pytest.skip("this disk has no extended attributes")
+    notetree(*MOVE)
+    assert os.getxattr(farm.root / "Home.md", "user.colour") == b"red"
+
+
+def test_a_forced_checkout_in_muse_sets_aside_the_edit_that_it_overwrites(muse_repo, notetree):
+    head = muse_repo.commit({"a.md": "Old."})
+    muse_repo.write({"a.md": "Precious."})
+    muse = FakeMuse(script=lambda write_tree, _: write_tree(muse_repo.store.manifest(head)))
+    GuardedRun(muse, muse_repo.store, Writer(muse_repo.root), ["reset", "--force"]).run()
+    assert (muse_repo.read("a.md"), notetree("undo", "--show", "1").out) == ("Old.", "Precious.")
+    assert [entry.number for entry in Journal(muse_repo.root).entries()] == [1]
 
 
 def test_a_killed_move_is_told_of_by_readers_and_finished_by_a_writer(farm, notetree):
@@ -124,9 +171,9 @@ def test_solve_waits_for_a_moments_lock_and_else_writes_nothing(merging, notetre
     held = notetree("solve", "--theirs")
     assert (held.code, held.out, files_in(root)) == (2, "", before)
     assert all(words in held.err for words in ("another git holds", "nothing was changed"))
-    (letting_go := threading.Timer(0.3, lock.unlink)).start()
-    assert notetree("solve", "--theirs").code == 0
-    letting_go.join()
+    tries = count(1)
+    with watching(lambda step: step.kind == "index" and next(tries) == 2 and lock.unlink()):
+        assert notetree("solve", "--theirs").code == 0
     assert (files_in(root), merging.unmerged) == (before | there, [])
 
 
@@ -137,6 +184,104 @@ def test_a_killed_solve_writes_no_markers_once_the_merge_is_aborted(merging, not
     merging.repo.git("reset", "--hard")
     assert notetree("solve").out == "Nothing is in conflict.\n"
     assert merging.repo.git("status", "--porcelain").out == ""
+
+
+def test_a_killed_solve_of_a_stash_leaves_alone_what_was_typed_after_a_reset(merging, notetree):
+    repo, merging.how = merging.repo, "stash pop"
+    base, here, there = (dict.fromkeys(("a.md", "b.md"), f"It is {word}.\n") for word in "xyz")
+    merging.pull(base, here, there)
+    killed(notetree, swapping("b.md"), "solve", "--ours")
+    repo.git("reset", "--hard")
+    repo.write({"a.md": "Typed anew.\n"})
+    assert "left the files of an interrupted solve" in notetree("solve", "--copies").err
+    assert repo.git("status", "--porcelain").out == " M a.md\n"
+    assert repo.read("a.md") == "Typed anew.\n"
+
+
+def test_a_killed_solve_is_finished_after_git_add(merging, notetree):
+    base, here, there = (dict.fromkeys(("a.md", "b.md"), f"It is {word}.\n") for word in "xyz")
+    merging.pull(base, here, there)
+    killed(notetree, swapping("b.md"), "solve", "--theirs")
+    merging.repo.git("add", "-A")
+    notetree("solve")
+    assert merging.repo.git("diff", "phone", "--cached").out == merging.repo.git("diff").out == ""
+
+
+@pytest.mark.parametrize("when", ["Ranch.md", "Home.md"])
+def test_links_do_not_follow_a_killed_rename_once_both_names_are_taken(farm, notetree, when):
+    before = files_in(farm.root)
+    killed(notetree, swapping(when), "mv", "Farm", "Ranch")
+    farm.git("reset", "--hard")
+    farm.write({"Ranch.md": "Another note.\n"})
+    assert "took back an interrupted mv" in notetree("check", "--fix").err
+    assert files_in(farm.root) == before | {"Ranch.md": "Another note.\n"}
+
+
+def test_a_killed_undo_is_not_undone_by_trying_again(farm, notetree):
+    before = files_in(farm.root)
+    notetree(*MOVE)
+    killed(notetree, swapping("Hive.md"), "undo")
+    assert notetree("undo").code == 0
+    assert files_in(farm.root) == before
+
+
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_after_a_kill_muses_tree_agrees_with_its_refs(muse_repo, notetree, has_moved):
+    trees = {"a.md": "Old.", "b.md": "Old."}, {"a.md": "New.", "b.md": "New."}
+    old, new = (muse_repo.commit(tree) for tree in trees)
+    muse_repo.branch_off("main", old)
+
+    def reset(write_tree, _switch):
+        muse_repo.write({".muse/refs/heads/main": new} if has_moved else {})
+        write_tree(muse_repo.store.manifest(new))
+
+    run = GuardedRun(FakeMuse(script=reset), muse_repo.store, Writer(muse_repo.root), ["reset"])
+    with pytest.raises(KilledError), watching(Kill(swapping("b.md"))):
+        run.run()
+    notetree("solve")
+    assert files_in(muse_repo.root) == trees[has_moved]
+
+
+def test_moved_text_arrives_first_whatever_else_its_new_note_loses(here):
+    files = {
+        "From.md": FileChange(b"Moved.\n", b""),
+        "To.md": FileChange(b"A long paragraph that goes.\n", b"Moved.\n", ("From.md",)),
+    }
+    write(here, {name: file.before for name, file in files.items()})
+    seen = []
+    with watching(lambda _step: seen.append("".join(files_in(here).values()))):
+        Writer(here).write(JournalEntry(here, "mv", Change(files)))
+    assert seen and all("Moved." in text for text in seen)
+
+
+def test_a_name_that_changes_only_in_case_is_kept_on_a_disk_that_ignores_case(here, monkeypatch):
+    def ignoring_case(path):
+        twins = (one for one in here.iterdir() if one.name.lower() == path.name.lower())
+        return read(next(twins, path) if path.parent == here else path)
+
+    read = replace.content_of
+    monkeypatch.setattr(replace, "content_of", ignoring_case)
+    write(here, {"farm.md": FARM})
+    data = FARM.encode()
+    change = Change({"farm.md": FileChange(data, None), "Farm.md": FileChange(None, data)})
+    Writer(here).write(JournalEntry(here, "muse merge", change))
+    assert files_in(here) == {"Farm.md": FARM}
+
+
+def test_an_approval_that_another_replica_finished_brings_nothing_back(here, serve, data, notetree):
+    write(here, VAULT)
+    api = serve()
+    proposal = api.propose(operations=[{"op": "delete", "path": "Shop.md"}])
+    with watching(Kill(swapping("Shop.md"))):
+        api.approve(proposal)
+        api.stop()
+    own = Journal(here).folder.rename(data / "first replica")
+    assert serve().record(proposal)["status"] == "approved"
+    shutil.rmtree(here / "approvals")
+    shutil.rmtree(Journal(here).folder)
+    own.rename(Journal(here).folder)
+    notetree("solve", "--copies")
+    assert files_in(here).keys() == {"Farm.md", "Home.md"}
 
 
 def test_a_second_writer_waits_for_the_lock(farm, notetree):
@@ -174,6 +319,16 @@ def test_a_proposal_that_moves_text_past_a_filter_is_refused(repo, serve, operat
         assert refused.status_code == 409
         assert "could lose its encryption" in refused.json()["error"]
     assert (files_in(repo.root), api.record(earlier)["status"]) == (before, "proposed")
+
+
+def test_a_move_is_refused_even_if_every_line_is_then_reworded(repo, serve):
+    repo.commit({"Secret/Farm.md": FARM, **CRYPT})
+    operations = [
+        {"op": "move", "from": "Secret/Farm.md#Bees", "to": "Open.md"},
+        {"op": "replace", "path": "Open.md", "old": "Bees", "new": "Our bees"},
+        {"op": "replace", "path": "Open.md", "old": "Two", "new": "Three"},
+    ]
+    assert serve().post("/proposals", json={"operations": operations}).status_code == 409
 
 
 def test_links_are_repaired_on_both_sides_of_a_filter(repo, serve, notetree):
