@@ -205,6 +205,11 @@ class Approvals:
             log = owed_log(decision, proposal)
             is_logged = _try_to_write_log(vault, proposal, decision, log)
             writing.close()
+        if writing.steps.recovered:
+            structlog.get_logger().warning(
+                "a save clashed with an approval, and is kept beside its note or in the journal",
+                proposal_id=proposal.id,
+            )
         now = now_ms()
         is_owed = self._is_bridged() and not decision.client_ref
         # The caller starts the lookup. A worker steps in only if that comes to nothing.

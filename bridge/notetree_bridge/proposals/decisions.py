@@ -20,7 +20,7 @@ from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Decision, FileEdit
 from notetree_plugin.disk.vault import on_disk
-from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry
+from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry, Recovery
 from notetree_plugin.journal.steps import Steps
 
 # How much the clocks of two replicas may differ.
@@ -61,7 +61,7 @@ class DecidedChange:
             token=decision.proposal_id,
             log=log_path(decision),
             # Only the server knows whether an approval is still wanted, and it makes that anew.
-            may_be_finished=False,
+            after_crash=Recovery.TAKE_BACK,
         )
 
     def resumed(self, entry: JournalEntry, journal: Journal) -> JournalEntry:

@@ -116,7 +116,10 @@ def _change_set(
 def _require_like_filters(
     vault: Vault, edits: Sequence[FileEdit], moved: list[tuple[str, str]], may_read: bool
 ) -> None:
-    """Refuse a set that takes text past a filter. `moved` has the paths of its moves."""
+    """Refuse a set that moves text between paths with different git filters.
+
+    `moved` has the paths of its `move` operations, each pair as (from, to).
+    """
     if may_read:
         notes = (note_change(edit.old_path, edit.path) for edit in edits)
         flows = [*moved, *with_sources(change_of(edits), notes).flows()]

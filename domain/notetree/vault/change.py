@@ -71,6 +71,13 @@ class Change:
         for path, file in self.files.items():
             yield from ((source, path) for source in file.sources)
 
+    def whole_moves(self) -> Iterator[tuple[str, str]]:
+        """Yield those of the `flows` in which a whole file goes to another path."""
+        yield from self.renames.items()
+        for path, file in self.files.items():
+            if not file.is_same_file:
+                yield from ((source, path) for source in file.sources)
+
     def inverse(self) -> "Change":
         """Return the change that leads back."""
         targets = defaultdict(list)

@@ -37,7 +37,7 @@ _LEAST_BYTES = 16 * 1024
 _TIDY_EVERY, _TIDY_AFTER_BYTES = 256, 256 * 1024
 _SLOWEST_WRITE_SECONDS = 600
 _FORMAT = 1
-_PLAIN_KEYS = ("command", "subject", "who", "at", "token", "log", "may_be_finished")
+_PLAIN_KEYS = ("command", "subject", "who", "at", "token", "log", "is_kept")
 
 APPROVAL, MERGE = "approval", "merge"
 
@@ -49,6 +49,14 @@ class Progress(StrEnum):
     UNDOING = "undoing"
     # All of its steps are made, and only its scratch files are left.
     MADE = "made"
+
+
+class Recovery(StrEnum):
+    """What the next writer is to do with a change that a crash has left open."""
+
+    FINISH_IF_BEGUN = "finish if begun"
+    FINISH = "finish"
+    TAKE_BACK = "take back"
 
 
 def _login() -> str:
@@ -76,8 +84,9 @@ class JournalEntry:
     token: str = field(default_factory=lambda: os.urandom(8).hex())
     # The path of an approval's log.
     log: str | None = None
-    # Whether the next writer may finish it after a crash. If not, that one takes it back.
-    may_be_finished: bool = True
+    after_crash: Recovery = Recovery.FINISH_IF_BEGUN
+    # If not, as for a checkout, the entry is removed as soon as its change is made.
+    is_kept: bool = True
     # The folders that the change has to create.
     new_folders: tuple[str, ...] = ()
     # It is 0 until the entry is in the journal.
@@ -198,21 +207,21 @@ class Journal:
     def purge(self, path: str | None, before: float | None) -> int:
         """Erase the finished entries up to the time `before` that touch a note or a folder.
 
-        None stands for any. The places that the note's text came from count as the note, in the
-        entries before it came. Return how many entries were erased.
+        With no `path`, that is any of the vault. Older entries about a note's earlier names are
+        erased too. Return how many entries were erased.
         """
         unfinished, count = self.unfinished(), 0
-        wanted = {_in_nfc(self.root / path)} if path else set()
+        wanted = {_in_nfc(self.root / (path or ""))}
 
         def is_wanted(file: Path) -> bool:
-            return not path or not wanted.isdisjoint([file := _in_nfc(file), *file.parents])
+            return not wanted.isdisjoint([file := _in_nfc(file), *file.parents])
 
         for entry in self.entries():
             # An entry's paths may start at the top of a repository, above the vault.
             root = entry.root
-            is_about = not path or any(is_wanted(root / one) for one in entry.paths)
-            flows = entry.change.flows()
-            wanted |= {_in_nfc(root / was) for was, now in flows if is_wanted(root / now)}
+            is_about = any(is_wanted(root / one) for one in entry.paths)
+            renames = entry.change.whole_moves()
+            wanted |= {_in_nfc(root / was) for was, now in renames if is_wanted(root / now)}
             if is_about and entry.number not in unfinished and entry.at <= (before or entry.at):
                 self.remove(entry.number)
                 count += 1
@@ -230,7 +239,7 @@ class Journal:
                 try:
                     with suppress(LookupError), file.open("rb") as opened:
                         _unpacked(opened, 0, self._base)
-                    # A dot starts the name of a second version that never took the first's place.
+                    # A dot-file is the temporary file of a `save` that was cut short.
                     is_leftover = file.name.startswith(".")
                 except ValueError:
                     is_leftover = True
@@ -296,6 +305,7 @@ def _packed(entry: JournalEntry, base: Path) -> bytes:
         "format": _FORMAT,
         "root": entry.root.relative_to(base).as_posix(),
         **{key: getattr(entry, key) for key in _PLAIN_KEYS},
+        "after_crash": entry.after_crash,
         "new_folders": entry.new_folders,
         "index": entry.index,
         "renames": entry.change.renames,
@@ -329,6 +339,7 @@ def _unpacked(file: BinaryIO, number: int, base: Path) -> JournalEntry:
         set_aside={path: version(size) or b"" for path, size in header["set_aside"].items()},
         index=header["index"] and IndexChange(*header["index"]),
         new_folders=tuple(header["new_folders"]),
+        after_crash=Recovery(header["after_crash"]),
         number=number,
         **{key: header[key] for key in _PLAIN_KEYS},
     )

@@ -11,6 +11,7 @@ from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.git.attributes import may_name_a_filter
 from notetree_plugin.git.filters import filters_of, ignored_among
 from notetree_plugin.settings.local import load_settings
+from notetree_plugin.settings.museignore import ignore_rule
 
 
 def require_inside(root: Path, change: Change) -> None:
@@ -54,15 +55,21 @@ def is_treated_alike(root: Path, path: str, copy: str) -> bool:
     Return False if that cannot be found out.
     """
     try:
-        filters, closed = (
-            _filters(root, [path, copy]),
-            FileFilter(load_settings(root).closed_folders),
-        )
+        filters = _filters(root, [path, copy])
         ignored = ignored_among(root, [path, copy]) if _top_of(root) else set()
-    except NotetreeError:
+        if filters.get(path) != filters.get(copy) or (path in ignored) != (copy in ignored):
+            return False
+        # Any folder above the file may be the root of a vault or of a Muse repository.
+        for folder in (root / path).parents:
+            rules = [ignore_rule(folder)]
+            if folder.is_relative_to(root):
+                rules.append(FileFilter(load_settings(folder).closed_folders).ignores)
+            one, other = ((root / name).relative_to(folder).as_posix() for name in (path, copy))
+            if any(rule(one) != rule(other) for rule in rules):
+                return False
+    except (NotetreeError, OSError):
         return False
-    one, other = ((filters.get(p), p in ignored, closed.ignores(p)) for p in (path, copy))
-    return one == other
+    return True
 
 
 def _top_of(root: Path) -> Path | None:

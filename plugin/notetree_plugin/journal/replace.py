@@ -25,6 +25,7 @@ from typing import Any, NamedTuple
 
 from notetree_plugin.disk.files import write_error
 
+ACL = "system.posix_acl_access"
 _AT_CWD = -100
 # Each flag as Linux and as macOS have it.
 _SWAP, _NO_REPLACE = (2, 2), (1, 4)
@@ -47,11 +48,8 @@ class Replacement(NamedTuple):
     before: bytes | None
     after: bytes | None
     scratch: Path
-    # It takes an editor's save that was swapped out, and cannot be put back.
+    # It is called with a swapped-out save that cannot be put back.
     rescue: Callable[[bytes], None]
-    # Whether another step's file has this name but for case or Unicode form. Some disks then give
-    # one file for both names.
-    has_twin: bool = False
 
     @property
     def receipt(self) -> Path:
@@ -60,8 +58,7 @@ class Replacement(NamedTuple):
 
     def present(self) -> bytes | None:
         """Return what the file holds now, or None if there is none."""
-        data = content_of(self.file)
-        return None if data is not None and self.has_twin and not _is_listed(self.file) else data
+        return content_of(self.file)
 
     def stage(self, like: Iterable[Path] = (), mode: int | None = None) -> None:
         """Write the new content to the scratch file.
@@ -246,8 +243,11 @@ def _write(new: Path, data: bytes, mode: int | None = None, model: Path | None =
     """Create a file durably. It gets its permissions before it holds any text."""
     with new.open("xb") as file:
         if model:
-            # On Linux this takes along an access list and other extended attributes.
+            # On Linux, the model's ACL and other extended attributes replace the folder's defaults.
+            with suppress(AttributeError, OSError):
+                os.removexattr(new, ACL)
             shutil.copystat(model, new)
+            os.utime(new)
             status = model.stat()
             with suppress(PermissionError, AttributeError):
                 os.chown(new, status.st_uid, status.st_gid)
@@ -262,7 +262,7 @@ def _swap(scratch: Path, path: Path) -> bool:
     """Exchange two files. Return False if `path` is gone.
 
     Without the system's swap, an editor that saves by renaming at this moment is overwritten
-    unnoticed.
+    unnoticed. On a disk that has no hard links either, so is one that saves in place.
     """
     if _system_rename(scratch, path, *_SWAP):
         return True

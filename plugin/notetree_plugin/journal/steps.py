@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from hashlib import sha256
 from itertools import count
 from pathlib import Path, PurePosixPath
 
@@ -29,7 +30,7 @@ from notetree_plugin.journal.replace import (
     sync_folder,
 )
 
-# How often a file that an editor keeps saving is tried.
+# How many times to try a file that keeps changing.
 ATTEMPTS = 5
 
 
@@ -53,7 +54,6 @@ class Steps:
         removed = [path for path, file in self._files.items() if file.after is None]
         # These must wait for each other, as when a file gives way to a folder of its name.
         self._in_the_way, self._blocked = _clashing(removed, created), _clashing(created, removed)
-        clashing = self._in_the_way | self._blocked
         self.replacements = {
             path: Replacement(
                 self._root / path,
@@ -61,7 +61,6 @@ class Steps:
                 one.after,
                 self._scratch(path, n),
                 partial(self._keep, path),
-                path in clashing,
             )
             for n, (path, one) in enumerate(self._files.items())
         }
@@ -70,7 +69,7 @@ class Steps:
             for n, (was, now) in enumerate(entry.change.renames.items())
         }
         self._order = sorted(self._files, key=self._rank)
-        # Where versions had to be left so as to lose no text, for a person.
+        # Where each rescued version was put, worded for a message.
         self.recovered: list[str] = []
 
     def _rank(self, path: str) -> tuple[int, ...]:
@@ -112,7 +111,7 @@ class Steps:
     def is_reverted(self) -> bool:
         """Say whether someone has put back a file that was written, as `git reset` does."""
         is_back = any(one.was_tried() and not one.is_made() for one in self._renames.values())
-        return is_back or any(map(_is_reverted, self.replacements.values()))
+        return is_back or any(map(self._is_reverted, self._files))
 
     def stale(self) -> dict[str, FileChange]:
         """Return the changes yet to be made whose files are no longer as they were read."""
@@ -141,8 +140,8 @@ class Steps:
         pending = [path for path in self._order if path in self._blocked or self._is_pending(path)]
         for path in pending:
             with _writing(path):
-                if not _stands(step := self.replacements[path]):
-                    step.stage(self._models(path), self._files[path].mode)
+                if not self._stands(path):
+                    self.replacements[path].stage(self._models(path), self._files[path].mode)
         for path, rename in self._renames.items():
             old = self._old_path(path)
             with _writing(f"{old} as {path}"):
@@ -164,7 +163,17 @@ class Steps:
     def _is_pending(self, path: str) -> bool:
         step = self.replacements[path]
         with _writing(path):
-            return not _stands(step) and step.present() != step.after
+            return not self._stands(path) and step.present() != step.after
+
+    def _stands(self, path: str) -> bool:
+        return self.replacements[path].is_made() and not self._is_reverted(path)
+
+    def _is_reverted(self, path: str) -> bool:
+        step = self.replacements[path]
+        # On a disk that ignores case, a removed name may lead to the file that has taken its place.
+        if path in self._in_the_way or step.before in (None, step.after):
+            return False
+        return step.is_made() and step.present() == step.before
 
     def _models(self, path: str) -> list[Path]:
         """Return the files that the new content of `path` must be no less private than."""
@@ -186,6 +195,7 @@ class Steps:
         A failure stops this, so moved text never leaves its new place before it is back in the old.
         """
         has_begun = self.has_begun()
+        self._rescue_from_extras()
         for path in reversed(self._order):
             step, file = self.replacements[path], self._files[path]
             with _writing(path):
@@ -233,12 +243,12 @@ class Steps:
             except ConflictError:
                 self._keep(path, present)
                 fitted = replace(file, before=present, after=file.before)
-            if fitted.after == present or self._replace_once(path, step.file, fitted, "merged"):
+            if fitted.after == present or self._replace_once(path, step.file, fitted):
                 return
         raise ConflictError(f"{path} keeps changing")
 
     def _keep(self, path: str, version: bytes) -> None:
-        """Keep a version of a file, where there is no way to tell whether it is wanted.
+        """Keep a version of a file that may still be wanted.
 
         It goes beside the file, unless git or the server would not guard it there as they do the
         file. It is then set aside in the journal.
@@ -254,19 +264,32 @@ class Steps:
                 self.recovered.append(f"a version of {path} (notetree undo --show {entry.number})")
                 return
             file = self._root / name
-            if content_of(file) == version or self._replace_once(path, file, created, "kept"):
+            if content_of(file) == version or self._replace_once(path, file, created):
                 self.recovered.append(name)
                 return
 
-    def _replace_once(self, path: str, file: Path, change: FileChange, name: str) -> bool:
-        """Write a file on behalf of the step for `path`, by a scratch file with that `name`."""
+    def _rescue_from_extras(self) -> None:
+        """Clear up after any `_replace_once` that was cut short, and keep a save that it held."""
+        paths = [*self._files]
+        folders = {step.scratch.parent for step in self.replacements.values()}
+        for folder in filter(os.path.isdir, folders):
+            with _writing(folder.parent.name):
+                for extra in sorted(folder.glob("extra-*")):
+                    _, number, *expected = extra.stem.split("-")
+                    is_whole = extra.suffix != ".done" and extra.with_suffix(".done").exists()
+                    if is_whole and _digest(held := extra.read_bytes()) not in expected:
+                        self._keep(paths[int(number)], held)
+                for extra in folder.glob("extra-*"):
+                    extra.unlink()
+
+    def _replace_once(self, path: str, file: Path, change: FileChange) -> bool:
+        """Write a file on behalf of the step for `path`. Return False if it is not as expected."""
         own = self.replacements[path]
+        # The journal does not know these two versions, so the scratch file's name tells them.
+        name = f"extra-{own.scratch.name}-{_digest(change.before)}-{_digest(change.after)}"
         step = Replacement(
             file, change.before, change.after, own.scratch.with_name(name), own.rescue
         )
-        # What an earlier use left belongs to another change, so it must not be taken for a save.
-        for leftover in step.scratch.parent.glob(f"{name}*"):
-            leftover.unlink()
         step.stage([own.file, own.scratch], change.mode)
         is_made = step.make()
         step.forget()
@@ -289,13 +312,8 @@ class Steps:
         yield from self.replacements.items()
 
 
-def _stands(step: Replacement) -> bool:
-    return step.is_made() and not _is_reverted(step)
-
-
-def _is_reverted(step: Replacement) -> bool:
-    is_edit = step.before is not None and step.before != step.after
-    return is_edit and step.is_made() and step.present() == step.before
+def _digest(data: bytes | None) -> str:
+    return sha256(data or b"").hexdigest()[:16]
 
 
 def _clashing(paths: list[str], others: list[str]) -> set[str]:

@@ -17,9 +17,10 @@ from pathlib import Path, PurePosixPath
 from notetree.errors import ConflictError, NotetreeError, UnavailableError, WriteError
 from notetree.vault.change import Change, Files
 from notetree_plugin.disk.files import write_error
-from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry, Progress
+from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry, Progress, Recovery
 from notetree_plugin.journal.guards import require_inside, require_safe_moves
 from notetree_plugin.journal.lock import interruptions, vault_lock
+from notetree_plugin.journal.replace import ACL
 from notetree_plugin.journal.steps import ATTEMPTS, Steps, merge_later_edits
 
 # Takes the changes of the files that were edited meanwhile, and fits them to those files or raises.
@@ -40,13 +41,13 @@ class Writer:
         # The entries of the changes that this writer has made.
         self.written: list[JournalEntry] = []
 
-    def write(self, entry: JournalEntry, *, is_kept: bool = True) -> JournalEntry:
+    def write(self, entry: JournalEntry) -> JournalEntry:
         """Make all of an entry's change, and return the entry with its number; or none, and raise.
 
         An entry with nothing in it is not recorded, and keeps the number 0. Of one that is not
         `is_kept`, only what it sets aside stays in the journal once it is written.
         """
-        if entry.set_aside and not is_kept:
+        if entry.set_aside and not entry.is_kept:
             self.written.append(self.journal.add_finished(replace(entry, change=Change())))
             entry = replace(entry, set_aside={})
         if not (entry.change or entry.index or entry.set_aside):
@@ -57,16 +58,15 @@ class Writer:
                 writing.make()
             except NotetreeError as error:
                 raise writing.abandon(error) from None
-            writing.close()
-            for place in writing.steps.recovered:
-                self._tell(
-                    f"a save in an editor clashed with this; to lose no text, it left {place}"
-                )
-            if is_kept:
-                self.written.append(writing.entry)
-            elif writing.entry.number not in self.journal.unfinished():
-                self.journal.remove(writing.entry.number)
+            self._close(writing)
+        if entry.is_kept:
+            self.written.append(writing.entry)
         return writing.entry
+
+    def _close(self, writing: "Writing") -> None:
+        writing.close()
+        if beside := _beside(writing.steps.recovered):
+            self._tell(f"a save in an editor clashed with {writing.entry.command}{beside}")
 
     def recover(self) -> None:
         """Finish or take back what a crash has left. Call this before planning a change."""
@@ -102,7 +102,7 @@ class Writer:
         entry, root = writing.entry, writing.entry.root
         name = f"an interrupted {entry.command}"
         if writing.is_made():
-            writing.close()
+            self._close(writing)
             return
         if entry.command == APPROVAL and not writing.steps.has_begun():
             # It wrote nothing, or another replica has dealt with it and cleared up.
@@ -111,15 +111,16 @@ class Writer:
         is_open = progress is Progress.OPEN
         is_same_merge = not entry.index or entry.index.is_current(root)
         # Once a person has reset or staged the files of a `solve`, no markers may come back.
-        is_taken_over = entry.index and is_open and not entry.index.is_untouched(root)
-        if is_open and is_same_merge and entry.may_be_finished and writing.is_worth_finishing():
+        is_taken_over = entry.index and not entry.index.is_untouched(root)
+        if is_open and is_same_merge and writing.is_worth_finishing():
             with suppress(NotetreeError):
                 writing.make(None if is_taken_over else partial(merge_later_edits, root))
-                writing.close()
-                self._tell(f"finished {name}; to undo it: notetree undo {entry.number}")
+                hint = f"; to undo it: notetree undo {entry.number}" if entry.is_kept else ""
+                self._tell(f"finished {name}{hint}")
+                self._close(writing)
                 return
         if is_taken_over or not is_same_merge:
-            writing.close()
+            self._close(writing)
             self._tell(f"left the files of {name} as they are, as git has been used on them since")
             return
         try:
@@ -144,10 +145,12 @@ class Writing:
         return has_log or (entry.number > 0 and self._journal.is_made(entry.number))
 
     def is_worth_finishing(self) -> bool:
-        """Say whether some of the change is made, and nobody has reverted any of that."""
+        """Say whether the entry asks to be finished, and nobody has reverted any of its steps."""
+        if self.entry.after_crash is Recovery.TAKE_BACK:
+            return False
         with suppress(OSError, WriteError):
-            is_all_made = not self.steps.has_pending()
-            return is_all_made or (self.steps.has_begun() and not self.steps.is_reverted())
+            is_due = self.entry.after_crash is Recovery.FINISH or self.steps.has_begun()
+            return not self.steps.has_pending() or (is_due and not self.steps.is_reverted())
         return False
 
     def make(self, rebase: Rebase | None = None) -> None:
@@ -182,21 +185,25 @@ class Writing:
 
     def close(self) -> None:
         """Finish a change that is made. If clearing up fails, the next writer does it."""
-        with suppress(WriteError):
+        with suppress(WriteError, OSError):
             self._mark(Progress.MADE)
             self.steps.clear_up()
-            self._mark(None)
+            if self.entry.is_kept:
+                self._mark(None)
+            else:
+                self._journal.remove(self.entry.number)
 
     def take_back(self) -> list[str]:
         """Undo what was made, and forget the entry. Return the files that were put beside notes."""
         if not (self.entry.number or self._is_resumed):
             return []
+        # The index goes first, so that from then on any change of it is known to be a person's.
+        if self.entry.index:
+            self.entry.index.take_back(self.entry.root)
         with suppress(WriteError):
             self._mark(Progress.UNDOING)
         try:
             self.steps.take_back(after_crash=self._is_resumed)
-            if self.entry.index:
-                self.entry.index.take_back(self.entry.root)
         except OSError as error:
             raise write_error("the vault", error) from None
         self.discard()
@@ -225,7 +232,9 @@ class Writing:
         )
 
     def _adopt(self, entry: JournalEntry) -> None:
+        recovered = self.steps.recovered
         self.entry, self.steps = entry, Steps(entry, self._journal)
+        self.steps.recovered = recovered
 
     def _mark(self, progress: Progress | None) -> None:
         try:
@@ -262,8 +271,8 @@ def _mode_of(file: Path) -> int:
     """Return permission bits that give nobody more access than they have to this file."""
     mode = stat.S_IMODE(file.stat().st_mode)
     with suppress(AttributeError, OSError):
-        # With an access list, the group's bits are those of the list's most favoured user.
-        if "system.posix_acl_access" in os.listxattr(file):
+        # With an ACL, the group's bits are its mask and not the group's rights, so drop them.
+        if ACL in os.listxattr(file):
             return mode & ~stat.S_IRWXG
     return mode
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from notetree.errors import ConflictError, UsageError
 from notetree.text.lines import printable
-from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.entries import JournalEntry, Recovery
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.muse.delta import add_delta
 from notetree_plugin.muse.host import Muse
@@ -102,9 +102,10 @@ class GuardedRun:
             f"muse {command}",
             change,
             set_aside=set_aside,
-            may_be_finished=has_moved,
+            after_crash=Recovery.FINISH if has_moved else Recovery.TAKE_BACK,
+            is_kept=False,
         )
-        write_tree(self.writer, entry, is_kept=False)
+        write_tree(self.writer, entry)
         self._has_written = True
 
     def restore_records(self) -> None:

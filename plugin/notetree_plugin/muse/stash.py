@@ -47,6 +47,10 @@ class StashPop(GuardedRun):
         self._base = next(
             (_bases(self.store).get(_time(entry)) for entry in stashes(self.store)), None
         )
+        # Muse drops a stash before it writes the tree, so a crash would lose it. It is given a
+        # double to drop, and `replace` drops the stash itself once its text is in the tree.
+        if found := stashes(self.store):
+            self.store.write_json(self.store.folder / STASHES, [found[0], *found])
         with redirect_stdout(said := io.StringIO()):
             code = super().perform()
         if self._conflicts:
@@ -56,6 +60,8 @@ class StashPop(GuardedRun):
                 f"{problems}. The stash is kept: edit the conflicts, "
                 "then run notetree muse stash drop"
             )
+        if not self._has_written:
+            self.restore_records()
         sys.stdout.write(said.getvalue())
         return code
 
@@ -70,6 +76,8 @@ class StashPop(GuardedRun):
         self._conflicts = merged.conflicts
         lines, set_aside = merged.left_out(store, merged.vault.outcomes)
         self.write(edits_between(self.head, merged.manifest), set_aside=set_aside)
+        if not self._conflicts:
+            store.write_json(store.folder / STASHES, stashes(store)[1:])
         for path, line in lines.items():
             print(printable(f"notetree: {path}: {line}"), file=sys.stderr)
 

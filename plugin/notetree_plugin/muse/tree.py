@@ -71,9 +71,9 @@ def read_blob(store: Store, path: str, blob: str) -> bytes:
     raise damaged(f"object {blob[:12]} of {path}", "corrupt" if source.exists() else "missing")
 
 
-def write_tree(writer: Writer, entry: JournalEntry, *, is_kept: bool = True) -> None:
+def write_tree(writer: Writer, entry: JournalEntry) -> None:
     """Write an entry's change, and remove the folders that this leaves empty, as Muse does."""
-    writer.write(entry, is_kept=is_kept)
+    writer.write(entry)
     removed = (path for path, file in entry.change.files.items() if file.after is None)
     remove_if_empty(writer.root, folders_above(removed))
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -180,7 +181,7 @@ class StoppedMerge:
         files[f".muse/{MERGE_STATE}"] = FileChange(self._stored_state, state)
         entry = JournalEntry(self._writer.root, command, Change(files), subject, self._left_out)
         # Once the merge is over, there is no state to go back to.
-        write_tree(self._writer, entry, is_kept=state is not None)
+        write_tree(self._writer, replace(entry, is_kept=state is not None))
 
     def _plan_tree(self) -> dict[str, str]:
         """Plan to write the merged tree. Return a line for each file that is worth one."""

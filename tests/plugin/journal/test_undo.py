@@ -264,6 +264,10 @@ def test_purge_follows_a_rename_in_a_vault_inside_a_repository(repo, notetree, m
     notetree("restore", "Farm.md")
     notetree("mv", "Farm", "Ranch")
     assert "Erased 2 entries" in notetree("purge", "--path", "Ranch.md").out
+    repo.write({"w/.obsidian/app.json": "{}", "w/a.md": "Of another vault."})
+    notetree("mv", "../w/a.md", "../w/b.md")
+    assert "Erased 0 entries" in notetree("purge", "--all").out
+    assert len(numbers_in(Journal(repo.root))) == 1
 
 
 def test_a_damaged_entry_stops_nothing(repo, notetree):

@@ -89,6 +89,7 @@ def test_an_editor_that_saves_two_of_the_files_loses_nothing(farm, notetree):
         {".gitattributes": "Home.md filter=crypt\n"},
         {".gitignore": "Home.md\n"},
         {"config/local.yaml": "ignore: [Home.md]\n"},
+        {".museignore": '[global]\npatterns = ["Home.md"]\n'},
     ],
 )
 def test_a_save_that_clashes_is_left_only_where_it_is_guarded_alike(farm, notetree, rule):
@@ -101,6 +102,23 @@ def test_a_save_that_clashes_is_left_only_where_it_is_guarded_alike(farm, notetr
     assert (farm.read("Home.md"), beside) == (VAULT["Home.md"], [] if rule else [mine])
     if rule:
         assert notetree("undo", "--show", re.search(r"--show (\d+)", said)[1]).out == mine
+
+
+def test_a_save_during_a_take_back_survives_a_kill(farm, notetree):
+    def type_in(*names):
+        farm.write({name: f"{farm.read(name)}\nTyped {next(numbers)}.\n" for name in names})
+
+    numbers = count(1)
+    first = Meanwhile(swapping("Farm.md"), lambda: type_in("Home.md", "Farm.md"))
+    second = Meanwhile(lambda step: "/extra-" in step.paths[0], lambda: type_in("Home.md"))
+    extras = count(1)
+    kill = Kill(
+        lambda step: step.kind == "rename" and "/extra-" in step.paths[0] and next(extras) == 2
+    )
+    with pytest.raises(KilledError), watching(first), watching(second), watching(kill):
+        notetree(*MOVE)
+    assert "took back" in notetree("solve", "--copies").err
+    assert all(f"Typed {n}." in "".join(files_in(farm.root).values()) for n in (1, 2, 3))
 
 
 def test_a_rewritten_note_keeps_its_extended_attributes(farm, notetree):
@@ -225,8 +243,9 @@ def test_a_killed_undo_is_not_undone_by_trying_again(farm, notetree):
     assert files_in(farm.root) == before
 
 
+@pytest.mark.parametrize("name", ["a.md", "b.md"])
 @pytest.mark.parametrize("has_moved", [False, True])
-def test_after_a_kill_muses_tree_agrees_with_its_refs(muse_repo, notetree, has_moved):
+def test_after_a_kill_muses_tree_agrees_with_its_refs(muse_repo, notetree, has_moved, name):
     trees = {"a.md": "Old.", "b.md": "Old."}, {"a.md": "New.", "b.md": "New."}
     old, new = (muse_repo.commit(tree) for tree in trees)
     muse_repo.branch_off("main", old)
@@ -236,10 +255,11 @@ def test_after_a_kill_muses_tree_agrees_with_its_refs(muse_repo, notetree, has_m
         write_tree(muse_repo.store.manifest(new))
 
     run = GuardedRun(FakeMuse(script=reset), muse_repo.store, Writer(muse_repo.root), ["reset"])
-    with pytest.raises(KilledError), watching(Kill(swapping("b.md"))):
+    with pytest.raises(KilledError), watching(Kill(swapping(name))):
         run.run()
     notetree("solve")
     assert files_in(muse_repo.root) == trees[has_moved]
+    assert not [*Journal(muse_repo.root).entries()]
 
 
 def test_moved_text_arrives_first_whatever_else_its_new_note_loses(here):
@@ -254,18 +274,19 @@ def test_moved_text_arrives_first_whatever_else_its_new_note_loses(here):
     assert seen and all("Moved." in text for text in seen)
 
 
-def test_a_name_that_changes_only_in_case_is_kept_on_a_disk_that_ignores_case(here, monkeypatch):
+@pytest.mark.parametrize("new", ["a/Farm.md", "A/farm.md"])
+def test_a_change_of_case_loses_no_file_on_a_disk_that_ignores_case(here, monkeypatch, new):
     def ignoring_case(path):
-        twins = (one for one in here.iterdir() if one.name.lower() == path.name.lower())
-        return read(next(twins, path) if path.parent == here else path)
+        twins = (one for one in here.glob("*/*.md") if str(one).lower() == str(path).lower())
+        return read(next(twins, path))
 
     read = replace.content_of
     monkeypatch.setattr(replace, "content_of", ignoring_case)
-    write(here, {"farm.md": FARM})
+    write(here, {"a/farm.md": FARM})
     data = FARM.encode()
-    change = Change({"farm.md": FileChange(data, None), "Farm.md": FileChange(None, data)})
+    change = Change({"a/farm.md": FileChange(data, None), new: FileChange(None, data)})
     Writer(here).write(JournalEntry(here, "muse merge", change))
-    assert files_in(here) == {"Farm.md": FARM}
+    assert files_in(here) == {new: FARM}
 
 
 def test_an_approval_that_another_replica_finished_brings_nothing_back(here, serve, data, notetree):

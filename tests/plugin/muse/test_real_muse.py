@@ -1,10 +1,12 @@
 """Against Muse itself, through its command line."""
 
 import json
+from contextlib import suppress
 
 import pytest
 
 from fake_muse import files_of
+from faults import Kill, KilledError, watching
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.muse.store import Store
 from notetree_plugin.muse.working import working_manifest
@@ -466,3 +468,14 @@ def test_solve_takes_a_side(vault, flag, way):
         "c.png": way,
         **({"d.md": "south\n"} if flag == "--ours" else {}),
     }
+
+
+@pytest.mark.parametrize("name", ["a.md", "b.md"])
+def test_a_killed_stash_pop_keeps_the_stash(vault, name):
+    vault.commit({"a.md": "Old.\n", "b.md": "Old.\n"})
+    write(vault.root, edits := {"a.md": b"Stashed.\n", "b.md": b"Stashed too.\n"})
+    vault.muse("stash")
+    with watching(Kill(lambda step: step.touches(name))), suppress(KilledError):
+        vault.notetree("muse", "stash", "pop")
+    vault.muse("stash", "pop")
+    assert {name: (vault.root / name).read_bytes() for name in edits} == edits
