@@ -91,7 +91,7 @@ class DecidedChange:
             elif data not in (file.before, file.after):
                 fitted[name] = files[path] = self._merged(path, file, data)
         self.decision = replace(self.decision, change=Change(files))
-        self._store.decide(self.decision)
+        self._store.decide(self.decision, is_revised=True)
         return fitted
 
     def _merged(self, path: str, file: FileChange, data: bytes | None) -> FileChange:

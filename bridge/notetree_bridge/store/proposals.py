@@ -226,9 +226,11 @@ class ProposalStore:
                 loaded = {row["id"]: _texts(row) for row in connection.execute(query).mappings()}
             yield [replace(proposal, texts=loaded[proposal.id]) for proposal in batch]
 
-    def decide(self, decision: Decision) -> None:
+    def decide(self, decision: Decision, *, is_revised: bool = False) -> None:
+        """Store a decision. One that `is_revised` takes the place of the stored one."""
         with self.database.writing() as connection:
-            _forget(connection, decision.proposal_id)
+            if is_revised:
+                _forget(connection, decision.proposal_id)
             row = {column.name: getattr(decision, column.name) for column in decisions.c}
             connection.execute(decisions.insert(), row)
             rows = (
