@@ -16,7 +16,7 @@ from statistics import median
 import httpx
 
 from benchmarks.server_speed import server, timed
-from benchmarks.timing import best_times, commit_all, report
+from benchmarks.timing import commit_all, median_times, report
 from notetree.vault.change import Change, FileChange
 from notetree_plugin.journal.entries import Journal, JournalEntry
 
@@ -82,7 +82,7 @@ def approve(client: httpx.Client, number: int) -> float:
 def compare(name: str, folders: tuple[Path, Path], other: Environment, target: str) -> None:
     """Time `mv` and approve in one folder, against another in the `other` environment."""
     one, two = (folder / "vault" for folder in folders)
-    slow, fast = best_times(moving(one, {}), moving(two, other), rounds=15)
+    slow, fast = median_times(moving(one, {}), moving(two, other))
     report(f"mv: {name}", slow, fast, target)
     with server(folders[0], 2) as first, server(folders[1], 2, env=other) as second:
         rounds = [(approve(first, n), approve(second, n)) for n in range(_APPROVALS)]
@@ -96,7 +96,7 @@ def main(other_checkout: str = "") -> None:
         vaults = make_vault(full / "vault", _ENTRIES), make_vault(few / "vault", 20)
         compare("10,000 / 20 entries", (full, few), {}, "1.1 or less")
         for arguments in (["undo"], ["undo", "--list"]):
-            slow, fast = best_times(*(partial(command, one, {}, *arguments) for one in vaults))
+            slow, fast = median_times(*(partial(command, one, {}, *arguments) for one in vaults))
             report(f"{' '.join(arguments)}: 10,000 / 20 entries", slow, fast, "1.1 or less")
         if other_checkout:
             packages = (Path(other_checkout, one) for one in ("domain", "plugin", "bridge", "cli"))
@@ -104,7 +104,7 @@ def main(other_checkout: str = "") -> None:
             for folder in (now, old):
                 make_vault(folder / "vault", 0)
             compare("this checkout / the other", (now, old), other, "1.2 or less")
-            slow, fast = best_times(driving(now, {}), driving(old, other), rounds=60)
+            slow, fast = median_times(driving(now, {}), driving(old, other), rounds=200)
             report("the driver: this checkout / the other", slow, fast, "1 or less")
 
 
