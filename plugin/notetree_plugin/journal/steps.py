@@ -276,8 +276,11 @@ class Steps:
             with _writing(folder.parent.name):
                 for extra in sorted(folder.glob("extra-*")):
                     _, number, *expected = extra.stem.split("-")
-                    is_whole = extra.suffix != ".done" and extra.with_suffix(".done").exists()
-                    if is_whole and _digest(held := extra.read_bytes()) not in expected:
+                    # A removal stages nothing, and so has no receipt.
+                    is_whole = expected[1] == _digest(None) or extra.with_suffix(".done").exists()
+                    if extra.suffix == ".done" or not is_whole:
+                        continue
+                    if _digest(held := extra.read_bytes()) not in expected:
                         self._keep(paths[int(number)], held)
                 for extra in folder.glob("extra-*"):
                     extra.unlink()
@@ -297,6 +300,7 @@ class Steps:
 
     def clear_up(self) -> None:
         """Remove the scratch files. After this, it can no longer be told which steps were made."""
+        self._rescue_from_extras()
         folders = {step.receipt.parent.parent for _, step in self._all()}
         if self._log:
             folders.add(self._scratch(self._log, 0).parent.parent)
@@ -313,7 +317,7 @@ class Steps:
 
 
 def _digest(data: bytes | None) -> str:
-    return sha256(data or b"").hexdigest()[:16]
+    return "none" if data is None else sha256(data).hexdigest()[:16]
 
 
 def _clashing(paths: list[str], others: list[str]) -> set[str]:

@@ -84,6 +84,8 @@ def _run_in(
     if command in ("status", "diff", "commit"):
         # Muse would take a damaged HEAD for an empty tree.
         store.manifest(store.head())
+    if command == "stash" and "drop" in rest:
+        _refuse_drop_after_crash(store, writing)
     if guard or command in ("commit", "gc"):
         with writing(store.root) as writer:
             _refuse_unfinished(store, arguments)
@@ -97,6 +99,15 @@ def _run_in(
         with muse.checking_with(Checker(muse)):
             return muse.run(arguments)
     return muse.run(arguments)
+
+
+def _refuse_drop_after_crash(store: Store, writing: OpenWriter) -> None:
+    """Refuse to drop a stash if a change was interrupted, whose recovery may need the stash."""
+    if Writer(store.root).interrupted():
+        with writing(store.root):
+            raise ConflictError(
+                "no stash was dropped, as the files have just changed; look at them, and try again"
+            )
 
 
 def _refuse_second_init() -> None:

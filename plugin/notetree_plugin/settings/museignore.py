@@ -11,16 +11,20 @@ from notetree_plugin.disk.files import invalid_settings, read_note_bytes
 _ALWAYS_IGNORED = ["*.pem", "*.key", "*.p12", "*.pfx", "Thumbs.db"]
 
 
-def ignore_rule(root: Path, domain: str = "knowtation") -> Callable[[str], bool]:
-    """Return the function that says whether the Muse repository in `root` ignores a path."""
+def ignore_rule(root: Path, domain: str | None = None) -> Callable[[str], bool]:
+    """Return the function that says whether the Muse repository in `root` ignores a path.
+
+    With no `domain`, the patterns of every domain count.
+    """
     return partial(_is_ignored, patterns=_ALWAYS_IGNORED + _ignore_patterns(root, domain))
 
 
-def _ignore_patterns(root: Path, domain: str) -> list[str]:
+def _ignore_patterns(root: Path, domain: str | None) -> list[str]:
     path = root / ".museignore"
     try:
         tables = tomllib.loads(read_note_bytes(path).decode("utf-8-sig")) if path.exists() else {}
-        sections = (tables.get("global", {}), tables.get("domain", {}).get(domain, {}))
+        domains = (one for name, one in tables.get("domain", {}).items() if domain in (None, name))
+        sections = (tables.get("global", {}), *domains)
         return [str(pattern) for section in sections for pattern in section.get("patterns", [])]
     except (ValueError, AttributeError, TypeError) as error:
         problem = f"it must be TOML with lists of patterns ({error})"

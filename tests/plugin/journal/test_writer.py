@@ -104,17 +104,18 @@ def test_a_save_that_clashes_is_left_only_where_it_is_guarded_alike(farm, notetr
         assert notetree("undo", "--show", re.search(r"--show (\d+)", said)[1]).out == mine
 
 
-def test_a_save_during_a_take_back_survives_a_kill(farm, notetree):
+@pytest.mark.parametrize("name", ["Home.md", "Hive.md"])
+def test_a_save_during_a_take_back_survives_a_kill(farm, notetree, name):
     def type_in(*names):
         farm.write({name: f"{farm.read(name)}\nTyped {next(numbers)}.\n" for name in names})
 
-    numbers = count(1)
-    first = Meanwhile(swapping("Farm.md"), lambda: type_in("Home.md", "Farm.md"))
-    second = Meanwhile(lambda step: "/extra-" in step.paths[0], lambda: type_in("Home.md"))
-    extras = count(1)
-    kill = Kill(
-        lambda step: step.kind == "rename" and "/extra-" in step.paths[0] and next(extras) == 2
-    )
+    def is_of_a_take_back(step):
+        return swapping(name)(step) and any("/extra-" in path for path in step.paths)
+
+    numbers, extras = count(1), count(1)
+    first = Meanwhile(swapping("Farm.md"), lambda: type_in(name, "Farm.md"))
+    second = Meanwhile(is_of_a_take_back, lambda: type_in(name))
+    kill = Kill(lambda step: is_of_a_take_back(step) and next(extras) == 2)
     with pytest.raises(KilledError), watching(first), watching(second), watching(kill):
         notetree(*MOVE)
     assert "took back" in notetree("solve", "--copies").err

@@ -479,3 +479,16 @@ def test_a_killed_stash_pop_keeps_the_stash(vault, name):
         vault.notetree("muse", "stash", "pop")
     vault.muse("stash", "pop")
     assert {name: (vault.root / name).read_bytes() for name in edits} == edits
+
+
+@pytest.mark.parametrize(("command", "name"), [(["stash"], "a.md"), (["stash", "pop"], "b.md")])
+def test_no_stash_is_dropped_while_a_recovery_needs_it(vault, command, name):
+    vault.commit({"a.md": "Old.\n", "b.md": "Old.\n"})
+    write(vault.root, {"a.md": "Stashed.\n", "b.md": "Stashed too.\n"})
+    if "pop" in command:
+        vault.muse("stash")
+    with watching(Kill(lambda step: step.touches(name))), suppress(KilledError):
+        vault.notetree("muse", *command)
+    assert "no stash was dropped" in vault.muse("stash", "drop", code=2).err
+    vault.muse("stash", "pop")
+    assert (vault.root / "a.md").read_text() == "Stashed.\n"
