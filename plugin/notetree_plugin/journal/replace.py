@@ -110,7 +110,7 @@ class Replacement(NamedTuple):
 
     def _holds_a_save(self) -> bool:
         """Say whether the scratch file holds what an editor saved just as it was swapped out."""
-        _settle_swap(self.scratch)
+        settle_swap(self.scratch, self.file)
         is_whole = self.after is None or is_file(self.receipt)
         return is_whole and content_of(self.scratch) not in (None, self.before, self.after)
 
@@ -259,10 +259,10 @@ def _write(new: Path, data: bytes, mode: int | None = None, model: Path | None =
 
 
 def _swap(scratch: Path, path: Path) -> bool:
-    """Exchange two files. Return False if `path` is gone.
+    """Exchange two files. Return False if `path` is gone, or was saved anew meanwhile.
 
     Without the system's swap, an editor that saves by renaming at this moment is overwritten
-    unnoticed. On a disk that has no hard links either, so is one that saves in place.
+    unnoticed.
     """
     if _system_rename(scratch, path, *_SWAP):
         return True
@@ -273,19 +273,25 @@ def _swap(scratch: Path, path: Path) -> bool:
     except FileNotFoundError:
         return False
     except OSError:
-        old.write_bytes(path.read_bytes())
-    scratch.replace(path)
+        # This disk has no hard links, so the file steps aside for an instant.
+        path.rename(old)
+        if not move_if_free(scratch, path):
+            _remove(old)
+            return False
+    else:
+        scratch.replace(path)
     old.replace(scratch)
     return True
 
 
-def _settle_swap(scratch: Path) -> None:
-    """Finish a swap by hand that was cut short after its file was replaced, or else cancel it."""
-    if is_file(old := scratch.with_suffix(".old")):
-        if is_file(scratch):
-            _remove(old)
-        else:
-            old.replace(scratch)
+def settle_swap(scratch: Path, path: Path) -> None:
+    """Finish a swap by hand that was cut short after `path` was replaced, or else cancel it."""
+    if not is_file(old := scratch.with_suffix(".old")):
+        return
+    if not is_file(scratch):
+        old.replace(scratch)
+    elif is_file(path) or not move_if_free(old, path):
+        _remove(old)
 
 
 def _system_rename(old: Path, new: Path, linux_flag: int, macos_flag: int) -> bool:

@@ -27,6 +27,7 @@ from notetree_plugin.journal.replace import (
     content_of,
     is_file,
     scratch_folder,
+    settle_swap,
     sync_folder,
 )
 
@@ -274,6 +275,10 @@ class Steps:
         folders = {step.scratch.parent for step in self.replacements.values()}
         for folder in filter(os.path.isdir, folders):
             with _writing(folder.parent.name):
+                for old in folder.glob("extra-*.old"):
+                    settle_swap(
+                        old.with_suffix(""), self._root / paths[int(old.name.split("-")[1])]
+                    )
                 for extra in sorted(folder.glob("extra-*")):
                     _, number, *expected = extra.stem.split("-")
                     # A removal stages nothing, and so has no receipt.

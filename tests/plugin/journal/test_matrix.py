@@ -4,8 +4,10 @@ After the fault and one more command, the vault has all of the change or none of
 lost, and `git add -A` would take no scratch file.
 """
 
+import errno
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -252,6 +254,28 @@ def test_a_save_in_place_survives_a_swap_by_hand_that_is_cut_short(
     one_more_command(notetree)
     assert saving.has_struck and fault.has_struck
     assert "Typed in Farm" in repo.read("Farm.md")
+
+
+@pytest.mark.parametrize("kind", [Failure, Kill, Meanwhile])
+def test_a_disk_with_no_swap_and_no_hard_links_loses_nothing(
+    kind, repo, notetree, tmp_path, monkeypatch
+):
+    def no_hard_links(step):
+        if step.kind == "write" and len(step.paths) == 2:
+            raise OSError(errno.EPERM, os.strerror(errno.EPERM))
+
+    monkeypatch.setattr(replace, "_SYSTEM", None)
+    root, arguments = repo.root, rename(repo, notetree)
+    template, before = shutil.copytree(root, tmp_path / "template"), state_of(root)
+    notetree(*arguments)
+    ends = before, state_of(root)
+    for fault, editor in faults_in_turn(kind, root):
+        reset(root, template)
+        with watching(no_hard_links):
+            with suppress(KilledError), watching(fault):
+                notetree(*arguments)
+            one_more_command(notetree)
+        check_whole(root, ends, editor)
 
 
 @FAULTS
