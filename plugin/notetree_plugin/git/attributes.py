@@ -1,4 +1,7 @@
-"""Tell without running git whether a filter may apply. The merge driver imports this."""
+"""Tell without running git whether a filter may apply.
+
+This is apart from `filters.py` because the merge driver imports it, and must not load `subprocess`.
+"""
 
 import os
 from collections.abc import Iterable

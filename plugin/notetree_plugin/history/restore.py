@@ -134,7 +134,7 @@ def _on_disk(
 def _for_disk(
     states: States, commit: str, change: Change, seen: dict[str, bytes], *, is_whole: bool = False
 ) -> Change:
-    """Turn a change of the files' content into one of the bytes and names that the disk has.
+    """Give a change the line ends, encodings and spellings of names that git's checkout uses.
 
     `seen` has the bytes that are on disk. `is_whole` means that the file is replaced entirely,
     so its present line ends do not matter.

@@ -26,7 +26,7 @@ def require_inside(root: Path, change: Change) -> None:
 
 
 def require_safe_moves(root: Path, change: Change) -> None:
-    """Refuse a change that moves text past one of git's filters."""
+    """Refuse a change that moves text between two paths with different git filters."""
     copied = {source for source, _ in change.flows()}.difference(change.files, change.renames)
     require_like_filters(root, [*change.flows()], copied)
 

@@ -25,6 +25,9 @@ from typing import Any, NamedTuple
 
 from notetree_plugin.disk.files import write_error
 
+# It is called with a version that was swapped out and cannot be put back.
+Rescue = Callable[[bytes], None]
+
 ACL = "system.posix_acl_access"
 _AT_CWD = -100
 # Each flag as Linux and as macOS have it.
@@ -48,8 +51,7 @@ class Replacement(NamedTuple):
     before: bytes | None
     after: bytes | None
     scratch: Path
-    # It is called with a swapped-out save that cannot be put back.
-    rescue: Callable[[bytes], None]
+    rescue: Rescue
 
     @property
     def receipt(self) -> Path:
@@ -101,25 +103,27 @@ class Replacement(NamedTuple):
 
     def _exchange(self, present: bytes | None, wanted: bytes | None) -> bool:
         if present is None:
-            return move_if_free(self.scratch, self.file)
+            return _place_if_free(self.scratch, self.file)
         if self.present() != present:
             return False
         if wanted is None:
             return move_if_free(self.file, self.scratch)
-        return _swap(self.scratch, self.file)
+        return _swap(self.scratch, self.file, self.rescue)
 
     def _holds_a_save(self) -> bool:
         """Say whether the scratch file holds what an editor saved just as it was swapped out."""
-        settle_swap(self.scratch, self.file)
+        settle_swap(self.scratch, self.file, self.rescue)
         is_whole = self.after is None or is_file(self.receipt)
         return is_whole and content_of(self.scratch) not in (None, self.before, self.after)
 
     def _give_back(self) -> None:
         if (present := self.present()) is None:
-            is_back = move_if_free(self.scratch, self.file)
+            is_back = _place_if_free(self.scratch, self.file)
         else:
             # A second save, made over our version, is the newer one and stays.
-            is_back = present in (self.before, self.after) and _swap(self.scratch, self.file)
+            is_back = present in (self.before, self.after) and _swap(
+                self.scratch, self.file, self.rescue
+            )
         if not is_back:
             self._rescue()
 
@@ -172,7 +176,7 @@ def create_if_missing(file: Path, data: bytes, token: str) -> None:
             folder.mkdir(parents=True, exist_ok=True)
             _remove(scratch)
             _write(scratch, data)
-            move_if_free(scratch, file)
+            _place_if_free(scratch, file)
             sync_folder(file.parent)
     except OSError as error:
         raise write_error(file.name, error) from None
@@ -258,39 +262,51 @@ def _write(new: Path, data: bytes, mode: int | None = None, model: Path | None =
         os.fsync(file.fileno())
 
 
-def _swap(scratch: Path, path: Path) -> bool:
+def _swap(scratch: Path, path: Path, rescue: Rescue) -> bool:
     """Exchange two files. Return False if `path` is gone, or was saved anew meanwhile.
 
-    Without the system's swap, an editor that saves by renaming at this moment is overwritten
-    unnoticed.
+    Without the system's swap, the file steps aside for an instant. To rename over it instead would
+    overwrite a save that an editor renames into its place at that moment.
     """
     if _system_rename(scratch, path, *_SWAP):
         return True
     old = scratch.with_suffix(".old")
-    _remove(old)
     try:
-        os.link(path, old)
+        path.replace(old)
     except FileNotFoundError:
         return False
+    is_swapped = _place_if_free(scratch, path)
+    settle_swap(scratch, path, rescue)
+    return is_swapped
+
+
+def _place_if_free(scratch: Path, path: Path) -> bool:
+    """Move a scratch file to `path`, unless a file is there or comes there at this very moment."""
+    if _system_rename(scratch, path, *_NO_REPLACE):
+        return True
+    if os.name == "nt":
+        # There a plain rename replaces no file.
+        return move_if_free(scratch, path)
+    try:
+        os.link(scratch, path)
     except OSError:
-        # This disk has no hard links, so the file steps aside for an instant.
-        path.rename(old)
-        if not move_if_free(scratch, path):
-            _remove(old)
-            return False
-    else:
-        scratch.replace(path)
-    old.replace(scratch)
+        # Something is there, its folder is missing, or this disk has no hard links.
+        return move_if_free(scratch, path)
+    _remove(scratch)
     return True
 
 
-def settle_swap(scratch: Path, path: Path) -> None:
-    """Finish a swap by hand that was cut short after `path` was replaced, or else cancel it."""
+def settle_swap(scratch: Path, path: Path, rescue: Rescue) -> None:
+    """Finish a swap by hand if its new file is in place, and else put the old one back."""
+    if is_file(scratch) and is_file(path) and scratch.samefile(path):
+        _remove(scratch)
     if not is_file(old := scratch.with_suffix(".old")):
         return
     if not is_file(scratch):
         old.replace(scratch)
     elif is_file(path) or not move_if_free(old, path):
+        # Another file has taken the name, and may not have the old one's text.
+        rescue(old.read_bytes())
         _remove(old)
 
 

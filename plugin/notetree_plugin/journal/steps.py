@@ -99,7 +99,10 @@ class Steps:
         return False
 
     def require_reachable(self) -> None:
-        """Fail on a file that cannot even be looked at, while there is nothing to take back yet."""
+        """Raise `WriteError` if one of the paths cannot be examined, as in an unsearchable folder.
+
+        Such a change could not be taken back either, so this is called before it is recorded.
+        """
         for path, step in self._all():
             with _writing(path):
                 is_file(step.file)
@@ -203,6 +206,14 @@ class Steps:
                 was_made = step.is_made()
                 if was_made and not step.take_back():
                     self._merge_back(path)
+                elif (
+                    after_crash
+                    and path not in self._blocked
+                    and file.before is None
+                    and step.present()
+                ):
+                    # A new file that may be ours, with an edit, is not removed on a guess.
+                    self.recovered.append(path)
                 is_source = has_begun and path in self._sources
                 if (was_made or is_source or after_crash) and self._lacks_text(
                     path, was_made=was_made, is_source=is_source, after_crash=after_crash
@@ -276,9 +287,8 @@ class Steps:
         for folder in filter(os.path.isdir, folders):
             with _writing(folder.parent.name):
                 for old in folder.glob("extra-*.old"):
-                    settle_swap(
-                        old.with_suffix(""), self._root / paths[int(old.name.split("-")[1])]
-                    )
+                    step = self.replacements[paths[int(old.name.split("-")[1])]]
+                    settle_swap(old.with_suffix(""), step.file, step.rescue)
                 for extra in sorted(folder.glob("extra-*")):
                     _, number, *expected = extra.stem.split("-")
                     # A removal stages nothing, and so has no receipt.

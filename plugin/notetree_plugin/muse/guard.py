@@ -6,11 +6,11 @@ first, and a refused command leaves refs, logs and stashes as they were.
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 from notetree.errors import ConflictError, UsageError
 from notetree.text.lines import printable
 from notetree_plugin.journal.entries import JournalEntry, Recovery
+from notetree_plugin.journal.replace import content_of
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.muse.delta import add_delta
 from notetree_plugin.muse.host import Muse
@@ -43,7 +43,7 @@ class GuardedRun:
         self.head = store.manifest(self.commit)
         ref = f"refs/heads/{store.branch()}"
         records = ("HEAD", ref, "logs/HEAD", f"logs/{ref}", STASHES, MERGE_STATE, REBASE_STATE)
-        self._saved = {path: _content(path) for path in (store.folder / n for n in records)}
+        self._saved = {path: content_of(path) for path in (store.folder / n for n in records)}
         self._has_written = False
 
     def run(self) -> int:
@@ -96,7 +96,7 @@ class GuardedRun:
         set_aside = {**set_aside, **overwritten(change, safe)}
         # Muse moves its refs before some writes and after others. After a crash the tree must
         # agree with them, so it is finished only if they have moved already.
-        has_moved = any(_content(path) != content for path, content in self._saved.items())
+        has_moved = any(content_of(path) != content for path, content in self._saved.items())
         entry = JournalEntry(
             self.writer.root,
             f"muse {command}",
@@ -112,7 +112,7 @@ class GuardedRun:
         for path, content in self._saved.items():
             if content is None:
                 path.unlink(missing_ok=True)
-            elif content != _content(path):
+            elif content != content_of(path):
                 self.store.write(path, content)
 
 
@@ -161,7 +161,3 @@ class Checkout(GuardedRun):
         store.write(store.folder / "HEAD", f"ref: {ref}\n".encode())
         print(printable(f"Switched to branch '{names[0]}'"))
         return 0
-
-
-def _content(path: Path) -> bytes | None:
-    return path.read_bytes() if path.is_file() else None

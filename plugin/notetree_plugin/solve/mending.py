@@ -25,6 +25,7 @@ from notetree.vault.files import FileOutcome, VaultFile, merge_file
 from notetree.vault.merge import VaultMerge, merge_vault
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_note_bytes
+from notetree_plugin.disk.folder import content_version
 from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.git.filters import FILTER
 from notetree_plugin.git.index import Unmerged, conflict_rows, resolved_by_hand
@@ -180,7 +181,8 @@ class Mender(ABC):
         group = frozenset(disks)
         accept = None
         if take is Take.BOTH and self._is_clean(group, take):
-            accept = partial(self._accept, group)
+            is_changed = not self._is_on_disk(disks, take)
+            accept = partial(self._accept, group, self._digest(group) if is_changed else "")
         for path, disk in disks.items():
             outcome = self._outcome(path, take)
             is_disputed = path in self._unmerged or not self._outcome(path, None).is_clean
@@ -239,13 +241,20 @@ class Mender(ABC):
         return [file for path in sorted(group) if (file := self._merged(None).sources.get(path))]
 
     def _is_accepted(self, group: Group) -> bool:
-        return self._acceptance(group).exists()
+        record = self._acceptance(group)
+        return record.exists() and record.read_text(errors="replace") != self._digest(group)
+
+    def _digest(self, group: Group) -> str:
+        """Return a checksum of what some files hold on disk."""
+        versions = [content_version(self._root / path) for path in sorted(group)]
+        return hashlib.sha256(repr(versions).encode(errors="replace")).hexdigest()
 
     def _accepting(self, path: str, group: Group) -> Outcome:
         return Outcome(path, True, "accepted as it is", afterwards=partial(self._accept, group))
 
-    def _accept(self, group: Group) -> None:
-        _remember(self._acceptance(group))
+    def _accept(self, group: Group, unless: str = "") -> None:
+        """Record that a group is settled, unless an undo gives it the digest `unless` again."""
+        _remember(self._acceptance(group), unless)
 
     def _acceptance(self, group: Group) -> Path:
         """It says that a person wants these notes as git left them."""
@@ -282,23 +291,27 @@ class FinishedMender(Mender):
     """Nothing is staged, and no marker is written: a sync tool would commit it unseen."""
 
     def groups(self) -> Iterator[Group]:
-        found = (*super().groups(), *(frozenset([path]) for path in self._revived))
-        self._open = {group for group in found if not self._is_accepted(group)}
+        found = {*super().groups(), *(frozenset([path]) for path in self._revived)}
+        # What is accepted but not committed may yet be undone.
+        self._open = {
+            one for one in found if not (self._is_accepted(one) and self._is_committed(one))
+        }
         if not self._open:
             self._record_as_mended(self._operation.commits.ours)
-        return iter(sorted(self._open, key=sorted))
+        return iter(sorted((one for one in found if not self._is_accepted(one)), key=sorted))
 
     def mend(self, group: Group) -> list[Outcome]:
         path = min(group)
         said = self._report_revived(path) if path in self._revived else super().mend(group)
-        names = (f":(literal){path}" for path in group)
-        if not (
-            said or git(self._root, "--no-optional-locks", "status", "--porcelain", "--", *names)
-        ):
+        if not said and self._is_committed(group):
             self._open.discard(group)
             if not self._open:
                 self._record_as_mended(object_id(self._root, "HEAD"))
         return said
+
+    def _is_committed(self, group: Group) -> bool:
+        names = (f":(literal){path}" for path in group)
+        return not git(self._root, "--no-optional-locks", "status", "--porcelain", "--", *names)
 
     def _record_as_mended(self, since: str | None) -> None:
         if since and not self._operation.is_stash:

@@ -240,14 +240,13 @@ def test_a_fault_in_the_recovery_from_a_kill_is_survived_too(
 
 
 @pytest.mark.parametrize("kind", [Failure, Kill])
-def test_a_save_in_place_survives_a_swap_by_hand_that_is_cut_short(
-    kind, repo, notetree, monkeypatch
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_save_survives_a_swap_by_hand_that_is_cut_short(
+    kind, in_place, repo, notetree, monkeypatch
 ):
     monkeypatch.setattr(replace, "_SYSTEM", None)
-    arguments, editor = restore(repo, notetree), Editor(repo.root, in_place=True)
-    saving = Meanwhile(
-        lambda step: step.paths[0].endswith("/0") and any(repo.root.rglob("*.old")), editor.save
-    )
+    arguments, editor = restore(repo, notetree), Editor(repo.root, in_place)
+    saving = Meanwhile(lambda step: step.paths[1].endswith(".old"), editor.save)
     fault = kind(lambda step: step.kind == "rename" and step.paths[0].endswith(".old"))
     with suppress(KilledError), watching(saving), watching(fault):
         notetree(*arguments)
@@ -256,12 +255,11 @@ def test_a_save_in_place_survives_a_swap_by_hand_that_is_cut_short(
     assert "Typed in Farm" in repo.read("Farm.md")
 
 
+@pytest.mark.parametrize("has_links", [True, False])
 @pytest.mark.parametrize("kind", [Failure, Kill, Meanwhile])
-def test_a_disk_with_no_swap_and_no_hard_links_loses_nothing(
-    kind, repo, notetree, tmp_path, monkeypatch
-):
+def test_a_disk_with_no_swap_loses_nothing(kind, has_links, repo, notetree, tmp_path, monkeypatch):
     def no_hard_links(step):
-        if step.kind == "write" and len(step.paths) == 2:
+        if step.kind == "write" and len(step.paths) == 2 and not has_links:
             raise OSError(errno.EPERM, os.strerror(errno.EPERM))
 
     monkeypatch.setattr(replace, "_SYSTEM", None)

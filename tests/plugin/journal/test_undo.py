@@ -156,6 +156,19 @@ def test_a_solve_that_was_undone_can_be_made_again(merging, notetree):
     assert (notetree("solve").out, files_in(merging.repo.root)) == (first.out, solved)
 
 
+def test_keeping_both_after_a_finished_merge_is_asked_again_once_it_is_undone(merging, notetree):
+    rest = FARM.replace(f"\n{BEES}", "")
+    base = {"Farm.md": FARM, "A.md": "# A\n", "B.md": "# B\n"}
+    here = {"Farm.md": rest, "A.md": f"# A\n\nSee [[Farm#Hens]].\n\n{BEES}"}
+    there = {"Farm.md": rest.replace("Hens", "Chickens"), "B.md": f"# B\n\n{BEES}"}
+    assert merging.pull(base, here, there).code == 0
+    first = notetree("solve")
+    assert (first.code, "To undo" in notetree("solve", "--both").err) == (1, True)
+    assert notetree("solve").code == 0
+    notetree("undo")
+    assert notetree("solve")[:2] == first[:2]
+
+
 @pytest.mark.parametrize("operation", [{"op": "delete"}, {"op": "write", "body": "Only this."}])
 def test_an_approval_is_listed_with_the_text_that_it_replaced(repo, serve, notetree, operation):
     repo.commit(VAULT)

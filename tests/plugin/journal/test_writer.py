@@ -122,6 +122,16 @@ def test_a_save_during_a_take_back_survives_a_kill(farm, notetree, name):
     assert all(f"Typed {n}." in "".join(files_in(farm.root).values()) for n in (1, 2, 3))
 
 
+def test_a_note_that_had_stepped_aside_is_kept_if_its_name_is_taken(farm, notetree, monkeypatch):
+    monkeypatch.setattr(replace, "_SYSTEM", None)
+    killed(notetree, lambda step: not (farm.root / "Home.md").exists(), *MOVE)
+    farm.write({"Home.md": "A new note of that name.\n"})
+    assert "Home (recovered" in notetree("solve", "--copies").err
+    texts = files_in(farm.root).values()
+    assert VAULT["Home.md"] in texts
+    assert any("A new note of that name." in text for text in texts)
+
+
 def test_a_rewritten_note_keeps_its_extended_attributes(farm, notetree):
     try:
         os.setxattr(farm.root / "Home.md", "user.colour", b"red")
