@@ -31,9 +31,6 @@ class FakeMuse:
             (s for p, d, s in self.rules if fnmatch(path, p) and d in ("*", dimension)), "auto"
         )
 
-    def version_bump(self, delta):
-        return "patch" if delta["ops"] else "none", []
-
     def before(self, seam, watch):
         return nullcontext()
 

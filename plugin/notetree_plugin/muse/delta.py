@@ -12,15 +12,15 @@ from notetree.render.rows import sentence, vault_summary
 from notetree.text.lines import printable
 from notetree.tree.node import place
 from notetree.vault.diff import diff_vault
-from notetree_plugin.muse.host import Host
 from notetree_plugin.muse.store import DOMAIN, Manifest, Store
 from notetree_plugin.muse.working import DiskSnapshot
 
 Operation = dict[str, Any]
 
-# Muse works out the version bump itself. An insert is minor, and a delete is major. A replace is
-# major too, unless a summary holds the first of these words and none holds the second.
+# `muse commit` works out the version bump itself. An insert is minor, and a delete is major. A
+# replace is major too, unless a summary holds the first of these words and none sounds breaking.
 _COMPATIBLE, _BREAKING = "implementation", "signature"
+_SOUNDS_BREAKING = re.compile(rf"{_BREAKING}|\Arenamed to ")
 # `muse show` prints only a patch's summary, after this guide.
 _NEXT_LINE = "\n    └─ "
 _MAX_LINE = 200
@@ -59,20 +59,46 @@ def compare(store: Store, old: Manifest, new: Manifest) -> VaultDiff:
     return replace(found, notes=(*found.notes, *idle))
 
 
-def add_delta(store: Store, host: Host, commit: str) -> None:
-    """Give a commit of our domain its delta from its first parent. That is no part of its id."""
-    if store.domain() != DOMAIN:
+def add_delta(store: Store, commit: str) -> None:
+    """Store in a commit the delta and version bump that `muse commit` gives the same change.
+
+    This needs no Muse, and changes no id. The delta is from the first parent, so a first commit
+    gets none. Nor does a commit in another domain.
+    """
+    parent = store.commit(commit).get("parent_commit_id")
+    if not parent or store.domain() != DOMAIN:
         return
-    record = store.commit(commit)
     try:
-        old, new = store.manifest(record.get("parent_commit_id")), store.manifest(commit)
+        old, new = store.manifest(parent), store.manifest(commit)
         found = stored_delta(compare(store, old, new), old, new)
     except NotetreeError:
         # An old version is damaged. The commit is sound without a delta, as in Muse's own commit.
         return
-    bump, breaking = host.version_bump(found)
-    verdict = {"sem_ver_bump": bump, "breaking_changes": breaking}
+    verdict = _version_bump(found["ops"])
     store.amend(commit, {"structured_delta": found | verdict, **verdict})
+
+
+def _version_bump(files: list[Operation]) -> dict[str, Any]:
+    """Return the version bump of our operations and the addresses that break, as commit fields."""
+    leaves = (leaf for file in files for leaf in file.get("child_ops", [file]))
+    counted = [leaf for leaf in leaves if not _is_skipped(leaf["address"])]
+    breaking = {
+        leaf["address"]
+        for leaf in counted
+        if leaf["op"] == "delete" or leaf.get("old_summary") == _BREAKING
+    }
+    if breaking:
+        bump = "major"
+    elif any(leaf["op"] == "insert" for leaf in counted):
+        bump = "minor"
+    else:
+        bump = "patch" if counted else "none"
+    return {"sem_ver_bump": bump, "breaking_changes": sorted(breaking)}
+
+
+def _is_skipped(address: str) -> bool:
+    """Say whether Muse gives no bump for an address, as its last part starts with an underscore."""
+    return address.split("::")[-1].split(".")[-1].startswith("_")
 
 
 def whole_files(old: Manifest, new: Manifest, renames: Mapping[str, str]) -> VaultDiff:
@@ -102,10 +128,10 @@ def _file_operation(note: NoteDiff, old: Manifest, new: Manifest) -> Operation:
         return _operation(_Line(note.status, "", effect), note.path, ids)
     if not (lines := [line._replace(text=_cut(line.text)) for line in _lines(note)]):
         return _operation(_Line(note.status, "", "compatible"), note.path, ids)
-    children = [_operation(line, f"{note.path}::{_name(line.where)}", ids) for line in lines]
+    children = [_operation(line, _address(note.path, line.where), ids) for line in lines]
     kinds = {child["op"] for child in children}
     # Muse shows a file as added or deleted if all of its children are, and skips `_` addresses.
-    if kinds in ({"insert"}, {"delete"}) or all(c["address"].endswith("._") for c in children):
+    if kinds in ({"insert"}, {"delete"}) or all(_is_skipped(c["address"]) for c in children):
         rest = _Line("(the rest is unchanged)", "", "compatible")
         children.append(_operation(rest, f"{note.path}::", ids))
     return {
@@ -134,10 +160,10 @@ def _fit_to_push(value: Any) -> Any:
     return _cut(printable(value)) if isinstance(value, str) else value
 
 
-def _name(where: str) -> str:
-    """Muse gives no bump for an address whose last part starts with an underscore."""
-    name = _cut(printable(where))
-    return f"{name}." if re.search(r"(?:\A|\.|::)_[^.]*\Z", name) else name
+def _address(path: str, where: str) -> str:
+    """Return the address of a section or a field, spelt so that Muse does not skip it."""
+    address = f"{path}::{_cut(printable(where))}"
+    return f"{address}." if _is_skipped(address) else address
 
 
 def _lines(note: NoteDiff) -> Iterator[_Line]:
@@ -171,7 +197,9 @@ def _operation(line: _Line, address: str, ids: tuple[str, str]) -> Operation:
     return {
         "op": "replace",
         # A heading such as "Email signature" must not make an edit a breaking change.
-        "address": f"{address}._" if is_compatible and _BREAKING in line.text else address,
+        "address": f"{address}._"
+        if is_compatible and _SOUNDS_BREAKING.search(line.text)
+        else address,
         "position": None,
         "old_content_id": ids[0],
         "new_content_id": ids[1],

@@ -57,7 +57,7 @@ class GuardedRun:
             raise
         # Muse stores a delta only in `commit`.
         for commit in made:
-            add_delta(self.store, self.muse, commit)
+            add_delta(self.store, commit)
         return code
 
     def perform(self) -> int:

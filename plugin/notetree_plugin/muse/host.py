@@ -53,9 +53,6 @@ class Host(Protocol):
 
     def strategies(self, root: Path) -> Strategies: ...
 
-    def version_bump(self, delta: dict[str, Any]) -> tuple[str, list[str]]:
-        """With the addresses of the changes that are breaking."""
-
 
 class Muse:
     def __init__(self) -> None:
@@ -74,7 +71,6 @@ class Muse:
             self._walk = _part("core.snapshot", "walk_workdir")
             self._load_rules = _part("core.attributes", "load_attributes")
             self._strategy = _part("core.attributes", "resolve_strategy")
-            self._bump = _part("domain", "infer_sem_ver_bump")
             self._report = _part("core.invariants", "make_report")
             self._seams = {name: _part(*place) for name, place in _SEAMS.items()}
         except (ImportError, AttributeError, SyntaxError) as error:
@@ -87,10 +83,6 @@ class Muse:
     def strategies(self, root: Path) -> Strategies:
         with _settings(".museattributes"):
             return partial(self._strategy, self._load_rules(root))
-
-    def version_bump(self, delta: dict[str, Any]) -> tuple[str, list[str]]:
-        bump, breaking = self._bump(delta)
-        return bump, breaking
 
     def check_report(self, commit: str, violations: list[dict[str, str]], rules: int) -> object:
         return self._report(commit, DOMAIN, violations, rules)

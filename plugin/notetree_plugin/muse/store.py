@@ -145,6 +145,8 @@ class Store:
             "author": "",
             "metadata": {},
             "structured_delta": None,
+            "sem_ver_bump": "none",
+            "breaking_changes": [],
             "format_version": _COMMIT_FORMAT,
             **details,
         }

@@ -146,7 +146,7 @@ class StoppedMerge:
             manifest, parents, message or usual, details | ({"author": author} if author else {})
         )
         (store.folder / MERGE_STATE).unlink()
-        add_delta(store, self._host, commit)
+        add_delta(store, commit)
         return commit
 
     def abort(self) -> list[str]:
