@@ -1,6 +1,5 @@
 """The installed Muse. Nothing else imports it."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -17,7 +16,8 @@ from notetree_plugin.muse.store import DOMAIN, Manifest, damaged
 Strategies = Callable[[str, str], str]
 
 _SOURCE = "github.com/cgcardona/muse"
-_FITTING = r"0\.1\.([5-9]|\d\d+)\b"
+# We stand in for Muse's private functions, so even a patch release may get past our guards.
+_TESTED_VERSION = "0.1.5"
 # The functions of Muse that we stand in for, or watch.
 _SEAMS = {
     "replace": ("core.workdir", "apply_manifest"),
@@ -64,8 +64,8 @@ class Muse:
             )
         try:
             version = _part("_version", "__version__")
-            if not re.match(_FITTING, version):
-                raise _unfit(f"it is version {version}")
+            if version != _TESTED_VERSION:
+                raise _unfit(f"it is version {version}, which notetree was not tested with")
             self._main = _part("cli.app", "main")
             self._registry = _part("plugins.registry", "_REGISTRY")
             self._walk = _part("core.snapshot", "walk_workdir")
@@ -166,7 +166,7 @@ def _part(module: str, name: str) -> Any:
 def _unfit(reason: str) -> NotetreeError:
     return NotetreeError(
         f"the installed package 'muse' does not fit ({reason}); "
-        f"install Muse 0.1.5 from {_SOURCE}, on Python 3.14",
+        f"install Muse {_TESTED_VERSION} from {_SOURCE}, on Python 3.14",
         "MISSING_DEPENDENCY",
     )
 

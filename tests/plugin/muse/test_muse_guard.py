@@ -10,6 +10,7 @@ from notetree import NotetreeError
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.muse.guard import GuardedRun
 from notetree_plugin.solve.in_muse import StoppedMerge
+from support import write
 
 
 def everything(root):
@@ -117,12 +118,17 @@ def test_solve_never_overwrites_an_edit(muse_repo, stopped):
     assert muse_repo.read("a.md") == "Typed since.\n"
 
 
-def test_a_muse_that_does_not_fit_gets_one_message(notetree, here, monkeypatch):
-    (here / "muse.py").write_text("")
+@pytest.mark.parametrize("version", [None, "0.1.4", "0.1.6", "0.1.50", "0.1.5rc1", "0.2.2"])
+def test_a_muse_that_does_not_fit_gets_one_message(notetree, here, monkeypatch, version):
+    about = {"muse/_version.py": f"__version__ = '{version}'"} if version else {}
+    write(here, {"muse/__init__.py": "", **about})
     monkeypatch.syspath_prepend(here)
     for name in [name for name in sys.modules if name.split(".")[0] == "muse"]:
         monkeypatch.delitem(sys.modules, name)
     result = notetree("muse", "status")
     del sys.modules["muse"]
+    sys.modules.pop("muse._version", None)
     assert (result.code, result.err.count("\n")) == (2, 1)
     assert "does not fit" in result.err
+    assert "install Muse 0.1.5" in result.err
+    assert not version or f"it is version {version}," in result.err
