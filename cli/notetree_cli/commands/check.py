@@ -18,11 +18,14 @@ from notetree.tree.node import place
 from notetree.vault.findings import Located
 from notetree_cli.output import Colour, is_coloured, print_json, say, track
 from notetree_cli.usage import PlainCommand
-from notetree_plugin.discovery import open_vault
-from notetree_plugin.links.checking import Rules, VaultChecker
+from notetree_plugin.discovery import muse_root, open_vault
+from notetree_plugin.links.checking import Rules, VaultChecker, lies_within
 from notetree_plugin.links.linked_vault import LinkedVault
 from notetree_plugin.muse.code_domain import domain_warning
-from notetree_plugin.settings.local import vault_root
+from notetree_plugin.muse.store import Store
+from notetree_plugin.muse.tracking import tracking_findings
+from notetree_plugin.muse.versions import is_later_format
+from notetree_plugin.settings.local import owner_scope, vault_root
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
@@ -95,8 +98,8 @@ def check(
             else:
                 checker = (VaultChecker.staged if staged else VaultChecker.on_disk)(vault, rules)
             own = _findings(vault, rules, checker, wanted, staged, since)
-        if "." in wanted and not (staged or since) and (warning := domain_warning(root)):
-            own.insert(0, (".muse/repo.json", warning))
+        if not (staged or since):
+            own = _muse_findings(root, wanted) + own
         found += [(root, *one) for one in rules.applied(own)]
         checked += checker.checked
     counts = Counter(finding.severity for *_, finding in found)
@@ -141,6 +144,22 @@ def _findings(
     if since is not None:
         return checker.since(old, checker.check(paths, track))
     return checker.check([p for p in paths if checker.versions[p] != old.versions.get(p)], track)
+
+
+def _muse_findings(root: Path, wanted: set[str]) -> list[Located]:
+    """Return what is wrong with how Muse keeps the `wanted` paths of the vault in `root`."""
+    found: list[Located] = []
+    if "." in wanted and (warning := domain_warning(root)):
+        found.append((".muse/repo.json", warning))
+    top = muse_root(root)
+    if top and not is_later_format(top):
+        scope, is_wanted = owner_scope(root), lies_within(wanted)
+        found += [
+            (path, finding)
+            for path, finding in tracking_findings(Store(top), root)
+            if is_wanted(path) and not scope.ignores(path)
+        ]
+    return found
 
 
 def _fix(

@@ -1,6 +1,6 @@
 """Check the files of a vault: as they are on disk, in git's index or in a commit."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import StrEnum
 from functools import cached_property, partial
 from pathlib import Path
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from notetree.formats.graph_vocabulary import Vocabulary
 
 CODE_DOMAIN = "muse-code-domain"
+UNSHARED_FILE, UNTRACKED_NOTE = "muse-unshared-file", "muse-untracked-note"
 _OWN_VOCABULARY = "config/umtri.yaml"
 _COPY, _POSSIBLE_COPY = "conflict-copy", "possible-copy"
 
@@ -63,7 +64,8 @@ class Rules:
     @cached_property
     def codes(self) -> set[str]:
         nestings = (rule.rule for rule in self._vocabulary.parents)
-        return {*lint_codes(), _COPY, _POSSIBLE_COPY, CODE_DOMAIN, *nestings}
+        of_muse = CODE_DOMAIN, UNSHARED_FILE, UNTRACKED_NOTE
+        return {*lint_codes(), _COPY, _POSSIBLE_COPY, *of_muse, *nestings}
 
     def applied(self, found: Collection[Located]) -> list[Located]:
         def judged(finding: Finding) -> Finding:
@@ -99,6 +101,12 @@ def load_vocabulary(root: Path, file: Path | None = None) -> "Vocabulary":
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"]))
         raise invalid_settings(own, f"{where}: {problem['msg']}") from None
+
+
+def lies_within(paths: Collection[str]) -> Callable[[str], bool]:
+    """Return the function that says whether a path is at or below one of `paths`. `.` is all."""
+    folders = tuple("" if path == "." else f"{path}/" for path in paths)
+    return lambda path: f"{path}/".startswith(folders)
 
 
 class VaultChecker:
@@ -147,8 +155,7 @@ class VaultChecker:
 
     def paths(self, within: set[str]) -> list[str]:
         """At or below some paths of the vault. `.` is all of it."""
-        folders = tuple("" if path == "." else f"{path}/" for path in within)
-        return sorted(path for path in self.versions if f"{path}/".startswith(folders))
+        return sorted(filter(lies_within(within), self.versions))
 
     def check(self, paths: list[str], track: Tracker = untracked) -> list[Located]:
         self._vault.scanner.prepare(self.files, paths)

@@ -69,16 +69,14 @@ class GuardedRun:
         if not (self.force or self.arguments[0] == "reset"):
             # As in git, an edit to a file that the command does not change stays.
             edits = {p: blob for p, blob in edits.items() if not blob or blob != self.head.get(p)}
-        if self.arguments[0] in ("merge", "pull", "rebase"):
-            edits = sparing_device_files(edits)
-        self.write(edits)
+        self.write(sparing_device_files(self.store, edits))
 
     def switch(self, snapshot: str) -> None:
         target = self.store.snapshot(snapshot)
         edits = edits_between(self.head, target)
         if self.force:
             edits |= dict(target.items() - self.muse.walk(self.store.root).items())
-        self.write(edits)
+        self.write(sparing_device_files(self.store, edits))
 
     def merge_base(self, one: str, other: str) -> str | None:
         """Muse's own can be too old, which brings deleted notes back."""

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlparse
 
 from notetree.errors import ConflictError, UsageError
@@ -23,7 +25,14 @@ from notetree_plugin.muse.stopped import (
     without_advice_to_commit,
 )
 from notetree_plugin.muse.store import DOMAIN, Store, find_root
+from notetree_plugin.muse.tracking import (
+    ALLOW_UNSHARED,
+    refuse_unshared_commit,
+    refuse_unshared_push,
+    warn_of_tracking,
+)
 from notetree_plugin.muse.versions import refuse_later_format
+from notetree_plugin.settings.museignore import MUSEIGNORE, ignore_unshared
 
 # It gives the writer of the vault in a folder.
 OpenWriter = Callable[[Path], AbstractContextManager[Writer]]
@@ -43,8 +52,11 @@ def launch(arguments: list[str], warn: Callable[[str], None], writing: OpenWrite
     """Run Muse and return its exit code, or raise `NotetreeError` for a refusal."""
     command, rest = "".join(arguments[:1]), arguments[1:]
     wants_help, starts_anew = bool({"-h", "--help"} & set(arguments)), command in ("init", "clone")
-    if command == "init" and not wants_help:
-        _refuse_second_init()
+    if command == "init" and not wants_help and _is_repository(Path.cwd()):
+        return _init_again(Store(Path.cwd()), rest, warn)
+    sends_unshared = command == "push" and ALLOW_UNSHARED in rest
+    if sends_unshared:
+        arguments = [argument for argument in arguments if argument != ALLOW_UNSHARED]
     store, muse = None if wants_help or starts_anew else open_store(), Muse()
     muse.register(KnowtationPlugin(muse, THEIRS if command == "rebase" else OURS, warn))
     if wants_help:
@@ -53,7 +65,7 @@ def launch(arguments: list[str], warn: Callable[[str], None], writing: OpenWrite
         return muse.run([*arguments[:2], *publish_defaults(), *arguments[2:]])
     with (
         muse.before("reach_remote", _refuse_later_remote),
-        muse.before("push", _refuse_push_under_files),
+        muse.before("push", partial(_check_push, sends_unshared=sends_unshared)),
     ):
         if starts_anew:
             code, root = _init(muse, rest) if command == "init" else _clone(muse, rest)
@@ -84,6 +96,10 @@ def _run_in(
     if command in ("status", "diff", "commit"):
         # Muse would take a damaged HEAD for an empty tree.
         store.manifest(store.head())
+    if command == "commit":
+        refuse_unshared_commit(store)
+    if command in ("status", "commit"):
+        warn_of_tracking(store, warn)
     if command == "stash" and "drop" in rest:
         _refuse_drop_after_crash(store, writing)
     if guard or command in ("commit", "gc"):
@@ -110,17 +126,33 @@ def _refuse_drop_after_crash(store: Store, writing: OpenWriter) -> None:
             )
 
 
-def _refuse_second_init() -> None:
-    refuse_later_format(Path.cwd())
-    if (Path.cwd() / ".muse" / "repo.json").exists():
+def _is_repository(folder: Path) -> bool:
+    """Say whether `folder` is a repository's root. Refuse one of a later Muse."""
+    refuse_later_format(folder)
+    return (folder / ".muse" / "repo.json").exists()
+
+
+def _init(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
+    """Make a repository here that ignores Obsidian's unshared files. Return the code and root."""
+    code, root = muse.run(["init", "--domain", DOMAIN, *options]), Path.cwd()
+    if not code and not (store := Store(root)).is_bare():
+        ignore_unshared(root, store.domain())
+    return code, root
+
+
+def _init_again(store: Store, options: list[str], warn: Callable[[str], None]) -> int:
+    """Add the patterns that a new repository gets to an old one. Refuse to do anything else."""
+    if options or store.is_bare() or not ignore_unshared(store.root, store.domain()):
         raise UsageError(
             "this is a Muse repository already, and init --force would empty its branch; "
             f'to use our domain, set "domain" to "{DOMAIN}" in .muse/repo.json'
         )
-
-
-def _init(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
-    return muse.run(["init", "--domain", DOMAIN, *options]), Path.cwd()
+    print(
+        f"{MUSEIGNORE} now ignores Obsidian's workspace and its plugins' data. The next commit "
+        "leaves them out, and they stay on disk. Earlier commits keep what they hold."
+    )
+    _warn_of_domain(store.root, warn)
+    return 0
 
 
 def _clone(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
@@ -154,10 +186,17 @@ def _refuse_later_remote(url: str) -> None:
         refuse_later_format(folder, "the remote")
 
 
-def _refuse_push_under_files(*arguments: object) -> None:
+def _check_push(*arguments: Any, sends_unshared: bool) -> None:
+    """Refuse a push that would do harm, given the arguments of Muse's function that sends it."""
+    _transport, url, _token, root, tip, known, branch, _force = arguments
+    _refuse_push_under_files(url, branch)
+    if not sends_unshared:
+        refuse_unshared_push(Store(root), tip, known)
+
+
+def _refuse_push_under_files(url: str, branch: str) -> None:
     """Muse would move the branch and leave the files, so the next commit there undoes the push."""
-    _transport, url, *_, branch, _force = arguments
-    folder = _remote_folder(str(url))
+    folder = _remote_folder(url)
     has_files = folder and any(folder.glob("[!.]*"))
     if folder and has_files and (folder / ".muse").is_dir() and Store(folder).branch() == branch:
         raise ConflictError(

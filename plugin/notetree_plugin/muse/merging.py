@@ -15,6 +15,7 @@ from notetree_plugin.muse.host import Strategies
 from notetree_plugin.muse.store import Manifest, Store
 from notetree_plugin.muse.strategies import Settler
 from notetree_plugin.settings.dialect import merge_dialect
+from notetree_plugin.settings.museignore import unshared_rule
 from notetree_plugin.settings.templates import read_template
 
 
@@ -43,6 +44,16 @@ class MergedTree(NamedTuple):
                     versions[path] = read_file(store.blob_path(blob))
                     lines[path] += f"; {SET_ASIDE}"
         return lines, versions
+
+
+def without_dropped_unshared(store: Store, manifests: Sides[Manifest]) -> Sides[Manifest]:
+    """Return the manifests without Obsidian's unshared files that a side has stopped tracking.
+
+    Such a file stays untracked, with no conflict, even if the other side has changed it.
+    """
+    dropped = manifests.base.keys() - (manifests.ours.keys() & manifests.theirs.keys())
+    gone = set(filter(unshared_rule(store.root, store.domain()), dropped))
+    return Sides(*({p: blob for p, blob in side.items() if p not in gone} for side in manifests))
 
 
 def merge_manifests(

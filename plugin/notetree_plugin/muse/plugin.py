@@ -13,7 +13,7 @@ from notetree.vault.correspondence import find_renames
 from notetree_plugin.journal.entries import Journal
 from notetree_plugin.muse.delta import compare, delta, stored_delta, whole_files
 from notetree_plugin.muse.host import Host
-from notetree_plugin.muse.merging import merge_manifests
+from notetree_plugin.muse.merging import merge_manifests, without_dropped_unshared
 from notetree_plugin.muse.schema import schema
 from notetree_plugin.muse.store import DOMAIN, Manifest, Store, find_root
 from notetree_plugin.muse.working import DiskSnapshot
@@ -69,8 +69,10 @@ class KnowtationPlugin:
     ) -> MergeReport:
         if (root := repo_root or find_root(Path.cwd())) is None:
             raise RepositoryError("a merge needs a Muse repository to read")
-        manifests = Sides(base["files"], left["files"], right["files"])
         store, options = Store(root), load_merge_options(root)._replace(device=self._device)
+        manifests = without_dropped_unshared(
+            store, Sides(base["files"], left["files"], right["files"])
+        )
         merged = merge_manifests(store, self._host.strategies(root), manifests, options)
         # A stopped merge writes nothing until `solve`, which then tells of it.
         lines, versions = merged.left_out(store, () if merged.conflicts else merged.vault.outcomes)

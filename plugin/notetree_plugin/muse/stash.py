@@ -17,7 +17,7 @@ from notetree.tree.node import THEIRS
 from notetree_plugin.muse.guard import GuardedRun
 from notetree_plugin.muse.merging import merge_manifests
 from notetree_plugin.muse.store import STASHES, Manifest, Store
-from notetree_plugin.muse.tree import edits_between
+from notetree_plugin.muse.tree import edits_between, sparing_device_files
 from notetree_plugin.settings.merging import load_merge_options
 
 # For the time of each stash, the commit that it was made on.
@@ -75,7 +75,8 @@ class StashPop(GuardedRun):
         merged = merge_manifests(store, lambda *_: "auto", sides, options)
         self._conflicts = merged.conflicts
         lines, set_aside = merged.left_out(store, merged.vault.outcomes)
-        self.write(edits_between(self.head, merged.manifest), set_aside=set_aside)
+        edits = sparing_device_files(store, edits_between(self.head, merged.manifest))
+        self.write(edits, set_aside=set_aside)
         if not self._conflicts:
             store.write_json(store.folder / STASHES, stashes(store)[1:])
         for path, line in lines.items():

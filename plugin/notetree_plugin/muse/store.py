@@ -57,6 +57,10 @@ class Store:
     def domain(self) -> str:
         return str(self._record("repo.json", "file repo.json").get("domain"))
 
+    def is_bare(self) -> bool:
+        """Say whether the repository was made without a working tree."""
+        return bool(self._record("repo.json", "file repo.json").get("bare"))
+
     def branch(self) -> str | None:
         """None if HEAD names a commit."""
         head = self._text("HEAD")

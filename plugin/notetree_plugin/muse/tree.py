@@ -12,6 +12,7 @@ from notetree_plugin.disk.folder import walk_files
 from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
 from notetree_plugin.muse.store import Manifest, Store, damaged, object_id
+from notetree_plugin.settings.museignore import unshared_rule
 
 # For each path that is to change, its new content's id, or None to delete it.
 Edits = dict[str, str | None]
@@ -23,9 +24,17 @@ def edits_between(current: Manifest, target: Manifest) -> Edits:
     return {path: target.get(path) for path, _ in sorted(current.items() ^ target.items())}
 
 
-def sparing_device_files(edits: Edits) -> Edits:
-    """A file that is each device's own stays on disk when a merge stops tracking it."""
-    return {path: blob for path, blob in edits.items() if blob or not is_per_device(path)}
+def sparing_device_files(store: Store, edits: Edits) -> Edits:
+    """Return the edits without those that delete a file which is this device's own.
+
+    So a plugin keeps its settings here when a commit from elsewhere stops tracking them.
+    """
+    is_unshared = unshared_rule(store.root, store.domain())
+    return {
+        path: blob
+        for path, blob in edits.items()
+        if blob or not (is_per_device(path) or is_unshared(path))
+    }
 
 
 def checked_change(

@@ -14,8 +14,11 @@ from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.muse.store import Manifest, Store, object_id
 from notetree_plugin.settings.museignore import ignore_rule
 
-# Dot-files and dot-folders are outside every scope, so they need no rule here.
-_SKIPPED_FOLDERS = {"build", "dist", "node_modules", "__pycache__", "venv", "htmlcov"}
+# Muse enters no folder with one of these names, whatever `.museignore` says.
+SKIPPED_FOLDERS = {
+    *("build", "dist", "node_modules", "__pycache__", "venv", "htmlcov", ".muse", ".git", ".venv"),
+    *(".tox", ".nox", ".mypy_cache", ".ruff_cache", ".pytest_cache", ".coverage"),
+}
 
 
 class DiskSnapshot(StoredSnapshot):
@@ -39,7 +42,7 @@ def working_manifest(store: Store, scope: FileFilter) -> Manifest:
     is_tracked, cached = tracking_rule(store), _cached_hashes(store)
 
     def enters(folder: str) -> bool:
-        return scope.holds(folder) and folder.split("/")[-2] not in _SKIPPED_FOLDERS
+        return scope.holds(folder) and folder.split("/")[-2] not in SKIPPED_FOLDERS
 
     manifest = {}
     for path in walk_files(store.root, enters):
@@ -56,7 +59,7 @@ def working_manifest(store: Store, scope: FileFilter) -> Manifest:
 
 def tracking_rule(store: Store) -> Callable[[str], bool]:
     is_ignored = ignore_rule(store.root, store.domain())
-    return lambda path: not (_SKIPPED_FOLDERS & {*path.split("/")[:-1]} or is_ignored(path))
+    return lambda path: not (SKIPPED_FOLDERS & {*path.split("/")[:-1]} or is_ignored(path))
 
 
 def _cached_hashes(store: Store) -> dict[str, Any]:

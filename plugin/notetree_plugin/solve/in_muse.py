@@ -27,7 +27,7 @@ from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.muse.delta import add_delta
 from notetree_plugin.muse.host import Host
-from notetree_plugin.muse.merging import MergedTree, merge_manifests
+from notetree_plugin.muse.merging import MergedTree, merge_manifests, without_dropped_unshared
 from notetree_plugin.muse.stopped import WAY_OUT, is_stopped, refuse_during_rebase
 from notetree_plugin.muse.store import (
     MERGE_STATE,
@@ -170,7 +170,7 @@ class StoppedMerge:
 
     def _merge(self, take: Take | None = None) -> MergedTree:
         store = self._store
-        manifests = Sides(*map(store.manifest, self._commits))
+        manifests = without_dropped_unshared(store, Sides(*map(store.manifest, self._commits)))
         return merge_manifests(
             store, self._host.strategies(store.root), manifests, self._options(take)
         )
@@ -187,7 +187,7 @@ class StoppedMerge:
         """Plan to write the merged tree. Return a line for each file that is worth one."""
         store, merged = self._store, self._merge()
         head = store.manifest(self._commits.ours)
-        edits = sparing_device_files(edits_between(head, merged.manifest))
+        edits = sparing_device_files(store, edits_between(head, merged.manifest))
         advice = "run notetree muse merge --abort, commit, and merge again"
         self._files |= checked_change(store, head, edits, "solve", False, advice).files
         tracked = merged.manifest.keys() | edits.keys()

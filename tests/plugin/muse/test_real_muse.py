@@ -418,10 +418,12 @@ def test_a_push_never_moves_a_branch_under_a_working_copy(vault, tmp_path, has_f
 
 
 WORKSPACE, APP = ".obsidian/workspace.json", ".obsidian/app.json"
+SHARES_WORKSPACE = {".museignore": '[global]\npatterns = ["!workspace.json"]\n'}
 
 
 @pytest.mark.parametrize("command", ["merge", "rebase"])
 def test_obsidians_files_go_through_and_what_is_set_aside_is_saved(vault, command):
+    write(vault.root, SHARES_WORKSPACE)
     vault.diverge(
         {WORKSPACE: "base", APP: '{"a": 0}', "Trip.md": NOTE},
         {WORKSPACE: "here", APP: '{"a": 1}', "Trip.md": None, "Journey.md": NOTE},
@@ -436,6 +438,7 @@ def test_obsidians_files_go_through_and_what_is_set_aside_is_saved(vault, comman
 
 
 def test_a_devices_file_that_the_other_side_stopped_tracking_stays_on_disk(vault):
+    write(vault.root, SHARES_WORKSPACE)
     vault.diverge({WORKSPACE: "base", "a.md": NOTE}, {WORKSPACE: "here"}, {WORKSPACE: None})
     vault.muse("merge", "side")
     assert WORKSPACE not in vault.store.manifest(vault.store.head())

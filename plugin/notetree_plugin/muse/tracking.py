@@ -1,0 +1,143 @@
+"""Find the files that Muse tracks and should not, and the notes that it silently leaves out."""
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+from notetree.errors import ConflictError, RepositoryError, SettingsError
+from notetree.formats.format import Finding, Severity
+from notetree.formats.registry import SETTINGS, named_by
+from notetree.text.words import nfc
+from notetree.vault.findings import Located
+from notetree_plugin.disk.folder import walk_files
+from notetree_plugin.links.checking import UNSHARED_FILE, UNTRACKED_NOTE
+from notetree_plugin.muse.store import Store
+from notetree_plugin.muse.tree import listed
+from notetree_plugin.muse.working import SKIPPED_FOLDERS, tracking_rule
+from notetree_plugin.settings.museignore import ignore_rule, owners_ignore_rule, unshared_rule
+
+ALLOW_UNSHARED = "--allow-unshared"
+
+_WHY_UNSHARED = "Obsidian's workspace and its plugins' data may hold API keys or searches"
+_REMEDY = "run notetree muse init again at the repository's root to add the patterns to .museignore"
+# Nobody keeps their own notes in these.
+_PACKAGE_FOLDERS = {"node_modules", "__pycache__", "site-packages"}
+
+
+def tracking_findings(store: Store, vault: Path) -> list[Located]:
+    """Return a warning for each wrongly tracked or untracked file in `vault`, by its path there."""
+    try:
+        files, notes = tracked_unshared_files(store), untracked_notes(store)
+    except (RepositoryError, SettingsError):
+        # Nothing can be committed either. The commands that need the repository say why.
+        return []
+    unshared = f"Muse would commit this file, but {_WHY_UNSHARED}; {_REMEDY}"
+    found = [(path, UNSHARED_FILE, unshared) for path in files]
+    found += [
+        (path, UNTRACKED_NOTE, f"Muse does not track this, as {reason}")
+        for path, reason in notes.items()
+    ]
+    return [
+        (nfc(file.relative_to(vault).as_posix()), Finding(code, Severity.WARNING, message))
+        for path, code, message in found
+        if (file := store.root / path).is_relative_to(vault)
+    ]
+
+
+def warn_of_tracking(store: Store, warn: Callable[[str], None]) -> None:
+    """Name the unshared files that Muse tracks and the notes that it does not, a line a cause."""
+    if unshared := tracked_unshared_files(store):
+        warn(f"Muse would commit {listed(unshared)}, but {_WHY_UNSHARED}; {_REMEDY}")
+    notes = untracked_notes(store)
+    for reason in dict.fromkeys(notes.values()):
+        paths = (path for path in notes if notes[path] == reason)
+        warn(f"Muse does not track {listed(paths)}, as {reason}")
+
+
+def refuse_unshared_commit(store: Store) -> None:
+    """Refuse if a commit of the working tree would hold an unshared file."""
+    if unshared := tracked_unshared_files(store):
+        raise ConflictError(
+            f"this commit would hold {listed(unshared)}, but {_WHY_UNSHARED}; {_REMEDY}"
+        )
+
+
+def refuse_unshared_push(store: Store, tip: str, known: Collection[str]) -> None:
+    """Refuse if a push would send an unshared file, in `tip` or an ancestor that is not `known`."""
+    is_unshared = unshared_rule(store.root, store.domain())
+    paths, seen, pending = set[str](), {*known}, [tip]
+    while pending:
+        if (commit := pending.pop()) not in seen:
+            seen.add(commit)
+            record = store.commit(commit)
+            paths.update(store.snapshot(record["snapshot_id"]))
+            pending += filter(None, map(record.get, ("parent_commit_id", "parent2_commit_id")))
+    if unshared := sorted(filter(is_unshared, paths)):
+        raise ConflictError(
+            f"the commits to push hold {listed(unshared)}, but {_WHY_UNSHARED}; if the remote's "
+            f"readers may see them, or you have replaced the keys, push with {ALLOW_UNSHARED}"
+        )
+
+
+def tracked_unshared_files(store: Store) -> list[str]:
+    """Return Obsidian's unshared files on disk that `.museignore` does not keep out of a commit."""
+    is_unshared, is_tracked = unshared_rule(store.root, store.domain()), tracking_rule(store)
+    paths = _walk(store.root, lambda folder: folder.name not in SKIPPED_FOLDERS)
+    return sorted(
+        path
+        for path in paths
+        if is_unshared(path) and is_tracked(path) and not (store.root / path).is_symlink()
+    )
+
+
+def untracked_notes(store: Store) -> dict[str, str]:
+    """Return each note that Muse leaves out unasked, with the reason and the remedy."""
+    root, domain = store.root, store.domain()
+    is_ignored, owner_ignores = ignore_rule(root, domain), owners_ignore_rule(root, domain)
+    found = {}
+    for path in sorted(_walk(root, _may_hold_notes)):
+        *folders, name = path.split("/")
+        skipped = next((folder for folder in folders if folder in SKIPPED_FOLDERS), None)
+        if _links_to_outside_notes(root, path):
+            reason = "it follows no symlink; move the notes into the vault"
+            spellings = [path, f"{path}/note.md"]
+        elif skipped and _is_note(path):
+            reason = f"it skips every folder called {skipped}; rename the folder"
+            # `build/` fits only the direct children of a nested folder, but is meant for them all.
+            spellings = [path, "/".join((*folders[: folders.index(skipped) + 1], name))]
+        # Of Muse's built-in patterns, only `.env.*` can fit a note's name.
+        elif name.startswith(".") and _is_note(path) and is_ignored(path):
+            reason, spellings = "it takes such a name for a secret's; rename the note", [path]
+        else:
+            continue
+        if not any(map(owner_ignores, spellings)):
+            found[path] = reason
+    return found
+
+
+def _walk(root: Path, enters: Callable[[Path], bool]) -> Iterator[str]:
+    """Yield the files below `root`. Like Muse, this passes over a folder that it may not read."""
+    return walk_files(
+        root, lambda folder: os.access(root / folder, os.R_OK | os.X_OK) and enters(root / folder)
+    )
+
+
+def _may_hold_notes(folder: Path) -> bool:
+    is_virtualenv = folder.name == "venv" and (folder / "pyvenv.cfg").exists()
+    return not (folder.name.startswith(".") or folder.name in _PACKAGE_FOLDERS or is_virtualenv)
+
+
+def _is_note(path: str) -> bool:
+    """Say whether the name alone shows a note, canvas, base or map, as `package.json` does not."""
+    return named_by(path) not in (None, SETTINGS)
+
+
+def _links_to_outside_notes(root: Path, path: str) -> bool:
+    """Say whether `path` is a symlink to a note, or a folder with one, outside the repository."""
+    link = f"{root}/{path}"
+    if not os.path.islink(link) or not _may_hold_notes(Path(link)):  # noqa: PTH114 - never raises
+        return False
+    target = Path(os.path.realpath(link))
+    if target.is_relative_to(root) or not os.access(target, os.R_OK):
+        return False
+    return any(map(_is_note, _walk(target, _may_hold_notes) if target.is_dir() else [path]))

@@ -1,0 +1,12 @@
+"""Obsidian's files that should stay on one device, and out of every repository."""
+
+# Each pattern means the same in `.gitignore` and in `.museignore`, for a vault at any depth.
+UNSHARED_PATTERNS = (
+    # The open and recent files, and the last search. This takes in `workspace-mobile.json` and a
+    # sync tool's copies, but not `workspaces.json`, which holds the layouts that a person saved.
+    "**/.obsidian*/workspace",
+    "**/.obsidian*/workspace[!s]*",
+    # A plugin's settings, where it keeps its API keys; then backups and a sync tool's copies.
+    "**/.obsidian*/plugins/*/data.json*",
+    "**/.obsidian*/plugins/*/data[ .]*.json",
+)
