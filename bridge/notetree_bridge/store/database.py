@@ -3,6 +3,7 @@
 import hashlib
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,9 @@ from notetree_bridge.settings import ServerSettings
 from notetree_bridge.store.schema import vaults
 
 _FILE = "notetree.sqlite3"
+_TURN_POLL_SECONDS = 0.02
+# How long a server that starts waits for a pooler to lend it a second connection.
+_POOL_WAIT_MS = 10_000
 
 
 class Database:
@@ -30,7 +34,10 @@ class Database:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self._thread_locks: dict[str, threading.Lock] = {}
         try:
-            self._engine = open_engine(url)
+            self._engine = _engine(url)
+            self._is_pooled = _is_transaction_pooled(self._engine)
+            if self._is_pooled and not must_exist:
+                self._require_two_connections()
             if may_migrate:
                 self._migrate()
             else:
@@ -77,7 +84,7 @@ class Database:
                 with FileLock(f"{self._engine.url.database}.{key:x}.lock"):
                     yield
             else:
-                with self._engine.begin() as connection:
+                with self._pool_turn() if self._is_pooled else self._engine.begin() as connection:
                     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
                     yield
 
@@ -93,6 +100,40 @@ class Database:
 
     def _thread_lock(self, name: str) -> threading.Lock:
         return self._thread_locks.setdefault(name, threading.Lock())
+
+    @contextmanager
+    def _pool_turn(self) -> Iterator[sa.Connection]:
+        """Begin the one transaction, among all replicas, that may stay open while others run.
+
+        A vault's lock keeps one of the pooler's connections, and its holder works on a second.
+        If holders and waiters could keep them all, nobody would get that second one. So there is
+        one holder for all vaults, and a waiter gives its connection back between tries.
+        """
+        take_turn = sa.select(sa.func.pg_try_advisory_xact_lock(_lock_key("pool")))
+        with self._thread_lock("pool"):
+            while True:
+                with self._engine.begin() as connection:
+                    if connection.scalar(take_turn):
+                        yield connection
+                        return
+                time.sleep(_TURN_POLL_SECONDS)
+
+    def _require_two_connections(self) -> None:
+        """Refuse a pooler that cannot lend two connections at once, as each approval needs."""
+        with self._pool_turn() as first:
+            # With a pool of one, the second query waits until PostgreSQL ends the first session.
+            first.exec_driver_sql(
+                f"SET LOCAL idle_in_transaction_session_timeout = {_POOL_WAIT_MS}"
+            )
+            with suppress(sa.exc.DBAPIError), self.reading() as second:
+                for connection in (second, first):
+                    connection.execute(sa.select(1))
+                return
+            self.close()
+            raise SettingsError(
+                "the connection pooler did not lend two connections at once, which an approval "
+                "needs; set its pool size to 2 or more"
+            )
 
     def _require_current(self) -> None:
         with self.reading() as connection:
@@ -142,7 +183,24 @@ def database_url(settings: ServerSettings, must_exist: bool) -> sa.URL:
 
 
 def open_engine(url: sa.URL) -> sa.Engine:
-    return _sqlite(url) if url.get_backend_name() == "sqlite" else _postgresql(url)
+    """Return an engine for a backup. Refuse a URL that leads to a pooler in transaction mode.
+
+    `pg_dump` empties its session's `search_path`. Such a pooler would lend that session to the
+    servers, which then find no table, and may run the dump in another, which spoils the dump.
+    """
+    engine = _engine(url)
+    try:
+        is_pooled = _is_transaction_pooled(engine)
+    except sa.exc.DBAPIError as error:
+        raise cannot_open(error) from None
+    finally:
+        engine.dispose()
+    if is_pooled:
+        raise SettingsError(
+            "a backup cannot go through a connection pooler in transaction mode; "
+            "for this command, set NOTETREE_DATABASE_URL to PostgreSQL itself"
+        )
+    return engine
 
 
 def cannot_open(error: sa.exc.DBAPIError) -> NotetreeError:
@@ -160,6 +218,28 @@ def _alembic_config() -> Config:
     folder = str(Path(__file__).with_name("migrations"))
     config.set_main_option("script_location", folder.replace("%", "%%"))
     return config
+
+
+def _engine(url: sa.URL) -> sa.Engine:
+    return _sqlite(url) if url.get_backend_name() == "sqlite" else _postgresql(url)
+
+
+def _is_transaction_pooled(engine: sa.Engine) -> bool:
+    """Return whether a pooler, such as PgBouncer, lends sessions for one transaction at a time.
+
+    Without one, each of two connections always meets the same process, and not the other's.
+    """
+    if engine.name == "sqlite":
+        return False
+
+    def process_of(connection: sa.Connection) -> object:
+        with connection.begin():
+            return connection.scalar(sa.select(sa.func.pg_backend_pid()))
+
+    with engine.connect() as one, engine.connect() as other:
+        # Asking one twice in a row finds a pooler that lends two sessions by turns.
+        met = {(connection, process_of(connection)) for connection in (one, one, other) * 5}
+    return len(met) != 2 or len({process for _, process in met}) != 2
 
 
 def _sqlite(url: sa.URL) -> sa.Engine:
@@ -180,7 +260,14 @@ def _sqlite(url: sa.URL) -> sa.Engine:
 
 def _postgresql(url: sa.URL) -> sa.Engine:
     try:
-        return sa.create_engine(url, hide_parameters=True, pool_pre_ping=True, max_overflow=25)
+        return sa.create_engine(
+            url,
+            hide_parameters=True,
+            pool_pre_ping=True,
+            max_overflow=25,
+            # A prepared statement stays in one session, and a pooler may pick another next time.
+            connect_args={"prepare_threshold": None},
+        )
     except ImportError:
         raise NotetreeError(
             "PostgreSQL needs the postgres extra: pip install '.[postgres]' in notetree's folder",
