@@ -45,7 +45,7 @@ ROUTES = {
     "POST /api/v1/proposals/{proposal_id}/approve": "approve",
     "POST /api/v1/proposals/{proposal_id}/discard": "administer",
     "POST /api/v1/proposals/{proposal_id}/lineage": "administer",
-    "GET /metrics": "administer",
+    "GET /metrics": "monitor",
     "GET /api/v1/settings": "anyone",
     "POST /api/v1/settings/muse": "administer",
     "GET /api/v1/operator/muse/proxy": "administer",
@@ -80,6 +80,7 @@ def rights(role, scopes, evaluator_approves=False):
         "propose": role != "viewer" and (not scopes or "proposals:write" in scopes),
         "approve": not scopes and (role == "admin" or (role == "evaluator" and evaluator_approves)),
         "administer": not scopes and role == "admin",
+        "monitor": not scopes and role == "admin",
     }
     has["read or propose"] = has["read"] or has["propose"]
     return {right for right, is_had in has.items() if is_had}

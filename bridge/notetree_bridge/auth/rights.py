@@ -17,6 +17,7 @@ class Role(StrEnum):
 class Scope(StrEnum):
     NOTES_READ = "notes:read"
     PROPOSALS_WRITE = "proposals:write"
+    METRICS_READ = "metrics:read"
 
 
 class Action(Enum):
@@ -26,6 +27,8 @@ class Action(Enum):
     PROPOSE = auto()
     APPROVE = auto()
     ADMINISTER = auto()
+    # Reading `/metrics`.
+    MONITOR = auto()
 
 
 class Feature(StrEnum):
@@ -40,13 +43,19 @@ class Feature(StrEnum):
     CHANGE_SETS = "change_sets"
 
 
-_SCOPES = {Action.READ: Scope.NOTES_READ, Action.PROPOSE: Scope.PROPOSALS_WRITE}
+_SCOPES = {
+    Action.READ: Scope.NOTES_READ,
+    Action.PROPOSE: Scope.PROPOSALS_WRITE,
+    Action.MONITOR: Scope.METRICS_READ,
+}
 
 # The hosted Hub's scopes, as ours. There, whoever may write may also read.
 HOSTED_SCOPES = {
     "vault:read": (Scope.NOTES_READ,),
     "propose": (Scope.PROPOSALS_WRITE,),
-    **dict.fromkeys(("vault:write", "vault:admin", "admin"), tuple(Scope)),
+    **dict.fromkeys(
+        ("vault:write", "vault:admin", "admin"), (Scope.NOTES_READ, Scope.PROPOSALS_WRITE)
+    ),
 }
 
 
@@ -68,9 +77,10 @@ class Caller:
     token_vaults: frozenset[str] | None = None
 
     def may(self, action: Action) -> bool:
-        """Scopes only narrow a role, and no scope covers approving."""
+        """Return whether the caller may do this. Scopes only narrow a role, and none approves."""
         if action is Action.IDENTIFY:
-            return True
+            # The answer names the vaults and the Muse server, which a scraper need not know.
+            return self.scopes != frozenset({Scope.METRICS_READ})
         if self.scopes is not None and _SCOPES.get(action) not in self.scopes:
             return False
         return self.role is Role.ADMIN or {
@@ -80,6 +90,8 @@ class Caller:
         }.get(action, False)
 
     def identity(self) -> dict[str, object]:
+        """Return what `/settings` tells callers of themselves. Refuse one who may not ask."""
+        self.require(Action.IDENTIFY)
         scopes = None if self.scopes is None else sorted(self.scopes)
         return {"role": self.role, "user_id": self.sub, "scopes": scopes}
 

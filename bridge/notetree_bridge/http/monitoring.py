@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from notetree_bridge.auth.rights import Action
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
-from notetree_bridge.http.callers import Admin
+from notetree_bridge.http.callers import Visit, _may
 from notetree_bridge.hub import Hub
 from notetree_bridge.store.records import Status
 
@@ -28,7 +30,7 @@ def ready(request: Request) -> dict[str, bool]:
 
 
 @router.get("/metrics", response_class=Response)
-def metrics(visit: Admin) -> Response:
+def metrics(visit: Annotated[Visit, Depends(_may(Action.MONITOR))]) -> Response:
     """Counts over all vaults, in Prometheus's text format."""
     visit.caller.require_unbound(visit.hub.vaults)
     return Response(generate_latest(_Figures(visit.hub)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -35,6 +35,12 @@ def _default_to_login(context: typer.Context, link: bool) -> bool:
     return link
 
 
+def _is_given(context: typer.Context, option: str) -> bool:
+    """Return whether the user typed this option, and did not leave it to its default."""
+    source = context.get_parameter_source(option)
+    return source is not None and source.name == "COMMANDLINE"
+
+
 def token(
     context: typer.Context,
     sub: Annotated[str, typer.Option(metavar="ID", help="The account, such as agent:gardener.")],
@@ -44,7 +50,8 @@ def token(
     scope: Annotated[
         list[Scope] | None,
         typer.Option(
-            metavar="NAME", help="Narrow the role to notes:read, proposals:write or both."
+            metavar="NAME",
+            help="Narrow the role to notes:read, proposals:write or metrics:read. Repeatable.",
         ),
     ] = None,
     expires: Annotated[str, typer.Option(metavar="DURATION", help="Such as 12h or 90d.")] = "30d",
@@ -73,9 +80,14 @@ def token(
         raise UsageError("--url goes with --link")
     if not (server := valid_url(url or _SERVER)):
         raise UsageError(f"--url is invalid: {URL_RULE}")
-    sources = (context.get_parameter_source(name) for name in ("sub", "role"))
-    if not any(source and source.name == "COMMANDLINE" for source in sources):
+    scopes = set(scope or ())
+    is_scraper = scopes == {Scope.METRICS_READ}
+    if not _is_given(context, "role") and (is_scraper or not _is_given(context, "sub")):
         role = Role.ADMIN
+    if Scope.METRICS_READ in scopes and role is not Role.ADMIN:
+        raise UsageError("only an admin reads /metrics, so --scope metrics:read needs --role admin")
+    if is_scraper and link:
+        raise UsageError("--scope metrics:read opens no page; leave out --link")
     if not is_account(sub):
         raise UsageError("--sub must be 1 to 512 printable characters")
     settings = _settings(data)
@@ -93,6 +105,8 @@ def token(
         typer.echo(mint(settings.secret(), *claims))
     if (settings.notetree_data_dir / ROLES_FILE).exists():
         say(f"notetree: {ROLES_FILE} decides the role, and makes an unlisted account an editor")
+        if Scope.METRICS_READ in scopes:
+            say(f"notetree: to read /metrics, {sub} must be an admin there")
 
 
 def revoke(
