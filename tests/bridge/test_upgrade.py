@@ -54,7 +54,11 @@ def signed_in(api, released):
 
 def test_its_records_events_and_tokens_are_as_they_were(released, serve, repo):
     api = signed_in(serve(), released)
-    assert api.get("/events").json() == released["replies"]["/events"]
+    events, then = api.get("/events").json(), released["replies"]["/events"]
+    assert events["events"] == then["events"]
+    assert api.get("/events", params={"cursor": then["next_cursor"]}).json() == events | {
+        "events": []
+    }
     now = api.get("/proposals").json()
     assert now["total"] == len(released["records"])
     for (name, old), new in zip(released["records"].items(), now["proposals"], strict=True):

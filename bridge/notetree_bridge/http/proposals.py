@@ -182,13 +182,8 @@ async def ask_for_ref(visit: Admin, proposal_id: str) -> Response:
 def list_events(visit: Reader, cursor: Cursor = "", limit: Limit = 0) -> Response:
     """Body-free, oldest first. Ask again with `next_cursor` for what happens later."""
     visit.hub.vault(visit.caller, visit.vault_id)
-    found = events_after(visit.hub.database, visit.vault_id, int(cursor or 0), limit or _PAGE)
-    return Json(
-        {
-            "events": [*map(event_of, found)],
-            "next_cursor": str(found[-1].seq) if found else cursor or "0",
-        }
-    )
+    page = events_after(visit.hub.database, visit.vault_id, cursor, limit or _PAGE)
+    return Json({"events": [*map(event_of, page.events)], "next_cursor": page.next_cursor})
 
 
 def _record(visit: Visit, proposal: Proposal, with_text: bool = True) -> dict[str, Any]:

@@ -1,8 +1,20 @@
-"""The events of a vault. Each is written in the transaction that it tells of."""
+"""The events of a vault. Each is written in the transaction that it tells of.
+
+A restored database gives out its lost numbers again, so a cursor names its event twice:
+
+    1 0000000042 7305186
+      number     checksum of the event
+
+It is all digits and at most 18, as the API's schema promises. A shorter cursor is a bare number.
+"""
+
+import hashlib
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from notetree_bridge.clock import now_ms
+from notetree_bridge.errors import ApiError
 from notetree_bridge.store.database import Database
 from notetree_bridge.store.records import Event, EventType, Status
 from notetree_bridge.store.schema import events, proposals, vaults
@@ -15,6 +27,12 @@ _TALLIES = {
     EventType.RESOLVED: {Status.APPROVED: 0},
     EventType.WITHDRAWN: {Status.APPROVED: 0},
 }
+_NUMBER_DIGITS, _CHECKSUM_DIGITS = 10, 7
+
+
+class EventPage(NamedTuple):
+    events: list[Event]
+    next_cursor: str
 
 
 def record(
@@ -38,11 +56,40 @@ def record(
     connection.execute(events.insert(), row | details)
 
 
-def events_after(database: Database, vault_id: str, cursor: int, limit: int) -> list[Event]:
+def events_after(database: Database, vault_id: str, cursor: str, limit: int) -> EventPage:
+    """Return the events that follow `cursor`. Refuse a cursor whose own event is not there.
+
+    A bare number can only be checked for naming some event of this vault.
+    """
+    is_bare = len(cursor) <= _NUMBER_DIGITS + _CHECKSUM_DIGITS
+    number = int(cursor or 0) if is_bare else int(cursor[1:-_CHECKSUM_DIGITS])
+    if is_bare and not number:
+        found = _events_from(database, vault_id, 0, limit)
+        return EventPage(found, _cursor_of(found[-1]) if found else "0")
+    found = _events_from(database, vault_id, number, limit + 1)
+    if not found or found[0].seq != number or not (is_bare or cursor == _cursor_of(found[0])):
+        raise ApiError(
+            410,
+            "STALE_CURSOR",
+            "this vault does not have the cursor's event: the store was restored from an earlier "
+            "backup, or the cursor is another vault's. Ask again without a cursor, and pass over "
+            "the events whose proposal_id, type and at you have seen; ids may be used again",
+        )
+    return EventPage(found[1:], _cursor_of(found[-1]))
+
+
+def _cursor_of(event: Event) -> str:
+    """Return the cursor that follows `event`. Clients keep these, so the recipe must not change."""
+    identity = f"{event.seq} {event.type} {event.proposal_id} {event.at_ms}"
+    checksum = int.from_bytes(hashlib.sha256(identity.encode()).digest()) % 10**_CHECKSUM_DIGITS
+    return f"1{event.seq:0{_NUMBER_DIGITS}}{checksum:0{_CHECKSUM_DIGITS}}"
+
+
+def _events_from(database: Database, vault_id: str, first: int, limit: int) -> list[Event]:
     query = (
         sa.select(events, proposals.c.path)
         .join(proposals, proposals.c.id == events.c.proposal_id)
-        .where(events.c.vault_id == vault_id, events.c.seq > cursor)
+        .where(events.c.vault_id == vault_id, events.c.seq >= first)
         .order_by(events.c.seq)
         .limit(limit)
     )
