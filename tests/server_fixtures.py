@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing
 import pytest
 import sqlalchemy as sa
 
-from notetree_bridge.adapter import VersionedVault
-from notetree_bridge.http.adapter import adapter_app
+from notetree_bridge.adapter.vault import VersionedVault
+from notetree_bridge.http.adapter import adapter_app, own_adapter
 from notetree_bridge.http.self_hosted import self_hosted_app
 from notetree_bridge.hub import Hub
 from notetree_bridge.settings import ServerSettings
@@ -60,9 +60,10 @@ def serve(here, data):
     """Start a server on this folder. Settings are read from the environment at that moment."""
     with ExitStack() as stack:
 
-        def start(**others):
-            hub = Hub(ServerSettings.load(), {"default": here, **others})
-            own = stack.enter_context(ExitStack())
+        def start(commit=False, **others):
+            own, roots = stack.enter_context(ExitStack()), {"default": here, **others}
+            inner = own.enter_context(own_adapter(roots)) if commit else None
+            hub = Hub(ServerSettings.load(), roots, inner)
             client = own.enter_context(running(self_hosted_app(hub)))
             client.stop = own.close
             client.hub, client.base_url = hub, f"{client.origin}/api/v1"

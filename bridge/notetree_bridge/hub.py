@@ -1,6 +1,7 @@
 """A self-hosted server's parts, and what its API and its pages both ask of them."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
@@ -16,12 +17,14 @@ from notetree_bridge.auth.rights import Action, Caller
 from notetree_bridge.background import Job, in_thread, repeating
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
-from notetree_bridge.lineage import LineageClient
-from notetree_bridge.muse_setting import MuseSetting
-from notetree_bridge.proposals.approval import Approvals
+from notetree_bridge.lineage import LineageClient, LineageSettings
+from notetree_bridge.muse_setting import MuseSetting, note_commit_option
+from notetree_bridge.proposals.approval import Approvals, why_paused
+from notetree_bridge.proposals.drafting import stored_key
 from notetree_bridge.proposals.earlier import EarlierStates
 from notetree_bridge.proposals.lookups import Lookups
 from notetree_bridge.proposals.retry import held_on_branch
+from notetree_bridge.proposals.reverting import reverting
 from notetree_bridge.proposals.review import Standings
 from notetree_bridge.proposals.wire import MAX_REASON, Verdict
 from notetree_bridge.search.history import VaultHistory
@@ -30,19 +33,26 @@ from notetree_bridge.settings import ServerSettings
 from notetree_bridge.store.database import Database
 from notetree_bridge.store.outbox import Outbox
 from notetree_bridge.store.proposals import ProposalStore
-from notetree_bridge.store.records import Lineage, Proposal, Status
+from notetree_bridge.store.records import Decision, Lineage, Proposal, Status
 from notetree_bridge.store.revocations import Revocations, log_revocation
 from notetree_bridge.store.saved_settings import SavedSettings
 from notetree_bridge.store.sessions import Sessions
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import Vault
+from notetree_plugin.git.state import APPROVALS_PATIENCE, git_state
 from notetree_plugin.settings.local import load_settings
 from notetree_plugin.settings.merging import load_merge_options
 
 
 class Hub:
-    def __init__(self, settings: ServerSettings, roots: Mapping[str, Path]) -> None:
-        self.settings = settings
+    def __init__(
+        self,
+        settings: ServerSettings,
+        roots: Mapping[str, Path],
+        own_adapter: LineageSettings | None = None,
+    ) -> None:
+        """Open the store and the vaults. `own_adapter` leads to the one of `serve --commit`."""
+        self.settings, self._own_adapter = settings, own_adapter
         self.vaults = {vault_id: Vault(root, _readable(root)) for vault_id, root in roots.items()}
         for one, other in permutations(self.vaults, 2):
             if self.vaults[one].root.is_relative_to(self.vaults[other].root):
@@ -59,7 +69,7 @@ class Hub:
     def _assemble(self, opened: ExitStack) -> None:
         self.database = opened.enter_context(closing(Database(self.settings)))
         self.store, self.outbox = ProposalStore(self.database), Outbox(self.database)
-        self.muse = MuseSetting(SavedSettings(self.database))
+        self.muse = MuseSetting(SavedSettings(self.database), self._own_adapter)
         self._revocations, self._last_revocation_ms = Revocations(self.database), now_ms()
         self.directory = Directory(self.settings, self._revocations.is_revoked)
         self.sessions = Sessions(self.database, self.directory.keys)
@@ -75,7 +85,7 @@ class Hub:
         self._approvals = Approvals(
             self.store,
             self.indexes,
-            lambda: self.lineage.settings is not None,
+            self._owes_lookup,
             self.settings.data_folder(),
         )
         # Decisions take turns in a vault. Those that wait hold no thread, so readers find one.
@@ -88,6 +98,7 @@ class Hub:
             self.store.register_vault(vault_id, vault.root)
             if known.get(vault_id) == vault.root and self.store.count(Status.APPROVED, vault_id):
                 vault.is_never_empty = True
+        note_commit_option(SavedSettings(self.database), self._own_adapter is not None)
         self._approvals.recover()
 
     @asynccontextmanager
@@ -128,8 +139,11 @@ class Hub:
     async def approve(
         self, caller: Caller, proposal_id: str, verdict: Verdict, *, waits: bool = True
     ) -> Proposal:
-        """It `waits` briefly for the ref. Nothing that Muse does can prolong that, or fail it."""
-        proposal = await self._without_text(caller, proposal_id)
+        """Approve a proposal and return its record, with the ref if `waits` and it comes soon.
+
+        Nothing that git or Muse does can prolong that wait, or fail the approval.
+        """
+        proposal, started = await self._without_text(caller, proposal_id), time.monotonic()
         lookup = await to_thread.run_sync(
             self._approvals.approve,
             proposal,
@@ -139,8 +153,12 @@ class Hub:
         )
         _log("approved", proposal, caller)
         if lookup:
-            seconds = waits * self.settings.notetree_lineage_wait_ms / 1000
-            await asyncio.wait([self.lookups.start(lookup)], timeout=seconds)
+            # An approval asks git at most twice, and that time counts towards the wait.
+            spent = min(time.monotonic() - started, 2 * APPROVALS_PATIENCE)
+            seconds = self.settings.notetree_lineage_wait_ms / 1000 - spent
+            await asyncio.wait(
+                [self.lookups.start(lookup)], timeout=max(seconds, 0) if waits else 0
+            )
         return await to_thread.run_sync(self.proposal, caller, proposal_id)
 
     async def discard(self, caller: Caller, proposal: Proposal, reason: str | None) -> Proposal:
@@ -162,6 +180,21 @@ class Hub:
         await to_thread.run_sync(self._approvals.reopen, proposal, caller.sub, limiter=queue)
         _log("reopened", proposal, caller)
 
+    def revert(self, caller: Caller, proposal_id: str, key: str | None) -> Proposal:
+        """Store and return a proposal that takes an approval back. One `key` makes only one."""
+        caller.require(Action.READ)
+        approved = self.proposal(caller, proposal_id)
+        if approved.texts is None:
+            # This brings back text that an admin has purged.
+            caller.require(Action.ADMINISTER)
+        key = key and stored_key(approved.vault_id, caller, f"revert {approved.id} {key}")
+        vault, data = self.vaults[approved.vault_id], self.settings.data_folder()
+        made = self.store.by_key(key) or self.store.add(
+            reverting(approved, vault, data, caller.sub, key or None)
+        )
+        _log("a revert was proposed", approved, caller)
+        return made
+
     async def ask_for_ref(self, caller: Caller, proposal_id: str) -> Proposal:
         """Waits for the answer. A client's ref stays, and so does one that is seen to be sound."""
         proposal = await self._without_text(caller, proposal_id)
@@ -181,6 +214,16 @@ class Hub:
         caller.require_unbound(self.vaults)
         self.muse.change(url, [vault.root for vault in self.vaults.values()])
         self._use_muse_url(account=caller.sub)
+
+    def why_paused(self, vault_id: str) -> str | None:
+        """Return why nothing can be approved in a vault at present, or None if it can."""
+        stopped = git_state(self.vaults[vault_id].root).stopped
+        return stopped and why_paused(stopped)
+
+    def _owes_lookup(self, decision: Decision) -> bool:
+        """Say whether an approval needs a lookup. Our own adapter is asked just to commit, too."""
+        is_wanted = self._own_adapter is not None or not decision.client_ref
+        return is_wanted and self.lineage.settings is not None
 
     async def _without_text(self, caller: Caller, proposal_id: str) -> Proposal:
         return await to_thread.run_sync(

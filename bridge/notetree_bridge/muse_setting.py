@@ -25,21 +25,28 @@ from notetree_plugin.settings.local import load_settings, settings_path
 if TYPE_CHECKING:
     from notetree_bridge.store.saved_settings import SavedSettings
 
-_NAME = "muse_url"
+_NAME, _COMMITS = "muse_url", "commits"
 
 
 class MuseSetting:
-    """Without `saved` it can only be read, and needs no extra."""
+    """Where refs come from. Without `saved` it can only be read, and needs no extra.
 
-    def __init__(self, saved: "SavedSettings | None") -> None:
-        self._saved, self._lock = saved, threading.RLock()
+    `own_adapter` leads to the adapter of `serve --commit`, which comes before every URL.
+    """
+
+    def __init__(
+        self, saved: "SavedSettings | None", own_adapter: LineageSettings | None = None
+    ) -> None:
+        self._saved, self._lock, self._own_adapter = saved, threading.RLock(), own_adapter
         self._path = settings_path().resolve()
         self._seen, self._file_url = self._stamp(), load_settings().muse_url
         self._url = self._chosen(saved.get(_NAME) if saved else None)
-        self.lineage = LineageSettings.from_env(url=self._url)
+        self.lineage = own_adapter or LineageSettings.from_env(url=self._url)
 
     def reload(self) -> bool:
-        """Another replica, or a person, may have changed it. True if they have."""
+        """Read the URL again, and say whether another replica or a person has changed it."""
+        if self._own_adapter:
+            return False
         with self._lock:
             saved = self._saved.get(_NAME) if self._saved else None
             self._read_file()
@@ -50,6 +57,8 @@ class MuseSetting:
     def change(self, url: str, vaults: Iterable[Path]) -> None:
         """An empty URL turns the bridge off."""
         assert self._saved, "only a server changes it"
+        if self._own_adapter:
+            raise ApiError(409, "ENV_CONFLICT", "the server runs with --commit, and asks no Muse")
         if _is_in_env():
             raise ApiError(409, "ENV_CONFLICT", "MUSE_URL is set, and would override this")
         if trim(url) and not valid_url(url):
@@ -67,6 +76,8 @@ class MuseSetting:
             self.reload()
 
     def summary(self, may_edit: bool) -> dict[str, Any]:
+        if self._own_adapter:
+            return describe(self.lineage) | {"origin": None, "source": "commit"}
         editable = valid_url(self._url) if may_edit and not _is_in_env() else None
         return describe(self.lineage) | {
             "url_editable": not _is_in_env(),
@@ -94,6 +105,17 @@ class MuseSetting:
             status = self._path.stat()
             return status.st_mtime_ns, status.st_size, status.st_ino
         return None
+
+
+def note_commit_option(saved: "SavedSettings", is_given: bool) -> None:
+    """Keep in the store whether the server was started with `--commit`."""
+    if is_given != has_commit_option(saved):
+        saved.save(_COMMITS, {"option": "--commit"} if is_given else {})
+
+
+def has_commit_option(saved: "SavedSettings") -> bool:
+    """Say whether the server that started last on this store was given `--commit`."""
+    return bool(saved.get(_COMMITS))
 
 
 def describe(lineage: LineageSettings | None) -> dict[str, Any]:

@@ -33,6 +33,7 @@ def log_lines(
         if commit := entries[0].commit:
             parts = (f"{commit.authored:%Y-%m-%d %H:%M}", _who(commit), printable(commit.subject))
             yield Text.assemble((commit.id[:8], "yellow"), "  ", "  ".join(filter(None, parts)))
+            yield from _remarks(_proposals(commit))
         else:
             yield Text(_UNCOMMITTED, "yellow")
         for entry in entries:
@@ -109,7 +110,13 @@ def blame_lines(entries: Mapping[Section, Entry]) -> Iterator[Text]:
             f"  {who}{' ' * (width - cell_len(who))}  {indent}",
             (printable(place(section.heading_path[-1:])), "bold"),
             (f"  {what}", "dim"),
+            (f"  {_proposals(commit)}".rstrip() if commit else "", "cyan"),
         )
+
+
+def _proposals(commit: Commit) -> str:
+    """Return the approvals of a commit, each spelled as the revision that names it."""
+    return printable(" ".join(f"proposal:{one}" for one in commit.proposal_ids))
 
 
 def _who(commit: Commit) -> str:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from notetree.errors import NoRepositoryError, RepositoryError, UsageError
+from notetree.errors import NoRepositoryError, NotetreeError, RepositoryError, UsageError
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.git.process import try_git
 from notetree_plugin.git.repository import GitRepository
@@ -64,6 +64,15 @@ def open_own_history() -> Iterator["States"]:
 
     with open_repository(Path.cwd()) as repository:
         yield States(repository, owner_scope(repository.root))
+
+
+def heads_of(vault: Path, git_head: str | None) -> dict[str, str]:
+    """Return `JournalEntry.heads` for a vault, given git's HEAD. It runs no program."""
+    heads = {} if git_head is None else {"git": git_head}
+    with suppress(NotetreeError, OSError):
+        if root := find_root(vault):
+            heads["muse"] = Store(root).head() or ""
+    return heads
 
 
 def tidy_journal(journal: "Journal") -> None:

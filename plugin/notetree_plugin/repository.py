@@ -1,6 +1,6 @@
 """What notetree needs of a version control system. Git and Muse each have a reader."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -9,6 +9,10 @@ from typing import Protocol
 from notetree.errors import ConflictError, NotetreeError
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.stored import StoredSnapshot
+
+# The last lines of an approval's commit message. The second is only in a commit that makes all of
+# one approval's change, and nothing else.
+PROPOSAL_TRAILER, EXACT_TRAILER = "Proposal-Id: ", "Proposal-Change: exact"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +37,14 @@ class Commit:
     co_authors: tuple[str, ...] = ()
     # It has parents, which a shallow clone lacks.
     is_cut_off: bool = False
+    # The lines at the end of its message, each as `Key: value`.
+    trailers: tuple[str, ...] = ()
+
+    @property
+    def proposal_ids(self) -> list[str]:
+        """The ids of the approvals that it was made for."""
+        named = (one for one in self.trailers if one.startswith(PROPOSAL_TRAILER))
+        return [*dict.fromkeys(one.removeprefix(PROPOSAL_TRAILER).strip() for one in named)]
 
 
 class Repository(Protocol):
@@ -85,17 +97,21 @@ class Repository(Protocol):
 
     def branch_tips(self) -> list[str]: ...
 
+    def ignored(self, paths: Collection[str]) -> set[str]:
+        """Return those of some paths that its ignore rules keep out of a commit."""
+
     def commit_files(
         self,
         parent: str | None,
         files: Mapping[str, bytes | None],
         message: str,
-        author: str,
-        agent: str,
+        author: str | None,
+        agent: str = "",
     ) -> str:
-        """Commit these and nothing else, if HEAD is still `parent`. None removes a file.
+        """Commit these files and nothing else, and return the commit. None removes a file.
 
-        `IGNORED` if one is ignored. `CONFLICT` if the repository is on no branch, or in use.
+        With no `author`, it is the repository's own user. Raise `ConflictError` if HEAD is no
+        longer `parent`, or if the repository is on no branch or in use.
         """
 
     def close(self) -> None: ...

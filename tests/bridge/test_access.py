@@ -8,7 +8,7 @@ import pytest
 
 from agents import over_http, over_stdio, talk
 from fake_muse import FakeMuse
-from notetree_bridge.adapter import VersionedVault
+from notetree_bridge.adapter.vault import VersionedVault
 from notetree_bridge.http import (
     finding,
     monitoring,

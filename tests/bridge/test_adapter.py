@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from notetree_bridge.adapter import VersionedVault
+from notetree_bridge.adapter.vault import VersionedVault
 from notetree_bridge.errors import ApiError
 from servers import eventually
 from support import write

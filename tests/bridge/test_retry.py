@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from notetree_bridge.adapter import VersionedVault
+from notetree_bridge.adapter.vault import VersionedVault
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
 from notetree_bridge.http.adapter import adapter_app

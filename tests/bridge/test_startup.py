@@ -6,7 +6,7 @@ import warnings
 
 import pytest
 
-from notetree_bridge.adapter import VersionedVault
+from notetree_bridge.adapter.vault import VersionedVault
 from notetree_bridge.http.adapter import adapter_app
 from notetree_bridge.http.gateway import gateway_app
 from notetree_bridge.http.mcp import mcp_app

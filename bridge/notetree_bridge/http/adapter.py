@@ -1,19 +1,46 @@
 """The adapter's routes, under `/knowtation/v1/`."""
 
 import hmac
-from collections.abc import Mapping
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import structlog
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 
-from notetree_bridge.adapter import VersionedVault, refusal
+from notetree.errors import NoRepositoryError
+from notetree_bridge.adapter.committing import refusal
+from notetree_bridge.adapter.vault import VersionedVault
 from notetree_bridge.auth.directory import DEFAULT_VAULT
 from notetree_bridge.auth.tokens import unauthorized
 from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.http.base import Json, finish_app, make_app
-from notetree_bridge.http.serving import is_loopback
+from notetree_bridge.http.serving import is_loopback, listening_in_background
+from notetree_bridge.lineage import LineageSettings
 from notetree_bridge.lineage.reasons import Reason
+
+
+@contextmanager
+def own_adapter(roots: Mapping[str, Path]) -> Iterator[LineageSettings]:
+    """Run an adapter inside this process, and give the settings that lead to it.
+
+    It listens on loopback, with a key that nobody else knows.
+    """
+    vaults = {}
+    for name, root in roots.items():
+        try:
+            vaults[name] = VersionedVault(root, may_commit=True)
+        except NoRepositoryError as error:
+            advice = "run git init or notetree muse init there, or serve without --commit"
+            raise error.about(f"cannot commit in {root}").adding(advice) from None
+    key = secrets.token_urlsafe(32)
+    with listening_in_background(adapter_app(vaults, key)) as url:
+        settings = LineageSettings.from_env(os.environ | {"MUSE_URL": url, "MUSE_API_KEY": key})
+        assert settings, "the URL is valid"
+        yield settings
 
 
 def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from notetree_bridge.auth.rights import Action
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
-from notetree_bridge.http.callers import Visit, _may
+from notetree_bridge.http.callers import Monitor
 from notetree_bridge.hub import Hub
 from notetree_bridge.store.records import Status
 
@@ -20,17 +18,19 @@ router = APIRouter(tags=["health"])
 
 @router.get("/ready")
 def ready(request: Request) -> dict[str, bool]:
-    """503 unless the store and every vault are there. Muse never counts."""
+    """503 if the store or a vault is gone, or a git merge has stopped in one. Muse never counts."""
     hub: Hub = request.app.state.hub
     if not hub.database.is_present():
         raise ApiError(503, "UNAVAILABLE", "the database cannot be used now")
-    for vault in hub.vaults.values():
+    for vault_id, vault in hub.vaults.items():
         vault.require_present()
+        if cause := hub.why_paused(vault_id):
+            raise ApiError(503, "UNAVAILABLE", f"nothing can be approved: {cause}")
     return {"ok": True}
 
 
 @router.get("/metrics", response_class=Response)
-def metrics(visit: Annotated[Visit, Depends(_may(Action.MONITOR))]) -> Response:
+def metrics(visit: Monitor) -> Response:
     """Counts over all vaults, in Prometheus's text format."""
     visit.caller.require_unbound(visit.hub.vaults)
     return Response(generate_latest(_Figures(visit.hub)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -36,6 +36,7 @@ router = APIRouter(prefix="/api/v1", tags=["proposals"])
 IfMatch = Annotated[
     str | None, Header(max_length=200, description="A note's ETag, in place of base_state_id.")
 ]
+IdempotencyKey = Annotated[str | None, Header(max_length=255)]
 Limit = Annotated[int, Query(ge=0, le=100, description="0 means 50.")]
 Cursor = Annotated[
     str, Query(pattern=r"^[0-9]{0,18}$", description="The last reply's next_cursor.")
@@ -49,21 +50,22 @@ async def create(
     request: Request,
     visit: Proposer,
     if_match: IfMatch = None,
-    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """For a caller who may read, the record comes with a body-free summary and warnings."""
     index, draft = visit.index, _based(await visit.limits.model(request, Draft), if_match)
 
     def reply() -> Response:
-        store, caller = visit.hub.store, visit.caller
         proposal = drafting.create(
-            store, index, visit.earlier, visit.vault_id, draft, caller, idempotency_key
+            visit.hub.store,
+            index,
+            visit.earlier,
+            visit.vault_id,
+            draft,
+            visit.caller,
+            idempotency_key,
         )
-        record = record_of(proposal, may_read=caller.may(Action.READ)) | _ignored(draft)
-        # It is stored by now, so what cannot be reviewed must still be answered.
-        with suppress(NotetreeError):
-            record |= feedback(review(index, proposal)) if caller.may(Action.READ) else {}
-        return Json(record, 201)
+        return Json(_created(visit, proposal) | _ignored(draft), 201)
 
     return await to_thread.run_sync(reply)
 
@@ -172,6 +174,12 @@ async def discard(request: Request, visit: Anyone, proposal_id: str) -> Response
     return Json(_record(visit, await hub.discard(caller, proposal, given.reason)))
 
 
+@router.post("/proposals/{proposal_id}/revert", status_code=201, response_model=Record)
+def revert(visit: Proposer, proposal_id: str, idempotency_key: IdempotencyKey = None) -> Response:
+    """Make an open proposal that takes an approved one back."""
+    return Json(_created(visit, visit.hub.revert(visit.caller, proposal_id, idempotency_key)), 201)
+
+
 @router.post("/proposals/{proposal_id}/lineage", response_model=Record)
 async def ask_for_ref(visit: Admin, proposal_id: str) -> Response:
     """Look up an approval's ref again, now. `lineage_detail` says why, if none came."""
@@ -184,6 +192,16 @@ def list_events(visit: Reader, cursor: Cursor = "", limit: Limit = 0) -> Respons
     visit.hub.vault(visit.caller, visit.vault_id)
     page = events_after(visit.hub.database, visit.vault_id, cursor, limit or _PAGE)
     return Json({"events": [*map(event_of, page.events)], "next_cursor": page.next_cursor})
+
+
+def _created(visit: Visit, proposal: Proposal) -> dict[str, Any]:
+    """Return a new proposal's record, with a summary and warnings if the caller may read."""
+    record = record_of(proposal, may_read=visit.caller.may(Action.READ))
+    if visit.caller.may(Action.READ):
+        # It is stored by now, so what cannot be reviewed must still be answered.
+        with suppress(NotetreeError):
+            record |= feedback(review(visit.hub.indexes[proposal.vault_id], proposal))
+    return record
 
 
 def _record(visit: Visit, proposal: Proposal, with_text: bool = True) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The page of one proposal, and its decisions. The pages are plain forms, with no script."""
 
+import secrets
 from collections.abc import Awaitable, Callable
 
 from anyio import to_thread
@@ -66,6 +67,21 @@ async def reopen(request: Request, proposal_id: str) -> Response:
     await read_form(request)
     await visit.hub.reopen(visit.caller, proposal_id)
     return redirect(page_address(request))
+
+
+@router.post(f"{_PROPOSAL}/revert")
+async def revert(request: Request, proposal_id: str, place: PlaceInQuery) -> Response:
+    visit = await to_thread.run_sync(visit_of, request, Action.PROPOSE)
+    # A second click sends the same key, and so makes no second proposal.
+    key = field(await read_form(request), "key")
+    try:
+        made = await to_thread.run_sync(visit.hub.revert, visit.caller, proposal_id, key)
+    except (ApiError, NotetreeError) as failure:
+        visit.caller.require(Action.READ)
+        error = api_error(failure)
+        shown = (request, visit, proposal_id, place, ProposalForm({}), error.status, str(error))
+        return await to_thread.run_sync(_page, *shown)
+    return redirect(f"{ROOT}/proposals/{made.id}{place.query(status=Status.PROPOSED, cursor='')}")
 
 
 @router.post(f"{_PROPOSAL}/lineage")
@@ -135,5 +151,7 @@ def _page(
         if len(hub.vaults) > 1
         else place,
         following=following and record_of(following, with_text=False),
+        paused=hub.why_paused(proposal.vault_id),
+        revert_key=secrets.token_hex(8),
         is_bridged=hub.lineage.settings is not None,
     )

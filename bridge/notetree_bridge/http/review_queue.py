@@ -106,6 +106,7 @@ def _queue_page(request: Request, visit: Visit, place: QueuePlace, problem: str 
         vault_id=wanted.vault_id,
         agents=agents,
         labels=labels,
+        paused=visit.hub.why_paused(wanted.vault_id),
         is_bridged=visit.hub.lineage.settings is not None,
     )
 

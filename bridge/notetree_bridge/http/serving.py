@@ -3,14 +3,18 @@
 import ipaddress
 import os
 import socket
+import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from notetree.errors import NotetreeError
 from notetree_bridge.auth.tokens import SHORT_KEY
+
+_SHUTDOWN_SECONDS = 10
 
 
 def is_loopback(host: str) -> bool:
@@ -21,11 +25,34 @@ def is_loopback(host: str) -> bool:
 
 
 def listen(app: ASGIApp, host: str, port: int, announce: Callable[[str], None]) -> None:
-    """Until the process is told to stop. Port 0 takes a free one."""
-    is_v6 = ":" in host
+    """Serve until the process is told to stop. Port 0 takes a free one."""
+    with _listener(host, port) as listener:
+        warnings.filterwarnings("ignore", SHORT_KEY)
+        announce(_url(host, listener))
+        _server(app).run([listener])
+
+
+@contextmanager
+def listening_in_background(app: ASGIApp) -> Iterator[str]:
+    """Serve on a free port of loopback, and give the URL.
+
+    The app has a loop and threads of its own, so it can hang without holding up another one.
+    """
+    with _listener("127.0.0.1", 0) as listener:
+        server = _server(app)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield _url("127.0.0.1", listener)
+        finally:
+            server.should_exit = True
+            thread.join(_SHUTDOWN_SECONDS)
+
+
+def _listener(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET, backlog=2048
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
         )
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
@@ -34,15 +61,20 @@ def listen(app: ASGIApp, host: str, port: int, announce: Callable[[str], None]) 
         ) from None
     # Accepted sockets inherit this. Without it, a reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    warnings.filterwarnings("ignore", SHORT_KEY)
-    announce(f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}")
+    return listener
+
+
+def _url(host: str, listener: socket.socket) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+
+def _server(app: ASGIApp) -> uvicorn.Server:
     # An access log would list the names of notes.
     config = uvicorn.Config(
         app,
         access_log=False,
         log_level="warning",
         server_header=False,
-        timeout_graceful_shutdown=10,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
-    with listener:
-        uvicorn.Server(config).run([listener])
+    return uvicorn.Server(config)

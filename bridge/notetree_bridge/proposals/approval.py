@@ -45,9 +45,10 @@ from notetree_bridge.store.records import (
     Status,
     note_change,
 )
-from notetree_plugin.discovery import tidy_journal
+from notetree_plugin.discovery import heads_of, tidy_journal
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import Vault
+from notetree_plugin.git.state import GitState, git_state
 from notetree_plugin.journal.replace import create_if_missing
 from notetree_plugin.journal.writer import Writer, Writing
 
@@ -62,16 +63,16 @@ class _Approved(NamedTuple):
 
 
 class Approvals:
-    """`is_bridged` says whether there is a Muse to ask for a ref."""
+    """Carries out decisions. `owes_lookup` says whether a lookup is to follow an approval."""
 
     def __init__(
         self,
         store: ProposalStore,
         indexes: Mapping[str, VaultIndex],
-        is_bridged: Callable[[], bool],
+        owes_lookup: Callable[[Decision], bool],
         data_folder: Path,
     ) -> None:
-        self._store, self._indexes, self._is_bridged = store, indexes, is_bridged
+        self._store, self._indexes, self._owes_lookup = store, indexes, owes_lookup
         self._vaults = {vault_id: index.vault for vault_id, index in indexes.items()}
         self._data_folder = data_folder
 
@@ -82,6 +83,8 @@ class Approvals:
             if proposal.status != Status.PROPOSED:
                 raise bad_request(f"the proposal is {proposal.status} already")
             vault.require_present()
+            if (git := git_state(vault.root)).stopped:
+                raise ApiError(409, "CONFLICT", why_paused(git.stopped), stopped=git.stopped)
             (writer := self._writer(vault)).recover()
             # As after an older backup of the store was restored.
             if has_log(vault.root, proposal):
@@ -105,9 +108,7 @@ class Approvals:
                 vault_id=proposal.vault_id,
                 approved_by=approver,
                 approved_ms=now,
-                client_ref=normalize_external_ref(verdict.external_ref)
-                or proposal.external_ref
-                or "",
+                client_ref=normalize_external_ref(verdict.external_ref),
                 parts=approved.selection and approved.selection.parts,
                 taken=approved.selection and approved.selection.taken,
                 resolutions=approved.resolutions or None,
@@ -116,7 +117,7 @@ class Approvals:
                 stamped=stamps,
                 notes=[note_change(edit.old_path, edit.path) for edit in approved.edits],
             )
-            return self._carry_out(writer, proposal, decision)
+            return self._carry_out(writer, proposal, decision, git)
 
     def discard(self, proposal: Proposal, actor: str, reason: str | None) -> None:
         with self._locked_vault(proposal.vault_id):
@@ -169,6 +170,7 @@ class Approvals:
                         self._writer(vault),
                         self._fresh(decision.proposal_id, with_text=False),
                         decision,
+                        git_state(vault.root),
                         is_resumed=True,
                     )
                     outcome = "approved"
@@ -185,13 +187,19 @@ class Approvals:
             yield vault
 
     def _carry_out(
-        self, writer: Writer, proposal: Proposal, decision: Decision, *, is_resumed: bool = False
+        self,
+        writer: Writer,
+        proposal: Proposal,
+        decision: Decision,
+        git: GitState,
+        *,
+        is_resumed: bool = False,
     ) -> OwedLookup | None:
         """Write a decision and its log, and record the approval; or take it back and raise."""
         vault, index = self._vaults[proposal.vault_id], self._indexes[proposal.vault_id]
         decided = DecidedChange(self._store, index, decision, proposal.proposed_by)
         with writer.locked(sparing=proposal.id):
-            entry = decided.entry()
+            entry = replace(decided.entry(), heads=heads_of(vault.root, git.head))
             if is_resumed:
                 adopt_released_scratch(entry, writer.journal)
                 entry = decided.resumed(entry, writer.journal)
@@ -202,7 +210,7 @@ class Approvals:
             if not writing.is_made():
                 self._write_files(vault, writing, decided)
             decision = decided.decision
-            log = owed_log(decision, proposal)
+            log = owed_log(decision, proposal, writing.entry)
             is_logged = _try_to_write_log(vault, proposal, decision, log)
             writing.close()
         if writing.steps.recovered:
@@ -211,10 +219,10 @@ class Approvals:
                 proposal_id=proposal.id,
             )
         now = now_ms()
-        is_owed = self._is_bridged() and not decision.client_ref
+        is_owed = self._owes_lookup(decision)
         # The caller starts the lookup. A worker steps in only if that comes to nothing.
         lookup = OwedLookup(proposal.id, proposal.vault_id, 0, now, now + 2000) if is_owed else None
-        self._store.mark_approved(decision, log_path(log) if is_logged else log, lookup)
+        self._store.mark_approved(proposal, decision, log_path(log) if is_logged else log, lookup)
         return lookup
 
     def _write_files(self, vault: Vault, writing: Writing, decided: DecidedChange) -> None:
@@ -243,6 +251,14 @@ class Approvals:
         proposal = self._store.get(proposal_id, with_text=with_text)
         assert proposal, "proposals are never deleted"
         return proposal
+
+
+def why_paused(command: str) -> str:
+    """Return why nothing is approved while a git command has stopped, and what to do."""
+    return (
+        f"a git {command} has stopped in the vault, and aborting it would erase an approval; "
+        f"finish it with git {command} --continue, or give it up with git {command} --abort"
+    )
 
 
 def _approved(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> _Approved:

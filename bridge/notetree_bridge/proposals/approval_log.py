@@ -1,6 +1,6 @@
 """Write the note in `approvals/` that records an approval.
 
-`notetree_plugin.history.approvals` reads it.
+`notetree_plugin.history.approval_logs` reads it.
 """
 
 import os
@@ -8,24 +8,26 @@ import re
 from pathlib import Path
 
 from notetree.editing.note import revised
+from notetree.text.words import nfc
 from notetree_bridge.clock import DAY_MS, iso, now_ms
 from notetree_bridge.store.records import Decision, OwedLog, Proposal
-from notetree_plugin.history.approvals import evidence_of, log_name
+from notetree_plugin.history.approval_logs import file_hash, log_name
+from notetree_plugin.journal.entries import JournalEntry
 
 _MAX_INTENT = 400
 
 
-def owed_log(decision: Decision, proposal: Proposal) -> OwedLog:
-    """A change set has its evidence under `files`, which is empty if nothing was written."""
-    files = {
-        path: evidence_of(one.before or b"", one.after or b"")
-        for path, one in decision.change.files.items()
+def owed_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> OwedLog:
+    """Return the log of a decision that was written, with the hash of each file as approved.
+
+    The files are listed under `files`, unless the only one is the note that the proposal names.
+    """
+    hashes = {nfc(path): file_hash(one.after) for path, one in entry.change.files.items()}
+    evidence: dict[str, object] = {
+        "files": [{"target_path": path, "approved_sha256": one} for path, one in hashes.items()]
     }
-    evidence: dict[str, object] = (
-        {**files[proposal.path]}
-        if proposal.files is None and files
-        else {"files": [{"target_path": path, **keys} for path, keys in files.items()]}
-    )
+    if proposal.files is None and proposal.path in hashes:
+        evidence = {"approved_sha256": hashes[proposal.path]}
     return OwedLog(decision.proposal_id, decision.vault_id, decision.approved_ms, evidence)
 
 

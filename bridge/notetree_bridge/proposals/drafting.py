@@ -175,7 +175,7 @@ def create(
     key: str | None,
 ) -> Proposal:
     """With an idempotency key, the same request again gives the first one's proposal."""
-    key = key and _hash([vault_id, author.sub, key])
+    key = key and stored_key(vault_id, author, key)
     proposal = store.by_key(key) or store.add(
         drafted(index, earlier, vault_id, draft, author, key or None)
     )
@@ -184,6 +184,11 @@ def create(
             409, "IDEMPOTENCY_CONFLICT", "that Idempotency-Key came with another request"
         )
     return proposal
+
+
+def stored_key(vault_id: str, author: Caller, key: str) -> str:
+    """Return an idempotency key as it is stored, which no other account or vault can have."""
+    return _hash([vault_id, author.sub, key])
 
 
 def _request_hash(draft: Draft) -> str:

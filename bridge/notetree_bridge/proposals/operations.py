@@ -37,7 +37,7 @@ from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood, is_settings_path
 from notetree_bridge.store.records import FileEdit
 from notetree_plugin.disk.vault import Vault, is_linked_file, note_not_found
-from notetree_plugin.history.approvals import is_log_path
+from notetree_plugin.history.approval_logs import is_log_path
 
 _MOST_BYTES = 64 * 1024 * 1024
 _SECTION = re.compile(r"(?is)(.*?\.(?:md|markdown))#(.*)")
@@ -61,6 +61,7 @@ def written(base: str, body: str | None, fields: dict[str, object]) -> str:
 
 
 def _with_provenance_of(base: str, text: str) -> str:
+    """Return `text` with the provenance keys that `base` has."""
     old, new = (split_frontmatter(one.removeprefix(BOM))[0] for one in (base, text))
     if with_lf(new.source) == with_lf(old.source) or not (
         new.fields or "knowtation_" in new.source
@@ -230,7 +231,7 @@ class ChangeSet:
             self._add(vacated)
         for path, moved in change.files.items():
             if (file := self._at[path]).data != (data := moved.after):
-                file.moves[number] = _changed_places(file.data, data) if is_note_path(path) else []
+                file.moves[number] = changed_places(file.data, data) if is_note_path(path) else []
                 file.data = data
                 file.is_stamped |= heading is not None and file in (source, target)
 
@@ -294,7 +295,7 @@ def _with_members(text: str, key: str, added: list[str], removed: list[str]) -> 
     return written(text, None, {key: kept + [new[name] for name in new if name not in known]})
 
 
-def _changed_places(old: bytes | None, new: bytes | None) -> list[list[str] | str]:
+def changed_places(old: bytes | None, new: bytes | None) -> list[list[str] | str]:
     """The heading paths of the sections that differ, and the keys of the fields that do."""
     notes = (parse_note(decode_note(data or b"")) for data in (old, new))
     before, after = (

@@ -50,14 +50,20 @@ def _approvals(store: ProposalStore, vault_id: str) -> Iterator[Proposal]:
 
 def _doubtful(root: Path, approvals: list[Proposal]) -> list[Proposal]:
     sound = {
-        p.id for p in approvals if p.external_ref and not _COMMIT_REF.fullmatch(p.external_ref)
+        p.id
+        for p in approvals
+        if p.lineage == Lineage.RESOLVED and not _COMMIT_REF.fullmatch(p.external_ref or "")
     }
     sound |= held_on_branch(root, approvals)
     return sorted((p for p in approvals if p.id not in sound), key=lambda p: p.updated_ms)
 
 
 def held_on_branch(root: Path, approvals: list[Proposal]) -> set[str]:
-    """The ids of those whose ref is sound. Of a repository out of reach, only the adapter knows."""
+    """Return the ids of the approvals whose ref a lookup gave, and the vault's branch bears out.
+
+    The commit must be on the branch, and hold the change if the journal still has that. Of a
+    repository that is out of reach, only the adapter knows.
+    """
     held: set[str] = set()
     with suppress(RepositoryError, InputError, OSError), open_vault_history(root, ()) as states:
         repository = states.repository
@@ -66,9 +72,9 @@ def held_on_branch(root: Path, approvals: list[Proposal]) -> set[str]:
         history, vault = ApprovalHistory(repository), root.relative_to(repository.root)
         for proposal in approvals:
             ref = _COMMIT_REF.fullmatch(proposal.external_ref or "")
-            if ref and proposal.approval_log_path and (commit := on_branch.get(ref["commit"])):
-                path = (vault / proposal.approval_log_path).as_posix()
-                file = history.read(commit.id, path)
-                if file and history.holds(commit, path, file):
+            commit = on_branch.get(ref["commit"]) if ref else None
+            if commit and proposal.lineage == Lineage.RESOLVED:
+                log_path = (vault / (proposal.approval_log_path or "")).as_posix()
+                if not history.journaled.has(proposal.id) or history.holds(commit, log_path):
                     held.add(proposal.id)
     return held

@@ -100,7 +100,8 @@ class Review:
             "base_state_id": proposal.base_state_id,
         }
         bases, found = sides_of(edits_of(proposal))[0], []
-        for write in (one for one in texts.operations or [own] if one.get("body") is not None):
+        writes = [own] if proposal.files is None else texts.operations or []
+        for write in (one for one in writes if one.get("body") is not None):
             path, named = nfc(vault_path(str(write["path"]))), str(write.get("base_state_id") or "")
             if (base := bases.get(path)) and not names_state(named.strip(), text_of(base)):
                 found.append(path)

@@ -104,7 +104,7 @@ class Draft(_Request):
     operations: Operations | None = Field(None, description="In place of the three above.")
     intent: Text | None = Field(None, max_length=20_000)
     base_state_id: Text | None = Field(None, max_length=200)
-    external_ref: Any = Field(None, description="Ignored unless it is a valid ref.")
+    external_ref: Any = Field(None, description="A valid ref stands until a lookup gives one.")
     labels: list[Text] | None = None
     source: Text | None = None
 
@@ -182,7 +182,7 @@ class Verdict(_Request):
     base_state_id: Text | None = Field(
         None, description="If given, it must be the diff's `state_id` as it is now."
     )
-    external_ref: Any = Field(None, description="A valid ref is stored, and no lookup is made.")
+    external_ref: Any = Field(None, description="A valid ref is stored, and never replaced.")
 
     @property
     def seen_state(self) -> str:
@@ -233,6 +233,7 @@ class Record(BaseModel):
         default=None, description="Of a change set. Its `body` describes them in Markdown."
     )
     files: list[dict[str, str]] | None = Field(default=None, description="Of a change set.")
+    reverts: str | None = Field(default=None, description="The approval that it takes back.")
     reason: str | None = Field(default=None, description="Why it was discarded.")
     purged: bool | None = None
     ignored_keys: list[str] | None = Field(default=None, description="Only in the reply to create.")

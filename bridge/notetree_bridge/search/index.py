@@ -33,7 +33,7 @@ from notetree.vault.link_index import link_key, name_keys
 from notetree_bridge.errors import ApiError
 from notetree_bridge.search.watcher import Watcher
 from notetree_plugin.disk.vault import Vault, on_disk
-from notetree_plugin.history.approvals import is_log_path
+from notetree_plugin.history.approval_logs import is_log_path
 from notetree_plugin.settings.dialect import likely_dialect
 
 # A row of `words` is numbered by its file, and in these lowest bits by its section.

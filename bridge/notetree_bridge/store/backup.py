@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from notetree.errors import ConflictError, InvalidPathError, NotetreeError
 from notetree_bridge.settings import ServerSettings
-from notetree_bridge.store.database import cannot_open, database_url, open_engine
+from notetree_bridge.store.database import cannot_open, database_url, engine_for_backup
 from notetree_bridge.store.schema import vaults
 from notetree_plugin.disk.files import write_error
 from notetree_plugin.settings.local import VAULT_SIGNS
@@ -42,7 +42,7 @@ def back_up(settings: ServerSettings, file: Path) -> None:
 
 
 def _roots(url: sa.URL) -> list[str]:
-    engine = open_engine(url)
+    engine = engine_for_backup(url)
     try:
         with engine.connect() as connection:
             return [*connection.execute(sa.select(vaults.c.root)).scalars()]

@@ -182,7 +182,7 @@ def database_url(settings: ServerSettings, must_exist: bool) -> sa.URL:
     )
 
 
-def open_engine(url: sa.URL) -> sa.Engine:
+def engine_for_backup(url: sa.URL) -> sa.Engine:
     """Return an engine for a backup. Refuse a URL that leads to a pooler in transaction mode.
 
     `pg_dump` empties its session's `search_path`. Such a pooler would lend that session to the

@@ -15,7 +15,7 @@ from notetree_bridge.store.schema import outbox, owed_logs, proposals
 
 
 class Backlog(NamedTuple):
-    """The approvals that wait for a ref."""
+    """The approvals that wait for a ref, or under `serve --commit` for their commit."""
 
     pending: int
     # How many of them last failed with each code.
@@ -57,8 +57,8 @@ class Outbox:
         now = now_ms()
         old_row = outbox.delete().where(outbox.c.proposal_id == proposal.id)
         with self._database.writing() as connection:
-            ref = _locked_ref(connection, proposal.id)
-            _update(connection, proposal.id, lineage=Lineage.RESOLVED if ref else Lineage.PENDING)
+            if _locked_ref(connection, proposal.id)[1] != Lineage.RESOLVED:
+                _update(connection, proposal.id, lineage=Lineage.PENDING)
             owed_since = connection.execute(old_row.returning(outbox.c.created_ms)).scalar()
             # For a change that was undone, the week of retries goes on, or it would never end.
             since = owed_since if owed_since and proposal.lookup_error in UNDONE else now
@@ -77,16 +77,15 @@ class Outbox:
             later = {"attempts": lookup.attempts + 1, "due_ms": now_ms() + retry_in_ms}
             step = outbox.update().where(this).values(later)
         with self._database.writing() as connection:
-            old = _locked_ref(connection, lookup.proposal_id)
+            old, lineage = _locked_ref(connection, lookup.proposal_id)
             if not connection.execute(step).rowcount:
                 return
-            ref = answer.ref or (None if answer.code in NO_COMMIT_HOLDS_IT else old)
-            without_ref = Lineage.NONE if retry_in_ms is None else Lineage.PENDING
+            ref, lineage = _answered(old, lineage, answer, is_retried=retry_in_ms is not None)
             _update(
                 connection,
                 lookup.proposal_id,
                 external_ref=ref,
-                lineage=Lineage.RESOLVED if ref else without_ref,
+                lineage=lineage,
                 lookup_attempts=proposals.c.lookup_attempts + 1,
                 lookup_error=answer.code or None,
             )
@@ -100,7 +99,7 @@ class Outbox:
                 proposals.c.lookup_error, sa.func.count(), sa.func.min(proposals.c.updated_ms)
             )
             .select_from(outbox.join(proposals, proposals.c.id == outbox.c.proposal_id))
-            .where(proposals.c.lineage == Lineage.PENDING)
+            .where(proposals.c.lineage != Lineage.RESOLVED)
             .group_by(proposals.c.lookup_error)
             .order_by(sa.func.count().desc())
         )
@@ -115,11 +114,29 @@ class Outbox:
             )
 
 
-def _locked_ref(connection: sa.Connection, proposal_id: str) -> str | None:
-    """Every writer locks the proposal before its lookup, so that no two wait for each other."""
-    query = sa.select(proposals.c.external_ref).where(proposals.c.id == proposal_id)
-    ref: str | None = connection.execute(query.with_for_update()).scalar_one()
-    return ref
+def _answered(
+    ref: str | None, lineage: str, answer: Lookup, *, is_retried: bool
+) -> tuple[str | None, str]:
+    """Return a record's ref and lineage after an answer, given what they were before."""
+    if lineage == Lineage.CLIENT:
+        # The lookup was only made to have the approval committed.
+        return ref, lineage
+    if answer.ref:
+        return answer.ref, Lineage.RESOLVED
+    if lineage == Lineage.RESOLVED and answer.code not in NO_COMMIT_HOLDS_IT:
+        return ref, lineage
+    proposers_ref = None if lineage == Lineage.RESOLVED else ref
+    return proposers_ref, Lineage.PENDING if is_retried else Lineage.NONE
+
+
+def _locked_ref(connection: sa.Connection, proposal_id: str) -> tuple[str | None, str]:
+    """Lock a proposal, and return its ref and its lineage.
+
+    Every writer locks the proposal before its lookup, so that no two wait for each other.
+    """
+    query = sa.select(proposals.c.external_ref, proposals.c.lineage)
+    row = connection.execute(query.where(proposals.c.id == proposal_id).with_for_update()).one()
+    return row.external_ref, row.lineage
 
 
 def _update(connection: sa.Connection, proposal_id: str, **values: object) -> None:

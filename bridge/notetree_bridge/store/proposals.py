@@ -259,10 +259,14 @@ class ProposalStore:
             return [_decision(connection, row) for row in rows.mappings().all()]
 
     def mark_approved(
-        self, decision: Decision, log: str | OwedLog, lookup: OwedLookup | None
+        self, proposal: Proposal, decision: Decision, log: str | OwedLog, lookup: OwedLookup | None
     ) -> None:
-        """`log` is its path, if it was written."""
-        ref = decision.client_ref or None
+        """Record that a decision is written. `log` is the log's path, or the log if it is owed.
+
+        An approver's ref is final. A proposer's stands only until a lookup gives another.
+        """
+        ref = decision.client_ref or proposal.external_ref
+        lineage = Lineage.PENDING if lookup else Lineage.OFF
         values = {
             "status": Status.APPROVED,
             "decided_by": decision.approved_by,
@@ -271,7 +275,7 @@ class ProposalStore:
             "parts": decision.parts,
             "reviewer_edited": bool(decision.resolutions) or None,
             "external_ref": ref,
-            "lineage": Lineage.CLIENT if ref else Lineage.PENDING if lookup else Lineage.OFF,
+            "lineage": Lineage.CLIENT if decision.client_ref else lineage,
         }
         with self.database.writing() as connection:
             _forget(connection, decision.proposal_id)

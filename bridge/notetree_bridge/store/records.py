@@ -108,6 +108,8 @@ class Proposal:
     # The sections and fields that were approved, if not all were.
     parts: dict[str, object] | None = None
     reviewer_edited: bool | None = None
+    # The id of the approval that it takes back.
+    reverts: str | None = None
     # What a proposal of operations does to each file, as `note_change` tells it.
     files: list[dict[str, str]] | None = None
     idempotency_key: str | None = None
@@ -126,6 +128,7 @@ class Decision:
     vault_id: str
     approved_by: str
     approved_ms: int
+    # The ref that the approver gave, or "".
     client_ref: str
     parts: dict[str, object] | None
     # The approver named the state that they saw, so a later edit is theirs to look at.
@@ -144,7 +147,7 @@ class Decision:
 
 @dataclass(frozen=True, slots=True)
 class OwedLog:
-    """`evidence` is the log's hashes and checksums, by key."""
+    """A log that is still to be written. `evidence` has its keys that hold hashes."""
 
     proposal_id: str
     vault_id: str

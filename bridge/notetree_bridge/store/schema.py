@@ -31,6 +31,7 @@ proposals = sa.Table(
     sa.Column("lookup_error", sa.Text),
     sa.Column("files", sa.JSON(none_as_null=True)),
     sa.Column("reviewer_edited", sa.Boolean),
+    sa.Column("reverts", sa.Text),
     sa.Index("proposals_by_vault", "vault_id", "seq"),
     sa.Index("proposals_by_status", "vault_id", "status", "seq"),
     sa.Index("proposals_by_lineage", "vault_id", "lineage", "seq"),

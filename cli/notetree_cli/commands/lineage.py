@@ -13,7 +13,7 @@ from notetree.text.lines import printable
 from notetree_bridge.clock import iso
 from notetree_bridge.lineage import LineageClient, LineageSettings, Lookup
 from notetree_bridge.lineage.reasons import PROBE, UNDONE, probe_fault
-from notetree_bridge.muse_setting import MuseSetting
+from notetree_bridge.muse_setting import MuseSetting, has_commit_option
 from notetree_cli.output import print_json, say
 from notetree_cli.servers import Data, log_nothing, log_to_stderr, needing
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from notetree_bridge.store.database import Database
 
 Report = dict[str, object]
-_TURN_ON = "set MUSE_URL, or muse.url in config/local.yaml"
+_TURN_ON = "serve with --commit, or set MUSE_URL, or muse.url in config/local.yaml"
 
 
 def lineage(
@@ -48,13 +48,14 @@ def lineage(
     log_to_stderr()
     with ExitStack() as stack:
         database = _open_database(stack, data, is_changed=retry)
-        settings = _settings(database)
+        own = _own_adapter(stack, database) if database else None
+        settings = own or _settings(database)
         if not proposal_id:
             # The report says all that the log would.
             stack.enter_context(log_nothing())
         if database and retry:
             raise typer.Exit(asyncio.run(_retry(database, settings, as_json)))
-        shown = _described(settings)
+        shown: Report = {"enabled": True, "source": "commit"} if own else _described(settings)
         if proposal_id:
             shown |= _tried(asyncio.run(_look_up(settings, proposal_id, vault_id)))
         else:
@@ -85,6 +86,20 @@ def _open_database(stack: ExitStack, data: Path | None, is_changed: bool) -> "Da
             raise
         say(f"notetree: the store was not read: {error}")
         return None
+
+
+def _own_adapter(stack: ExitStack, database: "Database") -> LineageSettings | None:
+    """Start an adapter as the server did, if that was given `--commit`."""
+    from notetree_bridge.store.proposals import ProposalStore
+    from notetree_bridge.store.saved_settings import SavedSettings
+
+    if not has_commit_option(SavedSettings(database)):
+        return None
+    from notetree_bridge.http.adapter import own_adapter
+
+    # The store also knows the vaults that are no longer served.
+    roots = {name: root for name, root in ProposalStore(database).roots().items() if root.is_dir()}
+    return stack.enter_context(own_adapter(roots))
 
 
 def _settings(database: "Database | None") -> LineageSettings | None:
@@ -144,7 +159,7 @@ async def _retry(database: "Database", settings: LineageSettings | None, as_json
     from notetree_bridge.store.proposals import ProposalStore
 
     if settings is None:
-        raise SettingsError(f"the bridge is off; as for the server, {_TURN_ON}")
+        raise SettingsError(f"the bridge is off; {_TURN_ON}")
     rows: list[Report] = []
     async for retried in retry(ProposalStore(database), settings):
         rows.append(row := _row(retried))
@@ -169,10 +184,12 @@ def _is_settled(row: Report) -> bool:
 
 def _row(retried: "Retried") -> Report:
     old, after = retried.before.external_ref, retried.after
-    if not after.external_ref:
-        result = "withdrawn" if old else after.lineage
-    elif after.external_ref != old:
-        result = "replaced" if old else "resolved"
+    # A ref that no lookup gave is its proposer's, which counts as none here.
+    had_ref = retried.before.lineage == "resolved"
+    if after.lineage != "resolved":
+        result = "withdrawn" if had_ref else after.lineage
+    elif after.external_ref != old or not had_ref:
+        result = "replaced" if had_ref else "resolved"
     else:
         result = "unchecked" if after.lookup_error or after.lookup_due_ms else "unchanged"
     return {

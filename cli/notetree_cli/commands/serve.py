@@ -1,8 +1,10 @@
 """`notetree serve` and `notetree adapter`."""
 
 import os
+from contextlib import ExitStack
 from typing import Annotated
 
+import structlog
 import typer
 
 from notetree.errors import UsageError
@@ -30,12 +32,19 @@ def serve(
     upstream: Annotated[
         str | None, typer.Option(metavar="URL", help="Be a stateless gateway to this store.")
     ] = None,
+    commit: Annotated[
+        bool,
+        typer.Option(
+            "--commit", help="Commit each approval to the vault's git or Muse, for its ref."
+        ),
+    ] = False,
     data: Data = None,
     host: Host = "127.0.0.1",
     port: Port = 3333,
 ) -> None:
     """Serve notes and proposals over the Knowtation Hub's API."""
     with needing("server"):
+        from notetree_bridge.http.adapter import own_adapter
         from notetree_bridge.http.gateway import gateway_app
         from notetree_bridge.http.self_hosted import self_hosted_app
         from notetree_bridge.http.serving import listen
@@ -46,14 +55,21 @@ def serve(
     settings = ServerSettings.load(data)
     if not (vault or upstream) and (configured := load_settings().vault_path):
         vault = [f"default={configured}"]
-    if upstream and not vault:
-        app = gateway_app(settings, upstream)
-    elif vault and not upstream:
-        app = self_hosted_app(Hub(settings, roots := named_folders(vault)))
-        warn_of_unmatched_entries(roots)
-    else:
+    if bool(vault) == bool(upstream):
         raise UsageError("give either --vault DIR or --upstream URL")
-    listen(app, host, port, lambda url: say(f"Listening on {url}"))
+    if commit and upstream:
+        raise UsageError("--commit needs --vault, as a gateway has no files to commit")
+    if commit and trim(os.environ.get("MUSE_URL", "")):
+        structlog.get_logger().warning("with --commit, MUSE_URL is not used")
+    with ExitStack() as stack:
+        if upstream:
+            app = gateway_app(settings, upstream)
+        else:
+            roots = named_folders(vault or [])
+            inner = stack.enter_context(own_adapter(roots)) if commit else None
+            app = self_hosted_app(Hub(settings, roots, inner))
+            warn_of_unmatched_entries(roots)
+        listen(app, host, port, lambda url: say(f"Listening on {url}"))
 
 
 def adapter(
@@ -71,7 +87,7 @@ def adapter(
 ) -> None:
     """Answer lineage lookups: commit each approval, and give its ref."""
     with needing("server"):
-        from notetree_bridge.adapter import VersionedVault
+        from notetree_bridge.adapter.vault import VersionedVault
         from notetree_bridge.http.adapter import adapter_app
         from notetree_bridge.http.serving import is_loopback, listen
 

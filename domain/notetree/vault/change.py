@@ -10,6 +10,7 @@ from notetree.errors import InputError
 from notetree.formats.registry import is_document_path
 from notetree.records.rules import PROVENANCE_KEYS
 from notetree.text.encoding import BOM, decode_note
+from notetree.text.words import words
 from notetree.vault.snapshot import Snapshot
 
 # What may stand around a line's words, and change when the line moves: a heading's level, a bullet.
@@ -37,6 +38,19 @@ class FileChange:
     def lost(self) -> set[str]:
         """Return the lines that it had before, and does not have afterwards."""
         return {*(lines_of(self.before) - lines_of(self.after))}
+
+    def changed_words(self) -> Counter[str]:
+        """Count the words that it gains and loses, as `+word` and `-word`, stamps aside."""
+        before, after = (
+            Counter(words("\n".join(lines_of(data).elements())))
+            for data in (self.before, self.after)
+        )
+        sides = {"+": after - before, "-": before - after}
+        return Counter({sign + w: n for sign, side in sides.items() for w, n in side.items()})
+
+    def inverse(self) -> "FileChange":
+        """Return the change that leads this path back."""
+        return replace(self, before=self.after, after=self.before)
 
 
 # The change of each of some files, by its path.
@@ -85,9 +99,7 @@ class Change:
             for source in file.sources:
                 targets[source].append(self.old_path(path))
         files = {
-            self.old_path(path): replace(
-                file, before=file.after, after=file.before, sources=tuple(targets[path])
-            )
+            self.old_path(path): replace(file.inverse(), sources=tuple(targets[path]))
             for path, file in self.files.items()
         }
         return Change(files, self._old_paths)

@@ -11,14 +11,15 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from notetree.errors import ConflictError, InputError, NotetreeError, RepositoryError
+from notetree.errors import ConflictError, InputError, RepositoryError
 from notetree.formats.registry import merge_bytes
 from notetree.merge.options import MergeOptions
 from notetree.threeway import Sides
 from notetree_plugin.git.process import LockedError, current_branch, git, line, records, try_git
+from notetree_plugin.git.snapshots import hashed
+from notetree_plugin.git.state import git_state
 from notetree_plugin.repository import unsettled
 
-_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _MOVE_HEAD = (
     *("commit", "pull", "merge", "rebase", "cherry-pick", "revert", "am"),
     *("stash", "reset", "checkout", "switch"),
@@ -26,28 +27,25 @@ _MOVE_HEAD = (
 _OPTIONS_WITH_VALUE = ("-c", "-C", "--git-dir", "--work-tree", "--namespace")
 
 
-def private_folder(root: Path) -> Path:
-    return Path(line(git(root, "rev-parse", "--absolute-git-dir")))
-
-
 def is_settled(root: Path) -> bool:
-    folder = private_folder(root)
-    return bool(current_branch(root)) and not any((folder / name).exists() for name in _UNFINISHED)
+    """Say whether the repository is on a branch, and no merge, rebase or the like has stopped."""
+    return bool(current_branch(root)) and not git_state(root, patience=60).stopped
 
 
 def commit_files(
-    root: Path, head: str | None, files: Mapping[str, bytes | None], message: str, author: str
+    root: Path,
+    head: str | None,
+    files: Mapping[str, bytes | None],
+    message: str,
+    author: str | None,
 ) -> str:
-    """`head` itself, if it has these files already."""
+    """Commit files on top of `head`, and return the commit; or `head`, if it has them already."""
     if not is_settled(root):
         raise unsettled()
-    names = b"".join(os.fsencode(f"./{path}\0") for path in files)
-    if try_git(root, "check-ignore", "-z", "--stdin", stdin=names).returncode != 1:
-        raise NotetreeError("git ignores the note or its log", "IGNORED")
     with tempfile.TemporaryDirectory() as scratch:
         index = {"GIT_INDEX_FILE": f"{scratch}/index"}
         git(root, "read-tree", head or "--empty", env=index)
-        committed, staged = _entries(root, files, index), _entries(root, files, {})
+        committed = _entries(root, files, index)
         new = {
             path: f"{committed.get(path, '100644')[:6]} {_stored(root, path, data)} 0"
             for path, data in files.items()
@@ -55,43 +53,61 @@ def commit_files(
         }
         if new == committed and head:
             return head
-        mergeable = new.keys() & committed.keys() & staged.keys()
-        # The mode 0 removes an entry.
-        new |= {p: f"0 {one[7:]}" for p, one in (staged | committed).items() if p not in new}
-        _set_entries(root, new, index)
+        _set_entries(root, committed, new, index)
         tree = line(git(root, "write-tree", env=index))
-    identity = {
-        "GIT_AUTHOR_NAME": author if re.search(r"\w", author) else "notetree",
-        "GIT_AUTHOR_EMAIL": "",
+    parent, names = ("-p", head) if head else (), _identity(root, author)
+    commit = line(git(root, "commit-tree", *parent, tree, stdin=message.encode(), env=names))
+    staged = _entries(root, files, {})
+    brought_along = {
+        path: entry
+        for path in files
+        if (
+            entry := _staged_after(
+                root, path, Sides(*(one.get(path) for one in (committed, new, staged)))
+            )
+        )
     }
-    if try_git(root, "var", "GIT_COMMITTER_IDENT").returncode:
-        identity |= {"GIT_COMMITTER_NAME": "notetree", "GIT_COMMITTER_EMAIL": ""}
-    parent = ("-p", head) if head else ()
-    commit = line(git(root, "commit-tree", *parent, tree, stdin=message.encode(), env=identity))
-    # The index goes first: left behind HEAD, it would undo this commit with the next one.
-    for path in mergeable:
-        if staged[path] != committed[path]:
-            # What is staged of the note, and is not on disk, stays staged.
-            with suppress(InputError):
-                blobs = (
-                    git(root, "cat-file", "blob", side[path].split()[1])
-                    for side in (committed, new, staged)
-                )
-                merged, result = merge_bytes(Sides(*blobs), path, MergeOptions(always_joins=True))
-                new[path] = (
-                    f"{new[path][:6]} {_stored(root, path, merged)} 0"
-                    if result.clean
-                    else new[path]
-                )
     _stand_back(root, head)
     try:
-        _set_entries(root, new, {})
+        # The index goes first: left behind HEAD, it would undo this commit with the next one.
+        _set_entries(root, staged, brought_along, {})
         git(root, "update-ref", "-m", "notetree: approval", "HEAD", commit, head or "")
     except RepositoryError as error:
         _stand_back(root, head)
         # Whoever held the lock may have let go of it by now.
         raise ConflictError(str(error)) if isinstance(error, LockedError) else error from None
     return commit
+
+
+def _identity(root: Path, author: str | None) -> dict[str, str]:
+    """Return the environment that names a commit's author, and notetree where git has no user."""
+    names = {}
+    if try_git(root, "var", "GIT_COMMITTER_IDENT").returncode:
+        names = {"AUTHOR": "notetree", "COMMITTER": "notetree"}
+    if author is not None:
+        names["AUTHOR"] = author if re.search(r"\w", author) else "notetree"
+    return {f"GIT_{role}_NAME": name for role, name in names.items()} | {
+        f"GIT_{role}_EMAIL": "" for role in names
+    }
+
+
+def _staged_after(root: Path, path: str, entries: Sides[str | None]) -> str | None:
+    """Return what the index is to have for a path, so that a person's staged work stays staged.
+
+    `entries` are the path's in the old commit, the new commit and the index. None is no file.
+    """
+    old, new, staged = entries
+    if staged in (old, new):
+        return new
+    if staged is None or hashed(root, [path])[path] == staged.split()[1]:
+        return staged
+    if old and new:
+        with suppress(InputError):
+            blobs = (git(root, "cat-file", "blob", one.split()[1]) for one in (old, new, staged))
+            merged, result = merge_bytes(Sides(*blobs), path, MergeOptions(always_joins=True))
+            if result.clean:
+                return f"{new[:6]} {_stored(root, path, merged)} 0"
+    return new
 
 
 def _stand_back(root: Path, head: str | None) -> None:
@@ -133,6 +149,11 @@ def _entries(
     return {path: entry for entry, _, path in entries if path in files}
 
 
-def _set_entries(root: Path, entries: Mapping[str, str], env: Mapping[str, str]) -> None:
+def _set_entries(
+    root: Path, old: Mapping[str, str], new: Mapping[str, str], env: Mapping[str, str]
+) -> None:
+    """Put the entries `new` in the place of the entries `old` of an index."""
+    # The mode 0 removes an entry.
+    entries = {path: f"0 {entry[7:]}" for path, entry in old.items()} | {**new}
     listing = "".join(f"{entry}\t{path}\0" for path, entry in entries.items())
     git(root, "update-index", "-z", "--index-info", stdin=os.fsencode(listing), env=env)

@@ -30,10 +30,11 @@ def filters_of(folder: Path, paths: Iterable[str], timeout: float) -> dict[str, 
     }
 
 
-def ignored_among(folder: Path, paths: Iterable[str]) -> set[str]:
-    """Return those of some paths that git's ignore rules fit, whether they are tracked or not."""
+def ignored_among(folder: Path, paths: Iterable[str], *, even_if_tracked: bool) -> set[str]:
+    """Return those of some paths that git's ignore rules fit."""
     names = b"".join(os.fsencode(f"./{path}\0") for path in paths)
-    found = try_git(folder, "check-ignore", "--no-index", "--stdin", "-z", stdin=names, timeout=10)
+    options = ["--no-index"] if even_if_tracked else []
+    found = try_git(folder, "check-ignore", *options, "--stdin", "-z", stdin=names, timeout=10)
     if found.returncode > 1:
         raise RepositoryError("git check-ignore failed")
     return {path.removeprefix("./") for path in records(found.stdout)}

@@ -64,4 +64,5 @@ def _commit(row: bytes) -> Commit:
         subject=subject,
         agent=agent if agent != Agent() else None,
         co_authors=tuple(v.partition(" <")[0] for key, v in pairs if key == "co-authored-by"),
+        trailers=tuple(filter(None, trailers.split("\x1f"))),
     )

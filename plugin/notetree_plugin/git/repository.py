@@ -1,14 +1,14 @@
 """The reader of a git repository."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
 from notetree.errors import NoRepositoryError
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.stored import StoredSnapshot
-from notetree_plugin.git.commit import commit_files, is_settled, private_folder
-from notetree_plugin.git.filters import FILTER, Filters
+from notetree_plugin.git.commit import commit_files, is_settled
+from notetree_plugin.git.filters import FILTER, Filters, ignored_among
 from notetree_plugin.git.log import damaged, read_commits
 from notetree_plugin.git.objects import Objects
 from notetree_plugin.git.process import Pipe, git, line, merge_base, object_id, records, try_git
@@ -126,7 +126,7 @@ class GitRepository:
 
     @cached_property
     def _private_folder(self) -> Path:
-        return private_folder(self.root)
+        return Path(line(git(self.root, "rev-parse", "--absolute-git-dir")))
 
     def is_settled(self) -> bool:
         return is_settled(self.root)
@@ -134,13 +134,16 @@ class GitRepository:
     def branch_tips(self) -> list[str]:
         return git(self.root, "rev-parse", "--branches", "--remotes").decode().split()
 
+    def ignored(self, paths: Collection[str]) -> set[str]:
+        return ignored_among(self.root, paths, even_if_tracked=False)
+
     def commit_files(
         self,
         parent: str | None,
         files: Mapping[str, bytes | None],
         message: str,
-        author: str,
-        agent: str,
+        author: str | None,
+        agent: str = "",
     ) -> str:
         trailer = f"Agent-Id: {agent}\n" if agent else ""
         return commit_files(self.root, parent, files, message + trailer, author)

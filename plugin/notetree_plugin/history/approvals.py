@@ -1,312 +1,253 @@
-"""Read the logs in `approvals/`, and find the commit that holds an approval.
+"""Find the commit that holds an approval: one that has the approval's log, and its change.
 
-A commit holds one if it has the approval's log, and each file with its approved change.
-That is judged from the commit alone, so every clone gets the same answer, after a rebase too.
+The evidence for the change is the first of these that there is:
+
+    1. The commit has the approval's `Proposal-Id`, and changes its files.
+    2. The journal has the change, and applying it to the commit would change nothing.
+    3. The commit has the approved file, or a note that the approval has stamped.
+
+Only the second needs the journal, so the others work in any clone.
 """
 
-import hashlib
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
 
-from notetree.diff.fingerprint import Fingerprint, checksums_in, fewer_since, fingerprint
 from notetree.errors import InputError, NotFoundError
 from notetree.markdown.parse import is_note_path
-from notetree.records.frontmatter import split_frontmatter
-from notetree.records.rules import EDITED_AT, instant
-from notetree.records.values import Scalar, Value
+from notetree.records.rules import PROVENANCE_KEYS
 from notetree.text.encoding import BOM, decode_note
+from notetree.vault.rebase import has_change, is_same_text
 from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.history.approval_logs import (
+    LOG_PATH,
+    ApprovalLog,
+    file_hash,
+    is_log_of,
+    read_log,
+    stamp_of,
+    vault_of,
+)
+from notetree_plugin.journal.approvals import JournaledApprovals
+from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.repository import Commit, Repository
-
-FOLDER = "approvals"
-# In the subject of a commit that the adapter makes of more than one file.
-SEVERAL_FILES = " files, among them "
-_LOG_PATH = re.compile(rf"(?:(?P<vault>.+)/)?{FOLDER}/[^/]{{10}}-(?P<id>[^/]+)\.md", re.DOTALL)
-# A Knowtation Hub stamps the note first, and then reads the clock again for the log.
-_STAMP_LEAD_SECONDS = 1
 
 # The logs that each commit deleted, each as the parent that has it and its stored path.
 DeletedLogs = dict[str, list[tuple[str, str]]]
 
 
-class ApprovalLog(NamedTuple):
-    """What a log says of one file. A Hub's has no hash, and only ours have a fingerprint.
-
-    A file that is not there has the hash of an empty one.
-    """
-
-    proposal_id: str
-    target_path: str
-    approved_at: str
-    approved_by: str
-    proposed_by: str
-    # Of the file that the approval wrote, and of the one that was there before.
-    approved_sha256: str
-    replaced_sha256: str
-    change: Fingerprint | None
-
-
-class LogFile(NamedTuple):
-    # In its vault.
-    path: str
-    data: bytes
-    # What it says of the approval as a whole.
-    header: ApprovalLog
-    # One for each file of the approval. It has none if it changed nothing.
-    logs: tuple[ApprovalLog, ...]
-
-    @property
-    def proposal_id(self) -> str:
-        return self.header.proposal_id
-
-
-def is_log_path(path: str) -> bool:
-    return path.lower().startswith(f"{FOLDER}/")
-
-
-def log_name(day: str, proposal_id: str) -> str:
-    return f"{FOLDER}/{day}-{_in_name(proposal_id)}.md"
-
-
-def is_log_of(path: str, proposal_id: str) -> bool:
-    return path.endswith(f"-{_in_name(proposal_id)}.md") and bool(
-        (named := _LOG_PATH.fullmatch(path)) and named["id"] == _in_name(proposal_id)
-    )
-
-
-def evidence_of(replaced: bytes, approved: bytes) -> dict[str, str]:
-    """The keys of a log by which its change is known again."""
-    change = fingerprint(_text(replaced), _text(approved))
-    return {
-        "approved_sha256": _sha256(approved),
-        "replaced_sha256": _sha256(replaced),
-        **{
-            key: " ".join(f"{checksum:08x}" for checksum in sorted(side))
-            for key, side in change._asdict().items()
-            if side
-        },
-    }
-
-
-def read_log(path: str, data: bytes) -> LogFile | None:
-    """None if the file is no log."""
-    values = _values(data)
-    if (fields := _scalars(values)).get("kind") != "approval_log":
-        return None
-    listed = values.get("files")
-    files = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
-    logs = (_log(fields | _scalars(one)) for one in ([] if listed == [] else files or [{}]))
-    return LogFile(path, data, _log(fields), tuple(logs))
-
-
-def _log(fields: dict[str, str]) -> ApprovalLog:
-    change = None
-    if "replaced_sha256" in fields:
-        sides = (re.findall("[0-9a-f]{8}", fields.get(key, "")) for key in ("added", "removed"))
-        change = Fingerprint(*(frozenset(int(sum_, 16) for sum_ in side) for side in sides))
-    texts = {name: fields.get(name, "") for name in ApprovalLog._fields if name != "change"}
-    return ApprovalLog(**texts, change=change)
-
-
-def has_sha256(data: bytes, wanted: str) -> bool:
-    """Git may store a file with LF that has CRLF on disk."""
-    return wanted in (_sha256(data), _sha256(data.replace(b"\n", b"\r\n")))
-
-
-def held_by(
-    data: bytes | None, logs: Iterable[ApprovalLog], before: bytes = b""
-) -> list[ApprovalLog]:
-    """Those approvals of one note that this version of it holds, oldest first.
-
-    They are undone one by one from the newest, so one that a later one rewrote is held with that:
-        north -A-> south -B-> west      "west" holds B, and holds A only together with B
-
-    `before` is the note in the parent of the commit that is judged. None is no file.
-    """
-    newest_first = sorted(logs, key=lambda log: log.approved_at, reverse=True)
-    if data is None and not any(map(is_deletion, newest_first)):
-        return []
-    data = data or b""
-    held: list[ApprovalLog] = []
-    wanted = (checksum for log in newest_first if log.change for checksum in log.change.checksums)
-    present = checksums_in(_text(data), wanted)
-    fewer = fewer_since(_text(before), _text(data)) if before else frozenset()
-    # The hash that the file had before the approvals undone so far, while nothing else changed it.
-    exact_hash = None
-    for log in newest_first:
-        is_exact = has_sha256(data, log.approved_sha256) or exact_hash == log.approved_sha256
-        fits = not log.change or log.change.fits(present, fewer)
-        if is_exact or (fits and _is_stamp_right(data, log, held[-1] if held else None)):
-            held.append(log)
-            present = log.change.undone(present) if log.change else present
-            exact_hash = (is_exact and log.replaced_sha256) or None
-    return held[::-1]
-
-
-def is_deletion(log: ApprovalLog) -> bool:
-    return log.approved_sha256 == _sha256(b"")
-
-
 class ApprovalHistory:
-    """The approvals in a repository's history. Paths are spelled as stored, from its root.
+    """The approvals in a repository's history. Paths start at the top of the repository.
 
-    `vault` is the folder whose logs count, or None for any. Commits never change, so one
-    `deleted_logs` can spare many instances the same work.
+    `vault` is the folder whose logs count, or None for any. A caller who makes many of these can
+    spare them work by passing the same `journaled` and `deleted_logs` to each.
     """
 
     def __init__(
         self,
         repository: Repository,
         vault: str | None = None,
+        journaled: JournaledApprovals | None = None,
         deleted_logs: DeletedLogs | None = None,
     ) -> None:
-        self._repository, self._vault = repository, vault
+        self.repository, self._vault = repository, vault
+        self._journaled = journaled or JournaledApprovals(repository.root)
         self._deleted_logs = {} if deleted_logs is None else deleted_logs
 
-    def search(self, head: str | None, proposal_id: str) -> tuple[str | None, LogFile | None]:
-        """The first commit that holds the approval, and its log if any commit has that."""
+    @cached_property
+    def journaled(self) -> JournaledApprovals:
+        """The approvals in the journal, which is read only when they are first needed."""
+        self._journaled.refresh()
+        return self._journaled
+
+    def search(self, head: str | None, proposal_id: str) -> tuple[str | None, ApprovalLog | None]:
+        """Return the first commit that holds an approval, and its log if any commit has that."""
         return self._first_among(self._logs_until(head) if head else (), proposal_id)
 
     def search_other_branches(self, head: str, proposal_id: str) -> str | None:
         differing = (
             (tip, path)
-            for tip in self._repository.branch_tips()
-            for path in self._repository.differences(head, tip)[1]
+            for tip in self.repository.branch_tips()
+            for path in self.repository.differences(head, tip)[1]
         )
         return self._first_among(differing, proposal_id)[0]
 
-    def read(self, commit: str, log_path: str) -> LogFile | None:
-        version = self._repository.version(commit, log_path)
-        name = f"{FOLDER}/{log_path.rpartition('/')[2]}"
-        return read_log(name, self._repository.read_blob(version)) if version else None
-
-    def first_holder(self, start: str, log_path: str, file: LogFile) -> str | None:
-        """Among `start` and its ancestors. Someone may have committed the log before the note."""
-        with_log, pending = [], {start} if self._repository.version(start, log_path) else set()
-        for commit in self._repository.commits(start) if pending else ():
-            if commit.id in pending:
-                with_log.append(commit)
-                pending.remove(commit.id)
-                pending |= {p for p in commit.parents if self._repository.version(p, log_path)}
-            if not pending:
-                break
-        # What a commit left as it was has been judged in its parent.
+    def first_holder(self, start: str, log: ApprovalLog) -> str | None:
+        """Return the first commit that holds an approval, among `start` and its ancestors."""
+        with_log = [*self._commits_with(start, log.path)][::-1]
+        own = (commit for commit in with_log if self._is_made_for(commit, log))
+        if found := next(own, None):
+            return found.id
+        # A commit that leaves these files as they were has been judged in its parent.
         judged: set[tuple[str | None, ...]] = set()
-        for commit in reversed(with_log):
-            versions = tuple(self._note_version(commit.id, log_path, log) for log in file.logs)
-            if (None in versions or versions not in judged) and self.holds(commit, log_path, file):
+        for commit in with_log:
+            versions = tuple(self.version(commit.id, path) for path in self._paths(log))
+            if (None in versions or versions not in judged) and self._has_change(commit, log):
                 return commit.id
             judged.add(versions)
         return None
 
-    def holds(self, commit: Commit, log_path: str, file: LogFile) -> bool:
-        """For a commit that has the log."""
+    def holds(self, commit: Commit, log_path: str) -> bool:
+        """Say whether a commit holds the approval whose log has this path."""
+        log = self._log_in(commit.id, log_path)
+        return log is not None and (self._is_made_for(commit, log) or self._has_change(commit, log))
 
-        @cache
-        def changed() -> dict[str, str]:
-            if commit.parents:
-                return self._repository.differences(commit.parents[0], commit.id)[1]
-            files = self._repository.snapshot(commit.id, FileFilter(()))
-            return {files.stored_names[path]: one for path, one in files.versions.items()}
+    def version(self, commit: str | None, path: str) -> str | None:
+        """Return the version of a file in a commit, in whichever Unicode form it is named."""
+        names = FileFilter(()).spellings(path)
+        versions = (self.repository.version(commit, name) for name in names) if commit else ()
+        return next(filter(None, versions), None)
 
-        @cache
-        def other_logs() -> list[ApprovalLog]:
-            paths = (path for path in changed() if _LOG_PATH.fullmatch(path) and path != log_path)
-            files = filter(None, (self.read(commit.id, path) for path in paths))
-            return [log for one in files for log in one.logs]
+    def content(self, commit: str | None, path: str) -> bytes | None:
+        """Return a file of a commit as its author wrote it, or None if there is no such file."""
+        version = self.version(commit, path)
+        return self.repository.read_file(version, path) if version else None
 
-        def is_held(log: ApprovalLog) -> bool:
-            version = self._note_version(commit.id, log_path, log)
-            if self._version_holds(version, log, [], commit):
-                return True
-            beside = [one for one in other_logs() if one.target_path == log.target_path]
-            old = commit.parents and self._note_version(commit.parents[0], log_path, log)
-            before = (self._blob(old) if old else None) or b""
-            if self._version_holds(version, log, beside, commit, before):
-                return True
-            notes = (
-                one
-                for path, one in changed().items()
-                if is_note_path(path) and not _LOG_PATH.fullmatch(path)
-            )
-            return (
-                log_path in changed()
-                and not is_deletion(log)
-                and any(self._is_same_note(other, log, is_gone=not version) for other in notes)
-            )
+    def stored_name(self, commit: str | None, path: str) -> str:
+        """Return `path` in the Unicode form in which a commit has it, if it does."""
+        spellings = FileFilter(()).spellings(path)
+        return next((s for s in spellings if commit and self.repository.version(commit, s)), path)
 
-        return all(map(is_held, file.logs))
+    def is_in_version(self, entry: JournalEntry, path: str, version: bytes | None) -> bool:
+        """Say whether a version of a file has an approval's change, or a later one made on that.
 
-    def _version_holds(
-        self,
-        version: str | None,
-        log: ApprovalLog,
-        beside: list[ApprovalLog],
-        commit: Commit,
-        before: bytes = b"",
-    ) -> bool:
-        data = self._blob(version) if version else None
-        if version and data != b"" and not _text(data or b""):
-            # A filter such as git-crypt stores no text, so the adapter's word is all there is.
-            subject = commit.subject
-            is_named = subject.endswith(log.target_path) or SEVERAL_FILES in subject
-            is_exact = data is not None and has_sha256(data, log.approved_sha256)
-            return is_exact or (subject.startswith("Approve ") and is_named)
-        return log in held_by(data, [log, *beside], before)
-
-    def _is_same_note(self, version: str, log: ApprovalLog, is_gone: bool) -> bool:
-        """Under another name: behind a symlink, or after a rebase onto a rename."""
-        data = self._blob(version) or b""
-        if has_sha256(data, log.approved_sha256):
+        With north -A-> south -B-> west, "west" counts for A if B found "south" in the file.
+        """
+        chain = [entry]
+        if _has_own_change(entry, path, version):
             return True
-        # Any note lacks what a change removed, so only added text can point to this one.
-        adds_text = bool(log.change and log.change.added)
-        return is_gone and adds_text and _is_stamped_since(data, log) and bool(held_by(data, [log]))
+        stamp = stamp_of(version) or 0
+        for later in self.journaled.after(path, entry.at):
+            change = later.change.files[path]
+            # A version from before that approval's stamp cannot have its change, nor any after it.
+            is_too_late = later.at > stamp and stamp_of(change.after) == later.at
+            if is_too_late or not _has_own_change(chain[-1], path, change.before):
+                break
+            chain.append(later)
+        return any(_has_own_change(one, path, version) for one in reversed(chain[1:]))
 
-    def _blob(self, version: str) -> bytes | None:
-        """None if it is too large."""
+    def is_on_record(self, commit: str, log: ApprovalLog, name: str) -> bool:
+        """Say by its hash or its stamp whether a commit has an approval's change of one file.
+
+        `name` is the file's path in the log. A stamp counts only if the commit that brought it
+        changed the note's text too, and was not made for other approvals.
+        """
+        path = log.from_top(name)
+        if log.is_approved_file(name, data := self.content(commit, path)):
+            return True
+        if not log.is_stamp_in(data):
+            return False
+        wanted = commit
+        for one in self.repository.commits(commit):
+            if one.id == wanted:
+                stamped = (p for p in one.parents if log.is_stamp_in(self.content(p, path)))
+                if not (wanted := next(stamped, "")):
+                    is_anothers = one.proposal_ids and log.proposal_id not in one.proposal_ids
+                    return not is_anothers and self._changes_text(one, path)
+        return False
+
+    def _is_made_for(self, commit: Commit, log: ApprovalLog) -> bool:
+        """Say whether a commit has the approval's trailer, and a rebase has left it the change."""
+        if log.proposal_id not in commit.proposal_ids:
+            return False
+        paths = {log.from_top(name): name for name in log.hashes}
+        unexplained = [
+            path
+            for path, name in paths.items()
+            if not self._changes_text(commit, path)
+            if not log.is_approved_file(name, self.content(commit.id, path))
+        ]
+        if any(self.version(commit.id, path) for path in unexplained):
+            return False
+        # A file may have another name in the commit: behind a symlink, or after a rename upstream.
+        others = (path for path in self._changed_notes(commit) if self._changes_text(commit, path))
+        return not unexplained or any(others)
+
+    def _has_change(self, commit: Commit, log: ApprovalLog) -> bool:
+        """Say whether a commit has an approval's change, by the journal or else by the log."""
+        if entry := self.journaled.of(log.proposal_id):
+            return all(
+                self.is_in_version(entry, path, self.content(commit.id, path))
+                or self._has_renamed(commit, path, file_hash(change.after))
+                for path, change in entry.change.files.items()
+            )
+        return all(
+            self.is_on_record(commit.id, log, name)
+            or self._has_renamed(commit, log.from_top(name), wanted)
+            for name, wanted in log.hashes.items()
+        )
+
+    def _has_renamed(self, commit: Commit, path: str, wanted_hash: str) -> bool:
+        """Say whether a commit lacks `path`, but brings the approved file under another name."""
+        if self.version(commit.id, path):
+            return False
         try:
-            return self._repository.read_blob(version)
+            notes = (self.content(commit.id, other) for other in self._changed_notes(commit))
+            return wanted_hash in map(file_hash, notes)
         except InputError:
-            return None
+            return False
 
-    def _note_version(self, commit: str, log_path: str, log: ApprovalLog) -> str | None:
-        spellings = FileFilter((), _vault_of(log_path)).spellings(log.target_path)
-        return next(filter(None, (self._repository.version(commit, s) for s in spellings)), None)
+    def _changes_text(self, commit: Commit, path: str) -> bool:
+        """Say whether a commit changes more of a file than the stamps of approvals."""
+        parent = next(iter(commit.parents), None)
+        return _unstamped(self.content(parent, path)) != _unstamped(self.content(commit.id, path))
+
+    def _changed_notes(self, commit: Commit) -> Iterator[str]:
+        """Yield the notes that a commit adds or changes, but no logs."""
+        if commit.parents:
+            paths: Iterable[str] = self.repository.differences(commit.parents[0], commit.id)[1]
+        else:
+            paths = self.repository.snapshot(commit.id, FileFilter(())).stored_names.values()
+        yield from (path for path in paths if is_note_path(path) and not LOG_PATH.fullmatch(path))
+
+    def _paths(self, log: ApprovalLog) -> Iterable[str]:
+        entry = self.journaled.of(log.proposal_id)
+        return entry.change.files if entry else [log.from_top(name) for name in log.hashes]
+
+    def _commits_with(self, start: str, path: str) -> Iterator[Commit]:
+        """Yield `start` and its ancestors for as long as they have a file, the newest first."""
+        pending = {start} if self.repository.version(start, path) else set()
+        for commit in self.repository.commits(start) if pending else ():
+            if commit.id in pending:
+                yield commit
+                pending.remove(commit.id)
+                pending |= {one for one in commit.parents if self.repository.version(one, path)}
+            if not pending:
+                return
+
+    def _log_in(self, commit: str, path: str) -> ApprovalLog | None:
+        return read_log(path, self.content(commit, path) or b"")
 
     def _first_among(
         self, files: Iterable[tuple[str, str]], proposal_id: str
-    ) -> tuple[str | None, LogFile | None]:
+    ) -> tuple[str | None, ApprovalLog | None]:
         found = None
         for commit, path in files:
-            if is_log_of(path, proposal_id) and self._vault in (None, _vault_of(path)):
-                file = self.read(commit, path)
-                if file and file.proposal_id == proposal_id:
-                    if holder := self.first_holder(commit, path, file):
-                        return holder, file
-                    found = file
+            if is_log_of(path, proposal_id) and self._vault in (None, vault_of(path)):
+                log = self._log_in(commit, path)
+                if log and log.proposal_id == proposal_id:
+                    if holder := self.first_holder(commit, log):
+                        return holder, log
+                    found = log
         return None, found
 
     def _logs_until(self, head: str) -> Iterator[tuple[str, str]]:
-        """The files of `head`, and then the logs that a revert or a clean-up deleted."""
-        files = self._repository.snapshot(head, FileFilter((), self._vault or "."))
+        """Yield the files of `head`, and then the logs that a revert or a clean-up deleted."""
+        files = self.repository.snapshot(head, FileFilter((), self._vault or "."))
         yield from ((head, path) for path in files.stored_names.values())
-        for commit in self._repository.commits(head):
+        for commit in self.repository.commits(head):
             if commit.id not in self._deleted_logs:
                 self._deleted_logs[commit.id] = [*self._logs_deleted_by(commit)]
             yield from self._deleted_logs[commit.id]
 
     def _logs_deleted_by(self, commit: Commit) -> Iterator[tuple[str, str]]:
         for parent in commit.parents:
-            before, after = self._repository.differences(parent, commit.id)
-            yield from ((parent, p) for p in before.keys() - after if _LOG_PATH.fullmatch(p))
+            before, after = self.repository.differences(parent, commit.id)
+            yield from ((parent, p) for p in before.keys() - after if LOG_PATH.fullmatch(p))
 
 
 def commit_of_approval(repository: Repository, proposal_id: str) -> str:
-    """For `proposal:ID`."""
+    """Return the commit that `proposal:ID` names, on this branch or else on another."""
     history, head = ApprovalHistory(repository), repository.find_commit("HEAD")
     commit, log = history.search(head, proposal_id)
     if commit := commit or (head and history.search_other_branches(head, proposal_id)):
@@ -319,57 +260,23 @@ def commit_of_approval(repository: Repository, proposal_id: str) -> str:
     raise NotFoundError(f"no commit holds the approval of '{proposal_id}': {cause}")
 
 
-def _sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def _has_own_change(entry: JournalEntry, path: str, version: bytes | None) -> bool:
+    """Say whether applying an approval's change to a version of one file would change nothing."""
+    change = entry.change.files[path]
+    if not change.is_same_file and change.sources and not is_same_text(version, change.after):
+        # A renamed file is to be compared with what it was under its old name.
+        sources = (entry.change.files[source] for source in change.sources)
+        old = next((source.before for source in sources if not source.is_same_file), None)
+        change = replace(change, before=old)
+    return has_change(version, path, change)
 
 
-def _vault_of(log_path: str) -> str:
-    named = _LOG_PATH.fullmatch(log_path)
-    return (named and named["vault"]) or "."
-
-
-def _is_stamp_right(data: bytes, log: ApprovalLog, following: ApprovalLog | None) -> bool:
-    """For a version that has been edited since. `following` is the next approval that it holds."""
-    if log.change and log.change.checksums:
-        # A text from before the approval may lack the removed sentences too.
-        return bool(log.change.added) or _is_stamped_since(data, log)
-    # The stamp is all there is. That of a later approval counts if it was made on this one's file.
-    if following and following.replaced_sha256 and log.approved_sha256:
-        return following.replaced_sha256 == log.approved_sha256
-    if log.change:
-        return _stamp(data) == instant(log.approved_at)
-    return _is_stamped_since(data, log)
-
-
-def _is_stamped_since(data: bytes, log: ApprovalLog) -> bool:
-    """Whether it bears this approval's time or a later one. A stash or a reset takes that away."""
-    if (approved := instant(log.approved_at)) is None:
-        return True
-    stamped = _stamp(data)
-    lead = 0 if log.approved_sha256 else _STAMP_LEAD_SECONDS
-    return stamped is not None and stamped >= approved - lead
-
-
-def _stamp(data: bytes) -> float | None:
-    return instant(_scalars(_values(data)).get(EDITED_AT, ""))
-
-
-def _text(data: bytes) -> str:
-    """Empty for an attachment."""
-    with suppress(InputError):
-        return decode_note(data)
-    return ""
-
-
-def _values(data: bytes) -> Mapping[str, Value]:
-    with suppress(InputError):
-        return split_frontmatter(_text(data).removeprefix(BOM))[0].values
-    return {}
-
-
-def _scalars(values: Mapping[str, Value]) -> dict[str, str]:
-    return {key: value.text for key, value in values.items() if isinstance(value, Scalar)}
-
-
-def _in_name(proposal_id: str) -> str:
-    return re.sub("[^a-zA-Z0-9-]", "_", proposal_id)[:80]
+def _unstamped(data: bytes | None) -> object:
+    """Return a value that is equal for two files which differ only in an approval's stamps."""
+    try:
+        lines = decode_note(data or b"").removeprefix(BOM).splitlines()
+    except InputError:
+        return data
+    kept = [line for line in lines if not line.startswith(PROVENANCE_KEYS)]
+    # A note with no frontmatter gets one for its stamps.
+    return data is None, kept[2:] if kept[:2] == ["---", "---"] else kept

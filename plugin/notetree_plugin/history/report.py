@@ -40,11 +40,14 @@ def blame_report(target: Target, entries: Mapping[Section, Entry]) -> dict[str, 
 
 def _entry(entry: Entry) -> dict[str, Any]:
     commit = entry.commit
+    approvals = commit.proposal_ids if commit else []
     return {
         "commit": commit and commit.id,
         "author": commit and commit.author,
         "co_authors": list(commit.co_authors) if commit else [],
         "agent": commit and commit.agent and asdict(commit.agent),
+        "proposal_id": approvals[0] if len(approvals) == 1 else None,
+        "proposal_ids": approvals,
         "time": commit and commit.authored.isoformat(timespec="seconds"),
         "subject": commit and commit.subject,
         "path": entry.path,

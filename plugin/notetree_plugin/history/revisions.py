@@ -7,6 +7,8 @@ from notetree.errors import NotFoundError
 from notetree_plugin.history.approvals import commit_of_approval
 from notetree_plugin.repository import Repository
 
+# What leads from a commit to an ancestor, such as `~1`.
+_STEPS = r"(?:[~^]\d*)*"
 _DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600} | {u: n * 86400 for u, n in _DAYS.items()}
 
@@ -16,10 +18,13 @@ def resolve(repository: Repository, revision: str) -> str | None:
 
     A name wins over a time that is spelled the same.
     """
-    if revision.startswith("proposal:"):
-        return commit_of_approval(repository, revision.removeprefix("proposal:"))
-    # An `external_ref` names a commit too.
-    name = re.sub(rf"\A{repository.kind}:(?=(?:sha256:)?[0-9a-f]{{7,}}\Z)", "", revision)
+    if named := re.fullmatch(rf"(?s)proposal:(.*?)({_STEPS})", revision):
+        name = commit_of_approval(repository, named[1]) + named[2]
+    else:
+        # An `external_ref` names a commit too.
+        name = re.sub(
+            rf"\A{repository.kind}:(?=(?:sha256:)?[0-9a-f]{{7,}}{_STEPS}\Z)", "", revision
+        )
     if (commit := repository.find_commit(name)) or revision == "HEAD":
         return commit
     if (moment := parse_time(revision)) is None:

@@ -37,7 +37,7 @@ _LEAST_BYTES = 16 * 1024
 _TIDY_EVERY, _TIDY_AFTER_BYTES = 256, 256 * 1024
 _SLOWEST_WRITE_SECONDS = 600
 _FORMAT = 1
-_PLAIN_KEYS = ("command", "subject", "who", "at", "token", "log", "is_kept")
+_PLAIN_KEYS = ("command", "subject", "who", "at", "token", "log", "heads", "is_kept")
 
 APPROVAL, MERGE = "approval", "merge"
 
@@ -84,6 +84,8 @@ class JournalEntry:
     token: str = field(default_factory=lambda: os.urandom(8).hex())
     # The path of an approval's log.
     log: str | None = None
+    # The commit that HEAD was on at an approval, by `git` or `muse`. Before the first, it is "".
+    heads: Mapping[str, str] = field(default_factory=dict)
     after_crash: Recovery = Recovery.FINISH_IF_BEGUN
     # If not, as for a checkout, the entry is removed as soon as its change is made.
     is_kept: bool = True
@@ -156,9 +158,12 @@ class Journal:
 
     def entries(self) -> Iterator[JournalEntry]:
         """Yield this vault's entries, the newest first."""
-        return filter(
-            None, map(self.get, sorted({*self._numbers(), *self.unfinished()}, reverse=True))
-        )
+        return filter(None, map(self.get, sorted(self.numbers(), reverse=True)))
+
+    def numbers(self) -> set[int]:
+        """Return the numbers of all entries, finished or not."""
+        # In this order, an entry that is finished meanwhile is not missed.
+        return {*self.unfinished(), *self._finished()}
 
     def unfinished(self) -> dict[int, Progress]:
         """Return how far each unfinished change has come, by its number, the newest first."""
@@ -190,7 +195,7 @@ class Journal:
             marker.touch()
             self._remove_leftovers()
             sizes = {}
-            for number in self._numbers():
+            for number in self._finished():
                 status = self._name(number, None).stat()
                 if now - status.st_mtime > KEPT_DAYS * _DAY and self._may_go(number, has_commit):
                     self.remove(number)
@@ -256,7 +261,7 @@ class Journal:
         counter, number = self.folder / "last", 0
         with suppress(FileNotFoundError, ValueError):
             number = int(counter.read_bytes())
-        number = number or max(self._numbers(), default=0)
+        number = number or max(self._finished(), default=0)
         while True:
             number += 1
             # Written over the old number, as emptying a file first makes some disks flush it.
@@ -271,7 +276,7 @@ class Journal:
                     return number, file
                 file.unlink()
 
-    def _numbers(self) -> list[int]:
+    def _finished(self) -> list[int]:
         """Return the numbers of the finished entries, the oldest first."""
         return sorted(int(name) for name in names_in(self.folder) if name.isdecimal())
 
@@ -341,5 +346,5 @@ def _unpacked(file: BinaryIO, number: int, base: Path) -> JournalEntry:
         new_folders=tuple(header["new_folders"]),
         after_crash=Recovery(header["after_crash"]),
         number=number,
-        **{key: header[key] for key in _PLAIN_KEYS},
+        **{key: header[key] for key in _PLAIN_KEYS if key in header},
     )

@@ -10,8 +10,12 @@ from notetree.vault.change import Change
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.git.attributes import may_name_a_filter
 from notetree_plugin.git.filters import filters_of, ignored_among
+from notetree_plugin.git.state import working_tree_top
 from notetree_plugin.settings.local import load_settings
 from notetree_plugin.settings.museignore import ignore_rule
+
+# The seconds that git gets to name a filter, where no usual attribute file has one.
+PATIENCE = 1
 
 
 def require_inside(root: Path, change: Change) -> None:
@@ -25,21 +29,26 @@ def require_inside(root: Path, change: Change) -> None:
             raise InvalidPathError(f"'{path}' is a symlink or lies behind one")
 
 
-def require_safe_moves(root: Path, change: Change) -> None:
+def require_safe_moves(root: Path, change: Change, patience: float = PATIENCE) -> None:
     """Refuse a change that moves text between two paths with different git filters."""
     copied = {source for source, _ in change.flows()}.difference(change.files, change.renames)
-    require_like_filters(root, [*change.flows()], copied)
+    require_like_filters(root, [*change.flows()], copied, patience)
 
 
 def require_like_filters(
-    root: Path, flows: Sequence[tuple[str, str]], copied: Container[str] = ()
+    root: Path,
+    flows: Sequence[tuple[str, str]],
+    copied: Container[str] = (),
+    patience: float = PATIENCE,
 ) -> None:
     """Refuse unless both paths of each (from, to) pair have the same filter in git.
 
     Text that left a folder which git-crypt encrypts would be committed in the clear. A source that
     is only `copied`, as from history, may lead anywhere if it has no filter.
     """
-    filters = _filters(root, sorted({path for flow in flows for path in flow})) if flows else {}
+    filters = (
+        _filters(root, sorted({path for flow in flows for path in flow}), patience) if flows else {}
+    )
     for source, target in flows:
         is_harmless = source in copied and source not in filters
         if filters.get(source) != filters.get(target) and not is_harmless:
@@ -56,7 +65,8 @@ def is_treated_alike(root: Path, path: str, copy: str) -> bool:
     """
     try:
         filters = _filters(root, [path, copy])
-        ignored = ignored_among(root, [path, copy]) if _top_of(root) else set()
+        is_in_git = working_tree_top(root)
+        ignored = ignored_among(root, [path, copy], even_if_tracked=True) if is_in_git else set()
         if filters.get(path) != filters.get(copy) or (path in ignored) != (copy in ignored):
             return False
         # Any folder above the file may be the root of a vault or of a Muse repository.
@@ -72,23 +82,17 @@ def is_treated_alike(root: Path, path: str, copy: str) -> bool:
     return True
 
 
-def _top_of(root: Path) -> Path | None:
-    """Return the top of the git working tree around `root`, if there is one."""
-    top = next((one for one in (root, *root.parents) if (one / ".git").exists()), None)
-    return top or (root if os.environ.get("GIT_DIR") else None)
-
-
-def _filters(root: Path, paths: list[str]) -> dict[str, str]:
+def _filters(root: Path, paths: list[str], patience: float = PATIENCE) -> dict[str, str]:
     """Return the filter of each path that has one.
 
-    If no usual attribute file names a filter, git gets one second to say otherwise.
+    If no usual attribute file names a filter, git gets `patience` seconds to say otherwise.
     """
-    if (top := _top_of(root)) is None:
+    if (top := working_tree_top(root)) is None:
         return {}
     from_top = ((root / path).relative_to(top).as_posix() for path in paths)
     is_named = may_name_a_filter(str(top), from_top)
     try:
-        return filters_of(root, paths, timeout=10 if is_named else 1)
+        return filters_of(root, paths, timeout=10 if is_named else patience)
     except RepositoryError:
         if not is_named:
             return {}

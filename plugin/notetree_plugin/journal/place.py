@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from notetree_plugin.git.state import git_folder
 from notetree_plugin.settings.local import data_folder
 
 UNFINISHED = "unfinished"
@@ -45,9 +46,7 @@ def _repository_around(root: Path) -> tuple[Path, Path] | tuple[None, None]:
     """
     for top in (root, *root.parents):
         with suppress(OSError):
-            private = top / ".git"
-            if private.is_file():
-                private = top / os.fsdecode(private.read_bytes()).removeprefix("gitdir:").strip()
+            private = git_folder(top)
             if not (private / "HEAD").exists():
                 private = top / ".muse"
             if (private / "HEAD").exists() and _is_trusted(private, root):

@@ -43,8 +43,8 @@ def undoing(entry: JournalEntry) -> JournalEntry:
     show = f"notetree undo --show {number}"
     if entry.command == APPROVAL:
         raise UsageError(
-            f"{number} is an approval, which is reverted through the server: propose the old text "
-            f"there. {show} prints it"
+            f"{number} is an approval, which is reverted through the server: press Revert at "
+            f"/review/proposals/{entry.token}. {show} prints the old text"
         )
     if not (entry.change or entry.index):
         raise UsageError(f"{number} only holds what was set aside. {show} prints it")

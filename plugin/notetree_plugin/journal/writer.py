@@ -17,8 +17,9 @@ from pathlib import Path, PurePosixPath
 from notetree.errors import ConflictError, NotetreeError, UnavailableError, WriteError
 from notetree.vault.change import Change, Files
 from notetree_plugin.disk.files import write_error
+from notetree_plugin.git.state import APPROVALS_PATIENCE
 from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry, Progress, Recovery
-from notetree_plugin.journal.guards import require_inside, require_safe_moves
+from notetree_plugin.journal.guards import PATIENCE, require_inside, require_safe_moves
 from notetree_plugin.journal.lock import interruptions, vault_lock
 from notetree_plugin.journal.replace import ACL
 from notetree_plugin.journal.steps import ATTEMPTS, Steps, merge_later_edits
@@ -160,7 +161,8 @@ class Writing:
         """
         root = self.entry.root
         require_inside(root, self.entry.change)
-        require_safe_moves(root, self.entry.change)
+        patience = APPROVALS_PATIENCE if self.entry.command == APPROVAL else PATIENCE
+        require_safe_moves(root, self.entry.change, patience)
         if not self.entry.number:
             self.steps.require_reachable()
             self._adopt(self._journal.add(_with_state_of_disk(self.entry)))

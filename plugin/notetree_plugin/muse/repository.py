@@ -3,12 +3,13 @@
 import heapq
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import filterfalse
 from pathlib import Path
 
-from notetree.errors import AmbiguousError, NotetreeError
+from notetree.errors import AmbiguousError
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.muse.store import MERGE_STATE, REBASE_STATE, Store, damaged, object_id
@@ -103,25 +104,32 @@ class MuseRepository:
         names = (path.relative_to(folder).as_posix() for path in folder.glob("refs/heads/**/*"))
         return [*filter(None, map(self._store.ref, sorted(names)))]
 
+    def ignored(self, paths: Collection[str]) -> set[str]:
+        return set(filterfalse(tracking_rule(self._store), paths))
+
     def commit_files(
         self,
         parent: str | None,
         files: Mapping[str, bytes | None],
         message: str,
-        author: str,
-        agent: str,
+        author: str | None,
+        agent: str = "",
     ) -> str:
+        # Imported only now, so that the commands which only read start sooner.
+        from notetree_plugin.muse.delta import add_delta
+
         store = self._store
         if not self.is_settled():
             raise unsettled()
-        if not all(map(tracking_rule(store), files)):
-            raise NotetreeError("Muse ignores the note or its log", "IGNORED")
-        kept = {path: one for path, one in store.manifest(parent).items() if path not in files}
+        kept = {path: one for path, one in self._manifest(parent).items() if path not in files}
         manifest = kept | {
             path: store.write_blob(data) for path, data in files.items() if data is not None
         }
-        details = {"author": author, "agent_id": agent}
-        return store.write_commit(manifest, [parent] if parent else [], message.rstrip(), details)
+        # Muse keeps no user: `muse commit` leaves the author empty, unless it is given one.
+        details = {"author": author or "", "agent_id": agent}
+        commit = store.write_commit(manifest, [parent] if parent else [], message.rstrip(), details)
+        add_delta(store, commit)
+        return commit
 
     def _named(self, name: str) -> str | None:
         store = self._store
@@ -150,6 +158,7 @@ class MuseRepository:
         # MuseHub drops the zone.
         moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
         agent = Agent(text("agent_id"), text("model_id"), text("toolchain_id"))
+        before_last, _, last_paragraph = text("message").strip().rpartition("\n\n")
         return Commit(
             id=commit,
             parents=tuple(filter(None, (text("parent_commit_id"), text("parent2_commit_id")))),
@@ -158,4 +167,5 @@ class MuseRepository:
             committed=moment,
             subject=text("message").strip().partition("\n")[0],
             agent=agent if agent != Agent() else None,
+            trailers=tuple(last_paragraph.splitlines()) if before_last else (),
         )

@@ -1,0 +1,124 @@
+"""Answer lookups for one vault in git or Muse."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import structlog
+from filelock import FileLock
+
+from notetree.errors import NotetreeError
+from notetree.render.diff_json import diff_report
+from notetree.vault.diff import diff_vault
+from notetree_bridge.adapter.committing import Committer, refusal
+from notetree_bridge.adapter.logs import LogFolder
+from notetree_bridge.errors import ApiError
+from notetree_bridge.lineage.reasons import Reason
+from notetree_plugin.discovery import open_vault_history
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.vault import Vault
+from notetree_plugin.history import walk
+from notetree_plugin.history.approvals import ApprovalHistory, DeletedLogs
+from notetree_plugin.history.report import log_report
+from notetree_plugin.history.revisions import require_commit
+from notetree_plugin.history.states import States
+from notetree_plugin.history.targets import find_target
+from notetree_plugin.journal.approvals import JournaledApprovals
+from notetree_plugin.repository import unsettled
+from notetree_plugin.settings.local import load_settings
+
+_REASONS = {
+    "CONFLICT": Reason.REPOSITORY_BUSY,
+    "UNSUPPORTED_REPOSITORY": Reason.REPOSITORY_UNSUPPORTED,
+    "REPOSITORY_ERROR": Reason.REPOSITORY_ERROR,
+    "UNAVAILABLE": Reason.VAULT_MISSING,
+}
+
+
+class VersionedVault:
+    """A vault and its history. With `may_commit` off, it only finds commits that others made."""
+
+    def __init__(self, root: Path, *, may_commit: bool) -> None:
+        self._vault, self._may_commit = Vault(root, FileFilter(())), may_commit
+        self._closed = load_settings(root).closed_folders
+        with open_vault_history(root, ()) as states:
+            top, private = states.repository.root, states.repository.private_folder()
+        self._threads, self._processes = threading.Lock(), FileLock(private / "notetree.lock")
+        self._folder = self._vault.root.relative_to(top).as_posix()
+        self._logs, self._journaled = LogFolder(self._vault, top), JournaledApprovals(top)
+        self._deleted_logs: DeletedLogs = {}
+        # The commit that was made for each approval, for as long as nobody else moves `_head`.
+        self._made: dict[str, str] = {}
+        self._head: str | None = None
+
+    def ref(self, proposal_id: str) -> str:
+        """Return an approval's ref, or raise an `ApiError` with the reason why it has none."""
+        try:
+            self._vault.require_present()
+            with self._locked(), open_vault_history(self._vault.root, ()) as states:
+                return f"{states.repository.kind}:{self._holder(states, proposal_id)}"
+        except NotetreeError as error:
+            if error.code not in _REASONS:
+                raise
+            # Git's or Muse's own words follow a colon. They may quote a note, so they are left out.
+            cause = str(error).partition(": ")[0]
+            structlog.get_logger().warning(
+                "the repository is in the way", proposal_id=proposal_id, cause=cause
+            )
+            raise refusal(_REASONS[error.code]) from None
+
+    def diff(self, ref: str) -> dict[str, Any]:
+        """Return what a commit changed against its first parent, body-free."""
+        self._vault.require_present()
+        with open_vault_history(self._vault.root, self._closed) as states:
+            commit = next(states.repository.commits(require_commit(states.repository, ref)))
+            old, new = states.snapshot(next(iter(commit.parents), None)), states.snapshot(commit.id)
+            found = diff_report(diff_vault(old, new))
+            return found | {"ref": f"{states.repository.kind}:{commit.id}"}
+
+    def history(self, target: str, limit: int) -> dict[str, Any]:
+        self._vault.require_present()
+        with open_vault_history(self._vault.root, self._closed) as states:
+            found = find_target(states, require_commit(states.repository, "HEAD"), target)
+            return log_report(found, walk.log(states, found.state, found.place), limit)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with self._threads, self._processes if self._may_commit else nullcontext():
+            yield
+
+    def _holder(self, states: States, proposal_id: str) -> str:
+        """Return an approval's commit on this branch, else a new one, else another branch's."""
+        repository = states.repository
+        head, is_settled = repository.find_commit("HEAD"), repository.is_settled()
+        if self._may_commit and not is_settled:
+            raise unsettled()
+        if head != self._head:
+            self._head, self._made = head, {}
+        if proposal_id in self._made:
+            return self._made[proposal_id]
+
+        history = ApprovalHistory(repository, self._folder, self._journaled, self._deleted_logs)
+        if on_disk := self._logs.of(proposal_id):
+            commit, log = head and history.first_holder(head, on_disk), None
+        else:
+            commit, log = history.search(head, proposal_id)
+        if commit:
+            return commit
+
+        refused = refusal(Reason.NOT_COMMITTED if on_disk or log else Reason.NO_LOG)
+        if on_disk and self._may_commit:
+            waiting = self._logs.other_than(states.snapshot(head).versions)
+            committer = Committer(self._vault, self._logs, history, head, waiting)
+            try:
+                return committer.commit(on_disk)
+            except ApiError as error:
+                refused = error
+            finally:
+                self._head = committer.head
+                self._made |= committer.made
+        if commit := head and history.search_other_branches(head, proposal_id):
+            return commit
+        raise refused if is_settled else unsettled()

@@ -1,0 +1,198 @@
+"""Draft the proposal that takes an approval back."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import filterfalse
+from pathlib import Path
+
+from notetree.editing.note import revised
+from notetree.errors import InputError, NoRepositoryError
+from notetree.markdown.parse import is_note_path
+from notetree.records.frontmatter import split_frontmatter
+from notetree.records.javascript import json_of
+from notetree.records.rules import PROVENANCE_KEYS
+from notetree.records.values import NULL
+from notetree.render.diff_markdown import code_span
+from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
+from notetree.text.words import nfc
+from notetree.vault.change import FileChange, Files
+from notetree_bridge.clock import now_ms
+from notetree_bridge.errors import ApiError, bad_request
+from notetree_bridge.proposals.content import change_of, edits_of, stamped
+from notetree_bridge.proposals.operations import changed_places, open_for_proposal
+from notetree_bridge.store.records import Base, FileEdit, Proposal, Status, Texts, note_change
+from notetree_plugin.discovery import open_vault_history
+from notetree_plugin.disk.files import read_note_bytes
+from notetree_plugin.disk.vault import Vault
+from notetree_plugin.history.approval_logs import is_log_path, read_log, stamp_of
+from notetree_plugin.history.approvals import commit_of_approval
+from notetree_plugin.history.states import States
+from notetree_plugin.journal.approvals import JournaledApprovals
+from notetree_plugin.repository import EXACT_TRAILER
+
+
+def reverting(
+    approved: Proposal, vault: Vault, data_folder: Path, author: str, key: str | None
+) -> Proposal:
+    """Return an open proposal with the inverse of an approval's change. It is not stored yet.
+
+    It starts from the files as the approval left them, so later edits merge as with any other.
+    """
+    if approved.status != Status.APPROVED:
+        raise bad_request("only an approved proposal can be reverted")
+    vault.require_present()
+    files = _approved_change(approved, vault, data_folder)
+    for path in files:
+        # Its folder may have been closed since.
+        open_for_proposal(vault.for_path(path), path)
+    if not (edits := _tied([edit for edit in _inverse(approved, files) if not edit.is_idle])):
+        raise ApiError(
+            409, "CONFLICT", "this approval changed nothing, so there is nothing to revert"
+        )
+    now, intent = now_ms(), f"Revert proposal {approved.id}"
+    return Proposal(
+        id=str(uuid.uuid4()),
+        vault_id=approved.vault_id,
+        path=edits[0].old_path or edits[0].name,
+        base=Base.NAMED,
+        files=[note_change(edit.old_path, edit.path) for edit in edits],
+        reverts=approved.id,
+        proposed_by=author,
+        created_ms=now,
+        updated_ms=now,
+        idempotency_key=key,
+        texts=Texts(
+            intent,
+            f"This proposal takes back what {code_span(approved.id)} changed.\n",
+            {},
+            None,
+            request_hash=intent,
+            edits=tuple(edits),
+        ),
+    )
+
+
+def _approved_change(approved: Proposal, vault: Vault, data_folder: Path) -> Files:
+    """Return what an approval did: from the journal, else from its commit, else as proposed."""
+    journaled = JournaledApprovals(vault.root, data_folder)
+    journaled.refresh()
+    if entry := journaled.of(approved.id):
+        return {nfc(path): change for path, change in entry.change.files.items()}
+    if (committed := _committed_change(approved, vault)) is not None:
+        return committed
+    if approved.texts and not (approved.parts or approved.reviewer_edited):
+        return _proposed_change(approved, vault)
+    raise ApiError(
+        409,
+        "CONFLICT",
+        "the journal no longer has this approval, and no commit has its change alone; "
+        "propose the old text instead",
+    )
+
+
+def _committed_change(approved: Proposal, vault: Vault) -> Files | None:
+    """Return the change of the approval's commit, or None unless that is all of it and no more."""
+    with suppress(NoRepositoryError, InputError), open_vault_history(vault.root, ()) as states:
+        repository = states.repository
+        commit = next(repository.commits(commit_of_approval(repository, approved.id)))
+        if EXACT_TRAILER in commit.trailers and commit.proposal_ids == [approved.id]:
+            parent = next(iter(commit.parents), None)
+            old, new = states.surroundings(parent, commit.id)()
+            paths = filterfalse(is_log_path, sorted({*old.versions, *new.versions}))
+            return {
+                path: FileChange(
+                    _as_on_disk(states, parent, path), _as_on_disk(states, commit.id, path)
+                )
+                for path in paths
+            }
+    return None
+
+
+def _as_on_disk(states: States, commit: str | None, path: str) -> bytes | None:
+    """Return a file of a commit as a checkout would write it, or None if it has no such file."""
+    files = states.snapshot(commit)
+    if path not in files.versions:
+        return None
+    return states.repository.as_checked_out(files.stored_names[path], files.read(path))
+
+
+def _proposed_change(approved: Proposal, vault: Vault) -> Files:
+    """Return what a proposal proposed, with the stamps that its approval added."""
+    at_ms = approved.updated_ms
+    with suppress(InputError):
+        log = read_log("", read_note_bytes(vault.root / (approved.approval_log_path or "")))
+        at_ms = round(log.approved_at * 1000) if log and log.approved_at else at_ms
+    stamp = approved.proposed_by, approved.decided_by or "", at_ms
+    edits = (
+        replace(edit, proposed=stamped(edit.proposed, *stamp)) if edit.is_stamped else edit
+        for edit in edits_of(approved)
+        if not edit.is_idle
+    )
+    return change_of(edits).files
+
+
+def _inverse(approved: Proposal, files: Files) -> Iterator[FileEdit]:
+    """Yield the edits that lead back from a change. A file that it renamed gets its name again."""
+    old_paths = {
+        one["path"]: one["old_path"]
+        for one in approved.files or ()
+        # A partial approval may have left a rename out.
+        if one["path"] in files and one.get("old_path") in files
+    }
+    for path, change in files.items():
+        if path in old_paths:
+            old_path = old_paths[path]
+            yield _edit_back(path, change.after, old_path, files[old_path].before)
+        came = None if path in old_paths else change.after
+        went = None if path in old_paths.values() else change.before
+        if came is not None or went is not None:
+            yield _edit_back(path, came, path, went)
+
+
+def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | None) -> FileEdit:
+    """Return the edit from a file as approved to the file as it was, stamps aside."""
+    is_stamped = before is not None and is_note_path(old_path)
+    if is_stamped and before is not None and after is not None:
+        # A note that the approval could have stamped, and did not, was only renamed or repaired.
+        is_stamped = stamp_of(after) != stamp_of(before) or stamped(after, "", "", 0) == after
+        before = _with_stamps_of(after, before)
+    paths = None if after is None else path, None if before is None else old_path
+    return FileEdit(*paths, after, before, is_stamped)
+
+
+def _with_stamps_of(stamped_note: bytes, note: bytes) -> bytes:
+    """Return `note` with the other's provenance keys. Invalid frontmatter stays as it is."""
+    with suppress(InputError):
+        had, wanted = (
+            {key: json_of(values.get(key, NULL)) for key in PROVENANCE_KEYS}
+            for values in (
+                split_frontmatter(decode_note(data).removeprefix(BOM))[0].values
+                for data in (note, stamped_note)
+            )
+        )
+        if had != wanted:
+            return encoded(revised(decode_note(note), None, wanted), encoding_of(note))
+    return note
+
+
+def _tied(edits: list[FileEdit]) -> list[FileEdit]:
+    """Return the edits, with repairs last. If any text or name moves, they all become one move.
+
+    So a reviewer cannot approve half of a move, and links that were written since are repaired.
+    """
+    edits.sort(key=lambda edit: edit.is_repair)
+    is_renamed = any(edit.old_path and edit.path and edit.old_path != edit.path for edit in edits)
+    flows = change_of(edits).with_traced_sources().flows()
+    if not (is_renamed or any(edit.is_repair for edit in edits) or any(flows)):
+        return edits
+    return [
+        replace(
+            edit,
+            moves={
+                "1": changed_places(edit.base, edit.proposed) if is_note_path(edit.name) else []
+            },
+        )
+        for edit in edits
+    ]

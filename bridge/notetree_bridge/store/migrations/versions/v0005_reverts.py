@@ -1,0 +1,23 @@
+"""Proposals that revert an approval, and owed logs with no trace of the text that was replaced."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    op.add_column("proposals", sa.Column("reverts", sa.Text))
+    owed = sa.table("owed_logs", sa.column("proposal_id"), sa.column("evidence", sa.JSON))
+    for row in op.get_bind().execute(owed.select()).all():
+        this = owed.c.proposal_id == row.proposal_id
+        op.get_bind().execute(owed.update().where(this).values(evidence=_kept(row.evidence)))
+
+
+def _kept(value: object) -> object:
+    """Return a log's evidence without the keys against which a reader could test a guess."""
+    if isinstance(value, dict):
+        dropped = ("replaced_sha256", "added", "removed")
+        return {key: _kept(one) for key, one in value.items() if key not in dropped}
+    return [*map(_kept, value)] if isinstance(value, list) else value
