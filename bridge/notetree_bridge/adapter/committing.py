@@ -12,8 +12,9 @@ from contextlib import suppress
 from notetree.errors import ConflictError, InputError
 from notetree.merge.options import MergeOptions
 from notetree.text.lines import printable
+from notetree.vault.applied import is_same_text, lacks_change
 from notetree.vault.change import FileChange
-from notetree.vault.rebase import has_change, is_same_text, rebased
+from notetree.vault.rebase import rebased
 from notetree_bridge.adapter.logs import LogFolder
 from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage.reasons import Reason, explained
@@ -215,7 +216,7 @@ class Committer:
         def lacks(version: bytes | None, change: FileChange) -> bool:
             if is_same_text(version, change.after):
                 return False
-            return is_same_text(version, committed) or has_change(version, path, change.inverse())
+            return is_same_text(version, committed) or lacks_change(version, path, change)
 
         now, later, chain = self._on_disk(path), self._journaled.after(path, entry.at), []
         while (key := (entry.number, path, self.head)) not in self._undone:

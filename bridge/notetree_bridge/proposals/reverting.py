@@ -17,6 +17,7 @@ from notetree.records.values import NULL
 from notetree.render.diff_markdown import code_span
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.words import nfc
+from notetree.vault.applied import stamp_of
 from notetree.vault.change import FileChange, Files
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request
@@ -26,7 +27,7 @@ from notetree_bridge.store.records import Base, FileEdit, Proposal, Status, Text
 from notetree_plugin.discovery import open_vault_history
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.vault import Vault
-from notetree_plugin.history.approval_logs import is_log_path, read_log, stamp_of
+from notetree_plugin.history.approval_logs import is_log_path, read_log
 from notetree_plugin.history.approvals import commit_of_approval
 from notetree_plugin.history.states import States
 from notetree_plugin.journal.approvals import JournaledApprovals

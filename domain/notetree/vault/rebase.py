@@ -5,14 +5,12 @@ from dataclasses import replace
 from itertools import islice
 
 from notetree.errors import ConflictError, InputError
-from notetree.formats.registry import merge_bytes
 from notetree.merge.lines import merge_lines
 from notetree.merge.options import MergeOptions, is_per_device
 from notetree.text.encoding import decode_note, encoded, encoding_of
-from notetree.text.lines import with_lf
 from notetree.threeway import Conflict, Sides, text_of
 from notetree.tree.node import place
-from notetree.vault.change import FileChange, Files, MemorySnapshot
+from notetree.vault.change import Files, MemorySnapshot
 from notetree.vault.files import FileOutcome, VaultFile, merge_file
 from notetree.vault.merge import merge_vault
 from notetree.vault.snapshot import Snapshot
@@ -32,30 +30,6 @@ def rebased(files: Files, current: Mapping[str, bytes | None], options: MergeOpt
         path: replace(file, before=current[path], after=results[path])
         for path, file in files.items()
     }
-
-
-def has_change(version: bytes | None, path: str, change: FileChange) -> bool:
-    """Say whether a version of a file has a change, so that applying it would change nothing."""
-    if is_same_text(version, change.after):
-        return True
-    if version is None or change.after is None or is_same_text(version, change.before):
-        return False
-    try:
-        sides = Sides(change.before or b"", version, change.after)
-        merged, result = merge_bytes(sides, path, MergeOptions())
-    except InputError:
-        return False
-    return result.clean and is_same_text(merged, version)
-
-
-def is_same_text(one: bytes | None, other: bytes | None) -> bool:
-    """Say whether two files are equal but for their line ends and encoding. None is no file."""
-    if one == other or one is None or other is None:
-        return one == other
-    try:
-        return with_lf(decode_note(one)) == with_lf(decode_note(other))
-    except InputError:
-        return False
 
 
 def _unmergeable(

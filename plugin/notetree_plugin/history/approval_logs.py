@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from notetree.errors import InputError
 from notetree.records.frontmatter import split_frontmatter
-from notetree.records.rules import EDITED_AT, instant
+from notetree.records.rules import instant
 from notetree.records.values import Scalar, Value
 from notetree.text.encoding import BOM, decode_note
+from notetree.vault.applied import stamp_of
 
 FOLDER = "approvals"
 LOG_PATH = re.compile(rf"(?:(?P<vault>.+)/)?{FOLDER}/[^/]{{10}}-(?P<id>[^/]+)\.md", re.DOTALL)
@@ -51,11 +52,6 @@ class ApprovalLog(NamedTuple):
 def file_hash(data: bytes | None) -> str:
     """Return a file's SHA-256. A file that is not there has that of an empty one."""
     return hashlib.sha256(data or b"").hexdigest()
-
-
-def stamp_of(note: bytes | None) -> float | None:
-    """Return the time of the last approval that stamped a note, if one has."""
-    return instant(_scalars(_frontmatter(note or b"")).get(EDITED_AT, ""))
 
 
 def is_log_path(path: str) -> bool:

@@ -15,9 +15,7 @@ from functools import cached_property
 
 from notetree.errors import InputError, NotFoundError
 from notetree.markdown.parse import is_note_path
-from notetree.records.rules import PROVENANCE_KEYS
-from notetree.text.encoding import BOM, decode_note
-from notetree.vault.rebase import has_change, is_same_text
+from notetree.vault.applied import differs_beyond_stamps, has_change, is_same_text, stamp_of
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.history.approval_logs import (
     LOG_PATH,
@@ -25,7 +23,6 @@ from notetree_plugin.history.approval_logs import (
     file_hash,
     is_log_of,
     read_log,
-    stamp_of,
     vault_of,
 )
 from notetree_plugin.journal.approvals import JournaledApprovals
@@ -190,7 +187,7 @@ class ApprovalHistory:
     def _changes_text(self, commit: Commit, path: str) -> bool:
         """Say whether a commit changes more of a file than the stamps of approvals."""
         parent = next(iter(commit.parents), None)
-        return _unstamped(self.content(parent, path)) != _unstamped(self.content(commit.id, path))
+        return differs_beyond_stamps(self.content(parent, path), self.content(commit.id, path))
 
     def _changed_notes(self, commit: Commit) -> Iterator[str]:
         """Yield the notes that a commit adds or changes, but no logs."""
@@ -269,14 +266,3 @@ def _has_own_change(entry: JournalEntry, path: str, version: bytes | None) -> bo
         old = next((source.before for source in sources if not source.is_same_file), None)
         change = replace(change, before=old)
     return has_change(version, path, change)
-
-
-def _unstamped(data: bytes | None) -> object:
-    """Return a value that is equal for two files which differ only in an approval's stamps."""
-    try:
-        lines = decode_note(data or b"").removeprefix(BOM).splitlines()
-    except InputError:
-        return data
-    kept = [line for line in lines if not line.startswith(PROVENANCE_KEYS)]
-    # A note with no frontmatter gets one for its stamps.
-    return data is None, kept[2:] if kept[:2] == ["---", "---"] else kept
