@@ -4,6 +4,7 @@ import json
 import lzma
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,11 @@ def set_aside(root, name):
     """The versions of a file that merges have set aside in the journal, the oldest first."""
     entries = reversed([*Journal(root).entries()])
     return [entry.set_aside[name] for entry in entries if name in entry.set_aside]
+
+
+def forget_journal(root):
+    """Delete a vault's journal, as if its entries had expired or were another user's."""
+    shutil.rmtree(Journal(root).folder)
 
 
 def unstamped(file):

@@ -45,6 +45,8 @@ ROUTES = {
     "POST /api/v1/proposals/{proposal_id}/approve": "approve",
     "POST /api/v1/proposals/{proposal_id}/discard": "administer",
     "POST /api/v1/proposals/{proposal_id}/lineage": "administer",
+    "POST /api/v1/proposals/{proposal_id}/revert": "read and propose",
+    "POST /review/proposals/{proposal_id}/revert": "read and propose",
     "GET /metrics": "monitor",
     "GET /api/v1/settings": "anyone",
     "POST /api/v1/settings/muse": "administer",
@@ -83,6 +85,7 @@ def rights(role, scopes, evaluator_approves=False):
         "monitor": not scopes and role == "admin",
     }
     has["read or propose"] = has["read"] or has["propose"]
+    has["read and propose"] = has["read"] and has["propose"]
     return {right for right, is_had in has.items() if is_had}
 
 

@@ -10,7 +10,7 @@ import pytest
 from notetree_bridge.adapter.vault import VersionedVault
 from notetree_bridge.errors import ApiError
 from servers import eventually
-from support import write
+from support import forget_journal, write
 
 NOTE = "# Trip\n\n## Route\n\nDrive north.\n"
 
@@ -46,15 +46,15 @@ def test_an_approval_is_committed_alone_and_once(any_repo, serve, adapter, notet
     assert ends[0].ask(record["proposal_id"], vault_id="other").status_code == 404
 
 
-def test_staged_work_stays_and_a_later_edit_is_told(repo, serve, adapter):
+def test_staged_work_stays_staged_and_a_later_edit_uncommitted(repo, serve, adapter):
     repo.commit({"notes/a.md": NOTE, "code.py": "1\n"})
     repo.write({"code.py": "2\n"})
     repo.git("add", "code.py")
     record = approved(serve(), path="notes/[a] b.md")
     repo.write({"notes/[a] b.md": repo.read("notes/[a] b.md") + "\nChanged again.\n"})
     adapter().ask(record["proposal_id"]).raise_for_status()
-    assert "changed again since" in repo.git("log", "-1").out
-    assert repo.git("status", "--short").out == "M  code.py\n"
+    assert "Changed again" not in repo.git("show").out
+    assert repo.git("status", "--short").out == 'M  code.py\n M "notes/[a] b.md"\n'
 
 
 def test_an_ignored_note_is_never_committed(repo, serve, adapter):
@@ -111,7 +111,8 @@ def test_the_next_commit_never_undoes_an_approval_of_a_staged_note(repo, serve, 
     adapter().ask(
         approved(serve(), repo.read("a.md").replace("north", "south"))["proposal_id"]
     ).raise_for_status()
-    assert repo.git("status", "--short").out == ""
+    assert repo.git("status", "--short").out == "M  a.md\n"
+    assert re.findall(r"(?m)^[-+](?![-+]).+", repo.git("diff", "--cached").out) == ["+## Mine"]
 
 
 def test_a_commit_of_the_log_alone_is_no_ref(repo, serve, adapter):
@@ -149,30 +150,38 @@ def test_a_stashed_change_has_no_ref_until_it_is_back(repo, serve, adapter, stas
     ("undo", "why"),
     [
         (lambda text: NOTE, "CHANGE_MISSING"),
-        (lambda text: text.replace("south", "north"), "CHANGE_MISSING"),
-        (lambda text: text.replace("Drive south.", "") + "\nOther words.\n", "CHANGE_MISSING"),
-        (lambda text: None, "NOTE_MISSING"),
+        (lambda text: NOTE + "\nOther words.\n", "CHANGE_MISSING"),
+        (lambda text: NOTE.replace("north", "east"), "CHANGE_MISSING"),
     ],
-    ids=["restored", "typed back", "deleted sentence", "deleted note"],
+    ids=["restored", "restored and added to", "restored and reworded"],
 )
-def test_a_change_that_a_person_undid_gets_no_ref(any_repo, serve, adapter, here, undo, why):
+def test_a_change_that_was_taken_away_whole_gets_no_ref(any_repo, serve, adapter, undo, why):
     any_repo.commit({"a.md": NOTE})
     proposal = approved(serve())["proposal_id"]
-    any_repo.write({"a.md": undo((here / "a.md").read_text())})
+    any_repo.write({"a.md": undo(any_repo.read("a.md"))})
     assert reason(adapter().ask(proposal)) == (409, why)
     # Nor once the person has committed the log along with their undoing.
     any_repo.commit({})
     assert reason(adapter().ask(proposal)) == (409, why)
 
 
-def test_a_later_approval_does_not_vouch_for_one_that_a_person_undid(repo, serve, adapter):
-    repo.commit({"a.md": NOTE})
-    api, end = serve(), adapter()
-    undone = approved(api, f"{NOTE}\nBring figs.")["proposal_id"]
-    kept = approved(api, f"{NOTE}\nBring figs.\n\nBring water.")["proposal_id"]
-    repo.write({"a.md": repo.read("a.md").replace("Bring figs.", "")})
-    assert (reason(end.ask(undone)), end.ask(kept).status_code) == ((409, "CHANGE_MISSING"), 200)
-    assert reason(end.ask(undone)) == (409, "CHANGE_MISSING")
+def test_a_new_note_that_is_gone_gets_no_ref(any_repo, serve, adapter):
+    any_repo.commit({"b.md": NOTE})
+    proposal = approved(serve())["proposal_id"]
+    any_repo.write({"a.md": None})
+    assert reason(adapter().ask(proposal)) == (409, "NOTE_MISSING")
+
+
+@pytest.mark.parametrize("has_more", [False, True])
+@pytest.mark.parametrize("word", ["north", "west"])
+def test_a_change_that_a_person_committed_only_reworded_gets_no_ref(
+    any_repo, serve, adapter, word, has_more
+):
+    any_repo.commit({"a.md": NOTE})
+    proposal = approved(serve())["proposal_id"]
+    any_repo.commit({"a.md": any_repo.read("a.md").replace("south", word)})
+    any_repo.write({"a.md": any_repo.read("a.md") + "\nMore.\n" * has_more})
+    assert reason(adapter().ask(proposal)) == (409, "CHANGE_MISSING")
 
 
 @pytest.mark.parametrize(
@@ -204,7 +213,7 @@ def test_a_change_of_blank_lines_borrows_no_later_stamp(repo, serve, adapter, is
         with pytest.raises(ApiError, match="lacks the approved change"):
             vault.ref(first)
     else:
-        assert vault.ref(first) == ref
+        assert vault.ref(first) == f"git:{repo.git('rev-parse', f'{ref[4:]}~').out.strip()}"
 
 
 def test_the_same_words_from_a_later_approval_do_not_vouch_for_an_undone_one(repo, serve, adapter):
@@ -216,43 +225,15 @@ def test_the_same_words_from_a_later_approval_do_not_vouch_for_an_undone_one(rep
     assert (end.ask(kept).status_code, reason(end.ask(undone))) == (200, (409, "CHANGE_MISSING"))
 
 
-def test_a_later_stamp_does_not_vouch_for_a_stashed_log_without_checksums(repo, serve, adapter):
+def test_a_later_stamp_does_not_vouch_for_a_stashed_approval_with_no_entry(repo, serve, adapter):
     repo.commit({"a.md": NOTE})
-    older, end = approved(api := serve()), adapter()
-    log = repo.read(path := older["approval_log_path"])
-    repo.write({path: re.sub(r"(?m)^(replaced_sha256|added|removed):.*\n", "", log)})
+    older, end = approved(api := serve())["proposal_id"], adapter()
+    forget_journal(repo.root)
     repo.git("stash")
-    approved(api, f"{NOTE}\nBring figs.")
-    assert reason(end.ask(older["proposal_id"])) == (409, "CHANGE_MISSING")
-
-
-@pytest.mark.parametrize("second", ["Drive south.\n\nBring figs.", "Drive west."])
-@pytest.mark.parametrize("order", [1, -1])
-def test_approvals_of_one_note_share_one_commit(any_repo, serve, adapter, second, order):
-    any_repo.commit({"a.md": NOTE})
-    api, end = serve(), adapter()
-    records = [approved(api), approved(api, NOTE.replace("Drive north.", second))]
-    apart = approved(api, path="b.md")
-    (ref,) = {end.ask(r["proposal_id"]).json()["external_ref"] for r in records[::order]}
-    shown = end.get("/knowtation/v1/diff", params={"ref": ref}).json()["notes"]
-    assert {note["path"] for note in shown} == {"a.md", *(r["approval_log_path"] for r in records)}
-    assert end.ask(apart["proposal_id"]).json()["external_ref"] != ref
-
-
-@pytest.mark.parametrize("when", ["before", "between", "after", "never"])
-def test_the_message_tells_of_a_persons_uncommitted_edit(repo, serve, adapter, when):
-    repo.commit({"a.md": NOTE})
-    api, ids = serve(), []
-    for moment, word in (("before", "south"), ("between", "west"), ("after", None)):
-        if moment == when:
-            repo.write({"a.md": repo.read("a.md") + "\nMy own words.\n"})
-        if word:
-            body = api.get("/notes/a.md").json()["body"]
-            ids.append(approved(api, f"{body}\n\nThen {word}.")["proposal_id"])
-    adapter().ask(ids[0]).raise_for_status()
-    message = repo.git("log", "-1", "--format=%B").out
-    assert ("also holds a person's uncommitted edit" in message) == (when != "never")
-    assert all(f"Proposal-Id: {proposal}\n" in message for proposal in ids)
+    later = approved(api, f"{NOTE}\nBring figs.")["proposal_id"]
+    for _ in range(2):
+        assert reason(end.ask(older)) == (409, "CHANGE_MISSING")
+        assert end.ask(later).status_code == 200
 
 
 def test_a_persons_own_commit_of_the_approval_is_its_ref(any_repo, serve, adapter, here):

@@ -378,9 +378,7 @@ def test_purge_erases_each_closed_set_that_touches_a_path(any_database, api, not
     assert not any(b"hives" in file.read_bytes() for file in data.iterdir())
 
 
-def test_the_adapter_commits_a_set_whole_with_the_approvals_that_share_its_files(
-    any_repo, serve, adapter, notetree, here
-):
+def test_the_adapter_commits_a_set_whole_or_not_at_all(any_repo, serve, adapter, notetree, here):
     any_repo.commit(VAULT)
     api = serve()
     proposals = []
@@ -392,9 +390,9 @@ def test_the_adapter_commits_a_set_whole_with_the_approvals_that_share_its_files
     assert end.ask(proposals[0]).json()["reason"] == "NOTE_MISSING"
     hive.rename(here / "Hive.md")
     refs = {eventually(lambda p=p: end.ask(p).json().get("external_ref")) for p in proposals}
-    assert len(refs) == 1
+    assert len(refs) == 2
     assert notetree("diff", "--json").json["notes"] == []
-    assert "Three hives" in notetree("show", "Hive", "--at", f"proposal:{proposals[0]}").out
+    assert "Two hives" in notetree("show", "Hive", "--at", f"proposal:{proposals[0]}").out
 
 
 @pytest.mark.parametrize("dialect", ["obsidian", "github", "logseq"])

@@ -235,20 +235,28 @@ def test_with_the_bridge_off_the_proxy_is_not_there(serve):
     assert api.approve(api.propose(body="x")).json()["lineage"] == "off"
 
 
-def test_a_clients_ref_wins_and_no_lookup_is_made(muse, serve):
+def test_only_the_approvers_ref_spares_the_lookup(muse, serve):
     api = serve()
-    refs = [("made", None), ("made", "approved"), ("made", "a\0b"), ("a" * 513, 5)]
-    records = [
-        api.approve(api.propose(body="x", external_ref=one), external_ref=other).json()
-        for one, other in refs
-    ]
-    assert [(r["external_ref"], r["lineage"]) for r in records[:3]] == [
-        ("made", "client"),
-        ("approved", "client"),
-        ("made", "client"),
-    ]
-    eventually(lambda: api.record(records[3]["proposal_id"]).get("external_ref") == "muse:abc")
-    assert len(muse.requests) == 1
+    record = api.approve(api.propose(body="x", external_ref="made"), external_ref="given").json()
+    assert (record["external_ref"], record["lineage"], muse.requests) == ("given", "client", [])
+    for proposed, given in [("made", None), ("made", "a\0b"), ("a" * 513, 5)]:
+        api.approve(proposal := api.propose(body="x", external_ref=proposed), external_ref=given)
+        eventually(lambda proposal=proposal: api.record(proposal)["lineage"] == "resolved")
+        assert api.record(proposal)["external_ref"] == "muse:abc"
+
+
+@pytest.mark.parametrize(
+    ("answer", "lineage"),
+    [((204,), "none"), ((503,), "pending"), ((409, {"reason": "CHANGE_MISSING"}), "pending")],
+)
+def test_the_proposers_ref_stays_while_the_lookup_gives_none(muse, serve, answer, lineage):
+    muse.behave, api = lambda request: request.reply(*answer), serve()
+    api.approve(proposal := api.propose(body="x", external_ref="made"))
+    eventually(lambda: api.record(proposal)["lineage_detail"]["error"])
+    record = api.record(proposal)
+    assert (record["external_ref"], record["lineage"]) == ("made", lineage)
+    muse.behave = lambda request: request.reply(200, {"external_ref": "found"})
+    assert api.post(f"/proposals/{proposal}/lineage").json()["external_ref"] == "found"
 
 
 def test_a_failed_lookup_is_retried_and_then_given_up(any_database, muse, serve, monkeypatch):

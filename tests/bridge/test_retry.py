@@ -2,7 +2,9 @@
 
 import os
 import random
+import re
 import threading
+from difflib import unified_diff
 from typing import NamedTuple
 
 import pytest
@@ -11,7 +13,7 @@ from notetree_bridge.adapter.vault import VersionedVault
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
 from notetree_bridge.http.adapter import adapter_app
-from servers import eventually, running
+from servers import bearer, eventually, running
 
 NOTE = "# Trip\n\nDrive north.\n"
 
@@ -249,6 +251,15 @@ class FlakyVault:
             return self._vault.ref(proposal_id)
 
 
+def changed_lines(old, new):
+    """The lines that go and come, but for the stamps."""
+    sides = (
+        [*filter(None, re.sub(r"(?m)^(author_kind|knowtation_).*", "", text).split("\n"))]
+        for text in (old, new)
+    )
+    return [line for line in unified_diff(*sides, n=0) if re.match(r"[-+](?![-+]{2})", line)]
+
+
 class Household:
     """A server, an adapter that comes and goes, and a person who has two devices."""
 
@@ -258,6 +269,7 @@ class Household:
         self.chance, self.repo, self.other, self.serve = chance, repo, other_device, serve
         self.switch_adapter = adapter.switch
         self.api, self.approved, self.undone, self.mine = serve(), {}, set(), []
+        self.changed = {}
 
     def git(self, *arguments):
         """A person tries again if the adapter held a lock, as the manual says."""
@@ -274,8 +286,12 @@ class Household:
         change = kind.numbered(len(self.approved))
         body = self.api.get(f"/notes/{path}").json()["body"].replace(*change)
         fields = dict([change.after.split(": ")]) if kind is FIELD else {}
-        proposal = self.api.propose(path=path, body=body, frontmatter=fields)
-        self.api.approve(proposal).raise_for_status()
+        draft, number = {"path": path, "body": body, "frontmatter": fields}, len(self.approved)
+        before = self.repo.read(path)
+        made = self.api.post("/proposals", json=draft, headers=bearer("editor", f"agent:{number}"))
+        proposal, approver = made.json()["proposal_id"], bearer("admin", f"person:{number}")
+        self.api.post(f"/proposals/{proposal}/approve", headers=approver).raise_for_status()
+        self.changed[proposal] = changed_lines(before, self.repo.read(path))
         self.approved[proposal] = path, change
 
     def edit(self):
@@ -345,3 +361,18 @@ def test_after_a_retry_every_ref_is_on_the_branch_and_holds_its_change(
             assert record["lineage_detail"]["error"]
         assert change.is_in(repo.read(path)) == (proposal not in home.undone)
     assert all(repo.read(path).count(line) == 1 for path, line in home.mine)
+
+    numbers = {proposal: number for number, proposal in enumerate(home.approved)}
+    for commit in on_branch:
+        message = repo.git("show", "--no-patch", "--format=%an%n%B", commit).out
+        if not (ids := re.findall("Proposal-Id: (.+)", message)):
+            assert message.startswith("T\n")
+            continue
+        (proposal,), (path, _) = ids, home.approved[ids[0]]
+        assert message.startswith(f"person:{numbers[proposal]}\n")
+        assert f"Agent-Id: agent:{numbers[proposal]}\n" in message
+        files = repo.git("show", "--name-only", "--format=", commit).out.split()
+        assert {*files} <= {path, home.api.record(proposal)["approval_log_path"]}
+        versions = (repo.git("show", f"{one}:{path}").out for one in (f"{commit}~", commit))
+        # Where a person has committed the change, the adapter adds only its log.
+        assert changed_lines(*versions) == (home.changed[proposal] if path in files else [])

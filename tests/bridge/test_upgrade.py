@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import psycopg
@@ -139,6 +140,61 @@ def test_a_change_set_that_356e7ae_left_at_any_step_is_finished(
         api.stop()
         end = sample["end"] | {"Home.md": sample["end"]["Home.md"].replace("red", "blue")}
         assert files_in(here).keys() == end.keys()
-        # A log has the checksums of what was written, which may be with that edit.
+        # A log has the hashes of what was written, which may be with that edit.
         assert all(files_in(here)[name] == end[name] for name in end if "approvals/" not in name)
         assert not [*here.rglob(".*")]
+
+
+@pytest.fixture
+def backlog(any_database, data, repo, here):
+    """What 356e7ae left: a repository with its commits, and approvals that await theirs."""
+    sample = sample_of("356e7ae-backlog")
+    load(sample["sql"], data)
+    history = "\n".join(sample["history"]).encode()
+    subprocess.run(["git", "fast-import", "--quiet"], input=history, check=True)
+    repo.git("reset")
+    write(here, sample["vault"])
+    return sample["records"]
+
+
+def test_the_refs_of_356e7ae_stay_and_its_pending_ones_come(backlog, serve, repo, notetree):
+    api = serve()
+    for name, old in backlog.items():
+        if name != "unlogged":
+            assert api.record(old["proposal_id"]) | {"lineage_detail": 0} == old | {
+                "lineage_detail": 0
+            }
+    log = repo.read(api.record(backlog["unlogged"]["proposal_id"])["approval_log_path"])
+    assert ("approved_sha256" in log, "replaced" in log, "removed" in log) == (True, False, False)
+    new = api.propose(
+        operations=[{"op": "replace", "path": "waiting.md", "old": "figs", "new": "nuts"}]
+    )
+    api.approve(new).raise_for_status()
+    api.stop()
+    api = serve(commit=True)
+    notetree("lineage", "--retry")
+
+    on_branch = repo.git("rev-list", "HEAD").out.split()
+    for name, old in backlog.items():
+        record = api.record(old["proposal_id"])
+        if name == "stashed":
+            assert record["lineage_detail"]["error"] == "CHANGE_MISSING"
+            continue
+        assert record["external_ref"] == old.get("external_ref", record["external_ref"])
+        assert record["external_ref"].removeprefix("git:") in on_branch
+        found = notetree("log", "Home.md", "--at", f"proposal:{old['proposal_id']}", "--json")
+        assert (
+            found.json == notetree("log", "Home.md", "--at", record["external_ref"], "--json").json
+        )
+    shown = repo.git("show", api.record(new)["external_ref"].removeprefix("git:")).out
+    assert "-Bring figs.\n+Bring nuts." in shown
+    assert repo.git("status", "--short", "--", ":!approvals").out == ""
+
+
+def test_an_approval_of_356e7ae_can_be_reverted(backlog, serve, repo):
+    api = serve()
+    for name in ("shared-1", "set"):
+        made = api.post(f"/proposals/{backlog[name]['proposal_id']}/revert").raise_for_status()
+        api.approve(made.json()["proposal_id"]).raise_for_status()
+    assert "Drive north.\n\n## Food\n\nBring figs." in repo.read("shared.md")
+    assert ("# Shed" in repo.read("Shed.md"), "[[Shed]]" in repo.read("Home.md")) == (True, True)

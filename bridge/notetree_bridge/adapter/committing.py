@@ -12,7 +12,7 @@ from contextlib import suppress
 from notetree.errors import ConflictError, InputError
 from notetree.merge.options import MergeOptions
 from notetree.text.lines import printable
-from notetree.vault.applied import is_same_text, lacks_change
+from notetree.vault.applied import is_same_text, lacks_change, stamp_of, with_stamps_of
 from notetree.vault.change import FileChange
 from notetree.vault.rebase import rebased
 from notetree_bridge.adapter.logs import LogFolder
@@ -110,7 +110,7 @@ class Committer:
         for entry in self._journaled.before(path, asked.approved_at or 0):
             if entry.token in waiting:
                 continue
-            if not self.head or self._history.is_in_version(entry, path, self._committed(path)):
+            if not self.head or self._journaled.is_in_version(entry, path, self._committed(path)):
                 return
             log = self._logs.of(entry.token)
             if not log or self._history.first_holder(self.head, log):
@@ -132,7 +132,7 @@ class Committer:
         for path, change in entry.change.files.items():
             committed = self._committed(path)
             is_as_it_was = committed == change.before or self._is_as_at_approval(entry, path)
-            if not is_as_it_was and self._history.is_in_version(entry, path, committed):
+            if not is_as_it_was and self._journaled.is_in_version(entry, path, committed):
                 # A person has committed this file's part of the change.
                 is_exact = False
                 continue
@@ -141,7 +141,7 @@ class Committer:
             merged = self._merged(path, change, committed, is_source=path in sources)
             if not is_as_it_was:
                 # HEAD's version is newer than the approval, so only the disk can vouch for it.
-                if not self._history.is_in_version(entry, path, self._on_disk(path)):
+                if not self._journaled.is_in_version(entry, path, self._on_disk(path)):
                     raise self._missing(path)
                 if merged is None:
                     raise refusal(Reason.NOT_COMMITTED)
@@ -166,6 +166,13 @@ class Committer:
             committed = self._repository.as_checked_out(path, committed)
         if committed == change.before:
             return change
+        if (
+            committed
+            and change.before
+            and (stamp_of(committed) or 0) < (stamp_of(change.before) or 0)
+        ):
+            # These are the stamps of an approval that has no commit. They must not conflict.
+            committed = with_stamps_of(change.before, committed)
         try:
             merged = rebased({path: change}, {path: committed}, MergeOptions())[path]
         except (ConflictError, InputError):
@@ -236,7 +243,7 @@ class Committer:
         """Refuse to commit a version as a person's if it has an approval that awaits its commit."""
         for log in reversed(self._stuck[path]):
             entry = self._journaled.of(log.proposal_id)
-            if entry is None or self._history.is_in_version(entry, path, version):
+            if entry is None or self._journaled.is_in_version(entry, path, version):
                 raise refusal(Reason.NOT_COMMITTED)
 
     def _commit_as_found(self, log: ApprovalLog) -> None:
@@ -273,6 +280,8 @@ class Committer:
         `sharing` has for each file the waiting logs that name it, each with its name for the file.
         """
         files, is_proven, at = Contents(), not log.hashes, log.approved_at or 0
+        # Whether a version from the journal would undo what has been committed since.
+        is_outdated = False
         for name, path in self._names(log).items():
             if self.head and self._history.is_on_record(self.head, log, name):
                 is_proven = True
@@ -290,10 +299,12 @@ class Committer:
                 # Any other file may be a note whose links were repaired, which has no stamp.
                 raise self._missing(path)
             if following and not self._is_as_at_approval(following, path):
-                raise refusal(Reason.NOT_COMMITTED)
+                is_outdated = True
             files[path] = found
         if not is_proven:
             raise refusal(Reason.CHANGE_MISSING)
+        if is_outdated:
+            raise refusal(Reason.NOT_COMMITTED)
         return files
 
     def _record(

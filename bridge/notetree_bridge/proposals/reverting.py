@@ -7,17 +7,11 @@ from dataclasses import replace
 from itertools import filterfalse
 from pathlib import Path
 
-from notetree.editing.note import revised
 from notetree.errors import InputError, NoRepositoryError
 from notetree.markdown.parse import is_note_path
-from notetree.records.frontmatter import split_frontmatter
-from notetree.records.javascript import json_of
-from notetree.records.rules import PROVENANCE_KEYS
-from notetree.records.values import NULL
 from notetree.render.diff_markdown import code_span
-from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.words import nfc
-from notetree.vault.applied import stamp_of
+from notetree.vault.applied import stamp_of, with_stamps_of
 from notetree.vault.change import FileChange, Files
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request
@@ -158,24 +152,9 @@ def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | No
     if is_stamped and before is not None and after is not None:
         # A note that the approval could have stamped, and did not, was only renamed or repaired.
         is_stamped = stamp_of(after) != stamp_of(before) or stamped(after, "", "", 0) == after
-        before = _with_stamps_of(after, before)
+        before = with_stamps_of(after, before)
     paths = None if after is None else path, None if before is None else old_path
     return FileEdit(*paths, after, before, is_stamped)
-
-
-def _with_stamps_of(stamped_note: bytes, note: bytes) -> bytes:
-    """Return `note` with the other's provenance keys. Invalid frontmatter stays as it is."""
-    with suppress(InputError):
-        had, wanted = (
-            {key: json_of(values.get(key, NULL)) for key in PROVENANCE_KEYS}
-            for values in (
-                split_frontmatter(decode_note(data).removeprefix(BOM))[0].values
-                for data in (note, stamped_note)
-            )
-        )
-        if had != wanted:
-            return encoded(revised(decode_note(note), None, wanted), encoding_of(note))
-    return note
 
 
 def _tied(edits: list[FileEdit]) -> list[FileEdit]:

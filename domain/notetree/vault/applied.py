@@ -5,13 +5,14 @@ from contextlib import suppress
 
 from rapidfuzz.distance import Indel
 
+from notetree.editing.note import revised
 from notetree.errors import InputError
 from notetree.formats.registry import merge_bytes
 from notetree.merge.options import MergeOptions
 from notetree.records.frontmatter import split_frontmatter
+from notetree.records.javascript import json_of
 from notetree.records.rules import EDITED_AT, PROVENANCE_KEYS, instant
-from notetree.records.values import Scalar
-from notetree.text.encoding import BOM, decode_note
+from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import with_lf
 from notetree.threeway import Sides
 from notetree.vault.change import FileChange
@@ -57,31 +58,51 @@ def differs_beyond_stamps(one: bytes | None, other: bytes | None) -> bool:
 def stamp_of(note: bytes | None) -> float | None:
     """Return the time of the last approval that stamped a note, if one has."""
     with suppress(InputError):
-        stamp = split_frontmatter(decode_note(note or b"").removeprefix(BOM))[0].values.get(
-            EDITED_AT
-        )
-        return instant(stamp.text) if isinstance(stamp, Scalar) else None
+        return instant(str(_stamps(note or b"")[EDITED_AT]))
     return None
+
+
+def with_stamps_of(other: bytes, note: bytes) -> bytes:
+    """Return `note` with another's provenance keys. Invalid frontmatter stays as it is."""
+    with suppress(InputError):
+        if (wanted := _stamps(other)) != _stamps(note):
+            return encoded(revised(decode_note(note), None, wanted), encoding_of(note))
+    return note
+
+
+def _stamps(note: bytes) -> dict[str, object]:
+    """Return the value of each provenance key in a note, or None where it has none."""
+    values = split_frontmatter(decode_note(note).removeprefix(BOM))[0].values
+    present = {key: json_of(value) for key, value in values.items() if key in PROVENANCE_KEYS}
+    return present | {key: None for key in PROVENANCE_KEYS if key not in present}
 
 
 def _has_text(version: bytes | None, path: str, change: FileChange) -> bool:
     """Say whether a version has a change, stamps aside.
 
-    It has if each sentence that came is there, and none that went: then the shortest way from
-    the old file to the version leads through the new file. A merge could not tell that, as it
-    makes a conflict of an edit right beside the change. But only a merge sees into a list of tags.
+    It has if each sentence that came is there, and none that went. A merge alone would miss many,
+    as an edit right beside the change is a conflict to it. But only a merge sees into a line, such
+    as a list of tags that both have added to.
     """
     if version is None or change.after is None:
         return version == change.after
     sides = Sides(change.before or b"", version, change.after)
     try:
-        old, now, new = map(_sentences, sides)
-        if Indel.distance(old, now) == Indel.distance(old, new) + Indel.distance(new, now):
+        sentences = Sides(*map(_sentences, sides))
+        if sentences.base == sentences.theirs:
+            # The change is one of layout, which a merge may pass over.
+            return _leads_through(*map(_unstamped_lines, sides))
+        if _leads_through(*sentences):
             return True
         merged, result = merge_bytes(sides, path, MergeOptions())
     except InputError:
         return version == change.after
     return result.clean and not differs_beyond_stamps(merged, version)
+
+
+def _leads_through(old: list[str], version: list[str], new: list[str]) -> bool:
+    """Say whether the fewest insertions and deletions from `old` to `version` can pass `new`."""
+    return Indel.distance(old, version) == Indel.distance(old, new) + Indel.distance(new, version)
 
 
 def _sentences(data: bytes) -> list[str]:

@@ -10,12 +10,11 @@ Only the second needs the journal, so the others work in any clone.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
 
 from notetree.errors import InputError, NotFoundError
 from notetree.markdown.parse import is_note_path
-from notetree.vault.applied import differs_beyond_stamps, has_change, is_same_text, stamp_of
+from notetree.vault.applied import differs_beyond_stamps
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.history.approval_logs import (
     LOG_PATH,
@@ -26,7 +25,6 @@ from notetree_plugin.history.approval_logs import (
     vault_of,
 )
 from notetree_plugin.journal.approvals import JournaledApprovals
-from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.repository import Commit, Repository
 
 # The logs that each commit deleted, each as the parent that has it and its stored path.
@@ -105,24 +103,6 @@ class ApprovalHistory:
         spellings = FileFilter(()).spellings(path)
         return next((s for s in spellings if commit and self.repository.version(commit, s)), path)
 
-    def is_in_version(self, entry: JournalEntry, path: str, version: bytes | None) -> bool:
-        """Say whether a version of a file has an approval's change, or a later one made on that.
-
-        With north -A-> south -B-> west, "west" counts for A if B found "south" in the file.
-        """
-        chain = [entry]
-        if _has_own_change(entry, path, version):
-            return True
-        stamp = stamp_of(version) or 0
-        for later in self.journaled.after(path, entry.at):
-            change = later.change.files[path]
-            # A version from before that approval's stamp cannot have its change, nor any after it.
-            is_too_late = later.at > stamp and stamp_of(change.after) == later.at
-            if is_too_late or not _has_own_change(chain[-1], path, change.before):
-                break
-            chain.append(later)
-        return any(_has_own_change(one, path, version) for one in reversed(chain[1:]))
-
     def is_on_record(self, commit: str, log: ApprovalLog, name: str) -> bool:
         """Say by its hash or its stamp whether a commit has an approval's change of one file.
 
@@ -164,7 +144,7 @@ class ApprovalHistory:
         """Say whether a commit has an approval's change, by the journal or else by the log."""
         if entry := self.journaled.of(log.proposal_id):
             return all(
-                self.is_in_version(entry, path, self.content(commit.id, path))
+                self.journaled.is_in_version(entry, path, self.content(commit.id, path))
                 or self._has_renamed(commit, path, file_hash(change.after))
                 for path, change in entry.change.files.items()
             )
@@ -255,14 +235,3 @@ def commit_of_approval(repository: Repository, proposal_id: str) -> str:
         else "no committed log has exactly that id"
     )
     raise NotFoundError(f"no commit holds the approval of '{proposal_id}': {cause}")
-
-
-def _has_own_change(entry: JournalEntry, path: str, version: bytes | None) -> bool:
-    """Say whether applying an approval's change to a version of one file would change nothing."""
-    change = entry.change.files[path]
-    if not change.is_same_file and change.sources and not is_same_text(version, change.after):
-        # A renamed file is to be compared with what it was under its old name.
-        sources = (entry.change.files[source] for source in change.sources)
-        old = next((source.before for source in sources if not source.is_same_file), None)
-        change = replace(change, before=old)
-    return has_change(version, path, change)

@@ -1,4 +1,4 @@
-"""Find the approvals in a repository's journal, by their proposal's id or by a file."""
+"""Find the approvals in a repository's journal, and say which versions have their changes."""
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from notetree.vault.applied import has_change, stamp_of
 from notetree.vault.change import Change
 from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry
 
@@ -67,7 +68,37 @@ class JournaledApprovals:
         earlier = known[: bisect_left(known, at, key=lambda one: one[0])]
         return filter(None, (self._get(number) for _, number in reversed(earlier)))
 
+    def is_in_version(self, entry: JournalEntry, path: str, version: bytes | None) -> bool:
+        """Say whether a version of a file has an approval's change, or a later one that rewrote it.
+
+        With north -A-> south -B-> west, "west" counts for A if B found "south" in the file.
+        """
+        if _has_own_change(entry, path, version):
+            return True
+        rewrites, stamp = [], stamp_of(version) or 0
+        while later := self._rewrite_of(entry, path, stamp):
+            rewrites.append(entry := later)
+        return any(_has_own_change(one, path, version) for one in reversed(rewrites))
+
+    def _rewrite_of(self, entry: JournalEntry, path: str, stamp: float) -> JournalEntry | None:
+        """Return the approval that found another's change in a file, and did not leave it whole.
+
+        Return None if there is none that a version with this stamp could have.
+        """
+        known = self._get(self._rewrites.get((entry.number, path), 0))
+        for later in [known] if known else self.after(path, entry.at):
+            change = later.change.files[path]
+            if later.at > stamp and stamp_of(change.after) == later.at:
+                break
+            if not (known or _has_own_change(entry, path, change.before)):
+                break
+            if known or not _has_own_change(entry, path, change.after):
+                self._rewrites[entry.number, path] = later.number
+                return later
+        return None
+
     def _forget(self) -> None:
+        self._rewrites: dict[tuple[int, str], int] = {}
         self._tokens: dict[int, str] = {}
         self._by_id: dict[str, _Summary] = {}
         self._by_path: dict[str, list[tuple[float, int]]] = defaultdict(list)
@@ -87,3 +118,14 @@ class JournaledApprovals:
         }
         log = f"{folder}/{entry.log}"
         return replace(entry, root=self._journal.root, change=Change(files), log=log)
+
+
+def _has_own_change(entry: JournalEntry, path: str, version: bytes | None) -> bool:
+    """Say whether applying an approval's change to a version of one file would change nothing."""
+    change = entry.change.files[path]
+    if not change.is_same_file and change.sources:
+        # A renamed file is to be compared with what it was under its old name.
+        sources = (entry.change.files[source] for source in change.sources)
+        old = next((source.before for source in sources if not source.is_same_file), None)
+        change = replace(change, before=old)
+    return has_change(version, path, change)

@@ -1,0 +1,60 @@
+"""Whether a version has an approval's change, among other edits."""
+
+import random
+
+import pytest
+
+from notetree.vault.applied import has_change, lacks_change, with_stamps_of
+from notetree.vault.change import FileChange
+
+WORDS = ["apple", "river", "stone", "cloud", "bread", "window", "garden", "letter"]
+
+
+def stamped(text, second=5):
+    stamp = f"---\nknowtation_edited_at: '2031-04-07T09:00:0{second}.000Z'\n---\n"
+    return with_stamps_of(stamp.encode(), text.encode())
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "version", "is_there"),
+    [
+        ("Go north.\n", "Go south.\n", "Go south.\n\nMine.\n", True),
+        ("Go north.\n", "Go south.\n", "Mine. Go south.\r\n", True),
+        ("Go north.\n", "Go south.\n", "Go west.\n", False),
+        ("Go north.\n", "Go south.\n", "Go north. Go south.\n", False),
+        ("A.\n\nB.\n", "A.\n", "A.\n\nB.\n\nMine.\n", False),
+        ("- a\n- b\n", "- b\n- a\n", "- b\n- a\n- c\n", True),
+        ("- a\n- b\n", "- b\n- a\n", "- a\n- b\n- c\n", False),
+        ("One\nTwo\n", "One\n\nTwo\n", "One\nTwo\n\nMore.\n", False),
+        ("One\nTwo\n", "One\n\nTwo\n", "One\n\nTwo\n\nMore.\n", True),
+        ("---\ntags: [a]\n---\n", "---\ntags: [a, b]\n---\n", "---\ntags: [a, b, c]\n---\n", True),
+    ],
+)
+def test_a_change_is_there_whole_or_not_at_all(before, after, version, is_there):
+    change = FileChange(before.encode(), stamped(after))
+    for second in (5, 6):
+        assert has_change(stamped(version, second), "a.md", change) == is_there
+    assert not has_change(version.encode(), "a.md", change)
+    assert not lacks_change(stamped(version), "a.md", change)
+
+
+def edited(chance, blocks, spared=()):
+    sentence = f"{' '.join(chance.choices(WORDS, k=4)).capitalize()} {chance.random()}."
+    place = chance.choice([n for n, block in enumerate(blocks) if block not in spared])
+    ways = [[], [sentence], [blocks[place], sentence], [f"{blocks[place]} {sentence}"]]
+    ways += [[blocks[place], f"## {sentence}"], [f"- {sentence}", blocks[place]]]
+    return blocks[:place] + chance.choice(ways) + blocks[place + 1 :]
+
+
+def test_no_edit_of_other_text_hides_a_change_or_stands_in_for_it():
+    for seed in range(300):
+        chance, old = random.Random(seed), [f"Block {n} is here." for n in range(3)]
+        new = edited(chance, old)
+        before, after, later = (
+            "\n\n".join(one) + "\n" for one in (old, new, edited(chance, new, {*new} - {*old}))
+        )
+        change = FileChange(before.encode(), stamped(after))
+        assert has_change(stamped(later), "a.md", change)
+        stashed = f"{before}\nMine.\n"
+        assert lacks_change(stashed.encode(), "a.md", change)
+        assert not has_change(stamped(stashed, 6), "a.md", change)
