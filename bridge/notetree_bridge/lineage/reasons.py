@@ -27,9 +27,9 @@ PROBE = "notetree-probe"
 
 _MEANINGS: dict[str, str] = {
     Reason.NO_LOG: "no approval of that proposal is on record",
-    Reason.NOT_COMMITTED: "that approval is not committed yet",
+    Reason.NOT_COMMITTED: "that approval waits for a person to commit it",
     Reason.UNKNOWN_VAULT: "that vault has no repository here",
-    Reason.CHANGE_MISSING: "the note lacks the approved change: it was stashed or undone",
+    Reason.CHANGE_MISSING: "the note lacks the approved change: it was stashed, undone or reworded",
     Reason.NOTE_MISSING: "the note was stashed, deleted or renamed since the approval",
     Reason.IGNORED: "the repository ignores the note or its log",
     Reason.REPOSITORY_BUSY: "the repository is in use, on no branch, or amid a merge",
