@@ -324,3 +324,12 @@ def test_a_muse_repository_that_was_upgraded_is_unsupported_and_no_500(muse_repo
     muse_repo.write({".muse/refs/heads/main": "sha256:" + "ab" * 32})
     assert reason(end.ask(proposal)) == (409, "REPOSITORY_UNSUPPORTED")
     assert "not supported" in end.get("/knowtation/v1/history?path=a.md").json()["error"]
+
+
+def test_a_hubs_approval_is_not_taken_for_one_that_was_committed_a_moment_before(repo, adapter):
+    note = "---\nknowtation_edited_at: '2031-04-01T09:00:00.{}Z'\n---\nDrive {}.\n"
+    log = "---\nkind: approval_log\nproposal_id: p\ntarget_path: a.md\napproved_at: '{}'\n---\n"
+    repo.commit({"a.md": note.format(100, "north")})
+    repo.write({"a.md": note.format(500, "south")})
+    repo.write({"approvals/2031-04-01-p.md": log.format("2031-04-01T09:00:00.502Z")})
+    assert "south" in held_text(repo, adapter().ask("p").json()["external_ref"])

@@ -83,7 +83,7 @@ def test_a_git_that_hangs_fails_no_approval(repo, serve, fake_git, tmp_path, her
     moves = [{"op": "move", "from": f"{n}.md#Part", "to": f"part {n}.md"} for n in range(3)]
     ids = [api.propose(operations=[move]) for move in moves]
     if has_reftable:
-        (here / ".git/reftable").mkdir()
+        (here / ".git/reftable").mkdir(exist_ok=True)
     # Its output is closed while it waits, so that ending the script ends the wait for it.
     fake_git(f'until [ -e \'{tmp_path}/go\' ]; do sleep 0.05 >&- 2>&-; done; exec "$REAL" "$@"')
     try:
@@ -175,6 +175,6 @@ def test_with_reftable_git_is_asked(here):
 def test_a_ref_that_is_in_no_file_is_seen(repo, fake_git, here):
     """This stands in for reftable where git is too old to have it."""
     head = repo.commit({"a.md": NOTE})
-    (here / ".git/reftable").mkdir()
+    (here / ".git/reftable").mkdir(exist_ok=True)
     fake_git(f"printf '{head}\\n{head}\\nREVERT_HEAD missing\\n'")
     assert git_state(here, patience=60) == GitState(head, "cherry-pick")

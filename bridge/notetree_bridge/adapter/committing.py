@@ -283,16 +283,25 @@ class Committer:
         # Whether a version from the journal would undo what has been committed since.
         is_outdated = False
         for name, path in self._names(log).items():
-            if self.head and self._history.is_on_record(self.head, log, name):
+            following, committed = (
+                next(self._journaled.after(path, at), None),
+                self._committed(path),
+            )
+            found = following.change.files[path].before if following else self._on_disk(path)
+            # A Hub's stamp is only near its log's time, so HEAD's may be the approval's before it.
+            has_newer_stamp = (stamp_of(committed) or 0) < (stamp_of(found) or 0) <= at
+            if (
+                self.head
+                and not has_newer_stamp
+                and self._history.is_on_record(self.head, log, name)
+            ):
                 is_proven = True
                 continue
-            following = next(self._journaled.after(path, at), None)
-            found = following.change.files[path].before if following else self._on_disk(path)
             later = (one for one in sharing.get(path, ()) if (one[0].approved_at or 0) > at)
             is_own = log.is_approved_file(name, found) or any(
                 other.is_approved_file(its_name, found) for other, its_name in later
             )
-            is_committed = is_same_text(found, self._committed(path))
+            is_committed = is_same_text(found, committed)
             if is_own or (log.is_stamp_in(found) and not is_committed):
                 is_proven = True
             elif is_committed or found is None:
