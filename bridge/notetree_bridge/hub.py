@@ -18,7 +18,7 @@ from notetree_bridge.background import Job, in_thread, repeating
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import LineageClient, LineageSettings
-from notetree_bridge.muse_setting import MuseSetting, note_commit_option
+from notetree_bridge.muse_setting import MuseSetting, save_commit_option
 from notetree_bridge.proposals.approval import Approvals, why_paused
 from notetree_bridge.proposals.drafting import stored_key
 from notetree_bridge.proposals.earlier import EarlierStates
@@ -98,7 +98,7 @@ class Hub:
             self.store.register_vault(vault_id, vault.root)
             if known.get(vault_id) == vault.root and self.store.count(Status.APPROVED, vault_id):
                 vault.is_never_empty = True
-        note_commit_option(SavedSettings(self.database), self._own_adapter is not None)
+        save_commit_option(SavedSettings(self.database), self._own_adapter is not None)
         self._approvals.recover()
 
     @asynccontextmanager

@@ -107,7 +107,7 @@ class MuseSetting:
         return None
 
 
-def note_commit_option(saved: "SavedSettings", is_given: bool) -> None:
+def save_commit_option(saved: "SavedSettings", is_given: bool) -> None:
     """Keep in the store whether the server was started with `--commit`."""
     if is_given != has_commit_option(saved):
         saved.save(_COMMITS, {"option": "--commit"} if is_given else {})

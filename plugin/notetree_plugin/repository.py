@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
 
@@ -10,9 +11,20 @@ from notetree.errors import ConflictError, NotetreeError
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.stored import StoredSnapshot
 
-# The last lines of an approval's commit message. The second is only in a commit that makes all of
-# one approval's change, and nothing else.
-PROPOSAL_TRAILER, EXACT_TRAILER = "Proposal-Id: ", "Proposal-Change: exact"
+
+class Trailer(StrEnum):
+    """The keys of the lines with which the adapter ends a commit's message."""
+
+    # The id of an approval that the commit was made for.
+    PROPOSAL = "Proposal-Id"
+    # The `checksum_of` the commit's change, if that is all of one approval's. It no longer fits
+    # once the commit is amended, or a rebase has dropped a part.
+    CHANGE = "Proposal-Change"
+    # In a commit of a person's edits, the id of the approval that builds on them.
+    BASE_OF = "Base-Of-Proposal"
+
+    def line(self, value: str) -> str:
+        return f"{self}: {value}\n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +55,11 @@ class Commit:
     @property
     def proposal_ids(self) -> list[str]:
         """The ids of the approvals that it was made for."""
-        named = (one for one in self.trailers if one.startswith(PROPOSAL_TRAILER))
-        return [*dict.fromkeys(one.removeprefix(PROPOSAL_TRAILER).strip() for one in named)]
+        return self.values_of(Trailer.PROPOSAL)
+
+    def values_of(self, key: Trailer) -> list[str]:
+        pairs = (line.partition(":") for line in self.trailers)
+        return [*dict.fromkeys(value.strip() for name, _, value in pairs if name == key)]
 
 
 class Repository(Protocol):

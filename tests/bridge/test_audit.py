@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from notetree_bridge.clock import now_ms
 from notetree_plugin.muse.store import Store
 from servers import bearer, eventually
 from support import forget_journal
@@ -330,3 +331,156 @@ def test_an_approvals_commit_in_muse_has_a_body_free_delta(muse_repo, serve, ada
     commit = ref(adapter(), approve(serve(), "x", settle("Food"))).removeprefix("muse:")
     delta = json.dumps(Store(muse_repo.root).commit(commit)["structured_delta"])
     assert ("a.md::Trip.Food" in delta, "settled" in delta) == (True, False)
+
+
+def test_only_the_edit_that_an_approval_builds_on_is_committed_first(repo, serve, adapter):
+    repo.commit({"a.md": NOTE})
+    private = NOTE.replace("Route is open.", "Route is open.\n\nThe password is swordfish.")
+    repo.write({"a.md": f"{private}\n{MINE}\n"})
+    ref(adapter(), approve(serve(), "x", replace("wrote this", "wrote that")))
+    history = repo.git("log", "--patch").out
+    assert (f"+{MINE}" in history, "swordfish" in history) == (True, False)
+    assert "Proposal-Change" in repo.git("log", "-1").out
+
+
+def test_a_rename_that_an_approval_builds_on_is_committed_whole(
+    any_repo, serve, adapter, blame, notetree
+):
+    any_repo.commit({"a.md": NOTE, "gone.md": "Something else.\n"})
+    api, end = serve(), adapter()
+    ref(end, approve(api, "x", settle("Food")))
+    any_repo.write({"b.md": any_repo.read("a.md"), "a.md": None, "gone.md": None})
+    ref(end, approve(api, "y", settle("Cost", "b.md")))
+    assert [blame("b.md")[name][1] for name in ("Food", "Cost")] == ["agent:x", "agent:y"]
+    assert [note["path"] for note in notetree("diff", "--json").json["notes"]] == ["gone.md"]
+
+
+def test_a_repair_of_links_brings_no_untracked_or_ignored_note_into_history(repo, serve, adapter):
+    repo.commit({"a.md": NOTE, ".gitignore": "private/\n"})
+    repo.write(dict.fromkeys(("scratch.md", "private/diary.md"), "See [[a]].\n"))
+    proposal = approve(serve(), "x", {"op": "move", "from": "a.md", "to": "b.md"})
+    assert ref(adapter(), proposal) == ref(adapter(), proposal)
+    assert repo.git("ls-files", "*.md", ":!approvals").out == "b.md\n"
+
+
+@pytest.mark.parametrize("word", ["Fuel", "Food"], ids=["other text", "the same text"])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_later_approval_brings_back_nothing_that_was_discarded(
+    repo, serve, adapter, blame, word, count
+):
+    repo.commit({"a.md": NOTE})
+    repo.write({"a.md": f"{NOTE}\nThe pasword is swordfish.\n"})
+    api = serve()
+    steps = [[settle("Food"), replace("pasword", "password")], [replace("password", "key")]]
+    discarded = [approve(api, "x", *operations) for operations in steps[:count]]
+    repo.git("restore", "a.md")
+    ref(end := adapter(), approve(api, "y", settle(word)))
+    assert {end.ask(one).json()["reason"] for one in discarded} == {"CHANGE_MISSING"}
+    assert (blame()[word][1], "swordfish" in repo.git("log", "--patch").out) == ("agent:y", False)
+
+
+def test_an_approval_that_comes_back_from_a_stash_is_committed_before_the_next(
+    repo, serve, adapter, blame
+):
+    repo.commit({"a.md": NOTE})
+    api, end = serve(), adapter()
+    stashed = approve(api, "x", settle("Food"), settle("Fuel"))
+    repo.git("stash")
+    assert end.ask(stashed).status_code == 409
+    repo.git("stash", "pop")
+    ref(end, approve(api, "y", replace("Food is settled", "Food is bought")))
+    assert [blame()[name][1] for name in ("Food", "Fuel")] == ["agent:y", "agent:x"]
+
+
+@pytest.mark.parametrize("has_entry", [True, False])
+def test_an_approval_whose_log_is_gone_is_never_credited_to_the_owner(
+    repo, serve, adapter, has_entry
+):
+    head = repo.commit({"a.md": NOTE})
+    approve(api := serve(), "x", settle("Food"))
+    repo.git("clean", "-fd")
+    if not has_entry:
+        forget_journal(repo.root)
+    on_top = approve(api, "y", replace("Food is settled", "Food is bought"))
+    assert adapter().ask(on_top).json()["reason"] == "NOT_COMMITTED"
+    assert repo.git("rev-parse", "HEAD").out.strip() == head
+
+
+def test_a_clock_that_is_set_back_changes_no_order(repo, serve, adapter, blame, monkeypatch):
+    repo.commit({"a.md": NOTE})
+    first = approve(api := serve(), "x", settle("Food"), settle("Fuel"))
+    monkeypatch.setattr("notetree_bridge.proposals.approval.now_ms", lambda: now_ms() - 60_000)
+    second, end = approve(api, "y", replace("Food is settled", "Food is bought")), adapter()
+    assert ref(end, second) != ref(end, first)
+    assert [blame()[name][1] for name in ("Food", "Fuel")] == ["agent:y", "agent:x"]
+
+
+def test_an_approval_that_git_rejects_holds_up_no_other(repo, serve, adapter):
+    repo.commit({"a.md": NOTE, "b.md": NOTE})
+    api, end = serve(), adapter()
+    rejected = approve(api, "x", settle("Food"))
+    repo.write({".git/info/attributes": "a.md filter=locked\n"})
+    repo.git("config", "filter.locked.clean", "false")
+    repo.git("config", "filter.locked.required", "true")
+    ref(end, approve(api, "y", settle("Food", "b.md")))
+    assert end.ask(rejected).json()["reason"] == "REPOSITORY_ERROR"
+
+
+def test_a_new_folder_replaces_no_file_that_head_has(any_repo, serve, adapter):
+    any_repo.commit({"plans": "A file.\n"})
+    any_repo.write({"plans": None, "a.md": NOTE})
+    proposal = approve(serve(), "x", {"op": "write", "path": "plans/b.md", "body": "B."})
+    assert adapter().ask(proposal).json()["reason"] == "NOT_COMMITTED"
+
+
+def test_a_pull_and_then_a_rewording_on_disk_do_no_harm(repo, serve, adapter, text_at):
+    start = repo.commit({"a.md": NOTE})
+    repo.branch_off("phone", start)
+    repo.commit({"a.md": NOTE.replace("Cost is open", "Cost is high")})
+    repo.git("switch", "main")
+    proposal = approve(serve(), "x", settle("Food"))
+    repo.git("merge", "--autostash", "phone")
+    repo.write({"a.md": repo.read("a.md").replace("settled", "bought")})
+    assert re.findall("settled|bought|high", text_at(ref(adapter(), proposal))) == [
+        "settled",
+        "high",
+    ]
+
+
+def test_a_persons_commit_holds_the_edits_of_a_note_that_was_then_renamed(repo, serve, adapter):
+    repo.commit({"a.md": NOTE})
+    api = serve()
+    steps = settle("Food"), settle("Fuel"), {"op": "move", "from": "a.md", "to": "b.md"}
+    ids, by_hand = [approve(api, "x", step) for step in steps], repo.commit({})
+    assert {ref(adapter(), proposal) for proposal in ids} == {f"git:{by_hand}"}
+
+
+def test_a_rebase_that_drops_a_part_of_the_change_leaves_no_ref(repo, serve, adapter):
+    start = repo.commit({"a.md": NOTE})
+    repo.branch_off("phone", start)
+    repo.commit({"a.md": NOTE.replace("Cost is open", "Cost is high")})
+    repo.git("switch", "main")
+    ref(adapter(), proposal := approve(serve(), "x", settle("Food"), settle("Cost")))
+    repo.git("rebase", "-X", "ours", "phone")
+    assert adapter().ask(proposal).json()["reason"] == "CHANGE_MISSING"
+
+
+def test_the_conflicts_of_a_stash_stay_in_the_index(repo, serve, adapter):
+    repo.commit({"a.md": NOTE})
+    repo.write({"a.md": NOTE.replace("Cost is open", "Cost is low")})
+    repo.git("stash")
+    repo.commit({"a.md": NOTE.replace("Cost is open", "Cost is high")})
+    repo.git("stash", "pop", check=False)
+    assert (
+        adapter().ask(approve(serve(), "x", settle("Route"))).json()["reason"] == "REPOSITORY_BUSY"
+    )
+    assert repo.git("status", "--short", "a.md").out == "UU a.md\n"
+
+
+def test_text_that_is_only_staged_stays_staged(repo, serve, adapter):
+    repo.commit({"a.md": NOTE})
+    repo.write({"a.md": NOTE.replace("Cost is open", "Cost is low")})
+    repo.git("add", "a.md")
+    repo.write({"a.md": NOTE})
+    ref(adapter(), approve(serve(), "x", settle("Route"), settle("Cost")))
+    assert re.findall("settled|low", repo.git("show", ":a.md").out) == ["settled", "low"]

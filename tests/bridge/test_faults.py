@@ -257,6 +257,8 @@ def test_the_proposers_ref_stays_while_the_lookup_gives_none(muse, serve, answer
     assert (record["external_ref"], record["lineage"]) == ("made", lineage)
     muse.behave = lambda request: request.reply(200, {"external_ref": "found"})
     assert api.post(f"/proposals/{proposal}/lineage").json()["external_ref"] == "found"
+    told = [event["external_ref"] for event in api.get("/events").json()["events"]]
+    assert told == [None, None, "found"]
 
 
 def test_a_failed_lookup_is_retried_and_then_given_up(any_database, muse, serve, monkeypatch):

@@ -164,3 +164,27 @@ def test_the_button_makes_one_proposal_however_often_it_is_pressed(serve, here):
     page = api.get(api.origin + place, headers=cookie).text
     assert (f'/review/proposals/{proposal}"' in page, "Approve all" in page) == (True, True)
     assert "Revert" not in api.get(url, headers=session(api, bearer("viewer"))).text
+
+
+def test_what_a_person_amended_into_the_commit_is_not_reverted(repo, serve, here):
+    repo.commit(VAULT)
+    proposal = approved(api := serve(commit=True), replace("four", "five"))
+    eventually(lambda: api.record(proposal).get("external_ref"))
+    repo.write({"Thesis.md": "Mine.\n", "Farm.md": repo.read("Farm.md") + "\nMine.\n"})
+    repo.git("add", "--all")
+    repo.git("commit", "--amend", "--no-edit")
+    forget_journal(here)
+    api.approve(revert(api, proposal).json()["proposal_id"]).raise_for_status()
+    assert notes_in(here) == VAULT | {
+        "Thesis.md": "Mine.\n",
+        "Farm.md": VAULT["Farm.md"] + "\nMine.\n",
+    }
+
+
+def test_a_revert_follows_the_renames_that_notetree_has_made_since(repo, serve, notetree, here):
+    repo.commit(VAULT)
+    proposal = approved(api := serve(), replace("four", "five"))
+    approved(api, move("Farm.md", "Ranch.md"))
+    assert notetree("mv", "Ranch", "Estate").code == 0
+    api.approve(revert(api, proposal).json()["proposal_id"]).raise_for_status()
+    assert (unstamped(here / "Estate.md"), (here / "Farm.md").exists()) == (VAULT["Farm.md"], False)

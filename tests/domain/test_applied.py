@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from notetree.vault.applied import has_change, lacks_change, with_stamps_of
+from notetree.vault.applied import has_change, was_discarded, with_stamps_of
 from notetree.vault.change import FileChange
 
 WORDS = ["apple", "river", "stone", "cloud", "bread", "window", "garden", "letter"]
@@ -35,7 +35,7 @@ def test_a_change_is_there_whole_or_not_at_all(before, after, version, is_there)
     for second in (5, 6):
         assert has_change(stamped(version, second), "a.md", change) == is_there
     assert not has_change(version.encode(), "a.md", change)
-    assert not lacks_change(stamped(version), "a.md", change)
+    assert not was_discarded(stamped(version), "a.md", change)
 
 
 def edited(chance, blocks, spared=()):
@@ -56,5 +56,5 @@ def test_no_edit_of_other_text_hides_a_change_or_stands_in_for_it():
         change = FileChange(before.encode(), stamped(after))
         assert has_change(stamped(later), "a.md", change)
         stashed = f"{before}\nMine.\n"
-        assert lacks_change(stashed.encode(), "a.md", change)
+        assert was_discarded(stashed.encode(), "a.md", change)
         assert not has_change(stamped(stashed, 6), "a.md", change)

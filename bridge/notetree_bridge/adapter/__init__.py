@@ -1,1 +1,1 @@
-"""The other end of the lookup: name the commit that holds an approval, and make it if none does."""
+"""Answer a server's lookups: find an approval's commit, or make it."""

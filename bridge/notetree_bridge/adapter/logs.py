@@ -23,10 +23,15 @@ class LogFolder:
         logs = (self._read(path) for path in self._paths() if is_log_of(path, proposal_id))
         return next((log for log in logs if log and log.proposal_id == proposal_id), None)
 
-    def other_than(self, committed: Container[str]) -> list[ApprovalLog]:
-        """Return the logs whose paths in the vault are not among these, the oldest first."""
+    def uncommitted(self, committed: Container[str]) -> list[ApprovalLog]:
+        """Return the logs whose paths in the vault are not among the `committed` ones."""
         logs = (self._read(path) for path in self._paths() if path not in committed)
-        return sorted(filter(None, logs), key=lambda log: log.approved_at or 0)
+        return [*filter(None, logs)]
+
+    def paths_in(self, log: ApprovalLog) -> dict[str, str]:
+        """Return the path from the top for each name in a log. Refuse one that is no note's."""
+        files = {name: self._vault.for_path(name).locate(name) for name in log.hashes}
+        return {name: file.relative_to(self._top).as_posix() for name, file in files.items()}
 
     def _paths(self) -> list[str]:
         return [f"{FOLDER}/{name}" for name in names_in(self._vault.root / FOLDER)]

@@ -12,7 +12,8 @@ from filelock import FileLock
 from notetree.errors import NotetreeError
 from notetree.render.diff_json import diff_report
 from notetree.vault.diff import diff_vault
-from notetree_bridge.adapter.committing import Committer, refusal
+from notetree_bridge.adapter.branch import Branch, OwnCommits, refusal
+from notetree_bridge.adapter.committing import Committer
 from notetree_bridge.adapter.logs import LogFolder
 from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage.reasons import Reason
@@ -49,9 +50,7 @@ class VersionedVault:
         self._folder = self._vault.root.relative_to(top).as_posix()
         self._logs, self._journaled = LogFolder(self._vault, top), JournaledApprovals(top)
         self._deleted_logs: DeletedLogs = {}
-        # The commit that was made for each approval, for as long as nobody else moves `_head`.
-        self._made: dict[str, str] = {}
-        self._head: str | None = None
+        self._own, self._refused = OwnCommits(), set[str]()
 
     def ref(self, proposal_id: str) -> str:
         """Return an approval's ref, or raise an `ApiError` with the reason why it has none."""
@@ -95,10 +94,10 @@ class VersionedVault:
         head, is_settled = repository.find_commit("HEAD"), repository.is_settled()
         if self._may_commit and not is_settled:
             raise unsettled()
-        if head != self._head:
-            self._head, self._made = head, {}
-        if proposal_id in self._made:
-            return self._made[proposal_id]
+        if head != self._own.head:
+            self._own = OwnCommits(start=head, head=head)
+        if proposal_id in self._own.by_proposal:
+            return self._own.by_proposal[proposal_id]
 
         history = ApprovalHistory(repository, self._folder, self._journaled, self._deleted_logs)
         if on_disk := self._logs.of(proposal_id):
@@ -110,15 +109,12 @@ class VersionedVault:
 
         refused = refusal(Reason.NOT_COMMITTED if on_disk or log else Reason.NO_LOG)
         if on_disk and self._may_commit:
-            waiting = self._logs.other_than(states.snapshot(head).versions)
-            committer = Committer(self._vault, self._logs, history, head, waiting)
+            branch = Branch(history, self._logs, self._own)
+            waiting = self._logs.uncommitted(states.snapshot(head).versions)
             try:
-                return committer.commit(on_disk)
+                return Committer(branch, waiting, self._refused).commit(on_disk)
             except ApiError as error:
                 refused = error
-            finally:
-                self._head = committer.head
-                self._made |= committer.made
         if commit := head and history.search_other_branches(head, proposal_id):
             return commit
         raise refused if is_settled else unsettled()

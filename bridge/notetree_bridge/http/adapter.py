@@ -12,7 +12,7 @@ import structlog
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 
 from notetree.errors import NoRepositoryError
-from notetree_bridge.adapter.committing import refusal
+from notetree_bridge.adapter.branch import refusal
 from notetree_bridge.adapter.vault import VersionedVault
 from notetree_bridge.auth.directory import DEFAULT_VAULT
 from notetree_bridge.auth.tokens import unauthorized

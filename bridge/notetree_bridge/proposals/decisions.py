@@ -51,6 +51,14 @@ class DecidedChange:
             names[path]: replace(file, sources=tuple(names[one] for one in file.sources))
             for path, file in with_sources(decision.change, decision.notes or ()).files.items()
         }
+        stamped_paths = {names[path] for path in decision.stamped if path in names}
+        repairs = (
+            path
+            for path, one in files.items()
+            if one.is_same_file
+            and None not in (one.before, one.after)
+            and path not in stamped_paths
+        )
         return JournalEntry(
             self._root,
             APPROVAL,
@@ -60,6 +68,7 @@ class DecidedChange:
             at=decision.approved_ms / 1000,
             token=decision.proposal_id,
             log=log_path(decision),
+            repairs=tuple(repairs),
             # Only the server knows whether an approval is still wanted, and it makes that anew.
             after_crash=Recovery.TAKE_BACK,
         )

@@ -1,10 +1,11 @@
 """Draft the proposal that takes an approval back."""
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import filterfalse
+from itertools import takewhile
 from pathlib import Path
 
 from notetree.errors import InputError, NoRepositoryError
@@ -15,17 +16,16 @@ from notetree.vault.applied import stamp_of, with_stamps_of
 from notetree.vault.change import FileChange, Files
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request
-from notetree_bridge.proposals.content import change_of, edits_of, stamped
+from notetree_bridge.proposals.content import change_of, edits_of, sides_of, stamped
 from notetree_bridge.proposals.operations import changed_places, open_for_proposal
 from notetree_bridge.store.records import Base, FileEdit, Proposal, Status, Texts, note_change
-from notetree_plugin.discovery import open_vault_history
+from notetree_plugin.discovery import open_repository
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.vault import Vault
-from notetree_plugin.history.approval_logs import is_log_path, read_log
-from notetree_plugin.history.approvals import commit_of_approval
-from notetree_plugin.history.states import States
+from notetree_plugin.history.approval_logs import read_log
+from notetree_plugin.history.approvals import ApprovalHistory, commit_of_approval
 from notetree_plugin.journal.approvals import JournaledApprovals
-from notetree_plugin.repository import EXACT_TRAILER
+from notetree_plugin.journal.entries import Journal
 
 
 def reverting(
@@ -39,10 +39,11 @@ def reverting(
         raise bad_request("only an approved proposal can be reverted")
     vault.require_present()
     files = _approved_change(approved, vault, data_folder)
-    for path in files:
+    edits = _renamed_since(approved, [*_inverse(approved, files)], Journal(vault.root, data_folder))
+    for path in sides_of(edits)[0]:
         # Its folder may have been closed since.
         open_for_proposal(vault.for_path(path), path)
-    if not (edits := _tied([edit for edit in _inverse(approved, files) if not edit.is_idle])):
+    if not (edits := _as_one_move([edit for edit in edits if not edit.is_idle])):
         raise ApiError(
             409, "CONFLICT", "this approval changed nothing, so there is nothing to revert"
         )
@@ -89,28 +90,21 @@ def _approved_change(approved: Proposal, vault: Vault, data_folder: Path) -> Fil
 
 def _committed_change(approved: Proposal, vault: Vault) -> Files | None:
     """Return the change of the approval's commit, or None unless that is all of it and no more."""
-    with suppress(NoRepositoryError, InputError), open_vault_history(vault.root, ()) as states:
-        repository = states.repository
+    with suppress(NoRepositoryError, InputError), open_repository(vault.root) as repository:
         commit = next(repository.commits(commit_of_approval(repository, approved.id)))
-        if EXACT_TRAILER in commit.trailers and commit.proposal_ids == [approved.id]:
-            parent = next(iter(commit.parents), None)
-            old, new = states.surroundings(parent, commit.id)()
-            paths = filterfalse(is_log_path, sorted({*old.versions, *new.versions}))
-            return {
-                path: FileChange(
-                    _as_on_disk(states, parent, path), _as_on_disk(states, commit.id, path)
-                )
-                for path in paths
-            }
+        if (changes := ApprovalHistory(repository).exact_change(commit)) is None:
+            return None
+        files = {}
+        for path, change in changes.items():
+            before, after = (
+                data and repository.as_checked_out(path, data)
+                for data in (change.before, change.after)
+            )
+            if not (file := repository.root / path).is_relative_to(vault.root):
+                return None
+            files[nfc(file.relative_to(vault.root).as_posix())] = FileChange(before, after)
+        return files
     return None
-
-
-def _as_on_disk(states: States, commit: str | None, path: str) -> bytes | None:
-    """Return a file of a commit as a checkout would write it, or None if it has no such file."""
-    files = states.snapshot(commit)
-    if path not in files.versions:
-        return None
-    return states.repository.as_checked_out(files.stored_names[path], files.read(path))
 
 
 def _proposed_change(approved: Proposal, vault: Vault) -> Files:
@@ -146,6 +140,23 @@ def _inverse(approved: Proposal, files: Files) -> Iterator[FileEdit]:
             yield _edit_back(path, came, path, went)
 
 
+def _renamed_since(approved: Proposal, edits: list[FileEdit], journal: Journal) -> list[FileEdit]:
+    """Return the edits with each file under the name that later approvals or `mv` have given it."""
+    later = takewhile(lambda entry: entry.at * 1000 > approved.updated_ms, journal.entries())
+    for entry in reversed([entry for entry in later if entry.token != approved.id]):
+        moves = {
+            nfc(os.path.relpath(entry.root / was, journal.root)): nfc(
+                os.path.relpath(entry.root / now, journal.root)
+            )
+            for was, now in entry.change.whole_moves()
+        }
+        for number, edit in enumerate(edits):
+            if name := moves.get(edit.old_path or ""):
+                path = name if edit.path == edit.old_path else edit.path
+                edits[number] = replace(edit, old_path=name, path=path)
+    return edits
+
+
 def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | None) -> FileEdit:
     """Return the edit from a file as approved to the file as it was, stamps aside."""
     is_stamped = before is not None and is_note_path(old_path)
@@ -157,7 +168,7 @@ def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | No
     return FileEdit(*paths, after, before, is_stamped)
 
 
-def _tied(edits: list[FileEdit]) -> list[FileEdit]:
+def _as_one_move(edits: list[FileEdit]) -> list[FileEdit]:
     """Return the edits, with repairs last. If any text or name moves, they all become one move.
 
     So a reviewer cannot approve half of a move, and links that were written since are repaired.

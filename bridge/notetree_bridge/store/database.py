@@ -103,7 +103,7 @@ class Database:
 
     @contextmanager
     def _pool_turn(self) -> Iterator[sa.Connection]:
-        """Begin the one transaction, among all replicas, that may stay open while others run.
+        """Begin a transaction that holds the lock which all replicas share behind a pooler.
 
         A vault's lock keeps one of the pooler's connections, and its holder works on a second.
         If holders and waiters could keep them all, nobody would get that second one. So there is

@@ -80,7 +80,8 @@ class Outbox:
             old, lineage = _locked_ref(connection, lookup.proposal_id)
             if not connection.execute(step).rowcount:
                 return
-            ref, lineage = _answered(old, lineage, answer, is_retried=retry_in_ms is not None)
+            had_ref = lineage == Lineage.RESOLVED
+            ref, lineage = _ref_after(old, lineage, answer, is_retried=retry_in_ms is not None)
             _update(
                 connection,
                 lookup.proposal_id,
@@ -89,9 +90,11 @@ class Outbox:
                 lookup_attempts=proposals.c.lookup_attempts + 1,
                 lookup_error=answer.code or None,
             )
-            if ref != old:
-                kind = EventType.RESOLVED if ref else EventType.WITHDRAWN
-                events.record(connection, kind, lookup.vault_id, lookup.proposal_id, None, ref)
+            # A proposer's ref is never told in an event, as nothing vouches for it.
+            was, now = (old if had_ref else None), (ref if lineage == Lineage.RESOLVED else None)
+            if now != was:
+                kind = EventType.RESOLVED if now else EventType.WITHDRAWN
+                events.record(connection, kind, lookup.vault_id, lookup.proposal_id, None, now)
 
     def backlog(self) -> Backlog:
         query = (
@@ -114,7 +117,7 @@ class Outbox:
             )
 
 
-def _answered(
+def _ref_after(
     ref: str | None, lineage: str, answer: Lookup, *, is_retried: bool
 ) -> tuple[str | None, str]:
     """Return a record's ref and lineage after an answer, given what they were before."""

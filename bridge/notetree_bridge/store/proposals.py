@@ -286,7 +286,7 @@ class ProposalStore:
                     decision.vault_id,
                     decision.proposal_id,
                     decision.approved_by,
-                    ref,
+                    decision.client_ref or None,
                     decision.notes,
                 )
                 if decision.resolutions or decision.taken:

@@ -1,6 +1,7 @@
 """Say whether a version of a file has an approval's change in it, whatever else was edited."""
 
 import re
+from collections import Counter
 from contextlib import suppress
 
 from rapidfuzz.distance import Indel
@@ -28,14 +29,22 @@ def has_change(version: bytes | None, path: str, change: FileChange) -> bool:
     return is_stamped and _has_text(version, path, change)
 
 
-def lacks_change(version: bytes | None, path: str, change: FileChange) -> bool:
+def was_discarded(version: bytes | None, path: str, change: FileChange) -> bool:
     """Say whether a change was taken away whole, as by a stash, and not just edited since."""
-    before, after, now = map(stamp_of, (change.before, change.after, version))
-    if before != after and now == after:
-        return False
-    if before != after and now == before and version is not None:
-        return is_same_text(version, change.before) or not _has_text(version, path, change)
+    if is_same_text(version, change.before):
+        return True
+    before, after, now = (stamp_of(one) or 0 for one in (change.before, change.after, version))
+    if before != after and version is not None and now <= after:
+        return now < after and not _has_text(version, path, change)
     return _has_text(version, path, change.inverse())
+
+
+def changed_sentences(change: FileChange) -> set[tuple[bool, str]]:
+    """Return the sentences that a change adds, each with True, and removes, each with False."""
+    with suppress(InputError):
+        before, after = (Counter(_sentences(one or b"")) for one in (change.before, change.after))
+        return {(True, one) for one in after - before} | {(False, one) for one in before - after}
+    return set()
 
 
 def is_same_text(one: bytes | None, other: bytes | None) -> bool:
@@ -101,7 +110,7 @@ def _has_text(version: bytes | None, path: str, change: FileChange) -> bool:
 
 
 def _leads_through(old: list[str], version: list[str], new: list[str]) -> bool:
-    """Say whether the fewest insertions and deletions from `old` to `version` can pass `new`."""
+    """Say whether `version` keeps every insertion and deletion that turned `old` into `new`."""
     return Indel.distance(old, version) == Indel.distance(old, new) + Indel.distance(new, version)
 
 

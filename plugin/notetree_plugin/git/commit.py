@@ -13,8 +13,11 @@ from pathlib import Path
 
 from notetree.errors import ConflictError, InputError, RepositoryError
 from notetree.formats.registry import merge_bytes
-from notetree.merge.options import MergeOptions
+from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
+from notetree.vault.applied import has_change
+from notetree.vault.change import FileChange
+from notetree_plugin.git.index import unmerged
 from notetree_plugin.git.process import LockedError, current_branch, git, line, records, try_git
 from notetree_plugin.git.snapshots import hashed
 from notetree_plugin.git.state import git_state
@@ -42,6 +45,8 @@ def commit_files(
     """Commit files on top of `head`, and return the commit; or `head`, if it has them already."""
     if not is_settled(root):
         raise unsettled()
+    if unmerged(root):
+        raise ConflictError("git's index has conflicts, as after a stash was applied")
     with tempfile.TemporaryDirectory() as scratch:
         index = {"GIT_INDEX_FILE": f"{scratch}/index"}
         git(root, "read-tree", head or "--empty", env=index)
@@ -67,13 +72,13 @@ def commit_files(
             )
         )
     }
-    _stand_back(root, head)
+    _require_idle(root, head)
     try:
         # The index goes first: left behind HEAD, it would undo this commit with the next one.
         _set_entries(root, staged, brought_along, {})
         git(root, "update-ref", "-m", "notetree: approval", "HEAD", commit, head or "")
     except RepositoryError as error:
-        _stand_back(root, head)
+        _require_idle(root, head)
         # Whoever held the lock may have let go of it by now.
         raise ConflictError(str(error)) if isinstance(error, LockedError) else error from None
     return commit
@@ -99,19 +104,25 @@ def _staged_after(root: Path, path: str, entries: Sides[str | None]) -> str | No
     old, new, staged = entries
     if staged in (old, new):
         return new
-    if staged is None or hashed(root, [path])[path] == staged.split()[1]:
+    if staged is None or new is None or hashed(root, [path])[path] == staged.split()[1]:
         return staged
-    if old and new:
-        with suppress(InputError):
-            blobs = (git(root, "cat-file", "blob", one.split()[1]) for one in (old, new, staged))
-            merged, result = merge_bytes(Sides(*blobs), path, MergeOptions(always_joins=True))
-            if result.clean:
-                return f"{new[:6]} {_stored(root, path, merged)} 0"
-    return new
+    base, committed, own = (
+        git(root, "cat-file", "blob", one.split()[1]) if one else b"" for one in entries
+    )
+    if has_change(committed, path, FileChange(base, own)):
+        return new
+    # Staged text may be nowhere else, so it stands where it conflicts with the commit.
+    with suppress(InputError):
+        merged, result = merge_bytes(
+            Sides(base, committed, own), path, MergeOptions(take=Take.THEIRS)
+        )
+        if result.clean:
+            return f"{new[:6]} {_stored(root, path, merged)} 0"
+    return staged
 
 
-def _stand_back(root: Path, head: str | None) -> None:
-    """A `CONFLICT` if someone else is changing the repository, or has done so since `head`."""
+def _require_idle(root: Path, head: str | None) -> None:
+    """Raise `ConflictError` if another git is at work, or HEAD is no longer `head`."""
     if line(try_git(root, "rev-parse", "--verify", "--quiet", "HEAD").stdout) != (head or ""):
         raise ConflictError("the branch moved while committing")
     for name in ("index.lock", "HEAD.lock", f"{current_branch(root)}.lock"):
@@ -122,7 +133,10 @@ def _stand_back(root: Path, head: str | None) -> None:
 
 
 def _running_commands(root: Path) -> Iterator[str]:
-    """`git commit` holds no lock while it waits for an editor, and fails if HEAD has moved."""
+    """Yield the git commands that are running in `root`.
+
+    `git commit` holds no lock while it waits for an editor, and fails if HEAD has moved.
+    """
     # Only the adapter commits, so only the server extra brings this.
     import psutil
 

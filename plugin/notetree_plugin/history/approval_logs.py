@@ -42,7 +42,10 @@ class ApprovalLog(NamedTuple):
         return self.hashes[path] in map(file_hash, forms)
 
     def is_stamp_in(self, data: bytes | None) -> bool:
-        """Say whether a note bears this approval's time, or that of a later one."""
+        """Say whether a note bears this approval's time, or that of a later one.
+
+        A log with no time fits any note that exists.
+        """
         if data is None or self.approved_at is None:
             return data is not None
         lead = 0 if any(self.hashes.values()) else _HUB_LEAD_SECONDS

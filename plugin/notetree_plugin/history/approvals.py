@@ -2,7 +2,8 @@
 
 The evidence for the change is the first of these that there is:
 
-    1. The commit has the approval's `Proposal-Id`, and changes its files.
+    1. The commit has the approval's `Proposal-Id`, and changes its files. If it was rewritten
+       since it was made, and the journal has the change, the second must hold too.
     2. The journal has the change, and applying it to the commit would change nothing.
     3. The commit has the approved file, or a note that the approval has stamped.
 
@@ -15,6 +16,7 @@ from functools import cached_property
 from notetree.errors import InputError, NotFoundError
 from notetree.markdown.parse import is_note_path
 from notetree.vault.applied import differs_beyond_stamps
+from notetree.vault.change import FileChange, checksum_of
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.history.approval_logs import (
     LOG_PATH,
@@ -25,7 +27,7 @@ from notetree_plugin.history.approval_logs import (
     vault_of,
 )
 from notetree_plugin.journal.approvals import JournaledApprovals
-from notetree_plugin.repository import Commit, Repository
+from notetree_plugin.repository import Commit, Repository, Trailer
 
 # The logs that each commit deleted, each as the parent that has it and its stored path.
 DeletedLogs = dict[str, list[tuple[str, str]]]
@@ -87,6 +89,20 @@ class ApprovalHistory:
         log = self._log_in(commit.id, log_path)
         return log is not None and (self._is_made_for(commit, log) or self._has_change(commit, log))
 
+    def exact_change(self, commit: Commit) -> dict[str, FileChange] | None:
+        """Return what a commit changes, logs aside, if that is exactly one approval's change."""
+        if not (promised := commit.values_of(Trailer.CHANGE)):
+            return None
+        parent = next(iter(commit.parents), None)
+        try:
+            changes = {
+                path: FileChange(self.content(parent, path), self.content(commit.id, path))
+                for path in self._changed_files(commit)
+            }
+        except InputError:
+            return None
+        return changes if promised == [checksum_of(changes.values())] else None
+
     def version(self, commit: str | None, path: str) -> str | None:
         """Return the version of a file in a commit, in whichever Unicode form it is named."""
         names = FileFilter(()).spellings(path)
@@ -103,12 +119,14 @@ class ApprovalHistory:
         spellings = FileFilter(()).spellings(path)
         return next((s for s in spellings if commit and self.repository.version(commit, s)), path)
 
-    def is_on_record(self, commit: str, log: ApprovalLog, name: str) -> bool:
+    def has_change_by_log(self, commit: str | None, log: ApprovalLog, name: str) -> bool:
         """Say by its hash or its stamp whether a commit has an approval's change of one file.
 
         `name` is the file's path in the log. A stamp counts only if the commit that brought it
         changed the note's text too, and was not made for other approvals.
         """
+        if commit is None:
+            return False
         path = log.from_top(name)
         if log.is_approved_file(name, data := self.content(commit, path)):
             return True
@@ -137,19 +155,24 @@ class ApprovalHistory:
         if any(self.version(commit.id, path) for path in unexplained):
             return False
         # A file may have another name in the commit: behind a symlink, or after a rename upstream.
-        others = (path for path in self._changed_notes(commit) if self._changes_text(commit, path))
-        return not unexplained or any(others)
+        notes = filter(is_note_path, self._changed_files(commit))
+        others = (path for path in notes if self._changes_text(commit, path))
+        if unexplained and not any(others):
+            return False
+        can_check = self.exact_change(commit) is None and self.journaled.has(log.proposal_id)
+        return not can_check or self._has_change(commit, log)
 
     def _has_change(self, commit: Commit, log: ApprovalLog) -> bool:
         """Say whether a commit has an approval's change, by the journal or else by the log."""
         if entry := self.journaled.of(log.proposal_id):
             return all(
                 self.journaled.is_in_version(entry, path, self.content(commit.id, path))
+                or (path in entry.repairs and not self.version(commit.id, path))
                 or self._has_renamed(commit, path, file_hash(change.after))
                 for path, change in entry.change.files.items()
             )
         return all(
-            self.is_on_record(commit.id, log, name)
+            self.has_change_by_log(commit.id, log, name)
             or self._has_renamed(commit, log.from_top(name), wanted)
             for name, wanted in log.hashes.items()
         )
@@ -158,8 +181,9 @@ class ApprovalHistory:
         """Say whether a commit lacks `path`, but brings the approved file under another name."""
         if self.version(commit.id, path):
             return False
+        others = filter(is_note_path, self._changed_files(commit))
         try:
-            notes = (self.content(commit.id, other) for other in self._changed_notes(commit))
+            notes = filter(None, (self.content(commit.id, other) for other in others))
             return wanted_hash in map(file_hash, notes)
         except InputError:
             return False
@@ -169,13 +193,14 @@ class ApprovalHistory:
         parent = next(iter(commit.parents), None)
         return differs_beyond_stamps(self.content(parent, path), self.content(commit.id, path))
 
-    def _changed_notes(self, commit: Commit) -> Iterator[str]:
-        """Yield the notes that a commit adds or changes, but no logs."""
+    def _changed_files(self, commit: Commit) -> list[str]:
+        """Return the files that a commit adds, changes or removes, but no logs."""
         if commit.parents:
-            paths: Iterable[str] = self.repository.differences(commit.parents[0], commit.id)[1]
+            old, new = self.repository.differences(commit.parents[0], commit.id)
+            paths = {*old, *new}
         else:
-            paths = self.repository.snapshot(commit.id, FileFilter(())).stored_names.values()
-        yield from (path for path in paths if is_note_path(path) and not LOG_PATH.fullmatch(path))
+            paths = {*self.repository.snapshot(commit.id, FileFilter(())).stored_names.values()}
+        return sorted(path for path in paths if not LOG_PATH.fullmatch(path))
 
     def _paths(self, log: ApprovalLog) -> Iterable[str]:
         entry = self.journaled.of(log.proposal_id)

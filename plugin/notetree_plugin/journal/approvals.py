@@ -1,13 +1,15 @@
 """Find the approvals in a repository's journal, and say which versions have their changes."""
 
-from bisect import bisect_left, bisect_right, insort
+import math
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from notetree.vault.applied import has_change, stamp_of
+from notetree.vault.applied import has_change, stamp_of, was_discarded
 from notetree.vault.change import Change
 from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry
 
@@ -21,7 +23,8 @@ class _Summary(NamedTuple):
 class JournaledApprovals:
     """An index of the approvals in the journal of `root`, which is a repository's top or a vault.
 
-    The paths of the entries that it gives start at `root`. It keeps no text in memory.
+    In the entries that it gives, paths start at `root`, and times rise from each to the next even
+    if the clock was set back. It keeps no text in memory.
     """
 
     def __init__(self, root: Path, data: Path | None = None) -> None:
@@ -37,18 +40,24 @@ class JournaledApprovals:
             self._forget()
         for entry in filter(None, map(self._journal.get, sorted(numbers - self._tokens.keys()))):
             self._tokens[entry.number] = entry.token
-            if entry.command == APPROVAL and entry.root.is_relative_to(self._journal.root):
+            is_approval = entry.command == APPROVAL and not self.has(entry.token)
+            if is_approval and entry.root.is_relative_to(self._journal.root):
+                previous = next(reversed(self._by_id.values()), None)
+                at = max(entry.at, math.nextafter(previous.at, math.inf) if previous else 0)
                 paths = [*self._from_root(entry).change.files]
-                self._by_id[entry.token] = _Summary(entry.number, entry.at, paths)
+                self._by_id[entry.token] = _Summary(entry.number, at, paths)
                 for path in paths:
-                    insort(self._by_path[path], (entry.at, entry.number))
+                    self._by_path[path].append(entry.token)
 
     def has(self, proposal_id: str) -> bool:
         return proposal_id in self._by_id
 
     def of(self, proposal_id: str) -> JournalEntry | None:
         """Return the entry of a proposal's approval, or None if the journal has none."""
-        return self._get(self._by_id[proposal_id].number) if self.has(proposal_id) else None
+        summary = self._by_id.get(proposal_id)
+        if summary and (entry := self._journal.get(summary.number)):
+            return replace(self._from_root(entry), at=summary.at)
+        return None
 
     def time_of(self, proposal_id: str) -> float | None:
         return self._by_id[proposal_id].at if self.has(proposal_id) else None
@@ -58,15 +67,16 @@ class JournaledApprovals:
 
     def after(self, path: str, at: float) -> Iterator[JournalEntry]:
         """Yield the approvals that changed a file after the time `at`, the oldest first."""
-        known = self._by_path.get(path, [])
-        later = known[bisect_right(known, at, key=lambda one: one[0]) :]
-        return filter(None, (self._get(number) for _, number in later))
+        return filter(None, map(self.of, self._ids_after(path, at)))
 
-    def before(self, path: str, at: float) -> Iterator[JournalEntry]:
-        """Yield the approvals that changed a file before the time `at`, the newest first."""
-        known = self._by_path.get(path, [])
-        earlier = known[: bisect_left(known, at, key=lambda one: one[0])]
-        return filter(None, (self._get(number) for _, number in reversed(earlier)))
+    def ids_before(self, path: str, at: float) -> list[str]:
+        """Return the approvals that changed a file before the time `at`, the newest first."""
+        ids = self._by_path.get(path, [])
+        return ids[: bisect_left(ids, at, key=lambda one: self._by_id[one].at)][::-1]
+
+    def last(self, path: str) -> JournalEntry | None:
+        """Return the newest approval that changed a file."""
+        return next(filter(None, map(self.of, reversed(self._by_path.get(path, [])))), None)
 
     def is_in_version(self, entry: JournalEntry, path: str, version: bytes | None) -> bool:
         """Say whether a version of a file has an approval's change, or a later one that rewrote it.
@@ -75,37 +85,61 @@ class JournaledApprovals:
         """
         if _has_own_change(entry, path, version):
             return True
-        rewrites, stamp = [], stamp_of(version) or 0
+        rewrites, stamp = [], math.inf if version is None else stamp_of(version) or 0
         while later := self._rewrite_of(entry, path, stamp):
             rewrites.append(entry := later)
         return any(_has_own_change(one, path, version) for one in reversed(rewrites))
 
-    def _rewrite_of(self, entry: JournalEntry, path: str, stamp: float) -> JournalEntry | None:
-        """Return the approval that found another's change in a file, and did not leave it whole.
+    def was_gone_at_a_later_approval(self, entry: JournalEntry, path: str) -> bool:
+        """Say whether a person had discarded an approval's change when a later one read the file.
 
-        Return None if there is none that a version with this stamp could have.
+        A stash takes all uncommitted approvals at once. So only where an approval found the one
+        just before it gone is there any need to look.
         """
-        known = self._get(self._rewrites.get((entry.number, path), 0))
+        for pair in pairwise([entry.token, *self._ids_after(path, entry.at)]):
+            if (*pair, path) not in self._discards:
+                self._discards[*pair, path] = self._found_discarded(*pair, path)
+            if self._discards[*pair, path] and self._found_discarded(entry.token, pair[1], path):
+                return True
+        return False
+
+    def _found_discarded(self, earlier_id: str, later_id: str, path: str) -> bool:
+        """Say whether one approval found an earlier one's change of a file discarded."""
+        earlier, later = self.of(earlier_id), self.of(later_id)
+        if not (earlier and later):
+            return False
+        change, found = earlier.change.files[path], later.change.files[path].before
+        return found != change.after and was_discarded(found, path, change)
+
+    def _rewrite_of(self, entry: JournalEntry, path: str, stamp: float) -> JournalEntry | None:
+        """Return the first later approval that rewrote this one's text in a file, if any did.
+
+        Those that stamped the file later than `stamp` are left out.
+        """
+        known = self.of(self._rewrites.get((entry.token, path), ""))
         for later in [known] if known else self.after(path, entry.at):
             change = later.change.files[path]
-            if later.at > stamp and stamp_of(change.after) == later.at:
+            if later.at > stamp and (stamp_of(change.after) or 0) > stamp:
                 break
             if not (known or _has_own_change(entry, path, change.before)):
                 break
             if known or not _has_own_change(entry, path, change.after):
-                self._rewrites[entry.number, path] = later.number
+                self._rewrites[entry.token, path] = later.token
                 return later
         return None
 
+    def _ids_after(self, path: str, at: float) -> list[str]:
+        ids = self._by_path.get(path, [])
+        return ids[bisect_right(ids, at, key=lambda one: self._by_id[one].at) :]
+
     def _forget(self) -> None:
-        self._rewrites: dict[tuple[int, str], int] = {}
+        # The token of every entry that was read, by its number.
         self._tokens: dict[int, str] = {}
         self._by_id: dict[str, _Summary] = {}
-        self._by_path: dict[str, list[tuple[float, int]]] = defaultdict(list)
-
-    def _get(self, number: int) -> JournalEntry | None:
-        entry = self._journal.get(number)
-        return entry and self._from_root(entry)
+        self._by_path: dict[str, list[str]] = defaultdict(list)
+        # The answers of `_rewrite_of` and of `_found_discarded`, which never change.
+        self._rewrites: dict[tuple[str, str], str] = {}
+        self._discards: dict[tuple[str, str, str], bool] = {}
 
     def _from_root(self, entry: JournalEntry) -> JournalEntry:
         """Return the entry of a vault in a subfolder with its paths from `root`."""
@@ -116,8 +150,8 @@ class JournaledApprovals:
             f"{folder}/{path}": replace(one, sources=tuple(f"{folder}/{s}" for s in one.sources))
             for path, one in entry.change.files.items()
         }
-        log = f"{folder}/{entry.log}"
-        return replace(entry, root=self._journal.root, change=Change(files), log=log)
+        repairs = tuple(f"{folder}/{path}" for path in entry.repairs)
+        return replace(entry, root=self._journal.root, change=Change(files), repairs=repairs)
 
 
 def _has_own_change(entry: JournalEntry, path: str, version: bytes | None) -> bool:

@@ -86,6 +86,8 @@ class JournalEntry:
     log: str | None = None
     # The commit that HEAD was on at an approval, by `git` or `muse`. Before the first, it is "".
     heads: Mapping[str, str] = field(default_factory=dict)
+    # The files in which an approval only repaired links.
+    repairs: tuple[str, ...] = ()
     after_crash: Recovery = Recovery.FINISH_IF_BEGUN
     # If not, as for a checkout, the entry is removed as soon as its change is made.
     is_kept: bool = True
@@ -312,6 +314,7 @@ def _packed(entry: JournalEntry, base: Path) -> bytes:
         **{key: getattr(entry, key) for key in _PLAIN_KEYS},
         "after_crash": entry.after_crash,
         "new_folders": entry.new_folders,
+        "repairs": entry.repairs,
         "index": entry.index,
         "renames": entry.change.renames,
         "files": {
@@ -344,6 +347,7 @@ def _unpacked(file: BinaryIO, number: int, base: Path) -> JournalEntry:
         set_aside={path: version(size) or b"" for path, size in header["set_aside"].items()},
         index=header["index"] and IndexChange(*header["index"]),
         new_folders=tuple(header["new_folders"]),
+        repairs=tuple(header.get("repairs", ())),
         after_crash=Recovery(header["after_crash"]),
         number=number,
         **{key: header[key] for key in _PLAIN_KEYS if key in header},

@@ -11,6 +11,7 @@ from notetree.text.words import nfc
 from notetree.vault.findings import Located
 from notetree_plugin.disk.folder import walk_files
 from notetree_plugin.links.checking import UNSHARED_FILE, UNTRACKED_NOTE
+from notetree_plugin.muse.repository import MuseRepository
 from notetree_plugin.muse.store import Store
 from notetree_plugin.muse.tree import listed
 from notetree_plugin.muse.working import SKIPPED_FOLDERS, tracking_rule
@@ -45,7 +46,7 @@ def tracking_findings(store: Store, vault: Path) -> list[Located]:
 
 
 def warn_of_tracking(store: Store, warn: Callable[[str], None]) -> None:
-    """Name the unshared files that Muse tracks and the notes that it does not, a line a cause."""
+    """Warn, once for each cause, of tracked unshared files and of untracked notes."""
     if unshared := tracked_unshared_files(store):
         warn(f"Muse would commit {listed(unshared)}, but {_WHY_UNSHARED}; {_REMEDY}")
     notes = untracked_notes(store)
@@ -63,15 +64,13 @@ def refuse_unshared_commit(store: Store) -> None:
 
 
 def refuse_unshared_push(store: Store, tip: str, known: Collection[str]) -> None:
-    """Refuse if a push would send an unshared file, in `tip` or an ancestor that is not `known`."""
+    """Refuse if a push would send an unshared file, in a commit that no `known` one leads to."""
     is_unshared = unshared_rule(store.root, store.domain())
-    paths, seen, pending = set[str](), {*known}, [tip]
-    while pending:
-        if (commit := pending.pop()) not in seen:
-            seen.add(commit)
-            record = store.commit(commit)
-            paths.update(store.snapshot(record["snapshot_id"]))
-            pending += filter(None, map(record.get, ("parent_commit_id", "parent2_commit_id")))
+    repository = MuseRepository(store.root)
+    tips = filter(None, map(repository.find_commit, known))
+    pushed = {commit.id for known_tip in tips for commit in repository.commits(known_tip)}
+    sent = (commit.id for commit in repository.commits(tip) if commit.id not in pushed)
+    paths = {path for commit in sent for path in store.manifest(commit)}
     if unshared := sorted(filter(is_unshared, paths)):
         raise ConflictError(
             f"the commits to push hold {listed(unshared)}, but {_WHY_UNSHARED}; if the remote's "

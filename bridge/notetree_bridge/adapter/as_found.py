@@ -1,0 +1,75 @@
+"""Plan the commit of an approval that has no journal entry, such as a Hub's.
+
+Its change is known only by a hash or a stamp, so its files are committed as they were found.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from notetree.errors import InputError
+from notetree.vault.applied import is_same_text, stamp_of
+from notetree_bridge.adapter.branch import Branch, Contents, refusal
+from notetree_bridge.errors import ApiError
+from notetree_bridge.lineage.reasons import Reason
+from notetree_plugin.history.approval_logs import ApprovalLog
+
+# For each file, the waiting logs that name it, each with its name for the file.
+_Sharing = Mapping[str, list[tuple[ApprovalLog, str]]]
+
+
+def plan_as_found(
+    branch: Branch, log: ApprovalLog, waiting: Iterable[ApprovalLog]
+) -> tuple[list[ApprovalLog], Contents]:
+    """Return the approvals that are to share a commit, the oldest first, and its files.
+
+    A file cannot be taken apart, so those of the `waiting` approvals that changed it come along.
+    Raise an `ApiError` that says why, if `log` cannot be committed.
+    """
+    sharing = defaultdict(list)
+    for other in waiting:
+        with suppress(InputError):
+            for name, path in branch.logs.paths_in(other).items():
+                sharing[path].append((other, name))
+    files, taken, seen = _files(branch, log, sharing), [log], {log.proposal_id}
+    pending = [*files]
+    while pending:
+        for other, _ in sharing[pending.pop()]:
+            if other.proposal_id not in seen:
+                seen.add(other.proposal_id)
+                with suppress(ApiError):
+                    more = _files(branch, other, sharing)
+                    if not branch.repository.ignored([other.path, *more]):
+                        pending += more.keys() - files.keys()
+                        files = more | files
+                        taken.append(other)
+    return sorted(taken, key=lambda one: one.approved_at or 0), files
+
+
+def _files(branch: Branch, log: ApprovalLog, sharing: _Sharing) -> Contents:
+    """Return an approval's uncommitted files, as the next approval found them or as they are."""
+    files, at = Contents(), log.approved_at or 0
+    # Whether some file has the hash or the stamp; whether some file would undo newer commits.
+    is_proven, is_outdated = not log.hashes, False
+    for name, path in branch.logs.paths_in(log).items():
+        following, committed = next(branch.journaled.after(path, at), None), branch.committed(path)
+        found = following.change.files[path].before if following else branch.on_disk(path)
+        # A Hub's stamp is only near its log's time, so HEAD may have that of the approval before.
+        has_newer_stamp = (stamp_of(committed) or 0) < (stamp_of(found) or 0) <= at
+        if not has_newer_stamp and branch.history.has_change_by_log(branch.head, log, name):
+            is_proven = True
+            continue
+        later = (pair for pair in sharing.get(path, ()) if (pair[0].approved_at or 0) > at)
+        has_hash = any(one.is_approved_file(named, found) for one, named in ((log, name), *later))
+        is_uncommitted = not is_same_text(found, committed)
+        # An edited file with no such stamp still passes, as a repair of links gets none.
+        if not (has_hash or (is_uncommitted and found is not None)):
+            raise branch.missing(path)
+        is_proven |= has_hash or log.is_stamp_in(found)
+        is_outdated |= following is not None and not branch.is_unchanged_since(following, path)
+        files[path] = found
+    if not is_proven:
+        raise refusal(Reason.CHANGE_MISSING)
+    if is_outdated:
+        raise refusal(Reason.NOT_COMMITTED)
+    return files

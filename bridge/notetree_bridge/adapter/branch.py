@@ -1,0 +1,126 @@
+"""The branch that the adapter commits to, and why it may refuse to."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from notetree_bridge.adapter.logs import LogFolder
+from notetree_bridge.errors import ApiError
+from notetree_bridge.lineage.reasons import Reason, explained
+from notetree_plugin.disk.files import read_note_bytes
+from notetree_plugin.disk.vault import on_disk
+from notetree_plugin.history.approvals import ApprovalHistory
+from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.repository import Commit, Trailer
+
+# What each of some files is to hold, by its path from the top of the repository. None is no file.
+Contents = dict[str, bytes | None]
+
+_STATUSES = {
+    **dict.fromkeys((Reason.NO_LOG, Reason.NOT_COMMITTED, Reason.UNKNOWN_VAULT), 404),
+    Reason.REPOSITORY_ERROR: 500,
+    Reason.VAULT_MISSING: 503,
+}
+_CODES = {404: "NOT_FOUND", 409: "CONFLICT", 500: "RUNTIME_ERROR", 503: "UNAVAILABLE"}
+
+
+def refusal(reason: Reason) -> ApiError:
+    """Return the adapter's answer for an approval that has no ref."""
+    status = _STATUSES.get(reason, 409)
+    return ApiError(status, _CODES[status], explained(reason), reason=reason)
+
+
+@dataclass
+class OwnCommits:
+    """The commits that this adapter has made in a row. They spare it a walk through history."""
+
+    # The commit before the first of them, and the last of them.
+    start: str | None = None
+    head: str | None = None
+    ids: set[str] = field(default_factory=set)
+    # The commit of each approval, by its proposal's id.
+    by_proposal: dict[str, str] = field(default_factory=dict)
+    # The time of the newest of those approvals.
+    newest: float = 0
+
+
+class Branch:
+    """The checked-out branch during one lookup. Paths start at the top of the repository."""
+
+    def __init__(self, history: ApprovalHistory, logs: LogFolder, own: OwnCommits) -> None:
+        self.history, self.logs, self.own = history, logs, own
+        self.repository, self.journaled = history.repository, history.journaled
+
+    @property
+    def head(self) -> str | None:
+        return self.own.head
+
+    def committed(self, path: str) -> bytes | None:
+        return self.history.content(self.head, path)
+
+    def on_disk(self, path: str) -> bytes | None:
+        file = on_disk(self.repository.root, path)
+        return read_note_bytes(file) if file.is_file() else None
+
+    def missing(self, path: str) -> ApiError:
+        """Return the refusal for a file that no longer has an approval's change."""
+        is_there = self.on_disk(path) is not None
+        return refusal(Reason.CHANGE_MISSING if is_there else Reason.NOTE_MISSING)
+
+    def time_of(self, proposal_id: str) -> float | None:
+        """Return when a proposal was approved, by the journal or else by its log."""
+        if self.journaled.has(proposal_id):
+            return self.journaled.time_of(proposal_id)
+        log = self.logs.of(proposal_id)
+        return log and log.approved_at
+
+    def commit(
+        self, files: Mapping[str, bytes | None], message: str, author: str | None, agent: str = ""
+    ) -> str:
+        """Commit these files, and return the commit. With no `author` it is the owner's."""
+        # The disk cannot tell in which Unicode form a file was named once it is gone.
+        named = {
+            self.history.stored_name(self.head, path) if data is None else path: data
+            for path, data in files.items()
+        }
+        self.own.head = self.repository.commit_files(self.head, named, message, author, agent)
+        self.own.ids.add(self.own.head)
+        return self.own.head
+
+    def remember(self, commit: str, proposal_ids: Iterable[str]) -> None:
+        """Note that a commit was made for some approvals."""
+        for proposal_id in proposal_ids:
+            self.own.by_proposal[proposal_id] = commit
+            self.own.newest = max(self.own.newest, self.time_of(proposal_id) or 0)
+
+    def is_unchanged_since(self, entry: JournalEntry, path: str) -> bool:
+        """Say whether HEAD has a file as it had at an approval, earlier approvals aside.
+
+        If not, a person has committed or pulled a change of the file since.
+        """
+        head_then, start = entry.heads.get(self.repository.kind), self.head
+        if self.own.newest < entry.at:
+            if head_then == (self.own.start or "") or head_then in self.own.ids:
+                return True
+            start = self.own.start
+        if head_then is None or (head_then and not self.repository.find_commit(head_then)):
+            return False
+        version_then = self.history.version(head_then, path)
+        if self.history.version(start, path) == version_then:
+            return True
+        first_parent = start
+        for commit in self.repository.commits(start) if start else ():
+            if commit.id != first_parent:
+                continue
+            if commit.id == head_then:
+                return True
+            first_parent = next(iter(commit.parents), None)
+            if not self._is_for_earlier_approvals(commit, entry):
+                version = self.history.version(commit.id, path)
+                if version == version_then or version != self.history.version(first_parent, path):
+                    return version == version_then
+        return version_then is None
+
+    def _is_for_earlier_approvals(self, commit: Commit, entry: JournalEntry) -> bool:
+        """Say whether an adapter made a commit for this vault's approvals up to `entry`."""
+        times = [*map(self.time_of, commit.proposal_ids + commit.values_of(Trailer.BASE_OF))]
+        return bool(times) and all(at is not None and at <= entry.at for at in times)
