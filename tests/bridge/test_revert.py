@@ -163,7 +163,8 @@ def test_the_button_makes_one_proposal_however_often_it_is_pressed(serve, here):
     }
     page = api.get(api.origin + place, headers=cookie).text
     assert (f'/review/proposals/{proposal}"' in page, "Approve all" in page) == (True, True)
-    assert "Revert" not in api.get(url, headers=session(api, bearer("viewer"))).text
+    assert "A revert of it is open" in api.get(url, headers=cookie).text
+    assert "Revert…" not in api.get(url, headers=session(api, bearer("viewer"))).text
 
 
 def test_what_a_person_amended_into_the_commit_is_not_reverted(repo, serve, here):

@@ -152,6 +152,7 @@ def _page(
         else place,
         following=following and record_of(following, with_text=False),
         paused=hub.why_paused(proposal.vault_id),
+        revert=hub.store.revert_of(proposal.id),
         revert_key=secrets.token_hex(8),
         is_bridged=hub.lineage.settings is not None,
     )

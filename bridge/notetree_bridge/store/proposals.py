@@ -145,6 +145,14 @@ class ProposalStore:
     def by_key(self, key: str | None) -> Proposal | None:
         return self._one(proposals.c.idempotency_key == key, with_text=True) if key else None
 
+    def revert_of(self, proposal_id: str) -> Proposal | None:
+        """Return a proposal that reverts this one: an approved one, else an open one."""
+        reverts = proposals.c.reverts == proposal_id
+        approved, still_open = (
+            reverts & (proposals.c.status == one) for one in (Status.APPROVED, Status.PROPOSED)
+        )
+        return self._one(approved, with_text=False) or self._one(still_open, with_text=False)
+
     def page(self, wanted: Filter, cursor: int, offset: int, limit: int) -> Listing:
         basic = [proposals.c.vault_id == wanted.vault_id]
         basic += [proposals.c.status == wanted.status] if wanted.status else []

@@ -35,6 +35,7 @@ proposals = sa.Table(
     sa.Index("proposals_by_vault", "vault_id", "seq"),
     sa.Index("proposals_by_status", "vault_id", "status", "seq"),
     sa.Index("proposals_by_lineage", "vault_id", "lineage", "seq"),
+    sa.Index("proposals_by_reverted", "reverts"),
     sa.Index("proposals_by_author", "vault_id", "proposed_by", "seq"),
 )
 # The text of a proposal, apart so that `purge` only has to delete rows.

@@ -9,6 +9,7 @@ down_revision = "0004"
 
 def upgrade() -> None:
     op.add_column("proposals", sa.Column("reverts", sa.Text))
+    op.create_index("proposals_by_reverted", "proposals", ["reverts"])
     owed = sa.table("owed_logs", sa.column("proposal_id"), sa.column("evidence", sa.JSON))
     for row in op.get_bind().execute(owed.select()).all():
         this = owed.c.proposal_id == row.proposal_id
