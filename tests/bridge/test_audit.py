@@ -110,16 +110,16 @@ def test_the_owners_line_stays_uncommitted(any_repo, serve, adapter, text_at, wh
     [
         lambda text: text.replace("settled", "nearly settled"),
         lambda text: text.replace("settled", "open"),
-        lambda text: None,
     ],
-    ids=["reworded", "typed back", "renamed or deleted"],
+    ids=["reworded", "typed back"],
 )
-def test_a_later_edit_on_disk_does_no_harm(any_repo, serve, adapter, text_at, here, edit):
+@pytest.mark.parametrize("name", ["a.md", "renamed.md"])
+def test_a_later_edit_on_disk_does_no_harm(any_repo, serve, adapter, text_at, edit, name):
     any_repo.commit({"a.md": NOTE})
     proposal = approve(serve(), "x", settle("Route"))
-    any_repo.write({"a.md": (edited := edit(any_repo.read("a.md")))})
+    any_repo.write({"a.md": None} | {name: (edited := edit(any_repo.read("a.md")))})
     assert "The Route is settled." in text_at(ref(adapter(), proposal))
-    assert (any_repo.read("a.md") if (here / "a.md").exists() else None) == edited
+    assert any_repo.read(name) == edited
 
 
 def test_a_staged_rename_stays_staged(repo, serve, adapter):
@@ -484,3 +484,77 @@ def test_text_that_is_only_staged_stays_staged(repo, serve, adapter):
     repo.write({"a.md": NOTE})
     ref(adapter(), approve(serve(), "x", settle("Route"), settle("Cost")))
     assert re.findall("settled|low", repo.git("show", ":a.md").out) == ["settled", "low"]
+
+
+@pytest.mark.parametrize("name", ["b.md", None], ids=["renamed", "deleted"])
+def test_a_discarded_approval_stays_so_once_its_note_is_gone(repo, serve, adapter, name):
+    repo.commit({"a.md": NOTE})
+    proposal = approve(serve(), "x", settle("Food"))
+    repo.write({"a.md": None} | ({name: NOTE} if name else {}))
+    assert adapter().ask(proposal).json()["reason"] == "NOTE_MISSING"
+
+
+def test_a_deletion_that_was_restored_and_edited_is_not_committed(repo, serve, adapter):
+    repo.commit({"a.md": NOTE, "b.md": "B.\n"})
+    proposal = approve(serve(), "x", {"op": "delete", "path": "a.md"})
+    repo.write({"a.md": NOTE.replace("Food is open", "Food is mine")})
+    assert adapter().ask(proposal).json()["reason"] == "CHANGE_MISSING"
+
+
+@pytest.mark.parametrize("folder", ["drafts", "ignored"])
+def test_an_agents_note_that_the_owner_renamed_is_not_credited_to_the_owner(
+    repo, serve, adapter, blame, folder
+):
+    head = repo.commit({".gitignore": "ignored/\n"})
+    approve(api := serve(), "x", {"op": "write", "path": f"{folder}/n.md", "body": NOTE})
+    repo.write({"a.md": repo.read(f"{folder}/n.md"), f"{folder}/n.md": None})
+    answer = adapter().ask(approve(api, "y", settle("Food"))).json()
+    if folder == "ignored":
+        assert (answer["reason"], repo.git("rev-parse", "HEAD").out.strip()) == (
+            "NOT_COMMITTED",
+            head,
+        )
+    else:
+        assert [blame()[name][1] for name in ("Food", "Fuel")] == ["agent:y", "agent:x"]
+
+
+def test_the_half_of_a_rename_that_a_person_left_is_credited_to_no_agent(
+    repo, serve, adapter, blame
+):
+    repo.commit({"a.md": NOTE})
+    proposal = approve(serve(), "x", {"op": "move", "from": "a.md", "to": "b.md"})
+    repo.git("commit", "--all", "--message", "Backup")
+    ref(adapter(), proposal)
+    assert blame("b.md")["Food"] == ("notetree", None, proposal)
+
+
+def test_a_persons_commit_holds_approvals_of_a_note_that_they_renamed(repo, serve, adapter):
+    repo.commit({"a.md": NOTE})
+    api = serve()
+    ids = [approve(api, "x", settle(name)) for name in ("Food", "Fuel")]
+    by_hand = repo.commit({"b.md": repo.read("a.md"), "a.md": None})
+    assert {ref(adapter(), proposal) for proposal in ids} == {f"git:{by_hand}"}
+
+
+def test_a_discarded_approval_does_not_hold_up_one_of_the_same_sentence(repo, serve, adapter):
+    repo.commit({"a.md": NOTE})
+    approve(api := serve(), "x", settle("Food"))
+    repo.write({"a.md": NOTE.replace("Food is open", "Food is mine")})
+    ref(adapter(), approve(api, "y", replace("mine", "ours")))
+    assert "settled" not in repo.git("log", "--patch").out
+
+
+def test_new_frontmatter_of_the_owners_stays_uncommitted(repo, serve, adapter):
+    repo.commit({"a.md": NOTE})
+    repo.write({"a.md": f"---\npin: swordfish\n---\n{NOTE}"})
+    ref(adapter(), approve(serve(), "x", settle("Food")))
+    assert re.findall(r"(?m)^[-+](?![-+]).+", repo.git("diff").out) == ["+pin: swordfish"]
+
+
+def test_a_staged_edit_of_a_renamed_note_leaves_no_twin_in_the_index(repo, serve, adapter):
+    repo.commit({"a.md": NOTE})
+    repo.write({"a.md": f"{NOTE}\n{MINE}\n"})
+    repo.git("add", "a.md")
+    repo.write({"b.md": repo.read("a.md"), "a.md": None})
+    ref(adapter(), approve(serve(), "x", settle("Food", "b.md")))
+    assert repo.git("status", "--short").out == ""

@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from notetree.vault.applied import has_change, was_discarded, with_stamps_of
+from notetree.vault.applied import checksum_of, has_change, was_discarded, with_stamps_of
 from notetree.vault.change import FileChange
+from notetree.vault.needed_edits import with_needed_edits
 
 WORDS = ["apple", "river", "stone", "cloud", "bread", "window", "garden", "letter"]
 
@@ -58,3 +59,35 @@ def test_no_edit_of_other_text_hides_a_change_or_stands_in_for_it():
         stashed = f"{before}\nMine.\n"
         assert was_discarded(stashed.encode(), "a.md", change)
         assert not has_change(stamped(stashed, 6), "a.md", change)
+
+
+def test_a_checksum_survives_a_rebase_and_no_other_edit():
+    def checksum(before, after):
+        return checksum_of([FileChange(before.encode(), stamped(after))])
+
+    old, new = "Ann owes Bob 5.\n\nOne. Two.\n", "Ann owes Bob 50.\n\nOne. Two.\n"
+    assert checksum(old, new) == checksum(f"New.\n\n{old}", f"New.\n\n{new}")
+    for amended in (("50", "-50"), ("Ann owes Bob", "Bob owes Ann"), ("One. Two.", "Two. One.")):
+        assert checksum(old, new) != checksum(old, new.replace(*amended))
+
+
+OLD = "# Farm\n\nHens lay eggs.\n\n## Bees\n\nTwo hives stand here.\n"
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("edited", "needed"),
+    [
+        (f"{OLD}\n- wax\n- honey\n\n## Diary\n\nSecret.\n", f"{OLD}\n- wax\n- honey\n\n"),
+        (f"{OLD}\nSecret.\n\n## Shop\n\nSell honey.\n", f"{OLD}## Shop\n\nSell honey.\n"),
+        (
+            OLD.replace("here.", "here, for honey.\n\nSecret."),
+            OLD.replace("here.", "here, for honey.\n"),
+        ),
+        ("# Farm\n\nHens lay eggs, no honey.\n", OLD.replace("eggs.\n\n", "eggs, no honey.\n")),
+    ],
+)
+def test_only_the_blocks_that_a_change_touches_are_needed(edited, needed, ending):
+    before = edited.replace("\n", ending)
+    change = FileChange(before.encode(), stamped(before.replace("honey", "mead")))
+    assert with_needed_edits(OLD.encode(), change).decode() == needed

@@ -93,7 +93,7 @@ class Branch:
             self.own.newest = max(self.own.newest, self.time_of(proposal_id) or 0)
 
     def is_unchanged_since(self, entry: JournalEntry, path: str) -> bool:
-        """Say whether HEAD has a file as it had at an approval, earlier approvals aside.
+        """Say whether only earlier approvals' commits have changed a file since this approval.
 
         If not, a person has committed or pulled a change of the file since.
         """

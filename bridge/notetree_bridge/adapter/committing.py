@@ -17,6 +17,7 @@ from notetree_bridge.lineage.reasons import Reason
 from notetree_plugin.history.approval_logs import ApprovalLog
 from notetree_plugin.repository import Trailer
 
+_NOBODY = "notetree"
 _EDITS_FIRST = "Commit the edits that an approval builds on"
 _AS_FOUND = (
     "No journal has this change, so its files are committed as they were found.\n"
@@ -60,11 +61,11 @@ class Committer:
                         found[log.proposal_id] = log
                         paths.update(own)
         for path in paths:
-            found |= {log.proposal_id: log for log in self._uncommitted_below(path, at, {*found})}
+            found |= {log.proposal_id: log for log in self._uncommitted_before(path, at, {*found})}
         return sorted(found.values(), key=self._time_of)
 
-    def _uncommitted_below(self, path: str, at: float, known: set[str]) -> Iterator[ApprovalLog]:
-        """Yield the last approvals of a file before `at` that have no commit, but for the `known`.
+    def _uncommitted_before(self, path: str, at: float, known: set[str]) -> Iterator[ApprovalLog]:
+        """Yield a file's last approvals before `at` that have no commit, except those in `known`.
 
         A person may have committed only their logs. One that was refused gets another try, since
         the next may build on it.
@@ -100,12 +101,14 @@ class Committer:
     def _plan_and_commit(self, log: ApprovalLog) -> None:
         branch = self._branch
         if entry := self._journaled.of(log.proposal_id):
-            edits_first, files, checksum = plan_from_journal(branch, entry)
+            edits_first, files, checksum, is_half_of_a_move = plan_from_journal(branch, entry)
             self._require_committable(log, edits_first | files)
             if edits_first:
                 trailer = Trailer.BASE_OF.line(printable(log.proposal_id))
                 branch.commit(edits_first, f"{_EDITS_FIRST}\n\n{trailer}", None)
-            self._commit_with_logs([log], files, checksum=checksum)
+            # Blame would give the moved text to whoever this commit names.
+            named = log._replace(approved_by=_NOBODY, proposed_by="") if is_half_of_a_move else log
+            self._commit_with_logs([named], files, checksum=checksum)
         else:
             others = (
                 one
@@ -144,7 +147,7 @@ class Committer:
         commit = self._branch.commit(
             files | log_files,
             "\n\n".join(filter(None, paragraphs)),
-            printable(approvers.pop()) if len(approvers) == 1 else "notetree",
+            printable(approvers.pop()) if len(approvers) == 1 else _NOBODY,
             printable(agents.pop()) if len(agents) == 1 else "",
         )
         self._branch.remember(commit, (log.proposal_id for log in logs))

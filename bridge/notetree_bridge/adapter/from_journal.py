@@ -7,25 +7,29 @@ So a person's uncommitted edits stay uncommitted, unless the approval builds on 
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from notetree.errors import ConflictError, InputError
 from notetree.merge.options import MergeOptions
 from notetree.vault.applied import (
     changed_sentences,
+    checksum_of,
     is_same_text,
     stamp_of,
     was_discarded,
     with_stamps_of,
 )
-from notetree.vault.change import FileChange, MemorySnapshot, checksum_of
+from notetree.vault.change import FileChange, MemorySnapshot
 from notetree.vault.correspondence import find_renames
-from notetree.vault.rebase import rebased, with_touched_edits
+from notetree.vault.needed_edits import with_needed_edits
+from notetree.vault.rebase import rebased
 from notetree_bridge.adapter.branch import Branch, Contents, refusal
 from notetree_bridge.lineage.reasons import Reason
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.guards import require_like_filters
 
 
 class Plan(NamedTuple):
@@ -34,6 +38,8 @@ class Plan(NamedTuple):
     files: Contents
     # The `checksum_of` the commit's change, if that is all of the approval's.
     checksum: str | None
+    # Whether it adds text that only moved, and that a person's commit has taken out of its source.
+    is_half_of_a_move: bool
 
 
 def plan_from_journal(branch: Branch, entry: JournalEntry) -> Plan:
@@ -54,11 +60,14 @@ def plan_from_journal(branch: Branch, entry: JournalEntry) -> Plan:
     checksum = checksum_of(changes.values())
     is_whole = changes and checksum == checksum_of(entry.change.files.values())
     files = {path: change.after for path, change in changes.items()}
-    return Plan(edits_first, files, checksum if is_whole else None)
+    is_half = any(source not in files and path in files for source, path in entry.change.flows())
+    return Plan(edits_first, files, checksum if is_whole else None, is_half)
 
 
 class _File:
-    """One file of an approval. `committed` is HEAD's version. Text moves out of a source."""
+    """One file of an approval. `committed` is HEAD's version, and `is_source` says that the
+    approval moves text out of it.
+    """
 
     def __init__(
         self,
@@ -84,7 +93,7 @@ class _File:
         )
         if not is_unchanged and self._has_change(committed):
             return None
-        on_disk = self._branch.on_disk(self._path)
+        on_disk = self._on_disk()
         if self._is_discarded(on_disk):
             raise self._branch.missing(self._path)
         if committed is not None and committed != change.before:
@@ -94,8 +103,8 @@ class _File:
             is_moved_with_edit = self._is_source and not is_same_text(committed, change.before)
             if merged and not is_moved_with_edit:
                 return merged, False
-            return self._after_needed_edits(committed), True
-        # With the stamp, HEAD has the approved text reworded, which must not be added once more.
+            return self._on_top_of_needed_edits(committed), True
+        # If HEAD has the stamp, a person may have committed the text reworded. Do not add it again.
         may_be_reworded = (stamp_of(committed) or 0) >= (stamp_of(change.after) or 0)
         if may_be_reworded and not self._has_change(on_disk):
             raise self._branch.missing(self._path)
@@ -104,6 +113,28 @@ class _File:
             raise refusal(Reason.NOT_COMMITTED)
         return merged, False
 
+    def _on_disk(self) -> bytes | None:
+        """Return the file as it is on disk, under its new name if a person has renamed it."""
+        branch, root = self._branch, self._branch.repository.root
+        if (data := branch.on_disk(self._path)) is not None or self._last_change().after is None:
+            return data
+        working = branch.repository.working_snapshot(FileFilter(()))
+        tracked = branch.repository.snapshot(branch.head, FileFilter(())).versions
+        new = {path: working.versions[path] for path in working.versions.keys() - tracked}
+        name = branch.history.renamed_among(
+            self._entry, self._path, new, lambda _, path: working.read(path)
+        )
+        try:
+            # A note that went to an encrypted folder must not be committed under its old name.
+            require_like_filters(root, [(self._path, name)] if name else [])
+        except ConflictError:
+            return None
+        return branch.on_disk(name) if name else None
+
+    def _last_change(self) -> FileChange:
+        """Return what the newest approval of this file did to it."""
+        return (self._journaled.last(self._path) or self._entry).change.files[self._path]
+
     def _has_change(self, version: bytes | None) -> bool:
         return self._journaled.is_in_version(self._entry, self._path, version)
 
@@ -111,7 +142,7 @@ class _File:
         """Say whether a person has taken the change away whole, stamps and all, as by a stash."""
         entry, path = self._entry, self._path
         if self._journaled.was_gone_at_a_later_approval(entry, path):
-            # It is back if the disk has it, unless another approval wrote the same again.
+            # It counts as restored if the disk has it, unless a later approval wrote that text.
             rewrote = (
                 self._has_change(change.after) and not self._has_change(change.before)
                 for change in (
@@ -119,13 +150,13 @@ class _File:
                 )
             )
             return not self._has_change(on_disk) or any(rewrote)
-        # A later approval may have taken it away. So the last one must be gone too.
-        last = (self._journaled.last(path) or entry).change.files[path]
+        # A later approval may have replaced it, so it is discarded only if the newest one is too.
+        last = self._last_change()
         if is_same_text(on_disk, last.after):
             return False
-        return is_same_text(on_disk, self._committed) or all(
-            was_discarded(on_disk, path, change) for change in (last, self._change)
-        )
+        if on_disk is None or is_same_text(on_disk, self._committed):
+            return True
+        return all(was_discarded(on_disk, path, change) for change in (last, self._change))
 
     def _rebased(self, version: bytes | None) -> FileChange | None:
         """Return the approval's change of this file, rebased onto a version.
@@ -133,44 +164,61 @@ class _File:
         Return None if the two conflict, or if the result would credit the approval with a person's
         words. A source must lose in that version all that it lost on disk.
         """
-        change, start = self._change, version
+        change, path = self._change, self._path
         if version == change.before:
             return change
-        if version and change.before and (stamp_of(version) or 0) < (stamp_of(change.before) or 0):
-            # These are the stamps of an approval that has no commit. They must not conflict.
-            start = with_stamps_of(change.before, version)
+        # The stamps are left out of the merge, where those of a waiting approval would conflict.
+        before, after = change.before, change.after
+        unstamped = (
+            replace(change, after=with_stamps_of(before, after)) if before and after else change
+        )
         try:
-            after = rebased({self._path: change}, {self._path: start}, MergeOptions())[
-                self._path
-            ].after
+            result = rebased({path: unstamped}, {path: version}, MergeOptions())[path].after
         except (ConflictError, InputError):
             return None
-        merged = FileChange(version, after)
+        is_stamped = stamp_of(after) != stamp_of(before)
+        if result and after and is_stamped and not self._has_later_stamp(version):
+            result = with_stamps_of(after, result)
+        merged = FileChange(version, result)
         made, approved = merged.changed_words(), change.changed_words()
         return merged if (made == approved if self._is_source else made <= approved) else None
 
-    def _after_needed_edits(self, committed: bytes | None) -> FileChange:
+    def _has_later_stamp(self, version: bytes | None) -> bool:
+        """Say whether a version was stamped by an approval that came after this one."""
+        stamp = stamp_of(version)
+        return stamp != stamp_of(self._change.before) and (stamp or 0) > self._entry.at
+
+    def _on_top_of_needed_edits(self, committed: bytes | None) -> FileChange:
         """Return the change as it follows those of a person's uncommitted edits that it needs."""
         change = self._change
-        if not self._is_source and (fewest := with_touched_edits(committed, change)):
-            change = self._rebased(fewest) or change
+        if committed and not self._is_source and (start := with_needed_edits(committed, change)):
+            change = self._rebased(start) or change
         if self._has_uncommitted_approval(FileChange(committed, change.before)):
             raise refusal(Reason.NOT_COMMITTED)
         return change
 
     def _has_uncommitted_approval(self, edit: FileChange) -> bool:
         """Say whether what seems a person's edit may be an earlier approval's, in whole or part."""
-        stamps, sentences = {stamp_of(self._committed)}, changed_sentences(edit)
-        for proposal_id in self._journaled.ids_before(self._path, self._entry.at):
-            if earlier := self._journaled.of(proposal_id):
-                change = earlier.change.files[self._path]
-                stamps.add(stamp_of(change.after))
-                is_shared = not sentences.isdisjoint(changed_sentences(change))
-                if is_shared and not self._branch.history.search(self._branch.head, proposal_id)[0]:
-                    return True
-        # Any other stamp is of an approval that the journal lacks.
+        journaled, path, (removed, added) = self._journaled, self._path, changed_sentences(edit)
+        ids = journaled.ids_before(path, self._entry.at)
+        for earlier in filter(None, map(journaled.of, ids)):
+            its_removed, its_added = changed_sentences(earlier.change.files[path])
+            is_shared = bool(added & its_added) or (
+                bool(removed & its_removed)
+                and not journaled.was_gone_at_a_later_approval(earlier, path)
+            )
+            if is_shared and not self._has_commit(earlier.token):
+                return True
+        # The note's stamp may be of an approval under another name, or of one with no entry.
         stamp = stamp_of(self._change.before)
-        return bool(self._committed) and stamp is not None and stamp not in stamps
+        if stamp in (None, stamp_of(self._committed)) or journaled.with_stamp(stamp) in ids:
+            return False
+        if stamper := journaled.with_stamp(stamp):
+            return not self._has_commit(stamper)
+        return self._committed is not None
+
+    def _has_commit(self, proposal_id: str) -> bool:
+        return self._branch.history.search(self._branch.head, proposal_id)[0] is not None
 
 
 def _old_names(branch: Branch, entry: JournalEntry, edits: Contents) -> Iterable[str]:

@@ -21,7 +21,7 @@ from notetree_bridge.proposals.operations import changed_places, open_for_propos
 from notetree_bridge.store.records import Base, FileEdit, Proposal, Status, Texts, note_change
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.disk.files import read_note_bytes
-from notetree_plugin.disk.vault import Vault
+from notetree_plugin.disk.vault import Vault, on_disk
 from notetree_plugin.history.approval_logs import read_log
 from notetree_plugin.history.approvals import ApprovalHistory, commit_of_approval
 from notetree_plugin.journal.approvals import JournaledApprovals
@@ -142,6 +142,7 @@ def _inverse(approved: Proposal, files: Files) -> Iterator[FileEdit]:
 
 def _renamed_since(approved: Proposal, edits: list[FileEdit], journal: Journal) -> list[FileEdit]:
     """Return the edits with each file under the name that later approvals or `mv` have given it."""
+    renamed = [*edits]
     later = takewhile(lambda entry: entry.at * 1000 > approved.updated_ms, journal.entries())
     for entry in reversed([entry for entry in later if entry.token != approved.id]):
         moves = {
@@ -150,18 +151,22 @@ def _renamed_since(approved: Proposal, edits: list[FileEdit], journal: Journal) 
             )
             for was, now in entry.change.whole_moves()
         }
-        for number, edit in enumerate(edits):
+        for number, edit in enumerate(renamed):
             if name := moves.get(edit.old_path or ""):
                 path = name if edit.path == edit.old_path else edit.path
-                edits[number] = replace(edit, old_path=name, path=path)
-    return edits
+                renamed[number] = replace(edit, old_path=name, path=path)
+    # A person may have taken a rename back by hand.
+    return [
+        new if on_disk(journal.root, new.old_path or "").is_file() else old
+        for old, new in zip(edits, renamed, strict=True)
+    ]
 
 
 def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | None) -> FileEdit:
     """Return the edit from a file as approved to the file as it was, stamps aside."""
     is_stamped = before is not None and is_note_path(old_path)
     if is_stamped and before is not None and after is not None:
-        # A note that the approval could have stamped, and did not, was only renamed or repaired.
+        # An unchanged stamp means a rename or a repair of links, unless the note cannot be stamped.
         is_stamped = stamp_of(after) != stamp_of(before) or stamped(after, "", "", 0) == after
         before = with_stamps_of(after, before)
     paths = None if after is None else path, None if before is None else old_path

@@ -1,8 +1,11 @@
 """Say whether a version of a file has an approval's change in it, whatever else was edited."""
 
+import json
 import re
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
+from hashlib import sha256
 
 from rapidfuzz.distance import Indel
 
@@ -13,6 +16,7 @@ from notetree.merge.options import MergeOptions
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.javascript import json_of
 from notetree.records.rules import EDITED_AT, PROVENANCE_KEYS, instant
+from notetree.text.align import hunks
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import with_lf
 from notetree.threeway import Sides
@@ -30,21 +34,52 @@ def has_change(version: bytes | None, path: str, change: FileChange) -> bool:
 
 
 def was_discarded(version: bytes | None, path: str, change: FileChange) -> bool:
-    """Say whether a change was taken away whole, as by a stash, and not just edited since."""
+    """Say whether a change was taken away whole, as by a stash, and not just edited since.
+
+    A file that is gone counts so, and so does any file in the place of one that it deleted.
+    """
+    if version is None or change.after is None:
+        return version != change.after
     if is_same_text(version, change.before):
         return True
     before, after, now = (stamp_of(one) or 0 for one in (change.before, change.after, version))
-    if before != after and version is not None and now <= after:
-        return now < after and not _has_text(version, path, change)
-    return _has_text(version, path, change.inverse())
+    if before == after or now > after:
+        return _has_text(version, path, change.inverse())
+    if now == after or not differs_beyond_stamps(version, change.after):
+        return False
+    # The stamp is gone. Text that was removed can be missing for any reason, so it proves nothing.
+    return not (changed_sentences(change)[1] and _has_text(version, path, change))
 
 
-def changed_sentences(change: FileChange) -> set[tuple[bool, str]]:
-    """Return the sentences that a change adds, each with True, and removes, each with False."""
-    with suppress(InputError):
-        before, after = (Counter(_sentences(one or b"")) for one in (change.before, change.after))
-        return {(True, one) for one in after - before} | {(False, one) for one in before - after}
-    return set()
+def changed_sentences(change: FileChange) -> tuple[set[str], set[str]]:
+    """Return the sentences that a change removes, and those that it adds."""
+    before, after = (Counter(sentences_of(one)) for one in (change.before, change.after))
+    return {*(before - after)}, {*(after - before)}
+
+
+def checksum_of(changes: Iterable[FileChange]) -> str:
+    """Return a checksum of the sentences that some files lose and gain, in their order.
+
+    It stays the same through a rebase onto edits of other sentences.
+    """
+    files = []
+    for change in changes:
+        old, new = sentences_of(change.before), sentences_of(change.after)
+        edits = hunks(old, new)
+        lost = [one for edit in edits for one in old[edit.old_start : edit.old_end]]
+        gained = [one for edit in edits for one in new[edit.new_start : edit.new_end]]
+        files.append([lost, gained])
+    return sha256(json.dumps(sorted(files)).encode()).hexdigest()[:16]
+
+
+def sentences_of(data: bytes | None) -> list[str]:
+    """Return a file's sentences, stamps aside. A file that is no text counts as one."""
+    try:
+        lines = _unstamped_lines(data or b"")
+    except InputError:
+        return [sha256(data or b"").hexdigest()]
+    pieces = (piece for line in lines for piece in _SENTENCE_END.split(line))
+    return [piece.rstrip() for piece in pieces if piece.strip()]
 
 
 def is_same_text(one: bytes | None, other: bytes | None) -> bool:
@@ -75,7 +110,10 @@ def with_stamps_of(other: bytes, note: bytes) -> bytes:
     """Return `note` with another's provenance keys. Invalid frontmatter stays as it is."""
     with suppress(InputError):
         if (wanted := _stamps(other)) != _stamps(note):
-            return encoded(revised(decode_note(note), None, wanted), encoding_of(note))
+            text = revised(decode_note(note), None, wanted)
+            # A frontmatter that was there only for the stamps goes with them.
+            text = re.sub(rf"\A({BOM}?)---\r?\n---\r?\n", r"\1", text)
+            return encoded(text, encoding_of(note))
     return note
 
 
@@ -97,11 +135,11 @@ def _has_text(version: bytes | None, path: str, change: FileChange) -> bool:
         return version == change.after
     sides = Sides(change.before or b"", version, change.after)
     try:
-        sentences = Sides(*map(_sentences, sides))
+        sentences = Sides(*map(sentences_of, sides))
         if sentences.base == sentences.theirs:
             # The change is one of layout, which a merge may pass over.
-            return _leads_through(*map(_unstamped_lines, sides))
-        if _leads_through(*sentences):
+            return _keeps_all_edits(*map(_unstamped_lines, sides))
+        if _keeps_all_edits(*sentences):
             return True
         merged, result = merge_bytes(sides, path, MergeOptions())
     except InputError:
@@ -109,14 +147,9 @@ def _has_text(version: bytes | None, path: str, change: FileChange) -> bool:
     return result.clean and not differs_beyond_stamps(merged, version)
 
 
-def _leads_through(old: list[str], version: list[str], new: list[str]) -> bool:
+def _keeps_all_edits(old: list[str], version: list[str], new: list[str]) -> bool:
     """Say whether `version` keeps every insertion and deletion that turned `old` into `new`."""
     return Indel.distance(old, version) == Indel.distance(old, new) + Indel.distance(new, version)
-
-
-def _sentences(data: bytes) -> list[str]:
-    pieces = (piece for line in _unstamped_lines(data) for piece in _SENTENCE_END.split(line))
-    return [piece.rstrip() for piece in pieces if piece.strip()]
 
 
 def _unstamped_lines(data: bytes) -> list[str]:

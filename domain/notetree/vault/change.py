@@ -1,8 +1,7 @@
 """A change of a vault's files, and the vault as it would be after it."""
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
@@ -90,8 +89,12 @@ class Change:
         """Yield those of the `flows` in which a whole file goes to another path."""
         yield from self.renames.items()
         for path, file in self.files.items():
-            if not file.is_same_file:
-                yield from ((source, path) for source in file.sources)
+            if file.is_same_file:
+                continue
+            for source in file.sources:
+                # A source that stays where it is has only given some text.
+                if source not in self.files or not self.files[source].is_same_file:
+                    yield source, path
 
     def inverse(self) -> "Change":
         """Return the change that leads back."""
@@ -121,12 +124,6 @@ class Change:
             found = {source for line in file.gained() for source in losers.get(line, ())}
             files[path] = replace(file, sources=tuple(sorted({*file.sources, *found})))
         return Change(files, self.renames)
-
-
-def checksum_of(changes: Iterable[FileChange]) -> str:
-    """Return a checksum of the words that some files gain and lose. A rebase leaves it as it is."""
-    counts = sum((change.changed_words() for change in changes), Counter[str]())
-    return sha256(json.dumps(sorted(counts.items())).encode()).hexdigest()[:16]
 
 
 def lines_of(data: bytes | None) -> Counter[str]:

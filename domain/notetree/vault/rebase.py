@@ -7,13 +7,10 @@ from itertools import islice
 from notetree.errors import ConflictError, InputError
 from notetree.merge.lines import merge_lines
 from notetree.merge.options import MergeOptions, is_per_device
-from notetree.text.align import hunks
 from notetree.text.encoding import decode_note, encoded, encoding_of
-from notetree.text.lines import split_lines
 from notetree.threeway import Conflict, Sides, text_of
 from notetree.tree.node import place
-from notetree.vault.applied import with_stamps_of
-from notetree.vault.change import FileChange, Files, MemorySnapshot
+from notetree.vault.change import Files, MemorySnapshot
 from notetree.vault.files import FileOutcome, VaultFile, merge_file
 from notetree.vault.merge import merge_vault
 from notetree.vault.snapshot import Snapshot
@@ -33,25 +30,6 @@ def rebased(files: Files, current: Mapping[str, bytes | None], options: MergeOpt
         path: replace(file, before=current[path], after=results[path])
         for path, file in files.items()
     }
-
-
-def with_touched_edits(old: bytes | None, change: FileChange) -> bytes | None:
-    """Return `old` with those of the edits from it to `change.before` that the change touches.
-
-    An edit is a run of lines. Return None unless all three versions are text.
-    """
-    if old is None or change.before is None or change.after is None:
-        return None
-    try:
-        versions = (old, change.before, with_stamps_of(change.before, change.after))
-        lines, edited, changed = (split_lines(decode_note(data)) for data in versions)
-    except InputError:
-        return None
-    touched = {n for one in hunks(edited, changed) for n in range(one.old_start, one.old_end + 1)}
-    for edit in reversed(hunks(lines, edited)):
-        if not touched.isdisjoint(range(edit.new_start, edit.new_end + 1)):
-            lines[edit.old_start : edit.old_end] = edited[edit.new_start : edit.new_end]
-    return encoded("".join(lines), encoding_of(old))
 
 
 def _unmergeable(

@@ -15,24 +15,17 @@ from notetree.errors import ConflictError, InputError, RepositoryError
 from notetree.formats.registry import merge_bytes
 from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
-from notetree.vault.applied import has_change
+from notetree.vault.applied import changed_sentences, has_change, sentences_of
 from notetree.vault.change import FileChange
 from notetree_plugin.git.index import unmerged
 from notetree_plugin.git.process import LockedError, current_branch, git, line, records, try_git
 from notetree_plugin.git.snapshots import hashed
-from notetree_plugin.git.state import git_state
-from notetree_plugin.repository import unsettled
 
 _MOVE_HEAD = (
     *("commit", "pull", "merge", "rebase", "cherry-pick", "revert", "am"),
     *("stash", "reset", "checkout", "switch"),
 )
 _OPTIONS_WITH_VALUE = ("-c", "-C", "--git-dir", "--work-tree", "--namespace")
-
-
-def is_settled(root: Path) -> bool:
-    """Say whether the repository is on a branch, and no merge, rebase or the like has stopped."""
-    return bool(current_branch(root)) and not git_state(root, patience=60).stopped
 
 
 def commit_files(
@@ -43,8 +36,6 @@ def commit_files(
     author: str | None,
 ) -> str:
     """Commit files on top of `head`, and return the commit; or `head`, if it has them already."""
-    if not is_settled(root):
-        raise unsettled()
     if unmerged(root):
         raise ConflictError("git's index has conflicts, as after a stash was applied")
     with tempfile.TemporaryDirectory() as scratch:
@@ -63,15 +54,11 @@ def commit_files(
     parent, names = ("-p", head) if head else (), _identity(root, author)
     commit = line(git(root, "commit-tree", *parent, tree, stdin=message.encode(), env=names))
     staged = _entries(root, files, {})
-    brought_along = {
-        path: entry
-        for path in files
-        if (
-            entry := _staged_after(
-                root, path, Sides(*(one.get(path) for one in (committed, new, staged)))
-            )
-        )
-    }
+    brought_along = {}
+    for path in files:
+        entries = Sides(committed.get(path), new.get(path), staged.get(path))
+        if entry := _staged_after(root, path, entries, files):
+            brought_along[path] = entry
     _require_idle(root, head)
     try:
         # The index goes first: left behind HEAD, it would undo this commit with the next one.
@@ -96,22 +83,28 @@ def _identity(root: Path, author: str | None) -> dict[str, str]:
     }
 
 
-def _staged_after(root: Path, path: str, entries: Sides[str | None]) -> str | None:
+def _staged_after(
+    root: Path, path: str, entries: Sides[str | None], files: Mapping[str, bytes | None]
+) -> str | None:
     """Return what the index is to have for a path, so that a person's staged work stays staged.
 
     `entries` are the path's in the old commit, the new commit and the index. None is no file.
+    `files` is all that is committed, to which a removed file's staged text may have moved.
     """
     old, new, staged = entries
     if staged in (old, new):
         return new
-    if staged is None or new is None or hashed(root, [path])[path] == staged.split()[1]:
+    if staged is None or (new and hashed(root, [path])[path] == staged.split()[1]):
         return staged
     base, committed, own = (
         git(root, "cat-file", "blob", one.split()[1]) if one else b"" for one in entries
     )
+    if new is None:
+        kept = {sentence for data in files.values() for sentence in sentences_of(data)}
+        return None if changed_sentences(FileChange(base, own))[1] <= kept else staged
     if has_change(committed, path, FileChange(base, own)):
         return new
-    # Staged text may be nowhere else, so it stands where it conflicts with the commit.
+    # The index may hold the only copy, so staged text wins a conflict.
     with suppress(InputError):
         merged, result = merge_bytes(
             Sides(base, committed, own), path, MergeOptions(take=Take.THEIRS)

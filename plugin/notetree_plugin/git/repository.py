@@ -7,11 +7,19 @@ from pathlib import Path
 from notetree.errors import NoRepositoryError
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.stored import StoredSnapshot
-from notetree_plugin.git.commit import commit_files, is_settled
 from notetree_plugin.git.filters import FILTER, Filters, ignored_among
 from notetree_plugin.git.log import damaged, read_commits
 from notetree_plugin.git.objects import Objects
-from notetree_plugin.git.process import Pipe, git, line, merge_base, object_id, records, try_git
+from notetree_plugin.git.process import (
+    Pipe,
+    current_branch,
+    git,
+    line,
+    merge_base,
+    object_id,
+    records,
+    try_git,
+)
 from notetree_plugin.git.snapshots import (
     WorkingSnapshot,
     blob_id,
@@ -20,7 +28,8 @@ from notetree_plugin.git.snapshots import (
     not_checked_out,
     staged,
 )
-from notetree_plugin.repository import Commit
+from notetree_plugin.git.state import git_state
+from notetree_plugin.repository import Commit, unsettled
 
 # Git echoes a line that names no commit. No record starts with a slash, so it ends the answer.
 _END = b"/\n"
@@ -129,7 +138,7 @@ class GitRepository:
         return Path(line(git(self.root, "rev-parse", "--absolute-git-dir")))
 
     def is_settled(self) -> bool:
-        return is_settled(self.root)
+        return bool(current_branch(self.root)) and not git_state(self.root, patience=60).stopped
 
     def branch_tips(self) -> list[str]:
         return git(self.root, "rev-parse", "--branches", "--remotes").decode().split()
@@ -145,6 +154,11 @@ class GitRepository:
         author: str | None,
         agent: str = "",
     ) -> str:
+        # Imported only now, so that the commands which only read start sooner.
+        from notetree_plugin.git.commit import commit_files
+
+        if not self.is_settled():
+            raise unsettled()
         trailer = f"Agent-Id: {agent}\n" if agent else ""
         return commit_files(self.root, parent, files, message + trailer, author)
 

@@ -3,21 +3,23 @@
 The evidence for the change is the first of these that there is:
 
     1. The commit has the approval's `Proposal-Id`, and changes its files. If it was rewritten
-       since it was made, and the journal has the change, the second must hold too.
+       since it was made, and the journal has the change, rule 2 must hold too.
     2. The journal has the change, and applying it to the commit would change nothing.
     3. The commit has the approved file, or a note that the approval has stamped.
 
-Only the second needs the journal, so the others work in any clone.
+Only rule 2 needs the journal, so the others work in any clone.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from notetree.errors import InputError, NotFoundError
 from notetree.markdown.parse import is_note_path
-from notetree.vault.applied import differs_beyond_stamps
-from notetree.vault.change import FileChange, checksum_of
+from notetree.vault.applied import checksum_of, differs_beyond_stamps
+from notetree.vault.change import FileChange, MemorySnapshot
+from notetree.vault.correspondence import find_renames
 from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.stored import ReadFile, StoredSnapshot
 from notetree_plugin.history.approval_logs import (
     LOG_PATH,
     ApprovalLog,
@@ -27,6 +29,7 @@ from notetree_plugin.history.approval_logs import (
     vault_of,
 )
 from notetree_plugin.journal.approvals import JournaledApprovals
+from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.repository import Commit, Repository, Trailer
 
 # The logs that each commit deleted, each as the parent that has it and its stored path.
@@ -159,23 +162,48 @@ class ApprovalHistory:
         others = (path for path in notes if self._changes_text(commit, path))
         if unexplained and not any(others):
             return False
-        can_check = self.exact_change(commit) is None and self.journaled.has(log.proposal_id)
-        return not can_check or self._has_change(commit, log)
+        needs_journal_check = self.exact_change(commit) is None and self.journaled.has(
+            log.proposal_id
+        )
+        return not needs_journal_check or self._has_change(commit, log)
 
     def _has_change(self, commit: Commit, log: ApprovalLog) -> bool:
         """Say whether a commit has an approval's change, by the journal or else by the log."""
         if entry := self.journaled.of(log.proposal_id):
-            return all(
-                self.journaled.is_in_version(entry, path, self.content(commit.id, path))
-                or (path in entry.repairs and not self.version(commit.id, path))
-                or self._has_renamed(commit, path, file_hash(change.after))
-                for path, change in entry.change.files.items()
-            )
+            return all(self._has_file_change(commit, entry, path) for path in entry.change.files)
         return all(
             self.has_change_by_log(commit.id, log, name)
             or self._has_renamed(commit, log.from_top(name), wanted)
             for name, wanted in log.hashes.items()
         )
+
+    def _has_file_change(self, commit: Commit, entry: JournalEntry, path: str) -> bool:
+        """Say whether a commit has an approval's change of one file, under any name."""
+        version = self.content(commit.id, path)
+        if self.journaled.is_in_version(entry, path, version):
+            return True
+        if version is not None:
+            return False
+        if path in entry.repairs:
+            # A note that only had its links repaired may be untracked or ignored.
+            return True
+        old, new = self._differences(commit)
+        renamed = self.renamed_among(entry, path, {name: new[name] for name in new.keys() - old})
+        return bool(renamed) and self.journaled.is_in_version(
+            entry, path, self.content(commit.id, renamed or "")
+        )
+
+    def renamed_among(
+        self, entry: JournalEntry, path: str, files: Mapping[str, str], read: ReadFile | None = None
+    ) -> str | None:
+        """Return the one of some new files, given by their versions, that is `path` renamed."""
+        candidates = {name: one for name, one in files.items() if not LOG_PATH.fullmatch(name)}
+        new = StoredSnapshot(candidates, read or self.repository.read_file, None)
+        for approval in filter(None, (entry, self.journaled.last(path))):
+            old = MemorySnapshot({path: approval.change.files[path].after})
+            if name := find_renames(old, new).get(path):
+                return name
+        return None
 
     def _has_renamed(self, commit: Commit, path: str, wanted_hash: str) -> bool:
         """Say whether a commit lacks `path`, but brings the approved file under another name."""
@@ -195,12 +223,15 @@ class ApprovalHistory:
 
     def _changed_files(self, commit: Commit) -> list[str]:
         """Return the files that a commit adds, changes or removes, but no logs."""
+        old, new = self._differences(commit)
+        return sorted(path for path in {*old, *new} if not LOG_PATH.fullmatch(path))
+
+    def _differences(self, commit: Commit) -> tuple[dict[str, str], dict[str, str]]:
+        """Return the versions of the files that a commit changes, before it and after it."""
         if commit.parents:
-            old, new = self.repository.differences(commit.parents[0], commit.id)
-            paths = {*old, *new}
-        else:
-            paths = {*self.repository.snapshot(commit.id, FileFilter(())).stored_names.values()}
-        return sorted(path for path in paths if not LOG_PATH.fullmatch(path))
+            return self.repository.differences(commit.parents[0], commit.id)
+        files = self.repository.snapshot(commit.id, FileFilter(()))
+        return {}, {files.stored_names[path]: one for path, one in files.versions.items()}
 
     def _paths(self, log: ApprovalLog) -> Iterable[str]:
         entry = self.journaled.of(log.proposal_id)

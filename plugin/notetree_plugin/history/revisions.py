@@ -4,7 +4,6 @@ import re
 from datetime import UTC, date, datetime, time, timedelta
 
 from notetree.errors import NotFoundError
-from notetree_plugin.history.approvals import commit_of_approval
 from notetree_plugin.repository import Repository
 
 # What leads from a commit to an ancestor, such as `~1`.
@@ -19,6 +18,9 @@ def resolve(repository: Repository, revision: str) -> str | None:
     A name wins over a time that is spelled the same.
     """
     if named := re.fullmatch(rf"(?s)proposal:(.*?)({_STEPS})", revision):
+        # Imported only now, since it loads the merge and the journal.
+        from notetree_plugin.history.approvals import commit_of_approval
+
         name = commit_of_approval(repository, named[1]) + named[2]
     else:
         # An `external_ref` names a commit too.

@@ -46,6 +46,7 @@ class JournaledApprovals:
                 at = max(entry.at, math.nextafter(previous.at, math.inf) if previous else 0)
                 paths = [*self._from_root(entry).change.files]
                 self._by_id[entry.token] = _Summary(entry.number, at, paths)
+                self._by_stamp[entry.at] = entry.token
                 for path in paths:
                     self._by_path[path].append(entry.token)
 
@@ -58,6 +59,10 @@ class JournaledApprovals:
         if summary and (entry := self._journal.get(summary.number)):
             return replace(self._from_root(entry), at=summary.at)
         return None
+
+    def with_stamp(self, stamp: float | None) -> str | None:
+        """Return the id of the approval that wrote this stamp, if the journal has it."""
+        return self._by_stamp.get(stamp)
 
     def time_of(self, proposal_id: str) -> float | None:
         return self._by_id[proposal_id].at if self.has(proposal_id) else None
@@ -93,8 +98,8 @@ class JournaledApprovals:
     def was_gone_at_a_later_approval(self, entry: JournalEntry, path: str) -> bool:
         """Say whether a person had discarded an approval's change when a later one read the file.
 
-        A stash takes all uncommitted approvals at once. So only where an approval found the one
-        just before it gone is there any need to look.
+        A stash takes all uncommitted approvals at once. So look only at the approvals that found
+        their predecessor discarded.
         """
         for pair in pairwise([entry.token, *self._ids_after(path, entry.at)]):
             if (*pair, path) not in self._discards:
@@ -116,14 +121,14 @@ class JournaledApprovals:
 
         Those that stamped the file later than `stamp` are left out.
         """
-        known = self.of(self._rewrites.get((entry.token, path), ""))
-        for later in [known] if known else self.after(path, entry.at):
+        cached = self.of(self._rewrites.get((entry.token, path), ""))
+        for later in [cached] if cached else self.after(path, entry.at):
             change = later.change.files[path]
             if later.at > stamp and (stamp_of(change.after) or 0) > stamp:
                 break
-            if not (known or _has_own_change(entry, path, change.before)):
+            if not (cached or _has_own_change(entry, path, change.before)):
                 break
-            if known or not _has_own_change(entry, path, change.after):
+            if cached or not _has_own_change(entry, path, change.after):
                 self._rewrites[entry.token, path] = later.token
                 return later
         return None
@@ -136,6 +141,7 @@ class JournaledApprovals:
         # The token of every entry that was read, by its number.
         self._tokens: dict[int, str] = {}
         self._by_id: dict[str, _Summary] = {}
+        self._by_stamp: dict[float | None, str] = {}
         self._by_path: dict[str, list[str]] = defaultdict(list)
         # The answers of `_rewrite_of` and of `_found_discarded`, which never change.
         self._rewrites: dict[tuple[str, str], str] = {}
