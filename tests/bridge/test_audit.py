@@ -558,3 +558,25 @@ def test_a_staged_edit_of_a_renamed_note_leaves_no_twin_in_the_index(repo, serve
     repo.write({"b.md": repo.read("a.md"), "a.md": None})
     ref(adapter(), approve(serve(), "x", settle("Food", "b.md")))
     assert repo.git("status", "--short").out == ""
+
+
+def test_a_discarded_removal_of_discarded_text_gets_no_ref(repo, serve, adapter):
+    repo.commit({"a.md": NOTE})
+    api, end = serve(), adapter()
+    discarded = (
+        approve(api, "x", settle("Food")),
+        approve(api, "x", replace("The Food is settled.", "")),
+    )
+    repo.git("stash")
+    ref(end, approve(api, "y", settle("Cost")))
+    repo.commit({"a.md": f"{repo.read('a.md')}\n{MINE}\n"})
+    assert {end.ask(one).json().get("reason") for one in discarded} == {"CHANGE_MISSING"}
+
+
+def test_a_commit_that_needed_a_merge_is_known_again(repo, serve, adapter):
+    repo.commit({"a.md": "# Trip\n\nOne is here. Two is here.\n"})
+    repo.write({"a.md": "# Trip\n\nOne is here. Two is here. Mine is here.\n"})
+    api = serve()
+    ids = [approve(api, "x", replace(f"{word} is here.", "")) for word in ("Two", "One")]
+    refs = [ref(adapter(), proposal) for proposal in ids]
+    assert [ref(adapter(), proposal) for proposal in ids] == refs

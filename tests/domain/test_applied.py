@@ -91,3 +91,12 @@ def test_only_the_blocks_that_a_change_touches_are_needed(edited, needed, ending
     before = edited.replace("\n", ending)
     change = FileChange(before.encode(), stamped(before.replace("honey", "mead")))
     assert with_needed_edits(OLD.encode(), change).decode() == needed
+
+
+def test_the_needed_edits_neither_lose_nor_double_a_sentence_that_moved():
+    old = "# Farm\n\nHens lay eggs. Bees make wax.\n\n## Diary\n\nRain.\n"
+    split = old.replace(" Bees", "\n\nBuy honey. Bees")
+    before = split.replace("Rain", "Secret")
+    for word in ("honey", "eggs"):
+        change = FileChange(before.encode(), stamped(before.replace(word, "mead")))
+        assert with_needed_edits(old.encode(), change).decode() == split

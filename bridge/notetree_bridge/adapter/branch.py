@@ -121,6 +121,8 @@ class Branch:
         return version_then is None
 
     def _is_for_earlier_approvals(self, commit: Commit, entry: JournalEntry) -> bool:
-        """Say whether an adapter made a commit for this vault's approvals up to `entry`."""
-        times = [*map(self.time_of, commit.proposal_ids + commit.values_of(Trailer.BASE_OF))]
-        return bool(times) and all(at is not None and at <= entry.at for at in times)
+        """Say whether an adapter made a commit for earlier approvals, or as this one's base."""
+        bases = commit.values_of(Trailer.BASE_OF)
+        times = [*map(self.time_of, commit.proposal_ids + bases)]
+        is_earlier = bool(times) and all(at is not None and at < entry.at for at in times)
+        return is_earlier or bases == [entry.token]

@@ -60,8 +60,12 @@ class Committer:
                     if self._journaled.has(log.proposal_id) or not paths.isdisjoint(own):
                         found[log.proposal_id] = log
                         paths.update(own)
-        for path in paths:
-            found |= {log.proposal_id: log for log in self._uncommitted_before(path, at, {*found})}
+        pending = [*paths]
+        while pending:
+            for log in self._uncommitted_before(pending.pop(), at, {*found}):
+                found[log.proposal_id] = log
+                pending += {*self._paths(log)} - paths
+                paths.update(self._paths(log))
         return sorted(found.values(), key=self._time_of)
 
     def _uncommitted_before(self, path: str, at: float, known: set[str]) -> Iterator[ApprovalLog]:

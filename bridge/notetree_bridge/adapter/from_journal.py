@@ -141,7 +141,7 @@ class _File:
     def _is_discarded(self, on_disk: bytes | None) -> bool:
         """Say whether a person has taken the change away whole, stamps and all, as by a stash."""
         entry, path = self._entry, self._path
-        if self._journaled.was_gone_at_a_later_approval(entry, path):
+        if self._journaled.found_discarded_by(entry, path):
             # It counts as restored if the disk has it, unless a later approval wrote that text.
             rewrote = (
                 self._has_change(change.after) and not self._has_change(change.before)
@@ -179,6 +179,9 @@ class _File:
         is_stamped = stamp_of(after) != stamp_of(before)
         if result and after and is_stamped and not self._has_later_stamp(version):
             result = with_stamps_of(after, result)
+        if not self._has_change(result):
+            # A later lookup would not know the commit again.
+            return None
         merged = FileChange(version, result)
         made, approved = merged.changed_words(), change.changed_words()
         return merged if (made == approved if self._is_source else made <= approved) else None
@@ -204,8 +207,7 @@ class _File:
         for earlier in filter(None, map(journaled.of, ids)):
             its_removed, its_added = changed_sentences(earlier.change.files[path])
             is_shared = bool(added & its_added) or (
-                bool(removed & its_removed)
-                and not journaled.was_gone_at_a_later_approval(earlier, path)
+                bool(removed & its_removed) and not journaled.found_discarded_by(earlier, path)
             )
             if is_shared and not self._has_commit(earlier.token):
                 return True

@@ -1,6 +1,8 @@
 """Pick, among a person's edits of a note, those that a later change builds on."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 
 from notetree.errors import InputError
 from notetree.markdown.parse import parse_note
@@ -8,7 +10,7 @@ from notetree.text.align import hunks
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import usual_ending, with_lf
 from notetree.text.words import best_pairs, likeness, shingles
-from notetree.vault.applied import with_stamps_of
+from notetree.vault.applied import sentences_of, with_stamps_of
 from notetree.vault.change import FileChange
 
 # How alike two blocks must be for the one to count as an edit of the other.
@@ -35,15 +37,42 @@ def with_needed_edits(old: bytes, change: FileChange) -> bytes | None:
         if one.old_start == one.old_end:
             # An insertion needs only the heading that it stands under.
             needed.update([n for n in range(one.old_start) if _is_heading(edited[n])][-1:])
-    for edit in reversed(hunks(_keys(blocks), _keys(edited))):
-        wanted = {n - edit.new_start for n in needed if edit.new_start <= n < edit.new_end}
-        was, now = blocks[edit.old_start : edit.old_end], edited[edit.new_start : edit.new_end]
-        blocks[edit.old_start : edit.old_end] = _with_blocks(was, now, wanted)
+    blocks = _with_edits(blocks, edited, needed)
     if _keys(blocks) == _keys(edited):
         return change.before
     text = decode_note(old)
     joined = _joined(blocks).replace("\n", usual_ending(text))
     return encoded(BOM * text.startswith(BOM) + joined, encoding_of(old))
+
+
+def _with_edits(old: list[str], new: list[str], needed: set[int]) -> list[str]:
+    """Return the blocks `old`, edited just so far that they have the `needed` ones of `new`.
+
+    Where a part of an edit would lose or double a sentence that only moved, all of it is taken.
+    """
+    edits = hunks(_keys(old), _keys(new))
+    runs = [(old[one.old_start : one.old_end], new[one.new_start : one.new_end]) for one in edits]
+    taken = [
+        _with_blocks(
+            was, now, {n - one.new_start for n in needed if one.new_start <= n < one.new_end}
+        )
+        for one, (was, now) in zip(edits, runs, strict=True)
+    ]
+    had, has = (_sentences(run[side] for run in runs) for side in (0, 1))
+    while wrong := (_sentences(taken) - (had | has)) + ((had & has) - _sentences(taken)):
+        for number, run in enumerate(runs):
+            if wrong & _sentences(run):
+                taken[number] = run[1]
+    result = [*old]
+    for edit, blocks in zip(reversed(edits), reversed(taken), strict=True):
+        result[edit.old_start : edit.old_end] = blocks
+    return result
+
+
+def _sentences(runs: Iterable[list[str]]) -> Counter[str]:
+    return Counter(
+        one.strip() for run in runs for block in run for one in sentences_of(block.encode())
+    )
 
 
 def _with_blocks(old: list[str], new: list[str], wanted: set[int]) -> list[str]:

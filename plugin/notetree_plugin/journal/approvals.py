@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from notetree.vault.applied import has_change, stamp_of, was_discarded
+from notetree.vault.applied import has_change, stamp_of, was_discarded, with_stamps_of
 from notetree.vault.change import Change
 from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry
 
@@ -88,15 +88,21 @@ class JournaledApprovals:
 
         With north -A-> south -B-> west, "west" counts for A if B found "south" in the file.
         """
+        after = entry.change.files[path].after
+        rewrites, stamp = [], math.inf if version is None else stamp_of(version) or 0
+        if stamp > (stamp_of(after) or 0) and (finder := self.found_discarded_by(entry, path)):
+            # Its stamp is no longer behind this version, so only text that came back can count.
+            found = finder.change.files[path].before
+            found = with_stamps_of(after, found) if after and found else found
+            return _has_own_change(entry, path, version) and not _has_own_change(entry, path, found)
         if _has_own_change(entry, path, version):
             return True
-        rewrites, stamp = [], math.inf if version is None else stamp_of(version) or 0
         while later := self._rewrite_of(entry, path, stamp):
             rewrites.append(entry := later)
         return any(_has_own_change(one, path, version) for one in reversed(rewrites))
 
-    def was_gone_at_a_later_approval(self, entry: JournalEntry, path: str) -> bool:
-        """Say whether a person had discarded an approval's change when a later one read the file.
+    def found_discarded_by(self, entry: JournalEntry, path: str) -> JournalEntry | None:
+        """Return the first later approval that found this one's change of a file discarded.
 
         A stash takes all uncommitted approvals at once. So look only at the approvals that found
         their predecessor discarded.
@@ -105,8 +111,8 @@ class JournaledApprovals:
             if (*pair, path) not in self._discards:
                 self._discards[*pair, path] = self._found_discarded(*pair, path)
             if self._discards[*pair, path] and self._found_discarded(entry.token, pair[1], path):
-                return True
-        return False
+                return self.of(pair[1])
+        return None
 
     def _found_discarded(self, earlier_id: str, later_id: str, path: str) -> bool:
         """Say whether one approval found an earlier one's change of a file discarded."""
