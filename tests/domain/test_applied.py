@@ -100,3 +100,38 @@ def test_the_needed_edits_neither_lose_nor_double_a_sentence_that_moved():
     for word in ("honey", "eggs"):
         change = FileChange(before.encode(), stamped(before.replace(word, "mead")))
         assert with_needed_edits(old.encode(), change).decode() == split
+
+
+ANN = "Call Ann about the roof on Monday."
+FENCE = "```python\nimport honey\n\n# Print it.\nprint(1)\n```"
+
+
+@pytest.mark.parametrize(
+    ("old", "edited", "needed"),
+    [
+        (["## A", "## B"], ["## A", FENCE, "Secret.", "## B"], ["## A", FENCE, "## B"]),
+        (
+            ["## Done", "Paid."],
+            ["Buy honey.", "## Over", "Paid."],
+            ["Buy honey.", "## Done", "Paid."],
+        ),
+        ([ANN], ["Buy honey.", ANN.replace("Mon", "Fri")], ["Buy honey.", ANN]),
+        (
+            [ANN, "Stay."],
+            ["Buy honey.", "Stay.", ANN.replace("Mon", "Fri")],
+            ["Buy honey.", ANN, "Stay."],
+        ),
+        (
+            [ANN, "Stay."],
+            ["Stay.", ANN.replace("roof", "honey")],
+            ["Stay.", ANN.replace("roof", "honey")],
+        ),
+    ],
+    ids=["a fence", "a renamed heading", "order", "a moved block stays", "a moved block goes"],
+)
+def test_the_needed_blocks_are_whole_and_in_their_places(old, edited, needed):
+    old, before, needed = (
+        "\n\n".join(["# Top", *blocks, "End.\n"]) for blocks in (old, edited, needed)
+    )
+    change = FileChange(before.encode(), stamped(before.replace("honey", "mead")))
+    assert with_needed_edits(old.encode(), change).decode() == needed

@@ -38,7 +38,7 @@ class Plan(NamedTuple):
     files: Contents
     # The `checksum_of` the commit's change, if that is all of the approval's.
     checksum: str | None
-    # Whether it adds text that only moved, and that a person's commit has taken out of its source.
+    # Whether a person has committed the removal of moved text, so that this only adds it again.
     is_half_of_a_move: bool
 
 

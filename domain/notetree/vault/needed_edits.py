@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from notetree.errors import InputError
 from notetree.markdown.parse import parse_note
-from notetree.text.align import hunks
+from notetree.text.align import Hunk, hunks
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import usual_ending, with_lf
 from notetree.text.words import best_pairs, likeness, shingles
@@ -37,7 +37,7 @@ def with_needed_edits(old: bytes, change: FileChange) -> bytes | None:
         if one.old_start == one.old_end:
             # An insertion needs only the heading that it stands under.
             needed.update([n for n in range(one.old_start) if _is_heading(edited[n])][-1:])
-    blocks = _with_edits(blocks, edited, needed)
+    blocks = _PartialEdit(blocks, edited).with_blocks(needed)
     if _keys(blocks) == _keys(edited):
         return change.before
     text = decode_note(old)
@@ -45,79 +45,122 @@ def with_needed_edits(old: bytes, change: FileChange) -> bytes | None:
     return encoded(BOM * text.startswith(BOM) + joined, encoding_of(old))
 
 
-def _with_edits(old: list[str], new: list[str], needed: set[int]) -> list[str]:
-    """Return the blocks `old`, edited just so far that they have the `needed` ones of `new`.
+class _PartialEdit:
+    """Makes some of the edits that lead from the blocks `old` to the blocks `new`."""
 
-    Where a part of an edit would lose or double a sentence that only moved, all of it is taken.
-    """
-    edits = hunks(_keys(old), _keys(new))
-    runs = [(old[one.old_start : one.old_end], new[one.new_start : one.new_end]) for one in edits]
-    taken = [
-        _with_blocks(
-            was, now, {n - one.new_start for n in needed if one.new_start <= n < one.new_end}
-        )
-        for one, (was, now) in zip(edits, runs, strict=True)
-    ]
-    had, has = (_sentences(run[side] for run in runs) for side in (0, 1))
-    while wrong := (_sentences(taken) - (had | has)) + ((had & has) - _sentences(taken)):
-        for number, run in enumerate(runs):
-            if wrong & _sentences(run):
-                taken[number] = run[1]
-    result = [*old]
-    for edit, blocks in zip(reversed(edits), reversed(taken), strict=True):
-        result[edit.old_start : edit.old_end] = blocks
-    return result
+    def __init__(self, old: list[str], new: list[str]) -> None:
+        self._old, self._new, self._runs = old, new, hunks(_keys(old), _keys(new))
+        gone = [i for run in self._runs for i in range(run.old_start, run.old_end)]
+        come = [j for run in self._runs for j in range(run.new_start, run.new_end)]
+        was, now = [shingles(old[i]) for i in gone], [shingles(new[j]) for j in come]
+
+        def score(i: int, j: int) -> float:
+            if _is_frontmatter(old[gone[i]]) or _is_frontmatter(new[come[j]]):
+                return _is_frontmatter(old[gone[i]]) and _is_frontmatter(new[come[j]])
+            return alike if (alike := likeness(was[i], now[j])) >= _REWORDED else 0
+
+        # For each new block that moves or rewords an old one, the position of that old one.
+        self._source = {come[j]: gone[i] for i, j in best_pairs(was, now, score)}
+        # The positions of the new blocks that are taken, and of the old ones that go.
+        self._taken, self._dropped = set[int](), set[int]()
+
+    def with_blocks(self, needed: set[int]) -> list[str]:
+        """Return the old blocks, edited just so far that they have the `needed` new ones.
+
+        A run of edits is taken whole if a part would put a heading beside the one that it replaced,
+        or lose or double a sentence that only moved.
+        """
+        self._taken |= needed
+        had, has, whole = _sentences(self._old), _sentences(self._new), set[Hunk]()
+        while True:
+            self._add_what_follows()
+            result = self._result()
+            doubled, lost = _sentences(result) - (had | has), (had & has) - _sentences(result)
+            unsound = {run for run in self._runs if self._is_unsound(run, doubled + lost)} - whole
+            if not unsound:
+                return result
+            for run in unsound:
+                self._taken.update(range(run.new_start, run.new_end))
+                self._dropped.update(range(run.old_start, run.old_end))
+            whole |= unsound
+
+    def _add_what_follows(self) -> None:
+        """Take both ends of each rewording or neither, and the new headings above what is taken."""
+        count = -1
+        while count != (count := len(self._taken) + len(self._dropped)):
+            for run in self._runs:
+                last = max(self._taken.intersection(range(run.new_start, run.new_end)), default=0)
+                self._taken.update(
+                    j for j in range(run.new_start, last) if _is_heading(self._new[j])
+                )
+            for j, i in self._source.items():
+                if j in self._taken or i in self._dropped:
+                    self._taken.add(j)
+                    self._dropped.add(i)
+
+    def _is_unsound(self, run: Hunk, wrong_sentences: Counter[str]) -> bool:
+        old, new = self._old[run.old_start : run.old_end], self._new[run.new_start : run.new_end]
+        taken = (self._new[j] for j in range(run.new_start, run.new_end) if j in self._taken)
+        kept = (self._old[i] for i in range(run.old_start, run.old_end) if i not in self._dropped)
+        has_both_headings = any(map(_is_heading, taken)) and any(map(_is_heading, kept))
+        return has_both_headings or bool(wrong_sentences & _sentences(old + new))
+
+    def _result(self) -> list[str]:
+        """Return the old blocks that stay, with the taken new ones in their order among them."""
+        result, position = list[str](), 0
+
+        def keep_until(end: int) -> int:
+            result.extend(self._old[i] for i in range(position, end) if i not in self._dropped)
+            return max(position, end)
+
+        for run in self._runs:
+            position = keep_until(run.old_start)
+            for j in range(run.new_start, run.new_end):
+                if run.old_start <= self._source.get(j, -1) < run.old_end:
+                    position = keep_until(self._source[j] + 1)
+                if j in self._taken:
+                    result.append(self._new[j])
+        keep_until(len(self._old))
+        return result
 
 
-def _sentences(runs: Iterable[list[str]]) -> Counter[str]:
-    return Counter(
-        one.strip() for run in runs for block in run for one in sentences_of(block.encode())
-    )
-
-
-def _with_blocks(old: list[str], new: list[str], wanted: set[int]) -> list[str]:
-    """Return the run `old` with the `wanted` blocks of the run `new` that took its place."""
-    wanted |= {n for n in range(max(wanted, default=0)) if _is_heading(new[n])}
-    old_marks, new_marks = ([*map(shingles, run)] for run in (old, new))
-
-    def score(i: int, j: int) -> float:
-        return alike if (alike := likeness(old_marks[i], new_marks[j])) >= _REWORDED else 0
-
-    rewords = {j: i for i, j in best_pairs(old_marks, new_marks, score)}
-    if len(old) == len(new) == 1:
-        rewords = {0: 0}
-    result = [*old]
-    for j in wanted & rewords.keys():
-        result[rewords[j]] = new[j]
-    return result + [new[j] for j in sorted(wanted - rewords.keys())]
+def _sentences(blocks: Iterable[str]) -> Counter[str]:
+    return Counter(one.strip() for block in blocks for one in sentences_of(block.encode()))
 
 
 def _blocks(data: bytes) -> list[str]:
-    """Cut a note into its frontmatter, its headings, and what lies between blank lines."""
+    """Cut a note into its frontmatter, its headings and its blocks, each with its blank lines."""
     note = parse_note(with_lf(decode_note(data)))
     pieces = [note.frontmatter.text]
     for section in note.walk():
-        blank = section.body[: len(section.body) - len(section.body.lstrip("\n"))]
-        pieces.append(section.heading_source + blank)
-        pieces += re.split(r"(?<=\n\n)(?!\n)", section.body[len(blank) :])
+        text, start = section.heading_source + section.body, 0
+        position = len(section.heading_source)
+        for number, block in enumerate(one for one in section.blocks if one.text.strip()):
+            position = text.index(block.text, position)
+            # Only a blank line lets a block stand without the one before it.
+            if text.endswith("\n\n", 0, position) or number == 0:
+                pieces.append(text[start:position])
+                start = position
+            position += len(block.text)
+        pieces.append(text[start:])
     return [*filter(None, pieces)]
 
 
 def _joined(blocks: list[str]) -> str:
-    """Join blocks. One that ended the note gets a blank line, if another now follows it."""
+    """Join blocks, with a blank line where one would otherwise run into the next."""
     text = ""
     for previous, block in zip(["", *blocks], blocks, strict=False):
-        is_open = previous.strip() and not (_is_heading(previous) or previous.startswith("---"))
-        if (
-            is_open
-            and not text.endswith("\n\n")
-            and not (_is_heading(block) and text.endswith("\n"))
-        ):
-            text = text.rstrip("\n") + "\n\n"
-        elif text and not text.endswith("\n"):
+        may_continue = previous.strip() and not (_is_heading(previous) or _is_frontmatter(previous))
+        if text and not text.endswith("\n"):
+            text += "\n"
+        if may_continue and not (text.endswith("\n\n") or _is_heading(block)):
             text += "\n"
         text += block
     return text
+
+
+def _is_frontmatter(block: str) -> bool:
+    return re.fullmatch(r"(?s)---\n.*\n---\n*", block) is not None
 
 
 def _keys(blocks: list[str]) -> list[str]:

@@ -91,7 +91,7 @@ class JournaledApprovals:
         after = entry.change.files[path].after
         rewrites, stamp = [], math.inf if version is None else stamp_of(version) or 0
         if stamp > (stamp_of(after) or 0) and (finder := self.found_discarded_by(entry, path)):
-            # Its stamp is no longer behind this version, so only text that came back can count.
+            # The change was discarded once. It counts if this version has what was missing then.
             found = finder.change.files[path].before
             found = with_stamps_of(after, found) if after and found else found
             return _has_own_change(entry, path, version) and not _has_own_change(entry, path, found)
