@@ -116,7 +116,12 @@ def blame_lines(entries: Mapping[Section, Entry]) -> Iterator[Text]:
 
 def _proposals(commit: Commit) -> str:
     """Return the approvals of a commit, each spelled as the revision that names it."""
-    return printable(" ".join(f"proposal:{one}" for one in commit.proposal_ids))
+    revisions = printable(" ".join(f"proposal:{one}" for one in commit.proposal_ids))
+    return (
+        f"{revisions} (amended since, so this may be another's edit)"
+        if commit.is_amended
+        else revisions
+    )
 
 
 def _who(commit: Commit) -> str:

@@ -51,6 +51,8 @@ class Commit:
     is_cut_off: bool = False
     # The lines at the end of its message, each as `Key: value`.
     trailers: tuple[str, ...] = ()
+    # It was made for an approval, and is known to have another change by now.
+    is_amended: bool = False
 
     @property
     def proposal_ids(self) -> list[str]:

@@ -580,3 +580,17 @@ def test_a_commit_that_needed_a_merge_is_known_again(repo, serve, adapter):
     ids = [approve(api, "x", replace(f"{word} is here.", "")) for word in ("Two", "One")]
     refs = [ref(adapter(), proposal) for proposal in ids]
     assert [ref(adapter(), proposal) for proposal in ids] == refs
+
+
+def test_what_a_person_amends_into_the_commit_is_credited_to_no_agent(
+    repo, serve, adapter, notetree, blame
+):
+    repo.commit({"a.md": NOTE})
+    ref(adapter(), proposal := approve(serve(), "x", settle("Food")))
+    repo.write({"mine.md": f"# Mine\n\n{MINE}\n"})
+    repo.git("add", "--all")
+    repo.git("commit", "--amend", "--no-edit")
+    assert blame("mine.md")["Mine"][1:] == (None, proposal)
+    assert all(
+        "amended since" in notetree(*command).out for command in (("blame", "mine"), ("log", "."))
+    )

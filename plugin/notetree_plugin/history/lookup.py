@@ -81,7 +81,7 @@ def find_ever(states: States, start: str, name: Name) -> Found:
         return Found(find_target(states, start, name))
     commit, target = last
     now = follow(states, target, start)
-    return Found(now) if now else Found(target, _removal(commit, target))
+    return Found(now) if now else Found(target, _removal(states.credited(commit), target))
 
 
 def last_seen(states: States, start: str, name: Name) -> tuple[Commit | None, Target] | None:

@@ -48,6 +48,7 @@ def _entry(entry: Entry) -> dict[str, Any]:
         "agent": commit and commit.agent and asdict(commit.agent),
         "proposal_id": approvals[0] if len(approvals) == 1 else None,
         "proposal_ids": approvals,
+        "amended": bool(commit and commit.is_amended),
         "time": commit and commit.authored.isoformat(timespec="seconds"),
         "subject": commit and commit.subject,
         "path": entry.path,

@@ -1,6 +1,7 @@
 """The states of a vault that history passes through: commits, and the working tree."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 from itertools import islice
 
@@ -15,7 +16,7 @@ from notetree.text.encoding import decode_note
 from notetree.tree.node import HeadingPath
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.stored import StoredSnapshot
-from notetree_plugin.repository import Commit, Repository
+from notetree_plugin.repository import Commit, Repository, Trailer
 
 WORKING = "working tree"
 _KEPT = 8
@@ -30,6 +31,7 @@ class States:
         # A walk meets each version twice: as what a commit made, and as what the next one changed.
         self._parsed = lru_cache(maxsize=_KEPT)(self._parse)
         self._read = lru_cache(maxsize=2)(self.content)
+        self.credited = lru_cache(maxsize=1)(self._credited)
         self._chunks: dict[str | None, list[Chunk]] = {}
         self._spellings = cache(lambda path: list(scope.spellings(path)))
         self._version = lru_cache(maxsize=64)(repository.version)
@@ -41,6 +43,16 @@ class States:
             yield None, WORKING, (head,)
         for commit in self.repository.commits(head) if head else ():
             yield commit, commit.id, commit.parents or (None,)
+
+    def _credited(self, commit: Commit | None) -> Commit | None:
+        """Return a commit as history is to name it. An approval's that was amended has no agent."""
+        if not (commit and commit.values_of(Trailer.CHANGE)) or commit.is_cut_off:
+            return commit
+        # Imported only now, since it loads the merge and the journal.
+        from notetree_plugin.history.approvals import ApprovalHistory
+
+        is_exact = ApprovalHistory(self.repository).exact_change(commit) is not None
+        return commit if is_exact else replace(commit, agent=None, is_amended=True)
 
     def version(self, state: str | None, path: str) -> str | None:
         if state is None or state == WORKING:

@@ -63,7 +63,9 @@ def log_folder(states: States, start: str, folder: str) -> Iterator[list[Entry]]
         )
         inside.update(*(pair for pair in renames.items() if not inside.isdisjoint(pair)))
         notes = diff_vault(old, new, inside.__contains__).notes
-        if entries := [_note_entry(commit, note) for note in notes if not note.is_attachment]:
+        if entries := [
+            _note_entry(states.credited(commit), note) for note in notes if not note.is_attachment
+        ]:
             yield entries
 
 
@@ -182,7 +184,7 @@ class _Walk:
             return None
         heading_path = self._states.heading_path(commit.id if commit else WORKING, place)
         return Entry(
-            commit,
+            self._states.credited(commit),
             place.path,
             heading_path,
             changes,
