@@ -15,7 +15,7 @@ from notetree.tree.node import place
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import write_lines
 from notetree_plugin.history.walk import Entry
-from notetree_plugin.repository import Commit
+from notetree_plugin.repository import Commit, Trailer
 
 _UNCOMMITTED = "not committed"
 
@@ -117,6 +117,8 @@ def blame_lines(entries: Mapping[Section, Entry]) -> Iterator[Text]:
 def _proposals(commit: Commit) -> str:
     """Return the approvals of a commit, each spelled as the revision that names it."""
     revisions = printable(" ".join(f"proposal:{one}" for one in commit.proposal_ids))
+    if commit.values_of(Trailer.AS_FOUND):
+        return f"{revisions} (committed as found, so this may be another's edit)"
     return (
         f"{revisions} (amended since, so this may be another's edit)"
         if commit.is_amended

@@ -12,6 +12,10 @@ from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.stored import StoredSnapshot
 
 
+class StagedTextError(ConflictError):
+    """A commit conflicts with text that a person has staged, and that is nowhere else."""
+
+
 class Trailer(StrEnum):
     """The keys of the lines with which the adapter ends a commit's message."""
 
@@ -22,6 +26,9 @@ class Trailer(StrEnum):
     CHANGE = "Proposal-Change"
     # In a commit of a person's edits, the id of the approval that builds on them.
     BASE_OF = "Base-Of-Proposal"
+
+    # It marks a commit of files as they were found, which may hold more than the approval.
+    AS_FOUND = "Proposal-Files"
 
     def line(self, value: str) -> str:
         return f"{self}: {value}\n"
@@ -56,7 +63,7 @@ class Commit:
 
     @property
     def proposal_ids(self) -> list[str]:
-        """The ids of the approvals that it was made for."""
+        """Return the ids of the approvals that this commit was made for."""
         return self.values_of(Trailer.PROPOSAL)
 
     def values_of(self, key: Trailer) -> list[str]:

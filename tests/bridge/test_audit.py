@@ -477,13 +477,35 @@ def test_the_conflicts_of_a_stash_stay_in_the_index(repo, serve, adapter):
     assert repo.git("status", "--short", "a.md").out == "UU a.md\n"
 
 
-def test_text_that_is_only_staged_stays_staged(repo, serve, adapter):
-    repo.commit({"a.md": NOTE})
-    repo.write({"a.md": NOTE.replace("Cost is open", "Cost is low")})
+def test_an_approval_waits_for_staged_text_that_is_nowhere_else(repo, serve, adapter):
+    repo.commit({"a.md": NOTE, "b.md": NOTE})
+    repo.write({"a.md": (staged := NOTE.replace("Cost is open", "Cost is low"))})
     repo.git("add", "a.md")
     repo.write({"a.md": NOTE})
-    ref(adapter(), approve(serve(), "x", settle("Route"), settle("Cost")))
-    assert re.findall("settled|low", repo.git("show", ":a.md").out) == ["settled", "low"]
+    api, end = serve(), adapter()
+    waiting = approve(api, "x", settle("Route"), settle("Cost"))
+    ref(end, approve(api, "y", settle("Cost", "b.md")))
+    assert (end.ask(waiting).json()["reason"], repo.git("show", ":a.md").out) == (
+        "NOT_COMMITTED",
+        staged,
+    )
+    repo.git("restore", "--staged", "a.md")
+    ref(end, waiting)
+    assert repo.git("status", "--short").out == ""
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_blame_vouches_for_no_name_on_a_commit_made_as_found(
+    repo, serve, adapter, notetree, blame, when
+):
+    repo.commit({"a.md": NOTE})
+    repo.write({"a.md": NOTE + f"\n{MINE}\n" * (when == "before")})
+    proposal = approve(serve(), "x", settle("Food"))
+    repo.write({"a.md": repo.read("a.md") + f"\n{MINE}\n" * (when == "after")})
+    forget_journal(repo.root)
+    ref(adapter(), proposal)
+    assert "may be another's edit" in notetree("blame", "a.md#Cost").out
+    assert (blame()["Cost"] == ("notetree", None, proposal)) == (when == "after")
 
 
 @pytest.mark.parametrize("name", ["b.md", None], ids=["renamed", "deleted"])

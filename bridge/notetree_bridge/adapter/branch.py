@@ -10,7 +10,7 @@ from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.vault import on_disk
 from notetree_plugin.history.approvals import ApprovalHistory
 from notetree_plugin.journal.entries import JournalEntry
-from notetree_plugin.repository import Commit, Trailer
+from notetree_plugin.repository import Commit, StagedTextError, Trailer
 
 # What each of some files is to hold, by its path from the top of the repository. None is no file.
 Contents = dict[str, bytes | None]
@@ -82,7 +82,10 @@ class Branch:
             self.history.stored_name(self.head, path) if data is None else path: data
             for path, data in files.items()
         }
-        self.own.head = self.repository.commit_files(self.head, named, message, author, agent)
+        try:
+            self.own.head = self.repository.commit_files(self.head, named, message, author, agent)
+        except StagedTextError:
+            raise refusal(Reason.NOT_COMMITTED) from None
         self.own.ids.add(self.own.head)
         return self.own.head
 

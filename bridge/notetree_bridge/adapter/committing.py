@@ -111,7 +111,7 @@ class Committer:
                 trailer = Trailer.BASE_OF.line(printable(log.proposal_id))
                 branch.commit(edits_first, f"{_EDITS_FIRST}\n\n{trailer}", None)
             # Blame would give the moved text to whoever this commit names.
-            named = log._replace(approved_by=_NOBODY, proposed_by="") if is_half_of_a_move else log
+            named = _nameless(log) if is_half_of_a_move else log
             self._commit_with_logs([named], files, checksum=checksum)
         else:
             others = (
@@ -122,7 +122,16 @@ class Committer:
             )
             logs, files = plan_as_found(branch, log, others)
             self._require_committable(log, files)
-            self._commit_with_logs(logs, files, remark=_AS_FOUND if files else "")
+            if len(logs) == 1 and self._was_edited_since(log, files):
+                logs = [_nameless(log)]
+            self._commit_with_logs(logs, files, is_as_found=bool(files))
+
+    def _was_edited_since(self, log: ApprovalLog, files: Contents) -> bool:
+        """Say whether a log's hashes show that one of these files is no longer as approved."""
+        return any(
+            log.hashes[name] and path in files and not log.is_approved_file(name, files[path])
+            for name, path in self._branch.logs.paths_in(log).items()
+        )
 
     def _require_committable(self, log: ApprovalLog, files: Contents) -> None:
         """Refuse files that are ignored, or whose folder would replace a file that HEAD has."""
@@ -138,11 +147,14 @@ class Committer:
         logs: Sequence[ApprovalLog],
         files: Contents,
         checksum: str | None = None,
-        remark: str = "",
+        *,
+        is_as_found: bool = False,
     ) -> None:
         """Commit files with their approvals' logs, under those names that the logs agree on."""
         trailers = [Trailer.PROPOSAL.line(printable(log.proposal_id)) for log in logs]
         trailers += [Trailer.CHANGE.line(checksum)] if checksum else []
+        trailers += [Trailer.AS_FOUND.line("as found")] if is_as_found else []
+        remark = _AS_FOUND if is_as_found else ""
         paragraphs = [printable(_subject(logs, files)), remark, "".join(trailers)]
         approvers, agents = {log.approved_by for log in logs}, {log.proposed_by for log in logs}
         log_files = {log.path: self._branch.on_disk(log.path) for log in logs}
@@ -163,6 +175,11 @@ class Committer:
         """Return the files of an approval, from the top of the repository."""
         journaled = self._journaled.paths_of(log.proposal_id)
         return journaled or [*self._branch.logs.paths_in(log).values()]
+
+
+def _nameless(log: ApprovalLog) -> ApprovalLog:
+    """Return a log without its approver and agent, for a commit that holds others' text too."""
+    return log._replace(approved_by=_NOBODY, proposed_by="")
 
 
 def _subject(logs: Sequence[ApprovalLog], files: Contents) -> str:

@@ -17,9 +17,11 @@ from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
 from notetree.vault.applied import changed_sentences, has_change, sentences_of
 from notetree.vault.change import FileChange
+from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.git.index import unmerged
 from notetree_plugin.git.process import LockedError, current_branch, git, line, records, try_git
 from notetree_plugin.git.snapshots import hashed
+from notetree_plugin.repository import StagedTextError
 
 _MOVE_HEAD = (
     *("commit", "pull", "merge", "rebase", "cherry-pick", "revert", "am"),
@@ -99,19 +101,29 @@ def _staged_after(
     base, committed, own = (
         git(root, "cat-file", "blob", one.split()[1]) if one else b"" for one in entries
     )
-    if new is None:
-        kept = {sentence for data in files.values() for sentence in sentences_of(data)}
-        return None if changed_sentences(FileChange(base, own))[1] <= kept else staged
-    if has_change(committed, path, FileChange(base, own)):
+    if new and has_change(committed, path, FileChange(base, own)):
         return new
-    # The index may hold the only copy, so staged text wins a conflict.
-    with suppress(InputError):
-        merged, result = merge_bytes(
-            Sides(base, committed, own), path, MergeOptions(take=Take.THEIRS)
+    if new and (merged := _merged_entry(root, path, new, Sides(base, committed, own), None)):
+        return merged
+    # The two conflict. Left as it is, the index would undo this commit with the next one.
+    on_disk = read_note_bytes(root / path) if (root / path).is_file() else None
+    elsewhere = {one for data in (on_disk, *files.values()) for one in sentences_of(data)}
+    if not changed_sentences(FileChange(base, own))[1] <= elsewhere:
+        raise StagedTextError(
+            "the index has the only copy of a text that this commit would replace"
         )
+    return new and (_merged_entry(root, path, new, Sides(base, committed, own), Take.OURS) or new)
+
+
+def _merged_entry(
+    root: Path, path: str, new: str, versions: Sides[bytes], take: Take | None
+) -> str | None:
+    """Merge a file and return its entry, with the mode of `new`. Return None on a conflict."""
+    with suppress(InputError):
+        merged, result = merge_bytes(versions, path, MergeOptions(take=take))
         if result.clean:
             return f"{new[:6]} {_stored(root, path, merged)} 0"
-    return staged
+    return None
 
 
 def _require_idle(root: Path, head: str | None) -> None:

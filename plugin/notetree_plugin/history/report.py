@@ -11,6 +11,7 @@ from notetree.render.diff_json import change_report
 from notetree.tree.node import HeadingPath
 from notetree_plugin.history.targets import Target
 from notetree_plugin.history.walk import Entry
+from notetree_plugin.repository import Trailer
 
 
 def log_report(target: Target, entries: Iterator[Entry], limit: int | None) -> dict[str, Any]:
@@ -49,6 +50,7 @@ def _entry(entry: Entry) -> dict[str, Any]:
         "proposal_id": approvals[0] if len(approvals) == 1 else None,
         "proposal_ids": approvals,
         "amended": bool(commit and commit.is_amended),
+        "as_found": bool(commit and commit.values_of(Trailer.AS_FOUND)),
         "time": commit and commit.authored.isoformat(timespec="seconds"),
         "subject": commit and commit.subject,
         "path": entry.path,
