@@ -91,6 +91,8 @@ class Rule(StrEnum):
     KEPT_OURS = "kept-ours"
     KEPT_THEIRS = "kept-theirs"
     KEPT_BOTH = "kept-both"
+    # A person wrote a text of their own in the place of a conflict.
+    REWORDED = "reworded"
 
 
 CHOICES = (Rule.KEPT_OURS, Rule.KEPT_THEIRS, Rule.KEPT_BOTH)

@@ -9,12 +9,11 @@ import pytest
 from notetree import Conflict, merge_text, parse_note
 from notetree.formats.registry import merge_bytes
 from notetree.markdown.tree import tree_of
-from notetree.merge.answers import answered
+from notetree.merge.answers import settle_markers
 from notetree.merge.check import Check
+from notetree.merge.note import answered
 from notetree.merge.options import MergeOptions, Take
-from notetree.merge.taking import settle_markers
 from notetree.threeway import Sides
-from notetree.tree.node import OURS, THEIRS
 from support import ROOT
 
 
@@ -275,9 +274,9 @@ def test_no_choice_leaves_a_sentence_with_the_other_sides_source(take):
     assert settle_markers(merge_text(*FOOTNOTES).text, MergeOptions(take=take)) == CITED
 
 
-@pytest.mark.parametrize("side", [OURS, THEIRS])
-def test_no_answer_does_either(side):
-    assert answered(merge_text(*FOOTNOTES), Sides(*FOOTNOTES), [side]) == CITED
+@pytest.mark.parametrize("take", Take)
+def test_no_answer_does_either(take):
+    assert answered(merge_text(*FOOTNOTES), Sides(*FOOTNOTES), [take], MergeOptions()).text == CITED
 
 
 def test_one_footnote_in_two_wordings_keeps_its_label():

@@ -8,13 +8,13 @@ from notetree.errors import InputError
 from notetree.formats.markdown import merge_named_note
 from notetree.formats.registry import merge_bytes
 from notetree.markdown.parse import is_note_path, parse_note
-from notetree.merge.answers import Answer, answered
+from notetree.merge.answers import Answer, OwnText
 from notetree.merge.envelope import without_envelope
-from notetree.merge.options import MergeOptions
+from notetree.merge.note import answered
+from notetree.merge.options import MergeOptions, Take
 from notetree.render.merge_summary import summary
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Conflict, MergeResult, Reason, Sides
-from notetree.tree.node import OURS
 from notetree.vault.files import FileOutcome, VaultFile
 from notetree.vault.merge import merge_vault
 from notetree_bridge.errors import ApiError
@@ -238,17 +238,17 @@ def _answered_whole(
 ) -> FileEdit | None:
     """What its answer makes of the edit of a note that is gone. None if it is left out."""
     (answer,), old, data, path = (
-        answers.get(obstacle, [OURS]),
+        answers.get(obstacle, [Take.OURS]),
         edit.old_path,
         edit.proposed,
         edit.path,
     )
-    if answer == OURS or obstacle.is_impassable or not old:
+    if answer == Take.OURS or obstacle.is_impassable or not old:
         return None
-    if isinstance(answer, str):
+    if isinstance(answer, OwnText):
         result = MergeResult("", obstacle.conflicts, pieces=obstacle.conflicts)
         texts = Sides(text_of(edit.base) or "", "", text_of(data) or "")
-        if not (text := answered(result, texts, [answer])):
+        if not (text := answered(result, texts, [answer], MergeOptions()).text):
             return None
         data, path = encoded(text, encoding_of(data or b"")), edit.name
     is_stamped = data is not None and (edit.is_stamped or data != edit.proposed)

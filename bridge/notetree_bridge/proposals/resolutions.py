@@ -13,14 +13,14 @@ from itertools import islice, product
 
 from notetree.diff.model import VaultDiff
 from notetree.markdown.parse import is_note_path
-from notetree.merge.answers import Answer
+from notetree.merge.answers import Answer, OwnText
 from notetree.merge.check import worded_lines
 from notetree.merge.envelope import without_envelope
-from notetree.merge.options import MergeOptions
+from notetree.merge.options import MergeOptions, Take
 from notetree.records.frontmatter import entries_of, split_frontmatter
 from notetree.text.words import Shingles, likeness, shingles
 from notetree.threeway import Conflict, Sides
-from notetree.tree.node import OURS, THEIRS, place
+from notetree.tree.node import place
 from notetree_bridge.errors import bad_request
 from notetree_bridge.proposals.choices import (
     Choices,
@@ -43,7 +43,7 @@ from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.records import FileEdit, Proposal
 
 Resolutions = Mapping[str, ConflictResolution]
-_SIDES = {"current": OURS, "proposed": THEIRS}
+_SIDES = {"current": Take.OURS, "proposed": Take.THEIRS}
 _SAME_TEXT = 0.6
 # Of lines that are compared by likeness. Past this, only the count of equal lines guards a move.
 _MOST_PAIRS = 200_000
@@ -155,15 +155,18 @@ class Conflicts:
         """A conflict without an answer keeps the note's text."""
         for one, others in self.other_ends.items():
             for other in others:
-                if {answers.get(one, OURS), answers.get(other, OURS)} == {OURS, THEIRS}:
+                if {answers.get(one, Take.OURS), answers.get(other, Take.OURS)} == {
+                    Take.OURS,
+                    Take.THEIRS,
+                }:
                     raise bad_request(
                         f"{one.name} and {other.name} are two ends of one move; "
                         "take the same side in both, or write your own"
                     )
-        left_out = (one for one in self.listed if _is_left_out(answers.get(one, OURS)))
+        left_out = (one for one in self.listed if _is_left_out(answers.get(one, Take.OURS)))
         causes = {path: one for one in left_out for path in self.tied_files(one)}
         for one, answer in answers.items():
-            if answer != OURS and one.path in causes:
+            if answer != Take.OURS and one.path in causes:
                 raise bad_request(
                     f"{one.path} is left out with {causes[one.path].path}, as they share a move; "
                     "keep the note's text in both, or in neither"
@@ -181,14 +184,14 @@ class Conflicts:
         self, answers: Mapping[OpenConflict, Answer], chosen: Sequence[FileEdit] | None
     ) -> Sequence[FileEdit]:
         """The edits with these answers. `chosen` is the part of the rest to take, if not all."""
-        whole = self.rest if {*answers.values()} <= {OURS} else self._merged_with(answers)
+        whole = self.rest if {*answers.values()} <= {Take.OURS} else self._merged_with(answers)
         if whole.obstacle:
             raise whole.refusal()
         edits = (
             whole.edits if chosen is None else [*_combined(self.rest.edits, chosen, whole.edits)]
         )
         self._check_fields(edits)
-        self._check_lines(edits, [one for one in answers if isinstance(answers[one], str)])
+        self._check_lines(edits, [one for one in answers if isinstance(answers[one], OwnText)])
         return edits
 
     def recorded(self, given: Resolutions) -> list[dict[str, object]]:
@@ -208,7 +211,7 @@ class Conflicts:
     def _merged_with(self, answers: Mapping[OpenConflict, Answer]) -> Merged:
         by_obstacle = defaultdict[Obstacle, list[Answer]](list)
         for one in self.listed:
-            by_obstacle[one.obstacle].append(answers.get(one, OURS))
+            by_obstacle[one.obstacle].append(answers.get(one, Take.OURS))
         return merge_edits(self._index, self._merged.edits, self._merged.current, dict(by_obstacle))
 
     def _check_fields(self, edits: Sequence[FileEdit]) -> None:
@@ -251,12 +254,12 @@ class Conflicts:
 
 
 def _answer(given: ConflictResolution) -> Answer:
-    return _SIDES[given.take] if given.take else given.text or ""
+    return _SIDES[given.take] if given.take else OwnText(given.text or "")
 
 
 def _is_left_out(answer: Answer) -> bool:
     """Of a whole file's edit. A blank text makes no note."""
-    return not answer.strip() if isinstance(answer, str) else answer == OURS
+    return not answer.text.strip() if isinstance(answer, OwnText) else answer == Take.OURS
 
 
 def _unmatched_lines(conflict: Conflict) -> tuple[list[Shingles], list[Shingles]]:

@@ -1,45 +1,166 @@
-"""Settle each conflict of a note in its own way: with a side, or with a person's text."""
+"""Settle each conflict of a note as a person answers: with a side, both, or their own text."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from itertools import accumulate, pairwise, takewhile
+from typing import NamedTuple, TypeAlias
 
-from notetree.merge.envelope import with_envelope
-from notetree.merge.labels import with_cited_definitions
-from notetree.merge.taking import with_gaps_closed
-from notetree.text.lines import with_lf
-from notetree.threeway import Conflict, MergeResult, Piece, Sides, text_of
-from notetree.tree.node import OURS
+from notetree.merge.envelope import without_envelope
+from notetree.merge.fences import breaks_data, crosses_a_fence, data_fences
+from notetree.merge.labels import defined_labels, with_cited_definitions
+from notetree.merge.markers import is_readable, read_markers
+from notetree.merge.options import MergeOptions, Take
+from notetree.records.frontmatter import body_of
+from notetree.text.encoding import BOM
+from notetree.text.lines import split_lines, usual_ending, with_lf
+from notetree.threeway import Conflict, Piece, Reason, Resolution, Rule, Sides, is_clean, text_of
+from notetree.tree.node import OURS, SIDES, THEIRS
 
-# OURS, THEIRS, or the text to put in the conflict's place.
-Answer: TypeAlias = int | str
-
-
-def answered(result: MergeResult, texts: Sides[str], answers: Sequence[Answer]) -> str:
-    """The merge of `texts`, with one answer for each of its conflicts, in their order."""
-    assert len(answers) == len(result.conflicts), "every conflict is answered"
-    remaining = iter(answers)
-    pieces: list[Piece] = [
-        replace(one, ours=_text(one, next(remaining))) if isinstance(one, Conflict) else one
-        for one in with_cited_definitions(list(result.pieces))
-    ]
-    merged = text_of(with_gaps_closed(pieces, OURS, texts[OURS:]))
-    return with_envelope(merged, texts, ends_in_marker=False)
+# A line of an item, a table or a quote. Plain text right below one would be read as more of it.
+_IN_A_BLOCK = r"[-+*] |\d+[.)] |[ \t|>]"
+_BLOCK_ID = r"(?m)(?<!\S)\^[A-Za-z0-9-]+(?=[ \t]*$)"
 
 
-def _text(conflict: Conflict, answer: Answer) -> str:
-    """A person's text gets the blank lines that part the conflict from its neighbours."""
-    if isinstance(answer, int):
-        return text_of([conflict], answer)
-    if not answer.strip():
+class OwnText(NamedTuple):
+    """What a person wrote to stand in the place of a conflict."""
+
+    text: str
+
+
+Answer: TypeAlias = Take | OwnText
+
+
+def with_answers(
+    pieces: Sequence[Piece],
+    answers: Sequence[Answer | None],
+    texts: Sides[str],
+    options: MergeOptions,
+) -> list[Piece]:
+    """Settle the conflicts of a merge of `texts`, each by its answer in their order.
+
+    A conflict stays if its answer is None, or is to keep both where the note cannot hold both.
+    """
+    places = [k for k, piece in enumerate(pieces) if isinstance(piece, Conflict)]
+    given = {k: answer for k, answer in zip(places, answers, strict=True) if answer}
+    sides = {Take.OURS: options.device, Take.THEIRS: options.other_device}
+    with_definitions = with_cited_definitions([*pieces])
+    refused = _unable_to_hold_both(pieces) if Take.BOTH in given.values() else {}
+    settled, steps = [*pieces], dict[int, Resolution]()
+    for k, answer in given.items():
+        conflict = pieces[k]
+        assert isinstance(conflict, Conflict)
+        if isinstance(answer, OwnText):
+            text, rule = _fitted(answer.text, conflict), Rule.REWORDED
+        elif answer in sides:
+            text, rule = text_of([with_definitions[k]], sides[answer]), options.kept(sides[answer])
+        elif k in refused:
+            settled[k] = refused[k]
+            continue
+        else:
+            text, rule = _both_texts(conflict), Rule.KEPT_BOTH
+        settled[k], steps[k] = text, Resolution(rule, conflict.heading_path, conflict.field)
+    chosen = {sides.get(one) if isinstance(one, Take) else None for one in given.values()}
+    sources = [texts[side] for side in SIDES if {side, None} & chosen]
+    _close_gaps(settled, [k for k in steps if not settled[k]], sources)
+    return [one for k, piece in enumerate(settled) for one in (steps.get(k), piece) if one]
+
+
+def _fitted(text: str, conflict: Conflict) -> str:
+    """Give a person's text the blank lines that part the conflict from its neighbours."""
+    if not text.strip():
         return ""
-    lead, lines, trail = _margins(with_lf(answer))
+    lead, lines, trail = _margins(with_lf(text))
     own_lead, _, own_trail = _margins(conflict.ours or conflict.theirs)
     return max(lead, own_lead) + lines + max(trail, own_trail, "\n")
 
 
 def _margins(text: str) -> tuple[str, str, str]:
-    """The line ends before a text, the rest of it, and the line ends after it."""
+    """Return the line ends before a text, the rest of it, and the line ends after it."""
     lines = text.strip("\n")
     lead, _, trail = text.partition(lines) if lines else ("", "", text)
     return lead, lines, trail
+
+
+def _unable_to_hold_both(pieces: Sequence[Piece]) -> dict[int, Conflict]:
+    """Return, by their places, the conflicts with both of whose sides the note would be broken."""
+    texts = {side: text_of(pieces, side) for side in SIDES}
+    both = "".join(map(_both_texts, pieces))
+    is_breaking = breaks_data(both, *texts.values())
+    # Keeping both sides must not define a name twice, unless a side already did.
+    allowed = _names_defined(texts[OURS]) | _names_defined(texts[THEIRS])
+    doubled = _names_defined(both) - allowed
+    in_frontmatter, in_data = set[int](), set[int]()
+    for side, text in texts.items():
+        head = len(text) - len(body_of(text.removeprefix(BOM))) - text.startswith(BOM)
+        fences = [fence.span for fence in data_fences(text)] if is_breaking else []
+        offsets = accumulate((len(text_of([piece], side)) for piece in pieces), initial=0)
+        for k, (start, end) in enumerate(pairwise(offsets)):
+            if start < head:
+                in_frontmatter.add(k)
+            elif any(start <= span.stop and span.start <= end for span in fences):
+                in_data.add(k)
+    return {
+        k: piece if k in in_frontmatter else replace(piece, reason=Reason.BROKEN_RULE)
+        for k, piece in enumerate(pieces)
+        if isinstance(piece, Conflict)
+        if k in in_frontmatter or k in in_data or _exclude_each_other(piece, doubled)
+    }
+
+
+def _exclude_each_other(conflict: Conflict, doubled: Counter[str]) -> bool:
+    """Say whether keeping both sides would leave a fence open, or define a `doubled` name."""
+    if crosses_a_fence(conflict.ours) and crosses_a_fence(conflict.theirs):
+        return True
+    return any(doubled[name] for name in _names_defined(conflict.ours + conflict.theirs))
+
+
+def _names_defined(text: str) -> Counter[str]:
+    """Count how often a text defines each label and each block id."""
+    return Counter([*defined_labels(text), *re.findall(_BLOCK_ID, text)])
+
+
+def _both_texts(piece: Piece) -> str:
+    """Return a piece's text. In a conflict, a blank line keeps their blocks from running on."""
+    if not isinstance(piece, Conflict):
+        return text_of([piece])
+    ours, theirs = piece.ours, piece.theirs
+    if not (ours.strip() and theirs.strip()) or ours.endswith("\n\n") or theirs.startswith("\n"):
+        return ours + theirs
+    runs_on = re.match(_IN_A_BLOCK, split_lines(ours)[-1]) and not re.match(_IN_A_BLOCK, theirs)
+    return ours + usual_ending(ours) * bool(runs_on or "\n\n" in ours + theirs) + theirs
+
+
+def _close_gaps(pieces: list[Piece], emptied: Iterable[int], sources: Iterable[str]) -> None:
+    """Remove the extra blank lines around the places whose conflicts were answered with nothing."""
+    own = "".join(f"\0{without_envelope(text)}\0" for text in sources)
+    parts = ["?" if isinstance(piece, Conflict) else text_of([piece]) for piece in pieces]
+    for k in emptied:
+        above, below = (
+            [*takewhile(lambda n: not parts[n].strip(), places)]
+            for places in (range(k - 1, -1, -1), range(k + 1, len(parts)))
+        )
+        start, end = min(above, default=k), max(below, default=k) + 1
+        gaps = ["".join(parts[n] for n in run) for run in (above, below)]
+        before, after = "".join(parts[max(start - 1, 0) : start]), "".join(parts[end : end + 1])
+        # Blank lines that the side has itself, as in code, stay.
+        if (before or "\0") + "".join(gaps) + (after or "\0") in own:
+            continue
+        narrower = below if not before or (after and len(gaps[0]) > len(gaps[1])) else above
+        for n in narrower:
+            if isinstance(pieces[n], str):
+                pieces[n] = parts[n] = ""
+
+
+def settle_markers(text: str, options: MergeOptions, quoted: Container[str] = ()) -> str | None:
+    """Settle a text's markers as `options.take` says. Return None unless all can be settled.
+
+    `quoted` are the lines that only look like markers.
+    """
+    pieces = read_markers(text.removeprefix(BOM), quoted)
+    takes = [options.take for one in pieces if isinstance(one, Conflict)]
+    pieces = with_answers(pieces, takes, Sides("", "", ""), options)
+    if not (takes and is_clean(pieces) and is_readable(text, quoted)):
+        return None
+    return BOM * text.startswith(BOM) + text_of(pieces)

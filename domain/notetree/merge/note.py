@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from notetree.markdown.folding import Folded
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.markdown.tree import TextNode, match_notes, tree_of, untouched_sections
+from notetree.merge.answers import Answer, with_answers
 from notetree.merge.blocks import Blocks
 from notetree.merge.check import Check
 from notetree.merge.decide import decide
@@ -24,7 +25,6 @@ from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.markers import holds_markers, with_markers
 from notetree.merge.options import MergeOptions
 from notetree.merge.placement import place_nodes
-from notetree.merge.taking import taken
 from notetree.merge.write import fit_to_places, joined
 from notetree.records.frontmatter import body_of
 from notetree.records.rules import Rules
@@ -225,9 +225,20 @@ def with_heading_paths(pieces: list[Piece]) -> list[Piece]:
     return placed
 
 
+def answered(
+    result: MergeResult, texts: Sides[str], answers: Sequence[Answer | None], options: MergeOptions
+) -> MergeResult:
+    """Settle the conflicts that a merge of `texts` has left, each by its answer in their order."""
+    pieces = with_answers(result.pieces, answers, texts, options)
+    return mark(Draft(pieces, result.fallback), texts, options._replace(take=None))
+
+
 def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
-    """The result in the envelope of `texts`, with markers around each conflict that is left."""
-    pieces = taken(draft.pieces, options, texts[options.preferred])
+    """Write a draft in the envelope of `texts`, with markers around each conflict that is left."""
+    pieces = draft.pieces
+    if options.take:
+        takes = [options.take] * len(_of_type(Conflict, pieces))
+        pieces = with_answers(pieces, takes, texts, options)
     conflicts = _of_type(Conflict, pieces)
     resolutions = tuple(dict.fromkeys(_of_type(Resolution, pieces)))
     if conflicts:

@@ -1,12 +1,15 @@
 """One file of a vault merge: its three versions, and what becomes of it by itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from notetree.errors import InputError
-from notetree.formats.registry import is_attachment, merge_bytes, side_left_out
+from notetree.formats.registry import is_attachment, is_data_file, merge_bytes, side_left_out
+from notetree.merge.answers import Answer, OwnText
+from notetree.merge.note import answered
 from notetree.merge.options import FileRule, MergeOptions, Take, is_per_device
+from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.threeway import MergeResult, Resolution, Rule, Sides, changed, is_settled
 from notetree.tree.node import OURS, THEIRS, other_side
 from notetree.vault.snapshot import Snapshot
@@ -31,6 +34,10 @@ class FileOutcome(NamedTuple):
     @property
     def is_clean(self) -> bool:
         return self.result.clean and not self.problem
+
+    def takes_each_answer(self, path: str) -> bool:
+        """Say whether each of its conflicts can be settled by itself, as those of a note can."""
+        return bool(self.result.pieces) and not is_data_file(path)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +100,27 @@ def merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
 def merged_content(file: VaultFile, versions: Sides[bytes], options: MergeOptions) -> FileOutcome:
     data, result = merge_bytes(versions, file.path, options)
     return FileOutcome(data, result, left_out=side_left_out(file.path, result, options))
+
+
+def answered_file(
+    file: VaultFile, outcome: FileOutcome, answers: Sequence[Answer | None], options: MergeOptions
+) -> FileOutcome:
+    """Settle the conflicts in a file's content, each by its answer in their order.
+
+    A canvas, a base or a map takes one side, or both, throughout: that of the first answer.
+    A note that one side lacks goes, if its answers leave nothing of it.
+    """
+    if not outcome.takes_each_answer(file.path):
+        assert not isinstance(answers[0], OwnText), "only a note takes a person's text"
+        taken = merge_file(file, options._replace(take=answers[0]))
+        return taken._replace(problem=outcome.problem)
+    versions = file.read()
+    result = answered(outcome.result, Sides(*map(decode_note, versions)), answers, options)
+    is_gone = not (file.paths.ours and file.paths.theirs) and not result.text.strip(f"{BOM} \r\n")
+    encoding = changed(*(encoding_of(data or versions.base) for data in versions))
+    content = None if is_gone else encoded(result.text, encoding)
+    left_out = side_left_out(file.path, result, options)
+    return FileOutcome(content, result, outcome.problem, left_out=left_out)
 
 
 def undecided(file: VaultFile, problem: str, options: MergeOptions) -> FileOutcome:

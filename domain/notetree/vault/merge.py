@@ -8,12 +8,19 @@ from itertools import count
 from notetree.errors import InputError
 from notetree.markdown.dialects import GITHUB, Dialect
 from notetree.markdown.parse import is_note_path
-from notetree.merge.answers import Answer, answered
+from notetree.merge.answers import Answer
 from notetree.merge.options import FileRule, MergeOptions
-from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
+from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Resolution, Rule, Sides, changed, is_settled
 from notetree.tree.node import SIDES
-from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, undecided
+from notetree.vault.files import (
+    Content,
+    FileOutcome,
+    VaultFile,
+    answered_file,
+    merge_file,
+    undecided,
+)
 from notetree.vault.link_repair import LinkRepair
 from notetree.vault.moves import merge_moves
 from notetree.vault.snapshot import Snapshot
@@ -56,13 +63,13 @@ def merge_vault(
     *,
     known_paths: Iterable[Sides[str | None]] | None = None,
     dialect: Dialect | None = GITHUB,
-    answers: Mapping[str, Sequence[Answer]] | None = None,
+    answers: Mapping[str, Sequence[Answer | None]] | None = None,
 ) -> VaultMerge:
     """`settle` decides a file that both sides changed. One with its own rule gets only that.
 
     `known_paths` has the three paths of every file, for a caller who need not have them guessed.
     Links are repaired as they read in `dialect`, and with None not at all.
-    `answers` settles the conflicts that the same merge without them has in some notes.
+    `answers` settles the conflicts that the same merge without them has in some files.
     """
     files = [
         VaultFile(path, paths, snapshots)
@@ -79,9 +86,10 @@ def merge_vault(
         and options.rule_for(file.path) in (None, FileRule.MERGE)
         and not has_own_rule(file.path)
     ]
-    _follow_moves(merged, [file for file in plain if is_note_path(file.path)], options)
+    _follow_moves(merged, [file for file in plain if is_note_path(file.path)], options, settle)
     for path, given in (answers or {}).items():
-        merged.outcomes[path] = _with_answers(merged.sources[path], merged.outcomes[path], given)
+        file, outcome = merged.sources[path], merged.outcomes[path]
+        merged.outcomes[path] = answered_file(file, outcome, given, options)
     _place_rivals(merged, rivals, options)
     if dialect:
         _repair_links(merged, files, plain, dialect)
@@ -127,26 +135,21 @@ def _merge_file(file: VaultFile, options: MergeOptions, settle: Settle) -> FileO
     return outcome._replace(problem="; ".join(filter(None, (problem, outcome.problem))))
 
 
-def _follow_moves(merged: VaultMerge, notes: list[VaultFile], options: MergeOptions) -> None:
+def _follow_moves(
+    merged: VaultMerge, notes: list[VaultFile], options: MergeOptions, settle: Settle
+) -> None:
     # A choice of side must not change which notes are merged together.
     unchosen = options._replace(take=None)
     conflicted = {
         note.path
         for note in notes
-        if not (merge_file(note, unchosen) if options.take else merged.outcomes[note.path]).is_clean
+        if not (
+            _merge_file(note, unchosen, settle) if options.take else merged.outcomes[note.path]
+        ).is_clean
     }
     for outcomes in merge_moves(notes, conflicted, options):
         merged.outcomes |= outcomes
         merged.join(*outcomes)
-
-
-def _with_answers(file: VaultFile, outcome: FileOutcome, answers: Sequence[Answer]) -> FileOutcome:
-    """A note that one side lacks goes, if its answers leave nothing of it."""
-    versions = file.read()
-    text = answered(outcome.result, Sides(*map(decode_note, versions)), answers)
-    is_gone = not (file.paths.ours and file.paths.theirs) and not text.strip(f"{BOM} \r\n")
-    content = None if is_gone else encoded(text, encoding_of(versions.ours or versions.theirs))
-    return FileOutcome(content, problem=outcome.problem)
 
 
 def _place_rivals(

@@ -12,9 +12,9 @@ from notetree.errors import ConflictError, InputError, NotFoundError
 from notetree.formats.json_format import CONFLICT_KEY
 from notetree.formats.registry import is_document_path
 from notetree.markdown.parse import is_note_path
+from notetree.merge.answers import settle_markers
 from notetree.merge.markers import Markers, marker_lines
 from notetree.merge.options import MergeOptions, Take
-from notetree.merge.taking import settle_markers
 from notetree.render.merge_summary import outcome_summary
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.lines import with_lf

@@ -8,6 +8,7 @@ from functools import partial
 from notetree.errors import InputError
 from notetree.formats.markdown import breaks_json
 from notetree.formats.registry import is_obsidians
+from notetree.merge.answers import settle_markers
 from notetree.merge.markers import marker_lines
 from notetree.merge.options import (
     FileRule,
@@ -15,7 +16,6 @@ from notetree.merge.options import (
     is_per_device,
     is_plugin_code,
 )
-from notetree.merge.taking import settle_markers
 from notetree.render.merge_summary import SET_ASIDE, outcome_summary
 from notetree.text.encoding import decode_note, encoding_of
 from notetree.threeway import Sides, is_settled
