@@ -22,6 +22,7 @@ _GROUPS = {
         "diff": ("diff", "Show what changed, by section."),
         "check": ("check", "Find broken links and other faults, and repair links."),
         "mv": ("mv", "Move a note or a section, and repair the links to it."),
+        "sync": ("sync", "Commit, fetch, merge and push, without ever stopping halfway."),
         "git": ("git", "Set up git to merge notes with notetree."),
         "solve": ("solve", "Finish or mend a merge of git or Muse."),
         "merge": ("merge", "Merge two edits of one file."),
@@ -99,7 +100,7 @@ def _root(
 def main() -> None:
     # Imports and parsing make many objects and few cycles, so frequent collection only costs.
     # A command that soon ends can wait longer than a server, and needs no last collection.
-    gc.set_threshold(50_000 if "".join(sys.argv[1:2]) in _GROUPS["Server"] else 500_000)
+    gc.set_threshold(50_000 if "".join(sys.argv[1:2]) in (*_GROUPS["Server"], "sync") else 500_000)
     code = run(sys.argv[1:])
     gc.freeze()
     sys.exit(code)

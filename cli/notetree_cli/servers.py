@@ -21,7 +21,6 @@ Data = Annotated[
 ]
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65_535, metavar="N", help="0 takes a free port.")]
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "": 86_400}
 
 
 @contextmanager
@@ -85,9 +84,3 @@ def named_folders(given: list[str]) -> dict[str, Path]:
             raise UsageError(f"two folders are the vault '{name}'; name each as ID=DIR")
         folders[name] = Path(folder).expanduser()
     return folders
-
-
-def seconds_in(duration: str) -> int:
-    if parts := re.fullmatch(r"([0-9]{1,6})([smhd]?)", duration):
-        return int(parts[1]) * _UNITS[parts[2]]
-    raise UsageError(f"'{duration}' is no duration such as 45m, 12h or 30d")

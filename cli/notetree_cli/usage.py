@@ -1,5 +1,6 @@
-"""What commands share: one form of `--help`, and the options that choose a side."""
+"""What commands share: one form of `--help`, durations, and the options that choose a side."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -15,6 +16,7 @@ Ours = Annotated[
 ]
 Theirs = Annotated[bool, typer.Option("--theirs", help="Keep the other side of each conflict.")]
 Both = Annotated[bool, typer.Option("--both", help="Keep both sides of each conflict.")]
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "": 86_400}
 
 
 def chosen_take(ours: bool, theirs: bool, both: bool) -> "Take | None":
@@ -25,6 +27,12 @@ def chosen_take(ours: bool, theirs: bool, both: bool) -> "Take | None":
     if len(chosen) > 1:
         raise UsageError("give only one of --ours, --theirs and --both")
     return next(iter(chosen), None)
+
+
+def seconds_in(duration: str) -> int:
+    if parts := re.fullmatch(r"([0-9]{1,6})([smhd]?)", duration):
+        return int(parts[1]) * _UNITS[parts[2]]
+    raise UsageError(f"'{duration}' is no duration such as 45m, 12h or 30d")
 
 
 class PlainCommand(TyperCommand):

@@ -36,5 +36,5 @@ def _hints(journal: Journal, entries: Iterable[JournalEntry]) -> Iterator[str]:
     for entry in entries:
         if entry.set_aside:
             yield f"To see what was set aside: {undo} --list {entry.number}"
-        if entry.change or entry.index:
+        if entry.change or entry.index or entry.settles:
             yield f"To undo this: {undo} {entry.number}"

@@ -17,7 +17,7 @@ class StagedTextError(ConflictError):
 
 
 class Trailer(StrEnum):
-    """The keys of the lines with which the adapter ends a commit's message."""
+    """The keys of the lines with which the adapter or `sync` ends a commit's message."""
 
     # The id of an approval that the commit was made for.
     PROPOSAL = "Proposal-Id"
@@ -29,6 +29,13 @@ class Trailer(StrEnum):
 
     # It marks a commit of files as they were found, which may hold more than the approval.
     AS_FOUND = "Proposal-Files"
+
+    # The name of the device on which `sync` made a commit.
+    DEVICE = "Device"
+    # The files of one dispute that `sync` kept apart, as JSON.
+    DISPUTE = "Dispute"
+    # The key of a dispute that has no copy, and that a person has settled.
+    SETTLED = "Settled-Dispute"
 
     def line(self, value: str) -> str:
         return f"{self}: {value}\n"

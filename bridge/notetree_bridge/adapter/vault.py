@@ -20,6 +20,7 @@ from notetree_bridge.lineage.reasons import Reason
 from notetree_plugin.discovery import open_vault_history
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import Vault
+from notetree_plugin.git.state import BRANCH_LOCK
 from notetree_plugin.history import walk
 from notetree_plugin.history.approvals import ApprovalHistory, DeletedLogs
 from notetree_plugin.history.report import log_report
@@ -46,7 +47,7 @@ class VersionedVault:
         self._closed = load_settings(root).closed_folders
         with open_vault_history(root, ()) as states:
             top, private = states.repository.root, states.repository.private_folder()
-        self._threads, self._processes = threading.Lock(), FileLock(private / "notetree.lock")
+        self._threads, self._processes = threading.Lock(), FileLock(private / BRANCH_LOCK)
         self._folder = self._vault.root.relative_to(top).as_posix()
         self._logs, self._journaled = LogFolder(self._vault, top), JournaledApprovals(top)
         self._deleted_logs: DeletedLogs = {}

@@ -17,7 +17,8 @@ from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage.settings import URL_RULE, valid_url
 from notetree_cli.output import say
-from notetree_cli.servers import Data, log_to_stderr, needing, seconds_in
+from notetree_cli.servers import Data, log_to_stderr, needing
+from notetree_cli.usage import seconds_in
 from notetree_plugin.journal.entries import Journal
 from notetree_plugin.settings.local import load_settings, vault_root
 

@@ -146,7 +146,10 @@ def _file_lines(entry: JournalEntry) -> Iterator[str]:
         verb = "created" if file.before is None else "removed" if file.after is None else "changed"
         yield f"{verb} {path}"
     for path in entry.set_aside:
-        yield f"set aside a version of {path}"
+        remark = entry.remarks.get(path)
+        yield f"set aside a version of {path}" + (f": {remark}" if remark else "")
+    for is_settled in entry.settles.values():
+        yield "settled a dispute" if is_settled else "opened a dispute again"
     if entry.index:
         yield f"changed git's index for {counted(len(entry.index.after), 'file')}"
 

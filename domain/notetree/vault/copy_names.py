@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from datetime import datetime
 from typing import NamedTuple
 
 from notetree.text.words import nfc
@@ -25,6 +26,9 @@ _SURE = (
 )
 # iCloud: `Plan 2.md`, which may as well be a note of its own.
 _DOUBTFUL = r" [2-9]"
+# An editor knows some files by two suffixes, so a copy's mark goes before both.
+_SUFFIX = r"(?i)((?:\.mindmap\.json|\.excalidraw\.md|\.\w+)?)\Z"
+_LONGEST_NAME_BYTES = 255
 
 
 class Copy(NamedTuple):
@@ -32,6 +36,19 @@ class Copy(NamedTuple):
     # The file that it is a copy of, which may be gone.
     original: str
     is_sure: bool
+
+
+def copy_name(path: str, device: str, when: datetime, number: int = 1) -> str:
+    """Return the name that `sync` gives to a copy. A `number` above 1 tells it from another."""
+    folder, slash, name = path.rpartition("/")
+    stem, suffix = re.split(_SUFFIX, name, maxsplit=1)[:2]
+    label = " ".join(re.sub(r"[^\w .-]", " ", device).split())[:30].strip()
+    mark = " ".join(filter(None, ("conflicted copy", label, f"{when:%Y-%m-%d %H%M}")))
+    ending = f" ({mark}{f' {number}' * (number > 1)}){suffix}"
+    room = _LONGEST_NAME_BYTES - len(ending.encode(errors="replace"))
+    while len(stem.encode(errors="replace")) > room > 0:
+        stem = stem[:-1]
+    return folder + slash + stem + ending
 
 
 def find_copies(paths: Collection[str]) -> Iterator[Copy]:

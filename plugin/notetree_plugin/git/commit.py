@@ -53,7 +53,7 @@ def commit_files(
             return head
         _set_entries(root, committed, new, index)
         tree = line(git(root, "write-tree", env=index))
-    parent, names = ("-p", head) if head else (), _identity(root, author)
+    parent, names = ("-p", head) if head else (), identity(root, author)
     commit = line(git(root, "commit-tree", *parent, tree, stdin=message.encode(), env=names))
     staged = _entries(root, files, {})
     brought_along = {}
@@ -73,7 +73,7 @@ def commit_files(
     return commit
 
 
-def _identity(root: Path, author: str | None) -> dict[str, str]:
+def identity(root: Path, author: str | None) -> dict[str, str]:
     """Return the environment that names a commit's author, and notetree where git has no user."""
     names = {}
     if try_git(root, "var", "GIT_COMMITTER_IDENT").returncode:

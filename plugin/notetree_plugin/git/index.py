@@ -1,18 +1,16 @@
 """Conflicts in git's index: read them, and change them together with the files."""
 
 import os
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from notetree.errors import ConflictError
+from notetree.errors import NotetreeError
 from notetree.threeway import Sides
-from notetree_plugin.git.process import LockedError, git, line, records, try_git
+from notetree_plugin.git.process import detached_git, git, line, records, writing_git
 
 _FILE_MODES = ("100644", "100755")
-_PATIENCE_SECONDS = 2
 
 # What the index has for one path, each row as "MODE VERSION STAGE". With none it is not tracked.
 Rows = list[str]
@@ -65,13 +63,20 @@ def conflict_rows(versions: Sides[str | None]) -> Rows:
 
 
 class IndexChange(NamedTuple):
-    """What a change of files does to git's index."""
+    """What a change of files does to git's index, and to the branch."""
 
     # It names HEAD, and the merge that git was in the middle of.
     state: str
     before: Mapping[str, Rows]
     # None means: stage the file as it is on disk, or its deletion if it is gone.
     after: Mapping[str, Rows | None]
+    # The commit that the branch then moves on to. Git itself checks out what else differs in it.
+    commit: str | None = None
+
+    @property
+    def head(self) -> str:
+        """Return the commit that HEAD was on, or "" before the first."""
+        return self.state.split()[0].removeprefix("HEAD")
 
     def is_current(self, root: Path) -> bool:
         """Say whether git is still on the same commit, and in the same merge."""
@@ -85,6 +90,22 @@ class IndexChange(NamedTuple):
         staged = [path for path, rows in self.after.items() if rows is None]
         _update_index(root, "--add", "--remove", "--stdin", lines=staged)
         _set_rows(root, {path: rows for path, rows in self.after.items() if rows is not None})
+        if self.commit:
+            self._fast_forward(root, self.commit)
+
+    def _fast_forward(self, root: Path, commit: str) -> None:
+        head = self.head
+        try:
+            if self.is_current(root):
+                _refresh(root)
+                trees = filter(None, (head, commit))
+                writing_git(root, "read-tree", "-mu", "--no-recurse-submodules", *trees)
+                writing_git(root, "update-ref", "-m", "notetree sync", "HEAD", commit, head)
+        except NotetreeError:
+            # Whoever moved HEAD may have committed the new files. Taken back, they would then be
+            # committed as a person's reversal of the other side's work.
+            if self.is_current(root):
+                raise
 
     def take_back(self, root: Path) -> None:
         present = _rows_of(root, self.before)
@@ -98,6 +119,11 @@ class IndexChange(NamedTuple):
 def index_change(root: Path, after: Mapping[str, Rows | None]) -> IndexChange | None:
     """Plan to give some paths other rows in the index. Return None if there are no paths."""
     return IndexChange(_state(root), _rows_of(root, after), after) if after else None
+
+
+def fast_forwarding(root: Path, after: Mapping[str, Rows | None], commit: str) -> IndexChange:
+    """Plan to give some paths other rows in the index, and then to move on to `commit`."""
+    return IndexChange(_state(root), _rows_of(root, after), after, commit)
 
 
 def _state(root: Path) -> str:
@@ -122,22 +148,15 @@ def _set_rows(root: Path, rows: Mapping[str, Rows]) -> None:
     removal = f"0 {line(git(root, 'hash-object', '--stdin'))}"
     lines = [f"{row}\t{path}" for path, some in rows.items() for row in (removal, *some)]
     _update_index(root, "--index-info", lines=lines)
-    # Rows that are set so lack the files' times, without which git takes the files for edited.
-    try_git(root, "update-index", "-q", "--unmerged", "--refresh")
+    _refresh(root)
 
 
 def _update_index(root: Path, *options: str, lines: list[str]) -> None:
-    """Run `git update-index`. An editor's git often holds the index briefly, so wait for that."""
-    listing = os.fsencode("".join(f"{one}\0" for one in lines))
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while lines:
-        try:
-            git(root, "update-index", "-z", *options, stdin=listing)
-            return
-        except LockedError:
-            if time.monotonic() > deadline:
-                raise ConflictError(
-                    "another git holds index.lock; wait for it, or delete that file if no git is "
-                    "running, and try again"
-                ) from None
-            time.sleep(0.05)
+    if lines:
+        listing = os.fsencode("".join(f"{one}\0" for one in lines))
+        writing_git(root, "update-index", "-z", *options, stdin=listing)
+
+
+def _refresh(root: Path) -> None:
+    """Give the index the files' times, without which git takes the files for edited."""
+    detached_git(root, "update-index", "-q", "--unmerged", "--refresh")

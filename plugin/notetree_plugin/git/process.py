@@ -1,14 +1,19 @@
 """Run git."""
 
 import os
+import re
 import shutil
+import signal
 import subprocess
-from collections.abc import Mapping
-from contextlib import suppress
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from notetree.errors import NoRepositoryError, RepositoryError
+from notetree.errors import ConflictError, NoRepositoryError, RepositoryError
+
+_LOCK_PATIENCE_SECONDS = 2
 
 
 class LockedError(RepositoryError):
@@ -23,13 +28,72 @@ def git(
     timeout: float | None = None,
 ) -> bytes:
     """Git's output. A failure is a `RepositoryError` with git's own reason."""
-    done = try_git(folder, *arguments, stdin=stdin, env=env, timeout=timeout)
+    return _output(try_git(folder, *arguments, stdin=stdin, env=env, timeout=timeout))
+
+
+def _output(done: subprocess.CompletedProcess[bytes]) -> bytes:
     if done.returncode:
         reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
         # Git exits alike for every failure, and names the lock file in every language.
         kind = LockedError if ".lock" in reason else RepositoryError
-        raise kind(f"git {arguments[0]} failed: {reason}")
+        raise kind(f"git {done.args[1]} failed: {reason}")
     return done.stdout
+
+
+def writing_git(
+    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+) -> bytes:
+    """Run a git command that takes one of git's locks, as `detached_git` does. Return its output.
+
+    An editor's git often holds a lock briefly, so this waits for that.
+    """
+    deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+    while True:
+        try:
+            return _output(done := detached_git(folder, *arguments, stdin=stdin, env=env))
+        except LockedError:
+            if time.monotonic() > deadline:
+                lock = re.findall(r"[\w.-]*\.lock", os.fsdecode(done.stderr))[0]
+                raise ConflictError(
+                    f"another git holds {lock}; wait for it, or delete that file if no git is "
+                    "running, and try again"
+                ) from None
+            time.sleep(0.05)
+
+
+def detached_git(
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    """Run git in a session of its own.
+
+    It has no terminal to ask questions on. And if this process is killed, git still ends its step,
+    and so leaves no lock file behind.
+    """
+    pipe = subprocess.PIPE
+    with (
+        _starting(arguments[0]),
+        subprocess.Popen(
+            [_program(), *arguments],
+            cwd=folder,
+            env={**os.environ, **(env or {})},
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            start_new_session=True,
+        ) as process,
+    ):
+        try:
+            output, errors = process.communicate(stdin, timeout)
+        except BaseException:
+            # Asked in this way, git removes its lock files. Its group has any ssh that it started.
+            with suppress(ProcessLookupError):
+                getattr(os, "killpg", os.kill)(process.pid, signal.SIGTERM)
+            raise
+    return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
 
 
 def try_git(
@@ -39,7 +103,7 @@ def try_git(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    try:
+    with _starting(arguments[0]):
         return subprocess.run(
             [_program(), *arguments],
             cwd=folder,
@@ -49,8 +113,15 @@ def try_git(
             check=False,
             timeout=timeout,
         )
+
+
+@contextmanager
+def _starting(command: str) -> Iterator[None]:
+    """Turn the ways in which git can fail to run into our errors."""
+    try:
+        yield
     except subprocess.TimeoutExpired:
-        raise RepositoryError(f"git {arguments[0]} did not answer in time") from None
+        raise RepositoryError(f"git {command} did not answer in time") from None
     except OSError as error:
         raise NoRepositoryError(
             f"cannot run git ({error.strerror}); install it and put it on PATH"

@@ -24,6 +24,8 @@ _SIGNS = {
     "REVERT_HEAD": "revert",
     "sequencer/todo": "cherry-pick",
 }
+# In git's folder, the file that the adapter and `sync` lock while they move the branch.
+BRANCH_LOCK = "notetree.lock"
 _ID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
 

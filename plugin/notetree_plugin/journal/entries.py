@@ -4,6 +4,7 @@
         12              an entry: one line of JSON, and then the bytes of each version in it
         last            the number of the newest entry
         unfinished/     the entries of the changes that are under way, with names such as `13.open`
+        settled/        an empty file for each settled dispute that the notes would not show as such
         tidied          an empty file, whose time says when old entries were last removed
 
 Adding an entry lists no folder of entries, so its cost does not grow with their number.
@@ -37,7 +38,10 @@ _LEAST_BYTES = 16 * 1024
 _TIDY_EVERY, _TIDY_AFTER_BYTES = 256, 256 * 1024
 _SLOWEST_WRITE_SECONDS = 600
 _FORMAT = 1
-_PLAIN_KEYS = ("command", "subject", "who", "at", "token", "log", "heads", "is_kept")
+_PLAIN_KEYS = (
+    *("command", "subject", "who", "at", "token", "log", "heads", "is_kept"),
+    *("remarks", "settles"),
+)
 
 APPROVAL, MERGE = "approval", "merge"
 
@@ -77,6 +81,11 @@ class JournalEntry:
     subject: str = ""
     # The versions that a merge left out.
     set_aside: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    # For a version that is set aside, what was decided against it.
+    remarks: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # By its key, each dispute that the change settles (True) or opens again (False), where the
+    # files alone would not show that.
+    settles: Mapping[str, bool] = field(default_factory=dict)
     index: IndexChange | None = None
     who: str = field(default_factory=_login)
     at: float = field(default_factory=time.time)
@@ -140,9 +149,25 @@ class Journal:
             self.mark(entry.number, None)
         return entry
 
-    def set_aside(self, versions: Mapping[str, bytes]) -> JournalEntry:
-        """Keep the versions that a merge left out."""
-        return self.add_finished(JournalEntry(self.root, MERGE, set_aside=versions))
+    def set_aside(self, versions: Mapping[str, bytes], remarks: Mapping[str, str]) -> JournalEntry:
+        """Keep the versions that a merge left out, with a line on what was decided in each."""
+        return self.add_finished(
+            JournalEntry(self.root, MERGE, set_aside=versions, remarks=remarks)
+        )
+
+    def settled(self) -> set[str]:
+        """Return the keys of the disputes that are recorded as settled."""
+        return set(names_in(self.folder / "settled"))
+
+    def record_settled(self, settles: Mapping[str, bool]) -> None:
+        """Record each dispute as settled, or with False forget that it is."""
+        try:
+            for key, is_settled in settles.items():
+                (self.folder / "settled").mkdir(exist_ok=True)
+                file = self.folder / "settled" / key
+                file.touch() if is_settled else file.unlink(missing_ok=True)
+        except OSError as error:
+            raise write_error("the journal", error) from None
 
     def save(self, entry: JournalEntry) -> None:
         """Store an unfinished entry anew, in one step."""

@@ -46,7 +46,7 @@ def undoing(entry: JournalEntry) -> JournalEntry:
             f"{number} is an approval, which is reverted through the server: press Revert at "
             f"/review/proposals/{entry.token}. {show} prints the old text"
         )
-    if not (entry.change or entry.index):
+    if not (entry.change or entry.index or entry.settles):
         raise UsageError(f"{number} only holds what was set aside. {show} prints it")
     try:
         if _is_merge_over(entry):
@@ -61,9 +61,10 @@ def undoing(entry: JournalEntry) -> JournalEntry:
         raise error.about(f"cannot undo {number}").adding(advice) from None
     change = Change({path: one for path, one in files.items() if one.before != one.after}, renames)
     subject = f"{number} ({entry.command})"
-    return JournalEntry(
-        root, "undo", change, subject, index=entry.index and entry.index.inverse(root)
-    )
+    settled = Journal(root).settled()
+    settles = {key: not is_so for key, is_so in entry.settles.items() if (key in settled) == is_so}
+    index = entry.index and entry.index.inverse(root)
+    return JournalEntry(root, "undo", change, subject, settles=settles, index=index)
 
 
 def paths_put_back(root: Path) -> set[str]:

@@ -49,9 +49,11 @@ class Writer:
         `is_kept`, only what it sets aside stays in the journal once it is written.
         """
         if entry.set_aside and not entry.is_kept:
-            self.written.append(self.journal.add_finished(replace(entry, change=Change())))
-            entry = replace(entry, set_aside={})
-        if not (entry.change or entry.index or entry.set_aside):
+            self.written.append(
+                self.journal.add_finished(replace(entry, change=Change(), index=None))
+            )
+            entry = replace(entry, set_aside={}, remarks={})
+        if not (entry.change or entry.index or entry.set_aside or entry.settles):
             return entry
         with self.locked():
             writing = Writing(self.journal, entry)
@@ -181,6 +183,7 @@ class Writing:
                     # Git runs the user's filters here, and one of those may hang.
                     with interruptions(are_held=False):
                         self.entry.index.make(root)
+                self._journal.record_settled(self.entry.settles)
                 self._mark(Progress.MADE)
                 return
         raise ConflictError("a file keeps changing, or something else is in its place; try again")

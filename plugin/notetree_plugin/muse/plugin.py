@@ -77,7 +77,7 @@ class KnowtationPlugin:
         # A stopped merge writes nothing until `solve`, which then tells of it.
         lines, versions = merged.left_out(store, () if merged.conflicts else merged.vault.outcomes)
         if versions:
-            show = f"notetree undo --show {Journal(root).set_aside(versions).number}"
+            show = f"notetree undo --show {Journal(root).set_aside(versions, lines).number}"
             lines |= {path: f"{lines[path]}: {show} {shlex.quote(path)}" for path in versions}
         for path, line in lines.items():
             self._tell(f"{path}: {line}")

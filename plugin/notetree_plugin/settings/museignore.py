@@ -10,21 +10,10 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from notetree_plugin.disk.files import invalid_settings, read_note_bytes, write_atomically
-from notetree_plugin.settings.unshared import UNSHARED_PATTERNS
+from notetree_plugin.settings.unshared import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
 
 MUSEIGNORE = ".museignore"
 
-_BUILT_IN = (
-    ".env",
-    ".env.*",
-    ".envrc",
-    "*.pem",
-    "*.key",
-    "*.p12",
-    "*.pfx",
-    ".DS_Store",
-    "Thumbs.db",
-)
 _COMMENT = "# Obsidian's open files, and its plugins' settings, which may hold API keys."
 
 
@@ -33,7 +22,7 @@ def ignore_rule(root: Path, domain: str | None = None) -> Callable[[str], bool]:
 
     With no `domain`, the patterns of every domain count.
     """
-    return partial(_is_ignored, patterns=[*_BUILT_IN, *_ignore_patterns(root, domain)])
+    return partial(_is_ignored, patterns=[*BUILT_IN_PATTERNS, *_ignore_patterns(root, domain)])
 
 
 def owners_ignore_rule(root: Path, domain: str) -> Callable[[str], bool]:

@@ -1,4 +1,4 @@
-"""Obsidian's files that should stay on one device, and out of every repository."""
+"""The files that should stay on one device, and out of every repository."""
 
 # Each pattern means the same in `.gitignore` and in `.museignore`, for a vault at any depth.
 UNSHARED_PATTERNS = (
@@ -9,4 +9,9 @@ UNSHARED_PATTERNS = (
     # A plugin's settings, where it keeps its API keys; then backups and a sync tool's copies.
     "**/.obsidian*/plugins/*/data.json*",
     "**/.obsidian*/plugins/*/data[ .]*.json",
+)
+# Keys, and the system's own files. Muse leaves these out by itself.
+BUILT_IN_PATTERNS = (
+    *(".env", ".env.*", ".envrc", "*.pem", "*.key", "*.p12", "*.pfx"),
+    *(".DS_Store", "Thumbs.db"),
 )

@@ -59,7 +59,7 @@ def merge_file(names: Sides[str], path: str, markers: Markers) -> bool | None:
             return None
         message = merged.message
         if merged.left_out:
-            message += f"; {SET_ASIDE}: {_set_aside(path, files[merged.left_out])}"
+            message += f"; {SET_ASIDE}: {_set_aside(path, files[merged.left_out], merged.message)}"
         write_atomically(names.ours, clean(merged.content))
     except Exception as error:
         # Whatever went wrong, our side is untouched.
@@ -150,14 +150,14 @@ def _unfiltered(stored: Sides[bytes], path: str) -> tuple[Sides[bytes], Callable
     return Sides(*(data and smudged(data) for data in stored)), cleaned
 
 
-def _set_aside(path: str, content: bytes) -> str:
+def _set_aside(path: str, content: bytes, remark: str) -> str:
     """Keep a version in the journal, and return the command that prints it."""
     from pathlib import Path
 
     from notetree_plugin.journal.entries import Journal
 
     journal = Journal(Path())
-    entry = journal.set_aside({path: content})
+    entry = journal.set_aside({path: content}, {path: remark})
     # Which approvals have a commit is not worth the driver's time to find out.
     journal.tidy(has_commit=lambda _approval: False)
     return f"notetree undo --show {entry.number}"

@@ -42,7 +42,7 @@ def write_outcomes(writer: Writer, outcomes: Sequence[Outcome], subject: str) ->
     set_aside = {path: data for one in outcomes for path, data in one.set_aside.items()}
     rows = {path: some for one in outcomes for path, some in one.rows.items()}
     index = index_change(writer.root, rows)
-    writer.write(JournalEntry(writer.root, "solve", Change(files), subject, set_aside, index))
+    writer.write(JournalEntry(writer.root, "solve", Change(files), subject, set_aside, index=index))
     for outcome in outcomes:
         if outcome.afterwards:
             outcome.afterwards()

@@ -1,0 +1,49 @@
+"""`notetree sync`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from notetree.errors import NotetreeError, UsageError
+from notetree.text.lines import printable
+from notetree_cli.output import say
+from notetree_cli.usage import seconds_in
+from notetree_plugin.sync.cycle import Sync
+
+
+def sync(
+    every: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Keep running, and sync this often, such as 5m."),
+    ] = None,
+) -> None:
+    """Commit, fetch, merge and push. It asks nothing, and never leaves a merge half done.
+
+    Where two devices disagree, the other version is put beside the note: see solve.
+    """
+    if every is None:
+        typer.echo(printable(f"In step with {Sync(Path.cwd(), _tell).run()}"))
+        return
+    if every.isdigit() or not (seconds := seconds_in(every)):
+        raise UsageError("--every takes a time with its unit, such as 30s, 5m or 1h")
+    _keep_syncing(Path.cwd(), seconds)
+
+
+def _keep_syncing(folder: Path, seconds: int) -> None:
+    """Sync for ever. How a sync ended is told only when that differs from the last time."""
+    last = None
+    while True:
+        try:
+            state, has_failed = f"In step with {Sync(folder, _tell).run()}", False
+        except (NotetreeError, OSError) as error:
+            state, has_failed = f"notetree: {error}", True
+        if state != last:
+            say(state) if has_failed else _tell(state)
+        last = state
+        time.sleep(seconds)
+
+
+def _tell(line: str) -> None:
+    typer.echo(printable(line))

@@ -1,0 +1,134 @@
+"""Merge a vault with no conflict left in it, by keeping the two sides of each dispute apart.
+
+base: Buy oak. Sand.      ours: Buy ash. Sand well.      theirs: Buy elm. Sand.
+-> the file: Buy ash. Sand well.      its other version: Buy elm. Sand well.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from notetree.markdown.dialects import Dialect
+from notetree.merge.options import MergeOptions, Take
+from notetree.threeway import Sides, changed, is_settled
+from notetree.vault.files import Content, FileOutcome, VaultFile
+from notetree.vault.merge import Settle, VaultMerge, merge_vault
+from notetree.vault.snapshot import Snapshot
+from notetree.vault.successors import corresponding_paths
+
+Paths = Sides[str | None]
+
+
+class Disputed(NamedTuple):
+    """A file on which the sides disagree."""
+
+    file: VaultFile
+    # Its merge, with the conflicts still in it.
+    outcome: FileOutcome
+    # All that merged, with the other side of each conflict. None if there is only one version to
+    # keep, as when one side deleted the file, or the two only gave it different names.
+    other: Content | None
+
+
+class ApartMerge(NamedTuple):
+    # What stands at each path: all that merged, with this device's side of each conflict.
+    files: dict[str, Content]
+    sources: Mapping[str, VaultFile]
+    # The files of one inner list passed text among them, and must be settled together.
+    disputes: list[list[Disputed]]
+    # The clean outcomes for which a rule chose one side's value over the other's.
+    decided: dict[str, FileOutcome]
+
+
+def merge_apart(
+    snapshots: Sides[Snapshot],
+    options: MergeOptions,
+    settle: Settle,
+    has_own_rule: Callable[[str], bool],
+    may_share_text: Callable[[Collection[str]], bool],
+    dialect: Dialect | None,
+) -> ApartMerge:
+    """Merge three states of a vault. The other arguments are as for `merge_vault`.
+
+    No edit follows a rename or a move between paths of which `may_share_text` says no.
+    """
+    settled: dict[Paths, FileOutcome] = {}
+
+    def settle_once(file: VaultFile, options: MergeOptions) -> FileOutcome:
+        if file.paths not in settled:
+            settled[file.paths] = settle(file, options)
+        return settled[file.paths]
+
+    paths = [*corresponding_paths(snapshots)]
+    isolated = _rivals_for_a_name(paths)
+    while True:
+        paths, isolated = _without_renames(paths, isolated, snapshots)
+        merge = partial(
+            merge_vault,
+            snapshots,
+            options,
+            settle_once,
+            lambda path: path in isolated or has_own_rule(path),  # noqa: B023 - it is to see the last value
+            known_paths=paths,
+            dialect=dialect,
+        )
+        merged = merge()
+        groups = {group for group in merged.groups.values() if len(group) > 1}
+        if not (unlike := {p for group in groups if not may_share_text(group) for p in group}):
+            break
+        isolated |= unlike
+
+    counts = {path: len(one.result.conflicts) for path, one in merged.outcomes.items()}
+    own, other = (
+        merge(answers={path: [take] * count for path, count in counts.items() if count})
+        if any(counts.values())
+        else merged
+        for take in (Take.OURS, Take.THEIRS)
+    )
+    return _kept_apart(merged, own.files, other.files)
+
+
+def _kept_apart(
+    merged: VaultMerge, own: dict[str, Content], other: dict[str, Content]
+) -> ApartMerge:
+    """Put together the result from a merge, and from the files that either side's answers give."""
+    rivals = {path: own[spare] for spare, path in merged.spares.items()}
+    # Of a file that one side deleted and the other edited, the edited one stays.
+    files = {path: one for path, one in (other | own).items() if path not in merged.spares}
+    disputes: dict[frozenset[str], list[Disputed]] = {}
+    decided = {}
+    for path, outcome in sorted(merged.outcomes.items()):
+        if not outcome.is_clean:
+            version = rivals.get(path, other.get(path))
+            second = None if version == files.get(path) else version
+            group = merged.groups.get(path, frozenset([path]))
+            disputes.setdefault(group, []).append(Disputed(merged.sources[path], outcome, second))
+        elif outcome.left_out:
+            decided[path] = outcome
+    return ApartMerge(files, merged.sources, [*disputes.values()], decided)
+
+
+def _rivals_for_a_name(paths: Iterable[Paths]) -> set[str]:
+    """Return the names that two different files would have, one of them by a rename."""
+    names = Counter(
+        (changed(*one) if is_settled(*one) else None) or one.ours or one.theirs for one in paths
+    )
+    return {name for name, count in names.items() if name and count > 1}
+
+
+def _without_renames(
+    paths: list[Paths], names: set[str], snapshots: Sides[Snapshot]
+) -> tuple[list[Paths], set[str]]:
+    """Make each of `names` a file by itself, and so each name that a rename links to one of them.
+
+    Return the new paths of all files, and those names.
+    """
+    renamed = [own for one in paths if len(own := {*filter(None, one)}) > 1]
+    while linked := {name for own in renamed if own & names for name in own} - names:
+        names = names | linked
+    alone = [
+        Sides(*(name if name in side.versions else None for side in snapshots))
+        for name in sorted(names)
+    ]
+    return [*(one for one in paths if names.isdisjoint(one)), *alone], names

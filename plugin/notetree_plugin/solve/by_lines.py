@@ -1,0 +1,47 @@
+"""Merge a file that is of no format of ours as git does, by lines."""
+
+import tempfile
+from pathlib import Path
+
+from notetree.errors import InputError
+from notetree.formats.markdown import breaks_json
+from notetree.formats.registry import is_obsidians
+from notetree.merge.options import FileRule, MergeOptions, is_plugin_code
+from notetree.threeway import Sides
+from notetree.vault.files import VaultFile
+from notetree_plugin.git.process import try_git
+
+
+def merged_by_lines(
+    root: Path, file: VaultFile, options: MergeOptions, favour: str | None
+) -> bytes | None:
+    """Merge a text file by lines. Return None if it conflicts, or must only be taken whole.
+
+    `favour` is git's way to settle a conflict: `ours`, `theirs` or `union`.
+    """
+    is_whole = is_plugin_code(file.path) or is_obsidians(file.path)
+    if is_whole or options.rule_for(file.path) is FileRule.CONFLICT or not all(file.versions[1:]):
+        return None
+    try:
+        versions = file.read()
+    except InputError:
+        return None
+    merged, conflicts = line_merge(root, versions, *[f"--{favour}"] * bool(favour))
+    if merged is None or conflicts:
+        return None
+    *texts, text = (data.decode(errors="replace") for data in (*versions, merged))
+    return None if breaks_json(Sides(*texts), text) else merged
+
+
+def line_merge(root: Path, files: Sides[bytes], *flags: str) -> tuple[bytes | None, int]:
+    """Return what git writes by itself, and its number of conflicts.
+
+    The first is None for what git takes for binary, which UTF-16 is too.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, data in files._asdict().items():
+            Path(scratch, name).write_bytes(data)
+        inputs = [f"{scratch}/{name}" for name in ("ours", "base", "theirs")]
+        labels = ("-L", "ours", "-L", "base", "-L", "theirs")
+        merged = try_git(root, "merge-file", "--stdout", *flags, *labels, *inputs)
+    return merged.stdout if merged.returncode < 128 else None, merged.returncode

@@ -1,0 +1,87 @@
+"""What a commit of `sync` records about the disputes that it kept apart.
+
+    Dispute: [{"path":"Plan.md","copy":"Plan (conflicted copy phone 2031-04-07 0936).md"}]
+
+One trailer has the files that must be settled together. A dispute is open while one of its copies
+exists. One that has no copy is open until a `Settled-Dispute` trailer, or the journal, has its key.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from notetree.text.lines import printable, to_json
+from notetree.threeway import Sides
+from notetree.tree.node import OURS
+from notetree_plugin.git.process import try_git
+from notetree_plugin.repository import Trailer
+
+
+class ApartFile(NamedTuple):
+    path: str
+    # Where the other version stands, if it was given a copy.
+    copy: str | None = None
+    # Its paths in the merge's base and its two parents, unless all are `path`.
+    names: Sequence[str | None] = ()
+    # For markers that were mended later: the merge that had left them, and the parent whose
+    # version stands at `path`.
+    merge: str | None = None
+    side: int = OURS
+
+    @property
+    def paths(self) -> Sides[str | None]:
+        return Sides(*(self.names or [self.path] * 3))
+
+
+class RecordedDispute(NamedTuple):
+    commit: str
+    # It tells this dispute from all others, on every device.
+    key: str
+    # The device that made the commit.
+    device: str
+    files: list[ApartFile]
+
+
+def dispute_trailer(files: Sequence[ApartFile]) -> str:
+    usual = ApartFile("")._asdict()
+    records = [{k: v for k, v in file._asdict().items() if v != usual[k]} for file in files]
+    text = to_json(records)
+    # A name that could drive a terminal, or that is no Unicode, is spelled out.
+    return Trailer.DISPUTE.line(text if printable(text) == text else json.dumps(records))
+
+
+def recorded_disputes(root: Path) -> tuple[list[RecordedDispute], set[str]]:
+    """Return the disputes of the branch, the newest first, and the keys of the settled ones."""
+    patterns = (f"--grep=^{key}: " for key in (Trailer.DISPUTE, Trailer.SETTLED))
+    listing = try_git(
+        root, "rev-list", *patterns, "--encoding=UTF-8", "--format=%B%x00", "HEAD", "--"
+    )
+    disputes, settled = [], set[str]()
+    for record in listing.stdout.decode(errors="replace").split("\0")[:-1]:
+        first, *lines = record.strip().split("\n")
+        commit, device = first.removeprefix("commit "), "".join(_values(lines, Trailer.DEVICE))
+        settled.update(_values(lines, Trailer.SETTLED))
+        for number, value in enumerate(_values(lines, Trailer.DISPUTE), 1):
+            with suppress(ValueError, TypeError):
+                files = [ApartFile(**one) for one in json.loads(value)]
+                if files and all(map(_is_sound, files)):
+                    disputes.append(
+                        RecordedDispute(commit, f"{commit[:12]}-{number}", device, files)
+                    )
+    return disputes, settled
+
+
+def _values(lines: list[str], key: Trailer) -> Iterator[str]:
+    return (line.removeprefix(f"{key}: ") for line in lines if line.startswith(f"{key}: "))
+
+
+def _is_sound(file: ApartFile) -> bool:
+    """Say whether a record has the form that `sync` writes. Anyone can write a commit's message."""
+    names = (file.path, file.copy, file.merge, *file.paths)
+    return (
+        bool(file.path)
+        and file.side in (1, 2)
+        and all(isinstance(one, str | None) for one in names)
+    )

@@ -1,0 +1,1 @@
+"""`notetree sync`: commit, fetch, merge and push, with nobody watching."""

@@ -1,0 +1,144 @@
+"""Move the branch and the vault on to a commit that descends from HEAD.
+
+Git's own fast-forward checks a file and then replaces it, so it loses a save that falls between.
+If it is killed, it leaves files missing that the next sync would commit as deleted. So notes go
+through the journal's writer, which has neither fault, and git gets only what is left.
+"""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from notetree.errors import ConflictError, RepositoryError
+from notetree.formats.registry import is_document_path
+from notetree.vault.change import Change, FileChange
+from notetree_plugin.disk.file_filter import folded
+from notetree_plugin.git.filters import ignored_among
+from notetree_plugin.git.index import Entry, fast_forwarding
+from notetree_plugin.git.process import git, line, object_id
+from notetree_plugin.git.snapshots import blob_id
+from notetree_plugin.journal.entries import JournalEntry, Recovery
+from notetree_plugin.journal.replace import content_of
+from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
+from notetree_plugin.sync.clone import Clone, OvertakenError
+from notetree_plugin.sync.trees import ATTRIBUTES, Tree, is_named, read_tree, rules_folder
+
+_PLAIN_FILE = "100644"
+
+
+def fast_forward(clone: Clone, writer: Writer, head: str | None, commit: str, scratch: Path) -> int:
+    """Check out `commit` in the place of `head`. Return how many files differ between the two."""
+    root = clone.root
+    old, new = read_tree(root, head), read_tree(root, commit)
+    paths = {path for path, _ in old.items() ^ new.items()}
+    # What another device has only stopped sharing stays on the disk.
+    rules = rules_folder(root, old, new, scratch)
+    unshared = ignored_among(rules, old.keys() - new.keys(), even_if_tracked=True)
+    written = _for_the_writer(root, paths - unshared, old, new)
+    contents = _checked_out(clone, commit, written & new.keys(), paths, scratch)
+    _require_free(root, old, new.keys() - old.keys(), contents)
+
+    files = {}
+    for path in sorted(written):
+        before, after = content_of(root / path), contents.get(path)
+        if before != after:
+            if not _is_committed(root, path, before, old.get(path)):
+                raise OvertakenError(f"{path} has changes that are not committed")
+            files[path] = FileChange(before, after)
+    rows = {
+        path: [f"{new[path].mode} {new[path].version} 0"] if path in new else []
+        for path in written | unshared
+    }
+    index = fast_forwarding(root, rows, commit)
+    if index.head != (head or ""):
+        raise OvertakenError("the branch has moved")
+    entry = JournalEntry(
+        root, "sync", Change(files), index=index, after_crash=Recovery.FINISH, is_kept=False
+    )
+    try:
+        writer.write(entry)
+    except (ConflictError, RepositoryError) as error:
+        raise OvertakenError(str(error)) from None
+    remove_if_empty(root, folders_above(old.keys() - new.keys()))
+    if object_id(root, "HEAD") != commit:
+        raise OvertakenError("the branch has moved")
+    return len(paths)
+
+
+def _for_the_writer(root: Path, paths: set[str], old: Tree, new: Tree) -> set[str]:
+    """Return the paths that the writer is to change.
+
+    Git gets links and changes of mode, and the attachments that come or go, as those may be huge.
+    """
+
+    def is_for_git(path: str) -> bool:
+        modes = {tree[path].mode for tree in (old, new) if path in tree}
+        if path in old and path in new:
+            return len(modes) > 1 or not new[path].is_file or not (root / path).exists()
+        return modes != {_PLAIN_FILE} or not is_document_path(path)
+
+    for_git = set(filter(is_for_git, paths))
+    # Where a file and a folder take each other's place, one program must do both.
+    for_git |= paths & folders_above(for_git)
+    # Git also knows whether the disk tells `Plan.md` from `plan.md`.
+    spellings = Counter(map(folded, paths))
+    for_git |= {path for path in paths if spellings[folded(path)] > 1}
+    return {path for path in paths - for_git if for_git.isdisjoint(folders_above([path]))}
+
+
+def _checked_out(
+    clone: Clone, commit: str, paths: set[str], changed: set[str], scratch: Path
+) -> dict[str, bytes]:
+    """Return some files of a commit as git would write them to the disk."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    env = clone.filter_env(()) | {"GIT_INDEX_FILE": f"{folder}.index"}
+    if any(is_named(path, ATTRIBUTES) for path in changed):
+        # Git takes attributes from the index only if the working tree has none.
+        env["GIT_WORK_TREE"] = str(folder)
+    git(clone.root, "read-tree", commit, env=env)
+    names = os.fsencode("".join(f"{path}\0" for path in paths))
+    git(clone.root, "checkout-index", f"--prefix={folder}/", "-z", "--stdin", stdin=names, env=env)
+    return {path: (folder / path).read_bytes() for path in paths}
+
+
+def _is_committed(root: Path, path: str, data: bytes | None, entry: Entry | None) -> bool:
+    """Say whether a file's bytes are those of its entry in HEAD."""
+    if data is None or entry is None:
+        return entry is None and data is None
+    if blob_id(data, entry.version) == entry.version:
+        return True
+    stored = line(git(root, "hash-object", "--stdin", f"--path={path}", stdin=data))
+    return stored == entry.version or data == git(
+        root, "cat-file", "--filters", f"--path={path}", entry.version
+    )
+
+
+def _require_free(root: Path, old: Tree, arriving: set[str], contents: Mapping[str, bytes]) -> None:
+    """Refuse if a file that git does not track stands where a new one is to come."""
+    tracked = {*map(folded, old)}
+    for path in sorted(arriving):
+        for other in _in_the_way(root, path):
+            if folded(other) in tracked or (
+                path in contents and content_of(root / path) == contents[path]
+            ):
+                continue
+            if ignored_among(root, [other], even_if_tracked=False):
+                raise ConflictError(
+                    f"another device has committed {path}, which would overwrite the ignored file "
+                    f"{other}; move that away, or run git rm --cached for it on the other device"
+                )
+            raise OvertakenError(f"{other} is not committed")
+
+
+def _in_the_way(root: Path, path: str) -> Iterator[str]:
+    """Yield the files on disk that a new file at `path` would replace."""
+    for name in (*sorted(folders_above([path])), path):
+        file = root / name
+        if file.is_symlink() or file.is_file():
+            yield name
+            return
+    for inner in (root / path).rglob("*"):
+        if inner.is_symlink() or not inner.is_dir():
+            yield inner.relative_to(root).as_posix()

@@ -1,0 +1,142 @@
+"""The clone that is being synced: its settings, its state, and how git is run in it."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from notetree.errors import ConflictError, NoRepositoryError, UnavailableError
+from notetree_plugin.git.device import device_name
+from notetree_plugin.git.filters import filters_of
+from notetree_plugin.git.process import git, line, records, try_git, writing_git
+from notetree_plugin.git.state import BRANCH_LOCK, git_state
+from notetree_plugin.settings.local import vault_root
+
+# `NOTETREE=0` turns off our own hooks. The others keep git and its helpers from asking anything.
+UNATTENDED = {
+    "NOTETREE": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+}
+_PATIENCE_SECONDS = 60
+
+
+class OvertakenError(ConflictError):
+    """A file, the branch or its upstream changed during a sync, which must then start over."""
+
+
+class Status(NamedTuple):
+    # It is None before the first commit.
+    head: str | None
+    branch: str
+    # Git's two letters for each file that differs: how the index differs from HEAD, and how the
+    # disk differs from the index. A dot is no difference, and an untracked file has `.?`.
+    changes: dict[str, str]
+
+
+class Clone:
+    """The git repository around `folder`. Only the files of the vault in it are ever committed."""
+
+    def __init__(self, folder: Path) -> None:
+        found = try_git(folder, "rev-parse", "--show-toplevel", "--absolute-git-dir")
+        if found.returncode:
+            reason = found.stderr.decode(errors="replace").strip().partition("\n")[0]
+            raise NoRepositoryError(
+                f"sync needs a git working tree; run git init ({reason.removeprefix('fatal: ')})"
+            )
+        top, _, private = line(found.stdout).partition("\n")
+        self.root, self.private = Path(top).resolve(), Path(private)
+        self.vault = max(vault_root(folder.resolve()), self.root, key=lambda one: len(one.parts))
+        # The pathspec of the vault, or none if that is the whole repository.
+        inner = self.vault.relative_to(self.root).as_posix()
+        self.pathspec = [] if inner == "." else [f":(literal){inner}"]
+        listing = records(git(self.root, "config", "--list", "-z"))
+        self.config = {key: value for key, _, value in (one.partition("\n") for one in listing)}
+
+    @property
+    def device(self) -> str:
+        return device_name(self.config.get("notetree.device"))
+
+    def status(self) -> Status:
+        """Return what is to be committed. Refuse a repository that is in no state to be synced."""
+        if command := git_state(self.root, _PATIENCE_SECONDS).stopped:
+            raise ConflictError(
+                f"a git {command} is in progress; finish it with notetree solve, "
+                f"or run git {command} --abort"
+            )
+        options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "-uall")
+        listing = writing_git(
+            self.root, "status", *options, "--ignore-submodules=dirty", "--", *self.pathspec
+        )
+        headers, changes = {}, {}
+        for record in records(listing):
+            kind, _, rest = record.partition(" ")
+            if kind == "u":
+                raise ConflictError(
+                    "a merge is in progress, as git has files in conflict; run notetree solve"
+                )
+            if kind == "#":
+                key, _, headers[key] = rest.partition(" ")
+            elif kind == "?":
+                changes[rest] = ".?"
+            else:
+                changes[rest.split(" ", 7)[7]] = rest[:2]
+        head, branch = headers["branch.oid"], headers["branch.head"]
+        if branch == "(detached)":
+            raise ConflictError("git is on no branch; go to one with git switch")
+        return Status(None if head == "(initial)" else head, branch, changes)
+
+    @cached_property
+    def tracked(self) -> list[str]:
+        return records(git(self.root, "ls-files", "-z"))
+
+    def filter_env(self, paths: Iterable[str]) -> dict[str, str]:
+        """Return the environment in which git fails if a filter does, and stores no plain text.
+
+        Refuse if the filter of a tracked file, or of one of `paths`, is locked.
+        """
+        filters = filters_of(self.root, [*self.tracked, *paths], _PATIENCE_SECONDS)
+        env = {**UNATTENDED}
+        count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        for name, path in {name: path for path, name in filters.items()}.items():
+            steps = {
+                step
+                for step in ("clean", "smudge", "process")
+                if self.config.get(f"filter.{name}.{step}")
+            }
+            if steps <= {"smudge"}:
+                raise ConflictError(
+                    f"the git filter '{name}' of {path} is locked or not set up, so files would be "
+                    "committed without it; unlock it, as with git-crypt unlock or git lfs install"
+                )
+            # A required filter must work both ways.
+            if steps != {"clean"}:
+                env[f"GIT_CONFIG_KEY_{count}"] = f"filter.{name}.required"
+                env[f"GIT_CONFIG_VALUE_{count}"] = "true"
+                env["GIT_CONFIG_COUNT"] = str(count := count + 1)
+        return env
+
+    @contextmanager
+    def moving_branch(self) -> Iterator[Path]:
+        """Keep the adapter and any other sync from committing. Give an empty scratch folder."""
+        # Imported only now, as a sync with nothing to do has no use for it.
+        from filelock import FileLock, Timeout
+
+        scratch = self.private / "notetree" / "sync"
+        try:
+            lock = FileLock(self.private / BRANCH_LOCK).acquire(_PATIENCE_SECONDS)
+        except Timeout:
+            raise UnavailableError("another sync, or the adapter, is still committing") from None
+        with lock:
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+            try:
+                # A git that outlived a killed sync may still be writing to its own folder here.
+                yield Path(tempfile.mkdtemp(dir=scratch))
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)

@@ -1,0 +1,143 @@
+"""Commit what has changed in the vault."""
+
+import codecs
+import os
+import posixpath
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from notetree.errors import ConflictError, RepositoryError
+from notetree.text.lines import counted, printable
+from notetree_plugin.disk.files import read_file, write_atomically
+from notetree_plugin.git.commit import identity
+from notetree_plugin.git.process import git, records, writing_git
+from notetree_plugin.git.snapshots import hashed, listed
+from notetree_plugin.history.approval_logs import LOG_PATH
+from notetree_plugin.journal.writer import Writer
+from notetree_plugin.repository import Trailer
+from notetree_plugin.settings.unshared import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
+from notetree_plugin.sync.clone import Clone, Status
+
+# How long approvals get to be committed by the adapter, each under its own names.
+APPROVALS_WAIT_SECONDS = 15
+# How often the files are staged anew because they changed while they were being staged.
+_STAGINGS = 3
+_MOST_LISTED = 100
+_VERBS = {"A": "Add", "D": "Delete", "R": "Move"}
+_IGNORE_COMMENT = "# What stays on each device: open files, and settings that may hold keys."
+
+
+def commit_changes(
+    clone: Clone, writer: Writer, tell: Callable[[str], None], trailers: str = ""
+) -> None:
+    """Commit all of the vault's changes, once waiting approvals have had time for their commits.
+
+    With `trailers`, a commit is made even if no file has changed.
+    """
+    deadline, stagings = time.monotonic() + APPROVALS_WAIT_SECONDS, 0
+
+    def is_waiting(status: Status) -> bool:
+        new = (path for path, state in status.changes.items() if state[0] == "A" or "?" in state)
+        return time.monotonic() < deadline and any(map(LOG_PATH.fullmatch, new))
+
+    while True:
+        while is_waiting(clone.status()):
+            time.sleep(0.2)
+        with clone.moving_branch():
+            if not (status := clone.status()).head:
+                _ignore_unshared(clone, tell)
+                status = clone.status()
+            _require_the_vault(clone, status)
+            env = clone.filter_env(status.changes)
+            writing_git(clone.root, "add", "--all", "--", *clone.pathspec, env=env)
+            # An approval or a `mv` may have been half written meanwhile. Once the lock was free,
+            # its other half shows as a change that is not staged.
+            with writer.locked():
+                stagings += 1
+            status = clone.status()
+            is_whole = all(state[1] == "." for state in status.changes.values())
+            if not is_waiting(status) and (is_whole or stagings >= _STAGINGS):
+                _commit_staged(clone, env, tell, trailers)
+                return
+
+
+def _commit_staged(
+    clone: Clone, env: dict[str, str], tell: Callable[[str], None], trailers: str
+) -> None:
+    """Commit through `git commit`, so that a person's own hooks, such as a scan for keys, run."""
+    listing = ("diff", "--cached", "--name-status", "--find-renames", "--no-relative", "-z", "--")
+    lines = [*_described(records(git(clone.root, *listing, *clone.pathspec)))]
+    if not (lines or trailers):
+        return
+    subject = lines[0] if len(lines) == 1 else _overview(lines) or "Settle a dispute"
+    body = "\n".join(shortened(lines)) if len(lines) > 1 else ""
+    paragraphs = (subject, body, Trailer.DEVICE.line(clone.device) + trailers)
+    message = "\n\n".join(filter(None, paragraphs)).encode()
+    options = ("--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-", "--")
+    env = env | identity(clone.root, None)
+    try:
+        writing_git(clone.root, "commit", *options, *clone.pathspec, stdin=message, env=env)
+    except RepositoryError as error:
+        raise error.adding("to see why, run git commit") from None
+    tell(f"Committed: {subject}")
+
+
+def _described(fields: list[str]) -> Iterator[str]:
+    """Yield a line for each file in the output of `git diff --name-status`."""
+    remaining = iter(fields)
+    for state in remaining:
+        paths = [next(remaining) for _ in range(1 + state.startswith("R"))]
+        yield printable(f"{_VERBS.get(state[0], 'Change')} {' to '.join(paths)}")
+
+
+def _overview(lines: list[str]) -> str:
+    """Return a subject such as `Change 2 files, add 1 file`."""
+    verbs = Counter(line.partition(" ")[0] for line in lines)
+    return ", ".join(f"{verb} {counted(n, 'file')}" for verb, n in verbs.most_common()).capitalize()
+
+
+def shortened(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_LISTED
+    return [*lines[:_MOST_LISTED], f"And {more:,} more"] if more > 0 else lines
+
+
+def _require_the_vault(clone: Clone, status: Status) -> None:
+    """Refuse a vault of which most is gone, or one that only lies inside another project."""
+    if not status.head:
+        return
+    inner = clone.vault.relative_to(clone.root).as_posix()
+    listing = git(clone.root, "ls-tree", "-r", "-z", status.head, "--", *clone.pathspec)
+    committed = listed(listing, id_column=2)
+    if clone.pathspec and not committed:
+        raise ConflictError(
+            f"the vault {inner} lies in the repository {clone.root}, which has none of its files; "
+            "run git init in the vault, or commit it there yourself"
+        )
+    deleted = [path for path, state in status.changes.items() if "D" in state]
+    if 2 * len(deleted) <= len(committed):
+        return
+    # A file that was only moved has kept its name or its content.
+    added = [path for path, state in status.changes.items() if {*state} & {"A", "?"}]
+    arrived = {*map(posixpath.basename, added), *hashed(clone.root, added).values()}
+    gone = [p for p in deleted if arrived.isdisjoint((posixpath.basename(p), committed.get(p)))]
+    if 2 * len(gone) > len(committed):
+        raise ConflictError(
+            f"more than half of the tracked files are gone ({len(gone):,} of {len(committed):,}), "
+            "as if a disk were not mounted; bring them back, or confirm it with git commit -a"
+        )
+
+
+def _ignore_unshared(clone: Clone, tell: Callable[[str], None]) -> None:
+    """Put the patterns of the unshared files first in `.gitignore`, so that the owner's win."""
+    file = clone.vault / ".gitignore"
+    own = read_file(file).removeprefix(codecs.BOM_UTF8) if file.exists() else b""
+    present = os.fsdecode(own).splitlines()
+    if missing := [one for one in (*UNSHARED_PATTERNS, *BUILT_IN_PATTERNS) if one not in present]:
+        write_atomically(file, "\n".join([_IGNORE_COMMENT, *missing, ""]).encode() + own)
+        tell(
+            "Wrote .gitignore: Obsidian's workspace, plugins' settings and keys stay on this device"
+        )
+    # Someone may have run `git add` already.
+    ignored = git(clone.root, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+    writing_git(clone.root, "update-index", "--force-remove", "-z", "--stdin", stdin=ignored)

@@ -1,0 +1,63 @@
+"""Read and write whole trees of git, apart from the working tree."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from notetree.errors import RepositoryError
+from notetree_plugin.git.index import Entry
+from notetree_plugin.git.process import git, line, records
+
+Tree = Mapping[str, Entry]
+# The files that say which paths are ignored, filtered or closed to agents.
+ATTRIBUTES, CLOSING_SETTINGS = ".gitattributes", "config/local.yaml"
+LISTS_OF_PATTERNS = (".gitignore", ATTRIBUTES)
+_RULE_FILES = (*LISTS_OF_PATTERNS, ".museignore", ".notetree.yaml", CLOSING_SETTINGS)
+
+
+def read_tree(root: Path, commit: str | None) -> dict[str, Entry]:
+    """Return all that a commit has, symlinks and submodules too. None is an empty tree."""
+    tree = {}
+    for record in records(git(root, "ls-tree", "-r", "-z", commit)) if commit else ():
+        columns, _, path = record.partition("\t")
+        mode, _, version = columns.split()
+        tree[path] = Entry(mode, version)
+    return tree
+
+
+def write_tree(root: Path, tree: Tree, scratch: Path) -> str:
+    """Store a tree, and return its id."""
+    index = {"GIT_INDEX_FILE": f"{tempfile.mkdtemp(dir=scratch)}/index"}
+    rows = "".join(f"{one.mode} {one.version}\t{path}\0" for path, one in tree.items())
+    git(root, "update-index", "-z", "--index-info", stdin=os.fsencode(rows), env=index)
+    written = line(git(root, "write-tree", env=index))
+    # Git drops a path that it dislikes, or that another is in the way of, with no more than a word.
+    if missing := tree.keys() - read_tree(root, written).keys():
+        raise RepositoryError(f"git would not store a file at {min(missing)}")
+    return written
+
+
+def is_named(path: str, *names: str) -> bool:
+    """Say whether a path ends in one of some names, at any depth."""
+    return f"/{path}".endswith(tuple(f"/{name}" for name in names))
+
+
+def rules_folder(root: Path, own: Tree, tree: Tree, scratch: Path) -> Path:
+    """Return a repository in which paths are ignored, filtered and closed as they are in `tree`.
+
+    That is `root` itself, which has `own` checked out, unless the two differ in a file of rules.
+    """
+    rules, own_rules = (
+        {path: entry for path, entry in one.items() if path.endswith(_RULE_FILES)}
+        for one in (tree, own)
+    )
+    if rules == own_rules:
+        return root
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    git(folder, "init", "--quiet")
+    for path, entry in rules.items():
+        if entry.is_file and {"..", ".git"}.isdisjoint(path.lower().split("/")):
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(git(root, "cat-file", "blob", entry.version))
+    return folder
