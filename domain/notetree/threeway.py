@@ -1,5 +1,6 @@
 """A three-way merge as values: the three sides, conflicts, and the decisions that were taken."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -108,6 +109,8 @@ class Conflict:
     theirs: str
     heading_path: HeadingPath = ()
     field: str | None = None
+    # False if the sides may be secrets, or only say what each side did, such as "deleted".
+    is_quotable: bool = dataclasses.field(default=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +120,23 @@ class Resolution:
     rule: Rule
     heading_path: HeadingPath = ()
     field: str | None = None
+    # What a choice settled here. In each of these conflicts, `ours` is this device's version.
+    settled: tuple[Conflict, ...] = dataclasses.field(default=(), repr=False, compare=False)
+
+
+def settling(conflict: Conflict, rule: Rule, device: int) -> Resolution:
+    """Return the record of a choice that settled `conflict`. `device` is this device's side."""
+    if device != OURS:
+        conflict = replace(conflict, ours=conflict.theirs, theirs=conflict.ours)
+    return Resolution(rule, conflict.heading_path, conflict.field, (conflict,))
+
+
+def distinct(steps: Iterable[Resolution]) -> tuple[Resolution, ...]:
+    """Return one step for each rule and place, with all the conflicts that it settled there."""
+    settled: dict[Resolution, list[Conflict]] = defaultdict(list)
+    for step in steps:
+        settled[step] += step.settled
+    return tuple(replace(step, settled=tuple(found)) for step, found in settled.items())
 
 
 @dataclass(frozen=True, slots=True)

@@ -187,7 +187,10 @@ def _obstacle(file: VaultFile, outcome: FileOutcome) -> Obstacle:
     changed, result = "the note has changed since the proposal", outcome.result
     is_about_file = not file.paths.theirs and result.pieces == result.conflicts
     return Obstacle(
-        f"{changed}, with {summary(result)}", file.path, result.conflicts, is_about_file
+        f"{changed}, with {summary(result, quotes=False)}",
+        file.path,
+        result.conflicts,
+        is_about_file,
     )
 
 

@@ -16,7 +16,7 @@ from notetree.merge.options import MergeOptions
 from notetree.merge.records import MergedItems, Ref, Spelled, merge_items
 from notetree.records.frontmatter import Field, body_of
 from notetree.records.json_text import Number, dumped, load, rewritten
-from notetree.records.merge import ByKey, Clash
+from notetree.records.merge import ByKey, Clash, Step
 from notetree.records.values import NULL, Scalar, Value
 from notetree.text.words import words
 from notetree.threeway import (
@@ -27,10 +27,11 @@ from notetree.threeway import (
     Rule,
     Sides,
     changed,
+    distinct,
     is_settled,
     swapped,
 )
-from notetree.tree.node import THEIRS, HeadingPath, Line, Node, heading_paths, walk
+from notetree.tree.node import OURS, THEIRS, HeadingPath, Line, Node, heading_paths, walk
 
 if TYPE_CHECKING:
     from notetree.markdown.dialects import Dialect
@@ -102,7 +103,7 @@ class JsonFormat:
             roots, texts, options = swapped(roots), swapped(texts), options.swapped()
         merged = merge_items(roots, self.policy_of, options)
         text = rewritten(texts.ours, roots.ours.raw, document := self.write(merged))
-        is_chosen = options.take and any(rule in CHOICES for *_, rule in merged.rules)
+        is_chosen = options.take and any(step.rule in CHOICES for _, step in merged.rules)
         with _naming("the merged version"):
             if load(text) != document or not (
                 merged.clashes or is_chosen or _adds_up(roots, self.to_full_tree(document))
@@ -112,10 +113,11 @@ class JsonFormat:
         conflicts = tuple(
             conflict_of(clash, paths.get(item, (item.heading,))) for item, clash in merged.clashes
         )
-        steps = dict.fromkeys(
-            Resolution(rule, paths.get(item, ()), name.strip()) for item, name, rule in merged.rules
+        steps = distinct(
+            Resolution(step.rule, paths.get(item, ()), step.name.strip(), settled_by(step, options))
+            for item, step in merged.rules
         )
-        return MergeResult(text, conflicts, tuple(steps) or (Resolution(Rule.SEPARATE_PARTS),))
+        return MergeResult(text, conflicts, steps or (Resolution(Rule.SEPARATE_PARTS),))
 
     def scan(self, file: File, context: LintContext) -> Scan:
         # Imported only now, as the merge driver has no use for it.
@@ -223,7 +225,17 @@ def _naming(version: str) -> Iterator[None]:
 
 def conflict_of(clash: Clash, heading_path: HeadingPath = ()) -> Conflict:
     base, ours, theirs = ("" if value is None else readable(value) for value in clash.versions)
-    return Conflict(clash.reason, base, ours, theirs, heading_path, clash.name.strip() or None)
+    field = clash.name.strip() or None
+    return Conflict(clash.reason, base, ours, theirs, heading_path, field, clash.holds_values)
+
+
+def settled_by(step: Step, options: MergeOptions) -> tuple[Conflict, ...]:
+    """Return the conflict that a step settled, if any, with this device's version as ours."""
+    if (clash := step.clash) is None:
+        return ()
+    if options.device != OURS and not clash.is_marked:
+        clash = clash._replace(versions=swapped(clash.versions))
+    return (conflict_of(clash),)
 
 
 def _value(value: Any) -> Value:

@@ -236,7 +236,17 @@ def _merge_by_format(texts: Sides[str], path: str, options: MergeOptions) -> Mer
         result = replace(
             result, conflicts=conflicts + result.conflicts, resolutions=steps + result.resolutions
         )
-    return result
+    # Plugins keep their passwords in this file, under keys of any name.
+    return _unquotable(result) if path.rpartition("/")[2] == "data.json" else result
+
+
+def _unquotable(result: MergeResult) -> MergeResult:
+    """Return a result of whose texts and values no message quotes anything."""
+    return replace(
+        result,
+        conflicts=tuple(replace(one, is_quotable=False) for one in result.conflicts),
+        resolutions=tuple(replace(step, settled=()) for step in result.resolutions),
+    )
 
 
 def side_left_out(path: str, result: MergeResult, options: MergeOptions) -> int | None:

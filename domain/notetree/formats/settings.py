@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 from notetree.errors import InputError, UnknownFormatError
 from notetree.formats.format import File, Finding, LintContext, Scan
-from notetree.formats.json_format import conflict_of
+from notetree.formats.json_format import conflict_of, settled_by
 from notetree.markdown.model import Note
 from notetree.merge.lines import merge_lines
 from notetree.merge.options import MergeOptions
 from notetree.merge.records import steps_of
 from notetree.records.json_text import Number, dumped, load, rewritten
 from notetree.records.lists import NAMING_KEYS
-from notetree.records.merge import ByKey, ByValue, Clash, Members, Policy, Simple, ValueMerge
+from notetree.records.merge import ByKey, ByValue, Clash, Members, Policy, Simple, Step, ValueMerge
 from notetree.threeway import (
     Conflict,
     MergeResult,
@@ -29,6 +29,7 @@ from notetree.threeway import (
     Rule,
     Sides,
     changed,
+    distinct,
     is_settled,
     swapped,
     text_of,
@@ -88,11 +89,16 @@ class Settings:
             [conflict_of(one, () if one.name else ("(file)",)) for one in values.clashes],
         )
         if options.takes_one_side:
-            steps += [(clash.name, options.kept(OURS)) for clash in values.clashes]
+            # `_merge_text` writes no markers, and leaves the sides in the order they have here.
+            clashes = (clash._replace(is_marked=False) for clash in values.clashes)
+            steps += [Step(clash.name, options.kept(OURS), clash) for clash in clashes]
             conflicts = []
-        resolutions = dict.fromkeys(Resolution(rule, (), name or None) for name, rule in steps)
+        resolutions = distinct(
+            Resolution(step.rule, (), step.name or None, settled_by(step, options))
+            for step in steps
+        )
         return MergeResult(
-            text, tuple(conflicts), tuple(resolutions) or (Resolution(Rule.SEPARATE_PARTS),)
+            text, tuple(conflicts), resolutions or (Resolution(Rule.SEPARATE_PARTS),)
         )
 
     def scan(self, file: File, context: LintContext) -> Scan:

@@ -24,7 +24,7 @@ from notetree.merge.periods import period_of
 from notetree.records.frontmatter import Frontmatter, comments_of
 from notetree.records.rules import FieldRule, Rules, rule_of, set_members
 from notetree.records.values import NULL, Value
-from notetree.threeway import Conflict, MergeResult, Reason, Resolution, Rule, Sides
+from notetree.threeway import Conflict, MergeResult, Reason, Resolution, Rule, Sides, settling
 from notetree.tree.node import SIDE_AND_OTHER, Tree
 
 # The variables of a template that stand for the note's name, and all of its variables and scripts.
@@ -70,12 +70,14 @@ def _keep_apart(texts: Sides[str], options: MergeOptions) -> MergeResult:
             and _has_blocks_of(notes[side], notes[other])
         ]
         if fuller:
-            return _whole(max(sorted(fuller), key=len), Rule.FULLER_EDIT, options)
+            return _whole(max(sorted(fuller), key=len), Resolution(Rule.FULLER_EDIT), options)
         if options.take is Take.BOTH and (both := _one_after_the_other(notes, texts, options)):
             return both
+    conflict = Conflict(Reason.BOTH_INSERTED, bare.base, bare.ours, bare.theirs)
     if options.takes_one_side:
-        return _whole(texts[options.preferred], options.taken_rule, options)
-    return mark(Draft([Conflict(Reason.BOTH_INSERTED, *bare)]), texts, options._replace(take=None))
+        step = settling(conflict, options.taken_rule, options.device)
+        return _whole(texts[options.preferred], step, options)
+    return mark(Draft([conflict]), texts, options._replace(take=None))
 
 
 def _parsed(texts: Sides[str]) -> Sides[Note] | None:
@@ -88,9 +90,9 @@ def _parsed(texts: Sides[str]) -> Sides[Note] | None:
         return None
 
 
-def _whole(text: str, rule: Rule, options: MergeOptions) -> MergeResult:
+def _whole(text: str, step: Resolution, options: MergeOptions) -> MergeResult:
     """Return a result that is exactly `text`, with the warnings that any merge would give of it."""
-    return replace(merge_markdown(text, text, text, options), resolutions=(Resolution(rule),))
+    return replace(merge_markdown(text, text, text, options), resolutions=(step,))
 
 
 def _has_fields_of(longer: Frontmatter, shorter: Frontmatter, rules: Rules) -> bool:

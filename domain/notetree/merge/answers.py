@@ -15,7 +15,17 @@ from notetree.merge.options import MergeOptions, Take
 from notetree.records.frontmatter import body_of
 from notetree.text.encoding import BOM
 from notetree.text.lines import split_lines, usual_ending, with_lf
-from notetree.threeway import Conflict, Piece, Reason, Resolution, Rule, Sides, is_clean, text_of
+from notetree.threeway import (
+    Conflict,
+    Piece,
+    Reason,
+    Resolution,
+    Rule,
+    Sides,
+    is_clean,
+    settling,
+    text_of,
+)
 from notetree.tree.node import OURS, SIDES, THEIRS
 
 # A line of an item, a table or a quote. Plain text right below one would be read as more of it.
@@ -60,7 +70,7 @@ def with_answers(
             continue
         else:
             text, rule = _both_texts(conflict), Rule.KEPT_BOTH
-        settled[k], steps[k] = text, Resolution(rule, conflict.heading_path, conflict.field)
+        settled[k], steps[k] = text, settling(conflict, rule, options.device)
     chosen = {sides.get(one) if isinstance(one, Take) else None for one in given.values()}
     sources = [texts[side] for side in SIDES if {side, None} & chosen]
     _close_gaps(settled, [k for k in steps if not settled[k]], sources)

@@ -37,6 +37,7 @@ from notetree.threeway import (
     Rule,
     Sides,
     T,
+    distinct,
     is_clean,
     is_settled,
     located,
@@ -240,7 +241,7 @@ def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
         takes = [options.take] * len(_of_type(Conflict, pieces))
         pieces = with_answers(pieces, takes, texts, options)
     conflicts = _of_type(Conflict, pieces)
-    resolutions = tuple(dict.fromkeys(_of_type(Resolution, pieces)))
+    resolutions = distinct(_of_type(Resolution, pieces))
     if conflicts:
         resolutions = tuple(step for step in resolutions if step.rule is not Rule.SEPARATE_LINES)
     elif not resolutions:

@@ -7,7 +7,7 @@ from typing import Any
 
 from notetree.merge.note import merge_markdown
 from notetree.merge.options import MergeOptions, Take
-from notetree.records.merge import ByKey, Clash, ValueMerge, significant
+from notetree.records.merge import ByKey, Clash, Step, ValueMerge, significant
 from notetree.threeway import DISPUTE_REASONS, Reason, Rule, Sides
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import match_trees
@@ -51,7 +51,7 @@ class MergedItems:
 
     root: Node
     clashes: list[tuple[Node, Clash]]
-    rules: list[tuple[Node, str, Rule]]
+    rules: list[tuple[Node, Step]]
     trees: Sides[Tree[Node]]
     # What each item of those trees became, even if it is not kept, and the other way round.
     merged_of: dict[Node, Node]
@@ -59,9 +59,9 @@ class MergedItems:
     # How a person wants clashes settled. The preferred side is always ours here.
     options: MergeOptions
 
-    def note_taken(self, item: Node, name: str = WHOLE_NODE) -> None:
+    def note_taken(self, item: Node, name: str = WHOLE_NODE, clash: Clash | None = None) -> None:
         """Record that a clash which only the format can see was settled as the person chose."""
-        self.rules.append((item, name, self.options.taken_rule))
+        self.rules.append((item, Step(name, self.options.taken_rule, clash)))
 
 
 def carrier(versions: Sides[Node | None]) -> Node:
@@ -69,10 +69,10 @@ def carrier(versions: Sides[Node | None]) -> Node:
     return next(filter(None, (versions.ours, versions.theirs, versions.base)))
 
 
-def steps_of(values: ValueMerge, options: MergeOptions) -> list[tuple[str, Rule]]:
+def steps_of(values: ValueMerge, options: MergeOptions) -> list[Step]:
     """Its decisions. To `ValueMerge` ours is the preferred side, which may be the other device."""
     kept = options.kept(OURS)
-    return [(name, kept if rule is Rule.KEPT_OURS else rule) for name, rule in values.rules]
+    return [one._replace(rule=kept) if one.rule is Rule.KEPT_OURS else one for one in values.rules]
 
 
 def merge_items(
@@ -80,6 +80,14 @@ def merge_items(
 ) -> MergedItems:
     """Where only one version can stand it is ours, which must be the preferred side."""
     return _Merge(roots, policy_of, options).run()
+
+
+def _with_texts(clash: Clash, versions: Sides[Node | None]) -> Clash:
+    """Give a clash over a deleted node the node's text, so that a message can quote it."""
+    if clash.holds_values or not versions.base or (versions.ours and versions.theirs):
+        return clash
+    texts = Sides(*(node and (node.body or node.heading) for node in versions))
+    return clash._replace(versions=texts, holds_values=True)
 
 
 class _Merge:
@@ -93,7 +101,7 @@ class _Merge:
         )
         self._slots = arrange(*self._matchings.values())
         self._entry: dict[Node, _Entry] = {}
-        self._rules: list[tuple[Node, str, Rule]] = []
+        self._rules: list[tuple[Node, Step]] = []
         # For each version, the nodes that its references lead to.
         self._referenced = Sides(*(set[_Entry | None]() for _ in roots))
         self._gather()
@@ -121,7 +129,7 @@ class _Merge:
         for entry, clash in [(one, clash) for one in order for clash in one.clashes]:
             # Both can be had of a deletion and a change, but not of two values or two places.
             if self._options.takes_one_side or (self._options.take and clash.reason in DELETIONS):
-                merged.note_taken(entry.merged, clash.name)
+                merged.note_taken(entry.merged, clash.name, _with_texts(clash, entry.versions))
             elif entry.is_kept:
                 merged.clashes.append((entry.merged, clash))
         return merged
@@ -189,7 +197,7 @@ class _Merge:
         )
         entry.merged.fields = values.merged(Sides(base, ours, theirs), policy)
         entry.clashes += values.clashes
-        self._rules += [(entry.merged, *step) for step in steps_of(values, self._options)]
+        self._rules += [(entry.merged, step) for step in steps_of(values, self._options)]
 
     def _dispute_lookalikes(self) -> None:
         """A node that seems deleted may have been renamed or moved, and then it was changed.

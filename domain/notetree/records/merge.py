@@ -19,7 +19,16 @@ from notetree.records.rules import (
     set_members,
 )
 from notetree.records.values import Scalar, Value, as_wikilink, texts
-from notetree.threeway import MergeResult, Reason, Rule, Sides, changed, is_settled, merged_order
+from notetree.threeway import (
+    Conflict,
+    MergeResult,
+    Reason,
+    Rule,
+    Sides,
+    changed,
+    is_settled,
+    merged_order,
+)
 from notetree.tree.node import OURS, THEIRS
 
 
@@ -114,6 +123,19 @@ class Clash(NamedTuple):
     reason: Reason
     versions: Sides[Any]
     is_marked: bool = False
+    # Otherwise `versions` only say what each side did, such as "deleted".
+    holds_values: bool = False
+
+
+class Step(NamedTuple):
+    """A decision on the value called `name`. A choice has the clash that it settled.
+
+    If that clash `is_marked`, it comes from the merge of a text, and ours is this device's in it.
+    """
+
+    name: str
+    rule: Rule
+    clash: Clash | None = None
 
 
 def significant(value: Any, policy: Policy) -> Any:
@@ -233,14 +255,16 @@ class ValueMerge:
     ) -> None:
         self._merge_text, self._side = merge_text, side
         self.clashes: list[Clash] = []
-        self.rules: list[tuple[str, Rule]] = []
+        self.rules: list[Step] = []
 
     def merged(self, versions: Sides[Any], policy: Policy, name: str = "") -> Any:
         base, ours, theirs = versions
         if isinstance(policy, ByValue) and not is_settled(*versions):
             policy = policy.of(versions)
         if choice := chosen(versions, policy):
-            self.rules += [(name, choice.rule)] if choice.rule else []
+            if choice.rule:
+                clash = _clash_of(name, versions) if choice.rule is Rule.KEPT_OURS else None
+                self.rules.append(Step(name, choice.rule, clash))
             return versions[choice.side]
         if parts := parts_of(versions, policy):
             return self._by_member(versions, parts, name)
@@ -249,20 +273,18 @@ class ValueMerge:
         is_text = all(isinstance(value, str | None) for value in versions)
         if policy is Simple.TEXT and is_text and self._merge_text:
             result = self._merge_text(base or "", ours or "", theirs or "")
-            self.clashes += [
-                Clash(name, c.reason, Sides(c.base, c.ours, c.theirs), True)
-                for c in result.conflicts
-            ]
-            self.rules += [(name, step.rule) for step in result.resolutions]
+            self.clashes += [_clash_in_text(name, one) for one in result.conflicts]
+            for step in result.resolutions:
+                choices = [Step(name, step.rule, _clash_in_text(name, c)) for c in step.settled]
+                self.rules += choices or [Step(name, step.rule)]
             return result.text
-        reason = Reason.DELETED_AND_CHANGED if None in (ours, theirs) else Reason.BOTH_CHANGED
-        self.clashes.append(Clash(name, reason, versions))
+        self.clashes.append(_clash_of(name, versions))
         return versions[self._side or (THEIRS if ours is None else OURS)]
 
     def _by_member(self, versions: Sides[Any], parts: Parts, name: str) -> Any:
         is_list = any(isinstance(value, list) for value in versions)
         if parts.rule is Rule.SET_MERGE:
-            self.rules.append((name, parts.rule))
+            self.rules.append(Step(name, parts.rule))
         sides = [
             dict(zip(names, value.values() if isinstance(value, dict) else value, strict=False))
             if names
@@ -277,6 +299,16 @@ class ValueMerge:
             if value is not None or is_null:
                 merged[key] = value
         return list(merged.values()) if is_list else merged
+
+
+def _clash_of(name: str, versions: Sides[Any]) -> Clash:
+    reason = Reason.DELETED_AND_CHANGED if None in versions[OURS:] else Reason.BOTH_CHANGED
+    return Clash(name, reason, versions, holds_values=True)
+
+
+def _clash_in_text(name: str, conflict: Conflict) -> Clash:
+    versions = Sides(conflict.base, conflict.ours, conflict.theirs)
+    return Clash(name, conflict.reason, versions, is_marked=True, holds_values=True)
 
 
 def _height(value: object) -> tuple[float, list[tuple[int, str]]]:

@@ -1,26 +1,16 @@
 """The lines that show a change of text: what changed, and enough around it to tell where."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from notetree.diff.model import Act, BlockChange, Change
 from notetree.diff.words import Operation, Segment, diff_words
+from notetree.render.encoded import CHANGED, without_encoded_data
 from notetree.tree.node import HeadingPath
 
 # Notes often keep a paragraph on one line, so context is limited within lines too.
 _CONTEXT_CHARACTERS = 70
-
-# The data of a data URI, and base64 by itself, which may be cut into lines as Excalidraw's is.
-# A short last line could as well be a word, so it counts only if it is padded.
-_ENCODED = re.compile(
-    r"""(?xm) (?P<uri> data:[\w.+-]{1,40}/[\w.+;=-]{1,80}, ) [\w%+/=.-]{100,}+
-    | ^ [ \t]*+ [A-Za-z0-9+/]{60,}+
-      (?: \n{1,2} [ \t]*+ (?: [A-Za-z0-9+/]{20,}+ =* | [A-Za-z0-9+/]++ ={1,3} ) $ ){2,}+
-    | (?<![A-Za-z0-9+/]) [A-Za-z0-9+/]{200,}+ =*"""
-)
-_CHANGED = ", changed"
 
 
 class Span(NamedTuple):
@@ -46,38 +36,10 @@ def marked_words(old: str | None, new: str | None, *, exact: bool = False) -> li
     return diff_words(*without_encoded_data(old or "", new or ""), exact=exact)
 
 
-def without_encoded_data(old: str, new: str) -> tuple[str, str]:
-    was, now = ([found[0] for found in _encoded_data(text)] for text in (old, new))
-    if len(was) == len(now):
-        changed = [one != other for one, other in zip(was, now, strict=True)]
-    else:
-        gone, come = {*was} - {*now}, {*now} - {*was}
-        changed = [bool(gone) and data in come for data in now]
-    return _described(old, [False] * len(was)), _described(new, changed)
-
-
 def is_data_change(segments: list[Segment]) -> bool:
     """Whether all that `marked_words` found is other encoded data."""
     changed = {segment for segment in segments if segment.operation != "equal"}
-    return changed == {("insert", _CHANGED)} and any("⟨encoded" in text for _, text in segments)
-
-
-def _described(text: str, changed: list[bool]) -> str:
-    pieces, done = [], 0
-    for found, is_changed in zip(_encoded_data(text) if changed else (), changed, strict=True):
-        pieces += [text[done : found.start()], found["uri"] or ""]
-        pieces.append(f"⟨encoded data{_CHANGED * is_changed}⟩")
-        done = found.end()
-    return "".join(pieces) + text[done:]
-
-
-def _encoded_data(text: str) -> Iterator[re.Match[str]]:
-    """Base64 mixes cases and digits, and one character in 64 is a slash. A list of hashes, a long
-    number or a path is not like that, and is shown."""
-    for found in _ENCODED.finditer(text):
-        is_mixed = all(re.search(signs, found[0]) for signs in ("[a-z]", "[A-Z]", r"\d"))
-        if found["uri"] or (is_mixed and found[0].count("/") * 16 < len(found[0])):
-            yield found
+    return changed == {("insert", CHANGED)} and any("⟨encoded" in text for _, text in segments)
 
 
 def text_excerpt(segments: Iterable[Segment]) -> list[Line | None]:

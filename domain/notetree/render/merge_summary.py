@@ -1,9 +1,9 @@
 """A merge's outcome, in one line for people and as JSON for programs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from notetree.threeway import REASONS, Conflict, MergeResult, Resolution, Rule
+from notetree.threeway import REASONS, Conflict, MergeResult, Reason, Resolution, Rule
 
 if TYPE_CHECKING:
     from notetree.vault.files import FileOutcome
@@ -14,39 +14,114 @@ _KEPT = {
     Rule.KEPT_THEIRS: "kept the other side's",
     Rule.KEPT_BOTH: "kept both sides'",
 }
+_CHOSEN = {**_KEPT, Rule.REWORDED: "reworded"}
+_DELETIONS = (Reason.DELETED_AND_CHANGED, Reason.DELETED_AND_MOVED)
+# The quotes of the two sides say all that these reasons would.
+_EVIDENT = (Reason.BOTH_CHANGED, Reason.BOTH_INSERTED, Reason.DELETED_AND_CHANGED)
 
 SET_ASIDE = "the other version is set aside"
 
 
-def summary(result: MergeResult) -> str:
+def summary(result: MergeResult, *, quotes: bool = True) -> str:
+    """Describe a merge in one line that quotes what was in dispute.
+
+    Without `quotes` the line is body-free: it names headings and keys, but no text or value.
+    """
     if result.clean:
-        steps = (step for step in result.resolutions if step.rule not in _KEPT)
+        told_apart = _CHOSEN if quotes else _KEPT
+        steps = (step for step in result.resolutions if step.rule not in told_apart)
         rules = dict.fromkeys(step.rule.replace("-", " ") for step in steps)
         line = f"merged ({', '.join(rules)})" if rules else "merged"
     else:
-        count = len(result.conflicts)
-        places = list(dict.fromkeys(f"{_place(c)} ({REASONS[c.reason]})" for c in result.conflicts))
-        more = "; and more" if len(places) > _SHOWN else ""
-        line = f"{count} conflict{'s' if count > 1 else ''}: {'; '.join(places[:_SHOWN])}{more}"
+        line = _conflicts(result.conflicts, quotes)
     line = f"{line}; by lines alone, as {result.fallback}" if result.fallback else line
-    return "; ".join([line, *_choices(result), *result.warnings])
+    choices = _quoted_choices(result) if quotes else _choices(result)
+    return "; ".join([line, *choices, *result.warnings])
 
 
-def outcome_summary(outcome: "FileOutcome") -> str:
-    """For one file of a vault merge."""
+def outcome_summary(outcome: "FileOutcome", *, quotes: bool = True) -> str:
+    """Describe one file of a vault merge, as `summary` does."""
+    line = summary(outcome.result, quotes=quotes)
     if outcome.problem:
-        conflicts = [] if outcome.result.clean else [summary(outcome.result)]
-        return "; ".join([outcome.problem, *conflicts])
-    line = summary(outcome.result)
+        return outcome.problem if outcome.result.clean else f"{outcome.problem}; {line}"
     return line if outcome.content is not None else "deleted" + line.removeprefix("merged")
 
 
+def _conflicts(conflicts: Sequence[Conflict], quotes: bool) -> str:
+    count = f"{len(conflicts)} conflict{'s' if len(conflicts) > 1 else ''}"
+    if quotes and any(map(_sides, conflicts)):
+        places = _first_few(map(_quoted_conflict, conflicts))
+        return f"{count}{' ' if places[0].startswith('in ') else ': '}{'; '.join(places)}"
+    places = _first_few(f"{_place(one)} ({REASONS[one.reason]})" for one in conflicts)
+    return f"{count}: {'; '.join(places)}"
+
+
+def _quoted_conflict(conflict: Conflict) -> str:
+    place, reason = _place(conflict, ""), f" ({REASONS[conflict.reason]})"
+    if not (sides := _sides(conflict)):
+        return (f"in {place}" if place else _place(conflict)) + reason
+    absent = "a deletion" if _is_deletion(conflict) else "nothing"
+    dispute = " against ".join(side or absent for side in sides)
+    return f"in {place}: " * bool(place) + dispute + reason * (conflict.reason not in _EVIDENT)
+
+
 def _choices(result: MergeResult) -> Iterator[str]:
-    """Every place where one version was chosen over another."""
+    """Name every place where one version was chosen over another."""
     for rule, words in _KEPT.items():
         steps = (step for step in result.resolutions if step.rule is rule)
         if places := dict.fromkeys(_place(step, "version") for step in steps):
             yield f"{words} {', '.join(places)}"
+
+
+def _quoted_choices(result: MergeResult) -> list[str]:
+    return _first_few(
+        f"{_CHOSEN[step.rule]} {_what_was_chosen(step, conflict)}"
+        for step in result.resolutions
+        if step.rule in _CHOSEN
+        for conflict in step.settled or [None]
+    )
+
+
+def _what_was_chosen(step: Resolution, conflict: Conflict | None) -> str:
+    """Return the words that follow "kept this device's", such as `folder "A" over "B"`."""
+    if conflict is None or not (sides := _sides(conflict)):
+        return _place(step, "version")
+    kept, other = sides[::-1] if step.rule is Rule.KEPT_THEIRS else sides
+    is_deletion = _is_deletion(conflict)
+    name = f"{step.field} " if step.field else ""
+    place = f" in {' > '.join(step.heading_path)}" if step.heading_path else ""
+    if kept and other:
+        word = "over" if step.rule in (Rule.KEPT_OURS, Rule.KEPT_THEIRS) else "and"
+        return f"{name}{kept} {word} {other}{place}"
+    if step.rule in (Rule.KEPT_BOTH, Rule.REWORDED):
+        return f"{name or 'text '}{kept or other}{place}" + ", which one had deleted" * is_deletion
+    if kept:
+        return f"{name}{kept}{' over a deletion' * is_deletion}{place}"
+    return f"{'deletion of' if is_deletion else 'version without'} {name}{other}{place}"
+
+
+def _sides(conflict: Conflict) -> tuple[str, str] | None:
+    # Imported only now, as most runs of the merge driver have nothing to quote.
+    from notetree.render.quotes import quoted_sides
+
+    return quoted_sides(conflict)
+
+
+def _is_deletion(conflict: Conflict) -> bool:
+    """Say whether an empty side of a conflict deleted the text, and did not just move or lack it."""
+    was_there = conflict.reason is Reason.BOTH_CHANGED and bool(conflict.base.strip())
+    return was_there or conflict.reason in _DELETIONS
+
+
+def _first_few(phrases: Iterable[str]) -> list[str]:
+    """Return the first few different phrases, followed by "and more" if there are others."""
+    shown: list[str] = []
+    for phrase in phrases:
+        if phrase not in shown:
+            if len(shown) == _SHOWN:
+                return [*shown, "and more"]
+            shown.append(phrase)
+    return shown
 
 
 def merge_report(result: MergeResult) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from notetree.diff.model import (
 from notetree.diff.note import is_plain_heading
 from notetree.diff.words import Segment, count_words
 from notetree.formats.registry import is_data_file
+from notetree.render.encoded import without_encoded_data
 from notetree.render.excerpt import (
     Line,
     Span,
@@ -29,7 +30,6 @@ from notetree.render.excerpt import (
     marked_words,
     one_line,
     text_excerpt,
-    without_encoded_data,
 )
 from notetree.text.lines import counted, printable
 from notetree.text.words import words

@@ -29,7 +29,7 @@ class MergedTree(NamedTuple):
     @property
     def conflicts(self) -> dict[str, str]:
         outcomes = self.vault.outcomes.items()
-        return {path: outcome_summary(one) for path, one in outcomes if not one.is_clean}
+        return {p: outcome_summary(one, quotes=False) for p, one in outcomes if not one.is_clean}
 
     def left_out(
         self, store: Store, paths: Iterable[str]

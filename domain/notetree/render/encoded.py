@@ -1,0 +1,42 @@
+"""Put a few words in the place of encoded data, such as an image, which nobody can read."""
+
+import re
+from collections.abc import Iterator
+
+# The data of a data URI, and base64 by itself, which may be cut into lines as Excalidraw's is.
+# A short last line could as well be a word, so it counts only if it is padded.
+_ENCODED = re.compile(
+    r"""(?xm) (?P<uri> data:[\w.+-]{1,40}/[\w.+;=-]{1,80}, ) [\w%+/=.-]{100,}+
+    | ^ [ \t]*+ [A-Za-z0-9+/]{60,}+
+      (?: \n{1,2} [ \t]*+ (?: [A-Za-z0-9+/]{20,}+ =* | [A-Za-z0-9+/]++ ={1,3} ) $ ){2,}+
+    | (?<![A-Za-z0-9+/]) [A-Za-z0-9+/]{200,}+ =*"""
+)
+CHANGED = ", changed"
+
+
+def without_encoded_data(old: str, new: str) -> tuple[str, str]:
+    was, now = ([found[0] for found in _encoded_data(text)] for text in (old, new))
+    if len(was) == len(now):
+        changed = [one != other for one, other in zip(was, now, strict=True)]
+    else:
+        gone, come = {*was} - {*now}, {*now} - {*was}
+        changed = [bool(gone) and data in come for data in now]
+    return _described(old, [False] * len(was)), _described(new, changed)
+
+
+def _described(text: str, changed: list[bool]) -> str:
+    pieces, done = [], 0
+    for found, is_changed in zip(_encoded_data(text) if changed else (), changed, strict=True):
+        pieces += [text[done : found.start()], found["uri"] or ""]
+        pieces.append(f"⟨encoded data{CHANGED * is_changed}⟩")
+        done = found.end()
+    return "".join(pieces) + text[done:]
+
+
+def _encoded_data(text: str) -> Iterator[re.Match[str]]:
+    """Base64 mixes cases and digits, and one character in 64 is a slash. A list of hashes, a long
+    number or a path is not like that, and is shown."""
+    for found in _ENCODED.finditer(text):
+        is_mixed = all(re.search(signs, found[0]) for signs in ("[a-z]", "[A-Z]", r"\d"))
+        if found["uri"] or (is_mixed and found[0].count("/") * 16 < len(found[0])):
+            yield found

@@ -1,0 +1,60 @@
+"""Quote the two sides of a conflict, briefly enough for a message of one line."""
+
+import re
+
+from notetree.render.encoded import without_encoded_data
+from notetree.text.lines import printable
+from notetree.threeway import Conflict
+
+# In characters: what is shown on each side of a difference, and the most that a quote shows.
+_CONTEXT, _LONGEST = 16, 60
+_SECRET_NAME = r"key(?!word)|token|passw|passphrase|secret|credential"
+# Such a name with a value after it, as in `token: abc`, `"apiKey": "abc"` or `?key=abc`.
+_SECRET_PAIR = rf"""(?i)(?:{_SECRET_NAME})[\w-]{{,40}}+["'*]*+ ?[:=]"""
+
+
+def quoted_sides(conflict: Conflict) -> tuple[str, str] | None:
+    """Return ours and theirs in quotation marks, cut to where they differ. An empty side is "".
+
+    Return None if the sides may hold a secret, or if they would read alike.
+    """
+    if not conflict.is_quotable or _may_hold_a_secret(conflict):
+        return None
+    texts = (_without_key(text, conflict.field) for text in (conflict.ours, conflict.theirs))
+    ours, theirs = (" ".join(text.split()) for text in without_encoded_data(*texts))
+    if ours == theirs:
+        return None
+    start = _shared_length(ours, theirs)
+    tail = _shared_length(ours[start:][::-1], theirs[start:][::-1])
+    return _quoted(ours, start, len(ours) - tail), _quoted(theirs, start, len(theirs) - tail)
+
+
+def _may_hold_a_secret(conflict: Conflict) -> bool:
+    has_pair = re.search(_SECRET_PAIR, f"{conflict.ours}\n{conflict.theirs}")
+    return bool(has_pair or re.search(_SECRET_NAME, conflict.field or "", re.IGNORECASE))
+
+
+def _without_key(text: str, key: str | None) -> str:
+    """Return only the value, if the text is one line of frontmatter such as `key: "value"`."""
+    line = re.fullmatch(rf"""{re.escape(key)}(?::| =) (["']?)(.+)\1\n""", text) if key else None
+    return line[2] if line else text
+
+
+def _shared_length(one: str, other: str) -> int:
+    differing = (k for k, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
+
+
+def _quoted(text: str, start: int, end: int) -> str:
+    """Quote `text[start:end]` with some context, and cut between words where that is possible."""
+    first = start - _CONTEXT if start > _CONTEXT and len(text) > _LONGEST // 2 else 0
+    if first and (space := text.find(" ", first - 1, start)) >= 0:
+        first = space + 1
+    last = min(max(end + _CONTEXT, _LONGEST // 2), first + _LONGEST)
+    if (
+        last < len(text)
+        and (space := text.rfind(" ", max(start + 1, last - _CONTEXT), last + 1)) > 0
+    ):
+        last = space
+    shown = "…" * (first > 0) + text[first:last] + "…" * (last < len(text))
+    return f'"{printable(shown)}"' if text else ""
