@@ -56,7 +56,8 @@ def with_answers(
     given = {k: answer for k, answer in zip(places, answers, strict=True) if answer}
     sides = {Take.OURS: options.device, Take.THEIRS: options.other_device}
     with_definitions = with_cited_definitions([*pieces])
-    refused = _unable_to_hold_both(pieces) if Take.BOTH in given.values() else {}
+    both = _both_texts(pieces) if Take.BOTH in given.values() else []
+    refused = _unable_to_hold_both(pieces, "".join(both)) if both else {}
     settled, steps = [*pieces], dict[int, Resolution]()
     for k, answer in given.items():
         conflict = pieces[k]
@@ -69,7 +70,7 @@ def with_answers(
             settled[k] = refused[k]
             continue
         else:
-            text, rule = _both_texts(conflict), Rule.KEPT_BOTH
+            text, rule = both[k], Rule.KEPT_BOTH
         settled[k], steps[k] = text, settling(conflict, rule, options.device)
     chosen = {sides.get(one) if isinstance(one, Take) else None for one in given.values()}
     sources = [texts[side] for side in SIDES if {side, None} & chosen]
@@ -93,10 +94,9 @@ def _margins(text: str) -> tuple[str, str, str]:
     return lead, lines, trail
 
 
-def _unable_to_hold_both(pieces: Sequence[Piece]) -> dict[int, Conflict]:
+def _unable_to_hold_both(pieces: Sequence[Piece], both: str) -> dict[int, Conflict]:
     """Return, by their places, the conflicts with both of whose sides the note would be broken."""
     texts = {side: text_of(pieces, side) for side in SIDES}
-    both = "".join(map(_both_texts, pieces))
     is_breaking = breaks_data(both, *texts.values())
     # Keeping both sides must not define a name twice, unless a side already did.
     allowed = _names_defined(texts[OURS]) | _names_defined(texts[THEIRS])
@@ -131,7 +131,16 @@ def _names_defined(text: str) -> Counter[str]:
     return Counter([*defined_labels(text), *re.findall(_BLOCK_ID, text)])
 
 
-def _both_texts(piece: Piece) -> str:
+def _both_texts(pieces: Sequence[Piece]) -> list[str]:
+    """Return each piece's text with both sides kept. A sentence that they share stands once."""
+    # Imported only now, as the merge driver seldom keeps both sides.
+    from notetree.merge.shared_sentences import joined_conflicts
+
+    joined = joined_conflicts(pieces)
+    return [joined.get(k) or _both_whole(piece) for k, piece in enumerate(pieces)]
+
+
+def _both_whole(piece: Piece) -> str:
     """Return a piece's text. In a conflict, a blank line keeps their blocks from running on."""
     if not isinstance(piece, Conflict):
         return text_of([piece])

@@ -1,0 +1,153 @@
+"""Keep both sides of a conflict in one paragraph or item, with what they share standing once.
+
+ours:   We keep hens. Buy ash. They sleep.
+theirs: We keep hens. Buy elm. They sleep.      -> We keep hens. Buy ash. Buy elm. They sleep.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from notetree.errors import InputError
+from notetree.limits import check_merge_work
+from notetree.markdown.conventions import attribute_lines, parts_of
+from notetree.markdown.model import BlockKind
+from notetree.markdown.parse import parse_note
+from notetree.markdown.sentences import is_wrapped, sentence_tree
+from notetree.text.align import equal_pairs
+from notetree.text.lines import split_lines, usual_ending, with_lf
+from notetree.threeway import Conflict, Piece, text_of
+from notetree.tree.node import SIDES
+
+_RUNNING_TEXT = (
+    *(BlockKind.PARAGRAPH, BlockKind.ITEM, BlockKind.TASK),
+    *(BlockKind.QUOTE, BlockKind.CALLOUT),
+)
+# A table's row, a callout's title, and a field or a flashcard, which has one value to a line.
+_NO_SENTENCES = r"(?m)^[ \t>]*+(?:\||\[!)|::"
+_ENDS_IN_STOP = r"[.!?…؟।。！？](?:[\"'”’)\]*_」』）]|\[\^[^\]\s]+\])*+\Z"
+_PAIRED_SIGNS = ("**", "*", "__", "==", "~~", "%%", "`", '"')
+_BRACKETS = ("()", "[]", "“”", ("<!--", "-->"))
+
+
+class _Sentence(NamedTuple):
+    gap_before: str
+    text: str
+
+
+def joined_conflicts(pieces: Sequence[Piece]) -> dict[int, str]:
+    """Return, by their places, the text of each conflict whose sides can become one block."""
+    joined = {
+        k: text
+        for k, piece in enumerate(pieces)
+        if isinstance(piece, Conflict) and (text := _joined(piece.ours, piece.theirs))
+    }
+    # Lines do not show whether they stand in code or a table, so the whole note is asked.
+    for side in SIDES if joined else ():
+        texts = [text_of([piece], side) for piece in pieces]
+        offsets = [*accumulate(map(len, texts), initial=0)]
+        blocks = [*_running_text("".join(texts))]
+        for k in [*joined]:
+            first = offsets[k + 1] - len(texts[k].lstrip())
+            last = offsets[k] + len(texts[k].rstrip()) - 1
+            if not any(first in block and last in block for block in blocks):
+                del joined[k]
+    return joined
+
+
+def _running_text(text: str) -> Iterator[range]:
+    """Yield the offsets of each paragraph and item of a note. One past a limit has none."""
+    try:
+        check_merge_work(text)
+        note = parse_note(text)
+    except InputError:
+        return
+    offset = len(note.bom) + len(note.frontmatter.text)
+    for section in note.walk():
+        offset += len(section.heading_source)
+        for block in section.blocks:
+            if block.kind in _RUNNING_TEXT:
+                yield range(offset, offset + len(block.text))
+            offset += len(block.text)
+
+
+def _joined(ours: str, theirs: str) -> str | None:
+    """Join two sides by lines, and then by sentences. Return None to have both kept whole."""
+    ending, ours, theirs = usual_ending(ours), with_lf(ours), with_lf(theirs)
+    both = f"{ours}\n{theirs}"
+    if not (ours.strip() and theirs.strip()) or re.search(_NO_SENTENCES, both):
+        return None
+    if any(attribute for _, attribute in attribute_lines(both)):
+        return None
+    own, other = (split_lines(text.strip("\n") + "\n") for text in (ours, theirs))
+    if _opening(own[0]) != _opening(other[0]):
+        return None
+    stretches = []
+    shares_a_line = not set(own).isdisjoint(other)
+    for own_run, other_run, shared in _aligned(own, other):
+        one, two = "".join(own[own_run]), "".join(other[other_run])
+        # The first lines of an item must become one, or the lines below would belong to only one.
+        is_marked = bool(parts_of(one).marker)
+        text = _by_sentences(one, two, must_share=not (is_marked and shares_a_line))
+        if text is None and (is_marked or not shares_a_line):
+            return None
+        stretches += [text or one + two, *own[shared]]
+    lead = "\n" * max(len(text) - len(text.lstrip("\n")) for text in (ours, theirs))
+    trail = "\n" * max(len(text) - len(text.rstrip("\n")) for text in (ours, theirs))
+    return (lead + "".join(stretches).rstrip("\n") + trail).replace("\n", ending)
+
+
+def _opening(line: str) -> tuple[str, str, str]:
+    parts = parts_of(line)
+    return parts.indent, parts.marker, parts.state
+
+
+def _aligned(own: Sequence[str], other: Sequence[str]) -> Iterator[tuple[slice, slice, slice]]:
+    """Yield each run that only `own` has, the run of `other` there, and the next shared member."""
+    i = j = 0
+    for a, b in (*equal_pairs(own, other), (len(own), len(other))):
+        yield slice(i, a), slice(j, b), slice(a, a + 1)
+        i, j = a + 1, b + 1
+
+
+def _by_sentences(ours: str, theirs: str, *, must_share: bool) -> str | None:
+    """Join lines so that each shared sentence stands once. Return None if that is not safe."""
+    parts, other_parts = parts_of(ours), parts_of(theirs)
+    if not (ours and theirs) or parts._replace(words="") != other_parts._replace(words=""):
+        return None
+    own, other = _sentences(parts.words), _sentences(other_parts.words)
+    keys = [[" ".join(one.text.split()) for one in side] for side in (own, other)]
+    kept: list[_Sentence] = []
+    shares = False
+    for own_run, other_run, shared in _aligned(*keys):
+        if not all(map(_is_balanced, (own[own_run], other[other_run]))):
+            return None
+        kept += [*own[own_run], *other[other_run], *own[shared]]
+        shares = shares or any(re.search(_ENDS_IN_STOP, one.text) for one in own[shared])
+    if not (own and other) or (must_share and not shares):
+        return None
+    words = kept[0].text
+    for before, sentence in pairwise(kept):
+        gap, text = sentence
+        if "\n" not in gap and not re.search(_ENDS_IN_STOP, before.text):
+            # Without a full stop, only a new line tells the two apart.
+            if parts.marker or not text[0].isalpha():
+                return None
+            gap = "\n" + parts.indent
+        words += (gap or " " * (before.text[-1] not in "。！？")) + text
+    trail = max((side.words[len(side.words.rstrip()) :] for side in (parts, other_parts)), key=len)
+    return parts._replace(words=words + trail).text
+
+
+def _sentences(text: str) -> list[_Sentence]:
+    nodes = sentence_tree(text.strip(), wrapped=is_wrapped(text)).children
+    gaps = ["", *(node.gap_after for node in nodes)]
+    return [_Sentence(gap, node.text) for gap, node in zip(gaps, nodes, strict=False)]
+
+
+def _is_balanced(sentences: Sequence[_Sentence]) -> bool:
+    """Say whether some sentences close all the emphasis, quotes and brackets that they open."""
+    text = " ".join(one.text for one in sentences)
+    is_closed = all(text.count(pair[0]) == text.count(pair[1]) for pair in _BRACKETS)
+    return is_closed and not any(text.count(sign) % 2 for sign in _PAIRED_SIGNS)
