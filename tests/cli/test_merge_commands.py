@@ -35,7 +35,8 @@ def test_merge_prints_the_result(notetree, here):
 def test_merge_reports_conflicts(notetree, here):
     write(here, {"b": BASE, "o": RIVALS[0], "t": RIVALS[1], "bad": b"\xff"})
     code, out, err = notetree("merge", "b", "o", "t", "-L", "mine")
-    assert (code, err) == (1, "notetree: 1 conflict: Today (both changed it)\n")
+    said = '1 conflict in Today: "- [ ] Buy ink" against "- [ ] Buy glue"'
+    assert (code, err) == (1, f"notetree: {said}\n")
     assert "<<<<<<< mine\n- [ ] Buy ink\n" in out
     (conflict,) = notetree("merge", "b", "o", "t", "--json").json["conflicts"]
     assert (conflict["reason"], conflict["heading_path"]) == ("both-changed", ["Today"])

@@ -108,7 +108,7 @@ def _sides(conflict: Conflict) -> tuple[str, str] | None:
 
 
 def _is_deletion(conflict: Conflict) -> bool:
-    """Say whether an empty side of a conflict deleted the text, and did not just move or lack it."""
+    """Say whether an empty side of a conflict deleted the text. It may also have moved it."""
     was_there = conflict.reason is Reason.BOTH_CHANGED and bool(conflict.base.strip())
     return was_there or conflict.reason in _DELETIONS
 

@@ -56,5 +56,11 @@ def _quoted(text: str, start: int, end: int) -> str:
         and (space := text.rfind(" ", max(start + 1, last - _CONTEXT), last + 1)) > 0
     ):
         last = space
+    # The words that stand for encoded data are not cut apart.
+    for words in re.finditer("⟨encoded data[^⟩]{,9}⟩", text):
+        first = words.start() if words.start() < first < words.end() else first
+        last = words.end() if words.start() < last < words.end() else last
     shown = "…" * (first > 0) + text[first:last] + "…" * (last < len(text))
-    return f'"{printable(shown)}"' if text else ""
+    # A record or a list in JSON has quotation marks of its own.
+    mark = '"' if text and not text.startswith(('{"', '["')) else ""
+    return mark + printable(shown) + mark

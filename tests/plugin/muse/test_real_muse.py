@@ -433,7 +433,7 @@ def test_obsidians_files_go_through_and_what_is_set_aside_is_saved(vault, comman
     files = vault.sound_files()
     assert [files[name] for name in (WORKSPACE, APP)] == [b"here", b'{"a": 1, "b": 2}']
     assert files["New.md"] == b"[[Journey]]\n"
-    assert f"{APP}: merged; kept this device's field a" in said
+    assert f'{APP}: merged; kept this device\'s a "1" over "2"' in said
     assert set_aside(vault.root, WORKSPACE) == [b"there"]
 
 

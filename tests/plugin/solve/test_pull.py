@@ -47,8 +47,8 @@ def test_settings_canvases_and_bases_go_through(devices, notetree, install):
     want = files(16, {"vim": True}, 1, "Ash", VIEWS.replace("10", "20") + extra)
     want[WORKSPACE] = '{"fontSize": 16}'
     assert ({name: devices.repo.read(name) for name in want}, devices.unmerged) == (want, [])
-    assert "kept this device's field fontSize" in said
-    assert "kept this device's a > field position" in said
+    assert 'kept this device\'s fontSize "16" over "18"' in said
+    assert 'kept this device\'s position {"x": 1, "y": 0} over {"x": 2, "y": 0} in a' in said
     assert devices.saved(APP) == [b'{"fontSize": 18, "vim": true}']
 
 
