@@ -46,6 +46,7 @@ class Reason(StrEnum):
     DOUBLED = "doubled"
     BROKEN_RULE = "broken-rule"
     FAILED_CHECK = "failed-check"
+    REMOVED = "removed"
 
 
 # Each reason, as it is told to a person.
@@ -59,6 +60,7 @@ REASONS = {
     Reason.DOUBLED: "a text, a key or a footnote's label would stand twice",
     Reason.BROKEN_RULE: "the two changes together break a rule of the format",
     Reason.FAILED_CHECK: "the merged text failed its check",
+    Reason.REMOVED: "the copy has what was removed from the file",
 }
 DISPUTE_REASONS = {
     Dispute.MOVED_APART: Reason.MOVED_APART,

@@ -1,46 +1,50 @@
 """Merge a sync tool's conflict copy back into its file."""
 
-import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 
-from notetree.formats.registry import SETTINGS, merge_bytes, named_by
-from notetree.markdown.conventions import prompt_of, without_list_syntax
+from notetree.errors import InputError
+from notetree.formats.registry import SETTINGS, merge_bytes, named_by, read_document
 from notetree.markdown.parse import is_note_path
 from notetree.merge.envelope import without_envelope
-from notetree.merge.options import FileRule, MergeOptions
+from notetree.merge.note import Draft, mark
+from notetree.merge.options import FileRule, MergeOptions, Take
+from notetree.merge.taking import with_gaps_closed
 from notetree.records.frontmatter import body_of
-from notetree.records.rules import is_placeholder
-from notetree.text.encoding import decode_note
-from notetree.text.lines import split_lines
-from notetree.threeway import CHOICES, Conflict, MergeResult, Reason, Sides
-from notetree.tree.node import SIDES
+from notetree.records.rules import Rules
+from notetree.text.align import equal_pairs
+from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.text.words import likeness, shingles
+from notetree.threeway import CHOICES, Conflict, MergeResult, Piece, Reason, Sides, text_of
+from notetree.tree.node import OURS, THEIRS
+from notetree.vault.revivals import brings_back, disputed, facts_in, field_removal, placed
+from notetree.vault.units import Unit, lacking_from, removal, units_of
+
+# A sentence that is this much like another is taken for a new wording of it.
+_REWORDED = 0.6
 
 
 def merge_copy(
     original: bytes, copy: bytes, path: str, earlier: Iterable[str], options: MergeOptions
 ) -> tuple[bytes, MergeResult]:
-    """The original is ours and the copy theirs. Nothing that either has is dropped unasked.
+    """Merge a copy, as theirs, into its file, as ours. Nothing that either has is dropped unasked.
 
-    With no base, nothing counts as deleted. An `earlier` version of a note may show that a text was
-    moved, but it is only a guess, and none at all if the note was committed with its own edit.
+    `earlier` are the file's committed versions, newest first. What one of them had, the file lacks
+    and the copy would bring back is a conflict. Taking theirs or both brings it back.
     """
-    options = options._replace(always_joins=True)
-    files, unchosen = Sides(b"", original, copy), options._replace(take=None)
-    if not is_note_path(path) or options.rule_for(path) not in (None, FileRule.MERGE):
+    options, files = options._replace(always_joins=True), Sides(b"", original, copy)
+    if options.ruled_side(path) is not None:
+        return merge_bytes(files, path, options)
+    if named_by(path) is SETTINGS:
         merged, result = merge_bytes(files, path, options)
-        is_setting = named_by(path) is SETTINGS and options.ruled_side(path) is None
-        return merged, _with_choices_open(
-            result
-        ) if is_setting and not options.takes_one_side else result
-    texts = Sides(*map(decode_note, files))
-    merged, result = merge_bytes(files, path, unchosen)
-    if result.clean:
-        return merged, result
-    for base in filter(_body(texts.ours).__ne__, map(_body, earlier)):
-        other, based = merge_bytes(files._replace(base=base.encode()), path, unchosen)
-        if based.clean and _has_every_sentence(based.text, texts):
-            return other, based
-    return merge_bytes(files, path, options)
+        return merged, result if options.takes_one_side else _with_choices_open(result)
+    if options.rule_for(path) is FileRule.CONFLICT:
+        return merge_bytes(files, path, options)
+    if is_note_path(path):
+        return _merge_note(files, path, earlier, options)
+    return _merge_data(files, path, earlier, options)
 
 
 def _with_choices_open(result: MergeResult) -> MergeResult:
@@ -50,26 +54,125 @@ def _with_choices_open(result: MergeResult) -> MergeResult:
     return MergeResult(result.text, (*result.conflicts, *clashes)) if clashes else result
 
 
-def _body(text: str) -> str:
-    return body_of(without_envelope(text))
+def _merge_data(
+    files: Sides[bytes], path: str, earlier: Iterable[str], options: MergeOptions
+) -> tuple[bytes, MergeResult]:
+    """Merge a canvas, a map or the like. All that would come back is one conflict."""
+    merged, result = merge_bytes(files, path, options)
+    if options.take is Take.THEIRS or options.take is Take.BOTH:
+        return merged, result
+    for_ours = options._replace(take=Take.OURS)
+    lean, kept = merge_bytes(files, path, for_ours)
+    is_disputed = False
+    with suppress(InputError):
+        own, now = (facts_in(read_document(decode_note(one), path)) for one in (files.ours, lean))
+        for version in earlier if now - own else ():
+            with suppress(InputError):
+                if brings_back(Sides(facts_in(read_document(version, path)), own, now)):
+                    is_disputed = True
+                    # With that version as the base, the merge repeats the file's removals.
+                    sides = Sides(version.encode(), files.ours, lean)
+                    lean, kept = merge_bytes(sides, path, for_ours)
+                    now = facts_in(read_document(kept.text, path))
+    if options.take or not is_disputed:
+        return (lean, kept) if is_disputed else (merged, result)
+    whole = Conflict(Reason.REMOVED, "", kept.text, result.text)
+    return merged, replace(result, conflicts=(*result.conflicts, whole))
 
 
-def _has_every_sentence(merged: str, texts: Sides[str]) -> bool:
-    """Say whether a result has each sentence of both sides. One may have grown at its end."""
-    kept, flat = (
-        set(split_lines(_body(merged))),
-        " ".join(without_list_syntax(_body(merged)).split()),
-    )
+def _merge_note(
+    files: Sides[bytes], path: str, earlier: Iterable[str], options: MergeOptions
+) -> tuple[bytes, MergeResult]:
+    """Join two notes, or merge them from a guessed base if that comes out better."""
+    texts, unchosen = Sides(*map(decode_note, files)), options._replace(take=None)
+    versions = [*dict.fromkeys(map(without_envelope, earlier))]
+    if not versions:
+        return merge_bytes(files, path, options)
+    history = _History(texts, versions, options.field_rules)
+    drafts = []
+    for base in ("", *history.guessed_bases()):
+        sides = files._replace(base=base.encode())
+        merged, result = merge_bytes(sides, path, unchosen)
+        plain = list(result.pieces) or [*result.resolutions, without_envelope(result.text)]
+        pieces = history.with_disputes(plain)
+        if result.clean and not base and text_of(pieces) == text_of(plain):
+            return merged, result
+        drafts.append((history.faults(pieces), sides, Draft(pieces, result.fallback)))
+    _, sides, draft = min(drafts, key=lambda one: one[0])
+    if options.take is Take.THEIRS or options.take is Take.BOTH:
+        draft = draft._replace(pieces=[*map(_brought_back, draft.pieces)])
+    result = mark(draft, texts, options)
+    return encoded(result.text, encoding_of(merged)), result
 
-    def is_there(sentence: str) -> bool:
-        text = " ".join(sentence.split()).rstrip(".!?。")
-        is_unfilled = is_placeholder(prompt_of(text)[1])
-        return is_unfilled or re.search(rf"(?<!\w){re.escape(text)}(?![.,]?\w)", flat) is not None
 
-    return all(
-        is_there(sentence)
-        for side in SIDES
-        for line in split_lines(_body(texts[side]))
-        if line not in kept
-        for sentence in re.split(r"(?<=[.!?]) |(?<=。)", without_list_syntax(line))
-    )
+def _brought_back(piece: Piece) -> Piece:
+    """Settle a conflict over removed text. The copy's side has all that the note's side has."""
+    return piece.theirs if isinstance(piece, Conflict) and piece.reason is Reason.REMOVED else piece
+
+
+class _History:
+    """A note, its copy and its earlier versions, as units."""
+
+    def __init__(self, texts: Sides[str], versions: list[str], rules: Rules) -> None:
+        self.text, self.versions, self.rules = without_envelope(texts.ours), versions, rules
+        self.note, self.copy = units_of(self.text), units_of(without_envelope(texts.theirs))
+        own, wanted = Counter(unit.key for unit in self.note), [unit.key for unit in self.copy]
+        # How many more of each unit the note once had than it has now.
+        self.removed = Counter[tuple[str, str]]()
+        # The version that the copy is most like, and so was probably made from.
+        self.nearest: tuple[int, str, list[Unit]] | None = None
+        for body in dict.fromkeys(map(body_of, versions)):
+            if body == body_of(self.text):
+                continue
+            with suppress(InputError):
+                keys = [unit.key for unit in units_of(body)]
+                self.removed |= Counter(keys) - own
+                distance = len(keys) - 2 * len(equal_pairs(keys, wanted))
+                if self.nearest is None or distance < self.nearest[0]:
+                    self.nearest = distance, body, units_of(body)
+        self.removed.update(self._reworded())
+
+    def guessed_bases(self) -> Iterator[str]:
+        """Yield the nearest version without what either file lacks, so that neither deletes."""
+        if self.nearest:
+            _, text, units = self.nearest
+            gone = {*lacking_from(self.note, units), *lacking_from(self.copy, units)}
+            pieces = disputed([text], removal(units, gone, {}))
+            yield text_of(with_gaps_closed(pieces, OURS, [text]))
+
+    def with_disputes(self, pieces: list[Piece]) -> list[Piece]:
+        """Make a conflict of all in a merge that the note has removed."""
+        units = units_of(text := text_of(pieces))
+        gone, left = set[Unit](), self.removed.copy()
+        for unit in lacking_from(self.note, units):
+            if left[unit.key] and (unit.part.slot or not unit.part.is_blank):
+                left[unit.key] -= 1
+                gone.add(unit)
+        # A value that came back may have taken the place of the note's blank.
+        displaced = Counter(one.key for one in self.note) - Counter(one.key for one in units)
+        values = {
+            one.part.slot: one.text for one in self.note if one.part.slot and displaced[one.key]
+        }
+        fields = field_removal(text, self.text, self.versions, self.rules)
+        return placed(disputed(pieces, [*fields, *removal(units, gone, values)]))
+
+    def faults(self, pieces: list[Piece]) -> tuple[int, ...]:
+        """Count what is wrong with a merge, the worst first."""
+        ours, theirs = (units_of(text_of(pieces, side)) for side in (OURS, THEIRS))
+        lost = lacking_from(ours, self.note) + lacking_from(theirs + ours, self.copy)
+        added = lacking_from(self.note, self.copy)
+        doubled = lacking_from(self.note + added, theirs)
+        new = [unit for unit in added if not self.removed[unit.key]]
+        conflicts = [piece for piece in pieces if isinstance(piece, Conflict)]
+        others = [one for one in conflicts if one.reason is not Reason.REMOVED]
+        return len(lost), len(doubled), len(lacking_from(ours, new)), len(others)
+
+    def _reworded(self) -> Iterator[tuple[str, str]]:
+        """Yield the copy's new wordings of units that the note has removed."""
+        units = self.nearest[2] if self.nearest else []
+        gone = set(lacking_from(self.note, units)).intersection(lacking_from(self.copy, units))
+        old = [shingles(unit.part.words) for unit in gone if not unit.part.is_blank]
+        for unit in lacking_from(units + self.note, self.copy) if old else ():
+            new = shingles(unit.part.words)
+            if any(likeness(new, one) >= _REWORDED for one in old):
+                yield unit.key

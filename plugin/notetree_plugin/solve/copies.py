@@ -26,8 +26,8 @@ from notetree_plugin.settings.merging import load_merge_options
 from notetree_plugin.solve.outcome import Outcome, option_for, write_outcomes
 
 _COMMAND = "notetree solve --copies"
-# How far back history is searched for a base: commits, and versions of the note among them.
-_COMMITS, _VERSIONS = 500, 10
+# How far back history is searched: commits, versions of the file among them, and their bytes.
+_COMMITS, _VERSIONS, _BYTES = 2000, 300, 5_000_000
 
 
 def copies_in(root: Path) -> list[Copy]:
@@ -135,14 +135,30 @@ def _choices(*takes: Take) -> tuple[str, ...]:
 
 
 def _earlier(repository: Repository | None, file: Path) -> Iterator[str]:
-    """Its committed versions that are text, the newest first."""
+    """Yield a file's committed versions that are text, the newest first.
+
+    A rename is followed if the commit that made it left the file's content as it was.
+    """
     if not (repository and (head := repository.find_commit("HEAD"))):
         return
-    path, seen = file.relative_to(repository.root).as_posix(), set[str]()
+    # For each commit still to be read: the file's path and version in a child, and that child.
+    pending = {head: (file.relative_to(repository.root).as_posix(), "", "")}
+    seen, size = set[str](), 0
     for commit in islice(repository.commits(head), _COMMITS):
-        if (version := repository.version(commit.id, path)) and version not in seen:
+        path, later, child = pending.pop(commit.id)
+        version = repository.version(commit.id, path)
+        if later and not version:
+            old, new = repository.differences(commit.id, child)
+            if renamed := [name for name in old if old[name] == later and name not in new]:
+                path, version = renamed[0], later
+        # A file that was deleted may have been put back, so the search goes on without it.
+        for parent in commit.parents:
+            if version or parent not in pending:
+                pending[parent] = path, version or "", commit.id
+        if version and version not in seen:
             seen.add(version)
+            size += len(data := repository.read_file(version, path))
             with suppress(InputError):
-                yield decode_note(repository.read_file(version, path))
-        if len(seen) == _VERSIONS:
+                yield decode_note(data)
+        if len(seen) == _VERSIONS or size > _BYTES:
             return

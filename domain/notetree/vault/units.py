@@ -1,0 +1,219 @@
+"""Cut a note into the smallest units that a person adds or removes, and take some of them out.
+
+    - [x] Buy oak. Sand it. ✅ 2031-04-07      a state, two sentences and a stamp
+    | Hall | white |                           two cells
+
+A heading, a line of code and each tag in a line of tags are units too. Frontmatter has none.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from itertools import groupby
+from typing import NamedTuple
+
+from notetree.markdown.conventions import HASHTAG, is_finished, parts_of, prompt_of
+from notetree.markdown.model import BlockKind
+from notetree.markdown.parse import parse_note
+from notetree.markdown.sentences import is_wrapped, sentence_tree
+from notetree.markdown.tree import PROSE, VERBATIM, TextNode, cells, tree_of
+from notetree.records.rules import is_placeholder
+from notetree.text.words import chunks
+from notetree.tree.node import walk
+
+_FENCE = r"[ \t>]*(?:```|~~~|\$\$\s*$)"
+
+
+class Part(NamedTuple):
+    """A unit as its block has it. The offsets count from the start of the block."""
+
+    start: int
+    end: int
+    words: str
+    # What it is the value of, if anything: a prompt such as `Mood:`, a task, or a row's column.
+    slot: str = ""
+    # Whether it waits to be filled in, as an open box and an empty cell do.
+    is_blank: bool = False
+    # What stands for it when it is taken out of a block that stays. With None, its place closes.
+    emptied: str | None = None
+
+
+class Unit(NamedTuple):
+    part: Part
+    block: TextNode
+    # Where its block starts in the note.
+    offset: int
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """Return what it is compared by, which is neither its layout nor its place."""
+        return self.part.slot, self.part.words
+
+    @property
+    def text(self) -> str:
+        return self.block.source[self.part.start : self.part.end]
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+def units_of(text: str) -> list[Unit]:
+    """Return the units of a note that is without its envelope, in their order."""
+    note = parse_note(text)
+    units, offset = list[Unit](), len(note.frontmatter.text)
+    for block in walk(tree_of(note.root)):
+        parts = _parts(block.source, block.kind, block.columns if block.is_row else None)
+        units += (Unit(part, block, offset) for part in parts)
+        offset += len(block.source) + len(block.gap_after)
+    return units
+
+
+def lacking_from(other: list[Unit], units: list[Unit]) -> list[Unit]:
+    """Return the `units` that `other` lacks, or has less often. It has a blank that it filled in.
+
+    Of several equal units, those count as present whose block and heading `other` has too.
+    """
+    views: tuple[Callable[[Unit], Hashable], ...] = (
+        lambda unit: (unit.key, unit.block.heading, unit.block.heading_path),
+        lambda unit: (unit.key, unit.block.heading),
+        lambda unit: (unit.key, unit.block.heading_path),
+        lambda unit: unit.key,
+    )
+    for view in views:
+        units, other = _unpaired(units, other, view), _unpaired(other, units, view)
+    blanks = [unit for unit in units if unit.part.is_blank]
+    unfilled = set(_unpaired(blanks, other, lambda unit: unit.part.slot))
+    return [unit for unit in units if unit in unfilled or not unit.part.is_blank]
+
+
+def removal(units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]) -> Iterator[Edit]:
+    """Yield the edits that take `gone` out of a note. A slot gets its text from `values`."""
+    staying = {unit.block for unit in units if unit not in gone or unit.part.slot in values}
+    for block, run in groupby(units, key=lambda unit: unit.block):
+        own = list(run)
+        start = own[0].offset
+        if block in staying:
+            edits = _within_block(own, gone, values)
+            yield from (Edit(start + one.start, start + one.end, one.text) for one in edits)
+        elif block.kind is not BlockKind.TABLE or staying.isdisjoint(block.children):
+            yield Edit(start, start + len(block.source), "")
+            if block.is_item:
+                yield from _children_lifted(block, start)
+
+
+def _children_lifted(item: TextNode, start: int) -> Iterator[Edit]:
+    """Yield the edits that move an item's children up one level, to take its place."""
+    item_indent = len(parts_of(item.text).indent)
+    below = list(walk(item))[1:]
+    step = len(parts_of(below[0].text).indent) - item_indent if below else 0
+    text = item.gap_after + "".join(node.source + node.gap_after for node in below)
+    for found in re.finditer(rf"(?m)^.{{{item_indent}}}([ \t]{{{max(step, 0)}}})", text):
+        offset = start + len(item.source)
+        yield Edit(offset + found.start(1), offset + found.end(1), "")
+
+
+def _within_block(
+    units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]
+) -> Iterator[Edit]:
+    """Yield the edits for a block that stays. A unit takes the gap on one side of it along."""
+    flowing = [unit for unit in units if unit.part.emptied is None]
+    places = {unit: k for k, unit in enumerate(flowing)}
+    last = max((k for unit, k in places.items() if unit not in gone), default=-1)
+    for unit in filter(gone.__contains__, units):
+        start, end, _, slot, _, emptied = unit.part
+        if (text := values.get(slot, emptied)) is not None:
+            yield Edit(start, end, text)
+        elif (k := places[unit]) < last:
+            yield Edit(start, flowing[k + 1].part.start, "")
+        else:
+            yield Edit(flowing[k - 1].part.end if k else start, end, "")
+
+
+def _unpaired(
+    units: list[Unit], others: Iterable[Unit], view: Callable[[Unit], Hashable]
+) -> list[Unit]:
+    counts, left = Counter(map(view, others)), []
+    for unit in units:
+        counts[seen := view(unit)] -= 1
+        if counts[seen] < 0:
+            left.append(unit)
+    return left
+
+
+# The versions of a note have most of their blocks in common.
+@lru_cache(maxsize=4096)
+def _parts(text: str, kind: BlockKind, columns: tuple[str, ...] | None) -> tuple[Part, ...]:
+    if columns is not None:
+        return tuple(_cells(text, columns))
+    if kind in VERBATIM:
+        return tuple(_lines(text))
+    if kind in PROSE:
+        return tuple(_prose(text))
+    line = text.partition("\n")[0] if kind is BlockKind.TABLE else text
+    words = " ".join(line.replace("|", " ").lstrip("#").split())
+    return (Part(0, len(text), words, emptied=text),) if words else ()
+
+
+def _lines(code: str) -> Iterator[Part]:
+    """Yield the lines of code. A fence is one only in a block that has nothing else."""
+    lines = list(re.finditer(r"(?m)^.*\S.*\n", code))
+    for line in [line for line in lines if not re.match(_FENCE, line[0])] or lines:
+        yield Part(*line.span(), line[0].strip(), emptied="")
+
+
+def _cells(row: str, columns: tuple[str, ...]) -> Iterator[Part]:
+    """Yield a row's cells. The first one names the row, and so stays as long as the row does."""
+    start, name, column = 0, "", 0
+    for cell in cells(row.rstrip()):
+        end, words = start + len(cell), " ".join(cell.split())
+        if words.strip("> ") if start == 0 else cell:
+            if not name:
+                name = words
+                yield Part(start, end, words, emptied=cell)
+            else:
+                slot = f"{name}|{columns[column] if column < len(columns) else column}"
+                yield Part(start, end, words, slot, is_placeholder(words), " ")
+            column += 1
+        start = end + 1
+
+
+def _prose(text: str) -> Iterator[Part]:
+    """Yield a block's sentences, and its state, stamp and id if it has them."""
+    parts = parts_of(text)
+    masked, extras = text, []
+    for extra in filter(None, (parts.done_stamp, parts.block_id)):
+        start = text.index(extra)
+        masked = masked.replace(extra, " " * len(extra), 1)
+        extras.append((start, start + len(extra), extra.strip()))
+    box = len(parts.indent + parts.marker)
+    sentences = list(_sentences(masked, box + len(parts.state)))
+    yield from sentences
+    name = sentences[0].words if sentences else ""
+    if state := parts.state.strip():
+        is_open, emptied = not is_finished(state), "[ ]" if "[" in state else "TODO"
+        is_blank = is_open and state == emptied
+        yield Part(box, box + len(state), state, f"[]{name}", is_blank, emptied)
+    for start, end, words in extras:
+        yield Part(start, end, words, f"{words[0]}{name}", emptied="")
+
+
+def _sentences(text: str, start: int) -> Iterator[Part]:
+    root = sentence_tree(text[start:], wrapped=is_wrapped(text))
+    for node in list(walk(root))[1:]:
+        sentence = node.text.strip()
+        start = text.index(sentence, start)
+        end = start + len(sentence)
+        words = " ".join(chunks(re.sub(r"\n[ \t>]*", " ", sentence)))
+        if re.fullmatch(rf"(?:{HASHTAG} *)+", sentence):
+            tags = re.finditer(HASHTAG, sentence)
+            yield from (Part(start + tag.start(), start + tag.end(), tag[0]) for tag in tags)
+        elif node.traits.kind != "marker":
+            prompt, answer = prompt_of(words)
+            yield Part(start, end, words, prompt, is_placeholder(answer))
+        elif "[" in sentence:
+            yield Part(start, end, words, emptied=sentence)
+        start = end
