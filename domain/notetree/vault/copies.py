@@ -144,10 +144,13 @@ class _History:
         """Make a conflict of all in a merge that the note has removed."""
         units = units_of(text := text_of(pieces))
         gone, left = set[Unit](), self.removed.copy()
-        for unit in lacking_from(self.note, units):
+        for unit in (brought := lacking_from(self.note, units)):
             if left[unit.key] and (unit.part.slot or not unit.part.is_blank):
                 left[unit.key] -= 1
                 gone.add(unit)
+        # If the old form of a block stands beside the note's, what it repeats goes with it.
+        blocks, added = {unit.block for unit in gone}, lacking_from(self.note, self.copy)
+        gone.update(unit for unit in lacking_from(added, brought) if unit.block in blocks)
         # A value that came back may have taken the place of the note's blank.
         displaced = Counter(one.key for one in self.note) - Counter(one.key for one in units)
         values = {
