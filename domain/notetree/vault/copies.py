@@ -174,8 +174,8 @@ class _History:
         """Yield the copy's new wordings of units that the note has removed."""
         units = self.nearest[2] if self.nearest else []
         gone = set(lacking_from(self.note, units)).intersection(lacking_from(self.copy, units))
-        old = [shingles(unit.part.words) for unit in gone if not unit.part.is_blank]
+        old = [(one.part.slot, shingles(one.part.words)) for one in gone if not one.part.is_blank]
         for unit in lacking_from(units + self.note, self.copy) if old else ():
             new = shingles(unit.part.words)
-            if any(likeness(new, one) >= _REWORDED for one in old):
+            if any(slot == unit.part.slot and likeness(new, was) >= _REWORDED for slot, was in old):
                 yield unit.key

@@ -82,6 +82,12 @@ def test_a_move_beside_a_removal_is_not_doubled(repo, notetree):
     assert repo.read("Plan.md") == lanes.format(removed, moved)
 
 
+def test_a_new_task_keeps_its_tick_where_both_removed_another(repo, notetree):
+    repo.commit({"Plan.md": "- [ ] Oil\n- [x] Sand\n"})
+    repo.write({"Plan.md": "- [ ] Oil\n", COPY: (copy := "- [ ] Oil\n- [x] Pay the rent\n")})
+    assert (notetree("solve", "--copies").code, repo.read("Plan.md")) == (0, copy)
+
+
 def test_each_conflict_can_be_answered_by_itself():
     text = "Buy {} for the shelf.\n\n- Saw\n{}- Sand\n{}- Oil\n"
     old = text.format("oak", "- Call the mill\n", "- Pay the rent\n")
