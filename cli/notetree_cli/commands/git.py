@@ -8,7 +8,9 @@ import typer
 from notetree.errors import NotetreeError
 from notetree.text.lines import printable
 from notetree_cli.output import say
+from notetree_plugin.git import hooks
 from notetree_plugin.git import install as setup
+from notetree_plugin.git.pulls import note_last_pull
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.settings.merging import load_merge_settings
 
@@ -19,7 +21,7 @@ Everywhere = Annotated[bool, typer.Option("--global", help="For all of your repo
 
 @git.command()
 def install(everywhere: Everywhere = False) -> None:
-    """Register the merge driver and a difftool."""
+    """Register the merge driver and a difftool, and add hooks that run solve after a pull."""
     root, globs = _root(everywhere), []
     try:
         globs = list(load_merge_settings(root).files) if root else []
@@ -29,13 +31,43 @@ def install(everywhere: Everywhere = False) -> None:
     typer.echo(printable(f"Git now merges notes with notetree. The rule is in {attributes}"))
     if excepted:
         typer.echo(f"Except for {excepted:,}, which your attributes give another way to merge.")
+    _install_hooks(root)
     typer.echo("For a structural diff from git, run: git difftool -y -t notetree")
+
+
+def _install_hooks(root: Path | None) -> None:
+    """Add the hooks, and say so; or say why not, and what to do instead."""
+    if root is None:
+        typer.echo("Hooks are per repository. To have solve run after each pull of a vault,")
+        typer.echo("run this there: notetree git install")
+    elif reason := hooks.obstacle(root):
+        typer.echo(printable(f"No hooks were added, as {reason}."))
+        typer.echo("Undo that and install again, or add this line to post-merge and post-rewrite")
+        typer.echo("in that folder: notetree solve")
+    elif left := hooks.install_hooks(root, setup.python_command("notetree_cli git hook")):
+        for path in left:
+            message = f"{path} has replaced notetree's hook. Remove it, and install again."
+            typer.echo(printable(message))
+    else:
+        typer.echo("Hooks now run notetree solve after each pull.")
+
+
+@git.command(hidden=True)
+def hook() -> None:
+    """Record the pull that git is ending, and solve it. Only the hooks run this."""
+    # Imported only now, as installing has no use for it.
+    from notetree_cli.commands.solve import solve
+
+    note_last_pull(GitRepository(Path.cwd()).root, is_ending=True)
+    solve()
 
 
 @git.command()
 def uninstall(everywhere: Everywhere = False) -> None:
     """Remove what install added, and nothing else."""
-    setup.uninstall(_root(everywhere))
+    setup.uninstall(root := _root(everywhere))
+    if root:
+        hooks.uninstall_hooks(root)
     place = "your global git settings" if everywhere else "the git settings of this repository"
     typer.echo(f"notetree is no longer in {place}.")
     if setup.is_installed(Path.cwd()):

@@ -1,13 +1,11 @@
-"""Which merge git is in the middle of, or made last; and which of its sides is this device's.
+"""Which merge git is in the middle of, and which of its sides is this device's.
 
 Git calls "ours" whatever HEAD is. In a rebase or a stash pop that is the other device's work.
 """
 
 import os
-import re
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice, pairwise
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +15,6 @@ from notetree.tree.node import OURS, THEIRS, other_side
 from notetree_plugin.git.index import Unmerged
 from notetree_plugin.git.process import (
     current_branch,
-    git,
     line,
     merge_base,
     object_id,
@@ -28,9 +25,7 @@ from notetree_plugin.git.process import (
 
 _REBASE_FOLDERS = ("rebase-merge", "rebase-apply")
 _OTHER_SIDES = ("MERGE_HEAD", "CHERRY_PICK_HEAD")
-_FINISHED_REBASE = r"(?:\(finish\)|finished): \S+ onto (\w+)"
-_MADE_A_MERGE = r"commit|.*: Merge made by"
-# How many merges, and how many rebases, are looked at once git has finished.
+# How many merges are searched for markers in files other than notes.
 _RECENT = 20
 
 
@@ -50,7 +45,7 @@ def stopped_operation(root: Path, unmerged: Unmerged) -> Operation | None:
     # While git runs its hooks, the merge is committed and still has its MERGE_HEAD.
     if (other := object_id(root, "MERGE_HEAD")) and other != object_id(root, "HEAD^2"):
         return Operation(Sides(merge_base(root, "HEAD", other), head, other), OURS, written)
-    is_rebase = _rebase_folder(root) and not current_branch(root)
+    is_rebase = _has_rebase_stopped(root)
     if other := object_id(root, "REBASE_HEAD" if is_rebase else "CHERRY_PICK_HEAD"):
         commits = Sides(object_id(root, f"{other}^"), head, other)
         return Operation(commits, THEIRS if is_rebase else OURS, written)
@@ -63,57 +58,38 @@ def stopped_operation(root: Path, unmerged: Unmerged) -> Operation | None:
     return None
 
 
-def finished_operations(root: Path) -> Iterator[Operation]:
-    """A stash that was just applied, and the recent rebases and merges, on any device."""
-    reflog = _reflog(root, "HEAD")
-    if stash := _applied_stash(root, reflog):
-        yield _stash_operation(root, stash)
-    rebases = (
-        (tip, found[1], before)
-        for (tip, said), (before, _) in pairwise(_reflog(root, current_branch(root) or "HEAD"))
-        if (found := re.search(_FINISHED_REBASE, said))
-    )
-    for tip, onto, before in islice(rebases, _RECENT):
-        # A later rebase may have replaced its commits, which undoes nothing. A reset does.
-        if merge_base(root, onto, "HEAD") == onto and merge_base(root, before, "HEAD") != before:
-            yield Operation(Sides(merge_base(root, onto, before), onto, before), THEIRS, tip)
-    for merge in recent_merges(root):
-        yield from filter(None, [committed_merge(root, merge, reflog)])
-
-
 def recent_merges(root: Path) -> list[str]:
     found = try_git(root, "rev-list", "--merges", f"--max-count={_RECENT}", "HEAD", "--")
     return found.stdout.decode().split()
 
 
-def committed_merge(
-    root: Path, commit: str, reflog: list[tuple[str, str]] | None = None
-) -> Operation | None:
-    """None for a merge of more than two."""
-    parents = git(root, "rev-parse", f"{commit}^@").decode().split()
-    if len(parents) != 2:
-        return None
-    reflog = _reflog(root, "HEAD") if reflog is None else reflog
-    made_here = {tip for tip, said in reflog if re.match(_MADE_A_MERGE, said)}
-    # Whoever pulls has their own work as the first parent.
-    is_pulled_there = commit not in made_here and any(tip == parents[1] for tip, _ in reflog)
-    commits = Sides(merge_base(root, *parents), *parents)
-    return Operation(commits, THEIRS if is_pulled_there else OURS, commit)
+def rebase_under_way(root: Path) -> tuple[str, str] | None:
+    """Return the commit that a rebase builds on, and the tip that the branch had before it."""
+    if folder := _rebase_folder(root):
+        onto, before = ((folder / name).read_text().strip() for name in ("onto", "orig-head"))
+        return onto, before
+    # Unless it has stopped, `git rebase --apply` keeps only its pairs of an old and a new commit.
+    if pairs := _read_state(root, "rebase-apply/rewritten").split():
+        parent, tip = object_id(root, f"{pairs[1]}^"), object_id(root, "ORIG_HEAD")
+        return (parent, tip) if parent and tip else None
+    return None
 
 
-def _reflog(root: Path, ref: str) -> list[tuple[str, str]]:
-    """Where it has been and why, the latest first."""
-    log = ("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", ref, "--")
-    rows = (os.fsdecode(row).partition(" ") for row in try_git(root, *log).stdout.splitlines())
-    return [(tip, said) for tip, _, said in rows]
+def autostash(root: Path) -> str | None:
+    """Return the stash that git will apply when the merge or rebase under way ends."""
+    named = (_read_state(root, f"{folder}/autostash") for folder in _REBASE_FOLDERS)
+    return next(filter(None, named), None) or object_id(root, "MERGE_AUTOSTASH")
 
 
 def pending_autostash(root: Path) -> list[str]:
-    """The files of a stash that git is about to apply. It fails to if they change meanwhile."""
-    folder = _rebase_folder(root)
-    named = folder / "autostash" if folder else None
-    stash = named.read_text().strip() if named and named.exists() else "MERGE_AUTOSTASH"
-    return _changed_paths(root, f"{stash}^", stash)
+    """Return the files that an autostash is about to change. It fails if they change meanwhile."""
+    if not (stash := autostash(root)):
+        return []
+    paths = _changed_paths(root, f"{stash}^", stash)
+    if set(paths).isdisjoint(_changed_paths(root, f"{stash}^", "HEAD", "--diff-filter=D")):
+        return paths
+    # Git follows a file that the pull has renamed, so the change may go to any new file.
+    return paths + _changed_paths(root, f"{stash}^", "HEAD", "--diff-filter=A")
 
 
 def options_in_driver(root: Path, their_file: str, options: MergeOptions) -> MergeOptions:
@@ -191,36 +167,29 @@ def _stashes(root: Path) -> list[str]:
     return try_git(root, "rev-list", "--walk-reflogs", "refs/stash", "--").stdout.decode().split()
 
 
-def _applied_stash(root: Path, reflog: list[tuple[str, str]]) -> str | None:
-    """Git keeps no record of one, and a popped stash is only a dangling commit.
-
-    Finding those is slow, so it is tried only while there are changes that may have come of one.
-    """
-    has_moved = any(not said.startswith(("commit", "clone")) for _, said in reflog[:1])
-    if not (has_moved or _changed_paths(root, "HEAD", "AUTO_MERGE")):
-        return None
-    if not try_git(root, "--no-optional-locks", "status", "--porcelain", "-unormal").stdout:
-        return None
-    found = try_git(root, "fsck", "--dangling", "--connectivity-only", "--no-progress").stdout
-    commits = [*_stashes(root), *re.findall(r"dangling commit (\w+)", os.fsdecode(found))]
-    listing = ("rev-list", "--no-walk", "--merges", "--parents", "--stdin")
-    newest_first = try_git(root, *listing, stdin="\n".join([*commits, ""]).encode()).stdout
-    earlier = {tip for tip, _ in reflog[:_RECENT]} - {reflog[0][0]} if reflog else set()
-    for stash, parent, index, *_ in map(str.split, newest_first.decode().splitlines()):
-        if parent in earlier and object_id(root, f"{index}^") == parent:
-            return stash
-    return None
-
-
-def _changed_paths(root: Path, old: str, new: str) -> list[str]:
-    """Nothing, if either does not exist."""
-    return records(try_git(root, "diff-tree", "-r", "-z", "--name-only", old, new, "--").stdout)
+def _changed_paths(root: Path, old: str, new: str, *options: str) -> list[str]:
+    """Return the paths that differ between two commits, or none if either does not exist."""
+    listing = ("diff-tree", "-r", "-z", "--name-only", *options)
+    return records(try_git(root, *listing, old, new, "--").stdout)
 
 
 def _versions_in(root: Path, new: str) -> set[str]:
     """The versions that a commit brought."""
     listing = try_git(root, "diff-tree", "-r", "-z", f"{new}^", new, "--").stdout
     return {header.split()[3] for header in records(listing)[::2] if not header.endswith("D")}
+
+
+def _has_rebase_stopped(root: Path) -> bool:
+    """Say whether a rebase waits at a commit. REBASE_HEAD may be left from an earlier one."""
+    if not (folder := _rebase_folder(root)) or current_branch(root):
+        return False
+    return folder.name == "rebase-apply" or (folder / "stopped-sha").exists()
+
+
+def _read_state(root: Path, name: str) -> str:
+    """Return the text of a file in git's private folder, which is empty if there is none."""
+    file = root / line(try_git(root, "rev-parse", "--git-path", name).stdout)
+    return file.read_text().strip() if file.is_file() else ""
 
 
 def _rebase_folder(root: Path) -> Path | None:

@@ -14,8 +14,9 @@ from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.threeway import Conflict, Sides, is_settled, text_of
 from notetree.tree.node import OURS, SIDES, THEIRS, other_side
 from notetree.vault.files import FileOutcome, VaultFile, merged_content
-from notetree_plugin.git.operation import Operation, committed_merge, describe, recent_merges
+from notetree_plugin.git.operation import Operation, describe, recent_merges
 from notetree_plugin.git.process import git, records, try_git
+from notetree_plugin.git.pulls import committed_merge
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.solve.outcome import ANY_SIDE, Outcome, remedies_for
 from notetree_plugin.solve.resolver import Resolver

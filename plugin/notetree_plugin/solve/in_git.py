@@ -10,16 +10,17 @@ from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
 from notetree_plugin.git.index import Entry, unmerged
 from notetree_plugin.git.operation import (
-    finished_operations,
     is_changed_by_a_side,
+    pending_autostash,
     stopped_operation,
 )
 from notetree_plugin.git.process import git, records
+from notetree_plugin.git.pulls import note_last_pull, open_operations
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
 from notetree_plugin.settings.merging import SETTINGS_FILE, load_merge_options
 from notetree_plugin.solve.committed_markers import committed_markers
-from notetree_plugin.solve.mending import FinishedMender, Mender, StoppedMender, is_known_as_mended
+from notetree_plugin.solve.mending import FinishedMender, Mender, StoppedMender
 from notetree_plugin.solve.outcome import Outcome, nothing_at, option_for, write_outcomes
 from notetree_plugin.solve.resolver import Resolver
 
@@ -89,12 +90,19 @@ def _jobs(repository: GitRepository, options: MergeOptions) -> Iterator[_Job]:
         for path, stages in conflicts.items():
             yield _Job([path], partial(_settle, resolver, path, stages))
         return
-    for operation in finished_operations(repository.root):
-        if not is_known_as_mended(repository, operation):
-            resolver = Resolver(repository, operation, options)
-            yield from _groups(FinishedMender(operation, resolver, {}))
+    note_last_pull(repository.root)
+    for operation in open_operations(repository.root):
+        resolver = Resolver(repository, operation, options)
+        yield from _groups(FinishedMender(operation, resolver, {}))
+    autostashed = pending_autostash(repository.root)
     for marked in committed_markers(repository, options):
-        yield _Job([marked.file.path], marked.settle)
+        path = marked.file.path
+        yield _Job([path], partial(_postpone, path) if path in autostashed else marked.settle)
+
+
+def _postpone(path: str) -> list[Outcome]:
+    message = "committed with markers; left alone until git has put back your uncommitted changes"
+    return [Outcome(path, False, message, ("notetree solve",))]
 
 
 def _groups(mender: Mender) -> list[_Job]:

@@ -13,7 +13,6 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from notetree import __version__
 from notetree.errors import InputError
 from notetree.formats.registry import is_document_path
 from notetree.merge.markers import without_markers
@@ -30,8 +29,8 @@ from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.git.filters import FILTER
 from notetree_plugin.git.index import Unmerged, conflict_rows, resolved_by_hand
 from notetree_plugin.git.operation import Operation, pending_autostash
-from notetree_plugin.git.process import git, merge_base, object_id, records
-from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.git.process import git, records
+from notetree_plugin.git.pulls import close_operation
 from notetree_plugin.git.snapshots import hashed
 from notetree_plugin.journal.undo import paths_put_back
 from notetree_plugin.settings.dialect import merge_dialect
@@ -297,7 +296,7 @@ class FinishedMender(Mender):
             one for one in found if not (self._is_accepted(one) and self._is_committed(one))
         }
         if not self._open:
-            self._record_as_mended(self._operation.commits.ours)
+            close_operation(self._root, self._operation)
         return iter(sorted((one for one in found if not self._is_accepted(one)), key=sorted))
 
     def mend(self, group: Group) -> list[Outcome]:
@@ -306,17 +305,12 @@ class FinishedMender(Mender):
         if not said and self._is_committed(group):
             self._open.discard(group)
             if not self._open:
-                self._record_as_mended(object_id(self._root, "HEAD"))
+                close_operation(self._root, self._operation)
         return said
 
     def _is_committed(self, group: Group) -> bool:
         names = (f":(literal){path}" for path in group)
         return not git(self._root, "--no-optional-locks", "status", "--porcelain", "--", *names)
-
-    def _record_as_mended(self, since: str | None) -> None:
-        if since and not self._operation.is_stash:
-            with suppress(OSError):
-                _remember(_record_of(self._repository, self._operation), since)
 
     def _report_revived(self, path: str) -> list[Outcome]:
         group = frozenset([path])
@@ -377,17 +371,6 @@ class FinishedMender(Mender):
     @cached_property
     def _autostashed(self) -> list[str]:
         return pending_autostash(self._root)
-
-
-def is_known_as_mended(repository: GitRepository, operation: Operation) -> bool:
-    """A vault merge takes time. Its record names a commit since which there is nothing to mend."""
-    record = _record_of(repository, operation)
-    since = record.read_text(errors="replace") if record.is_file() else ""
-    return since.isalnum() and merge_base(repository.root, since, "HEAD") == since
-
-
-def _record_of(repository: GitRepository, operation: Operation) -> Path:
-    return _memo(repository.private_folder(), "cache/mended", (__version__, operation))
 
 
 def _lines(text: str) -> set[str]:

@@ -1,0 +1,254 @@
+"""The record of what pulls have brought, from which `solve` learns what to look at.
+
+Git keeps no account of a finished merge or rebase that a program can rely on. So the hooks write
+one, in `.git/notetree/pulls.json`. Each working tree has its own.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from notetree.errors import WriteError
+from notetree.threeway import Sides
+from notetree.tree.node import OURS, THEIRS
+from notetree_plugin.disk.files import write_atomically
+from notetree_plugin.git.operation import Operation, autostash, rebase_under_way
+from notetree_plugin.git.process import current_branch, git, line, merge_base, object_id, try_git
+
+_MERGE, _REBASE, _STASH = "merge", "rebase", "stash"
+_MERGES_PER_PULL = 20
+# The record keeps this many open operations, and as many closed ones.
+_KEPT_OPERATIONS = 40
+_KEPT_ARRIVALS = 5000
+_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+class _Entry(NamedTuple):
+    """One operation. Its sides are as git calls them, and `result` is the commit it ended at."""
+
+    kind: str
+    ours: str
+    theirs: str
+    result: str
+
+
+@dataclass
+class _Record:
+    # For each operation, oldest first: the commit at which it was closed, or None while it is open.
+    operations: dict[_Entry, str | None] = field(default_factory=dict)
+    # The answers of `had_of`, other than None.
+    had: dict[str, str] = field(default_factory=dict)
+
+
+def note_pull(root: Path, before: str) -> None:
+    """Record that HEAD came from `before` by a pull, and open an operation for each new merge.
+
+    The merges of `notetree sync` get none, since it has merged the whole vault already.
+    """
+    if not (start := object_id(root, f"{before}^{{commit}}")):
+        return
+    arrived = _graph(root, "HEAD", f"^{start}")
+    if not any(len(parents) == 2 for parents in arrived.values()):
+        return
+    record = _load(root)
+    for merge, had in _had_of_each(root, arrived).items():
+        record.had.setdefault(merge, had)
+    by_git = ("--min-parents=2", "--max-parents=2", "--invert-grep", "--grep=^Device: ")
+    newest = _graph(root, *by_git, f"--max-count={_MERGES_PER_PULL}", "HEAD", f"^{start}")
+    for merge, (ours, theirs) in newest.items():
+        record.operations.setdefault(_Entry(_MERGE, ours, theirs, merge), None)
+    _save(root, record)
+
+
+def note_last_pull(root: Path, *, is_ending: bool = False) -> None:
+    """Record the pull that git is ending or made last, as far as git's own files still tell.
+
+    A rebase and an autostash can be seen only from a hook. `is_ending` says that a rebase under
+    way has made its last commit, even though HEAD is not yet back on its branch.
+    """
+    if not (head := object_id(root, "HEAD")):
+        return
+    if rebase := rebase_under_way(root):
+        if not (is_ending or current_branch(root)):
+            return
+        _note_rebase(root, *rebase, head)
+    elif (before := object_id(root, "ORIG_HEAD")) and merge_base(root, before, head) == before:
+        note_pull(root, before)
+    if stash := autostash(root):
+        record = _load(root)
+        record.operations.setdefault(_Entry(_STASH, head, stash, head), None)
+        _save(root, record)
+
+
+def _note_rebase(root: Path, onto: str, before: str, tip: str) -> None:
+    note_pull(root, before)
+    record = _load(root)
+    # A rebase replaces the commits that closed earlier operations, but it keeps their mends.
+    closings = set(filter(None, record.operations.values()))
+    replaced = _outside(root, tip, closings) - _outside(root, before, closings)
+    record.operations |= {one: tip for one, at in record.operations.items() if at in replaced}
+    if tip != onto and merge_base(root, onto, before) not in (onto, before):
+        record.operations.setdefault(_Entry(_REBASE, onto, before, tip), None)
+    _save(root, record)
+
+
+def had_of(root: Path, merge: str) -> str | None:
+    """Return the newest commit, of its second parent's side only, that was here before `merge`.
+
+    Return None if this clone had nothing of that side, made the merge, or has no record of it.
+    """
+    had = _load(root).had.get(merge)
+    return had and object_id(root, f"{had}^{{commit}}")
+
+
+def committed_merge(root: Path, commit: str) -> Operation | None:
+    """Return the operation that made a merge commit, or None unless it has two parents."""
+    parents = git(root, "rev-parse", f"{commit}^@").decode().split()
+    if len(parents) != 2:
+        return None
+    # Whoever pulls has their own work as the first parent, so the other device has ours second.
+    device = THEIRS if had_of(root, commit) else OURS
+    return Operation(Sides(merge_base(root, *parents), *parents), device, commit)
+
+
+def open_operations(root: Path) -> list[Operation]:
+    """Return the finished operations of this branch that may need mending, the newest first.
+
+    A closed one is open again if a reset has taken away the commit at which it was closed.
+    """
+    record = _load(root)
+    if not (record.operations and (head := object_id(root, "HEAD"))):
+        return []
+    named = {name for one, at in record.operations.items() for name in (*one[1:], at) if name}
+    existing = _existing(root, named)
+    in_head = existing - _outside(root, head, existing)
+    found, pending = [], autostash(root)
+    for entry, closed_at in reversed(list(record.operations.items())):
+        if closed_at in in_head or entry.theirs == pending:
+            continue
+        if not existing.issuperset(entry[1:]):
+            del record.operations[entry]
+        elif _is_in_effect(entry, head, in_head):
+            found.append(_operation(root, entry, head))
+        elif current_branch(root) and not _is_on_a_branch(root, entry.result):
+            del record.operations[entry]
+    with suppress(OSError, WriteError):
+        _save(root, record)
+    return list(filter(None, found))
+
+
+def close_operation(root: Path, operation: Operation) -> None:
+    """Record that, as of HEAD, an operation has nothing left to mend."""
+    record, head = _load(root), object_id(root, "HEAD")
+    for entry in record.operations:
+        if (entry.ours, entry.theirs) == (operation.commits.ours, operation.commits.theirs):
+            record.operations[entry] = head
+    # An operation that stays open only costs time.
+    with suppress(OSError, WriteError):
+        _save(root, record)
+
+
+def _is_in_effect(entry: _Entry, head: str, in_head: set[str]) -> bool:
+    """Say whether HEAD still has what an operation made."""
+    if entry.kind != _REBASE:
+        return entry.result in in_head
+    # A later rebase or an amend may have replaced its commits, which undoes nothing. A reset does.
+    return entry.ours in in_head and entry.ours != head and entry.theirs not in in_head
+
+
+def _is_on_a_branch(root: Path, commit: str) -> bool:
+    return bool(git(root, "for-each-ref", "--count=1", f"--contains={commit}", "refs/heads"))
+
+
+def _operation(root: Path, entry: _Entry, head: str) -> Operation | None:
+    kind, ours, theirs, result = entry
+    if kind == _MERGE:
+        return committed_merge(root, result)
+    if kind == _REBASE:
+        return Operation(Sides(merge_base(root, ours, theirs), ours, theirs), THEIRS, result)
+    written = object_id(root, "AUTO_MERGE") if head == result else None
+    commits = Sides(object_id(root, f"{theirs}^"), ours, theirs)
+    return Operation(commits, THEIRS, written, is_stash=True)
+
+
+def _had_of_each(root: Path, arrived: dict[str, list[str]]) -> dict[str, str]:
+    """Work out `had_of` for all the merges among the commits that arrived, in one walk.
+
+    The answer is always one of the old commits on which the new ones stand. Each of those gets a
+    bit, the newest the highest, and every commit gets the bits of all that it contains.
+    """
+    old = {parent for parents in arrived.values() for parent in parents} - arrived.keys()
+    floor = line(try_git(root, "merge-base", "--octopus", *old).stdout) if old else ""
+    numbered: list[str] = []
+    contains: dict[str, int] = {}
+    had = {}
+    for commit, parents in _graph(
+        root, "HEAD", *(["--not", f"{floor}^@"] if floor else [])
+    ).items():
+        sides = [contains.get(parent, 0) for parent in parents]
+        contains[commit] = 0
+        for side in sides:
+            contains[commit] |= side
+        if commit in old:
+            contains[commit] |= 1 << len(numbered)
+            numbered.append(commit)
+        elif commit in arrived and len(sides) == 2 and (second_only := sides[1] & ~sides[0]):
+            had[commit] = numbered[second_only.bit_length() - 1]
+    return had
+
+
+def _graph(root: Path, *selection: str) -> dict[str, list[str]]:
+    """Return the parents of each selected commit, with parents before their children."""
+    rows = git(root, "rev-list", "--parents", "--date-order", "--reverse", *selection, "--")
+    return {commit: parents for commit, *parents in map(str.split, rows.decode().splitlines())}
+
+
+def _existing(root: Path, commits: Iterable[str]) -> set[str]:
+    return _listed(root, commits, "--no-walk")
+
+
+def _outside(root: Path, tip: str, commits: set[str]) -> set[str]:
+    """Return those of the commits that exist and that `tip` does not contain."""
+    return commits & _listed(root, [*commits, f"^{tip}"])
+
+
+def _listed(root: Path, revisions: Iterable[str], *options: str) -> set[str]:
+    stdin = "".join(f"{revision}\n" for revision in revisions).encode()
+    found = git(root, "rev-list", "--ignore-missing", *options, "--stdin", stdin=stdin)
+    return set(found.decode().split())
+
+
+def _file(root: Path) -> Path:
+    return Path(line(git(root, "rev-parse", "--absolute-git-dir")), "notetree", "pulls.json")
+
+
+def _load(root: Path) -> _Record:
+    """Read the record. One that is missing or damaged counts as empty."""
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        stored = json.loads(_file(root).read_bytes())
+        operations = {_Entry(*entry): closed_at for *entry, closed_at in stored["operations"]}
+        had = dict(stored["had"])
+        commits = [name for entry in operations for name in entry[1:]]
+        commits += [*filter(None, operations.values()), *had, *had.values()]
+        if all(map(_COMMIT_ID.fullmatch, commits)):
+            return _Record({entry: at or None for entry, at in operations.items()}, had)
+    return _Record()
+
+
+def _save(root: Path, record: _Record) -> None:
+    """Write the newest part of the record, unless it is unchanged."""
+    if record == _load(root):
+        return
+    still_open = [entry for entry, closed_at in record.operations.items() if not closed_at]
+    closed = [entry for entry, closed_at in record.operations.items() if closed_at]
+    kept = {*still_open[-_KEPT_OPERATIONS:], *closed[-_KEPT_OPERATIONS:]}
+    stored = {
+        "operations": [[*entry, at] for entry, at in record.operations.items() if entry in kept],
+        "had": dict(list(record.had.items())[-_KEPT_ARRIVALS:]),
+    }
+    (file := _file(root)).parent.mkdir(exist_ok=True)
+    write_atomically(file, json.dumps(stored).encode())
