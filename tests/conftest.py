@@ -160,6 +160,12 @@ def devices(request, repo, notetree):
     return Devices(repo, request.param, notetree)
 
 
+@pytest.fixture(params=["merge", "rebase"])
+def pulling(request, repo, notetree):
+    """For what git thinks clean. No hook tells of a stash pop."""
+    return Devices(repo, request.param, notetree)
+
+
 @pytest.fixture
 def merging(repo, notetree):
     """For what is the same in a rebase and a stash pop."""

@@ -82,7 +82,7 @@ def test_what_cannot_be_merged_is_a_plain_conflict_and_other_json_is_gits(
 ):
     write(repo.root, {".notetree.yaml": "broken: ["})
     done = merge_branches(repo, notetree, name, base, ours, theirs)
-    assert (done.code, "notetree:" in done.err) == (code, bool(code))
+    assert (done.code, f"notetree: {name}" in done.err) == (code, bool(code))
     assert (ours in repo.read(name) and theirs in repo.read(name)) == bool(code)
 
 

@@ -164,10 +164,10 @@ def test_a_value_may_change_in_a_rename_if_the_vault_shows_what_the_template_is(
     ids=["another note", "renamed"],
 )
 class TestEachCommandAgrees:
-    def test_solve(self, devices, notetree, path, text, want):
+    def test_solve(self, pulling, notetree, path, text, want):
         change = {"People/Ann.md": None, path: text}
-        devices.pull(START | {"People/Ann.md": ANN}, {"Log.md": LINKS}, change)
-        assert (notetree("solve").code, devices.repo.read("Log.md")) == (0, want)
+        pulling.pull(START | {"People/Ann.md": ANN}, {"Log.md": LINKS}, change)
+        assert (notetree("solve").code, pulling.repo.read("Log.md")) == (0, want)
 
     def test_fix(self, any_repo, notetree, path, text, want):
         any_repo.commit(START | {"People/Ann.md": ANN, "Log.md": LINKS})
@@ -190,17 +190,22 @@ SWAP = {"Ann.md": None, "Bob.md": BOB}
 
 
 @pytest.mark.parametrize("is_edited_here", [True, False])
-@pytest.mark.parametrize("install", [True, False], ids=["driver", "no driver"])
+@pytest.mark.parametrize(
+    ("how", "install"),
+    [("merge", True), ("rebase", True), ("merge", False)],
+    ids=["merge", "rebase", "not installed"],
+)
 def test_solve_reports_an_edit_that_git_put_into_another_note(
-    devices, notetree, is_edited_here, install
+    merging, notetree, is_edited_here, how, install
 ):
+    merging.how = how
     sides = [{"Ann.md": EDITED}, SWAP][:: 1 if is_edited_here else -1]
-    assert devices.pull({"Ann.md": ANN}, *sides, install).code == 0
+    assert merging.pull({"Ann.md": ANN}, *sides, install).code == 0
     said = notetree("solve")
     assert said.code == 1
     assert "git put that change into Bob.md" in said.out
     assert notetree("solve", "--both").code == 0
-    assert [devices.repo.read(name) for name in SWAP] == [EDITED, BOB]
+    assert [merging.repo.read(name) for name in SWAP] == [EDITED, BOB]
     assert notetree("solve").code == 0
 
 

@@ -197,11 +197,9 @@ def test_in_a_merge_that_the_other_device_made_ours_is_still_this_device(merging
     repo = merging.repo
     merging.pull(*NOTE, install=False)
     repo.commit({})
-    # As if the merge had been fetched: this clone has only ever been at its second parent.
+    # As if the merge had been fetched: this clone comes to it from its second parent.
     repo.git("switch", "phone")
-    repo.git("reflog", "expire", "--expire=all", "--all")
-    for tip in ("HEAD^", "phone", "main"):
-        repo.git("checkout", "--detach", tip)
+    repo.git("merge", "--ff-only", "main")
     assert "ours is the lower side" in notetree("solve").out
     assert notetree("solve", "--ours").code == 0
     assert repo.read("Plan.md") == plan("elm today.")

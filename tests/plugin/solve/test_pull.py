@@ -198,14 +198,17 @@ RENAME = (
 )
 
 
-def test_solve_repairs_a_link_after_a_merge_that_git_thought_clean(devices, notetree):
-    assert devices.pull(*RENAME).code == 0
-    assert notetree("solve") == (
-        0,
-        "Today.md: merged (repaired links)\n",
-        "To undo this: notetree undo 1\n",
-    )
-    assert devices.repo.read("Today.md") == "See [[Home#Roof]].\n"
+def test_a_link_is_repaired_after_a_merge_that_git_thought_clean(pulling, notetree):
+    done = pulling.pull(*RENAME)
+    assert done.code == 0
+    assert "Today.md: merged (repaired links)\nTo undo this: notetree undo 1\n" in done.err
+    assert pulling.repo.read("Today.md") == "See [[Home#Roof]].\n"
+    assert notetree("solve") == (0, "Nothing is in conflict.\n", "")
+
+
+def test_a_clean_stash_pop_is_not_looked_at(merging, notetree):
+    merging.how = "stash pop"
+    assert merging.pull(*RENAME).code == 0
     assert notetree("solve") == (0, "Nothing is in conflict.\n", "")
 
 
@@ -221,13 +224,13 @@ def test_what_was_edited_since_is_left_alone_and_reported(merging, notetree, is_
 
 
 @pytest.mark.parametrize(("hook", "how"), [("post-merge", "merge"), ("post-rewrite", "rebase")])
-def test_the_hook_mends_as_the_pull_ends(merging, hook, how):
+def test_a_hand_made_hook_mends_as_the_pull_ends(merging, hook, how):
     script = merging.repo.root / ".git/hooks" / hook
     script.parent.mkdir(exist_ok=True)
     script.write_text(f"#!/bin/sh\n{shlex.quote(sys.executable)} -m notetree_cli solve\n")
     script.chmod(0o755)
     merging.how = how
-    merging.pull(*RENAME)
+    merging.pull(*RENAME, install=False)
     assert merging.repo.git("status", "--short").out == " M Today.md\n"
     assert merging.repo.read("Today.md") == "See [[Home#Roof]].\n"
 
@@ -239,13 +242,13 @@ def moved_apart(more=("", "", "")):
 
 
 @pytest.mark.parametrize(("flag", "homes"), [("--ours", "A"), ("--theirs", "B"), ("--both", "AB")])
-def test_a_section_that_git_doubled_is_reported_and_settled(devices, notetree, flag, homes):
-    assert devices.pull(*moved_apart()).code == 0
+def test_a_section_that_git_doubled_is_reported_and_settled(pulling, notetree, flag, homes):
+    assert pulling.pull(*moved_apart()).code == 0
     code, out, _ = notetree("solve")
-    assert (code, "<<<" in devices.repo.read("A.md")) == (1, False)
+    assert (code, "<<<" in pulling.repo.read("A.md")) == (1, False)
     assert f"    notetree solve {flag} A.md\n" in out
     assert notetree("solve", flag, "A.md").code == 0
-    assert "".join(name for name in "AB" if "slates" in devices.repo.read(f"{name}.md")) == homes
+    assert "".join(name for name in "AB" if "slates" in pulling.repo.read(f"{name}.md")) == homes
     assert notetree("solve") == (0, "Nothing is in conflict.\n", "")
 
 
@@ -275,7 +278,7 @@ def test_a_conflict_that_was_resolved_by_hand_is_not_opened_again(merging, notet
 
 def test_a_merge_that_the_other_device_made_is_mended_after_later_pulls(merging, notetree):
     repo = merging.repo
-    merging.pull(*RENAME)
+    merging.pull(*RENAME, install=False)
     repo.branch_off("laptop", "phone")
     repo.commit({"Other.md": "Written meanwhile.\n"})
     repo.git("merge", "--no-edit", "main")
@@ -284,7 +287,7 @@ def test_a_merge_that_the_other_device_made_is_mended_after_later_pulls(merging,
 
 
 def test_a_mend_that_a_reset_took_back_is_made_again(merging, notetree):
-    merging.pull(*RENAME)
+    merging.pull(*RENAME, install=False)
     for undo in (["checkout", "."], ["reset", "--hard", "HEAD^"], ["status"]):
         assert "repaired links" in notetree("solve").out
         if undo[0] == "reset":
@@ -309,6 +312,7 @@ def test_solve_looks_at_an_autostash(repo, notetree, how):
     start = repo.commit(base | {"Today.md": "Nothing yet.\n"})
     repo.commit(there)
     repo.branch_off("laptop", start)
+    notetree("git", "install")
     repo.write(here)
     repo.git(how, "--autostash", "main")
     assert notetree("solve").code == 0
@@ -319,6 +323,7 @@ def test_an_autostash_can_double_a_section_in_a_note_that_git_does_not_know_yet(
     start = repo.commit({"House.md": HOUSE})
     repo.commit({"House.md": REST, "A.md": ROOF})
     repo.branch_off("laptop", start)
+    notetree("git", "install")
     repo.write({"House.md": REST, "B.md": ROOF})
     repo.git("merge", "--autostash", "main")
     assert [notetree("solve", *flags).code for flags in ([], ["--ours"], [])] == [1, 0, 0]
