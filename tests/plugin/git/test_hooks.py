@@ -1,8 +1,8 @@
 """The hooks that `git install` adds, and the record of pulls that they keep, through real git."""
 
-import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -203,7 +203,7 @@ def test_an_earlier_hook_can_still_refuse(repo, notetree):
 
 def test_a_hand_made_solve_hook_is_kept_but_not_run(repo, notetree):
     diverge(repo)
-    program = shutil.which("notetree", path=os.path.dirname(sys.executable))
+    program = shutil.which("notetree", path=Path(sys.executable).parent)
     add_hook(repo, ".git/hooks/post-merge", text := f'#!/bin/sh\n"{program}" solve\n')
     notetree("git", "install")
     said = repo.git("merge", "--no-edit", "phone").err
