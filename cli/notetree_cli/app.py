@@ -24,7 +24,7 @@ _GROUPS = {
         "mv": ("mv", "Move a note or a section, and repair the links to it."),
         "sync": ("sync", "Commit, fetch, merge and push, without ever stopping halfway."),
         "git": ("git", "Set up git to merge notes with notetree."),
-        "solve": ("solve", "Finish or mend a merge of git or Muse."),
+        "solve": ("solve", "Settle what a sync, git or Muse left in dispute."),
         "merge": ("merge", "Merge two edits of one file."),
         "mindmap": ("mindmap", "Make a mind map of a note's headings."),
         "muse": ("muse", "Run Muse with the knowtation domain."),

@@ -1,6 +1,6 @@
 """Draw a diff as a tree in the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from rich.console import Console
 from rich.text import Text
@@ -94,25 +94,34 @@ class DiffTree:
                 )
 
     def _words(self, spans: Line) -> Text:
-        words = Text()
-        for style, text in spans:
-            shown = printable(f"  ({text})" if style == "remark" else text)
-            if self._console.color_system is None:
-                words.append(WORD_MARKS.get(style, "{}").format(shown))
-            else:
-                words.append(shown, _WORD_STYLES.get(style))
-        return words
+        return marked_text(self._console, spans, _WORD_STYLES)
 
     def _wrapped(self, text: Text, first: str, rest: str) -> Iterator[Text]:
-        """A window gets lines that fit it. A pipe gets them whole, for `grep`."""
-        lines = [text]
-        room = max(self._console.width - max(len(first), len(rest)), _MIN_WIDTH)
-        if self._console.is_terminal and (text.cell_len > room or "\t" in text.plain):
-            lines = list(text.wrap(self._console, room, tab_size=4))
-        for number, line in enumerate(lines):
-            guided = Text.assemble((rest if number else first, "dim"), line)
-            guided.rstrip()
-            yield guided
+        return wrapped(self._console, text, first, rest)
+
+
+def marked_text(console: Console, spans: Line, styles: Mapping[str, str]) -> Text:
+    """Return a line whose changed words have their `styles`, or written marks without colour."""
+    words = Text()
+    for style, text in spans:
+        shown = printable(f"  ({text})" if style == "remark" else text)
+        if console.color_system is None:
+            words.append(WORD_MARKS.get(style, "{}").format(shown))
+        else:
+            words.append(shown, styles.get(style))
+    return words
+
+
+def wrapped(console: Console, text: Text, first: str, rest: str) -> Iterator[Text]:
+    """Yield a text behind its margins. A window gets lines that fit, and a pipe whole ones."""
+    lines = [text]
+    room = max(console.width - max(len(first), len(rest)), _MIN_WIDTH)
+    if console.is_terminal and (text.cell_len > room or "\t" in text.plain):
+        lines = list(text.wrap(console, room, tab_size=4))
+    for number, line in enumerate(lines):
+        guided = Text.assemble((rest if number else first, "dim"), line)
+        guided.rstrip()
+        yield guided
 
 
 def _title(row: Row) -> Text:

@@ -271,7 +271,7 @@ CITED = "One.[^1]\n\nTwo.[^1-2]\n\n[^1]: A.\n[^1-2]: B.\n"
 @pytest.mark.parametrize("take", Take)
 def test_no_choice_leaves_a_sentence_with_the_other_sides_source(take):
     assert taking(take, *FOOTNOTES).text == CITED
-    assert settle_markers(merge_text(*FOOTNOTES).text, MergeOptions(take=take)) == CITED
+    assert settle_markers(merge_text(*FOOTNOTES).text, MergeOptions(take=take)).text == CITED
 
 
 @pytest.mark.parametrize("take", Take)

@@ -56,10 +56,10 @@ def _install_hooks(root: Path | None) -> None:
 def hook() -> None:
     """Record the pull that git is ending, and solve it. Only the hooks run this."""
     # Imported only now, as installing has no use for it.
-    from notetree_cli.commands.solve import solve
+    from notetree_cli.commands.solve import solve_in_git
 
     note_last_pull(GitRepository(Path.cwd()).root, is_ending=True)
-    solve()
+    solve_in_git([], None, None, nothing="")
 
 
 @git.command()

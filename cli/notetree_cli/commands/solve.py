@@ -2,14 +2,18 @@
 
 import os
 import shlex
-from collections.abc import Iterable
+import sys
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from notetree.merge.options import Take
 from notetree.text.lines import printable
+from notetree_cli.disputes import Questions, print_texts
+from notetree_cli.output import make_console
 from notetree_cli.usage import Both, Ours, Theirs, chosen_take
 from notetree_cli.writing import writing
 from notetree_plugin.discovery import muse_root
@@ -19,10 +23,14 @@ from notetree_plugin.muse.stopped import is_stopped
 from notetree_plugin.muse.store import Store, find_root
 from notetree_plugin.muse.versions import is_later_format, refuse_later_format
 from notetree_plugin.settings.local import vault_root
+from notetree_plugin.solve.case import Outcome
 from notetree_plugin.solve.copies import solve_copies
-from notetree_plugin.solve.in_git import solve as solve_in_git
+from notetree_plugin.solve.in_git import GitSolving
 from notetree_plugin.solve.in_muse import StoppedMerge
-from notetree_plugin.solve.outcome import Outcome
+from notetree_plugin.solve.questions import Ask
+from notetree_plugin.solve.solver import Solver
+
+_NOTHING = "Nothing is in conflict."
 
 
 def solve(
@@ -41,52 +49,72 @@ def solve(
         ),
     ] = False,
 ) -> None:
-    """Finish or mend a merge of git or Muse. Exit 1 if any conflict remains."""
+    """Settle what a sync, git or Muse left in dispute. Exit 1 if any conflict remains.
+
+    On a terminal it asks about each dispute, unless an option settles them all.
+    """
     here, given, take = Path.cwd(), paths or [], chosen_take(ours, theirs, both)
+    ask = Questions(make_console()) if sys.stdin.isatty() and sys.stdout.isatty() else None
     if copies:
         with writing(vault := vault_root(here)) as writer:
-            outcomes = solve_copies(writer, _from(vault, given), take)
-            solved = _report(outcomes, vault, "There are no conflict copies.")
+            outcomes = solve_copies(Solver(writer, take, ask), _from(vault, given))
+            _report(outcomes, vault, nothing="There are no conflict copies.")
     elif (root := find_root(here)) and not is_later_format(root) and is_stopped(Store(root)):
         with writing(root) as writer:
             merge = StoppedMerge(Store(root), Muse(), writer)
-            solved = _report(merge.solve(take, _from(root, given)), root)
-            first = "Now" if solved and not given else "Settle any conflicts, then"
-            typer.echo(f"{first} run: notetree muse merge --continue")
+            outcomes = merge.solve(Solver(writer, take, ask), _from(root, given))
+            _report(outcomes, root)
+        _say_next("run: notetree muse merge --continue", outcomes, is_all=not given)
     elif (root := muse_root(here)) and not (root / ".git").exists():
         refuse_later_format(root)
         with writing(root):
-            solved = _report([], root)
+            _report(outcomes := [], root)
     else:
-        with closing(GitRepository(here)) as repository, writing(repository.root) as writer:
-            solved = _report(solve_in_git(repository, writer, given, take), repository.root)
-    raise typer.Exit(0 if solved else 1)
+        outcomes = solve_in_git(given, take, ask)
+    raise typer.Exit(0 if all(one.solved for one in outcomes) else 1)
+
+
+def solve_in_git(
+    paths: list[str], take: Take | None, ask: Ask | None, nothing: str = _NOTHING
+) -> list[Outcome]:
+    with closing(GitRepository(Path.cwd())) as repository, writing(repository.root) as writer:
+        solving = GitSolving(repository, Solver(writer, take, ask))
+        outcomes = solving.solve(paths)
+        _report(outcomes, repository.root, nothing)
+    if step := solving.next_step(has_changed=any(one.solved for one in outcomes)):
+        _say_next(step, outcomes, is_all=solving.is_all_merged())
+    return outcomes
 
 
 def _from(root: Path, paths: list[str]) -> list[str]:
     return [Path(os.path.relpath(path, root)).as_posix() for path in paths]
 
 
-def _report(
-    outcomes: Iterable[Outcome], root: Path, nothing: str = "Nothing is in conflict."
-) -> bool:
+def _report(outcomes: Sequence[Outcome], root: Path, nothing: str = _NOTHING) -> None:
     """Print what is done, and then what is left, with the commands that would settle it."""
-    everything, left = [], []
+    left = [one for one in outcomes if one.remedies or not one.solved]
     for outcome in outcomes:
-        everything.append(outcome)
         if outcome.solved and not outcome.remedies:
             typer.echo(printable(f"{outcome.path}: {outcome.message}"))
-        else:
-            left.append(outcome)
-    if not everything:
+    if nothing and not outcomes:
         typer.echo(nothing)
     if left:
-        typer.echo("\n" * (len(left) < len(everything)) + "Left for you to settle:")
+        typer.echo("\n" * (len(left) < len(outcomes)) + "Left for you to settle:")
+    console = make_console()
     for outcome in left:
         typer.echo(printable(f"{outcome.path}: {outcome.message}"))
+        for dispute in outcome.disputes:
+            if dispute.texts and len(outcome.disputes) > 1:
+                typer.echo(printable(f"  {dispute.place}"))
+            print_texts(console, dispute)
         name = Path(os.path.relpath(root / outcome.path)).as_posix()
         # Neither an option nor one of git's magic pathspecs.
         name = shlex.quote(f"./{name}" if name.startswith(("-", ":")) else name)
         for remedy in outcome.remedies:
             typer.echo(printable(f"    {remedy} {name}"))
-    return all(outcome.solved for outcome in everything)
+
+
+def _say_next(step: str, outcomes: Sequence[Outcome], *, is_all: bool) -> None:
+    """Say what remains to do. `is_all` is False if there may be conflicts besides the outcomes."""
+    is_done = is_all and all(one.solved for one in outcomes)
+    typer.echo(f"{'Now' if is_done else 'Settle any conflicts, then'} {step}")

@@ -17,6 +17,7 @@ from notetree.text.encoding import BOM
 from notetree.text.lines import split_lines, usual_ending, with_lf
 from notetree.threeway import (
     Conflict,
+    MergeResult,
     Piece,
     Reason,
     Resolution,
@@ -66,6 +67,9 @@ def with_answers(
             text, rule = _fitted(answer.text, conflict), Rule.REWORDED
         elif answer in sides:
             text, rule = text_of([with_definitions[k]], sides[answer]), options.kept(sides[answer])
+        elif conflict.reason is Reason.REMOVED:
+            # The copy's side has all that the note's side has.
+            text, rule = conflict.theirs, Rule.KEPT_BOTH
         elif k in refused:
             settled[k] = refused[k]
             continue
@@ -172,14 +176,24 @@ def _close_gaps(pieces: list[Piece], emptied: Iterable[int], sources: Iterable[s
                 pieces[n] = parts[n] = ""
 
 
-def settle_markers(text: str, options: MergeOptions, quoted: Container[str] = ()) -> str | None:
-    """Settle a text's markers as `options.take` says. Return None unless all can be settled.
+def settle_markers(
+    text: str,
+    options: MergeOptions,
+    quoted: Container[str] = (),
+    answers: Sequence[Answer] | None = None,
+) -> MergeResult | None:
+    """Settle a text's markers by the `answers`, or else as `options.take` says.
 
-    `quoted` are the lines that only look like markers.
+    The text stays as it is unless all are settled. Return None if it has none that can be told
+    apart. `quoted` are the lines that only look like markers.
     """
     pieces = read_markers(text.removeprefix(BOM), quoted)
-    takes = [options.take for one in pieces if isinstance(one, Conflict)]
-    pieces = with_answers(pieces, takes, Sides("", "", ""), options)
-    if not (takes and is_clean(pieces) and is_readable(text, quoted)):
+    conflicts = tuple(one for one in pieces if isinstance(one, Conflict))
+    if not (conflicts and is_readable(text, quoted)):
         return None
-    return BOM * text.startswith(BOM) + text_of(pieces)
+    takes = [options.take] * len(conflicts)
+    settled = with_answers(pieces, answers or takes, Sides("", "", ""), options)
+    if not is_clean(settled):
+        return MergeResult(text, conflicts, pieces=tuple(pieces))
+    steps = tuple(one for one in settled if isinstance(one, Resolution))
+    return MergeResult(BOM * text.startswith(BOM) + text_of(settled), (), steps)

@@ -6,13 +6,19 @@ base: Buy oak. Sand.      ours: Buy ash. Sand well.      theirs: Buy elm. Sand.
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from notetree.errors import InputError
 from notetree.markdown.dialects import Dialect
+from notetree.markdown.parse import is_note_path
+from notetree.merge.answers import settle_markers
+from notetree.merge.markers import holds_markers
 from notetree.merge.options import MergeOptions, Take
+from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Sides, changed, is_settled
-from notetree.vault.files import Content, FileOutcome, VaultFile
+from notetree.vault.files import Content, FileOutcome, VaultFile, undecided
 from notetree.vault.merge import Settle, VaultMerge, merge_vault
 from notetree.vault.snapshot import Snapshot
 from notetree.vault.successors import corresponding_paths
@@ -54,10 +60,16 @@ def merge_apart(
     No edit follows a rename or a move between paths of which `may_share_text` says no.
     """
     settled: dict[Paths, FileOutcome] = {}
+    kept_whole: set[str] = set()
 
     def settle_once(file: VaultFile, options: MergeOptions) -> FileOutcome:
         if file.paths not in settled:
-            settled[file.paths] = settle(file, options)
+            outcome = settle(file, options)
+            if outcome.result.conflicts and _marked_sides(file) == 1:
+                # Its markers would be strewn over both versions, in halves.
+                outcome = undecided(file, "one side has conflict markers in it", options)
+                kept_whole.add(file.path)
+            settled[file.paths] = outcome
         return settled[file.paths]
 
     paths = [*corresponding_paths(snapshots)]
@@ -69,7 +81,7 @@ def merge_apart(
             snapshots,
             options,
             settle_once,
-            lambda path: path in isolated or has_own_rule(path),  # noqa: B023 - it is to see the last value
+            lambda path: path in isolated or path in kept_whole or has_own_rule(path),  # noqa: B023 - it is to see the last value
             known_paths=paths,
             dialect=dialect,
         )
@@ -102,11 +114,27 @@ def _kept_apart(
         if not outcome.is_clean:
             version = rivals.get(path, other.get(path))
             second = None if version == files.get(path) else version
+            if isinstance(second, bytes) and _marked_sides(merged.sources[path]) == 2:
+                second = _without_markers(second)
             group = merged.groups.get(path, frozenset([path]))
             disputes.setdefault(group, []).append(Disputed(merged.sources[path], outcome, second))
         elif outcome.left_out:
             decided[path] = outcome
     return ApartMerge(files, merged.sources, [*disputes.values()], decided)
+
+
+def _marked_sides(file: VaultFile) -> int:
+    """Count the sides that have committed a note with conflict markers in it."""
+    with suppress(InputError):
+        if is_note_path(file.path):
+            return sum(holds_markers(decode_note(data)) for data in file.read()[1:])
+    return 0
+
+
+def _without_markers(data: bytes) -> bytes:
+    """Keep both halves of each old conflict, but not the markers: those stay in the note alone."""
+    result = settle_markers(decode_note(data), MergeOptions(take=Take.BOTH))
+    return encoded(result.text, encoding_of(data)) if result else data
 
 
 def _rivals_for_a_name(paths: Iterable[Paths]) -> set[str]:

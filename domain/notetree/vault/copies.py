@@ -8,10 +8,10 @@ from dataclasses import replace
 from notetree.errors import InputError
 from notetree.formats.registry import SETTINGS, merge_bytes, named_by, read_document
 from notetree.markdown.parse import is_note_path
+from notetree.merge.answers import with_answers
 from notetree.merge.envelope import without_envelope
 from notetree.merge.note import Draft, mark
 from notetree.merge.options import FileRule, MergeOptions, Take
-from notetree.merge.taking import with_gaps_closed
 from notetree.records.frontmatter import body_of
 from notetree.records.rules import Rules
 from notetree.text.align import equal_pairs
@@ -99,15 +99,8 @@ def _merge_note(
             return merged, result
         drafts.append((history.faults(pieces), sides, Draft(pieces, result.fallback)))
     _, sides, draft = min(drafts, key=lambda one: one[0])
-    if options.take is Take.THEIRS or options.take is Take.BOTH:
-        draft = draft._replace(pieces=[*map(_brought_back, draft.pieces)])
     result = mark(draft, texts, options)
     return encoded(result.text, encoding_of(merged)), result
-
-
-def _brought_back(piece: Piece) -> Piece:
-    """Settle a conflict over removed text. The copy's side has all that the note's side has."""
-    return piece.theirs if isinstance(piece, Conflict) and piece.reason is Reason.REMOVED else piece
 
 
 class _History:
@@ -138,7 +131,8 @@ class _History:
             _, text, units = self.nearest
             gone = {*lacking_from(self.note, units), *lacking_from(self.copy, units)}
             pieces = disputed([text], removal(units, gone, {}))
-            yield text_of(with_gaps_closed(pieces, OURS, [text]))
+            takes = [Take.OURS for one in pieces if isinstance(one, Conflict)]
+            yield text_of(with_answers(pieces, takes, Sides("", text, ""), MergeOptions()))
 
     def with_disputes(self, pieces: list[Piece]) -> list[Piece]:
         """Make a conflict of all in a merge that the note has removed."""

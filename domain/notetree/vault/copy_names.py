@@ -42,13 +42,21 @@ def copy_name(path: str, device: str, when: datetime, number: int = 1) -> str:
     """Return the name that `sync` gives to a copy. A `number` above 1 tells it from another."""
     folder, slash, name = path.rpartition("/")
     stem, suffix = re.split(_SUFFIX, name, maxsplit=1)[:2]
-    label = " ".join(re.sub(r"[^\w .-]", " ", device).split())[:30].strip()
-    mark = " ".join(filter(None, ("conflicted copy", label, f"{when:%Y-%m-%d %H%M}")))
-    ending = f" ({mark}{f' {number}' * (number > 1)}){suffix}"
+    ending = f"{_opening(device)}{when:%Y-%m-%d %H%M}{f' {number}' * (number > 1)}){suffix}"
     room = _LONGEST_NAME_BYTES - len(ending.encode(errors="replace"))
     while len(stem.encode(errors="replace")) > room > 0:
         stem = stem[:-1]
     return folder + slash + stem + ending
+
+
+def is_copy_of_device(path: str, device: str) -> bool:
+    """Say whether `copy_name` gave a path to a version of this device's."""
+    return re.search(re.escape(_opening(device)) + r"\d{4}-", path) is not None
+
+
+def _opening(device: str) -> str:
+    label = " ".join(re.sub(r"[^\w .-]", " ", device).split())[:30].strip()
+    return f" (conflicted copy {label}".rstrip() + " "
 
 
 def find_copies(paths: Collection[str]) -> Iterator[Copy]:

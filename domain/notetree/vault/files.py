@@ -12,6 +12,7 @@ from notetree.merge.options import FileRule, MergeOptions, Take, is_per_device
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.threeway import MergeResult, Resolution, Rule, Sides, changed, is_settled
 from notetree.tree.node import OURS, THEIRS, other_side
+from notetree.vault.change import MemorySnapshot
 from notetree.vault.snapshot import Snapshot
 
 # A stored version to keep, or new content.
@@ -73,6 +74,13 @@ class VaultFile:
 
     def _places(self) -> Iterator[tuple[str | None, Snapshot]]:
         return zip(self.paths, self.snapshots, strict=True)
+
+
+def file_with(path: str, contents: Sides[bytes | None]) -> VaultFile:
+    """Return a file whose three versions are at hand. None is a version that lacks it."""
+    paths = Sides(*(None if data is None else path for data in contents))
+    snapshots = Sides[Snapshot](*(MemorySnapshot({path: data}) for data in contents))
+    return VaultFile(path, paths, snapshots)
 
 
 def merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:

@@ -70,8 +70,10 @@ class IndexChange(NamedTuple):
     before: Mapping[str, Rows]
     # None means: stage the file as it is on disk, or its deletion if it is gone.
     after: Mapping[str, Rows | None]
-    # The commit that the branch then moves on to. Git itself checks out what else differs in it.
+    # The commit that the branch then moves on to. Git itself checks out what else differs between
+    # the tree `start` and that commit.
     commit: str | None = None
+    start: str | None = None
 
     @property
     def head(self) -> str:
@@ -98,7 +100,7 @@ class IndexChange(NamedTuple):
         try:
             if self.is_current(root):
                 _refresh(root)
-                trees = filter(None, (head, commit))
+                trees = filter(None, (self.start, commit))
                 writing_git(root, "read-tree", "-mu", "--no-recurse-submodules", *trees)
                 writing_git(root, "update-ref", "-m", "notetree sync", "HEAD", commit, head)
         except NotetreeError:
@@ -121,9 +123,11 @@ def index_change(root: Path, after: Mapping[str, Rows | None]) -> IndexChange | 
     return IndexChange(_state(root), _rows_of(root, after), after) if after else None
 
 
-def fast_forwarding(root: Path, after: Mapping[str, Rows | None], commit: str) -> IndexChange:
+def fast_forwarding(
+    root: Path, after: Mapping[str, Rows | None], commit: str, start: str | None
+) -> IndexChange:
     """Plan to give some paths other rows in the index, and then to move on to `commit`."""
-    return IndexChange(_state(root), _rows_of(root, after), after, commit)
+    return IndexChange(_state(root), _rows_of(root, after), after, commit, start)
 
 
 def _state(root: Path) -> str:

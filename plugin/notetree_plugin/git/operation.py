@@ -25,8 +25,6 @@ from notetree_plugin.git.process import (
 
 _REBASE_FOLDERS = ("rebase-merge", "rebase-apply")
 _OTHER_SIDES = ("MERGE_HEAD", "CHERRY_PICK_HEAD")
-# How many merges are searched for markers in files other than notes.
-_RECENT = 20
 
 
 class Operation(NamedTuple):
@@ -56,11 +54,6 @@ def stopped_operation(root: Path, unmerged: Unmerged) -> Operation | None:
         if their_versions & _versions_in(root, stash):
             return _stash_operation(root, stash)
     return None
-
-
-def recent_merges(root: Path) -> list[str]:
-    found = try_git(root, "rev-list", "--merges", f"--max-count={_RECENT}", "HEAD", "--")
-    return found.stdout.decode().split()
 
 
 def rebase_under_way(root: Path) -> tuple[str, str] | None:

@@ -18,6 +18,7 @@ from notetree.tree.node import OURS, THEIRS
 from notetree_plugin.disk.files import write_atomically
 from notetree_plugin.git.operation import Operation, autostash, rebase_under_way
 from notetree_plugin.git.process import current_branch, git, line, merge_base, object_id, try_git
+from notetree_plugin.repository import Trailer
 
 _MERGE, _REBASE, _STASH = "merge", "rebase", "stash"
 _MERGES_PER_PULL = 20
@@ -44,24 +45,29 @@ class _Record:
     had: dict[str, str] = field(default_factory=dict)
 
 
-def note_pull(root: Path, before: str) -> None:
-    """Record that HEAD came from `before` by a pull, and open an operation for each new merge.
+def note_pull(root: Path, before: str, after: str = "HEAD") -> None:
+    """Record a pull from `before` to `after`, and open an operation for each merge that it brings.
 
     The merges of `notetree sync` get none, since it has merged the whole vault already.
     """
     if not (start := object_id(root, f"{before}^{{commit}}")):
         return
-    arrived = _graph(root, "HEAD", f"^{start}")
+    arrived = _graph(root, after, f"^{start}")
     if not any(len(parents) == 2 for parents in arrived.values()):
         return
     record = _load(root)
-    for merge, had in _had_of_each(root, arrived).items():
+    for merge, had in _had_of_each(root, after, arrived).items():
         record.had.setdefault(merge, had)
-    by_git = ("--min-parents=2", "--max-parents=2", "--invert-grep", "--grep=^Device: ")
-    newest = _graph(root, *by_git, f"--max-count={_MERGES_PER_PULL}", "HEAD", f"^{start}")
-    for merge, (ours, theirs) in newest.items():
+    for merge, (ours, theirs) in merges_by_git(root, start, after).items():
         record.operations.setdefault(_Entry(_MERGE, ours, theirs, merge), None)
     _save(root, record)
+
+
+def merges_by_git(root: Path, start: str | None, end: str) -> dict[str, list[str]]:
+    """Return the newest merges between two commits that no sync made, each with its parents."""
+    not_by_sync = ("--invert-grep", f"--grep=^{Trailer.DEVICE}: ")
+    merges = ("--min-parents=2", "--max-parents=2", f"--max-count={_MERGES_PER_PULL}")
+    return _graph(root, *merges, *not_by_sync, end, *([f"^{start}"] if start else []))
 
 
 def note_last_pull(root: Path, *, is_ending: bool = False) -> None:
@@ -175,7 +181,7 @@ def _operation(root: Path, entry: _Entry, head: str) -> Operation | None:
     return Operation(commits, THEIRS, written, is_stash=True)
 
 
-def _had_of_each(root: Path, arrived: dict[str, list[str]]) -> dict[str, str]:
+def _had_of_each(root: Path, tip: str, arrived: dict[str, list[str]]) -> dict[str, str]:
     """Work out `had_of` for all the merges among the commits that arrived, in one walk.
 
     The answer is always one of the old commits on which the new ones stand. Each of those gets a
@@ -186,9 +192,7 @@ def _had_of_each(root: Path, arrived: dict[str, list[str]]) -> dict[str, str]:
     numbered: list[str] = []
     contains: dict[str, int] = {}
     had = {}
-    for commit, parents in _graph(
-        root, "HEAD", *(["--not", f"{floor}^@"] if floor else [])
-    ).items():
+    for commit, parents in _graph(root, tip, *(["--not", f"{floor}^@"] if floor else [])).items():
         sides = [contains.get(parent, 0) for parent in parents]
         contains[commit] = 0
         for side in sides:

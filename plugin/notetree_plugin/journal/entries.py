@@ -26,7 +26,7 @@ from notetree.text.words import nfc
 from notetree.vault.change import Change, FileChange
 from notetree_plugin.disk.files import write_atomically, write_error
 from notetree_plugin.git.index import IndexChange
-from notetree_plugin.journal.place import UNFINISHED, names_in, place_of_journal
+from notetree_plugin.journal.place import SETTLED, UNFINISHED, names_in, place_of_journal
 from notetree_plugin.journal.replace import sync_folder
 
 _DAY = 86_400
@@ -157,14 +157,14 @@ class Journal:
 
     def settled(self) -> set[str]:
         """Return the keys of the disputes that are recorded as settled."""
-        return set(names_in(self.folder / "settled"))
+        return set(names_in(self.folder / SETTLED))
 
     def record_settled(self, settles: Mapping[str, bool]) -> None:
         """Record each dispute as settled, or with False forget that it is."""
         try:
             for key, is_settled in settles.items():
-                (self.folder / "settled").mkdir(exist_ok=True)
-                file = self.folder / "settled" / key
+                (self.folder / SETTLED).mkdir(exist_ok=True)
+                file = self.folder / SETTLED / key
                 file.touch() if is_settled else file.unlink(missing_ok=True)
         except OSError as error:
             raise write_error("the journal", error) from None

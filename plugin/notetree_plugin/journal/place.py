@@ -8,7 +8,7 @@ from typing import NamedTuple
 from notetree_plugin.git.state import git_folder
 from notetree_plugin.settings.local import data_folder
 
-UNFINISHED = "unfinished"
+UNFINISHED, SETTLED = "unfinished", "settled"
 
 
 class Place(NamedTuple):

@@ -1,9 +1,10 @@
 """Merge three of Muse's manifests."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from notetree.merge.answers import Answer
 from notetree.merge.options import MergeOptions
 from notetree.render.merge_summary import SET_ASIDE, outcome_summary
 from notetree.threeway import Sides
@@ -57,7 +58,11 @@ def without_dropped_unshared(store: Store, manifests: Sides[Manifest]) -> Sides[
 
 
 def merge_manifests(
-    store: Store, strategies: Strategies, manifests: Sides[Manifest], options: MergeOptions
+    store: Store,
+    strategies: Strategies,
+    manifests: Sides[Manifest],
+    options: MergeOptions,
+    answers: Mapping[str, Sequence[Answer]] | None = None,
 ) -> MergedTree:
     snapshots = Sides[Snapshot](*(StoredSnapshot(m, store.read_file, None) for m in manifests))
     settle = Settler(strategies)
@@ -67,7 +72,9 @@ def merge_manifests(
 
     options = options._replace(template_for=partial(read_template, store.root, is_changed))
     dialect = merge_dialect(store.root, manifests.ours)
-    vault = merge_vault(snapshots, options, settle, settle.has_rule, dialect=dialect)
+    vault = merge_vault(
+        snapshots, options, settle, settle.has_rule, dialect=dialect, answers=answers
+    )
     manifest = {
         path: content if isinstance(content, str) else store.write_blob(content)
         for path, content in vault.files.items()

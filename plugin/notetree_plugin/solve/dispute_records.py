@@ -7,6 +7,7 @@ exists. One that has no copy is open until a `Settled-Dispute` trailer, or the j
 """
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 from notetree.text.lines import printable, to_json
 from notetree.threeway import Sides
-from notetree.tree.node import OURS
+from notetree.tree.node import OURS, SIDES
 from notetree_plugin.git.process import try_git
 from notetree_plugin.repository import Trailer
 
@@ -42,6 +43,19 @@ class RecordedDispute(NamedTuple):
     # The device that made the commit.
     device: str
     files: list[ApartFile]
+
+
+def is_hidden(path: str) -> bool:
+    """Say whether a file's name, or that of a folder above it, starts with a dot.
+
+    Such a file gets no copy, and its dispute no record.
+    """
+    return "/." in f"/{path}".replace("\\", "/")
+
+
+def is_dispute_key(key: str) -> bool:
+    """Say whether a key among the journal's settled ones is that of a recorded dispute."""
+    return re.fullmatch(r"[0-9a-f]{12}-\d+", key) is not None
 
 
 def dispute_trailer(files: Sequence[ApartFile]) -> str:
@@ -79,9 +93,12 @@ def _values(lines: list[str], key: Trailer) -> Iterator[str]:
 
 def _is_sound(file: ApartFile) -> bool:
     """Say whether a record has the form that `sync` writes. Anyone can write a commit's message."""
-    names = (file.path, file.copy, file.merge, *file.paths)
-    return (
-        bool(file.path)
-        and file.side in (1, 2)
-        and all(isinstance(one, str | None) for one in names)
+    names = [name for name in (file.copy, file.merge, *file.paths) if name is not None]
+    return file.side in SIDES and all(
+        isinstance(name, str)
+        and name
+        and name[0] != "/"
+        and "\0" not in name
+        and not is_hidden(name)
+        for name in (file.path, *names)
     )

@@ -1,4 +1,4 @@
-"""`solve` in git: finish the merge that it stopped on, or mend the one that it thought clean."""
+"""`solve` in git: find what a stopped merge, a finished pull or a sync has left to settle."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
@@ -6,109 +6,135 @@ from pathlib import Path
 from typing import NamedTuple
 
 from notetree.errors import NotetreeError
-from notetree.merge.options import MergeOptions, Take
-from notetree.threeway import Sides
-from notetree_plugin.git.index import Entry, unmerged
-from notetree_plugin.git.operation import (
-    is_changed_by_a_side,
-    pending_autostash,
-    stopped_operation,
-)
+from notetree.merge.options import MergeOptions
+from notetree_plugin.git.index import unmerged
+from notetree_plugin.git.operation import is_changed_by_a_side, pending_autostash, stopped_operation
 from notetree_plugin.git.process import git, records
 from notetree_plugin.git.pulls import note_last_pull, open_operations
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
+from notetree_plugin.git.state import git_state
 from notetree_plugin.settings.merging import SETTINGS_FILE, load_merge_options
+from notetree_plugin.solve.case import SOLVE, Case, Outcome, nothing_at
 from notetree_plugin.solve.committed_markers import committed_markers
+from notetree_plugin.solve.from_sync import open_disputes
+from notetree_plugin.solve.git_files import GitFiles
 from notetree_plugin.solve.mending import FinishedMender, Mender, StoppedMender
-from notetree_plugin.solve.outcome import Outcome, nothing_at, option_for, write_outcomes
-from notetree_plugin.solve.resolver import Resolver
+from notetree_plugin.solve.solver import Solver
+
+_PATIENCE_SECONDS = 60
 
 
 class _Job(NamedTuple):
     paths: Collection[str]
-    run: Callable[[], list[Outcome]]
+    # It gives a case, or else says why there is none.
+    supply: Callable[[], Case | Outcome | list[Outcome]]
     # Once it has run: what to add to the messages of later jobs about these paths.
     remarks: Mapping[str, str] = {}
+    # Whether it reads its files as earlier jobs leave them. If not, it skips theirs.
+    builds_on_others: bool = False
 
 
-def solve(
-    repository: GitRepository, writer: Writer, paths: list[str], take: Take | None
-) -> Iterator[Outcome]:
-    """Solve the `paths`, which are git's pathspecs from this folder, or with none solve all."""
-    listing = ("ls-files", "--cached", "--others", "--exclude-standard", "--full-name", "-z", "--")
-    named = {path: set(records(git(Path(), *listing, path))) for path in paths}
-    wanted, done = set[str]().union(*named.values()), set[str]()
-    if stages := (conflicts := unmerged(repository.root)).get(SETTINGS_FILE):
-        # Nothing else can be merged until it is known how.
-        options = MergeOptions(take=take if SETTINGS_FILE in wanted or not paths else None)
-        stopped = stopped_operation(repository.root, conflicts)
-        outcome = Resolver(repository, stopped, options).settle(SETTINGS_FILE, stages)
-        yield from _written(writer, [outcome], take)
-        if not outcome.solved:
+class GitSolving:
+    """One run of `solve` in a git repository."""
+
+    def __init__(self, repository: GitRepository, solver: Solver) -> None:
+        self._repository, self._root, self._solver = repository, repository.root, solver
+        self._conflicts = unmerged(self._root)
+        self._stopped = stopped_operation(self._root, self._conflicts)
+        self._has_sync_disputes = False
+
+    def solve(self, paths: list[str]) -> list[Outcome]:
+        """Solve the `paths`, which are git's pathspecs from this folder, or with none solve all."""
+        listing = ("ls-files", "--cached", "--others", "--exclude-standard", "--full-name", "-z")
+        named = {path: set(records(git(Path(), *listing, "--", path))) for path in paths}
+        wanted, solver = set[str]().union(*named.values()), self._solver
+        outcomes = self._settle_settings(may_choose=SETTINGS_FILE in wanted or not paths)
+        if not all(one.solved for one in outcomes):
+            return outcomes
+        is_changed = partial(is_changed_by_a_side, self._root, if_unknown=bool(self._conflicts))
+        jobs = [*self._jobs(load_merge_options(self._root, is_changed)._replace(take=solver.take))]
+        done, remarks = {one.path for one in outcomes}, dict[str, str]()
+        for path, found in named.items():
+            if found.isdisjoint(done) and all(found.isdisjoint(job.paths) for job in jobs):
+                raise nothing_at(path)
+        for job in jobs:
+            is_free = job.builds_on_others or done.isdisjoint(job.paths)
+            if is_free and not (paths and wanted.isdisjoint(job.paths)):
+                for outcome in self._run(job, done):
+                    message = "; ".join(filter(None, (outcome.message, remarks.get(outcome.path))))
+                    outcomes.append(outcome._replace(message=message))
+                remarks |= job.remarks
+        solver.write()
+        return outcomes
+
+    def next_step(self, *, has_changed: bool) -> str | None:
+        """Return what the owner has to do once nothing is left to settle, if there is anything."""
+        if not (self._stopped or self._conflicts):
+            sharing = "run: notetree sync" if self._has_sync_disputes else "commit the changes"
+            return sharing if has_changed else None
+        if command := git_state(self._root, _PATIENCE_SECONDS).stopped:
+            return f"run: git {command} --continue"
+        if self._stopped and self._stopped.is_stash:
+            return "drop the stash that git has kept: git stash drop"
+        return "commit the changes"
+
+    def is_all_merged(self) -> bool:
+        return not unmerged(self._root)
+
+    def _settle_settings(self, *, may_choose: bool) -> list[Outcome]:
+        """Settle `.notetree.yaml` first and by itself, as it says how all else is to be merged."""
+        if not (stages := self._conflicts.get(SETTINGS_FILE)):
+            return []
+        solver = self._solver if may_choose else self._solver.without_choice()
+        files = GitFiles(self._repository, self._stopped, MergeOptions(take=solver.take))
+        case = files.unmerged(SETTINGS_FILE, stages)
+        outcomes = solver.settle(case) if isinstance(case, Case) else [case]
+        solver.write()
+        self._conflicts = unmerged(self._root)
+        return outcomes
+
+    def _run(self, job: _Job, done: set[str]) -> list[Outcome]:
+        """Plan a job, and add the paths that it has dealt with to `done`."""
+        try:
+            found = job.supply()
+            if isinstance(found, Case):
+                outcomes = self._solver.settle(found)
+                done.update(job.paths)
+            else:
+                outcomes = self._solver.add([found] if isinstance(found, Outcome) else found)
+        except NotetreeError as error:
+            outcomes = [Outcome(path, False, f"left alone, as {error}") for path in job.paths]
+        done.update(one.path for one in outcomes)
+        return outcomes
+
+    def _jobs(self, options: MergeOptions) -> Iterator[_Job]:
+        """Yield groups of notes first, and then single files."""
+        repository, stopped = self._repository, self._stopped
+        if stopped or self._conflicts:
+            files = GitFiles(repository, stopped, options)
+            if stopped:
+                yield from self._groups(StoppedMender(stopped, files, self._conflicts))
+            for path, stages in self._conflicts.items():
+                yield _Job([path], partial(files.unmerged, path, stages))
             return
-        done.add(SETTINGS_FILE)
-    is_changed = partial(is_changed_by_a_side, repository.root, if_unknown=bool(conflicts))
-    options = load_merge_options(repository.root, is_changed)
-    jobs = list(_jobs(repository, options._replace(take=take)))
-    for path, found in named.items():
-        if found.isdisjoint(done) and all(found.isdisjoint(job.paths) for job in jobs):
-            raise nothing_at(path)
-    remarks: dict[str, str] = {}
-    planned = []
-    for job in jobs:
-        if done.isdisjoint(job.paths) and not (paths and wanted.isdisjoint(job.paths)):
-            for outcome in _run(job):
-                done.add(outcome.path)
-                message = "; ".join(filter(None, (outcome.message, remarks.get(outcome.path))))
-                planned.append(outcome._replace(message=message))
-            remarks |= job.remarks
-    yield from _written(writer, planned, take)
+        note_last_pull(self._root)
+        for operation in open_operations(self._root):
+            files = GitFiles(repository, operation, options)
+            yield from self._groups(FinishedMender(operation, files, {}))
+        autostashed = pending_autostash(self._root)
+        for marked in committed_markers(repository, options):
+            path = marked.file.path
+            yield _Job([path], partial(_postponed, path) if path in autostashed else marked.case)
+        for dispute in open_disputes(repository, self._solver, options):
+            if set(autostashed).isdisjoint(dispute.paths):
+                self._has_sync_disputes = True
+                yield _Job(dispute.paths, dispute.case, builds_on_others=True)
+
+    def _groups(self, mender: Mender) -> list[_Job]:
+        groups = mender.groups(can_choose=self._solver.can_choose)
+        return [_Job(sorted(one), partial(mender.mend, one), mender.remarks) for one in groups]
 
 
-def _written(writer: Writer, outcomes: list[Outcome], take: Take | None) -> list[Outcome]:
-    """Write the outcomes, and remove the folders that this leaves empty, as git does."""
-    write_outcomes(writer, outcomes, option_for(take))
-    remove_if_empty(writer.root, folders_above(path for one in outcomes for path in one.files))
-    return outcomes
-
-
-def _run(job: _Job) -> list[Outcome]:
-    try:
-        return job.run()
-    except NotetreeError as error:
-        return [Outcome(path, False, f"left alone, as {error}") for path in job.paths]
-
-
-def _jobs(repository: GitRepository, options: MergeOptions) -> Iterator[_Job]:
-    """Groups of notes come first, and then single files, unless a group has dealt with them."""
-    conflicts = unmerged(repository.root)
-    stopped = stopped_operation(repository.root, conflicts)
-    if stopped or conflicts:
-        resolver = Resolver(repository, stopped, options)
-        yield from _groups(StoppedMender(stopped, resolver, conflicts)) if stopped else ()
-        for path, stages in conflicts.items():
-            yield _Job([path], partial(_settle, resolver, path, stages))
-        return
-    note_last_pull(repository.root)
-    for operation in open_operations(repository.root):
-        resolver = Resolver(repository, operation, options)
-        yield from _groups(FinishedMender(operation, resolver, {}))
-    autostashed = pending_autostash(repository.root)
-    for marked in committed_markers(repository, options):
-        path = marked.file.path
-        yield _Job([path], partial(_postpone, path) if path in autostashed else marked.settle)
-
-
-def _postpone(path: str) -> list[Outcome]:
+def _postponed(path: str) -> Outcome:
     message = "committed with markers; left alone until git has put back your uncommitted changes"
-    return [Outcome(path, False, message, ("notetree solve",))]
-
-
-def _groups(mender: Mender) -> list[_Job]:
-    groups = mender.groups()
-    return [_Job(sorted(group), partial(mender.mend, group), mender.remarks) for group in groups]
-
-
-def _settle(resolver: Resolver, path: str, stages: Sides[Entry | None]) -> list[Outcome]:
-    return [resolver.settle(path, stages)]
+    return Outcome(path, False, message, (SOLVE,))

@@ -3,8 +3,8 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,13 @@ from notetree.errors import ConflictError, InputError, NotFoundError
 from notetree.formats.json_format import CONFLICT_KEY
 from notetree.formats.registry import is_document_path
 from notetree.markdown.parse import is_note_path
-from notetree.merge.answers import settle_markers
+from notetree.merge.answers import Answer
 from notetree.merge.markers import Markers, marker_lines
 from notetree.merge.options import MergeOptions, Take
-from notetree.render.merge_summary import outcome_summary
-from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.text.encoding import decode_note
 from notetree.text.lines import with_lf
 from notetree.threeway import Sides
 from notetree.vault.change import Change, FileChange
-from notetree.vault.files import FileOutcome
 from notetree_plugin.disk.files import read_file, read_note_bytes
 from notetree_plugin.disk.folder import content_version
 from notetree_plugin.journal.entries import JournalEntry
@@ -48,18 +46,20 @@ from notetree_plugin.muse.tree import (
     write_tree,
 )
 from notetree_plugin.settings.merging import load_merge_options
-from notetree_plugin.solve.outcome import (
-    ANY_SIDE,
-    ONE_SIDE,
+from notetree_plugin.solve.case import (
+    Case,
+    Choice,
+    Merged,
     Outcome,
-    markers_settled,
+    merge_of_markers,
     nothing_at,
-    option_for,
-    remedies_for,
 )
+from notetree_plugin.solve.disk_file import DiskFile
+from notetree_plugin.solve.solver import Solver
 
 # Our key in Muse's state file: what `solve` wrote, so that it goes when that file goes.
 _OURS = "notetree.v1"
+_BY_HAND = "it was edited since, so finish it by hand"
 _DIVIDER = "======="
 # A notice of a conflict, or markers in the text of a card.
 _IN_JSON = rf'"{CONFLICT_KEY}"|(?:"|\\n)<{{7,}} '
@@ -81,33 +81,39 @@ class StoppedMerge:
         # A cherry-pick names no branch.
         self._branch: str | None = self._state.get("other_branch")
         self._plan: dict[str, Any] = self._state.get(_OURS, {})
-        # What `solve` has planned so far, and has yet to write.
-        self._files: dict[str, FileChange] = {}
-        self._left_out: dict[str, bytes] = {}
+        self._merged = cache(self._merge)
 
-    def solve(self, take: Take | None = None, within: Collection[str] = ()) -> list[Outcome]:
-        """Write the merged tree, and settle the conflicts at or below `within` as `take` says.
+    def solve(self, solver: Solver, within: Collection[str] = ()) -> list[Outcome]:
+        """Write the merged tree, and settle the conflicts at or below `within`, or all.
 
         A second call overwrites no edit.
         """
         self._require_same_head()
         is_first = not self._plan.get("written")
-        said = self._plan_tree() if is_first else {}
+        said = self._plan_tree(solver) if is_first else {}
         conflicts = self._plan["conflicts"]
         for name in within:
             if not any(Path(path).is_relative_to(name) for path in conflicts):
                 raise nothing_at(name)
         wanted = {p for p in conflicts if not within or any(map(Path(p).is_relative_to, within))}
-        said |= self._take(take, wanted) if take else {}
+        left: dict[str, Outcome] = {}
+        for path in sorted(wanted):
+            if path in conflicts and path not in left and (case := self._case(solver, path)):
+                outcomes = solver.settle(case)
+                said |= {one.path: one.message for one in outcomes if one.solved and one.message}
+                left |= {one.path: one for one in outcomes if not one.solved}
         if is_first or said:
             state = json.dumps(self._state | {_OURS: self._plan}, indent=2).encode() + b"\n"
-            self._write("solve", option_for(take), state)
+            # Written in one change with the files, Muse's merge state always agrees with them.
+            solver.add([Outcome("", True, "", files=self._state_change(state))])
+            solver.write()
         return [
             *(Outcome(path, True, line) for path, line in said.items() if path not in conflicts),
-            *(outcome for outcome in self._states() if outcome.path in wanted),
+            *(outcome for outcome in self._states(left) if outcome.path in wanted),
         ]
 
-    def _states(self) -> list[Outcome]:
+    def _states(self, left: Mapping[str, Outcome]) -> list[Outcome]:
+        """Say of each conflict whether it is still open, or a person has resolved it by hand."""
         open_paths, edits = self._unresolved(), self._plan["edits"]
         head = self._store.manifest(self._commits.ours)
         outcomes = []
@@ -115,12 +121,12 @@ class StoppedMerge:
             is_untouched = content_version(self._store.root / path) == edits.get(
                 path, head.get(path)
             )
-            is_open = path in open_paths or (
+            if path in open_paths or (
                 is_untouched and path not in self._plan["set_aside"].values()
-            )
-            choices = ONE_SIDE if path in self._plan.get("one_sided", ()) else ANY_SIDE
-            message, remedies = (problem, choices) if is_open else ("resolved", ())
-            outcomes.append(Outcome(path, not is_open, message, remedies))
+            ):
+                outcomes.append(left.get(path, Outcome(path, False, f"{problem}; {_BY_HAND}")))
+            else:
+                outcomes.append(Outcome(path, True, "resolved"))
         return outcomes
 
     def finish(self, message: str | None, author: str | None) -> str:
@@ -157,9 +163,13 @@ class StoppedMerge:
         undo: Edits = {path: head.get(path) for path in written}
         known = head | dict.fromkeys(written, "")
         change = checked_change(store, known, undo, "aborting", force=True)
-        self._files, self._left_out = dict(change.files), overwritten(change, written)
-        self._write("muse merge", "--abort", None)
-        return [*self._left_out]
+        edited, files = overwritten(change, written), {**change.files, **self._state_change(None)}
+        # Once the merge is over, there is no state to go back to.
+        entry = JournalEntry(
+            store.root, "muse merge", Change(files), "--abort", edited, is_kept=False
+        )
+        write_tree(self._writer, entry)
+        return [*edited]
 
     def _options(self, take: Take | None = None) -> MergeOptions:
         store = self._store
@@ -168,28 +178,25 @@ class StoppedMerge:
         )
         return load_merge_options(store.root)._replace(markers=markers, take=take)
 
-    def _merge(self, take: Take | None = None) -> MergedTree:
+    def _merge(
+        self, take: Take | None, answers: Mapping[str, Sequence[Answer]] | None = None
+    ) -> MergedTree:
         store = self._store
         manifests = without_dropped_unshared(store, Sides(*map(store.manifest, self._commits)))
         return merge_manifests(
-            store, self._host.strategies(store.root), manifests, self._options(take)
+            store, self._host.strategies(store.root), manifests, self._options(take), answers
         )
 
-    def _write(self, command: str, subject: str, state: bytes | None) -> None:
-        """Write what is planned together with Muse's merge state, so that the two always agree."""
-        files = {path: file for path, file in self._files.items() if file.before != file.after}
-        files[f".muse/{MERGE_STATE}"] = FileChange(self._stored_state, state)
-        entry = JournalEntry(self._writer.root, command, Change(files), subject, self._left_out)
-        # Once the merge is over, there is no state to go back to.
-        write_tree(self._writer, replace(entry, is_kept=state is not None))
+    def _state_change(self, state: bytes | None) -> dict[str, FileChange]:
+        return {f".muse/{MERGE_STATE}": FileChange(self._stored_state, state)}
 
-    def _plan_tree(self) -> dict[str, str]:
+    def _plan_tree(self, solver: Solver) -> dict[str, str]:
         """Plan to write the merged tree. Return a line for each file that is worth one."""
-        store, merged = self._store, self._merge()
+        store, merged = self._store, self._merged(None)
         head = store.manifest(self._commits.ours)
         edits = sparing_device_files(store, edits_between(head, merged.manifest))
         advice = "run notetree muse merge --abort, commit, and merge again"
-        self._files |= checked_change(store, head, edits, "solve", False, advice).files
+        files = checked_change(store, head, edits, "solve", False, advice).files
         tracked = merged.manifest.keys() | edits.keys()
         strangers = sorted(self._host.walk(store.root).keys() - tracked)
         self._plan.update(
@@ -198,71 +205,50 @@ class StoppedMerge:
             conflicts=merged.conflicts,
             set_aside=merged.vault.spares,
             strangers=strangers,
-            one_sided=[
-                p for p, one in merged.vault.outcomes.items() if remedies_for(one) == ONE_SIDE
-            ],
         )
-        said = dict.fromkeys(sorted(self._state.get("conflict_paths", ())), "merged")
-        return said | self._set_aside(merged, merged.vault.outcomes)
+        lines, versions = merged.left_out(store, merged.vault.outcomes)
+        solver.add([Outcome("", True, "", files=files)])
+        solver.add(Outcome(p, True, lines[p], set_aside={p: data}) for p, data in versions.items())
+        return dict.fromkeys(sorted(self._state.get("conflict_paths", ())), "merged") | lines
 
-    def _set_aside(self, merged: MergedTree, paths: Iterable[str]) -> dict[str, str]:
-        lines, versions = merged.left_out(self._store, paths)
-        self._left_out |= versions
-        return lines
-
-    def _planned(self, path: str) -> FileChange:
-        """Return the change of a file so far, which starts from the file as it is first read."""
-        if path not in self._files:
-            data = read_file(file) if (file := self._store.root / path).is_file() else None
-            self._files[path] = FileChange(data, data)
-        return self._files[path]
-
-    def _planned_version(self, path: str) -> str | None:
-        data = self._planned(path).after
-        return None if data is None else object_id(data)
-
-    def _take(self, take: Take, wanted: set[str]) -> dict[str, str]:
-        """Plan to settle the `wanted` conflicts. Return a line for each path that this settles."""
-        store, plan, chosen = self._store, self._plan, self._merge(take)
+    def _case(self, solver: Solver, path: str) -> Case | None:
+        """Return the case of a conflict, or None if a person's edits have left nothing to ask."""
+        store, plan, options = self._store, self._plan, self._options()
         written = store.manifest(self._commits.ours) | plan["edits"]
-        said: dict[str, str] = {}
-        for path in sorted(wanted):
-            group = set(chosen.vault.groups.get(path, [path]))
-            group |= {spare for spare, owner in plan["set_aside"].items() if owner in group}
-            if path in said or not group.isdisjoint(chosen.conflicts):
-                continue
-            if all(self._planned_version(one) == written.get(one) for one in group):
-                edits = {one: chosen.manifest.get(one) for one in group}
-                outcomes = chosen.vault.outcomes
-                said |= {
-                    p: outcome_summary(outcomes.get(p, FileOutcome(None)))
-                    for p in group & plan["conflicts"].keys()
-                }
-                said |= self._set_aside(chosen, sorted(group))
-            elif settled := self._by_markers(path, take):
-                group, edits, said[path] = {path}, {path: settled[0]}, settled[1]
-            else:
-                continue
-            for one in group:
-                plan["conflicts"].pop(one, None)
-                plan["set_aside"].pop(one, None)
-            plan["edits"] |= edits
-            for one, blob in edits.items():
-                after = read_blob(store, one, blob) if blob else None
-                self._files[one] = FileChange(self._planned(one).before, after)
-        return said
+        group = set(self._merged(None).vault.groups.get(path, [path]))
+        group |= {spare for spare, owner in plan["set_aside"].items() if owner in group}
+        disks = {
+            p: DiskFile(p, solver.read(p), partial(read_blob, store, p)) for p in sorted(group)
+        }
 
-    def _by_markers(self, path: str, take: Take) -> tuple[str, str] | None:
-        """For a note that was edited: its blob with a side of the remaining markers, and a line."""
-        store = self._store
-        if not is_note_path(path) or (data := self._planned(path).after) is None:
-            return None
-        blobs = filter(None, (store.manifest(commit).get(path) for commit in self._commits))
-        quoted = {line for blob in blobs for line in _marker_counts(store.blob_path(blob))}
-        if (text := settle_markers(decode_note(data), self._options(take), quoted)) is None:
-            return None
-        blob = store.write_blob(encoded(text, encoding_of(data)))
-        return blob, markers_settled(self._options(take))
+        def merge(choice: Choice) -> dict[str, Merged]:
+            tree = (
+                self._merge(None, choice.answers) if choice.answers else self._merged(choice.take)
+            )
+            outcomes, sources = tree.vault.outcomes, tree.vault.sources
+            # A second version has its own name among the outcomes already.
+            return {
+                one: Merged(outcomes[one]._replace(rival=None), sources.get(one))
+                for one in sorted(group & outcomes.keys())
+            }
+
+        if all(_id_of(disk.data) == written.get(one) for one, disk in disks.items()):
+            return Case([*disks.values()], options, merge, self._concluded)
+        blobs = (store.manifest(commit).get(path) for commit in self._commits)
+        inputs = Sides(*(disks[path].text_of(blob) or "" for blob in blobs))
+        by_markers = is_note_path(path) and merge_of_markers(disks[path], inputs, options)
+        return Case([disks[path]], options, by_markers, self._concluded) if by_markers else None
+
+    def _concluded(self, outcomes: list[Outcome], _choice: Choice) -> list[Outcome]:
+        """Take what is settled out of the plan. Only what was in conflict is worth a line."""
+        plan, said = self._plan, []
+        for one in outcomes:
+            if one.solved:
+                plan["set_aside"].pop(one.path, None)
+                plan["edits"] |= {path: _id_of(file.after) for path, file in one.files.items()}
+            is_told = not one.solved or plan["conflicts"].pop(one.path, None) or one.set_aside
+            said.append(one if is_told else one._replace(message=""))
+        return said
 
     def _stored_tree(self) -> Manifest:
         """The working tree, but for files that were untracked before the merge."""
@@ -305,6 +291,10 @@ class StoppedMerge:
             raise ConflictError(
                 "HEAD has moved since this merge began; run notetree muse merge --abort"
             )
+
+
+def _id_of(data: bytes | None) -> str | None:
+    return None if data is None else object_id(data)
 
 
 def _marker_counts(file: Path) -> Counter[str]:

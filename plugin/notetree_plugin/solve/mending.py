@@ -7,24 +7,22 @@ takes a new note for a deleted one if the two share a template.
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache, cached_property, partial
-from pathlib import Path
 
 from notetree.errors import InputError
 from notetree.formats.registry import is_document_path
+from notetree.merge.answers import Answer
 from notetree.merge.markers import without_markers
 from notetree.merge.options import Take, is_per_device
 from notetree.render.merge_summary import outcome_summary
 from notetree.threeway import Sides, is_settled
 from notetree.tree.node import SIDES, other_side
-from notetree.vault.files import FileOutcome, VaultFile, merge_file
+from notetree.vault.files import FileOutcome, VaultFile, merge_file, undecided
 from notetree.vault.merge import VaultMerge, merge_vault
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_note_bytes
-from notetree_plugin.disk.folder import content_version
 from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.git.filters import FILTER
 from notetree_plugin.git.index import Unmerged, conflict_rows, resolved_by_hand
@@ -32,24 +30,27 @@ from notetree_plugin.git.operation import Operation, pending_autostash
 from notetree_plugin.git.process import git, records
 from notetree_plugin.git.pulls import close_operation
 from notetree_plugin.git.snapshots import hashed
+from notetree_plugin.journal.entries import Journal
 from notetree_plugin.journal.undo import paths_put_back
 from notetree_plugin.settings.dialect import merge_dialect
-from notetree_plugin.solve.outcome import Outcome, remedies_for
-from notetree_plugin.solve.resolver import Resolver
-from notetree_plugin.solve.working import WorkingFile
+from notetree_plugin.solve.case import Case, Choice, Merged, Outcome, merge_of_one
+from notetree_plugin.solve.disk_file import WorkingFile
+from notetree_plugin.solve.git_files import GitFiles
 
 Group = frozenset[str]
 _Disks = Mapping[str, WorkingFile]
 
-_ACCEPT = "or accept it as it is: notetree solve --both"
+_KEEP = "mend it by hand, or keep it as it is here: notetree solve --ours"
 
 
 class Mender(ABC):
     """For the groups of one operation. Each is mended whole, or left alone."""
 
-    def __init__(self, operation: Operation, resolver: Resolver, unmerged: Unmerged) -> None:
-        self._operation, self._resolver, self._unmerged = operation, resolver, unmerged
-        self._repository, self._root = resolver.repository, resolver.repository.root
+    writes_conflicts: bool
+
+    def __init__(self, operation: Operation, files: GitFiles, unmerged: Unmerged) -> None:
+        self._operation, self._files, self._unmerged = operation, files, unmerged
+        self._repository, self._root = files.repository, files.repository.root
         self._trees = [self._repository.files(one) if one else {} for one in operation.commits]
         self._untracked = self._untracked_notes() if operation.is_stash else {}
         self._trees[-1] |= self._untracked | self._newly_unmerged()
@@ -88,11 +89,17 @@ class Mender(ABC):
                 return self._repository.filters.content_of(path, read_note_bytes(self._root / path))
         return self._repository.read_file(version, path)
 
-    def _merge(self, take: Take | None) -> VaultMerge:
-        options = self._resolver.options._replace(take=take)
+    def _merge(
+        self, take: Take | None, answers: Mapping[str, Sequence[Answer]] | None = None
+    ) -> VaultMerge:
+        options = self._files.options._replace(take=take)
         dialect = merge_dialect(self._root, self._snapshots.ours.versions)
         return merge_vault(
-            self._snapshots, options, has_own_rule=self._resolver.has_own_rule, dialect=dialect
+            self._snapshots,
+            options,
+            has_own_rule=self._files.has_own_rule,
+            dialect=dialect,
+            answers=answers,
         )
 
     @cached_property
@@ -101,33 +108,32 @@ class Mender(ABC):
         return [file for side in SIDES for file in self._false_renames_by(side)]
 
     def _false_renames_by(self, side: int) -> Iterator[VaultFile]:
-        files, resolver = self._merged(None).sources.values(), self._resolver
-        deleted = [one for one in files if not (one.paths[side] or is_settled(*one.versions))]
+        sources, files = self._merged(None).sources.values(), self._files
+        deleted = [one for one in sources if not (one.paths[side] or is_settled(*one.versions))]
         if not deleted:
             return
-        for new in files:
+        for new in sources:
             if not new.is_note or new.paths.base or new.paths[other_side(side)]:
                 continue
             with suppress(InputError):
-                if (disk := WorkingFile(self._repository, new.path)).holds(new.versions[side]):
+                if (disk := WorkingFile.read(self._repository, new.path)).holds(new.versions[side]):
                     continue
                 for old in deleted:
                     paths = Sides(
                         *(was or now for was, now in zip(old.paths, new.paths, strict=True))
                     )
                     file = VaultFile(new.path, paths, self._snapshots)
-                    if resolver.is_untouched(disk, resolver.automatic_results(file), [file]):
+                    if files.is_untouched(disk, files.automatic_results(file), [file]):
                         yield file
 
-    def groups(self) -> Iterator[Group]:
+    def groups(self, *, can_choose: bool) -> Iterator[Group]:
         merged = self._merged(None)
         for file in self._false_renames:
             merged.join(*filter(None, file.paths))
         for group in sorted(set(merged.groups.values()), key=sorted):
             # Git reports a dispute over a name by itself. Only settling it takes both names.
             is_left_to_git = not group.isdisjoint(merged.spares.values()) or (
-                any(not is_settled(*file.paths) for file in self._sources(group))
-                and (group.isdisjoint(self._unmerged) or not self._resolver.options.take)
+                self._has_two_names(group) and (group.isdisjoint(self._unmerged) or not can_choose)
             )
             if not is_left_to_git and self._repository.filters.are_alike(group):
                 # Its notes are about to change on disk, so their versions go into git's store.
@@ -135,20 +141,43 @@ class Mender(ABC):
                 self._unstored -= group
                 yield group
 
-    def mend(self, group: Group) -> list[Outcome]:
-        """Plan a group. Paths that get no outcome here are left to be settled one by one."""
+    def mend(self, group: Group) -> Case | list[Outcome]:
+        """Return a group's case, or else what there is to say about it.
+
+        Paths that get neither are left to be settled one by one.
+        """
+        is_clean = self._is_clean(group, None)
         # A choice of side is only for what is in conflict.
-        take = None if self._is_clean(group, None) else self._resolver.options.take
-        disks = {path: WorkingFile(self._repository, path) for path in sorted(group)}
+        take = None if is_clean else self._files.options.take
+        disks = {path: WorkingFile.read(self._repository, path) for path in sorted(group)}
         is_done = self._is_on_disk(disks, take) and self._is_clean(group, take)
-        if is_done and group.isdisjoint(self._unmerged) and take is not Take.BOTH:
+        if is_done and is_clean and group.isdisjoint(self._unmerged):
             return []
         if not (is_done or self._is_on_disk(disks, None) or self._is_as_git_left_it(disks)):
             return self._left_alone(disks)
-        return sorted(self._plan(disks, take), key=lambda outcome: outcome.path)
+
+        def merge(choice: Choice) -> dict[str, Merged]:
+            if choice.answers:
+                merged = self._merge(None, choice.answers)
+            else:
+                merged = self._merged(None if is_clean else choice.take)
+            paths = sorted(group & merged.outcomes.keys())
+            return {path: Merged(merged.outcomes[path], merged.sources[path]) for path in paths}
+
+        def conclude(outcomes: list[Outcome], choice: Choice) -> list[Outcome]:
+            disputed = {
+                p for p in group if p in self._unmerged or not self._outcome(p, None).is_clean
+            }
+            return self._concluded(
+                group, [o for o in outcomes if o.files or o.path in disputed], choice
+            )
+
+        writes_conflicts = self.writes_conflicts and not self._has_two_names(group)
+        return Case([*disks.values()], self._files.options, merge, conclude, writes_conflicts)
 
     @abstractmethod
-    def _plan(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]: ...
+    def _concluded(self, group: Group, outcomes: list[Outcome], choice: Choice) -> list[Outcome]:
+        """Add to a group's outcomes what git's index or the journal is to record."""
 
     @abstractmethod
     def _may_be_gits(self, paths: Group) -> bool:
@@ -162,38 +191,19 @@ class Mender(ABC):
 
     def _is_as_git_left_it(self, disks: _Disks) -> bool:
         """If a person has settled even one of them, they may have meant to drop the edit."""
-        resolver = self._resolver
+        files = self._files
         sources = [*self._sources(frozenset(disks)), *self._false_renames]
         for path, disk in disks.items():
-            alone = resolver.file_of(path, Sides(*(tree.get(path) for tree in self._trees)))
+            alone = files.file_of(path, Sides(*(tree.get(path) for tree in self._trees)))
             # Git may have followed a rename or not, so the merged text may be under either name.
             renamed = [file for file in sources if path in file.paths and file.paths != alone.paths]
-            results = [*resolver.automatic_results(alone), *self._written_by_git(path)]
-            results += (one for file in renamed for one in resolver.automatic_results(file) if one)
+            results = [*files.automatic_results(alone), *self._written_by_git(path)]
+            results += (one for file in renamed for one in files.automatic_results(file) if one)
             if any(file.path != path for file in renamed):
                 results.append(None)
-            if not resolver.is_untouched(disk, results, [alone, *renamed]):
+            if not files.is_untouched(disk, results, [alone, *renamed]):
                 return False
         return self._may_be_gits(frozenset(disks))
-
-    def _plan_files(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]:
-        group = frozenset(disks)
-        accept = None
-        if take is Take.BOTH and self._is_clean(group, take):
-            is_changed = not self._is_on_disk(disks, take)
-            accept = partial(self._accept, group, self._digest(group) if is_changed else "")
-        for path, disk in disks.items():
-            outcome = self._outcome(path, take)
-            is_disputed = path in self._unmerged or not self._outcome(path, None).is_clean
-            if is_disputed or not disk.holds(outcome.content):
-                gone = self._resolver.file_of(path, Sides(None, None, None))
-                said = self._resolver.plan(
-                    disk, self._merged(take).sources.get(path, gone), outcome
-                )
-                # Any note of a group may take text from any other.
-                others = tuple(sorted(group - {path}))
-                files = {name: replace(one, sources=others) for name, one in said.files.items()}
-                yield said._replace(files=files, afterwards=accept)
 
     def _left_alone(self, disks: _Disks) -> list[Outcome]:
         """Told only while the disk has lines that mending would take away, whichever side won."""
@@ -206,15 +216,11 @@ class Mender(ABC):
         stale = {path: self._stale_by(disk) for path, disk in disks.items()}
         is_unmended = set().union(*stale.values()) == set(SIDES)
         paths = [path for path, sides in stale.items() if sides and is_unmended]
-        if paths and self._resolver.options.take is Take.BOTH:
-            return [self._accepting(path, group) for path in paths]
+        if self._files.options.take is Take.OURS:
+            return [Outcome(p, True, "kept as it is", settles=(self._key(group),)) for p in paths]
+        wanted = {path: outcome_summary(self._outcome(path, None)) for path in paths}
         return [
-            Outcome(
-                path,
-                False,
-                f"left alone, as {why}; it would be: {outcome_summary(self._outcome(path, None))}",
-                (f"mend it by hand, {_ACCEPT}",),
-            )
+            Outcome(path, False, f"left alone, as {why}; it would be: {wanted[path]}", (_KEEP,))
             for path in paths
         ]
 
@@ -223,7 +229,7 @@ class Mender(ABC):
         if (file := self._merged(None).sources.get(disk.path)) is None:
             return set()
         outcomes = (
-            merge_file(file, self._resolver.options._replace(take=None)),
+            merge_file(file, self._files.unchosen),
             self._outcome(disk.path, None),
         )
         alone, mended = (without_markers(disk.text_of(one.content) or "") for one in outcomes)
@@ -239,39 +245,39 @@ class Mender(ABC):
     def _sources(self, group: Group) -> list[VaultFile]:
         return [file for path in sorted(group) if (file := self._merged(None).sources.get(path))]
 
+    def _has_two_names(self, group: Group) -> bool:
+        return any(not is_settled(*file.paths) for file in self._sources(group))
+
     def _is_accepted(self, group: Group) -> bool:
-        record = self._acceptance(group)
-        return record.exists() and record.read_text(errors="replace") != self._digest(group)
+        """Say whether a person has chosen to have these notes as they are."""
+        return self._key(group) in Journal(self._root).settled()
 
-    def _digest(self, group: Group) -> str:
-        """Return a checksum of what some files hold on disk."""
-        versions = [content_version(self._root / path) for path in sorted(group)]
-        return hashlib.sha256(repr(versions).encode(errors="replace")).hexdigest()
-
-    def _accepting(self, path: str, group: Group) -> Outcome:
-        return Outcome(path, True, "accepted as it is", afterwards=partial(self._accept, group))
-
-    def _accept(self, group: Group, unless: str = "") -> None:
-        """Record that a group is settled, unless an undo gives it the digest `unless` again."""
-        _remember(self._acceptance(group), unless)
-
-    def _acceptance(self, group: Group) -> Path:
-        """It says that a person wants these notes as git left them."""
+    def _key(self, group: Group) -> str:
+        """Return the name under which the journal records a group as settled."""
         inputs = [(file.path, *file.versions) for file in self._sources(group)]
-        return _memo(self._repository.private_folder(), "accepted", inputs)
+        return hashlib.sha256(repr(inputs).encode(errors="replace")).hexdigest()[:16]
+
+    def _recorded(self, group: Group, outcomes: list[Outcome], choice: Choice) -> list[Outcome]:
+        """Record a choice after which the notes alone would still look unmended."""
+        is_unseen = choice.take is Take.BOTH or not any(one.files for one in outcomes)
+        if choice != Choice() and is_unseen and all(one.solved for one in outcomes):
+            return [one._replace(settles=(self._key(group),)) for one in outcomes]
+        return outcomes
 
 
 class StoppedMender(Mender):
     """What is clean is staged. What is not gets markers, and is unmerged in git's index."""
 
-    def _plan(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]:
-        for said in self._plan_files(disks, take):
-            if not said.solved and said.path not in self._unmerged:
-                yield said.with_rows(conflict_rows(self._merged(take).sources[said.path].versions))
-            elif said.solved and said.path not in self._untracked:
-                yield said.with_rows(None)
-            else:
-                yield said
+    writes_conflicts = True
+
+    def _concluded(self, group: Group, outcomes: list[Outcome], choice: Choice) -> list[Outcome]:
+        def with_rows(one: Outcome) -> Outcome:
+            if not one.solved and one.path not in self._unmerged:
+                rows = conflict_rows(self._merged(None).sources[one.path].versions)
+                return one._replace(rows={one.path: rows})
+            return one.staged() if one.solved and one.path not in self._untracked else one
+
+        return [*map(with_rows, self._recorded(group, outcomes, choice))]
 
     def _may_be_gits(self, paths: Group) -> bool:
         return paths.isdisjoint(self._staged_by_hand)
@@ -283,14 +289,17 @@ class StoppedMender(Mender):
         return staged and staged - paths_put_back(self._root)
 
     def _written_by_git(self, path: str) -> list[str]:
-        return [*filter(None, [self._resolver.written(path)])]
+        return [*filter(None, [self._files.written(path)])]
 
 
 class FinishedMender(Mender):
     """Nothing is staged, and no marker is written: a sync tool would commit it unseen."""
 
-    def groups(self) -> Iterator[Group]:
-        found = {*super().groups(), *(frozenset([path]) for path in self._revived)}
+    writes_conflicts = False
+
+    def groups(self, *, can_choose: bool) -> Iterator[Group]:
+        revived = (frozenset([path]) for path in self._revived)
+        found = {*super().groups(can_choose=can_choose), *revived}
         # What is accepted but not committed may yet be undone.
         self._open = {
             one for one in found if not (self._is_accepted(one) and self._is_committed(one))
@@ -299,9 +308,9 @@ class FinishedMender(Mender):
             close_operation(self._root, self._operation)
         return iter(sorted((one for one in found if not self._is_accepted(one)), key=sorted))
 
-    def mend(self, group: Group) -> list[Outcome]:
+    def mend(self, group: Group) -> Case | list[Outcome]:
         path = min(group)
-        said = self._report_revived(path) if path in self._revived else super().mend(group)
+        said = self._revived_case(path) if path in self._revived else super().mend(group)
         if not said and self._is_committed(group):
             self._open.discard(group)
             if not self._open:
@@ -312,14 +321,14 @@ class FinishedMender(Mender):
         names = (f":(literal){path}" for path in group)
         return not git(self._root, "--no-optional-locks", "status", "--porcelain", "--", *names)
 
-    def _report_revived(self, path: str) -> list[Outcome]:
-        group = frozenset([path])
-        if not WorkingFile(self._repository, path).holds(self._trees[0][path]):
+    def _revived_case(self, path: str) -> Case | list[Outcome]:
+        disk, options = WorkingFile.read(self._repository, path), self._files.options
+        if not disk.holds(self._trees[0][path]):
             return []
-        if self._resolver.options.take is Take.BOTH:
-            return [self._accepting(path, group)]
-        message = "one side deleted or renamed it, and the merge brought it back"
-        return [Outcome(path, False, message, ("git rm", _ACCEPT))]
+        file = self._merged(None).sources[path]
+        problem = "one side deleted or renamed it, and the merge brought it back"
+        merge = merge_of_one(file, options, partial(undecided, file, problem))
+        return Case([disk], options, merge, partial(self._recorded, frozenset([path])))
 
     @cached_property
     def _revived(self) -> list[str]:
@@ -337,21 +346,15 @@ class FinishedMender(Mender):
             and path not in merged.groups
         ]
 
-    def _plan(self, disks: _Disks, take: Take | None) -> Iterator[Outcome]:
-        outcomes = {path: self._outcome(path, take) for path in disks}
-        if self._is_clean(frozenset(disks), take):
-            return self._plan_files(disks, take)
+    def _concluded(self, group: Group, outcomes: list[Outcome], choice: Choice) -> list[Outcome]:
         strayed = {
             file.paths.base: f"; git put that change into {file.path}, which may be another note"
             for file in self._false_renames
         }
-        return (
-            Outcome(
-                path, False, outcome_summary(outcome) + strayed.get(path, ""), remedies_for(outcome)
-            )
-            for path, outcome in outcomes.items()
-            if not outcome.is_clean
-        )
+        return [
+            one if one.solved else one._replace(message=one.message + strayed.get(one.path, ""))
+            for one in self._recorded(group, outcomes, choice)
+        ]
 
     def _may_be_gits(self, paths: Group) -> bool:
         if not paths.isdisjoint(self._autostashed):
@@ -361,7 +364,7 @@ class FinishedMender(Mender):
         # Git stops on a file that one side deleted and one changed, so a person chose to keep it.
         for path in paths:
             base, *sides = (tree.get(path) for tree in self._trees)
-            if base and None in sides and base not in sides and self._resolver.written(path):
+            if base and None in sides and base not in sides and self._files.written(path):
                 return False
         # What was changed and then changed back is as its author wants it.
         since = ("rev-list", "--cherry-pick", "--right-only", "--max-count=1")
@@ -375,14 +378,3 @@ class FinishedMender(Mender):
 
 def _lines(text: str) -> set[str]:
     return {line for line in text.split("\n") if line.strip()}
-
-
-def _memo(private_folder: Path, kind: str, subject: object) -> Path:
-    """A file whose being there says something about `subject`."""
-    name = hashlib.sha256(repr(subject).encode(errors="replace")).hexdigest()[:16]
-    return private_folder / "notetree" / kind / name
-
-
-def _remember(file: Path, text: str = "") -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(text)

@@ -23,7 +23,14 @@ from notetree_plugin.journal.entries import JournalEntry, Recovery
 from notetree_plugin.journal.replace import content_of
 from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
 from notetree_plugin.sync.clone import Clone, OvertakenError
-from notetree_plugin.sync.trees import ATTRIBUTES, Tree, is_named, read_tree, rules_folder
+from notetree_plugin.sync.trees import (
+    ATTRIBUTES,
+    Tree,
+    is_named,
+    read_tree,
+    rules_folder,
+    write_tree,
+)
 
 _PLAIN_FILE = "100644"
 
@@ -51,7 +58,10 @@ def fast_forward(clone: Clone, writer: Writer, head: str | None, commit: str, sc
         path: [f"{new[path].mode} {new[path].version} 0"] if path in new else []
         for path in written | unshared
     }
-    index = fast_forwarding(root, rows, commit)
+    # Git must not learn that the unshared files are gone, or it would delete them.
+    shared = {path: entry for path, entry in old.items() if path not in unshared}
+    start = write_tree(root, shared, scratch) if unshared else head
+    index = fast_forwarding(root, rows, commit, start)
     if index.head != (head or ""):
         raise OvertakenError("the branch has moved")
     entry = JournalEntry(

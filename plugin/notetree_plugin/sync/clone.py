@@ -95,7 +95,7 @@ class Clone:
     def tracked(self) -> list[str]:
         return records(git(self.root, "ls-files", "-z"))
 
-    def filter_env(self, paths: Iterable[str]) -> dict[str, str]:
+    def filter_env(self, paths: Iterable[str] = ()) -> dict[str, str]:
         """Return the environment in which git fails if a filter does, and stores no plain text.
 
         Refuse if the filter of a tracked file, or of one of `paths`, is locked.
@@ -120,6 +120,17 @@ class Clone:
                 env[f"GIT_CONFIG_VALUE_{count}"] = "true"
                 env["GIT_CONFIG_COUNT"] = str(count := count + 1)
         return env
+
+    def store(self, path: str, content: bytes) -> str:
+        """Store a file's content through its filter, if it has one, and return its version."""
+        is_filtered = filters_of(self.root, [path], _PATIENCE_SECONDS)
+        storing = (
+            "hash-object",
+            "-w",
+            "--stdin",
+            f"--path={path}" if is_filtered else "--no-filters",
+        )
+        return line(git(self.root, *storing, stdin=content, env=self.filter_env()))
 
     @contextmanager
     def moving_branch(self) -> Iterator[Path]:

@@ -5,19 +5,19 @@ import os
 import posixpath
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from notetree.errors import ConflictError, RepositoryError
 from notetree.text.lines import counted, printable
 from notetree_plugin.disk.files import read_file, write_atomically
 from notetree_plugin.git.commit import identity
-from notetree_plugin.git.process import git, records, writing_git
+from notetree_plugin.git.process import config_value, git, line, records, writing_git
 from notetree_plugin.git.snapshots import hashed, listed
 from notetree_plugin.history.approval_logs import LOG_PATH
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.repository import Trailer
 from notetree_plugin.settings.unshared import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
-from notetree_plugin.sync.clone import Clone, Status
+from notetree_plugin.sync.clone import UNATTENDED, Clone, Status
 
 # How long approvals get to be committed by the adapter, each under its own names.
 APPROVALS_WAIT_SECONDS = 15
@@ -29,7 +29,7 @@ _IGNORE_COMMENT = "# What stays on each device: open files, and settings that ma
 
 
 def commit_changes(
-    clone: Clone, writer: Writer, tell: Callable[[str], None], trailers: str = ""
+    clone: Clone, writer: Writer, tell: Callable[[str], None], trailers: Sequence[str]
 ) -> None:
     """Commit all of the vault's changes, once waiting approvals have had time for their commits.
 
@@ -63,7 +63,7 @@ def commit_changes(
 
 
 def _commit_staged(
-    clone: Clone, env: dict[str, str], tell: Callable[[str], None], trailers: str
+    clone: Clone, env: dict[str, str], tell: Callable[[str], None], trailers: Sequence[str]
 ) -> None:
     """Commit through `git commit`, so that a person's own hooks, such as a scan for keys, run."""
     listing = ("diff", "--cached", "--name-status", "--find-renames", "--no-relative", "-z", "--")
@@ -71,9 +71,7 @@ def _commit_staged(
     if not (lines or trailers):
         return
     subject = lines[0] if len(lines) == 1 else _overview(lines) or "Settle a dispute"
-    body = "\n".join(shortened(lines)) if len(lines) > 1 else ""
-    paragraphs = (subject, body, Trailer.DEVICE.line(clone.device) + trailers)
-    message = "\n\n".join(filter(None, paragraphs)).encode()
+    message = message_of(clone, subject, _shortened(lines) if len(lines) > 1 else [], trailers)
     options = ("--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-", "--")
     env = env | identity(clone.root, None)
     try:
@@ -81,6 +79,21 @@ def _commit_staged(
     except RepositoryError as error:
         raise error.adding("to see why, run git commit") from None
     tell(f"Committed: {subject}")
+
+
+def commit_tree(clone: Clone, tree: str, parents: Sequence[str], message: bytes) -> str:
+    """Make a commit to which no ref leads yet, and return it."""
+    is_signed = config_value(clone.root, "commit.gpgSign", "--type=bool") == "true"
+    arguments = (*["-S"] * is_signed, *(word for one in parents for word in ("-p", one)), tree)
+    env = UNATTENDED | identity(clone.root, None)
+    return line(writing_git(clone.root, "commit-tree", *arguments, stdin=message, env=env))
+
+
+def message_of(clone: Clone, subject: str, lines: Sequence[str], trailers: Sequence[str]) -> bytes:
+    """Return a commit's message, with a list as its body, and this device's name."""
+    body = "\n".join(printable(f"- {one}") for one in lines)
+    footer = "".join([Trailer.DEVICE.line(clone.device), *trailers])
+    return "\n\n".join(filter(None, (subject, body, footer))).encode()
 
 
 def _described(fields: list[str]) -> Iterator[str]:
@@ -93,11 +106,11 @@ def _described(fields: list[str]) -> Iterator[str]:
 
 def _overview(lines: list[str]) -> str:
     """Return a subject such as `Change 2 files, add 1 file`."""
-    verbs = Counter(line.partition(" ")[0] for line in lines)
+    verbs = Counter(one.partition(" ")[0] for one in lines)
     return ", ".join(f"{verb} {counted(n, 'file')}" for verb, n in verbs.most_common()).capitalize()
 
 
-def shortened(lines: list[str]) -> list[str]:
+def _shortened(lines: list[str]) -> list[str]:
     more = len(lines) - _MOST_LISTED
     return [*lines[:_MOST_LISTED], f"And {more:,} more"] if more > 0 else lines
 

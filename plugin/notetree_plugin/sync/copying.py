@@ -15,11 +15,6 @@ from notetree_plugin.repository import Trailer
 _WHO_AND_WHEN = f"--format=%(trailers:key={Trailer.DEVICE},valueonly,separator=%x20)%x00%aN%x00%aI"
 
 
-def is_hidden(path: str) -> bool:
-    """Say whether a file's name, or that of a folder above it, starts with a dot."""
-    return "/." in f"/{path}"
-
-
 class CopyNames:
     """Gives names that none of the `taken` paths has. Each of the `rules` is a repository's top."""
 

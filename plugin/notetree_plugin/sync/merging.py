@@ -12,7 +12,6 @@ from notetree.errors import ConflictError, InputError
 from notetree.formats.registry import SETTINGS, named_by
 from notetree.merge.options import MergeOptions, is_per_device
 from notetree.render.merge_summary import outcome_summary, summary
-from notetree.text.lines import printable
 from notetree.threeway import CHOICES, Sides, changed, is_settled
 from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS
 from notetree.vault.apart import ApartMerge, Disputed, merge_apart
@@ -21,19 +20,18 @@ from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, un
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.stored import LINK, StoredSnapshot
-from notetree_plugin.git.commit import identity
 from notetree_plugin.git.filters import FILTER, filters_of, ignored_among
 from notetree_plugin.git.index import Entry
-from notetree_plugin.git.install import has_own_rule
-from notetree_plugin.git.process import config_value, git, line, try_git, writing_git
+from notetree_plugin.git.process import git, line, try_git
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.repository import Trailer
 from notetree_plugin.settings.dialect import merge_dialect
 from notetree_plugin.settings.merging import load_merge_options
 from notetree_plugin.solve.by_lines import merged_by_lines
-from notetree_plugin.solve.dispute_records import ApartFile, dispute_trailer
+from notetree_plugin.solve.dispute_records import ApartFile, dispute_trailer, is_hidden
+from notetree_plugin.solve.git_files import has_own_way
 from notetree_plugin.sync.clone import Clone
-from notetree_plugin.sync.copying import CopyNames, is_hidden
+from notetree_plugin.sync.committing import commit_tree, message_of
+from notetree_plugin.sync.copying import CopyNames
 from notetree_plugin.sync.trees import (
     ATTRIBUTES,
     CLOSING_SETTINGS,
@@ -116,10 +114,9 @@ class Merger:
 
         tree = write_tree(self._root, self._stored(contents, modes), self._scratch)
         subject = f"Merge {upstream} on {self._clone.device}"
-        footer = "".join([Trailer.DEVICE.line(self._clone.device), *trailers])
-        body = "\n".join(printable(f"- {one}") for one in lines)
-        message = "\n\n".join(filter(None, (subject, body, footer)))
-        return result._replace(commit=self._commit(tree, message), has_open_disputes=bool(trailers))
+        message = message_of(self._clone, subject, lines, trailers)
+        commit = commit_tree(self._clone, tree, (self._ours, self._theirs), message)
+        return result._replace(commit=commit, has_open_disputes=bool(trailers))
 
     def _merged(self) -> ApartMerge:
         """Merge the conflict copies by themselves, as their text would seem to have moved there."""
@@ -167,8 +164,7 @@ class Merger:
         return self._repository.filters.attributes(path).get("merge")
 
     def _has_own_rule(self, path: str) -> bool:
-        attribute = self._merge_attribute(path)
-        return has_own_rule(attribute) and attribute not in ("set", "text")
+        return has_own_way(self._merge_attribute(path))
 
     def _settle(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
         """Merge a file that both sides changed: by its format, else by lines as git would."""
@@ -268,14 +264,6 @@ class Merger:
         entries = (tree.get(path or "") for tree, path in zip(self._trees, file.paths, strict=True))
         base, ours, theirs = (entry.mode if entry and entry.is_file else None for entry in entries)
         return changed(base, ours or base, theirs or base) or "100644"
-
-    def _commit(self, tree: str, message: str) -> str:
-        signs = config_value(self._root, "commit.gpgSign", "--type=bool") == "true"
-        arguments = (*["-S"] * signs, "-p", self._ours, "-p", self._theirs, tree)
-        env = self._env | identity(self._root, None)
-        return line(
-            writing_git(self._root, "commit-tree", *arguments, stdin=message.encode(), env=env)
-        )
 
 
 def _version(entry: Entry) -> str:

@@ -1,0 +1,99 @@
+"""Show the two texts of a dispute in the terminal, and ask which is to stand."""
+
+import sys
+from collections.abc import Iterator
+
+import click
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from notetree.diff.words import Operation
+from notetree.merge.answers import Answer, OwnText
+from notetree.merge.options import Take
+from notetree.render.excerpt import Span, marked_words, text_excerpt
+from notetree.text.lines import printable
+from notetree_cli.diff_tree import marked_text, wrapped
+from notetree_cli.output import say, write_lines
+from notetree_plugin.solve.case import Dispute
+from notetree_plugin.solve.questions import Question
+
+# A list of disputes shows this many lines of each text. A question shows them all.
+_LISTED_LINES = 12
+# Neither side is a deletion, so neither is struck through.
+_STYLES = {"delete": "cyan underline", "insert": "yellow underline"}
+
+
+def print_texts(console: Console, dispute: Dispute, most: int | None = _LISTED_LINES) -> None:
+    """Print each side's text, with the words marked that the other side lacks."""
+    if dispute.texts:
+        write_lines(console, [*_text_lines(console, dispute.texts, dispute.names, most)])
+
+
+def _text_lines(
+    console: Console, texts: tuple[str, str], names: tuple[str, str], most: int | None
+) -> Iterator[Text]:
+    own, other = (text.strip("\n") for text in texts)
+    width = max(cell_len(printable(name)) for name in names)
+    styles: tuple[Operation, ...] = "delete", "insert"
+    for name, text, rival, style in zip(names, (own, other), (other, own), styles, strict=True):
+        segments = [
+            one if one.operation == "equal" else one._replace(operation=style)
+            for one in marked_words(rival, text, exact=True)
+            if one.operation != "delete"
+        ]
+        # A side that only lacks words has none to mark, and is shown whole.
+        excerpt = text_excerpt(segments) or [[Span("equal", one)] for one in text.split("\n")]
+        lines = [
+            Text("⋯", "dim") if one is None else marked_text(console, one, _STYLES)
+            for one in excerpt
+        ]
+        if not text.strip():
+            lines = [Text("(nothing)", "dim")]
+        if most and len(lines) > most + 1:
+            lines[most:] = [Text(f"⋯ and {len(lines) - most:,} more lines", "dim")]
+        margin = f"    {' ' * width} | "
+        label = f"    {printable(name)}{' ' * (width - cell_len(printable(name)))} | "
+        for number, line in enumerate(lines):
+            yield from wrapped(console, line, margin if number else label, margin)
+
+
+class Questions:
+    """Asks on the terminal. After `quit`, or the end of the input, it leaves the rest for later."""
+
+    def __init__(self, console: Console) -> None:
+        self._console, self._has_quit = console, False
+
+    def __call__(self, question: Question) -> Answer | None:
+        if self._has_quit:
+            return None
+        for dispute in question.disputes:
+            place, why = printable(dispute.place), printable(dispute.why)
+            write_lines(self._console, [Text.assemble((place, "bold"), f": {why}")])
+            print_texts(self._console, dispute, None)
+        own, other = map(printable, question.disputes[0].names)
+        takes = {"1": Take.OURS, "2": Take.THEIRS} | (
+            {"b": Take.BOTH} if question.can_keep_both else {}
+        )
+        offers = [f"[1] {own}", f"[2] {other}", *["[b]oth"] * question.can_keep_both]
+        offers += [*["[e]dit"] * question.can_edit, "[s]kip this file", "[q]uit"]
+        while True:
+            print(f"Keep {', '.join(offers)}? ", end="", flush=True)
+            typed = sys.stdin.readline()
+            key = typed.strip().lower()[:1] if typed else "q"
+            answer = _edited(question.disputes[0]) if key == "e" and question.can_edit else None
+            if answer or key in (*takes, "s", "q"):
+                print("" if typed else "\n")
+                self._has_quit = key == "q"
+                return answer or takes.get(key)
+
+
+def _edited(dispute: Dispute) -> OwnText | None:
+    """Open both texts in the person's editor. Return None if they save nothing."""
+    both = "\n".join(text.strip("\n") for text in dispute.texts or () if text.strip()) + "\n"
+    try:
+        text = click.edit(both, extension=".md")
+    except (click.ClickException, UnicodeError):
+        say("notetree: the editor failed; name one in EDITOR, and save the text as UTF-8")
+        return None
+    return None if text is None else OwnText(text)

@@ -1,0 +1,78 @@
+"""Merge a file again with the other version that was kept apart from it.
+
+When the two were parted, they differed in their disputes and in nothing else. So an edit that
+either has had since belongs in both, and what then still differs is still in dispute.
+"""
+
+from contextlib import suppress
+
+from notetree.errors import InputError
+from notetree.formats.registry import is_document_path, merge_bytes
+from notetree.markdown.parse import is_note_path
+from notetree.merge.envelope import without_envelope
+from notetree.merge.note import Draft, mark, with_heading_paths
+from notetree.merge.options import MergeOptions, Take
+from notetree.text.align import Hunk, hunks
+from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.text.lines import split_lines
+from notetree.threeway import Conflict, Piece, Reason, Sides, text_of
+from notetree.tree.node import SIDES
+from notetree.vault.files import FileOutcome, VaultFile, merge_file, undecided
+
+# The file and its other version.
+Pair = tuple[bytes, bytes]
+
+
+def with_later_edits(path: str, then: Pair, now: Pair, options: MergeOptions) -> Pair:
+    """Give each version the edits that the other has had since, where they are not in dispute."""
+    if is_document_path(path):
+        with suppress(InputError):
+            plain = MergeOptions(field_rules=options.field_rules, always_joins=True)
+            first, _ = merge_bytes(Sides(then[1], *now), path, plain._replace(take=Take.OURS))
+            second, _ = merge_bytes(Sides(then[0], *now), path, plain._replace(take=Take.THEIRS))
+            return first, second
+    return now
+
+
+def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
+    """Merge a file so that all in which its two sides differ is a conflict."""
+    _, ours, theirs = file.versions
+    if ours == theirs:
+        return FileOutcome(ours)
+    if not (ours and theirs):
+        return undecided(file, "one side deleted it, and the other changed or moved it", options)
+    unchosen = merge_file(file, options._replace(take=None))
+    if not is_note_path(file.path):
+        if unchosen.is_clean:
+            return undecided(file, "both changed it", options)
+        return merge_file(file, options)
+    try:
+        texts = Sides(*map(decode_note, file.read()))
+        bare = Sides(*map(without_envelope, texts))
+        pieces = unchosen.result.pieces
+        if pieces and all(text_of(pieces, side) == bare[side] for side in SIDES):
+            return merge_file(file, options)
+        # This note alone does not show the dispute, as when its text came from another note.
+        result = mark(Draft(with_heading_paths(_differences(bare))), texts, options)
+    except InputError as error:
+        return undecided(file, f"both changed it, and {error}", options)
+    return FileOutcome(encoded(result.text, encoding_of(file.read().ours)), result)
+
+
+def _differences(texts: Sides[str]) -> list[Piece]:
+    """Put each run of lines in which the two sides differ into a conflict."""
+    ours, theirs = split_lines(texts.ours), split_lines(texts.theirs)
+    runs: list[Hunk] = []
+    for hunk in hunks(ours, theirs):
+        if runs and not "".join(ours[runs[-1].old_end : hunk.old_start]).strip():
+            runs[-1] = runs[-1]._replace(old_end=hunk.old_end, new_end=hunk.new_end)
+        else:
+            runs.append(hunk)
+    pieces: list[Piece] = []
+    done = 0
+    for start, end, other_start, other_end in runs:
+        own, other = "".join(ours[start:end]), "".join(theirs[other_start:other_end])
+        reason = Reason.BOTH_CHANGED if own.strip() and other.strip() else Reason.MOVED_AND_CHANGED
+        pieces += ["".join(ours[done:start]), Conflict(reason, "", own, other)]
+        done = end
+    return [*pieces, "".join(ours[done:])]

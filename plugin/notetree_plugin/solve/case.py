@@ -1,0 +1,148 @@
+"""What git, Muse, a sync and a conflict copy each hand to `solve`: files, and how they merge."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from notetree.errors import InputError, NotetreeError, NotFoundError
+from notetree.formats.markdown import breaks_json
+from notetree.merge.answers import Answer, settle_markers
+from notetree.merge.markers import marker_lines
+from notetree.merge.options import MergeOptions, Take
+from notetree.text.encoding import decode_note, encoding_of
+from notetree.threeway import Sides
+from notetree.vault.change import FileChange
+from notetree.vault.files import FileOutcome, VaultFile, answered_file
+from notetree_plugin.git.index import Rows
+from notetree_plugin.solve.disk_file import DiskFile
+
+SOLVE = "notetree solve"
+
+
+class Choice(NamedTuple):
+    """A person's decision on a case: one `take` for all of it, or an answer to each conflict."""
+
+    take: Take | None = None
+    answers: Mapping[str, Sequence[Answer]] = {}
+
+
+class Merged(NamedTuple):
+    outcome: FileOutcome
+    # The versions that it was merged from, if it has any.
+    file: VaultFile | None = None
+
+
+Merge = Callable[[Choice], Mapping[str, Merged]]
+
+
+class Dispute(NamedTuple):
+    """One conflict, as it is shown to a person."""
+
+    # The file, and the headings or the field in it.
+    place: str
+    why: str
+    # This device's text and the other's, each with a word on whose it is. None if it is no text.
+    texts: tuple[str, str] | None
+    names: tuple[str, str]
+
+
+class Outcome(NamedTuple):
+    """What `solve` plans for one path, and says about it."""
+
+    path: str
+    solved: bool
+    message: str
+    # If it is not solved: the commands that would settle it, each without the path.
+    remedies: tuple[str, ...] = ()
+    disputes: Sequence[Dispute] = ()
+    # What is to be written, and the versions that this leaves out.
+    files: Mapping[str, FileChange] = {}
+    set_aside: Mapping[str, bytes] = {}
+    # The rows that git's index is to have. None stages a file as it will be on disk.
+    rows: Mapping[str, Rows | None] = {}
+    # The keys under which the journal is to record it as settled.
+    settles: tuple[str, ...] = ()
+    # What is to be done once all of that is written.
+    afterwards: Callable[[], None] | None = None
+
+    def staged(self) -> "Outcome":
+        """Return this outcome with its files staged, unless it has other rows for them."""
+        return self._replace(rows={**dict.fromkeys([self.path, *self.files]), **self.rows})
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """Files that are settled together."""
+
+    disks: Sequence[DiskFile]
+    options: MergeOptions
+    # It gives an outcome for each path. A file of `disks` that gets none is to go.
+    merge: Merge
+    # It adds the source's own records to what is planned, such as the rows of git's index.
+    conclude: Callable[[list[Outcome], Choice], list[Outcome]] = lambda outcomes, _: outcomes
+    # Whether conflicts that remain are written, with markers. Otherwise the files stay as they are.
+    writes_conflicts: bool = False
+    can_keep_both: bool = True
+    command: str = SOLVE
+    names: tuple[str, str] = ("this device", "the other")
+
+
+def merge_of_one(
+    file: VaultFile, options: MergeOptions, merge: Callable[[MergeOptions], FileOutcome]
+) -> Merge:
+    """Return the `Merge` of a single file, given the function that merges it with some options."""
+
+    def merged(choice: Choice) -> dict[str, Merged]:
+        outcome = merge(options._replace(take=choice.take))
+        if answers := choice.answers.get(file.path):
+            outcome = answered_file(file, outcome, answers, options)
+        return {file.path: Merged(outcome, file)}
+
+    return merged
+
+
+def in_bytes(file: VaultFile, outcome: FileOutcome) -> FileOutcome:
+    """Spell out the versions in the outcome of a file that no repository has stored.
+
+    Nothing needs setting aside, since the journal keeps the files that a change replaces.
+    """
+    content, rival = (one and file.content_of(one) for one in (outcome.content, outcome.rival))
+    return outcome._replace(content=content, rival=rival, left_out=None)
+
+
+def merge_of_markers(disk: DiskFile, inputs: Sides[str], options: MergeOptions) -> Merge | None:
+    """Return the `Merge` of a file that was edited since a merge of `inputs` marked it.
+
+    Its markers are then all that is known of the two sides. Return None if they cannot be read.
+    """
+    if not (disk.content and disk.text):
+        return None
+    try:
+        text, encoding = decode_note(disk.content), encoding_of(disk.content)
+    except InputError:
+        text, encoding = disk.content.decode("latin-1"), "latin-1"
+    quoted = {*marker_lines("\n".join(inputs))}
+    if (unsettled := settle_markers(text, options._replace(take=None), quoted)) is None:
+        return None
+
+    def merged(choice: Choice) -> dict[str, Merged]:
+        chosen, answers = options._replace(take=choice.take), choice.answers.get(disk.path)
+        result = settle_markers(text, chosen, quoted, answers)
+        if result is None or breaks_json(inputs, result.text):
+            result = unsettled
+        try:
+            return {disk.path: Merged(FileOutcome(result.text.encode(encoding), result))}
+        except UnicodeEncodeError:
+            raise InputError("your text has a character that the file's encoding lacks") from None
+
+    return merged
+
+
+def as_one(outcomes: Sequence[Outcome], path: str, message: str) -> Outcome:
+    """Return the first of some outcomes under another path and message, with all their files."""
+    files = {name: file for one in outcomes for name, file in one.files.items()}
+    return outcomes[0]._replace(path=path, message=message, files=files)
+
+
+def nothing_at(path: str) -> NotetreeError:
+    return NotFoundError(f"nothing is in conflict at '{path}'")

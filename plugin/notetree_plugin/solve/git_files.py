@@ -1,0 +1,176 @@
+"""Supply the versions of one file of a merge by git."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from notetree.errors import InputError
+from notetree.merge.markers import marker_lines
+from notetree.merge.options import MergeOptions, is_per_device
+from notetree.render.merge_summary import SET_ASIDE, outcome_summary
+from notetree.threeway import Sides, is_settled
+from notetree.tree.node import other_side
+from notetree.vault.files import Content, FileOutcome, VaultFile, choice, merge_file, undecided
+from notetree.vault.snapshot import Snapshot
+from notetree_plugin.disk.files import read_file
+from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.git.index import Entry, stage_link
+from notetree_plugin.git.install import has_own_rule
+from notetree_plugin.git.operation import Operation, options_for
+from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.solve.by_lines import line_merge, merged_by_lines
+from notetree_plugin.solve.case import (
+    Case,
+    Choice,
+    Merge,
+    Merged,
+    Outcome,
+    merge_of_markers,
+    merge_of_one,
+)
+from notetree_plugin.solve.disk_file import WorkingFile
+
+_BY_HAND = "finish it by hand, then: git add"
+_ANEW = "or discard the edits, then solve again: git checkout --merge"
+
+
+class GitFiles:
+    """The files of one operation, which is None if git has kept no record of it."""
+
+    def __init__(
+        self, repository: GitRepository, operation: Operation | None, options: MergeOptions
+    ) -> None:
+        self.repository, self.operation = repository, operation
+        self.options = options_for(repository.root, operation, options)
+        self.unchosen = self.options._replace(take=None)
+
+    def has_own_rule(self, path: str) -> bool:
+        return has_own_way(self.repository.filters.attributes(path).get("merge"))
+
+    def file_of(self, path: str, versions: Sides[str | None]) -> VaultFile:
+        read = self.repository.read_file
+        snapshots = (StoredSnapshot({path: one} if one else {}, read, None) for one in versions)
+        return VaultFile(
+            path, Sides(*(one and path for one in versions)), Sides[Snapshot](*snapshots)
+        )
+
+    def written(self, path: str) -> str | None:
+        """Return the version that git wrote."""
+        tree = self.operation and self.operation.written
+        return self.repository.version(tree, path) if tree else None
+
+    def automatic_results(self, file: VaultFile) -> list[Content | None]:
+        """Return what git, its driver or `solve` would have made of one file."""
+        _, ours, theirs = file.versions
+        results = [merge_file(file, self.unchosen).content]
+        if is_settled(*file.versions):
+            return results
+        with suppress(InputError):
+            if ours and theirs:
+                return [*results, line_merge(self.repository.root, file.read())[0] or ours]
+        return [*results, ours or theirs]
+
+    def is_untouched(
+        self, disk: WorkingFile, results: list[Content | None], inputs: list[VaultFile]
+    ) -> bool:
+        markers = self.options.markers
+        return disk.is_one_of(results, inputs, ("HEAD", markers.ours, markers.theirs))
+
+    def is_mergeable(self, file: VaultFile) -> bool:
+        """Say whether a format or a rule of ours applies to a file."""
+        return not (merge_file(file, self.unchosen).problem or self.has_own_rule(file.path))
+
+    def unmerged(self, path: str, stages: Sides[Entry | None]) -> Case | Outcome:
+        """Return the case of a path that git's index has in conflict, or why there is none."""
+        if not all(entry.is_file for entry in stages if entry):
+            return self._link(path, stages)
+        file = self.file_of(path, Sides(*(entry and entry.version for entry in stages)))
+        disk = WorkingFile.read(self.repository, path)
+        merge = self.merge_of(file, disk)
+        outcome = merge(Choice(self.options.take))[path].outcome
+        results = [*self.automatic_results(file), *filter(None, [self.written(path)])]
+        if is_settled(*file.versions):
+            results += file.versions[1:]
+        if self.is_untouched(disk, results, [file]) or disk.holds(outcome.content):
+            return Case([disk], self.options, merge, _staged, writes_conflicts=not outcome.problem)
+        if is_per_device(path) and disk.content and not marker_lines(disk.text or ""):
+            # The editor has written it again since, so this is the device's newest.
+            newest = Merged(outcome._replace(content=outcome.content and disk.content), file)
+            return Case([disk], self.options, lambda _: {path: newest}, _staged)
+        if by_markers := self.merge_of_markers(file, disk):
+            return Case([disk], self.options, by_markers, _staged)
+        message = "left alone, as it was edited after the conflict"
+        return Outcome(path, False, message, (_BY_HAND, _ANEW))
+
+    def merge_of(self, file: VaultFile, disk: WorkingFile) -> Merge:
+        return merge_of_one(file, self._options_for(disk), partial(self._outcome, file))
+
+    def merge_of_markers(self, file: VaultFile, disk: WorkingFile) -> Merge | None:
+        texts = [disk.text_of(version or b"") for version in file.versions]
+        if None in texts:
+            return None
+        return merge_of_markers(disk, Sides(*map(str, texts)), self.options)
+
+    def _outcome(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
+        """Merge one file by itself. Where no format or rule of ours applies, go by lines."""
+        base, ours, theirs = file.versions
+        if not (ours and theirs) and is_settled(base, ours, theirs):
+            if base and (ours or theirs):
+                return undecided(file, "one side renamed it to this, and one deleted it", options)
+            # No choice of side deletes a file whose only fault is its place.
+            problem = "the two sides gave it, or its folder, different names"
+            return FileOutcome(ours or theirs, problem=None if options.take else problem)
+        unchosen = merge_file(file, options._replace(take=None))
+        if self.has_own_rule(file.path):
+            problem = "its git attributes give it another way to merge"
+        elif unchosen.problem:
+            problem = unchosen.problem
+        else:
+            return merge_file(file, options) if options.take else unchosen
+        favour = Sides._fields[options.preferred] if options.takes_one_side else "union"
+        merged = options.take and merged_by_lines(self.repository.root, file, options, favour)
+        if merged is None:
+            return undecided(file, problem, options)
+        left_out = other_side(options.preferred) if options.takes_one_side else None
+        return FileOutcome(merged, choice(options.taken_rule), left_out=left_out)
+
+    def _options_for(self, disk: WorkingFile) -> MergeOptions:
+        """Where we cannot say whose each side is, the labels that git wrote are kept."""
+        markers = replace(self.options.markers, size=self.repository.filters.marker_size(disk.path))
+        labels = {line[0]: line.partition(" ")[2] for line in marker_lines(disk.text or "")}
+        if self.operation is None and labels.keys() >= {"<", ">"}:
+            markers = replace(markers, ours=labels["<"], theirs=labels[">"])
+        return self.options._replace(markers=markers)
+
+    def _link(self, path: str, stages: Sides[Entry | None]) -> Case:
+        """Return the case of a symlink or a submodule. Git itself checks out the chosen side."""
+        root = self.repository.root
+
+        def merge(chosen: Choice) -> dict[str, Merged]:
+            if self.options._replace(take=chosen.take).takes_one_side:
+                return {}
+            problem = "it is a symlink or a submodule on one side"
+            return {path: Merged(FileOutcome(None, problem=problem))}
+
+        def conclude(unsettled: list[Outcome], chosen: Choice) -> list[Outcome]:
+            if unsettled:
+                return unsettled
+            side, file = self.options._replace(take=chosen.take).preferred, root / path
+            message = outcome_summary(FileOutcome(b"", choice(self.options.kept(side))))
+            set_aside = {}
+            if file.is_file() and not file.is_symlink():
+                set_aside[path] = read_file(file)
+                message += f"; {SET_ASIDE}"
+            check_out = partial(stage_link, root, path, stages[side])
+            return [Outcome(path, True, message, set_aside=set_aside, afterwards=check_out)]
+
+        return Case([], self.options, merge, conclude, can_keep_both=False)
+
+
+def has_own_way(merge_attribute: str | None) -> bool:
+    """Say whether a `merge` attribute asks for something other than a merge of the file's text."""
+    return has_own_rule(merge_attribute) and merge_attribute not in ("set", "text")
+
+
+def _staged(outcomes: list[Outcome], _choice: Choice) -> list[Outcome]:
+    return [one.staged() if one.solved else one for one in outcomes]

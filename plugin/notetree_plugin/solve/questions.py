@@ -1,0 +1,99 @@
+"""Show a case's conflicts, and turn a person's answers to them into a choice."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from notetree.errors import InputError
+from notetree.merge.answers import Answer, OwnText
+from notetree.merge.check import worded_lines
+from notetree.merge.options import Take
+from notetree.text.encoding import decode_note
+from notetree.threeway import REASONS, Conflict, Reason
+from notetree.tree.node import OURS
+from notetree.vault.files import FileOutcome, VaultFile
+from notetree_plugin.solve.case import Case, Choice, Dispute, Merged
+
+# Each of these conflicts has a counterpart at the text's other place.
+_OF_A_MOVE = (
+    *(Reason.MOVED_APART, Reason.MOVED_AND_CHANGED),
+    *(Reason.DELETED_AND_MOVED, Reason.DOUBLED),
+)
+
+
+class Question(NamedTuple):
+    """Disputes that take one answer."""
+
+    disputes: Sequence[Dispute]
+    can_keep_both: bool
+    can_edit: bool
+
+
+# It returns None to leave the question's files for later.
+Ask = Callable[[Question], Answer | None]
+
+
+def asked(case: Case, unsettled: Mapping[str, Merged], ask: Ask) -> Choice:
+    """Ask about each conflict by itself, or about all at once if they depend on each other."""
+    disputes = [one for path in unsettled for one in disputes_of(case, path, unsettled[path])]
+    outcomes = [one.outcome for one in unsettled.values()]
+    conflicts = [conflict for outcome in outcomes for conflict in outcome.result.conflicts]
+    path = next(iter(unsettled))
+    is_one_text = len(outcomes) == 1 and outcomes[0].takes_each_answer(path)
+    if outcomes[0].problem or not is_one_text or _are_tied(conflicts):
+        answer = ask(Question(disputes, all(can_keep_both(case, one) for one in outcomes), False))
+        return Choice(answer if isinstance(answer, Take) else None)
+    answers = []
+    for dispute, conflict in zip(disputes, conflicts, strict=True):
+        if (answer := ask(Question([dispute], _can_hold_both(conflict), True))) is None:
+            return Choice()
+        answers.append(answer)
+    # A format may have a better way to keep both throughout, as for two notes of one name.
+    if len(set(answers)) == 1 and not isinstance(answers[0], OwnText):
+        return Choice(answers[0])
+    return Choice(answers={path: answers})
+
+
+def can_keep_both(case: Case, outcome: FileOutcome) -> bool:
+    return case.can_keep_both and all(map(_can_hold_both, outcome.result.conflicts))
+
+
+def _can_hold_both(conflict: Conflict) -> bool:
+    is_text = conflict.field in (None, "", "text") or conflict.reason is Reason.REMOVED
+    return is_text and conflict.reason is not Reason.BROKEN_RULE
+
+
+def _are_tied(conflicts: Sequence[Conflict]) -> bool:
+    """Say whether different answers could drop a moved text from both its places, or double it."""
+    lines = [({*worded_lines(one.ours)}, {*worded_lines(one.theirs)}) for one in conflicts]
+    only_ours = {line for ours, theirs in lines for line in ours - theirs}
+    only_theirs = {line for ours, theirs in lines for line in theirs - ours}
+    return len(conflicts) > 1 and (
+        any(one.reason in _OF_A_MOVE for one in conflicts) or bool(only_ours & only_theirs)
+    )
+
+
+def disputes_of(case: Case, path: str, merged: Merged) -> Iterator[Dispute]:
+    """Yield the disputes of one file, each with this device's text first."""
+    (outcome, file), is_first = merged, case.options.device == OURS
+    if outcome.problem:
+        texts = None if outcome.result.conflicts else _whole_texts(file)
+        yield Dispute(
+            path, outcome.problem, texts and (texts if is_first else texts[::-1]), case.names
+        )
+    for conflict in outcome.result.conflicts:
+        field = [f"field {conflict.field}"] if conflict.field else []
+        place = " > ".join([path, *conflict.heading_path, *field])
+        texts = conflict.ours, conflict.theirs
+        # A merge of JSON, which has no pieces, puts this device's side first by itself.
+        if not is_first and outcome.result.pieces:
+            texts = texts[::-1]
+        is_shown = conflict.is_quotable and any(texts)
+        yield Dispute(place, REASONS[conflict.reason], texts if is_shown else None, case.names)
+
+
+def _whole_texts(file: VaultFile | None) -> tuple[str, str] | None:
+    try:
+        _, ours, theirs = map(decode_note, file.read()) if file else ("", "", "")
+    except InputError:
+        return None
+    return None if ours == theirs else (ours, theirs)

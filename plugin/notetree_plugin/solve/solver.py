@@ -1,0 +1,129 @@
+"""The one way to finish a merge: merge a case, ask about what conflicts, and plan what to write."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+
+from notetree.merge.options import Take
+from notetree.render.merge_summary import SET_ASIDE, outcome_summary
+from notetree.vault.change import Change, FileChange
+from notetree.vault.files import FileOutcome
+from notetree.vault.merge import spare_names
+from notetree_plugin.git.index import index_change
+from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.guards import is_treated_alike, require_safe_moves
+from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
+from notetree_plugin.solve.case import Case, Choice, Merged, Outcome
+from notetree_plugin.solve.disk_file import DiskFile, on_disk
+from notetree_plugin.solve.questions import Ask, asked, can_keep_both, disputes_of
+
+
+class Solver:
+    """Settles cases by `take`, or else by what `ask` answers, and writes them as one change."""
+
+    def __init__(self, writer: Writer, take: Take | None = None, ask: Ask | None = None) -> None:
+        self.root, self.take = writer.root, take
+        self._writer, self._ask = writer, ask
+        self._outcomes: list[Outcome] = []
+        self._files: dict[str, FileChange] = {}
+
+    @property
+    def can_choose(self) -> bool:
+        return bool(self.take or self._ask)
+
+    def without_choice(self) -> "Solver":
+        """Return a solver of the same vault that takes no side, and asks nothing."""
+        return Solver(self._writer)
+
+    def read(self, path: str) -> bytes | None:
+        """Return a file as it will be once all that is planned so far is written."""
+        return self._files[path].after if path in self._files else on_disk(self.root, path)
+
+    def settle(self, case: Case) -> list[Outcome]:
+        """Plan a case, and return what there is to say about it."""
+        merged = case.merge(choice := Choice(self.take))
+        unsettled = {path: one for path, one in merged.items() if not one.outcome.is_clean}
+        if unsettled and self._ask and not self.take:
+            merged = case.merge(choice := asked(case, unsettled, self._ask))
+            unsettled = {path: one for path, one in merged.items() if not one.outcome.is_clean}
+        if unsettled and not case.writes_conflicts:
+            outcomes = [_described(case, path, one) for path, one in unsettled.items()]
+        else:
+            gone = Merged(FileOutcome(None))
+            outcomes = [self._planned(case, one, merged.get(one.path, gone)) for one in case.disks]
+            require_safe_moves(
+                self.root, Change({p: f for o in outcomes for p, f in o.files.items()})
+            )
+        return self.add(case.conclude(outcomes, choice))
+
+    def add(self, outcomes: Iterable[Outcome]) -> list[Outcome]:
+        """Add outcomes to the plan, and return them. One may build on what an earlier one plans."""
+        added = [*outcomes]
+        for path, file in (item for outcome in added for item in outcome.files.items()):
+            if earlier := self._files.get(path):
+                sources = tuple(dict.fromkeys(earlier.sources + file.sources))
+                file = replace(file, before=earlier.before, sources=sources)
+            self._files[path] = file
+        self._outcomes += added
+        return added
+
+    def write(self, option: str = "") -> None:
+        """Write all that is planned, and remove the folders that this leaves empty."""
+        outcomes, files = self._outcomes, self._files
+        self._outcomes, self._files = [], {}
+        entry = JournalEntry(
+            self.root,
+            "solve",
+            Change({path: one for path, one in files.items() if one.before != one.after}),
+            f"{option} --{self.take}".strip() if self.take else option,
+            set_aside={path: data for one in outcomes for path, data in one.set_aside.items()},
+            remarks={path: one.message for one in outcomes for path in one.set_aside},
+            settles={key: True for one in outcomes for key in one.settles},
+            index=index_change(self.root, {p: r for one in outcomes for p, r in one.rows.items()}),
+        )
+        self._writer.write(entry)
+        remove_if_empty(self.root, folders_above(p for p in files if files[p].after is None))
+        for outcome in outcomes:
+            if outcome.afterwards:
+                outcome.afterwards()
+
+    def _planned(self, case: Case, disk: DiskFile, merged: Merged) -> Outcome:
+        """Plan to write one file's outcome, and to set aside the version that it leaves out."""
+        (outcome, file), path = merged, disk.path
+        said, set_aside = _described(case, path, merged), {}
+        message = said.message
+        if file and outcome.left_out and (version := file.versions[outcome.left_out]):
+            set_aside[path] = disk.checked_out(version)
+            message += f"; {SET_ASIDE}"
+        if file and file.is_untracked_by_one and outcome.is_clean and outcome.content is None:
+            message = "no longer tracked, as on one side; it stays on disk"
+            return said._replace(message=message, set_aside=set_aside, rows={path: []})
+        files = disk.changed_to(outcome.content)
+        if path in files and outcome.content is not None:
+            # Any file of a case may take text from any other.
+            others = tuple(one.path for one in case.disks if one is not disk)
+            files[path] = replace(files[path], sources=others)
+        if outcome.rival:
+            rival, names = disk.checked_out(outcome.rival), spare_names(path)
+            spare = next(
+                p for p in names if not (os.path.lexists(self.root / p) or p in self._files)
+            )
+            if is_treated_alike(self.root, path, spare):
+                files[spare] = FileChange(None, rival, (path,))
+                message += f"; the other one is {spare}"
+            else:
+                set_aside[path] = rival
+                message += f"; {SET_ASIDE}, as a new name would not be guarded like this one"
+        return said._replace(message=message, files=files, set_aside=set_aside)
+
+
+def _described(case: Case, path: str, merged: Merged) -> Outcome:
+    """Say what a merge made of a file; and if it conflicts, how that could be settled."""
+    outcome = merged.outcome
+    if outcome.is_clean:
+        return Outcome(path, True, outcome_summary(outcome))
+    takes = [*Take] if can_keep_both(case, outcome) else [Take.OURS, Take.THEIRS]
+    remedies = tuple(f"{case.command} --{take}" for take in takes)
+    # The disputes show the texts, so the message need not quote them.
+    message = outcome_summary(outcome, quotes=False)
+    return Outcome(path, False, message, remedies, [*disputes_of(case, path, merged)])
