@@ -157,7 +157,7 @@ def test_solve(notetree, repo, style):
     repo.git("-c", f"merge.conflictStyle={style}", "merge", "phone", check=False)
     assert notetree("solve").code == 0
     assert repo.read(NAME) == MERGED
-    assert notetree("solve") == (0, "Nothing is in conflict.\n", "")
+    assert notetree("solve") == (0, "Nothing is in conflict.\nNow run: git merge --continue\n", "")
 
 
 def test_solve_shrinks_what_it_cannot_resolve_and_can_run_again(notetree, repo):

@@ -30,6 +30,7 @@ from notetree_plugin.solve.case import (
 )
 from notetree_plugin.solve.disk_file import WorkingFile
 
+_EDITED = "it was edited after the conflict"
 _BY_HAND = "finish it by hand, then: git add"
 _ANEW = "or discard the edits, then solve again: git checkout --merge"
 
@@ -98,9 +99,8 @@ class GitFiles:
             newest = Merged(outcome._replace(content=outcome.content and disk.content), file)
             return Case([disk], self.options, lambda _: {path: newest}, _staged)
         if by_markers := self.merge_of_markers(file, disk):
-            return Case([disk], self.options, by_markers, _staged)
-        message = "left alone, as it was edited after the conflict"
-        return Outcome(path, False, message, (_BY_HAND, _ANEW))
+            return Case([disk], self.options, by_markers, _staged_after_edits)
+        return Outcome(path, False, f"left alone, as {_EDITED}", (_BY_HAND, _ANEW))
 
     def merge_of(self, file: VaultFile, disk: WorkingFile) -> Merge:
         return merge_of_one(file, self._options_for(disk), partial(self._outcome, file))
@@ -174,3 +174,10 @@ def has_own_way(merge_attribute: str | None) -> bool:
 
 def _staged(outcomes: list[Outcome], _choice: Choice) -> list[Outcome]:
     return [one.staged() if one.solved else one for one in outcomes]
+
+
+def _staged_after_edits(outcomes: list[Outcome], _choice: Choice) -> list[Outcome]:
+    return [
+        one.staged() if one.solved else one._replace(message=f"{_EDITED}; {one.message}")
+        for one in outcomes
+    ]

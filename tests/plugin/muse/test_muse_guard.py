@@ -10,6 +10,7 @@ from notetree import NotetreeError
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.muse.guard import GuardedRun
 from notetree_plugin.solve.in_muse import StoppedMerge
+from notetree_plugin.solve.solver import Solver
 from support import write
 
 
@@ -83,7 +84,10 @@ def test_a_conflict_is_finished_only_when_it_is_settled(muse_repo, stopped):
     with pytest.raises(NotetreeError, match="not in the working tree yet"):
         stopped().finish(None, None)
     muse_repo.write({"private.md": "Untracked.\n"})
-    assert [(o.path, o.solved) for o in stopped().solve()] == [("a.md", False), ("p.png", False)]
+    assert [(o.path, o.solved) for o in stopped().solve(Solver(Writer(muse_repo.root)))] == [
+        ("a.md", False),
+        ("p.png", False),
+    ]
     marked = muse_repo.read("a.md")
     assert marked == "<<<<<<< main\nGo left.\n=======\nGo right.\n>>>>>>> side\n"
     muse_repo.write({"a.md": "Go left.\n=======\nGo right.\n"})
@@ -93,7 +97,7 @@ def test_a_conflict_is_finished_only_when_it_is_settled(muse_repo, stopped):
     with pytest.raises(NotetreeError, match=r"still in conflict: b\.md, p\.png"):
         stopped().finish(None, None)
     muse_repo.write({"b.md": "Go on.\n", "p (other version).png": None})
-    assert all(outcome.solved for outcome in stopped().solve())
+    assert all(outcome.solved for outcome in stopped().solve(Solver(Writer(muse_repo.root))))
     commit = muse_repo.store.commit(stopped().finish(None, None))
     assert commit["parent2_commit_id"] == muse_repo.store.ref("refs/heads/side")
     assert set(muse_repo.store.manifest(commit["commit_id"])) == {"b.md", "p.png", "new.md"}
@@ -103,7 +107,7 @@ def test_a_conflict_is_finished_only_when_it_is_settled(muse_repo, stopped):
 
 def test_abort_restores_the_tree_and_keeps_what_was_typed(muse_repo, stopped, notetree):
     before = files_of(muse_repo.root)
-    stopped().solve()
+    stopped().solve(Solver(Writer(muse_repo.root)))
     muse_repo.write({"a.md": "Half done.\n", "idea.md": "New.\n"})
     assert stopped().abort() == ["a.md"]
     assert files_of(muse_repo.root) == before | {"idea.md": b"New.\n"}
@@ -113,7 +117,7 @@ def test_abort_restores_the_tree_and_keeps_what_was_typed(muse_repo, stopped, no
 def test_solve_never_overwrites_an_edit(muse_repo, stopped):
     muse_repo.write({"a.md": "Typed since.\n"})
     with pytest.raises(NotetreeError, match=r"edits to a\.md"):
-        stopped().solve()
+        stopped().solve(Solver(Writer(muse_repo.root)))
     assert stopped().abort() == []
     assert muse_repo.read("a.md") == "Typed since.\n"
 

@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from notetree.merge.answers import answered
-from notetree.merge.options import MergeOptions
+from notetree.merge.note import answered
+from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
-from notetree.tree.node import OURS, THEIRS
 from notetree.vault.copies import merge_copy
 
 COPY = "Plan.sync-conflict-20310407-093612-ABCDEF7.md"
@@ -93,7 +92,9 @@ def test_each_conflict_can_be_answered_by_itself():
     old = text.format("oak", "- Call the mill\n", "- Pay the rent\n")
     note, copy = text.format("elm", "", ""), old.replace("oak", "ash")
     _, result = merge_copy(note.encode(), copy.encode(), "Plan.md", [old], MergeOptions())
-    merged = answered(result, Sides("", note, copy), [THEIRS, OURS, THEIRS])
+    merged = answered(
+        result, Sides("", note, copy), [Take.BOTH, Take.OURS, Take.THEIRS], MergeOptions()
+    ).text
     assert merged == text.format("ash", "", "- Pay the rent\n")
 
 

@@ -177,7 +177,7 @@ def test_an_edit_follows_a_section_to_another_note(devices, notetree, mover, ins
     assert (notetree("solve").code, devices.unmerged) == (0, [])
     assert devices.repo.read("House.md") == REST
     assert devices.repo.git("show", ":Roof.md").out == ROOF.replace("May", "June")
-    assert notetree("solve") == (0, "Nothing is in conflict.\n", "")
+    assert notetree("solve").out.startswith("Nothing is in conflict.\n")
 
 
 def test_a_stash_follows_a_section_into_a_note_that_git_does_not_know_yet(repo, notetree):
@@ -220,7 +220,9 @@ def test_what_was_edited_since_is_left_alone_and_reported(merging, notetree, is_
     code, out, _ = notetree("solve")
     assert (code, merging.repo.read("Today.md")) == (1, "See [[House#Roof]].\n\nMore.\n")
     assert "edited or settled since the merge" in out
-    assert [notetree("solve", *more).code for more in (["--both", "Today.md"], [])] == [0, 0]
+    assert [notetree("solve", *more).code for more in (["--both"], ["--ours"], [])] == [1, 0, 0]
+    assert merging.repo.read("Today.md") == "See [[House#Roof]].\n\nMore.\n"
+    assert [notetree(command).code for command in ("undo", "solve")] == [0, 1]
 
 
 @pytest.mark.parametrize(("hook", "how"), [("post-merge", "merge"), ("post-rewrite", "rebase")])
@@ -341,13 +343,15 @@ def test_a_stash_that_was_not_applied_changes_nothing(repo, notetree):
     assert (notetree("solve").code, repo.read("Today.md")) == (0, "Nothing yet.\n")
 
 
-def test_a_deleted_note_that_a_merge_brought_back_is_reported(merging, notetree):
+@pytest.mark.parametrize("flag", ["--ours", "--theirs", "--both"])
+def test_a_deleted_note_that_a_merge_brought_back_is_a_dispute(merging, notetree, flag):
     merging.pull(
         {"Gone.md": HOUSE, "a.md": "Oak"}, {"a.md": "Ash"}, {"Gone.md": None, "a.md": "Elm"}
     )
     merging.repo.commit({"Gone.md": HOUSE, "a.md": "Both"})
-    assert "brought it back\n    git rm Gone.md\n" in notetree("solve").out
-    assert [notetree("solve", *flags).code for flags in (["--both"], [])] == [0, 0]
+    assert "the merge brought it back" in notetree("solve").out
+    assert [notetree("solve", *flags).code for flags in ([flag], [])] == [0, 0]
+    assert (merging.repo.root / "Gone.md").exists() == (flag != "--theirs")
 
 
 SPLIT = (
