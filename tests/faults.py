@@ -24,13 +24,14 @@ _KINDS = {
 }
 # What is no part of a change: caches, locks, the watcher's markers, and the null device.
 _UNWATCHED = ("/cache", "__pycache__", ".lock", "notetree-watch-", "/tidied", "/dev/")
-_listeners, _local = [], threading.local()
+_listeners, _git_listeners, _local = [], [], threading.local()
 
 
 class Step(NamedTuple):
     """A step that is about to be taken."""
 
-    # One of `_KINDS`' values; or "index" for git's index; or "commit" for a database.
+    # One of `_KINDS`' values; or "index" for git's index; or "commit" for a database; or "git"
+    # for any run of git, whose arguments are then the paths.
     kind: str
     paths: tuple[str, ...] = ()
 
@@ -54,6 +55,23 @@ def watching(listener):
 
 
 @contextmanager
+def watching_with_git(listener):
+    """Call `listener` before each step of this thread, and before each time that it runs git."""
+    thread = threading.get_ident()
+
+    def hear(step):
+        if threading.get_ident() == thread and step.kind != "index":
+            listener(step)
+
+    _git_listeners.append(hear)
+    try:
+        with watching(hear):
+            yield listener
+    finally:
+        _git_listeners.remove(hear)
+
+
+@contextmanager
 def unwatched():
     """Let this thread write freely, as another process would."""
     was, _local.is_free = getattr(_local, "is_free", False), True
@@ -67,7 +85,7 @@ class Fault:
     """A listener that strikes at the step with a number, or at the first that a function picks."""
 
     # The steps that are counted.
-    kinds = ("write", "rename", "remove", "index", "commit")
+    kinds = ("write", "rename", "remove", "index", "commit", "git")
 
     def __init__(self, when):
         self._when, self._count, self.has_struck = when, 0, False
@@ -148,6 +166,8 @@ def _install():
 def _audit(event, arguments):
     if not _listeners:
         return
+    if event == "subprocess.Popen" and _git_listeners:
+        _report(Step("git", tuple(arguments[1][1:])), _git_listeners)
     if event == "subprocess.Popen" and "update-index" in arguments[1]:
         _report(Step("index"))
     elif event in _KINDS and not isinstance(arguments[0], int):
@@ -159,8 +179,8 @@ def _audit(event, arguments):
             _report(Step(_KINDS[event], paths))
 
 
-def _report(step):
+def _report(step, listeners=_listeners):
     if not getattr(_local, "is_free", False):
         with unwatched():
-            for listener in [*_listeners]:
+            for listener in [*listeners]:
                 listener(step)

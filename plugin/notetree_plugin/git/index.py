@@ -98,7 +98,10 @@ class IndexChange(NamedTuple):
         try:
             if self.is_current(root):
                 _refresh(root)
-                trees = filter(None, (head, commit))
+                # Git would refuse to go past a file that has left the index and not the disk.
+                untracked = [path for path, rows in self.after.items() if rows == []]
+                staying = [path for path in untracked if os.path.lexists(root / path)]
+                trees = filter(None, (_without(root, head, staying) if staying else head, commit))
                 writing_git(root, "read-tree", "-mu", "--no-recurse-submodules", *trees)
                 writing_git(root, "update-ref", "-m", "notetree sync", "HEAD", commit, head)
         except NotetreeError:
@@ -124,6 +127,19 @@ def index_change(root: Path, after: Mapping[str, Rows | None]) -> IndexChange | 
 def fast_forwarding(root: Path, after: Mapping[str, Rows | None], commit: str) -> IndexChange:
     """Plan to give some paths other rows in the index, and then to move on to `commit`."""
     return IndexChange(_state(root), _rows_of(root, after), after, commit)
+
+
+def _without(root: Path, commit: str, paths: Iterable[str]) -> str:
+    """Store the tree of a commit less some files, and return its id."""
+    # Imported only now, as few changes need it.
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        env = {"GIT_INDEX_FILE": f"{folder}/index"}
+        names = os.fsencode("".join(f"{path}\0" for path in paths))
+        git(root, "read-tree", commit, env=env)
+        git(root, "update-index", "--force-remove", "-z", "--stdin", stdin=names, env=env)
+        return line(git(root, "write-tree", env=env))
 
 
 def _state(root: Path) -> str:

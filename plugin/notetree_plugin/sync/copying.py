@@ -31,8 +31,10 @@ class CopyNames:
 
         Return None if any of the rules would filter, ignore or close it otherwise than `path`.
         """
-        last = ("rev-list", "--max-count=1", _WHO_AND_WHEN, commit, "--", f":(literal){name}")
-        device, author, when = line(git(self._root, *last)).partition("\n")[2].split("\0")
+        last = ("rev-list", "--max-count=1", _WHO_AND_WHEN, commit, "--")
+        # A note that only this side has is in dispute if text was moved into it.
+        found = git(self._root, *last, f":(literal){name}") or git(self._root, *last)
+        device, author, when = line(found).partition("\n")[2].split("\0")
         names = (copy_name(path, device or author, _time(when), number) for number in count(1))
         copy = next(
             one

@@ -1,0 +1,132 @@
+"""A sync publishes nothing that a filter, a closed pattern or an ignore rule protects."""
+
+import re
+
+import pytest
+
+from clones import git
+
+NOTE = "Private/Diary.md"
+SETTINGS = "config/local.yaml"
+WORDS = re.compile("Zanzibar|treasure|oak|ash|elm")
+
+
+def diary(wood):
+    return f"# Zanzibar\n\nThe treasure is under the {wood}.\n"
+
+
+def objects(folder):
+    """Return the content of every object of a repository, reachable or not."""
+    return git(folder, "cat-file", "--batch-all-objects", "--batch")
+
+
+def messages(device):
+    return device.git("log", "--all", "--format=%B")
+
+
+@pytest.mark.parametrize(("pattern", "copies"), [("Private/**", [diary("elm")]), (NOTE, [])])
+def test_a_filtered_note_is_in_no_object_as_plain_text(clones, pattern, copies):
+    clones.add_filter()
+    base = {".gitattributes": f"{pattern} filter=crypt\n", NOTE: diary("oak")}
+    laptop = clones.merge(base, {NOTE: diary("ash")}, {NOTE: diary("elm")})
+    assert (laptop.read(NOTE), [*laptop.copies.values()]) == (diary("ash"), copies)
+    assert laptop.git("cat-file", "--filters", f"HEAD^2:{NOTE}") == diary("elm")
+    assert not WORDS.findall(objects(laptop.root) + objects(clones.remote) + laptop.said)
+
+
+@pytest.mark.parametrize("pattern", ["Private/**", NOTE])
+@pytest.mark.parametrize("order", [1, -1], ids=["rule here", "rule there"])
+def test_an_edit_of_a_note_that_the_other_device_has_since_filtered_is_not_pushed(
+    clones, pattern, order
+):
+    clones.add_filter()
+    devices = laptop, phone = clones.start({NOTE: "Nothing yet.\n"})
+    ruler, other = devices[::order]
+    ruler.write({".gitattributes": f"{pattern} filter=crypt\n", NOTE: diary("ash")})
+    other.write({NOTE: "Nothing new.\n" if other is phone else diary("elm")})
+    phone.sync()
+    assert "filter" in laptop.refusal()
+    assert not WORDS.findall(objects(clones.remote))
+
+
+def test_a_note_that_arrives_with_its_filter_is_readable(clones):
+    clones.add_filter()
+    there = {".gitattributes": "Private/** filter=crypt\n", NOTE: diary("elm")}
+    laptop = clones.merge({}, {"Mine.md": "Mine.\n"}, there)
+    assert laptop.read(NOTE) == diary("elm")
+    assert not WORDS.findall(objects(laptop.root))
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["moved here", "moved there"])
+@pytest.mark.parametrize("what", ["note", "block"])
+def test_no_edit_follows_text_out_of_a_filtered_folder(clones, order, what):
+    clones.add_filter()
+    kept, block = "The weather was fine all week.\n", "We walked along the coast to the {}.\n"
+    base = {".gitattributes": "Private/** filter=crypt\n", NOTE: f"{kept}\n{block.format('inn')}"}
+    moved = {
+        "note": {NOTE: None, "Open.md": base[NOTE]},
+        "block": {NOTE: kept, "Open.md": block.format("inn")},
+    }
+    edited = {NOTE: f"{kept}\n{block.format('treasure')}"}
+    laptop = clones.merge(base, *(moved[what], edited)[::order])
+    assert any("treasure" in text for text in laptop.files.values())
+    assert not WORDS.findall(objects(laptop.root))
+
+
+@pytest.mark.parametrize(("pattern", "copies"), [("Private", [diary("elm")]), (NOTE, [])])
+@pytest.mark.parametrize("side", [0, 1, 2], ids=["old rule", "rule here", "rule there"])
+def test_a_closed_note_gets_a_copy_only_if_that_is_closed_too(clones, pattern, copies, side):
+    sides = [{NOTE: diary(wood)} for wood in ("oak", "ash", "elm")]
+    sides[side][SETTINGS] = f"ignore: [{pattern}]\n"
+    laptop = clones.merge(*sides)
+    assert (laptop.read(NOTE), [*laptop.copies.values()]) == (diary("ash"), copies)
+    assert laptop.git("show", f"HEAD^2:{NOTE}") == diary("elm")
+    assert NOTE in laptop.message
+    assert not WORDS.findall(messages(laptop))
+
+
+@pytest.mark.parametrize("side", [0, 1, 2], ids=["old rule", "rule here", "rule there"])
+def test_no_copy_is_made_under_a_name_that_git_ignores(clones, side):
+    sides = [{NOTE: diary(wood)} for wood in ("oak", "ash", "elm")]
+    sides[side][".gitignore"] = "*conflicted copy*\n"
+    laptop = clones.merge(*sides)
+    assert (laptop.read(NOTE), laptop.copies) == (diary("ash"), {})
+    assert "history" in laptop.message
+
+
+def test_two_closing_rules_that_conflict_are_left_to_a_person(clones):
+    laptop, phone = clones.start({SETTINGS: "ignore: [a]\n"})
+    phone.sync({SETTINGS: "ignore: [b]\n"})
+    laptop.write({SETTINGS: "ignore: [c]\n"})
+    assert SETTINGS in laptop.refusal()
+    assert clones.head == phone.head
+
+
+@pytest.mark.parametrize("is_staged", [False, True])
+def test_the_first_commit_leaves_out_what_stays_on_a_device(clones, here, is_staged):
+    laptop = clones.clone("laptop", here)
+    own = [".obsidian/workspace.json", ".obsidian/plugins/ai/data.json", ".env"]
+    shared = {".gitignore": "*.tmp\n", ".obsidian/app.json": "{}", "Plan.md": "Plan.\n"}
+    laptop.write(dict.fromkeys([*own, "a.tmp"], "treasure") | shared)
+    if is_staged:
+        laptop.git("add", "--all")
+    assert ".gitignore" in laptop.sync()
+    assert git(clones.remote, "ls-tree", "-r", "--name-only", "main").split() == [*shared]
+    assert laptop.read(".gitignore").endswith("\n*.tmp\n")
+    assert {*map(laptop.read, own)} == {"treasure"}
+
+
+def test_a_vault_with_a_history_gets_no_gitignore(clones):
+    laptop, _ = clones.start({})
+    laptop.sync({"Plan.md": "Plan.\n"})
+    assert [*laptop.files] == ["Plan.md", "Start.md"]
+
+
+@pytest.mark.parametrize("name", ["keys.json", "Keys.md"])
+@pytest.mark.parametrize("text", ["Old.\n", "Mine.\n"], ids=["as it was", "edited"])
+def test_a_file_that_another_device_stopped_sharing_stays_on_the_disk(clones, name, text):
+    laptop, phone = clones.start({name: "Old.\n"})
+    phone.git("rm", "--cached", name)
+    phone.sync({".gitignore": f"{name}\n"})
+    laptop.sync({name: text})
+    assert (laptop.read(name), laptop.git("ls-files", name), laptop.status) == (text, "", "")
