@@ -28,23 +28,27 @@ show git diff --stat
 show notetree diff
 git commit --quiet --all --message "Tidy up"
 
+git init --quiet --bare --initial-branch main ../host.git
+git remote add origin ../host.git
+git push --quiet --set-upstream origin main
+git config notetree.device laptop
+git clone --quiet --config notetree.device=phone ../host.git ../phone
+
 # The phone adds two tasks, one of them with a link. The laptop ticks a task, and renames the
-# linked heading. Obsidian changes its own files on both.
-git clone --quiet . ../phone
+# linked heading. Obsidian changes its own files on both, and both reword one sentence.
 cp -R "$examples"/vault/phone/. ../phone
-git -C ../phone -c user.name=Demo -c user.email=demo@example.org commit --quiet -am "On the phone"
-git remote add phone ../phone
-git config pull.rebase false
+sed 's/every morning/every evening/' "$examples"/vault/after/Home.md >../phone/Home.md
+(cd ../phone && notetree sync >/dev/null)
 cp -R "$examples"/vault/laptop/. .
 sed 's/## Flatbread/## Pan bread/' "$examples"/vault/after/Recipes.md >Recipes.md
-git commit --quiet --all --message "On the laptop"
+sed 's/every morning/every other day/' "$examples"/vault/after/Home.md >Home.md
 
-show git pull --quiet phone main || git merge --abort
-show notetree git install
-show git pull --quiet --no-edit phone main
-show notetree solve
+show notetree sync
 show cat Today.md
-git commit --quiet --all --message "Repair a link"
+# On a terminal it would ask.
+show notetree solve </dev/null || true
+show notetree solve --theirs Home.md
+show notetree sync
 
 show notetree log "Recipes#Sourdough"
 

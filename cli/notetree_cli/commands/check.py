@@ -86,6 +86,9 @@ def check(
     ):
         if is_misused:
             raise UsageError(problem)
+    # Git sets the second for its commit hooks. A fault in a note must not stop `sync`.
+    if os.environ.get("NOTETREE") == "0" and "GIT_INDEX_FILE" in os.environ:
+        return
     found: list[tuple[Path, str, Finding]] = []
     checked = 0
     for root, wanted in _by_vault(paths or [Path()], staged).items():

@@ -11,7 +11,7 @@ from notetree.merge.markers import marker_lines
 from notetree.merge.options import MergeOptions, Take
 from notetree.text.encoding import decode_note, encoding_of
 from notetree.threeway import Sides
-from notetree.vault.change import FileChange
+from notetree.vault.change import FileChange, MemorySnapshot
 from notetree.vault.files import FileOutcome, VaultFile, answered_file
 from notetree_plugin.git.index import Rows
 from notetree_plugin.solve.disk_file import DiskFile
@@ -96,18 +96,14 @@ def merge_of_one(
         outcome = merge(options._replace(take=choice.take))
         if answers := choice.answers.get(file.path):
             outcome = answered_file(file, outcome, answers, options)
+        if isinstance(file.snapshots.ours, MemorySnapshot):
+            # No repository has these versions, so they are spelled out. None needs setting aside,
+            # since the journal keeps the files that a change replaces.
+            content, rival = (v and file.content_of(v) for v in (outcome.content, outcome.rival))
+            outcome = outcome._replace(content=content, rival=rival, left_out=None)
         return {file.path: Merged(outcome, file)}
 
     return merged
-
-
-def in_bytes(file: VaultFile, outcome: FileOutcome) -> FileOutcome:
-    """Spell out the versions in the outcome of a file that no repository has stored.
-
-    Nothing needs setting aside, since the journal keeps the files that a change replaces.
-    """
-    content, rival = (one and file.content_of(one) for one in (outcome.content, outcome.rival))
-    return outcome._replace(content=content, rival=rival, left_out=None)
 
 
 def merge_of_markers(disk: DiskFile, inputs: Sides[str], options: MergeOptions) -> Merge | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from notetree_plugin.git.operation import Operation, describe
 from notetree_plugin.git.process import git, records, try_git
 from notetree_plugin.git.pulls import committed_merge
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.solve.case import Case, Choice, Merge, Outcome, in_bytes, merge_of_one
+from notetree_plugin.solve.case import Case, Choice, Merge, Outcome, merge_of_one
 from notetree_plugin.solve.disk_file import WorkingFile, on_disk
 from notetree_plugin.solve.git_files import GitFiles
 
@@ -73,9 +74,7 @@ class CommittedMarkers(NamedTuple):
         except InputError:
             return None
         edited = file_with(file.path, Sides[bytes | None](*sides))
-        return merge_of_one(
-            edited, files.options, lambda one: in_bytes(edited, merged_content(edited, sides, one))
-        )
+        return merge_of_one(edited, files.options, partial(merged_content, edited, sides))
 
     def _concluded(self, outcomes: list[Outcome], _choice: Choice) -> list[Outcome]:
         """Say whose each side is. The other device may have merged, so ours need not be first."""

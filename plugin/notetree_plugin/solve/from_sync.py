@@ -28,7 +28,6 @@ from notetree_plugin.solve.case import (
     Merged,
     Outcome,
     as_one,
-    in_bytes,
     merge_of_one,
 )
 from notetree_plugin.solve.disk_file import WorkingFile
@@ -120,7 +119,7 @@ class SyncDispute:
                 merges.append(_merge_of_names(note, others[0], options))
             else:
                 versions = self._versions(file, note, others[0].content if others else None)
-                merges.append(merge_of_one(versions, options, partial(_outcome, versions)))
+                merges.append(merge_of_one(versions, options, partial(merge_disputed, versions)))
             disks += [note, *others]
 
         def merge(chosen: Choice) -> dict[str, Merged]:
@@ -228,10 +227,6 @@ class SyncDispute:
             elif outcome.files or outcome.path in self.paths:
                 said.append(outcome._replace(settles=keys))
         return said
-
-
-def _outcome(file: VaultFile, options: MergeOptions) -> FileOutcome:
-    return in_bytes(file, merge_disputed(file, options))
 
 
 def _merge_of_names(note: WorkingFile, other: WorkingFile, options: MergeOptions) -> Merge:

@@ -165,7 +165,12 @@ def test_the_wait_for_an_adapter_that_is_down_is_bounded(clones, serve, adapter,
 
 
 def test_a_vault_in_a_subfolder_commits_only_its_own_files(clones):
-    base = {"Vault/.obsidian/app.json": "{}", "Vault/Sub/Plan.md": PLAN, "a.py": "1\n", "b.py": "1\n"}
+    base = {
+        "Vault/.obsidian/app.json": "{}",
+        "Vault/Sub/Plan.md": PLAN,
+        "a.py": "1\n",
+        "b.py": "1\n",
+    }
     laptop, phone = clones.start(base)
     phone.sync({"Vault/Sub/Plan.md": THEIRS.replace("oak", "elm"), "c.py": "1\n"})
     laptop.write({"a.py": "2\n", "b.py": "2\n", "d.py": "1\n"})
