@@ -67,9 +67,10 @@ class Questions:
     def __call__(self, question: Question) -> Answer | None:
         if self._has_quit:
             return None
+        count = f" ({question.number} of {question.total})" if question.total > 1 else ""
         for dispute in question.disputes:
             place, why = printable(dispute.place), printable(dispute.why)
-            write_lines(self._console, [Text.assemble((place, "bold"), f": {why}")])
+            write_lines(self._console, [Text.assemble((place, "bold"), f": {why}{count}")])
             print_texts(self._console, dispute, None)
         own, other = map(printable, question.disputes[0].names)
         takes = {"1": Take.OURS, "2": Take.THEIRS} | (
@@ -85,6 +86,8 @@ class Questions:
             if answer or key in (*takes, "s", "q"):
                 print("" if typed else "\n")
                 self._has_quit = key == "q"
+                if key in ("s", "q") and question.number > 1:
+                    print("This file stays as it is, without your earlier answers.")
                 return answer or takes.get(key)
 
 

@@ -116,7 +116,7 @@ class MarkedFile:
 
     def __init__(self, text: str, inputs: Sides[str]) -> None:
         self._text, self._inputs = text, inputs
-        self._quoted = {line for one in inputs for line in marker_lines(one)}
+        self._quoted = {line for one in inputs[1:] for line in marker_lines(one)}
         self._markers = [line for line in marker_lines(text) if line not in self._quoted]
 
     def is_one_of(self, results: list[str], labels: Iterable[str]) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from notetree.merge.envelope import with_envelope, without_envelope
 from notetree.merge.frontmatter import merge_frontmatter
 from notetree.merge.labels import may_cite_wrongly, with_own_labels
 from notetree.merge.lines import merge_lines, small_conflict
-from notetree.merge.markers import holds_markers, with_markers
+from notetree.merge.markers import holds_markers, marker_lines, with_markers
 from notetree.merge.options import MergeOptions
 from notetree.merge.placement import place_nodes
 from notetree.merge.write import fit_to_places, joined
@@ -71,11 +72,31 @@ def merge_markdown(base: str, ours: str, theirs: str, options: MergeOptions) -> 
         assert isinstance(text, str), "it ends with the text"
         return MergeResult(text, (), _of_type(Resolution, same), None, _warnings(text))
     bare = Sides(*map(without_envelope, texts))
+    if rivals := _rival_resolutions(bare):
+        return mark(Draft(rivals), texts, options)
     own = with_own_labels(bare)
     draft = _merge_what_changed(own.texts, options.field_rules, own.doubled_labels)
     if may_cite_wrongly(own.texts, draft.pieces):
         draft = Draft(small_conflict(bare, Reason.DOUBLED))
     return mark(draft, texts, options)
+
+
+def _rival_resolutions(texts: Sides[str]) -> list[Piece] | None:
+    """Return a merge by lines if both sides took markers out of the base, and that conflicts.
+
+    base: <<< Tuesday === Friday >>>      ours: Tuesday      theirs: Friday
+
+    Each side has deleted what the other kept, so a merge of their edits would leave neither day.
+    """
+    if not holds_markers(texts.base):
+        return None
+    base, *sides = (Counter(marker_lines(text)) for text in texts)
+    pieces = merge_lines(texts) if all(base - side for side in sides) else []
+    if is_clean(pieces):
+        return None
+    with suppress(InputError):
+        return with_heading_paths(pieces)
+    return pieces
 
 
 def merge_notes(

@@ -1,47 +1,52 @@
 """A merge's outcome, in one line for people and as JSON for programs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from notetree.threeway import REASONS, Conflict, MergeResult, Reason, Resolution, Rule
+from notetree.threeway import CHOICES, REASONS, Conflict, MergeResult, Reason, Resolution, Rule
 
 if TYPE_CHECKING:
     from notetree.vault.files import FileOutcome
 
 _SHOWN = 3
-_KEPT = {
-    Rule.KEPT_OURS: "kept this device's",
-    Rule.KEPT_THEIRS: "kept the other side's",
-    Rule.KEPT_BOTH: "kept both sides'",
-}
-_CHOSEN = {**_KEPT, Rule.REWORDED: "reworded"}
+_CHOSEN = (*CHOICES, Rule.REWORDED)
 _DELETIONS = (Reason.DELETED_AND_CHANGED, Reason.DELETED_AND_MOVED)
 # The quotes of the two sides say all that these reasons would.
 _EVIDENT = (Reason.BOTH_CHANGED, Reason.BOTH_INSERTED, Reason.DELETED_AND_CHANGED)
 
+OWNERS = "this device's", "the other side's"
 SET_ASIDE = "the other version is set aside"
 
 
-def summary(result: MergeResult, *, quotes: bool = True) -> str:
+def summary(result: MergeResult, *, quotes: bool = True, owners: tuple[str, str] = OWNERS) -> str:
     """Describe a merge in one line that quotes what was in dispute.
 
     Without `quotes` the line is body-free: it names headings and keys, but no text or value.
+    `owners` says whose the versions are that a choice of ours, and of theirs, keeps.
     """
+    verbs = {
+        Rule.KEPT_OURS: f"kept {owners[0]}",
+        Rule.KEPT_THEIRS: f"kept {owners[1]}",
+        Rule.KEPT_BOTH: "kept both sides'",
+        Rule.REWORDED: "reworded",
+    }
     if result.clean:
-        told_apart = _CHOSEN if quotes else _KEPT
+        told_apart = _CHOSEN if quotes else CHOICES
         steps = (step for step in result.resolutions if step.rule not in told_apart)
         rules = dict.fromkeys(step.rule.replace("-", " ") for step in steps)
         line = f"merged ({', '.join(rules)})" if rules else "merged"
     else:
         line = _conflicts(result.conflicts, quotes)
     line = f"{line}; by lines alone, as {result.fallback}" if result.fallback else line
-    choices = _quoted_choices(result) if quotes else _choices(result)
+    choices = _quoted_choices(result, verbs) if quotes else _choices(result, verbs)
     return "; ".join([line, *choices, *result.warnings])
 
 
-def outcome_summary(outcome: "FileOutcome", *, quotes: bool = True) -> str:
+def outcome_summary(
+    outcome: "FileOutcome", *, quotes: bool = True, owners: tuple[str, str] = OWNERS
+) -> str:
     """Describe one file of a vault merge, as `summary` does."""
-    line = summary(outcome.result, quotes=quotes)
+    line = summary(outcome.result, quotes=quotes, owners=owners)
     if outcome.problem:
         return outcome.problem if outcome.result.clean else f"{outcome.problem}; {line}"
     return line if outcome.content is not None else "deleted" + line.removeprefix("merged")
@@ -65,17 +70,17 @@ def _quoted_conflict(conflict: Conflict) -> str:
     return f"in {place}: " * bool(place) + dispute + reason * (conflict.reason not in _EVIDENT)
 
 
-def _choices(result: MergeResult) -> Iterator[str]:
+def _choices(result: MergeResult, verbs: Mapping[Rule, str]) -> Iterator[str]:
     """Name every place where one version was chosen over another."""
-    for rule, words in _KEPT.items():
+    for rule in CHOICES:
         steps = (step for step in result.resolutions if step.rule is rule)
         if places := dict.fromkeys(_place(step, "version") for step in steps):
-            yield f"{words} {', '.join(places)}"
+            yield f"{verbs[rule]} {', '.join(places)}"
 
 
-def _quoted_choices(result: MergeResult) -> list[str]:
+def _quoted_choices(result: MergeResult, verbs: Mapping[Rule, str]) -> list[str]:
     return _first_few(
-        f"{_CHOSEN[step.rule]} {_what_was_chosen(step, conflict)}"
+        f"{verbs[step.rule]} {_what_was_chosen(step, conflict)}"
         for step in result.resolutions
         if step.rule in _CHOSEN
         for conflict in step.settled or [None]

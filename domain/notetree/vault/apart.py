@@ -57,7 +57,7 @@ def merge_apart(
 ) -> ApartMerge:
     """Merge three states of a vault. The other arguments are as for `merge_vault`.
 
-    No edit follows a rename or a move between paths of which `may_share_text` says no.
+    An edit follows a rename or a move only between paths that `may_share_text` allows.
     """
     settled: dict[Paths, FileOutcome] = {}
     kept_whole: set[str] = set()

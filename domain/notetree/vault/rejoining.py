@@ -4,6 +4,7 @@ When the two were parted, they differed in their disputes and in nothing else. S
 either has had since belongs in both, and what then still differs is still in dispute.
 """
 
+from collections import Counter
 from contextlib import suppress
 
 from notetree.errors import InputError
@@ -15,6 +16,7 @@ from notetree.merge.options import MergeOptions, Take
 from notetree.text.align import Hunk, hunks
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.lines import split_lines
+from notetree.text.words import words
 from notetree.threeway import Conflict, Piece, Reason, Sides, text_of
 from notetree.tree.node import SIDES
 from notetree.vault.files import FileOutcome, VaultFile, merge_file, undecided
@@ -32,6 +34,27 @@ def with_later_edits(path: str, then: Pair, now: Pair, options: MergeOptions) ->
             second, _ = merge_bytes(Sides(then[0], *now), path, plain._replace(take=Take.THEIRS))
             return first, second
     return now
+
+
+def is_edited_in_dispute(path: str, then: Pair, note: bytes, options: MergeOptions) -> bool:
+    """Say whether a file was edited since in the very text that is in dispute."""
+    with suppress(InputError):
+        plain = MergeOptions(field_rules=options.field_rules, always_joins=True)
+        return not merge_bytes(Sides(then[0], note, then[1]), path, plain)[1].clean
+    return note != then[0]
+
+
+def has_words_of_copy(then: Pair, version: bytes) -> bool:
+    """Say whether the other version has words that the file lacks, and `version` has them all."""
+    note, copy, found = (Counter(words(one.decode(errors="replace"))) for one in (*then, version))
+    return bool(copy - note) and all(found[word] >= copy[word] for word in copy - note)
+
+
+def with_differences_marked(note: bytes, copy: bytes) -> bytes:
+    """Return a note with conflict markers around all in which it differs from its copy."""
+    texts = Sides("", decode_note(note), decode_note(copy))
+    pieces = _differences(Sides(*map(without_envelope, texts)))
+    return encoded(mark(Draft(pieces), texts, MergeOptions()).text, encoding_of(note))
 
 
 def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:

@@ -23,7 +23,7 @@ Facts = Counter[tuple[str, ...]]
 def disputed(pieces: Sequence[Piece], edits: Iterable[Edit]) -> list[Piece]:
     """Turn the lines that `edits` change into conflicts, whose own side is the edited text.
 
-    The edits count in our side of `pieces`. A conflict that is there already keeps its reason.
+    The edits' offsets refer to our side's text. A conflict that is there already keeps its reason.
     """
     text = text_of(pieces)
     letters = list(text)

@@ -73,8 +73,9 @@ def units_of(text: str) -> list[Unit]:
 
 
 def lacking_from(other: list[Unit], units: list[Unit]) -> list[Unit]:
-    """Return the `units` that `other` lacks, or has less often. It has a blank that it filled in.
+    """Return the `units` that `other` lacks, or has less often.
 
+    A blank that `other` has filled in is not missing.
     Of several equal units, those count as present whose block and heading `other` has too.
     """
     views: tuple[Callable[[Unit], Hashable], ...] = (

@@ -27,6 +27,10 @@ class Entry(NamedTuple):
         """Not a symlink or a submodule."""
         return self.mode in _FILE_MODES
 
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == "160000"
+
 
 Unmerged = Mapping[str, Sides[Entry | None]]
 
@@ -104,8 +108,8 @@ class IndexChange(NamedTuple):
                 writing_git(root, "read-tree", "-mu", "--no-recurse-submodules", *trees)
                 writing_git(root, "update-ref", "-m", "notetree sync", "HEAD", commit, head)
         except NotetreeError:
-            # Whoever moved HEAD may have committed the new files. Taken back, they would then be
-            # committed as a person's reversal of the other side's work.
+            # If HEAD has moved, the new files stay. They may be committed by now, and to bring
+            # back the old ones would then revert the pull.
             if self.is_current(root):
                 raise
 

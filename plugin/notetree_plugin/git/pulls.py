@@ -103,7 +103,7 @@ def _note_rebase(root: Path, onto: str, before: str, tip: str) -> None:
 
 
 def had_of(root: Path, merge: str) -> str | None:
-    """Return the newest commit, of its second parent's side only, that was here before `merge`.
+    """Return the newest commit that this clone had before `merge`, and only its second parent has.
 
     Return None if this clone had nothing of that side, made the merge, or has no record of it.
     """

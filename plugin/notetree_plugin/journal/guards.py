@@ -69,17 +69,27 @@ def is_treated_alike(root: Path, path: str, copy: str) -> bool:
         ignored = ignored_among(root, [path, copy], even_if_tracked=True) if is_in_git else set()
         if filters.get(path) != filters.get(copy) or (path in ignored) != (copy in ignored):
             return False
-        # Any folder above the file may be the root of a vault or of a Muse repository.
-        for folder in (root / path).parents:
-            rules = [ignore_rule(folder)]
-            if folder.is_relative_to(root):
-                rules.append(FileFilter(load_settings(folder).closed_folders).ignores)
+        # Any folder above the file may be the root of a Muse repository.
+        for folder in (one for one in (root / path).parents if (root / copy).is_relative_to(one)):
             one, other = ((root / name).relative_to(folder).as_posix() for name in (path, copy))
-            if any(rule(one) != rule(other) for rule in rules):
+            if (rule := ignore_rule(folder))(one) != rule(other):
                 return False
+        return closed_in(root, path) == closed_in(root, copy)
     except (NotetreeError, OSError):
         return False
-    return True
+
+
+def closed_in(root: Path, path: str) -> list[Path]:
+    """Return those folders above a path, up to `root`, whose settings close it to agents."""
+    file = root / path
+    return [
+        folder
+        for folder in file.parents
+        if folder.is_relative_to(root)
+        if FileFilter(load_settings(folder).closed_folders).ignores(
+            file.relative_to(folder).as_posix()
+        )
+    ]
 
 
 def _filters(root: Path, paths: list[str], patience: float = PATIENCE) -> dict[str, str]:

@@ -9,6 +9,7 @@ from notetree.formats.markdown import breaks_json
 from notetree.merge.answers import Answer, settle_markers
 from notetree.merge.markers import marker_lines
 from notetree.merge.options import MergeOptions, Take
+from notetree.render.merge_summary import OWNERS
 from notetree.text.encoding import decode_note, encoding_of
 from notetree.threeway import Sides
 from notetree.vault.change import FileChange, MemorySnapshot
@@ -76,15 +77,17 @@ class Case:
 
     disks: Sequence[DiskFile]
     options: MergeOptions
-    # It gives an outcome for each path. A file of `disks` that gets none is to go.
+    # `merge` gives an outcome for each path. A file of `disks` that gets none is to go.
     merge: Merge
-    # It adds the source's own records to what is planned, such as the rows of git's index.
+    # `conclude` adds the source's own records to the plan, such as the rows of git's index.
     conclude: Callable[[list[Outcome], Choice], list[Outcome]] = lambda outcomes, _: outcomes
     # Whether conflicts that remain are written, with markers. Otherwise the files stay as they are.
     writes_conflicts: bool = False
     can_keep_both: bool = True
     command: str = SOLVE
+    # How this device's version and the other are labelled, and how a message says whose they are.
     names: tuple[str, str] = ("this device", "the other")
+    owners: tuple[str, str] = OWNERS
 
 
 def merge_of_one(
@@ -117,7 +120,7 @@ def merge_of_markers(disk: DiskFile, inputs: Sides[str], options: MergeOptions) 
         text, encoding = decode_note(disk.content), encoding_of(disk.content)
     except InputError:
         text, encoding = disk.content.decode("latin-1"), "latin-1"
-    quoted = {*marker_lines("\n".join(inputs))}
+    quoted = {*marker_lines("\n".join(inputs[1:]))}
     if (unsettled := settle_markers(text, options._replace(take=None), quoted)) is None:
         return None
 
@@ -138,6 +141,12 @@ def as_one(outcomes: Sequence[Outcome], path: str, message: str) -> Outcome:
     """Return the first of some outcomes under another path and message, with all their files."""
     files = {name: file for one in outcomes for name, file in one.files.items()}
     return outcomes[0]._replace(path=path, message=message, files=files)
+
+
+def orphaned(copy: str, original: str) -> Outcome:
+    """Return the outcome of a copy that has no file to be merged into."""
+    message = f"a copy of {original}, which is gone, or has become something else"
+    return Outcome(copy, False, f"{message}; rename or delete it")
 
 
 def nothing_at(path: str) -> NotetreeError:

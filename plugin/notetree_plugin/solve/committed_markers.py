@@ -1,9 +1,11 @@
 """Find the files that a merge committed with their markers, and merge them again."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +22,7 @@ from notetree_plugin.git.process import git, records, try_git
 from notetree_plugin.git.pulls import committed_merge
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.solve.case import Case, Choice, Merge, Outcome, merge_of_one
-from notetree_plugin.solve.disk_file import WorkingFile, on_disk
+from notetree_plugin.solve.disk_file import WorkingFile
 from notetree_plugin.solve.git_files import GitFiles
 
 # How many merges are searched for files that are no notes.
@@ -47,19 +49,24 @@ class CommittedMarkers(NamedTuple):
         message = "committed with markers, which cannot be told apart; edit it by hand"
         return Outcome(file.path, False, message)
 
+    @property
+    def _old_path(self) -> str:
+        """Return the name that the file had in the merge."""
+        return self.file.paths.ours or self.file.paths.theirs or self.file.path
+
     def _is_untouched(self) -> bool:
         _, files, file, disk = self
         results = files.automatic_results(file)
         # Nobody edits what a merge by lines made of a binary file.
         if disk.text_of(file.versions.ours) is None or disk.text is None:
-            results += filter(None, [files.written(file.path)])
+            results += filter(None, [files.written(self._old_path)])
         return files.is_untouched(disk, results, [file])
 
     def _with_later_edits(self) -> Merge | None:
         """Return the merge of the two sides of its markers, if those are all the merge's own."""
         _, files, file, disk = self
-        text, written = disk.text or "", disk.text_of(files.written(file.path)) or ""
-        inputs = "\n".join(disk.text_of(version) or "" for version in file.versions)
+        text, written = disk.text or "", disk.text_of(files.written(self._old_path)) or ""
+        inputs = "\n".join(disk.text_of(version) or "" for version in file.versions[1:])
         if marker_lines(inputs) or not is_readable(text) or not _parts(text) <= _parts(written):
             return None
         if not files.is_mergeable(file):
@@ -92,55 +99,86 @@ class CommittedMarkers(NamedTuple):
 
 
 def committed_markers(
-    repository: GitRepository, options: MergeOptions, commit: str | None = None
+    repository: GitRepository,
+    options: MergeOptions,
+    commit: str | None = None,
+    side_of: Callable[[str], int] | None = None,
 ) -> Iterator[CommittedMarkers]:
-    """Yield such files of the working tree, or of a `commit`."""
-    root = repository.root
-    for path in _suspects(root, commit):
+    """Yield such files of the working tree, or of a `commit`.
+
+    `side_of` a merge is the parent that is to count as ours. By default that is this device's.
+    """
+    root, tip = repository.root, commit or "HEAD"
+    recent = _written_by_recent_merges(root, tip)
+    for path in sorted({*_notes_with_markers(root, commit), *(name for _, name in recent)}):
         with suppress(InputError):
-            if commit:
-                version = repository.version(commit, path)
-                data = repository.filters.checked_out(path, version) if version else None
-            else:
-                data = on_disk(root, path)
-            disk = WorkingFile(repository, path, data)
+            disk = _file_at(repository, commit, path)
             if not _OPENING.search(disk.content or b""):
                 continue
-            merges = git(root, "rev-list", "--merges", commit or "HEAD", "--", f":(literal){path}")
-            found = (_left_by(one, disk, repository, options) for one in merges.decode().split())
-            yield from filter(None, [next(filter(None, found), None)])
+            merges = git(root, "rev-list", "--merges", tip, "--", f":(literal){path}").decode()
+            # The file may have had another name in the merge.
+            renamed = (one for one in recent if not repository.version(tip, one[1]))
+            for merge, name in chain(((one, path) for one in merges.split()), renamed):
+                operation = committed_merge(root, merge)
+                if operation and (versions := _marked_by(operation, name, disk, repository)):
+                    device = side_of(merge) if side_of else operation.device
+                    files = GitFiles(repository, operation._replace(device=device), options)
+                    file = replace(files.file_of(name, versions), path=path)
+                    yield CommittedMarkers(operation._replace(device=device), files, file, disk)
+                    break
 
 
-def _suspects(root: Path, commit: str | None) -> list[str]:
-    """Return the notes that have a marker; and of all other files, those that a merge wrote."""
+def _file_at(repository: GitRepository, commit: str | None, path: str) -> WorkingFile:
+    if not commit:
+        return WorkingFile.read(repository, path)
+    version = repository.version(commit, path)
+    data = repository.filters.checked_out(path, version) if version else None
+    return WorkingFile(repository, path, data)
+
+
+def _notes_with_markers(root: Path, commit: str | None) -> list[str]:
     notes = (f":(icase)*{suffix}" for suffix in DOCUMENT_SUFFIXES)
     search = ("grep", "-lzF", "--no-color", "--no-recurse-submodules", "<" * 7)
     found = records(try_git(root, *search, *filter(None, [commit]), "--", *notes).stdout)
-    marked = (path.removeprefix(f"{commit}:") if commit else path for path in found)
-    recent = ("rev-list", "--merges", f"--max-count={_RECENT_MERGES}", commit or "HEAD", "--")
-    combined = ("diff-tree", "--stdin", "-c", "-r", "-z", "--name-only", "--no-commit-id")
-    return sorted({*marked, *records(git(root, *combined, stdin=try_git(root, *recent).stdout))})
+    return [path.removeprefix(f"{commit}:") if commit else path for path in found]
 
 
-def _left_by(
-    commit: str, disk: WorkingFile, repository: GitRepository, options: MergeOptions
-) -> CommittedMarkers | None:
-    if (merge := committed_merge(repository.root, commit)) is None:
-        return None
-    *versions, result = (c and repository.version(c, disk.path) for c in (*merge.commits, commit))
+def _written_by_recent_merges(root: Path, tip: str) -> list[tuple[str, str]]:
+    """Return each recent merge with each path at which it differs from both of its parents."""
+    recent = try_git(
+        root, "rev-list", "--merges", f"--max-count={_RECENT_MERGES}", tip, "--"
+    ).stdout
+    listing = git(root, "diff-tree", "--stdin", "-c", "-r", "-z", "--name-only", stdin=recent)
+    merges, merge, written = set(recent.decode().split()), "", []
+    for record in records(listing):
+        if record in merges:
+            merge = record
+        else:
+            written.append((merge, record))
+    return written
+
+
+def _marked_by(
+    merge: Operation, name: str, disk: WorkingFile, repository: GitRepository
+) -> Sides[str | None] | None:
+    """Return the versions of the file `name` in a merge, if that left the markers in `disk`."""
+    *versions, result = (c and repository.version(c, name) for c in (*merge.commits, merge.written))
     base, ours, theirs, written = (
-        len(_OPENING.findall(repository.read_file(version, disk.path))) if version else 0
+        len(_OPENING.findall(repository.read_file(version, name))) if version else 0
         for version in (*versions, result)
     )
     # Older markers may have come through the merge.
     if is_settled(*versions) or written <= ours + theirs - base:
         return None
-    older = (_parts(disk.text_of(version) or "") for version in versions)
+    older = (_parts(disk.text_of(version) or "") for version in versions[1:])
     own = _parts(disk.text_of(result) or "").difference(*older)
-    if not disk.holds(result) and own.isdisjoint(_parts(disk.text or "")):
+    # Any two files may have the same markers, so under another name their texts must agree.
+    shared = own & _parts(disk.text or "")
+    if name != disk.path:
+        shared -= {*marker_lines(disk.text or "")}
+    if not (shared or disk.holds(result)):
         return None
-    files = GitFiles(repository, merge, options)
-    return CommittedMarkers(merge, files, files.file_of(disk.path, Sides(*versions)), disk)
+    return Sides(*versions)
 
 
 def _parts(text: str) -> set[str]:

@@ -23,13 +23,13 @@ from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.repository import Repository
 from notetree_plugin.settings.local import owner_scope
 from notetree_plugin.settings.merging import load_merge_options
-from notetree_plugin.solve.case import Case, Choice, Outcome, as_one, merge_of_one
+from notetree_plugin.solve.case import Case, Choice, Outcome, as_one, merge_of_one, orphaned
 from notetree_plugin.solve.disk_file import DiskFile
 from notetree_plugin.solve.from_sync import SyncDispute, open_disputes
 from notetree_plugin.solve.solver import Solver
 
 _COMMAND = "notetree solve --copies"
-_NAMES = "the file", "the copy"
+_NAMES, _OWNERS = ("the file", "the copy"), ("the file's", "the copy's")
 # How far back history is searched: commits, versions of the file among them, and their bytes.
 _COMMITS, _VERSIONS, _BYTES = 2000, 300, 5_000_000
 
@@ -89,7 +89,7 @@ def _settled_dispute(solver: Solver, copy: Copy, dispute: SyncDispute) -> list[O
         case = dispute.case(is_note_ours=True)
         if isinstance(case, Outcome):
             return [case]
-        return solver.settle(replace(case, command=_COMMAND, names=_NAMES))
+        return solver.settle(replace(case, command=_COMMAND))
     except (ConflictError, InputError) as error:
         return [Outcome(copy.path, False, f"left alone, as {error}")]
 
@@ -102,9 +102,7 @@ def _settled(
     try:
         original, copied = solver.read(name), solver.read(copy.path)
         if original is None or copied is None:
-            return [
-                Outcome(copy.path, False, f"a copy of {name}, which is gone; rename or delete it")
-            ]
+            return [orphaned(copy.path, name)]
         file = file_with(name, Sides(None, original, copied))
         earlier = cache(lambda: [*_earlier(repository, solver.root / name)])
 
@@ -125,7 +123,7 @@ def _settled(
         merge = merge_of_one(file, options, partial(_outcome, file, earlier))
         can_keep_both = is_document_path(name)
         return solver.settle(
-            Case(disks, options, merge, conclude, False, can_keep_both, _COMMAND, _NAMES)
+            Case(disks, options, merge, conclude, False, can_keep_both, _COMMAND, _NAMES, _OWNERS)
         )
     except (ConflictError, InputError) as error:
         return [Outcome(copy.path, False, f"left alone, as {error}")]

@@ -19,6 +19,8 @@ from notetree.tree.node import OURS, SIDES
 from notetree_plugin.git.process import try_git
 from notetree_plugin.repository import Trailer
 
+_OUTSIDE_THE_VAULT = r"(?i)\0|(?:\A|[/\\])(?:\.\.|\.git|\.muse|)(?:[/\\]|\Z)"
+
 
 class ApartFile(NamedTuple):
     path: str
@@ -43,14 +45,6 @@ class RecordedDispute(NamedTuple):
     # The device that made the commit.
     device: str
     files: list[ApartFile]
-
-
-def is_hidden(path: str) -> bool:
-    """Say whether a file's name, or that of a folder above it, starts with a dot.
-
-    Such a file gets no copy, and its dispute no record.
-    """
-    return "/." in f"/{path}".replace("\\", "/")
 
 
 def is_dispute_key(key: str) -> bool:
@@ -95,10 +89,6 @@ def _is_sound(file: ApartFile) -> bool:
     """Say whether a record has the form that `sync` writes. Anyone can write a commit's message."""
     names = [name for name in (file.copy, file.merge, *file.paths) if name is not None]
     return file.side in SIDES and all(
-        isinstance(name, str)
-        and name
-        and name[0] != "/"
-        and "\0" not in name
-        and not is_hidden(name)
+        isinstance(name, str) and not re.search(_OUTSIDE_THE_VAULT, name)
         for name in (file.path, *names)
     )

@@ -1,27 +1,46 @@
 """Supply the disputes that a sync has kept apart, on whichever device it ran."""
 
+import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 
-from notetree.errors import ConflictError, InputError, TooLargeError
+from notetree.errors import ConflictError, InputError, TooLargeError, UsageError
+from notetree.markdown.parse import is_note_path
 from notetree.merge.options import MergeOptions, Take
-from notetree.text.words import nfc
+from notetree.text.encoding import decode_note
+from notetree.text.words import nfc, overlap, shingles
 from notetree.threeway import Sides, is_settled
-from notetree.tree.node import BASE, OURS, THEIRS, other_side
+from notetree.tree.node import OURS, THEIRS, other_side
 from notetree.vault.copy_names import find_copies, is_copy_of_device
 from notetree.vault.files import FileOutcome, VaultFile, choice, file_with, merge_file
-from notetree.vault.rejoining import merge_disputed, with_later_edits
+from notetree.vault.rearrange import move_file
+from notetree.vault.rejoining import (
+    Pair,
+    has_words_of_copy,
+    is_edited_in_dispute,
+    merge_disputed,
+    with_later_edits,
+)
+from notetree.vault.snapshot import Snapshot
 from notetree.vault.successors import Successors
+from notetree_plugin.discovery import open_vault
 from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.vault import as_on_disk
 from notetree_plugin.git.device import device_name
 from notetree_plugin.git.process import config_value, git, records
 from notetree_plugin.git.pulls import committed_merge, had_of
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.journal.entries import Journal
+from notetree_plugin.repository import Trailer
+from notetree_plugin.settings.local import vault_root
 from notetree_plugin.solve.case import (
+    SOLVE,
     Case,
     Choice,
     Merge,
@@ -29,10 +48,14 @@ from notetree_plugin.solve.case import (
     Outcome,
     as_one,
     merge_of_one,
+    orphaned,
 )
 from notetree_plugin.solve.disk_file import WorkingFile
 from notetree_plugin.solve.dispute_records import ApartFile, RecordedDispute, recorded_disputes
 from notetree_plugin.solve.solver import Solver
+
+# A note that shares less than this with its old self is taken for another of the same name.
+_STILL_ALIKE = 0.3
 
 
 def open_disputes(
@@ -49,7 +72,7 @@ def open_disputes(
         if (repository.root / path).is_file():
             copies[nfc(posixpath.basename(path))].append(path)
     found = []
-    # A copy is known by its name, as its folder may have moved. Its newest record gets it.
+    # Copies are matched by file name, as a folder may have moved. The newest record comes first.
     taken = {nfc(file.copy or "") for record in recorded for file in record.files}
     for record in recorded:
         places: dict[str, str] = {}
@@ -80,9 +103,9 @@ class SyncDispute:
         # Whoever deletes a copy has settled its file.
         self._files = [one for one in record.files if one.path in copies or not one.copy]
 
-    @property
+    @cached_property
     def paths(self) -> list[str]:
-        return [*map(self._path_now, self._files), *self.copies.values()]
+        return [*filter(None, map(self._path_now, self._files)), *self.copies.values()]
 
     def is_open_without_a_copy(self) -> bool:
         """Say whether there is still something to decide about a file that got no copy.
@@ -104,14 +127,14 @@ class SyncDispute:
 
         Ours is this device's words wherever they stand, unless `is_note_ours`.
         """
-        is_in_copy = not is_note_ours and self._are_own_words_in_copy()
-        options = self._options._replace(device=THEIRS if is_in_copy else OURS)
+        own_side = None if is_note_ours else self._own_side()
+        options = self._options._replace(device=own_side or OURS)
         disks, merges = [], []
         for file in self._files:
             path, copy = self._path_now(file), self.copies.get(file.path)
+            if obstacle := copy and self._obstacle(file, path, copy, own_side):
+                return obstacle
             note, *others = map(self._disk, filter(None, (path, copy)))
-            if note.content is None and copy:
-                return Outcome(copy, False, f"a copy of {path}, which is gone; rename or delete it")
             if note.content is None:
                 continue
             if not copy and (name := self._other_name(file)):
@@ -125,7 +148,41 @@ class SyncDispute:
         def merge(chosen: Choice) -> dict[str, Merged]:
             return {path: one for part in merges for path, one in part(chosen).items()}
 
-        return Case(disks, options, merge, self._concluded, names=self._names(is_in_copy))
+        case = Case(disks, options, merge, self._concluded)
+        if not self.copies:
+            return case
+        own, other = ("the copy", "the note") if own_side == THEIRS else ("the note", "the copy")
+        names = f"{own} (this device)" if own_side else own, other
+        return replace(case, names=names, owners=(f"{own}'s", f"{other}'s"))
+
+    def _obstacle(
+        self, file: ApartFile, path: str | None, copy: str, own_side: int | None
+    ) -> Outcome | None:
+        """Say why a file and its copy cannot be settled as asked, if there is a reason."""
+        root = self._repository.root
+        if not path or any((root / one).is_symlink() for one in (path, copy)):
+            return orphaned(copy, file.path)
+        if own_side == THEIRS and self._options.take is Take.OURS and self._is_edited_here(path):
+            note = self._disk(path).content or b""
+            if is_edited_in_dispute(path, self._then(file), note, self._options):
+                message = "this device's words are in the copy, but it has also edited the note's"
+                remedies = (f"{SOLVE} --copies --ours", f"{SOLVE} --copies --theirs")
+                return Outcome(path, False, f"{message}; keep the note, or the copy", remedies)
+        return None
+
+    def _is_edited_here(self, path: str) -> bool:
+        """Say whether this device has changed a file since the dispute began."""
+        root, name = self._repository.root, f":(literal){path}"
+        own = ("--fixed-strings", f"--grep={Trailer.DEVICE}: {self._device}", "--no-merges")
+        return bool(
+            git(root, "--no-optional-locks", "status", "--porcelain", "--", name)
+            or git(root, "rev-list", *own, f"{self._record.commit}..HEAD", "--", name)
+        )
+
+    def _then(self, file: ApartFile) -> Pair:
+        """Return a file and its copy as the sync left them."""
+        note, copy = (self._stored(self._record.commit, one) for one in (file.path, file.copy))
+        return note or b"", copy or b""
 
     def _disk(self, path: str) -> WorkingFile:
         return WorkingFile(self._repository, path, self._solver.read(path))
@@ -174,43 +231,68 @@ class SyncDispute:
             raise InputError("its other version is in a merge that this clone lacks")
         return Sides(None, None, None)
 
-    def _are_own_words_in_copy(self) -> bool:
-        """Say whether this device had the version that was not kept in the note."""
-        root, version = self._repository.root, self._repository.version
-        first, base = self._record.files[0], self._commits[BASE]
-        if base and (had := had_of(root, self._merge_commit)):
-            paths = {path for file in self._record.files for path in file.paths if path}
-            is_second_parent = any(version(had, path) != version(base, path) for path in paths)
-            return is_second_parent and first.side == OURS
+    def _own_side(self) -> int | None:
+        """Return OURS if this device's words are in the note, THEIRS if in the other version.
+
+        Return None if it is not known to have had either.
+        """
+        first = self._record.files[0]
+        if (had := had_of(self._repository.root, self._merge_commit)) and self._is_from(had):
+            # Those are the words of the merge's second parent.
+            return THEIRS if first.side == OURS else OURS
+        if self._device == self._record.device:
+            return None if first.merge else OURS
         # Without a record of the pull, as in a new clone, the name of the copy may still tell.
-        device = device_name(config_value(root, "notetree.device"))
-        return device != self._record.device and is_copy_of_device(first.copy or "", device)
+        return THEIRS if is_copy_of_device(first.copy or "", self._device) else None
 
-    def _names(self, is_in_copy: bool) -> tuple[str, str]:
-        if not self.copies:
-            return "this device", self._record.device if is_in_copy else "the other"
-        if is_in_copy:
-            return "this device (the copy)", f"{self._record.device} (the note)"
-        return "this device (the note)", "the other (the copy)"
+    def _is_from(self, had: str) -> bool:
+        """Say whether the second parent's side of the dispute was in its ancestor `had` already."""
+        version, (base, _, second) = self._repository.version, self._commits
+        for file in self._record.files:
+            for path in {*filter(None, file.paths)}:
+                was, then, last = (one and version(one, path) for one in (base, had, second))
+                pair = self._then(file) if file.side == OURS else self._then(file)[::-1]
+                has_words = file.copy and has_words_of_copy(pair, self._stored(had, path) or b"")
+                if then != was and (then == last or has_words or not file.copy):
+                    return True
+        return False
 
-    def _path_now(self, file: ApartFile) -> str:
-        """Return where a disputed file is now, or was last known to be."""
+    @cached_property
+    def _device(self) -> str:
+        return device_name(config_value(self._repository.root, "notetree.device"))
+
+    def _path_now(self, file: ApartFile) -> str | None:
+        """Return where a disputed file is now, or None if it is gone."""
         root, name = self._repository.root, posixpath.basename(file.path)
         if not (copy := self.copies.get(file.path)):
             return file.path
         beside = posixpath.join(posixpath.dirname(copy), name)
         known = next((path for path in (beside, file.path) if (root / path).is_file()), None)
-        return known or self._successors.file(file.path) or file.path
+        if known and not self._is_another_note(file, known):
+            return known
+        then, now = self._snapshots
+        others = {path: version for path, version in now.versions.items() if path != known}
+        found = Successors(then, StoredSnapshot(others, lambda _, path: now.read(path), None))
+        return found.file(file.path)
+
+    def _is_another_note(self, file: ApartFile, path: str) -> bool:
+        """Say whether the note at `path` is like neither version, as when a name is used anew."""
+        with suppress(InputError):
+            text = shingles(decode_note(self._disk(path).content or b""))
+            then = (shingles(decode_note(one)) for one in self._then(file))
+            return is_note_path(path) and all(overlap(one, text) < _STILL_ALIKE for one in then)
+        return False
 
     @cached_property
-    def _successors(self) -> Successors:
+    def _snapshots(self) -> tuple[Snapshot, Snapshot]:
+        """Return the vault as the sync left it and as it is now, without any copies."""
         repository, everything = self._repository, FileFilter(())
         then = repository.snapshot(self._record.commit, everything)
         now = repository.working_snapshot(everything)
         for snapshot in (then, now):
             for copy in [one.path for one in find_copies(snapshot.versions) if one.is_sure]:
                 del snapshot.versions[copy]
-        return Successors(then, now)
+        return then, now
 
     def _concluded(self, outcomes: list[Outcome], _choice: Choice) -> list[Outcome]:
         """Tell of each note and its copy in one line, and record a dispute that had no copy."""
@@ -224,9 +306,34 @@ class SyncDispute:
                 said.append(
                     as_one([note, outcome], note.path, f"{note.message}; the copy is removed")
                 )
-            elif outcome.files or outcome.path in self.paths:
+            elif outcome.path in self.paths:
                 said.append(outcome._replace(settles=keys))
+            elif outcome.files:
+                said.append(self._renamed(said.pop(), outcome))
         return said
+
+    def _renamed(self, old: Outcome, new: Outcome) -> Outcome:
+        """Plan to repair the links to a file that gets its other name, as `mv` does."""
+        top = self._repository.root
+        root = max(vault_root((top / old.path).parent), top, key=lambda one: len(one.parts))
+        files, message = {**old.files, **new.files}, f"renamed to {new.path}"
+        try:
+            with open_vault(root) as vault:
+                was, now = (
+                    Path(os.path.relpath(top / one.path, root)).as_posix() for one in (old, new)
+                )
+                change = move_file(vault.current, vault.scanner, nfc(was), nfc(now))
+            for name, repair in as_on_disk(root, change).files.items():
+                path = (root / name).relative_to(top).as_posix()
+                if path == new.path:
+                    files[path] = replace(files[path], after=repair.after)
+                elif self._solver.read(path) == repair.before:
+                    files[path] = repair
+                else:
+                    raise ConflictError(f"{path} is being settled too")
+        except (ConflictError, InputError, UsageError):
+            message += "; to repair the links to it, run: notetree check --fix"
+        return old._replace(message=message, files=files)
 
 
 def _merge_of_names(note: WorkingFile, other: WorkingFile, options: MergeOptions) -> Merge:

@@ -12,8 +12,9 @@ from notetree.threeway import Sides, is_settled
 from notetree.tree.node import other_side
 from notetree.vault.files import Content, FileOutcome, VaultFile, choice, merge_file, undecided
 from notetree.vault.snapshot import Snapshot
-from notetree_plugin.disk.files import read_file
+from notetree_plugin.disk.files import read_file, read_note_bytes
 from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.git.filters import FILTER
 from notetree_plugin.git.index import Entry, stage_link
 from notetree_plugin.git.install import has_own_rule
 from notetree_plugin.git.operation import Operation, options_for
@@ -46,7 +47,7 @@ class GitFiles:
         self.unchosen = self.options._replace(take=None)
 
     def has_own_rule(self, path: str) -> bool:
-        return has_own_way(self.repository.filters.attributes(path).get("merge"))
+        return asks_for_another_merge(self.repository.filters.attributes(path).get("merge"))
 
     def file_of(self, path: str, versions: Sides[str | None]) -> VaultFile:
         read = self.repository.read_file
@@ -167,7 +168,17 @@ class GitFiles:
         return Case([], self.options, merge, conclude, can_keep_both=False)
 
 
-def has_own_way(merge_attribute: str | None) -> bool:
+def read_for_merge(
+    repository: GitRepository, version: str, path: str, *, is_on_disk: bool
+) -> bytes:
+    """Return a version's content. If it `is_on_disk`, no filter need be run for it."""
+    if is_on_disk and repository.filters.has(path, FILTER):
+        with suppress(InputError):
+            return read_note_bytes(repository.root / path)
+    return repository.read_file(version, path)
+
+
+def asks_for_another_merge(merge_attribute: str | None) -> bool:
     """Say whether a `merge` attribute asks for something other than a merge of the file's text."""
     return has_own_rule(merge_attribute) and merge_attribute not in ("set", "text")
 

@@ -21,8 +21,6 @@ from notetree_plugin.solve.git_files import GitFiles
 from notetree_plugin.solve.mending import FinishedMender, Mender, StoppedMender
 from notetree_plugin.solve.solver import Solver
 
-_PATIENCE_SECONDS = 60
-
 
 class _Job(NamedTuple):
     paths: Collection[str]
@@ -30,7 +28,7 @@ class _Job(NamedTuple):
     supply: Callable[[], Case | Outcome | list[Outcome]]
     # Once it has run: what to add to the messages of later jobs about these paths.
     remarks: Mapping[str, str] = {}
-    # Whether it reads its files as earlier jobs leave them. If not, it skips theirs.
+    # If true, it runs even on paths that an earlier job has handled, and sees that job's result.
     builds_on_others: bool = False
 
 
@@ -72,7 +70,7 @@ class GitSolving:
         if not (self._stopped or self._conflicts):
             sharing = "run: notetree sync" if self._has_sync_disputes else "commit the changes"
             return sharing if has_changed else None
-        if command := git_state(self._root, _PATIENCE_SECONDS).stopped:
+        if command := git_state(self._root, patience=60).stopped:
             return f"run: git {command} --continue"
         if self._stopped and self._stopped.is_stash:
             return "drop the stash that git has kept: git stash drop"

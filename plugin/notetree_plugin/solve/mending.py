@@ -19,12 +19,12 @@ from notetree.merge.options import Take, is_per_device
 from notetree.render.merge_summary import outcome_summary
 from notetree.threeway import Sides, is_settled
 from notetree.tree.node import SIDES, other_side
+from notetree.vault.copy_names import find_copies
 from notetree.vault.files import FileOutcome, VaultFile, merge_file, undecided
 from notetree.vault.merge import VaultMerge, merge_vault
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.stored import StoredSnapshot
-from notetree_plugin.git.filters import FILTER
 from notetree_plugin.git.index import Unmerged, conflict_rows, resolved_by_hand
 from notetree_plugin.git.operation import Operation, pending_autostash
 from notetree_plugin.git.process import git, records
@@ -35,7 +35,7 @@ from notetree_plugin.journal.undo import paths_put_back
 from notetree_plugin.settings.dialect import merge_dialect
 from notetree_plugin.solve.case import Case, Choice, Merged, Outcome, merge_of_one
 from notetree_plugin.solve.disk_file import WorkingFile
-from notetree_plugin.solve.git_files import GitFiles
+from notetree_plugin.solve.git_files import GitFiles, read_for_merge
 
 Group = frozenset[str]
 _Disks = Mapping[str, WorkingFile]
@@ -54,6 +54,11 @@ class Mender(ABC):
         self._trees = [self._repository.files(one) if one else {} for one in operation.commits]
         self._untracked = self._untracked_notes() if operation.is_stash else {}
         self._trees[-1] |= self._untracked | self._newly_unmerged()
+        # A conflict copy has its note's text, which would seem to have moved there.
+        self._copies = copies = {
+            one.path for tree in self._trees for one in find_copies(tree) if one.is_sure
+        }
+        self._trees = [{p: v for p, v in tree.items() if p not in copies} for tree in self._trees]
         self._unstored = set(self._untracked)
         self._snapshots = Sides[Snapshot](
             *(StoredSnapshot(t, self._read, None) for t in self._trees)
@@ -82,12 +87,10 @@ class Mender(ABC):
         }
 
     def _read(self, version: str, path: str) -> bytes:
-        # A note that no side changed is only searched, which is not worth a run of its filter.
+        if path in self._unstored:
+            return self._repository.filters.content_of(path, read_note_bytes(self._root / path))
         is_unchanged = all(tree.get(path) == version for tree in self._trees)
-        if path in self._unstored or (is_unchanged and self._repository.filters.has(path, FILTER)):
-            with suppress(InputError):
-                return self._repository.filters.content_of(path, read_note_bytes(self._root / path))
-        return self._repository.read_file(version, path)
+        return read_for_merge(self._repository, version, path, is_on_disk=is_unchanged)
 
     def _merge(
         self, take: Take | None, answers: Mapping[str, Sequence[Answer]] | None = None
@@ -206,7 +209,7 @@ class Mender(ABC):
         return self._may_be_gits(frozenset(disks))
 
     def _left_alone(self, disks: _Disks) -> list[Outcome]:
-        """Told only while the disk has lines that mending would take away, whichever side won."""
+        """Report an edited group, but only if it still has lines that mending would remove."""
         group = frozenset(disks)
         why = f"{' or '.join(disks)} was edited or settled since the merge"
         if len(self._sources(group)) > 1:
@@ -225,7 +228,7 @@ class Mender(ABC):
         ]
 
     def _stale_by(self, disk: WorkingFile) -> set[int]:
-        """The sides by whose choice it has lines that only a merge of it alone would leave."""
+        """Return the sides whose leftover lines from a merge of this file alone are on disk."""
         if (file := self._merged(None).sources.get(disk.path)) is None:
             return set()
         outcomes = (
@@ -337,10 +340,13 @@ class FinishedMender(Mender):
         if self._operation.is_stash or not self._operation.written:
             return []
         written = self._repository.files(self._operation.written)
-        # A merge that is one of its parents was meant to drop the other.
+        written = {path: written[path] for path in written.keys() - self._copies}
+        if written in sides:
+            # A merge that is one of its parents was meant to drop the other.
+            return []
         return [
             path
-            for path in (() if written in sides else base)
+            for path in base
             if written.get(path) == base[path] and not is_per_device(path)
             if {side.get(path) for side in sides} == {None, base[path]}
             and path not in merged.groups

@@ -26,6 +26,9 @@ class Question(NamedTuple):
     disputes: Sequence[Dispute]
     can_keep_both: bool
     can_edit: bool
+    # Its place among the questions about one file, and how many those are.
+    number: int = 1
+    total: int = 1
 
 
 # It returns None to leave the question's files for later.
@@ -42,9 +45,11 @@ def asked(case: Case, unsettled: Mapping[str, Merged], ask: Ask) -> Choice:
     if outcomes[0].problem or not is_one_text or _are_tied(conflicts):
         answer = ask(Question(disputes, all(can_keep_both(case, one) for one in outcomes), False))
         return Choice(answer if isinstance(answer, Take) else None)
-    answers = []
+    answers: list[Answer] = []
     for dispute, conflict in zip(disputes, conflicts, strict=True):
-        if (answer := ask(Question([dispute], _can_hold_both(conflict), True))) is None:
+        can_hold_both = case.can_keep_both and _can_hold_both(conflict)
+        question = Question([dispute], can_hold_both, True, len(answers) + 1, len(conflicts))
+        if (answer := ask(question)) is None:
             return Choice()
         answers.append(answer)
     # A format may have a better way to keep both throughout, as for two notes of one name.

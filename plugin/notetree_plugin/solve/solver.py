@@ -47,7 +47,10 @@ class Solver:
             merged = case.merge(choice := asked(case, unsettled, self._ask))
             unsettled = {path: one for path, one in merged.items() if not one.outcome.is_clean}
         if unsettled and not case.writes_conflicts:
-            outcomes = [_described(case, path, one) for path, one in unsettled.items()]
+            # Nothing is written, so what a choice did settle is still open too.
+            merged = merged if choice == Choice() else case.merge(Choice())
+            left = {path: one for path, one in merged.items() if not one.outcome.is_clean}
+            outcomes = [_described(case, path, one) for path, one in (left or unsettled).items()]
         else:
             gone = Merged(FileOutcome(None))
             outcomes = [self._planned(case, one, merged.get(one.path, gone)) for one in case.disks]
@@ -121,9 +124,9 @@ def _described(case: Case, path: str, merged: Merged) -> Outcome:
     """Say what a merge made of a file; and if it conflicts, how that could be settled."""
     outcome = merged.outcome
     if outcome.is_clean:
-        return Outcome(path, True, outcome_summary(outcome))
+        return Outcome(path, True, outcome_summary(outcome, owners=case.owners))
     takes = [*Take] if can_keep_both(case, outcome) else [Take.OURS, Take.THEIRS]
     remedies = tuple(f"{case.command} --{take}" for take in takes)
     # The disputes show the texts, so the message need not quote them.
-    message = outcome_summary(outcome, quotes=False)
+    message = outcome_summary(outcome, quotes=False, owners=case.owners)
     return Outcome(path, False, message, remedies, [*disputes_of(case, path, merged)])

@@ -6,7 +6,7 @@ from contextlib import closing
 from notetree.errors import ConflictError
 from notetree.text.lines import counted
 from notetree_plugin.discovery import tidy_journal
-from notetree_plugin.git.process import merge_base, object_id
+from notetree_plugin.git.process import git, line, merge_base, object_id
 from notetree_plugin.git.pulls import merges_by_git, note_pull
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.journal.entries import JournalEntry
@@ -17,24 +17,26 @@ from notetree_plugin.sync.checkout import fast_forward
 from notetree_plugin.sync.clone import Clone
 from notetree_plugin.sync.committing import commit_changes
 from notetree_plugin.sync.markers import mend_markers
-from notetree_plugin.sync.merging import Merge, Merger
+from notetree_plugin.sync.merging import Merger
+from notetree_plugin.sync.report import NewCommit
 
 _MENDED = "Mended the conflict markers that a merge had committed"
 
 
 class Branch:
-    """Each method returns the commit that HEAD is on afterwards."""
+    """Moves the branch. Each public method returns the new HEAD."""
 
     def __init__(self, clone: Clone, tell: Callable[[str], None]) -> None:
         self._clone, self._root, self._tell = clone, clone.root, tell
         self.writer = Writer(clone.root, tell=tell)
 
-    def commit(self) -> str:
+    def commit(self, theirs: str | None) -> str:
         """Commit the vault's changes, and tell the other devices which disputes were settled."""
         keys = sorted(filter(is_dispute_key, self.writer.journal.settled()))
-        commit_changes(self._clone, self.writer, self._tell, [*map(Trailer.SETTLED.line, keys)])
+        trailers = [*map(Trailer.SETTLED.line, keys)]
+        commit_changes(self._clone, self.writer, self._tell, trailers, theirs)
         self.writer.journal.record_settled(dict.fromkeys(keys, False))
-        return object_id(self._root, "HEAD") or ""
+        return line(git(self._root, "rev-parse", "--verify", "HEAD"))
 
     def take_in(self, upstream: str, ours: str | None, theirs: str) -> str:
         """Bring the upstream's commit `theirs` into the branch and the vault."""
@@ -51,40 +53,40 @@ class Branch:
             if ours:
                 note_pull(self._root, ours, theirs)
             if merges_by_git(self._root, ours, theirs):
-                mended = mend_markers(self._clone, reader, ours, theirs, scratch)
-            commit = mended.commit if mended else theirs
+                mended = mend_markers(self._clone, reader, ours, theirs, theirs, scratch)
+            commit = mended.id if mended else theirs
             if ours and ours != base:
                 merged = Merger(self._clone, reader, ours, commit, scratch).merge(upstream)
-                commit = merged.commit
-            count = fast_forward(self._clone, self.writer, ours, commit, scratch)
+                commit = merged.id
+            count = fast_forward(self._clone, self.writer, ours, commit, scratch, self._tell)
         changed = f"{upstream}: {counted(count, 'file')} changed here"
         self._report(f"Merged {changed}" if merged else f"Pulled {changed}", merged)
         if mended:
             self._report(_MENDED, mended)
         return commit
 
-    def mend(self, head: str, since: str | None) -> str:
+    def mend(self, head: str, since: str | None, theirs: str | None) -> str:
         """Mend the markers that git's own merges have committed since the commit `since`."""
         if not merges_by_git(self._root, since and object_id(self._root, f"{since}^0"), head):
             return head
         with self._clone.moving_branch() as scratch, closing(GitRepository(self._root)) as reader:
-            if (mended := mend_markers(self._clone, reader, head, head, scratch)) is None:
+            if (mended := mend_markers(self._clone, reader, head, head, theirs, scratch)) is None:
                 return head
-            fast_forward(self._clone, self.writer, head, mended.commit, scratch)
+            fast_forward(self._clone, self.writer, head, mended.id, scratch, self._tell)
         self._report(_MENDED, mended)
-        return mended.commit
+        return mended.id
 
-    def _report(self, heading: str, merge: Merge | None) -> None:
+    def _report(self, heading: str, merge: NewCommit | None) -> None:
         """Tell what a merge decided, and keep in the journal the versions that it left out."""
         self._tell(heading)
         if merge is None:
             return
-        for line in (lines := [*merge.decisions, *merge.disputes]):
-            self._tell(f"  {line}")
+        for said in merge.lines:
+            self._tell(f"  {said}")
         entry = JournalEntry(self._root, "sync", set_aside=merge.set_aside, remarks=merge.remarks)
         if number := self.writer.write(entry).number:
             tidy_journal(self.writer.journal)
-        if number and lines:
+        if number and merge.lines:
             self._tell(f"To see what was set aside: notetree undo --list {number}")
         if merge.has_open_disputes:
             self._tell("To settle what is in dispute, whenever you like: notetree solve")

@@ -6,18 +6,23 @@ through the journal's writer, which has neither fault, and git gets only what is
 """
 
 import os
+import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from notetree.errors import ConflictError, RepositoryError
 from notetree.formats.registry import is_document_path
+from notetree.merge.options import is_per_device
+from notetree.text.lines import counted
 from notetree.vault.change import Change, FileChange
 from notetree_plugin.disk.file_filter import folded
+from notetree_plugin.disk.files import read_file, write_atomically
 from notetree_plugin.git.filters import ignored_among
 from notetree_plugin.git.index import Entry, fast_forwarding
-from notetree_plugin.git.process import git, line, object_id
+from notetree_plugin.git.process import git, line, object_id, records
 from notetree_plugin.git.snapshots import blob_id
 from notetree_plugin.journal.entries import JournalEntry, Recovery
 from notetree_plugin.journal.replace import content_of
@@ -27,54 +32,98 @@ from notetree_plugin.sync.trees import (
     ATTRIBUTES,
     Tree,
     is_named,
+    own_excludes,
     read_tree,
     rules_folder,
-    write_tree,
+    store_tree,
 )
 
 _PLAIN_FILE = "100644"
 
 
-def fast_forward(clone: Clone, writer: Writer, head: str | None, commit: str, scratch: Path) -> int:
+def fast_forward(
+    clone: Clone,
+    writer: Writer,
+    head: str | None,
+    commit: str,
+    scratch: Path,
+    tell: Callable[[str], None],
+) -> int:
     """Check out `commit` in the place of `head`. Return how many files differ between the two."""
     root = clone.root
     old, new = read_tree(root, head), read_tree(root, commit)
     paths = {path for path, _ in old.items() ^ new.items()}
-    # What another device has only stopped sharing stays on the disk.
     rules = rules_folder(root, old, new, scratch)
+    # If another device has untracked and ignored a file, it stays on this disk.
     unshared = ignored_among(rules, old.keys() - new.keys(), even_if_tracked=True)
     written = _for_the_writer(root, paths - unshared, old, new)
     contents = _checked_out(clone, commit, written & new.keys(), paths, scratch)
     _require_free(root, old, new.keys() - old.keys(), contents)
-
-    files = {}
-    for path in sorted(written):
-        before, after = content_of(root / path), contents.get(path)
-        if before != after:
-            if not _is_committed(root, path, before, old.get(path)):
-                raise OvertakenError(f"{path} has changes that are not committed")
-            files[path] = FileChange(before, after)
+    files = _changes(root, written, old, contents)
     rows = {
         path: [f"{new[path].mode} {new[path].version} 0"] if path in new else []
         for path in written | unshared
     }
-    # Git must not learn that the unshared files are gone, or it would delete them.
+    # The unshared files are left out of git's starting tree, or it would delete them.
     shared = {path: entry for path, entry in old.items() if path not in unshared}
-    start = write_tree(root, shared, scratch) if unshared else head
+    start = store_tree(root, shared, scratch) if unshared else head
     index = fast_forwarding(root, rows, commit, start)
     if index.head != (head or ""):
         raise OvertakenError("the branch has moved")
-    entry = JournalEntry(
-        root, "sync", Change(files), index=index, after_crash=Recovery.FINISH, is_kept=False
-    )
+
+    if rules != root:
+        _keep_ignored(root, rules, new, tell)
+    entry = JournalEntry(root, "sync", after_crash=Recovery.FINISH, is_kept=False)
+    # A decrypted note must never lie on the disk before the attribute that encrypts it.
+    attributes = {path: files.pop(path) for path in [*files] if is_named(path, ATTRIBUTES)}
     try:
-        writer.write(entry)
+        writer.write(replace(entry, change=Change(attributes)))
+        writer.write(replace(entry, change=Change(files), index=index))
     except (ConflictError, RepositoryError) as error:
         raise OvertakenError(str(error)) from None
     remove_if_empty(root, folders_above(old.keys() - new.keys()))
     if object_id(root, "HEAD") != commit:
         raise OvertakenError("the branch has moved")
     return len(paths)
+
+
+def _changes(
+    root: Path, paths: set[str], old: Tree, contents: Mapping[str, bytes]
+) -> dict[str, FileChange]:
+    """Plan to give some files their new contents. Refuse if one is not as `old` has it."""
+    files = {}
+    for path in sorted(paths):
+        before, after = content_of(root / path), contents.get(path)
+        if before == after:
+            continue
+        if _is_committed(root, path, before, old.get(path)):
+            files[path] = FileChange(before, after)
+        # An editor rewrites its layout all the time, and this device's would win in any case.
+        elif not is_per_device(path):
+            raise OvertakenError(
+                f"{path} has changes that are not committed; if git is told to overlook it, "
+                "undo that with git update-index --no-skip-worktree or --no-assume-unchanged"
+            )
+    return files
+
+
+def _keep_ignored(root: Path, rules: Path, new: Tree, tell: Callable[[str], None]) -> None:
+    """See that no file which is ignored here comes to be shared through another device's rules."""
+    ignored = records(git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard"))
+    exposed = {*ignored} - ignored_among(rules, ignored, even_if_tracked=True) - new.keys()
+    if exposed:
+        file = own_excludes(root)
+        file.parent.mkdir(exist_ok=True)
+        # In a pattern, a question mark is the only way to stand for the end of a line.
+        names = (
+            re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?") for path in sorted(exposed)
+        )
+        old = read_file(file) if file.exists() else b""
+        write_atomically(file, old + os.fsencode("".join(f"\n/{name}" for name in names) + "\n"))
+        tell(
+            f"No .gitignore lists {counted(len(exposed), 'ignored file')} any more, such as "
+            f"{min(exposed)}. They stay unshared until you take them out of {file}"
+        )
 
 
 def _for_the_writer(root: Path, paths: set[str], old: Tree, new: Tree) -> set[str]:
@@ -87,7 +136,9 @@ def _for_the_writer(root: Path, paths: set[str], old: Tree, new: Tree) -> set[st
         modes = {tree[path].mode for tree in (old, new) if path in tree}
         if path in old and path in new:
             return len(modes) > 1 or not new[path].is_file or not (root / path).exists()
-        return modes != {_PLAIN_FILE} or not is_document_path(path)
+        is_ours = is_document_path(path) or is_named(path, ATTRIBUTES)
+        # Git would not take a file that is there already for the one that is to come.
+        return modes != {_PLAIN_FILE} or not (is_ours or (path in new and (root / path).is_file()))
 
     for_git = set(filter(is_for_git, paths))
     # Where a file and a folder take each other's place, one program must do both.
@@ -103,9 +154,9 @@ def _checked_out(
 ) -> dict[str, bytes]:
     """Return some files of a commit as git would write them to the disk."""
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    env = clone.filter_env(()) | {"GIT_INDEX_FILE": f"{folder}.index"}
+    env = clone.filter_env() | {"GIT_INDEX_FILE": f"{folder}.index"}
     if any(is_named(path, ATTRIBUTES) for path in changed):
-        # Git takes attributes from the index only if the working tree has none.
+        # With an empty working tree, git reads the new attributes from the index.
         env["GIT_WORK_TREE"] = str(folder)
     git(clone.root, "read-tree", commit, env=env)
     names = os.fsencode("".join(f"{path}\0" for path in paths))
@@ -138,6 +189,11 @@ def _require_free(root: Path, old: Tree, arriving: set[str], contents: Mapping[s
                 raise ConflictError(
                     f"another device has committed {path}, which would overwrite the ignored file "
                     f"{other}; move that away, or run git rm --cached for it on the other device"
+                )
+            if not old:
+                raise ConflictError(
+                    f"the upstream has another version of {path}, and this vault has no commit to "
+                    "merge that with; give yours another name, and sync again"
                 )
             raise OvertakenError(f"{other} is not committed")
 

@@ -3,9 +3,8 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +22,8 @@ UNATTENDED = {
     "GCM_INTERACTIVE": "never",
     "SSH_ASKPASS_REQUIRE": "never",
 }
-_PATIENCE_SECONDS = 60
+# How long git gets to answer a question, and the adapter to end a commit.
+PATIENCE_SECONDS = 60
 
 
 class OvertakenError(ConflictError):
@@ -37,6 +37,8 @@ class Status(NamedTuple):
     # Git's two letters for each file that differs: how the index differs from HEAD, and how the
     # disk differs from the index. A dot is no difference, and an untracked file has `.?`.
     changes: dict[str, str]
+    # The untracked folders that are repositories of their own. They are never committed.
+    nested: list[str]
 
 
 class Clone:
@@ -62,18 +64,23 @@ class Clone:
     def device(self) -> str:
         return device_name(self.config.get("notetree.device"))
 
+    def is_hidden(self, path: str) -> bool:
+        """Say whether a file, or a folder of the vault above it, has a name with a dot first."""
+        inner = self.vault.relative_to(self.root).as_posix()
+        return "/." in f"/{path.removeprefix(f'{inner}/')}"
+
     def status(self) -> Status:
         """Return what is to be committed. Refuse a repository that is in no state to be synced."""
-        if command := git_state(self.root, _PATIENCE_SECONDS).stopped:
+        if command := git_state(self.root, PATIENCE_SECONDS).stopped:
             raise ConflictError(
                 f"a git {command} is in progress; finish it with notetree solve, "
                 f"or run git {command} --abort"
             )
         options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "-uall")
         listing = writing_git(
-            self.root, "status", *options, "--ignore-submodules=dirty", "--", *self.pathspec
+            self.root, "status", *options, "--ignore-submodules=all", "--", *self.pathspec
         )
-        headers, changes = {}, {}
+        headers, changes, nested = {}, {}, []
         for record in records(listing):
             kind, _, rest = record.partition(" ")
             if kind == "u":
@@ -82,6 +89,8 @@ class Clone:
                 )
             if kind == "#":
                 key, _, headers[key] = rest.partition(" ")
+            elif kind == "?" and rest.endswith("/"):
+                nested.append(rest)
             elif kind == "?":
                 changes[rest] = ".?"
             else:
@@ -89,18 +98,15 @@ class Clone:
         head, branch = headers["branch.oid"], headers["branch.head"]
         if branch == "(detached)":
             raise ConflictError("git is on no branch; go to one with git switch")
-        return Status(None if head == "(initial)" else head, branch, changes)
-
-    @cached_property
-    def tracked(self) -> list[str]:
-        return records(git(self.root, "ls-files", "-z"))
+        return Status(None if head == "(initial)" else head, branch, changes, nested)
 
     def filter_env(self, paths: Iterable[str] = ()) -> dict[str, str]:
         """Return the environment in which git fails if a filter does, and stores no plain text.
 
         Refuse if the filter of a tracked file, or of one of `paths`, is locked.
         """
-        filters = filters_of(self.root, [*self.tracked, *paths], _PATIENCE_SECONDS)
+        tracked = records(git(self.root, "ls-files", "-z"))
+        filters = filters_of(self.root, [*tracked, *paths], PATIENCE_SECONDS)
         env = {**UNATTENDED}
         count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
         for name, path in {name: path for path, name in filters.items()}.items():
@@ -114,23 +120,35 @@ class Clone:
                     f"the git filter '{name}' of {path} is locked or not set up, so files would be "
                     "committed without it; unlock it, as with git-crypt unlock or git lfs install"
                 )
-            # A required filter must work both ways.
+            # Git would fail to check out a file whose required filter can only clean.
             if steps != {"clean"}:
                 env[f"GIT_CONFIG_KEY_{count}"] = f"filter.{name}.required"
                 env[f"GIT_CONFIG_VALUE_{count}"] = "true"
                 env["GIT_CONFIG_COUNT"] = str(count := count + 1)
         return env
 
-    def store(self, path: str, content: bytes) -> str:
-        """Store a file's content through its filter, if it has one, and return its version."""
-        is_filtered = filters_of(self.root, [path], _PATIENCE_SECONDS)
-        storing = (
-            "hash-object",
-            "-w",
-            "--stdin",
-            f"--path={path}" if is_filtered else "--no-filters",
+    def store_all(self, contents: Mapping[str, bytes], scratch: Path) -> dict[str, str]:
+        """Store some contents, each through its path's filter, and return their ids.
+
+        Those that have no filter share one git process.
+        """
+        filters = filters_of(self.root, contents, PATIENCE_SECONDS)
+        env, storing = self.filter_env(filters) if filters else None, ("hash-object", "-w")
+        versions = {
+            path: line(
+                git(self.root, *storing, "--stdin", f"--path={path}", stdin=contents[path], env=env)
+            )
+            for path in filters
+        }
+        folder, plain = (
+            Path(tempfile.mkdtemp(dir=scratch)),
+            [p for p in contents if p not in filters],
         )
-        return line(git(self.root, *storing, stdin=content, env=self.filter_env()))
+        for number, path in enumerate(plain):
+            (folder / str(number)).write_bytes(contents[path])
+        names = os.fsencode("".join(f"{folder}/{number}\n" for number in range(len(plain))))
+        ids = git(self.root, *storing, "--no-filters", "--stdin-paths", stdin=names)
+        return versions | dict(zip(plain, ids.decode().split(), strict=True))
 
     @contextmanager
     def moving_branch(self) -> Iterator[Path]:
@@ -140,7 +158,7 @@ class Clone:
 
         scratch = self.private / "notetree" / "sync"
         try:
-            lock = FileLock(self.private / BRANCH_LOCK).acquire(_PATIENCE_SECONDS)
+            lock = FileLock(self.private / BRANCH_LOCK).acquire(PATIENCE_SECONDS)
         except Timeout:
             raise UnavailableError("another sync, or the adapter, is still committing") from None
         with lock:

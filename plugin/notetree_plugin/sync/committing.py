@@ -5,19 +5,23 @@ import os
 import posixpath
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
 
-from notetree.errors import ConflictError, RepositoryError
+from notetree.errors import ConflictError, NotetreeError, RepositoryError
 from notetree.text.lines import counted, printable
 from notetree_plugin.disk.files import read_file, write_atomically
 from notetree_plugin.git.commit import identity
-from notetree_plugin.git.process import config_value, git, line, records, writing_git
+from notetree_plugin.git.filters import ignored_among
+from notetree_plugin.git.process import config_value, git, line, merge_base, records, writing_git
 from notetree_plugin.git.snapshots import hashed, listed
 from notetree_plugin.history.approval_logs import LOG_PATH
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.repository import Trailer
 from notetree_plugin.settings.unshared import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
 from notetree_plugin.sync.clone import UNATTENDED, Clone, Status
+from notetree_plugin.sync.trees import read_tree, rules_folder
 
 # How long approvals get to be committed by the adapter, each under its own names.
 APPROVALS_WAIT_SECONDS = 15
@@ -29,56 +33,113 @@ _IGNORE_COMMENT = "# What stays on each device: open files, and settings that ma
 
 
 def commit_changes(
-    clone: Clone, writer: Writer, tell: Callable[[str], None], trailers: Sequence[str]
+    clone: Clone,
+    writer: Writer,
+    tell: Callable[[str], None],
+    trailers: Sequence[str],
+    theirs: str | None,
 ) -> None:
     """Commit all of the vault's changes, once waiting approvals have had time for their commits.
 
-    With `trailers`, a commit is made even if no file has changed.
+    With `trailers`, a commit is made even if no file has changed. `theirs` is the upstream's
+    commit, if it could be fetched.
     """
-    deadline, stagings = time.monotonic() + APPROVALS_WAIT_SECONDS, 0
+    deadline = time.monotonic() + APPROVALS_WAIT_SECONDS
 
     def is_waiting(status: Status) -> bool:
         new = (path for path, state in status.changes.items() if state[0] == "A" or "?" in state)
         return time.monotonic() < deadline and any(map(LOG_PATH.fullmatch, new))
 
-    while True:
+    untracked = set[str]()
+    for staging in count(1):
         while is_waiting(clone.status()):
             time.sleep(0.2)
-        with clone.moving_branch():
+        with clone.moving_branch() as scratch:
             if not (status := clone.status()).head:
                 _ignore_unshared(clone, tell)
                 status = clone.status()
             _require_the_vault(clone, status)
+            untracked |= {path for path, state in status.changes.items() if "?" in state}
             env = clone.filter_env(status.changes)
-            writing_git(clone.root, "add", "--all", "--", *clone.pathspec, env=env)
-            # An approval or a `mv` may have been half written meanwhile. Once the lock was free,
-            # its other half shows as a change that is not staged.
+            left_out = _left_out(clone, status, theirs, scratch)
+            pathspec = [*(clone.pathspec or ["."]), *(f":(exclude,literal){p}" for p in left_out)]
+            adding = ("add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul")
+            writing_git(clone.root, *adding, stdin=_listing(pathspec), env=env)
+            # Wait for any write that is under way. If half of it was staged, the next status shows
+            # the rest as not staged.
             with writer.locked():
-                stagings += 1
+                pass
             status = clone.status()
-            is_whole = all(state[1] == "." for state in status.changes.values())
-            if not is_waiting(status) and (is_whole or stagings >= _STAGINGS):
-                _commit_staged(clone, env, tell, trailers)
-                return
+            is_whole = all(state[1] == "." or p in left_out for p, state in status.changes.items())
+            if is_waiting(status) or not (is_whole or staging >= _STAGINGS):
+                continue
+            try:
+                _commit_staged(clone, env, tell, trailers, is_first=not status.head)
+            except NotetreeError:
+                # A hook may have found a key. Left staged, its file could no longer be ignored.
+                _unstage(
+                    clone, {p for p, s in clone.status().changes.items() if s[0] == "A"} & untracked
+                )
+                raise
+            return
+
+
+def _left_out(clone: Clone, status: Status, theirs: str | None, scratch: Path) -> set[str]:
+    """Return what is not to be committed: other repositories, and what the upstream ignores.
+
+    A submodule that only lags behind a pull would otherwise be committed as moved back.
+    """
+    root, own = clone.root, read_tree(clone.root, status.head)
+    left_out = {path for path, entry in own.items() if entry.is_submodule}.union(status.nested)
+    new = [path for path, state in status.changes.items() if "?" in state]
+    if new and status.head and theirs and (base := merge_base(root, status.head, theirs)) != theirs:
+        was, now = (
+            rules_folder(root, own, read_tree(root, one), scratch) for one in (base, theirs)
+        )
+        if now != root:
+            ignored = ignored_among(now, new, even_if_tracked=True)
+            left_out |= ignored - ignored_among(was, new, even_if_tracked=True)
+    return left_out
 
 
 def _commit_staged(
-    clone: Clone, env: dict[str, str], tell: Callable[[str], None], trailers: Sequence[str]
+    clone: Clone,
+    env: dict[str, str],
+    tell: Callable[[str], None],
+    trailers: Sequence[str],
+    *,
+    is_first: bool,
 ) -> None:
     """Commit through `git commit`, so that a person's own hooks, such as a scan for keys, run."""
     listing = ("diff", "--cached", "--name-status", "--find-renames", "--no-relative", "-z", "--")
-    lines = [*_described(records(git(clone.root, *listing, *clone.pathspec)))]
-    if not (lines or trailers):
+    staged = records(git(clone.root, *listing, *clone.pathspec))
+    if not (staged or trailers or is_first):
         return
-    subject = lines[0] if len(lines) == 1 else _overview(lines) or "Settle a dispute"
+    if clone.pathspec and staged != records(git(clone.root, *listing)):
+        raise ConflictError("files outside the vault are staged; commit or unstage those first")
+    lines = [*_described(staged)]
+    subject = lines[0] if len(lines) == 1 else _overview(lines)
+    subject = subject or ("Start the vault" if is_first else "Settle a dispute")
     message = message_of(clone, subject, _shortened(lines) if len(lines) > 1 else [], trailers)
-    options = ("--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-", "--")
-    env = env | identity(clone.root, None)
+    options = ("--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-")
     try:
-        writing_git(clone.root, "commit", *options, *clone.pathspec, stdin=message, env=env)
+        writing_git(
+            clone.root, "commit", *options, stdin=message, env=env | identity(clone.root, None)
+        )
     except RepositoryError as error:
-        raise error.adding("to see why, run git commit") from None
+        raise error.adding("a commit hook may be the cause; to see, run git commit -a") from None
     tell(f"Committed: {subject}")
+
+
+def _unstage(clone: Clone, paths: Iterable[str]) -> None:
+    """Take some new files out of the index."""
+    writing_git(
+        clone.root, "update-index", "--force-remove", "-z", "--stdin", stdin=_listing(paths)
+    )
+
+
+def _listing(paths: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
 def commit_tree(clone: Clone, tree: str, parents: Sequence[str], message: bytes) -> str:
@@ -137,7 +198,8 @@ def _require_the_vault(clone: Clone, status: Status) -> None:
     if 2 * len(gone) > len(committed):
         raise ConflictError(
             f"more than half of the tracked files are gone ({len(gone):,} of {len(committed):,}), "
-            "as if a disk were not mounted; bring them back, or confirm it with git commit -a"
+            "as if a disk were not mounted; bring them back, or confirm it with: "
+            "git add -A && git commit"
         )
 
 
@@ -153,4 +215,4 @@ def _ignore_unshared(clone: Clone, tell: Callable[[str], None]) -> None:
         )
     # Someone may have run `git add` already.
     ignored = git(clone.root, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-    writing_git(clone.root, "update-index", "--force-remove", "-z", "--stdin", stdin=ignored)
+    _unstage(clone, records(ignored))

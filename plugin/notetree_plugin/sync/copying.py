@@ -11,31 +11,34 @@ from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.git.process import git, line
 from notetree_plugin.journal.guards import is_treated_alike
 from notetree_plugin.repository import Trailer
+from notetree_plugin.sync.clone import Clone
 
 _WHO_AND_WHEN = f"--format=%(trailers:key={Trailer.DEVICE},valueonly,separator=%x20)%x00%aN%x00%aI"
 
 
 class CopyNames:
-    """Gives names that none of the `taken` paths has. Each of the `rules` is a repository's top."""
+    """Picks names for copies that none of the `taken` paths has.
 
-    def __init__(self, root: Path, rules: Collection[Path], taken: Iterable[str]) -> None:
-        self._root, self._rules, self._taken = root, rules, {*map(folded, taken)}
+    `rules` are the tops of the repositories whose rules a name must satisfy.
+    """
 
-    def for_version(self, path: str, commit: str, name: str) -> str | None:
-        """Name a copy of `path` for the device and the time of the file `name` in `commit`.
+    def __init__(self, clone: Clone, rules: Collection[Path], taken: Iterable[str]) -> None:
+        self._clone, self._rules, self._taken = clone, rules, {*map(folded, taken)}
 
-        Return None if any of the rules would filter, ignore or close it otherwise than `path`.
+    def for_version(self, path: str, commit: str, name: str | None) -> str | None:
+        """Name a copy of `path` after the device and time of the last change to `name` in `commit`.
+
+        Return None for a hidden file, and if the copy would be filtered, ignored or closed
+        otherwise than the file.
         """
-        last = ("rev-list", "--max-count=1", _WHO_AND_WHEN, commit, "--")
-        # A note that only this side has is in dispute if text was moved into it.
-        found = git(self._root, *last, f":(literal){name}") or git(self._root, *last)
+        if self._clone.is_hidden(path):
+            return None
+        root, last = self._clone.root, ("rev-list", "--max-count=1", _WHO_AND_WHEN, commit, "--")
+        # That side may never have had the file. Then the commit itself is used.
+        found = git(root, *last, f":(literal){name or path}") or git(root, *last)
         device, author, when = line(found).partition("\n")[2].split("\0")
         names = (copy_name(path, device or author, _time(when), number) for number in count(1))
-        copy = next(
-            one
-            for one in names
-            if folded(one) not in self._taken and not os.path.lexists(self._root / one)
-        )
+        copy = next(n for n in names if not (folded(n) in self._taken or os.path.lexists(root / n)))
         self._taken.add(folded(copy))
         return copy if all(is_treated_alike(top, path, copy) for top in self._rules) else None
 

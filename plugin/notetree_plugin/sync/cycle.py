@@ -12,10 +12,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from notetree.errors import NotetreeError
 from notetree_plugin.disk.files import write_atomically
+from notetree_plugin.git.process import object_id
 from notetree_plugin.journal.place import SETTLED, has_unfinished_change, names_in, place_of_journal
 from notetree_plugin.solve.dispute_records import is_dispute_key
-from notetree_plugin.sync.clone import Clone, OvertakenError
+from notetree_plugin.sync.clone import Clone, OvertakenError, Status
 from notetree_plugin.sync.upstream import Upstream
 
 if TYPE_CHECKING:
@@ -45,30 +47,50 @@ class Sync:
         raise overtaken.adding("the sync was tried several times; run it again")
 
     def _attempt(self) -> str:
-        clone, status = self._clone, self._clone.status()
-        # With no commit yet, what the upstream has comes first, or the two would be unrelated.
-        if not status.head and f"branch.{status.branch}.merge" in clone.config:
-            upstream = Upstream(clone, status.branch)
-            if theirs := upstream.fetch():
-                self._branch.take_in(upstream.name, None, theirs)
-            status = clone.status()
-        head = status.head
-        if not head or status.changes or self._has_answers_to_share():
-            head = self._branch.commit()
-        upstream = Upstream(clone, status.branch)
-        if (theirs := upstream.fetch()) and theirs != head:
+        status = self._clone.status()
+        try:
+            upstream = Upstream(self._clone, status.branch)
+            theirs = upstream.fetch()
+        except NotetreeError:
+            # The changes are committed all the same. Only a first commit waits for an upstream
+            # that cannot be reached, as the two could turn out to be unrelated.
+            if status.head or f"branch.{status.branch}.merge" not in self._clone.config:
+                self._commit(status, None)
+            raise
+        if theirs and not status.head:
+            self._branch.take_in(upstream.name, None, theirs)
+            status = self._clone.status()
+        head = self._commit(status, theirs)
+        if theirs and theirs != head:
             head = self._branch.take_in(upstream.name, head, theirs)
         if head != (searched := self._searched()):
-            head = self._branch.mend(head, since=searched)
+            head = self._branch.mend(head, searched, theirs)
             self._searched_file.parent.mkdir(exist_ok=True)
             write_atomically(self._searched_file, head.encode())
         if theirs != head:
-            if refusal := upstream.push(head):
-                if upstream.fetch() == theirs:
-                    raise refusal
-                raise OvertakenError("other devices keep pushing first")
-            self._tell(f"Pushed to {upstream.name}")
+            self._push(upstream, status.branch, head, theirs)
         return upstream.name
+
+    def _commit(self, status: Status, theirs: str | None) -> str:
+        """Commit whatever there is to commit, and return HEAD."""
+        if status.head and not (status.changes or self._has_answers_to_share()):
+            return status.head
+        head = self._branch.commit(theirs)
+        self._require_branch(status.branch, head)
+        return head
+
+    def _push(self, upstream: Upstream, branch: str, head: str, theirs: str | None) -> None:
+        self._require_branch(branch, head)
+        if refusal := upstream.push(head):
+            if upstream.fetch() == theirs:
+                raise refusal
+            raise OvertakenError("other devices keep pushing first")
+        self._tell(f"Pushed to {upstream.name}")
+
+    def _require_branch(self, branch: str, head: str) -> None:
+        """Start over if someone has switched branches, so that none goes to another's upstream."""
+        if object_id(self._clone.root, f"refs/heads/{branch}") != head:
+            raise OvertakenError("the branch has moved")
 
     def _has_answers_to_share(self) -> bool:
         return any(

@@ -1,37 +1,34 @@
 """Build the merge commit of two commits, apart from the working tree."""
 
-import os
-import posixpath
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from notetree.errors import ConflictError, InputError
-from notetree.formats.registry import SETTINGS, named_by
-from notetree.merge.options import MergeOptions, is_per_device
-from notetree.render.merge_summary import outcome_summary, summary
-from notetree.threeway import CHOICES, Sides, changed, is_settled
+from notetree.errors import ConflictError, InputError, SettingsError
+from notetree.markdown.parse import is_note_path
+from notetree.merge.options import MergeOptions
+from notetree.threeway import Sides, changed, is_settled
 from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS
-from notetree.vault.apart import ApartMerge, Disputed, merge_apart
-from notetree.vault.copy_names import find_copies
+from notetree.vault.apart import ApartMerge, merge_apart
+from notetree.vault.copy_names import Copy, find_copies
 from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, undecided
+from notetree.vault.rejoining import with_differences_marked
 from notetree.vault.snapshot import Snapshot
-from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.stored import LINK, StoredSnapshot
-from notetree_plugin.git.filters import FILTER, filters_of, ignored_among
+from notetree_plugin.git.filters import filters_of, ignored_among
 from notetree_plugin.git.index import Entry
-from notetree_plugin.git.process import git, line, try_git
+from notetree_plugin.git.process import try_git
 from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.journal.guards import is_treated_alike
 from notetree_plugin.settings.dialect import merge_dialect
-from notetree_plugin.settings.merging import load_merge_options
+from notetree_plugin.settings.merging import SETTINGS_FILE, load_merge_options
+from notetree_plugin.settings.templates import read_template
 from notetree_plugin.solve.by_lines import merged_by_lines
-from notetree_plugin.solve.dispute_records import ApartFile, dispute_trailer, is_hidden
-from notetree_plugin.solve.git_files import has_own_way
-from notetree_plugin.sync.clone import Clone
-from notetree_plugin.sync.committing import commit_tree, message_of
+from notetree_plugin.solve.git_files import asks_for_another_merge, read_for_merge
+from notetree_plugin.sync.clone import PATIENCE_SECONDS, Clone
 from notetree_plugin.sync.copying import CopyNames
+from notetree_plugin.sync.report import NewCommit, Report, apart_file
 from notetree_plugin.sync.trees import (
     ATTRIBUTES,
     CLOSING_SETTINGS,
@@ -40,23 +37,8 @@ from notetree_plugin.sync.trees import (
     is_named,
     read_tree,
     rules_folder,
-    write_tree,
+    store_tree,
 )
-
-_SUBMODULE = "160000"
-_PATIENCE_SECONDS = 60
-
-
-class Merge(NamedTuple):
-    commit: str
-    # A line for the owner about each dispute, and about each setting that was decided.
-    disputes: list[str]
-    decisions: list[str]
-    # The versions that are now only in history, and what was decided against each.
-    set_aside: dict[str, bytes]
-    remarks: dict[str, str]
-    # Whether `solve` will list any of the disputes.
-    has_open_disputes: bool = False
 
 
 class Merger:
@@ -67,75 +49,69 @@ class Merger:
     ) -> None:
         self._clone, self._repository, self._root = clone, repository, clone.root
         self._ours, self._theirs, self._scratch = ours, theirs, scratch
-        self._env = clone.filter_env(())
+        # This refuses a locked filter, before any file is read through it.
+        clone.filter_env()
         base = _base_tree(self._root, ours, theirs)
         self._trees = Sides[Tree](base, read_tree(self._root, ours), read_tree(self._root, theirs))
         # For each side, a folder in which git answers by that side's rules.
         self._rules = Sides(
             *(rules_folder(self._root, self._trees.ours, tree, scratch) for tree in self._trees)
         )
-        self._options = load_merge_options(self._root, self._is_changed)
+        # The settings as they will be after the merge, unless both sides have changed them.
+        base_settings, own_settings, _ = (tree.get(SETTINGS_FILE) for tree in self._trees)
+        settings = self._rules.theirs if base_settings == own_settings else self._root
+        templates = partial(read_template, self._root, self._is_changed)
+        self._options = load_merge_options(settings)._replace(template_for=templates)
 
-    def merge(self, upstream: str) -> Merge:
-        """Make the commit. No ref leads to it yet."""
+    def merge(self, upstream: str) -> NewCommit:
         self._require_same_filters()
-        merged = self._merged()
-        names = CopyNames(self._root, {*self._rules[OURS:]}, merged.files)
-        contents, modes = dict(merged.files), dict[str, VaultFile](merged.sources)
-        result, lines, trailers = Merge("", [], [], {}, {}), [], []
+        merged, report = self._merged(), Report(self._clone, self._repository)
+        names = CopyNames(self._clone, {*self._rules[OURS:]}, merged.files)
+        contents, sources = dict(merged.files), dict(merged.sources)
         for group in merged.disputes:
-            recorded = []
-            for one in group:
-                path, paths = one.file.path, one.file.paths
-                if is_named(path, CLOSING_SETTINGS):
+            records = []
+            for file, _, other in group:
+                if is_named(file.path, CLOSING_SETTINGS):
                     raise ConflictError(
-                        f"both devices changed {path}, which closes folders to agents, and the "
-                        "changes conflict; settle that with git pull and notetree solve"
+                        f"both devices changed {file.path}, which closes folders to agents, and "
+                        "the changes conflict; settle that with git pull and notetree solve"
                     )
                 copy = None
-                if one.other is not None and not is_hidden(path) and not self._is_submodule(path):
-                    copy = names.for_version(path, self._theirs, paths.theirs or path)
-                if copy and one.other is not None:
-                    contents[copy], modes[copy] = one.other, one.file
-                elif one.other is not None:
-                    self._set_aside(result, one.file, one.outcome._replace(left_out=THEIRS))
-                fate = self._fate(one, copy)
-                lines.append(f"{path}: {fate}")
-                conflicts = self._summary(path, one.outcome) if one.outcome.result.conflicts else ""
-                result.disputes.append(f"{path}: {'; '.join(filter(None, (conflicts, fate)))}")
-                if not is_hidden(path):
-                    recorded.append(ApartFile(path, copy, () if {*paths} == {path} else paths))
-            trailers += [dispute_trailer(recorded)] if recorded else []
+                if other is not None and not self._is_submodule(file.path):
+                    copy = names.for_version(file.path, self._theirs, file.paths.theirs)
+                if copy and other is not None:
+                    contents[copy], sources[copy] = other, file
+                records.append(apart_file(file, copy))
+            report.add_dispute([*zip(group, records, strict=True)])
         for path, outcome in merged.decided.items():
-            self._set_aside(result, merged.sources[path], outcome)
-            if not is_per_device(path):
-                lines.append(f"{path}: {self._decision(path, outcome)}")
-                result.decisions.append(f"{path}: {self._summary(path, outcome)}")
-
-        tree = write_tree(self._root, self._stored(contents, modes), self._scratch)
+            report.add_merged(merged.sources[path], outcome)
+        tree = store_tree(self._root, self._stored(contents, sources), self._scratch)
         subject = f"Merge {upstream} on {self._clone.device}"
-        message = message_of(self._clone, subject, lines, trailers)
-        commit = commit_tree(self._clone, tree, (self._ours, self._theirs), message)
-        return result._replace(commit=commit, has_open_disputes=bool(trailers))
+        return report.committed(subject, tree, (self._ours, self._theirs))
 
     def _merged(self) -> ApartMerge:
-        """Merge the conflict copies by themselves, as their text would seem to have moved there."""
-        versions = [{path: _version(entry) for path, entry in tree.items()} for tree in self._trees]
-        copies = {one.path for one in find_copies(set().union(*versions)) if one.is_sure}
-        dialect = merge_dialect(self._root, self._trees.ours)
-        filters = self._repository.filters
+        """Merge the notes and the conflict copies separately.
+
+        Otherwise a copy would look like text that was moved out of its note.
+        """
+        versions = Sides(*({path: _version(e) for path, e in tree.items()} for tree in self._trees))
+        copies = {one.path: one for one in find_copies(set().union(*versions)) if one.is_sure}
+        settled_twice = self._disputes_settled_twice(copies.values())
+        versions.base.update(settled_twice)
+        dialect = None
+        with suppress(SettingsError):
+            dialect = merge_dialect(self._root, self._trees.ours)
 
         def merge_part(*, are_copies: bool) -> ApartMerge:
             parts = (
                 {p: v for p, v in one.items() if (p in copies) == are_copies} for one in versions
             )
-            snapshots = Sides[Snapshot](*(StoredSnapshot(part, self._read, None) for part in parts))
             return merge_apart(
-                snapshots,
+                Sides[Snapshot](*(StoredSnapshot(part, self._read, None) for part in parts)),
                 self._options,
                 self._settle,
-                lambda path: are_copies or self._has_own_rule(path),
-                lambda paths: filters.are_alike(paths) and not are_copies,
+                lambda path: are_copies or path in settled_twice or self._has_own_rule(path),
+                lambda paths: not are_copies and self._are_guarded_alike(paths),
                 None if are_copies else dialect,
             )
 
@@ -147,24 +123,45 @@ class Merger:
             notes.decided | rest.decided,
         )
 
+    def _disputes_settled_twice(self, copies: Iterable[Copy]) -> dict[str, str]:
+        """Return another base for each note whose copy both sides have removed.
+
+        It has the dispute between markers, so that two different answers conflict. Otherwise the
+        side that kept the note's words would seem to have no opinion.
+        """
+        (base, ours, theirs), marked = self._trees, {}
+        for copy, path, _ in copies:
+            is_settled_twice = copy in base and copy not in ours and copy not in theirs
+            is_in_all = all(path in tree and tree[path].is_file for tree in self._trees)
+            if is_settled_twice and is_in_all and ours[path] != theirs[path] and is_note_path(path):
+                with suppress(InputError):
+                    note, other = (self._read(_version(base[one]), one) for one in (path, copy))
+                    marked[path] = with_differences_marked(note, other)
+        return self._clone.store_all(marked, self._scratch) if marked else {}
+
+    def _are_guarded_alike(self, paths: Collection[str]) -> bool:
+        """Say whether text may go between some paths, with nobody there to look at the result."""
+        first, *others = sorted(paths)
+        return len({*map(self._clone.is_hidden, paths)}) == 1 and all(
+            is_treated_alike(top, first, other) for top in {*self._rules[OURS:]} for other in others
+        )
+
     def _read(self, version: str, path: str) -> bytes:
-        # A note that no side changed is only searched, which is not worth a run of its filter.
-        if not self._is_changed(path) and self._repository.filters.has(path, FILTER):
-            with suppress(InputError):
-                return read_note_bytes(self._root / path)
-        return self._repository.read_file(version, path)
+        return read_for_merge(
+            self._repository, version, path, is_on_disk=not self._is_changed(path)
+        )
 
     def _is_changed(self, path: str) -> bool:
         return len({tree.get(path) for tree in self._trees}) > 1
 
     def _is_submodule(self, path: str) -> bool:
-        return any(tree[path].mode == _SUBMODULE for tree in self._trees if path in tree)
+        return any(tree[path].is_submodule for tree in self._trees if path in tree)
 
     def _merge_attribute(self, path: str) -> str | None:
         return self._repository.filters.attributes(path).get("merge")
 
     def _has_own_rule(self, path: str) -> bool:
-        return has_own_way(self._merge_attribute(path))
+        return asks_for_another_merge(self._merge_attribute(path))
 
     def _settle(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
         """Merge a file that both sides changed: by its format, else by lines as git would."""
@@ -191,7 +188,7 @@ class Merger:
             return
         for side, other in SIDE_AND_OTHER:
             paths = [path for path, _ in self._trees[side].items() - self._trees.base.items()]
-            filters = [filters_of(folder, paths, _PATIENCE_SECONDS) for folder in self._rules]
+            filters = [filters_of(folder, paths, PATIENCE_SECONDS) for folder in self._rules]
             for path in sorted(paths):
                 was, own, others = (filters[k].get(path) for k in (0, side, other))
                 if others not in (was, own):
@@ -200,64 +197,18 @@ class Merger:
                         "a sync could publish it unencrypted, so merge this once by hand"
                     )
 
-    def _fate(self, disputed: Disputed, copy: str | None) -> str:
-        """Say what became of a dispute's other version, with no word of the file's text."""
-        _, ours, theirs = disputed.file.paths
-        if copy:
-            return f"the other version is {posixpath.basename(copy)}"
-        if disputed.other is not None:
-            return f"kept the version from {self._clone.device}, and the other is in history"
-        if not (ours and theirs):
-            return "kept it, though one side deleted it"
-        return f"kept this name, and not {theirs}" if ours != theirs else "kept it"
-
-    def _decision(self, path: str, outcome: FileOutcome) -> str:
-        """Say whose values stand in a file. Only a setting's key is named, and never a value."""
-        is_open = named_by(path) is SETTINGS and not self._repository.filters.has(path, FILTER)
-        steps = [step for step in outcome.result.resolutions if step.rule in CHOICES]
-        keys = dict.fromkeys(step.field for step in steps if step.field and is_open)
-        whose = self._clone.device if outcome.left_out == THEIRS else "the other side"
-        what = f"the value of {', '.join(keys)}" if keys else "the version"
-        return f"kept {what} from {whose}"
-
-    def _summary(self, path: str, outcome: FileOutcome) -> str:
-        """Quote what was in dispute, unless git encrypts the file: a service's output is logged."""
-        if self._repository.filters.has(path, FILTER):
-            return "both changed it"
-        return summary(outcome.result)
-
-    def _set_aside(self, result: Merge, file: VaultFile, outcome: FileOutcome) -> None:
-        version = file.versions[outcome.left_out or THEIRS]
-        if version and not version.endswith(LINK):
-            result.set_aside[file.path] = self._repository.filters.checked_out(file.path, version)
-            result.remarks[file.path] = outcome_summary(outcome)
-
     def _stored(self, contents: Mapping[str, Content], sources: Mapping[str, VaultFile]) -> Tree:
         """Store the new contents, and return the tree that has all of them."""
         links = {
             _version(one): one for tree in self._trees for one in tree.values() if not one.is_file
         }
         new = {path: data for path, data in contents.items() if isinstance(data, bytes)}
-        versions = self._hashed(new)
+        versions = self._clone.store_all(new, self._scratch)
         tree = {}
         for path, content in contents.items():
             version = content if isinstance(content, str) else versions[path]
             tree[path] = links.get(version) or Entry(self._mode(sources[path]), version)
         return tree
-
-    def _hashed(self, contents: Mapping[str, bytes]) -> dict[str, str]:
-        """Store some contents, and return their versions. One git does all with no filter."""
-        folder, versions, plain = Path(tempfile.mkdtemp(dir=self._scratch)), {}, list[str]()
-        for path, data in contents.items():
-            if self._repository.filters.has(path, FILTER):
-                storing = ("hash-object", "-w", "--stdin", f"--path={path}")
-                versions[path] = line(git(self._root, *storing, stdin=data, env=self._env))
-            else:
-                (folder / str(len(plain))).write_bytes(data)
-                plain.append(path)
-        names = os.fsencode("".join(f"{folder}/{k}\n" for k in range(len(plain))))
-        ids = git(self._root, "hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names)
-        return versions | dict(zip(plain, ids.decode().split(), strict=True))
 
     def _mode(self, file: VaultFile) -> str:
         """Merge a file's permission to be run, like any other change."""

@@ -1,8 +1,10 @@
 """Read and write whole trees of git, apart from the working tree."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from notetree.errors import RepositoryError
@@ -26,13 +28,13 @@ def read_tree(root: Path, commit: str | None) -> dict[str, Entry]:
     return tree
 
 
-def write_tree(root: Path, tree: Tree, scratch: Path) -> str:
+def store_tree(root: Path, tree: Tree, scratch: Path) -> str:
     """Store a tree, and return its id."""
     index = {"GIT_INDEX_FILE": f"{tempfile.mkdtemp(dir=scratch)}/index"}
     rows = "".join(f"{one.mode} {one.version}\t{path}\0" for path, one in tree.items())
     git(root, "update-index", "-z", "--index-info", stdin=os.fsencode(rows), env=index)
     written = line(git(root, "write-tree", env=index))
-    # Git drops a path that it dislikes, or that another is in the way of, with no more than a word.
+    # `update-index` skips an invalid or clashing path with only a warning.
     if missing := tree.keys() - read_tree(root, written).keys():
         raise RepositoryError(f"git would not store a file at {min(missing)}")
     return written
@@ -41,6 +43,11 @@ def write_tree(root: Path, tree: Tree, scratch: Path) -> str:
 def is_named(path: str, *names: str) -> bool:
     """Say whether a path ends in one of some names, at any depth."""
     return f"/{path}".endswith(tuple(f"/{name}" for name in names))
+
+
+def own_excludes(root: Path) -> Path:
+    """Return the file of the patterns that git ignores in this clone alone."""
+    return root / line(git(root, "rev-parse", "--git-path", "info/exclude"))
 
 
 def rules_folder(root: Path, own: Tree, tree: Tree, scratch: Path) -> Path:
@@ -56,6 +63,9 @@ def rules_folder(root: Path, own: Tree, tree: Tree, scratch: Path) -> Path:
         return root
     folder = Path(tempfile.mkdtemp(dir=scratch))
     git(folder, "init", "--quiet")
+    with suppress(OSError):
+        (folder / ".git/info").mkdir(exist_ok=True)
+        shutil.copy(own_excludes(root), folder / ".git/info/exclude")
     for path, entry in rules.items():
         if entry.is_file and {"..", ".git"}.isdisjoint(path.lower().split("/")):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)

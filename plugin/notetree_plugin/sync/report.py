@@ -1,0 +1,103 @@
+"""Gather what a sync decides as it builds a commit, for the commit's message and for the owner."""
+
+import posixpath
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from notetree.errors import SettingsError
+from notetree.formats.registry import SETTINGS, named_by
+from notetree.merge.options import is_per_device
+from notetree.render.merge_summary import outcome_summary, summary
+from notetree.threeway import CHOICES
+from notetree.tree.node import THEIRS, other_side
+from notetree.vault.apart import Disputed
+from notetree.vault.files import FileOutcome, VaultFile
+from notetree_plugin.disk.stored import LINK
+from notetree_plugin.git.filters import FILTER
+from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.journal.guards import closed_in
+from notetree_plugin.solve.dispute_records import ApartFile, dispute_trailer
+from notetree_plugin.sync.clone import Clone
+from notetree_plugin.sync.committing import commit_tree, message_of
+
+
+class NewCommit(NamedTuple):
+    """A commit to which no ref leads yet."""
+
+    id: str
+    # A line for the owner about each dispute, and about each setting that was decided.
+    lines: list[str]
+    # The versions that are now only in history, and what was decided against each.
+    set_aside: dict[str, bytes]
+    remarks: dict[str, str]
+    # Whether `solve` will list any of the disputes.
+    has_open_disputes: bool
+
+
+def apart_file(file: VaultFile, copy: str | None) -> ApartFile:
+    return ApartFile(file.path, copy, () if {*file.paths} == {file.path} else file.paths)
+
+
+class Report:
+    """Its `lines` are for the commit's message, and so hold no heading, text or value."""
+
+    def __init__(self, clone: Clone, repository: GitRepository) -> None:
+        self._clone, self._filters = clone, repository.filters
+        self.lines: list[str] = []
+        self._trailers: list[str] = []
+        self._told = NewCommit("", [], {}, {}, has_open_disputes=False)
+
+    def add_dispute(self, files: Sequence[tuple[Disputed, ApartFile]]) -> None:
+        """Add files that must be settled together, each with its record."""
+        for (file, outcome, other), record in files:
+            _, ours, theirs = file.paths
+            if record.copy:
+                fate = f"the other version is {posixpath.basename(record.copy)}"
+            elif other is not None:
+                fate = "kept one version, and the other is in history"
+                self._set_aside(file, outcome, other_side(record.side))
+            elif not (ours and theirs):
+                fate = "kept it, though one side deleted it"
+            else:
+                fate = f"kept this name, and not {theirs}" if ours != theirs else "kept it"
+            self.lines.append(f"{file.path}: {fate}")
+            if outcome.result.conflicts and self._may_quote(file.path):
+                fate = f"{summary(outcome.result)}; {fate}"
+            self._told.lines.append(f"{file.path}: {fate}")
+        if recorded := [record for _, record in files if not self._clone.is_hidden(record.path)]:
+            self._trailers.append(dispute_trailer(recorded))
+
+    def add_merged(self, file: VaultFile, outcome: FileOutcome) -> None:
+        """Add a file that merged, and name any setting of which only one value could stand."""
+        path, line = file.path, "merged"
+        if outcome.left_out:
+            self._set_aside(file, outcome, outcome.left_out)
+            if is_per_device(path):
+                return
+            is_named = named_by(path) is SETTINGS and not self._filters.has(path, FILTER)
+            steps = (step for step in outcome.result.resolutions if step.rule in CHOICES)
+            keys = dict.fromkeys(step.field for step in steps if step.field and is_named)
+            what = f"the value of {', '.join(keys)}" if keys else "the version"
+            whose = self._clone.device if outcome.left_out == THEIRS else "the upstream"
+            line = f"kept {what} from {whose}"
+        self.lines.append(f"{path}: {line}")
+        self._told.lines.append(
+            f"{path}: {summary(outcome.result) if self._may_quote(path) else line}"
+        )
+
+    def committed(self, subject: str, tree: str, parents: Sequence[str]) -> NewCommit:
+        message = message_of(self._clone, subject, self.lines, self._trailers)
+        commit = commit_tree(self._clone, tree, parents, message)
+        return self._told._replace(id=commit, has_open_disputes=bool(self._trailers))
+
+    def _may_quote(self, path: str) -> bool:
+        """Say whether a file is neither filtered nor closed. A service's output goes into logs."""
+        with suppress(SettingsError):
+            return not (self._filters.has(path, FILTER) or closed_in(self._clone.root, path))
+        return False
+
+    def _set_aside(self, file: VaultFile, outcome: FileOutcome, side: int) -> None:
+        if (version := file.versions[side]) and not version.endswith(LINK):
+            self._told.set_aside[file.path] = self._filters.checked_out(file.path, version)
+            self._told.remarks[file.path] = outcome_summary(outcome)
