@@ -38,6 +38,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.history_speed $(CORPUS)
 	$(BIN)/python -m benchmarks.server_speed
 	$(BIN)/python -m benchmarks.journal_speed
+	$(BIN)/python -m benchmarks.sync_speed
 	$(BIN)/python -m benchmarks.backlog_speed
 	$(BIN)/python -m benchmarks.search_speed
 	$(BIN)/python -m benchmarks.known_vaults

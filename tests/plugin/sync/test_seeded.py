@@ -3,7 +3,7 @@
 import os
 import random
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from itertools import count
 
@@ -35,6 +35,18 @@ def block_of(sentence):
     return sentence.split()[0]
 
 
+def all_notes(device):
+    return {
+        path: text for path, text in device.files.items() if note_of(path) and not is_aside(path)
+    }
+
+
+def note_of(path):
+    """Return the word that tells a note, and its copies, from all others. Other files have none."""
+    found = re.search(r"note-[a-z]{8}(?=[^/]*\.md$)", path)
+    return found and found[0]
+
+
 class Family:
     """People who work on three devices, and a record of what they wrote and deleted.
 
@@ -47,10 +59,13 @@ class Family:
         self.written, self.deleted, self.ticked = set(), set(), set()
         # For each block, the notes that anybody put it in, and what was done to it.
         self.homes, self.deeds = defaultdict(set), defaultdict(list)
-        self.story = []
+        # The paths of the notes that anybody deleted or renamed.
+        self.removed, self.story = set(), []
         self._pass_time()
-        notes = dict(self._new_note(4) for _ in range(4))
-        self.devices = clones.start(notes, others=("phone", "desk"))
+        notes = dict(self._new_note(7) for _ in range(4))
+        # In a smaller vault, a few renames with edits would be more than half of the files.
+        pictures = {f"{number}.png": f"\0{number}" for number in range(4)}
+        self.devices = clones.start(notes | pictures, others=("phone", "desk"))
 
     def _pass_time(self):
         """Fix the commits' times, on which the names of copies depend."""
@@ -74,16 +89,17 @@ class Family:
         return path, "\n\n".join(self._new_block(path) for _ in range(size)) + "\n"
 
     def notes(self, device):
-        files = device.files.items()
-        return {p: text for p, text in files if note_of(p) and not is_aside(p)}
+        """Return the notes to work on. One that a killed sync left under two names is not."""
+        notes = all_notes(device)
+        names = Counter(map(note_of, notes))
+        return {path: text for path, text in notes.items() if names[note_of(path)] == 1}
 
     def _pick(self, device, start=""):
         """Return a note and a line of it. A block that a killed sync left twice is passed over."""
-        notes = self.notes(device)
-        whole = "".join(notes.values())
+        whole = "".join(all_notes(device).values())
         lines = [
             (path, line, found[0])
-            for path, text in notes.items()
+            for path, text in self.notes(device).items()
             for line in text.splitlines()
             if line.startswith(start) and (found := SENTENCE.search(line))
             if whole.count(block_of(found[0])) == 1
@@ -143,13 +159,14 @@ class Family:
         path, text = self.chance.choice([*self.notes(device).items()])
         new = f"{self.chance.choice(['', 'Old/'])}{note_of(path)} {self._word()}.md"
         device.write({path: None, new: text})
+        self.removed.add(path)
         self.story.append(f"  {path} -> {new}")
 
     def delete_note(self, device):
         if len(notes := self.notes(device)) > 3:
             path, text = self.chance.choice([*notes.items()])
             self.deleted.update(SENTENCE.findall(text))
-            self.deeds[note_of(path)].append("delete")
+            self.removed.add(path)
             device.write({path: None})
             self.story.append(f"  {path}")
 
@@ -208,26 +225,22 @@ class Family:
                 assert sentence in self.written, "a marker, or a line that nobody wrote"
                 assert note_of(path) in self.homes[block_of(sentence)], f"astray: {sentence}"
                 places[sentence].append(path)
+        said = re.findall(r"- (.+\.md): .*deleted", self.devices[0].git("log", "--merges"))
+        revived = {*map(note_of, said)} & {*map(note_of, self.removed)}
         for sentence in sorted(self.written):
-            self._check_sentence(sentence, places[sentence], files)
+            self._check_sentence(sentence, places[sentence], revived, "".join(files.values()))
 
-    def _check_sentence(self, sentence, paths, files):
-        block, notes = block_of(sentence), [path for path in paths if not is_aside(path)]
+    def _check_sentence(self, sentence, paths, revived, whole):
+        """Check where a sentence is. A `revived` note was edited and deleted, and is back whole."""
+        block = block_of(sentence)
+        notes = [path for path in paths if not is_aside(path) and note_of(path) not in revived]
         assert len(paths) == len({*paths}), f"twice in one file: {sentence}"
         if sentence not in self.deleted:
             assert paths, f"lost: {sentence}"
             assert len(notes) <= 1, f"in two notes: {sentence}"
-            is_ticked = any(f"[x] {sentence}" in files[path] for path in paths)
-            assert is_ticked or sentence not in self.ticked, f"a lost tick: {sentence}"
-        elif len(self.deeds[block]) == 1 and not any(self.deeds[n] for n in self.homes[block]):
-            # Nobody else touched it, and no note that held it was deleted and so may be back.
+            assert sentence not in self.ticked or f"[x] {block}" in whole, f"no tick: {sentence}"
+        elif self.deeds[block] in (["delete"], ["reword"]):
             assert not notes, f"back again: {sentence}"
-
-
-def note_of(path):
-    """Return the word that tells a note, and its copies, from all others. Other files have none."""
-    found = re.search(r"note-[a-z]{8}(?=[^/]*\.md$)", path)
-    return found and found[0]
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

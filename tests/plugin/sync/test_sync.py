@@ -112,7 +112,8 @@ def test_a_save_at_any_step_is_never_lost(at_each_step):
         if not saving.has_struck:
             break
         laptop.sync()
-        files = laptop.files
+        # A deleted note's last version is put beside one that takes its name in mid-change.
+        files = {p: text for p, text in laptop.files.items() if not p.startswith("Old (recovered")}
         assert files.pop("Old.md").endswith(TYPED), number
         assert (files, laptop.status) == (want | {"Plan.md": MERGED + TYPED}, ""), number
     assert number > 40
@@ -165,7 +166,12 @@ def test_the_wait_for_an_adapter_that_is_down_is_bounded(clones, serve, adapter,
 
 
 def test_a_vault_in_a_subfolder_commits_only_its_own_files(clones):
-    base = {"Vault/.obsidian/app.json": "{}", "Vault/Sub/Plan.md": PLAN, "a.py": "1\n", "b.py": "1\n"}
+    base = {
+        "Vault/.obsidian/app.json": "{}",
+        "Vault/Sub/Plan.md": PLAN,
+        "a.py": "1\n",
+        "b.py": "1\n",
+    }
     laptop, phone = clones.start(base)
     phone.sync({"Vault/Sub/Plan.md": THEIRS.replace("oak", "elm"), "c.py": "1\n"})
     laptop.write({"a.py": "2\n", "b.py": "2\n", "d.py": "1\n"})
@@ -213,4 +219,4 @@ def test_every_goes_on_through_failures_and_tells_each_state_once(clones, monkey
 @pytest.mark.parametrize("time", ["5", "0s", "soon", ""])
 def test_every_needs_a_time_with_its_unit(notetree, time):
     done = notetree("sync", "--every", time)
-    assert (done.code, "--every" in done.err) == (2, True)
+    assert (done.code, "such as" in done.err) == (2, True)
