@@ -240,3 +240,26 @@ def test_a_device_with_autocrlf_keeps_its_line_ends_to_itself(clones):
     assert [*phone.copies.values()] == [note("elm", last="Wax it")]
     want = {path: crlf(text) for path, text in phone.files.items()} | {"Start.md": "Start.\n"}
     assert (laptop.files, laptop.status) == (want, "")
+
+
+DOUBLED = pytest.mark.xfail(strict=True, reason="The block also stays in the note that it left.")
+
+
+@pytest.mark.parametrize(
+    "order", [pytest.param(1, marks=DOUBLED), -1], ids=["deleted here", "deleted there"]
+)
+def test_a_block_that_was_moved_into_a_deleted_note_is_in_one_note(clones, order):
+    shed = "# Shed\n\nIt needs a coat of paint before winter.\n"
+    sides = {"Shed.md": None}, {"House.md": DOOR, "Shed.md": f"{shed}\n{ROOF}"}
+    laptop = clones.merge({"House.md": f"{DOOR}\n{ROOF}", "Shed.md": shed}, *sides[::order])
+    assert [path for path, text in laptop.originals.items() if ROOF in text] == ["Shed.md"]
+
+
+def test_a_dispute_over_a_deleted_note_holds_back_no_edit_of_another(clones):
+    shed, gate = "It needs a coat of paint before winter.\n", "The gate hangs by one hinge.\n"
+    laptop = clones.merge(
+        {"House.md": DOOR, "Shed.md": f"{shed}\n{ROOF}\n{gate}"},
+        {"Shed.md": f"{shed.replace('winter', 'May')}\n{ROOF}\n{gate}"},
+        {"Shed.md": None, "House.md": f"{DOOR.replace('wet', 'cold')}\n{ROOF}"},
+    )
+    assert "cold" in laptop.read("House.md")

@@ -119,12 +119,22 @@ def test_a_save_at_any_step_is_never_lost(at_each_step):
     assert number > 40
 
 
+class KillBeforeAChange(Kill):
+    """A kill before a git that only reads leaves what a kill before the next step does."""
+
+    READING = ("rev-parse", "rev-list", "config", "cat-file", "ls-tree", "ls-files", "merge-base")
+
+    def __call__(self, step):
+        if self.has_struck or step.kind != "git" or step.paths[0] not in self.READING:
+            super().__call__(step)
+
+
 def test_after_a_kill_at_any_step_the_next_sync_ends_as_if_there_had_been_none(
     clones, at_each_step
 ):
     laptops, want = at_each_step
     for laptop, number in laptops:
-        with suppress(KilledError), watching_with_git(kill := Kill(number)):
+        with suppress(KilledError), watching_with_git(kill := KillBeforeAChange(number)):
             Sync(laptop.root, print).run()
         if not kill.has_struck:
             break
@@ -132,6 +142,27 @@ def test_after_a_kill_at_any_step_the_next_sync_ends_as_if_there_had_been_none(
         assert (laptop.files, laptop.status, laptop.head) == (want, "", clones.head), number
         assert laptop.git("rev-list", "--count", "HEAD") == "4\n", number
     assert number > 40
+
+
+def test_a_note_that_is_renamed_after_a_kill_is_not_doubled(clones):
+    laptop, phone = clones.start({"a.md": PLAN, "b.md": "One.\n"})
+    phone.sync({"a.md": THEIRS, "b.md": "Two.\n"})
+    kill = Kill(lambda _step: laptop.read("a.md") == THEIRS)
+    with pytest.raises(KilledError), watching_with_git(kill):
+        Sync(laptop.root, print).run()
+    laptop.sync({"a.md": None, "c.md": laptop.read("a.md")})
+    assert laptop.files == {"Start.md": "Start.\n", "b.md": "Two.\n", "c.md": THEIRS}
+
+
+@pytest.mark.xfail(strict=True, reason="Taking the sync back leaves a recovered copy of the note.")
+def test_a_note_that_both_renamed_around_a_kill_is_not_doubled(clones):
+    laptop, phone = clones.start({"a.md": PLAN, "b.md": "Buy oak.\n"})
+    phone.sync({"a.md": None, "Theirs.md": PLAN, "b.md": "Buy elm.\n"})
+    kill = Kill(lambda step: step.kind == "rename" and step.touches("Theirs.md"))
+    with pytest.raises(KilledError), watching_with_git(kill):
+        Sync(laptop.root, print).run()
+    laptop.sync({"a.md": None, "Mine.md": PLAN, "b.md": "Buy ash.\n"})
+    assert [path for path, text in laptop.files.items() if text == PLAN] == ["Mine.md"]
 
 
 def approved(api, old, new):
