@@ -3,6 +3,7 @@
 import codecs
 import os
 import posixpath
+import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -74,7 +75,7 @@ def commit_changes(
             if is_waiting(status) or not (is_whole or staging >= _STAGINGS):
                 continue
             try:
-                _commit_staged(clone, env, tell, trailers, is_first=not status.head)
+                _commit_staged(clone, env, tell, trailers, scratch, is_first=not status.head)
             except NotetreeError:
                 # A hook may have found a key. Left staged, its file could no longer be ignored.
                 _unstage(
@@ -107,6 +108,7 @@ def _commit_staged(
     env: dict[str, str],
     tell: Callable[[str], None],
     trailers: Sequence[str],
+    scratch: Path,
     *,
     is_first: bool,
 ) -> None:
@@ -116,7 +118,10 @@ def _commit_staged(
     if not (staged or trailers or is_first):
         return
     if clone.pathspec and staged != records(git(clone.root, *listing)):
-        raise ConflictError("files outside the vault are staged; commit or unstage those first")
+        # What a person has staged outside the vault is left out, through a copy of the index.
+        env = env | {"GIT_INDEX_FILE": str(shutil.copy2(clone.private / "index", scratch))}
+        not_the_vault = f":(exclude,literal){clone.vault.relative_to(clone.root).as_posix()}"
+        git(clone.root, "reset", "--quiet", "--", ".", not_the_vault, env=env)
     lines = [*_described(staged)]
     subject = lines[0] if len(lines) == 1 else _overview(lines)
     subject = subject or ("Start the vault" if is_first else "Settle a dispute")

@@ -303,3 +303,84 @@ def test_check_as_a_commit_hook_lets_a_sync_pass_but_another_hook_can_stop_it(cl
     hook.write_text("#!/bin/sh\necho found a key >&2; exit 1\n")
     laptop.write({"Key.md": "Secret.\n"})
     assert "found a key" in laptop.refusal()
+
+
+def test_two_devices_that_mend_one_merge_agree(clones):
+    laptop = merged_on_the_phone(clones, *({"Plan.md": note(w)} for w in ("oak", "ash", "elm")))
+    desk = clones.clone("desk")
+    desk.git("config", "remote.origin.pushurl", "nowhere")
+    assert desk.notetree("sync").code == 2
+    laptop.sync()
+    desk.git("config", "--unset", "remote.origin.pushurl")
+    desk.sync()
+    assert (desk.read("Plan.md"), [*desk.copies.values()]) == (note("ash"), [note("elm")])
+
+
+def test_markers_are_mended_after_their_note_was_renamed(clones):
+    laptop = merged_on_the_phone(clones, *({"Plan.md": note(w)} for w in ("oak", "ash", "elm")))
+    other = clones.clone("desk")
+    other.commit({"Plan.md": None, "Shelf.md": other.read("Plan.md")})
+    other.git("push")
+    laptop.sync()
+    assert (laptop.read("Shelf.md"), [*laptop.copies.values()]) == (note("ash"), [note("elm")])
+    assert (laptop.notetree("solve", "--theirs").code, laptop.read("Shelf.md")) == (0, note("elm"))
+
+
+def test_two_ways_out_of_the_same_markers_conflict(clones):
+    marked = note("oak") + "\n<<<<<<< HEAD\nMeet on Monday.\n=======\nMeet on Friday.\n>>>>>>> b\n"
+    days = [note("oak") + f"\nMeet on {day}.\n" for day in ("Monday", "Friday")]
+    laptop = clones.merge(*({"Plan.md": text} for text in (marked, *days)))
+    assert [laptop.read("Plan.md"), *laptop.copies.values()] == days
+
+
+@pytest.mark.parametrize(
+    ("flags", "woods"),
+    [
+        (("--ours", "--theirs"), ["ash"]),
+        (("--ours", "--ours"), ["ash", "elm"]),
+        (("--both", "--ours"), ["ash today. Buy elm", "elm"]),
+    ],
+)
+def test_two_answers_to_one_dispute_are_a_dispute_unless_they_agree(clones, flags, woods):
+    laptop, phone = disputed(clones)
+    assert [
+        one.notetree("solve", flag).code for one, flag in zip((laptop, phone), flags, strict=True)
+    ] == [0, 0]
+    phone.sync()
+    laptop.sync({"Plan.md": laptop.read("Plan.md").replace("Oil", "Wax")})
+    assert [laptop.read("Plan.md"), *laptop.copies.values()] == [note(w, "Wax") for w in woods]
+
+
+def test_a_new_note_under_the_old_name_is_left_alone(clones):
+    laptop, _ = disputed(clones)
+    laptop.sync({"Shelf.md": note("ash"), "Plan.md": "# Fresh\n\nQuite another thing.\n"})
+    assert laptop.notetree("solve", "--theirs").code == 0
+    assert (laptop.read("Shelf.md"), "another" in laptop.read("Plan.md")) == (note("elm"), True)
+
+
+def test_ours_is_refused_where_both_texts_are_this_devices(clones):
+    _, phone = disputed(clones, make="# Today\n\n- [ ] Buy {} for the shelf\n".format)
+    phone.sync({"Plan.md": phone.read("Plan.md").replace("[ ]", "[x]")})
+    before = phone.files
+    assert (phone.notetree("solve", "--ours").code, phone.files) == (1, before)
+    assert phone.notetree("solve", "--copies", "--ours").code == 0
+    assert (phone.read("Plan.md"), phone.copies) == (before["Plan.md"], {})
+
+
+def test_with_three_wordings_each_device_can_keep_its_own(clones):
+    everyone = clones.start({"Plan.md": note("oak")}, ("phone", "desk"))
+    woods = ("ash", "elm", "yew")
+    for device, wood in zip(everyone, woods, strict=True):
+        device.sync({"Plan.md": note(wood)})
+    for device, wood in zip(everyone, woods, strict=True):
+        device.sync()
+        assert (device.notetree("solve", "--ours").code, device.read("Plan.md")) == (0, note(wood))
+
+
+def test_links_follow_the_name_that_is_chosen(clones):
+    here = {"Plan.md": None, "Here.md": note("oak"), "Home.md": "See [[Here]].\n"}
+    laptop = clones.merge(
+        {"Plan.md": note("oak")}, here, {"Plan.md": None, "There.md": note("oak")}
+    )
+    assert laptop.notetree("solve", "--theirs").code == 0
+    assert laptop.read("Home.md") == "See [[There]].\n"

@@ -1,0 +1,109 @@
+"""What a sync must not commit, push or print, and states in which it must not get stuck."""
+
+import pytest
+
+from clones import git
+
+SECRET = "The door code is swordfish.\n"
+CLOSED = {"config/local.yaml": "ignore: [Private]\n"}
+DIARY = "# Diary\n\nWe walked along the river to the old mill.\n\nThe weather held all day.\n"
+
+
+def is_pushed(clones):
+    return "swordfish" in git(clones.remote, "log", "--all", "--patch")
+
+
+def test_a_file_stays_ignored_when_another_device_moves_its_rule(clones):
+    laptop, phone = clones.start({"Work/.gitignore": "my*\n", "Work/a.md": DIARY})
+    laptop.write({"Work/my [keys].md": SECRET})
+    phone.git("mv", "Work", "Job")
+    phone.sync()
+    assert "Work/my [keys].md" in laptop.sync()
+    laptop.sync()
+    assert (is_pushed(clones), laptop.read("Work/my [keys].md")) == (False, SECRET)
+
+
+def test_a_new_file_that_the_upstream_has_just_ignored_is_not_committed(clones):
+    laptop, phone = clones.start({})
+    phone.sync({".gitignore": "Private/\n"})
+    laptop.sync({"Private/a.md": SECRET, "Open.md": DIARY})
+    assert (is_pushed(clones), laptop.status, laptop.head) == (False, "", clones.head)
+
+
+def test_a_file_that_is_no_longer_shared_is_not_committed_from_a_subfolder(clones):
+    (laptop,) = clones.start({"v/.obsidian/app.json": "{}", "v/a.md": DIARY, "v/b.md": DIARY}, ())
+    laptop.git("rm", "--cached", "v/a.md")
+    laptop.sync({"v/.gitignore": "a.md\n", "v/a.md": SECRET}, folder="v")
+    assert not is_pushed(clones)
+
+
+def test_a_file_that_a_hook_refused_can_still_be_ignored(clones):
+    (laptop,) = clones.start({}, ())
+    hook = laptop.root / ".git/hooks/pre-commit"
+    hook.write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    laptop.write({"keys.txt": SECRET})
+    assert "hook" in laptop.refusal()
+    hook.unlink()
+    laptop.sync({".gitignore": "keys.txt\n"})
+    assert not is_pushed(clones)
+
+
+@pytest.mark.parametrize("there", ["Open.md", ".trash/Diary.md"])
+def test_an_edit_does_not_follow_a_note_out_of_a_closed_folder_or_into_the_trash(clones, there):
+    path = "Private/Diary.md" if there == "Open.md" else "Diary.md"
+    edited = f"{DIARY}\n{SECRET}"
+    laptop = clones.merge(CLOSED | {path: DIARY}, {path: edited}, {path: None, there: DIARY})
+    assert (laptop.read(path), laptop.read(there)) == (edited, DIARY)
+
+
+def test_a_closed_notes_dispute_is_not_quoted(clones):
+    sides = ({"Private/a.md": f"The code is {code}.\n"} for code in ("swordfish", "haddock"))
+    laptop = clones.merge(CLOSED | {"Private/a.md": "The code is cod.\n"}, *sides)
+    assert ("Private/a.md" in laptop.said, "swordfish" in laptop.said) == (True, False)
+
+
+def test_another_branch_never_goes_to_this_ones_upstream(clones, monkeypatch):
+    (laptop,) = clones.start({}, ())
+    laptop.git("switch", "--create", "drafts")
+    laptop.commit({"Draft.md": SECRET})
+    laptop.git("switch", "main")
+    laptop.write({"approvals/2031-04-07-abc.md": "A log.\n"})
+    monkeypatch.setattr("notetree_plugin.sync.committing.APPROVALS_WAIT_SECONDS", 1)
+    monkeypatch.setattr(
+        "notetree_plugin.sync.committing.time.sleep", lambda _: laptop.git("switch", "drafts")
+    )
+    laptop.notetree("sync")
+    assert not is_pushed(clones)
+
+
+def test_a_submodule_that_lags_behind_is_not_moved_back(clones):
+    laptop, phone = clones.start({})
+    inner = laptop.root / "theme"
+    laptop.git("init", "theme")
+    git(inner, "commit", "--allow-empty", "--message", "Old")
+    laptop.commit({})
+    laptop.sync()
+    phone.sync()
+    phone.git("update-index", "--cacheinfo", f"160000,{phone.head},theme")
+    phone.git("commit", "--message", "Newer theme")
+    phone.sync()
+    laptop.git("init", "empty")
+    laptop.sync()
+    laptop.sync({"New.md": DIARY})
+    assert laptop.git("rev-parse", "HEAD:theme") == phone.git("rev-parse", "HEAD:theme")
+
+
+def test_a_second_device_that_starts_with_the_same_files(clones):
+    files = {"a.md": DIARY, "a.png": "\0"}
+    laptop, phone = clones.clone("laptop"), clones.clone("phone")
+    laptop.sync(files)
+    phone.write(files | {"a.md": SECRET})
+    assert "another name" in phone.refusal()
+    phone.sync(files | {"b.md": SECRET})
+    assert (phone.head, phone.status) == (clones.head, "")
+
+
+def test_settings_that_cannot_be_read_do_not_keep_out_their_repair(clones):
+    laptop = clones.merge({".notetree.yaml": "a: [\n"}, {"a.md": DIARY}, {".notetree.yaml": None})
+    assert [*laptop.files] == ["Start.md", "a.md"]
