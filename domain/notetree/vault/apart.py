@@ -18,6 +18,7 @@ from notetree.merge.markers import holds_markers
 from notetree.merge.options import MergeOptions, Take
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Sides, changed, is_settled
+from notetree.tree.node import OURS, THEIRS
 from notetree.vault.files import Content, FileOutcome, VaultFile, undecided
 from notetree.vault.merge import Settle, VaultMerge, merge_vault
 from notetree.vault.snapshot import Snapshot
@@ -35,6 +36,8 @@ class Disputed(NamedTuple):
     # All that merged, with the other side of each conflict. None if there is only one version to
     # keep, as when one side deleted the file, or the two only gave it different names.
     other: Content | None
+    # The side that stands in the file itself.
+    side: int
 
 
 class ApartMerge(NamedTuple):
@@ -108,19 +111,28 @@ def _kept_apart(
     rivals = {path: own[spare] for spare, path in merged.spares.items()}
     # Of a file that one side deleted and the other edited, the edited one stays.
     files = {path: one for path, one in (other | own).items() if path not in merged.spares}
-    disputes: dict[frozenset[str], list[Disputed]] = {}
-    decided = {}
+    groups: dict[frozenset[str], list[str]] = {}
     for path, outcome in sorted(merged.outcomes.items()):
         if not outcome.is_clean:
-            version = rivals.get(path, other.get(path))
-            second = None if version == files.get(path) else version
-            if isinstance(second, bytes) and _marked_sides(merged.sources[path]) == 2:
+            groups.setdefault(merged.groups.get(path, frozenset([path])), []).append(path)
+    disputes = []
+    for paths in groups.values():
+        # If this device deleted a note into which the other moved text, that note stays. The text
+        # must then leave its old place too, so the other side stands in all of these notes.
+        is_swapped = all(path in other for path in paths) and any(path not in own for path in paths)
+        side, seconds = (THEIRS, own) if is_swapped and not rivals.keys() & paths else (OURS, other)
+        if side == THEIRS:
+            files |= {path: other[path] for path in paths}
+        disputed = []
+        for path in paths:
+            file, second = merged.sources[path], rivals.get(path, seconds.get(path))
+            second = None if second == files.get(path) else second
+            if isinstance(second, bytes) and _marked_sides(file) == 2:
                 second = _without_markers(second)
-            group = merged.groups.get(path, frozenset([path]))
-            disputes.setdefault(group, []).append(Disputed(merged.sources[path], outcome, second))
-        elif outcome.left_out:
-            decided[path] = outcome
-    return ApartMerge(files, merged.sources, [*disputes.values()], decided)
+            disputed.append(Disputed(file, merged.outcomes[path], second, side))
+        disputes.append(disputed)
+    decided = {path: one for path, one in merged.outcomes.items() if one.is_clean and one.left_out}
+    return ApartMerge(files, merged.sources, disputes, decided)
 
 
 def _marked_sides(file: VaultFile) -> int:

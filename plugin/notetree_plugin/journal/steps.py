@@ -49,6 +49,8 @@ class Steps:
     def __init__(self, entry: JournalEntry, journal: Journal) -> None:
         self._journal = journal
         self._root, self._token, self._log = entry.root, entry.token, entry.log
+        # What a checkout replaces is committed, so it need not be rescued.
+        self._is_checkout = bool(entry.index and entry.index.commit)
         self._files, self._old_path = entry.change.files, entry.change.old_path
         self._sources = {source for file in self._files.values() for source in file.sources}
         created = [path for path, file in self._files.items() if file.before is None]
@@ -215,7 +217,8 @@ class Steps:
                     # A new file that may be ours, with an edit, is not removed on a guess.
                     self.recovered.append(path)
                 is_source = has_begun and path in self._sources
-                if (was_made or is_source or after_crash) and self._lacks_text(
+                is_at_risk = (was_made or is_source or after_crash) and not self._is_checkout
+                if is_at_risk and self._lacks_text(
                     path, was_made=was_made, is_source=is_source, after_crash=after_crash
                 ):
                     self._keep(path, file.before or b"")

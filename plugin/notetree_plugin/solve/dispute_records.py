@@ -28,9 +28,9 @@ class ApartFile(NamedTuple):
     copy: str | None = None
     # Its paths in the merge's base and its two parents, unless all are `path`.
     names: Sequence[str | None] = ()
-    # For markers that were mended later: the merge that had left them, and the parent whose
-    # version stands at `path`.
+    # For markers that were mended later, the merge that had left them.
     merge: str | None = None
+    # The merge's parent whose version stands at `path`.
     side: int = OURS
 
     @property

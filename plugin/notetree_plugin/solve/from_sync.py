@@ -241,7 +241,7 @@ class SyncDispute:
             # Those are the words of the merge's second parent.
             return THEIRS if first.side == OURS else OURS
         if self._device == self._record.device:
-            return None if first.merge else OURS
+            return None if first.merge else first.side
         # Without a record of the pull, as in a new clone, the name of the copy may still tell.
         return THEIRS if is_copy_of_device(first.copy or "", self._device) else None
 

@@ -64,8 +64,8 @@ def mend_markers(
             loser = merge.commits[other_side(merge.device)] or commit
             if copy := names.for_version(path, loser, file.paths.theirs):
                 put(copy, other.content or b"", path)
-            record = apart_file(file, copy)._replace(merge=merge.written, side=merge.device)
-            report.add_dispute([(Disputed(file, unchosen, other.content), record)])
+            record = apart_file(file, copy, merge.device)._replace(merge=merge.written)
+            report.add_dispute([(Disputed(file, unchosen, other.content, merge.device), record)])
     if not report.lines:
         return None
     tree_id = store_tree(root, tree, scratch)

@@ -9,7 +9,7 @@ from notetree.errors import ConflictError, InputError, SettingsError
 from notetree.markdown.parse import is_note_path
 from notetree.merge.options import MergeOptions
 from notetree.threeway import Sides, changed, is_settled
-from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS
+from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, other_side
 from notetree.vault.apart import ApartMerge, merge_apart
 from notetree.vault.copy_names import Copy, find_copies
 from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, undecided
@@ -70,7 +70,7 @@ class Merger:
         contents, sources = dict(merged.files), dict(merged.sources)
         for group in merged.disputes:
             records = []
-            for file, _, other in group:
+            for file, _, other, side in group:
                 if is_named(file.path, CLOSING_SETTINGS):
                     raise ConflictError(
                         f"both devices changed {file.path}, which closes folders to agents, and "
@@ -78,10 +78,11 @@ class Merger:
                     )
                 copy = None
                 if other is not None and not self._is_submodule(file.path):
-                    copy = names.for_version(file.path, self._theirs, file.paths.theirs)
+                    commit = self._theirs if side == OURS else self._ours
+                    copy = names.for_version(file.path, commit, file.paths[other_side(side)])
                 if copy and other is not None:
                     contents[copy], sources[copy] = other, file
-                records.append(apart_file(file, copy))
+                records.append(apart_file(file, copy, side))
             report.add_dispute([*zip(group, records, strict=True)])
         for path, outcome in merged.decided.items():
             report.add_merged(merged.sources[path], outcome)

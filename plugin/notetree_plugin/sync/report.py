@@ -35,8 +35,9 @@ class NewCommit(NamedTuple):
     has_open_disputes: bool
 
 
-def apart_file(file: VaultFile, copy: str | None) -> ApartFile:
-    return ApartFile(file.path, copy, () if {*file.paths} == {file.path} else file.paths)
+def apart_file(file: VaultFile, copy: str | None, side: int) -> ApartFile:
+    names = () if {*file.paths} == {file.path} else file.paths
+    return ApartFile(file.path, copy, names, side=side)
 
 
 class Report:
@@ -50,13 +51,13 @@ class Report:
 
     def add_dispute(self, files: Sequence[tuple[Disputed, ApartFile]]) -> None:
         """Add files that must be settled together, each with its record."""
-        for (file, outcome, other), record in files:
+        for (file, outcome, other, side), record in files:
             _, ours, theirs = file.paths
             if record.copy:
                 fate = f"the other version is {posixpath.basename(record.copy)}"
             elif other is not None:
                 fate = "kept one version, and the other is in history"
-                self._set_aside(file, outcome, other_side(record.side))
+                self._set_aside(file, outcome, other_side(side))
             elif not (ours and theirs):
                 fate = "kept it, though one side deleted it"
             else:

@@ -242,17 +242,15 @@ def test_a_device_with_autocrlf_keeps_its_line_ends_to_itself(clones):
     assert (laptop.files, laptop.status) == (want, "")
 
 
-DOUBLED = pytest.mark.xfail(strict=True, reason="The block also stays in the note that it left.")
-
-
-@pytest.mark.parametrize(
-    "order", [pytest.param(1, marks=DOUBLED), -1], ids=["deleted here", "deleted there"]
-)
+@pytest.mark.parametrize("order", [1, -1], ids=["deleted here", "deleted there"])
 def test_a_block_that_was_moved_into_a_deleted_note_is_in_one_note(clones, order):
     shed = "# Shed\n\nIt needs a coat of paint before winter.\n"
     sides = {"Shed.md": None}, {"House.md": DOOR, "Shed.md": f"{shed}\n{ROOF}"}
     laptop = clones.merge({"House.md": f"{DOOR}\n{ROOF}", "Shed.md": shed}, *sides[::order])
     assert [path for path, text in laptop.originals.items() if ROOF in text] == ["Shed.md"]
+    assert laptop.notetree("solve", "--ours").code == 0
+    home = "House.md" if order == 1 else "Shed.md"
+    assert [path for path, text in laptop.files.items() if ROOF in text] == [home]
 
 
 def test_a_dispute_over_a_deleted_note_holds_back_no_edit_of_another(clones):

@@ -112,8 +112,7 @@ def test_a_save_at_any_step_is_never_lost(at_each_step):
         if not saving.has_struck:
             break
         laptop.sync()
-        # A deleted note's last version is put beside one that takes its name in mid-change.
-        files = {p: text for p, text in laptop.files.items() if not p.startswith("Old (recovered")}
+        files = laptop.files
         assert files.pop("Old.md").endswith(TYPED), number
         assert (files, laptop.status) == (want | {"Plan.md": MERGED + TYPED}, ""), number
     assert number > 40
@@ -154,7 +153,6 @@ def test_a_note_that_is_renamed_after_a_kill_is_not_doubled(clones):
     assert laptop.files == {"Start.md": "Start.\n", "b.md": "Two.\n", "c.md": THEIRS}
 
 
-@pytest.mark.xfail(strict=True, reason="Taking the sync back leaves a recovered copy of the note.")
 def test_a_note_that_both_renamed_around_a_kill_is_not_doubled(clones):
     laptop, phone = clones.start({"a.md": PLAN, "b.md": "Buy oak.\n"})
     phone.sync({"a.md": None, "Theirs.md": PLAN, "b.md": "Buy elm.\n"})
