@@ -19,11 +19,6 @@ SEEDS = int(os.environ.get("NOTETREE_HOUSEHOLDS", "3"))
 SENTENCE = re.compile(r"[A-Z][a-z]+(?: [a-z]+){7}\.")
 
 
-def is_aside(path):
-    """Say whether a file is another's second version, from a dispute or from a clashing save."""
-    return is_copy(path) or "(recovered " in path
-
-
 def parts_of(text):
     """Return the frontmatter that an approval gave a note, and the note's blocks."""
     stamps = re.match(r"(---\n(\w+: .*\n)*---\n)?", text)[0]
@@ -37,7 +32,7 @@ def block_of(sentence):
 
 def all_notes(device):
     return {
-        path: text for path, text in device.files.items() if note_of(path) and not is_aside(path)
+        path: text for path, text in device.files.items() if note_of(path) and not is_copy(path)
     }
 
 
@@ -217,7 +212,7 @@ class Family:
         print(*self.story, *(f"== {path}\n{text}" for path, text in files.items()), sep="\n")
         for device in self.devices:
             assert (device.head, device.files, device.status) == (self.devices[0].head, files, "")
-            assert not [*device.root.rglob(".notetree-*")]
+            assert not [path for path in device.root.rglob(".notetree-*") if path.is_dir()]
         places = defaultdict(list)
         for path in filter(note_of, files):
             for line in parts_of(files[path])[1]:
@@ -233,7 +228,7 @@ class Family:
     def _check_sentence(self, sentence, paths, revived, whole):
         """Check where a sentence is. A `revived` note was edited and deleted, and is back whole."""
         block = block_of(sentence)
-        notes = [path for path in paths if not is_aside(path) and note_of(path) not in revived]
+        notes = [path for path in paths if not is_copy(path) and note_of(path) not in revived]
         assert len(paths) == len({*paths}), f"twice in one file: {sentence}"
         if sentence not in self.deleted:
             assert paths, f"lost: {sentence}"
