@@ -22,7 +22,7 @@ def summary(result: MergeResult, *, quotes: bool = True, owners: tuple[str, str]
     """Describe a merge in one line that quotes what was in dispute.
 
     Without `quotes` the line is body-free: it names headings and keys, but no text or value.
-    `owners` says whose the versions are that a choice of ours, and of theirs, keeps.
+    `owners` are the words for our version and for theirs, as in "kept the copy's".
     """
     verbs = {
         Rule.KEPT_OURS: f"kept {owners[0]}",

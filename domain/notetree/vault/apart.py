@@ -101,10 +101,10 @@ def merge_apart(
         else merged
         for take in (Take.OURS, Take.THEIRS)
     )
-    return _kept_apart(merged, own.files, other.files)
+    return kept_apart(merged, own.files, other.files)
 
 
-def _kept_apart(
+def kept_apart(
     merged: VaultMerge, own: dict[str, Content], other: dict[str, Content]
 ) -> ApartMerge:
     """Put together the result from a merge, and from the files that either side's answers give."""

@@ -45,9 +45,20 @@ def is_edited_in_dispute(path: str, then: Pair, note: bytes, options: MergeOptio
 
 
 def has_words_of_copy(then: Pair, version: bytes) -> bool:
-    """Say whether the other version has words that the file lacks, and `version` has them all."""
-    note, copy, found = (Counter(words(one.decode(errors="replace"))) for one in (*then, version))
+    """Say whether `version` has all the words that are only in the copy, and there are some."""
+    note, copy, found = map(_word_counts, (*then, version))
     return bool(copy - note) and all(found[word] >= copy[word] for word in copy - note)
+
+
+def has_taken_from_copy(then: Pair, version: bytes) -> bool:
+    """Say whether a later version of a file has come to follow the copy in any of its disputes."""
+    note, copy, found = map(_word_counts, (*then, version))
+    gained, dropped = (copy - note) & (found - note), (note - copy) & (note - found)
+    return version == then[1] or bool(gained or dropped)
+
+
+def _word_counts(data: bytes) -> Counter[str]:
+    return Counter(words(data.decode(errors="replace")))
 
 
 def with_differences_marked(note: bytes, copy: bytes) -> bytes:

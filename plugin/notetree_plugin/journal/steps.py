@@ -251,11 +251,15 @@ class Steps:
             assert present is not None
             if file.after is None:
                 # Another file has taken the name of the one that was removed.
-                self._keep(path, file.before or b"")
+                if not self._is_checkout:
+                    self._keep(path, file.before or b"")
                 return
             try:
                 fitted = merge_later_edits(self._root, inverse)[path]
             except ConflictError:
+                if self._is_checkout:
+                    # The file stays as it was edited. The next merge shows any dispute in it.
+                    return
                 self._keep(path, present)
                 fitted = replace(file, before=present, after=file.before)
             if fitted.after == present or self._replace_once(path, step.file, fitted):

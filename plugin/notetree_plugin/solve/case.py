@@ -100,8 +100,8 @@ def merge_of_one(
         if answers := choice.answers.get(file.path):
             outcome = answered_file(file, outcome, answers, options)
         if isinstance(file.snapshots.ours, MemorySnapshot):
-            # No repository has these versions, so they are spelled out. None needs setting aside,
-            # since the journal keeps the files that a change replaces.
+            # No repository has these versions, so their ids are replaced with their bytes. Nothing
+            # is set aside, since the journal keeps the files that a change replaces.
             content, rival = (v and file.content_of(v) for v in (outcome.content, outcome.rival))
             outcome = outcome._replace(content=content, rival=rival, left_out=None)
         return {file.path: Merged(outcome, file)}

@@ -17,6 +17,9 @@ from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.threeway import Conflict, Sides, is_settled, text_of
 from notetree.tree.node import OURS, SIDES, THEIRS, other_side
 from notetree.vault.files import VaultFile, file_with, merged_content
+from notetree.vault.snapshot import Snapshot
+from notetree.vault.successors import corresponding_paths
+from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.git.operation import Operation, describe
 from notetree_plugin.git.process import git, records, try_git
 from notetree_plugin.git.pulls import committed_merge
@@ -112,7 +115,7 @@ def committed_markers(
     recent = _written_by_recent_merges(root, tip)
     for path in sorted({*_notes_with_markers(root, commit), *(name for _, name in recent)}):
         with suppress(InputError):
-            disk = _file_at(repository, commit, path)
+            disk = WorkingFile.read(repository, path, commit)
             if not _OPENING.search(disk.content or b""):
                 continue
             merges = git(root, "rev-list", "--merges", tip, "--", f":(literal){path}").decode()
@@ -126,14 +129,6 @@ def committed_markers(
                     file = replace(files.file_of(name, versions), path=path)
                     yield CommittedMarkers(operation._replace(device=device), files, file, disk)
                     break
-
-
-def _file_at(repository: GitRepository, commit: str | None, path: str) -> WorkingFile:
-    if not commit:
-        return WorkingFile.read(repository, path)
-    version = repository.version(commit, path)
-    data = repository.filters.checked_out(path, version) if version else None
-    return WorkingFile(repository, path, data)
 
 
 def _notes_with_markers(root: Path, commit: str | None) -> list[str]:
@@ -163,11 +158,13 @@ def _marked_by(
 ) -> Sides[str | None] | None:
     """Return the versions of the file `name` in a merge, if that left the markers in `disk`."""
     *versions, result = (c and repository.version(c, name) for c in (*merge.commits, merge.written))
+    if None in versions:
+        versions = [*_versions_through_renames(merge, name, repository)] or versions
     base, ours, theirs, written = (
         len(_OPENING.findall(repository.read_file(version, name))) if version else 0
         for version in (*versions, result)
     )
-    # Older markers may have come through the merge.
+    # The sides may have had markers already. The merge wrote some only if it has more than those.
     if is_settled(*versions) or written <= ours + theirs - base:
         return None
     older = (_parts(disk.text_of(version) or "") for version in versions[1:])
@@ -179,6 +176,16 @@ def _marked_by(
     if not (shared or disk.holds(result)):
         return None
     return Sides(*versions)
+
+
+def _versions_through_renames(merge: Operation, name: str, repository: GitRepository) -> list[str]:
+    """Return the three versions of a file that a side renamed to `name`, or none."""
+    trees = [repository.files(commit) if commit else {} for commit in merge.commits]
+    snapshots = Sides[Snapshot](*(StoredSnapshot(t, repository.read_file, None) for t in trees))
+    for paths in corresponding_paths(snapshots):
+        if name in paths[1:] and None not in paths:
+            return [tree[path or ""] for tree, path in zip(trees, paths, strict=True)]
+    return []
 
 
 def _parts(text: str) -> set[str]:

@@ -72,8 +72,14 @@ class WorkingFile(DiskFile):
         self.content = data and repository.filters.content_of(path, data)
 
     @classmethod
-    def read(cls, repository: GitRepository, path: str) -> "WorkingFile":
-        return cls(repository, path, on_disk(repository.root, path))
+    def read(cls, repository: GitRepository, path: str, commit: str | None = None) -> "WorkingFile":
+        """Read a file from the disk, or as it would be there if `commit` were checked out."""
+        if not commit:
+            return cls(repository, path, on_disk(repository.root, path))
+        version = repository.version(commit, path)
+        return cls(
+            repository, path, repository.filters.checked_out(path, version) if version else None
+        )
 
     @cached_property
     def _version(self) -> str:

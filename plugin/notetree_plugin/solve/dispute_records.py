@@ -60,11 +60,11 @@ def dispute_trailer(files: Sequence[ApartFile]) -> str:
     return Trailer.DISPUTE.line(text if printable(text) == text else json.dumps(records))
 
 
-def recorded_disputes(root: Path) -> tuple[list[RecordedDispute], set[str]]:
-    """Return the disputes of the branch, the newest first, and the keys of the settled ones."""
+def recorded_disputes(root: Path, commits: str = "HEAD") -> tuple[list[RecordedDispute], set[str]]:
+    """Return the disputes of some commits, the newest first, and the keys of the settled ones."""
     patterns = (f"--grep=^{key}: " for key in (Trailer.DISPUTE, Trailer.SETTLED))
     listing = try_git(
-        root, "rev-list", *patterns, "--encoding=UTF-8", "--format=%B%x00", "HEAD", "--"
+        root, "rev-list", *patterns, "--encoding=UTF-8", "--format=%B%x00", commits, "--"
     )
     disputes, settled = [], set[str]()
     for record in listing.stdout.decode(errors="replace").split("\0")[:-1]:

@@ -72,7 +72,8 @@ def open_disputes(
         if (repository.root / path).is_file():
             copies[nfc(posixpath.basename(path))].append(path)
     found = []
-    # Copies are matched by file name, as a folder may have moved. The newest record comes first.
+    # A copy is found by its file name, as its folder may have moved. But one that stands at a
+    # recorded path belongs to that record.
     taken = {nfc(file.copy or "") for record in recorded for file in record.files}
     for record in recorded:
         places: dict[str, str] = {}
@@ -238,7 +239,7 @@ class SyncDispute:
         """
         first = self._record.files[0]
         if (had := had_of(self._repository.root, self._merge_commit)) and self._is_from(had):
-            # Those are the words of the merge's second parent.
+            # This device had the words of the merge's second parent.
             return THEIRS if first.side == OURS else OURS
         if self._device == self._record.device:
             return None if first.merge else first.side
@@ -246,7 +247,7 @@ class SyncDispute:
         return THEIRS if is_copy_of_device(first.copy or "", self._device) else None
 
     def _is_from(self, had: str) -> bool:
-        """Say whether the second parent's side of the dispute was in its ancestor `had` already."""
+        """Say whether the commit `had` holds the second parent's words on this dispute."""
         version, (base, _, second) = self._repository.version, self._commits
         for file in self._record.files:
             for path in {*filter(None, file.paths)}:

@@ -35,6 +35,7 @@ from notetree_plugin.journal.undo import paths_put_back
 from notetree_plugin.settings.dialect import merge_dialect
 from notetree_plugin.solve.case import Case, Choice, Merged, Outcome, merge_of_one
 from notetree_plugin.solve.disk_file import WorkingFile
+from notetree_plugin.solve.dispute_records import recorded_disputes
 from notetree_plugin.solve.git_files import GitFiles, read_for_merge
 
 Group = frozenset[str]
@@ -44,11 +45,17 @@ _KEEP = "mend it by hand, or keep it as it is here: notetree solve --ours"
 
 
 class Mender(ABC):
-    """For the groups of one operation. Each is mended whole, or left alone."""
+    """For the groups of one operation. Each is mended whole, or left alone.
+
+    With a `commit`, the files are taken from that, and not from the disk.
+    """
 
     writes_conflicts: bool
 
-    def __init__(self, operation: Operation, files: GitFiles, unmerged: Unmerged) -> None:
+    def __init__(
+        self, operation: Operation, files: GitFiles, unmerged: Unmerged, commit: str | None = None
+    ) -> None:
+        self._commit = commit
         self._operation, self._files, self._unmerged = operation, files, unmerged
         self._repository, self._root = files.repository, files.repository.root
         self._trees = [self._repository.files(one) if one else {} for one in operation.commits]
@@ -119,7 +126,9 @@ class Mender(ABC):
             if not new.is_note or new.paths.base or new.paths[other_side(side)]:
                 continue
             with suppress(InputError):
-                if (disk := WorkingFile.read(self._repository, new.path)).holds(new.versions[side]):
+                if (disk := WorkingFile.read(self._repository, new.path, self._commit)).holds(
+                    new.versions[side]
+                ):
                     continue
                 for old in deleted:
                     paths = Sides(
@@ -130,6 +139,11 @@ class Mender(ABC):
                         yield file
 
     def groups(self, *, can_choose: bool) -> Iterator[Group]:
+        """Yield the groups that are to be mended."""
+        return self.tied_files(can_choose=can_choose)
+
+    def tied_files(self, *, can_choose: bool) -> Iterator[Group]:
+        """Yield each group of files whose merge git could not get right one file at a time."""
         merged = self._merged(None)
         for file in self._false_renames:
             merged.join(*filter(None, file.paths))
@@ -152,7 +166,9 @@ class Mender(ABC):
         is_clean = self._is_clean(group, None)
         # A choice of side is only for what is in conflict.
         take = None if is_clean else self._files.options.take
-        disks = {path: WorkingFile.read(self._repository, path) for path in sorted(group)}
+        disks = {
+            path: WorkingFile.read(self._repository, path, self._commit) for path in sorted(group)
+        }
         is_done = self._is_on_disk(disks, take) and self._is_clean(group, take)
         if is_done and is_clean and group.isdisjoint(self._unmerged):
             return []
@@ -228,7 +244,7 @@ class Mender(ABC):
         ]
 
     def _stale_by(self, disk: WorkingFile) -> set[int]:
-        """Return the sides whose leftover lines from a merge of this file alone are on disk."""
+        """Return each side for which the file still has lines that mending would take out."""
         if (file := self._merged(None).sources.get(disk.path)) is None:
             return set()
         outcomes = (
@@ -302,7 +318,10 @@ class FinishedMender(Mender):
 
     def groups(self, *, can_choose: bool) -> Iterator[Group]:
         revived = (frozenset([path]) for path in self._revived)
-        found = {*super().groups(can_choose=can_choose), *revived}
+        # What a sync has kept apart is settled through its copies.
+        records = (file for one in recorded_disputes(self._root)[0] for file in one.files)
+        apart = {file.path for file in records if file.merge == self._operation.written}
+        found = {*filter(apart.isdisjoint, self.tied_files(can_choose=can_choose)), *revived}
         # What is accepted but not committed may yet be undone.
         self._open = {
             one for one in found if not (self._is_accepted(one) and self._is_committed(one))
@@ -314,7 +333,7 @@ class FinishedMender(Mender):
     def mend(self, group: Group) -> Case | list[Outcome]:
         path = min(group)
         said = self._revived_case(path) if path in self._revived else super().mend(group)
-        if not said and self._is_committed(group):
+        if not said and not self._commit and self._is_committed(group):
             self._open.discard(group)
             if not self._open:
                 close_operation(self._root, self._operation)
@@ -375,7 +394,8 @@ class FinishedMender(Mender):
         # What was changed and then changed back is as its author wants it.
         since = ("rev-list", "--cherry-pick", "--right-only", "--max-count=1")
         names = (f":(literal){path}" for path in paths)
-        return not git(self._root, *since, f"{self._operation.written}...HEAD", "--", *names)
+        later = f"{self._operation.written}...{self._commit or 'HEAD'}"
+        return not git(self._root, *since, later, "--", *names)
 
     @cached_property
     def _autostashed(self) -> list[str]:

@@ -15,7 +15,7 @@ from notetree_plugin.repository import Trailer
 from notetree_plugin.solve.dispute_records import is_dispute_key
 from notetree_plugin.sync.checkout import fast_forward
 from notetree_plugin.sync.clone import Clone
-from notetree_plugin.sync.committing import commit_changes
+from notetree_plugin.sync.committing import commit_changes, ignore_unshared
 from notetree_plugin.sync.markers import mend_markers
 from notetree_plugin.sync.merging import Merger
 from notetree_plugin.sync.report import NewCommit
@@ -37,6 +37,13 @@ class Branch:
         commit_changes(self._clone, self.writer, self._tell, trailers, theirs)
         self.writer.journal.record_settled(dict.fromkeys(keys, False))
         return line(git(self._root, "rev-parse", "--verify", "HEAD"))
+
+    def start_from(self, upstream: str, theirs: str) -> str:
+        """Check out the upstream's commit in a repository that has no commit of its own yet."""
+        head, clone = self.take_in(upstream, None, theirs), self._clone
+        if clone.status().changes and not (clone.vault / ".gitignore").exists():
+            ignore_unshared(clone, self._tell)
+        return head
 
     def take_in(self, upstream: str, ours: str | None, theirs: str) -> str:
         """Bring the upstream's commit `theirs` into the branch and the vault."""

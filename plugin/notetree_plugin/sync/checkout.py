@@ -30,6 +30,7 @@ from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empt
 from notetree_plugin.sync.clone import Clone, OvertakenError
 from notetree_plugin.sync.trees import (
     ATTRIBUTES,
+    PLAIN_FILE,
     Tree,
     is_named,
     own_excludes,
@@ -37,8 +38,6 @@ from notetree_plugin.sync.trees import (
     rules_folder,
     store_tree,
 )
-
-_PLAIN_FILE = "100644"
 
 
 def fast_forward(
@@ -114,7 +113,7 @@ def _keep_ignored(root: Path, rules: Path, new: Tree, tell: Callable[[str], None
     if exposed:
         file = own_excludes(root)
         file.parent.mkdir(exist_ok=True)
-        # In a pattern, a question mark is the only way to stand for the end of a line.
+        # A pattern cannot hold the newline that a file's name may have, so `?` stands for it.
         names = (
             re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?") for path in sorted(exposed)
         )
@@ -137,8 +136,8 @@ def _for_the_writer(root: Path, paths: set[str], old: Tree, new: Tree) -> set[st
         if path in old and path in new:
             return len(modes) > 1 or not new[path].is_file or not (root / path).exists()
         is_ours = is_document_path(path) or is_named(path, ATTRIBUTES)
-        # Git would not take a file that is there already for the one that is to come.
-        return modes != {_PLAIN_FILE} or not (is_ours or (path in new and (root / path).is_file()))
+        # Git refuses to add a file that is on the disk already, even with the same content.
+        return modes != {PLAIN_FILE} or not (is_ours or (path in new and (root / path).is_file()))
 
     for_git = set(filter(is_for_git, paths))
     # Where a file and a folder take each other's place, one program must do both.
@@ -195,7 +194,7 @@ def _require_free(root: Path, old: Tree, arriving: set[str], contents: Mapping[s
                     f"the upstream has another version of {path}, and this vault has no commit to "
                     "merge that with; give yours another name, and sync again"
                 )
-            raise OvertakenError(f"{other} is not committed")
+            raise OvertakenError(f"{other} is in the way of a new file; if it stays, move it away")
 
 
 def _in_the_way(root: Path, path: str) -> Iterator[str]:

@@ -22,7 +22,7 @@ from notetree_plugin.journal.writer import Writer
 from notetree_plugin.repository import Trailer
 from notetree_plugin.settings.unshared import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
 from notetree_plugin.sync.clone import UNATTENDED, Clone, Status
-from notetree_plugin.sync.trees import read_tree, rules_folder
+from notetree_plugin.sync.trees import own_excludes, read_tree, rules_folder
 
 # How long approvals get to be committed by the adapter, each under its own names.
 APPROVALS_WAIT_SECONDS = 15
@@ -57,7 +57,10 @@ def commit_changes(
             time.sleep(0.2)
         with clone.moving_branch() as scratch:
             if not (status := clone.status()).head:
-                _ignore_unshared(clone, tell)
+                ignore_unshared(clone, tell)
+                # Someone may have run `git add` already.
+                ignored = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+                _unstage(clone, records(git(clone.root, *ignored)))
                 status = clone.status()
             _require_the_vault(clone, status)
             untracked |= {path for path, state in status.changes.items() if "?" in state}
@@ -86,20 +89,23 @@ def commit_changes(
 
 
 def _left_out(clone: Clone, status: Status, theirs: str | None, scratch: Path) -> set[str]:
-    """Return what is not to be committed: other repositories, and what the upstream ignores.
-
-    A submodule that only lags behind a pull would otherwise be committed as moved back.
-    """
+    """Return the changed paths that are not to be committed."""
     root, own = clone.root, read_tree(clone.root, status.head)
+    # A submodule that only lags behind a pull would be committed as moved back.
     left_out = {path for path, entry in own.items() if entry.is_submodule}.union(status.nested)
-    new = [path for path, state in status.changes.items() if "?" in state]
-    if new and status.head and theirs and (base := merge_base(root, status.head, theirs)) != theirs:
-        was, now = (
-            rules_folder(root, own, read_tree(root, one), scratch) for one in (base, theirs)
+    # Git lets a `!` in `.gitignore`, which any device can add, overrule this clone's own patterns.
+    if (excludes := own_excludes(root)).is_file():
+        listing = ("ls-files", "-z", "--others", "--ignored", f"--exclude-from={excludes}")
+        left_out |= status.changes.keys() & records(git(root, *listing))
+    if status.head and theirs and (base := merge_base(root, status.head, theirs)) != theirs:
+        # The upstream may have begun to ignore a file, or have stopped tracking an ignored one.
+        was, now = (read_tree(root, commit) for commit in (base, theirs))
+        paths = status.changes.keys() - now.keys()
+        ignored_then, ignored_now = (
+            ignored_among(rules_folder(root, own, tree, scratch), paths, even_if_tracked=True)
+            for tree in (was, now)
         )
-        if now != root:
-            ignored = ignored_among(now, new, even_if_tracked=True)
-            left_out |= ignored - ignored_among(was, new, even_if_tracked=True)
+        left_out |= ignored_now - (ignored_then - was.keys())
     return left_out
 
 
@@ -132,7 +138,9 @@ def _commit_staged(
             clone.root, "commit", *options, stdin=message, env=env | identity(clone.root, None)
         )
     except RepositoryError as error:
-        raise error.adding("a commit hook may be the cause; to see, run git commit -a") from None
+        raise error.adding(
+            "a commit hook may be the cause; to see, run git add -A && git commit"
+        ) from None
     tell(f"Committed: {subject}")
 
 
@@ -208,7 +216,7 @@ def _require_the_vault(clone: Clone, status: Status) -> None:
         )
 
 
-def _ignore_unshared(clone: Clone, tell: Callable[[str], None]) -> None:
+def ignore_unshared(clone: Clone, tell: Callable[[str], None]) -> None:
     """Put the patterns of the unshared files first in `.gitignore`, so that the owner's win."""
     file = clone.vault / ".gitignore"
     own = read_file(file).removeprefix(codecs.BOM_UTF8) if file.exists() else b""
@@ -218,6 +226,3 @@ def _ignore_unshared(clone: Clone, tell: Callable[[str], None]) -> None:
         tell(
             "Wrote .gitignore: Obsidian's workspace, plugins' settings and keys stay on this device"
         )
-    # Someone may have run `git add` already.
-    ignored = git(clone.root, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-    _unstage(clone, records(ignored))

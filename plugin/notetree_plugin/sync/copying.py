@@ -1,28 +1,24 @@
 """Name the copies that hold the other versions of disputed files."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from datetime import datetime
 from itertools import count
-from pathlib import Path
 
 from notetree.vault.copy_names import copy_name
 from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.git.process import git, line
-from notetree_plugin.journal.guards import is_treated_alike
 from notetree_plugin.repository import Trailer
 from notetree_plugin.sync.clone import Clone
+from notetree_plugin.sync.rules import Rules
 
 _WHO_AND_WHEN = f"--format=%(trailers:key={Trailer.DEVICE},valueonly,separator=%x20)%x00%aN%x00%aI"
 
 
 class CopyNames:
-    """Picks names for copies that none of the `taken` paths has.
+    """Picks names for copies that none of the `taken` paths has."""
 
-    `rules` are the tops of the repositories whose rules a name must satisfy.
-    """
-
-    def __init__(self, clone: Clone, rules: Collection[Path], taken: Iterable[str]) -> None:
+    def __init__(self, clone: Clone, rules: Rules, taken: Iterable[str]) -> None:
         self._clone, self._rules, self._taken = clone, rules, {*map(folded, taken)}
 
     def for_version(self, path: str, commit: str, name: str | None) -> str | None:
@@ -40,7 +36,7 @@ class CopyNames:
         names = (copy_name(path, device or author, _time(when), number) for number in count(1))
         copy = next(n for n in names if not (folded(n) in self._taken or os.path.lexists(root / n)))
         self._taken.add(folded(copy))
-        return copy if all(is_treated_alike(top, path, copy) for top in self._rules) else None
+        return copy if self._rules.are_guarded_alike([path, copy]) else None
 
 
 def _time(text: str) -> datetime:

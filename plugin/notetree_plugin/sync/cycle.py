@@ -58,7 +58,7 @@ class Sync:
                 self._commit(status, None)
             raise
         if theirs and not status.head:
-            self._branch.take_in(upstream.name, None, theirs)
+            self._branch.start_from(upstream.name, theirs)
             status = self._clone.status()
         head = self._commit(status, theirs)
         if theirs and theirs != head:

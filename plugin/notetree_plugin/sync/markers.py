@@ -1,21 +1,25 @@
 """Mend the conflict markers that a merge by git, as on a phone, has committed."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from notetree.merge.options import Take
 from notetree.tree.node import OURS, THEIRS, other_side
-from notetree.vault.apart import Disputed
-from notetree.vault.files import Content
+from notetree.vault.apart import ApartMerge, kept_apart
+from notetree.vault.files import Content, FileOutcome, VaultFile
+from notetree.vault.merge import VaultMerge
 from notetree_plugin.git.index import Entry
+from notetree_plugin.git.operation import Operation
 from notetree_plugin.git.process import merge_base
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.settings.merging import load_merge_options
 from notetree_plugin.solve.case import Case, Choice
-from notetree_plugin.solve.committed_markers import committed_markers
+from notetree_plugin.solve.committed_markers import CommittedMarkers, committed_markers
+from notetree_plugin.solve.mending import FinishedMender, Group
 from notetree_plugin.sync.clone import Clone
 from notetree_plugin.sync.copying import CopyNames
 from notetree_plugin.sync.report import NewCommit, Report, apart_file
-from notetree_plugin.sync.trees import read_tree, rules_folder, store_tree
+from notetree_plugin.sync.rules import Rules
+from notetree_plugin.sync.trees import PLAIN_FILE, read_tree, rules_folder, store_tree
 
 
 def mend_markers(
@@ -38,35 +42,84 @@ def mend_markers(
         return THEIRS if pushed and merge_base(root, merge, pushed) == merge else OURS
 
     tree = read_tree(root, commit)
-    rules = rules_folder(root, read_tree(root, head), tree, scratch)
-    options = load_merge_options(rules)
-    found = [*committed_markers(repository, options, commit, side_of)]
-    names = CopyNames(clone, {root, rules}, tree)
-    report = Report(clone, repository)
+    rules = Rules(clone, [rules_folder(root, read_tree(root, head), tree, scratch), root])
+    names, report = CopyNames(clone, rules, tree), Report(clone, repository, rules)
 
     def put(path: str, content: Content, like: str) -> None:
         if isinstance(content, bytes):
             content = clone.store_all({path: content}, scratch)[path]
-        tree[path] = Entry(tree[like].mode, content)
+        tree[path] = Entry(tree[like].mode if like in tree else PLAIN_FILE, content)
 
-    for marked in found:
-        file, merge, path = marked.file, marked.merge, marked.file.path
-        if not isinstance(case := marked.case(), Case):
+    found = committed_markers(repository, rules.merge_options(), commit, side_of)
+    for marked, case in _cases(found, rules, commit):
+        if (merged := _kept_apart(case, marked.file)) is None:
             continue
-        unchosen, own, other = (
-            case.merge(Choice(take))[path].outcome for take in (None, Take.OURS, Take.THEIRS)
-        )
-        if unchosen.is_clean and unchosen.content is not None:
-            put(path, unchosen.content, path)
-            report.add_merged(file, unchosen)
-        elif own.is_clean and other.is_clean and None not in (own.content, other.content):
-            put(path, own.content or b"", path)
-            loser = merge.commits[other_side(merge.device)] or commit
-            if copy := names.for_version(path, loser, file.paths.theirs):
-                put(copy, other.content or b"", path)
-            record = apart_file(file, copy, merge.device)._replace(merge=merge.written)
-            report.add_dispute([(Disputed(file, unchosen, other.content, merge.device), record)])
+        merge, in_dispute = marked.merge, {one.file.path for g in merged.disputes for one in g}
+        for disk in case.disks:
+            if disk.path in merged.files:
+                put(disk.path, merged.files[disk.path], disk.path)
+            else:
+                tree.pop(disk.path, None)
+        for path in sorted(merged.files.keys() - in_dispute):
+            report.add_merged(merged.sources[path], merged.decided.get(path, FileOutcome(b"")))
+        for group in merged.disputes:
+            records = []
+            for one in group:
+                # The case calls the side `merge.device` ours, whichever parent that is.
+                side = merge.device if one.side == OURS else other_side(merge.device)
+                file, loser, copy = one.file, other_side(side), None
+                if one.other is not None:
+                    copy = names.for_version(
+                        file.path, merge.commits[loser] or "", file.paths[loser]
+                    )
+                if copy and one.other is not None:
+                    put(copy, one.other, file.path)
+                record = apart_file(file, copy, side)._replace(merge=merge.written)
+                records.append((one._replace(side=side), record))
+            report.add_dispute(records)
     if not report.lines:
         return None
     tree_id = store_tree(root, tree, scratch)
     return report.committed("Mend the conflict markers that a merge left", tree_id, [commit])
+
+
+def _cases(
+    found: Iterable[CommittedMarkers], rules: Rules, commit: str
+) -> Iterator[tuple[CommittedMarkers, Case]]:
+    """Yield the case of each marked file. It takes in any notes with which that exchanged text."""
+    menders: dict[Operation, tuple[FinishedMender, list[Group]]] = {}
+    done = set[str]()
+    for marked in found:
+        if marked.file.path in done:
+            continue
+        if marked.merge not in menders:
+            mender = FinishedMender(marked.merge, marked.files, {}, commit)
+            menders[marked.merge] = mender, [*mender.tied_files(can_choose=False)]
+        mender, groups = menders[marked.merge]
+        group = next((one for one in groups if marked.file.path in one), None)
+        is_free = group and done.isdisjoint(group) and rules.are_guarded_alike(group)
+        tied = mender.mend(group) if group and is_free else None
+        if isinstance(case := tied if isinstance(tied, Case) else marked.case(), Case):
+            done.update(disk.path for disk in case.disks)
+            yield marked, case
+
+
+def _kept_apart(case: Case, marked: VaultFile) -> ApartMerge | None:
+    """Merge a case with each side's answers. Return None if those do not settle it."""
+    unchosen, own, other = (case.merge(Choice(take)) for take in (None, Take.OURS, Take.THEIRS))
+    if all(one.outcome.is_clean for one in unchosen.values()):
+        own = other = unchosen
+    if not all(one.outcome.is_clean for side in (own, other) for one in side.values()):
+        return None
+    merged = VaultMerge(
+        outcomes={path: one.outcome for path, one in unchosen.items()},
+        sources={
+            p: marked if p == marked.path else one.file or marked for p, one in unchosen.items()
+        },
+    )
+    merged.join(*unchosen)
+    contents = (
+        {path: one.outcome.content for path, one in side.items() if one.outcome.content is not None}
+        for side in (own, other)
+    )
+    return kept_apart(merged, *contents)

@@ -1,38 +1,38 @@
 """Build the merge commit of two commits, apart from the working tree."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from notetree.errors import ConflictError, InputError, SettingsError
-from notetree.markdown.parse import is_note_path
+from notetree.errors import ConflictError, SettingsError
 from notetree.merge.options import MergeOptions
 from notetree.threeway import Sides, changed, is_settled
 from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, other_side
 from notetree.vault.apart import ApartMerge, merge_apart
-from notetree.vault.copy_names import Copy, find_copies
+from notetree.vault.copy_names import find_copies
 from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, undecided
-from notetree.vault.rejoining import with_differences_marked
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.stored import LINK, StoredSnapshot
 from notetree_plugin.git.filters import filters_of, ignored_among
 from notetree_plugin.git.index import Entry
 from notetree_plugin.git.process import try_git
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.journal.guards import is_treated_alike
 from notetree_plugin.settings.dialect import merge_dialect
-from notetree_plugin.settings.merging import SETTINGS_FILE, load_merge_options
+from notetree_plugin.settings.merging import SETTINGS_FILE
 from notetree_plugin.settings.templates import read_template
 from notetree_plugin.solve.by_lines import merged_by_lines
 from notetree_plugin.solve.git_files import asks_for_another_merge, read_for_merge
 from notetree_plugin.sync.clone import PATIENCE_SECONDS, Clone
 from notetree_plugin.sync.copying import CopyNames
 from notetree_plugin.sync.report import NewCommit, Report, apart_file
+from notetree_plugin.sync.rival_answers import bases_for_rival_answers
+from notetree_plugin.sync.rules import Rules
 from notetree_plugin.sync.trees import (
     ATTRIBUTES,
     CLOSING_SETTINGS,
     LISTS_OF_PATTERNS,
+    PLAIN_FILE,
     Tree,
     is_named,
     read_tree,
@@ -54,19 +54,22 @@ class Merger:
         base = _base_tree(self._root, ours, theirs)
         self._trees = Sides[Tree](base, read_tree(self._root, ours), read_tree(self._root, theirs))
         # For each side, a folder in which git answers by that side's rules.
-        self._rules = Sides(
+        self._folders = Sides(
             *(rules_folder(self._root, self._trees.ours, tree, scratch) for tree in self._trees)
         )
-        # The settings as they will be after the merge, unless both sides have changed them.
+        # The upstream's settings count, unless this device has changed its own.
         base_settings, own_settings, _ = (tree.get(SETTINGS_FILE) for tree in self._trees)
-        settings = self._rules.theirs if base_settings == own_settings else self._root
+        sides = (THEIRS, OURS) if base_settings == own_settings else (OURS, THEIRS)
+        self._rules = Rules(clone, [self._folders[side] for side in sides])
         templates = partial(read_template, self._root, self._is_changed)
-        self._options = load_merge_options(settings)._replace(template_for=templates)
+        self._options = self._rules.merge_options()._replace(template_for=templates)
+        rivals = bases_for_rival_answers(self._root, self._trees, (ours, theirs), self._read)
+        self._other_bases = clone.store_all(rivals, scratch) if rivals else {}
 
     def merge(self, upstream: str) -> NewCommit:
         self._require_same_filters()
-        merged, report = self._merged(), Report(self._clone, self._repository)
-        names = CopyNames(self._clone, {*self._rules[OURS:]}, merged.files)
+        merged, report = self._merged(), Report(self._clone, self._repository, self._rules)
+        names = CopyNames(self._clone, self._rules, merged.files)
         contents, sources = dict(merged.files), dict(merged.sources)
         for group in merged.disputes:
             records = []
@@ -96,9 +99,8 @@ class Merger:
         Otherwise a copy would look like text that was moved out of its note.
         """
         versions = Sides(*({path: _version(e) for path, e in tree.items()} for tree in self._trees))
-        copies = {one.path: one for one in find_copies(set().union(*versions)) if one.is_sure}
-        settled_twice = self._disputes_settled_twice(copies.values())
-        versions.base.update(settled_twice)
+        copies = {one.path for one in find_copies(set().union(*versions)) if one.is_sure}
+        versions.base.update(self._other_bases)
         dialect = None
         with suppress(SettingsError):
             dialect = merge_dialect(self._root, self._trees.ours)
@@ -111,8 +113,8 @@ class Merger:
                 Sides[Snapshot](*(StoredSnapshot(part, self._read, None) for part in parts)),
                 self._options,
                 self._settle,
-                lambda path: are_copies or path in settled_twice or self._has_own_rule(path),
-                lambda paths: not are_copies and self._are_guarded_alike(paths),
+                lambda path: are_copies or path in self._other_bases or self._has_own_rule(path),
+                lambda paths: not are_copies and self._rules.are_guarded_alike(paths),
                 None if are_copies else dialect,
             )
 
@@ -122,29 +124,6 @@ class Merger:
             {**notes.sources, **rest.sources},
             notes.disputes + rest.disputes,
             notes.decided | rest.decided,
-        )
-
-    def _disputes_settled_twice(self, copies: Iterable[Copy]) -> dict[str, str]:
-        """Return another base for each note whose copy both sides have removed.
-
-        It has the dispute between markers, so that two different answers conflict. Otherwise the
-        side that kept the note's words would seem to have no opinion.
-        """
-        (base, ours, theirs), marked = self._trees, {}
-        for copy, path, _ in copies:
-            is_settled_twice = copy in base and copy not in ours and copy not in theirs
-            is_in_all = all(path in tree and tree[path].is_file for tree in self._trees)
-            if is_settled_twice and is_in_all and ours[path] != theirs[path] and is_note_path(path):
-                with suppress(InputError):
-                    note, other = (self._read(_version(base[one]), one) for one in (path, copy))
-                    marked[path] = with_differences_marked(note, other)
-        return self._clone.store_all(marked, self._scratch) if marked else {}
-
-    def _are_guarded_alike(self, paths: Collection[str]) -> bool:
-        """Say whether text may go between some paths, with nobody there to look at the result."""
-        first, *others = sorted(paths)
-        return len({*map(self._clone.is_hidden, paths)}) == 1 and all(
-            is_treated_alike(top, first, other) for top in {*self._rules[OURS:]} for other in others
         )
 
     def _read(self, version: str, path: str) -> bytes:
@@ -169,7 +148,7 @@ class Merger:
         path = file.path
         for side in (OURS, THEIRS):
             if not file.paths[side] and ignored_among(
-                self._rules[side], [path], even_if_tracked=True
+                self._folders[side], [path], even_if_tracked=True
             ):
                 # That side has stopped sharing it, and each device keeps its own.
                 return FileOutcome(None)
@@ -189,7 +168,7 @@ class Merger:
             return
         for side, other in SIDE_AND_OTHER:
             paths = [path for path, _ in self._trees[side].items() - self._trees.base.items()]
-            filters = [filters_of(folder, paths, PATIENCE_SECONDS) for folder in self._rules]
+            filters = [filters_of(folder, paths, PATIENCE_SECONDS) for folder in self._folders]
             for path in sorted(paths):
                 was, own, others = (filters[k].get(path) for k in (0, side, other))
                 if others not in (was, own):
@@ -215,7 +194,7 @@ class Merger:
         """Merge a file's permission to be run, like any other change."""
         entries = (tree.get(path or "") for tree, path in zip(self._trees, file.paths, strict=True))
         base, ours, theirs = (entry.mode if entry and entry.is_file else None for entry in entries)
-        return changed(base, ours or base, theirs or base) or "100644"
+        return changed(base, ours or base, theirs or base) or PLAIN_FILE
 
 
 def _version(entry: Entry) -> str:

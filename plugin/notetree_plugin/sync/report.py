@@ -2,10 +2,8 @@
 
 import posixpath
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
-from notetree.errors import SettingsError
 from notetree.formats.registry import SETTINGS, named_by
 from notetree.merge.options import is_per_device
 from notetree.render.merge_summary import outcome_summary, summary
@@ -16,10 +14,10 @@ from notetree.vault.files import FileOutcome, VaultFile
 from notetree_plugin.disk.stored import LINK
 from notetree_plugin.git.filters import FILTER
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.journal.guards import closed_in
 from notetree_plugin.solve.dispute_records import ApartFile, dispute_trailer
 from notetree_plugin.sync.clone import Clone
 from notetree_plugin.sync.committing import commit_tree, message_of
+from notetree_plugin.sync.rules import Rules
 
 
 class NewCommit(NamedTuple):
@@ -41,10 +39,13 @@ def apart_file(file: VaultFile, copy: str | None, side: int) -> ApartFile:
 
 
 class Report:
-    """Its `lines` are for the commit's message, and so hold no heading, text or value."""
+    """Its `lines` are for the commit's message, and so hold no heading, text or value.
 
-    def __init__(self, clone: Clone, repository: GitRepository) -> None:
-        self._clone, self._filters = clone, repository.filters
+    The lines for the owner quote no private file either, as a service's output goes into logs.
+    """
+
+    def __init__(self, clone: Clone, repository: GitRepository, rules: Rules) -> None:
+        self._clone, self._filters, self._rules = clone, repository.filters, rules
         self.lines: list[str] = []
         self._trailers: list[str] = []
         self._told = NewCommit("", [], {}, {}, has_open_disputes=False)
@@ -63,7 +64,7 @@ class Report:
             else:
                 fate = f"kept this name, and not {theirs}" if ours != theirs else "kept it"
             self.lines.append(f"{file.path}: {fate}")
-            if outcome.result.conflicts and self._may_quote(file.path):
+            if outcome.result.conflicts and not self._rules.is_private(file.path):
                 fate = f"{summary(outcome.result)}; {fate}"
             self._told.lines.append(f"{file.path}: {fate}")
         if recorded := [record for _, record in files if not self._clone.is_hidden(record.path)]:
@@ -84,19 +85,13 @@ class Report:
             line = f"kept {what} from {whose}"
         self.lines.append(f"{path}: {line}")
         self._told.lines.append(
-            f"{path}: {summary(outcome.result) if self._may_quote(path) else line}"
+            f"{path}: {line if self._rules.is_private(path) else summary(outcome.result)}"
         )
 
     def committed(self, subject: str, tree: str, parents: Sequence[str]) -> NewCommit:
         message = message_of(self._clone, subject, self.lines, self._trailers)
         commit = commit_tree(self._clone, tree, parents, message)
         return self._told._replace(id=commit, has_open_disputes=bool(self._trailers))
-
-    def _may_quote(self, path: str) -> bool:
-        """Say whether a file is neither filtered nor closed. A service's output goes into logs."""
-        with suppress(SettingsError):
-            return not (self._filters.has(path, FILTER) or closed_in(self._clone.root, path))
-        return False
 
     def _set_aside(self, file: VaultFile, outcome: FileOutcome, side: int) -> None:
         if (version := file.versions[side]) and not version.endswith(LINK):

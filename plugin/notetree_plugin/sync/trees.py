@@ -12,6 +12,7 @@ from notetree_plugin.git.index import Entry
 from notetree_plugin.git.process import git, line, records
 
 Tree = Mapping[str, Entry]
+PLAIN_FILE = "100644"
 # The files that say which paths are ignored, filtered or closed to agents.
 ATTRIBUTES, CLOSING_SETTINGS = ".gitattributes", "config/local.yaml"
 LISTS_OF_PATTERNS = (".gitignore", ATTRIBUTES)

@@ -107,3 +107,46 @@ def test_a_second_device_that_starts_with_the_same_files(clones):
 def test_settings_that_cannot_be_read_do_not_keep_out_their_repair(clones):
     laptop = clones.merge({".notetree.yaml": "a: [\n"}, {"a.md": DIARY}, {".notetree.yaml": None})
     assert [*laptop.files] == ["Start.md", "a.md"]
+
+
+def test_another_devices_exception_does_not_share_a_file_that_is_ignored_here(clones):
+    laptop, phone = clones.start({".gitignore": "*.key\n"})
+    laptop.write({"door.key": SECRET})
+    phone.sync({".gitignore": "*.key\n!door.key\n"})
+    laptop.sync()
+    laptop.sync({"a.md": DIARY})
+    assert (is_pushed(clones), laptop.head) == (False, clones.head)
+
+
+def test_an_edit_of_a_file_that_the_upstream_has_stopped_sharing_is_not_committed(clones):
+    laptop, phone = clones.start({"a.md": DIARY, "b.md": DIARY})
+    phone.git("rm", "--cached", "a.md")
+    phone.sync({".gitignore": "a.md\n"})
+    laptop.sync({"a.md": SECRET})
+    assert (is_pushed(clones), laptop.read("a.md"), laptop.status) == (False, SECRET, "")
+
+
+def test_a_file_that_the_upstream_both_tracks_and_ignores_is_merged(clones):
+    laptop, phone = clones.start({})
+    phone.sync({"a.md": DIARY})
+    phone.sync({".gitignore": "a.md\n"})
+    laptop.sync({"a.md": "Mine.\n"})
+    assert laptop.read("a.md") == "Mine.\n"
+
+
+def test_a_second_devices_first_commit_leaves_out_its_keys_too(clones):
+    desk = clones.clone("desk")
+    clones.start({}, ())
+    desk.sync({".env": SECRET, "a.md": DIARY})
+    assert (is_pushed(clones), desk.head) == (False, clones.head)
+
+
+def test_a_note_that_the_other_side_has_just_closed_is_not_quoted(clones):
+    here, there = ({"Private/a.md": f"The code is {code}.\n"} for code in ("swordfish", "haddock"))
+    laptop = clones.merge({"Private/a.md": "The code is cod.\n"}, here, there | CLOSED)
+    assert ("Private/a.md" in laptop.said, "swordfish" in laptop.said) == (True, False)
+
+
+def test_settings_that_the_upstream_has_broken_do_not_stop_a_merge(clones):
+    laptop = clones.merge({}, {"a.md": DIARY}, {".notetree.yaml": "a: [\n"})
+    assert laptop.read("a.md") == DIARY

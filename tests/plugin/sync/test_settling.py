@@ -384,3 +384,58 @@ def test_links_follow_the_name_that_is_chosen(clones):
     )
     assert laptop.notetree("solve", "--theirs").code == 0
     assert laptop.read("Home.md") == "See [[There]].\n"
+
+
+@pytest.mark.parametrize("renamer", [0, 1])
+def test_markers_are_mended_in_a_note_that_a_side_of_the_merge_renamed(clones, renamer):
+    texts = [f"{note(wood)}\n{ROOF}" for wood in ("oak", "ash", "elm")]
+    sides = [{"Plan.md": text} for text in texts[1:]]
+    sides[renamer] = {"Plan.md": None, "Shelf.md": texts[1 + renamer]}
+    laptop = merged_on_the_phone(clones, {"Plan.md": texts[0]}, *sides)
+    laptop.sync()
+    assert [laptop.read("Shelf.md"), *laptop.copies.values()] == texts[1:]
+    assert (laptop.notetree("solve", "--theirs").code, laptop.read("Shelf.md")) == (0, texts[2])
+    assert is_settled(laptop)
+
+
+@pytest.mark.parametrize("phones_word", ["north", "west"])
+def test_an_edit_follows_a_section_that_the_phone_moved(clones, phones_word):
+    house, south = f"{note('oak')}\n{ROOF}", ROOF.replace("north", "south")
+    moved = {"House.md": note("oak"), "Roof.md": ROOF.replace("north", phones_word)}
+    here = {"House.md": house.replace(ROOF, south)}
+    laptop = merged_on_the_phone(clones, {"House.md": house}, here, moved)
+    laptop.sync()
+    assert (laptop.read("House.md"), laptop.read("Roof.md")) == (note("oak"), south)
+    assert [*laptop.copies.values()] == [moved["Roof.md"]] * (phones_word == "west")
+    assert (laptop.notetree("solve", "--ours").code, is_settled(laptop)) == (0, True)
+
+
+def test_one_answer_given_twice_is_no_dispute(clones):
+    laptop, phone = disputed(clones)
+    more = note("ash").replace("today.", "today. Ask for a discount.")
+    phone.sync(dict.fromkeys(phone.copies) | {"Plan.md": more})
+    laptop.sync(dict.fromkeys(laptop.copies))
+    assert (laptop.read("Plan.md"), laptop.copies) == (more, {})
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [("a.canvas", lambda wood: canvas(card("a", wood))), ("a.txt", str), ("a.png", "\0{}".format)],
+)
+def test_two_answers_on_another_kind_of_file_are_a_dispute_too(clones, name, make):
+    laptop, phone = disputed(clones, name, make)
+    assert [one.notetree("solve", "--ours").code for one in (laptop, phone)] == [0, 0]
+    phone.sync()
+    laptop.sync()
+    assert [laptop.read(name), *laptop.copies.values()] == [make("ash"), make("elm")]
+
+
+def test_a_note_that_one_device_chose_to_keep_is_not_deleted_by_the_others_choice(clones):
+    laptop, phone = clones.start({"Plan.md": note("oak"), "Other.md": ROOF})
+    phone.sync({"Plan.md": None})
+    laptop.sync({"Plan.md": note("ash")})
+    phone.sync()
+    assert [one.notetree("solve", "--ours").code for one in (laptop, phone)] == [0, 0]
+    phone.sync()
+    laptop.sync()
+    assert (laptop.read("Plan.md"), laptop.notetree("solve").code) == (note("ash"), 1)

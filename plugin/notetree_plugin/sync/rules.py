@@ -1,0 +1,46 @@
+"""The rules of the two sides of a merge: how files merge, and which of them are guarded."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from notetree.errors import SettingsError
+from notetree.merge.options import MergeOptions
+from notetree_plugin.git.filters import filters_of
+from notetree_plugin.journal.guards import closed_in, is_treated_alike
+from notetree_plugin.settings.merging import load_merge_options
+from notetree_plugin.sync.clone import PATIENCE_SECONDS, Clone
+
+
+class Rules:
+    """`folders` are repositories that each have one side's rules, as `rules_folder` makes them.
+
+    The first one's `.notetree.yaml` counts. If that cannot be read, the next one's does, so that a
+    broken file cannot keep out its own repair.
+    """
+
+    def __init__(self, clone: Clone, folders: Sequence[Path]) -> None:
+        self._clone, self._folders = clone, [*dict.fromkeys(folders)]
+
+    def merge_options(self) -> MergeOptions:
+        for folder in self._folders:
+            with suppress(SettingsError):
+                return load_merge_options(folder)
+        # This raises, and names the file that the owner can mend.
+        return load_merge_options(self._clone.root)
+
+    def are_guarded_alike(self, paths: Collection[str]) -> bool:
+        """Say whether some paths are hidden, filtered, ignored and closed alike on each side."""
+        first, *others = sorted(paths)
+        return len({*map(self._clone.is_hidden, paths)}) == 1 and all(
+            is_treated_alike(top, first, other) for top in self._folders for other in others
+        )
+
+    def is_private(self, path: str) -> bool:
+        """Say whether a side filters a file, or closes it to agents."""
+        with suppress(SettingsError):
+            return any(
+                filters_of(top, [path], PATIENCE_SECONDS) or closed_in(top, path)
+                for top in self._folders
+            )
+        return True
