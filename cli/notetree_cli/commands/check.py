@@ -86,7 +86,7 @@ def check(
     ):
         if is_misused:
             raise UsageError(problem)
-    # Git sets `GIT_INDEX_FILE` for a commit hook. As one, this must not stop `sync`.
+    # Git sets `GIT_INDEX_FILE` for a commit hook. A fault in a note must not stop `sync`.
     if os.environ.get("NOTETREE") == "0" and "GIT_INDEX_FILE" in os.environ:
         return
     found: list[tuple[Path, str, Finding]] = []

@@ -51,7 +51,7 @@ def has_words_of_copy(then: Pair, version: bytes) -> bool:
 
 
 def has_taken_from_copy(then: Pair, version: bytes) -> bool:
-    """Say whether a later version of a file has come to follow the copy in any of its disputes."""
+    """Say whether `version` has gained a word only the copy had, or lost one only the note had."""
     note, copy, found = map(_word_counts, (*then, version))
     gained, dropped = (copy - note) & (found - note), (note - copy) & (note - found)
     return version == then[1] or bool(gained or dropped)

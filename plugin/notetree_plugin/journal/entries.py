@@ -106,6 +106,11 @@ class JournalEntry:
     number: int = 0
 
     @property
+    def is_checkout(self) -> bool:
+        """Say whether it moves git's branch on to a commit, whose files it writes."""
+        return bool(self.index and self.index.commit)
+
+    @property
     def paths(self) -> set[str]:
         renames = self.change.renames
         return {*self.change.files, *renames, *renames.values(), *self.set_aside}

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from hashlib import sha256
 from itertools import count
@@ -17,6 +18,7 @@ from pathlib import Path, PurePosixPath
 from notetree.errors import ConflictError
 from notetree.merge.options import MergeOptions
 from notetree.vault.change import Change, FileChange, Files, lines_of
+from notetree.vault.copy_names import copy_name
 from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.disk.files import write_error
 from notetree_plugin.journal.entries import Journal, JournalEntry
@@ -49,8 +51,7 @@ class Steps:
     def __init__(self, entry: JournalEntry, journal: Journal) -> None:
         self._journal = journal
         self._root, self._token, self._log = entry.root, entry.token, entry.log
-        # What a checkout replaces is committed, so it need not be rescued.
-        self._is_checkout = bool(entry.index and entry.index.commit)
+        self._is_checkout, self._at = entry.is_checkout, entry.at
         self._files, self._old_path = entry.change.files, entry.change.old_path
         self._sources = {source for file in self._files.values() for source in file.sources}
         created = [path for path, file in self._files.items() if file.before is None]
@@ -217,7 +218,8 @@ class Steps:
                     # A new file that may be ours, with an edit, is not removed on a guess.
                     self.recovered.append(path)
                 is_source = has_begun and path in self._sources
-                is_at_risk = (was_made or is_source or after_crash) and not self._is_checkout
+                # A file that a checkout has not touched can only have been changed by a person.
+                is_at_risk = was_made or ((is_source or after_crash) and not self._is_checkout)
                 if is_at_risk and self._lacks_text(
                     path, was_made=was_made, is_source=is_source, after_crash=after_crash
                 ):
@@ -251,15 +253,11 @@ class Steps:
             assert present is not None
             if file.after is None:
                 # Another file has taken the name of the one that was removed.
-                if not self._is_checkout:
-                    self._keep(path, file.before or b"")
+                self._keep(path, file.before or b"")
                 return
             try:
                 fitted = merge_later_edits(self._root, inverse)[path]
             except ConflictError:
-                if self._is_checkout:
-                    # The file stays as it was edited. The next merge shows any dispute in it.
-                    return
                 self._keep(path, present)
                 fitted = replace(file, before=present, after=file.before)
             if fitted.after == present or self._replace_once(path, step.file, fitted):
@@ -276,6 +274,9 @@ class Steps:
         for number in count(1):
             mark = f"recovered {self._token[:8]}" + f" {number}" * (number > 1)
             name = str(pure.with_name(f"{pure.stem[:50]} ({mark}){pure.suffix}"))
+            if self._is_checkout:
+                # A sync takes it to every device, where `check` and `solve --copies` must know it.
+                name = copy_name(path, mark, datetime.fromtimestamp(self._at))
             if not is_treated_alike(self._root, path, name):
                 entry = self._journal.add_finished(
                     JournalEntry(self._root, "recovery", set_aside={path: version})

@@ -164,7 +164,8 @@ class Writing:
         root = self.entry.root
         require_inside(root, self.entry.change)
         patience = APPROVALS_PATIENCE if self.entry.command == APPROVAL else PATIENCE
-        require_safe_moves(root, self.entry.change, patience)
+        if not self.entry.is_checkout:
+            require_safe_moves(root, self.entry.change, patience)
         if not self.entry.number:
             self.steps.require_reachable()
             self._adopt(self._journal.add(_with_state_of_disk(self.entry)))

@@ -247,7 +247,7 @@ class SyncDispute:
         return THEIRS if is_copy_of_device(first.copy or "", self._device) else None
 
     def _is_from(self, had: str) -> bool:
-        """Say whether the commit `had` holds the second parent's words on this dispute."""
+        """Say whether the commit `had` already has the second parent's side of this dispute."""
         version, (base, _, second) = self._repository.version, self._commits
         for file in self._record.files:
             for path in {*filter(None, file.paths)}:

@@ -47,7 +47,7 @@ _KEEP = "mend it by hand, or keep it as it is here: notetree solve --ours"
 class Mender(ABC):
     """For the groups of one operation. Each is mended whole, or left alone.
 
-    With a `commit`, the files are taken from that, and not from the disk.
+    If `commit` is given, files are read from that commit instead of from the disk.
     """
 
     writes_conflicts: bool

@@ -41,7 +41,7 @@ class Branch:
     def start_from(self, upstream: str, theirs: str) -> str:
         """Check out the upstream's commit in a repository that has no commit of its own yet."""
         head, clone = self.take_in(upstream, None, theirs), self._clone
-        if clone.status().changes and not (clone.vault / ".gitignore").exists():
+        if clone.status().changes:
             ignore_unshared(clone, self._tell)
         return head
 

@@ -65,7 +65,7 @@ def fast_forward(
     }
     # The unshared files are left out of git's starting tree, or it would delete them.
     shared = {path: entry for path, entry in old.items() if path not in unshared}
-    start = store_tree(root, shared, scratch) if unshared else head
+    start = store_tree(root, shared, scratch) if unshared or not head else head
     index = fast_forwarding(root, rows, commit, start)
     if index.head != (head or ""):
         raise OvertakenError("the branch has moved")
@@ -77,7 +77,7 @@ def fast_forward(
     attributes = {path: files.pop(path) for path in [*files] if is_named(path, ATTRIBUTES)}
     try:
         writer.write(replace(entry, change=Change(attributes)))
-        writer.write(replace(entry, change=Change(files), index=index))
+        writer.write(replace(entry, change=Change(files).with_traced_sources(), index=index))
     except (ConflictError, RepositoryError) as error:
         raise OvertakenError(str(error)) from None
     remove_if_empty(root, folders_above(old.keys() - new.keys()))

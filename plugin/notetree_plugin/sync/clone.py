@@ -37,8 +37,6 @@ class Status(NamedTuple):
     # Git's two letters for each file that differs: how the index differs from HEAD, and how the
     # disk differs from the index. A dot is no difference, and an untracked file has `.?`.
     changes: dict[str, str]
-    # The untracked folders that are repositories of their own. They are never committed.
-    nested: list[str]
 
 
 class Clone:
@@ -70,7 +68,11 @@ class Clone:
         return "/." in f"/{path.removeprefix(f'{inner}/')}"
 
     def status(self) -> Status:
-        """Return what is to be committed. Refuse a repository that is in no state to be synced."""
+        """Return what is to be committed. Refuse a repository that is in no state to be synced.
+
+        Other repositories are left out. A submodule that only lags behind a pull would otherwise
+        be committed as moved back.
+        """
         if command := git_state(self.root, PATIENCE_SECONDS).stopped:
             raise ConflictError(
                 f"a git {command} is in progress; finish it with notetree solve, "
@@ -80,7 +82,7 @@ class Clone:
         listing = writing_git(
             self.root, "status", *options, "--ignore-submodules=all", "--", *self.pathspec
         )
-        headers, changes, nested = {}, {}, []
+        headers, changes = {}, {}
         for record in records(listing):
             kind, _, rest = record.partition(" ")
             if kind == "u":
@@ -89,16 +91,14 @@ class Clone:
                 )
             if kind == "#":
                 key, _, headers[key] = rest.partition(" ")
-            elif kind == "?" and rest.endswith("/"):
-                nested.append(rest)
-            elif kind == "?":
-                changes[rest] = ".?"
-            else:
+            elif kind != "?":
                 changes[rest.split(" ", 7)[7]] = rest[:2]
+            elif not rest.endswith("/"):
+                changes[rest] = ".?"
         head, branch = headers["branch.oid"], headers["branch.head"]
         if branch == "(detached)":
             raise ConflictError("git is on no branch; go to one with git switch")
-        return Status(None if head == "(initial)" else head, branch, changes, nested)
+        return Status(None if head == "(initial)" else head, branch, changes)
 
     def filter_env(self, paths: Iterable[str] = ()) -> dict[str, str]:
         """Return the environment in which git fails if a filter does, and stores no plain text.

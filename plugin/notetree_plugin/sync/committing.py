@@ -6,7 +6,7 @@ import posixpath
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -43,7 +43,7 @@ def commit_changes(
     """Commit all of the vault's changes, once waiting approvals have had time for their commits.
 
     With `trailers`, a commit is made even if no file has changed. `theirs` is the upstream's
-    commit, if it could be fetched.
+    commit, as far as it is known.
     """
     deadline = time.monotonic() + APPROVALS_WAIT_SECONDS
 
@@ -58,17 +58,12 @@ def commit_changes(
         with clone.moving_branch() as scratch:
             if not (status := clone.status()).head:
                 ignore_unshared(clone, tell)
-                # Someone may have run `git add` already.
-                ignored = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-                _unstage(clone, records(git(clone.root, *ignored)))
                 status = clone.status()
             _require_the_vault(clone, status)
             untracked |= {path for path, state in status.changes.items() if "?" in state}
             env = clone.filter_env(status.changes)
             left_out = _left_out(clone, status, theirs, scratch)
-            pathspec = [*(clone.pathspec or ["."]), *(f":(exclude,literal){p}" for p in left_out)]
-            adding = ("add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul")
-            writing_git(clone.root, *adding, stdin=_listing(pathspec), env=env)
+            _stage(clone, {p: s for p, s in status.changes.items() if p not in left_out}, env)
             # Wait for any write that is under way. If half of it was staged, the next status shows
             # the rest as not staged.
             with writer.locked():
@@ -88,24 +83,32 @@ def commit_changes(
             return
 
 
+def _stage(clone: Clone, changes: Mapping[str, str], env: Mapping[str, str]) -> None:
+    """Stage some of the changes that `Status` lists."""
+    _unstage(clone, (path for path, state in changes.items() if state[1] == "D"))
+    paths = _listing(path for path, state in changes.items() if state[1] not in ".D")
+    options = ("--add", "--remove", "--replace", "-z", "--stdin")
+    writing_git(clone.root, "update-index", *options, stdin=paths, env=env)
+
+
 def _left_out(clone: Clone, status: Status, theirs: str | None, scratch: Path) -> set[str]:
-    """Return the changed paths that are not to be committed."""
-    root, own = clone.root, read_tree(clone.root, status.head)
-    # A submodule that only lags behind a pull would be committed as moved back.
-    left_out = {path for path, entry in own.items() if entry.is_submodule}.union(status.nested)
-    # Git lets a `!` in `.gitignore`, which any device can add, overrule this clone's own patterns.
+    """Return the changed paths that git would commit, though they are not to be shared."""
+    root, left_out = clone.root, set[str]()
+    # A `!` in `.gitignore`, which any device can add, overrules the paths in `info/exclude`.
     if (excludes := own_excludes(root)).is_file():
-        listing = ("ls-files", "-z", "--others", "--ignored", f"--exclude-from={excludes}")
-        left_out |= status.changes.keys() & records(git(root, *listing))
+        paths = [one for one in read_file(excludes).splitlines() if one.startswith(b"/")]
+        (scratch / "paths").write_bytes(b"\n".join(paths))
+        listing = ("ls-files", "-z", "--others", "--ignored", f"--exclude-from={scratch}/paths")
+        left_out |= status.changes.keys() & records(git(root, *listing) if paths else b"")
     if status.head and theirs and (base := merge_base(root, status.head, theirs)) != theirs:
-        # The upstream may have begun to ignore a file, or have stopped tracking an ignored one.
-        was, now = (read_tree(root, commit) for commit in (base, theirs))
-        paths = status.changes.keys() - now.keys()
+        own, was, now = (read_tree(root, commit) for commit in (status.head, base, theirs))
+        absent = status.changes.keys() - now.keys()
         ignored_then, ignored_now = (
-            ignored_among(rules_folder(root, own, tree, scratch), paths, even_if_tracked=True)
+            ignored_among(rules_folder(root, own, tree, scratch), absent, even_if_tracked=True)
             for tree in (was, now)
         )
-        left_out |= ignored_now - (ignored_then - was.keys())
+        newly_ignored, no_longer_tracked = ignored_now - ignored_then, ignored_now & was.keys()
+        left_out |= newly_ignored | no_longer_tracked
     return left_out
 
 
@@ -145,7 +148,7 @@ def _commit_staged(
 
 
 def _unstage(clone: Clone, paths: Iterable[str]) -> None:
-    """Take some new files out of the index."""
+    """Take some files out of the index."""
     writing_git(
         clone.root, "update-index", "--force-remove", "-z", "--stdin", stdin=_listing(paths)
     )
@@ -226,3 +229,7 @@ def ignore_unshared(clone: Clone, tell: Callable[[str], None]) -> None:
         tell(
             "Wrote .gitignore: Obsidian's workspace, plugins' settings and keys stay on this device"
         )
+    # Someone may have run `git add` already.
+    ignored = git(clone.root, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+    added = {path for path, state in clone.status().changes.items() if state[0] == "A"}
+    _unstage(clone, added.intersection(records(ignored)))

@@ -47,7 +47,7 @@ class Sync:
         raise overtaken.adding("the sync was tried several times; run it again")
 
     def _attempt(self) -> str:
-        status = self._clone.status()
+        status, upstream = self._clone.status(), None
         try:
             upstream = Upstream(self._clone, status.branch)
             theirs = upstream.fetch()
@@ -55,7 +55,7 @@ class Sync:
             # The changes are committed all the same. Only a first commit waits for an upstream
             # that cannot be reached, as the two could turn out to be unrelated.
             if status.head or f"branch.{status.branch}.merge" not in self._clone.config:
-                self._commit(status, None)
+                self._commit(status, upstream.last_fetched() if upstream else None)
             raise
         if theirs and not status.head:
             self._branch.start_from(upstream.name, theirs)

@@ -65,7 +65,7 @@ def mend_markers(
         for group in merged.disputes:
             records = []
             for one in group:
-                # The case calls the side `merge.device` ours, whichever parent that is.
+                # The record needs the parent's number. In the case, OURS is `merge.device`.
                 side = merge.device if one.side == OURS else other_side(merge.device)
                 file, loser, copy = one.file, other_side(side), None
                 if one.other is not None:
@@ -86,7 +86,7 @@ def mend_markers(
 def _cases(
     found: Iterable[CommittedMarkers], rules: Rules, commit: str
 ) -> Iterator[tuple[CommittedMarkers, Case]]:
-    """Yield the case of each marked file. It takes in any notes with which that exchanged text."""
+    """Yield a case for each marked file, together with any notes that its text moved to or from."""
     menders: dict[Operation, tuple[FinishedMender, list[Group]]] = {}
     done = set[str]()
     for marked in found:

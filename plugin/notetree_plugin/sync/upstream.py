@@ -32,12 +32,15 @@ class Upstream:
         self.name = f"{self._remote}/{self._ref.removeprefix('refs/heads/')}"
         self._tracking = f"refs/remotes/{self.name}"
 
+    def last_fetched(self) -> str | None:
+        return object_id(self._root, self._tracking)
+
     def fetch(self) -> str | None:
         """Fetch the branch, and return its commit, or None if the remote has no such branch yet."""
         # With no plus before it, git refuses a history that was rewritten.
         refspec = f"{self._ref}:{self._tracking}"
         fetched = self._run("fetch", "--no-tags", "--refmap=", "--", self._remote, refspec)
-        known = object_id(self._root, self._tracking)
+        known = self.last_fetched()
         if not fetched.returncode:
             return known
         asking = ("ls-remote", "--exit-code", "--", self._remote, self._ref)

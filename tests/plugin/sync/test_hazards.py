@@ -3,6 +3,8 @@
 import pytest
 
 from clones import git
+from faults import Kill, KilledError, watching_with_git
+from notetree_plugin.sync.cycle import Sync
 
 SECRET = "The door code is swordfish.\n"
 CLOSED = {"config/local.yaml": "ignore: [Private]\n"}
@@ -118,12 +120,16 @@ def test_another_devices_exception_does_not_share_a_file_that_is_ignored_here(cl
     assert (is_pushed(clones), laptop.head) == (False, clones.head)
 
 
-def test_an_edit_of_a_file_that_the_upstream_has_stopped_sharing_is_not_committed(clones):
-    laptop, phone = clones.start({"a.md": DIARY, "b.md": DIARY})
-    phone.git("rm", "--cached", "a.md")
-    phone.sync({".gitignore": "a.md\n"})
-    laptop.sync({"a.md": SECRET})
-    assert (is_pushed(clones), laptop.read("a.md"), laptop.status) == (False, SECRET, "")
+@pytest.mark.parametrize("is_ignored_already", [False, True])
+def test_an_edit_of_a_file_that_is_no_longer_shared_is_not_committed(clones, is_ignored_already):
+    laptop, phone = clones.start({"Own/a.md": DIARY, "b.md": DIARY})
+    phone.sync({".gitignore": "Own/\n"})
+    if is_ignored_already:
+        laptop.sync()
+    phone.git("rm", "--cached", "Own/a.md")
+    phone.sync()
+    laptop.sync({"Own/a.md": SECRET})
+    assert (is_pushed(clones), laptop.read("Own/a.md"), laptop.status) == (False, SECRET, "")
 
 
 def test_a_file_that_the_upstream_both_tracks_and_ignores_is_merged(clones):
@@ -137,8 +143,11 @@ def test_a_file_that_the_upstream_both_tracks_and_ignores_is_merged(clones):
 def test_a_second_devices_first_commit_leaves_out_its_keys_too(clones):
     desk = clones.clone("desk")
     clones.start({}, ())
-    desk.sync({".env": SECRET, "a.md": DIARY})
+    desk.write({".env": SECRET, "a.md": DIARY, ".gitignore": "*.tmp\n"})
+    desk.git("add", "--all")
+    desk.sync()
     assert (is_pushed(clones), desk.head) == (False, clones.head)
+    assert (desk.read(".env"), desk.git("show", "HEAD:a.md")) == (SECRET, DIARY)
 
 
 def test_a_note_that_the_other_side_has_just_closed_is_not_quoted(clones):
@@ -150,3 +159,19 @@ def test_a_note_that_the_other_side_has_just_closed_is_not_quoted(clones):
 def test_settings_that_the_upstream_has_broken_do_not_stop_a_merge(clones):
     laptop = clones.merge({}, {"a.md": DIARY}, {".notetree.yaml": "a: [\n"})
     assert laptop.read("a.md") == DIARY
+
+
+def test_a_killed_sync_that_is_taken_back_loses_no_moved_text(clones):
+    budget = "\n## Budget\n\nWe spend a hundred on the timber.\n"
+    plan = f"# Plan\n\nMeet on Monday.\n{budget}"
+    laptop, phone = clones.start({"Plan.md": plan, "Money.md": "# Money\n", "Old.md": DIARY})
+    moved = {"Plan.md": "# Plan\n\nMeet on Tuesday.\n", "Money.md": f"# Money\n{budget}"}
+    phone.sync(moved | {"Old.md": None})
+    laptop.write({"Plan.md": f"{plan}\n{SECRET}"})
+    kill = Kill(lambda step: step.kind == "rename" and step.touches("Old.md"))
+    with pytest.raises(KilledError), watching_with_git(kill):
+        Sync(laptop.root, print).run()
+    assert laptop.read("Plan.md") == moved["Plan.md"]
+    laptop.sync({"Plan.md": "# Plan\n\nMeet on Friday.\n", "Old.md": f"{DIARY}\nMore.\n"})
+    assert [path for path, text in laptop.originals.items() if SECRET in text] == ["Money.md"]
+    assert any("Friday" in text for text in laptop.files.values())

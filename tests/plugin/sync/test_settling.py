@@ -439,3 +439,11 @@ def test_a_note_that_one_device_chose_to_keep_is_not_deleted_by_the_others_choic
     phone.sync()
     laptop.sync()
     assert (laptop.read("Plan.md"), laptop.notetree("solve").code) == (note("ash"), 1)
+
+
+def test_a_rename_does_not_hide_that_two_answers_differ(clones):
+    laptop, phone = disputed(clones, make=lambda wood: f"{note(wood)}\n{ROOF}")
+    assert [one.notetree("solve", "--ours").code for one in (laptop, phone)] == [0, 0]
+    phone.sync()
+    laptop.sync({"Plan.md": None, "Shelf.md": laptop.read("Plan.md")})
+    assert [wood in "".join(laptop.files.values()) for wood in ("ash", "elm")] == [True, True]

@@ -112,7 +112,8 @@ def test_a_save_at_any_step_is_never_lost(at_each_step):
         if not saving.has_struck:
             break
         laptop.sync()
-        files = laptop.files
+        # If a save takes the name of a note that was just deleted, its last version gets a copy.
+        files = {path: text for path, text in laptop.files.items() if not path.startswith("Old (")}
         assert files.pop("Old.md").endswith(TYPED), number
         assert (files, laptop.status) == (want | {"Plan.md": MERGED + TYPED}, ""), number
     assert number > 40
