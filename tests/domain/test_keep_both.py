@@ -17,7 +17,7 @@ def both(text):
 
 
 def settled(ours, theirs):
-    return settle_markers(f"<<<<<<< a\n{ours}=======\n{theirs}>>>>>>> b\n", BOTH)
+    return settle_markers(f"<<<<<<< a\n{ours}=======\n{theirs}>>>>>>> b\n", BOTH).text
 
 
 @pytest.mark.parametrize(

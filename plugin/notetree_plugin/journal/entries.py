@@ -160,9 +160,11 @@ class Journal:
             JournalEntry(self.root, MERGE, set_aside=versions, remarks=remarks)
         )
 
-    def settled(self) -> set[str]:
-        """Return the keys of the disputes that are recorded as settled."""
-        return set(names_in(self.folder / SETTLED))
+    def settled(self, days_ago: int = 0) -> set[str]:
+        """Return the keys of the disputes that were recorded as settled at least so long ago."""
+        folder, latest = self.folder / SETTLED, time.time() - days_ago * _DAY
+        keys = names_in(folder)
+        return {key for key in keys if not days_ago or (folder / key).stat().st_mtime < latest}
 
     def record_settled(self, settles: Mapping[str, bool]) -> None:
         """Record each dispute as settled, or with False forget that it is."""

@@ -322,9 +322,10 @@ class FinishedMender(Mender):
         records = (file for one in recorded_disputes(self._root)[0] for file in one.files)
         apart = {file.path for file in records if file.merge == self._operation.written}
         found = {*filter(apart.isdisjoint, self.tied_files(can_choose=can_choose)), *revived}
-        # What is accepted but not committed may yet be undone.
+        # What is accepted may yet be undone, so it is looked at for another day.
+        for_good = Journal(self._root).settled(days_ago=1)
         self._open = {
-            one for one in found if not (self._is_accepted(one) and self._is_committed(one))
+            one for one in found if not (self._key(one) in for_good and self._is_committed(one))
         }
         if not self._open:
             close_operation(self._root, self._operation)

@@ -93,7 +93,7 @@ def test_each_conflict_can_be_answered_by_itself():
     note, copy = text.format("elm", "", ""), old.replace("oak", "ash")
     _, result = merge_copy(note.encode(), copy.encode(), "Plan.md", [old], MergeOptions())
     merged = answered(
-        result, Sides("", note, copy), [Take.BOTH, Take.OURS, Take.THEIRS], MergeOptions()
+        result, Sides("", note, copy), [Take.THEIRS, Take.OURS, Take.BOTH], MergeOptions()
     ).text
     assert merged == text.format("ash", "", "- Pay the rent\n")
 
