@@ -7,7 +7,6 @@ base: Buy oak. Sand.      ours: Buy ash. Sand well.      theirs: Buy elm. Sand.
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 from notetree.errors import InputError
@@ -20,7 +19,7 @@ from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Sides, changed, is_settled
 from notetree.tree.node import OURS, THEIRS
 from notetree.vault.files import Content, FileOutcome, VaultFile, undecided
-from notetree.vault.merge import Settle, VaultMerge, merge_vault
+from notetree.vault.merge import Settle, VaultMerge, draft_merge
 from notetree.vault.snapshot import Snapshot
 from notetree.vault.successors import corresponding_paths
 
@@ -75,20 +74,15 @@ def merge_apart(
             settled[file.paths] = outcome
         return settled[file.paths]
 
+    def is_alone(path: str) -> bool:
+        return path in isolated or path in kept_whole or has_own_rule(path)
+
     paths = [*corresponding_paths(snapshots)]
     isolated = _rivals_for_a_name(paths)
     while True:
         paths, isolated = _without_renames(paths, isolated, snapshots)
-        merge = partial(
-            merge_vault,
-            snapshots,
-            options,
-            settle_once,
-            lambda path: path in isolated or path in kept_whole or has_own_rule(path),  # noqa: B023 - it is to see the last value
-            known_paths=paths,
-            dialect=dialect,
-        )
-        merged = merge()
+        finish = draft_merge(snapshots, options, settle_once, is_alone, paths, dialect)
+        merged = finish({})
         groups = {group for group in merged.groups.values() if len(group) > 1}
         if not (unlike := {p for group in groups if not may_share_text(group) for p in group}):
             break
@@ -96,7 +90,7 @@ def merge_apart(
 
     counts = {path: len(one.result.conflicts) for path, one in merged.outcomes.items()}
     own, other = (
-        merge(answers={path: [take] * count for path, count in counts.items() if count})
+        finish({path: [take] * count for path, count in counts.items() if count})
         if any(counts.values())
         else merged
         for take in (Take.OURS, Take.THEIRS)

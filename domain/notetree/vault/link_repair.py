@@ -7,7 +7,6 @@ from functools import cache
 from notetree.errors import InputError
 from notetree.formats.format import LintContext, Scan
 from notetree.formats.registry import holds_links, identify, scan_bytes
-from notetree.markdown.dialects import Dialect
 from notetree.markdown.events import to_bytes
 from notetree.markdown.links import WrittenLink
 from notetree.threeway import Sides
@@ -27,15 +26,17 @@ class LinkRepair:
         files: Sequence[VaultFile],
         paths: Collection[str],
         merged_text: Callable[[str], str | None],
-        dialect: Dialect,
+        scanner: Scanner,
     ) -> None:
+        dialect = scanner.dialect
+
         def scan(path: str) -> Scan | None:
             text = merged_text(path) if holds_links(path) else None
             return scan_bytes(to_bytes(text), path, LintContext(dialect)) if text else None
 
         self._side, self._other = side, other_side(side)
         self._snapshots: Sides[Snapshot] = files[0].snapshots
-        self._scanner = Scanner(dialect)
+        self._scanner = scanner
         self._indexes = Sides(*map(self._scanner.index, self._snapshots))
         self._successors = Successors(self._snapshots.base, self._snapshots[self._other])
         self._merged = LinkIndex(paths, dialect, scan)

@@ -21,12 +21,15 @@ from notetree.vault.files import (
     merge_file,
     undecided,
 )
+from notetree.vault.link_index import Scanner
 from notetree.vault.link_repair import LinkRepair
 from notetree.vault.moves import merge_moves
 from notetree.vault.snapshot import Snapshot
 from notetree.vault.successors import corresponding_paths
 
 Settle = Callable[[VaultFile, MergeOptions], FileOutcome]
+# By path, an answer to each of a file's conflicts.
+Answers = Mapping[str, Sequence[Answer | None]]
 
 
 @dataclass(slots=True)
@@ -63,7 +66,7 @@ def merge_vault(
     *,
     known_paths: Iterable[Sides[str | None]] | None = None,
     dialect: Dialect | None = GITHUB,
-    answers: Mapping[str, Sequence[Answer | None]] | None = None,
+    answers: Answers | None = None,
 ) -> VaultMerge:
     """`settle` decides a file that both sides changed. One with its own rule gets only that.
 
@@ -71,6 +74,19 @@ def merge_vault(
     Links are repaired as they read in `dialect`, and with None not at all.
     `answers` settles the conflicts that the same merge without them has in some files.
     """
+    finish = draft_merge(snapshots, options, settle, has_own_rule, known_paths, dialect)
+    return finish(answers or {})
+
+
+def draft_merge(
+    snapshots: Sides[Snapshot],
+    options: MergeOptions,
+    settle: Settle,
+    has_own_rule: Callable[[str], bool],
+    known_paths: Iterable[Sides[str | None]] | None,
+    dialect: Dialect | None,
+) -> Callable[[Answers], VaultMerge]:
+    """Do all of `merge_vault` that no answer changes. Return the function that does the rest."""
     files = [
         VaultFile(path, paths, snapshots)
         for paths in known_paths or corresponding_paths(snapshots)
@@ -87,13 +103,19 @@ def merge_vault(
         and not has_own_rule(file.path)
     ]
     _follow_moves(merged, [file for file in plain if is_note_path(file.path)], options, settle)
-    for path, given in (answers or {}).items():
-        file, outcome = merged.sources[path], merged.outcomes[path]
-        merged.outcomes[path] = answered_file(file, outcome, given, options)
-    _place_rivals(merged, rivals, options)
-    if dialect:
-        _repair_links(merged, files, plain, dialect)
-    return merged
+    scanner = dialect and Scanner(dialect)
+
+    def finish(answers: Answers) -> VaultMerge:
+        finished = VaultMerge({**merged.outcomes}, merged.sources, {}, {**merged.groups})
+        for path, given in answers.items():
+            file, outcome = merged.sources[path], merged.outcomes[path]
+            finished.outcomes[path] = answered_file(file, outcome, given, options)
+        _place_rivals(finished, [*rivals], options)
+        if scanner:
+            _repair_links(finished, files, plain, scanner)
+        return finished
+
+    return finish
 
 
 def _merged_path(paths: Sides[str | None], options: MergeOptions) -> str | None:
@@ -172,7 +194,7 @@ def _place_rivals(
 
 
 def _repair_links(
-    merged: VaultMerge, files: list[VaultFile], edited: list[VaultFile], dialect: Dialect
+    merged: VaultMerge, files: list[VaultFile], edited: list[VaultFile], scanner: Scanner
 ) -> None:
     contents = merged.files
 
@@ -188,7 +210,7 @@ def _repair_links(
             return None
 
     repairs = (
-        [LinkRepair(side, files, contents, text_of, dialect) for side in SIDES] if edited else []
+        [LinkRepair(side, files, contents, text_of, scanner) for side in SIDES] if edited else []
     )
     for path in (file.path for file in edited):
         if (text := text_of(path)) is None or not ("[" in text or "<" in text):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from notetree.errors import ConflictError, SettingsError
@@ -49,6 +49,7 @@ class Merger:
     ) -> None:
         self._clone, self._repository, self._root = clone, repository, clone.root
         self._ours, self._theirs, self._scratch = ours, theirs, scratch
+        self._read = cache(self._read_anew)
         # This refuses a locked filter, before any file is read through it.
         clone.filter_env()
         base = _base_tree(self._root, ours, theirs)
@@ -126,7 +127,7 @@ class Merger:
             notes.decided | rest.decided,
         )
 
-    def _read(self, version: str, path: str) -> bytes:
+    def _read_anew(self, version: str, path: str) -> bytes:
         return read_for_merge(
             self._repository, version, path, is_on_disk=not self._is_changed(path)
         )
