@@ -1,4 +1,4 @@
-"""Replay whole merges of real vaults through git, and count those that go through with notetree.
+"""Replay whole merges of real vaults through `git merge` and through `sync`, and count outcomes.
 
 Only the merges on which git stops by itself count. Each is cut down to the files that a side
 changed.
@@ -22,6 +22,7 @@ from notetree.text.encoding import decode_note
 from notetree_plugin.git.process import git, line, records, try_git
 
 OUTCOMES = ("merged by git merge", "merged by solve", "stopped")
+SYNCED = ("synced with no copy", "synced with copies", "not synced")
 BROKEN = "files left that do not parse, though both sides' did"
 ENVIRONMENT = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -75,7 +76,23 @@ def replay(repository: Path, commits: list[str]) -> list[str]:
         if try_git(root, "merge", "--no-edit", "theirs").returncode:
             run([sys.executable, "-m", "notetree_cli", "solve"])
             outcome = OUTCOMES[2] if git(root, "ls-files", "--unmerged") else OUTCOMES[1]
-        return [outcome, *(BROKEN for _ in _broken_files(root))]
+        tags = [outcome, *(BROKEN for _ in _broken_files(root))]
+    return [*tags, replay_sync(repository, commits)]
+
+
+def replay_sync(repository: Path, commits: list[str]) -> str:
+    """Sync with the other side as the upstream, and return the outcome."""
+    with tempfile.TemporaryDirectory() as folder:
+        (root := Path(folder, "vault")).mkdir()
+        lay_out(repository, commits, root)
+        git(root, "clone", "--bare", "--shared", ".", "../remote.git")
+        git(root, "remote", "add", "origin", "../remote.git")
+        git(root, "push", "--force", "origin", "theirs:main")
+        git(root, "branch", "--set-upstream-to=origin/main")
+        command = [sys.executable, "-m", "notetree_cli", "sync"]
+        if subprocess.run(command, cwd=root, capture_output=True, check=False).returncode:
+            return SYNCED[2]
+        return SYNCED[b'"copy":' in git(root, "log", "-1", "--format=%B")]
 
 
 def _broken_files(root: Path) -> Iterator[str]:
@@ -106,7 +123,7 @@ def main() -> None:
         counts = Counter(tag for tags in pool.map(lambda one: replay(*one), merges) for tag in tags)
     total = sum(counts[outcome] for outcome in OUTCOMES)
     print(f"git stops on {total} of {len(merges)} merges")
-    for outcome in OUTCOMES if total else ():
+    for outcome in (*OUTCOMES, *SYNCED) if total else ():
         print(f"  {outcome:<22}{counts[outcome]:>6}{counts[outcome] / total:>8.1%}")
     print(f"{BROKEN}: {counts[BROKEN]}")
 
