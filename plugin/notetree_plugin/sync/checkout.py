@@ -83,6 +83,11 @@ def fast_forward(
     remove_if_empty(root, folders_above(old.keys() - new.keys()))
     if object_id(root, "HEAD") != commit:
         raise OvertakenError("the branch has moved")
+    if staying := sorted(path for path in unshared if os.path.lexists(root / path)):
+        tell(
+            f"The upstream no longer has {counted(len(staying), 'ignored file')}, such as "
+            f"{staying[0]}. This device keeps its own, and shares no edits of them"
+        )
     return len(paths)
 
 

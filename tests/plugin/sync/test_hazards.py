@@ -128,7 +128,7 @@ def test_an_edit_of_a_file_that_is_no_longer_shared_is_not_committed(clones, is_
         laptop.sync()
     phone.git("rm", "--cached", "Own/a.md")
     phone.sync()
-    laptop.sync({"Own/a.md": SECRET})
+    assert "Own/a.md" in laptop.sync({"Own/a.md": SECRET})
     assert (is_pushed(clones), laptop.read("Own/a.md"), laptop.status) == (False, SECRET, "")
 
 
