@@ -14,7 +14,6 @@ from notetree.errors import ConflictError, NotetreeError, RepositoryError
 from notetree.text.lines import counted, printable
 from notetree_plugin.disk.files import read_file, write_atomically
 from notetree_plugin.git.commit import identity
-from notetree_plugin.git.filters import ignored_among
 from notetree_plugin.git.process import config_value, git, line, merge_base, records, writing_git
 from notetree_plugin.git.snapshots import hashed, listed
 from notetree_plugin.history.approval_logs import LOG_PATH
@@ -22,7 +21,7 @@ from notetree_plugin.journal.writer import Writer
 from notetree_plugin.repository import Trailer
 from notetree_plugin.settings.unshared import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
 from notetree_plugin.sync.clone import UNATTENDED, Clone, Status
-from notetree_plugin.sync.trees import own_excludes, read_tree, rules_folder
+from notetree_plugin.sync.trees import no_longer_shared, own_excludes, read_tree, rules_folder
 
 # How long approvals get to be committed by the adapter, each under its own names.
 APPROVALS_WAIT_SECONDS = 15
@@ -102,13 +101,8 @@ def _left_out(clone: Clone, status: Status, theirs: str | None, scratch: Path) -
         left_out |= status.changes.keys() & records(git(root, *listing) if paths else b"")
     if status.head and theirs and (base := merge_base(root, status.head, theirs)) != theirs:
         own, was, now = (read_tree(root, commit) for commit in (status.head, base, theirs))
-        absent = status.changes.keys() - now.keys()
-        ignored_then, ignored_now = (
-            ignored_among(rules_folder(root, own, tree, scratch), absent, even_if_tracked=True)
-            for tree in (was, now)
-        )
-        newly_ignored, no_longer_tracked = ignored_now - ignored_then, ignored_now & was.keys()
-        left_out |= newly_ignored | no_longer_tracked
+        folders = [rules_folder(root, own, tree, scratch) for tree in (was, now)]
+        left_out |= no_longer_shared(status.changes, (was, folders[0]), (now, folders[1]))
     return left_out
 
 

@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from notetree.errors import ConflictError, SettingsError
-from notetree.merge.options import MergeOptions
+from notetree.merge.options import MergeOptions, is_per_device
 from notetree.threeway import Sides, changed, is_settled
 from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, other_side
 from notetree.vault.apart import ApartMerge, merge_apart
@@ -16,8 +16,9 @@ from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.stored import LINK, StoredSnapshot
 from notetree_plugin.git.filters import filters_of, ignored_among
 from notetree_plugin.git.index import Entry
-from notetree_plugin.git.process import try_git
+from notetree_plugin.git.process import git, merge_base, records, try_git
 from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.repository import Trailer
 from notetree_plugin.settings.dialect import merge_dialect
 from notetree_plugin.settings.merging import SETTINGS_FILE
 from notetree_plugin.settings.templates import read_template
@@ -35,6 +36,7 @@ from notetree_plugin.sync.trees import (
     PLAIN_FILE,
     Tree,
     is_named,
+    no_longer_shared,
     read_tree,
     rules_folder,
     store_tree,
@@ -69,6 +71,7 @@ class Merger:
 
     def merge(self, upstream: str) -> NewCommit:
         self._require_same_filters()
+        self._require_still_shared()
         merged, report = self._merged(), Report(self._clone, self._repository, self._rules)
         names = CopyNames(self._clone, self._rules, merged.files)
         contents, sources = dict(merged.files), dict(merged.sources)
@@ -162,6 +165,31 @@ class Merger:
             return outcome
         merged = merged_by_lines(self._root, file, options, "union" if is_union else None)
         return outcome if merged is None else FileOutcome(merged)
+
+    def _require_still_shared(self) -> None:
+        """Refuse if an earlier sync has committed a file that the upstream now keeps out.
+
+        That happens when this device was offline. A person's own commits are as they meant them.
+        """
+        by_sync = ("--no-merges", f"--grep=^{Trailer.DEVICE}: ", f"{self._theirs}..{self._ours}")
+        changes = (
+            "diff-tree",
+            "--stdin",
+            "-r",
+            "-z",
+            "--name-only",
+            "--no-commit-id",
+            "--diff-filter=AM",
+        )
+        written = records(git(self._root, *changes, stdin=git(self._root, "rev-list", *by_sync)))
+        paths = (path for path in written if not is_per_device(path))
+        before, _, after = zip(self._trees, self._folders, strict=True)
+        if unshared := no_longer_shared(paths, before, after):
+            base = merge_base(self._root, self._ours, self._theirs) or ""
+            raise ConflictError(
+                f"another device now ignores {min(unshared)}, which this one has committed and not "
+                f"pushed; to keep it here alone, run git reset {base[:12]} and sync again"
+            )
 
     def _require_same_filters(self) -> None:
         """Refuse if one side changed a file that the other has since put under another filter."""

@@ -3,11 +3,12 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from notetree.errors import RepositoryError
+from notetree_plugin.git.filters import ignored_among
 from notetree_plugin.git.index import Entry
 from notetree_plugin.git.process import git, line, records
 
@@ -72,3 +73,17 @@ def rules_folder(root: Path, own: Tree, tree: Tree, scratch: Path) -> Path:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(git(root, "cat-file", "blob", entry.version))
     return folder
+
+
+def no_longer_shared(
+    paths: Iterable[str], before: tuple[Tree, Path], after: tuple[Tree, Path]
+) -> set[str]:
+    """Return those of some paths that a later commit has begun to ignore, or ignores and untracks.
+
+    Each of the two commits is given as its tree and its `rules_folder`.
+    """
+    absent = [path for path in paths if path not in after[0]]
+    ignored_before, ignored_after = (
+        ignored_among(folder, absent, even_if_tracked=True) for _, folder in (before, after)
+    )
+    return (ignored_after - ignored_before) | (ignored_after & before[0].keys())

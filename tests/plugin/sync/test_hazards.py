@@ -175,3 +175,18 @@ def test_a_killed_sync_that_is_taken_back_loses_no_moved_text(clones):
     laptop.sync({"Plan.md": "# Plan\n\nMeet on Friday.\n", "Old.md": f"{DIARY}\nMore.\n"})
     assert [path for path, text in laptop.originals.items() if SECRET in text] == ["Money.md"]
     assert any("Friday" in text for text in laptop.files.values())
+
+
+@pytest.mark.parametrize("path", ["Own/a.md", "Own/new.md"])
+def test_what_was_committed_offline_is_not_pushed_once_it_is_ignored(clones, path):
+    laptop, phone = clones.start({"Own/a.md": DIARY, "b.md": DIARY})
+    phone.git("rm", "--cached", "Own/a.md")
+    phone.sync({".gitignore": "Own/\n"})
+    laptop.git("remote", "set-url", "origin", "nowhere")
+    laptop.write({path: SECRET, "c.md": DIARY})
+    assert "offline" in laptop.refusal()
+    laptop.git("remote", "set-url", "origin", str(clones.remote))
+    laptop.git("reset", laptop.refusal().split("git reset ")[1].split()[0])
+    laptop.sync()
+    assert (is_pushed(clones), laptop.read(path), laptop.head) == (False, SECRET, clones.head)
+    assert laptop.git("show", "HEAD:c.md") == DIARY
