@@ -9,7 +9,9 @@ from notetree.errors import InputError
 from notetree.formats.registry import SETTINGS, merge_bytes, named_by, read_document
 from notetree.markdown.parse import is_note_path
 from notetree.merge.answers import with_answers
+from notetree.merge.check import worded_lines
 from notetree.merge.envelope import without_envelope
+from notetree.merge.lines import small_conflict
 from notetree.merge.note import Draft, mark
 from notetree.merge.options import FileRule, MergeOptions, Take
 from notetree.records.frontmatter import body_of
@@ -95,7 +97,9 @@ def _merge_note(
         merged, result = merge_bytes(sides, path, unchosen)
         plain = list(result.pieces) or [*result.resolutions, without_envelope(result.text)]
         pieces = history.with_disputes(plain)
-        if result.clean and not base and text_of(pieces) == text_of(plain):
+        if history.doubles_a_line(text_of(pieces)):
+            pieces = small_conflict(Sides(*map(without_envelope, texts)), Reason.FAILED_CHECK)
+        elif result.clean and not base and text_of(pieces) == text_of(plain):
             return merged, result
         drafts.append((history.faults(pieces), sides, Draft(pieces, result.fallback)))
     _, sides, draft = min(drafts, key=lambda one: one[0])
@@ -108,7 +112,8 @@ class _History:
 
     def __init__(self, texts: Sides[str], versions: list[str], rules: Rules) -> None:
         self.text, self.versions, self.rules = without_envelope(texts.ours), versions, rules
-        self.note, self.copy = units_of(self.text), units_of(without_envelope(texts.theirs))
+        self._copy_text = without_envelope(texts.theirs)
+        self.note, self.copy = units_of(self.text), units_of(self._copy_text)
         own, wanted = Counter(unit.key for unit in self.note), [unit.key for unit in self.copy]
         # How many more of each unit the note once had than it has now.
         self.removed = Counter[tuple[str, str]]()
@@ -152,6 +157,16 @@ class _History:
         }
         fields = field_removal(text, self.text, self.versions, self.rules)
         return placed(disputed(pieces, [*fields, *removal(units, gone, values)]))
+
+    def doubles_a_line(self, merged: str) -> bool:
+        """Say whether a merge has an old line more often than the two files account for.
+
+        Once half of a fence is deleted, the same lines are code in one file and prose in the other.
+        """
+        old = self.nearest[1] if self.nearest else ""
+        texts = old, self.text, self._copy_text, merged
+        was, note, copy, now = (Counter(worded_lines(text)) for text in texts)
+        return any(now[k] > max(note[k], copy[k], note[k] + copy[k] - was[k]) for k in was)
 
     def faults(self, pieces: list[Piece]) -> tuple[int, ...]:
         """Count what is wrong with a merge, the worst first."""

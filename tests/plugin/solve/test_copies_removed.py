@@ -119,3 +119,13 @@ def test_a_removed_card_or_node_waits_for_a_choice(repo, notetree, suffix, made_
         repo.write(files)
         assert notetree("solve", "--copies", choice).code == 0
         assert ("mill" in repo.read(name), "shed" in repo.read(name)) == (choice != "--ours", True)
+
+
+@pytest.mark.parametrize(("fence", "gap", "half"), [("$$", "\n", 2), ("```", "", 0)])
+def test_half_of_a_fence_that_was_removed_does_not_bring_its_block_back(fence, gap, half):
+    blocks = ["alpha = beta\n", f"{gap}Middle sentence is here.\n{gap}", "omega = zeta\n"]
+    parts = [f"# T\n\nIntro stands here.\n{gap}", *blocks, f"{gap}Last words follow now.\n"]
+    old = f"{fence}\n".join(parts)
+    note = f"{fence}\n".join([*parts[:half], parts[half] + parts[half + 1], *parts[half + 2 :]])
+    merged, result = merge_copy(note.encode(), old.encode(), "a.md", [old], MergeOptions())
+    assert (merged.decode(), result.clean) == (note, True)
