@@ -192,7 +192,7 @@ class _File:
         return stamp != stamp_of(self._change.before) and (stamp or 0) > self._entry.at
 
     def _on_top_of_needed_edits(self, committed: bytes | None) -> FileChange:
-        """Return the change as it follows those of a person's uncommitted edits that it needs."""
+        """Return the approval's change, starting from HEAD plus the uncommitted edits it needs."""
         change = self._change
         if committed and not self._is_source and (start := with_needed_edits(committed, change)):
             change = self._rebased(start) or change

@@ -109,7 +109,7 @@ def facts_in(document: Note) -> Facts:
 
 
 def _facts_of(value: Value, path: tuple[str, ...], rules: Rules) -> Iterator[tuple[str, ...]]:
-    """Yield the path of each key, and each value or member of a list after the path of its key."""
+    """Yield what a value states, as tuples: `("tags",)` for a key, `("tags", "farm")` in it."""
     if isinstance(value, dict):
         for key, member in value.items():
             yield (*path, key)

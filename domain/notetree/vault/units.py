@@ -26,7 +26,7 @@ _FENCE = r"[ \t>]*(?:```|~~~|\$\$\s*$)"
 
 
 class Part(NamedTuple):
-    """A unit as its block has it. The offsets count from the start of the block."""
+    """A sentence, tick, cell or the like, with its offsets from the start of its block."""
 
     start: int
     end: int

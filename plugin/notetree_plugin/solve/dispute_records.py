@@ -1,4 +1,4 @@
-"""What a commit of `sync` records about the disputes that it kept apart.
+"""What a commit of `sync` records about its device, and about the disputes that it kept apart.
 
     Dispute: [{"path":"Plan.md","copy":"Plan (conflicted copy phone 2031-04-07 0936).md"}]
 
@@ -7,6 +7,7 @@ exists. One that has no copy is open until a `Settled-Dispute` trailer, or the j
 """
 
 import json
+import platform
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -45,6 +46,11 @@ class RecordedDispute(NamedTuple):
     # The device that made the commit.
     device: str
     files: list[ApartFile]
+
+
+def device_name(configured: str | None) -> str:
+    """Return the value of git's setting `notetree.device`, or else the computer's own name."""
+    return printable(configured or platform.node().partition(".")[0]).strip() or "device"
 
 
 def is_dispute_key(key: str) -> bool:

@@ -32,7 +32,6 @@ from notetree_plugin.discovery import open_vault
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.disk.vault import as_on_disk
-from notetree_plugin.git.device import device_name
 from notetree_plugin.git.process import config_value, git, records
 from notetree_plugin.git.pulls import committed_merge, had_of
 from notetree_plugin.git.repository import GitRepository
@@ -51,7 +50,12 @@ from notetree_plugin.solve.case import (
     orphaned,
 )
 from notetree_plugin.solve.disk_file import WorkingFile
-from notetree_plugin.solve.dispute_records import ApartFile, RecordedDispute, recorded_disputes
+from notetree_plugin.solve.dispute_records import (
+    ApartFile,
+    RecordedDispute,
+    device_name,
+    recorded_disputes,
+)
 from notetree_plugin.solve.solver import Solver
 
 # A note that shares less than this with its old self is taken for another of the same name.

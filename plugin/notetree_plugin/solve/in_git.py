@@ -33,7 +33,7 @@ class _Job(NamedTuple):
 
 
 class GitSolving:
-    """One run of `solve` in a git repository."""
+    """Finds all that there is to settle in a git repository, and hands it to the solver."""
 
     def __init__(self, repository: GitRepository, solver: Solver) -> None:
         self._repository, self._root, self._solver = repository, repository.root, solver

@@ -45,7 +45,7 @@ _KEEP = "mend it by hand, or keep it as it is here: notetree solve --ours"
 
 
 class Mender(ABC):
-    """For the groups of one operation. Each is mended whole, or left alone.
+    """Supplies a case for each group of notes that exchanged text in one merge.
 
     If `commit` is given, files are read from that commit instead of from the disk.
     """

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from notetree.errors import ConflictError, NoRepositoryError, UnavailableError
-from notetree_plugin.git.device import device_name
 from notetree_plugin.git.filters import filters_of
 from notetree_plugin.git.process import git, line, records, try_git, writing_git
 from notetree_plugin.git.state import BRANCH_LOCK, git_state
 from notetree_plugin.settings.local import vault_root
+from notetree_plugin.solve.dispute_records import device_name
 
 # `NOTETREE=0` turns off our own hooks. The others keep git and its helpers from asking anything.
 UNATTENDED = {
