@@ -4,7 +4,7 @@ import json
 import lzma
 import os
 import re
-import shutil
+import uuid
 from pathlib import Path
 
 import pytest
@@ -124,8 +124,12 @@ def set_aside(root, name):
 
 
 def forget_journal(root):
-    """Delete a vault's journal, as if its entries had expired or were another user's."""
-    shutil.rmtree(Journal(root).folder)
+    """Hide a vault's journal, as if its entries had expired or were another user's.
+
+    It is renamed, since a running server may add a file to it while it is being deleted.
+    """
+    folder = Journal(root).folder
+    folder.rename(folder.with_name(f"forgotten-{uuid.uuid4()}"))
 
 
 def unstamped(file):
