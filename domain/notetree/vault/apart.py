@@ -21,7 +21,7 @@ from notetree.tree.node import OURS, THEIRS
 from notetree.vault.files import Content, FileOutcome, VaultFile, undecided
 from notetree.vault.merge import Settle, VaultMerge, draft_merge
 from notetree.vault.snapshot import Snapshot
-from notetree.vault.successors import corresponding_paths
+from notetree.vault.successors import LastName, corresponding_paths
 
 Paths = Sides[str | None]
 
@@ -56,10 +56,12 @@ def merge_apart(
     has_own_rule: Callable[[str], bool],
     may_share_text: Callable[[Collection[str]], bool],
     dialect: Dialect | None,
+    last_name: LastName,
 ) -> ApartMerge:
     """Merge three states of a vault. The other arguments are as for `merge_vault`.
 
     An edit follows a rename or a move only between paths that `may_share_text` allows.
+    `last_name` is as for `corresponding_paths`.
     """
     settled: dict[Paths, FileOutcome] = {}
     kept_whole: set[str] = set()
@@ -77,7 +79,7 @@ def merge_apart(
     def is_alone(path: str) -> bool:
         return path in isolated or path in kept_whole or has_own_rule(path)
 
-    paths = [*corresponding_paths(snapshots)]
+    paths = [*corresponding_paths(snapshots, last_name)]
     isolated = _rivals_for_a_name(paths)
     while True:
         paths, isolated = _without_renames(paths, isolated, snapshots)

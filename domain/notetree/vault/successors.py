@@ -6,7 +6,7 @@ A diff may pair any two texts that are alike. A link or an edit follows only tho
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from notetree.errors import InputError
 from notetree.markdown.links import Anchor, file_key
@@ -16,6 +16,7 @@ from notetree.text.lines import split_lines
 from notetree.text.words import likeness, shingles, words
 from notetree.threeway import Sides
 from notetree.tree.match import match_trees
+from notetree.tree.node import OURS, THEIRS
 from notetree.vault.correspondence import Correspondence, are_other_days, correspond, find_renames
 from notetree.vault.evidence import Form, is_same_note, is_same_passage, is_same_section
 from notetree.vault.link_index import Destination, Scanner
@@ -26,6 +27,9 @@ _WITNESSES = 10
 # Below this, a note beside an exact copy of its old self was started anew, and not edited.
 _STILL_ITSELF = 0.8
 _OLD, _NEW = "old", "new"
+
+# Takes a side of a merge and a path of the base. Returns the name that the side's history gives it.
+LastName = Callable[[int, str], str | None]
 
 
 class Successors:
@@ -221,11 +225,18 @@ def _have_like_names(one: str, other: str) -> bool:
     )
 
 
-def corresponding_paths(snapshots: Sides[Snapshot]) -> Iterator[Sides[str | None]]:
-    """Yield the three paths of each file, with None where a state lacks it."""
+def corresponding_paths(
+    snapshots: Sides[Snapshot], last_name: LastName = lambda _side, _path: None
+) -> Iterator[Sides[str | None]]:
+    """Yield the three paths of each file, with None where a state lacks it.
+
+    `last_name` is asked about a file that the three states alone show as deleted.
+    """
     base, ours, theirs = (snapshot.versions for snapshot in snapshots)
-    our_names = _renames(snapshots.base, snapshots.ours, snapshots.theirs)
-    their_names = _renames(snapshots.base, snapshots.theirs, snapshots.ours)
+    our_names = _renames(snapshots.base, snapshots.ours, snapshots.theirs, partial(last_name, OURS))
+    their_names = _renames(
+        snapshots.base, snapshots.theirs, snapshots.ours, partial(last_name, THEIRS)
+    )
     our_own, their_own = set(ours), set(theirs)
     for path in base:
         our, their = our_names.get(path, path), their_names.get(path, path)
@@ -236,7 +247,9 @@ def corresponding_paths(snapshots: Sides[Snapshot]) -> Iterator[Sides[str | None
         yield Sides(None, path if path in our_own else None, path if path in their_own else None)
 
 
-def _renames(base: Snapshot, side: Snapshot, other: Snapshot) -> dict[str, str]:
+def _renames(
+    base: Snapshot, side: Snapshot, other: Snapshot, last_name: Callable[[str], str | None]
+) -> dict[str, str]:
     """Return a side's renames where the other side changed the old file or took the new path."""
     successors = Successors(base, side)
     touched = sorted(path for path, _ in base.versions.items() - other.versions.items())
@@ -253,6 +266,12 @@ def _renames(base: Snapshot, side: Snapshot, other: Snapshot) -> dict[str, str]:
             continue
         if successors.is_same_file(path, copy):
             renames[path] = copies.pop(base.versions[path])
+    unexplained = set(added).difference(renames.values())
+    for path in (one for one in touched if one not in side.versions and one not in renames):
+        now = last_name(path) if unexplained else None
+        if now and now in unexplained and not successors.origin(now):
+            renames[path] = now
+            unexplained.remove(now)
     return renames
 
 

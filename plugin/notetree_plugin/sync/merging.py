@@ -26,6 +26,7 @@ from notetree_plugin.solve.by_lines import merged_by_lines
 from notetree_plugin.solve.git_files import asks_for_another_merge, read_for_merge
 from notetree_plugin.sync.clone import PATIENCE_SECONDS, Clone
 from notetree_plugin.sync.copying import CopyNames
+from notetree_plugin.sync.renames import CommittedRenames
 from notetree_plugin.sync.report import NewCommit, Report, apart_file
 from notetree_plugin.sync.rival_answers import bases_for_rival_answers
 from notetree_plugin.sync.rules import Rules
@@ -105,6 +106,10 @@ class Merger:
         versions = Sides(*({path: _version(e) for path, e in tree.items()} for tree in self._trees))
         copies = {one.path for one in find_copies(set().union(*versions)) if one.is_sure}
         versions.base.update(self._other_bases)
+        renames = {
+            OURS: CommittedRenames(self._repository, self._ours, self._theirs),
+            THEIRS: CommittedRenames(self._repository, self._theirs, self._ours),
+        }
         dialect = None
         with suppress(SettingsError):
             dialect = merge_dialect(self._root, self._trees.ours)
@@ -120,6 +125,7 @@ class Merger:
                 lambda path: are_copies or path in self._other_bases or self._has_own_rule(path),
                 lambda paths: not are_copies and self._rules.are_guarded_alike(paths),
                 None if are_copies else dialect,
+                lambda side, path: None if are_copies else renames[side].last_name(path),
             )
 
         notes, rest = merge_part(are_copies=False), merge_part(are_copies=True)
