@@ -199,3 +199,37 @@ def test_a_canvas_follows_a_renamed_note(merge):
         card("t", "[[Our Home]]"),
         shown | {"file": "New/Our Home.md"},
     ]
+
+
+SHED = "# Shed\n\nIt needs a coat of paint before winter.\n\nThe key hangs by the back door.\n"
+
+
+def settled(merge, base, one, other, take):
+    """Return all the text that is left once a side is taken."""
+    changed, conflicts = merge(base, one, other, take)
+    assert conflicts == []
+    return "".join(filter(None, (base | changed).values()))
+
+
+@pytest.mark.parametrize("take", [Take.OURS, Take.THEIRS])
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"Shed.md": None},
+        {"Shed.md": None, "Hut.md": SHED, "House.md": HOUSE.replace("May", "June")},
+    ],
+    ids=["deleted", "renamed otherwise"],
+)
+def test_text_that_moved_into_a_note_whose_name_is_in_dispute_stands_once(merge, other, take):
+    base = {"House.md": HOUSE, "Shed.md": SHED}
+    one = {"House.md": REST, "Shed.md": None, "Old/Shed.md": f"{SHED}\n{ROOF}"}
+    assert merge(base, one, other)[1]
+    assert settled(merge, base, one, other, take).count("The slates") == 1
+
+
+@pytest.mark.parametrize("take", [Take.OURS, Take.THEIRS])
+def test_a_dispute_over_one_part_of_a_split_note_brings_back_no_other_part(merge, take):
+    base = {"House.md": HOUSE, "Shed.md": SHED}
+    split = {"House.md": None, "Home.md": REST, "Shed.md": f"{SHED}\n{ROOF}"}
+    text = settled(merge, base, split, {"Shed.md": None}, take)
+    assert (text.count("The slates"), text.count("The lock")) == (1, 1)

@@ -97,7 +97,7 @@ def draft_merge(
     plain = [
         file
         for file in files
-        if (len(set(file.versions)) > 1 and file.is_note and is_settled(*file.paths))
+        if (len(set(file.versions)) > 1 and file.is_note)
         and merged.sources[file.path] is file
         and options.rule_for(file.path) in (None, FileRule.MERGE)
         and not has_own_rule(file.path)
@@ -144,13 +144,23 @@ def _merge_files(
 
 
 def _merge_file(file: VaultFile, options: MergeOptions, settle: Settle) -> FileOutcome:
-    paths, versions = file.paths, file.versions
-    outcome = FileOutcome(changed(*versions)) if is_settled(*versions) else settle(file, options)
-    if is_settled(*paths):
-        return outcome
-    if not (paths.ours and paths.theirs):
-        problem = f"one side renamed {paths.base} to this, and the other deleted it"
+    versions = file.versions
+    if _is_renamed_and_deleted(file):
+        problem = f"one side renamed {file.paths.base} to this, and the other deleted it"
         return undecided(file, problem, options)
+    outcome = FileOutcome(changed(*versions)) if is_settled(*versions) else settle(file, options)
+    return _with_two_names(file, outcome, options)
+
+
+def _is_renamed_and_deleted(file: VaultFile) -> bool:
+    return not (is_settled(*file.paths) or (file.paths.ours and file.paths.theirs))
+
+
+def _with_two_names(file: VaultFile, outcome: FileOutcome, options: MergeOptions) -> FileOutcome:
+    """Add the dispute over a file's name to its outcome, if each side gave it another."""
+    paths = file.paths
+    if is_settled(*paths) or _is_renamed_and_deleted(file):
+        return outcome
     if options.take:
         return _with_step(outcome, options.kept(options.preferred))
     problem = f"the other side renamed {paths.base} to {paths[options.other_device]}"
@@ -170,7 +180,11 @@ def _follow_moves(
         ).is_clean
     }
     for outcomes in merge_moves(notes, conflicted, options):
-        merged.outcomes |= outcomes
+        for path, outcome in outcomes.items():
+            file = merged.sources[path]
+            # A rename disputes a deletion, even if no text is left to do so.
+            if not (outcome.content is None and _is_renamed_and_deleted(file)):
+                merged.outcomes[path] = _with_two_names(file, outcome, options)
         merged.join(*outcomes)
 
 

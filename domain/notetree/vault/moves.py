@@ -74,7 +74,15 @@ def merge_moves(
         ends = (notes[k].file.path for k in (move.source, move.target))
         return forests.is_contested(move.side, move.node) or any(p in conflicted for p in ends)
 
-    moves = [*filter(matters, forests.moves())]
+    # If only some of the moves out of a deleted note were followed, a conflict over one of them
+    # could bring back all of the note, and with it the text that the other moves took away.
+    found = [*forests.moves()]
+    emptied = {
+        (move.side, move.source)
+        for move in found
+        if not notes[move.source].file.paths[move.side] and matters(move)
+    }
+    moves = [move for move in found if (move.side, move.source) in emptied or matters(move)]
     snapshots = files[0].snapshots
     successors = {side: Successors(snapshots.base, snapshots[side]) for side in SIDES}
     doubted = {move for move in moves if forests.is_unproven(move, successors[move.side])}
