@@ -108,10 +108,12 @@ class Change:
         }
         return Change(files, self._old_paths)
 
-    def with_traced_sources(self) -> "Change":
+    def with_traced_sources(self, *, needs_every_pair: bool = True) -> "Change":
         """Add as a source of each file any other that loses a line which this one gains.
 
-        This is for a change whose author did not say what moved.
+        This is for a change whose author did not say what moved. If a thousand files lose one
+        heading and a thousand gain it, that makes a million pairs. Without `needs_every_pair`,
+        there are only enough pairs to show which files give text and which take some.
         """
         if len(self.files) < 2:
             return self
@@ -121,8 +123,12 @@ class Change:
                 losers[line].append(path)
         files = {}
         for path, file in self.files.items():
-            found = {source for line in file.gained() for source in losers.get(line, ())}
-            files[path] = replace(file, sources=tuple(sorted({*file.sources, *found})))
+            sources = {*file.sources}
+            for line in losers.keys() & file.gained():
+                sources.update(losers[line])
+                if not needs_every_pair:
+                    del losers[line][1:]
+            files[path] = replace(file, sources=tuple(sorted(sources)))
         return Change(files, self.renames)
 
 

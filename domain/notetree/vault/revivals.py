@@ -109,7 +109,7 @@ def facts_in(document: Note) -> Facts:
 
 
 def _facts_of(value: Value, path: tuple[str, ...], rules: Rules) -> Iterator[tuple[str, ...]]:
-    """Yield what a value states, as tuples: `("tags",)` for a key, `("tags", "farm")` in it."""
+    """Yield a tuple for each key and value: `tags: [farm]` gives (tags,) and (tags, farm)."""
     if isinstance(value, dict):
         for key, member in value.items():
             yield (*path, key)

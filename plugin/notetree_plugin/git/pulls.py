@@ -103,12 +103,19 @@ def _note_rebase(root: Path, onto: str, before: str, tip: str) -> None:
 
 
 def had_of(root: Path, merge: str) -> str | None:
-    """Return the newest commit that was here before `merge`, and only in its second parent.
+    """Return the newest commit of `merge`'s second side that this clone had before it pulled it.
 
     Return None if this clone had nothing of that side, made the merge, or has no record of it.
     """
     had = _load(root).had.get(merge)
     return had and object_id(root, f"{had}^{{commit}}")
+
+
+def was_checked_out(root: Path, commit: str | None) -> bool:
+    """Say whether HEAD has ever been on a commit in this clone, as far as git remembers."""
+    return (
+        commit in try_git(root, "rev-list", "--walk-reflogs", "HEAD", "--").stdout.decode().split()
+    )
 
 
 def committed_merge(root: Path, commit: str) -> Operation | None:

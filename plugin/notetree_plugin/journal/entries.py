@@ -161,7 +161,7 @@ class Journal:
         )
 
     def settled(self, days_ago: int = 0) -> set[str]:
-        """Return the keys of the disputes that were recorded as settled at least so long ago."""
+        """Return the keys of the disputes that were settled at least `days_ago` days ago."""
         folder, latest = self.folder / SETTLED, time.time() - days_ago * _DAY
         keys = names_in(folder)
         return {key for key in keys if not days_ago or (folder / key).stat().st_mtime < latest}

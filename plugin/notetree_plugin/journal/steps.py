@@ -218,7 +218,7 @@ class Steps:
                     # A new file that may be ours, with an edit, is not removed on a guess.
                     self.recovered.append(path)
                 is_source = has_begun and path in self._sources
-                # A file that a checkout has not touched can only have been changed by a person.
+                # A checkout rescues only files that it wrote. In any other, a person made the edit.
                 is_at_risk = was_made or ((is_source or after_crash) and not self._is_checkout)
                 if is_at_risk and self._lacks_text(
                     path, was_made=was_made, is_source=is_source, after_crash=after_crash
@@ -275,7 +275,7 @@ class Steps:
             mark = f"recovered {self._token[:8]}" + f" {number}" * (number > 1)
             name = str(pure.with_name(f"{pure.stem[:50]} ({mark}){pure.suffix}"))
             if self._is_checkout:
-                # A sync takes it to every device, where `check` and `solve --copies` must know it.
+                # It will be synced, so it is named as a copy that `solve --copies` finds anywhere.
                 name = copy_name(path, mark, datetime.fromtimestamp(self._at))
             if not is_treated_alike(self._root, path, name):
                 entry = self._journal.add_finished(

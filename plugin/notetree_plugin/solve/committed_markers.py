@@ -1,6 +1,7 @@
 """Find the files that a merge committed with their markers, and merge them again."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 from notetree.errors import InputError
 from notetree.formats.registry import DOCUMENT_SUFFIXES
-from notetree.merge.markers import is_readable, marker_lines, read_markers
+from notetree.merge.markers import is_readable, marker_lines, read_markers, without_markers
 from notetree.merge.options import MergeOptions
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.threeway import Conflict, Sides, is_settled, text_of
@@ -80,8 +81,10 @@ class CommittedMarkers(NamedTuple):
             texts = (BOM * text.startswith(BOM) + text_of(pieces, side) for side in SIDES)
             sides = Sides(file.read().base, *(encoded(one, encoding_of(content)) for one in texts))
             # This raises unless they can be merged.
-            merged_content(file, sides, files.unchosen)
+            merged = merged_content(file, sides, files.unchosen)
         except InputError:
+            return None
+        if _doubles_a_new_line(merged.result.text, text, inputs):
             return None
         edited = file_with(file.path, Sides[bytes | None](*sides))
         return merge_of_one(edited, files.options, partial(merged_content, edited, sides))
@@ -194,3 +197,14 @@ def _parts(text: str) -> set[str]:
     conflicts = (piece for piece in read_markers(text) if isinstance(piece, Conflict))
     versions = (version for one in conflicts for version in (one.base, one.ours, one.theirs))
     return {*marker_lines(text), *versions} - {""}
+
+
+def _doubles_a_new_line(merged: str, marked: str, inputs: str) -> bool:
+    """Say whether `merged` repeats a line that was typed into `marked`, and is not in `inputs`.
+
+    Such a line stands in both sides of the markers, and a merge may take it for two additions.
+    """
+    counts = Counter(marked.splitlines())
+    typed = {line for line in counts.keys() - inputs.splitlines() if line.strip()}
+    sides = (Counter(side.splitlines()) for side in without_markers(merged)[1:])
+    return any(side[line] > counts[line] for side in sides for line in typed)

@@ -33,7 +33,7 @@ from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.disk.vault import as_on_disk
 from notetree_plugin.git.process import config_value, git, records
-from notetree_plugin.git.pulls import committed_merge, had_of
+from notetree_plugin.git.pulls import committed_merge, had_of, was_checked_out
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.journal.entries import Journal
 from notetree_plugin.repository import Trailer
@@ -133,7 +133,9 @@ class SyncDispute:
         Ours is this device's words wherever they stand, unless `is_note_ours`.
         """
         own_side = None if is_note_ours else self._own_side()
-        options = self._options._replace(device=own_side or OURS)
+        # On a device that had neither side, ours is what stands: the file, and never its deletion.
+        is_kept_for_other = all(not (one.copy or one.paths[one.side]) for one in self._files)
+        options = self._options._replace(device=own_side or (THEIRS if is_kept_for_other else OURS))
         disks, merges = [], []
         for file in self._files:
             path, copy = self._path_now(file), self.copies.get(file.path)
@@ -245,8 +247,12 @@ class SyncDispute:
         if (had := had_of(self._repository.root, self._merge_commit)) and self._is_from(had):
             # This device had the words of the merge's second parent.
             return THEIRS if first.side == OURS else OURS
-        if self._device == self._record.device:
-            return None if first.merge else first.side
+        if first.merge:
+            # No trailer says which device made a merge with git. But it was on the first parent.
+            if was_checked_out(self._repository.root, self._commits.ours):
+                return first.side
+        elif self._device == self._record.device:
+            return first.side
         # Without a record of the pull, as in a new clone, the name of the copy may still tell.
         return THEIRS if is_copy_of_device(first.copy or "", self._device) else None
 

@@ -322,7 +322,7 @@ class FinishedMender(Mender):
         records = (file for one in recorded_disputes(self._root)[0] for file in one.files)
         apart = {file.path for file in records if file.merge == self._operation.written}
         found = {*filter(apart.isdisjoint, self.tied_files(can_choose=can_choose)), *revived}
-        # What is accepted may yet be undone, so it is looked at for another day.
+        # The merge stays open for a day after a group is accepted, so that `undo` can reopen it.
         for_good = Journal(self._root).settled(days_ago=1)
         self._open = {
             one for one in found if not (self._key(one) in for_good and self._is_committed(one))

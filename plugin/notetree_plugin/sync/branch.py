@@ -19,6 +19,7 @@ from notetree_plugin.sync.committing import commit_changes, ignore_unshared
 from notetree_plugin.sync.markers import mend_markers
 from notetree_plugin.sync.merging import Merger
 from notetree_plugin.sync.report import NewCommit
+from notetree_plugin.sync.trees import read_tree
 
 _MENDED = "Mended the conflict markers that a merge had committed"
 
@@ -40,10 +41,10 @@ class Branch:
 
     def start_from(self, upstream: str, theirs: str) -> str:
         """Check out the upstream's commit in a repository that has no commit of its own yet."""
-        head, clone = self.take_in(upstream, None, theirs), self._clone
-        if clone.status().changes:
-            ignore_unshared(clone, self._tell)
-        return head
+        # This comes first, since a sync that is killed after the checkout has no second chance.
+        if self._clone.status().changes.keys() - read_tree(self._root, theirs).keys():
+            ignore_unshared(self._clone, self._tell)
+        return self.take_in(upstream, None, theirs)
 
     def take_in(self, upstream: str, ours: str | None, theirs: str) -> str:
         """Bring the upstream's commit `theirs` into the branch and the vault."""

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from notetree.errors import ConflictError, NotetreeError, RepositoryError
 from notetree.text.lines import counted, printable
+from notetree.vault.copy_names import find_copies
 from notetree_plugin.disk.files import read_file, write_atomically
 from notetree_plugin.git.commit import identity
 from notetree_plugin.git.process import config_value, git, line, merge_base, records, writing_git
@@ -21,7 +22,13 @@ from notetree_plugin.journal.writer import Writer
 from notetree_plugin.repository import Trailer
 from notetree_plugin.settings.unshared import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
 from notetree_plugin.sync.clone import UNATTENDED, Clone, Status
-from notetree_plugin.sync.trees import no_longer_shared, own_excludes, read_tree, rules_folder
+from notetree_plugin.sync.trees import (
+    KEPT_HERE,
+    no_longer_shared,
+    own_excludes,
+    read_tree,
+    rules_folder,
+)
 
 # How long approvals get to be committed by the adapter, each under its own names.
 APPROVALS_WAIT_SECONDS = 15
@@ -93,12 +100,13 @@ def _stage(clone: Clone, changes: Mapping[str, str], env: Mapping[str, str]) -> 
 def _left_out(clone: Clone, status: Status, theirs: str | None, scratch: Path) -> set[str]:
     """Return the changed paths that git would commit, though they are not to be shared."""
     root, left_out = clone.root, set[str]()
-    # A `!` in `.gitignore`, which any device can add, overrules the paths in `info/exclude`.
-    if (excludes := own_excludes(root)).is_file():
-        paths = [one for one in read_file(excludes).splitlines() if one.startswith(b"/")]
-        (scratch / "paths").write_bytes(b"\n".join(paths))
+    # Git lets a `!` in `.gitignore`, which any device can add, overrule `info/exclude`. So the
+    # lines that an earlier sync put there are applied by themselves.
+    excludes = own_excludes(root)
+    if excludes.is_file() and (kept := read_file(excludes).partition(KEPT_HERE)[2]):
+        (scratch / "paths").write_bytes(kept)
         listing = ("ls-files", "-z", "--others", "--ignored", f"--exclude-from={scratch}/paths")
-        left_out |= status.changes.keys() & records(git(root, *listing) if paths else b"")
+        left_out |= status.changes.keys() & records(git(root, *listing))
     if status.head and theirs and (base := merge_base(root, status.head, theirs)) != theirs:
         own, was, now = (read_tree(root, commit) for commit in (status.head, base, theirs))
         folders = [rules_folder(root, own, tree, scratch) for tree in (was, now)]
@@ -136,7 +144,7 @@ def _commit_staged(
         )
     except RepositoryError as error:
         raise error.adding(
-            "a commit hook may be the cause; to see, run git add -A && git commit"
+            "a commit hook may be the cause; to see, git add your new files and run git commit"
         ) from None
     tell(f"Committed: {subject}")
 
@@ -199,6 +207,9 @@ def _require_the_vault(clone: Clone, status: Status) -> None:
             "run git init in the vault, or commit it there yourself"
         )
     deleted = [path for path, state in status.changes.items() if "D" in state]
+    # Settling disputes removes their copies, which in a small vault may be most of the files.
+    copies = {one.path for one in find_copies(deleted) if one.is_sure}
+    deleted = [path for path in deleted if path not in copies]
     if 2 * len(deleted) <= len(committed):
         return
     # A file that was only moved has kept its name or its content.
@@ -209,7 +220,7 @@ def _require_the_vault(clone: Clone, status: Status) -> None:
         raise ConflictError(
             f"more than half of the tracked files are gone ({len(gone):,} of {len(committed):,}), "
             "as if a disk were not mounted; bring them back, or confirm it with: "
-            "git add -A && git commit"
+            "git ls-files --deleted | git update-index --remove --stdin && git commit"
         )
 
 

@@ -65,7 +65,7 @@ def mend_markers(
         for group in merged.disputes:
             records = []
             for one in group:
-                # The record needs the parent's number. In the case, OURS is `merge.device`.
+                # `one.side` counts from `merge.device`. The record needs the parent's number.
                 side = merge.device if one.side == OURS else other_side(merge.device)
                 file, loser, copy = one.file, other_side(side), None
                 if one.other is not None:

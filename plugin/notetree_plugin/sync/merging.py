@@ -1,5 +1,6 @@
 """Build the merge commit of two commits, apart from the working tree."""
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, partial
@@ -16,7 +17,7 @@ from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.stored import LINK, StoredSnapshot
 from notetree_plugin.git.filters import filters_of, ignored_among
 from notetree_plugin.git.index import Entry
-from notetree_plugin.git.process import git, merge_base, records, try_git
+from notetree_plugin.git.process import git, line, records, try_git
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.repository import Trailer
 from notetree_plugin.settings.dialect import merge_dialect
@@ -26,7 +27,7 @@ from notetree_plugin.solve.by_lines import merged_by_lines
 from notetree_plugin.solve.git_files import asks_for_another_merge, read_for_merge
 from notetree_plugin.sync.clone import PATIENCE_SECONDS, Clone
 from notetree_plugin.sync.copying import CopyNames
-from notetree_plugin.sync.renames import CommittedRenames
+from notetree_plugin.sync.renames import Renames
 from notetree_plugin.sync.report import NewCommit, Report, apart_file
 from notetree_plugin.sync.rival_answers import bases_for_rival_answers
 from notetree_plugin.sync.rules import Rules
@@ -67,7 +68,13 @@ class Merger:
         self._rules = Rules(clone, [self._folders[side] for side in sides])
         templates = partial(read_template, self._root, self._is_changed)
         self._options = self._rules.merge_options()._replace(template_for=templates)
-        rivals = bases_for_rival_answers(self._root, self._trees, (ours, theirs), self._read)
+        self._renames = {
+            OURS: Renames(repository, base, self._trees.ours, f"{theirs}..{ours}"),
+            THEIRS: Renames(repository, base, self._trees.theirs, f"{ours}..{theirs}"),
+        }
+        rivals = bases_for_rival_answers(
+            self._root, self._trees, (ours, theirs), self._read, self._last_name
+        )
         self._other_bases = clone.store_all(rivals, scratch) if rivals else {}
 
     def merge(self, upstream: str) -> NewCommit:
@@ -106,10 +113,6 @@ class Merger:
         versions = Sides(*({path: _version(e) for path, e in tree.items()} for tree in self._trees))
         copies = {one.path for one in find_copies(set().union(*versions)) if one.is_sure}
         versions.base.update(self._other_bases)
-        renames = {
-            OURS: CommittedRenames(self._repository, self._ours, self._theirs),
-            THEIRS: CommittedRenames(self._repository, self._theirs, self._ours),
-        }
         dialect = None
         with suppress(SettingsError):
             dialect = merge_dialect(self._root, self._trees.ours)
@@ -125,7 +128,7 @@ class Merger:
                 lambda path: are_copies or path in self._other_bases or self._has_own_rule(path),
                 lambda paths: not are_copies and self._rules.are_guarded_alike(paths),
                 None if are_copies else dialect,
-                lambda side, path: None if are_copies else renames[side].last_name(path),
+                lambda side, path: None if are_copies else self._last_name(side, path),
             )
 
         notes, rest = merge_part(are_copies=False), merge_part(are_copies=True)
@@ -135,6 +138,9 @@ class Merger:
             notes.disputes + rest.disputes,
             notes.decided | rest.decided,
         )
+
+    def _last_name(self, side: int, path: str) -> str | None:
+        return self._renames[side].last_name(path)
 
     def _read_anew(self, version: str, path: str) -> bytes:
         return read_for_merge(
@@ -177,25 +183,26 @@ class Merger:
 
         That happens when this device was offline. A person's own commits are as they meant them.
         """
-        by_sync = ("--no-merges", f"--grep=^{Trailer.DEVICE}: ", f"{self._theirs}..{self._ours}")
-        changes = (
-            "diff-tree",
-            "--stdin",
-            "-r",
-            "-z",
-            "--name-only",
-            "--no-commit-id",
-            "--diff-filter=AM",
-        )
-        written = records(git(self._root, *changes, stdin=git(self._root, "rev-list", *by_sync)))
+        root, unpushed = self._root, f"{self._theirs}..{self._ours}"
+        by_sync = ("rev-list", "--no-merges", f"--grep=^{Trailer.DEVICE}: ", unpushed)
+        changes = ("diff-tree", "--stdin", "-r", "-z", "--name-only", "--no-commit-id")
+        written = records(git(root, *changes, "--diff-filter=AM", stdin=git(root, *by_sync)))
         paths = (path for path in written if not is_per_device(path))
         before, _, after = zip(self._trees, self._folders, strict=True)
-        if unshared := no_longer_shared(paths, before, after):
-            base = merge_base(self._root, self._ours, self._theirs) or ""
-            raise ConflictError(
-                f"another device now ignores {min(unshared)}, which this one has committed and not "
-                f"pushed; to keep it here alone, run git reset {base[:12]} and sync again"
-            )
+        if not (unshared := no_longer_shared(paths, before, after)):
+            return
+        # A reset to any later commit would keep one of the files. A reset to the upstream's side
+        # of an unpushed merge would drop that merge's disputes, and with them the upstream's text.
+        names = os.fsencode("".join(f":(literal){path}\n" for path in unshared))
+        commits = git(root, *by_sync, "--full-history", "--stdin", stdin=b"--\n" + names).split()
+        parents = (f"{commit.decode()}^" for commit in commits)
+        start = line(git(root, "merge-base", "--octopus", self._ours, *parents))
+        raise ConflictError(
+            f"another device now ignores {min(unshared)}, which this one has committed and not "
+            "pushed; to keep it here alone, set the commits since then aside and sync again (your "
+            f"files stay as they are): git branch unpushed-{self._ours[:7]} && "
+            f"git reset {start[:12]}"
+        )
 
     def _require_same_filters(self) -> None:
         """Refuse if one side changed a file that the other has since put under another filter."""

@@ -12,6 +12,7 @@ from notetree.vault.successors import Successors
 from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.git.process import git
 from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.sync.trees import Tree
 
 
 class _Step(NamedTuple):
@@ -19,15 +20,31 @@ class _Step(NamedTuple):
     commit: str
 
 
-class CommittedRenames:
-    """The renames in the commits that `tip` has and `other` lacks. Nothing is read until asked."""
+class Renames:
+    """The renames of a side, whose range of `commits` leads from `base` to `tree`."""
 
-    def __init__(self, repository: GitRepository, tip: str, other: str) -> None:
-        self._repository, self._commits = repository, f"{other}..{tip}"
+    def __init__(self, repository: GitRepository, base: Tree, tree: Tree, commits: str) -> None:
+        self._repository, self._base, self._tree, self._commits = repository, base, tree, commits
         self._successors = cache(self._read_step)
 
     def last_name(self, path: str) -> str | None:
-        """Return the name at which a file's renames end.
+        """Return the name that a file of the base has on this side, or None if it seems gone."""
+        if path in self._tree:
+            return path
+        name = self._through_commits(path) or self._overall.file(path)
+        return name if name in self._tree else None
+
+    @cached_property
+    def _overall(self) -> Successors:
+        """Compare the base with the tip. That can show a file which was cut and pasted later."""
+        old, new = (
+            self._snapshot({path: one.version for path, one in tree.items() if one.is_file})
+            for tree in (self._base, self._tree)
+        )
+        return Successors(old, new)
+
+    def _through_commits(self, path: str) -> str | None:
+        """Return the name at which a file's committed renames end.
 
         Return None if the file was deleted, or if one of its names may also have been another's.
         """
@@ -62,8 +79,9 @@ class CommittedRenames:
         return added, removed
 
     def _read_step(self, step: _Step) -> Successors:
-        def snapshot(files: dict[str, str]) -> StoredSnapshot:
-            return StoredSnapshot(files, self._repository.read_file, None)
+        old, new = map(self._snapshot, self._repository.differences(*step))
+        whole = cache(lambda: self._snapshot(self._repository.files(step.parent)))
+        return Successors(old, new, whole)
 
-        old, new = map(snapshot, self._repository.differences(*step))
-        return Successors(old, new, cache(lambda: snapshot(self._repository.files(step.parent))))
+    def _snapshot(self, files: dict[str, str]) -> StoredSnapshot:
+        return StoredSnapshot(files, self._repository.read_file, None)

@@ -39,9 +39,9 @@ def apart_file(file: VaultFile, copy: str | None, side: int) -> ApartFile:
 
 
 class Report:
-    """Its `lines` are for the commit's message, and so hold no heading, text or value.
+    """Collects the lines of a commit's message, and those that are printed for the owner.
 
-    The lines for the owner quote no private file either, as a service's output goes into logs.
+    The message quotes nothing. What is printed may end up in a log, so it quotes no private file.
     """
 
     def __init__(self, clone: Clone, repository: GitRepository, rules: Rules) -> None:

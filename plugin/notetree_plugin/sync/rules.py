@@ -13,10 +13,10 @@ from notetree_plugin.sync.clone import PATIENCE_SECONDS, Clone
 
 
 class Rules:
-    """`folders` are repositories that each have one side's rules, as `rules_folder` makes them.
+    """Answers by the rules of both sides. Each of `folders` is one side's `rules_folder`.
 
-    The first one's `.notetree.yaml` counts. If that cannot be read, the next one's does, so that a
-    broken file cannot keep out its own repair.
+    The first `.notetree.yaml` that can be read is used, so that a broken one cannot block the merge
+    that mends it.
     """
 
     def __init__(self, clone: Clone, folders: Sequence[Path]) -> None:

@@ -17,6 +17,8 @@ PLAIN_FILE = "100644"
 # The files that say which paths are ignored, filtered or closed to agents.
 ATTRIBUTES, CLOSING_SETTINGS = ".gitattributes", "config/local.yaml"
 LISTS_OF_PATTERNS = (".gitignore", ATTRIBUTES)
+# This line in `info/exclude` heads the files that a sync has put there.
+KEPT_HERE = b"# notetree sync shares none of the files below, whatever .gitignore says."
 _RULE_FILES = (*LISTS_OF_PATTERNS, ".museignore", ".notetree.yaml", CLOSING_SETTINGS)
 
 
@@ -78,7 +80,7 @@ def rules_folder(root: Path, own: Tree, tree: Tree, scratch: Path) -> Path:
 def no_longer_shared(
     paths: Iterable[str], before: tuple[Tree, Path], after: tuple[Tree, Path]
 ) -> set[str]:
-    """Return those of some paths that a later commit has begun to ignore, or ignores and untracks.
+    """Return the `paths` that `after` ignores and lacks, and that `before` had or did not ignore.
 
     Each of the two commits is given as its tree and its `rules_folder`.
     """

@@ -1,9 +1,12 @@
 """What a sync must not commit, push or print, and states in which it must not get stuck."""
 
+import subprocess
+
 import pytest
 
-from clones import git
+from clones import git, running_git
 from faults import Kill, KilledError, watching_with_git
+from notetree.vault.change import Change, FileChange
 from notetree_plugin.sync.cycle import Sync
 
 SECRET = "The door code is swordfish.\n"
@@ -177,6 +180,12 @@ def test_a_killed_sync_that_is_taken_back_loses_no_moved_text(clones):
     assert any("Friday" in text for text in laptop.files.values())
 
 
+def follow_advice(device):
+    """Run the git commands with which a refusal ends."""
+    commands = device.refusal().rpartition(": git ")[2].strip()
+    subprocess.run(f"git {commands}", shell=True, cwd=device.root, check=True)
+
+
 @pytest.mark.parametrize("path", ["Own/a.md", "Own/new.md"])
 def test_what_was_committed_offline_is_not_pushed_once_it_is_ignored(clones, path):
     laptop, phone = clones.start({"Own/a.md": DIARY, "b.md": DIARY})
@@ -186,7 +195,84 @@ def test_what_was_committed_offline_is_not_pushed_once_it_is_ignored(clones, pat
     laptop.write({path: SECRET, "c.md": DIARY})
     assert "offline" in laptop.refusal()
     laptop.git("remote", "set-url", "origin", str(clones.remote))
-    laptop.git("reset", laptop.refusal().split("git reset ")[1].split()[0])
+    follow_advice(laptop)
     laptop.sync()
     assert (is_pushed(clones), laptop.read(path), laptop.head) == (False, SECRET, clones.head)
     assert laptop.git("show", "HEAD:c.md") == DIARY
+
+
+def test_keeping_a_file_back_loses_no_commit_and_no_dispute(clones):
+    clones.add_filter()
+    laptop, phone = clones.start({".gitattributes": "a.md filter=crypt\n", "a.md": "Buy oak.\n"})
+    phone.sync({"a.md": "Buy elm.\n"})
+    laptop.commit({"Before.md": DIARY})
+    before = laptop.head
+    laptop.write({"a.md": "Buy ash.\n", "Own/b.md": SECRET})
+    with pytest.raises(KilledError), watching_with_git(Kill(running_git("push"))):
+        Sync(laptop.root, print).run()
+    laptop.commit({"After.md": DIARY})
+    after = laptop.head
+    phone.sync({".gitignore": "Own/\n"})
+    follow_advice(laptop)
+    laptop.sync()
+    assert (is_pushed(clones), before in laptop.git("rev-list", "HEAD")) == (False, True)
+    assert "unpushed" in laptop.git("branch", "--contains", after)
+    assert "elm" in laptop.notetree("solve").out
+
+
+def test_confirming_many_deletions_shares_no_file_that_is_kept_back(clones, monkeypatch):
+    notes = {f"Note é {number}.md": f"Note {number}.\n" for number in range(5)}
+    laptop, phone = clones.start({".gitignore": "*.key\n", **notes})
+    laptop.write({"door.key": SECRET})
+    phone.sync({".gitignore": "*.key\n!door.key\n"})
+    laptop.sync()
+    laptop.write(dict.fromkeys(notes))
+    monkeypatch.setenv("GIT_EDITOR", "echo Meant >")
+    follow_advice(laptop)
+    laptop.sync()
+    phone.sync()
+    assert (is_pushed(clones), [*phone.files]) == (False, [".gitignore", "Start.md"])
+
+
+def test_an_exception_in_the_owners_own_excludes_is_synced(clones):
+    laptop, phone = clones.start({})
+    laptop.write({".git/info/exclude": "/Drafts/*\n!/Drafts/Open.md\n", "Drafts/a.md": SECRET})
+    laptop.sync({"Drafts/Open.md": DIARY})
+    phone.sync()
+    assert [*phone.files] == ["Drafts/Open.md", "Start.md"]
+
+
+@pytest.mark.parametrize(
+    "own", [{".gitignore": "Own/\n"}, {".gitattributes": "Own/* filter=crypt"}], ids=min
+)
+def test_a_new_devices_own_patterns_join_the_upstreams(clones, own):
+    clones.add_filter()
+    desk, shared = (
+        clones.clone("desk"),
+        {".gitignore": "*.tmp\n", ".gitattributes": "*.png -diff\n"},
+    )
+    clones.start(shared, ())
+    said = desk.sync(own | {"Own/a.md": SECRET})
+    assert (is_pushed(clones), desk.head, desk.status) == (False, clones.head, "")
+    assert all(desk.read(name).startswith(text) for name, text in shared.items())
+    assert "No .gitignore lists" not in said
+
+
+def test_a_first_sync_that_is_killed_still_leaves_out_the_keys(clones):
+    desk = clones.clone("desk")
+    clones.start({}, ())
+    desk.write({".env": SECRET, "a.md": DIARY})
+    kill = Kill(lambda _step: (desk.root / ".git/refs/heads/main").exists())
+    with pytest.raises(KilledError), watching_with_git(kill):
+        Sync(desk.root, print).run()
+    desk.sync()
+    assert (is_pushed(clones), desk.git("show", "HEAD:a.md")) == (False, DIARY)
+
+
+def test_a_checkout_of_many_like_notes_records_few_pairs_of_them():
+    days = {f"{day}.md": f"## Tasks\n\nEntry {day}.\n".encode() for day in range(100)}
+    gone = {f"Daily/{name}": FileChange(text, None) for name, text in days.items()}
+    come = {f"Journal/{name}": FileChange(None, text) for name, text in days.items()}
+    flows = [*Change(gone | come).with_traced_sources(needs_every_pair=False).flows()]
+    assert [set(ends) for ends in zip(*flows, strict=True)] == [{*gone}, {*come}]
+    assert len(flows) < 3 * len(days)

@@ -441,9 +441,57 @@ def test_a_note_that_one_device_chose_to_keep_is_not_deleted_by_the_others_choic
     assert (laptop.read("Plan.md"), laptop.notetree("solve").code) == (note("ash"), 1)
 
 
-def test_a_rename_does_not_hide_that_two_answers_differ(clones):
-    laptop, phone = disputed(clones, make=lambda wood: f"{note(wood)}\n{ROOF}")
-    assert [one.notetree("solve", "--ours").code for one in (laptop, phone)] == [0, 0]
+@pytest.mark.parametrize("renamer", [0, 1], ids=["kept the note", "took the copy"])
+def test_a_rename_does_not_hide_that_two_answers_differ(clones, renamer):
+    devices = laptop, phone = disputed(clones, make=lambda wood: f"{note(wood)}\n{ROOF}")
+    assert [one.notetree("solve", "--ours").code for one in devices] == [0, 0]
+    devices[renamer].write({"Plan.md": None, "Shelf.md": devices[renamer].read("Plan.md")})
     phone.sync()
-    laptop.sync({"Plan.md": None, "Shelf.md": laptop.read("Plan.md")})
+    laptop.sync()
     assert [wood in "".join(laptop.files.values()) for wood in ("ash", "elm")] == [True, True]
+
+
+def test_one_answer_given_twice_is_no_dispute_after_a_rename_either(clones):
+    laptop, phone = disputed(clones)
+    assert laptop.notetree("solve", "--ours").code == phone.notetree("solve", "--theirs").code == 0
+    phone.sync({"Plan.md": None, "Shelf.md": f"{note('ash')}\n{ROOF}"})
+    laptop.sync()
+    assert ([*laptop.files], is_settled(laptop)) == (["Shelf.md", "Start.md"], True)
+
+
+def test_ours_deletes_a_note_only_on_the_device_that_deleted_it(clones):
+    laptop, phone, desk = clones.start({"Plan.md": note("oak")}, ("phone", "desk"))
+    laptop.sync({"Plan.md": note("ash")})
+    desk.write({"Plan.md": None})
+    desk.sync()
+    phone.sync()
+    assert [one.notetree("solve", "--ours").code for one in (phone, desk)] == [0, 0]
+    assert ["Plan.md" in one.files for one in (phone, desk)] == [True, False]
+
+
+@pytest.mark.parametrize("mender", [0, 1], ids=["mended there", "mended here"])
+def test_ours_is_the_words_of_the_device_that_pushed_the_markers(clones, mender):
+    devices = laptop, phone = clones.start({"Plan.md": note("oak")})
+    laptop.sync({"Plan.md": note("ash")})
+    phone.commit({"Plan.md": note("elm")})
+    phone.git("pull", "--no-rebase", check=False)
+    phone.commit({})
+    phone.git("push")
+    for device in (devices[mender], *devices):
+        device.sync()
+    assert [one.notetree("solve", "--ours").code for one in devices] == [0, 0]
+    assert [one.read("Plan.md") for one in devices] == [note("ash"), note("elm")]
+
+
+@pytest.mark.parametrize("flag", ["--ours", "--theirs"])
+def test_a_line_that_was_typed_below_markers_stands_once(clones, flag):
+    laptop, phone = clones.start({"House.md": f"Buy oak.\n\n{ROOF}"})
+    laptop.sync({"House.md": f"Buy oak.\n\n{ROOF.replace('north', 'south')}"})
+    phone.commit({"House.md": "Buy oak.\n"})
+    phone.git("pull", "--no-rebase", check=False)
+    phone.commit({"House.md": phone.read("House.md") + "Typed once.\n"})
+    phone.git("push")
+    laptop.sync()
+    assert laptop.notetree("solve", flag).code == 0
+    text = laptop.read("House.md")
+    assert (text.count("Typed once."), "south" in text) == (1, flag == "--ours")
