@@ -113,7 +113,7 @@ class Change:
 
         This is for a change whose author did not say what moved. If a thousand files lose one
         heading and a thousand gain it, that makes a million pairs. Without `needs_every_pair`,
-        there are only enough pairs to show which files give text and which take some.
+        each file that gives or takes text is in some pair, but not every pair is listed.
         """
         if len(self.files) < 2:
             return self

@@ -182,7 +182,8 @@ def _follow_moves(
     for outcomes in merge_moves(notes, conflicted, options):
         for path, outcome in outcomes.items():
             file = merged.sources[path]
-            # A rename disputes a deletion, even if no text is left to do so.
+            # If this leaves a renamed note empty, its earlier outcome stays, so that the person is
+            # still asked about the deletion.
             if not (outcome.content is None and _is_renamed_and_deleted(file)):
                 merged.outcomes[path] = _with_two_names(file, outcome, options)
         merged.join(*outcomes)

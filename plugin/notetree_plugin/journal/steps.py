@@ -218,7 +218,7 @@ class Steps:
                     # A new file that may be ours, with an edit, is not removed on a guess.
                     self.recovered.append(path)
                 is_source = has_begun and path in self._sources
-                # A checkout rescues only files that it wrote. In any other, a person made the edit.
+                # A checkout rescues only files that it wrote. A change to any other is a person's.
                 is_at_risk = was_made or ((is_source or after_crash) and not self._is_checkout)
                 if is_at_risk and self._lacks_text(
                     path, was_made=was_made, is_source=is_source, after_crash=after_crash

@@ -133,7 +133,7 @@ class SyncDispute:
         Ours is this device's words wherever they stand, unless `is_note_ours`.
         """
         own_side = None if is_note_ours else self._own_side()
-        # On a device that had neither side, ours is what stands: the file, and never its deletion.
+        # If this device had neither version, `--ours` keeps the file rather than deleting it.
         is_kept_for_other = all(not (one.copy or one.paths[one.side]) for one in self._files)
         options = self._options._replace(device=own_side or (THEIRS if is_kept_for_other else OURS))
         disks, merges = [], []
@@ -248,7 +248,7 @@ class SyncDispute:
             # This device had the words of the merge's second parent.
             return THEIRS if first.side == OURS else OURS
         if first.merge:
-            # No trailer says which device made a merge with git. But it was on the first parent.
+            # Git's merge names no device. If HEAD was ever on its first parent, that side is ours.
             if was_checked_out(self._repository.root, self._commits.ours):
                 return first.side
         elif self._device == self._record.device:

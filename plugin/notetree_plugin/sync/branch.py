@@ -19,13 +19,12 @@ from notetree_plugin.sync.committing import commit_changes, ignore_unshared
 from notetree_plugin.sync.markers import mend_markers
 from notetree_plugin.sync.merging import Merger
 from notetree_plugin.sync.report import NewCommit
-from notetree_plugin.sync.trees import read_tree
 
 _MENDED = "Mended the conflict markers that a merge had committed"
 
 
 class Branch:
-    """Moves the branch. Each public method returns the new HEAD."""
+    """Moves the branch. Each method that does so returns the new HEAD."""
 
     def __init__(self, clone: Clone, tell: Callable[[str], None]) -> None:
         self._clone, self._root, self._tell = clone, clone.root, tell
@@ -39,12 +38,9 @@ class Branch:
         self.writer.journal.record_settled(dict.fromkeys(keys, False))
         return line(git(self._root, "rev-parse", "--verify", "HEAD"))
 
-    def start_from(self, upstream: str, theirs: str) -> str:
-        """Check out the upstream's commit in a repository that has no commit of its own yet."""
-        # This comes first, since a sync that is killed after the checkout has no second chance.
-        if self._clone.status().changes.keys() - read_tree(self._root, theirs).keys():
-            ignore_unshared(self._clone, self._tell)
-        return self.take_in(upstream, None, theirs)
+    def ignore_unshared(self) -> None:
+        """Have `.gitignore` list what must stay on each device, such as keys."""
+        ignore_unshared(self._clone, self._tell)
 
     def take_in(self, upstream: str, ours: str | None, theirs: str) -> str:
         """Bring the upstream's commit `theirs` into the branch and the vault."""

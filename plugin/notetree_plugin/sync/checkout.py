@@ -8,7 +8,6 @@ through the journal's writer, which has neither fault, and git gets only what is
 import os
 import re
 import tempfile
-from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -31,7 +30,7 @@ from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empt
 from notetree_plugin.sync.clone import Clone, OvertakenError
 from notetree_plugin.sync.trees import (
     ATTRIBUTES,
-    KEPT_HERE,
+    CLOSING_SETTINGS,
     LISTS_OF_PATTERNS,
     PLAIN_FILE,
     Tree,
@@ -60,11 +59,8 @@ def fast_forward(
     unshared = ignored_among(rules, old.keys() - new.keys(), even_if_tracked=True)
     written = _for_the_writer(root, paths - unshared, old, new)
     contents = _checked_out(clone, commit, written & new.keys(), paths, scratch)
-    own_lists = {} if head else _joined_lists(clone, contents)
-    joined = {path: one for path, one in own_lists.items() if path in contents}
-    _require_free(root, old, new.keys() - old.keys() - joined.keys(), contents)
-    files = _changes(root, written - joined.keys(), old, contents)
-    files |= {path: one for path, one in joined.items() if one.before != one.after}
+    _require_free(root, old, new.keys() - old.keys(), contents)
+    files = _changes(root, written, old, contents)
     rows = {
         path: [f"{new[path].mode} {new[path].version} 0"] if path in new else []
         for path in written | unshared
@@ -77,9 +73,6 @@ def fast_forward(
         raise OvertakenError("the branch has moved")
 
     if rules != root:
-        for path, one in own_lists.items():
-            (rules / path).parent.mkdir(parents=True, exist_ok=True)
-            (rules / path).write_bytes(one.after or b"")
         _keep_ignored(root, rules, new, tell)
     entry = JournalEntry(root, "sync", after_crash=Recovery.FINISH, is_kept=False)
     # A decrypted note must never lie on the disk before the attribute that encrypts it.
@@ -99,21 +92,6 @@ def fast_forward(
             f"{staying[0]}. This device keeps its own, and shares no edits of them"
         )
     return len(paths)
-
-
-def _joined_lists(clone: Clone, contents: Mapping[str, bytes]) -> dict[str, FileChange]:
-    """Plan to add a new device's lines of `.gitignore` and `.gitattributes` to the upstream's.
-
-    Without them, files that it keeps to itself or encrypts would be pushed in the clear.
-    """
-    files = {}
-    for path in clone.status().changes:
-        if is_named(path, *LISTS_OF_PATTERNS) and (own := content_of(clone.root / path)):
-            theirs = contents.get(path, b"")
-            known, lines = theirs.splitlines(), own.removeprefix(BOM_UTF8).splitlines()
-            more = [line for line in lines if line not in known]
-            files[path] = FileChange(own, b"\n".join([*known, *more, b""]) if more else theirs)
-    return files
 
 
 def _changes(
@@ -148,8 +126,6 @@ def _keep_ignored(root: Path, rules: Path, new: Tree, tell: Callable[[str], None
             re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?") for path in sorted(exposed)
         )
         old = read_file(file) if file.exists() else b""
-        if KEPT_HERE not in old:
-            old += b"\n" + KEPT_HERE
         write_atomically(file, old + os.fsencode("".join(f"\n/{name}" for name in names) + "\n"))
         tell(
             f"No .gitignore lists {counted(len(exposed), 'ignored file')} any more, such as "
@@ -220,6 +196,13 @@ def _require_free(root: Path, old: Tree, arriving: set[str], contents: Mapping[s
                 raise ConflictError(
                     f"another device has committed {path}, which would overwrite the ignored file "
                     f"{other}; move that away, or run git rm --cached for it on the other device"
+                )
+            # Two lists of rules cannot be joined safely, since the last line that fits decides.
+            if not old and is_named(path, *LISTS_OF_PATTERNS, CLOSING_SETTINGS):
+                raise ConflictError(
+                    f"the upstream has another {path}, and without yours the files that it guards "
+                    "would be shared; first add its rules on another device and sync there, "
+                    "then delete yours"
                 )
             if not old:
                 raise ConflictError(

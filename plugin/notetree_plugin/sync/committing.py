@@ -22,13 +22,7 @@ from notetree_plugin.journal.writer import Writer
 from notetree_plugin.repository import Trailer
 from notetree_plugin.settings.unshared import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
 from notetree_plugin.sync.clone import UNATTENDED, Clone, Status
-from notetree_plugin.sync.trees import (
-    KEPT_HERE,
-    no_longer_shared,
-    own_excludes,
-    read_tree,
-    rules_folder,
-)
+from notetree_plugin.sync.trees import no_longer_shared, own_excludes, read_tree, rules_folder
 
 # How long approvals get to be committed by the adapter, each under its own names.
 APPROVALS_WAIT_SECONDS = 15
@@ -101,10 +95,11 @@ def _left_out(clone: Clone, status: Status, theirs: str | None, scratch: Path) -
     """Return the changed paths that git would commit, though they are not to be shared."""
     root, left_out = clone.root, set[str]()
     # Git lets a `!` in `.gitignore`, which any device can add, overrule `info/exclude`. So the
-    # lines that an earlier sync put there are applied by themselves.
+    # paths that are listed there are applied by themselves, with that file's own exceptions.
     excludes = own_excludes(root)
-    if excludes.is_file() and (kept := read_file(excludes).partition(KEPT_HERE)[2]):
-        (scratch / "paths").write_bytes(kept)
+    lines = read_file(excludes).splitlines() if excludes.is_file() else []
+    if paths := [one for one in lines if one.startswith((b"/", b"!"))]:
+        (scratch / "paths").write_bytes(b"\n".join(paths))
         listing = ("ls-files", "-z", "--others", "--ignored", f"--exclude-from={scratch}/paths")
         left_out |= status.changes.keys() & records(git(root, *listing))
     if status.head and theirs and (base := merge_base(root, status.head, theirs)) != theirs:

@@ -33,6 +33,9 @@ class Sync:
     def __init__(self, folder: Path, tell: Callable[[str], None]) -> None:
         self._clone, self._tell = Clone(folder), tell
         self._searched_file = self._clone.private / "notetree" / "synced"
+        # This file exists from a new device's first checkout until its `.gitignore` is written.
+        # It tells the next sync of that task, should this one be killed in between.
+        self._newcomer_file = self._searched_file.with_name("newcomer")
 
     def run(self) -> str:
         """Make the vault and its upstream agree, and return the upstream's name; or raise."""
@@ -58,7 +61,9 @@ class Sync:
                 self._commit(status, upstream.last_fetched() if upstream else None)
             raise
         if theirs and not status.head:
-            self._branch.start_from(upstream.name, theirs)
+            self._newcomer_file.parent.mkdir(exist_ok=True)
+            write_atomically(self._newcomer_file, b"")
+            self._branch.take_in(upstream.name, None, theirs)
             status = self._clone.status()
         head = self._commit(status, theirs)
         if theirs and theirs != head:
@@ -73,6 +78,10 @@ class Sync:
 
     def _commit(self, status: Status, theirs: str | None) -> str:
         """Commit whatever there is to commit, and return HEAD."""
+        if status.head and self._newcomer_file.exists():
+            if status.changes:
+                self._branch.ignore_unshared()
+            self._newcomer_file.unlink(missing_ok=True)
         if status.head and not (status.changes or self._has_answers_to_share()):
             return status.head
         head = self._branch.commit(theirs)

@@ -65,7 +65,7 @@ def mend_markers(
         for group in merged.disputes:
             records = []
             for one in group:
-                # `one.side` counts from `merge.device`. The record needs the parent's number.
+                # In `one.side`, OURS means `merge.device`. Convert that to the parent's number.
                 side = merge.device if one.side == OURS else other_side(merge.device)
                 file, loser, copy = one.file, other_side(side), None
                 if one.other is not None:

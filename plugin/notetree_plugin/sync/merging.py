@@ -191,8 +191,8 @@ class Merger:
         before, _, after = zip(self._trees, self._folders, strict=True)
         if not (unshared := no_longer_shared(paths, before, after)):
             return
-        # A reset to any later commit would keep one of the files. A reset to the upstream's side
-        # of an unpushed merge would drop that merge's disputes, and with them the upstream's text.
+        # Reset to just before the first commit that wrote one of the files. The merge base would
+        # not do: it may lie past an unpushed merge, whose disputes would then be lost.
         names = os.fsencode("".join(f":(literal){path}\n" for path in unshared))
         commits = git(root, *by_sync, "--full-history", "--stdin", stdin=b"--\n" + names).split()
         parents = (f"{commit.decode()}^" for commit in commits)

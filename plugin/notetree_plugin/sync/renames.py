@@ -8,6 +8,8 @@ from collections import defaultdict
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from notetree.vault.copy_names import find_copies
+from notetree.vault.correspondence import find_renames
 from notetree.vault.successors import Successors
 from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.git.process import git
@@ -18,6 +20,9 @@ from notetree_plugin.sync.trees import Tree
 class _Step(NamedTuple):
     parent: str
     commit: str
+
+
+_StepsByPath = defaultdict[str, list[_Step]]
 
 
 class Renames:
@@ -36,7 +41,7 @@ class Renames:
 
     @cached_property
     def _overall(self) -> Successors:
-        """Compare the base with the tip. That can show a file which was cut and pasted later."""
+        """Compare the base with the tip, for a file that one commit deleted and another added."""
         old, new = (
             self._snapshot({path: one.version for path, one in tree.items() if one.is_file})
             for tree in (self._base, self._tree)
@@ -48,35 +53,42 @@ class Renames:
 
         Return None if the file was deleted, or if one of its names may also have been another's.
         """
-        added, removed = self._steps_by_path
+        added, removed, changed = self._steps_by_path
         if added[path]:
             return None
         previous: _Step | None = None
-        while steps := removed[path]:
+        while not any(self._may_reuse_name(step, path) for step in changed[path]):
+            if not (steps := removed[path]):
+                return path
             if len(steps) > 1 or (previous and not self._is_before(previous, steps[0])):
                 return None
             name = self._successors(steps[0]).file(path)
-            if not name or len(added[name]) > 1:
+            if not name or len(added[name]) != 1:
                 return None
             path, previous = name, steps[0]
-        return path
+        return None
 
     def _is_before(self, one: _Step, other: _Step) -> bool:
         return self._repository.merge_base(one.commit, other.commit) == one.commit
 
+    def _may_reuse_name(self, step: _Step, path: str) -> bool:
+        """Say whether what looks like an edit may be a rename, with a new file at the old name."""
+        old, new = self._repository.differences(*step)
+        arrivals = {name: new[name] for name in new.keys() - old.keys()}
+        return bool(find_renames(self._snapshot({path: old[path]}), self._snapshot(arrivals)))
+
     @cached_property
-    def _steps_by_path(self) -> tuple[dict[str, list[_Step]], dict[str, list[_Step]]]:
-        """Return, for each path, the steps that added it and those that removed it."""
+    def _steps_by_path(self) -> tuple[_StepsByPath, _StepsByPath, _StepsByPath]:
+        """Return, for each path, the steps that added it, that removed it, and that changed it."""
         listing = ("rev-list", "--parents", "--min-parents=1", "--max-parents=1", self._commits)
-        added, removed = defaultdict[str, list[_Step]](list), defaultdict[str, list[_Step]](list)
+        added, removed, changed = (defaultdict[str, list[_Step]](list) for _ in range(3))
         for row in git(self._repository.root, *listing, "--").decode().splitlines():
             commit, parent = row.split()
             old, new = self._repository.differences(parent, commit)
-            for path in new.keys() - old.keys():
-                added[path].append(_Step(parent, commit))
-            for path in old.keys() - new.keys():
-                removed[path].append(_Step(parent, commit))
-        return added, removed
+            for path in old.keys() | new.keys():
+                steps = added if path not in old else removed if path not in new else changed
+                steps[path].append(_Step(parent, commit))
+        return added, removed, changed
 
     def _read_step(self, step: _Step) -> Successors:
         old, new = map(self._snapshot, self._repository.differences(*step))
@@ -84,4 +96,7 @@ class Renames:
         return Successors(old, new, whole)
 
     def _snapshot(self, files: dict[str, str]) -> StoredSnapshot:
-        return StoredSnapshot(files, self._repository.read_file, None)
+        """Return some files without the conflict copies, which would be taken for their notes."""
+        copies = {one.path for one in find_copies(files) if one.is_sure}
+        rest = {path: version for path, version in files.items() if path not in copies}
+        return StoredSnapshot(rest, self._repository.read_file, None)

@@ -17,8 +17,6 @@ PLAIN_FILE = "100644"
 # The files that say which paths are ignored, filtered or closed to agents.
 ATTRIBUTES, CLOSING_SETTINGS = ".gitattributes", "config/local.yaml"
 LISTS_OF_PATTERNS = (".gitignore", ATTRIBUTES)
-# This line in `info/exclude` heads the files that a sync has put there.
-KEPT_HERE = b"# notetree sync shares none of the files below, whatever .gitignore says."
 _RULE_FILES = (*LISTS_OF_PATTERNS, ".museignore", ".notetree.yaml", CLOSING_SETTINGS)
 
 
@@ -80,8 +78,9 @@ def rules_folder(root: Path, own: Tree, tree: Tree, scratch: Path) -> Path:
 def no_longer_shared(
     paths: Iterable[str], before: tuple[Tree, Path], after: tuple[Tree, Path]
 ) -> set[str]:
-    """Return the `paths` that `after` ignores and lacks, and that `before` had or did not ignore.
+    """Return the `paths` that the commit `after` has stopped sharing.
 
+    It ignores and does not track them, while `before` tracked them or did not ignore them.
     Each of the two commits is given as its tree and its `rules_folder`.
     """
     absent = [path for path in paths if path not in after[0]]

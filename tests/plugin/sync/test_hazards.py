@@ -243,24 +243,29 @@ def test_an_exception_in_the_owners_own_excludes_is_synced(clones):
 
 
 @pytest.mark.parametrize(
-    "own", [{".gitignore": "Own/\n"}, {".gitattributes": "Own/* filter=crypt"}], ids=min
+    ("name", "rule"), [(".gitignore", "Own/\n"), (".gitattributes", "Own/* filter=crypt\n")]
 )
-def test_a_new_devices_own_patterns_join_the_upstreams(clones, own):
+def test_a_new_device_is_not_told_just_to_drop_its_own_rules(clones, name, rule):
     clones.add_filter()
-    desk, shared = (
-        clones.clone("desk"),
-        {".gitignore": "*.tmp\n", ".gitattributes": "*.png -diff\n"},
-    )
-    clones.start(shared, ())
-    said = desk.sync(own | {"Own/a.md": SECRET})
+    desk, (laptop,) = clones.clone("desk"), clones.start({name: "*.tmp\n"}, ())
+    desk.write({name: rule, "Own/a.md": SECRET})
+    assert "first add its rules on another device" in desk.refusal()
+    laptop.sync({name: f"*.tmp\n{rule}"})
+    desk.sync({name: None})
     assert (is_pushed(clones), desk.head, desk.status) == (False, clones.head, "")
-    assert all(desk.read(name).startswith(text) for name, text in shared.items())
-    assert "No .gitignore lists" not in said
+
+
+def test_a_new_device_leaves_the_owners_exceptions_in_force(clones):
+    settings = ".obsidian/plugins/tasks/data.json"
+    desk, (laptop,) = clones.clone("desk"), clones.start({".gitignore": f"!{settings}\n"}, ())
+    desk.sync({"a.md": DIARY, settings: "{}"})
+    laptop.sync()
+    assert laptop.read(settings) == "{}"
 
 
 def test_a_first_sync_that_is_killed_still_leaves_out_the_keys(clones):
     desk = clones.clone("desk")
-    clones.start({}, ())
+    clones.start({".gitignore": "*.tmp\n"}, ())
     desk.write({".env": SECRET, "a.md": DIARY})
     kill = Kill(lambda _step: (desk.root / ".git/refs/heads/main").exists())
     with pytest.raises(KilledError), watching_with_git(kill):

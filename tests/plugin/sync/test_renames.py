@@ -68,6 +68,16 @@ def test_no_edit_goes_to_the_note_that_had_the_new_name_before(clones):
     assert (files["Shop.md"], "[x] Call" in "".join(files.values())) == (LATER, True)
 
 
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_no_edit_goes_to_a_note_that_took_over_the_name_in_the_commit_of_a_rename(clones, when):
+    if when == "after":
+        commits = [*renamed("Now.md"), {"Now.md": OTHER, "Roof.md": TASKS}]
+    else:
+        commits = [{"Todo.md": OTHER, "Roof.md": TASKS}, {"Todo.md": None, "Now.md": OTHER}]
+    files = merged(clones, [*commits, {"Roof.md": LATER}])
+    assert files == {**TICKED, "Now.md": OTHER, "Roof.md": LATER}
+
+
 def test_no_edit_follows_a_note_out_of_a_closed_folder(clones):
     private = {"config/local.yaml": "ignore: [Private]\n", "Private/Todo.md": OTHER}
     commits = [{"Private/Todo.md": None, "Open.md": OTHER}, {"Open.md": f"{LATER}\n{OTHER[:11]}"}]
