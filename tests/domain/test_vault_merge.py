@@ -233,3 +233,18 @@ def test_a_dispute_over_one_part_of_a_split_note_brings_back_no_other_part(merge
     split = {"House.md": None, "Home.md": REST, "Shed.md": f"{SHED}\n{ROOF}"}
     text = settled(merge, base, split, {"Shed.md": None}, take)
     assert (text.count("The slates"), text.count("The lock")) == (1, 1)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_renamed_note_is_kept_against_a_deletion_without_what_moved_out(merge, newline):
+    def saved(text):
+        return f"---\nkind: place\n---\n{text}".replace("\n", newline)
+
+    base = {"House.md": saved(HOUSE), "Shed.md": SHED}
+    renamed = {"House.md": None, "Old/House.md": saved(HOUSE.replace("May", "June"))}
+    dissolved = {"House.md": None, "Shed.md": f"{SHED}\n{ROOF}"}
+    gone = dissolved | {"Shed.md": f"{SHED}\n{ROOF.replace('May', 'June')}"}
+    kept = gone | {"Old/House.md": saved(REST)}
+    assert merge(base, renamed, dissolved) == (kept, ["Old/House.md"])
+    assert merge(base, renamed, dissolved, Take.OURS) == (kept, [])
+    assert merge(base, renamed, dissolved, Take.THEIRS) == (gone, [])

@@ -62,6 +62,11 @@ class VaultFile:
         """Whether it is each device's own, and one side has taken it out of the repository."""
         return is_per_device(self.path) and bool(self.paths.ours) != bool(self.paths.theirs)
 
+    @property
+    def is_renamed_and_deleted(self) -> bool:
+        """Whether one side renamed it, and the other deleted it."""
+        return not (is_settled(*self.paths) or (self.paths.ours and self.paths.theirs))
+
     def read(self) -> Sides[bytes]:
         return Sides(*(side.read(path) if path else b"" for path, side in self._places()))
 
@@ -140,6 +145,12 @@ def undecided(file: VaultFile, problem: str, options: MergeOptions) -> FileOutco
     if options.take is Take.BOTH:
         return outcome._replace(result=choice(Rule.KEPT_BOTH), problem=None)
     return outcome
+
+
+def rename_against_deletion(file: VaultFile, options: MergeOptions) -> FileOutcome:
+    """Return the outcome of a file that one side renamed and the other deleted."""
+    problem = f"one side renamed {file.paths.base} to this, and the other deleted it"
+    return undecided(file, problem, options)
 
 
 def choice(rule: Rule) -> MergeResult:

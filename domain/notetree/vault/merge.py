@@ -19,7 +19,7 @@ from notetree.vault.files import (
     VaultFile,
     answered_file,
     merge_file,
-    undecided,
+    rename_against_deletion,
 )
 from notetree.vault.link_index import Scanner
 from notetree.vault.link_repair import LinkRepair
@@ -145,21 +145,16 @@ def _merge_files(
 
 def _merge_file(file: VaultFile, options: MergeOptions, settle: Settle) -> FileOutcome:
     versions = file.versions
-    if _is_renamed_and_deleted(file):
-        problem = f"one side renamed {file.paths.base} to this, and the other deleted it"
-        return undecided(file, problem, options)
+    if file.is_renamed_and_deleted:
+        return rename_against_deletion(file, options)
     outcome = FileOutcome(changed(*versions)) if is_settled(*versions) else settle(file, options)
     return _with_two_names(file, outcome, options)
-
-
-def _is_renamed_and_deleted(file: VaultFile) -> bool:
-    return not (is_settled(*file.paths) or (file.paths.ours and file.paths.theirs))
 
 
 def _with_two_names(file: VaultFile, outcome: FileOutcome, options: MergeOptions) -> FileOutcome:
     """Add the dispute over a file's name to its outcome, if each side gave it another."""
     paths = file.paths
-    if is_settled(*paths) or _is_renamed_and_deleted(file):
+    if is_settled(*paths) or file.is_renamed_and_deleted:
         return outcome
     if options.take:
         return _with_step(outcome, options.kept(options.preferred))
@@ -181,11 +176,7 @@ def _follow_moves(
     }
     for outcomes in merge_moves(notes, conflicted, options):
         for path, outcome in outcomes.items():
-            file = merged.sources[path]
-            # If this leaves a renamed note empty, its earlier outcome stays, so that the person is
-            # still asked about the deletion.
-            if not (outcome.content is None and _is_renamed_and_deleted(file)):
-                merged.outcomes[path] = _with_two_names(file, outcome, options)
+            merged.outcomes[path] = _with_two_names(merged.sources[path], outcome, options)
         merged.join(*outcomes)
 
 

@@ -128,7 +128,7 @@ class Merger:
                 lambda path: are_copies or path in self._other_bases or self._has_own_rule(path),
                 lambda paths: not are_copies and self._rules.are_guarded_alike(paths),
                 None if are_copies else dialect,
-                lambda side, path: None if are_copies else self._last_name(side, path),
+                self._last_name,
             )
 
         notes, rest = merge_part(are_copies=False), merge_part(are_copies=True)

@@ -8,8 +8,10 @@ from collections import defaultdict
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from notetree.vault.change import lines_of
 from notetree.vault.copy_names import find_copies
 from notetree.vault.correspondence import find_renames
+from notetree.vault.snapshot import text_at
 from notetree.vault.successors import Successors
 from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.git.process import git
@@ -36,6 +38,8 @@ class Renames:
         """Return the name that a file of the base has on this side, or None if it seems gone."""
         if path in self._tree:
             return path
+        if any(one.is_sure for one in find_copies([path])):
+            return None
         name = self._through_commits(path) or self._overall.file(path)
         return name if name in self._tree else None
 
@@ -72,10 +76,15 @@ class Renames:
         return self._repository.merge_base(one.commit, other.commit) == one.commit
 
     def _may_reuse_name(self, step: _Step, path: str) -> bool:
-        """Say whether what looks like an edit may be a rename, with a new file at the old name."""
+        """Say whether what looks like an edit of `path` may have put another note in its place.
+
+        That is so if none of its lines is left, or if the step adds a file like the old note.
+        """
         old, new = self._repository.differences(*step)
-        arrivals = {name: new[name] for name in new.keys() - old.keys()}
-        return bool(find_renames(self._snapshot({path: old[path]}), self._snapshot(arrivals)))
+        before, after = (self._snapshot({path: files[path]}) for files in (old, new))
+        was, now = (lines_of((text_at(one, path) or "").encode()) for one in (before, after))
+        arrivals = self._snapshot({name: new[name] for name in new.keys() - old.keys()})
+        return bool(was and not was & now) or bool(find_renames(before, arrivals))
 
     @cached_property
     def _steps_by_path(self) -> tuple[_StepsByPath, _StepsByPath, _StepsByPath]:

@@ -55,8 +55,15 @@ def test_an_edit_that_clashes_with_the_rewriting_is_in_a_copy_of_the_renamed_not
         [{"Todo.md": None}, {"Roof.md": LATER}],
         [*renamed("Roof.md"), {"Roof.md": None}, {"Roof.md": LATER}],
         [{"Todo.md": None}, {"Todo.md": LATER}, {"Todo.md": None, "Roof.md": LATER}],
+        [*renamed("Roof.md"), {"Roof.md": OTHER}, {"Roof.md": LATER}],
     ],
-    ids=["in one commit", "deleted first", "the new name used twice", "the old name used twice"],
+    ids=[
+        "in one commit",
+        "deleted first",
+        "the new name used twice",
+        "the old name used twice",
+        "written over",
+    ],
 )
 def test_no_edit_goes_to_a_note_that_may_be_another(clones, commits):
     assert merged(clones, commits) == {**TICKED, "Roof.md": LATER}
