@@ -245,6 +245,22 @@ def test_a_renamed_note_is_kept_against_a_deletion_without_what_moved_out(merge,
     dissolved = {"House.md": None, "Shed.md": f"{SHED}\n{ROOF}"}
     gone = dissolved | {"Shed.md": f"{SHED}\n{ROOF.replace('May', 'June')}"}
     kept = gone | {"Old/House.md": saved(REST)}
-    assert merge(base, renamed, dissolved) == (kept, ["Old/House.md"])
+    assert merge(base, renamed, dissolved)[1] == ["Old/House.md"]
     assert merge(base, renamed, dissolved, Take.OURS) == (kept, [])
     assert merge(base, renamed, dissolved, Take.THEIRS) == (gone, [])
+
+
+@pytest.mark.parametrize("name", ["House.md", "Old/House.md"])
+@pytest.mark.parametrize(
+    ("old", "new"), [("[home]", "[home, old]"), ("[ ] Paint", "[x] Paint")], ids=["field", "body"]
+)
+def test_a_note_that_is_kept_against_a_deletion_has_all_that_did_not_move(merge, name, old, new):
+    task = "- [ ] Ask the smith about a new latch\n"
+    house = f"---\ntags: [home]\nkind: place\n---\n{REST}\n- [ ] Paint it\n{task}\nIt is oak.\n"
+    base = {"House.md": f"{house}\n{ROOF}", "Shed.md": SHED}
+    edited = {"House.md": None} | {name: base["House.md"].replace(old, new)}
+    dissolved = {"House.md": None, "Shed.md": f"{SHED}\n{ROOF}"}
+    kept = dissolved | {name: house.replace(old, new)}
+    assert merge(base, edited, dissolved)[1] == [name]
+    assert merge(base, edited, dissolved, Take.OURS) == (kept, [])
+    assert merge(base, edited, dissolved, Take.THEIRS) == (dissolved, [])

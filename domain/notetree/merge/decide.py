@@ -62,6 +62,18 @@ def decide(slots: _Slots, grain: Grain) -> Iterator[Decision]:
             yield from _decide_stretch(run, grain)
 
 
+def dispute_deletion(slots: _Slots) -> Decision:
+    """Put all of some slots, which one side has deleted, into one conflict."""
+    runs = _runs(slots)
+    return Decision(located(dispute_deleted_text(texts_of(runs)), _path(slots)), runs)
+
+
+def dispute_deleted_text(texts: Sides[str]) -> list[Piece]:
+    """Return a conflict over a text that one side has deleted, or nothing if neither has any."""
+    has_text = texts.ours.strip() or texts.theirs.strip()
+    return small_conflict(texts, Reason.DELETED_AND_CHANGED) if has_text else []
+
+
 def _decide_slot(slot: Slot[TextNode], grain: Grain) -> Decision:
     base, ours, theirs = slot.nodes
     runs = _runs([slot])

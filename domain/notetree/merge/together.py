@@ -8,7 +8,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import pairwise
 
 from notetree.markdown.dialects import OBSIDIAN
@@ -18,7 +18,7 @@ from notetree.markdown.scan import NoteScan
 from notetree.markdown.tree import DEFINITIONS, TextNode, label_of, tree_of
 from notetree.merge.blocks import Blocks
 from notetree.merge.check import Check
-from notetree.merge.decide import decide
+from notetree.merge.decide import decide, dispute_deleted_text, dispute_deletion
 from notetree.merge.frontmatter import merge_frontmatter, misplaced_value
 from notetree.merge.placement import place_nodes
 from notetree.merge.write import fit_to_places, joined
@@ -42,19 +42,37 @@ def _holder(level: int, children: list[TextNode]) -> TextNode:
 
 
 def merge_together(
-    notes: Sequence[Sides[Note]], ours: Matching[TextNode], theirs: Matching[TextNode], rules: Rules
+    notes: Sequence[Sides[Note]],
+    ours: Matching[TextNode],
+    theirs: Matching[TextNode],
+    rules: Rules,
+    renamed: Container[int],
 ) -> list[list[Piece]] | None:
-    """The pieces of each note, or None if they fail the check. The matchings are of forests."""
+    """Return the pieces of each note, or None if they fail the check.
+
+    The matchings are of forests. `renamed` has the numbers of the notes that one side renamed and
+    the other deleted.
+    """
     slots = place_nodes(ours, theirs)
     fit_to_places(slots)
     starts = [k for k, slot in enumerate(slots) if (n := slot.nodes[BASE]) and n.level == _FRAME]
-    bodies, superseded = [], []
-    for (start, end), note in zip(pairwise([*starts, len(slots)]), notes, strict=True):
+    heads, bodies, superseded = [], [], []
+    for number, (start, end) in enumerate(pairwise([*starts, len(slots)])):
+        note, own = notes[number], slots[start + 1 : end]
+        frames = [*filter(None, slots[start].nodes)]
         blocks = Blocks(rules, has_base=bool(note.base.root.text.strip()))
-        last_nodes = Sides(*([*walk(frame)][-1] for frame in slots[start].nodes if frame))
-        bodies.append(joined(decide(slots[start + 1 : end], blocks), last_nodes))
+        last_nodes = Sides(*([*walk(frame)][-1] for frame in frames))
+        frontmatters = Sides(*(version.frontmatter for version in note))
+        head = merge_frontmatter(frontmatters, rules).pieces
+        body = joined(decide(own, blocks), last_nodes)
+        is_deleted = not all(frame.children for frame in frames)
+        if is_deleted and (number in renamed or not is_clean(head + body)):
+            # Whoever keeps the note gets all that has not moved away, and not only their own edit.
+            head = dispute_deleted_text(Sides(*(one.text for one in frontmatters)))
+            body = joined([dispute_deletion(own)], last_nodes) if is_clean(body) else body
+        heads.append(head)
+        bodies.append(body)
         superseded += blocks.superseded
-    heads = [merge_frontmatter(Sides(*(n.frontmatter for n in one)), rules).pieces for one in notes]
     results = [head + body for head, body in zip(heads, bodies, strict=True)]
 
     # The check sees the bodies as one long note, in which it knows each block's parent.

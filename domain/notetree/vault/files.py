@@ -147,12 +147,6 @@ def undecided(file: VaultFile, problem: str, options: MergeOptions) -> FileOutco
     return outcome
 
 
-def rename_against_deletion(file: VaultFile, options: MergeOptions) -> FileOutcome:
-    """Return the outcome of a file that one side renamed and the other deleted."""
-    problem = f"one side renamed {file.paths.base} to this, and the other deleted it"
-    return undecided(file, problem, options)
-
-
 def choice(rule: Rule) -> MergeResult:
     return MergeResult("", (), (Resolution(rule),))
 

@@ -19,7 +19,7 @@ from notetree.vault.files import (
     VaultFile,
     answered_file,
     merge_file,
-    rename_against_deletion,
+    undecided,
 )
 from notetree.vault.link_index import Scanner
 from notetree.vault.link_repair import LinkRepair
@@ -146,7 +146,8 @@ def _merge_files(
 def _merge_file(file: VaultFile, options: MergeOptions, settle: Settle) -> FileOutcome:
     versions = file.versions
     if file.is_renamed_and_deleted:
-        return rename_against_deletion(file, options)
+        problem = f"one side renamed {file.paths.base} to this, and the other deleted it"
+        return undecided(file, problem, options)
     outcome = FileOutcome(changed(*versions)) if is_settled(*versions) else settle(file, options)
     return _with_two_names(file, outcome, options)
 

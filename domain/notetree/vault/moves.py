@@ -31,9 +31,9 @@ from notetree.text.words import words
 from notetree.threeway import Reason, Resolution, Rule, Sides, changed, is_settled
 from notetree.tree.match import match_blocks, match_trees
 from notetree.tree.moves import moved_nodes
-from notetree.tree.node import BASE, OURS, SIDES, THEIRS, Matching, Tree, other_side, walk
+from notetree.tree.node import BASE, SIDES, Matching, Tree, other_side, walk
 from notetree.vault.correspondence import Versions, find_migrations
-from notetree.vault.files import FileOutcome, VaultFile, rename_against_deletion
+from notetree.vault.files import FileOutcome, VaultFile
 from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.successors import Successors
 
@@ -94,30 +94,16 @@ def merge_moves(
         is_contested = any(forests.is_contested(move.side, move.node) for move in inside)
         group = [notes[k] for k in members]
         ours, theirs = forests.restricted(members)
-        merged = merge_together([n.versions for n in group], ours, theirs, options.field_rules)
+        versions = [note.versions for note in group]
+        renamed = {k for k, note in enumerate(group) if note.file.is_renamed_and_deleted}
+        merged = merge_together(versions, ours, theirs, options.field_rules, renamed)
         if merged:
             drafts = [Draft([Resolution(Rule.FOLLOWED_MOVE), *pieces]) for pieces in merged]
         elif is_contested:
             drafts = [_as_one_conflict(note) for note in group]
         else:
             continue
-        outcomes = {}
-        for number, note, draft in zip(members, group, drafts, strict=True):
-            outcome = _outcome(note, draft, options)
-            if outcome.content is None and note.file.is_renamed_and_deleted:
-                outcome = _renamed_rest(note, forests.deleted_text(number), options) or outcome
-            outcomes[note.file.path] = outcome
-        yield outcomes
-
-
-def _renamed_rest(note: _Note, rest: str, options: MergeOptions) -> FileOutcome | None:
-    """Dispute the deletion of a renamed note, in which only the text `rest` has not moved away.
-
-    Return None if nothing is left to keep.
-    """
-    content = _outcome(note, Draft([rest]), options).content
-    whole = rename_against_deletion(note.file, options)
-    return whole._replace(content=content) if content and whole.content else None
+        yield {n.file.path: _outcome(n, d, options) for n, d in zip(group, drafts, strict=True)}
 
 
 def _as_one_conflict(note: _Note) -> Draft:
@@ -238,14 +224,6 @@ class _Forests:
             return False
         before, after = map(_text, (move.node, self._matchings[move.side].new_of[move.node]))
         return not successors.has_moved(before, after, source.base or "", target[move.side] or "")
-
-    def deleted_text(self, number: int) -> str:
-        """Return a note that one side deleted as the other has it, without what has moved away."""
-        keeper = OURS if self._notes[number].file.paths.ours else THEIRS
-        was, moved = self._matchings[keeper].old_of, self._matchings[other_side(keeper)].new_of
-        nodes = walk(self._frames[keeper][number])
-        body = "".join(n.source + n.gap_after for n in nodes if n in was and was[n] not in moved)
-        return f"{self._notes[number].versions[keeper].frontmatter.text}{body}".rstrip("\n") + "\n"
 
     def forget(self, move: _Move) -> None:
         """It counts as deleted in one note, and written anew in the other."""

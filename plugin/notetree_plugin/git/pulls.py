@@ -103,7 +103,7 @@ def _note_rebase(root: Path, onto: str, before: str, tip: str) -> None:
 
 
 def had_of(root: Path, merge: str) -> str | None:
-    """Return the newest commit of `merge`'s second side that was here before `merge` came.
+    """Return the newest commit on the second parent's side that was here before `merge` came.
 
     Return None if this clone had nothing of that side, made the merge, or has no record of it.
     """

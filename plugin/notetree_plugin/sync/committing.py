@@ -94,8 +94,8 @@ def _stage(clone: Clone, changes: Mapping[str, str], env: Mapping[str, str]) -> 
 def _left_out(clone: Clone, status: Status, theirs: str | None, scratch: Path) -> set[str]:
     """Return the changed paths that git would commit, though they are not to be shared."""
     root, left_out = clone.root, set[str]()
-    # Git lets a `!` in `.gitignore`, which any device can add, overrule `info/exclude`. So the
-    # paths that are listed there are applied by themselves, with that file's own exceptions.
+    # A `!` in `.gitignore`, which any device can add, overrules `info/exclude`. So the lines of
+    # `info/exclude` that start with `/` or `!` are applied again, on their own.
     excludes = own_excludes(root)
     lines = read_file(excludes).splitlines() if excludes.is_file() else []
     if paths := [one for one in lines if one.startswith((b"/", b"!"))]:

@@ -8,7 +8,8 @@ from collections import defaultdict
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from notetree.vault.change import lines_of
+from notetree.text.words import overlap, shingles
+from notetree.tree.match import AKIN
 from notetree.vault.copy_names import find_copies
 from notetree.vault.correspondence import find_renames
 from notetree.vault.snapshot import text_at
@@ -38,6 +39,7 @@ class Renames:
         """Return the name that a file of the base has on this side, or None if it seems gone."""
         if path in self._tree:
             return path
+        # A conflict copy that is gone was settled, not renamed.
         if any(one.is_sure for one in find_copies([path])):
             return None
         name = self._through_commits(path) or self._overall.file(path)
@@ -78,13 +80,13 @@ class Renames:
     def _may_reuse_name(self, step: _Step, path: str) -> bool:
         """Say whether what looks like an edit of `path` may have put another note in its place.
 
-        That is so if none of its lines is left, or if the step adds a file like the old note.
+        That is so if hardly any of its text is left, or if the step adds a file like the old note.
         """
         old, new = self._repository.differences(*step)
         before, after = (self._snapshot({path: files[path]}) for files in (old, new))
-        was, now = (lines_of((text_at(one, path) or "").encode()) for one in (before, after))
+        was, now = (shingles(text_at(one, path) or "") for one in (before, after))
         arrivals = self._snapshot({name: new[name] for name in new.keys() - old.keys()})
-        return bool(was and not was & now) or bool(find_renames(before, arrivals))
+        return bool(was and overlap(was, now) < AKIN) or bool(find_renames(before, arrivals))
 
     @cached_property
     def _steps_by_path(self) -> tuple[_StepsByPath, _StepsByPath, _StepsByPath]:
