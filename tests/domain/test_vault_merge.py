@@ -263,4 +263,13 @@ def test_a_note_that_is_kept_against_a_deletion_has_all_that_did_not_move(merge,
     kept = dissolved | {name: house.replace(old, new)}
     assert merge(base, edited, dissolved)[1] == [name]
     assert merge(base, edited, dissolved, Take.OURS) == (kept, [])
+    assert merge(base, edited, dissolved, Take.BOTH) == (kept, [])
     assert merge(base, edited, dissolved, Take.THEIRS) == (dissolved, [])
+
+
+def test_a_notes_first_frontmatter_disputes_its_deletion(merge):
+    base, head = {"House.md": HOUSE, "Shed.md": SHED}, "---\ntags: [home]\n---\n"
+    edited, dissolved = {"House.md": head + HOUSE}, {"House.md": None, "Shed.md": f"{SHED}\n{ROOF}"}
+    changed, conflicts = merge(base, edited, dissolved)
+    assert (conflicts, changed["House.md"].count("<<<<<<<")) == (["House.md"], 1)
+    assert merge(base, edited, dissolved, Take.OURS) == (dissolved | {"House.md": head + REST}, [])

@@ -101,6 +101,9 @@ def _margins(text: str) -> tuple[str, str, str]:
 def _unable_to_hold_both(pieces: Sequence[Piece], both: str) -> dict[int, Conflict]:
     """Return, by their places, the conflicts with both of whose sides the note would be broken."""
     texts = {side: text_of(pieces, side) for side in SIDES}
+    if not all(texts.values()):
+        # One side has deleted the note, so both together are just the other side.
+        return {}
     is_breaking = breaks_data(both, *texts.values())
     # Keeping both sides must not define a name twice, unless a side already did.
     allowed = _names_defined(texts[OURS]) | _names_defined(texts[THEIRS])

@@ -63,13 +63,13 @@ def decide(slots: _Slots, grain: Grain) -> Iterator[Decision]:
 
 
 def dispute_deletion(slots: _Slots) -> Decision:
-    """Put all of some slots, which one side has deleted, into one conflict."""
+    """Make one conflict of these slots, which one side has deleted."""
     runs = _runs(slots)
     return Decision(located(dispute_deleted_text(texts_of(runs)), _path(slots)), runs)
 
 
 def dispute_deleted_text(texts: Sides[str]) -> list[Piece]:
-    """Return a conflict over a text that one side has deleted, or nothing if neither has any."""
+    """Return a conflict between a deletion and the other side's text, unless that is blank."""
     has_text = texts.ours.strip() or texts.theirs.strip()
     return small_conflict(texts, Reason.DELETED_AND_CHANGED) if has_text else []
 

@@ -50,30 +50,32 @@ def merge_together(
 ) -> list[list[Piece]] | None:
     """Return the pieces of each note, or None if they fail the check.
 
-    The matchings are of forests. `renamed` has the numbers of the notes that one side renamed and
-    the other deleted.
+    `ours` and `theirs` match the base's forest to each side's. `renamed` holds the indexes in
+    `notes` of those that one side renamed and the other deleted.
     """
     slots = place_nodes(ours, theirs)
     fit_to_places(slots)
     starts = [k for k, slot in enumerate(slots) if (n := slot.nodes[BASE]) and n.level == _FRAME]
-    heads, bodies, superseded = [], [], []
+    results, bodies, superseded = [], [], []
     for number, (start, end) in enumerate(pairwise([*starts, len(slots)])):
         note, own = notes[number], slots[start + 1 : end]
         frames = [*filter(None, slots[start].nodes)]
         blocks = Blocks(rules, has_base=bool(note.base.root.text.strip()))
         last_nodes = Sides(*([*walk(frame)][-1] for frame in frames))
-        frontmatters = Sides(*(version.frontmatter for version in note))
-        head = merge_frontmatter(frontmatters, rules).pieces
+        head = merge_frontmatter(Sides(*(one.frontmatter for one in note)), rules).pieces
         body = joined(decide(own, blocks), last_nodes)
+        result = head + body
         is_deleted = not all(frame.children for frame in frames)
-        if is_deleted and (number in renamed or not is_clean(head + body)):
-            # Whoever keeps the note gets all that has not moved away, and not only their own edit.
-            head = dispute_deleted_text(Sides(*(one.text for one in frontmatters)))
+        has_remains = any(text_of(result, side).strip() for side in SIDES)
+        if is_deleted and (has_remains or number in renamed):
+            # One conflict holds the frontmatter and all unmoved text, so that keeping the note
+            # keeps both. A body that is in conflict has all of its unmoved text already.
             body = joined([dispute_deletion(own)], last_nodes) if is_clean(body) else body
-        heads.append(head)
+            whole = (one.frontmatter.text + text_of(body, side) for side, one in enumerate(note))
+            result = dispute_deleted_text(Sides(*whole))
+        results.append(result)
         bodies.append(body)
         superseded += blocks.superseded
-    results = [head + body for head, body in zip(heads, bodies, strict=True)]
 
     # The check sees the bodies as one long note, in which it knows each block's parent.
     texts = ([[note.root.text] for note in versions] for versions in zip(*notes, strict=True))

@@ -197,7 +197,7 @@ def _require_free(root: Path, old: Tree, arriving: set[str], contents: Mapping[s
                     f"another device has committed {path}, which would overwrite the ignored file "
                     f"{other}; move that away, or run git rm --cached for it on the other device"
                 )
-            # The two are not merged: the last matching rule wins, so any order could expose a file.
+            # Two files of rules are not merged: the last match wins, so either order could leak.
             if not old and is_named(path, *LISTS_OF_PATTERNS, CLOSING_SETTINGS):
                 raise ConflictError(
                     f"the upstream has another {path}, and without yours the files that it guards "

@@ -33,8 +33,8 @@ class Sync:
     def __init__(self, folder: Path, tell: Callable[[str], None]) -> None:
         self._clone, self._tell = Clone(folder), tell
         self._searched_file = self._clone.private / "notetree" / "synced"
-        # This file marks that a new device's default ignore patterns are still to be written, so
-        # that the next sync writes them if this one is killed.
+        # This file exists until a new device's default ignore patterns are written, so that the
+        # next sync writes them if this one is killed.
         self._newcomer_file = self._searched_file.with_name("newcomer")
 
     def run(self) -> str:
