@@ -150,7 +150,9 @@ class Mender(ABC):
         for group in sorted(set(merged.groups.values()), key=sorted):
             # Git reports a dispute over a name by itself. Only settling it takes both names.
             is_left_to_git = not group.isdisjoint(merged.spares.values()) or (
-                self._has_two_names(group) and (group.isdisjoint(self._unmerged) or not can_choose)
+                self._has_two_names(group)
+                and (group.isdisjoint(self._unmerged) or not can_choose)
+                and not any(map(self._has_unnoticed_names, self._sources(group)))
             )
             if not is_left_to_git and self._repository.filters.are_alike(group):
                 # Its notes are about to change on disk, so their versions go into git's store.
@@ -205,6 +207,10 @@ class Mender(ABC):
     def _written_by_git(self, path: str) -> list[str]:
         return []
 
+    def _has_unnoticed_names(self, file: VaultFile) -> bool:
+        """Say whether git has committed a note under both of its new names, without a conflict."""
+        return False
+
     def _is_on_disk(self, disks: _Disks, take: Take | None) -> bool:
         return all(disk.holds(self._outcome(path, take).content) for path, disk in disks.items())
 
@@ -225,7 +231,7 @@ class Mender(ABC):
         return self._may_be_gits(frozenset(disks))
 
     def _left_alone(self, disks: _Disks) -> list[Outcome]:
-        """Report an edited group, but only if it still has lines that mending would remove."""
+        """Report notes that were edited since the merge, if they still have lines to be mended."""
         group = frozenset(disks)
         why = f"{' or '.join(disks)} was edited or settled since the merge"
         if len(self._sources(group)) > 1:
@@ -279,6 +285,7 @@ class Mender(ABC):
     def _recorded(self, group: Group, outcomes: list[Outcome], choice: Choice) -> list[Outcome]:
         """Record a choice after which the notes alone would still look unmended."""
         is_unseen = choice.take is Take.BOTH or not any(one.files for one in outcomes)
+        is_unseen |= any(map(self._has_unnoticed_names, self._sources(group)))
         if choice != Choice() and is_unseen and all(one.solved for one in outcomes):
             return [one._replace(settles=(self._key(group),)) for one in outcomes]
         return outcomes
@@ -339,6 +346,17 @@ class FinishedMender(Mender):
             if not self._open:
                 close_operation(self._root, self._operation)
         return said
+
+    def _has_unnoticed_names(self, file: VaultFile) -> bool:
+        if is_settled(*file.paths) or None in file.paths:
+            return False
+        if not all(self._files.written(name or "") for name in file.paths[1:]):
+            return False
+        # If git saw both renames it stopped, and a person then chose to keep both files.
+        base, *sides = (commit or "" for commit in self._operation.commits)
+        renames = ("diff-tree", "-r", "--find-renames", "--diff-filter=R", "--name-only")
+        names = [f":(literal){path}" for path in file.paths]
+        return not all(git(self._root, *renames, base, side, "--", *names) for side in sides)
 
     def _is_committed(self, group: Group) -> bool:
         names = (f":(literal){path}" for path in group)

@@ -27,6 +27,7 @@ from notetree_plugin.git.snapshots import blob_id
 from notetree_plugin.journal.entries import JournalEntry, Recovery
 from notetree_plugin.journal.replace import content_of
 from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
+from notetree_plugin.sync.arrivals import forget_arrivals, record_arrivals
 from notetree_plugin.sync.clone import Clone, OvertakenError
 from notetree_plugin.sync.trees import (
     ATTRIBUTES,
@@ -78,6 +79,10 @@ def fast_forward(
     # A decrypted note must never lie on the disk before the attribute that encrypts it.
     attributes = {path: files.pop(path) for path in [*files] if is_named(path, ATTRIBUTES)}
     change = Change(files).with_traced_sources(needs_every_pair=False)
+    if head:
+        record_arrivals(
+            clone, {p: new[p] for p in files.keys() - old.keys() if is_document_path(p)}
+        )
     try:
         writer.write(replace(entry, change=Change(attributes)))
         writer.write(replace(entry, change=change, index=index))
@@ -86,6 +91,7 @@ def fast_forward(
     remove_if_empty(root, folders_above(old.keys() - new.keys()))
     if object_id(root, "HEAD") != commit:
         raise OvertakenError("the branch has moved")
+    forget_arrivals(clone)
     if staying := sorted(path for path in unshared if os.path.lexists(root / path)):
         tell(
             f"The upstream no longer has {counted(len(staying), 'ignored file')}, such as "

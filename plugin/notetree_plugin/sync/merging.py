@@ -25,6 +25,7 @@ from notetree_plugin.settings.merging import SETTINGS_FILE
 from notetree_plugin.settings.templates import read_template
 from notetree_plugin.solve.by_lines import merged_by_lines
 from notetree_plugin.solve.git_files import asks_for_another_merge, read_for_merge
+from notetree_plugin.sync.arrivals import unfinished_arrivals
 from notetree_plugin.sync.clone import PATIENCE_SECONDS, Clone
 from notetree_plugin.sync.copying import CopyNames
 from notetree_plugin.sync.renames import Renames
@@ -56,8 +57,12 @@ class Merger:
         self._read = cache(self._read_anew)
         # This refuses a locked filter, before any file is read through it.
         clone.filter_env()
-        base = _base_tree(self._root, ours, theirs)
-        self._trees = Sides[Tree](base, read_tree(self._root, ours), read_tree(self._root, theirs))
+        base, own = _base_tree(self._root, ours, theirs), read_tree(self._root, ours)
+        # A note that a killed sync brought, and that was renamed here, counts as one of the base.
+        arrived = unfinished_arrivals(clone, base, own)
+        since = Renames(repository, base | arrived, own, f"{theirs}..{ours}")
+        base |= {path: entry for path, entry in arrived.items() if since.last_name(path)}
+        self._trees = Sides[Tree](base, own, read_tree(self._root, theirs))
         # For each side, a folder in which git answers by that side's rules.
         self._folders = Sides(
             *(rules_folder(self._root, self._trees.ours, tree, scratch) for tree in self._trees)

@@ -42,8 +42,8 @@ class Renames:
         # A conflict copy that is gone was settled, not renamed.
         if any(one.is_sure for one in find_copies([path])):
             return None
-        name = self._through_commits(path) or self._overall.file(path)
-        return name if name in self._tree else None
+        names = (find(path) for find in (self._through_commits, self._overall.file))
+        return next((name for name in names if name in self._tree), None)
 
     @cached_property
     def _overall(self) -> Successors:

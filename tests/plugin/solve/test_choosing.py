@@ -250,3 +250,27 @@ def test_both_versions_of_a_binary_file_that_git_stores_as_text(merging, notetre
     merging.pull(*({"a.png": f"\0{side}"} for side in ("base", "here", "there")))
     assert notetree("solve", "--both").code == 0
     assert [repo.read(name) for name in ("a.png", "a (other version).png")] == ["\0here", "\0there"]
+
+
+@pytest.mark.parametrize(("flag", "name"), [("--ours", "Old/Shed.md"), ("--theirs", "Hut.md")])
+def test_two_new_names_that_git_did_not_notice_are_a_dispute(pulling, notetree, flag, name):
+    paint = "It needs a coat of paint before winter.\n"
+    roof = "\nThe slates on the north side are loose, and the roofer cannot come before May.\n"
+    # Each side's file has grown too much for git to see a rename.
+    mine, yours = ("".join(f"\n{word} number {n} is done.\n" for n in range(12)) for word in "AB")
+    here = {"Shed.md": None, "Old/Shed.md": paint + roof + mine}
+    there = {"Shed.md": None, "Hut.md": yours.lstrip() + "\n" + paint + roof}
+    assert pulling.pull({"Shed.md": paint + roof}, here, there).code == 0
+    asked = notetree("solve")
+    assert (asked.code, "renamed Shed.md" in asked.out) == (1, True)
+    assert notetree("solve", flag).code == 0
+    left = [one for one in ("Old/Shed.md", "Hut.md") if (pulling.repo.root / one).exists()]
+    assert (left, pulling.repo.read(name)) == ([name], there["Hut.md"] + mine)
+    assert notetree("solve").code == 0
+
+
+def test_both_names_stay_if_a_person_kept_them_when_git_stopped(merging, notetree):
+    paint = "It needs a coat of paint before winter.\n"
+    merging.pull({"Shed.md": paint}, *({"Shed.md": None, new: paint} for new in ("A.md", "B.md")))
+    merging.repo.commit({})
+    assert notetree("solve", "--ours").out == "Nothing is in conflict.\n"

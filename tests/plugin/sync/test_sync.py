@@ -164,6 +164,18 @@ def test_a_note_that_both_renamed_around_a_kill_is_not_doubled(clones):
     assert [path for path, text in laptop.files.items() if text == PLAN] == ["Mine.md"]
 
 
+@pytest.mark.parametrize("name", ["Mine.md", None], ids=["renamed", "gone"])
+def test_a_note_that_a_killed_sync_brought_stands_once_whatever_became_of_it(clones, name):
+    laptop, phone = clones.start({"b.md": "Red.\n"})
+    phone.sync({"New.md": PLAN, "b.md": "Green.\n"})
+    kill = Kill(lambda _step: (laptop.root / "New.md").exists())
+    with pytest.raises(KilledError), watching_with_git(kill):
+        Sync(laptop.root, print).run()
+    edits = {"New.md": None, "b.md": "Blue.\n"} | ({name: PLAN} if name else {})
+    assert "took back" in laptop.sync(edits)
+    assert [path for path, text in laptop.files.items() if text == PLAN] == [name or "New.md"]
+
+
 def approved(api, old, new):
     change = {"op": "replace", "path": "Plan.md", "old": old, "new": new}
     api.approve(proposal := api.propose(operations=[change])).raise_for_status()
