@@ -256,7 +256,7 @@ def answered(
 
 
 def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
-    """Write a draft in the envelope of `texts`, with markers around each conflict that is left."""
+    """Turn a draft into a note with the line ends and BOM of `texts`, and mark its conflicts."""
     pieces = draft.pieces
     if options.take:
         takes = [options.take] * len(_of_type(Conflict, pieces))

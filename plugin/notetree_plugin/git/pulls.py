@@ -238,7 +238,7 @@ def _file(root: Path) -> Path:
 
 
 def _load(root: Path) -> _Record:
-    """Read the record. One that is missing or damaged counts as empty."""
+    """Read this clone's record of pulls. A missing or damaged one counts as empty."""
     with suppress(OSError, ValueError, TypeError, KeyError):
         stored = json.loads(_file(root).read_bytes())
         operations = {_Entry(*entry): closed_at for *entry, closed_at in stored["operations"]}

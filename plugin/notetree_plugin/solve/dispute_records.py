@@ -54,7 +54,7 @@ def device_name(configured: str | None) -> str:
 
 
 def is_dispute_key(key: str) -> bool:
-    """Say whether a key among the journal's settled ones is that of a recorded dispute."""
+    """Say whether a key from `Journal.settled` names a sync's dispute, and not a git merge's."""
     return re.fullmatch(r"[0-9a-f]{12}-\d+", key) is not None
 
 

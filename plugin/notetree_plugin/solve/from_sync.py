@@ -257,7 +257,7 @@ class SyncDispute:
         return THEIRS if is_copy_of_device(first.copy or "", self._device) else None
 
     def _is_from(self, had: str) -> bool:
-        """Say whether the commit `had` already has the second parent's side of this dispute."""
+        """Say whether `had`, this device's commit from before the merge, has the second side."""
         version, (base, _, second) = self._repository.version, self._commits
         for file in self._record.files:
             for path in {*filter(None, file.paths)}:
