@@ -1,4 +1,4 @@
-"""What became of the blocks of a note's changed sections.
+"""What became of the blocks of the changed sections, in one note or in several.
 
 The matcher says which block is which. Here each pair is named (edited, ticked, moved), and what
 has no partner is added or removed. A pair goes unnamed only if it means what it meant before.
@@ -32,16 +32,8 @@ class Versions(NamedTuple):
 
     old: Section | None
     new: Section | None
-
-
-def block_changes(sections: Sequence[Versions]) -> dict[Section, list[BlockChange]]:
-    """By each section's new version, or by its old one if it is gone."""
-    olds, news = [], []
-    for old, new in sections:
-        start, end = _unchanged_ends(old.blocks, new.blocks) if old and new else (0, 0)
-        olds.append(_Excerpt(old, start, end) if old else None)
-        news.append(_Excerpt(new, start, end) if new else None)
-    return _Comparison(olds, news).changes()
+    # The note under which the diff lists it.
+    path: str
 
 
 def own_text(section: Section) -> str:
@@ -72,24 +64,26 @@ def _unchanged_ends(old: Sequence[Block], new: Sequence[Block]) -> tuple[int, in
     )
 
 
-class _Excerpt:
+class Excerpt:
     """One version of a section, less some blocks at its start and its end."""
 
-    def __init__(self, section: Section, start: int, end: int) -> None:
-        self.section = section
+    def __init__(self, section: Section, path: str, start: int, end: int) -> None:
+        self.section, self.path = section, path
         self.lines = own_text(section).split("\n")
         # All excerpts are siblings in one tree, which has nothing of the unchanged sections.
         blocks = section.blocks[start : len(section.blocks) - end]
         self.stand_in = replace(section, level=1, blocks=blocks, children=())
         self._skipped = with_lf("".join([block.text for block in section.blocks[:start]]))
+        body = with_lf(section.body)
+        # The number of blank lines in the body above `lines`.
+        self.offset = body.count("\n", 0, len(body) - len(body.lstrip(" \t\n")))
+        # Where each block is among `lines`, in their order.
         self.spans: dict[TextNode, range] = {}
 
     def locate(self, top: TextNode) -> None:
         """Find the lines of the blocks below `top`, which is the stand-in's node."""
         self.top = top
-        body = with_lf(self.section.body)
-        blank_lines = body.count("\n", 0, len(body) - len(body.lstrip(" \t\n")))
-        line = self._skipped.count("\n") + top.gap_after.count("\n") - blank_lines
+        line = self._skipped.count("\n") + top.gap_after.count("\n") - self.offset
         for node in chain.from_iterable(map(walk, top.children)):
             end = line + node.source.removesuffix("\n").count("\n") + 1
             self.spans[node] = range(line, end)
@@ -117,9 +111,22 @@ class _Excerpt:
         return first.start, meaning_by_line(self.text(range(first.start, spans[-1].stop)))
 
 
-class _Comparison:
-    def __init__(self, olds: list[_Excerpt | None], news: list[_Excerpt | None]) -> None:
-        self._sections = list(zip(olds, news, strict=True))
+def _excerpts(versions: Versions) -> tuple[Excerpt | None, Excerpt | None]:
+    old, new, path = versions
+    ends = _unchanged_ends(old.blocks, new.blocks) if old and new else (0, 0)
+    return old and Excerpt(old, path, *ends), new and Excerpt(new, path, *ends)
+
+
+class BlockComparison:
+    """The blocks of some changed sections, matched all at once, since they move among them.
+
+    Its tables name a section by its new version, or by its old one if it is gone.
+    """
+
+    def __init__(self, changed: Sequence[Versions]) -> None:
+        self._sections = [*map(_excerpts, changed)]
+        self.excerpts = {one.section: (a, b) for a, b in self._sections if (one := b or a)}
+        olds, news = ([pair[side] for pair in self._sections] for side in (0, 1))
         roots = [
             replace(_NO_SECTION, children=tuple(one.stand_in for one in side if one))
             for side in (olds, news)
@@ -129,17 +136,18 @@ class _Comparison:
             old.stand_in: new.stand_in for old, new in self._sections if old and new
         }
         trees = [*map(tree_of, roots)]
-        self._home: dict[TextNode, _Excerpt] = {}
+        self._home: dict[TextNode, Excerpt] = {}
         for tree, side in zip(trees, (olds, news), strict=True):
             for top, excerpt in zip(tree.children, filter(None, side), strict=True):
                 excerpt.locate(top)
                 self._home |= dict.fromkeys(excerpt.spans, excerpt)
-        self._matching = match_notes(sections, *trees)
+        self.matching = match_notes(sections, *trees)
         self._find_moves()
+        self.changes = self._changes()
 
-    def changes(self) -> dict[Section, list[BlockChange]]:
-        paired = len(self._matching.new_of)
-        found: dict[_Excerpt, list[BlockChange]] = defaultdict(list)
+    def _changes(self) -> dict[Section, list[BlockChange]]:
+        paired = len(self.matching.new_of)
+        found: dict[Excerpt, list[BlockChange]] = defaultdict(list)
         # The blocks that were split or joined, and are told of together.
         recut: set[TextNode] = set()
         for old, new in self._sections:
@@ -149,7 +157,7 @@ class _Comparison:
                     recut.update(gone, come)
                 else:
                     self._pair_alike(gone, come)
-        if len(self._matching.new_of) > paired:
+        if len(self.matching.new_of) > paired:
             self._find_moves()
         for old, new in self._sections:
             if owner := new or old:
@@ -162,7 +170,7 @@ class _Comparison:
 
     def _find_moves(self) -> None:
         """`_moved` are the new blocks that were moved, and `_displaced` has those they carried."""
-        matching, out_of_order = self._matching, moved_nodes(self._matching)
+        matching, out_of_order = self.matching, moved_nodes(self.matching)
         self._moved: set[TextNode] = set()
         self._displaced: set[TextNode] = set()
         for node in matching.new.nodes:
@@ -177,29 +185,29 @@ class _Comparison:
                 self._displaced.add(node)
 
     def _has_new_parent(self, node: TextNode) -> bool:
-        matching = self._matching
+        matching = self.matching
         was = matching.old.parent[matching.old_of[node]]
         return matching.old_of.get(matching.new.parent[node]) is not was
 
-    def _stayed(self, before: TextNode) -> TextNode | None:
-        """The new version of a block that kept its place."""
-        after = self._matching.new_of.get(before)
+    def stayed(self, before: TextNode) -> TextNode | None:
+        """Return the new version of a block if it kept its place."""
+        after = self.matching.new_of.get(before)
         return None if after in self._displaced else after
 
     def _replacements(
-        self, old: _Excerpt, new: _Excerpt
+        self, old: Excerpt, new: Excerpt
     ) -> Iterator[tuple[list[TextNode], list[TextNode]]]:
         """The blocks without a partner that went from one place, and those that came to it."""
         gone: dict[TextNode | None, list[TextNode]] = defaultdict(list)
         come: dict[TextNode | None, list[TextNode]] = defaultdict(list)
         follows = None
         for node in old.spans:
-            follows = self._stayed(node) or follows
-            if node not in self._matching.new_of:
+            follows = self.stayed(node) or follows
+            if node not in self.matching.new_of:
                 gone[follows].append(node)
         follows = None
         for node in new.spans:
-            if node not in self._matching.old_of:
+            if node not in self.matching.old_of:
                 come[follows].append(node)
             elif node not in self._displaced:
                 follows = node
@@ -216,29 +224,31 @@ class _Comparison:
         pairs = best_pairs(old, new, score)
         for k in heaviest_ascending([j for _, j in pairs], [1] * len(pairs)):
             before, after = gone[pairs[k][0]], come[pairs[k][1]]
-            self._matching.new_of[before], self._matching.old_of[after] = after, before
+            self.matching.new_of[before], self.matching.old_of[after] = after, before
 
     def _departures(
-        self, old: _Excerpt, new: _Excerpt | None, recut: set[TextNode]
+        self, old: Excerpt, new: Excerpt | None, recut: set[TextNode]
     ) -> Iterator[BlockChange]:
         """The blocks that left the section, each placed after the last one that stayed."""
-        matching = self._matching
+        matching = self.matching
         line = next(iter(new.spans.values()), range(0)).start if new else 0
         for node in old.spans:
             after = matching.new_of.get(node)
-            if new and (stayed := self._stayed(node)):
+            if new and (stayed := self.stayed(node)):
                 line = new.spans[stayed].stop
             elif node not in recut and (
                 after is None or (after in self._moved and self._home[after] is not new)
             ):
                 if new and node.gap_before and new.lines[line : line + 1] == [""]:
                     line += 1
-                parent = self._stayed(matching.old.parent[node])
+                parent = self.stayed(matching.old.parent[node])
                 yield BlockChange(
                     type=_type(node),
                     acts=(Act.MOVED if after else Act.REMOVED,),
                     moved_to=after.heading_path if after else None,
-                    destination=after and self._home[after].section,
+                    moved_to_note=after and self._other_note(after, old),
+                    old_nodes=(node,),
+                    new_nodes=(after,) if after else (),
                     old_text=old.text(old.spans[node]),
                     old_lines=old.spans[node],
                     lines=range(line, line),
@@ -246,9 +256,9 @@ class _Comparison:
                     carried=self._carried(after) if after else 0,
                 )
 
-    def _arrivals(self, new: _Excerpt, recut: set[TextNode]) -> Iterator[BlockChange]:
+    def _arrivals(self, new: Excerpt, recut: set[TextNode]) -> Iterator[BlockChange]:
         """The blocks of the new version that came, moved or changed."""
-        pairs = {node: self._matching.old_of.get(node) for node in new.spans if node not in recut}
+        pairs = {node: self.matching.old_of.get(node) for node in new.spans if node not in recut}
         exact = self._has_side_effects(
             [(old, node) for node, old in pairs.items() if old and node not in self._displaced]
         )
@@ -311,7 +321,7 @@ class _Comparison:
         return (
             before.gap_before != after.gap_before
             and before.previous in self._home
-            and self._matching.new_of.get(before.previous) is after.previous
+            and self.matching.new_of.get(before.previous) is after.previous
         )
 
     def _differs(self, before: TextNode, after: TextNode) -> bool:
@@ -328,9 +338,11 @@ class _Comparison:
         change = BlockChange(
             type=_type(node),
             acts=acts,
+            old_nodes=tuple(gone),
+            new_nodes=tuple(come),
             new_text=new.text(lines),
             lines=lines,
-            context=self._context(self._matching.new.parent[node]),
+            context=self._context(self.matching.new.parent[node]),
             is_exact=exact or any(one.kind in VERBATIM for one in (*gone, *come)),
         )
         if not gone:
@@ -340,16 +352,22 @@ class _Comparison:
         if Act.EDITED in acts and self._is_respaced(gone[0], node):
             old_lines = range(old.with_gap(gone[0]).start, old_lines.stop)
             lines = range(new.with_gap(node).start, lines.stop)
-        is_elsewhere = self._matching.new_of.get(old.top) is not new.top
+        is_elsewhere = self.matching.new_of.get(old.top) is not new.top
         return replace(
             change,
             moved_from=gone[0].heading_path if is_elsewhere and node in self._moved else None,
+            moved_from_note=self._other_note(gone[0], new) if node in self._moved else None,
             old_text=old.text(old_lines),
             new_text=new.text(lines),
             old_lines=range(0) if node in self._displaced else old_lines,
             lines=lines,
             carried=self._carried(node) if node in self._moved else 0,
         )
+
+    def _other_note(self, node: TextNode, here: Excerpt) -> str | None:
+        """Return the path of the note that has a block, unless that is the note of `here`."""
+        path = self._home[node].path
+        return None if path == here.path else path
 
     def _context(self, parent: TextNode | None) -> range:
         """A table's header, or the first line of the item or quote that a block is in."""

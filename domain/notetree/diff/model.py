@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from notetree.errors import ErrorCode
-from notetree.markdown.model import Origin
+from notetree.markdown.model import Origin, Section
+from notetree.markdown.tree import TextNode
 from notetree.tree.node import HeadingPath
 
 
@@ -66,15 +67,19 @@ class Act(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BlockChange:
-    """What became of one block. A move between sections is told in both."""
+    """What became of one block. A move between sections or notes is told in both."""
 
     # A `BlockKind`, "row", or "marker" for one of a conflict.
     type: str
     acts: tuple[Act, ...]
     moved_from: HeadingPath | None = None
     moved_to: HeadingPath | None = None
-    # The section that it left for, since several may have that heading path.
-    destination: object = field(default=None, repr=False, compare=False)
+    # The note that has that section, if it is another one.
+    moved_from_note: str | None = None
+    moved_to_note: str | None = None
+    # The block in each version that has it. Paragraphs that were split or joined are several.
+    old_nodes: tuple[TextNode, ...] = field(default=(), repr=False, compare=False)
+    new_nodes: tuple[TextNode, ...] = field(default=(), repr=False, compare=False)
 
     # The rest is for showing the text, and is not body-free.
     old_text: str | None = None
@@ -138,7 +143,7 @@ class OutlineEntry:
     # The note that the section left for. The move itself is a change of that note.
     moved_to: str | None = None
     # The section itself: its new version, or the old one if it is gone.
-    node: object = field(default=None, repr=False, compare=False)
+    node: Section = field(kw_only=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

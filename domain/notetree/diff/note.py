@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
-from notetree.diff.blocks import Versions, block_changes, own_text
+from notetree.diff.blocks import BlockComparison, Versions, own_text
 from notetree.diff.fields import field_changes, frontmatter_changes
 from notetree.diff.links import link_changes
 from notetree.diff.model import Act, BlockChange, Change, ChangeKind, NoteDiff, OutlineEntry
@@ -39,9 +39,47 @@ class Migrations:
     departed_to: Mapping[Section, str] = field(default_factory=dict)
 
 
+class ChangedSections:
+    """The changed sections of the notes of one diff.
+
+    Their blocks are compared when they are first asked for, so all notes must be added by then.
+    """
+
+    def __init__(self) -> None:
+        self._notes: list[Callable[[], list[Versions]]] = []
+
+    def add(self, sections_of_note: Callable[[], list[Versions]]) -> None:
+        self._notes.append(sections_of_note)
+
+    @cached_property
+    def blocks(self) -> BlockComparison:
+        return BlockComparison(self._sections)
+
+    @cached_property
+    def may_exchange_blocks(self) -> bool:
+        """Say whether some section had blocks to give, and some has blocks that it may have got."""
+        return any(one.old and one.old.blocks for one in self._sections) and any(
+            one.new and one.new.blocks for one in self._sections
+        )
+
+    @cached_property
+    def _sections(self) -> list[Versions]:
+        return [versions for sections_of_note in self._notes for versions in sections_of_note()]
+
+
 class Outliner:
-    def __init__(self, matching: Matching[Section], path: str, migrations: Migrations) -> None:
+    """Lists the changes of a note's sections. Blocks are followed to the notes of `changed`."""
+
+    def __init__(
+        self,
+        matching: Matching[Section],
+        path: str,
+        migrations: Migrations,
+        changed: ChangedSections | None = None,
+    ) -> None:
         self._matching, self._path, self._migrations = matching, path, migrations
+        self._changed = changed or ChangedSections()
+        self._changed.add(self._changed_sections)
         self._moved = moved_nodes(matching)
         self._next = dict(pairwise(matching.old.nodes)) | dict(pairwise(matching.new.nodes))
         self._same_text: dict[Section, bool] = {}
@@ -51,7 +89,7 @@ class Outliner:
         before = self._matching.old_of.get(section)
         moved_to = self._migrations.departed_to.get(before) if before else None
         yield OutlineEntry(
-            section.heading_path, depth, tuple(self.changes(section)), moved_to, section
+            section.heading_path, depth, tuple(self.changes(section)), moved_to, node=section
         )
         # What is gone is listed after the sibling that it used to follow.
         gone: dict[Section | None, list[Section]] = defaultdict(list)
@@ -80,7 +118,7 @@ class Outliner:
             )
             yield OutlineEntry(section.heading_path, depth, (removal,), node=section)
         elif moved_to != carried_to:
-            yield OutlineEntry(section.heading_path, depth, moved_to=moved_to)
+            yield OutlineEntry(section.heading_path, depth, moved_to=moved_to, node=section)
         for child in section.children:
             if child not in self._matching.new_of:
                 yield from self._gone(child, depth + 1, moved_to)
@@ -224,41 +262,32 @@ class Outliner:
             )
         return self._same_text[after]
 
-    @cached_property
-    def _blocks(self) -> dict[Section, list[BlockChange]]:
-        """All changed sections are compared together, since a block can move between them."""
+    def _changed_sections(self) -> list[Versions]:
+        """Return the sections whose text was edited, or that came or went, in their new order."""
         matching = self._matching
         arrived, departed = self._migrations.arrived, self._migrations.departed_to
-        edited, added = [], []
+        pairs: list[tuple[Section | None, Section | None]] = []
         for after in matching.new.nodes:
             before = arrived[after].section if after in arrived else matching.old_of.get(after)
-            if before is None:
-                added.append(Versions(None, after))
-            elif (after in arrived or before not in departed) and not self._is_same_text(
-                before, after
-            ):
-                edited.append(Versions(before, after))
-        removed = [
-            Versions(before, None)
+            is_here = after in arrived or before not in departed
+            if before is None or (is_here and not self._is_same_text(before, after)):
+                pairs.append((before, after))
+        pairs += (
+            (before, None)
             for before in matching.old.nodes
             if before not in matching.new_of and before not in departed
-        ]
-        # A block can enter a new section only if one left another, and the other way round.
-        may_give = any(old and old.blocks for old, _ in edited + removed)
-        may_take = any(new and new.blocks for _, new in edited + added)
-        sections = edited + added + removed if may_give and may_take else edited
-        position = matching.new.position
-        sections.sort(
-            key=lambda versions: position[versions.new] if versions.new else len(position)
         )
         # The text of a map's node is not cut into blocks.
-        sections = [pair for pair in sections if all(s.blocks or not s.body for s in pair if s)]
-        return block_changes(sections) if sections else {}
+        return [
+            Versions(*pair, self._path)
+            for pair in pairs
+            if all(section.blocks or not section.body for section in pair if section)
+        ]
 
     def _edited_blocks(
         self, section: Section, headings: tuple[str, str] | None
     ) -> tuple[BlockChange, ...]:
-        blocks = self._blocks.get(section, [])
+        blocks = self._changed.blocks.changes.get(section, [])
         # Without blocks, the texts are compared as a whole.
         if headings and (blocks or self._same_text[section]):
             return tuple(_under_heading(blocks, *headings))
@@ -266,7 +295,9 @@ class Outliner:
 
     def _blocks_if_moved(self, section: Section) -> tuple[BlockChange, ...]:
         """Of a section that came or went. Unless a block moved, its whole text says it all."""
-        blocks = self._blocks.get(section, []) if section.blocks else []
+        if not (section.blocks and self._changed.may_exchange_blocks):
+            return ()
+        blocks = self._changed.blocks.changes.get(section, [])
         if not any(Act.MOVED in block.acts for block in blocks):
             return ()
         if _has_plain_heading(section):
@@ -327,8 +358,14 @@ def _under_heading(blocks: list[BlockChange], old: str, new: str) -> list[BlockC
     ]
 
 
-def diff_notes(old: Note, new: Note, matching: Matching[Section], moves: Migrations) -> NoteDiff:
-    outline = tuple(Outliner(matching, new.path, moves).entries(new.root, 0))
+def diff_notes(
+    old: Note,
+    new: Note,
+    matching: Matching[Section],
+    moves: Migrations,
+    changed: ChangedSections | None = None,
+) -> NoteDiff:
+    outline = tuple(Outliner(matching, new.path, moves, changed).entries(new.root, 0))
     if old.source or new.source:
         return NoteDiff(path=new.path, outline=outline)
     header = list(frontmatter_changes(old.frontmatter, new.frontmatter))

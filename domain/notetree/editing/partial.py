@@ -44,10 +44,12 @@ def is_choice(entry: OutlineEntry) -> bool:
 
 def _check_moves(outline: list[OutlineEntry], chosen: Collection[int]) -> None:
     """With one end of its move, a block would be lost or doubled."""
-    nodes = {outline[position].node for position in chosen}
+    paths = {outline[position].heading_path for position in chosen}
     for entry in outline:
         for block in (block for change in entry.changes for block in change.blocks):
-            if block.moved_to is not None and (entry.node in nodes) != (block.destination in nodes):
+            if block.moved_to is not None and (entry.heading_path in paths) != (
+                block.moved_to in paths
+            ):
                 raise InputError(
                     f"{place(entry.heading_path)} and {place(block.moved_to)} can only be chosen "
                     "together, as text moved from one to the other"

@@ -13,7 +13,7 @@ from notetree.diff.model import (
     VaultDiff,
     WarningCode,
 )
-from notetree.diff.note import diff_notes
+from notetree.diff.note import ChangedSections, diff_notes
 from notetree.formats.format import Finding
 from notetree.formats.registry import read_document, scan_change
 from notetree.markdown.links import FileIndex, Role, WrittenLink, file_key, public_destination
@@ -38,10 +38,7 @@ def diff_vault(
 ) -> VaultDiff:
     """Compare the `wanted` files. One that cannot be read gets a warning and stops nothing."""
     found = correspond(old, new, list(filter(wanted, differing_paths(old, new))), track, read)
-    files, notes = found.files, found.notes
-    diffs = [_diff_file(path, found) for path in track(sorted(files), "Comparing notes")]
-    # A map that was only opened, folded or panned has not changed.
-    diffs = [diff for diff in diffs if not _is_idle(diff)]
+    diffs, notes = diff_files(found, ChangedSections(), track), found.notes
     warnings = [*notes.warnings.values(), *_frontmatter_warnings(notes.new.values())]
     warnings += [
         DiffWarning(WarningCode(one.code), path, one.message, one.target)
@@ -53,11 +50,21 @@ def diff_vault(
     return VaultDiff(tuple(diffs), tuple(sorted(warnings, key=lambda warning: warning.path)))
 
 
-def _diff_file(path: str, found: Correspondence) -> NoteDiff:
+def diff_files(
+    found: Correspondence, changed: ChangedSections, track: Tracker = untracked
+) -> list[NoteDiff]:
+    """Return the diff of each changed file, and add the files' changed sections to `changed`."""
+    paths = track(sorted(found.files), "Comparing notes")
+    diffs = (_diff_file(path, found, changed) for path in paths)
+    # A map that was only opened, folded or panned has not changed.
+    return [diff for diff in diffs if not _is_idle(diff)]
+
+
+def _diff_file(path: str, found: Correspondence, changed: ChangedSections) -> NoteDiff:
     was, now = found.files[path]
     if path in found.pairs:
         before, after = found.pairs[path]
-        diff = diff_notes(before, after, found.matchings[path], found.migrations)
+        diff = diff_notes(before, after, found.matchings[path], found.migrations, changed)
         if not (was and now):
             kind = ChangeKind.SECTION_ADDED if now else ChangeKind.SECTION_REMOVED
             diff = _as_whole_note(diff, kind)
