@@ -2,19 +2,17 @@
 
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 
-from notetree.diff.model import VaultDiff
 from notetree.errors import UsageError
 from notetree.render.rows import warning_sentence
 from notetree.text.words import nfc
 from notetree.vault.change import Change
-from notetree.vault.undo import Answer
+from notetree.vault.undo import Question, Reply
 from notetree_cli.comparison import path_filter
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, say, write_lines
@@ -33,6 +31,7 @@ from notetree_plugin.settings.dialect import likely_dialect
 _ANSWERS = """\
 y  undo this change
 n  keep it
+s  split it into its sections or blocks, if that is offered
 a  undo it, and the later ones in this file
 d  keep it, and the later ones in this file
 q  keep it and all that remain, and write what was chosen
@@ -113,9 +112,9 @@ def _choose(
             raise UsageError("-p takes whole notes; leave out the heading")
         patterns[typed] = named.path if named else os.path.relpath(typed or ".", root)
     questions = _Questions(console)
-    change, passed_over = restore_chosen(
-        states, commit, path_filter(patterns, then, now), questions.ask
-    )
+    wanted = path_filter(patterns, then, now)
+    with open_scanner(likely_dialect(root), states.repository, lambda: now.versions) as scanner:
+        change, passed_over = restore_chosen(states, commit, wanted, scanner, questions.ask)
     for path, reason in passed_over.items():
         say(f"notetree: passed over {path}: {reason}")
     lines = [f"{was} is {path} again" for was, path in change.renames.items()]
@@ -130,15 +129,18 @@ class _Questions:
     def __init__(self, console: Console) -> None:
         self._console, self.count = console, 0
 
-    def ask(self, diff: VaultDiff) -> Answer:
+    def ask(self, question: Question) -> Reply:
+        """Show a change, and return what the person says to it. The end of input is a `q`."""
         self.count += 1
-        for note in diff.notes:
+        if question.is_widened:
+            print("A change that you chose can only be undone with more. This is all of it:")
+        for note in question.diffs:
             write_lines(self._console, [*DiffTree(self._console, brief=False).note_lines(note)])
+        offered = [one.value for one in Reply if question.can_split or one is not Reply.SPLIT]
         while True:
-            print("Undo this change [y,n,a,d,q,?]? ", end="", flush=True)
+            print(f"Undo this change [{','.join(offered)},?]? ", end="", flush=True)
             line = sys.stdin.readline()
             print("" if line and sys.stdin.isatty() else "\n")
-            answer = line.strip().lower()[:1] if line else "q"
-            with suppress(ValueError):
-                return Answer(answer)
+            if (typed := line.strip().lower()[:1] if line else "q") in offered:
+                return Reply(typed)
             print(_ANSWERS)

@@ -144,7 +144,7 @@ class _History:
         units = units_of(text := text_of(pieces))
         gone, left = set[Unit](), self.removed.copy()
         for unit in (brought := lacking_from(self.note, units)):
-            if left[unit.key] and (unit.part.slot or not unit.part.is_blank):
+            if left[unit.key] and (unit.fragment.slot or not unit.fragment.is_blank):
                 left[unit.key] -= 1
                 gone.add(unit)
         # If the old form of a block stands beside the note's, what it repeats goes with it.
@@ -153,7 +153,9 @@ class _History:
         # A value that came back may have taken the place of the note's blank.
         displaced = Counter(one.key for one in self.note) - Counter(one.key for one in units)
         values = {
-            one.part.slot: one.text for one in self.note if one.part.slot and displaced[one.key]
+            one.fragment.slot: one.text
+            for one in self.note
+            if one.fragment.slot and displaced[one.key]
         }
         fields = field_removal(text, self.text, self.versions, self.rules)
         return placed(disputed(pieces, [*fields, *removal(units, gone, values)]))
@@ -183,8 +185,14 @@ class _History:
         """Yield the copy's new wordings of units that the note has removed."""
         units = self.nearest[2] if self.nearest else []
         gone = set(lacking_from(self.note, units)).intersection(lacking_from(self.copy, units))
-        old = [(one.part.slot, shingles(one.part.words)) for one in gone if not one.part.is_blank]
+        old = [
+            (one.fragment.slot, shingles(one.fragment.words))
+            for one in gone
+            if not one.fragment.is_blank
+        ]
         for unit in lacking_from(units + self.note, self.copy) if old else ():
-            new = shingles(unit.part.words)
-            if any(slot == unit.part.slot and likeness(new, was) >= _REWORDED for slot, was in old):
+            new = shingles(unit.fragment.words)
+            if any(
+                slot == unit.fragment.slot and likeness(new, was) >= _REWORDED for slot, was in old
+            ):
                 yield unit.key

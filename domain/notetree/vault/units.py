@@ -25,7 +25,7 @@ from notetree.tree.node import walk
 _FENCE = r"[ \t>]*(?:```|~~~|\$\$\s*$)"
 
 
-class Part(NamedTuple):
+class Fragment(NamedTuple):
     """A sentence, tick, cell or the like, with its offsets from the start of its block."""
 
     start: int
@@ -37,10 +37,12 @@ class Part(NamedTuple):
     is_blank: bool = False
     # What stands for it when it is taken out of a block that stays. With None, its place closes.
     emptied: str | None = None
+    # Whether it is a task's state or stamp, or a block's id.
+    is_mark: bool = False
 
 
 class Unit(NamedTuple):
-    part: Part
+    fragment: Fragment
     block: TextNode
     # Where its block starts in the note.
     offset: int
@@ -48,11 +50,11 @@ class Unit(NamedTuple):
     @property
     def key(self) -> tuple[str, str]:
         """Return what it is compared by, which is neither its layout nor its place."""
-        return self.part.slot, self.part.words
+        return self.fragment.slot, self.fragment.words
 
     @property
     def text(self) -> str:
-        return self.block.source[self.part.start : self.part.end]
+        return self.block.source[self.fragment.start : self.fragment.end]
 
 
 class Edit(NamedTuple):
@@ -66,10 +68,17 @@ def units_of(text: str) -> list[Unit]:
     note = parse_note(text)
     units, offset = list[Unit](), len(note.frontmatter.text)
     for block in walk(tree_of(note.root)):
-        parts = _parts(block.source, block.kind, block.columns if block.is_row else None)
-        units += (Unit(part, block, offset) for part in parts)
+        units += (Unit(fragment, block, offset) for fragment in _fragments_of(block))
         offset += len(block.source) + len(block.gap_after)
     return units
+
+
+def sentences_of(block: TextNode) -> list[str]:
+    """Return the words of a block's sentences or lines of code, without its tick or its id."""
+    found = [one for one in _fragments_of(block) if not one.is_mark]
+    if block.is_row:
+        found = [sentence for cell in found for sentence in _sentences(cell.words, 0)]
+    return [one.words for one in found if any(map(str.isalnum, one.words))]
 
 
 def lacking_from(other: list[Unit], units: list[Unit]) -> list[Unit]:
@@ -86,14 +95,14 @@ def lacking_from(other: list[Unit], units: list[Unit]) -> list[Unit]:
     )
     for view in views:
         units, other = _unpaired(units, other, view), _unpaired(other, units, view)
-    blanks = [unit for unit in units if unit.part.is_blank]
-    unfilled = set(_unpaired(blanks, other, lambda unit: unit.part.slot))
-    return [unit for unit in units if unit in unfilled or not unit.part.is_blank]
+    blanks = [unit for unit in units if unit.fragment.is_blank]
+    unfilled = set(_unpaired(blanks, other, lambda unit: unit.fragment.slot))
+    return [unit for unit in units if unit in unfilled or not unit.fragment.is_blank]
 
 
 def removal(units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]) -> Iterator[Edit]:
     """Yield the edits that take `gone` out of a note. A slot gets its text from `values`."""
-    staying = {unit.block for unit in units if unit not in gone or unit.part.slot in values}
+    staying = {unit.block for unit in units if unit not in gone or unit.fragment.slot in values}
     for block, run in groupby(units, key=lambda unit: unit.block):
         own = list(run)
         start = own[0].offset
@@ -121,17 +130,17 @@ def _within_block(
     units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]
 ) -> Iterator[Edit]:
     """Yield the edits for a block that stays. A unit takes the gap on one side of it along."""
-    flowing = [unit for unit in units if unit.part.emptied is None]
+    flowing = [unit for unit in units if unit.fragment.emptied is None]
     places = {unit: k for k, unit in enumerate(flowing)}
     last = max((k for unit, k in places.items() if unit not in gone), default=-1)
     for unit in filter(gone.__contains__, units):
-        start, end, _, slot, _, emptied = unit.part
+        start, end, _, slot, _, emptied, _ = unit.fragment
         if (text := values.get(slot, emptied)) is not None:
             yield Edit(start, end, text)
         elif (k := places[unit]) < last:
-            yield Edit(start, flowing[k + 1].part.start, "")
+            yield Edit(start, flowing[k + 1].fragment.start, "")
         else:
-            yield Edit(flowing[k - 1].part.end if k else start, end, "")
+            yield Edit(flowing[k - 1].fragment.end if k else start, end, "")
 
 
 def _unpaired(
@@ -145,9 +154,13 @@ def _unpaired(
     return left
 
 
+def _fragments_of(block: TextNode) -> tuple[Fragment, ...]:
+    return _fragments(block.source, block.kind, block.columns if block.is_row else None)
+
+
 # The versions of a note have most of their blocks in common.
 @lru_cache(maxsize=4096)
-def _parts(text: str, kind: BlockKind, columns: tuple[str, ...] | None) -> tuple[Part, ...]:
+def _fragments(text: str, kind: BlockKind, columns: tuple[str, ...] | None) -> tuple[Fragment, ...]:
     if columns is not None:
         return tuple(_cells(text, columns))
     if kind in VERBATIM:
@@ -156,17 +169,17 @@ def _parts(text: str, kind: BlockKind, columns: tuple[str, ...] | None) -> tuple
         return tuple(_prose(text))
     line = text.partition("\n")[0] if kind is BlockKind.TABLE else text
     words = " ".join(line.replace("|", " ").lstrip("#").split())
-    return (Part(0, len(text), words, emptied=text),) if words else ()
+    return (Fragment(0, len(text), words, emptied=text),) if words else ()
 
 
-def _lines(code: str) -> Iterator[Part]:
+def _lines(code: str) -> Iterator[Fragment]:
     """Yield the lines of code. A fence is one only in a block that has nothing else."""
     lines = list(re.finditer(r"(?m)^.*\S.*\n", code))
     for line in [line for line in lines if not re.match(_FENCE, line[0])] or lines:
-        yield Part(*line.span(), line[0].strip(), emptied="")
+        yield Fragment(*line.span(), line[0].strip(), emptied="")
 
 
-def _cells(row: str, columns: tuple[str, ...]) -> Iterator[Part]:
+def _cells(row: str, columns: tuple[str, ...]) -> Iterator[Fragment]:
     """Yield a row's cells. The first one names the row, and so stays as long as the row does."""
     start, name, column = 0, "", 0
     for cell in cells(row.rstrip()):
@@ -174,15 +187,15 @@ def _cells(row: str, columns: tuple[str, ...]) -> Iterator[Part]:
         if words.strip("> ") if start == 0 else cell:
             if not name:
                 name = words
-                yield Part(start, end, words, emptied=cell)
+                yield Fragment(start, end, words, emptied=cell)
             else:
                 slot = f"{name}|{columns[column] if column < len(columns) else column}"
-                yield Part(start, end, words, slot, is_placeholder(words), " ")
+                yield Fragment(start, end, words, slot, is_placeholder(words), " ")
             column += 1
         start = end + 1
 
 
-def _prose(text: str) -> Iterator[Part]:
+def _prose(text: str) -> Iterator[Fragment]:
     """Yield a block's sentences, and its state, stamp and id if it has them."""
     parts = parts_of(text)
     masked, extras = text, []
@@ -197,12 +210,12 @@ def _prose(text: str) -> Iterator[Part]:
     if state := parts.state.strip():
         is_open, emptied = not is_finished(state), "[ ]" if "[" in state else "TODO"
         is_blank = is_open and state == emptied
-        yield Part(box, box + len(state), state, f"[]{name}", is_blank, emptied)
+        yield Fragment(box, box + len(state), state, f"[]{name}", is_blank, emptied, is_mark=True)
     for start, end, words in extras:
-        yield Part(start, end, words, f"{words[0]}{name}", emptied="")
+        yield Fragment(start, end, words, f"{words[0]}{name}", emptied="", is_mark=True)
 
 
-def _sentences(text: str, start: int) -> Iterator[Part]:
+def _sentences(text: str, start: int) -> Iterator[Fragment]:
     root = sentence_tree(text[start:], wrapped=is_wrapped(text))
     for node in list(walk(root))[1:]:
         sentence = node.text.strip()
@@ -211,10 +224,10 @@ def _sentences(text: str, start: int) -> Iterator[Part]:
         words = " ".join(chunks(re.sub(r"\n[ \t>]*", " ", sentence)))
         if re.fullmatch(rf"(?:{HASHTAG} *)+", sentence):
             tags = re.finditer(HASHTAG, sentence)
-            yield from (Part(start + tag.start(), start + tag.end(), tag[0]) for tag in tags)
+            yield from (Fragment(start + tag.start(), start + tag.end(), tag[0]) for tag in tags)
         elif node.traits.kind != "marker":
             prompt, answer = prompt_of(words)
-            yield Part(start, end, words, prompt, is_placeholder(answer))
+            yield Fragment(start, end, words, prompt, is_placeholder(answer))
         elif "[" in sentence:
-            yield Part(start, end, words, emptied=sentence)
+            yield Fragment(start, end, words, emptied=sentence)
         start = end

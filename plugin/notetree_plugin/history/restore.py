@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from notetree.diff.model import VaultDiff
 from notetree.editing.sections import NoteLines, restored_section
 from notetree.errors import ConflictError, InputError, NotFoundError
 from notetree.markdown.parse import is_note_path, parse_note
@@ -13,8 +12,9 @@ from notetree.text.encoding import encoded, encoding_of
 from notetree.tree.match import match_trees
 from notetree.tree.node import Matching, Tree
 from notetree.vault.change import Change, FileChange
+from notetree.vault.link_index import Scanner
 from notetree.vault.snapshot import differing_paths
-from notetree.vault.undo import Answer, Undo
+from notetree.vault.undo import Question, Reply, Undo
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.vault import as_on_disk, on_disk
 from notetree_plugin.history.follow import follow
@@ -107,13 +107,14 @@ def restore_chosen(
     states: States,
     commit: str,
     wanted: Callable[[str], bool],
-    ask: Callable[[VaultDiff], Answer],
+    scanner: Scanner,
+    ask: Callable[[Question], Reply],
 ) -> tuple[Change, dict[str, str]]:
     """Plan to undo the changes that `ask` picks. Also return the files passed over, with why."""
     then, now = states.snapshot(commit), states.snapshot(WORKING)
     seen = _on_disk(states, differing_paths(then, now), skips_unreadable=True)
-    undo = Undo(then, now, wanted)
-    return _for_disk(states, commit, undo.choose(ask), seen), undo.passed_over
+    undo = Undo(then, now, scanner, ask)
+    return _for_disk(states, commit, undo.choose(wanted), seen), undo.passed_over
 
 
 def _on_disk(

@@ -1,0 +1,83 @@
+"""Arrange the nodes of a tree when only some of its changes are made."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from typing import Generic
+
+from notetree.errors import InputError
+from notetree.tree.node import Matching, N
+
+INSEPARABLE = "the chosen changes cannot be made without others; choose more"
+
+
+class Arrangement(Generic[N]):
+    """The tree that results from some of the additions, removals and moves of a matching.
+
+    A node goes by its new version, or by its old one if it has no other. `placed` holds the nodes
+    that were added or given another place. `made` holds those of them, and those of the removed
+    nodes, whose change is chosen.
+    """
+
+    def __init__(self, matching: Matching[N], placed: Container[N], made: Container[N]) -> None:
+        self.matching, self.placed, self.made = matching, placed, made
+        # The old version of each node that has one, in the old order.
+        self.old = {matching.new_of.get(node, node): node for node in matching.old.nodes}
+        self._kept = {
+            *(node for node in self.old if node in matching.new.position or node not in made),
+            *(node for node in matching.new.nodes if node in made),
+        }
+        self.parent = {node: self._parent(node) for node in self._kept - {matching.new.root}}
+        self.children: dict[N, list[N]] = defaultdict(list)
+        self._order_children()
+        if sum(1 for _ in self.below(matching.new.root)) != len(self.parent):
+            raise InputError(INSEPARABLE)
+
+    def below(self, top: N) -> Iterator[tuple[N, int]]:
+        """Yield the nodes below `top` in the order of the text, each with its depth from 1."""
+        pending = [(child, 1) for child in reversed(self.children[top])]
+        while pending:
+            node, depth = pending.pop()
+            yield node, depth
+            pending += ((child, depth + 1) for child in reversed(self.children[node]))
+
+    def _parent(self, node: N) -> N:
+        new, old = self.matching.new.parent.get(node), self._old_parent(node)
+        if node in self.placed:
+            is_under_new = node in self.made
+        else:
+            # A node that comes, goes or changes level above it gives it another parent.
+            is_under_new = new in self._kept and (new in self.made or old in self.made)
+        parent = new if is_under_new else old
+        if parent is None or parent not in self._kept:
+            raise InputError(INSEPARABLE)
+        return parent
+
+    def _old_parent(self, node: N) -> N | None:
+        parent = self.matching.old.parent.get(self.old[node]) if node in self.old else None
+        return parent and self.matching.new_of.get(parent, parent)
+
+    def _arrives(self, node: N) -> bool:
+        is_put = node in self.placed and node in self.made
+        return is_put or self.parent[node] is not self._old_parent(node)
+
+    def _order_children(self) -> None:
+        """Order each node's children. Those that stay keep their order.
+
+        One that arrives goes before the next sibling that has its place in both versions.
+
+            old: a b d      new: a c d      adding c, and not removing b: a b c d
+        """
+        arriving: dict[tuple[N, N | None], list[N]] = defaultdict(list)
+        for parent in self.matching.new.nodes:
+            precedes = None
+            for node in reversed(parent.children):
+                if self.parent.get(node) is parent and self._arrives(node):
+                    arriving[parent, precedes].append(node)
+                elif self.parent.get(node) is parent and node not in self.placed:
+                    precedes = node
+        for node in self.old:
+            if node in self.parent and not self._arrives(node):
+                parent = self.parent[node]
+                self.children[parent] += [*reversed(arriving.pop((parent, node), [])), node]
+        for (parent, _), last in arriving.items():
+            self.children[parent] += reversed(last)

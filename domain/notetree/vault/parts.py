@@ -1,0 +1,281 @@
+"""The parts of a change to a vault, what ties them together, and the making of some of them.
+
+    a file's name, its format, a field, a heading, a block      the parts
+    a move, a footnote, a link and its target, a list's items   what ties them
+
+`restore -p`, partial approval and the settling of conflicts all choose through this module.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from textwrap import dedent
+
+from notetree.diff.model import Act, NoteDiff, Status
+from notetree.diff.note import ChangedSections
+from notetree.editing.partial_blocks import PartialBlocks
+from notetree.errors import InputError
+from notetree.markdown.dialects import OBSIDIAN
+from notetree.markdown.parse import is_note_path
+from notetree.markdown.tree import TextNode
+from notetree.text.encoding import encoded, encoding_of
+from notetree.vault.change import Change, ChangedSnapshot, FileChange, MemorySnapshot
+from notetree.vault.correspondence import correspond
+from notetree.vault.diff import diff_files
+from notetree.vault.link_index import Scanner, name_keys
+from notetree.vault.note_parts import NEW, OLD, NoteParts, Part, PartialNote, PartKind
+from notetree.vault.snapshot import Snapshot, differing_paths
+from notetree.vault.ties import LinkTies, Reason, Tie, text_ties, together
+from notetree.vault.wholeness import TextCheck, require_links
+
+_NAMED = 5
+Wording = Mapping[Part, str]
+
+
+class Parts:
+    """The parts of the change from `old` to `new`. Links resolve by the dialect of `scanner`.
+
+    The files at `left_out` have no parts. Whoever names them sees to their changes.
+    """
+
+    def __init__(
+        self, old: Snapshot, new: Snapshot, scanner: Scanner, left_out: Container[str] = ()
+    ) -> None:
+        self._states, self._scanner, self._left_out = (old, new), scanner, left_out
+        self._found = correspond(old, new, differing_paths(old, new))
+        changed = ChangedSections()
+        listed = diff_files(self._found, changed)
+        self.diffs = {diff.path: diff for diff in listed if diff.path not in left_out}
+        self._comparison = changed.blocks
+        self.notes = {
+            path: NoteParts(diff, self._found, self._comparison)
+            for path, diff in self.diffs.items()
+            if path in self._found.pairs and all(map(is_note_path, filter(None, self.names(path))))
+        }
+        self.of_file = {path: [*self._parts_of(path)] for path in self.diffs}
+        self._recorded: list[Tie] = []
+
+    def _parts_of(self, path: str) -> Iterator[Part]:
+        (was, now), (old, new) = self.names(path), self._states
+        if was and now and was != now:
+            yield Part(path, PartKind.NAME)
+        own = self.notes[path].parts if path in self.notes else []
+        if not (was and now) or (not own and old.versions[was] != new.versions[now]):
+            yield Part(path, PartKind.FILE)
+        yield from own
+
+    def names(self, path: str) -> tuple[str | None, str | None]:
+        """Return the old and the new path of the file that the diff lists under `path`."""
+        return self._found.files[path]
+
+    def of_section(self, section: Part) -> list[Part]:
+        """Return all parts of the section that a part is in, or stands for."""
+        note = self.notes[section.path]
+        return note.sections[note.entry_of(section).node]
+
+    def tie(self, parts: Iterable[Part]) -> None:
+        """Record that some parts are one move. Call it before anything is chosen."""
+        self._recorded += together(parts, Reason.MOVE)
+
+    @cached_property
+    def ties(self) -> list[Tie]:
+        """Return every tie between two parts."""
+        ties = [*self._recorded, *text_ties(self.notes, self._found, self._comparison)]
+        whole = {path: Part(path, PartKind.FILE) for path in self.diffs.keys() - self.notes.keys()}
+        ties += LinkTies(self._states, self._scanner, self._found, self.notes, whole)
+        for path, (first, *others) in self.of_file.items():
+            if self.diffs[path].status is Status.ADDED:
+                ties += (Tie(part, first, Reason.STRUCTURE) for part in others)
+            elif self.diffs[path].status is Status.REMOVED:
+                ties += (Tie(first, part, Reason.STRUCTURE) for part in others)
+        known = {part for parts in self.of_file.values() for part in parts}
+        return [tie for tie in ties if tie.part in known and tie.needed in known]
+
+    @cached_property
+    def _needs(self) -> tuple[dict[Part, list[Part]], dict[Part, list[Part]]]:
+        """Return what each part needs in order to be made, and what in order to be undone."""
+        making, undoing = (defaultdict[Part, list[Part]](list) for _ in range(2))
+        for part, needed, _ in self.ties:
+            making[part].append(needed)
+            undoing[needed].append(part)
+        return making, undoing
+
+    def with_ties(
+        self, parts: Iterable[Part], *, undoing: bool = False, given: Container[Part] = ()
+    ) -> set[Part]:
+        """Return some parts with all that they need, less those that are `given` already."""
+        needs, reached, pending = self._needs[undoing], set[Part](), [*parts]
+        vanishing = Status.ADDED if undoing else Status.REMOVED
+        while pending:
+            touched = set[str]()
+            while pending:
+                if (part := pending.pop()) not in reached and part not in given:
+                    reached.add(part)
+                    touched.add(part.path)
+                    pending += needs.get(part, ())
+            # A note of which nothing is left goes as a file too.
+            for own in (self.of_file[p] for p in touched if self.diffs[p].status is vanishing):
+                if all(part in reached or part in given for part in islice(own, 1, None)):
+                    pending += [] if own[0] in reached or own[0] in given else own[:1]
+        return reached
+
+    def completed(self, parts: Iterable[Part]) -> set[Part]:
+        """Return chosen parts with those that go without saying. Raise if they need any other.
+
+        A block of a new section brings its heading, and a part of a new note brings the file.
+        """
+        chosen = set(parts)
+        for part in [part for part in chosen if part.kind is PartKind.BLOCK]:
+            note = self.notes[part.path]
+            if not note.versions_of(node := note.entry_of(part).node)[OLD]:
+                chosen.add(note.headings[node])
+        for path in {part.path for part in chosen}:
+            first, *others = self.of_file[path]
+            status = self.diffs[path].status
+            if status is Status.ADDED or (status is Status.REMOVED and chosen.issuperset(others)):
+                chosen.add(first)
+        for part, needed, reason in self.ties:
+            if part in chosen and needed not in chosen:
+                lacking = self.with_ties([part], given=chosen - {part}) - {part}
+                ordered = (one for some in self.of_file.values() for one in some if one in lacking)
+                names = [*dict.fromkeys(map(self._name_among(lacking), ordered))]
+                listed = ", ".join(names[:_NAMED]) + ", …" * (len(names) > _NAMED)
+                raise InputError(
+                    f"{self._name_among(chosen)(part)} {reason}; choose it with {listed}"
+                )
+        return chosen
+
+    def _name_among(self, parts: AbstractSet[Part]) -> Callable[[Part], str]:
+        """Return a function that names a part, by its section if all of that is among `parts`."""
+
+        def name(part: Part) -> str:
+            if part.key is None:
+                return part.path
+            is_whole = part.section and parts >= {*self.of_section(part)}
+            return self.notes[part.path].name_of((is_whole and part.section) or part)
+
+        return name
+
+    def shown(self, parts: AbstractSet[Part]) -> list[NoteDiff]:
+        """Return the diff of just some parts, at a cost that does not grow with the others."""
+        sections = defaultdict[str, set[Part]](set)
+        for part in parts:
+            sections[part.path] |= {part.section} if part.section else set()
+        diffs = []
+        for path in sorted(sections):
+            note = self.notes.get(path)
+            diff = note.shown(parts, sections[path]) if note else self.diffs[path]
+            is_whole = diff.status is not Status.RENAMED and Part(path, PartKind.FILE) in parts
+            if not (is_whole or Part(path, PartKind.NAME) in parts):
+                diff = replace(diff, status=Status.MODIFIED, old_path=None)
+            diffs.append(diff)
+        return diffs
+
+    def making(self, parts: AbstractSet[Part], wording: Wording | None = None) -> Change:
+        """Return the change of `old` that makes some parts, which must have all that they need.
+
+        `wording` has a person's own text for some of them. That is taken as it is written.
+        """
+        change = self._checked_change(parts, {part.path for part in parts}, OLD)
+        return self._change(parts, {p.path for p in parts}, OLD, wording) if wording else change
+
+    def undoing(self, parts: AbstractSet[Part]) -> Change:
+        """Return the change of `new` that takes some parts back, and leaves all else as it is."""
+        made = {part for some in self.of_file.values() for part in some} - parts
+        return self._checked_change(made, {part.path for part in parts}, NEW)
+
+    def _checked_change(self, made: AbstractSet[Part], paths: set[str], start: int) -> Change:
+        change = self._change(made, paths, start, {})
+        result = ChangedSnapshot(self._states[start], change)
+        self.require_whole(result)
+        names = {name for path in self.diffs for name in self.names(path) if name}
+        touched = (name for path in paths for name in self.names(path) if name)
+        keys = {key for name in touched for key in name_keys(name, self._scanner.dialect)}
+        linking = (p for p in self._scanner.links_to(result, keys) if p not in self._left_out)
+        index = self._scanner.index
+        require_links(sorted({*names, *linking}), index(result), map(index, self._states))
+        return change
+
+    def require_whole(
+        self, result: Snapshot, base: Snapshot | None = None, rewritten: Sequence[str] = ()
+    ) -> None:
+        """Raise if a mix of `old` and `new` loses or doubles text. See `TextCheck`."""
+        names = [name for path in self.diffs for name in self.names(path) if name]
+        reworded = [
+            (change.old_nodes[0], change.new_nodes[0])
+            for note in self.notes.values()
+            for change in note.blocks.values()
+            if Act.EDITED in change.acts and change.acts[0] in (Act.MOVED, Act.REORDERED)
+        ]
+        check = TextCheck([*dict.fromkeys(names)], *self._states, base)
+        check.require_whole(result, reworded, rewritten)
+
+    def _change(
+        self, made: AbstractSet[Part], paths: set[str], start: int, wording: Wording
+    ) -> Change:
+        """Return the change of the state `start` after which the files at `paths` have `made`."""
+        is_made: dict[TextNode, bool] = {
+            self._comparison.matching.new_of.get(node, node): part in made
+            for note in self.notes.values()
+            for node, part in note.owners.items()
+        }
+        blocks, renames, files = PartialBlocks(self._comparison, is_made), {}, {}
+        for path in sorted(paths):
+            names, own = self.names(path), self.of_file[path]
+            name, goal = names[start], names[NEW if own[0] in made else OLD]
+            if name and goal and name != goal:
+                renames[name] = goal
+            content = [part for part in own if part.kind is not PartKind.NAME]
+            reworded = {part: text for part, text in wording.items() if part.path == path}
+            if not reworded and all((part in made) == (start == NEW) for part in content):
+                continue
+            # What cannot be read cannot be kept, and so is not replaced.
+            try:
+                before = self._states[start].read(name) if name else None
+                after = self._content(path, made, blocks, start, reworded) if goal else None
+            except InputError as error:
+                raise error.about(path) from None
+            if after != before:
+                sources = {names[1 - start]} - {None, goal or path}
+                files[goal or path] = FileChange(before, after, (*filter(None, sources),))
+        return Change(files, renames)
+
+    def _content(
+        self,
+        path: str,
+        made: AbstractSet[Part],
+        blocks: PartialBlocks,
+        start: int,
+        wording: Wording,
+    ) -> bytes:
+        """Return the bytes of a file that is there when the parts `made` are made."""
+        names = self.names(path)
+        sides = {part in made for part in self.of_file[path] if part.kind is not PartKind.NAME}
+        form = Part(path, PartKind.FORMAT)
+        side = sides.pop() if (is_whole := len(sides) == 1) else start
+        side = int(form in made) if form in self.of_file[path] else side
+        data = self._states[side if names[side] else 1 - side].read(names[side] or path)
+        if is_whole and not wording:
+            return data
+        text = PartialNote(self.notes[path], made, blocks, side, wording).text()
+        return encoded(text, encoding_of(data))
+
+
+def tied_texts(texts: Sequence[tuple[str, str]]) -> list[tuple[int, int]]:
+    """Return the pairs of conflicts that are two ends of a move, by their positions in `texts`.
+
+    Each conflict is given as its two sides. Unlike answers to such a pair lose or double text.
+    """
+    old, new = (
+        MemorySnapshot(
+            {f"{n}.md": encoded(f"\n{dedent(both[side])}", "utf-8") for n, both in enumerate(texts)}
+        )
+        for side in (OLD, NEW)
+    )
+    ties = Parts(old, new, Scanner(OBSIDIAN)).ties if len(texts) > 1 else []
+    paths = ((tie.part.path, tie.needed.path) for tie in ties if tie.reason is Reason.MOVE)
+    numbers = ((int(a.removesuffix(".md")), int(b.removesuffix(".md"))) for a, b in paths if a != b)
+    return sorted(set(numbers))

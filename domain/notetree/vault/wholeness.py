@@ -1,0 +1,148 @@
+"""The one check of a result that mixes two states of a vault.
+
+It knows nothing of how the result was made. Text that both states have must be there, and no more
+often than they have it. A link that neither state breaks must work.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from notetree.errors import InputError
+from notetree.markdown.parse import is_note_path, parse_note
+from notetree.markdown.tree import TextNode, tree_of
+from notetree.merge.envelope import without_envelope
+from notetree.text.words import likeness, shingles, words
+from notetree.tree.match import SIMILAR
+from notetree.tree.node import walk
+from notetree.vault.link_index import BROKEN_LINK, UNWRITTEN_NOTE, LinkIndex
+from notetree.vault.snapshot import Snapshot, text_at
+from notetree.vault.units import sentences_of
+
+# A sentence of fewer words, such as "See above.", stands in two blocks by chance.
+_TELLING_WORDS = 3
+_NOTES_NAMED = 3
+
+
+class Statement(NamedTuple):
+    """The words of a whole block, or of a sentence, cell or line of code, in any layout."""
+
+    words: str
+    is_block: bool
+
+
+def statements(block: TextNode) -> list[Statement]:
+    """Return what a block says: all of it first, and then each of its longer sentences."""
+    said = [] if block.is_section else sentences_of(block)
+    telling = (Statement(one, False) for one in said if len(words(one)) >= _TELLING_WORDS)
+    return [Statement(" ".join(said), True), *telling] if said else []
+
+
+def statements_in(text: str) -> Counter[Statement]:
+    """Count the statements in the body of a note."""
+    blocks = walk(tree_of(parse_note(without_envelope(text)).root))
+    return Counter(statement for block in blocks for statement in statements(block))
+
+
+class TextCheck:
+    """Checks the notes at `paths` in a result, which is made from the states `one` and `other`.
+
+    If both of these come from a `base`, the result may also hold what a merge of them would.
+    """
+
+    def __init__(
+        self, paths: Collection[str], one: Snapshot, other: Snapshot, base: Snapshot | None = None
+    ) -> None:
+        self._paths, self._states = [*filter(is_note_path, paths)], (one, other, base or one)
+        self._of_text: dict[str, Counter[Statement]] = {}
+
+    def require_whole(
+        self,
+        result: Snapshot,
+        reworded: Iterable[tuple[TextNode, TextNode]],
+        rewritten: Sequence[str] = (),
+    ) -> None:
+        """Raise if the result loses or doubles text.
+
+        `reworded` has the two versions of each block that was both moved and edited. `rewritten`
+        has the texts in whose place a person wrote their own.
+        """
+        held = self._count(result)
+        excused = {statement for text in rewritten for statement in statements_in(text)}
+        for statement, count, expected in (*self._kept(held), *self._reworded(held, reworded)):
+            is_lost = count < min(expected)
+            if statement not in excused and (is_lost or (count > max(expected) and not rewritten)):
+                names = " and ".join(self._holders(statement)[:_NOTES_NAMED])
+                raise InputError(
+                    f"that would {'lose' if is_lost else 'double'} text that was moved, in "
+                    f"{names}; it is half of a move, so choose both ends alike"
+                )
+
+    def _kept(self, held: Counter[Statement]) -> Iterator[tuple[Statement, int, list[int]]]:
+        """Yield each statement of both states, its count in the result, and counts that fit."""
+        one, other, base = self._counts
+        for statement in (statement for statement in one if statement in other):
+            merged = one[statement] + other[statement] - base[statement]
+            expected = [one[statement], other[statement], merged]
+            # A sentence that many blocks repeat comes and goes with them, and has not moved.
+            is_repeated = not statement.is_block and min(expected) > 1
+            if not (is_repeated and held[statement]):
+                yield statement, held[statement], expected
+
+    def _reworded(
+        self, held: Counter[Statement], pairs: Iterable[tuple[TextNode, TextNode]]
+    ) -> Iterator[tuple[Statement, int, list[int]]]:
+        """Yield the same for blocks with two wordings. A merge may have given one a third."""
+        one, other, _ = self._counts
+        novel = [s for s in held if s.is_block and s not in one and s not in other]
+        for pair in pairs:
+            versions = [*dict.fromkeys(said[0] for said in map(statements, pair) if said)]
+            if len(versions) == 2:
+                marks = shingles(versions[0].words)
+                versions += (s for s in novel if likeness(shingles(s.words), marks) >= SIMILAR)
+                count, *expected = (sum(c[s] for s in versions) for c in (held, one, other))
+                yield versions[0], count, expected
+
+    @cached_property
+    def _counts(self) -> list[Counter[Statement]]:
+        return [*map(self._count, self._states)]
+
+    def _count(self, state: Snapshot) -> Counter[Statement]:
+        total = Counter[Statement]()
+        for path in self._paths:
+            total.update(self._in_note(state, path))
+        return total
+
+    def _in_note(self, state: Snapshot, path: str) -> Counter[Statement]:
+        text = (text_at(state, path) if path in state.versions else None) or ""
+        if text not in self._of_text:
+            self._of_text[text] = statements_in(text)
+        return self._of_text[text]
+
+    def _holders(self, statement: Statement) -> list[str]:
+        states = self._states[:2]
+        holds = ((p, self._in_note(state, p)[statement]) for state in states for p in self._paths)
+        return [*dict.fromkeys(path for path, count in holds if count)]
+
+
+def require_links(paths: Collection[str], result: LinkIndex, states: Iterable[LinkIndex]) -> None:
+    """Raise if the files at `paths` have a broken link in `result` that is broken in no state."""
+    broken = _broken_links(paths, result)
+    known = {link for state in states for link in _broken_links(paths, state)} if broken else set()
+    for link in sorted(broken.keys() - known):
+        raise InputError(
+            f"that would break the link to {link} in {broken[link]}; "
+            "choose the link together with what it leads to"
+        )
+
+
+def _broken_links(paths: Collection[str], index: LinkIndex) -> dict[str, str]:
+    """Return each link that leads nowhere and each undefined label, with a note that has it."""
+    return {
+        finding.written or finding.target or "": path
+        for path in paths
+        if path in index.paths and (scan := index.scan(path))
+        for finding in (*scan.findings, *(finding for _, finding in index.findings(path)))
+        if finding.code in (BROKEN_LINK, UNWRITTEN_NOTE)
+    }
