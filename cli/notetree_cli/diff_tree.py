@@ -1,15 +1,17 @@
 """Draw a diff as a tree in the terminal."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from rich.console import Console
 from rich.text import Text
 
-from notetree.diff.model import NoteDiff, VaultDiff
+from notetree.diff.model import LostText, NoteDiff, VaultDiff
 from notetree.render.excerpt import Line
+from notetree.render.lost import lost_notes, lost_summary, unchecked_sentences
 from notetree.render.rows import (
     SIGNS,
     WORD_MARKS,
+    NoteRows,
     Row,
     note_rows,
     note_summary,
@@ -48,26 +50,44 @@ class DiffTree:
         ascii_only = console.options.ascii_only
         self._guides = ("|- ", "`- ", "|  ") if ascii_only else ("├─ ", "└─ ", "│  ")
 
-    def print(self, diff: VaultDiff) -> None:
+    def print(self, diff: VaultDiff, lost: LostText | None = None) -> None:
+        """Print a diff. Its last line counts the `lost` text."""
         for note in diff.notes:
             lines = list(self.note_lines(note))
             write_lines(
                 self._console,
                 [*lines, Text()] if len(lines) > 1 or note is diff.notes[-1] else lines,
             )
-        for warning in diff.warnings:
-            text = Text.assemble(("warning: ", "bold yellow"), warning_sentence(warning))
+        summary = Text(vault_summary(diff, lost), "dim")
+        if lost and lost.losses:
+            summary.append(" (see --lost)")
+            summary.highlight_regex("lost: .*", "not dim red")
+        self._print_ending(map(warning_sentence, diff.warnings), summary)
+
+    def print_lost(self, lost: LostText) -> None:
+        """Print only the lost text."""
+        for note in lost_notes(lost):
+            write_lines(self._console, [*self._tree(note, _COLOURS["removed"]), Text()])
+        self._print_ending(unchecked_sentences(lost), Text(lost_summary(lost)))
+
+    def _print_ending(self, warnings: Iterable[str], summary: Text) -> None:
+        for warning in warnings:
+            text = Text.assemble(("warning: ", "bold yellow"), warning)
             write_lines(self._console, list(self._wrapped(text, "", "  ")))
-        write_lines(self._console, list(self._wrapped(Text(vault_summary(diff), "dim"), "", "")))
+        write_lines(self._console, list(self._wrapped(summary, "", "")))
 
     def note_lines(self, note: NoteDiff) -> Iterator[Text]:
-        summary = printable(note_summary(note)), _COLOURS[note.status]
+        drawn = NoteRows(note.path, note_summary(note), note_rows(note))
+        return self._tree(drawn, _COLOURS[note.status])
+
+    def _tree(self, note: NoteRows, colour: str) -> Iterator[Text]:
+        summary = printable(note.summary), colour
         yield from self._wrapped(
             Text.assemble((printable(note.path), "bold"), "  ", summary), "", "  "
         )
         branch, last_branch, bar = self._guides
         guides: list[str] = []
-        for row, is_last, has_children in pruned(note_rows(note)):
+        for row, is_last, has_children in pruned(note.rows):
             guides[row.depth - 1 :] = ["   " if is_last else bar]
             below = "".join(guides) + (bar if has_children else "  ")
             above = "".join(guides[:-1]) + (last_branch if is_last else branch)

@@ -1,13 +1,14 @@
 """Draw a log and a blame in the terminal."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import filterfalse, groupby
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from notetree import Section
+from notetree import Section, parse_note
 from notetree.diff.model import Change, NoteDiff, OutlineEntry, Status
 from notetree.render.rows import sentence
 from notetree.text.lines import printable
@@ -77,8 +78,10 @@ def _as_diff(entry: Entry) -> NoteDiff:
         return not change.heading_path and change.kind.subject in ("field", "tag", "note")
 
     runs = groupby(filterfalse(is_header, entry.changes), lambda change: change.heading_path)
-    outline = [OutlineEntry((place(name),), min(len(name), 1), tuple(run)) for name, run in runs]
-    outline += [OutlineEntry((place(name),), 1, moved_to=home) for name, home in entry.moved_out]
+    # A log keeps no sections, and drawing needs none.
+    listed = partial(OutlineEntry, node=parse_note("").root)
+    outline = [listed((place(name),), min(len(name), 1), tuple(run)) for name, run in runs]
+    outline += [listed((place(name),), 1, moved_to=home) for name, home in entry.moved_out]
     status = Status.MODIFIED
     if entry.old_path and not any(change.old_path for change in entry.changes):
         status = Status.RENAMED

@@ -8,6 +8,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from notetree.render.lost import lost_notes, lost_summary, unchecked_sentences
 from notetree.render.rows import note_rows, note_summary, vault_summary
 from notetree.text.lines import counted, printable
 from notetree_bridge.lineage.reasons import explained
@@ -45,9 +46,10 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     helpers = (note_rows, note_summary, vault_summary, counted, explained)
+    lost_helpers = (lost_notes, lost_summary, unchecked_sentences)
     environment.globals |= {
         "style": Markup(_style()),
         "policy": security_policy(),
-        **{function.__name__: function for function in helpers},
+        **{function.__name__: function for function in (*helpers, *lost_helpers)},
     }
     return environment

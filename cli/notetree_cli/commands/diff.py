@@ -1,13 +1,14 @@
 """`notetree diff`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from notetree.diff.model import WarningCode
+from notetree.diff.model import Unchecked, WarningCode
 from notetree.errors import NotetreeError, UsageError
-from notetree.render.diff_markdown import diff_markdown
+from notetree.render.diff_markdown import diff_markdown, lost_markdown
 from notetree.vault.diff import diff_vault
 from notetree_cli.comparison import open_comparison
 from notetree_cli.diff_tree import DiffTree
@@ -43,6 +44,9 @@ def diff(
     staged: Annotated[
         bool, typer.Option("--staged", "--cached", help="Compare A with git's index.")
     ] = False,
+    only_lost: Annotated[
+        bool, typer.Option("--lost", help="Show only the text that is now nowhere.")
+    ] = False,
     brief: Annotated[
         bool, typer.Option("--brief", help="Name the changes without the text of sections.")
     ] = False,
@@ -56,7 +60,10 @@ def diff(
     ] = False,
     color: Annotated[Colour, typer.Option(help="When to use colour.")] = Colour.AUTO,
     exit_code: Annotated[
-        bool, typer.Option("--exit-code", help="Exit 1 if anything differs.")
+        bool,
+        typer.Option(
+            "--exit-code", help="Exit 1 if anything differs; with --lost, if text is lost."
+        ),
     ] = False,
 ) -> None:
     """Show what changed in notes, canvases, bases, maps and graphs."""
@@ -68,9 +75,10 @@ def diff(
             compared.new,
             compared.wanted,
             track,
-            links=compared.links,
+            links=None if only_lost else compared.links,
             read=compared.read,
         )
+        lost = found.find_lost()
     for warning in found.warnings:
         if compared.is_one_note and warning.code is WarningCode.UNREADABLE_NOTE:
             raise NotetreeError(f"{warning.path}: {warning.message}", warning.cause)
@@ -78,13 +86,25 @@ def diff(
     if html:
         from notetree_bridge.pages.render import render
 
-        write_atomically(html, render("diff.html", diff=found, title=compared.title).encode())
+        page = render(
+            "lost.html" if only_lost else "diff.html", diff=found, lost=lost, title=compared.title
+        )
+        write_atomically(html, page.encode())
     if as_json:
-        from notetree.render.diff_json import diff_report
+        from notetree.render.diff_json import diff_report, lost_report
 
-        print_json(diff_report(found, with_text=text))
+        report = lost_report if only_lost else partial(diff_report, found)
+        print_json(report(lost=lost, with_text=text))
     elif markdown:
-        print_bytes(diff_markdown(found, brief=brief).encode())
+        comment = lost_markdown if only_lost else partial(diff_markdown, found)
+        print_bytes(comment(lost=lost, brief=brief).encode())
     elif not html:
-        DiffTree(make_console(color), brief=brief).print(found)
-    raise typer.Exit(1 if exit_code and found.notes else 0)
+        tree = DiffTree(make_console(color), brief=brief)
+        if only_lost:
+            tree.print_lost(lost)
+        else:
+            tree.print(found, lost)
+    # A note that cannot be read may have lost all of its text.
+    is_unread = any(reason is Unchecked.UNREADABLE for _, reason in lost.unchecked)
+    is_found = (lost.losses or is_unread) if only_lost else found.notes
+    raise typer.Exit(1 if exit_code and is_found else 0)

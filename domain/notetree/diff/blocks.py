@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import chain, pairwise
 from typing import NamedTuple
 
+from notetree.diff.between_notes import match_between_notes
 from notetree.diff.model import Act, BlockChange
 from notetree.markdown.conventions import parts_of
 from notetree.markdown.meaning import meaning_by_line, same_meaning, same_words
@@ -111,14 +112,33 @@ class Excerpt:
         return first.start, meaning_by_line(self.text(range(first.start, spans[-1].stop)))
 
 
-def _excerpts(versions: Versions) -> tuple[Excerpt | None, Excerpt | None]:
+_Excerpts = tuple[Excerpt | None, Excerpt | None]
+
+
+def _excerpts(versions: Versions) -> _Excerpts:
     old, new, path = versions
     ends = _unchanged_ends(old.blocks, new.blocks) if old and new else (0, 0)
-    return old and Excerpt(old, path, *ends), new and Excerpt(new, path, *ends)
+    return Excerpt(old, path, *ends) if old else None, Excerpt(new, path, *ends) if new else None
+
+
+def _joined(matchings: list[Matching[TextNode]]) -> Matching[TextNode]:
+    """Return the matchings of several notes as one, whose roots have all of their sections."""
+    if len(matchings) == 1:
+        return matchings[0]
+    old, new = tree_of(_NO_SECTION), tree_of(_NO_SECTION)
+    for one in matchings:
+        old.children += one.old.root.children
+        new.children += one.new.root.children
+    joined = Matching(Tree(old), Tree(new))
+    for one in matchings:
+        for before, after in one.new_of.items():
+            if before is not one.old.root:
+                joined.new_of[before], joined.old_of[after] = after, before
+    return joined
 
 
 class BlockComparison:
-    """The blocks of some changed sections, matched all at once, since they move among them.
+    """The blocks of some changed sections, matched inside each note and then between the notes.
 
     Its tables name a section by its new version, or by its old one if it is gone.
     """
@@ -126,24 +146,30 @@ class BlockComparison:
     def __init__(self, changed: Sequence[Versions]) -> None:
         self._sections = [*map(_excerpts, changed)]
         self.excerpts = {one.section: (a, b) for a, b in self._sections if (one := b or a)}
-        olds, news = ([pair[side] for pair in self._sections] for side in (0, 1))
-        roots = [
-            replace(_NO_SECTION, children=tuple(one.stand_in for one in side if one))
-            for side in (olds, news)
-        ]
-        sections = Matching(*map(Tree, roots))
-        sections.new_of |= {
-            old.stand_in: new.stand_in for old, new in self._sections if old and new
-        }
-        trees = [*map(tree_of, roots)]
         self._home: dict[TextNode, Excerpt] = {}
-        for tree, side in zip(trees, (olds, news), strict=True):
-            for top, excerpt in zip(tree.children, filter(None, side), strict=True):
-                excerpt.locate(top)
-                self._home |= dict.fromkeys(excerpt.spans, excerpt)
-        self.matching = match_notes(sections, *trees)
+        by_note: dict[str, list[_Excerpts]] = defaultdict(list)
+        for versions, excerpts in zip(changed, self._sections, strict=True):
+            by_note[versions.path].append(excerpts)
+        self.matching = _joined([*map(self._match_note, by_note.values())])
+        if len(by_note) > 1:
+            note_of = {node: excerpt.path for node, excerpt in self._home.items()}
+            texts = (block.text for one in changed if one.old for block in one.old.blocks)
+            match_between_notes(self.matching, note_of, texts)
         self._find_moves()
         self.changes = self._changes()
+
+    def _match_note(self, changed: list[_Excerpts]) -> Matching[TextNode]:
+        """Match the blocks of one note's changed sections, and record where each block is."""
+        sides = [[one for pair in changed if (one := pair[side])] for side in (0, 1)]
+        roots = [replace(_NO_SECTION, children=tuple(e.stand_in for e in side)) for side in sides]
+        sections = Matching(*map(Tree, roots))
+        sections.new_of |= {old.stand_in: new.stand_in for old, new in changed if old and new}
+        trees = [*map(tree_of, roots)]
+        for tree, side in zip(trees, sides, strict=True):
+            for top, excerpt in zip(tree.children, side, strict=True):
+                excerpt.locate(top)
+                self._home |= dict.fromkeys(excerpt.spans, excerpt)
+        return match_notes(sections, *trees)
 
     def _changes(self) -> dict[Section, list[BlockChange]]:
         paired = len(self.matching.new_of)
@@ -243,10 +269,10 @@ class BlockComparison:
                     line += 1
                 parent = self.stayed(matching.old.parent[node])
                 yield BlockChange(
-                    type=_type(node),
+                    type=block_type(node),
                     acts=(Act.MOVED if after else Act.REMOVED,),
                     moved_to=after.heading_path if after else None,
-                    moved_to_note=after and self._other_note(after, old),
+                    moved_to_note=self._other_note(after, old) if after else None,
                     old_nodes=(node,),
                     new_nodes=(after,) if after else (),
                     old_text=old.text(old.spans[node]),
@@ -336,7 +362,7 @@ class BlockComparison:
         node, new = come[0], self._home[come[0]]
         lines = range(new.spans[node].start, new.spans[come[-1]].stop)
         change = BlockChange(
-            type=_type(node),
+            type=block_type(node),
             acts=acts,
             old_nodes=tuple(gone),
             new_nodes=tuple(come),
@@ -397,7 +423,8 @@ def _is_recut(gone: list[TextNode], come: list[TextNode]) -> bool:
     return likeness(old, new) >= SIMILAR
 
 
-def _type(node: TextNode) -> str:
+def block_type(node: TextNode) -> str:
+    """Return the type under which a block is reported."""
     if node.is_item:
         return "task" if parts_of(node.text).state else "item"
     if node.kind is BlockKind.RULE and node.text.startswith(("<<<", "|||", "===", ">>>>>>>")):

@@ -1,14 +1,25 @@
 """A diff as values. Text, JSON and HTML are renderers of these."""
 
 import dataclasses
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from notetree.errors import ErrorCode
 from notetree.markdown.model import Origin, Section
 from notetree.markdown.tree import TextNode
+from notetree.text.lines import counted
 from notetree.tree.node import HeadingPath
+
+# What a block is called, where its type is not the word for it.
+_NOUNS = {
+    "marker": "conflict marker",
+    "code": "code block",
+    "math": "math block",
+    "html": "HTML block",
+    "definition": "link definition",
+}
 
 
 class ChangeKind(StrEnum):
@@ -176,6 +187,7 @@ class WarningCode(StrEnum):
     DOUBLED_HEADING = "doubled-heading"
     DOUBLED_LABEL = "doubled-label"
     CONFLICT_MARKER = "conflict-marker"
+    LOST_TEXT = "lost-text"
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,6 +201,51 @@ class DiffWarning:
 
 
 @dataclass(frozen=True, slots=True)
+class Loss:
+    """Text that the old vault had and the new one has nowhere. Only `text` is not body-free."""
+
+    # The note and the section under which the diff lists it.
+    path: str
+    heading_path: HeadingPath
+    # "note", "section", the type of a block, "field", or a part of a block: "sentence", "phrase",
+    # "line", "cell", "column" or "address".
+    type: str
+    text: str
+    field: str | None = None
+    # Whether the heading that it stood under is gone too.
+    is_in_removed_section: bool = False
+
+
+class Unchecked(StrEnum):
+    """Why it is not known whether a file lost text."""
+
+    UNREADABLE = "unreadable"
+    ATTACHMENT_REMOVED = "attachment-removed"
+    ATTACHMENT_MODIFIED = "attachment-modified"
+
+
+@dataclass(frozen=True, slots=True)
+class LostText:
+    """All that a change lost, and the path of each file that could not be checked."""
+
+    losses: tuple[Loss, ...] = ()
+    unchecked: tuple[tuple[str, Unchecked], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class VaultDiff:
     notes: tuple[NoteDiff, ...]
     warnings: tuple[DiffWarning, ...] = ()
+    # This may read the whole vault, so it is called only on demand, while the snapshots are open.
+    find_lost: Callable[[], LostText] = field(default=LostText, repr=False, compare=False)
+
+
+def block_noun(block_type: str) -> str:
+    """Return what people call a type of block, or of lost text."""
+    return _NOUNS.get(block_type, block_type)
+
+
+def counted_losses(losses: Iterable[Loss]) -> str:
+    """Return a body-free count, such as "2 paragraphs, 1 sentence"."""
+    counts = Counter(block_noun(loss.type) for loss in losses)
+    return ", ".join(counted(count, noun) for noun, count in counts.items())

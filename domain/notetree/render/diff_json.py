@@ -10,8 +10,10 @@ from notetree.diff.model import (
     BlockChange,
     Change,
     ChangeKind,
+    LostText,
     NoteDiff,
     Status,
+    Unchecked,
     VaultDiff,
     WarningCode,
 )
@@ -37,6 +39,8 @@ class ReportedBlock(_Open):
     acts: list[Act]
     moved_from: list[str] | None = Field(None, description="The section that it came from.")
     moved_to: list[str] | None = Field(None, description="The section that it left for.")
+    moved_from_note: str | None = Field(None, description="That section's note, if another.")
+    moved_to_note: str | None = Field(None, description="That section's note, if another.")
     old_text: str | None = Field(None, description="Only with --text.")
     new_text: str | None = Field(None, description="Only with --text.")
     edits: list[Edit] | None = Field(None, description="Word by word. Only with --text.")
@@ -58,7 +62,9 @@ class ReportedChange(_Open):
     old_text: str | None = Field(None, description="Only with --text.")
     new_text: str | None = Field(None, description="Only with --text.")
     edits: list[Edit] | None = Field(None, description="Word by word. Only with --text.")
-    blocks: list[ReportedBlock] | None = Field(None, description="Of an edited section.")
+    blocks: list[ReportedBlock] | None = Field(
+        None, description="Of an edited section, or of one that came or went if a block moved."
+    )
 
 
 class MovedOut(_Open):
@@ -82,16 +88,35 @@ class ReportedWarning(_Open):
     message: str
 
 
+class ReportedLoss(_Open):
+    path: str
+    heading_path: list[str]
+    type: str = Field(description="Such as note, section, paragraph, sentence, column or field.")
+    field: str | None = Field(None, description="The key of a field that lost text.")
+    text: str | None = Field(None, description="Only with --text.")
+
+
+class UncheckedFile(_Open):
+    path: str
+    reason: Unchecked
+
+
 class DiffReport(_Open):
     """The output of `notetree diff --json`. A key that does not apply is left out."""
 
     schema_: Literal["notetree.diff/v1"]
     notes: list[ReportedNote]
     warnings: list[ReportedWarning]
+    lost: list[ReportedLoss] | None = Field(None, description="Text that is now nowhere.")
+    unchecked: list[UncheckedFile] | None = Field(
+        None, description="Files that may have lost text. Only with --lost."
+    )
 
 
-def diff_report(diff: VaultDiff, *, with_text: bool = False) -> dict[str, Any]:
-    """The wire form. It is body-free unless `with_text` is set."""
+def diff_report(
+    diff: VaultDiff, *, with_text: bool = False, lost: LostText | None = None
+) -> dict[str, Any]:
+    """Return the wire form of a diff. It is body-free unless `with_text` is set."""
     warnings = [
         ReportedWarning(
             code=w.code, path=w.path, target=w.target, message=without_position(w.message)
@@ -100,7 +125,31 @@ def diff_report(diff: VaultDiff, *, with_text: bool = False) -> dict[str, Any]:
     ]
     notes = [_note(note, with_text) for note in diff.notes]
     report = {"schema": "notetree.diff/v1", "notes": notes, "warnings": warnings}
+    if lost and lost.losses:
+        report["lost"] = _losses(lost, with_text)
     return DiffReport.model_validate(report).model_dump(exclude_none=True)
+
+
+def lost_report(lost: LostText, *, with_text: bool = False) -> dict[str, Any]:
+    """Return the wire form of a diff that has only the lost text."""
+    report = diff_report(VaultDiff(())) | {
+        "lost": _losses(lost, with_text),
+        "unchecked": [UncheckedFile(path=path, reason=reason) for path, reason in lost.unchecked],
+    }
+    return DiffReport.model_validate(report).model_dump(exclude_none=True)
+
+
+def _losses(lost: LostText, with_text: bool) -> list[ReportedLoss]:
+    return [
+        ReportedLoss(
+            path=loss.path,
+            heading_path=list(loss.heading_path),
+            type=loss.type,
+            field=loss.field,
+            text=loss.text if with_text else None,
+        )
+        for loss in lost.losses
+    ]
 
 
 def change_report(change: Change) -> dict[str, Any]:
@@ -143,8 +192,8 @@ def _note(note: NoteDiff, with_text: bool) -> ReportedNote:
 def _change(change: Change, with_text: bool) -> ReportedChange:
     values = _values(change, ReportedChange, with_text)
     if change.kind is ChangeKind.SECTION_EDITED:
-        values["blocks"] = [_block(block, with_text) for block in change.blocks] or None
         values["edits"] = _edits(_section_words(change)) if with_text else None
+    values["blocks"] = [_block(block, with_text) for block in change.blocks] or None
     return ReportedChange.model_validate(values)
 
 

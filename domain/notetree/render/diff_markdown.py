@@ -4,13 +4,15 @@ All that comes from a note stands in code, so it can neither format the comment 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from notetree.diff.model import NoteDiff, VaultDiff
+from notetree.diff.model import LostText, VaultDiff
 from notetree.render.excerpt import Line
+from notetree.render.lost import lost_notes, lost_summary, unchecked_sentences
 from notetree.render.rows import (
     SIGNS,
     WORD_MARKS,
+    NoteRows,
     note_rows,
     note_summary,
     pruned,
@@ -25,15 +27,28 @@ _MOST_WARNINGS = 50
 _LONGEST_LINE = 500
 
 
-def diff_markdown(diff: VaultDiff, *, brief: bool = False) -> str:
-    """A note that does not fit is shown without its text, or else is only counted."""
-    warnings = [f"- {code_span(warning_sentence(one))}" for one in diff.warnings[:_MOST_WARNINGS]]
-    if more := len(diff.warnings) - len(warnings):
+def diff_markdown(diff: VaultDiff, *, brief: bool = False, lost: LostText | None = None) -> str:
+    """Return a comment that shows a diff. Its first line counts the `lost` text."""
+    notes = (NoteRows(one.path, note_summary(one), note_rows(one)) for one in diff.notes)
+    return _comment(
+        vault_summary(diff, lost), [*map(warning_sentence, diff.warnings)], notes, brief
+    )
+
+
+def lost_markdown(lost: LostText, *, brief: bool = False) -> str:
+    """Return a comment that shows only the lost text."""
+    return _comment(lost_summary(lost), unchecked_sentences(lost), lost_notes(lost), brief)
+
+
+def _comment(summary: str, sentences: list[str], notes: Iterable[NoteRows], brief: bool) -> str:
+    """Return a comment. A note that does not fit is shown without its text, or only counted."""
+    warnings = [f"- {code_span(one)}" for one in sentences[:_MOST_WARNINGS]]
+    if more := len(sentences) - len(warnings):
         warnings.append(f"- and {more:,} more")
-    parts = [f"**notetree:** {vault_summary(diff)}"]
+    parts = [f"**notetree:** {summary}"]
     parts += ["\n".join(("**Warnings**", "", *warnings))] if warnings else []
     room, unshown, shortened = _ROOM - sum(map(len, parts)), 0, 0
-    for note in diff.notes:
+    for note in notes:
         forms = (_note(note, is_brief) for is_brief in dict.fromkeys((brief, True)))
         fitting = ((n, part) for n, part in enumerate(forms) if len(part) < room)
         is_shortened, part = next(fitting, (0, "")) if not unshown else (0, "")
@@ -49,18 +64,18 @@ def diff_markdown(diff: VaultDiff, *, brief: bool = False) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _note(note: NoteDiff, brief: bool) -> str:
-    summary = note_summary(note)
-    shown = summary if re.fullmatch("[a-z ]+", summary) else code_span(summary)
+def _note(note: NoteRows, brief: bool) -> str:
+    summary = note.summary
+    shown = summary if re.fullmatch("[a-z0-9, ]+", summary) else code_span(summary)
     title = f"**{code_span(note.path)}** {shown}"
     text = "\n".join(_cut(line).rstrip() for line in _lines(note, brief))
     fence = _ticks(text, fewest=3)
     return f"{title}\n\n{fence}diff\n{text}\n{fence}" if text else title
 
 
-def _lines(note: NoteDiff, brief: bool) -> Iterator[str]:
+def _lines(note: NoteRows, brief: bool) -> Iterator[str]:
     """GitHub colours a line by its first character."""
-    for row, _, _ in pruned(note_rows(note)):
+    for row, _, _ in pruned(note.rows):
         indent = "  " * (row.depth - 1)
         sign = "! " if row.mark in ("changed", "moved") else SIGNS[row.mark] or "  "
         yield f"{sign}{indent}{printable(row.title)}  {printable(row.summary)}"

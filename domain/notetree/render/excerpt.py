@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from notetree.diff.encoded import CHANGED, without_encoded_data
 from notetree.diff.model import Act, BlockChange, Change
 from notetree.diff.words import Operation, Segment, diff_words
-from notetree.render.encoded import CHANGED, without_encoded_data
 from notetree.tree.node import HeadingPath
 
 # Notes often keep a paragraph on one line, so context is limited within lines too.
@@ -79,15 +79,21 @@ def block_words(block: BlockChange) -> list[Segment]:
 
 
 def deeds(block: BlockChange, home: HeadingPath) -> str:
-    """Such as "moved from Today, and ticked". `home` is the section in which it is told."""
+    """Return what was done to a block in the section `home`: "moved from Today, and ticked"."""
     first, *rest = ("changed" if act is Act.EDITED else act.value for act in block.acts)
-    for word, other in (("from", block.moved_from), ("to", block.moved_to)):
-        if other is not None:
-            names = other[-2:] if other[-1:] == home[-1:] else other[-1:]
-            name = " > ".join(filter(None, names)) or "the top of the note"
-            cut = "…" if len(name) > _CONTEXT_CHARACTERS else ""
-            first += f" {word} {name[:_CONTEXT_CHARACTERS]}{cut}"
+    if block.moved_from is not None:
+        first += f" from {_other_end(block.moved_from_note, block.moved_from, home)}"
+    if block.moved_to is not None:
+        first += f" to {_other_end(block.moved_to_note, block.moved_to, home)}"
     return f"{first}, and {' and '.join(rest)}" if rest else first
+
+
+def _other_end(note: str | None, section: HeadingPath, home: HeadingPath) -> str:
+    """Return the name of the place that a block came from or went to."""
+    names = section[-2:] if section[-1:] == home[-1:] and not note else section[-1:]
+    name = " > ".join(filter(None, names))
+    name = name[:_CONTEXT_CHARACTERS] + ("…" if len(name) > _CONTEXT_CHARACTERS else "")
+    return " > ".join(filter(None, (note, name))) or "the top of the note"
 
 
 def _block_lines(block: BlockChange, segments: list[Segment], home: HeadingPath) -> list[_Line]:

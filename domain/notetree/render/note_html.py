@@ -13,11 +13,11 @@ from html import escape
 from itertools import islice
 from typing import Any, NamedTuple
 
+from notetree.diff.encoded import without_encoded_data
 from notetree.diff.words import diff_words
 from notetree.markdown.events import CLOSE, OPEN, Event, display_events, to_bytes, to_text
 from notetree.merge.envelope import without_envelope
 from notetree.records.frontmatter import body_of
-from notetree.render.encoded import without_encoded_data
 from notetree.text.lines import printable
 
 _INLINE = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "s", "TableCell": "td"}

@@ -2,7 +2,7 @@
 
 import re
 
-from notetree.render.encoded import without_encoded_data
+from notetree.diff.encoded import without_encoded_data
 from notetree.text.lines import printable
 from notetree.threeway import Conflict
 

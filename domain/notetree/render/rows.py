@@ -4,22 +4,25 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from notetree.diff.encoded import without_encoded_data
 from notetree.diff.model import (
     Act,
     Change,
     ChangeKind,
     DiffWarning,
+    LostText,
     NoteDiff,
     OutlineEntry,
     Status,
     VaultDiff,
+    block_noun,
+    counted_losses,
 )
 from notetree.diff.note import is_plain_heading
 from notetree.diff.words import Segment, count_words
 from notetree.formats.registry import is_data_file
-from notetree.render.encoded import without_encoded_data
 from notetree.render.excerpt import (
     Line,
     Span,
@@ -40,14 +43,6 @@ Mark = Literal["added", "removed", "moved", "changed", "unchanged"]
 SIGNS = {"added": "+ ", "removed": "- ", "moved": "> ", "changed": "~ ", "unchanged": ""}
 # Where there is no colour to show changed words.
 WORD_MARKS = {"delete": "[-{}-]", "insert": "{{+{}+}}"}
-# What a block is called, where its type is not the word for it.
-_NOUNS = {
-    "marker": "conflict marker",
-    "code": "code block",
-    "math": "math block",
-    "html": "HTML block",
-    "definition": "link definition",
-}
 # Of these, the words that came and went are counted. Of others, the blocks.
 _PROSE = ("paragraph", "quote", "callout", "footnote", "heading")
 _IN_CONFLICT = "unresolved conflict"
@@ -69,6 +64,14 @@ class Row:
     position: int | None = None
     # Its parent's heading, if another section has its own.
     within: str = ""
+
+
+class NoteRows(NamedTuple):
+    """A note as it is drawn: its path, what happened to it in words, and its rows."""
+
+    path: str
+    summary: str
+    rows: list[Row]
 
 
 def note_rows(note: NoteDiff) -> list[Row]:
@@ -97,7 +100,11 @@ def note_summary(note: NoteDiff) -> str:
     return f"attachment {status}" if note.is_attachment else status
 
 
-def vault_summary(diff: VaultDiff) -> str:
+def vault_summary(diff: VaultDiff, lost: LostText | None = None) -> str:
+    """Return one line that counts the files and warnings, and the `lost` text if that is given.
+
+    With `lost`, it also counts the blocks that moved between notes.
+    """
     counts = Counter((_noun(note), note.status) for note in diff.notes)
     parts = [
         f"{counted(counts[noun, status], noun)} {status}"
@@ -106,7 +113,19 @@ def vault_summary(diff: VaultDiff) -> str:
         if counts[noun, status]
     ]
     parts += [counted(len(diff.warnings), "warning")] if diff.warnings else []
-    return ", ".join(parts) or "No changes"
+    clauses = [", ".join(parts) or "No changes"]
+    if lost and (moved := sum(len(exchanges(note, "to")) for note in diff.notes)):
+        clauses.append(f"{counted(moved, 'block')} moved between notes")
+    if lost and lost.losses:
+        clauses.append(f"lost: {counted_losses(lost.losses)}")
+    return "; ".join(clauses)
+
+
+def exchanges(note: NoteDiff, direction: Literal["from", "to"]) -> list[str]:
+    """Return the other note's path for each block that came "from" another or went "to" one."""
+    blocks = (block for change in note.changes for block in change.blocks)
+    paths = (one.moved_to_note if direction == "to" else one.moved_from_note for one in blocks)
+    return [path for path in paths if path]
 
 
 def warning_sentence(warning: DiffWarning) -> str:
@@ -191,6 +210,7 @@ def _section_row(entry: OutlineEntry, whole_note: bool, top: str) -> Row:
         elif change.kind.verb in ("added", "removed", "edited"):
             phrase, lines = _shown_text(change)
             phrases += [] if whole_note else [phrase]
+            phrases += [] if change.kind.verb == "edited" else _moves_phrases(change)
         else:
             phrases.append(structure_phrase(change, verbs))
             # The numbers of a list are format, but a reader still sees them.
@@ -235,9 +255,16 @@ def _blocks_phrase(change: Change, marked: list[list[Segment]]) -> str:
         elif (is_item_edit or is_prose) and any(count_words(segments)):
             worded += segments
         else:
-            counts[_NOUNS.get(block.type, block.type), deeds(block, change.heading_path)] += 1
+            counts[block_noun(block.type), deeds(block, change.heading_path)] += 1
     phrases = [f"{counted(count, noun)} {done}" for (noun, done), count in counts.items()]
     return "; ".join([*phrases, _words_phrase(worded)] if worded else phrases)
+
+
+def _moves_phrases(change: Change) -> list[str]:
+    """Return phrases for the blocks that moved into a new section, or out of a removed one."""
+    moved = (block for block in change.blocks if Act.MOVED in block.acts)
+    counts = Counter((block_noun(one.type), deeds(one, change.heading_path)) for one in moved)
+    return [f"{counted(count, noun)} {done}" for (noun, done), count in counts.items()]
 
 
 def _words_phrase(segments: list[Segment]) -> str:

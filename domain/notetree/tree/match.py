@@ -36,7 +36,7 @@ _TELLING = 7
 # Likeness from which a block that is both moved and reworded is surely the same block.
 _CERTAIN = 0.7
 # A link, a number or a name. With another in its place, like text may be about another thing.
-_SPECIFIC = r"\[\[[^\]]*|\d[\d.:/-]*|(?<=[a-z,] )[A-Z]\w+"
+SPECIFIC = r"\[\[[^\]]*|\d[\d.:/-]*|(?<=[a-z,] )[A-Z]\w+"
 # So many shingles of one block, found in its neighbour, show that text went from one to the other.
 _STRAYED = 4
 
@@ -527,7 +527,7 @@ class _TextMatcher(_Matcher[N]):
         self._pair(before, after)
         one, other = self._marks.own(before), self._marks.own(after)
         is_much_changed = likeness(one, other) < _CERTAIN and overlap(one, other) < 1
-        was, now = (set(re.findall(_SPECIFIC, node.body)) for node in (before, after))
+        was, now = (set(re.findall(SPECIFIC, node.body)) for node in (before, after))
         if is_much_changed or (was - now and now - was):
             self._matching.doubtful.add(after)
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from notetree.diff.model import (
     Change,
     ChangeKind,
     DiffWarning,
+    LostText,
     NoteDiff,
     Status,
     VaultDiff,
@@ -22,6 +23,7 @@ from notetree.markdown.parse import is_note_path
 from notetree.vault.correspondence import Correspondence, Reader, correspond
 from notetree.vault.findings import Located, added_findings
 from notetree.vault.link_index import BROKEN_LINK, LinkContext, LinkIndex
+from notetree.vault.lost import lost_text, may_have_lost_text
 from notetree.vault.snapshot import Snapshot, Tracker, differing_paths, untracked
 
 _REENCODED = Change(kind=ChangeKind.NOTE_REFORMATTED, aspect="encoding")
@@ -37,8 +39,11 @@ def diff_vault(
     read: Reader = read_document,
 ) -> VaultDiff:
     """Compare the `wanted` files. One that cannot be read gets a warning and stops nothing."""
-    found = correspond(old, new, list(filter(wanted, differing_paths(old, new))), track, read)
-    diffs, notes = diff_files(found, ChangedSections(), track), found.notes
+    differing = differing_paths(old, new)
+    paths = list(filter(wanted, differing))
+    found = correspond(old, new, paths, track, read)
+    changed = ChangedSections()
+    diffs, notes = diff_files(found, changed, track), found.notes
     warnings = [*notes.warnings.values(), *_frontmatter_warnings(notes.new.values())]
     warnings += [
         DiffWarning(WarningCode(one.code), path, one.message, one.target)
@@ -47,7 +52,18 @@ def diff_vault(
     ]
     if links:
         warnings += _LinkCheck(old, new, found, links).warnings(track)
-    return VaultDiff(tuple(diffs), tuple(sorted(warnings, key=lambda warning: warning.path)))
+
+    @cache
+    def find_lost() -> LostText:
+        if len(paths) == len(differing) or not may_have_lost_text(found, changed):
+            return lost_text(old, new, found, changed, wanted, track)
+        # Text may have gone to a file that is not wanted, so all files are compared.
+        whole, all_changed = correspond(old, new, differing, track, read), ChangedSections()
+        diff_files(whole, all_changed, track)
+        return lost_text(old, new, whole, all_changed, wanted, track)
+
+    warnings.sort(key=lambda warning: warning.path)
+    return VaultDiff(tuple(diffs), tuple(warnings), find_lost)
 
 
 def diff_files(

@@ -1,19 +1,32 @@
 """Warn of what the author of a change may not have meant, beyond the links that it breaks."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from notetree.diff.model import ChangeKind, DiffWarning, NoteDiff, Status, VaultDiff, WarningCode
+from notetree.diff.model import (
+    ChangeKind,
+    DiffWarning,
+    Loss,
+    NoteDiff,
+    Status,
+    VaultDiff,
+    WarningCode,
+    counted_losses,
+)
 from notetree.text.lines import counted
 from notetree.tree.node import HeadingPath
 from notetree.vault.findings import Located, added_findings
 from notetree.vault.link_index import LinkIndex
 
 _FINDINGS = (WarningCode.UNWRITTEN_NOTE, WarningCode.DOUBLED_LABEL, WarningCode.CONFLICT_MARKER)
+_LOST = "{} would be lost: deleted, and neither moved nor reworded"
 
 
 def likely_mistakes(diff: VaultDiff, old: LinkIndex, new: LinkIndex) -> Iterator[DiffWarning]:
-    """`old` and `new` are the two states that `diff` compares."""
+    """Yield body-free warnings. `old` and `new` are the two states that `diff` compares."""
+    lost: dict[str, list[Loss]] = defaultdict(list)
+    for loss in diff.find_lost().losses:
+        lost[loss.path].append(loss)
     warned = {(warning.path, warning.target) for warning in diff.warnings}
     before, after = list[Located](), list[Located]()
     for note in diff.notes:
@@ -22,10 +35,15 @@ def likely_mistakes(diff: VaultDiff, old: LinkIndex, new: LinkIndex) -> Iterator
         if note.status is not Status.REMOVED:
             after += _findings(new, note.path, note.path)
             yield from _deleted_sections(note)
+            yield from _lost_text(note, lost[note.path])
             yield from _doubled_headings(old, was, new, note.path)
         elif any(one.moved_to for one in note.outline) and note.changes:
             message = "only a part of this note is moved, and the rest would be deleted"
             yield DiffWarning(WarningCode.DELETED_SECTION, note.path, message)
+        elif losses := lost[note.path]:
+            is_whole = losses[0].type == "note"
+            message = _LOST.format("the text of this note" if is_whole else counted_losses(losses))
+            yield DiffWarning(WarningCode.LOST_TEXT, note.path, message)
     added = {
         (path, one.code, one.target or _anchor(one.heading_path)): one
         for path, one in added_findings(before, after)
@@ -57,6 +75,17 @@ def _deleted_sections(note: NoteDiff) -> Iterator[DiffWarning]:
         message = f"this {what} would be deleted"
         message += f", with its {counted(len(below), 'subsection')}" if below else ""
         yield DiffWarning(WarningCode.DELETED_SECTION, note.path, message, _anchor(top))
+
+
+def _lost_text(note: NoteDiff, losses: list[Loss]) -> Iterator[DiffWarning]:
+    """Yield a warning for each place that loses text, unless it is a deleted section."""
+    by_place: dict[HeadingPath, list[Loss]] = defaultdict(list)
+    for loss in losses:
+        if not loss.is_in_removed_section:
+            by_place[loss.heading_path].append(loss)
+    for heading_path, here in by_place.items():
+        message = _LOST.format(counted_losses(here))
+        yield DiffWarning(WarningCode.LOST_TEXT, note.path, message, _anchor(heading_path))
 
 
 def _doubled_headings(

@@ -1,0 +1,197 @@
+"""Find the blocks that went from one note to another, once each note's own blocks are matched.
+
+A vault has far more text that is alike by chance than a note has, so the evidence must be stronger:
+the text is long enough, only one block lost it and one gained it, and no template explains it.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+from itertools import pairwise
+
+from notetree.diff.lookalikes import WordIndex, Words, folded_words, names_other_things
+from notetree.markdown.conventions import gist
+from notetree.markdown.tree import TextNode, is_label
+from notetree.text.words import best_pairs, likeness, shingles, words
+from notetree.tree.match import match_blocks
+from notetree.tree.node import Matching
+
+Pair = tuple[TextNode, TextNode]
+
+# The fewest words that show a move, if the text is equal, and if it was reworded too.
+_EQUAL_WORDS, _REWORDED_WORDS = 3, 6
+# The likeness from which a block in another note is a rewording.
+_ALIKE = 0.6
+
+
+def match_between_notes(
+    matching: Matching[TextNode], note_of: Mapping[TextNode, str], surroundings: Iterable[str]
+) -> None:
+    """Add the moves between notes to `matching`. They may replace weaker pairs inside a note.
+
+    `note_of` has the path of each block. `surroundings` are the texts of the blocks that stand near
+    them, from which templates are known.
+    """
+    _Moves(matching, note_of, surroundings).add()
+
+
+class _Moves:
+    def __init__(
+        self,
+        matching: Matching[TextNode],
+        note_of: Mapping[TextNode, str],
+        surroundings: Iterable[str],
+    ) -> None:
+        self._matching, self._note_of, self._surroundings = matching, note_of, surroundings
+        self._shingles = cache(lambda node: shingles(gist(node.body)))
+        # The blocks whose text their own note does not have on the other side.
+        self._left, self._entered = (
+            dict.fromkeys(
+                node
+                for node in tree.nodes
+                if node in note_of and not (node in partner and _is_equal(node, partner[node]))
+            )
+            for tree, partner in ((matching.old, matching.new_of), (matching.new, matching.old_of))
+        )
+
+    def add(self) -> None:
+        if not (self._left and self._entered):
+            return
+        found = dict(self._equal_pairs())
+        found |= self._reworded_pairs({*found, *found.values()})
+        claimed = set(found.values())
+        moves = [pair for pair in found.items() if not self._was_edited_in_place(pair[0], claimed)]
+        for pair in moves:
+            self._pair(*pair)
+        for pair in moves:
+            self._pair_children(*pair)
+        for step in (1, -1) if moves else ():
+            self._pair_neighbours(step)
+
+    def _equal_pairs(self) -> Iterator[Pair]:
+        """Yield the blocks of equal text. Short ones that moved side by side count together."""
+        position = self._matching.new.position
+        arrivals = {node.heading: node for node in self._only_ones(self._entered)}
+        runs: list[list[Pair]] = []
+        for before in self._only_ones(self._left):
+            after = arrivals.get(before.heading)
+            if after and self._may_be_move(before, after):
+                last = runs[-1][-1] if runs else None
+                if last and before.previous is last[0] and position[after] == position[last[1]] + 1:
+                    runs[-1].append((before, after))
+                else:
+                    runs.append([(before, after)])
+        for run in runs:
+            if sum(len(words(before.body)) for before, _ in run) >= _EQUAL_WORDS:
+                yield from run
+
+    def _reworded_pairs(self, taken: set[TextNode]) -> Iterator[Pair]:
+        """Yield like blocks of two notes, unless either has a better match in its own note."""
+        matching = self._matching
+        olds, news = ([n for n in side if n not in taken] for side in (self._left, self._entered))
+        if not (olds and news):
+            return
+        only_ones = {*self._only_ones(self._left), *self._only_ones(self._entered)}
+
+        def alike(before: TextNode | None, after: TextNode | None) -> float:
+            if not (before and after) or before in taken or after in taken:
+                return 0
+            return likeness(self._shingles(before), self._shingles(after))
+
+        def score(i: int, j: int) -> float:
+            found = alike(olds[i], news[j])
+            return found if found >= _ALIKE else 0
+
+        for i, j in best_pairs([*map(self._shingles, olds)], [*map(self._shingles, news)], score):
+            before, after = olds[i], news[j]
+            rivals = (before, matching.new_of.get(before)), (matching.old_of.get(after), after)
+            if (
+                self._may_be_move(before, after)
+                and {before, after} <= only_ones
+                and min(len(words(node.body)) for node in (before, after)) >= _REWORDED_WORDS
+                and all(alike(*rival) < alike(before, after) for rival in rivals)
+                and not names_other_things(before.body, after.body)
+                and not self._share_only_a_template(before, after)
+            ):
+                yield before, after
+
+    def _only_ones(self, nodes: Iterable[TextNode]) -> list[TextNode]:
+        """Return those blocks of one side that their text tells from all others."""
+        nodes = list(nodes)
+        counts = Counter(node.heading for node in nodes)
+        return [
+            node
+            for node in nodes
+            if counts[node.heading] == 1
+            and not (node.attribute or (node.columns and not node.is_row))
+            and any(map(str.isalnum, node.heading))
+        ]
+
+    def _may_be_move(self, before: TextNode, after: TextNode) -> bool:
+        if self._note_of[before] == self._note_of[after] or before.traits.kind != after.traits.kind:
+            return False
+        if len(words(before.body)) >= _REWORDED_WORDS:
+            return True
+        return not is_label(before) and self._old_counts[before.heading] == 1
+
+    def _was_edited_in_place(self, before: TextNode, claimed: set[TextNode]) -> bool:
+        """Say whether a block has a version in its own section. A like one elsewhere is a copy."""
+        after = self._matching.new_of.get(before)
+        if after is None or after in claimed or after.heading_path != before.heading_path:
+            return False
+        return not self._share_only_a_template(before, after)
+
+    def _share_only_a_template(self, before: TextNode, after: TextNode) -> bool:
+        return any(self._index.of_same_template(_word_set(before.body), _word_set(after.body)))
+
+    @cached_property
+    def _index(self) -> WordIndex:
+        texts = dict.fromkeys((*(node.body for node in self._note_of), *self._surroundings))
+        return WordIndex([*map(_word_set, texts)])
+
+    @cached_property
+    def _old_counts(self) -> Counter[str]:
+        return Counter(node.heading for node in self._matching.old.nodes)
+
+    def _pair_children(self, before: TextNode, after: TextNode) -> None:
+        """Match what is under a block that moved, by the rules that hold inside a note."""
+        matching = self._matching
+        if not (before.children and after.children):
+            return
+        old, new = (replace(matching.old.root, children=[node]) for node in (before, after))
+        for one, other in match_blocks(old, new, gist, [(before, after)]).new_of.items():
+            is_free = one not in matching.new_of and other not in matching.old_of
+            if one is not old and (is_free or self._are_loose_twins(one, other)):
+                self._pair(one, other)
+
+    def _pair_neighbours(self, step: int) -> None:
+        """Pair short and common blocks that came along with the block beside them."""
+        old, new, old_of = self._matching.old, self._matching.new, self._matching.old_of
+        for neighbour, node in pairwise(new.nodes[::step]):
+            was = old_of.get(neighbour)
+            if was and self._note_of.get(was) != self._note_of.get(neighbour):
+                at = old.position[was] + step
+                if at < len(old.nodes) and self._are_loose_twins(old.nodes[at], node):
+                    self._pair(old.nodes[at], node)
+
+    def _are_loose_twins(self, before: TextNode, after: TextNode) -> bool:
+        return before in self._left and after in self._entered and _is_equal(before, after)
+
+    def _pair(self, before: TextNode, after: TextNode) -> None:
+        new_of, old_of = self._matching.new_of, self._matching.old_of
+        if before in new_of:
+            del old_of[new_of.pop(before)]
+        if after in old_of:
+            del new_of[old_of.pop(after)]
+        new_of[before], old_of[after] = after, before
+        self._left.pop(before, None)
+        self._entered.pop(after, None)
+
+
+def _is_equal(one: TextNode, other: TextNode) -> bool:
+    return (one.heading, one.traits.kind) == (other.heading, other.traits.kind)
+
+
+def _word_set(text: str) -> Words:
+    return frozenset(folded_words(text))

@@ -1,0 +1,199 @@
+"""Decide whether a sentence that is gone lives on in other words.
+
+It does if enough of its words are in one place of the text that came. The further away that is,
+the more words it takes.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from enum import Enum
+from functools import cache
+from typing import NamedTuple
+
+from notetree.diff.lookalikes import WordIndex, Words, names_other_things
+from notetree.diff.passages import Piece
+from notetree.diff.words import diff_words
+from notetree.markdown.conventions import ADDRESS
+from notetree.text.words import is_respelled, words
+
+
+class _Reach(Enum):
+    """Where a rewording is, and the share of a sentence's weight that it must keep there."""
+
+    BLOCK = 0.34
+    SECTION = 0.5
+    NOTE = 0.6
+    VAULT = 0.7
+
+
+# The stems of English words that say little. In any language, so do words of up to three letters.
+_COMMON = frozenset(
+    words(
+        "about after also been befor being both could doe each from have here into just like more "
+        "must only other over shoul some such than that their them then there these they thi those "
+        "very want were what when where which while will with would your"
+    )
+)
+_LIGHT = 0.25
+# A piece that weighs less than this says too little to be recognised far from where it was.
+_TELLING = 3
+# A sentence can be split in this many.
+_MOST_PARTS = 4
+# So many words in a row, cut from a sentence that stays, are lost and not reworded.
+_PHRASE = 8
+
+
+class _Match(NamedTuple):
+    share: float
+    reach: _Reach
+    # The new pieces that have the old one's words. The first has most.
+    pieces: list[Piece]
+    stems: Words
+
+
+class Rewordings:
+    """Matches the pieces that are gone with those that came."""
+
+    def __init__(self, come: list[Piece], old_pieces: Callable[[str], Iterable[Piece]]) -> None:
+        """`come` is in the order of the text. `old_pieces` gives all that a note used to have."""
+        self._come = [piece for piece in come if piece.stems]
+        self._position = {piece: k for k, piece in enumerate(self._come)}
+        self._in_scope: dict[Hashable, list[Piece]] = defaultdict(list)
+        for piece in self._come:
+            for scope in (piece.passage, piece.passage.section, piece.passage.path, None):
+                self._in_scope[scope].append(piece)
+        self._index = cache(lambda scope: WordIndex([one.stems for one in self._in_scope[scope]]))
+        self._old_index = cache(
+            lambda path: WordIndex([*dict.fromkeys(one.stems for one in old_pieces(path))])
+        )
+
+    def find(self, gone: list[Piece]) -> dict[Piece, list[Piece]]:
+        """Return each piece that was reworded, with the parts of it that were left out."""
+        matches = {piece: match for piece in gone if (match := self._best_match(piece))}
+        # For each new piece, the most that any old one has in common with it.
+        explained: dict[Piece, Words] = defaultdict(frozenset)
+        for piece, match in matches.items():
+            first = match.pieces[0]
+            explained[first] = max(explained[first], piece.stems & first.stems, key=_weight)
+        changed = WordIndex([*dict.fromkeys(piece.stems for piece in (*gone, *self._come))])
+        return {
+            piece: [*_left_out(piece, match)]
+            for piece, match in matches.items()
+            if not _is_explained_better(piece, match, explained[match.pieces[0]])
+            and not self._shares_only_a_template(piece, match, changed)
+        }
+
+    def _best_match(self, piece: Piece) -> _Match | None:
+        passage = piece.passage
+        scopes = [passage.partner] if passage.partner else []
+        best, best_rank, seen = None, 0.0, set[Piece]()
+        for scope in (*scopes, passage.section, passage.path, None):
+            for position in self._index(scope).nearest(piece.stems):
+                if (other := self._in_scope[scope][position]) not in seen:
+                    seen.add(other)
+                    match = self._match(piece, other)
+                    # Of two that have as many of its words, the nearer one wins.
+                    rank = _share(piece.stems, match.stems) + 1 - match.reach.value / 100
+                    if rank > best_rank and _is_enough(piece, match):
+                        best, best_rank = match, rank
+            if best and piece.stems <= best.stems:
+                break
+        return best
+
+    def _match(self, piece: Piece, other: Piece) -> _Match:
+        """Compare an old piece with a new one, and with the neighbours that have more of it."""
+        pieces, stems, reach = [other], other.stems, _reach(piece, other)
+        for step in (1, -1) if piece.stems & stems else ():
+            at = self._position[other] + step
+            while 0 <= at < len(self._come) and len(pieces) < _MOST_PARTS:
+                beside = self._come[at]
+                gained = beside.stems & piece.stems - stems
+                is_part = _weight(gained) >= min(2, _weight(beside.stems) / 2)
+                if beside.passage.section is not other.passage.section or not is_part:
+                    break
+                pieces.append(beside)
+                stems, at = stems | beside.stems, at + step
+        wanted = piece.stems
+        if reach is _Reach.BLOCK and any(map(_has_digit, stems - wanted)):
+            # In its own place, a number that took the place of another is an update.
+            wanted = frozenset(stem for stem in wanted if not _has_digit(stem) or stem in stems)
+        return _Match(_share(wanted, stems), reach, pieces, stems)
+
+    def _shares_only_a_template(self, piece: Piece, match: _Match, changed: WordIndex) -> bool:
+        """Say whether other sentences are just as like the new one. In place, it takes more."""
+        missing, is_in_place = piece.stems - match.stems, match.reach is _Reach.BLOCK
+        if not missing or (is_in_place and len(missing) == 1):
+            return False
+        paths = dict.fromkeys((piece.passage.path, match.pieces[0].passage.path))
+        indexes = [*map(self._old_index, paths), *([] if is_in_place else [changed])]
+        own = {one.stems for one in match.pieces}
+        others = {
+            one for index in indexes for one in index.of_same_template(piece.stems, match.stems)
+        }
+        return len(others - own) >= (2 if is_in_place else 1)
+
+
+def _reach(old: Piece, new: Piece) -> _Reach:
+    was, now = old.passage, new.passage
+    if was.partner is now and was.has_stayed:
+        return _Reach.BLOCK
+    if was.section is now.section:
+        return _Reach.SECTION
+    return _Reach.NOTE if was.path == now.path else _Reach.VAULT
+
+
+def _is_enough(piece: Piece, match: _Match) -> bool:
+    first, is_whole = match.pieces[0], piece.stems <= match.stems
+    if match.reach is _Reach.BLOCK:
+        return match.share >= match.reach.value or is_respelled(piece.text, first.text)
+    if match.share < match.reach.value:
+        return False
+    if _weight(piece.stems) < _TELLING and first.passage is not piece.passage.partner:
+        # A word or two turn up in any long sentence by chance.
+        is_close = _share(first.stems, piece.stems) >= match.reach.value
+        if match.reach is _Reach.SECTION:
+            return is_whole or is_close
+        return match.reach is _Reach.NOTE and is_whole and (is_close or bool(piece.passage.key))
+    if match.reach is _Reach.VAULT and not is_whole:
+        return not names_other_things(piece.text, " ".join(one.text for one in match.pieces))
+    return True
+
+
+def _is_explained_better(piece: Piece, match: _Match, explained: Words) -> bool:
+    """Say whether the new piece is the rewording of another, and has little that is this one's."""
+    if _weight(explained) <= _weight(piece.stems & match.pieces[0].stems):
+        return False
+    return _weight(piece.stems & match.stems - explained) < _weight(piece.stems - match.stems) / 2
+
+
+def _left_out(piece: Piece, match: _Match) -> Iterator[Piece]:
+    """Yield the web addresses and long phrases that a rewording dropped and did not replace."""
+    new_text = " ".join(one.text for one in match.pieces)
+    if "://" in piece.text and "://" not in new_text:
+        yield from (Piece(piece.passage, one, "address") for one in re.findall(ADDRESS, piece.text))
+    missing, added = piece.stems - match.stems, match.stems - piece.stems
+    if len(piece.words) <= _PHRASE or _weight(missing) < max(_TELLING, 2 * _weight(added)):
+        return
+    for operation, text in diff_words(piece.text, new_text):
+        if operation == "delete" and len(words(re.sub(ADDRESS, "", text))) >= _PHRASE:
+            phrase = Piece(piece.passage, text.strip(), "phrase")
+            if _share(phrase.stems, match.stems) < _Reach.BLOCK.value:
+                yield phrase
+
+
+def _share(old: Words, new: Words) -> float:
+    """Return how much of the weight of `old` is in `new`, from 0 to 1."""
+    return _weight(old & new) / _weight(old) if old else 1
+
+
+def _weight(stems: Words) -> float:
+    return sum(_LIGHT if _is_light(stem) else 1 for stem in stems)
+
+
+def _is_light(stem: str) -> bool:
+    return stem in _COMMON or (len(stem) <= 3 and stem.isalpha() and stem < "\u0e00")
+
+
+def _has_digit(stem: str) -> bool:
+    return not stem.isalpha()

@@ -1,0 +1,83 @@
+"""Lost text arranged for people to read. The terminal, the page and Markdown all draw this."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
+
+from notetree.diff.encoded import without_encoded_data
+from notetree.diff.model import Loss, LostText, Unchecked, counted_losses
+from notetree.formats.registry import is_data_file
+from notetree.render.excerpt import Line, Span
+from notetree.render.rows import NoteRows, Row
+from notetree.text.lines import counted, printable, with_lf
+from notetree.tree.node import place
+
+# Of a longer note, section or block, only the start is shown.
+_MOST_LINES = 6
+_UNCHECKED = {
+    Unchecked.UNREADABLE: "unreadable note",
+    Unchecked.ATTACHMENT_REMOVED: "deleted attachment",
+    Unchecked.ATTACHMENT_MODIFIED: "changed attachment",
+}
+_WARNINGS = {
+    Unchecked.UNREADABLE: "this note cannot be read, so it may have lost text",
+    Unchecked.ATTACHMENT_REMOVED: "this attachment was deleted",
+}
+
+
+def lost_notes(lost: LostText) -> Iterator[NoteRows]:
+    """Yield each note that lost text, with a row for each place in it."""
+    for path, group in groupby(lost.losses, attrgetter("path")):
+        losses = list(group)
+        rows = [_row(title, list(here)) for title, here in groupby(losses, _title)]
+        summary = "deleted" if losses[0].type == "note" else f"lost {counted_losses(losses)}"
+        yield NoteRows(path, summary, rows)
+
+
+def lost_summary(lost: LostText) -> str:
+    """Return one line that counts the lost text, and the files that could not be checked."""
+    reasons = Counter(reason for _, reason in lost.unchecked)
+    unchecked = ", ".join(
+        counted(reasons[one], _UNCHECKED[one]) for one in Unchecked if reasons[one]
+    )
+    if not lost.losses:
+        found = "No text was lost" + (" in what was compared" if unchecked else "")
+    elif all(loss.type == "note" for loss in lost.losses):
+        found = f"Lost: {counted_losses(lost.losses)}"
+    else:
+        notes = counted(len({loss.path for loss in lost.losses}), "note")
+        found = f"Lost from {notes}: {counted_losses(lost.losses)}"
+    return f"{found}. Not compared: {unchecked}" if unchecked else found
+
+
+def unchecked_sentences(lost: LostText) -> list[str]:
+    """Return a warning for each unreadable note and each deleted attachment."""
+    named = (one for one in lost.unchecked if one[1] in _WARNINGS)
+    return [printable(f"{path}: {_WARNINGS[reason]}") for path, reason in named]
+
+
+def _title(loss: Loss) -> str:
+    if loss.type == "note":
+        return "(all of it)"
+    if not loss.heading_path and is_data_file(loss.path):
+        return "(file)"
+    if not loss.heading_path and loss.field is not None:
+        return "(frontmatter)"
+    return place(loss.heading_path[-2:])
+
+
+def _row(title: str, losses: list[Loss]) -> Row:
+    is_whole = losses[0].type in ("note", "section") and len(losses) == 1
+    summary = f"the whole {losses[0].type}" if is_whole else counted_losses(losses)
+    lines = [line for loss in losses for line in _lines(loss)]
+    return Row(1, title, "removed", summary, lines=tuple(lines))
+
+
+def _lines(loss: Loss) -> list[Line]:
+    text = without_encoded_data(with_lf(loss.text), "")[0]
+    text = text if loss.field is None else f"{loss.field}: {text}"
+    lines = [[Span("delete", line)] for line in text.split("\n") if line.strip()]
+    if len(lines) <= _MOST_LINES + 1:
+        return lines
+    return [*lines[:_MOST_LINES], [Span("equal", f"⋯ {len(lines) - _MOST_LINES:,} more lines")]]

@@ -1,0 +1,258 @@
+"""Find the text that a change lost: what the old vault had and the new one has nowhere.
+
+Each sentence, line or value that is gone from its block is looked for in three steps: as it was,
+in the text that came; in other words, in the text that came; and as it was, in the whole vault.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+from itertools import chain, groupby
+from operator import attrgetter
+
+from notetree.diff.blocks import own_text
+from notetree.diff.model import Loss, LostText, Unchecked
+from notetree.diff.note import ChangedSections
+from notetree.diff.passages import Passage, Piece, block_passage, missing_from, plain_words
+from notetree.diff.rewording import Rewordings
+from notetree.markdown.model import Section
+from notetree.markdown.tree import TextNode, tree_of
+from notetree.text.lines import trimmed
+from notetree.tree.node import walk
+from notetree.vault.correspondence import Correspondence
+from notetree.vault.quotations import SHORTEST_RUN, Run, standing_runs
+from notetree.vault.snapshot import Snapshot, Tracker
+from notetree.vault.touched import TouchedText
+
+# A deleted note or section is named as a whole if none of it moved, and this share of its words is
+# lost. The rest are stock phrases that other notes have too.
+_NEARLY_ALL = 0.8
+
+
+def may_have_lost_text(found: Correspondence, changed: ChangedSections) -> bool:
+    """Say whether a file or a sentence is gone, without looking for it anywhere."""
+    if any(now is None for _, now in found.files.values()):
+        return True
+    return bool(_gone_pieces(TouchedText(found, changed).old))
+
+
+def lost_text(
+    old: Snapshot,
+    new: Snapshot,
+    found: Correspondence,
+    changed: ChangedSections,
+    wanted: Callable[[str], bool],
+    track: Tracker,
+) -> LostText:
+    """Return what the `wanted` files lost. `changed` must have the sections of all of `found`."""
+    contents = set(new.versions.values())
+    # A file whose whole content is still there, under any name, has lost nothing.
+    paths = {
+        path
+        for path, (was, _) in found.files.items()
+        if was and (wanted(path) or wanted(was)) and old.versions[was] not in contents
+    }
+    unchecked = tuple(
+        (path, _why_unchecked(path, found)) for path in sorted(paths - {*found.pairs})
+    )
+    if paths.isdisjoint(found.pairs):
+        return LostText((), unchecked)
+    touched = TouchedText(found, changed)
+    search = _Search(touched, found, changed)
+    missing = [piece for piece in search.missing() if piece.passage.source in paths]
+    runs = _runs_of(missing, touched.old)
+    # Text is likeliest to stand in a changed note, and then no other has to be read.
+    notes = sorted(
+        filter(new.is_note, new.versions) if runs else (), key=lambda p: p not in found.files
+    )
+    standing = standing_runs(chain(*runs.values()), new, track(notes, "Looking for lost text"))
+    lost = [piece for piece in missing if standing.isdisjoint(runs.get(piece, ()))]
+    report = _Report(touched, found, changed, lost, {piece.passage for piece in search.moved})
+    return LostText(tuple(sorted(report.losses(), key=attrgetter("path"))), unchecked)
+
+
+def _why_unchecked(path: str, found: Correspondence) -> Unchecked:
+    was, now = found.files[path]
+    if was in found.notes.old or {was, now} & found.notes.warnings.keys():
+        return Unchecked.UNREADABLE
+    return Unchecked.ATTACHMENT_MODIFIED if now else Unchecked.ATTACHMENT_REMOVED
+
+
+def _gone_pieces(passages: list[Passage]) -> list[Piece]:
+    """Return the pieces with words that the new versions of their passages do not have."""
+    return [
+        piece
+        for one in passages
+        for piece in missing_from(one.pieces, one.partner.pieces if one.partner else [])
+        if piece.stems
+    ]
+
+
+class _Search:
+    """Looks for the pieces that are gone in the text that came."""
+
+    def __init__(self, touched: TouchedText, found: Correspondence, changed: ChangedSections):
+        self._found, self._matching = found, changed.blocks.matching
+        self._gone = _gone_pieces(touched.old)
+        was = {one.partner: one.pieces for one in touched.old if one.partner}
+        self._come = [p for one in touched.new for p in missing_from(one.pieces, was.get(one, []))]
+        self._arrivals: dict[Run, list[Piece]] = defaultdict(list)
+        for piece in self._come:
+            self._arrivals[piece.words].append(piece)
+        self._old_pieces = cache(self._cut_old_note)
+        self._old_counts = cache(lambda path: Counter(p.words for p in self._old_pieces(path)))
+        self._gone_counts = Counter((piece.passage.path, piece.words) for piece in self._gone)
+        self._arrived_in = {(piece.passage.path, piece.words) for piece in self._come}
+        self._siblings = cache(self._texts_beside)
+        self._headings = {
+            tuple(plain_words(section.heading))
+            for _, note in found.pairs.values()
+            for section in note.walk()
+        }
+        # The pieces that were found in the text that came.
+        self.moved: set[Piece] = set()
+
+    def missing(self) -> list[Piece]:
+        """Return the pieces, and the parts of reworded ones, that are not in the text that came."""
+        self.moved = set(filter(self._has_arrived, self._gone))
+        rest = [p for p in self._gone if p not in self.moved and not self._is_duplicate(p)]
+        # A sentence that only moved is no rewording of another.
+        fresh = missing_from(self._come, [piece for piece in self._gone if piece in self.moved])
+        reworded = Rewordings(fresh, self._old_pieces).find(rest)
+        self.moved.update(reworded)
+        return [part for piece in rest for part in reworded.get(piece, [piece])]
+
+    def _has_arrived(self, piece: Piece) -> bool:
+        """Say whether an equal piece came. In another note, a short and common one is chance."""
+        if not (arrivals := self._arrivals.get(piece.words)):
+            return False
+        path = piece.passage.path
+        if len(piece.words) >= SHORTEST_RUN or (path, piece.words) in self._arrived_in:
+            return True
+        return all(
+            self._old_counts(one)[piece.words] <= self._gone_counts[one, piece.words]
+            for one in (path, arrivals[0].passage.path)
+        )
+
+    def _is_duplicate(self, piece: Piece) -> bool:
+        """Say whether an equal heading is still there, or an equal block under the same parent."""
+        node = piece.passage.node
+        if piece.type == "heading":
+            return piece.words in self._headings
+        if node is None or node in self._matching.new_of:
+            return False
+        parent = self._matching.new_of.get(self._matching.old.parent[node])
+        return parent is not None and tuple(plain_words(node.text)) in self._siblings(
+            piece.passage.section if parent.is_section else parent
+        )
+
+    def _texts_beside(self, parent: Section | TextNode) -> set[Run]:
+        if isinstance(parent, TextNode):
+            return {tuple(plain_words(child.text)) for child in parent.children}
+        return {tuple(plain_words(one.text)) for one in parent.blocks if not one.outer_depth}
+
+    def _cut_old_note(self, path: str) -> list[Piece]:
+        root = self._found.pairs[path][0].root
+        blocks = (node for node in walk(tree_of(root)) if not node.is_section)
+        return [piece for node in blocks for piece in block_passage(path, root, node).pieces]
+
+
+def _runs_of(missing: list[Piece], passages: list[Passage]) -> dict[Piece, list[Run]]:
+    """Return the runs of words by which each piece can be recognised anywhere.
+
+    A short piece needs the words that went with it: those after it, or those before it.
+    """
+    runs = {piece: [piece.words] for piece in missing if len(piece.words) >= SHORTEST_RUN}
+    short = set(missing) - runs.keys()
+    for _, of_note in groupby(passages if short else (), attrgetter("source")):
+        pieces = [piece for passage in of_note for piece in passage.pieces]
+        words, start = tuple(word for piece in pieces for word in piece.words), 0
+        for piece in pieces:
+            end = start + len(piece.words)
+            if piece in short:
+                around = (
+                    words[start : start + SHORTEST_RUN],
+                    words[max(end - SHORTEST_RUN, 0) : end],
+                )
+                runs[piece] = [run for run in around if len(run) == SHORTEST_RUN]
+            start = end
+    return {piece: found for piece, found in runs.items() if found}
+
+
+class _Report:
+    """Names the lost pieces by the largest whole that is lost: a note, a section or a block."""
+
+    def __init__(
+        self,
+        touched: TouchedText,
+        found: Correspondence,
+        changed: ChangedSections,
+        lost: list[Piece],
+        partly_moved: set[Passage],
+    ) -> None:
+        self._touched, self._found, self._partly_moved = touched, found, partly_moved
+        self._blocks = changed.blocks
+        self._lost: dict[Passage, list[Piece]] = defaultdict(list)
+        for piece in lost:
+            self._lost[piece.passage].append(piece)
+
+    def losses(self) -> Iterator[Loss]:
+        for path, group in groupby(self._touched.old, attrgetter("source")):
+            passages, note = list(group), self._found.pairs[path][0]
+            is_deleted = self._found.files[path].new is None
+            if is_deleted and self._is_all_lost(passages, list(note.walk())):
+                written = "\n".join(one.text for one in passages) if note.source else note.text
+                yield Loss(path, (), "note", trimmed(written))
+                continue
+            for section, of_section in groupby(passages, attrgetter("section")):
+                yield from self._of_section(section, list(of_section))
+
+    def _of_section(self, section: Section, passages: list[Passage]) -> Iterator[Loss]:
+        is_removed = section in self._touched.removed
+        loss = partial(
+            Loss, passages[0].path, section.heading_path, is_in_removed_section=is_removed
+        )
+        if is_removed and section.body.strip() and self._is_all_lost(passages, [section]):
+            yield loss("section", own_text(section))
+            return
+        whole = {one.node for one in passages if one in self._lost and self._is_whole(one)}
+        told: set[TextNode] = set()
+        for passage in passages:
+            node, pieces = passage.node, self._lost.get(passage, [])
+            if passage.type == "table" and node and node.children and whole >= {*node.children}:
+                if node not in self._blocks.matching.new_of:
+                    told.update(node.children)
+                    yield loss("table", "".join(one.source for one in walk(node)).rstrip("\n"))
+            elif not pieces or node in told:
+                continue
+            elif passage.type == "column":
+                yield loss("column", f"{passage.text}: {' | '.join(one.text for one in pieces)}")
+            elif passage.key is not None:
+                joint = " " if re.search(r"[.!?]\Z", pieces[0].text) else ", "
+                yield loss("field", joint.join(one.text for one in pieces), passage.key)
+            elif passage.type != "text" and self._is_whole(passage):
+                yield loss(passage.type, passage.text)
+            else:
+                yield from (loss(piece.type, piece.text) for piece in pieces)
+
+    def _is_whole(self, passage: Passage) -> bool:
+        """Say whether nothing of a passage that lost text is in the text that came."""
+        if passage in self._partly_moved:
+            return False
+        return passage.partner is None or self._lost_share([passage]) == 1
+
+    def _is_all_lost(self, passages: list[Passage], sections: list[Section]) -> bool:
+        if any(section in self._found.migrations.departed_to for section in sections):
+            return False
+        if not self._touched.with_kept_blocks.isdisjoint(sections):
+            return False
+        body = [one for one in passages if one.type not in ("heading", "field")] or passages
+        return self._partly_moved.isdisjoint(body) and self._lost_share(body) >= _NEARLY_ALL
+
+    def _lost_share(self, passages: Iterable[Passage]) -> float:
+        total = lost = 0
+        for passage in passages:
+            total += sum(len(piece.words) for piece in passage.pieces if piece.stems)
+            lost += sum(len(piece.words) for piece in self._lost.get(passage, ()))
+        return lost / total if total else 0

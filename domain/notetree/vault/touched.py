@@ -1,0 +1,230 @@
+"""Collect the passages that a change touched: blocks, headings and fields, old and new."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from notetree.diff.blocks import Excerpt
+from notetree.diff.note import ChangedSections
+from notetree.diff.passages import Passage, add_sentences, block_passage
+from notetree.markdown.links import file_key
+from notetree.markdown.model import Section
+from notetree.markdown.tree import TextNode, cells
+from notetree.records.frontmatter import Field
+from notetree.records.rules import PROVENANCE_KEYS, FieldRule, rule_of
+from notetree.records.values import Scalar, Value, spelled
+from notetree.text.words import words
+from notetree.vault.correspondence import Correspondence
+
+# A shorter value that is replaced, such as a status or a date, is updated and not lost.
+_PROSE_WORDS = 5
+# The fields of a map's node or a canvas's card that people write, if only with one word.
+_WRITTEN_KEYS = ("label", "name", "title", "note", "description")
+
+
+class TouchedText:
+    """The old passages that may have lost text, and the new ones that may have got it.
+
+    Both lists are in the order of the notes and of their text.
+    """
+
+    def __init__(self, found: Correspondence, changed: ChangedSections) -> None:
+        self.old: list[Passage] = []
+        self.new: list[Passage] = []
+        # The old sections that are gone, and those of which some block is in the new vault.
+        self.removed: set[Section] = set()
+        self.with_kept_blocks: set[Section] = set()
+        self._blocks = changed.blocks
+        self._new_blocks: dict[TextNode, Passage] = {}
+        arrived, departed = found.migrations.arrived, found.migrations.departed_to
+        came_from = {arrival.section: after for after, arrival in arrived.items()}
+        for path, (before, after) in found.pairs.items():
+            matching, (was, now) = found.matchings[path], found.files[path]
+            if now and now != was:
+                self.new.append(Passage(path, after.root, "name", "").add([file_key(now)], "line"))
+            first = len(self.old)
+            self._add_fields(path, after.root, before.frontmatter.fields, after.frontmatter.fields)
+            for section in matching.new.nodes:
+                one = (
+                    arrived[section].section if section in arrived else matching.old_of.get(section)
+                )
+                self._add_new(
+                    path, None if one in departed and section not in arrived else one, section
+                )
+            for section in matching.old.nodes:
+                if section in departed:
+                    self._add_old(departed[section], section, came_from[section])
+                else:
+                    self._add_old(path, section, matching.new_of.get(section))
+            for passage in self.old[first:]:
+                passage.source = path
+        for passage in self.old:
+            self._find_partner(passage)
+
+    def _add_new(self, path: str, before: Section | None, after: Section) -> None:
+        if _has_worded_heading(after) and not (before and before.heading == after.heading):
+            self.new.append(
+                Passage(path, after, "heading", after.heading).add([after.heading], "line")
+            )
+        if before is None:
+            self._add_fields(path, after, (), after.fields, is_data=True)
+        for node in self._changed_blocks(self._blocks.excerpts.get(after, (None, None))[1], 1):
+            self._new_blocks[node] = block_passage(path, after, node)
+            self.new.append(self._new_blocks[node])
+        if _is_uncut(after) and not (before and before.body == after.body):
+            self.new.append(add_sentences(Passage(path, after, "text", after.body), after.body))
+
+    def _add_old(self, path: str, before: Section, after: Section | None) -> None:
+        section = after or before
+        if after is None:
+            self.removed.add(before)
+        # A renamed heading is reworded, but the label of a map's node is all of its text.
+        is_relabelled = after and after.heading != before.heading and before.traits.names_parent
+        if _has_worded_heading(before) and (
+            not after or (is_relabelled and _is_prose(before.heading))
+        ):
+            passage = Passage(path, section, "heading", before.heading)
+            self.old.append(passage.add([before.heading], "heading"))
+        if before.fields or (after and after.fields):
+            self._add_fields(
+                path, section, before.fields, after.fields if after else (), is_data=True
+            )
+        columns: dict[tuple[TextNode | None, str], Passage] = {}
+        excerpt = self._blocks.excerpts.get(section, (None, None))[0]
+        if excerpt and excerpt.section is not before:
+            # The preamble of a new note is listed with the section that became it.
+            excerpt = None
+        if excerpt and any(
+            n in self._blocks.matching.new_of and words(n.body) for n in excerpt.spans
+        ):
+            self.with_kept_blocks.add(before)
+        for node in self._changed_blocks(excerpt, 0):
+            partner = self._blocks.matching.new_of.get(node)
+            if node.is_row and partner:
+                self._add_row(path, section, node, partner, columns)
+            else:
+                self.old.append(block_passage(path, section, node))
+        if _is_uncut(before) and not (after and before.body == after.body):
+            self.old.append(add_sentences(Passage(path, section, "text", before.body), before.body))
+
+    def _changed_blocks(self, excerpt: Excerpt | None, side: int) -> Iterator[TextNode]:
+        """Yield the blocks of an old (0) or new (1) section whose text the other side lacks."""
+        partners = (self._blocks.matching.new_of, self._blocks.matching.old_of)[side]
+        for node in excerpt.spans if excerpt else ():
+            if node not in partners or partners[node].source != node.source:
+                yield node
+
+    def _add_row(
+        self,
+        path: str,
+        section: Section,
+        row: TextNode,
+        partner: TextNode,
+        columns: dict[tuple[TextNode | None, str], Passage],
+    ) -> None:
+        """Add a row that stays. Its emptied cells and dropped columns are passages of their own."""
+        passage = Passage(path, section, "row", row.source.rstrip("\n"), node=row)
+        self.old.append(passage)
+        old_cells, new_cells, kept = _cells(row), _cells(partner), []
+        for k, cell in enumerate(old_cells):
+            name = row.columns[k] if k < len(row.columns) else ""
+            at = _new_column(k, row.columns, partner.columns)
+            if at is None:
+                key = self._blocks.matching.old.parent[row], name
+                if key not in columns:
+                    columns[key] = Passage(path, section, "column", name)
+                    self.old.append(columns[key])
+                columns[key].add([cell], "cell")
+            elif at < len(new_cells) and new_cells[at]:
+                kept.append(cell)
+            else:
+                passage.add([cell], "cell")
+        add_sentences(passage, f"| {' | '.join(kept)} |")
+
+    def _find_partner(self, passage: Passage) -> None:
+        if passage.node and (after := self._blocks.matching.new_of.get(passage.node)):
+            passage.partner = self._new_blocks.get(after)
+            passage.has_stayed = self._blocks.stayed(passage.node) is not None
+
+    def _add_fields(
+        self,
+        path: str,
+        section: Section,
+        old: Sequence[Field],
+        new: Sequence[Field],
+        *,
+        is_data: bool = False,
+    ) -> None:
+        """Add the fields that changed. Of a map's or a canvas's, only what people wrote counts."""
+        values: dict[str, tuple[list[Value], list[Value]]] = defaultdict(lambda: ([], []))
+        for side, fields in enumerate((old, new)):
+            for one in fields:
+                values[one.key][side].append(one.value)
+        for key, (before, after) in values.items():
+            if before == after or _is_stamp(key):
+                continue
+            was, now = ([*_written(key, side, is_data)] for side in (before, after))
+            gone, come = [t for t in was if t not in {*now}], [t for t in now if t not in {*was}]
+            is_replaced = len(come) >= len(gone) or (
+                after and not isinstance(after[0], list | dict) and now
+            )
+            shown = ", ".join(was) if is_data else "\n".join(map(spelled, before))
+            passage = Passage(path, section, "field", shown, key, has_stayed=True)
+            passage.partner = Passage(path, section, "field", "", key)
+            passage.add([key], "syntax")
+            for text in was:
+                if text not in gone or (is_replaced and not _is_prose(text)):
+                    passage.add([text], "syntax")
+                else:
+                    add_sentences(passage, text)
+            for text in come:
+                add_sentences(passage.partner, text)
+            self.new.append(passage.partner)
+            self.old.append(passage)
+
+
+def _written(key: str, value: Value, is_data: bool) -> Iterator[str]:
+    """Yield the texts in a field's value. A switch, such as `publish: true`, has none."""
+    if isinstance(value, dict):
+        for name, member in value.items():
+            yield from _written(name, member, is_data)
+    elif not isinstance(value, Scalar):
+        for member in value:
+            yield from _written(key, member, is_data)
+    elif value.type not in ("bool", "null") and value.text.strip():
+        is_prose = " " in value.text or "://" in value.text or not value.text.isascii()
+        if not is_data or is_prose or key in _WRITTEN_KEYS:
+            yield value.text
+
+
+def _is_stamp(key: str) -> bool:
+    return key in PROVENANCE_KEYS or rule_of(key, {}) is FieldRule.LATEST
+
+
+def _is_prose(text: str) -> bool:
+    return len(words(text)) >= _PROSE_WORDS and not (text.isascii() and text.count(" ") < 3)
+
+
+def _has_worded_heading(section: Section) -> bool:
+    """Say whether somebody wrote a section's heading. That of a canvas's card is only its id."""
+    identity = section.traits.identity
+    return bool(section.level) and not (identity and identity.key == section.heading)
+
+
+def _is_uncut(section: Section) -> bool:
+    """Say whether a section has text but no blocks, as a card or a map's node has."""
+    return bool(section.body.strip()) and not section.blocks
+
+
+def _cells(row: TextNode) -> list[str]:
+    return [cell.strip() for cell in cells(row.text.strip(" \t\n>").removeprefix("|"))]
+
+
+def _new_column(at: int, old: tuple[str, ...], new: tuple[str, ...]) -> int | None:
+    """Return where a table's column is now, under its name or another. None if it was dropped."""
+    if old == new or at >= len(old):
+        return at
+    if old[at] in new:
+        return new.index(old[at])
+    gone = [k for k, name in enumerate(old) if name not in new]
+    come = [k for k, name in enumerate(new) if name not in old]
+    return come[gone.index(at)] if len(gone) == len(come) else None
