@@ -10,6 +10,7 @@ from pathlib import Path
 from notetree.editing.note import revised
 from notetree.text.words import nfc
 from notetree_bridge.clock import DAY_MS, iso, now_ms
+from notetree_bridge.proposals.wire import is_plain
 from notetree_bridge.store.records import Decision, OwedLog, Proposal
 from notetree_plugin.history.approval_logs import file_hash, log_name
 from notetree_plugin.journal.entries import JournalEntry
@@ -26,7 +27,7 @@ def owed_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> Owe
     evidence: dict[str, object] = {
         "files": [{"target_path": path, "approved_sha256": one} for path, one in hashes.items()]
     }
-    if proposal.files is None and proposal.path in hashes:
+    if is_plain(proposal) and proposal.path in hashes:
         evidence = {"approved_sha256": hashes[proposal.path]}
     return OwedLog(decision.proposal_id, decision.vault_id, decision.approved_ms, evidence)
 

@@ -17,7 +17,7 @@ from notetree.threeway import Conflict
 from notetree.vault.change import Change, FileChange
 from notetree_bridge.clock import iso
 from notetree_bridge.errors import ApiError
-from notetree_bridge.proposals.operations import written
+from notetree_bridge.proposals.wire import SET_STATE, is_plain
 from notetree_bridge.search.neighbourhood import Contents
 from notetree_bridge.store.records import FileEdit, Proposal
 from notetree_plugin.disk.vault import Vault
@@ -69,13 +69,16 @@ class Merged:
         return ApiError(409, "CONFLICT", str(self.obstacle), conflicts=self.places())
 
     def state_id(self, proposal: Proposal) -> str:
-        """That of the note, or for a change set one of all of its files."""
-        if proposal.files is None:
+        """Return an id for the files as the merge found them, which a rename changes too."""
+        if not (is_plain(proposal) and len(self.current) == 1):
+            return f"{SET_STATE}{digest_of(self.current)}"
+        if proposal.path in self.current:
             return served_id(text_of(self.current[proposal.path]))
-        return f"set1_{digest_of(self.current)}"
+        return f"kn1_{digest_of(self.current)}"
 
     def is_state(self, named: str, proposal: Proposal) -> bool:
-        if proposal.files is None:
+        """Say whether `named` is the state id. A Hub's client may work out its own for a note."""
+        if is_plain(proposal) and self.current.keys() == {proposal.path}:
             return names_state(named, text_of(self.current[proposal.path]))
         return named == self.state_id(proposal)
 
@@ -103,15 +106,8 @@ def text_of(data: bytes | None) -> str | None:
 
 
 def edits_of(proposal: Proposal) -> tuple[FileEdit, ...]:
-    """A proposal with a path and a body is the set of one write."""
-    texts = proposal.texts
-    assert texts, "it is not purged"
-    if proposal.files is not None:
-        return texts.edits
-    path, base = proposal.path, texts.base_text
-    text = written(text_of(base) or "", texts.body, texts.frontmatter)
-    proposed = encoded(text, encoding_of(base or b""))
-    return (FileEdit(None if base is None else path, path, base, proposed),)
+    assert proposal.texts, "it is not purged"
+    return proposal.texts.edits
 
 
 def sides_of(edits: Iterable[FileEdit]) -> tuple[Contents, Contents]:

@@ -6,8 +6,6 @@ import uuid
 from collections.abc import Sequence
 from functools import partial
 
-from notetree.contracts.source import names_state
-from notetree.markdown.parse import parse_note
 from notetree.render.diff_markdown import code_span
 from notetree.text.lines import to_json, with_lf
 from notetree_bridge.auth.rights import Action, Caller
@@ -15,8 +13,8 @@ from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.lineage import normalize_external_ref
 from notetree_bridge.proposals.content import change_of, text_of, with_sources
-from notetree_bridge.proposals.earlier import EarlierStates, FindState, as_it_was_read
-from notetree_bridge.proposals.operations import ChangeSet, open_for_proposal, written
+from notetree_bridge.proposals.earlier import EarlierStates
+from notetree_bridge.proposals.operations import ChangeSet
 from notetree_bridge.proposals.wire import (
     DeleteOperation,
     Draft,
@@ -33,6 +31,7 @@ from notetree_plugin.disk.vault import Vault, on_disk
 from notetree_plugin.journal.guards import require_like_filters
 
 _MAX_LABELS, _MAX_LABEL = 32, 64
+_LEAD = "This proposal is a set of changes, made in this order.\n"
 
 
 def drafted(
@@ -43,49 +42,53 @@ def drafted(
     author: Caller,
     key: str | None = None,
 ) -> Proposal:
-    """Checked as far as it can be without being stored."""
+    """Return a proposal that is checked as far as it can be without being stored."""
     now, proposal_id = now_ms(), str(uuid.uuid4())
-    find = partial(earlier.find, author.sub)
-    if draft.operations:
-        path, base, texts = _change_set(index, find, draft, draft.operations, author)
+    changes, may_read = ChangeSet(index, partial(earlier.find, author.sub)), author.may(Action.READ)
+    if operations := draft.operations:
+        if not may_read and any(map(_tells_of_text, operations)):
+            raise forbidden(
+                "replace, move, add and remove tell of a note's text, and need notes:read"
+            )
+        # That a write changes nothing would tell of the text too.
+        edits = changes.apply_all(operations, keeps_idle=not may_read)
+        _require_like_filters(index.vault, edits, changes.flows, may_read)
     else:
-        path = draft.path or f"inbox/proposal-{now}-{proposal_id[:8]}.md"
-        path, base, texts = _one_write(index.vault, find, path, draft, author)
+        edits = changes.apply_alone(draft.as_write(f"inbox/proposal-{now}-{proposal_id[:8]}.md"))
+        # To say that a value is the note's own would let a caller who may not read it guess it.
+        is_same = may_read and text_of(edits[0].proposed) == (text_of(edits[0].base) or "")
+        _refuse_misspelt(draft, is_same)
+    fitted = changes.named_bases.values()
     labels = dict.fromkeys(label.strip()[:_MAX_LABEL] for label in draft.labels or ())
     ref = normalize_external_ref(draft.external_ref)
     return Proposal(
         id=proposal_id,
         vault_id=vault_id,
-        path=path,
+        path=edits[0].old_path or edits[0].name,
         labels=[*filter(None, labels)][:_MAX_LABELS],
         source=(draft.source or "").strip()[:_MAX_LABEL] or None,
-        base=base,
+        base=Base.ASSUMED if not fitted else Base.NAMED if all(fitted) else Base.STALE,
         base_state_id=(draft.base_state_id or "").strip() or None,
-        files=[note_change(edit.old_path, edit.path) for edit in texts.edits] or None,
+        files=[note_change(edit.old_path, edit.path) for edit in edits] if operations else None,
         external_ref=ref or None,
         lineage=Lineage.CLIENT if ref else Lineage.OFF,
         proposed_by=author.sub,
         created_ms=now,
         updated_ms=now,
         idempotency_key=key,
-        texts=texts,
+        texts=Texts(
+            draft.intent,
+            "\n".join([_LEAD, *map(_described, operations)]) if operations else draft.body,
+            draft.frontmatter or {},
+            _request_hash(draft),
+            sent(operations) if operations else None,
+            edits=edits,
+        ),
     )
 
 
-def _one_write(
-    vault: Vault, find: FindState, given: str, draft: Draft, author: Caller
-) -> tuple[str, Base, Texts]:
-    path, _, data = open_for_proposal(vault, given)
-    named, base = (draft.base_state_id or "").strip(), Base.ASSUMED
-    if named:
-        base = Base.NAMED if names_state(named, text_of(data)) else Base.STALE
-    if base is Base.STALE and draft.body is not None:
-        data = as_it_was_read(find, path, named, data)
-    texts = Texts(draft.intent, draft.body, draft.frontmatter or {}, data, _request_hash(draft))
-    parse_note(proposed := written(text_of(data) or "", texts.body, texts.frontmatter))
-    # To say that a value is the note's own would let a caller who may not read it guess it.
-    is_same = author.may(Action.READ) and proposed == (text_of(data) or "")
-    if draft.ignored_keys and (is_same or (draft.body is None and not draft.frontmatter)):
+def _refuse_misspelt(draft: Draft, changes_nothing: bool) -> None:
+    if draft.ignored_keys and (changes_nothing or (draft.body is None and not draft.frontmatter)):
         raise ApiError(
             400,
             "BAD_REQUEST",
@@ -93,24 +96,6 @@ def _one_write(
             "A change goes in body, frontmatter or operations",
             ignored_keys=draft.ignored_keys,
         )
-    return path, base, texts
-
-
-def _change_set(
-    index: VaultIndex, find: FindState, draft: Draft, operations: list[Operation], author: Caller
-) -> tuple[str, Base, Texts]:
-    if not (may_read := author.may(Action.READ)) and any(map(_tells_of_text, operations)):
-        raise forbidden("replace, move, add and remove tell of a note's text, and need notes:read")
-    changes = ChangeSet(index, find, operations)
-    # That a write changes nothing would tell of the text too.
-    edits, fitted = changes.edits(keeps_idle=not may_read), changes.named_bases.values()
-    _require_like_filters(index.vault, edits, changes.flows, may_read)
-    base = Base.ASSUMED if not fitted else Base.NAMED if all(fitted) else Base.STALE
-    body = "\n".join(
-        ["This proposal is a set of changes, made in this order.\n", *map(_described, operations)]
-    )
-    texts = Texts(draft.intent, body, {}, None, _request_hash(draft), sent(operations), edits=edits)
-    return edits[0].old_path or edits[0].name, base, texts
 
 
 def _require_like_filters(

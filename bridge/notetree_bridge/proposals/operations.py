@@ -9,14 +9,14 @@ from posixpath import basename, splitext
 from unicodedata import normalize
 
 from notetree.contracts.source import names_state
-from notetree.editing.note import revised
+from notetree.editing.proposed import with_provenance_of, written
 from notetree.errors import InputError, LimitError, NotetreeError, UsageError
 from notetree.limits import check_note_size
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.paths import invalid_path, vault_path
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.javascript import json_of
-from notetree.records.rules import PROVENANCE_KEYS, member_name, set_members
+from notetree.records.rules import member_name, set_members
 from notetree.records.values import NULL
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import line_endings, printable, usual_ending, with_lf
@@ -54,23 +54,6 @@ def open_for_proposal(vault: Vault, given: str) -> tuple[str, Path, bytes | None
     return path, file, data
 
 
-def written(base: str, body: str | None, fields: dict[str, object]) -> str:
-    """The text that a write means."""
-    own = {key: value for key, value in fields.items() if key not in PROVENANCE_KEYS}
-    return _with_provenance_of(base, revised(base, body, own))
-
-
-def _with_provenance_of(base: str, text: str) -> str:
-    """Return `text` with the provenance keys that `base` has."""
-    old, new = (split_frontmatter(one.removeprefix(BOM))[0] for one in (base, text))
-    if with_lf(new.source) == with_lf(old.source) or not (
-        new.fields or "knowtation_" in new.source
-    ):
-        return text
-    # The client wrote this YAML. Its own stamps go, and if it is invalid it is refused here.
-    return revised(text, None, {key: json_of(old.values.get(key, NULL)) for key in PROVENANCE_KEYS})
-
-
 @dataclass(slots=True, eq=False)
 class _File:
     """One file, followed through the operations. Without `data` it is deleted, or not yet made."""
@@ -93,7 +76,7 @@ class _File:
 
 
 class ChangeSet:
-    def __init__(self, index: VaultIndex, find: FindState, operations: list[Operation]) -> None:
+    def __init__(self, index: VaultIndex, find: FindState) -> None:
         self._index, self._vault, self._find = index, index.vault, find
         self._files: list[_File] = []
         self._at: dict[str, _File] = {}
@@ -102,6 +85,21 @@ class ChangeSet:
         self.named_bases: dict[str, bool] = {}
         # Each pair of paths between which a move took text, as (from, to).
         self.flows: list[tuple[str, str]] = []
+
+    def apply_alone(self, write: WriteOperation) -> tuple[FileEdit]:
+        """Return the edit of a write that is all of its proposal.
+
+        As on the Hub, it may name any note that can be read, and it may change nothing.
+        """
+        path, _, data = open_for_proposal(self._vault, write.path)
+        self._take_base(file := _File(None if data is None else path, path, data, data), write)
+        text = written(decode_note(file.data or b""), write.body, write.frontmatter or {})
+        parse_note(text)
+        self._put(file, text)
+        return (file.edit(),)
+
+    def apply_all(self, operations: list[Operation], *, keeps_idle: bool) -> tuple[FileEdit, ...]:
+        """Return the edits of the files that the operations name, and then the repairs."""
         for number, operation in enumerate(operations, 1):
             try:
                 self._apply(operation, str(number))
@@ -111,9 +109,6 @@ class ChangeSet:
                 )
                 message = f"operation {number} ({operation.op}): {cause}"
                 raise ApiError(cause.status, cause.code, message, operation=number) from None
-
-    def edits(self, *, keeps_idle: bool) -> tuple[FileEdit, ...]:
-        """What the operations name comes first, in their order, and then the repairs."""
         edits = [
             file.edit()
             for file in self._files
@@ -141,14 +136,7 @@ class ChangeSet:
         if not (is_note_path(path := vault_path(given)) or (is_move and is_linked_file(path))):
             what = "one note, section or attachment, and no folder" if is_move else "a whole note"
             raise invalid_path(f"name {what}, with its extension")
-        file = self._open(given)
-        if state := (operation.base_state_id or "").strip():
-            fits = names_state(state, None if file.base is None else decode_note(file.base))
-            self.named_bases[file.path] = fits and self.named_bases.get(file.path, True)
-            is_body = isinstance(operation, WriteOperation) and operation.body is not None
-            if is_body and not (fits or file.is_changed) and file.base is not None:
-                earlier = as_it_was_read(self._find, file.path, state, file.base)
-                file.base = file.data = file.base if earlier is None else earlier
+        self._take_base(file := self._open(given), operation)
         if isinstance(operation, WriteOperation):
             self._write(file, operation)
         elif file.data is None:
@@ -159,6 +147,16 @@ class ChangeSet:
             self._move(file, heading, operation.to, number)
         else:
             file.data = None
+
+    def _take_base(self, file: _File, operation: Operation) -> None:
+        """Check the state that an operation names. A stale body starts from that, if found."""
+        if state := (operation.base_state_id or "").strip():
+            fits = names_state(state, None if file.base is None else decode_note(file.base))
+            self.named_bases[file.path] = fits and self.named_bases.get(file.path, True)
+            is_body = isinstance(operation, WriteOperation) and operation.body is not None
+            if is_body and not (fits or file.is_changed):
+                file.base = file.data = as_it_was_read(self._find, file.path, state, file.base)
+                file.old_path = None if file.base is None else file.path
 
     def _open(self, given: str) -> _File:
         if (path := nfc(vault_path(given))) not in self._at:
@@ -270,7 +268,7 @@ def _replaced(text: str, old: str, new: str) -> str:
         raise InputError("the note does not have the old text; copy it exactly as it stands")
     if text.find(old, start + 1) >= 0:
         raise InputError("the note has the old text more than once; give more of what is near it")
-    return _with_provenance_of(text, text[:start] + new + text[start + len(old) :])
+    return with_provenance_of(text, text[:start] + new + text[start + len(old) :])
 
 
 def _with_members(text: str, key: str, added: list[str], removed: list[str]) -> str:

@@ -38,7 +38,7 @@ from notetree_bridge.proposals.content import (
     text_of,
 )
 from notetree_bridge.proposals.merging import merge_edits, merge_versions, moves_tied_to
-from notetree_bridge.proposals.wire import ConflictResolution
+from notetree_bridge.proposals.wire import SET_STATE, ConflictResolution
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.records import FileEdit, Proposal
 
@@ -134,7 +134,7 @@ class Conflicts:
 
     def choices(self, proposal: Proposal, diff: VaultDiff) -> Choices:
         """`diff` is that of the rest."""
-        is_set, disputed = proposal.files is not None, [one.place for one in self.listed]
+        is_set, disputed = self._state_id.startswith(SET_STATE), [one.place for one in self.listed]
         return Choices(self.rest.edits, diff, self._state_id, is_set=is_set, disputed=disputed)
 
     def answers(self, resolutions: Resolutions) -> dict[OpenConflict, Answer]:

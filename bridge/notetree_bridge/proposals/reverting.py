@@ -63,7 +63,6 @@ def reverting(
             intent,
             f"This proposal takes back what {code_span(approved.id)} changed.\n",
             {},
-            None,
             request_hash=intent,
             edits=tuple(edits),
         ),

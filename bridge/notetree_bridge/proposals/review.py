@@ -28,6 +28,7 @@ from notetree_bridge.proposals.content import (
 )
 from notetree_bridge.proposals.merging import merge_proposal
 from notetree_bridge.proposals.resolutions import Conflicts
+from notetree_bridge.proposals.wire import operations_of
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood, PartialSnapshot
 from notetree_bridge.store.proposals import ProposalStore
@@ -92,16 +93,8 @@ class Review:
     def unknown_bases(self) -> list[str]:
         """The notes whose whole body was written from a state that is not known. There, a later
         edit shows as undone, and cannot be told from the proposer's changes."""
-        proposal, texts = self.proposal, self.proposal.texts
-        assert texts, "it is not purged"
-        own: dict[str, object] = {
-            "path": proposal.path,
-            "body": texts.body,
-            "base_state_id": proposal.base_state_id,
-        }
-        bases, found = sides_of(edits_of(proposal))[0], []
-        writes = [own] if proposal.files is None else texts.operations or []
-        for write in (one for one in writes if one.get("body") is not None):
+        bases, found = sides_of(edits_of(self.proposal))[0], []
+        for write in (one for one in operations_of(self.proposal) if one.get("body") is not None):
             path, named = nfc(vault_path(str(write["path"]))), str(write.get("base_state_id") or "")
             if (base := bases.get(path)) and not names_state(named.strip(), text_of(base)):
                 found.append(path)

@@ -12,6 +12,8 @@ from notetree_bridge.store.records import Event, Proposal
 # Of a change set: its operations, and the files that they touch.
 MOST_FILES = 2000
 MAX_REASON = 20_000
+# How the state id of a change set starts. The ids of its choices then number their notes.
+SET_STATE = "set1_"
 _MOST_KEYS, _MAX_KEY = 32, 64
 
 
@@ -111,6 +113,11 @@ class Draft(_Request):
     @property
     def ignored_keys(self) -> list[str]:
         return [key[:_MAX_KEY] for key in sorted(self.model_extra or ())[:_MOST_KEYS]]
+
+    def as_write(self, default_path: str) -> WriteOperation:
+        """Return the one operation that a draft without `operations` means."""
+        given = {name: getattr(self, name) for name in ("body", "frontmatter", "base_state_id")}
+        return WriteOperation(op="write", path=self.path or default_path, **given)
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
@@ -245,6 +252,19 @@ class Page(BaseModel):
     proposals: list[Record]
     total: int
     next_cursor: str | None
+
+
+def is_plain(proposal: Proposal) -> bool:
+    """Say whether a proposal came in the Hub's shape for one note, which its ids and log keep."""
+    return proposal.files is None
+
+
+def operations_of(proposal: Proposal) -> list[dict[str, object]]:
+    """Return the operations that were sent. A plain proposal is one write."""
+    texts = proposal.texts
+    assert texts, "it is not purged"
+    write = {"path": proposal.path, "body": texts.body, "base_state_id": proposal.base_state_id}
+    return [{"op": "write", **write}] if is_plain(proposal) else texts.operations or []
 
 
 def record_of(

@@ -39,7 +39,7 @@ from notetree_bridge.store.schema import (
 )
 
 _TEXTS = [field.name for field in fields(Texts) if field.name != "edits"]
-_LARGE_TEXTS = ("body", "frontmatter", "base_text", "operations", "resolutions", "taken")
+_LARGE_TEXTS = ("body", "frontmatter", "operations", "resolutions", "taken")
 _BATCH_CHARACTERS = 1_000_000
 _SAMPLED = 2000
 
@@ -206,9 +206,6 @@ class ProposalStore:
     def bases(self, proposal: Proposal) -> dict[str, bytes | None]:
         """What each of its paths held when it was made. The proposed text is not loaded."""
         with self.database.reading() as connection:
-            if proposal.files is None:
-                query = sa.select(texts.c.base_text).where(texts.c.proposal_id == proposal.id)
-                return {proposal.path: connection.execute(query).scalar()}
             files = sa.select(edits.c.path, edits.c.old_path, edits.c.base)
             rows = connection.execute(files.where(edits.c.proposal_id == proposal.id)).all()
         absent: dict[str, bytes | None] = {row.path: None for row in rows if row.path}
@@ -229,7 +226,7 @@ class ProposalStore:
         ):
             batches[end // _BATCH_CHARACTERS].append(proposal)
         for batch in batches.values():
-            query = _select("base_text").where(proposals.c.id.in_([p.id for p in batch]))
+            query = _WHOLE.where(proposals.c.id.in_([p.id for p in batch]))
             with self.database.reading() as connection:
                 loaded = {row["id"]: _texts(row) for row in connection.execute(query).mappings()}
             yield [replace(proposal, texts=loaded[proposal.id]) for proposal in batch]
@@ -375,7 +372,7 @@ class ProposalStore:
             if (row := connection.execute(query).mappings().first()) is None:
                 return None
             found = _proposal(row)
-            if with_text and found.files and found.texts:
+            if with_text and found.texts:
                 files = _edits(connection, found.id)
                 return replace(found, texts=replace(found.texts, edits=files))
         return found

@@ -67,15 +67,14 @@ class FileEdit:
 
 @dataclass(frozen=True, slots=True)
 class Texts:
-    """What `purge` erases. `base_text` is None for a new note, and `body` if it is to stay.
+    """What `purge` erases. The `edits` are what is reviewed and approved.
 
-    A proposal of `operations` has `edits`, and its `body` only describes them.
+    `body`, `frontmatter` and `operations` are only for the record, which repeats what was sent.
     """
 
     intent: str | None
     body: str | None
     frontmatter: dict[str, object]
-    base_text: bytes | None
     request_hash: str
     operations: list[dict[str, object]] | None = None
     # Why it was discarded.
@@ -110,7 +109,7 @@ class Proposal:
     reviewer_edited: bool | None = None
     # The id of the approval that it takes back.
     reverts: str | None = None
-    # What a proposal of operations does to each file, as `note_change` tells it.
+    # For the record of a change set: what it does to each file, as `note_change` tells it.
     files: list[dict[str, str]] | None = None
     idempotency_key: str | None = None
     lookup_attempts: int = 0

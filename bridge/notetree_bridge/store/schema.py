@@ -46,14 +46,13 @@ texts = sa.Table(
     sa.Column("intent", sa.Text),
     sa.Column("body", sa.Text),
     sa.Column("frontmatter", sa.Text, nullable=False),
-    sa.Column("base_text", sa.LargeBinary),
     sa.Column("request_hash", sa.Text, nullable=False),
     sa.Column("operations", sa.JSON(none_as_null=True)),
     sa.Column("reason", sa.Text),
     sa.Column("resolutions", sa.JSON(none_as_null=True)),
     sa.Column("taken", sa.JSON(none_as_null=True)),
 )
-# The files of a proposal of operations. `purge` deletes these too.
+# The files of a proposal. `purge` deletes these too.
 edits = sa.Table(
     "edits",
     metadata,
