@@ -76,7 +76,7 @@ class Hub:
         self.lineage = LineageClient(self.muse.lineage)
         self.lookups = Lookups(self.outbox, self.lineage)
         self.indexes = {
-            name: opened.enter_context(closing(VaultIndex(vault)))
+            name: opened.enter_context(closing(VaultIndex(vault, self.settings.data_folder())))
             for name, vault in self.vaults.items()
         }
         self.histories = {vault_id: VaultHistory(vault) for vault_id, vault in self.vaults.items()}
@@ -188,9 +188,9 @@ class Hub:
             # This brings back text that an admin has purged.
             caller.require(Action.ADMINISTER)
         key = key and stored_key(approved.vault_id, caller, f"revert {approved.id} {key}")
-        vault, data = self.vaults[approved.vault_id], self.settings.data_folder()
+        index, data = self.indexes[approved.vault_id], self.settings.data_folder()
         made = self.store.by_key(key) or self.store.add(
-            reverting(approved, vault, data, caller.sub, key or None)
+            reverting(approved, index, data, caller.sub, key or None)
         )
         _log("a revert was proposed", approved, caller)
         return made

@@ -60,6 +60,7 @@ class _Approved(NamedTuple):
     # None if it is for the whole proposal.
     selection: Selection | None
     resolutions: list[dict[str, object]]
+    followed: Mapping[str, str]
 
 
 class Approvals:
@@ -113,6 +114,7 @@ class Approvals:
                 taken=approved.selection and approved.selection.taken,
                 resolutions=approved.resolutions or None,
                 is_pinned=bool(verdict.seen_state or verdict.resolutions),
+                followed=dict(approved.followed) or None,
                 change=Change(files),
                 stamped=stamps,
                 notes=[note_change(edit.old_path, edit.path) for edit in approved.edits],
@@ -269,7 +271,7 @@ def _approved(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> _Appro
         raise refusal(NOTE_CHANGED)
     state_id, given = merged.state_id(proposal), verdict.resolutions or {}
     conflicts, selection = Conflicts(index, merged, state_id), None
-    answers = conflicts.answers(given)
+    answers, followed = conflicts.answers(given), merged.followed
     if not verdict.is_partial:
         conflicts.require_settled(conflicts.listed, given)
     if (rest := conflicts.rest).obstacle:
@@ -287,7 +289,7 @@ def _approved(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> _Appro
             raise merged.refusal()
         edits = merged.edits
     return _Approved(
-        [one for one in edits if not one.is_idle], selection, conflicts.recorded(given)
+        [one for one in edits if not one.is_idle], selection, conflicts.recorded(given), followed
     )
 
 

@@ -27,8 +27,10 @@ def owed_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> Owe
     evidence: dict[str, object] = {
         "files": [{"target_path": path, "approved_sha256": one} for path, one in hashes.items()]
     }
-    if is_plain(proposal) and proposal.path in hashes:
-        evidence = {"approved_sha256": hashes[proposal.path]}
+    path = (decision.followed or {}).get(proposal.path, proposal.path)
+    if is_plain(proposal) and hashes.keys() == {path}:
+        evidence = {"approved_sha256": hashes[path]}
+    evidence |= {"target_path": path}
     return OwedLog(decision.proposal_id, decision.vault_id, decision.approved_ms, evidence)
 
 

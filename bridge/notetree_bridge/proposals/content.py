@@ -52,6 +52,10 @@ class Merged:
     obstacles: Sequence[Obstacle] = ()
     # What the merge was made with.
     current: Contents = field(default_factory=dict)
+    # The path that each renamed note has now, by the path that the proposal gave.
+    followed: Mapping[str, str] = field(default_factory=dict)
+    # The other notes into which the edits have followed some text.
+    homes: Sequence[str] = ()
 
     @property
     def obstacle(self) -> str | None:
@@ -106,8 +110,19 @@ def text_of(data: bytes | None) -> str | None:
 
 
 def edits_of(proposal: Proposal) -> tuple[FileEdit, ...]:
+    """Return a proposal's edits. Those of an approved one have the names that it found."""
     assert proposal.texts, "it is not purged"
-    return proposal.texts.edits
+    return tuple(renamed(proposal.texts.edits, proposal.followed or {}))
+
+
+def renamed(edits: Iterable[FileEdit], followed: Mapping[str, str]) -> list[FileEdit]:
+    """Return the edits for files that have other names by now. An edit's own rename stays."""
+    return [
+        replace(edit, old_path=name, path=name if edit.path == edit.old_path else edit.path)
+        if (name := followed.get(edit.old_path or ""))
+        else edit
+        for edit in edits
+    ]
 
 
 def sides_of(edits: Iterable[FileEdit]) -> tuple[Contents, Contents]:

@@ -27,7 +27,9 @@ from notetree_bridge.proposals.wire import (
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Base, FileEdit, Lineage, Proposal, Texts, note_change
+from notetree_plugin.discovery import heads_of
 from notetree_plugin.disk.vault import Vault, on_disk
+from notetree_plugin.git.state import git_state
 from notetree_plugin.journal.guards import require_like_filters
 
 _MAX_LABELS, _MAX_LABEL = 32, 64
@@ -43,6 +45,9 @@ def drafted(
     key: str | None = None,
 ) -> Proposal:
     """Return a proposal that is checked as far as it can be without being stored."""
+    # What changed before the proposal must not be taken for a later change.
+    index.catch_up(may_sweep=False)
+    root = index.vault.root
     now, proposal_id = now_ms(), str(uuid.uuid4())
     changes, may_read = ChangeSet(index, partial(earlier.find, author.sub)), author.may(Action.READ)
     if operations := draft.operations:
@@ -69,6 +74,7 @@ def drafted(
         source=(draft.source or "").strip()[:_MAX_LABEL] or None,
         base=Base.ASSUMED if not fitted else Base.NAMED if all(fitted) else Base.STALE,
         base_state_id=(draft.base_state_id or "").strip() or None,
+        base_heads=heads_of(root, git_state(root).head),
         files=[note_change(edit.old_path, edit.path) for edit in edits] if operations else None,
         external_ref=ref or None,
         lineage=Lineage.CLIENT if ref else Lineage.OFF,

@@ -26,9 +26,12 @@ from notetree_bridge.proposals.content import (
     sides_of,
     text_of,
 )
+from notetree_bridge.proposals.departures import doubling, find_departures, went_to
+from notetree_bridge.proposals.following import follow_notes
+from notetree_bridge.proposals.since import Since
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Contents, Nearby, Neighbourhood, PartialSnapshot
-from notetree_bridge.store.records import Base, FileEdit, Proposal
+from notetree_bridge.store.records import Base, Departure, FileEdit, Proposal
 from notetree_plugin.disk.vault import Vault
 from notetree_plugin.settings.merging import load_merge_options
 
@@ -38,16 +41,84 @@ _GONE = "the note was deleted or renamed since the proposal"
 
 
 def merge_proposal(index: VaultIndex, proposal: Proposal) -> Merged:
+    """Merge a proposal with the vault, following the notes and the text that have moved since."""
     edits, current = edits_of(proposal), dict[str, bytes | None]()
-    for path, base in sides_of(edits)[0].items():
-        try:
-            current[path] = read_current(index.vault, path, base)
-        except ApiError as error:
-            return Merged(edits, [Obstacle(str(error), path)])
+    if unusable := _read_into(current, index.vault, edits):
+        return Merged(edits, [unusable])
     if proposal.base == Base.STALE:
         stale = "the proposal was made from an older state of the note; propose again"
         return Merged(edits, [Obstacle(stale)], current)
-    return merge_edits(index, edits, current)
+    since = Since(index, proposal)
+    found, followed = follow_notes(since, edits, current)
+    if unusable := _read_into(current, index.vault, found):
+        return Merged(found, [unusable], followed=followed)
+    current = {path: current[path] for path in sides_of(found)[0]}
+    return replace(_following_text(since, found, current), followed=followed)
+
+
+def _read_into(
+    current: dict[str, bytes | None], vault: Vault, edits: Sequence[FileEdit]
+) -> Obstacle | None:
+    """Add the files of the edits to `current`. Return why, if one cannot be used."""
+    for path, base in sides_of(edits)[0].items():
+        try:
+            current[path] = current[path] if path in current else read_current(vault, path, base)
+        except ApiError as error:
+            return Obstacle(str(error), path)
+    return None
+
+
+def _following_text(since: Since, edits: list[FileEdit], current: Contents) -> Merged:
+    """Merge the edits with their own notes, and with those to which their text has surely gone."""
+    index, homes = since.index, dict[str, bytes]()
+    merged = merge_edits(index, edits, current)
+    disputed = {one.path for one in merged.obstacles}
+    for number, edit in enumerate([*edits]):
+        old = edit.old_path or ""
+        if edit.is_repair or edit.hindrance or not is_note_path(old) or current[old] == edit.base:
+            continue
+        conflicts = not disputed.isdisjoint([old, edit.name])
+        found = find_departures(since, edit, current[old], edits, conflicts=conflicts)
+        edits[number] = replace(edit, departures=found.lines)
+        homes |= {path: data for path, data in found.homes.items() if path not in current}
+    if not any(edit.departures for edit in edits):
+        return merged
+    merged = merge_edits(index, edits, current)
+    if not homes:
+        return merged
+    wider = {**current, **{path: since.read(path) for path in homes}}
+    idle = [FileEdit(path, path, data, data) for path, data in homes.items()]
+    together = merge_edits(index, [*edits, *idle], wider)
+    if any(edit.departures and current[edit.old_path or ""] is None for edit in edits):
+        together = _out_of_gone_notes(index, edits, homes, wider) or merged
+    # A home that makes no difference is left out, so that it is no part of the state id.
+    reached = {one.path for one in together.obstacles}
+    reached |= {one.path for one in together.edits if not one.is_idle}
+    if reached.isdisjoint(homes) and together.obstacles == merged.obstacles:
+        return merged
+    return replace(together, homes=sorted(homes))
+
+
+def _out_of_gone_notes(
+    index: VaultIndex, edits: Sequence[FileEdit], homes: Mapping[str, bytes], current: Contents
+) -> Merged | None:
+    """Merge the edits of notes that were split or joined to others, if all follow their text."""
+    gone = [one for one in edits if one.departures and current[one.old_path or ""] is None]
+    if any(one.path != one.old_path for one in gone):
+        return None
+    group = [*gone, *(FileEdit(p, p, data or None, data or None) for p, data in homes.items())]
+    present = {path: current[path] for path in sides_of(group)[0]}
+    near = Neighbourhood(index).around(present, sides_of(group)[1])
+    results, obstacles = _rebased(index, group, present, near.files, _options(index.vault), {})
+    if obstacles or any(one.name not in homes for one in results):
+        return None
+    rest = [*(one for one in edits if one not in gone), *results]
+    return merge_edits(index, rest, {path: current[path] for path in sides_of(rest)[0]})
+
+
+def _options(vault: Vault) -> MergeOptions:
+    settings = load_merge_options(vault.root)
+    return MergeOptions(field_rules=settings.field_rules, template_for=settings.template_for)
 
 
 def merge_edits(
@@ -57,9 +128,7 @@ def merge_edits(
 
     `current` has each of their paths. `answers` are for the obstacles that it has without them.
     """
-    vault, answers = index.vault, answers or {}
-    settings = load_merge_options(vault.root)
-    options = MergeOptions(field_rules=settings.field_rules, template_for=settings.template_for)
+    vault, answers, options = index.vault, answers or {}, _options(index.vault)
     # A repair that no longer fits is made anew, like that of a link which was written since.
     fitting = [one for one in edits if not one.is_repair or _still_fits(one, current, options)]
     blocked = _files_in_the_way(fitting, current)
@@ -72,7 +141,7 @@ def merge_edits(
     fitting = [edit for number, edit in enumerate(fitting) if number not in blocked]
     base, proposed = sides_of(fitting)
     present, near = {path: current[path] for path in base}, Nearby({}, [])
-    if any(edit.moves for edit in fitting):
+    if _has_moves(fitting):
         near = Neighbourhood(index).around(present, proposed)
     text_answers = {str(one.path): answers[one] for one in answers.keys() - blocked.values()}
     rebased, obstacles = _rebased(index, fitting, present, near.files, options, text_answers)
@@ -87,17 +156,22 @@ def merge_edits(
     rebased = [*filter(is_kept, rebased)]
     rewritten = [edit for edit in answered_whole.values() if edit and is_kept(edit)]
     rewritten_paths = sides_of(rewritten)[0]
-    linking = (path for path in near.linking if path not in rewritten_paths)
+    has_moves = any(edit.moves for edit in fitting)
+    linking = (path for path in near.linking if has_moves and path not in rewritten_paths)
     if linked := {} if obstacles else _read_all(vault, linking):
         # A merge repairs the links that are new, so these notes are taken to have been empty. That
         # needs a merge of its own, in which no text can seem to have moved into them.
         blank = [FileEdit(path, path, b"", b"", is_stamped=False) for path in linked]
         files = {**sides_of(rebased)[0], **linked}
         rebased, obstacles = _rebased(index, [*rebased, *blank], files, near.files, options, {})
-    if obstacles:
+    if obstacles := obstacles or [*doubling(edits, [*rewritten, *rebased], answers)]:
         return Merged(edits, obstacles, current)
     rebased = [one for one in (*rewritten, *rebased) if not (one.is_repair and one.is_idle)]
     return Merged(rebased, (), sides_of(rebased)[0])
+
+
+def _has_moves(edits: Iterable[FileEdit]) -> bool:
+    return any(edit.moves or edit.departures for edit in edits)
 
 
 def _rebased(
@@ -114,24 +188,31 @@ def _rebased(
     base, proposed = sides_of(edits)
     beside = {path: kind for path, kind in nearby.items() if path not in base}
     vacated = {edit.old_path for edit in edits}
-    now = [
-        edit.old_path
-        or (edit.path if present[edit.name] is not None and edit.path not in vacated else None)
-        for edit in edits
-    ]
+    now = [edit.old_path or (None if edit.path in vacated else edit.path) for edit in edits]
+    now = [path if path and present[path] is not None else None for path in now]
     merged = merge_vault(
         Sides(*(PartialSnapshot(index.vault, beside, one) for one in (base, present, proposed))),
         options,
         _settle,
         known_paths=[
-            *(Sides(edit.old_path, path, edit.path) for edit, path in zip(edits, now, strict=True)),
+            *(
+                Sides(
+                    None if edit.base is None else edit.old_path,
+                    path,
+                    None if edit.proposed is None else edit.path,
+                )
+                for edit, path in zip(edits, now, strict=True)
+            ),
             *(Sides[str | None](path, path, path) for path in beside),
         ],
-        dialect=index.dialect if any(edit.moves for edit in edits) else None,
+        dialect=index.dialect if _has_moves(edits) else None,
         answers=answers,
     )
     unclean = ((path, one) for path, one in merged.outcomes.items() if not one.is_clean)
-    if obstacles := [_obstacle(merged.sources[path], one) for path, one in unclean]:
+    departures = {edit.name: edit.departures for edit in edits}
+    if obstacles := [
+        _obstacle(merged.sources[path], one, departures.get(path, ())) for path, one in unclean
+    ]:
         return [], obstacles
     contents = merged.files
 
@@ -181,13 +262,14 @@ def _whole_conflict(reason: Reason, path: str, *versions: bytes | None) -> Confl
     return Conflict(reason, base, ours, theirs)
 
 
-def _obstacle(file: VaultFile, outcome: FileOutcome) -> Obstacle:
+def _obstacle(file: VaultFile, outcome: FileOutcome, departures: Sequence[Departure]) -> Obstacle:
     if outcome.problem:
         return Obstacle(outcome.problem, file.path)
     changed, result = "the note has changed since the proposal", outcome.result
     is_about_file = not file.paths.theirs and result.pieces == result.conflicts
+    moved = f", and some of its text has moved to {went_to(departures)}" if departures else ""
     return Obstacle(
-        f"{changed}, with {summary(result, quotes=False)}",
+        f"{changed}, with {summary(result, quotes=False)}{moved}",
         file.path,
         result.conflicts,
         is_about_file,
@@ -210,14 +292,18 @@ def _files_in_the_way(edits: Sequence[FileEdit], current: Contents) -> dict[int,
         if not (old := edit.old_path):
             continue
         is_taken = edit.path not in movers and current[edit.name] is not None
-        if current[old] is None or (current[old] == b"" and edit.base):
+        if edit.hindrance or current[old] is None or (current[old] == b"" and edit.base):
             # An editor that saves in place empties the file first.
             message = _GONE if current[old] is None else "the note is empty now, or is being saved"
+            elsewhere = edit.hindrance
+            if edit.departures:
+                elsewhere = f"the note's text has moved to {went_to(edit.departures)}"
             gone = _whole_conflict(Reason.DELETED_AND_CHANGED, old, edit.base, None, edit.proposed)
             is_chained = old in wanting or (edit.path != old and edit.path in movers)
             is_impassable = is_chained or not is_note_path(old) or bool(edit.path and is_taken)
+            is_impassable |= bool(elsewhere)
             found[number] = Obstacle(
-                message, old, (gone,), is_about_file=True, is_impassable=is_impassable
+                elsewhere or message, old, (gone,), is_about_file=True, is_impassable=is_impassable
             )
         elif edit.path and is_taken:
             found[number] = _name_taken(edit, current)

@@ -54,6 +54,16 @@ def open_for_proposal(vault: Vault, given: str) -> tuple[str, Path, bytes | None
     return path, file, data
 
 
+def open_for_change_set(vault: Vault, path: str) -> bytes | None:
+    """Return the bytes at a clean path, or raise if a change set may not name it."""
+    _, real, data = open_for_proposal(vault.for_path(path), path)
+    if is_settings_path(path):
+        raise invalid_path("config/ holds the vault's settings")
+    if nfc(real.relative_to(vault.root).as_posix()) != path:
+        raise invalid_path("it is a symlink or lies behind one; name the file itself")
+    return data
+
+
 @dataclass(slots=True, eq=False)
 class _File:
     """One file, followed through the operations. Without `data` it is deleted, or not yet made."""
@@ -160,11 +170,7 @@ class ChangeSet:
 
     def _open(self, given: str) -> _File:
         if (path := nfc(vault_path(given))) not in self._at:
-            _, real, data = open_for_proposal(self._vault.for_path(path), path)
-            if is_settings_path(path):
-                raise invalid_path("config/ holds the vault's settings")
-            if nfc(real.relative_to(self._vault.root).as_posix()) != path:
-                raise invalid_path("it is a symlink or lies behind one; name the file itself")
+            data = open_for_change_set(self._vault, path)
             self._bytes_read += len(data or b"")
             if self._bytes_read > _MOST_BYTES or len(self._files) > 2 * MOST_FILES:
                 raise _too_large()

@@ -1,11 +1,9 @@
 """Draft the proposal that takes an approval back."""
 
-import os
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path
 
 from notetree.errors import InputError, NoRepositoryError
@@ -16,8 +14,9 @@ from notetree.vault.applied import stamp_of, with_stamps_of
 from notetree.vault.change import FileChange, Files
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request
-from notetree_bridge.proposals.content import change_of, edits_of, sides_of, stamped
+from notetree_bridge.proposals.content import change_of, edits_of, renamed, sides_of, stamped
 from notetree_bridge.proposals.operations import changed_places, open_for_proposal
+from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.records import Base, FileEdit, Proposal, Status, Texts, note_change
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.disk.files import read_note_bytes
@@ -25,11 +24,10 @@ from notetree_plugin.disk.vault import Vault, on_disk
 from notetree_plugin.history.approval_logs import read_log
 from notetree_plugin.history.approvals import ApprovalHistory, commit_of_approval
 from notetree_plugin.journal.approvals import JournaledApprovals
-from notetree_plugin.journal.entries import Journal
 
 
 def reverting(
-    approved: Proposal, vault: Vault, data_folder: Path, author: str, key: str | None
+    approved: Proposal, index: VaultIndex, data_folder: Path, author: str, key: str | None
 ) -> Proposal:
     """Return an open proposal with the inverse of an approval's change. It is not stored yet.
 
@@ -37,9 +35,10 @@ def reverting(
     """
     if approved.status != Status.APPROVED:
         raise bad_request("only an approved proposal can be reverted")
-    vault.require_present()
+    (vault := index.vault).require_present()
     files = _approved_change(approved, vault, data_folder)
-    edits = _renamed_since(approved, [*_inverse(approved, files)], Journal(vault.root, data_folder))
+    edits = [*_inverse(approved, files)]
+    edits = renamed(edits, names := _renamed_since(approved, edits, index))
     for path in sides_of(edits)[0]:
         # Its folder may have been closed since.
         open_for_proposal(vault.for_path(path), path)
@@ -53,6 +52,8 @@ def reverting(
         vault_id=approved.vault_id,
         path=edits[0].old_path or edits[0].name,
         base=Base.NAMED,
+        # What has moved since the approval is followed, unless its names are new already.
+        base_ms=None if names else approved.updated_ms,
         files=[note_change(edit.old_path, edit.path) for edit in edits],
         reverts=approved.id,
         proposed_by=author,
@@ -123,12 +124,14 @@ def _proposed_change(approved: Proposal, vault: Vault) -> Files:
 
 def _inverse(approved: Proposal, files: Files) -> Iterator[FileEdit]:
     """Yield the edits that lead back from a change. A file that it renamed gets its name again."""
-    old_paths = {
-        one["path"]: one["old_path"]
+    followed = approved.followed or {}
+    moved = {
+        one["path"]: followed.get(one["old_path"], one["old_path"])
         for one in approved.files or ()
-        # A partial approval may have left a rename out.
-        if one["path"] in files and one.get("old_path") in files
+        if "old_path" in one
     }
+    # A partial approval may have left a rename out, and a person may have made it first.
+    old_paths = {new: old for new, old in moved.items() if new != old and {new, old} <= {*files}}
     for path, change in files.items():
         if path in old_paths:
             old_path = old_paths[path]
@@ -139,26 +142,13 @@ def _inverse(approved: Proposal, files: Files) -> Iterator[FileEdit]:
             yield _edit_back(path, came, path, went)
 
 
-def _renamed_since(approved: Proposal, edits: list[FileEdit], journal: Journal) -> list[FileEdit]:
-    """Return the edits with each file under the name that later approvals or `mv` have given it."""
-    renamed = [*edits]
-    later = takewhile(lambda entry: entry.at * 1000 > approved.updated_ms, journal.entries())
-    for entry in reversed([entry for entry in later if entry.token != approved.id]):
-        moves = {
-            nfc(os.path.relpath(entry.root / was, journal.root)): nfc(
-                os.path.relpath(entry.root / now, journal.root)
-            )
-            for was, now in entry.change.whole_moves()
-        }
-        for number, edit in enumerate(renamed):
-            if name := moves.get(edit.old_path or ""):
-                path = name if edit.path == edit.old_path else edit.path
-                renamed[number] = replace(edit, old_path=name, path=path)
+def _renamed_since(approved: Proposal, edits: list[FileEdit], index: VaultIndex) -> dict[str, str]:
+    """Return the names that later approvals or `mv` have given to the files of some edits."""
+    later = index.renames.since(approved.updated_ms / 1000)
+    names = {edit.old_path: later.last_name(edit.old_path) for edit in edits if edit.old_path}
     # A person may have taken a rename back by hand.
-    return [
-        new if on_disk(journal.root, new.old_path or "").is_file() else old
-        for old, new in zip(edits, renamed, strict=True)
-    ]
+    root = index.vault.root
+    return {old: new for old, new in names.items() if old != new and on_disk(root, new).is_file()}
 
 
 def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | None) -> FileEdit:

@@ -105,39 +105,52 @@ def review(index: VaultIndex, proposal: Proposal) -> Review:
     if proposal.texts is None:
         raise ApiError(410, "GONE", "the text of this proposal was purged")
     is_open = proposal.status == Status.PROPOSED
-    merged = merge_proposal(index, proposal) if is_open else Merged(edits_of(proposal))
+    closed = Merged(edits_of(proposal), followed=proposal.followed or {})
+    merged = merge_proposal(index, proposal) if is_open else closed
     return Review(index, proposal, merged, merged.state_id(proposal) if merged.current else None)
 
 
 class Standings:
     """Whether open proposals conflict, at a cost that suits a list of them.
 
-    Only one whose notes have changed is merged, and only once for each state of those.
+    Only one whose notes have changed is merged, and only once for each state of those. If it
+    conflicts or has followed something, any note can change that, so it is merged for each state
+    of the vault.
     """
 
     def __init__(self, store: ProposalStore, indexes: Mapping[str, VaultIndex]) -> None:
         self._store, self._indexes = store, indexes
-        self._has_obstacle = lru_cache(_REMEMBERED)(self._merge)
+        self._outcome = lru_cache(_REMEMBERED)(self._merge)
+        # The digest of the notes with which each proposal last merged in place.
+        self._clean = dict[str, str]()
 
     def of(self, proposal: Proposal) -> Literal["stale", "conflict"] | None:
         if proposal.base == Base.STALE:
             return "stale"
-        vault, bases = self._indexes[proposal.vault_id].vault, self._store.bases(proposal)
+        index, bases = self._indexes[proposal.vault_id], self._store.bases(proposal)
         try:
-            now = {path: read_current(vault, path, base) for path, base in bases.items()}
-            is_blocked = now != bases and self._has_obstacle(proposal.id, digest_of(now))
+            now = {path: read_current(index.vault, path, base) for path, base in bases.items()}
+            if now == bases or self._clean.get(proposal.id) == (state := digest_of(now)):
+                return None
+            is_blocked, is_in_place = self._outcome(proposal.id, state, index.version())
         except ApiError:
             return "conflict"
         except NotetreeError:
             # Its own page says what is wrong.
             return None
+        if len(self._clean) > _REMEMBERED:
+            self._clean.clear()
+        if is_in_place and not is_blocked:
+            self._clean[proposal.id] = state
         return "conflict" if is_blocked else None
 
-    def _merge(self, proposal_id: str, _state: str) -> bool:
+    def _merge(self, proposal_id: str, _state: str, _vault: object) -> tuple[bool, bool]:
+        """Say whether a proposal has an obstacle, and whether its own notes are all it needs."""
         proposal = self._store.get(proposal_id)
         if not (proposal and proposal.texts):
-            return False
-        return bool(merge_proposal(self._indexes[proposal.vault_id], proposal).obstacle)
+            return False, False
+        merged = merge_proposal(self._indexes[proposal.vault_id], proposal)
+        return bool(merged.obstacle), not (merged.followed or merged.homes)
 
 
 def plain_diff(vault: Vault, merged: Merged) -> VaultDiff:
@@ -149,7 +162,8 @@ def plain_diff(vault: Vault, merged: Merged) -> VaultDiff:
 def review_report(found: Review, with_text: bool) -> dict[str, Any]:
     """`notetree.diff/v1`, with further keys."""
     return diff_report(found.diff, with_text=with_text) | {
-        "path": found.proposal.path,
+        "path": found.merged.followed.get(found.proposal.path, found.proposal.path),
+        "followed": dict(found.merged.followed),
         "base": found.proposal.base,
         "state_id": found.state_id,
         "mergeable": found.is_mergeable,

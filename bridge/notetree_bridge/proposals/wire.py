@@ -240,6 +240,9 @@ class Record(BaseModel):
         default=None, description="Of a change set. Its `body` describes them in Markdown."
     )
     files: list[dict[str, str]] | None = Field(default=None, description="Of a change set.")
+    followed: dict[str, str] | None = Field(
+        default=None, description="For each note that was renamed before approval, its new path."
+    )
     reverts: str | None = Field(default=None, description="The approval that it takes back.")
     reason: str | None = Field(default=None, description="Why it was discarded.")
     purged: bool | None = None
@@ -301,6 +304,7 @@ def record_of(
         shown.pop("resolutions", None)
     if not may_read:
         shown.pop("files", None)
+        shown.pop("followed", None)
         shown |= {"partial": {}} if proposal.parts else {}
     return shown
 

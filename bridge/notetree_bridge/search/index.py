@@ -31,9 +31,11 @@ from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
 from notetree.vault.link_index import link_key, name_keys
 from notetree_bridge.errors import ApiError
+from notetree_bridge.search.sightings import Sightings
 from notetree_bridge.search.watcher import Watcher
 from notetree_plugin.disk.vault import Vault, on_disk
 from notetree_plugin.history.approval_logs import is_log_path
+from notetree_plugin.journal.renames import JournaledRenames
 from notetree_plugin.settings.dialect import likely_dialect
 
 # A row of `words` is numbered by its file, and in these lowest bits by its section.
@@ -97,8 +99,9 @@ def link_keys(links: Iterable[WrittenLink]) -> set[str]:
 
 
 class VaultIndex:
-    def __init__(self, vault: Vault) -> None:
+    def __init__(self, vault: Vault, data_folder: Path | None = None) -> None:
         self.vault, self.dialect = vault, likely_dialect(vault.root)
+        self.renames, self.sightings = JournaledRenames(vault.root, data_folder), Sightings()
         self._lock = threading.RLock()
         self._database = _empty_database()
         self._watcher: Watcher | None = None
@@ -122,14 +125,26 @@ class VaultIndex:
             self._sweep()
         return self._read_some()
 
-    def catch_up(self) -> None:
-        """List all that has changed until now."""
+    def catch_up(self, *, may_sweep: bool = True) -> None:
+        """List all that has changed until now. With no watcher, that takes a sweep of the vault."""
         self.vault.require_present()
         with self._lock:
-            if (changed := self._started().until_now()) is None:
-                self._sweep()
-            else:
+            if (changed := self._started().until_now()) is not None:
                 self._look_at(self._inside(changed))
+            elif may_sweep:
+                self._sweep()
+
+    def version(self) -> object:
+        """Return a value that differs once a file has changed, or the last note has been read."""
+        with self._lock:
+            self.catch_up(may_sweep=False)
+            return self.sightings.version, bool(self.count("unread"))
+
+    def changes_since(self, at_ms: int) -> dict[str, bool] | None:
+        """Catch up, and return `Sightings.since` that time."""
+        with self._lock:
+            self.catch_up()
+            return self.sightings.since(at_ms)
 
     @contextmanager
     def complete(self) -> Iterator[None]:
@@ -166,13 +181,13 @@ class VaultIndex:
 
     def named(self, keys: Collection[str]) -> dict[str, str]:
         """The files that a link with one of these keys may lead to, each with its kind."""
-        unread = self._unread() if self.dialect.has_pages else {}
+        unread = self.unread() if self.dialect.has_pages else {}
         return self._with_key("name", keys) | unread
 
     def linking(self, keys: Collection[str]) -> dict[str, str]:
         """The files that may have a link with one of these `link_keys`."""
         with self._lock:
-            return self._with_key("link", keys) | self._unread() if keys else {}
+            return self._with_key("link", keys) | self.unread() if keys else {}
 
     def at_or_below(self, place: str, but: Collection[str]) -> dict[str, str]:
         """What shows whether a path is a folder, or lies below a file. Case is ignored."""
@@ -199,7 +214,7 @@ class VaultIndex:
         )
         return dict(self.rows(query, kind, _json(keys)))
 
-    def _unread(self) -> dict[str, str]:
+    def unread(self) -> dict[str, str]:
         return dict(self.rows("SELECT path, kind FROM files WHERE state = 'unread'"))
 
     def _started(self) -> Watcher:
@@ -214,6 +229,7 @@ class VaultIndex:
         began = time.monotonic()
         with self._database:
             self._add(self._listing(""))
+        self.sightings = Sightings()
         self._plan_sweep(began)
         return self._watcher
 
@@ -246,7 +262,7 @@ class VaultIndex:
         """Each is a file or a folder, or was one."""
         with self._database:
             for path in {*paths}:
-                found = self._listing(path)
+                found, removed = self._listing(path), set[str]()
                 own = "path = ?1 OR (path > ?1 || '/' AND path < ?1 || '0')"
                 for number, name, signature in self.rows(
                     f"SELECT id, path, signature FROM files WHERE {own}", path
@@ -256,7 +272,9 @@ class VaultIndex:
                         del found[name]
                     else:
                         self._remove(number)
+                        removed.add(name)
                 self._add(found)
+                self.sightings.add(removed | found.keys(), removed)
 
     def _listing(self, path: str) -> dict[str, _Listed]:
         """The files at or below a path. A folder that cannot be listed is passed over."""

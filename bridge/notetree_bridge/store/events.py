@@ -9,7 +9,7 @@ It is all digits and at most 18, as the API's schema promises. A shorter cursor 
 """
 
 import hashlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -28,6 +28,8 @@ _TALLIES = {
     EventType.WITHDRAWN: {Status.APPROVED: 0},
 }
 _NUMBER_DIGITS, _CHECKSUM_DIGITS = 10, 7
+_WITH_PROPOSALS = events.join(proposals, proposals.c.id == events.c.proposal_id)
+_BEFORE_APPROVAL = (EventType.CREATED, EventType.DISCARDED, EventType.REOPENED)
 
 
 class EventPage(NamedTuple):
@@ -78,6 +80,17 @@ def events_after(database: Database, vault_id: str, cursor: str, limit: int) -> 
     return EventPage(found[1:], _cursor_of(found[-1]))
 
 
+def approvals_in(database: Database, place: str, among: sa.ColumnElement[bool]) -> list[str]:
+    """Return the ids of those proposals whose approval wrote a note, or one in a folder."""
+    query = sa.select(proposals.c.id, events.c.notes).select_from(_WITH_PROPOSALS).where(among)
+    with database.reading() as connection:
+        return [
+            row.id
+            for row in connection.execute(query.where(events.c.notes.is_not(None)))
+            if any(f"{note['path']}/".startswith(f"{place}/") for note in row.notes)
+        ]
+
+
 def _cursor_of(event: Event) -> str:
     """Return the cursor that follows `event`. Clients keep these, so the recipe must not change."""
     identity = f"{event.seq} {event.type} {event.proposal_id} {event.at_ms}"
@@ -87,11 +100,17 @@ def _cursor_of(event: Event) -> str:
 
 def _events_from(database: Database, vault_id: str, first: int, limit: int) -> list[Event]:
     query = (
-        sa.select(events, proposals.c.path)
-        .join(proposals, proposals.c.id == events.c.proposal_id)
+        sa.select(events, proposals.c.path, proposals.c.followed)
+        .select_from(_WITH_PROPOSALS)
         .where(events.c.vault_id == vault_id, events.c.seq >= first)
         .order_by(events.c.seq)
         .limit(limit)
     )
     with database.reading() as connection:
-        return [Event(**row) for row in connection.execute(query).mappings()]
+        return [_event(**row) for row in connection.execute(query).mappings()]
+
+
+def _event(path: str, followed: dict[str, str] | None, **row: Any) -> Event:
+    """Return an event. From the approval on, it names a renamed note as that approval found it."""
+    names = {} if row["type"] in _BEFORE_APPROVAL else followed or {}
+    return Event(**row, path=names.get(path, path))

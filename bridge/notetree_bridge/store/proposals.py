@@ -39,6 +39,7 @@ from notetree_bridge.store.schema import (
 )
 
 _TEXTS = [field.name for field in fields(Texts) if field.name != "edits"]
+_EDIT = ("old_path", "path", "base", "proposed", "is_stamped", "moves")
 _LARGE_TEXTS = ("body", "frontmatter", "operations", "resolutions", "taken")
 _BATCH_CHARACTERS = 1_000_000
 _SAMPLED = 2000
@@ -130,7 +131,8 @@ class ProposalStore:
                     proposals.insert().returning(proposals.c.seq), row
                 ).scalar_one()
                 connection.execute(texts.insert(), text)
-                _insert_files(connection, edits, proposal.id, map(asdict, proposal.texts.edits))
+                files = ({key: getattr(one, key) for key in _EDIT} for one in proposal.texts.edits)
+                _insert_files(connection, edits, proposal.id, files)
                 for label in {label.lower() for label in proposal.labels}:
                     connection.execute(labels.insert(), {"label": label, "proposal_seq": seq})
         except sa.exc.IntegrityError:
@@ -278,6 +280,7 @@ class ProposalStore:
             "updated_ms": now_ms(),
             "approval_log_path": log if isinstance(log, str) else None,
             "parts": decision.parts,
+            "followed": decision.followed,
             "reviewer_edited": bool(decision.resolutions) or None,
             "external_ref": ref,
             "lineage": Lineage.CLIENT if decision.client_ref else lineage,
@@ -352,7 +355,10 @@ class ProposalStore:
         """Erase the text of closed proposals. `path` is a note, or a folder of them."""
         closed = sa.select(proposals.c.id).where(proposals.c.status != Status.PROPOSED)
         if path:
-            closed = closed.where(_touches(f"{path}/", ending="/"))
+            named = _touches(f"{path}/", ending="/")
+            # An approval may have written to a note that its proposal does not name.
+            written = events.approvals_in(self.database, path, ~named)
+            closed = closed.where(named | proposals.c.id.in_(written))
         if before_ms is not None:
             closed = closed.where(proposals.c.updated_ms <= before_ms)
         # Locked, so that none is reopened meanwhile.
@@ -419,7 +425,7 @@ def _insert_files(
 
 
 def _edits(connection: sa.Connection, proposal_id: str) -> tuple[FileEdit, ...]:
-    query = sa.select(*(edits.c[field.name] for field in fields(FileEdit)))
+    query = sa.select(*(edits.c[name] for name in _EDIT))
     query = query.where(edits.c.proposal_id == proposal_id).order_by(edits.c.number)
     return tuple(FileEdit(*row) for row in connection.execute(query))
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from notetree.vault.change import Change
 
@@ -38,6 +38,15 @@ class EventType(StrEnum):
     WITHDRAWN = "lineage.withdrawn.v1"
 
 
+class Departure(NamedTuple):
+    """A line that a person has moved out of a note since the proposal."""
+
+    # The note that has it now, as a message may name it.
+    home: str
+    # The line as it was, as it is now, and as it was proposed.
+    forms: frozenset[str]
+
+
 @dataclass(frozen=True, slots=True)
 class FileEdit:
     """What a proposal does to one file. On a side that lacks the file, path and bytes are None."""
@@ -50,6 +59,10 @@ class FileEdit:
     is_stamped: bool = True
     # Each move that touched it, by its number, with the heading paths and keys that it changed.
     moves: dict[str, list[list[str] | str]] = field(default_factory=dict)
+    # The next two are not stored, but found when the edit meets the vault as it is now.
+    # Why it can only be left out, since its note is elsewhere.
+    hindrance: str | None = field(default=None, compare=False)
+    departures: tuple[Departure, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def name(self) -> str:
@@ -97,6 +110,12 @@ class Proposal:
     source: str | None = None
     base: str
     base_state_id: str | None = None
+    # When its notes held their base, if that was before it was made.
+    base_ms: int | None = None
+    # The commit that HEAD was on then, by `git` or `muse`. None if that was not recorded.
+    base_heads: dict[str, str] | None = None
+    # Once it is approved, the name that each renamed note had by then, by the proposal's name.
+    followed: dict[str, str] | None = None
     external_ref: str | None = None
     lineage: str = Lineage.OFF
     proposed_by: str
@@ -139,6 +158,7 @@ class Decision:
     notes: list[dict[str, str]] | None
     # It could not be written whole, and what was written is being taken back.
     is_undoing: bool = False
+    followed: dict[str, str] | None = None
     # For the proposal's `Texts`.
     resolutions: list[dict[str, Any]] | None = None
     taken: dict[str, bool] | None = None

@@ -32,6 +32,9 @@ proposals = sa.Table(
     sa.Column("files", sa.JSON(none_as_null=True)),
     sa.Column("reviewer_edited", sa.Boolean),
     sa.Column("reverts", sa.Text),
+    sa.Column("base_ms", sa.BigInteger),
+    sa.Column("base_heads", sa.JSON(none_as_null=True)),
+    sa.Column("followed", sa.JSON(none_as_null=True)),
     sa.Index("proposals_by_vault", "vault_id", "seq"),
     sa.Index("proposals_by_status", "vault_id", "status", "seq"),
     sa.Index("proposals_by_lineage", "vault_id", "lineage", "seq"),
@@ -95,6 +98,7 @@ decisions = sa.Table(
     sa.Column("is_pinned", sa.Boolean, nullable=False),
     sa.Column("notes", sa.JSON(none_as_null=True)),
     sa.Column("is_undoing", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("followed", sa.JSON(none_as_null=True)),
     sa.Column("resolutions", sa.JSON(none_as_null=True)),
     sa.Column("taken", sa.JSON(none_as_null=True)),
 )

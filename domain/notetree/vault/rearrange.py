@@ -45,6 +45,11 @@ def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> Change:
     return _Move(files, scanner, {old: new}, {}).change()
 
 
+def move_files(files: Snapshot, scanner: Scanner, renames: Mapping[str, str]) -> Change:
+    """Rename several files at once. The caller must know that the new names are free."""
+    return _Move(files, scanner, renames, {}).change()
+
+
 def rename_heading(files: Snapshot, scanner: Scanner, path: str, heading: str, new: str) -> Change:
     """`new` may repeat the parents by which it was named, as `Trip#Stuff` to `Trip#Kit` does."""
     source = _lines(files, scanner, path)

@@ -262,7 +262,7 @@ def _renames(
     copies = {side.versions[path]: path for path in added}
     for path in filter(side.versions.__contains__, touched):
         copy = copies.get(base.versions[path])
-        if not copy or successors.origin(copy) or not _is_started_anew(base, side, path):
+        if not copy or successors.origin(copy) or not is_started_anew(base, side, path):
             continue
         if successors.is_same_file(path, copy):
             renames[path] = copies.pop(base.versions[path])
@@ -275,7 +275,7 @@ def _renames(
     return renames
 
 
-def _is_started_anew(base: Snapshot, side: Snapshot, path: str) -> bool:
+def is_started_anew(base: Snapshot, side: Snapshot, path: str) -> bool:
     """Say whether little is left of a note, as when an inbox is filed away and a fresh one made."""
     old, new = text_at(base, path), text_at(side, path)
     if not old or new is None:

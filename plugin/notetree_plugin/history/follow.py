@@ -10,7 +10,7 @@ from notetree_plugin.repository import Repository
 
 def follow(states: States, then: Target, now: str) -> Target | None:
     """Commit by commit, so as to follow a slow rewrite."""
-    place = _along(states, _route(states.repository, then.state, now), then.place)
+    place = _along(states, route_between(states.repository, then.state, now), then.place)
     # It may have been removed and put back.
     if (found := place or _along(states, [then.state, now], then.place)) is None:
         return None
@@ -30,7 +30,7 @@ def _along(states: States, route: list[str], start: Place) -> Place | None:
     return place
 
 
-def _route(repository: Repository, start: str, end: str) -> list[str]:
+def route_between(repository: Repository, start: str, end: str) -> list[str]:
     """The states from `start` to `end`, or just the two if `start` is no ancestor."""
     head = repository.find_commit("HEAD") if end == WORKING else end
     child_of: dict[str, str] = {head: WORKING} if head and end == WORKING else {}

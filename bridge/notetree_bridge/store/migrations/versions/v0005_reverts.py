@@ -1,4 +1,4 @@
-"""Reverts, edits for every proposal, and owed logs with no trace of the text that was replaced."""
+"""Reverts, renames, edits for every proposal, and owed logs with no trace of replaced text."""
 
 import json
 
@@ -16,6 +16,13 @@ down_revision = "0004"
 def upgrade() -> None:
     op.add_column("proposals", sa.Column("reverts", sa.Text))
     op.create_index("proposals_by_reverted", "proposals", ["reverts"])
+    op.add_column("proposals", sa.Column("base_ms", sa.BigInteger))
+    for table, column in (
+        ("proposals", "base_heads"),
+        ("proposals", "followed"),
+        ("decisions", "followed"),
+    ):
+        op.add_column(table, sa.Column(column, sa.JSON(none_as_null=True)))
     owed = sa.table("owed_logs", sa.column("proposal_id"), sa.column("evidence", sa.JSON))
     for row in op.get_bind().execute(owed.select()).all():
         this = owed.c.proposal_id == row.proposal_id

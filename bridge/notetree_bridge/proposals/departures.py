@@ -1,0 +1,142 @@
+"""Find the text that a person has moved out of a proposal's notes, and keep it from coming back.
+
+base: Farm: Two hives      now: Bees: Two hives      proposed: Farm: Three hives
+-> Bees: Three hives if the move is sure, and never Farm: Three hives beside Bees: Two hives
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from notetree.markdown.parse import is_note_path
+from notetree.merge.answers import Answer, OwnText
+from notetree.merge.check import worded_lines
+from notetree.merge.envelope import without_envelope
+from notetree.merge.options import Take
+from notetree.records.frontmatter import split_frontmatter
+from notetree.text.words import best_pairs, likeness, shingles, words
+from notetree.tree.match import AKIN
+from notetree_bridge.proposals.content import Obstacle, text_of
+from notetree_bridge.proposals.following import OUT_OF_REACH
+from notetree_bridge.proposals.since import Since
+from notetree_bridge.store.records import Departure, FileEdit
+
+# Two lines that are this alike are one line, reworded.
+_SAME_LINE = 0.6
+
+
+class Departures(NamedTuple):
+    lines: tuple[Departure, ...] = ()
+    # The notes into which the edit may follow those lines, each as it was before it got them.
+    homes: Mapping[str, bytes] = {}
+
+
+def find_departures(
+    since: Since, edit: FileEdit, data: bytes | None, edits: Sequence[FileEdit], *, conflicts: bool
+) -> Departures:
+    """Return the lines that have left the note of one of the `edits`, which now holds `data`.
+
+    They are looked for only if the edit touches one of them, or `conflicts` with the note.
+    """
+    path, base, now = edit.old_path or "", note_lines(edit.base), note_lines(data)
+    left = base.keys() - now.keys()
+    left -= _paired(left, now - base, _SAME_LINE).keys()
+    touched = left - note_lines(edit.proposed).keys()
+    if not (touched or (left and conflicts)):
+        return Departures()
+    holders = since.notes_with(sorted(left), but=path)
+    changed = [*filter(since.is_changed, holders)]
+    bases = {one.old_path: one.base or b"" for one in edits if one.old_path in changed}
+    earlier = since.earlier_texts([one for one in changed if one not in bases]) | bases
+    lines = {one: note_lines(since.read(one)) for one in holders}
+    had = {one: note_lines(earlier.get(one)) if one in changed else lines[one] for one in holders}
+    # What another note had all along may have come from a template, and not have moved at all.
+    common = {line for some in had.values() for line in left & some.keys()}
+    arrived = {one: _paired(left, lines[one] - had[one], _SAME_LINE) for one in changed}
+    claims = Counter(line for pairs in arrived.values() for line in pairs)
+    gained = [line for one in edits for line in note_lines(one.proposed) - note_lines(one.base)]
+    proposed, found, homes = _paired(touched, gained, AKIN), list[Departure](), {}
+    for home, pairs in arrived.items():
+        own = sorted(pairs.keys() - common)
+        # Headings are alike by chance, and so is one word.
+        if all(map(_is_heading, own)) or len(words(" ".join(own))) < 2:
+            continue
+        name = home if since.may_follow(path, home) else OUT_OF_REACH
+        found += [Departure(name, frozenset({n, pairs[n], proposed.get(n, n)})) for n in own]
+        telling = (line for line in pairs if line in touched or not _is_heading(line))
+        is_unique = all(claims[line] == 1 and line not in common for line in telling)
+        if name == home and home in earlier and is_unique and since.knows_all_notes:
+            homes[home] = earlier[home]
+    return Departures(tuple(found), homes)
+
+
+def went_to(departures: Iterable[Departure]) -> str:
+    return " and ".join([*dict.fromkeys(one.home for one in departures)][:3])
+
+
+def doubling(
+    edits: Sequence[FileEdit],
+    results: Sequence[FileEdit],
+    answers: Mapping[Obstacle, Sequence[Answer]],
+) -> Iterator[Obstacle]:
+    """Yield an obstacle for each of the `edits` whose departed text the `results` write again."""
+    if not any(edit.departures for edit in edits):
+        return
+    gains = Counter[str]()
+    for result in (one for one in results if is_note_path(one.name)):
+        gains.update(note_lines(result.proposed))
+        gains.subtract(note_lines(result.base))
+    for edit in edits:
+        written = _written_for(edit, answers)
+        doubled = [
+            one for one in edit.departures if sum(gains[n] for n in one.forms | written[one]) > 0
+        ]
+        if doubled:
+            message = (
+                f"text that this changes has moved to {went_to(doubled)}, and would be doubled"
+            )
+            yield Obstacle(message, edit.old_path)
+
+
+def _written_for(
+    edit: FileEdit, answers: Mapping[Obstacle, Sequence[Answer]]
+) -> Mapping[Departure, set[str]]:
+    """Return the lines that the answers put into the edit's own note for each departed one."""
+    written = defaultdict[Departure, set[str]](set)
+    for obstacle in (one for one in answers if one.path in (edit.old_path, edit.path)):
+        for conflict, answer in zip(obstacle.conflicts, answers[obstacle], strict=True):
+            base, ours, theirs = map(_lines, (conflict.base, conflict.ours, conflict.theirs))
+            for one in edit.departures:
+                if isinstance(answer, OwnText):
+                    own = _paired(one.forms, _lines(answer.text) - ours, _SAME_LINE)
+                    written[one] |= {*own.values()}
+                elif answer == Take.THEIRS and not one.forms.isdisjoint(base):
+                    written[one] |= theirs.keys() - ours.keys()
+    return written
+
+
+def note_lines(data: bytes | None) -> Counter[str]:
+    """Count the lines of a note's body, without what changes when they move."""
+    return _lines(split_frontmatter(without_envelope(text_of(data) or ""))[1])
+
+
+def _lines(text: str) -> Counter[str]:
+    return Counter(re.sub("^#+ ", "# ", line) for line in worded_lines(text).elements())
+
+
+def _is_heading(line: str) -> bool:
+    return line.startswith("# ")
+
+
+def _paired(old: Collection[str], new: Collection[str], least: float) -> dict[str, str]:
+    """Pair each of the old lines with an equal new one, or else with the one most like it."""
+    equal = {*old} & {*new}
+    olds, news = (sorted({*lines} - equal) for lines in (old, new))
+    before, after = ([*map(shingles, lines)] for lines in (olds, news))
+
+    def score(i: int, j: int) -> float:
+        return alike if (alike := likeness(before[i], after[j])) >= least else 0
+
+    pairs = best_pairs(before, after, score)
+    return {line: line for line in equal} | {olds[i]: news[j] for i, j in pairs}

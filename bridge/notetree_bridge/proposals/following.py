@@ -1,0 +1,150 @@
+"""Follow the notes of a proposal through the renames that were made since.
+
+The journal is asked first, then the history, and last the notes that are new. A wrong answer would
+put an edit into another note, so whatever is in doubt is not followed.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from notetree.errors import InputError
+from notetree.formats.registry import named_by
+from notetree.markdown.parse import is_note_path
+from notetree.vault.change import ChangedSnapshot, MemorySnapshot, lines_of
+from notetree.vault.copy_names import find_copies
+from notetree.vault.rearrange import move_files
+from notetree.vault.successors import Successors, is_started_anew
+from notetree_bridge.proposals.content import renamed, sides_of
+from notetree_bridge.proposals.since import Since
+from notetree_bridge.search.neighbourhood import Contents, Neighbourhood
+from notetree_bridge.store.records import FileEdit
+from notetree_plugin.disk.vault import on_disk
+
+OUT_OF_REACH = "a place that proposals cannot follow it to"
+
+
+def follow_notes(
+    since: Since, edits: Sequence[FileEdit], current: Contents
+) -> tuple[list[FileEdit], dict[str, str]]:
+    """Return the edits under the names that their notes have now, and each new name by the old.
+
+    An edit whose note has gone where it cannot be followed gets a `hindrance`. A repair of links
+    is not followed, since the merge makes it anew.
+    """
+    own = {one.old_path: one for one in edits if one.old_path and not one.is_repair}
+    found = {
+        old: new
+        for old, edit in own.items()
+        if current[old] != edit.base
+        and (new := _name_now(since, old, edit.base or b"", current[old])) not in (None, old)
+        if new
+    }
+    claims = Counter([*found.values(), *current])
+    hindrances = {}
+    for old, new in found.items():
+        if not since.may_follow(old, new):
+            hindrances[old] = f"the note has moved to {OUT_OF_REACH}"
+        elif current[old] is not None:
+            hindrances[old] = f"the note is now {new}, and another note has its old name"
+        # The proposal itself may want to give the note that name.
+        elif claims[new] > 1 + (own[old].path == new) or named_by(old) is not named_by(new):
+            hindrances[old] = f"the note is now {new}, and the change does not fit there"
+    followed = {old: new for old, new in found.items() if old not in hindrances}
+    try:
+        relinked = _relinked(since, edits, followed) if followed else edits
+    except InputError:
+        why = "the note is now {}, and the proposed links cannot be made to fit that name"
+        hindrances |= {old: why.format(new) for old, new in followed.items()}
+        relinked, followed = edits, {}
+    marked = (replace(one, hindrance=hindrances.get(one.old_path or "")) for one in relinked)
+    return renamed(marked, followed), followed
+
+
+def _name_now(since: Since, path: str, base: bytes, data: bytes | None) -> str | None:
+    """Return the name of the file that held `base` at `path`, where `data` is now."""
+    name, known = since.journal.last_name(path), [(path, base)]
+    if data is None and not _is_there(since, name) and (last := since.last_committed(path, base)):
+        name = since.journal.last_name(last[0])
+        known.append(last)
+    if name != path and not since.may_follow(path, name):
+        return name if _is_there(since, name) else None
+    # A person may have taken a recorded rename back by hand.
+    if name != path and (moved := since.read(name)) is not None:
+        data = moved
+    else:
+        name = path
+    if not is_note_path(path):
+        return None if data is None else name
+    if data is None:
+        return next(filter(None, (_successor(since, *one) for one in dict.fromkeys(known))), None)
+    before, after = (MemorySnapshot({name: one}) for one in (base, data))
+    other = is_started_anew(before, after, name) and _successor(since, name, base)
+    # A note that keeps some of its lines to itself has only given text away.
+    if other and lines_of(base).keys() & lines_of(data) <= lines_of(since.read(other)).keys():
+        return other if name == path else None
+    return name
+
+
+def _is_there(since: Since, path: str) -> bool:
+    return on_disk(since.index.vault.root, path).is_file()
+
+
+def _successor(since: Since, path: str, base: bytes) -> str | None:
+    """Return the one new note that is the note `path`, which held `base`, by its text and name."""
+    if not (alike := since.notes_with(lines_of(base), but=path)):
+        return None
+    near = Neighbourhood(since.index)
+    files = near.around({path: b""}).files | dict.fromkeys(alike, "note")
+    copies = {one.path for one in find_copies(files) if one.is_sure}
+    files = {name: kind for name, kind in files.items() if name != path and name not in copies}
+    new = {name: since.read(name) for name in since.new_among([*filter(is_note_path, files)])}
+    new = {name: data for name, data in new.items() if data}
+    lasting = {name: kind for name, kind in files.items() if name not in new}
+    successors = Successors(near.snapshot(lasting, {path: base}), near.snapshot(lasting, new))
+    found = successors.file(path) if since.knows_all_notes else None
+    has_rival = any(successors.is_same_file(path, name) for name in new if name != found)
+    return None if has_rival else found
+
+
+def _relinked(
+    since: Since, edits: Sequence[FileEdit], followed: Mapping[str, str]
+) -> list[FileEdit]:
+    """Return the edits with their links as `mv` would have left them, had it made these renames.
+
+    Where nobody has repaired a note's links, its base stays as it is, so the proposal repairs them.
+    """
+    own = [edit for edit in edits if not edit.is_repair]
+    staying = {edit.path for edit in own if edit.path == edit.old_path}
+    before, after = sides_of(own)
+    bases = _moved(since, before, followed, followed.values())
+    proposed = _moved(
+        since,
+        after,
+        {old: new for old, new in followed.items() if old in staying},
+        followed.values(),
+    )
+
+    def relinked(edit: FileEdit) -> FileEdit:
+        base = bases[edit.old_path] if edit.old_path else None
+        now = since.read(followed.get(edit.old_path, edit.old_path)) if edit.old_path else None
+        is_unrepaired = (lines_of(edit.base) - lines_of(base)) & lines_of(now)
+        return replace(
+            edit,
+            base=edit.base if is_unrepaired else base,
+            proposed=proposed[edit.path] if edit.path else None,
+        )
+
+    return [edit if edit.is_repair else relinked(edit) for edit in edits]
+
+
+def _moved(
+    since: Since, files: Contents, renames: Mapping[str, str], absent: Iterable[str]
+) -> Contents:
+    """Return some files, by their old paths, with the links that they need after the renames."""
+    near, files = Neighbourhood(since.index), {**dict.fromkeys(absent), **files}
+    nearby = near.around(files)
+    around = {path: kind for path, kind in nearby.files.items() if path not in files}
+    state = near.snapshot(around, files)
+    moved = ChangedSnapshot(state, move_files(state, near.scanner, renames))
+    return {path: data and moved.read(renames.get(path, path)) for path, data in files.items()}
