@@ -39,7 +39,8 @@ from notetree_bridge.store.schema import (
 )
 
 _TEXTS = [field.name for field in fields(Texts) if field.name != "edits"]
-_LARGE_TEXTS = ("body", "frontmatter", "base_text", "operations", "resolutions", "taken")
+_EDIT = ("old_path", "path", "base", "proposed", "is_stamped", "moves")
+_LARGE_TEXTS = ("body", "frontmatter", "operations", "resolutions", "taken")
 _BATCH_CHARACTERS = 1_000_000
 _SAMPLED = 2000
 
@@ -130,7 +131,8 @@ class ProposalStore:
                     proposals.insert().returning(proposals.c.seq), row
                 ).scalar_one()
                 connection.execute(texts.insert(), text)
-                _insert_files(connection, edits, proposal.id, map(asdict, proposal.texts.edits))
+                files = ({key: getattr(one, key) for key in _EDIT} for one in proposal.texts.edits)
+                _insert_files(connection, edits, proposal.id, files)
                 for label in {label.lower() for label in proposal.labels}:
                     connection.execute(labels.insert(), {"label": label, "proposal_seq": seq})
         except sa.exc.IntegrityError:
@@ -206,9 +208,6 @@ class ProposalStore:
     def bases(self, proposal: Proposal) -> dict[str, bytes | None]:
         """What each of its paths held when it was made. The proposed text is not loaded."""
         with self.database.reading() as connection:
-            if proposal.files is None:
-                query = sa.select(texts.c.base_text).where(texts.c.proposal_id == proposal.id)
-                return {proposal.path: connection.execute(query).scalar()}
             files = sa.select(edits.c.path, edits.c.old_path, edits.c.base)
             rows = connection.execute(files.where(edits.c.proposal_id == proposal.id)).all()
         absent: dict[str, bytes | None] = {row.path: None for row in rows if row.path}
@@ -229,7 +228,7 @@ class ProposalStore:
         ):
             batches[end // _BATCH_CHARACTERS].append(proposal)
         for batch in batches.values():
-            query = _select("base_text").where(proposals.c.id.in_([p.id for p in batch]))
+            query = _WHOLE.where(proposals.c.id.in_([p.id for p in batch]))
             with self.database.reading() as connection:
                 loaded = {row["id"]: _texts(row) for row in connection.execute(query).mappings()}
             yield [replace(proposal, texts=loaded[proposal.id]) for proposal in batch]
@@ -281,6 +280,7 @@ class ProposalStore:
             "updated_ms": now_ms(),
             "approval_log_path": log if isinstance(log, str) else None,
             "parts": decision.parts,
+            "followed": decision.followed,
             "reviewer_edited": bool(decision.resolutions) or None,
             "external_ref": ref,
             "lineage": Lineage.CLIENT if decision.client_ref else lineage,
@@ -355,7 +355,10 @@ class ProposalStore:
         """Erase the text of closed proposals. `path` is a note, or a folder of them."""
         closed = sa.select(proposals.c.id).where(proposals.c.status != Status.PROPOSED)
         if path:
-            closed = closed.where(_touches(f"{path}/", ending="/"))
+            named = _touches(f"{path}/", ending="/")
+            # An approval may have written to a note that its proposal does not name.
+            written = events.approvals_in(self.database, path, ~named)
+            closed = closed.where(named | proposals.c.id.in_(written))
         if before_ms is not None:
             closed = closed.where(proposals.c.updated_ms <= before_ms)
         # Locked, so that none is reopened meanwhile.
@@ -375,7 +378,7 @@ class ProposalStore:
             if (row := connection.execute(query).mappings().first()) is None:
                 return None
             found = _proposal(row)
-            if with_text and found.files and found.texts:
+            if with_text and found.texts:
                 files = _edits(connection, found.id)
                 return replace(found, texts=replace(found.texts, edits=files))
         return found
@@ -422,7 +425,7 @@ def _insert_files(
 
 
 def _edits(connection: sa.Connection, proposal_id: str) -> tuple[FileEdit, ...]:
-    query = sa.select(*(edits.c[field.name] for field in fields(FileEdit)))
+    query = sa.select(*(edits.c[name] for name in _EDIT))
     query = query.where(edits.c.proposal_id == proposal_id).order_by(edits.c.number)
     return tuple(FileEdit(*row) for row in connection.execute(query))
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from notetree.vault.change import Change
 
@@ -38,6 +38,15 @@ class EventType(StrEnum):
     WITHDRAWN = "lineage.withdrawn.v1"
 
 
+class Departure(NamedTuple):
+    """A line that a person has moved out of a note since the proposal."""
+
+    # The note that has it now, as a message may name it.
+    home: str
+    # The line as it was, as it is now, and as it was proposed.
+    forms: frozenset[str]
+
+
 @dataclass(frozen=True, slots=True)
 class FileEdit:
     """What a proposal does to one file. On a side that lacks the file, path and bytes are None."""
@@ -50,6 +59,10 @@ class FileEdit:
     is_stamped: bool = True
     # Each move that touched it, by its number, with the heading paths and keys that it changed.
     moves: dict[str, list[list[str] | str]] = field(default_factory=dict)
+    # The next two are not stored, but found when the edit meets the vault as it is now.
+    # Why it can only be left out, since its note is elsewhere.
+    hindrance: str | None = field(default=None, compare=False)
+    departures: tuple[Departure, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def name(self) -> str:
@@ -67,15 +80,14 @@ class FileEdit:
 
 @dataclass(frozen=True, slots=True)
 class Texts:
-    """What `purge` erases. `base_text` is None for a new note, and `body` if it is to stay.
+    """What `purge` erases. The `edits` are what is reviewed and approved.
 
-    A proposal of `operations` has `edits`, and its `body` only describes them.
+    `body`, `frontmatter` and `operations` are only for the record, which repeats what was sent.
     """
 
     intent: str | None
     body: str | None
     frontmatter: dict[str, object]
-    base_text: bytes | None
     request_hash: str
     operations: list[dict[str, object]] | None = None
     # Why it was discarded.
@@ -98,6 +110,12 @@ class Proposal:
     source: str | None = None
     base: str
     base_state_id: str | None = None
+    # When its notes held their base, if that was before it was made.
+    base_ms: int | None = None
+    # The commit that HEAD was on then, by `git` or `muse`. None if that was not recorded.
+    base_heads: dict[str, str] | None = None
+    # Once it is approved, the name that each renamed note had by then, by the proposal's name.
+    followed: dict[str, str] | None = None
     external_ref: str | None = None
     lineage: str = Lineage.OFF
     proposed_by: str
@@ -110,7 +128,7 @@ class Proposal:
     reviewer_edited: bool | None = None
     # The id of the approval that it takes back.
     reverts: str | None = None
-    # What a proposal of operations does to each file, as `note_change` tells it.
+    # For the record of a change set: what it does to each file, as `note_change` tells it.
     files: list[dict[str, str]] | None = None
     idempotency_key: str | None = None
     lookup_attempts: int = 0
@@ -140,6 +158,7 @@ class Decision:
     notes: list[dict[str, str]] | None
     # It could not be written whole, and what was written is being taken back.
     is_undoing: bool = False
+    followed: dict[str, str] | None = None
     # For the proposal's `Texts`.
     resolutions: list[dict[str, Any]] | None = None
     taken: dict[str, bool] | None = None
