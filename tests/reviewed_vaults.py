@@ -7,7 +7,7 @@ import copy
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, pairwise
 
 SYLLABLES = [a + b for a in "bdfgklmnprstvz" for b in "aeiou"]
 
@@ -31,7 +31,9 @@ class Block:
         if self.kind == "code":
             return ["```", *self.sentences, "```"]
         marker = {"item": "- ", "task": "- [ ] ", "done": "- [x] ", "quote": "> "}
-        own = [f"| {words} | x |" if self.kind == "row" else indent + marker.get(self.kind, "") + words]
+        own = [
+            f"| {words} | x |" if self.kind == "row" else indent + marker.get(self.kind, "") + words
+        ]
         return own + [line for child in self.children for line in child.lines(indent + "  ")]
 
 
@@ -155,7 +157,7 @@ class Author:
 
     def indent(self):
         blocks = self._any_section()[1].blocks
-        for above, below in zip(blocks, blocks[1:], strict=False):
+        for above, below in pairwise(blocks):
             if above.kind == below.kind == "item" and not below.children:
                 above.children.append(below)
                 return blocks.remove(below)

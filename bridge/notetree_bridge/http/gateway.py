@@ -97,7 +97,10 @@ class _Gateway:
         """Nothing can fill the ref in later, so it is looked up first."""
         access = await self._admit(request, Action.APPROVE)
         route, body = await self._decidable(access, proposal_id), await self._body(request)
-        if any(body.get(key) is not None for key in ("resolutions", "sections", "fields", "notes")):
+        if any(
+            body.get(key) is not None
+            for key in ("resolutions", "sections", "fields", "notes", "blocks", "edits")
+        ):
             # The store would pass over them, and write all that was proposed.
             raise ApiError(
                 501, "NOT_IMPLEMENTED", "the store behind a gateway approves all or nothing"

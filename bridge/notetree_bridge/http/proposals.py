@@ -158,7 +158,8 @@ async def approve(
     request: Request, visit: Approver, proposal_id: str, if_match: IfMatch = None
 ) -> Response:
     verdict = _based(await visit.limits.model(request, Verdict), if_match)
-    return Json(record_of(await visit.hub.approve(visit.caller, proposal_id, verdict)))
+    approved = await visit.hub.approve(visit.caller, proposal_id, verdict)
+    return Json(record_of(approved, may_read=visit.caller.may(Action.READ)))
 
 
 @router.post(

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 
 from notetree.errors import NotetreeError
 from notetree_bridge.auth.rights import Action
-from notetree_bridge.errors import ApiError
+from notetree_bridge.errors import ApiError, bad_request
 from notetree_bridge.http.base import api_error
 from notetree_bridge.http.callers import Visit
 from notetree_bridge.http.review_queue import PlaceInQuery, QueuePlace, following_open
@@ -22,7 +22,9 @@ from notetree_bridge.http.sessions import (
     redirect,
     visit_of,
 )
-from notetree_bridge.pages.proposal import ProposalForm, ProposalPage
+from notetree_bridge.pages.form import ProposalForm
+from notetree_bridge.pages.preview import Preview, preview_of
+from notetree_bridge.pages.proposal import ProposalPage
 from notetree_bridge.proposals.review import review
 from notetree_bridge.proposals.wire import record_of
 from notetree_bridge.store.records import Status
@@ -43,8 +45,17 @@ async def approve(request: Request, proposal_id: str, place: PlaceInQuery) -> Re
     if form.question:
         return await to_thread.run_sync(_page, request, visit, proposal_id, place, form)
 
-    def decide() -> Awaitable[object]:
-        return visit.hub.approve(visit.caller, proposal_id, form.verdict())
+    def preview() -> Response | None:
+        proposal = visit.hub.proposal(visit.caller, proposal_id)
+        if proposal.status != Status.PROPOSED:
+            raise bad_request(f"the proposal is {proposal.status} already")
+        shown = preview_of(review(visit.hub.indexes[proposal.vault_id], proposal), form)
+        return shown and _page(request, visit, proposal_id, place, form, preview=shown)
+
+    async def decide() -> Response | None:
+        if (asking := await to_thread.run_sync(preview)) is None:
+            await visit.hub.approve(visit.caller, proposal_id, form.verdict())
+        return asking
 
     return await _decided(request, visit, proposal_id, place, form, decide, Status.APPROVED)
 
@@ -55,8 +66,8 @@ async def discard(request: Request, proposal_id: str, place: PlaceInQuery) -> Re
     form = ProposalForm(await read_form(request))
     proposal = await to_thread.run_sync(visit.hub.proposal, visit.caller, proposal_id, False)
 
-    def decide() -> Awaitable[object]:
-        return visit.hub.discard(visit.caller, proposal, form.value("reason"))
+    async def decide() -> None:
+        await visit.hub.discard(visit.caller, proposal, form.value("reason"))
 
     return await _decided(request, visit, proposal_id, place, form, decide, Status.DISCARDED)
 
@@ -100,20 +111,23 @@ async def _decided(
     proposal_id: str,
     place: QueuePlace,
     form: ProposalForm,
-    decide: Callable[[], Awaitable[object]],
+    decide: Callable[[], Awaitable[Response | None]],
     goal: Status,
 ) -> Response:
+    """Run `decide`, and return the page that follows: its question, its refusal or its outcome."""
     try:
-        await decide()
+        if asking := await decide():
+            return asking
     except (ApiError, NotetreeError) as failure:
         error = api_error(failure)
         proposal = await to_thread.run_sync(visit.hub.proposal, visit.caller, proposal_id)
         is_own = (proposal.status, proposal.decided_by) == (goal, visit.caller.sub)
-        if not (is_own and form.has_approved(proposal)):
+        if not (is_own and (goal == Status.DISCARDED or form.has_approved(proposal))):
             problem = (
                 f"nothing was {goal}: {error}"
                 if proposal.status == Status.PROPOSED
                 else f"your decision came too late: {proposal.decided_by} has {proposal.status} it"
+                + ", with another choice than this one" * is_own
             )
             shown = (request, visit, proposal_id, place, form, error.status, problem)
             return await to_thread.run_sync(_page, *shown)
@@ -128,6 +142,7 @@ def _page(
     form: ProposalForm,
     status: int = 200,
     problem: str = "",
+    preview: Preview | None = None,
 ) -> Response:
     hub, caller, shown = visit.hub, visit.caller, None
     proposal = hub.proposal(caller, proposal_id)
@@ -147,6 +162,7 @@ def _page(
         record=record_of(proposal),
         page=shown,
         form=form,
+        preview=preview,
         place=place.model_copy(update={"vault": proposal.vault_id})
         if len(hub.vaults) > 1
         else place,

@@ -1,10 +1,9 @@
-"""What the page of a proposal shows beside its diff, and what its form sends back."""
+"""What the page of a proposal shows beside its diff: conflicts, stamps and marks."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
-from urllib.parse import quote, unquote
 
 from notetree.diff.model import NoteDiff
 from notetree.diff.words import Segment, diff_words
@@ -14,15 +13,14 @@ from notetree.records.javascript import json_of
 from notetree.records.rules import EDITED_AT
 from notetree.render.note_html import RenderedNote, rendered_note
 from notetree.text.encoding import BOM
-from notetree.text.lines import with_lf
 from notetree.threeway import REASONS
-from notetree_bridge.errors import ApiError, bad_request
-from notetree_bridge.proposals.choices import Choices, Part
+from notetree_bridge.pages.form import ProposalForm
+from notetree_bridge.pages.parts import Address, BlockRow, Controls, block_row
+from notetree_bridge.proposals.choices import Choices
 from notetree_bridge.proposals.content import provenance, stamped, text_of
 from notetree_bridge.proposals.resolutions import OpenConflict
 from notetree_bridge.proposals.review import Review
-from notetree_bridge.proposals.wire import ConflictResolution, NoteField, Verdict
-from notetree_bridge.store.records import FileEdit, Proposal
+from notetree_bridge.store.records import FileEdit
 
 ConflictKind = Literal["text", "gone", "deleted", "blocked"]
 _SETTLED = {
@@ -32,13 +30,6 @@ _SETTLED = {
 }
 # Of the notes on one page, before and after.
 _MOST_RENDERED_BYTES = 1_000_000
-
-
-class Box(NamedTuple):
-    name: str
-    value: str
-    is_ticked: bool
-    is_tied: bool = False
 
 
 class Stamp(NamedTuple):
@@ -62,101 +53,8 @@ class ConflictBox(NamedTuple):
     proposed: NoteDiff | None
 
 
-class ProposalForm:
-    """What the reviewer sent. If that is refused, the page is shown again with all of it.
-
-    `extent` is the button: "all", "chosen" for the ticked parts, or "rest" for all but the
-    conflicts that are not settled. With "!" after it, the reviewer was asked and is sure. Among
-    conflicts, the Enter key sends "none".
-    """
-
-    def __init__(self, form: Mapping[str, Sequence[str]]) -> None:
-        self._form = form
-        extent = self.value("extent")
-        self.extent, self._is_sure = extent.rstrip("!"), extent.endswith("!")
-        # These boxes have an id, which holds for one state, and after it a key, which lasts.
-        self._sections, self._conflicts = (
-            dict(value.partition(" ")[::2] for value in form.get(name, ()))
-            for name in ("section", "conflict")
-        )
-        self._ticked = {*form.get("note", ()), *form.get("field", ()), *self._sections.values()}
-
-    def value(self, name: str) -> str:
-        return with_lf(self._form.get(name, [""])[0])
-
-    def is_ticked(self, value: str) -> bool:
-        return value in self._ticked
-
-    @property
-    def question(self) -> str | None:
-        """What to ask first, where the button and the boxes disagree."""
-        if self.extent == "none":
-            return "enter"
-        if self._is_sure:
-            return None
-        if self._ticked:
-            return "ticked" if self.extent in ("all", "rest") else None
-        is_any_settled = any(self.value(f"take-{key}") for key in self._conflicts.values())
-        return "unticked" if self.extent == "chosen" and is_any_settled else None
-
-    @property
-    def own_texts(self) -> dict[str, str]:
-        keys = (key for key in self._conflicts.values() if self.value(f"take-{key}") == "text")
-        return {key: self.value(f"text-{key}") for key in keys}
-
-    def stranded_texts(self, keys: Container[str]) -> list[str]:
-        """What was typed for conflicts that are not among these, now or before earlier refusals."""
-        typed = [text for key, text in self.own_texts.items() if key not in keys]
-        return [*map(with_lf, self._form.get("stranded", ())), *typed]
-
-    def has_approved(self, proposal: Proposal) -> bool:
-        """Whether it was approved just as this form asks, as after a double click."""
-        texts = proposal.texts
-        stored = (texts and texts.resolutions) or ()
-        ways = {one["id"]: (one.get("take"), one.get("text")) for one in stored}
-        try:
-            sent = {name: (way.take, way.text) for name, way in self._resolutions()}
-        except ApiError:
-            return False
-        taken = (texts and texts.taken) or {}
-        is_same_part = all(taken.get(key) for key in self._sections.values())
-        is_whole = self.extent in ("all", "rest")
-        return ways == sent and (
-            not proposal.parts if is_whole else is_same_part and bool(proposal.parts)
-        )
-
-    def verdict(self) -> Verdict:
-        parts: dict[str, Any] = {
-            "sections": [*self._sections],
-            "fields": [*map(_field_named, self._form.get("field", ()))],
-            "notes": [*map(unquote, self._form.get("note", ()))],
-        }
-        is_whole = self.extent in ("all", "rest")
-        if not (is_whole or self._ticked or self._is_sure):
-            raise bad_request("tick at least one note, section or field")
-        return Verdict.model_construct(
-            # What was not looked at is never approved.
-            base_state_id=self.value("state") or "unseen",
-            resolutions=dict(self._resolutions()),
-            **({} if is_whole else parts),
-        )
-
-    def _resolutions(self) -> Iterator[tuple[str, ConflictResolution]]:
-        takes = [self.value(f"take-{key}") for key in self._conflicts.values()]
-        if self.extent == "all" and (left := [str(n) for n, t in enumerate(takes, 1) if not t]):
-            which = (
-                f"conflict {left[0]} is" if len(left) == 1 else f"conflicts {', '.join(left)} are"
-            )
-            raise bad_request(f"{which} not settled; choose a side, or approve the rest")
-        for (name, key), take in zip(self._conflicts.items(), takes, strict=True):
-            if take == "text":
-                yield name, ConflictResolution(text=self.value(f"text-{key}"))
-            else:
-                yield name, ConflictResolution(take="proposed" if take == "proposed" else "current")
-
-
 class ProposalPage:
-    """`approver` is None for a reader who may not approve."""
+    """What the template of a proposal needs. `approver` is None for one who may only read."""
 
     def __init__(self, review: Review, form: ProposalForm, approver: str | None) -> None:
         self.review, self._form, proposal = review, form, review.proposal
@@ -179,27 +77,39 @@ class ProposalPage:
         self.unknown_bases = review.unknown_bases
 
         self.conflicts = [*map(self._conflict, review.conflicts.listed)]
-        self.stranded_texts = form.stranded_texts({box.key for box in self.conflicts})
 
         choices = review.choices if self.may_approve else None
-        has_parts = choices and choices.count + len(self.conflicts) > 1
-        self.boxes = dict(self._boxes(choices)) if choices and has_parts else {}
-        self.whole_boxes = {
-            path: self._box("note", quote(path), choices, Part(path, None))
-            for path in (choices.notes if choices and has_parts else ())
-            if choices and (choices.is_set or not any(choices.notes[path][1:]))
-        }
-        self.taken: dict[Part, bool] = {}
-        if taken := proposal.texts and proposal.texts.taken:
-            offered = review.conflicts.choices(proposal, self.diff).keys
-            self.taken = {part: taken[key] for part, key in offered.items() if key in taken}
+        count = sum(map(len, choices.parts.of_file.values())) if choices else 0
+        has_boxes = count + len(self.conflicts) > 1
+        self.controls = Controls(choices, form, has_boxes=has_boxes) if choices else None
+        keys = {box.key for box in self.conflicts} | (
+            self.controls.keys if self.controls else set()
+        )
+        self.stranded_texts = form.stranded_texts(keys)
+        self.dropped_ticks = len(form.ticked - keys) if self.may_approve else 0
+
+        # Once it is approved in part: what became of each part, and of the blocks of each section
+        # of which only some were taken.
+        self.taken: dict[Address, str] = {}
+        self.divided = defaultdict[Address, list[tuple[BlockRow, bool]]](list)
+        if proposal.parts and proposal.texts and proposal.texts.taken:
+            self._mark_parts(review.conflicts.choices, proposal.texts.taken)
         self._resolutions = defaultdict[object, list[dict[str, Any]]](list)
         for one in (proposal.texts and proposal.texts.resolutions) or ():
             for path in (one["path"], *one.get("left_out", ())):
                 self._resolutions[path].append(one)
 
+    def _mark_parts(self, choices: Choices, taken: Mapping[str, bool]) -> None:
+        for part, key in (item for item in choices.keys.items() if item[1] in taken):
+            address = part.path, part.key
+            if part in choices.offered:
+                self.taken[address] = "taken" if taken[key] else "left out"
+            else:
+                self.taken[address] = "taken in part"
+                self.divided[address].append((block_row(choices, part), taken[key]))
+
     def marks(self, note: NoteDiff, key: int | str | None) -> list[str]:
-        """What became of a part, once the proposal is approved. With None, of the whole file."""
+        """Return what became of a part of an approved proposal, or with None of the whole file."""
         own = [*self._resolutions[note.path], *self._resolutions[note.old_path]]
         name = list(note.outline[key].heading_path) if isinstance(key, int) else key
         settled = [
@@ -207,24 +117,9 @@ class ProposalPage:
             for one in own
             if name == (None if one["whole_file"] else one["field"] or one["heading_path"])
         ]
-        if (is_taken := self.taken.get(Part(note.path, key))) is not None:
-            settled.append("the rest " * bool(settled) + ("taken" if is_taken else "left out"))
+        if mark := self.taken.get((note.path, key)):
+            settled.append("the rest " * bool(settled) + mark)
         return [*dict.fromkeys(settled)]
-
-    def _boxes(self, choices: Choices) -> Iterator[tuple[Part, Box]]:
-        for part, key in choices.keys.items():
-            if isinstance(part.key, int):
-                value, is_ticked = (
-                    f"{choices.id(part.path, part.key)} {key}",
-                    self._form.is_ticked(key),
-                )
-                yield part, Box("section", value, is_ticked, part in choices.tied)
-            elif part.key is not None:
-                names = (part.path, part.key) if choices.is_set else (part.key,)
-                yield part, self._box("field", " ".join(map(quote, names)), choices, part)
-
-    def _box(self, name: str, value: str, choices: Choices, part: Part) -> Box:
-        return Box(name, value, self._form.is_ticked(value), part in choices.tied)
 
     def _conflict(self, found: OpenConflict) -> ConflictBox:
         conflicts, conflict = self.review.conflicts, found.conflict
@@ -255,14 +150,6 @@ def _kind(found: OpenConflict) -> tuple[ConflictKind, str]:
     if not found.obstacle.is_in_the_way:
         return "deleted", "the proposal deletes this note, which has been edited since"
     return "gone", found.obstacle.message
-
-
-def _field_named(value: str) -> str | NoteField:
-    """A box's value is a key, or in a change set a path, a space and a key. Both are escaped."""
-    path, space, key = value.rpartition(" ")
-    return (
-        NoteField.model_construct(path=unquote(path), field=unquote(key)) if space else unquote(key)
-    )
 
 
 def _rendered(edits: Sequence[FileEdit]) -> Iterator[tuple[str, RenderedNote]]:

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import structlog
 
@@ -21,24 +20,19 @@ from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import normalize_external_ref
 from notetree_bridge.proposals.approval_log import has_log, log_path, log_text, owed_log
-from notetree_bridge.proposals.choices import Selection
 from notetree_bridge.proposals.content import (
     NOTE_CHANGED,
     change_of,
     refusal,
-    sides_of,
     stamped,
 )
 from notetree_bridge.proposals.decisions import DecidedChange, adopt_released_scratch
-from notetree_bridge.proposals.merging import merge_edits, merge_proposal
-from notetree_bridge.proposals.resolutions import Conflicts
-from notetree_bridge.proposals.review import plain_diff
+from notetree_bridge.proposals.verdicts import outcome_of, verdict_record
 from notetree_bridge.proposals.wire import Verdict
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import (
     Decision,
-    FileEdit,
     OwedLog,
     OwedLookup,
     Proposal,
@@ -51,16 +45,6 @@ from notetree_plugin.disk.vault import Vault
 from notetree_plugin.git.state import GitState, git_state
 from notetree_plugin.journal.replace import create_if_missing
 from notetree_plugin.journal.writer import Writer, Writing
-
-
-class _Approved(NamedTuple):
-    """What a verdict comes to."""
-
-    edits: list[FileEdit]
-    # None if it is for the whole proposal.
-    selection: Selection | None
-    resolutions: list[dict[str, object]]
-    followed: Mapping[str, str]
 
 
 class Approvals:
@@ -95,7 +79,7 @@ class Approvals:
                     "approvals/ has this proposal's log, so it was approved before; "
                     "discard it, and propose anew whatever is still missing",
                 )
-            approved = _approved(self._indexes[proposal.vault_id], proposal, verdict)
+            approved = outcome_of(index := self._indexes[proposal.vault_id], proposal, verdict)
             now = now_ms()
             stamps = frozenset(
                 edit.path for edit in approved.edits if edit.path and edit.is_stamped
@@ -113,7 +97,8 @@ class Approvals:
                 parts=approved.selection and approved.selection.parts,
                 taken=approved.selection and approved.selection.taken,
                 resolutions=approved.resolutions or None,
-                is_pinned=bool(verdict.seen_state or verdict.resolutions),
+                verdict=verdict_record(index, verdict, approved),
+                is_pinned=bool(verdict.seen_state or verdict.resolutions or verdict.edits),
                 followed=dict(approved.followed) or None,
                 change=Change(files),
                 stamped=stamps,
@@ -263,43 +248,13 @@ def why_paused(command: str) -> str:
     )
 
 
-def _approved(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> _Approved:
-    merged = merge_proposal(index, proposal)
-    if not merged.current and merged.obstacle:
-        raise merged.refusal()
-    if verdict.seen_state and merged.current and not merged.is_state(verdict.seen_state, proposal):
-        raise refusal(NOTE_CHANGED)
-    state_id, given = merged.state_id(proposal), verdict.resolutions or {}
-    conflicts, selection = Conflicts(index, merged, state_id), None
-    answers, followed = conflicts.answers(given), merged.followed
-    if not verdict.is_partial:
-        conflicts.require_settled(conflicts.listed, given)
-    if (rest := conflicts.rest).obstacle:
-        raise merged.refusal()
-    if verdict.is_partial:
-        selection = conflicts.choices(proposal, plain_diff(index.vault, rest)).chosen(verdict)
-        disputed = selection.disputed
-        conflicts.require_settled([c for c in conflicts.listed if c.place in disputed], given)
-    edits = selection.edits if selection else rest.edits
-    if conflicts.listed:
-        edits = conflicts.settled(answers, edits if selection else None)
-    if selection:
-        # This repairs the links to what was chosen, in the notes that were not.
-        if (merged := merge_edits(index, edits, sides_of(edits)[0])).obstacle:
-            raise merged.refusal()
-        edits = merged.edits
-    return _Approved(
-        [one for one in edits if not one.is_idle], selection, conflicts.recorded(given), followed
-    )
-
-
 def _try_to_write_log(vault: Vault, proposal: Proposal, decision: Decision, log: OwedLog) -> bool:
     """Say whether the log could be written. The files are by now, so the approval stands anyway."""
     approved = replace(
         proposal,
         decided_by=decision.approved_by,
         parts=decision.parts,
-        reviewer_edited=bool(decision.resolutions) or None,
+        reviewer_edited=decision.is_edited or None,
     )
     try:
         _write_log(vault, approved, log)

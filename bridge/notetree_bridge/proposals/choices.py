@@ -1,67 +1,52 @@
-"""The parts of a proposal that can be approved by themselves: notes, sections and fields.
+"""The names by which a reviewer chooses parts of a proposal, and the edits that a choice comes to.
 
-The parts of one move are *tied*: with only some of them, text would be lost or doubled, or links
-would break.
+What the parts are, and which of them need each other, is for `notetree.vault.parts` to say.
 """
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
 from typing import NamedTuple
 
-from notetree.diff.model import NoteDiff, OutlineEntry, Status, VaultDiff
-from notetree.editing.partial import is_choice, partly_changed
-from notetree.formats.registry import diff_text
-from notetree.markdown.parse import is_note_path
-from notetree.merge.check import worded_lines
-from notetree.records.frontmatter import split_frontmatter
-from notetree.text.encoding import BOM, encoded, encoding_of
-from notetree.text.lines import to_json, with_lf
+from notetree.errors import InputError
+from notetree.text.lines import to_json
 from notetree.tree.node import HeadingPath, place
+from notetree.vault.change import Change
+from notetree.vault.note_parts import Part, PartKind
+from notetree.vault.parts import Parts, Wording
+from notetree.vault.ties import Reason
 from notetree_bridge.errors import bad_request
-from notetree_bridge.proposals.content import NOTE_CHANGED, refusal, text_of
-from notetree_bridge.proposals.wire import NoteField, NoteSection, Verdict
+from notetree_bridge.proposals.content import NOTE_CHANGED, refusal
+from notetree_bridge.proposals.wire import SET_STATE, NoteField, NoteSection, Verdict
 from notetree_bridge.store.records import FileEdit
-
-_NAMED = 5
-
-
-class Part(NamedTuple):
-    """A section by its position in the note's outline, a field by its key, or with None a file."""
-
-    path: str
-    key: int | str | None
-
 
 # A note's path, with a section's heading path or a field's key.
 PlaceInNote = tuple[str, HeadingPath | str]
 
 
-class NoteChoices(NamedTuple):
-    """Both are empty for a file that can only be chosen whole."""
-
-    number: int
-    sections: dict[int, HeadingPath]
-    fields: list[str]
-
-
 class Selection(NamedTuple):
-    # With just the chosen changes.
+    """What a reviewer chose and reworded."""
+
+    # With just the chosen changes, in the reviewer's wording.
     edits: list[FileEdit]
-    # Which those are, as the record shows them.
-    parts: dict[str, object]
+    # Which those are, as the record shows them. None if the reviewer only reworded some.
+    parts: dict[str, object] | None
     # Whether each part was chosen, by its key.
     taken: dict[str, bool]
     # The places of the conflicts that lie in what was chosen.
     disputed: set[PlaceInNote]
+    # The place and the text of each rewording, as the record shows them.
+    rewordings: list[dict[str, object]]
+    # The texts of those rewordings, and the proposed texts in whose place they stand.
+    rewritten: list[str]
 
 
 class Choices:
-    """`diff` is that of the merged `edits`. Repaired links go with their move.
+    """The parts of some `edits`. Notes that only have links repaired have none.
 
     A `disputed` place has a conflict. It can be named even if it has no other change.
     """
@@ -69,207 +54,295 @@ class Choices:
     def __init__(
         self,
         edits: Sequence[FileEdit],
-        diff: VaultDiff,
+        parts: Parts,
         state_id: str,
-        *,
-        is_set: bool,
         disputed: Collection[PlaceInNote] = (),
     ) -> None:
-        self._edits = edits = [edit for edit in edits if not edit.is_idle]
-        self._state_id, self.is_set, self._disputed = state_id, is_set, {*disputed}
-        self._diffs = {note.path: note for note in diff.notes}
-        whole = {
-            path
-            for edit in edits
-            if edit.old_path and edit.old_path != edit.path
-            for path in (edit.old_path, edit.path)
-        }
-        self.notes: dict[str, NoteChoices] = {}
-        for edit in (one for one in edits if not one.is_repair):
-            for path in filter(None, (edit.path, edit.old_path)):
-                note = self._diffs.get(path)
-                if note and path not in whole and note.status is not Status.RENAMED:
-                    sections = {
-                        n: e.heading_path for n, e in enumerate(note.outline) if _is_choice(e)
-                    }
-                    fields = [*dict.fromkeys(c.field for c in note.header if c.field)]
-                else:
-                    sections, fields = {}, []
-                self.notes.setdefault(path, NoteChoices(len(self.notes), sections, fields))
+        self._edits = [edit for edit in edits if not edit.is_idle]
+        self.parts, self._state_id, self._disputed = parts, state_id, {*disputed}
+        self.is_set = state_id.startswith(SET_STATE)
+        own = [edit for edit in self._edits if not edit.is_repair]
+        names = dict.fromkeys(name for edit in own for name in (edit.path, edit.old_path) if name)
+        # Each name that a changed file has or had, with the number that it has in ids.
+        self.numbers = {name: number for number, name in enumerate(names)}
+        self._listed = {name: path for path in parts.of_file for name in parts.names(path) if name}
+        # The diff may pair files otherwise than the operations did, as when two swap their names.
+        self._indivisible = set[str]()
+        for edit in own:
+            if any(parts.names(path) != (edit.old_path, edit.path) for path in self._files(edit)):
+                self._indivisible.update(self._files(edit))
+                parts.tie(self._parts_of(edit))
+        self._moves = defaultdict[str, list[Part]](list)
+        for edit in own:
+            for move, places in edit.moves.items():
+                self._moves[move] += self._changed_by_move(edit, places)
+        for moved in self._moves.values():
+            parts.tie(moved)
 
-    @property
-    def count(self) -> int:
-        return sum(len(self.parts(path)) for path in self.notes)
+    def _files(self, edit: FileEdit) -> list[str]:
+        """Return the paths under which the diff lists the names of an edit."""
+        names = (name for name in (edit.path, edit.old_path) if name in self._listed)
+        return [*dict.fromkeys(self._listed[name] for name in names)]
 
-    def id(self, path: str, position: int) -> str:
-        """It names the state too, since a position means something else in another."""
-        note = f"{self.notes[path].number}." if self.is_set else ""
-        return f"{note}{position}@{self._state_id}"
+    def _parts_of(self, edit: FileEdit) -> list[Part]:
+        return [part for path in self._files(edit) for part in self.parts.of_file[path]]
+
+    def _changed_by_move(self, edit: FileEdit, places: Sequence[list[str] | str]) -> list[Part]:
+        """Return the parts of a file that an operation of moving changed, by its own record."""
+        changed = {one if isinstance(one, str) else tuple(one) for one in places}
+        names = {part: self._names_of(part) for part in self._parts_of(edit)}
+        found = changed & set[object]().union(*names.values())
+        # If a later operation renamed what this one changed, any part may be that.
+        is_untraceable = not changed or not all(_is_within(one, found) for one in changed)
+        return [
+            part
+            for part, own in names.items()
+            if is_untraceable or part.kind is PartKind.NAME or not changed.isdisjoint(own)
+        ]
+
+    def _names_of(self, part: Part) -> set[object]:
+        """Return a field's key, or the heading paths that a part's section has and had."""
+        if not part.section:
+            return {part.key}
+        entry = self.parts.notes[part.path].entry_of(part)
+        return {entry.heading_path, *(one.old_heading_path for one in entry.changes)}
+
+    @cached_property
+    def offered(self) -> dict[Part, list[Part]]:
+        """Return each field and section that can be chosen, with the parts that it stands for.
+
+        A file that has neither stands for all of its parts.
+        """
+        offered = defaultdict[Part, list[Part]](list)
+        for path, parts in self.parts.of_file.items():
+            inner = [] if path in self._indivisible else [p for p in parts if p.key is not None]
+            for part in inner:
+                offered[part.section or part].append(part)
+            if not inner:
+                offered[Part(path, PartKind.FILE)] = parts
+        return dict(offered)
+
+    def id(self, part: Part) -> str:
+        """Return a part's id. It names the state too, as a position means another part in another.
+
+        3@STATE a section      3.h@STATE its heading      3.b0@STATE its first block
+        f0@STATE a field       In a change set the number of the note comes first, as in 1.3@STATE
+        """
+        if part.kind is PartKind.FIELD:
+            name = f"f{self.parts.notes[part.path].header.index(part)}"
+        else:
+            suffixes = {PartKind.HEADING: ".h", PartKind.BLOCK: f".b{part.number}"}
+            name = f"{part.key}{suffixes.get(part.kind, '')}"
+        return f"{self.numbers[part.path]}." * self.is_set + f"{name}@{self._state_id}"
+
+    @cached_property
+    def _by_id(self) -> dict[str, Part]:
+        named = (one for whole, own in self.offered.items() for one in (whole, *own))
+        return {self.id(part): part for part in named if self._has_id(part)}
+
+    def _has_id(self, part: Part) -> bool:
+        return part.key is not None and part.path not in self._indivisible
 
     @cached_property
     def keys(self) -> dict[Part, str]:
-        """For each part, a name that it keeps while other parts of its note change."""
-        keys, seen = {}, Counter[PlaceInNote | str]()
-        for part in (part for path in self.notes for part in self.parts(path)):
-            seen[name := self._place(part) or part.path] += 1
+        """Return for each part and section a name that it keeps while the rest of its note changes.
+
+        A block's tells of its text, and a section's only of its place.
+        """
+        keys, seen = dict[Part, str](), Counter[object]()
+
+        def add(part: Part, name: object) -> None:
+            seen[name] += 1
             keys[part] = key_of(name, seen[name])
+
+        for whole, own in self.offered.items():
+            add(whole, self._place(whole) or whole.path)
+            for part in own if whole.section else ():
+                change = self.parts.notes[part.path].blocks.get(part)
+                texts = (change.old_text, change.new_text) if change else ()
+                add(part, (self._place(part), *texts, part.kind.name))
         return keys
 
     @cached_property
-    def tied(self) -> set[Part]:
-        return {part for tie in self._ties if len(tie) > 1 for part in tie}
+    def needs(self) -> dict[Part, dict[Part, Reason]]:
+        """Return for each part the others that must be chosen with it, each with the reason."""
+        needs = defaultdict[Part, dict[Part, Reason]](dict)
+        for part, needed, reason in self.parts.ties:
+            is_own_file = part.path == needed.path and PartKind.FILE in (part.kind, needed.kind)
+            is_own_heading = needed.kind is PartKind.HEADING and part.section == needed.section
+            # Those two come along unasked.
+            if not (is_own_file or (is_own_heading and self.parts.is_new_section(part))):
+                needs[part].setdefault(needed, reason)
+        return dict(needs)
 
-    def report(self) -> dict[str, object]:
+    def report(self, with_text: bool) -> dict[str, object]:
+        """Return the `choices` of a proposal's diff."""
+        fields = defaultdict[str, dict[object, str]](dict)
+        for part in (part for part in self.offered if part.kind is PartKind.FIELD):
+            fields[part.path][part.key] = self.id(part)
+        sections = [part for part in self.offered if part.section]
         return {
-            "notes": [{"path": path, "fields": note.fields} for path, note in self.notes.items()],
-            "sections": [
-                {"id": self.id(path, position), "path": path, "heading_path": list(heading_path)}
-                for path, note in self.notes.items()
-                for position, heading_path in note.sections.items()
+            "notes": [
+                {"path": name, "fields": [*fields[name]], "field_ids": fields[name]}
+                for name in self.numbers
             ],
-            "fields": [*dict.fromkeys(key for note in self.notes.values() for key in note.fields)],
-            "together": [[*map(self._reported, tie)] for tie in self._ties if len(tie) > 1],
+            "sections": [{"id": self.id(part), **self._whereabouts(part)} for part in sections],
+            "blocks": [self._block(p, with_text) for one in sections for p in self.offered[one]],
+            "fields": [*dict.fromkeys(key for keys in fields.values() for key in keys)],
+            "together": [[*map(self._reference, group)] for group in self._together()],
         }
 
+    def _block(self, part: Part, with_text: bool) -> dict[str, object]:
+        note = self.parts.notes[part.path]
+        if change := note.blocks.get(part):
+            kind, acts = change.type, [*map(str, change.acts)]
+        else:
+            entry = note.entry_of(part)
+            verbs = (one.kind.verb for one in entry.changes if one.kind.subject == "section")
+            kind, acts = "heading", ["moved"] if entry.moved_to else [*verbs]
+        texts = {"old_text": change and change.old_text, "new_text": note.proposed_text(part)}
+        return {
+            "id": self.id(part),
+            **self._whereabouts(part),
+            "type": kind,
+            "acts": acts,
+            "needs": [*map(self._reference, self.needs.get(part, ()))],
+        } | {name: text for name, text in texts.items() if with_text and text is not None}
+
+    def _together(self) -> list[list[Part]]:
+        """Return the groups of files, fields and sections among whose parts there are ties."""
+        groups: dict[Part, dict[Part, None]] = {}
+        for part, needed in ((p, one) for p, some in self.needs.items() for one in some):
+            ends = (self._whole_of(part), self._whole_of(needed))
+            small, large = sorted((groups.get(end, {end: None}) for end in ends), key=len)
+            if small is not large:
+                large |= small
+                groups |= dict.fromkeys((*small, *ends), large)
+        distinct = {id(group): group for group in groups.values() if len(group) > 1}
+        order = {path: number for number, path in enumerate(self.numbers)}
+        return [sorted(group, key=lambda p: order[p.path]) for group in distinct.values()]
+
+    def _whole_of(self, part: Part) -> Part:
+        """Return the section, field or file as which a part is offered."""
+        return part.section or part if self._has_id(part) else Part(part.path, PartKind.FILE)
+
+    def _reference(self, part: Part) -> dict[str, object]:
+        if not self._has_id(part):
+            return {"path": part.path}
+        if part.kind is PartKind.FIELD:
+            return {"path": part.path, "field": part.key}
+        name = "section" if part.kind is PartKind.SECTION else "block"
+        return {"path": part.path, name: self.id(part)}
+
+    def _place(self, part: Part) -> PlaceInNote | None:
+        if part.section:
+            return part.path, self.parts.notes[part.path].entry_of(part).heading_path
+        return None if part.key is None else (part.path, str(part.key))
+
+    def _whereabouts(self, part: Part) -> dict[str, object]:
+        path, inside = self._place(part) or (part.path, ())
+        named = {"field": inside} if isinstance(inside, str) else {"heading_path": [*inside]}
+        return {"path": path, **named}
+
     def chosen(self, verdict: Verdict) -> Selection:
+        """Return what a verdict chooses and rewords. It is a 400 if that cannot be made."""
+        wording = self._wording(verdict.edits or {})
         whole = {*map(self._note, verdict.notes or ())}
         named = {one for name in verdict.sections or () for one in self._sections(name)}
         named |= {one for name in verdict.fields or () for one in self._fields(name)}
-        parts = {one for one in named if isinstance(one, Part)}
-        parts |= {part for path in whole & self.notes.keys() for part in self.parts(path)}
-        places = {*named, *map(self._place, parts)}
+        picked = {*(one for one in named if isinstance(one, Part)), *wording}
+        picked |= {self._part(name, "block") for name in verdict.blocks or ()}
+        parts = {one for part in picked for one in self.offered.get(part, [part])}
+        files = {self._listed[name] for name in whole if name in self._listed}
+        for path in files if verdict.is_partial else self.parts.of_file:
+            parts.update(self.parts.of_file[path])
+        places = {self._place(one) if isinstance(one, Part) else one for one in named}
         disputed = {one for one in self._disputed if one in places or one[0] in whole}
-        # A moved file is chosen by either of its names.
-        for edit in self._edits:
-            if edit.old_path and edit.path and not parts.isdisjoint(ends := _ends(edit)):
-                parts |= ends
         if not (parts or disputed or verdict.resolutions):
-            raise bad_request("choose at least one note, section or field")
-        if missing := self._tied_to(parts):
-            names = ", ".join(map(self._name, missing[:_NAMED])) + ", …" * (len(missing) > _NAMED)
-            taken = next(p for tie in self._ties if not parts >= {*tie} for p in tie if p in parts)
-            raise bad_request(f"{self._name(taken)} is half of a move; choose it with {names}")
-        moves = {number for number, tie in self._moves.items() if not parts.isdisjoint(tie)}
-        keys: dict[str, set[int | str | None]] = defaultdict(set)
-        for path, key in parts:
-            keys[path].add(key)
-        edits = [
-            edit if edit.is_repair else self._partly(edit, keys[edit.name])
-            for edit in self._edits
-            if (edit.moves and moves >= edit.moves.keys() if edit.is_repair else edit.name in keys)
-        ]
-        if self.is_set:
-            _check_nothing_is_halved(self._edits, edits)
-        ordered = [self._place(part) or (part.path, None) for part in self.keys if part in parts]
-        ordered += sorted(disputed.difference(ordered), key=repr)
-        approved: dict[str, object] = {
-            "sections": [list(key) for _, key in ordered if isinstance(key, tuple)],
-            "fields": sorted({key for _, key in ordered if isinstance(key, str)}),
+            raise bad_request("choose at least one note, section, field or block")
+        with as_bad_request():
+            parts = self.parts.completed(parts)
+            change = self.parts.making(parts, wording)
+        taken = self._taken(parts)
+        approved = self._approved(taken, disputed, names_notes=self.is_set or bool(whole))
+        return Selection(
+            [*self._edits_with(parts, change, wording)],
+            approved if verdict.is_partial else None,
+            {self.keys[part]: is_taken for part, is_taken in taken.items()},
+            disputed,
+            [self._whereabouts(part) | {"text": text} for part, text in wording.items()],
+            [
+                *wording.values(),
+                *(self.parts.notes[p.path].proposed_text(p) or "" for p in wording),
+            ],
+        )
+
+    def _wording(self, edits: Mapping[str, str]) -> dict[Part, str]:
+        wording = {self._part(name, "part"): text for name, text in edits.items()}
+        for part in wording:
+            note = self.parts.notes[part.path]
+            if note.proposed_text(part) is None:
+                raise bad_request(f"{note.name_of(part)} has no proposed text here to reword")
+            if part.kind is PartKind.BLOCK and part.section in wording:
+                raise bad_request(f"{note.name_of(part)} is reworded twice: with its section too")
+        return wording
+
+    def _edits_with(
+        self, parts: AbstractSet[Part], change: Change, wording: Wording
+    ) -> Iterator[FileEdit]:
+        """Yield each edit with only the chosen `parts`, which `change` makes."""
+        # The links to a heading that is reworded are repaired anew, by the merge that follows.
+        reworded = {part.section for part in wording if part.kind is not PartKind.BLOCK}
+        made = {
+            move
+            for move, moved in self._moves.items()
+            if not parts.isdisjoint(moved) and reworded.isdisjoint(p.section or p for p in moved)
         }
-        approved |= {"notes": [*dict(ordered)]} if self.is_set or whole else {}
-        by_key = {key: part in parts for part, key in self.keys.items()}
-        return Selection(edits, approved, by_key, disputed)
+        for edit in self._edits:
+            own = self._parts_of(edit)
+            if edit.is_repair:
+                yield from [edit] if edit.moves and made >= edit.moves.keys() else ()
+            elif parts >= {*own} and all(part.path != edit.name for part in wording):
+                yield edit
+            elif not parts.isdisjoint(own):
+                old_path = edit.old_path
+                path = change.renames.get(old_path, old_path) if old_path else edit.name
+                file = change.files.get(path)
+                is_stamped = bool(file) and (edit.is_stamped or bool(wording) or not edit.path)
+                proposed = file.after if file else edit.base
+                yield replace(edit, path=path, proposed=proposed, is_stamped=is_stamped)
 
-    def parts(self, path: str) -> list[Part]:
-        note = self.notes[path]
-        keys: list[int | str | None] = [*note.fields, *note.sections]
-        return [Part(path, key) for key in keys or [None]]
+    def _taken(self, parts: AbstractSet[Part]) -> dict[Part, bool]:
+        """Say whether each file, field and section is chosen; or each block, if only some are."""
+        taken: dict[Part, bool] = {}
+        for whole, own in self.offered.items():
+            answers = {part: part in parts for part in own}
+            is_divided = whole.section and len({*answers.values()}) > 1
+            taken |= answers if is_divided else {whole: any(answers.values())}
+        return taken
 
-    def _tied_to(self, chosen: set[Part]) -> list[Part]:
-        """The other parts that must go with these, and those that must go with them in turn."""
-        reached, ties = dict.fromkeys(chosen), self._ties
-        while touched := [tie for tie in ties if not reached.keys().isdisjoint(tie)]:
-            ties = [tie for tie in ties if reached.keys().isdisjoint(tie)]
-            reached |= dict.fromkeys(part for tie in touched for part in tie)
-        return [part for part in reached if part not in chosen]
-
-    def _place(self, part: Part) -> PlaceInNote | None:
-        path, key = part
-        if isinstance(key, int):
-            return path, self.notes[path].sections[key]
-        return None if key is None else (path, key)
-
-    def _partly(self, edit: FileEdit, keys: set[int | str | None]) -> FileEdit:
-        if None in keys or (self.is_set and len(keys) == len(self.parts(edit.name))):
-            return edit
-        old, new = (text_of(data) or "" for data in (edit.base, edit.proposed))
-        shown = self._diffs[edit.name].outline
-        positions = [
-            position
-            for position, owner in enumerate(_owners(diff_text(old, new, edit.name).outline, shown))
-            if owner in keys
-        ]
-        text = partly_changed(old, new, positions, [key for key in keys if isinstance(key, str)])
-        return replace(edit, proposed=encoded(text, encoding_of(edit.proposed or b"")))
-
-    @cached_property
-    def _moves(self) -> dict[str, list[Part]]:
-        """The parts that each operation of moving changed."""
-        moves = defaultdict[str, list[Part]](list)
-        for edit in (one for one in self._edits if not one.is_repair):
-            outline = note.outline if (note := self._diffs.get(edit.name)) else ()
-            for number, places in edit.moves.items():
-                changed = {one if isinstance(one, str) else tuple(one) for one in places}
-                names = {
-                    part: _heading_paths(outline[part.key])
-                    if isinstance(part.key, int)
-                    else {part.key}
-                    for part in self.parts(edit.name)
-                }
-                found = changed & set[object]().union(*names.values())
-                # If a later operation renamed what this one changed, any part may be that.
-                is_untraceable = not changed or not all(_is_within(one, found) for one in changed)
-                moves[number] += [
-                    part for part in names if is_untraceable or not changed.isdisjoint(names[part])
-                ]
-        return moves
-
-    @cached_property
-    def _ties(self) -> list[list[Part]]:
-        """What an operation moved, and what the diff shows to have passed between notes."""
-        ties = [*self._moves.values()]
-        ties += [
-            sorted(_ends(edit))
-            for edit in self._edits
-            if edit.old_path and edit.path != edit.old_path and edit.path
-        ]
-        left, came = defaultdict[object, list[Part]](list), defaultdict[object, list[Part]](list)
-        for path in self.notes if len(self.notes) > 1 else ():
-            if note := self._diffs.get(path):
-                for part, lost, gained in self._exchanged(note):
-                    for texts, parts in ((lost, left), (gained, came)):
-                        for text in texts:
-                            parts[text].append(part)
-                if note.old_path in self.notes:
-                    ties.append([*self.parts(path), *self.parts(note.old_path)])
-        # The same words that every note loses or gains have not moved.
-        crossed = ([*left[text], *came[text]] for text in left if text in came)
-        ties += [tie for tie in crossed if len({part.path for part in tie}) > 1]
-        return [[*tie] for tie in dict.fromkeys(tuple(dict.fromkeys(tie)) for tie in ties)]
-
-    def _exchanged(self, note: NoteDiff) -> Iterator[tuple[Part, set[object], set[object]]]:
-        """Each changed section, with the sections and lines that left it and that came to it."""
-        arrived: dict[object, object] = {}
-        for position, entry in enumerate(note.outline):
-            changes = [change for change in entry.changes if change.kind.subject == "section"]
-            old = {line for change in changes for line in body_lines(change.old_text or "")}
-            new = {line for change in changes for line in body_lines(change.new_text or "")}
-            lost, gained = set[object](old - new), set[object](new - old)
-            if entry.moved_to:
-                lost.add((note.old_path or note.path, entry.heading_path))
-            for change in (one for one in entry.changes if one.old_path):
-                arrived[entry.heading_path] = (change.old_path, change.old_heading_path)
-            if changes:
-                # A subsection that was edited on the way comes with its section.
-                gained |= {
-                    arrived[one] for one in _with_ancestors(entry.heading_path) if one in arrived
-                }
-            is_own = position in self.notes[note.path].sections
-            for part in [Part(note.path, position)] if is_own else self.parts(note.path):
-                yield part, lost, gained
+    def _approved(
+        self, taken: Mapping[Part, bool], disputed: Iterable[PlaceInNote], *, names_notes: bool
+    ) -> dict[str, object]:
+        """Return the record's `partial`."""
+        chosen = [part for part, is_taken in taken.items() if is_taken]
+        blocks = [part for part in chosen if part not in self.offered]
+        places = [self._place(part) or (part.path, None) for part in chosen if part in self.offered]
+        places += sorted({*disputed}.difference(places), key=repr)
+        approved: dict[str, object] = {
+            "sections": [list(key) for _, key in places if isinstance(key, tuple)],
+            "fields": sorted({key for _, key in places if isinstance(key, str)}),
+        }
+        if blocks:
+            approved["blocks"] = [{"id": self.id(one), **self._whereabouts(one)} for one in blocks]
+        if names_notes:
+            paths = {*(path for path, _ in places), *(part.path for part in blocks)}
+            listed = (name for name in self.numbers if self._listed.get(name) in paths)
+            approved["notes"] = [*dict.fromkeys((*listed, *sorted(paths)))]
+        return approved
 
     def _note(self, path: str) -> str:
-        if path not in self.notes and all(path != one for one, _ in self._disputed):
+        if path not in self.numbers and all(path != one for one, _ in self._disputed):
             is_repair = any(edit.path == path for edit in self._edits)
             why = (
                 "only has links repaired, which go with their move"
@@ -279,125 +352,70 @@ class Choices:
             raise bad_request(f"'{path}' {why}; choose among the diff's choices")
         return path
 
+    def _part(self, given_id: str, noun: str) -> Part:
+        require_state(given_id, self._state_id)
+        if given_id not in self._by_id:
+            raise bad_request(f"'{given_id}' names no {noun}; use an id from the diff's choices")
+        return self._by_id[given_id]
+
     def _fields(self, name: str | NoteField) -> Sequence[Part | PlaceInNote]:
         key, path = (name, None) if isinstance(name, str) else (name.field, self._note(name.path))
-        notes = self.notes.items()
-        found = [Part(p, key) for p, note in notes if path in (None, p) and key in note.fields]
-        if named := found or self._disputes(path, key):
-            return named
+        if found := self._at(path, key):
+            return found
         raise bad_request(f"the proposal does not change the field '{key}'")
 
     def _sections(self, name: str | list[str] | NoteSection) -> Sequence[Part | PlaceInNote]:
         if isinstance(name, str):
-            require_state(name, self._state_id)
-            found, what = [*filter(None, [self._by_id.get(name)])], name
-        else:
-            path = None if isinstance(name, list) else self._note(name.path)
-            wanted = tuple(name if isinstance(name, list) else name.heading_path)
-            sections = ((p, note.sections) for p, note in self.notes.items() if path in (None, p))
-            found = [Part(p, n) for p, some in sections for n in some if some[n] == wanted]
-            if not found and (disputes := self._disputes(path, wanted)):
-                return disputes
-            what = place(wanted)
-        if len(found) != 1:
+            return [self._part(name, "changed section")]
+        path = None if isinstance(name, list) else self._note(name.path)
+        found = self._at(
+            path, wanted := tuple(name if isinstance(name, list) else name.heading_path)
+        )
+        if not found or (len(found) > 1 and isinstance(found[0], Part)):
             raise bad_request(
-                f"'{what}' names {len(found)} changed sections; use an id from the diff's choices"
+                f"'{place(wanted)}' names {len(found)} changed sections; "
+                "use an id from the diff's choices"
             )
         return found
 
-    def _disputes(self, path: str | None, key: HeadingPath | str) -> list[PlaceInNote]:
-        return [one for one in self._disputed if path in (None, one[0]) and one[1] == key]
+    def _at(self, path: str | None, key: HeadingPath | str) -> Sequence[Part | PlaceInNote]:
+        """Return what is offered at a place, in one note or in any, or else what is disputed."""
+        offered = [one for one in self._by_inside.get(key, ()) if path in (None, one.path)]
+        return offered or [
+            one for one in self._disputed if path in (None, one[0]) and one[1] == key
+        ]
 
     @cached_property
-    def _by_id(self) -> dict[str, Part]:
-        notes = self.notes.items()
-        return {self.id(path, n): Part(path, n) for path, note in notes for n in note.sections}
+    def _by_inside(self) -> dict[HeadingPath | str, list[Part]]:
+        found = defaultdict(list)
+        for part in self.offered:
+            if where := self._place(part):
+                found[where[1]].append(part)
+        return found
 
-    def _name(self, part: Part) -> str:
-        path, key = part
-        inside = place(self.notes[path].sections[key]) if isinstance(key, int) else key
-        return f"'{inside}' in {path}" if inside else path
 
-    def _reported(self, part: Part) -> dict[str, str]:
-        path, key = part
-        if isinstance(key, int):
-            return {"path": path, "section": self.id(path, key)}
-        return {"path": path} if key is None else {"path": path, "field": key}
+@contextmanager
+def as_bad_request() -> Iterator[None]:
+    """Turn the domain's refusal of a choice into a 400."""
+    try:
+        yield
+    except InputError as error:
+        raise bad_request(str(error)) from None
 
 
 def require_state(given_id: str, state_id: str) -> None:
-    """The id of a section or a conflict ends with the state of the notes that it is for."""
+    """Raise unless the id of a part or a conflict ends with the state that the notes have now."""
     if "@" in given_id and not given_id.endswith(f"@{state_id}"):
         raise refusal(NOTE_CHANGED)
 
 
 def key_of(*values: object) -> str:
-    """A short name that tells nothing of them, and is safe in a page."""
+    """Return a short name for some values, which is safe in a page."""
     return sha256(to_json(values).encode()).hexdigest()[:16]
 
 
-def _is_choice(entry: OutlineEntry) -> bool:
-    return is_choice(entry) or bool(entry.moved_to)
-
-
-def _ends(edit: FileEdit) -> set[Part]:
-    return {Part(path, None) for path in (edit.old_path, edit.path) if path}
-
-
-def _heading_paths(entry: OutlineEntry) -> set[object]:
-    return {entry.heading_path, *(one.old_heading_path for one in entry.changes)}
-
-
-def _with_ancestors(heading_path: HeadingPath) -> list[HeadingPath]:
-    """Itself and the headings above it. The preamble is above none."""
-    return [heading_path[:end] for end in range(len(heading_path), 0, -1)] or [()]
-
-
 def _is_within(place: HeadingPath | str, places: AbstractSet[object]) -> bool:
-    return not places.isdisjoint([place] if isinstance(place, str) else _with_ancestors(place))
-
-
-def body_lines(text: str) -> list[str]:
-    """Headings are alike by chance, so they are left out."""
-    return [line for line in worded_lines(with_lf(text)).elements() if not re.match("#+ ", line)]
-
-
-def _check_nothing_is_halved(whole: Sequence[FileEdit], chosen: Sequence[FileEdit]) -> None:
-    """Whatever the ties missed: no line may end up rarer or commoner than with all or none."""
-    with_all, notes = _line_gains(whole), defaultdict[str, list[str]](list)
-    for edit in whole:
-        for line in (line for line, gain in _line_gains([edit]).items() if gain):
-            notes[line].append(edit.name)
-    for line, gain in _line_gains(chosen).items():
-        # A move within one note is `partly_changed`'s to judge.
-        if len(notes[line]) > 1 and not min(with_all[line], 0) <= gain <= max(with_all[line], 0):
-            names = ", ".join(notes[line][:_NAMED])
-            raise bad_request(f"that is half of a move; choose more of {names}")
-
-
-def lines_of_note(data: bytes | None) -> list[str]:
-    return body_lines(split_frontmatter((text_of(data) or "").removeprefix(BOM))[1])
-
-
-def _line_gains(edits: Iterable[FileEdit]) -> Counter[str]:
-    """How many more of each line the notes' bodies have afterwards."""
-    gains = Counter[str]()
-    for edit in (one for one in edits if is_note_path(one.name) and not one.is_repair):
-        gains.update(lines_of_note(edit.proposed))
-        gains.subtract(lines_of_note(edit.base))
-    return gains
-
-
-def _owners(outline: Sequence[OutlineEntry], shown: Sequence[OutlineEntry]) -> Iterator[int]:
-    """For each entry of one note's own diff, the entry that stands for it in the diff of them all.
-
-    There, a section that left for another note or came from one stands for its subsections too.
-    """
-    position, choices = -1, dict[HeadingPath, int]()
-    for entry in outline:
-        following = shown[position + 1] if position + 1 < len(shown) else None
-        position += bool(following and following.heading_path == entry.heading_path)
-        if _is_choice(shown[position]):
-            choices[entry.heading_path] = position
-        above = (choices[one] for one in _with_ancestors(entry.heading_path) if one in choices)
-        yield next(above, position) if is_choice(entry) else position
+    """Say whether `places` has a field, or a section or one above it, the preamble aside."""
+    if isinstance(place, str):
+        return place in places
+    return any(place[:end] in places for end in range(bool(place), len(place) + 1))

@@ -9,25 +9,24 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice, product
 
-from notetree.diff.model import VaultDiff
 from notetree.markdown.parse import is_note_path
 from notetree.merge.answers import Answer, OwnText
-from notetree.merge.check import worded_lines
 from notetree.merge.envelope import without_envelope
 from notetree.merge.options import MergeOptions, Take
 from notetree.records.frontmatter import entries_of, split_frontmatter
-from notetree.text.words import Shingles, likeness, shingles
 from notetree.threeway import Conflict, Sides
 from notetree.tree.node import place
+from notetree.vault.change import MemorySnapshot
+from notetree.vault.link_index import Scanner
+from notetree.vault.parts import Parts, tied_texts
 from notetree_bridge.errors import bad_request
 from notetree_bridge.proposals.choices import (
     Choices,
     PlaceInNote,
-    body_lines,
+    Selection,
+    as_bad_request,
     key_of,
-    lines_of_note,
     require_state,
 )
 from notetree_bridge.proposals.content import (
@@ -38,15 +37,13 @@ from notetree_bridge.proposals.content import (
     text_of,
 )
 from notetree_bridge.proposals.merging import merge_edits, merge_versions, moves_tied_to
-from notetree_bridge.proposals.wire import SET_STATE, ConflictResolution
+from notetree_bridge.proposals.wire import ConflictResolution
 from notetree_bridge.search.index import VaultIndex
-from notetree_bridge.store.records import FileEdit, Proposal
+from notetree_bridge.search.neighbourhood import Neighbourhood
+from notetree_bridge.store.records import FileEdit
 
 Resolutions = Mapping[str, ConflictResolution]
 _SIDES = {"current": Take.OURS, "proposed": Take.THEIRS}
-_SAME_TEXT = 0.6
-# Of lines that are compared by likeness. Past this, only the count of equal lines guards a move.
-_MOST_PAIRS = 200_000
 _FENCE = re.compile(r"(?m)^(---|\+\+\+)\s*$")
 
 
@@ -110,19 +107,12 @@ class Conflicts:
 
     @cached_property
     def other_ends(self) -> dict[OpenConflict, list[OpenConflict]]:
-        """Where one side has a text in one conflict, and the other side has it in another."""
-        own = [
-            (one, *_unmatched_lines(one.conflict))
-            for one in self.listed
-            if not one.obstacle.is_about_file
-        ]
-        ours = [(one, line) for one, lines, _ in own for line in lines]
-        theirs = [(one, line) for one, _, lines in own for line in lines]
-        ends = defaultdict[OpenConflict, dict[OpenConflict, None]](dict)
-        for (one, line), (other, moved) in islice(product(ours, theirs), _MOST_PAIRS):
-            if one is not other and likeness(line, moved) >= _SAME_TEXT:
-                ends[one][other] = ends[other][one] = None
-        return {one: [*others] for one, others in ends.items()}
+        """Return for each conflict the others that hold the other end of a move."""
+        own = [one for one in self.listed if not (one.obstacle.is_about_file or one.conflict.field)]
+        ends = defaultdict[OpenConflict, list[OpenConflict]](list)
+        for first, second in tied_texts([(one.conflict.ours, one.conflict.theirs) for one in own]):
+            ends[own[first]].append(own[second])
+        return dict(ends)
 
     def tied_files(self, one: OpenConflict) -> list[str]:
         """The other files whose edits are left out with that of a file which is gone or blocked."""
@@ -132,10 +122,14 @@ class Conflicts:
         tied = (edit for edit in edits if not (edit.is_repair or moves.isdisjoint(edit.moves)))
         return [edit.name for edit in tied if one.path not in (edit.old_path, edit.path)]
 
-    def choices(self, proposal: Proposal, diff: VaultDiff) -> Choices:
-        """`diff` is that of the rest."""
-        is_set, disputed = self._state_id.startswith(SET_STATE), [one.place for one in self.listed]
-        return Choices(self.rest.edits, diff, self._state_id, is_set=is_set, disputed=disputed)
+    @cached_property
+    def choices(self) -> Choices:
+        """Return the parts of the rest."""
+        near, edits = Neighbourhood(self._index), self.rest.edits
+        repairs = {edit.name for edit in edits if edit.is_repair}
+        old, new = near.states(*sides_of(edits))
+        disputed = [one.place for one in self.listed]
+        return Choices(edits, Parts(old, new, near.scanner, repairs), self._state_id, disputed)
 
     def answers(self, resolutions: Resolutions) -> dict[OpenConflict, Answer]:
         by_id, answers = {one.id: one for one in self.listed}, dict[OpenConflict, Answer]()
@@ -148,21 +142,11 @@ class Conflicts:
             if one.conflict.field and _FENCE.search(given.text or ""):
                 raise bad_request(f"your text for {one.name} would end the frontmatter")
             answers[one] = _answer(given)
-        self._require_whole_moves(answers)
+        self._require_answers_to_count(answers)
         return answers
 
-    def _require_whole_moves(self, answers: Mapping[OpenConflict, Answer]) -> None:
-        """A conflict without an answer keeps the note's text."""
-        for one, others in self.other_ends.items():
-            for other in others:
-                if {answers.get(one, Take.OURS), answers.get(other, Take.OURS)} == {
-                    Take.OURS,
-                    Take.THEIRS,
-                }:
-                    raise bad_request(
-                        f"{one.name} and {other.name} are two ends of one move; "
-                        "take the same side in both, or write your own"
-                    )
+    def _require_answers_to_count(self, answers: Mapping[OpenConflict, Answer]) -> None:
+        """Raise if an answer would be dropped with a move. With none, the note's text stays."""
         left_out = (one for one in self.listed if _is_left_out(answers.get(one, Take.OURS)))
         causes = {path: one for one in left_out for path in self.tied_files(one)}
         for one, answer in answers.items():
@@ -181,17 +165,21 @@ class Conflicts:
             raise replace(self._merged, obstacles=obstacles).refusal()
 
     def settled(
-        self, answers: Mapping[OpenConflict, Answer], chosen: Sequence[FileEdit] | None
+        self, answers: Mapping[OpenConflict, Answer], chosen: Selection | None
     ) -> Sequence[FileEdit]:
-        """The edits with these answers. `chosen` is the part of the rest to take, if not all."""
+        """Return the edits with these answers, and with just the `chosen` part of the rest."""
         whole = self.rest if {*answers.values()} <= {Take.OURS} else self._merged_with(answers)
         if whole.obstacle:
             raise whole.refusal()
-        edits = (
-            whole.edits if chosen is None else [*_combined(self.rest.edits, chosen, whole.edits)]
-        )
+        edits = [*_combined(self.rest.edits, chosen.edits, whole.edits)] if chosen else whole.edits
         self._check_fields(edits)
-        self._check_lines(edits, [one for one in answers if isinstance(answers[one], OwnText)])
+        rewritten = [
+            text
+            for one, answer in answers.items()
+            if isinstance(answer, OwnText)
+            for text in (one.conflict.ours, one.conflict.theirs, answer.text)
+        ]
+        self._require_whole(edits, [*rewritten, *(chosen.rewritten if chosen else ())])
         return edits
 
     def recorded(self, given: Resolutions) -> list[dict[str, object]]:
@@ -224,33 +212,19 @@ class Conflicts:
                     "or have a key twice"
                 )
 
-    def _check_lines(self, edits: Sequence[FileEdit], rewritten: Sequence[OpenConflict]) -> None:
-        """A line that both sides keep is neither lost nor doubled, unless the reviewer rewrote it.
+    def _require_whole(self, edits: Sequence[FileEdit], rewritten: Sequence[str]) -> None:
+        """Raise if text that both sides keep is lost or doubled, unless it is among `rewritten`.
 
         base: A has x      now: A has x, B is gone      proposed: x moved from A to B
         -> leaving B gone, and taking the rest, would lose x
         """
         current = self._merged.current
-        states = (*sides_of(self._merged.edits), current, {**current, **sides_of(edits)[1]})
-        lines = [
-            {path: lines_of_note(state[path]) for path in current if is_note_path(path)}
-            for state in states
-        ]
-        base, proposed, now, result = (
-            Counter(line for some in state.values() for line in some) for state in lines
-        )
-        texts = (text for one in rewritten for text in (one.conflict.ours, one.conflict.theirs))
-        excused = {line for text in texts for line in body_lines(text)}
-        for line in (line for line in now if line in proposed and line not in excused):
-            counts = (now[line], proposed[line], now[line] + proposed[line] - base[line])
-            is_lost = result[line] < min(counts)
-            if is_lost or (result[line] > max(counts) and not rewritten):
-                holders = (path for state in lines[1:3] for path in state if line in state[path])
-                raise bad_request(
-                    f"that would {'lose' if is_lost else 'double'} text that was moved, in "
-                    f"{' and '.join([*dict.fromkeys(holders)][:3])}; settle the conflicts another "
-                    "way, or choose only the parts that have no share in the move"
-                )
+        states = (*sides_of(self._merged.edits), current, sides_of(edits)[1])
+        base, proposed, now, result = (MemorySnapshot({**current, **state}) for state in states)
+        with as_bad_request():
+            Parts(now, proposed, Scanner(self._index.dialect)).require_whole(
+                result, base, rewritten
+            )
 
 
 def _answer(given: ConflictResolution) -> Answer:
@@ -260,15 +234,6 @@ def _answer(given: ConflictResolution) -> Answer:
 def _is_left_out(answer: Answer) -> bool:
     """Of a whole file's edit. A blank text makes no note."""
     return not answer.text.strip() if isinstance(answer, OwnText) else answer == Take.OURS
-
-
-def _unmatched_lines(conflict: Conflict) -> tuple[list[Shingles], list[Shingles]]:
-    """The lines of each side that the other has nothing like."""
-    ours, theirs = (worded_lines(text).keys() for text in (conflict.ours, conflict.theirs))
-    one, other = ([*map(shingles, sorted(lines))] for lines in (ours - theirs, theirs - ours))
-    pairs = islice(product(one, other), _MOST_PAIRS)
-    matched = {line for pair in pairs if likeness(*pair) >= _SAME_TEXT for line in pair}
-    return [a for a in one if a not in matched], [b for b in other if b not in matched]
 
 
 def _combined(

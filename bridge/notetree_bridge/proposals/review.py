@@ -1,12 +1,12 @@
 """What approving a proposal would do to the vault as it is now."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from notetree.contracts.source import names_state
-from notetree.diff.model import DiffWarning, NoteDiff, VaultDiff, WarningCode
+from notetree.diff.model import NoteDiff, VaultDiff
 from notetree.errors import NotetreeError
 from notetree.paths import vault_path
 from notetree.render.diff_json import diff_report
@@ -14,8 +14,6 @@ from notetree.render.rows import sentence, vault_summary
 from notetree.text.words import nfc
 from notetree.tree.node import place
 from notetree.vault.diff import diff_vault
-from notetree.vault.link_index import LinkContext
-from notetree.vault.mistakes import likely_mistakes
 from notetree_bridge.errors import ApiError
 from notetree_bridge.proposals.choices import Choices
 from notetree_bridge.proposals.content import (
@@ -28,9 +26,10 @@ from notetree_bridge.proposals.content import (
 )
 from notetree_bridge.proposals.merging import merge_proposal
 from notetree_bridge.proposals.resolutions import Conflicts
+from notetree_bridge.proposals.verdicts import warned_diff, warnings_report
 from notetree_bridge.proposals.wire import operations_of
 from notetree_bridge.search.index import VaultIndex
-from notetree_bridge.search.neighbourhood import Neighbourhood, PartialSnapshot
+from notetree_bridge.search.neighbourhood import PartialSnapshot
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Base, Proposal, Status
 from notetree_plugin.disk.vault import Vault
@@ -38,7 +37,6 @@ from notetree_plugin.disk.vault import Vault
 # In a summary.
 _MOST_NOTES, _MOST_CHANGES = 100, 20
 _REMEMBERED = 10_000
-_UNREPAIRED = "it cannot be read, so any links in it are not repaired"
 
 
 @dataclass(frozen=True)
@@ -69,25 +67,14 @@ class Review:
 
     @cached_property
     def rest_diff(self) -> VaultDiff:
-        """Of all that does not conflict, with warnings. It must be approvable."""
-        index, edits = self.index, self.conflicts.rest.edits
-        near, sides = Neighbourhood(index), sides_of(edits)
-        around = near.around(*sides).files
-        old, new = (near.snapshot(around, side) for side in sides)
-        diff = diff_vault(old, new, links=LinkContext(near.scanner, unversioned=tuple))
-        mistakes = likely_mistakes(diff, near.scanner.index(old), near.scanner.index(new))
-        unrepaired = index.unreadable() if any(edit.moves for edit in edits) else ()
-        unread = (
-            DiffWarning(WarningCode.UNREADABLE_NOTE, path, _UNREPAIRED) for path in unrepaired
-        )
-        warnings = sorted((*diff.warnings, *mistakes, *unread), key=lambda warning: warning.path)
-        return replace(diff, warnings=tuple(warnings))
+        """Return the diff of all that does not conflict, with warnings. It must be approvable."""
+        return warned_diff(self.index, self.conflicts.rest.edits)
 
     @cached_property
     def choices(self) -> Choices | None:
         if not (self.is_approvable and self.rest_diff.notes):
             return None
-        return self.conflicts.choices(self.proposal, self.rest_diff)
+        return self.conflicts.choices
 
     @property
     def unknown_bases(self) -> list[str]:
@@ -168,7 +155,7 @@ def review_report(found: Review, with_text: bool) -> dict[str, Any]:
         "state_id": found.state_id,
         "mergeable": found.is_mergeable,
         "obstacle": found.merged.obstacle,
-        "choices": found.choices.report() if found.choices else None,
+        "choices": found.choices.report(with_text) if found.choices else None,
         "conflicts": [one.report(with_text) for one in found.conflicts.listed],
         "summary": summary_of(found),
     }
@@ -176,8 +163,7 @@ def review_report(found: Review, with_text: bool) -> dict[str, Any]:
 
 def feedback(found: Review) -> dict[str, Any]:
     """For the proposer. It is body-free."""
-    warnings = diff_report(VaultDiff((), found.diff.warnings))["warnings"]
-    return {"summary": summary_of(found), "warnings": warnings}
+    return {"summary": summary_of(found), "warnings": warnings_report(found.diff)}
 
 
 def summary_of(found: Review) -> dict[str, Any]:

@@ -161,7 +161,7 @@ class ConflictResolution(_Request):
 
 
 class Verdict(_Request):
-    """With `notes`, `sections` or `fields`, only those are approved."""
+    """With `notes`, `sections`, `fields` or `blocks`, only those are approved."""
 
     # A misspelt `sections` must not approve everything.
     model_config = ConfigDict(extra="forbid")
@@ -178,6 +178,10 @@ class Verdict(_Request):
     fields: (
         list[Text | Annotated[NoteField, WithJsonSchema(NoteField.model_json_schema())]] | None
     ) = Field(None, description="Frontmatter keys. One without a path counts for every note.")
+    blocks: list[Text] | None = Field(None, description="Ids from the diff's `choices.blocks`.")
+    edits: dict[Text, Text] | None = Field(
+        None, description="Your own text, by the id of a block, section or field in `choices`."
+    )
     resolutions: (
         dict[
             Text,
@@ -197,7 +201,7 @@ class Verdict(_Request):
 
     @property
     def is_partial(self) -> bool:
-        return bool({"notes", "sections", "fields"} & self.model_fields_set)
+        return bool({"notes", "sections", "fields", "blocks"} & self.model_fields_set)
 
 
 class LineageDetail(BaseModel):
@@ -232,10 +236,17 @@ class Record(BaseModel):
     approval_log_written: bool | None = None
     approval_log_path: str | None = None
     partial: dict[str, Any] | None = Field(
-        default=None, description="The sections and fields that were approved."
+        default=None, description="The sections, fields and blocks that were approved."
     )
-    reviewer_edited: bool | None = Field(default=None, description="If they settled conflicts.")
-    resolutions: list[dict[str, Any]] | None = Field(default=None, description="How they did.")
+    reviewer_edited: bool | None = Field(
+        default=None, description="If they settled conflicts or reworded parts."
+    )
+    resolutions: list[dict[str, Any]] | None = Field(
+        default=None, description="How each conflict was settled."
+    )
+    edits: list[dict[str, Any]] | None = Field(
+        default=None, description="Each rewording, with its place."
+    )
     operations: list[dict[str, Any]] | None = Field(
         default=None, description="Of a change set. Its `body` describes them in Markdown."
     )
@@ -248,7 +259,10 @@ class Record(BaseModel):
     purged: bool | None = None
     ignored_keys: list[str] | None = Field(default=None, description="Only in the reply to create.")
     summary: dict[str, Any] | None = Field(default=None, description="Likewise.")
-    warnings: list[dict[str, Any]] | None = Field(default=None, description="Likewise.")
+    warnings: list[dict[str, Any]] | None = Field(
+        default=None,
+        description="Likewise; and for what was written, if that was not all as proposed.",
+    )
 
 
 class Page(BaseModel):
@@ -275,6 +289,7 @@ def record_of(
 ) -> dict[str, Any]:
     """A caller who may not read notes is not told which files and sections it touches."""
     texts, is_approved = proposal.texts, proposal.status == "approved"
+    verdict = (texts and texts.verdict) or {}
     same = Record.model_fields.keys() & Proposal.__dataclass_fields__.keys()
     record = Record(
         **{name: getattr(proposal, name) for name in same},
@@ -285,6 +300,8 @@ def record_of(
         operations=texts.operations if texts else None,
         reason=texts.reason if texts else None,
         resolutions=texts.resolutions if texts else None,
+        edits=verdict.get("edits") or None,
+        warnings=verdict.get("warnings") if may_read else None,
         created_at=iso(proposal.created_ms),
         updated_at=iso(proposal.updated_ms),
         approval_log_written=bool(proposal.approval_log_path) if is_approved else None,
@@ -302,6 +319,7 @@ def record_of(
         del shown["body"], shown["frontmatter"]
         shown.pop("operations", None)
         shown.pop("resolutions", None)
+        shown.pop("edits", None)
     if not may_read:
         shown.pop("files", None)
         shown.pop("followed", None)

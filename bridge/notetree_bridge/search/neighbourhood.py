@@ -74,6 +74,11 @@ class Neighbourhood:
     def snapshot(self, on_disk: Mapping[str, str], contents: Contents) -> PartialSnapshot:
         return PartialSnapshot(self.vault, on_disk, contents)
 
+    def states(self, *contents: Contents) -> list[PartialSnapshot]:
+        """Return each state of some files, with the files around them that their links concern."""
+        around = self.around(*contents).files
+        return [self.snapshot(around, one) for one in contents]
+
     def keys(self, path: str, data: bytes | None) -> Keys:
         if (path, data) not in self._keys:
             dialect = self.scanner.dialect

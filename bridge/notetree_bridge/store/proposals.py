@@ -40,7 +40,7 @@ from notetree_bridge.store.schema import (
 
 _TEXTS = [field.name for field in fields(Texts) if field.name != "edits"]
 _EDIT = ("old_path", "path", "base", "proposed", "is_stamped", "moves")
-_LARGE_TEXTS = ("body", "frontmatter", "operations", "resolutions", "taken")
+_LARGE_TEXTS = ("body", "frontmatter", "operations", "resolutions", "taken", "verdict")
 _BATCH_CHARACTERS = 1_000_000
 _SAMPLED = 2000
 
@@ -281,7 +281,7 @@ class ProposalStore:
             "approval_log_path": log if isinstance(log, str) else None,
             "parts": decision.parts,
             "followed": decision.followed,
-            "reviewer_edited": bool(decision.resolutions) or None,
+            "reviewer_edited": decision.is_edited or None,
             "external_ref": ref,
             "lineage": Lineage.CLIENT if decision.client_ref else lineage,
         }
@@ -297,10 +297,14 @@ class ProposalStore:
                     decision.client_ref or None,
                     decision.notes,
                 )
-                if decision.resolutions or decision.taken:
+                if decision.resolutions or decision.taken or decision.verdict:
                     own = texts.update().where(texts.c.proposal_id == decision.proposal_id)
                     connection.execute(
-                        own.values(resolutions=decision.resolutions, taken=decision.taken)
+                        own.values(
+                            resolutions=decision.resolutions,
+                            taken=decision.taken,
+                            verdict=decision.verdict,
+                        )
                     )
                 if lookup:
                     connection.execute(outbox.insert(), asdict(lookup))

@@ -96,6 +96,9 @@ class Texts:
     resolutions: list[dict[str, Any]] | None = None
     # After a partial approval, whether each part was taken, by its name in `Choices.keys`.
     taken: dict[str, bool] | None = None
+    # If the reviewer chose, settled or reworded anything: that verdict's `key`, their `edits`, and
+    # the `warnings` for what was written.
+    verdict: dict[str, Any] | None = None
     edits: tuple[FileEdit, ...] = ()
 
 
@@ -162,6 +165,12 @@ class Decision:
     # For the proposal's `Texts`.
     resolutions: list[dict[str, Any]] | None = None
     taken: dict[str, bool] | None = None
+    verdict: dict[str, Any] | None = None
+
+    @property
+    def is_edited(self) -> bool:
+        """Say whether the reviewer settled a conflict or reworded a part."""
+        return bool(self.resolutions or (self.verdict and self.verdict["edits"]))
 
 
 @dataclass(frozen=True, slots=True)

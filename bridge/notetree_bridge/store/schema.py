@@ -54,6 +54,7 @@ texts = sa.Table(
     sa.Column("reason", sa.Text),
     sa.Column("resolutions", sa.JSON(none_as_null=True)),
     sa.Column("taken", sa.JSON(none_as_null=True)),
+    sa.Column("verdict", sa.JSON(none_as_null=True)),
 )
 # The files of a proposal. `purge` deletes these too.
 edits = sa.Table(
@@ -101,6 +102,7 @@ decisions = sa.Table(
     sa.Column("followed", sa.JSON(none_as_null=True)),
     sa.Column("resolutions", sa.JSON(none_as_null=True)),
     sa.Column("taken", sa.JSON(none_as_null=True)),
+    sa.Column("verdict", sa.JSON(none_as_null=True)),
 )
 # The files of a decision.
 writes = sa.Table(

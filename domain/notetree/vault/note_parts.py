@@ -21,7 +21,7 @@ from notetree.editing.partial import (
 from notetree.editing.partial_blocks import PartialBlocks
 from notetree.errors import InputError
 from notetree.markdown.model import Note, Section
-from notetree.markdown.parse import section_lines
+from notetree.markdown.parse import parse_note, section_lines
 from notetree.markdown.tree import TextNode
 from notetree.records.frontmatter import Frontmatter, own_lines, split_frontmatter
 from notetree.text.lines import split_lines, trimmed, usual_ending
@@ -364,8 +364,12 @@ class PartialNote:
         if heading in self._wording and heading in own:
             source = self._own_lines(heading)
         if own and (whole := own[0].section) in self._wording and whole:
+            text = self._own_lines(whole)
+            _, first, *_ = *parse_note(f"\n{text}").walk(), None
+            if first and first.level == titled.level and text.startswith(first.heading_source):
+                source, text = first.heading_source, text.removeprefix(first.heading_source)
             lead = body[: len(body) - len(body.lstrip("\r\n"))]
-            body = lead + text if (text := self._own_lines(whole)) else ""
+            body = lead + text.lstrip("\r\n") if text.strip() else ""
         return SectionText(source, titled.level, body, side == NEW)
 
     def _own_lines(self, part: Part) -> str:

@@ -76,6 +76,11 @@ class Parts:
         note = self.notes[section.path]
         return note.sections[note.entry_of(section).node]
 
+    def is_new_section(self, part: Part) -> bool:
+        """Say whether a part is in a section that its note did not have."""
+        note = self.notes[part.path] if part.section else None
+        return note is not None and not note.versions_of(note.entry_of(part).node)[OLD]
+
     def tie(self, parts: Iterable[Part]) -> None:
         """Record that some parts are one move. Call it before anything is chosen."""
         self._recorded += together(parts, Reason.MOVE)
@@ -128,10 +133,9 @@ class Parts:
         A block of a new section brings its heading, and a part of a new note brings the file.
         """
         chosen = set(parts)
-        for part in [part for part in chosen if part.kind is PartKind.BLOCK]:
+        for part in [*filter(self.is_new_section, chosen)]:
             note = self.notes[part.path]
-            if not note.versions_of(node := note.entry_of(part).node)[OLD]:
-                chosen.add(note.headings[node])
+            chosen.add(note.headings[note.entry_of(part).node])
         for path in {part.path for part in chosen}:
             first, *others = self.of_file[path]
             status = self.diffs[path].status

@@ -18,7 +18,7 @@ from notetree.markdown.dialects import GITHUB
 from notetree.markdown.links import Role, WrittenLink
 from notetree.markdown.model import BlockKind
 from notetree.markdown.scan import NoteScan
-from notetree.markdown.tree import TextNode, have_same_columns
+from notetree.markdown.tree import DEFINITIONS, TextNode, have_same_columns
 from notetree.text.lines import split_lines
 from notetree.text.words import best_pairs, likeness, shingles
 from notetree.tree.match import SIMILAR
@@ -183,7 +183,14 @@ def _nested_blocks(
     changes: Mapping[Part, BlockChange],
 ) -> Iterator[Tie]:
     holders = {node: part for node, part in owners.items() if _shapes_children(changes[part])}
-    return _nested(matching, owners, holders)
+    yield from _nested(matching, owners, holders)
+    # A line that clings to the block above it, such as `{: .note}`, comes and goes with it.
+    unpaired = owners.keys() - matching.new_of.keys() - matching.old_of.keys()
+    for node in (node for node in owners if node in unpaired and node.previous in unpaired):
+        if node.previous and not (
+            node.gap_before or node.is_item or node.is_row or node.kind in DEFINITIONS
+        ):
+            yield from together((owners[node.previous], owners[node]), Reason.STRUCTURE)
 
 
 def _shapes_children(change: BlockChange) -> bool:

@@ -32,6 +32,14 @@ class Statement(NamedTuple):
     is_block: bool
 
 
+class _Tally(NamedTuple):
+    """How often the wordings of one text stand in a result, and how often they would fit there."""
+
+    versions: list[Statement]
+    found: int
+    expected: list[int]
+
+
 def statements(block: TextNode) -> list[Statement]:
     """Return what a block says: all of it first, and then each of its longer sentences."""
     said = [] if block.is_section else sentences_of(block)
@@ -66,21 +74,20 @@ class TextCheck:
         """Raise if the result loses or doubles text.
 
         `reworded` has the two versions of each block that was both moved and edited. `rewritten`
-        has the texts in whose place a person wrote their own.
+        has what a person wrote themselves, and the texts that it replaces. Those are not checked.
         """
         held = self._count(result)
         excused = {statement for text in rewritten for statement in statements_in(text)}
-        for statement, count, expected in (*self._kept(held), *self._reworded(held, reworded)):
-            is_lost = count < min(expected)
-            if statement not in excused and (is_lost or (count > max(expected) and not rewritten)):
-                names = " and ".join(self._holders(statement)[:_NOTES_NAMED])
+        for versions, count, expected in (*self._kept(held), *self._reworded(held, reworded)):
+            if excused.isdisjoint(versions) and not min(expected) <= count <= max(expected):
+                names = " and ".join(self._holders(versions)[:_NOTES_NAMED])
                 raise InputError(
-                    f"that would {'lose' if is_lost else 'double'} text that was moved, in "
-                    f"{names}; it is half of a move, so choose both ends alike"
+                    f"that would {'lose' if count < min(expected) else 'double'} text that was "
+                    f"moved, in {names}; it is half of a move, so choose both ends alike"
                 )
 
-    def _kept(self, held: Counter[Statement]) -> Iterator[tuple[Statement, int, list[int]]]:
-        """Yield each statement of both states, its count in the result, and counts that fit."""
+    def _kept(self, held: Counter[Statement]) -> Iterator[_Tally]:
+        """Yield a tally for each statement that both states have."""
         one, other, base = self._counts
         for statement in (statement for statement in one if statement in other):
             merged = one[statement] + other[statement] - base[statement]
@@ -88,12 +95,12 @@ class TextCheck:
             # A sentence that many blocks repeat comes and goes with them, and has not moved.
             is_repeated = not statement.is_block and min(expected) > 1
             if not (is_repeated and held[statement]):
-                yield statement, held[statement], expected
+                yield _Tally([statement], held[statement], expected)
 
     def _reworded(
         self, held: Counter[Statement], pairs: Iterable[tuple[TextNode, TextNode]]
-    ) -> Iterator[tuple[Statement, int, list[int]]]:
-        """Yield the same for blocks with two wordings. A merge may have given one a third."""
+    ) -> Iterator[_Tally]:
+        """Yield a tally for each block that has two wordings. A merge may have made a third."""
         one, other, _ = self._counts
         novel = [s for s in held if s.is_block and s not in one and s not in other]
         for pair in pairs:
@@ -101,8 +108,8 @@ class TextCheck:
             if len(versions) == 2:
                 marks = shingles(versions[0].words)
                 versions += (s for s in novel if likeness(shingles(s.words), marks) >= SIMILAR)
-                count, *expected = (sum(c[s] for s in versions) for c in (held, one, other))
-                yield versions[0], count, expected
+                found, *expected = (sum(c[s] for s in versions) for c in (held, one, other))
+                yield _Tally(versions, found, expected)
 
     @cached_property
     def _counts(self) -> list[Counter[Statement]]:
@@ -120,10 +127,10 @@ class TextCheck:
             self._of_text[text] = statements_in(text)
         return self._of_text[text]
 
-    def _holders(self, statement: Statement) -> list[str]:
-        states = self._states[:2]
-        holds = ((p, self._in_note(state, p)[statement]) for state in states for p in self._paths)
-        return [*dict.fromkeys(path for path, count in holds if count)]
+    def _holders(self, versions: list[Statement]) -> list[str]:
+        """Return the notes that have some wording of a text in either state."""
+        notes = ((p, self._in_note(state, p)) for state in self._states[:2] for p in self._paths)
+        return [*dict.fromkeys(path for path, said in notes if any(said[s] for s in versions))]
 
 
 def require_links(paths: Collection[str], result: LinkIndex, states: Iterable[LinkIndex]) -> None:

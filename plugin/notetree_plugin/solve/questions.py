@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from notetree.errors import InputError
 from notetree.merge.answers import Answer, OwnText
-from notetree.merge.check import worded_lines
 from notetree.merge.options import Take
 from notetree.text.encoding import decode_note
 from notetree.threeway import REASONS, Conflict, Reason
 from notetree.tree.node import OURS
 from notetree.vault.files import FileOutcome, VaultFile
+from notetree.vault.parts import tied_texts
 from notetree_plugin.solve.case import Case, Choice, Dispute, Merged
 
 # Each of these conflicts has a counterpart at the text's other place.
@@ -69,12 +69,8 @@ def _can_hold_both(conflict: Conflict) -> bool:
 
 def _are_tied(conflicts: Sequence[Conflict]) -> bool:
     """Say whether different answers could drop a moved text from both its places, or double it."""
-    lines = [({*worded_lines(one.ours)}, {*worded_lines(one.theirs)}) for one in conflicts]
-    only_ours = {line for ours, theirs in lines for line in ours - theirs}
-    only_theirs = {line for ours, theirs in lines for line in theirs - ours}
-    return len(conflicts) > 1 and (
-        any(one.reason in _OF_A_MOVE for one in conflicts) or bool(only_ours & only_theirs)
-    )
+    is_move = len(conflicts) > 1 and any(one.reason in _OF_A_MOVE for one in conflicts)
+    return is_move or bool(tied_texts([(one.ours, one.theirs) for one in conflicts]))
 
 
 def disputes_of(case: Case, path: str, merged: Merged) -> Iterator[Dispute]:

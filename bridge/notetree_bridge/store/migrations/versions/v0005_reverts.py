@@ -21,6 +21,8 @@ def upgrade() -> None:
         ("proposals", "base_heads"),
         ("proposals", "followed"),
         ("decisions", "followed"),
+        ("decisions", "verdict"),
+        ("texts", "verdict"),
     ):
         op.add_column(table, sa.Column(column, sa.JSON(none_as_null=True)))
     owed = sa.table("owed_logs", sa.column("proposal_id"), sa.column("evidence", sa.JSON))

@@ -1,0 +1,44 @@
+"""Show a reviewer what is about to be written, if they ask or if it may not be what they meant."""
+
+from typing import NamedTuple
+
+from notetree.diff.model import VaultDiff
+from notetree_bridge.pages.form import ProposalForm
+from notetree_bridge.pages.parts import Controls
+from notetree_bridge.proposals.choices import key_of
+from notetree_bridge.proposals.review import Review
+from notetree_bridge.proposals.verdicts import outcome_of, verdict_key, warned_diff
+
+
+class Preview(NamedTuple):
+    # With the warnings for just this.
+    diff: VaultDiff
+    # What else to tell the reviewer.
+    remarks: list[str]
+    # What the form sends back once the reviewer has accepted those warnings and remarks.
+    key: str
+
+
+def preview_of(review: Review, form: ProposalForm) -> Preview | None:
+    """Return what to show before a form's verdict is carried out, or None if there is no need.
+
+    A warning that the page gave for the whole proposal is not given again.
+    """
+    verdict = form.verdict()
+    if not (form.is_preview or verdict_key(verdict)):
+        return None
+    diff = warned_diff(review.index, outcome_of(review.index, review.proposal, verdict).edits)
+    remarks = [
+        "A text of your own is empty, so what it stands for is deleted or left out."
+        for text in form.own_texts.values()
+        if not text.strip()
+    ][:1]
+    if verdict.is_partial and review.choices:
+        overruled = Controls(review.choices, form, has_boxes=True).overruled()
+        remarks += (
+            f"All of {name} is ticked, so its unticked parts are taken too." for name in overruled
+        )
+    unseen = [one for one in diff.warnings if one not in review.rest_diff.warnings]
+    key = key_of([(one.path, one.target, one.message) for one in unseen], remarks)
+    is_needed = form.is_preview or ((unseen or remarks) and key != form.accepted)
+    return Preview(diff, remarks, key) if is_needed else None

@@ -1,0 +1,96 @@
+"""Work out what a reviewer's verdict on a proposal would write, and what to warn them of."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from notetree.diff.model import DiffWarning, VaultDiff, WarningCode
+from notetree.render.diff_json import diff_report
+from notetree.vault.diff import diff_vault
+from notetree.vault.link_index import LinkContext
+from notetree.vault.mistakes import likely_mistakes
+from notetree_bridge.proposals.choices import Selection, key_of
+from notetree_bridge.proposals.content import NOTE_CHANGED, refusal, sides_of
+from notetree_bridge.proposals.merging import merge_edits, merge_proposal
+from notetree_bridge.proposals.resolutions import Conflicts
+from notetree_bridge.proposals.wire import Verdict
+from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.search.neighbourhood import Neighbourhood
+from notetree_bridge.store.records import FileEdit, Proposal
+
+_UNREPAIRED = "it cannot be read, so any links in it are not repaired"
+
+
+class Outcome(NamedTuple):
+    """What a verdict comes to."""
+
+    edits: list[FileEdit]
+    # None if it takes the proposal's parts as they are.
+    selection: Selection | None
+    resolutions: list[dict[str, object]]
+    followed: Mapping[str, str]
+
+
+def outcome_of(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> Outcome:
+    """Return the edits that a verdict would write now, or raise the reason why it is refused."""
+    merged = merge_proposal(index, proposal)
+    if not merged.current and merged.obstacle:
+        raise merged.refusal()
+    if verdict.seen_state and merged.current and not merged.is_state(verdict.seen_state, proposal):
+        raise refusal(NOTE_CHANGED)
+    state_id, given = merged.state_id(proposal), verdict.resolutions or {}
+    conflicts, selection = Conflicts(index, merged, state_id), None
+    answers, followed = conflicts.answers(given), merged.followed
+    if not verdict.is_partial:
+        conflicts.require_settled(conflicts.listed, given)
+    if (rest := conflicts.rest).obstacle:
+        raise merged.refusal()
+    if verdict.is_partial or verdict.edits:
+        selection = conflicts.choices.chosen(verdict)
+        disputed = selection.disputed
+        conflicts.require_settled([c for c in conflicts.listed if c.place in disputed], given)
+    edits = conflicts.settled(answers, selection) if conflicts.listed else (selection or rest).edits
+    if selection:
+        # This repairs the links to what was chosen, in the notes that were not.
+        if (merged := merge_edits(index, edits, sides_of(edits)[0])).obstacle:
+            raise merged.refusal()
+        edits = merged.edits
+    written = [edit for edit in edits if not edit.is_idle]
+    return Outcome(written, selection, conflicts.recorded(given), followed)
+
+
+def warned_diff(index: VaultIndex, edits: Sequence[FileEdit]) -> VaultDiff:
+    """Return the diff of some edits, with warnings of broken links, lost text and other slips."""
+    near = Neighbourhood(index)
+    old, new = near.states(*sides_of(edits))
+    diff = diff_vault(old, new, links=LinkContext(near.scanner, unversioned=tuple))
+    mistakes = likely_mistakes(diff, near.scanner.index(old), near.scanner.index(new))
+    unrepaired = index.unreadable() if any(edit.moves for edit in edits) else ()
+    unread = (DiffWarning(WarningCode.UNREADABLE_NOTE, path, _UNREPAIRED) for path in unrepaired)
+    warnings = sorted((*diff.warnings, *mistakes, *unread), key=lambda warning: warning.path)
+    return replace(diff, warnings=tuple(warnings))
+
+
+def warnings_report(diff: VaultDiff) -> list[dict[str, Any]]:
+    """Return a diff's warnings as JSON. They are body-free."""
+    report: list[dict[str, Any]] = diff_report(VaultDiff((), diff.warnings))["warnings"]
+    return report
+
+
+def verdict_key(verdict: Verdict) -> str | None:
+    """Return a name for what a verdict chooses, settles and rewords. None if it does none of it."""
+    if not (verdict.is_partial or verdict.resolutions or verdict.edits):
+        return None
+    names = {"notes", "sections", "fields", "blocks", "resolutions", "edits"}
+    return key_of(verdict.model_dump(include=names))
+
+
+def verdict_record(index: VaultIndex, verdict: Verdict, outcome: Outcome) -> dict[str, Any] | None:
+    """Return what is stored of a verdict that does not take the proposal just as it is."""
+    if (key := verdict_key(verdict)) is None:
+        return None
+    return {
+        "key": key,
+        "edits": outcome.selection.rewordings if outcome.selection else [],
+        "warnings": warnings_report(warned_diff(index, outcome.edits)),
+    }
