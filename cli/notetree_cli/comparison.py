@@ -59,9 +59,10 @@ def open_comparison(names: list[str], paths: list[str], staged: bool) -> Iterato
 def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
     title = f"{_short_name(old)} → {_short_name(new)}"
     if old.is_dir() and new.is_dir():
-        scope = owner_scope(new)
         # `git difftool -d` shows the working tree's files as symlinks, and no other symlink as one.
         follows = "GIT_DIFFTOOL_DIRDIFF" in os.environ
+        # It also hands over only what git tracks.
+        scope = owner_scope(new).with_tracked_dot_files() if follows else owner_scope(new)
         before, after = (FolderSnapshot(one, scope, follows_links=follows) for one in (old, new))
         patterns = {path: os.path.normpath(path) for path in paths}
         links = link_context(Scanner(likely_dialect(new)), new, lambda: after.versions)
@@ -91,7 +92,7 @@ def _in_repository(
         raise _usage("--staged compares one revision with the index")
     if len(names) == 2 and Path(names[0]).exists() and not repository.find_commit(names[0]):
         raise NotFoundError(f"no such file or folder: {names[1]}")
-    scope, names = owner_scope(repository.root), names or ["HEAD"]
+    scope, names = owner_scope(repository.root).with_tracked_dot_files(), names or ["HEAD"]
     old = repository.snapshot(resolve(repository, names[0]), scope)
     working = cache(partial(repository.working_snapshot, scope))
     if len(names) == 2:

@@ -24,6 +24,11 @@ def vault_path(path: str) -> str:
     return posixpath.normpath(slashed)
 
 
+def is_dotted(path: str) -> bool:
+    """Say whether a clean path is that of a dot-file, or leads into a dot-folder."""
+    return "/." in f"/{path}"
+
+
 def invalid_path(reason: str) -> NotetreeError:
     # The path is not repeated: an absolute one would tell a remote caller about the host.
     return InvalidPathError(f"Invalid path: {reason}")

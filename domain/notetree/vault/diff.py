@@ -19,10 +19,11 @@ from notetree.formats.registry import read_document, scan_change
 from notetree.markdown.links import FileIndex, Role, WrittenLink, file_key, public_destination
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path
-from notetree.vault.correspondence import Correspondence, Reader, correspond
+from notetree.paths import is_dotted
+from notetree.vault.correspondence import Correspondence, Reader, Versions, correspond
 from notetree.vault.findings import Located, added_findings
 from notetree.vault.link_index import BROKEN_LINK, LinkContext, LinkIndex
-from notetree.vault.snapshot import Snapshot, Tracker, differing_paths, untracked
+from notetree.vault.snapshot import Snapshot, Tracker, differing_paths, untracked, without_dot_files
 
 _REENCODED = Change(kind=ChangeKind.NOTE_REFORMATTED, aspect="encoding")
 
@@ -102,7 +103,13 @@ class _LinkCheck:
     def __init__(
         self, old: Snapshot, new: Snapshot, found: Correspondence, context: LinkContext
     ) -> None:
-        self._files, self._snapshot, self._context = found.files, new, context
+        # For its links, a note that goes into a dot-folder such as `.trash` is deleted.
+        old, new = without_dot_files(old), without_dot_files(new)
+        self._files = {
+            path: Versions(*(None if one and is_dotted(one) else one for one in names))
+            for path, names in found.files.items()
+        }
+        self._snapshot, self._context = new, context
         self._old, self._new = context.scanner.index(old), context.scanner.index(new)
 
     def warnings(self, track: Tracker) -> Iterator[DiffWarning]:

@@ -1,9 +1,10 @@
 """One state of a vault, wherever its files are kept."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Protocol
 
 from notetree.errors import InputError
+from notetree.paths import is_dotted
 from notetree.text.encoding import decode_note
 
 # Wraps a loop over paths, to show how far it has come. It is told what the loop does.
@@ -22,6 +23,20 @@ class Snapshot(Protocol):
 
     def read(self, path: str) -> bytes:
         """A note's bytes, or `NotetreeError`."""
+
+
+class Subset:
+    """Some files of a snapshot."""
+
+    def __init__(self, whole: Snapshot, paths: Container[str]) -> None:
+        self.versions = {path: one for path, one in whole.versions.items() if path in paths}
+        self.is_note, self.read = whole.is_note, whole.read
+
+
+def without_dot_files(snapshot: Snapshot) -> Snapshot:
+    """Return a snapshot without its dot-files and dot-folders, which no link leads to or from."""
+    dotted = {*filter(is_dotted, snapshot.versions)}
+    return Subset(snapshot, snapshot.versions.keys() - dotted) if dotted else snapshot
 
 
 def untracked(paths: list[str], _activity: str) -> Iterable[str]:

@@ -7,10 +7,12 @@ from itertools import islice, product
 from posixpath import normpath
 from unicodedata import normalize
 
+from notetree.paths import is_dotted
 from notetree.text.words import nfc
 
 # What Knowtation leaves alone when its settings name nothing.
 KNOWTATION_IGNORE = ("templates", "meta", "node_modules")
+_STORES = (".git", ".muse")
 _MAX_SPELLINGS = 256
 
 
@@ -32,12 +34,23 @@ class FileFilter:
         self._path_globs = [_compiled(f"*{glob}*") for glob in globs if glob.count("/") > 2]
 
     def at(self, folder: str) -> "FileFilter":
-        """The same, for a vault that lies in this folder of its repository."""
+        """Return the same filter for a vault that lies in this folder of its repository."""
         return FileFilter(self._ignored, folder)
 
+    def with_tracked_dot_files(self) -> "FileFilter":
+        """Return a filter that also holds the dot-files and dot-folders that a repository tracks.
+
+        It is for the vault's owner, and never for the server or an agent.
+        """
+        return _WithTrackedDotFiles([*self._ignored, *_STORES], self._prefix[:-1] or ".")
+
     def holds(self, path: str) -> bool:
-        """False for dot-files, and for all that is ignored, or in a dot-folder or ignored one."""
-        return "/." not in f"/{path}" and not self.ignores(path)
+        """Say whether a path belongs to the vault. Dot-files and what is ignored do not."""
+        return not is_dotted(path) and not self.ignores(path)
+
+    def holds_untracked(self, path: str) -> bool:
+        """Say whether a path belongs to the vault even if the repository does not track it."""
+        return self.holds(path)
 
     def ignores(self, path: str) -> bool:
         rooted = f"/{folded(path)}/"
@@ -69,6 +82,15 @@ class FileFilter:
             if nfc(name).startswith(self._prefix) and self.holds(path := name.split("/", depth)[-1])
         }
         return {path if nfc(path) in stored else nfc(path): name for path, name in stored.items()}
+
+
+class _WithTrackedDotFiles(FileFilter):
+    def holds(self, path: str) -> bool:
+        # A damaged commit may name a path outside the vault.
+        return "/../" not in f"/{path}/" and not self.ignores(path)
+
+    def holds_untracked(self, path: str) -> bool:
+        return super().holds(path)
 
 
 def folded(name: str) -> str:

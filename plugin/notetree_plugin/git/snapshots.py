@@ -28,8 +28,8 @@ class WorkingSnapshot(StoredSnapshot):
     ) -> None:
         self._root, self._filters, stored = root, filters, staged(root)
         touched = records(git(root, "diff-files", "--name-only", "--ignore-submodules", "-z"))
-        touched += records(git(root, "ls-files", "--others", "--exclude-standard", "-z"))
-        self._touched = set(filter(scope.holds, touched))
+        untracked = records(git(root, "ls-files", "--others", "--exclude-standard", "-z"))
+        self._touched = {*filter(scope.holds, touched), *filter(scope.holds_untracked, untracked)}
         files = []
         for name in sorted(self._touched):
             known = stored.pop(name, "")

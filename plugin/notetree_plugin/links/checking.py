@@ -17,9 +17,9 @@ from notetree.tree.match import SIMILAR
 from notetree.tree.node import Node
 from notetree.vault.copy_names import find_copies
 from notetree.vault.findings import Located, added_findings, with_lost_notes
-from notetree.vault.snapshot import Snapshot, Tracker, text_at, untracked
+from notetree.vault.snapshot import Snapshot, Subset, Tracker, text_at, untracked
 from notetree_plugin.disk.files import invalid_settings, read_yaml_file
-from notetree_plugin.links.linked_vault import LinkedVault, Part
+from notetree_plugin.links.linked_vault import LinkedVault
 from notetree_plugin.settings.local import owner_scope
 from notetree_plugin.settings.merging import read_rules, read_settings
 
@@ -135,7 +135,7 @@ class VaultChecker:
     @classmethod
     def tracked(cls, vault: LinkedVault, rules: Rules, named: Collection[str]) -> "VaultChecker":
         files = vault.without_untracked(named)
-        return cls(vault, rules, files, Part(vault.disk, files.versions), vault.obsidian_files())
+        return cls(vault, rules, files, Subset(vault.disk, files.versions), vault.obsidian_files())
 
     @classmethod
     def staged(cls, vault: LinkedVault, rules: Rules) -> "VaultChecker":

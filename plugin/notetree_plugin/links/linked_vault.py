@@ -6,7 +6,7 @@ and submodules) and what a sparse checkout leaves off the disk.
 
 import hashlib
 import os
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,7 @@ from notetree.markdown.dialects import Dialect
 from notetree.text.words import nfc
 from notetree.vault.change import Change, ChangedSnapshot
 from notetree.vault.link_index import BROKEN_LINK, LinkContext, Scanner
-from notetree.vault.snapshot import Snapshot
+from notetree.vault.snapshot import Snapshot, Subset
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.folder import FolderSnapshot, walk_files
@@ -109,7 +109,7 @@ class LinkedVault:
         return _Joined(self.disk, self._absent) if self._absent else self.disk
 
     def with_unversioned(self, stored: Snapshot) -> Snapshot:
-        return _Joined(stored, Part(self.current, self._unversioned))
+        return _Joined(stored, Subset(self.current, self._unversioned))
 
     def without_untracked(self, but: Collection[str]) -> Snapshot:
         """The files as they are, less those that git does not track yet, `but` for some paths."""
@@ -117,7 +117,7 @@ class LinkedVault:
         staged = self.git.index_snapshot(self.scope).versions
         folders = tuple(f"{name}/" for name in but if name not in self.current.versions)
         named = (p for p in self.current.versions if p in but or p.startswith(folders))
-        return Part(self.current, {*staged, *self._unversioned, *named})
+        return Subset(self.current, {*staged, *self._unversioned, *named})
 
     def obsidian_files(self, stored: Callable[[FileFilter], Snapshot] | None = None) -> Snapshot:
         """Obsidian's own settings and styles, which are no part of the vault."""
@@ -161,14 +161,6 @@ class LinkedVault:
         if self._repository:
             return self._repository.content_id(data)
         return hashlib.sha256(data).hexdigest()
-
-
-class Part:
-    """Some files of a snapshot."""
-
-    def __init__(self, whole: Snapshot, paths: Container[str]) -> None:
-        self.versions = {path: one for path, one in whole.versions.items() if path in paths}
-        self.is_note, self.read = whole.is_note, whole.read
 
 
 class _Joined:

@@ -4,9 +4,12 @@ Whatever commits the whole tree, or deletes from it, uses Muse's own walker inst
 """
 
 from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import PurePosixPath
 from typing import Any
 
 from notetree.errors import NotetreeError
+from notetree.paths import is_dotted
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.folder import content_version, walk_files
@@ -39,15 +42,24 @@ class DiskSnapshot(StoredSnapshot):
 
 
 def working_manifest(store: Store, scope: FileFilter) -> Manifest:
+    """Return the id of each file on disk. Muse has no index, so a dot-file must be in HEAD."""
     is_tracked, cached = tracking_rule(store), _cached_hashes(store)
 
+    @cache
+    def committed() -> set[str]:
+        dotted = [*filter(is_dotted, store.manifest(store.head()))]
+        return {*dotted, *(f"{above}/" for path in dotted for above in PurePosixPath(path).parents)}
+
+    def holds(path: str) -> bool:
+        return scope.holds_untracked(path) or (scope.holds(path) and path in committed())
+
     def enters(folder: str) -> bool:
-        return scope.holds(folder) and folder.split("/")[-2] not in SKIPPED_FOLDERS
+        return holds(folder) and folder.split("/")[-2] not in SKIPPED_FOLDERS
 
     manifest = {}
     for path in walk_files(store.root, enters):
         file = store.root / path
-        if scope.holds(path) and not file.is_symlink() and is_tracked(path):
+        if holds(path) and not file.is_symlink() and is_tracked(path):
             status, known = file.stat(), cached.get(path)
             stamp = isinstance(known, dict) and (known.get("mtime"), known.get("size"))
             is_known = known and stamp == (status.st_mtime, status.st_size)
@@ -65,7 +77,7 @@ def tracking_rule(store: Store) -> Callable[[str], bool]:
 def _cached_hashes(store: Store) -> dict[str, Any]:
     """Muse's own cache spares hashing every attachment. Without it, we hash."""
     try:
-        cache = store.read_json("stat_cache.json", "cache")
-        return dict(cache["entries"]) if cache["version"] == 1 else {}
+        stored = store.read_json("stat_cache.json", "cache")
+        return dict(stored["entries"]) if stored["version"] == 1 else {}
     except (NotetreeError, LookupError, TypeError, ValueError):
         return {}
