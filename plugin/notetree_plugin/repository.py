@@ -115,7 +115,13 @@ class Repository(Protocol):
     def as_checked_out(self, path: str, content: bytes) -> bytes:
         """Return content as a checkout would write it, which may convert line ends or encoding."""
 
+    def checked_out(self, commit: str, paths: Collection[str]) -> dict[str, bytes]:
+        """Return some files of a commit, whatever their size, as a checkout would write them."""
+
     def is_executable(self, commit: str, path: str) -> bool: ...
+
+    def tracks_modes(self) -> bool:
+        """Say whether it counts as a change when a file on disk gains or loses its `x` bit."""
 
     def content_id(self, data: bytes) -> str:
         """The version of a file that is stored with this content."""

@@ -6,7 +6,7 @@ So a `working-tree-encoding` is no part of it, as git stores such a file as UTF-
 
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from notetree.errors import NotTextError, RepositoryError
@@ -38,6 +38,30 @@ def ignored_among(folder: Path, paths: Iterable[str], *, even_if_tracked: bool) 
     if found.returncode > 1:
         raise RepositoryError("git check-ignore failed")
     return {path.removeprefix("./") for path in records(found.stdout)}
+
+
+def checked_out_files(
+    root: Path,
+    commit: str,
+    paths: Collection[str],
+    scratch: Path,
+    env: Mapping[str, str] | None = None,
+    *,
+    by_own_attributes: bool = False,
+) -> dict[str, bytes]:
+    """Return some files of a commit, whatever their size, as git would write them to the disk.
+
+    A `.gitattributes` on disk counts before the commit's, unless it is `by_own_attributes`.
+    """
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    env = {**(env or {}), "GIT_INDEX_FILE": f"{folder}.index"}
+    if by_own_attributes:
+        # With an empty working tree, git reads the attributes from the index.
+        env["GIT_WORK_TREE"] = str(folder)
+    git(root, "read-tree", commit, env=env)
+    names = os.fsencode("".join(f"{path}\0" for path in paths))
+    git(root, "checkout-index", f"--prefix={folder}/", "-z", "--stdin", stdin=names, env=env)
+    return {path: (folder / path).read_bytes() for path in paths}
 
 
 class Filters:

@@ -1,17 +1,19 @@
 """The reader of a git repository."""
 
+import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from notetree.errors import NoRepositoryError
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.stored import StoredSnapshot
-from notetree_plugin.git.filters import FILTER, Filters, ignored_among
+from notetree_plugin.git.filters import FILTER, Filters, checked_out_files, ignored_among
 from notetree_plugin.git.log import damaged, read_commits
 from notetree_plugin.git.objects import Objects
 from notetree_plugin.git.process import (
     Pipe,
+    config_value,
     current_branch,
     git,
     line,
@@ -51,6 +53,7 @@ class GitRepository:
         self.filters = Filters(self.root)
         self._objects = Objects(self.root)
         self._diffs = Pipe(self.root, "diff-tree", "--stdin", "-r", "-z", "--no-commit-id")
+        self._executables = lru_cache(maxsize=1)(self._list_executables)
 
     def close(self) -> None:
         self.filters.close()
@@ -116,8 +119,19 @@ class GitRepository:
     def as_checked_out(self, path: str, content: bytes) -> bytes:
         return self.filters.as_checked_out(path, content)
 
+    def checked_out(self, commit: str, paths: Collection[str]) -> dict[str, bytes]:
+        with tempfile.TemporaryDirectory() as scratch:
+            return checked_out_files(self.root, commit, paths, Path(scratch)) if paths else {}
+
     def is_executable(self, commit: str, path: str) -> bool:
-        return git(self.root, "ls-tree", commit, "--", f":(literal){path}").startswith(b"100755")
+        return path in self._executables(commit)
+
+    def _list_executables(self, commit: str) -> set[str]:
+        rows = records(git(self.root, "ls-tree", "-r", "-z", commit))
+        return {row.partition("\t")[2] for row in rows if row.startswith("100755")}
+
+    def tracks_modes(self) -> bool:
+        return config_value(self.root, "core.fileMode", "--type=bool") != "false"
 
     def content_id(self, data: bytes) -> str:
         return blob_id(data, self._any_id)

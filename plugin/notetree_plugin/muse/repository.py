@@ -86,7 +86,16 @@ class MuseRepository:
     def as_checked_out(self, path: str, content: bytes) -> bytes:
         return content
 
+    def checked_out(self, commit: str, paths: Collection[str]) -> dict[str, bytes]:
+        # Imported only now, so that the commands which only read start sooner.
+        from notetree_plugin.muse.tree import read_blob
+
+        return {path: read_blob(self._store, path, self._manifest(commit)[path]) for path in paths}
+
     def is_executable(self, commit: str, path: str) -> bool:
+        return False
+
+    def tracks_modes(self) -> bool:
         return False
 
     def content_id(self, data: bytes) -> str:

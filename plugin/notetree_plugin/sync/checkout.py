@@ -7,7 +7,6 @@ through the journal's writer, which has neither fault, and git gets only what is
 
 import os
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -20,22 +19,24 @@ from notetree.text.lines import counted
 from notetree.vault.change import Change, FileChange
 from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.disk.files import read_file, write_atomically
-from notetree_plugin.git.filters import ignored_among
+from notetree_plugin.git.filters import checked_out_files, ignored_among
 from notetree_plugin.git.index import Entry, fast_forwarding
 from notetree_plugin.git.process import git, line, object_id, records
 from notetree_plugin.git.snapshots import blob_id
 from notetree_plugin.journal.entries import JournalEntry, Recovery
 from notetree_plugin.journal.replace import content_of
 from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
-from notetree_plugin.sync.arrivals import forget_arrivals, record_arrivals
-from notetree_plugin.sync.clone import Clone, OvertakenError
-from notetree_plugin.sync.trees import (
+from notetree_plugin.settings.rule_files import (
     ATTRIBUTES,
     CLOSING_SETTINGS,
     LISTS_OF_PATTERNS,
+    is_named,
+)
+from notetree_plugin.sync.arrivals import forget_arrivals, record_arrivals
+from notetree_plugin.sync.clone import Clone, OvertakenError
+from notetree_plugin.sync.trees import (
     PLAIN_FILE,
     Tree,
-    is_named,
     own_excludes,
     read_tree,
     rules_folder,
@@ -166,15 +167,9 @@ def _checked_out(
     clone: Clone, commit: str, paths: set[str], changed: set[str], scratch: Path
 ) -> dict[str, bytes]:
     """Return some files of a commit as git would write them to the disk."""
-    folder = Path(tempfile.mkdtemp(dir=scratch))
-    env = clone.filter_env() | {"GIT_INDEX_FILE": f"{folder}.index"}
-    if any(is_named(path, ATTRIBUTES) for path in changed):
-        # With an empty working tree, git reads the new attributes from the index.
-        env["GIT_WORK_TREE"] = str(folder)
-    git(clone.root, "read-tree", commit, env=env)
-    names = os.fsencode("".join(f"{path}\0" for path in paths))
-    git(clone.root, "checkout-index", f"--prefix={folder}/", "-z", "--stdin", stdin=names, env=env)
-    return {path: (folder / path).read_bytes() for path in paths}
+    is_new = any(is_named(path, ATTRIBUTES) for path in changed)
+    env = clone.filter_env()
+    return checked_out_files(clone.root, commit, paths, scratch, env, by_own_attributes=is_new)
 
 
 def _is_committed(root: Path, path: str, data: bytes | None, entry: Entry | None) -> bool:

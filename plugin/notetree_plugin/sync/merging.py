@@ -22,6 +22,12 @@ from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.repository import Trailer
 from notetree_plugin.settings.dialect import merge_dialect
 from notetree_plugin.settings.merging import SETTINGS_FILE
+from notetree_plugin.settings.rule_files import (
+    ATTRIBUTES,
+    CLOSING_SETTINGS,
+    LISTS_OF_PATTERNS,
+    is_named,
+)
 from notetree_plugin.settings.templates import read_template
 from notetree_plugin.solve.by_lines import merged_by_lines
 from notetree_plugin.solve.git_files import asks_for_another_merge, read_for_merge
@@ -33,12 +39,8 @@ from notetree_plugin.sync.report import NewCommit, Report, apart_file
 from notetree_plugin.sync.rival_answers import bases_for_rival_answers
 from notetree_plugin.sync.rules import Rules
 from notetree_plugin.sync.trees import (
-    ATTRIBUTES,
-    CLOSING_SETTINGS,
-    LISTS_OF_PATTERNS,
     PLAIN_FILE,
     Tree,
-    is_named,
     no_longer_shared,
     read_tree,
     rules_folder,

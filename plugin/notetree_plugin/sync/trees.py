@@ -11,13 +11,10 @@ from notetree.errors import RepositoryError
 from notetree_plugin.git.filters import ignored_among
 from notetree_plugin.git.index import Entry
 from notetree_plugin.git.process import git, line, records
+from notetree_plugin.settings.rule_files import RULE_FILES
 
 Tree = Mapping[str, Entry]
 PLAIN_FILE = "100644"
-# The files that say which paths are ignored, filtered or closed to agents.
-ATTRIBUTES, CLOSING_SETTINGS = ".gitattributes", "config/local.yaml"
-LISTS_OF_PATTERNS = (".gitignore", ATTRIBUTES)
-_RULE_FILES = (*LISTS_OF_PATTERNS, ".museignore", ".notetree.yaml", CLOSING_SETTINGS)
 
 
 def read_tree(root: Path, commit: str | None) -> dict[str, Entry]:
@@ -42,11 +39,6 @@ def store_tree(root: Path, tree: Tree, scratch: Path) -> str:
     return written
 
 
-def is_named(path: str, *names: str) -> bool:
-    """Say whether a path ends in one of some names, at any depth."""
-    return f"/{path}".endswith(tuple(f"/{name}" for name in names))
-
-
 def own_excludes(root: Path) -> Path:
     """Return the file of the patterns that git ignores in this clone alone."""
     return root / line(git(root, "rev-parse", "--git-path", "info/exclude"))
@@ -58,7 +50,7 @@ def rules_folder(root: Path, own: Tree, tree: Tree, scratch: Path) -> Path:
     That is `root` itself, which has `own` checked out, unless the two differ in a file of rules.
     """
     rules, own_rules = (
-        {path: entry for path, entry in one.items() if path.endswith(_RULE_FILES)}
+        {path: entry for path, entry in one.items() if path.endswith(RULE_FILES)}
         for one in (tree, own)
     )
     if rules == own_rules:
