@@ -25,6 +25,8 @@ def still_holds(released, now):
     """Every call that worked still works: parameters may only be added, and with a default."""
     if not (isinstance(released, list) and isinstance(now, list)):
         return released == now
+    # One that was required may have got a default.
+    now = [name if (name := one.partition("=")[0]) in released else one for one in now]
     by_position = [parameter for parameter in released if not parameter.startswith("*")]
     added = set(now) - set(released)
     return (

@@ -32,7 +32,7 @@ _GROUPS = {
     "History": {
         "log": ("history", "List the commits that touched a note, section or folder."),
         "show": ("history", "Print a note or a section, as it is or as it was."),
-        "restore": ("restore", "Put back a note, a section, or changes that you pick."),
+        "restore": ("restore", "Put back a file, a section, a folder, or changes that you pick."),
         "undo": ("undo", "Take back a change that notetree made, or list them."),
         "blame": ("history", "Show who last changed each section."),
         "cite": ("history", "Cite a note or a section, or check a citation."),

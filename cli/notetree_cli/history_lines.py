@@ -37,12 +37,30 @@ def log_lines(
         else:
             yield Text(_UNCOMMITTED, "yellow")
         for entry in entries:
+            yield from _match_lines(entry)
             if patch_console:
                 yield from DiffTree(patch_console, brief=False).note_lines(_as_diff(entry))
                 yield from _remarks(entry.warning and f"its history ends here: {entry.warning}")
                 yield Text()
+            elif entry.matches:
+                yield from _remarks(entry.warning and f"its history ends here: {entry.warning}")
             else:
                 yield from _entry_lines(entry, path)
+
+
+def _match_lines(entry: Entry) -> Iterator[Text]:
+    """Yield a line for each place in a note where a text that was looked for went or came."""
+    for match in entry.matches:
+        verb, colour = ("came to", "green") if match.is_added else ("went from", "red")
+        section = "frontmatter" if match.is_in_frontmatter else place(match.heading_path)
+        remarks = [f"{match.times} times"] * (match.times > 1)
+        remarks += ["note created"] * entry.is_new + ["note removed"] * entry.is_removed
+        remarks += [f"note renamed from {entry.old_path}"] * bool(entry.old_path)
+        yield Text.assemble(
+            (f"    {verb} ", colour),
+            printable(f"{entry.path}: {section}"),
+            (printable(f" ({', '.join(remarks)})") if remarks else "", "dim"),
+        )
 
 
 def _entry_lines(entry: Entry, path: str) -> Iterator[Text]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from notetree.vault.change import Change
 from notetree_cli.output import say
 from notetree_plugin.discovery import tidy_journal
 from notetree_plugin.journal.entries import Journal, JournalEntry
@@ -24,6 +25,15 @@ def writing(root: Path) -> Iterator[Writer]:
             say(line)
         if writer.written:
             tidy_journal(writer.journal)
+
+
+def change_lines(change: Change) -> Iterator[str]:
+    """Yield a line for each file that a change renames, creates, removes or changes."""
+    for was, now in change.renames.items():
+        yield f"renamed {was} → {now}"
+    for path, file in sorted(change.files.items()):
+        verb = "created" if file.before is None else "removed" if file.after is None else "changed"
+        yield f"{verb} {path}"
 
 
 def _hints(journal: Journal, entries: Iterable[JournalEntry]) -> Iterator[str]:

@@ -2,28 +2,32 @@
 
 import json
 import sys
+from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from posixpath import join, normpath
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
-from notetree.errors import InputError, NotetreeError, UsageError
+from notetree.errors import InputError, NotetreeError, NotFoundError, UnknownFormatError, UsageError
+from notetree.markdown.address import listed
 from notetree.text.encoding import BOM, decode_note, encoded
 from notetree.text.lines import printable
-from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
 from notetree_cli.history_lines import blame_lines, log_lines, print_lines
 from notetree_cli.output import Colour, make_console, print_file, print_json, report_error, say
 from notetree_plugin.discovery import open_own_history
 from notetree_plugin.disk.files import read_named_note
-from notetree_plugin.history import walk
+from notetree_plugin.history import attachments, walk
 from notetree_plugin.history.lookup import find_at, find_ever
 from notetree_plugin.history.names import Name, typed_name
+from notetree_plugin.history.period import Period
 from notetree_plugin.history.revisions import require_commit
+from notetree_plugin.history.search import Search
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import find_target
+from notetree_plugin.history.walk import Entry
 
 At = Annotated[
     str | None, typer.Option(metavar="REV|TIME", help="Start from a revision or a time.")
@@ -32,13 +36,30 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with no body t
 Color = Annotated[Colour, typer.Option(help="When to use colour.")]
 
 
+class _Log(NamedTuple):
+    """What a log is about, and the entries of each of its commits."""
+
+    path: str
+    heading_path: HeadingPath
+    commits: Iterator[list[Entry]]
+
+
 def log(
     target: Annotated[
-        str,
+        str | None,
         typer.Argument(
-            metavar="NOTE[#HEADING]", help="A note, map or graph, a part of one, or a folder."
+            metavar="NOTE[#HEADING]",
+            help="A note, map or graph, a part of one, an attachment or a folder. Default: all.",
         ),
-    ],
+    ] = None,
+    text: Annotated[
+        str | None,
+        typer.Option("-S", metavar="TEXT", help="Only the commits in which TEXT came or went."),
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="REV|TIME", help="Only the commits since a revision or a time."),
+    ] = None,
     at: At = None,
     limit: Annotated[
         int | None,
@@ -57,24 +78,64 @@ def log(
     if patch and as_json:
         raise UsageError("--json holds no text, so leave out --patch")
     with open_own_history() as states:
-        name, start = typed_name(target, states.repository.root), _start(states, at)
+        name = Name("./") if target is None else typed_name(target, states.repository.root)
+        states, start, period = states.seeing(name), _start(states, at), Period(states, since)
         if (folder := _folder(states, start, name)) is not None:
-            path, heading_path = folder or "./", HeadingPath()
-            commits = walk.log_folder(states, start, folder)
+            states = states.with_dot_files()
+        search = None if text is None else Search(states, text, with_changes=patch or as_json)
+        if folder is None:
+            found = _file_log(states, start, name, period, search, with_text=patch)
         else:
-            found, removal = find_ever(states, start, name)
-            path, heading_path = found.note.path, found.section.heading_path
-            entries = walk.log(states, found.state, found.place, with_text=patch)
-            commits = ([entry] for entry in chain(filter(None, [removal]), entries))
+            read = search.in_folder if search else partial(walk.log_folder, states)
+            found = _Log(folder or "./", (), read(start, folder, period.end(start)))
+        commits = (entries for entries in found.commits if period.has(entries[0].commit))
         if as_json:
             from notetree_plugin.history.report import commits_report
 
-            print_json(commits_report(path, heading_path, commits, limit))
-        else:
-            console = make_console(color)
-            print_lines(
-                console, log_lines(islice(commits, limit), path, console if patch else None)
-            )
+            print_json(commits_report(found.path, found.heading_path, commits, limit))
+        elif first := [*islice(commits, 1)]:
+            console, shown = make_console(color), islice(chain(first, commits), limit)
+            print_lines(console, log_lines(shown, found.path, console if patch else None))
+        elif search:
+            say("notetree: that text came or went in none of these commits")
+        if search and search.unread:
+            say(f"notetree: could not read every version of {listed(sorted(search.unread))}")
+
+
+def _file_log(
+    states: States,
+    start: str,
+    name: Name,
+    period: Period,
+    search: Search | None,
+    *,
+    with_text: bool,
+) -> _Log:
+    """Return the log of the note, the section or the attachment that a name means."""
+    if attachment := attachments.find_attachment(states, name, start):
+        return _attachment_log(states, start, attachment.path, period, search)
+    try:
+        found, removal = find_ever(states, start, name)
+    except (NotFoundError, UnknownFormatError):
+        if not (last := attachments.last_version(states, start, name)):
+            raise
+        return _attachment_log(states, last[0], last[1].path, period, search)
+    if search:
+        commits = search.in_target(start, found, period.end(start))
+    else:
+        until = period.end(found.state)
+        entries = walk.log(states, found.state, found.place, until, with_text=with_text)
+        commits = ([entry] for entry in chain(filter(None, [removal]), entries))
+    return _Log(found.note.path, found.section.heading_path, commits)
+
+
+def _attachment_log(
+    states: States, start: str, path: str, period: Period, search: Search | None
+) -> _Log:
+    if search:
+        raise UsageError(f"-S looks only in notes, and {path} is an attachment")
+    entries = attachments.log_attachment(states, start, path, period.end(start))
+    return _Log(path, (), ([entry] for entry in entries))
 
 
 def show(
@@ -88,6 +149,7 @@ def show(
     """Print a note, or a section with its subsections. Of a deleted one, the last version."""
     with open_own_history() as states:
         name = typed_name(target, states.repository.root)
+        states = states.seeing(name)
         if at:
             found = find_at(states, _start(states, at), name)
         else:
@@ -106,7 +168,9 @@ def blame(
 ) -> None:
     """Show who last changed each section of a note."""
     with open_own_history() as states:
-        found, _ = find_ever(states, _start(states, at), typed_name(note, states.repository.root))
+        name = typed_name(note, states.repository.root)
+        states = states.seeing(name)
+        found, _ = find_ever(states, _start(states, at), name)
         entries = walk.blame(states, found.state, found.note, found.section)
     if as_json:
         from notetree_plugin.history.report import blame_report
@@ -197,13 +261,10 @@ def _start(states: States, at: str | None) -> str:
 
 
 def _folder(states: States, start: str, name: Name) -> str | None:
-    """The folder that is meant, ending in a slash unless it is the root. A note's path wins."""
+    """Return the folder that is meant, if one is, as in `Name.folders`. A note's path wins."""
     paths = states.snapshot(start).versions
-    if not name.typed.endswith("/") and name._replace(dialect=None).among(paths):
+    if not name.spells_folder and name._replace(dialect=None).among(paths):
         return None
-    for above in (name.folder, ""):
-        folder = f"{normpath(join(above, nfc(name.typed)))}/".removeprefix("./")
-        if name.typed and any(path.startswith(folder) for path in paths):
-            return folder
+    folder = name.folder_among(paths)
     # One that has been deleted is known only by its slash.
-    return f"{normpath(join(name.folder, nfc(name.typed)))}/" if name.typed.endswith("/") else None
+    return name.folders()[0] if folder is None and name.spells_folder else folder

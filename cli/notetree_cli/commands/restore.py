@@ -12,21 +12,20 @@ from rich.console import Console
 from notetree.diff.model import VaultDiff
 from notetree.errors import UsageError
 from notetree.render.rows import warning_sentence
-from notetree.text.words import nfc
 from notetree.vault.change import Change
 from notetree.vault.undo import Answer
 from notetree_cli.comparison import path_filter
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, say, write_lines
+from notetree_cli.restoring import plan_restore
 from notetree_cli.writing import writing
 from notetree_plugin.discovery import open_own_history
-from notetree_plugin.history.follow import follow
 from notetree_plugin.history.names import typed_name
-from notetree_plugin.history.restore import find_versions, restore_chosen
-from notetree_plugin.history.restore import restore as restore_one
+from notetree_plugin.history.restore import restore_chosen
 from notetree_plugin.history.revisions import require_commit
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.writer import folders_above, remove_if_empty
 from notetree_plugin.links.linked_vault import links_broken_by, open_scanner
 from notetree_plugin.settings.dialect import likely_dialect
 
@@ -43,7 +42,8 @@ def restore(
     targets: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="NOTE[#HEADING]", help="What to put back. With -p, any notes and folders."
+            metavar="NOTE[#HEADING]",
+            help="A note, a section, an attachment or a folder. With -p, any files and folders.",
         ),
     ] = None,
     source: Annotated[
@@ -55,20 +55,26 @@ def restore(
     ] = False,
     color: Annotated[Colour, typer.Option(help="When to use colour.")] = Colour.AUTO,
 ) -> None:
-    """Put a note or a section back as it was. `notetree undo` brings back what that replaces."""
+    """Put a note, a section, an attachment or a folder back as it was.
+
+    `notetree undo` brings back what that replaces.
+    """
     if not patch and len(targets or ()) != 1:
-        raise UsageError("give one NOTE[#HEADING], or -p to choose")
+        raise UsageError("give one NOTE[#HEADING], attachment or folder, or -p to choose")
     with open_own_history() as states, writing(states.repository.root) as writer:
         commit = require_commit(states.repository, source or "HEAD")
         if patch:
+            states = states.with_dot_files()
             change, lines = _choose(states, commit, targets or [], make_console(color))
         else:
-            change, lines = _one(
-                states, commit, "".join(targets or ()), looks_further=source is None
-            )
+            name = typed_name("".join(targets or ()), states.repository.root)
+            states = states.seeing(name)
+            change, lines = plan_restore(states, commit, name, looks_further=source is None)
         warnings = _broken_links(states, change)
         subject = " ".join([*["-p"] * patch, *(targets or ()), "from", commit[:8]])
         writer.write(JournalEntry(writer.root, "restore", change, subject))
+        removed = [path for path, file in change.files.items() if file.after is None]
+        remove_if_empty(writer.root, folders_above([*removed, *change.renames]))
         for line in (*lines, *warnings):
             say(line)
 
@@ -79,23 +85,6 @@ def _broken_links(states: States, change: Change) -> list[str]:
     with open_scanner(dialect, repository, lambda: working.versions) as scanner:
         found = links_broken_by(change, working, scanner)
     return [f"warning: {warning_sentence(warning)}" for warning in found]
-
-
-def _one(
-    states: States, commit: str, typed: str, *, looks_further: bool
-) -> tuple[Change, list[str]]:
-    """Plan to restore one note or section. Also return the lines that say what that does."""
-    name = typed_name(typed, states.repository.root)
-    then, now = find_versions(states, name, commit, looks_further=looks_further)
-    is_here = now or (not then.section.level and states.version(WORKING, then.note.path))
-    moved = None if is_here else follow(states, then, WORKING)
-    change = restore_one(states, then, now)
-    path = nfc(next(iter(change.files), (now or then).note.path))
-    verb = "restored from" if change else "is already as in"
-    lines = [f"{path}{then.address.removeprefix(then.note.path)} {verb} {then.state[:8]}"]
-    if moved and moved.note.path != path:
-        lines.append(f"It had been moved, and is still there too: {moved.address}")
-    return change, lines
 
 
 def _choose(

@@ -20,7 +20,7 @@ from notetree.vault.change import Change, MemorySnapshot, lines_of
 from notetree.vault.diff import diff_vault
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, print_file, say
-from notetree_cli.writing import writing
+from notetree_cli.writing import change_lines, writing
 from notetree_plugin.discovery import open_vault
 from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry
 from notetree_plugin.journal.undo import find_entry, undoing
@@ -140,11 +140,7 @@ def _title(entry: JournalEntry) -> str:
 
 
 def _file_lines(entry: JournalEntry) -> Iterator[str]:
-    for was, now in entry.change.renames.items():
-        yield f"renamed {was} → {now}"
-    for path, file in sorted(entry.change.files.items()):
-        verb = "created" if file.before is None else "removed" if file.after is None else "changed"
-        yield f"{verb} {path}"
+    yield from change_lines(entry.change)
     for path in entry.set_aside:
         remark = entry.remarks.get(path)
         yield f"set aside a version of {path}" + (f": {remark}" if remark else "")

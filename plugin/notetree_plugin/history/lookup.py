@@ -12,6 +12,7 @@ from notetree.history.step import Place
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.tree.match import match_trees
 from notetree.tree.node import walk as subtree
+from notetree.vault.snapshot import Snapshot
 from notetree_plugin.history import walk
 from notetree_plugin.history.follow import follow
 from notetree_plugin.history.names import Name, Named
@@ -38,24 +39,36 @@ def if_found(find: Callable[[], T]) -> T | None:
 
 
 def pinned(states: States, name: Name, commit: str | None = None) -> Name:
-    """A path that has been deleted still wins over a namesake that stood beside it.
-
-    It is looked for in HEAD and in `commit`. One that is typed with its extension, in all history.
-    """
+    """Return a name as a mere path, if it would otherwise find a deleted note's namesake."""
     named = if_found(lambda: find_note(states, WORKING, name))
-    if not (named and named.is_by_name):
-        return name
+    has_suffix = is_note_path(name.typed.partition("#")[0])
+    if named and is_namesake_of_deleted(states, name, named, commit, has_suffix=has_suffix):
+        return name._replace(dialect=None)
+    return name
+
+
+def is_namesake_of_deleted(
+    states: States, name: Name, named: Named, commit: str | None = None, *, has_suffix: bool
+) -> bool:
+    """Say whether the path that was typed has been deleted, and `named` only stood beside it.
+
+    It is looked for in HEAD and in `commit`. One that is typed with its suffix, in all history.
+    """
     typed = name.typed.partition("#")[0]
     paths = [normpath(join(folder, typed)) for folder in (name.folder, "")]
     commits: Iterable[str | None] = filter(None, (commit, states.repository.find_commit("HEAD")))
-    if is_note_path(typed):
+    if has_suffix:
         commits = chain(commits, (state for one, state, _ in states.history(WORKING) if one))
     else:
         paths = [f"{path}.md" for path in paths]
-    for state in commits if named.path not in paths else ():
-        if any(states.version(state, path) for path in paths) and states.version(state, named.path):
-            return name._replace(dialect=None)
-    return name
+    return (
+        named.is_by_name
+        and named.path not in paths
+        and any(
+            any(states.version(state, path) for path in paths) and states.version(state, named.path)
+            for state in commits
+        )
+    )
 
 
 def find_at(states: States, commit: str, name: Name) -> Target:
@@ -88,7 +101,8 @@ def last_seen(states: States, start: str, name: Name) -> tuple[Commit | None, Ta
     """The commit after which the name was no longer there, and what it named before."""
     if named := if_found(lambda: find_note(states, start, name)):
         return _last_section(states, start, named)
-    for commit, parent, named in _removed_notes(states, start, name):
+    notes = removals(states, start, lambda old, gone: name.among({*filter(old.is_note, gone)}))
+    for commit, _, parent, named in notes:
         if target := if_found(partial(target_in, states, parent, named.path, named.heading)):
             return commit, target
         return _last_section(states, parent, named)
@@ -106,17 +120,22 @@ def _last_section(states: States, start: str, named: Named) -> tuple[Commit | No
     return None
 
 
-def _removed_notes(
-    states: States, start: str, name: Name
-) -> Iterator[tuple[Commit | None, str, Named]]:
-    """A merge that lacks what only some parents had comes last, as a side may have removed it."""
+def removals(
+    states: States, start: str, pick: Callable[[Snapshot, set[str]], T | None]
+) -> Iterator[tuple[Commit | None, str, str, T]]:
+    """Yield each removal that `pick` wants, newest first: commit, state, parent and what it picked.
+
+    `pick` is given the parent's files, and the paths that are gone. A merge that lacks what only
+    some parents had comes last, as a side may have removed it.
+    """
     by_merges = []
     for commit, state, parents in states.history(start):
         found = []
         for parent in filter(None, parents):
             old, new = states.surroundings(parent, state)()
-            gone = {path for path in old.versions.keys() - new.versions.keys() if old.is_note(path)}
-            found += [(commit, parent, named)] if gone and (named := name.among(gone)) else []
+            gone = old.versions.keys() - new.versions.keys()
+            if gone and (picked := pick(old, gone)) is not None:
+                found.append((commit, state, parent, picked))
         if len(found) == len(parents):
             yield found[0]
         by_merges += found

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator
+from itertools import filterfalse
 from pathlib import Path
 from posixpath import join, normpath
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from notetree.errors import AmbiguousError
 from notetree.markdown.address import listed
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import FileIndex
+from notetree.paths import is_dotted
 from notetree.text.words import nfc
 from notetree_plugin.settings.dialect import likely_dialect
 
@@ -30,15 +32,30 @@ class Name(NamedTuple):
     folder: str = ""
     dialect: Dialect | None = None
 
+    @property
+    def spells_dot_path(self) -> bool:
+        """Say whether it spells the path of a dot-file, or one in a dot-folder."""
+        path = normpath(join(self.folder, self.typed.removeprefix("[[").partition("#")[0]))
+        return any(part.startswith(".") and part.strip(".") for part in path.split("/"))
+
+    @property
+    def spells_folder(self) -> bool:
+        """Say whether it can only be a folder, as `Projects/` and `..` can."""
+        return bool(self.typed) and self.typed.rpartition("/")[2] in ("", ".", "..")
+
     def among(self, paths: Collection[str]) -> Named | None:
-        """A path from `folder` wins, then one from the root. `.md` is optional."""
+        """Return the one of `paths` that is meant, if any is. `.md` is optional.
+
+        A path from `folder` wins, then one from the root, and then a name as in a wikilink. That
+        never finds a file in a dot-folder, such as a deleted namesake in `.trash`.
+        """
         for name, heading in self._readings():
             bases = dict.fromkeys(normpath(join(start, name)) for start in (self.folder, ""))
             forms = (base + suffix for base in bases for suffix in ("", ".md"))
             if path := next((form for form in forms if form in paths), None):
                 is_from_here = path.startswith(normpath(join(self.folder, name)))
                 return Named(path, heading, is_by_name=not is_from_here and "/" not in name)
-        index = FileIndex(paths, self.dialect) if self.dialect else None
+        index = FileIndex(filterfalse(is_dotted, paths), self.dialect) if self.dialect else None
         for name, heading in self._readings():
             found = index.named(name) if index else []
             if len(found) > 1:
@@ -47,6 +64,22 @@ class Name(NamedTuple):
             if found:
                 return Named(found[0], heading, is_by_name=True)
         return None
+
+    def folders(self) -> list[str]:
+        """Return the folders that it may mean, the likelier first.
+
+        Each ends in a slash, but for the root, which is empty.
+        """
+        # In a folder that holds nothing, `.` must not come to mean the whole vault.
+        is_from_here = self.typed.partition("/")[0] in (".", "..")
+        starts = [self.folder] if is_from_here else [self.folder, ""]
+        paths = (normpath(join(start, nfc(self.typed))) for start in starts)
+        return [f"{path}/".removeprefix("./") for path in dict.fromkeys(paths) if self.typed]
+
+    def folder_among(self, paths: Collection[str]) -> str | None:
+        """Return the first of its `folders` that holds one of `paths`."""
+        holding = (one for one in self.folders() if any(path.startswith(one) for path in paths))
+        return next(holding, None)
 
     def _readings(self) -> Iterator[tuple[str, str]]:
         """A file's name may hold a `#` too, so each one is tried as the place where it ends."""

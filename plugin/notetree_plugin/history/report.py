@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from notetree.errors import without_position
+from notetree.history.phrase import Match
 from notetree.markdown.model import Section
 from notetree.render.diff_json import change_report
 from notetree.tree.node import HeadingPath
@@ -60,4 +61,13 @@ def _entry(entry: Entry) -> dict[str, Any]:
         "moved_out": [{"heading_path": list(name), "path": path} for name, path in entry.moved_out],
         "removed": entry.is_removed,
         "warning": entry.warning and without_position(entry.warning),
+    } | ({"matches": [*map(_match, entry.matches)]} if entry.matches else {})
+
+
+def _match(match: Match) -> dict[str, Any]:
+    return {
+        "kind": "added" if match.is_added else "removed",
+        "count": match.times,
+        "heading_path": list(match.heading_path),
+        "frontmatter": match.is_in_frontmatter,
     }

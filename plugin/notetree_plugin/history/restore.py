@@ -159,12 +159,13 @@ def _for_disk(
                 else repository.as_checked_out(name, after)
             )
         if before is None and repository.is_executable(commit, name):
-            mode = 0o777 & ~_umask()
+            mode = executable_mode()
         if after != before:
             files[path] = replace(file, before=before, after=after, mode=mode)
     return as_on_disk(repository.root, Change(files, change.renames), names)
 
 
-def _umask() -> int:
+def executable_mode() -> int:
+    """Return the permission bits that a checkout gives a new executable file."""
     os.umask(mask := os.umask(0o077))
-    return mask
+    return 0o777 & ~mask

@@ -42,8 +42,11 @@ def require_commit(repository: Repository, revision: str) -> str:
     raise NotFoundError("the repository has no commits yet")
 
 
-def parse_time(text: str) -> datetime | None:
-    """A day alone means its end, and a time without a zone is local."""
+def parse_time(text: str, *, starts_day: bool = False) -> datetime | None:
+    """Return the moment that a text names, if it names one. A time without a zone is local.
+
+    A day alone means its end, or with `starts_day` its start.
+    """
     text = re.sub(r"\Alast[ .](week|month|year)\Z", r"1 \1 ago", text)
     try:
         if ago := re.fullmatch(rf"(\d+)[ .]({'|'.join(_SECONDS)})s?[ .]ago", text):
@@ -51,7 +54,8 @@ def parse_time(text: str) -> datetime | None:
         if text in ("today", "yesterday"):
             text = str(date.today() - timedelta(days=text == "yesterday"))
         if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
-            return datetime.combine(date.fromisoformat(text), time.max).astimezone()
+            clock = time.min if starts_day else time.max
+            return datetime.combine(date.fromisoformat(text), clock).astimezone()
         if re.match(r"\d{4}-\d\d-\d\d[T ]", text):
             return datetime.fromisoformat(text).astimezone()
     except (ValueError, OverflowError):

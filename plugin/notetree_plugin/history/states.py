@@ -16,6 +16,7 @@ from notetree.text.encoding import decode_note
 from notetree.tree.node import HeadingPath
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.history.names import Name
 from notetree_plugin.repository import Commit, Repository, Trailer
 
 WORKING = "working tree"
@@ -36,12 +37,30 @@ class States:
         self._spellings = cache(lambda path: list(scope.spellings(path)))
         self._version = lru_cache(maxsize=64)(repository.version)
 
-    def history(self, start: str) -> Iterator[tuple[Commit | None, str, Sequence[str | None]]]:
-        """`start` and each state before it, newest first: its commit, itself and its parents."""
+    def with_dot_files(self) -> "States":
+        """Return the same states with their tracked dot-files, which only the owner may see."""
+        return States(self.repository, self._scope.with_tracked_dot_files())
+
+    def seeing(self, name: Name) -> "States":
+        """Return the states in which the owner finds `name`: with dot-files only if it spells one.
+
+        So for any other note, a move into a dot-folder such as `.trash` is its deletion.
+        """
+        return self.with_dot_files() if name.spells_dot_path else self
+
+    def history(
+        self, start: str, until: str = ""
+    ) -> Iterator[tuple[Commit | None, str, Sequence[str | None]]]:
+        """Yield `start` and each state before it, newest first: its commit, itself, its parents.
+
+        It ends just before the commit `until`.
+        """
         head = self.repository.find_commit("HEAD") if start == WORKING else start
         if start == WORKING:
             yield None, WORKING, (head,)
         for commit in self.repository.commits(head) if head else ():
+            if commit.id == until:
+                return
             yield commit, commit.id, commit.parents or (None,)
 
     def _credited(self, commit: Commit | None) -> Commit | None:

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from notetree.diff.model import Change, ChangeKind, NoteDiff, Status
 from notetree.errors import NotTextError
+from notetree.history.phrase import Match
 from notetree.history.shortcut import shortcut
 from notetree.history.step import Extent, Place, Step, Trace
 from notetree.markdown.chunks import Recut
@@ -20,7 +22,7 @@ from notetree.vault.snapshot import differing_paths
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.repository import Commit
 
-_SHALLOW = "this clone is shallow"
+SHALLOW = "this clone is shallow"
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,20 +40,24 @@ class Entry:
     # Why the history cannot be followed further.
     warning: str | None = None
     is_removed: bool = False
+    # Where a text that was looked for went, and came.
+    matches: tuple[Match, ...] = ()
 
 
-def log(states: States, start: str, place: Place, *, with_text: bool = False) -> Iterator[Entry]:
-    """Newest first. A section's history takes in its subsections, and the note's all of it."""
+def log(
+    states: States, start: str, place: Place, until: str = "", *, with_text: bool = False
+) -> Iterator[Entry]:
+    """Yield what each commit did to a note, or to a section and its subsections, newest first."""
     extent = Extent.SUBTREE if place.position else Extent.NOTE
-    return (entry for _, entry in _Walk(states, extent, start, [place], with_text=with_text))
+    return (entry for _, entry in _Walk(states, extent, start, [place], until, with_text))
 
 
-def log_folder(states: States, start: str, folder: str) -> Iterator[list[Entry]]:
-    """For each commit, an entry for each note that it touched in a folder, which ends in a slash.
+def log_folder(states: States, start: str, folder: str, until: str = "") -> Iterator[list[Entry]]:
+    """Yield for each commit an entry for each note it touched in a folder, which ends in a slash.
 
     A merge is listed only for the notes that it took from no parent as they were.
     """
-    for commit, state, parents in states.history(start):
+    for commit, state, parents in states.history(start, until):
         sides = [states.surroundings(parent, state)() for parent in parents]
         touched = set.intersection(*(set(differing_paths(*pair)) for pair in sides))
         if not (inside := {path for path in touched if path.startswith(folder)}):
@@ -80,7 +86,7 @@ def _note_entry(commit: Commit | None, note: NoteDiff) -> Entry:
         moved_out,
         note.old_path,
         is_new=note.status is Status.ADDED and not is_cut_off,
-        warning=_SHALLOW if is_cut_off else None,
+        warning=SHALLOW if is_cut_off else None,
         is_removed=note.status is Status.REMOVED,
     )
 
@@ -111,6 +117,19 @@ def place_at(states: States, start: str, place: Place, commit: str) -> Place | N
     return next((found for _, found in walk.pending[commit]), None)
 
 
+def places_before(states: States, parent: str | None, state: str, places: set[Place]) -> set[Place]:
+    """Return where some notes or sections were in a state's parent, if they were there."""
+    edge, origins = _Edge(states, parent, state, with_text=False), set[Place | None]()
+    for place in places:
+        # A note that keeps its path need not be read.
+        if not place.position and states.version(parent, place.path):
+            origins.add(place)
+            continue
+        with suppress(NotTextError):
+            origins.add(edge.back(place, Extent.OWN_TEXT if place.position else Extent.NOTE).origin)
+    return {origin for origin in origins if origin}
+
+
 class _Walk:
     """Each thread is a place at the start, with where it has been traced to in a commit."""
 
@@ -133,9 +152,7 @@ class _Walk:
         self._live.discard(place)
 
     def __iter__(self) -> Iterator[tuple[Place, Entry]]:
-        for commit, state, parents in self._states.history(self._start):
-            if state == self._until:
-                return
+        for commit, state, parents in self._states.history(self._start, self._until):
             if state in self.pending:
                 yield from self._visit(commit, state, parents)
             if not (self.pending and self._live):
@@ -172,7 +189,7 @@ class _Walk:
         if len(traces) == 1 and traces[0] == Trace(place):
             return None
         if commit and commit.is_cut_off:
-            traces, warning = [Trace(None)], _SHALLOW
+            traces, warning = [Trace(None)], SHALLOW
         first, *others = [trace for trace in traces if trace.origin] or traces[:1]
         changes = tuple(change for change in first.changes if _is_own(change, others))
         moved_out = tuple(

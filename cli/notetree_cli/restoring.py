@@ -1,0 +1,113 @@
+"""Work out what the argument of `restore` means, and say what putting it back does."""
+
+from notetree.errors import AmbiguousError, NotFoundError, UnknownFormatError
+from notetree.markdown.parse import is_note_path
+from notetree.text.words import nfc
+from notetree.vault.change import Change
+from notetree_cli.writing import change_lines
+from notetree_plugin.history.attachments import Attachment, find_attachment, last_version, path_at
+from notetree_plugin.history.follow import follow
+from notetree_plugin.history.names import Name
+from notetree_plugin.history.restore import find_versions, restore
+from notetree_plugin.history.restore_files import (
+    Restoration,
+    last_folder,
+    restore_attachment,
+    restore_folder,
+)
+from notetree_plugin.history.states import WORKING, States
+
+# A change, and the lines that say what it does.
+Plan = tuple[Change, list[str]]
+
+
+def plan_restore(states: States, commit: str, name: Name, *, looks_further: bool) -> Plan:
+    """Plan to put back the note, section, attachment or folder that a name means.
+
+    With `looks_further`, what is gone from `commit` too is taken from the last one that had it.
+    """
+    if (folder := _folder_meant(states, commit, name)) is not None:
+        return _folder(states, commit, folder)
+    if name.spells_folder:
+        if last := looks_further and last_folder(states, commit, name):
+            return _folder(states, *last)
+        raise NotFoundError(f"commit {commit[:12]} has no folder '{name.typed}'")
+    if found := find_attachment(states, name, WORKING, commit):
+        if (was := path_at(states, found, commit)) is None:
+            raise NotFoundError(f"commit {commit[:12]} has nothing that became {found.path}")
+        return _attachment(states, Attachment(commit, was), found.path)
+    try:
+        return _note(states, commit, name, looks_further=looks_further)
+    except (NotFoundError, UnknownFormatError):
+        named = name.among(states.snapshot(WORKING).versions)
+        if named and is_note_path(named.path):
+            raise
+        if looks_further and (removal := last_version(states, commit, name)):
+            return _attachment(states, removal[1], removal[1].path)
+        if looks_further and (last := last_folder(states, commit, name)):
+            return _folder(states, *last)
+        if not (named or "#" in name.typed):
+            message = (
+                f"commit {commit[:12]} has no note '{name.typed}', and no such attachment or folder"
+            )
+            raise NotFoundError(message) from None
+        raise
+
+
+def _folder_meant(states: States, commit: str, name: Name) -> str | None:
+    """Return the folder that a name means, on disk or in a commit. A file's path wins."""
+    sides = [states.snapshot(state).versions for state in (WORKING, commit)]
+    folder = name.folder_among([*sides[0], *sides[1]])
+    if folder is None or name.spells_folder:
+        return folder
+    if any(name._replace(dialect=None).among(paths) for paths in sides):
+        return None
+    if named := name.among(sides[0]):
+        raise AmbiguousError(
+            f"'{name.typed}' fits a folder and a file; choose one: '{folder}', '{named.path}'"
+        )
+    return folder
+
+
+def _note(states: States, commit: str, name: Name, *, looks_further: bool) -> Plan:
+    then, now = find_versions(states, name, commit, looks_further=looks_further)
+    is_here = now or (not then.section.level and states.version(WORKING, then.note.path))
+    moved = None if is_here else follow(states, then, WORKING)
+    change = restore(states, then, now)
+    path = nfc(next(iter(change.files), (now or then).note.path))
+    lines = [_title(path + then.address.removeprefix(then.note.path), change, then.state)]
+    if moved and moved.note.path != path:
+        lines.append(f"It had been moved, and is still there too: {moved.address}")
+    return change, lines
+
+
+def _attachment(states: States, then: Attachment, path: str) -> Plan:
+    done = restore_attachment(states, then, path)
+    return done.change, [_title(path, done.change, then.state), *_remarks(done)]
+
+
+def _folder(states: States, commit: str, folder: str) -> Plan:
+    done = restore_folder(states.with_dot_files(), commit, folder)
+    title = _title(folder or "./", done.change, commit)
+    if done.passed_over and not done.change:
+        title = f"Nothing in {folder or './'} was restored from {commit[:8]}"
+    return done.change, [
+        title,
+        *(f"  {line}" for line in change_lines(done.change)),
+        *_remarks(done),
+    ]
+
+
+def _title(subject: str, change: Change, commit: str) -> str:
+    return f"{subject} {'restored from' if change else 'is already as in'} {commit[:8]}"
+
+
+def _remarks(done: Restoration) -> list[str]:
+    lines = [f"passed over {path}: {reason}" for path, reason in sorted(done.passed_over.items())]
+    for path, other in sorted(done.moved_to.items()):
+        lines.append(f"{path} had been moved, and is still there too: {other}")
+    for path, was_executable in sorted(done.was_executable.items()):
+        lines.append(
+            f"{path} keeps its mode; to have it as it was, use chmod {'-+'[was_executable]}x"
+        )
+    return [f"  {line}" for line in lines]

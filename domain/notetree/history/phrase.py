@@ -1,0 +1,95 @@
+"""Find the sections in which a text came or went between two versions of a note."""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from itertools import accumulate
+from typing import NamedTuple
+
+from notetree.errors import UsageError
+from notetree.history.step import Place
+from notetree.markdown.model import Note, Section
+from notetree.records.values import texts
+from notetree.text.lines import with_lf
+from notetree.text.words import chunks, nfc, unwrapped
+from notetree.tree.match import match_trees
+from notetree.tree.node import HeadingPath, Tree
+
+# The end of a line, and the indent and the quote marks that start the next.
+_BREAK = r"[^\S\r\n]*+[\r\n][\s>]*"
+_SPACE = rf"(?:{_BREAK}|\s++)"
+
+
+class Match(NamedTuple):
+    """A section, or the frontmatter, that has a text more often than before, or less."""
+
+    is_added: bool
+    times: int
+    heading_path: HeadingPath
+    is_in_frontmatter: bool
+    # The section and all those above it: in the new version if the text came, else in the old.
+    within: frozenset[Place]
+
+
+class Phrase:
+    """A text that is found however it is wrapped, and in either Unicode form. Case counts."""
+
+    def __init__(self, text: str) -> None:
+        words = unwrapped(re.sub(_BREAK, "\n", with_lf(nfc(text)).strip())).split()
+        if not words:
+            raise UsageError("the text to look for is empty")
+        # In a script that uses no spaces, a line may end after any character.
+        patterns = (f"(?:{_BREAK})?".join(map(re.escape, chunks(word))) for word in words)
+        self._pattern = re.compile(_SPACE.join(patterns))
+
+    def is_in_text(self, text: str) -> bool:
+        return bool(self._pattern.search(nfc(text)))
+
+    def is_in(self, note: Note) -> bool:
+        return bool(self._count(note))
+
+    def matches(self, old: Note | None, new: Note | None) -> list[Match]:
+        """Return where it went, and then where it came. None is a version that lacks the note.
+
+        A section that is only renamed, or has another place in the note, keeps its text.
+        """
+        before, after = self._count(old), self._count(new)
+        old_of = match_trees(old.root, new.root).old_of if old and new else {}
+        for now in [*after]:
+            was = now and old_of.get(now, now)
+            kept = min(before[was], after[now])
+            before[was] -= kept
+            after[now] -= kept
+        return [*_matches(old, +before, is_added=False), *_matches(new, +after, is_added=True)]
+
+    def _count(self, note: Note | None) -> Counter[Section | None]:
+        """Count how often it starts in each section. None stands for the frontmatter."""
+        if note is None:
+            return Counter()
+        sections = [*note.walk()]
+        parts = [nfc(note.frontmatter.text), *(nfc(_own_text(note, one)) for one in sections)]
+        owners, ends = [None, *sections], [*accumulate(map(len, parts))]
+        found = self._pattern.finditer("".join(parts))
+        return Counter(owners[bisect_right(ends, one.start())] for one in found)
+
+
+def _own_text(note: Note, section: Section) -> str:
+    """Return a section's text without its subsections', or all that a node or a card says."""
+    if note.source is None:
+        return section.heading_source + section.body
+    values = (text for field in section.fields for text in texts(field.value))
+    # No text that is looked for has a NUL, so none is found across two of these.
+    return "".join(f"{text}\0" for text in dict.fromkeys((section.heading, section.body, *values)))
+
+
+def _matches(note: Note | None, counts: Counter[Section | None], *, is_added: bool) -> list[Match]:
+    if not (note and counts):
+        return []
+    tree, matches = Tree(note.root), []
+    for section, times in counts.items():
+        above = [section or note.root]
+        while parent := tree.parent.get(above[-1]):
+            above.append(parent)
+        within = frozenset(Place(note.path, tree.position[one]) for one in above)
+        matches.append(Match(is_added, times, above[0].heading_path, section is None, within))
+    return matches

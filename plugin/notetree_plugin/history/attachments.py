@@ -1,0 +1,116 @@
+"""Find an attachment by its name, and follow it back through the commits.
+
+Here an attachment is any file that is no note, canvas, base, map or graph.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from notetree.errors import InputError
+from notetree.formats.registry import is_attachment
+from notetree.markdown.parse import is_note_path
+from notetree.vault.correspondence import find_renames
+from notetree.vault.snapshot import Subset
+from notetree_plugin.history.lookup import is_namesake_of_deleted, removals
+from notetree_plugin.history.names import Name, Named
+from notetree_plugin.history.states import States
+from notetree_plugin.history.walk import SHALLOW, Entry
+from notetree_plugin.repository import Commit
+
+
+class Attachment(NamedTuple):
+    state: str
+    path: str
+
+
+def find_attachment(states: States, name: Name, *places: str) -> Attachment | None:
+    """Return the attachment that a name means in the first of some states that has such a file.
+
+    A path in any of them wins over a name as in a wikilink. Return None if it means a note.
+    """
+    for spelled in (name._replace(dialect=None), name):
+        for state in places:
+            if named := spelled.among(states.snapshot(state).versions):
+                if not _is_attachment(states, state, named):
+                    return None
+                is_other = is_namesake_of_deleted(states, name, named, has_suffix=True)
+                return None if is_other else Attachment(state, named.path)
+    return None
+
+
+def last_version(states: States, start: str, name: Name) -> tuple[str, Attachment] | None:
+    """Return the state that removed an attachment of that name, and the version before it."""
+    for _, state, parent, named in removals(states, start, lambda _, gone: name.among(gone)):
+        if _is_attachment(states, parent, named):
+            return state, Attachment(parent, named.path)
+    return None
+
+
+def _is_attachment(states: States, state: str, named: Named) -> bool:
+    if named.heading:
+        return False
+    if not states.snapshot(state).is_note(named.path):
+        return True
+    try:
+        if not is_note_path(named.path):
+            states.note(state, named.path)
+    except InputError as error:
+        return is_attachment(named.path, error)
+    return False
+
+
+def log_attachment(states: States, start: str, path: str, until: str = "") -> Iterator[Entry]:
+    """Yield an entry for each commit that created, changed, renamed or removed an attachment."""
+    for commit, state, name, origins in _trail(states, start, path, until):
+        if origins is None:
+            continue
+        is_cut_off, is_there = bool(commit and commit.is_cut_off), states.version(state, name)
+        yield Entry(
+            states.credited(commit),
+            name,
+            (),
+            old_path=origins[0] if origins and name not in origins else None,
+            is_new=not (origins or is_cut_off),
+            warning=SHALLOW if is_cut_off else None,
+            is_removed=not is_there,
+        )
+
+
+def path_at(states: States, now: Attachment, commit: str) -> str | None:
+    """Return the path that an attachment had in an earlier commit, if it was there."""
+    if states.version(commit, now.path):
+        return now.path
+    trail = _trail(states, now.state, now.path)
+    return next((name for _, state, name, _ in trail if state == commit), None)
+
+
+def _trail(
+    states: States, start: str, path: str, until: str = ""
+) -> Iterator[tuple[Commit | None, str, str, list[str] | None]]:
+    """Yield each state on an attachment's way back, with its path there and in the parents.
+
+    The last is None if a parent has the file just so. As in git, only that one is then followed.
+    """
+    pending = defaultdict[str | None, set[str]](set, {start: {path}})
+    for commit, state, parents in states.history(start, until):
+        for name in sorted(pending.pop(state, ())):
+            version = states.version(state, name)
+            same = [one for one in parents if version and states.version(one, name) == version]
+            found = {one: _path_before(states, one, state, name) for one in same[:1] or parents}
+            origins = {parent: was for parent, was in found.items() if was}
+            for parent, was in origins.items():
+                pending[parent].add(was)
+            yield commit, state, name, None if same else [*origins.values()]
+        if not pending:
+            return
+
+
+def _path_before(states: States, parent: str | None, state: str, path: str) -> str | None:
+    if states.version(parent, path):
+        return path
+    old, new = states.surroundings(parent, state)()
+    # Only a file with the same content can be its earlier self, so no note is read.
+    twins = {name for name, version in old.versions.items() if version == new.versions.get(path)}
+    renames = find_renames(Subset(old, twins), Subset(new, twins | {path}))
+    return next((was for was, now in renames.items() if now == path), None)

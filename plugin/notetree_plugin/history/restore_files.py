@@ -1,0 +1,226 @@
+"""Plan the change that puts back whole files: an attachment, or all that a folder held."""
+
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+
+from notetree.errors import ConflictError, NotFoundError
+from notetree.markdown.links import file_key
+from notetree.text.words import nfc
+from notetree.vault.change import Change, FileChange
+from notetree.vault.correspondence import find_renames
+from notetree.vault.snapshot import Subset, differing_paths
+from notetree_plugin.disk.file_filter import folded
+from notetree_plugin.disk.files import read_file
+from notetree_plugin.disk.folder import walk_files
+from notetree_plugin.disk.stored import LINK
+from notetree_plugin.disk.vault import as_on_disk, on_disk
+from notetree_plugin.history.attachments import Attachment
+from notetree_plugin.history.lookup import removals
+from notetree_plugin.history.names import Name
+from notetree_plugin.history.restore import executable_mode
+from notetree_plugin.history.states import WORKING, States
+from notetree_plugin.journal.replace import is_file
+from notetree_plugin.journal.writer import folders_above
+from notetree_plugin.settings.rule_files import RULE_FILES, is_named
+
+
+@dataclass
+class Restoration:
+    """A change, and what a person should know of it. Each mapping is by a file's path."""
+
+    change: Change = field(default_factory=Change)
+    # Why a file is left as it is.
+    passed_over: dict[str, str] = field(default_factory=dict)
+    # Where a file that comes back had been moved to, and still is.
+    moved_to: dict[str, str] = field(default_factory=dict)
+    # Whether a file was executable then, if it is otherwise on disk. The journal cannot undo a
+    # change of mode, so none is made.
+    was_executable: dict[str, bool] = field(default_factory=dict)
+
+
+def last_folder(states: States, start: str, name: Name) -> tuple[str, str] | None:
+    """Return the last commit that had a folder which is gone, and that folder."""
+    found = removals(states, start, lambda _, gone: name.folder_among(gone))
+    return next(((parent, folder) for _, _, parent, folder in found), None)
+
+
+def restore_attachment(states: States, then: Attachment, path: str) -> Restoration:
+    """Plan to give `path` the content of an earlier attachment."""
+    plan = _Plan(states, then.state, path)
+    if reason := plan.obstacle(then.path, path):
+        raise ConflictError(f"{path} cannot be restored: {reason}")
+    plan.sources[path] = then.path
+    if path not in plan.now.versions:
+        plan.note_moves([path])
+    return plan.finish({path: then.path})
+
+
+def restore_folder(states: States, commit: str, folder: str) -> Restoration:
+    """Plan to make a folder as it was in a commit. It ends in a slash, or is empty for the root.
+
+    A file that is new in the folder is removed only if HEAD has it, and it came from nowhere else.
+    """
+    plan = _Plan(states, commit, folder)
+    then, now, passed_over = plan.then, plan.now, plan.result.passed_over
+    if not (inside := {path: path for path in then.versions if path.startswith(folder)}):
+        raise NotFoundError(f"commit {commit[:12]} has no folder '{folder or './'}'")
+    differing = [path for path in differing_paths(then, now) if path.startswith(folder)]
+    for path in differing:
+        if path not in then.versions and (reason := plan.take_away(path)):
+            passed_over[path] = reason
+    renamed = {*plan.renames.values()}
+    for path in differing:
+        if path in then.versions and path not in renamed:
+            if reason := plan.obstacle(path, path) or plan.reason_to_keep(path):
+                passed_over[path] = reason
+            else:
+                plan.sources[path] = path
+    plan.note_moves(plan.sources.keys() - now.versions.keys())
+    return plan.finish(inside)
+
+
+class _Plan:
+    """Collects what is to become of each file, and reads none until it is finished."""
+
+    def __init__(self, states: States, commit: str, within: str) -> None:
+        """`within` is the folder or the file that is being restored."""
+        self._within = within
+        self._states, self._commit, self._repository = states, commit, states.repository
+        self.then, self.now = states.snapshot(commit), states.snapshot(WORKING)
+        self._names = {**self.then.stored_names, **self.now.stored_names}
+        self.result = Restoration()
+        # For each path that is to be written, the commit's file that it gets.
+        self.sources: dict[str, str] = {}
+        # The earlier name that a file is to have again, by its present one.
+        self.renames: dict[str, str] = {}
+        # The files that are to be removed, by their folded paths.
+        self._removed = defaultdict[str, list[str]](list)
+
+    @cached_property
+    def _earlier_names(self) -> dict[str, str]:
+        """Return the earlier path of each file that was renamed since, by its present one.
+
+        A vault may have thousands of new notes. So one outside what is being restored is read only
+        if it has the name or the content of a file that is gone from there.
+        """
+        then, now = self.then.versions, self.now.versions
+        missed = {path for path in then.keys() - now.keys() if path.startswith(self._within)}
+        # What is still somewhere else was copied to here, and not moved.
+        elsewhere = {now[path] for path in now if not path.startswith(self._within)}
+        gone = missed | {path for path in then.keys() - now.keys() if then[path] not in elsewhere}
+        versions, keys = {then[path] for path in missed}, {*map(file_key, missed)}
+        new = {
+            path
+            for path in now.keys() - then.keys()
+            if path.startswith(self._within) or now[path] in versions or file_key(path) in keys
+        }
+        renames = find_renames(Subset(self.then, gone), Subset(self.now, new))
+        return {path: was for was, path in renames.items()}
+
+    @cached_property
+    def _committed(self) -> Collection[str]:
+        return self._states.snapshot(self._repository.find_commit("HEAD")).versions
+
+    def take_away(self, path: str) -> str | None:
+        """Give a file that the commit lacks its old name, or remove it. Else return why not."""
+        was = self._earlier_names.get(path)
+        if self._is_linked(path):
+            return "it is a symlink"
+        if not is_file(self._file(path)):
+            return "it is not checked out"
+        if was and not was.startswith(self._within):
+            return f"it was moved here from {was}"
+        if reason := self.reason_to_keep(path):
+            return reason
+        is_unchanged = was and self.then.versions[was] == self.now.versions[path]
+        if was and (is_unchanged or path in self._committed) and self._may_rename(path, was):
+            self.renames[path] = was
+            if not is_unchanged:
+                self.sources[was] = was
+        elif path in self._committed:
+            self._removed[folded(path)].append(path)
+        else:
+            return "it is new, and not committed"
+        return None
+
+    def obstacle(self, source: str, path: str) -> str | None:
+        """Return why the commit's file `source` cannot be written to `path`, if it cannot."""
+        if self.then.versions[source].endswith(LINK):
+            return "it was a symlink"
+        if self._is_linked(path):
+            return "it is a symlink, or lies behind one"
+        if blocking := next((one for one in self._files_above(path) if self._stays(one)), None):
+            return f"{blocking} is a file now"
+        if (file := self._file(path)).is_dir():
+            below = walk_files(file, lambda _: True)
+            if any(self._stays(f"{path}/{nfc(name)}") for name in below):
+                return "a folder has taken its name"
+        return None
+
+    def reason_to_keep(self, path: str) -> str | None:
+        """Return why a file on disk is replaced only if a person names it, and not its folder."""
+        if not (is_file(self._file(path)) and self._stays(path)):
+            return None
+        if is_named(path, *RULE_FILES):
+            return "it says which files are ignored, encrypted or closed"
+        return None if path in self.now.versions else "the file there now is not tracked"
+
+    def note_moves(self, returning: Collection[str]) -> None:
+        """Record where those files that come back had been moved to, if they stay there."""
+        for now, was in self._earlier_names.items() if returning else ():
+            if was in returning and now not in self.renames and self._stays(now):
+                self.result.moved_to[was] = now
+
+    def finish(self, wanted: Mapping[str, str]) -> Restoration:
+        """Read the files, and return the result. `wanted` is as `sources`, with the unchanged."""
+        repository, stored = self._repository, self.then.stored_names
+        contents = repository.checked_out(self._commit, {stored[p] for p in self.sources.values()})
+        renaming, files = Change(renames=self.renames), {}
+        for path in chain(*self._removed.values()):
+            files[path] = FileChange(read_file(self._file(path)), None)
+        for path, source in self.sources.items():
+            file = self._file(present := renaming.old_path(path))
+            before = read_file(file) if is_file(file) and self._stays(present) else None
+            is_executable = before is None and self._was_executable(source)
+            if (after := contents[stored[source]]) != before:
+                mode = executable_mode() if is_executable else None
+                files[path] = FileChange(before, after, (source,) * (source != path), mode=mode)
+        for path, source in wanted.items() if repository.tracks_modes() else ():
+            file = self._file(present := renaming.old_path(path))
+            if path not in self.result.passed_over and not file.is_symlink() and is_file(file):
+                was = self._was_executable(source)
+                if self._stays(present) and was != bool(file.stat().st_mode & stat.S_IXUSR):
+                    self.result.was_executable[path] = was
+        self.result.change = as_on_disk(repository.root, Change(files, self.renames), self._names)
+        return self.result
+
+    def _was_executable(self, path: str) -> bool:
+        return self._repository.is_executable(self._commit, self.then.stored_names[path])
+
+    def _file(self, path: str) -> Path:
+        return on_disk(self._repository.root, self._names.get(path, path))
+
+    def _files_above(self, path: str) -> list[str]:
+        return [folder for folder in folders_above([path]) if is_file(self._file(folder))]
+
+    def _is_linked(self, path: str) -> bool:
+        return any(self._file(name).is_symlink() for name in (path, *folders_above([path])))
+
+    def _stays(self, path: str) -> bool:
+        """Say whether the file that `path` leads to is none of those that are to be removed."""
+        return not any(self._is_same(path, other) for other in self._removed.get(folded(path), ()))
+
+    def _may_rename(self, path: str, goal: str) -> bool:
+        is_free = not os.path.lexists(self._file(goal)) or self._is_same(goal, path)
+        return is_free and not (self._files_above(goal) or self._is_linked(goal))
+
+    def _is_same(self, path: str, other: str) -> bool:
+        """Say whether two paths are one file's, as `a.md` and `A.md` are on some disks."""
+        file = self._file(path)
+        return folded(path) == folded(other) and is_file(file) and file.samefile(self._file(other))
