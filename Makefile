@@ -36,6 +36,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.merge_speed
 	$(BIN)/python -m benchmarks.tree_speed
 	$(BIN)/python -m benchmarks.history_speed $(CORPUS)
+	$(BIN)/python -m benchmarks.restore_speed
 	$(BIN)/python -m benchmarks.server_speed
 	$(BIN)/python -m benchmarks.journal_speed
 	$(BIN)/python -m benchmarks.sync_speed

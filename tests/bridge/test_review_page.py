@@ -106,7 +106,7 @@ def clashing(serve, here, page):
         ("Keep the note’s text", "Approve all", "Drive west\u200b."),
         ("Take the proposed text", "Approve all", "Drive east."),
         ("Write my own", "Approve all", "Drive west\u200b.\nThen <east> & on."),
-        (None, "Approve the rest", "Drive west\u200b."),
+        (None, "Skip conflicts", "Drive west\u200b."),
     ],
 )
 def test_a_conflict_is_settled_and_just_that_is_in_the_vault(

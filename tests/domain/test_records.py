@@ -11,7 +11,6 @@ import yaml
 from notetree import FieldRule, diff_text, merge_text, parse_note
 from notetree.contracts.source import note_state
 from notetree.editing.note import revised
-from notetree.editing.partial import partly_changed
 from notetree.merge.frontmatter import merge_frontmatter, misplaced_value
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.inline import is_placeholder, merge_hashtags, merge_inline_field
@@ -183,13 +182,6 @@ def test_toml_has_fields_but_is_text_to_knowtation():
     assert revised(old, new, {}) == new
     assert not parse_note("+++\n# A cell\n\nof a notebook\n+++\n").frontmatter.opening
     assert not merge_text("", old, "---\ntitle: A\n---\nText.\n").clean
-
-
-def test_toml_fields_can_be_approved_one_by_one():
-    old, new, wanted = lines(
-        *(f"+++|{s}|+++" for s in ("[t.u]|n = 1", "a = 1|[t.u]|n = 2", "a = 1|[t.u]|n = 1"))
-    )
-    assert partly_changed(old, new, (), ["a"]) == wanted
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """`show`, `restore`, and the `log` of what is gone."""
 
 import io
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -235,3 +236,67 @@ def test_the_rest_of_a_file_is_undone_at_one_answer(answering):
     before, result, after = answering("aq")
     assert after == before | {name: START[name] for name in ("a.md", "b.md")}
     assert result.out.count("Undo this change") == 2
+
+
+def answer(monkeypatch, notetree, answers):
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(answers)))
+    return notetree("restore", "-p")
+
+
+@pytest.mark.parametrize("home", ["a.md", "b.md"])
+@pytest.mark.parametrize("answers", ["yn", "ny"])
+def test_the_two_ends_of_a_moved_paragraph_are_one_question(
+    repo, notetree, monkeypatch, home, answers
+):
+    moved, other = "The hives stand behind the barn.\n", "# Shed\n\nA spade.\n"
+    start = {"a.md": f"# Farm\n\nFour hens.\n\n{moved}\n# Yard\n\nMud.\n", "b.md": other}
+    work = start | {"a.md": start["a.md"].replace(f"{moved}\n", "")}
+    work[home] += f"\n{moved}"
+    repo.commit(start)
+    repo.write(work)
+    assert answer(monkeypatch, notetree, answers).out.count("Undo this change") == 1
+    assert files_in(repo.root) == (start if answers == "yn" else work)
+
+
+def test_a_section_is_split_into_its_blocks(repo, notetree, monkeypatch):
+    repo.commit({"a.md": "# Shop\n\n- [ ] Oat milk\n- [ ] Rye bread\n\n# End\n\nBye.\n"})
+    repo.write({"a.md": "# Shop\n\n- [x] Oat milk\n- [ ] Caviar\n\n# End\n\nBye now.\n"})
+    shown = answer(monkeypatch, notetree, "snyn" + "sn").out
+    assert re.findall(r"\[y,n,(s,)?a", shown) == ["s,", "", "", "", "", ""]
+    assert repo.read("a.md") == (
+        "# Shop\n\n- [x] Oat milk\n- [ ] Rye bread\n- [ ] Caviar\n\n# End\n\nBye now.\n"
+    )
+
+
+def test_a_new_note_is_split_into_its_sections_and_then_blocks(repo, notetree, monkeypatch):
+    repo.commit({"a.md": "One.\n"})
+    repo.write({"b.md": "# Keep\n\n- oak\n- elm\n\n# Drop\n\nAsh.\n"})
+    answer(monkeypatch, notetree, "s" + "synn" + "y" + "n")
+    assert repo.read("b.md") == "# Keep\n\n- elm\n"
+
+
+def test_undoing_one_block_keeps_the_format_that_the_note_has_now(repo, notetree, monkeypatch):
+    repo.commit({"a.md": "---\na: 1\n---\n* *oak*\n* elm\n"})
+    repo.write(
+        {
+            "a.md": (
+                now := "---\r\na: 1 # one\r\n---\r\n- _oak_\r\n- elm\r\n\r\nAsh.\r\n\r\nFir.\r\n"
+            )
+        }
+    )
+    answer(monkeypatch, notetree, "nsyn")
+    assert repo.read("a.md") == now.replace("Ash.\r\n\r\n", "")
+
+
+@pytest.mark.parametrize("last", ["y", "n"])
+def test_a_change_that_cannot_go_back_alone_is_asked_again_with_more(
+    repo, notetree, monkeypatch, last
+):
+    start = "## Oak\n\nOne.\n\n## Elm\n\nTwo.\n\n## Ash\n\nThree.\n"
+    work = start.replace("## Elm", "### Elm").replace("## Ash", "### Ash")
+    repo.commit({"a.md": start, "b.md": "Old words.\n"})
+    repo.write({"a.md": work, "b.md": "New words.\n"})
+    result = answer(monkeypatch, notetree, f"yny{last}")
+    assert "can only be undone with more" in result.out
+    assert ("passed over a.md" in result.err) == (last == "n")
+    assert files_in(repo.root) == {"a.md": start if last == "y" else work, "b.md": "Old words.\n"}
