@@ -45,6 +45,14 @@ def form_of(api, url, cookie):
     )
 
 
+def batch_form(api, cookie, verb, proposals):
+    """What a browser sends from the page that asks about these proposals, with no box changed."""
+    ticks = {f"tick-{proposal}": "on" for proposal in proposals}
+    asked = api.get(f"{api.origin}/review/{verb}", params=ticks, headers=cookie).text
+    fields = re.findall(r'<input type="(?:hidden|checkbox)" name="(.*?)"(?: value="(.*?)")?', asked)
+    return {name: value or "on" for name, value in fields} | {"id": [*proposals]}
+
+
 def eventually(check):
     deadline = time.monotonic() + 30
     while not (found := check()):

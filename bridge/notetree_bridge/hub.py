@@ -11,7 +11,7 @@ from pathlib import Path
 import structlog
 from anyio import CapacityLimiter, to_thread
 
-from notetree.errors import SettingsError
+from notetree.errors import SettingsError, UnavailableError
 from notetree_bridge.auth.directory import Directory
 from notetree_bridge.auth.rights import Action, Caller
 from notetree_bridge.background import Job, in_thread, repeating
@@ -30,6 +30,7 @@ from notetree_bridge.proposals.wire import MAX_REASON, Verdict
 from notetree_bridge.search.history import VaultHistory
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.settings import ServerSettings
+from notetree_bridge.store.batches import Batches
 from notetree_bridge.store.database import Database
 from notetree_bridge.store.outbox import Outbox
 from notetree_bridge.store.proposals import ProposalStore
@@ -73,6 +74,7 @@ class Hub:
         self._revocations, self._last_revocation_ms = Revocations(self.database), now_ms()
         self.directory = Directory(self.settings, self._revocations.is_revoked)
         self.sessions = Sessions(self.database, self.directory.keys)
+        self.batches = Batches(self.database)
         self.lineage = LineageClient(self.muse.lineage)
         self.lookups = Lookups(self.outbox, self.lineage)
         self.indexes = {
@@ -217,6 +219,10 @@ class Hub:
 
     def why_paused(self, vault_id: str) -> str | None:
         """Return why nothing can be approved in a vault at present, or None if it can."""
+        try:
+            self.vaults[vault_id].require_present()
+        except UnavailableError as error:
+            return str(error)
         stopped = git_state(self.vaults[vault_id].root).stopped
         return stopped and why_paused(stopped)
 

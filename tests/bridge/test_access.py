@@ -16,6 +16,7 @@ from notetree_bridge.http import (
     operator,
     proposals,
     review,
+    review_batch,
     review_queue,
     review_site,
 )
@@ -57,6 +58,9 @@ ROUTES = {
     "POST /review/proposals/{proposal_id}/discard": "administer",
     "POST /review/proposals/{proposal_id}/reopen": "administer",
     "POST /review/proposals/{proposal_id}/lineage": "administer",
+    "GET /review/approve": "approve",
+    "GET /review/discard": "administer",
+    "GET /review/result": "read",
     "POST /review/approve": "approve",
     "POST /review/discard": "administer",
     "GET /review/settings": "administer",
@@ -115,6 +119,7 @@ def test_the_table_names_every_route():
             operator,
             proposals,
             review,
+            review_batch,
             review_queue,
             review_site,
         )

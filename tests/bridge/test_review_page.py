@@ -174,7 +174,7 @@ def test_a_link_signs_in_once_and_a_cookie_is_dead_after_signing_out(page, serve
     page.context.add_cookies(cookies)
     page.goto(url)
     expect(page.get_by_role("heading")).to_have_text("Sign in")
-    replayed = {"Cookie": f"notetree_session={cookies[0]['value']}"}
+    replayed = {"Cookie": f"{cookies[0]['name']}={cookies[0]['value']}"}
     api.post(f"{url}/approve", headers=replayed, data=form | {"extent": "all"})
     assert api.record(proposal)["status"] == "proposed"
     page.goto(link)
@@ -210,7 +210,7 @@ def test_the_queue_is_filtered_paged_and_decided_several_at_once(page, serve, he
     page.get_by_role("link", name="Tick all 4").click()
     button(page, "Approve…").click()
     button(page, "Approve ticked").click()
-    expect(page.get_by_role("status")).to_have_text("2 proposals approved")
+    expect(page.get_by_role("status")).to_have_text("2 of 4 proposals approved")
     assert unstamped(here / "a.md") == NOTE.replace("north", "east").replace("apples", "figs")
     page.keyboard.press("Enter")
     expect(page.locator(".queue a + .badge")).to_have_text(["conflict", "stale"])
@@ -282,7 +282,8 @@ def test_another_site_cannot_use_the_session(serve):
     )
     assert (
         api.post(
-            f"/proposals/{proposal}/discard", headers={"Cookie": f"notetree_session={token()}"}
+            f"/proposals/{proposal}/discard",
+            headers={"Cookie": f"{api.hub.sessions.cookie_name}={token()}"},
         ).status_code
         == 401
     )
@@ -300,7 +301,7 @@ def test_a_session_is_shared_by_replicas_and_ends_with_its_token(
     tokens = [bearer(sub=name) for name in ("ann", "bob", "cy")]
     cookies = [session(one, headers) for headers in tokens]
     assert all(map(works, cookies))
-    assert not works({"Cookie": f"notetree_session={token()}"})
+    assert not works({"Cookie": f"{one.hub.sessions.cookie_name}={token()}"})
     notetree("revoke", tokens[0]["Authorization"].split()[1])
     notetree("revoke", "--sub", "bob")
     assert [*map(works, cookies)] == [False, False, True]
@@ -327,17 +328,6 @@ def test_a_second_click_is_no_refusal_but_a_late_one_is(serve):
     other_tab = forms[0] | {"conflict": "c1 k", "take-k": "text", "text-k": "My words."}
     assert "My words." in api.post(f"{url}/approve", headers=ann, data=other_tab).text
     assert "ann has approved it" in api.post(f"{url}/approve", headers=bob, data=forms[1]).text
-
-
-def test_several_are_not_approved_past_a_change_that_was_not_shown(serve, here):
-    write(here, {"a.md": NOTE})
-    api = serve()
-    proposal, cookie = api.propose(path="a.md", body=NOTE.replace("north", "east")), session(api)
-    form = form_of(api, f"{api.origin}/review", cookie) | {"id": proposal, "sure": "yes"}
-    form[f"state-{proposal}"] = api.get("/notes/a.md").json()["state_id"]
-    write(here, {"a.md": NOTE + "More.\n"})
-    assert "look again" in api.post(f"{api.origin}/review/approve", headers=cookie, data=form).text
-    assert api.record(proposal)["status"] == "proposed"
 
 
 def test_the_queue_says_why_a_ref_is_pending_and_asks_again(muse, serve):

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from servers import eventually
+from servers import eventually, session
 from support import DATA, files_in, write
 
 
@@ -81,6 +81,20 @@ def test_its_records_events_and_tokens_are_as_they_were(released, serve, repo):
     assert "Bring crème." in repo.read("open.md")
     api.propose(body="New.")
     assert api.get("/proposals?label=trip").json()["total"] == now["total"]
+
+
+def test_the_fields_that_it_stored_with_escapes_are_found(released, serve, data):
+    row = {"id": released["ids"]["open"], "fields": json.dumps({"größe": "Zoë"})}
+    url = os.environ.get("NOTETREE_DATABASE_URL", f"sqlite:///{data}/notetree.sqlite3")
+    engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
+    with engine.begin() as connection:
+        query = "UPDATE texts SET frontmatter = :fields WHERE proposal_id = :id"
+        connection.execute(sa.text(query), row)
+    engine.dispose()
+    api = signed_in(serve(), released)
+    assert api.record(row["id"])["frontmatter"] == {"größe": "Zoë"}
+    cookie = session(api, {"Authorization": api.headers["Authorization"]})
+    assert row["id"] in api.get(f"{api.origin}/review?q=größe:zoë", headers=cookie).text
 
 
 def test_a_look_at_the_backlog_leaves_it_to_a_server_to_upgrade(released, serve, notetree):

@@ -1,7 +1,6 @@
 """What stands around the reviews: signing in and out, the settings, and unknown addresses."""
 
 import re
-import shlex
 from collections.abc import Callable
 from functools import partial
 
@@ -15,7 +14,6 @@ from notetree_bridge.errors import ApiError, not_found
 from notetree_bridge.http.base import log_if_refused
 from notetree_bridge.http.callers import Visit
 from notetree_bridge.http.sessions import (
-    COOKIE,
     ROOT,
     PageRoute,
     field,
@@ -23,13 +21,15 @@ from notetree_bridge.http.sessions import (
     page_address,
     read_form,
     redirect,
+    shell_url,
     signed_in,
+    signed_out,
     visit_of,
 )
 from notetree_bridge.lineage.reasons import PROBE, probe_fault
 
 router = APIRouter(route_class=PageRoute, include_in_schema=False)
-_PAGE_ADDRESS = re.compile(rf"{ROOT}(/settings|/proposals/[0-9a-f-]+)?(\?[!-~]*)?")
+_PAGE_ADDRESS = re.compile(rf"{ROOT}(/settings|/result|/proposals/[0-9a-f-]+)?(\?[!-~]*)?")
 
 
 @router.get("/")
@@ -60,12 +60,9 @@ def follow_link(request: Request, code: str = "") -> Response:
 
 @router.post(f"{ROOT}/sign-out")
 async def sign_out(request: Request) -> Response:
-    visit = await to_thread.run_sync(visit_of, request, Action.IDENTIFY)
+    await to_thread.run_sync(visit_of, request, Action.IDENTIFY)
     await read_form(request)
-    await to_thread.run_sync(visit.hub.sessions.end, request.cookies[COOKIE])
-    reply = redirect(f"{ROOT}/sign-in")
-    reply.delete_cookie(COOKIE, ROOT)
-    return reply
+    return await to_thread.run_sync(signed_out, request)
 
 
 @router.get(f"{ROOT}/settings")
@@ -106,8 +103,7 @@ def _sign_in(
 
 
 def _sign_in_page(request: Request, wanted: str, status: int = 200, problem: str = "") -> Response:
-    url = shlex.quote(str(request.base_url).rstrip("/"))
-    return page(request, "sign_in.html", status, problem, next=wanted, url=url)
+    return page(request, "sign_in.html", status, problem, next=wanted, url=shell_url(request))
 
 
 async def _settings_page(

@@ -9,6 +9,7 @@ from notetree_bridge.http import (
     operator,
     proposals,
     review,
+    review_batch,
     review_queue,
     review_site,
 )
@@ -23,7 +24,7 @@ def self_hosted_app(hub: Hub) -> FastAPI:
     # `/notes/facets` must come before the route of a note, and `review_site` takes what is left.
     api, pages = (
         (finding, notes, proposals, operator, monitoring),
-        (review, review_queue, review_site),
+        (review, review_queue, review_batch, review_site),
     )
     for routes in (*api, *pages):
         app.include_router(routes.router)

@@ -2,6 +2,7 @@
 
 import hmac
 import re
+import shlex
 from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import parse_qs, urlencode
@@ -10,6 +11,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 
+from notetree.text.lines import to_json
 from notetree_bridge.auth.rights import Action, Caller
 from notetree_bridge.auth.tokens import Claims, keyed
 from notetree_bridge.errors import forbidden
@@ -18,17 +20,17 @@ from notetree_bridge.http.callers import Visit, admit
 from notetree_bridge.hub import Hub
 from notetree_bridge.pages.render import render, security_policy
 
-COOKIE, ROOT = "notetree_session", "/review"
+ROOT = "/review"
 Form = dict[str, list[str]]
 # The last part of an address that only takes a form.
-_ACTION = re.compile(r"/(approve|discard|reopen|lineage|sign-out)/?$")
+_ACTION = re.compile(r"/(approve|discard|reopen|revert|lineage|sign-out)/?$")
 
 
 def visit_of(request: Request, action: Action, vault_id: str | None = None) -> Visit:
     """Only pages take the cookie. The API never does, so no other site can use it there."""
 
     def identify(hub: Hub) -> Caller:
-        return hub.directory.admitted(hub.sessions.claims(request.cookies.get(COOKIE, "")))
+        return hub.directory.admitted(hub.sessions.claims(_cookie_of(request)))
 
     # Known before it is judged, so that a refusal's page can offer to sign out.
     request.state.visit = visit = admit(request, identify, Action.IDENTIFY, None)
@@ -45,17 +47,33 @@ def signed_in(
     hub: Hub = request.app.state.hub
     admit(request, lambda _: hub.directory.admitted(verify(hub.directory.keys)), Action.READ, None)
     cookie = hub.sessions.start(verify(hub.directory.keys), is_link=is_link)
-    if COOKIE in request.cookies:
-        hub.sessions.end(request.cookies[COOKIE])
+    if earlier := _cookie_of(request):
+        hub.sessions.end(earlier)
     reply, is_secure = redirect(target), request.url.scheme == "https"
-    reply.set_cookie(COOKIE, cookie, path=ROOT, httponly=True, samesite="lax", secure=is_secure)
+    reply.set_cookie(
+        hub.sessions.cookie_name, cookie, path=ROOT, httponly=True, samesite="lax", secure=is_secure
+    )
+    return reply
+
+
+def signed_out(request: Request) -> Response:
+    """End the browser's session, and lead it to the sign-in page."""
+    hub: Hub = request.app.state.hub
+    hub.sessions.end(_cookie_of(request))
+    reply = redirect(f"{ROOT}/sign-in")
+    reply.delete_cookie(hub.sessions.cookie_name, ROOT)
     return reply
 
 
 def page_address(request: Request) -> str:
-    """That of the request, or of the page whose form it sends."""
+    """Return the address of the request, or of the page whose form it sends."""
     query = request.scope["query_string"].decode("latin-1")
     return _ACTION.sub("", request.scope["path"]).rstrip("/") + f"?{query}" * bool(query)
+
+
+def shell_url(request: Request) -> str:
+    """Return the server's address as the browser reached it, quoted for a command line."""
+    return shlex.quote(str(request.base_url).rstrip("/"))
 
 
 async def read_form(request: Request, *, is_signed_in: bool = True) -> Form:
@@ -113,14 +131,38 @@ class PageRoute(APIRoute):
             except Exception as failure:
                 log_if_refused(request, error := api_error(failure))
             if error.status != 401:
-                return page(request, "problem.html", error.status, str(error))
+                return page(
+                    request,
+                    "problem.html",
+                    error.status,
+                    str(error),
+                    missing_access=_missing_access(request) if error.status in (403, 404) else None,
+                )
             lost = "&lost=true" * (request.method == "POST" and "sign-out" not in request.url.path)
             return redirect(f"{ROOT}/sign-in?{urlencode({'next': page_address(request)})}{lost}")
 
         return handle_errors
 
 
+def _missing_access(request: Request) -> str | None:
+    """Return the entry of `hub_vault_access.json` that an admin who may use no vault needs.
+
+    Others are not told which vaults there are, and no entry helps a token that is bound to others.
+    """
+    visit: Visit | None = getattr(request.state, "visit", None)
+    if not (visit and visit.caller.may(Action.ADMINISTER)):
+        return None
+    caller, bound = visit.caller, visit.caller.token_vaults
+    wanted = [name for name in visit.hub.vaults if bound is None or name in bound]
+    is_shut_out = wanted and {*wanted}.isdisjoint(caller.vaults)
+    return to_json({caller.sub: wanted}) if is_shut_out else None
+
+
+def _cookie_of(request: Request) -> str:
+    return request.cookies.get(request.app.state.hub.sessions.cookie_name, "")
+
+
 def _csrf_tokens(request: Request) -> list[str]:
-    """One for each key, the current one's first: a page may be older than the key."""
+    """Return a token for each key, the current one's first: a page may be older than the key."""
     keys: tuple[str, ...] = request.app.state.hub.directory.keys
-    return [keyed(key, f"csrf {request.cookies.get(COOKIE)}") for key in keys]
+    return [keyed(key, f"csrf {_cookie_of(request)}") for key in keys]

@@ -92,7 +92,7 @@ class Database:
         """Have deleted rows leave the files too."""
         with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             if not self.is_sqlite:
-                connection.exec_driver_sql("VACUUM FULL texts, edits, decisions, writes")
+                connection.exec_driver_sql("VACUUM FULL texts, edits, decisions, writes, batches")
             elif connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 raise ConflictError(
                     "the database is busy, so its journal may still hold the text; purge again"

@@ -1,6 +1,7 @@
 """Store, find and close proposals."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from notetree.errors import SettingsError
+from notetree.text.lines import to_json
 from notetree.vault.change import Change, FileChange
 from notetree_bridge.clock import now_ms
 from notetree_bridge.store import events
@@ -27,6 +29,7 @@ from notetree_bridge.store.records import (
     Texts,
 )
 from notetree_bridge.store.schema import (
+    batches,
     decisions,
     edits,
     labels,
@@ -42,6 +45,9 @@ _TEXTS = [field.name for field in fields(Texts) if field.name != "edits"]
 _LARGE_TEXTS = ("body", "frontmatter", "base_text", "operations", "resolutions", "taken")
 _BATCH_CHARACTERS = 1_000_000
 _SAMPLED = 2000
+# A proposal's id, anywhere in a word such as an address; or a word that is the start of one.
+# Fewer than eight characters would fit ids by chance.
+_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|^[0-9a-f]{8}[0-9a-f-]*$")
 
 
 def _select(*left_out: str) -> sa.Select[Any]:
@@ -67,7 +73,8 @@ class Filter:
     # In `path_prefix`.
     ignores_case: bool = False
     proposed_by: str | None = None
-    # Each must be in a path, the intent, the text, the reason, a label or the proposer's name.
+    # Each must name the id, or be in a path, the intent, the text, a field, the reason, a label
+    # or the proposer's name.
     words: tuple[str, ...] = ()
     newest_first: bool = False
 
@@ -116,7 +123,7 @@ class ProposalStore:
         assert proposal.texts, "a new proposal has its text"
         row = {name: getattr(proposal, name) for name in proposals.c.keys() if name != "seq"}  # noqa: SIM118 - not a dict
         text = {name: getattr(proposal.texts, name) for name in _TEXTS}
-        text |= {"proposal_id": proposal.id, "frontmatter": json.dumps(text["frontmatter"])}
+        text |= {"proposal_id": proposal.id, "frontmatter": to_json(text["frontmatter"])}
         try:
             with self.database.writing() as connection:
                 events.record(
@@ -223,12 +230,12 @@ class ProposalStore:
         with self.database.reading() as connection:
             found = connection.execute(query.where(texts.c.proposal_id.in_([p.id for p in listed])))
             lengths = dict(found.all())
-        batches: defaultdict[int, list[Proposal]] = defaultdict(list)
+        groups: defaultdict[int, list[Proposal]] = defaultdict(list)
         for end, proposal in zip(
             accumulate(lengths.get(p.id, 0) for p in listed), listed, strict=True
         ):
-            batches[end // _BATCH_CHARACTERS].append(proposal)
-        for batch in batches.values():
+            groups[end // _BATCH_CHARACTERS].append(proposal)
+        for batch in groups.values():
             query = _select("base_text").where(proposals.c.id.in_([p.id for p in batch]))
             with self.database.reading() as connection:
                 loaded = {row["id"]: _texts(row) for row in connection.execute(query).mappings()}
@@ -366,6 +373,8 @@ class ProposalStore:
             ).rowcount
             kept = sa.select(texts.c.proposal_id)
             connection.execute(edits.delete().where(edits.c.proposal_id.not_in(kept)))
+            # Their warnings name headings and the targets of links.
+            connection.execute(batches.delete())
         self.database.scrub()
         return count
 
@@ -394,18 +403,29 @@ def _touches(prefix: str, ending: str = "", ignores_case: bool = False) -> sa.Co
 
 
 def _mentions(word: str) -> sa.ColumnElement[bool]:
+    """Return the condition that a search for `word` finds a proposal."""
+
     def has(*columns: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
         return sa.or_(*(column.icontains(word, autoescape=True) for column in columns))
 
     own = texts.alias()
+    # Fields are stored as JSON: a change set's in its body, which describes its operations.
+    # With the quotes left out, "owner:" finds {"owner":"Ann"}.
+    fields_json = sa.case((own.c.operations.is_(None), own.c.frontmatter), else_=own.c.body)
+    in_fields = sa.func.replace(fields_json, '"', "", type_=sa.Text).icontains(
+        to_json(word).replace('"', ""), autoescape=True
+    )
+    named = _ID.search(word.lower())
     return sa.or_(
+        proposals.c.id.startswith(named[0]) if named else sa.false(),
         has(proposals.c.path, proposals.c.proposed_by),
         proposals.c.seq.in_(sa.select(labels.c.proposal_seq).where(has(labels.c.label))),
         sa.exists().where(
             edits.c.proposal_id == proposals.c.id, has(edits.c.path, edits.c.old_path)
         ),
         sa.exists().where(
-            own.c.proposal_id == proposals.c.id, has(own.c.intent, own.c.reason, own.c.body)
+            own.c.proposal_id == proposals.c.id,
+            has(own.c.intent, own.c.reason, own.c.body) | in_fields,
         ),
     )
 

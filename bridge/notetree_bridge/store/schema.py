@@ -161,7 +161,17 @@ sessions = sa.Table(
     # The fingerprint of the sign-in link that started it, which can start no other.
     sa.Column("link", sa.Text, unique=True),
 )
-# What admins have set through the API.
+# What became of several proposals that were decided at once. `purge` deletes these too.
+batches = sa.Table(
+    "batches",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("account", sa.Text, nullable=False),
+    sa.Column("goal", sa.Text, nullable=False),
+    sa.Column("outcomes", sa.JSON, nullable=False),
+    sa.Column("created_ms", sa.BigInteger, nullable=False),
+)
+# What admins have set through the API, and under "store" this store's random id.
 settings = sa.Table(
     "settings",
     metadata,

@@ -12,6 +12,7 @@ from notetree_bridge.auth.rights import Role
 from notetree_bridge.auth.tokens import Claims, keyed, unauthorized
 from notetree_bridge.clock import DAY_MS, now_ms
 from notetree_bridge.store.database import Database
+from notetree_bridge.store.saved_settings import SavedSettings
 from notetree_bridge.store.schema import sessions
 
 _LONGEST_MS = 7 * DAY_MS
@@ -20,9 +21,14 @@ _LONGEST_MS = 7 * DAY_MS
 class Sessions:
     def __init__(self, database: Database, keys: tuple[str, ...]) -> None:
         self._database, self._keys = database, keys
+        store = SavedSettings(database).get("store")
+        assert store, "a migration gives each store its id"
+        # A browser shares cookies among all ports of a host. With the store's id in the name,
+        # replicas share a session, and other servers on the host leave it alone.
+        self.cookie_name = f"notetree_session_{store['id']}"
 
     def start(self, claims: Claims, *, is_link: bool = False) -> str:
-        """Returns the cookie."""
+        """Start a session, and return the value of its cookie."""
         cookie, now = secrets.token_urlsafe(32), now_ms()
         sets = {"scopes": claims.scopes, "vaults": claims.vaults}
         row = {

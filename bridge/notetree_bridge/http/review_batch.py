@@ -1,0 +1,244 @@
+"""Deciding several proposals at once: a page that asks, the decisions, and a page of results.
+
+Only the decisions are a POST, and that redirects. So Back and reload never send them again.
+"""
+
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from anyio import to_thread
+from fastapi import APIRouter, Request, Response
+
+from notetree.diff.model import DiffWarning
+from notetree.errors import NotetreeError
+from notetree_bridge.auth.rights import Action
+from notetree_bridge.errors import ApiError, bad_request
+from notetree_bridge.http.base import api_error
+from notetree_bridge.http.callers import Visit
+from notetree_bridge.http.review_queue import (
+    PAGE_SIZE,
+    PlaceInQuery,
+    QueuePlace,
+    queue_page,
+    ticked_ids,
+)
+from notetree_bridge.http.sessions import (
+    ROOT,
+    Form,
+    PageRoute,
+    field,
+    page,
+    read_form,
+    redirect,
+    visit_of,
+)
+from notetree_bridge.proposals.content import NOTE_CHANGED
+from notetree_bridge.proposals.review import Review, review
+from notetree_bridge.proposals.wire import Verdict, record_of
+from notetree_bridge.store.batches import BatchResult, Outcome
+from notetree_bridge.store.records import Proposal, Status
+
+router = APIRouter(route_class=PageRoute, include_in_schema=False)
+_NOT_TICKED = "it was not ticked"
+_OTHER_WARNINGS = "by its turn, it had other warnings than you were shown; look again"
+_NO_WARNINGS = "by its turn, the warnings that you were shown were gone; look again"
+
+
+class _Item(NamedTuple):
+    """One proposal of a batch, as its pages show it. With a `problem`, it is left as it is."""
+
+    record: dict[str, Any]
+    problem: str | None = None
+    # Of one that can be approved.
+    review: Review | None = None
+    # Those that it had at its turn, if they are why it was left.
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return str(self.record["proposal_id"])
+
+    @property
+    def current_warnings(self) -> tuple[str, ...]:
+        return tuple(map(_sentence, self.review.diff.warnings)) if self.review else ()
+
+    @property
+    def warnings_id(self) -> str:
+        """Return a hash of the current warnings, for the form to send back."""
+        return sha256(repr(sorted(self.current_warnings)).encode()).hexdigest()[:16]
+
+
+@router.get(f"{ROOT}/approve")
+def ask_to_approve(request: Request, place: PlaceInQuery) -> Response:
+    return _ask(request, visit_of(request, Action.APPROVE, place.vault), place, Status.APPROVED)
+
+
+@router.get(f"{ROOT}/discard")
+def ask_to_discard(request: Request, place: PlaceInQuery) -> Response:
+    return _ask(request, visit_of(request, Action.ADMINISTER, place.vault), place, Status.DISCARDED)
+
+
+@router.post(f"{ROOT}/approve")
+async def approve_several(request: Request, place: PlaceInQuery) -> Response:
+    """Approve the ticked proposals, oldest first, each only if it still does what was shown.
+
+    All their notes are compared with what was shown before the first is written, since two
+    proposals may change one note. Warnings are compared at each one's turn, since an earlier
+    proposal may have removed what a later one links to.
+    """
+    visit = await to_thread.run_sync(visit_of, request, Action.APPROVE, place.vault)
+    form, written = await read_form(request), set[str]()
+    # A second click must find the first one's work done.
+    async with visit.hub.batch_lock:
+        items = await to_thread.run_sync(_confirmed, visit, form, Status.APPROVED)
+        items = [await _approve(visit, item, form, written) for item in items]
+    return await to_thread.run_sync(_lead_to_result, visit, place, Status.APPROVED, items)
+
+
+@router.post(f"{ROOT}/discard")
+async def discard_several(request: Request, place: PlaceInQuery) -> Response:
+    visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER, place.vault)
+    form = await read_form(request)
+    items = await to_thread.run_sync(_confirmed, visit, form, Status.DISCARDED)
+    items = [await _discard(visit, item, field(form, "reason")) for item in items]
+    return await to_thread.run_sync(_lead_to_result, visit, place, Status.DISCARDED, items)
+
+
+@router.get(f"{ROOT}/result")
+def result_page(request: Request, place: PlaceInQuery) -> Response:
+    visit = visit_of(request, Action.READ, place.vault)
+    batch_id = request.query_params.get("batch", "")
+    if not (result := batch_id.isalnum() and visit.hub.batches.get(visit.caller.sub, batch_id)):
+        gone = "that result is not kept any more; see Approved and Discarded"
+        return queue_page(request, visit, place, gone)
+    items = [_as_it_stands(visit, outcome, result.goal) for outcome in result.outcomes]
+    return page(request, "batch_result.html", place=place, goal=result.goal, items=items)
+
+
+def _ask(request: Request, visit: Visit, place: QueuePlace, goal: Status) -> Response:
+    if not (ids := ticked_ids(request.query_params)):
+        return queue_page(request, visit, place, "tick at least one proposal")
+    items = [_with_diff(item) for item in _items(visit, ids, goal)]
+    return page(request, "batch.html", place=place, goal=goal, items=items)
+
+
+def _items(visit: Visit, ids: Iterable[str], goal: Status) -> list[_Item]:
+    """Return the proposals with these ids, oldest first, as they stand now."""
+    if not 0 < len(ids := {*ids}) <= PAGE_SIZE:
+        raise bad_request(f"from 1 to {PAGE_SIZE} proposals are decided at once")
+    with_text = goal is Status.APPROVED
+    proposals = [visit.hub.proposal(visit.caller, one, with_text) for one in ids]
+    return [_item(visit, one, goal) for one in sorted(proposals, key=lambda one: one.seq)]
+
+
+def _item(visit: Visit, proposal: Proposal, goal: Status) -> _Item:
+    record = record_of(proposal, with_text=False)
+    if proposal.status != Status.PROPOSED:
+        return _Item(record, _who_decided(proposal))
+    if goal is Status.DISCARDED:
+        return _Item(record)
+    if paused := visit.hub.why_paused(proposal.vault_id):
+        return _Item(record, paused)
+    try:
+        found = review(visit.hub.indexes[proposal.vault_id], proposal)
+    except (ApiError, NotetreeError) as error:
+        return _Item(record, str(api_error(error)))
+    return _Item(record, found.merged.obstacle, found if found.is_mergeable else None)
+
+
+def _with_diff(item: _Item) -> _Item:
+    """Compute an item's diff now, so that a failure is its problem and not the whole page's."""
+    try:
+        return item._replace(review=item.review if item.review and item.review.diff else None)
+    except (ApiError, NotetreeError) as error:
+        return _Item(item.record, str(api_error(error)))
+
+
+def _confirmed(visit: Visit, form: Form, goal: Status) -> list[_Item]:
+    """Return all proposals that the asking page listed, with a problem for each that must stay."""
+    ticked = ticked_ids(form)
+
+    def checked(item: _Item) -> _Item:
+        if item.problem:
+            return item
+        if item.id not in ticked:
+            return _Item(item.record, _NOT_TICKED)
+        if item.review and item.review.state_id != field(form, f"state-{item.id}"):
+            return _Item(item.record, NOTE_CHANGED)
+        return item
+
+    return [*map(checked, _items(visit, form.get("id", ()), goal))]
+
+
+async def _approve(visit: Visit, item: _Item, form: Form, written: set[str]) -> _Item:
+    """Approve one proposal of a batch. `written` gathers the paths that the batch has changed."""
+    if not item.review:
+        return item
+    item = await to_thread.run_sync(_at_its_turn, visit, item.review, form, written)
+    if not item.review:
+        return item
+    try:
+        verdict = Verdict.model_construct(base_state_id=item.review.state_id)
+        await visit.hub.approve(visit.caller, item.id, verdict, waits=False)
+    except (ApiError, NotetreeError) as error:
+        return _Item(item.record, str(api_error(error)))
+    written.update(item.review.merged.current)
+    return item
+
+
+def _at_its_turn(visit: Visit, earlier: Review, form: Form, written: set[str]) -> _Item:
+    """Review a proposal again, after the approvals that came before it in its batch."""
+    item = _with_diff(_item(visit, earlier.proposal, Status.APPROVED))
+    if not item.review:
+        return item
+    changed = {*earlier.merged.current.items()} ^ {*item.review.merged.current.items()}
+    if not written.issuperset(path for path, _ in changed):
+        return _Item(item.record, NOTE_CHANGED)
+    if item.warnings_id != field(form, f"warnings-{item.id}"):
+        problem = _OTHER_WARNINGS if item.current_warnings else _NO_WARNINGS
+        return _Item(item.record, problem, warnings=item.current_warnings)
+    return item
+
+
+async def _discard(visit: Visit, item: _Item, reason: str) -> _Item:
+    if item.problem:
+        return item
+    try:
+        proposal = await to_thread.run_sync(visit.hub.proposal, visit.caller, item.id, False)
+        await visit.hub.discard(visit.caller, proposal, reason)
+    except (ApiError, NotetreeError) as error:
+        return _Item(item.record, str(api_error(error)))
+    return item
+
+
+def _lead_to_result(visit: Visit, place: QueuePlace, goal: Status, items: list[_Item]) -> Response:
+    outcomes = [Outcome(item.id, item.problem, item.warnings) for item in items]
+    batch_id = visit.hub.batches.add(visit.caller.sub, BatchResult(goal, outcomes))
+    return redirect(f"{ROOT}/result{place.query_with({'batch': batch_id})}")
+
+
+def _as_it_stands(visit: Visit, outcome: Outcome, goal: Status) -> _Item:
+    """Return an outcome, brought up to date with what has been decided since.
+
+    One that the reviewer has decided just so counts as done, whichever of two clicks did it.
+    """
+    proposal = visit.hub.proposal(visit.caller, outcome.proposal_id, with_text=False)
+    record = record_of(proposal, with_text=False)
+    if proposal.status == Status.PROPOSED:
+        problem = outcome.problem or "it has been reopened since"
+        return _Item(record, problem, warnings=tuple(outcome.warnings))
+    is_own = (proposal.status, proposal.decided_by) == (goal, visit.caller.sub)
+    is_whole = not (proposal.parts or proposal.reviewer_edited)
+    return _Item(record, None if is_own and is_whole else _who_decided(proposal))
+
+
+def _who_decided(proposal: Proposal) -> str:
+    what = "a part of it" if proposal.parts else "it"
+    edited = ", with edits" if proposal.reviewer_edited else ""
+    return f"{proposal.decided_by} has {proposal.status} {what}{edited}"
+
+
+def _sentence(warning: DiffWarning) -> str:
+    target = f" → {warning.target}" if warning.target else ""
+    return f"{warning.path}{target}: {warning.message}"
