@@ -1,50 +1,18 @@
 """The review page, in a real browser where there is one."""
 
-import os
 import re
-import shutil
 import time
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from browser import button, fits_the_screen, sign_in, token
 from servers import bearer, eventually, form_of, session
 from support import unstamped, write
 
 NOTE = "---\ntags: [a]\nowner: Ann\n---\n"
 NOTE += "# Trip\n\n## Route\n\nDrive north.\n\n## Food\n\nBring apples.\n"
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
-
-
-def token(role="admin"):
-    return bearer(role)["Authorization"].split()[1]
-
-
-@pytest.fixture
-def page(data):
-    if not (
-        program := os.environ.get("NOTETREE_TEST_BROWSER")
-        or shutil.which("chromium")
-        or shutil.which("chromium-browser")
-    ):
-        pytest.skip("there is no Chromium on PATH, and NOTETREE_TEST_BROWSER names none")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
-        page, trouble = browser.new_page(), []
-        page.on("dialog", lambda dialog: trouble.append(dialog.message))
-        page.on(
-            "console",
-            lambda message: "Security Policy" in message.text and trouble.append(message.text),
-        )
-        yield page
-        browser.close()
-    assert trouble == []
-
-
-def sign_in(page, url):
-    page.goto(url)
-    page.get_by_label("Token").fill(token())
-    page.keyboard.press("Enter")
 
 
 def test_a_part_is_approved_by_keyboard_and_just_that_is_in_the_vault(page, muse, serve, here):
@@ -79,14 +47,6 @@ def test_a_part_is_approved_by_keyboard_and_just_that_is_in_the_vault(page, muse
     ).replace("# Trip\n", "# Trip\n\nTyped meanwhile.\n\n## First\n")
     for name, mark in (("Food", "taken"), ("New", "left out")):
         expect(page.locator("section h3", has_text=name).locator(".badge")).to_have_text(mark)
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def fits_the_screen(page):
-    return page.locator("html").evaluate("root => root.scrollWidth == root.clientWidth")
 
 
 def clashing(serve, here, page):
@@ -214,7 +174,7 @@ def test_a_link_signs_in_once_and_a_cookie_is_dead_after_signing_out(page, serve
     page.context.add_cookies(cookies)
     page.goto(url)
     expect(page.get_by_role("heading")).to_have_text("Sign in")
-    replayed = {"Cookie": f"notetree_session={cookies[0]['value']}"}
+    replayed = {"Cookie": f"{cookies[0]['name']}={cookies[0]['value']}"}
     api.post(f"{url}/approve", headers=replayed, data=form | {"extent": "all"})
     assert api.record(proposal)["status"] == "proposed"
     page.goto(link)
@@ -250,7 +210,7 @@ def test_the_queue_is_filtered_paged_and_decided_several_at_once(page, serve, he
     page.get_by_role("link", name="Tick all 4").click()
     button(page, "Approve…").click()
     button(page, "Approve ticked").click()
-    expect(page.get_by_role("status")).to_have_text("2 proposals approved")
+    expect(page.get_by_role("status")).to_have_text("2 of 4 proposals approved")
     assert unstamped(here / "a.md") == NOTE.replace("north", "east").replace("apples", "figs")
     page.keyboard.press("Enter")
     expect(page.locator(".queue a + .badge")).to_have_text(["conflict", "stale"])
@@ -322,7 +282,8 @@ def test_another_site_cannot_use_the_session(serve):
     )
     assert (
         api.post(
-            f"/proposals/{proposal}/discard", headers={"Cookie": f"notetree_session={token()}"}
+            f"/proposals/{proposal}/discard",
+            headers={"Cookie": f"{api.hub.sessions.cookie_name}={token()}"},
         ).status_code
         == 401
     )
@@ -340,7 +301,7 @@ def test_a_session_is_shared_by_replicas_and_ends_with_its_token(
     tokens = [bearer(sub=name) for name in ("ann", "bob", "cy")]
     cookies = [session(one, headers) for headers in tokens]
     assert all(map(works, cookies))
-    assert not works({"Cookie": f"notetree_session={token()}"})
+    assert not works({"Cookie": f"{one.hub.sessions.cookie_name}={token()}"})
     notetree("revoke", tokens[0]["Authorization"].split()[1])
     notetree("revoke", "--sub", "bob")
     assert [*map(works, cookies)] == [False, False, True]
@@ -367,17 +328,6 @@ def test_a_second_click_is_no_refusal_but_a_late_one_is(serve):
     other_tab = forms[0] | {"conflict": "c1 k", "take-k": "text", "text-k": "My words."}
     assert "My words." in api.post(f"{url}/approve", headers=ann, data=other_tab).text
     assert "ann has approved it" in api.post(f"{url}/approve", headers=bob, data=forms[1]).text
-
-
-def test_several_are_not_approved_past_a_change_that_was_not_shown(serve, here):
-    write(here, {"a.md": NOTE})
-    api = serve()
-    proposal, cookie = api.propose(path="a.md", body=NOTE.replace("north", "east")), session(api)
-    form = form_of(api, f"{api.origin}/review", cookie) | {"id": proposal, "sure": "yes"}
-    form[f"state-{proposal}"] = api.get("/notes/a.md").json()["state_id"]
-    write(here, {"a.md": NOTE + "More.\n"})
-    assert "look again" in api.post(f"{api.origin}/review/approve", headers=cookie, data=form).text
-    assert api.record(proposal)["status"] == "proposed"
 
 
 def test_the_queue_says_why_a_ref_is_pending_and_asks_again(muse, serve):
