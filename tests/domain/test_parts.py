@@ -196,6 +196,10 @@ def test_one_block_is_made_or_undone(old, new, word, made, undone, newline):
 
 
 SENTENCE = "The hives stand behind the old barn on the hill."
+OAK, ELM = (
+    "Oak splits well when it is green, and burns for long.",
+    "Elm is tough to work by hand, and lasts in water.",
+)
 
 
 @pytest.mark.parametrize(
@@ -218,10 +222,10 @@ SENTENCE = "The hives stand behind the old barn on the hill."
         ("¦a¦|¦-¦|¦x¦", "¦a¦b¦|¦-¦-¦|¦x¦1¦|¦Oak¦2¦", "Oak", "stands in"),
         ("Top.", "Top.||%% Oak||Secret.||Elm %%", "Secret", "stands in"),
         ("Top.", "Top.||<details>||Oak.||</details>", "<details>", "stands in"),
-        (f"Oak. {SENTENCE}||---||Elm.", f"Oak.||---||Elm. {SENTENCE}", "Oak", "half of a move"),
+        (f"{OAK} {SENTENCE}||---||{ELM}", f"{OAK}||---||{ELM} {SENTENCE}", "Oak", "half of a move"),
         (
-            f"Oak. {SENTENCE}||---||Elm.",
-            f"Oak.||---||Elm. {SENTENCE.replace('hill', 'slope')}",
+            f"{OAK} {SENTENCE}||---||{ELM}",
+            f"{OAK}||---||{ELM} {SENTENCE.replace('hill', 'slope')}",
             "Oak",
             "half",
         ),
