@@ -190,7 +190,7 @@ def test_the_queue_is_filtered_paged_and_decided_several_at_once(page, serve, he
     for number in range(105):
         api.propose(path=f"inbox/{number}.md", body=f"Über {number}")
     sign_in(page, api.origin)
-    rows = page.locator(".queue > li a")
+    rows = page.locator(".queue > li > div > a")
     for name, first in (("Next", 46), ("Next", 96), ("Previous", 46), ("Next", 96)):
         page.get_by_role("link", name=name).click()
         expect(rows.first).to_have_text(f"inbox/{first}.md")
@@ -198,7 +198,7 @@ def test_the_queue_is_filtered_paged_and_decided_several_at_once(page, serve, he
     button(page, "Approve all").click()
     expect(page.get_by_role("link", name="Next: inbox/97.md")).to_be_focused()
     page.get_by_role("link", name="Back to the queue").click()
-    expect(page.locator(":target a")).to_have_text("inbox/97.md")
+    expect(page.locator(":target > div > a")).to_have_text("inbox/97.md")
     page.get_by_label("Search").fill("über 104")
     page.keyboard.press("Enter")
     expect(rows).to_have_text(["inbox/104.md"])
@@ -221,7 +221,7 @@ def test_the_queue_is_filtered_paged_and_decided_several_at_once(page, serve, he
     page.get_by_label("Why").fill("Outdated")
     page.keyboard.press("Enter")
     page.get_by_role("link", name="Back to the queue").click()
-    page.get_by_role("link", name="Discarded").click()
+    page.get_by_role("link", name="Discarded", exact=True).click()
     expect(page.locator(".queue blockquote")).to_have_text(["Outdated"] * 2)
 
 
