@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from notetree_bridge.proposals import operations
-from notetree_bridge.proposals.choices import Choices
+from notetree.vault.parts import Parts
 from servers import eventually
 from support import files_in, write
 
@@ -251,7 +251,7 @@ def test_a_move_is_not_halved_however_it_is_spelled(api, here, steps):
 
 @pytest.mark.parametrize("half", ["Farm.md", "Hive.md"])
 def test_half_of_a_move_is_refused_even_if_no_tie_was_found(api, monkeypatch, half):
-    monkeypatch.setattr(Choices, "_ties", [])
+    monkeypatch.setattr(Parts, "ties", [])
     proposal = api.propose(operations=SET)
     assert "half of a move" in api.approve(proposal, notes=[half]).json()["error"]
 

@@ -4,7 +4,6 @@ Only the decisions are a POST, and that redirects. So Back and reload never send
 """
 
 from collections.abc import Iterable
-from hashlib import sha256
 from typing import Any, NamedTuple
 
 from anyio import to_thread
@@ -33,6 +32,7 @@ from notetree_bridge.http.sessions import (
     redirect,
     visit_of,
 )
+from notetree_bridge.proposals.choices import key_of
 from notetree_bridge.proposals.content import NOTE_CHANGED
 from notetree_bridge.proposals.review import Review, review
 from notetree_bridge.proposals.wire import Verdict, record_of
@@ -42,7 +42,6 @@ from notetree_bridge.store.records import Proposal, Status
 router = APIRouter(route_class=PageRoute, include_in_schema=False)
 _NOT_TICKED = "it was not ticked"
 _OTHER_WARNINGS = "by its turn, it had other warnings than you were shown; look again"
-_NO_WARNINGS = "by its turn, the warnings that you were shown were gone; look again"
 
 
 class _Item(NamedTuple):
@@ -64,9 +63,9 @@ class _Item(NamedTuple):
         return tuple(map(_sentence, self.review.diff.warnings)) if self.review else ()
 
     @property
-    def warnings_id(self) -> str:
-        """Return a hash of the current warnings, for the form to send back."""
-        return sha256(repr(sorted(self.current_warnings)).encode()).hexdigest()[:16]
+    def warning_keys(self) -> str:
+        """Return the keys of the current warnings, for the form to send back."""
+        return " ".join(map(key_of, self.current_warnings))
 
 
 @router.get(f"{ROOT}/approve")
@@ -195,9 +194,8 @@ def _at_its_turn(visit: Visit, earlier: Review, form: Form, written: set[str]) -
     changed = {*earlier.merged.current.items()} ^ {*item.review.merged.current.items()}
     if not written.issuperset(path for path, _ in changed):
         return _Item(item.record, NOTE_CHANGED)
-    if item.warnings_id != field(form, f"warnings-{item.id}"):
-        problem = _OTHER_WARNINGS if item.current_warnings else _NO_WARNINGS
-        return _Item(item.record, problem, warnings=item.current_warnings)
+    if not {*item.warning_keys.split()} <= {*field(form, f"warnings-{item.id}").split()}:
+        return _Item(item.record, _OTHER_WARNINGS, warnings=item.current_warnings)
     return item
 
 
