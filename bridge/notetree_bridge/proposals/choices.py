@@ -219,8 +219,8 @@ class Choices:
                 large |= small
                 groups |= dict.fromkeys((*small, *ends), large)
         distinct = {id(group): group for group in groups.values() if len(group) > 1}
-        order = {path: number for number, path in enumerate(self.numbers)}
-        return [sorted(group, key=lambda p: order[p.path]) for group in distinct.values()]
+        order = {part: number for number, part in enumerate(self.offered)}
+        return [sorted(group, key=lambda p: order.get(p, -1)) for group in distinct.values()]
 
     def _whole_of(self, part: Part) -> Part:
         """Return the section, field or file as which a part is offered."""
