@@ -24,7 +24,8 @@ def security_policy() -> str:
 
 
 def _style() -> str:
-    return files(__package__).joinpath("style.css").read_text(encoding="utf-8")
+    sheets = (files(__package__).joinpath(name) for name in ("style.css", "rendered.css"))
+    return "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
 
 
 def _shown(value: object) -> object:
