@@ -1,67 +1,38 @@
 """A note's body as HTML, with what changed in it marked.
 
-Only the tags that are named here are written, and all else is escaped. So a note's own HTML shows
-as source, a link leads nowhere, and an image is a label: nothing can run or load. Words that
-Markdown would not show, such as a link's target, are written small, so nothing can hide either.
+Both versions are read as blocks, and each block is drawn from its own version. Without what is
+marked as gone the HTML reads as the new note, and without what is marked as new, as the old one.
+
+Only the tags that we name are written, and all else is escaped. So a note's own HTML shows as
+source, a link leads nowhere, and an image is a label: nothing can run or load. Words that Markdown
+would not show, such as a link's target, are written small, so nothing can hide either.
 """
 
-import re
-from bisect import bisect_right
-from collections import deque
-from dataclasses import dataclass
+from collections.abc import Iterator
 from html import escape
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from notetree.diff.words import diff_words
-from notetree.markdown.events import CLOSE, OPEN, Event, display_events, to_bytes, to_text
+from notetree.errors import InputError
 from notetree.merge.envelope import without_envelope
 from notetree.records.frontmatter import body_of
+from notetree.render.display import (
+    TICKED,
+    UNTICKED,
+    Container,
+    DisplayBlock,
+    display_blocks,
+    text_of_runs,
+)
 from notetree.render.encoded import without_encoded_data
-from notetree.text.lines import printable
+from notetree.render.interleave import Clues, Fate, interleaved, move_remark
+from notetree.render.table_html import table_html
+from notetree.render.text_html import compared_html, remarks_html, shared_length, text_html
 
-_INLINE = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "s", "TableCell": "td"}
-_BLOCKS = {
-    "Paragraph": "p",
-    "BlockQuote": "blockquote",
-    "CodeBlock": "pre",
-    "HtmlBlock": "pre",
-    "Item": "li",
-    "FootnoteDefinition": "aside",
-    "TableHead": "tr",
-    "TableRow": "tr",
-}
-_MARKED = ("Paragraph", "Heading", "CodeBlock", "HtmlBlock", "Item", "TableHead", "TableRow")
-_SOURCE_LEAVES = ("Code", "InlineMath", "DisplayMath", "InlineHtml")
-# What stands around removed lines, by the block that they were in.
-_AROUND_REMOVED = {
-    "List": '<li class="removed">{}</li>',
-    "Table": '<tr class="removed"><td colspan="99">{}</td></tr>',
-}
-_AROUND_UNRENDERED = {"List": ("<li>", "</li>"), "TableRow": ("<td>", "</td>")}
-_LIST_NUMBER = re.compile(r"(?<!\S)\d+[.)](?!\S)")
-_CALLOUT = re.compile(rb"> *\[![\w-]+\]")
+_VERBATIM = ("code", "indented code", "HTML")
+_CONTAINER_TAGS = {"Item": "li", "BlockQuote": "blockquote", "FootnoteDefinition": "aside"}
 # The page's own headings stand above the note's.
 _HEADING_SHIFT = 2
-_FREE_EVENTS = 10_000
-
-
-class _Deletion(NamedTuple):
-    offset: int
-    text: str
-    is_whole_lines: bool
-
-
-@dataclass(slots=True)
-class _Open:
-    name: str
-    closing: str
-    start: int
-    # Where its own text ends, before any block inside it.
-    end: int
-    # The position of its opening tag in the output.
-    position: int
-    has_deletion: bool = False
+_ONLY_LAYOUT = '<p class="remark">only spacing or markers changed</p>'
 
 
 class RenderedNote(NamedTuple):
@@ -71,205 +42,177 @@ class RenderedNote(NamedTuple):
 
 
 def rendered_note(old: str, new: str, id_prefix: str) -> RenderedNote | None:
-    """The body of `new`. If `old` has none, nothing is marked.
+    """Return the body of `new`, with each change from `old` marked. The page shows frontmatter.
 
-    None if it has far more markup than text, as when a wide table's rows leave out their cells.
+    If `old` is empty, the note is marked as a whole, so that it is easy to read. Return None if
+    a version cannot be drawn, as when it has far more markup than text.
     """
     was, now = without_encoded_data(*(body_of(without_envelope(text)) for text in (old, new)))
-    most = _FREE_EVENTS + len(now) // 2
-    if len(events := [*islice(display_events(to_bytes(now)), most)]) == most:
+    try:
+        blocks = display_blocks(now)
+        writer = _Writer(display_blocks(was) if old else blocks, blocks, escape(id_prefix))
+        html = writer.html()
+    except InputError:
         return None
-    writer = _Writer(was if was.strip() else now, now, escape(id_prefix))
-    return RenderedNote(writer.html(events), writer.anchors)
+    if not old and html:
+        html = f'<div class="added whole-note">{html}</div>'
+    elif was != now and not writer.anchors:
+        html = _ONLY_LAYOUT + html
+    return RenderedNote(html, writer.anchors)
 
 
 class _Writer:
-    def __init__(self, old: str, new: str, id_prefix: str) -> None:
-        self._source, self._id_prefix = to_bytes(new), id_prefix
+    def __init__(self, old: list[DisplayBlock], new: list[DisplayBlock], id_prefix: str) -> None:
+        self._old, self._new, self._id_prefix = old, new, id_prefix
+        self._steps = interleaved([*map(_clues, old)], [*map(_clues, new)])
         self.anchors: list[str] = []
         self._has_anchor = False
         self._out: list[str] = []
-        # How much of the source is accounted for.
-        self._done = 0
-        self._open: list[_Open] = []
-        self._insertions: list[range] = []
-        self._deletions = deque[_Deletion]()
-        offset = 0
-        for operation, text in diff_words(old, new):
-            if operation == "delete" and text.strip():
-                self._deletions.append(_Deletion(offset, text, self._are_lines(offset, text)))
-            elif operation != "delete":
-                start, offset = offset, offset + len(to_bytes(text))
-                self._insertions += [range(start, offset)] * (operation == "insert")
+        self._open: list[Container] = []
+        # What each old list, item or quote became. A removed block is drawn inside that.
+        self._successors: dict[Container, Container] = {}
+        for fate, i, j in self._steps:
+            if fate is Fate.KEPT and i is not None and j is not None:
+                self._note_successors(old[i], new[j])
 
-    def html(self, events: list[Event]) -> str:
-        for action, name, start, end, value in events:
-            self._write_unrendered(end if action == CLOSE else start)
-            if action == OPEN:
-                self._start(name, start, end, value)
-            elif action == CLOSE:
-                self._close(end)
-            else:
-                self._leaf(name, start, end, value)
-                self._done = end
-        self._write_unrendered(len(self._source))
-        self._write_removed_blocks(len(self._source))
+    def html(self) -> str:
+        for position in range(len(self._steps)):
+            self._write_step(position)
+        self._close_containers(0)
         return "".join(self._out)
 
-    def _are_lines(self, offset: int, text: str) -> bool:
-        before, after = self._source[max(offset - 1, 0) : offset], self._source[offset : offset + 1]
-        return (before in b"\n" and text.endswith("\n")) or (after in b"\n" and text[0] == "\n")
+    def _note_successors(self, old: DisplayBlock, new: DisplayBlock) -> None:
+        for was, now in zip(old.containers, new.containers, strict=False):
+            is_same_item = old.starts(was) and new.starts(now)
+            if _tag(was) == _tag(now) and (was.name != "Item" or is_same_item):
+                self._successors.setdefault(was, now)
 
-    def _start(self, name: str, start: int, end: int, value: Any) -> None:
-        if name in _BLOCKS or name in ("Heading", "List", "Table"):
-            self._start_block(start)
-        self._has_anchor &= name != "Heading"
-        opening, closing = self._tags(name, start, value)
-        self._open.append(_Open(name, closing, start, end, len(self._out)))
-        self._out.append(opening)
+    def _write_step(self, position: int) -> None:
+        step = self._steps[position]
+        old = None if step.old is None else self._old[step.old]
+        new = None if step.new is None or step.is_gone else self._new[step.new]
+        block = new or old
+        assert block, "every step has a version"
+        html, is_changed = _content(old, new)
+        remarks = [move_remark(self._steps, position, ("up", "down"))]
+        if old and new:
+            remarks += [*_remarks(old, new)] or [self._regrouping(position, old, new)]
+        is_changed |= any(remarks)
+        mark = "changed" * is_changed if step.fate is Fate.KEPT else step.fate
+        self._enter_containers(block)
+        self._has_anchor &= block.kind != "heading"
+        self._out.append(_element(block, mark, self._anchor() if mark else "", html, remarks))
 
-    def _start_block(self, start: int) -> None:
-        if self._open:
-            self._open[-1].end = min(self._open[-1].end, start)
-        self._write_removed_blocks(start)
-
-    def _tags(self, name: str, start: int, value: Any) -> tuple[str, str]:
-        if name == "Heading":
-            tag = f"h{min(value + _HEADING_SHIFT, 6)}"
-            return f'<{tag} dir="auto" data-level="{value}">', f"</{tag}>"
-        if name == "List":
-            return ("<ul>", "</ul>") if value is None else (f'<ol start="{value:d}">', "</ol>")
-        if name == "Table":
-            return '<div class="wide" tabindex="0"><table>', "</table></div>"
-        if name in ("Link", "Image"):
-            return f'<span class="{name.lower()}">', "</span>"
-        if name == "TableCell" and self._open[-1].name == "TableHead":
-            return "<th>", "</th>"
-        if name == "BlockQuote" and _CALLOUT.match(self._source, start):
-            return '<blockquote class="callout">', "</blockquote>"
-        if name in _INLINE:
-            return f"<{_INLINE[name]}>", f"</{_INLINE[name]}>"
-        return f'<{_BLOCKS[name]} dir="auto">', f"</{_BLOCKS[name]}>"
-
-    def _close(self, end: int) -> None:
-        block = self._open[-1]
-        if block.name == "TableCell" or (block.name in _MARKED and block.closing != "</tr>"):
-            self._write_deleted_words(end - 1)
-        self._out.append(self._open.pop().closing)
-        if block.name in _MARKED and (mark := self._mark(block)):
-            opening = self._out[block.position]
-            self._out[block.position] = opening.replace(" ", f' class="{mark}"{self._anchor()} ', 1)
+    def _regrouping(self, position: int, old: DisplayBlock, new: DisplayBlock) -> str:
+        """Return a remark if a list or a quote was cut in two above a block, or two were joined."""
+        if not position or self._steps[position - 1][1:] != (old.position - 1, new.position - 1):
+            return ""
+        old_above, new_above = self._old[old.position - 1], self._new[new.position - 1]
+        was = shared_length(old_above.containers, old.containers)
+        now = shared_length(new_above.containers, new.containers)
+        if was == now or _place(old_above) != _place(new_above):
+            return ""
+        return "joined to the above" if now > was else "split from the above"
 
     def _anchor(self) -> str:
         if self._has_anchor:
             return ""
         self._has_anchor = True
         self.anchors.append(f"{self._id_prefix}-{len(self.anchors) + 1}")
-        return f' id="{self.anchors[-1]}"'
+        return self.anchors[-1]
 
-    def _mark(self, block: _Open) -> str:
-        own = self._source[block.start : block.end].rstrip()
-        inserted = self._inserted(block.start, block.start + len(own))
-        if own and sum(map(len, inserted)) == len(own) and not block.has_deletion:
-            return "added"
-        return "changed" if inserted or block.has_deletion else ""
+    def _enter_containers(self, block: DisplayBlock) -> None:
+        """Close and open lists, items and quotes, until just those around a block are open."""
+        wanted = [self._successors.get(one, one) for one in block.containers]
+        self._close_containers(shared := shared_length(self._open, wanted))
+        for own in block.containers[shared:]:
+            attributes = ' class="callout"' * own.is_callout
+            if own.name == "Item" and not block.starts(own):
+                # A removed block interrupted the item, which has had its bullet.
+                attributes = ' class="continued"'
+            elif own.name == "Item" and own.number is not None:
+                attributes = f' value="{own.number:d}"'
+            # The outermost one takes its direction from its text, and the others follow it.
+            attributes += ' dir="auto"' * (own is block.containers[0])
+            self._out.append(f"<{_tag(own)}{attributes}>")
+        self._open = wanted
 
-    def _leaf(self, name: str, start: int, end: int, value: Any) -> None:
-        if name == "Rule":
-            self._start_block(start)
-            self._out.append('<hr class="added">' if self._inserted(start, end - 1) else "<hr>")
-        elif name == "TaskListMarker":
-            while self._deletions and start < self._deletions[0].offset < end:
-                self._deletions.popleft()
-                self._note_deletion()
-            self._out.append("☑ " if self._source[start + 1 : end - 1].strip() else "☐ ")
-        elif name.endswith("Break") or (name == "InlineHtml" and re.fullmatch("<br ?/?>", value)):
-            self._out.append("<br>")
-        else:
-            tag = "code" if name in _SOURCE_LEAVES else "sup" * (name == "FootnoteReference")
-            self._out.append(f"<{tag}>" if tag else "")
-            self._write_words(value, start, end)
-            self._out.append(f"</{tag}>" if tag else "")
-
-    def _write_unrendered(self, until: int) -> None:
-        """The source between two leaves, if it is more than syntax."""
-        start, self._done = self._done, max(self._done, until)
-        source = to_text(self._source[start:until])
-        parent = self._open[-1].name if self._open else ""
-        words = _LIST_NUMBER.sub("", source) if parent in ("List", "Item") else source
-        if any(map(str.isalnum, words)):
-            before, after = _AROUND_UNRENDERED.get(parent, ("", ""))
-            self._out.append(f'{before}<small class="source">')
-            self._write_words(source.strip().lstrip("![]`~"), start, until)
-            self._out.append(f"</small>{after}")
-
-    def _write_words(self, text: str, start: int, end: int) -> None:
-        """An entity, say, is not written as it reads, and is marked whole or not at all."""
-        if (found := self._source.find(to_bytes(text), start, end)) < 0:
-            self._write_deleted(start)
-            self._write(text, is_inserted=bool(self._inserted(start, end)))
-            return
-        start, end = found, found + len(to_bytes(text))
-        while start < end:
-            self._write_deleted(start)
-            stop = min(self._deletions[0].offset, end) if self._deletions else end
-            for run in self._inserted(start, stop):
-                self._write(to_text(self._source[start : run.start]), is_inserted=False)
-                self._write(to_text(self._source[run.start : run.stop]), is_inserted=True)
-                start = run.stop
-            self._write(to_text(self._source[start:stop]), is_inserted=False)
-            start = stop
-        # What follows a line end is in the next block.
-        self._write_deleted_words(end - text.endswith("\n"))
-
-    def _write(self, text: str, *, is_inserted: bool) -> None:
-        self._out.append(f"<ins>{_text(text)}</ins>" if is_inserted else _text(text))
-
-    def _inserted(self, start: int, end: int) -> list[range]:
-        """The parts of that stretch which are new."""
-        runs, found = self._insertions, list[range]()
-        position = bisect_right(runs, start, key=lambda run: run.stop)
-        while position < len(runs) and runs[position].start < end and start < end:
-            found.append(range(max(runs[position].start, start), min(runs[position].stop, end)))
-            position += 1
-        return found
-
-    def _write_deleted(self, until: int) -> None:
-        while self._deletions and self._deletions[0].offset <= until:
-            self._write_deletion()
-
-    def _write_deleted_words(self, until: int) -> None:
-        """Whole lines wait for the next block."""
-        waiting = self._deletions
-        while waiting and waiting[0].offset <= until and not waiting[0].is_whole_lines:
-            self._write_deletion()
-
-    def _write_deletion(self) -> None:
-        self._out.append(f"<del>{_text(self._deletions.popleft().text)}</del>")
-        self._note_deletion()
-
-    def _note_deletion(self) -> None:
-        for block in reversed(self._open):
-            if block.name in _MARKED:
-                block.has_deletion = True
-                return
-
-    def _write_removed_blocks(self, until: int) -> None:
-        """Words that were deleted from the start of a block are left for that block."""
-        parent, waiting = self._open[-1].name if self._open else "", self._deletions
-        while waiting and waiting[0].offset <= until:
-            offset, text, is_whole_lines = waiting[0]
-            if (
-                until < len(self._source)
-                and not is_whole_lines
-                and b"\n" not in self._source[offset:until]
-            ):
-                return
-            waiting.popleft()
-            around = _AROUND_REMOVED.get(parent, '<div class="removed">{}</div>')
-            lines = _text(text.strip("\n"))
-            self._out.append(around.format(f"<del{self._anchor()}>{lines}</del>"))
+    def _close_containers(self, depth: int) -> None:
+        while len(self._open) > depth:
+            self._out.append(f"</{_tag(self._open.pop())}>")
 
 
-def _text(text: str) -> str:
-    return escape("\n".join(map(printable, text.split("\n"))))
+def _tag(container: Container) -> str:
+    return _CONTAINER_TAGS.get(container.name) or ("ul" if container.number is None else "ol")
+
+
+def _place(block: DisplayBlock) -> tuple[tuple[str, ...], bool]:
+    """Return the tags around a block, and whether it has a bullet or a number of its own."""
+    return tuple(map(_tag, block.containers)), _is_item(block)
+
+
+def _is_item(block: DisplayBlock) -> bool:
+    return any(one.name == "Item" and block.starts(one) for one in block.containers)
+
+
+def _clues(block: DisplayBlock) -> Clues:
+    lines = [" | ".join(map(text_of_runs, row)) for row in block.rows] or [text_of_runs(block.runs)]
+    text = "\n".join(lines)
+    is_prose = block.kind in ("paragraph", "heading")
+    family = "prose" if is_prose else "code" if block.kind in _VERBATIM else block.kind
+    content = block.kind, block.level, _place(block), text
+    return Clues(content, lines[0], text, family, is_landmark=block.kind == "heading")
+
+
+def _content(old: DisplayBlock | None, new: DisplayBlock | None) -> tuple[str, bool]:
+    """Return the HTML inside a block, and whether anything in it is marked."""
+    if (old and old.rows) or (new and new.rows):
+        return table_html(old, new)
+    if old and new:
+        return compared_html(old.runs, new.runs, is_verbatim=new.kind in _VERBATIM)
+    return text_html(old.runs, "del") if old else text_html(new.runs if new else [], "ins"), True
+
+
+def _element(block: DisplayBlock, mark: str, anchor: str, html: str, remarks: list[str]) -> str:
+    attributes = f' class="{mark}"' * bool(mark) + f' id="{anchor}"' * bool(anchor)
+    labels = remarks_html(remarks)
+    if block.kind == "table":
+        return f'<div{attributes}>{labels}<div class="wide" tabindex="0">{html}</div></div>'
+    if block.kind == "rule":
+        return f"<div{attributes}>{labels}<hr></div>"
+    tag = "pre" if block.kind in _VERBATIM else "p"
+    if block.kind == "heading":
+        tag = f"h{min(block.level + _HEADING_SHIFT, 6)}"
+        attributes += f' data-level="{block.level}"'
+    return f"<{tag}{attributes}>{html}{labels}</{tag}>"
+
+
+def _remarks(old: DisplayBlock, new: DisplayBlock) -> Iterator[str]:
+    """Yield a few words for each change of a block that is no change of its text."""
+    boxes = tuple(block.runs[0].text if block.runs else "" for block in (old, new))
+    if boxes in ((UNTICKED, TICKED), (TICKED, UNTICKED)):
+        yield "ticked" if boxes[1] == TICKED else "unticked"
+    if (old.kind, old.level) != (new.kind, new.level):
+        yield f"was heading {old.level}" if old.level else f"was {old.kind}"
+    if old.containers or new.containers:
+        yield from [*_nesting_remarks(old, new)] or ["nested anew"] * (_place(old) != _place(new))
+
+
+def _nesting_remarks(old: DisplayBlock, new: DisplayBlock) -> Iterator[str]:
+    def named(block: DisplayBlock, name: str) -> list[Container]:
+        return [one for one in block.containers if one.name == name]
+
+    for name, more, fewer in (
+        ("BlockQuote", "quoted", "unquoted"),
+        ("FootnoteDefinition", "now in a footnote", "was in a footnote"),
+    ):
+        if change := len(named(new, name)) - len(named(old, name)):
+            yield more if change > 0 else fewer
+    was, now = named(old, "List"), named(new, "List")
+    if _is_item(old) != _is_item(new):
+        yield "now a list item" if _is_item(new) else "was a list item"
+    elif len(was) != len(now):
+        yield "indented" if len(now) > len(was) else "outdented"
+    elif _is_item(new) and was[-1].number != now[-1].number:
+        number = named(old, "Item")[-1].number
+        yield "was a bullet" if number is None else f"was number {number}"

@@ -1,0 +1,296 @@
+"""Read a note's body as the blocks that a reader sees, each with its styled text.
+
+The blocks are a flat list, and each knows the lists and quotes around it. So two versions can be
+compared block by block, even where an item went to another depth.
+"""
+
+import re
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import islice
+from typing import Any, NamedTuple
+
+from notetree.errors import InputError
+from notetree.markdown.events import CLOSE, OPEN, Event, display_events, to_bytes, to_text
+
+UNTICKED, TICKED = "☐", "☑"
+
+_CONTAINERS = ("List", "Item", "BlockQuote", "FootnoteDefinition")
+_KINDS = {"Paragraph": "paragraph", "HtmlBlock": "HTML", "Table": "table", "Rule": "rule"}
+_BLOCKS = (*_KINDS, "Heading", "CodeBlock")
+_ROWS = ("TableHead", "TableRow")
+_CALLOUT = re.compile(rb"> *\[![\w-]+\]")
+_CONTAINER_MARKERS = re.compile(r"(?m)^(?:[ \t>]|(?:[-+*]|\d+[.)])(?!\S))++")
+_DELIMITERS = "![]<>*_~`$"
+_FREE_EVENTS = 10_000
+# Text that is nested more deeply would be squeezed off the screen.
+_MOST_DEPTH = 40
+
+
+class Role(Enum):
+    TEXT = auto()
+    # Such as the stars around bold text. The style of that text shows that they are there.
+    DELIMITER = auto()
+    # Such as a backslash. Nothing shows that it is there, so it is drawn when it changes.
+    SYNTAX = auto()
+
+
+class Run(NamedTuple):
+    """A stretch of text in one style."""
+
+    text: str
+    # The parser's names, outermost first. "Source" is for text that Markdown would not show.
+    styles: tuple[str, ...] = ()
+    role: Role = Role.TEXT
+
+
+Cell = list[Run]
+
+
+@dataclass(eq=False, slots=True)
+class Container:
+    """A list, an item, a quote or a footnote."""
+
+    name: str
+    # The position of the first block in it.
+    first: int
+    # The number of an item, or of a list's first item. None for bullets.
+    number: int | None = None
+    is_callout: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class DisplayBlock:
+    # In a reader's words: "paragraph", "heading", "code", "definition" and so on.
+    kind: str
+    position: int
+    # Outermost first.
+    containers: tuple[Container, ...]
+    level: int = 0
+    runs: list[Run] = field(default_factory=list)
+    # A table's rows, from its header on, and how each of its columns is aligned.
+    rows: list[list[Cell]] = field(default_factory=list)
+    alignments: tuple[str, ...] = ()
+
+    def starts(self, container: Container) -> bool:
+        return container.first == self.position
+
+
+def display_blocks(body: str) -> list[DisplayBlock]:
+    """Return the blocks of a body whose lines end in LF.
+
+    Raise InputError if it is nested too deeply to draw, or has far more markup than text, as when
+    a wide table's rows leave out their cells.
+    """
+    source, most = to_bytes(body), _FREE_EVENTS + len(body) // 2
+    if len(events := [*islice(display_events(source), most)]) == most:
+        raise InputError("the note has too much markup to be rendered")
+    for k in range(1, len(events)):
+        # In a loose list, a task's box is told of inside the paragraph that it stands before.
+        if events[k][1] == "TaskListMarker" and events[k - 1][1] == "Paragraph":
+            events[k - 1], events[k] = events[k], events[k - 1]
+    return _Reader(source).read(events)
+
+
+def text_of_runs(runs: list[Run]) -> str:
+    """Return the text of some runs, with their delimiters and syntax."""
+    return "".join([run.text for run in runs])
+
+
+class _Reader:
+    """Sorts the parser's events into blocks, with the source that lies between the events."""
+
+    def __init__(self, source: bytes) -> None:
+        self._source = source
+        # How much of the source is accounted for.
+        self._done = 0
+        self._blocks: list[DisplayBlock] = []
+        self._containers: list[Container] = []
+        # The number of the next item in each open numbered list.
+        self._numbers: dict[Container, int] = {}
+        self._styles: tuple[str, ...] = ()
+        # Where text goes: the runs of the open block or cell. None between blocks.
+        self._runs: list[Run] | None = None
+        self._is_verbatim = False
+        # The column at which the open block's text began. None until it has.
+        self._column: int | None = None
+        # A footnote's label or a task's box, which waits for the text that it stands before.
+        self._lead: list[Run] = []
+
+    def read(self, events: list[Event]) -> list[DisplayBlock]:
+        for action, name, start, end, value in events:
+            if name in _CONTAINERS or name in _BLOCKS:
+                self._structure(action, name, start, end, value)
+            elif name in _ROWS or name == "TableCell":
+                self._table_part(action, name, start, end)
+            elif name == "TaskListMarker":
+                self._task_box(start, end)
+            elif self._is_verbatim and self._runs is not None:
+                self._runs.append(Run(value))
+                self._done = end
+            else:
+                self._inline(action, name, start, end, value)
+            if len(self._containers) + len(self._styles) > _MOST_DEPTH:
+                raise InputError("the note is nested too deeply to be rendered")
+        self._between_blocks(len(self._source))
+        return self._blocks
+
+    def _take(self, until: int) -> str:
+        """Return the source up to an offset that nothing has accounted for yet."""
+        start, self._done = self._done, max(self._done, until)
+        return to_text(self._source[start:until])
+
+    def _structure(self, action: int, name: str, start: int, end: int, value: Any) -> None:
+        if action == CLOSE and name in _BLOCKS:
+            self._close_block(name, end)
+            return
+        self._between_blocks(end if action == CLOSE else start)
+        if action == CLOSE:
+            self._keep_marker()
+            self._containers.pop()
+        elif name in _CONTAINERS:
+            self._open_container(name, start, value)
+        else:
+            self._open_block(name, start, end, value)
+
+    def _between_blocks(self, until: int) -> None:
+        """End the open text. Link definitions make no events, and become a block here."""
+        self._runs = self._column = None
+        lines = _CONTAINER_MARKERS.sub("", self._take(until)).split("\n")
+        if text := "\n".join(filter(None, lines)):
+            self._add_block("definition").runs.append(Run(text, ("Source",)))
+
+    def _add_block(self, kind: str, level: int = 0) -> DisplayBlock:
+        block = DisplayBlock(kind, len(self._blocks), tuple(self._containers), level, self._lead)
+        self._blocks.append(block)
+        self._lead = []
+        return block
+
+    def _keep_marker(self) -> None:
+        """Give an empty block to a container that has none yet, so that its marker is drawn."""
+        if self._lead or (self._containers and self._containers[-1].first == len(self._blocks)):
+            self._add_block("paragraph")
+
+    def _open_container(self, name: str, start: int, value: Any) -> None:
+        parent = self._containers[-1] if self._containers else None
+        if self._lead or (parent and parent.name == "Item"):
+            self._keep_marker()
+        container = Container(name, len(self._blocks))
+        if name == "List" and value is not None:
+            container.number = self._numbers[container] = value
+        elif parent in self._numbers:
+            container.number = self._numbers[parent]
+            self._numbers[parent] += 1
+        elif name == "BlockQuote":
+            container.is_callout = bool(_CALLOUT.match(self._source, start))
+        elif name == "FootnoteDefinition":
+            label = self._take(self._source.find(b"]:", start) + 2)
+            self._lead = [Run(label.strip(), ("Source",)), Run(" ")]
+        self._containers.append(container)
+
+    def _open_block(self, name: str, start: int, end: int, value: Any) -> None:
+        if self._lead and name != "Paragraph":
+            self._keep_marker()
+        self._is_verbatim = name in ("CodeBlock", "HtmlBlock")
+        if name == "Heading":
+            self._runs = self._add_block("heading", value).runs
+        elif name == "CodeBlock":
+            is_fenced = self._source.startswith((b"```", b"~~~"), start) and value != "Indented"
+            self._runs = self._add_block("code" if is_fenced else "indented code").runs
+            if is_fenced and (language := self._take(self._source.find(b"\n", start)).lstrip("`~")):
+                self._runs += [Run(language.strip(), ("Source",)), Run("\n")]
+        elif name == "Table":
+            self._add_block("table").alignments = tuple(one.lower() for one in value)
+        elif name == "Rule":
+            self._add_block("rule")
+            self._take(end)
+        else:
+            self._runs = self._add_block(_KINDS[name]).runs
+
+    def _close_block(self, name: str, end: int) -> None:
+        rest = self._take(end)
+        if self._runs is not None and not self._is_verbatim:
+            self._add_unshown(rest.strip(" \t\n>" + "#=-" * (name == "Heading")))
+        self._runs, self._column, self._is_verbatim = None, None, False
+
+    def _table_part(self, action: int, name: str, start: int, end: int) -> None:
+        rows = self._blocks[-1].rows
+        if action == OPEN:
+            self._take(start)
+            if name in _ROWS:
+                rows.append([])
+            else:
+                self._runs, self._column = [], None
+                rows[-1].append(self._runs)
+        elif surplus := self._take(end).strip(" \t\n|"):
+            # Markdown drops the cells that a row has beyond its header's.
+            rows[-1][-1].append(Run(f" | {surplus}", ("Source",)))
+
+    def _task_box(self, start: int, end: int) -> None:
+        self._between_blocks(start)
+        state = self._take(end).strip(" \t[]")
+        box = [Run(TICKED if state else UNTICKED), Run(" ")]
+        if state == "X":
+            box.insert(1, Run(state, role=Role.DELIMITER))
+        self._lead += box
+
+    def _inline(self, action: int, name: str, start: int, end: int, value: Any) -> None:
+        if self._column is None:
+            self._begin_text(start)
+        self._add_unshown(self._take(end if action == CLOSE else start))
+        if action == OPEN:
+            self._styles += (name,)
+        elif action == CLOSE:
+            self._styles = self._styles[:-1]
+        else:
+            self._add_leaf(name, self._unindented(self._take(end)), value)
+
+    def _begin_text(self, start: int) -> None:
+        """Pass over the markers before a block's first text, which may begin with a backslash."""
+        start -= self._source.endswith(b"\\", self._done, start)
+        if self._runs is None:
+            # The text of an item in a tight list is in no paragraph.
+            self._between_blocks(start)
+            self._runs = self._add_block("paragraph").runs
+        self._add_unshown(self._take(start).strip(" \t\n>#|"))
+        self._column = start - self._source.rfind(b"\n", 0, start) - 1
+
+    def _unindented(self, text: str) -> str:
+        """Return some source without the containers' indent on each line after its first."""
+        return re.sub(rf"\n[ \t>]{{0,{self._column}}}", "\n", text) if "\n" in text else text
+
+    def _add(self, text: str, *styles: str, role: Role = Role.TEXT) -> None:
+        if text and self._runs is not None:
+            self._runs.append(Run(text, self._styles + styles, role))
+
+    def _add_leaf(self, name: str, source: str, value: str) -> None:
+        if name.endswith("Break") or (name == "InlineHtml" and re.fullmatch("<br ?/?>", source)):
+            self._add(source.removesuffix("\n"), role=Role.SYNTAX)
+            self._add("\n")
+        elif name == "Text":
+            self._add(value)
+        elif name == "InlineHtml":
+            self._add(source, name)
+        else:
+            before, text, after = source.partition(value) if value.strip() else ("", "", "")
+            if not text:
+                before, text, after = "", source, ""
+            self._add(before, name, role=Role.DELIMITER)
+            self._add(text, name)
+            self._add(after, name, role=Role.DELIMITER)
+
+    def _add_unshown(self, source: str) -> None:
+        """Add the source between two events. What is more than syntax is shown small."""
+        if not source:
+            return
+        if self._source.endswith(b"\n", 0, self._done - len(to_bytes(source))):
+            source = self._unindented(f"\n{source}")[1:]
+        source = self._unindented(source)
+        if not source.strip(_DELIMITERS):
+            self._add(source, role=Role.DELIMITER)
+        elif not source.strip(_DELIMITERS + "\\ \t\n"):
+            self._add(source, role=Role.SYNTAX)
+        else:
+            text = source.lstrip("![]")
+            self._add(source.removesuffix(text), role=Role.DELIMITER)
+            self._add(text, "Source")

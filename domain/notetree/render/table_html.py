@@ -1,0 +1,137 @@
+"""Two versions of a table as one, in which each row, column and cell that changed is marked."""
+
+from html import escape
+
+from notetree.errors import InputError
+from notetree.render.display import Cell, DisplayBlock, Role, text_of_runs
+from notetree.render.interleave import Clues, Fate, Step, interleaved, move_remark
+from notetree.render.text_html import compared_html, remarks_html, text_html
+from notetree.text.lines import printable
+from notetree.text.words import chunks
+
+# These widths are in characters, and rendered.css has a rule for each. A column is given room for
+# its longest word. A changed table that then has no room is drawn row by row instead.
+_COLUMN_WIDTHS = (4, 8, 12, 16)
+_TABLE_WIDTHS = (30, 45, 60, 75, 90)
+_CELL_PADDING = 2
+_LONGEST_LABEL = 30
+# How many times the cells of its two versions a table may have. Moves alone give two.
+_MOST_GROWTH = 8
+
+
+def table_html(old: DisplayBlock | None, new: DisplayBlock | None) -> tuple[str, bool]:
+    """Return the table, and whether anything in it is marked. A version may be missing.
+
+    Raise InputError if the versions are so unlike in shape that one table would be mostly holes.
+    """
+    return _Table(old, new).html()
+
+
+class _Table:
+    def __init__(self, old: DisplayBlock | None, new: DisplayBlock | None) -> None:
+        self._old, self._new = (block.rows if block else [] for block in (old, new))
+        self._old_alignments, self._alignments = (b.alignments if b else () for b in (old, new))
+        self._columns = interleaved(_column_clues(self._old), _column_clues(self._new))
+        # Rows are told apart by the columns that both versions have.
+        shared = [(i, j) for fate, i, j in self._columns if fate in (Fate.KEPT, Fate.ARRIVED)]
+        body = interleaved(
+            _row_clues(self._old[1:], [i for i, _ in shared if i is not None]),
+            _row_clues(self._new[1:], [j for _, j in shared if j is not None]),
+        )
+        fate = Fate.KEPT if old and new else Fate.REMOVED if old else Fate.ADDED
+        self._rows = [Step(fate, 0 if old else None, 0 if new else None)]
+        self._rows += [Step(fate, _below_header(i), _below_header(j)) for fate, i, j in body]
+        cells = sum(map(len, self._old + self._new))
+        if len(self._rows) * len(self._columns) > _MOST_GROWTH * cells:
+            raise InputError("the two versions of a table are too unlike to be rendered")
+
+    def html(self) -> tuple[str, bool]:
+        labels = [*map(self._label, self._columns)]
+        widths = [*map(self._width, self._columns)]
+        rows, is_marked = [], False
+        for position, row in enumerate(self._rows):
+            cells, is_changed = [], False
+            for number, column in enumerate(self._columns):
+                html, mark = self._cell(row, column)
+                remarks = [] if position else self._column_remarks(number)
+                remarks += [] if number else [move_remark(self._rows, position, ("up", "down"))]
+                mark = mark or "changed" * any(remarks)
+                is_changed |= bool(mark)
+                html += remarks_html(remarks)
+                classes = " ".join(filter(None, (mark, self._alignment(column))))
+                known = f' class="{classes}"' if classes else ""
+                cells.append(
+                    f'<td{known} data-label="{labels[number]}">{html}</td>'
+                    if position
+                    else f'<th{known} data-width="{widths[number]}">{html}</th>'
+                )
+            mark = "changed" * is_changed if row.fate is Fate.KEPT else row.fate
+            rows.append((f'<tr class="{mark}">' if mark else "<tr>") + "".join(cells) + "</tr>")
+            is_marked |= bool(mark)
+        needed = sum(widths) + _CELL_PADDING * len(widths)
+        width = next((str(one) for one in _TABLE_WIDTHS if needed <= one), "more")
+        opening = f'<table data-width="{width}">' if is_marked else "<table>"
+        return f"{opening}{''.join(rows)}</table>", is_marked
+
+    def _cell(self, row: Step, column: Step) -> tuple[str, str]:
+        """Return the content of the cell where a row and a column cross, and its mark."""
+        old = None if row.old is None or column.old is None else self._old[row.old][column.old]
+        new = None if row.new is None or column.new is None else self._new[row.new][column.new]
+        fates = {row.fate, column.fate}
+        if row.is_gone or column.is_gone:
+            if old is None or Fate.ARRIVED in fates:
+                # Neither version has a cell at this place.
+                return "", ""
+            return text_html(old, "del"), Fate.REMOVED if new is None else Fate.LEFT
+        if old is None or new is None:
+            return text_html(new or [], "ins"), Fate.ADDED
+        html, is_changed = compared_html(old, new)
+        return html, Fate.ARRIVED if Fate.ARRIVED in fates else "changed" * is_changed
+
+    def _column_remarks(self, number: int) -> list[str]:
+        column = self._columns[number]
+        remarks = [move_remark(self._columns, number, ("left", "right"))]
+        if not (column.is_gone or column.old is None or column.new is None):
+            was, now = self._old_alignments[column.old], self._alignments[column.new]
+            if was != now:
+                remarks.append("no longer aligned" if now == "none" else f"aligned {now}")
+        return remarks
+
+    def _alignment(self, column: Step) -> str:
+        alignment = "none" if column.new is None else self._alignments[column.new]
+        return "" if alignment == "none" else f"align-{alignment}"
+
+    def _texts(self, column: Step) -> list[str]:
+        """Return the visible text of a column's cells, in the new version and then in the old."""
+        sides = (self._new, column.new), (self._old, column.old)
+        return [_visible(row[k]) for rows, k in sides if k is not None for row in rows]
+
+    def _label(self, column: Step) -> str:
+        header = self._texts(column)[0]
+        return escape(printable(header[:_LONGEST_LABEL] + "…" * (len(header) > _LONGEST_LABEL)))
+
+    def _width(self, column: Step) -> int:
+        longest = max(map(len, chunks(" ".join(self._texts(column)))), default=0)
+        return next((one for one in _COLUMN_WIDTHS if longest <= one), _COLUMN_WIDTHS[-1])
+
+
+def _visible(cell: Cell) -> str:
+    return text_of_runs([run for run in cell if run.role is Role.TEXT])
+
+
+def _below_header(position: int | None) -> int | None:
+    return None if position is None else position + 1
+
+
+def _clues(cells: list[Cell]) -> Clues:
+    """Return the clues to a row or a column, whose first cell is its name."""
+    texts = tuple(map(text_of_runs, cells))
+    return Clues(texts, texts[0] if texts else "", " ".join(texts))
+
+
+def _column_clues(rows: list[list[Cell]]) -> list[Clues]:
+    return [_clues([*column]) for column in zip(*rows, strict=True)]
+
+
+def _row_clues(rows: list[list[Cell]], columns: list[int]) -> list[Clues]:
+    return [_clues([row[k] for k in columns] or row) for row in rows]

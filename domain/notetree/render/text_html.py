@@ -1,0 +1,125 @@
+"""The text of one block or cell as HTML, with the words that changed in it marked."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from html import escape
+from itertools import groupby
+
+from notetree.diff.words import diff_words
+from notetree.markdown.meaning import wraps_freely
+from notetree.render.display import Role, Run, text_of_runs
+from notetree.text.lines import printable
+
+_CODE = ("<code>", "</code>")
+_STYLE_TAGS = {
+    "Emphasis": ("<em>", "</em>"),
+    "Strong": ("<strong>", "</strong>"),
+    "Strikethrough": ("<s>", "</s>"),
+    "Link": ('<span class="link">', "</span>"),
+    "Image": ('<span class="image">', "</span>"),
+    "FootnoteReference": ("<sup>", "</sup>"),
+    "Source": ('<small class="source">', "</small>"),
+    "Code": _CODE,
+    "InlineHtml": _CODE,
+    "InlineMath": ('<code class="math">', "</code>"),
+    "DisplayMath": ('<code class="math">', "</code>"),
+}
+
+# A run, with the tag that marks it: "del", "ins" or none.
+_Marked = tuple[str, Run]
+
+
+def text_html(runs: list[Run], mark: str = "") -> str:
+    """Return one version of a text. `mark` is the tag, "del" or "ins", for all of it."""
+    return _html([(mark, run) for run in runs if run.role is Role.TEXT])
+
+
+def compared_html(old: list[Run], new: list[Run], *, is_verbatim: bool = False) -> tuple[str, bool]:
+    """Return both versions of a text in one, and whether anything in it is marked.
+
+    Beside other changes, a new wrapping of prose is left unmarked.
+    """
+    if old == new:
+        return text_html(new), False
+    was, now = text_of_runs(old), text_of_runs(new)
+    marked: list[_Marked] = []
+    if not is_verbatim and wraps_freely(was, now):
+        marked = [*_compared(old, new, was.replace("\n", " "), now.replace("\n", " "))]
+    if not any(mark for mark, _ in marked):
+        marked = [*_compared(old, new, was, now)]
+    return _html([*_drawn(marked)]), any(mark for mark, _ in marked)
+
+
+def remarks_html(remarks: Sequence[str]) -> str:
+    """Return the labels for changes that no word shows, such as an indent."""
+    return "".join(f'<span class="remark">{escape(one)}</span>' for one in remarks if one)
+
+
+def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
+    """Return how many entries two sequences have in common at their start."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((k for k, (a, b) in pairs if a != b), min(len(one), len(other)))
+
+
+def _compared(old: list[Run], new: list[Run], was: str, now: str) -> Iterator[_Marked]:
+    """Cut the runs where their texts differ. Equal text in another style counts as replaced."""
+    olds, news = deque(old), deque(new)
+    for operation, text in diff_words(was, now, exact=True):
+        left = len(text)
+        # The segments may give the old text a last line end that it does not have.
+        while left and (olds or operation != "delete"):
+            if operation == "delete":
+                yield "del", (run := _cut(olds, left))
+            elif operation == "insert" or not olds:
+                yield "ins", (run := _cut(news, left))
+            else:
+                size = min(left, len(olds[0].text), len(news[0].text))
+                before, run = _cut(olds, size), _cut(news, size)
+                is_same = (before.styles, before.role) == (run.styles, run.role)
+                yield from [("", run)] if is_same else [("del", before), ("ins", run)]
+            left -= len(run.text)
+
+
+def _cut(runs: deque[Run], most: int) -> Run:
+    """Remove and return the first run, or its first `most` characters."""
+    run = runs.popleft()
+    if len(run.text) > most:
+        runs.appendleft(run._replace(text=run.text[most:]))
+    return run._replace(text=run.text[:most])
+
+
+def _drawn(marked: list[_Marked]) -> Iterator[_Marked]:
+    """Yield the runs to draw. In each change, all that went precedes all that came.
+
+    Markdown's own signs are drawn only where a change would otherwise not be seen.
+    """
+    for is_change, group in groupby(marked, key=lambda one: bool(one[0])):
+        stretch = sorted(group, key=lambda one: one[0])
+        roles = {Role.TEXT}
+        if is_change:
+            has_text = any(run.role is Role.TEXT and run.text.strip() for _, run in stretch)
+            roles = {Role.TEXT, Role.SYNTAX} if has_text else {*Role}
+        yield from (one for one in stretch if one[1].role in roles)
+
+
+def _html(marked: list[_Marked]) -> str:
+    out: list[str] = []
+    opened: tuple[str, ...] = ()
+    looks = groupby(marked, key=lambda one: (one[0], one[1].styles, one[1].role is Role.TEXT))
+    for (mark, styles, is_text), group in looks:
+        shared = shared_length(opened, styles)
+        out += [_STYLE_TAGS[style][1] for style in reversed(opened[shared:])]
+        out += [_STYLE_TAGS[style][0] for style in styles[shared:]]
+        opened = styles
+        out.append(_words_html("".join([run.text for _, run in group]), mark, is_text=is_text))
+    return "".join([*out, *(_STYLE_TAGS[style][1] for style in reversed(opened))])
+
+
+def _words_html(text: str, mark: str, *, is_text: bool) -> str:
+    html = escape("\n".join(map(printable, text.split("\n"))))
+    if not mark:
+        return html
+    if text.isspace():
+        html = html.replace("\n", '<span class="line-end"></span>\n')
+    syntax = "" if is_text else ' class="syntax"'
+    return f"<{mark}{syntax}>{html}</{mark}>"
