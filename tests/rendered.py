@@ -17,7 +17,10 @@ BLOCKS = {"p", "pre", "h3", "h4", "h5", "h6", "div", "ul", "ol", "blockquote", "
 CHILDREN = {
     **dict.fromkeys(TEXT_BLOCKS | INLINE, INLINE | {"text"}),
     **dict.fromkeys(("article", "li", "blockquote", "aside"), BLOCKS),
-    **{"ul": {"li"}, "ol": {"li"}, "table": {"tr"}, "tr": {"th", "td"}},
+    "ul": {"li"},
+    "ol": {"li"},
+    "table": {"tr"},
+    "tr": {"th", "td"},
     "div": BLOCKS | {"table", "hr", "span"},
 }
 ATTRIBUTES = {"class", "id", "dir", "value", "tabindex", "data-level", "data-label", "data-width"}

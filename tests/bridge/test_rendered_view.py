@@ -3,10 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
+from browser import fits_the_screen, sign_in
 from support import write
-from test_review_page import fits_the_screen, page, sign_in  # noqa: F401
 
-# The marks that a reader cannot see: without a size, off the screen, or scrolled out of their table.
+# The marks that have no size, are off the screen, or are scrolled out of their table.
 UNSEEN = """marks => marks.filter(mark => {
     const box = mark.getBoundingClientRect();
     const frame = (mark.closest(".wide") ?? document.documentElement).getBoundingClientRect();
@@ -22,7 +22,7 @@ def table(columns, last):
 
 
 @pytest.fixture
-def view(page, serve, here):  # noqa: F811
+def view(page, serve, here):
     def shown(old, new, width, **fields):
         write(here, {"a.md": old})
         api = serve()

@@ -32,6 +32,7 @@ _DISPLAY = pyromark.Markdown(
 )
 
 _RAW_TAGS = rb"(?:pre|script|style|textarea)"
+_SURROGATE = rb"\xed[\xa0-\xbf][\x80-\xbf]"
 
 _OPENING = re.compile(rb"(?m)^[ \t>]*+(\$\$|%%)(?![^\n]*\1)([^\n]*)\n")
 # A code fence, or a heading after a blank line, shows that the opening was never closed.
@@ -55,7 +56,7 @@ def _untabbed(match: re.Match[bytes]) -> bytes:
 _REPAIRS: tuple[tuple[bytes, bytes, Callable[[re.Match[bytes]], bytes]], ...] = (
     (b"\r", rb"\r(?!\n)", lambda _: b"\n"),
     (b"\0", rb"\0", lambda _: b"\1"),
-    (b"\xed", rb"\xed[\xa0-\xbf][\x80-\xbf]", lambda _: "\ufffd".encode()),
+    (b"\xed", _SURROGATE, lambda _: "\ufffd".encode()),
     (b"\v", rb"#\v", lambda _: b"#\1"),
     (b"\f", rb"#\f", lambda _: b"#\1"),
     # A tab beside closing hashes or after a closing fence keeps them from closing.
@@ -89,8 +90,10 @@ def events(source: bytes, copy: bytes, *, extensions: bool) -> Iterator[Event]:
 
 
 def display_events(source: bytes) -> Iterator[Event]:
-    """With the syntax that matters only to how a note looks. Its lines must end in LF."""
-    return _events(_DISPLAY, source, masked(source)[0], merges_text=False)
+    """Parse with the syntax that matters only to how a note looks. Its lines must end in LF."""
+    # Of the repairs, only this one is needed. Others would cut the text of a tag short.
+    copy = re.sub(_SURROGATE, "\ufffd".encode(), source)
+    return _events(_DISPLAY, source, masked(copy)[0], merges_text=False)
 
 
 def _events(

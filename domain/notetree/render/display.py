@@ -161,7 +161,11 @@ class _Reader:
             self._add_block("definition").runs.append(Run(text, ("Source",)))
 
     def _add_block(self, kind: str, level: int = 0) -> DisplayBlock:
-        block = DisplayBlock(kind, len(self._blocks), tuple(self._containers), level, self._lead)
+        containers = tuple(self._containers)
+        if containers and containers[-1].name == "List":
+            # The parser counts a definition after an empty item as the list's.
+            containers = containers[:-1]
+        block = DisplayBlock(kind, len(self._blocks), containers, level, self._lead)
         self._blocks.append(block)
         self._lead = []
         return block
@@ -214,7 +218,7 @@ class _Reader:
         self._runs, self._column, self._is_verbatim = None, None, False
 
     def _table_part(self, action: int, name: str, start: int, end: int) -> None:
-        rows = self._blocks[-1].rows
+        rows, self._runs = self._blocks[-1].rows, None
         if action == OPEN:
             self._take(start)
             if name in _ROWS:

@@ -76,22 +76,21 @@ def interleaved(old: Sequence[Clues], new: Sequence[Clues]) -> list[Step]:
     return steps[:-1]
 
 
-def move_remark(steps: Sequence[Step], position: int, ways: tuple[str, str]) -> str:
-    """Return the words for a step that is an end of a move, unless it follows the one before.
+def move_remarks(steps: Sequence[Step], ways: tuple[str, str]) -> list[str]:
+    """Return a remark for each step, which is empty unless a run of moved entries starts there.
 
     `ways` names the two directions, the one towards the start first.
     """
-    fate, old, new = steps[position]
-    if old is None or new is None or fate is Fate.KEPT:
-        return ""
-    if position and steps[position - 1] == (fate, old - 1, new - 1):
-        return ""
-    if fate is Fate.ARRIVED:
-        return "moved here"
-    # The new version's entries before this place tell on which side it has arrived.
-    earlier = (steps[k] for k in range(position - 1, -1, -1))
-    passed = next((step.new for step in earlier if not step.is_gone), None)
-    return f"moved {ways[passed is None or new > passed]}"
+    remarks, passed = [], 0
+    for position, step in enumerate(steps):
+        fate, old, new = step
+        before = steps[position - 1] if position else None
+        if old is None or new is None or fate is Fate.KEPT or before == (fate, old - 1, new - 1):
+            remarks.append("")
+        else:
+            remarks.append("moved here" if fate is Fate.ARRIVED else f"moved {ways[new >= passed]}")
+        passed += not step.is_gone
+    return remarks
 
 
 class _Pairing:

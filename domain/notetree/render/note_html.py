@@ -24,7 +24,7 @@ from notetree.render.display import (
     text_of_runs,
 )
 from notetree.render.encoded import without_encoded_data
-from notetree.render.interleave import Clues, Fate, interleaved, move_remark
+from notetree.render.interleave import Clues, Fate, interleaved, move_remarks
 from notetree.render.table_html import table_html
 from notetree.render.text_html import compared_html, remarks_html, shared_length, text_html
 
@@ -65,6 +65,7 @@ class _Writer:
     def __init__(self, old: list[DisplayBlock], new: list[DisplayBlock], id_prefix: str) -> None:
         self._old, self._new, self._id_prefix = old, new, id_prefix
         self._steps = interleaved([*map(_clues, old)], [*map(_clues, new)])
+        self._moves = move_remarks(self._steps, ("up", "down"))
         self.anchors: list[str] = []
         self._has_anchor = False
         self._out: list[str] = []
@@ -94,9 +95,11 @@ class _Writer:
         block = new or old
         assert block, "every step has a version"
         html, is_changed = _content(old, new)
-        remarks = [move_remark(self._steps, position, ("up", "down"))]
+        remarks = [self._moves[position]]
         if old and new:
             remarks += [*_remarks(old, new)] or [self._regrouping(position, old, new)]
+        elif block.kind == "rule" and step.fate in (Fate.ADDED, Fate.REMOVED):
+            remarks.append(f"rule {step.fate}")
         is_changed |= any(remarks)
         mark = "changed" * is_changed if step.fate is Fate.KEPT else step.fate
         self._enter_containers(block)

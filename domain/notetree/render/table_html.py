@@ -4,7 +4,7 @@ from html import escape
 
 from notetree.errors import InputError
 from notetree.render.display import Cell, DisplayBlock, Role, text_of_runs
-from notetree.render.interleave import Clues, Fate, Step, interleaved, move_remark
+from notetree.render.interleave import Clues, Fate, Step, interleaved, move_remarks
 from notetree.render.text_html import compared_html, remarks_html, text_html
 from notetree.text.lines import printable
 from notetree.text.words import chunks
@@ -41,6 +41,8 @@ class _Table:
         fate = Fate.KEPT if old and new else Fate.REMOVED if old else Fate.ADDED
         self._rows = [Step(fate, 0 if old else None, 0 if new else None)]
         self._rows += [Step(fate, _below_header(i), _below_header(j)) for fate, i, j in body]
+        self._row_moves = move_remarks(self._rows, ("up", "down"))
+        self._column_moves = move_remarks(self._columns, ("left", "right"))
         cells = sum(map(len, self._old + self._new))
         if len(self._rows) * len(self._columns) > _MOST_GROWTH * cells:
             raise InputError("the two versions of a table are too unlike to be rendered")
@@ -54,7 +56,7 @@ class _Table:
             for number, column in enumerate(self._columns):
                 html, mark = self._cell(row, column)
                 remarks = [] if position else self._column_remarks(number)
-                remarks += [] if number else [move_remark(self._rows, position, ("up", "down"))]
+                remarks += [] if number else [self._row_moves[position]]
                 mark = mark or "changed" * any(remarks)
                 is_changed |= bool(mark)
                 html += remarks_html(remarks)
@@ -90,7 +92,7 @@ class _Table:
 
     def _column_remarks(self, number: int) -> list[str]:
         column = self._columns[number]
-        remarks = [move_remark(self._columns, number, ("left", "right"))]
+        remarks = [self._column_moves[number]]
         if not (column.is_gone or column.old is None or column.new is None):
             was, now = self._old_alignments[column.old], self._alignments[column.new]
             if was != now:

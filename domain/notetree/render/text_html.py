@@ -91,7 +91,8 @@ def _cut(runs: deque[Run], most: int) -> Run:
 def _drawn(marked: list[_Marked]) -> Iterator[_Marked]:
     """Yield the runs to draw. In each change, all that went precedes all that came.
 
-    Markdown's own signs are drawn only where a change would otherwise not be seen.
+    Markdown's own signs, and a sign for a line's end, are drawn only where a change would otherwise
+    not be seen.
     """
     for is_change, group in groupby(marked, key=lambda one: bool(one[0])):
         stretch = sorted(group, key=lambda one: one[0])
@@ -99,7 +100,13 @@ def _drawn(marked: list[_Marked]) -> Iterator[_Marked]:
         if is_change:
             has_text = any(run.role is Role.TEXT and run.text.strip() for _, run in stretch)
             roles = {Role.TEXT, Role.SYNTAX} if has_text else {*Role}
-        yield from (one for one in stretch if one[1].role in roles)
+        for mark, runs in groupby(stretch, key=lambda one: one[0]):
+            drawn = [run for _, run in runs if run.role in roles]
+            is_blank = bool(mark) and text_of_runs(drawn).isspace()
+            for run in drawn:
+                if is_blank and run.text.endswith("\n"):
+                    yield mark, Run("↵", run.styles, Role.SYNTAX)
+                yield mark, run
 
 
 def _html(marked: list[_Marked]) -> str:
@@ -119,7 +126,5 @@ def _words_html(text: str, mark: str, *, is_text: bool) -> str:
     html = escape("\n".join(map(printable, text.split("\n"))))
     if not mark:
         return html
-    if text.isspace():
-        html = html.replace("\n", '<span class="line-end"></span>\n')
     syntax = "" if is_text else ' class="syntax"'
     return f"<{mark}{syntax}>{html}</{mark}>"
