@@ -7,8 +7,8 @@ from itertools import count
 
 import pytest
 
-from notetree_bridge.proposals import operations
 from notetree.vault.parts import Parts
+from notetree_bridge.proposals import operations
 from servers import eventually
 from support import files_in, write
 
