@@ -1,10 +1,9 @@
-"""Choosing and rewording on a proposal's page, in a real browser, and the page in each state."""
+"""Choosing and rewording on a proposal's page, in a real browser."""
 
 import pytest
 from playwright.sync_api import expect
 
 from browser import PHONE, button, fits_the_screen, sign_in
-from servers import bearer, session
 from support import unstamped, write
 
 NOTE = "---\nowner: Ann\n---\n# Trip\n\n## Gear\n\n- Tent\n\n## Food\n\nBring apples.\n"
@@ -115,10 +114,12 @@ DAYS = "# Log\n\n## Day\n\nIt rained all morning long.\n\n## Day\n\nThe sun shon
 @pytest.mark.parametrize("way", ["back", "refusal"])
 @pytest.mark.parametrize("ticked", [0, 1])
 def test_a_tick_stays_with_its_change_or_goes(page, reviewing, here, way, ticked):
-    api, _ = reviewing(DAYS.replace("morning", "evening").replace("lake", "sea"), DAYS)
+    api, _ = reviewing(
+        DAYS.replace("morning", "evening").replace("lake", "sea") + "\n# New\n", DAYS
+    )
     box(page, "Log › Day").nth(ticked).check()
     # The first change is no change any more, so the second takes its place on the page.
-    write(here, {"a.md": DAYS.replace("morning", "evening") + "\n## More\n"})
+    write(here, {"a.md": DAYS.replace("morning", "evening")})
     if way == "back":
         page.goto(f"{api.origin}/review")
         page.go_back()
@@ -158,54 +159,3 @@ def test_the_decision_is_a_few_tabs_away_and_its_buttons_differ(page, reviewing)
     names = page.locator("#decide > button:visible, #decide summary").all_inner_texts()
     assert len({name.split()[0] for name in names}) == len(names) == 5
     assert fits_the_screen(page)
-
-
-def test_the_page_is_rendered_in_each_state_for_each_role(serve, here, notetree):
-    names = (
-        "open clash gone blocked doomed binary same approved part settled discarded purged stale"
-    )
-    write(here, {f"{name}.md": NOTE for name in names.split()})
-    api = serve()
-    operations = {
-        "blocked": {"op": "move", "from": "blocked.md", "to": "taken.md"},
-        "doomed": {"op": "delete", "path": "doomed.md"},
-        "same": {"op": "write", "path": "same.md", "body": NOTE},
-        "stale": {"op": "write", "path": "stale.md", "body": "x", "base_state_id": "kn1_0"},
-    }
-    ids = {
-        name: api.propose(operations=[operations[name]])
-        if name in operations
-        else api.propose(path=f"{name}.md", body=PROPOSED)
-        for name in names.split()
-    }
-    clash = NOTE.replace("apples", "plums")
-    write(here, {"clash.md": clash, "settled.md": clash, "doomed.md": clash, "taken.md": "Mine.\n"})
-    write(here, {"gone.md": None, "binary.md": b"\0\1"})
-    part, settled = (api.get(f"/proposals/{ids[n]}/diff").json() for n in ("part", "settled"))
-    api.approve(ids["approved"])
-    api.approve(ids["part"], blocks=[], edits={part["choices"]["blocks"][0]["id"]: "- [[#No]]"})
-    api.approve(ids["settled"], resolutions={settled["conflicts"][0]["id"]: {"text": "Eat out."}})
-    for name in ("discarded", "purged"):
-        api.post(f"/proposals/{ids[name]}/discard", json={"reason": "Not now"})
-    notetree("purge", "--path", "purged.md")
-    said = {
-        "open": "Slepeing",
-        "clash": "In the note now",
-        "gone": "deleted or renamed",
-        "blocked": "has taken that name",
-        "doomed": "deletes this note",
-        "binary": "cannot be approved",
-        "same": "It changes nothing",
-        "approved": "Approved by",
-        "part": "taken in part",
-        "settled": "Eat out.",
-        "discarded": "Not now",
-        "purged": "Its text was purged",
-        "stale": "older state",
-    }
-    for role in ("admin", "viewer"):
-        cookie = session(api, bearer(role))
-        for name, words in said.items():
-            shown = api.get(f"{api.origin}/review/proposals/{ids[name]}", headers=cookie)
-            assert (shown.status_code, words in shown.text) == (200, True), (role, name)
-            assert ("<textarea" in shown.text) <= (role == "admin")

@@ -24,7 +24,7 @@ class ProposalForm:
 
     `extent` is the button: "all", "chosen" for the ticked parts, or "rest" for all but the
     conflicts that are not settled. With "!" after it, the reviewer was asked and is sure. After
-    that may come the key of what they were warned of. "preview" only shows what would be written,
+    that may come the key of a preview that they accept. "preview" only shows what would be written,
     and among conflicts the Enter key sends "none".
     """
 

@@ -15,17 +15,18 @@ class Preview(NamedTuple):
     diff: VaultDiff
     # What else to tell the reviewer.
     remarks: list[str]
-    # What the form sends back once the reviewer has accepted those warnings and remarks.
+    # What the form sends back once the reviewer has accepted just this.
     key: str
 
 
 def preview_of(review: Review, form: ProposalForm) -> Preview | None:
     """Return what to show before a form's verdict is carried out, or None if there is no need.
 
-    A warning that the page gave for the whole proposal is not given again.
+    A warning that the page gave for the whole proposal is not given again. Once there was a
+    preview, a choice or a warning that is not as it showed them brings another.
     """
     verdict = form.verdict()
-    if not (form.is_preview or verdict_key(verdict)):
+    if not (form.is_preview or form.accepted or verdict_key(verdict)):
         return None
     diff = warned_diff(review.index, outcome_of(review.index, review.proposal, verdict).edits)
     remarks = [
@@ -39,6 +40,7 @@ def preview_of(review: Review, form: ProposalForm) -> Preview | None:
             f"All of {name} is ticked, so its unticked parts are taken too." for name in overruled
         )
     unseen = [one for one in diff.warnings if one not in review.rest_diff.warnings]
-    key = key_of([(one.path, one.target, one.message) for one in unseen], remarks)
-    is_needed = form.is_preview or ((unseen or remarks) and key != form.accepted)
+    warned = [(one.path, one.target, one.message) for one in unseen]
+    key = key_of(verdict_key(verdict), sorted(form.ticked), warned)
+    is_needed = key != form.accepted and (form.is_preview or form.accepted or unseen or remarks)
     return Preview(diff, remarks, key) if is_needed else None
