@@ -11,7 +11,7 @@ from fake_muse import MuseFolder
 from notetree_cli.app import run
 from support import set_aside, write
 
-pytest_plugins = ["server_fixtures"]
+pytest_plugins = ["server_fixtures", "browser"]
 
 settings.register_profile(
     "seeded",

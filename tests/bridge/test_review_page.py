@@ -1,50 +1,18 @@
 """The review page, in a real browser where there is one."""
 
-import os
 import re
-import shutil
 import time
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from browser import button, fits_the_screen, sign_in, token
 from servers import bearer, eventually, form_of, session
 from support import unstamped, write
 
 NOTE = "---\ntags: [a]\nowner: Ann\n---\n"
 NOTE += "# Trip\n\n## Route\n\nDrive north.\n\n## Food\n\nBring apples.\n"
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
-
-
-def token(role="admin"):
-    return bearer(role)["Authorization"].split()[1]
-
-
-@pytest.fixture
-def page(data):
-    if not (
-        program := os.environ.get("NOTETREE_TEST_BROWSER")
-        or shutil.which("chromium")
-        or shutil.which("chromium-browser")
-    ):
-        pytest.skip("there is no Chromium on PATH, and NOTETREE_TEST_BROWSER names none")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
-        page, trouble = browser.new_page(), []
-        page.on("dialog", lambda dialog: trouble.append(dialog.message))
-        page.on(
-            "console",
-            lambda message: "Security Policy" in message.text and trouble.append(message.text),
-        )
-        yield page
-        browser.close()
-    assert trouble == []
-
-
-def sign_in(page, url):
-    page.goto(url)
-    page.get_by_label("Token").fill(token())
-    page.keyboard.press("Enter")
 
 
 def test_a_part_is_approved_by_keyboard_and_just_that_is_in_the_vault(page, muse, serve, here):
@@ -79,14 +47,6 @@ def test_a_part_is_approved_by_keyboard_and_just_that_is_in_the_vault(page, muse
     ).replace("# Trip\n", "# Trip\n\nTyped meanwhile.\n\n## First\n")
     for name, mark in (("Food", "taken"), ("New", "left out")):
         expect(page.locator("section h3", has_text=name).locator(".badge")).to_have_text(mark)
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def fits_the_screen(page):
-    return page.locator("html").evaluate("root => root.scrollWidth == root.clientWidth")
 
 
 def clashing(serve, here, page):
