@@ -2,11 +2,12 @@
 
 import os
 import random
+import threading
 from collections import Counter
 
 import pytest
 
-from notetree_bridge.proposals.since import Since
+from notetree_bridge.proposals import since
 from servers import bearer, eventually, session
 from support import files_in, forget_journal, unstamped, write
 
@@ -173,9 +174,10 @@ def test_relative_links_lead_where_they_did(serve, here, notetree, way):
             replace("paint.", "paint.\n\nSee [[Farm#Bees]] and [hens](Farm.md).", "Home.md"),
         ]
     )
-    notetree("mv", "Farm.md", "old/Ranch.md") if way == "mv" else by_hand(
-        here, "Farm.md", "old/Ranch.md"
-    )
+    if way == "mv":
+        notetree("mv", "Farm.md", "old/Ranch.md")
+    else:
+        by_hand(here, "Farm.md", "old/Ranch.md")
     api.approve(proposal).raise_for_status()
     notes = notes_in(here)
     assert "Three hives stand by the old hedge, see [home](../Home.md)." in notes["old/Ranch.md"]
@@ -257,6 +259,31 @@ def test_nothing_follows_into_a_closed_or_filtered_path_or_names_it(repo, serve,
     assert notes_in(here) == before
 
 
+@pytest.mark.parametrize("source", ["Farm.md", "Farm.md#Bees"])
+def test_what_mv_took_to_a_closed_folder_is_not_written_back(serve, here, notetree, source):
+    write(here, VAULT | {"config/local.yaml": "ignore: [Private]\n"})
+    proposal = propose(api := serve())
+    assert notetree("mv", source, "Private/Secret.md").code == 0
+    error = settled(api, proposal, take="proposed").json()["error"]
+    assert ("cannot follow" in error, "Secret" in error) == (True, False)
+
+
+def test_a_history_that_hangs_holds_up_no_approval(repo, serve, here, monkeypatch):
+    repo.commit(VAULT)
+    proposal, released = propose(api := serve()), threading.Event()
+
+    def hang(*_):
+        released.wait()
+        raise OSError
+
+    monkeypatch.setattr(since, "open_vault_history", hang)
+    monkeypatch.setattr(since, "_PATIENCE_SECONDS", 0.01)
+    by_hand(here, "Farm.md", "Ranch.md")
+    reply = api.approve(proposal)
+    released.set()
+    assert reply.json()["followed"] == {"Farm.md": "Ranch.md"}
+
+
 def test_a_token_that_may_only_propose_is_not_told_the_new_name(serve, here):
     write(here, VAULT)
     api, own = serve(), bearer("editor", scopes=["proposals:write"])
@@ -278,7 +305,7 @@ def test_no_other_note_and_no_history_is_read_for_a_note_in_place(repo, serve, m
     repo.commit(VAULT)
     proposal = propose(api := serve())
     for name in ("notes_with", "_ask_history"):
-        monkeypatch.setattr(Since, name, lambda *_, name=name, **__: pytest.fail(name))
+        monkeypatch.setattr(since.Since, name, lambda *_, name=name, **__: pytest.fail(name))
     repo.write({"Farm.md": FARM.replace("four", "nine"), "Home.md": "Changed.\n"})
     api.approve(proposal).raise_for_status()
 
@@ -366,6 +393,15 @@ def test_a_line_from_a_template_is_not_followed(repo, serve, here):
     repo.write({"Monday.md": "# Monday\n", "Tuesday.md": f"# Tuesday\n\n{chore}{call}"})
     assert api.approve(proposal).status_code == 409
     assert "[x]" not in repo.read("Tuesday.md")
+
+
+def test_an_edit_follows_a_section_that_also_has_a_common_line(serve, here):
+    common = "\n> [!tip] Wear gloves\n"
+    write(here, {"Farm.md": FARM + common, "Home.md": HOME + common})
+    proposal = propose(api := serve(), is_set=True)
+    write(here, {"Farm.md": f"# Farm\n\n{HENS}", "Bees.md": BEES + common})
+    api.approve(proposal).raise_for_status()
+    assert notes_in(here)["Bees.md"] == BEES.replace("Two", "Three") + common
 
 
 def test_a_revert_follows_what_moved_before_it_was_made(serve, here):

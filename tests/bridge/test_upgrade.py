@@ -83,6 +83,18 @@ def test_its_records_events_and_tokens_are_as_they_were(released, serve, repo):
     assert api.get("/proposals?label=trip").json()["total"] == now["total"]
 
 
+def test_a_proposal_that_can_no_longer_be_written_stops_no_upgrade(released, serve, data):
+    url = os.environ.get("NOTETREE_DATABASE_URL", f"sqlite:///{data}/notetree.sqlite3")
+    engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
+    row = {"id": released["ids"]["open"], "base": b"\xff\x00\x80"}
+    with engine.begin() as connection:
+        query = "UPDATE texts SET base_text = :base WHERE proposal_id = :id"
+        connection.execute(sa.text(query), row)
+    engine.dispose()
+    api = signed_in(serve(), released)
+    assert (api.record(row["id"])["base"], api.approve(row["id"]).status_code) == ("stale", 409)
+
+
 def test_a_look_at_the_backlog_leaves_it_to_a_server_to_upgrade(released, serve, notetree):
     for _ in range(2):
         assert "from another release" in notetree("lineage").err

@@ -15,6 +15,7 @@ from notetree.merge.check import worded_lines
 from notetree.merge.envelope import without_envelope
 from notetree.merge.options import Take
 from notetree.records.frontmatter import split_frontmatter
+from notetree.text.align import hunks
 from notetree.text.words import best_pairs, likeness, shingles, words
 from notetree.tree.match import AKIN
 from notetree_bridge.proposals.content import Obstacle, text_of
@@ -42,21 +43,27 @@ def find_departures(
     path, base, now = edit.old_path or "", note_lines(edit.base), note_lines(data)
     left = base.keys() - now.keys()
     left -= _paired(left, now - base, _SAME_LINE).keys()
-    touched = left - note_lines(edit.proposed).keys()
-    if not (touched or (left and conflicts)):
+    edited = left & _edited_lines(edit) if left else left
+    if not (edited or (left and conflicts)):
         return Departures()
-    holders = since.notes_with(sorted(left), but=path)
+    holders = {one: since.read(one) for one in since.notes_with(sorted(left), but=path)}
     changed = [*filter(since.is_changed, holders)]
     bases = {one.old_path: one.base or b"" for one in edits if one.old_path in changed}
     earlier = since.earlier_texts([one for one in changed if one not in bases]) | bases
-    lines = {one: note_lines(since.read(one)) for one in holders}
+    # A closed folder is never searched, but the journal knows what `mv` has taken there.
+    for one, change in since.journal.takers_from(path):
+        if is_note_path(one) and not since.may_follow(path, one):
+            holders[one], earlier[one] = change.after, change.before or b""
+            changed.append(one)
+    lines = {one: note_lines(text) for one, text in holders.items()}
     had = {one: note_lines(earlier.get(one)) if one in changed else lines[one] for one in holders}
     # What another note had all along may have come from a template, and not have moved at all.
     common = {line for some in had.values() for line in left & some.keys()}
     arrived = {one: _paired(left, lines[one] - had[one], _SAME_LINE) for one in changed}
     claims = Counter(line for pairs in arrived.values() for line in pairs)
     gained = [line for one in edits for line in note_lines(one.proposed) - note_lines(one.base)]
-    proposed, found, homes = _paired(touched, gained, AKIN), list[Departure](), {}
+    proposed = _paired(left - note_lines(edit.proposed).keys(), gained, AKIN)
+    found, homes = list[Departure](), {}
     for home, pairs in arrived.items():
         own = sorted(pairs.keys() - common)
         # Headings are alike by chance, and so is one word.
@@ -64,11 +71,22 @@ def find_departures(
             continue
         name = home if since.may_follow(path, home) else OUT_OF_REACH
         found += [Departure(name, frozenset({n, pairs[n], proposed.get(n, n)})) for n in own]
-        telling = (line for line in pairs if line in touched or not _is_heading(line))
-        is_unique = all(claims[line] == 1 and line not in common for line in telling)
+        is_unique = all(claims[line] == 1 and line not in common for line in edited & pairs.keys())
         if name == home and home in earlier and is_unique and since.knows_all_notes:
             homes[home] = earlier[home]
     return Departures(tuple(found), homes)
+
+
+def _edited_lines(edit: FileEdit) -> set[str]:
+    """Return the lines that an edit changes, and those between which it inserts others."""
+    old, new = (
+        [line for line in _body(data).splitlines() if line.strip()]
+        for data in (edit.base, edit.proposed)
+    )
+    spans = (
+        old[start:end] or old[max(start - 1, 0) : end + 1] for start, end, _, _ in hunks(old, new)
+    )
+    return {line for span in spans for line in _lines("\n".join(span))}
 
 
 def went_to(departures: Iterable[Departure]) -> str:
@@ -118,7 +136,11 @@ def _written_for(
 
 def note_lines(data: bytes | None) -> Counter[str]:
     """Count the lines of a note's body, without what changes when they move."""
-    return _lines(split_frontmatter(without_envelope(text_of(data) or ""))[1])
+    return _lines(_body(data))
+
+
+def _body(data: bytes | None) -> str:
+    return split_frontmatter(without_envelope(text_of(data) or ""))[1]
 
 
 def _lines(text: str) -> Counter[str]:

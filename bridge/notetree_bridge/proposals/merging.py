@@ -8,16 +8,20 @@ from notetree.errors import InputError
 from notetree.formats.markdown import merge_named_note
 from notetree.formats.registry import merge_bytes
 from notetree.markdown.parse import is_note_path, parse_note
-from notetree.merge.answers import Answer, OwnText
-from notetree.merge.envelope import without_envelope
-from notetree.merge.note import answered
-from notetree.merge.options import MergeOptions, Take
+from notetree.merge.answers import Answer
+from notetree.merge.options import MergeOptions
 from notetree.render.merge_summary import summary
 from notetree.text.encoding import decode_note, encoded, encoding_of
-from notetree.threeway import Conflict, MergeResult, Reason, Sides
+from notetree.threeway import MergeResult, Reason, Sides
 from notetree.vault.files import FileOutcome, VaultFile
 from notetree.vault.merge import merge_vault
 from notetree_bridge.errors import ApiError
+from notetree_bridge.proposals.blocked import (
+    Answers,
+    answered_edit,
+    files_in_the_way,
+    whole_conflict,
+)
 from notetree_bridge.proposals.content import (
     Merged,
     Obstacle,
@@ -34,10 +38,6 @@ from notetree_bridge.search.neighbourhood import Contents, Nearby, Neighbourhood
 from notetree_bridge.store.records import Base, Departure, FileEdit, Proposal
 from notetree_plugin.disk.vault import Vault
 from notetree_plugin.settings.merging import load_merge_options
-
-# For an obstacle, an answer to each of its conflicts.
-Answers = Mapping[Obstacle, Sequence[Answer]]
-_GONE = "the note was deleted or renamed since the proposal"
 
 
 def merge_proposal(index: VaultIndex, proposal: Proposal) -> Merged:
@@ -131,9 +131,9 @@ def merge_edits(
     vault, answers, options = index.vault, answers or {}, _options(index.vault)
     # A repair that no longer fits is made anew, like that of a link which was written since.
     fitting = [one for one in edits if not one.is_repair or _still_fits(one, current, options)]
-    blocked = _files_in_the_way(fitting, current)
+    blocked = files_in_the_way(fitting, current)
     answered_whole = {
-        number: _answered_whole(fitting[number], obstacle, current, answers)
+        number: answered_edit(fitting[number], obstacle, current, answers)
         for number, obstacle in blocked.items()
     }
     left_out = (fitting[number] for number, edit in answered_whole.items() if edit is None)
@@ -249,17 +249,8 @@ def _settle(file: VaultFile, options: MergeOptions) -> FileOutcome:
     versions = file.read()
     if file.paths.theirs:
         return merge_versions(file.path, versions, options)
-    conflict = _whole_conflict(Reason.DELETED_AND_CHANGED, file.path, *versions)
+    conflict = whole_conflict(Reason.DELETED_AND_CHANGED, file.path, *versions)
     return FileOutcome(versions.ours, MergeResult("", (conflict,), pieces=(conflict,)))
-
-
-def _whole_conflict(reason: Reason, path: str, *versions: bytes | None) -> Conflict:
-    """Of a file that is no note, it shows nothing."""
-    texts = (
-        without_envelope(text_of(data) or "") if is_note_path(path) else "" for data in versions
-    )
-    base, ours, theirs = texts
-    return Conflict(reason, base, ours, theirs)
 
 
 def _obstacle(file: VaultFile, outcome: FileOutcome, departures: Sequence[Departure]) -> Obstacle:
@@ -281,68 +272,6 @@ def _still_fits(repair: FileEdit, current: Contents, options: MergeOptions) -> b
         return bool(data)
     versions = Sides(repair.base or b"", data, repair.proposed or b"")
     return merge_versions(repair.name, versions, options).is_clean
-
-
-def _files_in_the_way(edits: Sequence[FileEdit], current: Contents) -> dict[int, Obstacle]:
-    """By the edit's position. A file that cannot move is in the way of one that wants its name."""
-    found: dict[int, Obstacle] = {}
-    movers = {edit.old_path for edit in edits if edit.old_path}
-    wanting = {edit.path: n for n, edit in enumerate(edits) if edit.path != edit.old_path}
-    for number, edit in enumerate(edits):
-        if not (old := edit.old_path):
-            continue
-        is_taken = edit.path not in movers and current[edit.name] is not None
-        if edit.hindrance or current[old] is None or (current[old] == b"" and edit.base):
-            # An editor that saves in place empties the file first.
-            message = _GONE if current[old] is None else "the note is empty now, or is being saved"
-            elsewhere = edit.hindrance
-            if edit.departures:
-                elsewhere = f"the note's text has moved to {went_to(edit.departures)}"
-            gone = _whole_conflict(Reason.DELETED_AND_CHANGED, old, edit.base, None, edit.proposed)
-            is_chained = old in wanting or (edit.path != old and edit.path in movers)
-            is_impassable = is_chained or not is_note_path(old) or bool(edit.path and is_taken)
-            is_impassable |= bool(elsewhere)
-            found[number] = Obstacle(
-                elsewhere or message, old, (gone,), is_about_file=True, is_impassable=is_impassable
-            )
-        elif edit.path and is_taken:
-            found[number] = _name_taken(edit, current)
-    stuck = [*found]
-    for number in stuck:
-        name = edits[number].old_path
-        if name and current[name] is not None and wanting.get(name, number) not in found:
-            stuck.append(wanting[name])
-            found[wanting[name]] = _name_taken(edits[wanting[name]], current)
-    return found
-
-
-def _name_taken(edit: FileEdit, current: Contents) -> Obstacle:
-    both = _whole_conflict(Reason.BOTH_INSERTED, edit.name, None, current[edit.name], edit.proposed)
-    message = "another file has taken that name since the proposal"
-    return Obstacle(message, edit.path, (both,), is_about_file=True, is_impassable=True)
-
-
-def _answered_whole(
-    edit: FileEdit, obstacle: Obstacle, current: Contents, answers: Answers
-) -> FileEdit | None:
-    """What its answer makes of the edit of a note that is gone. None if it is left out."""
-    (answer,), old, data, path = (
-        answers.get(obstacle, [Take.OURS]),
-        edit.old_path,
-        edit.proposed,
-        edit.path,
-    )
-    if answer == Take.OURS or obstacle.is_impassable or not old:
-        return None
-    if isinstance(answer, OwnText):
-        result = MergeResult("", obstacle.conflicts, pieces=obstacle.conflicts)
-        texts = Sides(text_of(edit.base) or "", "", text_of(data) or "")
-        if not (text := answered(result, texts, [answer], MergeOptions()).text):
-            return None
-        data, path = encoded(text, encoding_of(data or b"")), edit.name
-    is_stamped = data is not None and (edit.is_stamped or data != edit.proposed)
-    was = None if current[old] is None else old
-    return FileEdit(was, path, current[old], data, is_stamped, edit.moves)
 
 
 def moves_tied_to(left_out: Iterable[FileEdit], edits: Sequence[FileEdit]) -> set[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from notetree.text.words import nfc
+from notetree.vault.change import FileChange
 from notetree_plugin.journal.entries import Journal, JournalEntry
 
 
@@ -17,6 +18,8 @@ class _Summary(NamedTuple):
     renames: dict[str, str]
     # The paths whose content changed, each with its spelling in the entry.
     written: dict[str, str]
+    # Each pair of paths between which text moved, as (from, to).
+    flows: list[tuple[str, str]]
 
 
 class JournaledRenames:
@@ -81,6 +84,13 @@ class RecordedChanges:
                 return entry.change.files[summary.written[path]].before or b""
         return None
 
+    def takers_from(self, path: str) -> Iterator[tuple[str, FileChange]]:
+        """Yield each file that was written with text from `path`, and what that changed in it."""
+        for summary, journal in self._entries:
+            takers = [to for was, to in summary.flows if was == path and to in summary.written]
+            if takers and (entry := journal.get(summary.number)):
+                yield from ((one, entry.change.files[summary.written[one]]) for one in takers)
+
 
 def _summary(entry: JournalEntry, root: Path) -> _Summary:
     def from_root(path: str) -> str:
@@ -88,4 +98,5 @@ def _summary(entry: JournalEntry, root: Path) -> _Summary:
 
     renames = {from_root(was): from_root(now) for was, now in entry.change.whole_moves()}
     written = {from_root(path): path for path in entry.change.files}
-    return _Summary(entry.at, entry.number, entry.token, renames, written)
+    flows = [(from_root(was), from_root(now)) for was, now in entry.change.flows()]
+    return _Summary(entry.at, entry.number, entry.token, renames, written, flows)

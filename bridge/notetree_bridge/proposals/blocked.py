@@ -1,0 +1,96 @@
+"""Find and settle the edits whose file is gone, or whose new name is taken."""
+
+from collections.abc import Mapping, Sequence
+
+from notetree.markdown.parse import is_note_path
+from notetree.merge.answers import Answer, OwnText
+from notetree.merge.envelope import without_envelope
+from notetree.merge.note import answered
+from notetree.merge.options import MergeOptions, Take
+from notetree.text.encoding import encoded, encoding_of
+from notetree.threeway import Conflict, MergeResult, Reason, Sides
+from notetree_bridge.proposals.content import (
+    Obstacle,
+    text_of,
+)
+from notetree_bridge.proposals.departures import went_to
+from notetree_bridge.search.neighbourhood import Contents
+from notetree_bridge.store.records import FileEdit
+
+# For an obstacle, an answer to each of its conflicts.
+Answers = Mapping[Obstacle, Sequence[Answer]]
+_GONE = "the note was deleted or renamed since the proposal"
+
+
+def files_in_the_way(edits: Sequence[FileEdit], current: Contents) -> dict[int, Obstacle]:
+    """Return the obstacle of each edit that cannot be merged at all, by the edit's position.
+
+    A file that cannot move is in the way of one that wants its name.
+    """
+    found: dict[int, Obstacle] = {}
+    movers = {edit.old_path for edit in edits if edit.old_path}
+    wanting = {edit.path: n for n, edit in enumerate(edits) if edit.path != edit.old_path}
+    for number, edit in enumerate(edits):
+        if not (old := edit.old_path):
+            continue
+        is_taken = edit.path not in movers and current[edit.name] is not None
+        if edit.hindrance or current[old] is None or (current[old] == b"" and edit.base):
+            # An editor that saves in place empties the file first.
+            message = _GONE if current[old] is None else "the note is empty now, or is being saved"
+            elsewhere = edit.hindrance
+            if edit.departures:
+                elsewhere = f"the note's text has moved to {went_to(edit.departures)}"
+            gone = whole_conflict(Reason.DELETED_AND_CHANGED, old, edit.base, None, edit.proposed)
+            is_chained = old in wanting or (edit.path != old and edit.path in movers)
+            is_impassable = is_chained or not is_note_path(old) or bool(edit.path and is_taken)
+            is_impassable |= bool(elsewhere)
+            found[number] = Obstacle(
+                elsewhere or message, old, (gone,), is_about_file=True, is_impassable=is_impassable
+            )
+        elif edit.path and is_taken:
+            found[number] = _name_taken(edit, current)
+    stuck = [*found]
+    for number in stuck:
+        name = edits[number].old_path
+        if name and current[name] is not None and wanting.get(name, number) not in found:
+            stuck.append(wanting[name])
+            found[wanting[name]] = _name_taken(edits[wanting[name]], current)
+    return found
+
+
+def _name_taken(edit: FileEdit, current: Contents) -> Obstacle:
+    both = whole_conflict(Reason.BOTH_INSERTED, edit.name, None, current[edit.name], edit.proposed)
+    message = "another file has taken that name since the proposal"
+    return Obstacle(message, edit.path, (both,), is_about_file=True, is_impassable=True)
+
+
+def answered_edit(
+    edit: FileEdit, obstacle: Obstacle, current: Contents, answers: Answers
+) -> FileEdit | None:
+    """Return what its answer makes of the edit of a note that is gone, or None to leave it out."""
+    (answer,), old, data, path = (
+        answers.get(obstacle, [Take.OURS]),
+        edit.old_path,
+        edit.proposed,
+        edit.path,
+    )
+    if answer == Take.OURS or obstacle.is_impassable or not old:
+        return None
+    if isinstance(answer, OwnText):
+        result = MergeResult("", obstacle.conflicts, pieces=obstacle.conflicts)
+        texts = Sides(text_of(edit.base) or "", "", text_of(data) or "")
+        if not (text := answered(result, texts, [answer], MergeOptions()).text):
+            return None
+        data, path = encoded(text, encoding_of(data or b"")), edit.name
+    is_stamped = data is not None and (edit.is_stamped or data != edit.proposed)
+    was = None if current[old] is None else old
+    return FileEdit(was, path, current[old], data, is_stamped, edit.moves)
+
+
+def whole_conflict(reason: Reason, path: str, *versions: bytes | None) -> Conflict:
+    """Return a conflict over a whole file. It shows no text of a file that is no note."""
+    texts = (
+        without_envelope(text_of(data) or "") if is_note_path(path) else "" for data in versions
+    )
+    base, ours, theirs = texts
+    return Conflict(reason, base, ours, theirs)
