@@ -97,11 +97,13 @@ class _Moves:
         def alike(before: TextNode | None, after: TextNode | None) -> float:
             if not (before and after) or before in taken or after in taken:
                 return 0
-            return likeness(self._shingles(before), self._shingles(after))
+            found = likeness(self._shingles(before), self._shingles(after))
+            return (
+                found if found >= _ALIKE and not names_other_things(before.body, after.body) else 0
+            )
 
         def score(i: int, j: int) -> float:
-            found = alike(olds[i], news[j])
-            return found if found >= _ALIKE else 0
+            return alike(olds[i], news[j])
 
         for i, j in best_pairs([*map(self._shingles, olds)], [*map(self._shingles, news)], score):
             before, after = olds[i], news[j]
@@ -111,7 +113,6 @@ class _Moves:
                 and {before, after} <= only_ones
                 and min(len(words(node.body)) for node in (before, after)) >= _REWORDED_WORDS
                 and all(alike(*rival) < alike(before, after) for rival in rivals)
-                and not names_other_things(before.body, after.body)
                 and not self._share_only_a_template(before, after)
             ):
                 yield before, after

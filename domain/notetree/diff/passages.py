@@ -5,7 +5,6 @@ A passage is a block, a heading or a field's value. A piece is one of its senten
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,7 +14,7 @@ from notetree.diff.lookalikes import Words, folded_words
 from notetree.markdown.conventions import ADDRESS, without_list_syntax
 from notetree.markdown.model import BlockKind, Section
 from notetree.markdown.sentences import is_wrapped, sentence_tree
-from notetree.markdown.tree import VERBATIM, TextNode
+from notetree.markdown.tree import VERBATIM, TextNode, cells
 from notetree.records.rules import is_placeholder
 
 # Where a link leads, the name of a block, and a reference to a footnote.
@@ -45,9 +44,10 @@ class Passage:
     has_stayed: bool = False
     pieces: list["Piece"] = field(default_factory=list)
 
-    def add(self, texts: Iterator[str] | list[str], piece_type: str) -> "Passage":
-        """Append a piece for each of `texts`, and return the passage."""
-        self.pieces += (Piece(self, text, piece_type) for text in texts if text.strip())
+    def add(self, text: str, piece_type: str) -> "Passage":
+        """Append a piece, unless it is blank, and return the passage."""
+        if text.strip():
+            self.pieces.append(Piece(self, text, piece_type))
         return self
 
 
@@ -83,13 +83,30 @@ def block_passage(path: str, section: Section, node: TextNode) -> Passage:
     passage = Passage(path, section, block_type(node), node.source.rstrip("\n"), node=node)
     text = without_encoded_data(passage.text, "")[0]
     if passage.type in ("rule", "marker") or (node.kind is BlockKind.TABLE and _has_rows(node)):
-        return passage.add([text], "syntax")
+        return passage.add(text, "syntax")
+    if node.is_row:
+        for cell in row_cells(node):
+            add_cell(passage, cell)
+        return passage
     if node.kind not in VERBATIM:
         return add_sentences(passage, text)
     for line in text.split("\n"):
         is_tag = node.kind is BlockKind.HTML and _is_bare_markup(line)
-        passage.add([line], "syntax" if is_tag or _FENCE.match(line) else "line")
+        passage.add(line, "syntax" if is_tag or _FENCE.match(line) else "line")
     return passage
+
+
+def row_cells(row: TextNode) -> list[str]:
+    """Return the text of each of a row's cells."""
+    return [cell.strip() for cell in cells(row.text.strip(" \t\n>").removeprefix("|"))]
+
+
+def add_cell(passage: Passage, cell: str) -> None:
+    """Append a table's cell to a passage: as one piece, or as several if it has several sentences."""
+    count = len(passage.pieces)
+    add_sentences(passage, without_encoded_data(cell, "")[0])
+    if len(passage.pieces) == count + 1:
+        passage.pieces[-1].type = "cell"
 
 
 def _has_rows(node: TextNode) -> bool:
@@ -105,9 +122,9 @@ def add_sentences(passage: Passage, text: str) -> Passage:
     for top in sentence_tree(text, wrapped=is_wrapped(text)).children:
         for node in (top, *top.children):
             if node.traits.kind != "marker":
-                passage.add([node.text], "sentence")
+                passage.add(node.text, "sentence")
             elif "[!" in node.text or "[^" in node.text:
-                passage.add([node.text], "syntax")
+                passage.add(node.text, "syntax")
     return passage
 
 

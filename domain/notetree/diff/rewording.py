@@ -15,7 +15,7 @@ from notetree.diff.lookalikes import WordIndex, Words, names_other_things
 from notetree.diff.passages import Piece
 from notetree.diff.words import diff_words
 from notetree.markdown.conventions import ADDRESS
-from notetree.text.words import is_respelled, words
+from notetree.text.words import chunks, is_respelled, words
 
 
 class _Reach(Enum):
@@ -55,8 +55,12 @@ class _Match(NamedTuple):
 class Rewordings:
     """Matches the pieces that are gone with those that came."""
 
-    def __init__(self, come: list[Piece], old_pieces: Callable[[str], Iterable[Piece]]) -> None:
+    def __init__(
+        self, gone: list[Piece], come: list[Piece], old_pieces: Callable[[str], Iterable[Piece]]
+    ) -> None:
         """`come` is in the order of the text. `old_pieces` gives all that a note used to have."""
+        self._gone = gone
+        self._changed = WordIndex([*dict.fromkeys(piece.stems for piece in (*gone, *come))])
         self._come = [piece for piece in come if piece.stems]
         self._position = {piece: k for k, piece in enumerate(self._come)}
         self._in_scope: dict[Hashable, list[Piece]] = defaultdict(list)
@@ -68,38 +72,35 @@ class Rewordings:
             lambda path: WordIndex([*dict.fromkeys(one.stems for one in old_pieces(path))])
         )
 
-    def find(self, gone: list[Piece]) -> dict[Piece, list[Piece]]:
+    def find(self) -> dict[Piece, list[Piece]]:
         """Return each piece that was reworded, with the parts of it that were left out."""
-        matches = {piece: match for piece in gone if (match := self._best_match(piece))}
+        matches = {piece: match for piece in self._gone if (match := self._best_match(piece))}
         # For each new piece, the most that any old one has in common with it.
         explained: dict[Piece, Words] = defaultdict(frozenset)
         for piece, match in matches.items():
             first = match.pieces[0]
             explained[first] = max(explained[first], piece.stems & first.stems, key=_weight)
-        changed = WordIndex([*dict.fromkeys(piece.stems for piece in (*gone, *self._come))])
         return {
             piece: [*_left_out(piece, match)]
             for piece, match in matches.items()
             if not _is_explained_better(piece, match, explained[match.pieces[0]])
-            and not self._shares_only_a_template(piece, match, changed)
         }
 
     def _best_match(self, piece: Piece) -> _Match | None:
+        """Return the likeliest rewording of a piece, from its own block out to the whole vault."""
         passage = piece.passage
         scopes = [passage.partner] if passage.partner else []
-        best, best_rank, seen = None, 0.0, set[Piece]()
+        matches: dict[Piece, _Match] = {}
         for scope in (*scopes, passage.section, passage.path, None):
             for position in self._index(scope).nearest(piece.stems):
-                if (other := self._in_scope[scope][position]) not in seen:
-                    seen.add(other)
-                    match = self._match(piece, other)
-                    # Of two that have as many of its words, the nearer one wins.
-                    rank = _share(piece.stems, match.stems) + 1 - match.reach.value / 100
-                    if rank > best_rank and _is_enough(piece, match):
-                        best, best_rank = match, rank
-            if best and piece.stems <= best.stems:
-                break
-        return best
+                if (other := self._in_scope[scope][position]) not in matches:
+                    match = matches[other] = self._match(piece, other)
+                    if piece.stems <= match.stems and _is_enough(piece, match):
+                        return match
+        # Of two that have as many of its words, the nearer one comes first.
+        ranked = sorted(matches.values(), key=lambda one: -_share(piece.stems, one.stems))
+        fitting = (one for one in ranked if _is_enough(piece, one))
+        return next((one for one in fitting if not self._shares_only_a_template(piece, one)), None)
 
     def _match(self, piece: Piece, other: Piece) -> _Match:
         """Compare an old piece with a new one, and with the neighbours that have more of it."""
@@ -120,13 +121,13 @@ class Rewordings:
             wanted = frozenset(stem for stem in wanted if not _has_digit(stem) or stem in stems)
         return _Match(_share(wanted, stems), reach, pieces, stems)
 
-    def _shares_only_a_template(self, piece: Piece, match: _Match, changed: WordIndex) -> bool:
+    def _shares_only_a_template(self, piece: Piece, match: _Match) -> bool:
         """Say whether other sentences are just as like the new one. In place, it takes more."""
         missing, is_in_place = piece.stems - match.stems, match.reach is _Reach.BLOCK
         if not missing or (is_in_place and len(missing) == 1):
             return False
         paths = dict.fromkeys((piece.passage.path, match.pieces[0].passage.path))
-        indexes = [*map(self._old_index, paths), *([] if is_in_place else [changed])]
+        indexes = [*map(self._old_index, paths), *([] if is_in_place else [self._changed])]
         own = {one.stems for one in match.pieces}
         others = {
             one for index in indexes for one in index.of_same_template(piece.stems, match.stems)
@@ -147,14 +148,17 @@ def _is_enough(piece: Piece, match: _Match) -> bool:
     first, is_whole = match.pieces[0], piece.stems <= match.stems
     if match.reach is _Reach.BLOCK:
         return match.share >= match.reach.value or is_respelled(piece.text, first.text)
-    if match.share < match.reach.value:
+    # The new piece may be a shorter form of the old one, with few words of its own.
+    is_close = _share(first.stems, piece.stems) >= _Reach.NOTE.value
+    is_shortened = match.reach is _Reach.SECTION and is_close and _weight(first.stems) >= _TELLING
+    if match.share < (_Reach.BLOCK if is_shortened else match.reach).value:
         return False
     if _weight(piece.stems) < _TELLING and first.passage is not piece.passage.partner:
         # A word or two turn up in any long sentence by chance.
-        is_close = _share(first.stems, piece.stems) >= match.reach.value
         if match.reach is _Reach.SECTION:
             return is_whole or is_close
-        return match.reach is _Reach.NOTE and is_whole and (is_close or bool(piece.passage.key))
+        is_name = piece.passage.type in ("field", "heading")
+        return match.reach is _Reach.NOTE and is_whole and (is_close or is_name)
     if match.reach is _Reach.VAULT and not is_whole:
         return not names_other_things(piece.text, " ".join(one.text for one in match.pieces))
     return True
@@ -176,7 +180,7 @@ def _left_out(piece: Piece, match: _Match) -> Iterator[Piece]:
     if len(piece.words) <= _PHRASE or _weight(missing) < max(_TELLING, 2 * _weight(added)):
         return
     for operation, text in diff_words(piece.text, new_text):
-        if operation == "delete" and len(words(re.sub(ADDRESS, "", text))) >= _PHRASE:
+        if operation == "delete" and len(chunks(text)) >= _PHRASE:
             phrase = Piece(piece.passage, text.strip(), "phrase")
             if _share(phrase.stems, match.stems) < _Reach.BLOCK.value:
                 yield phrase

@@ -9,12 +9,13 @@ from notetree.diff.encoded import without_encoded_data
 from notetree.diff.model import Loss, LostText, Unchecked, counted_losses
 from notetree.formats.registry import is_data_file
 from notetree.render.excerpt import Line, Span
-from notetree.render.rows import NoteRows, Row
+from notetree.render.rows import Mark, NoteRows, Row
 from notetree.text.lines import counted, printable, with_lf
 from notetree.tree.node import place
 
 # Of a longer note, section or block, only the start is shown.
 _MOST_LINES = 6
+_MOST_NAMED = 10
 _UNCHECKED = {
     Unchecked.UNREADABLE: "unreadable note",
     Unchecked.ATTACHMENT_REMOVED: "deleted attachment",
@@ -52,9 +53,14 @@ def lost_summary(lost: LostText) -> str:
 
 
 def unchecked_sentences(lost: LostText) -> list[str]:
-    """Return a warning for each unreadable note and each deleted attachment."""
-    named = (one for one in lost.unchecked if one[1] in _WARNINGS)
-    return [printable(f"{path}: {_WARNINGS[reason]}") for path, reason in named]
+    """Return warnings that name the first unreadable notes and deleted attachments."""
+    sentences = []
+    for reason, message in _WARNINGS.items():
+        paths = [path for path, one in lost.unchecked if one is reason]
+        sentences += [printable(f"{path}: {message}") for path in paths[:_MOST_NAMED]]
+        if more := len(paths[_MOST_NAMED:]):
+            sentences.append(f"and {counted(more, f'more {_UNCHECKED[reason]}')}")
+    return sentences
 
 
 def _title(loss: Loss) -> str:
@@ -71,7 +77,8 @@ def _row(title: str, losses: list[Loss]) -> Row:
     is_whole = losses[0].type in ("note", "section") and len(losses) == 1
     summary = f"the whole {losses[0].type}" if is_whole else counted_losses(losses)
     lines = [line for loss in losses for line in _lines(loss)]
-    return Row(1, title, "removed", summary, lines=tuple(lines))
+    mark: Mark = "removed" if is_whole or losses[0].is_in_removed_section else "changed"
+    return Row(1, title, mark, summary, lines=tuple(lines))
 
 
 def _lines(loss: Loss) -> list[Line]:

@@ -68,7 +68,7 @@ def lost_text(
     )
     standing = standing_runs(chain(*runs.values()), new, track(notes, "Looking for lost text"))
     lost = [piece for piece in missing if standing.isdisjoint(runs.get(piece, ()))]
-    report = _Report(touched, found, changed, lost, {piece.passage for piece in search.moved})
+    report = _Report(touched, found, changed, lost, search)
     return LostText(tuple(sorted(report.losses(), key=attrgetter("path"))), unchecked)
 
 
@@ -119,9 +119,13 @@ class _Search:
         rest = [p for p in self._gone if p not in self.moved and not self._is_duplicate(p)]
         # A sentence that only moved is no rewording of another.
         fresh = missing_from(self._come, [piece for piece in self._gone if piece in self.moved])
-        reworded = Rewordings(fresh, self._old_pieces).find(rest)
+        reworded = Rewordings(rest, fresh, self._old_pieces).find()
         self.moved.update(reworded)
         return [part for piece in rest for part in reworded.get(piece, [piece])]
+
+    def is_stock(self, piece: Piece) -> bool:
+        """Say whether a piece stood more than once in its note."""
+        return self._old_counts(piece.passage.source)[piece.words] > 1
 
     def _has_arrived(self, piece: Piece) -> bool:
         """Say whether an equal piece came. In another note, a short and common one is chance."""
@@ -161,7 +165,7 @@ class _Search:
 def _runs_of(missing: list[Piece], passages: list[Passage]) -> dict[Piece, list[Run]]:
     """Return the runs of words by which each piece can be recognised anywhere.
 
-    A short piece needs the words that went with it: those after it, or those before it.
+    A short piece needs some of the words around it that went with it.
     """
     runs = {piece: [piece.words] for piece in missing if len(piece.words) >= SHORTEST_RUN}
     short = set(missing) - runs.keys()
@@ -171,11 +175,10 @@ def _runs_of(missing: list[Piece], passages: list[Passage]) -> dict[Piece, list[
         for piece in pieces:
             end = start + len(piece.words)
             if piece in short:
-                around = (
-                    words[start : start + SHORTEST_RUN],
-                    words[max(end - SHORTEST_RUN, 0) : end],
+                starts = range(
+                    max(end - SHORTEST_RUN, 0), min(start, len(words) - SHORTEST_RUN) + 1
                 )
-                runs[piece] = [run for run in around if len(run) == SHORTEST_RUN]
+                runs[piece] = [words[at : at + SHORTEST_RUN] for at in starts]
             start = end
     return {piece: found for piece, found in runs.items() if found}
 
@@ -189,9 +192,9 @@ class _Report:
         found: Correspondence,
         changed: ChangedSections,
         lost: list[Piece],
-        partly_moved: set[Passage],
+        search: _Search,
     ) -> None:
-        self._touched, self._found, self._partly_moved = touched, found, partly_moved
+        self._touched, self._found, self._search = touched, found, search
         self._blocks = changed.blocks
         self._lost: dict[Passage, list[Piece]] = defaultdict(list)
         for piece in lost:
@@ -238,9 +241,14 @@ class _Report:
 
     def _is_whole(self, passage: Passage) -> bool:
         """Say whether nothing of a passage that lost text is in the text that came."""
-        if passage in self._partly_moved:
+        if self._is_partly_moved(passage):
             return False
-        return passage.partner is None or self._lost_share([passage]) == 1
+        if passage.partner is None or self._lost_share([passage]) == 1:
+            return True
+        # Two blocks from one template are paired by their stock sentences alone.
+        rest = (one for one in passage.pieces if one.stems and one not in self._lost[passage])
+        is_replaced = missing_from(passage.partner.pieces, passage.pieces)
+        return bool(is_replaced) and all(map(self._search.is_stock, rest))
 
     def _is_all_lost(self, passages: list[Passage], sections: list[Section]) -> bool:
         if any(section in self._found.migrations.departed_to for section in sections):
@@ -248,7 +256,13 @@ class _Report:
         if not self._touched.with_kept_blocks.isdisjoint(sections):
             return False
         body = [one for one in passages if one.type not in ("heading", "field")] or passages
-        return self._partly_moved.isdisjoint(body) and self._lost_share(body) >= _NEARLY_ALL
+        return not any(map(self._is_partly_moved, body)) and self._lost_share(body) >= _NEARLY_ALL
+
+    def _is_partly_moved(self, passage: Passage) -> bool:
+        """Say whether more of a passage is in the text that came than a stray word or cell."""
+        found = (one for one in passage.pieces if one in self._search.moved)
+        moved = sum(len(one.words) for one in found if not self._search.is_stock(one))
+        return moved >= SHORTEST_RUN or 2 * moved > sum(len(one.words) for one in passage.pieces)
 
     def _lost_share(self, passages: Iterable[Passage]) -> float:
         total = lost = 0

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from notetree.diff.blocks import Excerpt
 from notetree.diff.note import ChangedSections
-from notetree.diff.passages import Passage, add_sentences, block_passage
+from notetree.diff.passages import Passage, add_cell, add_sentences, block_passage, row_cells
 from notetree.markdown.links import file_key
 from notetree.markdown.model import Section
-from notetree.markdown.tree import TextNode, cells
+from notetree.markdown.tree import TextNode
 from notetree.records.frontmatter import Field
 from notetree.records.rules import PROVENANCE_KEYS, FieldRule, rule_of
 from notetree.records.values import Scalar, Value, spelled
@@ -40,7 +40,7 @@ class TouchedText:
         for path, (before, after) in found.pairs.items():
             matching, (was, now) = found.matchings[path], found.files[path]
             if now and now != was:
-                self.new.append(Passage(path, after.root, "name", "").add([file_key(now)], "line"))
+                self.new.append(Passage(path, after.root, "name", "").add(file_key(now), "line"))
             first = len(self.old)
             self._add_fields(path, after.root, before.frontmatter.fields, after.frontmatter.fields)
             for section in matching.new.nodes:
@@ -63,7 +63,7 @@ class TouchedText:
     def _add_new(self, path: str, before: Section | None, after: Section) -> None:
         if _has_worded_heading(after) and not (before and before.heading == after.heading):
             self.new.append(
-                Passage(path, after, "heading", after.heading).add([after.heading], "line")
+                Passage(path, after, "heading", after.heading).add(after.heading, "line")
             )
         if before is None:
             self._add_fields(path, after, (), after.fields, is_data=True)
@@ -83,7 +83,7 @@ class TouchedText:
             not after or (is_relabelled and _is_prose(before.heading))
         ):
             passage = Passage(path, section, "heading", before.heading)
-            self.old.append(passage.add([before.heading], "heading"))
+            self.old.append(passage.add(before.heading, "heading"))
         if before.fields or (after and after.fields):
             self._add_fields(
                 path, section, before.fields, after.fields if after else (), is_data=True
@@ -91,7 +91,7 @@ class TouchedText:
         columns: dict[tuple[TextNode | None, str], Passage] = {}
         excerpt = self._blocks.excerpts.get(section, (None, None))[0]
         if excerpt and excerpt.section is not before:
-            # The preamble of a new note is listed with the section that became it.
+            # This is the empty old preamble of a new note, and a section has become its preamble.
             excerpt = None
         if excerpt and any(
             n in self._blocks.matching.new_of and words(n.body) for n in excerpt.spans
@@ -121,10 +121,10 @@ class TouchedText:
         partner: TextNode,
         columns: dict[tuple[TextNode | None, str], Passage],
     ) -> None:
-        """Add a row that stays. Its emptied cells and dropped columns are passages of their own."""
+        """Add a row that stays. Each column that was dropped is a passage of its own."""
         passage = Passage(path, section, "row", row.source.rstrip("\n"), node=row)
         self.old.append(passage)
-        old_cells, new_cells, kept = _cells(row), _cells(partner), []
+        old_cells, new_cells = row_cells(row), row_cells(partner)
         for k, cell in enumerate(old_cells):
             name = row.columns[k] if k < len(row.columns) else ""
             at = _new_column(k, row.columns, partner.columns)
@@ -133,12 +133,12 @@ class TouchedText:
                 if key not in columns:
                     columns[key] = Passage(path, section, "column", name)
                     self.old.append(columns[key])
-                columns[key].add([cell], "cell")
-            elif at < len(new_cells) and new_cells[at]:
-                kept.append(cell)
+                columns[key].add(cell, "cell")
+            elif k and at < len(new_cells) and new_cells[at] and not _is_prose(cell):
+                # The first cell says which row it is. Any other short one was updated.
+                passage.add(cell, "syntax")
             else:
-                passage.add([cell], "cell")
-        add_sentences(passage, f"| {' | '.join(kept)} |")
+                add_cell(passage, cell)
 
     def _find_partner(self, passage: Passage) -> None:
         if passage.node and (after := self._blocks.matching.new_of.get(passage.node)):
@@ -170,10 +170,10 @@ class TouchedText:
             shown = ", ".join(was) if is_data else "\n".join(map(spelled, before))
             passage = Passage(path, section, "field", shown, key, has_stayed=True)
             passage.partner = Passage(path, section, "field", "", key)
-            passage.add([key], "syntax")
+            passage.add(key, "syntax")
             for text in was:
                 if text not in gone or (is_replaced and not _is_prose(text)):
-                    passage.add([text], "syntax")
+                    passage.add(text, "syntax")
                 else:
                     add_sentences(passage, text)
             for text in come:
@@ -213,10 +213,6 @@ def _has_worded_heading(section: Section) -> bool:
 def _is_uncut(section: Section) -> bool:
     """Say whether a section has text but no blocks, as a card or a map's node has."""
     return bool(section.body.strip()) and not section.blocks
-
-
-def _cells(row: TextNode) -> list[str]:
-    return [cell.strip() for cell in cells(row.text.strip(" \t\n>").removeprefix("|"))]
 
 
 def _new_column(at: int, old: tuple[str, ...], new: tuple[str, ...]) -> int | None:
