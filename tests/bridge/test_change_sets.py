@@ -66,7 +66,8 @@ def bodies(root):
 
 def test_a_set_is_one_record_one_log_and_one_event(any_database, api, here):
     made = api.post("/proposals", json={"operations": SET, "intent": "Split [[Farm]]"}).json()
-    assert (made["path"], made["operations"], made["warnings"]) == ("Farm.md", SET, [])
+    assert (made["path"], made["operations"]) == ("Farm.md", SET)
+    assert [(one["code"], one["path"]) for one in made["warnings"]] == [("lost-text", "Scratch.md")]
     assert "Move `Farm.md#Bees` to `Hive.md`" in made["body"]
     assert "hives" not in str(made["summary"])
     assert bodies(here) == VAULT
@@ -146,7 +147,8 @@ def test_the_limit_counts_repairs(api, here, monkeypatch):
 @pytest.mark.parametrize(
     ("operation", "codes"),
     [
-        (delete("Farm.md"), ["broken-link"]),
+        (delete("Farm.md"), ["lost-text", "broken-link"]),
+        (replace("Home.md", "Welcome.", ""), ["lost-text"]),
         (replace("Farm.md", "## Bees", "## Wasps"), ["broken-link"]),
         (replace("Farm.md", "eggs", "[[Eggs]]"), ["unwritten-note"]),
         (replace("Farm.md", "## Hens\n\nThey lay four eggs.\n\n", ""), ["deleted-section"]),

@@ -253,3 +253,77 @@ def test_an_unknown_revision_or_path_is_named(notetree, repo):
     repo.commit({"a.md": TRIP})
     assert "'nope' is no git revision" in notetree("diff", "nope").err
     assert "'nope' matches no note" in notetree("diff", "--", "nope").err
+
+
+HENS, BEES, GATE = (
+    "The hens lay four eggs.",
+    "Bees need <b>syrup</b> in winter.",
+    "Oil the gate soon.",
+)
+
+
+@pytest.fixture
+def tidied(repo):
+    """One paragraph went to a new note, and one was dropped."""
+    repo.commit({"a.md": f"# Farm\n\n{HENS}\n\n{BEES}\n\n{GATE}\n", "p.png": b"\0"})
+    repo.write(
+        {
+            "a.md": f"# Farm\n\n{HENS}\n",
+            "b.md": f"# Jobs\n\nFor May, in any order:\n\n{GATE}\n\nThen paint the whole shed, if it is dry.\n",
+        }
+    )
+    return repo
+
+
+def test_a_move_between_notes_is_told_in_both_and_the_loss_is_counted(notetree, tidied):
+    out = notetree("diff").out
+    assert f"< {GATE}  (moved to b.md > Jobs)" in out
+    assert "Jobs  1 paragraph moved from a.md > Farm" in out
+    assert out.endswith("; 1 block moved between notes; lost: 1 paragraph (see --lost)\n")
+    assert "(moved from a.md > Farm)" in notetree("diff", "--markdown").out
+    report = notetree("diff", "--json").json
+    jsonschema.validate(report, SCHEMA)
+    left, came = (note["changes"][0]["blocks"][1] for note in report["notes"])
+    assert (left["moved_to_note"], came["moved_from_note"]) == ("b.md", "a.md")
+    assert report["lost"] == [{"path": "a.md", "heading_path": ["Farm"], "type": "paragraph"}]
+
+
+def test_lost_shows_only_the_lost_text(notetree, tidied):
+    head, summary = (
+        "a.md  lost 1 paragraph\n└─ ~ Farm  1 paragraph\n",
+        "\nLost from 1 note: 1 paragraph\n",
+    )
+    shown = f"{head}     - {BEES}\n{summary}"
+    assert notetree("diff", "--lost") == (0, shown, "")
+    assert notetree("diff", "--lost", "--exit-code", "--", "a.md") == (1, shown, "")
+    assert notetree("diff", "--lost", "--brief").out == head + summary
+    assert notetree("diff", "--lost", "--exit-code", "--staged") == (0, "No text was lost\n", "")
+    assert notetree("diff", "--lost", "--exit-code", "--", "b.md").code == 0
+
+
+def test_lost_in_each_format(notetree, tidied, tmp_path):
+    report = notetree("diff", "--lost", "--json")
+    jsonschema.validate(report.json, SCHEMA)
+    assert "syrup" not in report.out
+    assert (report.json["notes"], report.json["unchecked"]) == ([], [])
+    assert notetree("diff", "--lost", "--json", "--text").json["lost"][0]["text"] == BEES
+    comment = notetree("diff", "--lost", "--markdown").out
+    assert f"-     {BEES}\n```" in comment
+    assert GATE not in comment
+    notetree("diff", "--lost", "--html", tmp_path / "lost.html")
+    page = (tmp_path / "lost.html").read_text(encoding="utf-8")
+    assert "<del>Bees need &lt;b&gt;syrup&lt;/b&gt; in winter.</del>" in page
+    assert GATE not in page
+
+
+def test_lost_says_what_it_could_not_compare(notetree, repo):
+    repo.commit({"a.md": HENS, "p.png": b"\0"})
+    repo.write({"a.md": b"\0\xff", "p.png": None})
+    assert notetree("diff", "--lost", "--exit-code") == (
+        1,
+        "warning: a.md: this note cannot be read, so it may have lost text\n"
+        "warning: p.png: this attachment was deleted\n"
+        "No text was lost in what was compared. "
+        "Not compared: 1 unreadable note, 1 deleted attachment\n",
+        "",
+    )

@@ -95,6 +95,7 @@ LOSSES = {
         [("column", "Paint: white | green")],
     ),
     "field": (f"---\nowner: Ana\n---\n{HENS}", HENS, [("field", "Ana")]),
+    "comment": ("---\n# Ask Ana\nx: 1\n---\n", "---\nx: 1\n---\n", [("comment", "# Ask Ana")]),
     "member": ("---\ntags: [a, hens]\n---\n", "---\ntags: [a]\n---\n", [("field", "hens")]),
     "long value": (f"---\nx: {HENS}\n---\n", f"---\nx: {GATE}\n---\n", [("field", HENS)]),
     "card": ({"a.canvas": canvas(BEES, HENS)}, {"a.canvas": canvas(HENS)}, [("section", BEES)]),
@@ -103,6 +104,7 @@ LOSSES = {
         {"a.canvas": canvas(HENS)},
         [("sentence", BEES)],
     ),
+    "link": ("- [[Farm]]\n- [[Hive]]\n", "- [[Well]]\n- [[Hive]]\n", [("item", "- [[Farm]]")]),
     "image": (note(HENS, "![](coop.png)"), note(HENS), [("paragraph", "![](coop.png)")]),
     "no spaces": (
         "母鸡每天下四个蛋。蜜蜂在冬天需要糖水。",
@@ -171,6 +173,20 @@ KEPT = {
     "renamed heading and column": (
         note("## Rooms", TABLE),
         note("## Work", TABLE.replace("Paint", "Tint")),
+    ),
+    "links that follow a rename": (
+        {
+            "a.md": "- [[Farm]]\n- See [[Farm#Yard]].\n- ![](p.png)\n",
+            "Farm.md": note("# Yard", HENS),
+            "p.png": "1",
+        },
+        {
+            "a.md": "- [[Ranch]]\n- See [[Ranch#Pen]].\n- ![](q.png)\n",
+            "Farm.md": None,
+            "Ranch.md": note("# Pen", HENS),
+            "p.png": None,
+            "q.png": "1",
+        },
     ),
     "syntax": (note(HENS, "---", f"{BEES} ^b1", "- "), note(HENS, BEES)),
 }

@@ -141,7 +141,8 @@ class _Moves:
         after = self._matching.new_of.get(before)
         if after is None or after in claimed or after.heading_path != before.heading_path:
             return False
-        return not self._share_only_a_template(before, after)
+        is_another = names_other_things(before.body, after.body)
+        return not (is_another or self._share_only_a_template(before, after))
 
     def _share_only_a_template(self, before: TextNode, after: TextNode) -> bool:
         return any(self._index.of_same_template(_word_set(before.body), _word_set(after.body)))

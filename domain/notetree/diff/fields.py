@@ -75,6 +75,11 @@ def _untold(old: Frontmatter, new: Frontmatter, changes: Sequence[Change]) -> tu
     return sides[0], sides[1]
 
 
+def loose_lines(frontmatter: Frontmatter) -> list[str]:
+    """Return the lines of a frontmatter that are no field's value: comments, and stray text."""
+    return [*_stray_text(frontmatter).splitlines(), *_comments(frontmatter)]
+
+
 def _comments(frontmatter: Frontmatter) -> list[str]:
     if "#" not in frontmatter.source:
         return []

@@ -208,7 +208,7 @@ class Loss:
     path: str
     heading_path: HeadingPath
     # "note", "section", the type of a block, "field", or a part of a block: "sentence", "phrase",
-    # "line", "cell", "column" or "address".
+    # "line", "cell", "column" or "address"; or "comment", in the frontmatter.
     type: str
     text: str
     field: str | None = None

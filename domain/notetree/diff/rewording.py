@@ -47,9 +47,14 @@ _PHRASE = 8
 class _Match(NamedTuple):
     share: float
     reach: _Reach
-    # The new pieces that have the old one's words. The first has most.
+    # The new piece that was found first, and it with the neighbours that have more of the words.
+    first: Piece
     pieces: list[Piece]
     stems: Words
+
+    @property
+    def text(self) -> str:
+        return " ".join(piece.text for piece in self.pieces)
 
 
 class Rewordings:
@@ -78,12 +83,12 @@ class Rewordings:
         # For each new piece, the most that any old one has in common with it.
         explained: dict[Piece, Words] = defaultdict(frozenset)
         for piece, match in matches.items():
-            first = match.pieces[0]
-            explained[first] = max(explained[first], piece.stems & first.stems, key=_weight)
+            for one in match.pieces:
+                explained[one] = max(explained[one], piece.stems & one.stems, key=_weight)
         return {
             piece: [*_left_out(piece, match)]
             for piece, match in matches.items()
-            if not _is_explained_better(piece, match, explained[match.pieces[0]])
+            if not _is_explained_better(piece, match, explained[match.first])
         }
 
     def _best_match(self, piece: Piece) -> _Match | None:
@@ -113,20 +118,20 @@ class Rewordings:
                 is_part = _weight(gained) >= min(2, _weight(beside.stems) / 2)
                 if beside.passage.section is not other.passage.section or not is_part:
                     break
-                pieces.append(beside)
+                pieces.insert(len(pieces) if step > 0 else 0, beside)
                 stems, at = stems | beside.stems, at + step
         wanted = piece.stems
         if reach is _Reach.BLOCK and any(map(_has_digit, stems - wanted)):
             # In its own place, a number that took the place of another is an update.
             wanted = frozenset(stem for stem in wanted if not _has_digit(stem) or stem in stems)
-        return _Match(_share(wanted, stems), reach, pieces, stems)
+        return _Match(_share(wanted, stems), reach, other, pieces, stems)
 
     def _shares_only_a_template(self, piece: Piece, match: _Match) -> bool:
         """Say whether other sentences are just as like the new one. In place, it takes more."""
         missing, is_in_place = piece.stems - match.stems, match.reach is _Reach.BLOCK
         if not missing or (is_in_place and len(missing) == 1):
             return False
-        paths = dict.fromkeys((piece.passage.path, match.pieces[0].passage.path))
+        paths = dict.fromkeys((piece.passage.path, match.first.passage.path))
         indexes = [*map(self._old_index, paths), *([] if is_in_place else [self._changed])]
         own = {one.stems for one in match.pieces}
         others = {
@@ -145,7 +150,7 @@ def _reach(old: Piece, new: Piece) -> _Reach:
 
 
 def _is_enough(piece: Piece, match: _Match) -> bool:
-    first, is_whole = match.pieces[0], piece.stems <= match.stems
+    first, is_whole = match.first, piece.stems <= match.stems
     if match.reach is _Reach.BLOCK:
         return match.share >= match.reach.value or is_respelled(piece.text, first.text)
     # The new piece may be a shorter form of the old one, with few words of its own.
@@ -156,30 +161,29 @@ def _is_enough(piece: Piece, match: _Match) -> bool:
     if _weight(piece.stems) < _TELLING and first.passage is not piece.passage.partner:
         # A word or two turn up in any long sentence by chance.
         if match.reach is _Reach.SECTION:
-            return is_whole or is_close
+            return is_whole or _share(first.stems, piece.stems) >= match.reach.value
         is_name = piece.passage.type in ("field", "heading")
         return match.reach is _Reach.NOTE and is_whole and (is_close or is_name)
     if match.reach is _Reach.VAULT and not is_whole:
-        return not names_other_things(piece.text, " ".join(one.text for one in match.pieces))
+        return not names_other_things(piece.text, match.text)
     return True
 
 
 def _is_explained_better(piece: Piece, match: _Match, explained: Words) -> bool:
     """Say whether the new piece is the rewording of another, and has little that is this one's."""
-    if _weight(explained) <= _weight(piece.stems & match.pieces[0].stems):
+    if _weight(explained) <= _weight(piece.stems & match.first.stems):
         return False
     return _weight(piece.stems & match.stems - explained) < _weight(piece.stems - match.stems) / 2
 
 
 def _left_out(piece: Piece, match: _Match) -> Iterator[Piece]:
     """Yield the web addresses and long phrases that a rewording dropped and did not replace."""
-    new_text = " ".join(one.text for one in match.pieces)
-    if "://" in piece.text and "://" not in new_text:
+    if "://" in piece.text and "://" not in match.text:
         yield from (Piece(piece.passage, one, "address") for one in re.findall(ADDRESS, piece.text))
     missing, added = piece.stems - match.stems, match.stems - piece.stems
     if len(piece.words) <= _PHRASE or _weight(missing) < max(_TELLING, 2 * _weight(added)):
         return
-    for operation, text in diff_words(piece.text, new_text):
+    for operation, text in diff_words(piece.text, match.text):
         if operation == "delete" and len(chunks(text)) >= _PHRASE:
             phrase = Piece(piece.passage, text.strip(), "phrase")
             if _share(phrase.stems, match.stems) < _Reach.BLOCK.value:

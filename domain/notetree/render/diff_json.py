@@ -193,7 +193,9 @@ def _change(change: Change, with_text: bool) -> ReportedChange:
     values = _values(change, ReportedChange, with_text)
     if change.kind is ChangeKind.SECTION_EDITED:
         values["edits"] = _edits(_section_words(change)) if with_text else None
-    values["blocks"] = [_block(block, with_text) for block in change.blocks] or None
+    blocks = change.blocks
+    if change.kind is ChangeKind.SECTION_EDITED or any(Act.MOVED in one.acts for one in blocks):
+        values["blocks"] = [_block(block, with_text) for block in blocks] or None
     return ReportedChange.model_validate(values)
 
 

@@ -13,7 +13,7 @@ from notetree.render.rows import Mark, NoteRows, Row
 from notetree.text.lines import counted, printable, with_lf
 from notetree.tree.node import place
 
-# Of a longer note, section or block, only the start is shown.
+# Of a longer note, section, block or run of code, only the start is shown.
 _MOST_LINES = 6
 _MOST_NAMED = 10
 _UNCHECKED = {
@@ -68,7 +68,7 @@ def _title(loss: Loss) -> str:
         return "(all of it)"
     if not loss.heading_path and is_data_file(loss.path):
         return "(file)"
-    if not loss.heading_path and loss.field is not None:
+    if not loss.heading_path and loss.type in ("field", "comment"):
         return "(frontmatter)"
     return place(loss.heading_path[-2:])
 
@@ -76,14 +76,17 @@ def _title(loss: Loss) -> str:
 def _row(title: str, losses: list[Loss]) -> Row:
     is_whole = losses[0].type in ("note", "section") and len(losses) == 1
     summary = f"the whole {losses[0].type}" if is_whole else counted_losses(losses)
-    lines = [line for loss in losses for line in _lines(loss)]
+    lines: list[Line] = []
+    for loss_type, run in groupby(losses, attrgetter("type")):
+        texts = [one.text if one.field is None else f"{one.field}: {one.text}" for one in run]
+        for text in ["\n".join(texts)] if loss_type == "line" else texts:
+            lines += _first_lines(text)
     mark: Mark = "removed" if is_whole or losses[0].is_in_removed_section else "changed"
     return Row(1, title, mark, summary, lines=tuple(lines))
 
 
-def _lines(loss: Loss) -> list[Line]:
-    text = without_encoded_data(with_lf(loss.text), "")[0]
-    text = text if loss.field is None else f"{loss.field}: {text}"
+def _first_lines(text: str) -> list[Line]:
+    text = without_encoded_data(with_lf(text), "")[0]
     lines = [[Span("delete", line)] for line in text.split("\n") if line.strip()]
     if len(lines) <= _MOST_LINES + 1:
         return lines

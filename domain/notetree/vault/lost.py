@@ -7,15 +7,17 @@ in the text that came; in other words, in the text that came; and as it was, in 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import chain, groupby
 from operator import attrgetter
+from urllib.parse import unquote
 
 from notetree.diff.blocks import own_text
 from notetree.diff.model import Loss, LostText, Unchecked
 from notetree.diff.note import ChangedSections
 from notetree.diff.passages import Passage, Piece, block_passage, missing_from, plain_words
 from notetree.diff.rewording import Rewordings
+from notetree.markdown.links import file_key
 from notetree.markdown.model import Section
 from notetree.markdown.tree import TextNode, tree_of
 from notetree.text.lines import trimmed
@@ -28,6 +30,7 @@ from notetree.vault.touched import TouchedText
 # A deleted note or section is named as a whole if none of it moved, and this share of its words is
 # lost. The rest are stock phrases that other notes have too.
 _NEARLY_ALL = 0.8
+_LINK = re.compile(r"\[\[[^][\n]*\]\]|\[[^][\n]*\]\([^()\n]*\)")
 
 
 def may_have_lost_text(found: Correspondence, changed: ChangedSections) -> bool:
@@ -115,7 +118,7 @@ class _Search:
 
     def missing(self) -> list[Piece]:
         """Return the pieces, and the parts of reworded ones, that are not in the text that came."""
-        self.moved = set(filter(self._has_arrived, self._gone))
+        self.moved = {one for one in self._gone if self._has_arrived(one) or self._is_relinked(one)}
         rest = [p for p in self._gone if p not in self.moved and not self._is_duplicate(p)]
         # A sentence that only moved is no rewording of another.
         fresh = missing_from(self._come, [piece for piece in self._gone if piece in self.moved])
@@ -139,6 +142,33 @@ class _Search:
             for one in (path, arrivals[0].passage.path)
         )
 
+    def _is_relinked(self, piece: Piece) -> bool:
+        """Say whether a piece is still there, with its links led to a new name of their targets."""
+        links = " ".join(_LINK.findall(piece.text))
+        if not links or _without_links(piece) not in self._linking:
+            return False
+        names = re.split(r"[][()<>#|/]", unquote(links))
+        return any(tuple(plain_words(file_key(name))) in self._former_names for name in names)
+
+    @cached_property
+    def _linking(self) -> set[tuple[Section, Run]]:
+        return {_without_links(piece) for piece in self._come if _LINK.search(piece.text)}
+
+    @cached_property
+    def _former_names(self) -> set[Run]:
+        """Return the words of each file name and heading that was renamed or went elsewhere."""
+        found = self._found
+        names = [file_key(was) for was, now in found.files.values() if was and now and was != now]
+        names += (
+            file_key(one.path) for one in found.migrations.arrived.values() if not one.section.level
+        )
+        names += (section.heading for section in found.migrations.departed_to)
+        for matching in found.matchings.values():
+            names += (
+                was.heading for was, now in matching.new_of.items() if was.heading != now.heading
+            )
+        return {tuple(plain_words(name)) for name in names} - {()}
+
     def _is_duplicate(self, piece: Piece) -> bool:
         """Say whether an equal heading is still there, or an equal block under the same parent."""
         node = piece.passage.node
@@ -160,6 +190,11 @@ class _Search:
         root = self._found.pairs[path][0].root
         blocks = (node for node in walk(tree_of(root)) if not node.is_section)
         return [piece for node in blocks for piece in block_passage(path, root, node).pieces]
+
+
+def _without_links(piece: Piece) -> tuple[Section, Run]:
+    """Return a piece's section, and those of its words that are in no link."""
+    return piece.passage.section, tuple(plain_words(_LINK.sub(" ", piece.text)))
 
 
 def _runs_of(missing: list[Piece], passages: list[Passage]) -> dict[Piece, list[Run]]:

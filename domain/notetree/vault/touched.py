@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from notetree.diff.blocks import Excerpt
+from notetree.diff.fields import loose_lines
 from notetree.diff.note import ChangedSections
 from notetree.diff.passages import Passage, add_cell, add_sentences, block_passage, row_cells
 from notetree.markdown.links import file_key
-from notetree.markdown.model import Section
+from notetree.markdown.model import Note, Section
 from notetree.markdown.tree import TextNode
 from notetree.records.frontmatter import Field
 from notetree.records.rules import PROVENANCE_KEYS, FieldRule, rule_of
@@ -43,6 +44,8 @@ class TouchedText:
                 self.new.append(Passage(path, after.root, "name", "").add(file_key(now), "line"))
             first = len(self.old)
             self._add_fields(path, after.root, before.frontmatter.fields, after.frontmatter.fields)
+            if before.frontmatter.text != after.frontmatter.text:
+                self._add_loose_lines(path, before, after)
             for section in matching.new.nodes:
                 one = (
                     arrived[section].section if section in arrived else matching.old_of.get(section)
@@ -144,6 +147,15 @@ class TouchedText:
         if passage.node and (after := self._blocks.matching.new_of.get(passage.node)):
             passage.partner = self._new_blocks.get(after)
             passage.has_stayed = self._blocks.stayed(passage.node) is not None
+
+    def _add_loose_lines(self, path: str, before: Note, after: Note) -> None:
+        old, new = (loose_lines(note.frontmatter) for note in (before, after))
+        for passages, lines, others in ((self.old, old, {*new}), (self.new, new, {*old})):
+            passages += (
+                Passage(path, after.root, "comment", line).add(line, "comment")
+                for line in lines
+                if line not in others
+            )
 
     def _add_fields(
         self,

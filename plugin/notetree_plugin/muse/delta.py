@@ -24,6 +24,7 @@ _SOUNDS_BREAKING = re.compile(rf"{_BREAKING}|\Arenamed to ")
 # `muse show` prints only a patch's summary, after this guide.
 _NEXT_LINE = "\n    └─ "
 _MAX_LINE = 200
+_PATH_KEYS = ("path", "old_path", "moved_from_note", "moved_to_note")
 
 
 class _Line(NamedTuple):
@@ -154,7 +155,7 @@ def _cut(text: str) -> str:
 def _fit_to_push(value: Any) -> Any:
     """A record's texts, made as safe and short as the lines. Paths stay exact."""
     if isinstance(value, dict):
-        return {k: v if k in ("path", "old_path") else _fit_to_push(v) for k, v in value.items()}
+        return {k: v if k in _PATH_KEYS else _fit_to_push(v) for k, v in value.items()}
     if isinstance(value, list):
         return [*map(_fit_to_push, value)]
     return _cut(printable(value)) if isinstance(value, str) else value
