@@ -210,6 +210,15 @@ def test_text_that_left_the_wanted_files_is_not_lost():
     assert lost(old, new, "b.md".__eq__) == []
 
 
+@pytest.mark.parametrize(
+    "line", ["Café number {} opens at nine’s stroke.", "第{}号 蜜蜂在冬天需要糖水"]
+)
+def test_many_deleted_lines_are_found_in_an_unchanged_note(line):
+    lines = [line.format(number) for number in range(30)]
+    old = {"a.md": note(HENS, *lines), "b.md": "“" + "” — “".join(lines[1:])}
+    assert lost(old, note(HENS)) == [("paragraph", lines[0])]
+
+
 def test_files_that_cannot_be_checked_are_named():
     old = {"a.md": HENS, "b.png": b"1", "c.png": b"2", "d.png": b"3", "e.png": b"3"}
     new = {"a.md": b"\0\xff", "b.png": None, "c.png": b"4", "d.png": None, "f.md": b"\0"}

@@ -64,7 +64,7 @@ def lost_text(
     touched = TouchedText(found, changed)
     search = _Search(touched, found, changed)
     missing = [piece for piece in search.missing() if piece.passage.source in paths]
-    runs = _runs_of(missing, touched.old)
+    runs = _runs_of(missing, search.deleted_stretches())
     # Text is likeliest to stand in a changed note, and then no other has to be read.
     notes = sorted(
         filter(new.is_note, new.versions) if runs else (), key=lambda p: p not in found.files
@@ -97,7 +97,7 @@ class _Search:
 
     def __init__(self, touched: TouchedText, found: Correspondence, changed: ChangedSections):
         self._found, self._matching = found, changed.blocks.matching
-        self._gone = _gone_pieces(touched.old)
+        self._passages, self._gone = touched.old, _gone_pieces(touched.old)
         was = {one.partner: one.pieces for one in touched.old if one.partner}
         self._come = [p for one in touched.new for p in missing_from(one.pieces, was.get(one, []))]
         self._arrivals: dict[Run, list[Piece]] = defaultdict(list)
@@ -125,6 +125,16 @@ class _Search:
         reworded = Rewordings(rest, fresh, self._old_pieces).find()
         self.moved.update(reworded)
         return [part for piece in rest for part in reworded.get(piece, [piece])]
+
+    def deleted_stretches(self) -> Iterator[list[Piece]]:
+        """Yield the pieces that were deleted one after another, with the syntax between them."""
+        deleted = set(self._gone) - self.moved
+        pieces = (piece for passage in self._passages for piece in passage.pieces)
+        for (_, is_deleted), stretch in groupby(
+            pieces, lambda one: (one.passage.source, one in deleted or not one.stems)
+        ):
+            if is_deleted:
+                yield list(stretch)
 
     def is_stock(self, piece: Piece) -> bool:
         """Say whether a piece stood more than once in its note."""
@@ -197,15 +207,14 @@ def _without_links(piece: Piece) -> tuple[Section, Run]:
     return piece.passage.section, tuple(plain_words(_LINK.sub(" ", piece.text)))
 
 
-def _runs_of(missing: list[Piece], passages: list[Passage]) -> dict[Piece, list[Run]]:
+def _runs_of(missing: list[Piece], stretches: Iterable[list[Piece]]) -> dict[Piece, list[Run]]:
     """Return the runs of words by which each piece can be recognised anywhere.
 
     A short piece needs some of the words around it that went with it.
     """
     runs = {piece: [piece.words] for piece in missing if len(piece.words) >= SHORTEST_RUN}
     short = set(missing) - runs.keys()
-    for _, of_note in groupby(passages if short else (), attrgetter("source")):
-        pieces = [piece for passage in of_note for piece in passage.pieces]
+    for pieces in stretches if short else ():
         words, start = tuple(word for piece in pieces for word in piece.words), 0
         for piece in pieces:
             end = start + len(piece.words)
