@@ -44,6 +44,11 @@ class Passage:
     has_stayed: bool = False
     pieces: list["Piece"] = field(default_factory=list)
 
+    @property
+    def gone_pieces(self) -> list["Piece"]:
+        """Return the pieces of an old passage that its new version does not have."""
+        return missing_from(self.pieces, self.partner.pieces if self.partner else [])
+
     def add(self, text: str, piece_type: str) -> "Passage":
         """Append a piece, unless it is blank, and return the passage."""
         if text.strip():

@@ -114,9 +114,7 @@ class Rewordings:
             at = self._position[other] + step
             while 0 <= at < len(self._come) and len(pieces) < _MOST_PARTS:
                 beside = self._come[at]
-                gained = beside.stems & piece.stems - stems
-                is_part = _weight(gained) >= min(2, _weight(beside.stems) / 2)
-                if beside.passage.section is not other.passage.section or not is_part:
+                if not _is_part(beside, other, piece.stems - stems):
                     break
                 pieces.insert(len(pieces) if step > 0 else 0, beside)
                 stems, at = stems | beside.stems, at + step
@@ -138,6 +136,14 @@ class Rewordings:
             one for index in indexes for one in index.of_same_template(piece.stems, match.stems)
         }
         return len(others - own) >= (2 if is_in_place else 1)
+
+
+def _is_part(beside: Piece, found: Piece, wanted: Words) -> bool:
+    """Say whether the neighbour of a new piece has the rest of an old one: its `wanted` stems."""
+    if beside.passage is found.passage and _weight(beside.stems & wanted) >= _TELLING:
+        return True
+    # Other blocks on the same subject have a few of its words by chance, and many of their own.
+    return beside.passage.section is found.passage.section and _share(beside.stems, wanted) >= 0.5
 
 
 def _reach(old: Piece, new: Piece) -> _Reach:
@@ -179,7 +185,8 @@ def _is_explained_better(piece: Piece, match: _Match, explained: Words) -> bool:
 def _left_out(piece: Piece, match: _Match) -> Iterator[Piece]:
     """Yield the web addresses and long phrases that a rewording dropped and did not replace."""
     if "://" in piece.text and "://" not in match.text:
-        yield from (Piece(piece.passage, one, "address") for one in re.findall(ADDRESS, piece.text))
+        addresses = (one.rstrip(".,;:`'\"*") for one in re.findall(ADDRESS, piece.text))
+        yield from (Piece(piece.passage, one, "address") for one in addresses)
     missing, added = piece.stems - match.stems, match.stems - piece.stems
     if len(piece.words) <= _PHRASE or _weight(missing) < max(_TELLING, 2 * _weight(added)):
         return

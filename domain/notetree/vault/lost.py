@@ -84,12 +84,7 @@ def _why_unchecked(path: str, found: Correspondence) -> Unchecked:
 
 def _gone_pieces(passages: list[Passage]) -> list[Piece]:
     """Return the pieces with words that the new versions of their passages do not have."""
-    return [
-        piece
-        for one in passages
-        for piece in missing_from(one.pieces, one.partner.pieces if one.partner else [])
-        if piece.stems
-    ]
+    return [piece for one in passages for piece in one.gone_pieces if piece.stems]
 
 
 class _Search:
@@ -127,11 +122,11 @@ class _Search:
         return [part for piece in rest for part in reworded.get(piece, [piece])]
 
     def deleted_stretches(self) -> Iterator[list[Piece]]:
-        """Yield the pieces that were deleted one after another, with the syntax between them."""
-        deleted = set(self._gone) - self.moved
+        """Yield the pieces that were deleted one after another, including those that are only syntax."""
+        deleted = {piece for one in self._passages for piece in one.gone_pieces} - self.moved
         pieces = (piece for passage in self._passages for piece in passage.pieces)
         for (_, is_deleted), stretch in groupby(
-            pieces, lambda one: (one.passage.source, one in deleted or not one.stems)
+            pieces, lambda one: (one.passage.source, one in deleted)
         ):
             if is_deleted:
                 yield list(stretch)
@@ -292,7 +287,8 @@ class _Report:
         # Two blocks from one template are paired by their stock sentences alone.
         rest = (one for one in passage.pieces if one.stems and one not in self._lost[passage])
         is_replaced = missing_from(passage.partner.pieces, passage.pieces)
-        return bool(is_replaced) and all(map(self._search.is_stock, rest))
+        is_prose = all(one.type == "sentence" for one in self._lost[passage])
+        return is_prose and bool(is_replaced) and all(map(self._search.is_stock, rest))
 
     def _is_all_lost(self, passages: list[Passage], sections: list[Section]) -> bool:
         if any(section in self._found.migrations.departed_to for section in sections):
