@@ -80,6 +80,11 @@ LOSSES = {
         [("paragraph", HENS), ("paragraph", WELL)],
     ),
     "code line": (CODE, CODE.replace("make clean\n", ""), [("line", "make clean")]),
+    "lines of numbers": (
+        "```\nday,eggs,feed,notes\n1,4\n2,5\n```",
+        "```\nday,eggs,feed,notes\n30,70\n```",
+        [("line", "1,4"), ("line", "2,5")],
+    ),
     "code block": (note(HENS, CODE), note(HENS), [("code", CODE)]),
     "table": (note(HENS, TABLE), note(HENS), [("table", TABLE)]),
     "row": (TABLE, TABLE.rpartition("\n")[0], [("row", "| Attic | green | 65 |")]),
@@ -188,6 +193,7 @@ KEPT = {
             "q.png": "1",
         },
     ),
+    "updated numbers": ("```\nday,eggs\n1,4\n2,5\n```", "```\nday,eggs\n30,70\n31,80\n```"),
     "syntax": (note(HENS, "---", f"{BEES} ^b1", "- "), note(HENS, BEES)),
 }
 

@@ -5,7 +5,7 @@ the more words it takes.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from enum import Enum
 from functools import cache
@@ -64,7 +64,7 @@ class Rewordings:
         self, gone: list[Piece], come: list[Piece], old_pieces: Callable[[str], Iterable[Piece]]
     ) -> None:
         """`come` is in the order of the text. `old_pieces` gives all that a note used to have."""
-        self._gone = gone
+        self._gone, self._gone_counts = gone, Counter(piece.passage for piece in gone)
         self._changed = WordIndex([*dict.fromkeys(piece.stems for piece in (*gone, *come))])
         self._come = [piece for piece in come if piece.stems]
         self._position = {piece: k for k, piece in enumerate(self._come)}
@@ -119,18 +119,23 @@ class Rewordings:
                 pieces.insert(len(pieces) if step > 0 else 0, beside)
                 stems, at = stems | beside.stems, at + step
         wanted = piece.stems
-        if reach is _Reach.BLOCK and any(map(_has_digit, stems - wanted)):
+        if self._may_be_update(piece, reach) and any(map(_has_digit, stems - wanted)):
             # In its own place, a number that took the place of another is an update.
             wanted = frozenset(stem for stem in wanted if not _has_digit(stem) or stem in stems)
         return _Match(_share(wanted, stems), reach, other, pieces, stems)
 
+    def _may_be_update(self, piece: Piece, reach: _Reach) -> bool:
+        """Say whether a piece's block stayed, and has a new piece for each one that is gone."""
+        come = self._in_scope[piece.passage.partner]
+        return reach is _Reach.BLOCK and len(come) >= self._gone_counts[piece.passage]
+
     def _shares_only_a_template(self, piece: Piece, match: _Match) -> bool:
         """Say whether other sentences are just as like the new one. In place, it takes more."""
         missing, is_in_place = piece.stems - match.stems, match.reach is _Reach.BLOCK
-        if not missing or (is_in_place and len(missing) == 1):
+        if not missing or (len(missing) == 1 and self._may_be_update(piece, match.reach)):
             return False
         paths = dict.fromkeys((piece.passage.path, match.first.passage.path))
-        indexes = [*map(self._old_index, paths), *([] if is_in_place else [self._changed])]
+        indexes = [*map(self._old_index, paths), *[self._changed] * (match.reach is _Reach.VAULT)]
         own = {one.stems for one in match.pieces}
         others = {
             one for index in indexes for one in index.of_same_template(piece.stems, match.stems)

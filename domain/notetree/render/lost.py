@@ -65,7 +65,7 @@ def unchecked_sentences(lost: LostText) -> list[str]:
 
 def _title(loss: Loss) -> str:
     if loss.type == "note":
-        return "(all of it)"
+        return "(file)"
     if not loss.heading_path and is_data_file(loss.path):
         return "(file)"
     if not loss.heading_path and loss.type in ("field", "comment"):

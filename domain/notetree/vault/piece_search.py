@@ -1,0 +1,143 @@
+"""Look for the sentences, lines and values that a change removed in the text that it added."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import groupby
+from urllib.parse import unquote
+
+from notetree.diff.note import ChangedSections
+from notetree.diff.passages import Passage, Piece, block_passage, missing_from, plain_words
+from notetree.diff.rewording import Rewordings
+from notetree.markdown.links import file_key
+from notetree.markdown.model import Section
+from notetree.markdown.tree import TextNode, tree_of
+from notetree.tree.node import walk
+from notetree.vault.correspondence import Correspondence
+from notetree.vault.quotations import SHORTEST_RUN, Run
+from notetree.vault.touched import TouchedText
+
+_LINK = re.compile(r"\[\[[^][\n]*\]\]|\[[^][\n]*\]\([^()\n]*\)")
+
+
+def gone_pieces(passages: list[Passage]) -> list[Piece]:
+    """Return the pieces with words that the new versions of their passages do not have."""
+    return [piece for one in passages for piece in one.gone_pieces if piece.stems]
+
+
+class PieceSearch:
+    """Looks for the pieces that are gone in the text that came."""
+
+    def __init__(
+        self, touched: TouchedText, found: Correspondence, changed: ChangedSections
+    ) -> None:
+        self._found, self._matching = found, changed.blocks.matching
+        self._passages, self._gone = touched.old, gone_pieces(touched.old)
+        was = {one.partner: one.pieces for one in touched.old if one.partner}
+        self._come = [p for one in touched.new for p in missing_from(one.pieces, was.get(one, []))]
+        self._arrivals: dict[Run, list[Piece]] = defaultdict(list)
+        for piece in self._come:
+            self._arrivals[piece.words].append(piece)
+        self._old_pieces = cache(self._cut_old_note)
+        self._old_counts = cache(lambda path: Counter(p.words for p in self._old_pieces(path)))
+        self._gone_counts = Counter((piece.passage.path, piece.words) for piece in self._gone)
+        self._arrived_in = {(piece.passage.path, piece.words) for piece in self._come}
+        self._siblings = cache(self._texts_beside)
+        self._headings = {
+            tuple(plain_words(section.heading))
+            for _, note in found.pairs.values()
+            for section in note.walk()
+        }
+        # The pieces that were found in the text that came.
+        self.moved: set[Piece] = set()
+
+    def missing(self) -> list[Piece]:
+        """Return the pieces, and the parts of reworded ones, that are not in the text that came."""
+        self.moved = {one for one in self._gone if self._has_arrived(one) or self._is_relinked(one)}
+        rest = [p for p in self._gone if p not in self.moved and not self._is_duplicate(p)]
+        # A sentence that only moved is no rewording of another.
+        fresh = missing_from(self._come, [piece for piece in self._gone if piece in self.moved])
+        reworded = Rewordings(rest, fresh, self._old_pieces).find()
+        self.moved.update(reworded)
+        return [part for piece in rest for part in reworded.get(piece, [piece])]
+
+    def deleted_stretches(self) -> Iterator[list[Piece]]:
+        """Yield the pieces that were deleted one after another, including those that are only syntax."""
+        deleted = {piece for one in self._passages for piece in one.gone_pieces} - self.moved
+        pieces = (piece for passage in self._passages for piece in passage.pieces)
+        for (_, is_deleted), stretch in groupby(
+            pieces, lambda one: (one.passage.source, one in deleted)
+        ):
+            if is_deleted:
+                yield list(stretch)
+
+    def is_stock(self, piece: Piece) -> bool:
+        """Say whether a piece stood more than once in its note."""
+        return self._old_counts(piece.passage.source)[piece.words] > 1
+
+    def _has_arrived(self, piece: Piece) -> bool:
+        """Say whether an equal piece came. In another note, a short and common one is chance."""
+        if not (arrivals := self._arrivals.get(piece.words)):
+            return False
+        path = piece.passage.path
+        if len(piece.words) >= SHORTEST_RUN or (path, piece.words) in self._arrived_in:
+            return True
+        return all(
+            self._old_counts(one)[piece.words] <= self._gone_counts[one, piece.words]
+            for one in (path, arrivals[0].passage.path)
+        )
+
+    def _is_relinked(self, piece: Piece) -> bool:
+        """Say whether a piece is still there, with its links led to a new name of their targets."""
+        links = " ".join(_LINK.findall(piece.text))
+        if not links or _without_links(piece) not in self._linking:
+            return False
+        names = re.split(r"[][()<>#|/]", unquote(links))
+        return any(tuple(plain_words(file_key(name))) in self._former_names for name in names)
+
+    @cached_property
+    def _linking(self) -> set[tuple[Section, Run]]:
+        return {_without_links(piece) for piece in self._come if _LINK.search(piece.text)}
+
+    @cached_property
+    def _former_names(self) -> set[Run]:
+        """Return the words of each file name and heading that was renamed or went elsewhere."""
+        found = self._found
+        names = [file_key(was) for was, now in found.files.values() if was and now and was != now]
+        names += (
+            file_key(one.path) for one in found.migrations.arrived.values() if not one.section.level
+        )
+        names += (section.heading for section in found.migrations.departed_to)
+        for matching in found.matchings.values():
+            names += (
+                was.heading for was, now in matching.new_of.items() if was.heading != now.heading
+            )
+        return {tuple(plain_words(name)) for name in names} - {()}
+
+    def _is_duplicate(self, piece: Piece) -> bool:
+        """Say whether an equal heading is still there, or an equal block under the same parent."""
+        node = piece.passage.node
+        if piece.type == "heading":
+            return piece.words in self._headings
+        if node is None or node in self._matching.new_of:
+            return False
+        parent = self._matching.new_of.get(self._matching.old.parent[node])
+        return parent is not None and tuple(plain_words(node.text)) in self._siblings(
+            piece.passage.section if parent.is_section else parent
+        )
+
+    def _texts_beside(self, parent: Section | TextNode) -> set[Run]:
+        if isinstance(parent, TextNode):
+            return {tuple(plain_words(child.text)) for child in parent.children}
+        return {tuple(plain_words(one.text)) for one in parent.blocks if not one.outer_depth}
+
+    def _cut_old_note(self, path: str) -> list[Piece]:
+        root = self._found.pairs[path][0].root
+        blocks = (node for node in walk(tree_of(root)) if not node.is_section)
+        return [piece for node in blocks for piece in block_passage(path, root, node).pieces]
+
+
+def _without_links(piece: Piece) -> tuple[Section, Run]:
+    """Return a piece's section, and those of its words that are in no link."""
+    return piece.passage.section, tuple(plain_words(_LINK.sub(" ", piece.text)))
