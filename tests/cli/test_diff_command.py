@@ -269,7 +269,7 @@ def tidied(repo):
     repo.write(
         {
             "a.md": f"# Farm\n\n{HENS}\n",
-            "b.md": f"# Jobs\n\nFor May, in any order:\n\n{GATE}\n\nThen paint the whole shed, if it is dry.\n",
+            "b.md": f"# Jobs\n\nFor May, in any order:\n\n{GATE}\n\nThen paint the shed.\n",
         }
     )
     return repo

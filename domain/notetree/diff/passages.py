@@ -107,7 +107,7 @@ def row_cells(row: TextNode) -> list[str]:
 
 
 def add_cell(passage: Passage, cell: str) -> None:
-    """Append a table's cell to a passage: as one piece, or as several if it has several sentences."""
+    """Append a table's cell to a passage: as one piece, or as one for each sentence."""
     count = len(passage.pieces)
     add_sentences(passage, without_encoded_data(cell, "")[0])
     if len(passage.pieces) == count + 1:

@@ -63,7 +63,7 @@ class PieceSearch:
         return [part for piece in rest for part in reworded.get(piece, [piece])]
 
     def deleted_stretches(self) -> Iterator[list[Piece]]:
-        """Yield the pieces that were deleted one after another, including those that are only syntax."""
+        """Yield the pieces that were deleted one after another, syntax included."""
         deleted = {piece for one in self._passages for piece in one.gone_pieces} - self.moved
         pieces = (piece for passage in self._passages for piece in passage.pieces)
         for (_, is_deleted), stretch in groupby(

@@ -86,7 +86,7 @@ def test_markdown_keeps_the_notes_text_in_code_and_fits_a_comment(repo, notetree
     repo.commit({"@ann `x`.md": "# <b>Top</b> @bo\n\nOne two.\n", "c.md": "[[@ann `x`]]"})
     repo.write({"@ann `x`.md": None, "n.md": "# New\n\n````\n@cy\n````\n"})
     out = notetree("diff", "--markdown").out
-    assert out.startswith("**notetree:** 1 note added, 1 note removed, 1 warning\n")
+    assert out.startswith("**notetree:** 1 note added, 1 note removed, 1 warning; lost: 1 note\n")
     assert "+ New" in out
     assert "@" not in re.sub(r"(?s)(`+)[^`].*?(?<!`)\1(?!`)", "", out)
     repo.write({f"{n}.md": f"# Note {n}\n\n" + f"Line {n} of text.\n" * 200 for n in range(100)})
