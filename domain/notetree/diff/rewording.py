@@ -135,7 +135,7 @@ class Rewordings:
         if not missing or (len(missing) == 1 and self._may_be_update(piece, match.reach)):
             return False
         paths = dict.fromkeys((piece.passage.path, match.first.passage.path))
-        indexes = [*map(self._old_index, paths), *[self._changed] * (match.reach is _Reach.VAULT)]
+        indexes = [*map(self._old_index, paths), *([] if is_in_place else [self._changed])]
         own = {one.stems for one in match.pieces}
         others = {
             one for index in indexes for one in index.of_same_template(piece.stems, match.stems)
