@@ -141,11 +141,16 @@ def test_every_state_of_every_template(serve, repo, here, tmp_path, muse, notetr
     visit_refs_and_settings(Reader(serve(), pages), muse)
     muse.closing.set()
     notetree("diff", "--html", tmp_path / "diff.html")
-    pages.append((tmp_path / "diff.html").read_text("utf-8"))
+    repo.write({"a.md": "# Trip\n", "e.md": b"\0"})
+    for name in ("lost", "whole"):
+        notetree("diff", "--html", tmp_path / f"{name}.html", *["--lost"] * (name == "lost"))
+    notetree("diff", "--lost", "--html", tmp_path / "none.html", "HEAD", "HEAD")
+    pages += (file.read_text("utf-8") for file in tmp_path.glob("*.html"))
     assert unseen_words(pages, lambda name: name not in OF_A_PROPOSAL) == []
 
 
-LONG = f"---\nauthor_kind: human\nk: 1\n---\n{NOTE}\n## Gear\n\n- Tent\n\nA.\n\nB.\n\nC.\n\nD.\n\n- Rope\n"
+LONG = f"---\nauthor_kind: human\nk: 1\n---\n{NOTE}\n## Gear\n\n"
+LONG += "- Tent\n\nA.\n\nB.\n\nC.\n\nD.\n\n- Rope\n"
 LONG += "\n# Home\n\n## Food\n\nBake bread for the week.\n"
 EDITED = LONG.replace("north", "east").replace("apples", "figs").replace("k: 1", "k: 2")
 EDITED = EDITED.replace("- Tent\n", "- Tent\n- Stove\n").replace("A.\n\nB.", "B.\n\nA.")
@@ -167,7 +172,7 @@ def with_controls(*prefixes, text=None):
     return values
 
 
-def visit_open_proposals(reader, here):
+def visit_open_proposals(reader, here, notetree):
     api, ids = reader.api, {}
     for name in ("plain", "clash", "gone", "binary", "renamed", "emptied", "moved-from"):
         write(here, {f"{name}.md": LONG.replace("Bake", name)})
@@ -207,8 +212,7 @@ def visit_open_proposals(reader, here):
     )
     write(here, {"ends.md": lists.format("", "", task), "only.md": NOTE.replace("north", "west")})
     write(here, {"dst.md": None, "doomed.md": NOTE + "More.\n"})
-    head, _, tail = LONG.replace("Bake", "moved-from").partition("\n# Home\n")
-    write(here, {"moved-from.md": head, "moved-to.md": f"# Home\n{tail}"})
+    notetree("mv", "moved-from#Home", "moved-to.md")
     (here / "renamed.md").rename(here / "Renamed anew.md")
     for name, base in (("stale", state), ("muddled", "kn1_0")):
         ids[name] = api.propose(path="only.md", body="Other.", base_state_id=base)
@@ -265,7 +269,7 @@ def visit_closed_proposals(reader, ids, notetree):
 
 def test_every_state_of_the_page_of_a_proposal(serve, here, notetree):
     reader = Reader(serve(), pages := [])
-    ids = visit_open_proposals(reader, here)
+    ids = visit_open_proposals(reader, here, notetree)
     visit_questions(reader, ids)
     visit_closed_proposals(reader, ids, notetree)
     assert unseen_words(pages, OF_A_PROPOSAL.__contains__) == []

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from notetree.render.lost import lost_notes, lost_summary, unchecked_sentences
-from notetree.render.rows import note_rows, note_summary, vault_summary
+from notetree.render.rows import exchanges, note_rows, note_summary, vault_summary
 from notetree.text.lines import counted, printable
 from notetree_bridge.lineage.reasons import explained
 
@@ -46,7 +46,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = (note_rows, note_summary, vault_summary, counted, explained)
+    helpers = (note_rows, note_summary, exchanges, vault_summary, counted, explained)
     lost_helpers = (lost_notes, lost_summary, unchecked_sentences)
     environment.globals |= {
         "style": Markup(_style()),
