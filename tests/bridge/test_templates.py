@@ -141,7 +141,8 @@ def test_every_state_of_every_template(serve, repo, here, tmp_path, muse, notetr
     visit_refs_and_settings(Reader(serve(), pages), muse)
     muse.closing.set()
     notetree("diff", "--html", tmp_path / "diff.html")
-    repo.write({"a.md": "# Trip\n", "e.md": b"\0"})
+    repo.commit({"long.md": "".join(f"- Line {n} of a note that is deleted\n" for n in range(20))})
+    repo.write({"a.md": "# Trip\n", "e.md": b"\0", "long.md": None})
     for name in ("lost", "whole"):
         notetree("diff", "--html", tmp_path / f"{name}.html", *["--lost"] * (name == "lost"))
     notetree("diff", "--lost", "--html", tmp_path / "none.html", "HEAD", "HEAD")
@@ -174,11 +175,9 @@ def with_controls(*prefixes, text=None):
 
 def visit_open_proposals(reader, here, notetree):
     api, ids = reader.api, {}
-    for name in ("plain", "clash", "gone", "binary", "renamed", "emptied", "moved-from"):
+    for name in ("plain", "clash", "gone", "binary", "renamed", "emptied"):
         write(here, {f"{name}.md": LONG.replace("Bake", name)})
-        body = (EDITED if name != "moved-from" else LONG.replace("week", "month")).replace(
-            "Bake", name
-        )
+        body = EDITED.replace("Bake", name)
         ids[name] = api.propose(
             path=f"{name}.md", body=body, intent="Why", labels=["a"], source="mail"
         )
@@ -212,7 +211,11 @@ def visit_open_proposals(reader, here, notetree):
     )
     write(here, {"ends.md": lists.format("", "", task), "only.md": NOTE.replace("north", "west")})
     write(here, {"dst.md": None, "doomed.md": NOTE + "More.\n"})
-    notetree("mv", "moved-from#Home", "moved-to.md")
+    write(
+        here, {"farm.md": (farm := "# Farm\n\nHens.\n\n## Bees\n\nTwo hives stand by the hedge.\n")}
+    )
+    ids["moved"] = api.propose(path="farm.md", body=farm.replace("Two", "Three"))
+    assert notetree("mv", "farm#Bees", "Bees.md").code == 0
     (here / "renamed.md").rename(here / "Renamed anew.md")
     for name, base in (("stale", state), ("muddled", "kn1_0")):
         ids[name] = api.propose(path="only.md", body="Other.", base_state_id=base)

@@ -159,6 +159,9 @@ def test_toml_fields_can_be_chosen_one_by_one():
     [
         ("- a", "- a|- oak|- elm|- ash", "elm", "- a|- elm", "- a|- oak|- ash"),
         ("- a||- b", "- a||- b||- oak||- elm", "elm", "- a||- b||- elm", "- a||- b||- oak"),
+        ("1. a|2. b", "1. a|2. oak|3. elm|4. b", "elm", "1. a|2. elm|3. b", "1. a|2. oak|3. b"),
+        ("1. a|1. b", "1. a|1. oak|1. elm|1. b", "elm", "1. a|1. elm|1. b", "1. a|1. oak|1. b"),
+        ("Top.", "Top.||1. oak|2. elm", "elm", "Top.||1. elm", "Top.||1. oak"),
         ("- a|- oak", "- a|- elm", "elm", "- a|- oak|- elm", "- a"),
         ("- a|- oak", "- a|  - elm", "elm", "- a|  - elm|- oak", "- a"),
         (

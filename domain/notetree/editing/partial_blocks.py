@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from notetree.diff.blocks import BlockComparison, Excerpt
 from notetree.diff.model import Act
 from notetree.editing.arrangement import INSEPARABLE, Arrangement
 from notetree.editing.partial import as_lines, with_ending
 from notetree.errors import InputError
+from notetree.markdown.conventions import parts_of
 from notetree.markdown.model import Section
 from notetree.markdown.parse import parse_note
 from notetree.markdown.tree import BLOCK_LEVEL, TextNode, tree_of
 from notetree.text.lines import split_lines
-from notetree.tree.node import Tree
+from notetree.tree.node import Tree, walk
 
 # The acts that give a block another place.
 PLACING = frozenset((Act.MOVED, Act.REORDERED, Act.INDENTED, Act.OUTDENTED))
@@ -43,15 +44,16 @@ class PartialBlocks:
         if not planned:
             return next((one.section.body for one in excerpts if not one.spans), "")
         nodes = [node for node, _ in planned]
-        gaps = ["", *(with_ending(self._gap(*pair), newline) for pair in pairwise(nodes))]
-        texts = [as_lines(with_ending(node.source, newline), newline) for node in nodes]
+        gaps = ["", *(self._gap(*pair) for pair in pairwise(nodes))]
+        texts = [as_lines(node.source, "\n") for node in nodes]
         _require_blocks("".join(map(str.__add__, gaps, texts)), planned)
         for number, node in enumerate(nodes):
             if node in wording:
-                texts[number] = as_lines(with_ending(wording[node], newline), newline)
+                texts[number] = as_lines(wording[node], "\n")
         text = "".join(gap + text for gap, text in zip(gaps, texts, strict=True) if text)
         above, below = _surroundings(next(one for one in excerpts if one.spans))
-        return with_ending(above, newline) + text + with_ending(below, newline)
+        versions = [one.section.body for one in excerpts]
+        return with_ending(_renumbered(above + text + below, versions), newline)
 
     @cached_property
     def _arrangement(self) -> Arrangement[TextNode]:
@@ -112,9 +114,41 @@ def _surroundings(excerpt: Excerpt) -> tuple[str, str]:
     return "".join(lines[:start]), "".join(lines[stop:])
 
 
+def _renumbered(body: str, versions: list[str]) -> str:
+    """Return a body whose numbered lists count up from 1, if all of them do in its `versions`."""
+    lists = [some for text in versions for some in _numbered_lists(_blocks_of(text))]
+    if not lists or any(_number(node) != str(n) for one in lists for n, node in enumerate(one, 1)):
+        return body
+    root = _blocks_of(body)
+    for number, node in (item for some in _numbered_lists(root) for item in enumerate(some, 1)):
+        # A wider number would need a deeper indent for all that is below it.
+        is_one_line = not node.children and node.text.count("\n") <= 1
+        if is_one_line or len(_number(node)) == len(str(number)):
+            node.text = node.text.replace(_number(node), str(number), 1)
+    return "".join(node.source + node.gap_after for node in walk(root)).removeprefix("\n")
+
+
+def _numbered_lists(root: TextNode) -> Iterator[list[TextNode]]:
+    runs = (
+        run for node in walk(root) for run in groupby(node.children, lambda n: bool(_number(n)))
+    )
+    return ([*items] for is_numbered, items in runs if is_numbered)
+
+
+def _number(node: TextNode) -> str:
+    """Return the digits of a numbered item, or "" for any other block."""
+    digits = parts_of(node.text).marker.strip(".) \t") if node.is_item else ""
+    return digits if digits.isdigit() else ""
+
+
+def _blocks_of(body: str) -> TextNode:
+    """Return the tree of a section's body. A blank line above keeps it from being frontmatter."""
+    return tree_of(parse_note(f"\n{body}").root)
+
+
 def _require_blocks(text: str, planned: list[tuple[TextNode, int]]) -> None:
     """Raise unless a text reads back as the planned blocks, each at its depth."""
-    tree = Tree(tree_of(parse_note(f"\n{text}").root))
+    tree = Tree(_blocks_of(text))
     depths = {tree.root: 0}
     for node in tree.nodes[1:]:
         depths[node] = depths[tree.parent[node]] + 1

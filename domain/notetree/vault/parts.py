@@ -26,7 +26,8 @@ from notetree.vault.change import Change, ChangedSnapshot, FileChange, MemorySna
 from notetree.vault.correspondence import correspond
 from notetree.vault.diff import diff_files
 from notetree.vault.link_index import Scanner, name_keys
-from notetree.vault.note_parts import NEW, OLD, NoteParts, Part, PartialNote, PartKind
+from notetree.vault.note_parts import NEW, OLD, NoteParts, Part, PartKind
+from notetree.vault.partial_note import PartialNote
 from notetree.vault.snapshot import Snapshot, differing_paths
 from notetree.vault.ties import LinkTies, Reason, Tie, text_ties, together
 from notetree.vault.wholeness import TextCheck, require_links

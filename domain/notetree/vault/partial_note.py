@@ -1,0 +1,137 @@
+"""Write a note with some parts of its change made, and with a person's own wording of some."""
+
+from collections.abc import Container, Mapping
+
+from notetree.diff.model import ChangeKind
+from notetree.editing.arrangement import Arrangement
+from notetree.editing.partial import (
+    PartialBody,
+    SectionText,
+    as_lines,
+    with_ending,
+    with_fields_of,
+)
+from notetree.editing.partial_blocks import PartialBlocks
+from notetree.errors import InputError
+from notetree.markdown.model import Note, Section
+from notetree.markdown.parse import parse_note
+from notetree.records.frontmatter import Frontmatter, split_frontmatter
+from notetree.text.lines import usual_ending
+from notetree.vault.note_parts import NEW, NoteParts, Part
+
+
+class PartialNote:
+    """A note with some parts of its change made, and a person's `wording` for some of those.
+
+    What no part names, such as the blank lines between sections, is as in the version `side`.
+    """
+
+    def __init__(
+        self,
+        note: NoteParts,
+        made: Container[Part],
+        blocks: PartialBlocks,
+        side: int,
+        wording: Mapping[Part, str],
+    ) -> None:
+        self._note, self._made, self._blocks, self._side = note, made, blocks, side
+        self._wording = wording
+        self._model: Note = (
+            note.versions[side] if note.versions[side].text else note.versions[1 - side]
+        )
+        self._newline = usual_ending(self._model.text)
+
+    def text(self) -> str:
+        head, body, newline = self._frontmatter(), self._body(), self._newline
+        if not head and split_frontmatter(body)[0].opening:
+            # The top of the body must not turn into fields.
+            head = f"---{newline}" * 2
+        return self._model.bom + (as_lines(head, newline) if body else head) + body
+
+    def _side_of(self, parts: list[Part]) -> int:
+        """Return the version that some parts are as a whole, or else the note's own `side`."""
+        made = {part in self._made for part in parts}
+        return int(made.pop()) if len(made) == 1 else self._side
+
+    def _converted(self, text: str, side: int) -> str:
+        return (
+            text if self._note.versions[side] is self._model else with_ending(text, self._newline)
+        )
+
+    def _frontmatter(self) -> str:
+        header, side = self._note.header, self._side_of(self._note.header)
+        kept, other = (self._note.versions[one].frontmatter for one in (side, 1 - side))
+        keys = [str(p.key) for p in header if p.key and (p in self._made) != (side == NEW)]
+        text = self._converted(with_fields_of(kept, other, keys, self._newline), side)
+        for part in (part for part in header if part in self._wording):
+            current = split_frontmatter(text, toml=True)[0]
+            own = self._own_field(part, current)
+            text = with_fields_of(current, own, [str(part.key)], self._newline)
+        return text
+
+    def _own_field(self, part: Part, current: Frontmatter) -> Frontmatter:
+        """Return a frontmatter that holds just the person's wording of a field."""
+        source = as_lines(self._wording[part].strip("\r\n"), "\n")
+        own, rest = split_frontmatter(f"{current.opening}{source}{current.closing}", toml=True)
+        if rest or own.error or [field.key for field in own.fields] not in ([part.key], []):
+            raise InputError(
+                f"your wording of {self._note.name_of(part)} must be that one field, "
+                "written as in frontmatter"
+            )
+        return own
+
+    def _body(self) -> str:
+        note = self._note
+        chosen = (node for node, part in note.headings.items() if part in self._made)
+        made = {node for node in chosen if node in note.placed or not note.versions_of(node)[NEW]}
+        arrangement = Arrangement(note.matching, note.placed, made)
+        moved = {
+            entry.node
+            for entry in note.diff.outline
+            if any(change.kind is ChangeKind.SECTION_MOVED for change in entry.changes)
+        }
+        nodes = (note.matching.new.root, *arrangement.parent)
+        body = PartialBody(arrangement, moved, {n: self._section(n) for n in nodes}, self._newline)
+        if any(part.path == note.path and part.section for part in self._wording):
+            body.require_headings()
+        else:
+            body.require_outline()
+        return body.text
+
+    def _section(self, node: Section) -> SectionText:
+        note, versions = self._note, self._note.versions_of(node)
+        heading = note.headings.get(node)
+        own = note.sections.get(node) or ([heading] if heading else [])
+        side = self._side_of(own)
+        heading_side = self._side_of([heading]) if heading else side
+        titled = versions[heading_side]
+        assert titled, "a section that is arranged has the version that its heading is taken from"
+        source = self._converted(titled.heading_source, heading_side)
+        wording = {
+            block: "" if number else self._wording[part].strip("\r\n")
+            for part in own
+            if part in note.blocks and part in self._wording
+            for number, block in enumerate(note.blocks[part].new_nodes)
+        }
+        if (
+            wording
+            or len({part in self._made for part in own if part != heading} | {side == NEW}) > 1
+            or not versions[side]
+        ):
+            body = self._blocks.body(node, self._newline, is_new=side == NEW, wording=wording)
+        else:
+            body = self._converted((versions[side] or titled).body, side)
+        if heading in self._wording and heading in own:
+            source = self._own_lines(heading)
+        if own and (whole := own[0].section) in self._wording and whole:
+            text = self._own_lines(whole)
+            _, first, *_ = *parse_note(f"\n{text}").walk(), None
+            if first and first.level == titled.level and text.startswith(first.heading_source):
+                source, text = first.heading_source, text.removeprefix(first.heading_source)
+            lead = body[: len(body) - len(body.lstrip("\r\n"))]
+            body = lead + text.lstrip("\r\n") if text.strip() else ""
+        return SectionText(source, titled.level, body, side == NEW)
+
+    def _own_lines(self, part: Part) -> str:
+        text = with_ending(self._wording[part].strip("\r\n"), self._newline)
+        return as_lines(text, self._newline) if text.strip() else ""
