@@ -1,6 +1,6 @@
 """The diff of a whole vault: notes that came, went or were renamed, and the links that broke."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -25,7 +25,14 @@ from notetree.vault.correspondence import Correspondence, Reader, Versions, corr
 from notetree.vault.findings import Located, added_findings
 from notetree.vault.link_index import BROKEN_LINK, LinkContext, LinkIndex
 from notetree.vault.lost import lost_text, may_have_lost_text
-from notetree.vault.snapshot import Snapshot, Tracker, differing_paths, untracked, without_dot_files
+from notetree.vault.snapshot import (
+    Snapshot,
+    Subset,
+    Tracker,
+    differing_paths,
+    untracked,
+    without_dot_files,
+)
 
 _REENCODED = Change(kind=ChangeKind.NOTE_REFORMATTED, aspect="encoding")
 
@@ -52,7 +59,7 @@ def diff_vault(
         for one in scan_change(*pair)
     ]
     if links:
-        warnings += _LinkCheck(old, new, found, links).warnings(track)
+        warnings += _link_warnings(old, new, found.files, links, track)
 
     @cache
     def find_lost() -> LostText:
@@ -120,19 +127,38 @@ def _frontmatter_warnings(notes: Iterable[Note]) -> Iterator[DiffWarning]:
             yield DiffWarning(WarningCode.INVALID_FRONTMATTER, note.path, note.frontmatter.error)
 
 
+def _link_warnings(
+    old: Snapshot,
+    new: Snapshot,
+    files: Mapping[str, Versions],
+    context: LinkContext,
+    track: Tracker,
+) -> Iterator[DiffWarning]:
+    """Yield the warnings of broken links. No link leads into a dot-folder, or out of one.
+
+    So a note that goes into `.trash` counts as deleted, and a note in a dot-folder is checked only
+    for its links to itself.
+    """
+    visible = {
+        path: Versions(*(None if one and is_dotted(one) else one for one in names))
+        for path, names in files.items()
+    }
+    check = _LinkCheck(without_dot_files(old), without_dot_files(new), visible, context)
+    yield from check.warnings(track)
+    for path, names in files.items():
+        if is_dotted(path) and names == Versions(path, path) and new.is_note(path):
+            before, after = Subset(old, {path}), Subset(new, {path})
+            check = _LinkCheck(before, after, {path: names}, LinkContext(context.scanner))
+            yield from check.warnings(untracked)
+
+
 class _LinkCheck:
     """Finds the links that a change broke, and the dead ones that it added."""
 
     def __init__(
-        self, old: Snapshot, new: Snapshot, found: Correspondence, context: LinkContext
+        self, old: Snapshot, new: Snapshot, files: Mapping[str, Versions], context: LinkContext
     ) -> None:
-        # For its links, a note that goes into a dot-folder such as `.trash` is deleted.
-        old, new = without_dot_files(old), without_dot_files(new)
-        self._files = {
-            path: Versions(*(None if one and is_dotted(one) else one for one in names))
-            for path, names in found.files.items()
-        }
-        self._snapshot, self._context = new, context
+        self._files, self._snapshot, self._context = files, new, context
         self._old, self._new = context.scanner.index(old), context.scanner.index(new)
 
     def warnings(self, track: Tracker) -> Iterator[DiffWarning]:

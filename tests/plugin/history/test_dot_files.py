@@ -125,3 +125,21 @@ def test_the_server_and_agents_still_see_no_dot_folder(edited, notetree, serve):
             assert "Deleting" not in json.dumps(reply)
 
     talk(over_stdio("--vault", edited.root), script)
+
+
+def test_a_note_in_a_dot_folder_is_checked_for_links_to_itself(repo, notetree):
+    old = f"{OLD}\nSee [this](#deleting), and [that](../Home.md).\n"
+    repo.commit(START | {RULES: old, ".claude/old.md": old})
+    repo.write({RULES: old.replace("## Deleting", "## Removing")})
+    for names in ((), (".claude/old.md", RULES)):
+        (warning,) = notetree("diff", *names, "--json").json["warnings"]
+        assert (warning["path"], warning["code"]) == (RULES, "broken-link")
+
+
+def test_settings_that_look_like_a_graph_are_only_listed(any_repo, notetree):
+    settings = '{"key": "KEY", "nodes": [{"id": "a", "label": "KEY"}], "edges": []}'
+    any_repo.commit({SETTINGS: settings, "Home.md": "# Home\n"})
+    any_repo.write({SETTINGS: settings.replace("KEY", "MARKER")})
+    for command in (("diff", "--markdown"), ("diff", "--json"), ("log", "-p")):
+        assert "MARKER" not in notetree(*command).out
+    assert statuses(notetree("diff", "--json")) == {SETTINGS: "modified"}
