@@ -29,6 +29,8 @@ from notetree_plugin.journal.replace import is_file
 from notetree_plugin.journal.writer import folders_above
 from notetree_plugin.settings.rule_files import RULE_FILES, is_named
 
+_NOT_COMMITTED = "it is new, and not committed"
+
 
 @dataclass
 class Restoration:
@@ -77,7 +79,7 @@ def restore_folder(states: States, commit: str, folder: str) -> Restoration:
     renamed = {*plan.renames.values()}
     for path in differing:
         if path in then.versions and path not in renamed:
-            if reason := plan.obstacle(path, path) or plan.reason_to_keep(path):
+            if reason := plan.obstacle(path, path) or plan.reason_not_to_replace(path):
                 passed_over[path] = reason
             else:
                 plan.sources[path] = path
@@ -106,8 +108,8 @@ class _Plan:
     def _earlier_names(self) -> dict[str, str]:
         """Return the earlier path of each file that was renamed since, by its present one.
 
-        A vault may have thousands of new notes. So one outside what is being restored is read only
-        if it has the name or the content of a file that is gone from there.
+        A vault may have thousands of new notes. To spare reading them, a new file elsewhere counts
+        only if it has the name or the content of one that is missing from what is being restored.
         """
         then, now = self.then.versions, self.now.versions
         missed = {path for path in then.keys() - now.keys() if path.startswith(self._within)}
@@ -146,7 +148,7 @@ class _Plan:
         elif path in self._committed:
             self._removed[folded(path)].append(path)
         else:
-            return "it is new, and not committed"
+            return _NOT_COMMITTED
         return None
 
     def obstacle(self, source: str, path: str) -> str | None:
@@ -171,6 +173,11 @@ class _Plan:
             return "it says which files are ignored, encrypted or closed"
         return None if path in self.now.versions else "the file there now is not tracked"
 
+    def reason_not_to_replace(self, path: str) -> str | None:
+        """Return why a folder's restore must not overwrite the file that is at `path` now."""
+        is_new = path in self.now.versions and path not in self._committed
+        return self.reason_to_keep(path) or (_NOT_COMMITTED if is_new else None)
+
     def note_moves(self, returning: Collection[str]) -> None:
         """Record where those files that come back had been moved to, if they stay there."""
         for now, was in self._earlier_names.items() if returning else ():
@@ -178,7 +185,10 @@ class _Plan:
                 self.result.moved_to[was] = now
 
     def finish(self, wanted: Mapping[str, str]) -> Restoration:
-        """Read the files, and return the result. `wanted` is as `sources`, with the unchanged."""
+        """Read the files, and return the result.
+
+        `wanted` maps each path that was asked for, even an unchanged one, to the commit's file.
+        """
         repository, stored = self._repository, self.then.stored_names
         contents = repository.checked_out(self._commit, {stored[p] for p in self.sources.values()})
         renaming, files = Change(renames=self.renames), {}

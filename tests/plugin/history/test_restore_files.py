@@ -221,3 +221,13 @@ def test_a_folder_is_never_taken_on_a_guess(any_repo, notetree, monkeypatch):
     monkeypatch.chdir("../Barn")
     restored(notetree, ".")
     assert (any_repo.read("Barn.md"), any_repo.read("Barn/a.md")) == ("C", "A")
+
+
+def test_a_folder_leaves_an_uncommitted_note_that_has_a_deleted_ones_name(any_repo, notetree):
+    start = any_repo.commit({"p/House.md": HOUSE, "p/Barn.md": BARN})
+    any_repo.commit({"p/Barn.md": None})
+    any_repo.write({"p/Barn.md": "In no commit.\n"})
+    assert "p/Barn.md: it is new, and not committed" in restored(notetree, "p", "--from", start)
+    assert any_repo.read("p/Barn.md") == "In no commit.\n"
+    restored(notetree, "p/Barn.md", "--from", start)
+    assert any_repo.read("p/Barn.md") == BARN
