@@ -43,12 +43,13 @@ def as_api_error(error: NotetreeError) -> ApiError:
     if isinstance(error, UnsupportedRepositoryError):
         return ApiError(409, "CONFLICT", "this version of Muse's repository is not supported")
     # The others may name files of the host.
-    cause = "the server could not do this"
     if isinstance(error, ReadError):
         cause = "the server cannot read a file that this needs; check its permissions"
     elif isinstance(error, SettingsError):
         cause = "a file of settings cannot be used; the server's log says why"
-    return ApiError(500, "RUNTIME_ERROR", f"{cause} ({error.code})")
+    else:
+        return ApiError(500, "RUNTIME_ERROR", f"the server could not do this ({error.code})")
+    return ApiError(503, "UNAVAILABLE", f"{cause} ({error.code})")
 
 
 def cannot_store(cause: str) -> ApiError:

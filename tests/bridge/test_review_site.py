@@ -84,6 +84,16 @@ def test_a_proposal_that_cannot_be_shown_says_why(page, serve, spoil, fault):
     expect(page.get_by_role("alert")).to_contain_text(CAUSES[fault])
 
 
+@pytest.mark.parametrize("fault", ["forbidden", "gone", "settings"])
+def test_an_approval_that_must_wait_for_the_owner_is_unavailable(serve, spoil, fault):
+    api = serve()
+    proposal = api.propose(path="a.md", body=NOTE.replace("north", "east"))
+    spoil(fault)
+    reply = api.post(f"/proposals/{proposal}/approve")
+    assert (reply.status_code, reply.json()["code"]) == (503, "UNAVAILABLE")
+    assert CAUSES[fault] in reply.json()["error"]
+
+
 def test_a_purged_proposal_says_so(page, serve, spoil):
     api = serve()
     api.approve(proposal := api.propose(body="New."))

@@ -118,7 +118,7 @@ def api_error(error: Exception) -> ApiError:
     if isinstance(error, ClientDisconnect):
         return bad_request("the request was cut short")
     found = as_api_error(error) if isinstance(error, NotetreeError) else None
-    if found is None or found.status in (500, 507):
+    if found is None or found.status >= 500:
         # A foreign exception's message may quote a note. Ours never do.
         cause = (
             str(found if isinstance(error, WriteError) else error)
