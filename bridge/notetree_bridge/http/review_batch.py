@@ -49,9 +49,9 @@ class _Item(NamedTuple):
 
     record: dict[str, Any]
     problem: str | None = None
-    # Of one that can be approved.
+    # Its review, if it can be approved.
     review: Review | None = None
-    # Those that it had at its turn, if they are why it was left.
+    # The warnings that it had at its turn, if it was left because of them.
     warnings: tuple[str, ...] = ()
 
     @property
@@ -219,7 +219,8 @@ def _lead_to_result(visit: Visit, place: QueuePlace, goal: Status, items: list[_
 def _as_it_stands(visit: Visit, outcome: Outcome, goal: Status) -> _Item:
     """Return an outcome, brought up to date with what has been decided since.
 
-    One that the reviewer has decided just so counts as done, whichever of two clicks did it.
+    A proposal counts as done if this reviewer has decided it as the batch meant to, even if
+    another request did that, as after a double click.
     """
     proposal = visit.hub.proposal(visit.caller, outcome.proposal_id, with_text=False)
     record = record_of(proposal, with_text=False)

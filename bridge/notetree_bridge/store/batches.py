@@ -15,7 +15,7 @@ class Outcome(NamedTuple):
 
     proposal_id: str
     problem: str | None = None
-    # Those that it had at its turn, if they are why it was left.
+    # The warnings that it had at its turn, if it was left because of them.
     warnings: Sequence[str] = ()
 
 

@@ -90,7 +90,8 @@ def _trail(
 ) -> Iterator[tuple[Commit | None, str, str, list[str] | None]]:
     """Yield each state on an attachment's way back, with its path there and in the parents.
 
-    The last is None if a parent has the file just so. As in git, only that one is then followed.
+    The paths in the parents are None if one parent has the same file at the same path. As in git,
+    only that parent is then followed.
     """
     pending = defaultdict[str | None, set[str]](set, {start: {path}})
     for commit, state, parents in states.history(start, until):

@@ -42,9 +42,9 @@ class Search:
     """Looks for one text. Each version of a note is read once, and parsed only if it has it."""
 
     def __init__(self, states: States, text: str, *, with_changes: bool) -> None:
-        """`with_changes`, each entry also has the diff of the sections that it names."""
+        """If `with_changes` is set, each entry also has the diff of the sections that it names."""
         self._states, self._phrase, self._with_changes = states, Phrase(text), with_changes
-        # Whether a version has the text, if it is read as Markdown and if it is not.
+        # Whether a file has the text, by its version and whether its name is that of Markdown.
         self._known: dict[tuple[str, bool], bool] = {}
         # Why a version cannot be read.
         self._faults: dict[str, str] = {}
@@ -64,7 +64,7 @@ class Search:
                 yield entries
 
     def in_target(self, start: str, target: Target, until: str = "") -> Iterator[list[Entry]]:
-        """Yield the same for a note or a section, which is followed back from its last version."""
+        """Yield the entries of each commit in which the text came or went in a note or section."""
         states = self._states
         places = defaultdict[str | None, set[Place]](set, {target.state: {target.place}})
         for commit, state, parents in states.history(start, until):
@@ -102,7 +102,8 @@ class Search:
     ) -> list[Entry]:
         """Return an entry for each note with a match inside what was asked about.
 
-        If the text went from there, they also say where else it came, and the other way round.
+        If the text only went from there, the notes that it came to get entries too. If it only came
+        there, so do the notes that it went from.
         """
         found = self._own(state, parents)
         ways = {one.match.is_added for one in found if is_inside(one)}
