@@ -80,6 +80,8 @@ class Author:
 
     def __init__(self, chance):
         self.chance, self._numbers = chance, count(1)
+        # Some people start no sentence with a capital, so that its start is hard to tell.
+        self._capital = chance.choice([str.title, str.title, str.lower])
         self.notes = [self._note() for _ in range(chance.randint(1, 4))]
         for _ in range(chance.randrange(4)):
             self.link()
@@ -98,7 +100,7 @@ class Author:
 
     def _sentence(self):
         rest = " ".join(self._word() for _ in range(9))
-        return f"{self._word().title()} s{next(self._numbers)} {rest}."
+        return f"{self._capital(self._word())} s{next(self._numbers)} {rest}."
 
     def _block(self):
         kind = self.chance.choice(["text", "text", "item", "item", "task", "row", "quote", "code"])

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from structlog.testing import capture_logs
 
 from faults import watching
-from notetree_bridge.proposals import approval
+from notetree_bridge.proposals import verdicts
 from notetree_bridge.settings import ServerSettings
 from servers import bearer, eventually, session
 from support import write
@@ -277,8 +277,8 @@ def test_a_slow_approval_holds_up_only_the_decisions_in_its_vault(
             assert released.wait(60)
         return merge(index, proposal)
 
-    merge = approval.merge_proposal
-    monkeypatch.setattr(approval, "merge_proposal", merge_slowly)
+    merge = verdicts.merge_proposal
+    monkeypatch.setattr(verdicts, "merge_proposal", merge_slowly)
     with ThreadPoolExecutor(56) as pool:
         replies = [pool.submit(api.approve, slow)]
         assert entered.wait(60)

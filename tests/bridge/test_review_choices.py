@@ -159,3 +159,19 @@ def test_the_decision_is_a_few_tabs_away_and_its_buttons_differ(page, reviewing)
     names = page.locator("#decide > button:visible, #decide summary").all_inner_texts()
     assert len({name.split()[0] for name in names}) == len(names) == 5
     assert fits_the_screen(page)
+
+
+def test_ticks_and_wording_outlast_a_rename_and_a_missing_part_is_marked(page, reviewing, here):
+    reviewing(PROPOSED.replace("Stove", "Stove[^a]") + "\n[^a]: The red one.\n")
+    page.get_by_text("Choose or reword single blocks of Gear").click()
+    box(page, "- Stove[^a]").check()
+    reword(page, "block 2 of Gear", "- Sleeping bag")
+    (here / "a.md").rename(here / "Reise.md")
+    button(page, "Take ticked").click()
+    expect(page.get_by_role("alert")).to_contain_text("changed since it was viewed")
+    page.get_by_label("Rendered", exact=True).check()
+    page.locator(".blocks li", has_text="your ticks need this").get_by_role("checkbox").check()
+    button(page, "Take ticked").click()
+    expect(page.get_by_role("status")).to_contain_text("Reise.md")
+    wanted = NOTE.replace("Tent", "Tent\n- Stove[^a]\n- Sleeping bag") + "\n[^a]: The red one.\n"
+    assert unstamped(here / "Reise.md") == wanted

@@ -117,13 +117,51 @@ def test_a_part_of_a_split_that_would_break_a_link_is_refused(serve, here):
     }
 
 
-def test_links_follow_a_heading_that_the_reviewer_rewords(serve, here):
-    write(here, {"a.md": NOTE, "b.md": "[[a#Gear]]\n"})
+@pytest.mark.parametrize(("to", "home"), [("#Gaer", "a"), ("c.md", "c")])
+@pytest.mark.parametrize(("text", "heading"), [("## Kit\n\n- Tent", "Kit"), ("- Tarp", None)])
+def test_links_follow_a_section_that_the_reviewer_rewords(serve, here, to, home, text, heading):
+    note = NOTE.replace("apples.", "apples, and see [[#Gear]].")
+    write(here, {"a.md": note, "b.md": "[[a#Gear]]\n", "c.md": "# C\n", "d.md": "Old [[a#Gear]]\n"})
     api = serve()
-    proposal = api.propose(operations=[{"op": "move", "from": "a.md#Gear", "to": "#Eqipment"}])
-    edits = {block(choices_of(api, proposal), "Eqipment"): "## Equipment"}
-    assert api.approve(proposal, edits=edits).json()["warnings"] == []
-    assert (here / "b.md").read_text() == "[[a#Equipment]]\n"
+    edit = {"op": "replace", "path": "d.md", "old": "Old", "new": "New"}
+    proposal = api.propose(operations=[{"op": "move", "from": "a.md#Gear", "to": to}, edit])
+    sections = choices_of(api, proposal)["sections"]
+    moved = next(
+        s for s in sections if s["path"] == f"{home}.md" and "Food" not in s["heading_path"]
+    )
+    api.approve(proposal, edits={moved["id"]: text}).raise_for_status()
+    link = f"#{heading or ('Gaer' if home == 'a' else 'Gear')}]]"
+    assert [(here / name).read_text().count(link) for name in ("a.md", "b.md", "d.md")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("moves", "chosen", "wanted"),
+    [
+        (("at", "ba", "tb"), "a.md", {"a.md": "Beta.\n", "b.md": "Alpha.\n"}),
+        (("ac", "ba"), "c.md", {"a.md": "Beta.\n", "c.md": "Alpha.\n"}),
+    ],
+)
+def test_renames_that_reuse_a_name_are_chosen_by_one_of_them(serve, here, moves, chosen, wanted):
+    write(here, {"a.md": "Alpha.\n", "b.md": "Beta.\n"})
+    api = serve()
+    operations = [{"op": "move", "from": f"{old}.md", "to": f"{new}.md"} for old, new in moves]
+    proposal = api.propose(operations=[*operations, {"op": "write", "path": "z.md", "body": "Z."}])
+    api.approve(proposal, notes=[chosen]).raise_for_status()
+    assert {file.name: unstamped(file) for file in here.glob("*.md")} == wanted
+
+
+def test_an_edit_of_a_renamed_note_is_taken_without_the_rename(serve, here):
+    write(here, {"a.md": NOTE, "b.md": "[[a]]\n"})
+    api = serve()
+    edits = [
+        {"op": "replace", "path": "z.md", "old": old, "new": "Figs"} for old in ("Tent", "apples")
+    ]
+    proposal = api.propose(operations=[{"op": "move", "from": "a.md", "to": "z.md"}, *edits])
+    api.approve(proposal, sections=[["Trip", "Gear"]]).raise_for_status()
+    assert {file.name: unstamped(file) for file in here.glob("*.md")} == {
+        "a.md": NOTE.replace("Tent", "Figs"),
+        "b.md": "[[a]]\n",
+    }
 
 
 def test_the_reply_warns_of_what_was_written_and_of_nothing_else(proposed, here):

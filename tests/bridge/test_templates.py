@@ -155,7 +155,9 @@ LONG += "- Tent\n\nA.\n\nB.\n\nC.\n\nD.\n\n- Rope\n"
 LONG += "\n# Home\n\n## Food\n\nBake bread for the week.\n"
 EDITED = LONG.replace("north", "east").replace("apples", "figs").replace("k: 1", "k: 2")
 EDITED = EDITED.replace("- Tent\n", "- Tent\n- Stove\n").replace("A.\n\nB.", "B.\n\nA.")
-EDITED = EDITED.replace("- Rope\n", "- Rope\n- Axe\n")
+EDITED = (
+    EDITED.replace("- Rope\n", "- Rope\n- Axe\n").replace("east", "east[^a]") + "\n[^a]: Far.\n"
+)
 CLASHING = LONG.replace("north", "west").replace("k: 1", "k: 3")
 
 
@@ -241,6 +243,7 @@ def visit_questions(reader, ids):
     reader.send(ids["plain"], "all", with_controls("block"))
     reader.send(ids["plain"], "preview", with_controls("block", "proposed", text=""))
     reader.send(ids["plain"], "preview", with_controls("proposed", text="k: '[[#No]]'"))
+    reader.send(ids["plain"], "chosen", with_controls("section"))
     reader.send(ids["same"], "preview")
     lost = {"state": "old", "block-a": "", "proposed-b": "", "wording-b": "Mine.", "reason": "No"}
     for more in (lost, lost | {"block-c": ""}):
@@ -248,6 +251,8 @@ def visit_questions(reader, ids):
     reader.send(ids["clash"], "none")
     reader.send(ids["only"], "chosen", settling(""))
     reader.send(ids["only"], "all", settling(""))
+    reader.api.post(f"/proposals/{ids['same']}/discard")
+    reader.send(ids["same"], "all", lambda _: lost)
 
 
 def visit_closed_proposals(reader, ids, notetree):

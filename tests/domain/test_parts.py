@@ -161,6 +161,7 @@ def test_toml_fields_can_be_chosen_one_by_one():
         ("- a||- b", "- a||- b||- oak||- elm", "elm", "- a||- b||- elm", "- a||- b||- oak"),
         ("1. a|2. b", "1. a|2. oak|3. elm|4. b", "elm", "1. a|2. elm|3. b", "1. a|2. oak|3. b"),
         ("1. a|1. b", "1. a|1. oak|1. elm|1. b", "elm", "1. a|1. elm|1. b", "1. a|1. oak|1. b"),
+        ("* a|* b", "- a|- elm|- b|- oak", "elm", "* a|* elm|* b", "- a|- b|- oak"),
         ("Top.", "Top.||1. oak|2. elm", "elm", "Top.||1. elm", "Top.||1. oak"),
         ("- a|- oak", "- a|- elm", "elm", "- a|- oak|- elm", "- a"),
         ("- a|- oak", "- a|  - elm", "elm", "- a|  - elm|- oak", "- a"),
@@ -220,11 +221,44 @@ OAK, ELM = (
         ("Top.", "Top.||Oak [[#New]]||# New", "Oak", "link"),
         ("Top.", "Top.||Oak [[#^e]]||Elm. ^e", "Oak", "link"),
         ("Top.||Oak [[#^e]]||Elm. ^e", "Top.", "Elm", "link"),
-        ("- a", "- a|- b|  - Oak", "Oak", "stands in"),
-        ("- a|- Oak|  - b", "- a", "Oak", "stands in"),
-        ("¦a¦|¦-¦|¦x¦", "¦a¦b¦|¦-¦-¦|¦x¦1¦|¦Oak¦2¦", "Oak", "stands in"),
-        ("Top.", "Top.||%% Oak||Secret.||Elm %%", "Secret", "stands in"),
-        ("Top.", "Top.||<details>||Oak.||</details>", "<details>", "stands in"),
+        ("- a", "- a|- b|  - Oak", "Oak", "belongs with"),
+        ("- a|- Oak|  - b", "- a", "Oak", "belongs with"),
+        ("¦a¦|¦-¦|¦x¦", "¦a¦b¦|¦-¦-¦|¦x¦1¦|¦Oak¦2¦", "Oak", "belongs with"),
+        ("Top.", "Top.||%% Oak||Secret.||Elm %%", "Secret", "belongs with"),
+        (
+            "We need a tent, a stove with gas, and two bags.",
+            "We need:||- a tent|- a stove with gas|- two bags",
+            "- a tent",
+            "half",
+        ),
+        (
+            "- [ ] Call Bob|- a||---",
+            "- a||---||Top.||- b|  - [ ] Call Bob 📅 2031-01-05",
+            "Bob",
+            "half|belongs",
+        ),
+        ("Top.", "Top.||A --> B||<details>||Oak.||</details>", "Oak", "belongs with"),
+        (
+            f"{OAK.lower()}|the code is 4471.||---||{ELM}",
+            f"{OAK.lower()}||---||{ELM} the code is 4471.",
+            "oak",
+            "half",
+        ),
+        (
+            "Oak tree|Ash tree|PIN 4471||---||Top.",
+            "Oak tree|Ash tree||---||Top.||PIN 4471",
+            "Oak",
+            "half",
+        ),
+        (
+            "Bring a big tent, a small gas stove, and rope.",
+            "- a big tent|- a small gas stove|- rope",
+            "stove",
+            "half",
+        ),
+        ("---|sum: Oak splits well here|---|Top.", "Top.||Oak splits well here", "Oak", "half"),
+        ("Top.||## Oak splits well here", "Top.||- Oak splits well here", "Oak", "half"),
+        ("Top.", "Top.||<details>||Oak.||</details>", "<details>", "belongs with"),
         (f"{OAK} {SENTENCE}||---||{ELM}", f"{OAK}||---||{ELM} {SENTENCE}", "Oak", "half of a move"),
         (
             f"{OAK} {SENTENCE}||---||{ELM}",
@@ -278,9 +312,54 @@ def test_a_person_rewords_a_block_a_heading_a_section_or_a_field():
     assert review.making([*wording], wording) == lines("---|a: [x]|---|# T||- a|- oak|- ash||# New")
     for text, wanted in (("Ash.", "# Nwe||Ash."), ("# New\nAsh.", "# New||Ash.")):
         assert review.making([elm], {elm.section: text}).endswith(lines(wanted))
-    for part, text in ((field, "b: 9"), (field, "a: [x"), (field, "a: 1\n---"), (oak, "```")):
+    for part, text in (
+        (field, "b: 9"),
+        (field, "a: [x"),
+        (field, "# why\na: 2"),
+        (field, "a: 1\n---"),
+        (oak, "```"),
+    ):
         with pytest.raises(NotetreeError, match="your wording"):
             review.making([part, heading], {part: text})
+
+
+def test_text_that_goes_to_another_note_as_a_heading_or_a_card_is_a_move():
+    card = '{"nodes": [{"id": "a", "type": "text", "text": "%s", "x": 0, "y": 0}], "edges": []}'
+    for old, new in (
+        (
+            {"a.md": f"{A}\n## Call the bank in March\n", "b.md": B},
+            {"a.md": A, "b.md": f"{B}\n## Call the bank in March\n"},
+        ),
+        (
+            {"a.md": f"{A}\n{SENTENCE}\n", "b.canvas": card % "Top"},
+            {"a.md": A, "b.canvas": card % SENTENCE},
+        ),
+    ):
+        review = Review(old, new)
+        for part in review.all:
+            with pytest.raises(NotetreeError, match="half of a move"):
+                review.making([part])
+
+
+@pytest.mark.parametrize(
+    ("new", "text", "wanted"),
+    [
+        ("First.|```|oak|```|Last.", "", "First.||Last."),
+        ("First.|```|oak|```|Last.", "Plain.", "First.||Plain.||Last."),
+        ("First.||oak||Last.", "```", None),
+        ("First.||oak||Last.", "%% oops", None),
+        ("First.||- oak|  - elm||Last.", "", None),
+        ("First.||Last.||oak||# End", "## Sub\n```", None),
+    ],
+)
+def test_a_wording_leaves_the_text_around_it_as_it_reads(new, text, wanted):
+    review = Review(lines("First.||Last."), lines(new))
+    wording = {review.blocks("oak")[0]: text}
+    if wanted:
+        assert review.making(review.all, wording) == lines(wanted)
+    else:
+        with pytest.raises(NotetreeError, match="your wording"):
+            review.making(review.all, wording)
 
 
 def test_conflicts_are_tied_if_text_passes_between_them():

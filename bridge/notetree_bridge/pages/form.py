@@ -101,7 +101,7 @@ class ProposalForm:
             "blocks": ticks["block"],
         }
         is_whole = self.extent in ("all", "rest")
-        if not (is_whole or self.ticked or self._is_sure):
+        if not (is_whole or self.ticked or self.rewordings or self._is_sure):
             raise bad_request("tick at least one note, section, field or block")
         ids = {key: given.partition(" ")[2] for key, given in self._named("proposed").items()}
         return Verdict.model_construct(

@@ -1,5 +1,6 @@
 """The controls beside each part on a proposal's page: a box to tick, and its text to reword."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -29,6 +30,8 @@ class Box(NamedTuple):
     is_ticked: bool
     # Why it cannot be taken alone, if it cannot.
     tie: str | None
+    # Whether it is not ticked, although a ticked part needs it.
+    is_needed: bool
 
 
 class Editor(NamedTuple):
@@ -46,7 +49,7 @@ class BlockRow(NamedTuple):
 
     part: Part
     lines: list[Line | None]
-    # What was done to it, such as "added".
+    # Its name in messages, and what was done to it, such as "block 2, added".
     deed: str
     box: Box | None
     editor: Editor | None
@@ -97,33 +100,65 @@ class Controls:
                 section = Part(path, PartKind.SECTION, key)
                 yield path if key is None else self._choices.parts.notes[path].name_of(section)
 
-    def _key(self, part: Part) -> str:
-        """Return a name for a part that changes with what the part would write."""
-        choices, note = self._choices, self._choices.parts.notes.get(part.path)
-        if part.kind is PartKind.FILE or not note:
-            return key_of(part.path)
-        if part.kind is PartKind.SECTION:
-            return key_of([self._key(one) for one in choices.offered[part]])
-        return key_of(choices.keys[part], note.proposed_text(part))
+    @cached_property
+    def _keys(self) -> dict[Part, str]:
+        """Return for each part, section and file a name that changes with what it would write.
+
+        A note counts by its number, so that the names outlast its rename.
+        """
+        choices, seen = self._choices, Counter[str]()
+        keys = {Part(path, PartKind.FILE): key_of(n) for path, n in choices.numbers.items()}
+        for whole, own in (item for item in choices.offered.items() if item[0].key is not None):
+            note = choices.parts.notes[whole.path]
+            place = note.entry_of(whole).heading_path if whole.section else whole.key
+            for part in own:
+                old = note.blocks[part].old_text if part in note.blocks else None
+                name = key_of(choices.numbers[part.path], place, old, note.proposed_text(part))
+                seen[name] += 1
+                keys[part] = key_of(name, seen[name])
+            keys.setdefault(whole, key_of([keys[part] for part in own]))
+        return keys
+
+    def _parts_of(self, part: Part) -> list[Part]:
+        """Return the parts that a box stands for."""
+        if part.kind is PartKind.FILE:
+            return self._choices.parts.of_file.get(part.path, [])
+        return self._choices.offered.get(part, [part])
+
+    @cached_property
+    def _needed(self) -> set[Part]:
+        """Return the parts that are not ticked, and that a ticked one needs."""
+        ticked = (part for part, key in self._keys.items() if key in self._form.ticked)
+        chosen = {one for part in ticked for one in self._parts_of(part)}
+        pending, needed = [*chosen], set[Part]()
+        while pending:
+            more = self._choices.needs.get(pending.pop(), {}).keys() - chosen - needed
+            needed |= more
+            pending += more
+        return needed
 
     def _box(self, part: Part) -> Box:
-        choices, key = self._choices, self._key(part)
+        choices, key, own = self._choices, self._keys[part], {*self._parts_of(part)}
         if part.kind is PartKind.FILE:
-            name, value, own = "note", quote(part.path), choices.parts.of_file[part.path]
+            name, value = "note", quote(part.path)
         elif part.kind is PartKind.FIELD:
-            name, value, own = "field", f"{quote(part.path)} {quote(str(part.key))}", [part]
+            name, value = "field", f"{quote(part.path)} {quote(str(part.key))}"
         else:
-            name = "section" if part.kind is PartKind.SECTION else "block"
-            value, own = choices.id(part), choices.offered.get(part, [part])
-        inside = {*own}
-        needs = (item for one in own for item in choices.needs.get(one, {}).items())
-        reason = next((reason for needed, reason in needs if needed not in inside), None)
-        return Box(f"{name}-{key}", value, key in self._form.ticked, reason and _TIE_LABELS[reason])
+            name, value = "section" if part.kind is PartKind.SECTION else "block", choices.id(part)
+        needs = (
+            item for one in self._parts_of(part) for item in choices.needs.get(one, {}).items()
+        )
+        reason = next((reason for needed, reason in needs if needed not in own), None)
+        # A file or a section is marked only if no smaller box has what is needed.
+        smallest = [one for one in own if one.key is None] if part.kind is PartKind.FILE else own
+        is_needed = bool(smallest) and self._needed.issuperset(smallest)
+        tie = reason and _TIE_LABELS[reason]
+        return Box(f"{name}-{key}", value, key in self._form.ticked, tie, is_needed)
 
     def _editor(self, part: Part) -> Editor | None:
         if (text := self._choices.parts.notes[part.path].proposed_text(part)) is None:
             return None
-        key, proposed = self._key(part), f"{key_of(text)} {self._choices.id(part)}"
+        key, proposed = self._keys[part], f"{key_of(text)} {self._choices.id(part)}"
         return Editor(key, proposed, self._rewordings.get(key, text), key in self._rewordings)
 
     def _row(self, part: Part, has_box: bool) -> BlockRow:
@@ -140,4 +175,6 @@ def block_row(choices: Choices, part: Part) -> BlockRow:
         return BlockRow(part, [[Span("equal", title)]], "the heading", None, None)
     first_line = (change.new_text or change.old_text or "").partition("\n")[0]
     lines = text_excerpt(block_words(change)) or [[Span("equal", first_line)]]
-    return BlockRow(part, lines, deeds(change, heading_path), None, None)
+    return BlockRow(
+        part, lines, f"block {part.number + 1}, {deeds(change, heading_path)}", None, None
+    )

@@ -34,6 +34,8 @@ def preview_of(review: Review, form: ProposalForm) -> Preview | None:
         for text in form.own_texts.values()
         if not text.strip()
     ][:1]
+    if any(not form.value(f"take-{key}") for key in review.conflicts.keys.values()):
+        remarks += ["A conflict that is not settled keeps the note's text."] * form.is_preview
     if verdict.is_partial and review.choices:
         overruled = Controls(review.choices, form, has_boxes=True).overruled()
         remarks += (

@@ -142,7 +142,7 @@ class ProposalPage:
 
 
 def _kind(found: OpenConflict) -> tuple[ConflictKind, str]:
-    """With why it conflicts, in words."""
+    """Return a conflict's kind, and its cause in words."""
     if not found.obstacle.is_about_file:
         return "text", REASONS[found.conflict.reason]
     if found.obstacle.is_impassable:
@@ -163,7 +163,7 @@ def _rendered(edits: Sequence[FileEdit]) -> Iterator[tuple[str, RenderedNote]]:
 
 
 def _stamps(edit: FileEdit, proposer: str, approver: str) -> list[Stamp]:
-    """The provenance keys that approval would write, with what they replace."""
+    """Return the provenance keys that approval would write, with what they replace."""
     if not edit.is_stamped or stamped(edit.proposed, proposer, approver, 0) == edit.proposed:
         return []
     had = split_frontmatter((text_of(edit.base) or "").removeprefix(BOM))[0].values

@@ -94,7 +94,7 @@ class Approvals:
                 approved_by=approver,
                 approved_ms=now,
                 client_ref=normalize_external_ref(verdict.external_ref),
-                parts=approved.selection and approved.selection.parts,
+                parts=approved.selection and approved.selection.partial,
                 taken=approved.selection and approved.selection.taken,
                 resolutions=approved.resolutions or None,
                 verdict=verdict_record(index, verdict, approved),

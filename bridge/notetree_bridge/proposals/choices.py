@@ -15,12 +15,13 @@ from typing import NamedTuple
 from notetree.errors import InputError
 from notetree.text.lines import to_json
 from notetree.tree.node import HeadingPath, place
-from notetree.vault.change import Change
-from notetree.vault.note_parts import Part, PartKind
+from notetree.vault.change import ChangedSnapshot
+from notetree.vault.link_repair import following_headings
+from notetree.vault.note_parts import OLD, Part, PartKind
 from notetree.vault.parts import Parts, Wording
 from notetree.vault.ties import Reason
 from notetree_bridge.errors import bad_request
-from notetree_bridge.proposals.content import NOTE_CHANGED, refusal
+from notetree_bridge.proposals.content import NOTE_CHANGED, change_of, refusal
 from notetree_bridge.proposals.wire import SET_STATE, NoteField, NoteSection, Verdict
 from notetree_bridge.store.records import FileEdit
 
@@ -33,8 +34,8 @@ class Selection(NamedTuple):
 
     # With just the chosen changes, in the reviewer's wording.
     edits: list[FileEdit]
-    # Which those are, as the record shows them. None if the reviewer only reworded some.
-    parts: dict[str, object] | None
+    # The record's `partial`, which lists them. None if the reviewer only reworded some.
+    partial: dict[str, object] | None
     # Whether each part was chosen, by its key.
     taken: dict[str, bool]
     # The places of the conflicts that lie in what was chosen.
@@ -93,7 +94,8 @@ class Choices:
         names = {part: self._names_of(part) for part in self._parts_of(edit)}
         found = changed & set[object]().union(*names.values())
         # If a later operation renamed what this one changed, any part may be that.
-        is_untraceable = not changed or not all(_is_within(one, found) for one in changed)
+        is_recorded = changed or any(part.kind is PartKind.NAME for part in names)
+        is_untraceable = not (is_recorded and all(_is_within(one, found) for one in changed))
         return [
             part
             for part, own in names.items()
@@ -147,7 +149,7 @@ class Choices:
     def keys(self) -> dict[Part, str]:
         """Return for each part and section a name that it keeps while the rest of its note changes.
 
-        A block's tells of its text, and a section's only of its place.
+        A block's key depends on its text, and a section's only on its place.
         """
         keys, seen = dict[Part, str](), Counter[object]()
 
@@ -194,13 +196,18 @@ class Choices:
 
     def _block(self, part: Part, with_text: bool) -> dict[str, object]:
         note = self.parts.notes[part.path]
+        before, _ = note.versions_of(note.entry_of(part).node)
+        old = before.heading_source.strip() if before else None
         if change := note.blocks.get(part):
             kind, acts = change.type, [*map(str, change.acts)]
         else:
             entry = note.entry_of(part)
             verbs = (one.kind.verb for one in entry.changes if one.kind.subject == "section")
             kind, acts = "heading", ["moved"] if entry.moved_to else [*verbs]
-        texts = {"old_text": change and change.old_text, "new_text": note.proposed_text(part)}
+        texts = {
+            "old_text": change.old_text if change else old,
+            "new_text": note.proposed_text(part),
+        }
         return {
             "id": self.id(part),
             **self._whereabouts(part),
@@ -253,7 +260,9 @@ class Choices:
         picked = {*(one for one in named if isinstance(one, Part)), *wording}
         picked |= {self._part(name, "block") for name in verdict.blocks or ()}
         parts = {one for part in picked for one in self.offered.get(part, [part])}
-        files = {self._listed[name] for name in whole if name in self._listed}
+        # A moved file is chosen by either of its names.
+        edits = (edit for edit in self._edits if not whole.isdisjoint((edit.path, edit.old_path)))
+        files = {path for edit in edits for path in self._files(edit)}
         for path in files if verdict.is_partial else self.parts.of_file:
             parts.update(self.parts.of_file[path])
         places = {self._place(one) if isinstance(one, Part) else one for one in named}
@@ -262,11 +271,12 @@ class Choices:
             raise bad_request("choose at least one note, section, field or block")
         with as_bad_request():
             parts = self.parts.completed(parts)
-            change = self.parts.making(parts, wording)
+            made = [*self._edits_with(parts, {})]
+            made = self._reworded(made, parts, wording) if wording else made
         taken = self._taken(parts)
         approved = self._approved(taken, disputed, names_notes=self.is_set or bool(whole))
         return Selection(
-            [*self._edits_with(parts, change, wording)],
+            made,
             approved if verdict.is_partial else None,
             {self.keys[part]: is_taken for part, is_taken in taken.items()},
             disputed,
@@ -283,21 +293,24 @@ class Choices:
             note = self.parts.notes[part.path]
             if note.proposed_text(part) is None:
                 raise bad_request(f"{note.name_of(part)} has no proposed text here to reword")
-            if part.kind is PartKind.BLOCK and part.section in wording:
+            if part != part.section and part.section in wording:
                 raise bad_request(f"{note.name_of(part)} is reworded twice: with its section too")
         return wording
 
-    def _edits_with(
-        self, parts: AbstractSet[Part], change: Change, wording: Wording
-    ) -> Iterator[FileEdit]:
-        """Yield each edit with only the chosen `parts`, which `change` makes."""
-        # The links to a heading that is reworded are repaired anew, by the merge that follows.
-        reworded = {part.section for part in wording if part.kind is not PartKind.BLOCK}
-        made = {
-            move
-            for move, moved in self._moves.items()
-            if not parts.isdisjoint(moved) and reworded.isdisjoint(p.section or p for p in moved)
-        }
+    def _reworded(
+        self, proposed: Sequence[FileEdit], parts: AbstractSet[Part], wording: Wording
+    ) -> list[FileEdit]:
+        """Return the `proposed` edits in the reviewer's wording, with links to its headings."""
+        edits, old = [*self._edits_with(parts, wording)], self.parts.states[OLD]
+        before, after = (ChangedSnapshot(old, change_of(some)) for some in (proposed, edits))
+        paths = [edit.path for edit in edits if edit.path]
+        repaired = following_headings(before, after, paths, self.parts.scanner)
+        return [replace(e, proposed=repaired[e.path]) if e.path in repaired else e for e in edits]
+
+    def _edits_with(self, parts: AbstractSet[Part], wording: Wording) -> Iterator[FileEdit]:
+        """Yield each edit with only the chosen `parts`."""
+        change = self.parts.making(parts, wording)
+        made = {move for move, moved in self._moves.items() if not parts.isdisjoint(moved)}
         for edit in self._edits:
             own = self._parts_of(edit)
             if edit.is_repair:

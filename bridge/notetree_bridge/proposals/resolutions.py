@@ -49,7 +49,7 @@ _FENCE = re.compile(r"(?m)^(---|\+\+\+)\s*$")
 
 @dataclass(frozen=True, eq=False)
 class OpenConflict:
-    """Ours is the note as it is now, and theirs what was proposed."""
+    """A conflict to settle. Its ours is the note as it is now, and its theirs was proposed."""
 
     number: int
     id: str
@@ -79,7 +79,7 @@ class OpenConflict:
 
 
 class Conflicts:
-    """Those of `merged`, whose state is `state_id`."""
+    """The conflicts of a merged proposal, whose notes have the state `state_id`."""
 
     def __init__(self, index: VaultIndex, merged: Merged, state_id: str) -> None:
         self._index, self._merged, self._state_id = index, merged, state_id
@@ -91,14 +91,14 @@ class Conflicts:
 
     @cached_property
     def rest(self) -> Merged:
-        """It has obstacles if some cannot be settled, as when the proposal is stale."""
+        """Return the merge of the rest. It has the obstacles that nobody can settle, if any."""
         if not (self.listed and all(obstacle.conflicts for obstacle in self._merged.obstacles)):
             return self._merged
         return self._merged_with({})
 
     @cached_property
     def keys(self) -> dict[OpenConflict, str]:
-        """For each, a name that it keeps while other parts of its note change."""
+        """Return for each conflict a name that it keeps while other parts of its note change."""
         keys, seen = {}, Counter[object]()
         for one in self.listed:
             seen[name := (one.path, one.conflict.ours, one.conflict.theirs)] += 1
@@ -115,7 +115,7 @@ class Conflicts:
         return dict(ends)
 
     def tied_files(self, one: OpenConflict) -> list[str]:
-        """The other files whose edits are left out with that of a file which is gone or blocked."""
+        """Return the other files whose edits are left out if a gone or blocked file's edit is."""
         edits = self._merged.edits
         own = (edit for edit in edits if one.path in (edit.old_path, edit.path))
         moves = moves_tied_to(own, edits) if one.obstacle.is_in_the_way else set()
@@ -183,7 +183,7 @@ class Conflicts:
         return edits
 
     def recorded(self, given: Resolutions) -> list[dict[str, object]]:
-        """For the proposal's record."""
+        """Return each settled conflict as the proposal's record shows it."""
         return [
             one.report(with_text=False)
             | way.model_dump(exclude_none=True)
@@ -232,14 +232,17 @@ def _answer(given: ConflictResolution) -> Answer:
 
 
 def _is_left_out(answer: Answer) -> bool:
-    """Of a whole file's edit. A blank text makes no note."""
+    """Say whether an answer leaves a whole file's edit out. A blank text makes no note."""
     return not answer.text.strip() if isinstance(answer, OwnText) else answer == Take.OURS
 
 
 def _combined(
     rest: Sequence[FileEdit], chosen: Sequence[FileEdit], whole: Sequence[FileEdit]
 ) -> Iterator[FileEdit]:
-    """Both `chosen` and `whole` differ from `rest`: by what was left out, and by the answers."""
+    """Yield the edits that have both the choice of `chosen` and the answers of `whole`.
+
+    Each of those two differs from `rest` in just that.
+    """
     # A new file may take the name that another one leaves.
     sides = [
         {(edit.old_path, edit.old_path or edit.path): edit for edit in edits if not edit.is_idle}

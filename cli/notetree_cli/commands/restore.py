@@ -105,7 +105,8 @@ def _choose(
     with open_scanner(likely_dialect(root), states.repository, lambda: now.versions) as scanner:
         change, passed_over = restore_chosen(states, commit, wanted, scanner, questions.ask)
     for path, reason in passed_over.items():
-        say(f"notetree: passed over {path}: {reason}")
+        what = f"a change in {path}" if path in change.files else path
+        say(f"notetree: passed over {what}: {reason}")
     lines = [f"{was} is {path} again" for was, path in change.renames.items()]
     for path, file in change.files.items():
         lines.append(f"{path} {'removed' if file.after is None else 'restored'}")

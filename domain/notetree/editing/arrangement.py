@@ -7,7 +7,7 @@ from typing import Generic
 from notetree.errors import InputError
 from notetree.tree.node import Matching, N
 
-INSEPARABLE = "the chosen changes cannot be made without others; choose more"
+INSEPARABLE = "the chosen changes do not fit the headings or blocks beside them; choose more"
 
 
 class Arrangement(Generic[N]):

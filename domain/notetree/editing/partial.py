@@ -10,7 +10,6 @@ from notetree.markdown.model import Section
 from notetree.markdown.parse import parse_note
 from notetree.records.frontmatter import Frontmatter, own_lines, split_frontmatter
 from notetree.text.lines import with_lf
-from notetree.tree.node import Tree
 
 
 class SectionText(NamedTuple):
@@ -98,19 +97,26 @@ class PartialBody:
             if node in plan.old and not self._travels(node)
         ]
         planned = [(level, depth) for _, level, depth in self._sections]
-        if self._outline() != planned or in_place != sorted(in_place):
+        found = [(section.level, len(section.heading_path)) for section in self._parsed()]
+        if found != planned or in_place != sorted(in_place):
             raise InputError(INSEPARABLE)
 
     def require_headings(self) -> None:
-        """Raise if a heading is none in the text, as when a person's wording opens a code fence."""
-        if len(self._outline()) < len(self._sections):
+        """Raise if a heading is not read as one, as when a person's wording opens a code fence."""
+        found = (section.heading_source.strip() for section in self._parsed()[1:])
+        if not all(
+            self._heading(node, level).strip() in found for node, level, _ in self._sections[1:]
+        ):
             raise InputError(
-                "with your wording, a heading of the note would be none; "
+                "with your wording, a heading of the note would no longer be one; "
                 "keep a heading's # signs, and close each code fence"
             )
 
-    def _outline(self) -> list[tuple[int, int]]:
-        return [(one.level, len(one.heading_path)) for one in parse_note("\n" + self.text).walk()]
+    def _parsed(self) -> list[Section]:
+        return [*parse_note("\n" + self.text).walk()]
+
+    def _heading(self, node: Section, level: int) -> str:
+        return heading_at_level(self._texts[node].heading_source, self._texts[node].level, level)
 
     def _walk(self, node: Section, level: int, depth: int) -> Iterator[tuple[Section, int, int]]:
         """Yield each section with its depth and level, which is that of one of its two versions."""
@@ -132,8 +138,7 @@ class PartialBody:
 
     def _text(self, node: Section, level: int, following: Section | None) -> str:
         """Return a section's text, with the blank lines that belong before `following`."""
-        heading, written_level, body, is_new = self._texts[node]
-        heading = heading_at_level(heading, written_level, level)
+        heading, (*_, body, is_new) = self._heading(node, level), self._texts[node]
         text = _without_gap((as_lines(heading, self._newline) if body else heading) + body)
         if not text.strip():
             return body
@@ -148,15 +153,11 @@ class PartialBody:
             (plan.matching.new, node, following),
         ]
         for tree, one, other in reversed(models) if is_new else models:
-            if one and one in tree.position and _next(tree, one) is other:
+            if one and one in tree.position and tree.after(one) is other:
                 model = one.heading_source + one.body
                 if model.strip():
                     return text + with_ending(model[len(_without_gap(model)) :], self._newline)
         return text + self._newline * (2 if following else 1)
-
-
-def _next(tree: Tree[Section], node: Section) -> Section | None:
-    return next(iter(tree.nodes[tree.position[node] + 1 : tree.position[node] + 2]), None)
 
 
 def _without_gap(text: str) -> str:

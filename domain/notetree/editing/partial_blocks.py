@@ -1,23 +1,24 @@
 """Write a section's text with only some of the changes to its blocks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from notetree.diff.blocks import BlockComparison, Excerpt
 from notetree.diff.model import Act
 from notetree.editing.arrangement import INSEPARABLE, Arrangement
+from notetree.editing.lists import blocks_of, with_even_lists
 from notetree.editing.partial import as_lines, with_ending
 from notetree.errors import InputError
-from notetree.markdown.conventions import parts_of
 from notetree.markdown.model import Section
-from notetree.markdown.parse import parse_note
-from notetree.markdown.tree import BLOCK_LEVEL, TextNode, tree_of
+from notetree.markdown.tree import BLOCK_LEVEL, TextNode
 from notetree.text.lines import split_lines
-from notetree.tree.node import Tree, walk
+from notetree.tree.node import Tree, place
 
 # The acts that give a block another place.
 PLACING = frozenset((Act.MOVED, Act.REORDERED, Act.INDENTED, Act.OUTDENTED))
+# One version of a block, with its depth from 1.
+_Planned = tuple[TextNode, int]
 
 
 class PartialBlocks:
@@ -36,24 +37,44 @@ class PartialBlocks:
     ) -> str:
         """Return a section's body. What no change names has its new format if `is_new`.
 
-        A block in `wording` gets that text, which is taken as it is written.
+        A block in `wording` gets that text. If that is empty, the block is left out.
         """
         old, new = self._comparison.excerpts[section]
         excerpts = [one for one in ((new, old) if is_new else (old, new)) if one]
         planned = [*self._versions((new or excerpts[0]).top, is_new)]
-        if not planned:
+        if not wording and _read_back(text := self._joined(planned, {})) != _expected(planned):
+            raise InputError(INSEPARABLE).about(place(section.heading_path))
+        if wording:
+            text = self._reworded(planned, wording)
+        if not text:
             return next((one.section.body for one in excerpts if not one.spans), "")
-        nodes = [node for node, _ in planned]
-        gaps = ["", *(self._gap(*pair) for pair in pairwise(nodes))]
-        texts = [as_lines(node.source, "\n") for node in nodes]
-        _require_blocks("".join(map(str.__add__, gaps, texts)), planned)
-        for number, node in enumerate(nodes):
-            if node in wording:
-                texts[number] = as_lines(wording[node], "\n")
-        text = "".join(gap + text for gap, text in zip(gaps, texts, strict=True) if text)
         above, below = _surroundings(next(one for one in excerpts if one.spans))
         versions = [one.section.body for one in excerpts]
-        return with_ending(_renumbered(above + text + below, versions), newline)
+        return with_ending(with_even_lists(above + text + below, versions), newline)
+
+    def _joined(
+        self, planned: Sequence[_Planned], wording: Mapping[TextNode, str], *, apart: bool = False
+    ) -> str:
+        """Return the text of some blocks. With `apart`, blank lines surround a reworded one."""
+        nodes = [node for node, _ in planned if wording.get(node, node.source).strip()]
+        gaps = [
+            self._gap(*pair) or "\n" * (apart and not wording.keys().isdisjoint(pair))
+            for pair in pairwise(nodes)
+        ]
+        texts = (as_lines(wording.get(node, node.source), "\n") for node in nodes)
+        return "".join(gap + text for gap, text in zip(["", *gaps], texts, strict=False))
+
+    def _reworded(self, planned: Sequence[_Planned], wording: Mapping[TextNode, str]) -> str:
+        """Return the text of some blocks with a person's wording, if the others read as before."""
+        others = _expected([one for one in planned if one[0] not in wording])
+        for apart in (False, True):
+            found = iter(_read_back(text := self._joined(planned, wording, apart=apart)))
+            if all(block in found for block in others):
+                return text
+        raise InputError(
+            "with your wording, a block beside it would read otherwise; close each code fence, "
+            "and keep the bullet of an item that has others below it"
+        )
 
     @cached_property
     def _arrangement(self) -> Arrangement[TextNode]:
@@ -71,7 +92,7 @@ class PartialBlocks:
         made = {node for node in chosen if node in placed or node not in matching.new.position}
         return Arrangement(matching, placed, made | tops)
 
-    def _versions(self, top: TextNode, is_new: bool) -> Iterator[tuple[TextNode, int]]:
+    def _versions(self, top: TextNode, is_new: bool) -> Iterator[_Planned]:
         """Yield the version that each block below `top` has, with the block's depth.
 
         A block that no change names has the version of its parent, whose indent it must fit.
@@ -84,10 +105,9 @@ class PartialBlocks:
 
     def _gap(self, above: TextNode, below: TextNode) -> str:
         """Return the blank lines to put between two blocks."""
-        twins = self._matching.new_of.get, self._matching.old_of.get
-        versions_above = {above, *(twin(above) for twin in twins)}
-        for version in filter(None, (below, *(twin(below) for twin in twins))):
-            if version.previous in versions_above:
+        # The gap of another version of the two holds if each is an item in both, or in neither.
+        for version in self._like_versions(below):
+            if version.previous in self._like_versions(above):
                 return version.gap_before
         if below.is_row:
             return ""
@@ -98,9 +118,13 @@ class PartialBlocks:
             return above.gap_after if _is_in_list(self._next(above)) else ""
         return below.gap_before if below.attribute or below.level > BLOCK_LEVEL else "\n"
 
+    def _like_versions(self, node: TextNode) -> list[TextNode]:
+        other = self._matching.new_of.get(node) or self._matching.old_of.get(node)
+        return [node, other] if other and other.is_item == node.is_item else [node]
+
     def _next(self, node: TextNode) -> TextNode | None:
         tree = self._matching.new if node in self._matching.new.position else self._matching.old
-        return next(iter(tree.nodes[tree.position[node] + 1 : tree.position[node] + 2]), None)
+        return tree.after(node)
 
 
 def _is_in_list(node: TextNode | None) -> bool:
@@ -114,44 +138,15 @@ def _surroundings(excerpt: Excerpt) -> tuple[str, str]:
     return "".join(lines[:start]), "".join(lines[stop:])
 
 
-def _renumbered(body: str, versions: list[str]) -> str:
-    """Return a body whose numbered lists count up from 1, if all of them do in its `versions`."""
-    lists = [some for text in versions for some in _numbered_lists(_blocks_of(text))]
-    if not lists or any(_number(node) != str(n) for one in lists for n, node in enumerate(one, 1)):
-        return body
-    root = _blocks_of(body)
-    for number, node in (item for some in _numbered_lists(root) for item in enumerate(some, 1)):
-        # A wider number would need a deeper indent for all that is below it.
-        is_one_line = not node.children and node.text.count("\n") <= 1
-        if is_one_line or len(_number(node)) == len(str(number)):
-            node.text = node.text.replace(_number(node), str(number), 1)
-    return "".join(node.source + node.gap_after for node in walk(root)).removeprefix("\n")
-
-
-def _numbered_lists(root: TextNode) -> Iterator[list[TextNode]]:
-    runs = (
-        run for node in walk(root) for run in groupby(node.children, lambda n: bool(_number(n)))
-    )
-    return ([*items] for is_numbered, items in runs if is_numbered)
-
-
-def _number(node: TextNode) -> str:
-    """Return the digits of a numbered item, or "" for any other block."""
-    digits = parts_of(node.text).marker.strip(".) \t") if node.is_item else ""
-    return digits if digits.isdigit() else ""
-
-
-def _blocks_of(body: str) -> TextNode:
-    """Return the tree of a section's body. A blank line above keeps it from being frontmatter."""
-    return tree_of(parse_note(f"\n{body}").root)
-
-
-def _require_blocks(text: str, planned: list[tuple[TextNode, int]]) -> None:
-    """Raise unless a text reads back as the planned blocks, each at its depth."""
-    tree = Tree(_blocks_of(text))
+def _read_back(text: str) -> list[tuple[str, int]]:
+    """Return the source and the depth of each block that the parser finds in a text."""
+    tree = Tree(blocks_of(text))
     depths = {tree.root: 0}
     for node in tree.nodes[1:]:
-        depths[node] = depths[tree.parent[node]] + 1
-    found = [(node.source.rstrip(), depths[node]) for node in tree.nodes[1:]]
-    if found != [(node.source.rstrip(), depth) for node, depth in planned]:
-        raise InputError(INSEPARABLE)
+        parent = tree.parent[node]
+        depths[node] = 1 if parent.is_section else depths[parent] + 1
+    return [(node.source.rstrip(), depths[node]) for node in tree.nodes[1:]]
+
+
+def _expected(planned: Sequence[_Planned]) -> list[tuple[str, int]]:
+    return [(node.source.rstrip(), depth) for node, depth in planned]

@@ -9,6 +9,8 @@ _LEADING_BLANK_LINES = re.compile(r"\A[ \t\n]*\n")
 _UNSAFE = (
     "[\0-\x08\n-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff"
     "\U000e0000-\U000e007f]"
+    # One variation selector picks a character's form. A second one can only hide data.
+    "|(?<=[\ufe00-\ufe0f\U000e0100-\U000e01ef])[\ufe00-\ufe0f\U000e0100-\U000e01ef]"
 )
 
 
@@ -43,7 +45,7 @@ def trimmed(text: str) -> str:
 
 def printable(text: str) -> str:
     """`text` on one line, with each unsafe character spelled out, as in `\\x1b`."""
-    if text.isprintable():
+    if text.isascii() and text.isprintable():
         return text
     return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], text)
 

@@ -120,6 +120,11 @@ class Tree(Generic[N]):
         self.position = {node: position for position, node in enumerate(self.nodes)}
         self.parent = {child: node for node in self.nodes for child in node.children}
 
+    def after(self, node: N) -> N | None:
+        """Return the node that follows another in the order of the text."""
+        position = self.position[node] + 1
+        return self.nodes[position] if position < len(self.nodes) else None
+
     def spanned(self, node: N) -> list[N]:
         return [self.parent[node].children[position] for position in node.traits.span]
 

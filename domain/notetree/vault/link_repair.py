@@ -2,7 +2,7 @@
 
 from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 
 from notetree.errors import InputError
 from notetree.formats.format import LintContext, Scan
@@ -13,8 +13,32 @@ from notetree.threeway import Sides
 from notetree.tree.node import BASE, OURS, THEIRS, other_side
 from notetree.vault.files import VaultFile
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner
+from notetree.vault.rearrange import with_links
 from notetree.vault.snapshot import Snapshot
 from notetree.vault.successors import Successors
+
+
+def following_headings(
+    before: Snapshot, after: Snapshot, paths: Iterable[str], scanner: Scanner
+) -> dict[str, bytes]:
+    """Return the notes at `paths` in `after`, with their links to reworded headings repaired.
+
+    `before` has the same files. A note that needs no repair is left out.
+    """
+    old, new, successors = scanner.index(before), scanner.index(after), Successors(before, after)
+
+    def retarget(path: str, link: WrittenLink) -> WrittenLink | None:
+        worked = old.before(link, path) if new.lost(link, path) else None
+        if not (worked and worked.destination.anchor):
+            return None
+        goal = successors.anchor(worked.destination.path, worked.destination.anchor, scanner)
+        return goal and new.spelled(link, path, goal, worked)
+
+    return {
+        path: with_links(after.read(path), path, scanner.dialect, partial(retarget, path))
+        for path in paths
+        if any(retarget(path, link) for link in new.links(path))
+    }
 
 
 class LinkRepair:

@@ -111,6 +111,10 @@ class NoteParts:
             return self.matching.old_of.get(node), node
         return node, None
 
+    def is_migrant(self, section: Section) -> bool:
+        """Say whether a section came from another note, or left for one."""
+        return section in self._migrants
+
     def is_paired(self, section: Section) -> bool:
         """Say whether both versions of the note have a section."""
         return section in self.matching.new_of or section in self.matching.old_of

@@ -13,9 +13,10 @@ from notetree.editing.partial import (
 )
 from notetree.editing.partial_blocks import PartialBlocks
 from notetree.errors import InputError
+from notetree.markdown.enclosures import unmatched_signs
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
-from notetree.records.frontmatter import Frontmatter, split_frontmatter
+from notetree.records.frontmatter import Frontmatter, own_lines, split_frontmatter
 from notetree.text.lines import usual_ending
 from notetree.vault.note_parts import NEW, NoteParts, Part
 
@@ -42,6 +43,14 @@ class PartialNote:
         self._newline = usual_ending(self._model.text)
 
     def text(self) -> str:
+        for part, text in self._wording.items():
+            if part.section and unmatched_signs(text) != unmatched_signs(
+                self._note.proposed_text(part) or ""
+            ):
+                raise InputError(
+                    f"your wording of {self._note.name_of(part)} opens or closes a comment or "
+                    "a box that the proposed text does not, which would change the text around it"
+                )
         head, body, newline = self._frontmatter(), self._body(), self._newline
         if not head and split_frontmatter(body)[0].opening:
             # The top of the body must not turn into fields.
@@ -49,7 +58,7 @@ class PartialNote:
         return self._model.bom + (as_lines(head, newline) if body else head) + body
 
     def _side_of(self, parts: list[Part]) -> int:
-        """Return the version that some parts are as a whole, or else the note's own `side`."""
+        """Return NEW if all of some parts are made, OLD if none is, and else the note's side."""
         made = {part in self._made for part in parts}
         return int(made.pop()) if len(made) == 1 else self._side
 
@@ -73,10 +82,15 @@ class PartialNote:
         """Return a frontmatter that holds just the person's wording of a field."""
         source = as_lines(self._wording[part].strip("\r\n"), "\n")
         own, rest = split_frontmatter(f"{current.opening}{source}{current.closing}", toml=True)
-        if rest or own.error or [field.key for field in own.fields] not in ([part.key], []):
+        around = [rest, own.lead, *(own_lines(field.text)[1] for field in own.fields)]
+        if (
+            "".join(around).strip()
+            or own.error
+            or [field.key for field in own.fields] not in ([part.key], [])
+        ):
             raise InputError(
                 f"your wording of {self._note.name_of(part)} must be that one field, "
-                "written as in frontmatter"
+                "written as in frontmatter, with no line of comment around it"
             )
         return own
 
@@ -113,11 +127,8 @@ class PartialNote:
             if part in note.blocks and part in self._wording
             for number, block in enumerate(note.blocks[part].new_nodes)
         }
-        if (
-            wording
-            or len({part in self._made for part in own if part != heading} | {side == NEW}) > 1
-            or not versions[side]
-        ):
+        is_mixed = any((part in self._made) != (side == NEW) for part in own if part != heading)
+        if wording or is_mixed or not versions[side]:
             body = self._blocks.body(node, self._newline, is_new=side == NEW, wording=wording)
         else:
             body = self._converted((versions[side] or titled).body, side)
@@ -125,9 +136,11 @@ class PartialNote:
             source = self._own_lines(heading)
         if own and (whole := own[0].section) in self._wording and whole:
             text = self._own_lines(whole)
-            _, first, *_ = *parse_note(f"\n{text}").walk(), None
-            if first and first.level == titled.level and text.startswith(first.heading_source):
-                source, text = first.heading_source, text.removeprefix(first.heading_source)
+            # The text may start with the section's own heading, at its level or with its words.
+            for first in parse_note(f"\n{text}").sections[:1]:
+                is_own = first.level == titled.level or first.heading == titled.heading
+                if is_own and text.startswith(first.heading_source):
+                    source, text = first.heading_source, text.removeprefix(first.heading_source)
             lead = body[: len(body) - len(body.lstrip("\r\n"))]
             body = lead + text.lstrip("\r\n") if text.strip() else ""
         return SectionText(source, titled.level, body, side == NEW)

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from textwrap import dedent
 
@@ -26,10 +26,11 @@ from notetree.vault.change import Change, ChangedSnapshot, FileChange, MemorySna
 from notetree.vault.correspondence import correspond
 from notetree.vault.diff import diff_files
 from notetree.vault.link_index import Scanner, name_keys
+from notetree.vault.link_ties import LinkTies
 from notetree.vault.note_parts import NEW, OLD, NoteParts, Part, PartKind
 from notetree.vault.partial_note import PartialNote
 from notetree.vault.snapshot import Snapshot, differing_paths
-from notetree.vault.ties import LinkTies, Reason, Tie, text_ties, together
+from notetree.vault.ties import Reason, Tie, text_ties, together
 from notetree.vault.wholeness import TextCheck, require_links
 
 _NAMED = 5
@@ -39,13 +40,13 @@ Wording = Mapping[Part, str]
 class Parts:
     """The parts of the change from `old` to `new`. Links resolve by the dialect of `scanner`.
 
-    The files at `left_out` have no parts. Whoever names them sees to their changes.
+    The files at `left_out` have no parts. The caller applies their changes itself.
     """
 
     def __init__(
         self, old: Snapshot, new: Snapshot, scanner: Scanner, left_out: Container[str] = ()
     ) -> None:
-        self._states, self._scanner, self._left_out = (old, new), scanner, left_out
+        self.states, self.scanner, self._left_out = (old, new), scanner, left_out
         self._found = correspond(old, new, differing_paths(old, new))
         changed = ChangedSections()
         listed = diff_files(self._found, changed)
@@ -60,7 +61,7 @@ class Parts:
         self._recorded: list[Tie] = []
 
     def _parts_of(self, path: str) -> Iterator[Part]:
-        (was, now), (old, new) = self.names(path), self._states
+        (was, now), (old, new) = self.names(path), self.states
         if was and now and was != now:
             yield Part(path, PartKind.NAME)
         own = self.notes[path].parts if path in self.notes else []
@@ -71,6 +72,9 @@ class Parts:
     def names(self, path: str) -> tuple[str | None, str | None]:
         """Return the old and the new path of the file that the diff lists under `path`."""
         return self._found.files[path]
+
+    def _all_names(self, paths: Iterable[str]) -> list[str]:
+        return [*dict.fromkeys(name for path in paths for name in self.names(path) if name)]
 
     def of_section(self, section: Part) -> list[Part]:
         """Return all parts of the section that a part is in, or stands for."""
@@ -91,7 +95,7 @@ class Parts:
         """Return every tie between two parts."""
         ties = [*self._recorded, *text_ties(self.notes, self._found, self._comparison)]
         whole = {path: Part(path, PartKind.FILE) for path in self.diffs.keys() - self.notes.keys()}
-        ties += LinkTies(self._states, self._scanner, self._found, self.notes, whole)
+        ties += LinkTies(self.states, self.scanner, self._found, self.notes, whole)
         for path, (first, *others) in self.of_file.items():
             if self.diffs[path].status is Status.ADDED:
                 ties += (Tie(part, first, Reason.STRUCTURE) for part in others)
@@ -129,7 +133,8 @@ class Parts:
         return reached
 
     def completed(self, parts: Iterable[Part]) -> set[Part]:
-        """Return chosen parts with those that go without saying. Raise if they need any other.
+        """Return the chosen parts, and the heading or file that each implies. Raise if any is tied
+        to a part that is not chosen.
 
         A block of a new section brings its heading, and a part of a new note brings the file.
         """
@@ -145,6 +150,8 @@ class Parts:
         for part, needed, reason in self.ties:
             if part in chosen and needed not in chosen:
                 lacking = self.with_ties([part], given=chosen - {part}) - {part}
+                # A new note comes with any of its parts, so it need not be named beside one.
+                lacking -= {Part(one.path, PartKind.FILE) for one in lacking if one.key is not None}
                 ordered = (one for some in self.of_file.values() for one in some if one in lacking)
                 names = [*dict.fromkeys(map(self._name_among(lacking), ordered))]
                 listed = ", ".join(names[:_NAMED]) + ", …" * (len(names) > _NAMED)
@@ -156,16 +163,18 @@ class Parts:
     def _name_among(self, parts: AbstractSet[Part]) -> Callable[[Part], str]:
         """Return a function that names a part, by its section if all of that is among `parts`."""
 
+        is_whole = cache(lambda section: parts >= {*self.of_section(section)})
+
         def name(part: Part) -> str:
             if part.key is None:
                 return part.path
-            is_whole = part.section and parts >= {*self.of_section(part)}
-            return self.notes[part.path].name_of((is_whole and part.section) or part)
+            named = part.section if part.section and is_whole(part.section) else part
+            return self.notes[part.path].name_of(named)
 
         return name
 
     def shown(self, parts: AbstractSet[Part]) -> list[NoteDiff]:
-        """Return the diff of just some parts, at a cost that does not grow with the others."""
+        """Return the diff of just some parts. It looks at no section that they are not in."""
         sections = defaultdict[str, set[Part]](set)
         for part in parts:
             sections[part.path] |= {part.section} if part.section else set()
@@ -182,7 +191,8 @@ class Parts:
     def making(self, parts: AbstractSet[Part], wording: Wording | None = None) -> Change:
         """Return the change of `old` that makes some parts, which must have all that they need.
 
-        `wording` has a person's own text for some of them. That is taken as it is written.
+        The result is checked with the proposed texts. Then `wording`, a person's own text for some
+        parts, takes their place; it is refused only if it would change how other text reads.
         """
         change = self._checked_change(parts, {part.path for part in parts}, OLD)
         return self._change(parts, {p.path for p in parts}, OLD, wording) if wording else change
@@ -194,28 +204,29 @@ class Parts:
 
     def _checked_change(self, made: AbstractSet[Part], paths: set[str], start: int) -> Change:
         change = self._change(made, paths, start, {})
-        result = ChangedSnapshot(self._states[start], change)
+        result = ChangedSnapshot(self.states[start], change)
         self.require_whole(result)
-        names = {name for path in self.diffs for name in self.names(path) if name}
-        touched = (name for path in paths for name in self.names(path) if name)
-        keys = {key for name in touched for key in name_keys(name, self._scanner.dialect)}
-        linking = (p for p in self._scanner.links_to(result, keys) if p not in self._left_out)
-        index = self._scanner.index
-        require_links(sorted({*names, *linking}), index(result), map(index, self._states))
+        keys = {
+            key for name in self._all_names(paths) for key in name_keys(name, self.scanner.dialect)
+        }
+        linking = (p for p in self.scanner.links_to(result, keys) if p not in self._left_out)
+        index = self.scanner.index
+        require_links(
+            sorted({*self._all_names(self.diffs), *linking}), index(result), map(index, self.states)
+        )
         return change
 
     def require_whole(
         self, result: Snapshot, base: Snapshot | None = None, rewritten: Sequence[str] = ()
     ) -> None:
         """Raise if a mix of `old` and `new` loses or doubles text. See `TextCheck`."""
-        names = [name for path in self.diffs for name in self.names(path) if name]
         reworded = [
             (change.old_nodes[0], change.new_nodes[0])
             for note in self.notes.values()
             for change in note.blocks.values()
             if Act.EDITED in change.acts and change.acts[0] in (Act.MOVED, Act.REORDERED)
         ]
-        check = TextCheck([*dict.fromkeys(names)], *self._states, base)
+        check = TextCheck(self._all_names(self.diffs), *self.states, base)
         check.require_whole(result, reworded, rewritten)
 
     def _change(
@@ -239,7 +250,7 @@ class Parts:
                 continue
             # What cannot be read cannot be kept, and so is not replaced.
             try:
-                before = self._states[start].read(name) if name else None
+                before = self.states[start].read(name) if name else None
                 after = self._content(path, made, blocks, start, reworded) if goal else None
             except InputError as error:
                 raise error.about(path) from None
@@ -259,10 +270,13 @@ class Parts:
         """Return the bytes of a file that is there when the parts `made` are made."""
         names = self.names(path)
         sides = {part in made for part in self.of_file[path] if part.kind is not PartKind.NAME}
-        form = Part(path, PartKind.FORMAT)
-        side = sides.pop() if (is_whole := len(sides) == 1) else start
-        side = int(form in made) if form in self.of_file[path] else side
-        data = self._states[side if names[side] else 1 - side].read(names[side] or path)
+        is_whole = len(sides) == 1
+        # This is the version whose line ends, encoding and spacing the result has.
+        if (form := Part(path, PartKind.FORMAT)) in self.of_file[path]:
+            side = NEW if form in made else OLD
+        else:
+            side = (NEW if True in sides else OLD) if is_whole else start
+        data = self.states[side if names[side] else 1 - side].read(names[side] or path)
         if is_whole and not wording:
             return data
         text = PartialNote(self.notes[path], made, blocks, side, wording).text()

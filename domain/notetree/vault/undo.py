@@ -48,7 +48,8 @@ class Undo:
         # The changes that the person has said yes to, and all of their parts.
         self._accepted: list[set[Part]] = []
         self._chosen: set[Part] = set()
-        self._declined: set[frozenset[Part]] = set()
+        # The parts that they said no to, and all that those need.
+        self._declined, self._kept = set[Part](), set[Part]()
         # The files in which something cannot be put back, each with the reason.
         self.passed_over: dict[str, str] = {}
 
@@ -65,12 +66,20 @@ class Undo:
         return change.with_traced_sources()
 
     def _ask_about(self, path: str) -> Reply:
-        """Ask about each change of one file, and return the last reply."""
+        """Ask about each change of one file, and return the last reply.
+
+        What the person has kept stays, so no later question holds it or anything that it needs.
+        """
         pending, reply = deque(self._changes_of(path)), Reply.NO
         while pending and reply is not Reply.QUIT:
-            own = [part for part in pending.popleft() if part not in self._chosen]
-            group = self._with_ties(own)
-            if not group or group in self._declined or not self._is_readable(group):
+            unasked = [part for part in pending.popleft() if part not in self._chosen]
+            group = self._with_ties(own := [part for part in unasked if part not in self._kept])
+            if not (group and self._kept.isdisjoint(group)):
+                # The person may wait for this question, unless they kept something of the file.
+                if unasked and self._declined.isdisjoint(self._parts.of_file[path]):
+                    self.passed_over[path] = "it is tied to a change that you kept"
+                continue
+            if not self._is_readable(group):
                 continue
             pieces = self._pieces(own, group)
             if reply not in (Reply.REST, Reply.NONE):
@@ -81,7 +90,8 @@ class Undo:
                 self._accepted.append({*group})
                 self._chosen |= group
             else:
-                self._declined.add(group)
+                self._declined |= group
+                self._kept |= self._parts.with_ties(group, given=self._kept)
         return reply
 
     def _changes_of(self, path: str) -> Iterator[list[Part]]:
@@ -99,7 +109,10 @@ class Undo:
         # Undoing a heading can take the blocks below it along, so it is asked about last.
         by_block = [[part] for part in sorted(parts, key=lambda p: p.kind is not PartKind.BLOCK)]
         for pieces in (sorted(by_section, key=lambda some: some[0].key is None), by_block):
-            if len(pieces) > 1 and any(self._with_ties(piece) != group for piece in pieces):
+            # A piece that takes the first one along can be smaller than the whole only if that is.
+            tied = self._parts.with_ties(pieces[0], given=self._chosen)
+            free = (piece for piece in pieces if tied.isdisjoint(piece))
+            if len(pieces) > 1 and any(self._with_ties(one) != group for one in (pieces[0], *free)):
                 return pieces
         return []
 
@@ -136,7 +149,7 @@ class Undo:
                 and self._ask(Question(self._parts.shown(found), is_widened=True))
                 not in (Reply.YES, Reply.REST)
             ):
-                self.passed_over |= dict.fromkeys(paths, error)
+                self.passed_over |= {path: error.removeprefix(f"{path}: ") for path in paths}
             else:
                 self._chosen |= found
         return self._chosen

@@ -10,10 +10,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from notetree.errors import InputError
+from notetree.markdown.model import BlockKind, Section
 from notetree.markdown.parse import is_note_path, parse_note
-from notetree.markdown.tree import TextNode, tree_of
+from notetree.markdown.sentences import is_wrapped
+from notetree.markdown.tree import TextNode, text_node, tree_of
 from notetree.merge.envelope import without_envelope
-from notetree.text.words import likeness, shingles, words
+from notetree.records.frontmatter import Frontmatter
+from notetree.records.values import texts
+from notetree.text.words import chunks, likeness, shingles, words
 from notetree.tree.match import SIMILAR
 from notetree.tree.node import walk
 from notetree.vault.link_index import BROKEN_LINK, UNWRITTEN_NOTE, LinkIndex
@@ -23,6 +27,8 @@ from notetree.vault.units import sentences_of
 # A sentence of fewer words, such as "See above.", stands in two blocks by chance.
 _TELLING_WORDS = 3
 _NOTES_NAMED = 3
+# The kind of node that `prose` makes.
+_NO_BLOCK = "no block"
 
 
 class Statement(NamedTuple):
@@ -41,16 +47,44 @@ class _Tally(NamedTuple):
 
 
 def statements(block: TextNode) -> list[Statement]:
-    """Return what a block says: all of it first, and then each of its longer sentences."""
-    said = [] if block.is_section else sentences_of(block)
-    telling = (Statement(one, False) for one in said if len(words(one)) >= _TELLING_WORDS)
-    return [Statement(" ".join(said), True), *telling] if said else []
+    """Return what a block says: all of it first, and then each of its longer sentences.
+
+    A heading or a field, which `prose` turns into a block, only has such sentences.
+    """
+    said = sentences_of(block)
+    telling = [Statement(one, False) for one in said if len(words(one)) >= _TELLING_WORDS]
+    if block.kind is BlockKind.PARAGRAPH and len(said) > 1 and not is_wrapped(block.text):
+        # Each line was ended on purpose, so a short one counts too.
+        lines = {" ".join(chunks(line)) for line in block.text.splitlines()}
+        telling += (Statement(one, True) for one in said if one in lines)
+    is_block = bool(said) and block.traits.kind != _NO_BLOCK
+    return [Statement(" ".join(said), True)] * is_block + telling
 
 
 def statements_in(text: str) -> Counter[Statement]:
-    """Count the statements in the body of a note."""
-    blocks = walk(tree_of(parse_note(without_envelope(text)).root))
+    """Count the statements of a note."""
+    note = parse_note(without_envelope(text))
+    blocks = [node for node in walk(tree_of(note.root)) if not node.is_section]
+    blocks += (one for section in note.walk() for one in heading_texts(section))
+    blocks += (one for key in note.frontmatter.values for one in field_texts(note.frontmatter, key))
     return Counter(statement for block in blocks for statement in statements(block))
+
+
+def prose(text: str) -> TextNode:
+    """Return a text that is no block, such as a heading, as one whose words can be followed."""
+    return text_node(f"{text}\n", BlockKind.PARAGRAPH, text, _NO_BLOCK)
+
+
+def heading_texts(section: Section) -> list[TextNode]:
+    """Return a section's heading as prose, unless it is short enough to repeat by chance."""
+    return [prose(section.heading)] if len(words(section.heading)) >= _TELLING_WORDS else []
+
+
+def field_texts(frontmatter: Frontmatter, key: object) -> list[TextNode]:
+    """Return the texts in a field's value as prose."""
+    return [
+        prose(text) for one in frontmatter.fields if one.key == key for text in texts(one.value)
+    ]
 
 
 class TextCheck:

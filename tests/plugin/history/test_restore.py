@@ -271,7 +271,7 @@ def test_a_section_is_split_into_its_blocks(repo, notetree, monkeypatch):
 def test_a_new_note_is_split_into_its_sections_and_then_blocks(repo, notetree, monkeypatch):
     repo.commit({"a.md": "One.\n"})
     repo.write({"b.md": "# Keep\n\n- oak\n- elm\n\n# Drop\n\nAsh.\n"})
-    answer(monkeypatch, notetree, "s" + "synn" + "y" + "n")
+    answer(monkeypatch, notetree, "s" + "syn" + "y")
     assert repo.read("b.md") == "# Keep\n\n- elm\n"
 
 
@@ -300,3 +300,29 @@ def test_a_change_that_cannot_go_back_alone_is_asked_again_with_more(
     assert "can only be undone with more" in result.out
     assert ("passed over a.md" in result.err) == (last == "n")
     assert files_in(repo.root) == {"a.md": start if last == "y" else work, "b.md": "Old words.\n"}
+
+
+@pytest.mark.parametrize("old", ["Old", "Old#Part"])
+@pytest.mark.parametrize("answers", ["nyyy", "ynnn", "dyyy"])
+def test_a_rename_and_its_repaired_links_are_asked_about_once(
+    repo, notetree, monkeypatch, old, answers
+):
+    start = {
+        "Index.md": f"- [[Cats]]\n- [[{old}]]\n",
+        "Old.md": "# Top\n\n## Part\n\nSome words on it.\n",
+    }
+    repo.commit(start)
+    notetree("mv", old, "New")
+    moved = files_in(repo.root)
+    assert answer(monkeypatch, notetree, answers).out.count("Undo this change") == 1
+    assert files_in(repo.root) == (start if answers[0] == "y" else moved)
+
+
+def test_a_new_note_stays_if_a_link_to_it_is_kept(repo, notetree, monkeypatch):
+    repo.commit({"a.md": "Top.\n"})
+    repo.write({"a.md": "Top.\n\nSee [[b]].\n", "b.md": "Bees.\n"})
+    assert (
+        "passed over b.md: it is tied to a change that you kept"
+        in answer(monkeypatch, notetree, "nyy").err
+    )
+    assert repo.read("b.md") == "Bees.\n"

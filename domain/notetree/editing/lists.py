@@ -1,0 +1,55 @@
+"""Even out the numbers and bullets of lists whose items come from two versions of a section."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from notetree.markdown.conventions import parts_of
+from notetree.markdown.parse import parse_note
+from notetree.markdown.tree import TextNode, tree_of
+from notetree.tree.node import walk
+
+
+def blocks_of(body: str) -> TextNode:
+    """Return the tree of a section's body. A blank line above keeps it from being frontmatter."""
+    return tree_of(parse_note(f"\n{body}").root)
+
+
+def with_even_lists(body: str, versions: Sequence[str]) -> str:
+    """Return a body whose lists are as regular as those of the `versions` that it was made from.
+
+    Numbers count up from 1 if they do in all versions. If each version has one kind of bullet, all
+    items get the first version's, since another bullet would start another list.
+    """
+    root, trees = blocks_of(body), [*map(blocks_of, versions)]
+    numbered = [item for tree in trees for item in _numbered(tree)]
+    if numbered and all(_marker(node) == str(number) for number, node in numbered):
+        for number, node in [*_numbered(root)]:
+            _set_marker(node, str(number))
+    bullets = [{_marker(node) for node in walk(tree) if _has_bullet(node)} for tree in trees]
+    if all(len(some) == 1 for some in bullets):
+        for node in filter(_has_bullet, walk(root)):
+            _set_marker(node, *bullets[0])
+    return "".join(node.source + node.gap_after for node in walk(root)).removeprefix("\n")
+
+
+def _numbered(root: TextNode) -> Iterator[tuple[int, TextNode]]:
+    """Yield each numbered item with its position in its list, from 1."""
+    for parent in walk(root):
+        for is_numbered, items in groupby(parent.children, lambda node: _marker(node).isdigit()):
+            yield from enumerate(items, 1) if is_numbered else ()
+
+
+def _has_bullet(node: TextNode) -> bool:
+    return _marker(node) in ("-", "*", "+")
+
+
+def _marker(node: TextNode) -> str:
+    """Return the bullet or the digits of an item, or "" for any other block."""
+    return parts_of(node.text).marker.strip(".) \t") if node.is_item else ""
+
+
+def _set_marker(node: TextNode, marker: str) -> None:
+    # A wider number would need a deeper indent for all that is below it.
+    is_one_line = not node.children and node.text.count("\n") <= 1
+    if is_one_line or len(_marker(node)) == len(marker):
+        node.text = node.text.replace(_marker(node), marker, 1)
