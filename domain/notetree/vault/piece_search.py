@@ -7,12 +7,15 @@ from functools import cache, cached_property
 from itertools import groupby
 from urllib.parse import unquote
 
+from notetree.diff.lookalikes import folded
 from notetree.diff.note import ChangedSections
 from notetree.diff.passages import Passage, Piece, block_passage, missing_from, plain_words
 from notetree.diff.rewording import Rewordings
+from notetree.markdown.conventions import without_list_syntax
 from notetree.markdown.links import file_key
 from notetree.markdown.model import Section
 from notetree.markdown.tree import TextNode, tree_of
+from notetree.text.words import tokens
 from notetree.tree.node import walk
 from notetree.vault.correspondence import Correspondence
 from notetree.vault.quotations import SHORTEST_RUN, Run
@@ -77,7 +80,10 @@ class PieceSearch:
         return self._old_counts(piece.passage.source)[piece.words] > 1
 
     def _has_arrived(self, piece: Piece) -> bool:
-        """Say whether an equal piece came. In another note, a short and common one is chance."""
+        """Say whether an equal piece came.
+
+        A short one that came to another note counts only if neither note keeps such a line.
+        """
         if not (arrivals := self._arrivals.get(piece.words)):
             return False
         path = piece.passage.path
@@ -123,19 +129,25 @@ class PieceSearch:
         if node is None or node in self._matching.new_of:
             return False
         parent = self._matching.new_of.get(self._matching.old.parent[node])
-        return parent is not None and tuple(plain_words(node.text)) in self._siblings(
+        return parent is not None and _words_and_signs(node.text) in self._siblings(
             piece.passage.section if parent.is_section else parent
         )
 
     def _texts_beside(self, parent: Section | TextNode) -> set[Run]:
+        """Return the words and signs of each block that is directly under a new parent."""
         if isinstance(parent, TextNode):
-            return {tuple(plain_words(child.text)) for child in parent.children}
-        return {tuple(plain_words(one.text)) for one in parent.blocks if not one.outer_depth}
+            return {_words_and_signs(child.text) for child in parent.children}
+        return {_words_and_signs(one.text) for one in parent.blocks if not one.outer_depth}
 
     def _cut_old_note(self, path: str) -> list[Piece]:
         root = self._found.pairs[path][0].root
         blocks = (node for node in walk(tree_of(root)) if not node.is_section)
         return [piece for node in blocks for piece in block_passage(path, root, node).pieces]
+
+
+def _words_and_signs(text: str) -> Run:
+    """Return what tells a block from a near duplicate, as "C++" from "C", but no punctuation."""
+    return tuple(one for one in tokens(folded(without_list_syntax(text))) if one not in ".,;:!*_")
 
 
 def _without_links(piece: Piece) -> tuple[Section, Run]:
