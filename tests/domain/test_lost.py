@@ -62,6 +62,43 @@ LOSSES = {
     "replaced": (note(HENS, BEES), note(HENS, GATE), [("paragraph", BEES)]),
     "sentence": (f"{HENS} {BEES} {GATE}", f"{HENS} {GATE}", [("sentence", BEES)]),
     "phrase": (HENS.replace(".", f"{CLAUSE}."), HENS, [("phrase", CLAUSE)]),
+    "short phrase": (
+        "Take two pills daily, but never with alcohol.",
+        "Take two pills daily.",
+        [("phrase", ", but never with alcohol")],
+    ),
+    "names": (
+        "The guests are Ana, Bob, Cy, Dee and Eve.",
+        "The guests are Ana and Eve.",
+        [("phrase", ", Bob, Cy, Dee")],
+    ),
+    "number": ("- Call the vet on 555-1234\n", "- Call the vet\n", [("phrase", "on 555-1234")]),
+    "number left out of a summary": (
+        "We left Oslo on Friday. The ferry to Kiel took twenty hours and cost 240 euros.",
+        "We left Oslo on Friday, took the ferry to Kiel and drove to Hamburg.",
+        [("phrase", "took twenty hours and cost 240 euros")],
+    ),
+    "one link of two": (
+        "Related notes: [[Farm]] [[Hive]]",
+        "Related notes: [[Farm]]",
+        [("phrase", "[[Hive]]")],
+    ),
+    "phrase beside another edit": (
+        note("Invite Ana and Eve.", "The door code is 4411 and the safe code is 9087."),
+        note("Invite Ana and Eve too.", "The door code is 4411."),
+        [("phrase", "and the safe code is 9087")],
+    ),
+    "task replaced by one with the same small words": (
+        "- [ ] Call the plumber about the leak\n- [ ] Pay rent\n",
+        "- [ ] Call the dentist about the bill\n- [ ] Pay rent\n",
+        [("task", "- [ ] Call the plumber about the leak")],
+    ),
+    "near duplicates": ("- C++\n- C#\n- C\n", "- C\n", [("item", "- C++"), ("item", "- C#")]),
+    "words with vowel signs": (
+        "यह ठीक है. मुर्गियाँ गर्मियों में अंडे देती हैं.",
+        "यह ठीक है. कुआँ पिछले साल सूख गया.",
+        [("sentence", "मुर्गियाँ गर्मियों में अंडे देती हैं.")],
+    ),
     "address": (
         "Read [the guide](https://hens.example/guide) first.",
         "Read the guide first.",
@@ -154,6 +191,8 @@ KEPT = {
     "ticked": ("- [ ] Call Ana\n", "- [x] Call Ana ✅ 2031-04-07\n"),
     "duplicate": (note(HENS, BEES, HENS), note(HENS, BEES)),
     "short duplicate": ("- Milk\n- Eggs\n- Milk\n", "- Milk\n- Eggs\n"),
+    "duplicate in another style": ("- Milk\n- Eggs\n- **milk**.\n", "- Milk\n- Eggs\n"),
+    "filler": ("It is really a very good idea to feed them.", "It is a good idea to feed them."),
     "split": (f"{HENS} {BEES}", note(HENS, BEES)),
     "joined": (note(HENS, BEES), f"{HENS[:-1]}, and {BEES.lower()}"),
     "to a list": ("Buy milk, eggs and flour.", "Buy:\n\n- milk\n- eggs\n- flour\n"),
@@ -259,6 +298,13 @@ def test_short_items_that_move_together_are_followed():
     assert [text for text, *_ in moves(old, new)] == ["- Milk", "- Eggs", "- Flour"]
 
 
+def test_a_digit_inside_a_word_does_not_hide_a_move():
+    text = "The Q3 budget for the new barn is still open, and so is the roof."
+    old = {"a.md": note(HENS, text), "b.md": note(GATE)}
+    new = {"a.md": note(HENS), "b.md": note(GATE, text.replace("still", "now"))}
+    assert moves(old, new) == [(text, "a.md", "b.md")]
+
+
 NO_MOVES = {
     "one line edited in many notes": (
         {f"{k}.md": note(f"# {k}", HENS) for k in range(50)},
@@ -316,6 +362,11 @@ def _with_stock_sentence(chance, number):
     return f"Entry {number} records how the {topic} did this week. Nothing else was worth a note."
 
 
+def _of_few_words(chance, _number):
+    known = "alpha beta gamma delta river stone cloud paper green north table music lemon violin"
+    return " ".join(chance.choices(known.split(), k=chance.randint(14, 24))).capitalize() + "."
+
+
 def _reworded(text, chance):
     some = text.split()
     at = chance.choice([k for k, word in enumerate(some) if k > 4 and word.isalpha()])
@@ -367,3 +418,10 @@ def test_exactly_the_dropped_blocks_are_lost_and_no_move_is_false(write):
         old, new, dropped, moved = _shuffled_vault(seed, write)
         assert sorted(text for _, text in lost(old, new)) == sorted(dropped), seed
         assert set(moves(old, new)) == moved, seed
+
+
+def test_text_of_few_words_is_told_apart_by_their_order():
+    for seed in range(40):
+        old, new, dropped, moved = _shuffled_vault(seed, _of_few_words)
+        assert sorted(text for _, text in lost(old, new)) == sorted(dropped), seed
+        assert set(moves(old, new)) <= moved, seed

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from itertools import pairwise
 
-from notetree.diff.lookalikes import WordIndex, Words, folded_words, names_other_things
+from notetree.diff.lookalikes import WordIndex, names_other_things
 from notetree.markdown.conventions import gist
 from notetree.markdown.tree import TextNode, is_label
 from notetree.text.words import best_pairs, likeness, shingles, words
@@ -45,7 +45,7 @@ class _Moves:
     ) -> None:
         self._matching, self._note_of, self._surroundings = matching, note_of, surroundings
         self._shingles = cache(lambda node: shingles(gist(node.body)))
-        # The blocks whose text their own note does not have on the other side.
+        # The old blocks whose text left their note, and the new ones whose text entered theirs.
         self._left, self._entered = (
             dict.fromkeys(
                 node
@@ -72,9 +72,9 @@ class _Moves:
     def _equal_pairs(self) -> Iterator[Pair]:
         """Yield the blocks of equal text. Short ones that moved side by side count together."""
         position = self._matching.new.position
-        arrivals = {node.heading: node for node in self._only_ones(self._entered)}
+        arrivals = {node.heading: node for node in self._unique(self._entered)}
         runs: list[list[Pair]] = []
-        for before in self._only_ones(self._left):
+        for before in self._unique(self._left):
             after = arrivals.get(before.heading)
             if after and self._may_be_move(before, after):
                 last = runs[-1][-1] if runs else None
@@ -92,7 +92,7 @@ class _Moves:
         olds, news = ([n for n in side if n not in taken] for side in (self._left, self._entered))
         if not (olds and news):
             return
-        only_ones = {*self._only_ones(self._left), *self._only_ones(self._entered)}
+        unique = {*self._unique(self._left), *self._unique(self._entered)}
 
         def alike(before: TextNode | None, after: TextNode | None) -> float:
             if not (before and after) or before in taken or after in taken:
@@ -110,15 +110,15 @@ class _Moves:
             rivals = (before, matching.new_of.get(before)), (matching.old_of.get(after), after)
             if (
                 self._may_be_move(before, after)
-                and {before, after} <= only_ones
+                and {before, after} <= unique
                 and min(len(words(node.body)) for node in (before, after)) >= _REWORDED_WORDS
                 and all(alike(*rival) < alike(before, after) for rival in rivals)
                 and not self._share_only_a_template(before, after)
             ):
                 yield before, after
 
-    def _only_ones(self, nodes: Iterable[TextNode]) -> list[TextNode]:
-        """Return those blocks of one side that their text tells from all others."""
+    def _unique(self, nodes: Iterable[TextNode]) -> list[TextNode]:
+        """Return the blocks whose text no other has, except attributes and table headers."""
         nodes = list(nodes)
         counts = Counter(node.heading for node in nodes)
         return [
@@ -130,6 +130,7 @@ class _Moves:
         ]
 
     def _may_be_move(self, before: TextNode, after: TextNode) -> bool:
+        """Say whether blocks of one kind are in two notes. A short one must not be a usual line."""
         if self._note_of[before] == self._note_of[after] or before.traits.kind != after.traits.kind:
             return False
         if len(words(before.body)) >= _REWORDED_WORDS:
@@ -137,7 +138,7 @@ class _Moves:
         return not is_label(before) and self._old_counts[before.heading] == 1
 
     def _was_edited_in_place(self, before: TextNode, claimed: set[TextNode]) -> bool:
-        """Say whether a block has a version in its own section. A like one elsewhere is a copy."""
+        """Say whether a block was edited in its section, so that one in another note is a copy."""
         after = self._matching.new_of.get(before)
         if after is None or after in claimed or after.heading_path != before.heading_path:
             return False
@@ -145,12 +146,12 @@ class _Moves:
         return not (is_another or self._share_only_a_template(before, after))
 
     def _share_only_a_template(self, before: TextNode, after: TextNode) -> bool:
-        return any(self._index.of_same_template(_word_set(before.body), _word_set(after.body)))
+        return any(self._index.of_same_template(shingles(before.body), shingles(after.body)))
 
     @cached_property
     def _index(self) -> WordIndex:
         texts = dict.fromkeys((*(node.body for node in self._note_of), *self._surroundings))
-        return WordIndex([*map(_word_set, texts)])
+        return WordIndex([*map(shingles, texts)])
 
     @cached_property
     def _old_counts(self) -> Counter[str]:
@@ -178,6 +179,7 @@ class _Moves:
                     self._pair(old.nodes[at], node)
 
     def _are_loose_twins(self, before: TextNode, after: TextNode) -> bool:
+        """Say whether two blocks are equal, and neither has an equal partner yet."""
         return before in self._left and after in self._entered and _is_equal(before, after)
 
     def _pair(self, before: TextNode, after: TextNode) -> None:
@@ -193,7 +195,3 @@ class _Moves:
 
 def _is_equal(one: TextNode, other: TextNode) -> bool:
     return (one.heading, one.traits.kind) == (other.heading, other.traits.kind)
-
-
-def _word_set(text: str) -> Words:
-    return frozenset(folded_words(text))

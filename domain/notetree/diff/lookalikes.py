@@ -1,4 +1,4 @@
-"""Find texts by the words that they share, and tell those of one template from versions of one."""
+"""Find texts by their shared words, and tell a text's new version from another of its template."""
 
 import re
 from collections import Counter, defaultdict
@@ -13,11 +13,11 @@ Words = frozenset[str]
 
 # No look-up visits more texts than this for one word, which keeps the cost of many near linear.
 _MOST_VISITS = 60
-_FEW = 6
+_NEAREST = 6
 
 
 class WordIndex:
-    """Some texts, each given as its set of words and known by its position."""
+    """Some texts, each given as a set of words and pairs of words, and known by its position."""
 
     def __init__(self, texts: Sequence[Words]) -> None:
         self._texts = texts
@@ -30,9 +30,13 @@ class WordIndex:
                 holders[word].append(position)
         return dict(holders)
 
+    def count(self, word: str) -> int:
+        """Return how many of the texts have a word."""
+        return len(self._holders.get(word, ()))
+
     def nearest(self, text: Words) -> Sequence[int]:
         """Return the positions of the few texts that share the most uncommon words with `text`."""
-        if len(self._texts) <= _FEW:
+        if len(self._texts) <= _NEAREST:
             return range(len(self._texts))
         held = sorted(
             filter(None, map(self._holders.get, text)), key=lambda one: (len(one), one[0])
@@ -40,7 +44,7 @@ class WordIndex:
         votes = Counter[int]()
         for holders in [one for one in held if len(one) <= _MOST_VISITS] or held[:1]:
             votes.update(holders[:_MOST_VISITS])
-        return sorted(votes, key=lambda position: (-votes[position], position))[:_FEW]
+        return sorted(votes, key=lambda position: (-votes[position], position))[:_NEAREST]
 
     def of_same_template(self, old: Words, new: Words) -> Iterator[Words]:
         """Yield other texts that have all that `old` and `new` share, and not much more.
@@ -63,12 +67,13 @@ class WordIndex:
 
 def names_other_things(old: str, new: str) -> bool:
     """Say whether each of two texts has a number, a name or a link that the other lacks."""
+    return bool(own_names(old, new) and own_names(new, old))
 
-    def has_own(text: str, other: str) -> bool:
-        specifics = " ".join(re.findall(SPECIFIC, text))
-        return not set(folded_words(specifics)) <= set(folded_words(other))
 
-    return has_own(old, new) and has_own(new, old)
+def own_names(text: str, other: str) -> set[str]:
+    """Return the words of the numbers, names and links that `text` has and `other` lacks."""
+    own, shared = (folded_words(" ".join(re.findall(SPECIFIC, one))) for one in (text, other))
+    return set(own).difference(shared, folded_words(other))
 
 
 def folded_words(text: str) -> list[str]:
@@ -77,4 +82,5 @@ def folded_words(text: str) -> list[str]:
 
 
 def folded(text: str) -> str:
+    """Return a text in lower case and in one Unicode form."""
     return nfc(text).lower()

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import filterfalse, pairwise
 
 from notetree.diff.blocks import block_type
 from notetree.diff.encoded import without_encoded_data
@@ -16,6 +17,7 @@ from notetree.markdown.model import BlockKind, Section
 from notetree.markdown.sentences import is_wrapped, sentence_tree
 from notetree.markdown.tree import VERBATIM, TextNode, cells
 from notetree.records.rules import is_placeholder
+from notetree.text.words import Shingles, words
 
 # Where a link leads, the name of a block, and a reference to a footnote.
 _NO_PROSE = re.compile(rf"(?<=\])\([^()\n]*\)|{ADDRESS}|(?<!\S)\^[A-Za-z0-9-]+$|\[\^[^\]\s]+\]")
@@ -23,6 +25,14 @@ _FENCE = re.compile(r"[ \t>]*+(?:[-+*] )?(?:```|~~~)")
 _TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
 _EMOJI = re.compile("[\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]")
 _STEM_LETTERS = 5
+# The stems of English words that say little. In any language, so do words of up to three letters.
+_COMMON = frozenset(
+    words(
+        "about after also been befor being both could doe each from have here into just like more "
+        "must only other over shoul some such than that their them then there these they thi those "
+        "very want were what when where which while will with would your"
+    )
+)
 
 
 @dataclass(eq=False)
@@ -57,7 +67,7 @@ class Passage:
 
 
 class Piece:
-    """A sentence, a line or a value. One of the type "syntax" only gives context to the others."""
+    """A sentence, a line or a value. If its type is "syntax", it is never reported as lost."""
 
     def __init__(self, passage: Passage, text: str, piece_type: str) -> None:
         self.passage, self.text, self.type = passage, text, piece_type
@@ -66,16 +76,31 @@ class Piece:
     @cached_property
     def stems(self) -> Words:
         """Return the beginnings of its words, so that "notes" is found in "noted"."""
+        return frozenset(self._stems_in_order)
+
+    @cached_property
+    def wording(self) -> Shingles:
+        """Return its stems and each pair of neighbours among those that are not light."""
+        telling = filterfalse(is_light, self._stems_in_order)
+        return self.stems.union(map(" ".join, pairwise(telling)))
+
+    @cached_property
+    def _stems_in_order(self) -> list[str]:
         if self.type == "syntax" or is_placeholder(self.text):
-            return frozenset()
+            return []
         prose = _NO_PROSE.sub(" ", self.text)
         found = plain_words(prose) or (self.words if self.text.lstrip()[0] != "^" else ())
-        return frozenset(map(_stem, found))
+        return [*map(_stem, found)]
 
 
 def plain_words(text: str) -> list[str]:
     """Return the words of a text, without the syntax of lists. If it has none, its emoji count."""
     return folded_words(without_list_syntax(text)) or _EMOJI.findall(text)
+
+
+def is_light(stem: str) -> bool:
+    """Say whether a word says little. In scripts without spaces, each character is a word."""
+    return stem in _COMMON or (len(stem) <= 3 and stem.isalpha() and stem < "\u0e00")
 
 
 def _stem(word: str) -> str:

@@ -9,13 +9,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from enum import Enum
 from functools import cache
+from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
-from notetree.diff.lookalikes import WordIndex, Words, names_other_things
-from notetree.diff.passages import Piece
+from notetree.diff.lookalikes import WordIndex, Words, names_other_things, own_names
+from notetree.diff.passages import Piece, is_light
 from notetree.diff.words import diff_words
 from notetree.markdown.conventions import ADDRESS
-from notetree.text.words import chunks, is_respelled, words
+from notetree.text.words import Shingles, chunks, is_respelled
 
 
 class _Reach(Enum):
@@ -27,27 +28,27 @@ class _Reach(Enum):
     VAULT = 0.7
 
 
-# The stems of English words that say little. In any language, so do words of up to three letters.
-_COMMON = frozenset(
-    words(
-        "about after also been befor being both could doe each from have here into just like more "
-        "must only other over shoul some such than that their them then there these they thi those "
-        "very want were what when where which while will with would your"
-    )
-)
+# The weight of a word that says little. Any other weighs 1.
 _LIGHT = 0.25
 # A piece that weighs less than this says too little to be recognised far from where it was.
 _TELLING = 3
-# A sentence can be split in this many.
+# The most new pieces into which one sentence may have been split.
 _MOST_PARTS = 4
-# So many words in a row, cut from a sentence that stays, are lost and not reworded.
-_PHRASE = 8
+# A phrase that was cut from a sentence is lost from this many words on, if those of them that the
+# sentence no longer has weigh this much.
+_PHRASE_WORDS, _PHRASE_WEIGHT = 4, 2
+# A word is usual if more sentences than this have it, in the note and the changed text together.
+# In a sentence of usual words, only their order tells it from others, unless it is very short.
+_FEW_USES, _TOO_SHORT_FOR_ORDER = 4, 4
 
 
 class _Match(NamedTuple):
+    """New text that may be the rewording of a piece."""
+
+    # How much of the old piece's weight it has, from 0 to 1.
     share: float
     reach: _Reach
-    # The new piece that was found first, and it with the neighbours that have more of the words.
+    # `first` is the new piece with most of the words. `pieces` adds its neighbours with the rest.
     first: Piece
     pieces: list[Piece]
     stems: Words
@@ -55,6 +56,10 @@ class _Match(NamedTuple):
     @property
     def text(self) -> str:
         return " ".join(piece.text for piece in self.pieces)
+
+    @property
+    def wording(self) -> Shingles:
+        return frozenset().union(*(piece.wording for piece in self.pieces))
 
 
 class Rewordings:
@@ -65,16 +70,16 @@ class Rewordings:
     ) -> None:
         """`come` is in the order of the text. `old_pieces` gives all that a note used to have."""
         self._gone, self._gone_counts = gone, Counter(piece.passage for piece in gone)
-        self._changed = WordIndex([*dict.fromkeys(piece.stems for piece in (*gone, *come))])
+        self._changed = WordIndex([*dict.fromkeys(piece.wording for piece in (*gone, *come))])
         self._come = [piece for piece in come if piece.stems]
         self._position = {piece: k for k, piece in enumerate(self._come)}
         self._in_scope: dict[Hashable, list[Piece]] = defaultdict(list)
         for piece in self._come:
             for scope in (piece.passage, piece.passage.section, piece.passage.path, None):
                 self._in_scope[scope].append(piece)
-        self._index = cache(lambda scope: WordIndex([one.stems for one in self._in_scope[scope]]))
+        self._index = cache(lambda scope: WordIndex([one.wording for one in self._in_scope[scope]]))
         self._old_index = cache(
-            lambda path: WordIndex([*dict.fromkeys(one.stems for one in old_pieces(path))])
+            lambda path: WordIndex([*dict.fromkeys(one.wording for one in old_pieces(path))])
         )
 
     def find(self) -> dict[Piece, list[Piece]]:
@@ -97,14 +102,17 @@ class Rewordings:
         scopes = [passage.partner] if passage.partner else []
         matches: dict[Piece, _Match] = {}
         for scope in (*scopes, passage.section, passage.path, None):
-            for position in self._index(scope).nearest(piece.stems):
+            for position in self._index(scope).nearest(piece.wording):
                 if (other := self._in_scope[scope][position]) not in matches:
                     match = matches[other] = self._match(piece, other)
-                    if piece.stems <= match.stems and _is_enough(piece, match):
+                    if piece.wording <= match.wording and _is_enough(piece, match):
                         return match
-        # Of two that have as many of its words, the nearer one comes first.
-        ranked = sorted(matches.values(), key=lambda one: -_share(piece.stems, one.stems))
-        fitting = (one for one in ranked if _is_enough(piece, one))
+        # Of two that have as many of its words, the one with them in order wins, then the nearer.
+        ranked = sorted(
+            matches.values(),
+            key=lambda one: (-_share(piece.stems, one.stems), -len(piece.wording & one.wording)),
+        )
+        fitting = (m for m in ranked if _is_enough(piece, m) and not self._is_chance(piece, m))
         return next((one for one in fitting if not self._shares_only_a_template(piece, one)), None)
 
     def _match(self, piece: Piece, other: Piece) -> _Match:
@@ -114,14 +122,18 @@ class Rewordings:
             at = self._position[other] + step
             while 0 <= at < len(self._come) and len(pieces) < _MOST_PARTS:
                 beside = self._come[at]
-                if not _is_part(beside, other, piece.stems - stems):
+                has_more = _weight(piece.stems & beside.stems) > _weight(piece.stems & other.stems)
+                if has_more or not _is_part(beside, other, piece.stems - stems):
                     break
                 pieces.insert(len(pieces) if step > 0 else 0, beside)
                 stems, at = stems | beside.stems, at + step
         wanted = piece.stems
-        if self._may_be_update(piece, reach) and any(map(_has_digit, stems - wanted)):
+        if reach is _Reach.BLOCK and len(heavy := {*filterfalse(is_light, wanted)}) >= _TELLING:
+            # In its own block a third is enough, which light words alone could make up.
+            wanted = frozenset(heavy)
+        if self._may_be_update(piece, reach) and _has_number(stems - wanted):
             # In its own place, a number that took the place of another is an update.
-            wanted = frozenset(stem for stem in wanted if not _has_digit(stem) or stem in stems)
+            wanted = frozenset(stem for stem in wanted if not _has_number([stem]) or stem in stems)
         return _Match(_share(wanted, stems), reach, other, pieces, stems)
 
     def _may_be_update(self, piece: Piece, reach: _Reach) -> bool:
@@ -129,16 +141,28 @@ class Rewordings:
         come = self._in_scope[piece.passage.partner]
         return reach is _Reach.BLOCK and len(come) >= self._gone_counts[piece.passage]
 
+    def _is_chance(self, piece: Piece, match: _Match) -> bool:
+        """Say whether a piece has only usual words, and its match has them in another order."""
+        pairs = set(pairwise(piece.words))
+        kept = pairs.intersection(pair for one in match.pieces for pair in pairwise(one.words))
+        if len(piece.words) <= _TOO_SHORT_FOR_ORDER or 2 * len(kept) >= len(pairs):
+            return False
+        indexes = self._changed, self._old_index(piece.passage.source)
+        return all(sum(one.count(stem) for one in indexes) > _FEW_USES for stem in piece.stems)
+
     def _shares_only_a_template(self, piece: Piece, match: _Match) -> bool:
-        """Say whether other sentences are just as like the new one. In place, it takes more."""
+        """Say whether other sentences have all that a piece shares with its match.
+
+        One such sentence is enough, but it takes two if the match is in the piece's own block.
+        """
         missing, is_in_place = piece.stems - match.stems, match.reach is _Reach.BLOCK
         if not missing or (len(missing) == 1 and self._may_be_update(piece, match.reach)):
             return False
         paths = dict.fromkeys((piece.passage.path, match.first.passage.path))
         indexes = [*map(self._old_index, paths), *([] if is_in_place else [self._changed])]
-        own = {one.stems for one in match.pieces}
+        own = {one.wording for one in match.pieces}
         others = {
-            one for index in indexes for one in index.of_same_template(piece.stems, match.stems)
+            one for index in indexes for one in index.of_same_template(piece.wording, match.wording)
         }
         return len(others - own) >= (2 if is_in_place else 1)
 
@@ -161,18 +185,18 @@ def _reach(old: Piece, new: Piece) -> _Reach:
 
 
 def _is_enough(piece: Piece, match: _Match) -> bool:
+    """Say whether a match has enough of a piece's words, for how far away it is."""
     first, is_whole = match.first, piece.stems <= match.stems
     if match.reach is _Reach.BLOCK:
-        return match.share >= match.reach.value or is_respelled(piece.text, first.text)
-    # The new piece may be a shorter form of the old one, with few words of its own.
-    is_close = _share(first.stems, piece.stems) >= _Reach.NOTE.value
-    is_shortened = match.reach is _Reach.SECTION and is_close and _weight(first.stems) >= _TELLING
-    if match.share < (_Reach.BLOCK if is_shortened else match.reach).value:
+        is_cut = first.stems <= piece.stems and len(first.stems) >= _TELLING
+        return match.share >= match.reach.value or is_cut or is_respelled(piece.text, first.text)
+    if match.share < match.reach.value:
         return False
     if _weight(piece.stems) < _TELLING and first.passage is not piece.passage.partner:
-        # A word or two turn up in any long sentence by chance.
+        # A word or two turn up in any long sentence by chance, so the new one must be short too.
+        is_close = _share(first.stems, piece.stems) >= match.reach.value
         if match.reach is _Reach.SECTION:
-            return is_whole or _share(first.stems, piece.stems) >= match.reach.value
+            return is_whole or is_close
         is_name = piece.passage.type in ("field", "heading")
         return match.reach is _Reach.NOTE and is_whole and (is_close or is_name)
     if match.reach is _Reach.VAULT and not is_whole:
@@ -181,25 +205,39 @@ def _is_enough(piece: Piece, match: _Match) -> bool:
 
 
 def _is_explained_better(piece: Piece, match: _Match, explained: Words) -> bool:
-    """Say whether the new piece is the rewording of another, and has little that is this one's."""
+    """Say whether the new piece is the rewording of another, and has little that is this one's.
+
+    `explained` are the stems that the new piece shares with the old piece that is most like it.
+    """
     if _weight(explained) <= _weight(piece.stems & match.first.stems):
         return False
     return _weight(piece.stems & match.stems - explained) < _weight(piece.stems - match.stems) / 2
 
 
 def _left_out(piece: Piece, match: _Match) -> Iterator[Piece]:
-    """Yield the web addresses and long phrases that a rewording dropped and did not replace."""
+    """Yield the web addresses and the phrases that a rewording dropped and did not replace."""
     if "://" in piece.text and "://" not in match.text:
         addresses = (one.rstrip(".,;:`'\"*") for one in re.findall(ADDRESS, piece.text))
         yield from (Piece(piece.passage, one, "address") for one in addresses)
     missing, added = piece.stems - match.stems, match.stems - piece.stems
-    if len(piece.words) <= _PHRASE or _weight(missing) < max(_TELLING, 2 * _weight(added)):
+    is_shortened = bool(missing) and _weight(missing) >= 2 * _weight(added)
+    has_fewer_numbers = _has_number(missing) and not _has_number(added)
+    if not (is_shortened or has_fewer_numbers):
         return
     for operation, text in diff_words(piece.text, match.text):
-        if operation == "delete" and len(chunks(text)) >= _PHRASE:
-            phrase = Piece(piece.passage, text.strip(), "phrase")
-            if _share(phrase.stems, match.stems) < _Reach.BLOCK.value:
+        phrase = Piece(piece.passage, text.strip(), "phrase")
+        if operation == "delete" and (gone := phrase.stems & missing):
+            is_cut = is_shortened and _says_something(phrase, gone, match)
+            if is_cut or (has_fewer_numbers and _has_number(gone)):
                 yield phrase
+
+
+def _says_something(phrase: Piece, gone: Words, match: _Match) -> bool:
+    """Say whether a cut phrase has a wikilink, or is long and has weighty words or two names."""
+    if "[[" in phrase.text and "]]" in phrase.text:
+        return True
+    is_long = len(chunks(phrase.text)) >= _PHRASE_WORDS
+    return is_long and max(_weight(gone), len(own_names(phrase.text, match.text))) >= _PHRASE_WEIGHT
 
 
 def _share(old: Words, new: Words) -> float:
@@ -208,12 +246,8 @@ def _share(old: Words, new: Words) -> float:
 
 
 def _weight(stems: Words) -> float:
-    return sum(_LIGHT if _is_light(stem) else 1 for stem in stems)
+    return sum(_LIGHT if is_light(stem) else 1 for stem in stems)
 
 
-def _is_light(stem: str) -> bool:
-    return stem in _COMMON or (len(stem) <= 3 and stem.isalpha() and stem < "\u0e00")
-
-
-def _has_digit(stem: str) -> bool:
-    return not stem.isalpha()
+def _has_number(stems: Iterable[str]) -> bool:
+    return any(map(str.isdigit, "".join(stems)))
