@@ -163,6 +163,15 @@ def test_create_and_preview_warn_alike(api, here, operation, codes):
         assert [warning["code"] for warning in reply["warnings"]] == codes
 
 
+@pytest.mark.parametrize(("folder", "is_warned"), [("Open", False), ("templates", True)])
+def test_the_warning_of_lost_text_tells_nothing_of_a_closed_note(serve, here, folder, is_warned):
+    text = "The key is under the third stone."
+    write(here, {"Farm.md": f"See [[Copy]].\n\n{text}\n", f"{folder}/Copy.md": f"[[Farm]] {text}"})
+    reply = serve().post("/proposals", json={"operations": [replace("Farm.md", text, "")]}).json()
+    assert [one["code"] for one in reply["warnings"]] == ["lost-text"] * is_warned
+    assert "stone" not in str((reply["warnings"], reply["summary"]))
+
+
 def test_later_edits_follow_their_text_and_later_links_are_repaired(api, here):
     proposal = api.propose(operations=SET)
     edited = {
