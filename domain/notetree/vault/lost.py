@@ -82,7 +82,7 @@ def _why_unchecked(path: str, found: Correspondence) -> Unchecked:
 def _runs_of(missing: list[Piece], stretches: Iterable[list[Piece]]) -> dict[Piece, list[Run]]:
     """Return the runs of words by which each piece can be recognised anywhere.
 
-    A short piece needs some of the words around it that went with it.
+    A piece of few words is padded with the words that were deleted just before or after it.
     """
     runs = {piece: [piece.words] for piece in missing if len(piece.words) >= SHORTEST_RUN}
     short = set(missing) - runs.keys()
@@ -156,7 +156,7 @@ class _Report:
                 yield from (loss(piece.type, piece.text) for piece in pieces)
 
     def _is_whole(self, passage: Passage) -> bool:
-        """Say whether nothing of a passage that lost text is in the text that came."""
+        """Say whether to show all of a passage as lost, and not only some of its pieces."""
         if self._is_partly_moved(passage):
             return False
         if passage.partner is None or self._lost_share([passage]) == 1:
@@ -168,6 +168,7 @@ class _Report:
         return is_prose and bool(is_replaced) and all(map(self._search.is_stock, rest))
 
     def _is_all_lost(self, passages: list[Passage], sections: list[Section]) -> bool:
+        """Say whether a deleted note or section is lost as a whole: none of it went elsewhere."""
         if any(section in self._found.migrations.departed_to for section in sections):
             return False
         if not self._touched.with_kept_blocks.isdisjoint(sections):

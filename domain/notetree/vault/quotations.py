@@ -57,7 +57,10 @@ def _quick_test(runs: set[Run]) -> Callable[[str], bool]:
 
 
 def _ascii_parts(text: str) -> set[bytes]:
-    """Return a text's stretches of ASCII letters and digits, and the empty one that all have."""
+    """Return a text's stretches of ASCII letters and digits, and an empty one.
+
+    The empty one lets a run in another script pass the quick test.
+    """
     return {b"", *text.encode(errors="replace").translate(_ONLY_ALPHANUMERIC).split()}
 
 

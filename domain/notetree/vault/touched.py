@@ -94,7 +94,8 @@ class TouchedText:
         columns: dict[tuple[TextNode | None, str], Passage] = {}
         excerpt = self._blocks.excerpts.get(section, (None, None))[0]
         if excerpt and excerpt.section is not before:
-            # This is the empty old preamble of a new note, and a section has become its preamble.
+            # A section became a new note's preamble. The excerpt is that section's, and
+            # `before` is the empty preamble with which a new note is paired.
             excerpt = None
         if excerpt and any(
             n in self._blocks.matching.new_of and words(n.body) for n in excerpt.spans
