@@ -139,6 +139,11 @@ LOSSES = {
     "field": (f"---\nowner: Ana\n---\n{HENS}", HENS, [("field", "Ana")]),
     "comment": ("---\n# Ask Ana\nx: 1\n---\n", "---\nx: 1\n---\n", [("comment", "# Ask Ana")]),
     "member": ("---\ntags: [a, hens]\n---\n", "---\ntags: [a]\n---\n", [("field", "hens")]),
+    "replaced member": (
+        "---\ncall: [Ana, Bob]\n---\n",
+        "---\ncall: [Ana, Eve]\n---\n",
+        [("field", "Bob")],
+    ),
     "long value": (f"---\nx: {HENS}\n---\n", f"---\nx: {GATE}\n---\n", [("field", HENS)]),
     "card": ({"a.canvas": canvas(BEES, HENS)}, {"a.canvas": canvas(HENS)}, [("section", BEES)]),
     "sentence of a card": (
@@ -233,6 +238,13 @@ KEPT = {
         },
     ),
     "updated numbers": ("```\nday,eggs\n1,4\n2,5\n```", "```\nday,eggs\n30,70\n31,80\n```"),
+    "updated version": ("Version `28.2.3`", "Version `28.3.3`"),
+    "only member updated": ("---\nowner: [Ana]\n---\n", "---\nowner: [Bob]\n---\n"),
+    "respelled member": ("---\ntags: [a, recipie]\n---\n", "---\ntags: [a, recipe]\n---\n"),
+    "member that follows a rename": (
+        {"a.md": '---\nup: ["[[Hive]]", "[[Farm]]"]\n---\n', "Farm.md": HENS},
+        {"a.md": '---\nup: ["[[Hive]]", "[[Ranch]]"]\n---\n', "Farm.md": None, "Ranch.md": HENS},
+    ),
     "syntax": (note(HENS, "---", f"{BEES} ^b1", "- "), note(HENS, BEES)),
 }
 
@@ -299,7 +311,7 @@ def test_short_items_that_move_together_are_followed():
 
 
 def test_a_digit_inside_a_word_does_not_hide_a_move():
-    text = "The Q3 budget for the new barn is still open, and so is the roof."
+    text = "The 3rd budget for the new barn is still open, and so is the roof."
     old = {"a.md": note(HENS, text), "b.md": note(GATE)}
     new = {"a.md": note(HENS), "b.md": note(GATE, text.replace("still", "now"))}
     assert moves(old, new) == [(text, "a.md", "b.md")]

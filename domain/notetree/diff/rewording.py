@@ -133,7 +133,7 @@ class Rewordings:
             wanted = frozenset(heavy)
         if self._may_be_update(piece, reach) and _has_number(stems - wanted):
             # In its own place, a number that took the place of another is an update.
-            wanted = frozenset(stem for stem in wanted if not _has_number([stem]) or stem in stems)
+            wanted = frozenset(stem for stem in wanted if not _has_number(stem) or stem in stems)
         return _Match(_share(wanted, stems), reach, other, pieces, stems)
 
     def _may_be_update(self, piece: Piece, reach: _Reach) -> bool:
@@ -221,7 +221,8 @@ def _left_out(piece: Piece, match: _Match) -> Iterator[Piece]:
         yield from (Piece(piece.passage, one, "address") for one in addresses)
     missing, added = piece.stems - match.stems, match.stems - piece.stems
     is_shortened = bool(missing) and _weight(missing) >= 2 * _weight(added)
-    has_fewer_numbers = _has_number(missing) and not _has_number(added)
+    was, now = (sum(map(_has_number, chunks(text))) for text in (piece.text, match.text))
+    has_fewer_numbers = now < was and not _has_number(added)
     if not (is_shortened or has_fewer_numbers):
         return
     for operation, text in diff_words(piece.text, match.text):
@@ -249,5 +250,6 @@ def _weight(stems: Words) -> float:
     return sum(_LIGHT if is_light(stem) else 1 for stem in stems)
 
 
-def _has_number(stems: Iterable[str]) -> bool:
-    return any(map(str.isdigit, "".join(stems)))
+def _has_number(text: Iterable[str]) -> bool:
+    """Say whether a word, or one of some stems, has a digit."""
+    return any(map(str.isdigit, "".join(text)))

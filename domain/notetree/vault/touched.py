@@ -177,9 +177,10 @@ class TouchedText:
                 continue
             was, now = ([*_written(key, side, is_data)] for side in (before, after))
             gone, come = [t for t in was if t not in {*now}], [t for t in now if t not in {*was}]
-            is_replaced = len(come) >= len(gone) or (
-                after and not isinstance(after[0], list | dict) and now
-            )
+            # A new member of a list is no update of one that left, unless that was the only one.
+            is_list = len(was) > 1 and isinstance(before[0], list)
+            is_one_value = bool(now) and isinstance(after[0], Scalar)
+            is_replaced = not is_list and (is_one_value or len(come) >= len(gone))
             shown = ", ".join(was) if is_data else "\n".join(map(spelled, before))
             passage = Passage(path, section, "field", shown, key, has_stayed=True)
             passage.partner = Passage(path, section, "field", "", key)
