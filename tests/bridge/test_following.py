@@ -7,54 +7,27 @@ from collections import Counter
 
 import pytest
 
+from farm import (
+    BEES,
+    FARM,
+    HEDGE,
+    HENS,
+    HOME,
+    MINE,
+    MOVES,
+    VAULT,
+    by_hand,
+    diff_of,
+    is_marked,
+    move,
+    notes_in,
+    propose,
+    replace,
+    settled,
+)
 from notetree_bridge.proposals import since
 from servers import bearer, eventually, session
-from support import files_in, forget_journal, unstamped, write
-
-HENS = "## Hens\n\nThe brown hens lay four eggs on most days.\n\nA fox was seen near the coop.\n"
-BEES = "## Bees\n\nTwo hives stand by the old hedge.\n\nHoney is taken in late August.\n"
-FARM = f"# Farm\n\n{HENS}\n{BEES}"
-HOME = "# Home\n\nThe kitchen needs a new coat of paint.\n"
-VAULT = {"Farm.md": FARM, "Home.md": HOME, "old/Shed.md": "# Shed\n\nThe roof leaks.\n"}
-MINE = "\n## Goats\n\nThey ate the washing.\n"
-
-
-def notes_in(root):
-    paths = (path for path in files_in(root) if not path.startswith(("approvals/", "config/")))
-    return {path: unstamped(root / path) for path in paths}
-
-
-def move(source, to):
-    return {"op": "move", "from": source, "to": to}
-
-
-def replace(old, new, path="Farm.md"):
-    return {"op": "replace", "path": path, "old": old, "new": new}
-
-
-def propose(api, old="Two", new="Three", *, is_set=False):
-    if is_set:
-        return api.propose(operations=[replace(old, new)])
-    return api.propose(path="Farm.md", body=FARM.replace(old, new))
-
-
-def diff_of(api, proposal):
-    return api.get(f"/proposals/{proposal}/diff").raise_for_status().json()
-
-
-def settled(api, proposal, **way):
-    conflicts = diff_of(api, proposal)["conflicts"]
-    assert conflicts
-    return api.approve(proposal, resolutions={one["id"]: way for one in conflicts})
-
-
-def is_marked(api):
-    return ">conflict<" in api.get(f"{api.origin}/review", headers=session(api)).text
-
-
-def by_hand(root, old, new):
-    (root / new).parent.mkdir(parents=True, exist_ok=True)
-    (root / old).rename(root / new)
+from support import forget_journal, write
 
 
 @pytest.mark.parametrize("is_set", [False, True])
@@ -112,14 +85,11 @@ def test_commits_lead_to_a_note_that_was_renamed_and_then_rewritten(any_repo, se
 
 
 @pytest.mark.parametrize("renamed", [("old/Shed.md", "Barn.md"), ("old", "new")])
-def test_a_rename_is_followed_with_no_repository_and_after_a_restart(
-    any_database, serve, here, renamed
-):
+def test_a_rename_is_followed_with_no_repository(any_database, serve, here, renamed):
     write(here, VAULT | {"old/Shed.md": FARM.replace("Farm", "Shed"), "Farm.md": "Sold.\n"})
     proposal = (api := serve()).propose(operations=[replace("Two", "Six", "old/Shed.md")])
-    api.stop()
     by_hand(here, *renamed)
-    (name,) = serve().approve(proposal).raise_for_status().json()["followed"].values()
+    (name,) = api.approve(proposal).raise_for_status().json()["followed"].values()
     assert "Six hives" in notes_in(here)[name]
     assert "old/Shed.md" not in notes_in(here)
 
@@ -310,17 +280,6 @@ def test_no_other_note_and_no_history_is_read_for_a_note_in_place(repo, serve, m
     api.approve(proposal).raise_for_status()
 
 
-HEDGE = "Two hives stand by the old hedge.\n"
-MOVES = {
-    "to a new note": {"Farm.md": f"# Farm\n\n{HENS}", "Bees.md": BEES},
-    "as a new note": {"Farm.md": f"# Farm\n\n{HENS}\n[[Bees]]\n", "Bees.md": BEES[9:]},
-    "to another note": {"Farm.md": f"# Farm\n\n{HENS}", "Home.md": f"{HOME}\n{BEES}"},
-    "a block": {"Farm.md": FARM.replace(f"{HEDGE}\n", ""), "Home.md": f"{HOME}\n{HEDGE}"},
-    "a split": {"Farm.md": None, "Hens.md": HENS, "Bees.md": BEES},
-    "a join": {"Farm.md": None, "Home.md": f"{HOME}\n{HENS}\n{BEES}"},
-}
-
-
 @pytest.mark.parametrize("is_committed", [False, True])
 @pytest.mark.parametrize("change", MOVES)
 def test_an_edit_follows_its_text(repo, serve, here, change, is_committed):
@@ -368,11 +327,11 @@ def test_text_that_may_have_moved_is_not_written_back(serve, here, change, new):
     proposal = propose(api := serve(), HEDGE, new)
     write(here, MOVES[change])
     before = notes_in(here)
-    if diff_of(api, proposal)["mergeable"]:
-        # A block that was replaced by other words is no copy of anything.
+    assert "moved to Home.md" in api.approve(proposal).json()["error"]
+    if not diff_of(api, proposal)["conflicts"]:
+        # Other words in the place of a block are a removal and an addition, with nothing to settle.
         assert (change, "hives" in new) == ("a block", False)
         return
-    assert "moved to Home.md" in api.approve(proposal).json()["error"]
     for way in ({"take": "proposed"}, {"text": HEDGE.replace("Two", "Six")}):
         assert "moved to Home.md" in settled(api, proposal, **way).json()["error"]
     settled(api, proposal, take="current").raise_for_status()

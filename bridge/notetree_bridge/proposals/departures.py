@@ -36,9 +36,10 @@ class Departures(NamedTuple):
 def find_departures(
     since: Since, edit: FileEdit, data: bytes | None, edits: Sequence[FileEdit], *, conflicts: bool
 ) -> Departures:
-    """Return the lines that have left the note of one of the `edits`, which now holds `data`.
+    """Return the lines that have gone from an edit's note, which now holds `data`, to others.
 
-    They are looked for only if the edit touches one of them, or `conflicts` with the note.
+    `edits` are all of the proposal's. Nothing is searched unless the edit touches a line that has
+    gone, or `conflicts` with the note.
     """
     path, base, now = edit.old_path or "", note_lines(edit.base), note_lines(data)
     left = base.keys() - now.keys()
@@ -47,14 +48,19 @@ def find_departures(
     if not (edited or (left and conflicts)):
         return Departures()
     holders = {one: since.read(one) for one in since.notes_with(sorted(left), but=path)}
-    changed = [*filter(since.is_changed, holders)]
+    changed = since.changed_among(holders)
     bases = {one.old_path: one.base or b"" for one in edits if one.old_path in changed}
     earlier = since.earlier_texts([one for one in changed if one not in bases]) | bases
-    # A closed folder is never searched, but the journal knows what `mv` has taken there.
     for one, change in since.journal.takers_from(path):
+        before = change.before or b""
+        # A closed folder is never searched, but the journal knows what `mv` has taken there.
         if is_note_path(one) and not since.may_follow(path, one):
-            holders[one], earlier[one] = change.after, change.before or b""
+            holders[one] = change.after
             changed.append(one)
+            earlier.setdefault(one, before)
+        # Lines that a note had before `mv` wrote it may have come by hand, after the proposal.
+        elif left.isdisjoint(note_lines(before)) or since.had_size(one, len(before)):
+            earlier.setdefault(one, before)
     lines = {one: note_lines(text) for one, text in holders.items()}
     had = {one: note_lines(earlier.get(one)) if one in changed else lines[one] for one in holders}
     # What another note had all along may have come from a template, and not have moved at all.
@@ -63,6 +69,7 @@ def find_departures(
     claims = Counter(line for pairs in arrived.values() for line in pairs)
     gained = [line for one in edits for line in note_lines(one.proposed) - note_lines(one.base)]
     proposed = _paired(left - note_lines(edit.proposed).keys(), gained, AKIN)
+    kept = {line for one in edits for line in note_lines(one.proposed)}
     found, homes = list[Departure](), {}
     for home, pairs in arrived.items():
         own = sorted(pairs.keys() - common)
@@ -70,9 +77,11 @@ def find_departures(
         if all(map(_is_heading, own)) or len(words(" ".join(own))) < 2:
             continue
         name = home if since.may_follow(path, home) else OUT_OF_REACH
-        found += [Departure(name, frozenset({n, pairs[n], proposed.get(n, n)})) for n in own]
+        for line in own:
+            forms = frozenset({line, pairs[line], proposed.get(line, line)})
+            found.append(Departure(name, forms, kept.isdisjoint([line, pairs[line]])))
         is_unique = all(claims[line] == 1 and line not in common for line in edited & pairs.keys())
-        if name == home and home in earlier and is_unique and since.knows_all_notes:
+        if name == home and home in earlier and is_unique:
             homes[home] = earlier[home]
     return Departures(tuple(found), homes)
 
@@ -90,6 +99,7 @@ def _edited_lines(edit: FileEdit) -> set[str]:
 
 
 def went_to(departures: Iterable[Departure]) -> str:
+    """Return the first few notes that some lines went to, for a message."""
     return " and ".join([*dict.fromkeys(one.home for one in departures)][:3])
 
 
@@ -101,10 +111,7 @@ def doubling(
     """Yield an obstacle for each of the `edits` whose departed text the `results` write again."""
     if not any(edit.departures for edit in edits):
         return
-    gains = Counter[str]()
-    for result in (one for one in results if is_note_path(one.name)):
-        gains.update(note_lines(result.proposed))
-        gains.subtract(note_lines(result.base))
+    gains = _gains(results)
     for edit in edits:
         written = _written_for(edit, answers)
         doubled = [
@@ -115,6 +122,25 @@ def doubling(
                 f"text that this changes has moved to {went_to(doubled)}, and would be doubled"
             )
             yield Obstacle(message, edit.old_path)
+
+
+def missed_removals(edits: Sequence[FileEdit], results: Sequence[FileEdit]) -> Iterator[Obstacle]:
+    """Yield an obstacle for each edit that removes departed text which the `results` keep."""
+    gains = _gains(results)
+    for edit in edits:
+        removed = (one for one in edit.departures if one.is_removed)
+        if missed := [one for one in removed if all(gains[line] >= 0 for line in one.forms)]:
+            message = f"text that this removes has moved to {went_to(missed)}, and would stay there"
+            yield Obstacle(message, edit.old_path)
+
+
+def _gains(edits: Iterable[FileEdit]) -> Counter[str]:
+    """Count how often each line is added by some edits, less how often it is removed."""
+    gains = Counter[str]()
+    for edit in (one for one in edits if is_note_path(one.name)):
+        gains.update(note_lines(edit.proposed))
+        gains.subtract(note_lines(edit.base))
+    return gains
 
 
 def _written_for(
@@ -135,7 +161,7 @@ def _written_for(
 
 
 def note_lines(data: bytes | None) -> Counter[str]:
-    """Count the lines of a note's body, without what changes when they move."""
+    """Count the lines of a note's body. Headings of any level count as the same line."""
     return _lines(_body(data))
 
 

@@ -19,7 +19,6 @@ from notetree_bridge.proposals.content import renamed, sides_of
 from notetree_bridge.proposals.since import Since
 from notetree_bridge.search.neighbourhood import Contents, Neighbourhood
 from notetree_bridge.store.records import FileEdit
-from notetree_plugin.disk.vault import on_disk
 
 OUT_OF_REACH = "a place that proposals cannot follow it to"
 
@@ -47,7 +46,7 @@ def follow_notes(
             hindrances[old] = f"the note has moved to {OUT_OF_REACH}"
         elif current[old] is not None:
             hindrances[old] = f"the note is now {new}, and another note has its old name"
-        # The proposal itself may want to give the note that name.
+        # No other file may want the new name, but this edit may rename its note to it too.
         elif claims[new] > 1 + (own[old].path == new) or named_by(old) is not named_by(new):
             hindrances[old] = f"the note is now {new}, and the change does not fit there"
     followed = {old: new for old, new in found.items() if old not in hindrances}
@@ -62,13 +61,19 @@ def follow_notes(
 
 
 def _name_now(since: Since, path: str, base: bytes, data: bytes | None) -> str | None:
-    """Return the name of the file that held `base` at `path`, where `data` is now."""
+    """Return the name that the file has now which held `base` at `path`, or None if unknown.
+
+    `data` is what `path` holds now.
+    """
     name, known = since.journal.last_name(path), [(path, base)]
-    if data is None and not _is_there(since, name) and (last := since.last_committed(path, base)):
-        name = since.journal.last_name(last[0])
-        known.append(last)
+    if data is None and not since.is_there(name) and (last := since.last_committed(path, base)):
+        renamed_to = since.journal.last_name(last[0])
+        # A commit shows an untracked copy that replaced the note as a rename too.
+        if since.read(renamed_to) is None or since.maybe_new_among([renamed_to]):
+            name = renamed_to
+            known.append(last)
     if name != path and not since.may_follow(path, name):
-        return name if _is_there(since, name) else None
+        return name if since.is_there(name) else None
     # A person may have taken a recorded rename back by hand.
     if name != path and (moved := since.read(name)) is not None:
         data = moved
@@ -77,34 +82,39 @@ def _name_now(since: Since, path: str, base: bytes, data: bytes | None) -> str |
     if not is_note_path(path):
         return None if data is None else name
     if data is None:
-        return next(filter(None, (_successor(since, *one) for one in dict.fromkeys(known))), None)
+        for was, text in dict.fromkeys(known):
+            found = _successors(since, was, text)
+            if len(found) == 1 and since.is_new(found[0]):
+                return found[0]
+        return None
+    # The note may have been renamed by hand, and another one made under its name. It has only
+    # given text away if it keeps a line that the other note lacks.
     before, after = (MemorySnapshot({name: one}) for one in (base, data))
-    other = is_started_anew(before, after, name) and _successor(since, name, base)
-    # A note that keeps some of its lines to itself has only given text away.
-    if other and lines_of(base).keys() & lines_of(data) <= lines_of(since.read(other)).keys():
-        return other if name == path else None
+    kept = lines_of(base).keys() & lines_of(data)
+    for other in _successors(since, name, base) if is_started_anew(before, after, name) else ():
+        if kept <= lines_of(since.read(other)).keys():
+            return other if name == path else None
     return name
 
 
-def _is_there(since: Since, path: str) -> bool:
-    return on_disk(since.index.vault.root, path).is_file()
-
-
-def _successor(since: Since, path: str, base: bytes) -> str | None:
-    """Return the one new note that is the note `path`, which held `base`, by its text and name."""
+def _successors(since: Since, path: str, base: bytes) -> list[str]:
+    """Return the notes that may be new, and by text and name are the one that held `base`."""
     if not (alike := since.notes_with(lines_of(base), but=path)):
-        return None
+        return []
     near = Neighbourhood(since.index)
     files = near.around({path: b""}).files | dict.fromkeys(alike, "note")
     copies = {one.path for one in find_copies(files) if one.is_sure}
     files = {name: kind for name, kind in files.items() if name != path and name not in copies}
-    new = {name: since.read(name) for name in since.new_among([*filter(is_note_path, files)])}
-    new = {name: data for name, data in new.items() if data}
+    unknown = since.maybe_new_among([*filter(is_note_path, files)])
+    new = {name: data for name in unknown if (data := since.read(name))}
     lasting = {name: kind for name, kind in files.items() if name not in new}
-    successors = Successors(near.snapshot(lasting, {path: base}), near.snapshot(lasting, new))
-    found = successors.file(path) if since.knows_all_notes else None
-    has_rival = any(successors.is_same_file(path, name) for name in new if name != found)
-    return None if has_rival else found
+    before = near.snapshot(lasting, {path: base})
+    together = Successors(before, near.snapshot(lasting, new))
+    # Taken together, two copies of the note would seem to be made from one template.
+    alone = (Successors(before, near.snapshot(lasting, {name: new[name]})) for name in new)
+    found = {one.file(path) for one in alone}
+    same = [name for name in new if name in found or together.is_same_file(path, name)]
+    return same if len(same) > 1 or together.file(path) else []
 
 
 def _relinked(
@@ -112,7 +122,8 @@ def _relinked(
 ) -> list[FileEdit]:
     """Return the edits with their links as `mv` would have left them, had it made these renames.
 
-    Where nobody has repaired a note's links, its base stays as it is, so the proposal repairs them.
+    If the note's own links were not repaired, its base keeps the old ones. The repair is then a
+    part of the proposed change.
     """
     own = [edit for edit in edits if not edit.is_repair]
     staying = {edit.path for edit in own if edit.path == edit.old_path}
@@ -141,7 +152,10 @@ def _relinked(
 def _moved(
     since: Since, files: Contents, renames: Mapping[str, str], absent: Iterable[str]
 ) -> Contents:
-    """Return some files, by their old paths, with the links that they need after the renames."""
+    """Return some files, by their old paths, with the links that they need after the renames.
+
+    The `absent` paths are taken to have no file yet.
+    """
     near, files = Neighbourhood(since.index), {**dict.fromkeys(absent), **files}
     nearby = near.around(files)
     around = {path: kind for path, kind in nearby.files.items() if path not in files}

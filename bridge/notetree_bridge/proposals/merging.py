@@ -30,7 +30,7 @@ from notetree_bridge.proposals.content import (
     sides_of,
     text_of,
 )
-from notetree_bridge.proposals.departures import doubling, find_departures, went_to
+from notetree_bridge.proposals.departures import doubling, find_departures, missed_removals, went_to
 from notetree_bridge.proposals.following import follow_notes
 from notetree_bridge.proposals.since import Since
 from notetree_bridge.search.index import VaultIndex
@@ -83,7 +83,17 @@ def _following_text(since: Since, edits: list[FileEdit], current: Contents) -> M
         homes |= {path: data for path, data in found.homes.items() if path not in current}
     if not any(edit.departures for edit in edits):
         return merged
-    merged = merge_edits(index, edits, current)
+    merged = _into_homes(since, edits, current, homes)
+    if not merged.obstacles and (missed := [*missed_removals(edits, merged.edits)]):
+        return Merged(edits, missed, current)
+    return merged
+
+
+def _into_homes(
+    since: Since, edits: Sequence[FileEdit], current: Contents, homes: Mapping[str, bytes]
+) -> Merged:
+    """Merge edits whose text has departed. `homes` has the earlier text of the notes it went to."""
+    merged = merge_edits(index := since.index, edits, current)
     if not homes:
         return merged
     wider = {**current, **{path: since.read(path) for path in homes}}
@@ -102,7 +112,7 @@ def _following_text(since: Since, edits: list[FileEdit], current: Contents) -> M
 def _out_of_gone_notes(
     index: VaultIndex, edits: Sequence[FileEdit], homes: Mapping[str, bytes], current: Contents
 ) -> Merged | None:
-    """Merge the edits of notes that were split or joined to others, if all follow their text."""
+    """Merge the edits of notes that were split up or joined. None unless all reach the `homes`."""
     gone = [one for one in edits if one.departures and current[one.old_path or ""] is None]
     if any(one.path != one.old_path for one in gone):
         return None
@@ -124,9 +134,10 @@ def _options(vault: Vault) -> MergeOptions:
 def merge_edits(
     index: VaultIndex, edits: Sequence[FileEdit], current: Contents, answers: Answers | None = None
 ) -> Merged:
-    """Where text moved, a person's edit follows it, and links that were written since are repaired.
+    """Merge some edits with the `current` files, which include each of their paths.
 
-    `current` has each of their paths. `answers` are for the obstacles that it has without them.
+    Where they move text, a person's edit follows it, and links that were written since are
+    repaired. `answers` are for the obstacles that the same call has without any.
     """
     vault, answers, options = index.vault, answers or {}, _options(index.vault)
     # A repair that no longer fits is made anew, like that of a link which was written since.

@@ -24,6 +24,7 @@ from notetree_plugin.disk.vault import Vault, on_disk
 from notetree_plugin.history.approval_logs import read_log
 from notetree_plugin.history.approvals import ApprovalHistory, commit_of_approval
 from notetree_plugin.journal.approvals import JournaledApprovals
+from notetree_plugin.journal.entries import JournalEntry
 
 
 def reverting(
@@ -36,7 +37,8 @@ def reverting(
     if approved.status != Status.APPROVED:
         raise bad_request("only an approved proposal can be reverted")
     (vault := index.vault).require_present()
-    files = _approved_change(approved, vault, data_folder)
+    (journaled := JournaledApprovals(vault.root, data_folder)).refresh()
+    files = _approved_change(approved, vault, entry := journaled.of(approved.id))
     edits = [*_inverse(approved, files)]
     edits = renamed(edits, names := _renamed_since(approved, edits, index))
     for path in sides_of(edits)[0]:
@@ -52,8 +54,9 @@ def reverting(
         vault_id=approved.vault_id,
         path=edits[0].old_path or edits[0].name,
         base=Base.NAMED,
-        # What has moved since the approval is followed, unless its names are new already.
+        # The merge follows renames from this time on, and must not follow those in `names` again.
         base_ms=None if names else approved.updated_ms,
+        base_heads=dict(entry.heads) if entry else None,
         files=[note_change(edit.old_path, edit.path) for edit in edits],
         reverts=approved.id,
         proposed_by=author,
@@ -70,11 +73,9 @@ def reverting(
     )
 
 
-def _approved_change(approved: Proposal, vault: Vault, data_folder: Path) -> Files:
+def _approved_change(approved: Proposal, vault: Vault, entry: JournalEntry | None) -> Files:
     """Return what an approval did: from the journal, else from its commit, else as proposed."""
-    journaled = JournaledApprovals(vault.root, data_folder)
-    journaled.refresh()
-    if entry := journaled.of(approved.id):
+    if entry:
         return {nfc(path): change for path, change in entry.change.files.items()}
     if (committed := _committed_change(approved, vault)) is not None:
         return committed

@@ -31,7 +31,7 @@ from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
 from notetree.vault.link_index import link_key, name_keys
 from notetree_bridge.errors import ApiError
-from notetree_bridge.search.sightings import Sightings
+from notetree_bridge.search.sightings import ListedFile, Sightings
 from notetree_bridge.search.watcher import Watcher
 from notetree_plugin.disk.vault import Vault, on_disk
 from notetree_plugin.history.approval_logs import is_log_path
@@ -135,13 +135,13 @@ class VaultIndex:
                 self._sweep()
 
     def version(self) -> object:
-        """Return a value that differs once a file has changed, or the last note has been read."""
+        """Return a value that differs once the index has seen a file change."""
         with self._lock:
             self.catch_up(may_sweep=False)
-            return self.sightings.version, bool(self.count("unread"))
+            return self.sightings.version
 
-    def changes_since(self, at_ms: int) -> dict[str, bool] | None:
-        """Catch up, and return `Sightings.since` that time."""
+    def changes_since(self, at_ms: int) -> dict[str, ListedFile | None] | None:
+        """Return what `Sightings.since` does, with all changes until now."""
         with self._lock:
             self.catch_up()
             return self.sightings.since(at_ms)
@@ -181,13 +181,13 @@ class VaultIndex:
 
     def named(self, keys: Collection[str]) -> dict[str, str]:
         """The files that a link with one of these keys may lead to, each with its kind."""
-        unread = self.unread() if self.dialect.has_pages else {}
+        unread = self._unread() if self.dialect.has_pages else {}
         return self._with_key("name", keys) | unread
 
     def linking(self, keys: Collection[str]) -> dict[str, str]:
         """The files that may have a link with one of these `link_keys`."""
         with self._lock:
-            return self._with_key("link", keys) | self.unread() if keys else {}
+            return self._with_key("link", keys) | self._unread() if keys else {}
 
     def at_or_below(self, place: str, but: Collection[str]) -> dict[str, str]:
         """What shows whether a path is a folder, or lies below a file. Case is ignored."""
@@ -214,7 +214,7 @@ class VaultIndex:
         )
         return dict(self.rows(query, kind, _json(keys)))
 
-    def unread(self) -> dict[str, str]:
+    def _unread(self) -> dict[str, str]:
         return dict(self.rows("SELECT path, kind FROM files WHERE state = 'unread'"))
 
     def _started(self) -> Watcher:
@@ -262,7 +262,7 @@ class VaultIndex:
         """Each is a file or a folder, or was one."""
         with self._database:
             for path in {*paths}:
-                found, removed = self._listing(path), set[str]()
+                found, removed = self._listing(path), dict[str, ListedFile]()
                 own = "path = ?1 OR (path > ?1 || '/' AND path < ?1 || '0')"
                 for number, name, signature in self.rows(
                     f"SELECT id, path, signature FROM files WHERE {own}", path
@@ -272,9 +272,10 @@ class VaultIndex:
                         del found[name]
                     else:
                         self._remove(number)
-                        removed.add(name)
+                        inode, size, _ = map(int, signature.split())
+                        removed[name] = ListedFile(inode, size)
                 self._add(found)
-                self.sightings.add(removed | found.keys(), removed)
+                self.sightings.add(removed.keys() | found.keys(), removed)
 
     def _listing(self, path: str) -> dict[str, _Listed]:
         """The files at or below a path. A folder that cannot be listed is passed over."""

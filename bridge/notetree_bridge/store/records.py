@@ -45,6 +45,8 @@ class Departure(NamedTuple):
     home: str
     # The line as it was, as it is now, and as it was proposed.
     forms: frozenset[str]
+    # Whether the proposal keeps the line nowhere.
+    is_removed: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,6 +44,7 @@ class JournaledRenames:
         return RecordedChanges(sorted(found, key=lambda pair: pair[0][:2]))
 
     def _after(self, journal: Journal, at: float) -> Iterator[_Summary]:
+        """Yield the entries that were carried out after a time, the newest first."""
         known = self._known.get(journal.folder, {}).copy()
         # A journal that was deleted gives out its numbers anew.
         newest = journal.get(max(known)) if known else None
@@ -77,19 +78,23 @@ class RecordedChanges:
             path = next((was for was, now in summary.renames.items() if now == path), path)
         return path
 
-    def first_text(self, path: str) -> bytes | None:
-        """Return what the first change of a file found in it, or None if none changed it."""
-        for summary, journal in self._entries:
-            if path in summary.written and (entry := journal.get(summary.number)):
-                return entry.change.files[summary.written[path]].before or b""
-        return None
-
     def takers_from(self, path: str) -> Iterator[tuple[str, FileChange]]:
-        """Yield each file that was written with text from `path`, and what that changed in it."""
-        for summary, journal in self._entries:
-            takers = [to for was, to in summary.flows if was == path and to in summary.written]
+        """Yield each file that got text from the one now at `path`, even by way of another.
+
+        Each comes under its last name, with the change that gave it the text. The oldest is first.
+        """
+        givers = {self.first_name(path)}
+        for number, (summary, journal) in enumerate(self._entries):
+            takers = [
+                to
+                for was, to in summary.flows
+                if was in givers and to in summary.written and summary.renames.get(was) != to
+            ]
+            givers = {summary.renames.get(one, one) for one in givers} | {*takers}
             if takers and (entry := journal.get(summary.number)):
-                yield from ((one, entry.change.files[summary.written[one]]) for one in takers)
+                later = RecordedChanges(self._entries[number + 1 :])
+                for one in takers:
+                    yield later.last_name(one), entry.change.files[summary.written[one]]
 
 
 def _summary(entry: JournalEntry, root: Path) -> _Summary:
