@@ -1,12 +1,15 @@
 """A refusal with its HTTP status."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from pydantic import AfterValidator
 from pydantic_core import ErrorDetails
 
 from notetree.errors import (
+    InputError,
     NotetreeError,
     ReadError,
     SettingsError,
@@ -82,3 +85,12 @@ def _storable(text: str) -> str:
 
 # In a request, a string that is refused unless a database can take it.
 Text = Annotated[str, AfterValidator(_storable)]
+
+
+@contextmanager
+def as_bad_request() -> Iterator[None]:
+    """Turn the domain's refusal of a choice into a 400."""
+    try:
+        yield
+    except InputError as error:
+        raise bad_request(str(error)) from None

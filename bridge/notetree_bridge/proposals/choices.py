@@ -1,49 +1,26 @@
-"""The names by which a reviewer chooses parts of a proposal, and the edits that a choice comes to.
+"""The parts of a proposal as they are offered to a reviewer: their ids, keys and ties.
 
 What the parts are, and which of them need each other, is for `notetree.vault.parts` to say.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from collections.abc import Set as AbstractSet
-from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
-from typing import NamedTuple
 
-from notetree.errors import InputError
 from notetree.text.lines import to_json
 from notetree.tree.node import HeadingPath, place
-from notetree.vault.change import ChangedSnapshot
-from notetree.vault.link_repair import following_headings
-from notetree.vault.note_parts import OLD, Part, PartKind
-from notetree.vault.parts import Parts, Wording
+from notetree.vault.note_parts import Part, PartKind
+from notetree.vault.parts import Parts
 from notetree.vault.ties import Reason
 from notetree_bridge.errors import bad_request
-from notetree_bridge.proposals.content import NOTE_CHANGED, change_of, refusal
-from notetree_bridge.proposals.wire import SET_STATE, NoteField, NoteSection, Verdict
+from notetree_bridge.proposals.content import NOTE_CHANGED, refusal
+from notetree_bridge.proposals.wire import SET_STATE, NoteField, NoteSection
 from notetree_bridge.store.records import FileEdit
 
 # A note's path, with a section's heading path or a field's key.
 PlaceInNote = tuple[str, HeadingPath | str]
-
-
-class Selection(NamedTuple):
-    """What a reviewer chose and reworded."""
-
-    # With just the chosen changes, in the reviewer's wording.
-    edits: list[FileEdit]
-    # The record's `partial`, which lists them. None if the reviewer only reworded some.
-    partial: dict[str, object] | None
-    # Whether each part was chosen, by its key.
-    taken: dict[str, bool]
-    # The places of the conflicts that lie in what was chosen.
-    disputed: set[PlaceInNote]
-    # The place and the text of each rewording, as the record shows them.
-    rewordings: list[dict[str, object]]
-    # The texts of those rewordings, and the proposed texts in whose place they stand.
-    rewritten: list[str]
 
 
 class Choices:
@@ -59,39 +36,40 @@ class Choices:
         state_id: str,
         disputed: Collection[PlaceInNote] = (),
     ) -> None:
-        self._edits = [edit for edit in edits if not edit.is_idle]
-        self.parts, self._state_id, self._disputed = parts, state_id, {*disputed}
+        self.edits = [edit for edit in edits if not edit.is_idle]
+        self.parts, self._state_id, self.disputed = parts, state_id, {*disputed}
         self.is_set = state_id.startswith(SET_STATE)
-        own = [edit for edit in self._edits if not edit.is_repair]
+        own = [edit for edit in self.edits if not edit.is_repair]
         names = dict.fromkeys(name for edit in own for name in (edit.path, edit.old_path) if name)
         # Each name that a changed file has or had, with the number that it has in ids.
         self.numbers = {name: number for number, name in enumerate(names)}
-        self._listed = {name: path for path in parts.of_file for name in parts.names(path) if name}
+        self.listed = {name: path for path in parts.of_file for name in parts.names(path) if name}
         # The diff may pair files otherwise than the operations did, as when two swap their names.
         self._indivisible = set[str]()
         for edit in own:
-            if any(parts.names(path) != (edit.old_path, edit.path) for path in self._files(edit)):
-                self._indivisible.update(self._files(edit))
-                parts.tie(self._parts_of(edit))
-        self._moves = defaultdict[str, list[Part]](list)
+            if any(parts.names(path) != (edit.old_path, edit.path) for path in self.files_of(edit)):
+                self._indivisible.update(self.files_of(edit))
+                parts.tie(self.parts_of(edit))
+        self.moves = defaultdict[str, list[Part]](list)
         for edit in own:
             for move, places in edit.moves.items():
-                self._moves[move] += self._changed_by_move(edit, places)
-        for moved in self._moves.values():
+                self.moves[move] += self._changed_by_move(edit, places)
+        for moved in self.moves.values():
             parts.tie(moved)
 
-    def _files(self, edit: FileEdit) -> list[str]:
+    def files_of(self, edit: FileEdit) -> list[str]:
         """Return the paths under which the diff lists the names of an edit."""
-        names = (name for name in (edit.path, edit.old_path) if name in self._listed)
-        return [*dict.fromkeys(self._listed[name] for name in names)]
+        names = (name for name in (edit.path, edit.old_path) if name in self.listed)
+        return [*dict.fromkeys(self.listed[name] for name in names)]
 
-    def _parts_of(self, edit: FileEdit) -> list[Part]:
-        return [part for path in self._files(edit) for part in self.parts.of_file[path]]
+    def parts_of(self, edit: FileEdit) -> list[Part]:
+        """Return all parts of the files that an edit touches."""
+        return [part for path in self.files_of(edit) for part in self.parts.of_file[path]]
 
     def _changed_by_move(self, edit: FileEdit, places: Sequence[list[str] | str]) -> list[Part]:
         """Return the parts of a file that an operation of moving changed, by its own record."""
         changed = {one if isinstance(one, str) else tuple(one) for one in places}
-        names = {part: self._names_of(part) for part in self._parts_of(edit)}
+        names = {part: self._names_of(part) for part in self.parts_of(edit)}
         found = changed & set[object]().union(*names.values())
         # If a later operation renamed what this one changed, any part may be that.
         is_recorded = changed or any(part.kind is PartKind.NAME for part in names)
@@ -158,11 +136,11 @@ class Choices:
             keys[part] = key_of(name, seen[name])
 
         for whole, own in self.offered.items():
-            add(whole, self._place(whole) or whole.path)
+            add(whole, self.place_of(whole) or whole.path)
             for part in own if whole.section else ():
                 change = self.parts.notes[part.path].blocks.get(part)
                 texts = (change.old_text, change.new_text) if change else ()
-                add(part, (self._place(part), *texts, part.kind.name))
+                add(part, (self.place_of(part), *texts, part.kind.name))
         return keys
 
     @cached_property
@@ -188,7 +166,7 @@ class Choices:
                 {"path": name, "fields": [*fields[name]], "field_ids": fields[name]}
                 for name in self.numbers
             ],
-            "sections": [{"id": self.id(part), **self._whereabouts(part)} for part in sections],
+            "sections": [{"id": self.id(part), **self.whereabouts(part)} for part in sections],
             "blocks": [self._block(p, with_text) for one in sections for p in self.offered[one]],
             "fields": [*dict.fromkeys(key for keys in fields.values() for key in keys)],
             "together": [[*map(self._reference, group)] for group in self._together()],
@@ -210,7 +188,7 @@ class Choices:
         }
         return {
             "id": self.id(part),
-            **self._whereabouts(part),
+            **self.whereabouts(part),
             "type": kind,
             "acts": acts,
             "needs": [*map(self._reference, self.needs.get(part, ()))],
@@ -241,122 +219,22 @@ class Choices:
         name = "section" if part.kind is PartKind.SECTION else "block"
         return {"path": part.path, name: self.id(part)}
 
-    def _place(self, part: Part) -> PlaceInNote | None:
+    def place_of(self, part: Part) -> PlaceInNote | None:
+        """Return the section or field that a part is in, or None if it is about a whole file."""
         if part.section:
             return part.path, self.parts.notes[part.path].entry_of(part).heading_path
         return None if part.key is None else (part.path, str(part.key))
 
-    def _whereabouts(self, part: Part) -> dict[str, object]:
-        path, inside = self._place(part) or (part.path, ())
+    def whereabouts(self, part: Part) -> dict[str, object]:
+        """Return a part's place as JSON."""
+        path, inside = self.place_of(part) or (part.path, ())
         named = {"field": inside} if isinstance(inside, str) else {"heading_path": [*inside]}
         return {"path": path, **named}
 
-    def chosen(self, verdict: Verdict) -> Selection:
-        """Return what a verdict chooses and rewords. It is a 400 if that cannot be made."""
-        wording = self._wording(verdict.edits or {})
-        whole = {*map(self._note, verdict.notes or ())}
-        named = {one for name in verdict.sections or () for one in self._sections(name)}
-        named |= {one for name in verdict.fields or () for one in self._fields(name)}
-        picked = {*(one for one in named if isinstance(one, Part)), *wording}
-        picked |= {self._part(name, "block") for name in verdict.blocks or ()}
-        parts = {one for part in picked for one in self.offered.get(part, [part])}
-        # A moved file is chosen by either of its names.
-        edits = (edit for edit in self._edits if not whole.isdisjoint((edit.path, edit.old_path)))
-        files = {path for edit in edits for path in self._files(edit)}
-        for path in files if verdict.is_partial else self.parts.of_file:
-            parts.update(self.parts.of_file[path])
-        places = {self._place(one) if isinstance(one, Part) else one for one in named}
-        disputed = {one for one in self._disputed if one in places or one[0] in whole}
-        if not (parts or disputed or verdict.resolutions):
-            raise bad_request("choose at least one note, section, field or block")
-        with as_bad_request():
-            parts = self.parts.completed(parts)
-            made = [*self._edits_with(parts, {})]
-            made = self._reworded(made, parts, wording) if wording else made
-        taken = self._taken(parts)
-        approved = self._approved(taken, disputed, names_notes=self.is_set or bool(whole))
-        return Selection(
-            made,
-            approved if verdict.is_partial else None,
-            {self.keys[part]: is_taken for part, is_taken in taken.items()},
-            disputed,
-            [self._whereabouts(part) | {"text": text} for part, text in wording.items()],
-            [
-                *wording.values(),
-                *(self.parts.notes[p.path].proposed_text(p) or "" for p in wording),
-            ],
-        )
-
-    def _wording(self, edits: Mapping[str, str]) -> dict[Part, str]:
-        wording = {self._part(name, "part"): text for name, text in edits.items()}
-        for part in wording:
-            note = self.parts.notes[part.path]
-            if note.proposed_text(part) is None:
-                raise bad_request(f"{note.name_of(part)} has no proposed text here to reword")
-            if part != part.section and part.section in wording:
-                raise bad_request(f"{note.name_of(part)} is reworded twice: with its section too")
-        return wording
-
-    def _reworded(
-        self, proposed: Sequence[FileEdit], parts: AbstractSet[Part], wording: Wording
-    ) -> list[FileEdit]:
-        """Return the `proposed` edits in the reviewer's wording, with links to its headings."""
-        edits, old = [*self._edits_with(parts, wording)], self.parts.states[OLD]
-        before, after = (ChangedSnapshot(old, change_of(some)) for some in (proposed, edits))
-        paths = [edit.path for edit in edits if edit.path]
-        repaired = following_headings(before, after, paths, self.parts.scanner)
-        return [replace(e, proposed=repaired[e.path]) if e.path in repaired else e for e in edits]
-
-    def _edits_with(self, parts: AbstractSet[Part], wording: Wording) -> Iterator[FileEdit]:
-        """Yield each edit with only the chosen `parts`."""
-        change = self.parts.making(parts, wording)
-        made = {move for move, moved in self._moves.items() if not parts.isdisjoint(moved)}
-        for edit in self._edits:
-            own = self._parts_of(edit)
-            if edit.is_repair:
-                yield from [edit] if edit.moves and made >= edit.moves.keys() else ()
-            elif parts >= {*own} and all(part.path != edit.name for part in wording):
-                yield edit
-            elif not parts.isdisjoint(own):
-                old_path = edit.old_path
-                path = change.renames.get(old_path, old_path) if old_path else edit.name
-                file = change.files.get(path)
-                is_stamped = bool(file) and (edit.is_stamped or bool(wording) or not edit.path)
-                proposed = file.after if file else edit.base
-                yield replace(edit, path=path, proposed=proposed, is_stamped=is_stamped)
-
-    def _taken(self, parts: AbstractSet[Part]) -> dict[Part, bool]:
-        """Say whether each file, field and section is chosen; or each block, if only some are."""
-        taken: dict[Part, bool] = {}
-        for whole, own in self.offered.items():
-            answers = {part: part in parts for part in own}
-            is_divided = whole.section and len({*answers.values()}) > 1
-            taken |= answers if is_divided else {whole: any(answers.values())}
-        return taken
-
-    def _approved(
-        self, taken: Mapping[Part, bool], disputed: Iterable[PlaceInNote], *, names_notes: bool
-    ) -> dict[str, object]:
-        """Return the record's `partial`."""
-        chosen = [part for part, is_taken in taken.items() if is_taken]
-        blocks = [part for part in chosen if part not in self.offered]
-        places = [self._place(part) or (part.path, None) for part in chosen if part in self.offered]
-        places += sorted({*disputed}.difference(places), key=repr)
-        approved: dict[str, object] = {
-            "sections": [list(key) for _, key in places if isinstance(key, tuple)],
-            "fields": sorted({key for _, key in places if isinstance(key, str)}),
-        }
-        if blocks:
-            approved["blocks"] = [{"id": self.id(one), **self._whereabouts(one)} for one in blocks]
-        if names_notes:
-            paths = {*(path for path, _ in places), *(part.path for part in blocks)}
-            listed = (name for name in self.numbers if self._listed.get(name) in paths)
-            approved["notes"] = [*dict.fromkeys((*listed, *sorted(paths)))]
-        return approved
-
-    def _note(self, path: str) -> str:
-        if path not in self.numbers and all(path != one for one, _ in self._disputed):
-            is_repair = any(edit.path == path for edit in self._edits)
+    def find_note(self, path: str) -> str:
+        """Return a path if it names a changed or disputed note. Otherwise it is a 400."""
+        if path not in self.numbers and all(path != one for one, _ in self.disputed):
+            is_repair = any(edit.path == path for edit in self.edits)
             why = (
                 "only has links repaired, which go with their move"
                 if is_repair
@@ -365,22 +243,27 @@ class Choices:
             raise bad_request(f"'{path}' {why}; choose among the diff's choices")
         return path
 
-    def _part(self, given_id: str, noun: str) -> Part:
+    def find_part(self, given_id: str, noun: str) -> Part:
+        """Return the part or section with an id. `noun` is what a 400 calls it."""
         require_state(given_id, self._state_id)
         if given_id not in self._by_id:
             raise bad_request(f"'{given_id}' names no {noun}; use an id from the diff's choices")
         return self._by_id[given_id]
 
-    def _fields(self, name: str | NoteField) -> Sequence[Part | PlaceInNote]:
-        key, path = (name, None) if isinstance(name, str) else (name.field, self._note(name.path))
+    def find_fields(self, name: str | NoteField) -> Sequence[Part | PlaceInNote]:
+        """Return the changed or disputed fields that a verdict means by a name."""
+        key, path = (
+            (name, None) if isinstance(name, str) else (name.field, self.find_note(name.path))
+        )
         if found := self._at(path, key):
             return found
         raise bad_request(f"the proposal does not change the field '{key}'")
 
-    def _sections(self, name: str | list[str] | NoteSection) -> Sequence[Part | PlaceInNote]:
+    def find_sections(self, name: str | list[str] | NoteSection) -> Sequence[Part | PlaceInNote]:
+        """Return the one changed section that a verdict means, or else the disputed ones."""
         if isinstance(name, str):
-            return [self._part(name, "changed section")]
-        path = None if isinstance(name, list) else self._note(name.path)
+            return [self.find_part(name, "changed section")]
+        path = None if isinstance(name, list) else self.find_note(name.path)
         found = self._at(
             path, wanted := tuple(name if isinstance(name, list) else name.heading_path)
         )
@@ -394,26 +277,15 @@ class Choices:
     def _at(self, path: str | None, key: HeadingPath | str) -> Sequence[Part | PlaceInNote]:
         """Return what is offered at a place, in one note or in any, or else what is disputed."""
         offered = [one for one in self._by_inside.get(key, ()) if path in (None, one.path)]
-        return offered or [
-            one for one in self._disputed if path in (None, one[0]) and one[1] == key
-        ]
+        return offered or [one for one in self.disputed if path in (None, one[0]) and one[1] == key]
 
     @cached_property
     def _by_inside(self) -> dict[HeadingPath | str, list[Part]]:
         found = defaultdict(list)
         for part in self.offered:
-            if where := self._place(part):
+            if where := self.place_of(part):
                 found[where[1]].append(part)
         return found
-
-
-@contextmanager
-def as_bad_request() -> Iterator[None]:
-    """Turn the domain's refusal of a choice into a 400."""
-    try:
-        yield
-    except InputError as error:
-        raise bad_request(str(error)) from None
 
 
 def require_state(given_id: str, state_id: str) -> None:

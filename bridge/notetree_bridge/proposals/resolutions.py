@@ -20,12 +20,10 @@ from notetree.tree.node import place
 from notetree.vault.change import MemorySnapshot
 from notetree.vault.link_index import Scanner
 from notetree.vault.parts import Parts, tied_texts
-from notetree_bridge.errors import bad_request
+from notetree_bridge.errors import as_bad_request, bad_request
 from notetree_bridge.proposals.choices import (
     Choices,
     PlaceInNote,
-    Selection,
-    as_bad_request,
     key_of,
     require_state,
 )
@@ -37,6 +35,7 @@ from notetree_bridge.proposals.content import (
     text_of,
 )
 from notetree_bridge.proposals.merging import merge_edits, merge_versions, moves_tied_to
+from notetree_bridge.proposals.selection import Selection
 from notetree_bridge.proposals.wire import ConflictResolution
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood

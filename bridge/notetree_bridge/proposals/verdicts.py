@@ -9,10 +9,11 @@ from notetree.render.diff_json import diff_report
 from notetree.vault.diff import diff_vault
 from notetree.vault.link_index import LinkContext
 from notetree.vault.mistakes import likely_mistakes
-from notetree_bridge.proposals.choices import Selection, key_of
+from notetree_bridge.proposals.choices import key_of
 from notetree_bridge.proposals.content import NOTE_CHANGED, refusal, sides_of
 from notetree_bridge.proposals.merging import merge_edits, merge_proposal
 from notetree_bridge.proposals.resolutions import Conflicts
+from notetree_bridge.proposals.selection import Selection, select
 from notetree_bridge.proposals.wire import Verdict
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood
@@ -46,7 +47,7 @@ def outcome_of(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> Outco
     if (rest := conflicts.rest).obstacle:
         raise merged.refusal()
     if verdict.is_partial or verdict.edits:
-        selection = conflicts.choices.chosen(verdict)
+        selection = select(conflicts.choices, verdict)
         disputed = selection.disputed
         conflicts.require_settled([c for c in conflicts.listed if c.place in disputed], given)
     edits = conflicts.settled(answers, selection) if conflicts.listed else (selection or rest).edits

@@ -1,0 +1,148 @@
+"""Turn what a verdict chooses and rewords into the edits that make just that."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from dataclasses import replace
+from typing import NamedTuple
+
+from notetree.vault.change import ChangedSnapshot
+from notetree.vault.link_repair import following_headings
+from notetree.vault.note_parts import OLD, Part
+from notetree.vault.parts import Wording
+from notetree_bridge.errors import as_bad_request, bad_request
+from notetree_bridge.proposals.choices import Choices, PlaceInNote
+from notetree_bridge.proposals.content import change_of
+from notetree_bridge.proposals.wire import Verdict
+from notetree_bridge.store.records import FileEdit
+
+
+class Selection(NamedTuple):
+    """What a reviewer chose and reworded."""
+
+    # With just the chosen changes, in the reviewer's wording.
+    edits: list[FileEdit]
+    # The record's `partial`, which lists them. None if the reviewer only reworded some.
+    partial: dict[str, object] | None
+    # Whether each part was chosen, by its key.
+    taken: dict[str, bool]
+    # The places of the conflicts that lie in what was chosen.
+    disputed: set[PlaceInNote]
+    # The place and the text of each rewording, as the record shows them.
+    rewordings: list[dict[str, object]]
+    # The texts of those rewordings, and the proposed texts in whose place they stand.
+    rewritten: list[str]
+
+
+def select(choices: Choices, verdict: Verdict) -> Selection:
+    """Return what a verdict chooses and rewords. It is a 400 if that cannot be made."""
+    wording = _wording(choices, verdict.edits or {})
+    whole = {*map(choices.find_note, verdict.notes or ())}
+    named = {one for name in verdict.sections or () for one in choices.find_sections(name)}
+    named |= {one for name in verdict.fields or () for one in choices.find_fields(name)}
+    picked = {*(one for one in named if isinstance(one, Part)), *wording}
+    picked |= {choices.find_part(name, "block") for name in verdict.blocks or ()}
+    parts = {one for part in picked for one in choices.offered.get(part, [part])}
+    # A moved file is chosen by either of its names.
+    edits = (edit for edit in choices.edits if not whole.isdisjoint((edit.path, edit.old_path)))
+    files = {path for edit in edits for path in choices.files_of(edit)}
+    for path in files if verdict.is_partial else choices.parts.of_file:
+        parts.update(choices.parts.of_file[path])
+    places = {choices.place_of(one) if isinstance(one, Part) else one for one in named}
+    disputed = {one for one in choices.disputed if one in places or one[0] in whole}
+    if not (parts or disputed or verdict.resolutions):
+        raise bad_request("choose at least one note, section, field or block")
+    with as_bad_request():
+        parts = choices.parts.completed(parts)
+        made = [*_edits_with(choices, parts, {})]
+        made = _reworded(choices, made, parts, wording) if wording else made
+    taken = _taken(choices, parts)
+    approved = _approved(choices, taken, disputed, names_notes=choices.is_set or bool(whole))
+    return Selection(
+        made,
+        approved if verdict.is_partial else None,
+        {choices.keys[part]: is_taken for part, is_taken in taken.items()},
+        disputed,
+        [choices.whereabouts(part) | {"text": text} for part, text in wording.items()],
+        [
+            *wording.values(),
+            *(choices.parts.notes[p.path].proposed_text(p) or "" for p in wording),
+        ],
+    )
+
+
+def _wording(choices: Choices, edits: Mapping[str, str]) -> dict[Part, str]:
+    wording = {choices.find_part(name, "part"): text for name, text in edits.items()}
+    for part in wording:
+        note = choices.parts.notes[part.path]
+        if note.proposed_text(part) is None:
+            raise bad_request(f"{note.name_of(part)} has no proposed text here to reword")
+        if part != part.section and part.section in wording:
+            raise bad_request(f"{note.name_of(part)} is reworded twice: with its section too")
+    return wording
+
+
+def _reworded(
+    choices: Choices, proposed: Sequence[FileEdit], parts: AbstractSet[Part], wording: Wording
+) -> list[FileEdit]:
+    """Return the `proposed` edits in the reviewer's wording. Links follow a new heading."""
+    edits, old = [*_edits_with(choices, parts, wording)], choices.parts.states[OLD]
+    before, after = (ChangedSnapshot(old, change_of(some)) for some in (proposed, edits))
+    paths = [edit.path for edit in edits if edit.path]
+    repaired = following_headings(before, after, paths, choices.parts.scanner)
+    return [replace(e, proposed=repaired[e.path]) if e.path in repaired else e for e in edits]
+
+
+def _edits_with(choices: Choices, parts: AbstractSet[Part], wording: Wording) -> Iterator[FileEdit]:
+    """Yield each edit with only the chosen `parts`."""
+    change = choices.parts.making(parts, wording)
+    made = {move for move, moved in choices.moves.items() if not parts.isdisjoint(moved)}
+    for edit in choices.edits:
+        own = choices.parts_of(edit)
+        if edit.is_repair:
+            yield from [edit] if edit.moves and made >= edit.moves.keys() else ()
+        elif parts >= {*own} and all(part.path != edit.name for part in wording):
+            yield edit
+        elif not parts.isdisjoint(own):
+            old_path = edit.old_path
+            path = change.renames.get(old_path, old_path) if old_path else edit.name
+            file = change.files.get(path)
+            is_stamped = bool(file) and (edit.is_stamped or bool(wording) or not edit.path)
+            proposed = file.after if file else edit.base
+            yield replace(edit, path=path, proposed=proposed, is_stamped=is_stamped)
+
+
+def _taken(choices: Choices, parts: AbstractSet[Part]) -> dict[Part, bool]:
+    """Say whether each file, field and section is chosen; or each block, if only some are."""
+    taken: dict[Part, bool] = {}
+    for whole, own in choices.offered.items():
+        answers = {part: part in parts for part in own}
+        is_divided = whole.section and len({*answers.values()}) > 1
+        taken |= answers if is_divided else {whole: any(answers.values())}
+    return taken
+
+
+def _approved(
+    choices: Choices,
+    taken: Mapping[Part, bool],
+    disputed: Iterable[PlaceInNote],
+    *,
+    names_notes: bool,
+) -> dict[str, object]:
+    """Return the record's `partial`."""
+    chosen = [part for part, is_taken in taken.items() if is_taken]
+    blocks = [part for part in chosen if part not in choices.offered]
+    places = [
+        choices.place_of(part) or (part.path, None) for part in chosen if part in choices.offered
+    ]
+    places += sorted({*disputed}.difference(places), key=repr)
+    approved: dict[str, object] = {
+        "sections": [list(key) for _, key in places if isinstance(key, tuple)],
+        "fields": sorted({key for _, key in places if isinstance(key, str)}),
+    }
+    if blocks:
+        approved["blocks"] = [{"id": choices.id(one), **choices.whereabouts(one)} for one in blocks]
+    if names_notes:
+        paths = {*(path for path, _ in places), *(part.path for part in blocks)}
+        listed = (name for name in choices.numbers if choices.listed.get(name) in paths)
+        approved["notes"] = [*dict.fromkeys((*listed, *sorted(paths)))]
+    return approved
