@@ -228,3 +228,25 @@ def test_each_note_of_a_renamed_folder_is_followed_with_a_small_edit(serve, here
         "b/Farm.md": FARM.replace("Two", "Six") + MINE,
         "b/Home.md": HOME.replace("paint", "tar"),
     }
+
+
+def test_a_renamed_copy_that_an_editor_has_saved_is_not_taken_for_the_note(serve, here):
+    write(here, VAULT | {"Copy.md": FARM})
+    proposal = propose(api := serve())
+    by_hand(here, "Copy.md", "Kept.md")
+    write(here, {".saved": FARM + MINE})
+    (here / ".saved").replace(here / "Kept.md")
+    write(here, {"Farm.md": None})
+    assert api.approve(proposal).status_code == 409
+    assert notes_in(here)["Kept.md"] == FARM + MINE
+
+
+def test_an_uncommitted_line_of_the_same_length_has_not_moved_there(repo, serve, here):
+    chore, other = "- [ ] Water the plants on the sill\n", "- [ ] Order the hinges for the gate\n"
+    other = other[: len(chore) - 1] + "\n"
+    repo.commit({"Home.md": f"{HOME}\n{other}", "Monday.md": f"# Monday\n\nQuiet.\n\n{chore}"})
+    repo.write({"Home.md": f"{HOME}\n{chore}"})
+    proposal = (api := serve()).propose(operations=[replace("[ ]", "[x]", "Monday.md")])
+    repo.write({"Home.md": f"{HOME}\n{chore}{MINE}", "Monday.md": "# Monday\n\nQuiet.\n"})
+    assert api.approve(proposal).status_code == 409
+    assert "[x]" not in repo.read("Home.md")

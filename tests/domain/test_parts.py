@@ -237,6 +237,9 @@ OAK, ELM = (
             "Bob",
             "half|belongs",
         ),
+        ("Top.||---||Phone: 5551234", "---|tel: 5551234|---|Top.||---", "555", "half"),
+        ("Top.||**Goat care**", "Top.||## Goat care", "Goat", "half"),
+        (f"{OAK} PIN 4471.||---||{ELM}", f"{OAK}||---||{ELM} PIN 4471.", "Oak", "half"),
         ("Top.", "Top.||A --> B||<details>||Oak.||</details>", "Oak", "belongs with"),
         (
             f"{OAK.lower()}|the code is 4471.||---||{ELM}",
@@ -346,6 +349,9 @@ def test_text_that_goes_to_another_note_as_a_heading_or_a_card_is_a_move():
     [
         ("First.|```|oak|```|Last.", "", "First.||Last."),
         ("First.|```|oak|```|Last.", "Plain.", "First.||Plain.||Last."),
+        ("First.||1. a||oak||Last.", "1986. A year.", "First.||1. a||1986. A year.||Last."),
+        ("First.||oak --> elm||Last.", "oak to elm", "First.||oak to elm||Last."),
+        ("First.||- a|- oak|  - elm||Last.", "", None),
         ("First.||oak||Last.", "```", None),
         ("First.||oak||Last.", "%% oops", None),
         ("First.||- oak|  - elm||Last.", "", None),
@@ -360,6 +366,35 @@ def test_a_wording_leaves_the_text_around_it_as_it_reads(new, text, wanted):
     else:
         with pytest.raises(NotetreeError, match="your wording"):
             review.making(review.all, wording)
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "---|due: {}|---|Top.",
+        "Owner: Ann|Status: {}",
+        "¦a¦b¦|¦-¦-¦|¦Ann¦{}¦",
+        "- [ ] Ring Ann 📅 {}",
+    ],
+)
+def test_values_that_are_updated_in_turn_are_not_tied(note):
+    values = ["2031-03-01", "2031-03-08", "2031-03-15", "2031-03-22"]
+    old, new = (
+        {
+            f"{n}.md": lines(note.format(values[n + step])).replace("Ann", f"Ann{n}")
+            for n in range(3)
+        }
+        for step in (0, 1)
+    )
+    review = Review(old, new)
+    assert review.parts.ties == []
+    assert review.making(review.all[:1])["0.md"] == new["0.md"].encode()
+
+
+def test_a_field_that_gets_another_key_is_a_move():
+    review = Review(lines("---|phone: 5551234|---"), lines("---|tel: 5551234|---"))
+    with pytest.raises(NotetreeError, match="half of a move"):
+        review.making(review.all[:1])
 
 
 def test_conflicts_are_tied_if_text_passes_between_them():

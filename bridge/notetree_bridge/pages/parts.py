@@ -12,7 +12,7 @@ from notetree.vault.ties import Reason
 from notetree_bridge.pages.form import ProposalForm
 from notetree_bridge.proposals.choices import Choices, key_of
 
-# Of the single blocks on one page. Further sections can only be taken whole.
+# One page offers at most this many single blocks. Further sections can only be taken whole.
 _MOST_BLOCKS = 2000
 _TIE_LABELS = {
     Reason.MOVE: "part of a move",
@@ -88,7 +88,7 @@ class Controls:
         editors = (*self.field_editors.values(), *(row.editor for row in rows))
         return {box.name.partition("-")[2] for box in boxes if box} | {e.key for e in editors if e}
 
-    def overruled(self) -> Iterator[str]:
+    def ticked_whole_and_in_part(self) -> Iterator[str]:
         """Yield the name of each note or section that is ticked whole, and in only some parts."""
         inner = {address: [row.box for row in rows] for address, rows in self.blocks.items()}
         for (path, key), box in self.boxes.items():

@@ -37,7 +37,7 @@ def preview_of(review: Review, form: ProposalForm) -> Preview | None:
     if any(not form.value(f"take-{key}") for key in review.conflicts.keys.values()):
         remarks += ["A conflict that is not settled keeps the note's text."] * form.is_preview
     if verdict.is_partial and review.choices:
-        overruled = Controls(review.choices, form, has_boxes=True).overruled()
+        overruled = Controls(review.choices, form, has_boxes=True).ticked_whole_and_in_part()
         remarks += (
             f"All of {name} is ticked, so its unticked parts are taken too." for name in overruled
         )

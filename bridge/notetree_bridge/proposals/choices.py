@@ -62,6 +62,16 @@ class Choices:
         names = (name for name in (edit.path, edit.old_path) if name in self.listed)
         return [*dict.fromkeys(self.listed[name] for name in names)]
 
+    def files_with(self, name: str) -> set[str]:
+        """Return the files that a name stands for: a moved one's two, and any that reuse those."""
+        files = {self.listed[name]} if name in self.listed else set()
+        while files & self._indivisible:
+            touching = (some for some in map(self.files_of, self.edits) if files.intersection(some))
+            if (wider := files.union(*touching)) == files:
+                break
+            files = wider
+        return files
+
     def parts_of(self, edit: FileEdit) -> list[Part]:
         """Return all parts of the files that an edit touches."""
         return [part for path in self.files_of(edit) for part in self.parts.of_file[path]]

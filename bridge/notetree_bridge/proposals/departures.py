@@ -59,7 +59,7 @@ def find_departures(
             changed.append(one)
             earlier.setdefault(one, before)
         # Lines that a note had before `mv` wrote it may have come by hand, after the proposal.
-        elif left.isdisjoint(note_lines(before)) or since.had_size(one, len(before)):
+        elif left.isdisjoint(note_lines(before)) or since.had(one, before):
             earlier.setdefault(one, before)
     lines = {one: note_lines(text) for one, text in holders.items()}
     had = {one: note_lines(earlier.get(one)) if one in changed else lines[one] for one in holders}

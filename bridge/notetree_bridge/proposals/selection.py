@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from notetree.vault.change import ChangedSnapshot
-from notetree.vault.link_repair import following_headings
+from notetree.vault.link_repair import with_repaired_heading_links
 from notetree.vault.note_parts import OLD, Part
 from notetree.vault.parts import Wording
 from notetree_bridge.errors import as_bad_request, bad_request
@@ -42,9 +42,7 @@ def select(choices: Choices, verdict: Verdict) -> Selection:
     picked = {*(one for one in named if isinstance(one, Part)), *wording}
     picked |= {choices.find_part(name, "block") for name in verdict.blocks or ()}
     parts = {one for part in picked for one in choices.offered.get(part, [part])}
-    # A moved file is chosen by either of its names.
-    edits = (edit for edit in choices.edits if not whole.isdisjoint((edit.path, edit.old_path)))
-    files = {path for edit in edits for path in choices.files_of(edit)}
+    files = {path for name in whole for path in choices.files_with(name)}
     for path in files if verdict.is_partial else choices.parts.of_file:
         parts.update(choices.parts.of_file[path])
     places = {choices.place_of(one) if isinstance(one, Part) else one for one in named}
@@ -88,7 +86,7 @@ def _reworded(
     edits, old = [*_edits_with(choices, parts, wording)], choices.parts.states[OLD]
     before, after = (ChangedSnapshot(old, change_of(some)) for some in (proposed, edits))
     paths = [edit.path for edit in edits if edit.path]
-    repaired = following_headings(before, after, paths, choices.parts.scanner)
+    repaired = with_repaired_heading_links(before, after, paths, choices.parts.scanner)
     return [replace(e, proposed=repaired[e.path]) if e.path in repaired else e for e in edits]
 
 

@@ -21,7 +21,7 @@ from notetree.vault.applied import with_stamps_of
 from notetree.vault.change import MemorySnapshot
 from notetree.vault.successors import Successors, is_started_anew
 from notetree_bridge.proposals.operations import open_for_change_set
-from notetree_bridge.search.index import SECTION_BITS, VaultIndex
+from notetree_bridge.search.index import SECTION_BITS, VaultIndex, checksum_of
 from notetree_bridge.search.sightings import ListedFile
 from notetree_bridge.store.records import Proposal
 from notetree_plugin.discovery import open_vault_history
@@ -117,13 +117,23 @@ class Since:
         """Say whether a note is known to be new, or the new name of one of the proposal's own."""
         if self._sightings is None or not self.maybe_new_among([path]):
             return False
-        # It may still be some other note that was renamed by hand, or taken out of a closed folder.
+        if not self.index.vault.scope.holds(self.journal.first_name(path)):
+            return False
+        # It may still be some other note that was renamed by hand. An editor that saves by
+        # replacement gives a file another inode, so any note that vanished without a trace counts.
+        inodes = {name: self._inode(name) for name in self._sightings}
+        gone = {name: was for name, was in self._sightings.items() if was and not inodes[name]}
+        if any(gone[name].inode == inodes.get(path) for name in gone.keys() & self._own):
+            return True
+        elsewhere = {inode for name, inode in inodes.items() if name != path}
+        journaled = {*map(self.journal.first_name, filter(inodes.get, inodes))}
+        others = (name for name in gone.keys() - self._own - journaled if is_note_path(name))
+        return all(gone[name].inode in elsewhere for name in others)
+
+    def _inode(self, path: str) -> int | None:
         with suppress(OSError):
-            inode = on_disk(self._root, path).stat().st_ino
-            others = (name for name, was in self._sightings.items() if was and was.inode == inode)
-            is_other = any(name not in self._own and not self.is_there(name) for name in others)
-            return not is_other and self.index.vault.scope.holds(self.journal.first_name(path))
-        return False
+            return on_disk(self._root, path).stat().st_ino
+        return None
 
     def is_there(self, path: str) -> bool:
         """Say whether a path has a file now, even in a closed folder."""
@@ -136,14 +146,17 @@ class Since:
         found = {path: b"" for path in paths if self.is_new(path)}
         for path, name in names.items():
             # The note may have had changes that were not committed.
-            if (data := committed.get(name)) is not None and self.had_size(path, len(data)):
+            if (data := committed.get(name)) is not None and self.had(path, data):
                 found[path] = data
         return found
 
-    def had_size(self, path: str, size: int) -> bool:
-        """Say whether a note that has changed since is known to have had so many bytes then."""
+    def had(self, path: str, data: bytes) -> bool:
+        """Say whether a note that has changed since is known to have held these bytes then."""
         listed = self._listed_then(self.journal.first_name(path))
-        return listed is not None and listed.size == size
+        return listed is not None and (listed.size, listed.checksum) == (
+            len(data),
+            checksum_of(data),
+        )
 
     def last_committed(self, path: str, base: bytes) -> tuple[str, bytes] | None:
         """Return the name and text that HEAD has for the file which held `base` at `path`."""

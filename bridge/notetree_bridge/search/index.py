@@ -264,8 +264,8 @@ class VaultIndex:
             for path in {*paths}:
                 found, removed = self._listing(path), dict[str, ListedFile]()
                 own = "path = ?1 OR (path > ?1 || '/' AND path < ?1 || '0')"
-                for number, name, signature in self.rows(
-                    f"SELECT id, path, signature FROM files WHERE {own}", path
+                for number, name, signature, checksum in self.rows(
+                    f"SELECT id, path, signature, checksum FROM files WHERE {own}", path
                 ):
                     # A file that is named itself may have changed within one tick of the clock.
                     if name != path and name in found and found[name].signature == signature:
@@ -273,7 +273,7 @@ class VaultIndex:
                     else:
                         self._remove(number)
                         inode, size, _ = map(int, signature.split())
-                        removed[name] = ListedFile(inode, size)
+                        removed[name] = ListedFile(inode, size, checksum)
                 self._add(found)
                 self.sightings.add(removed.keys() | found.keys(), removed)
 

@@ -15,6 +15,8 @@ class ListedFile(NamedTuple):
 
     inode: int
     size: int
+    # None if the index had not read it yet.
+    checksum: int | None
 
 
 class Sightings:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from textwrap import dedent
 
 from notetree.markdown.conventions import parts_of
 from notetree.markdown.parse import parse_note
@@ -30,6 +31,11 @@ def with_even_lists(body: str, versions: Sequence[str]) -> str:
         for node in filter(_has_bullet, walk(root)):
             _set_marker(node, *bullets[0])
     return "".join(node.source + node.gap_after for node in walk(root)).removeprefix("\n")
+
+
+def markers_in(text: str) -> list[str]:
+    """Return the bullet or the digits of each block in a text, with "" for one that is no item."""
+    return [_marker(node) for node in walk(blocks_of(dedent(text))) if not node.is_section]
 
 
 def _numbered(root: TextNode) -> Iterator[tuple[int, TextNode]]:

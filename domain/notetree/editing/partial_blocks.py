@@ -7,7 +7,7 @@ from itertools import pairwise
 from notetree.diff.blocks import BlockComparison, Excerpt
 from notetree.diff.model import Act
 from notetree.editing.arrangement import INSEPARABLE, Arrangement
-from notetree.editing.lists import blocks_of, with_even_lists
+from notetree.editing.lists import blocks_of, markers_in, with_even_lists
 from notetree.editing.partial import as_lines, with_ending
 from notetree.errors import InputError
 from notetree.markdown.model import Section
@@ -49,8 +49,11 @@ class PartialBlocks:
         if not text:
             return next((one.section.body for one in excerpts if not one.spans), "")
         above, below = _surroundings(next(one for one in excerpts if one.spans))
-        versions = [one.section.body for one in excerpts]
-        return with_ending(with_even_lists(above + text + below, versions), newline)
+        text = above + text + below
+        # The numbers and bullets that a person typed stay as they are.
+        if all(markers_in(own) in ([], markers_in(node.source)) for node, own in wording.items()):
+            text = with_even_lists(text, [one.section.body for one in excerpts])
+        return with_ending(text, newline)
 
     def _joined(
         self, planned: Sequence[_Planned], wording: Mapping[TextNode, str], *, apart: bool = False
@@ -67,7 +70,9 @@ class PartialBlocks:
     def _reworded(self, planned: Sequence[_Planned], wording: Mapping[TextNode, str]) -> str:
         """Return the text of some blocks with a person's wording, if the others read as before."""
         others = _expected([one for one in planned if one[0] not in wording])
-        for apart in (False, True):
+        emptied = (node for node, text in wording.items() if not text.strip())
+        has_orphans = any(self._arrangement.children[node] for node in emptied)
+        for apart in () if has_orphans else (False, True):
             found = iter(_read_back(text := self._joined(planned, wording, apart=apart)))
             if all(block in found for block in others):
                 return text
@@ -105,7 +110,7 @@ class PartialBlocks:
 
     def _gap(self, above: TextNode, below: TextNode) -> str:
         """Return the blank lines to put between two blocks."""
-        # The gap of another version of the two holds if each is an item in both, or in neither.
+        # Reuse the gap of a version in which they are neighbours, with items in the same places.
         for version in self._like_versions(below):
             if version.previous in self._like_versions(above):
                 return version.gap_before

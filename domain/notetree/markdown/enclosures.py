@@ -7,7 +7,7 @@ from typing import NamedTuple
 _CODE = re.compile(r"(?ms)^[ \t>]*(```|~~~).*?(?:^[ \t>]*\1|\Z)|`[^`\n]*`")
 # These have the same sign at both ends.
 _TOGGLES = {"%%": r"%%", "$$": r"(?m)^[ \t>]*\$\$[ \t]*$", ":::": r"(?m)^[ \t>]*:::"}
-_TAG = re.compile(r"(?i)<(/?)(details|div|figure|section|table|blockquote|center|aside)\b")
+_TAG = re.compile(r"(?i)(?<!\\)<(/?)(details|div|figure|section|table|blockquote|center|aside)\b")
 
 
 class Sign(NamedTuple):

@@ -18,7 +18,7 @@ from notetree.vault.snapshot import Snapshot
 from notetree.vault.successors import Successors
 
 
-def following_headings(
+def with_repaired_heading_links(
     before: Snapshot, after: Snapshot, paths: Iterable[str], scanner: Scanner
 ) -> dict[str, bytes]:
     """Return the notes at `paths` in `after`, with their links to reworded headings repaired.

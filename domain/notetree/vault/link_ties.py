@@ -12,9 +12,12 @@ from notetree.vault.note_parts import NEW, OLD, NoteParts, Part, PartKind
 from notetree.vault.snapshot import Snapshot
 from notetree.vault.ties import Reason, Tie, dependency, together
 
+# The key of all targets that went from one note to another.
+_BETWEEN_NOTES = "between notes"
+
 
 class LinkTies:
-    """The ties of a change's links, for iterating over.
+    """Iterating over this yields the ties of a change's links.
 
     `whole` has the one part of each changed file that is not among `notes`.
     """
@@ -39,7 +42,7 @@ class LinkTies:
         for path in self._notes.keys() | self._whole.keys():
             links = [[*self._links(side, path)] for side in (OLD, NEW)]
             written = [{(part, link.destination) for part, link in some} for some in links]
-            # The blocks that only go or only come, by their section and by what their link follows.
+            # The removed and the added blocks, by section and the rename that their link follows.
             repairs = defaultdict[object, tuple[list[Part], list[Part]]](lambda: ([], []))
             for side in (OLD, NEW):
                 changed = (
@@ -50,7 +53,7 @@ class LinkTies:
                 for part, link in changed:
                     for target in filter(None, self._targets(side, link, path)):
                         yield from dependency(side, part, target, Reason.LINK)
-                        if self._is_unpaired_block(part) and (move := self._move_of(target)):
+                        if self._is_unpaired_block(part) and (move := self._rename_key(target)):
                             repairs[part.section, move][side].append(part)
             # To the diff, `- [[Old]]` and `- [[New]]` are two items. They are one, repaired.
             for gone, come in filter(all, repairs.values()):
@@ -62,14 +65,14 @@ class LinkTies:
         change = self._notes[part.path].blocks.get(part) if part.section else None
         return change is not None and not (change.old_nodes and change.new_nodes)
 
-    def _move_of(self, target: Part) -> object:
+    def _rename_key(self, target: Part) -> object:
         """Return a value that is equal for the old and the new target of a link that follows a
         rename or a move. It is None if the target only comes or goes."""
         note = self._notes.get(target.path)
         node = note.entry_of(target).node if note and target.section else None
         if target.kind is PartKind.NAME or (note and node and note.is_paired(node) and node.level):
             return target
-        return "between notes" if note and any(map(note.is_migrant, note.headings)) else None
+        return _BETWEEN_NOTES if note and any(map(note.is_migrant, note.headings)) else None
 
     def _links(self, side: int, path: str) -> Iterator[tuple[Part, WrittenLink]]:
         """Yield the links in one version of a file that some part changes, each with that part."""

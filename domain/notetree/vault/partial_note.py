@@ -13,7 +13,7 @@ from notetree.editing.partial import (
 )
 from notetree.editing.partial_blocks import PartialBlocks
 from notetree.errors import InputError
-from notetree.markdown.enclosures import unmatched_signs
+from notetree.markdown.enclosures import Sign, unmatched_signs
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
 from notetree.records.frontmatter import Frontmatter, own_lines, split_frontmatter
@@ -44,7 +44,7 @@ class PartialNote:
 
     def text(self) -> str:
         for part, text in self._wording.items():
-            if part.section and unmatched_signs(text) != unmatched_signs(
+            if part.section and self._signs(text) != self._signs(
                 self._note.proposed_text(part) or ""
             ):
                 raise InputError(
@@ -56,6 +56,12 @@ class PartialNote:
             # The top of the body must not turn into fields.
             head = f"---{newline}" * 2
         return self._model.bom + (as_lines(head, newline) if body else head) + body
+
+    def _signs(self, text: str) -> dict[Sign, int]:
+        """Count a text's unmatched signs. One such as `-->` is none if the note opens nothing."""
+        whole = self._note.versions[NEW].text.lower()
+        found = unmatched_signs(text).items()
+        return {sign: n for sign, n in found if sign.opens or f"<{sign.name.lstrip('<')}" in whole}
 
     def _side_of(self, parts: list[Part]) -> int:
         """Return NEW if all of some parts are made, OLD if none is, and else the note's side."""

@@ -14,12 +14,14 @@ from typing import Generic, NamedTuple, TypeVar
 from notetree.markdown.conventions import gist
 from notetree.markdown.tree import TextNode
 from notetree.text.words import words
-from notetree.vault.note_parts import Part
+from notetree.vault.note_parts import Part, PartKind
 from notetree.vault.wholeness import statements
 
 K = TypeVar("K", bound=Hashable)
-# Words are followed in runs of this many. So many runs, or half of those of a change, are a move.
-_RUN_WORDS, _RUNS = 3, 4
+# Words are compared in runs of this many.
+_RUN_WORDS = 3
+# Two parts exchanged text if they share this many runs, or half of the smaller one's.
+_SHARED_RUNS = 4
 
 
 class Texts(NamedTuple):
@@ -56,19 +58,19 @@ def exchanging_parts(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
         yield from _by_statements(texts)
         yield from _by_gist(texts)
         yield from _by_runs(texts)
-        yield from _by_short_blocks(texts)
+        yield from _by_few_words(texts)
 
 
 def _by_statements(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
     for statement, losers, gainers in _Balance(texts, statements).passed():
         # A sentence that many blocks lose and many gain is a template's.
-        if statement.is_block or min(len(losers), len(gainers)) == 1:
+        if statement.stands_alone or min(len(losers), len(gainers)) == 1:
             yield [*losers, *gainers]
 
 
 def _by_gist(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
     """Yield the groups that passed an item which got other dates or tags on the way."""
-    items = _Balance(texts, lambda block: [tuple(words(gist(block.body)))] * block.is_item)
+    items = _Balance(texts, lambda block: [(*words(gist(block.body)),)] if block.is_item else [])
     return ([*losers, *gainers] for said, losers, gainers in items.passed() if said)
 
 
@@ -78,24 +80,39 @@ def _by_runs(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
     pairs = ((losers, gainers) for _, losers, gainers in runs.passed())
     shared = Counter((one[0], other[0]) for one, other in pairs if len(one) == len(other) == 1)
     for (loser, gainer), count in shared.items():
-        if count >= _RUNS or 2 * count >= min(len(runs.lost[loser]), len(runs.gained[gainer])):
+        is_most = 2 * count >= min(len(runs.lost[loser]), len(runs.gained[gainer]))
+        # Two edits share one run by chance, as when one's old date is the other's new one.
+        are_edits = all((*texts[loser], *texts[gainer]))
+        if count >= _SHARED_RUNS or (is_most and (count > 1 or not are_edits)):
             yield loser, gainer
 
 
-def _by_short_blocks(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
-    """Yield the pairs in which a block of a word or two was cut from another of its section, or
-    joined to it, as when "Buy milk, eggs and rye bread" becomes a list."""
-    by_section = defaultdict[Part | None, dict[Part, Texts]](dict)
-    for part, sides in texts.items():
-        by_section[part.section][part] = sides
-    for own in (own for section, own in by_section.items() if section and len(own) > 1):
-        balance = _Balance(own, _words)
-        for part, (old, new) in own.items():
-            passed = balance.gained[part] if new else balance.lost[part]
-            holders = balance.losers if new else balance.gainers
-            if not (old and new) and 0 < passed.total() < _RUN_WORDS:
-                others = set.intersection(*({*holders.get(word, ())} for word in passed))
-                yield from [(part, *others)] if len(others) == 1 else ()
+def _by_few_words(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
+    """Yield each part that only adds or only removes a word or two, with the one that does the
+    opposite with those words.
+
+        Buy milk, eggs and bread.  ->  - milk / - eggs / - bread        in one section
+        phone: 5551234             ->  tel: 5551234                     anywhere
+    """
+    balance = _Balance(texts, _words)
+    counts = {part: (balance.lost[part].total(), balance.gained[part].total()) for part in texts}
+    # The parts that add or remove a few words, and do nothing else.
+    small = {part for part, two in counts.items() if not all(two) and sum(two) < 2 * _RUN_WORDS}
+    whole = {part for part, sides in texts.items() if not all(sides)}
+
+    def may_have_passed(part: Part, other: Part) -> bool:
+        if part in whole and part.section and part.section == other.section:
+            return True
+        # One word that an edit adds, or a short heading, is the same as another by chance.
+        is_telling = sum(counts[part]) > 1 or whole >= {part, other}
+        return other in small and is_telling and {part.kind, other.kind} != {PartKind.HEADING}
+
+    for part in (part for part in texts if part in small and 0 < sum(counts[part]) < _RUN_WORDS):
+        holders = [balance.gainers.get(word, []) for word in balance.lost[part]]
+        holders += [balance.losers.get(word, []) for word in balance.gained[part]]
+        others = [one for one in set.intersection(*map(set, holders)) if may_have_passed(part, one)]
+        if len(others) == 1:
+            yield part, others[0]
 
 
 def _words(block: TextNode) -> list[str]:

@@ -16,12 +16,13 @@ from notetree.markdown.dialects import GITHUB
 from notetree.markdown.enclosures import unmatched_signs
 from notetree.markdown.scan import NoteScan
 from notetree.markdown.tree import DEFINITIONS, TextNode, have_same_columns
+from notetree.records.values import texts as texts_in
 from notetree.text.lines import split_lines
 from notetree.tree.node import Matching, N
 from notetree.vault.correspondence import Correspondence
 from notetree.vault.note_parts import NEW, OLD, NoteParts, Part, PartKind
 from notetree.vault.passed_text import Texts, exchanging_parts
-from notetree.vault.wholeness import field_texts, heading_texts, prose
+from notetree.vault.wholeness import as_paragraph, is_short_value
 
 
 class Reason(StrEnum):
@@ -96,16 +97,22 @@ def _changed_texts(
     """Yield what each part replaces, and with what. A moved block counts where it arrives."""
     for path in sorted(found.pairs.keys() - notes.keys()):
         sections = (one.walk() for one in found.pairs[path])
-        old, new = ([prose(t) for s in some for t in (s.heading, s.body)] for some in sections)
+        old, new = (
+            [as_paragraph(t) for s in some for t in (s.heading, s.body)] for some in sections
+        )
         yield Part(path, PartKind.FILE), Texts(old, new)
     for note in notes.values():
         for part in note.header:
-            old, new = (field_texts(one.frontmatter, part.key) for one in note.versions)
-            yield part, Texts(old, new)
+            fields = (one.frontmatter.fields for one in note.versions)
+            values = [texts_in([f.value for f in some if f.key == part.key]) for some in fields]
+            sides = [[*some] for some in values]
+            is_update = all(sides) and all(is_short_value(part.key, t) for s in sides for t in s)
+            if not is_update:
+                yield part, Texts(*([*map(as_paragraph, some)] for some in sides))
         for node, part in note.headings.items():
             if not note.is_migrant(node):
-                old, new = (heading_texts(one) if one else [] for one in note.versions_of(node))
-                yield part, Texts(old, new)
+                versions = note.versions_of(node)
+                yield part, Texts(*([as_paragraph(v.heading)] if v else [] for v in versions))
         for part, change in note.blocks.items():
             if change.moved_to is None:
                 yield part, Texts(change.old_nodes, change.new_nodes)
@@ -135,7 +142,7 @@ def _nested_sections(note: NoteParts) -> Iterator[Tie]:
         for node in note.placed
         for version in filter(None, note.versions_of(node))
     }
-    # A section that stays below a new or a removed heading shields the ones below it.
+    # A section that both versions have holds its subsections, even if the one above comes or goes.
     holders = dict.fromkeys((*matching.new_of, *matching.old_of)) | unpaired
     yield from _nested(matching, unpaired | placed, holders)
     for node, heading in unpaired.items():
@@ -161,7 +168,7 @@ def _nested_blocks(
 
 
 def _shapes_children(change: BlockChange) -> bool:
-    """Say whether the blocks below a block only fit one version of it, or lack it in one."""
+    """Say whether a block comes, goes, moves or gets other columns, which its children feel."""
     if len(change.old_nodes) != 1 or len(change.new_nodes) != 1:
         return True
     is_shifted = not (PLACING - {Act.REORDERED}).isdisjoint(change.acts)

@@ -48,7 +48,8 @@ class Undo:
         # The changes that the person has said yes to, and all of their parts.
         self._accepted: list[set[Part]] = []
         self._chosen: set[Part] = set()
-        # The parts that they said no to, and all that those need.
+        # The parts in the questions that they said no to. And those that they thereby kept: the
+        # changes that those questions were about, and all that these need.
         self._declined, self._kept = set[Part](), set[Part]()
         # The files in which something cannot be put back, each with the reason.
         self.passed_over: dict[str, str] = {}
@@ -74,14 +75,15 @@ class Undo:
         while pending and reply is not Reply.QUIT:
             unasked = [part for part in pending.popleft() if part not in self._chosen]
             group = self._with_ties(own := [part for part in unasked if part not in self._kept])
+            pieces = self._pieces(own, group) if group else []
             if not (group and self._kept.isdisjoint(group)):
-                # The person may wait for this question, unless they kept something of the file.
-                if unasked and self._declined.isdisjoint(self._parts.of_file[path]):
+                pending.extendleft(reversed(pieces))
+                # Say why nothing is asked, unless the person declined a change in this file.
+                if unasked and not pieces and self._declined.isdisjoint(self._parts.of_file[path]):
                     self.passed_over[path] = "it is tied to a change that you kept"
                 continue
             if not self._is_readable(group):
                 continue
-            pieces = self._pieces(own, group)
             if reply not in (Reply.REST, Reply.NONE):
                 reply = self._ask(Question(self._parts.shown(group), bool(pieces)))
             if reply is Reply.SPLIT:
@@ -91,7 +93,7 @@ class Undo:
                 self._chosen |= group
             else:
                 self._declined |= group
-                self._kept |= self._parts.with_ties(group, given=self._kept)
+                self._kept |= self._parts.with_ties(own, given=self._kept)
         return reply
 
     def _changes_of(self, path: str) -> Iterator[list[Part]]:
@@ -109,7 +111,7 @@ class Undo:
         # Undoing a heading can take the blocks below it along, so it is asked about last.
         by_block = [[part] for part in sorted(parts, key=lambda p: p.kind is not PartKind.BLOCK)]
         for pieces in (sorted(by_section, key=lambda some: some[0].key is None), by_block):
-            # A piece that takes the first one along can be smaller than the whole only if that is.
+            # A piece that drags the first one along is no smaller than that, and need not be tried.
             tied = self._parts.with_ties(pieces[0], given=self._chosen)
             free = (piece for piece in pieces if tied.isdisjoint(piece))
             if len(pieces) > 1 and any(self._with_ties(one) != group for one in (pieces[0], *free)):

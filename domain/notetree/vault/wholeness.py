@@ -10,13 +10,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from notetree.errors import InputError
-from notetree.markdown.model import BlockKind, Section
+from notetree.markdown.conventions import prompt_of
+from notetree.markdown.model import BlockKind
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.markdown.sentences import is_wrapped
 from notetree.markdown.tree import TextNode, text_node, tree_of
 from notetree.merge.envelope import without_envelope
-from notetree.records.frontmatter import Frontmatter
-from notetree.records.values import texts
 from notetree.text.words import chunks, likeness, shingles, words
 from notetree.tree.match import SIMILAR
 from notetree.tree.node import walk
@@ -26,8 +25,10 @@ from notetree.vault.units import sentences_of
 
 # A sentence of fewer words, such as "See above.", stands in two blocks by chance.
 _TELLING_WORDS = 3
+# From this many words, what follows a label is prose.
+_VALUE_WORDS = 6
 _NOTES_NAMED = 3
-# The kind of node that `prose` makes.
+# The kind of node that `as_paragraph` makes.
 _NO_BLOCK = "no block"
 
 
@@ -35,7 +36,8 @@ class Statement(NamedTuple):
     """The words of a whole block, or of a sentence, cell or line of code, in any layout."""
 
     words: str
-    is_block: bool
+    # Whether it is all of a block, or a line by itself. Then each copy of it counts.
+    stands_alone: bool
 
 
 class _Tally(NamedTuple):
@@ -49,42 +51,41 @@ class _Tally(NamedTuple):
 def statements(block: TextNode) -> list[Statement]:
     """Return what a block says: all of it first, and then each of its longer sentences.
 
-    A heading or a field, which `prose` turns into a block, only has such sentences.
+    A heading or a field has only such sentences. A short value after a label, as in
+    "Status: in progress", is none: it is updated in many places, and does not move among them.
     """
     said = sentences_of(block)
-    telling = [Statement(one, False) for one in said if len(words(one)) >= _TELLING_WORDS]
+    sentences = [one for one in said if not is_short_value(*prompt_of(one))]
+    found = [Statement(one, False) for one in sentences if _is_telling(one)]
     if block.kind is BlockKind.PARAGRAPH and len(said) > 1 and not is_wrapped(block.text):
         # Each line was ended on purpose, so a short one counts too.
         lines = {" ".join(chunks(line)) for line in block.text.splitlines()}
-        telling += (Statement(one, True) for one in said if one in lines)
-    is_block = bool(said) and block.traits.kind != _NO_BLOCK
-    return [Statement(" ".join(said), True)] * is_block + telling
+        found += (Statement(one, True) for one in sentences if one in lines)
+    if said and block.traits.kind != _NO_BLOCK:
+        found.insert(0, Statement(" ".join(said), True))
+    return found
+
+
+def _is_telling(sentence: str) -> bool:
+    """Say whether a sentence has enough words not to repeat by chance. A bare date has none."""
+    return len(words(sentence)) >= _TELLING_WORDS and any(map(str.isalpha, sentence))
+
+
+def is_short_value(label: object, value: str) -> bool:
+    """Say whether a text is a status, a date or the like: it has a label, and only a few words."""
+    return bool(label) and len(words(value)) < _VALUE_WORDS
 
 
 def statements_in(text: str) -> Counter[Statement]:
-    """Count the statements of a note."""
-    note = parse_note(without_envelope(text))
-    blocks = [node for node in walk(tree_of(note.root)) if not node.is_section]
-    blocks += (one for section in note.walk() for one in heading_texts(section))
-    blocks += (one for key in note.frontmatter.values for one in field_texts(note.frontmatter, key))
+    """Count the statements in the blocks and headings of a note."""
+    root = tree_of(parse_note(without_envelope(text)).root)
+    blocks = (as_paragraph(node.heading) if node.is_section else node for node in walk(root))
     return Counter(statement for block in blocks for statement in statements(block))
 
 
-def prose(text: str) -> TextNode:
+def as_paragraph(text: str) -> TextNode:
     """Return a text that is no block, such as a heading, as one whose words can be followed."""
     return text_node(f"{text}\n", BlockKind.PARAGRAPH, text, _NO_BLOCK)
-
-
-def heading_texts(section: Section) -> list[TextNode]:
-    """Return a section's heading as prose, unless it is short enough to repeat by chance."""
-    return [prose(section.heading)] if len(words(section.heading)) >= _TELLING_WORDS else []
-
-
-def field_texts(frontmatter: Frontmatter, key: object) -> list[TextNode]:
-    """Return the texts in a field's value as prose."""
-    return [
-        prose(text) for one in frontmatter.fields if one.key == key for text in texts(one.value)
-    ]
 
 
 class TextCheck:
@@ -127,7 +128,7 @@ class TextCheck:
             merged = one[statement] + other[statement] - base[statement]
             expected = [one[statement], other[statement], merged]
             # A sentence that many blocks repeat comes and goes with them, and has not moved.
-            is_repeated = not statement.is_block and min(expected) > 1
+            is_repeated = not statement.stands_alone and min(expected) > 1
             if not (is_repeated and held[statement]):
                 yield _Tally([statement], held[statement], expected)
 
@@ -136,7 +137,7 @@ class TextCheck:
     ) -> Iterator[_Tally]:
         """Yield a tally for each block that has two wordings. A merge may have made a third."""
         one, other, _ = self._counts
-        novel = [s for s in held if s.is_block and s not in one and s not in other]
+        novel = [s for s in held if s.stands_alone and s not in one and s not in other]
         for pair in pairs:
             versions = [*dict.fromkeys(said[0] for said in map(statements, pair) if said)]
             if len(versions) == 2:

@@ -326,3 +326,25 @@ def test_a_new_note_stays_if_a_link_to_it_is_kept(repo, notetree, monkeypatch):
         in answer(monkeypatch, notetree, "nyy").err
     )
     assert repo.read("b.md") == "Bees.\n"
+
+
+@pytest.mark.parametrize(
+    ("linking", "answers", "wanted"),
+    [
+        ("z.md", "ny", {"z.md": "Feed twice a day.\n"}),
+        ("a.md", "nny", {"m.md": "# Goats\n\nHay.\n"}),
+    ],
+)
+def test_keeping_one_end_of_a_link_leaves_the_rest_to_be_asked(
+    repo, notetree, monkeypatch, linking, answers, wanted
+):
+    repo.commit({linking: "Feed twice a day.\n"})
+    repo.write(
+        {
+            linking: "Feed twice a week, see [[m]].\n",
+            "m.md": "# Goats\n\nHay.\n\n# Ads\n\nBuy now.\n",
+        }
+    )
+    work = files_in(repo.root)
+    answer(monkeypatch, notetree, answers)
+    assert files_in(repo.root) == work | wanted
