@@ -230,13 +230,19 @@ def test_each_note_of_a_renamed_folder_is_followed_with_a_small_edit(serve, here
     }
 
 
+def test_a_rename_by_hand_is_followed_although_an_empty_note_was_deleted(serve, here):
+    write(here, VAULT | {"Untitled.md": ""})
+    proposal = propose(api := serve())
+    write(here, {"Farm.md": None, "Untitled.md": None, "Ranch.md": FARM + MINE})
+    assert api.approve(proposal).json()["followed"] == {"Farm.md": "Ranch.md"}
+
+
 def test_a_renamed_copy_that_an_editor_has_saved_is_not_taken_for_the_note(serve, here):
     write(here, VAULT | {"Copy.md": FARM})
     proposal = propose(api := serve())
     by_hand(here, "Copy.md", "Kept.md")
-    write(here, {".saved": FARM + MINE})
+    write(here, {"Farm.md": None, ".saved": FARM + MINE})
     (here / ".saved").replace(here / "Kept.md")
-    write(here, {"Farm.md": None})
     assert api.approve(proposal).status_code == 409
     assert notes_in(here)["Kept.md"] == FARM + MINE
 

@@ -350,6 +350,7 @@ def test_text_that_goes_to_another_note_as_a_heading_or_a_card_is_a_move():
         ("First.|```|oak|```|Last.", "", "First.||Last."),
         ("First.|```|oak|```|Last.", "Plain.", "First.||Plain.||Last."),
         ("First.||1. a||oak||Last.", "1986. A year.", "First.||1. a||1986. A year.||Last."),
+        ("First.||1. oak||Last.", "1. oak\n   - sub", "First.||1. oak|   - sub||Last."),
         ("First.||oak --> elm||Last.", "oak to elm", "First.||oak to elm||Last."),
         ("First.||- a|- oak|  - elm||Last.", "", None),
         ("First.||oak||Last.", "```", None),
@@ -391,8 +392,20 @@ def test_values_that_are_updated_in_turn_are_not_tied(note):
     assert review.making(review.all[:1])["0.md"] == new["0.md"].encode()
 
 
-def test_a_field_that_gets_another_key_is_a_move():
-    review = Review(lines("---|phone: 5551234|---"), lines("---|tel: 5551234|---"))
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("---|phone: 5551234|---", "---|tel: 5551234|---"),
+        ("---|a: [Call the vet, Hay]|b: [Gate]|---", "---|a: [Hay]|b: [Gate, Call the vet]|---"),
+        ("---|sum: Gate code is 4471|---", "---|sum: see below|---|Gate code is 4471"),
+        (
+            "Name: Ann|Phone: 555 1234|Role: vet|Town: Ely||---||Name: Bob|Role: smith|Town: Rye",
+            "Name: Ann|Role: vets|Town: Ely||---||Name: Bob|Phone: 555 1234|Role: cook|Town: Rye",
+        ),
+    ],
+)
+def test_a_value_that_goes_to_another_place_is_a_move(old, new):
+    review = Review(lines(old), lines(new))
     with pytest.raises(NotetreeError, match="half of a move"):
         review.making(review.all[:1])
 

@@ -63,7 +63,7 @@ class Choices:
         return [*dict.fromkeys(self.listed[name] for name in names)]
 
     def files_with(self, name: str) -> set[str]:
-        """Return the files that a name stands for: a moved one's two, and any that reuse those."""
+        """Return the file that has or had a name, and those whose renames share a name with it."""
         files = {self.listed[name]} if name in self.listed else set()
         while files & self._indivisible:
             touching = (some for some in map(self.files_of, self.edits) if files.intersection(some))

@@ -46,7 +46,7 @@ def drafted(
 ) -> Proposal:
     """Return a proposal that is checked as far as it can be without being stored."""
     # What changed before the proposal must not be taken for a later change.
-    index.catch_up()
+    index.read_recent()
     root = index.vault.root
     now, proposal_id = now_ms(), str(uuid.uuid4())
     changes, may_read = ChangeSet(index, partial(earlier.find, author.sub)), author.may(Action.READ)

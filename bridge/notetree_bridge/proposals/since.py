@@ -119,21 +119,17 @@ class Since:
             return False
         if not self.index.vault.scope.holds(self.journal.first_name(path)):
             return False
-        # It may still be some other note that was renamed by hand. An editor that saves by
-        # replacement gives a file another inode, so any note that vanished without a trace counts.
-        inodes = {name: self._inode(name) for name in self._sightings}
-        gone = {name: was for name, was in self._sightings.items() if was and not inodes[name]}
-        if any(gone[name].inode == inodes.get(path) for name in gone.keys() & self._own):
-            return True
-        elsewhere = {inode for name, inode in inodes.items() if name != path}
-        journaled = {*map(self.journal.first_name, filter(inodes.get, inodes))}
-        others = (name for name in gone.keys() - self._own - journaled if is_note_path(name))
-        return all(gone[name].inode in elsewhere for name in others)
-
-    def _inode(self, path: str) -> int | None:
-        with suppress(OSError):
-            return on_disk(self._root, path).stat().st_ino
-        return None
+        # It may still be another note that was renamed by hand and perhaps edited. Each vanished
+        # note of about its size may be that one, unless it is known to have gone elsewhere.
+        present = {name: data for name in self._sightings if (data := self.read(name)) is not None}
+        size = len(present.pop(path, b""))
+        elsewhere = {(len(data), checksum_of(data)) for data in present.values()}
+        known = {*self._own, *map(self.journal.first_name, (path, *present))}
+        return not any(
+            size / 2 <= was.size <= size * 2 and was not in elsewhere
+            for name, was in self._sightings.items()
+            if was and is_note_path(name) and name not in known and not self.is_there(name)
+        )
 
     def is_there(self, path: str) -> bool:
         """Say whether a path has a file now, even in a closed folder."""
@@ -153,7 +149,7 @@ class Since:
     def had(self, path: str, data: bytes) -> bool:
         """Say whether a note that has changed since is known to have held these bytes then."""
         listed = self._listed_then(self.journal.first_name(path))
-        return listed is not None and (listed.size, listed.checksum) == (
+        return listed == (
             len(data),
             checksum_of(data),
         )

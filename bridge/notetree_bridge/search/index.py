@@ -134,6 +134,13 @@ class VaultIndex:
             elif may_sweep:
                 self._sweep()
 
+    def read_recent(self) -> None:
+        """Catch up, and read the notes that are unread, unless those are many."""
+        self.catch_up()
+        if self.count("unread") <= _SLICE_NOTES:
+            with suppress(ApiError), self.complete():
+                pass
+
     def version(self) -> object:
         """Return a value that differs once the index has seen a file change."""
         with self._lock:
@@ -272,8 +279,8 @@ class VaultIndex:
                         del found[name]
                     else:
                         self._remove(number)
-                        inode, size, _ = map(int, signature.split())
-                        removed[name] = ListedFile(inode, size, checksum)
+                        _, size, _ = map(int, signature.split())
+                        removed[name] = ListedFile(size, checksum)
                 self._add(found)
                 self.sightings.add(removed.keys() | found.keys(), removed)
 

@@ -13,7 +13,6 @@ _KEPT = 100_000
 class ListedFile(NamedTuple):
     """What the index had listed at a path."""
 
-    inode: int
     size: int
     # None if the index had not read it yet.
     checksum: int | None

@@ -34,8 +34,10 @@ def with_even_lists(body: str, versions: Sequence[str]) -> str:
 
 
 def markers_in(text: str) -> list[str]:
-    """Return the bullet or the digits of each block in a text, with "" for one that is no item."""
-    return [_marker(node) for node in walk(blocks_of(dedent(text))) if not node.is_section]
+    """Return the marker of each top block in a text, and then the numbers of nested items."""
+    tops = blocks_of(dedent(text)).children
+    nested = (_marker(node) for top in tops for child in top.children for node in walk(child))
+    return [*map(_marker, tops), *filter(str.isdigit, nested)]
 
 
 def _numbered(root: TextNode) -> Iterator[tuple[int, TextNode]]:

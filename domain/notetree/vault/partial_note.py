@@ -58,7 +58,7 @@ class PartialNote:
         return self._model.bom + (as_lines(head, newline) if body else head) + body
 
     def _signs(self, text: str) -> dict[Sign, int]:
-        """Count a text's unmatched signs. One such as `-->` is none if the note opens nothing."""
+        """Count a text's unmatched signs. A `-->` counts only in a note that has a `<!--`."""
         whole = self._note.versions[NEW].text.lower()
         found = unmatched_signs(text).items()
         return {sign: n for sign, n in found if sign.opens or f"<{sign.name.lstrip('<')}" in whole}

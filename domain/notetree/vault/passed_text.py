@@ -22,6 +22,8 @@ K = TypeVar("K", bound=Hashable)
 _RUN_WORDS = 3
 # Two parts exchanged text if they share this many runs, or half of the smaller one's.
 _SHARED_RUNS = 4
+# A word that more parts than this lose, or gain, says nothing of where it went.
+_MOST_HOLDERS = 20
 
 
 class Texts(NamedTuple):
@@ -29,6 +31,12 @@ class Texts(NamedTuple):
 
     old: Sequence[TextNode]
     new: Sequence[TextNode]
+    # Whether the part only gives a field another short value.
+    is_update: bool = False
+
+    @property
+    def sides(self) -> tuple[Sequence[TextNode], Sequence[TextNode]]:
+        return self.old, self.new
 
 
 class _Balance(Generic[K]):
@@ -39,8 +47,8 @@ class _Balance(Generic[K]):
     ) -> None:
         self.lost, self.gained = dict[Part, Counter[K]](), dict[Part, Counter[K]]()
         self.losers, self.gainers = (defaultdict[K, list[Part]](list) for _ in range(2))
-        for part, sides in texts.items():
-            old, new = (Counter(chain.from_iterable(map(find, blocks))) for blocks in sides)
+        for part, own in texts.items():
+            old, new = (Counter(chain.from_iterable(map(find, blocks))) for blocks in own.sides)
             self.lost[part], self.gained[part] = old - new, new - old
             for thing in self.lost[part]:
                 self.losers[thing].append(part)
@@ -54,17 +62,23 @@ class _Balance(Generic[K]):
 
 def exchanging_parts(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
     """Yield each group of parts among which some text passed."""
-    if len(texts) > 1:
-        yield from _by_statements(texts)
-        yield from _by_gist(texts)
-        yield from _by_runs(texts)
-        yield from _by_few_words(texts)
+    rules = (_by_statements, _by_gist, _by_runs, _by_few_words) if len(texts) > 1 else ()
+    for parts in chain.from_iterable(rule(texts) for rule in rules):
+        # One note's old status or date may well be another's new one.
+        if not all(texts[part].is_update for part in parts):
+            yield parts
 
 
 def _by_statements(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
-    for statement, losers, gainers in _Balance(texts, statements).passed():
+    balance = _Balance(texts, statements)
+    updated = {
+        part: {one.label for one in lost if one.label} & {one.label for one in balance.gained[part]}
+        for part, lost in balance.lost.items()
+    }
+    for statement, losers, gainers in balance.passed():
         # A sentence that many blocks lose and many gain is a template's.
-        if statement.stands_alone or min(len(losers), len(gainers)) == 1:
+        is_rare = statement.stands_alone or min(len(losers), len(gainers)) == 1
+        if is_rare and not all(statement.label in updated[part] for part in (*losers, *gainers)):
             yield [*losers, *gainers]
 
 
@@ -82,7 +96,7 @@ def _by_runs(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
     for (loser, gainer), count in shared.items():
         is_most = 2 * count >= min(len(runs.lost[loser]), len(runs.gained[gainer]))
         # Two edits share one run by chance, as when one's old date is the other's new one.
-        are_edits = all((*texts[loser], *texts[gainer]))
+        are_edits = all((*texts[loser].sides, *texts[gainer].sides))
         if count >= _SHARED_RUNS or (is_most and (count > 1 or not are_edits)):
             yield loser, gainer
 
@@ -98,19 +112,23 @@ def _by_few_words(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
     counts = {part: (balance.lost[part].total(), balance.gained[part].total()) for part in texts}
     # The parts that add or remove a few words, and do nothing else.
     small = {part for part, two in counts.items() if not all(two) and sum(two) < 2 * _RUN_WORDS}
-    whole = {part for part, sides in texts.items() if not all(sides)}
+    whole = {part for part, own in texts.items() if not all(own.sides)}
 
     def may_have_passed(part: Part, other: Part) -> bool:
         if part in whole and part.section and part.section == other.section:
             return True
-        # One word that an edit adds, or a short heading, is the same as another by chance.
+        # One word that an edit adds, or a short heading, may equal another by chance.
         is_telling = sum(counts[part]) > 1 or whole >= {part, other}
         return other in small and is_telling and {part.kind, other.kind} != {PartKind.HEADING}
 
     for part in (part for part in texts if part in small and 0 < sum(counts[part]) < _RUN_WORDS):
         holders = [balance.gainers.get(word, []) for word in balance.lost[part]]
         holders += [balance.losers.get(word, []) for word in balance.gained[part]]
-        others = [one for one in set.intersection(*map(set, holders)) if may_have_passed(part, one)]
+        rarest = min(holders, key=len)
+        gives = balance.gained if balance.lost[part] else balance.lost
+        passed = (balance.lost[part] or balance.gained[part]).keys()
+        candidates = rarest if len(rarest) <= _MOST_HOLDERS else []
+        others = [o for o in candidates if passed <= gives[o].keys() and may_have_passed(part, o)]
         if len(others) == 1:
             yield part, others[0]
 

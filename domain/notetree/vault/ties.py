@@ -16,6 +16,7 @@ from notetree.markdown.dialects import GITHUB
 from notetree.markdown.enclosures import unmatched_signs
 from notetree.markdown.scan import NoteScan
 from notetree.markdown.tree import DEFINITIONS, TextNode, have_same_columns
+from notetree.records.values import Scalar
 from notetree.records.values import texts as texts_in
 from notetree.text.lines import split_lines
 from notetree.tree.node import Matching, N
@@ -103,19 +104,27 @@ def _changed_texts(
         yield Part(path, PartKind.FILE), Texts(old, new)
     for note in notes.values():
         for part in note.header:
-            fields = (one.frontmatter.fields for one in note.versions)
-            values = [texts_in([f.value for f in some if f.key == part.key]) for some in fields]
-            sides = [[*some] for some in values]
-            is_update = all(sides) and all(is_short_value(part.key, t) for s in sides for t in s)
-            if not is_update:
-                yield part, Texts(*([*map(as_paragraph, some)] for some in sides))
+            yield part, _field_texts(note, part)
         for node, part in note.headings.items():
             if not note.is_migrant(node):
                 versions = note.versions_of(node)
-                yield part, Texts(*([as_paragraph(v.heading)] if v else [] for v in versions))
+                old, new = ([as_paragraph(one.heading)] if one else [] for one in versions)
+                yield part, Texts(old, new)
         for part, change in note.blocks.items():
             if change.moved_to is None:
                 yield part, Texts(change.old_nodes, change.new_nodes)
+
+
+def _field_texts(note: NoteParts, part: Part) -> Texts:
+    """Return the texts in the two values of a field. `true` and `false` are none."""
+    values = [
+        [f.value for f in one.frontmatter.fields if f.key == part.key] for one in note.versions
+    ]
+    sides = [[text for text in texts_in(some) if text not in ("true", "false")] for some in values]
+    is_scalar = all(some and isinstance(some[0], Scalar) for some in values)
+    is_update = is_scalar and all(is_short_value(text) for some in sides for text in some)
+    old, new = ([*map(as_paragraph, some)] for some in sides)
+    return Texts(old, new, is_update)
 
 
 def _nested(
@@ -168,7 +177,10 @@ def _nested_blocks(
 
 
 def _shapes_children(change: BlockChange) -> bool:
-    """Say whether a block comes, goes, moves or gets other columns, which its children feel."""
+    """Say whether a block comes, goes, moves or gets other columns.
+
+    The changes of its children then depend on its own.
+    """
     if len(change.old_nodes) != 1 or len(change.new_nodes) != 1:
         return True
     is_shifted = not (PLACING - {Act.REORDERED}).isdisjoint(change.acts)

@@ -48,9 +48,10 @@ class Undo:
         # The changes that the person has said yes to, and all of their parts.
         self._accepted: list[set[Part]] = []
         self._chosen: set[Part] = set()
-        # The parts in the questions that they said no to. And those that they thereby kept: the
-        # changes that those questions were about, and all that these need.
-        self._declined, self._kept = set[Part](), set[Part]()
+        # The parts that were shown in a question to which they said no.
+        self._declined: set[Part] = set()
+        # The changes that those questions were about, and all that these need.
+        self._kept: set[Part] = set()
         # The files in which something cannot be put back, each with the reason.
         self.passed_over: dict[str, str] = {}
 
@@ -69,7 +70,7 @@ class Undo:
     def _ask_about(self, path: str) -> Reply:
         """Ask about each change of one file, and return the last reply.
 
-        What the person has kept stays, so no later question holds it or anything that it needs.
+        What the person has kept stays, with all that it needs, so no later change here holds it.
         """
         pending, reply = deque(self._changes_of(path)), Reply.NO
         while pending and reply is not Reply.QUIT:
@@ -111,7 +112,7 @@ class Undo:
         # Undoing a heading can take the blocks below it along, so it is asked about last.
         by_block = [[part] for part in sorted(parts, key=lambda p: p.kind is not PartKind.BLOCK)]
         for pieces in (sorted(by_section, key=lambda some: some[0].key is None), by_block):
-            # A piece that drags the first one along is no smaller than that, and need not be tried.
+            # If a piece needs the first one undone too, trying the first one is enough.
             tied = self._parts.with_ties(pieces[0], given=self._chosen)
             free = (piece for piece in pieces if tied.isdisjoint(piece))
             if len(pieces) > 1 and any(self._with_ties(one) != group for one in (pieces[0], *free)):

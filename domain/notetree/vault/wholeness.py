@@ -38,6 +38,8 @@ class Statement(NamedTuple):
     words: str
     # Whether it is all of a block, or a line by itself. Then each copy of it counts.
     stands_alone: bool
+    # The label of a short value, such as "Status:". A value in its place is an update of it.
+    label: str = ""
 
 
 class _Tally(NamedTuple):
@@ -51,16 +53,14 @@ class _Tally(NamedTuple):
 def statements(block: TextNode) -> list[Statement]:
     """Return what a block says: all of it first, and then each of its longer sentences.
 
-    A heading or a field has only such sentences. A short value after a label, as in
-    "Status: in progress", is none: it is updated in many places, and does not move among them.
+    What `as_paragraph` makes has no statement for the whole.
     """
     said = sentences_of(block)
-    sentences = [one for one in said if not is_short_value(*prompt_of(one))]
-    found = [Statement(one, False) for one in sentences if _is_telling(one)]
+    found = [Statement(one, False, _label_of(one)) for one in said if _is_telling(one)]
     if block.kind is BlockKind.PARAGRAPH and len(said) > 1 and not is_wrapped(block.text):
         # Each line was ended on purpose, so a short one counts too.
         lines = {" ".join(chunks(line)) for line in block.text.splitlines()}
-        found += (Statement(one, True) for one in sentences if one in lines)
+        found += (Statement(one, True, _label_of(one)) for one in said if one in lines)
     if said and block.traits.kind != _NO_BLOCK:
         found.insert(0, Statement(" ".join(said), True))
     return found
@@ -71,9 +71,14 @@ def _is_telling(sentence: str) -> bool:
     return len(words(sentence)) >= _TELLING_WORDS and any(map(str.isalpha, sentence))
 
 
-def is_short_value(label: object, value: str) -> bool:
-    """Say whether a text is a status, a date or the like: it has a label, and only a few words."""
-    return bool(label) and len(words(value)) < _VALUE_WORDS
+def _label_of(sentence: str) -> str:
+    label, value = prompt_of(sentence)
+    return label if is_short_value(value) else ""
+
+
+def is_short_value(value: str) -> bool:
+    """Say whether the value of a label or a field has only a few words, as a status or a date."""
+    return len(words(value)) < _VALUE_WORDS
 
 
 def statements_in(text: str) -> Counter[Statement]:
@@ -124,12 +129,16 @@ class TextCheck:
     def _kept(self, held: Counter[Statement]) -> Iterator[_Tally]:
         """Yield a tally for each statement that both states have."""
         one, other, base = self._counts
+        *labels, held_labels = (Counter(s.label for s in c.elements()) for c in (one, other, held))
         for statement in (statement for statement in one if statement in other):
             merged = one[statement] + other[statement] - base[statement]
             expected = [one[statement], other[statement], merged]
             # A sentence that many blocks repeat comes and goes with them, and has not moved.
             is_repeated = not statement.stands_alone and min(expected) > 1
-            if not (is_repeated and held[statement]):
+            # If its label stands as often as in both states, another value has taken its place.
+            label = statement.label
+            is_updated = label and all(some[label] == held_labels[label] for some in labels)
+            if not (is_updated or (is_repeated and held[statement])):
                 yield _Tally([statement], held[statement], expected)
 
     def _reworded(
