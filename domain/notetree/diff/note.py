@@ -67,6 +67,48 @@ class ChangedSections:
         return [versions for sections_of_note in self._notes for versions in sections_of_note()]
 
 
+class _Texts:
+    """Which sections of one note have other text.
+
+    It is apart from the `Outliner`, so that a diff has no cycle of references and is freed at once.
+    """
+
+    def __init__(self, matching: Matching[Section], path: str, migrations: Migrations) -> None:
+        self._matching, self._path, self._migrations = matching, path, migrations
+        # What `is_same` has found, by the new version of each section.
+        self.same: dict[Section, bool] = {}
+
+    def is_same(self, before: Section, after: Section) -> bool:
+        """Say whether a section's own text means what it meant."""
+        if after not in self.same:
+            self.same[after] = before.body == after.body or same_meaning(
+                own_text(before), own_text(after)
+            )
+        return self.same[after]
+
+    def changed_sections(self) -> list[Versions]:
+        """Return the sections whose text was edited, or that came or went, in their new order."""
+        matching = self._matching
+        arrived, departed = self._migrations.arrived, self._migrations.departed_to
+        pairs: list[tuple[Section | None, Section | None]] = []
+        for after in matching.new.nodes:
+            before = arrived[after].section if after in arrived else matching.old_of.get(after)
+            is_here = after in arrived or before not in departed
+            if before is None or (is_here and not self.is_same(before, after)):
+                pairs.append((before, after))
+        pairs += (
+            (before, None)
+            for before in matching.old.nodes
+            if before not in matching.new_of and before not in departed
+        )
+        # The text of a map's node is not cut into blocks.
+        return [
+            Versions(*pair, self._path)
+            for pair in pairs
+            if all(section.blocks or not section.body for section in pair if section)
+        ]
+
+
 class Outliner:
     """Lists the changes of a note's sections. Blocks are followed to the notes of `changed`."""
 
@@ -79,10 +121,10 @@ class Outliner:
     ) -> None:
         self._matching, self._path, self._migrations = matching, path, migrations
         self._changed = changed or ChangedSections()
-        self._changed.add(self._changed_sections)
+        self._texts = _Texts(matching, path, migrations)
+        self._changed.add(self._texts.changed_sections)
         self._moved = moved_nodes(matching)
         self._next = dict(pairwise(matching.old.nodes)) | dict(pairwise(matching.new.nodes))
-        self._same_text: dict[Section, bool] = {}
 
     def entries(self, section: Section, depth: int) -> Iterator[OutlineEntry]:
         """A section of the new version and all that is, or was, below it."""
@@ -230,7 +272,7 @@ class Outliner:
         if (before.heading_source, before.body) == (after.heading_source, after.body):
             return
         old, new = own_text(before), own_text(after)
-        is_edited = not self._is_same_text(before, after)
+        is_edited = not self._texts.is_same(before, after)
         headings = None
         old_heading, new_heading = trimmed(before.heading_source), trimmed(after.heading_source)
         both_headed = before.level and after.level
@@ -255,41 +297,12 @@ class Outliner:
                 find_blocks=partial(self._edited_blocks, after, headings) if is_edited else tuple,
             )
 
-    def _is_same_text(self, before: Section, after: Section) -> bool:
-        if after not in self._same_text:
-            self._same_text[after] = before.body == after.body or same_meaning(
-                own_text(before), own_text(after)
-            )
-        return self._same_text[after]
-
-    def _changed_sections(self) -> list[Versions]:
-        """Return the sections whose text was edited, or that came or went, in their new order."""
-        matching = self._matching
-        arrived, departed = self._migrations.arrived, self._migrations.departed_to
-        pairs: list[tuple[Section | None, Section | None]] = []
-        for after in matching.new.nodes:
-            before = arrived[after].section if after in arrived else matching.old_of.get(after)
-            is_here = after in arrived or before not in departed
-            if before is None or (is_here and not self._is_same_text(before, after)):
-                pairs.append((before, after))
-        pairs += (
-            (before, None)
-            for before in matching.old.nodes
-            if before not in matching.new_of and before not in departed
-        )
-        # The text of a map's node is not cut into blocks.
-        return [
-            Versions(*pair, self._path)
-            for pair in pairs
-            if all(section.blocks or not section.body for section in pair if section)
-        ]
-
     def _edited_blocks(
         self, section: Section, headings: tuple[str, str] | None
     ) -> tuple[BlockChange, ...]:
         blocks = self._changed.blocks.changes.get(section, [])
         # Without blocks, the texts are compared as a whole.
-        if headings and (blocks or self._same_text[section]):
+        if headings and (blocks or self._texts.same[section]):
             return tuple(_under_heading(blocks, *headings))
         return tuple(blocks)
 
