@@ -123,6 +123,13 @@ def test_a_part_never_gets_a_level_or_an_order_of_neither_version():
         choose(f"## A\n{A}## B\n{B}## C\n{C}", f"## A\n{A}### B\n{B}### C\n{C}", "C")
 
 
+def test_in_a_note_with_mixed_line_ends_each_line_keeps_its_own():
+    old = "# T\r\n\n- one two oak\r\n- one two elm\n\r\n# U\n\r\nEnd."
+    review = Review(old, old.replace("oak", "oak too").replace("elm", "elm too"))
+    assert review.making(review.blocks("oak")) == old.replace("oak", "oak too")
+    assert review.undoing(review.blocks("oak")) == old.replace("elm", "elm too")
+
+
 def test_a_comment_between_fields_stays_once():
     old, new = "---\na: 1\nb: 2\n# about c\nc: 3\n---\n", "---\na: 5\n# about c\nc: 3\n---\n"
     assert [choose(old, new, fields=[key]).count("# about c") for key in "ab"] == [1, 1]

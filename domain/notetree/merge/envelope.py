@@ -28,7 +28,7 @@ def with_envelope(merged: str, texts: Sides[str], *, ends_in_marker: bool) -> st
     # An empty text says nothing of its author's habits.
     base, ours, theirs = texts.base, texts.ours or texts.base, texts.theirs or texts.base
     texts = Sides(base, ours, theirs)
-    merged = _with_endings(_with_unicode_forms(merged, texts), texts)
+    merged = with_endings(_with_unicode_forms(merged, texts), texts)
     unended = changed(*(text[-1:] not in ("", "\n", "\r") for text in texts))
     if unended and not ends_in_marker:
         merged = merged.removesuffix("\n").removesuffix("\r")
@@ -76,7 +76,8 @@ def _spellings(lines: list[str], written: list[str]) -> dict[int, str]:
     return {i: written[j] for i, j in equal_pairs(lines, [*map(_composed, written)])}
 
 
-def _with_endings(merged: str, texts: Sides[str]) -> str:
+def with_endings(merged: str, texts: Sides[str]) -> str:
+    """Return a text whose lines all end in LF, with the endings that they have in `texts`."""
     base, ours, theirs = (set(line_endings(text)) for text in texts)
     converted = [side for side in (ours, theirs) if len(side) == 1 and side != base]
     used = max(converted, key=sorted) if converted else base | ours | theirs

@@ -16,8 +16,10 @@ from notetree.errors import InputError
 from notetree.markdown.enclosures import Sign, unmatched_signs
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
+from notetree.merge.envelope import with_endings
 from notetree.records.frontmatter import Frontmatter, own_lines, split_frontmatter
-from notetree.text.lines import usual_ending
+from notetree.text.lines import line_endings, usual_ending, with_lf
+from notetree.threeway import Sides
 from notetree.vault.note_parts import NEW, NoteParts, Part
 
 
@@ -55,7 +57,12 @@ class PartialNote:
         if not head and split_frontmatter(body)[0].opening:
             # The top of the body must not turn into fields.
             head = f"---{newline}" * 2
-        return self._model.bom + (as_lines(head, newline) if body else head) + body
+        text, model = (as_lines(head, newline) if body else head) + body, self._model.text
+        if len(line_endings(model)) > 1:
+            # In a note with mixed line ends, each line keeps its own.
+            ended = with_endings(as_lines(with_lf(text), "\n"), Sides(model, model, model))
+            text = ended if text[-1:] in "\r\n" else ended.rstrip("\r\n")
+        return self._model.bom + text
 
     def _signs(self, text: str) -> dict[Sign, int]:
         """Count a text's unmatched signs. A `-->` counts only in a note that has a `<!--`."""
