@@ -237,6 +237,13 @@ def test_a_rename_by_hand_is_followed_although_an_empty_note_was_deleted(serve, 
     assert api.approve(proposal).json()["followed"] == {"Farm.md": "Ranch.md"}
 
 
+def test_a_plain_rename_is_followed_although_a_note_of_its_size_was_deleted(serve, here):
+    write(here, VAULT | {"Other.md": FARM.swapcase()})
+    proposal = propose(api := serve())
+    write(here, {"Farm.md": None, "Other.md": None, "Ranch.md": FARM})
+    assert api.approve(proposal).json()["followed"] == {"Farm.md": "Ranch.md"}
+
+
 def test_a_renamed_copy_that_an_editor_has_saved_is_not_taken_for_the_note(serve, here):
     write(here, VAULT | {"Copy.md": FARM})
     proposal = propose(api := serve())

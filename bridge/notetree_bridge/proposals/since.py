@@ -121,15 +121,20 @@ class Since:
             return False
         # It may still be another note that was renamed by hand and perhaps edited. Each vanished
         # note of about its size may be that one, unless it is known to have gone elsewhere.
-        present = {name: data for name in self._sightings if (data := self.read(name)) is not None}
-        size = len(present.pop(path, b""))
-        elsewhere = {(len(data), checksum_of(data)) for data in present.values()}
+        read = ((name, self.read(name)) for name in self._sightings)
+        present = {n: ListedFile(len(data), checksum_of(data)) for n, data in read if data}
+        found = present.pop(path, ListedFile(0, None))
         known = {*self._own, *map(self.journal.first_name, (path, *present))}
-        return not any(
-            size / 2 <= was.size <= size * 2 and was not in elsewhere
+        vanished = {
+            was
             for name, was in self._sightings.items()
             if was and is_note_path(name) and name not in known and not self.is_there(name)
-        )
+        }
+        if found in map(self._listed_then, filter(None, self._own)):
+            # It has the very bytes of one of the proposal's notes, so only a twin leaves a doubt.
+            return vanished.isdisjoint((found, found._replace(checksum=None)))
+        unexplained = vanished.difference(present.values())
+        return not any(found.size / 2 <= was.size <= found.size * 2 for was in unexplained)
 
     def is_there(self, path: str) -> bool:
         """Say whether a path has a file now, even in a closed folder."""
