@@ -327,3 +327,17 @@ def test_lost_says_what_it_could_not_compare(notetree, repo):
         "Not compared: 1 unreadable note, 1 deleted attachment\n",
         "",
     )
+
+
+@pytest.mark.parametrize("minus", ["-", "\u2212"])
+def test_a_line_is_no_copy_of_one_with_another_sign(repo, notetree, minus):
+    kept, gone = (f"The freezer stands at {sign}18 degrees today.\n" for sign in ("", minus))
+    repo.commit({"a.md": f"{gone}\n{kept}"})
+    repo.write({"a.md": kept})
+    assert gone in notetree("diff", "--lost").out
+
+
+def test_readable_text_in_a_data_uri_is_shown(repo, notetree):
+    repo.commit({"a.md": "Top.\n"})
+    repo.write({"a.md": f"Top.\n\n[x](data:text/plain,{'send-the-keys.' * 10})\n"})
+    assert "send-the-keys" in notetree("diff").out

@@ -135,7 +135,7 @@ def following_open(store: ProposalStore, place: QueuePlace, proposal: Proposal) 
 
 
 def _previous_cursor(store: ProposalStore, wanted: Filter, cursor: int) -> str | None:
-    """Return the cursor of the page before, or None. A cursor is the proposal before its page."""
+    """Return the previous page's cursor, or None. A page starts after its cursor's proposal."""
     if not cursor:
         return None
     backwards = replace(wanted, newest_first=not wanted.newest_first)

@@ -38,5 +38,9 @@ def _encoded_data(text: str) -> Iterator[re.Match[str]]:
     number or a path is not like that, and is shown."""
     for found in _ENCODED.finditer(text):
         is_mixed = all(re.search(signs, found[0]) for signs in ("[a-z]", "[A-Z]", r"\d"))
-        if found["uri"] or (is_mixed and found[0].count("/") * 16 < len(found[0])):
+        uri = found["uri"] or ""
+        # Text in a data URI can be read, unless it is in base64.
+        if uri.startswith("data:text/") and "base64" not in uri:
+            continue
+        if uri or (is_mixed and found[0].count("/") * 16 < len(found[0])):
             yield found

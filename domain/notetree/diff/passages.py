@@ -23,6 +23,7 @@ from notetree.text.words import Shingles, words
 _NO_PROSE = re.compile(rf"(?<=\])\([^()\n]*\)|{ADDRESS}|(?<!\S)\^[A-Za-z0-9-]+$|\[\^[^\]\s]+\]")
 _FENCE = re.compile(r"[ \t>]*+(?:[-+*] )?(?:```|~~~)")
 _TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
+_MINUS = re.compile(r"((?<![\w-])[-\u2212](?=\d))")
 _EMOJI = re.compile("[\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]")
 _STEM_LETTERS = 5
 # The stems of English words that say little. In any language, so do words of up to three letters.
@@ -94,8 +95,14 @@ class Piece:
 
 
 def plain_words(text: str) -> list[str]:
-    """Return the words of a text, without the syntax of lists. If it has none, its emoji count."""
-    return folded_words(without_list_syntax(text)) or _EMOJI.findall(text)
+    """Return the words of a text, without the syntax of lists. If it has none, its emoji count.
+
+    The minus sign of a number is a word, since "-18 degrees" is no copy of "18 degrees".
+    """
+    found: list[str] = []
+    for number, piece in enumerate(_MINUS.split(without_list_syntax(text))):
+        found += [piece] if number % 2 else folded_words(piece)
+    return found or _EMOJI.findall(text)
 
 
 def is_light(stem: str) -> bool:

@@ -30,7 +30,7 @@ def gone_pieces(passages: list[Passage]) -> list[Piece]:
 
 
 class PieceSearch:
-    """Looks for the pieces that are gone in the text that came."""
+    """Searches the text that a change added for each sentence, line or value that it removed."""
 
     def __init__(
         self, touched: TouchedText, found: Correspondence, changed: ChangedSections
