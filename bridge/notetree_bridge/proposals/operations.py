@@ -22,7 +22,8 @@ from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import line_endings, printable, usual_ending, with_lf
 from notetree.text.words import nfc
 from notetree.vault.change import Change
-from notetree.vault.rearrange import move_file, move_section, rename_heading, require_free
+from notetree.vault.names import require_free
+from notetree.vault.rearrange import move_file, move_section, rename_heading
 from notetree.vault.snapshot import Snapshot
 from notetree_bridge.errors import ApiError, as_api_error
 from notetree_bridge.proposals.earlier import FindState, as_it_was_read

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +28,7 @@ from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.journal.guards import require_safe_moves
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.links.linked_vault import LinkedVault
+from notetree_plugin.links.mentions import remarks_on_move
 from notetree_plugin.settings.local import vault_root
 
 
@@ -66,7 +66,7 @@ def mv(
                 raise ConflictError("the vault was changed meanwhile; try again") from None
             raise
         was = f"{named.path}#{named.heading}" if named.heading else named.path
-        remarks = [*_not_repaired(vault, named)]
+        remarks = [*remarks_on_move(vault, change)]
         carry_out(vault, JournalEntry(root, "mv", change, f"{was} → {now}"), writer, color)
         for remark in remarks:
             say(f"notetree: {remark}")
@@ -76,20 +76,6 @@ def mv(
             if others := sorted(change.files.keys() - {named.path, now}):
                 print(f"Links repaired in {counted(len(others), 'other file')}:")
                 print("".join(f"  {printable(path)}\n" for path in others), end="")
-
-
-def _not_repaired(vault: LinkedVault, moved: Named) -> Iterator[str]:
-    dialect = vault.scanner.dialect
-    for path in vault.current.versions:
-        scan = vault.scanner.scan(vault.current, path)
-        for finding in scan.findings if scan else ():
-            if finding.code == "unreadable-note":
-                yield f"any links in {path} are not repaired: {finding.message}"
-        is_nav = path in dialect.signs and not moved.heading
-        if is_nav and os.fsencode(moved.path.removeprefix(dialect.site)) in vault.current.read(
-            path
-        ):
-            yield f"{path} names the old path, and is not repaired"
 
 
 def carry_out(

@@ -45,7 +45,7 @@ _SHORTEST_DEFINITION = len("[a]:")
 _TASK = re.compile(rb"\s*(?:[-+*]|\d+[.)])[ \t]+\[.\](?:\s|$)")
 _CALLOUT = re.compile(rb">[ \t]*\[![\w-]+\]")
 
-NOTE_SUFFIXES = (".md", ".markdown")
+NOTE_SUFFIXES = (".md", ".markdown", ".mdx", ".qmd", ".rmd")
 
 
 @dataclass(slots=True, eq=False, repr=False)

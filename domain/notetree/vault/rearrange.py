@@ -5,12 +5,12 @@ Nothing is written here. A result has been read back and checked link by link, o
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 from notetree.editing.sections import Line, NoteLines, moved_section, renamed_heading, text_of
-from notetree.errors import ConflictError, InputError, UsageError
+from notetree.errors import InputError, UsageError
 from notetree.formats.registry import identify, named_by
 from notetree.markdown.address import Addresses
 from notetree.markdown.dialects import Dialect
@@ -30,6 +30,7 @@ from notetree.markdown.retargeting import Retarget, relative_path, with_path
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.vault.change import Change, ChangedSnapshot, FileChange
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner
+from notetree.vault.names import require_free
 from notetree.vault.snapshot import Snapshot
 
 # A link in a heading is a part of that heading's name, so one repair can call for another.
@@ -80,25 +81,6 @@ def move_section(files: Snapshot, scanner: Scanner, path: str, heading: str, to:
     if doubled := [name for name in had if ids.count(name) > had.count(name)]:
         raise InputError(f"{to} has the id '{doubled[0]}' already; change one of the two")
     return change
-
-
-def require_free(taken: Iterable[str], wanted: Iterable[str]) -> None:
-    """No wanted path may be that of another file or of its folder, or lie below another file.
-
-    Case is ignored, as most disks cannot hold two names that differ only in that.
-    """
-    files, folders = dict[str, str](), dict[str, str]()
-    for paths, is_new in ((taken, False), (wanted, True)):
-        for path in paths:
-            name = path.casefold()
-            above = [name[: slash.start()] for slash in re.finditer("/", name)]
-            rivals = (folders.get(name), *map(files.get, (name, *above)))
-            if is_new and (other := next(filter(None, rivals), None)):
-                message = f"'{other}' is in the way, and nothing is overwritten"
-                raise ConflictError(message)
-            files[name] = path
-            for folder in above:
-                folders.setdefault(folder, path)
 
 
 def with_links(data: bytes, path: str, dialect: Dialect, retarget: Retarget) -> bytes:
