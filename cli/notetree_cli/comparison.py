@@ -114,7 +114,7 @@ def _dialect_in(root: Path) -> Dialect:
     """The vault in which the command is run may be only one folder of the repository."""
     inner = vault_root(Path.cwd())
     if inner != root and (dialect := likely_dialect(inner)).is_editor:
-        return dialect._replace(has_several_vaults=True)
+        return dialect._replace(has_several_vaults=True, other_sites=None)
     return likely_dialect(root)
 
 

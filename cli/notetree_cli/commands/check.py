@@ -15,7 +15,7 @@ from notetree.formats.registry import is_document_path
 from notetree.text.lines import counted, printable
 from notetree.text.words import nfc
 from notetree.tree.node import place
-from notetree.vault.findings import Located
+from notetree.vault.findings import Located, tools_behind_hints
 from notetree_cli.output import Colour, is_coloured, print_json, say, track
 from notetree_cli.usage import PlainCommand
 from notetree_plugin.discovery import muse_root, open_vault
@@ -28,6 +28,7 @@ from notetree_plugin.muse.versions import is_later_format
 from notetree_plugin.settings.local import owner_scope, vault_root
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
+_WHY_HINTS = "An unresolved link is only a hint, as it may work by the rules of {}."
 
 
 class Command(PlainCommand):
@@ -90,7 +91,7 @@ def check(
     if os.environ.get("NOTETREE") == "0" and "GIT_INDEX_FILE" in os.environ:
         return
     found: list[tuple[Path, str, Finding]] = []
-    checked = 0
+    checked, tools = 0, set[str]()
     for root, wanted in _by_vault(paths or [Path()], staged).items():
         rules = Rules(root, vocabulary, skip or ())
         if fix:
@@ -103,7 +104,9 @@ def check(
             own = _findings(vault, rules, checker, wanted, staged, since)
         if not (staged or since):
             own = _muse_findings(root, wanted) + own
-        found += [(root, *one) for one in rules.applied(own)]
+        own = rules.applied(own)
+        found += [(root, *one) for one in own]
+        tools |= tools_behind_hints(own, checker.index.dialect)
         checked += checker.checked
     counts = Counter(finding.severity for *_, finding in found)
     if as_json:
@@ -123,6 +126,8 @@ def check(
         outcome = ", ".join(totals) or ("nothing new is wrong" if since else "nothing is wrong")
         summary = typer.style(f"{counted(checked, 'file')} checked: {outcome}", dim=True)
         lines = [_annotation(*one) if github else _line(*one) for one in found]
+        if tools:
+            lines.append(_WHY_HINTS.format(" and ".join(sorted(tools))))
         typer.echo("\n".join((*lines, summary)), color=is_coloured(color) and not github)
     raise typer.Exit(1 if counts[Severity.ERROR] else 0)
 
@@ -145,7 +150,7 @@ def _findings(
         vault, rules, resolve(vault.repository, "HEAD" if since is None else since)
     )
     if since is not None:
-        return checker.since(old, checker.check(paths, track))
+        return checker.since(old, paths, track)
     return checker.check([p for p in paths if checker.versions[p] != old.versions.get(p)], track)
 
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from notetree.errors import InputError
 from notetree.formats.format import File, Finding, LintContext, Scan, mixed_filter
 from notetree.formats.markdown import whole_conflict
-from notetree.markdown.model import Note
+from notetree.markdown.events import to_bytes
+from notetree.markdown.model import LinkKind, Note
 from notetree.markdown.parse import parse_note
 from notetree.merge.envelope import with_envelope, without_envelope
 from notetree.merge.markers import without_markers
@@ -21,6 +22,8 @@ from notetree.threeway import MergeResult, Reason, Sides, changed, is_settled
 
 if TYPE_CHECKING:
     from notetree.markdown.dialects import Dialect
+    from notetree.markdown.links import WrittenLink
+    from notetree.markdown.queries import Span
     from notetree.markdown.retargeting import Retarget
 
 _FENCE = "---\n"
@@ -61,17 +64,48 @@ class Base:
         return replace(result, text=with_envelope(start + yaml, texts, ends_in_marker=False))
 
     def scan(self, file: File, context: LintContext) -> Scan:
-        """Report each filter that Obsidian rejects. A base that does not parse raises."""
-        return Scan([*map(mixed_filter, mixed_groups(_parsed(file.text).values))])
+        """Find the links, and each filter that Obsidian rejects. Invalid YAML raises."""
+        findings = [*map(mixed_filter, mixed_groups(_parsed(file.text).values))]
+        return Scan(findings, [*_links(to_bytes(file.text)).values()], heading_paths=[()])
 
     def scan_change(self, old: File, new: File) -> list[Finding]:
         return []
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
-        return file.text
+        """Return the base with other names in some `link("…")`, unless they would break it."""
+        # Imported only now, as the merge driver has no use for links.
+        from notetree.markdown.retargeting import as_written, spliced
+
+        links = _links(source := to_bytes(file.text))
+        edits = {
+            span: as_written(new, source, span)
+            for span, link in links.items()
+            if (new := retarget(link)) and new != link
+        }
+        text = spliced(source, edits)
+        try:
+            _parsed(text)
+        except InputError:
+            return file.text
+        return text if len(_links(to_bytes(text))) == len(links) else file.text
 
 
 FORMAT = Base()
+
+
+def _links(source: bytes) -> dict["Span", "WrittenLink"]:
+    """Return the link that each `link("…")` makes, by the place of its name."""
+    # Imported only now, as the merge driver has no use for links.
+    from notetree.markdown.links import PLACEHOLDER, Role, WrittenLink, is_outside
+    from notetree.markdown.queries import link_calls
+
+    links, line, counted = {}, 1, 0
+    for span, name in link_calls(source, 0, len(source)):
+        line, counted = line + source.count(b"\n", counted, span[0]), span[0]
+        if not (is_outside(name, LinkKind.WIKI) or PLACEHOLDER.search(name)):
+            target, _, anchor = name.partition("#")
+            links[span] = WrittenLink(LinkKind.WIKI, target, anchor, line, role=Role.QUERY)
+    return links
 
 
 def _merge_fenced(notes: Sides[str], options: MergeOptions) -> MergeResult:

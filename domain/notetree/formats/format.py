@@ -79,6 +79,8 @@ class Scan(NamedTuple):
     has_all_anchors: bool = False
     # Other names that a wikilink can give it.
     titles: Sequence[str] = ()
+    # Whether a field gives its address on a site, so that a new file name may not change that.
+    has_own_address: bool = False
 
 
 class LintContext(NamedTuple):

@@ -23,7 +23,7 @@ class Markdown:
     noun = "a note"
     codes = (
         *("broken-link", "unwritten-note", "invalid-frontmatter", "doubled-key", "doubled-label"),
-        *("conflict-marker", "unreadable-note", "mixed-filter"),
+        *("conflict-marker", "unreadable-note", "mixed-filter", "unresolved-link"),
     )
 
     def recognizes(self, file: File) -> bool:

@@ -10,7 +10,7 @@ from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import PLACEHOLDER
 from notetree.markdown.model import Block, BlockKind, Note, Section
 from notetree.markdown.parse import parse_note
-from notetree.markdown.scan import NoteScan, label_key
+from notetree.markdown.scan import SCRIPT, NoteScan, label_key
 from notetree.merge.fences import data_fences
 from notetree.records.frontmatter import Frontmatter, split_frontmatter
 from notetree.text.lines import split_lines, with_lf
@@ -28,11 +28,26 @@ def scan_note(text: str, dialect: Dialect) -> Scan:
     if scan.definitions or _may_have_markers(text):
         note = parse_note(text)
         findings += [*_doubled_labels(note), *_markers(note)]
-    is_whole = not scan.has_other_anchors
-    return Scan(findings, scan.links, scan.heading_paths, scan.anchors, is_whole, scan.titles)
+    return Scan(
+        findings,
+        scan.links,
+        scan.heading_paths,
+        scan.anchors,
+        has_all_anchors=not scan.has_other_anchors,
+        titles=scan.titles,
+        has_own_address=scan.has_own_address,
+    )
 
 
 def _frontmatter(frontmatter: Frontmatter) -> Iterator[Finding]:
+    # Only a template's own keys count, and not even those if a script chooses among them.
+    if re.search(r"(?m)^[ \t]*+(?:<%[-_]?\*|\{%)", frontmatter.source):
+        return
+    if "<%" in frontmatter.source:
+        unscripted = re.sub(
+            SCRIPT, lambda code: "<%" + "\n" * code[0].count("\n"), frontmatter.text
+        )
+        frontmatter = split_frontmatter(unscripted, toml=True)[0]
     error = frontmatter.error or ""
     line = int(near[1]) if (near := re.search(r" near line (\d+)", error)) else 1
     keys = [field.key for field in frontmatter.fields]

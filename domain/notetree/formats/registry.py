@@ -279,7 +279,7 @@ def _refuse_by_rule(texts: Sides[str], path: str, options: MergeOptions) -> Merg
 
 def holds_links(path: str) -> bool:
     """Whether it is of a format whose links name files of the vault."""
-    return path.lower().endswith(MARKDOWN.suffixes + CANVAS.suffixes)
+    return path.lower().endswith(MARKDOWN.suffixes + CANVAS.suffixes + BASE.suffixes)
 
 
 def scan_bytes(data: bytes, path: str, context: LintContext) -> Scan | None:

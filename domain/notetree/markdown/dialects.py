@@ -5,7 +5,15 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
+from notetree.markdown.sites import Site, Sites
 from notetree.text.words import nfc
+
+# In MDX a component holds Markdown, which may be indented.
+_MDX_ELEMENT = rb"(?m)^[ \t]*+(<[A-Z]|</(?=[A-Z]))"
+# Imports and exports, comments, and the values of props.
+_MDX_CODE = (
+    rb"(?m)^(?:import|export) .*(?:\n(?![`~]{3}).*\S.*)*+|\{/\*(?:[^{*]|\*(?!/))*+|=\{[^{}]*+"
+)
 
 
 class Dialect(NamedTuple):
@@ -34,9 +42,24 @@ class Dialect(NamedTuple):
     has_folder_addresses: bool = False
     # The tool's own folder, whose files are no notes.
     own_folder: tuple[str, ...] = ()
+    # Finds the sites in the vault that other tools build.
+    other_sites: Sites | None = None
+    # The one that a note is in. Only `at` sets it.
+    other_site: Site | None = None
 
     def at(self, path: str) -> "Dialect":
-        return self if path.startswith(self.site) else GITHUB
+        """Return the dialect in which the note at `path` is read."""
+        own = self if path.startswith(self.site) else GITHUB
+        if self.other_sites and (site := self.other_sites.of(path)):
+            own = own._replace(other_site=site)
+        if path[-4:].lower() == ".mdx":
+            own = own._replace(container=_MDX_ELEMENT, code=_MDX_CODE)
+        return own
+
+    @property
+    def has_label_first(self) -> bool:
+        """Say whether a wikilink is `[[label|note]]`."""
+        return bool(self.other_site and self.other_site.tool.has_label_first and not self.is_editor)
 
 
 GITHUB = Dialect("github")
@@ -94,6 +117,12 @@ class Slugs:
             slug = f"{plain}{self._joint}{self._repeats[plain]}"
         self._repeats[slug] = 0
         return slug
+
+
+def has_one_slug(heading: str) -> bool:
+    """Say whether a heading is so plain that every site's tool gives it the same anchor."""
+    words = unicodedata.normalize("NFKD", heading.replace("`", "").rstrip("?!.:"))
+    return re.fullmatch(r"(?!\d)[^\W_]+(?:[ -][^\W_]+)*", words) is not None
 
 
 def _github_slug(heading: str) -> str:

@@ -15,10 +15,12 @@ from notetree.markdown.model import Link, LinkKind
 from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path
 from notetree.text.words import nfc
 
-OUTSIDE = re.compile(r"(?i)[a-z][a-z0-9+.-]*:(?! )|//|www\.|[~\\]")
+_OUTSIDE = re.compile(r"(?i)[a-z][a-z0-9+.-]*:(?! )|//|\\|~(?:[/\\]|\Z)|www\.[^/#]*/")
 # What a template or a site generator fills in later.
 PLACEHOLDER = re.compile(r"\{\{|\{%|<%|\$\{|%7B%7B")
 _WIKI_KINDS = (LinkKind.WIKI, LinkKind.EMBED)
+# The notes that an editor finds without their extension.
+_MARKDOWN_SUFFIXES = (".md", ".markdown")
 _PAGE_SUFFIXES = (*NOTE_SUFFIXES, ".org", ".edn")
 
 
@@ -27,6 +29,10 @@ class Role(StrEnum):
     FIELD = "field"
     # The file of a canvas's card, which is always a whole path.
     CARD = "card"
+    # In a base's formula or in a Dataview query.
+    QUERY = "query"
+    # Logseq's `#tag`, which needs no page.
+    TAG = "tag"
     # In a comment, excused by one, or a definition that nothing uses. It is repaired, not checked.
     SILENT = "silent"
 
@@ -67,8 +73,27 @@ def is_wiki(link: Link | WrittenLink) -> bool:
     return link.kind in _WIKI_KINDS
 
 
+def is_outside(destination: str, kind: LinkKind) -> bool:
+    """Say whether a destination is a web address, or a path from elsewhere on the machine.
+
+    `[[~Inbox]]`, `[[www.shop]]` and `[shop](www.shop.md)` name notes.
+    """
+    if destination[:4].lower() == "www." and kind not in _WIKI_KINDS:
+        return "/" in destination or not is_note_path(destination.partition("#")[0])
+    return _OUTSIDE.match(destination) is not None
+
+
+def split_query(target: str) -> tuple[str, str]:
+    """Return a Markdown link's path, and its query with the `?`. `Why?.md` has no query."""
+    path, sign, rest = target.partition("?")
+    is_name = sign and not re.search(r"\.[a-zA-Z]\w{1,7}\Z", path) and "=" not in rest
+    if is_name and (not rest or is_note_path(rest) or ATTACHMENT.search(rest)):
+        return target, ""
+    return path, sign + rest
+
+
 def file_named(link: Link | WrittenLink) -> str:
-    return link.target if link.kind in _WIKI_KINDS else unquote(link.target.partition("?")[0])
+    return link.target if link.kind in _WIKI_KINDS else unquote(split_query(link.target)[0])
 
 
 def anchor_named(link: WrittenLink) -> str:
@@ -99,13 +124,14 @@ def public_destination(link: Link | WrittenLink, note_path: str) -> str | None:
     looks_local = not re.search(r"\w[.:]\w", folder.partition("/")[0]) and (
         not re.search("[.@]", name) or is_note_path(name) or ATTACHMENT.search(name)
     )
-    if OUTSIDE.match(target) or f"{path_beside(note_path, target)}/".startswith(("/", "../")):
+    leaves_vault = f"{path_beside(note_path, target)}/".startswith(("/", "../"))
+    if leaves_vault or is_outside(target, link.kind):
         return None
     if is_wiki(link):
         return link.destination
     # A query, or a fragment that quotes text, is no part of a path.
     anchor = link.anchor.partition(":~:")[0]
-    return link.target.partition("?")[0] + (f"#{anchor}" if anchor else "") if looks_local else None
+    return split_query(link.target)[0] + (f"#{anchor}" if anchor else "") if looks_local else None
 
 
 @lru_cache(maxsize=1 << 16)
@@ -148,18 +174,31 @@ class FileIndex:
         return self._plain_names.get(link.target) or self._resolve(link, note_path)
 
     def exactly(self, link: WrittenLink, note_path: str) -> str | None:
-        """As a browser would find it: from the note's folder or the site's root, in that case."""
-        name, site = nfc(file_named(link)), self._dialect.at(note_path).site
-        base = site if name[:1] == "/" else base_of(link, note_path, self._dialect)
-        path = path_beside(base, name.removeprefix("/"))
-        return path if path in self._paths and path.startswith(site) else None
+        """Return the file that a browser would find, from the note's folder or the site's root.
+
+        The case must be right, but a note's extension may be left out, as on many sites.
+        """
+        name, dialect = nfc(file_named(link)), self._dialect.at(note_path)
+        site = dialect.other_site
+        if name[:1] == "/":
+            bases = [site.folder, dialect.site] if site else [dialect.site]
+        else:
+            bases = [base_of(link, note_path, dialect)]
+        for base in bases:
+            path = path_beside(base, name.removeprefix("/"))
+            found = path if path in self._paths else None
+            # On GitHub, `guide` is the folder even if there is a `guide.md` too.
+            if not (found or name.endswith(("/", ".")) or (not site and self.is_folder(path))):
+                found = self._by_stem.get(path)
+            if found and found.startswith(dialect.site):
+                return found
+        return None
 
     def named(self, name: str) -> list[str]:
         """Every file that a wikilink with this name could mean."""
-        whole = filter(None, map(self._in_any_case, _spellings(name)))
-        ending = (
-            one for form in _spellings(name) for one in self._by_ending.get(_folded(form), ())
-        )
+        forms = self._spellings(name)
+        whole = filter(None, map(self._in_any_case, forms))
+        ending = (one for form in forms for one in self._by_ending.get(_folded(form), ()))
         page = self._page(name) if self._dialect.has_pages else None
         return list(dict.fromkeys([*whole, *ending, *filter(None, [page])]))
 
@@ -183,13 +222,19 @@ class FileIndex:
             # Logseq takes `../assets/a.png` from the root, wherever the page is.
             places.append(name.lstrip("./") if is_relative else name.lstrip("/"))
         for place in places:
-            for form in _spellings(place):
+            for form in self._spellings(place):
                 if found := self._in_any_case(form):
                     return found
-        for form in _spellings(_folded(name)):
+        for form in self._spellings(_folded(name)):
             if form in self._by_ending:
                 return self._namesake(form, folder)
         return None
+
+    def _spellings(self, name: str) -> list[str]:
+        """Return a name with and without a note's extension, the likelier first."""
+        suffixes = _MARKDOWN_SUFFIXES if self._dialect.is_editor else NOTE_SUFFIXES
+        notes = [name + suffix for suffix in suffixes]
+        return [name, *notes] if name.rfind(".") > name.rfind("/") else [*notes, name]
 
     def _in_any_case(self, path: str) -> str | None:
         return path if path in self._paths else self._by_folded.get(_folded(path))
@@ -231,6 +276,12 @@ class FileIndex:
         return {_folded(name): path for some in names for name, path in some.items()}
 
     @cached_property
+    def _by_stem(self) -> dict[str, str]:
+        """Each note by its path without the extension. `a.md` wins over `a.mdx` and `a.Rmd`."""
+        notes = sorted(filter(is_note_path, self._paths), key=str.lower, reverse=True)
+        return {path.rpartition(".")[0]: path for path in notes}
+
+    @cached_property
     def _by_folded(self) -> dict[str, str]:
         return {_folded(path): path for path in sorted(sorted(self._paths), key=len)}
 
@@ -249,12 +300,6 @@ class FileIndex:
         return {".", *(folder[:-1] for parent in parents for folder in _folders_above(parent))}
 
 
-def _spellings(name: str) -> tuple[str, ...]:
-    """With and without a note's extension, the likelier first."""
-    short, long = name + ".md", name + ".markdown"
-    return (name, short, long) if name.rfind(".") > name.rfind("/") else (short, long, name)
-
-
 def _folders_above(path: str) -> Iterator[str]:
     """Each with its last slash, the nearest first."""
     end = len(path)
@@ -268,12 +313,18 @@ class AnchorIndex:
     def __init__(self, anchors: Sequence[Anchor]) -> None:
         self._anchors = anchors
 
-    def find(self, link: WrittenLink, is_loose: bool) -> Anchor | None:
+    def find(self, link: WrittenLink, *, is_loose: bool, has_wiki_slugs: bool) -> Anchor | None:
+        """Return the heading or the id that a link names.
+
+        If `is_loose`, a Markdown link may give a heading's words. If `has_wiki_slugs`, a wikilink
+        may give its slug.
+        """
         name = anchor_named(link)
         if name.startswith("^"):
             return self._ids.get(name.lower())
         if is_wiki(link):
-            return self._heading(name) or self._ids.get(name.lower())
+            by_slug = self._slugs.get(name) if has_wiki_slugs else None
+            return by_slug or self._heading(name) or self._ids.get(name.lower())
         if is_loose:
             return self._heading(name) or self._slugs.get(name) or self._slugs.get(name.lower())
         return self._slugs.get(name) or self._slugs.get(name.removeprefix("user-content-"))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from urllib.parse import quote
 
-from notetree.markdown.dialects import Dialect
+from notetree.markdown.dialects import Dialect, has_one_slug
 from notetree.markdown.events import to_text
 from notetree.markdown.links import (
     Anchor,
@@ -18,9 +18,11 @@ from notetree.markdown.links import (
     is_wiki,
     page_name,
     path_beside,
+    split_query,
 )
 from notetree.markdown.parse import is_note_path
-from notetree.markdown.scan import NoteScan, Span
+from notetree.markdown.queries import Span, as_tag
+from notetree.markdown.scan import NoteScan
 
 _QUOTED = rb"(?<![^\s\[{,])(?:'(?:[^']|'')*+'|\"(?:[^\"\\]|\\.)*+\")"
 
@@ -29,10 +31,10 @@ Retarget = Callable[[WrittenLink], WrittenLink | None]
 
 
 def retargeted(text: str, dialect: Dialect, retarget: Retarget) -> str:
-    """Only destinations change, and none in code. Nothing does if the result is not sound."""
+    """Return a note with other destinations for some links, or as it was if that is not sound."""
     scan = NoteScan(text, dialect)
     edits = {
-        span: _as_written(new, scan, span)
+        span: as_written(new, scan.source, span)
         for link, span in zip(scan.links, scan.spans, strict=True)
         if (new := retarget(link)) and new != link and span[0] < span[1]
     }
@@ -70,11 +72,13 @@ def spliced(source: bytes, edits: Mapping[Span, str]) -> str:
     return "".join(parts) + to_text(source[done:])
 
 
-def _as_written(link: WrittenLink, scan: NoteScan, span: Span) -> str:
-    """In a field, the quote that the value stands in is escaped."""
-    if link.role != Role.FIELD:
+def as_written(link: WrittenLink, source: bytes, span: Span) -> str:
+    """Return what is to replace `span`. In YAML, the quote that the value stands in is escaped."""
+    if link.role == Role.TAG:
+        return as_tag(link.destination)
+    if link.role not in (Role.FIELD, Role.QUERY):
         return link.destination
-    before = scan.source[scan.source.rfind(b"\n", 0, span[0]) + 1 : span[0]]
+    before = source[source.rfind(b"\n", 0, span[0]) + 1 : span[0]]
     # With the values that are closed taken out, a quote that opens one is this value's.
     opening = re.search(rb"(?:^|[\[{,:-])\s*+([\"'])", re.sub(_QUOTED, b"", before))
     sign = opening[1].decode() if opening else ""
@@ -103,7 +107,8 @@ def target_forms(
     if written.startswith(("./", "../")) or (is_beside and not is_wiki(link)):
         first = "./" * (written.startswith("./") and not relative.startswith("../")) + relative
     elif written.startswith("/"):
-        first = "/" + file.removeprefix(dialect.site)
+        site = dialect.other_site.folder if dialect.other_site else dialect.site
+        first = "/" + file.removeprefix(site if old_file != written[1:] else "")
     else:
         first = posixpath.basename(file) if is_unique and "/" not in written else file
     forms = (first, file, relative, f"./{relative}", whole, relative_path(whole, note))
@@ -114,7 +119,7 @@ def target_forms(
 
 def with_path(link: WrittenLink, path: str) -> WrittenLink:
     """A Markdown link to another path, with the same query and anchor."""
-    return link._replace(target=_escaped(path, link) + "".join(link.target.partition("?")[1:]))
+    return link._replace(target=_escaped(path, link) + split_query(link.target)[1])
 
 
 def relative_path(file: str, note_path: str) -> str:
@@ -124,13 +129,19 @@ def relative_path(file: str, note_path: str) -> str:
 
 
 def anchor_forms(
-    link: WrittenLink, was: Anchor, now: Anchor, anchors: Sequence[Anchor]
+    link: WrittenLink, was: Anchor, now: Anchor, anchors: Sequence[Anchor], dialect: Dialect
 ) -> Iterator[str]:
-    """Ways to name `now`, one of `anchors`, as `link` named `was`: by its words, or by its slug."""
+    """Yield ways to name `now`, one of `anchors`, as `link` named `was`: by words or by slug."""
     if not now.level:
         yield now.name
         return
-    if not is_wiki(link) and anchor_named(link).removeprefix("user-content-") == was.slug:
+    is_on_web = not (is_wiki(link) or dialect.is_editor)
+    site = dialect.other_site
+    if is_on_web and site and site.tool.has_own_slugs and not has_one_slug(now.name):
+        # We cannot tell which anchor the site will give this heading.
+        return
+    takes_slug = dialect.has_label_first or not is_wiki(link)
+    if takes_slug and anchor_named(link).removeprefix("user-content-") == was.slug:
         yield now.slug
     names, level = [_linkable(now.name)], now.level
     for above in reversed(anchors):

@@ -27,15 +27,14 @@ from notetree.markdown.events import (
     undefined_references,
     without_conflicts,
 )
-from notetree.markdown.links import OUTSIDE, PLACEHOLDER, Anchor, Role, WrittenLink
+from notetree.markdown.links import PLACEHOLDER, Anchor, Role, WrittenLink, is_outside
 from notetree.markdown.model import LinkKind
+from notetree.markdown.queries import Span, logseq_tags, query_links
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.values import Value, texts
 from notetree.text.encoding import BOM
 from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
-
-Span = tuple[int, int]
 
 _CONTAINERS = frozenset(("Item", "BlockQuote", "FootnoteDefinition"))
 _LITERAL = frozenset(("CodeBlock", "Code", "InlineMath", "DisplayMath"))
@@ -45,6 +44,7 @@ _READ |= {"FootnoteReference"}
 _BARE = rb"(?:\\.|[^\s()]|\((?:\\.|[^\s()]|\([^\s()]*+\))*+\))*+"
 _DESTINATION = re.compile(rb"\][(:][ \t]*+(?:\r?\n[ \t>]*+)?(?:<((?:\\.|[^<>\n])*+)>|(%b))" % _BARE)
 _WIKILINK = re.compile(rb"!?\[\[\s*+([^|]*+)")
+_LABEL_FIRST_WIKILINK = re.compile(rb"!?\[\[(?:[^|]*+\|)?\s*+([^|]*+)")
 _NO_WIKILINK = re.compile(rb"(?<=[a-zA-Z0-9)])\[|\[\[ ")
 _YAML_COMMENT = rb"(?m)^[ \t]*+(?:[\w-]+: +)?# [^\r\n]*|(?<=\]\][\"'] )#[^\r\n]*"
 _FIELD_LINK = re.compile(
@@ -61,6 +61,10 @@ _LINKING_TAGS = (b"a", b"img", b"video", b"audio", b"source", b"iframe", b"embed
 _HTML_HEADING = rb"(?is)<h([1-6])\b[^<>]*+>((?:(?!</?h[1-6]).)*+)</h"
 _BLOCK_ID = rb"(?m)\^(?<![^\s\]]\^)[A-Za-z0-9-]++(?=[ \t]*\r?$)"
 EXPLICIT_ID = r"\{(?=[^{}\n]*+\}):?(?:[^{}\n#]*?\s)??(?:#|id=[\"']?)([^\s{}#\"']++)[^{}\n]*+\}"
+# MyST's `(name)=`, above what it names.
+_TARGET_LINE = rb"(?m)^[ \t]*+\(([^()\n]++)\)=[ \t]*\r?$"
+# What Templater runs when it fills in a template.
+SCRIPT = r"(?s)<%(?:(?!<%|%>).)*+%>"
 # `[^a-z]` is more likely a pattern than a footnote.
 _FOOTNOTE = rb"\[\^(?<!\\\[\^)(?!\w-\w(?:\w-\w|[_\]]))([\w\x80-\xff-]++)\](?![(*+{])"
 _EXCUSE = rb"(?:<!--|%%)\s*notetree-(disable-next-line|disable-line|disable|enable)(?!-\w)\b"
@@ -105,11 +109,14 @@ class NoteScan:
         self._found: list[tuple[Span, LinkKind, str, Role]] = []
         self._literal: list[Span] = []
         self._section_lines, self._levels = [0], [0]
+        self._script_edges: list[int] = []
         self._read_fields()
         self._read_events()
+        self._read_scripts()
         self._read_definitions()
         self._read_ids()
-        self._found.sort()
+        self._read_tags()
+        self._found = sorted(one for one in self._found if not self._is_in_script(one[0][0]))
         self.anchors.sort(key=lambda anchor: anchor.line)
         self.spans = [(start + self._head, end + self._head) for (start, end), *_ in self._found]
         self.links = [self._link(span[0], *rest) for span, *rest in self._found]  # type: ignore[arg-type]
@@ -122,6 +129,11 @@ class NoteScan:
             self._outside_code(_INCLUDE, b"<:{")
         )
         return is_built or "excalidraw-plugin" in self.frontmatter.values
+
+    @property
+    def has_own_address(self) -> bool:
+        """Say whether a field gives the note's address on a site, whatever its file is called."""
+        return not self.frontmatter.values.keys().isdisjoint(("id", "slug", "permalink", "url"))
 
     @property
     def titles(self) -> list[str]:
@@ -150,7 +162,8 @@ class NoteScan:
         ]
         for label, start in found:
             is_known = label_key(label) in self.definitions or PLACEHOLDER.search(label)
-            if not (is_known or self._is_silent(start, LinkKind.REFERENCE)):
+            is_excused = self._is_in_script(start) or self._is_silent(start, LinkKind.REFERENCE)
+            if not (is_known or is_excused):
                 yield label, self._line(start)
 
     def starts_in_comment(self, line: int) -> bool:
@@ -170,7 +183,7 @@ class NoteScan:
         if dialect.container:
             copy = re.sub(dialect.container, _as_bullet, copy)
         if dialect.code:
-            copy = re.sub(dialect.code, lambda code: re.sub(rb"[\[<]", b"x", code[0]), copy)
+            copy = re.sub(dialect.code, lambda code: re.sub(rb"[\[<#]", b"x", code[0]), copy)
         if (
             not dialect.is_editor
             and b"[[" in copy
@@ -246,6 +259,9 @@ class NoteScan:
                 )
             )
             return
+        if language := _query_language(name, value):
+            for span, destination in query_links(self._body, start, end, language):
+                self._add(span, LinkKind.WIKI, destination, Role.QUERY)
         if name not in _LITERAL and _TELLING_HTML.search(self._copy, start, end):
             self._read_html(start, end)
         # In a block of HTML an id or a comment still counts.
@@ -255,7 +271,8 @@ class NoteScan:
     def _read_link(self, value: LinkValue, start: int, text_end: int, end: int) -> None:
         style, destination, _, label = value
         if style == "WikiLink":
-            if found := _WIKILINK.match(self._body, start, end - 2):
+            pattern = _LABEL_FIRST_WIKILINK if self._dialect.has_label_first else _WIKILINK
+            if found := pattern.match(self._body, start, end - 2):
                 # In a table, the pipe before the label is escaped.
                 name = found[1].removesuffix(b"\\").rstrip()
                 span = found.start(1), found.start(1) + len(name)
@@ -269,7 +286,7 @@ class NoteScan:
                     Role.SILENT if is_doubtful else Role.TEXT,
                 )
         elif style == "Inline":
-            if not OUTSIDE.match(destination):
+            if not is_outside(destination, LinkKind.INLINE):
                 self._add_destination(text_end, LinkKind.INLINE, destination)
         elif label:
             # `[text][label]` and `[label][]` get other last brackets, and `[label]` gets some.
@@ -351,20 +368,38 @@ class NoteScan:
     def _read_ids(self) -> None:
         for found in self._outside_code(_BLOCK_ID, b"^"):
             self.anchors.append(Anchor(self._line(found.start()), 0, to_text(found[0]), ""))
-        for found in self._outside_code(EXPLICIT_ID.encode(), b"{"):
+        ids = self._outside_code(EXPLICIT_ID.encode(), b"{")
+        targets = self._outside_code(_TARGET_LINE, b"=") if b")=" in self._copy else ()
+        for found in chain(ids, targets):
             name = to_text(found[1])
             self.anchors.append(Anchor(self._line(found.start()), 0, name, nfc(name)))
 
+    def _read_tags(self) -> None:
+        for start, end in logseq_tags(self._copy) if self._dialect.has_pages else ():
+            if not self._code_around(start):
+                self._add((start, end), LinkKind.WIKI, to_text(self._body[start:end]), Role.TAG)
+
+    def _read_scripts(self) -> None:
+        """Note where Templater's scripts start and end, in the frontmatter too."""
+        for script in re.finditer(SCRIPT.encode(), self.source) if b"<%" in self.source else ():
+            start, end = (edge - self._head for edge in script.span())
+            if not self._code_around(start):
+                self._script_edges += start, end
+
+    def _is_in_script(self, offset: int) -> bool:
+        return bisect_right(self._script_edges, offset) % 2 == 1
+
     def _add(self, span: Span, kind: LinkKind, destination: str, role: Role = Role.TEXT) -> None:
         is_page = self._dialect.has_pages and kind == LinkKind.WIKI
-        is_outside = "://" in destination if is_page else OUTSIDE.match(destination)
-        if destination.strip("# ") and not (is_outside or PLACEHOLDER.search(destination)):
+        is_away = "://" in destination if is_page else is_outside(destination, kind)
+        if destination.strip("# ") and not (is_away or PLACEHOLDER.search(destination)):
             self._found.append((span, kind, destination, role))
 
     def _link(self, start: int, kind: LinkKind, destination: str, role: Role) -> WrittenLink:
         is_page = self._dialect.has_pages and kind == LinkKind.WIKI
         target, _, anchor = (destination, "", "") if is_page else destination.partition("#")
-        line, role = self._line(start), Role.SILENT if self._is_silent(start, kind) else role
+        line = self._line(start)
+        role = Role.SILENT if role != Role.TAG and self._is_silent(start, kind) else role
         return WrittenLink(kind, target.strip(), anchor.strip(), line, self.section_at(line), role)
 
     def _is_silent(self, offset: int, kind: LinkKind) -> bool:
@@ -406,7 +441,11 @@ class NoteScan:
     def _outside_code(self, pattern: bytes, signs: bytes) -> Iterator[re.Match[bytes]]:
         """Each match has one of the bytes `signs`, which are far quicker to look for."""
         matches = re.finditer(pattern, self._copy) if any(s in self._copy for s in signs) else ()
-        return (found for found in matches if not self._code_around(found.start()))
+        return (
+            found
+            for found in matches
+            if not (self._code_around(found.start()) or self._is_in_script(found.start()))
+        )
 
     def _code_around(self, offset: int) -> Span | None:
         after = bisect_right(self._literal, (offset, len(self._copy)))
@@ -450,6 +489,13 @@ class _Heading:
             text = to_text(self._body[start:end]) if "Math" in name else str(value or " ")
             self.words.append(text)
             self.shown += [text] * (start >= self._hidden_until)
+
+
+def _query_language(event: str, value: str) -> str:
+    """Return the language of a fence. To Dataview, a code span that starts with `=` is a query."""
+    if event == "Code":
+        return "dataview" if value.startswith("=") else ""
+    return value.strip().lower() if event == "CodeBlock" else ""
 
 
 def _blanked(found: re.Match[bytes]) -> bytes:

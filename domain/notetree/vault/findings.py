@@ -1,13 +1,20 @@
-"""Tell the findings that a change brought from those that were there before it."""
+"""Weigh findings: which of them a change brought, and which broken links are only hints."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 
 from notetree.errors import without_position
 from notetree.formats.format import Finding, Severity
-from notetree.vault.link_index import BROKEN_LINK, UNWRITTEN_NOTE, LinkIndex
+from notetree.markdown.dialects import Dialect
+from notetree.markdown.links import Role, WrittenLink, file_key, is_wiki
+from notetree.markdown.parse import is_note_path
+from notetree.vault.link_index import BROKEN_LINK, UNWRITTEN_NOTE, LinkIndex, link_key
+from notetree.vault.snapshot import Snapshot, text_at
 
 Located = tuple[str, Finding]
+UNRESOLVED_LINK = "unresolved-link"
+_ANCHORS = ("heading", "block")
 
 
 def added_findings(old: Sequence[Located], new: Sequence[Located]) -> list[Located]:
@@ -26,12 +33,14 @@ def added_findings(old: Sequence[Located], new: Sequence[Located]) -> list[Locat
 
 def _fault(finding: Finding) -> Hashable:
     subject = finding.written or (finding.target, without_position(finding.message))
-    return finding.code, finding.severity, subject
+    # A hint about an anchor must not hide that the whole note has gone since.
+    is_anchor = finding.code == UNRESOLVED_LINK and finding.missing in _ANCHORS
+    return finding.code, finding.severity, subject, is_anchor
 
 
 def _missing_anchor(finding: Finding) -> str:
     """A link that missed its heading is no new fault once it has followed its note."""
-    is_anchor = finding.missing in ("heading", "block")
+    is_anchor = finding.missing in _ANCHORS
     return (finding.written or "").partition("#")[2] if is_anchor else ""
 
 
@@ -46,20 +55,75 @@ def _unmatched(
     return unmatched
 
 
-def with_lost_notes(
-    found: Sequence[Located], old: LinkIndex, new: LinkIndex, old_paths: Mapping[str, str]
+def on_its_site(finding: Finding, link: WrittenLink | None, dialect: Dialect) -> Finding:
+    """Return a hint in place of a broken link, if a tool that we do not know builds its note.
+
+    `link` is None for a label. In an editor's vault a wikilink is the editor's, which we know.
+    """
+    is_editors = dialect.is_editor and link and is_wiki(link)
+    if finding.code != BROKEN_LINK or is_editors or not dialect.other_site:
+        return finding
+    return finding._replace(code=UNRESOLVED_LINK, severity=Severity.INFO)
+
+
+def tools_behind_hints(found: Iterable[Located], dialect: Dialect) -> set[str]:
+    """Return the names of the tools on whose account some broken links are only hints."""
+    hinted = (p for p, one in found if (one.code, one.severity) == (UNRESOLVED_LINK, Severity.INFO))
+    return {site.tool.name for path in hinted if (site := dialect.at(path).other_site)}
+
+
+def with_lost_targets(
+    found: Sequence[Located],
+    old: LinkIndex,
+    new: LinkIndex,
+    old_paths: Mapping[str, str],
+    old_files: Snapshot,
 ) -> list[Located]:
-    """A note that was there before is not unwritten, so a link that led to it is broken."""
-    lost = {
-        (path, link.destination)
-        for path in {path for path, one in found if one.code == UNWRITTEN_NOTE}
-        for link in new.links(path)
-        if old.files.resolve(link, old_paths.get(path, path))
-    }
-    message = "the note that this link points to is no longer there"
-    return [
-        (path, one._replace(code=BROKEN_LINK, severity=Severity.ERROR, message=message))
-        if one.code == UNWRITTEN_NOTE and (path, one.written) in lost
-        else (path, one)
-        for path, one in found
-    ]
+    """Make an error of each hint about a link or a label that worked in the state `old`."""
+
+    @cache
+    def old_text(path: str) -> str:
+        was = old_paths.get(path, path)
+        return (text_at(old_files, was) or "").casefold() if was in old.paths else ""
+
+    @cache
+    def worked(path: str) -> set[tuple[str, bool]]:
+        """Return each destination that reached its file, and whether it found its anchor too."""
+        was = old_paths.get(path, path)
+        reaching = (link for link in new.links(path) if old.files.resolve(link, was))
+        return {(link.destination, not old.lost(link, was)) for link in reaching}
+
+    def judged(path: str, one: Finding) -> Finding:
+        if one.code not in (UNWRITTEN_NOTE, UNRESOLVED_LINK):
+            return one
+        if one.missing is None:
+            was_defined = f"{one.written}:".casefold() in old_text(path)
+            return _no_longer_there(one._replace(missing="definition")) if was_defined else one
+        fitting = {(one.written, True), (one.written, one.missing in _ANCHORS)}
+        return one if fitting.isdisjoint(worked(path)) else _no_longer_there(one)
+
+    return [(path, judged(path, one)) for path, one in found]
+
+
+def lost_addresses(
+    paths: Iterable[str], old: LinkIndex, new: LinkIndex, old_paths: Mapping[str, str]
+) -> Iterator[Located]:
+    """Yield an error for each link such as `/guide/setup` whose file has gone since `old`.
+
+    A plain check passes these over, as a site may have pages that are no files.
+    """
+    keys = set(map(file_key, set(old.paths).difference(new.paths)))
+    for path in paths if keys else ():
+        for link in new.links(path):
+            if link.role == Role.SILENT or link_key(link) not in keys:
+                continue
+            file = old.files.resolve(link, old_paths.get(path, path))
+            is_gone = file and not (new.files.resolve(link, path) or new.lost(link, path))
+            if file and is_gone and not new.files.is_folder(file.rpartition(".")[0]):
+                missing = "note" if is_note_path(file) else "file"
+                yield path, _no_longer_there(new.finding(link, path, missing))
+
+
+def _no_longer_there(finding: Finding) -> Finding:
+    message = f"the {finding.missing} that this link points to is no longer there"
+    return finding._replace(code=BROKEN_LINK, severity=Severity.ERROR, message=message)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
+from posixpath import splitext
 from typing import NamedTuple
 
 from notetree.errors import InputError
@@ -28,11 +29,12 @@ from notetree.markdown.links import (
 )
 from notetree.markdown.model import LinkKind
 from notetree.markdown.parse import is_note_path
-from notetree.markdown.retargeting import anchor_forms, target_forms
+from notetree.markdown.retargeting import anchor_forms, target_forms, with_path
 from notetree.text.words import nfc
 from notetree.vault.snapshot import Snapshot, Tracker, text_at, untracked
 
 BROKEN_LINK, UNWRITTEN_NOTE = "broken-link", "unwritten-note"
+_UNCHECKED = (Role.SILENT, Role.TAG)
 # What every page has, lines of its source, and footnotes.
 _IMPLIED_ANCHOR = re.compile(
     r"|top|readme|L\d+(?:C\d+)?(?:-L\d+(?:C\d+)?)?|\[\^.*|fn(?:ref)?[:-].*"
@@ -80,9 +82,14 @@ class LinkIndex:
         return Destination(file, self.anchor_in(file, link))
 
     def anchor_in(self, file: str, link: WrittenLink, *, loosely: bool = False) -> Anchor | None:
-        """`loosely`, as an editor would find it, whatever the dialect."""
-        is_loose = loosely or self.dialect.is_editor
-        return self._anchors(file).find(link, is_loose) if link.anchor else None
+        """Return what a link names in `file`: if `loosely`, as an editor would find it."""
+        if not link.anchor:
+            return None
+        is_editor = self.dialect.is_editor
+        has_slugs = not is_editor and self.dialect.at(file).has_label_first
+        return self._anchors(file).find(
+            link, is_loose=loosely or is_editor, has_wiki_slugs=has_slugs
+        )
 
     def before(self, link: WrittenLink, path: str) -> Before | None:
         """For repairing the link in a later state, if it leads to a file in this one."""
@@ -120,18 +127,27 @@ class LinkIndex:
         return name.endswith("/") and bool(dialect.is_editor or dialect.site)
 
     def findings(self, path: str) -> Iterator[tuple[WrittenLink, Finding]]:
-        scan = self.scan(path) or Scan()
-        for link in scan.links:
-            if link.role == Role.SILENT or not (lost := self.lost(link, path)):
+        """Yield each link in a file that does not work, with what `check` says of it."""
+        for link in self.links(path):
+            if link.role in _UNCHECKED:
                 continue
-            found = BROKEN_LINK, Severity.ERROR, f"this link leads to no {lost}"
-            # People name a category or an author in a field, and may never write that note.
-            if lost == "note" and link.role == Role.FIELD:
-                found = UNWRITTEN_NOTE, Severity.INFO, "this field names a note that does not exist"
-            elif lost == "note" and link.role == Role.TEXT and self.dialect.is_editor:
-                found = UNWRITTEN_NOTE, Severity.INFO, "this link names a note not yet written"
-            place = scan.heading_paths[link.section], public_destination(link, path)
-            yield link, Finding(*found, *place, link.line or None, link.destination, lost)
+            if lost := "extension" if self._needs_extension(link, path) else self.lost(link, path):
+                yield link, self.finding(link, path, lost)
+
+    def finding(self, link: WrittenLink, path: str, lost: str) -> Finding:
+        """Describe a link in the file `path` that fails to reach a `lost`, such as a "note"."""
+        found = BROKEN_LINK, Severity.ERROR, f"this link leads to no {lost}"
+        if lost == "extension":
+            found = BROKEN_LINK, Severity.ERROR, "this link leaves out the note's extension"
+        # People name a category or an author in a field, and may never write that note.
+        elif lost == "note" and link.role in (Role.FIELD, Role.QUERY):
+            message = f"this {link.role} names a note that does not exist"
+            found = UNWRITTEN_NOTE, Severity.INFO, message
+        elif lost == "note" and link.role == Role.TEXT and self.dialect.is_editor:
+            found = UNWRITTEN_NOTE, Severity.INFO, "this link names a note not yet written"
+        heading_path = (self.scan(path) or Scan()).heading_paths[link.section]
+        target = public_destination(link, path)
+        return Finding(*found, heading_path, target, link.line or None, link.destination, lost)
 
     def spelled(
         self, link: WrittenLink, path: str, goal: Destination, before: Before
@@ -143,7 +159,8 @@ class LinkIndex:
         to_file = next(self._to_file(link, path, goal.path, before), None)
         if not (to_file and was and now):
             return to_file
-        names = chain([link.anchor], anchor_forms(link, was, now, self.anchors(goal.path)))
+        others = anchor_forms(link, was, now, self.anchors(goal.path), self.dialect.at(path))
+        names = chain([link.anchor], others)
         forms = (to_file._replace(anchor=name) for name in names if name)
         return next((one for one in forms if self.follow(one, path) == goal), None)
 
@@ -155,13 +172,29 @@ class LinkIndex:
             return is_found and (not before.is_exact or self.is_exact(one, path, file))
 
         yield from filter(leads_there, [link])
-        was = before.note_path, before.destination.path
+        was, scan = (before.note_path, before.destination.path), self.scan(file)
+        if scan and scan.has_own_address and self._lacks_extension(link, was[1]):
+            # Without it the link is to an address, which need not change with the file's name.
+            link = with_path(link, file_named(link) + splitext(was[1])[1])
         is_unique = len(self.files.named(file.rpartition("/")[2])) == 1
         forms = target_forms(link, was, (path, file), self.dialect.at(path), is_unique)
         yield from filter(leads_there, (link._replace(target=form) for form in forms))
 
     def is_exact(self, link: WrittenLink, path: str, file: str) -> bool:
         return not is_wiki(link) and (not link.target or self.files.exactly(link, path) == file)
+
+    def _lacks_extension(self, link: WrittenLink, file: str) -> bool:
+        """Say whether a link to `file` is a web page's, and leaves out the note's extension."""
+        if self.dialect.is_editor or is_wiki(link) or not link.target:
+            return False
+        return is_note_path(file) and not is_note_path(file_named(link))
+
+    def _needs_extension(self, link: WrittenLink, path: str) -> bool:
+        """Say whether a link leaves out an extension where GitHub or MkDocs needs it."""
+        if self.dialect.is_editor or is_wiki(link) or is_note_path(link.target):
+            return False
+        is_short = self._lacks_extension(link, self.files.resolve(link, path) or "")
+        return is_short and not (self.dialect.at(path).other_site or self.is_unknowable(link, path))
 
     def _titles(self) -> dict[str, str]:
         scans = ((path, self.scan(path)) for path in sorted(self.paths, reverse=True))

@@ -83,7 +83,7 @@ class LinkRepair:
         try:
             found, (file,) = identify(path, text)
             return (
-                found.retargeted(file, self._merged.dialect, retarget)
+                found.retargeted(file, self._merged.dialect.at(path), retarget)
                 if any(origins.maps)
                 else text
             )

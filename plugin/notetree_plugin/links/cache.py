@@ -90,7 +90,7 @@ class LinkCache(Scanner):
         self._file = repository.private_folder() / "notetree" / "cache" / "links"
         self._content_id, self._present = repository.content_id, cache(present)
         self._prefix = "" if folder == "." else f"{folder}/"
-        self._reader = f"{zlib.crc32(repr(dialect).encode()):x}"
+        self._dialect_id = f"{zlib.crc32(repr(dialect._replace(other_sites=None)).encode()):x}"
         self._is_changed = False
 
     def save(self) -> None:
@@ -148,7 +148,7 @@ class LinkCache(Scanner):
 
     def _store(self, path: str, version: str, texts: list[bytes] | None) -> None:
         if texts and "\t" not in (name := self._prefix + path) and "\n" not in name:
-            self._entries[name] = _Entry(f"{version} {self._reader}", *texts)
+            self._entries[name] = _Entry(self._stamp(path, version), *texts)
             self._is_changed = True
 
     def _links(self, files: Snapshot, path: str, keys: set[str] | None) -> Sequence[WrittenLink]:
@@ -159,9 +159,12 @@ class LinkCache(Scanner):
 
     def _entry(self, files: Snapshot, path: str) -> _Entry | None:
         entry = self._entries.get(self._prefix + path)
-        return (
-            entry if entry and entry.version == f"{files.versions[path]} {self._reader}" else None
-        )
+        return entry if entry and entry.version == self._stamp(path, files.versions[path]) else None
+
+    def _stamp(self, path: str, version: str) -> str:
+        """Return a note's version, with all else that its scan depends on."""
+        has_label_first = not self.dialect.is_editor and self.dialect.at(path).has_label_first
+        return f"{version} {self._dialect_id} {has_label_first:d}"
 
     @cached_property
     def _entries(self) -> dict[str, _Entry]:
@@ -197,7 +200,8 @@ def _scanned(dialect: Dialect, path: str, data: bytes) -> list[bytes] | None:
     scan = scan_bytes(data, path, LintContext(dialect))
     if scan is None or _may_quote_text(scan):
         return None
-    keys, rest = [*map(link_key, scan.links)], (scan.findings, scan.has_all_anchors, scan.titles)
+    keys = [*map(link_key, scan.links)]
+    rest = scan.findings, scan.has_all_anchors, scan.titles, scan.has_own_address
     return [*map(_encoded, (keys, scan.links, scan.heading_paths, scan.anchors, rest))]
 
 
@@ -235,7 +239,7 @@ def _loaded(data: bytes) -> Any:
 
 
 def _decoded(entry: _Entry) -> Scan:
-    findings, has_all_anchors, titles = _loaded(entry.rest)
+    findings, has_all_anchors, titles, has_own_address = _loaded(entry.rest)
     return Scan(
         [
             Finding(code, Severity(severity), message, tuple(heading_path), *rest)
@@ -246,6 +250,7 @@ def _decoded(entry: _Entry) -> Scan:
         _Decoded(entry.anchors, Anchor._make),
         has_all_anchors,
         titles,
+        has_own_address,
     )
 
 

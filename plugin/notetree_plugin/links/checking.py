@@ -16,7 +16,13 @@ from notetree.text.words import likeness, shingles
 from notetree.tree.match import SIMILAR
 from notetree.tree.node import Node
 from notetree.vault.copy_names import find_copies
-from notetree.vault.findings import Located, added_findings, with_lost_notes
+from notetree.vault.findings import (
+    Located,
+    added_findings,
+    lost_addresses,
+    on_its_site,
+    with_lost_targets,
+)
 from notetree.vault.snapshot import Snapshot, Subset, Tracker, text_at, untracked
 from notetree_plugin.disk.files import invalid_settings, read_yaml_file
 from notetree_plugin.links.linked_vault import LinkedVault
@@ -162,12 +168,14 @@ class VaultChecker:
         found = [(path, one) for path in track(paths, "Checking") for one in self._findings(path)]
         return found + list(self._copies(set(paths)))
 
-    def since(self, old: "VaultChecker", found: list[Located]) -> list[Located]:
-        """Those of some findings that an earlier state did not have."""
+    def since(self, old: "VaultChecker", checked: list[str], track: Tracker) -> list[Located]:
+        """Check some files, and return the findings that an earlier state did not have."""
         # Imported only now, as it brings the diff with it.
         from notetree.vault.correspondence import find_renames
 
-        renames = find_renames(old.files, self.files) if found else {}
+        found = self.check(checked, track)
+        has_lost_files = not old.files.versions.keys() <= self.files.versions.keys()
+        renames = find_renames(old.files, self.files) if has_lost_files else {}
         old_paths = {now: was for was, now in renames.items()}
         paths = {old_paths.get(path, path) for path, _ in found}
         # A link may have come from another note.
@@ -178,7 +186,8 @@ class VaultChecker:
         }
         earlier = old.check(sorted(paths & old.versions.keys()))
         added = added_findings([(renames.get(path, path), one) for path, one in earlier], found)
-        return with_lost_notes(added, old.index, self.index, old_paths)
+        states = old.index, self.index, old_paths
+        return [*with_lost_targets(added, *states, old.files), *lost_addresses(checked, *states)]
 
     def _findings(self, path: str) -> list[Finding]:
         if path in self._app_files.versions:
@@ -186,7 +195,8 @@ class VaultChecker:
         if (scan := self.index.scan(path) if holds_links(path) else self._scan_data(path)) is None:
             return []
         self.checked += 1
-        found = [*scan.findings, *(one for _, one in self.index.findings(path))]
+        faults = [*((None, one) for one in scan.findings), *self.index.findings(path)]
+        found = [on_its_site(one, link, self.index.dialect.at(path)) for link, one in faults]
         # Two alike on one line are one thing to mend.
         return found and sorted(dict.fromkeys(found), key=lambda finding: finding.line or 0)
 

@@ -18,6 +18,7 @@ from notetree.vault.rearrange import with_links
 from notetree.vault.snapshot import Snapshot, differing_paths
 from notetree.vault.successors import Successors
 from notetree_plugin.history.states import WORKING, States
+from notetree_plugin.journal.guards import closed_in
 from notetree_plugin.links.linked_vault import LinkedVault
 
 
@@ -28,7 +29,10 @@ class Repair(NamedTuple):
 
 
 def find_repairs(vault: LinkedVault, paths: list[str]) -> list[Repair]:
-    """For the broken links in some files on disk."""
+    """Return the repairs for the broken links in some files on disk.
+
+    An open note gets no link to a closed one, which would tell its readers that note's name.
+    """
     index = vault.scanner.index(vault.current)
     cases = [
         _Case(path, link, finding.severity is Severity.INFO, path, index.files.resolve(link, path))
@@ -36,13 +40,12 @@ def find_repairs(vault: LinkedVault, paths: list[str]) -> list[Repair]:
         for link, finding in index.findings(path)
     ]
     history = _History(States(vault.repository, vault.scope), vault.scanner, index)
-    repairs = []
+    closed_by, repairs = cache(lambda path: set(closed_in(vault.root, path))), []
     for case in history.traced(cases):
         goal = history.goal(case)
-        new = (
-            index.spelled(case.link, case.path, goal, case.worked) if goal and case.worked else None
-        )
-        repairs += [Repair(case.path, case.link, new)] if new and new != case.link else []
+        if goal and case.worked and closed_by(goal.path) <= closed_by(case.path):
+            new = index.spelled(case.link, case.path, goal, case.worked)
+            repairs += [Repair(case.path, case.link, new)] if new and new != case.link else []
     return repairs
 
 

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from notetree.errors import InputError, SettingsError
 from notetree.markdown.dialects import DIALECTS, GITHUB, MKDOCS, Dialect, mkdocs_dialect
+from notetree.markdown.sites import WIKI_CLONE, Sites
 from notetree.records.values import NULL, spelled
 from notetree_plugin.disk.files import invalid_settings, read_note_bytes
 from notetree_plugin.settings.merging import read_settings
@@ -36,18 +38,33 @@ def merge_dialect(root: Path, paths: Iterable[str]) -> Dialect:
     If the root shows no dialect, a vault may be one folder of it.
     """
     dialect = likely_dialect(root)
-    if dialect is GITHUB and "dialect" not in read_settings(root)[1]:
+    if dialect.name == GITHUB.name and "dialect" not in read_settings(root)[1]:
         for folder in sorted({path.partition("/")[0] for path in paths if "/" in path}):
             if (inner := likely_dialect(root / folder)).is_editor:
-                return inner._replace(has_several_vaults=True)
+                return inner._replace(has_several_vaults=True, other_sites=dialect.other_sites)
     return dialect
 
 
+@dataclass(frozen=True)
+class _Listing:
+    """Lists the folders of a vault. Unlike a closure, it can be compared and sent to a worker."""
+
+    root: Path
+
+    def __call__(self, folder: str) -> list[str]:
+        place = self.root / folder
+        names = [WIKI_CLONE] if place.suffix == ".wiki" else []
+        with suppress(OSError, ValueError):
+            names += os.listdir(place)  # noqa: PTH208 - names alone are quicker
+        return names
+
+
 def _detected(root: Path) -> Dialect:
+    sites = Sites(_Listing(root))
     for dialect in DIALECTS.values():
         if any(os.path.exists(f"{root}/{sign}") for sign in dialect.signs):  # noqa: PTH110 - keeps the slash
-            return _set_up(dialect, root)
-    return GITHUB
+            return _set_up(dialect, root)._replace(other_sites=None if dialect is MKDOCS else sites)
+    return GITHUB._replace(other_sites=sites)
 
 
 def _set_up(dialect: Dialect, root: Path) -> Dialect:

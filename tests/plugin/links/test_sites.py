@@ -1,0 +1,150 @@
+"""Links on a site that another tool builds: `check` gives hints, and `mv` repairs what is sure."""
+
+import pytest
+
+from support import files_in, write
+
+VITEPRESS = {"docs/.vitepress/config.ts": ""}
+SETUP = {"docs/guide/setup.md": "# Setup\n\n## First run\n"}
+
+
+def found(notetree, *arguments):
+    findings = notetree("check", "--json", *arguments).json["findings"]
+    return [(one["path"], one["severity"], one.get("target")) for one in findings]
+
+
+@pytest.mark.parametrize(
+    ("signs", "tool"),
+    [
+        (["docs/.vitepress/config.ts"], "VitePress"),
+        (["docusaurus.config.ts"], "Docusaurus"),
+        (["website/docusaurus.config.js"], "Docusaurus"),
+        (["docs/conf.py"], "Sphinx"),
+        ([".readthedocs.yaml"], "Sphinx"),
+        (["hugo.toml"], "Hugo"),
+        (["config.toml", "content/x.txt"], "Hugo"),
+        (["_config.yml"], "Jekyll"),
+        (["pelicanconf.py"], "Pelican"),
+        (["dendron.yml"], "Dendron"),
+        (["_Sidebar.md"], "GitHub's wiki"),
+        (["config.toml"], None),
+        (["other/hugo.toml"], None),
+        (["docs/deep/below/conf.py"], None),
+        (["_config.yml", "mkdocs.yml"], None),
+    ],
+)
+def test_an_unresolved_link_is_a_hint_below_a_tools_sign(notetree, here, signs, tool):
+    note = "[a](gone.md) [b](#gone) [c][gone] [[gone]]\n"
+    write(here, {"docs/deep/a.md": note, **dict.fromkeys(signs, "")})
+    done = notetree("check")
+    assert done.out.endswith("4 hints\n" if tool else "4 errors\n")
+    assert done.out.count(f"by the rules of {tool}.") == bool(tool)
+
+
+def test_a_wiki_is_known_by_the_name_of_its_clone(notetree, here):
+    write(here, {"farm.wiki/Home.md": "[[Hen house]] [[the hens|Hens]]\n", "farm.wiki/Hens.md": ""})
+    assert found(notetree, "farm.wiki") == [("Home.md", "info", "Hen house")]
+
+
+@pytest.mark.parametrize("settings", ["dialect: github", "rules: {unresolved-link: error}"])
+def test_the_settings_can_ask_for_errors(notetree, here, settings):
+    write(here, {"hugo.toml": "", "a.md": "[a](gone.md)", ".notetree.yaml": settings})
+    done = notetree("check")
+    assert done.code == 1
+    assert "Hugo" not in done.out
+
+
+def test_other_faults_and_an_editors_wikilinks_stay_errors(notetree, here):
+    note = "---\na: 1\na: 2\n---\n[[#Gone]] ![](gone.png)\n"
+    write(here, {"hugo.toml": "", ".obsidian/app.json": "{}", "a.md": note})
+    assert [one[1:] for one in found(notetree)] == [
+        ("error", None),
+        ("error", "#Gone"),
+        ("info", "gone.png"),
+    ]
+
+
+def test_a_link_needs_its_extension_on_github_alone(notetree, here):
+    write(here, {**SETUP, "docs/a.md": "[a](guide/setup#first-run) [b](/guide/setup)\n"})
+    assert "leaves out the note's extension (guide/setup#first-run)" in notetree("check").out
+    write(here, VITEPRESS)
+    assert found(notetree) == []
+
+
+@pytest.mark.parametrize(
+    ("link", "edit", "is_error"),
+    [
+        ("[a](./guide/setup)", {"docs/guide/setup.md": None}, True),
+        ("[a](/guide/setup)", {"docs/guide/setup.md": None}, True),
+        ("[a](./guide/setup#own-slug)", {"docs/guide/setup.md": None}, True),
+        ("[a](guide/setup.md#first-run)", {"docs/guide/setup.md": "# Setup\n"}, True),
+        ("[a][b]\n\n[b]: https://example.org", {"docs/a.md": "[a][b]\n"}, True),
+        ("[a](./guide/setup#own-slug)", {"docs/guide/setup.md": "# Setup\n"}, False),
+        ("", {"docs/a.md": "[a](./built) [b](guide/setup#own-slug) [c][d] [e](/built)\n"}, False),
+    ],
+)
+def test_since_a_revision_a_link_that_worked_is_an_error(notetree, repo, link, edit, is_error):
+    repo.commit({**VITEPRESS, **SETUP, "docs/a.md": f"{link}\n"})
+    repo.write(edit)
+    assert notetree("check", "--since", "HEAD").out.count(": error: ") == is_error
+
+
+@pytest.mark.parametrize(
+    ("link", "want"),
+    [
+        ("[a](./guide/setup#first-run)", "[a](./start/install#first-run)"),
+        ("[a](guide/setup?x=1)", "[a](start/install?x=1)"),
+        ("[a](/guide/setup) [b](/guide/setup.md)", "[a](/start/install) [b](/start/install.md)"),
+        ("[a](/docs/guide/setup)", "[a](/docs/start/install)"),
+        ('<a href="./guide/setup">a</a>', '<a href="./start/install">a</a>'),
+        ("[a]\n\n[a]: guide/setup", "[a]\n\n[a]: start/install"),
+    ],
+)
+def test_a_link_without_an_extension_follows_in_that_form(notetree, here, link, want):
+    write(here, {**VITEPRESS, **SETUP, "docs/a.md": link})
+    assert notetree("mv", "docs/guide/setup.md", "docs/start/install.md").code == 0
+    assert (here / "docs/a.md").read_text() == want
+
+
+def test_a_page_that_sets_its_own_address_is_then_linked_by_its_file(notetree, here):
+    files = {"docs/setup.mdx": "---\nid: setup\n---\n", "docs/a.md": "[a](./setup)"}
+    write(here, {"docusaurus.config.js": "", **files})
+    assert notetree("mv", "docs/setup.mdx", "docs/install.mdx").code == 0
+    assert (here / "docs/a.md").read_text() == "[a](./install.mdx)"
+
+
+def test_on_github_a_link_to_a_folder_is_not_one_to_its_namesake(notetree, here):
+    write(here, {"guide.md": "", "guide/x.md": "", "a.md": "[a](guide)"})
+    assert notetree("mv", "guide.md", "tour.md").code == 0
+    assert (here / "a.md").read_text() == "[a](guide)"
+
+
+def test_an_anchor_is_written_only_if_the_site_is_sure_to_give_it(notetree, here):
+    write(here, {**VITEPRESS, **SETUP, "docs/a.md": "[a](guide/setup#first-run)"})
+    before = files_in(here)
+    assert notetree("mv", "docs/guide/setup.md#First run", "#Run & stop").code == 2
+    assert files_in(here) == before
+    assert notetree("mv", "docs/guide/setup.md#First run", "#Why run it?").code == 0
+    assert (here / "docs/a.md").read_text() == "[a](guide/setup#why-run-it)"
+
+
+def test_dendrons_label_comes_first_and_stays(notetree, repo):
+    links = "[[beds|garden]] [[garden|beds#raised-ones]] ![[beds]]"
+    repo.commit({"v/beds.md": "## Raised ones\n", "v/garden.md": "", "v/a.md": links})
+    # What the cache holds was read in the other way.
+    assert notetree("check").code == 0
+    repo.write({"v/dendron.yml": ""})
+    assert notetree("mv", "beds", "plots").code == 0
+    assert notetree("mv", "plots#Raised ones", "#High ones").code == 0
+    assert repo.read("v/a.md") == "[[beds|garden]] [[garden|plots#high-ones]] ![[plots]]"
+
+
+def test_in_mdx_a_component_holds_links_and_code_holds_none(notetree, here):
+    page = (
+        "import a from './a'\nexport const b = a[0](b.md)\n\n{/* [old](b.md) */}\n\n"
+        "<Tabs of={a[1](b.md)}>\n  <Tab>\n    [one](@)\n\n    - [two](@)\n\n    ```js\n"
+        "    a[2](b.md)\n    ```\n  </Tab>\n</Tabs>\n[three](@)\n"
+    )
+    write(here, {"a.mdx": page.replace("@", "b.md"), "b.md": ""})
+    assert notetree("mv", "b.md", "c.md").code == 0
+    assert (here / "a.mdx").read_text() == page.replace("@", "c.md")
