@@ -24,7 +24,9 @@ def link_calls(source: bytes, start: int, end: int) -> Iterator[tuple[Span, str]
     """Yield the place and the text of the name in each `link("…")` between two offsets."""
     for found in _LINK_CALL.finditer(source, start, end):
         group = found.lastindex or 0
-        yield found.span(group), to_text(found[group]).replace("''", "'")
+        # In `"link(" + path + ")"` what stands between the quotes is code.
+        if (name := to_text(found[group])) == name.strip():
+            yield found.span(group), name.replace("''", "'")
 
 
 def query_links(source: bytes, start: int, end: int, language: str) -> Iterator[tuple[Span, str]]:

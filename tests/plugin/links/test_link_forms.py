@@ -39,6 +39,11 @@ def test_a_name_that_would_break_a_base_is_refused(notetree, here, base, name):
     assert files_in(here) == before
 
 
+def test_a_call_that_a_query_puts_together_is_no_link(notetree, here):
+    write(here, {"a.md": '```dataview\nTABLE "link(" + file.path + ")"\n```\n'})
+    assert notetree("check").out.endswith("nothing is wrong\n")
+
+
 def test_a_query_for_no_note_is_a_hint_until_that_note_was_there(notetree, repo):
     repo.commit({**OBSIDIAN, "Books.md": "", "Shelf.base": '\nfilters: link("Books")\n'})
     repo.write({"Books.md": None})
