@@ -16,7 +16,7 @@ def plain(text: str) -> str:
     """Return text in lower case, without escapes and accents. Each line keeps its number."""
     text = _ESCAPE.sub(_unescaped, with_lf(text))
     # A backslash before a word is taken for Windows's slash, and any other for an escape.
-    text = re.sub(r"\\\\*(?=[^\W_])", "/", text).replace("\\", "").lower()
+    text = re.sub(r"\\(?=[^\W_])", "/", text).replace("\\", "").lower()
     return text if text.isascii() else nfc(re.sub("[\u0300-\u036f]", "", normalize("NFD", text)))
 
 

@@ -35,7 +35,7 @@ _SURROUNDINGS = (
 _SET_APART = re.compile("|".join(_SURROUNDINGS).replace("@", _NAME))
 # The end of a longer name. Chinese and Japanese put no space before a name.
 _WORD_BEFORE = re.compile(r"[^\W_\u2e80-\u9fff]\Z|[^\W_][-_.]\Z")
-_RELATIVE_PATH = re.compile(r"(?m)(?<![\w./@-])(?:[\w.-]*[./][\w./-]*\w|^[\w-]+$)")
+_RELATIVE_PATH = re.compile(r"(?m)(?<![\w./@-])(?:[\w-]*+[./][\w./-]*\w|^[\w-]++$)")
 
 
 class Evidence(IntEnum):
@@ -100,7 +100,7 @@ class MentionSearch:
         """Yield what goes away. Files that move together are looked for by their folder."""
         gone = {path: "" for path, file in self._change.files.items() if file.after is None}
         gone |= self._change.renames
-        shared = commonpath([*gone]).replace("\\", "/") if len(gone) > 1 else ""
+        shared = commonpath([*gone]) if len(gone) > 1 else ""
         for path, now in gone.items():
             if shared and basename(path) == basename(now):
                 continue
@@ -161,6 +161,7 @@ class MentionSearch:
         if not (is_path or _SET_APART.search(before + _NAME + after)):
             return None if moved.keeps_name else Evidence.WORD
         name = basename(moved.address)
+        # `Templates/Book Template` is another file than `Book`.
         longer = (name + after[: word.end()] for word in WORD.finditer(after.partition("/")[0]))
         if not extension and any(one in self._endings for one in longer):
             return None
@@ -180,19 +181,29 @@ class MentionSearch:
                 continue
             for note in self._lost_anchors.get(key, ()):
                 if not re.search(r"[\w?)]\Z", page):
-                    return Evidence.PATH if path == note else Evidence.WORD
+                    # Settings may keep a heading apart from its note, as a bookmark does.
+                    elsewhere = Evidence.WORD if is_note_path(path) else Evidence.NAME
+                    return Evidence.PATH if path == note else elsewhere
                 if after[0] != " " and self._fit(path, page, self._address(note)):
                     return Evidence.PATH
         return None
 
     def _fit(self, path: str, text: str, address: str) -> Evidence | None:
         """Judge whether the path with which `text` ends means `address`, or another file."""
-        written = re.split(r"""[\s"'`(<\[|={]""", text)[-1]
+        # The name may have spaces, but any other space is taken for the path's start.
+        lead = text.removesuffix(basename(address))
+        written = re.split(r"""[\s"'`(<\[|={]""", lead)[-1] + text[len(lead) :]
         was, now = self._address(self._change.old_path(path)), self._address(path)
         reached, is_relative = path_beside(now, written), written.startswith(("./", "../"))
-        if reached in self._files and reached != address and (is_relative or is_note_path(path)):
-            return None
-        if reached in self._folders and reached != address and is_relative:
+        if is_relative:
+            # A link in a comment of source code leads to a page, not to the module beside it.
+            is_from_here = is_note_path(path) or not text.endswith(f"]({written}")
+        else:
+            # An editor's queries name files from the vault's root, and a site's pages from theirs.
+            is_rooted = self._new.dialect.is_editor or self._address(f"{written}.md") == address
+            is_from_here = is_note_path(path) and not is_rooted
+        is_there = reached in self._files or (is_relative and reached in self._folders)
+        if is_from_here and is_there and reached != address:
             return None
         if path_beside(was, written) == address:
             return Evidence.PATH
@@ -214,12 +225,10 @@ def _around(text: str, start: int, end: int) -> tuple[str, str]:
 
 def _blotted(text: str, destination: str) -> str:
     """Blot out a link's destination once, where it looks most like one."""
-    forms = (opening + plain(destination) for opening in ("[[", "(", '("', "<", '"', ""))
-    return (
-        text.replace(form, "\0", 1)
-        if (form := next(filter(text.__contains__, forms), ""))
-        else text
-    )
+    for opening in ("[[", "(", '("', "<", '"', ""):
+        if (form := opening + plain(destination)) in text:
+            return text.replace(form, "\0", 1)
+    return text
 
 
 def _anchor_keys(index: LinkIndex, path: str) -> Counter[str]:

@@ -26,8 +26,8 @@ _UNSEARCHED = re.compile(
 _CODE, _MINIFIED_LINE = (".js", ".cjs", ".mjs", ".css", ".map"), 2000
 _MOST_FILES_WITH_WORDS = 10
 _HEADLINES = {
-    Evidence.PATH: "these lines still rely on the old path, and are not repaired:",
-    Evidence.NAME: "these lines may mean what moved, and are not repaired:",
+    Evidence.PATH: "these lines still refer to what moved, and are not repaired:",
+    Evidence.NAME: "these lines may refer to what moved, and are not repaired:",
 }
 
 

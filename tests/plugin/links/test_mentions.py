@@ -130,6 +130,15 @@ def test_references_come_first_and_plain_words_are_summed_up(notetree, here):
     assert err.endswith(", …\n")
 
 
+def test_in_source_code_a_link_means_the_page_and_an_import_the_module(named):
+    files = {
+        "docs/slice.md": "",
+        "src/slice.ts": "",
+        "src/a.ts": "import './slice'\n// [a](./slice)",
+    }
+    assert named(files, "docs/slice.md", "docs/part.md") == ["src/a.ts:2"]
+
+
 def test_another_extension_leaves_the_other_spellings_true(named):
     assert named(
         {"tour.md": "", "a.js": "'/tour'\n'tour.md'\n'tour.mdx'"}, "tour.md", "tour.mdx"
@@ -156,11 +165,24 @@ def test_a_heading_or_an_id_that_left_is_named(named, goal, lines):
     ]
 
 
+def test_a_bookmark_of_a_heading_is_named(named):
+    files = {"a.md": "## Roof\n", ".obsidian/bookmarks.json": '"path": "a.md",\n"subpath": "#Roof"'}
+    assert named(files, "a#Roof", "a#Slates") == [".obsidian/bookmarks.json:2"]
+
+
 def test_a_folder_is_looked_for_by_its_own_name(here):
     text = 'FROM "Books"\nBooks/** -diff\n"Dune"\n"Old/Books/Dune" "Books to read"\n'
     write(here, {"Books/Dune.md": "", "Books/x/Emma.md": "'../Dune.md'", "a.md": text})
     renames = {path: f"Old/{path}" for path in ("Books/Dune.md", "Books/x/Emma.md")}
     assert references(remarks(here, Change({}, renames))) == ["a.md:1,2"]
+
+
+@pytest.mark.parametrize("folder", ["Books", "My Books"])
+def test_a_query_for_a_folder_is_named_beside_a_note_of_that_name(here, folder):
+    files = {f"{folder}/Books.md": f'FROM "{folder}"', f"{folder}/Dune.md": ""}
+    write(here, files)
+    renames = {path: path.replace(folder, "Reading", 1) for path in files}
+    assert references(remarks(here, Change({}, renames))) == ["Reading/Books.md:1"]
 
 
 def test_a_note_that_is_merged_into_another_is_looked_for(here):
