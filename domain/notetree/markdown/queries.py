@@ -12,7 +12,8 @@ _LINK_CALL = re.compile(
     rb"""(?<![\w.])link\(\s*+(?:\\?"(?:\[\[)?([^"\\\n\[\]|]++)(?:\]\])?\\?"|"""
     rb"""''?(?:\[\[)?([^'"\\\n\[\]|]++)(?:\]\])?''?)\s*+[,)]"""
 )
-_WIKILINK = re.compile(rb"\[\[\s*+([^\[\]|\n]*[^\[\]|\s])\s*+(?:\|[^\[\]\n]*+)?\]\]")
+# With a quote inside, it is put together by the query: `"[[" + file.path + "]]"`.
+_WIKILINK = re.compile(rb'\[\[ *+([^\[\]|"\n]*[^\[\]|"\s]) *+(?:\|[^\[\]\n]*+)?\]\]')
 _TAG_NAME = r"""[^\s#,;:!?'"()\[\]`*+][^\s#,;:!?'"()\[\]`*]*(?<!\.)"""
 # A wikilink is matched too, so that a `#` inside one is passed over.
 _TAG = re.compile(rb"\[\[[^\[\]\n]*+\]\]|(?<![^\s,])#(%b)" % _TAG_NAME.encode())

@@ -39,8 +39,8 @@ def test_a_name_that_would_break_a_base_is_refused(notetree, here, base, name):
     assert files_in(here) == before
 
 
-def test_a_call_that_a_query_puts_together_is_no_link(notetree, here):
-    write(here, {"a.md": '```dataview\nTABLE "link(" + file.path + ")"\n```\n'})
+def test_a_link_that_a_query_puts_together_is_not_checked(notetree, here):
+    write(here, {"a.md": '```dataview\nTABLE "link(" + file.path + ")", "[[" + a + "]]"\n```\n'})
     assert notetree("check").out.endswith("nothing is wrong\n")
 
 
