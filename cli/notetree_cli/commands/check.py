@@ -16,6 +16,7 @@ from notetree.text.lines import counted, printable
 from notetree.text.words import nfc
 from notetree.tree.node import place
 from notetree.vault.findings import Located
+from notetree.vault.names import name_findings
 from notetree_cli.output import Colour, is_coloured, print_json, say, track
 from notetree_cli.usage import PlainCommand
 from notetree_plugin.discovery import muse_root, open_vault
@@ -137,16 +138,19 @@ def _findings(
 ) -> list[Located]:
     paths = checker.paths(wanted)
     if since is None and not staged:
-        return checker.check(paths, track)
+        return [*name_findings(checker.files, paths), *checker.check(paths, track)]
     # Imported only now, as a plain check has no use for history.
     from notetree_plugin.history.revisions import resolve
 
     old = VaultChecker.at(
         vault, rules, resolve(vault.repository, "HEAD" if since is None else since)
     )
-    if since is not None:
-        return checker.since(old, checker.check(paths, track))
-    return checker.check([p for p in paths if checker.versions[p] != old.versions.get(p)], track)
+    if since is None:
+        paths = [path for path in paths if checker.versions[path] != old.versions.get(path)]
+        return [*name_findings(checker.files, paths), *checker.check(paths, track)]
+    known = {*name_findings(old.files, old.versions)}
+    names = [one for one in name_findings(checker.files, paths) if one not in known]
+    return names + checker.since(old, checker.check(paths, track))
 
 
 def _muse_findings(root: Path, wanted: set[str]) -> list[Located]:
@@ -226,7 +230,10 @@ def _message(finding: Finding) -> str:
 
 
 def _annotation(root: Path, path: str, finding: Finding) -> str:
-    """A workflow command. GitHub takes paths from the repository's root."""
+    """Return a finding as a workflow command, with its path from the repository's root.
+
+    GitHub shows ten annotations a step, and its log shows only their text, so that names the place.
+    """
     top = next((one for one in (root, *root.parents) if (one / ".git").exists()), Path.cwd())
     file = Path(os.path.relpath(root / path, top)).as_posix()
     values = {"file": printable(file), "line": finding.line, "title": printable(finding.code)}
@@ -236,4 +243,5 @@ def _annotation(root: Path, path: str, finding: Finding) -> str:
         if one
     )
     level = "notice" if finding.severity is Severity.INFO else finding.severity
-    return f"::{level} {','.join(named)}::{_message(finding).replace('%', '%25')}"
+    text = printable(file) + (f":{finding.line}" if finding.line else "") + f": {_message(finding)}"
+    return f"::{level} {','.join(named)}::{text.replace('%', '%25')}"

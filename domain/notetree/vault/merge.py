@@ -24,6 +24,7 @@ from notetree.vault.files import (
 from notetree.vault.link_index import Scanner
 from notetree.vault.link_repair import LinkRepair
 from notetree.vault.moves import merge_moves
+from notetree.vault.names import with_ending
 from notetree.vault.snapshot import Snapshot
 from notetree.vault.successors import corresponding_paths
 
@@ -245,5 +246,5 @@ def _folders(path: str) -> Iterator[str]:
 
 def spare_names(path: str) -> Iterator[str]:
     stem, suffix = posixpath.splitext(path)
-    yield f"{stem} (other version){suffix}"
-    yield from (f"{stem} (other version {number}){suffix}" for number in count(2))
+    yield with_ending(stem, f" (other version){suffix}")
+    yield from (with_ending(stem, f" (other version {number}){suffix}") for number in count(2))

@@ -38,7 +38,7 @@ _MOST_ROUNDS = 5
 
 
 def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> Change:
-    require_free((path for path in files.versions if path != old), [new])
+    require_free(files.versions, [new], leaving=[old])
     if new == old:
         raise UsageError(f"'{new}' has that name already")
     if named_by(old) is not named_by(new):

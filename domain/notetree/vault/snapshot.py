@@ -31,6 +31,12 @@ class Subset:
     def __init__(self, whole: Snapshot, paths: Container[str]) -> None:
         self.versions = {path: one for path, one in whole.versions.items() if path in paths}
         self.is_note, self.read = whole.is_note, whole.read
+        self.stored_names = stored_names(whole)
+
+
+def stored_names(snapshot: Snapshot) -> Mapping[str, str]:
+    """Return how the disk or the repository spells each path, if the snapshot knows."""
+    return getattr(snapshot, "stored_names", {})
 
 
 def without_dot_files(snapshot: Snapshot) -> Snapshot:

@@ -24,7 +24,8 @@ class FolderSnapshot:
         entries = dict(_entries(root, scope.holds, ""))
         self._files: dict[str, str] = {}
         self._links, self.versions = set[str](), dict[str, str]()
-        for path, name in scope.names(entries).items():
+        self.stored_names = scope.names(entries)
+        for path, name in self.stored_names.items():
             file = os.path.realpath(entries[name]) if follows_links else entries[name].path
             if is_link := entries[name].is_symlink() and not follows_links:
                 self._links.add(path)

@@ -17,6 +17,7 @@ from notetree.tree.match import SIMILAR
 from notetree.tree.node import Node
 from notetree.vault.copy_names import find_copies
 from notetree.vault.findings import Located, added_findings, with_lost_notes
+from notetree.vault.names import NAME_CLASH, UNPORTABLE_NAME
 from notetree.vault.snapshot import Snapshot, Subset, Tracker, text_at, untracked
 from notetree_plugin.disk.files import invalid_settings, read_yaml_file
 from notetree_plugin.links.linked_vault import LinkedVault
@@ -65,7 +66,15 @@ class Rules:
     def codes(self) -> set[str]:
         nestings = (rule.rule for rule in self._vocabulary.parents)
         of_muse = CODE_DOMAIN, UNSHARED_FILE, UNTRACKED_NOTE
-        return {*lint_codes(), _COPY, _POSSIBLE_COPY, *of_muse, *nestings}
+        return {
+            *lint_codes(),
+            _COPY,
+            _POSSIBLE_COPY,
+            NAME_CLASH,
+            UNPORTABLE_NAME,
+            *of_muse,
+            *nestings,
+        }
 
     def applied(self, found: Collection[Located]) -> list[Located]:
         def judged(finding: Finding) -> Finding:
@@ -221,5 +230,5 @@ class VaultChecker:
                 continue
             one, other = (shingles(text_at(self.files, name) or "") for name in (path, original))
             if likeness(one, other) >= SIMILAR:
-                message = "this may be iCloud's conflict copy of another note"
+                message = "this may be a sync tool's conflict copy of another note"
                 yield path, Finding(_POSSIBLE_COPY, Severity.INFO, message, target=original)

@@ -18,7 +18,7 @@ from notetree.markdown.dialects import Dialect
 from notetree.text.words import nfc
 from notetree.vault.change import Change, ChangedSnapshot
 from notetree.vault.link_index import BROKEN_LINK, LinkContext, Scanner
-from notetree.vault.snapshot import Snapshot, Subset
+from notetree.vault.snapshot import Snapshot, Subset, stored_names
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.folder import FolderSnapshot, walk_files
@@ -169,6 +169,7 @@ class _Joined:
     def __init__(self, first: Snapshot, second: Snapshot) -> None:
         self._first, self._second = first, second
         self.versions = {**second.versions, **first.versions}
+        self.stored_names = {**stored_names(second), **stored_names(first)}
 
     def is_note(self, path: str) -> bool:
         return (self._first if path in self._first.versions else self._second).is_note(path)

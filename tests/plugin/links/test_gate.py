@@ -65,11 +65,14 @@ def test_the_settings_give_each_rule_its_severity(notetree, here):
 def test_annotations_are_escaped(notetree, here, repo, monkeypatch):
     write(here, {"v/a, b:%.md": "\n[x](100%25.md)\n[y](<a&#10;::error::b.md>)"})
     monkeypatch.chdir(here / "v")
-    start = "::error file=v/a%2C b%3A%25.md,line={},title=broken-link::this link leads to no note"
+    start = "::error file=v/a%2C b%3A%25.md,line={0},title=broken-link::v/a, b:%25.md:{0}: "
+    start += "this link leads to no note"
     assert notetree("check", "--github").out.splitlines() == [
+        "::warning file=v/a%2C b%3A%25.md,title=unportable-name::v/a, b:%25.md: "
+        "Windows or Android allows no ':' in a name",
         f"{start.format(2)} (100%2525.md)",
         f"{start.format(3)} (a\\n::error::b.md)",
-        "1 file checked: 2 errors",
+        "1 file checked: 2 errors, 1 warning",
     ]
 
 

@@ -121,7 +121,7 @@ def test_a_section_takes_its_footnotes_and_definitions(notetree, here):
         (("My House", ".git/x.md"), "dot-folder"),
         (("My House", "link/x.md"), "'link' is in the way"),
         (("My House", "C# notes"), "the link to 'My House#Door' in c.md"),
-        (("My House", "x" * 300), "nothing was changed"),
+        (("My House", "x" * 300), "longer than 255 bytes"),
         (("a.png", "a.md"), "another kind of file"),
         (("Nothing", "x"), "no file 'Nothing'"),
         (("Old", "New"), "is a folder"),
