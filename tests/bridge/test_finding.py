@@ -234,7 +234,7 @@ def test_without_history_there_are_no_citations(api):
 @pytest.mark.parametrize("is_watched", [True, False])
 def test_the_index_follows_whatever_happens_on_disk(serve, here, monkeypatch, is_watched):
     if not is_watched:
-        monkeypatch.setattr(watcher.Watcher, "until_now", lambda _self: None)
+        monkeypatch.setenv("WATCHFILES_FORCE_POLLING", "1")
     api, chance = serve(), random.Random(1)
     for step in range(60):
         note = here / chance.choice("abc") / chance.choice(("", "x", "x/y")) / f"{step % 4}.md"
@@ -250,6 +250,24 @@ def test_the_index_follows_whatever_happens_on_disk(serve, here, monkeypatch, is
         }
         hits = api.post("/search", json={"query": "walnut", "limit": 100}).json()["results"]
         assert {hit["path"] for hit in hits} == wanted
+
+
+def test_under_wsl_each_edit_is_found_even_if_its_time_and_size_are_the_same(
+    serve, here, monkeypatch
+):
+    monkeypatch.setattr(watcher.platform, "release", lambda: "6.6.87.2-microsoft-standard-WSL2")
+    monkeypatch.setattr(watcher, "watch", lambda *_, **__: (pytest.fail("watched") for _ in "x"))
+    listing = index.VaultIndex._listing
+
+    def with_a_stopped_clock(self, path):
+        files = listing(self, path).items()
+        return {p: one._replace(signature="1 6 0 0", modified=4e9) for p, one in files}
+
+    monkeypatch.setattr(index.VaultIndex, "_listing", with_a_stopped_clock)
+    api = serve()
+    for number in range(10, 25):
+        write(here, {"a.md": f"word{number}"})
+        assert found(api, f"word{number}") == ["a.md#"]
 
 
 def test_a_change_that_nobody_reported_is_never_served(api, here, monkeypatch):

@@ -9,15 +9,18 @@ from typing import NamedTuple
 
 from notetree.contracts.source import names_state, served_id
 from notetree.editing.note import revised
-from notetree.errors import InputError, ReadError
+from notetree.errors import ConflictError, InputError, ReadError
 from notetree.limits import check_note_size
 from notetree.markdown.parse import is_note_path
 from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.text.words import nfc
 from notetree.threeway import Conflict
 from notetree.vault.change import Change, FileChange
+from notetree.vault.names import require_no_clash
 from notetree_bridge.clock import iso
 from notetree_bridge.errors import ApiError
 from notetree_bridge.proposals.wire import SET_STATE, is_plain
+from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Contents
 from notetree_bridge.store.records import FileEdit, Proposal
 from notetree_plugin.disk.vault import Vault
@@ -154,6 +157,31 @@ def read_current(vault: Vault, path: str, base: bytes | None) -> bytes | None:
     except InputError as error:
         raise refusal(f"the note cannot be used now: {error}") from None
     return data
+
+
+def names_of(index: VaultIndex, edits: Sequence[FileEdit]) -> tuple[set[str], list[str], set[str]]:
+    """Return the files near the edits' new paths, those paths, and the paths that the edits vacate.
+
+    A new path is given as it will be on disk, since a plain proposal may lead through a symlink.
+    """
+    vault, moved = index.vault, [edit for edit in edits if edit.path != edit.old_path]
+    files = (vault.for_path(edit.path).locate(edit.path) for edit in moved if edit.path)
+    new = [nfc(file.relative_to(vault.root).as_posix()) for file in files]
+    leaving = {edit.old_path for edit in moved if edit.old_path}
+    if new:
+        index.catch_up()
+    # A file that is at a new path already is the merge's to settle.
+    near = {path for one in new for path in index.at_or_below(one, leaving)}.difference(new)
+    return near, new, leaving
+
+
+def name_clash(index: VaultIndex, edits: Sequence[FileEdit]) -> Obstacle | None:
+    """Return an obstacle if a new path clashes with a name that the vault has got meanwhile."""
+    try:
+        require_no_clash(*names_of(index, edits))
+    except ConflictError as error:
+        return Obstacle(str(error))
+    return None
 
 
 def provenance(proposed_by: str, approved_by: str, at_ms: int) -> dict[str, str]:

@@ -8,11 +8,12 @@ from functools import partial
 
 from notetree.render.diff_markdown import code_span
 from notetree.text.lines import to_json, with_lf
+from notetree.vault.names import require_free
 from notetree_bridge.auth.rights import Action, Caller
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.lineage import normalize_external_ref
-from notetree_bridge.proposals.content import change_of, text_of, with_sources
+from notetree_bridge.proposals.content import change_of, names_of, text_of, with_sources
 from notetree_bridge.proposals.earlier import EarlierStates
 from notetree_bridge.proposals.operations import ChangeSet
 from notetree_bridge.proposals.wire import (
@@ -59,10 +60,12 @@ def drafted(
         edits = changes.apply_all(operations, keeps_idle=not may_read)
         _require_like_filters(index.vault, edits, changes.flows, may_read)
     else:
-        edits = changes.apply_alone(draft.as_write(f"inbox/proposal-{now}-{proposal_id[:8]}.md"))
+        default_path = f"{_inbox(index)}/proposal-{now}-{proposal_id[:8]}.md"
+        edits = changes.apply_alone(draft.as_write(default_path))
         # To say that a value is the note's own would let a caller who may not read it guess it.
         is_same = may_read and text_of(edits[0].proposed) == (text_of(edits[0].base) or "")
         _refuse_misspelt(draft, is_same)
+    require_free(*names_of(index, edits))
     fitted = changes.named_bases.values()
     labels = dict.fromkeys(label.strip()[:_MAX_LABEL] for label in draft.labels or ())
     ref = normalize_external_ref(draft.external_ref)
@@ -91,6 +94,12 @@ def drafted(
             edits=edits,
         ),
     )
+
+
+def _inbox(index: VaultIndex) -> str:
+    """Return the folder for proposals that name no path, in the case that the vault has it in."""
+    inside = (path for path in index.at_or_below("inbox", ()) if "/" in path)
+    return max((path.partition("/")[0] for path in inside), default="inbox")
 
 
 def _refuse_misspelt(draft: Draft, changes_nothing: bool) -> None:

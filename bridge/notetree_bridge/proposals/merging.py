@@ -26,6 +26,7 @@ from notetree_bridge.proposals.content import (
     Merged,
     Obstacle,
     edits_of,
+    name_clash,
     read_current,
     sides_of,
     text_of,
@@ -50,7 +51,7 @@ def merge_proposal(index: VaultIndex, proposal: Proposal) -> Merged:
         return Merged(edits, [Obstacle(stale)], current)
     since = Since(index, proposal)
     found, followed = follow_notes(since, edits, current)
-    if unusable := _read_into(current, index.vault, found):
+    if unusable := _read_into(current, index.vault, found) or name_clash(index, found):
         return Merged(found, [unusable], followed=followed)
     current = {path: current[path] for path in sides_of(found)[0]}
     return replace(_following_text(since, found, current), followed=followed)

@@ -22,7 +22,6 @@ from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import line_endings, printable, usual_ending, with_lf
 from notetree.text.words import nfc
 from notetree.vault.change import Change
-from notetree.vault.names import require_free
 from notetree.vault.rearrange import move_file, move_section, rename_heading
 from notetree.vault.snapshot import Snapshot
 from notetree_bridge.errors import ApiError, as_api_error
@@ -129,16 +128,7 @@ class ChangeSet:
             raise InputError("these operations change nothing")
         if len(edits) > MOST_FILES or sum(len(one.proposed or b"") for one in edits) > _MOST_BYTES:
             raise _too_large()
-        if new := [edit.path for edit in edits if edit.path and edit.path != edit.old_path]:
-            require_free(self._paths_beside(new), new)
         return tuple(sorted(edits, key=lambda edit: edit.is_repair))
-
-    def _paths_beside(self, new: list[str]) -> list[str]:
-        """The other files that could be in the way of these, once the set is applied."""
-        self._index.catch_up()
-        on_disk = {path for one in new for path in self._index.at_or_below(one, self._at)}
-        kept = {path for path, file in self._at.items() if file.data is not None}
-        return sorted((on_disk - self._at.keys()) | kept.difference(new))
 
     def _apply(self, operation: Operation, number: str) -> None:
         is_move = isinstance(operation, MoveOperation)

@@ -14,6 +14,7 @@ import time
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ from notetree.search import Passage, facet_keys, passages
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
 from notetree.vault.link_index import link_key, name_keys
+from notetree.vault.names import caseless, with_folders
 from notetree_bridge.errors import ApiError
 from notetree_bridge.search.sightings import ListedFile, Sightings
 from notetree_bridge.search.watcher import Watcher
@@ -73,6 +75,8 @@ _SLICE_SECONDS, _SLICE_NOTES = 0.02, 100
 _MOST_AWAITED, _WAIT_SECONDS = 3000, 10
 # The system tells nothing of what another machine does to a network volume.
 _LEAST_SWEEP_SECONDS, _SWEEP_SHARE = 10, 1 / 100
+# The coarsest clock of a disk, which is FAT's. Two saves within one tick have the same time.
+_TICK_SECONDS = 2
 
 
 class _Listed(NamedTuple):
@@ -106,7 +110,7 @@ class VaultIndex:
         self._database = _empty_database()
         self._watcher: Watcher | None = None
         self._basis: object = None
-        self._next_sweep = 0.0
+        self._next_sweep = self._last_sweep = 0.0
 
     def close(self) -> None:
         with self._lock:
@@ -197,16 +201,20 @@ class VaultIndex:
             return self._with_key("link", keys) | self._unread() if keys else {}
 
     def at_or_below(self, place: str, but: Collection[str]) -> dict[str, str]:
-        """What shows whether a path is a folder, or lies below a file. Case is ignored."""
-        parts = place.casefold().split("/")
-        above = ["/".join(parts[:end]) for end in range(1, len(parts) + 1)]
-        found = self.rows(f"SELECT path, kind FROM files WHERE folded IN {_AMONG}", _json(above))
-        below = self.rows(
-            "SELECT path, kind FROM files WHERE folded > ?1 || '/' AND folded < ?1 || '0' LIMIT ?2",
-            above[-1],
-            len(but) + 1,
-        )
-        return dict(found + [row for row in below if row[0] not in but][:1])
+        """Return files that show what is at a path and at each folder above it, with their kinds.
+
+        Those are the files that have such a name in any case, and from each such folder one file
+        that is not in `but`: for the folder as it is spelled here, and for any spelling.
+        """
+        found, query = dict[str, str](), "SELECT path, kind FROM files WHERE "
+        with self._lock:
+            for name in with_folders([place]):
+                found.update(self.rows(query + "folded = ?", caseless(name)))
+                for column, key in (("path", name), ("folded", caseless(name))):
+                    within = f"{column} > ?1 || '/' AND {column} < ?1 || '0'"
+                    below = self._database.execute(query + within, [key])
+                    found.update(islice((row for row in below if row[0] not in but), 1))
+        return found
 
     def _is_text(self, path: str) -> bool:
         with suppress(InputError, UnavailableError):
@@ -233,7 +241,7 @@ class VaultIndex:
         self.close()
         self._database = _empty_database()
         self.dialect, self._basis, self._watcher = dialect, basis, Watcher(root)
-        began = time.monotonic()
+        began, self._last_sweep = time.monotonic(), time.time()
         with self._database:
             self._add(self._listing(""))
         self.sightings = Sightings()
@@ -246,11 +254,25 @@ class VaultIndex:
             if self._watcher and not self._watcher.is_working and began > self._next_sweep:
                 self._watcher.close()
                 self._watcher = Watcher(self.vault.root)
-        found = {path: one.signature for path, one in self._listing("").items()}
+        recent, self._last_sweep = self._last_sweep - _TICK_SECONDS, time.time()
+        listed = self._listing("")
+        found = {path: one.signature for path, one in listed.items()}
         with self._lock:
             known = self.rows("SELECT path, signature FROM files")
             self._look_at({path for path, _ in found.items() ^ set(known)})
+            self._look_at(self._rewritten(p for p, one in listed.items() if one.modified >= recent))
         self._plan_sweep(began)
+
+    def _rewritten(self, paths: Iterable[str]) -> Iterator[str]:
+        """Yield those files whose bytes are not the ones that were read, whatever their times."""
+        query = f"SELECT path, checksum FROM files WHERE state = 'read' AND path IN {_AMONG}"
+        for path, checksum in self.rows(query, _json(paths)):
+            with suppress(NotetreeError):
+                if (
+                    checksum_of(self.vault.for_path(path).read_for_writing(path)[1] or b"")
+                    != checksum
+                ):
+                    yield path
 
     def _plan_sweep(self, began: float) -> None:
         now = time.monotonic()
@@ -279,8 +301,7 @@ class VaultIndex:
                         del found[name]
                     else:
                         self._remove(number)
-                        _, size, _ = map(int, signature.split())
-                        removed[name] = ListedFile(size, checksum)
+                        removed[name] = ListedFile(int(signature.split()[1]), checksum)
                 self._add(found)
                 self.sightings.add(removed.keys() | found.keys(), removed)
 
@@ -298,7 +319,9 @@ class VaultIndex:
                     below = ((f"{name}/{nfc(one)}".lstrip("/"), one) for one in os.listdir(file))  # noqa: PTH208 - may be 100,000
                     pending += [(inner, f"{file}/{one}") for inner, one in below if holds(inner)]
                 elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-                    signature = f"{status.st_ino} {status.st_size} {status.st_ctime_ns}"
+                    # On Windows `st_ctime` is when the file was made, which no edit changes.
+                    times = f"{status.st_ctime_ns} {status.st_mtime_ns}"
+                    signature = f"{status.st_ino} {status.st_size} {times}"
                     found[name] = _Listed(signature, stat.S_ISLNK(mode), status.st_mtime)
         return found
 
@@ -312,7 +335,7 @@ class VaultIndex:
             number = self._database.execute(
                 "INSERT INTO files (path, folded, signature, kind, state, date, changed) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (path, path.casefold(), signature, kind, state, date, modified),
+                (path, caseless(path), signature, kind, state, date, modified),
             ).lastrowid
             self._add_keys(number, (("name", key) for key in name_keys(path, self.dialect)))
 

@@ -1,5 +1,7 @@
 """Learn from the system which paths of a folder have changed."""
 
+import os
+import platform
 import tempfile
 import time
 from pathlib import Path
@@ -10,8 +12,22 @@ from watchfiles import watch
 _PATIENCE_SECONDS = 2
 
 
+def _needs_polling() -> bool:
+    """Say whether the system's reports cannot be relied on, by the rule that watchfiles has.
+
+    WSL tells nothing of what a program of Windows does to a file on one of its drives.
+    """
+    if setting := os.environ.get("WATCHFILES_FORCE_POLLING"):
+        return setting.lower() not in ("false", "disable", "disabled")
+    return "microsoft-standard" in platform.release().lower()
+
+
 class Watcher:
-    """For one thread at a time. It tells of all that happens once it has been made."""
+    """Tells one thread at a time of all that happens once it has been made, if it `is_working`.
+
+    It never polls: watchfiles would compare times in whole seconds, and report in no order.
+    The index sweeps instead.
+    """
 
     def __init__(self, root: Path) -> None:
         self._own = tempfile.TemporaryDirectory(prefix="notetree-watch-")
@@ -24,9 +40,10 @@ class Watcher:
             step=1,
             rust_timeout=1,
             yield_on_timeout=True,
+            force_polling=False,
             ignore_permission_denied=True,
         )
-        self._marker_folder, self.is_working = own, True
+        self._marker_folder, self.is_working = own, not _needs_polling()
         self.reported()
 
     def close(self) -> None:
@@ -36,7 +53,7 @@ class Watcher:
     def reported(self) -> set[str]:
         """The absolute paths that the system has told of since the last call."""
         try:
-            return {path for _, path in next(self._batches, ())}
+            return {path for _, path in next(self._batches, ())} if self.is_working else set()
         except (OSError, RuntimeError) as error:
             # As when the system has no watches left. The message would name a file.
             self.is_working = False

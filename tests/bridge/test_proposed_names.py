@@ -1,0 +1,56 @@
+"""Proposals make only names that work on every device."""
+
+import pytest
+
+from notetree_bridge.proposals import drafting
+from support import write
+
+
+@pytest.fixture
+def api(serve, here):
+    names = ["a.md", "Inbox/deep/b.md", "Why?/How?.md", "Two/a.md", "two/b.md"]
+    write(here, dict.fromkeys(names, "# H\n"))
+    return serve()
+
+
+def ways_to_make(path):
+    yield {"path": path, "body": "x"}
+    yield {"operations": [{"op": "write", "path": path, "body": "x"}]}
+    for source in ("a.md", "a.md#H"):
+        yield {"operations": [{"op": "move", "from": source, "to": path}]}
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        *((path, 400) for path in ("b?.md", "aux.md", "x /b.md", "Why?/b:.md")),
+        *((path, 409) for path in ("inbox/c.md", "inbox/new/c.md", "Inbox/deep/B.md")),
+        *((path, 201) for path in ("Why?/b.md", "Why?/new/b.md", "Two/c.md", "two/c.md")),
+    ],
+)
+def test_each_way_to_make_a_path_is_judged(api, path, status):
+    assert {api.post("/proposals", json=one).status_code for one in ways_to_make(path)} == {status}
+
+
+def test_a_badly_named_note_can_be_edited_and_renamed(api, here):
+    api.approve(api.propose(path="Why?/How?.md", body="Edited.")).raise_for_status()
+    move = {"op": "move", "from": "Why?/How?.md", "to": "Why?/How.md"}
+    api.approve(api.propose(operations=[move])).raise_for_status()
+    assert "Edited." in (here / "Why?/How.md").read_text()
+
+
+def test_a_stored_proposal_with_a_bad_name_still_works(api, here, monkeypatch):
+    monkeypatch.setattr(drafting, "require_free", lambda *_: None)
+    api.approve(api.propose(path="b?.md", body="x")).raise_for_status()
+    assert (here / "b?.md").exists()
+
+
+def test_two_proposals_cannot_make_a_clash_between_them(api, here):
+    first, second = (api.propose(path=path, body="x") for path in ("Ideas.md", "ideas.md"))
+    api.approve(first).raise_for_status()
+    assert "'Ideas.md' is in the way" in api.get(f"/proposals/{second}/diff").json()["obstacle"]
+    assert (api.approve(second).status_code, (here / "ideas.md").exists()) == (409, False)
+
+
+def test_a_proposal_with_no_path_goes_to_the_inbox_that_is_there(api):
+    assert api.post("/proposals", json={"body": "x"}).json()["path"].startswith("Inbox/")
