@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from notetree.errors import UsageError
 from notetree.merge.options import Take
 from notetree.text.lines import printable
 from notetree_cli.disputes import Questions, print_texts
@@ -31,6 +32,7 @@ from notetree_plugin.solve.questions import Ask
 from notetree_plugin.solve.solver import Solver
 
 _NOTHING = "Nothing is in conflict."
+_ANY_NAME = " To merge a copy that has some other name, add --into FILE."
 
 
 def solve(
@@ -48,6 +50,10 @@ def solve(
             help="Merge a sync tool's conflict copies. Ours is the file, theirs its copy.",
         ),
     ] = False,
+    into: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="With --copies, the file that each PATH is a copy of."),
+    ] = None,
 ) -> None:
     """Settle what a sync, git or Muse left in dispute. Exit 1 if any conflict remains.
 
@@ -55,10 +61,13 @@ def solve(
     """
     here, given, take = Path.cwd(), paths or [], chosen_take(ours, theirs, both)
     ask = Questions(make_console()) if sys.stdin.isatty() and sys.stdout.isatty() else None
+    if into is not None and not (copies and given and into):
+        raise UsageError("--into is used like this: notetree solve --copies --into FILE COPY")
     if copies:
         with writing(vault := vault_root(here)) as writer:
-            outcomes = solve_copies(Solver(writer, take, ask), _from(vault, given))
-            _report(outcomes, vault, nothing="There are no conflict copies.")
+            original = into and _from(vault, [into])[0]
+            outcomes = solve_copies(Solver(writer, take, ask), _from(vault, given), original)
+            _report(outcomes, vault, "There are no conflict copies." + _ANY_NAME * bool(given))
     elif (root := find_root(here)) and not is_later_format(root) and is_stopped(Store(root)):
         with writing(root) as writer:
             merge = StoppedMerge(Store(root), Muse(), writer)

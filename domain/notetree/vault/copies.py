@@ -1,5 +1,6 @@
 """Merge a sync tool's conflict copy back into its file."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -26,6 +27,18 @@ from notetree.vault.units import Unit, lacking_from, removal, units_of
 
 # A sentence that is this much like another is taken for a new wording of it.
 _REWORDED = 0.6
+# Two versions of a short note, to each of which a line or two were added, are still this alike.
+_SAME_NOTE = 1 / 3
+
+
+def seem_one_note(original: bytes, copy: bytes, path: str) -> bool:
+    """Say whether two files are equal, or are notes with one title and much text in common."""
+    if original != copy and is_note_path(path):
+        with suppress(InputError):
+            bodies = [body_of(without_envelope(decode_note(one))) for one in (original, copy)]
+            titles = {title for body in bodies for title in re.findall(r"\A\s*#+ +(.*\S)", body)}
+            return len(titles) < 2 and likeness(*map(shingles, bodies)) >= _SAME_NOTE
+    return original == copy
 
 
 def merge_copy(

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Collection, Iterator
 from datetime import datetime
+from posixpath import dirname
 from typing import NamedTuple
 
 from notetree.text.words import nfc
+from notetree.vault.names import caseless, with_ending
 
 _CONFLICTED_COPY = (
     r"conflicted copy|in Konflikt stehende Kopie|copie en conflit|copia en conflicto"
     r"|copia in conflitto|cópia em conflito|конфликтующая копия|競合コピー|冲突副本"
 )
-# What each tool puts between a name and its suffix. All but iCloud add a date.
+# What each tool puts between a name and its suffix.
 _SURE = (
     # Syncthing: `.sync-conflict-20310407-093612-ABCDEFG`
     r"\.sync-conflict-\d{8}-\d{6}(?:-[A-Z0-9]{7})?",
@@ -21,14 +23,22 @@ _SURE = (
     r"(?:[^()]|\([^()]*\))*?\d{4}-\d\d-\d\d[\d -]*(?:\(\d+\))?\)(?: \(\d+\))?",
     # Obsidian Sync: ` (Conflicted copy iPhone 203104070936)`
     r" \((?i:conflicted copy)(?:[^()]|\([^()]*\))*?\d{12}[\d ]*\)",
+    # Maestral: ` (conflicting copy)`, ` (conflicting copy 1)`. Dropbox names its uploads likewise.
+    r" \((?:[^()]*'s )?conflict(?:ing|ed) copy(?: \d{4}-\d\d-\d\d)?(?: \d+)?\)(?: \(\d+\))?",
     # Older versions of Nextcloud: `_conflict-20310407-093612`
     r"_conflict-\d{8}-\d{6}",
 )
-# iCloud: `Plan 2.md`, which may as well be a note of its own.
-_DOUBTFUL = r" [2-9]"
+# These may as well be notes of their own.
+_DOUBTFUL = {
+    "iCloud": r" [2-9]",
+    # It adds the computer's name. This is the one that Windows gives to a new computer.
+    "OneDrive": r"-(?:DESKTOP|LAPTOP)-[A-Z0-9]{7,8}(?:-\d+)?",
+    # Two names were the same to Dropbox, or to a folder that is not synced here.
+    "Maestral": r" \((?:case|unicode|normalization|selective sync) conflict(?: \d+)?\)",
+}
+_BEFORE_SUFFIX = r"(?=(?:\.\w+)*\Z)"
 # An editor knows some files by two suffixes, so a copy's mark goes before both.
 _SUFFIX = r"(?i)((?:\.mindmap\.json|\.excalidraw\.md|\.\w+)?)\Z"
-_LONGEST_NAME_BYTES = 255
 
 
 class Copy(NamedTuple):
@@ -40,13 +50,25 @@ class Copy(NamedTuple):
 
 def copy_name(path: str, device: str, when: datetime, number: int = 1) -> str:
     """Return the name that `sync` gives to a copy. A `number` above 1 tells it from another."""
-    folder, slash, name = path.rpartition("/")
-    stem, suffix = re.split(_SUFFIX, name, maxsplit=1)[:2]
-    ending = f"{_opening(device)}{when:%Y-%m-%d %H%M}{f' {number}' * (number > 1)}){suffix}"
-    room = _LONGEST_NAME_BYTES - len(ending.encode(errors="replace"))
-    while len(stem.encode(errors="replace")) > room > 0:
-        stem = stem[:-1]
-    return folder + slash + stem + ending
+    stem, suffix = _split(path)
+    mark = f"{_opening(device)}{when:%Y-%m-%d %H%M}{f' {number}' * (number > 1)})"
+    return with_ending(stem, mark + suffix)
+
+
+def _split(path: str) -> list[str]:
+    """Return a path without its suffix, and the suffix."""
+    return re.split(_SUFFIX, path, maxsplit=1)[:2]
+
+
+def possible_originals(copy: str, paths: Collection[str]) -> list[str]:
+    """Return the files beside `copy` whose names would be its name with some words added.
+
+    For `Plan-B-MacBook.md` those are `Plan.md` and `Plan-B.md`, if they are among the `paths`.
+    """
+    stem, suffix = _split(caseless(copy))
+    ends = re.compile(r"[\W_]").finditer(stem, stem.rfind("/") + 2)
+    names, folder = {stem[: end.start()] + suffix for end in ends}, dirname(copy)
+    return sorted(path for path in paths if dirname(path) == folder and caseless(path) in names)
 
 
 def is_copy_of_device(path: str, device: str) -> bool:
@@ -59,13 +81,20 @@ def _opening(device: str) -> str:
     return f" (conflicted copy {label}".rstrip() + " "
 
 
+def likely_tool(path: str) -> str:
+    """Return the tool that may have left a doubtful copy."""
+    return next(tool for tool, sign in _DOUBTFUL.items() if re.search(sign + _BEFORE_SUFFIX, path))
+
+
 def find_copies(paths: Collection[str]) -> Iterator[Copy]:
+    """Yield the paths that are named as copies. A doubtful one counts only beside its original."""
     known = {nfc(path): path for path in paths}
     sure, doubtful = (
-        re.compile(rf"(?:{sign})(?=(?:\.\w+)*\Z)") for sign in ("|".join(_SURE), _DOUBTFUL)
+        re.compile(f"(?:{sign}){_BEFORE_SUFFIX}")
+        for sign in ("|".join(_SURE), "|".join(_DOUBTFUL.values()))
     )
-    # Each tool puts a digit into the name.
-    for path in sorted(filter(re.compile(r"\d[^/]*\Z").search, paths)):
+    # Each tool puts a digit, a bracket or a capital after a hyphen into the name.
+    for path in sorted(filter(re.compile(r"(?:[\d)]|-[A-Z])[^/]*\Z").search, paths)):
         folder, slash, name = path.rpartition("/")
         # A copy can be copied again, and then has two marks.
         bare = name

@@ -1,6 +1,8 @@
 """`solve --copies`: merge the conflict copies of a sync tool back into their files."""
 
+import os
 import re
+import shlex
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -8,18 +10,20 @@ from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
-from notetree.errors import ConflictError, InputError, NoRepositoryError, NotFoundError
-from notetree.formats.registry import is_document_path
+from notetree.errors import ConflictError, InputError, NoRepositoryError, NotFoundError, UsageError
+from notetree.formats.registry import is_document_path, named_by
 from notetree.merge.markers import Markers
 from notetree.merge.options import OBSIDIAN_FOLDER, MergeOptions
 from notetree.text.encoding import decode_note
+from notetree.text.words import nfc
 from notetree.threeway import Sides
-from notetree.vault.copies import merge_copy
-from notetree.vault.copy_names import Copy, find_copies
+from notetree.vault.copies import merge_copy, seem_one_note
+from notetree.vault.copy_names import Copy, find_copies, likely_tool, possible_originals
 from notetree.vault.files import FileOutcome, VaultFile, choice, file_with
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.disk.folder import walk_files
 from notetree_plugin.git.repository import GitRepository
+from notetree_plugin.journal.guards import is_treated_alike
 from notetree_plugin.repository import Repository
 from notetree_plugin.settings.local import owner_scope
 from notetree_plugin.settings.merging import load_merge_options
@@ -34,8 +38,8 @@ _NAMES, _OWNERS = ("the file", "the copy"), ("the file's", "the copy's")
 _COMMITS, _VERSIONS, _BYTES = 2000, 300, 5_000_000
 
 
-def copies_in(root: Path) -> list[Copy]:
-    """Among the notes, the attachments and Obsidian's settings."""
+def _files_in(root: Path) -> list[str]:
+    """Return the paths of the notes, the attachments and Obsidian's settings."""
     scope = owner_scope(root)
 
     def holds(path: str) -> bool:
@@ -43,18 +47,79 @@ def copies_in(root: Path) -> list[Copy]:
             re.match(OBSIDIAN_FOLDER, path) and not scope.ignores(path)
         )
 
-    paths = [p for p in walk_files(root, holds) if holds(p) and not (root / p).is_symlink()]
-    return list(find_copies(paths))
+    return [p for p in walk_files(root, holds) if holds(p) and not (root / p).is_symlink()]
 
 
-def solve_copies(solver: Solver, within: Collection[str]) -> list[Outcome]:
-    """Merge the copies at or below `within`, or all. A doubtful copy is merged if it is named."""
+def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | Outcome]:
+    """Yield the copies that are or lie in `within`, or whose files do; and why others must wait."""
+    files, names = _files_in(solver.root), {*map(nfc, within)}
+    copies = [*find_copies(files)]
+    for copy in copies:
+        places = (Path(nfc(copy.path)), Path(nfc(copy.original)))
+        if names and not any(one.is_relative_to(name) for one in places for name in names):
+            continue
+        if copy.is_sure:
+            yield copy
+        elif nfc(copy.path) in names:
+            others = possible_originals(copy.path, files)
+            longer = [path for path in others if len(path) > len(copy.original)]
+            longer = [path for path in longer if Copy(path, copy.original, False) not in copies]
+            yield _in_doubt(solver, copy.path, [copy.original, *longer]) if longer else copy
+        else:
+            tool = likely_tool(copy.path)
+            message = f"may be {tool}'s copy of {copy.original}, or a note of its own"
+            yield Outcome(copy.path, True, message, (f"if it is a copy: {_COMMAND}",))
+    # To name a file that has copies is to ask for those, so it is not taken for a copy itself.
+    names -= {nfc(path) for copy in copies for path in (copy.path, copy.original)}
+    for path in sorted(path for path in files if nfc(path) in names):
+        if originals := possible_originals(path, files):
+            is_clear = len(originals) == 1 and _is_copy(solver, path, originals[0])
+            yield (
+                Copy(path, originals[0], False) if is_clear else _in_doubt(solver, path, originals)
+            )
+
+
+def _is_copy(solver: Solver, path: str, original: str) -> bool:
+    """Say whether more than its name shows a file to be a copy. `Plan-B.md` need not be one."""
+    one, other = (solver.read(name) or b"" for name in (original, path))
+    return seem_one_note(one, other, original) and is_treated_alike(solver.root, original, path)
+
+
+def _in_doubt(solver: Solver, path: str, originals: list[str]) -> Outcome:
+    message = f"left alone, as it may be a copy of {' or '.join(originals)}, or a file of its own"
+    return Outcome(path, False, message, tuple(_command_into(solver, one) for one in originals))
+
+
+def _command_into(solver: Solver, original: str) -> str:
+    name = Path(os.path.relpath(solver.root / original)).as_posix()
+    return f"{_COMMAND} --into {shlex.quote(name)}"
+
+
+def _copies_of(root: Path, original: str, copies: Collection[str]) -> list[Copy]:
+    """Return the `copies` as copies of `original`, whatever they are called."""
+    files = {nfc(path): path for path in _files_in(root)}
+    for name in (original, *copies):
+        if nfc(name) not in files:
+            raise NotFoundError(f"the vault has no file '{name}'")
+        if named_by(name) is not named_by(original):
+            raise UsageError(f"'{name}' is another kind of file than '{original}'")
+    paths, original = dict.fromkeys(files[nfc(name)] for name in copies), files[nfc(original)]
+    if any((root / path).samefile(root / original) for path in paths):
+        raise UsageError(f"'{original}' cannot be merged into itself")
+    return [Copy(path, original, False) for path in paths]
+
+
+def solve_copies(solver: Solver, within: Collection[str], into: str | None = None) -> list[Outcome]:
+    """Merge the copies at or below `within`, or all. A doubtful copy is merged if it is named.
+
+    With `into`, each of `within` is a copy of that file.
+    """
     root = solver.root
     options = load_merge_options(root)._replace(markers=Markers(ours=_NAMES[0], theirs=_NAMES[1]))
     for name in within:
         if not (root / name).exists():
             raise NotFoundError(f"no such file or folder: {name}")
-    outcomes = []
+    outcomes: list[Outcome] = []
     with ExitStack() as stack:
         repository = None
         with suppress(NoRepositoryError):
@@ -64,22 +129,20 @@ def solve_copies(solver: Solver, within: Collection[str]) -> list[Outcome]:
             disputes = open_disputes(repository, solver, options)
             of_sync = {copy: dispute for dispute in disputes for copy in dispute.copies.values()}
         done = set[SyncDispute]()
-        for copy in copies_in(root):
-            places = (Path(copy.path), Path(copy.original))
-            if within and not any(one.is_relative_to(name) for one in places for name in within):
-                continue
-            if not (copy.is_sure or copy.path in within):
-                message = f"may be iCloud's copy of {copy.original}, or a note of its own"
-                outcomes.append(
-                    Outcome(copy.path, True, message, (f"if it is a copy: {_COMMAND}",))
-                )
+        # All are found before any is merged, as a merge changes how alike two files are.
+        for copy in _copies_of(root, into, within) if into else [*_copies_within(solver, within)]:
+            if isinstance(copy, Outcome):
+                outcomes.append(copy)
+            elif into and copy.path in of_sync:
+                raise UsageError(f"sync knows what '{copy.path}' is a copy of, so leave out --into")
             elif copy.path in of_sync:
                 # Joined like any other copy, a text that moved could end up in two notes.
                 if (dispute := of_sync[copy.path]) not in done:
                     done.add(dispute)
                     outcomes += _settled_dispute(solver, copy, dispute)
             else:
-                outcomes += _settled(solver, copy, repository, options)
+                command = _command_into(solver, into) if into else _COMMAND
+                outcomes += _settled(solver, copy, repository, options, command)
     solver.write("--copies")
     return outcomes
 
@@ -95,7 +158,7 @@ def _settled_dispute(solver: Solver, copy: Copy, dispute: SyncDispute) -> list[O
 
 
 def _settled(
-    solver: Solver, copy: Copy, repository: Repository | None, options: MergeOptions
+    solver: Solver, copy: Copy, repository: Repository | None, options: MergeOptions, command: str
 ) -> list[Outcome]:
     """Plan to merge one copy. Its file may have several, so this builds on what is planned."""
     name = copy.original
@@ -123,7 +186,7 @@ def _settled(
         merge = merge_of_one(file, options, partial(_outcome, file, earlier))
         can_keep_both = is_document_path(name)
         return solver.settle(
-            Case(disks, options, merge, conclude, False, can_keep_both, _COMMAND, _NAMES, _OWNERS)
+            Case(disks, options, merge, conclude, False, can_keep_both, command, _NAMES, _OWNERS)
         )
     except (ConflictError, InputError) as error:
         return [Outcome(copy.path, False, f"left alone, as {error}")]

@@ -1,9 +1,11 @@
 """The conflict copies of sync tools."""
 
+import re
+
 import pytest
 
 from notetree.vault.copy_names import Copy, find_copies
-from support import write
+from support import files_in, write
 
 COPY = "Plan.sync-conflict-20310407-093612-ABCDEF7.md"
 PLAN = "# Plan\n\nBuy oak for the shelf today.\n\n- [ ] Sand\n"
@@ -17,6 +19,11 @@ PLAN = "# Plan\n\nBuy oak for the shelf today.\n\n- [ ] Sand\n"
         "Plan (Mac (2)'s conflicted copy 2031-04-07 (1)).md",
         "Plan (In Konflikt stehende Kopie von Ann 2031-04-07).md",
         "Plan (conflicted copy 2031-04-07 093612).md",
+        "Plan (conflicting copy).md",
+        "Plan (conflicting copy 1).md",
+        "Plan (Sam's conflicting copy 2031-04-07).md",
+        "Plan (Sam's conflicted copy 2031-04-07 1).md",
+        "Plan (Sam's conflicted copy).md",
         "Plan_conflict-20310407-093612.md",
         "Plan (Conflicted copy iPhone 203104070936).md",
         "Plan.sync-conflict-20310407-093612-ABCDEF7.sync-conflict-20310408-093612-ABCDEF7.md",
@@ -97,6 +104,52 @@ def test_what_may_be_a_real_note_is_only_reported_until_it_is_named(notetree, he
     assert (code, "may be iCloud's copy" in out, (here / "Plan 2.md").exists()) == (0, True, True)
     assert notetree("solve", "--copies", "Plan 2.md").code == 0
     assert (here / "Plan.md").read_text() == PLAN + "- [ ] Oil\n"
+
+
+@pytest.mark.parametrize("suffix", [".md", ".mdx", ".qmd", ".Rmd"])
+@pytest.mark.parametrize("mark", ["-DESKTOP-4K2J9QX", "-Anns-MacBook", " (1)", " (case conflict)"])
+def test_any_copy_is_merged_once_it_is_named(notetree, here, store, mark, suffix):
+    note, copy = f"Plan{suffix}", f"Plan{mark}{suffix}"
+    write(here, files := {note: PLAN + "- [ ] Paint\n", copy: PLAN + "- [ ] Oil\n"})
+    for unnamed in ((), (note,), (".",)):
+        assert (notetree("solve", "--copies", *unnamed).code, files_in(here)) == (0, files)
+    assert notetree("solve", "--copies", copy).code == 0
+    assert files_in(here) == {note: PLAN + "- [ ] Paint\n- [ ] Oil\n"}
+
+
+@pytest.mark.parametrize(
+    ("copy", "text", "others"),
+    [
+        ("Plan-B-MacBook.md", PLAN, ["Plan-B.md"]),
+        ("Plan-DESKTOP-4K2J9QX.md", PLAN, ["Plan-DESKTOP.md"]),
+        ("Plan-budget.md", "Ten pounds for seed.\n", []),
+        ("Plan B.md", PLAN.replace("Plan", "Plan B"), []),
+    ],
+)
+def test_an_original_is_never_guessed(notetree, here, store, copy, text, others):
+    write(here, files := {**dict.fromkeys(["Plan.md", *others], PLAN), copy: text})
+    code, out, _ = notetree("solve", "--copies", "--theirs", copy)
+    assert (code, files_in(here)) == (1, files)
+    assert sorted(re.findall(r"--into (\S+)", out)) == sorted(["Plan.md", *others])
+    assert notetree("solve", "--copies", "--both", "--into", "Plan.md", copy).code == 0
+    assert files_in(here).keys() == {"Plan.md", *others}
+
+
+def test_a_file_that_has_copies_or_is_ignored_is_not_taken_for_one(repo, notetree):
+    repo.commit({".gitignore": "*-own.md\n", "Plan.md": PLAN, "Plan-B.md": PLAN})
+    repo.write({"Plan-B (conflicting copy).md": PLAN, "Plan-own.md": PLAN + "\nA secret.\n"})
+    assert notetree("solve", "--copies", "Plan-B.md", "Plan-own.md").code == 1
+    assert {path.stem for path in repo.root.glob("*.md")} == {"Plan", "Plan-B", "Plan-own"}
+    assert repo.read("Plan.md") == PLAN
+
+
+def test_into_names_the_original(notetree, here, store):
+    write(here, files := {"Plan.md": PLAN, "a/x.md": PLAN.replace("oak", "ash"), "a.png": "x"})
+    for wrong in (["Plan.md"], ["a.png"], ["a"], []):
+        assert notetree("solve", "--copies", "--into", "Plan.md", *wrong).code == 2
+    code, out, _ = notetree("solve", "--copies", "--into", "Plan.md", "a/x.md")
+    assert (code, files_in(here)) == (1, files)
+    assert "notetree solve --copies --into Plan.md --theirs a/x.md" in out
 
 
 def test_a_copy_of_a_note_that_is_gone_stays(notetree, here, store):
