@@ -12,6 +12,7 @@ from notetree_bridge.auth.rights import Action, Caller
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.lineage import normalize_external_ref
+from notetree_bridge.proposals.code_notes import require_no_code_written
 from notetree_bridge.proposals.content import change_of, text_of, with_sources
 from notetree_bridge.proposals.earlier import EarlierStates
 from notetree_bridge.proposals.operations import ChangeSet
@@ -63,6 +64,7 @@ def drafted(
         # To say that a value is the note's own would let a caller who may not read it guess it.
         is_same = may_read and text_of(edits[0].proposed) == (text_of(edits[0].base) or "")
         _refuse_misspelt(draft, is_same)
+    require_no_code_written(edits)
     fitted = changes.named_bases.values()
     labels = dict.fromkeys(label.strip()[:_MAX_LABEL] for label in draft.labels or ())
     ref = normalize_external_ref(draft.external_ref)

@@ -41,7 +41,7 @@ from notetree_plugin.disk.vault import Vault, is_linked_file, note_not_found
 from notetree_plugin.history.approval_logs import is_log_path
 
 _MOST_BYTES = 64 * 1024 * 1024
-_SECTION = re.compile(r"(?is)(.*?\.(?:md|markdown))#(.*)")
+_SECTION = re.compile(r"(?is)(.*?\.(?:md|markdown|mdx|qmd|rmd))#(.*)")
 
 
 def open_for_proposal(vault: Vault, given: str) -> tuple[str, Path, bytes | None]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from notetree.errors import InputError, NoRepositoryError
+from notetree.markdown.embedded import runs_code
 from notetree.markdown.parse import is_note_path
 from notetree.render.diff_markdown import code_span
 from notetree.text.words import nfc
@@ -154,7 +155,7 @@ def _renamed_since(approved: Proposal, edits: list[FileEdit], index: VaultIndex)
 
 def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | None) -> FileEdit:
     """Return the edit from a file as approved to the file as it was, stamps aside."""
-    is_stamped = before is not None and is_note_path(old_path)
+    is_stamped = before is not None and is_note_path(old_path) and not runs_code(old_path)
     if is_stamped and before is not None and after is not None:
         # An unchanged stamp means a rename or a repair of links, unless the note cannot be stamped.
         is_stamped = stamp_of(after) != stamp_of(before) or stamped(after, "", "", 0) == after

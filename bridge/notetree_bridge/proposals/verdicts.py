@@ -10,6 +10,7 @@ from notetree.vault.diff import diff_vault
 from notetree.vault.link_index import LinkContext
 from notetree.vault.mistakes import likely_mistakes
 from notetree_bridge.proposals.choices import key_of
+from notetree_bridge.proposals.code_notes import require_no_code_written
 from notetree_bridge.proposals.content import NOTE_CHANGED, refusal, sides_of
 from notetree_bridge.proposals.merging import merge_edits, merge_proposal
 from notetree_bridge.proposals.resolutions import Conflicts
@@ -57,6 +58,8 @@ def outcome_of(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> Outco
             raise merged.refusal()
         edits = merged.edits
     written = [edit for edit in edits if not edit.is_idle]
+    # The note, or the text that was edited, may have moved since the proposal was made.
+    require_no_code_written(written)
     return Outcome(written, selection, conflicts.recorded(given), followed)
 
 

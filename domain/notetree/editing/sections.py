@@ -10,6 +10,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from notetree.errors import InputError
+from notetree.markdown.code_flaws import require_same_language, require_working_code
 from notetree.markdown.conventions import heading_at_level
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.events import to_text
@@ -145,6 +146,9 @@ def moved_section(
     kept = rest - source.defining(source.defined_in(rest) - staying)
     left = _with_gaps(source, kept | source.defining(staying), {})
     joined = _spaced([target.lines, _trimmed(moved)], target.newline)
+    require_same_language(text_of(moved), source.note.path, target.note.path)
+    for note, lines in ((source.note, left), (target.note, joined)):
+        require_working_code(note.path, text_of(lines), source.note.text, target.note.text)
     arrived = {line.number for line in moved}
     uses = len(target.scan.uses) + sum(use.lines.start in arrived for use in source.scan.uses)
     if len(NoteScan(text_of(joined), target.dialect).uses) > uses:
@@ -210,6 +214,7 @@ def restored_section(
         lines = _spaced([lines, after], current.newline, is_tight=is_tight_below)
     elif not was_last:
         lines = _trimmed(lines)
+    require_working_code(current.note.path, text_of(lines), old.note.text, current.note.text)
     size = len(current.starts) - len(dropped) + len(earlier)
     problem = "the section cannot be put back without changing others; check the code fences"
     return current.note.bom + text_of(_checked(lines, size, problem))

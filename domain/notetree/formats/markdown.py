@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 from notetree.formats.format import File, Finding, LintContext, Scan
+from notetree.markdown.embedded import runs_code
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.merge.envelope import without_envelope
@@ -65,7 +67,16 @@ FORMAT = Markdown()
 
 
 def merge_named_note(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
-    """Merge a note. If both sides added it, `path` says whether their versions are one note."""
+    """Merge a note. `path` says whether it holds code, and whether two added notes are one."""
+    if runs_code(path) and not is_settled(*texts):
+        # Imported only now, because most vaults have no such notes.
+        from notetree.merge.embedded import merge_with_code
+
+        return merge_with_code(texts, partial(_merge_as_markdown, texts, path), options)
+    return _merge_as_markdown(texts, path, options)
+
+
+def _merge_as_markdown(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
     # Imported only now, as `check` has no use for it.
     from notetree.merge.note import merge_markdown
 

@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
+from notetree.markdown.embedded import scripts_in
 from notetree.markdown.folding import Folded
 from notetree.markdown.model import BlockKind, Note, Section
 from notetree.markdown.parse import FlatSection, read_sections
@@ -78,6 +79,9 @@ def _recut_body(chunks: list[Chunk], body: str) -> Recut | None:
     next_heading = chunks[last].heading_source if last < len(chunks) else ""
     # Whether a line is a conflict's marker depends on the markers above it.
     if "<<<<<<<" in body or "<<<<<<<" in was:
+        return None
+    # A script can hide any heading, also one that was not edited.
+    if scripts_in(body) or scripts_in("".join([chunk.text for chunk in chunks])):
         return None
     # Brackets in a heading are text, a link or a footnote, according to the whole note.
     if ("]:" in middle or "]:" in was) and _has_bracketed_heading(chunks):

@@ -9,6 +9,7 @@ from typing import Any
 import pyromark
 
 from notetree.errors import InputError
+from notetree.markdown.embedded import scripts_in
 
 OPEN, CLOSE, LEAF = range(3)
 
@@ -167,13 +168,21 @@ def _original_text(name: str, source: bytes) -> str:
 
 
 def masked(source: bytes, *, keeps_comments: bool = False) -> tuple[bytes, list[range]]:
-    """`source` with the lines between `$$` or `%%` fences blotted out, and where the math is.
+    """Blot out the lines inside MDX's scripts and between `$$` or `%%` fences.
 
-    Otherwise a line of `=` in a formula would make a heading, and `- x` a list.
+    Otherwise a line of `=` in a formula would make a heading, and `- x` a list. Return the copy,
+    and where the scripts and the math are.
     """
+    # Latin-1 keeps the offsets of the bytes.
+    if scripts := scripts_in(source.decode("latin-1")):
+        copy = bytearray(source)
+        for span in scripts:
+            inside = slice(source.find(b"\n", span.start), span.stop)
+            copy[inside] = _CONTENT.sub(_blotted, source[inside])
+        source = bytes(copy)
     signs = (b"$",) if keeps_comments else (b"$", b"%")
     if not any(sign in source and sign * 2 in source for sign in signs):
-        return source, []
+        return source, scripts
     copy = bytearray(source)
     math = []
     position = 0
@@ -188,7 +197,7 @@ def masked(source: bytes, *, keeps_comments: bool = False) -> tuple[bytes, list[
             inside = slice(opening.end(), ending.start())
             copy[inside] = _CONTENT.sub(_blotted, source[inside])
             math += [range(opening.start(), ending.end())] if opening[1] == b"$$" else []
-    return bytes(copy), math
+    return bytes(copy), sorted(math + scripts, key=lambda span: span.start)
 
 
 def _blotted(line: re.Match[bytes]) -> bytes:

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 
 from notetree.limits import check_note_size
+from notetree.markdown.embedded import CODE_SUFFIXES
 from notetree.markdown.events import (
     CLOSE,
     OPEN,
@@ -45,7 +46,7 @@ _SHORTEST_DEFINITION = len("[a]:")
 _TASK = re.compile(rb"\s*(?:[-+*]|\d+[.)])[ \t]+\[.\](?:\s|$)")
 _CALLOUT = re.compile(rb">[ \t]*\[![\w-]+\]")
 
-NOTE_SUFFIXES = (".md", ".markdown", ".mdx", ".qmd", ".rmd")
+NOTE_SUFFIXES = (".md", ".markdown", *CODE_SUFFIXES)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -73,7 +74,7 @@ class _Reader:
         self.sections = [FlatSection()]
         self.nested_headings: list[str] = []
         self._source = source
-        self._copy, self._math = masked(without_conflicts(repaired(source)))
+        self._copy, self._masked = masked(without_conflicts(repaired(source)))
         self._inlines = Inlines(source, self.sections[0].mentions)
         self._start = self._line_end = self._depth = self._outer_depth = 0
         self._kind = BlockKind.BLANK
@@ -158,15 +159,23 @@ class _Reader:
     def _cut(self, end: int) -> None:
         if end > self._start:
             kind = self._kind
-            if self._math and kind is not BlockKind.CODE and self._holds_math(end):
-                kind = BlockKind.MATH
+            if self._masked and (span := self._masked_before(end)):
+                is_math = self._source[span.start : span.stop].endswith(b"$$")
+                if end < span.stop and not is_math:
+                    # A script is one block, whatever blank lines it holds.
+                    return
+                if not is_math:
+                    kind = BlockKind.HTML
+                elif kind is not BlockKind.CODE:
+                    kind = BlockKind.MATH
             text = self._source[self._start : end].decode("utf-8", "surrogatepass")
             self.sections[-1].blocks.append(Block(kind, text, self._depth, self._outer_depth))
             self._start = end
 
-    def _holds_math(self, end: int) -> bool:
-        following = bisect_right(self._math, self._start, key=lambda span: span.stop)
-        return following < len(self._math) and self._math[following].start < end
+    def _masked_before(self, end: int) -> range | None:
+        """Return the first formula or script that reaches into the block which ends at `end`."""
+        k = bisect_right(self._masked, self._start, key=lambda span: span.stop)
+        return next((span for span in self._masked[k : k + 1] if span.start < end), None)
 
 
 def is_note_path(path: str) -> bool:

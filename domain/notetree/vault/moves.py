@@ -16,6 +16,7 @@ from notetree.errors import InputError
 from notetree.formats.registry import side_left_out
 from notetree.limits import check_merge_work
 from notetree.markdown.conventions import gist
+from notetree.markdown.embedded import runs_code
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.markdown.tree import TextNode
@@ -115,7 +116,8 @@ def _as_one_conflict(note: _Note) -> Draft:
 
 def _read(files: Sequence[VaultFile]) -> list[_Note]:
     notes = []
-    for file in files:
+    # A note with code is merged by itself, since its text may not work in another note.
+    for file in (one for one in files if not runs_code(one.path)):
         try:
             versions = file.read()
             texts = [without_envelope(decode_note(data)) for data in versions]

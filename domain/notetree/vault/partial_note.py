@@ -13,6 +13,7 @@ from notetree.editing.partial import (
 )
 from notetree.editing.partial_blocks import PartialBlocks
 from notetree.errors import InputError
+from notetree.markdown.code_flaws import require_working_code
 from notetree.markdown.enclosures import Sign, unmatched_signs
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
@@ -62,6 +63,7 @@ class PartialNote:
             # In a note with mixed line ends, each line keeps its own.
             ended = with_endings(as_lines(with_lf(text), "\n"), Sides(model, model, model))
             text = ended if text[-1:] in "\r\n" else ended.rstrip("\r\n")
+        require_working_code(self._note.path, text, *(one.text for one in self._note.versions))
         return self._model.bom + text
 
     def _signs(self, text: str) -> dict[Sign, int]:

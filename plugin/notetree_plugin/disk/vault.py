@@ -44,7 +44,7 @@ def is_linked_file(path: str) -> bool:
 
 
 def not_a_note() -> NotetreeError:
-    return invalid_path("only notes (.md or .markdown) are read")
+    return invalid_path("only notes (.md, .markdown, .mdx, .qmd or .Rmd) are read")
 
 
 def note_not_found(path: str) -> NotetreeError:

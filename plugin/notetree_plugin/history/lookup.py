@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from notetree.diff.note import Migrations, diff_notes
 from notetree.errors import NotFoundError
 from notetree.history.step import Place
-from notetree.markdown.parse import is_note_path, parse_note
+from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path, parse_note
 from notetree.tree.match import match_trees
 from notetree.tree.node import walk as subtree
 from notetree.vault.snapshot import Snapshot
@@ -60,7 +60,7 @@ def is_namesake_of_deleted(
     if has_suffix:
         commits = chain(commits, (state for one, state, _ in states.history(WORKING) if one))
     else:
-        paths = [f"{path}.md" for path in paths]
+        paths = [path + suffix for path in paths for suffix in (*NOTE_SUFFIXES, ".Rmd")]
     return (
         named.is_by_name
         and named.path not in paths

@@ -1,0 +1,37 @@
+"""Keep proposals out of the notes that are run as code when their site is built.
+
+Code can stand anywhere in such a note, even in its frontmatter, and a reviewer reads it as prose.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from posixpath import splitext
+
+from notetree.markdown.embedded import runs_code
+from notetree.paths import invalid_path
+from notetree_bridge.proposals.content import text_of
+from notetree_bridge.store.records import FileEdit
+
+RUNS_CODE = (
+    "an .mdx, .qmd or .Rmd note is run as code when its site is built, "
+    "so a proposal can only rename it or repair its links"
+)
+# What could start code, or end the string around a link. `](<` only starts a link's target.
+_SIGNS = r"""[`{}"'\n]|(?<!\]\()<"""
+
+
+def require_no_code_written(edits: Iterable[FileEdit]) -> None:
+    """Refuse edits that do more to such a note than rename it or repair its links."""
+    for edit in (one for one in edits if runs_code(one.name) and not one.is_idle):
+        old, new = (splitext(path or "")[1].lower() for path in (edit.old_path, edit.path))
+        if edit.is_stamped or old != new:
+            raise invalid_path(RUNS_CODE)
+        had, has = (
+            Counter(re.findall(_SIGNS, text_of(d) or "")) for d in (edit.base, edit.proposed)
+        )
+        if has - had:
+            raise invalid_path(
+                "the new name would be written into a note that is run as code; "
+                "choose one without quotes, braces, backticks or <"
+            )

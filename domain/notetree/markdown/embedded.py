@@ -1,0 +1,82 @@
+"""Find the code that MDX, Quarto and R Markdown put among prose.
+
+import Tabs from '@theme/Tabs'      a statement        ```{r plot}          a fence
+<Tabs groupId="os">                 a tag              `r nrow(beds)`       inline code
+{/* a comment */}                   an expression      ::: {.callout-tip}   a div
+
+Neither language is parsed. Brackets and quotes are followed only to find where each piece ends.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+CODE_SUFFIXES = (".mdx", ".qmd", ".rmd")
+
+_STATEMENT = r"""(?:import[ ]+(?:type[ ]+)?(?:['"{*]|[\w$]+\s*(?:,|from\s+['"]))
+    | export[ ]+(?:[{*]|(?:default|const|let|var|function|class|async)\b))"""
+_START = rf"""(?mx) \\. | <!--(?s:.*?)(?:-->|\Z)
+    | (?P<fence> ^[ \t>]*+(?:[-+*][ ]|\d+[.)][ ])?(?P<signs>`{{3,}}+|~{{3,}}+)[^`\n]*$
+        (?s:.*?) (?:^[ \t>]*+(?P=signs)[`~]*+[ \t\r]*$|\Z) )
+    | (?P<inline> `(?:r[ ]|\{{\w+\}}[ ])[^`]++` )
+    | (?P<ticks>`++) (?:(?!\n\s*\n)(?s:.))+? (?<!`)(?P=ticks)(?!`)
+    | (?P<div> ^[ \t]*+:::.* ) | (?P<statement> ^{_STATEMENT} ) | (?P<expression> \{{ )
+    | (?P<tag> </?(?:[A-Za-z][\w.-]*+(?=[\s>]|/>)|(?=>)) )"""
+_TOKEN = r"""(?mx) (?P<fence> \n[ \t>]*+(?:```|~~~) ) | \\. | (?<![\w:])//.*
+    | /\*(?s:.*?)(?:\*/|\Z) | `(?:\\(?s:.)|[^`\\])*+`
+    | (?<![\w)}])(?:'(?:\\.|[^'\\\n])*+' | "(?:\\.|[^"\\\n])*+")
+    | (?P<opens> [{] ) | (?P<closes> [}] ) | (?P<tag> > )"""
+_STATEMENT_END = r"| (?P<statement> (?=\r?\n(?:[ \t\r]*$|import[ ]|export[ ])|\Z) )"
+# What can hold lines that look like Markdown: a statement, a comment and a template string.
+_SCRIPT_SIGNS = ("export ", "{/*", "{`")
+
+
+class Code(NamedTuple):
+    # The name of a group in `_START`.
+    kind: str
+    text: str
+    start: int
+    is_closed: bool = True
+
+
+def runs_code(path: str) -> bool:
+    """Say whether a note is of a kind that is run as a program when its site is built."""
+    return path.lower().endswith(CODE_SUFFIXES)
+
+
+def code_in(text: str) -> Iterator[Code]:
+    """Yield each piece of code. One that is never closed reaches to the next fence, or the end."""
+    position, start = 0, re.compile(_START)
+    while found := start.search(text, position):
+        kind, position, is_closed = found.lastgroup, found.end(), True
+        if kind in ("statement", "expression", "tag"):
+            position, is_closed = _end_of(kind, text, found.start())
+        if kind and kind != "ticks":
+            yield Code(kind, text[found.start() : position], found.start(), is_closed)
+
+
+def _end_of(kind: str, text: str, start: int) -> tuple[int, bool]:
+    """Return where a piece of JavaScript or JSX ends, and whether it is closed there."""
+    tokens, last, depth = _TOKEN, "closes" if kind == "expression" else kind, 0
+    if kind == "statement":
+        tokens = _TOKEN.replace("[{]", r"[{(\[]").replace("[}]", r"[})\]]") + _STATEMENT_END
+    for token in re.compile(tokens).finditer(text, start):
+        depth += (token.lastgroup == "opens") - (token.lastgroup == "closes")
+        if token.lastgroup == "fence":
+            return token.start(), False
+        if token.lastgroup == last and depth <= 0:
+            return token.end(), True
+    return len(text), False
+
+
+def scripts_in(text: str) -> list[range]:
+    """Return the spans of JavaScript in which a line would be taken for the start of a block."""
+    if not any(sign in text for sign in _SCRIPT_SIGNS):
+        return []
+    return [
+        range(code.start, code.start + len(code.text))
+        for code in code_in(text)
+        if code.text.startswith(_SCRIPT_SIGNS) or (code.kind == "tag" and "={`" in code.text)
+        if code.is_closed and re.search(r"\n\s*[\n#*=-]", code.text)
+        if "\n<<<<<<<" not in code.text
+    ]
