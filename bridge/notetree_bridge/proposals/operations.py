@@ -12,6 +12,7 @@ from notetree.contracts.source import names_state
 from notetree.editing.proposed import with_provenance_of, written
 from notetree.errors import InputError, LimitError, NotetreeError, UsageError
 from notetree.limits import check_note_size
+from notetree.markdown.embedded import runs_code
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.paths import invalid_path, vault_path
 from notetree.records.frontmatter import split_frontmatter
@@ -26,6 +27,7 @@ from notetree.vault.names import require_free
 from notetree.vault.rearrange import move_file, move_section, rename_heading
 from notetree.vault.snapshot import Snapshot
 from notetree_bridge.errors import ApiError, as_api_error
+from notetree_bridge.proposals.code_notes import RUNS_CODE
 from notetree_bridge.proposals.earlier import FindState, as_it_was_read
 from notetree_bridge.proposals.wire import (
     MOST_FILES,
@@ -102,7 +104,10 @@ class ChangeSet:
 
         As on the Hub, it may name any note that can be read, and it may change nothing.
         """
-        path, _, data = open_for_proposal(self._vault, write.path)
+        path, real, data = open_for_proposal(self._vault, write.path)
+        # It may be a symlink with another suffix.
+        if runs_code(real.name):
+            raise invalid_path(RUNS_CODE)
         self._take_base(file := _File(None if data is None else path, path, data, data), write)
         text = written(decode_note(file.data or b""), write.body, write.frontmatter or {})
         parse_note(text)

@@ -1,7 +1,7 @@
 """Merge a note that holds code: its prose by structure, and its code no more finely than git does.
 
 The structural merge knows only Markdown. Its result stands if it has left the code whole and each
-line in its wrapper. Otherwise the note is merged by lines, and if that breaks it, not at all.
+line in its wrapper. Otherwise the note gets git's conflicts, or one that holds both sides whole.
 """
 
 from bisect import bisect_right
@@ -14,8 +14,8 @@ from notetree.merge.envelope import without_envelope
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.note import Draft, mark, with_heading_paths
 from notetree.merge.options import MergeOptions, Take
-from notetree.threeway import MergeResult, Piece, Reason, Sides, changed, is_clean, text_of
-from notetree.tree.node import SIDES
+from notetree.threeway import MergeResult, Piece, Reason, Sides, is_clean, text_of
+from notetree.tree.node import OURS, SIDES, THEIRS
 
 
 def merge_with_code(
@@ -30,15 +30,21 @@ def merge_with_code(
     for text in _choices(pieces) - _choices(by_lines):
         fault = fault or _leaves_its_wrapper(text, bare)
     if fault:
-        # A conflict in the prose must not be lost with the rest of the result.
-        if _fault(by_lines, bare, allowed) or (is_clean(by_lines) and not result.clean):
+        # Had a clean merge by lines been right, the structural merge would have given that.
+        if is_clean(by_lines) or _fault(by_lines, bare, allowed):
             by_lines = small_conflict(bare, Reason.BROKEN_RULE)
         draft = Draft(with_heading_paths(by_lines), fault)
         result, merge = mark(draft, texts, unchosen), lambda chosen: mark(draft, texts, chosen)
     if result.clean or not options.take:
         return result
     taken = merge(options)
-    is_broken = options.take is Take.BOTH and new_flaws([taken.text], texts[1:])
+    both = without_envelope(taken.text)
+    blended = (
+        _lines_of_code(both).keys()
+        - _lines_of_code(bare.ours).keys()
+        - _lines_of_code(bare.theirs).keys()
+    )
+    is_broken = options.take is Take.BOTH and (blended or new_flaws([both], bare[1:]))
     return result if is_broken else taken
 
 
@@ -71,14 +77,22 @@ def _lines_of_code(text: str) -> Counter[str]:
 
 def _leaves_its_wrapper(merged: str, texts: Sides[str]) -> str | None:
     """Say so if a line stands in other tags or divs than those in which a side has put it."""
-    base, ours, theirs = map(_wrappers, texts)
+    found = Sides(*map(_wrappers, texts))
     for line, wrappers in _wrappers(merged).items():
-        versions = [side[line] for side in (ours, theirs) if line in side]
-        if len(versions) == 2 and line in base:
-            versions = [changed(base[line], *versions)]
-        if versions and wrappers not in versions:
+        sides = [side for side in SIDES if line in found[side]]
+        if len(sides) == 2 and line in found.base:
+            sides = [THEIRS if found.ours[line] == found.base[line] else OURS]
+        if sides and not any(_are_same(found[k][line], texts[k], wrappers, merged) for k in sides):
             return "text would move into or out of a tag or a :::"
     return None
+
+
+def _are_same(wrappers: list[str], side: str, now: list[str], merged: str) -> bool:
+    """Say whether a side's wrappers are those of the result, allowing for edits of their props."""
+    return len(wrappers) == len(now) and all(
+        old == new or (old not in merged and new not in side)
+        for old, new in zip(wrappers, now, strict=True)
+    )
 
 
 def _wrappers(text: str) -> dict[str, list[str]]:

@@ -254,6 +254,9 @@ def _scalar(event: Any) -> Scalar:
     text: str = event.value
     if event.tag is None and not event.style:
         return plain_scalar(text)
+    if event.tag in ("!r", "!expr"):
+        # R Markdown and Quarto mark R code so. With its tag it differs from the plain string.
+        return Scalar("str", f"{event.tag} {text}")
     name = "str" if event.tag in (None, "!") else event.tag.removeprefix(_STANDARD_TAG)
     for known in get_args(ScalarType):
         if name == known and fits(known, text):

@@ -230,3 +230,13 @@ def test_obsidians_files_merge_and_the_other_version_is_saved(merge, muse_repo):
     sides = (dict.fromkeys(names, text) for text in ('{"a": 0}', '{"a": 1}', '{"a": 2, "b": 2}'))
     assert merge(*sides) == (dict(zip(names, ['{"a": 1}', '{"a": 1, "b": 2}'], strict=True)), [])
     assert [set_aside(muse_repo.root, name) for name in names] == [[b'{"a": 2, "b": 2}']] * 2
+
+
+def test_a_note_with_code_is_merged_as_one(merge):
+    assert merge(*({"a.Rmd": text} for text in (NOTE, OURS, THEIRS))) == ({"a.Rmd": BOTH}, [])
+    sides = (
+        NOTE,
+        f"{NOTE}\nimport A from 'a'\n",
+        NOTE.replace("## Food", "import A from 'b'\n\n## Food"),
+    )
+    assert merge(*({"a.mdx": text} for text in sides))[1] == ["a.mdx"]
