@@ -213,3 +213,15 @@ def test_a_side_can_be_taken_but_not_both(name):
     files = Sides(*(edited(NOTES[path], *some).encode() for some in ([], *edits)))
     assert merge_bytes(files, path, MergeOptions(take=Take.THEIRS))[0] == files.theirs
     assert not merge_bytes(files, path, MergeOptions(take=Take.BOTH))[1].clean
+
+
+def test_an_edit_stays_in_its_fence_although_a_like_one_was_added():
+    def fence(*lines):
+        return "```js\n" + "".join(f"{line}\n" for line in lines) + "```\n\n"
+
+    top = ("const beds = list({", "  empty: [] as Beds,", "  name: 'beds',", "  size: 4,")
+    ours = fence(*top, *(f"  water{n}: pump({n} * litres)," for n in range(12)), "})")
+    base = f"# Beds\n\nSet up.\n\n{fence(*top, '})')}That is all.\n"
+    ours = f"# Beds\n\nSet up.\n\n{ours}That is all.\n\n{fence(*top, '  more: 1,', '})')}"
+    result = merge_text(base, ours, base.replace("as Beds", "as Plots"), path="a.mdx")
+    assert result.text == ours.replace("as Beds", "as Plots", 1)

@@ -1,12 +1,13 @@
 """Merge a note that holds code: its prose by structure, and its code no more finely than git does.
 
 The structural merge knows only Markdown. Its result stands if it has left the code whole and each
-line in its wrapper. Otherwise the note gets git's conflicts, or one that holds both sides whole.
+line in its wrapper. Otherwise the note gets git's result, or one large conflict.
 """
 
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable
+from itertools import pairwise
 
 from notetree.markdown.code_flaws import nested, new_flaws
 from notetree.markdown.embedded import code_in
@@ -30,8 +31,9 @@ def merge_with_code(
     for text in _choices(pieces) - _choices(by_lines):
         fault = fault or _leaves_its_wrapper(text, bare)
     if fault:
-        # Had a clean merge by lines been right, the structural merge would have given that.
-        if is_clean(by_lines) or _fault(by_lines, bare, allowed):
+        # Of a clean merge by lines, the structural one must confirm all but the code.
+        is_confirmed = result.clean and _prose(text_of(pieces)) == _prose(text_of(by_lines))
+        if (is_clean(by_lines) and not is_confirmed) or _fault(by_lines, bare, allowed):
             by_lines = small_conflict(bare, Reason.BROKEN_RULE)
         draft = Draft(with_heading_paths(by_lines), fault)
         result, merge = mark(draft, texts, unchosen), lambda chosen: mark(draft, texts, chosen)
@@ -69,6 +71,12 @@ def _fault(pieces: list[Piece], texts: Sides[str], allowed: set[str]) -> str | N
             if not min(bounds) <= merged[line] <= max(bounds):
                 return "a line would enter or leave the code"
     return None
+
+
+def _prose(text: str) -> list[str]:
+    """Return the stretches of a text between its pieces of code."""
+    spans = [(0, 0), *((one.start, one.start + len(one.text)) for one in code_in(text))]
+    return [text[end:start] for (_, end), (start, _) in pairwise([*spans, (len(text), 0)])]
 
 
 def _lines_of_code(text: str) -> Counter[str]:
