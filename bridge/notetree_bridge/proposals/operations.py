@@ -12,6 +12,7 @@ from notetree.contracts.source import names_state
 from notetree.editing.proposed import with_provenance_of, written
 from notetree.errors import InputError, LimitError, NotetreeError, UsageError
 from notetree.limits import check_note_size
+from notetree.markdown.embedded import runs_code
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.paths import invalid_path, vault_path
 from notetree.records.frontmatter import split_frontmatter
@@ -25,6 +26,7 @@ from notetree.vault.change import Change
 from notetree.vault.rearrange import move_file, move_section, rename_heading
 from notetree.vault.snapshot import Snapshot
 from notetree_bridge.errors import ApiError, as_api_error
+from notetree_bridge.proposals.code_notes import RUNS_CODE
 from notetree_bridge.proposals.earlier import FindState, as_it_was_read
 from notetree_bridge.proposals.wire import (
     MOST_FILES,
@@ -40,7 +42,7 @@ from notetree_plugin.disk.vault import Vault, is_linked_file, note_not_found
 from notetree_plugin.history.approval_logs import is_log_path
 
 _MOST_BYTES = 64 * 1024 * 1024
-_SECTION = re.compile(r"(?is)(.*?\.(?:md|markdown))#(.*)")
+_SECTION = re.compile(r"(?is)(.*?\.(?:md|markdown|mdx|qmd|rmd))#(.*)")
 
 
 def open_for_proposal(vault: Vault, given: str) -> tuple[str, Path, bytes | None]:
@@ -101,7 +103,10 @@ class ChangeSet:
 
         As on the Hub, it may name any note that can be read, and it may change nothing.
         """
-        path, _, data = open_for_proposal(self._vault, write.path)
+        path, real, data = open_for_proposal(self._vault, write.path)
+        # It may be a symlink with another suffix.
+        if runs_code(real.name):
+            raise invalid_path(RUNS_CODE)
         self._take_base(file := _File(None if data is None else path, path, data, data), write)
         text = written(decode_note(file.data or b""), write.body, write.frontmatter or {})
         parse_note(text)
