@@ -1,4 +1,4 @@
-"""The speed of `check`, of a diff's warnings and of `--help`, as ratios within one run."""
+"""The speed of `check`, a diff's warnings, many moves and `--help`, as ratios within one run."""
 
 import argparse
 import os
@@ -10,11 +10,12 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from benchmarks.server_speed import server
 from benchmarks.timing import best_times, commit_all, output_of, report
 
 _NOTETREE = str(Path(sys.executable).with_name("notetree"))
 _RUMDL = ["rumdl", "check", "--no-cache", "--enable", "MD051,MD052,MD057,MD066"]
-_HEADINGS, _LINKS, _RENAMED = 8, 80, 100
+_HEADINGS, _LINKS, _RENAMED, _INDEXED = 8, 80, 100, 5000
 
 
 def beside_rumdl(vault: Path) -> None:
@@ -54,6 +55,25 @@ def namesakes() -> None:
                 (root / f"{number}/note.md").write_text("![[image.png]]\n")
         slow, fast = best_times(*(partial(output_of, [_NOTETREE, "check"], root) for root in roots))
     report("check of 10,000 / 1,000 attachments with one name", slow, fast, "15 or less")
+
+
+def many_moves() -> None:
+    """Time the proposing of a change set whose notes are all linked from one index."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (root := Path(scratch, "vault")).mkdir()
+        names = [f"note {number}" for number in range(_INDEXED)]
+        for name in names:
+            (root / f"{name}.md").write_text(f"# {name}\n\nBack to the [index](Index.md).\n")
+        (root / "Index.md").write_text("".join(f"- [[{name}]]\n" for name in names))
+        moves = [{"op": "move", "from": f"{one}.md", "to": f"old/Old {one}.md"} for one in names]
+        with server(Path(scratch), 1) as client:
+
+            def propose(count: int) -> None:
+                client.post("/proposals", json={"operations": moves[:count]}).raise_for_status()
+
+            one, some, many = best_times(*(partial(propose, count) for count in (1, 20, 100)))
+    report("a change set of 20 moves / of 1, with one large index", some, one, "4 or less")
+    report("the same with 100 moves", many, one, "none")
 
 
 def start() -> None:
@@ -100,6 +120,7 @@ def main() -> None:
         beside_rumdl(vault)
     heading_diff()
     namesakes()
+    many_moves()
     start()
 
 

@@ -29,6 +29,11 @@ def is_dotted(path: str) -> bool:
     return "/." in f"/{path}"
 
 
+def moved_path(path: str, old: str, new: str) -> str:
+    """Return where a path is once the folder `old` has become `new`."""
+    return new + path[len(old) :] if f"{path}/".startswith(f"{old}/") else path
+
+
 def invalid_path(reason: str) -> NotetreeError:
     # The path is not repeated: an absolute one would tell a remote caller about the host.
     return InvalidPathError(f"Invalid path: {reason}")

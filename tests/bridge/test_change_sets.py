@@ -119,7 +119,7 @@ def test_an_attachment_moves_with_its_bytes_and_embeds(api, here):
         (put("Farm.md", bdy="x"), "bdy"),
         (put("New.md/a.md", body="x"), "'New.md' is in the way"),
         (delete("a.png"), "a whole note"),
-        (move("templates", "old/"), "no folder"),
+        (move("templates", "old/"), "a slash at its end"),
         (put("farm.md", body="x"), "'Farm.md' is in the way"),
         (put("new.md", body="x"), "'New.md' is in the way"),
         *(
@@ -425,15 +425,22 @@ def test_a_move_gives_what_mv_gives_on_the_whole_vault(serve, here, notetree, di
     for step in range(25):
         before = bodies(here)
         source, target = chance.choice(sorted(before)), chance.choice(paths)
-        ends = chance.choice(
-            ((source, target), (f"{source}#one", target), (f"{source}#two", f"{source}#two{step}"))
+        *ends, merge = chance.choice(
+            (
+                (source, target, False),
+                (f"{source}#one", target, False),
+                (f"{source}#two", f"{source}#two{step}", False),
+                (posixpath.dirname(source) + "/", chance.choice(("y/", f"new{step}/in/")), False),
+                (source, chance.choice(sorted(before)), step % 2 == 0),
+            )
         )
-        made = api.post("/proposals", json={"operations": [move(*ends)]})
+        made = api.post("/proposals", json={"operations": [move(*ends) | {"merge": merge}]})
         if made.is_success:
             api.approve(made.json()["proposal_id"]).raise_for_status()
             moved += 1
         by_server = bodies(here)
         write(here, dict.fromkeys(files_in(here)) | before)
-        assert (notetree("mv", *(f"./{end}" for end in ends)).code == 0) == made.is_success
+        done = notetree("mv", *["--merge"] * merge, *(f"./{end}" for end in ends))
+        assert (done.code == 0) == made.is_success, ends
         assert bodies(here) == by_server, ends
     assert moved > 8

@@ -40,8 +40,9 @@ _SECTION = "One section's text, with its subsections, and the note's version."
 _CHANGES = (
     "Propose edits, moves and deletions in any number of notes, for a person to approve as one. "
     "Put all of a job into one call. Use replace for a small edit, write for a new note or for "
-    "fields and tags, and move to rename, archive or split, as that repairs the links. Read the "
-    "warnings in the reply; if one shows a mistake, withdraw the proposal and propose again."
+    "fields and tags, and move to rename, archive, split or merge, as that repairs the links. "
+    "Read the warnings in the reply; if one shows a mistake, withdraw the proposal and propose "
+    "again."
 )
 _EDIT = "Propose new text for one section. A person decides."
 _NEW_NOTE = "Propose a note that does not exist yet. A person decides."

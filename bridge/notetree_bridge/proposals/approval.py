@@ -15,6 +15,7 @@ from pathlib import Path
 import structlog
 
 from notetree.errors import NotetreeError
+from notetree.text.words import nfc
 from notetree.vault.change import Change
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
@@ -28,7 +29,7 @@ from notetree_bridge.proposals.content import (
 )
 from notetree_bridge.proposals.decisions import DecidedChange, adopt_released_scratch
 from notetree_bridge.proposals.verdicts import outcome_of, verdict_record
-from notetree_bridge.proposals.wire import Verdict
+from notetree_bridge.proposals.wire import Verdict, operations_of
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import (
@@ -41,10 +42,10 @@ from notetree_bridge.store.records import (
 )
 from notetree_plugin.discovery import heads_of, tidy_journal
 from notetree_plugin.disk.file_filter import FileFilter
-from notetree_plugin.disk.vault import Vault
+from notetree_plugin.disk.vault import Vault, on_disk
 from notetree_plugin.git.state import GitState, git_state
 from notetree_plugin.journal.replace import create_if_missing
-from notetree_plugin.journal.writer import Writer, Writing
+from notetree_plugin.journal.writer import Writer, Writing, folders_above, remove_if_empty
 
 
 class Approvals:
@@ -104,7 +105,9 @@ class Approvals:
                 stamped=stamps,
                 notes=[note_change(edit.old_path, edit.path) for edit in approved.edits],
             )
-            return self._carry_out(writer, proposal, decision, git)
+            lookup = self._carry_out(writer, proposal, decision, git)
+            remove_if_empty(vault.root, _vacated_folders(vault.root, proposal, decision))
+            return lookup
 
     def discard(self, proposal: Proposal, actor: str, reason: str | None) -> None:
         with self._locked_vault(proposal.vault_id):
@@ -238,6 +241,15 @@ class Approvals:
         proposal = self._store.get(proposal_id, with_text=with_text)
         assert proposal, "proposals are never deleted"
         return proposal
+
+
+def _vacated_folders(root: Path, proposal: Proposal, decision: Decision) -> Iterator[str]:
+    """Yield the folders out of which the move of a folder, or a revert, has taken files."""
+    sources = (str(one.get("from")) for one in operations_of(proposal))
+    moved = ("",) if proposal.reverts else tuple(nfc(one) for one in sources if one.endswith("/"))
+    for folder in folders_above(one.get("old_path", "") for one in decision.notes or ()):
+        if f"{folder}/".startswith(moved):
+            yield on_disk(root, folder).relative_to(root).as_posix()
 
 
 def why_paused(command: str) -> str:

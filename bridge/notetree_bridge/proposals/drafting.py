@@ -134,7 +134,8 @@ def _described(operation: Operation) -> str:
     """In Markdown, for a client that knows nothing of change sets and shows the body."""
     if isinstance(operation, MoveOperation):
         names = map(code_span, (operation.source, operation.to))
-        return "Move {} to {}, and repair the links to it.\n".format(*names)
+        what = "Merge {} into {}" if operation.merge else "Move {} to {}"
+        return f"{what.format(*names)}, and repair the links to it.\n"
     name = code_span(operation.path)
     if isinstance(operation, DeleteOperation):
         return f"Delete {name}.\n"

@@ -1,19 +1,29 @@
 """Apply the operations of a change set in memory, to get each file's base and proposed text."""
 
+import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from posixpath import basename, splitext
+from typing import NamedTuple
 from unicodedata import normalize
 
 from notetree.contracts.source import names_state
 from notetree.editing.proposed import with_provenance_of, written
-from notetree.errors import InputError, LimitError, NotetreeError, UsageError
+from notetree.errors import (
+    ConflictError,
+    InputError,
+    LimitError,
+    NotetreeError,
+    NotFoundError,
+    UsageError,
+)
 from notetree.limits import check_note_size
-from notetree.markdown.parse import is_note_path, parse_note
-from notetree.paths import invalid_path, vault_path
+from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path, parse_note
+from notetree.paths import invalid_path, moved_path, vault_path
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.javascript import json_of
 from notetree.records.rules import member_name, set_members
@@ -22,8 +32,17 @@ from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import line_endings, printable, usual_ending, with_lf
 from notetree.text.words import nfc
 from notetree.vault.change import Change
+from notetree.vault.link_index import link_key
 from notetree.vault.names import require_free
-from notetree.vault.rearrange import move_file, move_section, rename_heading
+from notetree.vault.rearrange import (
+    folder_renames,
+    merge_notes,
+    move_files,
+    move_section,
+    rename_heading,
+    require_new_names,
+    spells_path,
+)
 from notetree.vault.snapshot import Snapshot
 from notetree_bridge.errors import ApiError, as_api_error
 from notetree_bridge.proposals.earlier import FindState, as_it_was_read
@@ -34,14 +53,16 @@ from notetree_bridge.proposals.wire import (
     ReplaceOperation,
     WriteOperation,
 )
-from notetree_bridge.search.index import VaultIndex
-from notetree_bridge.search.neighbourhood import Neighbourhood, is_settings_path
+from notetree_bridge.search.index import VaultIndex, folder_keys
+from notetree_bridge.search.neighbourhood import Contents, Neighbourhood, is_settings_path
 from notetree_bridge.store.records import FileEdit
-from notetree_plugin.disk.vault import Vault, is_linked_file, note_not_found
+from notetree_plugin.disk.vault import Vault, as_on_disk, is_linked_file, note_not_found, on_disk
 from notetree_plugin.history.approval_logs import is_log_path
+from notetree_plugin.journal.folders import require_still_hidden
+from notetree_plugin.settings.merging import load_merge_settings
 
 _MOST_BYTES = 64 * 1024 * 1024
-_SECTION = re.compile(r"(?is)(.*?\.(?:md|markdown))#(.*)")
+_SECTION = re.compile(f"(?is)(.*?(?:{'|'.join(map(re.escape, NOTE_SUFFIXES))}))#(.*)")
 
 
 def open_for_proposal(vault: Vault, given: str) -> tuple[str, Path, bytes | None]:
@@ -86,12 +107,21 @@ class _File:
         return FileEdit(self.old_path, path, self.base, self.data, is_stamped, self.moves)
 
 
+class _Rename(NamedTuple):
+    old: str
+    new: str
+    # That of its operation.
+    number: int
+
+
 class ChangeSet:
     def __init__(self, index: VaultIndex, find: FindState) -> None:
         self._index, self._vault, self._find = index, index.vault, find
         self._files: list[_File] = []
         self._at: dict[str, _File] = {}
         self._bytes_read = 0
+        # The latest renames, which are yet to be made in one pass. Each is here by both its paths.
+        self._waiting: dict[str, _Rename] = {}
         # The path of each note whose state was named, and whether the id fitted.
         self.named_bases: dict[str, bool] = {}
         # Each pair of paths between which a move took text, as (from, to).
@@ -113,13 +143,12 @@ class ChangeSet:
         """Return the edits of the files that the operations name, and then the repairs."""
         for number, operation in enumerate(operations, 1):
             try:
-                self._apply(operation, str(number))
+                self._apply(operation, number)
             except NotetreeError as error:
-                cause = as_api_error(
-                    InputError(str(error)) if isinstance(error, UsageError) else error
-                )
-                message = f"operation {number} ({operation.op}): {cause}"
-                raise ApiError(cause.status, cause.code, message, operation=number) from None
+                # An earlier operation's fault is told first.
+                self._rename_waiting()
+                raise _refusal(error, number, operation.op) from None
+        self._rename_waiting()
         edits = [
             file.edit()
             for file in self._files
@@ -140,13 +169,20 @@ class ChangeSet:
         kept = {path for path, file in self._at.items() if file.data is not None}
         return sorted((on_disk - self._at.keys()) | kept.difference(new))
 
-    def _apply(self, operation: Operation, number: str) -> None:
-        is_move = isinstance(operation, MoveOperation)
+    def _apply(self, operation: Operation, number: int) -> None:
+        move = operation if isinstance(operation, MoveOperation) else None
         name = operation.source if isinstance(operation, MoveOperation) else operation.path
-        given, heading = _split(name) if is_move else (name, None)
-        if not (is_note_path(path := vault_path(given)) or (is_move and is_linked_file(path))):
-            what = "one note, section or attachment, and no folder" if is_move else "a whole note"
-            raise invalid_path(f"name {what}, with its extension")
+        given, heading = _split(name) if move else (name, None)
+        if move and given.endswith("/"):
+            self._rename_waiting()
+            self._move_folder(move, number)
+            return
+        if not (is_note_path(path := nfc(vault_path(given))) or (move and is_linked_file(path))):
+            what = "a folder with a slash at its end, or a file" if move else "a whole note"
+            raise invalid_path(f"name {what} with its extension")
+        new = _new_path(path, move) if move and heading is None else None
+        if new is None or not self._waiting.keys().isdisjoint([path, new]):
+            self._rename_waiting()
         self._take_base(file := self._open(given), operation)
         if isinstance(operation, WriteOperation):
             self._write(file, operation)
@@ -154,8 +190,10 @@ class ChangeSet:
             raise note_not_found(file.path)
         elif isinstance(operation, ReplaceOperation):
             self._put(file, _replaced(decode_note(file.data), operation.old, operation.new))
-        elif isinstance(operation, MoveOperation):
-            self._move(file, heading, operation.to, number)
+        elif new:
+            self._waiting[path] = self._waiting[new] = _Rename(path, self._open(new).path, number)
+        elif move:
+            self._move(file, heading, move, number)
         else:
             file.data = None
 
@@ -204,54 +242,188 @@ class ChangeSet:
     def _near(self) -> Neighbourhood:
         return Neighbourhood(self._index)
 
-    def _move(self, source: _File, heading: str | None, to: str, number: str) -> None:
+    def _move(self, source: _File, heading: str | None, move: MoveOperation, number: int) -> None:
+        """Move a section, rename a heading, or merge two notes."""
+        to, scanner = move.to, self._near.scanner
         given, new_heading = (source.path, to[1:]) if to.startswith("#") else _split(to)
-        if heading is None and given.endswith("/"):
-            given += basename(source.path)
-        if is_note_path(source.path) and not is_note_path(given):
-            raise invalid_path("give the whole path of a note, with .md")
-        if not is_note_path(source.path) and splitext(given)[1] != splitext(source.path)[1]:
-            raise invalid_path("an attachment keeps its extension")
-        target, scanner = self._open(given), self._near.scanner
+        target = self._open(_target_path(source.path, given))
+        if move.merge and (heading, new_heading) != (None, None):
+            raise InputError("merge takes two whole notes; a section is moved without it")
+        if move.merge and target.data is None:
+            raise note_not_found(target.path)
         if new_heading is not None and (heading is None or target is not source):
             raise InputError("a heading is renamed within its note; move the section first")
 
-        def move(files: Snapshot) -> Change:
+        def plan(files: Snapshot) -> Change:
             if heading is None:
-                return move_file(files, scanner, source.path, target.path)
+                rules = load_merge_settings(self._vault.root).fields
+                return merge_notes(files, scanner, source.path, target.path, rules)
             if new_heading is None:
                 return move_section(files, scanner, source.path, heading, target.path)
             return rename_heading(files, scanner, source.path, heading, new_heading)
 
-        # A repair can change a heading, so the notes that link to the repaired ones count too.
-        touched = {source.path, target.path}
-        leaving = {source.path: None} if heading is None else {}
-        while more := (change := move(self._around(touched, leaving))).files.keys() - touched:
-            touched |= {self._open(path).path for path in sorted(more)}
-        self.flows += change.flows()
-        if change.renames:
-            vacated = _File(None, source.path, None, None)
-            source.path, source.moves[number] = target.path, []
-            self._at[target.path] = source
-            self._add(vacated)
-        for path, moved in change.files.items():
-            if (file := self._at[path]).data != (data := moved.after):
-                file.moves[number] = changed_places(file.data, data) if is_note_path(path) else []
-                file.data = data
-                file.is_stamped |= heading is not None and file in (source, target)
+        change = self._planned(plan, {source.path, target.path}, [source.path] * move.merge)
+        self._take(change, lambda _path: [number])
+        for file in (source, target):
+            file.is_stamped |= file.path in change.files
 
-    def _around(self, touched: set[str], leaving: dict[str, None]) -> Snapshot:
-        """The neighbourhood of these files, as the operations so far have left it."""
+    def _move_folder(self, move: MoveOperation, number: int) -> None:
+        """Move those files of a folder that a change set may name. The others stay, untold."""
+        old, new = (nfc(vault_path(one)) for one in (move.source, move.to))
+        if move.merge or move.base_state_id:
+            raise InputError("merge and base_state_id are for a note, and not for a folder")
+        near, root, holds = self._near, self._vault.root, self._vault.scope.holds
+        is_vacated = any(path.startswith(f"{new}/") for path in self._at)
+        is_there = holds(new) and not is_vacated and os.path.isdir(on_disk(root, new))  # noqa: PTH112 - never raises
+        if self._files_in(new) or (is_there and new.casefold() != old.casefold()):
+            new = f"{new}/{basename(old)}"
+        if not (renames := folder_renames(self._files_in(old), old, new)):
+            raise NotFoundError(f"Folder not found: {old}/")
+        if self._files_in(new):
+            raise ConflictError(f"'{new}' is in the way, and nothing is overwritten")
+        for path in (*renames, *renames.values()):
+            self._open(path)
+        require_still_hidden(root, as_on_disk(root, Change(renames=renames)).renames)
+
+        def plan(files: Snapshot) -> Change:
+            require_new_names(files.versions, renames)
+            return move_files(
+                files, near.scanner, renames, lambda p: moved_path(p, old, new) if holds(p) else p
+            )
+
+        keys = folder_keys([basename(old)])
+        change = self._planned(plan, {*renames, *renames.values()}, renames, keys)
+        self._take(change, lambda _path: [number])
+
+    def _files_in(self, folder: str) -> list[str]:
+        """Return the notes and attachments in a folder, as the operations so far have left it."""
+        kinds = self._index.below(folder).items()
+        paths = {
+            p for p, kind in kinds if kind == "note" or (kind == "other" and is_linked_file(p))
+        }
+        paths |= {path for path in self._at if path.startswith(f"{folder}/")}
+        return sorted(p for p in paths if p not in self._at or self._at[p].data is not None)
+
+    def _rename_waiting(self) -> None:
+        waiting, self._waiting = [*dict.fromkeys(self._waiting.values())], {}
+        if waiting:
+            self._rename(waiting)
+
+    def _rename(self, batch: list[_Rename]) -> None:
+        """Rename some files in one pass. If that fails, halve them to find the operation."""
+        scanner, renames = self._near.scanner, {one.old: one.new for one in batch}
+
+        def plan(files: Snapshot) -> Change:
+            require_new_names(files.versions, renames)
+            return move_files(files, scanner, renames)
+
+        try:
+            change = self._planned(plan, {*renames, *renames.values()}, renames)
+        except NotetreeError as error:
+            if len(batch) == 1:
+                raise _refusal(error, batch[0].number, "move") from None
+            self._rename(batch[: len(batch) // 2])
+            self._rename(batch[len(batch) // 2 :])
+            return
+        self._take(change, partial(self._causes, change, self._numbers_by_key(batch), batch))
+
+    def _numbers_by_key(self, batch: list[_Rename]) -> dict[str, set[int]]:
+        """Return the operations that give or take each name, by its key in links."""
+        numbers = defaultdict[str, set[int]](set)
+        for old, new, number in batch:
+            for path in (old, new):
+                for key in self._near.keys(path, self._at[old].data).names:
+                    numbers[key].add(number)
+        return numbers
+
+    def _causes(
+        self, change: Change, numbers: Mapping[str, set[int]], batch: list[_Rename], path: str
+    ) -> set[int]:
+        """Return the operations of a batch on which a file's name and links depend.
+
+        A path between two files that both move depends on both, even if it stays as it is.
+        """
+        own = {one.number for one in batch if one.new == path}
+        data = self._at[change.old_path(path)].data
+        before = self._near.links(path, data)
+        after = self._near.links(path, change.files[path].after) if path in change.files else before
+        links = (
+            one
+            for one, now in zip(before, after, strict=True)
+            if one != now or (own and spells_path(one))
+        )
+        return own.union(*(numbers.get(link_key(one), ()) for one in links)) or {
+            one.number for one in batch
+        }
+
+    def _planned(
+        self,
+        plan: Callable[[Snapshot], Change],
+        touched: set[str],
+        leaving: Iterable[str],
+        folders: Collection[str] = (),
+    ) -> Change:
+        """Return what `plan` makes of the files around the `touched` ones and some `folder_keys`.
+
+        A repair can change a heading, so the notes that link to the repaired ones count too.
+        """
+        gone = dict.fromkeys(leaving)
+        while more := (change := plan(self._around(touched, gone, folders))).files.keys() - touched:
+            touched |= {self._open(path).path for path in sorted(more)}
+        return change
+
+    def _take(self, change: Change, causes: Callable[[str], Iterable[int]]) -> None:
+        """Make a planned change, and record in each file the operations that `causes` gives."""
+        self.flows += change.flows()
+        numbers = {path: sorted(causes(path)) for path in (*change.renames.values(), *change.files)}
+        for old, new in change.renames.items():
+            self._at[new] = self._at[old]
+            self._at[new].path = new
+            self._add(_File(None, old, None, None))
+        for path, own in numbers.items():
+            file = self._at[path]
+            data = change.files[path].after if path in change.files else file.data
+            if data != file.data or path != change.old_path(path):
+                is_edited = data != file.data and is_note_path(path)
+                places = changed_places(file.data, data) if is_edited else []
+                file.moves |= dict.fromkeys(map(str, own), places)
+                file.data = data
+
+    def _around(self, touched: set[str], leaving: Contents, folders: Collection[str]) -> Snapshot:
+        """Return the neighbourhood of these files, as the operations so far have left it."""
         near, contents = self._near, {path: self._at[path].data for path in touched}
-        on_disk = near.around(contents, leaving).files
+        on_disk = near.around(contents, leaving).files | self._index.linking(folders)
         keys = [near.keys(path, data) for path, data in contents.items()]
         names = set[str]().union(*(one.names for one in keys))
         named = names.union(*(one.links for one in keys))
         for path, file in self._at.items():
             own = near.keys(path, file.data)
-            if path in on_disk or not (own.names.isdisjoint(named) and own.links.isdisjoint(names)):
+            is_near = not (own.names.isdisjoint(named) and own.links.isdisjoint(names))
+            if path in on_disk or is_near or folders:
                 contents[path] = file.data
         return near.snapshot(on_disk, contents)
+
+
+def _new_path(old: str, move: MoveOperation) -> str | None:
+    """Return the path that a whole file gets, or None if the operation is no plain rename."""
+    if move.merge or move.to.startswith("#") or _split(move.to)[1] is not None:
+        return None
+    return _target_path(old, move.to + basename(old) * move.to.endswith("/"))
+
+
+def _target_path(source: str, given: str) -> str:
+    """Return the clean path that a file or a section goes to, or refuse one of another kind."""
+    if is_note_path(source) and not is_note_path(given):
+        raise invalid_path("give the whole path of a note, with .md")
+    if not is_note_path(source) and splitext(given)[1] != splitext(source)[1]:
+        raise invalid_path("an attachment keeps its extension")
+    return nfc(vault_path(given))
+
+
+def _refusal(error: NotetreeError, number: int, op: str) -> ApiError:
+    cause = as_api_error(InputError(str(error)) if isinstance(error, UsageError) else error)
+    message = f"operation {number} ({op}): {cause}"
+    return ApiError(cause.status, cause.code, message, operation=number)
 
 
 def _too_large() -> NotetreeError:

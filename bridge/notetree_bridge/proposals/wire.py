@@ -69,12 +69,14 @@ class ReplaceOperation(_Operation):
 
 
 class MoveOperation(_Operation):
-    """Rename a file (A.md to B.md) or a heading (A.md#Old to A.md#New), or move a section to the
-    end of a note, which may be new (A.md#Part to B.md). All links to it are repaired."""
+    """Rename a file (A.md to B.md), a folder (F/ to archive/F/) or a heading (A.md#Old to
+    A.md#New), or move a section to the end of a note, which may be new (A.md#Part to B.md).
+    All links to it are repaired."""
 
     op: Literal["move"]
     source: VaultPath = Field(alias="from")
     to: VaultPath
+    merge: bool = Field(default=False, description="Put the whole note at the end of the note to.")
 
 
 class DeleteOperation(_Operation):

@@ -21,7 +21,7 @@ from notetree.errors import InputError, NotetreeError, UnavailableError
 from notetree.formats.format import LintContext
 from notetree.formats.registry import holds_links, scan_bytes
 from notetree.markdown.dialects import Dialect
-from notetree.markdown.links import WrittenLink
+from notetree.markdown.links import WrittenLink, file_key, file_named
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.records.rules import EDITED_AT, instant
@@ -30,6 +30,7 @@ from notetree.search import Passage, facet_keys, passages
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
 from notetree.vault.link_index import link_key, name_keys
+from notetree.vault.rearrange import spells_path
 from notetree_bridge.errors import ApiError
 from notetree_bridge.search.sightings import ListedFile, Sightings
 from notetree_bridge.search.watcher import Watcher
@@ -96,6 +97,12 @@ def checksum_of(data: bytes) -> int:
 def link_keys(links: Iterable[WrittenLink]) -> set[str]:
     """A link with an anchor is also found by its key and `#`."""
     return {link_key(link) + end for link in links for end in ("", "#" * bool(link.anchor))}
+
+
+def folder_keys(paths: Iterable[str]) -> set[str]:
+    """Return a key for each name in some paths that may be a folder's."""
+    names = (name for path in paths for name in path.split("/") if not is_note_path(name))
+    return {f"{file_key(name)}/" for name in names}
 
 
 class VaultIndex:
@@ -192,7 +199,7 @@ class VaultIndex:
         return self._with_key("name", keys) | unread
 
     def linking(self, keys: Collection[str]) -> dict[str, str]:
-        """The files that may have a link with one of these `link_keys`."""
+        """The files that may have a link with one of these `link_keys` or `folder_keys`."""
         with self._lock:
             return self._with_key("link", keys) | self._unread() if keys else {}
 
@@ -207,6 +214,11 @@ class VaultIndex:
             len(but) + 1,
         )
         return dict(found + [row for row in below if row[0] not in but][:1])
+
+    def below(self, folder: str) -> dict[str, str]:
+        """Return the files in a folder and its subfolders, each with its kind."""
+        query = "SELECT path, kind FROM files WHERE path > ?1 || '/' AND path < ?1 || '0'"
+        return dict(self.rows(query, _storable(folder)))
 
     def _is_text(self, path: str) -> bool:
         with suppress(InputError, UnavailableError):
@@ -376,7 +388,9 @@ def _read(vault: Vault, path: str, dialect: Dialect) -> _Reading | None:
         scan = scan_bytes(data, path, LintContext(dialect))
     except NotetreeError:
         return None
+    paths = (file_named(link) for link in (scan.links if scan else ()) if spells_path(link))
     keys = {("link", key) for key in link_keys(scan.links if scan else ())}
+    keys |= {("link", key) for key in folder_keys(paths)}
     keys |= {("name", key) for key in name_keys(path, dialect, scan.titles if scan else ())}
     if note is None:
         return _Reading(checksum_of(data), keys, [])

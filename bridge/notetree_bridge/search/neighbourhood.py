@@ -4,13 +4,13 @@ Where a link leads depends only on the files that bear its name. So a diff or a 
 result on the neighbourhood as on the whole vault, at a cost that does not grow with the vault.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
 from notetree.errors import NotFoundError
 from notetree.formats.registry import is_document_path
-from notetree.markdown.links import is_wiki
+from notetree.markdown.links import WrittenLink, is_wiki
 from notetree.vault.link_index import Scanner, link_key, name_keys, place_reached
 from notetree_bridge.search.index import VaultIndex, link_keys
 from notetree_plugin.disk.vault import Vault
@@ -78,6 +78,10 @@ class Neighbourhood:
         """Return each state of some files, with the files around them that their links concern."""
         around = self.around(*contents).files
         return [self.snapshot(around, one) for one in contents]
+
+    def links(self, path: str, data: bytes | None) -> Sequence[WrittenLink]:
+        scan = self.scanner.scan(self.snapshot({}, {path: data}), path) if data else None
+        return scan.links if scan else ()
 
     def keys(self, path: str, data: bytes | None) -> Keys:
         if (path, data) not in self._keys:

@@ -10,31 +10,34 @@ from typing import Annotated
 
 import typer
 
-from notetree.errors import ConflictError, InputError, NotFoundError, UsageError
+from notetree.errors import AmbiguousError, ConflictError, InputError, NotFoundError, UsageError
 from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
 from notetree.text.lines import counted, printable
 from notetree.text.words import nfc
 from notetree.vault.change import Change, ChangedSnapshot
 from notetree.vault.diff import diff_vault
-from notetree.vault.rearrange import move_file, move_section, rename_heading
+from notetree.vault.rearrange import merge_notes, move_file, move_section, rename_heading
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, say
 from notetree_cli.writing import writing
 from notetree_plugin.discovery import open_vault
-from notetree_plugin.disk.vault import as_on_disk
+from notetree_plugin.disk.vault import as_on_disk, on_disk
 from notetree_plugin.history.names import Name, Named, typed_name
 from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.folders import files_below
 from notetree_plugin.journal.guards import require_safe_moves
 from notetree_plugin.journal.writer import Writer
+from notetree_plugin.links.folder_move import plan_folder_move
 from notetree_plugin.links.linked_vault import LinkedVault
 from notetree_plugin.links.mentions import remarks_on_move
 from notetree_plugin.settings.local import vault_root
+from notetree_plugin.settings.merging import load_merge_settings
 
 
 def mv(
     source: Annotated[
-        str, typer.Argument(metavar="A", help="A note, an attachment, or NOTE#HEADING.")
+        str, typer.Argument(metavar="A", help="A note, an attachment, a folder, or NOTE#HEADING.")
     ],
     destination: Annotated[
         str,
@@ -44,12 +47,15 @@ def mv(
             "or the note that the section goes to.",
         ),
     ],
+    merge: Annotated[
+        bool, typer.Option("--merge", help="Put the note A at the end of the note B.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", "-n", help="Print the diff and write nothing.")
     ] = False,
     color: Annotated[Colour, typer.Option(help="When to use colour.")] = Colour.AUTO,
 ) -> None:
-    """Rename a note, an attachment or a heading, or move a section, and repair the links.
+    """Move or rename a file, a folder or a section, or merge two notes, and repair the links.
 
     It writes all files or none, and overwrites no file.
     """
@@ -57,23 +63,25 @@ def mv(
     folder = near.resolve() if os.path.isdir(near) else Path.cwd()  # noqa: PTH112 - never raises
     root = vault_root(folder, Path.cwd() if folder.is_relative_to(Path.cwd()) else folder)
     with nullcontext() if dry_run else writing(root) as writer, open_vault(root) as vault:
-        named = _find(vault, source)
         try:
-            change, now = _planned(vault, named, typed_name(destination, root))
+            entry, ends = _entry(
+                vault, typed_name(source, root), typed_name(destination, root), merge
+            )
         except InputError:
             # A file that was saved while it was being read can make any link look wrong.
             if vault.has_changed():
                 raise ConflictError("the vault was changed meanwhile; try again") from None
             raise
-        was = f"{named.path}#{named.heading}" if named.heading else named.path
+        change = entry.change
         remarks = [*remarks_on_move(vault, change)]
-        carry_out(vault, JournalEntry(root, "mv", change, f"{was} → {now}"), writer, color)
+        carry_out(vault, entry, writer, color)
         for remark in remarks:
             say(f"notetree: {remark}")
         if writer:
-            is_new = now in change.files and change.files[now].before is None
-            print(printable(f"{was} → {now}") + (", a new note" if is_new else ""))
-            if others := sorted(change.files.keys() - {named.path, now}):
+            is_new = any(file.before is None for file in change.files.values())
+            size = f", {counted(len(change.renames), 'file')}" if entry.folders else ""
+            print(printable(entry.subject) + (", a new note" if is_new else size))
+            if others := sorted(change.files.keys() - {*ends, *change.renames.values()}):
                 print(f"Links repaired in {counted(len(others), 'other file')}:")
                 print("".join(f"  {printable(path)}\n" for path in others), end="")
 
@@ -83,7 +91,13 @@ def carry_out(
 ) -> None:
     """Write a change that was planned on `vault`, or with no writer print its diff."""
     vault.require_unchanged(entry.change)
-    spelled = as_on_disk(vault.root, entry.change)
+    # The files of a folder keep the Unicode form that their names have.
+    kept = (
+        new + path[len(old) :]
+        for old, new in entry.folders.items()
+        for path in files_below(vault.root, old)
+    )
+    spelled = as_on_disk(vault.root, entry.change, {nfc(path): path for path in kept})
     if writer:
         writer.write(replace(entry, change=spelled))
     else:
@@ -92,12 +106,46 @@ def carry_out(
         DiffTree(make_console(color), brief=False).print(diff)
 
 
-def _find(vault: LinkedVault, typed: str) -> Named:
-    if named := typed_name(typed, vault.root).among(vault.disk.versions):
-        return named
-    if os.path.isdir(typed):  # noqa: PTH112 - never raises
-        raise UsageError(f"'{typed}' is a folder; move its files one by one")
-    raise NotFoundError(f"the vault has no file '{typed.partition('#')[0]}'")
+def _entry(
+    vault: LinkedVault, source: Name, goal: Name, merge: bool
+) -> tuple[JournalEntry, set[str]]:
+    """Return the planned move, and the notes at its two ends."""
+    named = None if source.spells_folder else source.among(vault.disk.versions)
+    if not merge and (found := source.folder_among(vault.current.versions)) is not None:
+        if named:
+            raise AmbiguousError(f"'{source.typed}' may be {named.path} or {found}; say which")
+        return plan_folder_move(vault, found[:-1], _new_folder(vault, found[:-1], goal)), set()
+    if not named:
+        where = " in" if source.spells_folder and not merge else ""
+        raise NotFoundError(f"the vault has no file{where} '{source.typed.partition('#')[0]}'")
+    change, now = (_merged if merge else _planned)(vault, named, goal)
+    was = f"{named.path}#{named.heading}" if named.heading else named.path
+    subject = f"{was} → {now}" + ", merged" * merge
+    return JournalEntry(vault.root, "mv", change, subject), {named.path, now}
+
+
+def _new_folder(vault: LinkedVault, folder: str, goal: Name) -> str:
+    """Return the path that a folder gets. As in a shell, it goes into a folder that exists."""
+    if not folder:
+        raise UsageError("that is the whole vault; name a folder in it")
+    if not goal.typed.strip():
+        raise invalid_path("it is empty")
+    path = normpath(join(goal.folder, nfc(goal.typed)))
+    source, target = (on_disk(vault.root, one) for one in (folder, path))
+    # On a disk that ignores case, `notes` exists as soon as `Notes` does.
+    if os.path.isdir(target) and not target.samefile(source):  # noqa: PTH112 - never raises
+        path = join(path, basename(folder))
+    return _in_vault(vault, path)
+
+
+def _merged(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str]:
+    """Return the change that merges one note into another, and that note."""
+    if not (target := None if goal.spells_folder else _existing(vault, goal)):
+        raise NotFoundError(f"the vault has no note '{goal.typed}' to merge into")
+    if source.heading or target.heading:
+        raise UsageError("--merge takes two whole notes; a section is moved without it")
+    rules = load_merge_settings(vault.root).fields
+    return merge_notes(vault.current, vault.scanner, source.path, target.path, rules), target.path
 
 
 def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str]:
@@ -151,7 +199,11 @@ def _new_path(vault: LinkedVault, source: Named, goal: Name) -> str:
         if is_note_path(source.path)
         else re.search(r"\.\d?[a-zA-Z]\w{0,6}\Z", path)
     )
-    path = vault_path(path if has_suffix or is_folder else path + suffix)
-    if not vault.scope.holds(path):
+    return _in_vault(vault, path if has_suffix or is_folder else path + suffix)
+
+
+def _in_vault(vault: LinkedVault, typed: str) -> str:
+    """Return the clean form of a new path, or refuse one that no link could lead to."""
+    if not vault.scope.holds(path := vault_path(typed)):
         raise invalid_path("links cannot lead to a dot-file, a dot-folder or node_modules")
     return path

@@ -137,7 +137,7 @@ def anchor_forms(
         if above.line < now.line and 0 < above.level < level:
             names, level = [_linkable(above.name), *names], above.level
     # As many parents as it had, or as tell it from another heading of its name.
-    fewest = min(len([*filter(None, link.anchor.split("#"))]), len(names))
+    fewest = min(len([*filter(None, link.anchor.split("#"))]) or 1, len(names))
     for count in range(fewest, len(names) + 1):
         yield "#".join(_escaped(name, link) for name in names[-count:])
     yield now.slug

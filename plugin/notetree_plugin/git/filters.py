@@ -32,12 +32,23 @@ def filters_of(folder: Path, paths: Iterable[str], timeout: float) -> dict[str, 
 
 def ignored_among(folder: Path, paths: Iterable[str], *, even_if_tracked: bool) -> set[str]:
     """Return those of some paths that git's ignore rules fit."""
+    found = _check_ignore(folder, paths, *(["--no-index"] if even_if_tracked else []))
+    return {path.removeprefix("./") for path in found}
+
+
+def ignoring_files(folder: Path, paths: Iterable[str]) -> dict[str, str]:
+    """Return for each untracked path that git ignores the file with that rule, from git's top."""
+    found = _check_ignore(folder, paths, "--verbose")
+    rules = zip(found[::4], found[2::4], found[3::4], strict=True)
+    return {path.removeprefix("./"): file for file, rule, path in rules if rule[0] != "!"}
+
+
+def _check_ignore(folder: Path, paths: Iterable[str], *options: str) -> list[str]:
     names = b"".join(os.fsencode(f"./{path}\0") for path in paths)
-    options = ["--no-index"] if even_if_tracked else []
     found = try_git(folder, "check-ignore", *options, "--stdin", "-z", stdin=names, timeout=10)
     if found.returncode > 1:
         raise RepositoryError("git check-ignore failed")
-    return {path.removeprefix("./") for path in records(found.stdout)}
+    return records(found.stdout)
 
 
 def checked_out_files(

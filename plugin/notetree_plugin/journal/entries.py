@@ -40,7 +40,7 @@ _SLOWEST_WRITE_SECONDS = 600
 _FORMAT = 1
 _PLAIN_KEYS = (
     *("command", "subject", "who", "at", "token", "log", "heads", "is_kept"),
-    *("remarks", "settles"),
+    *("remarks", "settles", "folders"),
 )
 
 APPROVAL, MERGE = "approval", "merge"
@@ -102,6 +102,8 @@ class JournalEntry:
     is_kept: bool = True
     # The folders that the change has to create.
     new_folders: tuple[str, ...] = ()
+    # The new path of a folder that moves in one step. The change's renames are then its files'.
+    folders: Mapping[str, str] = field(default_factory=dict)
     # It is 0 until the entry is in the journal.
     number: int = 0
 

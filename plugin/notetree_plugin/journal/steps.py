@@ -22,6 +22,7 @@ from notetree.vault.copy_names import copy_name
 from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.disk.files import write_error
 from notetree_plugin.journal.entries import Journal, JournalEntry
+from notetree_plugin.journal.folders import FolderRename
 from notetree_plugin.journal.guards import is_treated_alike
 from notetree_plugin.journal.replace import (
     Rename,
@@ -53,6 +54,7 @@ class Steps:
         self._root, self._token, self._log = entry.root, entry.token, entry.log
         self._is_checkout, self._at = entry.is_checkout, entry.at
         self._files, self._old_path = entry.change.files, entry.change.old_path
+        self._folders = {now: was for was, now in entry.folders.items()}
         self._sources = {source for file in self._files.values() for source in file.sources}
         created = [path for path, file in self._files.items() if file.before is None]
         removed = [path for path, file in self._files.items() if file.after is None]
@@ -68,9 +70,10 @@ class Steps:
             )
             for n, (path, one) in enumerate(self._files.items())
         }
+        step = FolderRename if entry.folders else Rename
         self._renames = {
-            now: Rename(self._root / was, self._root / now, self._scratch(was, f"rename-{n}.done"))
-            for n, (was, now) in enumerate(entry.change.renames.items())
+            now: step(self._root / was, self._root / now, self._scratch(was, f"rename-{n}.done"))
+            for n, (was, now) in enumerate((entry.folders or entry.change.renames).items())
         }
         self._order = sorted(self._files, key=self._rank)
         # Where each rescued version was put, worded for a message.
@@ -89,8 +92,9 @@ class Steps:
         )
 
     def _scratch(self, path: str, name: object) -> Path:
-        # If the change turns a parent folder into a file, or the reverse, go above that folder.
-        above = (one for one in PurePosixPath(path).parents if str(one) in self._files)
+        # If the change moves a parent folder, turns it into a file or the reverse, go above it.
+        parents = PurePosixPath(path).parents
+        above = (one for one in parents if str(one) in self._files or str(one) in self._folders)
         beside = next(above, PurePosixPath(path)).parent
         return scratch_folder(self._root / beside, self._token) / str(name)
 
@@ -124,7 +128,8 @@ class Steps:
         """Return the changes yet to be made whose files are no longer as they were read."""
         found, is_way_clear = {}, not any(map(self._is_pending, self._in_the_way))
         for path in filter(self._is_pending, self._files):
-            rename, file = self._renames.get(path), self._files[path]
+            folder = next((one for one in self._folders if path.startswith(f"{one}/")), None)
+            rename, file = self._renames.get(folder or path), self._files[path]
             is_waiting = (rename and not rename.is_made()) or (
                 path in self._blocked and not is_way_clear
             )
@@ -150,7 +155,7 @@ class Steps:
                 if not self._stands(path):
                     self.replacements[path].stage(self._models(path), self._files[path].mode)
         for path, rename in self._renames.items():
-            old = self._old_path(path)
+            old = self._folders.get(path) or self._old_path(path)
             with _writing(f"{old} as {path}"):
                 if not (rename.is_made() or rename.make()):
                     raise ConflictError(f"{old} is gone, or another file has taken the name {path}")

@@ -9,6 +9,7 @@ from notetree.merge.options import MergeOptions
 from notetree.vault.change import Change
 from notetree.vault.rebase import rebased
 from notetree_plugin.journal.entries import APPROVAL, KEPT_DAYS, Journal, JournalEntry
+from notetree_plugin.journal.folders import can_move_back
 from notetree_plugin.journal.replace import content_of
 from notetree_plugin.settings.merging import load_merge_settings
 
@@ -51,7 +52,10 @@ def undoing(entry: JournalEntry) -> JournalEntry:
     try:
         if _is_merge_over(entry):
             raise ConflictError("the merge that it settled has been committed or aborted since")
-        renames = _still_to_rename(entry, inverse)
+        # If files have come into a folder since, they stay, and the others go back one by one.
+        folders = {now: was for was, now in entry.folders.items()}
+        folders = {a: b for a, b in folders.items() if can_move_back(root, a, b, inverse.renames)}
+        renames = inverse.renames if folders else _still_to_rename(entry, inverse)
         renaming = Change(renames=renames)
         current = {path: content_of(root / renaming.old_path(path)) for path in inverse.files}
         options = MergeOptions(field_rules=load_merge_settings(root).fields)
@@ -64,7 +68,9 @@ def undoing(entry: JournalEntry) -> JournalEntry:
     settled = Journal(root).settled()
     settles = {key: not is_so for key, is_so in entry.settles.items() if (key in settled) == is_so}
     index = entry.index and entry.index.inverse(root)
-    return JournalEntry(root, "undo", change, subject, settles=settles, index=index)
+    return JournalEntry(
+        root, "undo", change, subject, settles=settles, index=index, folders=folders
+    )
 
 
 def paths_put_back(root: Path) -> set[str]:

@@ -162,7 +162,8 @@ class Writing:
         With no `rebase`, a file that was edited meanwhile is a `ConflictError`.
         """
         root = self.entry.root
-        require_inside(root, self.entry.change)
+        change = self.entry.change
+        require_inside(root, Change(change.files, self.entry.folders or change.renames))
         patience = APPROVALS_PATIENCE if self.entry.command == APPROVAL else PATIENCE
         if not self.entry.is_checkout:
             require_safe_moves(root, self.entry.change, patience)

@@ -43,6 +43,11 @@ def rename(repo, notetree):
     return "mv", "Farm.md", "new/Ranch.md"
 
 
+def move_folder(repo, notetree):
+    repo.commit({**VAULT, "in/Shed.md": "[farm](../Farm.md)\n", "Map.md": "[shed](in/Shed.md)\n"})
+    return "mv", "in", "new/in"
+
+
 def restore(repo, notetree):
     repo.commit(VAULT)
     repo.write({"Farm.md": FARM.replace("Two", "Six")})
@@ -175,7 +180,18 @@ def one_more_command(notetree):
     assert result.code == 0, result
 
 
-COMMANDS = [move_section, rename, restore, restore_chosen, fix, solve, solve_in_muse, copies, undo]
+COMMANDS = [
+    move_section,
+    rename,
+    move_folder,
+    restore,
+    restore_chosen,
+    fix,
+    solve,
+    solve_in_muse,
+    copies,
+    undo,
+]
 FAULTS = pytest.mark.parametrize("kind", [Failure, Kill, FullDisk, Meanwhile])
 
 

@@ -28,7 +28,7 @@ def slug(heading):
 def sections_of(text):
     """Each heading's level and text, its slug, and the mark of its section."""
     seen = Counter()
-    for hashes, heading, mark in re.findall(r"(?m)^(#+) (.*)\n\n(S\d+)", text):
+    for hashes, heading, mark in re.findall(r"(?m)^(#+) (.*)\n\n([NS]\d+)", text):
         number, seen[slug(heading)] = seen[slug(heading)], seen[slug(heading)] + 1
         yield len(hashes), heading, slug(heading) + f"-{number}" * bool(number), mark
 
@@ -47,6 +47,8 @@ def reached(files, path, wiki, markdown):
         alike = sorted((len(one), one) for one in files if one.endswith(f"/{name}"))
         below = [one for one in alike if folder and one[1].startswith(f"{folder}/")]
         file = name if name in files else next((one for _, one in below + alike), "")
+    if target.endswith("/"):
+        return re.search(r"F\d+|\Z", files.get(f"{file}/mark.txt", ""))[0] or None
     text = files.get(file, "")
     if anchor.startswith("^"):
         return re.search(rf"(S\d+).* \{anchor}\n|\Z", text)[1]
@@ -74,6 +76,8 @@ def generated(chance):
     marks = iter(range(1000))
     paths = chance.sample([f"{folder}{name}.md" for folder in FOLDERS for name in NAMES], 6)
     files = {f"{folder}p q.png": f"N{next(marks)}" for folder in chance.sample(FOLDERS, 2)}
+    # A folder is known by a file in it.
+    files |= {f"{folder}mark.txt": f"F{next(marks)}" for folder in FOLDERS[1:]}
     for path in paths:
         files[path] = f"N{next(marks)} @\n"
         for heading in chance.choices(HEADINGS, k=3):
@@ -84,6 +88,8 @@ def generated(chance):
         file, label = chance.choice(sorted(files)), f"L{next(marks)}"
         _, heading, address, mark = chance.choice([*sections_of(files[file])] or [[""] * 4])
         relative = posixpath.relpath(file, posixpath.dirname(path) or ".")
+        if file.endswith("mark.txt"):
+            return f"[{label}]({quote(posixpath.dirname(relative) or '.')}/)"
         is_own = file == path and chance.random() < 0.7
         if chance.random() < 0.4:
             anchor = f"#{address}" * (is_own or (bool(mark) and chance.random() < 0.6))
@@ -97,7 +103,15 @@ def generated(chance):
 
 
 def any_move(chance, root):
-    path = chance.choice(sorted(files_in(root)))
+    paths = sorted(path for path in files_in(root) if not path.endswith("mark.txt"))
+    path, kind = chance.choice(paths), chance.random()
+    if kind < 0.2 and "/" in path:
+        return (
+            f"{posixpath.dirname(path)}/",
+            f"./{chance.choice(FOLDERS)}{chance.choice(['', 'e', 'f/g'])}",
+        )
+    if kind < 0.4:
+        return "--merge", f"./{path}", f"./{chance.choice(paths)}"
     headings = [heading for _, heading, *_ in sections_of((root / path).read_text())]
     new = f"./{chance.choice(FOLDERS)}{chance.choice([*NAMES, 'p q'])}{posixpath.splitext(path)[1]}"
     if not headings or chance.random() < 0.4:
@@ -121,7 +135,7 @@ def test_after_any_mv_every_link_leads_where_it_led(notetree, here, seed):
         assert destinations(here).items() >= working.items()
         assert len(notetree("check", "--json").json["findings"]) <= len(findings)
         words = [
-            sorted(re.findall(r"[NSL]\d+", "".join(f.values()))) for f in (before, files_in(here))
+            sorted(re.findall(r"[NSLF]\d+", "".join(f.values()))) for f in (before, files_in(here))
         ]
         assert words[0] == words[1]
     assert done

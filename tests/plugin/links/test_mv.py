@@ -124,7 +124,7 @@ def test_a_section_takes_its_footnotes_and_definitions(notetree, here):
         (("My House", "x" * 300), "nothing was changed"),
         (("a.png", "a.md"), "another kind of file"),
         (("Nothing", "x"), "no file 'Nothing'"),
-        (("Old", "New"), "is a folder"),
+        (("Old", "Old/New"), "into itself"),
         (("twin", "x"), "fits 2 files; choose one: 'x/twin.md', 'y/twin.md'"),
         (("My House#Wall", "x"), "no section 'Wall'"),
         (("My House#Roof", "My House"), "in that note already"),

@@ -1,0 +1,87 @@
+"""Move a folder in one step, which keeps its permissions, symlinks and empty folders."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from notetree.errors import ConflictError
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.folder import walk_files
+from notetree_plugin.git.filters import ignored_among, ignoring_files
+from notetree_plugin.git.state import working_tree_top
+from notetree_plugin.journal.replace import Rename, is_file, move_if_free
+from notetree_plugin.settings.local import load_settings
+from notetree_plugin.settings.museignore import ignore_rule
+
+
+class FolderRename(Rename):
+    """The step that gives a folder another name. A failure is an `OSError`."""
+
+    def make(self) -> bool:
+        self.receipt.parent.mkdir(parents=True, exist_ok=True)
+        self.receipt.touch()
+        if self.old.is_dir() and move_if_free(self.old, self.file):
+            return True
+        self.forget()
+        return False
+
+    def was_tried(self) -> bool:
+        is_there = is_file(self.receipt) and _is_listed(self.file)
+        return is_there and any(walk_files(self.file, lambda _: True))
+
+    # An editor that saves an open note may make the old folder anew, so that one tells nothing.
+    is_made = was_tried
+
+
+def _is_listed(folder: Path) -> bool:
+    """Say whether a folder is there under exactly this name, even on a disk that ignores case."""
+    return folder.is_dir() and any(one.name == folder.name for one in folder.parent.iterdir())
+
+
+def files_below(root: Path, folder: str) -> list[str]:
+    """Return the path of every file and symlink in a folder, whether the vault holds it or not."""
+    return sorted(walk_files(root, lambda _: True, f"{folder}/"))
+
+
+def can_move_back(root: Path, old: str, new: str, files: Iterable[str]) -> bool:
+    """Say whether the name `new` is free, and the folder `old` holds just these `files`."""
+    is_free = not os.path.lexists(root / new) or (
+        (root / new).is_dir() and not _is_listed(root / new)
+    )
+    return is_free and _is_listed(root / old) and files_below(root, old) == sorted(files)
+
+
+def require_still_hidden(root: Path, renames: Mapping[str, str], whole: str | None = None) -> None:
+    """Refuse renames that take a file out from under a rule which ignores or closes it.
+
+    If the folder `whole` moves with all that is in it, its own rules go along.
+    """
+    if found := next(_exposed(root, renames, whole), None):
+        path, rule = found
+        raise ConflictError(
+            f"{path} is {rule}, and {renames[path]} would not be; "
+            "make the rule cover the new name first"
+        )
+
+
+def _exposed(
+    root: Path, renames: Mapping[str, str], whole: str | None
+) -> Iterator[tuple[str, str]]:
+    """Yield each file that would no longer be hidden, with the kind of rule that hides it."""
+    inside = root / whole if whole else None
+    if top := working_tree_top(root):
+        rules = ignoring_files(root, renames)
+        hidden = [p for p in rules if not (inside and (top / rules[p]).is_relative_to(inside))]
+        still = ignored_among(root, [renames[path] for path in hidden], even_if_tracked=True)
+        yield from ((path, "ignored by git") for path in hidden if renames[path] not in still)
+    # Any folder above a file may be the root of a vault, with settings of its own.
+    above = {one for path in ([whole] if whole else renames) for one in (root / path).parents}
+    for folder in sorted(one for one in above if one.is_relative_to(root)):
+        start = f"{folder.relative_to(root).as_posix()}/".removeprefix("./")
+        kinds = {"ignored by Muse": ignore_rule(folder)} if (folder / ".muse").is_dir() else {}
+        kinds["closed to agents"] = FileFilter(load_settings(folder).closed_folders).ignores
+        for rule, hides in kinds.items():
+            for was, now in renames.items():
+                old, new = (p.startswith(start) and hides(p[len(start) :]) for p in (was, now))
+                if old and not new:
+                    yield was, rule

@@ -1,0 +1,67 @@
+"""Plan the move of a folder with all that is in it."""
+
+import os
+from pathlib import Path
+
+from notetree.errors import ConflictError, UsageError
+from notetree.paths import moved_path
+from notetree.text.words import nfc
+from notetree.vault.change import Change
+from notetree.vault.rearrange import folder_renames, move_files, require_new_names
+from notetree_plugin.disk.vault import on_disk
+from notetree_plugin.journal.entries import JournalEntry
+from notetree_plugin.journal.folders import files_below, require_still_hidden
+from notetree_plugin.links.linked_vault import LinkedVault
+from notetree_plugin.settings.local import settings_path
+
+
+def plan_folder_move(vault: LinkedVault, old: str, new: str) -> JournalEntry:
+    """Return the entry that gives the folder `old` the path `new`, and repairs the links."""
+    root, files = vault.root, vault.current
+    renames = folder_renames(files.versions, old, new)
+    source, target = (on_disk(root, one) for one in (old, new))
+    was, now = (one.relative_to(root).as_posix() for one in (source, target))
+    if not (stored := folder_renames(files_below(root, was), was, now)):
+        raise UsageError(f"the folder {old} holds no file")
+    is_taken = os.path.lexists(target) and not (target.is_dir() and target.samefile(source))
+    if is_taken and (not target.is_dir() or files_below(root, now)):
+        raise ConflictError(f"'{new}' is in the way, and nothing is overwritten")
+    require_new_names(files.versions, renames)
+    _require_movable(vault, old, [*stored])
+    _require_same_symlinks(vault, source, target, [*stored])
+    require_still_hidden(root, stored, whole=was)
+    change = move_files(files, vault.scanner, renames, lambda path: moved_path(path, old, new))
+    unlinked = {nfc(one): nfc(other) for one, other in stored.items()}
+    change = Change(change.files, unlinked | renames)
+    return JournalEntry(root, "mv", change, f"{old}/ → {new}/", folders={was: now})
+
+
+def _require_movable(vault: LinkedVault, folder: str, paths: list[str]) -> None:
+    """Refuse a folder whose place git or the settings rely on, or that is partly not on disk."""
+    dialect, start = vault.scanner.dialect, f"{folder}/"
+    settings = settings_path(vault.root).resolve()
+    is_set = any(one.startswith(start) for one in (dialect.site, *dialect.own_folder))
+    if is_set or (settings.is_file() and settings.is_relative_to(vault.root / folder)):
+        raise UsageError(f"the vault's settings need {start} where it is")
+    if nested := next((path for path in paths if "/.git/" in f"{path}/"), None):
+        name = f"{nested}/".partition("/.git/")[0]
+        raise UsageError(f"{name} is a repository; use git mv, and then notetree check --fix")
+    absent = vault.git and vault.git.absent_snapshot(vault.scope.with_tracked_dot_files())
+    for path in absent.versions if absent else ():
+        if path.startswith(start) and not on_disk(vault.root, path).is_file():
+            raise ConflictError(f"{path} would have to move, and is not checked out")
+
+
+def _require_same_symlinks(vault: LinkedVault, old: Path, new: Path, inside: list[str]) -> None:
+    """Refuse if a symlink, in the folder or elsewhere in the vault, would lead to another place."""
+
+    def moved(path: Path) -> Path:
+        return new / path.relative_to(old) if path.is_relative_to(old) else path
+
+    for path in sorted({*vault.disk.versions, *inside}):
+        if (link := vault.root / path).is_symlink():
+            was, now = (
+                os.path.normpath(one.parent / link.readlink()) for one in (link, moved(link))
+            )
+            if moved(Path(was)) != Path(now):
+                raise ConflictError(f"the symlink {path} would lead elsewhere; change it first")

@@ -1,0 +1,135 @@
+"""Change sets that move a folder, merge two notes, or rename many files."""
+
+import pytest
+
+from farm import move, notes_in
+from notetree.vault import rearrange
+from servers import session
+from support import files_in, write
+
+VAULT = {
+    "F/Roof.md": "![](r.png) [plan](../Plan.md)\n",
+    "F/r.png": "x",
+    "F/sub/Tiles.md": "Red ones.\n",
+    "Plan.md": "[roof](F/Roof.md)\n",
+    "Map.md": "[all](F/sub/)\n",
+}
+MOVED = {
+    "archive/F/Roof.md": "![](r.png) [plan](../../Plan.md)\n",
+    "archive/F/r.png": "x",
+    "archive/F/sub/Tiles.md": "Red ones.\n",
+    "Plan.md": "[roof](archive/F/Roof.md)\n",
+    "Map.md": "[all](archive/F/sub/)\n",
+}
+FOLDER = move("F/", "archive/F/")
+
+
+def revert(api, proposal):
+    made = api.post(f"/proposals/{proposal}/revert").raise_for_status()
+    api.approve(made.json()["proposal_id"]).raise_for_status()
+
+
+def page_of(api, proposal):
+    return api.get(f"{api.origin}/review/proposals/{proposal}", headers=session(api)).text
+
+
+def test_a_folder_moves_whole_and_is_reverted(serve, here):
+    write(here, VAULT)
+    proposal = (api := serve()).propose(operations=[FOLDER])
+    assert "archive/F/sub/Tiles.md" in page_of(api, proposal)
+    assert api.approve(proposal, notes=["archive/F/r.png"]).status_code == 400
+    api.approve(proposal).raise_for_status()
+    assert notes_in(here) == MOVED
+    assert not (here / "F").exists()
+    revert(api, proposal)
+    assert notes_in(here) == VAULT
+    assert not (here / "archive").exists()
+
+
+def test_a_folder_is_as_the_earlier_operations_left_it(serve, here):
+    write(here, VAULT)
+    first = [
+        move("Map.md", "archive/"),
+        move("Plan.md", "F/"),
+        {"op": "delete", "path": "F/Roof.md"},
+    ]
+    api = serve()
+    api.approve(api.propose(operations=[*first, move("F/", "archive/")])).raise_for_status()
+    notes = notes_in(here)
+    assert notes.pop("archive/Map.md") == "[all](F/sub/)\n"
+    assert set(notes) == {f"archive/F/{name}" for name in ("Plan.md", "r.png", "sub/Tiles.md")}
+
+
+def test_what_the_caller_may_not_see_is_neither_moved_nor_named(serve, here):
+    hidden = {"F/templates/Secret.md": "[[Roof]]", "F/.Secret.md": "x", "F/Secret.key": "x"}
+    write(here, VAULT | hidden)
+    (here / "F/Secret link.md").symlink_to("templates/Secret.md")
+    made = (api := serve()).post("/proposals", json={"operations": [FOLDER]})
+    proposal = made.json()["proposal_id"]
+    told = made.text + page_of(api, proposal) + api.get(f"/proposals/{proposal}/diff").text
+    assert "Secret" not in told + api.approve(proposal).raise_for_status().text
+    assert all((here / path).read_text() == text for path, text in (MOVED | hidden).items())
+    assert len(files_in(here / "archive")) == 3
+
+
+def test_a_folder_of_closed_notes_looks_like_none(serve, here):
+    write(here, {"A/templates/Secret.md": "x", **VAULT})
+    api = serve()
+    replies = [api.post("/proposals", json={"operations": [move(f, "G/")]}) for f in ("A/", "B/")]
+    assert [one.status_code for one in replies] == [404, 404]
+    assert replies[0].json()["error"].replace("A/", "B/") == replies[1].json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("operation", "cause"),
+    [
+        (move("F/", "F/sub/"), "into itself"),
+        (move("F/", "Plan.md/"), "in the way"),
+        (move("F/", "templates/F/"), "not read"),
+        (move("F/", "config/F/"), "settings"),
+        (move("F/", "G/"), "F/r.png is ignored by git"),
+        (FOLDER | {"merge": True}, "not for a folder"),
+        (move("Map.md", "New.md") | {"merge": True}, "not found"),
+        (move("Map.md", "Plan.md#H") | {"merge": True}, "two whole notes"),
+    ],
+)
+def test_a_bad_move_is_refused_with_its_cause(serve, repo, operation, cause):
+    repo.commit(VAULT | {"F/.gitignore": "*.png" * ("ignored" in cause)})
+    assert cause in serve().post("/proposals", json={"operations": [operation]}).json()["error"]
+
+
+def test_a_merge_is_approved_whole_and_reverted(serve, here):
+    vault = {"A.md": "Bees hum in the lime trees.\n", "B.md": "Mud.\n", "C.md": "![[A]]\n"}
+    write(here, vault)
+    proposal = (api := serve()).propose(operations=[move("A.md", "B.md") | {"merge": True}])
+    assert "Merge `A.md` into `B.md`" in api.get(f"/proposals/{proposal}").json()["body"]
+    assert "lime trees" in page_of(api, proposal)
+    assert api.approve(proposal, notes=["A.md"]).status_code == 400
+    api.approve(proposal).raise_for_status()
+    assert notes_in(here) == {"B.md": f"Mud.\n\n# A\n\n{vault['A.md']}", "C.md": "![[B#A]]\n"}
+    revert(api, proposal)
+    assert notes_in(here) == vault
+
+
+def test_many_renames_repair_their_index_once_and_can_be_chosen_singly(serve, here, monkeypatch):
+    names = [f"n{number}" for number in range(8)]
+    write(here, {f"{name}.md": f"Of {name}.\n" for name in names})
+    write(here, {"Index.md": (index := "".join(f"[[{name}]]\n" for name in names))})
+    repaired, with_links = [], rearrange.with_links
+    monkeypatch.setattr(rearrange, "with_links", lambda *a: repaired.append(a[1]) or with_links(*a))
+    proposal = (api := serve()).propose(operations=[move(f"{n}.md", f"{n}x.md") for n in names])
+    assert repaired in (["Index.md"], ["Index.md"] * 2)
+    api.approve(proposal, notes=["n3x.md"]).raise_for_status()
+    assert (here / "Index.md").read_text() == index.replace("n3", "n3x")
+
+
+def test_two_renames_that_one_path_joins_are_approved_together(serve, here):
+    write(here, {"a.md": "[b](b.md)\n", "b.md": "Bees.\n"})
+    proposal = (api := serve()).propose(operations=[move("a.md", "x/"), move("b.md", "x/")])
+    assert api.approve(proposal, notes=["x/a.md"]).status_code == 400
+
+
+def test_the_first_rename_that_fails_is_named(serve, here):
+    write(here, {"a.md": "", "b.md": "", "c.md": "[[b]]", "d.md": ""})
+    moves = [move("a.md", "e.md"), move("b.md", "f|g.md"), move("c.md", "d.md"), move("x.md", "y")]
+    assert serve().post("/proposals", json={"operations": moves}).json()["operation"] == 2

@@ -1,0 +1,110 @@
+"""`notetree mv --merge`."""
+
+import json
+
+import pytest
+
+from support import canvas, files_in, write
+
+OBSIDIAN = {".obsidian/app.json": "{}"}
+
+
+def fields(text):
+    return f"---\n{text}\n---\n"
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "want"),
+    [
+        ("# Bees\n\nHum.\n", "# Farm\n\nMud.", "# Farm\n\nMud.\n\n# Bees\n\nHum.\n"),
+        ("Hum.\n\n# Hive\n", "## Hens\n", "## Hens\n\n# A\n\nHum.\n\n## Hive\n"),
+        ("# Farm\n\nHum.\n", "# Farm\n", "# Farm\n\n# A\n\n## Farm\n\nHum.\n"),
+        ("Hum.\n", "# A\r\n", "# A\r\n\r\n# A (2)\r\n\r\nHum.\r\n"),
+        ("", "Mud.\n", "Mud.\n"),
+        ("%% c %%\n<!-- d -->\n", "", "# A\n\n%% c %%\n<!-- d -->\n"),
+        (
+            "Hum[^1] [x].\n\n[^1]: Loud.\n\n[x]: https://a.example\n[y]: https://y.example\n",
+            "Mud[^1].\n\n[^1]: Deep.\n",
+            "Mud[^1].\n\n[^1]: Deep.\n\n# A\n\nHum[^1-2] [x].\n\n[^1-2]: Loud.\n\n"
+            "[x]: https://a.example\n[y]: https://y.example\n",
+        ),
+        (fields("a: 1") + "Hum.\n", "Mud.\n", fields("a: 1") + "Mud.\n\n# A\n\nHum.\n"),
+        (fields("a: 1")[:-1], fields("b: 2")[:-1], fields("b: 2\na: 1")),
+        (
+            fields("title: Bees # why\ntags: [b, c]\n# seen\ncreated: 2020-01-01") + "Hum.\n",
+            fields("title: Farm\ntags: [a, b]\ncreated: 2024-01-01") + "Mud.\n",
+            fields("# why\ntitle: Farm\ntags: [a, b, c]\n# seen\ncreated: 2020-01-01")
+            + "Mud.\n\n# Bees\n\nHum.\n",
+        ),
+        (fields("title: Bees") + "# Bees\n", "Mud.\n", "Mud.\n\n# Bees\n"),
+        ("+++\na = 1\n+++\nHum.\n", "+++\nb = 2\n+++\n", "+++\nb = 2\na = 1\n+++\n\n# A\n\nHum.\n"),
+    ],
+)
+def test_all_of_a_note_arrives_and_undo_takes_it_back(notetree, here, a, b, want):
+    write(here, {"A.md": a.encode(), "B.md": b.encode()})
+    assert notetree("mv", "--merge", "A", "B").out == "A.md → B.md, merged\n"
+    assert (here / "B.md").read_bytes().decode() == want
+    assert not (here / "A.md").exists()
+    assert notetree("undo").code == 0
+    assert [(here / name).read_bytes().decode() for name in ("A.md", "B.md")] == [a, b]
+
+
+def test_links_lead_to_the_same_text(notetree, here):
+    shown = {"id": "f", "type": "file", "file": "x/A.md"}
+    files = {
+        "x/A.md": fields('up: "[c](../C.md)"') + "![](p.png) [[#Kit]]\n\n## Kit\n\nSmoke. ^s\n",
+        "x/p.png": "",
+        "B.md": "[[A]] [[#Kit]]\n\n## Kit\n",
+        "C.md": "![[A]] [[A#Kit|k]] [[A#^s]] [[B#Kit]] [[B]] [a](x/A.md) [k](x/A.md#kit)\n",
+        "D.canvas": canvas(shown),
+    }
+    write(here, OBSIDIAN | files)
+    assert notetree("mv", "--merge", "A", "B").code == 0
+    assert (here / "B.md").read_text() == fields('up: "[c](C.md)"') + (
+        "[[B#A]] [[#Kit]]\n\n## Kit\n\n# A\n\n![](x/p.png) [[#A#Kit]]\n\n## Kit\n\nSmoke. ^s\n"
+    )
+    assert (here / "C.md").read_text() == (
+        "![[B#A]] [[B#A#Kit|k]] [[B#^s]] [[B#Kit]] [[B]] [a](B.md#A) [k](B.md#kit-1)\n"
+    )
+    (card,) = json.loads((here / "D.canvas").read_text())["nodes"]
+    assert (card["file"], card["subpath"]) == ("B.md", "#A")
+
+
+@pytest.mark.parametrize(
+    ("sign", "link", "want"),
+    [("README.md", "[a](A.md)", "[a](B.md#old-bees)"), ("logseq/config.edn", "[[A]]", "[[B]]")],
+)
+def test_a_link_takes_the_form_of_its_dialect(notetree, here, sign, link, want):
+    write(here, {sign: "", "A.md": "# Old Bees\n", "B.md": "Mud.\n", "C.md": link})
+    assert notetree("mv", "--merge", "A.md", "B.md").code == 0
+    assert (here / "C.md").read_text() == want
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "goal", "cause"),
+    [
+        (fields("status: open"), fields("status: done"), "B", "differ in 'status'"),
+        (fields("publish: true"), "Secret.\n", "B", "differ in 'publish'"),
+        (fields("a: [1"), "", "B", "cannot be joined"),
+        ("+++\na = 1\n+++\n", fields("b: 2"), "B", "their frontmatter"),
+        (fields('up: "[[./C]]"'), fields('up: "[[./C]]"'), "B", "would lead elsewhere"),
+        ("Hum. ^x\n", "Mud. ^x\n", "B", "the id '^x' already"),
+        ("Hum.\n", "```\n", "B", "code fences"),
+        ("See [x].\n", "[x]: https://x.example\n", "B", "would become a link"),
+        ("", "", "A", "into itself"),
+        ("", "", "New", "no note 'New'"),
+        ("", "# H\n", "B#H", "two whole notes"),
+        ("", "", "p.png", "no Markdown note"),
+    ],
+)
+def test_what_would_take_a_guess_is_refused(notetree, here, a, b, goal, cause):
+    write(here, OBSIDIAN | {"x/A.md": a, "B.md": b, "x/C.md": "", "C.md": "", "p.png": ""})
+    before, result = files_in(here), notetree("mv", "--merge", "A", goal)
+    assert (bool(result.code), cause in result.err) == (True, True), result.err
+    assert files_in(here) == before
+
+
+def test_a_note_can_get_another_notes_suffix(notetree, here):
+    write(here, {"tour.md": "# Tour\n", "index.md": "[Tour](tour.md)\n"})
+    assert notetree("mv", "tour.md", "tour.mdx").code == 0
+    assert files_in(here) == {"tour.mdx": "# Tour\n", "index.md": "[Tour](tour.mdx)\n"}
