@@ -15,7 +15,7 @@ from benchmarks.timing import best_times, commit_all, output_of, report
 
 _NOTETREE = str(Path(sys.executable).with_name("notetree"))
 _RUMDL = ["rumdl", "check", "--no-cache", "--enable", "MD051,MD052,MD057,MD066"]
-_HEADINGS, _LINKS, _RENAMED, _INDEXED = 8, 80, 100, 5000
+_HEADINGS, _LINKS, _RENAMED, _INDEXED = 8, 80, 100, 2000
 
 
 def beside_rumdl(vault: Path) -> None:

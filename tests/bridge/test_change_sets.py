@@ -9,6 +9,7 @@ import pytest
 
 from notetree.vault.parts import Parts
 from notetree_bridge.proposals import operations
+from notetree_plugin.journal.writer import folders_above, remove_if_empty
 from servers import eventually
 from support import files_in, write
 
@@ -440,6 +441,7 @@ def test_a_move_gives_what_mv_gives_on_the_whole_vault(serve, here, notetree, di
             moved += 1
         by_server = bodies(here)
         write(here, dict.fromkeys(files_in(here)) | before)
+        remove_if_empty(here, folders_above(by_server))
         done = notetree("mv", *["--merge"] * merge, *(f"./{end}" for end in ends))
         assert (done.code == 0) == made.is_success, ends
         assert bodies(here) == by_server, ends

@@ -2,7 +2,7 @@
 
 import pytest
 
-from farm import move, notes_in
+from farm import diff_of, move, notes_in
 from notetree.vault import rearrange
 from servers import session
 from support import files_in, write
@@ -84,7 +84,7 @@ def test_a_folder_of_closed_notes_looks_like_none(serve, here):
     ("operation", "cause"),
     [
         (move("F/", "F/sub/"), "into itself"),
-        (move("F/", "Plan.md/"), "in the way"),
+        (move("F/", "Plan.md/"), "no note can be there"),
         (move("F/", "templates/F/"), "not read"),
         (move("F/", "config/F/"), "settings"),
         (move("F/", "G/"), "F/r.png is ignored by git"),
@@ -133,3 +133,15 @@ def test_the_first_rename_that_fails_is_named(serve, here):
     write(here, {"a.md": "", "b.md": "", "c.md": "[[b]]", "d.md": ""})
     moves = [move("a.md", "e.md"), move("b.md", "f|g.md"), move("c.md", "d.md"), move("x.md", "y")]
     assert serve().post("/proposals", json={"operations": moves}).json()["operation"] == 2
+
+
+def test_what_a_person_wrote_since_a_merge_was_proposed_is_not_lost(serve, here):
+    text = "# Bees\n\nThey hum in the lime trees.\n\nThey swarm in May, most years.\n"
+    write(here, {"A.md": text, "B.md": "# Farm\n\nMud.\n"})
+    proposal = (api := serve()).propose(operations=[move("A.md", "B.md") | {"merge": True}])
+    write(here, {"A.md": text.replace("May", "June"), "C.md": "[[A#Bees]] [[A]]\n"})
+    warnings = diff_of(api, proposal)["warnings"]
+    assert [(one["code"], one["path"]) for one in warnings] == [("broken-link", "C.md")]
+    api.approve(proposal).raise_for_status()
+    assert "June" in notes_in(here)["B.md"]
+    assert notes_in(here)["C.md"].startswith("[[B#Bees]]")

@@ -2,13 +2,12 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from posixpath import basename, splitext
-from typing import NamedTuple
 from unicodedata import normalize
 
 from notetree.contracts.source import names_state
@@ -32,7 +31,6 @@ from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import line_endings, printable, usual_ending, with_lf
 from notetree.text.words import nfc
 from notetree.vault.change import Change
-from notetree.vault.link_index import link_key
 from notetree.vault.names import require_free
 from notetree.vault.rearrange import (
     folder_renames,
@@ -41,11 +39,11 @@ from notetree.vault.rearrange import (
     move_section,
     rename_heading,
     require_new_names,
-    spells_path,
 )
 from notetree.vault.snapshot import Snapshot
 from notetree_bridge.errors import ApiError, as_api_error
 from notetree_bridge.proposals.earlier import FindState, as_it_was_read
+from notetree_bridge.proposals.renames import Rename, causes_of
 from notetree_bridge.proposals.wire import (
     MOST_FILES,
     MoveOperation,
@@ -107,13 +105,6 @@ class _File:
         return FileEdit(self.old_path, path, self.base, self.data, is_stamped, self.moves)
 
 
-class _Rename(NamedTuple):
-    old: str
-    new: str
-    # That of its operation.
-    number: int
-
-
 class ChangeSet:
     def __init__(self, index: VaultIndex, find: FindState) -> None:
         self._index, self._vault, self._find = index, index.vault, find
@@ -121,7 +112,7 @@ class ChangeSet:
         self._at: dict[str, _File] = {}
         self._bytes_read = 0
         # The latest renames, which are yet to be made in one pass. Each is here by both its paths.
-        self._waiting: dict[str, _Rename] = {}
+        self._waiting: dict[str, Rename] = {}
         # The path of each note whose state was named, and whether the id fitted.
         self.named_bases: dict[str, bool] = {}
         # Each pair of paths between which a move took text, as (from, to).
@@ -191,7 +182,7 @@ class ChangeSet:
         elif isinstance(operation, ReplaceOperation):
             self._put(file, _replaced(decode_note(file.data), operation.old, operation.new))
         elif new:
-            self._waiting[path] = self._waiting[new] = _Rename(path, self._open(new).path, number)
+            self._waiting[path] = self._waiting[new] = Rename(path, self._open(new).path, number)
         elif move:
             self._move(file, heading, move, number)
         else:
@@ -263,7 +254,7 @@ class ChangeSet:
             return rename_heading(files, scanner, source.path, heading, new_heading)
 
         change = self._planned(plan, {source.path, target.path}, [source.path] * move.merge)
-        self._take(change, lambda _path: [number])
+        self._take(change, dict.fromkeys([*change.renames.values(), *change.files], (number,)))
         for file in (source, target):
             file.is_stamped |= file.path in change.files
 
@@ -293,7 +284,7 @@ class ChangeSet:
 
         keys = folder_keys([basename(old)])
         change = self._planned(plan, {*renames, *renames.values()}, renames, keys)
-        self._take(change, lambda _path: [number])
+        self._take(change, dict.fromkeys([*change.renames.values(), *change.files], (number,)))
 
     def _files_in(self, folder: str) -> list[str]:
         """Return the notes and attachments in a folder, as the operations so far have left it."""
@@ -309,7 +300,7 @@ class ChangeSet:
         if waiting:
             self._rename(waiting)
 
-    def _rename(self, batch: list[_Rename]) -> None:
+    def _rename(self, batch: list[Rename]) -> None:
         """Rename some files in one pass. If that fails, halve them to find the operation."""
         scanner, renames = self._near.scanner, {one.old: one.new for one in batch}
 
@@ -325,36 +316,8 @@ class ChangeSet:
             self._rename(batch[: len(batch) // 2])
             self._rename(batch[len(batch) // 2 :])
             return
-        self._take(change, partial(self._causes, change, self._numbers_by_key(batch), batch))
-
-    def _numbers_by_key(self, batch: list[_Rename]) -> dict[str, set[int]]:
-        """Return the operations that give or take each name, by its key in links."""
-        numbers = defaultdict[str, set[int]](set)
-        for old, new, number in batch:
-            for path in (old, new):
-                for key in self._near.keys(path, self._at[old].data).names:
-                    numbers[key].add(number)
-        return numbers
-
-    def _causes(
-        self, change: Change, numbers: Mapping[str, set[int]], batch: list[_Rename], path: str
-    ) -> set[int]:
-        """Return the operations of a batch on which a file's name and links depend.
-
-        A path between two files that both move depends on both, even if it stays as it is.
-        """
-        own = {one.number for one in batch if one.new == path}
-        data = self._at[change.old_path(path)].data
-        before = self._near.links(path, data)
-        after = self._near.links(path, change.files[path].after) if path in change.files else before
-        links = (
-            one
-            for one, now in zip(before, after, strict=True)
-            if one != now or (own and spells_path(one))
-        )
-        return own.union(*(numbers.get(link_key(one), ()) for one in links)) or {
-            one.number for one in batch
-        }
+        before = {path: file.data for path, file in self._at.items()}
+        self._take(change, causes_of(change, batch, before, self._near))
 
     def _planned(
         self,
@@ -372,21 +335,20 @@ class ChangeSet:
             touched |= {self._open(path).path for path in sorted(more)}
         return change
 
-    def _take(self, change: Change, causes: Callable[[str], Iterable[int]]) -> None:
-        """Make a planned change, and record in each file the operations that `causes` gives."""
+    def _take(self, change: Change, causes: Mapping[str, Iterable[int]]) -> None:
+        """Make a planned change, and record in each file the operations that are its `causes`."""
         self.flows += change.flows()
-        numbers = {path: sorted(causes(path)) for path in (*change.renames.values(), *change.files)}
         for old, new in change.renames.items():
             self._at[new] = self._at[old]
             self._at[new].path = new
             self._add(_File(None, old, None, None))
-        for path, own in numbers.items():
+        for path, numbers in sorted(causes.items()):
             file = self._at[path]
             data = change.files[path].after if path in change.files else file.data
             if data != file.data or path != change.old_path(path):
                 is_edited = data != file.data and is_note_path(path)
                 places = changed_places(file.data, data) if is_edited else []
-                file.moves |= dict.fromkeys(map(str, own), places)
+                file.moves |= dict.fromkeys(map(str, sorted(numbers)), places)
                 file.data = data
 
     def _around(self, touched: set[str], leaving: Contents, folders: Collection[str]) -> Snapshot:

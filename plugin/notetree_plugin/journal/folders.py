@@ -20,6 +20,10 @@ class FolderRename(Rename):
     def make(self) -> bool:
         self.receipt.parent.mkdir(parents=True, exist_ok=True)
         self.receipt.touch()
+        if self.file.is_dir() and not _is_listed(self.file) and self.file.samefile(self.old):
+            # Only its case changes, on a disk that ignores case.
+            self.old.rename(self.file)
+            return True
         if self.old.is_dir() and move_if_free(self.old, self.file):
             return True
         self.forget()

@@ -21,8 +21,8 @@ def plan_folder_move(vault: LinkedVault, old: str, new: str) -> JournalEntry:
     renames = folder_renames(files.versions, old, new)
     source, target = (on_disk(root, one) for one in (old, new))
     was, now = (one.relative_to(root).as_posix() for one in (source, target))
-    if not (stored := folder_renames(files_below(root, was), was, now)):
-        raise UsageError(f"the folder {old} holds no file")
+    _require_checked_out(vault, old)
+    stored = folder_renames(files_below(root, was), was, now)
     is_taken = os.path.lexists(target) and not (target.is_dir() and target.samefile(source))
     if is_taken and (not target.is_dir() or files_below(root, now)):
         raise ConflictError(f"'{new}' is in the way, and nothing is overwritten")
@@ -37,7 +37,7 @@ def plan_folder_move(vault: LinkedVault, old: str, new: str) -> JournalEntry:
 
 
 def _require_movable(vault: LinkedVault, folder: str, paths: list[str]) -> None:
-    """Refuse a folder whose place git or the settings rely on, or that is partly not on disk."""
+    """Refuse a folder whose place the settings rely on, or which holds a repository."""
     dialect, start = vault.scanner.dialect, f"{folder}/"
     settings = settings_path(vault.root).resolve()
     is_set = any(one.startswith(start) for one in (dialect.site, *dialect.own_folder))
@@ -46,9 +46,13 @@ def _require_movable(vault: LinkedVault, folder: str, paths: list[str]) -> None:
     if nested := next((path for path in paths if "/.git/" in f"{path}/"), None):
         name = f"{nested}/".partition("/.git/")[0]
         raise UsageError(f"{name} is a repository; use git mv, and then notetree check --fix")
+
+
+def _require_checked_out(vault: LinkedVault, folder: str) -> None:
+    """Refuse a folder of which a sparse checkout or an absent submodule leaves out a part."""
     absent = vault.git and vault.git.absent_snapshot(vault.scope.with_tracked_dot_files())
     for path in absent.versions if absent else ():
-        if path.startswith(start) and not on_disk(vault.root, path).is_file():
+        if path.startswith(f"{folder}/") and not on_disk(vault.root, path).is_file():
             raise ConflictError(f"{path} would have to move, and is not checked out")
 
 

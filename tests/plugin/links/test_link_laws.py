@@ -54,9 +54,11 @@ def reached(files, path, wiki, markdown):
         return re.search(rf"(S\d+).* \{anchor}\n|\Z", text)[1]
     if not anchor:
         return re.search(r"N\d+|\Z", text)[0] or None
-    wanted, above = anchor.split("#"), 0
+    # In Obsidian a Markdown link may give a heading's words in the place of its slug.
+    wanted, above = unquote(anchor).split("#"), 0
+    is_slug = markdown and unquote(anchor) == slug(unquote(anchor))
     for level, heading, address, mark in sections_of(text):
-        if unquote(anchor) == address if markdown else heading == wanted[0] and level > above:
+        if wanted == [address] if is_slug else heading == wanted[0] and level > above:
             wanted, above = wanted[1:], level
             if not wanted:
                 return mark

@@ -14,7 +14,8 @@ VAULT = {
     "P/r.png": b"\0PNG",
     "P/sub/Tiles.md": "[[Roof]] [all](..)\n",
     "P/.hidden/a.txt": "x",
-    "Plan.md": "[a](P/Roof.md) [[P/sub/Tiles]] [b](P) [c](./P/sub/) [d](/P/) [e](P/.hidden/a.txt)\n",
+    "Plan.md": "[a](P/Roof.md) [[P/sub/Tiles]] [b](P) [c](./P/sub/) [d](/P/) "
+    "[e](P/.hidden/a.txt)\n",
     "Old/Shed.md": "[p](../P/)\n",
 }
 
@@ -116,7 +117,7 @@ def test_files_that_stay_hidden_move(notetree, repo):
     repo.commit(VAULT | rules)
     assert notetree("mv", "P", "Q").code == 0
     repo.git("add", "-A")
-    assert repo.git("ls-files", "Q").split() == ["Q/.gitignore", "Q/Roof.md", "Q/sub/Tiles.md"]
+    assert repo.git("ls-files", "Q").out.split() == ["Q/.gitignore", "Q/Roof.md", "Q/sub/Tiles.md"]
 
 
 def test_a_folder_that_is_partly_not_checked_out_stays(notetree, repo):

@@ -33,7 +33,7 @@ def fields(text):
         (
             fields("title: Bees # why\ntags: [b, c]\n# seen\ncreated: 2020-01-01") + "Hum.\n",
             fields("title: Farm\ntags: [a, b]\ncreated: 2024-01-01") + "Mud.\n",
-            fields("# why\ntitle: Farm\ntags: [a, b, c]\n# seen\ncreated: 2020-01-01")
+            fields("title: Farm\n# why\ntags: [a, b, c]\n# seen\ncreated: 2020-01-01")
             + "Mud.\n\n# Bees\n\nHum.\n",
         ),
         (fields("title: Bees") + "# Bees\n", "Mud.\n", "Mud.\n\n# Bees\n"),
