@@ -20,14 +20,13 @@ class FolderRename(Rename):
     def make(self) -> bool:
         self.receipt.parent.mkdir(parents=True, exist_ok=True)
         self.receipt.touch()
-        if self.file.is_dir() and not _is_listed(self.file) and self.file.samefile(self.old):
-            # Only its case changes, on a disk that ignores case.
-            self.old.rename(self.file)
-            return True
-        if self.old.is_dir() and move_if_free(self.old, self.file):
+        if self.old.is_dir() and _move_folder(self.old, self.file):
             return True
         self.forget()
         return False
+
+    def take_back(self) -> bool:
+        return _move_folder(self.file, self.old)
 
     def was_tried(self) -> bool:
         is_there = is_file(self.receipt) and _is_listed(self.file)
@@ -35,6 +34,17 @@ class FolderRename(Rename):
 
     # An editor that saves an open note may make the old folder anew, so that one tells nothing.
     is_made = was_tried
+
+
+def _move_folder(old: Path, new: Path) -> bool:
+    """Rename a folder, unless `new` holds a file. If the disk ignores case, `new` may be `old`."""
+    if not new.is_dir() or _is_listed(new) or not new.samefile(old):
+        return move_if_free(old, new)
+    old.rename(new)
+    # Some of those disks see nothing to do in that, and need a way round.
+    if not _is_listed(new):
+        old.rename(new.with_name(f"{new.name} (being renamed)")).rename(new)
+    return True
 
 
 def _is_listed(folder: Path) -> bool:
