@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from notetree.paths import moved_path
+
 
 class SiteTool(NamedTuple):
     name: str
@@ -59,6 +61,7 @@ class Sites:
 
     names_in: Callable[[str], Iterable[str]]
     _found: dict[str, Site | None] = field(default_factory=dict, compare=False, repr=False)
+    _moved: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def of(self, path: str) -> Site | None:
         """Return the site of the nearest folder above `path` that has a tool's sign."""
@@ -69,7 +72,14 @@ class Sites:
             self._found[folder] = Site(tool, folder) if tool else above
         return self._found[folder]
 
+    def expect_move(self, old: str, new: str) -> None:
+        """Take the folder `new`, which is not there yet, to have the signs that `old` has."""
+        self._moved[new] = old
+        self._found.clear()
+
     def _tool_in(self, folder: str) -> SiteTool | None:
+        for new, old in self._moved.items():
+            folder = moved_path(folder, new, old)
         names = set(self.names_in(folder))
         return next((tool for sign, tool in _SIGNS if sign <= names), None)
 
