@@ -32,7 +32,6 @@ from notetree_plugin.solve.questions import Ask
 from notetree_plugin.solve.solver import Solver
 
 _NOTHING = "Nothing is in conflict."
-_ANY_NAME = " To merge a copy that has some other name, add --into FILE."
 
 
 def solve(
@@ -67,7 +66,7 @@ def solve(
         with writing(vault := vault_root(here)) as writer:
             original = into and _from(vault, [into])[0]
             outcomes = solve_copies(Solver(writer, take, ask), _from(vault, given), original)
-            _report(outcomes, vault, "There are no conflict copies." + _ANY_NAME * bool(given))
+            _report(outcomes, vault, "There are no conflict copies.")
     elif (root := find_root(here)) and not is_later_format(root) and is_stopped(Store(root)):
         with writing(root) as writer:
             merge = StoppedMerge(Store(root), Muse(), writer)

@@ -1,14 +1,19 @@
 """Merge a sync tool's conflict copy back into its file."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
 from notetree.errors import InputError
-from notetree.formats.registry import SETTINGS, merge_bytes, named_by, read_document
-from notetree.markdown.parse import is_note_path
+from notetree.formats.registry import (
+    SETTINGS,
+    is_document_path,
+    merge_bytes,
+    named_by,
+    read_document,
+)
+from notetree.markdown.parse import is_note_path, parse_note, title_of
 from notetree.merge.answers import with_answers
 from notetree.merge.check import worded_lines
 from notetree.merge.envelope import without_envelope
@@ -31,14 +36,26 @@ _REWORDED = 0.6
 _SAME_NOTE = 1 / 3
 
 
-def seem_one_note(original: bytes, copy: bytes, path: str) -> bool:
-    """Say whether two files are equal, or are notes with one title and much text in common."""
-    if original != copy and is_note_path(path):
-        with suppress(InputError):
-            bodies = [body_of(without_envelope(decode_note(one))) for one in (original, copy)]
-            titles = {title for body in bodies for title in re.findall(r"\A\s*#+ +(.*\S)", body)}
-            return len(titles) < 2 and likeness(*map(shingles, bodies)) >= _SAME_NOTE
-    return original == copy
+def signs_of_copy(original: bytes, copy: bytes, path: str) -> int | None:
+    """Count the signs that two files are versions of one: the same title, and much the same text.
+
+    Return None if their titles differ, which speaks against it whatever else they share.
+    """
+    if original == copy:
+        return 2 if original.strip() else 0
+    with suppress(InputError):
+        texts = [without_envelope(decode_note(one)) for one in (original, copy)]
+        if is_note_path(path):
+            # Parsed with no path, a note that has no title gets none from its file's name.
+            one, other = (title_of(parse_note(text, "")) for text in texts)
+            if one and other and one != other:
+                return None
+            is_alike = likeness(*(shingles(body_of(text)) for text in texts)) >= _SAME_NOTE
+            return int(bool(one) and one == other) + is_alike
+        if is_document_path(path):
+            facts = (frozenset(map(repr, facts_in(read_document(text, path)))) for text in texts)
+            return int(likeness(*facts) >= _SAME_NOTE)
+    return 0
 
 
 def merge_copy(

@@ -28,13 +28,23 @@ _SURE = (
     # Older versions of Nextcloud: `_conflict-20310407-093612`
     r"_conflict-\d{8}-\d{6}",
 )
-# These may as well be notes of their own.
+# Marks of copies that the name of a real note may have too.
 _DOUBTFUL = {
     "iCloud": r" [2-9]",
-    # It adds the computer's name. This is the one that Windows gives to a new computer.
+    # OneDrive adds the computer's name. This finds those that Windows gives to a new computer.
     "OneDrive": r"-(?:DESKTOP|LAPTOP)-[A-Z0-9]{7,8}(?:-\d+)?",
-    # Two names were the same to Dropbox, or to a folder that is not synced here.
+    # Maestral renames a file whose name Dropbox takes for that of another file.
     "Maestral": r" \((?:case|unicode|normalization|selective sync) conflict(?: \d+)?\)",
+}
+# What a name may add to another, and how many signs of a copy that counts as.
+_MARKS = {
+    # ` (1)`, ` copy 2`, ` - Copy`, `_conflict`
+    r" ?\(\d\d?\)": 2,
+    r"(?i)[\W_]+(?:copy|kopie|copie|c[oó]pia|копия|コピー|副本|conflict(?:ed)?|konflikt)[\W\d]*": 2,
+    # A computer's name as Windows or Apple spells it: `-ANNS-PC`, `-Anns-MacBook-Pro`
+    r"-(?:.*\W)?(?:DESKTOP|LAPTOP|PC|MacBook|iMac|Mac)(?:[- ](?:Pro|Air|mini|[A-Z\d]+))*": 2,
+    # Any other word that is attached as a computer's name would be: `-thinkpad`, ` (office)`
+    r"(?:[-_]| [(\[]).*[^\W\d_].*": 1,
 }
 _BEFORE_SUFFIX = r"(?=(?:\.\w+)*\Z)"
 # An editor knows some files by two suffixes, so a copy's mark goes before both.
@@ -60,15 +70,22 @@ def _split(path: str) -> list[str]:
     return re.split(_SUFFIX, path, maxsplit=1)[:2]
 
 
-def possible_originals(copy: str, paths: Collection[str]) -> list[str]:
-    """Return the files beside `copy` whose names would be its name with some words added.
+def possible_originals(copy: str, paths: Collection[str]) -> dict[str, int]:
+    """Return the files beside `copy` whose names it extends, the longest first.
 
-    For `Plan-B-MacBook.md` those are `Plan.md` and `Plan-B.md`, if they are among the `paths`.
+    Each comes with the number of signs of a copy in the added words. For `Plan-B (1).md` that is
+    `{"Plan-B.md": 2, "Plan.md": 1}`, if both are among the `paths`.
     """
-    stem, suffix = _split(caseless(copy))
-    ends = re.compile(r"[\W_]").finditer(stem, stem.rfind("/") + 2)
-    names, folder = {stem[: end.start()] + suffix for end in ends}, dirname(copy)
-    return sorted(path for path in paths if dirname(path) == folder and caseless(path) in names)
+    stem, suffix = _split(nfc(copy))
+    ends = (end.start() for end in re.compile(r"[\W_]").finditer(stem, stem.rfind("/") + 2))
+    signs = {caseless(stem[:end] + suffix): _signs_in(stem[end:]) for end in ends}
+    folder = dirname(copy)
+    found = (path for path in paths if dirname(path) == folder and caseless(path) in signs)
+    return {path: signs[caseless(path)] for path in sorted(found, key=len, reverse=True)}
+
+
+def _signs_in(added: str) -> int:
+    return next((signs for mark, signs in _MARKS.items() if re.fullmatch(mark, added)), 0)
 
 
 def is_copy_of_device(path: str, device: str) -> bool:
@@ -93,7 +110,7 @@ def find_copies(paths: Collection[str]) -> Iterator[Copy]:
         re.compile(f"(?:{sign}){_BEFORE_SUFFIX}")
         for sign in ("|".join(_SURE), "|".join(_DOUBTFUL.values()))
     )
-    # Each tool puts a digit, a bracket or a capital after a hyphen into the name.
+    # For speed, only names with a digit, a `)`, or a hyphen and a capital are tried.
     for path in sorted(filter(re.compile(r"(?:[\d)]|-[A-Z])[^/]*\Z").search, paths)):
         folder, slash, name = path.rpartition("/")
         # A copy can be copied again, and then has two marks.

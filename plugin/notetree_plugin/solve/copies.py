@@ -17,13 +17,13 @@ from notetree.merge.options import OBSIDIAN_FOLDER, MergeOptions
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
 from notetree.threeway import Sides
-from notetree.vault.copies import merge_copy, seem_one_note
+from notetree.vault.copies import merge_copy, signs_of_copy
 from notetree.vault.copy_names import Copy, find_copies, likely_tool, possible_originals
 from notetree.vault.files import FileOutcome, VaultFile, choice, file_with
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.disk.folder import walk_files
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.journal.guards import is_treated_alike
+from notetree_plugin.journal.guards import is_treated_alike, require_like_filters
 from notetree_plugin.repository import Repository
 from notetree_plugin.settings.local import owner_scope
 from notetree_plugin.settings.merging import load_merge_options
@@ -36,6 +36,8 @@ _COMMAND = "notetree solve --copies"
 _NAMES, _OWNERS = ("the file", "the copy"), ("the file's", "the copy's")
 # How far back history is searched: commits, versions of the file among them, and their bytes.
 _COMMITS, _VERSIONS, _BYTES = 2000, 300, 5_000_000
+# A named file is merged if its name and its text together give this many signs of a copy.
+_ENOUGH_SIGNS = 2
 
 
 def _files_in(root: Path) -> list[str]:
@@ -51,7 +53,10 @@ def _files_in(root: Path) -> list[str]:
 
 
 def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | Outcome]:
-    """Yield the copies that are or lie in `within`, or whose files do; and why others must wait."""
+    """Yield the copies to merge, and an outcome for each possible copy that is left alone.
+
+    If `within` names any paths, a copy counts only if it or its original is at or below one.
+    """
     files, names = _files_in(solver.root), {*map(nfc, within)}
     copies = [*find_copies(files)]
     for copy in copies:
@@ -61,6 +66,7 @@ def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | O
         if copy.is_sure:
             yield copy
         elif nfc(copy.path) in names:
+            # `Plan-LAPTOP-ANNSWORK.md` may be a copy of `Plan-LAPTOP.md`, if that is no copy.
             others = possible_originals(copy.path, files)
             longer = [path for path in others if len(path) > len(copy.original)]
             longer = [path for path in longer if Copy(path, copy.original, False) not in copies]
@@ -69,20 +75,47 @@ def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | O
             tool = likely_tool(copy.path)
             message = f"may be {tool}'s copy of {copy.original}, or a note of its own"
             yield Outcome(copy.path, True, message, (f"if it is a copy: {_COMMAND}",))
-    # To name a file that has copies is to ask for those, so it is not taken for a copy itself.
-    names -= {nfc(path) for copy in copies for path in (copy.path, copy.original)}
-    for path in sorted(path for path in files if nfc(path) in names):
-        if originals := possible_originals(path, files):
-            is_clear = len(originals) == 1 and _is_copy(solver, path, originals[0])
-            yield (
-                Copy(path, originals[0], False) if is_clear else _in_doubt(solver, path, originals)
-            )
+    names -= {nfc(copy.path) for copy in copies}
+    named = {path: possible_originals(path, files) for path in files if nfc(path) in names}
+    yield from _named_copies(solver, named, {copy.original for copy in copies})
 
 
-def _is_copy(solver: Solver, path: str, original: str) -> bool:
-    """Say whether more than its name shows a file to be a copy. `Plan-B.md` need not be one."""
-    one, other = (solver.read(name) or b"" for name in (original, path))
-    return seem_one_note(one, other, original) and is_treated_alike(solver.root, original, path)
+def _named_copies(
+    solver: Solver, named: dict[str, dict[str, int]], with_copies: set[str]
+) -> Iterator[Copy | Outcome]:
+    """Yield what is to become of files that the user named, each with its `possible_originals`.
+
+    A file that has copies stands for those, unless its own name is plainly that of a copy.
+    """
+    with_copies = with_copies.union(*named.values())
+    merged = set[str]()
+    # `Plan-PC-2.md` comes after `Plan-PC.md`, which is no original if it is merged itself.
+    for path in sorted(named, key=lambda path: (len(path), path)):
+        originals = {name: signs for name, signs in named[path].items() if name not in merged}
+        if path in with_copies and _ENOUGH_SIGNS not in originals.values():
+            continue
+        if not originals:
+            message = "it has no conflict copies; if it is a copy itself, add --into FILE"
+            yield Outcome(path, True, message)
+        elif original := _clear_original(solver, path, originals):
+            merged.add(path)
+            yield Copy(path, original, False)
+        else:
+            yield _in_doubt(solver, path, [*originals])
+
+
+def _clear_original(solver: Solver, path: str, originals: dict[str, int]) -> str | None:
+    """Return the first of `originals` if it has enough signs for it, and more than any other.
+
+    A name alone seldom tells: `Plan-B.md` and `2031-04-07.md` extend `Plan.md` and `2031-04.md`.
+    """
+    signs = []
+    for name, in_name in originals.items():
+        in_text = signs_of_copy(solver.read(name) or b"", solver.read(path) or b"", name)
+        signs.append(0 if in_text is None else in_name + in_text)
+    first = next(iter(originals))
+    is_clear = signs[0] >= _ENOUGH_SIGNS and all(signs[0] > other for other in signs[1:])
+    return first if is_clear and is_treated_alike(solver.root, first, path) else None
 
 
 def _in_doubt(solver: Solver, path: str, originals: list[str]) -> Outcome:
@@ -106,6 +139,7 @@ def _copies_of(root: Path, original: str, copies: Collection[str]) -> list[Copy]
     paths, original = dict.fromkeys(files[nfc(name)] for name in copies), files[nfc(original)]
     if any((root / path).samefile(root / original) for path in paths):
         raise UsageError(f"'{original}' cannot be merged into itself")
+    require_like_filters(root, [(path, original) for path in paths], copied=paths)
     return [Copy(path, original, False) for path in paths]
 
 

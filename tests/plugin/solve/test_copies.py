@@ -1,5 +1,6 @@
 """The conflict copies of sync tools."""
 
+import json
 import re
 
 import pytest
@@ -118,11 +119,71 @@ def test_any_copy_is_merged_once_it_is_named(notetree, here, store, mark, suffix
 
 
 @pytest.mark.parametrize(
+    ("mark", "title"),
+    [
+        *((mark, "") for mark in ("-LAPTOP", "-Anns-MacBook-Pro", " (1)", " - Copy", "_conflict")),
+        ("-thinkpad", "# Plan\n\n"),
+        (" (office)", "---\ntitle: Plan\n---\n"),
+    ],
+)
+def test_a_named_copy_may_have_no_text_in_common(notetree, here, store, mark, title):
+    one, other = "- Order twenty bales of straw\n", "- Paint the long barn red\n"
+    write(here, {"a/Plan.md": title + one, f"a/Plan{mark}.md": title + other})
+    assert notetree("solve", "--copies", f"a/Plan{mark}.md").code == 0
+    assert files_in(here) == {"a/Plan.md": title + one + other}
+
+
+def test_a_named_copy_of_a_canvas_is_merged(notetree, here, store):
+    def canvas(*ids):
+        box = {"type": "text", "x": 0, "y": 0, "width": 9, "height": 9}
+        return json.dumps({"nodes": [{"id": one, "text": one, **box} for one in ids], "edges": []})
+
+    files = {"A.canvas": canvas(*"ab"), "A-home.canvas": canvas(*"ac")}
+    write(here, files | {"A-own.canvas": canvas(*"xy")})
+    assert notetree("solve", "--copies", "A-home.canvas", "A-own.canvas").code == 1
+    assert files_in(here).keys() == {"A.canvas", "A-own.canvas"}
+    assert {one["id"] for one in json.loads(files_in(here)["A.canvas"])["nodes"]} == {*"abc"}
+
+
+def test_copies_that_are_named_together_all_end_in_their_file(notetree, here, store):
+    names = [f"Plan{mark}.md" for mark in ("", " copy", " copy 2", "-PC", "-PC-2")]
+    write(here, {name: f"{PLAN}- Step {n} of five\n" for n, name in enumerate(names)})
+    write(here, {"Old plan.md": PLAN})
+    code, out, _ = notetree("solve", "--copies", "--both", "Old plan.md", *names)
+    assert (code, files_in(here).keys()) == (0, {"Plan.md", "Old plan.md"})
+    assert sorted(re.findall(r"Step (\d)", files_in(here)["Plan.md"])) == [*"01234"]
+    assert "Old plan.md: it has no conflict copies; if it is a copy itself, add --into" in out
+
+
+def test_a_copy_goes_to_the_original_that_its_whole_name_fits(notetree, here, store):
+    write(here, {"Plan.md": "- a\n", "Plan B.md": "- b\n", "Plan B (1).md": "- c\n"})
+    assert notetree("solve", "--copies", "Plan B (1).md").code == 0
+    assert files_in(here) == {"Plan.md": "- a\n", "Plan B.md": "- b\n- c\n"}
+
+
+@pytest.mark.parametrize("name", ["Log with Bob.md", "Log-07.md", "Log conflict talk.md"])
+def test_notes_of_one_template_are_no_copies(notetree, here, store, name):
+    template = "## Attendees\n\n## Agenda for today\n\n## Action items\n"
+    write(here, files := {"Log.md": template, name: template + "\n- Pay\n"})
+    assert (notetree("solve", "--copies", name).code, files_in(here)) == (1, files)
+
+
+def test_into_takes_no_text_out_of_a_filter(repo, notetree):
+    repo.commit(
+        {".gitattributes": "Safe/** filter=crypt\n", "Plan.md": PLAN, "Safe/a.md": "- Pin\n"}
+    )
+    code, _, error = notetree("solve", "--copies", "--both", "--into", "Plan.md", "Safe/a.md")
+    assert (code, repo.read("Plan.md"), "another filter" in error) == (2, PLAN, True)
+
+
+@pytest.mark.parametrize(
     ("copy", "text", "others"),
     [
         ("Plan-B-MacBook.md", PLAN, ["Plan-B.md"]),
         ("Plan-DESKTOP-4K2J9QX.md", PLAN, ["Plan-DESKTOP.md"]),
         ("Plan-budget.md", "Ten pounds for seed.\n", []),
+        ("Plan-laptop.md", "Ten pounds for a charger.\n", []),
+        ("Plan-PC.md", f"---\ntitle: A new PC\n---\n{PLAN}", []),
         ("Plan B.md", PLAN.replace("Plan", "Plan B"), []),
     ],
 )
