@@ -18,7 +18,7 @@ from notetree.threeway import Sides, is_settled
 from notetree.tree.node import OURS, THEIRS, other_side
 from notetree.vault.copy_names import find_copies, is_copy_of_device
 from notetree.vault.files import FileOutcome, VaultFile, choice, file_with, merge_file
-from notetree.vault.rearrange import move_file
+from notetree.vault.rearrange import move_files
 from notetree.vault.rejoining import (
     Pair,
     has_words_of_copy,
@@ -333,7 +333,8 @@ class SyncDispute:
                 was, now = (
                     Path(os.path.relpath(top / one.path, root)).as_posix() for one in (old, new)
                 )
-                change = move_file(vault.current, vault.scanner, nfc(was), nfc(now))
+                # A device has given the file this name already, so the name is not judged.
+                change = move_files(vault.current, vault.scanner, {nfc(was): nfc(now)})
             for name, repair in as_on_disk(root, change).files.items():
                 path = (root / name).relative_to(top).as_posix()
                 if path == new.path:

@@ -377,13 +377,14 @@ def test_with_three_wordings_each_device_can_keep_its_own(clones):
         assert (device.notetree("solve", "--ours").code, device.read("Plan.md")) == (0, note(wood))
 
 
-def test_links_follow_the_name_that_is_chosen(clones):
+@pytest.mark.parametrize(
+    ("name", "link"), [("There.md", "There"), ("Why?.md", "Why?"), ("aux.md", "aux")]
+)
+def test_links_follow_the_name_that_is_chosen(clones, name, link):
     here = {"Plan.md": None, "Here.md": note("oak"), "Home.md": "See [[Here]].\n"}
-    laptop = clones.merge(
-        {"Plan.md": note("oak")}, here, {"Plan.md": None, "There.md": note("oak")}
-    )
+    laptop = clones.merge({"Plan.md": note("oak")}, here, {"Plan.md": None, name: note("oak")})
     assert laptop.notetree("solve", "--theirs").code == 0
-    assert laptop.read("Home.md") == "See [[There]].\n"
+    assert laptop.read("Home.md") == f"See [[{link}]].\n"
 
 
 @pytest.mark.parametrize("renamer", [0, 1])
