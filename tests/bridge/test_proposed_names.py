@@ -39,10 +39,33 @@ def test_a_badly_named_note_can_be_edited_and_renamed(api, here):
     assert "Edited." in (here / "Why?/How.md").read_text()
 
 
-def test_a_stored_proposal_with_a_bad_name_still_works(api, here, monkeypatch):
+@pytest.mark.parametrize("path", ["b?.md", "inbox/c.md"])
+def test_a_stored_proposal_with_a_bad_name_still_works(api, here, monkeypatch, path):
     monkeypatch.setattr(drafting, "require_free", lambda *_: None)
-    api.approve(api.propose(path="b?.md", body="x")).raise_for_status()
-    assert (here / "b?.md").exists()
+    api.approve(api.propose(path=path, body="x")).raise_for_status()
+    assert (here / path).exists()
+
+
+@pytest.mark.parametrize("path", ["A.md", "Why?/How?.md", "two/b.md"])
+def test_a_revert_brings_back_a_bad_name(api, here, path):
+    write(here, {"A.md": "# Twin\n"})
+    api.approve(move := api.propose(operations=[{"op": "move", "from": path, "to": "New.md"}]))
+    revert = api.post(f"/proposals/{move}/revert").json()["proposal_id"]
+    api.approve(revert).raise_for_status()
+    assert ((here / path).exists(), (here / "New.md").exists()) == (True, False)
+
+
+def test_no_refusal_tells_of_a_closed_file(serve, here):
+    write(here, {"config/local.yaml": "ignore: [Private]", "a.md": "# H\n"})
+    api, paths = serve(), ("private/s.md", "only/n.md", "Only/private/s.md")
+
+    def replies():
+        sent = (api.post("/proposals", json=one) for path in paths for one in ways_to_make(path))
+        return [(reply.status_code, reply.json().get("error")) for reply in sent]
+
+    before = replies()
+    write(here, {"Private/S.md": "x", "Only/Private/S.md": "x"})
+    assert replies() == before
 
 
 def test_two_proposals_cannot_make_a_clash_between_them(api, here):
@@ -54,3 +77,4 @@ def test_two_proposals_cannot_make_a_clash_between_them(api, here):
 
 def test_a_proposal_with_no_path_goes_to_the_inbox_that_is_there(api):
     assert api.post("/proposals", json={"body": "x"}).json()["path"].startswith("Inbox/")
+    assert api.get("/vault/folders").json()["folders"][0] == "Inbox"

@@ -16,7 +16,7 @@ from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.words import nfc
 from notetree.threeway import Conflict
 from notetree.vault.change import Change, FileChange
-from notetree.vault.names import require_no_clash
+from notetree.vault.names import caseless, require_no_clash, with_folders
 from notetree_bridge.clock import iso
 from notetree_bridge.errors import ApiError
 from notetree_bridge.proposals.wire import SET_STATE, is_plain
@@ -160,25 +160,34 @@ def read_current(vault: Vault, path: str, base: bytes | None) -> bytes | None:
 
 
 def names_of(index: VaultIndex, edits: Sequence[FileEdit]) -> tuple[set[str], list[str], set[str]]:
-    """Return the files near the edits' new paths, those paths, and the paths that the edits vacate.
+    """Return the arguments of `require_free` for some edits: taken, wanted and leaving paths.
 
-    A new path is given as it will be on disk, since a plain proposal may lead through a symlink.
+    Of the taken paths, only those that could be in the way are listed. A wanted path is given as
+    it will be on disk, since a plain proposal may lead through a symlink.
     """
     vault, moved = index.vault, [edit for edit in edits if edit.path != edit.old_path]
     files = (vault.for_path(edit.path).locate(edit.path) for edit in moved if edit.path)
     new = [nfc(file.relative_to(vault.root).as_posix()) for file in files]
     leaving = {edit.old_path for edit in moved if edit.old_path}
-    if new:
-        index.catch_up()
-    # A file that is at a new path already is the merge's to settle.
+    # If a new path has a file already, the merge joins the two or reports a conflict.
     near = {path for one in new for path in index.at_or_below(one, leaving)}.difference(new)
     return near, new, leaving
 
 
 def name_clash(index: VaultIndex, edits: Sequence[FileEdit]) -> Obstacle | None:
-    """Return an obstacle if a new path clashes with a name that the vault has got meanwhile."""
+    """Return an obstacle if a path that the edits add clashes with the name of a file.
+
+    A folder in another case is no obstacle: no disk loses a file by it, and proposals were stored
+    for `inbox/` in vaults that have `Inbox/`.
+    """
+    if any(edit.path not in (None, edit.old_path) for edit in edits):
+        index.catch_up()
+    near, new, leaving = names_of(index, edits)
+    places = {*map(caseless, with_folders(new))}
+    rivals = [path for path in near if caseless(path) in places]
     try:
-        require_no_clash(*names_of(index, edits))
+        for path in new:
+            require_no_clash(rivals, [path], leaving)
     except ConflictError as error:
         return Obstacle(str(error))
     return None

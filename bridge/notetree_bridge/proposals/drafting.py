@@ -61,7 +61,7 @@ def drafted(
         edits = changes.apply_all(operations, keeps_idle=not may_read)
         _require_like_filters(index.vault, edits, changes.flows, may_read)
     else:
-        default_path = f"{_inbox(index)}/proposal-{now}-{proposal_id[:8]}.md"
+        default_path = f"{index.inbox()}/proposal-{now}-{proposal_id[:8]}.md"
         edits = changes.apply_alone(draft.as_write(default_path))
         # To say that a value is the note's own would let a caller who may not read it guess it.
         is_same = may_read and text_of(edits[0].proposed) == (text_of(edits[0].base) or "")
@@ -96,12 +96,6 @@ def drafted(
             edits=edits,
         ),
     )
-
-
-def _inbox(index: VaultIndex) -> str:
-    """Return the folder for proposals that name no path, in the case that the vault has it in."""
-    inside = (path for path in index.at_or_below("inbox", ()) if "/" in path)
-    return max((path.partition("/")[0] for path in inside), default="inbox")
 
 
 def _refuse_misspelt(draft: Draft, changes_nothing: bool) -> None:

@@ -51,7 +51,9 @@ def merge_proposal(index: VaultIndex, proposal: Proposal) -> Merged:
         return Merged(edits, [Obstacle(stale)], current)
     since = Since(index, proposal)
     found, followed = follow_notes(since, edits, current)
-    if unusable := _read_into(current, index.vault, found) or name_clash(index, found):
+    unusable = _read_into(current, index.vault, found)
+    # A revert only brings back names that the vault had, so those are not judged.
+    if unusable or (not proposal.reverts and (unusable := name_clash(index, found))):
         return Merged(found, [unusable], followed=followed)
     current = {path: current[path] for path in sides_of(found)[0]}
     return replace(_following_text(since, found, current), followed=followed)

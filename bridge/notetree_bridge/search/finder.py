@@ -128,7 +128,8 @@ class Finder:
         if below:
             names = sorted(name for name in found if name.rpartition("/")[0] == below.strip("/"))
         else:
-            names = [*filter(self._index.vault.scope.holds, ["inbox"]), *sorted(found - {"inbox"})]
+            inbox = self._index.inbox()
+            names = [*filter(self._index.vault.scope.holds, [inbox]), *sorted(found - {inbox})]
         page, rest = page_of(names, cursor, limit)
         return {"folders": page} | rest
 

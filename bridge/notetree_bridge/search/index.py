@@ -141,9 +141,9 @@ class VaultIndex:
     def read_recent(self) -> None:
         """Catch up, and read the notes that are unread, unless those are many."""
         self.catch_up()
-        if self.count("unread") <= _SLICE_NOTES:
-            with suppress(ApiError), self.complete():
-                pass
+        if (unread := self.count("unread")) <= _SLICE_NOTES:
+            while unread and self._read_some():
+                unread -= 1
 
     def version(self) -> object:
         """Return a value that differs once the index has seen a file change."""
@@ -201,10 +201,10 @@ class VaultIndex:
             return self._with_key("link", keys) | self._unread() if keys else {}
 
     def at_or_below(self, place: str, but: Collection[str]) -> dict[str, str]:
-        """Return files that show what is at a path and at each folder above it, with their kinds.
+        """Return the few files that show whether `place`, and each folder above it, is taken.
 
-        Those are the files that have such a name in any case, and from each such folder one file
-        that is not in `but`: for the folder as it is spelled here, and for any spelling.
+        For `a/b.md` those are the files named `a` or `a/b.md` in any case, one file from the folder
+        `a`, and one from a folder `A` or `a`. Each has its kind. `but` are not taken from a folder.
         """
         found, query = dict[str, str](), "SELECT path, kind FROM files WHERE "
         with self._lock:
@@ -215,6 +215,11 @@ class VaultIndex:
                     below = self._database.execute(query + within, [key])
                     found.update(islice((row for row in below if row[0] not in but), 1))
         return found
+
+    def inbox(self) -> str:
+        """Return the folder for proposals that name no path, spelled as the vault spells it."""
+        inside = (path for path in self.at_or_below("inbox", ()) if "/" in path)
+        return max((path.partition("/")[0] for path in inside), default="inbox")
 
     def _is_text(self, path: str) -> bool:
         with suppress(InputError, UnavailableError):
@@ -264,14 +269,12 @@ class VaultIndex:
         self._plan_sweep(began)
 
     def _rewritten(self, paths: Iterable[str]) -> Iterator[str]:
-        """Yield those files whose bytes are not the ones that were read, whatever their times."""
+        """Yield the `paths` whose bytes differ from those indexed, even if size and time do not."""
         query = f"SELECT path, checksum FROM files WHERE state = 'read' AND path IN {_AMONG}"
         for path, checksum in self.rows(query, _json(paths)):
             with suppress(NotetreeError):
-                if (
-                    checksum_of(self.vault.for_path(path).read_for_writing(path)[1] or b"")
-                    != checksum
-                ):
+                data = self.vault.for_path(path).read_for_writing(path)[1]
+                if checksum_of(data or b"") != checksum:
                     yield path
 
     def _plan_sweep(self, began: float) -> None:

@@ -13,9 +13,9 @@ _PATIENCE_SECONDS = 2
 
 
 def _needs_polling() -> bool:
-    """Say whether the system's reports cannot be relied on, by the rule that watchfiles has.
+    """Say whether this is WSL, or `WATCHFILES_FORCE_POLLING` is set, as watchfiles decides it.
 
-    WSL tells nothing of what a program of Windows does to a file on one of its drives.
+    WSL does not report what a Windows program does to a file on a Windows drive.
     """
     if setting := os.environ.get("WATCHFILES_FORCE_POLLING"):
         return setting.lower() not in ("false", "disable", "disabled")
@@ -23,10 +23,10 @@ def _needs_polling() -> bool:
 
 
 class Watcher:
-    """Tells one thread at a time of all that happens once it has been made, if it `is_working`.
+    """Collects the system's reports of changes below a folder, for one thread at a time.
 
-    It never polls: watchfiles would compare times in whole seconds, and report in no order.
-    The index sweeps instead.
+    Where there are no reports, `is_working` is False and the index sweeps the folder. The polling
+    of watchfiles is not used: it compares times in whole seconds, and reports in no order.
     """
 
     def __init__(self, root: Path) -> None:
