@@ -17,6 +17,7 @@ from notetree.text.words import nfc
 from notetree.tree.node import place
 from notetree.vault.findings import Located, tools_behind_hints
 from notetree.vault.names import name_findings
+from notetree.vault.snapshot import Subset
 from notetree_cli.output import Colour, is_coloured, print_json, say, track
 from notetree_cli.usage import PlainCommand
 from notetree_plugin.discovery import muse_root, open_vault
@@ -142,8 +143,17 @@ def _findings(
     since: str | None,
 ) -> list[Located]:
     paths = checker.paths(wanted)
+
+    def bad_names() -> list[Located]:
+        """Judge the names of `paths`, but not of ignored files, which reach no other device."""
+        found = [*name_findings(checker.files, paths)]
+        if found and vault.git:
+            shared = Subset(checker.files, checker.files.versions.keys() - vault.unversioned)
+            return [*name_findings(shared, shared.versions.keys() & paths)]
+        return found
+
     if since is None and not staged:
-        return [*name_findings(checker.files, paths), *checker.check(paths, track)]
+        return [*bad_names(), *checker.check(paths, track)]
     # Imported only now, as a plain check has no use for history.
     from notetree_plugin.history.revisions import resolve
 
@@ -152,9 +162,9 @@ def _findings(
     )
     if since is None:
         paths = [path for path in paths if checker.versions[path] != old.versions.get(path)]
-        return [*name_findings(checker.files, paths), *checker.check(paths, track)]
+        return [*bad_names(), *checker.check(paths, track)]
     known = {*name_findings(old.files, old.versions)}
-    names = [one for one in name_findings(checker.files, paths) if one not in known]
+    names = [one for one in bad_names() if one not in known]
     return names + checker.since(old, paths, track)
 
 
@@ -237,7 +247,8 @@ def _message(finding: Finding) -> str:
 def _annotation(root: Path, path: str, finding: Finding) -> str:
     """Return a finding as a workflow command, with its path from the repository's root.
 
-    GitHub shows ten annotations a step, and its log shows only their text, so that names the place.
+    The text names the file and line too. GitHub shows only ten annotations a step, and the others
+    are seen only in the log, which has nothing but their text.
     """
     top = next((one for one in (root, *root.parents) if (one / ".git").exists()), Path.cwd())
     file = Path(os.path.relpath(root / path, top)).as_posix()

@@ -32,7 +32,10 @@ def why_unportable(name: str) -> str | None:
 
 
 def caseless(path: str) -> str:
-    """Return a key that is equal for paths which differ only in case or Unicode form."""
+    """Return a key that is equal for paths which differ only in case or Unicode form.
+
+    Case is folded in full, as on a Mac's disk, where `Straße` and `Strasse` are one file.
+    """
     return path.lower() if path.isascii() else nfc(normalize("NFD", path).casefold())
 
 
@@ -72,9 +75,9 @@ def require_free(
 
 
 def require_no_clash(taken: Iterable[str], wanted: Iterable[str], leaving: Collection[str]) -> None:
-    """Refuse a path that is another file's or folder's, or lies below a file, in any spelling.
+    """Refuse a `wanted` path that a file or folder has already, or that lies below a file.
 
-    Most disks cannot hold two names that differ only in case or Unicode form.
+    Case and Unicode form are ignored, as most disks cannot hold two names that differ only so.
     """
     files = {*taken}.difference(leaving)
     places = with_folders(files)
@@ -83,7 +86,7 @@ def require_no_clash(taken: Iterable[str], wanted: Iterable[str], leaving: Colle
     for path in wanted:
         for place in sorted(with_folders([path])):
             other = spelled.get(caseless(place))
-            # A folder that has a rival already gets no worse by one more file.
+            # A file may go into a folder that exists, even if `Two` and `two` both do.
             is_shared = place != path and place in folders and (other == place or other in places)
             if other and not is_shared:
                 why = "nothing is overwritten" if other == place else _difference(place, other)
@@ -96,7 +99,7 @@ def require_no_clash(taken: Iterable[str], wanted: Iterable[str], leaving: Colle
 def name_findings(files: Snapshot, checked: Iterable[str]) -> Iterator[tuple[str, Finding]]:
     """Yield what is wrong with the names of the `checked` files, and of the folders above them.
 
-    Two names that clash are one finding, at the same one of them whichever is checked.
+    Two names that clash are one finding. It is at the name that sorts last, whichever is checked.
     """
     # A snapshot's paths are in NFC, which would hide two folders that differ only in form.
     stored = stored_names(files)

@@ -109,7 +109,7 @@ class LinkedVault:
         return _Joined(self.disk, self._absent) if self._absent else self.disk
 
     def with_unversioned(self, stored: Snapshot) -> Snapshot:
-        return _Joined(stored, Subset(self.current, self._unversioned))
+        return _Joined(stored, Subset(self.current, self.unversioned))
 
     def without_untracked(self, but: Collection[str]) -> Snapshot:
         """The files as they are, less those that git does not track yet, `but` for some paths."""
@@ -117,7 +117,7 @@ class LinkedVault:
         staged = self.git.index_snapshot(self.scope).versions
         folders = tuple(f"{name}/" for name in but if name not in self.current.versions)
         named = (p for p in self.current.versions if p in but or p.startswith(folders))
-        return Subset(self.current, {*staged, *self._unversioned, *named})
+        return Subset(self.current, {*staged, *self.unversioned, *named})
 
     def obsidian_files(self, stored: Callable[[FileFilter], Snapshot] | None = None) -> Snapshot:
         """Obsidian's own settings and styles, which are no part of the vault."""
@@ -145,7 +145,8 @@ class LinkedVault:
         return absent if absent and absent.versions else None
 
     @cached_property
-    def _unversioned(self) -> set[str]:
+    def unversioned(self) -> set[str]:
+        """Return the files on disk that the repository ignores."""
         return (
             self.current.versions.keys()
             - self.repository.working_snapshot(self.scope).versions.keys()

@@ -96,3 +96,11 @@ def test_mv_works_with_the_names_that_are_there(notetree, here, source, to):
     write(here, VAULT)
     assert notetree("mv", source, to).code == 0
     assert files_in(here).keys() == VAULT.keys() - {source} | {to}
+
+
+@pytest.mark.parametrize("how", [(), ("--tracked",), ("--since", "HEAD")])
+def test_the_names_of_files_that_git_ignores_do_not_count(repo, notetree, how):
+    repo.commit({".gitignore": "/site/\n", "Site/a.md": "x"})
+    repo.write({"site/tag:a.html": "x", "site/A.html": "x", "site/a.html": "x", "b?.md": "x"})
+    repo.git("add", "-A")
+    assert findings(notetree, *how) == [("b?.md", "unportable-name", None)]
