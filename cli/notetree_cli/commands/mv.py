@@ -73,10 +73,8 @@ def mv(
                 raise ConflictError("the vault was changed meanwhile; try again") from None
             raise
         change = entry.change
-        remarks = [*remarks_on_move(vault, change)]
+        remarks = remarks_on_move(vault, change, entry.folders)
         carry_out(vault, entry, writer, color)
-        for remark in remarks:
-            say(f"notetree: {remark}")
         if writer:
             is_new = any(file.before is None for file in change.files.values())
             size = f", {counted(len(change.renames), 'file')}" if entry.folders else ""
@@ -84,6 +82,8 @@ def mv(
             if others := sorted(change.files.keys() - {*ends, *change.renames.values()}):
                 print(f"Links repaired in {counted(len(others), 'other file')}:")
                 print("".join(f"  {printable(path)}\n" for path in others), end="")
+        for remark in remarks:
+            say(remark)
 
 
 def carry_out(

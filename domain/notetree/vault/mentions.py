@@ -1,30 +1,33 @@
 """Find the text that still names what a change moves, where it is no link that we can follow.
 
-No tool's syntax is known here. A name is judged by what stands around it, and a path by the file
-that it fits best. Paths are compared as addresses: `plain`, and without their extensions.
+Each place that has the old name is a mention. What stands around the name only decides its rank,
+so a wrong guess changes the order. `_OldPath.counts_in_prose` is the one exception.
+Texts and paths are compared in their `plain` form, and those paths start at the repository.
 """
 
 import re
 from bisect import bisect_right
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from enum import IntEnum
-from posixpath import basename, commonpath, dirname, join, normpath, splitext
+from functools import reduce
+from itertools import chain
+from posixpath import basename, dirname, join, normpath, splitext
 from typing import NamedTuple
 
 from notetree.markdown.links import path_beside
 from notetree.markdown.parse import is_note_path
+from notetree.paths import moved_path
 from notetree.text.spellings import WORD, name_pattern, plain
 from notetree.vault.change import Change
 from notetree.vault.link_index import LinkIndex
 
 # How many characters on each side of a name are looked at.
 _REACH = 200
-# The number or date that a site leaves out of an address, as in `01-intro`.
-_NUMBER = re.compile(r"(?<![^/])\d[\d._-]*[ ._-]+(?=[^\W\d])")
+# The number, date or language that a site leaves out of a name: `01-intro`, `setup.fr`.
+_LEFT_OUT = re.compile(r"\A\d[\d._-]*[ ._-]+(?=[^\W\d])|\.[a-z]{2}(?:-[a-z]{2,4})?\Z")
 _FOLDER_PAGES = ("index", "_index", "readme")
-# What makes a bare name, here `@`, look like a reference. The text has `_NAME` in its place.
-_NAME = "\x01"
+# The ways in which a bare name is set apart from prose. `@` stands for the name.
 _SURROUNDINGS = (
     r"""(["'])@(?:\1|#)|[}:]`@`""",  # "a", {doc}`a`
     r"<@>|\]\(@[)#]|(?:\[\[|\|)@(?:#|\]\])|\[\[@\|",  # <a>, [label](a), [[label|a]], [[a|label]]
@@ -32,91 +35,100 @@ _SURROUNDINGS = (
     r"^\s*(?:[-*!] ?)?(?:[^\s:=]+ ?(?:::?|=) *|\[.*\]: )?@\s*$",  # a whole line, key: a
     r"^[\s-]*[\w-]+(?:: \[|:: )(?:.*, *)?@ *(?:[],]|$)",  # key: [a, b], key:: a, b
 )
-_SET_APART = re.compile("|".join(_SURROUNDINGS).replace("@", _NAME))
-# The end of a longer name. Chinese and Japanese put no space before a name.
-_WORD_BEFORE = re.compile(r"[^\W_\u2e80-\u9fff]\Z|[^\W_][-_.]\Z")
-_RELATIVE_PATH = re.compile(r"(?m)(?<![\w./@-])(?:[\w-]*+[./][\w./-]*\w|^[\w-]++$)")
+_SET_APART = re.compile("|".join(_SURROUNDINGS).replace("@", "\x01"))
+_BEFORE_PATH = re.compile(r"""[\s"'`(<\[|={]""")
+_PATH = re.compile(r"(?<![\w./@~-])[\w./-]*[\w/]")
+_QUOTED_PATH = re.compile(r"""(?<=["'`<])[\w./-]++ [\w./ -]++(?=["'`>])""")
+# A link such as `[up](../)`, which leads to a folder's page without naming it.
+_DOTS = re.compile(r"""(?<=[("'])\.\.?(?:/\.\.)*/?(?=[)"'#])""")
 
 
-class Evidence(IntEnum):
+class Rank(IntEnum):
     """How much a mention looks like a reference."""
 
     WORD = 1
-    # A name that is set apart, or a path that could also be another file's.
-    NAME = 2
-    # A path that fits the old one, and no other.
-    PATH = 3
+    DOUBTFUL = 2
+    LIKELY = 3
 
 
-class _Moved(NamedTuple):
-    address: str
-    # The extensions with which it may be written.
+class _OldPath(NamedTuple):
+    path: str
+    # The extensions with which a reference may end.
     suffixes: Collection[str] = ("",)
-    is_folder: bool = False
-    # If it keeps its name, that name as a plain word is as true as it was.
-    keeps_name: bool = False
+    # Whether it counts as a word in a note's prose. It does not if the note or folder keeps its
+    # name, or if it is only a part of the name: "think" is no mention of `think.pdf`.
+    counts_in_prose: bool = False
 
 
 class MentionSearch:
     """Searches files, as they are after a change, for what that change moves.
 
-    Paths start at the vault, which is `folder` in its repository. `paths` are all that will be
-    there, also those that no link can reach.
+    The given paths start at the vault, which is the folder `vault` in its repository. `paths` are
+    all files that will be there. `folders` has the new path of each folder that moves as a whole.
     """
 
     def __init__(
-        self, change: Change, old: LinkIndex, new: LinkIndex, paths: Collection[str], folder: str
+        self,
+        change: Change,
+        folders: Mapping[str, str],
+        old: LinkIndex,
+        new: LinkIndex,
+        paths: Collection[str],
+        vault: str,
     ) -> None:
-        self._change, self._new, self._folder = change, new, folder
-        self._files = set(map(self._address, paths))
-        self._folders = {above for address in self._files for above in _folders_of(address)}
-        self._endings = {end for one in self._files | self._folders for end in _endings(one)}
-        self._names = [
-            (name_pattern(name), moved)
-            for moved in self._moved()
-            for name in {basename(moved.address), _NUMBER.sub("", basename(moved.address))}
-        ]
-        # The notes that lose a heading or an id, by its letters and digits.
-        self._lost_anchors = defaultdict(set)
+        self._change, self._new, self._vault = change, new, vault
+        self._moved_folders = {self._plain(was): self._plain(now) for was, now in folders.items()}
+        # Each folder, and each file with and without its extension.
+        self._existing: set[str] = set()
+        for path in map(self._plain, paths):
+            above = (path[: slash.start()] for slash in re.finditer("/", path))
+            self._existing.update((path, splitext(path)[0]), above)
+        self._endings = {end for path in self._existing for end in _endings(path)}
+        self._folders_without_page: set[str] = set()
+        self._old_paths = [one for one in self._paths_to_find() if one.path]
+        lost: set[str] = set()
         for path in change.files.keys() & new.paths:
             if (was := change.old_path(path)) in old.paths:
-                for key in _anchor_keys(old, was) - _anchor_keys(new, path):
-                    self._lost_anchors[key].add(path)
+                lost.update(_anchor_names(old, was) - _anchor_names(new, path))
+        anchors = "|".join(map(name_pattern, sorted(lost - {""})))
+        # Prose is not searched for a heading, as "Summary" is in every other note.
+        self._anchors = anchors and re.compile(rf"""[#=:"'`<][_^]?(?:{anchors})""")
 
-    def lines(self, path: str, text: str) -> dict[int, Evidence]:
-        """Return the numbers of the lines that have a mention, each with its best evidence."""
+    def lines(self, path: str, text: str) -> dict[int, Rank]:
+        """Return the number of each line with a mention, and the highest rank on it."""
         # Most files have no mention, and their links need not be followed.
         if not any(self._mentions(path, text := plain(text))):
             return {}
         text = self._without_links(path, text)
         starts = [found.end() for found in re.finditer("\n", text)]
         found = sorted(self._mentions(path, text), key=lambda one: one[1])
-        return {bisect_right(starts, offset) + 1: evidence for offset, evidence in found}
+        return {bisect_right(starts, offset) + 1: rank for offset, rank in found}
 
-    def _address(self, path: str) -> str:
-        return splitext(plain(normpath(join(self._folder, path))))[0]
+    def _plain(self, path: str) -> str:
+        return plain(normpath(join(self._vault, path)))
 
-    def _moved(self) -> Iterator[_Moved]:
-        """Yield what goes away. Files that move together are looked for by their folder."""
-        gone = {path: "" for path, file in self._change.files.items() if file.after is None}
-        gone |= self._change.renames
-        shared = commonpath([*gone]) if len(gone) > 1 else ""
-        for path, now in gone.items():
-            if shared and basename(path) == basename(now):
+    def _paths_to_find(self) -> Iterator[_OldPath]:
+        """Yield the old paths to search for. A folder stands for all the files in it."""
+        for was, now in self._moved_folders.items():
+            yield from _spellings(was, ("",), basename(was) != basename(now))
+        if self._moved_folders:
+            return
+        removed = {path: "" for path, file in self._change.files.items() if file.after is None}
+        for path, new_path in {**removed, **self._change.renames}.items():
+            was, now = self._plain(path), splitext(new_path)[0]
+            if splitext(path)[0] == now:
+                # Only the extension changes, so the name without it stays true.
+                yield _OldPath(was, counts_in_prose=True)
                 continue
-            address, (stem, suffix) = self._address(path), splitext(path)
-            # A file that only gets another extension keeps its other spellings.
-            others = [] if stem == splitext(now)[0] else ["", *[".html"] * is_note_path(path)]
-            keeps_name = basename(stem) == basename(splitext(now)[0])
-            yield _Moved(address, [suffix.lower(), *others], keeps_name=keeps_name)
-            if ".html" in others and basename(address) in _FOLDER_PAGES and "/" in address:
-                yield _Moved(dirname(address), keeps_name=True)
-        for folder in _folders_of(f"{shared}/" if shared else next(iter(gone), "")):
-            if folder == shared or not self._new.files.is_folder(folder):
-                yield _Moved(dirname(self._address(f"{folder}/file")), is_folder=True)
+            stem, suffix = splitext(was)
+            is_renamed = is_note_path(path) and basename(splitext(path)[0]) != basename(now)
+            yield from _spellings(stem, ("", suffix, ".html"), is_renamed)
+            if is_note_path(path) and basename(stem).partition(".")[0] in _FOLDER_PAGES:
+                self._folders_without_page.add(dirname(was) or ".")
+                yield from _spellings(dirname(was), ("",), counts_in_prose=False)
 
     def _without_links(self, path: str, text: str) -> str:
-        """Blot out the destination of each link that is known to lead somewhere."""
+        """Return the text with a NUL in place of the destination of each link that works."""
         lines, unplaced = text.split("\n"), []
         links = self._new.links(path) if path in self._new.paths else ()
         for link in sorted(links, key=lambda one: -len(one.destination)):
@@ -127,118 +139,93 @@ class MentionSearch:
                 lines[link.line - 1] = _blotted(lines[link.line - 1], link.destination)
             else:
                 unplaced.append(link.destination)
-        text = "\n".join(lines)
-        for destination in unplaced:
-            text = _blotted(text, destination)
-        # To an editor, what follows the bar is only a label. Dendron has the note there.
-        return text.replace("\0|", "\0 ") if self._new.dialect.is_editor else text
+        text = reduce(_blotted, unplaced, "\n".join(lines))
+        # In `[[Note|label]]` the bar is removed, so that the label is read as prose.
+        return text.replace("\0|", "\0 ")
 
-    def _mentions(self, path: str, text: str) -> Iterator[tuple[int, Evidence]]:
-        """Yield the offset and the evidence of each mention in `plain` text."""
-        for pattern, moved in self._names:
-            for found in pattern.finditer(text):
-                if evidence := self._of_name(path, moved, *_around(text, *found.span())):
-                    yield found.start(), evidence
-        for found in re.finditer("(?<=[^\n#])#", text) if self._lost_anchors else ():
-            if evidence := self._of_anchor(path, *_around(text, *found.span())):
-                yield found.start(), evidence
-        # A file that goes to another folder may itself include or import its old neighbours.
-        was, now = self._address(self._change.old_path(path)), self._address(path)
-        for found in _RELATIVE_PATH.finditer(text) if dirname(was) != dirname(now) else ():
-            old, new = (splitext(path_beside(one, found[0]))[0] for one in (was, now))
-            known = self._folders if old in self._folders and found[0][0] == "." else self._files
-            if old in known and new not in known:
-                yield found.start(), Evidence.PATH if "/" in found[0] else Evidence.NAME
+    def _mentions(self, path: str, text: str) -> Iterator[tuple[int, Rank]]:
+        """Yield the offset and the rank of each mention in the `plain` text of a file."""
+        here = self._plain(path)
+        yield from self._of_names(here, text)
+        for found in self._anchors.finditer(text) if self._anchors else ():
+            yield found.start(), Rank.DOUBTFUL if found[0][0] == "#" else Rank.WORD
+        for found in _DOTS.finditer(text) if self._folders_without_page else ():
+            if path_beside(here, found[0]) in self._folders_without_page:
+                yield found.start(), Rank.DOUBTFUL
+        sources = file.sources if (file := self._change.files.get(path)) else ()
+        for origin in map(self._plain, {self._change.old_path(path), *sources}):
+            if dirname(origin) != dirname(here):
+                yield from self._of_relative_paths(origin, here, text)
 
-    def _of_name(self, path: str, moved: _Moved, before: str, after: str) -> Evidence | None:
-        """Judge the name of what moved, by the text that stands before and after it."""
-        extension = found[0] if (found := re.match(r"\.[a-z\d]+", after)) else ""
-        goes_on = r"[-_]\w" if moved.is_folder else r"[-_]\w|/(?!index\.html)[\w*]"
-        is_part = _WORD_BEFORE.search(before[-2:]) or re.match(goes_on, after)
-        if is_part or extension not in moved.suffixes:
-            return None
-        is_path = extension or before.endswith("/") or after.startswith("/")
-        if not (is_path or _SET_APART.search(before + _NAME + after)):
-            return None if moved.keeps_name else Evidence.WORD
-        name = basename(moved.address)
-        # `Templates/Book Template` is another file than `Book`.
-        longer = (name + after[: word.end()] for word in WORD.finditer(after.partition("/")[0]))
-        if not extension and any(one in self._endings for one in longer):
-            return None
-        fit = self._fit(path, before + name, moved.address)
-        # `docs/` more often means that folder than its index page.
-        is_plain_folder = moved.address in self._folders and not before.endswith("/")
-        is_beside = dirname(self._address(path)) == dirname(moved.address)
-        is_doubtful = not extension and (is_plain_folder or not (is_path or is_beside))
-        return fit and (min(fit, Evidence.NAME) if is_doubtful else fit)
+    def _of_names(self, here: str, text: str) -> Iterator[tuple[int, Rank]]:
+        """Yield the mentions of old names in the file `here`."""
+        for old in self._old_paths:
+            name = basename(old.path)
+            # Looking for each word is far quicker than the pattern, and rules out most files.
+            is_there = all(word in text for word in WORD.findall(name))
+            for found in re.finditer(name_pattern(name), text) if is_there else ():
+                before, after = _around(text, found)
+                suffix = one[0] if (one := re.match(r"\.[a-z\d]+", after)) else ""
+                # `Book Template` is no mention of `Book`, if a file has that longer name.
+                rests = (after[: word.end()] for word in WORD.finditer(after.partition("/")[0]))
+                if any(name + rest in self._endings for rest in rests if rest not in old.suffixes):
+                    continue
+                if suffix or "/" in (before[-1:], after[:1]) or _is_set_apart(text, found):
+                    written = _BEFORE_PATH.split(before)[-1] + name
+                    is_exact = old.path in (written, path_beside(here, written))
+                    fits_another = written.lstrip("./") in self._endings
+                    is_sure = suffix in old.suffixes and (is_exact or not fits_another)
+                    yield found.start(), Rank.LIKELY if is_sure else Rank.DOUBTFUL
+                elif old.counts_in_prose or not is_note_path(here):
+                    yield found.start(), Rank.WORD
 
-    def _of_anchor(self, path: str, before: str, after: str) -> Evidence | None:
-        """Judge a `#`, by the page that stands before it and the heading or id after it."""
-        page, key = re.sub(r"\.(?:\w*md\w*|html)\Z|/\Z", "", before), ""
-        for word in WORD.finditer(after):
-            key += word[0]
-            if re.match(r"[-_]+[^\W_]", after[word.end() :]):
+    def _of_relative_paths(self, origin: str, here: str, text: str) -> Iterator[tuple[int, Rank]]:
+        """Yield the paths, as in an include, that lead elsewhere since the text left `origin`."""
+        for found in chain(_PATH.finditer(text), _QUOTED_PATH.finditer(text)):
+            is_relative = (written := found[0]).startswith(("./", "../"))
+            # An editor reads any other path from the root of the vault.
+            if not is_relative and (self._new.dialect.is_editor or written not in self._endings):
                 continue
-            for note in self._lost_anchors.get(key, ()):
-                if not re.search(r"[\w?)]\Z", page):
-                    # Settings may keep a heading apart from its note, as a bookmark does.
-                    elsewhere = Evidence.WORD if is_note_path(path) else Evidence.NAME
-                    return Evidence.PATH if path == note else elsewhere
-                if after[0] != " " and self._fit(path, page, self._address(note)):
-                    return Evidence.PATH
-        return None
-
-    def _fit(self, path: str, text: str, address: str) -> Evidence | None:
-        """Judge whether the path with which `text` ends means `address`, or another file."""
-        # The name may have spaces, but any other space is taken for the path's start.
-        lead = text.removesuffix(basename(address))
-        written = re.split(r"""[\s"'`(<\[|={]""", lead)[-1] + text[len(lead) :]
-        was, now = self._address(self._change.old_path(path)), self._address(path)
-        reached, is_relative = path_beside(now, written), written.startswith(("./", "../"))
-        if is_relative:
-            # A link in a comment of source code leads to a page, not to the module beside it.
-            is_from_here = is_note_path(path) or not text.endswith(f"]({written}")
-        else:
-            # An editor's queries name files from the vault's root, and a site's pages from theirs.
-            is_rooted = self._new.dialect.is_editor or self._address(f"{written}.md") == address
-            is_from_here = is_note_path(path) and not is_rooted
-        is_there = reached in self._files or (is_relative and reached in self._folders)
-        if is_from_here and is_there and reached != address:
-            return None
-        if path_beside(was, written) == address:
-            return Evidence.PATH
-        own = {*_endings(address), *_endings(_NUMBER.sub("", address))}
-        for start in re.finditer(r"(?<![\w.-])", text):
-            if (ending := text[start.start() :]) in own:
-                is_alone = ending == address or "/" in ending or ending not in self._endings
-                return Evidence.PATH if is_alone else Evidence.NAME
-            if ending in self._endings:
-                return None
-        return Evidence.NAME
+            meant = path_beside(origin, written)
+            for was, now in self._moved_folders.items():
+                meant = moved_path(meant, was, now)
+            if meant == path_beside(here, written) or not (is_relative or meant in self._existing):
+                continue
+            if "/" in written or "." in written or _is_set_apart(text, found):
+                yield found.start(), Rank.LIKELY if meant in self._existing else Rank.DOUBTFUL
 
 
-def _around(text: str, start: int, end: int) -> tuple[str, str]:
-    """Return what stands before and after a span, on its line."""
+def _spellings(path: str, suffixes: Collection[str], counts_in_prose: bool) -> Iterator[_OldPath]:
+    """Yield `path`, and also that path with the shorter name that a site may give it."""
+    yield _OldPath(path, suffixes, counts_in_prose)
+    if (short := _LEFT_OUT.sub("", basename(path))) not in ("", basename(path)):
+        yield _OldPath(join(dirname(path), short), suffixes)
+
+
+def _around(text: str, found: re.Match[str]) -> tuple[str, str]:
+    """Return what stands before and after a match, on its line."""
+    start, end = found.span()
     before, after = text[max(0, start - _REACH) : start], text[end : end + _REACH]
     return before.rpartition("\n")[2], after.partition("\n")[0]
 
 
+def _is_set_apart(text: str, found: re.Match[str]) -> bool:
+    return bool(_SET_APART.search("\x01".join(_around(text, found))))
+
+
 def _blotted(text: str, destination: str) -> str:
-    """Blot out a link's destination once, where it looks most like one."""
+    """Replace a link's destination with a NUL, at the one place that looks most like a link."""
     for opening in ("[[", "(", '("', "<", '"', ""):
         if (form := opening + plain(destination)) in text:
             return text.replace(form, "\0", 1)
     return text
 
 
-def _anchor_keys(index: LinkIndex, path: str) -> Counter[str]:
-    names = (name for anchor in index.anchors(path) for name in {anchor.name, anchor.slug})
-    return Counter("".join(WORD.findall(plain(name))) for name in names)
+def _anchor_names(index: LinkIndex, path: str) -> Counter[str]:
+    """Count the names by which a note's headings and ids are known."""
+    return Counter(plain(name) for one in index.anchors(path) for name in {one.name, one.slug})
 
 
-def _folders_of(path: str) -> Iterable[str]:
-    return (path[: slash.start()] for slash in re.finditer("/", path))
-
-
-def _endings(address: str) -> Iterable[str]:
-    return (address[start.end() :] for start in re.finditer(r"\A|/", address))
+def _endings(path: str) -> Iterator[str]:
+    """Yield `a/b/c`, `b/c` and `c` for `a/b/c`."""
+    return (path[start.end() :] for start in re.finditer(r"\A|/", path))

@@ -2,19 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from posixpath import relpath
 
 from notetree.errors import InputError
 from notetree.formats.registry import holds_links
-from notetree.limits import MAX_NOTE_BYTES
 from notetree.text.encoding import BOM, encoding_of
-from notetree.text.lines import counted
 from notetree.text.words import nfc
 from notetree.vault.change import Change, ChangedSnapshot
-from notetree.vault.mentions import Evidence, MentionSearch
+from notetree.vault.mentions import MentionSearch, Rank
+from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.git.process import records, try_git
 from notetree_plugin.links.linked_vault import LinkedVault
 
@@ -23,18 +21,21 @@ _UNSEARCHED = re.compile(
     r"(?:\A|/)(?:(?:\.git|\.muse|\.trash|node_modules|logseq/(?:bak|\.recycle))(?:/|\Z)"
     r"|\.obsidian[^/]*/(?:workspace(?!s)|themes/|plugins/.*\.(?:js|css)\Z))"
 )
-_CODE, _MINIFIED_LINE = (".js", ".cjs", ".mjs", ".css", ".map"), 2000
-_MOST_FILES_WITH_WORDS = 10
+# The files by which a folder says that it holds installed packages or a cache.
+_CACHE_MARKS = {"pyvenv.cfg", "CACHEDIR.TAG"}
 _HEADLINES = {
-    Evidence.PATH: "these lines still refer to what moved, and are not repaired:",
-    Evidence.NAME: "these lines may refer to what moved, and are not repaired:",
+    Rank.LIKELY: "not repaired, and likely to refer to what moved:",
+    Rank.DOUBTFUL: "not repaired, but may mean something else:",
+    Rank.WORD: "the old name as a plain word:",
 }
+_MOST_FILES_OF_AN_IGNORED_FOLDER = 10
 
 
-def remarks_on_move(vault: LinkedVault, change: Change) -> Iterator[str]:
-    """Yield lines that tell where the files may still name what `change` moves.
+def remarks_on_move(vault: LinkedVault, change: Change, folders: Mapping[str, str]) -> list[str]:
+    """Return lines that tell where the files will still name what `change` moves.
 
-    They hold paths and line numbers, but no text: a line of settings may have a secret.
+    `folders` has the new path of each folder that moves as a whole. The lines hold paths and
+    line numbers, but no text, as a line of settings may have a secret.
     """
     after = ChangedSnapshot(vault.current, change)
     old, new = vault.scanner.index(vault.current), vault.scanner.index(after)
@@ -42,62 +43,65 @@ def remarks_on_move(vault: LinkedVault, change: Change) -> Iterator[str]:
     notes |= change.files.keys() & after.versions.keys()
     on_disk = {change.renames.get(nfc(name), nfc(name)): name for name in _searched_files(vault)}
     paths = {*after.versions, *(path for path in on_disk if path not in change.files)}
-    search, found = MentionSearch(change, old, new, paths, vault.folder), {}
+    search = MentionSearch(change, folders, old, new, paths, vault.folder)
+    remarks, found = [], {}
     for path in sorted(notes | (paths & on_disk.keys())):
         scan = new.scan(path) if path in notes else None
         for finding in scan.findings if scan else ():
             if finding.code == "unreadable-note":
-                yield f"any links in {path} are not repaired: {finding.message}"
-        with suppress(InputError, OSError):
+                remarks.append(f"notetree: any links in {path} are not repaired: {finding.message}")
+        try:
             data = after.read(path) if path in notes else _content(vault.root / on_disk[path])
-            text = data.decode(encoding_of(data), "replace").removeprefix(BOM)
-            if lines := search.lines(path, text):
-                found[path] = lines
-    yield from _report(found)
+        except (InputError, OSError):
+            remarks.append(f"notetree: {path} is not searched: it is too large or unreadable")
+            continue
+        text = data.decode(encoding_of(data), "replace").removeprefix(BOM)
+        if lines := search.lines(path, text):
+            found[path] = lines
+    return [*remarks, *_report(vault, found)]
 
 
-def _report(found: dict[str, dict[int, Evidence]]) -> Iterator[str]:
-    """List all that looks like a reference, the likeliest first, and sum up the plain words."""
-    places: dict[Evidence, list[str]] = {evidence: [] for evidence in Evidence}
+def _report(vault: LinkedVault, found: dict[str, dict[int, Rank]]) -> Iterator[str]:
+    """Yield a list of places for each rank, the likely references first."""
+    places: dict[Rank, list[str]] = {rank: [] for rank in Rank}
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    ignored = records(try_git(vault.root, *listing).stdout) if vault.git and found else ()
+    for folder in (nfc(name) for name in ignored if name.endswith("/")):
+        # A built site has the name on each of its pages, which would bury all the rest.
+        inside = [path for path in found if path.startswith(folder)]
+        if len(inside) > _MOST_FILES_OF_AN_IGNORED_FOLDER:
+            places[Rank.DOUBTFUL].append(f"{len(inside)} files in {folder}, which git ignores")
+            found = {path: lines for path, lines in found.items() if not path.startswith(folder)}
     for path, lines in found.items():
-        for evidence in {*lines.values()}:
-            numbers = sorted(number for number in lines if lines[number] == evidence)
-            shown = numbers[:1] if evidence == Evidence.WORD else numbers
-            places[evidence].append(f"{path}:{','.join(map(str, shown))}")
-    for evidence, headline in _HEADLINES.items():
-        if places[evidence]:
-            yield headline
-            yield from (f"  {place}" for place in places[evidence])
-    if words := places[Evidence.WORD]:
-        some = words[:_MOST_FILES_WITH_WORDS] + ["…"] * (len(words) > _MOST_FILES_WITH_WORDS)
-        yield f"the old name is a plain word in {counted(len(words), 'file')}: {', '.join(some)}"
+        for rank in {*lines.values()}:
+            numbers = sorted(number for number in lines if lines[number] == rank)
+            places[rank].append(f"{path}:{','.join(map(str, numbers))}")
+    for rank, headline in _HEADLINES.items():
+        if places[rank]:
+            yield f"notetree: {headline}"
+            yield from (f"  {place}" for place in places[rank])
 
 
 def _searched_files(vault: LinkedVault) -> Iterator[str]:
-    """Yield the vault's files, dot-files too, and those of a git repository around it.
+    """Yield the vault's files, hidden and ignored ones too, and those of a repository around it.
 
-    A folder that git ignores is taken for a build's output, unless it holds Obsidian's settings.
+    Outside the vault, only folders with a tracked file are entered: the repository may be a home.
     """
-    names, ignored = [], set()
-    if vault.git:
-        listing = ("ls-files", "-z", "--others", "--exclude-standard", "--directory")
-        ignored = {*records(try_git(vault.root, *listing, "--ignored").stdout)}
-        if vault.folder != ".":
-            names = [
-                relpath(f"/{name}", f"/{vault.folder}")
-                for name in records(try_git(vault.git.root, *listing, "--cached").stdout)
-                if not nfc(name).startswith(f"{vault.folder}/")
-            ]
+    names = []
+    if vault.git and vault.folder != ".":
+        listing = try_git(vault.git.root, "ls-files", "-z", "--cached", "--others", "--directory")
+        names = [
+            relpath(f"/{name}", f"/{vault.folder}")
+            for name in records(listing.stdout)
+            if not nfc(name).startswith(f"{vault.folder}/")
+        ]
     for folder, folders, files in os.walk(vault.root):
         prefix = f"{Path(folder).relative_to(vault.root).as_posix()}/".removeprefix("./")
-        names += [prefix + name for name in files]
-        names += [prefix + name for name in folders if Path(folder, name).is_symlink()]
-        folders[:] = (
-            name
-            for name in folders
-            if not _UNSEARCHED.search(path := f"{prefix}{name}/")
-            and (path not in ignored or ".obsidian" in path)
-        )
+        if prefix and (_UNSEARCHED.search(prefix) or _CACHE_MARKS.intersection(files)):
+            folders.clear()
+            continue
+        symlinks = (name for name in folders if os.path.islink(f"{folder}/{name}"))  # noqa: PTH114
+        names += [prefix + name for name in (*files, *symlinks)]
     return (name for name in names if not _UNSEARCHED.search(name))
 
 
@@ -105,11 +109,9 @@ def _content(file: Path) -> bytes:
     """Return a text file's bytes, or where a symlink points. Any other file gives nothing."""
     if file.is_symlink():
         return os.fsencode(file.readlink())
-    if not file.is_file() or file.stat().st_size > MAX_NOTE_BYTES:
+    if not file.is_file():
         return b""
     with file.open("rb") as stream:
-        if b"\0" in (start := stream.read(8000)) and encoding_of(start) == "utf-8":
-            return b""
-        data = start + stream.read()
-    is_minified = file.suffix in _CODE and max(map(len, data.split(b"\n"))) > _MINIFIED_LINE
-    return b"" if is_minified else data
+        start = stream.read(8000)
+    is_binary = b"\0" in start and encoding_of(start) == "utf-8"
+    return b"" if is_binary or start.startswith(b"%PDF") else read_note_bytes(file)
