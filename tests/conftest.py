@@ -11,7 +11,7 @@ from fake_muse import MuseFolder
 from notetree_cli.app import run
 from support import set_aside, write
 
-pytest_plugins = ["server_fixtures", "browser"]
+pytest_plugins = ["server_fixtures", "browser", "lacking"]
 
 settings.register_profile(
     "seeded",
@@ -66,7 +66,8 @@ def here(tmp_path, monkeypatch):
     home, folder = tmp_path / "home", tmp_path / "my vault"
     write(home, {".gitconfig": "[user]\nname=T\nemail=t@example.org\n[init]\ndefaultBranch=main\n"})
     folder.mkdir()
-    monkeypatch.setenv("HOME", str(home))
+    for name in ("HOME", "USERPROFILE", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+        monkeypatch.setenv(name, str(home))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path))
     monkeypatch.chdir(folder)

@@ -173,7 +173,8 @@ def _audit(event, arguments):
     elif event in _KINDS and not isinstance(arguments[0], int):
         if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
             return
-        paths = tuple(map(os.fsdecode, arguments[: 2 if event in ("os.rename", "os.link") else 1]))
+        named = arguments[: 2 if event in ("os.rename", "os.link") else 1]
+        paths = tuple(os.fsdecode(path).replace(os.sep, "/") for path in named)
         is_idle = event == "os.remove" and arguments[1] == -1 and not os.path.lexists(paths[0])
         if not (is_idle or any(sign in paths[0] for sign in _UNWATCHED)):
             _report(Step(_KINDS[event], paths))

@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from typer.core import TyperGroup
 from notetree import __version__
 from notetree.errors import NotetreeError
 from notetree_cli.usage import PlainCommand
+from notetree_plugin.disk.streams import use_utf8_in_pipes
 
 # Each command with its module and its line in `--help`. Only the one that runs is imported, so that
 # none slows another's start.
@@ -101,6 +103,11 @@ def main() -> None:
     # Imports and parsing make many objects and few cycles, so frequent collection only costs.
     # A command that soon ends can wait longer than a server, and needs no last collection.
     gc.set_threshold(50_000 if "".join(sys.argv[1:2]) in (*_GROUPS["Server"], "sync") else 500_000)
+    use_utf8_in_pipes()
+    if os.name == "nt":
+        # Windows keeps the folder as it was reached, as by a short name or a substituted drive.
+        with suppress(OSError):
+            os.chdir(os.path.realpath("."))
     code = run(sys.argv[1:])
     gc.freeze()
     sys.exit(code)

@@ -18,7 +18,7 @@ from notetree.vault.correspondence import Reader
 from notetree.vault.link_index import LinkContext, Scanner
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.discovery import open_repository
-from notetree_plugin.disk.files import read_named_note
+from notetree_plugin.disk.files import read_named_note, relative_path
 from notetree_plugin.disk.folder import FolderSnapshot, NoteSnapshot
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.history.revisions import require_commit, resolve
@@ -103,7 +103,7 @@ def _in_repository(
         new, new_name = repository.index_snapshot(scope), "index"
     else:
         raise _usage("--staged is for git; Muse commits the working tree")
-    patterns = {path: os.path.relpath(path or ".", repository.root) for path in paths}
+    patterns = {path: relative_path(path or ".", repository.root) for path in paths}
     dialect = _dialect_in(repository.root)
     scanner = stack.enter_context(open_scanner(dialect, repository, lambda: working().versions))
     links = link_context(scanner, repository.root, lambda: working().versions)

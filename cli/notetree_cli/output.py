@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import StrEnum
+from functools import partial
 from typing import TYPE_CHECKING
 
 from notetree.text.encoding import BOM, decode_note, encoded
@@ -38,9 +39,11 @@ def make_console(colour: Colour = Colour.AUTO) -> "Console":
     """With `NO_COLOR` there are no escape codes at all, so changed words get written marks."""
     from rich.console import Console
 
+    # Rich takes a pipe on Windows for an old console, and would write no escape codes to it.
+    made = partial(Console, legacy_windows=None if sys.stdout.isatty() else False)
     if colour is Colour.ALWAYS:
-        return Console(force_terminal=True, color_system="standard", no_color=False)
-    return Console(color_system="auto" if is_coloured(colour) else None)
+        return made(force_terminal=True, color_system="standard", no_color=False)
+    return made(color_system="auto" if is_coloured(colour) else None)
 
 
 def write_lines(console: "Console", lines: list["Text"]) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from notetree.errors import NoRepositoryError, NotetreeError, RepositoryError, UsageError
 from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.files import relative_path
 from notetree_plugin.git.process import try_git
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.links.linked_vault import LinkedVault
@@ -82,11 +83,9 @@ def tidy_journal(journal: "Journal") -> None:
         log = approval.root / (approval.log or "")
         try:
             with open_repository(approval.root) as repository:
-                head, name = repository.find_commit("HEAD"), os.path.relpath(log, repository.root)
+                head, name = repository.find_commit("HEAD"), relative_path(log, repository.root)
                 # People delete old logs, and then nothing is left to commit.
-                return not log.exists() or bool(
-                    head and repository.version(head, Path(name).as_posix())
-                )
+                return not log.exists() or bool(head and repository.version(head, name))
         except RepositoryError as error:
             return isinstance(error, NoRepositoryError)
 

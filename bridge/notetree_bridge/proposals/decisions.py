@@ -1,6 +1,5 @@
 """Turn a stored decision into a change for the writer, and fit it to what people save meanwhile."""
 
-import os
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -19,7 +18,7 @@ from notetree_bridge.proposals.merging import merge_edits
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Decision, FileEdit
-from notetree_plugin.disk.vault import on_disk
+from notetree_plugin.disk.vault import followed, on_disk
 from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry, Recovery
 from notetree_plugin.journal.steps import Steps
 
@@ -40,7 +39,7 @@ class DecidedChange:
     def _real_path(self, path: str) -> str:
         """Return a path as the disk spells it. A proposal may name a note through a symlink."""
         file = on_disk(self._root, path)
-        real = Path(os.path.realpath(file))
+        real = followed(file)
         return (
             (real if real.is_relative_to(self._root) else file).relative_to(self._root).as_posix()
         )

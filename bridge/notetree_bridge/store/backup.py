@@ -19,6 +19,7 @@ from notetree_bridge.store.database import cannot_open, database_url, engine_for
 from notetree_bridge.store.schema import vaults
 from notetree_plugin.disk.files import write_error
 from notetree_plugin.settings.local import VAULT_SIGNS
+from notetree_plugin.settings.programs import find_program, program_environment
 
 
 def back_up(settings: ServerSettings, file: Path) -> None:
@@ -72,9 +73,10 @@ def _dump_postgresql(url: sa.URL, file: Path) -> None:
     bare = url._replace(drivername="postgresql", password=None).difference_update_query(
         ["password"]
     )
-    command = ["pg_dump", "--format=custom", "--no-password", f"--file={file}", f"--dbname={bare}"]
-    env = os.environ | ({"PGPASSWORD": str(password)} if password else {})
+    options = ["--format=custom", "--no-password", f"--file={file}", f"--dbname={bare}"]
+    env = program_environment() | ({"PGPASSWORD": str(password)} if password else {})
     try:
+        command = [find_program("pg_dump"), *options]
         done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     except FileNotFoundError:
         raise NotetreeError(

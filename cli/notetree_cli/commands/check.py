@@ -19,6 +19,7 @@ from notetree.vault.findings import Located
 from notetree_cli.output import Colour, is_coloured, print_json, say, track
 from notetree_cli.usage import PlainCommand
 from notetree_plugin.discovery import muse_root, open_vault
+from notetree_plugin.disk.files import relative_path
 from notetree_plugin.links.checking import Rules, VaultChecker, lies_within
 from notetree_plugin.links.linked_vault import LinkedVault
 from notetree_plugin.muse.code_domain import domain_warning
@@ -216,7 +217,7 @@ def _line(root: Path, path: str, finding: Finding) -> str:
 
 
 def _where(root: Path, path: str, line: int | None) -> str:
-    return os.path.relpath(root / path) + (f":{line}" if line else "")
+    return relative_path(root / path) + (f":{line}" if line else "")
 
 
 def _message(finding: Finding) -> str:
@@ -228,7 +229,7 @@ def _message(finding: Finding) -> str:
 def _annotation(root: Path, path: str, finding: Finding) -> str:
     """A workflow command. GitHub takes paths from the repository's root."""
     top = next((one for one in (root, *root.parents) if (one / ".git").exists()), Path.cwd())
-    file = Path(os.path.relpath(root / path, top)).as_posix()
+    file = relative_path(root / path, top)
     values = {"file": printable(file), "line": finding.line, "title": printable(finding.code)}
     named = (
         f"{key}={re.sub('[%:,]', lambda sign: quote(sign[0]), str(one))}"

@@ -1,6 +1,5 @@
 """`notetree merge`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +13,7 @@ from notetree.render.merge_summary import merge_report, summary
 from notetree.threeway import Sides
 from notetree_cli.output import print_bytes, print_json, say
 from notetree_cli.usage import Both, Ours, Theirs, chosen_take
-from notetree_plugin.disk.files import read_file, read_named_note, write_atomically
+from notetree_plugin.disk.files import read_file, read_named_note, relative_path, write_atomically
 from notetree_plugin.settings.local import vault_root
 from notetree_plugin.settings.merging import load_merge_options
 
@@ -86,5 +85,5 @@ def merge(
 
 def _telling_name(root: Path, options: MergeOptions, *paths: Path) -> str:
     """The first path, from the vault's root, that says how such a file merges."""
-    names = (Path(os.path.relpath(path, root)).as_posix() for path in paths)
+    names = (relative_path(path, root) for path in paths)
     return next((name for name in names if is_document_path(name) or options.rule_for(name)), "")

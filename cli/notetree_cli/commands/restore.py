@@ -1,6 +1,5 @@
 """`notetree restore`."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -18,6 +17,7 @@ from notetree_cli.output import Colour, make_console, say, write_lines
 from notetree_cli.restoring import plan_restore
 from notetree_cli.writing import writing
 from notetree_plugin.discovery import open_own_history
+from notetree_plugin.disk.files import relative_path
 from notetree_plugin.history.names import typed_name
 from notetree_plugin.history.restore import restore_chosen
 from notetree_plugin.history.revisions import require_commit
@@ -99,7 +99,7 @@ def _choose(
         )
         if named and named.heading:
             raise UsageError("-p takes whole notes; leave out the heading")
-        patterns[typed] = named.path if named else os.path.relpath(typed or ".", root)
+        patterns[typed] = named.path if named else relative_path(typed or ".", root)
     questions = _Questions(console)
     wanted = path_filter(patterns, then, now)
     with open_scanner(likely_dialect(root), states.repository, lambda: now.versions) as scanner:

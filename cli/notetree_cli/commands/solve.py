@@ -1,6 +1,5 @@
 """`notetree solve`."""
 
-import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from notetree_cli.output import make_console
 from notetree_cli.usage import Both, Ours, Theirs, chosen_take
 from notetree_cli.writing import writing
 from notetree_plugin.discovery import muse_root
+from notetree_plugin.disk.files import relative_path
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.stopped import is_stopped
@@ -87,7 +87,7 @@ def solve_in_git(
 
 
 def _from(root: Path, paths: list[str]) -> list[str]:
-    return [Path(os.path.relpath(path, root)).as_posix() for path in paths]
+    return [relative_path(path, root) for path in paths]
 
 
 def _report(outcomes: Sequence[Outcome], root: Path, nothing: str = _NOTHING) -> None:
@@ -107,7 +107,7 @@ def _report(outcomes: Sequence[Outcome], root: Path, nothing: str = _NOTHING) ->
             if dispute.texts and len(outcome.disputes) > 1:
                 typer.echo(printable(f"  {dispute.place}"))
             print_texts(console, dispute)
-        name = Path(os.path.relpath(root / outcome.path)).as_posix()
+        name = relative_path(root / outcome.path)
         # Neither an option nor one of git's magic pathspecs.
         name = shlex.quote(f"./{name}" if name.startswith(("-", ":")) else name)
         for remedy in outcome.remedies:

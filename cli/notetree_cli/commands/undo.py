@@ -1,6 +1,5 @@
 """`notetree undo`."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -22,6 +21,7 @@ from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, print_file, say
 from notetree_cli.writing import change_lines, writing
 from notetree_plugin.discovery import open_vault
+from notetree_plugin.disk.files import relative_path
 from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry
 from notetree_plugin.journal.undo import find_entry, undoing
 from notetree_plugin.journal.writer import remove_if_empty
@@ -175,7 +175,7 @@ def _version(entry: JournalEntry, typed: str | None) -> bytes:
     versions = _versions(entry)
     if typed is None and len(versions) == 1:
         return next(iter(versions.values()))
-    from_here = Path(os.path.relpath(typed or ".", entry.root)).as_posix()
+    from_here = relative_path(typed or ".", entry.root)
     for name in map(nfc, (from_here, typed or "")):
         if name in versions:
             return versions[name]

@@ -7,6 +7,8 @@ import errno
 import os
 import re
 import stat
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from notetree.errors import InputError, NotetreeError, ReadError, SettingsError, WriteError
@@ -16,7 +18,14 @@ from notetree.text.encoding import BOM, decode_note
 
 AnyPath = str | os.PathLike[str]
 
-_NOT_ALLOWED = "permission is denied; let this user write to it and its folder, and try again"
+# Windows mostly gives no other reason for a file that is open elsewhere.
+_OR_IN_USE = ", or another program has it open" * (os.name == "nt")
+_NOT_ALLOWED = (
+    f"permission is denied{_OR_IN_USE}; let this user write to it and its folder, and try again"
+)
+_IN_USE = "another program has it open; close it there, and try again"
+# Windows' codes for a file that is open elsewhere. It answers 5 if that file is to be replaced.
+_SHARING_VIOLATION, _ACCESS_DENIED = 32, 5
 _WRITE_FAILURES = {
     errno.ENOSPC: "the disk is full; free some space, and try again",
     errno.EDQUOT: "the disk quota is used up; free some space, and try again",
@@ -79,22 +88,58 @@ def write_atomically(path: AnyPath, data: bytes) -> None:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(scratch, path)
+            patiently(os.replace, scratch, path)
         finally:
             with suppress(FileNotFoundError):
-                os.unlink(scratch)
+                remove_file(scratch)
     except OSError as error:
         raise write_error(path, error) from None
 
 
+def patiently(step: Callable[..., object], *paths: AnyPath) -> None:
+    """Rename or remove a file, and wait up to a second if Windows says that it is in use.
+
+    A virus scanner, a sync client and our own server each open a file briefly when it changes.
+    """
+    for pause in (0.01, 0.04, 0.15, 0.3, 0.5, None):
+        try:
+            step(*paths)
+            return
+        except PermissionError as error:
+            if not pause or _windows_code(error) not in (_SHARING_VIOLATION, _ACCESS_DENIED):
+                raise
+            time.sleep(pause)
+
+
+def remove_file(path: AnyPath) -> None:
+    """Remove a file, even a read-only one on Windows."""
+    if os.name == "nt" and not os.access(path, os.W_OK):
+        os.chmod(path, stat.S_IWRITE)
+    patiently(os.unlink, path)
+
+
+def _windows_code(error: OSError) -> int | None:
+    return getattr(error, "winerror", None)
+
+
+def relative_path(path: AnyPath, start: AnyPath = ".") -> str:
+    """Return the way from `start` to `path`, with forward slashes. Another drive's is absolute."""
+    try:
+        return os.path.relpath(path, start).replace(os.sep, "/")
+    except ValueError:
+        return os.path.abspath(path).replace(os.sep, "/")
+
+
 def read_error(what: str, error: OSError) -> ReadError:
-    return ReadError(f"{what}: {error.strerror}")
+    return ReadError(f"{what}: {error.strerror}" + _OR_IN_USE * (error.errno == errno.EACCES))
 
 
 def write_error(name: object, error: OSError | WriteError) -> WriteError:
     """Make the error that says why `name` could not be written, and what to do about it."""
     if isinstance(error, WriteError):
         return WriteError(name, error.cause)
+    if _windows_code(error) == _SHARING_VIOLATION:
+        return WriteError(name, _IN_USE)
     cause = _WRITE_FAILURES.get(error.errno or 0, f"the system says: {error.strerror}")
     return WriteError(name, cause)
 

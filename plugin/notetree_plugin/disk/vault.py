@@ -1,6 +1,7 @@
 """Reach one note of a vault folder on behalf of a caller who is not trusted with the rest."""
 
 import os
+import re
 import stat
 import unicodedata
 from collections.abc import Callable, Mapping
@@ -22,13 +23,14 @@ from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.files import read_note_bytes
 
 _MAX_NAME = 255
+IS_WINDOWS = os.name == "nt"
 
 
 def checked_note_path(
     path: str, scope: FileFilter, is_kind: Callable[[str], bool] = is_note_path
 ) -> str:
     """The clean form of `path`, if it could name a note. No file is touched."""
-    cleaned = vault_path(path)
+    require_plain_names(cleaned := vault_path(path))
     if not scope.holds(cleaned):
         raise invalid_path(
             "dot-files, dot-folders and folders that the settings ignore are not read"
@@ -36,6 +38,25 @@ def checked_note_path(
     if not is_kind(cleaned):
         raise not_a_note()
     return cleaned
+
+
+def require_plain_names(path: str) -> None:
+    """On Windows, refuse a path that would lead to another file, a stream or a device.
+
+    There `Private./a.md` is `Private/a.md`, `a.md:b.md` lies inside `a.md`, and `CON.md` may be the
+    console.
+    """
+    if IS_WINDOWS and (
+        re.search(r'[\\:*?"<>|]|[. ](?:/|\Z)', path)
+        or any(os.path.abspath(f"C:/{name}").startswith("\\\\.") for name in path.split("/"))  # noqa: PTH100 - asks Windows
+    ):
+        raise invalid_path("Windows cannot have a file of that name")
+
+
+def followed(file: Path) -> Path:
+    """Return where symlinks and short names lead. A path with neither keeps its case."""
+    real = Path(os.path.realpath(file))
+    return file if real == file else real
 
 
 def is_linked_file(path: str) -> bool:
@@ -100,7 +121,7 @@ class Vault:
         """Where the note is on disk, or would be."""
         try:
             found = on_disk(self.root, checked_note_path(path, self.scope, self._is_kind))
-            real = Path(os.path.realpath(found))
+            real = followed(found)
         except (OSError, UnicodeError):
             raise note_not_found(vault_path(path)) from None
         # A symlink must lead to what could have been asked for directly.
@@ -123,6 +144,9 @@ class Vault:
         except OSError as error:
             self.require_present()
             raise invalid_path(f"no note can be there ({error.strerror})") from None
+        # As in git and the index, `roof.md` is not `Roof.md`, so the one can be renamed the other.
+        if IS_WINDOWS and os.path.realpath(file) != str(file):
+            return file, None
         return file, read_note_bytes(file)
 
 
@@ -148,5 +172,7 @@ def on_disk(root: Path, path: str) -> Path:
 
 def _entry(folder: Path, name: str) -> Path:
     """The entry called `name`, in whichever Unicode form the disk has it."""
-    forms = (folder / form for form in (name, nfc(name), unicodedata.normalize("NFD", name)))
-    return next((path for path in forms if os.path.lexists(path)), folder / name)
+    # Without the dot, Windows would take `a:b.md` for a path on the drive A.
+    names = dict.fromkeys((name, nfc(name), unicodedata.normalize("NFD", name)))
+    forms = [folder / f"./{one}" for one in names]
+    return next(filter(os.path.lexists, forms), forms[0])

@@ -8,6 +8,8 @@ import gc
 import os
 import sys
 
+from notetree_plugin.disk.streams import use_utf8_in_pipes
+
 CLEAN, CONFLICT, DECLINED = 100, 101, 102
 # Git before 2.44 has no labels to give, and passes their placeholders on as they are.
 LABELS = {"base": "%S", "ours": "%X", "theirs": "%Y"}
@@ -30,5 +32,6 @@ def main(base: str, ours: str, theirs: str, size: str, path: str, *given: str) -
 
 
 if __name__ == "__main__":
+    use_utf8_in_pipes()
     # All output is flushed by now, so the interpreter's own slow exit is skipped.
     os._exit(main(*sys.argv[1:]))

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import time
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from notetree.errors import ConflictError, NoRepositoryError, RepositoryError
+from notetree_plugin.settings.programs import find_program, program_environment
 
 _LOCK_PATIENCE_SECONDS = 2
 
@@ -77,9 +77,9 @@ def detached_git(
     with (
         _starting(arguments[0]),
         subprocess.Popen(
-            [_program(), *arguments],
+            [find_program("git", folder), *arguments],
             cwd=folder,
-            env={**os.environ, **(env or {})},
+            env={**program_environment(), **(env or {})},
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
@@ -90,7 +90,7 @@ def detached_git(
             output, errors = process.communicate(stdin, timeout)
         except BaseException:
             # Asked in this way, git removes its lock files. Its group has any ssh that it started.
-            with suppress(ProcessLookupError):
+            with suppress(OSError):
                 getattr(os, "killpg", os.kill)(process.pid, signal.SIGTERM)
             raise
     return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
@@ -105,10 +105,10 @@ def try_git(
 ) -> subprocess.CompletedProcess[bytes]:
     with _starting(arguments[0]):
         return subprocess.run(
-            [_program(), *arguments],
+            [find_program("git", folder), *arguments],
             cwd=folder,
             input=stdin,
-            env={**os.environ, **env} if env else None,
+            env={**program_environment(), **(env or {})},
             capture_output=True,
             check=False,
             timeout=timeout,
@@ -128,11 +128,6 @@ def _starting(command: str) -> Iterator[None]:
         ) from None
 
 
-def _program() -> str:
-    """To search PATH, `subprocess` swaps the warning filters, which is not safe in threads."""
-    return shutil.which("git") or "git"
-
-
 class Pipe:
     """A git command that keeps running, to answer many questions. It starts at the first."""
 
@@ -144,15 +139,16 @@ class Pipe:
         """The stream of answers. If git has died, it is at its end."""
         if self._process is None:
             self._process = subprocess.Popen(
-                [_program(), *self._arguments],
+                [find_program("git", self._folder), *self._arguments],
                 cwd=self._folder,
-                env=os.environ | {"GIT_FLUSH": "1"},
+                env=program_environment() | {"GIT_FLUSH": "1"},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
             )
         assert self._process.stdin and self._process.stdout
-        with suppress(BrokenPipeError):
+        # Windows reports a broken pipe as an invalid argument.
+        with suppress(OSError):
             self._process.stdin.write(question)
             self._process.stdin.flush()
         return self._process.stdout
@@ -163,7 +159,7 @@ class Pipe:
 
     def close(self) -> None:
         if self._process is not None:
-            with suppress(BrokenPipeError), self._process as process:
+            with suppress(OSError), self._process as process:
                 process.kill()
             self._process = None
 

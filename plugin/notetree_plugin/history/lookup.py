@@ -15,7 +15,7 @@ from notetree.tree.node import walk as subtree
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.history import walk
 from notetree_plugin.history.follow import follow
-from notetree_plugin.history.names import Name, Named
+from notetree_plugin.history.names import OPTIONAL_SUFFIXES, Name, Named
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_note, find_target, target_at, target_in
 from notetree_plugin.history.walk import Entry
@@ -60,7 +60,7 @@ def is_namesake_of_deleted(
     if has_suffix:
         commits = chain(commits, (state for one, state, _ in states.history(WORKING) if one))
     else:
-        paths = [f"{path}.md" for path in paths]
+        paths = [path + suffix for path in paths for suffix in OPTIONAL_SUFFIXES]
     return (
         named.is_by_name
         and named.path not in paths

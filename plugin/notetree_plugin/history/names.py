@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator
-from itertools import filterfalse
+from itertools import filterfalse, product
 from pathlib import Path
 from posixpath import join, normpath
 from typing import NamedTuple
@@ -12,9 +12,16 @@ from notetree.errors import AmbiguousError
 from notetree.markdown.address import listed
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import FileIndex
+from notetree.markdown.parse import NOTE_SUFFIXES
 from notetree.paths import is_dotted
 from notetree.text.words import nfc
+from notetree_plugin.disk.files import relative_path
 from notetree_plugin.settings.dialect import likely_dialect
+
+# The extensions that a name may lack. R Markdown's is mostly written with a capital.
+OPTIONAL_SUFFIXES = (*NOTE_SUFFIXES, ".Rmd")
+# They are tried in these rounds, so `tour` is `tour.md` even beside `tour.mdx`.
+_SUFFIXES = (("",), (".md",), OPTIONAL_SUFFIXES)
 
 
 class Named(NamedTuple):
@@ -44,25 +51,24 @@ class Name(NamedTuple):
         return bool(self.typed) and self.typed.rpartition("/")[2] in ("", ".", "..")
 
     def among(self, paths: Collection[str]) -> Named | None:
-        """Return the one of `paths` that is meant, if any is. `.md` is optional.
+        """Return the one of `paths` that is meant, if any is. A note's extension is optional.
 
         A path from `folder` wins, then one from the root, and then a name as in a wikilink. That
         never finds a file in a dot-folder, such as a deleted namesake in `.trash`.
         """
         for name, heading in self._readings():
             bases = dict.fromkeys(normpath(join(start, name)) for start in (self.folder, ""))
-            forms = (base + suffix for base in bases for suffix in ("", ".md"))
-            if path := next((form for form in forms if form in paths), None):
-                is_from_here = path.startswith(normpath(join(self.folder, name)))
-                return Named(path, heading, is_by_name=not is_from_here and "/" not in name)
-        index = FileIndex(filterfalse(is_dotted, paths), self.dialect) if self.dialect else None
-        for name, heading in self._readings():
-            found = index.named(name) if index else []
-            if len(found) > 1:
-                message = f"'{name}' fits {len(found)} files; choose one: {listed(found)}"
-                raise AmbiguousError(message)
-            if found:
-                return Named(found[0], heading, is_by_name=True)
+            for base, suffixes in product(bases, _SUFFIXES):
+                if path := _only(name, [base + one for one in suffixes if base + one in paths]):
+                    is_from_here = path.startswith(normpath(join(self.folder, name)))
+                    return Named(path, heading, is_by_name=not is_from_here and "/" not in name)
+        if self.dialect is None:
+            return None
+        index = FileIndex(filterfalse(is_dotted, paths), self.dialect)
+        for (name, heading), suffixes in product(self._readings(), _SUFFIXES):
+            found = dict.fromkeys(path for one in suffixes for path in index.named(name + one))
+            if path := _only(name, found):
+                return Named(path, heading, is_by_name=True)
         return None
 
     def folders(self) -> list[str]:
@@ -90,12 +96,26 @@ class Name(NamedTuple):
 
 
 def typed_name(typed: str, root: Path) -> Name:
-    """As it was typed in the working directory, for the vault in `root`."""
-    path, sign, heading = typed.partition("#")
-    folder = Path(os.path.relpath(Path.cwd(), root)).as_posix()
-    if path and (Path(path).is_absolute() or folder.startswith("..")):
+    """Read a name as it was typed in the working directory, for the vault in `root`.
+
+    On Windows a backslash divides folders, but one in the heading stays.
+    """
+    slashed = typed.replace(os.sep, "/")
+    # A `#` in the name of a folder that exists, as in `C#/Notes.md`, starts no heading.
+    ends = (found.end() for found in re.finditer("/", slashed))
+    known = [n for n in ends if any(os.path.isdir(one / slashed[:n]) for one in (Path(), root))]  # noqa: PTH112 - never raises
+    end = f"{typed}#".index("#", max(known, default=0))
+    path, folder = slashed[:end], relative_path(Path.cwd(), root)
+    if path and (Path(path).anchor or not Path.cwd().is_relative_to(root)):
         file = Path(path).parent.resolve() / Path(path).name
         if file.is_relative_to(root):
             path = f"./{file.relative_to(root).as_posix()}" + "/" * path.endswith("/")
             folder = "."
-    return Name(path + sign + heading, nfc(folder), likely_dialect(root))
+    return Name(path + typed[end:], nfc(folder), likely_dialect(root))
+
+
+def _only(name: str, found: Collection[str]) -> str | None:
+    """Return the one file that fits a name, or None. Raise `AmbiguousError` if several do."""
+    if len(found) > 1:
+        raise AmbiguousError(f"'{name}' fits {len(found)} files; choose one: {listed([*found])}")
+    return next(iter(found), None)

@@ -24,7 +24,7 @@ from typing import Any, BinaryIO
 from notetree.errors import WriteError
 from notetree.text.words import nfc
 from notetree.vault.change import Change, FileChange
-from notetree_plugin.disk.files import write_atomically, write_error
+from notetree_plugin.disk.files import patiently, remove_file, write_atomically, write_error
 from notetree_plugin.git.index import IndexChange
 from notetree_plugin.journal.place import SETTLED, UNFINISHED, names_in, place_of_journal
 from notetree_plugin.journal.replace import sync_folder
@@ -212,10 +212,11 @@ class Journal:
     def mark(self, number: int, progress: Progress | None) -> None:
         """Note how far an unfinished change has come, or with None that it is finished."""
         if (old := self.unfinished().get(number)) not in (None, progress):
-            self._name(number, old).rename(self._name(number, progress))
+            patiently(self._name(number, old).rename, self._name(number, progress))
 
     def remove(self, number: int) -> None:
-        self._file(number).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            remove_file(self._file(number))
 
     def tidy(self, has_commit: Callable[[JournalEntry], bool]) -> None:
         """If it is time to, remove the entries that are too old, and then any past the size limit.

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from notetree.errors import ConflictError, InvalidPathError, NotetreeError, RepositoryError
 from notetree.vault.change import Change
 from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.vault import IS_WINDOWS, followed, require_plain_names
 from notetree_plugin.git.attributes import may_name_a_filter
 from notetree_plugin.git.filters import filters_of, ignored_among
 from notetree_plugin.git.state import working_tree_top
@@ -25,7 +26,13 @@ def require_inside(root: Path, change: Change) -> None:
         pure = PurePosixPath(path)
         if pure.is_absolute() or ".." in pure.parts:
             raise InvalidPathError(f"refusing to write '{path}': it leads out of the vault")
-        if any(map(is_link, (pure, *pure.parents[:-1]))):
+        try:
+            require_plain_names(path)
+        except InvalidPathError as error:
+            raise error.about(path) from None
+        # A junction, or a short name such as `GIT~1`, is no symlink but leads elsewhere too.
+        is_alias = IS_WINDOWS and followed(root / path) != followed(root) / path
+        if is_alias or any(map(is_link, (pure, *pure.parents[:-1]))):
             raise InvalidPathError(f"'{path}' is a symlink or lies behind one")
 
 

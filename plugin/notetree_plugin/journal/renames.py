@@ -1,12 +1,12 @@
 """Follow a file through the changes that the journal has recorded since some time."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from notetree.text.words import nfc
 from notetree.vault.change import FileChange
+from notetree_plugin.disk.files import relative_path
 from notetree_plugin.journal.entries import Journal, JournalEntry
 
 
@@ -99,7 +99,7 @@ class RecordedChanges:
 
 def _summary(entry: JournalEntry, root: Path) -> _Summary:
     def from_root(path: str) -> str:
-        return nfc(Path(os.path.relpath(entry.root / path, root)).as_posix())
+        return nfc(relative_path(entry.root / path, root))
 
     renames = {from_root(was): from_root(now) for was, now in entry.change.whole_moves()}
     written = {from_root(path): path for path in entry.change.files}

@@ -18,12 +18,14 @@ import errno
 import os
 import shutil
 import sys
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from notetree_plugin.disk.files import write_error
+from notetree_plugin.disk.file_filter import folded
+from notetree_plugin.disk.files import patiently, remove_file, write_error
 
 # It is called with a version that was swapped out and cannot be put back.
 Rescue = Callable[[bytes], None]
@@ -144,6 +146,9 @@ class Rename(NamedTuple):
         """Return False if the file is gone, or another has its new name."""
         self.receipt.parent.mkdir(parents=True, exist_ok=True)
         self.receipt.touch()
+        if self._is_one_file():
+            self._respell(self._unlike())
+            return True
         if is_file(self.old) and move_if_free(self.old, self.file):
             return True
         self.forget()
@@ -151,17 +156,50 @@ class Rename(NamedTuple):
 
     def take_back(self) -> bool:
         """Return False if another file has taken the old name."""
-        return move_if_free(self.file, self.old)
+        if self._is_one_file():
+            self._respell((new, old) for old, new in self._unlike())
+            return True
+        return self.is_made() and move_if_free(self.file, self.old)
 
     def is_made(self) -> bool:
         return self.was_tried() and not self._has_old_name()
 
     def was_tried(self) -> bool:
         """Say whether the step may have been made, and a file has the new name."""
+        for old, _ in self._unlike():
+            # A crash came between the two halves of `_respell`.
+            if os.path.lexists(self._aside(old)):
+                self._aside(old).rename(old)
         return is_file(self.receipt) and is_file(self.file)
 
     def _has_old_name(self) -> bool:
-        return is_file(self.old) and _is_listed(self.old)
+        places = [old for old, _ in self._unlike()] or [self.old]
+        return is_file(self.old) and all(map(_is_listed, places))
+
+    def _unlike(self) -> list[tuple[Path, Path]]:
+        """If the paths differ only in case or Unicode form, pair the folders and files that do."""
+        if folded(str(self.old)) != folded(str(self.file)):
+            return []
+        pairs = zip((self.old, *self.old.parents), (self.file, *self.file.parents), strict=False)
+        return [(old, new) for old, new in pairs if old.name != new.name]
+
+    def _is_one_file(self) -> bool:
+        """Say whether the disk takes the two paths for one, as Windows' and macOS' do."""
+        pairs = self._unlike()
+        is_there = bool(pairs) and is_file(self.old) and is_file(self.file)
+        return is_there and not any(_is_listed(old) and _is_listed(new) for old, new in pairs)
+
+    def _respell(self, pairs: Iterable[tuple[Path, Path]]) -> None:
+        for was, now in pairs:
+            if not _is_listed(now):
+                patiently(was.rename, now)
+            # Some disks do nothing when they are asked to rename a file to itself.
+            if not _is_listed(now):
+                patiently(was.rename(self._aside(was)).rename, now)
+
+    def _aside(self, place: Path) -> Path:
+        mark = zlib.crc32(os.fsencode(folded(place.name)))
+        return place.with_name(f"{self.receipt.parent.parent.name}-{mark:x}")
 
     def forget(self) -> None:
         _remove(self.receipt)
@@ -185,7 +223,7 @@ def create_if_missing(file: Path, data: bytes, token: str) -> None:
 
 
 def move_if_free(old: Path, new: Path) -> bool:
-    """Rename a file, unless `new` exists. On a disk that ignores case, `new` may be `old`."""
+    """Rename a file, unless `new` exists."""
     new.parent.mkdir(parents=True, exist_ok=True)
     if _system_rename(old, new, *_NO_REPLACE):
         return True
@@ -194,9 +232,9 @@ def move_if_free(old: Path, new: Path) -> bool:
         for folder, _, _ in os.walk(new, topdown=False):
             with suppress(OSError):
                 Path(folder).rmdir()
-    if os.path.lexists(new) and (_is_listed(new) or not old.samefile(new)):
+    if os.path.lexists(new):
         return False
-    old.rename(new)
+    patiently(old.rename, new)
     return True
 
 
@@ -224,13 +262,8 @@ def _is_listed(path: Path) -> bool:
 
 
 def _remove(scratch: Path) -> None:
-    """Remove a scratch file if it is there. Windows refuses to while the file is read-only."""
     if is_file(scratch):
-        try:
-            scratch.unlink()
-        except PermissionError:
-            scratch.chmod(0o600)
-            scratch.unlink()
+        remove_file(scratch)
 
 
 def sync_folder(folder: Path) -> None:
@@ -272,7 +305,7 @@ def _swap(scratch: Path, path: Path, rescue: Rescue) -> bool:
         return True
     old = scratch.with_suffix(".old")
     try:
-        path.replace(old)
+        patiently(path.replace, old)
     except FileNotFoundError:
         return False
     is_swapped = _place_if_free(scratch, path)
@@ -303,7 +336,7 @@ def settle_swap(scratch: Path, path: Path, rescue: Rescue) -> None:
     if not is_file(old := scratch.with_suffix(".old")):
         return
     if not is_file(scratch):
-        old.replace(scratch)
+        patiently(old.replace, scratch)
     elif is_file(path) or not move_if_free(old, path):
         # Another file has taken the name, and may not have the old one's text.
         rescue(old.read_bytes())

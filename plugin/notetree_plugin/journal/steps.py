@@ -20,7 +20,7 @@ from notetree.merge.options import MergeOptions
 from notetree.vault.change import Change, FileChange, Files, lines_of
 from notetree.vault.copy_names import copy_name
 from notetree_plugin.disk.file_filter import folded
-from notetree_plugin.disk.files import write_error
+from notetree_plugin.disk.files import remove_file, write_error
 from notetree_plugin.journal.entries import Journal, JournalEntry
 from notetree_plugin.journal.guards import is_treated_alike
 from notetree_plugin.journal.replace import (
@@ -227,7 +227,7 @@ class Steps:
                 step.forget()
         for path, rename in reversed(self._renames.items()):
             with _writing(path):
-                if rename.was_tried() and not (rename.is_made() and rename.take_back()):
+                if rename.was_tried() and not rename.take_back():
                     # Another file has the old name, so both stay.
                     self.recovered.append(path)
                 rename.forget()
@@ -306,7 +306,7 @@ class Steps:
                     if _digest(held := extra.read_bytes()) not in expected:
                         self._keep(paths[int(number)], held)
                 for extra in folder.glob("extra-*"):
-                    extra.unlink()
+                    remove_file(extra)
 
     def _replace_once(self, path: str, file: Path, change: FileChange) -> bool:
         """Write a file on behalf of the step for `path`. Return False if it is not as expected."""

@@ -116,10 +116,13 @@ class LinkCache(Scanner):
         from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
         from multiprocessing import get_context
 
+        from notetree_plugin.settings.programs import safe_python_path
+
         scanned = partial(_scanned, self.dialect)
         # Whatever is left undone here is scanned when it is asked for.
         with (
             suppress(OSError, NotImplementedError, BrokenExecutor),
+            safe_python_path(),
             ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool,
         ):
             for start in range(0, len(missing), _NOTES_IN_MEMORY):

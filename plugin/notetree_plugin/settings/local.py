@@ -72,9 +72,12 @@ def data_folder() -> Path:
 
 def vault_root(folder: Path, default: Path | None = None) -> Path:
     """The nearest folder at or above `folder` that is marked as a vault, or is a repository."""
-    signs = (*VAULT_SIGNS, ".git")
-    found = (p for p in (folder, *folder.parents) if any((p / sign).exists() for sign in signs))
-    return next(found, default or folder)
+    return next(filter(is_vault_root, (folder, *folder.parents)), default or folder)
+
+
+def is_vault_root(folder: Path) -> bool:
+    """Say whether a folder is marked as a vault, or is the top of a repository."""
+    return any((folder / sign).exists() for sign in (*VAULT_SIGNS, ".git"))
 
 
 def _other_files(root: Path, main: Path) -> dict[Path, dict[str, Value]]:

@@ -1,13 +1,11 @@
 """Supply the disputes that a sync has kept apart, on whichever device it ran."""
 
-import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
 
 from notetree.errors import ConflictError, InputError, TooLargeError, UsageError
 from notetree.markdown.parse import is_note_path
@@ -30,6 +28,7 @@ from notetree.vault.snapshot import Snapshot
 from notetree.vault.successors import Successors
 from notetree_plugin.discovery import open_vault
 from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.files import relative_path
 from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.disk.vault import as_on_disk
 from notetree_plugin.git.process import config_value, git, records
@@ -330,9 +329,7 @@ class SyncDispute:
         files, message = {**old.files, **new.files}, f"renamed to {new.path}"
         try:
             with open_vault(root) as vault:
-                was, now = (
-                    Path(os.path.relpath(top / one.path, root)).as_posix() for one in (old, new)
-                )
+                was, now = (relative_path(top / one.path, root) for one in (old, new))
                 change = move_file(vault.current, vault.scanner, nfc(was), nfc(now))
             for name, repair in as_on_disk(root, change).files.items():
                 path = (root / name).relative_to(top).as_posix()

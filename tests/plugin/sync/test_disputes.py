@@ -1,7 +1,6 @@
 """What a sync makes of files that two devices changed."""
 
 import json
-import os
 import re
 
 import pytest
@@ -176,7 +175,7 @@ def test_a_second_dispute_in_the_same_minute_gets_a_copy_of_its_own(clones, monk
         " tab\t.md",
         "茶/Cafe\u0301 😀.md",
         "x" * 252 + ".md",
-        os.fsdecode(b"caf\xe9.md"),
+        "caf\udce9.md",
     ],
     ids=["dash", "magic", "quotes", "newline", "spaces", "unicode", "long", "latin-1"],
 )

@@ -1,0 +1,17 @@
+"""The encoding of the standard streams."""
+
+import io
+import os
+import sys
+
+
+def use_utf8_in_pipes() -> None:
+    """Have each standard stream that is no terminal carry UTF-8, and write no carriage returns.
+
+    Windows would use a code page that lacks most scripts. PYTHONIOENCODING still has its say.
+    """
+    encoding = None if os.environ.get("PYTHONIOENCODING") else "utf-8"
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            newline = None if stream is sys.stdin else "\n"
+            stream.reconfigure(encoding=encoding, errors=stream.errors, newline=newline)
