@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import unicodedata
 
 import jsonschema
@@ -233,7 +234,7 @@ def test_colour_and_narrow_windows(notetree, here, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ([], "git working tree"),
+        ([], "git working tree" if shutil.which("git") else "cannot run git"),
         (["a.md", "missing.md"], "no such file or folder: missing.md"),
         (["a.md", "latin.md"], "latin.md: line 1 is not valid UTF-8"),
         (["a.md", "."], "two files or two folders"),

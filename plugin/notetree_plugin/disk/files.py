@@ -160,4 +160,5 @@ def read_yaml_file(path: AnyPath) -> dict[str, Value]:
 
 
 def invalid_settings(path: AnyPath, problem: str) -> NotetreeError:
-    return SettingsError(f"cannot use the settings in {path}: {problem}")
+    name = os.fspath(path).replace(os.sep, "/")
+    return SettingsError(f"cannot use the settings in {name}: {problem}")

@@ -166,11 +166,16 @@ class Rename(NamedTuple):
 
     def was_tried(self) -> bool:
         """Say whether the step may have been made, and a file has the new name."""
-        for old, _ in self._unlike():
-            # A crash came between the two halves of `_respell`.
-            if os.path.lexists(self._aside(old)):
-                self._aside(old).rename(old)
+        self._settle()
         return is_file(self.receipt) and is_file(self.file)
+
+    def respell_if_all_in(self, moved: set[Path]) -> None:
+        """Give the file's folders their new case, unless they hold a file that was not `moved`."""
+        self._settle()
+        if self._is_one_file() and not _is_listed(top := self._unlike()[-1][1]):
+            held = (path for path in top.rglob("*") if ".git" not in path.relative_to(top).parts)
+            if moved.issuperset(filter(is_file, held)):
+                self._respell(self._unlike())
 
     def _has_old_name(self) -> bool:
         places = [old for old, _ in self._unlike()] or [self.old]
@@ -196,6 +201,12 @@ class Rename(NamedTuple):
             # Some disks do nothing when they are asked to rename a file to itself.
             if not _is_listed(now):
                 patiently(was.rename(self._aside(was)).rename, now)
+
+    def _settle(self) -> None:
+        """Put back what a crash has left between the two halves of `_respell`."""
+        for old, _ in self._unlike():
+            if os.path.lexists(self._aside(old)):
+                self._aside(old).rename(old)
 
     def _aside(self, place: Path) -> Path:
         mark = zlib.crc32(os.fsencode(folded(place.name)))

@@ -334,6 +334,18 @@ class Steps:
             with _writing(folder.name):
                 shutil.rmtree(folder)
 
+    def respell_folders(self) -> None:
+        """Give a folder its new case, if all of its files were removed and made anew under that.
+
+        A disk that ignores case has put the new files into the folder as it was spelled before.
+        """
+        created = {folded(path): path for path in self._blocked}
+        moved = {self._root / path for path in self._blocked}
+        for was in self._in_the_way:
+            if now := created.get(folded(was)):
+                rename = Rename(self._root / was, self._root / now, self._scratch(was, 0))
+                rename.respell_if_all_in(moved)
+
     def _all(self) -> Iterator[tuple[str, Replacement | Rename]]:
         yield from self._renames.items()
         yield from self.replacements.items()

@@ -193,6 +193,7 @@ class Writing:
         """Finish a change that is made. If clearing up fails, the next writer does it."""
         with suppress(WriteError, OSError):
             self._mark(Progress.MADE)
+            self.steps.respell_folders()
             self.steps.clear_up()
             if self.entry.is_kept:
                 self._mark(None)
