@@ -1,5 +1,6 @@
 """Skip a test at the moment when it needs something that this system lacks.
 
+On Windows, also let tests read and write text as UTF-8 with plain newlines, as they do elsewhere.
 `conftest.py` loads this. Only a test's own use counts, so no fault of notetree's can become a skip.
 """
 
@@ -43,7 +44,18 @@ def _skip_if_lacking(event, arguments):
             pytest.skip(f"there is no {words[0]} on PATH")
 
 
+def _with_defaults(method, **defaults):
+    def call(*arguments, **given):
+        is_bare = _is_called_by_a_test() and len(arguments) == 1 + ("newline" in defaults)
+        return method(*arguments, **(defaults | given if is_bare else given))
+
+    return call
+
+
 def pytest_configure(config):
+    if os.name == "nt":
+        Path.read_text = _with_defaults(Path.read_text, encoding="utf-8")
+        Path.write_text = _with_defaults(Path.write_text, encoding="utf-8", newline="")
     config.addinivalue_line("markers", "posix(what): needs something that Windows does not have")
     if _MISSING_PROGRAMS or not _HAS_SYMLINKS:
         sys.addaudithook(_skip_if_lacking)

@@ -144,6 +144,7 @@ def test_size_and_rate_are_limited(serve, monkeypatch):
     assert api.get("/settings", headers=bearer("viewer")).status_code == 200
 
 
+@pytest.mark.posix("file modes")
 def test_a_secret_is_made_for_its_owner_alone(serve, notetree, data, monkeypatch):
     monkeypatch.delenv("HUB_JWT_SECRET")
     token = notetree("token", "--sub", "ann").out.strip()

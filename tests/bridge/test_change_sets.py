@@ -342,6 +342,7 @@ def test_a_later_label_that_would_mean_something_else_is_a_conflict(api, here, t
     assert api.approve(proposal).status_code == 409
 
 
+@pytest.mark.posix("file modes")
 def test_a_private_note_stays_private_under_its_new_name(api, here):
     (here / "Farm.md").chmod(0o600)
     swap = [move("Farm.md", "x.md"), move("Scratch.md", "Farm.md"), move("x.md", "Scratch.md")]

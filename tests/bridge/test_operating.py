@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import shutil
 import stat
 import subprocess
@@ -242,7 +243,7 @@ def test_a_backup_of_a_running_server_restores_every_proposal(
     api.approve(ids[0])
     before = api.get("/proposals").json()
     assert notetree("backup", file).code == 0
-    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert stat.S_IMODE(file.stat().st_mode) == (0o666 if os.name == "nt" else 0o600)
     assert "exists already" in notetree("backup", file).err
     assert "inside a vault" in notetree("backup", here / "copy").err
     assert "cannot write" in notetree("backup", tmp_path / "no such folder" / "copy").err

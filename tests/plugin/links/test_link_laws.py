@@ -132,7 +132,7 @@ COMMANDS = [("check",), ("check", "--since", "HEAD"), ("diff", "--json")]
 
 def edit(chance, root):
     """By hand, so that links break. One note keeps its size and its time."""
-    gone, renamed, sly = chance.sample(sorted(root.rglob("*.md")), 3)
+    gone, renamed, sly = chance.sample(sorted(root.rglob("*.md"), key=lambda p: p.parts), 3)
     gone.unlink()
     renamed.write_text(renamed.read_text().replace("# ", "# Old "))
     status = sly.stat()
