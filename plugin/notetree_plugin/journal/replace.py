@@ -174,7 +174,7 @@ class Rename(NamedTuple):
         self._settle()
         if self._is_one_file() and not _is_listed(top := self._unlike()[-1][1]):
             held = (path for path in top.rglob("*") if ".git" not in path.relative_to(top).parts)
-            if moved.issuperset(filter(is_file, held)):
+            if all(path in moved for path in held if is_file(path)):
                 self._respell(self._unlike())
 
     def _has_old_name(self) -> bool:

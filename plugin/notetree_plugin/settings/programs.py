@@ -47,7 +47,11 @@ def _absolute_entries() -> list[str]:
 
 
 def _holds(folder: Path, program: Path) -> bool:
-    folder, place = folder.resolve(), program.parent.resolve()
+    try:
+        folder, place = folder.resolve(), program.parent.resolve()
+    except FileNotFoundError:
+        # A server may outlive its working directory.
+        return False
     home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 - never raises
     shared = {folder, *folder.parents} & {place, *place.parents} - {home, *home.parents}
     return place == folder or any(map(is_vault_root, shared))

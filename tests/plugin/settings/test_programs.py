@@ -74,3 +74,11 @@ def test_run_as_a_module_it_imports_no_library_from_the_vault(here):
     write(here, {"typer.py": TRAP})
     subprocess.run([sys.executable, "-m", "notetree_cli", "-h"], check=True, capture_output=True)
     assert not (here / "trapped").exists()
+
+
+@pytest.mark.posix("way to remove the working directory")
+def test_a_program_is_found_after_the_working_directory_is_gone(here, tmp_path, monkeypatch):
+    real = install(tmp_path / "bin", "tool")
+    put_on_path(monkeypatch, tmp_path / "bin")
+    here.rmdir()
+    assert find_program("tool", tmp_path / "home") == real
