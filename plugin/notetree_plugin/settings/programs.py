@@ -42,7 +42,8 @@ def safe_python_path() -> Iterator[None]:
 
 
 def _absolute_entries() -> list[str]:
-    entries = (entry.strip('"') for entry in os.get_exec_path())
+    # `os.get_exec_path` swaps the warning filters, which is not safe in threads.
+    entries = (entry.strip('"') for entry in os.environ.get("PATH", os.defpath).split(os.pathsep))
     return [entry for entry in entries if Path(entry).is_absolute()]
 
 
