@@ -35,6 +35,7 @@ def bridge_url(api):
 
 
 @pytest.mark.parametrize("leaves", ["nothing", "an empty folder", "the same folder, emptied"])
+@pytest.mark.posix("way to move a folder that is in use")
 def test_with_the_vault_gone_nothing_is_approved_or_written(serve, here, tmp_path, leaves):
     write(here, NOTES)
     api = serve()
@@ -62,6 +63,7 @@ def test_with_the_vault_gone_nothing_is_approved_or_written(serve, here, tmp_pat
     assert [api.approve(proposal).status_code for proposal in proposals] == [200, 200]
 
 
+@pytest.mark.posix("way to move a folder that is in use")
 def test_a_vault_that_is_mounted_after_the_start_keeps_its_folders_closed(
     serve, here, tmp_path, monkeypatch
 ):
@@ -78,6 +80,7 @@ def test_a_vault_that_is_mounted_after_the_start_keeps_its_folders_closed(
     assert api.get("/notes/Private/a.md").status_code == 400
 
 
+@pytest.mark.posix("way to remove a file that is in use")
 def test_a_store_that_is_gone_is_not_ready_and_muse_never_counts(muse, serve, data):
     muse.close()
     api = serve()
