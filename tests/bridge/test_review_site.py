@@ -20,7 +20,7 @@ def spoil(here, notetree, monkeypatch):
     """Give a function that makes one thing go wrong under a running server."""
 
     def refusing_open(path, *arguments):
-        if str(path).endswith("/a.md"):
+        if str(path).endswith(f"{os.sep}a.md"):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         return open(path, *arguments)  # noqa: PTH123 - it stands in for `open`
 
@@ -34,6 +34,9 @@ def spoil(here, notetree, monkeypatch):
         "settings": lambda: write(here, {".notetree.yaml": "a: ["}),
     }
     write(here, {"a.md": NOTE, "b.md": "[[a#Route]]\n"})
+    if os.name == "nt":
+        reason = "Windows has no way to move a folder that is in use"
+        faults |= dict.fromkeys(("gone", "unmounted"), lambda: pytest.skip(reason))
     return lambda fault: faults[fault]()
 
 

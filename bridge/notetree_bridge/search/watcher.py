@@ -7,6 +7,8 @@ from pathlib import Path
 import structlog
 from watchfiles import watch
 
+from notetree_plugin.disk.vault import IS_WINDOWS
+
 _PATIENCE_SECONDS = 2
 
 
@@ -48,6 +50,9 @@ class Watcher:
 
         Reports come in order, so that of a file which we make now is the last to wait for.
         """
+        if IS_WINDOWS:
+            # Each watched folder has a queue of its own there, so the marker's report may overtake.
+            return None
         self._markers += 1
         marker, changed = self._marker_folder / str(self._markers), set[str]()
         try:
