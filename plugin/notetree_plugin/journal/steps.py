@@ -20,7 +20,7 @@ from notetree.merge.options import MergeOptions
 from notetree.vault.change import Change, FileChange, Files, lines_of
 from notetree.vault.copy_names import copy_name
 from notetree_plugin.disk.file_filter import folded
-from notetree_plugin.disk.files import write_error
+from notetree_plugin.disk.files import remove_file, write_error
 from notetree_plugin.journal.entries import Journal, JournalEntry
 from notetree_plugin.journal.folders import FolderRename
 from notetree_plugin.journal.guards import is_treated_alike
@@ -232,7 +232,7 @@ class Steps:
                 step.forget()
         for path, rename in reversed(self._renames.items()):
             with _writing(path):
-                if rename.was_tried() and not (rename.is_made() and rename.take_back()):
+                if rename.was_tried() and not rename.take_back():
                     # Another file has the old name, so both stay.
                     self.recovered.append(path)
                 rename.forget()
@@ -311,7 +311,7 @@ class Steps:
                     if _digest(held := extra.read_bytes()) not in expected:
                         self._keep(paths[int(number)], held)
                 for extra in folder.glob("extra-*"):
-                    extra.unlink()
+                    remove_file(extra)
 
     def _replace_once(self, path: str, file: Path, change: FileChange) -> bool:
         """Write a file on behalf of the step for `path`. Return False if it is not as expected."""
@@ -338,6 +338,18 @@ class Steps:
         for folder in filter(os.path.isdir, folders):
             with _writing(folder.name):
                 shutil.rmtree(folder)
+
+    def respell_folders(self) -> None:
+        """Give a folder its new case, if all of its files were removed and made anew under that.
+
+        A disk that ignores case has put the new files into the folder as it was spelled before.
+        """
+        created = {folded(path): path for path in self._blocked}
+        moved = {self._root / path for path in self._blocked}
+        for was in self._in_the_way:
+            if now := created.get(folded(was)):
+                rename = Rename(self._root / was, self._root / now, self._scratch(was, 0))
+                rename.respell_if_all_in(moved)
 
     def _all(self) -> Iterator[tuple[str, Replacement | Rename]]:
         yield from self._renames.items()
