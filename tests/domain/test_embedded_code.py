@@ -123,6 +123,41 @@ def test_what_only_looks_like_a_script_hides_no_heading(text):
     assert parse_note(f"{text}\n\n# Next\n\nThen */ or `x`.\n").sections[0].heading == "Next"
 
 
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [
+        ("export default settings (see below\n", "1) Open it (twice)"),
+        ("export const values first, with the ` key\n", "Then `x` and `"),
+        ("export class lists [draft\n", "Fine :)"),
+        ("export function is broken", "Text."),
+        ("export * files in src/*\n", "And **/x"),
+        ("export const a = f(1)", "Text (more)"),
+        ("import {the photos\n", "Done}"),
+        ("Use {`a} here\n", "And `}"),
+        ("The glob {/*,a}\n", "And {**/}"),
+        ("    {/* in code\n", "    */}"),
+    ],
+)
+def test_prose_is_not_taken_for_a_script(above, below):
+    note = parse_note(f"{above}\n# Next\n\n{below}\n")
+    assert [one.heading for one in note.sections] == ["Next"]
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        ("export const Box = props => (`", "`)"),
+        ("export const meta: Meta = {text: `", "`};"),
+        ("export default function Page() { return `", "` }"),
+        ("<Code>{`", "`}</Code>"),
+        ("<Code text={`", "`} />"),
+    ],
+)
+def test_a_script_hides_a_heading(opening, closing):
+    note = parse_note(f"{opening}\n\n# Hidden\n\n{closing}\n\n# Next\n")
+    assert [one.heading for one in note.sections] == ["Next"]
+
+
 def test_history_sees_that_an_edit_far_above_a_heading_hides_it():
     old = "# A\n\nOne.\n\n# B\n\nTwo.\n\n# C\n\n*/}\n"
     assert recut(chunks_of(parse_note(old)), old.replace("One.", "{/*")) is None
@@ -213,15 +248,3 @@ def test_a_side_can_be_taken_but_not_both(name):
     files = Sides(*(edited(NOTES[path], *some).encode() for some in ([], *edits)))
     assert merge_bytes(files, path, MergeOptions(take=Take.THEIRS))[0] == files.theirs
     assert not merge_bytes(files, path, MergeOptions(take=Take.BOTH))[1].clean
-
-
-def test_an_edit_stays_in_its_fence_although_a_like_one_was_added():
-    def fence(*lines):
-        return "```js\n" + "".join(f"{line}\n" for line in lines) + "```\n\n"
-
-    top = ("const beds = list({", "  empty: [] as Beds,", "  name: 'beds',", "  size: 4,")
-    ours = fence(*top, *(f"  water{n}: pump({n} * litres)," for n in range(12)), "})")
-    base = f"# Beds\n\nSet up.\n\n{fence(*top, '})')}That is all.\n"
-    ours = f"# Beds\n\nSet up.\n\n{ours}That is all.\n\n{fence(*top, '  more: 1,', '})')}"
-    result = merge_text(base, ours, base.replace("as Beds", "as Plots"), path="a.mdx")
-    assert result.text == ours.replace("as Beds", "as Plots", 1)

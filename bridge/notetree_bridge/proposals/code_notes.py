@@ -17,7 +17,7 @@ RUNS_CODE = (
     "an .mdx, .qmd or .Rmd note is run as code when its site is built, "
     "so a proposal can only rename it or repair its links"
 )
-# What could start code, or end the string around a link. `](<` only starts a link's target.
+# Characters with which a repaired link could add code. The `<` of `[a](<b c.md>)` is harmless.
 _SIGNS = r"""[`{}"'\n]|(?<!\]\()<"""
 
 

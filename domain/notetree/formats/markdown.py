@@ -7,7 +7,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from notetree.formats.format import File, Finding, LintContext, Scan
-from notetree.markdown.embedded import runs_code
 from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.merge.envelope import without_envelope
@@ -67,8 +66,9 @@ FORMAT = Markdown()
 
 
 def merge_named_note(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
-    """Merge a note. `path` says whether it holds code, and whether two added notes are one."""
-    if runs_code(path) and not is_settled(*texts):
+    """Merge a note, by the rules that its name calls for: those for code, or for a daily note."""
+    options = options.for_note(path)
+    if options.has_code and not is_settled(*texts):
         # Imported only now, because most vaults have no such notes.
         from notetree.merge.embedded import merge_with_code
 

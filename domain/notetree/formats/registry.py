@@ -274,7 +274,8 @@ def _refuse_by_rule(texts: Sides[str], path: str, options: MergeOptions) -> Merg
 
     if named_by(path) is not MARKDOWN:
         raise InputError(".notetree.yaml leaves it to a person", "CONFLICT")
-    return mark(Draft(small_conflict(Sides(*map(without_envelope, texts)))), texts, options)
+    draft = Draft(small_conflict(Sides(*map(without_envelope, texts))))
+    return mark(draft, texts, options.for_note(path))
 
 
 def holds_links(path: str) -> bool:

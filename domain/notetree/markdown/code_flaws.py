@@ -2,20 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from posixpath import splitext
 
 from notetree.errors import InputError
 from notetree.markdown.embedded import Code, code_in, runs_code
 
-# How the pieces start that each kind of note runs. `{#id}` only names a heading.
+# For each suffix, how a piece of code starts if such a note runs it. `{#id}` is not run.
 _CHUNK = r"[^`]*`+(?:r |\{\w)|\{\{<"
 _RUNS = {".mdx": r"import|export|\{(?!#)|<[A-Z]|<[^>]*\{", ".qmd": _CHUNK, ".rmd": _CHUNK}
+# Strings and comments, whose words are not variables or props.
 _NO_NAMES = r"""(?s)"[^"]*"|'[^'\n]*'|/\*.*?\*/"""
 _CHUNK_LABEL = r"""(?x) \A\s*`+\{\w+[ ,]+ (?:label[ ]*=[ ]*)? ['"]? ([\w.-]++) (?![ ]*=)
     | \n\s*\#\|[ ]*label:[ ]* ['"]? ([\w.-]+)"""
 _EXPORTED = r"\Aexport +(?:async +)?(?:(?:const|let|var|function|class) +|(?=default))([\w$]+)"
-# Wrappers that are open further out than this are forgotten, which bounds the work.
+# Only so many of the innermost open tags and divs are tracked, which bounds the work.
 _DEEPEST = 100
 _VOID_TAGS = ("br", "hr", "img", "input", "source", "col", "meta", "link", "wbr", "embed")
 
@@ -23,7 +24,7 @@ _VOID_TAGS = ("br", "hr", "img", "input", "source", "col", "meta", "link", "wbr"
 def nested(pieces: Sequence[Code]) -> Iterator[tuple[Code, tuple[Code, ...] | None]]:
     """Yield each piece with the tags and divs that are open after it.
 
-    None stands for those if the piece closes one that is not the innermost.
+    A piece that closes anything but the innermost open one is yielded with None.
     """
     stack: tuple[Code, ...] = ()
     for code in pieces:
@@ -44,7 +45,11 @@ def _wrapper_name(code: Code) -> str | None:
     return None if name in _VOID_TAGS else f"<{name}>"
 
 
-def new_flaws(results: Sequence[str], sources: Sequence[str]) -> list[str]:
+def lines_of_code(text: str) -> Counter[str]:
+    return Counter(line for code in code_in(text) for line in code.text.split("\n") if line)
+
+
+def new_flaws(results: Iterable[str], sources: Sequence[str]) -> list[str]:
     """Describe what is broken in some texts, but in none of the `sources` they were made from."""
     read = [[*code_in(text)] for text in sources]
     names = {name for pieces in read for code in pieces for name in _defined_by(code)}
@@ -69,6 +74,7 @@ def require_same_language(passage: str, source: str, target: str) -> None:
 
 
 def _flaws(pieces: Sequence[Code], known_names: set[str]) -> Counter[str]:
+    """Count a note's flaws. Only `known_names` need an import, as a site supplies others."""
     defined = Counter(name for code in pieces for name in _defined_by(code))
     flaws = Counter({f"'{name}' would be defined twice": n - 1 for name, n in defined.items()})
     still_open: tuple[Code, ...] = ()

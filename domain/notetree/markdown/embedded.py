@@ -19,16 +19,22 @@ _START = rf"""(?mx) \\. | <!--(?s:.*?)(?:-->|\Z)
     | (?P<fence> ^[ \t>]*+(?:[-+*][ ]|\d+[.)][ ])?(?P<signs>`{{3,}}+|~{{3,}}+)[^`\n]*$
         (?s:.*?) (?:^[ \t>]*+(?P=signs)[`~]*+[ \t\r]*$|\Z) )
     | (?P<inline> `(?:r[ ]|\{{\w+\}}[ ])[^`]++` )
-    | (?P<ticks>`++) (?:(?!\n\s*\n)(?s:.))+? (?<!`)(?P=ticks)(?!`)
+    | (?<!`)(?P<ticks>`++) (?:[^`\n]++|\n(?!\s*\n)|`++)+? (?P=ticks)(?!`)
     | (?P<div> ^[ \t]*+:::.* ) | (?P<statement> ^{_STATEMENT} ) | (?P<expression> \{{ )
     | (?P<tag> </?(?:[A-Za-z][\w.-]*+(?=[\s>]|/>)|(?=>)) )"""
 _TOKEN = r"""(?mx) (?P<fence> \n[ \t>]*+(?:```|~~~) ) | \\. | (?<![\w:])//.*
     | /\*(?s:.*?)(?:\*/|\Z) | `(?:\\(?s:.)|[^`\\])*+`
     | (?<![\w)}])(?:'(?:\\.|[^'\\\n])*+' | "(?:\\.|[^"\\\n])*+")
     | (?P<opens> [{] ) | (?P<closes> [}] ) | (?P<tag> > )"""
-_STATEMENT_END = r"| (?P<statement> (?=\r?\n(?:[ \t\r]*$|import[ ]|export[ ])|\Z) )"
-# What can hold lines that look like Markdown: a statement, a comment and a template string.
+_STATEMENT_END = r"| (?P<statement> (?=\r?\n(?:[ \t\r]*$|import[ ]|export[ ]|[-#=*])|\Z) )"
+# The JavaScript whose lines can look like Markdown: an export, a comment and a template string.
+# It is looked for in every note, so it must have a form that prose does not have by chance.
 _SCRIPT_SIGNS = ("export ", "{/*", "{`")
+_SCRIPT = r"""(?sx) export[ ]+
+    (?: (?:const|let|var)[ ]+[\w$]+ (?::[^=\n]+)? [ ]*=[ ]* (?:[\w$.]*[`({\[<]|\w+[ ](?:=>|\())
+        | (?:default[ ]+)?(?:async[ ]+)?function[ ]*[\w$]*\( | default[ ]+[({\[][ \r]*\n
+    ) .* [`)}\];>][ \r]*
+    | \{/\* (?:(?!\*/).)*+ \*/\} | \{` (?:\\.|[^`\\])*+ `\} | <[A-Z] .* =\{` .*"""
 
 
 class Code(NamedTuple):
@@ -70,13 +76,14 @@ def _end_of(kind: str, text: str, start: int) -> tuple[int, bool]:
 
 
 def scripts_in(text: str) -> list[range]:
-    """Return the spans of JavaScript in which a line would be taken for the start of a block."""
+    """Return the spans of JavaScript that hold a blank line, or one like a heading or an item."""
     if not any(sign in text for sign in _SCRIPT_SIGNS):
         return []
     return [
         range(code.start, code.start + len(code.text))
         for code in code_in(text)
-        if code.text.startswith(_SCRIPT_SIGNS) or (code.kind == "tag" and "={`" in code.text)
         if code.is_closed and re.search(r"\n\s*[\n#*=-]", code.text)
-        if "\n<<<<<<<" not in code.text
+        if re.fullmatch(_SCRIPT, code.text) and "\n<<<<<<<" not in code.text
+        # In a sentence, or in indented code, it is only quoted.
+        if re.fullmatch(r" {,3}|\s*<.*>", text[text.rfind("\n", 0, code.start) + 1 : code.start])
     ]

@@ -168,10 +168,10 @@ def _original_text(name: str, source: bytes) -> str:
 
 
 def masked(source: bytes, *, keeps_comments: bool = False) -> tuple[bytes, list[range]]:
-    """Blot out the lines inside MDX's scripts and between `$$` or `%%` fences.
+    """Return a copy with some lines blotted out, and the spans of its scripts and formulas.
 
-    Otherwise a line of `=` in a formula would make a heading, and `- x` a list. Return the copy,
-    and where the scripts and the math are.
+    The lines are those inside MDX's scripts, and between `$$` or `%%` fences. Otherwise a line of
+    `=` in a formula would make a heading, and `- x` a list.
     """
     # Latin-1 keeps the offsets of the bytes.
     if scripts := scripts_in(source.decode("latin-1")):

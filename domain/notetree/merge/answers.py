@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple, TypeAlias
 
+from notetree.markdown.code_flaws import lines_of_code, new_flaws
 from notetree.merge.envelope import without_envelope
 from notetree.merge.fences import breaks_data, crosses_a_fence, data_fences
 from notetree.merge.labels import defined_labels, with_cited_definitions
@@ -59,6 +60,9 @@ def with_answers(
     with_definitions = with_cited_definitions([*pieces])
     both = _both_texts(pieces) if Take.BOTH in given.values() else []
     refused = _unable_to_hold_both(pieces, "".join(both)) if both else {}
+    if options.has_code:
+        wanted = [k for k, answer in given.items() if answer is Take.BOTH and k not in refused]
+        refused |= _breaking_code(pieces, {k: both[k] for k in wanted})
     settled, steps = [*pieces], dict[int, Resolution]()
     for k, answer in given.items():
         conflict = pieces[k]
@@ -124,6 +128,20 @@ def _unable_to_hold_both(pieces: Sequence[Piece], both: str) -> dict[int, Confli
         if isinstance(piece, Conflict)
         if k in in_frontmatter or k in in_data or _exclude_each_other(piece, doubled)
     }
+
+
+def _breaking_code(pieces: Sequence[Piece], both: dict[int, str]) -> dict[int, Conflict]:
+    """Return, by their places, the conflicts whose text in `both` would break the note's code."""
+    sides = [text_of(pieces, side) for side in SIDES]
+    written = {line for text in sides for line in lines_of_code(text)}
+    accepted, refused = [*pieces], {}
+    for k, text in both.items():
+        conflict, accepted[k] = pieces[k], text
+        assert isinstance(conflict, Conflict)
+        results = {text_of(accepted, side) for side in SIDES}
+        if new_flaws(results, sides) or any(lines_of_code(one).keys() - written for one in results):
+            accepted[k] = refused[k] = replace(conflict, reason=Reason.BROKEN_RULE)
+    return refused
 
 
 def _exclude_each_other(conflict: Conflict, doubled: Counter[str]) -> bool:

@@ -1,20 +1,19 @@
 """Merge a note that holds code: its prose by structure, and its code no more finely than git does.
 
-The structural merge knows only Markdown. Its result stands if it has left the code whole and each
-line in its wrapper. Otherwise the note gets git's result, or one large conflict.
+The structural merge knows only Markdown. Its result stands if it has left the code whole, and each
+line inside the same tags and divs. Otherwise the note gets git's conflicts, or one large conflict.
 """
 
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable
-from itertools import pairwise
 
-from notetree.markdown.code_flaws import nested, new_flaws
+from notetree.markdown.code_flaws import lines_of_code, nested, new_flaws
 from notetree.markdown.embedded import code_in
 from notetree.merge.envelope import without_envelope
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.note import Draft, mark, with_heading_paths
-from notetree.merge.options import MergeOptions, Take
+from notetree.merge.options import MergeOptions
 from notetree.threeway import MergeResult, Piece, Reason, Sides, is_clean, text_of
 from notetree.tree.node import OURS, SIDES, THEIRS
 
@@ -23,48 +22,37 @@ def merge_with_code(
     texts: Sides[str], merge: Callable[[MergeOptions], MergeResult], options: MergeOptions
 ) -> MergeResult:
     """Return what `merge` makes of the texts as Markdown, or else the next safest result."""
-    bare, unchosen = Sides(*map(without_envelope, texts)), options._replace(take=None)
-    result, by_lines = merge(unchosen), merge_lines(bare)
+    bare = Sides(*map(without_envelope, texts))
+    result, by_lines = merge(options._replace(take=None)), merge_lines(bare)
     pieces = [*result.pieces] or [without_envelope(result.text)]
     allowed = {c.text for text in (*bare[1:], *_choices(by_lines)) for c in code_in(text)}
     fault = _fault(pieces, bare, allowed)
     for text in _choices(pieces) - _choices(by_lines):
         fault = fault or _leaves_its_wrapper(text, bare)
     if fault:
-        # Of a clean merge by lines, the structural one must confirm all but the code.
-        is_confirmed = result.clean and _prose(text_of(pieces)) == _prose(text_of(by_lines))
-        if (is_clean(by_lines) and not is_confirmed) or _fault(by_lines, bare, allowed):
+        # Git's result is given only if it has conflicts, as then a person will look at it.
+        if is_clean(by_lines) or _fault(by_lines, bare, allowed):
             by_lines = small_conflict(bare, Reason.BROKEN_RULE)
-        draft = Draft(with_heading_paths(by_lines), fault)
-        result, merge = mark(draft, texts, unchosen), lambda chosen: mark(draft, texts, chosen)
-    if result.clean or not options.take:
-        return result
-    taken = merge(options)
-    both = without_envelope(taken.text)
-    blended = (
-        _lines_of_code(both).keys()
-        - _lines_of_code(bare.ours).keys()
-        - _lines_of_code(bare.theirs).keys()
-    )
-    is_broken = options.take is Take.BOTH and (blended or new_flaws([both], bare[1:]))
-    return result if is_broken else taken
+        return mark(Draft(with_heading_paths(by_lines), fault), texts, options)
+    return merge(options) if options.take and not result.clean else result
 
 
 def _choices(pieces: list[Piece]) -> set[str]:
+    """Return the texts that taking our side, or theirs, of every conflict would give."""
     return {text_of(pieces, side) for side in SIDES}
 
 
 def _fault(pieces: list[Piece], texts: Sides[str], allowed: set[str]) -> str | None:
     """Say what is wrong with the code of a result, whichever side of its conflicts is taken."""
     choices = _choices(pieces)
-    if flaws := new_flaws([*choices], texts[1:]):
+    if flaws := new_flaws(choices, texts[1:]):
         return flaws[0]
     if any(code.text not in allowed for text in choices for code in code_in(text)):
         return "code would be merged as prose"
     if is_clean(pieces):
-        base, ours, theirs, merged = map(_lines_of_code, (*texts, *choices))
+        base, ours, theirs, merged = map(lines_of_code, (*texts, *choices))
         for line in base | ours | theirs | merged:
-            # What both sides did to a line may be one change, or two.
+            # If both sides added a line, or both removed it, that may count once or twice.
             bounds = [ours[line] + theirs[line] - base[line]]
             if (ours[line] - base[line]) * (theirs[line] - base[line]) > 0:
                 bounds += [ours[line], theirs[line]]
@@ -73,18 +61,8 @@ def _fault(pieces: list[Piece], texts: Sides[str], allowed: set[str]) -> str | N
     return None
 
 
-def _prose(text: str) -> list[str]:
-    """Return the stretches of a text between its pieces of code."""
-    spans = [(0, 0), *((one.start, one.start + len(one.text)) for one in code_in(text))]
-    return [text[end:start] for (_, end), (start, _) in pairwise([*spans, (len(text), 0)])]
-
-
-def _lines_of_code(text: str) -> Counter[str]:
-    return Counter(line for code in code_in(text) for line in code.text.split("\n") if line)
-
-
 def _leaves_its_wrapper(merged: str, texts: Sides[str]) -> str | None:
-    """Say so if a line stands in other tags or divs than those in which a side has put it."""
+    """Describe the fault if a line is not inside the tags and divs in which a side put it."""
     found = Sides(*map(_wrappers, texts))
     for line, wrappers in _wrappers(merged).items():
         sides = [side for side in SIDES if line in found[side]]
@@ -96,7 +74,10 @@ def _leaves_its_wrapper(merged: str, texts: Sides[str]) -> str | None:
 
 
 def _are_same(wrappers: list[str], side: str, now: list[str], merged: str) -> bool:
-    """Say whether a side's wrappers are those of the result, allowing for edits of their props."""
+    """Say whether a line is inside the same tags and divs in a side's text and in the result.
+
+    A tag counts as the same if it was edited: only one of the texts has each version of it.
+    """
     return len(wrappers) == len(now) and all(
         old == new or (old not in merged and new not in side)
         for old, new in zip(wrappers, now, strict=True)
@@ -104,7 +85,7 @@ def _are_same(wrappers: list[str], side: str, now: list[str], merged: str) -> bo
 
 
 def _wrappers(text: str) -> dict[str, list[str]]:
-    """Return the open tags and divs at the start of each line that stands only once."""
+    """Map each line that is unique in a text to the tags and divs that it is inside."""
     steps = [(one.start, stack) for one, stack in nested([*code_in(text)]) if stack is not None]
     counts, found, offset = Counter(lines := text.split("\n")), {}, 0
     for line in lines:

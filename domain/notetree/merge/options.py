@@ -6,6 +6,7 @@ from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from notetree.markdown.embedded import runs_code
 from notetree.merge.markers import Markers
 from notetree.records.rules import FieldRule
 from notetree.threeway import Rule
@@ -67,6 +68,11 @@ class MergeOptions(NamedTuple):
     always_joins: bool = False
     # The text of the vault's template for the note at a path, or "" if there is none.
     template_for: Callable[[str, Period], str] = lambda _path, _period: ""
+    # Whether the note is run as code, which keeping both sides of a conflict must not break.
+    has_code: bool = False
+
+    def for_note(self, path: str) -> "MergeOptions":
+        return self._replace(has_code=runs_code(path))
 
     @property
     def other_device(self) -> int:

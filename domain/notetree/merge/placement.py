@@ -13,6 +13,7 @@ from notetree.markdown.conventions import attribute_of, is_release, is_unrelease
 from notetree.markdown.model import BlockKind
 from notetree.markdown.tree import BLOCK_LEVEL, DEFINITIONS, TextNode, have_same_columns, label_of
 from notetree.merge.additions import pair_additions
+from notetree.merge.lookalikes import Lookalikes
 from notetree.merge.releases import title_of, with_entries_unreleased
 from notetree.merge.renumbering import Renumbering
 from notetree.merge.runs import order_runs
@@ -112,6 +113,7 @@ class _ParentCheck:
         # The old parents under which a side added an entry too late for a release, with that side.
         self._late_entries: set[tuple[TextNode, int]] = set()
         self._renumbering = {side: Renumbering(one) for side, one in self._sides.items()}
+        self._lookalikes = {side: Lookalikes(one) for side, one in self._sides.items()}
         for slot in slots[1:]:
             self._read(slot)
         self._check_orders()
@@ -321,7 +323,7 @@ class _ParentCheck:
         )
 
     def _excluding_changes(self, slot: _Slot) -> Dispute | None:
-        """Whether what one side did about a node's place excludes what the other did to it."""
+        """Return the dispute if one side's placing of a node excludes the other's change of it."""
         base = slot.nodes[BASE]
         if base and base.is_section:
             if self._is_edited_and_renumbered(slot):
@@ -329,14 +331,10 @@ class _ParentCheck:
             return Dispute.ADDED_TOGETHER if self._became_two_sections(slot) else None
         if not base or len(slot.moved_by) == 2:
             return None
-        if slot.moved_by:
-            (side,) = slot.moved_by
-            moved, kept = slot.nodes[side], slot.nodes[other_side(side)]
-            # An edit follows only a block that is surely the same one.
-            if kept and moved in self._sides[side].doubtful and _texts(kept) != _texts(base):
-                return Dispute.DISPLACED
-            if self._was_replaced(slot, other_side(side)):
-                return Dispute.DISPLACED
+        if any(self._is_unsure_of_edit(slot, side) for side in SIDES) or any(
+            self._was_replaced(slot, other_side(side)) for side in slot.moved_by
+        ):
+            return Dispute.DISPLACED
         if len(slot.moved_by | slot.adopted_by) < 2:
             return None
         _, ours, theirs = self._parents(slot)
@@ -348,6 +346,17 @@ class _ParentCheck:
             return None if same_place or self._is_new_title(adopter) else Dispute.MOVED_APART
         are_headings = _any(ours).is_section and _any(theirs).is_section
         return None if ours is theirs or are_headings else Dispute.MOVED_APART
+
+    def _is_unsure_of_edit(self, slot: _Slot, side: int) -> bool:
+        """Say whether the other side edited a block that this side may or may not have moved."""
+        base, own, other = (slot.nodes[one] for one in (BASE, side, other_side(side)))
+        if not (base and own and other) or _texts(other) == _texts(base):
+            return False
+        is_moved = side in slot.moved_by
+        is_doubtful = is_moved and own in self._sides[side].doubtful
+        return is_doubtful or (
+            _texts(other) != _texts(own) and self._lookalikes[side].has_rival(base, is_moved)
+        )
 
     def _became_two_sections(self, slot: _Slot) -> bool:
         """Say whether each side gave a section another heading, and began it with new text."""

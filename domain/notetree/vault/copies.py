@@ -116,7 +116,7 @@ def _merge_note(
             return merged, result
         drafts.append((history.faults(pieces), sides, Draft(pieces, result.fallback)))
     _, sides, draft = min(drafts, key=lambda one: one[0])
-    result = mark(draft, texts, options)
+    result = mark(draft, texts, options.for_note(path))
     return encoded(result.text, encoding_of(merged)), result
 
 

@@ -87,7 +87,8 @@ def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
         if pieces and all(text_of(pieces, side) == bare[side] for side in SIDES):
             return merge_file(file, options)
         # This note alone does not show the dispute, as when its text came from another note.
-        result = mark(Draft(with_heading_paths(_differences(bare))), texts, options)
+        draft = Draft(with_heading_paths(_differences(bare)))
+        result = mark(draft, texts, options.for_note(file.path))
     except InputError as error:
         return undecided(file, f"both changed it, and {error}", options)
     return FileOutcome(encoded(result.text, encoding_of(file.read().ours)), result)

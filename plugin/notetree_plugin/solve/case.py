@@ -125,8 +125,8 @@ def merge_of_markers(disk: DiskFile, inputs: Sides[str], options: MergeOptions) 
         return None
 
     def merged(choice: Choice) -> dict[str, Merged]:
-        chosen, answers = options._replace(take=choice.take), choice.answers.get(disk.path)
-        result = settle_markers(text, chosen, quoted, answers)
+        chosen = options.for_note(disk.path)._replace(take=choice.take)
+        result = settle_markers(text, chosen, quoted, choice.answers.get(disk.path))
         if result is None or breaks_json(inputs, result.text):
             result = unsettled
         try:
