@@ -29,6 +29,8 @@ def api(serve, here):
         {"operations": [{"op": "delete", "path": "tour.mdx"}]},
         {"operations": [move("shed.md", "shed.qmd")]},
         {"operations": [move("tour.mdx", "tour.Rmd")]},
+        {"operations": [move("tour.mdx", "tour.md")]},
+        {"operations": [move("tour.mdx#Tour", "#Walk")]},
         {"operations": [move("shed.md#Roof", "tour.mdx")]},
         {"operations": [move("shed.md#Roof", "#{run()}")]},
     ],

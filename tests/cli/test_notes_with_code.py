@@ -1,5 +1,7 @@
 """The commands, on MDX, Quarto and R Markdown notes."""
 
+import io
+
 import pytest
 
 from support import files_in, write
@@ -52,6 +54,14 @@ def test_a_section_is_not_restored_without_its_import(repo, notetree):
     assert "<Chart />" in repo.read("tour.mdx")
 
 
+def test_an_import_is_not_undone_without_its_use(repo, notetree, monkeypatch):
+    repo.commit({"tour.mdx": "## Yield\n\nNone.\n"})
+    repo.write({"tour.mdx": f"{IMPORT}{CHART}"})
+    monkeypatch.setattr("sys.stdin", io.StringIO("y\nn\nn\n"))
+    assert "'Chart' would be used" in notetree("restore", "-p").err
+    assert repo.read("tour.mdx") == f"{IMPORT}{CHART}"
+
+
 def test_history_has_the_sections(any_repo, notetree):
     any_repo.commit(VAULT)
     any_repo.commit({"study.Rmd": VAULT["study.Rmd"].replace("plot(x)", "plot(y)")})
@@ -69,3 +79,11 @@ def test_solve_takes_a_note_that_git_did_not_hand_over(merging, notetree):
     assert merging.unmerged == ["a.Rmd"]
     assert notetree("solve").code == 0
     assert merging.repo.read("a.Rmd") == BOTH
+
+
+def test_both_sides_of_markers_are_not_kept_if_that_breaks_the_code(merging, notetree):
+    merging.pull(*({"a.mdx": f'<Box id="{name}">\n\nText.\n\n</Box>\n'} for name in "abc"))
+    edited = merging.repo.read("a.mdx") + "\nA later thought.\n"
+    merging.repo.write({"a.mdx": edited})
+    assert notetree("solve", "--both").code == 1
+    assert merging.repo.read("a.mdx") == edited

@@ -7,6 +7,7 @@ from notetree.formats.registry import merge_bytes
 from notetree.markdown.chunks import chunks_of, recut
 from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
+from notetree.vault.files import answered_file, file_with, merge_file
 
 MDX = """\
 import Tabs from '@theme/Tabs'
@@ -248,3 +249,21 @@ def test_a_side_can_be_taken_but_not_both(name):
     files = Sides(*(edited(NOTES[path], *some).encode() for some in ([], *edits)))
     assert merge_bytes(files, path, MergeOptions(take=Take.THEIRS))[0] == files.theirs
     assert not merge_bytes(files, path, MergeOptions(take=Take.BOTH))[1].clean
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "ours", "theirs"),
+    [
+        ("a.mdx", '"mac"', '"apple"', '"osx"'),
+        ("a.mdx", "./chart", "./plot", "./graph"),
+        ("a.qmd", "echo: false", "echo: true", "echo: fenced"),
+        ("a.qmd", "callout-tip", "callout-note", "callout-warning"),
+    ],
+)
+def test_both_as_an_answer_settles_prose_but_does_not_break_code(path, old, ours, theirs):
+    edits = ((old, "leaves"), (ours, "straw"), (theirs, "fleece"))
+    texts = (edited(NOTES[path], (old, code), ("leaves", word)) for code, word in edits)
+    file, options = file_with(path, Sides(*map(str.encode, texts))), MergeOptions()
+    result = answered_file(file, merge_file(file, options), [Take.BOTH] * 2, options).result
+    assert [ours in conflict.ours for conflict in result.conflicts] == [True]
+    assert result.text.endswith("with straw.\nCover the beds with fleece.\n")

@@ -23,8 +23,10 @@ _SIGNS = r"""[`{}"'\n]|(?<!\]\()<"""
 
 def require_no_code_written(edits: Iterable[FileEdit]) -> None:
     """Refuse edits that do more to such a note than rename it or repair its links."""
-    for edit in (one for one in edits if runs_code(one.name) and not one.is_idle):
+    for edit in edits:
         old, new = (splitext(path or "")[1].lower() for path in (edit.old_path, edit.path))
+        if edit.is_idle or not (runs_code(old) or runs_code(new)):
+            continue
         if edit.is_stamped or old != new:
             raise invalid_path(RUNS_CODE)
         had, has = (
