@@ -17,14 +17,16 @@ RUNS_CODE = (
     "an .mdx, .qmd or .Rmd note is run as code when its site is built, "
     "so a proposal can only rename it or repair its links"
 )
-# What could start code, or end the string around a link. `](<` only starts a link's target.
+# Characters with which a repaired link could add code. The `<` of `[a](<b c.md>)` is harmless.
 _SIGNS = r"""[`{}"'\n]|(?<!\]\()<"""
 
 
 def require_no_code_written(edits: Iterable[FileEdit]) -> None:
     """Refuse edits that do more to such a note than rename it or repair its links."""
-    for edit in (one for one in edits if runs_code(one.name) and not one.is_idle):
+    for edit in edits:
         old, new = (splitext(path or "")[1].lower() for path in (edit.old_path, edit.path))
+        if edit.is_idle or not (runs_code(old) or runs_code(new)):
+            continue
         if edit.is_stamped or old != new:
             raise invalid_path(RUNS_CODE)
         had, has = (
