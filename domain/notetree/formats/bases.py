@@ -74,6 +74,7 @@ class Base:
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
         """Return the base with other names in some `link("…")`, unless they would break it."""
         # Imported only now, as the merge driver has no use for links.
+        from notetree.markdown.queries import count_base_links
         from notetree.markdown.retargeting import as_written, spliced
 
         links = _links(source := to_bytes(file.text))
@@ -83,11 +84,8 @@ class Base:
             if (new := retarget(link)) and new != link
         }
         text = spliced(source, edits)
-        try:
-            _parsed(text)
-        except InputError:
-            return file.text
-        return text if len(_links(to_bytes(text))) == len(links) else file.text
+        before, after = (count_base_links(without_envelope(one)) for one in (file.text, text))
+        return text if before == after else file.text
 
 
 FORMAT = Base()

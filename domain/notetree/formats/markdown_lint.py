@@ -27,7 +27,7 @@ def scan_note(text: str, dialect: Dialect) -> Scan:
     # These need its blocks, and few notes have what they look for.
     if scan.definitions or _may_have_markers(text):
         note = parse_note(text)
-        findings += [*_doubled_labels(note), *_markers(note)]
+        findings += [*_doubled_labels(note, scan), *_markers(note)]
     return Scan(
         findings,
         scan.links,
@@ -40,12 +40,13 @@ def scan_note(text: str, dialect: Dialect) -> Scan:
 
 
 def _frontmatter(frontmatter: Frontmatter) -> Iterator[Finding]:
-    # Only a template's own keys count, and not even those if a script chooses among them.
+    # A line of script may choose between keys, so that one which stands twice is written once.
     if re.search(r"(?m)^[ \t]*+(?:<%[-_]?\*|\{%)", frontmatter.source):
         return
     if "<%" in frontmatter.source:
+        # Each script becomes a placeholder of its own, on as many lines.
         unscripted = re.sub(
-            SCRIPT, lambda code: "<%" + "\n" * code[0].count("\n"), frontmatter.text
+            SCRIPT, lambda code: f"<%{code.start()}" + "\n" * code[0].count("\n"), frontmatter.text
         )
         frontmatter = split_frontmatter(unscripted, toml=True)[0]
     error = frontmatter.error or ""
@@ -88,11 +89,14 @@ def _ids_and_labels(scan: NoteScan) -> Iterator[Finding]:
         yield error("broken-link", f"this {what} is not defined", line, f"[{label}]")
 
 
-def _doubled_labels(note: Note) -> Iterator[Finding]:
+def _doubled_labels(note: Note, scan: NoteScan) -> Iterator[Finding]:
     labels: set[str] = set()
     for section, block, line in _blocks(note):
-        if block.kind in (BlockKind.DEFINITION, BlockKind.FOOTNOTE) and (
-            found := _LABEL.match(block.text)
+        is_definition = block.kind in (BlockKind.DEFINITION, BlockKind.FOOTNOTE)
+        if (
+            is_definition
+            and not scan.starts_in_script(line)
+            and (found := _LABEL.match(block.text))
         ):
             label = label_key(found[1])
             # `[//]: # (text)` is a way to write a comment.

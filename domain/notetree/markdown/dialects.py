@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-from notetree.markdown.sites import Site, Sites
+from notetree.markdown.sites import Layout, Site, Sites
 from notetree.text.words import nfc
 
 # In MDX a component holds Markdown, which may be indented.
@@ -32,9 +32,10 @@ class Dialect(NamedTuple):
     needs_definitions: bool = True
     # Whether an anchor is Python-Markdown's: without accents, and `a_1` for the second `a`.
     has_ascii_slugs: bool = False
-    # What holds indented Markdown, where CommonMark would see code. Its group is read as a bullet.
+    # Matches a line that opens a block of indented Markdown, which CommonMark would take for code.
+    # The parser is shown a bullet in place of the pattern's group.
     container: bytes = b""
-    # What is code, where CommonMark would see text.
+    # Matches code that CommonMark would take for text.
     code: bytes = b""
     # The folder from which a site is built. The notes outside it are read on GitHub.
     site: str = ""
@@ -44,7 +45,7 @@ class Dialect(NamedTuple):
     own_folder: tuple[str, ...] = ()
     # Finds the sites in the vault that other tools build.
     other_sites: Sites | None = None
-    # The one that a note is in. Only `at` sets it.
+    # The site that a note is in. Only the dialect that `at` returns for that note has it.
     other_site: Site | None = None
 
     def at(self, path: str) -> "Dialect":
@@ -55,6 +56,10 @@ class Dialect(NamedTuple):
         if path[-4:].lower() == ".mdx":
             own = own._replace(container=_MDX_ELEMENT, code=_MDX_CODE)
         return own
+
+    @property
+    def layout(self) -> Layout:
+        return self.other_site.tool.layout if self.other_site else Layout.FILES
 
     @property
     def has_label_first(self) -> bool:
@@ -89,7 +94,7 @@ DIALECTS = {dialect.name: dialect for dialect in (OBSIDIAN, LOGSEQ, MKDOCS, GITH
 
 
 def mkdocs_dialect(settings: str) -> Dialect:
-    """As `mkdocs.yml` sets it up. That is searched, since only MkDocs can load its YAML."""
+    """Return the dialect that a `mkdocs.yml` sets up. Only MkDocs can load it, so we search it."""
     settings = re.sub(r"(?m)(?:^|\s)#.*", "", settings)
     folder = re.search(r"""(?m)^docs_dir:[ \t]*["']?(?:\./)?([^"'\r\n]*)""", settings)
     site = folder[1].strip().rstrip("/") if folder else "docs"
@@ -139,7 +144,7 @@ def _ascii_slug(heading: str) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def heading_key(source: str) -> str:
-    """Equal for a heading's source and each wikilink's anchor that Obsidian takes to name it."""
+    """Return the key by which Obsidian matches a heading's source with a wikilink's anchor."""
     return " ".join(
         re.sub(r"""[!"#$%&()*+,.:;<=>?@^`{|}~/\[\]\\]""", " ", nfc(source)).split()
     ).lower()

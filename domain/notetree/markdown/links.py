@@ -13,11 +13,14 @@ from notetree.markdown.dialects import Dialect, heading_key
 from notetree.markdown.inlines import ATTACHMENT
 from notetree.markdown.model import Link, LinkKind
 from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path
+from notetree.markdown.sites import Layout, Site
 from notetree.text.words import nfc
 
 _OUTSIDE = re.compile(r"(?i)[a-z][a-z0-9+.-]*:(?! )|//|\\|~(?:[/\\]|\Z)|www\.[^/#]*/")
 # What a template or a site generator fills in later.
 PLACEHOLDER = re.compile(r"\{\{|\{%|<%|\$\{|%7B%7B")
+# The end of a path, without its extension, that names a folder's own page.
+INDEX_PAGE = re.compile(r"(?<![^/])(?:_?index|README)\Z")
 _WIKI_KINDS = (LinkKind.WIKI, LinkKind.EMBED)
 # The notes that an editor finds without their extension.
 _MARKDOWN_SUFFIXES = (".md", ".markdown")
@@ -106,18 +109,22 @@ def path_beside(note_path: str, relative: str) -> str:
 
 
 def base_of(link: WrittenLink, note_path: str, dialect: Dialect) -> str:
-    """The page from which a relative link starts.
+    """Return the page from which a relative link starts.
 
     MkDocs leaves HTML as it is, and serves `a/b.md` as `a/b/index.html`.
     """
-    if not (link.kind == LinkKind.HTML and dialect.at(note_path).has_folder_addresses):
-        return note_path
+    is_address = link.kind == LinkKind.HTML and dialect.at(note_path).has_folder_addresses
+    return _as_folder_page(note_path) if is_address else note_path
+
+
+def _as_folder_page(note_path: str) -> str:
+    """Return a note's place on a site that has a folder for each page."""
     stem = note_path.rpartition(".")[0]
-    return note_path if posixpath.basename(stem) in ("index", "README") else f"{stem}/index.html"
+    return note_path if INDEX_PAGE.search(stem) else f"{stem}/index.html"
 
 
 def public_destination(link: Link | WrittenLink, note_path: str) -> str | None:
-    """The link's destination if a body-free report may hold it: only one inside the vault."""
+    """Return the destination for a body-free report, or None unless it is inside the vault."""
     target = file_named(link).replace("\\", "/")
     folder, _, name = target.rpartition("/")
     # Without a scheme, `example.org/a` and `ann@example.org` still name something outside.
@@ -136,13 +143,13 @@ def public_destination(link: Link | WrittenLink, note_path: str) -> str | None:
 
 @lru_cache(maxsize=1 << 16)
 def file_key(path: str) -> str:
-    """What links call a file: its name in any case and, for a note, without the extension."""
+    """Return what links call a file: its name in lower case, without a note's extension."""
     name = _folded(path.rpartition("/")[2]).strip()
     return name.rpartition(".")[0] if is_note_path(name) else name
 
 
 def page_name(path: str) -> str:
-    """What Logseq calls the page in a file. `garden___beds.md` holds `garden/beds`."""
+    """Return Logseq's name for a page. `garden___beds.md` holds `garden/beds`."""
     return unquote(path.rpartition("/")[2].rpartition(".")[0].replace("___", "/"))
 
 
@@ -151,16 +158,21 @@ def _folded(name: str) -> str:
 
 
 class FileIndex:
-    """Finds the file that a link names. `titles` gives the other names of Logseq's pages."""
+    """Finds the file that a link names.
+
+    `titles` gives the other names of Logseq's pages. `has_own_address` says whether a note's
+    fields set its address on a site.
+    """
 
     def __init__(
         self,
         paths: Iterable[str],
         dialect: Dialect,
         titles: Callable[[], Mapping[str, str]] = dict,
+        has_own_address: Callable[[str], bool] = lambda _: False,
     ) -> None:
         self._paths = {path for path in paths if not path.startswith(dialect.own_folder)}
-        self._dialect, self._titles = dialect, titles
+        self._dialect, self._titles, self._has_own_address = dialect, titles, has_own_address
         self._nearest: dict[str, dict[str, str]] = {}
 
     def resolve(self, link: WrittenLink, note_path: str) -> str | None:
@@ -189,13 +201,13 @@ class FileIndex:
             found = path if path in self._paths else None
             # On GitHub, `guide` is the folder even if there is a `guide.md` too.
             if not (found or name.endswith(("/", ".")) or (not site and self.is_folder(path))):
-                found = self._by_stem.get(path)
+                found = self._at_address(name, path, note_path, site)
             if found and found.startswith(dialect.site):
                 return found
         return None
 
     def named(self, name: str) -> list[str]:
-        """Every file that a wikilink with this name could mean."""
+        """Return every file that a wikilink with this name could mean."""
         forms = self._spellings(name)
         whole = filter(None, map(self._in_any_case, forms))
         ending = (one for form in forms for one in self._by_ending.get(_folded(form), ()))
@@ -206,8 +218,24 @@ class FileIndex:
         return path in self._folders
 
     def is_below_a_file(self, path: str) -> bool:
-        """As below a symlink or a submodule that is not checked out. What is there is unknown."""
+        """Say whether a path leads through a symlink, or a submodule that is not checked out."""
         return any(folder[:-1] in self._paths for folder in _folders_above(path))
+
+    def _at_address(self, name: str, path: str, note_path: str, site: Site | None) -> str | None:
+        """Return the note that a link without an extension means, or None if that is in doubt.
+
+        The link spells `name` in the note `note_path`, and read as a path it leads to `path`.
+        """
+        found = self._by_stem.get(path)
+        if site and site.tool.layout is Layout.FLAT:
+            name = name.removeprefix("./")
+            pages = [one for one in self.named(name) if one.startswith(site.folder)]
+            return pages[0] if len(pages) == 1 and "/" not in name else None
+        if found and site and site.tool.layout is Layout.FOLDERS:
+            by_address = self._by_stem.get(path_beside(_as_folder_page(note_path), name), found)
+            pages = [found] if name[0] == "/" else [found, note_path]
+            return None if by_address != found or any(map(self._has_own_address, pages)) else found
+        return found
 
     def _resolve(self, link: WrittenLink, note_path: str) -> str | None:
         folder = note_path[: note_path.rfind("/") + 1]
@@ -240,7 +268,7 @@ class FileIndex:
         return path if path in self._paths else self._by_folded.get(_folded(path))
 
     def _namesake(self, ending: str, folder: str) -> str:
-        """Of the paths that end so, the shortest in the nearest folder that has one."""
+        """Return the shortest path with this ending, in the nearest folder that has one."""
         if len(paths := self._by_ending[ending]) == 1:
             return paths[0]
         if ending not in self._nearest:
@@ -301,7 +329,7 @@ class FileIndex:
 
 
 def _folders_above(path: str) -> Iterator[str]:
-    """Each with its last slash, the nearest first."""
+    """Yield the folders above a path, the nearest first. Each ends in a slash."""
     end = len(path)
     while (end := path.rfind("/", 0, end)) > 0:
         yield path[: end + 1]

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from notetree.markdown.events import to_text
+from notetree.markdown.events import to_bytes, to_text
+from notetree.records.values import texts
 
 Span = tuple[int, int]
 
@@ -12,11 +13,13 @@ _LINK_CALL = re.compile(
     rb"""(?<![\w.])link\(\s*+(?:\\?"(?:\[\[)?([^"\\\n\[\]|]++)(?:\]\])?\\?"|"""
     rb"""''?(?:\[\[)?([^'"\\\n\[\]|]++)(?:\]\])?''?)\s*+[,)]"""
 )
-# With a quote inside, it is put together by the query: `"[[" + file.path + "]]"`.
-_WIKILINK = re.compile(rb'\[\[ *+([^\[\]|"\n]*[^\[\]|"\s]) *+(?:\|[^\[\]\n]*+)?\]\]')
+# Brackets around a quote are no link: `"[[" + file.path + "]]"`. In a table the bar is escaped.
+_WIKILINK = re.compile(rb'\[\[ *+([^\[\]|"\n]*[^\[\]|"\s\\]) *+(?:\\?\|[^\[\]\n]*+)?\]\]')
 _TAG_NAME = r"""[^\s#,;:!?'"()\[\]`*+][^\s#,;:!?'"()\[\]`*]*(?<!\.)"""
+# Punctuation ends a tag only before a space: `#std::vector` is not the tag `std`.
+_TAG_END = r"""(?=[.;:!?'")\]*]*+(?![^\s,]))"""
 # A wikilink is matched too, so that a `#` inside one is passed over.
-_TAG = re.compile(rb"\[\[[^\[\]\n]*+\]\]|(?<![^\s,])#(%b)" % _TAG_NAME.encode())
+_TAG = re.compile(rf"\[\[[^\[\]\n]*+\]\]|(?<![^\s,])#({_TAG_NAME}){_TAG_END}".encode())
 _TAGS_PROPERTY = re.compile(rb"(?im)^[ \t]*+(?:- )?tags:: ([^\r\n]*)")
 _TAGS_MEMBER = re.compile(rb"(?=[^,\s])(?:\[\[[^\[\]]*+\]\]|[^,])++")
 
@@ -28,6 +31,27 @@ def link_calls(source: bytes, start: int, end: int) -> Iterator[tuple[Span, str]
         # In `"link(" + path + ")"` what stands between the quotes is code.
         if (name := to_text(found[group])) == name.strip():
             yield found.span(group), name.replace("''", "'")
+
+
+def count_base_links(base: str) -> int | None:
+    """Count the `link("…")` in a base as YAML reads it. Return None if it is not valid.
+
+    A name may hold a character that ends a value there, as a comma does in `[link("a, b")]`.
+    """
+    # Imported only now, as PyYAML starts slowly.
+    from notetree.records.yaml_reader import InvalidYamlError, read_value
+
+    try:
+        return sum(len(_LINK_CALL.findall(to_bytes(text))) for text in texts(read_value(base)))
+    except InvalidYamlError:
+        return None
+
+
+def query_language(event: str, value: str) -> str:
+    """Return the language of a fence. To Dataview, a code span that starts with `=` is a query."""
+    if event == "Code":
+        return "dataview" if re.match("=(?![=>~])", value) else ""
+    return value.strip().lower() if event == "CodeBlock" else ""
 
 
 def query_links(source: bytes, start: int, end: int, language: str) -> Iterator[tuple[Span, str]]:

@@ -21,17 +21,19 @@ from notetree.markdown.links import (
     split_query,
 )
 from notetree.markdown.parse import is_note_path
-from notetree.markdown.queries import Span, as_tag
+from notetree.markdown.queries import Span, as_tag, count_base_links
 from notetree.markdown.scan import NoteScan
 
 _QUOTED = rb"(?<![^\s\[{,])(?:'(?:[^']|'')*+'|\"(?:[^\"\\]|\\.)*+\")"
+# How far back the opening quote of a value is looked for, in bytes.
+_LONGEST_VALUE = 1000
 
 # Gives a link with the target and the anchor that are to be written, or None to leave it.
 Retarget = Callable[[WrittenLink], WrittenLink | None]
 
 
 def retargeted(text: str, dialect: Dialect, retarget: Retarget) -> str:
-    """Return a note with other destinations for some links, or as it was if that is not sound."""
+    """Return a note with other destinations for some links, or unchanged if they would break it."""
     scan = NoteScan(text, dialect)
     edits = {
         span: as_written(new, scan.source, span)
@@ -46,7 +48,8 @@ def retargeted(text: str, dialect: Dialect, retarget: Retarget) -> str:
     is_sound = len(scan.links) == len(after.links) and (
         scan.frontmatter.error or not after.frontmatter.error
     )
-    return result if is_sound else text
+    counts = [[*map(count_base_links, one.bases)] for one in (scan, after)]
+    return result if is_sound and counts[0] == counts[1] else text
 
 
 def free_labels(clashing: Iterable[str], taken: Container[str]) -> dict[str, str]:
@@ -76,10 +79,10 @@ def as_written(link: WrittenLink, source: bytes, span: Span) -> str:
     """Return what is to replace `span`. In YAML, the quote that the value stands in is escaped."""
     if link.role == Role.TAG:
         return as_tag(link.destination)
-    if link.role not in (Role.FIELD, Role.QUERY):
+    if link.role not in (Role.FIELD, Role.QUERY) or not re.search("[\"']", link.destination):
         return link.destination
-    before = source[source.rfind(b"\n", 0, span[0]) + 1 : span[0]]
-    # With the values that are closed taken out, a quote that opens one is this value's.
+    before = source[max(0, span[0] - _LONGEST_VALUE) : span[0]].rpartition(b"\n")[2]
+    # Take out the finished values on this line. An opening quote that is left is the link's own.
     opening = re.search(rb"(?:^|[\[{,:-])\s*+([\"'])", re.sub(_QUOTED, b"", before))
     sign = opening[1].decode() if opening else ""
     return link.destination.replace(sign, {"'": "''", '"': '\\"', "": ""}[sign])
@@ -88,9 +91,10 @@ def as_written(link: WrittenLink, source: bytes, span: Span) -> str:
 def target_forms(
     link: WrittenLink, was: tuple[str, str], now: tuple[str, str], dialect: Dialect, is_unique: bool
 ) -> list[str]:
-    """Ways to name a file, the first being like `link`. Each pair is a note and the linked file.
+    """Return the targets that might name a file, starting with the one most like `link`.
 
-    `is_unique` if no other file has its name.
+    `was` and `now` each hold the note with the link and the linked file. `is_unique` says that no
+    other file has that file's name.
     """
     (old_note, old_file), (note, file), written = was, now, file_named(link)
     old_note, note = base_of(link, old_note, dialect), base_of(link, note, dialect)
@@ -102,7 +106,7 @@ def target_forms(
     whole = file
     if is_note_path(file) and not has_suffix:
         old_file, file = (path.rpartition(".")[0] for path in (old_file, file))
-    relative = relative_path(file, note)
+    relative, name = relative_path(file, note), posixpath.basename(file)
     is_beside = not written or path_beside(old_note, written).lower() == old_file.lower()
     if written.startswith(("./", "../")) or (is_beside and not is_wiki(link)):
         first = "./" * (written.startswith("./") and not relative.startswith("../")) + relative
@@ -110,20 +114,20 @@ def target_forms(
         site = dialect.other_site.folder if dialect.other_site else dialect.site
         first = "/" + file.removeprefix(site if old_file != written[1:] else "")
     else:
-        first = posixpath.basename(file) if is_unique and "/" not in written else file
-    forms = (first, file, relative, f"./{relative}", whole, relative_path(whole, note))
+        first = name if is_unique and "/" not in written else file
+    forms = (first, file, relative, f"./{relative}", name, whole, relative_path(whole, note))
     if is_wiki(link):
         return [form for form in forms if not re.search(r"[#|]|\[\[|\]\]", form)]
     return [with_path(link, form).target for form in forms]
 
 
 def with_path(link: WrittenLink, path: str) -> WrittenLink:
-    """A Markdown link to another path, with the same query and anchor."""
+    """Return a Markdown link to another path, with the same query and anchor."""
     return link._replace(target=_escaped(path, link) + split_query(link.target)[1])
 
 
 def relative_path(file: str, note_path: str) -> str:
-    """`file` may lie outside the vault, above its root."""
+    """Return the way from a note's folder to `file`, which may lie above the vault's root."""
     root = "/" + "_/" * file.count("../")
     return posixpath.relpath(root + file, root + posixpath.dirname(note_path))
 

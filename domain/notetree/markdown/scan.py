@@ -27,11 +27,11 @@ from notetree.markdown.events import (
     undefined_references,
     without_conflicts,
 )
+from notetree.markdown.field_links import field_links
 from notetree.markdown.links import PLACEHOLDER, Anchor, Role, WrittenLink, is_outside
 from notetree.markdown.model import LinkKind
-from notetree.markdown.queries import Span, logseq_tags, query_links
+from notetree.markdown.queries import Span, logseq_tags, query_language, query_links
 from notetree.records.frontmatter import split_frontmatter
-from notetree.records.values import Value, texts
 from notetree.text.encoding import BOM
 from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
@@ -46,10 +46,6 @@ _DESTINATION = re.compile(rb"\][(:][ \t]*+(?:\r?\n[ \t>]*+)?(?:<((?:\\.|[^<>\n])
 _WIKILINK = re.compile(rb"!?\[\[\s*+([^|]*+)")
 _LABEL_FIRST_WIKILINK = re.compile(rb"!?\[\[(?:[^|]*+\|)?\s*+([^|]*+)")
 _NO_WIKILINK = re.compile(rb"(?<=[a-zA-Z0-9)])\[|\[\[ ")
-_YAML_COMMENT = rb"(?m)^[ \t]*+(?:[\w-]+: +)?# [^\r\n]*|(?<=\]\][\"'] )#[^\r\n]*"
-_FIELD_LINK = re.compile(
-    r"\[\[\s*+([^\[\]|\n]++)(?:\|[^\[\]\n]*+)?\]\]|\A\[[^\[\]]*\]\(([^\s<>]+)\)\Z"
-)
 # `[[paper]](address)`, `[[2]][label]` and `[[2]]`, which may be CommonMark links.
 _BRACKETED_TEXT = rb'\[\[([^\[\]\n]++)\]\](\(%b(?:\s+"[^"\n]*")?\)|\[[^\[\]\n]++\])?' % _BARE
 _HTML_COMMENT = rb"(?s)<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1|\Z)"
@@ -101,6 +97,8 @@ class NoteScan:
         self.heading_spans: dict[int, Span] = {}
         self.definitions: dict[str, Label] = {}
         self.uses: list[Label] = []
+        # The YAML in each `base` fence.
+        self.bases: list[str] = []
         self._dialect, self._slugs = dialect, Slugs(dialect)
         # The parser sees the body alone. Until they are stored, offsets count from its start.
         body = to_bytes(self.body)
@@ -110,7 +108,8 @@ class NoteScan:
         self._literal: list[Span] = []
         self._section_lines, self._levels = [0], [0]
         self._script_edges: list[int] = []
-        self._read_fields()
+        for found in field_links(self.frontmatter):
+            self._add(*found, Role.FIELD)
         self._read_events()
         self._read_scripts()
         self._read_definitions()
@@ -123,7 +122,7 @@ class NoteScan:
 
     @property
     def has_other_anchors(self) -> bool:
-        """As a drawing has, for its shapes, and a page that includes another."""
+        """Say whether the note has anchors that we cannot see: a drawing, or an included page."""
         signs = () if self._dialect.is_editor else (b"8<", b"::", b"{")
         is_built = any(map(self._copy.__contains__, signs)) and any(
             self._outside_code(_INCLUDE, b"<:{")
@@ -137,7 +136,7 @@ class NoteScan:
 
     @property
     def titles(self) -> list[str]:
-        """The names of a Logseq page, other than its file's."""
+        """Return the names of a Logseq page, other than its file's."""
         if not self._dialect.has_pages:
             return []
         top = self.frontmatter.source + re.split(r"\n[ \t]*+- ", self.body, maxsplit=1)[0]
@@ -148,7 +147,7 @@ class NoteScan:
         ]
 
     def undefined_labels(self) -> Iterator[tuple[str, int]]:
-        """Each with its line. A footnote's starts with `^`."""
+        """Yield each label that has no definition, with its line. A footnote's starts with `^`."""
         references = undefined_references(self._copy) if self._dialect.needs_definitions else []
         found = [
             (label, start)
@@ -167,15 +166,18 @@ class NoteScan:
                 yield label, self._line(start)
 
     def starts_in_comment(self, line: int) -> bool:
-        """Between two `%%`. The line after the last one stands for what is added to the note."""
+        """Say whether a line starts between two `%%`. It may be the one after the note's last."""
         offset = self._line_starts[line - 1] - self._head
         return bisect_left(self._comment_edges, offset) % 2 == 1
+
+    def starts_in_script(self, line: int) -> bool:
+        return self._is_in_script(self._line_starts[line - 1] - self._head)
 
     def section_at(self, line: int) -> int:
         return bisect_right(self._section_lines, line) - 1
 
     def _as_read(self, body: bytes) -> bytes:
-        """A copy of the same length, in which the parser finds what the dialect's tool would."""
+        """Return a copy of equal length, in which the parser finds what the dialect's tool does."""
         copy, dialect = (
             masked(without_conflicts(repaired(body)), keeps_comments=True)[0],
             self._dialect,
@@ -201,26 +203,6 @@ class NoteScan:
 
             copy = re.sub(_BRACKETED_TEXT, as_commonmark, copy)
         return copy
-
-    def _read_fields(self) -> None:
-        """YAML says which links there are, and each is then looked for in its field's source."""
-        frontmatter = self.frontmatter
-        start = -len(to_bytes(frontmatter.text[len(frontmatter.opening + frontmatter.lead) :]))
-        for field in frontmatter.fields:
-            source = to_bytes(field.text)
-            if b"[[" in source or b"](" in source:
-                self._read_field(re.sub(_YAML_COMMENT, _blanked, source), field.value, start)
-            start += len(source)
-
-    def _read_field(self, source: bytes, value: Value, start: int) -> None:
-        """One that is spelled in a way that we cannot write gets an empty span, as do the rest."""
-        position = 0
-        for wiki, inline in chain.from_iterable(map(_FIELD_LINK.findall, texts(value))):
-            destination = wiki.strip() or inline
-            found = re.compile(_quoted_in_any_way(destination)).search(source, position)
-            begin, position = found.span(1) if found else (len(source) - 1,) * 2
-            kind = LinkKind.WIKI if wiki else LinkKind.INLINE
-            self._add((start + begin, start + position), kind, destination, Role.FIELD)
 
     def _read_events(self) -> None:
         depth = reach = 0
@@ -259,9 +241,12 @@ class NoteScan:
                 )
             )
             return
-        if language := _query_language(name, value):
+        if language := query_language(name, value):
             for span, destination in query_links(self._body, start, end, language):
                 self._add(span, LinkKind.WIKI, destination, Role.QUERY)
+        if language == "base":
+            fenced = self._body[start:end].partition(b"\n")[2].rstrip().rstrip(b"`~")
+            self.bases.append(to_text(re.sub(rb"(?m)^[ \t>]++", _blanked, fenced)))
         if name not in _LITERAL and _TELLING_HTML.search(self._copy, start, end):
             self._read_html(start, end)
         # In a block of HTML an id or a comment still counts.
@@ -344,7 +329,7 @@ class NoteScan:
             self.anchors.append(Anchor(self._line(start + found.start()), 0, slug, slug))
 
     def _add_addresses(self, start: int, end: int, *, is_set: bool) -> None:
-        """A set is like `a.png 1x, b.png 2x`."""
+        """Add the address in an HTML attribute, or each in a set such as `a.png 1x, b.png 2x`."""
         pattern = rb"([^\s,]\S*?)(?:,?\Z|,\s|\s[^,]*+)" if is_set else rb"(?s)(.+)"
         for found in re.compile(pattern).finditer(self._copy, start, end):
             self._add(found.span(1), LinkKind.HTML, html.unescape(to_text(found[1])))
@@ -383,7 +368,8 @@ class NoteScan:
         """Note where Templater's scripts start and end, in the frontmatter too."""
         for script in re.finditer(SCRIPT.encode(), self.source) if b"<%" in self.source else ():
             start, end = (edge - self._head for edge in script.span())
-            if not self._code_around(start):
+            # Between backticks `<%` is an example. An indented script only looks like code.
+            if not ((code := self._code_around(start)) and self._copy[code[0]] in b"`~"):
                 self._script_edges += start, end
 
     def _is_in_script(self, offset: int) -> bool:
@@ -403,14 +389,14 @@ class NoteScan:
         return WrittenLink(kind, target.strip(), anchor.strip(), line, self.section_at(line), role)
 
     def _is_silent(self, offset: int, kind: LinkKind) -> bool:
-        """Outside an editor `%%` is text, but not to the tool that reads the wikilinks."""
+        """Say whether a link is excused or between `%%`, which on the web hides only wikilinks."""
         has_comments = self._dialect.is_editor or kind in (LinkKind.WIKI, LinkKind.EMBED)
         is_comment = has_comments and bisect_right(self._comment_edges, offset) % 2 == 1
         return is_comment or (bool(self._excused) and self._line(offset) in self._excused)
 
     @cached_property
     def _comment_edges(self) -> list[int]:
-        """One that is never closed runs to the end, if it starts a line in an editor."""
+        """Return the offset of each `%%`. A lone one counts only at a line's start in an editor."""
         edges = [found.start() for found in self._outside_code(b"%%", b"%")]
         if len(edges) % 2:
             starts_line = not self._copy[: edges[-1]].rpartition(b"\n")[2].strip()
@@ -439,7 +425,7 @@ class NoteScan:
         return lines.union(range(since, len(self._line_starts) + 1) if since else ())
 
     def _outside_code(self, pattern: bytes, signs: bytes) -> Iterator[re.Match[bytes]]:
-        """Each match has one of the bytes `signs`, which are far quicker to look for."""
+        """Yield the matches outside code and scripts. `signs` are bytes of which each has one."""
         matches = re.finditer(pattern, self._copy) if any(s in self._copy for s in signs) else ()
         return (
             found
@@ -491,23 +477,9 @@ class _Heading:
             self.shown += [text] * (start >= self._hidden_until)
 
 
-def _query_language(event: str, value: str) -> str:
-    """Return the language of a fence. To Dataview, a code span that starts with `=` is a query."""
-    if event == "Code":
-        return "dataview" if value.startswith("=") else ""
-    return value.strip().lower() if event == "CodeBlock" else ""
-
-
 def _blanked(found: re.Match[bytes]) -> bytes:
     return b" " * len(found[0])
 
 
 def _as_bullet(found: re.Match[bytes]) -> bytes:
     return found[0].removesuffix(found[1]) + b"-".ljust(len(found[1]))
-
-
-def _quoted_in_any_way(destination: str) -> bytes:
-    """A pattern for it in a field, where a quote may be escaped and a space may be a fold."""
-    forms = {"'": "''?", '"': r'\\?"', " ": r"\s+"}
-    spelled = "".join(forms.get(sign) or re.escape(sign) for sign in destination)
-    return to_bytes(rf"(?:\[\[\s*|\]\()({spelled})\s*[|\])]")

@@ -1,18 +1,33 @@
 """Sites that a tool builds from notes, by rules for links that we do not know.
 
-We know only what shows that such a tool is at work, and the two ways in which it can make a link
-that we would write wrong.
+We know only the files that show such a tool, and the few ways in which its rules would make a link
+wrong if we wrote it as for GitHub.
 """
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
+
+
+class Layout(Enum):
+    """The address that a site gives to the page in `guide/01-setup.md`."""
+
+    # `guide/01-setup`
+    FILES = auto()
+    # `guide/setup`. An index page has its folder's address. A link may name the file instead.
+    UNNUMBERED = auto()
+    # Perhaps `guide/01-setup/`, from where `../x` is `guide/x`. A link to the file need not work.
+    FOLDERS = auto()
+    # `01-setup`, in whichever folder the file is.
+    FLAT = auto()
 
 
 class SiteTool(NamedTuple):
     name: str
     # What the tool keeps in the site's root. A sign of two words needs both of those names.
     signs: tuple[str, ...]
+    layout: Layout = Layout.FILES
     # Whether a wikilink is `[[label|note#slug]]`.
     has_label_first: bool = False
     # Whether punctuation, accents and leading digits give another anchor than on GitHub.
@@ -29,28 +44,36 @@ def _script_names(stem: str) -> tuple[str, ...]:
     return tuple(f"{stem}.{extension}" for extension in ("js", "mjs", "cjs", "ts", "mts"))
 
 
-# Stands in a listing for the folder's own name, if that is as a clone of a wiki has it.
+# A folder's listing has this entry if its own name ends in `.wiki`, as that of a wiki's clone does.
 WIKI_CLONE = "*.wiki"
 _HUGO_SIGNS = ("hugo.toml", "hugo.yaml", "hugo.yml", "hugo.json", ".hugo_build.lock")
-_OLDER_HUGO_SIGNS = ("config.toml content", "config.yaml content", "archetypes content")
+_HUGO_CONTENT_SIGNS = [
+    f"content {name}" for name in ("config.toml", "config.yaml", "archetypes", "layouts", "themes")
+]
+_ELEVENTY_SIGNS = (".eleventy.js", *_script_names("eleventy.config"))
+_WIKI_SIGNS = ("_Sidebar.md", "_Footer.md", WIKI_CLONE)
 _TOOLS = (
     SiteTool("VitePress", (".vitepress",), has_own_slugs=True),
     SiteTool("VuePress", (".vuepress",), has_own_slugs=True),
-    SiteTool("Docusaurus", _script_names("docusaurus.config")),
+    SiteTool("Docusaurus", _script_names("docusaurus.config"), Layout.UNNUMBERED),
     SiteTool("Sphinx", ("conf.py", ".readthedocs.yml", ".readthedocs.yaml"), has_own_slugs=True),
     SiteTool("MyST", ("myst.yml",), has_own_slugs=True),
-    SiteTool("Hugo", (*_HUGO_SIGNS, *_OLDER_HUGO_SIGNS)),
-    SiteTool("Jekyll", ("_config.yml", "_config.yaml")),
-    SiteTool("Pelican", ("pelicanconf.py",), has_own_slugs=True),
+    SiteTool("Hugo", (*_HUGO_SIGNS, *_HUGO_CONTENT_SIGNS), Layout.FOLDERS),
+    SiteTool("Jekyll", ("_config.yml", "_config.yaml"), Layout.FOLDERS),
+    SiteTool("Pelican", ("pelicanconf.py",), Layout.FOLDERS, has_own_slugs=True),
     SiteTool("Quarto", ("_quarto.yml", "_quarto.yaml"), has_own_slugs=True),
     SiteTool("R Markdown", ("_bookdown.yml", "_site.yml"), has_own_slugs=True),
     SiteTool("mdBook", ("book.toml",)),
-    SiteTool("Astro", _script_names("astro.config")),
-    SiteTool("Eleventy", (".eleventy.js", *_script_names("eleventy.config")), has_own_slugs=True),
+    SiteTool("Astro", _script_names("astro.config"), Layout.FOLDERS),
+    SiteTool("Gatsby", _script_names("gatsby-config"), Layout.FOLDERS),
+    SiteTool("Docsify", (".nojekyll index.html",), has_own_slugs=True),
+    SiteTool("Eleventy", _ELEVENTY_SIGNS, Layout.FOLDERS, has_own_slugs=True),
     SiteTool("Dendron", ("dendron.yml",), has_label_first=True),
-    SiteTool("GitHub's wiki", ("_Sidebar.md", "_Footer.md", WIKI_CLONE), has_label_first=True),
+    SiteTool("GitHub's wiki", _WIKI_SIGNS, Layout.FLAT, has_label_first=True),
 )
 _SIGNS = [(set(sign.split()), tool) for tool in _TOOLS for sign in tool.signs]
+# No site is deeper, but a path that a client sends may be.
+_MOST_FOLDERS = 100
 
 
 @dataclass(frozen=True)
@@ -64,6 +87,8 @@ class Sites:
         """Return the site of the nearest folder above `path` that has a tool's sign."""
         folder = path[: path.rfind("/") + 1]
         if folder not in self._found:
+            if folder.count("/") > _MOST_FOLDERS:
+                return None
             tool = self._tool_in(folder) or self._tool_beside(folder)
             above = self.of(folder[:-1]) if folder and not tool else None
             self._found[folder] = Site(tool, folder) if tool else above

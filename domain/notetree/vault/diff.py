@@ -22,7 +22,7 @@ from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path
 from notetree.paths import is_dotted
 from notetree.vault.correspondence import Correspondence, Reader, Versions, correspond
-from notetree.vault.findings import Located, added_findings
+from notetree.vault.findings import Located, added_findings, on_its_site
 from notetree.vault.link_index import BROKEN_LINK, LinkContext, LinkIndex
 from notetree.vault.lost import lost_text, may_have_lost_text
 from notetree.vault.snapshot import (
@@ -188,7 +188,8 @@ class _LinkCheck:
 
     def _broken(self, links: Iterable[WrittenLink], was: str, now: str) -> Iterator[DiffWarning]:
         for link in {one.destination: one for one in links if one.role != Role.SILENT}.values():
-            if (lost := self._new.lost(link, now)) and (file := self._reached(link, was, now)):
+            lost = "file" if self._new.is_passed_over(link, now) else self._new.lost(link, now)
+            if lost and (file := self._reached(link, was, now)):
                 if lost not in ("heading", "block"):
                     lost = "note" if is_note_path(file) else "attachment"
                 message = f"the {lost} that this link points to is no longer there"
@@ -242,4 +243,6 @@ def _dead_links(index: LinkIndex, path: str | None) -> list[tuple[WrittenLink | 
     found = (
         [*index.findings(path), *((None, one) for one in scan.findings)] if path and scan else []
     )
-    return [(link, one) for link, one in found if one.code == BROKEN_LINK]
+    dialect = index.dialect.at(path or "")
+    weighed = ((link, on_its_site(one, link, dialect) if link else one) for link, one in found)
+    return [(link, one) for link, one in weighed if one.code == BROKEN_LINK]

@@ -7,9 +7,9 @@ from functools import cache
 from notetree.errors import without_position
 from notetree.formats.format import Finding, Severity
 from notetree.markdown.dialects import Dialect
-from notetree.markdown.links import Role, WrittenLink, file_key, is_wiki
+from notetree.markdown.links import WrittenLink, is_wiki
 from notetree.markdown.parse import is_note_path
-from notetree.vault.link_index import BROKEN_LINK, UNWRITTEN_NOTE, LinkIndex, link_key
+from notetree.vault.link_index import BROKEN_LINK, UNWRITTEN_NOTE, LinkIndex
 from notetree.vault.snapshot import Snapshot, text_at
 
 Located = tuple[str, Finding]
@@ -18,8 +18,11 @@ _ANCHORS = ("heading", "block")
 
 
 def added_findings(old: Sequence[Located], new: Sequence[Located]) -> list[Located]:
-    """Each old finding, under its file's new path, accounts for one new finding: in the same
-    section if there is one, else in the same file, else, for a link, wherever its text has gone."""
+    """Return the `new` findings that are not among the `old`, which have their files' new paths.
+
+    Each old finding accounts for one like it: in the same section if there is one, else in the
+    same file, else, for a link, wherever its text has gone.
+    """
     keys: tuple[Callable[[str, Finding], Hashable], ...] = (
         lambda path, one: (path, one.heading_path, _fault(one)),
         lambda path, one: (path, _fault(one)),
@@ -39,7 +42,7 @@ def _fault(finding: Finding) -> Hashable:
 
 
 def _missing_anchor(finding: Finding) -> str:
-    """A link that missed its heading is no new fault once it has followed its note."""
+    """Return the anchor that a link misses. It stays the same fault if the note is renamed."""
     is_anchor = finding.missing in _ANCHORS
     return (finding.written or "").partition("#")[2] if is_anchor else ""
 
@@ -58,7 +61,8 @@ def _unmatched(
 def on_its_site(finding: Finding, link: WrittenLink | None, dialect: Dialect) -> Finding:
     """Return a hint in place of a broken link, if a tool that we do not know builds its note.
 
-    `link` is None for a label. In an editor's vault a wikilink is the editor's, which we know.
+    `link` is None for an undefined label. Obsidian's and Logseq's wikilinks stay errors, since we
+    know their rules.
     """
     is_editors = dialect.is_editor and link and is_wiki(link)
     if finding.code != BROKEN_LINK or is_editors or not dialect.other_site:
@@ -105,21 +109,14 @@ def with_lost_targets(
     return [(path, judged(path, one)) for path, one in found]
 
 
-def lost_addresses(
+def newly_dead_links(
     paths: Iterable[str], old: LinkIndex, new: LinkIndex, old_paths: Mapping[str, str]
 ) -> Iterator[Located]:
-    """Yield an error for each link such as `/guide/setup` whose file has gone since `old`.
-
-    A plain check passes these over, as a site may have pages that are no files.
-    """
-    keys = set(map(file_key, set(old.paths).difference(new.paths)))
-    for path in paths if keys else ():
+    """Yield an error for each link that a plain check passes over, if it worked in `old`."""
+    for path in paths:
         for link in new.links(path):
-            if link.role == Role.SILENT or link_key(link) not in keys:
-                continue
-            file = old.files.resolve(link, old_paths.get(path, path))
-            is_gone = file and not (new.files.resolve(link, path) or new.lost(link, path))
-            if file and is_gone and not new.files.is_folder(file.rpartition(".")[0]):
+            was = old_paths.get(path, path)
+            if new.is_passed_over(link, path) and (file := old.files.resolve(link, was)):
                 missing = "note" if is_note_path(file) else "file"
                 yield path, _no_longer_there(new.finding(link, path, missing))
 

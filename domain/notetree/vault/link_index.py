@@ -13,6 +13,7 @@ from notetree.formats.registry import holds_links, scan_bytes, unreadable
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.inlines import ATTACHMENT
 from notetree.markdown.links import (
+    INDEX_PAGE,
     Anchor,
     AnchorIndex,
     FileIndex,
@@ -30,6 +31,7 @@ from notetree.markdown.links import (
 from notetree.markdown.model import LinkKind
 from notetree.markdown.parse import is_note_path
 from notetree.markdown.retargeting import anchor_forms, target_forms, with_path
+from notetree.markdown.sites import Layout
 from notetree.text.words import nfc
 from notetree.vault.snapshot import Snapshot, Tracker, text_at, untracked
 
@@ -39,6 +41,8 @@ _UNCHECKED = (Role.SILENT, Role.TAG)
 _IMPLIED_ANCHOR = re.compile(
     r"|top|readme|L\d+(?:C\d+)?(?:-L\d+(?:C\d+)?)?|\[\^.*|fn(?:ref)?[:-].*"
 )
+
+_NUMBERED = re.compile(r"(?<![^/])\d+[-_. ]")
 
 # For more names than this, looking for each takes longer than a scan.
 _FEW_KEYS = 20
@@ -61,13 +65,13 @@ class Before(NamedTuple):
 
 
 class LinkIndex:
-    """`scan` gives None for a file that holds no links."""
+    """The links of one state of a vault. `scan` gives None for a file that holds no links."""
 
     def __init__(
         self, paths: Collection[str], dialect: Dialect, scan: Callable[[str], Scan | None]
     ) -> None:
         self.paths, self.dialect, self.scan = paths, dialect, cache(scan)
-        self.files = FileIndex(paths, dialect, self._titles)
+        self.files = FileIndex(paths, dialect, self._titles, self._has_own_address)
         self._anchors = cache(lambda path: AnchorIndex(self.anchors(path)))
 
     def links(self, path: str) -> Sequence[WrittenLink]:
@@ -92,13 +96,13 @@ class LinkIndex:
         )
 
     def before(self, link: WrittenLink, path: str) -> Before | None:
-        """For repairing the link in a later state, if it leads to a file in this one."""
+        """Return what a later repair must know of a link, or None if it leads to no file."""
         if (found := self.follow(link, path)) is None:
             return None
         return Before(path, found, self.is_exact(link, path, found.path))
 
     def lost(self, link: WrittenLink, path: str) -> str | None:
-        """What is not there: a note, an attachment, a file, a heading or a block."""
+        """Return what a link fails to reach: "note", "attachment", "file", "heading" or "block"."""
         if (file := self.files.resolve(link, path)) is None:
             return None if self.is_unknowable(link, path) else _kind_of_file(link)
         if not link.anchor or self.anchor_in(file, link):
@@ -109,9 +113,12 @@ class LinkIndex:
         return "block" if name.startswith("^") else "heading"
 
     def is_unknowable(self, link: WrittenLink, path: str) -> bool:
-        """Whether it names a folder, a page of a built site, or what lies where we do not look."""
+        """Say whether a link names a folder, a built page, or a place where we do not look."""
         name, dialect = nfc(file_named(link)), self.dialect.at(path)
         reached = place_reached(link, path, dialect)
+        if dialect.layout is Layout.FOLDERS and re.fullmatch(r"\.[./]*", name):
+            # `../` is some folder from the page's file, and another from its address.
+            return bool(INDEX_PAGE.search(splitext(path)[0]))
         if "/." in f"/{reached}" or self.files.is_below_a_file(reached):
             return True
         if is_wiki(link):
@@ -125,6 +132,21 @@ class LinkIndex:
         if link.kind == LinkKind.HTML and dialect.site:
             return "." not in reached.rpartition("/")[2]
         return name.endswith("/") and bool(dialect.is_editor or dialect.site)
+
+    def is_passed_over(self, link: WrittenLink, path: str) -> bool:
+        """Say whether a link reaches no file or folder, and yet has no finding.
+
+        A tag needs no page, and `/guide/setup` may be a page that is no file. Only an earlier
+        state, in which it did reach a file, can show that such a link is broken.
+        """
+        if link.role == Role.SILENT or (is_wiki(link) and link.role != Role.TAG):
+            return False
+        if self.files.resolve(link, path):
+            return False
+        reached, site = place_reached(link, path, self.dialect), self.dialect.at(path).other_site
+        places = [reached, site.folder + reached] if site and _is_rooted(link) else [reached]
+        is_unknown = self.is_unknowable(link, path) and not any(map(self.files.is_folder, places))
+        return link.role == Role.TAG or is_unknown
 
     def findings(self, path: str) -> Iterator[tuple[WrittenLink, Finding]]:
         """Yield each link in a file that does not work, with what `check` says of it."""
@@ -152,17 +174,20 @@ class LinkIndex:
     def spelled(
         self, link: WrittenLink, path: str, goal: Destination, before: Before
     ) -> WrittenLink | None:
-        """`link`, in the note `path`, as it must be to lead to `goal`. None if no form does."""
-        was, now = before.destination.anchor, goal.anchor
+        """Return `link` as the note `path` must spell it to reach `goal`. None if no form does."""
+        was, now, dialect = before.destination.anchor, goal.anchor, self.dialect.at(path)
         # A section that became a whole note has no heading, and needs no anchor.
         link = link._replace(anchor="") if was and not now else link
-        to_file = next(self._to_file(link, path, goal.path, before), None)
-        if not (to_file and was and now):
-            return to_file
-        others = anchor_forms(link, was, now, self.anchors(goal.path), self.dialect.at(path))
-        names = chain([link.anchor], others)
-        forms = (to_file._replace(anchor=name) for name in names if name)
-        return next((one for one in forms if self.follow(one, path) == goal), None)
+        new = to_file = next(self._to_file(link, path, goal.path, before), None)
+        if to_file and was and now:
+            others = anchor_forms(link, was, now, self.anchors(goal.path), dialect)
+            forms = (to_file._replace(anchor=name) for name in chain([link.anchor], others) if name)
+            new = next((one for one in forms if self.follow(one, path) == goal), None)
+        is_respelled = new and new.target != link.target and self._lacks_extension(new, goal.path)
+        if new and is_respelled and dialect.layout is Layout.FOLDERS:
+            # The address of `setup/index.md` is `setup`.
+            return with_path(new, INDEX_PAGE.sub("", file_named(new)).rstrip("/") or "./")
+        return new
 
     def _to_file(
         self, link: WrittenLink, path: str, file: str, before: Before
@@ -172,9 +197,10 @@ class LinkIndex:
             return is_found and (not before.is_exact or self.is_exact(one, path, file))
 
         yield from filter(leads_there, [link])
-        was, scan = (before.note_path, before.destination.path), self.scan(file)
-        if scan and scan.has_own_address and self._lacks_extension(link, was[1]):
-            # Without it the link is to an address, which need not change with the file's name.
+        was, layout = (before.note_path, before.destination.path), self.dialect.at(path).layout
+        is_unsure = any(self._has_other_address(one, layout) for one in {path, file} - {was[0]})
+        if is_unsure and self._lacks_extension(link, was[1]):
+            # With an extension the link names the file, whatever addresses the two pages have.
             link = with_path(link, file_named(link) + splitext(was[1])[1])
         is_unique = len(self.files.named(file.rpartition("/")[2])) == 1
         forms = target_forms(link, was, (path, file), self.dialect.at(path), is_unique)
@@ -182,6 +208,16 @@ class LinkIndex:
 
     def is_exact(self, link: WrittenLink, path: str, file: str) -> bool:
         return not is_wiki(link) and (not link.target or self.files.exactly(link, path) == file)
+
+    def _has_own_address(self, path: str) -> bool:
+        return bool(path in self.paths and (scan := self.scan(path)) and scan.has_own_address)
+
+    def _has_other_address(self, path: str, layout: Layout) -> bool:
+        """Say whether a page's address is not its path, on a site where links may name files."""
+        is_trimmed = _NUMBERED.search(path) or INDEX_PAGE.search(splitext(path)[0])
+        if layout is Layout.UNNUMBERED and is_trimmed:
+            return True
+        return layout in (Layout.FILES, Layout.UNNUMBERED) and self._has_own_address(path)
 
     def _lacks_extension(self, link: WrittenLink, file: str) -> bool:
         """Say whether a link to `file` is a web page's, and leaves out the note's extension."""
@@ -202,7 +238,7 @@ class LinkIndex:
 
 
 def place_reached(link: WrittenLink, path: str, dialect: Dialect) -> str:
-    """The path that a link in the note `path` spells, whether or not anything is there."""
+    """Return the path that a link in the note `path` spells, even if nothing is there."""
     base = dialect.at(path).site if _is_rooted(link) else base_of(link, path, dialect.at(path))
     return path_beside(base, nfc(file_named(link)).lstrip("/"))
 
@@ -221,20 +257,20 @@ def _kind_of_file(link: WrittenLink) -> str:
 
 
 def link_key(link: WrittenLink) -> str:
-    """The `file_key` of any file that it can lead to, but for its own note and Logseq's pages."""
+    """Return the `file_key` of the file that a link names. Logseq's pages have other keys too."""
     return file_key(file_named(link))
 
 
 def name_keys(path: str, dialect: Dialect, titles: Iterable[str] = ()) -> set[str]:
-    """Each `link_key` that a link to this file can have. Logseq's pages have several names."""
+    """Return each `link_key` that a link to this file can have."""
     pages = (page_name(path), page_name(path).replace(".", "/"), *titles)
     return set(map(file_key, (path, *pages) if dialect.has_pages else (path,)))
 
 
 def _may_name(text: str, keys: set[str]) -> bool:
-    """With no cache, most notes need no scan: they lack some plain word of each name.
+    """Say whether a text has all the plain words of some key. Most notes do not, and need no scan.
 
-    No tool escapes a plain letter or digit, but a note that may do so is scanned all the same.
+    A text that may have escaped a plain letter or digit always counts.
     """
     if re.search(r"%(?:3\d|[46][1-9a-f]|[57][\da])|&#|\\[xu]", folded := text.lower()):
         return True
@@ -262,12 +298,12 @@ class Scanner:
         return self._scans[key]
 
     def prepare(self, files: Snapshot, paths: Iterable[str]) -> None:
-        """Says that these will all be scanned, for a scanner that is quicker with many at once."""
+        """Announce that these will all be scanned. A subclass is quicker with many at once."""
 
     def links_to(
         self, files: Snapshot, keys: set[str], track: Tracker = untracked
     ) -> dict[str, Sequence[WrittenLink]]:
-        """The links of each file that may lead to a file of one of these `file_key`s."""
+        """Return, by file, the links that may lead to a file with one of these `file_key`s."""
         paths = [path for path in files.versions if keys and holds_links(path)]
         self.prepare(files, paths)
         # A page's title tells nothing of its file.

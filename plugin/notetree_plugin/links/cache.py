@@ -136,7 +136,7 @@ class LinkCache(Scanner):
         return _decoded(entry) if entry else super()._scan(files, path)
 
     def _storable(self, files: Snapshot, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-        """Those that are on disk in this version. One may be saved again at any moment."""
+        """Yield the files that are on disk in this version. An editor may save at any moment."""
         for path in paths:
             with suppress(InputError):
                 is_present = self._present().get(path) == files.versions[path]
@@ -196,7 +196,7 @@ class LinkCache(Scanner):
 
 
 def _scanned(dialect: Dialect, path: str, data: bytes) -> list[bytes] | None:
-    """An entry without its version."""
+    """Return the fields of a note's entry after its version, or None if it must not be kept."""
     scan = scan_bytes(data, path, LintContext(dialect))
     if scan is None or _may_quote_text(scan):
         return None
@@ -206,7 +206,7 @@ def _scanned(dialect: Dialect, path: str, data: bytes) -> list[bytes] | None:
 
 
 def _may_quote_text(scan: Scan) -> bool:
-    """As a label, a query, a highlighted passage or a mail address can. Such a note is rare."""
+    """Say whether a scan may hold body text: in a label, a query, a highlight or a mail address."""
     addresses = "".join([link.target + link.anchor for link in scan.links if not is_wiki(link)])
     has_label = any((finding.written or "").startswith("[") for finding in scan.findings)
     return has_label or any(sign in addresses for sign in ("?", ":~:", "@"))

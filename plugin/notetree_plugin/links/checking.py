@@ -19,7 +19,7 @@ from notetree.vault.copy_names import find_copies
 from notetree.vault.findings import (
     Located,
     added_findings,
-    lost_addresses,
+    newly_dead_links,
     on_its_site,
     with_lost_targets,
 )
@@ -101,7 +101,7 @@ class Rules:
 
 
 def load_vocabulary(root: Path, file: Path | None = None) -> "Vocabulary":
-    """Ours, with the keys of `file` or else of the vault's own."""
+    """Load the built-in vocabulary, overridden by `file` or else by the vault's own."""
     from pydantic import ValidationError
 
     from notetree.formats.graph_vocabulary import Vocabulary
@@ -125,7 +125,7 @@ def lies_within(paths: Collection[str]) -> Callable[[str], bool]:
 
 
 class VaultChecker:
-    """For one state of a vault. `own` is the part of `files` that may be checked.
+    """Checks one state of a vault. `own` is the part of `files` that may be checked.
 
     `app_files` are Obsidian's own, in which only markers are looked for.
     """
@@ -163,13 +163,13 @@ class VaultChecker:
 
     @classmethod
     def at(cls, vault: LinkedVault, rules: Rules, commit: str | None) -> "VaultChecker":
-        """Under today's settings."""
+        """Return a checker for a commit, under today's settings."""
         stored = partial(vault.repository.snapshot, commit)
         files = vault.with_unversioned(stored(vault.scope))
         return cls(vault, rules, files, files, vault.obsidian_files(stored))
 
     def paths(self, within: set[str]) -> list[str]:
-        """At or below some paths of the vault. `.` is all of it."""
+        """Return the files to check at or below some paths of the vault. `.` is all of it."""
         return sorted(filter(lies_within(within), self.versions))
 
     def check(self, paths: list[str], track: Tracker = untracked) -> list[Located]:
@@ -196,7 +196,8 @@ class VaultChecker:
         earlier = old.check(sorted(paths & old.versions.keys()))
         added = added_findings([(renames.get(path, path), one) for path, one in earlier], found)
         states = old.index, self.index, old_paths
-        return [*with_lost_targets(added, *states, old.files), *lost_addresses(checked, *states)]
+        added = [*with_lost_targets(added, *states, old.files), *newly_dead_links(checked, *states)]
+        return sorted(dict.fromkeys(added), key=lambda one: (one[0], one[1].line or 0))
 
     def _findings(self, path: str) -> list[Finding]:
         if path in self._app_files.versions:

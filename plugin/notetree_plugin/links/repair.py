@@ -39,6 +39,12 @@ def find_repairs(vault: LinkedVault, paths: list[str]) -> list[Repair]:
         for path in paths
         for link, finding in index.findings(path)
     ]
+    cases += [
+        _Case(path, link, True, path, None)
+        for path in paths
+        for link in index.links(path)
+        if index.is_passed_over(link, path)
+    ]
     history = _History(States(vault.repository, vault.scope), vault.scanner, index)
     closed_by, repairs = cache(lambda path: set(closed_in(vault.root, path))), []
     for case in history.traced(cases):
@@ -100,7 +106,7 @@ class _History:
         self._follow = cache(self._follow_anchor)
 
     def traced(self, cases: list[_Case]) -> list[_Case]:
-        """Each with the last time that it worked, if there was one."""
+        """Return the cases, each with the last state in which its link worked, if there was one."""
         waiting = cases
         for parent, state in _first_parents(self._states) if cases else ():
             self._steps.append(step := _Step(self._states, parent, state))
@@ -111,7 +117,7 @@ class _History:
         return cases
 
     def goal(self, case: _Case) -> Destination | None:
-        """What stands today for what the link led to."""
+        """Return what stands today for what the link led to."""
         if case.worked is None:
             return None
         was, anchor = case.worked.destination
@@ -133,7 +139,7 @@ class _History:
         return self._scanner.index(self._states.snapshot(commit))
 
     def _step_back(self, case: _Case, step: _Step, index: Callable[[], LinkIndex]) -> bool:
-        """Take a case to the state before a step, which has `index`. False if that settles it."""
+        """Take a case back to the state before a step. Return whether the search must go on."""
         home = self._home_before(case, step)
         if home is None and case.is_hint:
             return False
@@ -156,7 +162,7 @@ class _History:
         return bool(case.link.anchor) and not anchor
 
     def _home_before(self, case: _Case, step: _Step) -> str | None:
-        """The note that held the link before a step. None if that step wrote it, or one like it."""
+        """Return the note that held the link before a step, or None if that step wrote the link."""
         if case.home not in step.changed:
             return case.home
 

@@ -15,7 +15,7 @@ from notetree_plugin.settings.merging import read_settings
 
 
 def load_dialect(root: Path) -> Dialect:
-    """The one that `.notetree.yaml` names, else the first whose sign is in the root."""
+    """Return the dialect that `.notetree.yaml` names, else the first with a sign in the root."""
     path, values = read_settings(root)
     if (named := values.get("dialect", NULL)) == NULL:
         return _detected(root)
@@ -25,7 +25,7 @@ def load_dialect(root: Path) -> Dialect:
 
 
 def likely_dialect(root: Path) -> Dialect:
-    """For warnings, which a mistake in the settings must not hold up."""
+    """Return the vault's dialect even if its settings have a mistake, as warnings need."""
     try:
         return load_dialect(root)
     except SettingsError:

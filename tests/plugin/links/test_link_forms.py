@@ -28,12 +28,19 @@ def test_a_link_in_a_base_follows(notetree, here, formula, want):
     assert files_in(here).items() >= files(want or formula).items()
 
 
+@pytest.mark.parametrize("path", ["Shelf.base", "Home.md"])
 @pytest.mark.parametrize(
     ("base", "name"),
-    [("filters: link('Books')\n", "Ann's"), ('filters: {and: [link("Books")]}\n', "A {b}")],
+    [
+        ("filters: link('Books')\n", "Ann's"),
+        ("filters: 'a ||\n  link(\"Books\")'\n", "Ann's"),
+        ('filters: {and: [link("Books")]}\n', "A {b}"),
+        ('filters: {and: [link("Books")]}\n', "A, b"),
+    ],
 )
-def test_a_name_that_would_break_a_base_is_refused(notetree, here, base, name):
-    write(here, {**OBSIDIAN, "Books.md": "", "Shelf.base": base})
+def test_a_name_that_would_break_a_base_is_refused(notetree, here, path, base, name):
+    quoted = "".join(f"> {line}\n" for line in ["```base", *base.splitlines(), "```"])
+    write(here, {**OBSIDIAN, "Books.md": "", path: base if path == "Shelf.base" else quoted})
     before = files_in(here)
     assert notetree("mv", "Books", name).code == 2
     assert files_in(here) == before
@@ -55,6 +62,7 @@ def test_wikilinks_follow_in_a_dataview_query_and_in_no_other_code(notetree, her
     note = (
         "> ```dataview\n> LIST FROM [[@]] OR outgoing([[@|Books]])\n"
         '> WHERE a = link("@") OR a = link("[[@]]") OR b = [[1, 2], [3]]\n> ```\n\n'
+        "| a |\n|-|\n| `= [[@\\|b]]` |\n\n`=> [[Books]]` `== [[Books]]`\n"
         "`= [[@]].rating` `[[Books]]`\n\n```dataviewjs\ndv.pages('[[Books]]')\n```\n\n"
         "````\n```dataview\nLIST FROM [[Books]]\n```\n````\n"
     )
@@ -71,6 +79,7 @@ def test_logseqs_tags_follow_their_page(notetree, here, name, tag):
         "tags:: soil, {tag} , [[a, compost]], #{tag}\ntype:: compost\n\n"
         "- #{tag}. And #{tag}, #[[{name}]] #composted #compost/hot #unwritten\n"
         "- `#compost` [[a #compost]] https://example.org/#compost\n"
+        "- #compost::heap #compost's #compost(1) (so #{tag}? #{tag}!)\n"
         "  #+BEGIN_SRC\n  #compost\n  #+END_SRC\n"
     )
     old = note.format(tag="Compost", name="compost")
@@ -78,6 +87,15 @@ def test_logseqs_tags_follow_their_page(notetree, here, name, tag):
     assert "(unwritten)" not in notetree("check").out
     assert notetree("mv", "compost", name).code == 0
     assert (here / "pages/a.md").read_text() == note.format(tag=tag, name=name)
+
+
+def test_a_tag_whose_page_was_renamed_by_hand_is_an_error_and_is_repaired(notetree, repo):
+    page = "- Turn the heap once a week.\n"
+    repo.commit({**LOGSEQ, "pages/compost.md": page, "pages/a.md": "- #compost #compost #idea\n"})
+    repo.write({"pages/compost.md": None, "pages/mulch.md": page})
+    assert notetree("check", "--since", "HEAD").out.endswith("1 error\n")
+    assert notetree("check", "--fix").code == 0
+    assert repo.read("pages/a.md") == "- #mulch #mulch #idea\n"
 
 
 @pytest.mark.parametrize("signs", [{}, OBSIDIAN], ids=["github", "obsidian"])
@@ -106,6 +124,9 @@ def test_a_name_that_looks_like_an_address_is_a_note(notetree, here, signs, path
     [
         ("<%*\nmakers[kind](a.png)\n\n![[a.png]] [b][c] [^d]\n-%>\n![](gone.png)\n", [6]),
         ("`<%` ![](gone.png) `%>`\n", [1]),
+        ("    <%* if (a) {\nmakers[kind](a.png)\n} %>\n", []),
+        ("<%* f({\n\n[a]: 1,\n\n[a]: 2,\n}) %>\n", []),
+        ("---\n<% a %>: 1\n<% b %>: 2\n---\n", []),
         ("<% never closed ![](gone.png)\n", [1]),
         ("<%* if (a) { %>\n\n![](gone.png)\n\n<%* } %>\n", [3]),
         ("---\n<%* if (a) { -%>\nkind: a\n<%* } else { -%>\nkind: b\n<%* } -%>\n---\n", []),

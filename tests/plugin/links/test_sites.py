@@ -23,6 +23,8 @@ def found(notetree, *arguments):
         ([".readthedocs.yaml"], "Sphinx"),
         (["hugo.toml"], "Hugo"),
         (["config.toml", "content/x.txt"], "Hugo"),
+        (["config/_default/hugo.toml", "content/x.txt", "themes/x.txt"], "Hugo"),
+        (["docs/.nojekyll", "docs/index.html"], "Docsify"),
         (["_config.yml"], "Jekyll"),
         (["pelicanconf.py"], "Pelican"),
         (["dendron.yml"], "Dendron"),
@@ -87,6 +89,57 @@ def test_since_a_revision_a_link_that_worked_is_an_error(notetree, repo, link, e
     repo.commit({**VITEPRESS, **SETUP, "docs/a.md": f"{link}\n"})
     repo.write(edit)
     assert notetree("check", "--since", "HEAD").out.count(": error: ") == is_error
+
+
+def test_diff_since_and_fix_agree_on_links_that_a_plain_check_passes_over(notetree, repo):
+    licence = "The [licence](../LICENSE) says what you may do.\n"
+    links = "[a](/guide/setup) [b](/built)\n"
+    repo.commit({**VITEPRESS, **SETUP, "docs/a.md": links, "docs/b.md": licence, "LICENSE": ""})
+    repo.write({"docs/guide/setup.md": None, "docs/setup.md": SETUP["docs/guide/setup.md"]})
+    repo.write({"docs/b.md": None, "b.md": licence, "docs/c.md": "[c](./built)\n"})
+    told = notetree("diff").out
+    assert (told.count("is no longer there"), told.count("a new link")) == (2, 0)
+    assert notetree("check", "--since", "HEAD").out.endswith("2 errors, 1 hint\n")
+    assert notetree("check", "--fix").code == 0
+    assert repo.read("docs/a.md") == "[a](/setup) [b](/built)\n"
+    assert repo.read("b.md") == licence.replace("../", "")
+
+
+@pytest.mark.parametrize(
+    ("sign", "to", "want"),
+    [
+        (".vitepress/config.ts", "g/02-install.md", "g/02-install"),
+        ("docusaurus.config.js", "g/install.md", "g/install"),
+        ("docusaurus.config.js", "g/02-install.md", "g/02-install.md"),
+        ("docusaurus.config.js", "g/index.md", "g/index.md"),
+        ("hugo.toml", "g/02-install.md", "g/02-install"),
+        ("hugo.toml", "setup/index.md", "setup"),
+        ("_config.yml", "g/install/index.md", "g/install"),
+        ("_Sidebar.md", "g/setup.md", "setup"),
+        ("_Sidebar.md", "g/install.md", "install"),
+    ],
+)
+def test_a_link_gets_the_address_that_the_site_gives_its_page(notetree, here, sign, to, want):
+    write(here, {sign: "", "setup.md": "## Run\n", "index.md": "[a](setup) [b](setup#run)"})
+    assert notetree("mv", "setup.md", to).code == 0
+    assert (here / "index.md").read_text() == f"[a]({want}) [b]({want}#run)"
+
+
+@pytest.mark.parametrize(
+    ("sign", "link", "fields", "old", "new"),
+    [
+        # From the address `/g/a/`, this is `g/b`.
+        ("hugo.toml", "../b", "", "b.md", "z.md"),
+        ("hugo.toml", "../b", "", "g/a.md", "a.md"),
+        ("hugo.toml", "../", "", "g/a.md", "a.md"),
+        ("_config.yml", "/b", "---\npermalink: /b\n---\n", "b.md", "z.md"),
+        ("_Sidebar.md", "c", "", "g/a.md", "a.md"),
+    ],
+)
+def test_an_address_that_need_not_follow_a_file_stays(notetree, here, sign, link, fields, old, new):
+    write(here, {sign: "", "g/a.md": f"[a]({link})", "b.md": fields, "g/b.md": "", "g/c.md": ""})
+    assert notetree("mv", f"./{old}", f"./{new}").code == 0
+    assert f"[a]({link})" in files_in(here).values()
 
 
 @pytest.mark.parametrize(
