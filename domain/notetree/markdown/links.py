@@ -114,10 +114,10 @@ def base_of(link: WrittenLink, note_path: str, dialect: Dialect) -> str:
     MkDocs leaves HTML as it is, and serves `a/b.md` as `a/b/index.html`.
     """
     is_address = link.kind == LinkKind.HTML and dialect.at(note_path).has_folder_addresses
-    return _as_folder_page(note_path) if is_address else note_path
+    return as_folder_page(note_path) if is_address else note_path
 
 
-def _as_folder_page(note_path: str) -> str:
+def as_folder_page(note_path: str) -> str:
     """Return a note's place on a site that has a folder for each page."""
     stem = note_path.rpartition(".")[0]
     return note_path if INDEX_PAGE.search(stem) else f"{stem}/index.html"
@@ -232,7 +232,7 @@ class FileIndex:
             pages = [one for one in self.named(name) if one.startswith(site.folder)]
             return pages[0] if len(pages) == 1 and "/" not in name else None
         if found and site and site.tool.layout is Layout.FOLDERS:
-            by_address = self._by_stem.get(path_beside(_as_folder_page(note_path), name), found)
+            by_address = self._by_stem.get(path_beside(as_folder_page(note_path), name), found)
             pages = [found] if name[0] == "/" else [found, note_path]
             return None if by_address != found or any(map(self._has_own_address, pages)) else found
         return found

@@ -69,7 +69,13 @@ class LinkRepair:
         }
         self._added = cache(self._added_links)
 
-    def repaired(self, text: str, path: str, sources: Iterable[VaultFile]) -> str:
+    def repaired(
+        self,
+        text: str,
+        path: str,
+        sources: Iterable[VaultFile],
+        may_link: Callable[[str, str], bool],
+    ) -> str:
         """`text` is that of the merged file `path`, which holds text of the `sources`."""
         own = (file.paths[self._side] for file in sources)
         origins = ChainMap(*(self._added(path) for path in own if path))
@@ -78,7 +84,8 @@ class LinkRepair:
             origin = origins.get(link.destination)
             before = self._working(self._side, link, origin) if origin else None
             goal = self._follow(before.destination, link) if before else None
-            return self._merged.spelled(link, path, goal, before) if before and goal else None
+            new = self._merged.spelled(link, path, goal, before) if before and goal else None
+            return new if goal and new not in (None, link) and may_link(path, goal.path) else None
 
         try:
             found, (file,) = identify(path, text)

@@ -15,8 +15,9 @@ from itertools import chain
 from posixpath import basename, dirname, join, normpath, splitext
 from typing import NamedTuple
 
-from notetree.markdown.links import path_beside
+from notetree.markdown.links import as_folder_page, path_beside
 from notetree.markdown.parse import is_note_path
+from notetree.markdown.sites import Layout
 from notetree.paths import moved_path
 from notetree.text.spellings import WORD, name_pattern, plain
 from notetree.vault.change import Change
@@ -156,6 +157,9 @@ class MentionSearch:
         for origin in map(self._plain, {self._change.old_path(path), *sources}):
             if dirname(origin) != dirname(here):
                 yield from self._of_relative_paths(origin, here, text)
+                if is_note_path(path) and self._new.dialect.at(path).layout is Layout.FOLDERS:
+                    was, now = as_folder_page(origin), as_folder_page(here)
+                    yield from self._of_relative_paths(was, now, text)
 
     def _of_names(self, here: str, text: str) -> Iterator[tuple[int, Rank]]:
         """Yield the mentions of old names in the file `here`."""

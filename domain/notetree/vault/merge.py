@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from notetree.errors import InputError
+from notetree.formats.registry import holds_links
 from notetree.markdown.dialects import GITHUB, Dialect
 from notetree.markdown.parse import is_note_path
 from notetree.merge.answers import Answer
@@ -113,7 +114,7 @@ def draft_merge(
             finished.outcomes[path] = answered_file(file, outcome, given, options)
         _place_rivals(finished, [*rivals], options)
         if scanner:
-            _repair_links(finished, files, plain, scanner)
+            _repair_links(finished, files, plain, scanner, options)
         return finished
 
     return finish
@@ -202,7 +203,11 @@ def _place_rivals(
 
 
 def _repair_links(
-    merged: VaultMerge, files: list[VaultFile], edited: list[VaultFile], scanner: Scanner
+    merged: VaultMerge,
+    files: list[VaultFile],
+    edited: list[VaultFile],
+    scanner: Scanner,
+    options: MergeOptions,
 ) -> None:
     contents = merged.files
 
@@ -221,12 +226,12 @@ def _repair_links(
         [LinkRepair(side, files, contents, text_of, scanner) for side in SIDES] if edited else []
     )
     for path in (file.path for file in edited):
-        if (text := text_of(path)) is None or not ("[" in text or "<" in text):
+        if (text := text_of(path)) is None or not holds_links(path):
             continue
         group = (merged.sources.get(other) for other in sorted(merged.groups.get(path, [path])))
         sources, repaired = [*filter(None, group)], text
         for repair in repairs:
-            repaired = repair.repaired(repaired, path, sources)
+            repaired = repair.repaired(repaired, path, sources, options.may_link)
         if repaired != text:
             encoding = encoding_of(data_of(path))
             outcome = _with_step(merged.outcomes[path], Rule.REPAIRED_LINKS)

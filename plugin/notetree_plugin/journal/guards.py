@@ -7,12 +7,11 @@ from pathlib import Path, PurePosixPath
 
 from notetree.errors import ConflictError, InvalidPathError, NotetreeError, RepositoryError
 from notetree.vault.change import Change
-from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import IS_WINDOWS, followed, require_plain_names
 from notetree_plugin.git.attributes import may_name_a_filter
 from notetree_plugin.git.filters import filters_of, ignored_among
 from notetree_plugin.git.state import working_tree_top
-from notetree_plugin.settings.local import load_settings
+from notetree_plugin.settings.local import closed_in
 from notetree_plugin.settings.museignore import ignore_rule
 
 # The seconds that git gets to name a filter, where no usual attribute file has one.
@@ -84,19 +83,6 @@ def is_treated_alike(root: Path, path: str, copy: str) -> bool:
         return closed_in(root, path) == closed_in(root, copy)
     except (NotetreeError, OSError):
         return False
-
-
-def closed_in(root: Path, path: str) -> list[Path]:
-    """Return those folders above a path, up to `root`, whose settings close it to agents."""
-    file = root / path
-    return [
-        folder
-        for folder in file.parents
-        if folder.is_relative_to(root)
-        if FileFilter(load_settings(folder).closed_folders).ignores(
-            file.relative_to(folder).as_posix()
-        )
-    ]
 
 
 def _filters(root: Path, paths: list[str], patience: float = PATIENCE) -> dict[str, str]:

@@ -18,8 +18,8 @@ from notetree.vault.rearrange import with_links
 from notetree.vault.snapshot import Snapshot, differing_paths
 from notetree.vault.successors import Successors
 from notetree_plugin.history.states import WORKING, States
-from notetree_plugin.journal.guards import closed_in
 from notetree_plugin.links.linked_vault import LinkedVault
+from notetree_plugin.settings.local import may_link
 
 
 class Repair(NamedTuple):
@@ -46,10 +46,10 @@ def find_repairs(vault: LinkedVault, paths: list[str]) -> list[Repair]:
         if index.is_passed_over(link, path)
     ]
     history = _History(States(vault.repository, vault.scope), vault.scanner, index)
-    closed_by, repairs = cache(lambda path: set(closed_in(vault.root, path))), []
+    repairs = []
     for case in history.traced(cases):
         goal = history.goal(case)
-        if goal and case.worked and closed_by(goal.path) <= closed_by(case.path):
+        if goal and case.worked and may_link(vault.root, case.path, goal.path):
             new = index.spelled(case.link, case.path, goal, case.worked)
             repairs += [Repair(case.path, case.link, new)] if new and new != case.link else []
     return repairs

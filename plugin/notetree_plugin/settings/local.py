@@ -62,6 +62,24 @@ def owner_scope(root: Path) -> FileFilter:
     )
 
 
+def closed_in(root: Path, path: str) -> list[Path]:
+    """Return those folders above a path, up to `root`, whose settings close it to agents."""
+    file = root / path
+    return [
+        folder
+        for folder in file.parents
+        if folder.is_relative_to(root)
+        if FileFilter(load_settings(folder).closed_folders).ignores(
+            file.relative_to(folder).as_posix()
+        )
+    ]
+
+
+def may_link(root: Path, note: str, target: str) -> bool:
+    """Say whether all who may read a note may also know of `target`, as a link would tell them."""
+    return set(closed_in(root, target)) <= set(closed_in(root, note))
+
+
 def data_folder() -> Path:
     """Where notetree keeps what belongs to no repository."""
     # Imported only now, as few commands need it.

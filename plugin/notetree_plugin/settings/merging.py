@@ -6,6 +6,7 @@ from enum import StrEnum
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from notetree.errors import SettingsError
 from notetree.merge.options import FileRule, MergeOptions, Period
 from notetree.records.rules import FieldRule
 from notetree.records.values import NULL, Value, spelled
@@ -48,7 +49,9 @@ def load_merge_options(
     """Load a vault's options. `is_changed` says whether a side of the merge changed a file."""
     settings = load_merge_settings(root)
     options = MergeOptions(
-        field_rules=settings.fields, template_for=partial(_template_for, root, is_changed)
+        field_rules=settings.fields,
+        template_for=partial(_template_for, root, is_changed),
+        may_link=partial(_may_link, root),
     )
     return options._replace(file_rules=_lookup(settings.files)) if settings.files else options
 
@@ -77,6 +80,18 @@ def _template_for(
     from notetree_plugin.settings.templates import read_template
 
     return read_template(Path(root), is_changed, path, period)
+
+
+def _may_link(root: AnyPath, note: str, target: str) -> bool:
+    # Imported only now, as the merge driver repairs no links.
+    from pathlib import Path
+
+    from notetree_plugin.settings.local import may_link
+
+    try:
+        return may_link(Path(root), note, target)
+    except SettingsError:
+        return False
 
 
 def _lookup(rules: dict[str, FileRule]) -> Callable[[str], FileRule | None]:

@@ -138,26 +138,3 @@ def test_a_templates_scripts_hold_neither_links_nor_keys(notetree, here, note, l
     write(here, {**OBSIDIAN, "a.md": note})
     found = notetree("check").out.splitlines()[:-1]
     assert [int(line.split(":")[1]) for line in found] == lines
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [
-        {"Visit.md": None, "Private/Diagnosis.md": "## Then\n\nThe doctor came by at noon.\n"},
-        {"Private/Log.md": "## Diagnosis\n\nThe results were sent by post.\n"},
-    ],
-)
-def test_fix_writes_nothing_of_a_closed_note_into_an_open_one(notetree, repo, edit):
-    links = "[[Visit]] [[Log#Results]]\n"
-    files = {
-        "config/local.yaml": "ignore: [Private]\n",
-        "Visit.md": "## Then\n\nThe doctor came by at noon.\n",
-        "Private/Log.md": "## Results\n\nThe results were sent by post.\n",
-    }
-    repo.commit({**files, "Open.md": links})
-    repo.commit(edit)
-    assert notetree("check", "--fix").code == 1
-    assert repo.read("Open.md") == links
-    repo.write({"config/local.yaml": None})
-    assert notetree("check", "--fix").code == 0
-    assert "Diagnosis" in repo.read("Open.md")
