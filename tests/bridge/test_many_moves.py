@@ -22,6 +22,7 @@ MOVED = {
     "Map.md": "[all](archive/F/sub/)\n",
 }
 FOLDER = move("F/", "archive/F/")
+MERGE = move("A.md", "B.md") | {"merge": True}
 
 
 def revert(api, proposal):
@@ -140,8 +141,42 @@ def test_what_a_person_wrote_since_a_merge_was_proposed_is_not_lost(serve, here)
     write(here, {"A.md": text, "B.md": "# Farm\n\nMud.\n"})
     proposal = (api := serve()).propose(operations=[move("A.md", "B.md") | {"merge": True}])
     write(here, {"A.md": text.replace("May", "June"), "C.md": "[[A#Bees]] [[A]]\n"})
-    warnings = diff_of(api, proposal)["warnings"]
-    assert [(one["code"], one["path"]) for one in warnings] == [("broken-link", "C.md")]
+    assert diff_of(api, proposal)["warnings"] == []
     api.approve(proposal).raise_for_status()
     assert "June" in notes_in(here)["B.md"]
-    assert notes_in(here)["C.md"].startswith("[[B#Bees]]")
+    assert notes_in(here)["C.md"] == "[[B#Bees]] [[B#Bees]]\n"
+
+
+@pytest.mark.parametrize(
+    ("operations", "link", "want"),
+    [
+        ([MERGE], "![[A]] [[A#Kit]] [[A#^s]] [[A#No]]", "![[B#A]] [[B#A#Kit]] [[B#^s]] [[A#No]]"),
+        ([MERGE, move("B.md", "x/D.md")], "[a](A.md#kit)", "[a](x/D.md#kit-1)"),
+        ([MERGE, move("B.md", "Map.md") | {"merge": True}], "[[A]]", "[[Map#A]]"),
+        ([FOLDER], "[f](F/) [s](F/sub) [x](F/x/)", "[f](archive/F/) [s](archive/F/sub) [x](F/x/)"),
+        ([FOLDER, move("archive/F/", "G/")], "[s](F/sub/)", "[s](G/sub/)"),
+    ],
+)
+@pytest.mark.parametrize("note", ["New.md", "Plan.md"])
+def test_a_link_written_since_follows(serve, here, operations, link, want, note):
+    write(here, VAULT | {"A.md": "Hum. ^s\n\n## Kit\n", "B.md": "## Kit\n", "F/x/run.py": ""})
+    proposal = (api := serve()).propose(operations=operations)
+    write(here, {note: f"{VAULT.get(note, '')}\n{link}\n"})
+    api.approve(proposal).raise_for_status()
+    assert notes_in(here)[note].endswith(f"\n{want}\n")
+
+
+def test_a_link_written_since_follows_only_a_merge_that_is_approved(serve, here):
+    write(here, VAULT | {"A.md": "Hum.\n", "B.md": "Mud.\n"})
+    proposal = (api := serve()).propose(operations=[MERGE, FOLDER])
+    write(here, {"New.md": "[[A]] [f](F/)\n"})
+    api.approve(proposal, notes=["A.md", "B.md"]).raise_for_status()
+    assert notes_in(here)["New.md"] == "[[B#A]] [f](F/)\n"
+
+
+def test_links_to_what_a_folder_leaves_behind_still_lead_there(serve, here):
+    links = "[d]({0}data/) [t]({0}templates/t.md) [m]({1}meta/m.png)"
+    write(here, {"F/a.md": links.format("", "../"), "F/data/run.py": "", "i.md": "[d](F/data/)"})
+    (api := serve()).approve(api.propose(operations=[FOLDER])).raise_for_status()
+    assert notes_in(here)["archive/F/a.md"] == links.format("../../F/", "../../")
+    assert notes_in(here)["i.md"] == "[d](F/data/)"

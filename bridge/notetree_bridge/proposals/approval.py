@@ -63,7 +63,7 @@ class Approvals:
         self._data_folder = data_folder
 
     def approve(self, proposal: Proposal, verdict: Verdict, approver: str) -> OwedLookup | None:
-        """Returns the lookup to start, if one is owed."""
+        """Approve a proposal. Return the lookup to start, if one is owed."""
         with self._locked_vault(proposal.vault_id) as vault:
             proposal = self._fresh(proposal.id)
             if proposal.status != Status.PROPOSED:

@@ -84,7 +84,7 @@ def answered_edit(
         data, path = encoded(text, encoding_of(data or b"")), edit.name
     is_stamped = data is not None and (edit.is_stamped or data != edit.proposed)
     was = None if current[old] is None else old
-    return FileEdit(was, path, current[old], data, is_stamped, edit.moves)
+    return FileEdit(was, path, current[old], data, is_stamped, edit.moves, edit.redirects)
 
 
 def whole_conflict(reason: Reason, path: str, *versions: bytes | None) -> Conflict:

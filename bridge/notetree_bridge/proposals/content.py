@@ -120,6 +120,10 @@ def edits_of(proposal: Proposal) -> tuple[FileEdit, ...]:
 
 def renamed(edits: Iterable[FileEdit], followed: Mapping[str, str]) -> list[FileEdit]:
     """Return the edits for files that have other names by now. An edit's own rename stays."""
+    edits = (
+        replace(edit, redirects={followed.get(k, k): v for k, v in edit.redirects.items()})
+        for edit in edits
+    )
     return [
         replace(edit, old_path=name, path=name if edit.path == edit.old_path else edit.path)
         if (name := followed.get(edit.old_path or ""))

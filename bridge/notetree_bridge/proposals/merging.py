@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from posixpath import basename
 
 from notetree.errors import InputError
 from notetree.formats.markdown import merge_named_note
@@ -33,8 +34,9 @@ from notetree_bridge.proposals.content import (
 )
 from notetree_bridge.proposals.departures import doubling, find_departures, missed_removals, went_to
 from notetree_bridge.proposals.following import follow_notes
+from notetree_bridge.proposals.renames import redirects_of
 from notetree_bridge.proposals.since import Since
-from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.search.index import VaultIndex, folder_keys
 from notetree_bridge.search.neighbourhood import Contents, Nearby, Neighbourhood, PartialSnapshot
 from notetree_bridge.store.records import Base, Departure, FileEdit, Proposal
 from notetree_plugin.disk.vault import Vault
@@ -154,7 +156,7 @@ def merge_edits(
     base, proposed = sides_of(fitting)
     present, near = {path: current[path] for path in base}, Nearby({}, [])
     if _has_moves(fitting):
-        near = Neighbourhood(index).around(present, proposed)
+        near = _around(index, fitting, present, proposed)
     text_answers = {str(one.path): answers[one] for one in answers.keys() - blocked.values()}
     rebased, obstacles = _rebased(index, fitting, present, near.files, options, text_answers)
     obstacles = [one for one in blocked.values() if one not in answers] + obstacles
@@ -182,6 +184,15 @@ def merge_edits(
     return Merged(rebased, (), sides_of(rebased)[0])
 
 
+def _around(index: VaultIndex, edits: Iterable[FileEdit], *states: Contents) -> Nearby:
+    """Return the files near some edits, with the notes that may link to a folder that they move."""
+    files, linking = (near := Neighbourhood(index)).around(*states)
+    folders = {basename(old[:-1]) for edit in edits for old in edit.redirects if old[-1] == "/"}
+    others = near.snapshot(kinds := index.linking(folder_keys(folders)), {})
+    kinds = {path: kinds[path] for path in kinds if others.is_note(path) and path not in states[0]}
+    return Nearby(files | kinds, sorted({*linking, *kinds}))
+
+
 def _has_moves(edits: Iterable[FileEdit]) -> bool:
     return any(edit.moves or edit.departures for edit in edits)
 
@@ -194,7 +205,10 @@ def _rebased(
     options: MergeOptions,
     answers: Mapping[str, Sequence[Answer]],
 ) -> tuple[list[FileEdit], list[Obstacle]]:
-    """The edits as they lead from `present`. Links are repaired among the `nearby` files."""
+    """Return the edits as changes of the `present` files, or else what stands in their way.
+
+    Links are repaired as they resolve among these and the `nearby` files.
+    """
     if not edits:
         return [], []
     base, proposed = sides_of(edits)
@@ -219,6 +233,7 @@ def _rebased(
         ],
         dialect=index.dialect if _has_moves(edits) else None,
         answers=answers,
+        redirects=redirects_of(index, edits),
     )
     unclean = ((path, one) for path, one in merged.outcomes.items() if not one.is_clean)
     departures = {edit.name: edit.departures for edit in edits}
@@ -229,7 +244,7 @@ def _rebased(
     contents = merged.files
 
     def result(edit: FileEdit, old_path: str | None) -> FileEdit:
-        """A note that was to be deleted stays if its answers leave something in it."""
+        """Return a merged edit. A note that was to be deleted stays if answers leave text in it."""
         is_spared = edit.name in answers and proposed[edit.name] is None
         path = edit.name if edit.name in contents and (edit.path or is_spared) else None
         return replace(
@@ -247,7 +262,7 @@ def _rebased(
 
 
 def merge_versions(path: str, versions: Sides[bytes], options: MergeOptions) -> FileOutcome:
-    """Ours is the file as it is now. No rule of the settings may drop a side here."""
+    """Merge one file, with ours as it is now. No rule of the settings may drop a side here."""
     try:
         if not is_note_path(path):
             return FileOutcome(*merge_bytes(versions, path, options))
@@ -287,7 +302,10 @@ def _still_fits(repair: FileEdit, current: Contents, options: MergeOptions) -> b
 
 
 def moves_tied_to(left_out: Iterable[FileEdit], edits: Sequence[FileEdit]) -> set[str]:
-    """A move is made in all of its files or in none, and a file's edit is left out whole."""
+    """Return the moves that cannot be made without the `left_out` edits.
+
+    A move is made in all of its files or in none, and a file's edit is left out whole.
+    """
     moves = {move for edit in left_out for move in edit.moves}
     own = [edit.moves.keys() for edit in edits if not edit.is_repair]
     while more := {move for some in own if not moves.isdisjoint(some) for move in some} - moves:
@@ -296,7 +314,7 @@ def moves_tied_to(left_out: Iterable[FileEdit], edits: Sequence[FileEdit]) -> se
 
 
 def _without_target(edit: FileEdit, results: Iterable[FileEdit]) -> Iterator[str]:
-    """The moves whose new heading or note the answers have taken away, so no link may follow."""
+    """Yield the moves whose new heading or note the answers took away. No link may follow them."""
     result = next((one.proposed for one in results if one.path == edit.name), None)
     was, proposed, now = (
         {section.heading for section in parse_note(text_of(data) or "").walk()}

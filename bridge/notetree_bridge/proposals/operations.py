@@ -23,7 +23,7 @@ from notetree.errors import (
 from notetree.limits import check_note_size
 from notetree.markdown.embedded import runs_code
 from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path, parse_note
-from notetree.paths import invalid_path, moved_path, vault_path
+from notetree.paths import invalid_path, vault_path
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.javascript import json_of
 from notetree.records.rules import member_name, set_members
@@ -44,7 +44,7 @@ from notetree.vault.snapshot import Snapshot
 from notetree_bridge.errors import ApiError, as_api_error
 from notetree_bridge.proposals.code_notes import RUNS_CODE
 from notetree_bridge.proposals.earlier import FindState, as_it_was_read
-from notetree_bridge.proposals.renames import Rename, causes_of
+from notetree_bridge.proposals.renames import Rename, causes_of, folder_move
 from notetree_bridge.proposals.wire import (
     MOST_FILES,
     MoveOperation,
@@ -65,7 +65,7 @@ _SECTION = re.compile(f"(?is)(.*?(?:{'|'.join(map(re.escape, NOTE_SUFFIXES))}))#
 
 
 def open_for_proposal(vault: Vault, given: str) -> tuple[str, Path, bytes | None]:
-    """The clean path, its file and its bytes, if a proposal may name it."""
+    """Return a clean path, its file and its bytes, or raise if a proposal may not name it."""
     path = nfc(vault_path(given))
     file, data = vault.read_for_writing(path)
     if is_log_path(path) or is_log_path(file.relative_to(vault.root).as_posix()):
@@ -95,6 +95,7 @@ class _File:
     data: bytes | None
     is_stamped: bool = False
     moves: dict[str, list[list[str] | str]] = field(default_factory=dict)
+    redirects: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_changed(self) -> bool:
@@ -103,7 +104,9 @@ class _File:
     def edit(self) -> FileEdit:
         path = None if self.data is None else self.path
         is_stamped = self.is_stamped and self.data is not None
-        return FileEdit(self.old_path, path, self.base, self.data, is_stamped, self.moves)
+        return FileEdit(
+            self.old_path, path, self.base, self.data, is_stamped, self.moves, self.redirects
+        )
 
 
 class ChangeSet:
@@ -112,7 +115,7 @@ class ChangeSet:
         self._files: list[_File] = []
         self._at: dict[str, _File] = {}
         self._bytes_read = 0
-        # The latest renames, which are yet to be made in one pass. Each is here by both its paths.
+        # Consecutive renames wait here, to be made in one pass. Each is under its old and new path.
         self._waiting: dict[str, Rename] = {}
         # The path of each note whose state was named, and whether the id fitted.
         self.named_bases: dict[str, bool] = {}
@@ -184,7 +187,10 @@ class ChangeSet:
             file.data = None
 
     def _take_base(self, file: _File, operation: Operation) -> None:
-        """Check the state that an operation names. A stale body starts from that, if found."""
+        """Check an operation's `base_state_id`.
+
+        If a new body was written for an older state of the note, that state becomes its base.
+        """
         if state := (operation.base_state_id or "").strip():
             fits = names_state(state, None if file.base is None else decode_note(file.base))
             self.named_bases[file.path] = fits and self.named_bases.get(file.path, True)
@@ -243,18 +249,23 @@ class ChangeSet:
         def plan(files: Snapshot) -> Change:
             if heading is None:
                 rules = load_merge_settings(self._vault.root).fields
-                return merge_notes(files, scanner, source.path, target.path, rules)
+                change, top = merge_notes(files, scanner, source.path, target.path, rules)
+                target.redirects |= {source.old_path or source.path: top}
+                return change
             if new_heading is None:
                 return move_section(files, scanner, source.path, heading, target.path)
             return rename_heading(files, scanner, source.path, heading, new_heading)
 
+        if move.merge:
+            self._require_still_hidden({source.path: target.path})
+            target.redirects |= {k: v for k, v in source.redirects.items() if k[-1] != "/"}
         change = self._planned(plan, {source.path, target.path}, [source.path] * move.merge)
         self._take(change, dict.fromkeys([*change.renames.values(), *change.files], (number,)))
         for file in (source, target):
             file.is_stamped |= file.path in change.files
 
     def _move_folder(self, move: MoveOperation, number: int) -> None:
-        """Move those files of a folder that a change set may name. The others stay, untold."""
+        """Move those files of a folder that a change set may name, and never mention the others."""
         old, new = (nfc(vault_path(one)) for one in (move.source, move.to))
         if move.merge or move.base_state_id:
             raise InputError("merge and base_state_id are for a note, and not for a folder")
@@ -269,17 +280,24 @@ class ChangeSet:
             raise ConflictError(f"'{new}' is in the way, and nothing is overwritten")
         for path in (*renames, *renames.values()):
             self._open(path)
-        require_still_hidden(root, as_on_disk(root, Change(renames=renames)).renames)
+        self._require_still_hidden(renames)
+        place = folder_move(self._index, old, new, renames)
+        for file in map(self._at.__getitem__, renames):
+            # An earlier move of a folder around this file now ends at the new place.
+            file.redirects |= {k: place(v) for k, v in file.redirects.items() if k[-1] == "/"}
+            file.redirects.setdefault(f"{old}/", new)
 
         def plan(files: Snapshot) -> Change:
             require_new_names(files.versions, renames)
-            return move_files(
-                files, near.scanner, renames, lambda p: moved_path(p, old, new) if holds(p) else p
-            )
+            return move_files(files, near.scanner, renames, place)
 
         keys = folder_keys([basename(old)])
         change = self._planned(plan, {*renames, *renames.values()}, renames, keys)
         self._take(change, dict.fromkeys([*change.renames.values(), *change.files], (number,)))
+
+    def _require_still_hidden(self, renames: Mapping[str, str]) -> None:
+        root = self._vault.root
+        require_still_hidden(root, as_on_disk(root, Change(renames=renames)).renames)
 
     def _files_in(self, folder: str) -> list[str]:
         """Return the notes and attachments in a folder, as the operations so far have left it."""
@@ -296,7 +314,7 @@ class ChangeSet:
             self._rename(waiting)
 
     def _rename(self, batch: list[Rename]) -> None:
-        """Rename some files in one pass. If that fails, halve them to find the operation."""
+        """Rename some files in one pass. If that fails, try each half, to find which one fails."""
         scanner, renames = self._near.scanner, {one.old: one.new for one in batch}
 
         def plan(files: Snapshot) -> Change:
@@ -321,9 +339,9 @@ class ChangeSet:
         leaving: Iterable[str],
         folders: Collection[str] = (),
     ) -> Change:
-        """Return what `plan` makes of the files around the `touched` ones and some `folder_keys`.
+        """Run `plan` on the `touched` files, their neighbours, and those that link to `folders`.
 
-        A repair can change a heading, so the notes that link to the repaired ones count too.
+        A repair can change a heading, so it is run again with the notes that it repaired.
         """
         gone = dict.fromkeys(leaving)
         while more := (change := plan(self._around(touched, gone, folders))).files.keys() - touched:
@@ -390,13 +408,13 @@ def _too_large() -> NotetreeError:
 
 
 def _split(name: str) -> tuple[str, str | None]:
-    """A path, and the heading after it. The path itself may hold a `#`."""
+    """Return a path and the heading after it, if any. The path itself may hold a `#`."""
     found = _SECTION.fullmatch(name)
     return (found[1], found[2]) if found else (name, None)
 
 
 def _replaced(text: str, old: str, new: str) -> str:
-    """The note keeps its own line ends."""
+    """Return a note with its one `old` text replaced. It keeps its own line ends."""
     if len(line_endings(text)) == 1 or old not in text:
         old, new = (with_lf(one).replace("\n", usual_ending(text)) for one in (old, new))
     old = next((one for one in (old, nfc(old), normalize("NFD", old)) if one in text), old)
@@ -430,7 +448,7 @@ def _with_members(text: str, key: str, added: list[str], removed: list[str]) -> 
 
 
 def changed_places(old: bytes | None, new: bytes | None) -> list[list[str] | str]:
-    """The heading paths of the sections that differ, and the keys of the fields that do."""
+    """Return the heading paths of the sections that differ, and the keys of the fields that do."""
     notes = (parse_note(decode_note(data or b"")) for data in (old, new))
     before, after = (
         Counter[tuple[tuple[str, ...] | str, str]](

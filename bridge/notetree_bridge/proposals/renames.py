@@ -1,16 +1,18 @@
-"""Tell which of the renames that were made in one pass each changed file depends on.
-
-A reviewer may approve some renames of a set, and gets only the repairs that belong to those.
-"""
+"""Tell what a set's moves mean for links: which renames a repair needs, and where a place went."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from notetree.paths import moved_path
 from notetree.vault.change import Change
 from notetree.vault.link_index import link_key
-from notetree.vault.rearrange import spells_path
+from notetree.vault.link_repair import Redirects
+from notetree.vault.names import with_folders
+from notetree.vault.rearrange import MovedPlace, spells_path
+from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Contents, Neighbourhood
+from notetree_bridge.store.records import FileEdit
 
 
 class Rename(NamedTuple):
@@ -25,7 +27,8 @@ def causes_of(
 ) -> dict[str, set[int]]:
     """Return the numbers of the operations behind each file's new name and links, by its path.
 
-    A path between two files that both move depends on both, even if it stays as it is.
+    A reviewer may approve some renames of a batch, and gets only the repairs that belong to those.
+    A relative link between two files that both move needs both renames, even if it is unchanged.
     """
     by_name, causes = defaultdict[str, set[int]](set), {one.new: {one.number} for one in batch}
     for old, new, number in batch:
@@ -40,3 +43,27 @@ def causes_of(
         # A link to a heading changes with a link in that heading, and then any rename may be why.
         causes[path] = own.union(*(by_name[key] for key in keys)) or {one.number for one in batch}
     return causes
+
+
+def folder_move(index: VaultIndex, old: str, new: str, moved: Collection[str]) -> MovedPlace:
+    """Return where each path leads once the `moved` files have gone from the folder `old` to `new`.
+
+    A set leaves some files behind, so a subfolder of which nothing moves stays where it is.
+    """
+    staying = with_folders(index.below(old)) - with_folders(moved)
+    holds = index.vault.scope.holds
+    return lambda path: moved_path(path, old, new) if holds(path) and path not in staying else path
+
+
+def redirects_of(index: VaultIndex, edits: Sequence[FileEdit]) -> Redirects:
+    """Return the folder moves and the merges that some edits have recorded."""
+    merged, folders = {}, defaultdict[tuple[str, str], list[str]](list)
+    deleted = {edit.old_path for edit in edits if not edit.path}
+    for edit in edits:
+        for old, new in edit.redirects.items():
+            if old.endswith("/"):
+                folders[old[:-1], new].append(edit.old_path or "")
+            elif edit.path and old in deleted:
+                merged[old] = edit.path, new
+    places = [folder_move(index, *names, moved) for names, moved in folders.items()]
+    return Redirects(merged, lambda path: next((p(path) for p in places if p(path) != path), path))

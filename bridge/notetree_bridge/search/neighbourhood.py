@@ -68,7 +68,8 @@ class Neighbourhood:
 
     def __init__(self, index: VaultIndex) -> None:
         index.catch_up()
-        self._index, self.vault, self.scanner = index, index.vault, Scanner(index.dialect)
+        self._index, self.vault = index, index.vault
+        self.scanner = Scanner(index.dialect, index.vault.scope.ignores)
         self._keys: dict[tuple[str, bytes | None], Keys] = {}
 
     def snapshot(self, on_disk: Mapping[str, str], contents: Contents) -> PartialSnapshot:

@@ -42,7 +42,7 @@ from notetree_bridge.store.schema import (
 )
 
 _TEXTS = [field.name for field in fields(Texts) if field.name != "edits"]
-_EDIT = ("old_path", "path", "base", "proposed", "is_stamped", "moves")
+_EDIT = ("old_path", "path", "base", "proposed", "is_stamped", "moves", "redirects")
 _LARGE_TEXTS = ("body", "frontmatter", "operations", "resolutions", "taken", "verdict")
 _BATCH_CHARACTERS = 1_000_000
 _SAMPLED = 2000

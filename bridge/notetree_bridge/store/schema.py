@@ -68,6 +68,7 @@ edits = sa.Table(
     sa.Column("proposed", sa.LargeBinary),
     sa.Column("is_stamped", sa.Boolean, nullable=False),
     sa.Column("moves", sa.JSON, nullable=False),
+    sa.Column("redirects", sa.JSON, nullable=False, server_default="{}"),
 )
 # Each label in lower case, for finding.
 labels = sa.Table(

@@ -25,7 +25,7 @@ from notetree_plugin.discovery import open_vault
 from notetree_plugin.disk.vault import as_on_disk, on_disk
 from notetree_plugin.history.names import Name, Named, typed_name
 from notetree_plugin.journal.entries import JournalEntry
-from notetree_plugin.journal.folders import files_below
+from notetree_plugin.journal.folders import files_below, require_still_hidden
 from notetree_plugin.journal.guards import require_safe_moves
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.links.folder_move import plan_folder_move
@@ -91,7 +91,7 @@ def carry_out(
 ) -> None:
     """Write a change that was planned on `vault`, or with no writer print its diff."""
     vault.require_unchanged(entry.change)
-    # The files of a folder keep the Unicode form that their names have.
+    # A file that moves with its folder keeps the Unicode form that its name has on disk.
     kept = (
         new + path[len(old) :]
         for old, new in entry.folders.items()
@@ -145,17 +145,19 @@ def _merged(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str]
     if source.heading or target.heading:
         raise UsageError("--merge takes two whole notes; a section is moved without it")
     rules = load_merge_settings(vault.root).fields
-    return merge_notes(vault.current, vault.scanner, source.path, target.path, rules), target.path
+    change, _ = merge_notes(vault.current, vault.scanner, source.path, target.path, rules)
+    require_still_hidden(vault.root, dict(as_on_disk(vault.root, change).flows()))
+    return change, target.path
 
 
 def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str]:
-    """Return the change, and the new name."""
+    """Return the change that moves a file or a section or renames a heading, and the new name."""
     files, scanner, (path, heading, _) = vault.current, vault.scanner, source
     if not heading:
         new = _new_path(vault, source, goal)
         return move_file(files, scanner, path, new), new
     target = Named(path, goal.typed[1:]) if goal.typed[:1] == "#" else None
-    # Of several notes with that name, the one that was just named is meant.
+    # In `mv Plan#Old Plan#New`, both are the same note, even if several are called Plan.
     target = target or ("#" in goal.typed and goal.among([path])) or _existing(vault, goal)
     if target and target.heading and target.path == path:
         new = target.heading
@@ -167,13 +169,20 @@ def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str
 
 
 def _existing(vault: LinkedVault, goal: Name) -> Named | None:
-    """A path with a folder is taken as it is, and need not exist yet."""
+    """Return the note that `goal` names, or None if there is none yet.
+
+    A bare name is looked up as a wikilink is. A path with a slash must be exact.
+    """
     is_path = "/" in goal.typed
     return (goal._replace(dialect=None) if is_path else goal).among(vault.current.versions)
 
 
 def _new_path(vault: LinkedVault, source: Named, goal: Name) -> str:
-    """From the working directory. But what was found by its name alone keeps its folder."""
+    """Return the new path of a file, or that of a new note for a section.
+
+    `goal` starts at the working directory. But if both ends are bare names, as in
+    `mv Roof Tiles`, the file stays in its folder.
+    """
     typed, suffix = nfc(goal.typed), splitext(source.path)[1]
     if not typed.strip():
         raise invalid_path("it is empty")

@@ -1,39 +1,72 @@
 """Put a whole note at the end of another: its text as one section, its fields among the other's."""
 
-from collections.abc import Iterator
-from itertools import chain, count
+import re
+from collections.abc import Iterator, Mapping
+from itertools import chain, count, dropwhile
+from typing import NamedTuple
 
-from notetree.editing.sections import Line, NoteLines, moved_section, text_of
+from notetree.editing.sections import Line, NoteLines, moved_section, spaced, text_of
 from notetree.errors import InputError
 from notetree.markdown.dialects import heading_key
 from notetree.markdown.links import page_name
 from notetree.markdown.parse import parse_note
 from notetree.merge.frontmatter import merge_frontmatter
 from notetree.records.frontmatter import Frontmatter, comments_of, own_lines, split_frontmatter
-from notetree.records.rules import PROVENANCE_KEYS, Rules
-from notetree.records.values import Scalar
+from notetree.records.rules import PROVENANCE_KEYS, Rules, is_unfilled
+from notetree.records.values import Scalar, Value
 from notetree.text.lines import split_lines, with_lf
 from notetree.threeway import Conflict, Sides
+
+# These give a note's address on a site. In the other note they would change that one's address.
+_ADDRESS_KEYS = ("id", "slug", "permalink", "url")
+# These describe one text, so it is no dispute if each note has its own.
+_DESCRIBING_KEYS = (
+    "uid",
+    "date",
+    "description",
+    "desc",
+    "summary",
+    "source",
+    "sidebar_label",
+    "sidebar_position",
+    "nav_order",
+    "weight",
+)
+
+
+class _Fields(NamedTuple):
+    """The frontmatter of a note that is merged away, sorted by where each part goes."""
+
+    # These join the other note's fields.
+    shared: Frontmatter
+    # This becomes the heading above the note's text.
+    title: str
+    # These lines are kept in a code block below that heading.
+    own: str
 
 
 def joined_notes(source: NoteLines, target: NoteLines, rules: Rules) -> tuple[list[Line], int]:
     """Return `target` with all of `source` in it, and the line of the heading above that text.
 
-    The line is 0 if `source` has no text but its fields.
+    The line is 0 if `source` has nothing but fields that join those of `target`.
     """
-    fields, title = _fields_and_title(source.scan.frontmatter)
+    for note in (source, target):
+        if key := next((k for k in note.scan.frontmatter.values if k.endswith("-plugin")), None):
+            raise InputError(f"{note.note.path} is laid out by a plugin ('{key}'); merge by hand")
+    fields = _sorted_fields(source.scan.frontmatter, target.scan.frontmatter.values)
     joined, heading = target.lines, 0
-    if body := _as_one_section(source, title, target):
+    if body := _as_one_section(source, fields, target):
         whole = NoteLines(parse_note(text_of(body), source.note.path), source.dialect)
         joined = moved_section(whole, whole.note.sections[0], target)[1]
         heading = next(n for n, line in enumerate(joined) if line.path == source.note.path)
+        # These lines are numbered as in `whole`. Give them back their numbers in `source`.
         joined[heading:] = [
             body[line.number - 1]._replace(text=line.text) if line.number else line
             for line in joined[heading:]
         ]
-    if not fields.source.strip():
+    if not fields.shared.source.strip():
         return joined, heading + 1 if body else 0
-    head, size = [*_joined_fields(source, fields, target, rules)], _head_size(target)
+    head, size = [*_joined_fields(source, fields.shared, target, rules)], _head_size(target)
     return head + joined[size:], heading + 1 + len(head) - size if body else 0
 
 
@@ -41,23 +74,29 @@ def _head_size(note: NoteLines) -> int:
     return len(split_lines(note.scan.frontmatter.text))
 
 
-def _fields_and_title(frontmatter: Frontmatter) -> tuple[Frontmatter, str]:
-    """Return the fields that go to the other note, and the title, which must not become that one's.
+def _sorted_fields(frontmatter: Frontmatter, others: Mapping[str, Value]) -> _Fields:
+    """Sort the fields of a note that goes into one with the fields `others`.
 
-    An approval's stamps stay behind too, as they tell of an edit to this file.
+    An approval's stamps are dropped, as they tell of an edit to a file that is then gone.
     """
-    source, title = frontmatter.lead, ""
+    shared, title, kept = frontmatter.lead, "", ""
     for field in frontmatter.fields:
-        own, comments = own_lines(field.text)
-        is_title = field.key == "title" and not frontmatter.error
-        if is_title and isinstance(field.value, Scalar):
-            title = " ".join(field.value.text.split())
+        key, value, (own, comments) = field.key, field.value, own_lines(field.text)
+        is_own = key in _ADDRESS_KEYS or (key in _DESCRIBING_KEYS and key in others)
+        # In a code block a link would be none.
+        is_own &= others.get(key) != value and not (is_unfilled(value) or re.search(r"\][](]", own))
+        if frontmatter.error:
+            shared += own
+        elif key == "title" and isinstance(value, Scalar):
+            title = " ".join(value.text.split())
             alone = _read(frontmatter.opening + own + frontmatter.closing)
-            source += "".join(f"{comment}\n" for comment in comments_of(alone))
-        elif field.key not in PROVENANCE_KEYS:
-            source += own
-        source += comments
-    return _read(frontmatter.opening + source + frontmatter.closing), title
+            shared += "".join(f"{comment}\n" for comment in comments_of(alone))
+        elif is_own:
+            kept += own
+        elif key not in PROVENANCE_KEYS:
+            shared += own
+        shared += comments
+    return _Fields(_read(frontmatter.opening + shared + frontmatter.closing), title, kept)
 
 
 def _read(text: str) -> Frontmatter:
@@ -65,7 +104,7 @@ def _read(text: str) -> Frontmatter:
     return split_frontmatter(with_lf(text) + "\n", toml=True)[0]
 
 
-def _as_one_section(source: NoteLines, title: str, target: NoteLines) -> list[Line]:
+def _as_one_section(source: NoteLines, fields: _Fields, target: NoteLines) -> list[Line]:
     """Return a note's body under one heading that `target` lacks, so that links can name it.
 
     That is its own top heading if it will do. Otherwise its title or its name is put above it.
@@ -73,18 +112,32 @@ def _as_one_section(source: NoteLines, title: str, target: NoteLines) -> list[Li
     texts = (n for n in source.numbers[_head_size(source) :] if source.lines[n - 1].text.strip())
     start, tops = next(texts, source.numbers.stop), source.note.sections
     numbers, taken = range(start, source.numbers.stop), {*map(heading_key, _headings(target))}
-    has_own = len(tops) == 1 and source.starts[tops[0]] == start and title in ("", tops[0].heading)
-    if has_own and heading_key(_headings(source)[0]) not in {"", *taken}:
-        return source.picked(numbers, {}, {})
-    if not (numbers or title):
+    if not (numbers or fields.title or fields.own):
         return []
-    name = title or page_name(source.note.path)
-    names = chain([name], (f"{name} ({number})" for number in count(2)))
-    heading = next(one for one in names if heading_key(one) not in taken)
-    shift = any(one.level == 1 for one in tops)
-    levels = {one: one.level + shift for one in source.note.walk() if one.level}
-    above = [Line(f"# {heading}{source.newline}"), Line(source.newline)]
-    return above + source.picked(numbers, levels, {})
+    name = fields.title or page_name(source.note.path)
+    # Text above the note's own title, such as tags or imports, goes below it.
+    is_title = len(tops) == 1 and (
+        tops[0].heading == name or (source.starts[tops[0]] == start and not fields.title)
+    )
+    if is_title and heading_key(_headings(source)[0]) not in {"", *taken}:
+        line = source.starts[tops[0]]
+        end = line + len(split_lines(tops[0].heading_source))
+        top = source.picked(range(line, end), {}, {})
+        above, below = (
+            source.picked(n, {}, {}) for n in (range(start, line), range(end, numbers.stop))
+        )
+        if not (above or fields.own):
+            return top + below
+        rest = [above, [*dropwhile(lambda one: not one.text.strip(), below)]]
+    else:
+        names = chain([name], (f"{name} ({number})" for number in count(2)))
+        heading = next(one for one in names if heading_key(one) not in taken)
+        shift = any(one.level == 1 for one in tops)
+        levels = {one: one.level + shift for one in source.note.walk() if one.level}
+        top, rest = [Line(f"# {heading}{source.newline}")], [source.picked(numbers, levels, {})]
+    language = "toml" if source.scan.frontmatter.is_toml else "yaml"
+    block = [f"```{language}", *with_lf(fields.own).split("\n")[:-1], "```"] if fields.own else []
+    return spaced([top, [Line(text + source.newline) for text in block], *rest], source.newline)
 
 
 def _headings(note: NoteLines) -> list[str]:
@@ -100,7 +153,7 @@ def _joined_fields(
         raise InputError(f"the fields of {paths} cannot be joined, as {error}")
     pieces = merge_frontmatter(Sides(_read(""), own, fields), rules).pieces
     clashes = [one.field for one in pieces if isinstance(one, Conflict)]
-    # A switch such as `publish: true` would come to hold for the other note's text too.
+    # If only `source` has a switch such as `publish: true`, it would publish the other text too.
     clashes += [k for k, v in fields.values.items() if _is_on(v) and k not in own.values]
     if clashes:
         what = ", ".join(f"'{key}'" for key in dict.fromkeys(clashes) if key) or "their frontmatter"

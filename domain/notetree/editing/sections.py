@@ -63,7 +63,7 @@ class NoteLines:
         return {number for key in keys for number in self.scan.definitions[key].lines}
 
     def needed_by(self, numbers: Iterable[int]) -> set[str]:
-        """The labels that are used on these lines, and those that their definitions use."""
+        """Return the labels that are used on these lines, and those that their definitions use."""
         keys, lines = set[str](), set(numbers)
         while used := {use.key for use in self.scan.uses if use.lines.start in lines} - keys:
             keys |= used
@@ -71,7 +71,7 @@ class NoteLines:
         return keys & self.scan.definitions.keys()
 
     def needed_by_text(self, numbers: Iterable[int]) -> set[str]:
-        """As `needed_by`, but a definition that nothing uses needs nothing."""
+        """Return the labels that these lines need, leaving aside any definitions among them."""
         return self.needed_by(set(numbers) - self.defining(self.scan.definitions))
 
     def definition(self, key: str) -> str:
@@ -80,7 +80,7 @@ class NoteLines:
     def picked(
         self, numbers: Iterable[int], levels: Mapping[Section, int], labels: Mapping[str, str]
     ) -> list[Line]:
-        """Some lines in their order, with other levels for some headings, and other labels."""
+        """Return some lines in their order, with some heading levels and labels changed."""
         texts = {line.number: line for line in self.numbered(relabelled(self.scan, labels))}
         for section, level in levels.items():
             if level > _DEEPEST:
@@ -95,7 +95,7 @@ class NoteLines:
 
 
 def renamed_heading(source: NoteLines, section: Section, heading: str) -> list[Line]:
-    """Its level, its underline and any id stay. `heading` is Markdown."""
+    """Return a note with the Markdown `heading` for a section. Its level and any id stay."""
     start = source.starts[section]
     if start not in source.scan.heading_spans or not section.heading:
         raise InputError("that heading cannot be renamed; edit it by hand")
@@ -114,7 +114,7 @@ def renamed_heading(source: NoteLines, section: Section, heading: str) -> list[L
 def moved_section(
     source: NoteLines, section: Section, target: NoteLines
 ) -> tuple[list[Line], list[Line]]:
-    """Both notes, after the section has gone to the end of `target`."""
+    """Return the lines of both notes, after the section has gone to the end of `target`."""
     extent = source.extent(section)
     edges = (source, extent.start), (source, extent.stop), (target, target.numbers.stop)
     if any(note.scan.starts_in_comment(line) for note, line in edges):
@@ -145,7 +145,7 @@ def moved_section(
 
     kept = rest - source.defining(source.defined_in(rest) - staying)
     left = _with_gaps(source, kept | source.defining(staying), {})
-    joined = _spaced([target.lines, _trimmed(moved)], target.newline)
+    joined = spaced([target.lines, _trimmed(moved)], target.newline)
     require_same_language(text_of(moved), source.note.path, target.note.path)
     for note, lines in ((source.note, left), (target.note, joined)):
         require_working_code(note.path, text_of(lines), source.note.text, target.note.text)
@@ -157,7 +157,7 @@ def moved_section(
             "defines that label; change one of the two"
         )
     size = len([*walk(section)])
-    problem = "the section cannot be moved without changing others; check the code fences"
+    problem = "the text cannot be moved without changing other sections; check the code fences"
     return (
         _checked(left, len(source.starts) - size, problem),
         _checked(joined, len(target.starts) + size, problem),
@@ -167,7 +167,7 @@ def moved_section(
 def restored_section(
     old: NoteLines, was: Section, current: NoteLines, matching: Matching[Section]
 ) -> str:
-    """`current` with the section as it was, subsections included. All else stays.
+    """Return `current` with the section as it was, subsections included. All else stays.
 
     was: A        current: A (edited)      result: A
          - A1              - new                   - A1
@@ -199,7 +199,7 @@ def restored_section(
     )
     if still_needed:
         kept = _with_gaps(current, current.defining(still_needed), {})
-        passage = _spaced([passage, kept], current.newline)
+        passage = spaced([passage, kept], current.newline)
 
     before = current.picked([n for n in rest if n < at], levels, {})
     after = current.picked([n for n in rest if n >= at], levels, {})
@@ -209,9 +209,9 @@ def restored_section(
         extent.start > 1 and not _is_blank(old.lines[extent.start - 2])
     )
     is_tight_below = not was_last and not _is_blank(old.lines[extent.stop - 2])
-    lines = _spaced([before, passage], current.newline, is_tight=is_tight_above)
+    lines = spaced([before, passage], current.newline, is_tight=is_tight_above)
     if after:
-        lines = _spaced([lines, after], current.newline, is_tight=is_tight_below)
+        lines = spaced([lines, after], current.newline, is_tight=is_tight_below)
     elif not was_last:
         lines = _trimmed(lines)
     require_working_code(current.note.path, text_of(lines), old.note.text, current.note.text)
@@ -223,7 +223,7 @@ def restored_section(
 def _levels_of_strangers(
     dropped: set[Section], matching: Matching[Section], shift: int
 ) -> dict[Section, int]:
-    """A section that came under the restored one from elsewhere gets its old level back."""
+    """Return the old levels of the sections that came under the restored one from elsewhere."""
     levels: dict[Section, int] = {}
     for child in (one for parent in dropped for one in parent.children if one not in dropped):
         if was := matching.old_of.get(child):
@@ -235,7 +235,7 @@ def _levels_of_strangers(
 def _require_not_swallowed(
     old: NoteLines, was: Section, current: NoteLines, matching: Matching[Section], dropped: set[int]
 ) -> None:
-    """A fence that is never closed makes all the later sections a part of this one."""
+    """Refuse if a fence that is never closed has made later sections a part of this one."""
     others = set(old.starts) - set(walk(was)) - matching.new_of.keys()
     texts = {
         current.lines[number - 1].text.strip() for number in dropped - set(current.starts.values())
@@ -250,7 +250,7 @@ def _require_not_swallowed(
 
 
 def _place(was: Section, current: NoteLines, matching: Matching[Section]) -> tuple[int, int]:
-    """The line before which a section goes back, and its level there."""
+    """Return the line before which a section goes back, and its level there."""
     now, top = matching.new_of.get(was), was
     # If its parent is gone too, it takes that one's place.
     while (above := matching.old.parent[top]) not in matching.new_of:
@@ -278,9 +278,9 @@ def _passage(
     shared: set[str],
     clashing: set[str],
 ) -> list[Line]:
-    """The lines `own` and the definitions that travel, as they are to stand in `target`.
+    """Return the lines `own` and the definitions that travel, as they are to stand in `target`.
 
-    That has the `shared` definitions already, and uses the `clashing` labels for something else.
+    `target` has the `shared` definitions already, and gives the `clashing` labels other meanings.
     """
     labels = free_labels(clashing, {*source.scan.definitions, *target.scan.definitions})
     levels = {one: one.level + level - section.level for one in walk(section)}
@@ -292,24 +292,24 @@ def _passage(
         if not (_is_blank(above) and _is_blank(line) and line.number > above.number + 1)
     ]
     added = _with_gaps(source, source.defining(travelling - shared) - own, labels)
-    lines = _spaced([_trimmed(text) if added else text, added], source.newline)
+    lines = spaced([_trimmed(text) if added else text, added], source.newline)
     if source.newline == target.newline:
         return lines
     return [line._replace(text=re.sub(r"\r\n?|\n", target.newline, line.text)) for line in lines]
 
 
 def _with_gaps(source: NoteLines, numbers: set[int], labels: Mapping[str, str]) -> list[Line]:
-    """Some lines, with a blank line wherever others are left out."""
+    """Return some lines, with a blank line wherever others are left out."""
     picked = enumerate(source.picked(numbers, {}, labels))
     runs = [[line for _, line in run] for _, run in groupby(picked, lambda p: p[1].number - p[0])]
     for number, run in enumerate(runs[1:], 1):
         runs[number] = _trimmed(run[::-1])[::-1]
-    lines = _spaced(runs, source.newline)
+    lines = spaced(runs, source.newline)
     return lines if lines and lines[-1].number == len(source.lines) else _trimmed(lines)
 
 
-def _spaced(parts: list[list[Line]], newline: str, *, is_tight: bool = False) -> list[Line]:
-    """Joined, with a blank line between two parts unless they are to be tight."""
+def spaced(parts: list[list[Line]], newline: str, *, is_tight: bool = False) -> list[Line]:
+    """Join runs of lines, with a blank line between two of them unless `is_tight`."""
     lines: list[Line] = []
     for part in filter(None, parts):
         if lines and not lines[-1].text.endswith(("\n", "\r")):

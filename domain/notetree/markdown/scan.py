@@ -140,7 +140,7 @@ class NoteScan:
         """The names of a Logseq page, other than its file's."""
         if not self._dialect.has_pages:
             return []
-        top = self.frontmatter.source + re.split(r"\n[ \t]*+- ", self.body, maxsplit=1)[0]
+        top = self.frontmatter.source + re.split(r"\n[ \t]*+- |\n#+ ", self.body, maxsplit=1)[0]
         return [
             name.strip(' \r"[]')
             for key, value in re.findall(_PAGE_NAMES, top)

@@ -244,8 +244,11 @@ def _may_name(text: str, keys: set[str]) -> bool:
 class Scanner:
     """Scans each version of a file once, however many states of the vault have it."""
 
-    def __init__(self, dialect: Dialect) -> None:
-        self.dialect = dialect
+    def __init__(
+        self, dialect: Dialect, is_closed: Callable[[str], bool] = lambda _: False
+    ) -> None:
+        """`is_closed` tells the paths whose files, if they exist, are hidden from the caller."""
+        self.dialect, self.is_closed = dialect, is_closed
         self._scans: dict[tuple[str, str], Scan | None] = {}
 
     def index(self, files: Snapshot) -> LinkIndex:

@@ -2,7 +2,9 @@
 
 from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from difflib import SequenceMatcher
 from functools import cache, partial
+from typing import NamedTuple
 
 from notetree.errors import InputError
 from notetree.formats.format import LintContext, Scan
@@ -13,9 +15,17 @@ from notetree.threeway import Sides
 from notetree.tree.node import BASE, OURS, THEIRS, other_side
 from notetree.vault.files import VaultFile
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner
-from notetree.vault.rearrange import with_links
+from notetree.vault.rearrange import MovedPlace, aim_at_merged_note, rebased_link, with_links
 from notetree.vault.snapshot import Snapshot
 from notetree.vault.successors import Successors
+
+
+class Redirects(NamedTuple):
+    """What their side of a merge is known to have moved, which its files alone do not show."""
+
+    # Each note that went into another, with that note and the heading above its text there.
+    merged: Mapping[str, tuple[str, str]]
+    place: MovedPlace
 
 
 def with_repaired_heading_links(
@@ -51,6 +61,7 @@ class LinkRepair:
         paths: Collection[str],
         merged_text: Callable[[str], str | None],
         scanner: Scanner,
+        redirects: Redirects | None = None,
     ) -> None:
         dialect = scanner.dialect
 
@@ -60,7 +71,7 @@ class LinkRepair:
 
         self._side, self._other = side, other_side(side)
         self._snapshots: Sides[Snapshot] = files[0].snapshots
-        self._scanner = scanner
+        self._scanner, self._redirects = scanner, redirects if side == OURS else None
         self._indexes = Sides(*map(self._scanner.index, self._snapshots))
         self._successors = Successors(self._snapshots.base, self._snapshots[self._other])
         self._merged = LinkIndex(paths, dialect, scan)
@@ -76,9 +87,7 @@ class LinkRepair:
 
         def retarget(link: WrittenLink) -> WrittenLink | None:
             origin = origins.get(link.destination)
-            before = self._working(self._side, link, origin) if origin else None
-            goal = self._follow(before.destination, link) if before else None
-            return self._merged.spelled(link, path, goal, before) if before and goal else None
+            return self._retargeted(link, origin, path) if origin else None
 
         try:
             found, (file,) = identify(path, text)
@@ -89,6 +98,36 @@ class LinkRepair:
             )
         except InputError:
             return text
+
+    def _retargeted(self, link: WrittenLink, origin: str, path: str) -> WrittenLink | None:
+        """Return a link that was added to the file `origin`, as the merged file `path` needs it."""
+        index, merged, redirects = self._indexes[self._side], self._merged, self._redirects
+        if (before := self._working(self._side, link, origin)) is None:
+            if redirects and index.is_unknowable(link, origin):
+                return rebased_link(link, origin, path, index.dialect, redirects.place)
+            return None
+        was = before.destination
+        if redirects and was.path in redirects.merged:
+            goal = self._in_joined_note(was, *redirects.merged[was.path]) or self._follow(was, link)
+            if goal and not link.anchor:
+                goal, before = aim_at_merged_note(merged, link, path, goal, before)
+        else:
+            goal = self._follow(was, link)
+        return goal and merged.spelled(link, path, goal, before)
+
+    def _in_joined_note(self, was: Destination, to: str, heading: str) -> Destination | None:
+        """Return where a place in a note is, now that its text is below `heading` in `to`."""
+        anchors = self._merged.anchors(to)
+        tops = [number for number, one in enumerate(anchors) if one.level and one.name == heading]
+        below = anchors[tops[0] :] if len(tops) == 1 else ()
+        if was.anchor is None:
+            return Destination(to, below[0] if below else None)
+        own = self._indexes[self._side].anchors(was.path)
+        number, (old, new) = own.index(was.anchor), ([a.name for a in s] for s in (own, below))
+        for start, there, size in SequenceMatcher(None, old, new, False).get_matching_blocks():
+            if start <= number < start + size:
+                return Destination(to, below[there + number - start])
+        return None
 
     def _added_links(self, path: str) -> dict[str, str]:
         """Each destination that the side added to one of its files, with that file's path."""

@@ -143,7 +143,10 @@ class MentionSearch:
             if evidence := self._of_anchor(path, *_around(text, *found.span())):
                 yield found.start(), evidence
         # A file that goes to another folder may itself include or import its old neighbours.
-        was, now = self._address(self._change.old_path(path)), self._address(path)
+        file, now = self._change.files.get(path), self._address(path)
+        was = self._address(
+            file.sources[0] if file and file.sources else self._change.old_path(path)
+        )
         for found in _RELATIVE_PATH.finditer(text) if dirname(was) != dirname(now) else ():
             old, new = (splitext(path_beside(one, found[0]))[0] for one in (was, now))
             known = self._folders if old in self._folders and found[0][0] == "." else self._files

@@ -22,7 +22,7 @@ from notetree.vault.files import (
     undecided,
 )
 from notetree.vault.link_index import Scanner
-from notetree.vault.link_repair import LinkRepair
+from notetree.vault.link_repair import LinkRepair, Redirects
 from notetree.vault.moves import merge_moves
 from notetree.vault.names import with_ending
 from notetree.vault.snapshot import Snapshot
@@ -68,6 +68,7 @@ def merge_vault(
     known_paths: Iterable[Sides[str | None]] | None = None,
     dialect: Dialect | None = GITHUB,
     answers: Answers | None = None,
+    redirects: Redirects | None = None,
 ) -> VaultMerge:
     """`settle` decides a file that both sides changed. One with its own rule gets only that.
 
@@ -75,7 +76,7 @@ def merge_vault(
     Links are repaired as they read in `dialect`, and with None not at all.
     `answers` settles the conflicts that the same merge without them has in some files.
     """
-    finish = draft_merge(snapshots, options, settle, has_own_rule, known_paths, dialect)
+    finish = draft_merge(snapshots, options, settle, has_own_rule, known_paths, dialect, redirects)
     return finish(answers or {})
 
 
@@ -86,6 +87,7 @@ def draft_merge(
     has_own_rule: Callable[[str], bool],
     known_paths: Iterable[Sides[str | None]] | None,
     dialect: Dialect | None,
+    redirects: Redirects | None = None,
 ) -> Callable[[Answers], VaultMerge]:
     """Do all of `merge_vault` that no answer changes. Return the function that does the rest."""
     files = [
@@ -113,7 +115,7 @@ def draft_merge(
             finished.outcomes[path] = answered_file(file, outcome, given, options)
         _place_rivals(finished, [*rivals], options)
         if scanner:
-            _repair_links(finished, files, plain, scanner)
+            _repair_links(finished, files, plain, scanner, redirects)
         return finished
 
     return finish
@@ -202,7 +204,11 @@ def _place_rivals(
 
 
 def _repair_links(
-    merged: VaultMerge, files: list[VaultFile], edited: list[VaultFile], scanner: Scanner
+    merged: VaultMerge,
+    files: list[VaultFile],
+    edited: list[VaultFile],
+    scanner: Scanner,
+    redirects: Redirects | None,
 ) -> None:
     contents = merged.files
 
@@ -218,7 +224,9 @@ def _repair_links(
             return None
 
     repairs = (
-        [LinkRepair(side, files, contents, text_of, scanner) for side in SIDES] if edited else []
+        [LinkRepair(side, files, contents, text_of, scanner, redirects) for side in SIDES]
+        if edited
+        else []
     )
     for path in (file.path for file in edited):
         if (text := text_of(path)) is None or not ("[" in text or "<" in text):

@@ -35,14 +35,17 @@ from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner, p
 from notetree.vault.names import require_free
 from notetree.vault.snapshot import Snapshot
 
-# A link in a heading is a part of that heading's name, so one repair can call for another.
+# Repairing a link inside a heading renames that heading, so the links to it need another round.
 _MOST_ROUNDS = 5
 
 # Gives the path that a folder, or anything in it, has after a move. Other paths stay as they are.
 MovedPlace = Callable[[str], str]
+# Where a link must lead now, and where it led before, from which it takes its form.
+Aim = tuple[Destination, Before]
 
 
 def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> Change:
+    """Return the change that renames one file."""
     require_new_names(files.versions, {old: new})
     return move_files(files, scanner, {old: new})
 
@@ -60,9 +63,9 @@ def require_new_names(paths: Iterable[str], renames: Mapping[str, str]) -> None:
 def move_files(
     files: Snapshot, scanner: Scanner, renames: Mapping[str, str], place: MovedPlace | None = None
 ) -> Change:
-    """Rename any number of files in one pass. The caller must know that the new names are free.
+    """Return the change that renames many files. The caller has checked that the names are free.
 
-    If a folder moves, `place` leads the links that name no file, such as those to the folder.
+    If a folder moves, give `place`, so that links to the folder and its subfolders follow too.
     """
     return _Move(files, scanner, renames, {}, place=place).change()
 
@@ -77,7 +80,10 @@ def folder_renames(paths: Iterable[str], old: str, new: str) -> dict[str, str]:
 
 
 def rename_heading(files: Snapshot, scanner: Scanner, path: str, heading: str, new: str) -> Change:
-    """`new` may repeat the parents by which it was named, as `Trip#Stuff` to `Trip#Kit` does."""
+    """Return the change that renames a heading.
+
+    If `heading` is given with its parents, as `Trip#Stuff`, `new` may be `Kit` or `Trip#Kit`.
+    """
     source = _lines(files, scanner, path)
     section = Addresses(source.note).find(heading)
     parents = "#".join(heading.split("#")[: -1 - section.heading.count("#")])
@@ -103,13 +109,18 @@ def move_section(files: Snapshot, scanner: Scanner, path: str, heading: str, to:
     return change
 
 
-def merge_notes(files: Snapshot, scanner: Scanner, path: str, to: str, rules: Rules) -> Change:
-    """Put the note `path` at the end of the note `to`, and remove it. `rules` join their fields."""
+def merge_notes(
+    files: Snapshot, scanner: Scanner, path: str, to: str, rules: Rules
+) -> tuple[Change, str]:
+    """Put the note `path` at the end of the note `to`, and remove it. `rules` join their fields.
+
+    Return the change, and the heading above that text, which is empty if there was no text.
+    """
     if to == path:
         raise UsageError("a note cannot be merged into itself")
     joined, line = joined_notes(_lines(files, scanner, path), _lines(files, scanner, to), rules)
     index, kept = scanner.index(files), {one.number for one in joined if one.path == path}
-    # A field that both notes have is read as the target's.
+    # Of a field that both notes have, only the target's line is kept. So its link is not repaired.
     for link in index.links(path):
         if link.line not in kept and index.follow(link, path) != index.follow(link, to):
             raise InputError(
@@ -118,10 +129,12 @@ def merge_notes(files: Snapshot, scanner: Scanner, path: str, to: str, rules: Ru
             )
     change = _Move(files, scanner, {}, {to: joined, path: []}, merged={path: (to, line)}).change()
     _require_distinct_ids(files, scanner, change, to)
-    return change
+    anchors = _on_line(scanner.index(ChangedSnapshot(files, change)), to, line)
+    return change, next((one.name for one in anchors if one.level), "")
 
 
 def _require_distinct_ids(files: Snapshot, scanner: Scanner, change: Change, to: str) -> None:
+    """Refuse a change that brings a block's id into the note `to`, if that has the id already."""
     before = scanner.scan(files, to) if to in files.versions else None
     after = scanner.scan(ChangedSnapshot(files, change), to)
     ids = [one.name.lower() for one in (after.anchors if after else ()) if not one.level]
@@ -148,9 +161,10 @@ def _lines(files: Snapshot, scanner: Scanner, path: str) -> NoteLines:
 
 
 class _Move:
-    """Takes the files that get other paths, and the notes that get other lines.
+    """Works out the link repairs that a move needs.
 
-    `merged` has each note that goes into another, with that note and the line of its heading there.
+    `renames` has the files that get other paths, and `lines` the notes that get other text.
+    `merged` maps each note that goes into another to that note and the line of its heading there.
     """
 
     def __init__(
@@ -175,6 +189,7 @@ class _Move:
         }
 
     def change(self) -> Change:
+        """Return the move with its repairs, or raise if a link cannot be repaired."""
         renames, change = self._plain.renames, self._plain
         self._require_all_links()
         to_folders = self._linking_to_folders()
@@ -220,7 +235,7 @@ class _Move:
         return FileChange(before, after, tuple(sorted(sources)))
 
     def _require_all_links(self) -> None:
-        """Text that has moved must read as it did."""
+        """Refuse if a link in moved text is no longer read as one, as inside a code block."""
         notes = self._lines.keys() & self._old.paths if len(self._lines) > 1 else ()
         had = {self._line_now.get((p, line)) for p in notes for line in _live_lines(self._old, p)}
         left = self._lines.keys() - self._merged.keys()
@@ -229,11 +244,12 @@ class _Move:
             raise InputError(f"some links would no longer be read as links in {lost[0][0]}")
 
     def _first_wrong(self, index: LinkIndex, path: str) -> WrittenLink | None:
+        """Return the first link of a file that, in `index`, does not lead where it must."""
         for link, now in zip(self._moved.links(path), index.links(path), strict=True):
             if (before := self._before(path, link)) is None:
                 is_right = now == self._rebased(path, link)
             else:
-                is_right = index.spelled(now, path, *self._aim(index, link, before)) == now
+                is_right = index.spelled(now, path, *self._aim(index, link, path, before)) == now
             if not is_right:
                 return link
         return None
@@ -246,24 +262,17 @@ class _Move:
     def _retargeted(self, index: LinkIndex, path: str, link: WrittenLink) -> WrittenLink | None:
         if (before := self._before(path, link)) is None:
             return self._rebased(path, link)
-        return index.spelled(link, path, *self._aim(index, link, before))
+        return index.spelled(link, path, *self._aim(index, link, path, before))
 
-    def _aim(self, index: LinkIndex, link: WrittenLink, was: Before) -> tuple[Destination, Before]:
-        """Return where a link must lead now, and where it is taken to have led.
-
-        A link to the whole of a merged note is treated as one to the heading above its text.
-        """
+    def _aim(self, index: LinkIndex, link: WrittenLink, path: str, was: Before) -> Aim:
         to, line = self._merged.get(was.destination.path, ("", 0))
-        if link.anchor or not line or (index.dialect.has_pages and is_wiki(link)):
+        if link.anchor or not line:
             return self._goal(index, was.destination), was
         heading = next(one for one in _on_line(index, to, line) if one.level)
-        # An editor knows a heading by its words, and a web page by its slug.
-        top = heading if index.dialect.is_editor else heading._replace(slug="")
-        return Destination(to, heading), was._replace(
-            destination=was.destination._replace(anchor=top)
-        )
+        return aim_at_merged_note(index, link, path, Destination(to, heading), was)
 
     def _origin(self, path: str, link: WrittenLink) -> str:
+        """Return the path of the file in which a link stood before the move."""
         if path in self._lines:
             return self._lines[path][link.line - 1].path
         return self._plain.old_path(path)
@@ -272,23 +281,20 @@ class _Move:
         return self._old.before(link, self._origin(path, link))
 
     def _rebased(self, path: str, link: WrittenLink) -> WrittenLink:
-        """A link to a folder, or out of the vault, keeps its way there. A dead one stays."""
-        origin, name, dialect = self._origin(path, link), file_named(link), self._old.dialect
-        if not (spells_path(link) and self._old.is_unknowable(link, origin)):
-            return link
-        was = place_reached(link, origin, dialect)
-        goal = self._place(was) if self._place else was
-        if goal == (was if name[:1] == "/" else place_reached(link, path, dialect)):
-            return link
-        if name[:1] == "/":
-            way = "/" + goal.removeprefix(dialect.at(origin).site)
-        else:
-            way = relative_path(goal, base_of(link, path, dialect))
-            way = "./" * (name.startswith("./") and not way.startswith(".")) + way
-        return with_path(link, way + "/" * name.endswith("/"))
+        """Return a link that leads to no file, as it must be after the move. A dead one stays."""
+        origin, dialect = self._origin(path, link), self._old.dialect
+        # An editor looks for any other path all over the vault, so it may not be from this note.
+        is_from_note = link.target.startswith(("./", "../")) or not dialect.is_editor
+        is_closed = is_from_note and self._scanner.is_closed(place_reached(link, origin, dialect))
+        if is_closed or self._old.is_unknowable(link, origin):
+            return rebased_link(link, origin, path, dialect, self._place)
+        return link
 
     def _goal(self, index: LinkIndex, was: Destination) -> Destination:
-        """An anchor is found again by its line, and by its place among those of that line."""
+        """Return where a file or an anchor is after the move.
+
+        An anchor is found again by its line, and by its place among the anchors of that line.
+        """
         path = self._plain.renames.get(was.path, was.path)
         if was.anchor is None:
             return Destination(self._merged[path][0] if path in self._merged else path)
@@ -300,13 +306,51 @@ class _Move:
         return Destination(path, anchors[number])
 
 
+def aim_at_merged_note(
+    index: LinkIndex, link: WrittenLink, path: str, top: Destination, was: Before
+) -> Aim:
+    """Aim a link to the whole of a merged note at `top`, the heading that is now above its text.
+
+    If the link cannot name that heading, as in Logseq, aim it at the note that has the heading.
+    """
+    if top.anchor and not (index.dialect.has_pages and is_wiki(link)):
+        # An editor knows a heading by its words, and a web page by its slug.
+        named = top.anchor if index.dialect.is_editor else top.anchor._replace(slug="")
+        as_if = was._replace(destination=was.destination._replace(anchor=named))
+        if index.spelled(link, path, top, as_if):
+            return top, as_if
+    return Destination(top.path), was
+
+
+def rebased_link(
+    link: WrittenLink, origin: str, path: str, dialect: Dialect, place: MovedPlace | None
+) -> WrittenLink:
+    """Return a link that went from the note `origin` to `path`, so that it reaches the same place.
+
+    This is for a link to a folder, or to anything else that is no file of the vault.
+    """
+    name, was = file_named(link), place_reached(link, origin, dialect)
+    goal, is_rooted = place(was) if place else was, name.startswith("/")
+    if not spells_path(link) or goal == (was if is_rooted else place_reached(link, path, dialect)):
+        return link
+    if is_rooted:
+        way = "/" + goal.removeprefix(dialect.at(origin).site)
+    else:
+        way = relative_path(goal, base_of(link, path, dialect))
+        way = "./" * (name.startswith("./") and not way.startswith(".")) + way
+    return with_path(link, way + "/" * name.endswith("/"))
+
+
 def spells_path(link: WrittenLink) -> bool:
-    """Say whether a link spells a way to its target, and not a name that is looked up."""
+    """Say whether a link gives a path to follow, and not a name to look up as `[[Plan]]` does."""
     return link.role != Role.CARD and (not is_wiki(link) or link.target.startswith(("./", "../")))
 
 
 def _live_lines(index: LinkIndex, path: str) -> list[int]:
-    """Those with a link that is in no comment. A definition may well lose its last use."""
+    """Return the numbers of the lines that have a link outside a comment.
+
+    A link's definition always counts, since a move may rightly leave it unused.
+    """
     links = index.links(path)
     return [one.line for one in links if one.role != Role.SILENT or one.kind == LinkKind.REFERENCE]
 

@@ -32,7 +32,7 @@ class FolderRename(Rename):
         is_there = is_file(self.receipt) and _is_listed(self.file)
         return is_there and any(walk_files(self.file, lambda _: True))
 
-    # An editor that saves an open note may make the old folder anew, so that one tells nothing.
+    # The old folder is not looked at, since an editor that saves an open note may make it anew.
     is_made = was_tried
 
 
@@ -41,7 +41,7 @@ def _move_folder(old: Path, new: Path) -> bool:
     if not new.is_dir() or _is_listed(new) or not new.samefile(old):
         return move_if_free(old, new)
     old.rename(new)
-    # Some of those disks see nothing to do in that, and need a way round.
+    # Some disks that ignore case skip such a rename. There it goes by way of a third name.
     if not _is_listed(new):
         old.rename(new.with_name(f"{new.name} (being renamed)")).rename(new)
     return True
@@ -68,13 +68,13 @@ def can_move_back(root: Path, old: str, new: str, files: Iterable[str]) -> bool:
 def require_still_hidden(root: Path, renames: Mapping[str, str], whole: str | None = None) -> None:
     """Refuse renames that take a file out from under a rule which ignores or closes it.
 
-    If the folder `whole` moves with all that is in it, its own rules go along.
+    `whole` is a folder that moves with all its files, and so takes its own `.gitignore` along.
     """
     if found := next(_exposed(root, renames, whole), None):
         path, rule = found
         raise ConflictError(
             f"{path} is {rule}, and {renames[path]} would not be; "
-            "make the rule cover the new name first"
+            "first add the new name to that rule, or take the old one out"
         )
 
 
@@ -93,7 +93,10 @@ def _exposed(
     for folder in sorted(one for one in above if one.is_relative_to(root)):
         start = f"{folder.relative_to(root).as_posix()}/".removeprefix("./")
         kinds = {"ignored by Muse": ignore_rule(folder)} if (folder / ".muse").is_dir() else {}
-        kinds["closed to agents"] = FileFilter(load_settings(folder).closed_folders).ignores
+        # Only what the user listed counts. A folder that is closed by default is theirs to rename.
+        kinds["closed to agents by `ignore` in the settings"] = FileFilter(
+            load_settings(folder).ignore.patterns()
+        ).ignores
         for rule, hides in kinds.items():
             for was, now in renames.items():
                 old, new = (p.startswith(start) and hides(p[len(start) :]) for p in (was, now))

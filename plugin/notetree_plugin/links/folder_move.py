@@ -7,7 +7,8 @@ from notetree.errors import ConflictError, UsageError
 from notetree.paths import moved_path
 from notetree.text.words import nfc
 from notetree.vault.change import Change
-from notetree.vault.rearrange import folder_renames, move_files, require_new_names
+from notetree.vault.names import require_free
+from notetree.vault.rearrange import folder_renames, move_files
 from notetree_plugin.disk.vault import on_disk
 from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.journal.folders import files_below, require_still_hidden
@@ -25,14 +26,18 @@ def plan_folder_move(vault: LinkedVault, old: str, new: str) -> JournalEntry:
     stored = folder_renames(files_below(root, was), was, now)
     is_taken = os.path.lexists(target) and not (target.is_dir() and target.samefile(source))
     if is_taken and (not target.is_dir() or files_below(root, now)):
-        raise ConflictError(f"'{new}' is in the way, and nothing is overwritten")
-    require_new_names(files.versions, renames)
+        raise ConflictError(
+            f"'{new}' is in the way; choose another name, or move the files in {old}/ one by one"
+        )
+    # Only the folder's name is new. Any clashes among its files are no worse after the move.
+    require_free(files.versions, [f"{new}/any"], leaving=renames)
     _require_movable(vault, old, [*stored])
     _require_same_symlinks(vault, source, target, [*stored])
     require_still_hidden(root, stored, whole=was)
     if sites := vault.scanner.dialect.other_sites:
         sites.expect_move(old, new)
     change = move_files(files, vault.scanner, renames, lambda path: moved_path(path, old, new))
+    # Dot-files and others that no link can reach are recorded too, so that undo knows them.
     unlinked = {nfc(one): nfc(other) for one, other in stored.items()}
     change = Change(change.files, unlinked | renames)
     return JournalEntry(root, "mv", change, f"{old}/ → {new}/", folders={was: now})
@@ -44,7 +49,10 @@ def _require_movable(vault: LinkedVault, folder: str, paths: list[str]) -> None:
     settings = settings_path(vault.root).resolve()
     is_set = any(one.startswith(start) for one in (dialect.site, *dialect.own_folder))
     if is_set or (settings.is_file() and settings.is_relative_to(vault.root / folder)):
-        raise UsageError(f"the vault's settings need {start} where it is")
+        raise UsageError(
+            f"the vault's settings need {start} where it is; "
+            "move it by hand, change them, and run notetree check --fix"
+        )
     if nested := next((path for path in paths if "/.git/" in f"{path}/"), None):
         name = f"{nested}/".partition("/.git/")[0]
         raise UsageError(f"{name} is a repository; use git mv, and then notetree check --fix")
@@ -55,7 +63,9 @@ def _require_checked_out(vault: LinkedVault, folder: str) -> None:
     absent = vault.git and vault.git.absent_snapshot(vault.scope.with_tracked_dot_files())
     for path in absent.versions if absent else ():
         if path.startswith(f"{folder}/") and not on_disk(vault.root, path).is_file():
-            raise ConflictError(f"{path} would have to move, and is not checked out")
+            raise ConflictError(
+                f"{path} would have to move, and is not checked out; check it out first"
+            )
 
 
 def _require_same_symlinks(vault: LinkedVault, old: Path, new: Path, inside: list[str]) -> None:

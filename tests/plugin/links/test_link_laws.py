@@ -15,10 +15,16 @@ from support import files_in, write
 
 SEEDS = int(os.environ.get("NOTETREE_EXAMPLES", "300")) // 5
 FOLDERS = ["", "a/", "a/b c/", "d/"]
-NAMES = ["Plan", "My trip", "Café", "It's", "Log"]
+NAMES = ["Plan", "My trip", "Café", "It's", "~Inbox", "www.shop"]
+OBSIDIAN, SITE, LOGSEQ = ".obsidian/app.json", ".vitepress/config.ts", "logseq/config.edn"
 HEADINGS = ["Notes", "Set up", "Bees & hens", "Été", "Kit"]
 # Each link has a number of its own as its label, and each note, section and file one as its text.
 LINK = re.compile(r"\[\[([^]|]*)\|(L\d+)\]\]|\[(L\d+)\]\(([^)]*)\)")
+# A link in a base. A tag in Logseq can have no label, so its number stands before it.
+OTHER_LINK = re.compile(
+    r'link\("(?P<a>[^"]*)", "(L\d+)"\)'
+    r"|(L\d+)(?: #\[\[(?P<b>.*?)\]\]| #(?P<c>\S+)|\ntags:: (?P<d>.*))"
+)
 
 
 def slug(heading):
@@ -33,27 +39,36 @@ def sections_of(text):
         yield len(hashes), heading, slug(heading) + f"-{number}" * bool(number), mark
 
 
-def reached(files, path, wiki, markdown):
-    """The mark that a link leads to, by rules written apart from the product's."""
-    target, _, anchor = (wiki or markdown).partition("#")
-    folder = posixpath.dirname(path)
+def file_reached(files, path, target, is_wiki):
+    """The file or folder that a link's target names."""
+    folder, spellings = posixpath.dirname(path), [unquote(target) + e for e in ("", ".md", ".mdx")]
     if not target:
-        file = path
-    elif markdown or target.startswith("."):
-        file = posixpath.normpath(posixpath.join(folder, unquote(target)))
-        file += ".md" * (not markdown and "." not in posixpath.basename(file))
-    else:
-        name = target if "." in target else f"{target}.md"
-        alike = sorted((len(one), one) for one in files if one.endswith(f"/{name}"))
-        below = [one for one in alike if folder and one[1].startswith(f"{folder}/")]
-        file = name if name in files else next((one for _, one in below + alike), "")
+        return path
+    if LOGSEQ in files:
+        return f"pages/{target.strip('[]')}.md"
+    if not is_wiki and re.match(r"www\.\w+\Z", target):
+        return ""
+    if not is_wiki or target.startswith("."):
+        paths = [posixpath.normpath(posixpath.join(folder, one)).lstrip("/") for one in spellings]
+        return next((one for one in paths if one in files), paths[0])
+    name = target if target.endswith((".md", ".png", ".base")) else f"{target}.md"
+    alike = sorted((len(one), one) for one in files if one.endswith(f"/{name}"))
+    below = [one for one in alike if folder and one[1].startswith(f"{folder}/")]
+    return name if name in files else next((one for _, one in below + alike), "")
+
+
+def reached(files, path, wiki, markdown):
+    """The marks that a link leads to, by rules written apart from the product's."""
+    target, _, anchor = (wiki or markdown).partition("#")
+    file = file_reached(files, path, target, not markdown)
     if target.endswith("/"):
-        return re.search(r"F\d+|\Z", files.get(f"{file}/mark.txt", ""))[0] or None
+        return re.findall(r"F\d+", files.get(f"{file}/mark.txt", ""))
     text = files.get(file, "")
     if anchor.startswith("^"):
-        return re.search(rf"(S\d+).* \{anchor}\n|\Z", text)[1]
+        return re.findall(rf"(S\d+).* \{anchor}\n", text)
     if not anchor:
-        return re.search(r"N\d+|\Z", text)[0] or None
+        # Only in Obsidian can every link to a merged note name the heading above its text.
+        return re.findall(r"N\d+", text)[: 1 if OBSIDIAN in files else None]
     # In Obsidian a Markdown link may give a heading's words in the place of its slug.
     wanted, above = unquote(anchor).split("#"), 0
     is_slug = markdown and unquote(anchor) == slug(unquote(anchor))
@@ -61,22 +76,40 @@ def reached(files, path, wiki, markdown):
         if wanted == [address] if is_slug else heading == wanted[0] and level > above:
             wanted, above = wanted[1:], level
             if not wanted:
-                return mark
-    return None
+                return [mark]
+    return []
 
 
 def destinations(root):
     files = {name: (root / name).read_text() for name in files_in(root)}
-    return {
-        one or other: reached(files, path, wiki, markdown)
-        for path, text in files.items()
-        for wiki, one, other, markdown in LINK.findall(text)
-    }
+    found = {}
+    for path, text in files.items():
+        for wiki, one, other, markdown in LINK.findall(text):
+            found[one or other] = reached(files, path, wiki, markdown)
+        for link in OTHER_LINK.finditer(text):
+            found[link[2] or link[3]] = reached(
+                files, path, "".join(link.groupdict("").values()), ""
+            )
+    return found
 
 
-def generated(chance):
+def generated_pages(chance):
     marks = iter(range(1000))
-    paths = chance.sample([f"{folder}{name}.md" for folder in FOLDERS for name in NAMES], 6)
+
+    def tag(_):
+        name, label = chance.choice(NAMES[:4]), f"L{next(marks)}"
+        forms = [f"{label} #[[{name}]]", f"{label}\ntags:: {name}"]
+        return chance.choice([*forms, *[f"{label} #{name}"] * name.isalpha()])
+
+    pages = {f"pages/{name}.md": f"- N{next(marks)}\n- @\n- @\n- @\n" for name in NAMES[:4]}
+    return {path: re.sub("@", tag, text) for path, text in pages.items()} | {LOGSEQ: "{}"}
+
+
+def generated(chance, sign=OBSIDIAN):
+    """Return a vault whose links have every form that its dialect knows."""
+    marks, is_site = iter(range(1000)), sign == SITE
+    stems = chance.sample([f"{folder}{name}" for folder in FOLDERS for name in NAMES], 6)
+    paths = [stem + chance.choice([".md", ".mdx" if is_site else ".md"]) for stem in stems]
     files = {f"{folder}p q.png": f"N{next(marks)}" for folder in chance.sample(FOLDERS, 2)}
     # A folder is known by a file in it.
     files |= {f"{folder}mark.txt": f"F{next(marks)}" for folder in FOLDERS[1:]}
@@ -85,28 +118,42 @@ def generated(chance):
         for heading in chance.choices(HEADINGS, k=3):
             mark = next(marks)
             files[path] += f"\n{'#' * chance.randint(1, 3)} {heading}\n\nS{mark} @ @ ^b{mark}\n"
+    if not is_site:
+        files[paths[0]] += "\n```dataview\nLIST FROM @\n```\n"
+        files["d/Shelf.base"] = f"formulas:\n  N{next(marks)}: list(@,@)\n"
 
-    def link(path):
+    def link(path, is_query):
         file, label = chance.choice(sorted(files)), f"L{next(marks)}"
         _, heading, address, mark = chance.choice([*sections_of(files[file])] or [[""] * 4])
         relative = posixpath.relpath(file, posixpath.dirname(path) or ".")
+        if is_query:
+            name = chance.choice([file := chance.choice(paths), posixpath.basename(file)])[:-3]
+            return f'link("{name}", "{label}")' if path.endswith(".base") else f"[[{name}|{label}]]"
         if file.endswith("mark.txt"):
             return f"[{label}]({quote(posixpath.dirname(relative) or '.')}/)"
         is_own = file == path and chance.random() < 0.7
-        if chance.random() < 0.4:
+        if is_site or chance.random() < 0.4:
+            if file in paths and chance.random() < 0.5:
+                relative = posixpath.splitext(chance.choice([f"./{relative}", f"/{file}"]))[0]
             anchor = f"#{address}" * (is_own or (bool(mark) and chance.random() < 0.6))
             return f"[{label}]({quote(relative) * (not is_own)}{anchor})"
         name = chance.choice([file, posixpath.basename(file), f"./{relative}"]).removesuffix(".md")
         anchor = chance.choice([f"#{heading}", f"#^b{mark[1:]}", *[""] * (not is_own)])
         return f"[[{name * (not is_own)}{anchor * bool(mark)}|{label}]]"
 
-    linked = {p: re.sub("@", lambda _, p=p: link(p), text) for p, text in files.items()}
-    return linked | {".obsidian/app.json": "{}"}
+    def linked(path, text):
+        is_base = path.endswith(".base")
+        return re.sub("(FROM )?@", lambda at: at[0][:-1] + link(path, is_base or at[1]), text)
+
+    return {path: linked(path, text) for path, text in files.items()} | {sign: "{}"}
 
 
 def any_move(chance, root):
-    paths = sorted(path for path in files_in(root) if not path.endswith("mark.txt"))
+    paths = sorted(path for path in files_in(root) if not path.endswith((".txt", ".edn", ".ts")))
     path, kind = chance.choice(paths), chance.random()
+    if (root / LOGSEQ).exists():
+        renamed = f"pages/{chance.choice([*NAMES, 'Kit'])}.md"
+        return ("--merge", path, chance.choice(paths)) if kind < 0.3 else (path, renamed)
     if kind < 0.2 and "/" in path:
         return (
             f"{posixpath.dirname(path)}/",
@@ -125,16 +172,18 @@ def any_move(chance, root):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_after_any_mv_every_link_leads_where_it_led(notetree, here, seed):
-    chance = random.Random(seed)
-    write(here, generated(chance))
-    working, done = {k: mark for k, mark in destinations(here).items() if mark}, 0
+    chance, sign = random.Random(seed), [OBSIDIAN, SITE, OBSIDIAN, SITE, OBSIDIAN, LOGSEQ][seed % 6]
+    write(here, generated_pages(chance) if sign == LOGSEQ else generated(chance, sign))
+    done = 0
     for _ in range(8):
         before, findings = files_in(here), notetree("check", "--json").json["findings"]
+        working = {label: marks[0] for label, marks in destinations(here).items() if marks}
         if notetree("mv", *any_move(chance, here)).code:
             assert files_in(here) == before
             continue
         done += 1
-        assert destinations(here).items() >= working.items()
+        now = destinations(here)
+        assert [label for label, mark in working.items() if mark not in now[label]] == []
         assert len(notetree("check", "--json").json["findings"]) <= len(findings)
         words = [
             sorted(re.findall(r"[NSLF]\d+", "".join(f.values()))) for f in (before, files_in(here))

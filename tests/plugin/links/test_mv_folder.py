@@ -67,6 +67,18 @@ def test_a_folder_can_change_only_its_case(notetree, here):
     assert tree(here) == {"pics": False, "pics/a.png": b"x", "a.md": b"![](pics/a.png)\n"}
 
 
+def test_a_folder_that_is_closed_only_by_default_moves(notetree, here):
+    write(here, {"Templates/Day.md": "x", "P/meta/a.md": "y"})
+    assert notetree("mv", "Templates", "Forms").code == notetree("mv", "P/meta", "P/b").code == 0
+
+
+def test_bad_names_inside_a_folder_do_not_hold_it_back(notetree, here):
+    names = {"a.md", "A.md", "Why?.md"}
+    write(here, {f"P/{name}": name for name in names})
+    assert notetree("mv", "P", "Q").code == 0
+    assert {file.name for file in (here / "Q").iterdir()} == names
+
+
 def test_names_keep_their_unicode_form(notetree, here):
     name = normalize("NFD", "Été/Café.md")
     write(here, {name: "[a](../a.md)\n", "a.md": ""})
@@ -85,6 +97,8 @@ def test_names_keep_their_unicode_form(notetree, here):
         ({}, ("P", "Plan.md"), "in the way"),
         ({}, ("P", "Plan.md/P"), "in the way"),
         ({}, ("P", ".trash/P"), "dot-folder"),
+        ({}, ("P", "a:b"), "allows no ':'"),
+        ({}, ("P", "old"), "differ only in case"),
         ({}, ("P", "../P"), "leave the vault"),
         ({}, ("Plan/", "Q"), "no file in 'Plan/'"),
         ({"Old/P/x.md": ""}, ("P", "Old"), "'Old/P' is in the way"),

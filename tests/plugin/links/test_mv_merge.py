@@ -37,6 +37,13 @@ def fields(text):
             + "Mud.\n\n# Bees\n\nHum.\n",
         ),
         (fields("title: Bees") + "# Bees\n", "Mud.\n", "Mud.\n\n# Bees\n"),
+        ("#bees\n\n# A\n\nHum.\n", "Mud.\n", "Mud.\n\n# A\n\n#bees\n\nHum.\n"),
+        (
+            fields("id: a\ndate: 2020-01-01\nsummary: Hum\nslug: a") + "# Bees\nHum.\n",
+            fields("id: b\ndate: 2021-01-01"),
+            fields("id: b\ndate: 2021-01-01\nsummary: Hum")
+            + "\n# Bees\n\n```yaml\nid: a\ndate: 2020-01-01\nslug: a\n```\n\nHum.\n",
+        ),
         ("+++\na = 1\n+++\nHum.\n", "+++\nb = 2\n+++\n", "+++\nb = 2\na = 1\n+++\n\n# A\n\nHum.\n"),
     ],
 )
@@ -85,6 +92,9 @@ def test_a_link_takes_the_form_of_its_dialect(notetree, here, sign, link, want):
     [
         (fields("status: open"), fields("status: done"), "B", "differ in 'status'"),
         (fields("publish: true"), "Secret.\n", "B", "differ in 'publish'"),
+        (fields('date: "[[C]]"'), fields("date: 2020-01-01"), "B", "differ in 'date'"),
+        ("Hum.\n", fields("excalidraw-plugin: parsed"), "B", "laid out by a plugin"),
+        (fields("kanban-plugin: basic"), "Mud.\n", "B", "laid out by a plugin"),
         (fields("a: [1"), "", "B", "cannot be joined"),
         ("+++\na = 1\n+++\n", fields("b: 2"), "B", "their frontmatter"),
         (fields('up: "[[./C]]"'), fields('up: "[[./C]]"'), "B", "would lead elsewhere"),
@@ -102,6 +112,32 @@ def test_what_would_take_a_guess_is_refused(notetree, here, a, b, goal, cause):
     before, result = files_in(here), notetree("mv", "--merge", "A", goal)
     assert (bool(result.code), cause in result.err) == (True, True), result.err
     assert files_in(here) == before
+
+
+def test_a_link_leads_to_the_note_if_a_site_has_its_own_slug_for_the_heading(notetree, here):
+    files = {"A.md": "# What's new?\n", "B.md": "Mud.\n", "C.md": "[a](./A)"}
+    write(here, {".vitepress/config.ts": "", **files})
+    assert notetree("mv", "--merge", "A.md", "B.md").code == 0
+    assert (here / "C.md").read_text() == "[a](./B)"
+
+
+def test_links_to_the_title_of_a_logseq_page_follow(notetree, here):
+    pages = {"A": "title:: Apple\n\n- hum\n", "B": "- mud\n", "C": "- [[Apple]] #Apple\n"}
+    write(here, {"logseq/config.edn": "", **{f"pages/{k}.md": v for k, v in pages.items()}})
+    assert notetree("mv", "--merge", "A", "B").code == 0
+    assert (here / "pages/C.md").read_text() == "- [[B]] #B\n"
+
+
+def test_an_import_that_no_longer_fits_is_named(notetree, here):
+    write(here, {"d/A.mdx": 'import X from "./x"\n\n# A\n\n<X/>\n', "d/x.js": "", "B.mdx": "# B\n"})
+    assert "B.mdx:5\n" in notetree("mv", "--merge", "d/A.mdx", "B.mdx").err
+
+
+@pytest.mark.parametrize("rule", [{".gitignore": "A.md"}, {"config/local.yaml": "ignore: [A.md]"}])
+def test_a_hidden_note_is_not_merged_into_an_open_one(notetree, repo, rule):
+    repo.write({"A.md": "Secret.\n", "B.md": "Mud.\n", **rule})
+    assert "B.md would not be" in notetree("mv", "--merge", "A.md", "B.md").err
+    assert notetree("mv", "--merge", "B.md", "A.md").code == 0
 
 
 def test_a_note_can_get_another_notes_suffix(notetree, here):
