@@ -124,6 +124,34 @@ def test_many_renames_repair_their_index_once_and_can_be_chosen_singly(serve, he
     assert (here / "Index.md").read_text() == index.replace("n3", "n3x")
 
 
+@pytest.mark.parametrize(
+    ("operation", "link"),
+    [
+        (lambda n: move(f"{n}.md#H", "#G"), "n3#G"),
+        (lambda n: move(f"{n}.md#H", f"{n}x.md"), "n3x#H"),
+        (lambda n: move(f"{n}.md", f"{n}b.md") | {"merge": True}, "n3b#H"),
+    ],
+)
+def test_many_moves_of_text_share_a_pass_too(serve, here, monkeypatch, operation, link):
+    names = [f"n{number}" for number in range(6)]
+    write(here, {f"{n}.md": f"Top of {n}.\n\n## H\n\nAll about {n}.\n" for n in names})
+    write(here, {f"{n}b.md": f"Beside {n}.\n" for n in names})
+    write(here, {"Index.md": (index := "".join(f"[[{n}#H]]\n" for n in names))})
+    repaired, with_links = [], rearrange.with_links
+    monkeypatch.setattr(rearrange, "with_links", lambda *a: repaired.append(a[1]) or with_links(*a))
+    proposal = (api := serve()).propose(operations=[*map(operation, names)])
+    assert repaired in (["Index.md"], ["Index.md"] * 2)
+    api.approve(proposal, notes=["n3.md", f"{link[:-2]}.md"]).raise_for_status()
+    assert (here / "Index.md").read_text() == index.replace("n3#H", link)
+
+
+def test_moves_of_text_between_notes_that_link_to_each_other(serve, here):
+    write(here, {"a.md": "## H\n\n[[b#H]]\n", "b.md": "## H\n\n[[a#H]]\n"})
+    moves = [move("a.md#H", "#G"), move("b.md#H", "#K")]
+    (api := serve()).approve(api.propose(operations=moves)).raise_for_status()
+    assert notes_in(here) == {"a.md": "## G\n\n[[b#K]]\n", "b.md": "## K\n\n[[a#G]]\n"}
+
+
 def test_two_renames_that_one_path_joins_are_approved_together(serve, here):
     write(here, {"a.md": "[b](b.md)\n", "b.md": "Bees.\n"})
     proposal = (api := serve()).propose(operations=[move("a.md", "x/"), move("b.md", "x/")])
@@ -153,6 +181,7 @@ def test_what_a_person_wrote_since_a_merge_was_proposed_is_not_lost(serve, here)
         ([MERGE], "![[A]] [[A#Kit]] [[A#^s]] [[A#No]]", "![[B#A]] [[B#A#Kit]] [[B#^s]] [[A#No]]"),
         ([MERGE, move("B.md", "x/D.md")], "[a](A.md#kit)", "[a](x/D.md#kit-1)"),
         ([MERGE, move("B.md", "Map.md") | {"merge": True}], "[[A]]", "[[Map#A]]"),
+        ([move("Stub.md", "B.md") | {"merge": True}], "[[Stub]]", "[[B]]"),
         ([FOLDER], "[f](F/) [s](F/sub) [x](F/x/)", "[f](archive/F/) [s](archive/F/sub) [x](F/x/)"),
         ([FOLDER, move("archive/F/", "G/")], "[s](F/sub/)", "[s](G/sub/)"),
     ],
@@ -160,6 +189,7 @@ def test_what_a_person_wrote_since_a_merge_was_proposed_is_not_lost(serve, here)
 @pytest.mark.parametrize("note", ["New.md", "Plan.md"])
 def test_a_link_written_since_follows(serve, here, operations, link, want, note):
     write(here, VAULT | {"A.md": "Hum. ^s\n\n## Kit\n", "B.md": "## Kit\n", "F/x/run.py": ""})
+    write(here, {"Stub.md": ""})
     proposal = (api := serve()).propose(operations=operations)
     write(here, {note: f"{VAULT.get(note, '')}\n{link}\n"})
     api.approve(proposal).raise_for_status()

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from posixpath import basename, splitext
 from unicodedata import normalize
@@ -31,12 +32,14 @@ from notetree.records.values import NULL
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import line_endings, printable, usual_ending, with_lf
 from notetree.text.words import nfc
-from notetree.vault.change import Change
+from notetree.vault.change import Change, ChangedSnapshot
 from notetree.vault.rearrange import (
+    TextMove,
     folder_renames,
     merge_notes,
     move_files,
     move_section,
+    move_text,
     rename_heading,
     require_new_names,
 )
@@ -44,7 +47,7 @@ from notetree.vault.snapshot import Snapshot
 from notetree_bridge.errors import ApiError, as_api_error
 from notetree_bridge.proposals.code_notes import RUNS_CODE
 from notetree_bridge.proposals.earlier import FindState, as_it_was_read
-from notetree_bridge.proposals.renames import Rename, causes_of, folder_move
+from notetree_bridge.proposals.renames import Move, are_independent, causes_of, folder_move
 from notetree_bridge.proposals.wire import (
     MOST_FILES,
     MoveOperation,
@@ -115,8 +118,8 @@ class ChangeSet:
         self._files: list[_File] = []
         self._at: dict[str, _File] = {}
         self._bytes_read = 0
-        # Consecutive renames wait here, to be made in one pass. Each is under its old and new path.
-        self._waiting: dict[str, Rename] = {}
+        # Consecutive moves wait here, to be made in one pass. Each is under its old and new path.
+        self._waiting: dict[str, Move] = {}
         # The path of each note whose state was named, and whether the id fitted.
         self.named_bases: dict[str, bool] = {}
         # Each pair of paths between which a move took text, as (from, to).
@@ -144,13 +147,15 @@ class ChangeSet:
                 self._apply(operation, number)
             except NotetreeError as error:
                 # An earlier operation's fault is told first.
-                self._rename_waiting()
+                self._move_waiting()
                 raise _refusal(error, number, operation.op) from None
-        self._rename_waiting()
+        self._move_waiting()
         edits = [
             file.edit()
             for file in self._files
-            if file.is_changed or (keeps_idle and file.is_stamped and file.data is not None)
+            # A note into which an empty one was merged is unchanged, but has a redirect.
+            if file.is_changed
+            or ((keeps_idle or file.redirects) and file.is_stamped and file.data is not None)
         ]
         if not edits:
             raise InputError("these operations change nothing")
@@ -163,15 +168,15 @@ class ChangeSet:
         name = operation.source if isinstance(operation, MoveOperation) else operation.path
         given, heading = _split(name) if move else (name, None)
         if move and given.endswith("/"):
-            self._rename_waiting()
+            self._move_waiting()
             self._move_folder(move, number)
             return
         if not (is_note_path(path := nfc(vault_path(given))) or (move and is_linked_file(path))):
             what = "a folder with a slash at its end, or a file" if move else "a whole note"
             raise invalid_path(f"name {what} with its extension")
-        new = _new_path(path, move) if move and heading is None else None
-        if new is None or not self._waiting.keys().isdisjoint([path, new]):
-            self._rename_waiting()
+        new, new_heading = _goal_of(path, move) if move else ("", None)
+        if not (move and self._waiting.keys().isdisjoint([path, new])):
+            self._move_waiting()
         self._take_base(file := self._open(given), operation)
         if isinstance(operation, WriteOperation):
             self._write(file, operation)
@@ -179,10 +184,9 @@ class ChangeSet:
             raise note_not_found(file.path)
         elif isinstance(operation, ReplaceOperation):
             self._put(file, _replaced(decode_note(file.data), operation.old, operation.new))
-        elif new:
-            self._waiting[path] = self._waiting[new] = Rename(path, self._open(new).path, number)
         elif move:
-            self._move(file, heading, move, number)
+            plan = self._text_plan(file, self._open(new), heading, new_heading, move.merge)
+            self._waiting[path] = self._waiting[new] = Move(path, new, number, plan)
         else:
             file.data = None
 
@@ -234,35 +238,26 @@ class ChangeSet:
     def _near(self) -> Neighbourhood:
         return Neighbourhood(self._index)
 
-    def _move(self, source: _File, heading: str | None, move: MoveOperation, number: int) -> None:
-        """Move a section, rename a heading, or merge two notes."""
-        to, scanner = move.to, self._near.scanner
-        given, new_heading = (source.path, to[1:]) if to.startswith("#") else _split(to)
-        target = self._open(_target_path(source.path, given))
-        if move.merge and (heading, new_heading) != (None, None):
+    def _text_plan(
+        self, source: _File, target: _File, heading: str | None, new: str | None, merges: bool
+    ) -> Callable[[Snapshot], TextMove] | None:
+        """Return how to merge two notes, move a section or rename a heading. None for a file."""
+        scanner, path, to = self._near.scanner, source.path, target.path
+        if merges and (heading, new) != (None, None):
             raise InputError("merge takes two whole notes; a section is moved without it")
-        if move.merge and target.data is None:
-            raise note_not_found(target.path)
-        if new_heading is not None and (heading is None or target is not source):
+        if new is not None and (heading is None or target is not source):
             raise InputError("a heading is renamed within its note; move the section first")
-
-        def plan(files: Snapshot) -> Change:
-            if heading is None:
-                rules = load_merge_settings(self._vault.root).fields
-                change, top = merge_notes(files, scanner, source.path, target.path, rules)
-                target.redirects |= {source.old_path or source.path: top}
-                return change
-            if new_heading is None:
-                return move_section(files, scanner, source.path, heading, target.path)
-            return rename_heading(files, scanner, source.path, heading, new_heading)
-
-        if move.merge:
-            self._require_still_hidden({source.path: target.path})
-            target.redirects |= {k: v for k, v in source.redirects.items() if k[-1] != "/"}
-        change = self._planned(plan, {source.path, target.path}, [source.path] * move.merge)
-        self._take(change, dict.fromkeys([*change.renames.values(), *change.files], (number,)))
-        for file in (source, target):
-            file.is_stamped |= file.path in change.files
+        if merges:
+            if target.data is None:
+                raise note_not_found(to)
+            self._require_still_hidden({path: to})
+            rules = load_merge_settings(self._vault.root).fields
+            return lambda files: merge_notes(files, scanner, path, to, rules)
+        if heading is None:
+            return None
+        if new is None:
+            return lambda files: move_section(files, scanner, path, heading, to)
+        return lambda files: rename_heading(files, scanner, path, heading, new)
 
     def _move_folder(self, move: MoveOperation, number: int) -> None:
         """Move those files of a folder that a change set may name, and never mention the others."""
@@ -308,29 +303,52 @@ class ChangeSet:
         paths |= {path for path in self._at if path.startswith(f"{folder}/")}
         return sorted(p for p in paths if p not in self._at or self._at[p].data is not None)
 
-    def _rename_waiting(self) -> None:
+    def _move_waiting(self) -> None:
         waiting, self._waiting = [*dict.fromkeys(self._waiting.values())], {}
-        if waiting:
-            self._rename(waiting)
+        for _, batch in groupby(waiting, key=lambda one: one.plan is None):
+            self._move_in_halves([*batch])
 
-    def _rename(self, batch: list[Rename]) -> None:
-        """Rename some files in one pass. If that fails, try each half, to find which one fails."""
-        scanner, renames = self._near.scanner, {one.old: one.new for one in batch}
-
-        def plan(files: Snapshot) -> Change:
-            require_new_names(files.versions, renames)
-            return move_files(files, scanner, renames)
-
+    def _move_in_halves(self, batch: list[Move]) -> None:
+        """Make moves in one pass. If they fail or depend on each other, try each half by itself."""
         try:
-            change = self._planned(plan, {*renames, *renames.values()}, renames)
+            if not batch[0].plan:
+                return self._rename(batch)
+            if are_independent(batch, self._contents(), self._near):
+                return self._move_text(batch)
         except NotetreeError as error:
             if len(batch) == 1:
                 raise _refusal(error, batch[0].number, "move") from None
-            self._rename(batch[: len(batch) // 2])
-            self._rename(batch[len(batch) // 2 :])
-            return
-        before = {path: file.data for path, file in self._at.items()}
-        self._take(change, causes_of(change, batch, before, self._near))
+        self._move_in_halves(batch[: len(batch) // 2])
+        return self._move_in_halves(batch[len(batch) // 2 :])
+
+    def _rename(self, batch: list[Move]) -> None:
+        renames = {one.old: one.new for one in batch}
+
+        def plan(files: Snapshot) -> Change:
+            require_new_names(files.versions, renames)
+            return move_files(files, self._near.scanner, renames)
+
+        change = self._planned(plan, {*renames, *renames.values()}, renames)
+        self._take(change, causes_of(change, batch, self._contents(), self._near))
+
+    def _move_text(self, batch: list[Move]) -> None:
+        near, ends = self._near, {path for one in batch for path in (one.old, one.new)}
+        files = self._around(ends, {}, ())
+        moves = [one.plan(files) for one in batch if one.plan]
+        merged = {path: goal for move in moves for path, goal in move.merged.items()}
+        change = self._planned(lambda some: move_text(some, near.scanner, *moves), {*ends}, merged)
+        self._take(change, causes_of(change, batch, self._contents(), near))
+        for path in ends:
+            self._at[path].is_stamped = True
+        after = near.scanner.index(ChangedSnapshot(files, change))
+        for path, (to, line) in merged.items():
+            source, target = self._at[path], self._at[to]
+            tops = (one.name for one in after.anchors(to) if one.level and one.line == line)
+            target.redirects |= {k: v for k, v in source.redirects.items() if k[-1] != "/"}
+            target.redirects[source.old_path or path] = next(tops, "")
+
+    def _contents(self) -> Contents:
+        return {path: file.data for path, file in self._at.items()}
 
     def _planned(
         self,
@@ -379,20 +397,16 @@ class ChangeSet:
         return near.snapshot(on_disk, contents)
 
 
-def _new_path(old: str, move: MoveOperation) -> str | None:
-    """Return the path that a whole file gets, or None if the operation is no plain rename."""
-    if move.merge or move.to.startswith("#") or _split(move.to)[1] is not None:
-        return None
-    return _target_path(old, move.to + basename(old) * move.to.endswith("/"))
-
-
-def _target_path(source: str, given: str) -> str:
-    """Return the clean path that a file or a section goes to, or refuse one of another kind."""
+def _goal_of(source: str, move: MoveOperation) -> tuple[str, str | None]:
+    """Return the clean path that a move goes to and any new heading, or refuse another kind."""
+    given, heading = (source, move.to[1:]) if move.to.startswith("#") else _split(move.to)
+    if given.endswith("/") and not move.merge and _split(move.source)[1] is None:
+        given += basename(source)
     if is_note_path(source) and not is_note_path(given):
         raise invalid_path("give the whole path of a note, with .md")
     if not is_note_path(source) and splitext(given)[1] != splitext(source)[1]:
         raise invalid_path("an attachment keeps its extension")
-    return nfc(vault_path(given))
+    return nfc(vault_path(given)), heading
 
 
 def _refusal(error: NotetreeError, number: int, op: str) -> ApiError:

@@ -1,7 +1,7 @@
-"""Tell what a set's moves mean for links: which renames a repair needs, and where a place went."""
+"""Tell what a set's moves mean for links: which moves a repair needs, and where a place went."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from notetree.paths import moved_path
@@ -9,40 +9,60 @@ from notetree.vault.change import Change
 from notetree.vault.link_index import link_key
 from notetree.vault.link_repair import Redirects
 from notetree.vault.names import with_folders
-from notetree.vault.rearrange import MovedPlace, spells_path
+from notetree.vault.rearrange import MovedPlace, TextMove, spells_path
+from notetree.vault.snapshot import Snapshot
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Contents, Neighbourhood
 from notetree_bridge.store.records import FileEdit
 
 
-class Rename(NamedTuple):
+class Move(NamedTuple):
+    """One operation that renames a file, or moves text from the note `old` to the note `new`."""
+
     old: str
     new: str
     # The number of its operation.
     number: int
+    # Plans the move of text. The rename of a file has none.
+    plan: Callable[[Snapshot], TextMove] | None
+
+
+def are_independent(batch: Sequence[Move], contents: Contents, near: Neighbourhood) -> bool:
+    """Say whether the notes of no move link to those of another."""
+    keys = [
+        (one.number, near.keys(path, contents[path]))
+        for one in batch
+        for path in {one.old, one.new}
+    ]
+    owners = defaultdict[str, set[int]](set)
+    for number, own in keys:
+        for name in own.names:
+            owners[name].add(number)
+    return all(owners[key] <= {number} for number, own in keys for key in own.links - {""})
 
 
 def causes_of(
-    change: Change, batch: Sequence[Rename], before: Contents, near: Neighbourhood
+    change: Change, batch: Sequence[Move], before: Contents, near: Neighbourhood
 ) -> dict[str, set[int]]:
-    """Return the numbers of the operations behind each file's new name and links, by its path.
+    """Return the numbers of the operations behind each file's change, by its new path.
 
-    A reviewer may approve some renames of a batch, and gets only the repairs that belong to those.
+    A reviewer may approve some moves of a batch, and gets only the repairs that belong to those.
     A relative link between two files that both move needs both renames, even if it is unchanged.
     """
     by_name, causes = defaultdict[str, set[int]](set), {one.new: {one.number} for one in batch}
-    for old, new, number in batch:
+    for old, new, number, _ in batch:
         for key in near.keys(old, before[old]).names | near.keys(new, before[old]).names:
             by_name[key].add(number)
-    for path in causes.keys() | change.files.keys():
+    rewritten = {path: {one.number} for one in batch if one.plan for path in (one.old, one.new)}
+    for path in (causes.keys() | change.files.keys()) - rewritten.keys():
         old, own = change.old_path(path), causes.get(path, set())
         was = near.links(old, before[old])
         now = near.links(path, change.files[path].after) if path in change.files else was
         pairs = zip(was, now, strict=True)
         keys = {link_key(a) for a, b in pairs if a != b or (own and spells_path(a))}
-        # A link to a heading changes with a link in that heading, and then any rename may be why.
+        # A link to a heading changes with a link in that heading, and then any move may be why.
         causes[path] = own.union(*(by_name[key] for key in keys)) or {one.number for one in batch}
-    return causes
+    return causes | rewritten
 
 
 def folder_move(index: VaultIndex, old: str, new: str, moved: Collection[str]) -> MovedPlace:

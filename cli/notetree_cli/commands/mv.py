@@ -17,7 +17,7 @@ from notetree.text.lines import counted, printable
 from notetree.text.words import nfc
 from notetree.vault.change import Change, ChangedSnapshot
 from notetree.vault.diff import diff_vault
-from notetree.vault.rearrange import merge_notes, move_file, move_section, rename_heading
+from notetree.vault.rearrange import merge_notes, move_file, move_section, move_text, rename_heading
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, say
 from notetree_cli.writing import writing
@@ -144,8 +144,8 @@ def _merged(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str]
         raise NotFoundError(f"the vault has no note '{goal.typed}' to merge into")
     if source.heading or target.heading:
         raise UsageError("--merge takes two whole notes; a section is moved without it")
-    rules = load_merge_settings(vault.root).fields
-    change, _ = merge_notes(vault.current, vault.scanner, source.path, target.path, rules)
+    files, scanner, rules = vault.current, vault.scanner, load_merge_settings(vault.root).fields
+    change = move_text(files, scanner, merge_notes(files, scanner, source.path, target.path, rules))
     require_still_hidden(vault.root, dict(as_on_disk(vault.root, change).flows()))
     return change, target.path
 
@@ -160,12 +160,12 @@ def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str
     # In `mv Plan#Old Plan#New`, both are the same note, even if several are called Plan.
     target = target or ("#" in goal.typed and goal.among([path])) or _existing(vault, goal)
     if target and target.heading and target.path == path:
-        new = target.heading
-        return rename_heading(files, scanner, path, heading, new), f"{path}#{new}"
+        renamed = rename_heading(files, scanner, path, heading, target.heading)
+        return move_text(files, scanner, renamed), f"{path}#{target.heading}"
     if target.heading if target else "#" in goal.typed:
         raise UsageError("move the section to a note first, and then rename it")
     new = target.path if target else _new_path(vault, source, goal)
-    return move_section(files, scanner, path, heading, new), new
+    return move_text(files, scanner, move_section(files, scanner, path, heading, new)), new
 
 
 def _existing(vault: LinkedVault, goal: Name) -> Named | None:

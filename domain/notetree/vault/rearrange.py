@@ -8,6 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from notetree.editing.joining import joined_notes
 from notetree.editing.sections import Line, NoteLines, moved_section, renamed_heading, text_of
@@ -42,6 +43,14 @@ _MOST_ROUNDS = 5
 MovedPlace = Callable[[str], str]
 # Where a link must lead now, and where it led before, from which it takes its form.
 Aim = tuple[Destination, Before]
+
+
+class TextMove(NamedTuple):
+    """The new lines of one or two notes, before any link is repaired."""
+
+    lines: Mapping[str, list[Line]]
+    # Each note that goes into another, with that note and the line of its heading there.
+    merged: Mapping[str, tuple[str, int]] = {}
 
 
 def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> Change:
@@ -79,8 +88,10 @@ def folder_renames(paths: Iterable[str], old: str, new: str) -> dict[str, str]:
     return {path: moved_path(path, old, new) for path in paths if path.startswith(f"{old}/")}
 
 
-def rename_heading(files: Snapshot, scanner: Scanner, path: str, heading: str, new: str) -> Change:
-    """Return the change that renames a heading.
+def rename_heading(
+    files: Snapshot, scanner: Scanner, path: str, heading: str, new: str
+) -> TextMove:
+    """Plan the renaming of a heading.
 
     If `heading` is given with its parents, as `Trip#Stuff`, `new` may be `Kit` or `Trip#Kit`.
     """
@@ -90,12 +101,11 @@ def rename_heading(files: Snapshot, scanner: Scanner, path: str, heading: str, n
     new = re.sub(r"\A#*\s+", "", new.removeprefix(f"{parents}#") if parents else new)
     if not new.strip() or "\n" in new or "\r" in new:
         raise UsageError("give the new heading as one line of text")
-    lines = renamed_heading(source, section, new.strip())
-    return _Move(files, scanner, {}, {path: lines}).change()
+    return TextMove({path: renamed_heading(source, section, new.strip())})
 
 
-def move_section(files: Snapshot, scanner: Scanner, path: str, heading: str, to: str) -> Change:
-    """Move a section to the end of the note `to`, which is created if need be."""
+def move_section(files: Snapshot, scanner: Scanner, path: str, heading: str, to: str) -> TextMove:
+    """Plan the move of a section to the end of the note `to`, which is created if need be."""
     if to == path:
         raise UsageError("the section is in that note already")
     if to not in files.versions:
@@ -104,18 +114,11 @@ def move_section(files: Snapshot, scanner: Scanner, path: str, heading: str, to:
     if to not in files.versions:
         target.newline = source.newline
     left, joined = moved_section(source, Addresses(source.note).find(heading), target)
-    change = _Move(files, scanner, {}, {to: joined, path: left}).change()
-    _require_distinct_ids(files, scanner, change, to)
-    return change
+    return TextMove({to: joined, path: left})
 
 
-def merge_notes(
-    files: Snapshot, scanner: Scanner, path: str, to: str, rules: Rules
-) -> tuple[Change, str]:
-    """Put the note `path` at the end of the note `to`, and remove it. `rules` join their fields.
-
-    Return the change, and the heading above that text, which is empty if there was no text.
-    """
+def merge_notes(files: Snapshot, scanner: Scanner, path: str, to: str, rules: Rules) -> TextMove:
+    """Plan to put all of the note `path` at the end of the note `to`. `rules` join their fields."""
     if to == path:
         raise UsageError("a note cannot be merged into itself")
     joined, line = joined_notes(_lines(files, scanner, path), _lines(files, scanner, to), rules)
@@ -127,10 +130,17 @@ def merge_notes(
                 f"the link to '{link.destination}' in a field of {path} would lead elsewhere "
                 f"from {to}; give it the whole path first"
             )
-    change = _Move(files, scanner, {}, {to: joined, path: []}, merged={path: (to, line)}).change()
-    _require_distinct_ids(files, scanner, change, to)
-    anchors = _on_line(scanner.index(ChangedSnapshot(files, change)), to, line)
-    return change, next((one.name for one in anchors if one.level), "")
+    return TextMove({to: joined, path: []}, {path: (to, line)})
+
+
+def move_text(files: Snapshot, scanner: Scanner, *moves: TextMove) -> Change:
+    """Return the change that makes planned moves in one pass. No two may share a note."""
+    lines = {path: some for move in moves for path, some in move.lines.items()}
+    merged = {path: goal for move in moves for path, goal in move.merged.items()}
+    change = _Move(files, scanner, {}, lines, merged=merged).change()
+    for to in (path for path in lines if change.files[path].sources):
+        _require_distinct_ids(files, scanner, change, to)
+    return change
 
 
 def _require_distinct_ids(files: Snapshot, scanner: Scanner, change: Change, to: str) -> None:
@@ -164,7 +174,7 @@ class _Move:
     """Works out the link repairs that a move needs.
 
     `renames` has the files that get other paths, and `lines` the notes that get other text.
-    `merged` maps each note that goes into another to that note and the line of its heading there.
+    `merged` is as in `TextMove`.
     """
 
     def __init__(
