@@ -87,3 +87,9 @@ def test_both_sides_of_markers_are_not_kept_if_that_breaks_the_code(merging, not
     merging.repo.write({"a.mdx": edited})
     assert notetree("solve", "--both").code == 1
     assert merging.repo.read("a.mdx") == edited
+
+
+@pytest.mark.parametrize("html", ["<!-- later -->", "a<br>b", "<https://example.org>", "a<br/>b"])
+def test_html_that_mdx_rejects_does_not_move_there(notetree, here, html):
+    write(here, {"a.md": f"# Gate\n\n{html}\n", "b.mdx": "# Tour\n"})
+    assert notetree("mv", "--merge", "a.md", "b.mdx").code == (0 if "/>" in html else 2)

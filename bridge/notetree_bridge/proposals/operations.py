@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from posixpath import basename, splitext
 from unicodedata import normalize
@@ -23,7 +24,7 @@ from notetree.errors import (
 from notetree.limits import check_note_size
 from notetree.markdown.embedded import runs_code
 from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path, parse_note
-from notetree.paths import invalid_path, moved_path, vault_path
+from notetree.paths import invalid_path, vault_path
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.javascript import json_of
 from notetree.records.rules import member_name, set_members
@@ -31,12 +32,14 @@ from notetree.records.values import NULL
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import line_endings, printable, usual_ending, with_lf
 from notetree.text.words import nfc
-from notetree.vault.change import Change
+from notetree.vault.change import Change, ChangedSnapshot
 from notetree.vault.rearrange import (
+    TextMove,
     folder_renames,
     merge_notes,
     move_files,
     move_section,
+    move_text,
     rename_heading,
     require_new_names,
 )
@@ -44,7 +47,7 @@ from notetree.vault.snapshot import Snapshot
 from notetree_bridge.errors import ApiError, as_api_error
 from notetree_bridge.proposals.code_notes import RUNS_CODE
 from notetree_bridge.proposals.earlier import FindState, as_it_was_read
-from notetree_bridge.proposals.renames import Rename, causes_of
+from notetree_bridge.proposals.renames import Move, are_independent, causes_of, folder_move
 from notetree_bridge.proposals.wire import (
     MOST_FILES,
     MoveOperation,
@@ -65,7 +68,7 @@ _SECTION = re.compile(f"(?is)(.*?(?:{'|'.join(map(re.escape, NOTE_SUFFIXES))}))#
 
 
 def open_for_proposal(vault: Vault, given: str) -> tuple[str, Path, bytes | None]:
-    """The clean path, its file and its bytes, if a proposal may name it."""
+    """Return a clean path, its file and its bytes, or raise if a proposal may not name it."""
     path = nfc(vault_path(given))
     file, data = vault.read_for_writing(path)
     if is_log_path(path) or is_log_path(file.relative_to(vault.root).as_posix()):
@@ -95,6 +98,7 @@ class _File:
     data: bytes | None
     is_stamped: bool = False
     moves: dict[str, list[list[str] | str]] = field(default_factory=dict)
+    redirects: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_changed(self) -> bool:
@@ -103,7 +107,9 @@ class _File:
     def edit(self) -> FileEdit:
         path = None if self.data is None else self.path
         is_stamped = self.is_stamped and self.data is not None
-        return FileEdit(self.old_path, path, self.base, self.data, is_stamped, self.moves)
+        return FileEdit(
+            self.old_path, path, self.base, self.data, is_stamped, self.moves, self.redirects
+        )
 
 
 class ChangeSet:
@@ -112,8 +118,8 @@ class ChangeSet:
         self._files: list[_File] = []
         self._at: dict[str, _File] = {}
         self._bytes_read = 0
-        # The latest renames, which are yet to be made in one pass. Each is here by both its paths.
-        self._waiting: dict[str, Rename] = {}
+        # Consecutive moves wait here, to be made in one pass. Each is under its old and new path.
+        self._waiting: dict[str, Move] = {}
         # The path of each note whose state was named, and whether the id fitted.
         self.named_bases: dict[str, bool] = {}
         # Each pair of paths between which a move took text, as (from, to).
@@ -141,13 +147,15 @@ class ChangeSet:
                 self._apply(operation, number)
             except NotetreeError as error:
                 # An earlier operation's fault is told first.
-                self._rename_waiting()
+                self._move_waiting()
                 raise _refusal(error, number, operation.op) from None
-        self._rename_waiting()
+        self._move_waiting()
         edits = [
             file.edit()
             for file in self._files
-            if file.is_changed or (keeps_idle and file.is_stamped and file.data is not None)
+            # A note into which an empty one was merged is unchanged, but has a redirect.
+            if file.is_changed
+            or ((keeps_idle or file.redirects) and file.is_stamped and file.data is not None)
         ]
         if not edits:
             raise InputError("these operations change nothing")
@@ -160,15 +168,15 @@ class ChangeSet:
         name = operation.source if isinstance(operation, MoveOperation) else operation.path
         given, heading = _split(name) if move else (name, None)
         if move and given.endswith("/"):
-            self._rename_waiting()
+            self._move_waiting()
             self._move_folder(move, number)
             return
         if not (is_note_path(path := nfc(vault_path(given))) or (move and is_linked_file(path))):
             what = "a folder with a slash at its end, or a file" if move else "a whole note"
             raise invalid_path(f"name {what} with its extension")
-        new = _new_path(path, move) if move and heading is None else None
-        if new is None or not self._waiting.keys().isdisjoint([path, new]):
-            self._rename_waiting()
+        new, new_heading = _goal_of(path, move) if move else ("", None)
+        if not (move and self._waiting.keys().isdisjoint([path, new])):
+            self._move_waiting()
         self._take_base(file := self._open(given), operation)
         if isinstance(operation, WriteOperation):
             self._write(file, operation)
@@ -176,15 +184,17 @@ class ChangeSet:
             raise note_not_found(file.path)
         elif isinstance(operation, ReplaceOperation):
             self._put(file, _replaced(decode_note(file.data), operation.old, operation.new))
-        elif new:
-            self._waiting[path] = self._waiting[new] = Rename(path, self._open(new).path, number)
         elif move:
-            self._move(file, heading, move, number)
+            plan = self._text_plan(file, self._open(new), heading, new_heading, move.merge)
+            self._waiting[path] = self._waiting[new] = Move(path, new, number, plan)
         else:
             file.data = None
 
     def _take_base(self, file: _File, operation: Operation) -> None:
-        """Check the state that an operation names. A stale body starts from that, if found."""
+        """Check an operation's `base_state_id`.
+
+        If a new body was written for an older state of the note, that state becomes its base.
+        """
         if state := (operation.base_state_id or "").strip():
             fits = names_state(state, None if file.base is None else decode_note(file.base))
             self.named_bases[file.path] = fits and self.named_bases.get(file.path, True)
@@ -228,33 +238,29 @@ class ChangeSet:
     def _near(self) -> Neighbourhood:
         return Neighbourhood(self._index)
 
-    def _move(self, source: _File, heading: str | None, move: MoveOperation, number: int) -> None:
-        """Move a section, rename a heading, or merge two notes."""
-        to, scanner = move.to, self._near.scanner
-        given, new_heading = (source.path, to[1:]) if to.startswith("#") else _split(to)
-        target = self._open(_target_path(source.path, given))
-        if move.merge and (heading, new_heading) != (None, None):
+    def _text_plan(
+        self, source: _File, target: _File, heading: str | None, new: str | None, merges: bool
+    ) -> Callable[[Snapshot], TextMove] | None:
+        """Return how to merge two notes, move a section or rename a heading. None for a file."""
+        scanner, path, to = self._near.scanner, source.path, target.path
+        if merges and (heading, new) != (None, None):
             raise InputError("merge takes two whole notes; a section is moved without it")
-        if move.merge and target.data is None:
-            raise note_not_found(target.path)
-        if new_heading is not None and (heading is None or target is not source):
+        if new is not None and (heading is None or target is not source):
             raise InputError("a heading is renamed within its note; move the section first")
-
-        def plan(files: Snapshot) -> Change:
-            if heading is None:
-                rules = load_merge_settings(self._vault.root).fields
-                return merge_notes(files, scanner, source.path, target.path, rules)
-            if new_heading is None:
-                return move_section(files, scanner, source.path, heading, target.path)
-            return rename_heading(files, scanner, source.path, heading, new_heading)
-
-        change = self._planned(plan, {source.path, target.path}, [source.path] * move.merge)
-        self._take(change, dict.fromkeys([*change.renames.values(), *change.files], (number,)))
-        for file in (source, target):
-            file.is_stamped |= file.path in change.files
+        if merges:
+            if target.data is None:
+                raise note_not_found(to)
+            self._require_still_hidden({path: to})
+            rules = load_merge_settings(self._vault.root).fields
+            return lambda files: merge_notes(files, scanner, path, to, rules)
+        if heading is None:
+            return None
+        if new is None:
+            return lambda files: move_section(files, scanner, path, heading, to)
+        return lambda files: rename_heading(files, scanner, path, heading, new)
 
     def _move_folder(self, move: MoveOperation, number: int) -> None:
-        """Move those files of a folder that a change set may name. The others stay, untold."""
+        """Move those files of a folder that a change set may name, and never mention the others."""
         old, new = (nfc(vault_path(one)) for one in (move.source, move.to))
         if move.merge or move.base_state_id:
             raise InputError("merge and base_state_id are for a note, and not for a folder")
@@ -269,17 +275,24 @@ class ChangeSet:
             raise ConflictError(f"'{new}' is in the way, and nothing is overwritten")
         for path in (*renames, *renames.values()):
             self._open(path)
-        require_still_hidden(root, as_on_disk(root, Change(renames=renames)).renames)
+        self._require_still_hidden(renames)
+        place = folder_move(self._index, old, new, renames)
+        for file in map(self._at.__getitem__, renames):
+            # An earlier move of a folder around this file now ends at the new place.
+            file.redirects |= {k: place(v) for k, v in file.redirects.items() if k[-1] == "/"}
+            file.redirects.setdefault(f"{old}/", new)
 
         def plan(files: Snapshot) -> Change:
             require_new_names(files.versions, renames)
-            return move_files(
-                files, near.scanner, renames, lambda p: moved_path(p, old, new) if holds(p) else p
-            )
+            return move_files(files, near.scanner, renames, place)
 
         keys = folder_keys([basename(old)])
         change = self._planned(plan, {*renames, *renames.values()}, renames, keys)
         self._take(change, dict.fromkeys([*change.renames.values(), *change.files], (number,)))
+
+    def _require_still_hidden(self, renames: Mapping[str, str]) -> None:
+        root = self._vault.root
+        require_still_hidden(root, as_on_disk(root, Change(renames=renames)).renames)
 
     def _files_in(self, folder: str) -> list[str]:
         """Return the notes and attachments in a folder, as the operations so far have left it."""
@@ -290,29 +303,52 @@ class ChangeSet:
         paths |= {path for path in self._at if path.startswith(f"{folder}/")}
         return sorted(p for p in paths if p not in self._at or self._at[p].data is not None)
 
-    def _rename_waiting(self) -> None:
+    def _move_waiting(self) -> None:
         waiting, self._waiting = [*dict.fromkeys(self._waiting.values())], {}
-        if waiting:
-            self._rename(waiting)
+        for _, batch in groupby(waiting, key=lambda one: one.plan is None):
+            self._move_in_halves([*batch])
 
-    def _rename(self, batch: list[Rename]) -> None:
-        """Rename some files in one pass. If that fails, halve them to find the operation."""
-        scanner, renames = self._near.scanner, {one.old: one.new for one in batch}
-
-        def plan(files: Snapshot) -> Change:
-            require_new_names(files.versions, renames)
-            return move_files(files, scanner, renames)
-
+    def _move_in_halves(self, batch: list[Move]) -> None:
+        """Make moves in one pass. If they fail or depend on each other, try each half by itself."""
         try:
-            change = self._planned(plan, {*renames, *renames.values()}, renames)
+            if not batch[0].plan:
+                return self._rename(batch)
+            if are_independent(batch, self._contents(), self._near):
+                return self._move_text(batch)
         except NotetreeError as error:
             if len(batch) == 1:
                 raise _refusal(error, batch[0].number, "move") from None
-            self._rename(batch[: len(batch) // 2])
-            self._rename(batch[len(batch) // 2 :])
-            return
-        before = {path: file.data for path, file in self._at.items()}
-        self._take(change, causes_of(change, batch, before, self._near))
+        self._move_in_halves(batch[: len(batch) // 2])
+        return self._move_in_halves(batch[len(batch) // 2 :])
+
+    def _rename(self, batch: list[Move]) -> None:
+        renames = {one.old: one.new for one in batch}
+
+        def plan(files: Snapshot) -> Change:
+            require_new_names(files.versions, renames)
+            return move_files(files, self._near.scanner, renames)
+
+        change = self._planned(plan, {*renames, *renames.values()}, renames)
+        self._take(change, causes_of(change, batch, self._contents(), self._near))
+
+    def _move_text(self, batch: list[Move]) -> None:
+        near, ends = self._near, {path for one in batch for path in (one.old, one.new)}
+        files = self._around(ends, {}, ())
+        moves = [one.plan(files) for one in batch if one.plan]
+        merged = {path: goal for move in moves for path, goal in move.merged.items()}
+        change = self._planned(lambda some: move_text(some, near.scanner, *moves), {*ends}, merged)
+        self._take(change, causes_of(change, batch, self._contents(), near))
+        for path in ends:
+            self._at[path].is_stamped = True
+        after = near.scanner.index(ChangedSnapshot(files, change))
+        for path, (to, line) in merged.items():
+            source, target = self._at[path], self._at[to]
+            tops = (one.name for one in after.anchors(to) if one.level and one.line == line)
+            target.redirects |= {k: v for k, v in source.redirects.items() if k[-1] != "/"}
+            target.redirects[source.old_path or path] = next(tops, "")
+
+    def _contents(self) -> Contents:
+        return {path: file.data for path, file in self._at.items()}
 
     def _planned(
         self,
@@ -321,9 +357,9 @@ class ChangeSet:
         leaving: Iterable[str],
         folders: Collection[str] = (),
     ) -> Change:
-        """Return what `plan` makes of the files around the `touched` ones and some `folder_keys`.
+        """Run `plan` on the `touched` files, their neighbours, and those that link to `folders`.
 
-        A repair can change a heading, so the notes that link to the repaired ones count too.
+        A repair can change a heading, so it is run again with the notes that it repaired.
         """
         gone = dict.fromkeys(leaving)
         while more := (change := plan(self._around(touched, gone, folders))).files.keys() - touched:
@@ -361,20 +397,16 @@ class ChangeSet:
         return near.snapshot(on_disk, contents)
 
 
-def _new_path(old: str, move: MoveOperation) -> str | None:
-    """Return the path that a whole file gets, or None if the operation is no plain rename."""
-    if move.merge or move.to.startswith("#") or _split(move.to)[1] is not None:
-        return None
-    return _target_path(old, move.to + basename(old) * move.to.endswith("/"))
-
-
-def _target_path(source: str, given: str) -> str:
-    """Return the clean path that a file or a section goes to, or refuse one of another kind."""
+def _goal_of(source: str, move: MoveOperation) -> tuple[str, str | None]:
+    """Return the clean path that a move goes to and any new heading, or refuse another kind."""
+    given, heading = (source, move.to[1:]) if move.to.startswith("#") else _split(move.to)
+    if given.endswith("/") and not move.merge and _split(move.source)[1] is None:
+        given += basename(source)
     if is_note_path(source) and not is_note_path(given):
         raise invalid_path("give the whole path of a note, with .md")
     if not is_note_path(source) and splitext(given)[1] != splitext(source)[1]:
         raise invalid_path("an attachment keeps its extension")
-    return nfc(vault_path(given))
+    return nfc(vault_path(given)), heading
 
 
 def _refusal(error: NotetreeError, number: int, op: str) -> ApiError:
@@ -390,13 +422,13 @@ def _too_large() -> NotetreeError:
 
 
 def _split(name: str) -> tuple[str, str | None]:
-    """A path, and the heading after it. The path itself may hold a `#`."""
+    """Return a path and the heading after it, if any. The path itself may hold a `#`."""
     found = _SECTION.fullmatch(name)
     return (found[1], found[2]) if found else (name, None)
 
 
 def _replaced(text: str, old: str, new: str) -> str:
-    """The note keeps its own line ends."""
+    """Return a note with its one `old` text replaced. It keeps its own line ends."""
     if len(line_endings(text)) == 1 or old not in text:
         old, new = (with_lf(one).replace("\n", usual_ending(text)) for one in (old, new))
     old = next((one for one in (old, nfc(old), normalize("NFD", old)) if one in text), old)
@@ -430,7 +462,7 @@ def _with_members(text: str, key: str, added: list[str], removed: list[str]) -> 
 
 
 def changed_places(old: bytes | None, new: bytes | None) -> list[list[str] | str]:
-    """The heading paths of the sections that differ, and the keys of the fields that do."""
+    """Return the heading paths of the sections that differ, and the keys of the fields that do."""
     notes = (parse_note(decode_note(data or b"")) for data in (old, new))
     before, after = (
         Counter[tuple[tuple[str, ...] | str, str]](

@@ -1,42 +1,89 @@
-"""Tell which of the renames that were made in one pass each changed file depends on.
-
-A reviewer may approve some renames of a set, and gets only the repairs that belong to those.
-"""
+"""Tell what a set's moves mean for links: which moves a repair needs, and where a place went."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from notetree.paths import moved_path
 from notetree.vault.change import Change
 from notetree.vault.link_index import link_key
-from notetree.vault.rearrange import spells_path
+from notetree.vault.link_repair import Redirects
+from notetree.vault.names import with_folders
+from notetree.vault.rearrange import MovedPlace, TextMove, spells_path
+from notetree.vault.snapshot import Snapshot
+from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Contents, Neighbourhood
+from notetree_bridge.store.records import FileEdit
 
 
-class Rename(NamedTuple):
+class Move(NamedTuple):
+    """One operation that renames a file, or moves text from the note `old` to the note `new`."""
+
     old: str
     new: str
     # The number of its operation.
     number: int
+    # Plans the move of text. The rename of a file has none.
+    plan: Callable[[Snapshot], TextMove] | None
+
+
+def are_independent(batch: Sequence[Move], contents: Contents, near: Neighbourhood) -> bool:
+    """Say whether the notes of no move link to those of another."""
+    keys = [
+        (one.number, near.keys(path, contents[path]))
+        for one in batch
+        for path in {one.old, one.new}
+    ]
+    owners = defaultdict[str, set[int]](set)
+    for number, own in keys:
+        for name in own.names:
+            owners[name].add(number)
+    return all(owners[key] <= {number} for number, own in keys for key in own.links - {""})
 
 
 def causes_of(
-    change: Change, batch: Sequence[Rename], before: Contents, near: Neighbourhood
+    change: Change, batch: Sequence[Move], before: Contents, near: Neighbourhood
 ) -> dict[str, set[int]]:
-    """Return the numbers of the operations behind each file's new name and links, by its path.
+    """Return the numbers of the operations behind each file's change, by its new path.
 
-    A path between two files that both move depends on both, even if it stays as it is.
+    A reviewer may approve some moves of a batch, and gets only the repairs that belong to those.
+    A relative link between two files that both move needs both renames, even if it is unchanged.
     """
     by_name, causes = defaultdict[str, set[int]](set), {one.new: {one.number} for one in batch}
-    for old, new, number in batch:
+    for old, new, number, _ in batch:
         for key in near.keys(old, before[old]).names | near.keys(new, before[old]).names:
             by_name[key].add(number)
-    for path in causes.keys() | change.files.keys():
+    rewritten = {path: {one.number} for one in batch if one.plan for path in (one.old, one.new)}
+    for path in (causes.keys() | change.files.keys()) - rewritten.keys():
         old, own = change.old_path(path), causes.get(path, set())
         was = near.links(old, before[old])
         now = near.links(path, change.files[path].after) if path in change.files else was
         pairs = zip(was, now, strict=True)
         keys = {link_key(a) for a, b in pairs if a != b or (own and spells_path(a))}
-        # A link to a heading changes with a link in that heading, and then any rename may be why.
+        # A link to a heading changes with a link in that heading, and then any move may be why.
         causes[path] = own.union(*(by_name[key] for key in keys)) or {one.number for one in batch}
-    return causes
+    return causes | rewritten
+
+
+def folder_move(index: VaultIndex, old: str, new: str, moved: Collection[str]) -> MovedPlace:
+    """Return where each path leads once the `moved` files have gone from the folder `old` to `new`.
+
+    A set leaves some files behind, so a subfolder of which nothing moves stays where it is.
+    """
+    staying = with_folders(index.below(old)) - with_folders(moved)
+    holds = index.vault.scope.holds
+    return lambda path: moved_path(path, old, new) if holds(path) and path not in staying else path
+
+
+def redirects_of(index: VaultIndex, edits: Sequence[FileEdit]) -> Redirects:
+    """Return the folder moves and the merges that some edits have recorded."""
+    merged, folders = {}, defaultdict[tuple[str, str], list[str]](list)
+    deleted = {edit.old_path for edit in edits if not edit.path}
+    for edit in edits:
+        for old, new in edit.redirects.items():
+            if old.endswith("/"):
+                folders[old[:-1], new].append(edit.old_path or "")
+            elif edit.path and old in deleted:
+                merged[old] = edit.path, new
+    places = [folder_move(index, *names, moved) for names, moved in folders.items()]
+    return Redirects(merged, lambda path: next((p(path) for p in places if p(path) != path), path))

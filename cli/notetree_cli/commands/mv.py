@@ -17,7 +17,7 @@ from notetree.text.lines import counted, printable
 from notetree.text.words import nfc
 from notetree.vault.change import Change, ChangedSnapshot
 from notetree.vault.diff import diff_vault
-from notetree.vault.rearrange import merge_notes, move_file, move_section, rename_heading
+from notetree.vault.rearrange import merge_notes, move_file, move_section, move_text, rename_heading
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, say
 from notetree_cli.writing import writing
@@ -25,7 +25,7 @@ from notetree_plugin.discovery import open_vault
 from notetree_plugin.disk.vault import as_on_disk, on_disk
 from notetree_plugin.history.names import Name, Named, typed_name
 from notetree_plugin.journal.entries import JournalEntry
-from notetree_plugin.journal.folders import files_below
+from notetree_plugin.journal.folders import files_below, require_still_hidden
 from notetree_plugin.journal.guards import require_safe_moves
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.links.folder_move import plan_folder_move
@@ -91,7 +91,7 @@ def carry_out(
 ) -> None:
     """Write a change that was planned on `vault`, or with no writer print its diff."""
     vault.require_unchanged(entry.change)
-    # The files of a folder keep the Unicode form that their names have.
+    # A file that moves with its folder keeps the Unicode form that its name has on disk.
     kept = (
         new + path[len(old) :]
         for old, new in entry.folders.items()
@@ -144,36 +144,45 @@ def _merged(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str]
         raise NotFoundError(f"the vault has no note '{goal.typed}' to merge into")
     if source.heading or target.heading:
         raise UsageError("--merge takes two whole notes; a section is moved without it")
-    rules = load_merge_settings(vault.root).fields
-    return merge_notes(vault.current, vault.scanner, source.path, target.path, rules), target.path
+    files, scanner, rules = vault.current, vault.scanner, load_merge_settings(vault.root).fields
+    change = move_text(files, scanner, merge_notes(files, scanner, source.path, target.path, rules))
+    require_still_hidden(vault.root, dict(as_on_disk(vault.root, change).flows()))
+    return change, target.path
 
 
 def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str]:
-    """Return the change, and the new name."""
+    """Return the change that moves a file or a section or renames a heading, and the new name."""
     files, scanner, (path, heading, _) = vault.current, vault.scanner, source
     if not heading:
         new = _new_path(vault, source, goal)
         return move_file(files, scanner, path, new), new
     target = Named(path, goal.typed[1:]) if goal.typed[:1] == "#" else None
-    # Of several notes with that name, the one that was just named is meant.
+    # In `mv Plan#Old Plan#New`, both are the same note, even if several are called Plan.
     target = target or ("#" in goal.typed and goal.among([path])) or _existing(vault, goal)
     if target and target.heading and target.path == path:
-        new = target.heading
-        return rename_heading(files, scanner, path, heading, new), f"{path}#{new}"
+        renamed = rename_heading(files, scanner, path, heading, target.heading)
+        return move_text(files, scanner, renamed), f"{path}#{target.heading}"
     if target.heading if target else "#" in goal.typed:
         raise UsageError("move the section to a note first, and then rename it")
     new = target.path if target else _new_path(vault, source, goal)
-    return move_section(files, scanner, path, heading, new), new
+    return move_text(files, scanner, move_section(files, scanner, path, heading, new)), new
 
 
 def _existing(vault: LinkedVault, goal: Name) -> Named | None:
-    """A path with a folder is taken as it is, and need not exist yet."""
+    """Return the note that `goal` names, or None if there is none yet.
+
+    A bare name is looked up as a wikilink is. A path with a slash must be exact.
+    """
     is_path = "/" in goal.typed
     return (goal._replace(dialect=None) if is_path else goal).among(vault.current.versions)
 
 
 def _new_path(vault: LinkedVault, source: Named, goal: Name) -> str:
-    """From the working directory. But what was found by its name alone keeps its folder."""
+    """Return the new path of a file, or that of a new note for a section.
+
+    `goal` starts at the working directory. But if both ends are bare names, as in
+    `mv Roof Tiles`, the file stays in its folder.
+    """
     typed, suffix = nfc(goal.typed), splitext(source.path)[1]
     if not typed.strip():
         raise invalid_path("it is empty")

@@ -19,6 +19,8 @@ _EXPORTED = r"\Aexport +(?:async +)?(?:(?:const|let|var|function|class) +|(?=def
 # Only so many of the innermost open tags and divs are tracked, which bounds the work.
 _DEEPEST = 100
 _VOID_TAGS = ("br", "hr", "img", "input", "source", "col", "meta", "link", "wbr", "embed")
+# A comment, an address in angle brackets, or a tag that is never closed.
+_NO_MDX = rf"<!--|<https?://|<(?:{'|'.join(_VOID_TAGS)})\b[^<>]*+(?<!/)>"
 
 
 def nested(pieces: Sequence[Code]) -> Iterator[tuple[Code, tuple[Code, ...] | None]]:
@@ -71,6 +73,8 @@ def require_same_language(passage: str, source: str, target: str) -> None:
     patterns = [_RUNS[suffix] for suffix in suffixes if suffix in _RUNS and len(suffixes) > 1]
     if any(re.match(pattern, code.text) for pattern in patterns for code in code_in(passage)):
         raise InputError(f"the text holds code that would not mean the same in {target}")
+    if len(suffixes) > 1 and target.lower().endswith(".mdx") and re.search(_NO_MDX, passage):
+        raise InputError(f"the text holds HTML that MDX rejects, so it cannot go to {target}")
 
 
 def _flaws(pieces: Sequence[Code], known_names: set[str]) -> Counter[str]:

@@ -2,20 +2,30 @@
 
 from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from difflib import SequenceMatcher
 from functools import cache, partial
+from typing import NamedTuple
 
 from notetree.errors import InputError
 from notetree.formats.format import LintContext, Scan
 from notetree.formats.registry import holds_links, identify, scan_bytes
 from notetree.markdown.events import to_bytes
-from notetree.markdown.links import WrittenLink
+from notetree.markdown.links import Anchor, WrittenLink
 from notetree.threeway import Sides
 from notetree.tree.node import BASE, OURS, THEIRS, other_side
 from notetree.vault.files import VaultFile
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner
-from notetree.vault.rearrange import with_links
+from notetree.vault.rearrange import MovedPlace, aim_at_merged_note, rebased_link, with_links
 from notetree.vault.snapshot import Snapshot
 from notetree.vault.successors import Successors
+
+
+class Redirects(NamedTuple):
+    """What their side of a merge is known to have moved, which its files alone do not show."""
+
+    # Each note that went into another, with that note and the heading above its text there.
+    merged: Mapping[str, tuple[str, str]]
+    place: MovedPlace
 
 
 def with_repaired_heading_links(
@@ -42,7 +52,7 @@ def with_repaired_heading_links(
 
 
 class LinkRepair:
-    """For the links that `side` added. `merged_text` reads the merged vault, which has `paths`."""
+    """Repairs the links that `side` added. `merged_text` reads the merged vault's `paths`."""
 
     def __init__(
         self,
@@ -51,6 +61,7 @@ class LinkRepair:
         paths: Collection[str],
         merged_text: Callable[[str], str | None],
         scanner: Scanner,
+        redirects: Redirects | None = None,
     ) -> None:
         dialect = scanner.dialect
 
@@ -60,7 +71,7 @@ class LinkRepair:
 
         self._side, self._other = side, other_side(side)
         self._snapshots: Sides[Snapshot] = files[0].snapshots
-        self._scanner = scanner
+        self._scanner, self._redirects = scanner, redirects if side == OURS else None
         self._indexes = Sides(*map(self._scanner.index, self._snapshots))
         self._successors = Successors(self._snapshots.base, self._snapshots[self._other])
         self._merged = LinkIndex(paths, dialect, scan)
@@ -76,16 +87,15 @@ class LinkRepair:
         sources: Iterable[VaultFile],
         may_link: Callable[[str, str], bool],
     ) -> str:
-        """`text` is that of the merged file `path`, which holds text of the `sources`."""
+        """Return the `text` of the merged file `path`, made from `sources`, with links repaired."""
         own = (file.paths[self._side] for file in sources)
         origins = ChainMap(*(self._added(path) for path in own if path))
 
         def retarget(link: WrittenLink) -> WrittenLink | None:
             origin = origins.get(link.destination)
-            before = self._working(self._side, link, origin) if origin else None
-            goal = self._follow(before.destination, link) if before else None
-            new = self._merged.spelled(link, path, goal, before) if before and goal else None
-            return new if goal and new not in (None, link) and may_link(path, goal.path) else None
+            new = self._retargeted(link, origin, path) if origin else None
+            goal = self._merged.files.resolve(new, path) if new and new != link else None
+            return None if goal and not may_link(path, goal) else new
 
         try:
             found, (file,) = identify(path, text)
@@ -97,8 +107,38 @@ class LinkRepair:
         except InputError:
             return text
 
+    def _retargeted(self, link: WrittenLink, origin: str, path: str) -> WrittenLink | None:
+        """Return a link that was added to the file `origin`, as the merged file `path` needs it."""
+        index, merged, redirects = self._indexes[self._side], self._merged, self._redirects
+        if (before := self._working(self._side, link, origin)) is None:
+            if redirects and index.is_unknowable(link, origin):
+                return rebased_link(link, origin, path, index.dialect, redirects.place)
+            return None
+        was = before.destination
+        if redirects and was.path in redirects.merged:
+            goal = self._in_joined_note(was, *redirects.merged[was.path]) or self._follow(was, link)
+            if goal and not link.anchor:
+                goal, before = aim_at_merged_note(merged, link, path, goal, before)
+        else:
+            goal = self._follow(was, link)
+        return goal and merged.spelled(link, path, goal, before)
+
+    def _in_joined_note(self, was: Destination, to: str, heading: str) -> Destination | None:
+        """Return where a place in a note is, now that its text is below `heading` in `to`."""
+        anchors = self._merged.anchors(to)
+        tops = [number for number, one in enumerate(anchors) if one.level and one.name == heading]
+        below = anchors[tops[0] :] if len(tops) == 1 else ()
+        if was.anchor is None:
+            return Destination(to, below[0] if below else None)
+        own = self._indexes[self._side].anchors(was.path)
+        number, (old, new) = own.index(was.anchor), ([a.name for a in s] for s in (own, below))
+        for start, there, size in SequenceMatcher(None, old, new, False).get_matching_blocks():
+            if start <= number < start + size:
+                return Destination(to, below[there + number - start])
+        return None
+
     def _added_links(self, path: str) -> dict[str, str]:
-        """Each destination that the side added to one of its files, with that file's path."""
+        """Return each destination that the side added to a file, with that file's path."""
         file = self._files[self._side][path]
         if file.versions.count(file.versions[self._side]) > 1:
             return {}
@@ -118,7 +158,7 @@ class LinkRepair:
         return dict.fromkeys(added, path)
 
     def _working(self, side: int, link: WrittenLink, path: str) -> Before | None:
-        """Where a link leads on one side, if its anchor is there too."""
+        """Return where a link leads on one side, or None unless its anchor is there too."""
         index = self._indexes[side]
         return None if index.lost(link, path) else index.before(link, path)
 
@@ -129,11 +169,23 @@ class LinkRepair:
         if now not in merged.paths and base and (renamed := self._successors.file(base)):
             now = self._merged_path(renamed)
         anchor = merged.anchor_in(now, link) if now in merged.paths else None
-        if anchor or not was.anchor:
+        if not was.anchor or (anchor and not self._has_other_twins(file, was.anchor)):
             return Destination(now, anchor) if now in merged.paths else None
         anchor = self._indexes.base.anchor_in(base, link) if base else None
         found = self._successors.anchor(base, anchor, self._scanner) if base and anchor else None
         return found and self._in_merged(found)
+
+    def _has_other_twins(self, file: VaultFile, heading: Anchor) -> bool:
+        """Say whether only the other side changed how many of a note's headings have this name.
+
+        A link by that name then still finds a heading, but perhaps not the one that it meant.
+        """
+
+        def count(side: int) -> int:
+            anchors = self._indexes[side].anchors(path) if (path := file.paths[side]) else ()
+            return sum(bool(one.level) and one.name == heading.name for one in anchors)
+
+        return 0 < count(BASE) == count(self._side) != count(self._other)
 
     def _in_merged(self, others: Destination) -> Destination | None:
         """Return a place of the other side as the merged vault has it, perhaps on another line."""
