@@ -9,6 +9,7 @@ from pydantic import AfterValidator
 from pydantic_core import ErrorDetails
 
 from notetree.errors import (
+    BusyError,
     InputError,
     NotetreeError,
     ReadError,
@@ -46,7 +47,9 @@ def as_api_error(error: NotetreeError) -> ApiError:
     if isinstance(error, UnsupportedRepositoryError):
         return ApiError(409, "CONFLICT", "this version of Muse's repository is not supported")
     # The others may name files of the host.
-    if isinstance(error, ReadError):
+    if isinstance(error, BusyError):
+        cause = "a file that this needs cannot be read just now, and may be locked; try again"
+    elif isinstance(error, ReadError):
         cause = "the server cannot read a file that this needs; check its permissions"
     elif isinstance(error, SettingsError):
         cause = "a file of settings cannot be used; the server's log says why"

@@ -64,6 +64,10 @@ class ReadError(InputError):
     code = "IO_ERROR"
 
 
+class BusyError(ReadError):
+    """A file cannot be read just now, as while another program has locked it."""
+
+
 class LimitError(InputError):
     code = "LIMIT_EXCEEDED"
 

@@ -1,10 +1,11 @@
 """What works alike on every system, though Windows has its own paths, pipes and disks."""
 
 import ctypes
+import errno
 import os
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -131,6 +132,64 @@ def test_a_file_that_is_open_elsewhere_stops_all_of_a_move_or_none(vault, notetr
         assert notetree("undo").code == 0
     assert files_in(vault) == VAULT
     assert not scratch_in(vault) and not (vault / "New").exists()
+
+
+@contextmanager
+def locked(file):
+    """Let nobody read a file. Outside Windows, act as a network share does for a locked file."""
+    if os.name == "nt":
+        import _winapi
+
+        handle = _winapi.CreateFile(str(file), _winapi.GENERIC_READ, 0, 0, 3, 0, 0)
+        yield
+        _winapi.CloseHandle(handle)
+        return
+
+    def open_unless_locked(path, *arguments):
+        if Path(path) == file:
+            raise OSError(errno.EBUSY, os.strerror(errno.EBUSY))
+        return Path(path).open(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("notetree_plugin.disk.files.open", open_unless_locked, raising=False)
+        yield
+
+
+@pytest.mark.parametrize(
+    "move",
+    [("Roof", "Top"), ("House", "Home"), ("Roof#Roof", "#Top"), ("--merge", "Roof", "Wall")],
+)
+def test_nothing_moves_while_a_note_that_may_link_there_is_locked(vault, notetree, move):
+    with locked(vault / "Today.md"):
+        refused = notetree("mv", *move)
+    assert refused.code and "Today.md cannot be read just now" in refused.err
+    assert files_in(vault) == VAULT
+    assert notetree("mv", *move).code == 0
+
+
+def test_the_server_moves_nothing_past_a_locked_note_and_reads_it_later(vault, serve):
+    draft = {"operations": [{"op": "move", "from": "House/Roof.md", "to": "Top.md"}]}
+    os.utime(vault / "Today.md", (0, 0))
+    with locked(vault / "Today.md"):
+        api = serve()
+        with (index := api.hub.indexes["default"]).complete():
+            assert index.unreadable() == ["Today.md"]
+        refused = api.post("/proposals", json=draft)
+    assert refused.status_code == 409 and "Today.md cannot be read just now" in refused.text
+    index._sweep()
+    assert index.unreadable() == []
+    assert api.approve(api.propose(**draft)).is_success
+    assert "[[Top]]" in files_in(vault)["Today.md"]
+
+
+def test_a_move_is_not_approved_while_a_note_that_came_to_link_there_is_locked(vault, serve):
+    api = serve()
+    moved = api.propose(operations=[{"op": "move", "from": "House/Roof.md", "to": "Top.md"}])
+    write(vault, {"Later.md": "[[Roof]]\n"})
+    with locked(vault / "Later.md"):
+        assert api.approve(moved).status_code == 503
+    assert api.approve(moved).is_success
+    assert "[[Top]]" in files_in(vault)["Later.md"]
 
 
 def test_a_file_that_a_scanner_has_open_for_a_moment_is_waited_for(vault, notetree):

@@ -36,7 +36,7 @@ from notetree.vault.rearrange import spells_path
 from notetree_bridge.errors import ApiError
 from notetree_bridge.search.sightings import ListedFile, Sightings
 from notetree_bridge.search.watcher import Watcher
-from notetree_plugin.disk.vault import Vault, on_disk
+from notetree_plugin.disk.vault import Vault, note_not_found, on_disk
 from notetree_plugin.history.approval_logs import is_log_path
 from notetree_plugin.journal.renames import JournaledRenames
 from notetree_plugin.settings.dialect import likely_dialect
@@ -92,6 +92,7 @@ class _Reading(NamedTuple):
     passages: list[Passage]
     date: str = ""
     changed: float | None = None
+    state: str = "read"
 
 
 def checksum_of(data: bytes) -> int:
@@ -199,13 +200,14 @@ class VaultIndex:
 
     def named(self, keys: Collection[str]) -> dict[str, str]:
         """The files that a link with one of these keys may lead to, each with its kind."""
-        unread = self._unread() if self.dialect.has_pages else {}
+        unread = self._in_state("unread") if self.dialect.has_pages else {}
         return self._with_key("name", keys) | unread
 
     def linking(self, keys: Collection[str]) -> dict[str, str]:
-        """The files that may have a link with one of these `link_keys` or `folder_keys`."""
+        """Return the files that may have a link with one of these `link_keys` or `folder_keys`."""
         with self._lock:
-            return self._with_key("link", keys) | self._unread() if keys else {}
+            unknown = self._in_state("unread") | self._in_state("unreadable")
+            return self._with_key("link", keys) | unknown if keys else {}
 
     def at_or_below(self, place: str, but: Collection[str]) -> dict[str, str]:
         """Return the few files that show whether `place`, and each folder above it, is taken.
@@ -246,8 +248,8 @@ class VaultIndex:
         )
         return dict(self.rows(query, kind, _json(keys)))
 
-    def _unread(self) -> dict[str, str]:
-        return dict(self.rows("SELECT path, kind FROM files WHERE state = 'unread'"))
+    def _in_state(self, state: str) -> dict[str, str]:
+        return dict(self.rows("SELECT path, kind FROM files WHERE state = ?", state))
 
     def _started(self) -> Watcher:
         """It starts anew if another folder is mounted, or notes are to be read in another way."""
@@ -277,12 +279,14 @@ class VaultIndex:
         with self._lock:
             known = self.rows("SELECT path, signature FROM files")
             self._look_at({path for path, _ in found.items() ^ set(known)})
-            self._look_at(self._rewritten(p for p, one in listed.items() if one.modified >= recent))
+            # A lock that is released changes neither the size nor the time of a file.
+            doubtful = [p for p, one in listed.items() if one.modified >= recent]
+            self._look_at(self._rewritten([*doubtful, *self._in_state("unreadable")]))
         self._plan_sweep(began)
 
     def _rewritten(self, paths: Iterable[str]) -> Iterator[str]:
         """Yield the `paths` whose bytes differ from those indexed, even if size and time do not."""
-        query = f"SELECT path, checksum FROM files WHERE state = 'read' AND path IN {_AMONG}"
+        query = f"SELECT path, checksum FROM files WHERE state != 'unread' AND path IN {_AMONG}"
         for path, checksum in self.rows(query, _json(paths)):
             with suppress(NotetreeError):
                 data = self.vault.for_path(path).read_for_writing(path)[1]
@@ -383,12 +387,12 @@ class VaultIndex:
                 self._store(number, path, reading)
         return bool(readings)
 
-    def _store(self, number: int, path: str, reading: _Reading | None) -> None:
-        checksum, keys, found, date, changed = reading or _Reading(0, set(), [])
+    def _store(self, number: int, path: str, reading: _Reading) -> None:
+        checksum, keys, found, date, changed, state = reading
         is_new = self._database.execute(
             "UPDATE files SET state = ?, checksum = ?, date = ?, changed = coalesce(?, changed) "
             "WHERE id = ? AND path = ? AND state = 'unread'",
-            ("read" if reading else "unreadable", checksum, date, changed, number, path),
+            (state, checksum, date, changed, number, path),
         ).rowcount
         if is_new:
             self._add_keys(number, keys)
@@ -406,14 +410,15 @@ def _empty_database() -> sqlite3.Connection:
     return database
 
 
-def _read(vault: Vault, path: str, dialect: Dialect) -> _Reading | None:
+def _read(vault: Vault, path: str, dialect: Dialect) -> _Reading:
+    data = None
     try:
         if (data := vault.for_path(path).read_for_writing(path)[1]) is None:
-            return None
+            raise note_not_found(path)
         note = parse_note(decode_note(data), path) if is_note_path(path) else None
         scan = scan_bytes(data, path, LintContext(dialect))
     except NotetreeError:
-        return None
+        return _Reading(checksum_of(data or b""), set(), [], state="unreadable")
     paths = (file_named(link) for link in (scan.links if scan else ()) if spells_path(link))
     keys = {("link", key) for key in link_keys(scan.links if scan else ())}
     keys |= {("link", key) for key in folder_keys(paths)}

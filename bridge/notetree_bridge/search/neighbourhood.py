@@ -115,12 +115,16 @@ class Neighbourhood:
         return self._index.named(keys)
 
     def linking(self, keys: set[str], but: Collection[str] = ()) -> dict[str, str]:
-        """The files that have a link with one of these `link_keys`, each with its kind."""
+        """Return the files that have a link with one of these `link_keys`, each with its kind.
+
+        A file that is locked just now may have one, and is among them.
+        """
         kinds = {path: kind for path, kind in self._index.linking(keys).items() if path not in but}
         found = self.scanner.links_to(
             self.snapshot(kinds, {}), {key.rstrip("#") for key in keys} | keys
         )
-        return {path: kinds[path] for path, links in found.items() if link_keys(links) & keys}
+        linking = {path for path, links in found.items() if link_keys(links) & keys}
+        return {path: kinds[path] for path in kinds if path in linking or path in self.scanner.busy}
 
     def _folders(self, places: set[str], touched: Collection[str]) -> dict[str, str]:
         found: dict[str, str] = {}

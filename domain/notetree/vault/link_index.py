@@ -7,7 +7,7 @@ from itertools import chain
 from posixpath import splitext
 from typing import NamedTuple
 
-from notetree.errors import InputError
+from notetree.errors import BusyError, InputError
 from notetree.formats.format import Finding, LintContext, Scan, Severity
 from notetree.formats.registry import holds_links, scan_bytes, unreadable
 from notetree.markdown.dialects import Dialect
@@ -247,6 +247,8 @@ class Scanner:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self._scans: dict[tuple[str, str], Scan | None] = {}
+        # The files whose links are unknown because they could not be read for the moment.
+        self.busy: set[str] = set()
 
     def index(self, files: Snapshot) -> LinkIndex:
         return LinkIndex(files.versions, self.dialect, partial(self.scan, files))
@@ -259,6 +261,8 @@ class Scanner:
                 self._scans[key] = self._scan(files, path)
             except InputError as error:
                 self._scans[key] = unreadable(path, error)
+                if isinstance(error, BusyError):
+                    self.busy.add(path)
         return self._scans[key]
 
     def prepare(self, files: Snapshot, paths: Iterable[str]) -> None:
@@ -279,8 +283,10 @@ class Scanner:
         return scan_bytes(files.read(path), path, LintContext(self.dialect))
 
     def _links(self, files: Snapshot, path: str, keys: set[str] | None) -> Sequence[WrittenLink]:
-        if keys and len(keys) <= _FEW_KEYS and not _may_name(text_at(files, path) or "", keys):
-            return ()
+        if keys and len(keys) <= _FEW_KEYS:
+            text = text_at(files, path)
+            if text is not None and not _may_name(text, keys):
+                return ()
         links = scan.links if (scan := self.scan(files, path)) else ()
         return [link for link in links if keys is None or link_key(link) in keys]
 

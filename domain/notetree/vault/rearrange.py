@@ -11,7 +11,7 @@ from functools import partial
 
 from notetree.editing.joining import joined_notes
 from notetree.editing.sections import Line, NoteLines, moved_section, renamed_heading, text_of
-from notetree.errors import InputError, UsageError
+from notetree.errors import ConflictError, InputError, UsageError
 from notetree.formats.registry import holds_links, identify, named_by
 from notetree.markdown.address import Addresses
 from notetree.markdown.dialects import Dialect
@@ -186,6 +186,11 @@ class _Move:
                 (*touched, *to_folders, *self._scanner.links_to(self._unrepaired, keys))
             )
             wrong = {path: link for path in paths if (link := self._first_wrong(index, path))}
+            if busy := self._scanner.busy:
+                raise ConflictError(
+                    f"{self._plain.old_path(min(busy))} cannot be read just now, and its links may "
+                    "need repair; if another program has it open, close it there, and try again"
+                )
             if not wrong:
                 return change
             repaired = {path: self._repaired(index, path) for path in wrong}

@@ -11,21 +11,23 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from notetree.errors import InputError, NotetreeError, ReadError, SettingsError, WriteError
+from notetree.errors import BusyError, InputError, NotetreeError, ReadError, SettingsError, WriteError
 from notetree.limits import MAX_NOTE_BYTES, check_note_size
 from notetree.records.values import Value
 from notetree.text.encoding import BOM, decode_note
 
 AnyPath = str | os.PathLike[str]
 
-# Windows mostly gives no other reason for a file that is open elsewhere.
+# On Windows, a file that is open elsewhere often gives the same error as a lack of permission.
 _OR_IN_USE = ", or another program has it open" * (os.name == "nt")
 _NOT_ALLOWED = (
     f"permission is denied{_OR_IN_USE}; let this user write to it and its folder, and try again"
 )
 _IN_USE = "another program has it open; close it there, and try again"
-# Windows' codes for a file that is open elsewhere. It answers 5 if that file is to be replaced.
+# Windows fails to rename or remove an open file with code 32, and to replace one with code 5.
 _SHARING_VIOLATION, _ACCESS_DENIED = 32, 5
+# What a network share or a cloud drive answers for a file that is locked, or not downloaded yet.
+_PASSING_FAILURES = (errno.EBUSY, errno.EAGAIN, errno.EDEADLK, errno.ETIMEDOUT)
 _WRITE_FAILURES = {
     errno.ENOSPC: "the disk is full; free some space, and try again",
     errno.EDQUOT: "the disk quota is used up; free some space, and try again",
@@ -123,7 +125,7 @@ def _windows_code(error: OSError) -> int | None:
 
 
 def relative_path(path: AnyPath, start: AnyPath = ".") -> str:
-    """Return the way from `start` to `path`, with forward slashes. Another drive's is absolute."""
+    """Return `path` relative to `start`, with forward slashes. On another drive it is absolute."""
     try:
         return os.path.relpath(path, start).replace(os.sep, "/")
     except ValueError:
@@ -131,7 +133,10 @@ def relative_path(path: AnyPath, start: AnyPath = ".") -> str:
 
 
 def read_error(what: str, error: OSError) -> ReadError:
-    return ReadError(f"{what}: {error.strerror}" + _OR_IN_USE * (error.errno == errno.EACCES))
+    """Make the error for a failed read. It is a `BusyError` if a later try may succeed."""
+    maybe_locked = _OR_IN_USE if error.errno == errno.EACCES else ""
+    kind = BusyError if maybe_locked or error.errno in _PASSING_FAILURES else ReadError
+    return kind(f"{what}: {error.strerror}{maybe_locked}")
 
 
 def write_error(name: object, error: OSError | WriteError) -> WriteError:

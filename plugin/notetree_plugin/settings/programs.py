@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,23 +10,23 @@ from pathlib import Path
 from notetree_plugin.settings.local import is_vault_root
 
 
-def find_program(name: str, folder: Path = Path()) -> str:
+def find_program(name: str, folder: Path | None = None) -> str:
     """Return the absolute path of a program on PATH, or raise `FileNotFoundError`.
 
-    One in `folder` or the working directory is passed over, and so is any in a vault or repository
-    around those, unless that is the whole home folder. On Windows only an `.exe` will do, since
-    cmd.exe would read the arguments of a `.bat` as commands.
+    `folder` is where it will run. A program that may have been pulled is passed over: one directly
+    in `folder`, or anywhere in a vault or repository that holds `folder` or the working directory.
+    On Windows only an `.exe` will do, since cmd.exe would run the arguments of a `.bat`.
     """
     for entry in _absolute_entries():
         program = Path(entry, f"{name}.exe" if os.name == "nt" else name)
         is_program = os.access(program, os.X_OK) and program.is_file()
-        if is_program and not any(_holds(one, program) for one in {folder, Path()}):
+        if is_program and not _may_be_pulled(program, folder):
             return str(program)
-    raise FileNotFoundError(errno.ENOENT, "not found outside the vault and the working directory")
+    raise FileNotFoundError(errno.ENOENT, "not found outside the vault")
 
 
 def program_environment() -> dict[str, str]:
-    """Return an environment in which a program finds no other in its working directory."""
+    """Return the environment for a program, such that it starts none from its working directory."""
     path = os.pathsep.join(_absolute_entries())
     return {**os.environ, "PATH": path, "NODEFAULTCURRENTDIRECTORYINEXEPATH": "1"}
 
@@ -47,12 +48,22 @@ def _absolute_entries() -> list[str]:
     return [entry for entry in entries if Path(entry).is_absolute()]
 
 
-def _holds(folder: Path, program: Path) -> bool:
+def _may_be_pulled(program: Path, folder: Path | None) -> bool:
+    place = program.parent.resolve()
+    # The environment that notetree runs from may lie in the repository, and is trusted as we are.
+    own = _with_parents(sys.prefix) if place.is_relative_to(os.path.realpath(sys.prefix)) else []
+    # So is `~/bin`, even if the whole home folder is a vault or a repository.
+    trusted = {*own, *_with_parents(os.path.expanduser("~"))}  # noqa: PTH111 - never raises
+    used = _with_parents(folder) if folder else []
+    around = {*used, *_with_parents(".")} & {place, *place.parents}
+    return place in used[:1] or any(map(is_vault_root, around - trusted))
+
+
+def _with_parents(folder: str | Path) -> list[Path]:
+    """Return the real path of a folder, and then each folder above it."""
     try:
-        folder, place = folder.resolve(), program.parent.resolve()
+        real = Path(folder).resolve()
     except FileNotFoundError:
         # A server may outlive its working directory.
-        return False
-    home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 - never raises
-    shared = {folder, *folder.parents} & {place, *place.parents} - {home, *home.parents}
-    return place == folder or any(map(is_vault_root, shared))
+        return []
+    return [real, *real.parents]

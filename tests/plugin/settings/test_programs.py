@@ -49,6 +49,26 @@ def test_a_home_folder_under_version_control_keeps_its_programs(here, tmp_path, 
     assert find_program("tool", home) == own
 
 
+def test_a_folder_of_programs_may_be_the_working_directory(here, tmp_path, monkeypatch):
+    own = install(tmp_path / "bin", f"tool{EXE}")
+    put_on_path(monkeypatch, tmp_path / "bin")
+    monkeypatch.chdir(tmp_path / "bin")
+    assert find_program("tool", here) == own
+
+
+def test_of_the_environments_in_a_repository_only_our_own_is_trusted(here, monkeypatch):
+    write(here, {".git/HEAD": ""})
+    install(here / "other/bin", f"tool{EXE}")
+    own = install(here / ".pixi/bin", f"tool{EXE}")
+    put_on_path(monkeypatch, here / "other/bin", here / ".pixi/bin")
+    monkeypatch.setattr(sys, "prefix", str(here / ".pixi"))
+    assert find_program("tool", here) == own
+    # As when Python is in /usr/local, and the vault in /usr/local/notes.
+    monkeypatch.setattr(sys, "prefix", str(here.parent))
+    with pytest.raises(FileNotFoundError):
+        find_program("tool", here)
+
+
 def test_git_is_given_no_path_into_its_working_directory(tmp_path, monkeypatch):
     put_on_path(monkeypatch, ".", "", tmp_path, "bin")
     assert program_environment()["PATH"] == str(tmp_path)
