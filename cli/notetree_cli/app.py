@@ -105,7 +105,7 @@ def main() -> None:
     gc.set_threshold(50_000 if "".join(sys.argv[1:2]) in (*_GROUPS["Server"], "sync") else 500_000)
     use_utf8_in_pipes()
     if os.name == "nt":
-        # Windows keeps the folder as it was reached, as by a short name or a substituted drive.
+        # Paths are compared by their real names, so resolve a short name or a `subst` drive.
         with suppress(OSError):
             os.chdir(os.path.realpath("."))
     code = run(sys.argv[1:])

@@ -78,11 +78,14 @@ def test_a_rename_of_case_alone_is_made_and_undone(vault, notetree):
     assert files_in(vault) == VAULT
 
 
-def test_a_rename_of_a_folders_case_is_whole_wherever_it_is_killed(vault):
+@pytest.mark.parametrize("is_one_step", [False, True])
+def test_a_rename_of_a_folders_case_is_whole_wherever_it_is_killed(vault, is_one_step):
     def rename(names):
-        Writer(vault).write(JournalEntry(vault, "mv", Change({}, names)))
+        folders = {was[:5]: now[:5] for was, now in names.items() if is_one_step}
+        Writer(vault).write(JournalEntry(vault, "mv", Change({}, names), folders=folders))
 
-    names = {"House/Roof.md": "house/roof.md", "House/Wall.md": "house/Wall.md"}
+    roof = "house/Roof.md" if is_one_step else "house/roof.md"
+    names = {"House/Roof.md": roof, "House/Wall.md": "house/Wall.md"}
     renamed = {names.get(path, path): text for path, text in VAULT.items()}
     for step in count(1):
         with suppress(KilledError), watching(Kill(step)) as fault:

@@ -68,7 +68,7 @@ class Watcher:
         Reports come in order, so that of a file which we make now is the last to wait for.
         """
         if IS_WINDOWS:
-            # Each watched folder has a queue of its own there, so the marker's report may overtake.
+            # Windows orders reports only within one watched folder, and the marker is in another.
             return None
         self._markers += 1
         marker, changed = self._marker_folder / str(self._markers), set[str]()

@@ -6,9 +6,9 @@ import sys
 
 
 def use_utf8_in_pipes() -> None:
-    """Have each standard stream that is no terminal carry UTF-8, and write no carriage returns.
+    """Use UTF-8 and plain newlines for each standard stream that is a pipe or a file.
 
-    Windows would use a code page that lacks most scripts. PYTHONIOENCODING still has its say.
+    Windows would use a code page that lacks most scripts. PYTHONIOENCODING overrides the encoding.
     """
     encoding = None if os.environ.get("PYTHONIOENCODING") else "utf-8"
     for stream in (sys.stdin, sys.stdout, sys.stderr):

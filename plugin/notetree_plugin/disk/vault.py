@@ -54,7 +54,7 @@ def require_plain_names(path: str) -> None:
 
 
 def followed(file: Path) -> Path:
-    """Return where symlinks and short names lead. A path with neither keeps its case."""
+    """Resolve symlinks and Windows' short names. A path that has neither keeps the case given."""
     real = Path(os.path.realpath(file))
     return file if real == file else real
 
@@ -144,7 +144,7 @@ class Vault:
         except OSError as error:
             self.require_present()
             raise invalid_path(f"no note can be there ({error.strerror})") from None
-        # As in git and the index, `roof.md` is not `Roof.md`, so the one can be renamed the other.
+        # `roof.md` counts as missing beside `Roof.md`, as in git, so that a rename can change case.
         if IS_WINDOWS and os.path.realpath(file) != str(file):
             return file, None
         return file, read_note_bytes(file)

@@ -20,7 +20,7 @@ from notetree_plugin.settings.dialect import likely_dialect
 
 # The extensions that a name may lack. R Markdown's is mostly written with a capital.
 OPTIONAL_SUFFIXES = (*NOTE_SUFFIXES, ".Rmd")
-# They are tried in these rounds, so `tour` is `tour.md` even beside `tour.mdx`.
+# A name is tried as typed, then with `.md`, then with any: `tour.md` wins over `tour.mdx`.
 _SUFFIXES = (("",), (".md",), OPTIONAL_SUFFIXES)
 
 
@@ -98,7 +98,7 @@ class Name(NamedTuple):
 def typed_name(typed: str, root: Path) -> Name:
     """Read a name as it was typed in the working directory, for the vault in `root`.
 
-    On Windows a backslash divides folders, but one in the heading stays.
+    On Windows a backslash separates folders, except in the heading after the `#`.
     """
     slashed = typed.replace(os.sep, "/")
     # A `#` in the name of a folder that exists, as in `C#/Notes.md`, starts no heading.

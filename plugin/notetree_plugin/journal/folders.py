@@ -9,7 +9,7 @@ from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.folder import walk_files
 from notetree_plugin.git.filters import ignored_among, ignoring_files
 from notetree_plugin.git.state import working_tree_top
-from notetree_plugin.journal.replace import Rename, is_file, move_if_free
+from notetree_plugin.journal.replace import Rename
 from notetree_plugin.settings.local import load_settings
 from notetree_plugin.settings.museignore import ignore_rule
 
@@ -17,34 +17,15 @@ from notetree_plugin.settings.museignore import ignore_rule
 class FolderRename(Rename):
     """The step that gives a folder another name. A failure is an `OSError`."""
 
-    def make(self) -> bool:
-        self.receipt.parent.mkdir(parents=True, exist_ok=True)
-        self.receipt.touch()
-        if self.old.is_dir() and _move_folder(self.old, self.file):
-            return True
-        self.forget()
-        return False
-
-    def take_back(self) -> bool:
-        return _move_folder(self.file, self.old)
+    def _exists(self, path: Path) -> bool:
+        return path.is_dir()
 
     def was_tried(self) -> bool:
-        is_there = is_file(self.receipt) and _is_listed(self.file)
+        is_there = super().was_tried() and _is_listed(self.file)
         return is_there and any(walk_files(self.file, lambda _: True))
 
     # An editor that saves an open note may make the old folder anew, so that one tells nothing.
     is_made = was_tried
-
-
-def _move_folder(old: Path, new: Path) -> bool:
-    """Rename a folder, unless `new` holds a file. If the disk ignores case, `new` may be `old`."""
-    if not new.is_dir() or _is_listed(new) or not new.samefile(old):
-        return move_if_free(old, new)
-    old.rename(new)
-    # Some of those disks see nothing to do in that, and need a way round.
-    if not _is_listed(new):
-        old.rename(new.with_name(f"{new.name} (being renamed)")).rename(new)
-    return True
 
 
 def _is_listed(folder: Path) -> bool:

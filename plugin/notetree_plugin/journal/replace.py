@@ -147,9 +147,9 @@ class Rename(NamedTuple):
         self.receipt.parent.mkdir(parents=True, exist_ok=True)
         self.receipt.touch()
         if self._is_one_file():
-            self._respell(self._unlike())
+            self._respell(self._respelled())
             return True
-        if is_file(self.old) and move_if_free(self.old, self.file):
+        if self._exists(self.old) and move_if_free(self.old, self.file):
             return True
         self.forget()
         return False
@@ -157,7 +157,7 @@ class Rename(NamedTuple):
     def take_back(self) -> bool:
         """Return False if another file has taken the old name."""
         if self._is_one_file():
-            self._respell((new, old) for old, new in self._unlike())
+            self._respell((new, old) for old, new in self._respelled())
             return True
         return self.is_made() and move_if_free(self.file, self.old)
 
@@ -167,31 +167,37 @@ class Rename(NamedTuple):
     def was_tried(self) -> bool:
         """Say whether the step may have been made, and a file has the new name."""
         self._settle()
-        return is_file(self.receipt) and is_file(self.file)
+        return is_file(self.receipt) and self._exists(self.file)
 
     def respell_if_all_in(self, moved: set[Path]) -> None:
         """Give the file's folders their new case, unless they hold a file that was not `moved`."""
         self._settle()
-        if self._is_one_file() and not _is_listed(top := self._unlike()[-1][1]):
+        if self._is_one_file() and not _is_listed(top := self._respelled()[-1][1]):
             held = (path for path in top.rglob("*") if ".git" not in path.relative_to(top).parts)
             if all(path in moved for path in held if is_file(path)):
-                self._respell(self._unlike())
+                self._respell(self._respelled())
+
+    def _exists(self, path: Path) -> bool:
+        return is_file(path)
 
     def _has_old_name(self) -> bool:
-        places = [old for old, _ in self._unlike()] or [self.old]
+        places = [old for old, _ in self._respelled()] or [self.old]
         return is_file(self.old) and all(map(_is_listed, places))
 
-    def _unlike(self) -> list[tuple[Path, Path]]:
-        """If the paths differ only in case or Unicode form, pair the folders and files that do."""
+    def _respelled(self) -> list[tuple[Path, Path]]:
+        """Return the old and new path of each name that changes only its case or Unicode form.
+
+        `House/Roof.md` to `house/roof.md` gives two pairs, the file's first. A real move has none.
+        """
         if folded(str(self.old)) != folded(str(self.file)):
             return []
         pairs = zip((self.old, *self.old.parents), (self.file, *self.file.parents), strict=False)
         return [(old, new) for old, new in pairs if old.name != new.name]
 
     def _is_one_file(self) -> bool:
-        """Say whether the disk takes the two paths for one, as Windows' and macOS' do."""
-        pairs = self._unlike()
-        is_there = bool(pairs) and is_file(self.old) and is_file(self.file)
+        """Say whether both paths name the same file, as they can on a disk that ignores case."""
+        pairs = self._respelled()
+        is_there = bool(pairs) and self._exists(self.old) and self._exists(self.file)
         return is_there and not any(_is_listed(old) and _is_listed(new) for old, new in pairs)
 
     def _respell(self, pairs: Iterable[tuple[Path, Path]]) -> None:
@@ -203,12 +209,13 @@ class Rename(NamedTuple):
                 patiently(was.rename(self._aside(was)).rename, now)
 
     def _settle(self) -> None:
-        """Put back what a crash has left between the two halves of `_respell`."""
-        for old, _ in self._unlike():
+        """Give back its old name to a file or folder that a crash left under a temporary one."""
+        for old, _ in self._respelled():
             if os.path.lexists(self._aside(old)):
                 self._aside(old).rename(old)
 
     def _aside(self, place: Path) -> Path:
+        """Return the temporary name by way of which `place` changes its case."""
         mark = zlib.crc32(os.fsencode(folded(place.name)))
         return place.with_name(f"{self.receipt.parent.parent.name}-{mark:x}")
 
