@@ -2,6 +2,7 @@
 
 import pytest
 
+from notetree.merge import lookalikes
 from notetree.merge.note import merge_markdown
 from notetree.merge.options import MergeOptions, Take
 
@@ -32,6 +33,8 @@ def test_an_edit_conflicts_if_its_block_was_copied_and_then_changed(ours, change
     assert not merged(ours, block, changed)[0].clean
     taken, own = merged(ours, block, changed, take=Take.OURS)
     assert taken.text.rstrip() == own.rstrip()
+    base = BASE.format(block=block)
+    assert not merge_markdown(base, base.replace("empty", "full"), own, MergeOptions()).clean
 
 
 def test_an_edit_conflicts_if_its_section_moved_and_left_a_lookalike():
@@ -52,3 +55,13 @@ def test_an_edit_conflicts_if_its_section_moved_and_left_a_lookalike():
 def test_an_edit_merges_if_its_block_stayed_or_left_no_lookalike(ours, block):
     result, ours = merged(ours, block, block.replace("sun", "shade"))
     assert result.text == ours.replace(block, block.replace("empty", "full"))
+
+
+def test_a_moved_block_is_not_compared_with_every_new_one(monkeypatch):
+    compared, likeness = [], lookalikes.likeness
+    monkeypatch.setattr(lookalikes, "likeness", lambda *two: compared.append(two) or likeness(*two))
+    old, new = ([f"- The {w}a{n} {w}b{n} {w}c{n} {w}d{n}\n" for n in range(100)] for w in "xy")
+    base, ours = "".join(old), "".join(old[::-1] + new)
+    result = merge_markdown(base, ours, base.replace("The x", "Our x"), MergeOptions())
+    assert result.text == ours.replace("The x", "Our x")
+    assert len(compared) <= len(old)

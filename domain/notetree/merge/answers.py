@@ -134,13 +134,19 @@ def _breaking_code(pieces: Sequence[Piece], both: dict[int, str]) -> dict[int, C
     """Return, by their places, the conflicts whose text in `both` would break the note's code."""
     sides = [text_of(pieces, side) for side in SIDES]
     written = {line for text in sides for line in lines_of_code(text)}
-    accepted, refused = [*pieces], {}
-    for k, text in both.items():
-        conflict, accepted[k] = pieces[k], text
-        assert isinstance(conflict, Conflict)
-        results = {text_of(accepted, side) for side in SIDES}
-        if new_flaws(results, sides) or any(lines_of_code(one).keys() - written for one in results):
-            accepted[k] = refused[k] = replace(conflict, reason=Reason.BROKEN_RULE)
+    accepted, refused, batches = [*pieces], {}, [[*both]] if both else []
+    # Each trial reads the whole note, so all are tried together, and halved only if that fails.
+    while batches:
+        batch = {k: both[k] for k in batches.pop()}
+        trial = [batch.get(k, piece) for k, piece in enumerate(accepted)]
+        results = {text_of(trial, side) for side in SIDES}
+        has_new_code = any(lines_of_code(one).keys() - written for one in results)
+        if not (has_new_code or new_flaws(results, sides)):
+            accepted = trial
+        elif half := len(places := [*batch]) // 2:
+            batches += places[half:], places[:half]
+        elif isinstance(conflict := pieces[places[0]], Conflict):
+            refused[places[0]] = replace(conflict, reason=Reason.BROKEN_RULE)
     return refused
 
 

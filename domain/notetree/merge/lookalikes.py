@@ -9,8 +9,9 @@ Ours has either moved the block and written a similar one, or copied it and edit
 The text cannot tell which, so the other side's edit of the block has no sure place.
 """
 
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, cached_property
 
 from notetree.markdown.conventions import gist
 from notetree.markdown.tree import TextNode
@@ -24,37 +25,53 @@ class Lookalikes:
 
     def __init__(self, matching: Matching[TextNode]) -> None:
         self._matching = matching
-        self._shingles = cache(_shingles_of)
+        self._shingles, self._old_place = cache(_shingles_of), cache(self._find_old_place)
 
     def has_rival(self, block: TextNode, is_moved: bool) -> bool:
         """Say whether a new block could be this block of the base, in place of its partner."""
-        # In the old place a rival may also have grown. Elsewhere it must be much like the block.
-        for node in self._new_among(self._in_places_left_by(block), block):
+        places = [*self._places_left_by(block)]
+        for node in self._sharing_text_with(block) if places or is_moved else ():
+            is_in_place = any(self._matching.new.position[node] in place for place in places)
             own, other = self._shingles(block), self._shingles(node)
-            if likeness(own, other) >= SIMILAR or len(own & other) > SIMILAR * len(own):
+            # In the old place a rival may also have grown. Elsewhere it must be much the same.
+            if (is_in_place and len(own & other) > SIMILAR * len(own)) or (
+                (is_in_place or is_moved) and likeness(own, other) >= SIMILAR
+            ):
                 return True
-        return is_moved and any(
-            likeness(self._shingles(block), self._shingles(node)) >= SIMILAR
-            for node in self._new_among(self._matching.new.nodes, block)
-        )
+        return False
 
-    def _new_among(self, nodes: Iterable[TextNode], like: TextNode) -> Iterator[TextNode]:
-        old_of, kind = self._matching.old_of, like.traits.kind
-        return (node for node in nodes if node not in old_of and node.traits.kind == kind)
+    @cached_property
+    def _holders(self) -> dict[tuple[str, str], list[TextNode]]:
+        """Map a kind of block and a shingle to the new blocks of that kind which have it."""
+        holders = defaultdict(list)
+        for node in self._matching.new.nodes:
+            if node not in self._matching.old_of and not node.is_section:
+                for shingle in self._shingles(node):
+                    holders[node.traits.kind, shingle].append(node)
+        return holders
 
-    def _in_places_left_by(self, node: TextNode) -> Iterator[TextNode]:
-        """Yield what now stands where a node stood, or one of its ancestors, if that has left.
+    def _sharing_text_with(self, block: TextNode) -> Iterator[TextNode]:
+        """Yield new blocks, among which are all those that are similar to this one.
+
+        A similar block has a third of its shingles, so the commonest third need not be looked up.
+        """
+        found = (self._holders.get((block.traits.kind, one), ()) for one in self._shingles(block))
+        by_rarity = sorted(found, key=len)
+        for nodes in by_rarity[: len(by_rarity) * 2 // 3 + 1]:
+            yield from nodes
+
+    def _places_left_by(self, node: TextNode) -> Iterator[range]:
+        """Yield the old place of a node, and of each of its ancestors, if it has left that place.
 
         A node can leave without counting as moved: with its section, or by a swap with a neighbour.
         """
         old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
         while node is not old.root:
-            start, end = self._old_place(node)
-            if node in new_of and not start <= new.position[new_of[node]] < end:
-                yield from new.nodes[start:end]
+            if node in new_of and new.position[new_of[node]] not in self._old_place(node):
+                yield self._old_place(node)
             node = old.parent[node]
 
-    def _old_place(self, top: TextNode) -> tuple[int, int]:
+    def _find_old_place(self, top: TextNode) -> range:
         """Return the side's positions between the nearest old neighbours of a node."""
         old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
         last = top
@@ -66,7 +83,7 @@ class Lookalikes:
             return next((new.position[node] for node in kept), len(new.nodes))
 
         above = nearest(range(old.position[top] - 1, -1, -1))
-        return above + 1, nearest(range(old.position[last] + 1, len(old.nodes)))
+        return range(above + 1, nearest(range(old.position[last] + 1, len(old.nodes))))
 
 
 def _shingles_of(top: TextNode) -> Shingles:
