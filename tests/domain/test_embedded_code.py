@@ -137,6 +137,14 @@ def test_what_only_looks_like_a_script_hides_no_heading(text):
         ("Use {`a} here\n", "And `}"),
         ("The glob {/*,a}\n", "And {**/}"),
         ("    {/* in code\n", "    */}"),
+        ("export const a = {\n  b: 1,\n", "  c: 2,\n}"),
+        ("export function f(a) {\n  ...", "That went well :)"),
+        ("export const a = f(\n", "1) See [[Plan]]"),
+        ("export const query = `select\n", "Run `ls`"),
+        ("export const query = `select\n", "Run `./go` (twice)"),
+        ("export const query = `select\n", "export const other = `insert;"),
+        ("{/* to do\n", "{/* done */}"),
+        ("<Code text={`a\n", "Run `ls` now}\n\n> Then go >"),
     ],
 )
 def test_prose_is_not_taken_for_a_script(above, below):
@@ -150,6 +158,8 @@ def test_prose_is_not_taken_for_a_script(above, below):
         ("export const Box = props => (`", "`)"),
         ("export const meta: Meta = {text: `", "`};"),
         ("export default function Page() { return `", "` }"),
+        ("export const a = `${b ? `c${d}` : 'e'}", "`.trim()"),
+        ("export const a = {\n  b: '`',\n\n  /* src/*.js", "*/\n}"),
         ("<Code>{`", "`}</Code>"),
         ("<Code text={`", "`} />"),
     ],

@@ -35,6 +35,11 @@ _SCRIPT = r"""(?sx) export[ ]+
         | (?:default[ ]+)?(?:async[ ]+)?function[ ]*[\w$]*\( | default[ ]+[({\[][ \r]*\n
     ) .* [`)}\];>][ \r]*
     | \{/\* (?:(?!\*/).)*+ \*/\} | \{` (?:\\.|[^`\\])*+ `\} | <[A-Z] .* =\{` .*"""
+# A comment or a string that ends where it was meant to: not in the next comment, nor in `code`.
+_QUOTED = r"""(?x) /\*(?s:(?!\{/\*).)*?\*/ | (?<![\w:])//.* | '[^'\n]*' | "[^"\n]*"
+    | `(?:\\(?s:.) | \$\{(?:[^{}\n]|\{[^{}\n]*\})*+\} | [^`\\])*+`(?![\w`])"""
+# What is left of a script without those: a heading, an unindented paragraph, or half of a pair.
+_PROSE = r"\n#+ |\n[-=]+\r?\n|\n\r?\n[^\s<)}\]]|`|\{/\*"
 
 
 class Code(NamedTuple):
@@ -76,7 +81,10 @@ def _end_of(kind: str, text: str, start: int) -> tuple[int, bool]:
 
 
 def scripts_in(text: str) -> list[range]:
-    """Return the spans of JavaScript that hold a blank line, or one like a heading or an item."""
+    """Return the spans of JavaScript that hold a blank line, or one like a heading or an item.
+
+    Code that was pasted without its end is no script, even if a bracket in later prose closes it.
+    """
     if not any(sign in text for sign in _SCRIPT_SIGNS):
         return []
     return [
@@ -84,6 +92,7 @@ def scripts_in(text: str) -> list[range]:
         for code in code_in(text)
         if code.is_closed and re.search(r"\n\s*[\n#*=-]", code.text)
         if re.fullmatch(_SCRIPT, code.text) and "\n<<<<<<<" not in code.text
+        if not re.search(_PROSE, re.sub(_QUOTED, " ", code.text))
         # In a sentence, or in indented code, it is only quoted.
         if re.fullmatch(r" {,3}|\s*<.*>", text[text.rfind("\n", 0, code.start) + 1 : code.start])
     ]
