@@ -1,7 +1,7 @@
 """The names that sync tools give to the conflict copies that they leave beside a file."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from posixpath import dirname
 from typing import NamedTuple
@@ -70,17 +70,16 @@ def _split(path: str) -> list[str]:
     return re.split(_SUFFIX, path, maxsplit=1)[:2]
 
 
-def possible_originals(copy: str, paths: Collection[str]) -> dict[str, int]:
+def possible_originals(copy: str, paths: Mapping[str, list[str]]) -> dict[str, int]:
     """Return the files beside `copy` whose names it extends, the longest first.
 
     Each comes with the number of signs of a copy in the added words. For `Plan-B (1).md` that is
-    `{"Plan-B.md": 2, "Plan.md": 1}`, if both are among the `paths`.
+    `{"Plan-B.md": 2, "Plan.md": 1}`, if both exist. `paths` has the files by their `caseless` form.
     """
     stem, suffix = _split(nfc(copy))
     ends = (end.start() for end in re.compile(r"[\W_]").finditer(stem, stem.rfind("/") + 2))
     signs = {caseless(stem[:end] + suffix): _signs_in(stem[end:]) for end in ends}
-    folder = dirname(copy)
-    found = (path for path in paths if dirname(path) == folder and caseless(path) in signs)
+    found = (path for key in signs for path in paths.get(key, ()) if dirname(path) == dirname(copy))
     return {path: signs[caseless(path)] for path in sorted(found, key=len, reverse=True)}
 
 

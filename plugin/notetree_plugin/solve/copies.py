@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -20,6 +21,7 @@ from notetree.threeway import Sides
 from notetree.vault.copies import merge_copy, signs_of_copy
 from notetree.vault.copy_names import Copy, find_copies, likely_tool, possible_originals
 from notetree.vault.files import FileOutcome, VaultFile, choice, file_with
+from notetree.vault.names import caseless
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.disk.folder import walk_files
 from notetree_plugin.git.repository import GitRepository
@@ -58,34 +60,51 @@ def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | O
     If `within` names any paths, a copy counts only if it or its original is at or below one.
     """
     files, names = _files_in(solver.root), {*map(nfc, within)}
-    copies = [*find_copies(files)]
+    copies, scopes, by_name = [*find_copies(files)], {*map(Path, names)}, defaultdict(list)
+    for path in files:
+        by_name[caseless(path)].append(path)
     for copy in copies:
         places = (Path(nfc(copy.path)), Path(nfc(copy.original)))
-        if names and not any(one.is_relative_to(name) for one in places for name in names):
+        if names and all(scopes.isdisjoint([one, *one.parents]) for one in places):
             continue
         if copy.is_sure:
             yield copy
-        elif nfc(copy.path) in names:
+        elif nfc(copy.path) in names and not _is_swept_up(solver, copy.path, copy.original, names):
             # `Plan-LAPTOP-ANNSWORK.md` may be a copy of `Plan-LAPTOP.md`, if that is no copy.
-            others = possible_originals(copy.path, files)
+            others = possible_originals(copy.path, by_name)
             longer = [path for path in others if len(path) > len(copy.original)]
             longer = [path for path in longer if Copy(path, copy.original, False) not in copies]
             yield _in_doubt(solver, copy.path, [copy.original, *longer]) if longer else copy
         else:
-            tool = likely_tool(copy.path)
-            message = f"may be {tool}'s copy of {copy.original}, or a note of its own"
-            yield Outcome(copy.path, True, message, (f"if it is a copy: {_COMMAND}",))
-    names -= {nfc(copy.path) for copy in copies}
-    named = {path: possible_originals(path, files) for path in files if nfc(path) in names}
-    yield from _named_copies(solver, named, {copy.original for copy in copies})
+            yield _reported(copy.path, f"{likely_tool(copy.path)}'s copy of {copy.original}")
+    rest = names - {nfc(copy.path) for copy in copies}
+    named = {path: possible_originals(path, by_name) for path in files if nfc(path) in rest}
+    yield from _named_copies(solver, named, {copy.original for copy in copies}, names)
+
+
+def _is_swept_up(solver: Solver, copy: str, original: str, names: set[str]) -> bool:
+    """Say whether a file may be among the `names` only because a pattern such as `*.md` fits it.
+
+    Such a pattern names the original too. If just the two are named, their texts decide.
+    """
+    return nfc(original) in names and (len(names) > 2 or not _signs(solver, copy, original))
+
+
+def _signs(solver: Solver, copy: str, original: str) -> int | None:
+    return signs_of_copy(solver.read(original) or b"", solver.read(copy) or b"", original)
+
+
+def _reported(path: str, what: str) -> Outcome:
+    message = f"may be {what}, or a note of its own"
+    return Outcome(path, True, message, (f"if it is a copy: {_COMMAND}",))
 
 
 def _named_copies(
-    solver: Solver, named: dict[str, dict[str, int]], with_copies: set[str]
+    solver: Solver, named: dict[str, dict[str, int]], with_copies: set[str], names: set[str]
 ) -> Iterator[Copy | Outcome]:
-    """Yield what is to become of files that the user named, each with its `possible_originals`.
+    """Yield what is to become of `named` files, each of which comes with its `possible_originals`.
 
-    A file that has copies stands for those, unless its own name is plainly that of a copy.
+    To name a file that has copies is to ask for those, unless its own name is plainly a copy's.
     """
     with_copies = with_copies.union(*named.values())
     merged = set[str]()
@@ -97,6 +116,8 @@ def _named_copies(
         if not originals:
             message = "it has no conflict copies; if it is a copy itself, add --into FILE"
             yield Outcome(path, True, message)
+        elif swept := [one for one in originals if _is_swept_up(solver, path, one, names)]:
+            yield _reported(path, f"a copy of {swept[0]}")
         elif original := _clear_original(solver, path, originals):
             merged.add(path)
             yield Copy(path, original, False)
@@ -111,7 +132,7 @@ def _clear_original(solver: Solver, path: str, originals: dict[str, int]) -> str
     """
     signs = []
     for name, in_name in originals.items():
-        in_text = signs_of_copy(solver.read(name) or b"", solver.read(path) or b"", name)
+        in_text = _signs(solver, path, name)
         signs.append(0 if in_text is None else in_name + in_text)
     first = next(iter(originals))
     is_clear = signs[0] >= _ENOUGH_SIGNS and all(signs[0] > other for other in signs[1:])

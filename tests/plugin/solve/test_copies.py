@@ -146,13 +146,27 @@ def test_a_named_copy_of_a_canvas_is_merged(notetree, here, store):
 
 
 def test_copies_that_are_named_together_all_end_in_their_file(notetree, here, store):
-    names = [f"Plan{mark}.md" for mark in ("", " copy", " copy 2", "-PC", "-PC-2")]
+    names = [f"Plan{mark}.md" for mark in ("", " copy", " (1)", "-PC", "-PC-2")]
     write(here, {name: f"{PLAN}- Step {n} of five\n" for n, name in enumerate(names)})
     write(here, {"Old plan.md": PLAN})
-    code, out, _ = notetree("solve", "--copies", "--both", "Old plan.md", *names)
+    code, out, _ = notetree("solve", "--copies", "--both", "Old plan.md", *names[1:])
     assert (code, files_in(here).keys()) == (0, {"Plan.md", "Old plan.md"})
     assert sorted(re.findall(r"Step (\d)", files_in(here)["Plan.md"])) == [*"01234"]
     assert "Old plan.md: it has no conflict copies; if it is a copy itself, add --into" in out
+
+
+@pytest.mark.parametrize("mark", [" 2", " (2)", "-Mac", " conflict", "-Bob"])
+def test_a_pattern_that_fits_the_original_too_joins_no_notes(notetree, here, store, mark):
+    other = f"Plan{mark}.md"
+    write(here, files := {"Plan.md": PLAN, other: PLAN + "- [ ] Oil\n", "Seeds.md": "Kale.\n"})
+    code, out, _ = notetree("solve", "--copies", *files)
+    assert (code, files_in(here), f"{other}: may be" in out) == (0, files, True)
+    write(here, {other: "- Of another matter\n"})
+    notetree("solve", "--copies", "Plan.md", other)
+    assert files_in(here).keys() == files.keys()
+    write(here, files)
+    notetree("solve", "--copies", "Plan.md", other)
+    assert files_in(here) == {"Plan.md": files[other], "Seeds.md": "Kale.\n"}
 
 
 def test_a_copy_goes_to_the_original_that_its_whole_name_fits(notetree, here, store):
