@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from notetree.vault.parts import Parts
-from notetree_bridge.proposals import operations
+from notetree_bridge.proposals import draft_files, operations
 from notetree_plugin.journal.writer import folders_above, remove_if_empty
 from servers import eventually
 from support import files_in, write
@@ -139,7 +139,8 @@ def test_a_bad_operation_is_refused_with_its_cause(api, here, operation, cause):
 
 
 def test_the_limit_counts_repairs(api, here, monkeypatch):
-    monkeypatch.setattr(operations, "MOST_FILES", 3)
+    for module in (operations, draft_files):
+        monkeypatch.setattr(module, "MOST_FILES", 3)
     write(here, {f"{n}.md": "[[Farm]]" for n in range(3)})
     reply = api.post("/proposals", json={"operations": [move("Farm.md", "Ranch.md")]})
     assert reply.json()["code"] == "LIMIT_EXCEEDED"

@@ -184,6 +184,9 @@ def test_what_a_person_wrote_since_a_merge_was_proposed_is_not_lost(serve, here)
         ([move("Stub.md", "B.md") | {"merge": True}], "[[Stub]]", "[[B]]"),
         ([FOLDER], "[f](F/) [s](F/sub) [x](F/x/)", "[f](archive/F/) [s](archive/F/sub) [x](F/x/)"),
         ([FOLDER, move("archive/F/", "G/")], "[s](F/sub/)", "[s](G/sub/)"),
+        ([FOLDER, move("archive/F/sub/", "G/")], "[s](F/sub/) [f](F/)", "[s](G/) [f](archive/F/)"),
+        ([MERGE, move("B.md#A", "#Z")], "![[A]] [[A#Kit]]", "![[B#Z]] [[B#Z#Kit]]"),
+        ([MERGE, move("B.md#A", "Map.md")], "![[A]] [[A#Kit]]", "![[Map#A]] [[Map#Kit]]"),
     ],
 )
 @pytest.mark.parametrize("note", ["New.md", "Plan.md"])

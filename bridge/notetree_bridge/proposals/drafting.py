@@ -59,7 +59,7 @@ def drafted(
             )
         # That a write changes nothing would tell of the text too.
         edits = changes.apply_all(operations, keeps_idle=not may_read)
-        _require_like_filters(index.vault, edits, changes.flows, may_read)
+        _require_like_filters(index.vault, edits, changes.mover.flows, may_read)
     else:
         default_path = f"{index.inbox()}/proposal-{now}-{proposal_id[:8]}.md"
         edits = changes.apply_alone(draft.as_write(default_path))

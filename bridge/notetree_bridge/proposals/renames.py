@@ -1,16 +1,17 @@
 """Tell what a set's moves mean for links: which moves a repair needs, and where a place went."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from notetree.paths import moved_path
 from notetree.vault.change import Change
-from notetree.vault.link_index import link_key
+from notetree.vault.link_index import LinkIndex, link_key
 from notetree.vault.link_repair import Redirects
 from notetree.vault.names import with_folders
 from notetree.vault.rearrange import MovedPlace, TextMove, spells_path
 from notetree.vault.snapshot import Snapshot
+from notetree_bridge.proposals.draft_files import DraftFile
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Contents, Neighbourhood
 from notetree_bridge.store.records import FileEdit
@@ -75,6 +76,37 @@ def folder_move(index: VaultIndex, old: str, new: str, moved: Collection[str]) -
     return lambda path: moved_path(path, old, new) if holds(path) and path not in staying else path
 
 
+def record_folder_move(file: DraftFile, old: str, new: str, place: MovedPlace) -> None:
+    """Record in a file that its folder moves, under the name that this has in the vault."""
+    earlier = {was: now for was, now in file.redirects.items() if was.endswith("/")}
+    file.redirects |= {was: place(now) for was, now in earlier.items()}
+    for name in (old, *(moved_path(old, now, was[:-1]) for was, now in earlier.items())):
+        if (file.old_path or "").startswith(f"{name}/"):
+            file.redirects.setdefault(f"{name}/", new)
+
+
+def record_text_move(
+    files: Mapping[str, DraftFile], move: TextMove, before: LinkIndex, after: LinkIndex
+) -> None:
+    """Record the heading below which each merged note stands, those of earlier merges too."""
+    places = {files[path].old_path or path: goal for path, goal in move.merged.items()}
+    line_now = {
+        (line.path, line.number): (path, number)
+        for path, lines in move.lines.items()
+        for number, line in enumerate(lines, 1)
+    }
+    for path in move.lines:
+        for old, heading in [*files[path].redirects.items()]:
+            tops = [one.line for one in before.anchors(path) if one.level and one.name == heading]
+            goal = line_now.get((path, tops[0])) if len(tops) == 1 else move.merged.get(path)
+            if goal and not old.endswith("/"):
+                places[old] = goal
+                del files[path].redirects[old]
+    for old, (to, line) in places.items():
+        names = (one.name for one in after.anchors(to) if one.level and one.line == line)
+        files[to].redirects[old] = next(names, "")
+
+
 def redirects_of(index: VaultIndex, edits: Sequence[FileEdit]) -> Redirects:
     """Return the folder moves and the merges that some edits have recorded."""
     merged, folders = {}, defaultdict[tuple[str, str], list[str]](list)
@@ -85,5 +117,6 @@ def redirects_of(index: VaultIndex, edits: Sequence[FileEdit]) -> Redirects:
                 folders[old[:-1], new].append(edit.old_path or "")
             elif edit.path and old in deleted:
                 merged[old] = edit.path, new
-    places = [folder_move(index, *names, moved) for names, moved in folders.items()]
+    # A subfolder that moved by itself comes before the folder around it.
+    places = [folder_move(index, *names, folders[names]) for names in sorted(folders, reverse=True)]
     return Redirects(merged, lambda path: next((p(path) for p in places if p(path) != path), path))

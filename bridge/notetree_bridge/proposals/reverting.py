@@ -16,7 +16,7 @@ from notetree.vault.change import FileChange, Files
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request
 from notetree_bridge.proposals.content import change_of, edits_of, renamed, sides_of, stamped
-from notetree_bridge.proposals.operations import changed_places, open_for_proposal
+from notetree_bridge.proposals.draft_files import changed_places, open_for_proposal
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.records import Base, FileEdit, Proposal, Status, Texts, note_change
 from notetree_plugin.discovery import open_repository

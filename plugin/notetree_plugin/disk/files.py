@@ -11,7 +11,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from notetree.errors import BusyError, InputError, NotetreeError, ReadError, SettingsError, WriteError
+from notetree.errors import (
+    BusyError,
+    InputError,
+    NotetreeError,
+    ReadError,
+    SettingsError,
+    WriteError,
+)
 from notetree.limits import MAX_NOTE_BYTES, check_note_size
 from notetree.records.values import Value
 from notetree.text.encoding import BOM, decode_note

@@ -1,0 +1,252 @@
+"""Make the moves of a change set with their link repairs, as many in one pass as may be."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property
+from itertools import groupby
+from posixpath import basename, splitext
+
+from notetree.errors import ConflictError, InputError, NotetreeError, NotFoundError
+from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path
+from notetree.paths import invalid_path, vault_path
+from notetree.text.words import nfc
+from notetree.vault.change import Change, ChangedSnapshot
+from notetree.vault.rearrange import (
+    TextMove,
+    folder_renames,
+    merge_notes,
+    move_files,
+    move_section,
+    move_text,
+    rename_heading,
+    require_new_names,
+)
+from notetree.vault.snapshot import Snapshot
+from notetree_bridge.proposals.draft_files import DraftFile, DraftFiles, changed_places, refusal
+from notetree_bridge.proposals.renames import (
+    Move,
+    are_independent,
+    causes_of,
+    folder_move,
+    record_folder_move,
+    record_text_move,
+)
+from notetree_bridge.proposals.wire import MoveOperation
+from notetree_bridge.search.index import VaultIndex, folder_keys
+from notetree_bridge.search.neighbourhood import Contents, Neighbourhood
+from notetree_plugin.disk.vault import as_on_disk, is_linked_file, note_not_found, on_disk
+from notetree_plugin.journal.folders import require_still_hidden
+from notetree_plugin.settings.merging import load_merge_settings
+
+_SECTION = re.compile(f"(?is)(.*?(?:{'|'.join(map(re.escape, NOTE_SUFFIXES))}))#(.*)")
+
+
+class Mover:
+    """Takes the move operations in their order. `finish` makes those that still wait."""
+
+    def __init__(self, index: VaultIndex, files: DraftFiles) -> None:
+        self._index, self._vault, self._files = index, index.vault, files
+        # Consecutive moves wait here, to be made in one pass. Each is under its old and new path.
+        self._waiting: dict[str, Move] = {}
+        # Each pair of paths between which a move took text, as (from, to).
+        self.flows: list[tuple[str, str]] = []
+
+    def add(self, move: MoveOperation, number: int, check: Callable[[DraftFile], None]) -> None:
+        """Take one operation. `check` is called with the file that it names, if it names one."""
+        given, heading = _split(move.source)
+        if given.endswith("/"):
+            self.finish()
+            self._move_folder(move, number)
+            return
+        if not (is_note_path(path := nfc(vault_path(given))) or is_linked_file(path)):
+            raise invalid_path(
+                "name a folder with a slash at its end, or a file with its extension"
+            )
+        new, new_heading = _goal_of(path, move)
+        if not self._waiting.keys().isdisjoint([path, new]):
+            self.finish()
+        check(file := self._files.open(path))
+        if file.data is None:
+            raise note_not_found(path)
+        plan = self._text_plan(file, self._files.open(new), heading, new_heading, move.merge)
+        self._waiting[path] = self._waiting[new] = Move(path, new, number, plan)
+
+    @cached_property
+    def _near(self) -> Neighbourhood:
+        return Neighbourhood(self._index)
+
+    def _text_plan(
+        self,
+        source: DraftFile,
+        target: DraftFile,
+        heading: str | None,
+        new: str | None,
+        merges: bool,
+    ) -> Callable[[Snapshot], TextMove] | None:
+        """Return how to merge two notes, move a section or rename a heading. None for a file."""
+        scanner, path, to = self._near.scanner, source.path, target.path
+        if merges and (heading, new) != (None, None):
+            raise InputError("merge takes two whole notes; a section is moved without it")
+        if new is not None and (heading is None or target is not source):
+            raise InputError("a heading is renamed within its note; move the section first")
+        if merges:
+            if target.data is None:
+                raise note_not_found(to)
+            self._require_still_hidden({path: to})
+            rules = load_merge_settings(self._vault.root).fields
+            return lambda files: merge_notes(files, scanner, path, to, rules)
+        if heading is None:
+            return None
+        if new is None:
+            return lambda files: move_section(files, scanner, path, heading, to)
+        return lambda files: rename_heading(files, scanner, path, heading, new)
+
+    def _move_folder(self, move: MoveOperation, number: int) -> None:
+        """Move those files of a folder that a change set may name, and never mention the others."""
+        old, new = (nfc(vault_path(one)) for one in (move.source, move.to))
+        if move.merge or move.base_state_id:
+            raise InputError("merge and base_state_id are for a note, and not for a folder")
+        near, root, holds = self._near, self._vault.root, self._vault.scope.holds
+        is_vacated = any(path.startswith(f"{new}/") for path in self._files.at)
+        is_there = holds(new) and not is_vacated and os.path.isdir(on_disk(root, new))  # noqa: PTH112 - never raises
+        if self._files_in(new) or (is_there and new.casefold() != old.casefold()):
+            new = f"{new}/{basename(old)}"
+        if not (renames := folder_renames(self._files_in(old), old, new)):
+            raise NotFoundError(f"Folder not found: {old}/")
+        if self._files_in(new):
+            raise ConflictError(f"'{new}' is in the way, and nothing is overwritten")
+        for path in (*renames, *renames.values()):
+            self._files.open(path)
+        self._require_still_hidden(renames)
+        place = folder_move(self._index, old, new, renames)
+        for path in renames:
+            record_folder_move(self._files.at[path], old, new, place)
+
+        def plan(files: Snapshot) -> Change:
+            require_new_names(files.versions, renames)
+            return move_files(files, near.scanner, renames, place)
+
+        keys = folder_keys([basename(old)])
+        change = self._planned(plan, {*renames, *renames.values()}, renames, keys)
+        self._take(change, dict.fromkeys([*change.renames.values(), *change.files], (number,)))
+
+    def _require_still_hidden(self, renames: Mapping[str, str]) -> None:
+        root = self._vault.root
+        require_still_hidden(root, as_on_disk(root, Change(renames=renames)).renames)
+
+    def _files_in(self, folder: str) -> list[str]:
+        """Return the notes and attachments in a folder, as the operations so far have left it."""
+        kinds = self._index.below(folder).items()
+        paths = {
+            p for p, kind in kinds if kind == "note" or (kind == "other" and is_linked_file(p))
+        }
+        paths |= {path for path in self._files.at if path.startswith(f"{folder}/")}
+        return sorted(
+            p for p in paths if p not in self._files.at or self._files.at[p].data is not None
+        )
+
+    def finish(self) -> None:
+        waiting, self._waiting = [*dict.fromkeys(self._waiting.values())], {}
+        for _, batch in groupby(waiting, key=lambda one: one.plan is None):
+            self._move_in_halves([*batch])
+
+    def _move_in_halves(self, batch: list[Move]) -> None:
+        """Make moves in one pass. If they fail or depend on each other, try each half by itself."""
+        try:
+            if not batch[0].plan:
+                return self._rename(batch)
+            if are_independent(batch, self._files.contents(), self._near):
+                return self._move_text(batch)
+        except NotetreeError as error:
+            if len(batch) == 1:
+                raise refusal(error, batch[0].number, "move") from None
+        self._move_in_halves(batch[: len(batch) // 2])
+        return self._move_in_halves(batch[len(batch) // 2 :])
+
+    def _rename(self, batch: list[Move]) -> None:
+        renames = {one.old: one.new for one in batch}
+
+        def plan(files: Snapshot) -> Change:
+            require_new_names(files.versions, renames)
+            return move_files(files, self._near.scanner, renames)
+
+        change = self._planned(plan, {*renames, *renames.values()}, renames)
+        self._take(change, causes_of(change, batch, self._files.contents(), self._near))
+
+    def _move_text(self, batch: list[Move]) -> None:
+        near, ends = self._near, {path for one in batch for path in (one.old, one.new)}
+        files = self._around(ends, {}, ())
+        moves = [one.plan(files) for one in batch if one.plan]
+        merged = {path: goal for move in moves for path, goal in move.merged.items()}
+        change = self._planned(lambda some: move_text(some, near.scanner, *moves), {*ends}, merged)
+        self._take(change, causes_of(change, batch, self._files.contents(), near))
+        for path in ends:
+            self._files.at[path].is_stamped = True
+        before, after = map(near.scanner.index, (files, ChangedSnapshot(files, change)))
+        for move in moves:
+            record_text_move(self._files.at, move, before, after)
+
+    def _planned(
+        self,
+        plan: Callable[[Snapshot], Change],
+        touched: set[str],
+        leaving: Iterable[str],
+        folders: Collection[str] = (),
+    ) -> Change:
+        """Run `plan` on the `touched` files, their neighbours, and those that link to `folders`.
+
+        A repair can change a heading, so it is run again with the notes that it repaired.
+        """
+        gone = dict.fromkeys(leaving)
+        while more := (change := plan(self._around(touched, gone, folders))).files.keys() - touched:
+            touched |= {self._files.open(path).path for path in sorted(more)}
+        return change
+
+    def _take(self, change: Change, causes: Mapping[str, Iterable[int]]) -> None:
+        """Make a planned change, and record in each file the operations that are its `causes`."""
+        self.flows += change.flows()
+        for old, new in change.renames.items():
+            self._files.at[new] = self._files.at[old]
+            self._files.at[new].path = new
+            self._files.add(DraftFile(None, old, None, None))
+        for path, numbers in sorted(causes.items()):
+            file = self._files.at[path]
+            data = change.files[path].after if path in change.files else file.data
+            if data != file.data or path != change.old_path(path):
+                is_edited = data != file.data and is_note_path(path)
+                places = changed_places(file.data, data) if is_edited else []
+                file.moves |= dict.fromkeys(map(str, sorted(numbers)), places)
+                file.data = data
+
+    def _around(self, touched: set[str], leaving: Contents, folders: Collection[str]) -> Snapshot:
+        """Return the neighbourhood of these files, as the operations so far have left it."""
+        near, contents = self._near, {path: self._files.at[path].data for path in touched}
+        on_disk = near.around(contents, leaving).files | self._index.linking(folders)
+        keys = [near.keys(path, data) for path, data in contents.items()]
+        names = set[str]().union(*(one.names for one in keys))
+        named = names.union(*(one.links for one in keys))
+        for path, file in self._files.at.items():
+            own = near.keys(path, file.data)
+            is_near = not (own.names.isdisjoint(named) and own.links.isdisjoint(names))
+            if path in on_disk or is_near or folders:
+                contents[path] = file.data
+        return near.snapshot(on_disk, contents)
+
+
+def _goal_of(source: str, move: MoveOperation) -> tuple[str, str | None]:
+    """Return the clean path that a move goes to and any new heading, or refuse another kind."""
+    given, heading = (source, move.to[1:]) if move.to.startswith("#") else _split(move.to)
+    if given.endswith("/") and not move.merge and _split(move.source)[1] is None:
+        given += basename(source)
+    if is_note_path(source) and not is_note_path(given):
+        raise invalid_path("give the whole path of a note, with .md")
+    if not is_note_path(source) and splitext(given)[1] != splitext(source)[1]:
+        raise invalid_path("an attachment keeps its extension")
+    return nfc(vault_path(given)), heading
+
+
+def _split(name: str) -> tuple[str, str | None]:
+    """Return a path and the heading after it, if any. The path itself may hold a `#`."""
+    found = _SECTION.fullmatch(name)
+    return (found[1], found[2]) if found else (name, None)
