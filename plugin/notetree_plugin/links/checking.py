@@ -28,7 +28,7 @@ from notetree.vault.snapshot import Snapshot, Subset, Tracker, text_at, untracke
 from notetree_plugin.disk.files import invalid_settings, read_yaml_file
 from notetree_plugin.links.linked_vault import LinkedVault
 from notetree_plugin.settings.local import owner_scope
-from notetree_plugin.settings.merging import read_rules, read_settings
+from notetree_plugin.settings.settings_file import read_rules, read_settings
 
 if TYPE_CHECKING:
     from notetree.formats.graph_vocabulary import Vocabulary

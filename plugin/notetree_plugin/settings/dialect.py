@@ -11,7 +11,7 @@ from notetree.markdown.dialects import DIALECTS, GITHUB, MKDOCS, Dialect, mkdocs
 from notetree.markdown.sites import WIKI_CLONE, Sites
 from notetree.records.values import NULL, spelled
 from notetree_plugin.disk.files import invalid_settings, read_note_bytes
-from notetree_plugin.settings.merging import read_settings
+from notetree_plugin.settings.settings_file import read_settings
 
 
 def load_dialect(root: Path) -> Dialect:

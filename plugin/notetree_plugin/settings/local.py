@@ -10,7 +10,7 @@ from notetree.records.values import NULL, Scalar, Value
 from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, FileFilter
 from notetree_plugin.disk.files import invalid_settings, read_yaml_file
 from notetree_plugin.settings.ignore import IgnoreSetting
-from notetree_plugin.settings.merging import KEYS as MERGE_KEYS
+from notetree_plugin.settings.settings_file import KEYS as MERGE_KEYS
 
 VAULT_SIGNS = (".obsidian", ".notetree.yaml", ".muse/repo.json")
 _DEFAULT = Path("config/local.yaml")

@@ -1,34 +1,22 @@
-"""A vault's own `.notetree.yaml`, which says how to merge. The merge driver imports this."""
+"""Load the options by which a vault is merged. The merge driver imports this."""
 
-import os
 from collections.abc import Callable
-from enum import StrEnum
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from notetree.errors import SettingsError
 from notetree.merge.options import FileRule, MergeOptions, Period
 from notetree.records.rules import FieldRule
-from notetree.records.values import NULL, Value, spelled
+from notetree.records.values import NULL
 from notetree.text.words import nfc
-from notetree_plugin.disk.files import AnyPath, invalid_settings, read_yaml_file
-
-SETTINGS_FILE = ".notetree.yaml"
-# The last two are about links and `check`.
-KEYS = ("fields", "files", "dialect", "rules")
-
-R = TypeVar("R", bound=StrEnum)
+from notetree_plugin.disk.files import AnyPath, invalid_settings
+from notetree_plugin.settings.settings_file import KEYS, read_rules, read_settings
 
 
 class MergeSettings(NamedTuple):
     fields: dict[str, FieldRule]
     # By pattern, as in `.gitignore`. The last one that fits a path decides.
     files: dict[str, FileRule]
-
-
-def read_settings(root: AnyPath) -> tuple[str, dict[str, Value]]:
-    path = os.path.normpath(os.path.join(root, SETTINGS_FILE))
-    return path, read_yaml_file(path) if os.path.isfile(path) else {}
 
 
 def load_merge_settings(root: AnyPath) -> MergeSettings:
@@ -54,21 +42,6 @@ def load_merge_options(
         may_link=partial(_may_link, root),
     )
     return options._replace(file_rules=_lookup(settings.files)) if settings.files else options
-
-
-def read_rules(path: str, key: str, given: Value, kind: type[R]) -> dict[str, R]:
-    if given != NULL and not isinstance(given, dict):
-        raise invalid_settings(path, f"'{key}' must map each key to its rule")
-    rules = {}
-    for name, rule in given.items() if isinstance(given, dict) else ():
-        try:
-            rules[name] = kind(spelled(rule))
-        except ValueError:
-            *first, last = kind
-            raise invalid_settings(
-                path, f"the rule for '{name}' must be {', '.join(first)} or {last}"
-            ) from None
-    return rules
 
 
 def _template_for(

@@ -13,7 +13,8 @@ from notetree_plugin.git.process import git, records
 from notetree_plugin.git.pulls import note_last_pull, open_operations
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.git.state import git_state
-from notetree_plugin.settings.merging import SETTINGS_FILE, load_merge_options
+from notetree_plugin.settings.merging import load_merge_options
+from notetree_plugin.settings.settings_file import SETTINGS_FILE
 from notetree_plugin.solve.case import SOLVE, Case, Outcome, nothing_at
 from notetree_plugin.solve.committed_markers import committed_markers
 from notetree_plugin.solve.from_sync import open_disputes
