@@ -158,6 +158,23 @@ def test_two_renames_that_one_path_joins_are_approved_together(serve, here):
     assert api.approve(proposal, notes=["x/a.md"]).status_code == 400
 
 
+@pytest.mark.parametrize(
+    ("operations", "freeing"),
+    [
+        ([move("f.md", "w/c.md"), move("c.md", "g.md")], "g.md"),
+        ([move("c.md", "g.md"), move("f.md", "w/c.md")], "g.md"),
+        ([{"op": "delete", "path": "c.md"}, move("f.md", "w/c.md")], "c.md"),
+    ],
+)
+def test_a_rename_needs_the_operation_that_frees_its_name(serve, here, operations, freeing):
+    write(here, vault := {"f.md": "Bees hum.\n", "c.md": "Goats eat.\n", "i.md": "[[f]]\n"})
+    proposal = (api := serve()).propose(operations=operations)
+    assert api.approve(proposal, notes=["w/c.md"]).status_code == 400
+    assert notes_in(here) == vault
+    api.approve(proposal, notes=[freeing]).raise_for_status()
+    assert (notes_in(here)["i.md"], "c.md" in notes_in(here)) == ("[[f]]\n", False)
+
+
 def test_the_first_rename_that_fails_is_named(serve, here):
     write(here, {"a.md": "", "b.md": "", "c.md": "[[b]]", "d.md": ""})
     moves = [move("a.md", "e.md"), move("b.md", "f|g.md"), move("c.md", "d.md"), move("x.md", "y")]

@@ -8,7 +8,9 @@ from collections.abc import Collection, Sequence
 from collections.abc import Set as AbstractSet
 from functools import cached_property
 from hashlib import sha256
+from itertools import product
 
+from notetree.markdown.links import file_key
 from notetree.text.lines import to_json
 from notetree.tree.node import HeadingPath, place
 from notetree.vault.note_parts import Part, PartKind
@@ -56,6 +58,22 @@ class Choices:
                 self.moves[move] += self._changed_by_move(edit, places)
         for moved in self.moves.values():
             parts.tie(moved)
+        self._tie_to_freed_names(own)
+
+    def _tie_to_freed_names(self, edits: Sequence[FileEdit]) -> None:
+        """Make a move need each edit that takes the name of its note away from another file.
+
+        With `f.md` to `w/c.md` and `c.md` to `g.md`, `[[f]]` is repaired to `[[c]]`. If only the
+        first move were approved, that link would lead to the old `c.md`.
+        """
+        freeing = defaultdict[str, list[Part]](list)
+        for edit in edits:
+            if edit.old_path and (key := file_key(edit.old_path)) != file_key(edit.path or ""):
+                whole = (PartKind.NAME, PartKind.FILE)
+                freeing[key] += (part for part in self.parts_of(edit) if part.kind in whole)
+        for edit in edits:
+            for move, needed in product(edit.moves, freeing[file_key(edit.path or "")]):
+                self.parts.tie_links(self.moves[move], needed)
 
     def files_of(self, edit: FileEdit) -> list[str]:
         """Return the paths under which the diff lists the names of an edit."""

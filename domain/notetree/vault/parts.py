@@ -90,6 +90,10 @@ class Parts:
         """Record that some parts are one move. Call it before anything is chosen."""
         self._recorded += together(parts, Reason.MOVE)
 
+    def tie_links(self, parts: Iterable[Part], needed: Part) -> None:
+        """Record, before anything is chosen, that the links of some parts rely on `needed`."""
+        self._recorded += (Tie(part, needed, Reason.LINK) for part in parts if part != needed)
+
     @cached_property
     def ties(self) -> list[Tie]:
         """Return every tie between two parts."""
