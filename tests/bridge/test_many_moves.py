@@ -1,9 +1,11 @@
 """Change sets that move a folder, merge two notes, or rename many files."""
 
 import pytest
+import sqlalchemy as sa
 
 from farm import diff_of, move, notes_in
 from notetree.vault import rearrange
+from notetree_bridge.store.schema import edits
 from servers import session
 from support import files_in, write
 
@@ -112,6 +114,21 @@ def test_a_merge_is_approved_whole_and_reverted(serve, here):
     assert notes_in(here) == vault
 
 
+def test_purge_erases_the_heading_that_a_merge_recorded(any_database, serve, notetree, here, data):
+    write(here, {"A.md": "# Diagnosis\n\nHum.\n", "B.md": "Mud.\n"})
+    proposal = (api := serve()).propose(operations=[MERGE])
+    api.post(f"/proposals/{proposal}/discard").raise_for_status()
+
+    def recorded():
+        with api.hub.database.reading() as connection:
+            return [*filter(None, connection.execute(sa.select(edits.c.redirects)).scalars())]
+
+    assert recorded() == [{"A.md": "Diagnosis"}]
+    notetree("purge", "--path", "A.md")
+    assert recorded() == []
+    assert not any(b"Diagnosis" in file.read_bytes() for file in data.rglob("*.sqlite3*"))
+
+
 def test_many_renames_repair_their_index_once_and_can_be_chosen_singly(serve, here, monkeypatch):
     names = [f"n{number}" for number in range(8)]
     write(here, {f"{name}.md": f"Of {name}.\n" for name in names})
@@ -214,6 +231,17 @@ def test_a_link_written_since_follows(serve, here, operations, link, want, note)
     write(here, {note: f"{VAULT.get(note, '')}\n{link}\n"})
     api.approve(proposal).raise_for_status()
     assert notes_in(here)[note].endswith(f"\n{want}\n")
+
+
+@pytest.mark.parametrize(("to", "want"), [("#Z", "[[B#Z]]"), ("D.md", "[[D#Kit]]")])
+def test_a_link_written_since_is_not_led_to_a_namesake_of_its_heading(serve, here, to, want):
+    kit = "## Kit\n\nA veil, a smoker and a hive tool hang on the hook behind the shed door.\n"
+    write(here, {"A.md": f"Hum.\n\n{kit}", "B.md": "Mud.\n", "C.md": "## Kit\n\nSpades.\n"})
+    operations = [MERGE, move("B.md#A#Kit", to), move("C.md", "B.md") | {"merge": True}]
+    proposal = (api := serve()).propose(operations=operations)
+    write(here, {"New.md": "[[A#Kit]]\n"})
+    api.approve(proposal).raise_for_status()
+    assert notes_in(here)["New.md"] == f"{want}\n"
 
 
 def test_a_link_written_since_follows_only_a_merge_that_is_approved(serve, here):

@@ -116,7 +116,11 @@ class LinkRepair:
             return None
         was = before.destination
         if redirects and was.path in redirects.merged:
-            goal = self._in_joined_note(was, *redirects.merged[was.path]) or self._follow(was, link)
+            to, heading = redirects.merged[was.path]
+            goal = self._by_text(was, link)
+            # Unless a later move renamed the heading or took it away, its place is the surer sign.
+            if not goal or (goal.path, _name(goal)) == (to, _name(was)):
+                goal = self._in_joined_note(was, to, heading) or self._follow(was, link)
             if goal and not link.anchor:
                 goal, before = aim_at_merged_note(merged, link, path, goal, before)
         else:
@@ -171,6 +175,11 @@ class LinkRepair:
         anchor = merged.anchor_in(now, link) if now in merged.paths else None
         if not was.anchor or (anchor and not self._has_other_twins(file, was.anchor)):
             return Destination(now, anchor) if now in merged.paths else None
+        return self._by_text(was, link)
+
+    def _by_text(self, was: Destination, link: WrittenLink) -> Destination | None:
+        """Return where the other side put the section or block that a link names, if known."""
+        base = self._files[self._side][was.path].paths.base
         anchor = self._indexes.base.anchor_in(base, link) if base else None
         found = self._successors.anchor(base, anchor, self._scanner) if base and anchor else None
         return found and self._in_merged(found)
@@ -201,3 +210,7 @@ class LinkRepair:
     def _merged_path(self, others_path: str) -> str:
         file = self._files[self._other].get(others_path)
         return file.path if file else others_path
+
+
+def _name(place: Destination) -> str | None:
+    return place.anchor.name if place.anchor else None
