@@ -93,9 +93,7 @@ class LinkRepair:
 
         def retarget(link: WrittenLink) -> WrittenLink | None:
             origin = origins.get(link.destination)
-            new = self._retargeted(link, origin, path) if origin else None
-            goal = self._merged.files.resolve(new, path) if new and new != link else None
-            return None if goal and not may_link(path, goal) else new
+            return self._retargeted(link, origin, path, may_link) if origin else None
 
         try:
             found, (file,) = identify(path, text)
@@ -107,7 +105,9 @@ class LinkRepair:
         except InputError:
             return text
 
-    def _retargeted(self, link: WrittenLink, origin: str, path: str) -> WrittenLink | None:
+    def _retargeted(
+        self, link: WrittenLink, origin: str, path: str, may_link: Callable[[str, str], bool]
+    ) -> WrittenLink | None:
         """Return a link that was added to the file `origin`, as the merged file `path` needs it."""
         index, merged, redirects = self._indexes[self._side], self._merged, self._redirects
         if (before := self._working(self._side, link, origin)) is None:
@@ -125,7 +125,8 @@ class LinkRepair:
                 goal, before = aim_at_merged_note(merged, link, path, goal, before)
         else:
             goal = self._follow(was, link)
-        return goal and merged.spelled(link, path, goal, before)
+        new = goal and merged.spelled(link, path, goal, before)
+        return new if goal and new and new != link and may_link(path, goal.path) else None
 
     def _in_joined_note(self, was: Destination, to: str, heading: str) -> Destination | None:
         """Return where a place in a note is, now that its text is below `heading` in `to`."""

@@ -17,6 +17,18 @@ def test_a_pull_leads_a_new_link_only_to_an_open_note(pulling, notetree, folder,
     assert f"[[{name}]]" in pulling.repo.read("Open.md")
 
 
+@pytest.mark.parametrize(("folder", "want"), [("Private", "Visit"), ("Old", "Old/Diagnosis")])
+def test_nor_is_the_address_of_a_closed_page_written(merging, notetree, folder, want):
+    site = {"hugo.toml": "", "content/Visit.md": VISIT, "content/Open.md": "Today.\n"}
+    merging.pull(
+        site | {"config/local.yaml": "ignore: [Private]\n"},
+        {"content/Open.md": "Today.\n\n[v](Visit)\n"},
+        {"content/Visit.md": None, f"content/{folder}/Diagnosis/index.md": VISIT},
+    )
+    notetree("solve")
+    assert merging.repo.read("content/Open.md") == f"Today.\n\n[v]({want})\n"
+
+
 @FOLDERS
 def test_sync_does_the_same(here, notetree, folder, name):
     moved = {"Visit.md": None, f"{folder}/Diagnosis.md": VISIT}
