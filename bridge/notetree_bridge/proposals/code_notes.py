@@ -22,7 +22,7 @@ _SIGNS = r"""[`{}"'\n]|(?<!\]\()<"""
 
 
 def require_no_code_written(edits: Iterable[FileEdit]) -> None:
-    """Refuse edits that do more to such a note than rename it or repair its links."""
+    """Refuse edits that do more to a note with code than rename it or repair its links."""
     for edit in edits:
         old, new = (splitext(path or "")[1].lower() for path in (edit.old_path, edit.path))
         if edit.is_idle or not (runs_code(old) or runs_code(new)):

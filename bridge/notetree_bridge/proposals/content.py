@@ -163,7 +163,9 @@ def read_current(vault: Vault, path: str, base: bytes | None) -> bytes | None:
     return data
 
 
-def names_of(index: VaultIndex, edits: Sequence[FileEdit]) -> tuple[set[str], list[str], set[str]]:
+def paths_to_judge(
+    index: VaultIndex, edits: Sequence[FileEdit]
+) -> tuple[set[str], list[str], set[str]]:
     """Return the arguments of `require_free` for some edits: taken, wanted and leaving paths.
 
     Of the taken paths, only those that could be in the way are listed. A wanted path is given as
@@ -186,7 +188,7 @@ def name_clash(index: VaultIndex, edits: Sequence[FileEdit]) -> Obstacle | None:
     """
     if any(edit.path not in (None, edit.old_path) for edit in edits):
         index.catch_up()
-    near, new, leaving = names_of(index, edits)
+    near, new, leaving = paths_to_judge(index, edits)
     places = {*map(caseless, with_folders(new))}
     rivals = [path for path in near if caseless(path) in places]
     try:

@@ -1,4 +1,4 @@
-"""The files that a proposal may name, held in memory while its operations change them."""
+"""Open the files that a proposal names, and hold them in memory while operations change them."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -43,7 +43,7 @@ def open_for_change_set(vault: Vault, path: str) -> bytes | None:
 
 @dataclass(slots=True, eq=False)
 class DraftFile:
-    """One file, followed through the operations. Without `data` it is deleted, or not yet made."""
+    """One file as the operations have left it. `data` is None if it is deleted or not yet made."""
 
     old_path: str | None
     path: str

@@ -14,7 +14,7 @@ from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.lineage import normalize_external_ref
 from notetree_bridge.proposals.code_notes import require_no_code_written
-from notetree_bridge.proposals.content import change_of, names_of, text_of, with_sources
+from notetree_bridge.proposals.content import change_of, paths_to_judge, text_of, with_sources
 from notetree_bridge.proposals.earlier import EarlierStates
 from notetree_bridge.proposals.operations import ChangeSet
 from notetree_bridge.proposals.wire import (
@@ -66,7 +66,7 @@ def drafted(
         # To say that a value is the note's own would let a caller who may not read it guess it.
         is_same = may_read and text_of(edits[0].proposed) == (text_of(edits[0].base) or "")
         _refuse_misspelt(draft, is_same)
-    require_free(*names_of(index, edits))
+    require_free(*paths_to_judge(index, edits))
     require_no_code_written(edits)
     fitted = changes.named_bases.values()
     labels = dict.fromkeys(label.strip()[:_MAX_LABEL] for label in draft.labels or ())

@@ -1,4 +1,4 @@
-"""Make the moves of a change set with their link repairs, as many in one pass as may be."""
+"""Make the moves of a change set with their link repairs, several in one pass where possible."""
 
 import os
 import re
@@ -43,17 +43,17 @@ _SECTION = re.compile(f"(?is)(.*?(?:{'|'.join(map(re.escape, NOTE_SUFFIXES))}))#
 
 
 class Mover:
-    """Takes the move operations in their order. `finish` makes those that still wait."""
+    """Collects consecutive move operations and makes them together. Call `finish` at the end."""
 
     def __init__(self, index: VaultIndex, files: DraftFiles) -> None:
         self._index, self._vault, self._files = index, index.vault, files
-        # Consecutive moves wait here, to be made in one pass. Each is under its old and new path.
+        # The moves that are not made yet. Each is listed twice: by its old and by its new path.
         self._waiting: dict[str, Move] = {}
         # Each pair of paths between which a move took text, as (from, to).
         self.flows: list[tuple[str, str]] = []
 
     def add(self, move: MoveOperation, number: int, check: Callable[[DraftFile], None]) -> None:
-        """Take one operation. `check` is called with the file that it names, if it names one."""
+        """Queue one move, or make a folder's move at once. `check` is given the file to move."""
         given, heading = _split(move.source)
         if given.endswith("/"):
             self.finish()
@@ -84,7 +84,7 @@ class Mover:
         new: str | None,
         merges: bool,
     ) -> Callable[[Snapshot], TextMove] | None:
-        """Return how to merge two notes, move a section or rename a heading. None for a file."""
+        """Return a function that plans a move of text, or None if a whole file is renamed."""
         scanner, path, to = self._near.scanner, source.path, target.path
         if merges and (heading, new) != (None, None):
             raise InputError("merge takes two whole notes; a section is moved without it")
@@ -147,6 +147,7 @@ class Mover:
         )
 
     def finish(self) -> None:
+        """Make the queued moves."""
         waiting, self._waiting = [*dict.fromkeys(self._waiting.values())], {}
         for _, batch in groupby(waiting, key=lambda one: one.plan is None):
             self._move_in_halves([*batch])
@@ -235,7 +236,7 @@ class Mover:
 
 
 def _goal_of(source: str, move: MoveOperation) -> tuple[str, str | None]:
-    """Return the clean path that a move goes to and any new heading, or refuse another kind."""
+    """Return the path that a move goes to and any new heading. Refuse another kind of file."""
     given, heading = (source, move.to[1:]) if move.to.startswith("#") else _split(move.to)
     if given.endswith("/") and not move.merge and _split(move.source)[1] is None:
         given += basename(source)

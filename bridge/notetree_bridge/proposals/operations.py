@@ -40,6 +40,8 @@ from notetree_plugin.disk.vault import note_not_found
 
 
 class ChangeSet:
+    """Turns the operations of one proposal into file edits."""
+
     def __init__(self, index: VaultIndex, find: FindState) -> None:
         self._vault, self._find, self._files = index.vault, find, DraftFiles(index.vault)
         self.mover = Mover(index, self._files)

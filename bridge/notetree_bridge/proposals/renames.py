@@ -1,4 +1,4 @@
-"""Tell what a set's moves mean for links: which moves a repair needs, and where a place went."""
+"""Record which moves of a change set caused each link repair, and where folders and notes went."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -29,7 +29,7 @@ class Move(NamedTuple):
 
 
 def are_independent(batch: Sequence[Move], contents: Contents, near: Neighbourhood) -> bool:
-    """Say whether the notes of no move link to those of another."""
+    """Say whether no note of one move in `batch` links to a note of another move."""
     keys = [
         (one.number, near.keys(path, contents[path]))
         for one in batch
@@ -61,7 +61,8 @@ def causes_of(
         now = near.links(path, change.files[path].after) if path in change.files else was
         pairs = zip(was, now, strict=True)
         keys = {link_key(a) for a, b in pairs if a != b or (own and spells_path(a))}
-        # A link to a heading changes with a link in that heading, and then any move may be why.
+        # Repairing a link inside a heading renames that heading, and so changes links to it.
+        # No name tells which move caused such a change, so all of them count.
         causes[path] = own.union(*(by_name[key] for key in keys)) or {one.number for one in batch}
     return causes | rewritten
 
@@ -77,7 +78,10 @@ def folder_move(index: VaultIndex, old: str, new: str, moved: Collection[str]) -
 
 
 def record_folder_move(file: DraftFile, old: str, new: str, place: MovedPlace) -> None:
-    """Record in a file that its folder moves, under the name that this has in the vault."""
+    """Record in a file's redirects that the folder `old` becomes `new`.
+
+    The key is the folder's path before the whole set, even if an earlier operation moved it too.
+    """
     earlier = {was: now for was, now in file.redirects.items() if was.endswith("/")}
     file.redirects |= {was: place(now) for was, now in earlier.items()}
     for name in (old, *(moved_path(old, now, was[:-1]) for was, now in earlier.items())):
@@ -88,7 +92,10 @@ def record_folder_move(file: DraftFile, old: str, new: str, place: MovedPlace) -
 def record_text_move(
     files: Mapping[str, DraftFile], move: TextMove, before: LinkIndex, after: LinkIndex
 ) -> None:
-    """Record the heading below which each merged note stands, those of earlier merges too."""
+    """Record in the redirects the heading under which each merged note's text now stands.
+
+    A move can rename or carry off the heading of an earlier merge, so those are updated too.
+    """
     places = {files[path].old_path or path: goal for path, goal in move.merged.items()}
     line_now = {
         (line.path, line.number): (path, number)

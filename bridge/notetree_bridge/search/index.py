@@ -105,7 +105,7 @@ def link_keys(links: Iterable[WrittenLink]) -> set[str]:
 
 
 def folder_keys(paths: Iterable[str]) -> set[str]:
-    """Return a key for each name in some paths that may be a folder's."""
+    """Return the index's key for each part of these paths that could be a folder's name."""
     names = (name for path in paths for name in path.split("/") if not is_note_path(name))
     return {f"{file_key(name)}/" for name in names}
 
@@ -213,7 +213,8 @@ class VaultIndex:
         """Return the few files that show whether `place`, and each folder above it, is taken.
 
         For `a/b.md` those are the files named `a` or `a/b.md` in any case, one file from the folder
-        `a`, and one from a folder `A` or `a`. Each has its kind. `but` are not taken from a folder.
+        `a`, and one from a folder `A` or `a`. Each comes with its kind. A file in `but` is never
+        the one that stands for a folder.
         """
         found, query = dict[str, str](), "SELECT path, kind FROM files WHERE "
         with self._lock:

@@ -61,8 +61,8 @@ class FileEdit:
     is_stamped: bool = True
     # Each move that touched it, by its number, with the heading paths and keys that it changed.
     moves: dict[str, list[list[str] | str]] = field(default_factory=dict)
-    # For the links that are written later: each folder that moved with this file, ending in a
-    # slash, with its new path; and each note that was merged into it, with the heading it got.
+    # Where links that are written after the proposal must lead. `{"F/": "archive/F"}` says that
+    # this file's folder moved, and `{"A.md": "Bees"}` that A.md is now its section "Bees".
     redirects: dict[str, str] = field(default_factory=dict)
     # The next two are not stored, but found when the edit meets the vault as it is now.
     # Why it can only be left out, since its note is elsewhere.

@@ -19,7 +19,7 @@ from notetree.threeway import Conflict, Sides
 
 # These give a note's address on a site. In the other note they would change that one's address.
 _ADDRESS_KEYS = ("id", "slug", "permalink", "url")
-# These describe one text, so it is no dispute if each note has its own.
+# These fields describe one note's text, so different values in the two notes are no conflict.
 _DESCRIBING_KEYS = (
     "uid",
     "date",
@@ -75,7 +75,7 @@ def _head_size(note: NoteLines) -> int:
 
 
 def _sorted_fields(frontmatter: Frontmatter, others: Mapping[str, Value]) -> _Fields:
-    """Sort the fields of a note that goes into one with the fields `others`.
+    """Divide a merged note's fields by where each goes. `others` are the target's fields.
 
     An approval's stamps are dropped, as they tell of an edit to a file that is then gone.
     """
@@ -83,7 +83,7 @@ def _sorted_fields(frontmatter: Frontmatter, others: Mapping[str, Value]) -> _Fi
     for field in frontmatter.fields:
         key, value, (own, comments) = field.key, field.value, own_lines(field.text)
         is_own = key in _ADDRESS_KEYS or (key in _DESCRIBING_KEYS and key in others)
-        # In a code block a link would be none.
+        # A field with a link is not put into the code block, where the link would stop working.
         is_own &= others.get(key) != value and not (is_unfilled(value) or re.search(r"\][](]", own))
         if frontmatter.error:
             shared += own

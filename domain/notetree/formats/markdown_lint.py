@@ -40,7 +40,7 @@ def scan_note(text: str, dialect: Dialect) -> Scan:
 
 
 def _frontmatter(frontmatter: Frontmatter) -> Iterator[Finding]:
-    # A line of script may choose between keys, so that one which stands twice is written once.
+    # A template's script may choose between lines, so a key that stands twice need be no mistake.
     if re.search(r"(?m)^[ \t]*+(?:<%[-_]?\*|\{%)", frontmatter.source):
         return
     if "<%" in frontmatter.source:

@@ -8,8 +8,8 @@ from posixpath import splitext
 from notetree.errors import InputError
 from notetree.markdown.embedded import Code, code_in, runs_code
 
-# For each suffix, how a piece of code starts if such a note runs it. `{#id}` is not run.
 _CHUNK = r"[^`]*`+(?:r |\{\w)|\{\{<"
+# For each kind of note, matches the start of the code that it runs. MDX does not run `{#id}`.
 _RUNS = {".mdx": r"import|export|\{(?!#)|<[A-Z]|<[^>]*\{", ".qmd": _CHUNK, ".rmd": _CHUNK}
 # Strings and comments, whose words are not variables or props.
 _NO_NAMES = r"""(?s)"[^"]*"|'[^'\n]*'|/\*.*?\*/"""

@@ -35,10 +35,12 @@ _SCRIPT = r"""(?sx) export[ ]+
         | (?:default[ ]+)?(?:async[ ]+)?function[ ]*[\w$]*\( | default[ ]+[({\[][ \r]*\n
     ) .* [`)}\];>][ \r]*
     | \{/\* (?:(?!\*/).)*+ \*/\} | \{` (?:\\.|[^`\\])*+ `\} | <[A-Z] .* =\{` .*"""
-# A comment or a string that ends where it was meant to: not in the next comment, nor in `code`.
+# Matches a JavaScript comment or string. One that was left open must not match, so a comment may
+# not hold the start of another, and a backtick that opens `code` in prose closes no template.
 _QUOTED = r"""(?x) /\*(?s:(?!\{/\*).)*?\*/ | (?<![\w:])//.* | '[^'\n]*' | "[^"\n]*"
     | `(?:\\(?s:.) | \$\{(?:[^{}\n]|\{[^{}\n]*\})*+\} | [^`\\])*+`(?![\w`])"""
-# What is left of a script without those: a heading, an unindented paragraph, or half of a pair.
+# Signs that a script ran on into prose, once its comments and strings are removed: a heading, an
+# unindented paragraph, or the start of a template or a comment.
 _PROSE = r"\n#+ |\n[-=]+\r?\n|\n\r?\n[^\s<)}\]]|`|\{/\*"
 
 
@@ -81,7 +83,7 @@ def _end_of(kind: str, text: str, start: int) -> tuple[int, bool]:
 
 
 def scripts_in(text: str) -> list[range]:
-    """Return the spans of JavaScript that hold a blank line, or one like a heading or an item.
+    """Return the spans of JavaScript that have a blank line, or a line that looks like Markdown.
 
     Code that was pasted without its end is no script, even if a bracket in later prose closes it.
     """

@@ -30,7 +30,7 @@ def field_links(frontmatter: Frontmatter) -> Iterator[_Found]:
 
 
 def _placed(value: Value, source: bytes, start: int) -> Iterator[_Found]:
-    """Look for each link of a field's value in the field's source.
+    """Yield each link in a field's value, with its place in the field's source.
 
     If YAML spells one in a way that we cannot rewrite, it and all later ones get an empty span.
     """

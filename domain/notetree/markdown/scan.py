@@ -396,7 +396,10 @@ class NoteScan:
 
     @cached_property
     def _comment_edges(self) -> list[int]:
-        """Return the offset of each `%%`. A lone one counts only at a line's start in an editor."""
+        """Return the offset of each `%%` that opens or closes a comment.
+
+        An unpaired last one opens a comment only in an editor, and only if it starts its line.
+        """
         edges = [found.start() for found in self._outside_code(b"%%", b"%")]
         if len(edges) % 2:
             starts_line = not self._copy[: edges[-1]].rpartition(b"\n")[2].strip()
@@ -425,7 +428,10 @@ class NoteScan:
         return lines.union(range(since, len(self._line_starts) + 1) if since else ())
 
     def _outside_code(self, pattern: bytes, signs: bytes) -> Iterator[re.Match[bytes]]:
-        """Yield the matches outside code and scripts. `signs` are bytes of which each has one."""
+        """Yield the matches of `pattern` outside code and scripts.
+
+        Every match must contain one of the bytes in `signs`. A note without any is not searched.
+        """
         matches = re.finditer(pattern, self._copy) if any(s in self._copy for s in signs) else ()
         return (
             found

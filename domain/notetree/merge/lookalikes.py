@@ -28,7 +28,7 @@ class Lookalikes:
         self._shingles, self._old_place = cache(_shingles_of), cache(self._find_old_place)
 
     def has_rival(self, block: TextNode, is_moved: bool) -> bool:
-        """Say whether a new block could be this block of the base, in place of its partner."""
+        """Say whether a new block, and not the matched one, could be this block of the base."""
         places = [*self._places_left_by(block)]
         for node in self._sharing_text_with(block) if places or is_moved else ():
             is_in_place = any(self._matching.new.position[node] in place for place in places)
@@ -51,9 +51,10 @@ class Lookalikes:
         return holders
 
     def _sharing_text_with(self, block: TextNode) -> Iterator[TextNode]:
-        """Yield new blocks, among which are all those that are similar to this one.
+        """Yield the new blocks that share one of this block's rarer shingles.
 
-        A similar block has a third of its shingles, so the commonest third need not be looked up.
+        A similar block shares at least a third of this block's shingles. So it is still found if
+        the commonest third, which is the slowest to look up, is left out.
         """
         found = (self._holders.get((block.traits.kind, one), ()) for one in self._shingles(block))
         by_rarity = sorted(found, key=len)

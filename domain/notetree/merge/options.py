@@ -68,7 +68,7 @@ class MergeOptions(NamedTuple):
     always_joins: bool = False
     # The text of the vault's template for the note at a path, or "" if there is none.
     template_for: Callable[[str, Period], str] = lambda _path, _period: ""
-    # Whether a link in the first file may be led to the second, whose name it would give away.
+    # Says whether a repair may write the name of a target into a note, whose readers would see it.
     may_link: Callable[[str, str], bool] = lambda _note, _target: True
     # Whether the note is run as code, which keeping both sides of a conflict must not break.
     has_code: bool = False

@@ -18,8 +18,9 @@ _ANCHORS = ("heading", "block")
 
 
 def added_findings(old: Sequence[Located], new: Sequence[Located]) -> list[Located]:
-    """Return the `new` findings that are not among the `old`, which have their files' new paths.
+    """Return the `new` findings that are not among the `old`.
 
+    The `old` ones must be given under the paths that their files have now.
     Each old finding accounts for one like it: in the same section if there is one, else in the
     same file, else, for a link, wherever its text has gone.
     """
@@ -83,7 +84,7 @@ def with_lost_targets(
     old_paths: Mapping[str, str],
     old_files: Snapshot,
 ) -> list[Located]:
-    """Make an error of each hint about a link or a label that worked in the state `old`."""
+    """Turn each hint into an error if its link or label still worked in the state `old`."""
 
     @cache
     def old_text(path: str) -> str:

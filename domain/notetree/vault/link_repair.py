@@ -21,7 +21,7 @@ from notetree.vault.successors import Successors
 
 
 class Redirects(NamedTuple):
-    """What their side of a merge is known to have moved, which its files alone do not show."""
+    """The note merges and folder moves of their side, which its files alone do not show."""
 
     # Each note that went into another, with that note and the heading above its text there.
     merged: Mapping[str, tuple[str, str]]
@@ -87,7 +87,10 @@ class LinkRepair:
         sources: Iterable[VaultFile],
         may_link: Callable[[str, str], bool],
     ) -> str:
-        """Return the `text` of the merged file `path`, made from `sources`, with links repaired."""
+        """Return the `text` of the merged file `path`, made from `sources`, with links repaired.
+
+        A link stays as it is unless `may_link` allows `path` to name the link's new target.
+        """
         own = (file.paths[self._side] for file in sources)
         origins = ChainMap(*(self._added(path) for path in own if path))
 
@@ -118,7 +121,8 @@ class LinkRepair:
         if redirects and was.path in redirects.merged:
             to, heading = redirects.merged[was.path]
             goal = self._by_text(was, link)
-            # Unless a later move renamed the heading or took it away, its place is the surer sign.
+            # The text shows if a later move renamed the heading or took it to another note.
+            # Otherwise go by its position, since `to` may have another heading of that name.
             if not goal or (goal.path, _name(goal)) == (to, _name(was)):
                 goal = self._in_joined_note(was, to, heading) or self._follow(was, link)
             if goal and not link.anchor:
@@ -168,7 +172,7 @@ class LinkRepair:
         return None if index.lost(link, path) else index.before(link, path)
 
     def _follow(self, was: Destination, link: WrittenLink) -> Destination | None:
-        """Return what stands in the merged vault for what the link's author saw."""
+        """Return where the file or anchor that the link's author saw is in the merged vault."""
         file, merged = self._files[self._side][was.path], self._merged
         base, now = file.paths.base, file.path
         if now not in merged.paths and base and (renamed := self._successors.file(base)):

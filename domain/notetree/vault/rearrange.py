@@ -296,7 +296,7 @@ class _Move:
         return self._old.before(link, self._origin(path, link))
 
     def _rebased(self, path: str, link: WrittenLink) -> WrittenLink:
-        """Return a link that leads to no file, as it must be after the move. A dead one stays."""
+        """Respell a link to a folder or a closed file for the move. A dead link is unchanged."""
         origin, dialect = self._origin(path, link), self._old.dialect
         # An editor looks for any other path all over the vault, so it may not be from this note.
         is_from_note = link.target.startswith(("./", "../")) or not dialect.is_editor

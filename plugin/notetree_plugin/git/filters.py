@@ -37,7 +37,10 @@ def ignored_among(folder: Path, paths: Iterable[str], *, even_if_tracked: bool) 
 
 
 def ignoring_files(folder: Path, paths: Iterable[str]) -> dict[str, str]:
-    """Return for each untracked path that git ignores the file with that rule, from git's top."""
+    """Map each untracked path that git ignores to the file whose rule ignores it.
+
+    That file's path starts at the top of the repository.
+    """
     found = _check_ignore(folder, paths, "--verbose")
     rules = zip(found[::4], found[2::4], found[3::4], strict=True)
     return {path.removeprefix("./"): file for file, rule, path in rules if rule[0] != "!"}

@@ -24,7 +24,8 @@ class FolderRename(Rename):
         is_there = super().was_tried() and _is_listed(self.file)
         return is_there and any(walk_files(self.file, lambda _: True))
 
-    # The old folder is not looked at, since an editor that saves an open note may make it anew.
+    # The step counts as made even if the old folder exists: an editor that saves an open note
+    # may have created it again.
     is_made = was_tried
 
 

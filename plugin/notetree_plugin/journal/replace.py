@@ -209,13 +209,13 @@ class Rename(NamedTuple):
                 patiently(was.rename(self._aside(was)).rename, now)
 
     def _settle(self) -> None:
-        """Give back its old name to a file or folder that a crash left under a temporary one."""
+        """Restore the old name of a file or folder that a crash left under a temporary name."""
         for old, _ in self._respelled():
             if os.path.lexists(self._aside(old)):
                 self._aside(old).rename(old)
 
     def _aside(self, place: Path) -> Path:
-        """Return the temporary name by way of which `place` changes its case."""
+        """Return the temporary name that `place` has while its case is being changed."""
         mark = zlib.crc32(os.fsencode(folded(place.name)))
         return place.with_name(f"{self.receipt.parent.parent.name}-{mark:x}")
 

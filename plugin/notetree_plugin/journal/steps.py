@@ -92,7 +92,8 @@ class Steps:
         )
 
     def _scratch(self, path: str, name: object) -> Path:
-        # If the change moves a parent folder, turns it into a file or the reverse, go above it.
+        # The scratch folder must lie above any parent that the change moves, or turns from a folder
+        # into a file or back.
         parents = PurePosixPath(path).parents
         above = (one for one in parents if str(one) in self._files or str(one) in self._folders)
         beside = next(above, PurePosixPath(path)).parent

@@ -10,7 +10,7 @@ from notetree.records.values import NULL, Scalar, Value
 from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, FileFilter
 from notetree_plugin.disk.files import invalid_settings, read_yaml_file
 from notetree_plugin.settings.ignore import IgnoreSetting
-from notetree_plugin.settings.settings_file import KEYS as MERGE_KEYS
+from notetree_plugin.settings.settings_file import KEYS as OWN_KEYS
 
 VAULT_SIGNS = (".obsidian", ".notetree.yaml", ".muse/repo.json")
 _DEFAULT = Path("config/local.yaml")
@@ -76,7 +76,7 @@ def closed_in(root: Path, path: str) -> list[Path]:
 
 
 def may_link(root: Path, note: str, target: str) -> bool:
-    """Say whether all who may read a note may also know of `target`, as a link would tell them."""
+    """Say whether everyone who may read `note` may also learn the name of `target` from a link."""
     return set(closed_in(root, target)) <= set(closed_in(root, note))
 
 
@@ -107,7 +107,7 @@ def _other_files(root: Path, main: Path) -> dict[Path, dict[str, Value]]:
         # A file that cannot be read may be another program's.
         with suppress(SettingsError):
             values = read_yaml_file(misplaced)
-            files[misplaced] = {key: values[key] for key in values if key not in MERGE_KEYS}
+            files[misplaced] = {key: values[key] for key in values if key not in OWN_KEYS}
     return files
 
 

@@ -20,7 +20,7 @@ class MergeSettings(NamedTuple):
 
 
 def load_merge_settings(root: AnyPath) -> MergeSettings:
-    """Those of the `.notetree.yaml` in `root`, if there is one."""
+    """Load the merge rules from the `.notetree.yaml` in `root`, if there is one."""
     path, values = read_settings(root)
     if unknown := sorted(values.keys() - set(KEYS)):
         raise invalid_settings(path, f"'{unknown[0]}' is no setting; there are {', '.join(KEYS)}")

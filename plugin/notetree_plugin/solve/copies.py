@@ -83,9 +83,10 @@ def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | O
 
 
 def _is_swept_up(solver: Solver, copy: str, original: str, names: set[str]) -> bool:
-    """Say whether a file may be among the `names` only because a pattern such as `*.md` fits it.
+    """Say whether `copy` may be among the `names` only because a pattern such as `*.md` fits it.
 
-    Such a pattern names the original too. If just the two are named, their texts decide.
+    Such a pattern names the original too. If just those two are named and their texts are alike,
+    the user is taken to mean them.
     """
     return nfc(original) in names and (len(names) > 2 or not _signs(solver, copy, original))
 
@@ -102,9 +103,10 @@ def _reported(path: str, what: str) -> Outcome:
 def _named_copies(
     solver: Solver, named: dict[str, dict[str, int]], with_copies: set[str], names: set[str]
 ) -> Iterator[Copy | Outcome]:
-    """Yield what is to become of `named` files, each of which comes with its `possible_originals`.
+    """Yield for each of the `named` files the copy to merge, or the reason why it is left alone.
 
-    To name a file that has copies is to ask for those, unless its own name is plainly a copy's.
+    Each file comes with its `possible_originals`. One that has copies of its own is skipped, as the
+    user means those copies, unless its own name is plainly that of a copy.
     """
     with_copies = with_copies.union(*named.values())
     merged = set[str]()
@@ -126,7 +128,7 @@ def _named_copies(
 
 
 def _clear_original(solver: Solver, path: str, originals: dict[str, int]) -> str | None:
-    """Return the first of `originals` if it has enough signs for it, and more than any other.
+    """Return the first of `originals` if `path` is clearly a copy of it, and of no other.
 
     A name alone seldom tells: `Plan-B.md` and `2031-04-07.md` extend `Plan.md` and `2031-04.md`.
     """
