@@ -1,10 +1,11 @@
 """Put a whole note at the end of another: its text as one section, its fields among the other's."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count, dropwhile
 from typing import NamedTuple
 
+from notetree.editing.page_properties import LIST_KEYS, joined_properties, page_properties
 from notetree.editing.sections import Line, NoteLines, moved_section, spaced, text_of
 from notetree.errors import InputError
 from notetree.markdown.dialects import heading_key
@@ -32,6 +33,10 @@ _DESCRIBING_KEYS = (
     "nav_order",
     "weight",
 )
+# The switches by which Obsidian, Logseq, site builders and their plugins publish a note.
+_PUBLISHING_KEY = re.compile("(?i)publi[cs]|share")
+# Hugo also reads fields from a JSON object at the top of a page.
+_JSON_FIELDS = re.compile(r'\{\s*"[^"\n]+"\s*:')
 
 
 class _Fields(NamedTuple):
@@ -50,10 +55,10 @@ def joined_notes(source: NoteLines, target: NoteLines, rules: Rules) -> tuple[li
 
     The line is 0 if `source` has nothing but fields that join those of `target`.
     """
-    for note in (source, target):
-        if key := next((k for k in note.scan.frontmatter.values if k.endswith("-plugin")), None):
-            raise InputError(f"{note.note.path} is laid out by a plugin ('{key}'); merge by hand")
+    _require_joinable(source, target)
     fields = _sorted_fields(source.scan.frontmatter, target.scan.frontmatter.values)
+    if title := page_properties(source).get("title"):
+        fields = fields._replace(title=title.value)
     joined, heading = target.lines, 0
     if body := _as_one_section(source, fields, target):
         whole = NoteLines(parse_note(text_of(body), source.note.path), source.dialect)
@@ -64,14 +69,50 @@ def joined_notes(source: NoteLines, target: NoteLines, rules: Rules) -> tuple[li
             body[line.number - 1]._replace(text=line.text) if line.number else line
             for line in joined[heading:]
         ]
-    if not fields.shared.source.strip():
-        return joined, heading + 1 if body else 0
-    head, size = [*_joined_fields(source, fields.shared, target, rules)], _head_size(target)
-    return head + joined[size:], heading + 1 + len(head) - size if body else 0
+    head, size = _joined_head(source, fields.shared, target, rules), _head_size(target)
+    # A blank line keeps new properties apart from the page's first block.
+    has_new_properties = page_properties(source).keys() - {"title"} and not page_properties(target)
+    if has_new_properties and joined[size:]:
+        head.append(Line(target.newline))
+    lines = spaced([head, joined[size:]], target.newline, is_tight=True)
+    return lines, heading + 1 + len(head) - size if body else 0
+
+
+def _require_joinable(source: NoteLines, target: NoteLines) -> None:
+    """Refuse notes whose fields we cannot read, or whose merge would publish or hide some text."""
+    for note in (source, target):
+        if key := next((k for k in note.scan.frontmatter.values if k.endswith("-plugin")), None):
+            raise InputError(f"{note.note.path} is laid out by a plugin ('{key}'); merge by hand")
+        if _JSON_FIELDS.match(note.scan.body) and not note.scan.frontmatter.text:
+            raise InputError(f"{note.note.path} has its fields in JSON; merge by hand")
+    # A switch that only the source has would come to hold for the target's text. Of those that
+    # only the target has, one that publishes would publish the source's text.
+    added, own = _switches(source), _switches(target)
+    publishing = {key for key in own - added if _PUBLISHING_KEY.search(key)}
+    if keys := sorted(added - own | publishing):
+        raise _clash(source, target, keys)
+
+
+def _switches(note: NoteLines) -> set[str]:
+    """Return the keys of the fields and page properties that are `true`."""
+    fields = note.scan.frontmatter.values.items()
+    texts = [(key, value.text) for key, value in fields if isinstance(value, Scalar)]
+    texts += [(key, one.value) for key, one in page_properties(note).items()]
+    return {key for key, text in texts if text.lower() == "true"}
+
+
+def _clash(source: NoteLines, target: NoteLines, keys: Iterable[str | None]) -> InputError:
+    what = ", ".join(f"'{key}'" for key in dict.fromkeys(keys) if key) or "their frontmatter"
+    return InputError(
+        f"{source.note.path} and {target.note.path} differ in {what}; "
+        "make that alike in both, or remove it from both"
+    )
 
 
 def _head_size(note: NoteLines) -> int:
-    return len(split_lines(note.scan.frontmatter.text))
+    """Count a note's lines up to the end of its frontmatter and its page properties."""
+    numbers = (one.line.number for one in page_properties(note).values())
+    return max(numbers, default=len(split_lines(note.scan.frontmatter.text)))
 
 
 def _sorted_fields(frontmatter: Frontmatter, others: Mapping[str, Value]) -> _Fields:
@@ -144,6 +185,22 @@ def _headings(note: NoteLines) -> list[str]:
     return [anchor.name for anchor in note.scan.anchors if anchor.level]
 
 
+def _joined_head(
+    source: NoteLines, fields: Frontmatter, target: NoteLines, rules: Rules
+) -> list[Line]:
+    """Return the target's frontmatter with `fields` in it, and the properties of both pages."""
+    added, own = page_properties(source), page_properties(target)
+    added.pop("title", None)
+    in_both = (key for key in added if key in own and key not in LIST_KEYS)
+    if keys := [key for key in in_both if added[key].value != own[key].value]:
+        raise _clash(source, target, keys)
+    frontmatter = target.lines[: _head_size(target) - len(own)]
+    if fields.source.strip():
+        frontmatter = [*_joined_fields(source, fields, target, rules)]
+    properties = [*joined_properties(added, own, target.newline)]
+    return spaced([frontmatter, properties], target.newline, is_tight=True)
+
+
 def _joined_fields(
     source: NoteLines, fields: Frontmatter, target: NoteLines, rules: Rules
 ) -> Iterator[Line]:
@@ -152,12 +209,8 @@ def _joined_fields(
     if error := fields.error or own.error:
         raise InputError(f"the fields of {paths} cannot be joined, as {error}")
     pieces = merge_frontmatter(Sides(_read(""), own, fields), rules).pieces
-    clashes = [one.field for one in pieces if isinstance(one, Conflict)]
-    # If only `source` has a switch such as `publish: true`, it would publish the other text too.
-    clashes += [k for k, v in fields.values.items() if _is_on(v) and k not in own.values]
-    if clashes:
-        what = ", ".join(f"'{key}'" for key in dict.fromkeys(clashes) if key) or "their frontmatter"
-        raise InputError(f"{paths} differ in {what}; make that alike in both, or remove it in one")
+    if keys := [one.field for one in pieces if isinstance(one, Conflict)]:
+        raise _clash(source, target, keys)
     origins = {
         line.text.rstrip("\r\n"): line
         for note in (source, target)
@@ -165,7 +218,3 @@ def _joined_fields(
     }
     for text in "".join(one for one in pieces if isinstance(one, str)).split("\n")[:-1]:
         yield origins.get(text, Line("", target.note.path))._replace(text=text + target.newline)
-
-
-def _is_on(value: object) -> bool:
-    return isinstance(value, Scalar) and value.type == "bool" and value.text.lower() == "true"

@@ -27,6 +27,8 @@ from notetree.vault.link_index import LinkIndex
 _REACH = 200
 # The number, date or language that a site leaves out of a name: `01-intro`, `setup.fr`.
 _LEFT_OUT = re.compile(r"\A\d[\d._-]*[ ._-]+(?=[^\W\d])|\.[a-z]{2}(?:-[a-z]{2,4})?\Z")
+# Dendron writes `#soil` for the note `tags.soil`, and `@ann` for `user.ann`.
+_SHORTHAND = re.compile(r"\A(?:tags|user)\.")
 _FOLDER_PAGES = ("index", "_index", "readme")
 # The ways in which a bare name is set apart from prose. `@` stands for the name.
 _SURROUNDINGS = (
@@ -200,10 +202,12 @@ class MentionSearch:
 
 
 def _spellings(path: str, suffixes: Collection[str], counts_in_prose: bool) -> Iterator[_OldPath]:
-    """Yield `path`, and also that path with the shorter name that a site may give it."""
+    """Yield `path`, and also that path with each shorter name that a tool may give it."""
     yield _OldPath(path, suffixes, counts_in_prose)
     if (short := _LEFT_OUT.sub("", basename(path))) not in ("", basename(path)):
         yield _OldPath(join(dirname(path), short), suffixes)
+    if (short := _SHORTHAND.sub("", basename(path))) not in ("", basename(path)):
+        yield _OldPath(join(dirname(path), short), suffixes, counts_in_prose)
 
 
 def _around(text: str, found: re.Match[str]) -> tuple[str, str]:

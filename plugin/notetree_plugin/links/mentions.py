@@ -18,14 +18,14 @@ from notetree_plugin.links.linked_vault import LinkedVault
 
 # What programs keep for themselves, and nobody would repair by hand.
 _UNSEARCHED = re.compile(
-    r"(?:\A|/)(?:(?:\.git|\.muse|\.trash|node_modules|logseq/(?:bak|\.recycle))(?:/|\Z)"
+    r"(?:\A|/)(?:(?:\.git|\.muse|\.trash|\.yarn|node_modules|logseq/(?:bak|\.recycle))(?:/|\Z)"
     r"|\.obsidian[^/]*/(?:workspace(?!s)|themes/|plugins/.*\.(?:js|css)\Z))"
 )
 # The files by which a folder says that it holds installed packages or a cache.
 _CACHE_MARKS = {"pyvenv.cfg", "CACHEDIR.TAG"}
 _HEADLINES = {
     Rank.LIKELY: "not repaired, and likely to refer to what moved:",
-    Rank.DOUBTFUL: "not repaired, but may mean something else:",
+    Rank.DOUBTFUL: "not repaired, and may refer to what moved:",
     Rank.WORD: "the old name as a plain word:",
 }
 _MOST_FILES_OF_AN_IGNORED_FOLDER = 10

@@ -79,6 +79,7 @@ def test_a_reference_is_named_with_its_line(named, path, text):
         ("env/pyvenv.cfg", SETUP),
         ("docs/a.canvas", canvas(card("a", type="file", file="docs/zh/guide/setup.md"))),
         ("node_modules/a/b.js", SETUP),
+        (".yarn/releases/yarn.cjs", SETUP),
         (".obsidian/workspace.json", SETUP),
         (".obsidian/plugins/a/main.js", SETUP),
         ("a.bin", f"\0 {SETUP}"),
@@ -107,6 +108,8 @@ def test_what_means_something_else_is_left_out(notetree, here, path, text):
         ("guide/_index.fr.md", "link: /fr/guide/"),
         ("setup.fr.md", '{{< relref "setup.md" >}}'),
         ("Hen-house.md", "[[Hen house]]"),
+        ("tags.soil.md", "Dig in #soil today."),
+        ("user.ann.md", "Ask @ann about it."),
         ("img/logo.png", "url(img/logo.png)"),
     ],
 )

@@ -13,6 +13,10 @@ def fields(text):
     return f"---\n{text}\n---\n"
 
 
+def logseq(here, **pages):
+    write(here, {"logseq/config.edn": "", **{f"pages/{k}.md": v for k, v in pages.items()}})
+
+
 @pytest.mark.parametrize(
     ("a", "b", "want"),
     [
@@ -92,6 +96,9 @@ def test_a_link_takes_the_form_of_its_dialect(notetree, here, sign, link, want):
     [
         (fields("status: open"), fields("status: done"), "B", "differ in 'status'"),
         (fields("publish: true"), "Secret.\n", "B", "differ in 'publish'"),
+        ("Secret.\n", fields("publish: true"), "B", "differ in 'publish'"),
+        ("Secret.\n", fields('dg-publish: "true"'), "B", "differ in 'dg-publish'"),
+        ('{\n  "draft": true\n}\n', "Mud.\n", "B", "its fields in JSON"),
         (fields('date: "[[C]]"'), fields("date: 2020-01-01"), "B", "differ in 'date'"),
         ("Hum.\n", fields("excalidraw-plugin: parsed"), "B", "laid out by a plugin"),
         (fields("kanban-plugin: basic"), "Mud.\n", "B", "laid out by a plugin"),
@@ -122,10 +129,46 @@ def test_a_link_leads_to_the_note_if_a_site_has_its_own_slug_for_the_heading(not
 
 
 def test_links_to_the_title_of_a_logseq_page_follow(notetree, here):
-    pages = {"A": "title:: Apple\n\n- hum\n", "B": "- mud\n", "C": "- [[Apple]] #Apple\n"}
-    write(here, {"logseq/config.edn": "", **{f"pages/{k}.md": v for k, v in pages.items()}})
+    logseq(here, A="title:: Apple\n\n- hum\n", B="- mud\n", C="- [[Apple]] #Apple\n")
     assert notetree("mv", "--merge", "A", "B").code == 0
     assert (here / "pages/C.md").read_text() == "- [[B]] #B\n"
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "want"),
+    [
+        (
+            "title:: Apple\ntags:: [[soil]], [[a, b]]\nalias:: Pome\n\n- hum\n",
+            "tags:: Soil, mud\nicon:: x\n\n- mud\n",
+            "tags:: Soil, mud, [[a, b]]\nicon:: x\nalias:: Pome\n\n- mud\n\n# Apple\n\n- hum\n",
+        ),
+        ("- tags:: x\n  b:: c\n- hum\n", "- mud", "tags:: x\nb:: c\n\n- mud\n\n# A\n\n- hum\n"),
+        ("alias:: Pome", "- tags:: x\n- mud\n", "- tags:: x\n  alias:: Pome\n- mud\n"),
+        ("public:: true\n- hum\n", "public:: true", "public:: true\n\n# A\n\n- hum\n"),
+        ("- hum\n  id:: 1\n", "- mud\n  id:: 2\n", "- mud\n  id:: 2\n\n# A\n\n- hum\n  id:: 1\n"),
+    ],
+)
+def test_the_properties_of_logseq_pages_are_joined(notetree, here, a, b, want):
+    logseq(here, A=a, B=b)
+    assert notetree("mv", "--merge", "A", "B").code == 0
+    assert (here / "pages/B.md").read_text() == want
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "key"),
+    [
+        ("public:: false\n\n- secret\n", "public:: true\n", "public"),
+        ("- secret\n", "\n- public:: true\n", "public"),
+        ("public:: true\n", "- secret\n", "public"),
+        ("public:: false\n\n- secret\n", fields("public: true"), "public"),
+        ("type:: book\n", "Type:: film\n", "type"),
+    ],
+)
+def test_logseq_pages_that_differ_in_a_property_are_not_merged(notetree, here, a, b, key):
+    logseq(here, A=a, B=b)
+    before = files_in(here)
+    assert f"differ in '{key}'" in notetree("mv", "--merge", "A", "B").err
+    assert files_in(here) == before
 
 
 def test_an_import_that_no_longer_fits_is_named(notetree, here):

@@ -1,0 +1,54 @@
+"""Read and join the `key:: value` lines that open a Logseq page and describe all of it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import dropwhile
+from typing import NamedTuple
+
+from notetree.editing.sections import Line, NoteLines
+from notetree.text.lines import split_lines
+
+_PROPERTY = re.compile(r"(- |  )?([^\s:]+)::(?:[ \t]+(.*?))?\s*")
+# A comma inside a wikilink does not end a member.
+_MEMBER = re.compile(r"(?=[^,\s])(?:\[\[[^\[\]]*+\]\]|[^,])++")
+LIST_KEYS = ("tags", "alias")
+
+
+class Property(NamedTuple):
+    value: str
+    line: Line
+
+
+def page_properties(note: NoteLines) -> dict[str, Property]:
+    """Return the properties of a page by their keys in lower case. Only Logseq has any."""
+    found: dict[str, Property] = {}
+    body = note.lines[len(split_lines(note.scan.frontmatter.text)) :]
+    for line in dropwhile(lambda one: not one.text.strip(), body if note.dialect.has_pages else ()):
+        one = _PROPERTY.fullmatch(line.text)
+        if not one or (found and one[1] == "- ") or one[2].lower() in found:
+            break
+        found[one[2].lower()] = Property(one[3] or "", line)
+    return found
+
+
+def joined_properties(
+    added: Mapping[str, Property], own: Mapping[str, Property], newline: str
+) -> Iterator[Line]:
+    """Yield the lines of a page's `own` properties with the `added` ones. Lists are joined."""
+    for key, (value, line) in own.items():
+        text = line.text.rstrip("\r\n")
+        if key in LIST_KEYS and key in added:
+            names = {*map(_page_name, _MEMBER.findall(value))}
+            new = [
+                m.strip() for m in _MEMBER.findall(added[key].value) if _page_name(m) not in names
+            ]
+            text = text.rstrip() + (", " if value else " ") * bool(new) + ", ".join(new)
+        yield line._replace(text=text + newline)
+    is_item = any(one.line.text.startswith("- ") for one in own.values())
+    for key, (value, line) in added.items():
+        if key not in own:
+            yield line._replace(text=f"{'  ' * is_item}{key}:: {value}{newline}")
+
+
+def _page_name(member: str) -> str:
+    return member.strip(" #[]").casefold()
