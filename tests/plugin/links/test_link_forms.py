@@ -106,10 +106,11 @@ def test_a_tag_whose_page_was_renamed_by_hand_is_an_error_and_is_repaired(notetr
         ("~Old/In.md", "[[~Old/In]] [a](~/In.md)", "[[Tray]] [a](~/In.md)"),
         ("www.shop.md", "[[www.shop]] [a](www.shop.md)", "[[Tray]] [a](Tray.md)"),
         ("www.shop.md", "[a](www.shop) [b](www.a.org/www.shop.md)", None),
-        (
+        pytest.param(
             "Why?.md",
             "[q](Why?.md#top) [r](Why%3F.md?plain=1)",
             "[q](Tray.md#top) [r](Tray.md?plain=1)",
+            marks=pytest.mark.posix("question mark in a file's name"),
         ),
     ],
 )

@@ -247,6 +247,7 @@ def test_ignored_files_and_the_repository_around_a_vault_are_searched(named, rep
     ]
 
 
+@pytest.mark.posix("control character in a file's name")
 def test_a_dry_run_names_the_same_and_prints_no_text_of_a_file(notetree, here):
     write(here, {**SITE, ".obsidian/plugins/a\x1b/data.json": f'{{"key": "sk-1", "a": "{SETUP}"}}'})
     errors = [notetree("mv", *more, SETUP, "docs/a.md").err for more in (["-n"], [])]

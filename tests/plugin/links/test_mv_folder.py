@@ -72,6 +72,7 @@ def test_a_folder_that_is_closed_only_by_default_moves(notetree, here):
     assert notetree("mv", "Templates", "Forms").code == notetree("mv", "P/meta", "P/b").code == 0
 
 
+@pytest.mark.posix("question mark in a file's name")
 def test_bad_names_inside_a_folder_do_not_hold_it_back(notetree, here):
     names = {"a.md", "A.md", "Why?.md"}
     write(here, {f"P/{name}": name for name in names})

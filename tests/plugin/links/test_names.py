@@ -65,6 +65,7 @@ def test_since_tells_old_names_from_new_ones(repo, notetree):
     assert findings(notetree, "--since", "HEAD") == [("How?.md", "unportable-name", None)]
 
 
+@pytest.mark.posix("question mark in a file's name")
 def test_the_rules_can_be_skipped_or_made_errors(notetree, here):
     write(here, {"a?.md": "", "B.md": "", "b.md": ""})
     assert notetree("check").code == 0
@@ -73,7 +74,7 @@ def test_the_rules_can_be_skipped_or_made_errors(notetree, here):
     assert findings(notetree, "--skip", "name-clash", "--skip", "unportable-name") == []
 
 
-VAULT = dict.fromkeys(["a.md", "Notes/b.md", "Why?/How?.md", f"{NFD}/c.md"], "# H\n")
+VAULT = dict.fromkeys(["a.md", "Notes/b.md", f"{NFD}/c.md"], "# H\n")
 
 
 @pytest.mark.parametrize("source", ["a.md", "a.md#H"])
@@ -83,6 +84,7 @@ def test_mv_makes_no_bad_name(notetree, here, source, to):
     assert (notetree("mv", source, to).code, files_in(here)) == (2, VAULT)
 
 
+@pytest.mark.posix("question mark in a file's name")
 @pytest.mark.parametrize(
     ("source", "to"),
     [
@@ -93,9 +95,9 @@ def test_mv_makes_no_bad_name(notetree, here, source, to):
     ],
 )
 def test_mv_works_with_the_names_that_are_there(notetree, here, source, to):
-    write(here, VAULT)
+    write(here, files := {**VAULT, "Why?/How?.md": ""})
     assert notetree("mv", source, to).code == 0
-    assert files_in(here).keys() == VAULT.keys() - {source} | {to}
+    assert files_in(here).keys() == files.keys() - {source} | {to}
 
 
 @pytest.mark.parametrize("how", [(), ("--tracked",), ("--since", "HEAD")])
