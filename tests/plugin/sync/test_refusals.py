@@ -1,5 +1,7 @@
 """Where a sync could do harm, it stops and says why."""
 
+import shutil
+
 import pytest
 
 from clones import git
@@ -82,6 +84,7 @@ def test_offline_the_changes_are_committed_and_go_out_later(clones):
     assert git(clones.remote, "show", "main:Plan.md") == "Plan.\n"
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="there is no git on PATH")
 def test_a_folder_with_no_repository(notetree):
     done = notetree("sync")
     assert (done.code, "git init" in done.err) == (2, True)
