@@ -114,6 +114,32 @@ def test_a_merge_is_approved_whole_and_reverted(serve, here):
     assert notes_in(here) == vault
 
 
+LEAVES = "Gutters fill with leaves every autumn.\n"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "---\ntags: [new]\n---\n# A\n\n",
+        "---\ntags: [roof]\ncreated: 2022-01-01\n---\n# A\n\n",
+        "---\ntitle: Gutters\nid: g1\n---\n",
+        "This note is all about the gutters.\n\n# A\n\n",
+        "Hello.\n\n## Leaves\n\n",
+        "Here is [the plan](../B.md) for them: ![](r.png)\n\n# A\n\n",
+    ],
+)
+def test_a_merge_is_warned_of_only_if_text_is_lost(serve, here, start):
+    target = "---\ntags: [roof]\ncreated: 2021-01-01\n---\nMud.\n"
+    write(here, {"F/A.md": start + LEAVES, "F/r.png": "x", "B.md": target})
+    api, merge = serve(), MERGE | {"from": "F/A.md"}
+    cut = {"op": "replace", "path": "B.md", "old": LEAVES, "new": ""}
+    whole, lossy = (api.propose(operations=steps) for steps in ([merge], [merge, cut]))
+    for text in (target, target.replace("Mud", "Wet mud")):
+        write(here, {"B.md": text})
+        assert diff_of(api, whole)["warnings"] == []
+        assert [one["path"] for one in diff_of(api, lossy)["warnings"]] == ["F/A.md"]
+
+
 def test_purge_erases_the_heading_that_a_merge_recorded(any_database, serve, notetree, here, data):
     write(here, {"A.md": "# Diagnosis\n\nHum.\n", "B.md": "Mud.\n"})
     proposal = (api := serve()).propose(operations=[MERGE])

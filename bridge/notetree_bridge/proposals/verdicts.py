@@ -68,7 +68,8 @@ def warned_diff(index: VaultIndex, edits: Sequence[FileEdit]) -> VaultDiff:
     near = Neighbourhood(index)
     old, new = near.states(*sides_of(edits))
     diff = diff_vault(old, new, links=LinkContext(near.scanner, unversioned=tuple))
-    mistakes = likely_mistakes(diff, near.scanner.index(old), near.scanner.index(new))
+    merged = {path for edit in edits for path in edit.redirects}
+    mistakes = likely_mistakes(diff, near.scanner.index(old), near.scanner.index(new), merged)
     unrepaired = index.unreadable() if any(edit.moves for edit in edits) else ()
     unread = (DiffWarning(WarningCode.UNREADABLE_NOTE, path, _UNREPAIRED) for path in unrepaired)
     warnings = sorted((*diff.warnings, *mistakes, *unread), key=lambda warning: warning.path)

@@ -1,7 +1,7 @@
 """Warn of what the author of a change may not have meant, beyond the links that it breaks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from notetree.diff.model import (
     ChangeKind,
@@ -22,11 +22,18 @@ _FINDINGS = (WarningCode.UNWRITTEN_NOTE, WarningCode.DOUBLED_LABEL, WarningCode.
 _LOST = "{} would be lost: deleted, and neither moved nor reworded"
 
 
-def likely_mistakes(diff: VaultDiff, old: LinkIndex, new: LinkIndex) -> Iterator[DiffWarning]:
-    """Yield body-free warnings. `old` and `new` are the two states that `diff` compares."""
+def likely_mistakes(
+    diff: VaultDiff, old: LinkIndex, new: LinkIndex, merged: Container[str] = ()
+) -> Iterator[DiffWarning]:
+    """Yield body-free warnings. `old` and `new` are the two states that `diff` compares.
+
+    `merged` has the notes that are merged into others. Their fields do not count as lost, since a
+    merge joins them by rule, and keeps only one of two `created` dates, for example.
+    """
     lost: dict[str, list[Loss]] = defaultdict(list)
     for loss in diff.find_lost().losses:
-        lost[loss.path].append(loss)
+        if not (loss.type == "field" and loss.path in merged):
+            lost[loss.path].append(loss)
     warned = {(warning.path, warning.target) for warning in diff.warnings}
     before, after = list[Located](), list[Located]()
     for note in diff.notes:
@@ -37,13 +44,8 @@ def likely_mistakes(diff: VaultDiff, old: LinkIndex, new: LinkIndex) -> Iterator
             yield from _deleted_sections(note)
             yield from _lost_text(note, lost[note.path])
             yield from _doubled_headings(old, was, new, note.path)
-        elif any(one.moved_to for one in note.outline) and note.changes:
-            message = "only a part of this note is moved, and the rest would be deleted"
-            yield DiffWarning(WarningCode.DELETED_SECTION, note.path, message)
         elif losses := lost[note.path]:
-            is_whole = losses[0].type == "note"
-            message = _LOST.format("the text of this note" if is_whole else counted_losses(losses))
-            yield DiffWarning(WarningCode.LOST_TEXT, note.path, message)
+            yield _deleted_note(note, losses)
     added = {
         (path, one.code, one.target or _anchor(one.heading_path)): one
         for path, one in added_findings(before, after)
@@ -59,6 +61,15 @@ def _findings(index: LinkIndex, path: str | None, listed_as: str) -> list[Locate
         return []
     found = [*scan.findings, *(finding for _, finding in index.findings(path))]
     return [(listed_as, finding) for finding in found if finding.code in _FINDINGS]
+
+
+def _deleted_note(note: NoteDiff, losses: list[Loss]) -> DiffWarning:
+    """Return the one warning for a note that is deleted, and of which some text is lost."""
+    if any(one.moved_to for one in note.outline) and note.changes:
+        message = "only a part of this note is moved, and the rest would be deleted"
+        return DiffWarning(WarningCode.DELETED_SECTION, note.path, message)
+    what = "the text of this note" if losses[0].type == "note" else counted_losses(losses)
+    return DiffWarning(WarningCode.LOST_TEXT, note.path, _LOST.format(what))
 
 
 def _deleted_sections(note: NoteDiff) -> Iterator[DiffWarning]:
