@@ -83,6 +83,27 @@ def test_a_folder_of_closed_notes_looks_like_none(serve, here):
     assert replies[0].json()["error"].replace("A/", "B/") == replies[1].json()["error"]
 
 
+@pytest.mark.parametrize("closed", ["Only/templates/S.md", "Only/F/templates/S.md", "Only/.S.md"])
+def test_a_move_to_a_folder_of_closed_notes_is_as_to_none(serve, here, closed):
+    write(here, VAULT)
+    api = serve()
+    steps = [
+        *(move(source, to) for source in ("F/", "Plan.md", "F/r.png") for to in ("Only/", "only/")),
+        *(move("F/", to) for to in ("Only", "Only/F/", "Only/templates/")),
+        *(move("Plan.md", to) for to in ("Only", "Only/P.md", "Only/F/", closed)),
+        MERGE | {"from": "Plan.md", "to": closed},
+    ]
+
+    def replies():
+        return [api.post("/proposals/preview", json={"operations": [one]}).json() for one in steps]
+
+    before = replies()
+    write(here, {closed: "x"})
+    assert replies() == before
+    api.approve(api.propose(operations=[move("F/", "Only/")])).raise_for_status()
+    assert [(here / path).read_text() for path in (closed, "Only/r.png")] == ["x", "x"]
+
+
 @pytest.mark.parametrize(
     ("operation", "cause"),
     [

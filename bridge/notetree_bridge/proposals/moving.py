@@ -1,6 +1,5 @@
 """Make the moves of a change set with their link repairs, several in one pass where possible."""
 
-import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
@@ -35,7 +34,7 @@ from notetree_bridge.proposals.renames import (
 from notetree_bridge.proposals.wire import MoveOperation
 from notetree_bridge.search.index import VaultIndex, folder_keys
 from notetree_bridge.search.neighbourhood import Contents, Neighbourhood
-from notetree_plugin.disk.vault import as_on_disk, is_linked_file, note_not_found, on_disk
+from notetree_plugin.disk.vault import as_on_disk, is_linked_file, note_not_found
 from notetree_plugin.journal.folders import require_still_hidden
 from notetree_plugin.settings.merging import load_merge_settings
 
@@ -107,10 +106,10 @@ class Mover:
         old, new = (nfc(vault_path(one)) for one in (move.source, move.to))
         if move.merge or move.base_state_id:
             raise InputError("merge and base_state_id are for a note, and not for a folder")
-        near, root, holds = self._near, self._vault.root, self._vault.scope.holds
+        near = self._near
         is_vacated = any(path.startswith(f"{new}/") for path in self._files.at)
-        is_there = holds(new) and not is_vacated and os.path.isdir(on_disk(root, new))  # noqa: PTH112 - never raises
-        if self._files_in(new) or (is_there and new.casefold() != old.casefold()):
+        # The disk is not asked, as that would give away a folder which holds only closed files.
+        if self._files_in(new) or (self._index.below(new) and not is_vacated):
             new = f"{new}/{basename(old)}"
         if not (renames := folder_renames(self._files_in(old), old, new)):
             raise NotFoundError(f"Folder not found: {old}/")
