@@ -109,6 +109,24 @@ def test_an_agents_edit_reaches_the_right_section_and_gets_its_ref(muse, serve, 
     eventually(lambda: api.record(proposal).get("external_ref") == "muse:abc")
 
 
+def test_an_agent_is_told_why_a_name_is_refused_and_nothing_of_closed_notes(
+    serve, mcp_server, here
+):
+    write(here, {"Farm.md": NOTE, "templates/Secret.md": NOTE})
+
+    async def script(call, _names):
+        async def error(path):
+            return (await call("propose_note", path=path, body="x", intent="New"))["error"]
+
+        assert "allows no '?'" in await error("Why?.md")
+        assert "'Farm.md' is in the way" in await error("farm.md")
+        assert "approval logs" in await error("approvals/a.md")
+        (closed,) = {await error(f"templates/{name}.md") for name in ("Secret", "secret", "No")}
+        assert "are not read" in closed
+
+    talk(over_http(mcp_server(serve().origin).origin, bearer("editor")), script)
+
+
 @pytest.fixture
 def canister(data):
     def behave(request):

@@ -109,11 +109,11 @@ class HubClient:
         )
 
     async def propose(
-        self, session: Session, draft: dict[str, object], key: str = "", *, explains: bool = False
+        self, session: Session, draft: dict[str, object], key: str = ""
     ) -> dict[str, Any]:
         session.require_path(draft.get("path"))
         headers = session.headers | ({"Idempotency-Key": key} if key else {})
-        return await self._call("POST", "proposals", headers, draft, explains=explains)
+        return await self._call("POST", "proposals", headers, draft, explains=session.is_ours)
 
     async def get(self, session: Session, route: str, **query: object) -> dict[str, Any]:
         given = {name: value for name, value in query.items() if value not in (None, "")}

@@ -73,7 +73,7 @@ class Proposer:
     async def changes(self, given: ChangesArguments) -> Reply:
         draft: dict[str, object] = {"operations": sent(given.operations), "intent": given.intent}
         if not given.preview:
-            return await self._propose(draft, given.idempotency_key, explains=True)
+            return await self._propose(draft, given.idempotency_key)
         said = await self._client.post(self._session, "proposals/preview?text=false", draft)
         return bounded({"preview": True} | _only(said, *_VERDICT), "warnings")
 
@@ -104,7 +104,8 @@ class Proposer:
             await self._client.read_note(self._session, path)
         except UpstreamError as error:
             # A token that may not read learns of a clash from the record's `base`.
-            if error.status not in (403, 404):
+            # If our server refuses the path, it says why in its answer to the proposal.
+            if not (error.status in (403, 404) or (error.status and self._session.is_ours)):
                 raise
             draft = given.model_dump(exclude={"idempotency_key"})
             draft |= {"path": path, "base_state_id": state_id(None)}
@@ -147,9 +148,9 @@ class Proposer:
         said = await self._client.post(self._session, f"{route}/discard", {"reason": given.reason})
         return _only(said, *_SHOWN)
 
-    async def _propose(self, draft: dict[str, object], key: str, explains: bool = False) -> Reply:
+    async def _propose(self, draft: dict[str, object], key: str) -> Reply:
         try:
-            record = await self._create(draft | {"source": "mcp"}, key, explains)
+            record = await self._create(draft | {"source": "mcp"}, key)
         except UpstreamError as error:
             hint = ": check the path, and any YAML at the top" if error.status == 400 else ""
             raise ToolError(f"{error}{hint}", error.code) from None
@@ -167,16 +168,16 @@ class Proposer:
         reply |= {"status": record.get("status", "proposed")} | _only(record, "summary", "warnings")
         return bounded(reply, "warnings")
 
-    async def _create(self, draft: dict[str, object], key: str, explains: bool) -> Reply:
+    async def _create(self, draft: dict[str, object], key: str) -> Reply:
         """With no key, the request is its own. If that names a closed proposal, it is a new one."""
         seed: object = key or draft
         for _ in range(_MOST_REPEATS):
             digest = sha256(json.dumps(seed, sort_keys=True).encode()).hexdigest()
-            record = await self._client.propose(self._session, draft, digest, explains=explains)
+            record = await self._client.propose(self._session, draft, digest)
             if key or record.get("status", "proposed") == "proposed":
                 return record
             seed = [digest, record.get("proposal_id")]
-        return await self._client.propose(self._session, draft, explains=explains)
+        return await self._client.propose(self._session, draft)
 
 
 def _only(said: Reply, *keys: str) -> Reply:
