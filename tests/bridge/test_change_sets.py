@@ -383,6 +383,23 @@ def test_a_renamed_note_keeps_its_history_and_leaves_no_twin_in_the_commit(
     assert len(api.get("/history?path=Done.md").json()["entries"]) == 2
 
 
+@pytest.mark.parametrize(
+    ("steps", "what"),
+    [
+        ([move("Scratch.md", "Odds.md")], "Odds.md"),
+        ([move("Farm.md", "Ranch.md"), move("Scratch.md", "Odds.md")], "3 files, among them "),
+        ([move("Scratch.md", "Odds.md"), put("Scratch.md", body="New.")], "2 files, among them "),
+        ([move("Scratch.md", "Home.md") | {"merge": True}], "2 files, among them "),
+    ],
+)
+def test_a_commits_title_counts_a_renamed_file_once(repo, serve, adapter, steps, what):
+    repo.commit(VAULT)
+    api = serve()
+    api.approve(proposal := api.propose(operations=steps)).raise_for_status()
+    adapter().ask(proposal).raise_for_status()
+    assert repo.git("log", "-1", "--format=%s").out.startswith(f"Approve a change to {what}")
+
+
 def test_purge_erases_each_closed_set_that_touches_a_path(any_database, api, notetree, data):
     proposal = api.propose(operations=SET)
     api.post(f"/proposals/{proposal}/discard", json={"reason": "The hives are sold."})

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 
 from notetree.errors import InputError, RepositoryError
 from notetree.text.lines import printable
+from notetree.text.words import nfc
 from notetree_bridge.adapter.as_found import plan_as_found
 from notetree_bridge.adapter.branch import Branch, Contents, refusal
 from notetree_bridge.adapter.from_journal import plan_from_journal
@@ -155,7 +156,7 @@ class Committer:
         trailers += [Trailer.CHANGE.line(checksum)] if checksum else []
         trailers += [Trailer.AS_FOUND.line("as found")] if is_as_found else []
         remark = _AS_FOUND if is_as_found else ""
-        paragraphs = [printable(_subject(logs, files)), remark, "".join(trailers)]
+        paragraphs = [printable(self._subject(logs, files)), remark, "".join(trailers)]
         approvers, agents = {log.approved_by for log in logs}, {log.proposed_by for log in logs}
         log_files = {log.path: self._branch.on_disk(log.path) for log in logs}
         if None in log_files.values():
@@ -167,6 +168,23 @@ class Committer:
             printable(agents.pop()) if len(agents) == 1 else "",
         )
         self._branch.remember(commit, (log.proposal_id for log in logs))
+
+    def _subject(self, logs: Sequence[ApprovalLog], files: Contents) -> str:
+        names = [name for log in logs for name in self._file_names(log)]
+        if not names:
+            return "Record an approval that changed no note"
+        count = len(set(names))
+        what = names[0] if count == 1 else f"{count} files, among them {names[0]}"
+        if not files:
+            return f"Record the approval of a committed change to {what}"
+        return f"Approve {'a change' if len(logs) == 1 else f'{len(logs)} changes'} to {what}"
+
+    def _file_names(self, log: ApprovalLog) -> list[str]:
+        """Return the names in a log, without those that the journal shows a rename to have left."""
+        entry = self._journaled.of(log.proposal_id)
+        changes = entry.change.files.items() if entry else ()
+        left = {nfc(path) for path, one in changes if one.after is None and not one.is_same_file}
+        return [name for name in log.hashes if nfc(log.from_top(name)) not in left]
 
     def _time_of(self, log: ApprovalLog) -> float:
         return self._journaled.time_of(log.proposal_id) or log.approved_at or 0
@@ -180,14 +198,3 @@ class Committer:
 def _nameless(log: ApprovalLog) -> ApprovalLog:
     """Return a log without its approver and agent, for a commit that holds others' text too."""
     return log._replace(approved_by=_NOBODY, proposed_by="")
-
-
-def _subject(logs: Sequence[ApprovalLog], files: Contents) -> str:
-    names = [name for log in logs for name in log.hashes]
-    if not names:
-        return "Record an approval that changed no note"
-    count = len(set(names))
-    what = names[0] if count == 1 else f"{count} files, among them {names[0]}"
-    if not files:
-        return f"Record the approval of a committed change to {what}"
-    return f"Approve {'a change' if len(logs) == 1 else f'{len(logs)} changes'} to {what}"
