@@ -83,6 +83,27 @@ def test_a_folder_of_closed_notes_looks_like_none(serve, here):
     assert replies[0].json()["error"].replace("A/", "B/") == replies[1].json()["error"]
 
 
+@pytest.mark.parametrize("closed", ["Only/templates/S.md", "Only/F/templates/S.md", "Only/.S.md"])
+def test_a_move_to_a_folder_of_closed_notes_is_as_to_none(serve, here, closed):
+    write(here, VAULT)
+    api = serve()
+    steps = [
+        *(move(source, to) for source in ("F/", "Plan.md", "F/r.png") for to in ("Only/", "only/")),
+        *(move("F/", to) for to in ("Only", "Only/F/", "Only/templates/")),
+        *(move("Plan.md", to) for to in ("Only", "Only/P.md", "Only/F/", closed)),
+        MERGE | {"from": "Plan.md", "to": closed},
+    ]
+
+    def replies():
+        return [api.post("/proposals/preview", json={"operations": [one]}).json() for one in steps]
+
+    before = replies()
+    write(here, {closed: "x"})
+    assert replies() == before
+    api.approve(api.propose(operations=[move("F/", "Only/")])).raise_for_status()
+    assert [(here / path).read_text() for path in (closed, "Only/r.png")] == ["x", "x"]
+
+
 @pytest.mark.parametrize(
     ("operation", "cause"),
     [
@@ -112,6 +133,32 @@ def test_a_merge_is_approved_whole_and_reverted(serve, here):
     assert notes_in(here) == {"B.md": f"Mud.\n\n# A\n\n{vault['A.md']}", "C.md": "![[B#A]]\n"}
     revert(api, proposal)
     assert notes_in(here) == vault
+
+
+LEAVES = "Gutters fill with leaves every autumn.\n"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "---\ntags: [new]\n---\n# A\n\n",
+        "---\ntags: [roof]\ncreated: 2022-01-01\n---\n# A\n\n",
+        "---\ntitle: Gutters\nid: g1\n---\n",
+        "This note is all about the gutters.\n\n# A\n\n",
+        "Hello.\n\n## Leaves\n\n",
+        "Here is [the plan](../B.md) for them: ![](r.png)\n\n# A\n\n",
+    ],
+)
+def test_a_merge_is_warned_of_only_if_text_is_lost(serve, here, start):
+    target = "---\ntags: [roof]\ncreated: 2021-01-01\n---\nMud.\n"
+    write(here, {"F/A.md": start + LEAVES, "F/r.png": "x", "B.md": target})
+    api, merge = serve(), MERGE | {"from": "F/A.md"}
+    cut = {"op": "replace", "path": "B.md", "old": LEAVES, "new": ""}
+    whole, lossy = (api.propose(operations=steps) for steps in ([merge], [merge, cut]))
+    for text in (target, target.replace("Mud", "Wet mud")):
+        write(here, {"B.md": text})
+        assert diff_of(api, whole)["warnings"] == []
+        assert [one["path"] for one in diff_of(api, lossy)["warnings"]] == ["F/A.md"]
 
 
 def test_purge_erases_the_heading_that_a_merge_recorded(any_database, serve, notetree, here, data):
