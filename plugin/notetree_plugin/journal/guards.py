@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from notetree.errors import ConflictError, InvalidPathError, NotetreeError, RepositoryError
+from notetree.markdown.parse import is_note_path
 from notetree.vault.change import Change
 from notetree_plugin.disk.vault import IS_WINDOWS, followed, require_plain_names
 from notetree_plugin.git.attributes import may_name_a_filter
@@ -81,6 +82,21 @@ def is_treated_alike(root: Path, path: str, copy: str) -> bool:
             if (rule := ignore_rule(folder))(one) != rule(other):
                 return False
         return closed_in(root, path) == closed_in(root, copy)
+    except (NotetreeError, OSError):
+        return False
+
+
+def may_link(root: Path, note: str, target: str, *, adds_anchor: bool = True) -> bool:
+    """Say whether a repair may lead a link in `note` to `target`, without giving anything away.
+
+    A closed note keeps even its name secret. A filter such as git-crypt hides no names of files,
+    but it hides headings and ids, so it counts unless the caller knows that the link gains none.
+    Return False if that cannot be found out.
+    """
+    try:
+        filters = _filters(root, [note, target]) if adds_anchor and is_note_path(target) else {}
+        is_readable = filters.get(target) in (None, filters.get(note))
+        return is_readable and set(closed_in(root, target)) <= set(closed_in(root, note))
     except (NotetreeError, OSError):
         return False
 

@@ -18,8 +18,8 @@ from notetree.vault.rearrange import with_links
 from notetree.vault.snapshot import Snapshot, differing_paths
 from notetree.vault.successors import Successors
 from notetree_plugin.history.states import WORKING, States
+from notetree_plugin.journal.guards import may_link
 from notetree_plugin.links.linked_vault import LinkedVault
-from notetree_plugin.settings.local import may_link
 
 
 class Repair(NamedTuple):
@@ -31,7 +31,7 @@ class Repair(NamedTuple):
 def find_repairs(vault: LinkedVault, paths: list[str]) -> list[Repair]:
     """Return the repairs for the broken links in some files on disk.
 
-    An open note gets no link to a closed one, which would tell its readers that note's name.
+    A link is left if its repair would give away a closed note's name or an encrypted one's heading.
     """
     index = vault.scanner.index(vault.current)
     cases = [
@@ -46,12 +46,14 @@ def find_repairs(vault: LinkedVault, paths: list[str]) -> list[Repair]:
         if index.is_passed_over(link, path)
     ]
     history = _History(States(vault.repository, vault.scope), vault.scanner, index)
-    repairs = []
+    repairs, is_allowed = [], cache(partial(may_link, vault.root))
     for case in history.traced(cases):
         goal = history.goal(case)
-        if goal and case.worked and may_link(vault.root, case.path, goal.path):
-            new = index.spelled(case.link, case.path, goal, case.worked)
-            repairs += [Repair(case.path, case.link, new)] if new and new != case.link else []
+        new = goal and case.worked and index.spelled(case.link, case.path, goal, case.worked)
+        if goal and new and new != case.link:
+            adds_anchor = new.anchor not in ("", case.link.anchor)
+            if is_allowed(case.path, goal.path, adds_anchor=adds_anchor):
+                repairs.append(Repair(case.path, case.link, new))
     return repairs
 
 

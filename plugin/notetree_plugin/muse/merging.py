@@ -1,7 +1,7 @@
 """Merge three of Muse's manifests."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from notetree.merge.answers import Answer
@@ -12,6 +12,7 @@ from notetree.vault.merge import VaultMerge, merge_vault
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_file
 from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.journal.guards import may_link
 from notetree_plugin.muse.host import Strategies
 from notetree_plugin.muse.store import Manifest, Store
 from notetree_plugin.muse.strategies import Settler
@@ -70,7 +71,10 @@ def merge_manifests(
     def is_changed(path: str) -> bool:
         return len({manifest.get(path) for manifest in manifests}) > 1
 
-    options = options._replace(template_for=partial(read_template, store.root, is_changed))
+    options = options._replace(
+        template_for=partial(read_template, store.root, is_changed),
+        may_link=cache(partial(may_link, store.root)),
+    )
     dialect = merge_dialect(store.root, manifests.ours)
     vault = merge_vault(
         snapshots, options, settle, settle.has_rule, dialect=dialect, answers=answers

@@ -75,11 +75,6 @@ def closed_in(root: Path, path: str) -> list[Path]:
     ]
 
 
-def may_link(root: Path, note: str, target: str) -> bool:
-    """Say whether everyone who may read `note` may also learn the name of `target` from a link."""
-    return set(closed_in(root, target)) <= set(closed_in(root, note))
-
-
 def data_folder() -> Path:
     """Where notetree keeps what belongs to no repository."""
     # Imported only now, as few commands need it.

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from notetree.errors import SettingsError
 from notetree.merge.options import FileRule, MergeOptions, Period
 from notetree.records.rules import FieldRule
 from notetree.records.values import NULL
@@ -34,12 +33,13 @@ def load_merge_settings(root: AnyPath) -> MergeSettings:
 def load_merge_options(
     root: AnyPath, is_changed: Callable[[str], bool] = lambda _path: False
 ) -> MergeOptions:
-    """Load a vault's options. `is_changed` says whether a side of the merge changed a file."""
+    """Load a vault's options. `is_changed` says whether a side of the merge changed a file.
+
+    A caller whose merge repairs links must add `may_link`, from `journal/guards.py`.
+    """
     settings = load_merge_settings(root)
     options = MergeOptions(
-        field_rules=settings.fields,
-        template_for=partial(_template_for, root, is_changed),
-        may_link=partial(_may_link, root),
+        field_rules=settings.fields, template_for=partial(_template_for, root, is_changed)
     )
     return options._replace(file_rules=_lookup(settings.files)) if settings.files else options
 
@@ -53,18 +53,6 @@ def _template_for(
     from notetree_plugin.settings.templates import read_template
 
     return read_template(Path(root), is_changed, path, period)
-
-
-def _may_link(root: AnyPath, note: str, target: str) -> bool:
-    # Imported only now, as the merge driver repairs no links.
-    from pathlib import Path
-
-    from notetree_plugin.settings.local import may_link
-
-    try:
-        return may_link(Path(root), note, target)
-    except SettingsError:
-        return False
 
 
 def _lookup(rules: dict[str, FileRule]) -> Callable[[str], FileRule | None]:

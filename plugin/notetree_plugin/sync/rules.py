@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from notetree.errors import SettingsError
 from notetree.merge.options import MergeOptions
 from notetree_plugin.git.filters import filters_of
-from notetree_plugin.journal.guards import is_treated_alike
-from notetree_plugin.settings.local import closed_in, may_link
+from notetree_plugin.journal.guards import is_treated_alike, may_link
+from notetree_plugin.settings.local import closed_in
 from notetree_plugin.settings.merging import load_merge_options
 from notetree_plugin.sync.clone import PATIENCE_SECONDS, Clone
 
@@ -26,7 +27,7 @@ class Rules:
     def merge_options(self) -> MergeOptions:
         for folder in self._folders:
             with suppress(SettingsError):
-                return load_merge_options(folder)._replace(may_link=self._may_link)
+                return load_merge_options(folder)._replace(may_link=cache(self._may_link))
         # This raises, and names the file that the owner can mend.
         return load_merge_options(self._clone.root)
 
@@ -47,6 +48,4 @@ class Rules:
         return True
 
     def _may_link(self, note: str, target: str) -> bool:
-        with suppress(SettingsError):
-            return all(may_link(top, note, target) for top in self._folders)
-        return False
+        return all(may_link(top, note, target) for top in self._folders)

@@ -1,4 +1,4 @@
-"""A repair that nobody asked for gives away nothing of a closed note."""
+"""A repair that nobody asked for gives away nothing of a closed or an encrypted note."""
 
 import pytest
 
@@ -57,3 +57,58 @@ def test_fix_writes_nothing_of_a_closed_note_into_an_open_one(notetree, repo, ed
     repo.write({"config/local.yaml": None})
     assert notetree("check", "--fix").code == 0
     assert "Diagnosis" in repo.read("Open.md")
+
+
+CRYPT = {".gitattributes": "Secret/** filter=crypt\n*.png filter=large\n"}
+LOG = "## Results\n\nThe results were sent by post.\n"
+NOTES = {**CRYPT, "Secret/Log.md": LOG, "Secret/Own.md": "Mine.\n", "Open.md": "Today.\n"}
+SEE = "\nSee [[Log#Results]].\n"
+LINKS = {"Open.md": "Today.\n" + SEE, "Secret/Own.md": "Mine.\n" + SEE}
+REWORDED = {"Secret/Log.md": LOG.replace("Results", "Diagnosis")}
+
+
+def assert_only_the_encrypted_link_follows(vault):
+    assert vault.read("Open.md") == LINKS["Open.md"]
+    assert "[[Log#Diagnosis]]" in vault.read("Secret/Own.md")
+
+
+def test_a_pull_writes_no_encrypted_heading_into_a_plain_note(pulling, notetree):
+    pulling.pull(NOTES, LINKS, REWORDED)
+    notetree("solve")
+    assert_only_the_encrypted_link_follows(pulling.repo)
+    assert "Open.md:3: error" in notetree("check").out
+
+
+def test_nor_does_sync(here, notetree):
+    clones = Clones(here, notetree)
+    clones.add_filter()
+    assert_only_the_encrypted_link_follows(clones.merge(NOTES, LINKS, REWORDED))
+
+
+def test_sync_heeds_a_filter_that_only_the_other_device_has(here, notetree):
+    clones = Clones(here, notetree)
+    clones.add_filter()
+    linked = {"Open.md": LINKS["Open.md"]}
+    laptop = clones.merge({**NOTES, ".gitattributes": ""}, linked, REWORDED | CRYPT)
+    assert laptop.read("Open.md") == LINKS["Open.md"]
+
+
+def test_nor_does_fix(repo, notetree):
+    repo.commit(NOTES | LINKS)
+    repo.write(REWORDED)
+    assert "Open.md:3: error" in notetree("check", "--fix").out
+    assert_only_the_encrypted_link_follows(repo)
+
+
+def test_fix_follows_the_name_of_an_encrypted_note_as_git_shows_it_anyway(repo, notetree):
+    repo.commit({**CRYPT, "Log.md": LOG, "Open.md": "[[Log]] [[Log#Results]]\n"})
+    repo.write({"Log.md": None, "Secret/Post.md": LOG})
+    assert notetree("check", "--fix").code == 0
+    assert repo.read("Open.md") == "[[Post]] [[Post#Results]]\n"
+
+
+def test_a_pull_follows_an_attachment_that_has_a_filter(pulling, notetree):
+    linked, moved = {"Open.md": "Today.\n\n![](a.png)\n"}, {"a.png": None, "b.png": "pixels"}
+    pulling.pull({**NOTES, "a.png": "pixels"}, linked, moved)
+    notetree("solve")
+    assert "![](b.png)" in pulling.repo.read("Open.md")
