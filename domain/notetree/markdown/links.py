@@ -214,12 +214,19 @@ class FileIndex:
         page = self._page(name) if self._dialect.has_pages else None
         return list(dict.fromkeys([*whole, *ending, *filter(None, [page])]))
 
+    def page_at(self, place: str) -> str | None:
+        """Return the file from which most sites would build the page at a place in the vault.
+
+        For `guide`, `guide.html` and `guide/index.html` that is `guide.md` or `guide/index.md`.
+        """
+        return self._by_address.get(_address(place.removesuffix(".html")))
+
     def is_folder(self, path: str) -> bool:
         return path in self._folders
 
     def is_below_a_file(self, path: str) -> bool:
         """Say whether a path leads through a symlink, or a submodule that is not checked out."""
-        return any(folder[:-1] in self._paths for folder in _folders_above(path))
+        return any(folder[:-1] in self._paths for folder in folders_above(path))
 
     def _at_address(self, name: str, path: str, note_path: str, site: Site | None) -> str | None:
         """Return the note that a link without an extension means, or None if that is in doubt.
@@ -273,9 +280,9 @@ class FileIndex:
             return paths[0]
         if ending not in self._nearest:
             self._nearest[ending] = {
-                above: path for path in reversed(paths) for above in _folders_above(path)
+                above: path for path in reversed(paths) for above in folders_above(path)
             }
-        near = _folders_above(folder) if self._dialect.has_several_vaults else [folder]
+        near = folders_above(folder) if self._dialect.has_several_vaults else [folder]
         return next(filter(None, map(self._nearest[ending].get, near)), paths[0])
 
     def _page(self, name: str) -> str | None:
@@ -310,6 +317,12 @@ class FileIndex:
         return {path.rpartition(".")[0]: path for path in notes}
 
     @cached_property
+    def _by_address(self) -> dict[str, str]:
+        """Each file that may be a page, by its address. A note wins over `a.rst` or `a.vue`."""
+        pages = sorted(path for path in self._paths if not ATTACHMENT.search(path))
+        return {_address(posixpath.splitext(p)[0]): p for p in sorted(pages, key=is_note_path)}
+
+    @cached_property
     def _by_folded(self) -> dict[str, str]:
         return {_folded(path): path for path in sorted(sorted(self._paths), key=len)}
 
@@ -325,10 +338,15 @@ class FileIndex:
     @cached_property
     def _folders(self) -> set[str]:
         parents = {path[: path.rfind("/") + 1] for path in self._paths}
-        return {".", *(folder[:-1] for parent in parents for folder in _folders_above(parent))}
+        return {".", *(folder[:-1] for parent in parents for folder in folders_above(parent))}
 
 
-def _folders_above(path: str) -> Iterator[str]:
+def _address(stem: str) -> str:
+    """Return a page's path without its extension, or its folder if it is an index page."""
+    return posixpath.normpath(INDEX_PAGE.sub("", stem))
+
+
+def folders_above(path: str) -> Iterator[str]:
     """Yield the folders above a path, the nearest first. Each ends in a slash."""
     end = len(path)
     while (end := path.rfind("/", 0, end)) > 0:

@@ -1,15 +1,15 @@
 """Weigh findings: which of them a change brought, and which broken links are only hints."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache
 
 from notetree.errors import without_position
 from notetree.formats.format import Finding, Severity
 from notetree.markdown.dialects import Dialect
-from notetree.markdown.links import WrittenLink, is_wiki
+from notetree.markdown.links import Role, WrittenLink, is_wiki
 from notetree.markdown.parse import is_note_path
-from notetree.vault.link_index import BROKEN_LINK, UNWRITTEN_NOTE, LinkIndex
+from notetree.vault.link_index import BROKEN_LINK, LinkIndex
 from notetree.vault.snapshot import Snapshot, text_at
 
 Located = tuple[str, Finding]
@@ -77,49 +77,74 @@ def tools_behind_hints(found: Iterable[Located], dialect: Dialect) -> set[str]:
     return {site.tool.name for path in hinted if (site := dialect.at(path).other_site)}
 
 
-def with_lost_targets(
-    found: Sequence[Located],
-    old: LinkIndex,
-    new: LinkIndex,
-    old_paths: Mapping[str, str],
-    old_files: Snapshot,
+def with_lost_definitions(
+    found: Sequence[Located], old_files: Snapshot, old_paths: Mapping[str, str]
 ) -> list[Located]:
-    """Turn each hint into an error if its link or label still worked in the state `old`."""
+    """Turn each hint about an undefined label into an error if `old_files` still defined it."""
 
     @cache
     def old_text(path: str) -> str:
         was = old_paths.get(path, path)
-        return (text_at(old_files, was) or "").casefold() if was in old.paths else ""
-
-    @cache
-    def worked(path: str) -> set[tuple[str, bool]]:
-        """Return each destination that reached its file, and whether it found its anchor too."""
-        was = old_paths.get(path, path)
-        reaching = (link for link in new.links(path) if old.files.resolve(link, was))
-        return {(link.destination, not old.lost(link, was)) for link in reaching}
+        return (text_at(old_files, was) or "").casefold() if was in old_files.versions else ""
 
     def judged(path: str, one: Finding) -> Finding:
-        if one.code not in (UNWRITTEN_NOTE, UNRESOLVED_LINK):
-            return one
-        if one.missing is None:
-            was_defined = f"{one.written}:".casefold() in old_text(path)
-            return _no_longer_there(one._replace(missing="definition")) if was_defined else one
-        fitting = {(one.written, True), (one.written, one.missing in _ANCHORS)}
-        return one if fitting.isdisjoint(worked(path)) else _no_longer_there(one)
+        is_label = one.code == UNRESOLVED_LINK and one.missing is None
+        was_defined = is_label and f"{one.written}:".casefold() in old_text(path)
+        return _no_longer_there(one._replace(missing="definition")) if was_defined else one
 
     return [(path, judged(path, one)) for path, one in found]
 
 
-def newly_dead_links(
-    paths: Iterable[str], old: LinkIndex, new: LinkIndex, old_paths: Mapping[str, str]
-) -> Iterator[Located]:
-    """Yield an error for each link that a plain check passes over, if it worked in `old`."""
-    for path in paths:
-        for link in new.links(path):
-            was = old_paths.get(path, path)
-            if new.is_passed_over(link, path) and (file := old.files.resolve(link, was)):
-                missing = "note" if is_note_path(file) else "file"
-                yield path, _no_longer_there(new.finding(link, path, missing))
+def with_newly_dead_links(
+    found: Sequence[Located],
+    paths: Iterable[str],
+    old: LinkIndex,
+    new: LinkIndex,
+    old_paths: Mapping[str, str],
+) -> list[Located]:
+    """Return `found` with an error for each link in `paths` that worked in `old`, and not in `new`.
+
+    The error takes the place of any hint about that link.
+    """
+
+    def spot(path: str, one: Finding) -> Hashable:
+        return path, one.line, one.written
+
+    dead = [
+        (path, _no_longer_there(new.finding(link, path, lost)))
+        for path in paths
+        for link in new.links(path)
+        if link.role != Role.SILENT
+        if (lost := _lost_since(link, old, old_paths.get(path, path), new, path))
+    ]
+    spots = {spot(*one) for one in dead}
+    kept = [(p, one) for p, one in found if one.code == BROKEN_LINK or spot(p, one) not in spots]
+    told = {spot(*one) for one in kept}
+    return kept + [one for one in dead if spot(*one) not in told]
+
+
+def _lost_since(
+    link: WrittenLink, old: LinkIndex, was: str, new: LinkIndex, path: str
+) -> str | None:
+    """Return what a link reached from the note `was` in `old`, and misses from `path` in `new`."""
+    if (file := new.files.resolve(link, path)) and not new.lost_anchor(link, file):
+        return None
+    then, now = old.likely_target(link, was), new.likely_target(link, path)
+    if then is None:
+        return None
+    was_certain = old.files.resolve(link, was) is not None
+    if not (was_certain or is_note_path(then)):
+        # No page that we know of was there, so the link named a folder, or nothing.
+        return "folder" if old.files.is_folder(then) and not now else None
+    # A site shows nothing for a folder without a page, though GitHub lists it.
+    dialect = new.dialect.at(path)
+    is_bare = now not in new.paths and bool(dialect.other_site or dialect.site or not was_certain)
+    # A page that is still there, but that the link no longer surely finds, has another address.
+    is_readdressed = was_certain and now == then and not file
+    if now is None or is_bare or is_readdressed:
+        return "note" if is_note_path(then) else "file"
+    had_anchor = then in old.paths and not old.lost_anchor(link, then)
+    return new.lost_anchor(link, now) if had_anchor and now in new.paths else None
 
 
 def _no_longer_there(finding: Finding) -> Finding:

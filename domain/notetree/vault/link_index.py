@@ -20,9 +20,11 @@ from notetree.markdown.links import (
     Role,
     WrittenLink,
     anchor_named,
+    as_folder_page,
     base_of,
     file_key,
     file_named,
+    folders_above,
     is_wiki,
     page_name,
     path_beside,
@@ -105,12 +107,37 @@ class LinkIndex:
         """Return what a link fails to reach: "note", "attachment", "file", "heading" or "block"."""
         if (file := self.files.resolve(link, path)) is None:
             return None if self.is_unknowable(link, path) else _kind_of_file(link)
+        return self.lost_anchor(link, file)
+
+    def lost_anchor(self, link: WrittenLink, file: str) -> str | None:
+        """Return "heading" or "block" if `file` is known to lack what a link names in it."""
         if not link.anchor or self.anchor_in(file, link):
             return None
         name, scan = anchor_named(link), self.scan(file)
         if not (scan and scan.has_all_anchors) or _IMPLIED_ANCHOR.fullmatch(name):
             return None
         return "block" if name.startswith("^") else "heading"
+
+    def likely_target(self, link: WrittenLink, path: str) -> str | None:
+        """Return the file that a link reaches, else the page or the folder that a site would show.
+
+        The latter two are guesses. They are good for comparing two states, but not for a repair.
+        """
+        if (file := self.files.resolve(link, path)) or is_wiki(link):
+            return file
+        name, dialect = nfc(file_named(link)), self.dialect.at(path)
+        if _is_rooted(link):
+            top = dialect.other_site.folder if dialect.other_site else dialect.site
+            # A site's pages may lie in any folder above the note, such as `content` or `docs/en`.
+            bases = [top] if name == "/" else [top, "", *sorted(folders_above(path))]
+        elif dialect.layout is Layout.FOLDERS or dialect.has_folder_addresses:
+            bases = [as_folder_page(path), path]
+        else:
+            bases = [path]
+        places = [path_beside(base, name.lstrip("/")) for base in bases]
+        is_built = dialect.other_site or dialect.site or name.endswith(".html")
+        pages = filter(None, map(self.files.page_at, places if is_built else ()))
+        return next(chain(pages, filter(self.files.is_folder, places)), None)
 
     def is_unknowable(self, link: WrittenLink, path: str) -> bool:
         """Say whether a link names a folder, a built page, or a place where we do not look."""

@@ -19,9 +19,9 @@ from notetree.vault.copy_names import find_copies
 from notetree.vault.findings import (
     Located,
     added_findings,
-    newly_dead_links,
     on_its_site,
-    with_lost_targets,
+    with_lost_definitions,
+    with_newly_dead_links,
 )
 from notetree.vault.names import NAME_CLASH, UNPORTABLE_NAME
 from notetree.vault.snapshot import Snapshot, Subset, Tracker, text_at, untracked
@@ -195,8 +195,8 @@ class VaultChecker:
         }
         earlier = old.check(sorted(paths & old.versions.keys()))
         added = added_findings([(renames.get(path, path), one) for path, one in earlier], found)
-        states = old.index, self.index, old_paths
-        added = [*with_lost_targets(added, *states, old.files), *newly_dead_links(checked, *states)]
+        added = with_lost_definitions(added, old.files, old_paths)
+        added = with_newly_dead_links(added, checked, old.index, self.index, old_paths)
         return sorted(dict.fromkeys(added), key=lambda one: (one[0], one[1].line or 0))
 
     def _findings(self, path: str) -> list[Finding]:

@@ -1,5 +1,7 @@
 """Links on a site that another tool builds: `check` gives hints, and `mv` repairs what is sure."""
 
+import re
+
 import pytest
 
 from support import files_in, write
@@ -89,6 +91,55 @@ def test_since_a_revision_a_link_that_worked_is_an_error(notetree, repo, link, e
     repo.commit({**VITEPRESS, **SETUP, "docs/a.md": f"{link}\n"})
     repo.write(edit)
     assert notetree("check", "--since", "HEAD").out.count(": error: ") == is_error
+
+
+INDEX, PAGE = "docs/guide/index.md", "docs/guide/setup.md"
+ADDRESSES = [
+    *((INDEX, link) for link in ("./guide/", "guide", "/guide/", "/guide", "guide/index.html")),
+    *((PAGE, link) for link in ("guide/setup.html", "/guide/setup.html", "/guide/setup")),
+    (PAGE, "/guide/setup/"),
+    ("docs/guide/README.md", "./guide/"),
+]
+
+
+@pytest.mark.parametrize("sign", ["docs/.vitepress/config.ts", "hugo.toml", "mkdocs.yml"])
+@pytest.mark.parametrize(("page", "link"), ADDRESSES)
+def test_since_knows_a_page_by_its_address(notetree, repo, sign, page, link):
+    links = f"[a]({link})\n[b]({link}#run)\n[c]({link}#own-slug)\n"
+    repo.commit({sign: "", page: "# Run\n", "docs/guide/x.md": "", "docs/a.md": links})
+    for edit, lines in (
+        ({page: "# Run\n\nMore.\n"}, []),
+        ({page: "# Walk\n"}, ["2"]),
+        ({page: None}, ["1", "2", "3"]),
+        ({"docs/guide/x.md": None}, ["1", "2", "3"]),
+    ):
+        repo.write(edit)
+        told = notetree("check", "--since", "HEAD").out
+        assert re.findall(r"a\.md:(\d): (\w+)", told) == [(line, "error") for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("sign", "link", "edit", "errors"),
+    [
+        ("hugo.toml", "../guide/setup/", {PAGE: None}, 1),
+        ("hugo.toml", "/docs/guide/setup", {PAGE: "---\nslug: start\n---\n"}, 1),
+        ("conf.py", "files/", {"docs/files/a.csv": None}, 1),
+        # Another file now gives the page, or the link shows the folder on GitHub.
+        ("conf.py", "guide/setup.html", {PAGE: None, "docs/guide/setup.rst": ""}, 0),
+        ("conf.py", "guide/", {INDEX: None, "docs/guide/README.md": ""}, 0),
+        ("hugo.toml", "/docs/guide/setup", {PAGE: None, "docs/guide/setup/index.md": ""}, 0),
+        ("hugo.toml", "/", {"docs/index.md": None}, 0),
+        ("LICENSE", "guide/", {INDEX: None}, 0),
+        ("conf.py", "files/", {"docs/files/a.csv": None, "docs/files/b.csv": ""}, 0),
+    ],
+)
+def test_since_asks_whether_an_address_still_shows_anything(
+    notetree, repo, sign, link, edit, errors
+):
+    files = dict.fromkeys([sign, INDEX, PAGE, "docs/index.md", "docs/files/a.csv"], "")
+    repo.commit({**files, "docs/a.md": f"[a]({link})\n"})
+    repo.write(edit)
+    assert notetree("check", "--since", "HEAD").out.count(": error: ") == errors
 
 
 def test_diff_since_and_fix_agree_on_links_that_a_plain_check_passes_over(notetree, repo):
