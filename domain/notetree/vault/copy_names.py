@@ -83,6 +83,17 @@ def possible_originals(copy: str, paths: Mapping[str, list[str]]) -> dict[str, i
     return {path: signs[caseless(path)] for path in sorted(found, key=len, reverse=True)}
 
 
+def named_original(path: str) -> str | None:
+    """Return a path without the usual mark of a copy that ends its name, or None if it has none."""
+    stem, suffix = _split(path)
+    folder, slash, name = stem.rpartition("/")
+    marks = (*_DOUBTFUL.values(), *(mark for mark, signs in _MARKS.items() if signs > 1))
+    for end in range(1, len(name)):
+        if any(re.fullmatch(mark, name[end:]) for mark in marks):
+            return folder + slash + name[:end] + suffix
+    return None
+
+
 def _signs_in(added: str) -> int:
     return next((signs for mark, signs in _MARKS.items() if re.fullmatch(mark, added)), 0)
 

@@ -11,7 +11,14 @@ from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
-from notetree.errors import ConflictError, InputError, NoRepositoryError, NotFoundError, UsageError
+from notetree.errors import (
+    ConflictError,
+    InputError,
+    NoRepositoryError,
+    NotFoundError,
+    SettingsError,
+    UsageError,
+)
 from notetree.formats.registry import is_document_path, named_by
 from notetree.merge.markers import Markers
 from notetree.merge.options import OBSIDIAN_FOLDER, MergeOptions
@@ -19,13 +26,20 @@ from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
 from notetree.threeway import Sides
 from notetree.vault.copies import merge_copy, signs_of_copy
-from notetree.vault.copy_names import Copy, find_copies, likely_tool, possible_originals
+from notetree.vault.copy_names import (
+    Copy,
+    find_copies,
+    likely_tool,
+    named_original,
+    possible_originals,
+)
 from notetree.vault.files import FileOutcome, VaultFile, choice, file_with
 from notetree.vault.names import caseless
-from notetree_plugin.discovery import open_repository
+from notetree_plugin.discovery import open_repository, open_vault
 from notetree_plugin.disk.folder import walk_files
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.journal.guards import is_treated_alike, require_like_filters
+from notetree_plugin.links.linked_vault import links_broken_by
 from notetree_plugin.repository import Repository
 from notetree_plugin.settings.local import owner_scope
 from notetree_plugin.settings.merging import load_merge_options
@@ -79,6 +93,9 @@ def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | O
             yield _reported(copy.path, f"{likely_tool(copy.path)}'s copy of {copy.original}")
     rest = names - {nfc(copy.path) for copy in copies}
     named = {path: possible_originals(path, by_name) for path in files if nfc(path) in rest}
+    for name in sorted(rest - {*map(nfc, named)}):
+        if (solver.root / name).is_file():
+            yield Outcome(name, False, "left alone, as it is ignored, hidden or a symlink")
     yield from _named_copies(solver, named, {copy.original for copy in copies}, names)
 
 
@@ -116,8 +133,7 @@ def _named_copies(
         if path in with_copies and _ENOUGH_SIGNS not in originals.values():
             continue
         if not originals:
-            message = "it has no conflict copies; if it is a copy itself, add --into FILE"
-            yield Outcome(path, True, message)
+            yield _without_original(path)
         elif swept := [one for one in originals if _is_swept_up(solver, path, one, names)]:
             yield _reported(path, f"a copy of {swept[0]}")
         elif original := _clear_original(solver, path, originals):
@@ -125,6 +141,15 @@ def _named_copies(
             yield Copy(path, original, False)
         else:
             yield _in_doubt(solver, path, [*originals])
+
+
+def _without_original(path: str) -> Outcome:
+    """Say why nothing is done with a named file that has neither copies nor an original."""
+    if original := named_original(path):
+        message = f"left alone, as there is no {original}; if it is another file's copy"
+    else:
+        message = "it has no conflict copies; if it is a copy itself"
+    return Outcome(path, not original, f"{message}, add --into FILE")
 
 
 def _clear_original(solver: Solver, path: str, originals: dict[str, int]) -> str | None:
@@ -200,8 +225,25 @@ def solve_copies(solver: Solver, within: Collection[str], into: str | None = Non
             else:
                 command = _command_into(solver, into) if into else _COMMAND
                 outcomes += _settled(solver, copy, repository, options, command)
+    outcomes += _broken_links(solver)
     solver.write("--copies")
     return outcomes
+
+
+def _broken_links(solver: Solver) -> list[Outcome]:
+    """Return a warning for each link that the planned merges break, such as one to a copy."""
+    if change := solver.planned:
+        with suppress(SettingsError, InputError), open_vault(solver.root) as vault:
+            found = links_broken_by(change, vault.current, vault.scanner)
+            return [
+                Outcome(
+                    one.path,
+                    True,
+                    f"warning: {one.message}" + f" ({one.target})" * bool(one.target),
+                )
+                for one in found
+            ]
+    return []
 
 
 def _settled_dispute(solver: Solver, copy: Copy, dispute: SyncDispute) -> list[Outcome]:

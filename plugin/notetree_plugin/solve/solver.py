@@ -31,6 +31,11 @@ class Solver:
     def can_choose(self) -> bool:
         return bool(self.take or self._ask)
 
+    @property
+    def planned(self) -> Change:
+        """Return the change that writing would make now."""
+        return Change({path: one for path, one in self._files.items() if one.before != one.after})
+
     def without_choice(self) -> "Solver":
         """Return a solver of the same vault that takes no side, and asks nothing."""
         return Solver(self._writer)
@@ -72,12 +77,12 @@ class Solver:
 
     def write(self, option: str = "") -> None:
         """Write all that is planned, and remove the folders that this leaves empty."""
-        outcomes, files = self._outcomes, self._files
+        outcomes, files, change = self._outcomes, self._files, self.planned
         self._outcomes, self._files = [], {}
         entry = JournalEntry(
             self.root,
             "solve",
-            Change({path: one for path, one in files.items() if one.before != one.after}),
+            change,
             f"{option} --{self.take}".strip() if self.take else option,
             set_aside={path: data for one in outcomes for path, data in one.set_aside.items()},
             remarks={path: one.message for one in outcomes for path in one.set_aside},

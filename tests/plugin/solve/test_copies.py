@@ -232,6 +232,29 @@ def test_a_copy_of_a_note_that_is_gone_stays(notetree, here, store):
     assert (notetree("solve", "--copies").code, (here / COPY).exists()) == (1, True)
 
 
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        *((f"a/Plan{mark}.md", "there is no a/Plan.md") for mark in (" 2", " (1)", "-Anns-PC")),
+        (".trash/Plan 2.md", "it is ignored, hidden or a symlink"),
+    ],
+)
+def test_a_named_copy_without_an_original_is_told_why_it_stays(notetree, here, store, name, why):
+    write(here, {name: PLAN})
+    code, out, _ = notetree("solve", "--copies", name)
+    assert (code, f"left alone, as {why}" in out, (here / name).exists()) == (1, True, True)
+
+
+@pytest.mark.parametrize("sign", [".obsidian/app.json", "hugo.toml", "LICENSE"])
+@pytest.mark.parametrize("into", [(), ("--into", "Plan.md")])
+def test_the_links_to_a_removed_copy_are_named(notetree, here, store, sign, into):
+    links = {"A.md": "[[Plan 2]] [[Plan]] [[Gone]]\n", "B.md": "[b](Plan%202.md#plan)\n"}
+    write(here, {sign: "{}", "Plan.md": PLAN, "Plan 2.md": PLAN + "- [ ] Oil\n", **links})
+    code, out, _ = notetree("solve", "--copies", *into, "Plan 2.md")
+    told = re.findall(r"(\S+): warning: .* no longer there \((.*)\)", out)
+    assert (code, told) == (0, [("A.md", "Plan 2"), ("B.md", "Plan%202.md#plan")])
+
+
 def test_check_reports_copies(notetree, here):
     write(here, {"Plan.md": PLAN, COPY: PLAN, "Plan 2.md": PLAN, "Plan 3.md": "Another plan.\n"})
     report = notetree("check", "--json")
