@@ -109,7 +109,7 @@ def check(
             own = _muse_findings(root, wanted) + own
         own = rules.applied(own)
         found += [(root, *one) for one in own]
-        tools |= tools_behind_hints(own, checker.index.dialect)
+        tools |= tools_behind_hints(own, checker.index)
         checked += checker.checked
     counts = Counter(finding.severity for *_, finding in found)
     if as_json:

@@ -10,9 +10,10 @@ from notetree.text.words import nfc
 
 # In MDX a component holds Markdown, which may be indented.
 _MDX_ELEMENT = rb"(?m)^[ \t]*+(<[A-Z]|</(?=[A-Z]))"
-# Imports and exports, comments, and the values of props.
+# Imports and exports, comments other than a heading's `{/* #id */}`, and the values of props.
 _MDX_CODE = (
-    rb"(?m)^(?:import|export) .*(?:\n(?![`~]{3}).*\S.*)*+|\{/\*(?:[^{*]|\*(?!/))*+|=\{[^{}]*+"
+    rb"(?m)^(?:import|export) .*(?:\n(?![`~]{3}).*\S.*)*+"
+    rb"|\{/\*(?! +#[^\s\[<*]++ +\*/)(?:[^{*]|\*(?!/))*+|=\{[^{}]*+"
 )
 
 

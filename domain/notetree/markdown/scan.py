@@ -63,7 +63,7 @@ _TARGET_LINE = rb"(?m)^[ \t]*+\(([^()\n]++)\)=[ \t]*\r?$"
 SCRIPT = r"(?s)<%(?:(?!<%|%>).)*+%>"
 # `[^a-z]` is more likely a pattern than a footnote.
 _FOOTNOTE = rb"\[\^(?<!\\\[\^)(?!\w-\w(?:\w-\w|[_\]]))([\w\x80-\xff-]++)\](?![(*+{])"
-_EXCUSE = rb"(?:<!--|%%)\s*notetree-(disable-next-line|disable-line|disable|enable)(?!-\w)\b"
+_EXCUSE = rb"(?:<!--|%%|\{/\*)\s*notetree-(disable-next-line|disable-line|disable|enable)(?!-\w)\b"
 # A page that takes in other text when it is built, whose headings we cannot know.
 _INCLUDE = (
     rb"(?m)^[ \t]*+(?:-+8<-+|::: +[\w.-]+\s*$|::include\{|\{[%!]-?\s*include|\{!|\{\{ *#include)"

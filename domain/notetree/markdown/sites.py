@@ -76,6 +76,12 @@ _TOOLS = (
 _SIGNS = [(set(sign.split()), tool) for tool in _TOOLS for sign in tool.signs]
 # No site is deeper, but a path that a client sends may be.
 _MOST_FOLDERS = 100
+_TOOLS_BY_SUFFIX = {"mdx": "MDX", "qmd": "Quarto", "rmd": "R Markdown"}
+
+
+def tool_of_suffix(path: str) -> str | None:
+    """Return the name of the tool that a note is written for, if its suffix alone shows that."""
+    return _TOOLS_BY_SUFFIX.get(path.rpartition(".")[2].lower())
 
 
 @dataclass(frozen=True)

@@ -243,6 +243,7 @@ def _dead_links(index: LinkIndex, path: str | None) -> list[tuple[WrittenLink | 
     found = (
         [*index.findings(path), *((None, one) for one in scan.findings)] if path and scan else []
     )
-    dialect = index.dialect.at(path or "")
-    weighed = ((link, on_its_site(one, link, dialect) if link else one) for link, one in found)
+    weighed = (
+        (link, on_its_site(one, link, path or "", index) if link else one) for link, one in found
+    )
     return [(link, one) for link, one in weighed if one.code == BROKEN_LINK]

@@ -6,9 +6,9 @@ from functools import cache
 
 from notetree.errors import without_position
 from notetree.formats.format import Finding, Severity
-from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import Role, WrittenLink, is_wiki
 from notetree.markdown.parse import is_note_path
+from notetree.markdown.sites import tool_of_suffix
 from notetree.vault.link_index import BROKEN_LINK, LinkIndex
 from notetree.vault.snapshot import Snapshot, text_at
 
@@ -59,22 +59,37 @@ def _unmatched(
     return unmatched
 
 
-def on_its_site(finding: Finding, link: WrittenLink | None, dialect: Dialect) -> Finding:
-    """Return a hint in place of a broken link, if a tool that we do not know builds its note.
+def on_its_site(finding: Finding, link: WrittenLink | None, path: str, index: LinkIndex) -> Finding:
+    """Return a hint in place of a broken link in `path`, if a tool's unknown rules bear on it.
 
-    `link` is None for an undefined label. Obsidian's and Logseq's wikilinks stay errors, since we
-    know their rules.
+    `link` is None for an undefined label.
     """
-    is_editors = dialect.is_editor and link and is_wiki(link)
-    if finding.code != BROKEN_LINK or is_editors or not dialect.other_site:
+    if finding.code != BROKEN_LINK or not _tool_behind(link, path, index):
         return finding
     return finding._replace(code=UNRESOLVED_LINK, severity=Severity.INFO)
 
 
-def tools_behind_hints(found: Iterable[Located], dialect: Dialect) -> set[str]:
+def tools_behind_hints(found: Iterable[Located], index: LinkIndex) -> set[str]:
     """Return the names of the tools on whose account some broken links are only hints."""
-    hinted = (p for p, one in found if (one.code, one.severity) == (UNRESOLVED_LINK, Severity.INFO))
-    return {site.tool.name for path in hinted if (site := dialect.at(path).other_site)}
+    hinted = {p for p, one in found if (one.code, one.severity) == (UNRESOLVED_LINK, Severity.INFO)}
+    links = ((link, path) for path in hinted for link in (None, *dict(index.findings(path))))
+    return {tool for link, path in links if (tool := _tool_behind(link, path, index))}
+
+
+def _tool_behind(link: WrittenLink | None, path: str, index: LinkIndex) -> str | None:
+    """Return the name of the tool by whose rules a link in `path` may work, if there is one.
+
+    That is the tool that builds the link's note, or else the one that makes its target's anchors.
+    We know the rules for Obsidian's and Logseq's wikilinks, and for a dialect that was asked for.
+    """
+    dialect = index.dialect.at(path)
+    if not dialect.other_sites or (dialect.is_editor and link and is_wiki(link)):
+        return None
+    if dialect.other_site:
+        return dialect.other_site.tool.name
+    target = link and index.files.resolve(link, path)
+    lacks_anchor = link and target and index.lost_anchor(link, target)
+    return tool_of_suffix(path) or (tool_of_suffix(target) if target and lacks_anchor else None)
 
 
 def with_lost_definitions(

@@ -206,7 +206,7 @@ class VaultChecker:
             return []
         self.checked += 1
         faults = [*((None, one) for one in scan.findings), *self.index.findings(path)]
-        found = [on_its_site(one, link, self.index.dialect.at(path)) for link, one in faults]
+        found = [on_its_site(one, link, path, self.index) for link, one in faults]
         # Two alike on one line are one thing to mend.
         return found and sorted(dict.fromkeys(found), key=lambda finding: finding.line or 0)
 

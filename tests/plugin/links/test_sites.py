@@ -252,3 +252,34 @@ def test_in_mdx_a_component_holds_links_and_code_holds_none(notetree, here):
     write(here, {"a.mdx": page.replace("@", "b.md"), "b.md": ""})
     assert notetree("mv", "b.md", "c.md").code == 0
     assert (here / "a.mdx").read_text() == page.replace("@", "c.md")
+
+
+@pytest.mark.parametrize(
+    ("name", "tool"), [("b.qmd", "Quarto"), ("b.Rmd", "R Markdown"), ("b.mdx", "MDX")]
+)
+def test_a_suffix_alone_shows_a_tool(notetree, repo, name, tool):
+    page = "## 1. Set up\n\n## Run\n\n[a](#set-up) {items[0](x)} [b][c]\n"
+    repo.commit({name: page, "a.md": f"[a]({name}#set-up) [b]({name}#run)\n"})
+    told = notetree("check").out
+    assert (told.endswith(": 4 hints\n"), f"rules of {tool}." in told) == (True, True)
+    assert f"rules of {tool}." in notetree("check", "a.md").out
+    repo.write({name: page.replace("Run", "Walk")})
+    assert found(notetree, "--since", "HEAD") == [("a.md", "error", f"{name}#run")]
+    repo.write({name: None})
+    assert notetree("check").out.endswith(": 2 errors\n")
+    repo.write({name: page, ".notetree.yaml": "dialect: github"})
+    assert notetree("check").out.endswith(": 4 errors\n")
+
+
+def test_in_mdx_a_comment_can_give_an_id_or_excuse_a_link(notetree, here):
+    page = (
+        "## Own {/* #cust */}\n\n[a](#cust) {/* #1 [old](old.md) */}\n\n"
+        "{/* notetree-disable-next-line as it is built */}\n[b](b.md)\n"
+        "[c](c.md) {/* notetree-disable-line */}\n\n"
+        "{/* notetree-disable */}\n\n[d](d.md)\n\n{/* notetree-enable */}\n\n"
+        "`{/* notetree-disable-line */}` [e](e.md)\n"
+    )
+    write(here, {"a.mdx": page, ".notetree.yaml": "dialect: github"})
+    assert found(notetree) == [("a.mdx", "error", "e.md")]
+    assert notetree("mv", "a.mdx#Own {/* #cust */}", "#Mine").code == 0
+    assert (here / "a.mdx").read_text() == page.replace("Own", "Mine")
