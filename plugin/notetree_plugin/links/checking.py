@@ -19,9 +19,9 @@ from notetree.vault.copy_names import find_copies
 from notetree.vault.findings import (
     Located,
     added_findings,
-    newly_dead_links,
     on_its_site,
-    with_lost_targets,
+    with_lost_definitions,
+    with_newly_dead_links,
 )
 from notetree.vault.names import NAME_CLASH, UNPORTABLE_NAME
 from notetree.vault.snapshot import Snapshot, Subset, Tracker, text_at, untracked
@@ -195,8 +195,8 @@ class VaultChecker:
         }
         earlier = old.check(sorted(paths & old.versions.keys()))
         added = added_findings([(renames.get(path, path), one) for path, one in earlier], found)
-        states = old.index, self.index, old_paths
-        added = [*with_lost_targets(added, *states, old.files), *newly_dead_links(checked, *states)]
+        added = with_lost_definitions(added, old.files, old_paths)
+        added = with_newly_dead_links(added, checked, old.index, self.index, old_paths)
         return sorted(dict.fromkeys(added), key=lambda one: (one[0], one[1].line or 0))
 
     def _findings(self, path: str) -> list[Finding]:
@@ -206,7 +206,7 @@ class VaultChecker:
             return []
         self.checked += 1
         faults = [*((None, one) for one in scan.findings), *self.index.findings(path)]
-        found = [on_its_site(one, link, self.index.dialect.at(path)) for link, one in faults]
+        found = [on_its_site(one, link, path, self.index) for link, one in faults]
         # Two alike on one line are one thing to mend.
         return found and sorted(dict.fromkeys(found), key=lambda finding: finding.line or 0)
 
