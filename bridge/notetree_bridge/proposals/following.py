@@ -7,6 +7,7 @@ put an edit into another note, so whatever is in doubt is not followed.
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from posixpath import basename, dirname
 
 from notetree.errors import InputError
 from notetree.formats.registry import named_by
@@ -28,8 +29,8 @@ def follow_notes(
 ) -> tuple[list[FileEdit], dict[str, str]]:
     """Return the edits under the names that their notes have now, and each new name by the old.
 
-    An edit whose note has gone where it cannot be followed gets a `hindrance`. A repair of links
-    is not followed, since the merge makes it anew.
+    An edit whose note has gone where it cannot be followed gets a `hindrance`. A note that only
+    has its links repaired is not followed, since the merge repairs it anew.
     """
     own = {one.old_path: one for one in edits if one.old_path and not one.is_repair}
     found = {
@@ -49,6 +50,8 @@ def follow_notes(
         # No other file may want the new name, but this edit may rename its note to it too.
         elif claims[new] > 1 + (own[old].path == new) or named_by(old) is not named_by(new):
             hindrances[old] = f"the note is now {new}, and the change does not fit there"
+        elif _undoes_rename(own[old], new):
+            hindrances[old] = f"the note is now {new}, and the proposed move would undo that"
     followed = {old: new for old, new in found.items() if old not in hindrances}
     try:
         relinked = _relinked(since, edits, followed) if followed else edits
@@ -58,6 +61,18 @@ def follow_notes(
         relinked, followed = edits, {}
     marked = (replace(one, hindrance=hindrances.get(one.old_path or "")) for one in relinked)
     return renamed(marked, followed), followed
+
+
+def _undoes_rename(edit: FileEdit, now: str) -> bool:
+    """Say whether an edit's own rename would take back a person's, who has named the file `now`.
+
+    Only a new name for a file that is still in its folder may replace theirs.
+
+    proposed: F/b.md to X/b.md      now: F/c.md      -> X/b.md would bring back the old name
+    """
+    if not (edit.old_path and edit.path) or edit.path in (edit.old_path, now):
+        return False
+    return basename(edit.path) == basename(edit.old_path) or dirname(now) != dirname(edit.old_path)
 
 
 def _name_now(since: Since, path: str, base: bytes, data: bytes | None) -> str | None:
@@ -125,9 +140,8 @@ def _relinked(
     If the note's own links were not repaired, its base keeps the old ones. The repair is then a
     part of the proposed change.
     """
-    own = [edit for edit in edits if not edit.is_repair]
-    staying = {edit.path for edit in own if edit.path == edit.old_path}
-    before, after = sides_of(own)
+    staying = {edit.path for edit in edits if edit.path == edit.old_path}
+    before, after = sides_of(edits)
     bases = _moved(since, before, followed, followed.values())
     proposed = _moved(
         since,
@@ -146,7 +160,7 @@ def _relinked(
             proposed=proposed[edit.path] if edit.path else None,
         )
 
-    return [edit if edit.is_repair else relinked(edit) for edit in edits]
+    return [*map(relinked, edits)]
 
 
 def _moved(

@@ -1,8 +1,10 @@
 """Merge the edits of a proposal with the vault as it is now, and with any answers to conflicts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from posixpath import basename
 
 from notetree.errors import InputError
@@ -34,7 +36,7 @@ from notetree_bridge.proposals.content import (
 )
 from notetree_bridge.proposals.departures import doubling, find_departures, missed_removals, went_to
 from notetree_bridge.proposals.following import follow_notes
-from notetree_bridge.proposals.renames import redirects_of
+from notetree_bridge.proposals.renames import headings_at, redirects_of
 from notetree_bridge.proposals.since import Since
 from notetree_bridge.search.index import VaultIndex, folder_keys
 from notetree_bridge.search.neighbourhood import Contents, Nearby, Neighbourhood, PartialSnapshot
@@ -157,12 +159,14 @@ def merge_edits(
     fitting = [edit for number, edit in enumerate(fitting) if number not in blocked]
     base, proposed = sides_of(fitting)
     present, near = {path: current[path] for path in base}, Nearby({}, [])
-    if _has_moves(fitting):
+    if _may_need_repairs(fitting, present):
         near = _around(index, fitting, present, proposed)
     text_answers = {str(one.path): answers[one] for one in answers.keys() - blocked.values()}
-    rebased, obstacles = _rebased(index, fitting, present, near.files, options, text_answers)
+    settled = [edit for edit in fitting if edit.name in text_answers]
+    disputed = {move for edit in settled for move in edit.moves}
+    rebase = partial(_rebased, index, nearby=near.files, options=options, disputed=disputed)
+    rebased, obstacles = rebase(fitting, present, answers=text_answers)
     obstacles = [one for one in blocked.values() if one not in answers] + obstacles
-    settled = (edit for edit in fitting if edit.name in text_answers)
     moves_without_target = {move for edit in settled for move in _without_target(edit, rebased)}
 
     def is_kept(edit: FileEdit) -> bool:
@@ -179,7 +183,7 @@ def merge_edits(
         # needs a merge of its own, in which no text can seem to have moved into them.
         blank = [FileEdit(path, path, b"", b"", is_stamped=False) for path in linked]
         files = {**sides_of(rebased)[0], **linked}
-        rebased, obstacles = _rebased(index, [*rebased, *blank], files, near.files, options, {})
+        rebased, obstacles = rebase([*rebased, *blank], files, answers={})
     if obstacles := obstacles or [*doubling(edits, [*rewritten, *rebased], answers)]:
         return Merged(edits, obstacles, current)
     rebased = [one for one in (*rewritten, *rebased) if not (one.is_repair and one.is_idle)]
@@ -195,8 +199,21 @@ def _around(index: VaultIndex, edits: Iterable[FileEdit], *states: Contents) -> 
     return Nearby(files | kinds, sorted({*linking, *kinds}))
 
 
-def _has_moves(edits: Iterable[FileEdit]) -> bool:
-    return any(edit.moves or edit.departures for edit in edits)
+def _may_need_repairs(edits: Sequence[FileEdit], present: Contents) -> bool:
+    """Say whether merging some edits with the `present` files could mislead a link.
+
+    It could if they move something, or add a link to a heading while their notes have changed.
+    """
+    if any(edit.moves or edit.departures for edit in edits):
+        return True
+    notes = [edit for edit in edits if is_note_path(edit.name)]
+    is_changed = any(edit.old_path and present[edit.old_path] != edit.base for edit in notes)
+    return is_changed and any(_anchored(one.proposed) - _anchored(one.base) for one in notes)
+
+
+def _anchored(data: bytes | None) -> Counter[str]:
+    """Count the destinations of a note's links that name a heading or an id."""
+    return Counter(one.destination for one in parse_note(text_of(data) or "").links if one.anchor)
 
 
 def _rebased(
@@ -206,10 +223,12 @@ def _rebased(
     nearby: Mapping[str, str],
     options: MergeOptions,
     answers: Mapping[str, Sequence[Answer]],
+    disputed: Collection[str] = (),
 ) -> tuple[list[FileEdit], list[Obstacle]]:
     """Return the edits as changes of the `present` files, or else what stands in their way.
 
-    Links are repaired as they resolve among these and the `nearby` files.
+    Links are repaired as they resolve among these and the `nearby` files. `disputed` has the
+    moves in whose notes a conflict was settled.
     """
     if not edits:
         return [], []
@@ -233,9 +252,9 @@ def _rebased(
             ),
             *(Sides[str | None](path, path, path) for path in beside),
         ],
-        dialect=index.dialect if _has_moves(edits) else None,
+        dialect=index.dialect if _may_need_repairs(edits, present) else None,
         answers=answers,
-        redirects=redirects_of(index, edits),
+        redirects=redirects_of(index, edits, disputed),
     )
     unclean = ((path, one) for path, one in merged.outcomes.items() if not one.is_clean)
     departures = {edit.name: edit.departures for edit in edits}
@@ -323,8 +342,7 @@ def _without_target(edit: FileEdit, results: Iterable[FileEdit]) -> Iterator[str
         for data in (edit.base, edit.proposed, result)
     )
     for move, places in edit.moves.items():
-        headings = {place[-1] for place in places if place and not isinstance(place, str)}
-        if (edit.path and result is None) or (headings & proposed) - was - now:
+        if (edit.path and result is None) or (headings_at(places) & proposed) - was - now:
             yield move
 
 

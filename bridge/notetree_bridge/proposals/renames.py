@@ -1,7 +1,7 @@
 """Record which moves of a change set caused each link repair, and where folders and notes went."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from notetree.paths import moved_path
@@ -114,8 +114,13 @@ def record_text_move(
         files[to].redirects[old] = next(names, "")
 
 
-def redirects_of(index: VaultIndex, edits: Sequence[FileEdit]) -> Redirects:
-    """Return the folder moves and the merges that some edits have recorded."""
+def redirects_of(
+    index: VaultIndex, edits: Sequence[FileEdit], disputed: Collection[str]
+) -> Redirects:
+    """Return the moves of folders, notes and sections that some edits have recorded.
+
+    The sections of the `disputed` moves are left out, as a reviewer's answer may have dropped them.
+    """
     merged, folders = {}, defaultdict[tuple[str, str], list[str]](list)
     deleted = {edit.old_path for edit in edits if not edit.path}
     for edit in edits:
@@ -126,4 +131,31 @@ def redirects_of(index: VaultIndex, edits: Sequence[FileEdit]) -> Redirects:
                 merged[old] = edit.path, new
     # A subfolder that moved by itself comes before the folder around it.
     places = [folder_move(index, *names, folders[names]) for names in sorted(folders, reverse=True)]
-    return Redirects(merged, lambda path: next((p(path) for p in places if p(path) != path), path))
+    return Redirects(
+        merged,
+        lambda path: next((p(path) for p in places if p(path) != path), path),
+        _passed_headings(edits, disputed),
+    )
+
+
+def _passed_headings(edits: Sequence[FileEdit], disputed: Collection[str]) -> dict[str, set[str]]:
+    """Return for each note the headings that moves have changed both there and in another note."""
+    changed = [
+        (
+            edit,
+            headings_at(one for move in edit.moves.keys() - disputed for one in edit.moves[move]),
+        )
+        for edit in edits
+        if not edit.is_repair
+    ]
+    counts = Counter(heading for _, headings in changed for heading in headings)
+    return {
+        path: {heading for heading in headings if counts[heading] > 1}
+        for edit, headings in changed
+        for path in filter(None, (edit.old_path, edit.path))
+    }
+
+
+def headings_at(places: Iterable[list[str] | str]) -> set[str]:
+    """Return the headings of the sections among the places that a move changed."""
+    return {place[-1] for place in places if place and not isinstance(place, str)}

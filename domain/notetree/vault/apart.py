@@ -47,6 +47,8 @@ class ApartMerge(NamedTuple):
     disputes: list[list[Disputed]]
     # The clean outcomes for which a rule chose one side's value over the other's.
     decided: dict[str, FileOutcome]
+    # As in `VaultMerge`. These are no disputes, since there is no other version to choose.
+    astray: dict[str, str]
 
 
 def merge_apart(
@@ -128,7 +130,7 @@ def kept_apart(
             disputed.append(Disputed(file, merged.outcomes[path], second, side))
         disputes.append(disputed)
     decided = {path: one for path, one in merged.outcomes.items() if one.is_clean and one.left_out}
-    return ApartMerge(files, merged.sources, disputes, decided)
+    return ApartMerge(files, merged.sources, disputes, decided, merged.astray)
 
 
 def _marked_sides(file: VaultFile) -> int:

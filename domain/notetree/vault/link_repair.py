@@ -1,7 +1,14 @@
-"""Repair the links that one side added to a note or a heading that the other side renamed."""
+"""Keep each link that one side of a merge added leading to the text that its author saw.
+
+A heading is followed by its section's text, since another heading may have taken its name:
+
+base: Tuesday > Notes      ours: adds [[Log#Notes]]      theirs: adds Monday > Notes above it
+-> [[Log#Tuesday#Notes]], or a conflict if no link can name that heading
+"""
 
 from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import cache, partial
 from typing import NamedTuple
@@ -10,22 +17,39 @@ from notetree.errors import InputError
 from notetree.formats.format import LintContext, Scan
 from notetree.formats.registry import holds_links, identify, scan_bytes
 from notetree.markdown.events import to_bytes
-from notetree.markdown.links import Anchor, WrittenLink
+from notetree.markdown.links import WrittenLink
+from notetree.markdown.model import Note
+from notetree.markdown.parse import is_note_path, parse_note, section_lines
+from notetree.text.words import likeness, shingles
 from notetree.threeway import Sides
+from notetree.tree.match import SIMILAR, match_trees
 from notetree.tree.node import BASE, OURS, THEIRS, other_side
+from notetree.vault.evidence import is_same_section
 from notetree.vault.files import VaultFile
 from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner
 from notetree.vault.rearrange import MovedPlace, aim_at_merged_note, rebased_link, with_links
-from notetree.vault.snapshot import Snapshot
+from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.successors import Successors
+
+# Stands for the merged vault where a side is expected.
+_MERGED = -1
 
 
 class Redirects(NamedTuple):
-    """The note merges and folder moves of their side, which its files alone do not show."""
+    """The moves of their side, which its files alone do not show."""
 
     # Each note that went into another, with that note and the heading above its text there.
     merged: Mapping[str, tuple[str, str]]
     place: MovedPlace
+    # For each note, the headings of the sections that those moves may have taken or brought.
+    headings: Mapping[str, Collection[str]]
+
+
+class Repaired(NamedTuple):
+    text: str
+    # The added links that no longer lead to their text, and could not be made to. Each comes
+    # with the merged path of the file that it led to.
+    astray: dict[WrittenLink, str]
 
 
 def with_repaired_heading_links(
@@ -71,14 +95,17 @@ class LinkRepair:
 
         self._side, self._other = side, other_side(side)
         self._snapshots: Sides[Snapshot] = files[0].snapshots
-        self._scanner, self._redirects = scanner, redirects if side == OURS else None
+        self._scanner, self._merged_text = scanner, merged_text
+        self._redirects = redirects if side == OURS else None
+        self._moved_headings = redirects.headings if redirects else {}
         self._indexes = Sides(*map(self._scanner.index, self._snapshots))
         self._successors = Successors(self._snapshots.base, self._snapshots[self._other])
         self._merged = LinkIndex(paths, dialect, scan)
         self._files: dict[int, Mapping[str | None, VaultFile]] = {
             one: {file.paths[one]: file for file in files} for one in (OURS, THEIRS)
         }
-        self._added = cache(self._added_links)
+        self._added, self._partners = cache(self._added_links), cache(self._paired_sections)
+        self._note = cache(self._read_note)
 
     def repaired(
         self,
@@ -86,51 +113,69 @@ class LinkRepair:
         path: str,
         sources: Iterable[VaultFile],
         may_link: Callable[[str, str], bool],
-    ) -> str:
+    ) -> Repaired:
         """Return the `text` of the merged file `path`, made from `sources`, with links repaired.
 
         A link stays as it is unless `may_link` allows `path` to name the link's new target.
         """
         own = (file.paths[self._side] for file in sources)
         origins = ChainMap(*(self._added(path) for path in own if path))
+        astray: dict[WrittenLink, str] = {}
 
         def retarget(link: WrittenLink) -> WrittenLink | None:
-            origin = origins.get(link.destination)
-            return self._retargeted(link, origin, path, may_link) if origin else None
-
-        try:
-            found, (file,) = identify(path, text)
-            return (
-                found.retargeted(file, self._merged.dialect.at(path), retarget)
-                if any(origins.maps)
-                else text
-            )
-        except InputError:
-            return text
-
-    def _retargeted(
-        self, link: WrittenLink, origin: str, path: str, may_link: Callable[[str, str], bool]
-    ) -> WrittenLink | None:
-        """Return a link that was added to the file `origin`, as the merged file `path` needs it."""
-        index, merged, redirects = self._indexes[self._side], self._merged, self._redirects
-        if (before := self._working(self._side, link, origin)) is None:
-            if redirects and index.is_unknowable(link, origin):
-                return rebased_link(link, origin, path, index.dialect, redirects.place)
+            if not (origin := origins.get(link.destination)):
+                return None
+            if (before := self._working(self._side, link, origin)) is None:
+                return self._rebased(link, origin, path)
+            goal, form = self._aim(link, path, before)
+            new = goal and self._merged.spelled(link, path, goal, form)
+            if goal and new and (new == link or may_link(path, goal.path)):
+                return None if new == link else new
+            if self._is_astray(link, path, before.destination, goal):
+                astray[link] = self._files[self._side][before.destination.path].path
             return None
+
+        with suppress(InputError):
+            if any(origins.maps):
+                found, (file,) = identify(path, text)
+                text = found.retargeted(file, self._merged.dialect.at(path), retarget)
+        return Repaired(text, astray)
+
+    def _rebased(self, link: WrittenLink, origin: str, path: str) -> WrittenLink | None:
+        """Return a link to a folder, which was added to the file `origin`, as `path` needs it."""
+        index = self._indexes[self._side]
+        if self._redirects and index.is_unknowable(link, origin):
+            return rebased_link(link, origin, path, index.dialect, self._redirects.place)
+        return None
+
+    def _aim(
+        self, link: WrittenLink, path: str, before: Before
+    ) -> tuple[Destination | None, Before]:
+        """Return where a link in `path` must lead, if known, and what it takes its form from."""
         was = before.destination
-        if redirects and was.path in redirects.merged:
-            to, heading = redirects.merged[was.path]
-            goal = self._by_text(was, link)
-            # The text shows if a later move renamed the heading or took it to another note.
-            # Otherwise go by its position, since `to` may have another heading of that name.
-            if not goal or (goal.path, _name(goal)) == (to, _name(was)):
-                goal = self._in_joined_note(was, to, heading) or self._follow(was, link)
-            if goal and not link.anchor:
-                goal, before = aim_at_merged_note(merged, link, path, goal, before)
-        else:
-            goal = self._follow(was, link)
-        new = goal and merged.spelled(link, path, goal, before)
-        return new if goal and new and new != link and may_link(path, goal.path) else None
+        if not (self._redirects and was.path in self._redirects.merged):
+            return self._follow(was, link), before
+        to, heading = self._redirects.merged[was.path]
+        goal = self._by_text(was, link)
+        # The text shows if a later move renamed the heading or took it to another note.
+        # Otherwise go by its position, since `to` may have another heading of that name.
+        if not goal or (goal.path, _name(goal)) == (to, _name(was)):
+            goal = self._in_joined_note(was, to, heading) or self._follow(was, link)
+        if goal and not link.anchor:
+            return aim_at_merged_note(self._merged, link, path, goal, before)
+        return goal, before
+
+    def _is_astray(
+        self, link: WrittenLink, path: str, was: Destination, goal: Destination | None
+    ) -> bool:
+        """Say whether the merge must stop for a link that led to `was`, and is left unrepaired.
+
+        It must if the link now finds other text, since nobody would notice that. `check` shows a
+        dead link, so one counts only if it led to a section that a recorded move has taken.
+        """
+        if not self._merged.lost(link, path):
+            return bool(goal or was.anchor) and self._merged.follow(link, path) != goal
+        return _name(was) in self._moved_headings.get(was.path, ())
 
     def _in_joined_note(self, was: Destination, to: str, heading: str) -> Destination | None:
         """Return where a place in a note is, now that its text is below `heading` in `to`."""
@@ -173,44 +218,80 @@ class LinkRepair:
 
     def _follow(self, was: Destination, link: WrittenLink) -> Destination | None:
         """Return where the file or anchor that the link's author saw is in the merged vault."""
-        file, merged = self._files[self._side][was.path], self._merged
+        file = self._files[self._side][was.path]
         base, now = file.paths.base, file.path
-        if now not in merged.paths and base and (renamed := self._successors.file(base)):
+        if now not in self._merged.paths and base and (renamed := self._successors.file(base)):
             now = self._merged_path(renamed)
-        anchor = merged.anchor_in(now, link) if now in merged.paths else None
-        if not was.anchor or (anchor and not self._has_other_twins(file, was.anchor)):
-            return Destination(now, anchor) if now in merged.paths else None
-        return self._by_text(was, link)
+        found = self._in_merged(self._side, was, now)
+        if not was.anchor:
+            return found
+        return self._taken_away(was, found) or found or self._by_text(was, link)
+
+    def _taken_away(self, was: Destination, found: Destination | None) -> Destination | None:
+        """Return the section of another note that a recorded move has made of the section `was`.
+
+        It must be more like `was` than `found` is, which may be a namesake that took its place.
+        """
+        moved, name = self._moved_headings, _name(was)
+        if not (self._redirects and name in moved.get(was.path, ())):
+            return None
+        notes = (path for path in moved if name in moved[path] and path in self._merged.paths)
+        places = [Destination(p, a) for p in notes for a in self._merged.anchors(p)]
+        marks = shingles(self._section_text(self._side, was))
+        scores = {
+            place: likeness(marks, shingles(self._section_text(_MERGED, place)))
+            for place in (found, *(one for one in places if _name(one) == name))
+            if place
+        }
+        best = [one for one in scores if scores[one] == max(SIMILAR, *scores.values())]
+        return best[0] if len(best) == 1 else None
 
     def _by_text(self, was: Destination, link: WrittenLink) -> Destination | None:
         """Return where the other side put the section or block that a link names, if known."""
         base = self._files[self._side][was.path].paths.base
         anchor = self._indexes.base.anchor_in(base, link) if base else None
         found = self._successors.anchor(base, anchor, self._scanner) if base and anchor else None
-        return found and self._in_merged(found)
+        return found and self._in_merged(self._other, found, self._merged_path(found.path))
 
-    def _has_other_twins(self, file: VaultFile, heading: Anchor) -> bool:
-        """Say whether only the other side changed how many of a note's headings have this name.
-
-        A link by that name then still finds a heading, but perhaps not the one that it meant.
-        """
-
-        def count(side: int) -> int:
-            anchors = self._indexes[side].anchors(path) if (path := file.paths[side]) else ()
-            return sum(bool(one.level) and one.name == heading.name for one in anchors)
-
-        return 0 < count(BASE) == count(self._side) != count(self._other)
-
-    def _in_merged(self, others: Destination) -> Destination | None:
-        """Return a place of the other side as the merged vault has it, perhaps on another line."""
-        path, anchor = self._merged_path(others.path), others.anchor
-        if path not in self._merged.paths:
+    def _in_merged(self, side: int, place: Destination, now: str) -> Destination | None:
+        """Return a place of one side as the merged file `now` has it, or None if that lacks it."""
+        if now not in self._merged.paths:
             return None
-        if anchor is None:
-            return Destination(path)
-        anchors = self._merged.anchors(path)
-        alike = (one for one in anchors if (one.name, one.slug) == (anchor.name, anchor.slug))
-        return next((Destination(path, one) for one in alike), None)
+        if (anchor := place.anchor) is None:
+            return Destination(now)
+        anchors = self._merged.anchors(now)
+        partners = self._partners(side, place.path, now) if anchor.level else {}
+        if anchor.line in partners:
+            same = (one for one in anchors if one.level and one.line == partners[anchor.line])
+        else:
+            same = (one for one in anchors if (one.name, one.slug) == (anchor.name, anchor.slug))
+        return next((Destination(now, one) for one in same), None)
+
+    def _paired_sections(self, side: int, path: str, now: str) -> dict[int, int | None]:
+        """Map the line of each section in a side's note to its line in the merged note `now`.
+
+        A section that is not there has None. The map is empty if the two notes are the same.
+        """
+        old, new = self._note(side, path), self._note(_MERGED, now)
+        if old.text == new.text:
+            return {}
+        partners, lines = match_trees(old.root, new.root).new_of, section_lines(new)
+        return {
+            line: lines[other] if other and is_same_section(section, other, old) else None
+            for section, line in section_lines(old).items()
+            if section.level
+            for other in [partners.get(section)]
+        }
+
+    def _section_text(self, side: int, place: Destination) -> str:
+        """Return the heading and the own text of the section at a place, or "" if it is none."""
+        lines = section_lines(self._note(side, place.path))
+        found = (one for one in lines if place.anchor and lines[one] == place.anchor.line)
+        return next((f"{one.heading}\n{one.body}" for one in found if one.level), "")
+
+    def _read_note(self, side: int, path: str) -> Note:
+        text = self._merged_text(path) if side == _MERGED else text_at(self._snapshots[side], path)
+        return parse_note(text if text and is_note_path(path) else "", path)
 
     def _merged_path(self, others_path: str) -> str:
         file = self._files[self._other].get(others_path)

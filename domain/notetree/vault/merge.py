@@ -8,6 +8,7 @@ from itertools import count
 from notetree.errors import InputError
 from notetree.formats.registry import holds_links
 from notetree.markdown.dialects import GITHUB, Dialect
+from notetree.markdown.links import WrittenLink
 from notetree.markdown.parse import is_note_path
 from notetree.merge.answers import Answer
 from notetree.merge.options import FileRule, MergeOptions
@@ -45,6 +46,8 @@ class VaultMerge:
     spares: dict[str, str] = field(default_factory=dict)
     # Paths whose outcomes stand or fall together. One file at a time would not give them.
     groups: dict[str, frozenset[str]] = field(default_factory=dict)
+    # For each file with a link that could not be kept leading to its text, a message that says so.
+    astray: dict[str, str] = field(default_factory=dict)
 
     @property
     def files(self) -> dict[str, Content]:
@@ -74,11 +77,18 @@ def merge_vault(
     """`settle` decides a file that both sides changed. One with its own rule gets only that.
 
     `known_paths` has the three paths of every file, for a caller who need not have them guessed.
-    Links are repaired as they read in `dialect`, and with None not at all.
+    Links are repaired as they read in `dialect`, and with None not at all. A link that would
+    lead to other text than its author saw is a conflict.
     `answers` settles the conflicts that the same merge without them has in some files.
     """
     finish = draft_merge(snapshots, options, settle, has_own_rule, known_paths, dialect, redirects)
-    return finish(answers or {})
+    merged = finish(answers or {})
+    # With a choice of side, a person has accepted the links as they are.
+    if not options.take:
+        for path, problem in merged.astray.items():
+            merged.flag(path, problem)
+            merged.join(path)
+    return merged
 
 
 def draft_merge(
@@ -90,7 +100,10 @@ def draft_merge(
     dialect: Dialect | None,
     redirects: Redirects | None = None,
 ) -> Callable[[Answers], VaultMerge]:
-    """Do all of `merge_vault` that no answer changes. Return the function that does the rest."""
+    """Do all of `merge_vault` that no answer changes. Return the function that does the rest.
+
+    The links that go astray are only recorded in its result, and are no conflicts yet.
+    """
     files = [
         VaultFile(path, paths, snapshots)
         for paths in known_paths or corresponding_paths(snapshots)
@@ -236,12 +249,27 @@ def _repair_links(
         group = (merged.sources.get(other) for other in sorted(merged.groups.get(path, [path])))
         sources, repaired = [*filter(None, group)], text
         for repair in repairs:
-            repaired = repair.repaired(repaired, path, sources, options.may_link)
+            repaired, astray = repair.repaired(repaired, path, sources, options.may_link)
+            _record_astray(merged, path, astray)
         if repaired != text:
             encoding = encoding_of(data_of(path))
             outcome = _with_step(merged.outcomes[path], Rule.REPAIRED_LINKS)
             merged.outcomes[path] = outcome._replace(content=encoded(repaired, encoding))
             merged.join(path)
+
+
+def _record_astray(merged: VaultMerge, path: str, astray: Mapping[WrittenLink, str]) -> None:
+    """Record the first link in the file `path` that has lost the text which it led to.
+
+    That cannot be told while either end of the link has conflict markers. The message names no
+    heading, since it may be printed for an encrypted note.
+    """
+    for link, target in astray.items():
+        ends = merged.groups.get(target, {target}) | {path}
+        if all(merged.outcomes[one].result.clean for one in ends & merged.outcomes.keys()):
+            where = f" on line {link.line}" if link.line else ""
+            merged.astray[path] = f"after the merge, a link{where} does not lead where it did"
+            return
 
 
 def _with_step(outcome: FileOutcome, rule: Rule) -> FileOutcome:

@@ -296,6 +296,14 @@ class StoppedMender(Mender):
 
     writes_conflicts = True
 
+    def groups(self, *, can_choose: bool) -> Iterator[Group]:
+        """Yield the groups to be mended, but not one whose stray link a person has accepted."""
+        astray = self._merged(None).astray
+        for group in self.tied_files(can_choose=can_choose):
+            is_staged = group.isdisjoint(self._unmerged)
+            if group.isdisjoint(astray) or not (is_staged and self._is_accepted(group)):
+                yield group
+
     def _concluded(self, group: Group, outcomes: list[Outcome], choice: Choice) -> list[Outcome]:
         def with_rows(one: Outcome) -> Outcome:
             if not one.solved and one.path not in self._unmerged:

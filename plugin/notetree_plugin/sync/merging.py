@@ -108,6 +108,8 @@ class Merger:
             report.add_dispute([*zip(group, records, strict=True)])
         for path, outcome in merged.decided.items():
             report.add_merged(merged.sources[path], outcome)
+        for path, warning in merged.astray.items():
+            report.add_warning(path, warning)
         tree = store_tree(self._root, self._stored(contents, sources), self._scratch)
         subject = f"Merge {upstream} on {self._clone.device}"
         return report.committed(subject, tree, (self._ours, self._theirs))
@@ -144,6 +146,7 @@ class Merger:
             {**notes.sources, **rest.sources},
             notes.disputes + rest.disputes,
             notes.decided | rest.decided,
+            notes.astray,
         )
 
     def _last_name(self, side: int, path: str) -> str | None:

@@ -88,6 +88,11 @@ class Report:
             f"{path}: {line if self._rules.is_private(path) else summary(outcome.result)}"
         )
 
+    def add_warning(self, path: str, warning: str) -> None:
+        """Add something that the owner should look at in a file. It must quote no text."""
+        self.lines.append(f"{path}: {warning}")
+        self._told.lines.append(f"{path}: {warning}")
+
     def committed(self, subject: str, tree: str, parents: Sequence[str]) -> NewCommit:
         message = message_of(self._clone, subject, self.lines, self._trailers)
         commit = commit_tree(self._clone, tree, parents, message)

@@ -145,6 +145,16 @@ def test_a_new_link_follows_a_rename(clones, order):
     assert laptop.read("Home.md") == "See [[Gate]].\n"
 
 
+def test_a_link_that_a_namesake_captures_is_told_of_and_is_no_dispute(clones):
+    log = "# Log\n\n## Notes\n\nThe vet looked at the lame goat.\n"
+    laptop, phone = clones.start({"Log.md": log})
+    phone.sync({"New.md": "[[Log#Notes]]\n"})
+    said = laptop.sync({"Log.md": log.replace("## ", "## Hens\n\n### Notes\n\nFour eggs.\n\n## ")})
+    assert "New.md: after the merge, a link on line 1 does not lead where it did" in said
+    assert laptop.notetree("solve", "--ours") == (0, "Nothing is in conflict.\n", "")
+    assert laptop.read("New.md") == "[[Log#Notes]]\n"
+
+
 def test_a_link_is_repaired_in_the_copy_too(clones):
     laptop = clones.merge(
         {"Door.md": DOOR, "Plan.md": note("oak")},

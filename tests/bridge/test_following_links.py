@@ -1,0 +1,121 @@
+"""After an approval, each link leads to the text that its author saw, or nothing is written."""
+
+import pytest
+
+from farm import move, notes_in, replace, settled
+from support import write
+
+GUTTER = "## Notes\n\nThe gutter notes are all written down here.\n"
+SLATE = "## Notes\n\nA person wrote this about slate.\n"
+G = f"# G\n\nClean them yearly with a long brush.\n\n{GUTTER}"
+R = "# R\n\nSlates are grey and heavy.\n"
+VAULT = {
+    ".obsidian/app.json": "{}",
+    "G.md": G,
+    "R.md": R,
+    "C.md": "# C\n\n## Notes\n\nThe cellar is damp in spring.\n\n## Short\n\nYes.\n\n## Empty\n",
+    "L.md": "[[G]] [[G#Notes]] [n](G.md#notes)\n",
+    "F/a.md": "Apples.\n",
+    "F/b.md": "Beans.\n",
+}
+MERGE = move("G.md", "R.md") | {"merge": True}
+SECTION, HEADING = move("G.md#Notes", "R.md"), move("G.md#Notes", "#Log")
+NAMESAKE = move("C.md#Notes", "G.md")
+ASTRAY = "after the merge, a link on line 1 does not lead where it did"
+
+
+@pytest.fixture
+def approve(serve, here, notetree):
+    """Propose some operations, make a change by `mv` or by writing files, and approve them."""
+
+    def call(operations, change):
+        write(here, VAULT)
+        proposal = (api := serve()).propose(operations=operations)
+        if isinstance(change, str):
+            assert notetree("mv", *change.split()).code == 0
+        else:
+            write(here, change)
+        before, reply = notes_in(here), api.approve(proposal)
+        assert reply.is_success or (reply.status_code, notes_in(here)) == (409, before)
+        return reply.json().get("error")
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("operations", "change", "want"),
+    [
+        ([MERGE], "R.md R2.md", "[[R2#G]] [[R2#Notes]] [n](R2.md#notes)"),
+        ([MERGE], {"R.md": None, "s/R2.md": R}, "[[R2#G]] [[R2#Notes]] [n](s/R2.md#notes)"),
+        ([MERGE], "G#G #Drains", "[[R#Drains]] [[R#Notes]] [n](R.md#notes)"),
+        ([MERGE], {"R.md": f"{R}\n{SLATE}"}, "[[R#G]] [[R#G#Notes]] [n](R.md#notes-1)"),
+        ([MERGE], "C#Notes R.md", "[[R#G]] [[R#G#Notes]] [n](R.md#notes-1)"),
+        (
+            [MERGE],
+            {"G.md": f"{G.replace('Notes', 'Older')}\n{SLATE}"},
+            "[[R#G]] [[R#Older]] [n](R.md#older)",
+        ),
+        ([SECTION], "R.md R2.md", "[[G]] [[R2#Notes]] [n](R2.md#notes)"),
+        ([HEADING, NAMESAKE], "G.md G2.md", "[[G2]] [[G2#Log]] [n](G2.md#log)"),
+    ],
+)
+def test_a_repaired_link_leads_to_its_text(approve, here, operations, change, want):
+    assert approve(operations, change) is None
+    assert notes_in(here)["L.md"] == f"{want}\n"
+
+
+@pytest.mark.parametrize(
+    ("operations", "link", "want"),
+    [
+        ([HEADING, NAMESAKE], "[[G#Notes]] [[C#Notes]]", "[[G#Log]] [[G#Notes]]"),
+        ([SECTION, NAMESAKE], "[[G#Notes]] [[C#Notes]]", "[[R#Notes]] [[G#Notes]]"),
+        ([move("C.md#Short", "R.md")], "[[C#Short]]", "[[R#Short]]"),
+        ([move("C.md#Empty", "R.md")], "[[C#Empty]]", "[[R#Empty]]"),
+    ],
+)
+@pytest.mark.parametrize("note", ["New.md", "L.md"])
+def test_a_link_written_since_leads_to_its_text(approve, here, operations, link, want, note):
+    assert approve(operations, {note: f"{VAULT.get(note, '')}\nSee {link}\n"}) is None
+    assert notes_in(here)[note].endswith(f"\nSee {want}\n")
+
+
+def test_a_link_that_the_proposal_wrote_leads_to_its_text(approve, here):
+    operations = [replace("heavy.", "heavy. [[G#Notes]]", "R.md"), replace("long", "big", "G.md")]
+    assert approve(operations, {"G.md": f"{G.replace('Notes', 'Older')}\n{SLATE}"}) is None
+    assert notes_in(here)["R.md"].endswith("heavy. [[G#Older]]\n")
+
+
+@pytest.mark.parametrize("change", [{"R.md": f"{R}\n{SLATE}"}, "C#Notes R.md"])
+def test_a_link_that_cannot_name_its_heading_is_a_conflict(approve, change):
+    assert approve([SECTION], change) == f"L.md: {ASTRAY}"
+
+
+def test_a_link_whose_moved_section_cannot_be_found_is_a_conflict(approve):
+    operations = [move("C.md#Empty", "R.md"), move("R.md#Empty", "#Void")]
+    assert approve(operations, {"New.md": "[[C#Empty]]\n"}) == f"New.md: {ASTRAY}"
+
+
+def test_a_link_that_the_proposal_itself_breaks_is_no_conflict(approve):
+    assert approve([move("G.md#G", "#Drains"), replace(GUTTER, "", "G.md")], {}) is None
+
+
+def test_links_do_not_keep_a_conflict_from_being_settled(serve, here):
+    write(here, VAULT)
+    proposal = (api := serve()).propose(operations=[SECTION])
+    write(here, {"G.md": G.replace(GUTTER, ""), "R.md": R.replace("grey", "blue")})
+    settled(api, proposal, take="current").raise_for_status()
+    assert notes_in(here)["L.md"] == VAULT["L.md"]
+
+
+@pytest.mark.parametrize(
+    ("operation", "now"),
+    [
+        (move("F/", "X/Y/"), "F/c.md"),
+        (move("F/", "X/Y/"), "b.md"),
+        (move("F/b.md", "X/"), "F/c.md"),
+        (move("F/b.md", "F/c.md"), "old/b.md"),
+    ],
+)
+def test_a_move_does_not_undo_a_rename_that_was_made_since(approve, operation, now):
+    error = approve([operation], f"F/b.md ./{now}")
+    assert error == f"F/b.md: the note is now {now}, and the proposed move would undo that"
