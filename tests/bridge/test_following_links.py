@@ -90,6 +90,11 @@ def test_a_link_that_cannot_name_its_heading_is_a_conflict(approve, change):
     assert approve([SECTION], change) == f"L.md: {ASTRAY}"
 
 
+def test_one_link_that_each_side_means_for_another_section_is_a_conflict(approve):
+    change = {"R.md": f"{R}\n{SLATE}", "L.md": f"{VAULT['L.md']}\nSlate: [[R#Notes]]\n"}
+    assert approve([MERGE], change) == f"L.md: {ASTRAY}"
+
+
 def test_a_link_whose_moved_section_cannot_be_found_is_a_conflict(approve):
     operations = [move("C.md#Empty", "R.md"), move("R.md#Empty", "#Void")]
     assert approve(operations, {"New.md": "[[C#Empty]]\n"}) == f"New.md: {ASTRAY}"

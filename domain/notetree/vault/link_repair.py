@@ -105,7 +105,7 @@ class LinkRepair:
             one: {file.paths[one]: file for file in files} for one in (OURS, THEIRS)
         }
         self._added, self._partners = cache(self._added_links), cache(self._paired_sections)
-        self._note = cache(self._read_note)
+        self._note, self._others_links = cache(self._read_note), cache(self._working_links_of_other)
 
     def repaired(
         self,
@@ -129,8 +129,12 @@ class LinkRepair:
                 return self._rebased(link, origin, path)
             goal, form = self._aim(link, path, before)
             new = goal and self._merged.spelled(link, path, goal, form)
-            if goal and new and (new == link or may_link(path, goal.path)):
-                return None if new == link else new
+            if new == link:
+                return None
+            # If the other side has the same link, nothing says whose this one is.
+            is_own = link.destination not in self._others_links(origin)
+            if goal and new and is_own and may_link(path, goal.path):
+                return new
             if self._is_astray(link, path, before.destination, goal):
                 astray[link] = self._files[self._side][before.destination.path].path
             return None
@@ -196,20 +200,19 @@ class LinkRepair:
         file = self._files[self._side][path]
         if file.versions.count(file.versions[self._side]) > 1:
             return {}
-        was, own, others = (
+        was, own = (
             self._indexes[one].links(name) if (name := file.paths[one]) else ()
-            for one in (BASE, self._side, self._other)
+            for one in (BASE, self._side)
         )
-        added = Counter(link.destination for link in own) - Counter(
-            link.destination for link in was
-        )
-        # If the other side has the same link and it works there, nothing says which one is meant.
-        for link in others:
-            if link.destination in added and self._working(
-                self._other, link, file.paths[self._other] or ""
-            ):
-                del added[link.destination]
+        added = Counter(one.destination for one in own) - Counter(one.destination for one in was)
         return dict.fromkeys(added, path)
+
+    def _working_links_of_other(self, path: str) -> set[str]:
+        """Return the destinations that work in the other side's version of this side's file."""
+        if not (name := self._files[self._side][path].paths[self._other]):
+            return set()
+        links = self._indexes[self._other].links(name)
+        return {link.destination for link in links if self._working(self._other, link, name)}
 
     def _working(self, side: int, link: WrittenLink, path: str) -> Before | None:
         """Return where a link leads on one side, or None unless its anchor is there too."""
