@@ -124,3 +124,12 @@ def test_links_do_not_keep_a_conflict_from_being_settled(serve, here):
 def test_a_move_does_not_undo_a_rename_that_was_made_since(approve, operation, now):
     error = approve([operation], f"F/b.md ./{now}")
     assert error == f"F/b.md: the note is now {now}, and the proposed move would undo that"
+
+
+def test_a_later_link_in_a_plain_note_gains_no_encrypted_heading(serve, repo):
+    repo.commit({".gitattributes": "Secret/** filter=crypt\n", "Secret/G.md": G})
+    proposal = (api := serve()).propose(operations=[move("Secret/G.md#Notes", "#Diagnosis")])
+    repo.write({"Open.md": "[[G#Notes]]\n", "Secret/Own.md": "[[G#Notes]]\n"})
+    assert api.approve(proposal).is_success
+    assert "Diagnosis" in repo.read("Secret/Own.md")
+    assert repo.read("Open.md") == "[[G#Notes]]\n"

@@ -1,5 +1,6 @@
 """A change set is written whole or not at all, whenever the server dies or a person saves."""
 
+import os
 import shutil
 from itertools import count
 
@@ -49,10 +50,15 @@ def extent(root):
 
 
 def harmless(root):
-    """An edit of each file that stays, away from what the set changes."""
-    for name, old in (("Farm.md", "Four"), ("Home.md", "red"), ("Shop.md", "Jam")):
-        write(root, {name: (root / name).read_text().replace(old, f"typed in {name}")})
-    return [f"typed in {name}" for name in ("Farm.md", "Home.md", "Shop.md")]
+    """An edit of each file that stays, away from what the set changes.
+
+    Windows swaps two files in two steps, so a kill can leave one aside until the next start.
+    """
+    words = {"Farm.md": "Four", "Home.md": "red", "Shop.md": "Jam"}
+    names = [name for name in words if os.name != "nt" or (root / name).exists()]
+    for name in names:
+        write(root, {name: (root / name).read_text().replace(words[name], f"typed in {name}")})
+    return [f"typed in {name}" for name in names]
 
 
 def everywhere(root):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from posixpath import basename
 
 from notetree.errors import InputError
@@ -42,6 +42,7 @@ from notetree_bridge.search.index import VaultIndex, folder_keys
 from notetree_bridge.search.neighbourhood import Contents, Nearby, Neighbourhood, PartialSnapshot
 from notetree_bridge.store.records import Base, Departure, FileEdit, Proposal
 from notetree_plugin.disk.vault import Vault
+from notetree_plugin.journal.guards import may_link
 from notetree_plugin.settings.merging import load_merge_options
 
 
@@ -135,7 +136,11 @@ def _out_of_gone_notes(
 
 def _options(vault: Vault) -> MergeOptions:
     settings = load_merge_options(vault.root)
-    return MergeOptions(field_rules=settings.field_rules, template_for=settings.template_for)
+    return MergeOptions(
+        field_rules=settings.field_rules,
+        template_for=settings.template_for,
+        may_link=cache(partial(may_link, vault.root)),
+    )
 
 
 def merge_edits(
