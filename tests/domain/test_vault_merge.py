@@ -9,6 +9,7 @@ from benchmarks import known_vaults
 from benchmarks.known_merges import COMPATIBLE_TARGET, Outcome, damage
 from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
+from notetree.vault import link_repair
 from notetree.vault.merge import merge_vault
 from notetree_plugin.disk.stored import StoredSnapshot
 from support import canvas, card
@@ -273,3 +274,39 @@ def test_a_notes_first_frontmatter_disputes_its_deletion(merge):
     changed, conflicts = merge(base, edited, dissolved)
     assert (conflicts, changed["House.md"].count("<<<<<<<")) == (["House.md"], 1)
     assert merge(base, edited, dissolved, Take.OURS) == (dissolved | {"House.md": head + REST}, [])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    "heading",
+    [
+        '<a id="roof"></a>\n\n## Roof',
+        '## <a name="roof"></a>Roof',
+        "(roof)=\n## Roof",
+        "## Top {#roof}",
+    ],
+)
+def test_a_new_link_stays_if_its_heading_gains_or_loses_an_id(merge, heading, order):
+    was, now = [HOUSE, HOUSE.replace("## Roof", heading)][::order]
+    if "## Top" in was:
+        now = was.replace("Top", "Slates")
+    link, edit = {"a.md": "[r](House.md#roof)\n"}, {"House.md": now}
+    assert merge({"House.md": was}, link, edit) == (link | edit, [])
+
+
+def test_a_new_link_is_not_left_to_the_id_of_another_section(merge):
+    edit = {"House.md": HOUSE.replace("## Door", '<a id="roof"></a>\n\n## Door')}
+    assert merge({"House.md": HOUSE}, {"a.md": "[r](House.md#roof)\n"}, edit)[1] == ["a.md"]
+
+
+def test_a_new_link_to_a_heading_that_may_now_be_included_is_no_conflict(merge):
+    link, edit = {"a.md": "[r](House.md#roof)\n"}, {"House.md": REST + "\n{% include roof %}\n"}
+    assert merge({"House.md": HOUSE}, link, edit) == (link | edit, [])
+
+
+def test_only_a_linked_section_is_weighed_when_all_are_renamed(merge, monkeypatch):
+    weighed = []
+    monkeypatch.setattr(link_repair, "is_same_section", lambda *pair: not weighed.append(pair))
+    log = "".join(f"## Day {n}\n\nThe hens laid {n} eggs.\n\n" for n in range(20))
+    merge({"Log.md": log}, {"a.md": "[[Log#Day 3]]\n"}, {"Log.md": log.replace("Day", "Entry")})
+    assert len(weighed) == 1

@@ -18,7 +18,7 @@ from notetree.formats.format import LintContext, Scan
 from notetree.formats.registry import holds_links, identify, scan_bytes
 from notetree.markdown.events import to_bytes
 from notetree.markdown.links import WrittenLink
-from notetree.markdown.model import Note
+from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import is_note_path, parse_note, section_lines
 from notetree.text.words import likeness, shingles
 from notetree.threeway import Sides
@@ -33,6 +33,10 @@ from notetree.vault.successors import Successors
 
 # Stands for the merged vault where a side is expected.
 _MERGED = -1
+# An id that is at most this many lines from a heading belongs to it.
+_ID_REACH = 2
+# A side's section, the section of the merged note that it was matched with, and that one's line.
+_Pair = tuple[Section, Section | None, int | None]
 
 
 class Redirects(NamedTuple):
@@ -178,7 +182,8 @@ class LinkRepair:
         dead link, so one counts only if it led to a section that a recorded move has taken.
         """
         if not self._merged.lost(link, path):
-            return bool(goal or was.anchor) and self._merged.follow(link, path) != goal
+            now = self._merged.follow(link, path)
+            return now != goal and bool(goal or (was.anchor and now and now.anchor))
         return _name(was) in self._moved_headings.get(was.path, ())
 
     def _in_joined_note(self, was: Destination, to: str, heading: str) -> Destination | None:
@@ -228,7 +233,14 @@ class LinkRepair:
         found = self._in_merged(self._side, was, now)
         if not was.anchor:
             return found
-        return self._taken_away(was, found) or found or self._by_text(was, link)
+        found = self._taken_away(was, found) or found or self._by_text(was, link)
+        # An id may stand in for a heading, or the reverse, as `<a id="run">` does above `## Run`.
+        named = self._merged.anchor_in(now, link) if now in self._merged.paths else None
+        if named and not (named.level and was.anchor.level):
+            near = found and found.path == now and found.anchor
+            if not found or (near and abs(near.line - named.line) <= _ID_REACH):
+                return Destination(now, named)
+        return found
 
     def _taken_away(self, was: Destination, found: Destination | None) -> Destination | None:
         """Return the section of another note that a recorded move has made of the section `was`.
@@ -265,22 +277,25 @@ class LinkRepair:
         anchors = self._merged.anchors(now)
         partners = self._partners(side, place.path, now) if anchor.level else {}
         if anchor.line in partners:
-            same = (one for one in anchors if one.level and one.line == partners[anchor.line])
+            old, new, line = partners[anchor.line]
+            if not (new and is_same_section(old, new, self._note(side, place.path))):
+                return None
+            same = (one for one in anchors if one.level and one.line == line)
         else:
             same = (one for one in anchors if (one.name, one.slug) == (anchor.name, anchor.slug))
         return next((Destination(now, one) for one in same), None)
 
-    def _paired_sections(self, side: int, path: str, now: str) -> dict[int, int | None]:
-        """Map the line of each section in a side's note to its line in the merged note `now`.
+    def _paired_sections(self, side: int, path: str, now: str) -> dict[int, _Pair]:
+        """Pair each section of a side's note, by its line, with its like in the merged note `now`.
 
-        A section that is not there has None. The map is empty if the two notes are the same.
+        The map is empty if the two notes are the same.
         """
         old, new = self._note(side, path), self._note(_MERGED, now)
         if old.text == new.text:
             return {}
         partners, lines = match_trees(old.root, new.root).new_of, section_lines(new)
         return {
-            line: lines[other] if other and is_same_section(section, other, old) else None
+            line: (section, other, lines[other] if other else None)
             for section, line in section_lines(old).items()
             if section.level
             for other in [partners.get(section)]
