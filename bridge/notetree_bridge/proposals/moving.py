@@ -1,6 +1,7 @@
 """Make the moves of a change set with their link repairs, several in one pass where possible."""
 
 import re
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from itertools import groupby
@@ -94,7 +95,7 @@ class Mover:
                 raise note_not_found(to)
             self._require_still_hidden({path: to})
             rules = load_merge_settings(self._vault.root).fields
-            return lambda files: merge_notes(files, scanner, path, to, rules)
+            return lambda files: merge_notes(files, scanner, path, to, rules, time.time())
         if heading is None:
             return None
         if new is None:

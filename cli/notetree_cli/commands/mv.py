@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -145,7 +146,8 @@ def _merged(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str]
     if source.heading or target.heading:
         raise UsageError("--merge takes two whole notes; a section is moved without it")
     files, scanner, rules = vault.current, vault.scanner, load_merge_settings(vault.root).fields
-    change = move_text(files, scanner, merge_notes(files, scanner, source.path, target.path, rules))
+    merged = merge_notes(files, scanner, source.path, target.path, rules, time.time())
+    change = move_text(files, scanner, merged)
     require_still_hidden(vault.root, dict(as_on_disk(vault.root, change).flows()))
     return change, target.path
 

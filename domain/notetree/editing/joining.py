@@ -13,8 +13,8 @@ from notetree.markdown.links import page_name
 from notetree.markdown.parse import parse_note
 from notetree.merge.frontmatter import merge_frontmatter
 from notetree.records.frontmatter import Frontmatter, comments_of, own_lines, split_frontmatter
-from notetree.records.rules import PROVENANCE_KEYS, Rules, is_unfilled
-from notetree.records.values import Scalar, Value
+from notetree.records.rules import PROVENANCE_KEYS, Rules, instant, is_unfilled
+from notetree.records.values import Scalar, Value, texts
 from notetree.text.lines import split_lines, with_lf
 from notetree.threeway import Conflict, Sides
 
@@ -33,8 +33,12 @@ _DESCRIBING_KEYS = (
     "nav_order",
     "weight",
 )
-# The switches by which Obsidian, Logseq, site builders and their plugins publish a note.
-_PUBLISHING_KEY = re.compile("(?i)publi[cs]|share")
+# The fields by which editors, site builders and their plugins say who may see a note, and when.
+_VISIBILITY_KEY = re.compile(
+    r"(?i)(?:\w+[-_])?(?:publish|public|share|draft|private|hidden|unlisted|visibility|password)"
+    r"|(?:publish|pub|expiry|unpublish)[-_]?date|_?build|headless"
+)
+_SWITCH = ("true", "false")
 # Hugo also reads fields from a JSON object at the top of a page.
 _JSON_FIELDS = re.compile(r'\{\s*"[^"\n]+"\s*:')
 
@@ -50,12 +54,16 @@ class _Fields(NamedTuple):
     own: str
 
 
-def joined_notes(source: NoteLines, target: NoteLines, rules: Rules) -> tuple[list[Line], int]:
+def joined_notes(
+    source: NoteLines, target: NoteLines, rules: Rules, now: float
+) -> tuple[list[Line], int]:
     """Return `target` with all of `source` in it, and the line of the heading above that text.
 
     The line is 0 if `source` has nothing but fields that join those of `target`.
+    `now`, in seconds since 1970, tells whether a post is due.
     """
-    _require_joinable(source, target)
+    _require_readable_fields(source, target)
+    _require_same_audience(source, target, now)
     fields = _sorted_fields(source.scan.frontmatter, target.scan.frontmatter.values)
     if title := page_properties(source).get("title"):
         fields = fields._replace(title=title.value)
@@ -78,27 +86,56 @@ def joined_notes(source: NoteLines, target: NoteLines, rules: Rules) -> tuple[li
     return lines, heading + 1 + len(head) - size if body else 0
 
 
-def _require_joinable(source: NoteLines, target: NoteLines) -> None:
-    """Refuse notes whose fields we cannot read, or whose merge would publish or hide some text."""
+def _require_readable_fields(source: NoteLines, target: NoteLines) -> None:
+    """Refuse notes whose fields we cannot read, or that keep them in two different forms."""
     for note in (source, target):
         if key := next((k for k in note.scan.frontmatter.values if k.endswith("-plugin")), None):
             raise InputError(f"{note.note.path} is laid out by a plugin ('{key}'); merge by hand")
         if _JSON_FIELDS.match(note.scan.body) and not note.scan.frontmatter.text:
             raise InputError(f"{note.note.path} has its fields in JSON; merge by hand")
-    # A switch that only the source has would come to hold for the target's text. Of those that
-    # only the target has, one that publishes would publish the source's text.
-    added, own = _switches(source), _switches(target)
-    publishing = {key for key in own - added if _PUBLISHING_KEY.search(key)}
-    if keys := sorted(added - own | publishing):
+    added, own = map(_form_of_fields, (source, target))
+    if added and own and added != own:
+        raise InputError(
+            f"{source.note.path} has {added} and {target.note.path} has {own}; "
+            "give both the same form first"
+        )
+
+
+def _form_of_fields(note: NoteLines) -> str:
+    """Return the form of a note's fields for a message, or an empty text if it has none."""
+    frontmatter = note.scan.frontmatter
+    if frontmatter.source.strip():
+        return "TOML frontmatter" if frontmatter.is_toml else "YAML frontmatter"
+    return "page properties" if page_properties(note) else ""
+
+
+def _require_same_audience(source: NoteLines, target: NoteLines, now: float) -> None:
+    """Refuse a merge that would publish or hide the text of either note."""
+    added, own = _values(source), _values(target)
+    keys = [key for key in added | own if _audience(key, added) != _audience(key, own)]
+    # Any other switch that only the source has would come to hold for the target's text.
+    keys += [key for key, text in added.items() if text == "true" and key not in own]
+    # A site shows no page before its date.
+    if source.dialect.other_site and added.get("date") != own.get("date"):
+        keys += ["date" for one in (added, own) if (instant(one.get("date", "")) or 0) > now]
+    if keys:
         raise _clash(source, target, keys)
 
 
-def _switches(note: NoteLines) -> set[str]:
-    """Return the keys of the fields and page properties that are `true`."""
+def _values(note: NoteLines) -> dict[str, str]:
+    """Return the text of each field and page property, with `true` and `false` in lower case."""
     fields = note.scan.frontmatter.values.items()
-    texts = [(key, value.text) for key, value in fields if isinstance(value, Scalar)]
-    texts += [(key, one.value) for key, one in page_properties(note).items()]
-    return {key for key, text in texts if text.lower() == "true"}
+    found = {key: " ".join(texts(value)) for key, value in fields}
+    found |= {key: one.value for key, one in page_properties(note).items()}
+    return {key: text.lower() if text.lower() in _SWITCH else text for key, text in found.items()}
+
+
+def _audience(key: str, values: Mapping[str, str]) -> str:
+    """Return the value of `key` if it bears on who sees the note, and else an empty text."""
+    text = values.get(key, "")
+    # `published` may also be the date of a clipped article, and a page is no draft by default.
+    bears = _VISIBILITY_KEY.fullmatch(key) or (key == "published" and text in _SWITCH)
+    return text if bears and (key, text) != ("draft", "false") else ""
 
 
 def _clash(source: NoteLines, target: NoteLines, keys: Iterable[str | None]) -> InputError:
@@ -150,8 +187,8 @@ def _as_one_section(source: NoteLines, fields: _Fields, target: NoteLines) -> li
 
     That is its own top heading if it will do. Otherwise its title or its name is put above it.
     """
-    texts = (n for n in source.numbers[_head_size(source) :] if source.lines[n - 1].text.strip())
-    start, tops = next(texts, source.numbers.stop), source.note.sections
+    filled = (n for n in source.numbers[_head_size(source) :] if source.lines[n - 1].text.strip())
+    start, tops = next(filled, source.numbers.stop), source.note.sections
     numbers, taken = range(start, source.numbers.stop), {*map(heading_key, _headings(target))}
     if not (numbers or fields.title or fields.own):
         return []

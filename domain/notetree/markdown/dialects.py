@@ -131,6 +131,11 @@ def has_one_slug(heading: str) -> bool:
     return re.fullmatch(r"(?!\d)[^\W_]+(?:[ -][^\W_]+)*", words) is not None
 
 
+def undecorated_slug(heading: str) -> str:
+    """Return a heading's slug without what sites leave out: `{.class}`, a tag or an `:emoji:`."""
+    return _github_slug(re.sub(r"\{[^{}#]*\}|<[^<>]*>|:[a-z_+-]+:", "", heading).strip())
+
+
 def _github_slug(heading: str) -> str:
     def if_mark(found: re.Match[str]) -> str:
         return found[0] if unicodedata.category(found[0])[0] == "M" else ""

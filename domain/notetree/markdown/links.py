@@ -4,12 +4,12 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from notetree.markdown.dialects import Dialect, heading_key
+from notetree.markdown.dialects import Dialect, heading_key, undecorated_slug
 from notetree.markdown.inlines import ATTACHMENT
 from notetree.markdown.model import Link, LinkKind
 from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path
@@ -353,6 +353,19 @@ def folders_above(path: str) -> Iterator[str]:
         yield path[: end + 1]
 
 
+class Fit(IntEnum):
+    """How well a link's anchor fits a note's headings."""
+
+    NONE = 0
+    # Only the letters and digits agree, as between `#what-s-new` and "What's new?".
+    LETTERS = 1
+    WHOLE = 2
+
+
+def _letters(slug: str) -> str:
+    return re.sub(r"[\W_]", "", slug)
+
+
 class AnchorIndex:
     """Finds what a link names in one note."""
 
@@ -375,6 +388,12 @@ class AnchorIndex:
             return self._heading(name) or self._slugs.get(name) or self._slugs.get(name.lower())
         return self._slugs.get(name) or self._slugs.get(name.removeprefix("user-content-"))
 
+    def fit_on_a_site(self, link: WrittenLink) -> Fit:
+        """Say how well a link that `find` cannot follow fits a heading by some site's own rules."""
+        if (name := anchor_named(link)) in self._undecorated:
+            return Fit.WHOLE
+        return Fit.LETTERS if _letters(name) in self._heading_letters else Fit.NONE
+
     def _heading(self, name: str) -> Anchor | None:
         """`Trip#Route` is the first `Route` that follows `Trip` and is of a deeper level."""
         found = None
@@ -392,6 +411,14 @@ class AnchorIndex:
             if anchor.level:
                 headings[heading_key(anchor.name)].append(anchor)
         return headings
+
+    @cached_property
+    def _undecorated(self) -> set[str]:
+        return {undecorated_slug(one.name) for one in self._anchors if one.level}
+
+    @cached_property
+    def _heading_letters(self) -> set[str]:
+        return {*map(_letters, self._undecorated)}
 
     @cached_property
     def _ids(self) -> dict[str, Anchor]:

@@ -158,8 +158,9 @@ def _lost_since(
     is_readdressed = was_certain and now == then and not file
     if now is None or is_bare or is_readdressed:
         return "note" if is_note_path(then) else "file"
-    had_anchor = then in old.paths and not old.lost_anchor(link, then)
-    return new.lost_anchor(link, now) if had_anchor and now in new.paths else None
+    are_files = then in old.paths and now in new.paths
+    fits_worse = are_files and new.anchor_fit(link, now) < old.anchor_fit(link, then)
+    return new.lost_anchor(link, now) if fits_worse else None
 
 
 def _no_longer_there(finding: Finding) -> Finding:

@@ -17,6 +17,7 @@ from notetree.markdown.links import (
     Anchor,
     AnchorIndex,
     FileIndex,
+    Fit,
     Role,
     WrittenLink,
     anchor_named,
@@ -33,7 +34,7 @@ from notetree.markdown.links import (
 from notetree.markdown.model import LinkKind
 from notetree.markdown.parse import is_note_path
 from notetree.markdown.retargeting import anchor_forms, target_forms, with_path
-from notetree.markdown.sites import Layout
+from notetree.markdown.sites import Layout, tool_of_suffix
 from notetree.text.words import nfc
 from notetree.vault.snapshot import Snapshot, Tracker, text_at, untracked
 
@@ -117,6 +118,15 @@ class LinkIndex:
         if not (scan and scan.has_all_anchors) or _IMPLIED_ANCHOR.fullmatch(name):
             return None
         return "block" if name.startswith("^") else "heading"
+
+    def anchor_fit(self, link: WrittenLink, file: str) -> Fit:
+        """Say how well a link's anchor fits `file`. If a site builds that, its slugs count too."""
+        if not self.lost_anchor(link, file):
+            return Fit.WHOLE
+        dialect = self.dialect.at(file)
+        is_built = dialect.other_sites and (dialect.other_site or tool_of_suffix(file))
+        is_guessed = is_built and not is_wiki(link)
+        return self._anchors(file).fit_on_a_site(link) if is_guessed else Fit.NONE
 
     def likely_target(self, link: WrittenLink, path: str) -> str | None:
         """Return the file that a link reaches, else the page or the folder that a site would show.

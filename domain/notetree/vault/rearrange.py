@@ -117,11 +117,15 @@ def move_section(files: Snapshot, scanner: Scanner, path: str, heading: str, to:
     return TextMove({to: joined, path: left})
 
 
-def merge_notes(files: Snapshot, scanner: Scanner, path: str, to: str, rules: Rules) -> TextMove:
-    """Plan to put all of the note `path` at the end of the note `to`. `rules` join their fields."""
+def merge_notes(
+    files: Snapshot, scanner: Scanner, path: str, to: str, rules: Rules, now: float
+) -> TextMove:
+    """Plan to put all of the note `path` at the end of the note `to`. `joined_notes` tells how."""
     if to == path:
         raise UsageError("a note cannot be merged into itself")
-    joined, line = joined_notes(_lines(files, scanner, path), _lines(files, scanner, to), rules)
+    joined, line = joined_notes(
+        _lines(files, scanner, path), _lines(files, scanner, to), rules, now
+    )
     index, kept = scanner.index(files), {one.number for one in joined if one.path == path}
     # Of a field that both notes have, only the target's line is kept. So its link is not repaired.
     for link in index.links(path):

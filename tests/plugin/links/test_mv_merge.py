@@ -99,11 +99,17 @@ def test_a_link_takes_the_form_of_its_dialect(notetree, here, sign, link, want):
         ("Secret.\n", fields("publish: true"), "B", "differ in 'publish'"),
         ("Secret.\n", fields('dg-publish: "true"'), "B", "differ in 'dg-publish'"),
         ('{\n  "draft": true\n}\n', "Mud.\n", "B", "its fields in JSON"),
+        ("Secret.\n", fields("visibility: public"), "B", "differ in 'visibility'"),
+        (fields("password: abc"), "Mud.\n", "B", "differ in 'password'"),
+        (fields("published: false"), "Mud.\n", "B", "differ in 'published'"),
+        (fields("expiryDate: 2020-01-01"), "Mud.\n", "B", "differ in 'expiryDate'"),
+        (fields("build: {render: never}"), "Mud.\n", "B", "differ in 'build'"),
+        (fields("pinned: true"), "Mud.\n", "B", "differ in 'pinned'"),
         (fields('date: "[[C]]"'), fields("date: 2020-01-01"), "B", "differ in 'date'"),
         ("Hum.\n", fields("excalidraw-plugin: parsed"), "B", "laid out by a plugin"),
         (fields("kanban-plugin: basic"), "Mud.\n", "B", "laid out by a plugin"),
         (fields("a: [1"), "", "B", "cannot be joined"),
-        ("+++\na = 1\n+++\n", fields("b: 2"), "B", "their frontmatter"),
+        ("+++\na = 1\n+++\n", fields("b: 2"), "B", "has TOML frontmatter and B.md has YAML"),
         (fields('up: "[[./C]]"'), fields('up: "[[./C]]"'), "B", "would lead elsewhere"),
         ("Hum. ^x\n", "Mud. ^x\n", "B", "the id '^x' already"),
         ("Hum.\n", "```\n", "B", "code fences"),
@@ -160,7 +166,6 @@ def test_the_properties_of_logseq_pages_are_joined(notetree, here, a, b, want):
         ("public:: false\n\n- secret\n", "public:: true\n", "public"),
         ("- secret\n", "\n- public:: true\n", "public"),
         ("public:: true\n", "- secret\n", "public"),
-        ("public:: false\n\n- secret\n", fields("public: true"), "public"),
         ("type:: book\n", "Type:: film\n", "type"),
     ],
 )
@@ -169,6 +174,18 @@ def test_logseq_pages_that_differ_in_a_property_are_not_merged(notetree, here, a
     before = files_in(here)
     assert f"differ in '{key}'" in notetree("mv", "--merge", "A", "B").err
     assert files_in(here) == before
+
+
+def test_logseq_properties_are_not_joined_with_frontmatter(notetree, here):
+    logseq(here, A=fields("tags: x"), B="tags:: y\n")
+    assert "pages/B.md has page properties" in notetree("mv", "--merge", "A", "B").err
+
+
+@pytest.mark.parametrize(("year", "code"), [(2020, 0), (2999, 2)])
+def test_a_post_that_is_not_due_stays_unpublished(notetree, here, year, code):
+    a, b = fields(f"date: {year}-04-01\ndraft: false"), fields("date: 2021-04-01\npublished: 2019")
+    write(here, {"hugo.toml": "", "content/A.md": a + "Hum.\n", "content/B.md": b})
+    assert notetree("mv", "--merge", "A", "B").code == code
 
 
 def test_an_import_that_no_longer_fits_is_named(notetree, here):

@@ -271,6 +271,26 @@ def test_a_suffix_alone_shows_a_tool(notetree, repo, name, tool):
     assert notetree("check").out.endswith(": 4 errors\n")
 
 
+@pytest.mark.parametrize(
+    ("anchor", "old", "new", "breaks"),
+    [
+        ("results", "Results", "Results {.unnumbered}", False),
+        ("results", "Results", "Results {-}", False),
+        ("set-up", "Set up", 'Set up <Badge text="new" /> :tada:', False),
+        ("what-s-new", "What's new", "What's new?", False),
+        ("results", "Results", "Results {#found}", True),
+        ("set-up", "Set up", "Setup", True),
+        ("usedata", '`useData` <Badge type="info" />', "`usePage`", True),
+        ("what-s-new", "What's new", "News", True),
+        ("_1-first", "1. First", "2. First", True),
+    ],
+)
+def test_since_knows_a_heading_as_a_site_does(notetree, repo, anchor, old, new, breaks):
+    repo.commit({**VITEPRESS, "docs/a.md": f"[b](b.md#{anchor})\n", "docs/b.md": f"## {old}\n"})
+    repo.write({"docs/b.md": f"## {new}\n"})
+    assert notetree("check", "--since", "HEAD").code == breaks
+
+
 def test_in_mdx_a_comment_can_give_an_id_or_excuse_a_link(notetree, here):
     page = (
         "## Own {/* #cust */}\n\n[a](#cust) {/* #1 [old](old.md) */}\n\n"
