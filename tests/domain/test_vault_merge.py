@@ -294,6 +294,14 @@ def test_a_new_link_stays_if_its_heading_gains_or_loses_an_id(merge, heading, or
     assert merge({"House.md": was}, link, edit) == (link | edit, [])
 
 
+def test_a_new_link_stays_if_its_section_is_rewritten_under_a_respelled_heading(merge):
+    link = {"a.md": "[r](House.md#roof)\n"}
+    edit = {
+        "House.md": HOUSE.replace("## Door", "## ROOF\n\nAll new.\n\n## Door").removesuffix(ROOF)
+    }
+    assert merge({"House.md": HOUSE}, link, edit) == (link | edit, [])
+
+
 def test_a_new_link_is_not_left_to_the_id_of_another_section(merge):
     edit = {"House.md": HOUSE.replace("## Door", '<a id="roof"></a>\n\n## Door')}
     assert merge({"House.md": HOUSE}, {"a.md": "[r](House.md#roof)\n"}, edit)[1] == ["a.md"]

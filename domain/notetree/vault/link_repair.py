@@ -234,13 +234,26 @@ class LinkRepair:
         if not was.anchor:
             return found
         found = self._taken_away(was, found) or found or self._by_text(was, link)
-        # An id may stand in for a heading, or the reverse, as `<a id="run">` does above `## Run`.
         named = self._merged.anchor_in(now, link) if now in self._merged.paths else None
-        if named and not (named.level and was.anchor.level):
-            near = found and found.path == now and found.anchor
-            if not found or (near and abs(near.line - named.line) <= _ID_REACH):
-                return Destination(now, named)
+        if named and self._stands_in(Destination(now, named), was, found):
+            return Destination(now, named)
         return found
+
+    def _stands_in(self, named: Destination, was: Destination, found: Destination | None) -> bool:
+        """Say whether the anchor that a link's name now finds is another spelling of `was`.
+
+        `found` is where the text of `was` is now, if that is known.
+
+        `## Run` gains `<a id="run">` above it, or `## IO mode` is rewritten as `## I/O mode`.
+        """
+        if not (named.anchor and was.anchor):
+            return False
+        has_id = not (named.anchor.level and was.anchor.level)
+        if found is None:
+            seen = self._indexes[self._side].anchors(was.path)
+            return has_id or all(one.name != named.anchor.name for one in seen)
+        near = found.anchor if has_id and found.path == named.path else None
+        return near is not None and abs(near.line - named.anchor.line) <= _ID_REACH
 
     def _taken_away(self, was: Destination, found: Destination | None) -> Destination | None:
         """Return the section of another note that a recorded move has made of the section `was`.
