@@ -94,11 +94,18 @@ def _require_joinable(source: NoteLines, target: NoteLines) -> None:
 
 
 def _switches(note: NoteLines) -> set[str]:
-    """Return the keys of the fields and page properties that are `true`."""
+    """Return the keys of the fields and page properties that are `true`.
+
+    `publish: yes` counts too, since tools that read YAML 1.1 take it for `true`.
+    """
     fields = note.scan.frontmatter.values.items()
     texts = [(key, value.text) for key, value in fields if isinstance(value, Scalar)]
     texts += [(key, one.value) for key, one in page_properties(note).items()]
-    return {key for key, text in texts if text.lower() == "true"}
+    return {
+        key
+        for key, text in texts
+        if text.lower() == "true" or (text.lower() in ("yes", "on") and _PUBLISHING_KEY.search(key))
+    }
 
 
 def _clash(source: NoteLines, target: NoteLines, keys: Iterable[str | None]) -> InputError:

@@ -20,11 +20,16 @@ class Property(NamedTuple):
 
 
 def page_properties(note: NoteLines) -> dict[str, Property]:
-    """Return the properties of a page by their keys in lower case. Only Logseq has any."""
+    """Return the properties of a page by their keys in lower case. Only Logseq has any.
+
+    If the first block has text below its properties, they are that block's and not the page's.
+    """
     found: dict[str, Property] = {}
     body = note.lines[len(split_lines(note.scan.frontmatter.text)) :]
     for line in dropwhile(lambda one: not one.text.strip(), body if note.dialect.has_pages else ()):
         one = _PROPERTY.fullmatch(line.text)
+        if not one and _is_item(found) and re.match(r"  (?!\s*(?:-\s|-?\Z))", line.text):
+            return {}
         if not one or (found and one[1] == "- ") or one[2].lower() in found:
             break
         found[one[2].lower()] = Property(one[3] or "", line)
@@ -44,10 +49,13 @@ def joined_properties(
             ]
             text = text.rstrip() + (", " if value else " ") * bool(new) + ", ".join(new)
         yield line._replace(text=text + newline)
-    is_item = any(one.line.text.startswith("- ") for one in own.values())
     for key, (value, line) in added.items():
         if key not in own:
-            yield line._replace(text=f"{'  ' * is_item}{key}:: {value}{newline}")
+            yield line._replace(text=f"{'  ' * _is_item(own)}{key}:: {value}{newline}")
+
+
+def _is_item(properties: Mapping[str, Property]) -> bool:
+    return any(one.line.text.startswith("- ") for one in properties.values())
 
 
 def _page_name(member: str) -> str:
