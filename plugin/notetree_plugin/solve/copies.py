@@ -126,14 +126,14 @@ def _named_copies(
     user means those copies, unless its own name is plainly that of a copy.
     """
     with_copies = with_copies.union(*named.values())
-    merged = set[str]()
+    merged, are_all_copies = set[str](), all(map(named_original, named))
     # `Plan-PC-2.md` comes after `Plan-PC.md`, which is no original if it is merged itself.
     for path in sorted(named, key=lambda path: (len(path), path)):
         originals = {name: signs for name, signs in named[path].items() if name not in merged}
         if path in with_copies and _ENOUGH_SIGNS not in originals.values():
             continue
         if not originals:
-            yield _without_original(path)
+            yield _without_original(path, are_all_copies)
         elif swept := [one for one in originals if _is_swept_up(solver, path, one, names)]:
             yield _reported(path, f"a copy of {swept[0]}")
         elif original := _clear_original(solver, path, originals):
@@ -143,13 +143,16 @@ def _named_copies(
             yield _in_doubt(solver, path, [*originals])
 
 
-def _without_original(path: str) -> Outcome:
-    """Say why nothing is done with a named file that has neither copies nor an original."""
+def _without_original(path: str, are_all_copies: bool) -> Outcome:
+    """Say why nothing is done with a named file that has neither copies nor an original.
+
+    It is a failure only if all named files look like copies, as `*.md` also names `Chapter 2.md`.
+    """
     if original := named_original(path):
         message = f"left alone, as there is no {original}; if it is another file's copy"
     else:
         message = "it has no conflict copies; if it is a copy itself"
-    return Outcome(path, not original, f"{message}, add --into FILE")
+    return Outcome(path, not are_all_copies, f"{message}, add --into FILE")
 
 
 def _clear_original(solver: Solver, path: str, originals: dict[str, int]) -> str | None:

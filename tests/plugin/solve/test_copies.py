@@ -245,6 +245,11 @@ def test_a_named_copy_without_an_original_is_told_why_it_stays(notetree, here, s
     assert (code, f"left alone, as {why}" in out, (here / name).exists()) == (1, True, True)
 
 
+def test_a_numbered_note_among_those_of_a_pattern_is_no_failure(notetree, here, store):
+    write(here, notes := {"Chapter 2.md": "Rain.\n", "Plan.md": PLAN})
+    assert notetree("solve", "--copies", *notes).code == 0
+
+
 @pytest.mark.parametrize("sign", [".obsidian/app.json", "hugo.toml", "LICENSE"])
 @pytest.mark.parametrize("into", [(), ("--into", "Plan.md")])
 def test_the_links_to_a_removed_copy_are_named(notetree, here, store, sign, into):
