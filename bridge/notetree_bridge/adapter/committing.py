@@ -180,7 +180,7 @@ class Committer:
         return f"Approve {'a change' if len(logs) == 1 else f'{len(logs)} changes'} to {what}"
 
     def _file_names(self, log: ApprovalLog) -> list[str]:
-        """Return the names in a log, without those that the journal shows a rename to have left."""
+        """Return the files that a log names, leaving out the old name of each renamed one."""
         entry = self._journaled.of(log.proposal_id)
         changes = entry.change.files.items() if entry else ()
         left = {nfc(path) for path, one in changes if one.after is None and not one.is_same_file}

@@ -85,8 +85,8 @@ def _require_joinable(source: NoteLines, target: NoteLines) -> None:
             raise InputError(f"{note.note.path} is laid out by a plugin ('{key}'); merge by hand")
         if _JSON_FIELDS.match(note.scan.body) and not note.scan.frontmatter.text:
             raise InputError(f"{note.note.path} has its fields in JSON; merge by hand")
-    # A switch that only the source has would come to hold for the target's text. Of those that
-    # only the target has, one that publishes would publish the source's text.
+    # The merged note has the switches of both. So the source's `draft: true` would hide the
+    # target's text, and the target's `publish: true` would publish the source's.
     added, own = _switches(source), _switches(target)
     publishing = {key for key in own - added if _PUBLISHING_KEY.search(key)}
     if keys := sorted(added - own | publishing):

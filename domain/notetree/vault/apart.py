@@ -47,7 +47,8 @@ class ApartMerge(NamedTuple):
     disputes: list[list[Disputed]]
     # The clean outcomes for which a rule chose one side's value over the other's.
     decided: dict[str, FileOutcome]
-    # As in `VaultMerge`. These are no disputes, since there is no other version to choose.
+    # A message for each file in which a link has lost its text. That is no dispute, since there is
+    # no other version to choose.
     astray: dict[str, str]
 
 

@@ -84,7 +84,7 @@ def possible_originals(copy: str, paths: Mapping[str, list[str]]) -> dict[str, i
 
 
 def named_original(path: str) -> str | None:
-    """Return a path without the usual mark of a copy that ends its name, or None if it has none."""
+    """Return the original that a copy's name suggests, as `Plan.md` for `Plan 2.md`, or None."""
     stem, suffix = _split(path)
     folder, slash, name = stem.rpartition("/")
     marks = (*_DOUBTFUL.values(), *(mark for mark, signs in _MARKS.items() if signs > 1))

@@ -60,7 +60,7 @@ def _unmatched(
 
 
 def on_its_site(finding: Finding, link: WrittenLink | None, path: str, index: LinkIndex) -> Finding:
-    """Return a hint in place of a broken link in `path`, if a tool's unknown rules bear on it.
+    """Turn a broken link in `path` into a hint, if it may work by another tool's rules.
 
     `link` is None for an undefined label.
     """
@@ -80,7 +80,8 @@ def _tool_behind(link: WrittenLink | None, path: str, index: LinkIndex) -> str |
     """Return the name of the tool by whose rules a link in `path` may work, if there is one.
 
     That is the tool that builds the link's note, or else the one that makes its target's anchors.
-    We know the rules for Obsidian's and Logseq's wikilinks, and for a dialect that was asked for.
+    Return None for Obsidian's and Logseq's wikilinks, and if the settings name a dialect, since we
+    know those rules.
     """
     dialect = index.dialect.at(path)
     if not dialect.other_sites or (dialect.is_editor and link and is_wiki(link)):
@@ -141,7 +142,10 @@ def with_newly_dead_links(
 def _lost_since(
     link: WrittenLink, old: LinkIndex, was: str, new: LinkIndex, path: str
 ) -> str | None:
-    """Return what a link reached from the note `was` in `old`, and misses from `path` in `new`."""
+    """Return the kind of target, such as "heading", that a link reached in `old` but not in `new`.
+
+    The link's note is `was` in `old`, and `path` in `new`. Return None if nothing was lost.
+    """
     if (file := new.files.resolve(link, path)) and not new.lost_anchor(link, file):
         return None
     then, now = old.likely_target(link, was), new.likely_target(link, path)
@@ -154,7 +158,7 @@ def _lost_since(
     # A site shows nothing for a folder without a page, though GitHub lists it.
     dialect = new.dialect.at(path)
     is_bare = now not in new.paths and bool(dialect.other_site or dialect.site or not was_certain)
-    # A page that is still there, but that the link no longer surely finds, has another address.
+    # If the page is still there but the link no longer resolves to it, its address has changed.
     is_readdressed = was_certain and now == then and not file
     if now is None or is_bare or is_readdressed:
         return "note" if is_note_path(then) else "file"

@@ -119,9 +119,9 @@ class LinkIndex:
         return "block" if name.startswith("^") else "heading"
 
     def likely_target(self, link: WrittenLink, path: str) -> str | None:
-        """Return the file that a link reaches, else the page or the folder that a site would show.
+        """Return the file that a link reaches, or else guess the page or folder that a site shows.
 
-        The latter two are guesses. They are good for comparing two states, but not for a repair.
+        A guess is good enough for comparing two states, but not for a repair.
         """
         if (file := self.files.resolve(link, path)) or is_wiki(link):
             return file

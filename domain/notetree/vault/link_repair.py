@@ -1,6 +1,6 @@
-"""Keep each link that one side of a merge added leading to the text that its author saw.
+"""Repair the links that one side of a merge added, so that each leads to what its author saw.
 
-A heading is followed by its section's text, since another heading may have taken its name:
+A link's heading is recognised by the text below it, since another heading may have taken its name:
 
 base: Tuesday > Notes      ours: adds [[Log#Notes]]      theirs: adds Monday > Notes above it
 -> [[Log#Tuesday#Notes]], or a conflict if no link can name that heading
@@ -51,8 +51,8 @@ class Redirects(NamedTuple):
 
 class Repaired(NamedTuple):
     text: str
-    # The added links that no longer lead to their text, and could not be made to. Each comes
-    # with the merged path of the file that it led to.
+    # Maps each added link that has lost its text, and cannot be repaired, to the file that it led
+    # to. That file is given by its path in the merged vault.
     astray: dict[WrittenLink, str]
 
 
@@ -135,7 +135,7 @@ class LinkRepair:
             new = goal and self._merged.spelled(link, path, goal, form)
             if new == link:
                 return None
-            # If the other side has the same link, nothing says whose this one is.
+            # If the other side has the same link, this one may be theirs, and must not change.
             is_own = link.destination not in self._others_links(origin)
             if goal and new and is_own and may_link(path, goal.path):
                 return new
@@ -150,7 +150,7 @@ class LinkRepair:
         return Repaired(text, astray)
 
     def _rebased(self, link: WrittenLink, origin: str, path: str) -> WrittenLink | None:
-        """Return a link to a folder, which was added to the file `origin`, as `path` needs it."""
+        """Respell a link to a folder, written in `origin`, so that it works from `path`."""
         index = self._indexes[self._side]
         if self._redirects and index.is_unknowable(link, origin):
             return rebased_link(link, origin, path, index.dialect, self._redirects.place)
@@ -159,14 +159,14 @@ class LinkRepair:
     def _aim(
         self, link: WrittenLink, path: str, before: Before
     ) -> tuple[Destination | None, Before]:
-        """Return where a link in `path` must lead, if known, and what it takes its form from."""
+        """Return where a link in `path` must lead, if known, and the `Before` to spell it by."""
         was = before.destination
         if not (self._redirects and was.path in self._redirects.merged):
             return self._follow(was, link), before
         to, heading = self._redirects.merged[was.path]
         goal = self._by_text(was, link)
-        # The text shows if a later move renamed the heading or took it to another note.
-        # Otherwise go by its position, since `to` may have another heading of that name.
+        # Trust the text if it shows that a later move renamed the heading or took it elsewhere.
+        # Otherwise find the heading by its position, since `to` may have another of that name.
         if not goal or (goal.path, _name(goal)) == (to, _name(was)):
             goal = self._in_joined_note(was, to, heading) or self._follow(was, link)
         if goal and not link.anchor:
@@ -256,9 +256,10 @@ class LinkRepair:
         return near is not None and abs(near.line - named.anchor.line) <= _ID_REACH
 
     def _taken_away(self, was: Destination, found: Destination | None) -> Destination | None:
-        """Return the section of another note that a recorded move has made of the section `was`.
+        """Return where a recorded move has taken the section `was`, or None if that is in doubt.
 
-        It must be more like `was` than `found` is, which may be a namesake that took its place.
+        Of the sections with its heading, the one whose text is most like its own wins. `found`
+        competes too, since it may be the section itself or only a namesake that took its place.
         """
         moved, name = self._moved_headings, _name(was)
         if not (self._redirects and name in moved.get(was.path, ())):
@@ -282,7 +283,7 @@ class LinkRepair:
         return found and self._in_merged(self._other, found, self._merged_path(found.path))
 
     def _in_merged(self, side: int, place: Destination, now: str) -> Destination | None:
-        """Return a place of one side as the merged file `now` has it, or None if that lacks it."""
+        """Find one side's file or anchor in the merged file `now`. Return None if it is gone."""
         if now not in self._merged.paths:
             return None
         if (anchor := place.anchor) is None:
@@ -299,7 +300,7 @@ class LinkRepair:
         return next((Destination(now, one) for one in same), None)
 
     def _paired_sections(self, side: int, path: str, now: str) -> dict[int, _Pair]:
-        """Pair each section of a side's note, by its line, with its like in the merged note `now`.
+        """Match the sections of a side's note with those of the merged note `now`, by line.
 
         The map is empty if the two notes are the same.
         """
@@ -315,7 +316,7 @@ class LinkRepair:
         }
 
     def _section_text(self, side: int, place: Destination) -> str:
-        """Return the heading and the own text of the section at a place, or "" if it is none."""
+        """Return a section's heading and text, without subsections, or "" if `place` is none."""
         lines = section_lines(self._note(side, place.path))
         found = (one for one in lines if place.anchor and lines[one] == place.anchor.line)
         return next((f"{one.heading}\n{one.body}" for one in found if one.level), "")

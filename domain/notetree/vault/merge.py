@@ -46,7 +46,7 @@ class VaultMerge:
     spares: dict[str, str] = field(default_factory=dict)
     # Paths whose outcomes stand or fall together. One file at a time would not give them.
     groups: dict[str, frozenset[str]] = field(default_factory=dict)
-    # For each file with a link that could not be kept leading to its text, a message that says so.
+    # A message for each file in which a link has lost its text and cannot be repaired.
     astray: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -261,8 +261,8 @@ def _repair_links(
 def _record_astray(merged: VaultMerge, path: str, astray: Mapping[WrittenLink, str]) -> None:
     """Record the first link in the file `path` that has lost the text which it led to.
 
-    That cannot be told while either end of the link has conflict markers. The message names no
-    heading, since it may be printed for an encrypted note.
+    A link is passed over while its own note or its target has conflict markers. The message names
+    no heading, since it may be printed for an encrypted note.
     """
     for link, target in astray.items():
         ends = merged.groups.get(target, {target}) | {path}

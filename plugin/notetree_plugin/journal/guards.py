@@ -89,9 +89,9 @@ def is_treated_alike(root: Path, path: str, copy: str) -> bool:
 def may_link(root: Path, note: str, target: str, *, adds_anchor: bool = True) -> bool:
     """Say whether a repair may lead a link in `note` to `target`, without giving anything away.
 
-    A closed note keeps even its name secret. A filter such as git-crypt hides no names of files,
-    but it hides headings and ids, so it counts unless the caller knows that the link gains none.
-    Return False if that cannot be found out.
+    An open note may not name a closed one. A plain note may name one that git encrypts, but not
+    its headings or ids, so pass `adds_anchor=False` if the link gains neither.
+    Return False if the settings or git's filters cannot be read.
     """
     try:
         filters = _filters(root, [note, target]) if adds_anchor and is_note_path(target) else {}

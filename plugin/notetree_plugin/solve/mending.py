@@ -300,7 +300,7 @@ class StoppedMender(Mender):
     writes_conflicts = True
 
     def groups(self, *, can_choose: bool) -> Iterator[Group]:
-        """Yield the groups to be mended, but not one whose stray link a person has accepted."""
+        """Yield the groups to be mended. Skip one if a person has accepted its misleading link."""
         astray = self._merged(None).astray
         for group in self.tied_files(can_choose=can_choose):
             is_staged = group.isdisjoint(self._unmerged)
