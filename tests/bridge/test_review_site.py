@@ -42,7 +42,8 @@ def spoil(here, notetree, monkeypatch):
 
 CAUSES = {
     "no text": "save it as UTF-8",
-    "forbidden": "check its permissions",
+    # Windows gives the same error for a file that another program has open.
+    "forbidden": "may be locked" if os.name == "nt" else "check its permissions",
     "gone": "folder is gone",
     "unmounted": "folder is gone",
     "settings": "a file of settings cannot be used",

@@ -38,7 +38,8 @@ _VISIBILITY_KEY = re.compile(
     r"(?i)(?:\w+[-_])?(?:publish|public|share|draft|private|hidden|unlisted|visibility|password)"
     r"|(?:publish|pub|expiry|unpublish)[-_]?date|_?build|headless"
 )
-_SWITCH = ("true", "false")
+# Tools that read YAML 1.1 take `yes` and `on` for `true`.
+_SWITCH = ("true", "false", "yes", "no", "on", "off")
 # Hugo also reads fields from a JSON object at the top of a page.
 _JSON_FIELDS = re.compile(r'\{\s*"[^"\n]+"\s*:')
 
@@ -123,7 +124,7 @@ def _require_same_audience(source: NoteLines, target: NoteLines, now: float) -> 
 
 
 def _values(note: NoteLines) -> dict[str, str]:
-    """Return the text of each field and page property, with `true` and `false` in lower case."""
+    """Return the text of each field and page property, with a switch's in lower case."""
     fields = note.scan.frontmatter.values.items()
     found = {key: " ".join(texts(value)) for key, value in fields}
     found |= {key: one.value for key, one in page_properties(note).items()}
