@@ -1,8 +1,11 @@
 """After an approval, each link leads to the text that its author saw, or nothing is written."""
 
+from html import unescape
+
 import pytest
 
-from farm import move, notes_in, replace, settled
+from farm import diff_of, move, notes_in, replace, settled
+from servers import session
 from support import write
 
 GUTTER = "## Notes\n\nThe gutter notes are all written down here.\n"
@@ -102,6 +105,82 @@ def test_a_link_whose_moved_section_cannot_be_found_is_a_conflict(approve):
 
 def test_a_link_that_the_proposal_itself_breaks_is_no_conflict(approve):
     assert approve([move("G.md#G", "#Drains"), replace(GUTTER, "", "G.md")], {}) is None
+
+
+SWAPS = {
+    "two sections": [SECTION, NAMESAKE],
+    "a merged note": [SECTION, move("C.md", "G.md") | {"merge": True}],
+    "a renamed one leaves": [HEADING, NAMESAKE],
+    "a renamed one comes": [SECTION, move("G.md#G", "#Notes")],
+    "two renamed ones": [HEADING, move("G.md#G", "#Notes")],
+    "another case": [SECTION, move("C.md#Short", "G.md"), move("G.md#Short", "#notes")],
+    "a written one comes": [SECTION, replace("brush.\n", f"brush.\n\n{SLATE}", "G.md")],
+    "a deleted one leaves": [replace(GUTTER, "", "G.md"), NAMESAKE],
+}
+MISTAKEN = (
+    "G.md: the note has changed since the proposal, which puts another section 'Notes' in the "
+    "place of its own; propose again"
+)
+
+
+@pytest.mark.parametrize("swap", SWAPS)
+@pytest.mark.parametrize("change", ["G#Notes #Old", {"G.md": f"{G}\nMore on gutters.\n"}])
+def test_a_change_to_a_section_does_not_reach_its_namesake(approve, swap, change):
+    assert approve(SWAPS[swap], change) == MISTAKEN
+
+
+@pytest.mark.parametrize(
+    "change", ["G#Notes F/a.md", {"G.md": f"{G}\n### Leaves\n"}, {"G.md": G.replace(GUTTER, "")}]
+)
+def test_a_namesake_is_not_moved_extended_or_deleted_in_the_place_of_a_section(approve, change):
+    assert approve([SECTION, NAMESAKE], change) == MISTAKEN
+
+
+def test_an_edit_beside_a_section_that_gives_way_to_a_namesake_is_merged(approve, here):
+    assert approve([SECTION, NAMESAKE], {"G.md": G.replace("long", "big")}) is None
+    assert notes_in(here)["G.md"].endswith(
+        "big brush.\n\n## Notes\n\nThe cellar is damp in spring.\n"
+    )
+
+
+def test_a_section_whose_links_are_repaired_is_no_namesake(serve, here):
+    text = "# T\n\n[[#A]] [[#B]]\n\nAn index.\n\n## A\n\nApples.\n\n## B\n\nBeans.\n"
+    write(here, VAULT | {"T.md": text})
+    proposal = (api := serve()).propose(operations=[move("T.md#A", "#X"), move("T.md#B", "R.md")])
+    write(here, {"T.md": text.replace("An index", "An old index")})
+    api.approve(proposal).raise_for_status()
+    assert "[[#X]] [[R#B]]\n\nAn old index." in notes_in(here)["T.md"]
+
+
+@pytest.mark.parametrize("is_set", [False, True])
+@pytest.mark.parametrize(
+    ("link", "change", "code"),
+    [
+        ("[[G#Notes]]", {"G.md": G.replace(GUTTER, "")}, "broken-link"),
+        ("[[G#Notes]]", "G#Notes F/a.md", "broken-link"),
+        ("[[G#Notes]]", "G#Notes #Log", "broken-link"),
+        ("[g](G.md)", {"G.md": None}, "unwritten-note"),
+        ("[g](G.md)", "G.md G2.md", "unwritten-note"),
+        ("[[G]]", "G.md G2.md", "unwritten-note"),
+        ("[[G#Notes]]", "G.md G2.md", "unwritten-note"),
+    ],
+)
+def test_the_review_warns_of_a_proposed_link_whose_target_has_gone(
+    serve, here, notetree, link, change, code, is_set
+):
+    write(here, VAULT)
+    as_set = {"operations": [replace("heavy.", f"heavy. {link}", "R.md")]}
+    plain = {"path": "R.md", "body": f"{R}\n{link}\n"}
+    proposal = (api := serve()).propose(**(as_set if is_set else plain))
+    assert not diff_of(api, proposal).get("warnings")
+    if isinstance(change, str):
+        assert notetree("mv", *change.split()).code == 0
+    else:
+        write(here, change)
+    warnings = diff_of(api, proposal)["warnings"]
+    assert [(one["code"], one["path"]) for one in warnings] == [(code, "R.md")]
+    page = api.get(f"{api.origin}/review/proposals/{proposal}", headers=session(api)).text
+    assert warnings[0]["message"] in unescape(page)
 
 
 def test_links_do_not_keep_a_conflict_from_being_settled(serve, here):

@@ -36,6 +36,7 @@ from notetree_bridge.proposals.content import (
 )
 from notetree_bridge.proposals.departures import doubling, find_departures, missed_removals, went_to
 from notetree_bridge.proposals.following import follow_notes
+from notetree_bridge.proposals.namesakes import mistaken_sections
 from notetree_bridge.proposals.renames import headings_at, redirects_of
 from notetree_bridge.proposals.since import Since
 from notetree_bridge.search.index import VaultIndex, folder_keys
@@ -61,6 +62,8 @@ def merge_proposal(index: VaultIndex, proposal: Proposal) -> Merged:
     if unusable or (not proposal.reverts and (unusable := name_clash(index, found))):
         return Merged(found, [unusable], followed=followed)
     current = {path: current[path] for path in sides_of(found)[0]}
+    if mistaken := [*dict.fromkeys(mistaken_sections(proposal, found, current))]:
+        return Merged(found, mistaken, current, followed)
     return replace(_following_text(since, found, current), followed=followed)
 
 

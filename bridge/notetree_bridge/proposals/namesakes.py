@@ -1,0 +1,81 @@
+"""Keep a person's change to a section from reaching another one that has taken its heading.
+
+The merge pairs sections by their headings, so it takes the newcomer for the old one, rewritten.
+
+base: G#Notes: gutters      now: G#Log: gutters      proposed: R#Notes: gutters, G#Notes: cellar
+-> a conflict, and not G#Log: cellar
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from notetree.markdown.dialects import heading_key
+from notetree.markdown.model import Section
+from notetree.markdown.parse import parse_note
+from notetree_bridge.proposals.content import Obstacle, text_of
+from notetree_bridge.proposals.renames import headings_at
+from notetree_bridge.proposals.wire import operations_of
+from notetree_bridge.search.neighbourhood import Contents
+from notetree_bridge.store.records import FileEdit, Proposal
+
+
+def mistaken_sections(
+    proposal: Proposal, edits: Sequence[FileEdit], current: Contents
+) -> Iterator[Obstacle]:
+    """Yield an obstacle for each section that gives way to a namesake, and has changed since.
+
+    Any change to the note's headings counts, as it may have moved the section or added to it.
+    """
+    moved = _moved_headings(proposal, edits)
+    for edit in edits:
+        path = edit.old_path
+        if path not in moved or edit.hindrance or current[path] == edit.base:
+            continue
+        base, now, proposed = map(_sections, (edit.base, current[path], edit.proposed))
+        is_rearranged = [one.heading_path for one in base] != [one.heading_path for one in now]
+        bodies = {(one.heading_path, one.body.strip()) for one in now}
+        arrived = {heading_key(one.heading) for one in _missing(proposed, base)}
+        for old in _missing(base, proposed):
+            is_changed = is_rearranged or (old.heading_path, old.body.strip()) not in bodies
+            if is_changed and heading_key(old.heading) in moved[path] & arrived:
+                message = (
+                    "the note has changed since the proposal, which puts another section "
+                    f"'{old.heading}' in the place of its own; propose again"
+                )
+                yield Obstacle(message, path)
+
+
+def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, set[str]]:
+    """Return for each note the keys of the headings that moves took from it or gave to it.
+
+    A move also records the sections whose links it repaired. So a heading counts only if the move
+    changed it in two notes, or if it is the move's new heading.
+    """
+    goals = {
+        str(number): str(one["to"])
+        for number, one in enumerate(operations_of(proposal), 1)
+        if one.get("merge") or "#" in str(one.get("from"))
+    }
+    changed = [
+        (edit.old_path, move, heading)
+        for edit in edits
+        if not edit.is_repair
+        for move in edit.moves.keys() & goals
+        for heading in headings_at(edit.moves[move])
+    ]
+    counts = Counter((move, heading) for _, move, heading in changed)
+    moved: dict[str, set[str]] = {}
+    for path, move, heading in changed:
+        if path and (counts[move, heading] > 1 or goals[move].strip().endswith(heading)):
+            moved.setdefault(path, set()).add(heading_key(heading))
+    return moved
+
+
+def _sections(data: bytes | None) -> list[Section]:
+    return [one for one in parse_note(text_of(data) or "").walk() if one.level]
+
+
+def _missing(sections: Sequence[Section], others: Sequence[Section]) -> list[Section]:
+    """Return the sections whose text none of the `others` has."""
+    texts = {one.text.strip() for one in others}
+    return [one for one in sections if one.text.strip() not in texts]
