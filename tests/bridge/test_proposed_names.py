@@ -1,15 +1,19 @@
 """Proposals make only names that work on every device."""
 
+import os
+
 import pytest
 
 from notetree_bridge.proposals import drafting
 from support import write
 
+with_bad_names = pytest.mark.posix("question mark in a file's name, or twin folders")
+
 
 @pytest.fixture
 def api(serve, here):
-    names = ["a.md", "Inbox/deep/b.md", "Why?/How?.md", "Two/a.md", "two/b.md"]
-    write(here, dict.fromkeys(names, "# H\n"))
+    bad = ["Why?/How?.md", "Two/a.md", "two/b.md"] if os.name == "posix" else []
+    write(here, dict.fromkeys(["a.md", "Inbox/deep/b.md", *bad], "# H\n"))
     return serve()
 
 
@@ -25,13 +29,17 @@ def ways_to_make(path):
     [
         *((path, 400) for path in ("b?.md", "aux.md", "x /b.md", "Why?/b:.md")),
         *((path, 409) for path in ("inbox/c.md", "inbox/new/c.md", "Inbox/deep/B.md")),
-        *((path, 201) for path in ("Why?/b.md", "Why?/new/b.md", "Two/c.md", "two/c.md")),
+        *(
+            pytest.param(path, 201, marks=with_bad_names)
+            for path in ("Why?/b.md", "Why?/new/b.md", "Two/c.md", "two/c.md")
+        ),
     ],
 )
 def test_each_way_to_make_a_path_is_judged(api, path, status):
     assert {api.post("/proposals", json=one).status_code for one in ways_to_make(path)} == {status}
 
 
+@with_bad_names
 def test_a_badly_named_note_can_be_edited_and_renamed(api, here):
     api.approve(api.propose(path="Why?/How?.md", body="Edited.")).raise_for_status()
     move = {"op": "move", "from": "Why?/How?.md", "to": "Why?/How.md"}
@@ -39,6 +47,7 @@ def test_a_badly_named_note_can_be_edited_and_renamed(api, here):
     assert "Edited." in (here / "Why?/How.md").read_text()
 
 
+@with_bad_names
 @pytest.mark.parametrize("path", ["b?.md", "inbox/c.md"])
 def test_a_stored_proposal_with_a_bad_name_still_works(api, here, monkeypatch, path):
     monkeypatch.setattr(drafting, "require_free", lambda *_: None)
@@ -46,6 +55,7 @@ def test_a_stored_proposal_with_a_bad_name_still_works(api, here, monkeypatch, p
     assert (here / path).exists()
 
 
+@with_bad_names
 @pytest.mark.parametrize("path", ["A.md", "Why?/How?.md", "two/b.md"])
 def test_a_revert_brings_back_a_bad_name(api, here, path):
     write(here, {"A.md": "# Twin\n"})

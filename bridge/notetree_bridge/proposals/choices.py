@@ -61,7 +61,7 @@ class Choices:
         self._tie_to_freed_names(own)
 
     def _tie_to_freed_names(self, edits: Sequence[FileEdit]) -> None:
-        """Make a move need each edit that takes the name of its note away from another file.
+        """Make each move depend on the edits that free its new name, by renaming or deleting.
 
         With `f.md` to `w/c.md` and `c.md` to `g.md`, `[[f]]` is repaired to `[[c]]`. If only the
         first move were approved, that link would lead to the old `c.md`.

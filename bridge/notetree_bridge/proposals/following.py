@@ -64,9 +64,9 @@ def follow_notes(
 
 
 def _undoes_rename(edit: FileEdit, now: str) -> bool:
-    """Say whether an edit's own rename would take back a person's, who has named the file `now`.
+    """Say whether an edit's rename would undo that of a person, who has moved the file to `now`.
 
-    Only a new name for a file that is still in its folder may replace theirs.
+    It would, unless the edit gives the file a new name and the person left it in its folder.
 
     proposed: F/b.md to X/b.md      now: F/c.md      -> X/b.md would bring back the old name
     """

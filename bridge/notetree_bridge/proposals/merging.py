@@ -210,7 +210,8 @@ def _around(index: VaultIndex, edits: Iterable[FileEdit], *states: Contents) -> 
 def _may_need_repairs(edits: Sequence[FileEdit], present: Contents) -> bool:
     """Say whether merging some edits with the `present` files could mislead a link.
 
-    It could if they move something, or add a link to a heading while their notes have changed.
+    It could if the edits move something, or if they add a link to a heading and one of their
+    notes has changed since the proposal.
     """
     if any(edit.moves or edit.departures for edit in edits):
         return True
@@ -236,7 +237,7 @@ def _rebased(
     """Return the edits as changes of the `present` files, or else what stands in their way.
 
     Links are repaired as they resolve among these and the `nearby` files. `disputed` has the
-    moves in whose notes a conflict was settled.
+    moves that touch a note in which a reviewer settled a conflict.
     """
     if not edits:
         return [], []

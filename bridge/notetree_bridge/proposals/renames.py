@@ -139,7 +139,10 @@ def redirects_of(
 
 
 def _passed_headings(edits: Sequence[FileEdit], disputed: Collection[str]) -> dict[str, set[str]]:
-    """Return for each note the headings that moves have changed both there and in another note."""
+    """Map each note to the headings of the sections that moves may have taken from it or to it.
+
+    A heading counts if moves changed it in at least two notes.
+    """
     changed = [
         (
             edit,
