@@ -16,6 +16,9 @@ _EVIDENT = (Reason.BOTH_CHANGED, Reason.BOTH_INSERTED, Reason.DELETED_AND_CHANGE
 
 OWNERS = "this device's", "the other side's"
 SET_ASIDE = "the other version is set aside"
+ASTRAY_ADVICE = (
+    "its name now finds another heading or note, so edit the link, or rename one of the two"
+)
 
 
 def summary(result: MergeResult, *, quotes: bool = True, owners: tuple[str, str] = OWNERS) -> str:
@@ -50,6 +53,15 @@ def outcome_summary(
     if outcome.problem:
         return outcome.problem if outcome.result.clean else f"{outcome.problem}; {line}"
     return line if outcome.content is not None else "deleted" + line.removeprefix("merged")
+
+
+def astray_summary(lines: Iterable[int]) -> str:
+    """Say on which lines a link leads astray. A file that is not read by lines has none.
+
+    The message names no heading, since it may be printed for an encrypted note.
+    """
+    where = " or ".join(map(str, lines))
+    return f"after the merge, a link{where and f' on line {where}'} does not lead where it did"
 
 
 def _conflicts(conflicts: Sequence[Conflict], quotes: bool) -> str:

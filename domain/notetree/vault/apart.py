@@ -47,9 +47,9 @@ class ApartMerge(NamedTuple):
     disputes: list[list[Disputed]]
     # The clean outcomes for which a rule chose one side's value over the other's.
     decided: dict[str, FileOutcome]
-    # A message for each file in which a link has lost its text. That is no dispute, since there is
-    # no other version to choose.
-    astray: dict[str, str]
+    # For each file in which a link has lost its text, that link's lines. This is no dispute, since
+    # there is no other version to choose.
+    astray: dict[str, list[int]]
 
 
 def merge_apart(

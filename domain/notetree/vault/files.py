@@ -31,6 +31,8 @@ class FileOutcome(NamedTuple):
     rival: Content | None = None
     # The side of which the outcome leaves something out.
     left_out: int | None = None
+    # True if its only problem is a link that leads astray. Either side would give the same text.
+    is_only_astray: bool = False
 
     @property
     def is_clean(self) -> bool:

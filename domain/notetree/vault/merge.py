@@ -1,6 +1,7 @@
 """Merge three states of a vault: each file through its renames, then what lies between files."""
 
 import posixpath
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -12,7 +13,9 @@ from notetree.markdown.links import WrittenLink
 from notetree.markdown.parse import is_note_path
 from notetree.merge.answers import Answer
 from notetree.merge.options import FileRule, MergeOptions
+from notetree.render.merge_summary import astray_summary
 from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.text.lines import split_lines
 from notetree.threeway import Resolution, Rule, Sides, changed, is_settled
 from notetree.tree.node import SIDES
 from notetree.vault.files import (
@@ -27,7 +30,7 @@ from notetree.vault.link_index import Scanner
 from notetree.vault.link_repair import LinkRepair, Redirects
 from notetree.vault.moves import merge_moves
 from notetree.vault.names import with_ending
-from notetree.vault.snapshot import Snapshot
+from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.successors import corresponding_paths
 
 Settle = Callable[[VaultFile, MergeOptions], FileOutcome]
@@ -46,8 +49,8 @@ class VaultMerge:
     spares: dict[str, str] = field(default_factory=dict)
     # Paths whose outcomes stand or fall together. One file at a time would not give them.
     groups: dict[str, frozenset[str]] = field(default_factory=dict)
-    # A message for each file in which a link has lost its text and cannot be repaired.
-    astray: dict[str, str] = field(default_factory=dict)
+    # For each file in which a link has lost its text and cannot be repaired, that link's lines.
+    astray: dict[str, list[int]] = field(default_factory=dict)
 
     @property
     def files(self) -> dict[str, Content]:
@@ -83,9 +86,14 @@ def merge_vault(
     """
     finish = draft_merge(snapshots, options, settle, has_own_rule, known_paths, dialect, redirects)
     merged = finish(answers or {})
-    # With a choice of side, a person has accepted the links as they are.
-    if not options.take:
-        for path, problem in merged.astray.items():
+    for path, lines in merged.astray.items():
+        outcome, problem = merged.outcomes[path], astray_summary(lines)
+        if options.take:
+            # With a choice of side, a person has accepted the links as they are.
+            result = replace(outcome.result, warnings=(*outcome.result.warnings, problem))
+            merged.outcomes[path] = outcome._replace(result=result)
+        else:
+            merged.outcomes[path] = outcome._replace(is_only_astray=outcome.is_clean)
             merged.flag(path, problem)
             merged.join(path)
     return merged
@@ -247,10 +255,12 @@ def _repair_links(
         if (text := text_of(path)) is None or not holds_links(path):
             continue
         group = (merged.sources.get(other) for other in sorted(merged.groups.get(path, [path])))
-        sources, repaired = [*filter(None, group)], text
+        sources, repaired, lost = [*filter(None, group)], text, list[WrittenLink]()
         for repair in repairs:
             repaired, astray = repair.repaired(repaired, path, sources, options.may_link)
-            _record_astray(merged, path, astray)
+            lost += (link for link in astray if _are_unmarked(merged, path, astray[link]))
+        if lost:
+            merged.astray[path] = _added_lines(lost, text, merged.sources[path])
         if repaired != text:
             encoding = encoding_of(data_of(path))
             outcome = _with_step(merged.outcomes[path], Rule.REPAIRED_LINKS)
@@ -258,18 +268,22 @@ def _repair_links(
             merged.join(path)
 
 
-def _record_astray(merged: VaultMerge, path: str, astray: Mapping[WrittenLink, str]) -> None:
-    """Record the first link in the file `path` that has lost the text which it led to.
+def _are_unmarked(merged: VaultMerge, path: str, target: str) -> bool:
+    """Say whether a note and its link's target are free of markers, so the link can be judged."""
+    ends = merged.groups.get(target, {target}) | {path}
+    return all(merged.outcomes[one].result.clean for one in ends & merged.outcomes.keys())
 
-    A link is passed over while its own note or its target has conflict markers. The message names
-    no heading, since it may be printed for an encrypted note.
+
+def _added_lines(links: list[WrittenLink], text: str, file: VaultFile) -> list[int]:
+    """Return the numbers of the lines of `text` on which a side may have added one of the `links`.
+
+    An old link that is spelled like a new one is left out, if its line is as in the base.
     """
-    for link, target in astray.items():
-        ends = merged.groups.get(target, {target}) | {path}
-        if all(merged.outcomes[one].result.clean for one in ends & merged.outcomes.keys()):
-            where = f" on line {link.line}" if link.line else ""
-            merged.astray[path] = f"after the merge, a link{where} does not lead where it did"
-            return
+    base = text_at(file.snapshots.base, file.paths.base) if file.paths.base else None
+    lines, old = ([line.strip() for line in split_lines(one or "")] for one in (text, base))
+    added = Counter(lines) - Counter(old)
+    numbers = sorted({link.line for link in links if link.line})
+    return [n for n, line in enumerate(lines, 1) if n in numbers and line in added] or numbers
 
 
 def _with_step(outcome: FileOutcome, rule: Rule) -> FileOutcome:

@@ -9,7 +9,7 @@ from notetree.formats.markdown import breaks_json
 from notetree.merge.answers import Answer, settle_markers
 from notetree.merge.markers import marker_lines
 from notetree.merge.options import MergeOptions, Take
-from notetree.render.merge_summary import OWNERS
+from notetree.render.merge_summary import ASTRAY_ADVICE, OWNERS
 from notetree.text.encoding import decode_note, encoding_of
 from notetree.threeway import Sides
 from notetree.vault.change import FileChange, MemorySnapshot
@@ -147,6 +147,12 @@ def orphaned(copy: str, original: str) -> Outcome:
     """Return the outcome of a copy that has no file to be merged into."""
     message = f"a copy of {original}, which is gone, or has become something else"
     return Outcome(copy, False, f"{message}; rename or delete it")
+
+
+def astray(path: str, problem: str) -> Outcome:
+    """Return the outcome of a file with a link that leads astray. It offers no sides."""
+    remedy = f"or keep it as it is: {SOLVE} --ours"
+    return Outcome(path, False, f"{problem}; {ASTRAY_ADVICE}", (remedy,))
 
 
 def nothing_at(path: str) -> NotetreeError:

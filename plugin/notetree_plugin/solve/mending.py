@@ -16,7 +16,8 @@ from notetree.formats.registry import is_document_path
 from notetree.merge.answers import Answer
 from notetree.merge.markers import without_markers
 from notetree.merge.options import Take, is_per_device
-from notetree.render.merge_summary import outcome_summary
+from notetree.render.merge_summary import astray_summary, outcome_summary
+from notetree.text.lines import split_lines
 from notetree.threeway import Sides, is_settled
 from notetree.tree.node import SIDES, other_side
 from notetree.vault.copy_names import find_copies
@@ -34,7 +35,7 @@ from notetree_plugin.journal.entries import Journal
 from notetree_plugin.journal.guards import may_link
 from notetree_plugin.journal.undo import paths_put_back
 from notetree_plugin.settings.dialect import merge_dialect
-from notetree_plugin.solve.case import Case, Choice, Merged, Outcome, merge_of_one
+from notetree_plugin.solve.case import Case, Choice, Merged, Outcome, astray, merge_of_one
 from notetree_plugin.solve.disk_file import WorkingFile
 from notetree_plugin.solve.dispute_records import recorded_disputes
 from notetree_plugin.solve.git_files import GitFiles, read_for_merge
@@ -244,13 +245,27 @@ class Mender(ABC):
         stale = {path: self._stale_by(disk) for path, disk in disks.items()}
         is_unmended = set().union(*stale.values()) == set(SIDES)
         paths = [path for path, sides in stale.items() if sides and is_unmended]
+        left = {
+            path: astray(path, astray_summary(lines))
+            for path, disk in disks.items()
+            if (lines := self._still_astray(disk))
+        }
+        for path in paths:
+            wanted = outcome_summary(self._outcome(path, None))
+            message = f"left alone, as {why}; it would be: {wanted}"
+            left[path] = Outcome(path, False, message, (_KEEP,))
         if self._files.options.take is Take.OURS:
-            return [Outcome(p, True, "kept as it is", settles=(self._key(group),)) for p in paths]
-        wanted = {path: outcome_summary(self._outcome(path, None)) for path in paths}
-        return [
-            Outcome(path, False, f"left alone, as {why}; it would be: {wanted[path]}", (_KEEP,))
-            for path in paths
-        ]
+            return [Outcome(p, True, "kept as it is", settles=(self._key(group),)) for p in left]
+        return [*left.values()]
+
+    def _still_astray(self, disk: WorkingFile) -> list[int]:
+        """Return where an edited file still has the lines on which the merge led a link astray."""
+        if not (numbers := self._merged(None).astray.get(disk.path)):
+            return []
+        texts = disk.text_of(self._outcome(disk.path, None).content), disk.text
+        merged, now = ([line.strip() for line in split_lines(text or "")] for text in texts)
+        lines = {line for number, line in enumerate(merged, 1) if number in numbers}
+        return [number for number, line in enumerate(now, 1) if line in lines]
 
     def _stale_by(self, disk: WorkingFile) -> set[int]:
         """Return each side for which the file still has lines that mending would take out."""
@@ -289,6 +304,7 @@ class Mender(ABC):
         """Record a choice after which the notes alone would still look unmended."""
         is_unseen = choice.take is Take.BOTH or not any(one.files for one in outcomes)
         is_unseen |= any(map(self._has_unnoticed_names, self._sources(group)))
+        is_unseen |= not group.isdisjoint(self._merged(None).astray)
         if choice != Choice() and is_unseen and all(one.solved for one in outcomes):
             return [one._replace(settles=(self._key(group),)) for one in outcomes]
         return outcomes
@@ -301,10 +317,10 @@ class StoppedMender(Mender):
 
     def groups(self, *, can_choose: bool) -> Iterator[Group]:
         """Yield the groups to be mended. Skip one if a person has accepted its misleading link."""
-        astray = self._merged(None).astray
+        misled = self._merged(None).astray
         for group in self.tied_files(can_choose=can_choose):
             is_staged = group.isdisjoint(self._unmerged)
-            if group.isdisjoint(astray) or not (is_staged and self._is_accepted(group)):
+            if group.isdisjoint(misled) or not (is_staged and self._is_accepted(group)):
                 yield group
 
     def _concluded(self, group: Group, outcomes: list[Outcome], choice: Choice) -> list[Outcome]:

@@ -77,7 +77,7 @@ def disputes_of(case: Case, path: str, merged: Merged) -> Iterator[Dispute]:
     """Yield the disputes of one file, each with this device's text first."""
     (outcome, file), is_first = merged, case.options.device == OURS
     if outcome.problem:
-        texts = None if outcome.result.conflicts else _whole_texts(file)
+        texts = None if outcome.result.conflicts or outcome.is_only_astray else _whole_texts(file)
         yield Dispute(
             path, outcome.problem, texts and (texts if is_first else texts[::-1]), case.names
         )

@@ -13,7 +13,7 @@ from notetree_plugin.git.index import index_change
 from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.journal.guards import is_treated_alike, require_safe_moves
 from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
-from notetree_plugin.solve.case import Case, Choice, Merged, Outcome
+from notetree_plugin.solve.case import Case, Choice, Merged, Outcome, astray
 from notetree_plugin.solve.disk_file import DiskFile, on_disk
 from notetree_plugin.solve.questions import Ask, asked, can_keep_both, disputes_of
 
@@ -48,6 +48,9 @@ class Solver:
         """Plan a case, and return what there is to say about it."""
         merged = case.merge(choice := Choice(self.take))
         unsettled = {path: one for path, one in merged.items() if not one.outcome.is_clean}
+        if all(one.outcome.is_only_astray for one in unsettled.values()):
+            # These need no answer and no markers, so all that did merge is written.
+            unsettled = {}
         if unsettled and self._ask and not self.take:
             merged = case.merge(choice := asked(case, unsettled, self._ask))
             unsettled = {path: one for path, one in merged.items() if not one.outcome.is_clean}
@@ -130,6 +133,8 @@ def _described(case: Case, path: str, merged: Merged) -> Outcome:
     outcome = merged.outcome
     if outcome.is_clean:
         return Outcome(path, True, outcome_summary(outcome, owners=case.owners))
+    if outcome.is_only_astray:
+        return astray(path, outcome_summary(outcome))
     takes = [*Take] if can_keep_both(case, outcome) else [Take.OURS, Take.THEIRS]
     remedies = tuple(f"{case.command} --{take}" for take in takes)
     # The disputes show the texts, so the message need not quote them.

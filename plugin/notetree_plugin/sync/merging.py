@@ -8,6 +8,7 @@ from pathlib import Path
 
 from notetree.errors import ConflictError, SettingsError
 from notetree.merge.options import MergeOptions, is_per_device
+from notetree.render.merge_summary import ASTRAY_ADVICE, astray_summary
 from notetree.threeway import Sides, changed, is_settled
 from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, other_side
 from notetree.vault.apart import ApartMerge, merge_apart
@@ -108,8 +109,8 @@ class Merger:
             report.add_dispute([*zip(group, records, strict=True)])
         for path, outcome in merged.decided.items():
             report.add_merged(merged.sources[path], outcome)
-        for path, warning in merged.astray.items():
-            report.add_warning(path, warning)
+        for path, lines in merged.astray.items():
+            report.add_warning(path, f"{astray_summary(lines)}; {ASTRAY_ADVICE}")
         tree = store_tree(self._root, self._stored(contents, sources), self._scratch)
         subject = f"Merge {upstream} on {self._clone.device}"
         return report.committed(subject, tree, (self._ours, self._theirs))

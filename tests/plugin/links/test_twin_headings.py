@@ -74,3 +74,55 @@ def test_a_link_that_would_lead_to_a_namesake_is_reported_until_it_is_accepted(
     assert notetree("solve", take).code == 0
     assert notetree("solve").code == 0
     assert pulling.repo.read(note) == MOVED["a.md"]
+
+
+TILES = "# Roof\n\n## Slates\n\nWelsh slate, about four hundred of them.\n"
+FLOOR = "\n## Tiles\n\nFloor tiles for the porch, terracotta.\n"
+
+
+@pytest.fixture
+def captured(pulling):
+    """Pull a rename that captures one new link of `New.md`, while the other can be repaired."""
+    here = {"Roof.md": TILES + FLOOR, "New.md": "floor [[Roof#Tiles]]\n\nslate [[Roof#Slates]]\n"}
+    base = {".obsidian/app.json": "{}", "Roof.md": TILES}
+    pulling.pull(base, here, {"Roof.md": TILES.replace("Slates", "Tiles")})
+    return pulling.repo
+
+
+def test_a_captured_link_has_no_sides_and_holds_up_no_repair(captured, notetree):
+    done = notetree("solve")
+    assert done.code == 1
+    assert (
+        "New.md: after the merge, a link on line 1 does not lead where it did; its name now finds "
+        "another heading or note, so edit the link, or rename one of the two\n"
+        "    or keep it as it is: notetree solve --ours New.md\n"
+    ) in done.out
+    assert "--theirs" not in done.out
+    assert captured.read("New.md") == "floor [[Roof#Tiles]]\n\nslate [[Roof#Tiles]]\n"
+
+
+def test_a_captured_link_is_named_as_it_is_accepted_and_never_again(captured, notetree):
+    done = notetree("solve", "--ours", "New.md")
+    assert (done.code, "a link on line 1" in done.out) == (0, True)
+    assert notetree("solve").code == 0
+    captured.commit({})
+    assert notetree("solve").out == "Nothing is in conflict.\n"
+
+
+def test_a_captured_link_is_reported_until_its_line_is_edited(captured, notetree):
+    notetree("solve")
+    captured.write({"New.md": "Intro.\n\n" + captured.read("New.md")})
+    assert "a link on line 3 does not" in notetree("solve").out
+    captured.write({"New.md": captured.read("New.md").replace("#Tiles", "", 1)})
+    assert notetree("solve").code == 0
+
+
+@pytest.mark.parametrize(("word", "lines"), [("Again", "5"), ("See", "1 or 5")])
+def test_the_line_of_the_new_link_is_named(pulling, notetree, word, lines):
+    log, old = "# Log\n" + SLATE, "See [[Log#Notes]].\n\nOther words.\n"
+    pulling.pull(
+        {".obsidian/app.json": "{}", "Log.md": log, "T.md": old},
+        {"T.md": f"{old}\n{word} [[Log#Notes]].\n"},
+        {"Log.md": f"# Log\n\n{MONDAY}{SLATE}"},
+    )
+    assert f"T.md: after the merge, a link on line {lines} does not" in notetree("solve").out
