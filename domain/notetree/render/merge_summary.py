@@ -55,15 +55,6 @@ def outcome_summary(
     return line if outcome.content is not None else "deleted" + line.removeprefix("merged")
 
 
-def astray_summary(lines: Iterable[int]) -> str:
-    """Say on which lines a link leads astray. A file that is not read by lines has none.
-
-    The message names no heading, since it may be printed for an encrypted note.
-    """
-    where = " or ".join(map(str, lines))
-    return f"after the merge, a link{where and f' on line {where}'} does not lead where it did"
-
-
 def _conflicts(conflicts: Sequence[Conflict], quotes: bool) -> str:
     count = f"{len(conflicts)} conflict{'s' if len(conflicts) > 1 else ''}"
     if quotes and any(map(_sides, conflicts)):

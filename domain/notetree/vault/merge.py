@@ -12,11 +12,11 @@ from notetree.markdown.dialects import GITHUB, Dialect
 from notetree.markdown.links import WrittenLink
 from notetree.markdown.parse import is_note_path
 from notetree.merge.answers import Answer
+from notetree.merge.markers import read_markers
 from notetree.merge.options import FileRule, MergeOptions
-from notetree.render.merge_summary import astray_summary
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.lines import split_lines
-from notetree.threeway import Resolution, Rule, Sides, changed, is_settled
+from notetree.threeway import Conflict, Reason, Resolution, Rule, Sides, changed, is_settled
 from notetree.tree.node import SIDES
 from notetree.vault.files import (
     Content,
@@ -140,7 +140,43 @@ def draft_merge(
             _repair_links(finished, files, plain, scanner, options, redirects)
         return finished
 
+    conflicts = (one for outcome in merged.outcomes.values() for one in outcome.result.conflicts)
+    if scanner and any("]" in one.ours and "]" in one.theirs for one in conflicts):
+        for path, repaired in finish({}).outcomes.items():
+            if Resolution(Rule.REPAIRED_LINKS) in repaired.result.resolutions:
+                merged.outcomes[path] = _without_agreed_conflicts(
+                    merged.sources[path], merged.outcomes[path], repaired, options
+                )
     return finish
+
+
+def _without_agreed_conflicts(
+    file: VaultFile, outcome: FileOutcome, repaired: FileOutcome, options: MergeOptions
+) -> FileOutcome:
+    """Settle each conflict of a note whose sides are equal in `repaired`, which has links repaired.
+
+    base: [[Roof#Slates]]      ours: [[Top#Slates]]      theirs: [[Roof#Tiles]]
+    -> ours, which the repair then makes [[Top#Tiles]]
+    """
+    if not (outcome.takes_each_answer(file.path) and isinstance(repaired.content, bytes)):
+        return outcome
+    conflicts = outcome.result.conflicts
+    marked = [one for one in read_markers(decode_note(repaired.content)) if type(one) is Conflict]
+    if len(marked) != len(conflicts):
+        return outcome
+    agreed = [
+        one
+        for one, now in zip(conflicts, marked, strict=True)
+        if one.reason is Reason.BOTH_CHANGED and now.ours == now.theirs
+    ]
+    if not agreed:
+        return outcome
+    pieces = tuple(
+        one.ours if isinstance(one, Conflict) and one in agreed else one
+        for one in outcome.result.pieces
+    )
+    settled = outcome._replace(result=replace(outcome.result, pieces=pieces))
+    return answered_file(file, settled, [None] * (len(conflicts) - len(agreed)), options)
 
 
 def _merged_path(paths: Sides[str | None], options: MergeOptions) -> str | None:
@@ -266,6 +302,15 @@ def _repair_links(
             outcome = _with_step(merged.outcomes[path], Rule.REPAIRED_LINKS)
             merged.outcomes[path] = outcome._replace(content=encoded(repaired, encoding))
             merged.join(path)
+
+
+def astray_summary(lines: Iterable[int]) -> str:
+    """Say on which lines a link leads astray. A file that is not read by lines has none.
+
+    The message names no heading, since it may be printed for an encrypted note.
+    """
+    where = " or ".join(map(str, lines))
+    return f"after the merge, a link{where and f' on line {where}'} does not lead where it did"
 
 
 def _are_unmarked(merged: VaultMerge, path: str, target: str) -> bool:

@@ -16,13 +16,13 @@ from notetree.formats.registry import is_document_path
 from notetree.merge.answers import Answer
 from notetree.merge.markers import without_markers
 from notetree.merge.options import Take, is_per_device
-from notetree.render.merge_summary import astray_summary, outcome_summary
+from notetree.render.merge_summary import outcome_summary
 from notetree.text.lines import split_lines
 from notetree.threeway import Sides, is_settled
 from notetree.tree.node import SIDES, other_side
 from notetree.vault.copy_names import find_copies
 from notetree.vault.files import FileOutcome, VaultFile, merge_file, undecided
-from notetree.vault.merge import VaultMerge, merge_vault
+from notetree.vault.merge import VaultMerge, astray_summary, merge_vault
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.stored import StoredSnapshot

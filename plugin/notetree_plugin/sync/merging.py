@@ -8,12 +8,13 @@ from pathlib import Path
 
 from notetree.errors import ConflictError, SettingsError
 from notetree.merge.options import MergeOptions, is_per_device
-from notetree.render.merge_summary import ASTRAY_ADVICE, astray_summary
+from notetree.render.merge_summary import ASTRAY_ADVICE
 from notetree.threeway import Sides, changed, is_settled
 from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, other_side
 from notetree.vault.apart import ApartMerge, merge_apart
 from notetree.vault.copy_names import find_copies
 from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, undecided
+from notetree.vault.merge import astray_summary
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.stored import LINK, StoredSnapshot
 from notetree_plugin.git.filters import filters_of, ignored_among

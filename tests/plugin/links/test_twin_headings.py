@@ -126,3 +126,13 @@ def test_the_line_of_the_new_link_is_named(pulling, notetree, word, lines):
         {"Log.md": f"# Log\n\n{MONDAY}{SLATE}"},
     )
     assert f"T.md: after the merge, a link on line {lines} does not" in notetree("solve").out
+
+
+def test_a_link_gets_the_new_names_of_its_note_and_its_heading(pulling, notetree):
+    pulling.pull(
+        {".obsidian/app.json": "{}", "Roof.md": TILES, "a.md": "See [[Roof#Slates]].\n"},
+        {"Roof.md": TILES.replace("Slates", "Tiles"), "a.md": "See [[Roof#Tiles]].\n"},
+        {"Roof.md": None, "House/Top.md": TILES, "a.md": "See [[Top#Slates]].\n"},
+    )
+    assert notetree("solve").code == 0
+    assert (pulling.repo.read("a.md"), pulling.unmerged) == ("See [[Top#Tiles]].\n", [])

@@ -155,6 +155,22 @@ def test_a_link_that_a_namesake_captures_is_told_of_and_is_no_dispute(clones):
     assert laptop.read("New.md") == "[[Log#Notes]]\n"
 
 
+@pytest.mark.parametrize(("wood", "copies"), [("ash", 0), ("elm", 1)])
+def test_sides_that_agree_once_their_links_are_repaired_are_no_dispute(clones, wood, copies):
+    roof = "# Roof\n\n## Slates\n\nWelsh slate, about four hundred of them.\n"
+    plan = "See [[{}]].\n\n## Wood\n\nBuy {}.\n".format
+    laptop = clones.merge(
+        {"Roof.md": roof, "Plan.md": plan("Roof#Slates", "oak")},
+        {"Roof.md": roof.replace("Slates", "Tiles"), "Plan.md": plan("Roof#Tiles", "ash")},
+        {"Roof.md": None, "Top.md": roof, "Plan.md": plan("Top#Slates", wood)},
+    )
+    assert laptop.read("Plan.md") == plan("Top#Tiles", "ash")
+    assert sum(map(is_copy, laptop.files)) == copies
+    assert laptop.notetree("solve").code == copies
+    assert laptop.notetree("solve", "--theirs").code == 0
+    assert laptop.read("Plan.md") == plan("Top#Tiles", wood)
+
+
 def test_a_link_is_repaired_in_the_copy_too(clones):
     laptop = clones.merge(
         {"Door.md": DOOR, "Plan.md": note("oak")},
