@@ -136,3 +136,9 @@ def test_a_link_gets_the_new_names_of_its_note_and_its_heading(pulling, notetree
     )
     assert notetree("solve").code == 0
     assert (pulling.repo.read("a.md"), pulling.unmerged) == ("See [[Top#Tiles]].\n", [])
+
+
+def test_a_new_link_to_the_whole_of_a_merged_note_is_left_as_it_is(pulling, notetree):
+    pulling.pull(HOUSE, {"New.md": "[[Gutter]] [[Gutter#Notes]]\n"}, MERGED)
+    notetree("solve")
+    assert pulling.repo.read("New.md") == "[[Gutter]] [[Roof#Notes]]\n"
