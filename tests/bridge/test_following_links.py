@@ -95,7 +95,7 @@ def test_a_link_that_cannot_name_its_heading_is_a_conflict(approve, change):
 
 def test_one_link_that_each_side_means_for_another_section_is_a_conflict(approve):
     change = {"R.md": f"{R}\n{SLATE}", "L.md": f"{VAULT['L.md']}\nSlate: [[R#Notes]]\n"}
-    assert approve([MERGE], change) == f"L.md: {ASTRAY}"
+    assert approve([MERGE], change) == f"L.md: {ASTRAY}".replace("line 1", "line 1 or 3")
 
 
 def test_a_link_whose_moved_section_cannot_be_found_is_a_conflict(approve):
