@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from posixpath import basename
 
 from notetree.errors import InputError
@@ -43,7 +43,7 @@ from notetree_bridge.search.index import VaultIndex, folder_keys
 from notetree_bridge.search.neighbourhood import Contents, Nearby, Neighbourhood, PartialSnapshot
 from notetree_bridge.store.records import Base, Departure, FileEdit, Proposal
 from notetree_plugin.disk.vault import Vault
-from notetree_plugin.journal.guards import may_link
+from notetree_plugin.journal.guards import LinkGuard
 from notetree_plugin.settings.merging import load_merge_options
 
 
@@ -142,7 +142,7 @@ def _options(vault: Vault) -> MergeOptions:
     return MergeOptions(
         field_rules=settings.field_rules,
         template_for=settings.template_for,
-        may_link=cache(partial(may_link, vault.root)),
+        may_link=LinkGuard(vault.root).may_link,
     )
 
 
@@ -198,13 +198,18 @@ def merge_edits(
     return Merged(rebased, (), sides_of(rebased)[0])
 
 
-def _around(index: VaultIndex, edits: Iterable[FileEdit], *states: Contents) -> Nearby:
+def _around(index: VaultIndex, edits: Sequence[FileEdit], *states: Contents) -> Nearby:
     """Return the files near some edits, with the notes that may link to a folder that they move."""
-    files, linking = (near := Neighbourhood(index)).around(*states)
+    near = Neighbourhood(index)
+    files, linking = near.around(*states, has_backlinks=_moves_something(edits))
     folders = {basename(old[:-1]) for edit in edits for old in edit.redirects if old[-1] == "/"}
     others = near.snapshot(kinds := index.linking(folder_keys(folders)), {})
     kinds = {path: kinds[path] for path in kinds if others.is_note(path) and path not in states[0]}
     return Nearby(files | kinds, sorted({*linking, *kinds}))
+
+
+def _moves_something(edits: Iterable[FileEdit]) -> bool:
+    return any(edit.moves or edit.departures for edit in edits)
 
 
 def _may_need_repairs(edits: Sequence[FileEdit], present: Contents) -> bool:
@@ -213,7 +218,7 @@ def _may_need_repairs(edits: Sequence[FileEdit], present: Contents) -> bool:
     It could if the edits move something, or if they add a link to a heading and one of their
     notes has changed since the proposal.
     """
-    if any(edit.moves or edit.departures for edit in edits):
+    if _moves_something(edits):
         return True
     notes = [edit for edit in edits if is_note_path(edit.name)]
     is_changed = any(edit.old_path and present[edit.old_path] != edit.base for edit in notes)

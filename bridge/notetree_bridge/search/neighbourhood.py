@@ -96,8 +96,11 @@ class Neighbourhood:
             )
         return self._keys[path, data]
 
-    def around(self, *states: Contents) -> Nearby:
-        """For a change of some files between these states, in which None is no file."""
+    def around(self, *states: Contents, has_backlinks: bool = True) -> Nearby:
+        """Return the files that matter to a change between these states, in which None is no file.
+
+        Without `has_backlinks`, the notes that link to the changed ones are left out, and not read.
+        """
         names, links, places, broken = set[str](), set[str](), set[str](), set[str]()
         touched = {path for state in states for path in state}
         for path, data in (item for state in states for item in state.items()):
@@ -109,7 +112,7 @@ class Neighbourhood:
             is_kept = data is not None and not self.scanner.dialect.has_pages
             broken |= {f"{name}#" for name in keys.names} if is_kept else keys.names
         files = self._index.named(names | links) | self._folders(places, touched)
-        linking = self.linking(broken, but=touched)
+        linking = self.linking(broken, but=touched) if has_backlinks else {}
         return Nearby(files | linking, sorted(linking))
 
     def named(self, keys: Collection[str]) -> dict[str, str]:

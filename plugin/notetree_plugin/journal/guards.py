@@ -86,19 +86,27 @@ def is_treated_alike(root: Path, path: str, copy: str) -> bool:
         return False
 
 
-def may_link(root: Path, note: str, target: str, *, adds_anchor: bool = True) -> bool:
-    """Say whether a repair may lead a link in `note` to `target`, without giving anything away.
+class LinkGuard:
+    """Says which links a repair may write. It remembers its answers, so make one for each job."""
 
-    An open note may not name a closed one. A plain note may name one that git encrypts, but not
-    its headings or ids, so pass `adds_anchor=False` if the link gains neither.
-    Return False if the settings or git's filters cannot be read.
-    """
-    try:
-        filters = _filters(root, [note, target]) if adds_anchor and is_note_path(target) else {}
-        is_readable = filters.get(target) in (None, filters.get(note))
-        return is_readable and set(closed_in(root, target)) <= set(closed_in(root, note))
-    except (NotetreeError, OSError):
-        return False
+    def __init__(self, root: Path) -> None:
+        self._filter = cache(lambda path: _filters(root, [path]).get(path))
+        self._closed_in = cache(lambda path: set(closed_in(root, path)))
+
+    def may_link(self, note: str, target: str, *, adds_anchor: bool = True) -> bool:
+        """Say whether a link in `note` may be led to `target`, without giving anything away.
+
+        An open note may not name a closed one. A plain note may name one that git encrypts, but not
+        its headings or ids, so pass `adds_anchor=False` if the link gains neither.
+        Return False if the settings or git's filters cannot be read.
+        """
+        try:
+            # Each filter costs a git process, so the note's is read only if the target has one.
+            is_filtered = adds_anchor and is_note_path(target) and self._filter(target)
+            is_readable = not is_filtered or self._filter(target) == self._filter(note)
+            return is_readable and self._closed_in(target) <= self._closed_in(note)
+        except (NotetreeError, OSError):
+            return False
 
 
 def _filters(root: Path, paths: list[str], patience: float = PATIENCE) -> dict[str, str]:

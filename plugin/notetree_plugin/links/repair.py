@@ -18,7 +18,7 @@ from notetree.vault.rearrange import with_links
 from notetree.vault.snapshot import Snapshot, differing_paths
 from notetree.vault.successors import Successors
 from notetree_plugin.history.states import WORKING, States
-from notetree_plugin.journal.guards import may_link
+from notetree_plugin.journal.guards import LinkGuard
 from notetree_plugin.links.linked_vault import LinkedVault
 
 
@@ -46,7 +46,7 @@ def find_repairs(vault: LinkedVault, paths: list[str]) -> list[Repair]:
         if index.is_passed_over(link, path)
     ]
     history = _History(States(vault.repository, vault.scope), vault.scanner, index)
-    repairs, is_allowed = [], cache(partial(may_link, vault.root))
+    repairs, is_allowed = [], LinkGuard(vault.root).may_link
     for case in history.traced(cases):
         goal = history.goal(case)
         new = goal and case.worked and index.spelled(case.link, case.path, goal, case.worked)

@@ -1,7 +1,7 @@
 """Merge three of Muse's manifests."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from notetree.merge.answers import Answer
@@ -12,7 +12,7 @@ from notetree.vault.merge import VaultMerge, merge_vault
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_file
 from notetree_plugin.disk.stored import StoredSnapshot
-from notetree_plugin.journal.guards import may_link
+from notetree_plugin.journal.guards import LinkGuard
 from notetree_plugin.muse.host import Strategies
 from notetree_plugin.muse.store import Manifest, Store
 from notetree_plugin.muse.strategies import Settler
@@ -73,7 +73,7 @@ def merge_manifests(
 
     options = options._replace(
         template_for=partial(read_template, store.root, is_changed),
-        may_link=cache(partial(may_link, store.root)),
+        may_link=LinkGuard(store.root).may_link,
     )
     dialect = merge_dialect(store.root, manifests.ours)
     vault = merge_vault(

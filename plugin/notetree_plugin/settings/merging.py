@@ -35,7 +35,7 @@ def load_merge_options(
 ) -> MergeOptions:
     """Load a vault's options. `is_changed` says whether a side of the merge changed a file.
 
-    A caller whose merge repairs links must add `may_link`, from `journal/guards.py`.
+    A caller whose merge repairs links must add `LinkGuard.may_link`, from `journal/guards.py`.
     """
     settings = load_merge_settings(root)
     options = MergeOptions(

@@ -32,7 +32,7 @@ from notetree_plugin.git.process import git, records
 from notetree_plugin.git.pulls import close_operation
 from notetree_plugin.git.snapshots import hashed
 from notetree_plugin.journal.entries import Journal
-from notetree_plugin.journal.guards import may_link
+from notetree_plugin.journal.guards import LinkGuard
 from notetree_plugin.journal.undo import paths_put_back
 from notetree_plugin.settings.dialect import merge_dialect
 from notetree_plugin.solve.case import Case, Choice, Merged, Outcome, astray, merge_of_one
@@ -104,9 +104,7 @@ class Mender(ABC):
     def _merge(
         self, take: Take | None, answers: Mapping[str, Sequence[Answer]] | None = None
     ) -> VaultMerge:
-        options = self._files.options._replace(
-            take=take, may_link=cache(partial(may_link, self._root))
-        )
+        options = self._files.options._replace(take=take, may_link=LinkGuard(self._root).may_link)
         dialect = merge_dialect(self._root, self._snapshots.ours.versions)
         return merge_vault(
             self._snapshots,

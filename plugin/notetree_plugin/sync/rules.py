@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from notetree.errors import SettingsError
 from notetree.merge.options import MergeOptions
 from notetree_plugin.git.filters import filters_of
-from notetree_plugin.journal.guards import is_treated_alike, may_link
+from notetree_plugin.journal.guards import LinkGuard, is_treated_alike
 from notetree_plugin.settings.local import closed_in
 from notetree_plugin.settings.merging import load_merge_options
 from notetree_plugin.sync.clone import PATIENCE_SECONDS, Clone
@@ -23,11 +22,12 @@ class Rules:
 
     def __init__(self, clone: Clone, folders: Sequence[Path]) -> None:
         self._clone, self._folders = clone, [*dict.fromkeys(folders)]
+        self._guards = [*map(LinkGuard, self._folders)]
 
     def merge_options(self) -> MergeOptions:
         for folder in self._folders:
             with suppress(SettingsError):
-                return load_merge_options(folder)._replace(may_link=cache(self._may_link))
+                return load_merge_options(folder)._replace(may_link=self._may_link)
         # This raises, and names the file that the owner can mend.
         return load_merge_options(self._clone.root)
 
@@ -48,4 +48,4 @@ class Rules:
         return True
 
     def _may_link(self, note: str, target: str) -> bool:
-        return all(may_link(top, note, target) for top in self._folders)
+        return all(guard.may_link(note, target) for guard in self._guards)

@@ -3,6 +3,7 @@
 import pytest
 
 from clones import Clones
+from notetree_plugin.journal import guards
 
 VISIT = "## Then\n\nThe doctor came by at noon.\n"
 BASE = {"config/local.yaml": "ignore: [Private]\n", "Visit.md": VISIT, "Open.md": "Today.\n"}
@@ -112,3 +113,11 @@ def test_a_pull_follows_an_attachment_that_has_a_filter(pulling, notetree):
     pulling.pull({**NOTES, "a.png": "pixels"}, linked, moved)
     notetree("solve")
     assert "![](b.png)" in pulling.repo.read("Open.md")
+
+
+def test_git_is_asked_once_about_a_plain_target_of_many_links(repo, monkeypatch):
+    asked = []
+    monkeypatch.setattr(guards, "filters_of", lambda _, paths, timeout: asked.extend(paths) or {})
+    guard = guards.LinkGuard(repo.root)
+    assert all(guard.may_link(note, "Roof.md") for note in ("a.md", "b.md", "c.md"))
+    assert asked == ["Roof.md"]
