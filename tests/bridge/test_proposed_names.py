@@ -5,7 +5,7 @@ import os
 import pytest
 
 from notetree_bridge.proposals import drafting
-from support import write
+from support import files_in, write
 
 with_bad_names = pytest.mark.posix("question mark in a file's name, or twin folders")
 
@@ -82,7 +82,7 @@ def test_two_proposals_cannot_make_a_clash_between_them(api, here):
     first, second = (api.propose(path=path, body="x") for path in ("Ideas.md", "ideas.md"))
     api.approve(first).raise_for_status()
     assert "'Ideas.md' is in the way" in api.get(f"/proposals/{second}/diff").json()["obstacle"]
-    assert (api.approve(second).status_code, (here / "ideas.md").exists()) == (409, False)
+    assert (api.approve(second).status_code, "ideas.md" in files_in(here)) == (409, False)
 
 
 def test_a_proposal_with_no_path_goes_to_the_inbox_that_is_there(api):
