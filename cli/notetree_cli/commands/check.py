@@ -17,7 +17,6 @@ from notetree.text.words import nfc
 from notetree.tree.node import place
 from notetree.vault.findings import Located, tools_behind_hints
 from notetree.vault.names import name_findings
-from notetree.vault.snapshot import Subset
 from notetree_cli.output import Colour, is_coloured, print_json, say, track
 from notetree_cli.usage import PlainCommand
 from notetree_plugin.discovery import muse_root, open_vault
@@ -144,17 +143,8 @@ def _findings(
     since: str | None,
 ) -> list[Located]:
     paths = checker.paths(wanted)
-
-    def bad_names() -> list[Located]:
-        """Judge the names of `paths`, but not of ignored files, which reach no other device."""
-        found = [*name_findings(checker.files, paths)]
-        if found and vault.git:
-            shared = Subset(checker.files, checker.files.versions.keys() - vault.unversioned)
-            return [*name_findings(shared, shared.versions.keys() & paths)]
-        return found
-
     if since is None and not staged:
-        return [*bad_names(), *checker.check(paths, track)]
+        return [*checker.bad_names(paths), *checker.check(paths, track)]
     # Imported only now, as a plain check has no use for history.
     from notetree_plugin.history.revisions import resolve
 
@@ -163,9 +153,9 @@ def _findings(
     )
     if since is None:
         paths = [path for path in paths if checker.versions[path] != old.versions.get(path)]
-        return [*bad_names(), *checker.check(paths, track)]
+        return [*checker.bad_names(paths), *checker.check(paths, track)]
     known = {*name_findings(old.files, old.versions)}
-    names = [one for one in bad_names() if one not in known]
+    names = [one for one in checker.bad_names(paths) if one not in known]
     return names + checker.since(old, paths, track)
 
 

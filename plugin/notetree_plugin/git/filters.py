@@ -36,6 +36,12 @@ def ignored_among(folder: Path, paths: Iterable[str], *, even_if_tracked: bool) 
     return {path.removeprefix("./") for path in found}
 
 
+def ignored_places(folder: Path) -> list[str]:
+    """Return the untracked files that git ignores. A folder that has only such ends in a slash."""
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    return records(try_git(folder, *listing).stdout)
+
+
 def ignoring_files(folder: Path, paths: Iterable[str]) -> dict[str, str]:
     """Map each untracked path that git ignores to the file whose rule ignores it.
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from enum import StrEnum
 from functools import cached_property, partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from notetree.formats.registry import holds_links, lint_codes, scan_bytes, unrea
 from notetree.merge.markers import marker_lines
 from notetree.records.values import NULL
 from notetree.text.lines import split_lines
-from notetree.text.words import likeness, shingles
+from notetree.text.words import likeness, nfc, shingles
 from notetree.tree.match import SIMILAR
 from notetree.tree.node import Node
 from notetree.vault.copy_names import find_copies
@@ -23,9 +24,10 @@ from notetree.vault.findings import (
     with_lost_definitions,
     with_newly_dead_links,
 )
-from notetree.vault.names import NAME_CLASH, UNPORTABLE_NAME
+from notetree.vault.names import NAME_CLASH, UNPORTABLE_NAME, name_findings
 from notetree.vault.snapshot import Snapshot, Subset, Tracker, text_at, untracked
 from notetree_plugin.disk.files import invalid_settings, read_yaml_file
+from notetree_plugin.git.filters import ignored_places
 from notetree_plugin.links.linked_vault import LinkedVault
 from notetree_plugin.settings.local import owner_scope
 from notetree_plugin.settings.settings_file import read_rules, read_settings
@@ -176,6 +178,13 @@ class VaultChecker:
         self._vault.scanner.prepare(self.files, paths)
         found = [(path, one) for path in track(paths, "Checking") for one in self._findings(path)]
         return found + list(self._copies(set(paths)))
+
+    def bad_names(self, paths: list[str]) -> list[Located]:
+        """Judge the names of `paths`, but not of ignored files, which reach no other device."""
+        places = ignored_places(self._vault.root) if self._vault.git else ()
+        is_ignored = lies_within([nfc(place).removesuffix("/") for place in places])
+        shared = Subset(self.files, {*filterfalse(is_ignored, self.files.versions)})
+        return [*name_findings(shared, shared.versions.keys() & paths)]
 
     def since(self, old: "VaultChecker", checked: list[str], track: Tracker) -> list[Located]:
         """Check some files, and return the findings that an earlier state did not have."""

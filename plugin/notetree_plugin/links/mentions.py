@@ -13,6 +13,7 @@ from notetree.text.words import nfc
 from notetree.vault.change import Change, ChangedSnapshot
 from notetree.vault.mentions import MentionSearch, Rank
 from notetree_plugin.disk.files import read_note_bytes
+from notetree_plugin.git.filters import ignored_places
 from notetree_plugin.git.process import records, try_git
 from notetree_plugin.links.linked_vault import LinkedVault
 
@@ -64,8 +65,7 @@ def remarks_on_move(vault: LinkedVault, change: Change, folders: Mapping[str, st
 def _report(vault: LinkedVault, found: dict[str, dict[int, Rank]]) -> Iterator[str]:
     """Yield a list of places for each rank, the likely references first."""
     places: dict[Rank, list[str]] = {rank: [] for rank in Rank}
-    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    ignored = records(try_git(vault.root, *listing).stdout) if vault.git and found else ()
+    ignored = ignored_places(vault.root) if vault.git and found else ()
     for folder in (nfc(name) for name in ignored if name.endswith("/")):
         # A built site has the name on each of its pages, which would bury all the rest.
         inside = [path for path in found if path.startswith(folder)]
