@@ -69,6 +69,7 @@ FORMATS = (
 SETTINGS = Registration("settings")
 _SHARED = tuple(dict.fromkeys(suffix for entry in FORMATS for suffix in entry.shared_suffixes))
 _OWN = [suffix for entry in FORMATS for suffix in entry.suffixes if not suffix.endswith(_SHARED)]
+_LINKING_SUFFIXES = MARKDOWN.suffixes + CANVAS.suffixes + BASE.suffixes
 DOCUMENT_SUFFIXES = (*_OWN, *_SHARED)
 
 
@@ -280,7 +281,7 @@ def _refuse_by_rule(texts: Sides[str], path: str, options: MergeOptions) -> Merg
 
 def holds_links(path: str) -> bool:
     """Whether it is of a format whose links name files of the vault."""
-    return path.lower().endswith(MARKDOWN.suffixes + CANVAS.suffixes + BASE.suffixes)
+    return path.lower().endswith(_LINKING_SUFFIXES)
 
 
 def scan_bytes(data: bytes, path: str, context: LintContext) -> Scan | None:

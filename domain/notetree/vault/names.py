@@ -110,7 +110,8 @@ def name_findings(files: Snapshot, checked: Iterable[str]) -> Iterator[tuple[str
         return "/".join(stored.get(path, path).split("/")[-1 - path.count("/") :])
 
     wanted, first = with_folders(map(as_stored, checked)), dict[tuple[str, str], str]()
-    for place in sorted(wanted | with_folders(map(as_stored, files.versions))):
+    others = with_folders(map(as_stored, files.versions.keys() - wanted))
+    for place in sorted(wanted | others):
         folder, _, name = place.rpartition("/")
         if place in wanted and (reason := why_unportable(name)):
             yield nfc(place), Finding(UNPORTABLE_NAME, Severity.WARNING, reason)

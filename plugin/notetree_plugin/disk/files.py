@@ -10,6 +10,7 @@ import stat
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from io import BufferedReader
 
 from notetree.errors import (
     BusyError,
@@ -50,10 +51,11 @@ _WRITE_FAILURES = {
 def read_note_bytes(path: AnyPath) -> bytes:
     """At most a note's worth of bytes is read, whatever the file's size. Pipes work too."""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", 0) as file:
             size = os.fstat(file.fileno()).st_size
             check_note_size(size)
-            data = file.read() if size else file.read(MAX_NOTE_BYTES + 1)
+            # A pipe has no size, and only a buffer waits until it has given all that is asked for.
+            data = file.readall() if size else BufferedReader(file).read(MAX_NOTE_BYTES + 1)
     except OSError as error:
         raise read_error("the file cannot be read", error) from None
     check_note_size(len(data))

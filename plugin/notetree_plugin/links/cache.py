@@ -61,10 +61,14 @@ class _Decoded(Sequence[T]):
 
     def __init__(self, text: bytes, member: Callable[[Any], T]) -> None:
         self._text, self._member = text, member
+        self._list: list[T] | None = None
 
-    @cached_property
+    @property
     def _members(self) -> list[T]:
-        return [*map(self._member, _loaded(self._text))]
+        # Python 3.11's `cached_property` takes a lock, which costs more than a short list does.
+        if self._list is None:
+            self._list = [*map(self._member, _loaded(self._text))]
+        return self._list
 
     def __getitem__(self, index: Any) -> Any:
         return self._members[index]
@@ -90,7 +94,9 @@ class LinkCache(Scanner):
         self._file = repository.private_folder() / "notetree" / "cache" / "links"
         self._content_id, self._present = repository.content_id, cache(present)
         self._prefix = "" if folder == "." else f"{folder}/"
-        self._dialect_id = f"{zlib.crc32(repr(dialect._replace(other_sites=None)).encode()):x}"
+        dialect_id = f"{zlib.crc32(repr(dialect._replace(other_sites=None)).encode()):x}"
+        # How the notes of a folder are read.
+        self._reading_in = cache(lambda at: f" {dialect_id} {dialect.at(at).has_label_first:d}")
         self._is_changed = False
 
     def save(self) -> None:
@@ -166,8 +172,7 @@ class LinkCache(Scanner):
 
     def _stamp(self, path: str, version: str) -> str:
         """Return a note's version, with all else that its scan depends on."""
-        has_label_first = not self.dialect.is_editor and self.dialect.at(path).has_label_first
-        return f"{version} {self._dialect_id} {has_label_first:d}"
+        return version + self._reading_in(path[: path.rfind("/") + 1])
 
     @cached_property
     def _entries(self) -> dict[str, _Entry]:
