@@ -38,8 +38,11 @@ _VISIBILITY_KEY = re.compile(
     r"(?i)(?:\w+[-_])?(?:publish|public|share|draft|private|hidden|unlisted|visibility|password)"
     r"|(?:publish|pub|expiry|unpublish)[-_]?date|_?build|headless"
 )
+# Any other key with such a word, as `isPublic` or `shared`, counts only as a switch that is on.
+_PUBLISHING_WORD = re.compile("(?i)publi[cs]|share")
 # Tools that read YAML 1.1 take `yes` and `on` for `true`.
-_SWITCH = ("true", "false", "yes", "no", "on", "off")
+_ON = ("true", "yes", "on")
+_SWITCH = (*_ON, "false", "no", "off")
 # Hugo also reads fields from a JSON object at the top of a page.
 _JSON_FIELDS = re.compile(r'\{\s*"[^"\n]+"\s*:')
 
@@ -114,8 +117,8 @@ def _require_same_audience(source: NoteLines, target: NoteLines, now: float) -> 
     """Refuse a merge that would publish or hide the text of either note."""
     added, own = _values(source), _values(target)
     keys = [key for key in added | own if _audience(key, added) != _audience(key, own)]
-    # Any other switch that only the source has would come to hold for the target's text.
-    keys += [key for key, text in added.items() if text == "true" and key not in own]
+    # Any other switch that is on only in the source would come to hold for the target's text.
+    keys += [key for key, text in added.items() if text == "true" and own.get(key) != "true"]
     # A site shows no page before its date.
     if source.dialect.other_site and added.get("date") != own.get("date"):
         keys += ["date" for one in (added, own) if (instant(one.get("date", "")) or 0) > now]
@@ -124,7 +127,7 @@ def _require_same_audience(source: NoteLines, target: NoteLines, now: float) -> 
 
 
 def _values(note: NoteLines) -> dict[str, str]:
-    """Return the text of each field and page property, with a switch's in lower case."""
+    """Return each field and page property as text. A switch such as `True` is lowercased."""
     fields = note.scan.frontmatter.values.items()
     found = {key: " ".join(texts(value)) for key, value in fields}
     found |= {key: one.value for key, one in page_properties(note).items()}
@@ -134,8 +137,11 @@ def _values(note: NoteLines) -> dict[str, str]:
 def _audience(key: str, values: Mapping[str, str]) -> str:
     """Return the value of `key` if it bears on who sees the note, and else an empty text."""
     text = values.get(key, "")
-    # `published` may also be the date of a clipped article, and a page is no draft by default.
+    if text in _ON and _PUBLISHING_WORD.search(key):
+        return text
+    # `published` counts only as a switch, since a clipped article keeps its date there.
     bears = _VISIBILITY_KEY.fullmatch(key) or (key == "published" and text in _SWITCH)
+    # `draft: false` means the same as no `draft` field.
     return text if bears and (key, text) != ("draft", "false") else ""
 
 
