@@ -54,8 +54,12 @@ def read_note_bytes(path: AnyPath) -> bytes:
         with open(path, "rb", 0) as file:
             size = os.fstat(file.fileno()).st_size
             check_note_size(size)
-            # A pipe has no size, and only a buffer waits until it has given all that is asked for.
-            data = file.readall() if size else BufferedReader(file).read(MAX_NOTE_BYTES + 1)
+            if size:
+                data = file.readall()
+            else:
+                # A pipe reports no size, and an unbuffered read would return only its first part.
+                with BufferedReader(file) as buffered:
+                    data = buffered.read(MAX_NOTE_BYTES + 1)
     except OSError as error:
         raise read_error("the file cannot be read", error) from None
     check_note_size(len(data))

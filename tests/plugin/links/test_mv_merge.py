@@ -210,3 +210,9 @@ def test_a_note_can_get_another_notes_suffix(notetree, here):
     write(here, {"tour.md": "# Tour\n", "index.md": "[Tour](tour.md)\n"})
     assert notetree("mv", "tour.md", "tour.mdx").code == 0
     assert files_in(here) == {"tour.mdx": "# Tour\n", "index.md": "[Tour](tour.mdx)\n"}
+
+
+def test_an_empty_note_can_take_another(notetree, here):
+    write(here, {"A.md": "Hum.\n", "B.md": ""})
+    assert notetree("mv", "--merge", "A", "B").code == 0
+    assert files_in(here) == {"B.md": "# A\n\nHum.\n"}
