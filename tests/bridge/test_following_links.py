@@ -143,6 +143,13 @@ def test_an_edit_beside_a_section_that_gives_way_to_a_namesake_is_merged(approve
     )
 
 
+@pytest.mark.parametrize("heading", ["NOTES", "Notes!"])
+def test_a_respelled_heading_is_no_namesake(approve, here, heading):
+    edited = f"{G}\nMore on gutters.\n"
+    assert approve([move("G.md#Notes", f"#{heading}")], {"G.md": edited}) is None
+    assert notes_in(here)["G.md"].endswith(edited.replace("Notes", heading))
+
+
 def test_a_section_whose_links_are_repaired_is_no_namesake(serve, here):
     text = "# T\n\n[[#A]] [[#B]]\n\nAn index.\n\n## A\n\nApples.\n\n## B\n\nBeans.\n"
     write(here, VAULT | {"T.md": text})

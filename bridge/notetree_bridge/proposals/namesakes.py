@@ -22,9 +22,10 @@ from notetree_bridge.store.records import FileEdit, Proposal
 def mistaken_sections(
     proposal: Proposal, edits: Sequence[FileEdit], current: Contents
 ) -> Iterator[Obstacle]:
-    """Yield an obstacle for each section that gives way to a namesake, and has changed since.
+    """Yield an obstacle if the proposal replaces a section by a namesake, and a person changed it.
 
-    Any change to the note's headings counts, as it may have moved the section or added to it.
+    Any change to the note's headings counts too, since the person may have moved the section or
+    given it a subsection.
     """
     moved = _moved_headings(proposal, edits)
     for edit in edits:
@@ -48,13 +49,14 @@ def mistaken_sections(
 def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, set[str]]:
     """Return for each note the keys of the headings that moves took from it or gave to it.
 
-    A move also records the sections whose links it repaired. So a heading counts only if the move
-    changed it in two notes, or if it is the move's new heading.
+    A move's record also lists the sections in which it only repaired links. To leave those out, a
+    heading counts only if the move changed it in two notes, or renamed a section to it.
     """
     goals = {
         str(number): str(one["to"])
         for number, one in enumerate(operations_of(proposal), 1)
         if one.get("merge") or "#" in str(one.get("from"))
+        if not _only_respells(str(one["from"]), str(one["to"]))
     }
     changed = [
         (edit.old_path, move, heading)
@@ -69,6 +71,12 @@ def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, 
         if path and (counts[move, heading] > 1 or goals[move].strip().endswith(heading)):
             moved.setdefault(path, set()).add(heading_key(heading))
     return moved
+
+
+def _only_respells(source: str, goal: str) -> bool:
+    """Say whether a move changes only a heading's case or punctuation, which brings no namesake."""
+    old, new = (heading_key(one.partition("#")[2]) for one in (source, goal))
+    return "#" in goal and old == new
 
 
 def _sections(data: bytes | None) -> list[Section]:
