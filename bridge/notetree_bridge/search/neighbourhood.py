@@ -97,9 +97,9 @@ class Neighbourhood:
         return self._keys[path, data]
 
     def around(self, *states: Contents, has_backlinks: bool = True) -> Nearby:
-        """Return the files that matter to a change between these states, in which None is no file.
+        """Return the files that matter to a change between `states`, where None is a missing file.
 
-        Without `has_backlinks`, the notes that link to the changed ones are left out, and not read.
+        Pass `has_backlinks=False` to skip reading the notes that link to the changed ones.
         """
         names, links, places, broken = set[str](), set[str](), set[str](), set[str]()
         touched = {path for state in states for path in state}

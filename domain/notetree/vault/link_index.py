@@ -120,7 +120,7 @@ class LinkIndex:
         return "block" if name.startswith("^") else "heading"
 
     def anchor_fit(self, link: WrittenLink, file: str) -> Fit:
-        """Say how well a link's anchor fits `file`. If a site builds that, its slugs count too."""
+        """Say how well a link's anchor fits `file`. For a site's page, guessed slugs count too."""
         if not self.lost_anchor(link, file):
             return Fit.WHOLE
         dialect = self.dialect.at(file)

@@ -35,7 +35,7 @@ from notetree.vault.successors import Successors
 _MERGED = -1
 # An id that is at most this many lines from a heading belongs to it.
 _ID_REACH = 2
-# A side's section, the section of the merged note that it was matched with, and that one's line.
+# A pair holds a side's section, its match in the merged note, and the line of that match.
 _Pair = tuple[Section, Section | None, int | None]
 
 

@@ -153,7 +153,9 @@ def draft_merge(
 def _without_agreed_conflicts(
     file: VaultFile, outcome: FileOutcome, repaired: FileOutcome, options: MergeOptions
 ) -> FileOutcome:
-    """Settle each conflict of a note whose sides are equal in `repaired`, which has links repaired.
+    """Settle each conflict in a note whose two sides become equal once their links are repaired.
+
+    `repaired` is the same `outcome` after that repair.
 
     base: [[Roof#Slates]]      ours: [[Top#Slates]]      theirs: [[Roof#Tiles]]
     -> ours, which the repair then makes [[Top#Tiles]]
@@ -305,7 +307,7 @@ def _repair_links(
 
 
 def astray_summary(lines: Iterable[int]) -> str:
-    """Say on which lines a link leads astray. A file that is not read by lines has none.
+    """Return the message for a link that leads astray. `lines` is empty for a canvas.
 
     The message names no heading, since it may be printed for an encrypted note.
     """

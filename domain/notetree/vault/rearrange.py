@@ -120,7 +120,7 @@ def move_section(files: Snapshot, scanner: Scanner, path: str, heading: str, to:
 def merge_notes(
     files: Snapshot, scanner: Scanner, path: str, to: str, rules: Rules, now: float
 ) -> TextMove:
-    """Plan to put all of the note `path` at the end of the note `to`. `joined_notes` tells how."""
+    """Plan to put all of the note `path` at the end of the note `to`. See `joined_notes`."""
     if to == path:
         raise UsageError("a note cannot be merged into itself")
     joined, line = joined_notes(

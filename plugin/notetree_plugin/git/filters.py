@@ -37,7 +37,10 @@ def ignored_among(folder: Path, paths: Iterable[str], *, even_if_tracked: bool) 
 
 
 def ignored_places(folder: Path) -> list[str]:
-    """Return the untracked files that git ignores. A folder that has only such ends in a slash."""
+    """Return the untracked files that git ignores.
+
+    A folder that holds only ignored files is listed as a whole, with a slash at its end.
+    """
     listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     return records(try_git(folder, *listing).stdout)
 

@@ -95,7 +95,7 @@ class LinkCache(Scanner):
         self._content_id, self._present = repository.content_id, cache(present)
         self._prefix = "" if folder == "." else f"{folder}/"
         dialect_id = f"{zlib.crc32(repr(dialect._replace(other_sites=None)).encode()):x}"
-        # How the notes of a folder are read.
+        # This gives the part of a note's stamp that depends only on the dialect of its folder.
         self._reading_in = cache(lambda at: f" {dialect_id} {dialect.at(at).has_label_first:d}")
         self._is_changed = False
 

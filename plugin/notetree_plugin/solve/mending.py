@@ -257,7 +257,7 @@ class Mender(ABC):
         return [*left.values()]
 
     def _still_astray(self, disk: WorkingFile) -> list[int]:
-        """Return where an edited file still has the lines on which the merge led a link astray."""
+        """Return the numbers of a file's lines that still have a link which the merge misled."""
         if not (numbers := self._merged(None).astray.get(disk.path)):
             return []
         texts = disk.text_of(self._outcome(disk.path, None).content), disk.text

@@ -49,7 +49,7 @@ class Solver:
         merged = case.merge(choice := Choice(self.take))
         unsettled = {path: one for path, one in merged.items() if not one.outcome.is_clean}
         if all(one.outcome.is_only_astray for one in unsettled.values()):
-            # These need no answer and no markers, so all that did merge is written.
+            # A misled link has no sides to ask about or to mark, so the merged files are written.
             unsettled = {}
         if unsettled and self._ask and not self.take:
             merged = case.merge(choice := asked(case, unsettled, self._ask))
