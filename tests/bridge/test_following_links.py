@@ -219,3 +219,10 @@ def test_a_later_link_in_a_plain_note_gains_no_encrypted_heading(serve, repo):
     assert api.approve(proposal).is_success
     assert "Diagnosis" in repo.read("Secret/Own.md")
     assert repo.read("Open.md") == "[[G#Notes]]\n"
+
+
+def test_no_proposal_writes_an_encrypted_heading_into_a_plain_note(serve, repo):
+    files = {"Secret/G.md": G, "Open.md": "[[G#Notes]]\n"}
+    repo.commit({".gitattributes": "Secret/** filter=crypt\n", **files})
+    reply = serve().post("/proposals", json={"operations": [move("Secret/G.md#Notes", "#Cure")]})
+    assert (reply.status_code, "in the clear" in reply.json()["error"]) == (409, True)

@@ -37,6 +37,7 @@ from notetree_bridge.search.index import VaultIndex, folder_keys
 from notetree_bridge.search.neighbourhood import Contents, Neighbourhood
 from notetree_plugin.disk.vault import as_on_disk, is_linked_file, note_not_found
 from notetree_plugin.journal.folders import require_still_hidden
+from notetree_plugin.journal.guards import require_heading_stays_encrypted
 from notetree_plugin.settings.merging import load_merge_settings
 
 _SECTION = re.compile(f"(?is)(.*?(?:{'|'.join(map(re.escape, NOTE_SUFFIXES))}))#(.*)")
@@ -181,6 +182,9 @@ class Mover:
         moves = [one.plan(files) for one in batch if one.plan]
         merged = {path: goal for move in moves for path, goal in move.merged.items()}
         change = self._planned(lambda some: move_text(some, near.scanner, *moves), {*ends}, merged)
+        # Only a renamed heading or a merged note gives links a heading that they did not have.
+        for path in {one.new for one in batch if one.old == one.new or one.old in merged}:
+            require_heading_stays_encrypted(self._vault.root, change, path)
         self._take(change, causes_of(change, batch, self._files.contents(), near))
         for path in ends:
             self._files.at[path].is_stamped = True

@@ -27,7 +27,11 @@ from notetree_plugin.disk.vault import as_on_disk, on_disk
 from notetree_plugin.history.names import Name, Named, typed_name
 from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.journal.folders import files_below, require_still_hidden
-from notetree_plugin.journal.guards import require_safe_moves
+from notetree_plugin.journal.guards import (
+    require_heading_stays_encrypted,
+    require_name_stays_closed,
+    require_safe_moves,
+)
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.links.folder_move import plan_folder_move
 from notetree_plugin.links.linked_vault import LinkedVault
@@ -149,6 +153,9 @@ def _merged(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str]
     merged = merge_notes(files, scanner, source.path, target.path, rules, time.time())
     change = move_text(files, scanner, merged)
     require_still_hidden(vault.root, dict(as_on_disk(vault.root, change).flows()))
+    require_safe_moves(vault.root, as_on_disk(vault.root, change))
+    require_heading_stays_encrypted(vault.root, change, target.path)
+    require_name_stays_closed(vault.root, change, target.path)
     return change, target.path
 
 
@@ -157,17 +164,26 @@ def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str
     files, scanner, (path, heading, _) = vault.current, vault.scanner, source
     if not heading:
         new = _new_path(vault, source, goal)
-        return move_file(files, scanner, path, new), new
+        change = move_file(files, scanner, path, new)
+        # The links hold the old name already, so only another name gives anything away.
+        if basename(new) != basename(path):
+            require_name_stays_closed(vault.root, change, new)
+        return change, new
     target = Named(path, goal.typed[1:]) if goal.typed[:1] == "#" else None
     # In `mv Plan#Old Plan#New`, both are the same note, even if several are called Plan.
     target = target or ("#" in goal.typed and goal.among([path])) or _existing(vault, goal)
     if target and target.heading and target.path == path:
         renamed = rename_heading(files, scanner, path, heading, target.heading)
-        return move_text(files, scanner, renamed), f"{path}#{target.heading}"
+        change = move_text(files, scanner, renamed)
+        require_heading_stays_encrypted(vault.root, change, path)
+        require_name_stays_closed(vault.root, change, path)
+        return change, f"{path}#{target.heading}"
     if target.heading if target else "#" in goal.typed:
         raise UsageError("move the section to a note first, and then rename it")
     new = target.path if target else _new_path(vault, source, goal)
-    return move_text(files, scanner, move_section(files, scanner, path, heading, new)), new
+    change = move_text(files, scanner, move_section(files, scanner, path, heading, new))
+    require_name_stays_closed(vault.root, change, new)
+    return change, new
 
 
 def _existing(vault: LinkedVault, goal: Name) -> Named | None:

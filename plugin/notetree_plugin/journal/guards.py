@@ -12,7 +12,7 @@ from notetree_plugin.disk.vault import IS_WINDOWS, followed, require_plain_names
 from notetree_plugin.git.attributes import may_name_a_filter
 from notetree_plugin.git.filters import filters_of, ignored_among
 from notetree_plugin.git.state import working_tree_top
-from notetree_plugin.settings.local import closed_in
+from notetree_plugin.settings.local import closed_in, owner_scope
 from notetree_plugin.settings.museignore import ignore_rule
 
 # The seconds that git gets to name a filter, where no usual attribute file has one.
@@ -63,6 +63,38 @@ def require_like_filters(
                 f"git has another filter for {target} than for {source}, so the text could lose "
                 "its encryption; move it by hand, and run notetree check --fix"
             )
+
+
+def require_name_stays_closed(root: Path, change: Change, file: str) -> None:
+    """Refuse a change whose repairs write a closed file's name or heading into an open note.
+
+    Only the user's `ignore` setting counts. `templates`, though closed by default, is no secret.
+    """
+    is_closed = owner_scope(root).ignores
+    linking = (path for path in _repaired(change, file) if not is_closed(path))
+    if is_closed(file) and (note := next(linking, None)):
+        raise ConflictError(
+            f"{file} is closed to agents, and the repaired link in {note} would give away its "
+            "name or heading; take that link out first, or make the change by hand"
+        )
+
+
+def require_heading_stays_encrypted(root: Path, change: Change, file: str) -> None:
+    """Refuse a change whose repairs write a heading of an encrypted note into a plain one."""
+    linking = _repaired(change, file)
+    filters = _filters(root, [file, *linking]) if linking else {}
+    plain = (path for path in linking if filters.get(path) != filters.get(file))
+    if file in filters and (note := next(plain, None)):
+        raise ConflictError(
+            f"git has another filter for {note} than for {file}, so the repaired link would show "
+            "the new heading in the clear; take that link out first, or make the change by hand"
+        )
+
+
+def _repaired(change: Change, file: str) -> list[str]:
+    """Return the files whose links a move to `file` repairs, without the two ends of the move."""
+    ends = {file, *(change.files[file].sources if file in change.files else ())}
+    return sorted(path for path, one in change.files.items() if path not in ends and one.after)
 
 
 def is_treated_alike(root: Path, path: str, copy: str) -> bool:

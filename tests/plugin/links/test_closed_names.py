@@ -1,4 +1,4 @@
-"""A repair that nobody asked for gives away nothing of a closed or an encrypted note."""
+"""A repair gives away nothing of a closed or an encrypted note."""
 
 import pytest
 
@@ -121,3 +121,23 @@ def test_git_is_asked_once_about_a_plain_target_of_many_links(repo, monkeypatch)
     guard = guards.LinkGuard(repo.root)
     assert all(guard.may_link(note, "Roof.md") for note in ("a.md", "b.md", "c.md"))
     assert asked == ["Roof.md"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("Visit.md", "Private/Diagnosis.md"), "closed to agents"),
+        (("Visit.md#Then", "Private/Diagnosis.md"), "closed to agents"),
+        (("--merge", "Visit.md", "Private/Old.md"), "closed to agents"),
+        (("Private/Old.md#Then", "#Diagnosis"), "closed to agents"),
+        (("Secret/Log.md#Results", "#Diagnosis"), "in the clear"),
+        (("--merge", "Secret/Log.md", "Secret/Own.md"), "in the clear"),
+    ],
+)
+def test_mv_refuses_to_write_a_secret_into_an_open_note(repo, notetree, arguments, cause):
+    links = "[[Visit#Then]] [[Old#Then]] [[Log#Results]]\n"
+    repo.commit({**BASE, **NOTES, "Private/Old.md": "## Then\n", "Open.md": links})
+    assert cause in notetree("mv", *arguments).err
+    assert repo.read("Open.md") == links
+    repo.write({"Open.md": "Today.\n"})
+    assert notetree("mv", *arguments).code == 0
