@@ -14,3 +14,8 @@ def now_ms() -> int:
 def iso(milliseconds: int) -> str:
     moment = _EPOCH + timedelta(milliseconds=milliseconds)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def local_now() -> datetime:
+    """Return the time in the server's own zone, which says what day it is."""
+    return datetime.now().astimezone()

@@ -17,6 +17,7 @@ class Role(StrEnum):
 class Scope(StrEnum):
     NOTES_READ = "notes:read"
     PROPOSALS_WRITE = "proposals:write"
+    ATTACHMENTS_READ = "attachments:read"
     METRICS_READ = "metrics:read"
 
 
@@ -24,6 +25,8 @@ class Action(Enum):
     # Asking what one's own token may do.
     IDENTIFY = auto()
     READ = auto()
+    # Reading the bytes of attachments.
+    DOWNLOAD = auto()
     PROPOSE = auto()
     APPROVE = auto()
     ADMINISTER = auto()
@@ -41,15 +44,19 @@ class Feature(StrEnum):
     FINDING = "finding"
     # With summaries, warnings and withdrawing.
     CHANGE_SETS = "change_sets"
+    # Listing and reading them, the operations `attach` and `append`, and `sources`.
+    ATTACHMENTS = "attachments"
 
 
 _SCOPES = {
     Action.READ: Scope.NOTES_READ,
+    Action.DOWNLOAD: Scope.ATTACHMENTS_READ,
     Action.PROPOSE: Scope.PROPOSALS_WRITE,
     Action.MONITOR: Scope.METRICS_READ,
 }
 
 # The hosted Hub's scopes, as ours. There, whoever may write may also read.
+# The Hub serves no attachment's bytes, so none of its scopes was given for that.
 HOSTED_SCOPES = {
     "vault:read": (Scope.NOTES_READ,),
     "propose": (Scope.PROPOSALS_WRITE,),
@@ -85,6 +92,7 @@ class Caller:
             return False
         return self.role is Role.ADMIN or {
             Action.READ: True,
+            Action.DOWNLOAD: True,
             Action.PROPOSE: self.role is not Role.VIEWER,
             Action.APPROVE: self.role is Role.EVALUATOR and self.evaluator_may_approve,
         }.get(action, False)

@@ -83,6 +83,7 @@ def _may(action: Action) -> Callable[..., Visit]:
 
 Anyone = Annotated[Visit, Depends(_may(Action.IDENTIFY))]
 Reader = Annotated[Visit, Depends(_may(Action.READ))]
+Downloader = Annotated[Visit, Depends(_may(Action.DOWNLOAD))]
 Proposer = Annotated[Visit, Depends(_may(Action.PROPOSE))]
 Approver = Annotated[Visit, Depends(_may(Action.APPROVE))]
 Monitor = Annotated[Visit, Depends(_may(Action.MONITOR))]

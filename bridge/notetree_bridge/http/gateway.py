@@ -90,6 +90,8 @@ class _Gateway:
         if body.get("operations") is not None:
             # The store would pass over them, and keep a proposal that empties a note.
             raise ApiError(501, "NOT_IMPLEMENTED", "the store behind a gateway has no change sets")
+        if body.get("sources"):
+            raise ApiError(501, "NOT_IMPLEMENTED", "the store behind a gateway keeps no sources")
         paths = [body["path"]] if "path" in body else []
         return await self._forward(request, access, "proposals", body, paths)
 

@@ -3,6 +3,7 @@
 from fastapi import FastAPI
 
 from notetree_bridge.http import (
+    attachments,
     finding,
     monitoring,
     notes,
@@ -23,7 +24,7 @@ def self_hosted_app(hub: Hub) -> FastAPI:
     app.state.hub, app.state.limits = hub, Limits(hub.settings)
     # `/notes/facets` must come before the route of a note, and `review_site` takes what is left.
     api, pages = (
-        (finding, notes, proposals, operator, monitoring),
+        (finding, notes, attachments, proposals, operator, monitoring),
         (review, review_queue, review_batch, review_site),
     )
     for routes in (*api, *pages):

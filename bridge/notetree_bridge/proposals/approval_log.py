@@ -47,9 +47,8 @@ def has_log(root: Path, proposal: Proposal) -> bool:
 
 def log_text(approved: Proposal, log: OwedLog) -> str:
     """Unlike the Hub's, it has no excerpt: that would outlive the note, and every purge."""
-    intent = ((approved.texts and approved.texts.intent) or "").strip()
-    # A link in a log would be a backlink, and would break when its target moves.
-    intent = re.sub(r"\[\[+|\]\]+|(?<=\])(?=\()", lambda found: found[0][:1] or " ", intent)
+    intent = _unlinked((approved.texts and approved.texts.intent) or "")
+    sources = (approved.texts and approved.texts.sources) or ()
     fields = {
         "kind": "approval_log",
         "proposal_id": approved.id,
@@ -59,8 +58,14 @@ def log_text(approved: Proposal, log: OwedLog) -> str:
         "proposed_by": approved.proposed_by,
         "intent": intent[:_MAX_INTENT] + "…" * (len(intent) > _MAX_INTENT) or None,
         "source": approved.source,
+        "sources": [*map(_unlinked, sources)] or None,
         "reviewer_edited": approved.reviewer_edited,
         **log.evidence,
     }
     part = "A part of the" if approved.parts else "The"
     return revised("", f"{part} proposal {approved.id} was approved.", fields)
+
+
+def _unlinked(text: str) -> str:
+    """Return text without links. One in a log would be a backlink, and break on a move."""
+    return re.sub(r"\[\[+|\]\]+|(?<=\])(?=\()", lambda found: found[0][:1] or " ", text.strip())

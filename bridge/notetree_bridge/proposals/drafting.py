@@ -4,26 +4,33 @@ import hashlib
 import json
 import uuid
 from collections.abc import Sequence
+from datetime import datetime
 from functools import partial
 
+from notetree.markdown.parse import is_note_path
 from notetree.render.diff_markdown import code_span
 from notetree.text.lines import to_json, with_lf
 from notetree.vault.names import require_free
 from notetree_bridge.auth.rights import Action, Caller
-from notetree_bridge.clock import now_ms
+from notetree_bridge.clock import local_now, now_ms
 from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.lineage import normalize_external_ref
+from notetree_bridge.proposals.appends import Appender
 from notetree_bridge.proposals.code_notes import require_no_code_written
 from notetree_bridge.proposals.content import change_of, paths_to_judge, text_of, with_sources
 from notetree_bridge.proposals.earlier import EarlierStates
 from notetree_bridge.proposals.operations import ChangeSet
 from notetree_bridge.proposals.wire import (
+    DAILY,
+    AppendOperation,
+    AttachOperation,
     DeleteOperation,
     Draft,
     MoveOperation,
     Operation,
     ReplaceOperation,
     WriteOperation,
+    recorded,
     sent,
 )
 from notetree_bridge.search.index import VaultIndex
@@ -45,14 +52,17 @@ def drafted(
     draft: Draft,
     author: Caller,
     key: str | None = None,
+    local_time: datetime | None = None,
 ) -> Proposal:
     """Return a proposal that is checked as far as it can be without being stored."""
     # What changed before the proposal must not be taken for a later change.
     index.read_recent()
     root = index.vault.root
     now, proposal_id = now_ms(), str(uuid.uuid4())
-    changes, may_read = ChangeSet(index, partial(earlier.find, author.sub)), author.may(Action.READ)
-    if operations := draft.operations:
+    may_read = author.may(Action.READ)
+    appender = Appender(index, local_time or local_now(), may_read)
+    changes = ChangeSet(index, partial(earlier.find, author.sub), appender)
+    if operations := appender.resolved(draft.operations or []):
         if not may_read and any(map(_tells_of_text, operations)):
             raise forbidden(
                 "replace, move, add and remove tell of a note's text, and need notes:read"
@@ -92,7 +102,8 @@ def drafted(
             "\n".join([_LEAD, *map(_described, operations)]) if operations else draft.body,
             draft.frontmatter or {},
             _request_hash(draft),
-            sent(operations) if operations else None,
+            recorded(operations) or None,
+            sources=[*dict.fromkeys(filter(None, map(str.strip, draft.sources or ())))] or None,
             edits=edits,
         ),
     )
@@ -121,7 +132,8 @@ def _require_like_filters(
         flows = [*moved, *with_sources(change_of(edits), notes).flows()]
     else:
         # An answer that depended on the text would let this caller test guesses at it.
-        flows = [(edits[0].name, edit.name) for edit in edits[1:]]
+        notes_named = [edit.name for edit in edits if is_note_path(edit.name)]
+        flows = [(notes_named[0], name) for name in notes_named[1:]]
 
     def spelled(path: str) -> str:
         return on_disk(vault.root, path).relative_to(vault.root).as_posix()
@@ -132,7 +144,7 @@ def _require_like_filters(
 def _tells_of_text(operation: Operation) -> bool:
     if isinstance(operation, WriteOperation):
         return bool(operation.add or operation.remove)
-    return not isinstance(operation, DeleteOperation)
+    return isinstance(operation, ReplaceOperation | MoveOperation)
 
 
 def _described(operation: Operation) -> str:
@@ -144,6 +156,11 @@ def _described(operation: Operation) -> str:
     name = code_span(operation.path)
     if isinstance(operation, DeleteOperation):
         return f"Delete {name}.\n"
+    if isinstance(operation, AttachOperation):
+        return f"Attach {name}.\n"
+    if isinstance(operation, AppendOperation):
+        place = f", under {code_span(operation.heading)}" if operation.heading else ""
+        return f"Append to {name}{place}:\n\n{_as_code(operation.text)}"
     if isinstance(operation, ReplaceOperation):
         return f"In {name}, replace\n\n{_as_code(operation.old)}\nwith\n\n{_as_code(operation.new)}"
     fields = {
@@ -172,9 +189,13 @@ def create(
     key: str | None,
 ) -> Proposal:
     """With an idempotency key, the same request again gives the first one's proposal."""
+    local_time = local_now()
+    # On another day, the same request means another note.
+    if key and any(one.path == DAILY for one in draft.appends):
+        key = f"{key}\n{local_time.date()}"
     key = key and stored_key(vault_id, author, key)
     proposal = store.by_key(key) or store.add(
-        drafted(index, earlier, vault_id, draft, author, key or None)
+        drafted(index, earlier, vault_id, draft, author, key or None, local_time)
     )
     if key and (proposal.texts and proposal.texts.request_hash) != _request_hash(draft):
         raise ApiError(
@@ -190,8 +211,9 @@ def stored_key(vault_id: str, author: Caller, key: str) -> str:
 
 def _request_hash(draft: Draft) -> str:
     """It is stored, so a key that a request lacks must not change it."""
-    request = {name: getattr(draft, name) for name in Draft.model_fields if name != "operations"}
-    return _hash(request | ({"operations": sent(draft.operations)} if draft.operations else {}))
+    later = {"operations": sent(draft.operations or []), "sources": draft.sources}
+    request = {name: getattr(draft, name) for name in Draft.model_fields if name not in later}
+    return _hash(request | {name: value for name, value in later.items() if value})
 
 
 def _hash(value: object) -> str:

@@ -16,6 +16,8 @@ from notetree.records.values import NULL
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import line_endings, usual_ending, with_lf
 from notetree.text.words import nfc
+from notetree_bridge.proposals.appends import Appender
+from notetree_bridge.proposals.attaching import attach
 from notetree_bridge.proposals.code_notes import RUNS_CODE
 from notetree_bridge.proposals.draft_files import (
     MOST_BYTES,
@@ -29,7 +31,10 @@ from notetree_bridge.proposals.earlier import FindState, as_it_was_read
 from notetree_bridge.proposals.moving import Mover
 from notetree_bridge.proposals.wire import (
     MOST_FILES,
+    AppendOperation,
+    AttachOperation,
     MoveOperation,
+    NoteOperation,
     Operation,
     ReplaceOperation,
     WriteOperation,
@@ -42,7 +47,8 @@ from notetree_plugin.disk.vault import note_not_found
 class ChangeSet:
     """Turns the operations of one proposal into file edits."""
 
-    def __init__(self, index: VaultIndex, find: FindState) -> None:
+    def __init__(self, index: VaultIndex, find: FindState, appender: Appender) -> None:
+        self._appender = appender
         self._vault, self._find, self._files = index.vault, find, DraftFiles(index.vault)
         self.mover = Mover(index, self._files)
         # The path of each note whose state was named, and whether the id fitted.
@@ -90,12 +96,18 @@ class ChangeSet:
         if isinstance(operation, MoveOperation):
             self.mover.add(operation, number, lambda file: self._take_base(file, operation))
             return
+        if isinstance(operation, AttachOperation):
+            self.mover.finish()
+            attach(self._files, operation)
+            return
         if not is_note_path(vault_path(operation.path)):
             raise invalid_path("name a whole note with its extension")
         self.mover.finish()
         self._take_base(file := self._files.open(operation.path), operation)
         if isinstance(operation, WriteOperation):
             self._write(file, operation)
+        elif isinstance(operation, AppendOperation):
+            self._put(file, self._appender.text_after(operation, file))
         elif file.data is None:
             raise note_not_found(file.path)
         elif isinstance(operation, ReplaceOperation):
@@ -103,7 +115,7 @@ class ChangeSet:
         else:
             file.data = None
 
-    def _take_base(self, file: DraftFile, operation: Operation) -> None:
+    def _take_base(self, file: DraftFile, operation: NoteOperation) -> None:
         """Check an operation's `base_state_id`.
 
         If a new body was written for an older state of the note, that state becomes its base.

@@ -15,6 +15,9 @@ MAX_REASON = 20_000
 # How the state id of a change set starts. The ids of its choices then number their notes.
 SET_STATE = "set1_"
 _MOST_KEYS, _MAX_KEY = 32, 64
+_MOST_SOURCES, _MAX_SOURCE = 32, 2000
+# The path of an `append` that means today's note.
+DAILY = "daily"
 
 
 def _plain_json(value: dict[str, Any]) -> dict[str, Any]:
@@ -32,6 +35,9 @@ def _inline(kinds: Any) -> WithJsonSchema:
 
 Fields = Annotated[dict[str, Any], AfterValidator(_plain_json)]
 VaultPath = Annotated[Text, Field(max_length=1024)]
+Sources = Annotated[
+    list[Annotated[Text, Field(max_length=_MAX_SOURCE)]], Field(max_length=_MOST_SOURCES)
+]
 Members = dict[Text, list[Text]]
 
 
@@ -68,6 +74,25 @@ class ReplaceOperation(_Operation):
     new: Text
 
 
+class AppendOperation(_Operation):
+    """Add to the end of a section or note, which is made if need be. Path `daily` is today's."""
+
+    op: Literal["append"]
+    path: VaultPath
+    text: Text = Field(min_length=1)
+    heading: Text = Field(default="", max_length=1024)
+
+
+class AttachOperation(_Request):
+    """Add an image, PDF or other attachment of up to 10 MB."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    op: Literal["attach"]
+    path: VaultPath
+    base64: str = Field(repr=False)
+
+
 class MoveOperation(_Operation):
     """Rename a file (A.md to B.md), a folder (F/ to archive/F/) or a heading (A.md#Old to
     A.md#New), or move a section to the end of a note, which may be new (A.md#Part to B.md).
@@ -86,7 +111,10 @@ class DeleteOperation(_Operation):
     path: VaultPath
 
 
-Operation = WriteOperation | ReplaceOperation | MoveOperation | DeleteOperation
+NoteOperation = (
+    WriteOperation | ReplaceOperation | AppendOperation | MoveOperation | DeleteOperation
+)
+Operation = NoteOperation | AttachOperation
 Operations = Annotated[
     list[Annotated[Operation, Field(discriminator="op"), _inline(Operation)]],
     Field(min_length=1, max_length=MOST_FILES),
@@ -95,6 +123,11 @@ Operations = Annotated[
 
 def sent(operations: list[Operation]) -> list[dict[str, object]]:
     return [one.model_dump(by_alias=True, exclude_unset=True) for one in operations]
+
+
+def recorded(operations: list[Operation]) -> list[dict[str, object]]:
+    """Return the operations for the record. An attachment's bytes are kept only in its edit."""
+    return [{key: one[key] for key in one if key != "base64"} for one in sent(operations)]
 
 
 class Draft(_Request):
@@ -111,6 +144,11 @@ class Draft(_Request):
     external_ref: Any = Field(None, description="A valid ref stands until a lookup gives one.")
     labels: list[Text] | None = None
     source: Text | None = None
+    sources: Sources | None = Field(None, description="URLs, repositories or vault paths used.")
+
+    @property
+    def appends(self) -> list[AppendOperation]:
+        return [one for one in self.operations or () if isinstance(one, AppendOperation)]
 
     @property
     def ignored_keys(self) -> list[str]:
@@ -234,6 +272,7 @@ class Record(BaseModel):
     base_state_id: str | None = None
     external_ref: str | None = None
     source: str | None = None
+    sources: list[str] | None = Field(default=None, description="Where its content came from.")
     decided_by: str | None = None
     approval_log_written: bool | None = None
     approval_log_path: str | None = None
@@ -300,6 +339,7 @@ def record_of(
         frontmatter=texts.frontmatter if texts else {},
         intent=texts.intent if texts else None,
         operations=texts.operations if texts else None,
+        sources=texts.sources if texts else None,
         reason=texts.reason if texts else None,
         resolutions=texts.resolutions if texts else None,
         edits=verdict.get("edits") or None,

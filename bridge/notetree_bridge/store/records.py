@@ -104,6 +104,8 @@ class Texts:
     # If the reviewer chose, settled or reworded anything: that verdict's `key`, their `edits`, and
     # the `warnings` for what was written.
     verdict: dict[str, Any] | None = None
+    # Where the proposer says that its content came from.
+    sources: list[str] | None = None
     edits: tuple[FileEdit, ...] = ()
 
 

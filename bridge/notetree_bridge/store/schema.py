@@ -55,6 +55,7 @@ texts = sa.Table(
     sa.Column("resolutions", sa.JSON(none_as_null=True)),
     sa.Column("taken", sa.JSON(none_as_null=True)),
     sa.Column("verdict", sa.JSON(none_as_null=True)),
+    sa.Column("sources", sa.JSON(none_as_null=True)),
 )
 # The files of a proposal. `purge` deletes these too.
 edits = sa.Table(

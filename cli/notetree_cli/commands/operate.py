@@ -52,7 +52,8 @@ def token(
         list[Scope] | None,
         typer.Option(
             metavar="NAME",
-            help="Narrow the role to notes:read, proposals:write or metrics:read. Repeatable.",
+            help="Narrow the role to notes:read, attachments:read, proposals:write or "
+            "metrics:read. Repeatable.",
         ),
     ] = None,
     expires: Annotated[str, typer.Option(metavar="DURATION", help="Such as 12h or 90d.")] = "30d",

@@ -1,10 +1,11 @@
-"""Find the template that Obsidian's settings name for the notes of days, weeks or months."""
+"""Read Obsidian's settings for the notes of days, weeks or months, and find their template."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from notetree.errors import InputError
 from notetree.merge.options import Period
@@ -15,6 +16,33 @@ from notetree_plugin.disk.files import read_note_bytes
 _PERIODIC = "plugins/periodic-notes/data.json"
 _DAILY, _CALENDAR = "daily-notes.json", "plugins/calendar/data.json"
 _ADJECTIVES = {Period.DAY: "daily", Period.WEEK: "weekly", Period.MONTH: "monthly"}
+
+
+class PeriodSettings(NamedTuple):
+    """Where the notes of a period go. What is not set is an empty text."""
+
+    folder: str
+    template: str
+    # The note's name below the folder, as a format of moment.js.
+    format: str
+
+
+def daily_settings(vault: Path) -> PeriodSettings:
+    """Return the settings by which Obsidian makes today's note, or raise if they are not known."""
+    if not (vault / ".obsidian").is_dir():
+        raise InputError("the vault has no .obsidian folder to say where daily notes go")
+    for name in (_PERIODIC, _DAILY):
+        if os.path.lexists(vault / ".obsidian" / name) and _parsed(vault, name) is None:
+            raise InputError(f".obsidian/{name} cannot be read as JSON")
+    found = [*_settings(vault, Period.DAY)]
+    # A plugin that is switched off leaves its settings behind.
+    plugins = _parsed(vault, "community-plugins.json")
+    return found[-1 if isinstance(plugins, list) and "periodic-notes" not in plugins else 0]
+
+
+def template_files(name: str) -> tuple[str, ...]:
+    """Return the paths that the setting for a template may mean."""
+    return (f"{name}.md", name) if name else ()
 
 
 def read_template(root: Path, is_changed: Callable[[str], bool], path: str, period: Period) -> str:
@@ -28,10 +56,10 @@ def read_template(root: Path, is_changed: Callable[[str], bool], path: str, peri
     vaults = (root / folder for folder in Path(path).parents)
     if not (vault := next((one for one in vaults if (one / ".obsidian").is_dir()), None)):
         return ""
-    named = [(_text(folder), _text(name)) for folder, name in _settings(vault, period)]
+    named = [*_settings(vault, period)]
     # Of several templates, that of the folder which holds the note comes first.
-    named.sort(key=lambda one: -len(one[0]) if note.is_relative_to(vault / one[0]) else 1)
-    files = (file for _, name in named if name for file in (f"{name}.md", name))
+    named.sort(key=lambda one: -len(one.folder) if note.is_relative_to(vault / one.folder) else 1)
+    files = (file for one in named for file in template_files(one.template))
     file, text = next(((file, text) for file in files if (text := _read(vault, file))), ("", ""))
     settings = _PERIODIC, _DAILY if period is Period.DAY else _CALENDAR
     deciding = (vault / one for one in (file, *(f".obsidian/{name}" for name in settings)))
@@ -39,28 +67,39 @@ def read_template(root: Path, is_changed: Callable[[str], bool], path: str, peri
     return "" if is_stale else text
 
 
-def _settings(vault: Path, period: Period) -> Iterator[tuple[object, object]]:
-    """Yield each folder and template that is set for a period. Periodic Notes' come first."""
+def _settings(vault: Path, period: Period) -> Iterator[PeriodSettings]:
+    """Yield each plugin's settings for a period. Periodic Notes' come first."""
     periodic = _read_json(vault, _PERIODIC)
     # Version 1 of that plugin has several sets of settings, and earlier versions have one.
     sets = periodic.get("calendarSets")
-    entries = [_mapping(one).get(period) for one in sets] if isinstance(sets, list) else []
+    sets = [*map(_mapping, sets)] if isinstance(sets, list) else []
+    sets.sort(key=lambda one: one.get("id") != periodic.get("activeCalendarSet"))
+    entries = [one.get(period) for one in sets]
     for entry in map(_mapping, entries or [periodic.get(_ADJECTIVES[period])]):
-        if entry.get("enabled", True):
-            yield entry.get("folder"), entry.get("templatePath") or entry.get("template")
+        if entry and entry.get("enabled", True):
+            template = "templatePath" if entry.get("templatePath") else "template"
+            yield _picked(entry, "folder", template, "format")
     if period is Period.DAY:
-        daily = _read_json(vault, _DAILY)
-        yield daily.get("folder"), daily.get("template")
+        yield _picked(_read_json(vault, _DAILY), "folder", "template", "format")
     if period is Period.WEEK:
         calendar = _read_json(vault, _CALENDAR)
-        yield calendar.get("weeklyNoteFolder"), calendar.get("weeklyNoteTemplate")
+        yield _picked(calendar, "weeklyNoteFolder", "weeklyNoteTemplate", "weeklyNoteFormat")
+
+
+def _picked(settings: dict[str, Any], *keys: str) -> PeriodSettings:
+    return PeriodSettings(*(_text(settings.get(key)) for key in keys))
 
 
 def _read_json(vault: Path, name: str) -> dict[str, Any]:
+    return _mapping(_parsed(vault, name))
+
+
+def _parsed(vault: Path, name: str) -> object:
+    """Return the value in one of Obsidian's files, or None if it is missing or no JSON."""
     try:
-        return _mapping(json.loads(_read(vault, f".obsidian/{name}")))
+        return json.loads(_read(vault, f".obsidian/{name}"))
     except (ValueError, RecursionError):
-        return {}
+        return None
 
 
 def _read(vault: Path, path: str) -> str:

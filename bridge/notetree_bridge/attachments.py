@@ -1,0 +1,204 @@
+"""List and read the attachments of a vault, in the shape of `knowtation.attachment/v0`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import sha256
+from posixpath import basename, splitext
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from notetree.errors import InvalidPathError, LimitError, TooLargeError
+from notetree.limits import MAX_NOTE_BYTES
+from notetree.paths import vault_path
+from notetree.text.words import nfc
+from notetree.vault.link_index import link_key
+from notetree_bridge.clock import iso
+from notetree_bridge.errors import ApiError, Text, not_found
+from notetree_bridge.search.finder import NumberCursor, page_of
+from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.search.neighbourhood import Neighbourhood, is_settings_path
+from notetree_plugin.disk.vault import Vault
+
+MAX_BYTES = MAX_NOTE_BYTES
+TOO_LARGE = "the attachment is larger than the limit of 10 MB"
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+# By suffix. The answers of `mimetypes` differ between systems and versions of Python.
+TYPES = {
+    **{kind: f"image/{kind}" for kind in ("avif", "bmp", "gif", "heic", "jpeg", "png", "tiff")},
+    "jpg": "image/jpeg",
+    "svg": "image/svg+xml",
+    "tif": "image/tiff",
+    "webp": "image/webp",
+    "mkv": "video/x-matroska",
+    "mov": "video/quicktime",
+    "mp4": "video/mp4",
+    "ogv": "video/ogg",
+    "webm": "video/webm",
+    "3gp": "video/3gpp",
+    "flac": "audio/flac",
+    "m4a": "audio/mp4",
+    "mp3": "audio/mpeg",
+    "ogg": "audio/ogg",
+    "opus": "audio/ogg",
+    "wav": "audio/wav",
+    "pdf": "application/pdf",
+    "epub": "application/epub+zip",
+    "doc": "application/msword",
+    "docx": f"{_OFFICE}.wordprocessingml.document",
+    "xls": "application/vnd.ms-excel",
+    "xlsx": f"{_OFFICE}.spreadsheetml.sheet",
+    "ppt": "application/vnd.ms-powerpoint",
+    "pptx": f"{_OFFICE}.presentationml.presentation",
+    "zip": "application/zip",
+}
+# How the images start that every browser shows and that hold no code.
+_RASTER = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+    "image/avif": rb"(?s)....ftypavi[fs]",
+    "image/bmp": rb"(?s)BM....\0\0\0\0",
+}
+_PAGE, _MOST_LINKED = 100, 64
+
+Record = dict[str, Any]
+
+
+class AttachmentQuery(BaseModel):
+    # A filter that is passed over would give every attachment.
+    model_config = ConfigDict(extra="forbid")
+
+    folder: Text = Field(default="", description="With its subfolders.")
+    path: Text = ""
+    note_ref: Text = Field(default="", description="note:PATH, for those that this note links to.")
+    mime_class: Literal["", "image", "video", "audio", "document", "unknown"] = ""
+    source: Literal["", "vault_file", "mist_blob", "embedded_url", "connector_ref"] = ""
+    storage_kind: Literal["", "vault_blob", "external_link"] = ""
+    limit: int = Field(default=0, ge=0, le=500, description="0 means 100.")
+    cursor: NumberCursor = ""
+    vault_id: str = ""
+
+
+def suffix_of(path: str) -> str:
+    return splitext(path)[1][1:].lower()
+
+
+def raster_type(data: bytes) -> str | None:
+    """Return the media type of a plain image by its bytes, or None for anything else."""
+    return next((kind for kind, start in _RASTER.items() if re.match(start, data)), None)
+
+
+def attachment_id(path: str) -> str:
+    return f"att_file_{sha256(f'file:{path}'.encode()).hexdigest()[:32]}"
+
+
+def list_attachments(index: VaultIndex, wanted: AttachmentQuery) -> Record:
+    """Return a page of the attachments that fit, in the order of their paths."""
+    paths = _paths(index)
+    if wanted.source not in ("", "vault_file") or wanted.storage_kind == "external_link":
+        paths = []
+    if folder := wanted.folder.strip("/"):
+        start = f"{nfc(vault_path(folder))}/"
+        paths = [path for path in paths if path.startswith(start)]
+    if wanted.path:
+        paths = [*{nfc(vault_path(wanted.path))}.intersection(paths)]
+    if wanted.mime_class:
+        paths = [path for path in paths if _class_of(path) == wanted.mime_class]
+    if wanted.note_ref:
+        note = nfc(vault_path(wanted.note_ref.removeprefix("note:")))
+        paths = sorted(set(_linked_from(index, note)).intersection(paths))
+    page, rest = page_of(paths, wanted.cursor, wanted.limit or _PAGE)
+    records = [record for path in page if (record := _record(index.vault, path))]
+    return {"attachments": records, "truncated": bool(rest["next_cursor"])} | rest
+
+
+def find_attachment(index: VaultIndex, wanted_id: str) -> str:
+    """Return the path of an attachment. One that is closed is not found, like one that is gone."""
+    if path := next((one for one in _paths(index) if attachment_id(one) == wanted_id), None):
+        return path
+    raise _not_found()
+
+
+def describe_attachment(index: VaultIndex, path: str) -> Record:
+    """Return an attachment's record, with the open notes that link to it."""
+    if (record := _record(index.vault, path)) is None:
+        raise _not_found()
+    notes = _linking_to(index, path)
+    refs = [f"note:{note}" for note in notes[:_MOST_LINKED]]
+    return record | {"linked_note_refs": refs, "truncated": len(refs) < len(notes)}
+
+
+def read_attachment(vault: Vault, path: str) -> bytes:
+    try:
+        data = vault.for_path(path).read_for_writing(path)[1]
+    except TooLargeError:
+        raise LimitError(TOO_LARGE) from None
+    if data is None:
+        raise _not_found()
+    return data
+
+
+def _not_found() -> ApiError:
+    return not_found("Attachment not found")
+
+
+def _paths(index: VaultIndex) -> list[str]:
+    """Return the attachments in order. The index has nothing that is closed or behind a symlink."""
+    index.catch_up()
+    rows = index.rows("SELECT path FROM files WHERE kind = 'other' ORDER BY path")
+    return [path for (path,) in rows if suffix_of(path) in TYPES and not is_settings_path(path)]
+
+
+def _class_of(path: str) -> str:
+    kind = TYPES[suffix := suffix_of(path)].partition("/")[0]
+    return "unknown" if suffix == "zip" else "document" if kind == "application" else kind
+
+
+def _record(vault: Vault, path: str) -> Record | None:
+    """Return what the disk says of an attachment, or None if it has just gone."""
+    with suppress(OSError, InvalidPathError):
+        status = vault.for_path(path).locate(path).stat()
+        modified = iso(status.st_mtime_ns // 1_000_000)
+        return {
+            "schema": "knowtation.attachment/v0",
+            "attachment_id": attachment_id(path),
+            "path": path,
+            "source": "vault_file",
+            "storage_kind": "vault_blob",
+            "mime_class": _class_of(path),
+            "mime_type": TYPES[suffix_of(path)],
+            "display_label": splitext(basename(path))[0],
+            "byte_size": status.st_size,
+            "created": modified,
+            "updated": modified,
+            "truncated": False,
+        }
+    return None
+
+
+def _linking_to(index: VaultIndex, path: str) -> list[str]:
+    near = Neighbourhood(index)
+    names = near.keys(path, None).names
+    linking = near.linking(names)
+    links = near.scanner.index(near.snapshot(near.named(names) | linking, {}))
+    return [
+        note
+        for note in sorted(linking)
+        if any(
+            (goal := links.follow(link, note)) and goal.path == path
+            for link in links.links(note)
+            if link_key(link) in names
+        )
+    ]
+
+
+def _linked_from(index: VaultIndex, note: str) -> Iterator[str]:
+    near = Neighbourhood(index)
+    contents = {note: index.vault.read_note(note).encode()}
+    links = near.scanner.index(
+        near.snapshot(near.around(contents, has_backlinks=False).files, contents)
+    )
+    return (goal.path for link in links.links(note) if (goal := links.follow(link, note)))

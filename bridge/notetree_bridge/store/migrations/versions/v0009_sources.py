@@ -1,0 +1,11 @@
+"""Keep where a proposal's content came from."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0009"
+down_revision = "0008"
+
+
+def upgrade() -> None:
+    op.add_column("texts", sa.Column("sources", sa.JSON(none_as_null=True)))

@@ -1,0 +1,178 @@
+"""Add text to the end of a section or a note, without changing what is there."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from notetree.editing.sections import NoteLines, text_of
+from notetree.errors import InputError, NotFoundError
+from notetree.markdown.address import Addresses
+from notetree.markdown.conventions import parts_of
+from notetree.markdown.dialects import Dialect
+from notetree.markdown.model import Block, BlockKind, Note, Section
+from notetree.markdown.parse import parse_note
+from notetree.markdown.retargeting import free_labels, relabelled
+from notetree.text.lines import split_lines, trimmed
+from notetree.tree.node import walk
+
+_ITEMS = (BlockKind.ITEM, BlockKind.TASK)
+_DEFINITIONS = (BlockKind.FOOTNOTE, BlockKind.DEFINITION)
+_BULLETS = ("-", "*", "+")
+# The `#` of `Log#Monday` parts two headings. Those of `C# tips` and `Ideas #new` do not.
+_BETWEEN_HEADINGS = re.compile(r"(?<=[^\s#])#(?=\w)")
+_DEEPEST = 6
+
+
+def appended(note: Note, text: str, heading: str, dialect: Dialect) -> str:
+    """Return a note with `text` at the end of the section `heading`, or without one at its own end.
+
+    Text goes above the section's subsections, unless it starts with a heading itself.
+    A heading that the note lacks is made.
+    """
+    target = NoteLines(note, dialect)
+    if not (text := trimmed(text)).strip():
+        raise InputError("there is no text to append")
+    section, missing = locate(note, heading)
+    headings = _new_headings(note, section, missing, heading)
+    level = len(headings[-1].partition(" ")[0]) if headings else section.level
+    if any(one.level <= level for one in _parsed(text).sections):
+        raise InputError(f"a heading in the text would end the section; start below level {level}")
+    added = _parsed(_with_free_labels("\n\n".join([*headings, text]), target))
+    if not (section.level and added.preamble.strip()):
+        section = [*walk(section)][-1]
+    return note.bom + _inserted(target, section, added)
+
+
+def locate(note: Note, heading: str) -> tuple[Section, list[str]]:
+    """Return the section that `heading` names, or else its nearest parent and the missing names."""
+    if not (name := re.sub(r"\A#+ ?", "", " ".join(heading.split()))):
+        return note.root, []
+    addresses, names = Addresses(note), _BETWEEN_HEADINGS.split(name)
+    for count in range(len(names), 0, -1):
+        with suppress(NotFoundError):
+            return addresses.find("#".join(names[:count])), names[count:]
+    return note.root, names
+
+
+def _new_headings(note: Note, parent: Section, names: list[str], given: str) -> list[str]:
+    """Return the lines of the headings to make. `## Log` has its level, and `Log` its siblings'."""
+    if not names:
+        return []
+    if re.search(r"\[\d+\]\Z", names[-1]):
+        raise InputError("the note has no section of that number")
+    has_title = parent is note.root and [one.level for one in note.sections] == [1]
+    siblings = (note.sections[0] if has_title else parent).children
+    level = siblings[-1].level if siblings else max(parent.level, 1) + 1
+    if parent is note.root and (marks := re.match(r"\s*(#+) ", given)):
+        level = len(marks[1])
+    if level + len(names) - 1 > _DEEPEST:
+        raise InputError("a heading would be deeper than six levels there")
+    return [f"{'#' * (level + depth)} {name}" for depth, name in enumerate(names)]
+
+
+def _parsed(text: str) -> Note:
+    """Parse text that is to be added. A blank line above keeps it from being frontmatter."""
+    return parse_note(f"\n{text}\n")
+
+
+def _with_free_labels(text: str, target: NoteLines) -> str:
+    """Rename the footnotes and link labels that `text` defines, if the note has them already."""
+    own, taken = NoteLines(_parsed(text), target.dialect).scan, target.scan.definitions.keys()
+    labels = free_labels(own.definitions.keys() & taken, {*own.definitions, *taken})
+    return trimmed(relabelled(own, labels))
+
+
+def _inserted(target: NoteLines, section: Section, added: Note) -> str:
+    """Return the note, less its BOM, with `added` after the last block of a section's own text."""
+    blocks, end = _top_blocks(section), target.own(section).stop - 1
+    # Definitions stay last, and so does a rule that sets them or the next section apart.
+    while blocks and (
+        (blocks[-1].kind in _DEFINITIONS and _may_go_above_definitions(section, added, target))
+        or (blocks[-1].kind is BlockKind.RULE and end < len(target.lines) and not added.sections)
+    ):
+        end -= len(split_lines(blocks.pop().text))
+    while end and not target.lines[end - 1].text.strip():
+        end -= 1
+    above, below, newline = text_of(target.lines[:end]), text_of(target.lines[end:]), target.newline
+    above += newline * (above[-1:] not in "\r\n")
+    text, is_tight = _continuing(blocks, added)
+    text = text.replace("\n", newline) + newline
+    if above and not is_tight:
+        above += newline
+    _require_apart(target, above, text, below)
+    is_spaced = re.match(r"[ \t]*(?:[\r\n]|\Z)", below) or (is_tight and below.startswith("#"))
+    whole = above + text + ("" if is_spaced else newline) + below
+    _require_same_outline(target.note, parse_note(whole, target.note.path))
+    return whole
+
+
+def _may_go_above_definitions(section: Section, added: Note, target: NoteLines) -> bool:
+    """Say whether definitions may stay below the text. Only the last follow a new heading."""
+    if not added.sections:
+        return True
+    is_last = target.own(section).stop > len(target.lines)
+    # A section that has nothing else, such as "Footnotes", is there for them.
+    return is_last and any(one.kind not in _DEFINITIONS for one in _top_blocks(section))
+
+
+def _top_blocks(section: Section) -> list[Block]:
+    """Return a section's outermost blocks, each with the text of all that it holds."""
+    groups: list[list[Block]] = []
+    for block in section.blocks:
+        if groups and (block.outer_depth or block.kind is BlockKind.BLANK):
+            groups[-1].append(block)
+        elif block.kind is not BlockKind.BLANK:
+            groups.append([block])
+    return [Block(group[0].kind, "".join(one.text for one in group), 0) for group in groups]
+
+
+def _continuing(above: Sequence[Block], added: Note) -> tuple[str, bool]:
+    """Return the text to add, and whether it goes on with the list or table `above` at once."""
+    text, blocks = trimmed(added.text), _top_blocks(added.root)
+    if not (above and blocks):
+        return text, False
+    last, first = above[-1], blocks[0]
+    if last.kind is BlockKind.TABLE:
+        return text, first.kind is BlockKind.PARAGRAPH and text.lstrip().startswith("|")
+    old, new = (parts_of(one.text).marker.strip() for one in (last, first))
+    if last.kind not in _ITEMS or not new:
+        return text, False
+    if text[0] in " \t":
+        return text, True
+    if old in _BULLETS and new in _BULLETS:
+        # Another bullet would start another list.
+        items = (
+            old + one.text[1:] if one.kind in _ITEMS and one.text[0] == new else one.text
+            for one in blocks
+        )
+        text = trimmed("".join(items) + "".join(one.text for one in added.sections))
+    elif old in _BULLETS or new in _BULLETS:
+        return text, False
+    is_loose = len(above) > 1 and above[-2].kind in _ITEMS and _ends_blank(above[-2])
+    return text, not is_loose
+
+
+def _ends_blank(block: Block) -> bool:
+    return not split_lines(block.text)[-1].strip()
+
+
+def _require_apart(target: NoteLines, above: str, text: str, below: str) -> None:
+    """Refuse text that would land inside a fence or a comment, or that leaves one open."""
+    fields = target.scan.frontmatter.values
+    if not below.strip() and any(key.endswith("-plugin") for key in fields):
+        raise InputError("a plugin keeps its data at the end of this note; name an earlier heading")
+    for whose, start in (("note", above), ("text", above + text)):
+        # A heading can be read as one only where nothing is open.
+        probe = NoteLines(parse_note(f"{start}{target.newline}# x"), target.dialect)
+        last = max(probe.starts.values())
+        if last < len(probe.lines) or probe.scan.starts_in_comment(last):
+            raise InputError(f"the {whose} leaves a code fence or a comment open there; close it")
+
+
+def _require_same_outline(old: Note, new: Note) -> None:
+    """Refuse a result in which the fields, or the place of an earlier section, have changed."""
+    if old.frontmatter.text.rstrip() != new.frontmatter.text.rstrip():
+        raise InputError("that text would be read as frontmatter; set fields with write")
+    paths = (one.heading_path for one in new.walk())
+    if not all(one.heading_path in paths for one in old.walk()):
+        raise InputError("that text would change other sections; check its heading levels")
