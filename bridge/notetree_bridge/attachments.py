@@ -54,7 +54,7 @@ TYPES = {
     "zip": "application/zip",
 }
 # How the images start that every browser shows and that hold no code.
-_RASTER = {
+RASTER = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
     "image/jpeg": rb"\xff\xd8\xff",
     "image/gif": rb"GIF8[79]a",
@@ -88,7 +88,7 @@ def suffix_of(path: str) -> str:
 
 def raster_type(data: bytes) -> str | None:
     """Return the media type of a plain image by its bytes, or None for anything else."""
-    return next((kind for kind, start in _RASTER.items() if re.match(start, data)), None)
+    return next((kind for kind, start in RASTER.items() if re.match(start, data)), None)
 
 
 def attachment_id(path: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from base64 import b64encode
 from itertools import product
 
 import pytest
@@ -9,7 +10,9 @@ import pytest
 from agents import over_http, over_stdio, talk
 from fake_muse import FakeMuse
 from notetree_bridge.adapter.vault import VersionedVault
+from notetree_bridge.attachments import attachment_id
 from notetree_bridge.http import (
+    attachments,
     finding,
     monitoring,
     notes,
@@ -27,6 +30,7 @@ from support import write
 
 ROLES = ("viewer", "editor", "evaluator", "admin")
 SCOPES = ((), ("notes:read",), ("proposals:write",), ("notes:read", "proposals:write"))
+SCOPES += (("attachments:read",),)
 TREES = ("note-outline", "document-tree", "section-source", "metadata-facets")
 FINDING = (
     *("notes", "notes/facets", "vault/folders", "context", "text", "history"),
@@ -35,6 +39,9 @@ FINDING = (
 ROUTES = {
     "GET /api/v1/notes/{path:path}": "read",
     **{f"GET /api/v1/{name}": "read" for name in (*TREES, *FINDING, "events")},
+    "GET /api/v1/attachments": "read",
+    "GET /api/v1/attachments/{attachment_id}": "read",
+    "GET /api/v1/attachments/{attachment_id}/content": "download",
     "POST /api/v1/search": "read",
     "POST /api/v1/resolve-citation": "read",
     # These proposals are somebody else's. A list has only a proposer's own.
@@ -83,6 +90,7 @@ def rights(role, scopes, evaluator_approves=False):
     has = {
         "anyone": True,
         "read": not scopes or "notes:read" in scopes,
+        "download": not scopes or "attachments:read" in scopes,
         "propose": role != "viewer" and (not scopes or "proposals:write" in scopes),
         "approve": not scopes and (role == "admin" or (role == "evaluator" and evaluator_approves)),
         "administer": not scopes and role == "admin",
@@ -97,7 +105,7 @@ def rights(role, scopes, evaluator_approves=False):
 def vaults(here, repo, data, tmp_path):
     write(tmp_path, {"work/a.md": "# A\n", "my vault/a.md": "# A\n"})
     for root in (here, tmp_path / "work"):
-        type(repo)(root).commit({})
+        type(repo)(root).commit({"a.png": "x"})
     write(
         data,
         {
@@ -113,6 +121,7 @@ def test_the_table_names_every_route():
     routes = (
         route
         for module in (
+            attachments,
             finding,
             monitoring,
             notes,
@@ -148,9 +157,8 @@ def test_every_route_for_every_caller(
         page = api.get(f"{api.origin}/review/proposals/none", headers=cookie).text
         form = {"csrf": "".join(re.findall(r'name="csrf" value="(\w+)"', page))}
         for route in ROUTES:
-            method, path = (
-                route.replace("{path:path}", "a.md").format(proposal_id=ids[vault]).split()
-            )
+            names = {"proposal_id": ids[vault], "attachment_id": attachment_id("a.png")}
+            method, path = route.replace("{path:path}", "a.md").format(**names).split()
             query = {
                 "path": f"/knowtation/v1/x?vault_id={vault}" if "proxy" in path else "a.md",
                 "vault": vault,
@@ -261,7 +269,7 @@ def test_a_marker_reaches_no_body_free_surface(
     muse_repo, serve, mcp_server, here, monkeypatch, capsys
 ):
     other = "# O\n\n## Part\n\nOn MARKERten, see [[a#Open|MARKERten]].\n"
-    first = muse_repo.commit({"a.md": planted("MARKERone"), "Other.md": other})
+    first = muse_repo.commit({"a.md": planted("MARKERone"), "Other.md": other, "p.png": "MARKER"})
     operations = [
         {
             "op": "replace",
@@ -270,6 +278,8 @@ def test_a_marker_reaches_no_body_free_surface(
             "new": "[MARKERnew](no.md) [[No|MARKER]]",
         },
         {"op": "move", "from": "Other.md#Part", "to": "Part.md"},
+        {"op": "append", "path": "a.md", "heading": "Log", "text": "- MARKERlog ![MARKER](n.png)"},
+        {"op": "attach", "path": "n.png", "base64": "MARKERbytes0"},
     ]
     with running(adapter_app({"default": VersionedVault(here, may_commit=True)}, "")) as adapter:
         monkeypatch.setenv("MUSE_URL", adapter.origin)
@@ -292,6 +302,8 @@ def test_a_marker_reaches_no_body_free_surface(
         citation = api.get("/text?path=a.md&heading=Open").json()["citation"]
         said += [
             api.get("/vault/folders"),
+            api.get("/attachments?note_ref=note:a.md"),
+            api.get(f"/attachments/{attachment_id('p.png')}"),
             api.post("/resolve-citation", json=citation),
             api.post("/search", json={"query": "body", "fields": "path"}),
             api.post("/proposals/preview?text=false", json={"operations": operations}),
@@ -300,7 +312,7 @@ def test_a_marker_reaches_no_body_free_surface(
             api.get("/operator/muse/proxy", params={"path": f"/knowtation/v1/{path}"})
             for path in (f"diff?ref={ref}", "history?path=a.md")
         ]
-    assert [reply.status_code for reply in said] == [200, 409] + [200] * 17
+    assert [reply.status_code for reply in said] == [200, 409] + [200] * 19
 
     async def script(call, names):
         asked = {
@@ -341,16 +353,22 @@ def test_a_marker_in_what_may_not_be_read_reaches_no_surface(
     repo, vaults, serve, mcp_server, notetree, tmp_path
 ):
     hidden = "---\ntags: [MARKER]\nproject: MARKER\n---\n# MARKER\n\nWalnut [[Open|MARKER]].\n"
+    hidden += "![[open.png]]\n"
+    files = ("private/MARKER/p.png", "templates/p.png", ".trash/p.png", "config/p.png")
     closed = ("private/MARKER/n.md", "templates/n.md", ".trash/MARKER.md")
     write(tmp_path, {"work/MARKER.md": hidden, "outside.md": hidden})
     repo.commit(
         {
             **dict.fromkeys((*closed, "deleted.md", "by proposal.md"), hidden),
+            **dict.fromkeys(files, "MARKER"),
             "config/local.yaml": "ignore: [private, templates]\n",
-            "Open.md": "# Open\n\nWalnut. [[n]]\n",
+            ".obsidian/daily-notes.json": '{"template": "templates/n"}',
+            "Open.md": "# Open\n\nWalnut. [[n]] ![[p.png]]\n",
+            "open.png": "x",
         }
     )
     (repo.root / "linked.md").symlink_to(tmp_path / "outside.md")
+    (repo.root / "linked.png").symlink_to(repo.root / files[0])
     (repo.root / "shortcut").symlink_to(repo.root / "private")
     api = serve(**vaults)
     assert api.post("/search", json={"query": "marker"}).json()["total"] == 2
@@ -365,6 +383,18 @@ def test_a_marker_in_what_may_not_be_read_reaches_no_surface(
         for name, path, at in product((*FINDING, "proposals"), paths, ("", "HEAD"))
     ]
     routes.append(api.post("/proposals/preview", json={"operations": move}))
+    routes += [api.get("/attachments", params={"note_ref": path}) for path in ("", *paths)]
+    for path in (*files, "linked.png", "shortcut/MARKER/p.png", "open.png"):
+        routes += [api.get(f"/attachments/{attachment_id(path)}{end}") for end in ("", "/content")]
+        assert routes[-1].status_code == (200 if path == "open.png" else 404)
+    for path in ("daily", "linked.md", "templates/n.md"):
+        append = {"op": "append", "path": path, "text": "x"}
+        routes.append(api.post("/proposals/preview", json={"operations": [append]}))
+        assert routes[-1].status_code == (200 if path == "daily" else 400)
+    for path in (*files, "linked.png", "shortcut/new.png"):
+        attach = {"op": "attach", "path": path, "base64": b64encode(b"x").decode()}
+        routes.append(api.post("/proposals", json={"operations": [attach]}))
+        assert routes[-1].status_code == 400
 
     async def script(call, _names):
         counts = [

@@ -76,6 +76,7 @@ def test_rights_are_checked_before_anything_is_forwarded(store):
         assert api.post("/api/v1/settings/muse", headers=nobody).status_code == 501
         for part in ({"resolutions": {"c1": {"take": "current"}}}, {"sections": []}):
             assert api.post(APPROVE, json=part).status_code == 501
+        assert api.post("/api/v1/proposals", json={"sources": ["a.md"]}).status_code == 501
         assert api.get(PROXY, headers=nobody).status_code == 404
         assert store.requests == []
         assert api.get("/api/v1/notes/a/b c.md").status_code == 200

@@ -86,6 +86,9 @@ async def preview(
             shown |= {"notes": [], "warnings": [], "state_id": None, "choices": None}
             shown["conflicts"] = found.merged.places()
             del shown["summary"]
+            if draft.appends:
+                # Whether an append can be made depends on the note's text.
+                shown |= {"mergeable": None, "obstacle": None}
         return Json(shown)
 
     return await to_thread.run_sync(report)

@@ -109,7 +109,8 @@ def page(
     may = {action.name: bool(caller and caller.may(action)) for action in Action}
     csrf = _csrf_tokens(request)[0]
     html = render(template, caller=caller, may=may, csrf=csrf, problem=problem, **values)
-    policy = f"{security_policy()}; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    policy = security_policy(template)
+    policy += "; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
     return HTMLResponse(
         html, status, {"Content-Security-Policy": policy, "Referrer-Policy": "same-origin"}
     )

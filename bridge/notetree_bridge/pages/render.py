@@ -12,16 +12,19 @@ from notetree.render.lost import lost_notes, lost_summary, unchecked_sentences
 from notetree.render.rows import exchanges, note_rows, note_summary, vault_summary
 from notetree.text.lines import counted, printable
 from notetree_bridge.lineage.reasons import explained
+from notetree_bridge.pages.attachments import shown_attachments
 
 
 def render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(values)
+    return _environment().get_template(template).render(values, policy=security_policy(template))
 
 
 @cache
-def security_policy() -> str:
+def security_policy(template: str) -> str:
+    """Return a page's policy. Only a proposal's page has images, and those lie in the page."""
     digest = b64encode(sha256(_style().encode()).digest()).decode()
-    return f"default-src 'none'; style-src 'sha256-{digest}'"
+    images = "; img-src data:" if template == "proposal.html" else ""
+    return f"default-src 'none'; style-src 'sha256-{digest}'{images}"
 
 
 def _style() -> str:
@@ -50,7 +53,8 @@ def _environment() -> Environment:
     lost_helpers = (lost_notes, lost_summary, unchecked_sentences)
     environment.globals |= {
         "style": Markup(_style()),
-        "policy": security_policy(),
-        **{function.__name__: function for function in (*helpers, *lost_helpers)},
+        **{
+            function.__name__: function for function in (*helpers, *lost_helpers, shown_attachments)
+        },
     }
     return environment

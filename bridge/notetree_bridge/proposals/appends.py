@@ -5,11 +5,12 @@ A merge would take two equal lines of a log for one, and two that start alike fo
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
 from notetree.editing.appending import appended, locate
-from notetree.errors import InputError, NotetreeError
+from notetree.errors import InputError
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.parse import parse_note
 from notetree.paths import vault_path
@@ -79,46 +80,54 @@ class Appender:
 
 
 def appended_anew(
-    proposal: Proposal, edits: Sequence[FileEdit], current: Contents, dialect: Dialect
+    proposal: Proposal,
+    edits: Sequence[FileEdit],
+    current: Contents,
+    followed: Mapping[str, str],
+    dialect: Dialect,
 ) -> tuple[list[FileEdit], list[Obstacle]]:
     """Return the edits, with each that only appends made on its note as that is now.
 
-    One that cannot be, as when its heading was renamed, is left to the merge.
+    Where a heading or a note has moved, the edit is left to the merge, which follows such moves.
+    The obstacles are for appends that could not be made when they were proposed, and still cannot.
     """
-    by_note, found, obstacles = _by_note(operations_of(proposal)), [*edits], []
+    operations, found, obstacles = operations_of(proposal), [*edits], []
+    if any(one["op"] == "move" for one in operations):
+        return found, []
+    by_note, old_names = _by_note(operations), {new: old for old, new in followed.items()}
     for number, edit in enumerate(edits):
-        named, now = by_note.get(edit.name, []), current.get(edit.name)
-        if edit.moves or edit.hindrance or {one["op"] for one in named} != {"append"}:
-            continue
-        is_unmade = (edit.proposed or b"") == (edit.base or b"")
-        # A note that is gone or emptied is in the way, as for any other edit.
-        if not is_unmade and (now == edit.base or (edit.base and not now) or now is None):
+        named, now = by_note.get(old_names.get(edit.name, edit.name), []), current.get(edit.name)
+        if edit.hindrance or {one["op"] for one in named} != {"append"}:
             continue
         appends = [*map(AppendOperation.model_validate, named)]
+        is_unmade = (edit.proposed or b"") == (edit.base or b"")
+        # A note that is gone or emptied is in the way, as for any other edit.
+        is_gone = bool(edit.base) and not now
+        is_in_place = not (is_gone or edit.name in old_names)
         try:
-            _require_headings_kept(edit, now, appends)
-            text = _with_appends(decode_note(now or b""), edit.name, appends, dialect)
-        except NotetreeError as error:
-            obstacles += [Obstacle(f"the text cannot be appended: {error}", edit.name)] * is_unmade
-            continue
-        data, old_path = encoded(text, encoding_of(now or b"")), None if now is None else edit.name
-        found[number] = replace(edit, old_path=old_path, base=now, proposed=data)
+            if is_unmade and is_gone:
+                raise InputError("the note was deleted or renamed since the proposal")
+            if is_unmade or (now != edit.base and is_in_place and _fit(appends, edit.base, now)):
+                text = _with_appends(decode_note(now or b""), edit.name, appends, dialect)
+                data = encoded(text, encoding_of(now or b""))
+                old_path = None if now is None else edit.name
+                found[number] = replace(edit, old_path=old_path, base=now, proposed=data)
+        except InputError as error:
+            if is_unmade:
+                obstacles.append(Obstacle(f"the text cannot be appended: {error}", edit.name))
     return found, obstacles
 
 
-def _require_headings_kept(
-    edit: FileEdit, now: bytes | None, appends: Iterable[AppendOperation]
-) -> None:
-    """Refuse to make a heading again that the note had when the appends were proposed."""
-    old, new = (parse_note(decode_note(data or b""), edit.name) for data in (edit.base, now))
+def _fit(appends: Iterable[AppendOperation], base: bytes | None, now: bytes | None) -> bool:
+    """Say whether each heading that the appends found in `base` names the same section `now`."""
+    old, new = (parse_note(decode_note(data or b"")) for data in (base, now))
     for heading in {one.heading for one in appends}:
-        section, missing = locate(new, heading)
-        # An ambiguous heading that a person has since made clear may lead anywhere.
-        if edit.proposed != edit.base:
-            was, was_missing = locate(old, heading)
-            is_other = not was_missing and was.heading_path != section.heading_path
-            if len(missing) > len(was_missing) or is_other or heading.endswith("]"):
-                raise InputError("its heading has changed since the proposal")
+        (was, was_missing), (section, missing) = locate(old, heading), locate(new, heading)
+        # `Day[2]` names another section once a day is put above it.
+        is_other = was.heading_path != section.heading_path or heading.rstrip().endswith("]")
+        if len(missing) > len(was_missing) or (is_other and not was_missing):
+            return False
+    return True
 
 
 def _with_appends(
@@ -135,8 +144,6 @@ def _by_note(
     """Group the operations that have a `path` by that path."""
     found = defaultdict(list)
     for one in operations:
-        try:
+        with suppress(InputError):
             found[nfc(vault_path(str(one.get("path", ""))))].append(one)
-        except InputError:
-            continue
     return found

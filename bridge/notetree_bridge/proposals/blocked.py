@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from notetree.formats.registry import is_document_path
 from notetree.markdown.parse import is_note_path
 from notetree.merge.answers import Answer, OwnText
 from notetree.merge.envelope import without_envelope
@@ -32,6 +33,10 @@ def files_in_the_way(edits: Sequence[FileEdit], current: Contents) -> dict[int, 
     wanting = {edit.path: n for n, edit in enumerate(edits) if edit.path != edit.old_path}
     for number, edit in enumerate(edits):
         if not (old := edit.old_path):
+            # Two new notes may be joined, but a new attachment never meets another file.
+            is_free = edit.name in movers or current[edit.name] in (None, edit.proposed)
+            if not (is_free or is_document_path(edit.name)):
+                found[number] = _name_taken(edit, current)
             continue
         is_taken = edit.path not in movers and current[edit.name] is not None
         if edit.hindrance or current[old] is None or (current[old] == b"" and edit.base):

@@ -63,7 +63,7 @@ def merge_proposal(index: VaultIndex, proposal: Proposal) -> Merged:
     if unusable or (not proposal.reverts and (unusable := name_clash(index, found))):
         return Merged(found, [unusable], followed=followed)
     current = {path: current[path] for path in sides_of(found)[0]}
-    found, unmade = appended_anew(proposal, found, current, index.dialect)
+    found, unmade = appended_anew(proposal, found, current, followed, index.dialect)
     if unmade:
         return Merged(found, unmade, current, followed)
     if mistaken := [*dict.fromkeys(mistaken_sections(proposal, found, current))]:

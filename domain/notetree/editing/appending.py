@@ -38,8 +38,11 @@ def appended(note: Note, text: str, heading: str, dialect: Dialect) -> str:
     if any(one.level <= level for one in _parsed(text).sections):
         raise InputError(f"a heading in the text would end the section; start below level {level}")
     added = _parsed(_with_free_labels("\n\n".join([*headings, text]), target))
-    if not (section.level and added.preamble.strip()):
+    if added.sections and not (section.level and added.preamble.strip()):
         section = [*walk(section)][-1]
+    elif not section.level:
+        # A last section such as "Footnotes" is there for its definitions alone.
+        section = [note.root, *(one for one in note.walk() if not _only_defines(one))][-1]
     return note.bom + _inserted(target, section, added)
 
 
@@ -109,10 +112,14 @@ def _inserted(target: NoteLines, section: Section, added: Note) -> str:
 def _may_go_above_definitions(section: Section, added: Note, target: NoteLines) -> bool:
     """Say whether definitions may stay below the text. Only the last follow a new heading."""
     if not added.sections:
-        return True
+        return not _only_defines(added.root)
     is_last = target.own(section).stop > len(target.lines)
-    # A section that has nothing else, such as "Footnotes", is there for them.
-    return is_last and any(one.kind not in _DEFINITIONS for one in _top_blocks(section))
+    return is_last and not _only_defines(section)
+
+
+def _only_defines(section: Section) -> bool:
+    blocks = _top_blocks(section)
+    return bool(blocks) and all(one.kind in _DEFINITIONS for one in blocks)
 
 
 def _top_blocks(section: Section) -> list[Block]:

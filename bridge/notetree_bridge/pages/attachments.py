@@ -1,0 +1,41 @@
+"""What a reviewer is shown of the attachments in a proposal."""
+
+from base64 import b64encode
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from notetree.text.lines import counted
+from notetree_bridge.attachments import MAX_BYTES, RASTER, TYPES, raster_type, suffix_of
+from notetree_bridge.store.records import FileEdit
+
+# Of all the images on one page.
+_MOST_IMAGE_BYTES = 2 * MAX_BYTES
+
+
+class ShownAttachment(NamedTuple):
+    media_type: str
+    size: str
+    # Whether it is named as a plain image, and its bytes are none.
+    is_false_image: bool
+    # A `data:` address, if it is a new plain image that the page has room for.
+    image: str | None
+
+
+def shown_attachments(edits: Iterable[FileEdit], with_images: bool) -> dict[str, ShownAttachment]:
+    """Return what to show of each attachment among the edits, by its path."""
+    shown, room = {}, _MOST_IMAGE_BYTES if with_images else 0
+    for edit in (one for one in edits if suffix_of(one.name) in TYPES):
+        data, named = edit.proposed or edit.base or b"", TYPES[suffix_of(edit.name)]
+        real, image = raster_type(data), None
+        if real and edit.base is None and len(data) <= room:
+            room -= len(data)
+            image = f"data:{real};base64,{b64encode(data).decode()}"
+        is_false = named in RASTER and not real
+        shown[edit.name] = ShownAttachment(real or named, _size(len(data)), is_false, image)
+    return shown
+
+
+def _size(count: int) -> str:
+    if count < 1024:
+        return counted(count, "byte")
+    return f"{count / 1024:,.0f} kB" if count < 1024**2 else f"{count / 1024**2:.1f} MB"
