@@ -126,7 +126,7 @@ def describe_attachment(index: VaultIndex, path: str) -> Record:
     """Return an attachment's record, with the open notes that link to it."""
     if (record := _record(index.vault, path)) is None:
         raise _not_found()
-    notes = _linking_to(index, path)
+    notes = [*dict.fromkeys(note for note, _ in links_to(index, path))]
     refs = [f"note:{note}" for note in notes[:_MOST_LINKED]]
     return record | {"linked_note_refs": refs, "truncated": len(refs) < len(notes)}
 
@@ -179,20 +179,16 @@ def _record(vault: Vault, path: str) -> Record | None:
     return None
 
 
-def _linking_to(index: VaultIndex, path: str) -> list[str]:
+def links_to(index: VaultIndex, path: str) -> Iterator[tuple[str, str | None]]:
+    """For each link that a file at `path` gets, yield its note and where it leads now."""
     near = Neighbourhood(index)
     names = near.keys(path, None).names
-    linking = near.linking(names)
-    links = near.scanner.index(near.snapshot(near.named(names) | linking, {}))
-    return [
-        note
-        for note in sorted(linking)
-        if any(
-            (goal := links.follow(link, note)) and goal.path == path
-            for link in links.links(note)
-            if link_key(link) in names
-        )
-    ]
+    files = near.named(names) | (linking := near.linking(names))
+    now, then = (near.scanner.index(near.snapshot(files, more)) for more in ({}, {path: b""}))
+    for note in sorted(linking):
+        for link in (one for one in now.links(note) if link_key(one) in names):
+            if then.files.resolve(link, note) == path:
+                yield note, now.files.resolve(link, note)
 
 
 def _linked_from(index: VaultIndex, note: str) -> Iterator[str]:

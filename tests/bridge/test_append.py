@@ -105,6 +105,11 @@ def test_a_bad_append_is_refused_with_the_cause(serve, here, operation, cause):
     assert (reply.status_code, cause in reply.json()["error"]) == (400, True)
 
 
+def test_too_many_appends_to_one_note_are_refused(serve):
+    api = serve()
+    assert [post(api, *[append("x")] * count).status_code for count in (20, 21)] == [201, 413]
+
+
 def test_a_token_that_may_not_read_appends_and_learns_nothing(serve, here):
     notes = {"a.md": "# Log\n", "b.md": "# Log\n\n# Log\n", "c.md": "# Log\n\n```\n", "d.md": "x\n"}
     write(here, notes)

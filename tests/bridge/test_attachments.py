@@ -105,6 +105,17 @@ def test_a_file_that_the_set_moves_away_leaves_its_name_free(serve, here):
     assert [(here / one).read_bytes() for one in ("old.png", "a.png")] == [b"old", PNG]
 
 
+def test_a_namesake_may_not_take_the_links_of_another_file(serve, here):
+    write(
+        here, {"media/logo.png": PNG, "a/cover.png": PNG, "a/N.md": "![[logo.png]] ![](cover.png)"}
+    )
+    api, bot = serve(), bearer("editor", "bot", ["proposals:write"])
+    assert post(api, attach("logo.png")).status_code == 409
+    assert post(api, attach("b/cover.png")).status_code == 201
+    assert post(api, attach("b/cover.png"), headers=bot).status_code == 409
+    assert post(api, move("media/logo.png", "old.png"), attach("logo.png")).status_code == 201
+
+
 def test_a_bad_attachment_is_refused_with_the_cause(serve, here):
     write(here, {"old.pdf": PDF, "huge.pdf": bytes(MAX_BYTES + 1)})
     api, before = serve(), files_in(here).keys()

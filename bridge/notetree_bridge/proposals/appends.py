@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from notetree.editing.appending import appended, locate
-from notetree.errors import InputError
+from notetree.errors import InputError, LimitError
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.parse import parse_note
 from notetree.paths import vault_path
@@ -30,6 +30,9 @@ from notetree_bridge.proposals.wire import (
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Contents
 from notetree_bridge.store.records import FileEdit, Proposal
+
+# Each one reads the whole note again.
+_MOST_APPENDS = 20
 
 
 class Appender:
@@ -51,11 +54,13 @@ class Appender:
                 except InputError as error:
                     raise refusal(error, number + 1, one.op) from None
                 found[number] = one.model_copy(update={"path": self._daily.path})
-        if not self._may_read and any(
-            len({one["op"] == "append" for one in some}) > 1
-            for some in _by_note(recorded(found)).values()
-        ):
-            raise forbidden("to append to a note and also change it otherwise needs notes:read")
+        for some in _by_note(recorded(found)).values():
+            if (count := sum(one["op"] == "append" for one in some)) > _MOST_APPENDS:
+                raise LimitError(
+                    f"a set may append to a note {_MOST_APPENDS} times; put more lines in one text"
+                )
+            if 0 < count < len(some) and not self._may_read:
+                raise forbidden("to append to a note and also change it otherwise needs notes:read")
         return found
 
     def text_after(self, append: AppendOperation, file: DraftFile) -> str:

@@ -3,12 +3,18 @@
 import binascii
 import re
 from base64 import b64decode
+from collections.abc import Sequence
+from posixpath import basename
 
 from notetree.errors import ConflictError, InputError, LimitError, TooLargeError
 from notetree.paths import invalid_path, vault_path
-from notetree_bridge.attachments import MAX_BYTES, TOO_LARGE, TYPES, suffix_of
+from notetree.vault.link_index import name_keys
+from notetree.vault.names import caseless
+from notetree_bridge.attachments import MAX_BYTES, TOO_LARGE, TYPES, links_to, suffix_of
 from notetree_bridge.proposals.draft_files import DraftFiles
 from notetree_bridge.proposals.wire import AttachOperation
+from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.store.records import FileEdit
 
 # These can hold scripts or macros, which a reviewer would not see.
 _MAY_RUN = ("svg", "doc", "xls", "ppt")
@@ -30,6 +36,23 @@ def attach(files: DraftFiles, operation: AttachOperation) -> None:
     if file.data is not None:
         raise ConflictError(_TAKEN)
     file.data = data
+
+
+def require_no_links_taken(index: VaultIndex, edits: Sequence[FileEdit], may_read: bool) -> None:
+    """Refuse a new attachment that notes would show in the place of another of its name.
+
+    The links in notes are their text, so a caller who may not read is refused any namesake.
+    """
+    leaving = {edit.old_path for edit in edits if edit.path != edit.old_path}
+    for path in (
+        edit.name for edit in edits if edit.base is None and suffix_of(edit.name) in TYPES
+    ):
+        others = index.named(name_keys(path, index.dialect)).keys() - leaving
+        others = {one for one in others if caseless(basename(one)) == caseless(basename(path))}
+        if others and (not may_read or any(now in others for _, now in links_to(index, path))):
+            raise ConflictError(
+                f"links to another file of that name could lead to {path}; choose another name"
+            )
 
 
 def _decoded(text: str) -> bytes:

@@ -16,6 +16,7 @@ from notetree_bridge.clock import local_now, now_ms
 from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.lineage import normalize_external_ref
 from notetree_bridge.proposals.appends import Appender
+from notetree_bridge.proposals.attaching import require_no_links_taken
 from notetree_bridge.proposals.code_notes import require_no_code_written
 from notetree_bridge.proposals.content import change_of, paths_to_judge, text_of, with_sources
 from notetree_bridge.proposals.earlier import EarlierStates
@@ -78,6 +79,7 @@ def drafted(
         _refuse_misspelt(draft, is_same)
     require_free(*paths_to_judge(index, edits))
     require_no_code_written(edits)
+    require_no_links_taken(index, edits, may_read)
     fitted = changes.named_bases.values()
     labels = dict.fromkeys(label.strip()[:_MAX_LABEL] for label in draft.labels or ())
     ref = normalize_external_ref(draft.external_ref)

@@ -168,7 +168,7 @@ def _require_apart(target: NoteLines, above: str, text: str, below: str) -> None
     fields = target.scan.frontmatter.values
     if not below.strip() and any(key.endswith("-plugin") for key in fields):
         raise InputError("a plugin keeps its data at the end of this note; name an earlier heading")
-    for whose, start in (("note", above), ("text", above + text)):
+    for whose, start in (("note", above), ("text", target.newline + text)):
         # A heading can be read as one only where nothing is open.
         probe = NoteLines(parse_note(f"{start}{target.newline}# x"), target.dialect)
         last = max(probe.starts.values())
