@@ -280,6 +280,11 @@ def test_every_state_of_the_page_of_a_proposal(serve, here, notetree):
     ids = visit_open_proposals(reader, here, notetree)
     visit_questions(reader, ids)
     visit_closed_proposals(reader, ids, notetree)
+    images = [
+        {"op": "attach", "path": path, "base64": data}
+        for path, data in (("real.gif", "R0lGODlh"), ("false.gif", "AAAA"))
+    ]
+    reader.open(f"/proposals/{reader.api.propose(operations=images, sources=['a.md'])}")
     assert unseen_words(pages, OF_A_PROPOSAL.__contains__) == []
 
 
