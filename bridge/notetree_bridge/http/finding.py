@@ -103,7 +103,9 @@ def read_text(visit: Reader, path: Text, heading: Heading = "", at: Revision = "
         section = Addresses(note).find(heading) if heading else note.root
         with visit.history.citing() as cite_now:
             citation = cite_now(note, section)
-    visit.earlier.remember(visit.caller.sub, note.path, state_id := served_id(note.text), note.text)
+    state_id = served_id(note.text)
+    if not at:
+        visit.earlier.remember(visit.caller.sub, note.path, state_id, note.text)
     return Json(
         {"path": note.path, **OpenNote(note).place(section)}
         | ({} if heading else {"section_id": None})

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Response
+from fastapi import APIRouter, Header, Query, Response
 from pydantic import BaseModel
 
 from notetree import contracts
-from notetree.contracts.source import note_state
+from notetree.contracts.source import names_state, note_state
 from notetree.errors import InputError, InvalidPathError, NotFoundError
 from notetree.paths import vault_path
 from notetree.text.words import nfc
-from notetree_bridge.errors import ApiError
+from notetree_bridge.errors import ApiError, not_found
 from notetree_bridge.http.base import Json
 from notetree_bridge.http.callers import Reader
 
@@ -34,13 +34,20 @@ def state_in(tag: str | None) -> str | None:
 def read_note(
     visit: Reader,
     path: str,
+    wanted: Annotated[str, Query(alias="state_id", description="An earlier state.")] = "",
     if_match: Annotated[str | None, Header()] = None,
     if_none_match: Annotated[str, Header()] = "",
 ) -> Response:
-    """The `ETag` is the note's state id."""
-    state = note_state(text := visit.vault.read_note(path))
+    """Read a note. The `ETag` is its state id."""
+    text, name, account = visit.vault.read_note(path), nfc(vault_path(path)), visit.caller.sub
+    if not wanted or names_state(wanted, text):
+        state = note_state(text)
+        visit.earlier.remember(account, name, state.id, text)
+    elif earlier := visit.earlier.find(account, name, wanted, text):
+        state = note_state(earlier.text)
+    else:
+        raise not_found("that state of the note is not known here; read the note as it is now")
     headers = {"ETag": f'"{(state_id := state.id)}"'}
-    visit.earlier.remember(visit.caller.sub, nfc(vault_path(path)), state_id, text)
     if state_in(if_match) and state_id not in map(state_in, str(if_match).split(",")):
         raise ApiError(412, "PRECONDITION_FAILED", "the note has changed")
     if state_id in map(state_in, if_none_match.split(",")):

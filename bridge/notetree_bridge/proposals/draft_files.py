@@ -11,6 +11,7 @@ from notetree.text.encoding import decode_note
 from notetree.text.lines import printable
 from notetree.text.words import nfc
 from notetree_bridge.errors import ApiError, as_api_error
+from notetree_bridge.proposals.earlier import NamedBases
 from notetree_bridge.proposals.wire import MOST_FILES
 from notetree_bridge.search.neighbourhood import Contents, is_settings_path
 from notetree_bridge.store.records import FileEdit
@@ -68,15 +69,15 @@ class DraftFile:
 class DraftFiles:
     """The files that the operations have opened so far."""
 
-    def __init__(self, vault: Vault) -> None:
-        self._vault, self._bytes_read = vault, 0
+    def __init__(self, vault: Vault, bases: NamedBases) -> None:
+        self._vault, self._bases, self._bytes_read = vault, bases, 0
         self.all: list[DraftFile] = []
         # Each file by the path that it has now.
         self.at: dict[str, DraftFile] = {}
 
     def open(self, given: str) -> DraftFile:
         if (path := nfc(vault_path(given))) not in self.at:
-            data = open_for_change_set(self._vault, path)
+            data = self._bases.as_read(path, open_for_change_set(self._vault, path))
             self._bytes_read += len(data or b"")
             if self._bytes_read > MOST_BYTES or len(self.all) > 2 * MOST_FILES:
                 raise too_large()

@@ -4,7 +4,6 @@ import hashlib
 import json
 import uuid
 from collections.abc import Sequence
-from functools import partial
 
 from notetree.render.diff_markdown import code_span
 from notetree.text.lines import to_json, with_lf
@@ -15,7 +14,7 @@ from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.lineage import normalize_external_ref
 from notetree_bridge.proposals.code_notes import require_no_code_written
 from notetree_bridge.proposals.content import change_of, paths_to_judge, text_of, with_sources
-from notetree_bridge.proposals.earlier import EarlierStates
+from notetree_bridge.proposals.earlier import EarlierStates, NamedBases
 from notetree_bridge.proposals.operations import ChangeSet
 from notetree_bridge.proposals.wire import (
     DeleteOperation,
@@ -28,7 +27,7 @@ from notetree_bridge.proposals.wire import (
 )
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
-from notetree_bridge.store.records import Base, FileEdit, Lineage, Proposal, Texts, note_change
+from notetree_bridge.store.records import FileEdit, Lineage, Proposal, Texts, note_change
 from notetree_plugin.discovery import heads_of
 from notetree_plugin.disk.vault import Vault, on_disk
 from notetree_plugin.git.state import git_state
@@ -51,7 +50,8 @@ def drafted(
     index.read_recent()
     root = index.vault.root
     now, proposal_id = now_ms(), str(uuid.uuid4())
-    changes, may_read = ChangeSet(index, partial(earlier.find, author.sub)), author.may(Action.READ)
+    bases = NamedBases(earlier, author.sub)
+    changes, may_read = ChangeSet(index, bases), author.may(Action.READ)
     if operations := draft.operations:
         if not may_read and any(map(_tells_of_text, operations)):
             raise forbidden(
@@ -68,7 +68,7 @@ def drafted(
         _refuse_misspelt(draft, is_same)
     require_free(*paths_to_judge(index, edits))
     require_no_code_written(edits)
-    fitted = changes.named_bases.values()
+    earliest = bases.earliest(edits, index.renames)
     labels = dict.fromkeys(label.strip()[:_MAX_LABEL] for label in draft.labels or ())
     ref = normalize_external_ref(draft.external_ref)
     return Proposal(
@@ -77,9 +77,10 @@ def drafted(
         path=edits[0].old_path or edits[0].name,
         labels=[*filter(None, labels)][:_MAX_LABELS],
         source=(draft.source or "").strip()[:_MAX_LABEL] or None,
-        base=Base.ASSUMED if not fitted else Base.NAMED if all(fitted) else Base.STALE,
+        base=bases.standing,
         base_state_id=(draft.base_state_id or "").strip() or None,
-        base_heads=heads_of(root, git_state(root).head),
+        base_ms=earliest.at_ms if earliest else None,
+        base_heads=(earliest and earliest.heads) or heads_of(root, git_state(root).head),
         files=[note_change(edit.old_path, edit.path) for edit in edits] if operations else None,
         external_ref=ref or None,
         lineage=Lineage.CLIENT if ref else Lineage.OFF,

@@ -46,6 +46,8 @@ from notetree_plugin.disk.vault import Vault
 from notetree_plugin.journal.guards import LinkGuard
 from notetree_plugin.settings.merging import load_merge_options
 
+_STALE = "the proposal was made from a state of the note that is not known here; propose again"
+
 
 def merge_proposal(index: VaultIndex, proposal: Proposal) -> Merged:
     """Merge a proposal with the vault, following the notes and the text that have moved since."""
@@ -53,8 +55,7 @@ def merge_proposal(index: VaultIndex, proposal: Proposal) -> Merged:
     if unusable := _read_into(current, index.vault, edits):
         return Merged(edits, [unusable])
     if proposal.base == Base.STALE:
-        stale = "the proposal was made from an older state of the note; propose again"
-        return Merged(edits, [Obstacle(stale)], current)
+        return Merged(edits, [Obstacle(_STALE)], current)
     since = Since(index, proposal)
     found, followed = follow_notes(since, edits, current)
     unusable = _read_into(current, index.vault, found)

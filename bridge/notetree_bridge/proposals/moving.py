@@ -55,7 +55,7 @@ class Mover:
 
     def add(self, move: MoveOperation, number: int, check: Callable[[DraftFile], None]) -> None:
         """Queue one move, or make a folder's move at once. `check` is given the file to move."""
-        given, heading = _split(move.source)
+        given, heading = split_heading(move.source)
         if given.endswith("/"):
             self.finish()
             self._move_folder(move, number)
@@ -241,8 +241,8 @@ class Mover:
 
 def _goal_of(source: str, move: MoveOperation) -> tuple[str, str | None]:
     """Return the path that a move goes to and any new heading. Refuse another kind of file."""
-    given, heading = (source, move.to[1:]) if move.to.startswith("#") else _split(move.to)
-    if given.endswith("/") and not move.merge and _split(move.source)[1] is None:
+    given, heading = (source, move.to[1:]) if move.to.startswith("#") else split_heading(move.to)
+    if given.endswith("/") and not move.merge and split_heading(move.source)[1] is None:
         given += basename(source)
     if is_note_path(source) and not is_note_path(given):
         raise invalid_path("give the whole path of a note, with .md")
@@ -251,7 +251,7 @@ def _goal_of(source: str, move: MoveOperation) -> tuple[str, str | None]:
     return nfc(vault_path(given)), heading
 
 
-def _split(name: str) -> tuple[str, str | None]:
+def split_heading(name: str) -> tuple[str, str | None]:
     """Return a path and the heading after it, if any. The path itself may hold a `#`."""
     found = _SECTION.fullmatch(name)
     return (found[1], found[2]) if found else (name, None)

@@ -1,8 +1,8 @@
 """Apply the operations of a change set in memory, to get each file's base and proposed text."""
 
+from contextlib import suppress
 from unicodedata import normalize
 
-from notetree.contracts.source import names_state
 from notetree.editing.proposed import with_provenance_of, written
 from notetree.errors import InputError, NotetreeError
 from notetree.limits import check_note_size
@@ -25,8 +25,8 @@ from notetree_bridge.proposals.draft_files import (
     refusal,
     too_large,
 )
-from notetree_bridge.proposals.earlier import FindState, as_it_was_read
-from notetree_bridge.proposals.moving import Mover
+from notetree_bridge.proposals.earlier import NamedBases
+from notetree_bridge.proposals.moving import Mover, split_heading
 from notetree_bridge.proposals.wire import (
     MOST_FILES,
     MoveOperation,
@@ -42,11 +42,9 @@ from notetree_plugin.disk.vault import note_not_found
 class ChangeSet:
     """Turns the operations of one proposal into file edits."""
 
-    def __init__(self, index: VaultIndex, find: FindState) -> None:
-        self._vault, self._find, self._files = index.vault, find, DraftFiles(index.vault)
+    def __init__(self, index: VaultIndex, bases: NamedBases) -> None:
+        self._vault, self._bases, self._files = index.vault, bases, DraftFiles(index.vault, bases)
         self.mover = Mover(index, self._files)
-        # The path of each note whose state was named, and whether the id fitted.
-        self.named_bases: dict[str, bool] = {}
 
     def apply_alone(self, write: WriteOperation) -> tuple[FileEdit]:
         """Return the edit of a write that is all of its proposal.
@@ -57,6 +55,8 @@ class ChangeSet:
         # It may be a symlink with another suffix.
         if runs_code(real.name):
             raise invalid_path(RUNS_CODE)
+        self._announce_base(write)
+        data = self._bases.as_read(path, data)
         self._take_base(file := DraftFile(None if data is None else path, path, data, data), write)
         text = written(decode_note(file.data or b""), write.body, write.frontmatter or {})
         parse_note(text)
@@ -65,6 +65,8 @@ class ChangeSet:
 
     def apply_all(self, operations: list[Operation], *, keeps_idle: bool) -> tuple[FileEdit, ...]:
         """Return the edits of the files that the operations name, and then the repairs."""
+        for operation in operations:
+            self._announce_base(operation)
         for number, operation in enumerate(operations, 1):
             try:
                 self._apply(operation, number)
@@ -103,18 +105,20 @@ class ChangeSet:
         else:
             file.data = None
 
-    def _take_base(self, file: DraftFile, operation: Operation) -> None:
-        """Check an operation's `base_state_id`.
-
-        If a new body was written for an older state of the note, that state becomes its base.
-        """
+    def _announce_base(self, operation: Operation) -> None:
+        """Tell the bases of an operation's state, since an earlier operation may open its note."""
         if state := (operation.base_state_id or "").strip():
-            fits = names_state(state, None if file.base is None else decode_note(file.base))
-            self.named_bases[file.path] = fits and self.named_bases.get(file.path, True)
-            is_body = isinstance(operation, WriteOperation) and operation.body is not None
-            if is_body and not (fits or file.is_changed):
-                file.base = file.data = as_it_was_read(self._find, file.path, state, file.base)
-                file.old_path = None if file.base is None else file.path
+            # A faulty path is reported when its operation is applied.
+            with suppress(InputError):
+                if isinstance(operation, MoveOperation):
+                    given = split_heading(operation.source)[0]
+                else:
+                    given = operation.path
+                self._bases.expect(nfc(vault_path(given)), state)
+
+    def _take_base(self, file: DraftFile, operation: Operation) -> None:
+        if state := (operation.base_state_id or "").strip():
+            self._bases.check(state, file.base)
 
     def _write(self, file: DraftFile, operation: WriteOperation) -> None:
         changes = (operation.frontmatter, operation.add, operation.remove)
