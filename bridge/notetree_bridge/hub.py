@@ -20,12 +20,13 @@ from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import LineageClient, LineageSettings
 from notetree_bridge.muse_setting import MuseSetting, save_commit_option
 from notetree_bridge.proposals.approval import Approvals, why_paused
+from notetree_bridge.proposals.audience import Audience, require_not_withheld
 from notetree_bridge.proposals.drafting import stored_key
 from notetree_bridge.proposals.earlier import EarlierStates
 from notetree_bridge.proposals.lookups import Lookups
 from notetree_bridge.proposals.retry import held_on_branch
 from notetree_bridge.proposals.reverting import reverting
-from notetree_bridge.proposals.review import Standings
+from notetree_bridge.proposals.review import Review, Standings, review
 from notetree_bridge.proposals.wire import MAX_REASON, Verdict
 from notetree_bridge.search.history import VaultHistory
 from notetree_bridge.search.index import VaultIndex
@@ -84,6 +85,7 @@ class Hub:
         self.histories = {vault_id: VaultHistory(vault) for vault_id, vault in self.vaults.items()}
         self.earlier = {name: EarlierStates(history) for name, history in self.histories.items()}
         self.standings = Standings(self.store, self.indexes)
+        self.audience = Audience(self.store, self.indexes)
         self._approvals = Approvals(
             self.store,
             self.indexes,
@@ -125,11 +127,17 @@ class Hub:
         return self.vaults[vault_id]
 
     def proposal(self, caller: Caller, proposal_id: str, with_text: bool = True) -> Proposal:
+        """Return a proposal as this caller may see it."""
         found = proposal_id.isprintable() and self.store.get(proposal_id, with_text=with_text)
         if not found:
             raise not_found("Proposal not found")
         self.vault(caller, found.vault_id)
-        return found
+        return self.audience.as_seen_by(caller, [found])[0]
+
+    def review(self, caller: Caller, proposal: Proposal) -> Review:
+        """Return what approving a proposal would do, with the warnings that this caller gets."""
+        index = self.indexes[proposal.vault_id]
+        return review(index, proposal, is_for_approver=caller.may(Action.APPROVE))
 
     def require_own_or(self, action: Action, caller: Caller, proposal_id: str) -> None:
         """The proposal must be the caller's own, unless they have the right to `action`."""
@@ -146,6 +154,7 @@ class Hub:
         Nothing that git or Muse does can prolong that wait, or fail the approval.
         """
         proposal, started = await self._without_text(caller, proposal_id), time.monotonic()
+        require_not_withheld(proposal)
         lookup = await to_thread.run_sync(
             self._approvals.approve,
             proposal,
@@ -186,6 +195,7 @@ class Hub:
         """Store and return a proposal that takes an approval back. One `key` makes only one."""
         caller.require(Action.READ)
         approved = self.proposal(caller, proposal_id)
+        require_not_withheld(approved)
         if approved.texts is None:
             # This brings back text that an admin has purged.
             caller.require(Action.ADMINISTER)

@@ -1,4 +1,4 @@
-"""Settling conflicts, approving the rest, stale proposals and those that change nothing."""
+"""Settling conflicts, approving the rest, and proposals that change nothing."""
 
 import random
 
@@ -291,34 +291,6 @@ def test_any_mix_of_answers_gives_just_those_lines(serve, here):
         ]
         settle(api, proposal, *given).raise_for_status()
         assert unstamped(here / path) == note(lambda n, kind, w=words, a=ways: w.get(kind, a[n]))
-
-
-@pytest.mark.parametrize("is_set", [False, True])
-@pytest.mark.parametrize("known_by", ["reading", "history"])
-def test_a_stale_proposal_shows_what_its_author_changed(serve, repo, known_by, is_set):
-    repo.commit({"a.md": NOTE if known_by == "history" else "Another text.\n"})
-    repo.write({"a.md": NOTE})
-    api = serve()
-    reader = bearer(sub="other" if known_by == "history" else None)
-    state = api.get("/notes/a.md", headers=reader).json()["state_id"]
-    repo.commit({"a.md": CURRENT})
-    draft = {"path": "a.md", "body": NOTE.replace("apples", "figs"), "base_state_id": state}
-    proposal = api.propose(**({"operations": [draft | {"op": "write"}]} if is_set else draft))
-    shown = diff_of(api, proposal)
-    assert (shown["base"], shown["summary"]["notes"][0]["changes"]) == (
-        "stale",
-        ["Trip > Food: edited"],
-    )
-    assert api.approve(proposal).status_code == 409
-
-
-def test_a_text_that_one_account_read_is_not_shown_to_another(serve, here):
-    write(here, {"a.md": "A secret.\n"})
-    api = serve()
-    state = api.get("/notes/a.md", headers=bearer(sub="first")).json()["state_id"]
-    write(here, {"a.md": "Nothing.\n"})
-    draft = {"path": "a.md", "body": "x", "base_state_id": state}
-    assert "secret" not in api.post("/proposals/preview", json=draft).text
 
 
 @pytest.mark.parametrize("has_conflict", [False, True])

@@ -130,7 +130,8 @@ def list_proposals(
         """A page can hold 100 bodies of 16 MiB, so it is never in memory at once."""
         yield f'{{"total":{total},"next_cursor":{to_json(following)},"proposals":['.encode()
         for number, batch in enumerate(visit.hub.store.with_texts(found) if text else [found]):
-            records = (to_json(_record(visit, proposal, with_text=text)) for proposal in batch)
+            shown = visit.hub.audience.as_seen_by(visit.caller, batch)
+            records = (to_json(_record(visit, proposal, with_text=text)) for proposal in shown)
             yield ("," * bool(number) + ",".join(records)).encode()
         yield b"]}"
 
@@ -147,7 +148,7 @@ def get_proposal(visit: Anyone, proposal_id: str) -> Response:
 def get_diff(visit: Reader, proposal_id: str, text: bool = True) -> Response:
     """What approving would do to the vault as it is now. With `text=false` it is body-free."""
     proposal = visit.hub.proposal(visit.caller, proposal_id)
-    found = review(visit.hub.indexes[proposal.vault_id], proposal)
+    found = visit.hub.review(visit.caller, proposal)
     return Json({"proposal_id": proposal.id} | review_report(found, text))
 
 

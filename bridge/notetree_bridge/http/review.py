@@ -25,7 +25,6 @@ from notetree_bridge.http.sessions import (
 from notetree_bridge.pages.form import ProposalForm
 from notetree_bridge.pages.preview import Preview, preview_of
 from notetree_bridge.pages.proposal import ProposalPage
-from notetree_bridge.proposals.review import review
 from notetree_bridge.proposals.wire import record_of
 from notetree_bridge.store.records import Status
 
@@ -49,7 +48,7 @@ async def approve(request: Request, proposal_id: str, place: PlaceInQuery) -> Re
         proposal = visit.hub.proposal(visit.caller, proposal_id)
         if proposal.status != Status.PROPOSED:
             raise bad_request(f"the proposal is {proposal.status} already")
-        shown = preview_of(review(visit.hub.indexes[proposal.vault_id], proposal), form)
+        shown = preview_of(visit.hub.review(visit.caller, proposal), form)
         return shown and _page(request, visit, proposal_id, place, form, preview=shown)
 
     async def decide() -> Response | None:
@@ -148,12 +147,12 @@ def _page(
     proposal = hub.proposal(caller, proposal_id)
     try:
         if proposal.texts:
-            found = review(hub.indexes[proposal.vault_id], proposal)
+            found = hub.review(caller, proposal)
             shown = ProposalPage(found, form, caller.sub if caller.may(Action.APPROVE) else None)
     except NotetreeError as error:
         # It can still be discarded.
         problem = f"the changes cannot be shown: {api_error(error)}"
-    following = following_open(hub.store, place, proposal)
+    following = following_open(visit, place, proposal)
     return page(
         request,
         "proposal.html",

@@ -34,7 +34,7 @@ from notetree_bridge.http.sessions import (
 )
 from notetree_bridge.proposals.choices import key_of
 from notetree_bridge.proposals.content import NOTE_CHANGED
-from notetree_bridge.proposals.review import Review, review
+from notetree_bridge.proposals.review import Review
 from notetree_bridge.proposals.wire import Verdict, record_of
 from notetree_bridge.store.batches import BatchResult, Outcome
 from notetree_bridge.store.records import Proposal, Status
@@ -140,7 +140,7 @@ def _item(visit: Visit, proposal: Proposal, goal: Status) -> _Item:
     if paused := visit.hub.why_paused(proposal.vault_id):
         return _Item(record, paused)
     try:
-        found = review(visit.hub.indexes[proposal.vault_id], proposal)
+        found = visit.hub.review(visit.caller, proposal)
     except (ApiError, NotetreeError) as error:
         return _Item(record, str(api_error(error)))
     return _Item(record, found.merged.obstacle, found if found.is_mergeable else None)

@@ -26,6 +26,8 @@ from notetree_bridge.store.records import Proposal, Status
 
 router = APIRouter(route_class=PageRoute, include_in_schema=False)
 PAGE_SIZE, _MOST_WORDS = 50, 12
+# For anyone but an admin, each match of a search must be checked.
+_MOST_FOUND = 2000
 # The name of a proposal's box, before its id.
 _TICK = "tick-"
 
@@ -88,13 +90,14 @@ def queue_page(request: Request, visit: Visit, place: QueuePlace, problem: str =
             else "both hub_vault_access.json and its token's vault_ids must allow one"
         )
         raise forbidden(f"this account may use none of the vaults here; {remedy}")
-    store, wanted = visit.hub.store, place.filter(place.vault or vaults[0])
+    store, wanted = visit.hub.store, _filter(visit, place, place.vault or vaults[0])
     found = store.page(wanted, int(place.cursor or 0), 0, PAGE_SIZE)
     previous = _previous_cursor(store, wanted, int(place.cursor or 0))
     if previous is not None and not found.proposals:
         return redirect(ROOT + place.query(cursor=previous))
     is_open = place.status == Status.PROPOSED
     agents, labels = store.authors_and_labels(wanted.vault_id, place.status)
+    shown = visit.hub.audience.as_seen_by(visit.caller, found.proposals)
     return page(
         request,
         "queue.html",
@@ -103,10 +106,10 @@ def queue_page(request: Request, visit: Visit, place: QueuePlace, problem: str =
         ticked=ticked_ids(request.query_params),
         elsewhere=[]
         if found.proposals
-        else _found_elsewhere(store, place, wanted.vault_id, vaults),
+        else _found_elsewhere(visit, place, wanted.vault_id, vaults),
         url=shell_url(request),
         place=place,
-        records=[record_of(proposal, with_text=False) for proposal in found.proposals],
+        records=[record_of(proposal, with_text=False) for proposal in shown],
         standings={one.id: visit.hub.standings.of(one) for one in found.proposals if is_open},
         total=found.total,
         previous=previous,
@@ -125,13 +128,24 @@ def ticked_ids(names: Iterable[str]) -> set[str]:
     return {name.removeprefix(_TICK) for name in names if name.startswith(_TICK)}
 
 
-def following_open(store: ProposalStore, place: QueuePlace, proposal: Proposal) -> Proposal | None:
+def following_open(visit: Visit, place: QueuePlace, proposal: Proposal) -> Proposal | None:
     """Return the next open proposal, or after the last one the first that is left."""
     if place.status != Status.PROPOSED:
         return None
-    wanted = place.filter(proposal.vault_id)
-    pages = (store.page(wanted, cursor, 0, 1).proposals for cursor in (proposal.seq, 0))
-    return next((one for found in pages for one in found if one.id != proposal.id), None)
+    wanted = _filter(visit, place, proposal.vault_id)
+    pages = (visit.hub.store.page(wanted, cursor, 0, 1).proposals for cursor in (proposal.seq, 0))
+    others = [one for found in pages for one in found if one.id != proposal.id]
+    return next(iter(visit.hub.audience.as_seen_by(visit.caller, others[:1])), None)
+
+
+def _filter(visit: Visit, place: QueuePlace, vault_id: str) -> Filter:
+    """Return the filter for a place in the queue. Its search finds no text that is withheld."""
+    wanted = place.filter(vault_id)
+    if not wanted.words or visit.caller.may(Action.ADMINISTER):
+        return wanted
+    found = visit.hub.store.page(wanted, 0, 0, _MOST_FOUND).proposals
+    shown = visit.hub.audience.as_seen_by(visit.caller, found)
+    return replace(wanted, words=(), ids=[one.id for one in shown if not one.withheld])
 
 
 def _previous_cursor(store: ProposalStore, wanted: Filter, cursor: int) -> str | None:
@@ -145,7 +159,7 @@ def _previous_cursor(store: ProposalStore, wanted: Filter, cursor: int) -> str |
 
 
 def _found_elsewhere(
-    store: ProposalStore, place: QueuePlace, vault_id: str, vaults: list[str]
+    visit: Visit, place: QueuePlace, vault_id: str, vaults: list[str]
 ) -> list[tuple[QueuePlace, int]]:
     """Return the other tabs in which an empty list's reader may find something, with how much.
 
@@ -157,5 +171,6 @@ def _found_elsewhere(
         *(start.model_copy(update={"status": one}) for one in statuses),
         *(start.model_copy(update={"vault": one}) for one in vaults if one != vault_id),
     ]
-    counts = (store.page(one.filter(one.vault or vault_id), 0, 0, 1).total for one in others)
+    filters = (_filter(visit, one, one.vault or vault_id) for one in others)
+    counts = (visit.hub.store.page(wanted, 0, 0, 1).total for wanted in filters)
     return [(one, count) for one, count in zip(others, counts, strict=True) if count]

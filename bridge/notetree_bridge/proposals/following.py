@@ -37,7 +37,7 @@ def follow_notes(
         old: new
         for old, edit in own.items()
         if current[old] != edit.base
-        and (new := _name_now(since, old, edit.base or b"", current[old])) not in (None, old)
+        and (new := name_now(since, old, edit.base or b"", current[old])) not in (None, old)
         if new
     }
     claims = Counter([*found.values(), *current])
@@ -75,7 +75,7 @@ def _undoes_rename(edit: FileEdit, now: str) -> bool:
     return basename(edit.path) == basename(edit.old_path) or dirname(now) != dirname(edit.old_path)
 
 
-def _name_now(since: Since, path: str, base: bytes, data: bytes | None) -> str | None:
+def name_now(since: Since, path: str, base: bytes, data: bytes | None) -> str | None:
     """Return the name that the file has now which held `base` at `path`, or None if unknown.
 
     `data` is what `path` holds now.

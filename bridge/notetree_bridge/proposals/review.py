@@ -1,7 +1,7 @@
 """What approving a proposal would do to the vault as it is now."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
@@ -15,7 +15,9 @@ from notetree.text.words import nfc
 from notetree.tree.node import place
 from notetree.vault.diff import diff_vault
 from notetree_bridge.errors import ApiError
+from notetree_bridge.proposals.audience import require_not_withheld
 from notetree_bridge.proposals.choices import Choices
+from notetree_bridge.proposals.closed_notes import closed_links_warning
 from notetree_bridge.proposals.content import (
     Merged,
     digest_of,
@@ -46,6 +48,8 @@ class Review:
     merged: Merged
     # Of what was looked at. None if the proposal is closed, or a note unreadable.
     state_id: str | None
+    # Only an approver is warned of what happens in closed folders.
+    is_for_approver: bool = False
 
     @property
     def is_mergeable(self) -> bool:
@@ -68,7 +72,9 @@ class Review:
     @cached_property
     def rest_diff(self) -> VaultDiff:
         """Return the diff of all that does not conflict, with warnings. It must be approvable."""
-        return warned_diff(self.index, self.conflicts.rest.edits)
+        diff = warned_diff(self.index, edits := self.conflicts.rest.edits)
+        closed = closed_links_warning(self.index, edits) if self.is_for_approver else None
+        return replace(diff, warnings=(closed, *diff.warnings)) if closed else diff
 
     @cached_property
     def choices(self) -> Choices | None:
@@ -88,13 +94,16 @@ class Review:
         return found
 
 
-def review(index: VaultIndex, proposal: Proposal) -> Review:
+def review(index: VaultIndex, proposal: Proposal, *, is_for_approver: bool = False) -> Review:
+    """Merge a proposal with the vault as it is now. It must have its text."""
+    require_not_withheld(proposal)
     if proposal.texts is None:
         raise ApiError(410, "GONE", "the text of this proposal was purged")
     is_open = proposal.status == Status.PROPOSED
     closed = Merged(edits_of(proposal), followed=proposal.followed or {})
     merged = merge_proposal(index, proposal) if is_open else closed
-    return Review(index, proposal, merged, merged.state_id(proposal) if merged.current else None)
+    state_id = merged.state_id(proposal) if merged.current else None
+    return Review(index, proposal, merged, state_id, is_for_approver)
 
 
 class Standings:

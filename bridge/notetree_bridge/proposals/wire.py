@@ -259,6 +259,7 @@ class Record(BaseModel):
     reverts: str | None = Field(default=None, description="The approval that it takes back.")
     reason: str | None = Field(default=None, description="Why it was discarded.")
     purged: bool | None = None
+    withheld: bool | None = Field(default=None, description="If you may not see its text.")
     ignored_keys: list[str] | None = Field(default=None, description="Only in the reply to create.")
     summary: dict[str, Any] | None = Field(default=None, description="Likewise.")
     warnings: list[dict[str, Any]] | None = Field(
@@ -289,7 +290,7 @@ def operations_of(proposal: Proposal) -> list[dict[str, object]]:
 def record_of(
     proposal: Proposal, *, with_text: bool = True, may_read: bool = True
 ) -> dict[str, Any]:
-    """A caller who may not read notes is not told which files and sections it touches."""
+    """Return a proposal's record. Who may not read its notes is not told what it touches."""
     texts, is_approved = proposal.texts, proposal.status == "approved"
     verdict = (texts and texts.verdict) or {}
     same = Record.model_fields.keys() & Proposal.__dataclass_fields__.keys()
@@ -308,7 +309,7 @@ def record_of(
         updated_at=iso(proposal.updated_ms),
         approval_log_written=bool(proposal.approval_log_path) if is_approved else None,
         partial=proposal.parts,
-        purged=None if texts else True,
+        purged=None if texts or proposal.withheld else True,
     )
     shown = {key: value for key, value in record if value is not None or key == "body"}
     if is_approved:
@@ -322,7 +323,7 @@ def record_of(
         shown.pop("operations", None)
         shown.pop("resolutions", None)
         shown.pop("edits", None)
-    if not may_read:
+    if proposal.withheld or not may_read:
         shown.pop("files", None)
         shown.pop("followed", None)
         shown |= {"partial": {}} if proposal.parts else {}

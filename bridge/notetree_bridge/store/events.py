@@ -91,6 +91,13 @@ def approvals_in(database: Database, place: str, among: sa.ColumnElement[bool]) 
         ]
 
 
+def written_by(database: Database, proposal_id: str) -> list[dict[str, str]]:
+    """Return what an approval did to each file, as `note_change` tells it."""
+    own = (events.c.proposal_id == proposal_id) & (events.c.type == EventType.APPROVED)
+    with database.reading() as connection:
+        return connection.execute(sa.select(events.c.notes).where(own)).scalar() or []
+
+
 def _cursor_of(event: Event) -> str:
     """Return the cursor that follows `event`. Clients keep these, so the recipe must not change."""
     identity = f"{event.seq} {event.type} {event.proposal_id} {event.at_ms}"

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from itertools import accumulate
 from pathlib import Path
@@ -77,6 +77,7 @@ class Filter:
     # Each must name the id, or be in a path, the intent, the text, a field, the reason, a label
     # or the proposer's name.
     words: tuple[str, ...] = ()
+    ids: Collection[str] | None = None
     newest_first: bool = False
 
 
@@ -175,6 +176,7 @@ class ProposalStore:
         if prefix := wanted.path_prefix:
             further.append(_touches(prefix, ignores_case=wanted.ignores_case))
         further += [proposals.c.proposed_by == wanted.proposed_by] if wanted.proposed_by else []
+        further += [] if wanted.ids is None else [proposals.c.id.in_(wanted.ids)]
         further += map(_mentions, wanted.words)
         if further:
             count = sa.select(sa.func.count()).select_from(proposals).where(*basic, *further)

@@ -143,7 +143,9 @@ class Proposal:
     # The code of the last lookup, if that gave no ref.
     lookup_error: str | None = None
     lookup_due_ms: int | None = None
+    # None if they are purged, or `withheld` from the caller for whom this was loaded.
     texts: Texts | None = field(default=None, repr=False)
+    withheld: bool | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

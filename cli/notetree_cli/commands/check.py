@@ -97,7 +97,7 @@ def check(
     for root, wanted in _by_vault(paths or [Path()], staged).items():
         rules = Rules(root, vocabulary, skip or ())
         if fix:
-            _fix(context, root, rules, wanted, dry_run, color)
+            _fix(context, root, wanted, dry_run, color)
         with open_vault(root, in_git=staged or tracked) as vault:
             if tracked and not staged:
                 checker = VaultChecker.tracked(vault, rules, wanted)
@@ -176,7 +176,7 @@ def _muse_findings(root: Path, wanted: set[str]) -> list[Located]:
 
 
 def _fix(
-    context: typer.Context, root: Path, rules: Rules, wanted: set[str], dry_run: bool, color: Colour
+    context: typer.Context, root: Path, wanted: set[str], dry_run: bool, color: Colour
 ) -> None:
     # Imported only now, as a plain check writes nothing.
     from notetree_cli.commands.mv import carry_out
@@ -187,7 +187,10 @@ def _fix(
     # It ends with the command, so that the last line says how to undo the repairs.
     writer = None if dry_run else context.with_resource(writing(root))
     with open_vault(root) as vault:
-        repairs = find_repairs(vault, VaultChecker.on_disk(vault, rules).paths(wanted))
+        # Ignored folders are not checked, but as with `mv` their links are repaired.
+        own_folder = vault.scanner.dialect.own_folder
+        paths = (path for path in vault.disk.versions if not path.startswith(own_folder))
+        repairs = find_repairs(vault, sorted(filter(lies_within(wanted), paths)))
         change = with_repairs(vault, repairs)
         carry_out(vault, JournalEntry(root, "check --fix", change), writer, color)
     for path, old, new in repairs:

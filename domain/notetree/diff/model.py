@@ -188,6 +188,7 @@ class WarningCode(StrEnum):
     DOUBLED_LABEL = "doubled-label"
     CONFLICT_MARKER = "conflict-marker"
     LOST_TEXT = "lost-text"
+    CLOSED_LINKS = "closed-links"
 
 
 @dataclass(frozen=True, slots=True)

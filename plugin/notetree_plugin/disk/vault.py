@@ -93,6 +93,12 @@ class Vault:
         other._is_kind = is_linked_file
         return other
 
+    def without_closed_folders(self) -> "Vault":
+        """Return this vault as its owner has it. Nothing that is read from that may be served."""
+        whole = copy(self)
+        whole.scope = FileFilter(["node_modules"])
+        return whole
+
     def count_entries(self, up_to: int) -> int:
         with suppress(OSError), os.scandir(self.root) as entries:
             return len([*islice(entries, up_to)])
