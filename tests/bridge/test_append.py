@@ -74,6 +74,14 @@ def test_an_append_follows_a_renamed_heading_and_note(serve, here, notetree):
     assert notes_in(here) == {"Ranch.md": wanted, "Bees.md": "Hives.\n"}
 
 
+def test_an_append_to_an_earlier_version_keeps_later_edits(serve, here):
+    write(here, {"Farm.md": "- a\n"})
+    version = (api := serve()).get("/notes/Farm.md").json()["state_id"]
+    write(here, {"Farm.md": "- a\n- b\n"})
+    api.approve(api.propose(operations=[append("- b", base_state_id=version)])).raise_for_status()
+    assert notes_in(here)["Farm.md"] == "- a\n- b\n- b\n"
+
+
 def test_a_deleted_note_is_not_made_again(serve, here):
     write(here, {"Farm.md": LOG, "Bees.md": "Hives.\n"})
     proposal = (api := serve()).propose(operations=[append("x")])

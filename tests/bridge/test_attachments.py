@@ -172,6 +172,17 @@ def test_sources_are_in_the_record_and_the_log_and_are_no_links(serve, here, not
         assert api.post("/proposals", json={"body": "x", "sources": bad}).status_code == 400
 
 
+def test_sources_and_pictures_are_withheld_once_their_folder_is_closed(serve, here):
+    api, viewer = serve(), bearer("viewer")
+    proposal = api.propose(operations=[attach("a/b.png", PNG)], sources=["walnut"])
+    shown = page_of(api, proposal, viewer).text
+    assert ("<img" in shown, "walnut" in shown) == (True, True)
+    api.stop()
+    write(here, {"config/local.yaml": "ignore: [a]\n"})
+    said = [(api := serve()).get("/proposals", headers=viewer), page_of(api, proposal, viewer)]
+    assert not any("<img" in one.text or "walnut" in one.text for one in said)
+
+
 def test_each_kind_with_a_type_is_one_that_notes_link_to():
     assert all(ATTACHMENT.search(f"a.{kind}") for kind in TYPES)
 

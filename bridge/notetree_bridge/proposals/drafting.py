@@ -5,7 +5,6 @@ import json
 import uuid
 from collections.abc import Sequence
 from datetime import datetime
-from functools import partial
 
 from notetree.markdown.parse import is_note_path
 from notetree.render.diff_markdown import code_span
@@ -19,7 +18,7 @@ from notetree_bridge.proposals.appends import Appender
 from notetree_bridge.proposals.attaching import require_no_links_taken
 from notetree_bridge.proposals.code_notes import require_no_code_written
 from notetree_bridge.proposals.content import change_of, paths_to_judge, text_of, with_sources
-from notetree_bridge.proposals.earlier import EarlierStates
+from notetree_bridge.proposals.earlier import EarlierStates, NamedBases
 from notetree_bridge.proposals.operations import ChangeSet
 from notetree_bridge.proposals.wire import (
     DAILY,
@@ -36,7 +35,7 @@ from notetree_bridge.proposals.wire import (
 )
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
-from notetree_bridge.store.records import Base, FileEdit, Lineage, Proposal, Texts, note_change
+from notetree_bridge.store.records import FileEdit, Lineage, Proposal, Texts, note_change
 from notetree_plugin.discovery import heads_of
 from notetree_plugin.disk.vault import Vault, on_disk
 from notetree_plugin.git.state import git_state
@@ -60,9 +59,9 @@ def drafted(
     index.read_recent()
     root = index.vault.root
     now, proposal_id = now_ms(), str(uuid.uuid4())
-    may_read = author.may(Action.READ)
+    bases, may_read = NamedBases(earlier, author.sub), author.may(Action.READ)
     appender = Appender(index, local_time or local_now(), may_read)
-    changes = ChangeSet(index, partial(earlier.find, author.sub), appender)
+    changes = ChangeSet(index, bases, appender)
     if operations := appender.resolved(draft.operations or []):
         if not may_read and any(map(_tells_of_text, operations)):
             raise forbidden(
@@ -80,7 +79,7 @@ def drafted(
     require_free(*paths_to_judge(index, edits))
     require_no_code_written(edits)
     require_no_links_taken(index, edits, may_read)
-    fitted = changes.named_bases.values()
+    earliest = bases.earliest(edits, index.renames)
     labels = dict.fromkeys(label.strip()[:_MAX_LABEL] for label in draft.labels or ())
     ref = normalize_external_ref(draft.external_ref)
     return Proposal(
@@ -89,9 +88,10 @@ def drafted(
         path=edits[0].old_path or edits[0].name,
         labels=[*filter(None, labels)][:_MAX_LABELS],
         source=(draft.source or "").strip()[:_MAX_LABEL] or None,
-        base=Base.ASSUMED if not fitted else Base.NAMED if all(fitted) else Base.STALE,
+        base=bases.standing,
         base_state_id=(draft.base_state_id or "").strip() or None,
-        base_heads=heads_of(root, git_state(root).head),
+        base_ms=earliest.at_ms if earliest else None,
+        base_heads=(earliest and earliest.heads) or heads_of(root, git_state(root).head),
         files=[note_change(edit.old_path, edit.path) for edit in edits] if operations else None,
         external_ref=ref or None,
         lineage=Lineage.CLIENT if ref else Lineage.OFF,
