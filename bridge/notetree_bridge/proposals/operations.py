@@ -128,7 +128,7 @@ class ChangeSet:
                     given = operation.path
                 self._bases.expect(nfc(vault_path(given)), state)
 
-    def _take_base(self, file: DraftFile, operation: Operation) -> None:
+    def _take_base(self, file: DraftFile, operation: NoteOperation) -> None:
         if state := (operation.base_state_id or "").strip():
             self._bases.check(state, file.base)
 
