@@ -219,7 +219,7 @@ def visit_open_proposals(reader, here, notetree):
     ids["moved"] = api.propose(path="farm.md", body=farm.replace("Two", "Three"))
     assert notetree("mv", "farm#Bees", "Bees.md").code == 0
     (here / "renamed.md").rename(here / "Renamed anew.md")
-    for name, base in (("stale", state), ("muddled", "kn1_0")):
+    for name, base in (("earlier", state), ("muddled", "kn1_0")):
         ids[name] = api.propose(path="only.md", body="Other.", base_state_id=base)
     for proposal in ids.values():
         for role in ("admin", "viewer"):
