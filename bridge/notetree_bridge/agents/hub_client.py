@@ -117,7 +117,7 @@ class HubClient:
 
     async def get(self, session: Session, route: str, **query: object) -> dict[str, Any]:
         given = {name: value for name, value in query.items() if value not in (None, "")}
-        target = f"{route}?{urlencode(given, errors='replace')}"
+        target = f"{route}?{urlencode(given, doseq=True, errors='replace')}"
         return await self._call("GET", target, session.headers, explains=session.is_ours)
 
     async def post(self, session: Session, route: str, body: dict[str, object]) -> dict[str, Any]:

@@ -33,7 +33,7 @@ PAGE = 40_000
 _MOST_BUDGET, _MOST_VALUES = 200_000, 100
 _CURSOR = "The last reply's next_cursor."
 # A Knowtation Hub passes over these, and would answer as if every note fitted.
-_OUR_FILTERS = ("category", "topic", "term")
+_OUR_FILTERS = ("category", "topic", "term", "field")
 
 
 class FacetArguments(Facets, Arguments):

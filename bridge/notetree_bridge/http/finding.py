@@ -13,7 +13,7 @@ from notetree.markdown.address import Addresses
 from notetree.markdown.parse import parse_note
 from notetree.paths import vault_path
 from notetree.text.words import nfc
-from notetree_bridge.errors import Text, not_found
+from notetree_bridge.errors import Text, bad_request, not_found
 from notetree_bridge.http.base import Json
 from notetree_bridge.http.callers import Reader, Visit
 from notetree_bridge.http.limits import documented
@@ -37,7 +37,8 @@ Revision = Annotated[Text, Query(description="A revision, a ref, proposal:ID or 
 
 
 @router.get("/notes")
-def list_notes(visit: Reader, wanted: Annotated[ListQuery, Query()]) -> Response:
+def list_notes(request: Request, visit: Reader, wanted: Annotated[ListQuery, Query()]) -> Response:
+    _refuse_repeated(request)
     return Json(_finder(visit).notes(wanted))
 
 
@@ -58,12 +59,18 @@ def list_folders(
 @router.post("/search", openapi_extra=documented(SearchQuery))
 async def search(request: Request, visit: Reader) -> Response:
     finder, wanted = _finder(visit), await visit.limits.model(request, SearchQuery)
+    if stray := sorted(request.query_params.keys() - {"vault_id"}):
+        example = '{"query": "roof", "field": "status:accepted"}'
+        raise bad_request(f"{stray[0]} is in the address; filters go in the body, as in {example}")
+    if wanted.vault_id and wanted.vault_id != visit.vault_id:
+        raise bad_request("name the vault with the header X-Vault-Id, or vault_id in the address")
     return Json(await to_thread.run_sync(finder.search, wanted))
 
 
 @router.get("/context")
-def context(visit: Reader, wanted: Annotated[ContextQuery, Query()]) -> Response:
+def context(request: Request, visit: Reader, wanted: Annotated[ContextQuery, Query()]) -> Response:
     """The text of the notes that fit, newest first. The whole reply has at most `budget` bytes."""
+    _refuse_repeated(request)
     return Json(_finder(visit).context(wanted))
 
 
@@ -133,6 +140,13 @@ async def resolve_citation(request: Request, visit: Reader) -> Response:
             return Json(history.resolve_discreetly(states, citation))
 
     return await to_thread.run_sync(resolve)
+
+
+def _refuse_repeated(request: Request) -> None:
+    """Refuse `tag=a&tag=b`, of which only the last would count."""
+    for name in request.query_params:
+        if name != "field" and len({*request.query_params.getlist(name)}) > 1:
+            raise bad_request(f"{name} is given twice; only field=KEY:VALUE can be repeated")
 
 
 def _finder(visit: Visit) -> Finder:

@@ -52,7 +52,11 @@ class SearchQuery(Selection):
     cursor: NumberCursor | None = None
     order: Text | None = Field(default=None, description="date or date-asc. Or the best first.")
     fields: Literal["path", "path+snippet", "full"] | None = None
-    snippet_chars: int = Field(default=300, ge=0, le=10_000, alias="snippetChars")
+    snippet_chars: int = Field(
+        default=300, ge=0, le=10_000, validation_alias=AliasChoices("snippetChars", "snippet_chars")
+    )
+    mode: Text | None = Field(default=None, description="Search is by keywords in every mode.")
+    vault_id: Text | None = Field(default=None, description="Only the vault that is asked.")
     count_only: bool = Field(
         default=False, validation_alias=AliasChoices("count_only", "countOnly")
     )

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from notetree.errors import InputError, NotetreeError, UnavailableError
+from notetree.field_filters import field_keys
 from notetree.formats.format import LintContext
 from notetree.formats.registry import holds_links, scan_bytes
 from notetree.markdown.dialects import Dialect
@@ -60,7 +61,7 @@ CREATE TABLE files (
 CREATE INDEX files_by_folded ON files (folded);
 CREATE INDEX files_by_state ON files (state);
 CREATE INDEX files_by_kind ON files (kind, state);
--- The kinds of key are name, link, and the facets.
+-- The kinds of key are name, link, field, and the facets.
 CREATE TABLE keys (kind TEXT, key TEXT, file INTEGER, PRIMARY KEY (kind, key, file)) WITHOUT ROWID;
 CREATE INDEX keys_by_file ON keys (file);
 CREATE VIRTUAL TABLE words USING fts5(
@@ -70,7 +71,7 @@ CREATE VIRTUAL TABLE words USING fts5(
 CREATE TABLE passages (file INTEGER PRIMARY KEY, packed BLOB);
 PRAGMA temp_store = MEMORY;
 """
-_AMONG = "(SELECT value FROM json_each(?))"
+AMONG = "(SELECT value FROM json_each(?))"
 _SLICE_SECONDS, _SLICE_NOTES = 0.02, 100
 # A request reads what is left itself, if that is soon done.
 _MOST_AWAITED, _WAIT_SECONDS = 3000, 10
@@ -245,7 +246,7 @@ class VaultIndex:
     def _with_key(self, kind: str, keys: Collection[str]) -> dict[str, str]:
         query = (
             "SELECT path, files.kind FROM keys JOIN files ON id = file "
-            f"WHERE keys.kind = ? AND key IN {_AMONG}"
+            f"WHERE keys.kind = ? AND key IN {AMONG}"
         )
         return dict(self.rows(query, kind, _json(keys)))
 
@@ -287,7 +288,7 @@ class VaultIndex:
 
     def _rewritten(self, paths: Iterable[str]) -> Iterator[str]:
         """Yield the `paths` whose bytes differ from those indexed, even if size and time do not."""
-        query = f"SELECT path, checksum FROM files WHERE state != 'unread' AND path IN {_AMONG}"
+        query = f"SELECT path, checksum FROM files WHERE state != 'unread' AND path IN {AMONG}"
         for path, checksum in self.rows(query, _json(paths)):
             with suppress(NotetreeError):
                 data = self.vault.for_path(path).read_for_writing(path)[1]
@@ -428,7 +429,7 @@ def _read(vault: Vault, path: str, dialect: Dialect) -> _Reading:
         return _Reading(checksum_of(data), keys, [])
     date, updated, edited = (_field(note, key) for key in ("date", "updated", EDITED_AT))
     changed = max(filter(None, map(instant, (date, updated, edited))), default=None)
-    keys |= facet_keys(note)
+    keys |= facet_keys(note) | {("field", key) for key in field_keys(note)}
     return _Reading(checksum_of(data), keys, [*passages(note)], date or updated, changed)
 
 

@@ -3,14 +3,16 @@
 import json
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from typing import Literal, NamedTuple
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
 
+from notetree.field_filters import filter_keys
 from notetree.search import FACET_NAMES, facet_key, searchable
 from notetree.text.words import nfc
 from notetree_bridge.errors import Text, bad_request
-from notetree_bridge.search.index import SECTION_BITS, VaultIndex
+from notetree_bridge.search.index import AMONG, SECTION_BITS, VaultIndex
 
 # Ranking costs time for each match, and nobody reads this many.
 MOST_RANKED = 1000
@@ -19,6 +21,13 @@ _FEW, _SHORTEST_PREFIX = 50, 3
 _DAY = r"\d{4}(-(0[1-9]|1[0-2])(-(0[1-9]|[12]\d|3[01]))?)?"
 # Each order's column, and whether it descends. The path decides between equals.
 _ORDERS = {"date": ("date", True), "date-asc": ("date", False), "changed": ("changed", True)}
+# Knowtation's web page sends these as filters. Each is a frontmatter field.
+_HUB_FIELDS = ("network", "wallet_address", "payment_status")
+_MOST_FIELDS, _LONGEST_FIELD, _LONGEST_QUOTE = 32, 1000, 60
+
+
+def _as_list(given: object) -> object:
+    return [given] if isinstance(given, str) else given or []
 
 
 class Facets(BaseModel):
@@ -33,12 +42,38 @@ class Facets(BaseModel):
     term: Text | None = None
     since: Text | None = Field(default=None, description="As 2031-04-30, for date or updated.")
     until: Text | None = None
+    field: Annotated[list[Text], BeforeValidator(_as_list)] = Field(
+        default=[], description="Frontmatter KEY:VALUE, as status:accepted."
+    )
 
 
 class Selection(Facets):
     chain: Text | None = None
     episode: Text | None = None
     content_scope: Literal["", "notes", "all", "approval_logs"] | None = None
+    network: Text | None = None
+    wallet_address: Text | None = None
+    payment_status: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Refuse a filter that would be passed over, since every note would seem to fit it."""
+        known = ["vault_id", *cls.model_fields]
+        for one in cls.model_fields.values():
+            if isinstance(one.validation_alias, AliasChoices):
+                known += map(str, one.validation_alias.choices)
+        for name, value in given.items():
+            if name not in known:
+                name, example = name[:_LONGEST_QUOTE], "VALUE"
+                if isinstance(value, str | int | float):
+                    example = str(value)[:_LONGEST_QUOTE]
+                near = get_close_matches(name.lower(), known, 1, 0.8)
+                raise bad_request(
+                    f"{name} is no filter. {''.join(f'Did you mean {one}? ' for one in near)}"
+                    f"To filter by a frontmatter field, write field={name}:{example}"
+                )
+        return given
 
 
 class Found(NamedTuple):
@@ -150,6 +185,9 @@ def _conditions(
         if value := getattr(selection, facet):
             has_key = "id IN (SELECT file FROM keys WHERE keys.kind = ? AND key = ?)"
             found.append((has_key, [facet, facet_key(value)]))
+    for keys in _field_keys(selection):
+        has_key = f"id IN (SELECT file FROM keys WHERE keys.kind = 'field' AND key IN {AMONG})"
+        found.append((has_key, [json.dumps([*keys])]))
     for day, sign in ((selection.since, ">="), (selection.until, "<=")):
         if day:
             if not re.fullmatch(_DAY, day := day.strip()[:10]):
@@ -161,6 +199,17 @@ def _conditions(
         after = f"({column} {'<' if descends else '>'} ? OR {column} = ? AND path > ?)"
         found.append((after, [key, key, path]))
     return " AND ".join(text for text, _ in found), [one for _, some in found for one in some]
+
+
+def _field_keys(selection: Selection) -> list[set[str]]:
+    """Return, for each filter on a field, the keys of which a note must have one."""
+    named = [f"{name}:{value}" for name in _HUB_FIELDS if (value := getattr(selection, name))]
+    filters = [*filter(None, selection.field), *named]
+    if len(filters) > _MOST_FIELDS or any(len(one) > _LONGEST_FIELD for one in filters):
+        raise bad_request(f"give at most {_MOST_FIELDS} fields, of {_LONGEST_FIELD:,} characters")
+    if not all(":" in one.strip()[1:] for one in filters):
+        raise bad_request("field takes KEY:VALUE, such as status:accepted")
+    return [*map(filter_keys, filters)]
 
 
 def _cursor(order: str, key: object, path: str) -> str:
