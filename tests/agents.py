@@ -35,22 +35,40 @@ def over_http(origin, headers):
 
 
 def talk(connect, script):
-    """Run `script(call, names)`, where `call` gives a tool's JSON and `names` are those listed."""
+    """Run `script(call, names)`, where `call` gives a tool's JSON and `names` are those listed.
+
+    A file that follows the JSON is under its key `content`. `call.count` counts the calls.
+    """
 
     async def run():
         async with AsyncExitStack() as stack:
             client = await stack.enter_async_context(mcp.Client(await connect(stack)))
 
             async def call(name, **arguments):
+                call.count += 1
                 result = await client.call_tool(name, arguments)
-                (content,) = result.content
+                content, *files = result.content
                 reply = json.loads(content.text)
                 assert bool(result.is_error) == ("error" in reply)
-                return reply
+                assert len(files) <= (name == "get_attachment")
+                return reply | {"content": file for file in files}
 
+            call.count = 0
             has_vault = "--vault" in getattr(connect, "arguments", ())
             assert (client.server_capabilities.resources is not None) == has_vault
             return await script(call, {tool.name for tool in (await client.list_tools()).tools})
+
+    return asyncio.run(run())
+
+
+def listed_tools(connect):
+    """Return each tool by its name, as the JSON that a client receives."""
+
+    async def run():
+        async with AsyncExitStack() as stack:
+            client = await stack.enter_async_context(mcp.Client(await connect(stack)))
+            tools = (await client.list_tools()).tools
+            return {one.name: one.model_dump(by_alias=True, exclude_none=True) for one in tools}
 
     return asyncio.run(run())
 

@@ -1,10 +1,12 @@
 """Ordinary jobs, each by an agent that knows nothing of the vault and has only `mcp --hub`."""
 
 import re
+from base64 import b64encode
 
 import pytest
 
 from agents import over_http, talk
+from notetree_bridge.clock import local_now
 from servers import bearer, eventually
 from support import DATA, files_in, read_rows, write
 
@@ -18,6 +20,11 @@ VAULT = {
     "Home.md": "- [[Farm#Hens]]\n- [honey](farm/Farm.md#honey)\n- [plan](Plan%202029.md)\n",
     "Plan 2029.md": "# Plan 2029\n\nA finished plan for the [farm](farm/Farm.md).\n",
     "img/hive.png": "not really a picture",
+    ".obsidian/daily-notes.json": '{"folder": "journal"}',
+    **{
+        f"decisions/{name}.md": f"---\ntype: decision\nstatus: {status}\n---\n# {name}\n"
+        for name, status in (("Fence", "accepted"), ("Goats", "rejected"), ("Well", "accepted"))
+    },
     **{f"recipes/Jam {n}.md": f"---\ntags: [food] # Kept.\n---\n# Jam {n}\n" for n in range(20)},
     **{f"recipes/Pie {n}.md": f"# Pie {n}\r\n\r\nBake it. #food\r\n" for n in range(10)},
 }
@@ -30,7 +37,13 @@ def world(repo, serve, adapter, mcp_server, monkeypatch):
     api = serve()
     agent = bearer("editor", "bot", ["notes:read", "proposals:write"])
     connect = over_http(mcp_server(api.origin).origin, agent)
-    api.agent = lambda job: talk(connect, lambda call, _names: job(call))
+
+    async def counted(job, call):
+        reply = await job(call)
+        api.calls = call.count
+        return reply
+
+    api.agent = lambda job: talk(connect, lambda call, _names: counted(job, call))
     return api
 
 
@@ -38,8 +51,9 @@ def world(repo, serve, adapter, mcp_server, monkeypatch):
 def done(world, repo, notetree):
     """Has a job proposed and approved, and gives the files that its ref changed, less stamps."""
 
-    def finish(job):
+    def finish(job, most_calls=3):
         made = world.agent(job)
+        assert world.calls <= most_calls
         assert made["warnings"] == []
         world.approve(proposal := made["proposal_id"]).raise_for_status()
         eventually(lambda: world.record(proposal).get("external_ref"))
@@ -80,7 +94,7 @@ async def fix_sync(call, minutes="two"):
     read = await call("get_note", path=hit["path"], heading=hit["heading"])
     old = re.search(r"\w+ minutes", read["text"])[0]
     edit = {"op": "replace", "path": read["path"], "old": old, "new": f"{minutes} minutes"}
-    operations = [edit | {"base_state_id": read["version"]}]
+    operations = [edit | {"version": read["version"]}]
     return await call("propose_changes", operations=operations, intent="Sync is faster now")
 
 
@@ -155,7 +169,7 @@ def test_tag_thirty_notes(done):
         operations = [{"op": "write", "path": path, "add": {"tags": ["sweet"]}} for path in paths]
         return await call("propose_changes", operations=operations, intent="All of them are")
 
-    files = done(job)
+    files = done(job, most_calls=5)
     assert len(files) == 30
     assert files["recipes/Jam 7.md"] == "---\ntags: [food, sweet] # Kept.\n---\n# Jam 7\n"
     assert files["recipes/Pie 7.md"].endswith("sweet\r\n---\r\n" + VAULT["recipes/Pie 7.md"])
@@ -169,7 +183,98 @@ def test_learn_why_a_proposal_was_refused_and_do_better(world, done):
         (record,) = (await call("get_proposals", status="discarded"))["proposals"]
         return await fix_sync(call, record["reason"].split()[-2])
 
+    assert done(job, most_calls=4) == changed("guides/Devices.md", ("five", "three"))
+
+
+def test_revise_a_refused_proposal(world, done):
+    refused = world.agent(fix_sync)["proposal_id"]
+    world.post(f"/proposals/{refused}/discard", json={"reason": "It is three minutes."})
+
+    async def job(call):
+        (listed,) = (await call("get_proposals", status="discarded"))["proposals"]
+        record = await call("get_proposals", proposal_id=listed["proposal_id"])
+        (operation,) = record["operations"]
+        assert operation.keys() == {"op", "path", "old", "new", "version"}
+        operation["new"] = f"{record['reason'].split()[-2]} minutes"
+        return await call("propose_changes", operations=[operation], intent=record["intent"])
+
     assert done(job) == changed("guides/Devices.md", ("five", "three"))
+
+
+def log_eggs(call):
+    append = {"op": "append", "path": "daily", "heading": "Log", "text": "- Five eggs."}
+    return call("propose_changes", operations=[append], intent="Keep the log")
+
+
+def test_append_to_todays_note(done):
+    days = {local_now().date()}
+    ((path, text),) = done(log_eggs).items()
+    assert path in {f"journal/{day}.md" for day in days | {local_now().date()}}
+    assert text == "## Log\n\n- Five eggs.\n"
+
+
+def test_the_same_append_is_new_after_approval_and_on_another_day(world, monkeypatch):
+    def on(day):
+        now = local_now().replace(2031, 4, day)
+        monkeypatch.setattr("notetree_bridge.proposals.drafting.local_now", lambda: now)
+        return world.agent(log_eggs)
+
+    first, retried, next_day = on(7), on(7), on(8)
+    world.approve(first["proposal_id"]).raise_for_status()
+    replies = (first, next_day, on(7))
+    assert retried == first
+    assert len({one["proposal_id"] for one in replies}) == 3
+    assert [one["path"] for one in replies] == [f"journal/2031-04-0{n}.md" for n in (7, 8, 7)]
+
+
+def test_file_a_pdf_as_the_source_of_a_new_note(world, done):
+    pdf, note = "%PDF-1.4\n%%EOF\n", "# Quote\n\nThe roof costs 900. See [[quote.pdf]].\n"
+    sources = ["files/quote.pdf", "https://example.org/roofs"]
+
+    async def job(call):
+        operations = [
+            {"op": "attach", "path": sources[0], "base64": b64encode(pdf.encode()).decode()},
+            {"op": "write", "path": "Quote.md", "body": note},
+        ]
+        return await call("propose_changes", operations=operations, sources=sources, intent="File")
+
+    assert done(job) == {"files/quote.pdf": pdf, "Quote.md": note}
+    (record,) = world.agent(lambda call: call("get_proposals"))["proposals"]
+    assert record["sources"] == sources
+
+
+def test_merge_two_notes(done):
+    async def job(call):
+        plan, orchard = [(await best(call, words))["path"] for words in ("finished", "orchard")]
+        merge = {"op": "move", "from": plan, "to": orchard, "merge": True}
+        return await call("propose_changes", operations=[merge], intent="They belong together")
+
+    assert done(job) == {}
+
+
+def test_move_a_folder(done):
+    async def job(call):
+        assert "img" in (await call("list_notes"))["folders"]
+        moves = [{"op": "move", "from": "farm/", "to": "archive/farm/"}]
+        return await call("propose_changes", operations=moves, intent="The farm is sold")
+
+    assert done(job) == {
+        "farm/Farm.md": None,
+        "farm/Orchard.md": None,
+        "archive/farm/Farm.md": VAULT["farm/Farm.md"].replace("../", "../../"),
+        "archive/farm/Orchard.md": VAULT["farm/Orchard.md"],
+        **changed("Home.md", ("(farm/", "(archive/farm/")),
+        **changed("Plan 2029.md", ("(farm/", "(archive/farm/")),
+    }
+
+
+def test_list_the_decisions(done):
+    async def job(call):
+        listed = await call("list_notes", field=["type:decision", "status:accepted"])
+        body = "".join(f"- [[{note['path'].removesuffix('.md')}]]\n" for note in listed["notes"])
+        return await call("propose_note", path="Decided.md", body=body, intent="An overview")
+
+    assert done(job) == {"Decided.md": "- [[decisions/Fence]]\n- [[decisions/Well]]\n"}
 
 
 def test_an_agent_learns_what_blocks_its_proposal_and_withdraws_it(world, repo):
@@ -183,6 +288,7 @@ def test_an_agent_learns_what_blocks_its_proposal_and_withdraws_it(world, repo):
             False,
             ["Devices", "Sync"],
         )
+        assert [one["new"] for one in found["operations"]] == ["two minutes"]
         assert (await call("withdraw_proposal", proposal_id=theirs))["code"] == "FORBIDDEN"
         return await call("withdraw_proposal", proposal_id=blocked, reason="Overtaken")
 
@@ -204,7 +310,7 @@ def test_a_retry_gives_the_same_proposal_until_that_is_closed(world):
 def test_a_stale_version_leaves_nothing_in_the_queue(world):
     edit = {"op": "delete", "path": "Home.md", "base_state_id": "kn1_0"}
     reply = world.agent(lambda call: call("propose_changes", operations=[edit], intent="Old"))
-    assert (reply["code"], world.get("/proposals?status=proposed").json()["total"]) == (
+    assert (reply["code"], world.get("/proposals").json()["total"]) == (
         "CONFLICT",
         0,
     )

@@ -25,7 +25,7 @@ class UpstreamError(ToolError):
     def __init__(self, status: int | None, reason: str = "") -> None:
         said = f"{status}: {reason}" if status and reason else status or reason
         super().__init__(f"Upstream {said}", "UPSTREAM_ERROR")
-        self.status = status
+        self.status, self.is_not_found = status, status == 404
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +35,8 @@ class Session:
     # Set in front of a bare store, where it is for us to keep the caller within bounds.
     access: Access | None = None
     features: frozenset[str] = frozenset()
+    # Knowtation's own Hub names no features. `knowtation.py` works around its faults.
+    is_knowtation: bool = False
 
     @property
     def is_ours(self) -> bool:
@@ -93,13 +95,16 @@ class HubClient:
         user = str(said.get("user_id") or (claims.sub if claims else ""))
         if claims and not (access and access.is_confined):
             headers["X-User-Id"] = user
-        return Session(Caller(user, role, scopes), headers, access, _features(said, access))
+        caller, features = Caller(user, role, scopes), _features(said, access)
+        return Session(caller, headers, access, features, not access and "features" not in said)
 
-    async def read_note(self, session: Session, path: str) -> NoteState:
+    async def read_note(self, session: Session, path: str, state_id: str = "") -> NoteState:
+        """Return a note. Our server gives it in the state `state_id`; others give it as it is."""
         session.require_path(path)
-        said = await self._call(
-            "GET", f"notes/{quote(path, safe='', errors='replace')}", session.headers
-        )
+        route = f"notes/{quote(path, safe='', errors='replace')}"
+        if state_id and session.is_ours:
+            route += f"?{urlencode({'state_id': state_id}, errors='replace')}"
+        said = await self._call("GET", route, session.headers)
         frontmatter, body = said.get("frontmatter"), said.get("body")
         if not isinstance(body, str):
             raise UpstreamError(None, "sent no note")
@@ -123,6 +128,9 @@ class HubClient:
     async def post(self, session: Session, route: str, body: dict[str, object]) -> dict[str, Any]:
         return await self._call("POST", route, session.headers, body, explains=session.is_ours)
 
+    async def download(self, session: Session, route: str) -> bytes:
+        return await self._send("GET", route, session.headers, None, session.is_ours)
+
     async def _verified(self, token: str) -> tuple[Claims | None, Access | None]:
         """Where we vouch for callers, the token must be valid. Elsewhere the hub judges it."""
         if self._accounts:
@@ -142,7 +150,20 @@ class HubClient:
         *,
         explains: bool = False,
     ) -> dict[str, Any]:
-        """If it `explains`, a refusal is passed on in the hub's words."""
+        said = _parsed(await self._send(method, route, headers, body, explains))
+        if not isinstance(said, dict):
+            raise UpstreamError(None, "sent no JSON")
+        return said
+
+    async def _send(
+        self,
+        method: str,
+        route: str,
+        headers: dict[str, str],
+        body: dict[str, object] | None,
+        explains: bool,
+    ) -> bytes:
+        """Return the body of a reply. If the hub `explains`, a refusal is raised in its words."""
         headers = headers | ({} if body is None else {"Content-Type": "application/json"})
         try:
             reply = await self.outbound.call(
@@ -156,14 +177,12 @@ class HubClient:
             )
         except CallError as error:
             raise UpstreamError(None, f"failed ({error})") from None
-        said = _parsed(reply.body)
         if not 200 <= reply.status < 300:
+            said = _parsed(reply.body)
             if explains and isinstance(said, dict) and said.keys() >= {"error", "code"}:
                 raise ToolError(str(said["error"]), str(said["code"]))
             raise UpstreamError(reply.status)
-        if not isinstance(said, dict):
-            raise UpstreamError(None, "sent no JSON")
-        return said
+        return reply.body
 
 
 def _features(settings: dict[str, Any], access: Access | None) -> frozenset[str]:

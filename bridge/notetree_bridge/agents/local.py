@@ -43,7 +43,7 @@ from notetree_plugin.settings.local import load_settings
 
 
 class DiffArguments(Arguments):
-    old: str = Field(default="HEAD", description=REVISION)
+    old: str = Field(default="HEAD", description=f"{REVISION} Default: HEAD.")
     new: str | None = Field(default=None, description="Likewise. Default: the files as they are.")
     path: str | None = Field(default=None, description="Only this note or folder.")
 

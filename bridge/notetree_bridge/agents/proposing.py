@@ -7,42 +7,41 @@ from typing import Any, Literal
 from anyio import to_thread
 from pydantic import Field
 
-from notetree.contracts.source import state_id
+from notetree.contracts.source import NoteState
 from notetree.editing.note import find_section, with_section
+from notetree.text.lines import to_json
+from notetree_bridge.agents import knowtation, versions
 from notetree_bridge.agents.hub_client import HubClient, Session, UpstreamError
 from notetree_bridge.agents.reading import PAGE, SectionIdArguments, checked
-from notetree_bridge.agents.tools import Arguments, NoteArguments, Reply, ToolError, bounded
-from notetree_bridge.auth.rights import Action
-from notetree_bridge.proposals.wire import Operations, sent
+from notetree_bridge.agents.tools import Arguments, NoteArguments, Reply, ToolError, bounded, only
+from notetree_bridge.auth.rights import Action, Feature
+from notetree_bridge.proposals.wire import Sources
 
 _ID = r"^[A-Za-z0-9][A-Za-z0-9_:-]{0,127}$"
 # How often one request may have been proposed and closed before.
 _MOST_REPEATS = 20
+# In characters of JSON.
+_MOST_GIVEN_BACK = 200_000
+_CHANGED = "the note has changed, and its ids may have too; read the section again"
+_EXISTS = "that note exists; read it, and propose an edit with its version"
 _SHOWN = (
     *("proposal_id", "path", "status", "intent", "reason", "proposed_by", "decided_by"),
     *("created_at", "updated_at", "partial", "reviewer_edited", "external_ref", "lineage"),
+    "sources",
 )
-_VERDICT = ("mergeable", "obstacle", "conflicts", "summary", "warnings")
+_OBSTACLE = ("mergeable", "obstacle", "conflicts")
+_VERDICT = (*_OBSTACLE, "summary", "warnings")
 
 
 class Proposing(Arguments):
-    intent: str = Field(max_length=20_000, description="Why, for the person who will review it.")
-    idempotency_key: str = Field(
-        default="",
-        max_length=200,
-        description="A retry with the same key gives the same proposal. Without one, a retry "
-        "does so while that proposal is open.",
-    )
+    intent: str = Field(max_length=20_000, description="Why, for the reviewer.")
+    sources: Sources = Field(default=[], description="URLs or vault paths drawn on.")
+    idempotency_key: str = Field(default="", max_length=200)
 
 
 class EditArguments(Proposing, SectionIdArguments):
-    version: str = Field(
-        description="From get_section. If the note has changed since, nothing is proposed."
-    )
-    text: str = Field(
-        description="Replaces all that get_section returned: the heading, its text and its "
-        "subsections. Empty removes them."
-    )
+    version: str
+    text: str
 
 
 class NewNoteArguments(Proposing, NoteArguments):
@@ -51,14 +50,14 @@ class NewNoteArguments(Proposing, NoteArguments):
 
 
 class ChangesArguments(Proposing):
-    operations: Operations = Field(description="Applied in order. Paths are exact, with .md.")
-    preview: bool = Field(default=False, description="Only say what it would do.")
+    operations: versions.VersionedOperations
+    preview: bool = Field(default=False, description="Store nothing.")
 
 
 class ProposalsArguments(Arguments):
-    proposal_id: str | None = Field(default=None, pattern=_ID, description="Default: list yours.")
+    proposal_id: str | None = Field(default=None, pattern=_ID)
     status: Literal["proposed", "approved", "discarded"] | None = None
-    cursor: str = Field(default="", pattern="^[0-9]*$", description="The last reply's next_cursor.")
+    cursor: str = Field(default="", pattern="^[0-9]*$")
 
 
 class WithdrawArguments(Arguments):
@@ -71,18 +70,15 @@ class Proposer:
         self._client, self._session = client, session
 
     async def changes(self, given: ChangesArguments) -> Reply:
-        draft: dict[str, object] = {"operations": sent(given.operations), "intent": given.intent}
+        operations = versions.guarded(given.operations)
+        draft, stale = {"operations": operations}, versions.why_stale(operations)
         if not given.preview:
-            return await self._propose(draft, given.idempotency_key)
-        said = await self._client.post(self._session, "proposals/preview?text=false", draft)
-        return bounded({"preview": True} | _only(said, *_VERDICT), "warnings")
+            return await self._propose(draft, given, stale)
+        said = await self._preview(draft | self._about(given), stale)
+        return bounded({"preview": True} | only(said, *_VERDICT), "warnings")
 
     async def section_edit(self, given: EditArguments) -> Reply:
-        note = await self._client.read_note(self._session, path := checked(given.path))
-        if given.version != note.id:
-            raise ToolError(
-                "the note has changed, and its ids may have too; read the section again", "CONFLICT"
-            )
+        note = await self._as_it_was_read(path := checked(given.path), given.version)
         found = await to_thread.run_sync(find_section, path, note.body, given.section_id)
         if len(found.text) > PAGE:
             raise ToolError(
@@ -94,36 +90,72 @@ class Proposer:
             raise ToolError("that text changes nothing", "INVALID_INPUT")
         # A bare store replaces the whole note. A hub leaves fields alone that it is not sent.
         is_bare = "X-Gateway-Auth" in self._session.headers
-        draft: dict[str, object] = {"frontmatter": note.frontmatter} if is_bare else {}
-        draft |= {"path": path, "body": body, "intent": given.intent, "base_state_id": note.id}
-        return await self._propose(draft, given.idempotency_key)
+        draft: Reply = {"frontmatter": note.frontmatter} if is_bare else {}
+        draft |= {"path": path, "body": body, "base_state_id": note.id}
+        if self._session.is_knowtation:
+            knowtation.require_editable(note)
+            draft["base_state_id"] = await knowtation.base_id(
+                self._client, self._session, path, note
+            )
+        return await self._propose(draft, given, _CHANGED)
+
+    async def _as_it_was_read(self, path: str, version: str) -> NoteState:
+        """Return a note in that version. Only our server knows any but the newest."""
+        note, state = await self._client.read_note(self._session, path), versions.state_of(version)
+        if note.id != state and self._session.is_ours:
+            try:
+                note = await self._client.read_note(self._session, path, state)
+            except UpstreamError as error:
+                if not error.is_not_found:
+                    raise
+        if note.id != state:
+            raise ToolError(_CHANGED, "CONFLICT")
+        return note
 
     async def new_note(self, given: NewNoteArguments) -> Reply:
         path = checked(given.path)
+        if self._session.is_knowtation:
+            knowtation.require_storable(given.body, given.frontmatter)
+        # Our server says itself that the note exists, also to a token that may not read it.
+        if not self._session.is_ours and await self._exists(path):
+            raise ToolError(_EXISTS, "CONFLICT")
+        draft = {"path": path, "body": given.body, "frontmatter": given.frontmatter}
+        return await self._propose(draft | {"base_state_id": versions.ABSENT}, given, _EXISTS)
+
+    async def _exists(self, path: str) -> bool:
         try:
             await self._client.read_note(self._session, path)
         except UpstreamError as error:
-            # A token that may not read learns of a clash from the record's `base`.
-            # If our server refuses the path, it says why in its answer to the proposal.
-            if not (error.status in (403, 404) or (error.status and self._session.is_ours)):
+            if error.status not in (403, 404):
                 raise
-            draft = given.model_dump(exclude={"idempotency_key"})
-            draft |= {"path": path, "base_state_id": state_id(None)}
-            return await self._propose(draft, given.idempotency_key)
-        raise ToolError("that note exists; use propose_section_edit", "CONFLICT")
+            return False
+        return True
+
+    async def _proposal(self, proposal_id: str) -> Reply:
+        """Return how a proposal stands. One that is discarded or blocked has its operations."""
+        client, session, route = self._client, self._session, f"proposals/{proposal_id}"
+        reply = only(record := await client.get(session, route), *_SHOWN)
+        if (
+            record.get("status") == "proposed"
+            and session.is_ours
+            and session.caller.may(Action.READ)
+        ):
+            reply |= only(await client.get(session, f"{route}/diff", text="false"), *_VERDICT)
+        else:
+            reply |= only(record, "files")
+        is_refused = record.get("status") == "discarded" or reply.get("mergeable") is False
+        if is_refused and (operations := versions.given_back(record)):
+            # Some of the operations would be another proposal, so it is all of them or none.
+            if len(to_json(operations)) > _MOST_GIVEN_BACK:
+                reply["operations_omitted"] = len(operations)
+            else:
+                reply["operations"] = operations
+        return bounded(reply, "warnings" if "warnings" in reply else "files")
 
     async def proposals(self, given: ProposalsArguments) -> Reply:
         client, session = self._client, self._session
         if given.proposal_id:
-            route = f"proposals/{given.proposal_id}"
-            reply = _only(record := await client.get(session, route), *_SHOWN)
-            is_open = record.get("status") == "proposed"
-            if is_open and session.is_ours and session.caller.may(Action.READ):
-                diff = await client.get(session, f"{route}/diff", text="false")
-                return bounded(reply | _only(diff, *_VERDICT), "warnings")
-            return (
-                bounded(reply | {"files": record["files"]}, "files") if "files" in record else reply
-            )
+            return await self._proposal(given.proposal_id)
         # A Knowtation Hub pages by offset, and lists everyone's.
         paging = {"cursor" if session.is_ours else "offset": given.cursor, "limit": 20}
         own = {"mine": "true", "order": "newest", "text": "false"}
@@ -132,12 +164,12 @@ class Proposer:
         end = str(int(given.cursor or 0) + len(records)) if len(records) == 20 else None
         return {
             "proposals": [
-                _only(one, *_SHOWN)
+                only(one, *_SHOWN)
                 for one in records
                 if one.get("proposed_by", session.caller.sub) == session.caller.sub
             ],
             "next_cursor": said.get("next_cursor", end),
-        } | (_only(said, "total") if session.is_ours else {})
+        } | (only(said, "total") if session.is_ours else {})
 
     async def withdraw(self, given: WithdrawArguments) -> Reply:
         """The server would let an admin's token discard any. A tool decides on nobody's work."""
@@ -146,27 +178,47 @@ class Proposer:
         if record.get("proposed_by") != self._session.caller.sub:
             raise ToolError("only your own proposals can be withdrawn", "FORBIDDEN")
         said = await self._client.post(self._session, f"{route}/discard", {"reason": given.reason})
-        return _only(said, *_SHOWN)
+        return only(said, *_SHOWN)
 
-    async def _propose(self, draft: dict[str, object], key: str) -> Reply:
+    def _about(self, given: Proposing) -> Reply:
+        """Return the keys of a draft that every proposing tool takes."""
+        if given.sources and Feature.ATTACHMENTS not in self._session.features:
+            raise ToolError("this hub keeps no sources; name them in the intent", "USAGE_ERROR")
+        sources = {"sources": given.sources} if given.sources else {}
+        return {"intent": given.intent, "source": "mcp"} | sources
+
+    async def _preview(self, draft: Reply, stale: str) -> Reply:
+        said = await self._client.post(self._session, "proposals/preview?text=false", draft)
+        if said.get("base") == "stale":
+            raise ToolError(stale, "CONFLICT")
+        return said
+
+    async def _propose(self, change: Reply, given: Proposing, stale: str) -> Reply:
+        """Store a proposal. If the server finds its base stale, raise with the message `stale`.
+
+        It is previewed first, so that a stale one is never stored. With a key it cannot be, since
+        the retry of one that has been approved would look stale.
+        """
+        draft, key, obstacle = change | self._about(given), given.idempotency_key, {}
+        names_base = any("base_state_id" in one for one in change.get("operations", [change]))
+        if self._session.is_ours and names_base and not key:
+            said = await self._preview(draft, stale)
+            if not said["mergeable"] and self._session.caller.may(Action.READ):
+                obstacle = only(said, *_OBSTACLE)
         try:
-            record = await self._create(draft | {"source": "mcp"}, key)
+            record = await self._create(draft, key)
         except UpstreamError as error:
             hint = ": check the path, and any YAML at the top" if error.status == 400 else ""
             raise ToolError(f"{error}{hint}", error.code) from None
         proposal_id = str(record.get("proposal_id"))
         if record.get("base") == "stale":
-            if self._session.is_ours:
-                stale = "it was made from an older state of a note"
-                await self.withdraw(WithdrawArguments(proposal_id=proposal_id, reason=stale))
-            raise ToolError(
-                f"the note exists or has changed, so proposal {proposal_id} cannot be approved; "
-                "read it again",
-                "CONFLICT",
-            )
+            if self._session.is_ours and record["status"] == "proposed":
+                reason = "it was not made from the note as it is"
+                await self.withdraw(WithdrawArguments(proposal_id=proposal_id, reason=reason))
+            raise ToolError(stale, "CONFLICT")
         reply = {"proposal_id": proposal_id, "path": draft.get("path") or record.get("path")}
-        reply |= {"status": record.get("status", "proposed")} | _only(record, "summary", "warnings")
-        return bounded(reply, "warnings")
+        reply |= {"status": record.get("status", "proposed")} | only(record, "summary", "warnings")
+        return bounded(reply | obstacle, "warnings")
 
     async def _create(self, draft: dict[str, object], key: str) -> Reply:
         """With no key, the request is its own. If that names a closed proposal, it is a new one."""
@@ -178,7 +230,3 @@ class Proposer:
                 return record
             seed = [digest, record.get("proposal_id")]
         return await self._client.propose(self._session, draft)
-
-
-def _only(said: Reply, *keys: str) -> Reply:
-    return {key: said[key] for key in keys if key in said}

@@ -1,6 +1,7 @@
 """The tools of `notetree mcp --hub` that find and read notes."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal
 
 from anyio import to_thread
@@ -13,9 +14,13 @@ from notetree.markdown.address import Addresses
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.records.edit import block
 from notetree.text.encoding import BOM
+from notetree.text.words import nfc
 from notetree_bridge.agents.hub_client import HubClient, Session
+from notetree_bridge.agents.names import candidates_for
 from notetree_bridge.agents.tools import (
+    IMAGES,
     Arguments,
+    FileReply,
     HistoryArguments,
     NoteArguments,
     Reply,
@@ -23,7 +28,11 @@ from notetree_bridge.agents.tools import (
     SectionArguments,
     ToolError,
     bounded,
+    only,
 )
+from notetree_bridge.agents.versions import state_of, version_of
+from notetree_bridge.attachments import raster_type
+from notetree_bridge.auth.rights import Action
 from notetree_bridge.search.finder import DEFAULT_BUDGET, LEAST_BUDGET
 from notetree_bridge.search.queries import Facets
 from notetree_plugin.disk.file_filter import FileFilter
@@ -31,13 +40,13 @@ from notetree_plugin.disk.vault import checked_note_path, is_linked_file
 
 PAGE = 40_000
 _MOST_BUDGET, _MOST_VALUES = 200_000, 100
-_CURSOR = "The last reply's next_cursor."
+MOST_FILE_BYTES = 5_000_000
 # A Knowtation Hub passes over these, and would answer as if every note fitted.
-_OUR_FILTERS = ("category", "topic", "term", "field")
+OUR_FILTERS = ("category", "topic", "term", "field")
 
 
 class FacetArguments(Facets, Arguments):
-    cursor: str = Field(default="", description=_CURSOR)
+    cursor: str = ""
 
 
 class ListArguments(FacetArguments):
@@ -45,7 +54,7 @@ class ListArguments(FacetArguments):
 
 
 class SearchArguments(FacetArguments):
-    query: str = Field(min_length=1, description='Words that must all occur. "Quote" a phrase.')
+    query: str = Field(min_length=1)
     limit: int = Field(default=10, ge=1, le=50)
 
 
@@ -56,24 +65,29 @@ class ContextArguments(FacetArguments):
 
 
 class TextArguments(SectionArguments):
-    offset: int = Field(default=0, ge=0, description="The last reply's next_offset.")
+    offset: int = Field(default=0, ge=0)
+    version: str = Field(default="", description="With offset: that of the page before.")
 
 
 class LinkArguments(NoteArguments):
     show: Literal["backlinks", "labels", "target"] = "backlinks"
-    heading: str = Field(default="", description="For backlinks: only those into this section.")
-    link: str = Field(default="", description="For target: such as [[Note#Heading]].")
-    cursor: str = Field(default="", description=_CURSOR)
+    heading: str = ""
+    link: str = ""
+    cursor: str = ""
+
+
+class AttachmentArguments(Arguments):
+    path: str = ""
+    folder: str = ""
+    cursor: str = ""
 
 
 class SectionIdArguments(NoteArguments):
-    section_id: str = Field(
-        description=f"From get_section_source, or '{PREAMBLE}' for what is above any heading."
-    )
+    section_id: str = Field(description=f"From get_section_source, or {PREAMBLE}.")
 
 
 class ReadArguments(SectionIdArguments):
-    offset: int = Field(default=0, ge=0, description="The last reply's next_offset.")
+    offset: int = Field(default=0, ge=0)
 
 
 class Reading:
@@ -94,23 +108,51 @@ class Reading:
             "path": path,
             "section_id": given.section_id,
             "heading_path": list(found.heading_path),
-            "version": note.id,
+            "version": version_of(note.id, is_whole=False),
         } | _part(found.text, given.offset)
 
     async def note(self, given: TextArguments) -> Reply:
-        path, heading = checked(given.path), given.heading
+        """Return a page of a note or section. Its version is whole once all has been read."""
+        said = await self._text_or_candidates(given)
+        state, page = said.pop("state_id"), _part(said.pop("text"), given.offset)
+        if given.offset and given.version and state_of(given.version) != state:
+            raise ToolError("the note has changed since that page; read it again", "CONFLICT")
+        has_start = not given.offset or bool(given.version)
+        is_whole = has_start and not (given.heading or page["truncated"])
+        return said | {"version": version_of(state, is_whole=is_whole)} | page
+
+    async def _text_or_candidates(self, given: TextArguments) -> Reply:
+        """Return what `/text` gives. If there is no such note, the error offers others."""
+        if is_note_path(path := checked(given.path, is_kind=any_name)):
+            try:
+                return await self._text(path, given)
+            except ToolError as error:
+                if not error.is_not_found:
+                    raise
+                failure = error
+        else:
+            failure = ToolError("that is no path of a note", "NOT_FOUND")
+        found = list[str]()
+        # The first failure says more than one of the search would.
+        with suppress(ToolError):
+            found = await candidates_for(self._client, self._session, path)
+        # If the note itself is found, it is the heading or the revision that is missing.
+        if found and nfc(path) not in found:
+            raise ToolError(f"{failure}; see the candidates", failure.code, candidates=found)
+        raise failure
+
+    async def _text(self, path: str, given: TextArguments) -> Reply:
+        heading = given.heading
         if self._session.is_ours:
-            said = await self._get("text", path=path, heading=heading, at=given.at)
-            text, version = said.pop("text"), said.pop("state_id")
-            return said | {"version": version} | _part(text, given.offset)
+            return await self._get("text", path=path, heading=heading, at=given.at)
         if given.at:
             raise ToolError("this hub serves no history", "USAGE_ERROR")
         state = await self._client.read_note(self._session, path)
         note = await to_thread.run_sync(parse_note, _markdown(state), path)
         found = Addresses(note).find(heading) if heading else note.root
-        about = {"path": path, "heading_path": list(found.heading_path), "version": state.id}
+        about = {"path": path, "heading_path": list(found.heading_path), "state_id": state.id}
         fields = {} if heading else {"frontmatter": state.frontmatter}
-        return about | fields | _part(found.text, given.offset)
+        return about | fields | {"text": found.text}
 
     async def list_notes(self, given: ListArguments) -> Reply:
         """The first page also says what there is to narrow it by."""
@@ -118,6 +160,7 @@ class Reading:
         if not self._session.is_ours:
             return _by_offset(await self._get("notes", **query, offset=given.cursor), given)
         reply = await self._get("notes", **query, cursor=given.cursor)
+        reply["notes"] = [*map(_row, reply["notes"])]
         if not given.cursor:
             below = await self._get("vault/folders", below=given.folder or "/", limit=_MOST_VALUES)
             reply["folders"] = below["folders"]
@@ -141,10 +184,36 @@ class Reading:
         return reply
 
     async def context(self, given: ContextArguments) -> Reply:
-        return await self._get("context", **given.model_dump())
+        reply = await self._get("context", **given.model_dump())
+        for note in reply["notes"]:
+            if state := note.pop("state_id", None):
+                note["version"] = version_of(state, is_whole=not note["truncated"])
+        return reply
+
+    async def attachment(self, given: AttachmentArguments) -> Reply | FileReply:
+        """Return the attachment at `path` with its bytes, or else a page of those in `folder`."""
+        if not given.path:
+            said = await self._get(
+                "attachments", folder=given.folder, cursor=given.cursor, limit=50
+            )
+            rows = [only(one, "path", "byte_size") for one in said["attachments"]]
+            return {"attachments": rows} | only(said, "total", "next_cursor", "omitted")
+        if not self._session.caller.may(Action.DOWNLOAD):
+            raise ToolError("to read a file, the token needs attachments:read", "FORBIDDEN")
+        path = checked(given.path, is_kind=is_linked_file)
+        if not (found := (await self._get("attachments", path=path))["attachments"]):
+            raise ToolError("there is no such attachment; give no path to list them", "NOT_FOUND")
+        about, name = only(found[0], "path", "mime_type", "byte_size"), found[0]["attachment_id"]
+        if about["byte_size"] > MOST_FILE_BYTES:
+            limit = f"the file is larger than the limit of {MOST_FILE_BYTES:,} bytes"
+            raise ToolError(limit, "LIMIT_EXCEEDED", **about)
+        data = await self._client.download(self._session, f"attachments/{name}/content")
+        # A model's provider refuses a whole conversation in which an image has the wrong type.
+        kind = "application/octet-stream" if about["mime_type"] in IMAGES else about["mime_type"]
+        return FileReply(about, f"notetree://attachments/{name}", raster_type(data) or kind, data)
 
     async def links(self, given: LinkArguments) -> Reply:
-        path = checked(given.path, or_attachment=True)
+        path = checked(given.path, is_kind=is_note_or_attachment)
         if given.link or given.show == "target":
             return await self._get("resolve-link", link=given.link, path=path)
         if given.show == "labels":
@@ -164,13 +233,21 @@ class Reading:
 
     def _filters(self, given: FacetArguments) -> dict[str, object]:
         query = {key: value for key, value in given if value and key != "cursor"}
-        if not self._session.is_ours and (lacking := [key for key in _OUR_FILTERS if key in query]):
+        if not self._session.is_ours and (lacking := [key for key in OUR_FILTERS if key in query]):
             raise ToolError(f"this hub cannot filter by {lacking[0]}", "USAGE_ERROR")
         return query
 
 
-def checked(path: str, *, or_attachment: bool = False) -> str:
-    is_kind = is_linked_file if or_attachment and is_linked_file(path) else is_note_path
+def is_note_or_attachment(path: str) -> bool:
+    return is_note_path(path) or is_linked_file(path)
+
+
+def any_name(_path: str) -> bool:
+    return True
+
+
+def checked(path: str, is_kind: Callable[[str], bool] = is_note_path) -> str:
+    """Return the clean form of a path. Refuse one that is unsafe, or is not of that kind."""
     try:
         return checked_note_path(path, FileFilter(()), is_kind)
     except NotetreeError:
@@ -182,10 +259,14 @@ def _part(text: str, offset: int) -> Reply:
     return {"text": text[offset:end], "truncated": is_cut, "next_offset": end if is_cut else None}
 
 
+def _row(note: Reply) -> Reply:
+    """Return a listed note without its text, its citation and the fields that it lacks."""
+    return {k: v for k, v in note.items() if v and k not in ("body", "frontmatter", "citation")}
+
+
 def _by_offset(reply: Reply, given: ListArguments) -> Reply:
-    """A Knowtation Hub's page, with a cursor. It may hold whole notes, which are left out."""
-    listed = (one for one in reply.get("notes") or () if isinstance(one, dict))
-    notes = [{k: v for k, v in one.items() if k not in ("body", "frontmatter")} for one in listed]
+    """Return a Knowtation Hub's page of notes, with a cursor."""
+    notes = [_row(one) for one in reply.get("notes") or () if isinstance(one, dict)]
     total, end = (
         reply.get("total"),
         len(notes) + int(given.cursor if given.cursor.isdecimal() else 0),

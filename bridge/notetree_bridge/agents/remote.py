@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from notetree.markdown.parse import is_note_path
 from notetree_bridge.agents import proposing, reading
 from notetree_bridge.agents.hub_client import HubClient
 from notetree_bridge.agents.tools import (
@@ -11,6 +12,7 @@ from notetree_bridge.agents.tools import (
     HISTORY,
     RESOLVE,
     Arguments,
+    FileReply,
     HistoryArguments,
     NoteArguments,
     Reply,
@@ -18,50 +20,73 @@ from notetree_bridge.agents.tools import (
     Tool,
 )
 from notetree_bridge.auth.rights import Action, Feature
+from notetree_plugin.disk.vault import is_linked_file
 
-_LIST = (
-    "Start here to learn a vault. Lists notes, newest first, with the folders and the tags, "
-    "projects and other facets that you can narrow the list by."
-)
-_SEARCH = (
-    "Find sections by keywords in their text, headings, fields and labels, best first. Give a "
-    "hit's path and heading to get_note. If nothing is found, try fewer or other words."
-)
-_NOTE = (
-    "Read a whole note, or one section with its subsections, now or at a revision. It gives the "
-    "note's version, and a citation if that text is committed."
-)
-_LINKS = (
-    "A note's or attachment's backlinks; a note's labels (link text, alt text, captions and "
-    "attachment names); or the target of a link, as if it stood in this note."
-)
-_CONTEXT = "The text of a project's notes, or of a folder's or tag's, newest first, up to a budget."
-_SECTION = "One section's text, with its subsections, and the note's version."
-_CHANGES = (
-    "Propose edits, moves and deletions in any number of notes, for a person to approve as one. "
-    "Put all of a job into one call. Use replace for a small edit, write for a new note or for "
-    "fields and tags, and move to rename, archive, split or merge, as that repairs the links. "
-    "Read the warnings in the reply; if one shows a mistake, withdraw the proposal and propose "
-    "again."
-)
-_EDIT = "Propose new text for one section. A person decides."
-_NEW_NOTE = "Propose a note that does not exist yet. A person decides."
-_PROPOSALS = (
-    "List your proposals, or get one: whether it was approved and its ref, the reason why it was "
-    "discarded, or what keeps it from being approved."
-)
-_WITHDRAW = "Take back a proposal of your own that is still open."
+_TEXTS = {
+    "list_notes": "Start here. Lists notes, newest first, and the folders and facets to filter by.",
+    "search_notes": 'Find sections by words or "a phrase", best first. Takes list_notes\' filters.',
+    "get_note": "Read a note, as inbox/plan.md, or a section of it, with its version and citation. "
+    "A mere name gives candidates.",
+    "get_links": "The backlinks of a file or heading, a note's link and image labels, or where "
+    "a link, as [[Note#Heading]], leads from path.",
+    "get_project_context": "The texts and versions of the newest notes that fit list_notes' "
+    "filters.",
+    "get_attachment": "Read an image, PDF or other file of up to "
+    f"{reading.MOST_FILE_BYTES // 10**6} MB. Without path, list them.",
+    "get_history": HISTORY,
+    "resolve_citation": RESOLVE,
+    **{f"get_{build.__name__}": text for build, text in CONTRACTS.items()},
+    "get_section": "A section's text with its subsections, and the version.",
+    "propose_changes": """\
+Propose a whole job, for a person to approve as one. Operations run in order, on exact paths:
+write: path, and body, frontmatter (null removes a key), or add or remove ({"tags":["a"]}). \
+A body for an existing note needs the version from reading all of it.
+replace: path, old (occurs once), new.
+append: path (daily is today's note), text, optional heading.
+attach: path, base64.
+move: from, to. Repairs links. A.md to B.md, F/ to old/F/, A.md#Old to #New, A.md#Part to B.md. \
+With merge, A.md joins the end of B.md.
+delete: path.
+If the reply's warnings show a mistake, withdraw it. A retry gives the same open proposal.""",
+    "propose_section_edit": "Propose text in place of all that get_section gave, with its version.",
+    "propose_note": "Propose a new note.",
+    "get_proposals": "List your proposals, or get one with its ref. If it was discarded or is "
+    "blocked, you get why, and its operations to revise.",
+    "withdraw_proposal": "Take back your open proposal.",
+}
+# Other hubs do less.
+_OTHERS_TEXTS = _TEXTS | {
+    "list_notes": "Start here. Lists notes, newest first.",
+    "search_notes": "Find notes that have all of the words, in no order of merit. Quotes have no "
+    "meaning. Takes list_notes' filters.",
+    "get_note": "Read a note, as inbox/plan.md, or a section of it, with its version.",
+    "propose_section_edit": "Propose text in place of all that get_section gave, with its version. "
+    "It is refused if the note has changed. A retry makes a second proposal.",
+    "propose_note": "Propose a new note. Give fields in frontmatter, as strings. A retry makes a "
+    "second proposal.",
+    "get_proposals": "List your proposals, or get one with its ref, or its text if it was "
+    "discarded.",
+}
+# Only `list_notes` spells these out.
+_RARE_FILTERS = ("entity", "category", "topic", "term", "since", "until")
+_ONLY_OURS = (*reading.OUR_FILTERS, "at", "sources")
+# What `path` may be in the tools for which that is not just a note.
+_PATH_KINDS: dict[str, Callable[[str], bool]] = {
+    "get_note": reading.any_name,
+    "get_links": reading.is_note_or_attachment,
+    "get_attachment": is_linked_file,
+}
 
 
 class _Offer(NamedTuple):
     name: str
-    description: str
     arguments: type[Arguments]
-    run: Callable[[Any], Awaitable[Reply]]
+    run: Callable[[Any], Awaitable[Reply | FileReply]]
     # What the hub must have.
     feature: Feature | None = None
     needs: tuple[Action, ...] = (Action.READ,)
     read_only: bool = True
+    unlisted: tuple[str, ...] = ()
 
 
 class RemoteTools:
@@ -71,50 +96,58 @@ class RemoteTools:
         self._client, self._token = client, token
 
     def check(self, name: str, arguments: dict[str, Any]) -> None:
-        if isinstance(path := arguments.get("path"), str):
-            reading.checked(path, or_attachment=name == "get_links")
+        path = arguments.get("path")
+        if isinstance(path, str) and (path or name != "get_attachment"):
+            reading.checked(path, _PATH_KINDS.get(name, is_note_path))
 
     async def tools(self, request: Any) -> Sequence[Tool]:
         session = request.state.session if request else await self._client.session(self._token)
-        offers = _reading(reading.Reading(self._client, session))
+        offers = _reading(reading.Reading(self._client, session), session.is_ours)
         offers += _proposing(proposing.Proposer(self._client, session))
+        texts, lacking = (_TEXTS, ()) if session.is_ours else (_OTHERS_TEXTS, _ONLY_OURS)
         return [
-            Tool(one.name, one.description, one.arguments, one.run, one.read_only)
+            Tool(
+                one.name,
+                texts[one.name],
+                one.arguments,
+                one.run,
+                one.read_only,
+                unlisted=(*one.unlisted, *lacking),
+            )
             for one in offers
             if all(map(session.caller.may, one.needs)) and one.feature in (None, *session.features)
         ]
 
 
-def _reading(read: reading.Reading) -> list[_Offer]:
+def _reading(read: reading.Reading, is_ours: bool) -> list[_Offer]:
     finding = Feature.FINDING
+    # A Knowtation Hub's search has no further pages.
+    filtering = partial(_Offer, unlisted=_RARE_FILTERS if is_ours else (*_RARE_FILTERS, "cursor"))
     return [
-        _Offer("list_notes", _LIST, reading.ListArguments, read.list_notes, Feature.LISTS),
-        _Offer("search_notes", _SEARCH, reading.SearchArguments, read.search, Feature.SEARCH),
-        _Offer("get_note", _NOTE, reading.TextArguments, read.note),
-        _Offer("get_links", _LINKS, reading.LinkArguments, read.links, finding),
-        _Offer("get_project_context", _CONTEXT, reading.ContextArguments, read.context, finding),
-        _Offer("get_history", HISTORY, HistoryArguments, read.history, finding),
-        _Offer("resolve_citation", RESOLVE, ResolveArguments, read.resolve, finding),
+        _Offer("list_notes", reading.ListArguments, read.list_notes, Feature.LISTS),
+        filtering("search_notes", reading.SearchArguments, read.search, Feature.SEARCH),
+        _Offer("get_note", reading.TextArguments, read.note),
+        _Offer("get_links", reading.LinkArguments, read.links, finding),
+        filtering("get_project_context", reading.ContextArguments, read.context, finding),
+        _Offer("get_attachment", reading.AttachmentArguments, read.attachment, Feature.ATTACHMENTS),
+        _Offer("get_history", HistoryArguments, read.history, finding),
+        _Offer("resolve_citation", ResolveArguments, read.resolve, finding),
         *(
-            _Offer(f"get_{build.__name__}", text, NoteArguments, partial(read.contract, build))
-            for build, text in CONTRACTS.items()
+            _Offer(f"get_{build.__name__}", NoteArguments, partial(read.contract, build))
+            for build in CONTRACTS
         ),
-        _Offer("get_section", _SECTION, reading.ReadArguments, read.section),
+        _Offer("get_section", reading.ReadArguments, read.section),
     ]
 
 
 def _proposing(own: proposing.Proposer) -> list[_Offer]:
     sets, both = Feature.CHANGE_SETS, (Action.READ, Action.PROPOSE)
     asks = partial(_Offer, needs=(Action.PROPOSE,))
-    writes = partial(asks, read_only=False)
+    writes = partial(asks, read_only=False, unlisted=("idempotency_key",))
     return [
-        writes("propose_changes", _CHANGES, proposing.ChangesArguments, own.changes, sets),
-        writes(
-            "propose_section_edit", _EDIT, proposing.EditArguments, own.section_edit, needs=both
-        ),
-        writes("propose_note", _NEW_NOTE, proposing.NewNoteArguments, own.new_note),
-        asks(
-            "get_proposals", _PROPOSALS, proposing.ProposalsArguments, own.proposals, Feature.LISTS
-        ),
-        writes("withdraw_proposal", _WITHDRAW, proposing.WithdrawArguments, own.withdraw, sets),
+        writes("propose_changes", proposing.ChangesArguments, own.changes, sets),
+        writes("propose_section_edit", proposing.EditArguments, own.section_edit, needs=both),
+        writes("propose_note", proposing.NewNoteArguments, own.new_note),
+        asks("get_proposals", proposing.ProposalsArguments, own.proposals, Feature.LISTS),
+        writes("withdraw_proposal", proposing.WithdrawArguments, own.withdraw, sets),
     ]

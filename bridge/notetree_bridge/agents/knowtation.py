@@ -1,0 +1,75 @@
+"""Make proposals that Knowtation's own Hub can approve, and will write as they were meant."""
+
+import re
+
+from notetree.contracts.source import NoteState, split_note
+from notetree.records.rules import EDITED_AT
+from notetree.records.values import Scalar, Value
+from notetree.text.lines import to_json
+from notetree_bridge.agents.hub_client import HubClient, Session, UpstreamError
+from notetree_bridge.agents.tools import Reply, ToolError
+
+# A date as the Hub serves it, in JSON.
+_SERVED_DATE = re.compile(r'"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"')
+
+
+async def base_id(client: HubClient, session: Session, path: str, note: NoteState) -> str:
+    """Return the id with which the Hub will compare a proposal's base when it is approved.
+
+    The Hub hashes an unquoted date as `{}`, but serves it just as it does a quoted one. Its
+    export is YAML, which tells them apart. The id still covers the body, and the fields are not
+    sent, so no edit can be lost.
+    """
+    if not (isinstance(fields := note.frontmatter, dict) and _has_date(fields)):
+        return note.id
+    try:
+        exported = await client.post(session, "export", {"path": path, "format": "md"})
+    except UpstreamError as error:
+        # The Hub writes its own stamp in quotes.
+        if not _has_date(fields | {EDITED_AT: None}):
+            return note.id
+        raise ToolError(
+            "the note has a date in its frontmatter. This hub can approve an edit of it only if "
+            f"we can export it, as an editor or admin may ({error})",
+            error.code,
+        ) from None
+    typed = dict(split_note(str(exported.get("content")))[0])
+    return NoteState(_as_hashed(fields, typed), note.body).id
+
+
+def require_editable(note: NoteState) -> None:
+    """Refuse a note whose frontmatter the Hub took for text, as it does after a BOM."""
+    if not note.frontmatter and split_note(note.body)[0]:
+        raise ToolError(
+            "this hub cannot read the note's frontmatter, and would put a second one above it; "
+            "the file must be saved without a byte order mark",
+            "INVALID_INPUT",
+        )
+
+
+def require_storable(body: str, fields: Reply) -> None:
+    """Refuse a new note that the Hub would garble. It writes `String(value)` for each field."""
+    if split_note(body)[0]:
+        raise ToolError(
+            "this hub would leave the YAML at the top of body as text; give it as frontmatter",
+            "INVALID_INPUT",
+        )
+    if keys := [key for key, value in fields.items() if not isinstance(value, str | None)]:
+        raise ToolError(
+            "this hub stores every field as a string, so it would garble a list, map, number or "
+            f'boolean: {", ".join(keys)}. Give strings; it reads "a, b" as two tags',
+            "INVALID_INPUT",
+        )
+
+
+def _has_date(fields: Reply) -> bool:
+    return bool(_SERVED_DATE.search(to_json(fields)))
+
+
+def _as_hashed(served: object, typed: Value | None) -> object:
+    """Return a served value with `{}` wherever the same value in YAML has a timestamp."""
+    if isinstance(served, dict) and isinstance(typed, dict):
+        return {key: _as_hashed(value, typed.get(key)) for key, value in served.items()}
+    if isinstance(served, list) and isinstance(typed, list) and len(served) == len(typed):
+        return [*map(_as_hashed, served, typed)]
+    return {} if isinstance(typed, Scalar) and typed.type == "timestamp" else served

@@ -1,0 +1,37 @@
+"""Find the notes that a name may mean, by asking the hub, which names none that is closed."""
+
+import re
+
+from notetree.markdown.links import file_key
+from notetree.markdown.parse import is_note_path
+from notetree_bridge.agents.hub_client import HubClient, Session
+from notetree_bridge.auth.rights import Feature
+
+_MOST, _MOST_SEARCHED = 10, 100
+
+
+async def candidates_for(client: HubClient, session: Session, given: str) -> list[str]:
+    """Return the notes with this name, alias or title. Failing those, the best that mention it.
+
+    `given` may be `Roof`, `[[Roof#Tiles|label]]` or `wrong folder/roof.md`.
+    """
+    target = given if is_note_path(given) else re.split(r"[#|]", given.strip("![] "))[0]
+    if not (name := file_key(target)) or Feature.SEARCH not in session.features:
+        return []
+    paths = list[str]()
+    if session.is_ours:
+        # A link cannot spell these signs, though a file's name can have them.
+        if not re.search(r"[][#|^]", name):
+            said = await client.get(session, "resolve-link", link=f"[[{name}]]")
+            paths += [said["path"] or "", *said.get("namesakes", ())]
+        for key in ("aliases", "title"):
+            said = await client.get(session, "notes", field=f"{key}:{name}", fields="path")
+            paths += [one["path"] for one in said["notes"]]
+    if not (paths := [*filter(is_note_path, paths)]):
+        query = {"query": name, "mode": "keyword", "fields": "path", "limit": _MOST_SEARCHED}
+        hits = (await client.post(session, "search", query)).get("results") or ()
+        paths = [str(one.get("path")) for one in hits if isinstance(one, dict)]
+        # A Knowtation Hub does not rank.
+        paths = [one for one in paths if file_key(one) == name] or paths
+    # The note that was asked for must not be among those that are cut.
+    return sorted(dict.fromkeys(paths), key=lambda path: path != given)[:_MOST]
