@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Annotated, Any
 
 from anyio import to_thread
@@ -71,7 +72,7 @@ async def search(request: Request, visit: Reader) -> Response:
 def context(request: Request, visit: Reader, wanted: Annotated[ContextQuery, Query()]) -> Response:
     """The text of the notes that fit, newest first. The whole reply has at most `budget` bytes."""
     _refuse_repeated(request)
-    return Json(_finder(visit).context(wanted))
+    return Json(_finder(visit).context(wanted, partial(visit.earlier.remember, visit.caller.sub)))
 
 
 @router.get("/backlinks")

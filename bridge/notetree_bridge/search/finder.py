@@ -8,7 +8,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import AliasChoices, Field
 
 from notetree.contracts import metadata_facets
-from notetree.contracts.source import note_state
+from notetree.contracts.source import note_state, served_id
 from notetree.editing.note import section_ids
 from notetree.errors import InputError, UnavailableError
 from notetree.markdown.address import Addresses
@@ -176,8 +176,11 @@ class Finder:
             ]
         return {"results": results} | reply
 
-    def context(self, wanted: ContextQuery) -> Report:
-        """Whole notes while they fit. Only a first note that does not is cut."""
+    def context(self, wanted: ContextQuery, remember: Callable[[str, str, str], None]) -> Report:
+        """Return whole notes while they fit. Only a first note that does not is cut.
+
+        `remember` is given the path, state id and text of each note that is served.
+        """
         index = self._index
         page, notes = self._opened(
             lambda: queries.find_notes(index, wanted, "changed", wanted.cursor, 0, _MOST_LISTED)
@@ -202,12 +205,14 @@ class Finder:
             for found, one in ((found, one) for found in page if (one := notes[found.path])):
                 note = one.note
                 item = _row(note, "path+metadata") | {"citation": cite(note, note.root)}
+                item |= {"state_id": (state := served_id(note.text))}
                 item |= {"text": note.root.text, "truncated": False}
                 if (excess := _size(reply(found, item)) - wanted.budget) > 0:
                     if items:
                         break
                     item = _cut(item, excess)
                 items.append(item)
+                remember(note.path, state, note.text)
                 last = found
         if _size(whole := reply(last)) > wanted.budget:
             raise bad_request("the budget is too small for the name of the first note")
