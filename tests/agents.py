@@ -51,7 +51,7 @@ def talk(connect, script):
                 reply = json.loads(content.text)
                 assert bool(result.is_error) == ("error" in reply)
                 assert len(files) <= (name == "get_attachment")
-                return reply | {"content": file for file in files}
+                return reply | {"content": files[0]} if files else reply
 
             call.count = 0
             has_vault = "--vault" in getattr(connect, "arguments", ())

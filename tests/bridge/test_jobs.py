@@ -20,7 +20,6 @@ VAULT = {
     "Home.md": "- [[Farm#Hens]]\n- [honey](farm/Farm.md#honey)\n- [plan](Plan%202029.md)\n",
     "Plan 2029.md": "# Plan 2029\n\nA finished plan for the [farm](farm/Farm.md).\n",
     "img/hive.png": "not really a picture",
-    ".obsidian/daily-notes.json": '{"folder": "journal"}',
     **{
         f"decisions/{name}.md": f"---\ntype: decision\nstatus: {status}\n---\n# {name}\n"
         for name, status in (("Fence", "accepted"), ("Goats", "rejected"), ("Well", "accepted"))
@@ -32,7 +31,7 @@ VAULT = {
 
 @pytest.fixture
 def world(repo, serve, adapter, mcp_server, monkeypatch):
-    repo.commit(VAULT)
+    repo.commit(VAULT | {".obsidian/daily-notes.json": '{"folder": "journal"}'})
     monkeypatch.setenv("MUSE_URL", adapter().origin)
     api = serve()
     agent = bearer("editor", "bot", ["notes:read", "proposals:write"])
@@ -249,7 +248,12 @@ def test_merge_two_notes(done):
         merge = {"op": "move", "from": plan, "to": orchard, "merge": True}
         return await call("propose_changes", operations=[merge], intent="They belong together")
 
-    assert done(job) == {}
+    plan = VAULT["Plan 2029.md"].replace("(farm/", "(")
+    assert done(job) == {
+        "Plan 2029.md": None,
+        "farm/Orchard.md": f"{VAULT['farm/Orchard.md']}\n#{plan}",
+        **changed("Home.md", ("(Plan%202029.md", "(farm/Orchard.md#Plan%202029")),
+    }
 
 
 def test_move_a_folder(done):

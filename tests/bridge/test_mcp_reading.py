@@ -57,7 +57,7 @@ def test_a_list_of_notes_costs_little_more_than_their_paths(repo, start):
 def test_a_name_that_is_no_path_gives_the_notes_that_it_may_mean(here, start):
     roofs = ["house/Roof.md", "shed/Roof.md"]
     others = {
-        "Top.md": "---\naliases: [Attic]\ntitle: Under the eaves\n---\nBelow the roof.\n",
+        "Top.md": "---\naliases: [Attic, Up/Tiles]\ntitle: Under the eaves\n---\nBelow the roof.\n",
         "C# tips.md": "# Tips\n\n## Attic\n\nGutters.\n",
         "v1.2 plan.md": "",
         "templates/Roof.md": "---\naliases: [Attic]\n---\nGutters.\n",
@@ -68,7 +68,7 @@ def test_a_name_that_is_no_path_gives_the_notes_that_it_may_mean(here, start):
         for name, wanted in (
             *((name, roofs) for name in ("Roof", "[[Roof]]", "![[roof#Tiles|it]]", "house/Roof")),
             *((name, roofs) for name in ("Roof.md", "barn/Roof.md", "House/ROOF.md")),
-            *((name, ["Top.md"]) for name in ("attic", "Under the eaves")),
+            *((name, ["Top.md"]) for name in ("attic", "Up/Tiles", "Under the eaves")),
             *((name, ["C# tips.md"]) for name in ("old/C# tips.md", "Gutters")),
             ("v1.2 plan", ["v1.2 plan.md"]),
             *((name, []) for name in ("Nothing", "Nothing.md", "[[]]", '"', "x" * 3000)),

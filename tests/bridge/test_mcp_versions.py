@@ -161,7 +161,7 @@ def test_a_refused_proposal_of_any_tool_can_be_sent_again_as_it_comes_back(api, 
     edit = {key: read[key] for key in ("path", "section_id", "version")}
     made = [
         api.call("propose_section_edit", **edit, text="Five eggs.", intent="Why"),
-        api.call("propose_note", path="A.md", body="A.", frontmatter={"n": [1]}, intent="Why"),
+        api.call("propose_note", path="A.md", body="A.", frontmatter={"ids": [1]}, intent="Why"),
         api.change(WRITE | {"path": "B.md"}, move("Other.md", "C.md")),
     ]
     write(here, {"Farm.md": OWNERS})
@@ -171,6 +171,6 @@ def test_a_refused_proposal_of_any_tool_can_be_sent_again_as_it_comes_back(api, 
         operations = api.call("get_proposals", proposal_id=proposal)["operations"]
         api.approve(api.change(*operations)["proposal_id"]).raise_for_status()
     assert (here / "Farm.md").read_text().endswith(OWNERS.replace("Four", "Five").split("---")[2])
-    assert (here / "A.md").read_text().startswith("---\nn:\n  - 1\n")
+    assert (here / "A.md").read_text().startswith("---\nids:\n  - 1\n")
     assert (here / "B.md").exists()
     assert (here / "C.md").exists()

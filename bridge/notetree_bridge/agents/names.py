@@ -24,8 +24,10 @@ async def candidates_for(client: HubClient, session: Session, given: str) -> lis
         if not re.search(r"[][#|^]", name):
             said = await client.get(session, "resolve-link", link=f"[[{name}]]")
             paths += [said["path"] or "", *said.get("namesakes", ())]
+        # An alias may hold a slash.
+        label = name if is_note_path(target) else target
         for key in ("aliases", "title"):
-            said = await client.get(session, "notes", field=f"{key}:{name}", fields="path")
+            said = await client.get(session, "notes", field=f"{key}:{label}", fields="path")
             paths += [one["path"] for one in said["notes"]]
     if not (paths := [*filter(is_note_path, paths)]):
         query = {"query": name, "mode": "keyword", "fields": "path", "limit": _MOST_SEARCHED}

@@ -79,6 +79,8 @@ class Proposer:
 
     async def section_edit(self, given: EditArguments) -> Reply:
         note = await self._as_it_was_read(path := checked(given.path), given.version)
+        if self._session.is_knowtation:
+            knowtation.require_editable(note)
         found = await to_thread.run_sync(find_section, path, note.body, given.section_id)
         if len(found.text) > PAGE:
             raise ToolError(
@@ -93,7 +95,6 @@ class Proposer:
         draft: Reply = {"frontmatter": note.frontmatter} if is_bare else {}
         draft |= {"path": path, "body": body, "base_state_id": note.id}
         if self._session.is_knowtation:
-            knowtation.require_editable(note)
             draft["base_state_id"] = await knowtation.base_id(
                 self._client, self._session, path, note
             )
