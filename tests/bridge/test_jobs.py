@@ -251,7 +251,7 @@ def test_merge_two_notes(done):
     plan = VAULT["Plan 2029.md"].replace("(farm/", "(")
     assert done(job) == {
         "Plan 2029.md": None,
-        "farm/Orchard.md": f"{VAULT['farm/Orchard.md']}\n#{plan}",
+        "farm/Orchard.md": f"{VAULT['farm/Orchard.md']}\n{plan}",
         **changed("Home.md", ("(Plan%202029.md", "(farm/Orchard.md#Plan%202029")),
     }
 
