@@ -74,6 +74,14 @@ def test_an_append_follows_a_renamed_heading_and_note(serve, here, notetree):
     assert notes_in(here) == {"Ranch.md": wanted, "Bees.md": "Hives.\n"}
 
 
+def test_an_append_to_an_earlier_version_keeps_later_edits(serve, here):
+    write(here, {"Farm.md": "- a\n"})
+    version = (api := serve()).get("/notes/Farm.md").json()["state_id"]
+    write(here, {"Farm.md": "- a\n- b\n"})
+    api.approve(api.propose(operations=[append("- b", base_state_id=version)])).raise_for_status()
+    assert notes_in(here)["Farm.md"] == "- a\n- b\n- b\n"
+
+
 def test_a_deleted_note_is_not_made_again(serve, here):
     write(here, {"Farm.md": LOG, "Bees.md": "Hives.\n"})
     proposal = (api := serve()).propose(operations=[append("x")])
@@ -103,6 +111,11 @@ def test_a_bad_append_is_refused_with_the_cause(serve, here, operation, cause):
     write(here, {"Farm.md": "# A\n\n# A\n"})
     reply = post(serve(), operation)
     assert (reply.status_code, cause in reply.json()["error"]) == (400, True)
+
+
+def test_too_many_appends_to_one_note_are_refused(serve):
+    api = serve()
+    assert [post(api, *[append("x")] * count).status_code for count in (20, 21)] == [201, 413]
 
 
 def test_a_token_that_may_not_read_appends_and_learns_nothing(serve, here):

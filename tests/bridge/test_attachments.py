@@ -105,6 +105,17 @@ def test_a_file_that_the_set_moves_away_leaves_its_name_free(serve, here):
     assert [(here / one).read_bytes() for one in ("old.png", "a.png")] == [b"old", PNG]
 
 
+def test_a_namesake_may_not_take_the_links_of_another_file(serve, here):
+    write(
+        here, {"media/logo.png": PNG, "a/cover.png": PNG, "a/N.md": "![[logo.png]] ![](cover.png)"}
+    )
+    api, bot = serve(), bearer("editor", "bot", ["proposals:write"])
+    assert post(api, attach("logo.png")).status_code == 409
+    assert post(api, attach("b/cover.png")).status_code == 201
+    assert post(api, attach("b/cover.png"), headers=bot).status_code == 409
+    assert post(api, move("media/logo.png", "old.png"), attach("logo.png")).status_code == 201
+
+
 def test_a_bad_attachment_is_refused_with_the_cause(serve, here):
     write(here, {"old.pdf": PDF, "huge.pdf": bytes(MAX_BYTES + 1)})
     api, before = serve(), files_in(here).keys()
@@ -159,6 +170,17 @@ def test_sources_are_in_the_record_and_the_log_and_are_no_links(serve, here, not
     assert "gone" not in notetree("check").out.lower()
     for bad in (["x"] * 33, ["x" * 2001], "x", [1]):
         assert api.post("/proposals", json={"body": "x", "sources": bad}).status_code == 400
+
+
+def test_sources_and_pictures_are_withheld_once_their_folder_is_closed(serve, here):
+    api, viewer = serve(), bearer("viewer")
+    proposal = api.propose(operations=[attach("a/b.png", PNG)], sources=["walnut"])
+    shown = page_of(api, proposal, viewer).text
+    assert ("<img" in shown, "walnut" in shown) == (True, True)
+    api.stop()
+    write(here, {"config/local.yaml": "ignore: [a]\n"})
+    said = [(api := serve()).get("/proposals", headers=viewer), page_of(api, proposal, viewer)]
+    assert not any("<img" in one.text or "walnut" in one.text for one in said)
 
 
 def test_each_kind_with_a_type_is_one_that_notes_link_to():

@@ -48,9 +48,8 @@ class ChangeSet:
     """Turns the operations of one proposal into file edits."""
 
     def __init__(self, index: VaultIndex, bases: NamedBases, appender: Appender) -> None:
-        self._appender = appender
         self._vault, self._bases, self._files = index.vault, bases, DraftFiles(index.vault, bases)
-        self.mover = Mover(index, self._files)
+        self.mover, self._appender = Mover(index, self._files), appender
 
     def apply_alone(self, write: WriteOperation) -> tuple[FileEdit]:
         """Return the edit of a write that is all of its proposal.
@@ -72,7 +71,8 @@ class ChangeSet:
     def apply_all(self, operations: list[Operation], *, keeps_idle: bool) -> tuple[FileEdit, ...]:
         """Return the edits of the files that the operations name, and then the repairs."""
         for operation in operations:
-            self._announce_base(operation)
+            if not isinstance(operation, AttachOperation):
+                self._announce_base(operation)
         for number, operation in enumerate(operations, 1):
             try:
                 self._apply(operation, number)
@@ -117,10 +117,8 @@ class ChangeSet:
         else:
             file.data = None
 
-    def _announce_base(self, operation: Operation) -> None:
+    def _announce_base(self, operation: NoteOperation) -> None:
         """Tell the bases of an operation's state, since an earlier operation may open its note."""
-        if isinstance(operation, AttachOperation):
-            return
         if state := (operation.base_state_id or "").strip():
             # A faulty path is reported when its operation is applied.
             with suppress(InputError):
@@ -130,7 +128,7 @@ class ChangeSet:
                     given = operation.path
                 self._bases.expect(nfc(vault_path(given)), state)
 
-    def _take_base(self, file: DraftFile, operation: NoteOperation) -> None:
+    def _take_base(self, file: DraftFile, operation: Operation) -> None:
         if state := (operation.base_state_id or "").strip():
             self._bases.check(state, file.base)
 
