@@ -27,11 +27,11 @@ def beside_rumdl(vault: Path) -> None:
 
         def first() -> None:
             shutil.rmtree(root / ".git" / "notetree", ignore_errors=True)
-            _run([_NOTETREE, "check"], root)
+            run_check(root)
 
         def after_an_edit() -> None:
             note.write_bytes(note.read_bytes() + b"Edited.\n")
-            _run([_NOTETREE, "check"], root)
+            run_check(root)
 
         theirs, cold, warm = best_times(partial(_run, _RUMDL, root), first, after_an_edit)
     report("the first check / rumdl", cold, theirs, "5 or less")
@@ -103,6 +103,10 @@ def _linked_vault(root: Path, size: int) -> Path:
     for path in paths[:_RENAMED]:
         path.write_text(path.read_text().replace("## Topic 3\n", "## Subject 3\n"))
     return root
+
+
+def run_check(root: Path) -> None:
+    _run([_NOTETREE, "check"], root)
 
 
 def _run(command: list[str], folder: Path) -> None:

@@ -1,9 +1,13 @@
-"""The server's latency and memory in a vault of 50,000 notes, beside one of 1,000."""
+"""The server's latency and memory with 50,000 notes beside 1,000, and its start on a real vault."""
 
+import argparse
 import random
+import shutil
 import tempfile
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -12,10 +16,11 @@ from statistics import median
 import httpx
 import psutil
 
+from benchmarks.link_speed import run_check
 from benchmarks.server_speed import one_round, server, timed
 from benchmarks.timing import commit_all, report
 
-_SIZES, _CALLS, _SET = (50_000, 1000), 40, 1000
+_SIZES, _CALLS, _SET, _ROUNDS = (50_000, 1000), 40, 1000, 5
 _VOCABULARY, _SECTIONS, _WORDS = 30_000, 5, 50
 # Each is in so many sections, whatever the vault's size.
 _PLANTED = 40
@@ -83,17 +88,77 @@ def _large_set(client: httpx.Client, size: int) -> float:
     return create + timed(partial(client.post, route))[0]
 
 
+def _await_index(ask: Callable[[], httpx.Response]) -> httpx.Response:
+    while (reply := ask()).status_code == httpx.codes.SERVICE_UNAVAILABLE:
+        time.sleep(0.2)
+    return reply.raise_for_status()
+
+
+@contextmanager
+def _peak() -> Iterator[Callable[[], int]]:
+    """Give the most memory that one server and its child processes have held at a time."""
+    sizes, ended = [0], threading.Event()
+
+    def sample() -> None:
+        while not ended.wait(0.5):
+            for child in psutil.Process().children():
+                with suppress(psutil.Error):
+                    family = child, *child.children(recursive=True)
+                    sizes.append(sum(one.memory_info().rss for one in family))
+
+    (sampler := threading.Thread(target=sample)).start()
+    try:
+        yield lambda: max(sizes)
+    finally:
+        ended.set()
+        sampler.join()
+
+
+def after_a_start(vault: Path) -> None:
+    """Time a server from its launch to its first hit, on a copy of a vault with its history."""
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(shutil.copytree(vault, f"{scratch}/vault", symlinks=True))
+        if not (root / ".git").is_dir():
+            commit_all(root)
+        checks, searches = [], []
+        for _ in range(_ROUNDS):
+            shutil.rmtree(root / ".git" / "notetree", ignore_errors=True)
+            started = time.perf_counter()
+            with server(Path(scratch), 0) as client:
+                _await_index(partial(_search, client, "note"))
+                searches.append(time.perf_counter() - started)
+            started = time.perf_counter()
+            run_check(root)
+            checks.append(time.perf_counter() - started)
+    report(
+        "from a start to the first search / the first check",
+        min(searches),
+        min(checks),
+        "2 or less",
+    )
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("vault", type=Path, nargs="?", help="to time only a start, on these notes")
+    if vault := parser.parse_args().vault:
+        after_a_start(vault)
+    else:
+        large_beside_small()
+
+
+def large_beside_small() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folders = [Path(scratch, str(size)) for size in _SIZES]
         for folder, size in zip(folders, _SIZES, strict=True):
             _make_vault(folder / "vault", size)
-        with server(folders[1], 2) as small, server(folders[0], 2) as large:
+        with server(folders[1], 2) as small, server(folders[0], 2) as large, _peak() as held:
             started = time.perf_counter()
-            _search(small, "walnut").raise_for_status()
+            _await_index(partial(small.get, "/backlinks", params={"path": _path(0)}))
             while_building = [(_approval(large), _approval(small)) for _ in range(_CALLS)]
-            while _search(large, "walnut").status_code == httpx.codes.SERVICE_UNAVAILABLE:
-                time.sleep(1)
+            _await_index(partial(_search, large, "walnut"))
+            searched = time.perf_counter() - started
+            _await_index(partial(large.get, "/backlinks", params={"path": _path(0)}))
             built = time.perf_counter() - started
             requests = _requests(large), _requests(small)
             pairs = {
@@ -105,8 +170,8 @@ def main() -> None:
             for name, times in pairs.items():
                 slow, fast = map(median, zip(*times, strict=True))
                 report(f"{name}: 50,000 / 1,000 notes", slow, fast, "2 or less")
-            held = max(child.memory_info().rss for child in psutil.Process().children())
-            print(f"The larger server holds {held / 1e6:.0f} MB. Its index took {built:.0f} s.")
+            print(f"The larger server and its workers held at most {held() / 1e6:.0f} MB.")
+            print(f"Its search answered after {searched:.0f} s, and backlinks after {built:.0f} s.")
             fast, slow = (_large_set(large, size) for size in (_SET // 10, _SET))
             report("create and approve a set of 1,000 / 100 files", slow, fast, "15 or less")
 

@@ -53,7 +53,8 @@ def server(
         try:
             while not (said := (folder / "log").read_text()).endswith("\n"):
                 time.sleep(0.05)
-            _fill(settings, stored)
+            if stored:
+                _fill(settings, stored)
             headers = {
                 "Authorization": f"Bearer {mint(settings.secret(), 'admin', 'admin', (), 3600)}"
             }

@@ -113,6 +113,9 @@ class Hub:
             "journals": partial(in_thread, self._approvals.tidy_journals),
         }
         jobs |= {f"index of {name}": partial(self._keep_index, name) for name in self.vaults}
+        jobs |= {
+            f"history of {n}": partial(in_thread, h.prepare) for n, h in self.histories.items()
+        }
         with self._opened:
             async with self.lineage, aclosing(self.lookups), repeating(jobs):
                 yield
@@ -242,7 +245,6 @@ class Hub:
         await in_thread(self._notice_mount, vault_id)
         while not decisions.borrowed_tokens:
             if not await in_thread(index.work):
-                await in_thread(self.histories[vault_id].prepare)
                 return
 
     def _notice_mount(self, vault_id: str) -> None:

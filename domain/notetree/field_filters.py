@@ -25,6 +25,7 @@ _LINK = re.compile(
 )
 _DAY = re.compile(r"(\d{4})-(\d\d?)-(\d\d?)(?![^Tt ])")
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
+_JOINER = re.compile(r"[-_](?<=\w.)(?=\w)")
 # A longer key is kept as its digest, so that a long description costs the index no more.
 _LONGEST_KEY = 40
 
@@ -113,4 +114,4 @@ def _key(name: str, value: str) -> str:
 def _folded(text: str) -> str:
     """Make `In Progress`, `in-progress` and `in_progress` equal. `A-`, `A` and `-5` stay apart."""
     words = unicodedata.normalize("NFKC", text).casefold().split()
-    return re.sub(r"[-_](?<=\w.)(?=\w)", " ", " ".join(words))
+    return _JOINER.sub(" ", " ".join(words))

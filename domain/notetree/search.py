@@ -37,6 +37,25 @@ _UNSPACED = re.compile(
 _MARKS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670]")
 _STROKED = str.maketrans("łøđħŧı", "lodhti")
 _EMOJI = re.compile("[\u2600-\u27bf\U0001f300-\U0001faff]")
+_ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
+# The signs that end `C++`, `C#` or `Disney+`, but not those in `a+b`, `Ctrl+C` or `Note#Heading`.
+_SIGNS = r"(?:\+\+(?![^\W\d]|\+)|[+#](?![\w+#^]))"
+_SIGNED_LETTER = re.compile(rf"(?<=(?<![^\W_])[A-Za-z]){_SIGNS}")
+_SIGNED_WORD = re.compile(rf"(?<![^\W_])[^\W_]++{_SIGNS}")
+_DOTTED_WORD = re.compile(r"\.(?<!\.\.)[A-Za-z][A-Za-z0-9]++")
+_SIGN_NAMES = str.maketrans({"+": "plus", "#": "sharp"})
+# A quick test that spares most texts the patterns above.
+_MAY_HAVE_SIGN = re.compile(r"[+#](?<=\w.)(?![\w^])")
+# A question has many of these, and they say nothing of its subject.
+_FILLERS = frozenset(
+    re.findall(
+        r"\S+",
+        """a about an and any are as at be by can can't could did do does doesn't don't for from get
+        had has have how i i'm if in into is isn't it it's its me my of on or our please should so
+        some that the their them there these they this to us want was way we were what what's when
+        where which who why will with would you your""",
+    )
+)
 _MAX_CONTEXT = 300
 # What a stemmer may have cut off a word.
 _LONGEST_ENDING = 4
@@ -70,13 +89,14 @@ def passages(note: Note) -> Iterator[Passage]:
     title = " ".join(dict.fromkeys((name, title_of(note))))
     for position, section in [*enumerate(sections)][is_titled:]:
         # Labels stand in the text as they are. The name of a file may be escaped there.
-        names = [unquote(media.file_name) for media in section.media if "%" in media.file_name]
+        words = section.body.split() if _ESCAPE.search(section.body) else ()
+        names = [unquote(word.rpartition("/")[2]) for word in words if "%" in word]
         heading, text = [section.heading], [section.body, *names]
         if position == is_titled:
             heading += [title, *(one.value for one in note.facets if one.field == "aliases")]
             text += [field_text(note), folder]
         context = " ".join((title, *section.heading_path[:-1]))[:_MAX_CONTEXT]
-        yield Passage(position, *map(searchable, ("\n".join(heading), "\n".join(text), context)))
+        yield Passage(position, *map(_indexed, ("\n".join(heading), "\n".join(text), context)))
 
 
 def field_text(note: Note) -> str:
@@ -85,13 +105,38 @@ def field_text(note: Note) -> str:
 
 
 def searchable(text: str) -> str:
-    """Without case or accents. An emoji becomes a word, and so does each character of an unspaced
-    script, so that any run of them is a phrase."""
-    if text.isascii():
-        return text
-    text = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_STROKED)
-    text = _EMOJI.sub(lambda found: f" emoji{ord(found[0])} ", nfc(text))
-    return _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text)
+    """Return text without case or accents, in which each word stands apart.
+
+    An emoji becomes a word, and so does each character of an unspaced script, so that any run of
+    them is a phrase. A letter keeps its signs: `C++` and `C#` are `cplusplus` and `csharp`.
+    """
+    if not text.isascii():
+        text = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_STROKED)
+        text = _EMOJI.sub(lambda found: f" emoji{ord(found[0])} ", nfc(text).replace("♯", "#"))
+        text = _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text)
+    if _MAY_HAVE_SIGN.search(text):
+        return _SIGNED_LETTER.sub(lambda signs: f"{_spelled(signs[0])} ", text)
+    return text
+
+
+def words_of(term: str) -> str:
+    """Return the run of words that the index must have for a term."""
+    words = searchable(term)
+    bare = words.strip(" *,;:!?()").rstrip(".")
+    is_signed = _DOTTED_WORD.fullmatch(bare) or _SIGNED_WORD.fullmatch(bare)
+    return _spelled(bare) if is_signed else words
+
+
+def _indexed(text: str) -> str:
+    """Add a second spelling of `.NET` and `Notepad++`, which are also found without their signs."""
+    text = searchable(text)
+    signed = _SIGNED_WORD.findall(text) if _MAY_HAVE_SIGN.search(text) else []
+    signed += _DOTTED_WORD.findall(text)
+    return " ".join((text, *map(_spelled, dict.fromkeys(signed)))) if signed else text
+
+
+def _spelled(word: str) -> str:
+    return f"{word[1:]}0dot" if word[0] == "." else word.translate(_SIGN_NAMES)
 
 
 def terms_of(query: str, *, as_phrase: bool) -> list[str]:
@@ -100,6 +145,28 @@ def terms_of(query: str, *, as_phrase: bool) -> list[str]:
     parts = [query] if as_phrase else re.findall(r'"[^"]*"|[^\s"]+', query)
     terms = (part.replace('"', " ").strip() for part in parts)
     return [term for term in terms if re.search(r"[^\W_]", searchable(term))]
+
+
+def is_question(query: str) -> bool:
+    return bool(re.search(r"(?i)\A\s*(?:how|what|where|when|which|who|why|can)\b|\?\s*\Z", query))
+
+
+def telling_terms(query: str) -> list[str]:
+    """Return the terms of a question of which a hit should have some.
+
+    Words such as `how` and `my` are left out, unless it has no others. A sentence in an unspaced
+    script gives each pair of its characters. What is quoted stays as it is.
+    """
+
+    def in_pairs(found: re.Match[str]) -> str:
+        if (run := found[0]).startswith('"'):
+            return run
+        return f" {' '.join(run[start : start + 2] for start in range(max(len(run) - 1, 1)))} "
+
+    terms = terms_of(re.sub(f'"[^"]*"|{_UNSPACED.pattern}', in_pairs, nfc(query)), as_phrase=False)
+    terms = [*dict.fromkeys(term.rstrip("?!.,;:") for term in terms)]
+    telling = [one for one in terms if one.lower().replace("\u2019", "'") not in _FILLERS]
+    return telling or terms
 
 
 def snippet(text: str, terms: list[str], length: int) -> str:
@@ -117,10 +184,16 @@ def snippet(text: str, terms: list[str], length: int) -> str:
 
 
 def facet_key(value: str) -> str:
-    """Equal for `Home Farm`, `home-farm`, `#home-farm` and `[[Home farm]]`, in any script."""
+    """Equal for `Home Farm`, `home-farm`, `#home-farm` and `[[Home farm]]`, in any script.
+
+    The signs of `C++`, `C#` and `.NET` are kept.
+    """
     name = re.sub(r"\A\[\[(?:[^|]*/)?([^|]*?)(?:\|.*)?\]\]\Z", r"\1", value.strip())
-    folded = unicodedata.normalize("NFKC", name).casefold()
-    return re.sub(r"[\0-.:-@\[-`{-\x7f\s\ud800-\udfff]+", "-", folded).strip("-/")
+    folded = unicodedata.normalize("NFKC", name).casefold().replace("♯", "#")
+    kept = rf"((?<=[^\W_]){_SIGNS}|(?<![^/#])\.(?=[a-z]))"
+    parts = re.split(kept, folded)
+    parts[::2] = (re.sub(r"[\0-.:-@\[-`{-\x7f\s\ud800-\udfff]+", "-", part) for part in parts[::2])
+    return "".join(parts).strip("-/")
 
 
 def facet_keys(note: Note) -> set[tuple[str, str]]:
@@ -136,7 +209,7 @@ def facet_keys(note: Note) -> set[tuple[str, str]]:
         values.append(("project", below[0]))
     blocks = (block for section in note.walk() for block in section.blocks if "#" in block.text)
     prose = (re.sub(r"`[^`]*`|\[\[.*?\]\]", "_", b.text) for b in blocks if b.kind not in _NO_TAGS)
-    values += [("tag", tag) for text in prose for tag in re.findall(HASHTAG, text)]
+    values += [("tag", tag) for text in prose for tag in re.findall(f"{HASHTAG}{_SIGNS}?", text)]
     keys = {(facet, facet_key(value)) for facet, value in values}
     parents = {
         (facet, key[: slash.start()])

@@ -81,7 +81,7 @@ def listed(api, **query):
     ],
 )
 def test_a_hit_names_its_section(api, query, wanted):
-    assert sorted(found(api, query)) == sorted(wanted)
+    assert sorted(found(api, query, match="phrase")) == sorted(wanted)
 
 
 def test_headings_rank_first_and_terms_may_lie_in_the_headings_above(api):
@@ -119,13 +119,72 @@ def test_a_cursor_is_not_shifted_and_a_page_says_what_it_left_out(api, here, ord
     assert api.get("/notes?cursor=nonsense").status_code == 400
 
 
-def test_a_search_with_too_many_hits_says_so(api, here, monkeypatch):
-    monkeypatch.setattr(queries, "MOST_RANKED", 5)
-    write(here, {f"{n}.md": "A walnut.\n" for n in range(9)} | {"z.md": "# Walnut\n"})
+def test_the_best_and_the_newest_hit_are_found_among_more_than_are_given(api, here, monkeypatch):
+    monkeypatch.setattr(queries, "MOST_HITS", 5)
+    write(here, {f"{n}.md": "A walnut, and other nuts.\n" for n in range(9)})
+    write(here, {"x.md": "Walnut, walnut.\n", "z.md": "# Walnut\n"})
+    write(here, {"y.md": "---\ndate: 2040-01-01\n---\nA walnut, and many other nuts besides.\n"})
     reply = api.post("/search", json={"query": "walnut", "limit": 2}).json()
     assert (reply["total"], reply["total_is_exact"], reply["omitted"]) == (5, False, {"later": 3})
-    assert reply["results"][0]["path"] == "z.md"
+    assert ([hit["path"] for hit in reply["results"]], "notice" in reply) == (
+        ["z.md", "x.md"],
+        False,
+    )
     assert len(found(api, "walnut", cursor=reply["next_cursor"])) == 3
+    assert found(api, "walnut", order="date")[0] == "y.md#"
+    monkeypatch.setattr(queries, "MOST_RANKED", 10)
+    reply = api.post("/search", json={"query": "walnut"}).json()
+    assert (reply["results"][0]["path"], "too common" in reply["notice"]) == ("z.md", True)
+
+
+def test_a_query_that_finds_nothing_is_loosened_and_says_so(api):
+    def ask(query, **more):
+        reply = api.post("/search", json={"query": query, **more}).json()
+        return (
+            reply["match"],
+            "notice" in reply,
+            [last_heading(one) for one in reply["results"][:1]],
+        )
+
+    question = "How many jars of honey did we get?"
+    assert ask(question) == ask(question, match="all_terms") == ("any_term", True, ["Honey"])
+    assert ask(question, match="any_term") == ("any_term", False, ["Honey"])
+    assert ask(question + " x" * 40) == ("any_term", True, ["Honey"])
+    assert ask("什么时候采摘绿茶") == ("any_term", True, ["茶园"])
+    assert ask("jars nine") == ("all_terms", True, ["Honey"])
+    assert ask("jars nine", match="all_terms") == ("all_terms", False, ["Honey"])
+    assert ask("nine jars") == ("phrase", False, ["Honey"])
+    nothing = ("phrase", False, [])
+    assert ask(question, match="phrase") == ask('"jars nine"') == ask("the yak") == nothing
+    assert ask(question, tag="weekly", folder="farm") == nothing
+
+
+def test_a_section_that_has_the_words_of_a_question_by_chance_is_not_its_answer(api, here):
+    chatter = "How do I know? My aunt will prune her hedge, and eat plums. " + "So it goes. " * 30
+    write(here, {"Chatter.md": chatter, "Pruning plums.md": "Prune plums in summer.\n"})
+    assert found(api, "how do I prune my plums", match="all_terms")[0] == "Pruning plums.md#"
+    assert found(api, "my plums prune", match="all_terms") == ["Chatter.md#"]
+
+
+def test_the_signs_of_a_name_count_in_words_and_in_tags(api, here):
+    names = ["C", "C++", "C#", "F#", "F", ".NET", "Notepad++"]
+    for number, name in enumerate(names):
+        write(
+            here, {f"{number}.md": f"---\ntopic: '{name}'\n---\n", f"t{number}.md": f"In {name}."}
+        )
+    write(here, {"net.md": "A net, a notepad.\n", "inline.md": "#c++ #f#\n"})
+    for number, name in enumerate(names):
+        assert listed(api, topic=name.lower()) == [f"{number}.md"]
+        hits = {*found(api, name.lower())} - {"inline.md#"}
+        assert hits == {f"{number}.md#", f"t{number}.md#"}
+        assert found(api, f"in {name}", match="phrase") == [f"t{number}.md#"]
+    assert [listed(api, tag=tag) for tag in ("#C++", "F#", "c")] == [["inline.md"]] * 2 + [[]]
+    assert {*api.get("/notes/facets").json()["topics"]} > {name.lower() for name in names}
+    write(here, {"tagged.md": "---\ntags: [C, C++, 'C#']\n---\n"})
+    assert api.get("/notes?tag=c").json()["notes"][0]["tags"] == ["c", "c++", "c#"]
+    write(here, {"more.md": "Press Ctrl+K in Disney+ on ASP.NET, see [[B#Top]] and C++17.\n"})
+    for word in ("ctrl", "k", "disney", "Disney+", "asp net", ".net", "b", "c++", "C++17"):
+        assert "more.md#" in found(api, word, match="phrase"), word
 
 
 def test_backlinks_labels_and_targets(api):

@@ -39,8 +39,9 @@ from notetree_bridge.proposals.following import follow_notes
 from notetree_bridge.proposals.namesakes import mistaken_sections
 from notetree_bridge.proposals.renames import headings_at, redirects_of
 from notetree_bridge.proposals.since import Since
-from notetree_bridge.search.index import VaultIndex, folder_keys
+from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Contents, Nearby, Neighbourhood, PartialSnapshot
+from notetree_bridge.search.reading import folder_keys
 from notetree_bridge.store.records import Base, Departure, FileEdit, Proposal
 from notetree_plugin.disk.vault import Vault
 from notetree_plugin.journal.guards import LinkGuard

@@ -15,16 +15,25 @@ from notetree.markdown.address import Addresses
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
 from notetree.records import javascript
-from notetree.records.rules import EDITED_AT
+from notetree.records.rules import EDITED_AT, set_members
 from notetree.records.values import NULL
-from notetree.search import FACET_NAMES, field_text, snippet, terms_of
+from notetree.search import (
+    FACET_NAMES,
+    facet_key,
+    field_text,
+    is_question,
+    snippet,
+    telling_terms,
+    terms_of,
+)
 from notetree.text.encoding import decode_note
 from notetree.text.lines import to_json
 from notetree_bridge.errors import ApiError, Text, bad_request
 from notetree_bridge.search import queries
 from notetree_bridge.search.history import Citer, Report, VaultHistory
-from notetree_bridge.search.index import VaultIndex, checksum_of
-from notetree_bridge.search.queries import Found, Selection
+from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.search.queries import Found, Hits, Selection
+from notetree_bridge.search.reading import checksum_of
 
 T = TypeVar("T")
 NumberCursor = Annotated[
@@ -34,6 +43,11 @@ DEFAULT_BUDGET, LEAST_BUDGET, MOST_BUDGET = 30_000, 2_000, 1_000_000
 _PAGE, _MOST_LISTED, _MOST_VALUES, _MOST_TERMS, _ATTEMPTS = 20, 100, 1000, 32, 3
 # A page of whole notes ends once it has this many characters.
 _MOST_TEXT = 16_000_000
+_NOT_RANKED = "These words are too common to rank by, so the best may be missing. Add another."
+_NOTICES = {
+    "all_terms": "No section has that phrase. These have all of its words.",
+    "any_term": "No section has all of the terms, or only by chance. These have some of them.",
+}
 
 
 class ListQuery(Selection):
@@ -47,7 +61,9 @@ class ListQuery(Selection):
 
 class SearchQuery(Selection):
     query: str = Field(min_length=1, max_length=1000)
-    match: Literal["phrase", "all_terms"] | None = Field(default=None, description="Or phrase.")
+    match: Literal["phrase", "all_terms", "any_term"] | None = Field(
+        default=None, description="If nothing is found, the next is tried, unless it is phrase."
+    )
     limit: int | None = Field(default=None, ge=0, description="Or 20. At most 100 are given.")
     cursor: NumberCursor | None = None
     order: Text | None = Field(default=None, description="date or date-asc. Or the best first.")
@@ -107,7 +123,7 @@ class Finder:
     def notes(self, wanted: ListQuery) -> Report:
         index, order, limit = self._index, wanted.order, wanted.limit or _PAGE
         if wanted.count_only:
-            with index.complete():
+            with index.complete(needs_links=False):
                 return {"total": queries.count_notes(index, wanted), "omitted": self._omitted()}
         page, notes = self._opened(
             lambda: queries.find_notes(index, wanted, order, wanted.cursor, wanted.offset, limit)
@@ -139,7 +155,7 @@ class Finder:
 
     def facets(self) -> Report:
         plurals = {"entity": "entities", "category": "categories"}
-        with self._index.complete():
+        with self._index.complete(needs_links=False):
             values = {
                 plurals.get(facet, f"{facet}s"): queries.facet_values(self._index, facet)
                 for facet in FACET_NAMES
@@ -149,18 +165,22 @@ class Finder:
         return shown | {"omitted": {name: count for name, count in omitted.items() if count > 0}}
 
     def search(self, wanted: SearchQuery) -> Report:
-        terms = terms_of(wanted.query, as_phrase=wanted.match != "all_terms")
-        if len(terms) > _MOST_TERMS:
-            raise bad_request(f"the query has more than {_MOST_TERMS} terms")
+        attempts = _attempts(wanted)
         reply: Report = {"query": wanted.query.strip(), "mode": "keyword"}
 
         def find() -> Sequence[Found]:
-            hits, is_all = queries.find_sections(self._index, terms, wanted, wanted.order or "")
-            page, rest = page_of(hits, wanted.cursor, min(wanted.limit or _PAGE, _MOST_LISTED))
-            reply.update(rest, total_is_exact=is_all)
+            hits = self._hits(wanted, attempts)
+            page, rest = page_of(hits.best, wanted.cursor, min(wanted.limit or _PAGE, _MOST_LISTED))
+            notices = [_NOTICES[hits.match]] if hits.match != next(iter(attempts)) else []
+            notices += [] if hits.is_ranked else [_NOT_RANKED]
+            reply.update(
+                rest, total_is_exact=hits.is_all, match=hits.match, notice=" ".join(notices)
+            )
             return () if wanted.count_only else page
 
         page, notes = self._opened(find)
+        if not reply["notice"]:
+            del reply["notice"]
         reply["omitted"] = self._omitted(**reply["omitted"])
         if wanted.count_only:
             return reply | {
@@ -170,7 +190,7 @@ class Finder:
             }
         with self._history.citing() as cite:
             results = [
-                _hit(note, found.position, terms, wanted, cite)
+                _hit(note, found.position, attempts[reply["match"]], wanted, cite)
                 for found in page
                 if (note := notes[found.path])
             ]
@@ -213,12 +233,29 @@ class Finder:
             raise bad_request("the budget is too small for the name of the first note")
         return whole
 
+    def _hits(self, wanted: SearchQuery, attempts: dict[str, list[str]]) -> Hits:
+        """Return the hits of the first kind of match that has any."""
+
+        def find(match: str, order: str = wanted.order or "") -> Hits:
+            return queries.find_sections(self._index, match, attempts[match], wanted, order)
+
+        hits = next(
+            (one for one in map(find, attempts) if one.best), Hits(next(iter(attempts)), [])
+        )
+        # A long section may have `how`, `do`, `I` and `my` by chance, and be on another subject.
+        is_doubtful = 0 < len(hits.best) < _PAGE and is_question(wanted.query)
+        if is_doubtful and hits.match == "all_terms" and "any_term" in attempts:
+            best = {one.path for one in find("any_term", "").best[:1]}
+            if best - {one.path for one in hits.best}:
+                return find("any_term")
+        return hits
+
     def _opened(
         self, find: Callable[[], Sequence[Found]]
     ) -> tuple[Sequence[Found], dict[str, OpenNote | None]]:
         """What is found, with its notes. If one is not as it was indexed, it is found anew."""
         for _ in range(_ATTEMPTS):
-            with self._index.complete():
+            with self._index.complete(needs_links=False):
                 page = find()
             files: dict[str, bytes | None] = {}
             for number, found in enumerate(page):
@@ -247,6 +284,23 @@ class Finder:
         return {why: count for why, count in counts.items() if count}
 
 
+def _attempts(wanted: SearchQuery) -> dict[str, list[str]]:
+    """Return each kind of match to try until one finds something, with its terms."""
+    query, match = wanted.query, wanted.match
+    phrase, terms = terms_of(query, as_phrase=True), terms_of(query, as_phrase=False)
+    if match == "phrase":
+        return {match: phrase}
+    if match and len(terms) > _MOST_TERMS:
+        raise bad_request(f"the query has more than {_MOST_TERMS} terms")
+    telling = telling_terms(query)[:_MOST_TERMS]
+    if match == "any_term":
+        return {match: telling}
+    attempts = {match: terms} if match else {"phrase": phrase}
+    if 1 < len(terms) <= _MOST_TERMS:
+        attempts["all_terms"] = terms
+    return attempts | ({"any_term": telling} if len(terms) > 1 or len(telling) > 1 else {})
+
+
 def _parsed(data: bytes | None, path: str) -> OpenNote | None:
     with suppress(InputError):
         return None if data is None else OpenNote(parse_note(decode_note(data), path))
@@ -269,12 +323,18 @@ def _row(note: Note, fields: str) -> Report:
     return {
         "path": note.path,
         "title": title,
-        "project": facets.project,
-        "tags": facets.tags,
+        "project": next(iter(_signed(note, "project")), facets.project),
+        "tags": _signed(note, "tags") or facets.tags,
         "date": facets.date,
         "kind": kind,
         EDITED_AT: edited,
     }
+
+
+def _signed(note: Note, key: str) -> list[str]:
+    """Return a field's facets if one has a sign, as the Hub's spelling would make `C++` a `c`."""
+    keys = [*map(facet_key, set_members(note.frontmatter.values.get(key, NULL)) or ())]
+    return keys if any(sign in one for one in keys for sign in "+#.") else []
 
 
 def _hit(

@@ -1,7 +1,7 @@
 """A vault's history as an outside caller may see it: logs, old texts and citations."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from typing import Any
@@ -12,6 +12,7 @@ from notetree.markdown.address import Addresses
 from notetree.markdown.model import Note, Section
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
+from notetree.vault.snapshot import Snapshot, stored_names
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.disk.vault import Vault, checked_note_path, note_not_found
 from notetree_plugin.history import citations, walk
@@ -113,24 +114,26 @@ class VaultHistory:
                     kept = {p: one for p, one in self._committed.items() if p not in old.versions}
                 else:
                     kept, new = {}, states.snapshot(head)
-                dates = _last_changes(states, head, filter(new.is_note, new.versions))
+                dates = _last_changes(states, head, new)
                 self._committed = kept | {path: (new.versions[path], at) for path, at in dates}
                 self._head = head
             return self._committed
 
 
-def _last_changes(
-    states: States, head: str, paths: Iterable[str]
-) -> Iterator[tuple[str, datetime]]:
+def _last_changes(states: States, head: str, files: Snapshot) -> Iterator[tuple[str, datetime]]:
     """A merge counts only for a file that it took from no parent."""
-    undated = set(paths)
+    names = stored_names(files)
+    undated = {names.get(path, path): path for path in filter(files.is_note, files.versions)}
     for commit, state, parents in states.history(head):
         if not (undated and commit):
             return
-        sides = (states.surroundings(parent, state)()[1].versions.keys() for parent in parents)
-        changed = set.intersection(*(undated & side for side in sides))
-        undated -= changed
-        yield from ((path, commit.authored) for path in changed)
+        changed: Set[str] = undated.keys()
+        for parent in parents:
+            if parent is None:
+                changed = changed & {*states.snapshot(state).stored_names.values()}
+            elif changed:
+                changed = changed & states.repository.differences(parent, state)[1].keys()
+        yield from [(undated.pop(name), commit.authored) for name in [*changed]]
 
 
 class _Citer:

@@ -1,8 +1,9 @@
 """The index of one vault's links, facets and words. It lives in memory, and follows the disk.
 
-A file is *listed* as soon as it is seen, and a note is then *read* in the background. A change puts
-it back among the unread at once, so the index may lack a note but never has an outdated one. It
-only says which notes to open: what a caller gets is read from the disk.
+A file is *listed* as soon as it is seen, and a note is then *read* in the background: first for its
+words, and once all have those, for its links. A change puts it back among the unread at once, so
+the index may lack a note but never has an outdated one. It only says which notes to open: what a
+caller gets is read from the disk.
 """
 
 import json
@@ -13,40 +14,32 @@ import threading
 import time
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import chain, count, islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from notetree.errors import InputError, NotetreeError, UnavailableError
-from notetree.field_filters import field_keys
-from notetree.formats.format import LintContext
-from notetree.formats.registry import holds_links, scan_bytes
-from notetree.markdown.dialects import Dialect
-from notetree.markdown.links import WrittenLink, file_key, file_named
-from notetree.markdown.model import Note
-from notetree.markdown.parse import is_note_path, parse_note
-from notetree.records.rules import EDITED_AT, instant
-from notetree.records.values import Scalar
-from notetree.search import Passage, facet_keys, passages
-from notetree.text.encoding import decode_note
+from notetree.formats.registry import holds_links
+from notetree.markdown.parse import is_note_path
 from notetree.text.words import nfc
-from notetree.vault.link_index import link_key, name_keys
+from notetree.vault.link_index import name_keys
 from notetree.vault.names import caseless, with_folders
-from notetree.vault.rearrange import spells_path
 from notetree_bridge.errors import ApiError
+from notetree_bridge.search.reading import MANY, Due, Readers, Reading, checksum_of, read, storable
 from notetree_bridge.search.sightings import ListedFile, Sightings
 from notetree_bridge.search.watcher import Watcher
-from notetree_plugin.disk.vault import Vault, note_not_found, on_disk
+from notetree_plugin.disk.vault import Vault, on_disk
 from notetree_plugin.history.approval_logs import is_log_path
 from notetree_plugin.journal.renames import JournaledRenames
 from notetree_plugin.settings.dialect import likely_dialect
 
-# A row of `words` is numbered by its file, and in these lowest bits by its section.
-SECTION_BITS = 24
 _SCHEMA = """
+-- Small pages would lie a fifth empty in `passages`.
+PRAGMA page_size = 16384;
 CREATE TABLE files (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    id INTEGER PRIMARY KEY,
     path TEXT UNIQUE,
     folded TEXT,
     signature TEXT,
@@ -54,12 +47,14 @@ CREATE TABLE files (
     kind TEXT,
     -- unread, read or unreadable. NULL for a file that is only listed.
     state TEXT,
+    -- A file's links are read after its words.
+    has_links INTEGER DEFAULT 0,
     checksum INTEGER,
     date TEXT DEFAULT '',
     changed REAL
 );
 CREATE INDEX files_by_folded ON files (folded);
-CREATE INDEX files_by_state ON files (state);
+CREATE INDEX files_by_state ON files (state, has_links);
 CREATE INDEX files_by_kind ON files (kind, state);
 -- The kinds of key are name, link, field, and the facets.
 CREATE TABLE keys (kind TEXT, key TEXT, file INTEGER, PRIMARY KEY (kind, key, file)) WITHOUT ROWID;
@@ -72,7 +67,19 @@ CREATE TABLE passages (file INTEGER PRIMARY KEY, packed BLOB);
 PRAGMA temp_store = MEMORY;
 """
 AMONG = "(SELECT value FROM json_each(?))"
-_SLICE_SECONDS, _SLICE_NOTES = 0.02, 100
+_ADD_FILES = "INSERT INTO files (id, path, folded, signature, kind, state, date, changed) VALUES {}"
+_ADD_KEYS = "INSERT OR IGNORE INTO keys VALUES {}"
+_ADD_WORDS = "INSERT INTO words (rowid, heading, text, context) VALUES {}"
+_ADD_PASSAGES = "INSERT INTO passages VALUES {}"
+_SET_STATES = """
+INSERT INTO files (id, state, has_links, checksum, date, changed) VALUES {}
+ON CONFLICT (id) DO UPDATE SET
+    state = excluded.state, has_links = excluded.has_links, checksum = excluded.checksum,
+    date = coalesce(excluded.date, date), changed = coalesce(excluded.changed, changed)
+"""
+_ROWS_AT_ONCE, _MOST_COLUMNS = 1000, 8
+_LACKS_LINKS = "state IN ('unread', 'read') AND has_links = 0"
+_SLICE_SECONDS, _WORKER_SECONDS, _FEW_NOTES = 0.02, 0.2, 100
 # A request reads what is left itself, if that is soon done.
 _MOST_AWAITED, _WAIT_SECONDS = 3000, 10
 # The system tells nothing of what another machine does to a network volume.
@@ -87,42 +94,21 @@ class _Listed(NamedTuple):
     modified: float
 
 
-class _Reading(NamedTuple):
-    checksum: int
-    keys: set[tuple[str, str]]
-    passages: list[Passage]
-    date: str = ""
-    changed: float | None = None
-    state: str = "read"
-
-
-def checksum_of(data: bytes) -> int:
-    return zlib.crc32(data)
-
-
-def link_keys(links: Iterable[WrittenLink]) -> set[str]:
-    """A link with an anchor is also found by its key and `#`."""
-    return {link_key(link) + end for link in links for end in ("", "#" * bool(link.anchor))}
-
-
-def folder_keys(paths: Iterable[str]) -> set[str]:
-    """Return the index's key for each part of these paths that could be a folder's name."""
-    names = (name for path in paths for name in path.split("/") if not is_note_path(name))
-    return {f"{file_key(name)}/" for name in names}
-
-
 class VaultIndex:
     def __init__(self, vault: Vault, data_folder: Path | None = None) -> None:
         self.vault, self.dialect = vault, likely_dialect(vault.root)
         self.renames, self.sightings = JournaledRenames(vault.root, data_folder), Sightings()
         self._lock = threading.RLock()
-        self._database = _empty_database()
+        self._database, self._readers = _empty_database(), Readers()
         self._watcher: Watcher | None = None
+        # No id is given twice, even by an index that starts anew.
+        self._numbers = count(1)
         self._basis: object = None
         self._next_sweep = self._last_sweep = 0.0
 
     def close(self) -> None:
         with self._lock:
+            self._readers.close()
             self._database.close()
             if self._watcher:
                 self._watcher.close()
@@ -150,9 +136,11 @@ class VaultIndex:
     def read_recent(self) -> None:
         """Catch up, and read the notes that are unread, unless those are many."""
         self.catch_up()
-        if (unread := self.count("unread")) <= _SLICE_NOTES:
-            while unread and self._read_some():
-                unread -= 1
+        if (unread := len(self._due(_FEW_NOTES + 1))) <= _FEW_NOTES:
+            # Each is read twice. Notes that keep changing must not hold the caller.
+            for _ in range(2 * unread):
+                if not self._read_some():
+                    break
 
     def version(self) -> object:
         """Return a value that differs once the index has seen a file change."""
@@ -167,13 +155,17 @@ class VaultIndex:
             return self.sightings.since(at_ms)
 
     @contextmanager
-    def complete(self) -> Iterator[None]:
-        """Every note is read, and stays so for the block. A 503 if that would take long."""
+    def complete(self, *, needs_links: bool = True) -> Iterator[None]:
+        """Every note is read, and stays so for the block. A 503 if that would take long.
+
+        Words and facets are complete sooner than links.
+        """
         self.catch_up()
         deadline = time.monotonic() + _WAIT_SECONDS
+        lacking = _LACKS_LINKS if needs_links else "state = 'unread'"
         while True:
             with self._lock:
-                if not (unread := self.count("unread")):
+                if not (unread := self.rows(f"SELECT count(*) FROM files WHERE {lacking}")[0][0]):
                     yield
                     return
             if unread > _MOST_AWAITED or time.monotonic() > deadline:
@@ -201,13 +193,14 @@ class VaultIndex:
 
     def named(self, keys: Collection[str]) -> dict[str, str]:
         """The files that a link with one of these keys may lead to, each with its kind."""
-        unread = self._in_state("unread") if self.dialect.has_pages else {}
-        return self._with_key("name", keys) | unread
+        with self._lock:
+            unread = self._without_links() if self.dialect.has_pages else {}
+            return self._with_key("name", keys) | unread
 
     def linking(self, keys: Collection[str]) -> dict[str, str]:
         """Return the files that may have a link with one of these `link_keys` or `folder_keys`."""
         with self._lock:
-            unknown = self._in_state("unread") | self._in_state("unreadable")
+            unknown = self._without_links() | self._in_state("unreadable")
             return self._with_key("link", keys) | unknown if keys else {}
 
     def at_or_below(self, place: str, but: Collection[str]) -> dict[str, str]:
@@ -230,7 +223,7 @@ class VaultIndex:
     def below(self, folder: str) -> dict[str, str]:
         """Return the files in a folder and its subfolders, each with its kind."""
         query = "SELECT path, kind FROM files WHERE path > ?1 || '/' AND path < ?1 || '0'"
-        return dict(self.rows(query, _storable(folder)))
+        return dict(self.rows(query, storable(folder)))
 
     def inbox(self) -> str:
         """Return the folder for proposals that name no path, spelled as the vault spells it."""
@@ -249,6 +242,9 @@ class VaultIndex:
             f"WHERE keys.kind = ? AND key IN {AMONG}"
         )
         return dict(self.rows(query, kind, _json(keys)))
+
+    def _without_links(self) -> dict[str, str]:
+        return dict(self.rows(f"SELECT path, kind FROM files WHERE {_LACKS_LINKS}"))
 
     def _in_state(self, state: str) -> dict[str, str]:
         return dict(self.rows("SELECT path, kind FROM files WHERE state = ?", state))
@@ -277,12 +273,16 @@ class VaultIndex:
                 self._watcher = Watcher(self.vault.root)
         recent, self._last_sweep = self._last_sweep - _TICK_SECONDS, time.time()
         listed = self._listing("")
-        found = {path: one.signature for path, one in listed.items()}
+        doubtful = [path for path, one in listed.items() if one.modified >= recent]
         with self._lock:
-            known = self.rows("SELECT path, signature FROM files")
-            self._look_at({path for path, _ in found.items() ^ set(known)})
+            # The rows are not kept, as there may be 100,000. What stays in `listed` is new.
+            changed = [
+                path
+                for path, signature in self._database.execute("SELECT path, signature FROM files")
+                if (one := listed.pop(path, None)) is None or one.signature != signature
+            ]
+            self._look_at([*changed, *listed])
             # A lock that is released changes neither the size nor the time of a file.
-            doubtful = [p for p, one in listed.items() if one.modified >= recent]
             self._look_at(self._rewritten([*doubtful, *self._in_state("unreadable")]))
         self._plan_sweep(began)
 
@@ -347,22 +347,14 @@ class VaultIndex:
         return found
 
     def _add(self, files: Mapping[str, _Listed]) -> None:
-        for path, (signature, is_symlink, modified) in sorted(files.items()):
-            kind = "symlink" if is_symlink else "note" if is_note_path(path) else "other"
-            kind = "log" if kind == "note" and is_log_path(path) else kind
-            state = "unread" if kind in ("note", "other") and holds_links(path) else None
-            # A log's name starts with its day.
-            date = path.rpartition("/")[2][:10] if kind == "log" else ""
-            number = self._database.execute(
-                "INSERT INTO files (path, folded, signature, kind, state, date, changed) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (path, caseless(path), signature, kind, state, date, modified),
-            ).lastrowid
-            self._add_keys(number, (("name", key) for key in name_keys(path, self.dialect)))
-
-    def _add_keys(self, number: int | None, keys: Iterable[tuple[str, str]]) -> None:
-        rows = ((kind, _storable(key), number) for kind, key in keys)
-        self._database.executemany("INSERT OR IGNORE INTO keys VALUES (?, ?, ?)", rows)
+        numbered = [*zip(sorted(files), self._numbers, strict=False)]
+        self._insert(
+            _ADD_FILES, (_file_row(number, path, files[path]) for path, number in numbered)
+        )
+        names = (
+            (key, number) for path, number in numbered for key in name_keys(path, self.dialect)
+        )
+        self._insert(_ADD_KEYS, (("name", storable(key), number) for key, number in names))
 
     def _remove(self, number: int) -> None:
         for (packed,) in self.rows("SELECT packed FROM passages WHERE file = ?", number):
@@ -376,72 +368,79 @@ class VaultIndex:
 
     def _read_some(self) -> bool:
         """Notes are parsed outside the lock. One that changed meanwhile has a new id by then."""
-        query = "SELECT id, path FROM files WHERE state = 'unread' ORDER BY id LIMIT ?"
-        readings, deadline = {}, time.monotonic() + _SLICE_SECONDS
-        database = self._database
-        for number, path in self.rows(query, _SLICE_NOTES):
-            readings[number] = _read(self.vault, path, self.dialect), path
-            if time.monotonic() > deadline:
-                break
-        with self._lock, self._database:
-            # Ids start anew with the index.
-            for number, (reading, path) in readings.items() if database is self._database else ():
-                self._store(number, path, reading)
-        return bool(readings)
+        with self._lock:
+            dialect, due = self.dialect, self._due(MANY)
+            under_way = self._readers.share(self.vault, dialect, due)
+        readings, deadline = list[Reading](), time.monotonic() + _SLICE_SECONDS
+        if under_way:
+            wait(under_way, _WORKER_SECONDS, FIRST_COMPLETED)
+        else:
+            for one in takewhile(lambda _: not readings or time.monotonic() < deadline, due):
+                readings.append(read(self.vault, dialect, one))
+        with self._lock:
+            self._store([*readings, *self._readers.collect()])
+        return bool(due)
 
-    def _store(self, number: int, path: str, reading: _Reading) -> None:
-        checksum, keys, found, date, changed, state = reading
-        is_new = self._database.execute(
-            "UPDATE files SET state = ?, checksum = ?, date = ?, changed = coalesce(?, changed) "
-            "WHERE id = ? AND path = ? AND state = 'unread'",
-            (state, checksum, date, changed, number, path),
-        ).rowcount
-        if is_new:
-            self._add_keys(number, keys)
-            rows = [(number << SECTION_BITS | one[0], *map(_storable, one[1:])) for one in found]
-            self._database.executemany(
-                "INSERT INTO words (rowid, heading, text, context) VALUES (?, ?, ?, ?)", rows
+    def _due(self, most: int) -> list[Due]:
+        """Return the next readings. All words come before any links."""
+        due: list[Due] = []
+        for state in ("unread", "read"):
+            query = (
+                "SELECT id, path FROM files WHERE state = ? AND has_links = 0 ORDER BY id LIMIT ?"
             )
-            packed = zlib.compress(json.dumps(rows, ensure_ascii=False).encode(), 1)
-            self._database.execute("INSERT INTO passages VALUES (?, ?)", (number, packed))
+            due += [
+                Due(number, path, state == "read")
+                for number, path in self.rows(query, state, most - len(due))
+            ]
+        return due
+
+    def _store(self, readings: list[Reading]) -> None:
+        """Keep the readings that are still due, since another thread may have been quicker.
+
+        A note that changed between the reading of its words and of its links is listed anew.
+        """
+        query = f"SELECT id, path, state = 'read', checksum FROM files WHERE id IN {AMONG} AND "
+        numbers = json.dumps([one.due.number for one in readings])
+        due = {Due._make(row[:3]): row[3] for row in self.rows(query + _LACKS_LINKS, numbers)}
+        kept, changed = list[Reading](), list[str]()
+        for one in {one.due: one for one in readings if one.due in due}.values():
+            if one.due.is_of_links and one.checksum != due[one.due]:
+                changed.append(one.due.path)
+            else:
+                kept.append(one)
+        states = [
+            (r.due.number, r.state, r.due.is_of_links, r.checksum, r.date, r.changed) for r in kept
+        ]
+        with self._database:
+            self._insert(_SET_STATES, states)
+            self._insert(_ADD_KEYS, [row for one in kept for row in one.keys])
+            self._insert(_ADD_WORDS, sorted(row for one in kept for row in one.words))
+            self._insert(_ADD_PASSAGES, [(r.due.number, r.packed) for r in kept if r.words])
+        self._look_at(changed)
+
+    def _insert(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
+        """Insert many rows at a time. `executemany` would wait for the interpreter after each."""
+        most = self._database.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // _MOST_COLUMNS
+        rest = iter(rows)
+        while some := [*islice(rest, min(most, _ROWS_AT_ONCE))]:
+            places = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
+            self._database.execute(statement.format(places), [*chain.from_iterable(some)])
+
+
+def _file_row(number: int, path: str, listed: _Listed) -> tuple[object, ...]:
+    kind = "symlink" if listed.is_symlink else "note" if is_note_path(path) else "other"
+    kind = "log" if kind == "note" and is_log_path(path) else kind
+    state = "unread" if kind in ("note", "other") and holds_links(path) else None
+    # A log's name starts with its day.
+    date = path.rpartition("/")[2][:10] if kind == "log" else ""
+    return number, path, caseless(path), listed.signature, kind, state, date, listed.modified
 
 
 def _empty_database() -> sqlite3.Connection:
-    database = sqlite3.connect(":memory:", check_same_thread=False)
+    database = sqlite3.connect(":memory:", check_same_thread=False, cached_statements=32)
     database.executescript(_SCHEMA)
     return database
 
 
-def _read(vault: Vault, path: str, dialect: Dialect) -> _Reading:
-    data = None
-    try:
-        if (data := vault.for_path(path).read_for_writing(path)[1]) is None:
-            raise note_not_found(path)
-        note = parse_note(decode_note(data), path) if is_note_path(path) else None
-        scan = scan_bytes(data, path, LintContext(dialect))
-    except NotetreeError:
-        return _Reading(checksum_of(data or b""), set(), [], state="unreadable")
-    paths = (file_named(link) for link in (scan.links if scan else ()) if spells_path(link))
-    keys = {("link", key) for key in link_keys(scan.links if scan else ())}
-    keys |= {("link", key) for key in folder_keys(paths)}
-    keys |= {("name", key) for key in name_keys(path, dialect, scan.titles if scan else ())}
-    if note is None:
-        return _Reading(checksum_of(data), keys, [])
-    date, updated, edited = (_field(note, key) for key in ("date", "updated", EDITED_AT))
-    changed = max(filter(None, map(instant, (date, updated, edited))), default=None)
-    keys |= facet_keys(note) | {("field", key) for key in field_keys(note)}
-    return _Reading(checksum_of(data), keys, [*passages(note)], date or updated, changed)
-
-
-def _field(note: Note, key: str) -> str:
-    value = note.frontmatter.values.get(key)
-    return _storable(value.text[:64]) if isinstance(value, Scalar) else ""
-
-
-def _storable(text: str) -> str:
-    """YAML can spell a lone surrogate, which SQLite does not take."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
 def _json(keys: Iterable[str]) -> str:
-    return json.dumps([*map(_storable, keys)])
+    return json.dumps([*map(storable, keys)])

@@ -9,13 +9,17 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
 
 from notetree.field_filters import filter_keys
-from notetree.search import FACET_NAMES, facet_key, searchable
+from notetree.search import FACET_NAMES, facet_key, words_of
 from notetree.text.words import nfc
 from notetree_bridge.errors import Text, bad_request
-from notetree_bridge.search.index import AMONG, SECTION_BITS, VaultIndex
+from notetree_bridge.search.index import AMONG, VaultIndex
+from notetree_bridge.search.reading import SECTION_BITS
 
-# Ranking costs time for each match, and nobody reads this many.
-MOST_RANKED = 1000
+# Nobody reads more than this many.
+MOST_HITS = 1000
+# Ranking costs time for each match, and a word that is in more sections tells little of any.
+MOST_RANKED = 100_000
+_DATE_ORDERS = {"date": "DESC", "date-asc": "ASC"}
 _FEW, _SHORTEST_PREFIX = 50, 3
 # Or a month, or a year.
 _DAY = r"\d{4}(-(0[1-9]|1[0-2])(-(0[1-9]|[12]\d|3[01]))?)?"
@@ -86,6 +90,14 @@ class Found(NamedTuple):
     position: int = 0
 
 
+class Hits(NamedTuple):
+    match: str
+    best: list[Found]
+    # Whether no more match, and whether all that match were ranked.
+    is_all: bool = True
+    is_ranked: bool = True
+
+
 def count_notes(index: VaultIndex, selection: Selection, after: tuple[str, str] = ("", "")) -> int:
     """`after` is an order and a cursor in it."""
     where, values = _conditions(selection, *after)
@@ -123,54 +135,62 @@ def facet_values(index: VaultIndex, facet: str) -> list[str]:
 
 
 def find_sections(
-    index: VaultIndex, terms: list[str], selection: Selection, order: str
-) -> tuple[list[Found], bool]:
-    """The best first, and whether they are all that match.
+    index: VaultIndex, match: str, terms: list[str], selection: Selection, order: str
+) -> Hits:
+    """Return the sections that have all of the terms, or with the match `any_term` some of them.
 
-    Headings that match come first, and then texts. If those are few, words that only start with a
-    term follow.
+    Those that have all in their headings come first, and then the others. If they are few, words
+    that only start with a term follow. A heading with just one of the terms has no such precedence.
     """
     found: dict[int, tuple[str, int, str]] = {}
-    for in_heading, as_prefixes in ((True, False), (False, False), (False, True)):
-        if terms and len(found) < (_FEW if as_prefixes else MOST_RANKED + 1):
-            query, values = _matching(terms, in_heading, as_prefixes, selection)
-            rows = index.rows(
-                "SELECT number, path, checksum, date FROM "
-                f"(SELECT rowid AS number, bm25(words, 5, 1, 2) AS score {query} LIMIT ?) "
-                f"JOIN files ON id = number >> {SECTION_BITS} ORDER BY score, path, number",
-                *values,
-                MOST_RANKED + 1,
-            )
+    is_any, is_dated = match == "any_term", order in _DATE_ORDERS
+    is_ranked = is_dated or not all(_is_too_common(index, term) for term in terms)
+    for in_heading, as_prefixes in ((True, False), (False, False), (False, True))[is_any:]:
+        if terms and (len(found) < _FEW if as_prefixes else len(found) <= MOST_HITS or is_dated):
+            words = (" OR " if is_any else " AND ").join(_phrase(one, as_prefixes) for one in terms)
+            words = f"{{heading context}}: ({words})" if in_heading else words
+            rows = _best(index, words, selection, order, ranks_all=is_ranked or in_heading)
             found |= {number: rest for number, *rest in rows if number not in found}
-    ranked = [*found.items()][:MOST_RANKED]
-    if order in ("date", "date-asc"):
+    ranked = [*found.items()]
+    if is_dated:
         ranked.sort(key=lambda item: item[1][2], reverse=order == "date")
-    mask = (1 << SECTION_BITS) - 1
-    hits = [Found(path, checksum, position=n & mask) for n, (path, checksum, _) in ranked]
-    return hits, len(found) <= MOST_RANKED
+    mask, is_all = (1 << SECTION_BITS) - 1, len(found) <= MOST_HITS
+    best = [Found(path, checksum, position=n & mask) for n, (path, checksum, _) in ranked]
+    return Hits(match, best[:MOST_HITS], is_all, is_ranked or is_all)
 
 
-def _matching(
-    terms: list[str], in_heading: bool, as_prefixes: bool, selection: Selection
-) -> tuple[str, list[object]]:
-    """Every term must be in the section or its context, and one in the section itself.
-
-    With `in_heading`, the section's text does not count.
-    """
-    phrases = [_phrase(term, as_prefixes or term.endswith("*")) for term in terms]
-    query, match = "FROM words WHERE words MATCH ?", " AND ".join(phrases)
-    values: list[object] = [f"{{heading context}}: ({match})" if in_heading else match]
+def _best(
+    index: VaultIndex, words: str, selection: Selection, order: str, *, ranks_all: bool
+) -> list[Any]:
+    """Return the number, path, checksum and date of the best sections that fit a query of FTS5."""
+    fits, values = "", list[object]()
     if any(selection.model_dump(include={*Selection.model_fields}).values()):
-        where, more = _conditions(selection)
-        query += f" AND rowid >> {SECTION_BITS} IN (SELECT id FROM files WHERE {where})"
-        values += more
-    # The score is zero where the terms are only in a column that has no weight.
-    return f"{query} AND bm25(words, 1, 1, 0) < 0", values
+        where, values = _conditions(selection)
+        fits = f"rowid >> {SECTION_BITS} IN (SELECT id FROM files WHERE {where}) AND"
+    by_date = f"(SELECT date FROM files WHERE id = words.rowid >> {SECTION_BITS})"
+    first = f"{by_date} {_DATE_ORDERS[order]}, score" if order in _DATE_ORDERS else "score"
+    # The second score is zero if the terms are only in the headings above, which makes no hit.
+    return index.rows(
+        "SELECT number, path, checksum, date FROM "
+        "(SELECT rowid AS number, bm25(words, 5, 1, 2) AS score FROM words "
+        f"WHERE {fits} words MATCH ? AND bm25(words, 1, 1, 0) < 0 "
+        f"ORDER BY {first if ranks_all else 'rowid'} LIMIT {MOST_HITS + 1}) "
+        f"JOIN files ON id = number >> {SECTION_BITS} ORDER BY score, path, number",
+        *values,
+        words,
+    )
+
+
+def _is_too_common(index: VaultIndex, term: str) -> bool:
+    query = "SELECT 1 FROM words WHERE words MATCH ? LIMIT 1 OFFSET ?"
+    return bool(index.rows(query, _phrase(term, as_prefix=False), MOST_RANKED))
 
 
 def _phrase(term: str, as_prefix: bool) -> str:
-    words = searchable(term).replace('"', " ")
-    return f'"{words}"' + "*" * (as_prefix and len(term.rstrip("*")) >= _SHORTEST_PREFIX)
+    words = words_of(term).replace('"', " ")
+    # Unasked, `in C` must not find `in C++`, nor `vitamin a` every word that starts with an a.
+    stem = term.rstrip("*") if term.endswith("*") else term.split()[-1] if as_prefix else ""
+    return f'"{words}"' + "*" * (len(stem) >= _SHORTEST_PREFIX)
 
 
 def _conditions(

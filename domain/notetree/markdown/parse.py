@@ -60,10 +60,10 @@ class FlatSection:
     mentions: list[Mention] = field(default_factory=list)
 
 
-def read_sections(body: str) -> tuple[list[FlatSection], list[str]]:
+def read_sections(body: str, *, reads_links: bool = True) -> tuple[list[FlatSection], list[str]]:
     """The preamble and the sections of `body`, and the headings inside its quotes and lists."""
     reader = _Reader(to_bytes(body))
-    reader.read()
+    reader.read(reads_links=reads_links)
     return reader.sections, reader.nested_headings
 
 
@@ -79,7 +79,7 @@ class _Reader:
         self._start = self._line_end = self._depth = self._outer_depth = 0
         self._kind = BlockKind.BLANK
 
-    def read(self) -> None:
+    def read(self, *, reads_links: bool) -> None:
         depth = reach = 0
         in_leaf = in_code = False
         inlines = self._inlines
@@ -98,7 +98,7 @@ class _Reader:
                     reach = end
                 if name == "Heading":
                     self._read_heading(action, end, value, depth)
-                elif name == "HtmlBlock" and action == OPEN:
+                elif name == "HtmlBlock" and action == OPEN and reads_links:
                     inlines.read_html(to_text(self._source[start:end]))
             elif name != "List" and not in_code:
                 if not in_leaf:
@@ -107,7 +107,8 @@ class _Reader:
                     if start >= self._line_end:
                         self._begin(_PARAGRAPH, start, reach, depth)
                 reach = end if end > reach else reach
-                inlines.read(action, name, start, end, value)
+                if reads_links or inlines.collecting:
+                    inlines.read(action, name, start, end, value)
         self._cut_definitions(reach, len(self._source))
         self._cut(len(self._source))
 
@@ -182,12 +183,15 @@ def is_note_path(path: str) -> bool:
     return path.lower().endswith(NOTE_SUFFIXES)
 
 
-def parse_note(text: str, path: str = "note.md") -> Note:
-    """Parse any text without loss: `note.text == text`. Raises `NotetreeError` past a limit."""
+def parse_note(text: str, path: str = "note.md", *, reads_links: bool = True) -> Note:
+    """Parse any text without loss: `note.text == text`. Raises `NotetreeError` past a limit.
+
+    A caller that has no use for the links and media of the body saves time by not reading them.
+    """
     check_note_size(len(text) if text.isascii() else len(to_bytes(text)))
     bom = BOM if text.startswith(BOM) else ""
     frontmatter, body = split_frontmatter(text[len(bom) :], toml=True)
-    flat, nested_headings = read_sections(body)
+    flat, nested_headings = read_sections(body, reads_links=reads_links)
     flat.reverse()
     return Note(
         path=path,

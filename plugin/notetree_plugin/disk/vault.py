@@ -124,6 +124,8 @@ class Vault:
             real = followed(found)
         except (OSError, UnicodeError):
             raise note_not_found(vault_path(path)) from None
+        if real is found:
+            return real
         # A symlink must lead to what could have been asked for directly.
         if not real.is_relative_to(self.root):
             raise invalid_path("a symlink leads out of the vault")
@@ -167,7 +169,8 @@ def as_on_disk(root: Path, change: Change, names: Mapping[str, str] | None = Non
 
 
 def on_disk(root: Path, path: str) -> Path:
-    return reduce(_entry, path.split("/"), root)
+    # ASCII has only one Unicode form, so the disk need not be asked.
+    return root / f"./{path}" if path.isascii() else reduce(_entry, path.split("/"), root)
 
 
 def _entry(folder: Path, name: str) -> Path:

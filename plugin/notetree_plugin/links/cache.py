@@ -9,10 +9,8 @@ Tabs part its fields:
 Whatever goes wrong with it only costs time.
 """
 
-import gc
 import json
 import os
-import signal
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -119,18 +117,13 @@ class LinkCache(Scanner):
         workers = min(os.cpu_count() or 1, len(missing) // _NOTES_FOR_A_WORKER)
         if workers < 2:
             return
-        from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-        from multiprocessing import get_context
+        from concurrent.futures import BrokenExecutor
 
-        from notetree_plugin.settings.programs import safe_python_path
+        from notetree_plugin.links.workers import Workers
 
         scanned = partial(_scanned, self.dialect)
         # Whatever is left undone here is scanned when it is asked for.
-        with (
-            suppress(OSError, NotImplementedError, BrokenExecutor),
-            safe_python_path(),
-            ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool,
-        ):
+        with suppress(OSError, NotImplementedError, BrokenExecutor), Workers(workers) as pool:
             for start in range(0, len(missing), _NOTES_IN_MEMORY):
                 contents = dict(self._storable(files, missing[start : start + _NOTES_IN_MEMORY]))
                 done = pool.map(scanned, contents, contents.values(), chunksize=100)
@@ -218,12 +211,6 @@ def _may_quote_text(scan: Scan) -> bool:
     addresses = "".join([link.target + link.anchor for link in scan.links if not is_wiki(link)])
     has_label = any((finding.written or "").startswith("[") for finding in scan.findings)
     return has_label or any(sign in addresses for sign in ("?", ":~:", "@"))
-
-
-def _start_worker() -> None:
-    # Ctrl-C is for the main process to handle. Parsing makes many objects and few cycles.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.set_threshold(500_000)
 
 
 def _header(checksum: int) -> bytes:

@@ -1,0 +1,176 @@
+"""Read notes for the index: first their words and facets, and later their links.
+
+Each takes a parse of its own, and search need not wait for the second. Worker processes import this
+module, so it must import nothing of the server.
+"""
+
+import json
+import os
+import zlib
+from collections.abc import Iterable
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
+from typing import NamedTuple
+
+from notetree.errors import NotetreeError
+from notetree.field_filters import field_keys
+from notetree.formats.format import LintContext
+from notetree.formats.registry import scan_bytes
+from notetree.markdown.dialects import Dialect
+from notetree.markdown.links import WrittenLink, file_key, file_named
+from notetree.markdown.model import Note
+from notetree.markdown.parse import is_note_path, parse_note
+from notetree.records.rules import EDITED_AT, instant
+from notetree.records.values import Scalar
+from notetree.search import facet_keys, passages
+from notetree.text.encoding import decode_note
+from notetree.vault.link_index import link_key, name_keys
+from notetree.vault.rearrange import spells_path
+from notetree_plugin.disk.vault import Vault
+from notetree_plugin.links.workers import Workers
+
+# A row of `words` is numbered by its file, and in these lowest bits by its section.
+SECTION_BITS = 24
+# Fewer readings are done sooner than a process starts. Workers are never given more at a time.
+MANY = 1000
+# One thread stores what they read, and it cannot keep up with more.
+_MOST_WORKERS = 4
+_BATCH = 100
+
+
+class Due(NamedTuple):
+    """A reading that the index lacks: of a file's words, or else of its links."""
+
+    number: int
+    path: str
+    is_of_links: bool
+
+
+class Reading(NamedTuple):
+    due: Due
+    checksum: int
+    state: str = "read"
+    # Rows for the table `keys` and for `words`, and the latter compressed.
+    keys: Iterable[tuple[str, str, int]] = ()
+    words: Iterable[tuple[int, str, str, str]] = ()
+    packed: bytes = b""
+    date: str | None = None
+    changed: float | None = None
+
+
+class Readers:
+    """Worker processes, for as long as there is much to read. Use it under the index's lock."""
+
+    def __init__(self) -> None:
+        self._workers: Workers | None = None
+        self._given: dict[Future[list[Reading]], list[Due]] = {}
+        self._count = min(os.cpu_count() or 1, _MOST_WORKERS)
+
+    def share(self, vault: Vault, dialect: Dialect, due: list[Due]) -> list[Future[list[Reading]]]:
+        """Give out what is `due`, and return all that is under way.
+
+        If that is nothing, the caller must read by itself.
+        """
+        if not due:
+            self.close()
+        elif self._workers or (len(due) >= MANY and self._count > 1):
+            given = {one for batch in self._given.values() for one in batch}
+            new = [one for one in due if one not in given]
+            try:
+                self._workers = self._workers or Workers(self._count)
+                for start in range(0, len(new), _BATCH):
+                    batch = new[start : start + _BATCH]
+                    self._given[self._workers.submit(_read_all, vault, dialect, batch)] = batch
+            except (OSError, NotImplementedError, BrokenExecutor):
+                self._give_up()
+        return [*self._given]
+
+    def collect(self) -> list[Reading]:
+        """Return what the workers have read since the last call."""
+        done = [future for future in self._given if future.done()]
+        if any(future.exception() for future in done):
+            self._give_up()
+            return []
+        for future in done:
+            del self._given[future]
+        return [reading for future in done for reading in future.result()]
+
+    def close(self) -> None:
+        if self._workers:
+            self._workers.shutdown(cancel_futures=True)
+        self._workers, self._given = None, {}
+
+    def _give_up(self) -> None:
+        """Leave all to the caller, since a process could not start or was killed."""
+        self._count = 1
+        self.close()
+
+
+def checksum_of(data: bytes) -> int:
+    return zlib.crc32(data)
+
+
+def link_keys(links: Iterable[WrittenLink]) -> set[str]:
+    """A link with an anchor is also found by its key and `#`."""
+    return {link_key(link) + end for link in links for end in ("", "#" * bool(link.anchor))}
+
+
+def folder_keys(paths: Iterable[str]) -> set[str]:
+    """Return the index's key for each part of these paths that could be a folder's name."""
+    names = (name for path in paths for name in path.split("/") if not is_note_path(name))
+    return {f"{file_key(name)}/" for name in names}
+
+
+def storable(text: str) -> str:
+    """YAML can spell a lone surrogate, which SQLite does not take."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def read(vault: Vault, dialect: Dialect, due: Due) -> Reading:
+    data = None
+    with suppress(NotetreeError):
+        if (data := vault.for_path(due.path).read_for_writing(due.path)[1]) is not None:
+            return _links(due, data, dialect) if due.is_of_links else _words(due, data)
+    return Reading(due, checksum_of(data or b""), "unreadable")
+
+
+def _read_all(vault: Vault, dialect: Dialect, batch: list[Due]) -> list[Reading]:
+    return [read(vault, dialect, due) for due in batch]
+
+
+def _links(due: Due, data: bytes, dialect: Dialect) -> Reading:
+    scan = scan_bytes(data, due.path, LintContext(dialect))
+    links, titles = (scan.links, scan.titles) if scan else ((), ())
+    paths = (file_named(link) for link in links if spells_path(link))
+    keys = [("link", key) for key in link_keys(links) | folder_keys(paths)]
+    keys += [("name", key) for key in name_keys(due.path, dialect, titles)] if titles else []
+    return Reading(due, checksum_of(data), keys=_key_rows(due, keys))
+
+
+def _words(due: Due, data: bytes) -> Reading:
+    if not is_note_path(due.path):
+        return Reading(due, checksum_of(data))
+    note = parse_note(decode_note(data), due.path, reads_links=False)
+    date, updated, edited = (_field(note, key) for key in ("date", "updated", EDITED_AT))
+    words = [
+        (due.number << SECTION_BITS | position, storable(heading), storable(text), storable(above))
+        for position, heading, text, above in passages(note)
+    ]
+    return Reading(
+        due,
+        checksum_of(data),
+        keys=_key_rows(due, [*facet_keys(note), *(("field", key) for key in field_keys(note))]),
+        words=words,
+        packed=zlib.compress(json.dumps(words, ensure_ascii=False).encode(), 1),
+        date=date or updated,
+        changed=max(filter(None, map(instant, (date, updated, edited))), default=None),
+    )
+
+
+def _key_rows(due: Due, keys: Iterable[tuple[str, str]]) -> list[tuple[str, str, int]]:
+    return [(kind, storable(key), due.number) for kind, key in keys]
+
+
+def _field(note: Note, key: str) -> str:
+    value = note.frontmatter.values.get(key)
+    return storable(value.text[:64]) if isinstance(value, Scalar) else ""
