@@ -54,6 +54,13 @@ def test_a_list_of_notes_costs_little_more_than_their_paths(repo, start):
     talk(start()[1], script)
 
 
+def test_an_agent_is_told_when_hits_have_only_some_of_its_words(here, start):
+    write(here, {"Roof.md": "Slates.\n"})
+    found = talk(start()[1], lambda call, _names: call("search_notes", query="who sells slates?"))
+    assert (found["results"][0]["path"], found["match"]) == ("Roof.md", "any_term")
+    assert "some of them" in found["notice"]
+
+
 def test_a_name_that_is_no_path_gives_the_notes_that_it_may_mean(here, start):
     roofs = ["house/Roof.md", "shed/Roof.md"]
     others = {
@@ -71,7 +78,7 @@ def test_a_name_that_is_no_path_gives_the_notes_that_it_may_mean(here, start):
             *((name, ["Top.md"]) for name in ("attic", "Up/Tiles", "Under the eaves")),
             *((name, ["C# tips.md"]) for name in ("old/C# tips.md", "Gutters")),
             ("v1.2 plan", ["v1.2 plan.md"]),
-            *((name, []) for name in ("Nothing", "Nothing.md", "[[]]", '"', "x" * 3000)),
+            *((name, []) for name in ("Nothing", "Red roof.md", "[[]]", '"', "x" * 3000)),
         ):
             reply = await call("get_note", path=name)
             assert (reply["code"], sorted(reply.get("candidates", []))) == ("NOT_FOUND", wanted), (

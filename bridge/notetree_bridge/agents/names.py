@@ -30,8 +30,11 @@ async def candidates_for(client: HubClient, session: Session, given: str) -> lis
             said = await client.get(session, "notes", field=f"{key}:{label}", fields="path")
             paths += [one["path"] for one in said["notes"]]
     if not (paths := [*filter(is_note_path, paths)]):
-        query = {"query": name, "mode": "keyword", "fields": "path", "limit": _MOST_SEARCHED}
-        hits = (await client.post(session, "search", query)).get("results") or ()
+        query: dict[str, object] = {"query": name, "mode": "keyword", "match": "all_terms"}
+        query |= {"fields": "path", "limit": _MOST_SEARCHED}
+        said = await client.post(session, "search", query)
+        # A note that has only some of a name's words is no candidate.
+        hits = () if said.get("match") == "any_term" else said.get("results") or ()
         paths = [str(one.get("path")) for one in hits if isinstance(one, dict)]
         # A Knowtation Hub does not rank.
         paths = [one for one in paths if file_key(one) == name] or paths

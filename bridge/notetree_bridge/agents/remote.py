@@ -20,11 +20,11 @@ from notetree_bridge.agents.tools import (
     Tool,
 )
 from notetree_bridge.auth.rights import Action, Feature
-from notetree_plugin.disk.vault import is_linked_file
 
 _TEXTS = {
     "list_notes": "Start here. Lists notes, newest first, and the folders and facets to filter by.",
-    "search_notes": 'Find sections by words or "a phrase", best first. Takes list_notes\' filters.',
+    "search_notes": 'Find sections by words, "a phrase" or a question, best first. '
+    "Takes list_notes' filters.",
     "get_note": "Read a note, as inbox/plan.md, or a section of it, with its version and citation. "
     "A mere name gives candidates.",
     "get_links": "The backlinks of a file or heading, a note's link and image labels, or where "
@@ -74,7 +74,7 @@ _ONLY_OURS = (*reading.OUR_FILTERS, "at", "sources")
 _PATH_KINDS: dict[str, Callable[[str], bool]] = {
     "get_note": reading.any_name,
     "get_links": reading.is_note_or_attachment,
-    "get_attachment": is_linked_file,
+    "get_attachment": reading.any_name,
 }
 
 
