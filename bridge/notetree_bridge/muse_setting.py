@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from notetree.errors import NotetreeError
 from notetree.records.edit import with_fields
-from notetree.records.javascript import json_of, trim
+from notetree.records.javascript import trim
 from notetree.text.encoding import BOM, decode_note
 from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage import LineageSettings
@@ -21,6 +21,7 @@ from notetree_bridge.lineage.settings import URL_RULE, valid_url
 from notetree_bridge.lineage.warnings import warn
 from notetree_plugin.disk.files import read_note_bytes, read_yaml_file, write_atomically
 from notetree_plugin.settings.local import load_settings, settings_path
+from notetree_plugin.settings.settings_file import SettingsFile
 
 if TYPE_CHECKING:
     from notetree_bridge.store.saved_settings import SavedSettings
@@ -132,13 +133,11 @@ def describe(lineage: LineageSettings | None) -> dict[str, Any]:
 
 def _write_url(path: Path, url: str) -> None:
     """The rest of the file stays as it is, comments too."""
-    text, known = decode_note(read_note_bytes(path)), json_of(read_yaml_file(path).get("muse", {}))
-    muse = {k: v for k, v in known.items() if k != "url"} if isinstance(known, dict) else {}
-    muse |= {"url": url} if url else {}
+    text = decode_note(read_note_bytes(path))
+    muse, key = map(str, SettingsFile(path, read_yaml_file(path)).find("muse", "url")[0])
+    fields = {muse: {key: url} if url else None}
     bom = BOM if text.startswith(BOM) else ""
-    write_atomically(
-        path, (bom + with_fields(text.removeprefix(BOM), {"muse": muse or None})).encode()
-    )
+    write_atomically(path, (bom + with_fields(text.removeprefix(BOM), fields)).encode())
 
 
 def _is_in_env() -> bool:

@@ -11,7 +11,9 @@ import structlog
 import typer
 
 from notetree.errors import NotetreeError, UsageError
+from notetree_plugin.settings.ignore import Entry
 from notetree_plugin.settings.local import load_settings
+from notetree_plugin.settings.settings_file import line_of
 
 Data = Annotated[
     Path | None,
@@ -58,16 +60,24 @@ def log_nothing() -> Iterator[None]:
         structlog.configure(**before)
 
 
-def warn_of_unmatched_entries(vaults: Mapping[str, Path]) -> None:
-    """A misspelt entry of `ignore` leaves its folder open. A log names no folder, so it counts."""
+def say_what_is_closed(vaults: Mapping[str, Path]) -> None:
+    """Tell the operator what is closed, and which entries match nothing and may be misspelt.
+
+    A log holds no closed name, so it gets each entry's file and line. A terminal gets the names.
+    """
     for vault_id, root in vaults.items():
-        for entry in load_settings(root).ignore.unmatched():
-            structlog.get_logger().warning(
-                "an entry of ignore matches nothing in the vault; check its spelling",
-                vault_id=vault_id,
-                file=entry.file.name,
-                entry=entry.number,
-            )
+        settings, log = load_settings(root), structlog.get_logger(vault_id=vault_id)
+        entries, defaults = settings.ignore.entries, [*settings.closed_by_default, ".*"]
+        log.info("closed to callers", by_default=defaults, by_ignore=_named(entries))
+        if unmatched := _named(settings.ignore.unmatched()):
+            problem = "these entries of ignore match nothing in the vault; check their spelling"
+            log.warning(problem, entries=unmatched)
+
+
+def _named(entries: list[Entry]) -> list[str]:
+    if sys.stderr.isatty():
+        return [entry.text for entry in entries]
+    return [f"{Path(one.file.path).name}:{line_of(one.file.path, one.place)}" for one in entries]
 
 
 def named_folders(given: list[str]) -> dict[str, Path]:

@@ -1,21 +1,25 @@
-"""One of the Hub's JSON files that give each account a value, such as its role.
+"""Read one of the Hub's JSON files that give each account a value, such as its role.
 
-An entry that is not understood shuts out the accounts that it names, and nobody else.
+A file with any mistake is refused whole. No message quotes it, as callers are shown the cause.
 """
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from notetree_bridge.errors import forbidden
 from notetree_plugin.disk.file_filter import folded
+from notetree_plugin.settings.settings_file import Place, did_you_mean, line_of
 
 Value = TypeVar("Value")
-_EVERYONE = ("default", "default_role", "defaultrole", "everyone", "all")
-# A text or number under such a key describes the file, even if it has an account's name in it.
+# A group of accounts, or a word for all of them.
+NO_ID = re.compile(r".*[*?,;].*|default(_?role)?|everyone|all", re.DOTALL)
+# A text or number under such a key describes the file.
 _METADATA = re.compile(
     r"[_$#/].*|(version|comment|note|description|vault|created|updated|modified)s?_?(at|by|id)?"
 )
@@ -23,42 +27,29 @@ _METADATA = re.compile(
 
 class FileFormat(NamedTuple, Generic[Value]):
     name: str
-    # The key that may stand around all the entries.
-    wrapper: str | None
-    # None for what is no value. A JSON object comes as a tuple of its pairs.
-    parse: Callable[[object], Value | None]
+    value: TypeAdapter[Value]
+    # Returns what is left of some rights under an entry that may only take away.
+    narrow: Callable[[Value, Value], Value]
     example: str
-
-
-class _Entry(NamedTuple, Generic[Value]):
-    number: int
-    key: str
-    value: Value | None
-    written: object
-
-    @property
-    def is_unclear(self) -> bool:
-        is_scalar = not isinstance(self.written, list | tuple)
-        return self.value is None and not (is_scalar and _METADATA.fullmatch(folded(self.key)))
-
-    def may_mean(self, account: str) -> bool:
-        # In `"viewers": ["ann"]`, the account is not the key.
-        texts = [self.key, *_texts(self.written)] if self.is_unclear else [self.key]
-        return any(may_mean(text, account) for text in texts)
+    # The key that may stand around all the entries.
+    wrapper: str | None = None
 
 
 class AccountFile(Generic[Value]):
-    """The file as it is now. One that cannot be read raises a 403 with the cause."""
+    """The file as it is now. One that cannot be used raises a 403 with the cause."""
 
     def __init__(self, folder: Path, file_format: FileFormat[Value]) -> None:
-        self._format, path = file_format, folder / file_format.name
-        self._entries: list[_Entry[Value]] = []
+        self._format, self._path = file_format, folder / file_format.name
+        # Metadata has the value None.
+        self.entries: dict[str, Value | None] = {}
+        self._places: dict[str, Place] = {}
         self.exists = True
         try:
             # Pairs, since a dict would drop all but the last of a doubled key.
-            self._add(json.loads(path.read_bytes(), object_pairs_hook=tuple), file_format.wrapper)
+            pairs = json.loads(self._path.read_bytes(), object_pairs_hook=tuple)
+            self._add(self._without_doubles(pairs, ()), ())
         except OSError as error:
-            self.exists = not isinstance(error, FileNotFoundError) or path.is_symlink()
+            self.exists = not isinstance(error, FileNotFoundError) or self._path.is_symlink()
             if self.exists:
                 raise self._unusable(f"cannot be read ({error.strerror})") from None
         except json.JSONDecodeError as error:
@@ -66,69 +57,72 @@ class AccountFile(Generic[Value]):
         except (ValueError, RecursionError):
             raise self._unusable("is not JSON in UTF-8 or UTF-16") from None
 
-    @property
-    def faulty_entries(self) -> list[int]:
-        """The numbers of those that have no value, or another one than their account's first."""
-        first = {entry.key: entry.value for entry in reversed(self._entries)}
-        return [e.number for e in self._entries if e.is_unclear or e.value != first[e.key]]
+    def value(self, account: str, unlisted: Value) -> Value:
+        """Return the value under exactly that id. Else return `unlisted`, or less, but never more.
 
-    @property
-    def value_for_everyone(self) -> Value | None:
-        return next((e.value for e in self._entries if folded(e.key) in ("*", *_EVERYONE)), None)
+        `*` and the id in another letter case take away. If an entry that only resembles the id
+        would take away more, the account is refused until the file says whom it means.
+        """
+        if (own := self.entries.get(account)) is not None:
+            return own
+        for key, value in self.entries.items():
+            if value is not None and folded(key) in ("*", folded(account)):
+                unlisted = self._format.narrow(unlisted, value)
+        for key, value in self.entries.items():
+            is_harmless = value is not None and self._format.narrow(unlisted, value) == unlisted
+            if not is_harmless and resembles(key, account):
+                problem = f"did you mean '{account}'? If not, give that account an entry of its own"
+                raise self.refusal(key, problem)
+        return unlisted
 
-    def value(self, account: str) -> Value | None:
-        """Of the entry with exactly that id, if there is one."""
-        found = self._values([entry for entry in self._entries if entry.key == account])
-        if any(value != found[0] for value in found):
-            raise forbidden(f"{self._format.name} lists this account twice; keep one entry")
-        return found[0] if found else None
+    def refusal(self, key: str, problem: str) -> Exception:
+        return self._refusal(self._places[key], problem)
 
-    def limits(self, account: str) -> list[Value]:
-        """Its own value, or else those that may be meant for it: only good for allowing less."""
-        if (own := self.value(account)) is not None:
-            return [own]
-        return self._values([entry for entry in self._entries if entry.may_mean(account)])
+    def _add(self, entries: object, within: Place) -> None:
+        form = f"the file must be like {self._format.example}"
+        if not isinstance(entries, dict):
+            raise self._refusal(within, form)
+        for written, given in entries.items():
+            key, place = written.strip(), (*within, written)
+            if not within and folded(key) == self._format.wrapper:
+                self._add(given, place)
+                continue
+            if key in self.entries:
+                raise self._refusal(place, "this account is listed twice; keep one entry")
+            if folded(key) != "*" and NO_ID.fullmatch(folded(key)):
+                problem = "a key is one account's id; did you mean '*', for all that are unlisted?"
+                raise self._refusal(place, problem)
+            self._places[key] = place
+            try:
+                self.entries[key] = self._format.value.validate_python(given)
+            except ValidationError as error:
+                if isinstance(given, list | dict) or not _METADATA.fullmatch(folded(key)):
+                    inner = error.errors()[0]["loc"]
+                    word = given if isinstance(given, str) else str((key, *inner)[-1])
+                    advice = did_you_mean(word, re.findall(r"[a-z_]{5,}", self._format.example))
+                    raise self._refusal((*place, *inner), form + advice) from None
+                self.entries[key] = None
 
-    def _add(self, pairs: object, wrapper: str | None) -> None:
-        if not isinstance(pairs, tuple):
-            raise self._unusable(f"does not have the form {self._format.example}")
-        for key, written in pairs:
-            if folded(key.strip()) == wrapper:
-                self._add(written, None)
-            else:
-                value = self._format.parse(written)
-                self._entries.append(_Entry(len(self._entries) + 1, key.strip(), value, written))
+    def _without_doubles(self, value: Any, place: Place) -> Any:
+        """Turn the pairs of each JSON object into a dict, and refuse a key that stands twice."""
+        if not isinstance(value, tuple):
+            return value
+        members: dict[str, Any] = {}
+        for key, member in value:
+            if key in members:
+                raise self._refusal((*place, key), "this key stands twice; keep one entry")
+            members[key] = self._without_doubles(member, (*place, key))
+        return members
 
-    def _values(self, entries: list[_Entry[Value]]) -> list[Value]:
-        for entry in entries:
-            if entry.value is None:
-                raise forbidden(
-                    f"entry {entry.number} of {self._format.name} may mean this account, "
-                    f"and is not like {self._format.example}"
-                )
-        return [entry.value for entry in entries if entry.value is not None]
+    def _refusal(self, place: Place, problem: str) -> Exception:
+        return forbidden(f"{self._format.name}, line {line_of(self._path, place)}: {problem}")
 
     def _unusable(self, problem: str) -> Exception:
         return forbidden(f"{self._format.name} {problem}, and admits nobody")
 
 
-def may_mean(text: str, account: str) -> bool:
-    """For `github:ann`, these do: `Ann`, `@ann`, `ann, bob`, `github:*`, `*`, `everyone`."""
+def resembles(key: str, account: str) -> bool:
+    """Say whether a key may be a slip for an id, as `@ann` or `ann bob` for `github:ann`."""
     names = (folded(account), folded(account.partition(":")[2] or account))
-    parts = [part.strip() for part in re.split(r"[,;]", folded(text))]
-    patterns = (folded(text), *parts, *(word for part in parts for word in part.split()))
-    return any(part in _EVERYONE for part in parts) or any(
-        pattern == name or fnmatchcase(name, pattern.removeprefix("@"))
-        for pattern in patterns
-        for name in names
-    )
-
-
-def _texts(written: object) -> Iterator[str]:
-    """Every key, text and number in it, at any depth."""
-    pending = [written]
-    while pending:
-        if isinstance(item := pending.pop(), list | tuple):
-            pending += item
-        else:
-            yield str(item)
+    words = (folded(key), *folded(key).split())
+    return any(n == word or fnmatchcase(n, word.removeprefix("@")) for word in words for n in names)

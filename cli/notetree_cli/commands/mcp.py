@@ -8,7 +8,7 @@ import typer
 
 from notetree.errors import UsageError
 from notetree_cli.output import say
-from notetree_cli.servers import Host, log_to_stderr, needing, warn_of_unmatched_entries
+from notetree_cli.servers import Host, log_to_stderr, needing, say_what_is_closed
 
 
 def mcp(
@@ -45,7 +45,7 @@ def mcp(
         from notetree_bridge.agents.local import LocalTools
 
         tools = LocalTools(vault, allow_write or ())
-        warn_of_unmatched_entries({"default": vault})
+        say_what_is_closed({"default": vault})
         asyncio.run(serve_stdio(make_server(tools, tools.resources)))
     elif hub and not vault and port is None:
         from notetree_bridge.agents.hub_client import HubClient

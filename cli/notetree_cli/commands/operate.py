@@ -105,7 +105,7 @@ def token(
     else:
         typer.echo(mint(settings.secret(), *claims))
     if (settings.notetree_data_dir / ROLES_FILE).exists():
-        say(f"notetree: {ROLES_FILE} decides the role, and makes an unlisted account an editor")
+        say(f"notetree: {ROLES_FILE} decides the role; an unlisted account is at most an editor")
         if Scope.METRICS_READ in scopes:
             say(f"notetree: to read /metrics, {sub} must be an admin there")
 

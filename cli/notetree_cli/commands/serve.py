@@ -17,7 +17,7 @@ from notetree_cli.servers import (
     log_to_stderr,
     named_folders,
     needing,
-    warn_of_unmatched_entries,
+    say_what_is_closed,
 )
 from notetree_plugin.settings.local import load_settings
 
@@ -68,7 +68,7 @@ def serve(
             roots = named_folders(vault or [])
             inner = stack.enter_context(own_adapter(roots)) if commit else None
             app = self_hosted_app(Hub(settings, roots, inner))
-            warn_of_unmatched_entries(roots)
+            say_what_is_closed(roots)
         listen(app, host, port, lambda url: say(f"Listening on {url}"))
 
 
@@ -99,5 +99,5 @@ def adapter(
         name: VersionedVault(root, may_commit=not lookup_only)
         for name, root in named_folders(repo).items()
     }
-    warn_of_unmatched_entries(named_folders(repo))
+    say_what_is_closed(named_folders(repo))
     listen(adapter_app(vaults, key), host, port, lambda url: say(f"Listening on {url}"))

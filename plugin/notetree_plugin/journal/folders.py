@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from notetree.errors import ConflictError
-from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.folder import walk_files
 from notetree_plugin.git.filters import ignored_among, ignoring_files
 from notetree_plugin.git.state import working_tree_top
 from notetree_plugin.journal.replace import Rename
-from notetree_plugin.settings.local import load_settings
+from notetree_plugin.settings.local import closing_rule
 from notetree_plugin.settings.museignore import ignore_rule
 
 
@@ -76,9 +75,9 @@ def _exposed(
         start = f"{folder.relative_to(root).as_posix()}/".removeprefix("./")
         kinds = {"ignored by Muse": ignore_rule(folder)} if (folder / ".muse").is_dir() else {}
         # Only what the user listed counts. A folder that is closed by default is theirs to rename.
-        kinds["closed to agents by `ignore` in the settings"] = FileFilter(
-            load_settings(folder).ignore.patterns()
-        ).ignores
+        kinds["closed to agents by `ignore` in the settings"] = closing_rule(
+            root, folder, with_defaults=False
+        )
         for rule, hides in kinds.items():
             for was, now in renames.items():
                 old, new = (p.startswith(start) and hides(p[len(start) :]) for p in (was, now))

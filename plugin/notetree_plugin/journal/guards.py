@@ -12,7 +12,7 @@ from notetree_plugin.disk.vault import IS_WINDOWS, followed, require_plain_names
 from notetree_plugin.git.attributes import may_name_a_filter
 from notetree_plugin.git.filters import filters_of, ignored_among
 from notetree_plugin.git.state import working_tree_top
-from notetree_plugin.settings.local import closed_in, owner_scope
+from notetree_plugin.settings.local import closed_in, closing_rule
 from notetree_plugin.settings.museignore import ignore_rule
 
 # The seconds that git gets to name a filter, where no usual attribute file has one.
@@ -70,8 +70,10 @@ def require_name_stays_closed(root: Path, change: Change, file: str) -> None:
 
     Only the user's `ignore` setting counts. `templates`, though closed by default, is no secret.
     """
-    is_closed = owner_scope(root).ignores
-    linking = (path for path in _repaired(change, file) if not is_closed(path))
+    if not (repaired := _repaired(change, file)):
+        return
+    is_closed = closing_rule(root, root, with_defaults=False)
+    linking = (path for path in repaired if not is_closed(path))
     if is_closed(file) and (note := next(linking, None)):
         raise ConflictError(
             f"{file} is closed to agents, and the repaired link in {note} would give away its "

@@ -11,7 +11,6 @@ from notetree.errors import InputError, UsageError
 from notetree.formats.format import Finding, LintContext, Scan, Severity, left_conflict
 from notetree.formats.registry import holds_links, lint_codes, scan_bytes, unreadable
 from notetree.merge.markers import marker_lines
-from notetree.records.values import NULL
 from notetree.text.lines import split_lines
 from notetree.text.words import likeness, nfc, shingles
 from notetree.tree.match import SIMILAR
@@ -30,7 +29,7 @@ from notetree_plugin.disk.files import invalid_settings, read_yaml_file
 from notetree_plugin.git.filters import ignored_places
 from notetree_plugin.links.linked_vault import LinkedVault
 from notetree_plugin.settings.local import owner_scope
-from notetree_plugin.settings.settings_file import read_rules, read_settings
+from notetree_plugin.settings.settings_file import did_you_mean, read_settings
 
 if TYPE_CHECKING:
     from notetree.formats.graph_vocabulary import Vocabulary
@@ -61,13 +60,15 @@ class Rules:
         if vocabulary or (root / _OWN_VOCABULARY).is_file():
             # A mistake in it is reported even if there is no graph.
             _ = self._vocabulary
-        path, values = read_settings(root)
-        self._levels = read_rules(path, "rules", values.get("rules", NULL), Level)
-        for code in sorted({*skip, *self._levels}):
-            if code not in self.codes and code in skip:
-                raise UsageError(f"--skip: there is no rule '{code}'")
+        file, self._levels = read_settings(root), dict[str, Level]()
+        for code, level in file.rules("rules", Level).items():
+            if not (known := [one for one in self.codes if one.lower() == code.lower()]):
+                problem = f"there is no rule '{code}'{did_you_mean(code, self.codes)}"
+                raise file.refusal((*file.find("rules")[0], code), problem)
+            self._levels |= dict.fromkeys(known, level)
+        for code in sorted(skip):
             if code not in self.codes:
-                raise invalid_settings(path, f"there is no rule '{code}'")
+                raise UsageError(f"--skip: there is no rule '{code}'")
         self._levels |= dict.fromkeys(skip, Level.OFF)
 
     @cached_property

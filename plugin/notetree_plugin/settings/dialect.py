@@ -10,17 +10,18 @@ from notetree.errors import InputError, SettingsError
 from notetree.markdown.dialects import DIALECTS, GITHUB, MKDOCS, Dialect, mkdocs_dialect
 from notetree.markdown.sites import WIKI_CLONE, Sites
 from notetree.records.values import NULL, spelled
-from notetree_plugin.disk.files import invalid_settings, read_note_bytes
-from notetree_plugin.settings.settings_file import read_settings
+from notetree_plugin.disk.files import read_note_bytes
+from notetree_plugin.settings.settings_file import did_you_mean, read_settings
 
 
 def load_dialect(root: Path) -> Dialect:
     """Return the dialect that `.notetree.yaml` names, else the first with a sign in the root."""
-    path, values = read_settings(root)
-    if (named := values.get("dialect", NULL)) == NULL:
+    place, named = (file := read_settings(root)).find("dialect")
+    if named == NULL:
         return _detected(root)
     if (name := spelled(named).lower()) not in DIALECTS:
-        raise invalid_settings(path, f"'dialect' must be one of {', '.join(DIALECTS)}")
+        problem = f"'dialect' must be one of {', '.join(DIALECTS)}"
+        raise file.refusal(place, problem + did_you_mean(name, DIALECTS))
     return _set_up(DIALECTS[name], root)
 
 
@@ -38,7 +39,7 @@ def merge_dialect(root: Path, paths: Iterable[str]) -> Dialect:
     If the root shows no dialect, a vault may be one folder of it.
     """
     dialect = likely_dialect(root)
-    if dialect.name == GITHUB.name and "dialect" not in read_settings(root)[1]:
+    if dialect.name == GITHUB.name and read_settings(root).find("dialect")[1] == NULL:
         for folder in sorted({path.partition("/")[0] for path in paths if "/" in path}):
             if (inner := likely_dialect(root / folder)).is_editor:
                 return inner._replace(has_several_vaults=True, other_sites=dialect.other_sites)

@@ -1,150 +1,156 @@
-"""Read `ignore` as its author meant it.
+"""Read `ignore`, the list of what is closed to outside callers.
 
-For outside callers, a slip closes more or is refused, and never opens. From a vault's owner
-nothing is hidden on a guess.
+An entry closes what it spells, whatever is on disk. A key or an entry that seems meant to close
+something else is refused. No message quotes an entry, since a server's log may keep it.
 """
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain, combinations
 from pathlib import Path
 from typing import NamedTuple
 
 from rapidfuzz.distance import OSA
 
+from notetree.errors import NotetreeError
 from notetree.records.values import NULL, Scalar, Value
 from notetree.text.encoding import decode_note
 from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, FileFilter, bare_pattern, folded
-from notetree_plugin.disk.files import invalid_settings, read_note_bytes
+from notetree_plugin.disk.files import read_note_bytes
+from notetree_plugin.settings.settings_file import Place, SettingsFile
 
 # Between names that YAML read as one text: `a, b`, `a; b`, `-a -b`, or the lines of a block.
 _SEPARATOR = re.compile(r"[,;，、](?![^{]*\})|(?:^|\n)\s*[-–—•]?|\s[-–—•](?=\S)|(?:^|\s)[•*]\s")
-_AROUND_A_NAME = " \t\xa0\u200b\"'`“”‘’[]"
-_MOST_WORDS_IN_A_NAME = 4
+_QUOTES = " \t\xa0\u200b\"'`“”‘’"
 # `~/`, `../`, `C:/`, `$HOME/` or `%USERPROFILE%/`
 _STARTS_OUTSIDE = re.compile(r"(?:~|\.\.|[a-z]:|\$\{?\w+\}?|%\w+%)/")
-# YAML takes the name in `- #Private` for a comment.
-_NAME_IN_COMMENT = re.compile(r"^[ \t]*(?:-|ignore:)[ \t]+(#[^\s#].*?)(?:\s+#|\s*$)", re.MULTILINE)
-_OTHER_WORD_FOR_IT = re.compile(
-    r"(?:private|hide|hidden|skip|closed)(?:(?:folder|dir|path|file)s?)?"
-)
+_OTHER_WORD = re.compile(r"(private|hide|hidden|skip|closed)((folder|dir|path|file)s?)?|.*exclud.*")
+_FROM_THE_ROOT = "did you mean the folder's own path, from the vault's root?"
 
 
 class Entry(NamedTuple):
     text: str
-    is_in_list: bool
-    file: Path
-    # Its place among the file's entries, from 1.
-    number: int
+    file: SettingsFile
+    place: Place
+
+    @property
+    def pattern(self) -> str:
+        """The entry for a `FileFilter`. `[Archive]` is a name, and no glob for one letter."""
+        is_name = re.fullmatch(r"\[+[^][]*\]+", bare_pattern(self.text))
+        return self.text.replace("[", "[[]") if is_name else self.text
+
+    def refusal(self, problem: str) -> NotetreeError:
+        return self.file.refusal(self.place, f"this entry of 'ignore' {problem}")
 
 
-class IgnoreSetting:
-    """What the `files` of settings, each with its values, close in `vault`."""
+def written_entries(file: SettingsFile) -> list[Entry]:
+    """Return the texts under `ignore`, without checking them or the rest of the file."""
+    place, value = file.find("ignore")
+    members = enumerate(value) if isinstance(value, list) else [(None, value)]
+    return [
+        Entry(one.text, file, place if at is None else (*place, at))
+        for at, one in members
+        if isinstance(one, Scalar) and one.text
+    ]
 
-    def __init__(self, files: Mapping[Path, dict[str, Value]], vault: Path) -> None:
-        self._files, self._vault = files, vault
 
-    def patterns(self) -> tuple[str, ...]:
-        """For a `FileFilter`: each entry as it stands, and all else that it may mean."""
-        found = []
-        for entry in self._entries:
-            found += self._with_vault_paths(entry.text)
-            for name in self._names(entry):
-                self._check(entry, name)
-                found += self._with_vault_paths(name)
-        return tuple(dict.fromkeys(map(self._escaped_if_real, found)))
+def checked_entries(file: SettingsFile) -> list[Entry]:
+    """Return the entries of `ignore`, or raise if it is misspelt or is no list of paths."""
+    place, value = file.find("ignore")
+    for key in keys_like_ignore({key: one for key, one in file.values.items() if key != place[0]}):
+        raise file.refusal(key, f"'{key[-1]}' closes nothing; did you mean 'ignore', at the top?")
+    entries, members = written_entries(file), value if isinstance(value, list) else []
+    wrong = [(*place, at) for at, one in enumerate(members) if not getattr(one, "text", "")]
+    if wrong or isinstance(value, dict) or (isinstance(value, Scalar) and value.type == "bool"):
+        problem = "'ignore' must be a list of folder names; quote one that starts with # or ["
+        raise file.refusal([*wrong, place][0], problem)
+    has_key = value == NULL and place[0] in file.values
+    if has_key and re.search(r"[-:][ \t]+#[^\s#]", decode_note(read_note_bytes(file.path))):
+        raise file.refusal(place, "'ignore' is empty, as # starts a comment; did you mean '#Name'?")
+    for entry in entries:
+        if not (pattern := bare_pattern(entry.text.strip())):
+            raise entry.refusal("stands for the whole vault; name the folders to close")
+        if _STARTS_OUTSIDE.match(pattern):
+            raise entry.refusal(f"starts outside the vault; {_FROM_THE_ROOT}")
+    return entries
 
-    def certain_patterns(self, file: Path) -> list[str]:
-        """The entries of the key `ignore` in `file`, and names in them that are all there."""
-        found = []
-        for text in _scalars(self._files[file].get("ignore", NULL)):
-            names = self._separated(text)
-            found += [text, *names] if all(map(self._is_real, names)) else [text]
-        return [*map(_escaped, found)]
+
+def keys_like_ignore(value: Value, place: Place = ()) -> Iterator[Place]:
+    """Yield each key such as `ingore`. `exclude` counts only at the top, as it has other uses."""
+    members: dict[str, Value] = value if isinstance(value, dict) else {}
+    for key, member in members.items():
+        words = re.findall(r"[a-z]+", folded(key))
+        is_like = any(one.startswith("ignor") or OSA.distance(one, "ignore") < 3 for one in words)
+        if is_like or (not place and _OTHER_WORD.fullmatch("".join(words))):
+            yield (*place, key)
+        yield from keys_like_ignore(member, (*place, key))
+    for at, member in enumerate(value) if isinstance(value, list) else ():
+        yield from keys_like_ignore(member, (*place, at))
+
+
+class Doubt(NamedTuple):
+    """Why an entry is refused, and what it may have been meant to close."""
+
+    entry: Entry
+    problem: str
+    names: list[str]
+
+
+class Listed:
+    """The entries of `ignore` that count for a vault, held against what is in that vault."""
+
+    def __init__(self, entries: list[Entry], vault: Path) -> None:
+        self.entries, self._vault = entries, vault
+        self.patterns = tuple(entry.pattern for entry in entries)
 
     def unmatched(self) -> list[Entry]:
-        """Those with a name that closes nothing in the vault, as a misspelt one would."""
-        return [entry for entry in self._entries if not all(map(self._is_real, self._names(entry)))]
+        """Return the entries that close nothing in the vault, as a misspelt one would."""
+        return [entry for entry in self.entries if not self._is_expected(entry.pattern)]
 
-    @cached_property
-    def _entries(self) -> list[Entry]:
-        return [
-            Entry(text, is_in_list, file, number)
-            for file, values in self._files.items()
-            for number, (text, is_in_list) in enumerate(_texts(file, values), 1)
-        ]
+    def doubts(self) -> Iterator[Doubt]:
+        """Yield the entries that leave open what they seem to name.
 
-    def _names(self, entry: Entry) -> list[str]:
-        names = self._separated(entry.text)
-        return [run for name in names for run in (name, *self._word_runs(name, entry.is_in_list))]
+        `Smith, John` is a name like any other if the vault has it. If not, it may be two.
+        """
+        is_closed = FileFilter(self.patterns).ignores
+        for entry in self.entries:
+            if others := [path for path in self._leads_to(entry.text) if not is_closed(path)]:
+                yield Doubt(entry, f"is a link or a full path; {_FROM_THE_ROOT}", others)
+            parts = [*filter(None, map(_unquoted, _SEPARATOR.split(entry.text)))]
+            is_one = parts == [entry.text]
+            if (is_one and len(entry.text.split()) < 2) or self._matches(entry.pattern):
+                continue
+            if not is_one or len(entry.place) == 1 or self._is_several(entry.text.split()):
+                problem = (
+                    "matches nothing, and reads as several names or a quoted one; did you mean "
+                    "a list, as in [One, Two]? If it is one name, create that folder first"
+                )
+                runs = [run for one in parts for run in _runs(one.split())]
+                yield Doubt(entry, problem, [*runs, *chain(*map(self._leads_to, runs))])
 
-    def _separated(self, text: str) -> list[str]:
-        """One name, unless it reads as several and the vault has nothing that is called so."""
-        parts = (part.strip(_AROUND_A_NAME) for part in _SEPARATOR.split(text))
-        names = [*filter(None, parts)]
-        return [text] if names != [text] and self._matches(text) else names
+    def _is_several(self, words: list[str]) -> bool:
+        """Say whether all words are parts of names that exist. YAML joins misaligned items by -."""
+        real = [run for run in _runs(words) if self._is_expected(run) or self._leads_to(run)]
+        return bool(real) and ("-" in words or {*words} <= {*" ".join(real).split()})
 
-    def _word_runs(self, name: str, is_in_list: bool) -> list[str]:
-        """`Private My Diary` may be two folders. In a list, `Old Notes` must not close `Notes`."""
-        words = name.split()
-        if len(words) < 2 or _STARTS_OUTSIDE.match(bare_pattern(name)) or self._matches(name):
-            return []
-        runs, covered = [], set[int]()
-        for start in range(len(words)):
-            for end in range(start + 1, min(start + _MOST_WORDS_IN_A_NAME, len(words)) + 1):
-                if self._is_real(run := " ".join(words[start:end])):
-                    runs.append(run)
-                    covered.update(range(start, end))
-        others = [word for at, word in enumerate(words) if at not in covered]
-        # `a - b` is what YAML makes of an item that is indented too far.
-        if "-" in others:
-            return runs
-        return [] if not runs or (is_in_list and others) else runs + others
-
-    def _escaped_if_real(self, name: str) -> str:
-        """`[Archive]` is a glob only if the vault has nothing that is called so."""
-        return _escaped(name) if "[" in name and self._matches(_escaped(name)) else name
-
-    def _check(self, entry: Entry, name: str) -> None:
-        if not (pattern := bare_pattern(name)):
-            problem = "stands for the whole vault; name the folders to close"
-        elif (
-            _STARTS_OUTSIDE.match(pattern)
-            and self._with_vault_paths(name) == [name]
-            # If it is there, it is another vault's.
-            and not os.path.exists(self._on_disk(name))  # noqa: PTH110 - never raises
-        ):
-            problem = "is outside the vault; give its path from the vault's root"
-        else:
-            return
-        raise invalid_settings(entry.file, f"entry {entry.number} of ignore {problem}")
-
-    def _with_vault_paths(self, name: str) -> list[str]:
-        """`name`, and `Private` too if it is `~/vault/Private`, or a link to `Private`."""
+    def _leads_to(self, name: str) -> list[str]:
+        """Return where in the vault a symlink leads, or a path through the vault's own folder."""
         vault, parts = self._vault.resolve(), bare_pattern(name).split("/")
-        vault_names = {folded(vault.name), folded(self._vault.absolute().name)}
-        tails = [
-            "/".join(parts[at:]) for at in range(1, len(parts)) if parts[at - 1] in vault_names
-        ]
+        own = {folded(vault.name), folded(self._vault.absolute().name)}
+        tails = ["/".join(parts[at:]) for at in range(1, len(parts)) if parts[at - 1] in own]
         # A vault may hold a folder of its own name.
-        if tails and any(map(FileFilter([name]).ignores, self._paths)):
-            tails = []
-        real = self._on_disk(name)
-        inside = [real.relative_to(vault).as_posix()] if vault in real.parents else []
-        return [*dict.fromkeys((name, *tails, *inside))]
+        tails = [] if tails and any(map(FileFilter([name]).ignores, self._paths)) else tails
+        real = Path(os.path.realpath(vault / os.path.expanduser(name.replace("\0", ""))))  # noqa: PTH111 - never raises
+        is_other = vault in real.parents and real != vault / name
+        return [*tails, real.relative_to(vault).as_posix()] if is_other else tails
 
-    def _on_disk(self, name: str) -> Path:
-        try:
-            return (self._vault / Path(name).expanduser()).resolve()
-        except (OSError, RuntimeError, ValueError):
-            return self._vault
-
-    def _is_real(self, name: str) -> bool:
-        """It matches something, or is one of the usual entries, which need not."""
+    def _is_expected(self, name: str) -> bool:
+        """Say whether a name matches something, or is one of the usual entries, which need not."""
         pattern = bare_pattern(name)
         is_usual = pattern in KNOWTATION_IGNORE or re.fullmatch(r"\.[\w-]+", pattern)
-        return bool(is_usual) or any(map(self._matches, self._with_vault_paths(name)))
+        return bool(is_usual) or self._matches(name)
 
     def _matches(self, name: str) -> bool:
         # Most names are of a folder at the top, which spares the walk.
@@ -162,46 +168,13 @@ class IgnoreSetting:
         return paths
 
 
-def _texts(file: Path, values: Value, is_nested: bool = False) -> Iterator[tuple[str, bool]]:
-    """The entries of `ignore`, also if it is misspelt or nested, and whether each is in a list."""
-    for member in values if isinstance(values, list) else ():
-        yield from _texts(file, member, is_nested=True)
-    for key, value in values.items() if isinstance(values, dict) else ():
-        if not _means_ignore(key, is_nested):
-            yield from _texts(file, value, is_nested=True)
-            continue
-        members = value if isinstance(value, list) else [value]
-        is_exact = key == "ignore" and not is_nested
-        if is_exact and not all(isinstance(member, Scalar) for member in members):
-            raise invalid_settings(file, "ignore must be a list of folder names")
-        # `ignore_case: true` is a switch.
-        if is_exact or not (isinstance(value, Scalar) and value.type == "bool"):
-            yield from ((text, isinstance(value, list)) for text in _scalars(value))
-        if NULL in members:
-            source = decode_note(read_note_bytes(file))
-            yield from ((name, True) for name in _NAME_IN_COMMENT.findall(source))
+def _unquoted(text: str) -> str:
+    """Strip quotes, and brackets unless they belong to a glob such as `[Pp]rivate`."""
+    bare = text.strip(_QUOTES + "[]")
+    return text.strip(_QUOTES) if "[" in bare or "]" in bare else bare
 
 
-def _scalars(value: Value) -> Iterator[str]:
-    """All in it that may be a name. In `Private: true`, that is the key."""
-    if isinstance(value, list):
-        for member in value:
-            yield from _scalars(member)
-    elif isinstance(value, dict):
-        for key, member in value.items():
-            yield from (key, *_scalars(member))
-    elif value.text.strip():
-        yield value.text
-
-
-def _means_ignore(key: str, is_nested: bool) -> bool:
-    """`Ignore` and `ingore` do. Other words do only at the top: below, they have other uses."""
-    words = re.findall(r"[a-z]+", folded(key))
-    if any(word.startswith("ignor") or OSA.distance(word, "ignore") < 3 for word in words):
-        return True
-    is_synonym = _OTHER_WORD_FOR_IT.fullmatch("".join(words)) or "exclud" in folded(key)
-    return bool(is_synonym) and not is_nested
-
-
-def _escaped(name: str) -> str:
-    return name.replace("[", "[[]")
+def _runs(words: list[str]) -> list[str]:
+    """Return the whole of some words, and each run of up to four of them."""
+    spans = combinations(range(len(words) + 1), 2)
+    return [" ".join(words[a:b]) for a, b in spans if b - a in (1, 2, 3, 4, len(words))]

@@ -1,34 +1,49 @@
 """The settings that are shared with Knowtation, and where a vault's root is."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from notetree.errors import SettingsError
-from notetree.records.values import NULL, Scalar, Value
+from notetree.records.values import NULL, Scalar
 from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, FileFilter
-from notetree_plugin.disk.files import invalid_settings, read_yaml_file
-from notetree_plugin.settings.ignore import IgnoreSetting
+from notetree_plugin.disk.files import read_yaml_file
+from notetree_plugin.settings.ignore import (
+    Listed,
+    checked_entries,
+    keys_like_ignore,
+    written_entries,
+)
 from notetree_plugin.settings.settings_file import KEYS as OWN_KEYS
+from notetree_plugin.settings.settings_file import SettingsFile
 
 VAULT_SIGNS = (".obsidian", ".notetree.yaml", ".muse/repo.json")
 _DEFAULT = Path("config/local.yaml")
-# `ignore` does not belong in these, but whoever put it there meant it.
+_KEYS = (
+    *("vault_path", "ignore", "muse"),
+    # Only Knowtation reads these.
+    *("air", "daemon", "data_dir", "embedding", "hub_url", "indexer", "llm", "mcp", "memory"),
+    *("qdrant_url", "transcription", "vault", "vector_store"),
+)
+# An `ignore` in one of these closes nothing, though whoever put it there thinks so.
 _WRONG_PLACES = (".notetree.yaml", ".notetree.yml", "config/local.yml", "local.yaml")
 
 
 class Settings(NamedTuple):
     vault_path: Path | None
-    ignore: IgnoreSetting
-    # Whether Knowtation's three folders are closed too.
-    closes_defaults: bool
+    ignore: Listed
+    # Knowtation's three folders, unless `ignore` takes their place.
+    closed_by_default: tuple[str, ...]
     muse_url: str
 
     @property
     def closed_folders(self) -> tuple[str, ...]:
-        """Those that an outside caller may not read."""
-        return (*self.ignore.patterns(), *(KNOWTATION_IGNORE if self.closes_defaults else ()))
+        """What an outside caller may not read. Raises if an entry seems to mean something else."""
+        for doubt in self.ignore.doubts():
+            raise doubt.entry.refusal(doubt.problem)
+        return (*self.ignore.patterns, *self.closed_by_default)
 
 
 def settings_path(root: Path = Path()) -> Path:
@@ -38,28 +53,43 @@ def settings_path(root: Path = Path()) -> Path:
 
 
 def load_settings(root: Path = Path()) -> Settings:
-    """Those of `settings_path`. What the vault in `root` closes in its own files stays closed."""
-    path = settings_path(root)
-    values = read_yaml_file(path) if os.environ.get("KNOWTATION_CONFIG") or _is_there(path) else {}
-    muse = values.get("muse")
-    url = muse.get("url") if isinstance(muse, dict) else None
-    vault = values.get("vault_path", NULL)
-    if not isinstance(vault, Scalar):
-        raise invalid_settings(path, "vault_path must be a path")
-    vault_path = os.environ.get("KNOWTATION_VAULT_PATH") or vault.text
-    return Settings(
-        vault_path=Path(os.path.expanduser(vault_path)) if vault_path else None,  # noqa: PTH111 - never raises
-        ignore=IgnoreSetting(_other_files(root, path) | {path: values}, root),
-        closes_defaults=values.get("ignore", NULL) in (NULL, Scalar("str", "")),
-        muse_url=url.text if isinstance(url, Scalar) else "",
-    )
+    """Load the file at `settings_path` for serving the vault in `root`, and refuse any mistake."""
+    file = _read_main(root)
+    listed = _listed(root, file)
+    file.mapping(keys=_KEYS)
+    file.mapping("muse", keys=["url"])
+    named, url = _text(file, "vault_path"), _text(file, "muse", "url")
+    vault = os.environ.get("KNOWTATION_VAULT_PATH") or named
+    path = Path(os.path.expanduser(vault)) if vault else None  # noqa: PTH111 - never raises
+    return Settings(path, listed, _defaults(file), url)
 
 
 def owner_scope(root: Path) -> FileFilter:
-    """What a vault's owner sees. Unlike an outside caller, they see `templates` by default."""
-    return FileFilter(
-        ("node_modules", *load_settings(root).ignore.certain_patterns(settings_path(root)))
-    )
+    """Return what a vault's owner sees: `templates` too, and whatever the settings get wrong."""
+    entries = written_entries(_read_main(root))
+    return FileFilter(("node_modules", *(entry.pattern for entry in entries)))
+
+
+def closing_rule(root: Path, folder: Path, *, with_defaults: bool) -> Callable[[str], bool]:
+    """Return the function that says whether the settings of `folder` close a path within it.
+
+    It is for the owner's commands in `root`, which a mistake stops only where it hides the answer.
+    So the function raises only for a path that a refused entry may have been meant to close.
+    """
+    file = _read_main(folder)
+    listed = _listed(folder, file)
+    is_closed = FileFilter((*listed.patterns, *(_defaults(file) if with_defaults else ()))).ignores
+    # Settings from elsewhere were not written for just any folder below the root.
+    is_vault = folder == root or is_vault_root(folder) or _is_there(folder / _DEFAULT)
+    doubts = [(FileFilter(one.names), one) for one in listed.doubts()] if is_vault else []
+
+    def closes(path: str) -> bool:
+        for meant, doubt in doubts:
+            if meant.ignores(path) and not is_closed(path):
+                raise doubt.entry.refusal(doubt.problem)
+        return is_closed(path)
+
+    return closes
 
 
 def closed_in(root: Path, path: str) -> list[Path]:
@@ -69,9 +99,7 @@ def closed_in(root: Path, path: str) -> list[Path]:
         folder
         for folder in file.parents
         if folder.is_relative_to(root)
-        if FileFilter(load_settings(folder).closed_folders).ignores(
-            file.relative_to(folder).as_posix()
-        )
+        if closing_rule(root, folder, with_defaults=True)(file.relative_to(folder).as_posix())
     ]
 
 
@@ -93,17 +121,41 @@ def is_vault_root(folder: Path) -> bool:
     return any((folder / sign).exists() for sign in (*VAULT_SIGNS, ".git"))
 
 
-def _other_files(root: Path, main: Path) -> dict[Path, dict[str, Value]]:
-    """The vault's own files of settings, other than `main`."""
-    files = {}
-    if _is_there(own := root / _DEFAULT) and os.path.realpath(own) != os.path.realpath(main):
-        files[own] = read_yaml_file(own)
-    for misplaced in filter(Path.is_file, (root / name for name in _WRONG_PLACES)):
+def _read_main(root: Path) -> SettingsFile:
+    path = settings_path(root)
+    is_needed = os.environ.get("KNOWTATION_CONFIG") or _is_there(path)
+    return SettingsFile(path, read_yaml_file(path) if is_needed else {})
+
+
+def _listed(root: Path, main: SettingsFile) -> Listed:
+    """Return the entries of `main`, and those of the vault's own file if that is another."""
+    entries, real = checked_entries(main), os.path.realpath(main.path)
+    if _is_there(own := root / _DEFAULT) and os.path.realpath(own) != real:
+        entries += checked_entries(SettingsFile(own, read_yaml_file(own)))
+    for path in filter(Path.is_file, (root / name for name in _WRONG_PLACES)):
+        values = {}
         # A file that cannot be read may be another program's.
         with suppress(SettingsError):
-            values = read_yaml_file(misplaced)
-            files[misplaced] = {key: values[key] for key in values if key not in OWN_KEYS}
-    return files
+            values = {} if os.path.realpath(path) == real else read_yaml_file(path)
+        others = {key: value for key, value in values.items() if key not in OWN_KEYS}
+        for key in keys_like_ignore(others):
+            problem = (
+                f"'{key[-1]}' closes nothing here; did you mean 'ignore' in {_DEFAULT.as_posix()}?"
+            )
+            raise SettingsFile(path, values).refusal(key, problem)
+    return Listed(entries, root)
+
+
+def _defaults(file: SettingsFile) -> tuple[str, ...]:
+    """Return what is closed by default. As in Knowtation, only `ignore` in lower case ends that."""
+    return KNOWTATION_IGNORE if file.values.get("ignore", NULL) in (NULL, Scalar("str", "")) else ()
+
+
+def _text(file: SettingsFile, *names: str) -> str:
+    place, value = file.find(*names)
+    if not isinstance(value, Scalar):
+        raise file.refusal(place, f"'{names[-1]}' must be one line of text")
+    return value.text
 
 
 def _is_there(path: Path) -> bool:

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from notetree.merge.options import FileRule, MergeOptions, Period
 from notetree.records.rules import FieldRule
-from notetree.records.values import NULL
 from notetree.text.words import nfc
-from notetree_plugin.disk.files import AnyPath, invalid_settings
-from notetree_plugin.settings.settings_file import KEYS, read_rules, read_settings
+from notetree_plugin.disk.files import AnyPath
+from notetree_plugin.settings.settings_file import read_settings
 
 
 class MergeSettings(NamedTuple):
@@ -20,14 +19,13 @@ class MergeSettings(NamedTuple):
 
 def load_merge_settings(root: AnyPath) -> MergeSettings:
     """Load the merge rules from the `.notetree.yaml` in `root`, if there is one."""
-    path, values = read_settings(root)
-    if unknown := sorted(values.keys() - set(KEYS)):
-        raise invalid_settings(path, f"'{unknown[0]}' is no setting; there are {', '.join(KEYS)}")
-    files = read_rules(path, "files", values.get("files", NULL), FileRule)
+    file = read_settings(root)
+    files = file.rules("files", FileRule)
     for pattern in files:
         if not pattern.strip("/ ") or pattern[0] in "!#" or pattern.endswith("\\"):
-            raise invalid_settings(path, f"'{pattern}' is no pattern for files, such as '*.pdf'")
-    return MergeSettings(read_rules(path, "fields", values.get("fields", NULL), FieldRule), files)
+            place = (*file.find("files")[0], pattern)
+            raise file.refusal(place, f"'{pattern}' is no pattern for files, such as '*.pdf'")
+    return MergeSettings(file.rules("fields", FieldRule), files)
 
 
 def load_merge_options(

@@ -1,36 +1,101 @@
-"""Read a vault's own `.notetree.yaml`. The merge driver imports this."""
+"""The one reader of settings. It takes keys and words in any letter case, and refuses all others.
+
+The merge driver and every short command import this, so it does without pydantic.
+"""
 
 import os
+from collections.abc import Collection
+from contextlib import suppress
 from enum import StrEnum
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+from notetree.errors import NotetreeError
 from notetree.records.values import NULL, Value, spelled
-from notetree_plugin.disk.files import AnyPath, invalid_settings, read_yaml_file
+from notetree.text.encoding import BOM, decode_note
+from notetree_plugin.disk.files import AnyPath, invalid_settings, read_note_bytes, read_yaml_file
 
 SETTINGS_FILE = ".notetree.yaml"
 # `fields` and `files` say how to merge, `dialect` how to read links, `rules` what `check` reports.
 KEYS = ("fields", "files", "dialect", "rules")
 
+# The keys, and the indexes in lists, that lead from the top of a file to a value.
+Place = tuple[str | int, ...]
 R = TypeVar("R", bound=StrEnum)
 
 
-def read_settings(root: AnyPath) -> tuple[str, dict[str, Value]]:
-    """Return the path of the settings file in `root`, and its values. A missing file has none."""
+class SettingsFile(NamedTuple):
+    path: AnyPath
+    values: dict[str, Value]
+
+    def find(self, *names: str) -> tuple[Place, Value]:
+        """Return the place and value of a key, or of one inside another. A missing one is NULL."""
+        place: Place = ()
+        value: Value = self.values
+        for name in names:
+            members = value if isinstance(value, dict) else {}
+            key, *others = [key for key in members if key.lower() == name] or [name]
+            if others:
+                raise self.refusal((*place, others[0]), f"'{name}' is given twice; keep one")
+            place, value = (*place, key), members.get(key, NULL)
+        return place, value
+
+    def mapping(self, *names: str, keys: Collection[str] = ()) -> tuple[Place, dict[str, Value]]:
+        """Return what `find` does, for a value that must be a mapping, of only `keys` if given."""
+        place, value = self.find(*names)
+        if value != NULL and not isinstance(value, dict):
+            raise self.refusal(place, f"'{names[-1]}' must map each key to its value")
+        members = value if isinstance(value, dict) else {}
+        for key in members if keys else ():
+            if key.lower() not in keys:
+                advice = did_you_mean(key, keys) or f"; there are {', '.join(keys)}"
+                raise self.refusal((*place, key), f"'{key}' is no setting{advice}")
+        return place, members
+
+    def rules(self, name: str, kind: type[R]) -> dict[str, R]:
+        """Return the mapping under the key `name`, whose values must be rules of one `kind`."""
+        place, given = self.mapping(name)
+        *first, last = kind
+        for key, rule in given.items():
+            if (word := spelled(rule).lower()) not in (*first, last):
+                problem = f"the rule for '{key}' must be {', '.join(first)} or {last}"
+                raise self.refusal((*place, key), problem + did_you_mean(word, [*kind]))
+        return {key: kind(spelled(rule).lower()) for key, rule in given.items()}
+
+    def refusal(self, place: Place, problem: str) -> NotetreeError:
+        return invalid_settings(self.path, f"line {line_of(self.path, place)}: {problem}")
+
+
+def read_settings(root: AnyPath) -> SettingsFile:
+    """Read the `.notetree.yaml` in `root`. A missing file has no values."""
     path = os.path.normpath(os.path.join(root, SETTINGS_FILE))
-    return path, read_yaml_file(path) if os.path.isfile(path) else {}
+    file = SettingsFile(path, read_yaml_file(path) if os.path.isfile(path) else {})
+    file.mapping(keys=KEYS)
+    return file
 
 
-def read_rules(path: str, key: str, given: Value, kind: type[R]) -> dict[str, R]:
-    """Return `given`, the value of `key` in the file `path`, as rules of one `kind` by name."""
-    if given != NULL and not isinstance(given, dict):
-        raise invalid_settings(path, f"'{key}' must map each key to its rule")
-    rules = {}
-    for name, rule in given.items() if isinstance(given, dict) else ():
-        try:
-            rules[name] = kind(spelled(rule))
-        except ValueError:
-            *first, last = kind
-            raise invalid_settings(
-                path, f"the rule for '{name}' must be {', '.join(first)} or {last}"
-            ) from None
-    return rules
+def did_you_mean(word: str, choices: Collection[str]) -> str:
+    """Return the end of a message that offers the choice nearest to `word`, or "" if none is."""
+    # Imported only now, as only a mistake needs it.
+    from difflib import get_close_matches
+
+    return "".join(
+        f"; did you mean '{one}'?" for one in get_close_matches(word.lower(), choices, 1)
+    )
+
+
+def line_of(path: AnyPath, place: Place) -> int:
+    """Return the number of the line on which a value starts, in a file of YAML or JSON.
+
+    For a value that an alias brings in, it is the line of the nearest key around it.
+    """
+    from notetree.records.yaml_reader import InvalidYamlError, read_spans
+
+    with suppress(InvalidYamlError, NotetreeError):
+        # JSON may be indented with tabs, and YAML may not.
+        source = decode_note(read_note_bytes(path)).removeprefix(BOM).replace("\t", " ")
+        span = read_spans(source)
+        for step in place:
+            members = (one for at, one in enumerate(span.members) if step in (at, one.key))
+            span = [span, *members][-1]
+        return source.count("\n", 0, span.start) + 1
+    return 1
