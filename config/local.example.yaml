@@ -1,10 +1,11 @@
 # Copy this to config/local.yaml, or name your file in KNOWTATION_CONFIG.
-# It is the same file that Knowtation reads. notetree passes over the keys that it does not use.
+# It is the same file that Knowtation reads. notetree passes over Knowtation's own keys,
+# and refuses a key that neither knows.
 
 # The vault that the get-* commands and serve read. KNOWTATION_VAULT_PATH and --vault take precedence.
 vault_path: examples/vault/before
 
-# Folders that are never opened: names, paths or quoted globs, at any depth and in any case.
+# Folders that are never opened: one name, path or quoted glob each, at any depth and in any case.
 # Without this key, get-* refuses these three and diff skips only node_modules.
 ignore: [templates, meta, node_modules]
 

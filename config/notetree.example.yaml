@@ -1,4 +1,5 @@
 # Copy this to .notetree.yaml at the root of your vault, and commit it.
+# Keys and rules count in any letter case. An unknown one is refused, with its line.
 
 # What to do when both sides change a frontmatter key. These add to the defaults or replace them.
 fields:

@@ -7,14 +7,17 @@ import jwt
 import pytest
 
 from agents import over_http, talk
+from notetree.errors import SettingsError
 from notetree_bridge.auth.directory import Directory
-from notetree_bridge.auth.rights import Action
+from notetree_bridge.auth.rights import Action, Role
 from notetree_bridge.errors import ApiError
 from notetree_bridge.settings import ServerSettings
 from servers import SECRET, bearer, session, signed_in
 from support import write
 
 ROLES, VAULTS = "hub_roles.json", "hub_vault_access.json"
+APPROVERS, SCOPE = "hub_evaluator_may_approve.json", "hub_scope.json"
+PART = {"folders": ["Team"]}
 AGENT = {"type": "agent_access", "aud": "knowtation-hub-rest", "scopes": ["propose", "vault:read"]}
 
 
@@ -29,43 +32,65 @@ def caller(sub="ann", **claims):
         '{"Roles": {"ann": "viewer"}}',
         '{"roles": {" ann ": "Viewer "}}',
         '{"roles": {"Ann": "viewer"}}',
-        '{"roles": {"cy, ann": "viewer"}}',
-        '{"roles": {"cy ann": "viewer"}}',
-        '{"roles": {"@ann": "viewer"}}',
-        '{"roles": {"a*": "viewer"}}',
-        '{"info": "roles for all staff", "roles": {"ann": "viewer"}}',
+        '{"*": "viewer", "bob": "editor"}',
         '{"updatedBy": "bob", "vault": "default", "roles": {"ann": "viewer"}}',
         '{"roles": {"cy": "admin"}, "ann": "viewer"}',
-        '{"roles": {"ann": "viewer"}, "roles": {"cy": "admin"}}',
-        '{"ann": "viewer", "ann": "viewer", "cy": "boss"}',
-        '{"_comment": ["ann is new"], "version": 2, "roles": {"ann": "viewer"}}',
+        '{"_comment": "ann is new", "version": 2, "roles": {"ann": "viewer"}}',
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_viewer_stays_a_viewer_however_that_is_written(data, text, encoding):
     (data / ROLES).write_bytes(text.encode(encoding))
-    assert (caller(role="admin").role, caller("bob").role) == ("viewer", "editor")
+    assert (caller(role="admin").role, caller("bob", role="member").role) == ("viewer", "editor")
 
 
+# Release 0.1.0 took rights from ann under each of these. The fault is on the second line.
 @pytest.mark.parametrize(
-    ("text", "cause"),
+    ("file", "text", "advice"),
     [
-        ('{"roles": {"ann": "viewr"}}', "not like"),
-        ('{"roles": {"ann": null}}', "not like"),
-        ('{"roles": {"ann": {"role": "viewer"}}}', "not like"),
-        ('{"role": {"ann": "viewer"}}', "not like"),
-        ('{"roles": {"viewer": ["ann"]}}', "not like"),
-        ('{"viewer": "cy, ann"}', "not like"),
-        ('{"users": [{"id": "ann", "role": "viewer"}]}', "not like"),
-        ('{"ann": "viewer", "ann": "admin"}', "twice"),
+        (ROLES, '{"roles": {\n\t"ann": "viewr"}}', "did you mean 'viewer'?"),
+        (ROLES, '{\n"role": {"ann": "viewer"}}', "did you mean 'roles'?"),
+        *(
+            (ROLES, f'{{"cy": "admin",\n"{key}": "viewer"}}', "did you mean '*'")
+            for key in ("cy, ann", "a*", "default", "Everyone")
+        ),
+        (ROLES, '{"roles": {\n"ann": null}}', "must be like"),
+        (ROLES, '{"roles": {\n"ann": {"role": "viewer"}}}', "must be like"),
+        (ROLES, '{"roles": {\n"viewer": ["ann"]}}', "must be like"),
+        (ROLES, '{\n"viewer": "cy, ann"}', "must be like"),
+        (ROLES, '{\n"users": [{"id": "ann", "role": "viewer"}]}', "must be like"),
+        (ROLES, '{"ann": "viewer",\n"ann": "admin"}', "twice"),
+        (ROLES, '{"ann": "viewer", "roles": {\n"ann ": "admin"}}', "twice"),
+        (ROLES, '{"roles": {"ann": "viewer"},\n"roles": {}}', "twice"),
+        (VAULTS, '{\n"ann": "work, home"}', "must be like"),
+        (VAULTS, '{\n"access": {"ann": ["work"]}}', "must be like"),
+        (VAULTS, '{\n"ann": {"vaults": ["work"]}}', "must be like"),
+        (APPROVERS, '{\n"cy, ann": false}', "did you mean '*'"),
+        (APPROVERS, '{\n"ann": "no"}', "must be like"),
+        (SCOPE, '{"ann": {\n"*": {"folders": ["Team"]}}}', "must be like"),
+        (SCOPE, '{"ann": {\n"folders": ["Team"]}}', "must be like"),
+        (SCOPE, '{"ann": {"work": {\n"folder": ["Team"]}}}', "did you mean 'folders'?"),
+        (SCOPE, '{"scope": {"ann": {\n"work": {"folders": ["Team"]}}}}', "must be like"),
     ],
 )
-def test_an_unclear_entry_shuts_out_only_whom_it_names(data, capsys, text, cause):
-    write(data, {ROLES: text})
-    with pytest.raises(ApiError, match=f"{ROLES} .*{cause}"):
+def test_a_file_that_was_read_on_a_guess_is_refused(data, monkeypatch, file, text, advice):
+    monkeypatch.setenv("HUB_EVALUATOR_MAY_APPROVE", "1")
+    running = Directory(ServerSettings.load(), lambda _: False)
+    write(data, {file: text})
+    cause = f"{file}, line 2: .*{re.escape(advice)}"
+    with pytest.raises(SettingsError, match=cause):
         caller()
-    assert "not understood" in capsys.readouterr().err
-    assert caller("bob").role == "editor"
+    with pytest.raises(ApiError, match=cause):
+        running.caller(jwt.encode({"sub": "bob", "role": "evaluator"}, SECRET))
+
+
+@pytest.mark.parametrize("key", ["ann", "@ann", "cy ann", "[ab]nn"])
+def test_an_account_that_may_be_meant_is_refused_if_it_would_lose_rights(data, key):
+    write(data, {ROLES: json.dumps({key: "viewer"})})
+    with pytest.raises(ApiError, match=f"{ROLES}, line 1: did you mean 'github:ann'"):
+        caller("github:ann", role="editor")
+    assert [caller(sub, role="editor").role for sub in (key, "bob")] == ["viewer", "editor"]
+    assert caller("github:ann", role="viewer").role == "viewer"
 
 
 @pytest.mark.parametrize("file", [ROLES, VAULTS])
@@ -80,57 +105,66 @@ def test_a_file_that_breaks_while_running_admits_nobody(serve, data, file, conte
 
 
 def test_an_id_that_is_only_similar_gains_nothing(data):
-    write(data, {ROLES: '{"Ann": "admin", "7": "viewer"}', VAULTS: '{"Ann": ["default", "work"]}'})
-    assert (caller().role, caller().vaults) == ("editor", ("default",))
-    assert caller("github:7").role == "viewer"
+    write(data, {ROLES: '{"Ann": "admin"}', VAULTS: '{"Ann": ["default", "work"]}'})
+    for sub in ("ann", "agent:ann"):
+        assert (caller(sub).role, caller(sub).vaults) == ("viewer", ("default",))
 
 
 @pytest.mark.parametrize(
-    ("text", "is_warned", "role"),
+    "claims",
+    [{}, {"role": "boss"}, *({"role": role} for role in Role), AGENT | {"vault_ids": ["work"]}],
+)
+@pytest.mark.parametrize("key", ["bob", "*"])
+@pytest.mark.parametrize(
+    ("file", "value"),
     [
-        (None, False, "viewer"),
-        ("{}", True, "editor"),
-        ('{"*": "viewer"}', False, "viewer"),
-        ('{"default": "viewer"}', False, "viewer"),
+        *((ROLES, role) for role in Role),
+        (VAULTS, ["default", "work"]),
+        (APPROVERS, True),
+        (SCOPE, {"work": PART}),
     ],
 )
-def test_the_start_warns_if_unlisted_accounts_gain(data, capsys, text, is_warned, role):
-    write(data, {ROLES: text} if text else {})
-    assert caller(role="viewer").role == role
-    assert ("unlisted" in capsys.readouterr().err) == is_warned
+def test_no_file_gives_an_unlisted_account_more_than_its_token(data, claims, key, file, value):
+    def rights():
+        found = caller(**claims)
+        return {*found.vaults, *filter(found.may, Action)}
+
+    before = rights()
+    write(data, {file: json.dumps({key: value})})
+    assert rights() <= before
+
+
+def test_a_new_roles_file_leaves_an_unlisted_viewer_a_viewer(serve, data):
+    api = serve()
+    write(data, {ROLES: '{"roles": {"bob": "admin"}}'})
+    proposal = {"path": "b.md", "body": "x", "intent": "New"}
+    sent = (api.post("/proposals", json=proposal, headers=bearer(r)) for r in ("viewer", "editor"))
+    assert [answer.status_code for answer in sent] == [403, 201]
+    assert caller(role="admin").role == "editor"
 
 
 @pytest.mark.parametrize(
     ("text", "vaults"),
     [
         ('{"ann ": [" work", 2024]}', ("work", "2024")),
-        ('{"ann": "work, home"}', ("work", "home")),
         ('{"ann": []}', ()),
         ('{"ANN": ["work"]}', ()),
         ('{"*": []}', ()),
-        ('{"access": {"ann": ["work"]}}', None),
-        ('{"vaults": {"ann": ["work"]}}', None),
-        ('{"ann": {"vaults": ["work"]}}', None),
-        ('{"ann": ["work"], "ann": ["default"]}', None),
     ],
 )
 def test_the_vault_file_never_falls_back_to_the_default_vault(data, text, vaults):
     write(data, {VAULTS: text})
-    if vaults is None:
-        with pytest.raises(ApiError, match=VAULTS):
-            caller()
-    else:
-        assert caller().vaults == vaults
+    assert caller().vaults == vaults
 
 
 def test_a_hubs_other_files_take_rights_away(data, monkeypatch):
     monkeypatch.setenv("HUB_EVALUATOR_MAY_APPROVE", "true\r")
-    part = {"default": {"folders": ["Team"]}, "work": {"folders": []}}
+    part = {"default": {"folders": ["Team"]}, "work": {"folders": [], "projects": []}}
     write(
         data,
         {
             "hub_evaluator_may_approve.json": '{"evaluator_may_approve": {"ann": false}}',
-            "hub_scope.json": json.dumps({"ann": part, "cy": part}),
+            "hub_scope.json": json.dumps({"ann": part, "cy": part, "bob": {}}),
             VAULTS: '{"ann": ["default", "work"]}',
         },
     )
@@ -140,7 +174,7 @@ def test_a_hubs_other_files_take_rights_away(data, monkeypatch):
         caller("cy")
 
 
-@pytest.mark.parametrize("key", ["Ann", "cy, ann", "*"])
+@pytest.mark.parametrize("key", ["Ann", "*"])
 def test_an_evaluator_who_may_be_meant_does_not_approve(data, monkeypatch, key):
     monkeypatch.setenv("HUB_EVALUATOR_MAY_APPROVE", "1")
     write(data, {"hub_evaluator_may_approve.json": json.dumps({key: False, "bob": True})})
@@ -153,9 +187,6 @@ def test_an_evaluator_who_may_be_meant_does_not_approve(data, monkeypatch, key):
     [
         {"Ann": {"work": {"folders": ["Team"]}}},
         {"ann": {"Work": {"projects": ["team"]}}},
-        {"ann": {"*": {"folders": ["Team"]}}},
-        {"ann": {"folders": ["Team"]}},
-        {"scope": {"ann": {"work": {"folders": ["Team"]}}}},
         {"work": {"ann": {"folders": ["Team"]}}},
     ],
 )

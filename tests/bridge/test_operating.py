@@ -76,7 +76,9 @@ def test_a_vault_that_is_mounted_after_the_start_keeps_its_folders_closed(
     here.mkdir()
     api = serve()
     assert api.approve(proposal).status_code == 503
-    write(here, {"config/local.yaml": "ignore: [Private]\n", "Private/a.md": "Secret."})
+    write(here, {"config/local.yaml": "ingore: [Private]\n", "Private/a.md": "Secret."})
+    assert api.get("/notes/Private/a.md").status_code == 503
+    write(here, {"config/local.yaml": "ignore: [Private]\n"})
     assert api.get("/notes/Private/a.md").status_code == 400
 
 
@@ -162,8 +164,9 @@ def test_a_saved_url_outlives_a_restart_elsewhere_and_stays_out_of_the_vault(
     assert bridge_url(serve()) is None
 
 
-def test_a_settings_file_outside_the_vault_is_kept_in_step(serve, tmp_path, monkeypatch):
-    original = "# Mine.\nport: 007\nmuse:\n  # Theirs.\n  url: http://127.0.0.1:1 # old\n"
+@pytest.mark.parametrize("key", ["muse", "Muse"])
+def test_a_settings_file_outside_the_vault_is_kept_in_step(serve, tmp_path, monkeypatch, key):
+    original = f"# Mine.\ndata_dir: 007\n{key}:\n  # Theirs.\n  url: http://127.0.0.1:1 # old\n"
     write(tmp_path, {"config/local.yaml": original})
     monkeypatch.chdir(tmp_path)
     api = serve()

@@ -41,7 +41,7 @@ def test_each_command_prints_its_contract(notetree, here, name):
 def test_only_notes_of_the_vault_are_read(notetree, here, path):
     write(here.parent, {"out.md": NOTE})
     write(here, dict.fromkeys([".env", ".obsidian/a.md", "x/Templates/a.md"], NOTE))
-    write(here, {"config/local.yaml": "key: SECRET"})
+    write(here, {"config/local.yaml": "memory: {secret: SECRET}"})
     (here / "leaves.md").symlink_to("../out.md")
     (here / "outside").symlink_to("..")
     (here / "env.md").symlink_to(".env")

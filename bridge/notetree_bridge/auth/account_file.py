@@ -97,7 +97,7 @@ class AccountFile(Generic[Value]):
                 self.entries[key] = self._format.value.validate_python(given)
             except ValidationError as error:
                 if isinstance(given, list | dict) or not _METADATA.fullmatch(folded(key)):
-                    inner = error.errors()[0]["loc"]
+                    inner = [step for step in error.errors()[0]["loc"] if step != "[key]"]
                     word = given if isinstance(given, str) else str((key, *inner)[-1])
                     advice = did_you_mean(word, re.findall(r"[a-z_]{5,}", self._format.example))
                     raise self._refusal((*place, *inner), form + advice) from None

@@ -6,7 +6,7 @@ something else is refused. No message quotes an entry, since a server's log may 
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import chain, combinations
 from pathlib import Path
@@ -27,7 +27,11 @@ _QUOTES = " \t\xa0\u200b\"'`“”‘’"
 # `~/`, `../`, `C:/`, `$HOME/` or `%USERPROFILE%/`
 _STARTS_OUTSIDE = re.compile(r"(?:~|\.\.|[a-z]:|\$\{?\w+\}?|%\w+%)/")
 _OTHER_WORD = re.compile(r"(private|hide|hidden|skip|closed)((folder|dir|path|file)s?)?|.*exclud.*")
-_FROM_THE_ROOT = "did you mean the folder's own path, from the vault's root?"
+_NOT_FROM_THE_ROOT = "is a link or starts outside the vault; did you mean a path from its root?"
+_SEVERAL = (
+    "matches nothing, and reads as several names or a quoted one; did you mean a list, "
+    "as in [One, Two]? If it is one name, create that folder first"
+)
 
 
 class Entry(NamedTuple):
@@ -41,8 +45,16 @@ class Entry(NamedTuple):
         is_name = re.fullmatch(r"\[+[^][]*\]+", bare_pattern(self.text))
         return self.text.replace("[", "[[]") if is_name else self.text
 
-    def refusal(self, problem: str) -> NotetreeError:
-        return self.file.refusal(self.place, f"this entry of 'ignore' {problem}")
+    def fault(self, problem: str, *also_meant: str) -> "Fault":
+        error = self.file.refusal(self.place, f"this entry of 'ignore' {problem}")
+        return Fault(error, [Scalar("str", text) for text in (self.text, *also_meant)])
+
+
+class Fault(NamedTuple):
+    """Why settings are refused, and the value that may have been meant to close something."""
+
+    error: NotetreeError
+    value: Value
 
 
 def written_entries(file: SettingsFile) -> list[Entry]:
@@ -56,46 +68,30 @@ def written_entries(file: SettingsFile) -> list[Entry]:
     ]
 
 
-def checked_entries(file: SettingsFile) -> list[Entry]:
-    """Return the entries of `ignore`, or raise if it is misspelt or is no list of paths."""
+def faults_in(file: SettingsFile) -> Iterator[Fault]:
+    """Yield each key that seems a slip for `ignore`, and each value of it that is no name."""
     place, value = file.find("ignore")
-    for key in keys_like_ignore({key: one for key, one in file.values.items() if key != place[0]}):
-        raise file.refusal(key, f"'{key[-1]}' closes nothing; did you mean 'ignore', at the top?")
-    entries, members = written_entries(file), value if isinstance(value, list) else []
-    wrong = [(*place, at) for at, one in enumerate(members) if not getattr(one, "text", "")]
-    if wrong or isinstance(value, dict) or (isinstance(value, Scalar) and value.type == "bool"):
-        problem = "'ignore' must be a list of folder names; quote one that starts with # or ["
-        raise file.refusal([*wrong, place][0], problem)
-    has_key = value == NULL and place[0] in file.values
-    if has_key and re.search(r"[-:][ \t]+#[^\s#]", decode_note(read_note_bytes(file.path))):
-        raise file.refusal(place, "'ignore' is empty, as # starts a comment; did you mean '#Name'?")
-    for entry in entries:
-        if not (pattern := bare_pattern(entry.text.strip())):
-            raise entry.refusal("stands for the whole vault; name the folders to close")
-        if _STARTS_OUTSIDE.match(pattern):
-            raise entry.refusal(f"starts outside the vault; {_FROM_THE_ROOT}")
-    return entries
+    yield from stray_keys(file, [place[0]], "at the top of the file")
+    is_list = isinstance(value, list)
+    for at, one in enumerate(value if isinstance(value, list) else [value]):
+        is_name = isinstance(one, Scalar) and (one.text if is_list else one.type != "bool")
+        if not is_name or (one == NULL and place[0] in file.values and _has_hash_name(file)):
+            problem = "'ignore' must be a list of folder names; quote one that starts with # or ["
+            yield Fault(file.refusal((*place, at), problem), NULL)
 
 
-def keys_like_ignore(value: Value, place: Place = ()) -> Iterator[Place]:
+def stray_keys(file: SettingsFile, but: Collection[object], where: str) -> Iterator[Fault]:
     """Yield each key such as `ingore`. `exclude` counts only at the top, as it has other uses."""
-    members: dict[str, Value] = value if isinstance(value, dict) else {}
-    for key, member in members.items():
-        words = re.findall(r"[a-z]+", folded(key))
+    pending = list[tuple[Place, Value]](((k,), v) for k, v in file.values.items() if k not in but)
+    for place, value in pending:
+        words = re.findall(r"[a-z]+", folded(str(place[-1])))
         is_like = any(one.startswith("ignor") or OSA.distance(one, "ignore") < 3 for one in words)
-        if is_like or (not place and _OTHER_WORD.fullmatch("".join(words))):
-            yield (*place, key)
-        yield from keys_like_ignore(member, (*place, key))
-    for at, member in enumerate(value) if isinstance(value, list) else ():
-        yield from keys_like_ignore(member, (*place, at))
-
-
-class Doubt(NamedTuple):
-    """Why an entry is refused, and what it may have been meant to close."""
-
-    entry: Entry
-    problem: str
-    names: list[str]
+        if is_like or (len(place) == 1 and _OTHER_WORD.fullmatch("".join(words))):
+            problem = f"'{place[-1]}' closes nothing here; did you mean 'ignore' {where}?"
+            yield Fault(file.refusal(place, problem), value)
+        elif not isinstance(value, Scalar):
+            members = value.items() if isinstance(value, dict) else enumerate(value)
+            pending += (((*place, step), member) for step, member in members)
 
 
 class Listed:
@@ -109,26 +105,32 @@ class Listed:
         """Return the entries that close nothing in the vault, as a misspelt one would."""
         return [entry for entry in self.entries if not self._is_expected(entry.pattern)]
 
-    def doubts(self) -> Iterator[Doubt]:
-        """Yield the entries that leave open what they seem to name.
+    def faults(self) -> Iterator[Fault]:
+        """Yield the entries that would leave open what they seem to name.
 
         `Smith, John` is a name like any other if the vault has it. If not, it may be two.
         """
         is_closed = FileFilter(self.patterns).ignores
         for entry in self.entries:
-            if others := [path for path in self._leads_to(entry.text) if not is_closed(path)]:
-                yield Doubt(entry, f"is a link or a full path; {_FROM_THE_ROOT}", others)
-            parts = [*filter(None, map(_unquoted, _SEPARATOR.split(entry.text)))]
-            is_one = parts == [entry.text]
-            if (is_one and len(entry.text.split()) < 2) or self._matches(entry.pattern):
+            text, pattern = entry.text, bare_pattern(entry.text.strip())
+            is_one = _parts(text) == [entry.pattern]
+            if not pattern:
+                yield entry.fault("stands for the whole vault; name the folders to close", "?*")
+            elif _STARTS_OUTSIDE.match(pattern) or not all(map(is_closed, self._leads_to(text))):
+                yield entry.fault(_NOT_FROM_THE_ROOT, pattern.rpartition("/")[2])
+            elif (is_one and len(text.split()) < 2) or self._matches(entry.pattern):
                 continue
-            if not is_one or len(entry.place) == 1 or self._is_several(entry.text.split()):
-                problem = (
-                    "matches nothing, and reads as several names or a quoted one; did you mean "
-                    "a list, as in [One, Two]? If it is one name, create that folder first"
-                )
-                runs = [run for one in parts for run in _runs(one.split())]
-                yield Doubt(entry, problem, [*runs, *chain(*map(self._leads_to, runs))])
+            elif not is_one or len(entry.place) == 1 or self._is_several(text.split()):
+                yield entry.fault(_SEVERAL)
+
+    def may_mean(self, fault: Fault) -> FileFilter:
+        """Return a filter of all that a refused value may stand for: anything, if it is no text."""
+        members = fault.value if isinstance(fault.value, list) else [fault.value]
+        texts = [one.text if isinstance(one, Scalar) and one.text else "?*" for one in members]
+        runs = [
+            run for text in texts for one in (text, *_parts(text)) for run in _runs(one.split())
+        ]
+        return FileFilter(chain(texts, runs, *map(self._leads_to, runs)))
 
     def _is_several(self, words: list[str]) -> bool:
         """Say whether all words are parts of names that exist. YAML joins misaligned items by -."""
@@ -168,10 +170,15 @@ class Listed:
         return paths
 
 
-def _unquoted(text: str) -> str:
-    """Strip quotes, and brackets unless they belong to a glob such as `[Pp]rivate`."""
-    bare = text.strip(_QUOTES + "[]")
-    return text.strip(_QUOTES) if "[" in bare or "]" in bare else bare
+def _has_hash_name(file: SettingsFile) -> bool:
+    """Say whether the file has something like `- #Private`, which to YAML is only a comment."""
+    return bool(re.search(r"[-:][ \t]+#[^\s#]", decode_note(read_note_bytes(file.path))))
+
+
+def _parts(text: str) -> list[str]:
+    """Split at commas and the like. Strip quotes, and brackets but for a glob's, as in `[Pp]a`."""
+    pairs = ((one.strip(_QUOTES), one.strip(_QUOTES + "[]")) for one in _SEPARATOR.split(text))
+    return [one if "[" in bare or "]" in bare else bare for one, bare in pairs if bare]
 
 
 def _runs(words: list[str]) -> list[str]:

@@ -11,9 +11,10 @@ from notetree.records.values import NULL, Scalar
 from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, FileFilter
 from notetree_plugin.disk.files import read_yaml_file
 from notetree_plugin.settings.ignore import (
+    Fault,
     Listed,
-    checked_entries,
-    keys_like_ignore,
+    faults_in,
+    stray_keys,
     written_entries,
 )
 from notetree_plugin.settings.settings_file import KEYS as OWN_KEYS
@@ -41,8 +42,8 @@ class Settings(NamedTuple):
     @property
     def closed_folders(self) -> tuple[str, ...]:
         """What an outside caller may not read. Raises if an entry seems to mean something else."""
-        for doubt in self.ignore.doubts():
-            raise doubt.entry.refusal(doubt.problem)
+        for fault in self.ignore.faults():
+            raise fault.error
         return (*self.ignore.patterns, *self.closed_by_default)
 
 
@@ -55,7 +56,9 @@ def settings_path(root: Path = Path()) -> Path:
 def load_settings(root: Path = Path()) -> Settings:
     """Load the file at `settings_path` for serving the vault in `root`, and refuse any mistake."""
     file = _read_main(root)
-    listed = _listed(root, file)
+    listed, faults = _read_ignore(root, file)
+    for fault in faults:
+        raise fault.error
     file.mapping(keys=_KEYS)
     file.mapping("muse", keys=["url"])
     named, url = _text(file, "vault_path"), _text(file, "muse", "url")
@@ -74,19 +77,20 @@ def closing_rule(root: Path, folder: Path, *, with_defaults: bool) -> Callable[[
     """Return the function that says whether the settings of `folder` close a path within it.
 
     It is for the owner's commands in `root`, which a mistake stops only where it hides the answer.
-    So the function raises only for a path that a refused entry may have been meant to close.
+    So the function raises only for a path that a refused setting may have been meant to close.
     """
     file = _read_main(folder)
-    listed = _listed(folder, file)
+    listed, faults = _read_ignore(folder, file)
     is_closed = FileFilter((*listed.patterns, *(_defaults(file) if with_defaults else ()))).ignores
     # Settings from elsewhere were not written for just any folder below the root.
-    is_vault = folder == root or is_vault_root(folder) or _is_there(folder / _DEFAULT)
-    doubts = [(FileFilter(one.names), one) for one in listed.doubts()] if is_vault else []
+    if folder == root or is_vault_root(folder) or _is_there(folder / _DEFAULT):
+        faults += listed.faults()
+    doubts = [(listed.may_mean(fault), fault.error) for fault in faults]
 
     def closes(path: str) -> bool:
-        for meant, doubt in doubts:
+        for meant, error in doubts:
             if meant.ignores(path) and not is_closed(path):
-                raise doubt.entry.refusal(doubt.problem)
+                raise error
         return is_closed(path)
 
     return closes
@@ -127,23 +131,19 @@ def _read_main(root: Path) -> SettingsFile:
     return SettingsFile(path, read_yaml_file(path) if is_needed else {})
 
 
-def _listed(root: Path, main: SettingsFile) -> Listed:
-    """Return the entries of `main`, and those of the vault's own file if that is another."""
-    entries, real = checked_entries(main), os.path.realpath(main.path)
+def _read_ignore(root: Path, main: SettingsFile) -> tuple[Listed, list[Fault]]:
+    """Return what `main` and the vault's own file list, and the faults of form in its settings."""
+    files, real = [main], os.path.realpath(main.path)
     if _is_there(own := root / _DEFAULT) and os.path.realpath(own) != real:
-        entries += checked_entries(SettingsFile(own, read_yaml_file(own)))
-    for path in filter(Path.is_file, (root / name for name in _WRONG_PLACES)):
-        values = {}
+        files.append(SettingsFile(own, read_yaml_file(own)))
+    faults = [fault for file in files for fault in faults_in(file)]
+    for path in (root / name for name in _WRONG_PLACES):
         # A file that cannot be read may be another program's.
         with suppress(SettingsError):
-            values = {} if os.path.realpath(path) == real else read_yaml_file(path)
-        others = {key: value for key, value in values.items() if key not in OWN_KEYS}
-        for key in keys_like_ignore(others):
-            problem = (
-                f"'{key[-1]}' closes nothing here; did you mean 'ignore' in {_DEFAULT.as_posix()}?"
-            )
-            raise SettingsFile(path, values).refusal(key, problem)
-    return Listed(entries, root)
+            if path.is_file() and os.path.realpath(path) != real:
+                file = SettingsFile(path, read_yaml_file(path))
+                faults += stray_keys(file, OWN_KEYS, f"in {_DEFAULT.as_posix()}")
+    return Listed([entry for file in files for entry in written_entries(file)], root), faults
 
 
 def _defaults(file: SettingsFile) -> tuple[str, ...]:

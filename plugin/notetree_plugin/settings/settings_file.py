@@ -78,9 +78,8 @@ def did_you_mean(word: str, choices: Collection[str]) -> str:
     # Imported only now, as only a mistake needs it.
     from difflib import get_close_matches
 
-    return "".join(
-        f"; did you mean '{one}'?" for one in get_close_matches(word.lower(), choices, 1)
-    )
+    nearest = get_close_matches(word.lower(), choices, n=1, cutoff=0.65)
+    return f"; did you mean '{nearest[0]}'?" if nearest else ""
 
 
 def line_of(path: AnyPath, place: Place) -> int:

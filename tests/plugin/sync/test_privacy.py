@@ -94,6 +94,15 @@ def test_no_copy_is_made_under_a_name_that_git_ignores(clones, side):
     assert "history" in laptop.message
 
 
+@pytest.mark.parametrize("slip", ["ingore: [{0}]", "ignore: Other, {0}", "ignore: [~/vault/{0}]"])
+def test_refused_settings_stop_no_sync_and_still_guard_what_they_may_mean(clones, slip):
+    sides = [{NOTE: diary(wood), "Open.md": f"Go {wood}wards.\n"} for wood in ("oak", "ash", "elm")]
+    sides[0][SETTINGS] = slip.format(NOTE) + "\nunknown: 1\n"
+    laptop = clones.merge(*sides)
+    assert (laptop.read(NOTE), [*laptop.copies.values()]) == (diary("ash"), ["Go elmwards.\n"])
+    assert "Zanzibar" not in messages(laptop)
+
+
 def test_two_closing_rules_that_conflict_are_left_to_a_person(clones):
     laptop, phone = clones.start({SETTINGS: "ignore: [a]\n"})
     phone.sync({SETTINGS: "ignore: [b]\n"})
