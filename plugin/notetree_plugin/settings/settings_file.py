@@ -4,6 +4,7 @@ The merge driver and every short command import this, so it does without pydanti
 """
 
 import os
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from enum import StrEnum
@@ -90,9 +91,9 @@ def line_of(path: AnyPath, place: Place) -> int:
     from notetree.records.yaml_reader import InvalidYamlError, read_spans
 
     with suppress(InvalidYamlError, NotetreeError):
+        source = re.sub(r"\r\n?", "\n", decode_note(read_note_bytes(path)).removeprefix(BOM))
         # JSON may be indented with tabs, and YAML may not.
-        source = decode_note(read_note_bytes(path)).removeprefix(BOM).replace("\t", " ")
-        span = read_spans(source)
+        span = read_spans(source.replace("\t", " "))
         for step in place:
             members = (one for at, one in enumerate(span.members) if step in (at, one.key))
             span = [span, *members][-1]

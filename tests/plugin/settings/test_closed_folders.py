@@ -65,6 +65,7 @@ GUESSED = {
             )
         ),
         ("ignore:\n  - meta\n  - Private, Diary", 3),
+        ("ignore:\r  - meta\r  - Private, Diary", 3),
         ("ignore:\n  - Gone\n    - Private", 2),
         ("ignore:\n  - templates\n    -Private", 2),
         ("ignore:\n  -Private", 1),
