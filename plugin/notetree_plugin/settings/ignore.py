@@ -1,150 +1,158 @@
-"""Read `ignore` as its author meant it.
+"""Read `ignore`, the list of what is closed to outside callers.
 
-For outside callers, a slip closes more or is refused, and never opens. From a vault's owner
-nothing is hidden on a guess.
+An entry closes what it spells, whatever is on disk. A key or an entry that seems meant to close
+something else is refused. No message quotes an entry, since a server's log may keep it.
 """
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import chain, combinations
 from pathlib import Path
 from typing import NamedTuple
 
 from rapidfuzz.distance import OSA
 
+from notetree.errors import NotetreeError
 from notetree.records.values import NULL, Scalar, Value
 from notetree.text.encoding import decode_note
 from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, FileFilter, bare_pattern, folded
-from notetree_plugin.disk.files import invalid_settings, read_note_bytes
+from notetree_plugin.disk.files import read_note_bytes
+from notetree_plugin.settings.settings_file import Place, SettingsFile
 
 # Between names that YAML read as one text: `a, b`, `a; b`, `-a -b`, or the lines of a block.
 _SEPARATOR = re.compile(r"[,;，、](?![^{]*\})|(?:^|\n)\s*[-–—•]?|\s[-–—•](?=\S)|(?:^|\s)[•*]\s")
-_AROUND_A_NAME = " \t\xa0\u200b\"'`“”‘’[]"
-_MOST_WORDS_IN_A_NAME = 4
+_QUOTES = " \t\xa0\u200b\"'`“”‘’"
 # `~/`, `../`, `C:/`, `$HOME/` or `%USERPROFILE%/`
 _STARTS_OUTSIDE = re.compile(r"(?:~|\.\.|[a-z]:|\$\{?\w+\}?|%\w+%)/")
-# YAML takes the name in `- #Private` for a comment.
-_NAME_IN_COMMENT = re.compile(r"^[ \t]*(?:-|ignore:)[ \t]+(#[^\s#].*?)(?:\s+#|\s*$)", re.MULTILINE)
-_OTHER_WORD_FOR_IT = re.compile(
-    r"(?:private|hide|hidden|skip|closed)(?:(?:folder|dir|path|file)s?)?"
+_OTHER_WORD = re.compile(r"(private|hide|hidden|skip|closed)((folder|dir|path|file)s?)?|.*exclud.*")
+_NOT_FROM_THE_ROOT = "is a link or starts outside the vault; did you mean a path from its root?"
+_SEVERAL = (
+    "matches nothing, and reads as several names or a quoted one; did you mean a list, "
+    "as in [One, Two]? If it is one name, create that folder first"
 )
 
 
 class Entry(NamedTuple):
     text: str
-    is_in_list: bool
-    file: Path
-    # Its place among the file's entries, from 1.
-    number: int
+    file: SettingsFile
+    place: Place
+
+    @property
+    def pattern(self) -> str:
+        """The entry for a `FileFilter`. `[Archive]` is a name, and no glob for one letter."""
+        is_name = re.fullmatch(r"\[+[^][]*\]+", bare_pattern(self.text))
+        return self.text.replace("[", "[[]") if is_name else self.text
+
+    def fault(self, problem: str, *also_meant: str) -> "Fault":
+        error = self.file.refusal(self.place, f"this entry of 'ignore' {problem}")
+        return Fault(error, [Scalar("str", text) for text in (self.text, *also_meant)])
 
 
-class IgnoreSetting:
-    """What the `files` of settings, each with its values, close in `vault`."""
+class Fault(NamedTuple):
+    """Why settings are refused, and the value that may have been meant to close something."""
 
-    def __init__(self, files: Mapping[Path, dict[str, Value]], vault: Path) -> None:
-        self._files, self._vault = files, vault
+    error: NotetreeError
+    value: Value
 
-    def patterns(self) -> tuple[str, ...]:
-        """For a `FileFilter`: each entry as it stands, and all else that it may mean."""
-        found = []
-        for entry in self._entries:
-            found += self._with_vault_paths(entry.text)
-            for name in self._names(entry):
-                self._check(entry, name)
-                found += self._with_vault_paths(name)
-        return tuple(dict.fromkeys(map(self._escaped_if_real, found)))
 
-    def certain_patterns(self, file: Path) -> list[str]:
-        """The entries of the key `ignore` in `file`, and names in them that are all there."""
-        found = []
-        for text in _scalars(self._files[file].get("ignore", NULL)):
-            names = self._separated(text)
-            found += [text, *names] if all(map(self._is_real, names)) else [text]
-        return [*map(_escaped, found)]
+def written_entries(file: SettingsFile) -> list[Entry]:
+    """Return the texts under `ignore`, without checking them or the rest of the file."""
+    place, value = file.find("ignore")
+    members = enumerate(value) if isinstance(value, list) else [(None, value)]
+    return [
+        Entry(one.text, file, place if at is None else (*place, at))
+        for at, one in members
+        if isinstance(one, Scalar) and one.text
+    ]
+
+
+def faults_in(file: SettingsFile) -> Iterator[Fault]:
+    """Yield each key that seems a slip for `ignore`, and each value of it that is no name."""
+    place, value = file.find("ignore")
+    yield from stray_keys(file, [place[0]], "at the top of the file")
+    is_list = isinstance(value, list)
+    for at, one in enumerate(value if isinstance(value, list) else [value]):
+        is_name = isinstance(one, Scalar) and (one.text if is_list else one.type != "bool")
+        if not is_name or (one == NULL and place[0] in file.values and _has_hash_name(file)):
+            problem = "'ignore' must be a list of folder names; quote one that starts with # or ["
+            yield Fault(file.refusal((*place, at), problem), NULL)
+
+
+def stray_keys(file: SettingsFile, but: Collection[object], where: str) -> Iterator[Fault]:
+    """Yield each key such as `ingore`. `exclude` counts only at the top, as it has other uses."""
+    pending = list[tuple[Place, Value]](((k,), v) for k, v in file.values.items() if k not in but)
+    for place, value in pending:
+        words = re.findall(r"[a-z]+", folded(str(place[-1])))
+        is_like = any(one.startswith("ignor") or OSA.distance(one, "ignore") < 3 for one in words)
+        if is_like or (len(place) == 1 and _OTHER_WORD.fullmatch("".join(words))):
+            problem = f"'{place[-1]}' closes nothing here; did you mean 'ignore' {where}?"
+            yield Fault(file.refusal(place, problem), value)
+        elif not isinstance(value, Scalar):
+            members = value.items() if isinstance(value, dict) else enumerate(value)
+            pending += (((*place, step), member) for step, member in members)
+
+
+class Listed:
+    """The entries of `ignore` that count for a vault, held against what is in that vault."""
+
+    def __init__(self, entries: list[Entry], vault: Path) -> None:
+        self.entries, self._vault = entries, vault
+        self.patterns = tuple(entry.pattern for entry in entries)
 
     def unmatched(self) -> list[Entry]:
-        """Those with a name that closes nothing in the vault, as a misspelt one would."""
-        return [entry for entry in self._entries if not all(map(self._is_real, self._names(entry)))]
+        """Return the entries that close nothing in the vault, as a misspelt one would."""
+        return [entry for entry in self.entries if not self._is_expected(entry.pattern)]
 
-    @cached_property
-    def _entries(self) -> list[Entry]:
-        return [
-            Entry(text, is_in_list, file, number)
-            for file, values in self._files.items()
-            for number, (text, is_in_list) in enumerate(_texts(file, values), 1)
+    def faults(self) -> Iterator[Fault]:
+        """Yield the entries that would leave open what they seem to name.
+
+        `Smith, John` is a name like any other if the vault has it. If not, it may be two.
+        """
+        is_closed = FileFilter(self.patterns).ignores
+        for entry in self.entries:
+            text, pattern = entry.text, bare_pattern(entry.text.strip())
+            is_one = _parts(text) == [entry.pattern]
+            if not pattern:
+                yield entry.fault("stands for the whole vault; name the folders to close", "?*")
+            elif _STARTS_OUTSIDE.match(pattern) or not all(map(is_closed, self._leads_to(text))):
+                yield entry.fault(_NOT_FROM_THE_ROOT, pattern.rpartition("/")[2])
+            elif (is_one and len(text.split()) < 2) or self._matches(entry.pattern):
+                continue
+            elif not is_one or len(entry.place) == 1 or self._is_several(text.split()):
+                yield entry.fault(_SEVERAL)
+
+    def may_mean(self, fault: Fault) -> FileFilter:
+        """Return a filter of all that a refused value may stand for: anything, if it is no text."""
+        members = fault.value if isinstance(fault.value, list) else [fault.value]
+        texts = [one.text if isinstance(one, Scalar) and one.text else "?*" for one in members]
+        runs = [
+            run for text in texts for one in (text, *_parts(text)) for run in _runs(one.split())
         ]
+        return FileFilter(chain(texts, runs, *map(self._leads_to, runs)))
 
-    def _names(self, entry: Entry) -> list[str]:
-        names = self._separated(entry.text)
-        return [run for name in names for run in (name, *self._word_runs(name, entry.is_in_list))]
+    def _is_several(self, words: list[str]) -> bool:
+        """Say whether all words are parts of names that exist. YAML joins misaligned items by -."""
+        real = [run for run in _runs(words) if self._is_expected(run) or self._leads_to(run)]
+        return bool(real) and ("-" in words or {*words} <= {*" ".join(real).split()})
 
-    def _separated(self, text: str) -> list[str]:
-        """One name, unless it reads as several and the vault has nothing that is called so."""
-        parts = (part.strip(_AROUND_A_NAME) for part in _SEPARATOR.split(text))
-        names = [*filter(None, parts)]
-        return [text] if names != [text] and self._matches(text) else names
-
-    def _word_runs(self, name: str, is_in_list: bool) -> list[str]:
-        """`Private My Diary` may be two folders. In a list, `Old Notes` must not close `Notes`."""
-        words = name.split()
-        if len(words) < 2 or _STARTS_OUTSIDE.match(bare_pattern(name)) or self._matches(name):
-            return []
-        runs, covered = [], set[int]()
-        for start in range(len(words)):
-            for end in range(start + 1, min(start + _MOST_WORDS_IN_A_NAME, len(words)) + 1):
-                if self._is_real(run := " ".join(words[start:end])):
-                    runs.append(run)
-                    covered.update(range(start, end))
-        others = [word for at, word in enumerate(words) if at not in covered]
-        # `a - b` is what YAML makes of an item that is indented too far.
-        if "-" in others:
-            return runs
-        return [] if not runs or (is_in_list and others) else runs + others
-
-    def _escaped_if_real(self, name: str) -> str:
-        """`[Archive]` is a glob only if the vault has nothing that is called so."""
-        return _escaped(name) if "[" in name and self._matches(_escaped(name)) else name
-
-    def _check(self, entry: Entry, name: str) -> None:
-        if not (pattern := bare_pattern(name)):
-            problem = "stands for the whole vault; name the folders to close"
-        elif (
-            _STARTS_OUTSIDE.match(pattern)
-            and self._with_vault_paths(name) == [name]
-            # If it is there, it is another vault's.
-            and not os.path.exists(self._on_disk(name))  # noqa: PTH110 - never raises
-        ):
-            problem = "is outside the vault; give its path from the vault's root"
-        else:
-            return
-        raise invalid_settings(entry.file, f"entry {entry.number} of ignore {problem}")
-
-    def _with_vault_paths(self, name: str) -> list[str]:
-        """`name`, and `Private` too if it is `~/vault/Private`, or a link to `Private`."""
+    def _leads_to(self, name: str) -> list[str]:
+        """Return where in the vault a symlink leads, or a path through the vault's own folder."""
         vault, parts = self._vault.resolve(), bare_pattern(name).split("/")
-        vault_names = {folded(vault.name), folded(self._vault.absolute().name)}
-        tails = [
-            "/".join(parts[at:]) for at in range(1, len(parts)) if parts[at - 1] in vault_names
-        ]
+        own = {folded(vault.name), folded(self._vault.absolute().name)}
+        tails = ["/".join(parts[at:]) for at in range(1, len(parts)) if parts[at - 1] in own]
         # A vault may hold a folder of its own name.
-        if tails and any(map(FileFilter([name]).ignores, self._paths)):
-            tails = []
-        real = self._on_disk(name)
-        inside = [real.relative_to(vault).as_posix()] if vault in real.parents else []
-        return [*dict.fromkeys((name, *tails, *inside))]
+        tails = [] if tails and any(map(FileFilter([name]).ignores, self._paths)) else tails
+        real = Path(os.path.realpath(vault / os.path.expanduser(name.replace("\0", ""))))  # noqa: PTH111 - never raises
+        is_other = vault in real.parents and real != vault / name
+        return [*tails, real.relative_to(vault).as_posix()] if is_other else tails
 
-    def _on_disk(self, name: str) -> Path:
-        try:
-            return (self._vault / Path(name).expanduser()).resolve()
-        except (OSError, RuntimeError, ValueError):
-            return self._vault
-
-    def _is_real(self, name: str) -> bool:
-        """It matches something, or is one of the usual entries, which need not."""
+    def _is_expected(self, name: str) -> bool:
+        """Say whether a name matches something, or is one of the usual entries, which need not."""
         pattern = bare_pattern(name)
         is_usual = pattern in KNOWTATION_IGNORE or re.fullmatch(r"\.[\w-]+", pattern)
-        return bool(is_usual) or any(map(self._matches, self._with_vault_paths(name)))
+        return bool(is_usual) or self._matches(name)
 
     def _matches(self, name: str) -> bool:
         # Most names are of a folder at the top, which spares the walk.
@@ -162,46 +170,18 @@ class IgnoreSetting:
         return paths
 
 
-def _texts(file: Path, values: Value, is_nested: bool = False) -> Iterator[tuple[str, bool]]:
-    """The entries of `ignore`, also if it is misspelt or nested, and whether each is in a list."""
-    for member in values if isinstance(values, list) else ():
-        yield from _texts(file, member, is_nested=True)
-    for key, value in values.items() if isinstance(values, dict) else ():
-        if not _means_ignore(key, is_nested):
-            yield from _texts(file, value, is_nested=True)
-            continue
-        members = value if isinstance(value, list) else [value]
-        is_exact = key == "ignore" and not is_nested
-        if is_exact and not all(isinstance(member, Scalar) for member in members):
-            raise invalid_settings(file, "ignore must be a list of folder names")
-        # `ignore_case: true` is a switch.
-        if is_exact or not (isinstance(value, Scalar) and value.type == "bool"):
-            yield from ((text, isinstance(value, list)) for text in _scalars(value))
-        if NULL in members:
-            source = decode_note(read_note_bytes(file))
-            yield from ((name, True) for name in _NAME_IN_COMMENT.findall(source))
+def _has_hash_name(file: SettingsFile) -> bool:
+    """Say whether the file has something like `- #Private`, which to YAML is only a comment."""
+    return bool(re.search(r"[-:][ \t]+#[^\s#]", decode_note(read_note_bytes(file.path))))
 
 
-def _scalars(value: Value) -> Iterator[str]:
-    """All in it that may be a name. In `Private: true`, that is the key."""
-    if isinstance(value, list):
-        for member in value:
-            yield from _scalars(member)
-    elif isinstance(value, dict):
-        for key, member in value.items():
-            yield from (key, *_scalars(member))
-    elif value.text.strip():
-        yield value.text
+def _parts(text: str) -> list[str]:
+    """Split at commas and the like. Strip quotes, and brackets but for a glob's, as in `[Pp]a`."""
+    pairs = ((one.strip(_QUOTES), one.strip(_QUOTES + "[]")) for one in _SEPARATOR.split(text))
+    return [one if "[" in bare or "]" in bare else bare for one, bare in pairs if bare]
 
 
-def _means_ignore(key: str, is_nested: bool) -> bool:
-    """`Ignore` and `ingore` do. Other words do only at the top: below, they have other uses."""
-    words = re.findall(r"[a-z]+", folded(key))
-    if any(word.startswith("ignor") or OSA.distance(word, "ignore") < 3 for word in words):
-        return True
-    is_synonym = _OTHER_WORD_FOR_IT.fullmatch("".join(words)) or "exclud" in folded(key)
-    return bool(is_synonym) and not is_nested
-
-
-def _escaped(name: str) -> str:
-    return name.replace("[", "[[]")
+def _runs(words: list[str]) -> list[str]:
+    """Return the whole of some words, and each run of up to four of them."""
+    spans = combinations(range(len(words) + 1), 2)
+    return [" ".join(words[a:b]) for a, b in spans if b - a in (1, 2, 3, 4, len(words))]
