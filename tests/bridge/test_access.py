@@ -80,6 +80,7 @@ TOOLS = {
     **{f"get_{name.replace('-', '_')}": {"read"} for name in (*TREES, "section")},
     **{f"get_{name}": {"read"} for name in ("note", "links", "project_context", "history")},
     **{name: {"read"} for name in ("list_notes", "search_notes", "resolve_citation")},
+    "get_attachment": {"read"},
     **{name: {"propose"} for name in ("propose_note", "propose_changes")},
     **{name: {"propose"} for name in ("get_proposals", "withdraw_proposal")},
     "propose_section_edit": {"read", "propose"},
@@ -296,7 +297,7 @@ def test_a_marker_reaches_no_body_free_surface(
             api.get("/events"),
         ]
         said += [
-            api.get(f"/{name}?path=a.md&link=a%23Open")
+            api.get("/notes" if name == "notes" else f"/{name}?path=a.md&link=a%23Open")
             for name in (*TREES, "backlinks", "resolve-link", "history", "notes", "notes/facets")
         ]
         citation = api.get("/text?path=a.md&heading=Open").json()["citation"]
