@@ -103,8 +103,9 @@ def _peak() -> Iterator[Callable[[], int]]:
         while not ended.wait(0.5):
             for child in psutil.Process().children():
                 with suppress(psutil.Error):
-                    family = child, *child.children(recursive=True)
-                    sizes.append(sum(one.memory_info().rss for one in family))
+                    # The libraries that they share are counted once.
+                    own = (one.memory_full_info().uss for one in child.children(recursive=True))
+                    sizes.append(child.memory_info().rss + sum(own))
 
     (sampler := threading.Thread(target=sample)).start()
     try:

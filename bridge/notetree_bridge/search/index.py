@@ -77,7 +77,7 @@ ON CONFLICT (id) DO UPDATE SET
     state = excluded.state, has_links = excluded.has_links, checksum = excluded.checksum,
     date = coalesce(excluded.date, date), changed = coalesce(excluded.changed, changed)
 """
-_ROWS_AT_ONCE, _MOST_COLUMNS = 1000, 8
+_ROWS_AT_ONCE, _MOST_COLUMNS = 500, 8
 _LACKS_LINKS = "state IN ('unread', 'read') AND has_links = 0"
 _SLICE_SECONDS, _WORKER_SECONDS, _FEW_NOTES = 0.02, 0.2, 100
 # A request reads what is left itself, if that is soon done.
@@ -437,7 +437,8 @@ def _file_row(number: int, path: str, listed: _Listed) -> tuple[object, ...]:
 
 
 def _empty_database() -> sqlite3.Connection:
-    database = sqlite3.connect(":memory:", check_same_thread=False, cached_statements=32)
+    # A statement that inserts many rows is large, and is seldom used again.
+    database = sqlite3.connect(":memory:", check_same_thread=False, cached_statements=8)
     database.executescript(_SCHEMA)
     return database
 

@@ -4,6 +4,7 @@ Each takes a parse of its own, and search need not wait for the second. Worker p
 module, so it must import nothing of the server.
 """
 
+import gc
 import json
 import os
 import zlib
@@ -135,6 +136,8 @@ def read(vault: Vault, dialect: Dialect, due: Due) -> Reading:
 
 
 def _read_all(vault: Vault, dialect: Dialect, batch: list[Due]) -> list[Reading]:
+    # A worker seldom collects by itself, and would keep what the last batch left.
+    gc.collect(0)
     return [read(vault, dialect, due) for due in batch]
 
 
