@@ -139,15 +139,6 @@ def after_a_start(vault: Path) -> None:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("vault", type=Path, nargs="?", help="to time only a start, on these notes")
-    if vault := parser.parse_args().vault:
-        after_a_start(vault)
-    else:
-        large_beside_small()
-
-
 def large_beside_small() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folders = [Path(scratch, str(size)) for size in _SIZES]
@@ -155,26 +146,49 @@ def large_beside_small() -> None:
             _make_vault(folder / "vault", size)
         with server(folders[1], 2) as small, server(folders[0], 2) as large, _peak() as held:
             started = time.perf_counter()
-            _await_index(partial(small.get, "/backlinks", params={"path": _path(0)}))
-            while_building = [(_approval(large), _approval(small)) for _ in range(_CALLS)]
-            _await_index(partial(_search, large, "walnut"))
-            searched = time.perf_counter() - started
-            _await_index(partial(large.get, "/backlinks", params={"path": _path(0)}))
-            built = time.perf_counter() - started
+            for name, ask in (("search", partial(_search, query="walnut")), ("backlinks", _links)):
+                for client in (small, large):
+                    _await_index(partial(ask, client))
+                print(f"The larger server had {name} after {time.perf_counter() - started:.0f} s.")
             requests = _requests(large), _requests(small)
-            pairs = {
-                name: [[timed(side[name])[0] for side in requests] for _ in range(_CALLS)]
-                for name in requests[0]
-            }
-            pairs["approve"] = [[_approval(large), _approval(small)] for _ in range(_CALLS)]
-            pairs["approve, while it is indexed"] = [[*pair] for pair in while_building]
-            for name, times in pairs.items():
-                slow, fast = map(median, zip(*times, strict=True))
-                report(f"{name}: 50,000 / 1,000 notes", slow, fast, "2 or less")
+            for name in requests[0]:
+                _compare(name, [[timed(s[name])[0] for s in requests] for _ in range(_CALLS)])
+            _compare("approve", [[_approval(large), _approval(small)] for _ in range(_CALLS)])
             print(f"The larger server and its workers held at most {held() / 1e6:.0f} MB.")
-            print(f"Its search answered after {searched:.0f} s, and backlinks after {built:.0f} s.")
             fast, slow = (_large_set(large, size) for size in (_SET // 10, _SET))
             report("create and approve a set of 1,000 / 100 files", slow, fast, "15 or less")
+            waiting = [(_proposed(large), _proposed(small)) for _ in range(_CALLS)]
+        with server(folders[1], 0) as small, server(folders[0], 0) as large:
+            _await_index(partial(_links, small))
+            times = [
+                [timed(partial(large.post, one))[0], timed(partial(small.post, other))[0]]
+                for one, other in waiting
+            ]
+            _compare("approve, while it is indexed", times)
+
+
+def _links(client: httpx.Client) -> httpx.Response:
+    return client.get("/backlinks", params={"path": _path(0)})
+
+
+def _proposed(client: httpx.Client) -> str:
+    """Propose a new note, and return the route that approves it."""
+    made = client.post("/proposals", json={"body": "# A new note\n"}).raise_for_status().json()
+    return f"/proposals/{made['proposal_id']}/approve"
+
+
+def _compare(name: str, times: list[list[float]]) -> None:
+    slow, fast = map(median, zip(*times, strict=True))
+    report(f"{name}: 50,000 / 1,000 notes", slow, fast, "2 or less")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("vault", type=Path, nargs="?", help="to time only a start, on these notes")
+    if vault := parser.parse_args().vault:
+        after_a_start(vault)
+    else:
+        large_beside_small()
 
 
 if __name__ == "__main__":
