@@ -35,7 +35,7 @@ _UNSPACED = re.compile(
 )
 # Accents, and the vowel marks of Hebrew and Arabic, which writers often leave out.
 _MARKS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670]")
-_STROKED = str.maketrans("łøđħŧı", "lodhti")
+_STROKED = dict(zip("łøđħŧı♯", "lodhti#", strict=True))
 _EMOJI = re.compile("[\u2600-\u27bf\U0001f300-\U0001faff]")
 _ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
 # The signs that end `C++`, `C#` or `Disney+`, but not those in `a+b`, `Ctrl+C` or `Note#Heading`.
@@ -83,7 +83,7 @@ class Label(NamedTuple):
 
 def passages(note: Note) -> Iterator[Passage]:
     """The note's name and fields count as words of its preamble, or else of its title."""
-    sections = [*note.walk()]
+    sections, contexts = [*note.walk()], dict[tuple[str, ...], str]()
     is_titled = not note.preamble.strip() and [one.level for one in sections[1:2]] == [1]
     folder, _, name = note.path.rpartition(".")[0].rpartition("/")
     title = " ".join(dict.fromkeys((name, title_of(note))))
@@ -95,8 +95,10 @@ def passages(note: Note) -> Iterator[Passage]:
         if position == is_titled:
             heading += [title, *(one.value for one in note.facets if one.field == "aliases")]
             text += [field_text(note), folder]
-        context = " ".join((title, *section.heading_path[:-1]))[:_MAX_CONTEXT]
-        yield Passage(position, *map(_indexed, ("\n".join(heading), "\n".join(text), context)))
+        if (above := section.heading_path[:-1]) not in contexts:
+            contexts[above] = _indexed(" ".join((title, *above))[:_MAX_CONTEXT])
+        own = _indexed("\n".join(heading)), _indexed("\n".join(text))
+        yield Passage(position, *own, contexts[above])
 
 
 def field_text(note: Note) -> str:
@@ -111,8 +113,11 @@ def searchable(text: str) -> str:
     them is a phrase. A letter keeps its signs: `C++` and `C#` are `cplusplus` and `csharp`.
     """
     if not text.isascii():
-        text = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_STROKED)
-        text = _EMOJI.sub(lambda found: f" emoji{ord(found[0])} ", nfc(text).replace("♯", "#"))
+        text = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
+        # This is many times as fast as `translate`.
+        for stroked, plain in _STROKED.items():
+            text = text.replace(stroked, plain)
+        text = _EMOJI.sub(lambda found: f" emoji{ord(found[0])} ", nfc(text))
         text = _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text)
     if _MAY_HAVE_SIGN.search(text):
         return _SIGNED_LETTER.sub(lambda signs: f"{_spelled(signs[0])} ", text)
@@ -130,7 +135,8 @@ def words_of(term: str) -> str:
 def _indexed(text: str) -> str:
     """Add a second spelling of `.NET` and `Notepad++`, which are also found without their signs."""
     text = searchable(text)
-    signed = _SIGNED_WORD.findall(text) if _MAY_HAVE_SIGN.search(text) else []
+    words = text.split() if _MAY_HAVE_SIGN.search(text) else ()
+    signed = [one for w in words if "+" in w or "#" in w for one in _SIGNED_WORD.findall(w)]
     signed += _DOTTED_WORD.findall(text)
     return " ".join((text, *map(_spelled, dict.fromkeys(signed)))) if signed else text
 

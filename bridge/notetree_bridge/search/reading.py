@@ -36,7 +36,7 @@ SECTION_BITS = 24
 MANY = 1000
 # One thread stores what they read, and it cannot keep up with more.
 _MOST_WORKERS = 4
-_BATCH = 100
+_BATCH = 200
 
 
 class Due(NamedTuple):

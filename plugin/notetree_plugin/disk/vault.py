@@ -55,8 +55,8 @@ def require_plain_names(path: str) -> None:
 
 def followed(file: Path) -> Path:
     """Resolve symlinks and Windows' short names. A path that has neither keeps the case given."""
-    real = Path(os.path.realpath(file))
-    return file if real == file else real
+    real = os.path.realpath(file)
+    return file if real == str(file) or Path(real) == file else Path(real)
 
 
 def is_linked_file(path: str) -> bool:
