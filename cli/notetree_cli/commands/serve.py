@@ -1,7 +1,10 @@
 """`notetree serve` and `notetree adapter`."""
 
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import structlog
@@ -62,14 +65,13 @@ def serve(
     if commit and trim(os.environ.get("MUSE_URL", "")):
         structlog.get_logger().warning("with --commit, MUSE_URL is not used")
     with ExitStack() as stack:
+        roots = named_folders(vault or [])
         if upstream:
             app = gateway_app(settings, upstream)
         else:
-            roots = named_folders(vault or [])
             inner = stack.enter_context(own_adapter(roots)) if commit else None
             app = self_hosted_app(Hub(settings, roots, inner))
-            say_what_is_closed(roots)
-        listen(app, host, port, lambda url: say(f"Listening on {url}"))
+        listen(app, host, port, partial(_announce, roots))
 
 
 def adapter(
@@ -95,9 +97,14 @@ def adapter(
     key = trim(os.environ.get("MUSE_API_KEY", ""))
     if not (key or is_loopback(host)):
         raise UsageError("set MUSE_API_KEY before listening beyond loopback")
+    roots = named_folders(repo)
     vaults = {
-        name: VersionedVault(root, may_commit=not lookup_only)
-        for name, root in named_folders(repo).items()
+        name: VersionedVault(root, may_commit=not lookup_only) for name, root in roots.items()
     }
-    say_what_is_closed(named_folders(repo))
-    listen(adapter_app(vaults, key), host, port, lambda url: say(f"Listening on {url}"))
+    listen(adapter_app(vaults, key), host, port, partial(_announce, roots))
+
+
+def _announce(roots: Mapping[str, Path], url: str) -> None:
+    """Say where a server listens, and what is closed. Scripts read the port from the first line."""
+    say(f"Listening on {url}")
+    say_what_is_closed(roots)

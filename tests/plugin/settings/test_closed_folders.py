@@ -311,13 +311,15 @@ def test_the_start_says_what_is_closed_and_a_log_gets_no_name(
 
 
 @pytest.mark.parametrize("command", ["serve --vault", "adapter --repo"])
-def test_a_server_says_so_before_it_listens(notetree, repo, data, monkeypatch, command):
+def test_a_server_says_so_as_it_starts(notetree, repo, data, monkeypatch, command):
     repo.commit({OPEN: "# A\n"})
     monkeypatch.setattr("notetree_bridge.http.serving.listen", _start_and_stop)
     assert '"by_default": ["templates", "meta", ' in notetree(*command.split(), ".").err
 
 
-def _start_and_stop(app, *_):
+def _start_and_stop(app, _host, _port, announce):
+    announce("here")
+
     async def run():
         async with app.router.lifespan_context(app):
             pass
