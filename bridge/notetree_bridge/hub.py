@@ -5,13 +5,12 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
-from itertools import permutations
 from pathlib import Path
 
 import structlog
 from anyio import CapacityLimiter, to_thread
 
-from notetree.errors import SettingsError, UnavailableError
+from notetree.errors import UnavailableError
 from notetree_bridge.auth.directory import Directory
 from notetree_bridge.auth.rights import Action, Caller
 from notetree_bridge.background import Job, in_thread, repeating
@@ -29,7 +28,7 @@ from notetree_bridge.proposals.reverting import reverting
 from notetree_bridge.proposals.review import Review, Standings, review
 from notetree_bridge.proposals.wire import MAX_REASON, Verdict
 from notetree_bridge.search.history import VaultHistory
-from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.served_vaults import ServedVaults
 from notetree_bridge.settings import ServerSettings
 from notetree_bridge.store.batches import Batches
 from notetree_bridge.store.database import Database
@@ -39,11 +38,8 @@ from notetree_bridge.store.records import Decision, Lineage, Proposal, Status
 from notetree_bridge.store.revocations import Revocations, log_revocation
 from notetree_bridge.store.saved_settings import SavedSettings
 from notetree_bridge.store.sessions import Sessions
-from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import Vault
 from notetree_plugin.git.state import APPROVALS_PATIENCE, git_state
-from notetree_plugin.settings.local import load_settings
-from notetree_plugin.settings.merging import load_merge_options
 
 
 class Hub:
@@ -52,19 +48,16 @@ class Hub:
         settings: ServerSettings,
         roots: Mapping[str, Path],
         own_adapter: LineageSettings | None = None,
+        served: ServedVaults | None = None,
     ) -> None:
-        """Open the store and the vaults. `own_adapter` leads to the one of `serve --commit`."""
+        """Open the store, and the vaults in `roots` unless they are `served` already.
+
+        `own_adapter` leads to the adapter of `serve --commit`.
+        """
         self.settings, self._own_adapter = settings, own_adapter
-        self.vaults = {vault_id: Vault(root, _readable(root)) for vault_id, root in roots.items()}
-        for one, other in permutations(self.vaults, 2):
-            if self.vaults[one].root.is_relative_to(self.vaults[other].root):
-                raise SettingsError(
-                    f"the vault '{one}' lies within '{other}', whose readers would see it"
-                )
-        for root in roots.values():
-            load_merge_options(root)
-        settings.data_folder(roots.values())
         with ExitStack() as opened:
+            self._served = opened.enter_context(closing(served or ServedVaults(settings, roots)))
+            self.vaults, self.indexes = self._served.vaults, self._served.indexes
             self._assemble(opened)
             self._opened = opened.pop_all()
 
@@ -78,10 +71,6 @@ class Hub:
         self.batches = Batches(self.database)
         self.lineage = LineageClient(self.muse.lineage)
         self.lookups = Lookups(self.outbox, self.lineage)
-        self.indexes = {
-            name: opened.enter_context(closing(VaultIndex(vault, self.settings.data_folder())))
-            for name, vault in self.vaults.items()
-        }
         self.histories = {vault_id: VaultHistory(vault) for vault_id, vault in self.vaults.items()}
         self.earlier = {name: EarlierStates(history) for name, history in self.histories.items()}
         self.standings = Standings(self.store, self.indexes)
@@ -95,8 +84,6 @@ class Hub:
         # Decisions take turns in a vault. Those that wait hold no thread, so readers find one.
         self._decision_queues = {vault_id: CapacityLimiter(1) for vault_id in self.vaults}
         self.batch_lock = asyncio.Lock()
-        # These may not be mounted yet, so their settings are still to be read.
-        self._empty = {name for name, vault in self.vaults.items() if not vault.count_entries(1)}
         known = self.store.roots()
         for vault_id, vault in self.vaults.items():
             self.store.register_vault(vault_id, vault.root)
@@ -126,7 +113,7 @@ class Hub:
         caller.require_vault(vault_id)
         if vault_id not in self.vaults:
             raise not_found("that vault is not served here")
-        self._notice_mount(vault_id)
+        self._served.notice_mount(vault_id)
         return self.vaults[vault_id]
 
     def proposal(self, caller: Caller, proposal_id: str, with_text: bool = True) -> Proposal:
@@ -251,16 +238,9 @@ class Hub:
 
     async def _keep_index(self, vault_id: str) -> None:
         """It gives way to approvals, as both would want the one interpreter."""
-        index, decisions = self.indexes[vault_id], self._decision_queues[vault_id]
-        await in_thread(self._notice_mount, vault_id)
-        while not decisions.borrowed_tokens:
-            if not await in_thread(index.work):
+        while not self._decision_queues[vault_id].borrowed_tokens:
+            if not await in_thread(self._served.index_some, vault_id):
                 return
-
-    def _notice_mount(self, vault_id: str) -> None:
-        if vault_id in self._empty and (vault := self.vaults[vault_id]).count_entries(1):
-            vault.scope = _readable(vault.root)
-            self._empty.discard(vault_id)
 
     def _use_muse_url(self, account: str | None) -> None:
         self.lineage.settings = self.muse.lineage
@@ -275,10 +255,6 @@ class Hub:
         for subject, at_ms in self._revocations.since(self._last_revocation_ms).items():
             self._last_revocation_ms = max(self._last_revocation_ms, at_ms)
             log_revocation(subject)
-
-
-def _readable(root: Path) -> FileFilter:
-    return FileFilter(load_settings(root).closed_folders)
 
 
 def _log(what: str, proposal: Proposal, caller: Caller) -> None:

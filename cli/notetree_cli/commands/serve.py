@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -47,11 +47,7 @@ def serve(
 ) -> None:
     """Serve notes and proposals over the Knowtation Hub's API."""
     with needing("server"):
-        from notetree_bridge.http.adapter import own_adapter
-        from notetree_bridge.http.gateway import gateway_app
-        from notetree_bridge.http.self_hosted import self_hosted_app
-        from notetree_bridge.http.serving import listen
-        from notetree_bridge.hub import Hub
+        from notetree_bridge.served_vaults import ServedVaults
         from notetree_bridge.settings import ServerSettings
 
     log_to_stderr()
@@ -66,11 +62,20 @@ def serve(
         structlog.get_logger().warning("with --commit, MUSE_URL is not used")
     with ExitStack() as stack:
         roots = named_folders(vault or [])
-        if upstream:
-            app = gateway_app(settings, upstream)
-        else:
-            inner = stack.enter_context(own_adapter(roots)) if commit else None
-            app = self_hosted_app(Hub(settings, roots, inner))
+        served = stack.enter_context(closing(ServedVaults(settings, roots))) if roots else None
+        # These imports keep one processor busy, so the others index the notes meanwhile.
+        with served.indexing() if served else nullcontext(), needing("server"):
+            from notetree_bridge.http.adapter import own_adapter
+            from notetree_bridge.http.gateway import gateway_app
+            from notetree_bridge.http.self_hosted import self_hosted_app
+            from notetree_bridge.http.serving import listen
+            from notetree_bridge.hub import Hub
+
+            if upstream:
+                app = gateway_app(settings, upstream)
+            else:
+                inner = stack.enter_context(own_adapter(roots)) if commit else None
+                app = self_hosted_app(Hub(settings, roots, inner, served))
         listen(app, host, port, partial(_announce, roots))
 
 

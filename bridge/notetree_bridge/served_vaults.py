@@ -1,0 +1,73 @@
+"""The vaults of a self-hosted server, each with its closed folders and its index.
+
+This imports neither the web framework nor the store, so that indexing can start while those load.
+"""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import permutations
+from pathlib import Path
+
+from notetree.errors import NotetreeError, SettingsError
+from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.settings import ServerSettings
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.vault import Vault
+from notetree_plugin.settings.local import load_settings
+from notetree_plugin.settings.merging import load_merge_options
+
+
+class ServedVaults:
+    def __init__(self, settings: ServerSettings, roots: Mapping[str, Path]) -> None:
+        """Open the vault in each root, and refuse settings that are wrong. No note is read yet."""
+        self.vaults = {vault_id: Vault(root, _readable(root)) for vault_id, root in roots.items()}
+        for one, other in permutations(self.vaults, 2):
+            if self.vaults[one].root.is_relative_to(self.vaults[other].root):
+                raise SettingsError(
+                    f"the vault '{one}' lies within '{other}', whose readers would see it"
+                )
+        for root in roots.values():
+            load_merge_options(root)
+        data = settings.data_folder(roots.values())
+        self.indexes = {name: VaultIndex(vault, data) for name, vault in self.vaults.items()}
+        # These may not be mounted yet, so their settings are still to be read.
+        self._empty = {name for name, vault in self.vaults.items() if not vault.count_entries(1)}
+
+    def close(self) -> None:
+        for index in self.indexes.values():
+            index.close()
+
+    def notice_mount(self, vault_id: str) -> None:
+        """Read the settings of a vault that was empty at the start, once it has files."""
+        if vault_id in self._empty and (vault := self.vaults[vault_id]).count_entries(1):
+            vault.scope = _readable(vault.root)
+            self._empty.discard(vault_id)
+
+    def index_some(self, vault_id: str) -> bool:
+        """Do a little of what a vault's index lacks. Return False if there is no more to do."""
+        self.notice_mount(vault_id)
+        return self.indexes[vault_id].work()
+
+    @contextmanager
+    def indexing(self) -> Iterator[None]:
+        """Build the indexes in a thread, for as long as the block takes."""
+        has_ended = threading.Event()
+
+        def build() -> None:
+            for vault_id in self.vaults:
+                # The running server meets the same failure, and reports it.
+                with suppress(NotetreeError, OSError):
+                    while not has_ended.is_set() and self.index_some(vault_id):
+                        pass
+
+        (thread := threading.Thread(target=build)).start()
+        try:
+            yield
+        finally:
+            has_ended.set()
+            thread.join()
+
+
+def _readable(root: Path) -> FileFilter:
+    return FileFilter(load_settings(root).closed_folders)
