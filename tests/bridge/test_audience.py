@@ -52,6 +52,13 @@ HIDINGS = {
     "moved, and made anew": lambda v, _: v.write(
         {"Private/W.md": text_now(v) + "\nSigned.\n", "Family/Will.md": "# Will\n\nTo do.\n"}
     ),
+    "moved, retitled, and made anew": lambda v, _: v.write(
+        {"Private/W.md": text_now(v).replace("# Will", "# Mine"), "Family/Will.md": "# Will\n"}
+    ),
+    "moved with its folder, and made anew": lambda v, _: (
+        (v.root / "Family").rename(v.root / "Private/Family"),
+        v.write({"Family/Will.md": "# Will\n"}),
+    ),
     "deleted": lambda v, _: v.write({"Family/Will.md": None}),
     "closed": lambda v, _: v.write({"config/local.yaml": "ignore: [Private, Family]\n"}),
 }
@@ -113,6 +120,47 @@ def test_a_copy_of_a_note_that_was_hidden_meanwhile_is_no_new_note(serve, vault)
     state = api.get("/notes/Family/Will.md").json()["state_id"]
     HIDINGS["moved by hand"](vault, None)
     assert not any(surfaces(api, propose(api, EDIT | {"base_state_id": state}), OTHER))
+
+
+def test_text_that_is_cut_and_pasted_later_is_withheld_at_once(serve, vault):
+    made = propose(api := serve(), EDIT, "approve")
+    text = text_now(vault)
+    vault.write({"Family/Will.md": "# Will\n"})
+    assert all(surfaces(api, made, OTHER))
+    vault.write({"Private/W.md": text})
+    assert not any(surfaces(api, made, OTHER))
+
+
+def test_a_refused_draft_goes_with_the_note_that_it_became(serve, vault):
+    api, draft = serve(), EDIT | {"path": "New.md"}
+    refused = propose(api, draft, "discard")
+    assert all(surfaces(api, refused, OTHER))
+    propose(api, draft | {"body": draft["body"] + "\nRevised.\n"}, "approve")
+    (vault.root / "New.md").rename(vault.root / "Private/New.md")
+    assert not any(surfaces(api, refused, OTHER))
+
+
+def test_a_stale_copy_of_a_hidden_note_is_withheld_though_its_name_is_in_use(serve, vault):
+    HIDINGS["moved, and made anew"](vault, None)
+    api = serve()
+    copy = EDIT | {"body": NOTE, "base_state_id": "kn1_0"}
+    assert not any(surfaces(api, propose(api, copy), OTHER))
+
+
+def test_an_attachment_that_was_replaced_is_not_shown_again(serve, vault):
+    attach = {"op": "attach", "path": "scan.pdf", "base64": "JVBERi0xLjQK"}
+    made = propose(api := serve(), {"operations": [attach], "intent": "MARKER"}, "approve")
+    assert all(surfaces(api, made, OTHER)[:3])
+    vault.write({"scan.pdf": "%PDF-1.4 redacted"})
+    assert not any(surfaces(api, made, OTHER))
+
+
+@pytest.mark.posix("the time of a file's last change")
+def test_a_note_is_not_taken_for_the_closed_template_that_it_came_from(serve, vault):
+    vault.write({"Private/Template.md": NOTE})
+    made = propose(api := serve(), EDIT)
+    vault.write({"Family/Will.md": NOTE.replace("whoever mends it", "Ann")})
+    assert all(surfaces(api, made, OTHER))
 
 
 def test_an_approved_deletion_is_withheld_and_a_merge_is_not(serve, vault):

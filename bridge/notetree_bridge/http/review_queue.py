@@ -27,7 +27,7 @@ from notetree_bridge.store.records import Proposal, Status
 router = APIRouter(route_class=PageRoute, include_in_schema=False)
 PAGE_SIZE, _MOST_WORDS = 50, 12
 # For anyone but an admin, each match of a search must be checked.
-_MOST_FOUND = 2000
+_MOST_FOUND = 500
 # The name of a proposal's box, before its id.
 _TICK = "tick-"
 

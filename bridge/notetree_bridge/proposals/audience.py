@@ -1,20 +1,20 @@
 """Decide who may see the text that a proposal stores.
 
 That text repeats its notes. So, beyond admins and its proposer, it is only for those who may read
-each of these notes now, or could once it is created. A note that is gone may have been hidden.
+each of these notes now, or could once it is created. A note that is gone counts as closed.
 """
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 
-from notetree.errors import InputError, NotetreeError
-from notetree.markdown.parse import is_note_path
+from notetree.errors import NotetreeError
+from notetree.formats.registry import is_document_path
 from notetree.vault.change import lines_of
 from notetree_bridge.auth.rights import Action, Caller
 from notetree_bridge.errors import ApiError, forbidden
-from notetree_bridge.proposals.closed_notes import closed_files
+from notetree_bridge.proposals.closed_notes import ClosedNotes
 from notetree_bridge.proposals.content import edits_of
 from notetree_bridge.proposals.following import name_now
 from notetree_bridge.proposals.since import Since
@@ -22,9 +22,9 @@ from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store import events
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import Base, FileEdit, Proposal, Status
-from notetree_plugin.disk.vault import Vault
 
-_REMEMBERED = 10_000
+# A note that has another name now is searched for by so many of its lines.
+_TELLING_LINES = 3
 
 
 def require_not_withheld(proposal: Proposal) -> None:
@@ -39,70 +39,55 @@ class Audience:
 
     def __init__(self, store: ProposalStore, indexes: Mapping[str, VaultIndex]) -> None:
         self._store, self._indexes = store, indexes
-        self._known_notes = lru_cache(_REMEMBERED)(self._notes_now)
-        self._closed_lines = lru_cache(1)(self._lines_of_closed_notes)
 
     def as_seen_by(self, caller: Caller, proposals: list[Proposal]) -> list[Proposal]:
         """Return the proposals, each whole or with its text withheld."""
-        if caller.may(Action.ADMINISTER):
-            return proposals
-        others = [one for one in proposals if one.texts and one.proposed_by != caller.sub]
-        versions = {}
-        for vault_id in {one.vault_id for one in others}:
-            with suppress(NotetreeError):
-                self._indexes[vault_id].catch_up()
-                versions[vault_id] = self._indexes[vault_id].version()
-        hidden = {one.id for one in others if not self._is_open(one, versions.get(one.vault_id))}
+        closed_notes = cache(lambda vault_id: ClosedNotes(self._indexes[vault_id].vault))
+
+        def may_see(one: Proposal) -> bool:
+            if caller.may(Action.ADMINISTER) or one.proposed_by == caller.sub or not one.texts:
+                return True
+            with suppress(NotetreeError, ApiError):
+                return self._is_open(one, closed_notes(one.vault_id))
+            return False
+
         return [
-            replace(one, texts=None, withheld=True) if one.id in hidden else one
-            for one in proposals
+            one if may_see(one) else replace(one, texts=None, withheld=True) for one in proposals
         ]
 
-    def _is_open(self, proposal: Proposal, version: object) -> bool:
-        """Say whether all of a proposal's notes can be read. In doubt, they cannot."""
-        vault = self._indexes[proposal.vault_id].vault
-        with suppress(NotetreeError, ApiError):
-            paths = self._known_notes(proposal.id, proposal.status, version)
-            # The index may not have been told of a change, so the disk has the last word.
-            return paths is not None and all(vault.for_path(p).locate(p).is_file() for p in paths)
-        return False
-
-    def _notes_now(self, proposal_id: str, _status: str, version: object) -> list[str] | None:
-        """Return today's path of each file whose text a proposal has, or None if one is hidden."""
-        if not ((proposal := self._store.get(proposal_id)) and proposal.texts):
-            return None
-        index, known = self._indexes[proposal.vault_id], []
-        for edit in self._as_left(proposal):
-            if edit.old_path:
-                known.append(edit)
-            elif edit.path and proposal.base != Base.STALE:
-                # This raises if the note would be created in a closed folder.
-                index.vault.for_path(edit.path).locate(edit.path)
-            else:
-                return None
-        at_ms = proposal.updated_ms if proposal.status == Status.APPROVED else proposal.base_ms
-        texts = replace(proposal.texts, edits=tuple(known))
-        since = Since(index, replace(proposal, base_ms=at_ms, texts=texts))
-        paths = [self._path_now(since, edit, proposal.vault_id, version) for edit in known]
-        return [*filter(None, paths)] if all(paths) else None
-
-    def _path_now(self, since: Since, edit: FileEdit, vault_id: str, version: object) -> str | None:
-        """Return where the file on an edit's old side is now, or None if it is closed or gone."""
-        vault, path, then = since.index.vault, edit.old_path or "", edit.base or b""
-        now = _read(vault, path)
-        if now is None or since.journal.last_name(path) != path:
-            path = name_now(since, path, then, now) or ""
-            now = _read(vault, path) if path else None
-        if now is None or (
-            is_note_path(path) and self._is_filed_away(vault_id, version, then, now)
+    def _is_open(self, listed: Proposal, closed: ClosedNotes) -> bool:
+        """Say whether each file of a proposal can be read now, or could once it is created."""
+        is_whole = listed.texts and listed.texts.edits
+        if not (
+            (proposal := listed if is_whole else self._store.get(listed.id)) and proposal.texts
         ):
-            return None
-        return path
+            return False
+        index, is_stale = self._indexes[proposal.vault_id], proposal.base == Base.STALE
+        began_ms = proposal.base_ms or proposal.created_ms
+        left_ms = proposal.updated_ms if proposal.status == Status.APPROVED else began_ms
+        since = Since(index, replace(proposal, base_ms=left_ms))
+        for edit in self._as_decided(proposal):
+            if edit.old_path:
+                now = _content_now(since, edit, is_pending=proposal.status == Status.PROPOSED)
+            elif edit.path and not is_stale:
+                # This raises if the file would be created in a closed folder.
+                now = index.vault.for_path(edit.path).read_for_writing(edit.path)[1] or b""
+            else:
+                return False
+            # A stale proposal's own text is a copy of the note, from some unknown time.
+            then = edit.base if edit.old_path and not is_stale else edit.proposed
+            if now is None or (edit.old_path and not is_document_path(edit.name) and now != then):
+                return False
+            if is_document_path(edit.name) and closed.have_more_of(
+                then, now, changed_since_ms=0 if is_stale else began_ms
+            ):
+                return False
+        return True
 
-    def _as_left(self, proposal: Proposal) -> Iterator[FileEdit]:
-        """Yield each edit, with the file that the proposal left behind as its old side.
+    def _as_decided(self, proposal: Proposal) -> Iterator[FileEdit]:
+        """Yield the edits. One that was approved has its result as its `old_path` and `base`.
 
-        An approved deletion has neither side. A note that was merged into another is left out.
+        So an approved deletion has no path at all. A note that was merged into another is left out.
         """
         edits = edits_of(proposal)
         if proposal.status != Status.APPROVED:
@@ -123,28 +108,23 @@ class Audience:
             elif (path := written[name]) or name not in merged:
                 yield FileEdit(path, path, edit.proposed or edit.base, None)
 
-    def _is_filed_away(self, vault_id: str, version: object, then: bytes, now: bytes) -> bool:
-        """Say whether a note was moved to a closed folder, and another one made under its name.
 
-        It was if a closed note has the lines that are left here, and most of those that went.
-        """
-        had, has = lines_of(then).keys(), lines_of(now).keys()
-        kept, gone = {*map(hash, had & has)}, {*map(hash, had - has)}
-        return bool(gone) and any(
-            kept <= lines and 2 * len(gone & lines) > len(gone)
-            for lines in self._closed_lines(vault_id, version)
-        )
+def _content_now(since: Since, edit: FileEdit, *, is_pending: bool) -> bytes | None:
+    """Return what the file at an edit's `old_path` holds now, or None if it is closed or gone.
 
-    def _lines_of_closed_notes(self, vault_id: str, _version: object) -> list[set[int]]:
-        """Return the hashes of each closed note's lines. Their text is not kept in memory."""
-        vault = self._indexes[vault_id].vault
-        whole = vault.without_closed_folders()
-        notes = filter(is_note_path, closed_files(vault))
-        return [{*map(hash, lines_of(_read(whole, path)))} for path in notes]
-
-
-def _read(vault: Vault, path: str) -> bytes | None:
-    """Return a file's bytes, or None if it is missing or closed."""
-    with suppress(InputError):
-        return vault.for_path(path).read_for_writing(path)[1]
-    return None
+    The file of a pending proposal is followed as its approval would follow it. That walks the
+    history, which would be too slow for a list of old ones. Beyond the journal, theirs is only
+    found in a note that has all of its lines.
+    """
+    path, then, vault = edit.old_path or "", edit.base or b"", since.index.vault
+    name, now = since.journal.last_name(path), vault.for_path(path).read_for_writing(path)[1]
+    if name == path and now is not None:
+        return now
+    if is_pending:
+        name = name_now(since, path, then, now) or path
+        return None if name == path else since.read(name)
+    if name != path and since.is_there(name):
+        return since.read(name)
+    lines = lines_of(then).keys()
+    others = since.notes_with(sorted(lines, key=len)[-_TELLING_LINES:], but="")
+    return next((one for one in map(since.read, others) if lines <= lines_of(one).keys()), None)

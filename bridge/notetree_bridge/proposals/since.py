@@ -89,7 +89,7 @@ class Since:
             "SELECT DISTINCT path FROM (SELECT rowid AS number FROM words WHERE words MATCH ? "
             f"ORDER BY rowid DESC LIMIT {_HITS}) JOIN files ON id = number >> {SECTION_BITS}"
         )
-        with self.index.complete():
+        with self.index.complete(needs_links=False):
             votes = Counter(
                 row[0] for one in _phrases(lines) for row in self.index.rows(query, one)
             )
