@@ -11,7 +11,7 @@ from notetree.markdown.model import BlockKind, Note, Origin, Section
 from notetree.markdown.parse import title_of
 from notetree.records.rules import PROVENANCE_KEYS, set_members
 from notetree.records.values import texts
-from notetree.text.words import nfc
+from notetree.text.words import nfc, words
 
 # Each facet, by the frontmatter keys that hold it.
 _FACETS = {
@@ -33,8 +33,12 @@ _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
     "\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]+"
 )
-# Accents, and the vowel marks of Hebrew and Arabic, which writers often leave out.
-_MARKS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670]")
+# Accents; the vowel marks of Hebrew and Arabic, which writers often leave out; and the selectors
+# of a sign's shape, as after an emoji.
+_MARKS = re.compile(
+    "[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670"
+    "\ufe00-\ufe0f\U000e0100-\U000e01ef]"
+)
 _STROKED = dict(zip("łøđħŧı♯", "lodhti#", strict=True))
 _EMOJI = re.compile("[\u2600-\u27bf\U0001f300-\U0001faff]")
 _ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
@@ -89,8 +93,8 @@ def passages(note: Note) -> Iterator[Passage]:
     title = " ".join(dict.fromkeys((name, title_of(note))))
     for position, section in [*enumerate(sections)][is_titled:]:
         # Labels stand in the text as they are. The name of a file may be escaped there.
-        words = section.body.split() if _ESCAPE.search(section.body) else ()
-        names = [unquote(word.rpartition("/")[2]) for word in words if "%" in word]
+        parts = section.body.split() if _ESCAPE.search(section.body) else ()
+        names = [unquote(word.rpartition("/")[2]) for word in parts if "%" in word]
         heading, text = [section.heading], [section.body, *names]
         if position == is_titled:
             heading += [title, *(one.value for one in note.facets if one.field == "aliases")]
@@ -126,17 +130,32 @@ def searchable(text: str) -> str:
 
 def words_of(term: str) -> str:
     """Return the run of words that the index must have for a term."""
-    words = searchable(term)
-    bare = words.strip(" *,;:!?()").rstrip(".")
+    spelled = searchable(term)
+    bare = spelled.strip(" *,;:!?()").rstrip(".")
     is_signed = _DOTTED_WORD.fullmatch(bare) or _SIGNED_WORD.fullmatch(bare)
-    return _spelled(bare) if is_signed else words
+    return _spelled(bare) if is_signed else spelled
+
+
+def signed_words_of(phrase: str) -> list[str]:
+    """Return the second spellings that a phrase's words such as `.NET` have in the index."""
+    parts = phrase.split()
+    return [words_of(one) for one in parts if len(parts) > 1 and words_of(one) != searchable(one)]
+
+
+def index_words(text: str) -> list[str]:
+    """Return the words of a text as the index has them. A Thai vowel or tone mark is one too."""
+    found = []
+    for part in searchable(text).split():
+        is_mark = len(part) == 1 and unicodedata.category(part) in ("Mn", "Mc")
+        found += [part] if is_mark else words(part)
+    return found
 
 
 def _indexed(text: str) -> str:
     """Add a second spelling of `.NET` and `Notepad++`, which are also found without their signs."""
     text = searchable(text)
-    words = text.split() if _MAY_HAVE_SIGN.search(text) else ()
-    signed = [one for w in words if "+" in w or "#" in w for one in _SIGNED_WORD.findall(w)]
+    parts = text.split() if _MAY_HAVE_SIGN.search(text) else ()
+    signed = [one for w in parts if "+" in w or "#" in w for one in _SIGNED_WORD.findall(w)]
     signed += _DOTTED_WORD.findall(text)
     return " ".join((text, *map(_spelled, dict.fromkeys(signed)))) if signed else text
 
@@ -158,7 +177,7 @@ def is_question(query: str) -> bool:
 
 
 def telling_terms(query: str) -> list[str]:
-    """Return the terms of a question of which a hit should have some.
+    """Return the terms to use in a search for any term.
 
     Words such as `how` and `my` are left out, unless it has no others. A sentence in an unspaced
     script gives each pair of its characters. What is quoted stays as it is.

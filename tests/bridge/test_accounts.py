@@ -207,7 +207,7 @@ def test_a_token_bound_to_other_vaults_does_not_run_the_server(serve, vault_ids,
 @pytest.mark.parametrize(
     ("claims", "actions"),
     [
-        ({"role": "member"}, "READ PROPOSE"),
+        ({"role": "member"}, "READ DOWNLOAD PROPOSE"),
         ({"type": "mcp_access", "scopes": ["vault:read"]}, "READ"),
         ({"type": "mcp_access", "scopes": ["vault:write"]}, "READ PROPOSE"),
         ({"role": "admin", "scopes": ["vault:admin", "admin"]}, "READ PROPOSE"),

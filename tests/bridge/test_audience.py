@@ -2,6 +2,7 @@
 
 import pytest
 
+from notetree.contracts.source import state_id
 from servers import bearer, session
 from support import write
 
@@ -60,6 +61,11 @@ HIDINGS = {
         v.write({"Family/Will.md": "# Will\n"}),
     ),
     "deleted": lambda v, _: v.write({"Family/Will.md": None}),
+    "deleted in a commit, and made anew": lambda v, _: (
+        v.commit({}),
+        v.commit({"Family/Will.md": None}),
+        v.commit({"Family/Will.md": "# Will\n\nOf another person.\n"}),
+    ),
     "closed": lambda v, _: v.write({"config/local.yaml": "ignore: [Private, Family]\n"}),
 }
 
@@ -175,6 +181,35 @@ def test_an_approved_deletion_is_withheld_and_a_merge_is_not(serve, vault):
     assert [reply.status_code for reply in replies] == [403, 200]
 
 
+def test_a_revert_that_would_restore_a_deleted_note_is_withheld(serve, vault):
+    api = serve()
+    deleted = propose(api, {"operations": [{"op": "delete", "path": "Family/Will.md"}]}, "approve")
+    revert = api.post(f"/proposals/{deleted}/revert").json()["proposal_id"]
+    assert not any(surfaces(api, revert, OTHER))
+    api.approve(revert).raise_for_status()
+    assert "MARKER" in api.get(f"/proposals/{revert}/diff", headers=bearer(*OTHER)).text
+
+
+def test_a_partial_approval_is_withheld_too(serve, vault):
+    made = propose(api := serve(), EDIT, "approve", sections=[["Will"]])
+    HIDINGS["deleted"](vault, None)
+    assert not any(surfaces(api, made, OTHER))
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_history_does_not_give_a_note_that_was_hidden_and_made_anew(serve, vault, is_committed):
+    first = vault.commit({})
+    HIDINGS["moved, and made anew"](vault, None)
+    if is_committed:
+        vault.commit({})
+    api = serve()
+    replies = (
+        api.get("/text", params={"path": "Family/Will.md", "at": first}),
+        api.get("/notes/Family/Will.md", params={"state_id": state_id(NOTE)}),
+    )
+    assert [reply.status_code for reply in replies] == [404, 404]
+
+
 def test_what_a_partial_approval_left_out_hides_nothing(serve, vault):
     others = [
         {"op": "write", "path": "New.md", "body": "New."},
@@ -240,3 +275,10 @@ def test_the_folders_that_are_closed_by_default_count_too(serve, here):
     )
     assert ["1 link" in one for one in closed_warnings(deleting)] == [True]
     assert closed_warnings(editing) == []
+
+
+def test_links_in_ignored_folders_that_cannot_be_repaired_are_listed(repo, notetree):
+    repo.commit(LINKS)
+    repo.write({"Walls.md": None})
+    said = notetree("check", "--fix").err.replace("\\", "/")
+    assert said.splitlines() == ["templates/Day.md:1: not repaired: Walls"]

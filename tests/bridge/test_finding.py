@@ -187,6 +187,35 @@ def test_the_signs_of_a_name_count_in_words_and_in_tags(api, here):
         assert "more.md#" in found(api, word, match="phrase"), word
 
 
+def test_signs_count_inside_a_phrase_too(api, here):
+    write(
+        here, {"with.md": "On .NET core, Notepad++ daily.\n", "bare.md": "A net core notepad daily"}
+    )
+    for phrase in (".NET core", "Notepad++ daily"):
+        assert found(api, phrase, match="phrase") == ["with.md#"]
+
+
+@pytest.mark.parametrize(
+    "pair", [("दिल", "दाल"), ("किताब", "कुतुब"), ("பால்", "புலி"), ("ข้าว", "ขาว"), ("❤️ tea", "☀️ tea")]
+)
+def test_words_that_differ_only_in_their_vowel_signs_are_told_apart(api, here, pair):
+    write(here, {f"w{number}.md": f"{word}\n" for number, word in enumerate(pair)})
+    hits = [found(api, word.replace("\ufe0f", ""), match="phrase") for word in pair]
+    assert hits == [["w0.md#"], ["w1.md#"]]
+
+
+def test_a_question_of_many_words_is_searched_for_any_of_them(api, here):
+    write(here, {"yak.md": "A yak.\n"})
+    query = " ".join(["yak", *(f"word{number}" for number in range(40))])
+    reply = api.post("/search", json={"query": query, "match": "all_terms"}).json()
+    assert (reply["match"], [one["path"] for one in reply["results"]]) == ("any_term", ["yak.md"])
+
+
+def test_a_listed_tag_finds_its_note(api, here):
+    write(here, {"tree.md": "---\ntags: [0🌲]\n---\n"})
+    assert api.get("/notes", params={"tag": "0🌲"}).json()["notes"][0]["tags"] == ["0🌲"]
+
+
 def test_backlinks_labels_and_targets(api):
     def backlinks(**query):
         reply = api.get("/backlinks", params={"path": "farm/Farm.md", **query}).json()

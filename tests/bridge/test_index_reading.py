@@ -45,6 +45,7 @@ def contents(built):
 def test_workers_build_the_same_index_and_then_end(opened, shared, monkeypatch):
     with opened() as alone:
         wanted = contents(alone)
+        assert alone.rows("SELECT rowid FROM words WHERE words MATCH 'secret'") == []
     assert "Diary" not in str(wanted)
     shared()
     monkeypatch.setattr(index, "read", lambda *_: pytest.fail("the server read a note itself"))

@@ -28,7 +28,7 @@ _METADATA = re.compile(
 class FileFormat(NamedTuple, Generic[Value]):
     name: str
     value: TypeAdapter[Value]
-    # Returns what is left of some rights under an entry that may only take away.
+    # Combines an unlisted account's rights with an entry's, and returns the lesser.
     narrow: Callable[[Value, Value], Value]
     example: str
     # The key that may stand around all the entries.
@@ -58,10 +58,10 @@ class AccountFile(Generic[Value]):
             raise self._unusable("is not JSON in UTF-8 or UTF-16") from None
 
     def value(self, account: str, unlisted: Value) -> Value:
-        """Return the value under exactly that id. Else return `unlisted`, or less, but never more.
+        """Return the account's own entry, or without one the rights of an `unlisted` account.
 
-        `*` and the id in another letter case take away. If an entry that only resembles the id
-        would take away more, the account is refused until the file says whom it means.
+        Those are reduced by `*`, and by entries that differ from its id only in case. If an entry
+        that only resembles the id would reduce them further, the account is refused.
         """
         if (own := self.entries.get(account)) is not None:
             return own

@@ -14,10 +14,10 @@ from notetree.formats.registry import is_document_path
 from notetree.vault.change import lines_of
 from notetree_bridge.auth.rights import Action, Caller
 from notetree_bridge.errors import ApiError, forbidden
-from notetree_bridge.proposals.closed_notes import ClosedNotes
 from notetree_bridge.proposals.content import edits_of
 from notetree_bridge.proposals.following import name_now
 from notetree_bridge.proposals.since import Since
+from notetree_bridge.search.closed_notes import ClosedNotes, share_kept
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store import events
 from notetree_bridge.store.proposals import ProposalStore
@@ -69,7 +69,8 @@ class Audience:
         for edit in self._as_decided(proposal):
             if edit.old_path:
                 now = _content_now(since, edit, is_pending=proposal.status == Status.PROPOSED)
-            elif edit.path and not is_stale:
+            # What a stale proposal or a revert creates may be the copy of a note that is gone.
+            elif edit.path and not (is_stale or proposal.reverts):
                 # This raises if the file would be created in a closed folder.
                 now = index.vault.for_path(edit.path).read_for_writing(edit.path)[1] or b""
             else:
@@ -119,7 +120,8 @@ def _content_now(since: Since, edit: FileEdit, *, is_pending: bool) -> bytes | N
     path, then, vault = edit.old_path or "", edit.base or b"", since.index.vault
     name, now = since.journal.last_name(path), vault.for_path(path).read_for_writing(path)[1]
     if name == path and now is not None:
-        return now
+        is_rewritten = share_kept(lines_of(then), lines_of(now)) <= 0.5
+        return None if is_rewritten and since.was_removed(path) else now
     if is_pending:
         name = name_now(since, path, then, now) or path
         return None if name == path else since.read(name)

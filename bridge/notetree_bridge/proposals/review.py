@@ -17,7 +17,7 @@ from notetree.vault.diff import diff_vault
 from notetree_bridge.errors import ApiError
 from notetree_bridge.proposals.audience import require_not_withheld
 from notetree_bridge.proposals.choices import Choices
-from notetree_bridge.proposals.closed_notes import closed_links_warning
+from notetree_bridge.proposals.closed_links import closed_links_warning
 from notetree_bridge.proposals.content import (
     Merged,
     digest_of,

@@ -15,8 +15,7 @@ from typing import TypeVar
 
 from notetree.errors import ConflictError, InputError, NotetreeError
 from notetree.markdown.parse import is_note_path
-from notetree.search import searchable
-from notetree.text.words import words
+from notetree.search import index_words
 from notetree.vault.applied import with_stamps_of
 from notetree.vault.change import MemorySnapshot
 from notetree.vault.successors import Successors, is_started_anew
@@ -179,6 +178,16 @@ class Since:
 
         return self._ask_history(ask)
 
+    def was_removed(self, path: str) -> bool:
+        """Say whether a commit has since removed the file at a path, whatever is there now."""
+
+        def ask(states: States, first: str, head: str) -> bool:
+            route = [*route_between(states.repository, first, head), head]
+            versions = (states.version(commit, path) for commit in route)
+            return any(old and not new for old, new in pairwise(versions))
+
+        return bool(self._ask_history(ask))
+
     @cached_property
     def _sightings(self) -> dict[str, ListedFile | None] | None:
         return self.index.changes_since(self._at_ms)
@@ -231,7 +240,7 @@ def _phrases(lines: Iterable[str]) -> list[str]:
     """Return queries for runs of words from all over the lines. A small edit spoils only a few."""
     runs = [
         " ".join(found[start : start + _PHRASE_WORDS])
-        for found in (words(searchable(line)) for line in lines)
+        for found in map(index_words, lines)
         for start in range(max(len(found) - _PHRASE_WORDS + 1, bool(found)))
     ]
     runs = [*dict.fromkeys(runs)]

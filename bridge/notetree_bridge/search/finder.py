@@ -1,5 +1,6 @@
 """Answer a caller who looks for notes: lists, search, and a project's context."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -295,12 +296,13 @@ def _attempts(wanted: SearchQuery) -> dict[str, list[str]]:
     phrase, terms = terms_of(query, as_phrase=True), terms_of(query, as_phrase=False)
     if match == "phrase":
         return {match: phrase}
-    if match and len(terms) > _MOST_TERMS:
-        raise bad_request(f"the query has more than {_MOST_TERMS} terms")
     telling = telling_terms(query)[:_MOST_TERMS]
     if match == "any_term":
         return {match: telling}
     attempts = {match: terms} if match else {"phrase": phrase}
+    if match and len(terms) > _MOST_TERMS:
+        # With no terms this finds nothing, so the reply says that it went on to any term.
+        attempts[match] = []
     if 1 < len(terms) <= _MOST_TERMS:
         attempts["all_terms"] = terms
     return attempts | ({"any_term": telling} if len(terms) > 1 or len(telling) > 1 else {})
@@ -337,9 +339,12 @@ def _row(note: Note, fields: str) -> Report:
 
 
 def _signed(note: Note, key: str) -> list[str]:
-    """Return a field's facets if one has a sign, as the Hub's spelling would make `C++` a `c`."""
+    """Return a field's values as facet keys if the Hub's spelling would lose a sign, or else none.
+
+    That spelling makes `C++` a `c`, by which the note could not be found.
+    """
     keys = [*map(facet_key, set_members(note.frontmatter.values.get(key, NULL)) or ())]
-    return keys if any(sign in one for one in keys for sign in "+#.") else []
+    return keys if re.search("[^a-z0-9/-]", "".join(keys)) else []
 
 
 def _hit(

@@ -13,6 +13,7 @@ from notetree.markdown.model import Note, Section
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
 from notetree.vault.snapshot import Snapshot, stored_names
+from notetree_bridge.search.closed_notes import ClosedNotes
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.disk.vault import Vault, checked_note_path, note_not_found
 from notetree_plugin.history import citations, walk
@@ -79,6 +80,11 @@ class VaultHistory:
         now = follow(states, then, WORKING)
         # Another note may have taken its name, so the way back must lead to it too.
         if now is None or walk.place_at(states, WORKING, now.place, commit) != then.place:
+            raise note_not_found(path)
+        # History shows an edit where a note was moved to a closed folder and made anew at once.
+        old, new = (one.note.text.encode() for one in (then, now))
+        committed_ms = int(next(repository.commits(commit)).authored.timestamp() * 1000)
+        if ClosedNotes(self._vault).have_more_of(old, new, committed_ms):
             raise note_not_found(path)
         return then
 

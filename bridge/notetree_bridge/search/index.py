@@ -59,8 +59,10 @@ CREATE INDEX files_by_kind ON files (kind, state);
 -- The kinds of key are name, link, field, and the facets.
 CREATE TABLE keys (kind TEXT, key TEXT, file INTEGER, PRIMARY KEY (kind, key, file)) WITHOUT ROWID;
 CREATE INDEX keys_by_file ON keys (file);
+-- Marks belong to a word: in Hindi or Thai, they are its vowels.
 CREATE VIRTUAL TABLE words USING fts5(
-    heading, text, context, content='', tokenize='porter unicode61 remove_diacritics 2'
+    heading, text, context, content='',
+    tokenize="porter unicode61 remove_diacritics 2 categories 'L* N* Co Mn Mc'"
 );
 -- FTS5 must be given a row's words again in order to forget them. Here they are, compressed.
 CREATE TABLE passages (file INTEGER PRIMARY KEY, packed BLOB);
@@ -137,7 +139,7 @@ class VaultIndex:
         """Catch up, and read the notes that are unread, unless those are many."""
         self.catch_up()
         if (unread := len(self._due(_FEW_NOTES + 1))) <= _FEW_NOTES:
-            # Each is read twice. Notes that keep changing must not hold the caller.
+            # Each note takes two readings. The bound keeps a changing note from holding the caller.
             for _ in range(2 * unread):
                 if not self._read_some():
                     break

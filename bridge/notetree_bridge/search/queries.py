@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
 
 from notetree.field_filters import filter_keys
-from notetree.search import FACET_NAMES, facet_key, words_of
+from notetree.search import FACET_NAMES, facet_key, signed_words_of, words_of
 from notetree.text.words import nfc
 from notetree_bridge.errors import Text, bad_request
 from notetree_bridge.search.index import AMONG, VaultIndex
@@ -93,8 +93,9 @@ class Found(NamedTuple):
 class Hits(NamedTuple):
     match: str
     best: list[Found]
-    # Whether no more match, and whether all that match were ranked.
+    # Whether `best` has every match.
     is_all: bool = True
+    # Whether every match was ranked.
     is_ranked: bool = True
 
 
@@ -190,7 +191,8 @@ def _phrase(term: str, as_prefix: bool) -> str:
     words = words_of(term).replace('"', " ")
     # Unasked, `in C` must not find `in C++`, nor `vitamin a` every word that starts with an a.
     stem = term.rstrip("*") if term.endswith("*") else term.split()[-1] if as_prefix else ""
-    return f'"{words}"' + "*" * (len(stem) >= _SHORTEST_PREFIX)
+    phrase = f'"{words}"' + "*" * (len(stem) >= _SHORTEST_PREFIX)
+    return "({})".format(" AND ".join([phrase, *(f'"{one}"' for one in signed_words_of(term))]))
 
 
 def _conditions(

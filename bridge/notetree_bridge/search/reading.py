@@ -32,7 +32,7 @@ from notetree_plugin.links.workers import Workers
 
 # A row of `words` is numbered by its file, and in these lowest bits by its section.
 SECTION_BITS = 24
-# Fewer readings are done sooner than a process starts. Workers are never given more at a time.
+# Workers start only when this many readings are due. It is also the most that are handed out.
 MANY = 1000
 # One thread stores what they read, and it cannot keep up with more.
 _MOST_WORKERS = 4
@@ -40,7 +40,7 @@ _BATCH = 200
 
 
 class Due(NamedTuple):
-    """A reading that the index lacks: of a file's words, or else of its links."""
+    """A file whose words, or whose links, are still to be read."""
 
     number: int
     path: str

@@ -190,12 +190,17 @@ def _fix(
         # Ignored folders are not checked, but as with `mv` their links are repaired.
         own_folder = vault.scanner.dialect.own_folder
         paths = (path for path in vault.disk.versions if not path.startswith(own_folder))
-        repairs = find_repairs(vault, sorted(filter(lies_within(wanted), paths)))
+        repairs, left = find_repairs(vault, sorted(filter(lies_within(wanted), paths)))
         change = with_repairs(vault, repairs)
         carry_out(vault, JournalEntry(root, "check --fix", change), writer, color)
     for path, old, new in repairs:
         if writer and path in change.files:
             say(f"{_where(root, path, old.line)}: repaired: {old.destination} → {new.destination}")
+    # The check that follows reports the others.
+    is_ignored = owner_scope(root).ignores
+    for path, link in left:
+        if is_ignored(path):
+            say(f"{_where(root, path, link.line)}: not repaired: {link.destination}")
 
 
 def _by_vault(paths: list[Path], staged: bool) -> dict[Path, set[str]]:

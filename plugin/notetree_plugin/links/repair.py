@@ -28,8 +28,10 @@ class Repair(NamedTuple):
     new: WrittenLink
 
 
-def find_repairs(vault: LinkedVault, paths: list[str]) -> list[Repair]:
-    """Return the repairs for the broken links in some files on disk.
+def find_repairs(
+    vault: LinkedVault, paths: list[str]
+) -> tuple[list[Repair], list[tuple[str, WrittenLink]]]:
+    """Return the repairs for the broken links in some files, and the links left that once worked.
 
     A link is left if its repair would give away a closed note's name or an encrypted one's heading.
     """
@@ -46,7 +48,7 @@ def find_repairs(vault: LinkedVault, paths: list[str]) -> list[Repair]:
         if index.is_passed_over(link, path)
     ]
     history = _History(States(vault.repository, vault.scope), vault.scanner, index)
-    repairs, is_allowed = [], LinkGuard(vault.root).may_link
+    repairs, left, is_allowed = [], [], LinkGuard(vault.root).may_link
     for case in history.traced(cases):
         goal = history.goal(case)
         new = goal and case.worked and index.spelled(case.link, case.path, goal, case.worked)
@@ -54,7 +56,10 @@ def find_repairs(vault: LinkedVault, paths: list[str]) -> list[Repair]:
             adds_anchor = new.anchor not in ("", case.link.anchor)
             if is_allowed(case.path, goal.path, adds_anchor=adds_anchor):
                 repairs.append(Repair(case.path, case.link, new))
-    return repairs
+                continue
+        if case.worked:
+            left.append((case.path, case.link))
+    return repairs, left
 
 
 def with_repairs(vault: LinkedVault, repairs: list[Repair]) -> Change:

@@ -29,8 +29,8 @@ _STARTS_OUTSIDE = re.compile(r"(?:~|\.\.|[a-z]:|\$\{?\w+\}?|%\w+%)/")
 _OTHER_WORD = re.compile(r"(private|hide|hidden|skip|closed)((folder|dir|path|file)s?)?|.*exclud.*")
 _NOT_FROM_THE_ROOT = "is a link or starts outside the vault; did you mean a path from its root?"
 _SEVERAL = (
-    "matches nothing, and reads as several names or a quoted one; did you mean a list, "
-    "as in [One, Two]? If it is one name, create that folder first"
+    "matches nothing, and reads as several names or has stray quotes or spaces; did you mean "
+    "a list, as in [One, Two]? If it is one name, create that folder first"
 )
 
 
@@ -87,7 +87,10 @@ def stray_keys(file: SettingsFile, but: Collection[object], where: str) -> Itera
         words = re.findall(r"[a-z]+", folded(str(place[-1])))
         is_like = any(one.startswith("ignor") or OSA.distance(one, "ignore") < 3 for one in words)
         if is_like or (len(place) == 1 and _OTHER_WORD.fullmatch("".join(words))):
-            problem = f"'{place[-1]}' closes nothing here; did you mean 'ignore' {where}?"
+            problem = (
+                f"'{place[-1]}' closes nothing here; did you mean 'ignore' {where}? "
+                "List templates and meta there too, if they should stay closed"
+            )
             yield Fault(file.refusal(place, problem), value)
         elif not isinstance(value, Scalar):
             members = value.items() if isinstance(value, dict) else enumerate(value)
@@ -95,7 +98,7 @@ def stray_keys(file: SettingsFile, but: Collection[object], where: str) -> Itera
 
 
 class Listed:
-    """The entries of `ignore` that count for a vault, held against what is in that vault."""
+    """The `ignore` entries of a vault, with checks against the files that it has."""
 
     def __init__(self, entries: list[Entry], vault: Path) -> None:
         self.entries, self._vault = entries, vault
@@ -124,7 +127,10 @@ class Listed:
                 yield entry.fault(_SEVERAL)
 
     def may_mean(self, fault: Fault) -> FileFilter:
-        """Return a filter of all that a refused value may stand for: anything, if it is no text."""
+        """Return a filter for every path that a refused value may have meant.
+
+        A value that is not text matches everything.
+        """
         members = fault.value if isinstance(fault.value, list) else [fault.value]
         texts = [one.text if isinstance(one, Scalar) and one.text else "?*" for one in members]
         runs = [
@@ -133,12 +139,15 @@ class Listed:
         return FileFilter(chain(texts, runs, *map(self._leads_to, runs)))
 
     def _is_several(self, words: list[str]) -> bool:
-        """Say whether all words are parts of names that exist. YAML joins misaligned items by -."""
+        """Say whether an entry looks like several existing names run together.
+
+        YAML makes `a - b` of items that are badly indented.
+        """
         real = [run for run in _runs(words) if self._is_expected(run) or self._leads_to(run)]
         return bool(real) and ("-" in words or {*words} <= {*" ".join(real).split()})
 
     def _leads_to(self, name: str) -> list[str]:
-        """Return where in the vault a symlink leads, or a path through the vault's own folder."""
+        """Return the paths that an entry really names, by a symlink or the vault's own name."""
         vault, parts = self._vault.resolve(), bare_pattern(name).split("/")
         own = {folded(vault.name), folded(self._vault.absolute().name)}
         tails = ["/".join(parts[at:]) for at in range(1, len(parts)) if parts[at - 1] in own]

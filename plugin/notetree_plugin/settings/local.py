@@ -1,7 +1,7 @@
 """The settings that are shared with Knowtation, and where a vault's root is."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -53,10 +53,13 @@ def settings_path(root: Path = Path()) -> Path:
     return Path(named) if named else _DEFAULT if _is_there(_DEFAULT) else root / _DEFAULT
 
 
-def load_settings(root: Path = Path()) -> Settings:
-    """Load the file at `settings_path` for serving the vault in `root`, and refuse any mistake."""
-    file = _read_main(root)
-    listed, faults = _read_ignore(root, file)
+def load_settings(root: Path | None = None) -> Settings:
+    """Load the file at `settings_path`, and refuse any mistake in it or in the vault `root`.
+
+    Without a root, the other files of the working directory do not count, as it may be no vault.
+    """
+    file = _read_main(root or Path())
+    listed, faults = _read_ignore(root or Path(), file, _WRONG_PLACES if root else ())
     for fault in faults:
         raise fault.error
     file.mapping(keys=_KEYS)
@@ -76,13 +79,13 @@ def owner_scope(root: Path) -> FileFilter:
 def closing_rule(root: Path, folder: Path, *, with_defaults: bool) -> Callable[[str], bool]:
     """Return the function that says whether the settings of `folder` close a path within it.
 
-    It is for the owner's commands in `root`, which a mistake stops only where it hides the answer.
-    So the function raises only for a path that a refused setting may have been meant to close.
+    The owner's commands in `root` must work despite a mistake in the settings. So the function
+    raises only for a path that the mistake may concern.
     """
     file = _read_main(folder)
     listed, faults = _read_ignore(folder, file)
     is_closed = FileFilter((*listed.patterns, *(_defaults(file) if with_defaults else ()))).ignores
-    # Settings from elsewhere were not written for just any folder below the root.
+    # The entries are checked against the disk only in a folder that they were written for.
     if folder == root or is_vault_root(folder) or _is_there(folder / _DEFAULT):
         faults += listed.faults()
     doubts = [(listed.may_mean(fault), fault.error) for fault in faults]
@@ -131,13 +134,15 @@ def _read_main(root: Path) -> SettingsFile:
     return SettingsFile(path, read_yaml_file(path) if is_needed else {})
 
 
-def _read_ignore(root: Path, main: SettingsFile) -> tuple[Listed, list[Fault]]:
+def _read_ignore(
+    root: Path, main: SettingsFile, wrong_places: Iterable[str] = _WRONG_PLACES
+) -> tuple[Listed, list[Fault]]:
     """Return what `main` and the vault's own file list, and the faults of form in its settings."""
     files, real = [main], os.path.realpath(main.path)
     if _is_there(own := root / _DEFAULT) and os.path.realpath(own) != real:
         files.append(SettingsFile(own, read_yaml_file(own)))
     faults = [fault for file in files for fault in faults_in(file)]
-    for path in (root / name for name in _WRONG_PLACES):
+    for path in (root / name for name in wrong_places):
         # A file that cannot be read may be another program's.
         with suppress(SettingsError):
             if path.is_file() and os.path.realpath(path) != real:

@@ -70,6 +70,8 @@ def read_settings(root: AnyPath) -> SettingsFile:
     """Read the `.notetree.yaml` in `root`. A missing file has no values."""
     path = os.path.normpath(os.path.join(root, SETTINGS_FILE))
     file = SettingsFile(path, read_yaml_file(path) if os.path.isfile(path) else {})
+    if (place := file.find("ignore")[0])[0] in file.values:
+        raise file.refusal(place, "'ignore' closes nothing here; move it to config/local.yaml")
     file.mapping(keys=KEYS)
     return file
 
@@ -80,7 +82,7 @@ def did_you_mean(word: str, choices: Collection[str]) -> str:
     from difflib import get_close_matches
 
     nearest = get_close_matches(word.lower(), choices, n=1, cutoff=0.65)
-    return f"; did you mean '{nearest[0]}'?" if nearest else ""
+    return f"; did you mean '{nearest[0]}'?" if nearest and nearest[0] != word else ""
 
 
 def line_of(path: AnyPath, place: Place) -> int:

@@ -325,3 +325,13 @@ def _start_and_stop(app, _host, _port, announce):
             pass
 
     asyncio.run(run())
+
+
+def test_another_programs_file_in_the_working_directory_stops_no_token(notetree, here, data):
+    write(here, {"local.yaml": "exclude: [build]\n"})
+    assert notetree("token", "--sub", "ann").code == 0
+
+
+def test_the_owner_is_told_where_ignore_belongs(notetree, here):
+    write(here, {".notetree.yaml": "ignore: [Private]\n", "a.md": "# A\n"})
+    assert "move it to config/local.yaml" in notetree("check").err
