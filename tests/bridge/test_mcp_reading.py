@@ -188,3 +188,35 @@ def test_no_tool_shows_anything_of_a_closed_folder(repo, start):
     assert [one for one in replies if "marker" in str(one).lower() or "content" in one] == []
     assert not any("private" in str(one.get("candidates")) for one in replies)
     assert "Walnut" in str(replies)
+
+
+def test_a_mistaken_call_is_told_what_to_do(here, start):
+    write(here, {"data.csv": "a,b\n", "img/p.png": "x", "meta/q.png": "x", "A.md": "Text.\n"})
+
+    async def script(call, _names):
+        assert "whole path of an image" in (await call("get_attachment", path="data.csv"))["error"]
+        for name in ("[[p.png]]", "![[p.png|300]]", "p.png", "pics/p.png"):
+            assert (await call("get_attachment", path=name))["candidates"] == ["img/p.png"]
+        assert "candidates" not in await call("get_attachment", path="[[q.png]]")
+        delete = [{"op": "delete", "path": "img/p.png"}]
+        reply = await call("propose_changes", intent="Why", operations=delete)
+        assert "can move such a file" in reply["error"]
+        assert '"field": ["status:VALUE"]' in (await call("list_notes", status="open"))["error"]
+
+    talk(start()[1], script)
+
+
+def test_the_path_daily_reads_todays_note(here, start):
+    write(here, {".obsidian/daily-notes.json": '{"folder": "days"}', "A.md": "My daily walk.\n"})
+    api, connect = start()
+
+    async def script(call, _names):
+        missing = await call("get_note", path="daily")
+        assert ("days/" in missing["error"], "candidates" in missing) == (True, False)
+        append = [{"op": "append", "path": "daily", "text": "Rain."}]
+        made = await call("propose_changes", intent="Why", operations=append)
+        api.approve(made["proposal_id"]).raise_for_status()
+        read = await call("get_note", path="daily")
+        assert (read["path"], read["text"].endswith("Rain.\n")) == (made["path"], True)
+
+    talk(connect, script)

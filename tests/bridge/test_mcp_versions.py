@@ -28,6 +28,7 @@ def api(serve, mcp_server, here):
         return talk(connect, lambda call, _names: call(tool, **given))
 
     api.call = call
+    api.version = lambda path="Farm.md", **more: call("get_note", path=path, **more)["version"]
     api.change = lambda *operations, **more: call(
         "propose_changes", operations=operations, intent="Why", **more
     )
@@ -44,6 +45,9 @@ def test_no_set_replaces_a_body_without_its_version(api):
         [WRITE | {"base_state_id": " "}],
         [WRITE | {"path": "./Farm.md", "body": NOTE.replace("Four", "Five")}],
         [DELETE, WRITE],
+        [new | {"body": NOTE}, DELETE],
+        [DELETE, {"op": "append", "path": "Other.md", "text": NOTE}],
+        [move("Farm.md#Bees", "in/New.md"), move("in/", "out/"), new | {"path": "out/New.md"}],
         [DELETE, {"op": "write", "path": "Farm.md", "frontmatter": {"a": 1}}],
         [DELETE, {"op": "append", "path": "Farm.md", "text": "Mine."}],
         [new, DELETE, move("New.md", "Farm.md")],
@@ -79,7 +83,7 @@ def test_what_replaces_nothing_needs_no_version(api):
         [move("Farm.md", "Old.md"), WRITE],
         [move("Farm.md", "old/"), WRITE | {"path": "old/Index.md"}],
         [move("Farm.md#Bees", "Bees.md"), WRITE | {"path": "New.md"}],
-        [DELETE, {"op": "append", "path": "Other.md", "text": "More."}],
+        [DELETE, DELETE | {"path": "Other.md"}],
     ):
         assert api.change(*operations).get("status") == "proposed", operations
 
@@ -174,3 +178,152 @@ def test_a_refused_proposal_of_any_tool_can_be_sent_again_as_it_comes_back(api, 
     assert (here / "A.md").read_text().startswith("---\nids:\n  - 1\n")
     assert (here / "B.md").exists()
     assert (here / "C.md").exists()
+
+
+def test_a_copy_and_a_delete_do_not_undo_the_owners_edit(api, here):
+    version = api.version()
+    write(here, {"Farm.md": OWNERS})
+    made = api.change(WRITE | {"path": "New.md", "body": NOTE}, DELETE | {"version": version})
+    if api.approve(made["proposal_id"]).is_success:
+        assert "The owner's line." in (here / "New.md").read_text()
+    else:
+        assert (here / "Farm.md").read_text() == OWNERS
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("price: 1 # ask 900", "price: 1 # ask 1200"), ("ver: 1.1", "ver: 1.10")]
+)
+def test_an_edit_that_the_version_ignores_stays_after_another_read(api, here, old, new):
+    write(here, {"Farm.md": (copy := NOTE.replace("tags: [farm]", old))})
+    version = api.version()
+    write(here, {"Farm.md": copy.replace(old, new)})
+    assert api.version() == version
+    for body in (copy.replace("Four", "Five"), copy.replace(old, new).replace("Two", "Six")):
+        made = api.change(WRITE | {"body": body, "version": version})
+        api.approve(made["proposal_id"]).raise_for_status()
+        assert f"{new}\n" in (here / "Farm.md").read_text()
+    assert "Five eggs.\n\n## Bees\n\nSix hives." in (here / "Farm.md").read_text()
+
+
+def test_a_body_changes_no_yaml_whose_served_text_is_forgotten(api, here):
+    # To the server, a version that another account read is like one from before a restart.
+    rewrite = WRITE | {"version": api.get("/notes/Farm.md").json()["state_id"]}
+    write(here, {"Farm.md": (now := NOTE.replace("[farm]", "[farm] # keep"))})
+    assert api.change(rewrite | {"body": NOTE.replace("Four", "Five")})["code"] == "CONFLICT"
+    for safe in ({"frontmatter": {"done": True}}, {"body": now.replace("Four", "Five")}):
+        assert api.change(rewrite | safe, preview=True)["mergeable"]
+    api.version()
+    assert api.change(rewrite | {"body": now.replace("keep", "mine")})["status"] == "proposed"
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        WRITE | {"body": NOTE},
+        {"op": "append", "path": "Farm.md", "text": "More."},
+        {"op": "write", "path": "Farm.md", "frontmatter": {"done": True}},
+        move("Other.md#Other", "Farm.md"),
+    ],
+)
+def test_an_agent_is_told_once_that_a_note_which_it_read_has_moved(api, notetree, operation):
+    api.version()
+    notetree("mv", "Farm.md", "Ranch.md")
+    # Another account has not read it, and plain HTTP creates it as ever.
+    api.propose(operations=[operation], source="mcp")
+    plain = api.post(
+        "/proposals", json={"operations": [operation]}, headers=bearer("editor", "bot")
+    )
+    assert plain.status_code == 201
+    reply = api.change(operation)
+    assert (reply["code"], api.count()) == ("CONFLICT", 2)
+    assert reply["error"].startswith("Farm.md has moved to Ranch.md since you read it")
+    assert api.change(operation)["status"] == "proposed"
+
+
+def test_it_is_not_told_the_name_of_a_note_that_has_moved_to_a_closed_folder(api, notetree, here):
+    api.version()
+    notetree("mv", "Farm.md", "meta/Secret.md")
+    assert (here / "meta/Secret.md").exists()
+    reply = api.call("propose_note", path="Farm.md", body=NOTE, intent="Why", idempotency_key="k")
+    assert reply["error"].startswith("Farm.md has moved or gone since you read it")
+    assert ("Secret" in str(reply), api.count()) == (False, 0)
+
+
+def test_a_section_edit_follows_a_note_that_was_renamed_since_it_was_read(api, notetree, here):
+    read = api.call("get_note", path="Farm.md", heading="Hens")
+    notetree("mv", "Farm.md", "Ranch.md")
+    edit = {key: read[key] for key in ("path", "section_id", "version")}
+    edit |= {"text": "Five eggs.", "intent": "Why"}
+    assert api.call("propose_section_edit", **edit | {"version": "kn1_0"})["code"] == "CONFLICT"
+    api.approve(api.call("propose_section_edit", **edit)["proposal_id"]).raise_for_status()
+    assert "Five eggs." in (here / "Ranch.md").read_text()
+    assert not (here / "Farm.md").exists()
+    # Only the account that read the text gets it again.
+    state = read["version"].partition(".")[0]
+    assert api.get(f"/notes/Farm.md?state_id={state}").status_code == 404
+
+
+def test_a_part_never_earns_the_whole_version(api, here):
+    write(here, {"Farm.md": NOTE + "Many words.\n\n" * (PAGE // 5)})
+    first, section = api.version(), api.version(heading="Hens")
+    second = api.version(offset=PAGE, version=first)
+    for offset, version in (
+        (10**6, first),
+        (10**6, second),
+        (2 * PAGE, first),
+        (2 * PAGE, api.version(offset=PAGE, version=section)),
+    ):
+        assert api.version(offset=offset, version=version).endswith(".part")
+    assert api.version(offset=2 * PAGE, version=second) == first.partition(".")[0]
+
+
+def test_a_part_vouches_for_no_move_whose_text_is_then_replaced(api):
+    split, new = move("Farm.md#Bees", "New.md"), WRITE | {"path": "New.md"}
+    assert (
+        "only a part" in api.change(split | {"version": api.version(heading="Hens")}, new)["error"]
+    )
+    assert (
+        "on a new note"
+        in api.change(*(one | {"version": api.version()} for one in (split, new)))["error"]
+    )
+    assert api.change(split | {"version": api.version()}, new)["status"] == "proposed"
+
+
+def test_a_version_is_given_back_whole_only_where_the_set_needed_that(api):
+    part, whole = api.version(heading="Hens"), api.version()
+    small = {"op": "replace", "path": "Farm.md", "old": "Four", "new": "Five", "version": part}
+    for operations in (
+        [small],
+        [DELETE | {"version": part}],
+        [move("Farm.md", "Other.md", merge=True, version=part)],
+        [move("Farm.md#Bees", "New.md", version=whole), WRITE | {"path": "New.md"}],
+        [DELETE | {"version": whole}, WRITE | {"path": "New.md"}],
+    ):
+        made = api.change(*operations)["proposal_id"]
+        api.post(f"/proposals/{made}/discard")
+        assert api.call("get_proposals", proposal_id=made)["operations"] == operations
+
+
+@pytest.mark.parametrize(
+    ("moves", "path"),
+    [
+        ([move("in/Farm.md", "New.md")], "New.md"),
+        ([move("in/Farm.md", "a/"), move("a/Farm.md", "New.md")], "New.md"),
+        ([move("in/", "out/")], "out/Farm.md"),
+        ([move("in/", "old/")], "old/in/Farm.md"),
+    ],
+)
+def test_a_version_belongs_to_the_file_under_whichever_name(api, here, moves, path):
+    write(here, {"in/Farm.md": NOTE, "old/A.md": "A.\n"})
+    read = {"version": api.version("in/Farm.md")}
+    write(here, {"in/Farm.md": OWNERS})
+    rewrite = WRITE | {"path": path, "body": NOTE.replace("Four", "Five")}
+    assert (
+        f"{path} exists or is a note that the set renames" in api.change(*moves, rewrite)["error"]
+    )
+    small = {"op": "replace", "path": path, "old": "Four", "new": "Five"}
+    assert api.change(*moves, small | read, preview=True)["mergeable"]
+    if not moves[0]["from"].endswith("/"):
+        assert api.change(moves[0] | read, *moves[1:], rewrite, preview=True)["mergeable"]
+    api.approve(api.change(*moves, rewrite | read)["proposal_id"]).raise_for_status()
+    assert (here / path).read_text().endswith(OWNERS.replace("Four", "Five").split("---")[2])

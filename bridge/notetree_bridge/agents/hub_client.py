@@ -25,7 +25,15 @@ class UpstreamError(ToolError):
     def __init__(self, status: int | None, reason: str = "") -> None:
         said = f"{status}: {reason}" if status and reason else status or reason
         super().__init__(f"Upstream {said}", "UPSTREAM_ERROR")
-        self.status, self.is_not_found = status, status == 404
+        self.status = status
+
+    @property
+    def is_not_found(self) -> bool:
+        return self.status == 404
+
+    @property
+    def is_forbidden(self) -> bool:
+        return self.status == 403
 
 
 @dataclass(frozen=True, slots=True)

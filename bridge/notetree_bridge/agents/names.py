@@ -6,6 +6,7 @@ from notetree.markdown.links import file_key
 from notetree.markdown.parse import is_note_path
 from notetree_bridge.agents.hub_client import HubClient, Session
 from notetree_bridge.auth.rights import Feature
+from notetree_plugin.disk.vault import is_linked_file
 
 _MOST, _MOST_SEARCHED = 10, 100
 
@@ -15,15 +16,12 @@ async def candidates_for(client: HubClient, session: Session, given: str) -> lis
 
     `given` may be `Roof`, `[[Roof#Tiles|label]]` or `wrong folder/roof.md`.
     """
-    target = given if is_note_path(given) else re.split(r"[#|]", given.strip("![] "))[0]
+    target = given if is_note_path(given) else _link_target(given)
     if not (name := file_key(target)) or Feature.SEARCH not in session.features:
         return []
     paths = list[str]()
     if session.is_ours:
-        # A link cannot spell these signs, though a file's name can have them.
-        if not re.search(r"[][#|^]", name):
-            said = await client.get(session, "resolve-link", link=f"[[{name}]]")
-            paths += [said["path"] or "", *said.get("namesakes", ())]
+        paths += await _files_named(client, session, name)
         # An alias may hold a slash.
         label = name if is_note_path(target) else target
         for key in ("aliases", "title"):
@@ -40,3 +38,23 @@ async def candidates_for(client: HubClient, session: Session, given: str) -> lis
         paths = [one for one in paths if file_key(one) == name] or paths
     # The note that was asked for must not be among those that are cut.
     return sorted(dict.fromkeys(paths), key=lambda path: path != given)[:_MOST]
+
+
+async def attachments_named(client: HubClient, session: Session, given: str) -> list[str]:
+    """Return the attachments with this name. `given` may be `roof.png` or `![[roof.png|300]]`."""
+    name = file_key(_link_target(given))
+    paths = await _files_named(client, session, name) if is_linked_file(name) else []
+    return [*dict.fromkeys(filter(is_linked_file, paths))][:_MOST]
+
+
+def _link_target(link: str) -> str:
+    return re.split(r"[#|]", link.strip("![] "))[0]
+
+
+async def _files_named(client: HubClient, session: Session, name: str) -> list[str]:
+    """Return the files that a wikilink to `name` may lead to."""
+    # A link cannot spell these signs, though a file's name can have them.
+    if re.search(r"[][#|^]", name):
+        return []
+    said = await client.get(session, "resolve-link", link=f"[[{name}]]")
+    return [*filter(None, [said["path"], *said.get("namesakes", ())])]

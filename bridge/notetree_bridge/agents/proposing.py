@@ -15,14 +15,14 @@ from notetree_bridge.agents.hub_client import HubClient, Session, UpstreamError
 from notetree_bridge.agents.reading import PAGE, SectionIdArguments, checked
 from notetree_bridge.agents.tools import Arguments, NoteArguments, Reply, ToolError, bounded, only
 from notetree_bridge.auth.rights import Action, Feature
-from notetree_bridge.proposals.wire import Sources
+from notetree_bridge.proposals.wire import MCP_SOURCE, Sources
 
 _ID = r"^[A-Za-z0-9][A-Za-z0-9_:-]{0,127}$"
 # How often one request may have been proposed and closed before.
 _MOST_REPEATS = 20
 # In characters of JSON.
 _MOST_GIVEN_BACK = 200_000
-_CHANGED = "the note has changed, and its ids may have too; read the section again"
+_CHANGED = "the note has changed or moved, and its ids may have too; read the section again"
 _EXISTS = "that note exists; read it, and propose an edit with its version"
 _SHOWN = (
     *("proposal_id", "path", "status", "intent", "reason", "proposed_by", "decided_by"),
@@ -102,13 +102,11 @@ class Proposer:
 
     async def _as_it_was_read(self, path: str, version: str) -> NoteState:
         """Return a note in that version. Only our server knows any but the newest."""
-        note, state = await self._client.read_note(self._session, path), versions.state_of(version)
-        if note.id != state and self._session.is_ours:
-            try:
-                note = await self._client.read_note(self._session, path, state)
-            except UpstreamError as error:
-                if not error.is_not_found:
-                    raise
+        state = versions.state_of(version)
+        try:
+            note = await self._client.read_note(self._session, path, state)
+        except UpstreamError as error:
+            raise ToolError(_CHANGED, "CONFLICT") if error.is_not_found else error from None
         if note.id != state:
             raise ToolError(_CHANGED, "CONFLICT")
         return note
@@ -127,7 +125,7 @@ class Proposer:
         try:
             await self._client.read_note(self._session, path)
         except UpstreamError as error:
-            if error.status not in (403, 404):
+            if not (error.is_not_found or error.is_forbidden):
                 raise
             return False
         return True
@@ -186,7 +184,7 @@ class Proposer:
         if given.sources and Feature.ATTACHMENTS not in self._session.features:
             raise ToolError("this hub keeps no sources; name them in the intent", "USAGE_ERROR")
         sources = {"sources": given.sources} if given.sources else {}
-        return {"intent": given.intent, "source": "mcp"} | sources
+        return {"intent": given.intent, "source": MCP_SOURCE} | sources
 
     async def _preview(self, draft: Reply, stale: str) -> Reply:
         said = await self._client.post(self._session, "proposals/preview?text=false", draft)
@@ -197,8 +195,8 @@ class Proposer:
     async def _propose(self, change: Reply, given: Proposing, stale: str) -> Reply:
         """Store a proposal. If the server finds its base stale, raise with the message `stale`.
 
-        It is previewed first, so that a stale one is never stored. With a key it cannot be, since
-        the retry of one that has been approved would look stale.
+        Without an idempotency key, it is previewed first so that a stale one is not stored. With a
+        key, the preview is skipped, as the retry of an approved proposal would look stale.
         """
         draft, key, obstacle = change | self._about(given), given.idempotency_key, {}
         names_base = any("base_state_id" in one for one in change.get("operations", [change]))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Literal
 
 from anyio import to_thread
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from notetree.contracts.source import NoteState
 from notetree.editing.note import PREAMBLE, find_section
@@ -16,7 +16,7 @@ from notetree.records.edit import block
 from notetree.text.encoding import BOM
 from notetree.text.words import nfc
 from notetree_bridge.agents.hub_client import HubClient, Session
-from notetree_bridge.agents.names import candidates_for
+from notetree_bridge.agents.names import attachments_named, candidates_for
 from notetree_bridge.agents.tools import (
     IMAGES,
     Arguments,
@@ -30,9 +30,10 @@ from notetree_bridge.agents.tools import (
     bounded,
     only,
 )
-from notetree_bridge.agents.versions import state_of, version_of
+from notetree_bridge.agents.versions import covers, state_of, version_of
 from notetree_bridge.attachments import raster_type
 from notetree_bridge.auth.rights import Action
+from notetree_bridge.proposals.wire import DAILY
 from notetree_bridge.search.finder import DEFAULT_BUDGET, LEAST_BUDGET
 from notetree_bridge.search.queries import Facets
 from notetree_plugin.disk.file_filter import FileFilter
@@ -47,6 +48,17 @@ OUR_FILTERS = ("category", "topic", "term", "field")
 
 class FacetArguments(Facets, Arguments):
     cursor: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown(cls, given: Reply) -> Reply:
+        if unknown := [name for name in given if name not in cls.model_fields]:
+            raise ToolError(
+                f"{unknown[0]} is no argument of this tool. To filter by a frontmatter field, "
+                f'give "field": ["{unknown[0]}:VALUE"]',
+                "USAGE_ERROR",
+            )
+        return given
 
 
 class ListArguments(FacetArguments):
@@ -117,12 +129,18 @@ class Reading:
         state, page = said.pop("state_id"), _part(said.pop("text"), given.offset)
         if given.offset and given.version and state_of(given.version) != state:
             raise ToolError("the note has changed since that page; read it again", "CONFLICT")
-        has_start = not given.offset or bool(given.version)
-        is_whole = has_start and not (given.heading or page["truncated"])
-        return said | {"version": version_of(state, is_whole=is_whole)} | page
+        is_in_order = not given.heading and covers(given.version, given.offset)
+        version = version_of(
+            state,
+            is_whole=is_in_order and not page["truncated"],
+            read_to=page["next_offset"] if is_in_order else None,
+        )
+        return said | {"version": version} | page
 
     async def _text_or_candidates(self, given: TextArguments) -> Reply:
         """Return what `/text` gives. If there is no such note, the error offers others."""
+        if given.path == DAILY and self._session.is_ours:
+            return await self._text(DAILY, given)
         if is_note_path(path := checked(given.path, is_kind=any_name)):
             try:
                 return await self._text(path, given)
@@ -133,7 +151,7 @@ class Reading:
         else:
             failure = ToolError("that is no path of a note", "NOT_FOUND")
         found = list[str]()
-        # The first failure says more than one of the search would.
+        # If the search for candidates fails, report the original error.
         with suppress(ToolError):
             found = await candidates_for(self._client, self._session, path)
         # If the note itself is found, it is the heading or the revision that is missing.
@@ -200,9 +218,20 @@ class Reading:
             return {"attachments": rows} | only(said, "total", "next_cursor", "omitted")
         if not self._session.caller.may(Action.DOWNLOAD):
             raise ToolError("to read a file, the token needs attachments:read", "FORBIDDEN")
-        path = checked(given.path, is_kind=is_linked_file)
-        if not (found := (await self._get("attachments", path=path))["attachments"]):
-            raise ToolError("there is no such attachment; give no path to list them", "NOT_FOUND")
+        path = checked(given.path, is_kind=any_name)
+        said = await self._get("attachments", path=path) if is_linked_file(path) else {}
+        if not (found := said.get("attachments")):
+            others = [
+                one
+                for one in await attachments_named(self._client, self._session, path)
+                if one != path
+            ]
+            raise ToolError(
+                "there is no such attachment. Give the whole path of an image, audio, video, PDF, "
+                "EPUB, Office or ZIP file, or no path to list them",
+                "NOT_FOUND",
+                **{"candidates": others} if others else {},
+            )
         about, name = only(found[0], "path", "mime_type", "byte_size"), found[0]["attachment_id"]
         if about["byte_size"] > MOST_FILE_BYTES:
             limit = f"the file is larger than the limit of {MOST_FILE_BYTES:,} bytes"

@@ -25,8 +25,8 @@ _TEXTS = {
     "list_notes": "Start here. Lists notes, newest first, and the folders and facets to filter by.",
     "search_notes": 'Find sections by words, "a phrase" or a question, best first. '
     "Takes list_notes' filters.",
-    "get_note": "Read a note, as inbox/plan.md, or a section of it, with its version and citation. "
-    "A mere name gives candidates.",
+    "get_note": "Read a note, as inbox/plan.md or daily, or a section, with its version and "
+    "citation. A mere name gives candidates.",
     "get_links": "The backlinks of a file or heading, a note's link and image labels, or where "
     "a link, as [[Note#Heading]], leads from path.",
     "get_project_context": "The texts and versions of the newest notes that fit list_notes' "

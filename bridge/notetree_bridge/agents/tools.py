@@ -62,7 +62,10 @@ class ToolError(Exception):
     def __init__(self, message: str, code: str, **details: object) -> None:
         super().__init__(message)
         self.code, self.details = code, details
-        self.is_not_found = code == "NOT_FOUND"
+
+    @property
+    def is_not_found(self) -> bool:
+        return self.code == "NOT_FOUND"
 
 
 class FileReply(NamedTuple):

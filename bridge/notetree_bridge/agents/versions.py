@@ -1,12 +1,15 @@
 """The `version` that an agent gets with a note's text, and must give in order to replace it.
 
 It is the note's state id. If only a section or a page was read, it ends in `.part`: a body that
-was written from so little would delete the rest.
+was written from so little would delete the rest. If the pages were read in order, it also says up
+to which offset, as in `kn1_5d1c0b7e9a3f2c48.40000.part`.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from posixpath import basename
-from typing import Annotated, Any, get_args
+from typing import Annotated, get_args
 
 from pydantic import BeforeValidator, WithJsonSchema
 
@@ -16,19 +19,29 @@ from notetree.paths import vault_path
 from notetree.text.words import nfc
 from notetree_bridge.agents.tools import Reply, ToolError
 from notetree_bridge.proposals.moving import split_heading
-from notetree_bridge.proposals.wire import DAILY, Operation, Operations, sent
+from notetree_bridge.proposals.wire import Operation, Operations, sent
 
 ABSENT = state_id(None)
 _PART, _BASE = ".part", "base_state_id"
 _MOST_NAMED = 3
 
 
-def version_of(state: str, *, is_whole: bool) -> str:
-    return state if is_whole else state + _PART
+def version_of(state: str, *, is_whole: bool, read_to: int | None = None) -> str:
+    return state if is_whole else f"{state}.{read_to}{_PART}" if read_to else state + _PART
 
 
 def state_of(version: str) -> str:
-    return version.strip().removesuffix(_PART)
+    return re.sub(r"(\.[0-9]+)?\.part\Z", "", version.strip())
+
+
+def covers(version: str, offset: int) -> bool:
+    """Say whether a version shows that all of the note before `offset` has been read."""
+    found = re.search(r"\.([0-9]{1,12})\.part\Z", version.strip())
+    return _is_whole(version) or offset <= (int(found[1]) if found else 0)
+
+
+def _is_whole(version: str) -> bool:
+    return "" != version.strip() == state_of(version)
 
 
 def _with_servers_names(operations: object) -> object:
@@ -64,85 +77,100 @@ VersionedOperations = Annotated[Operations, BeforeValidator(_with_servers_names)
 def guarded(operations: list[Operation]) -> list[Reply]:
     """Return the operations to send. Refuse those that would replace text which was not read.
 
-    A body without a version names the state of an absent note, so that the server finds it stale
-    if the note exists.
+    A whole version also counts for the later operations on its note, under whichever name. A body
+    without one names the state of an absent note, so that the server finds it stale if the note
+    exists.
     """
     given: list[Reply] = sent(operations)
-    # The paths into which a move has put text whose version was not given.
-    unread = set[str]()
+    needs, wholes = _needing_whole(given), dict[str, str]()
     for number, one in enumerate(given, 1):
-        version = (one.get(_BASE) or "").strip()
-        is_whole, path = bool(version) and not version.endswith(_PART), _goal(one)
-        if one["op"] == "move":
-            source, heading = split_heading(one["from"])
-            is_vouched = is_whole if one.get("merge") else bool(version) or heading is None
-            if not is_vouched or _clean(source) in unread:
-                unread.add(path)
-        elif one["op"] == "delete" and not is_whole:
-            if any(other["op"] != "delete" and _may_fill(other, path) for other in given):
-                raise _refusal(number, one, "another operation fills this path, so it is replaced")
-        elif one.get("body") is not None:
-            if version and not is_whole:
-                raise _refusal(number, one, "that version came with only a part of the note")
-            if path in unread:
+        version, (source, goal) = (one.get(_BASE) or "").strip(), _ends(one)
+        if _is_whole(version):
+            wholes[source] = version
+        if number in needs:
+            if not wholes.get(source) and (version or one["op"] != "write"):
+                part = ", and that version came with only a part of the note" * bool(version)
                 raise ToolError(
-                    f"operation {number} (write): this body replaces text that a move put there; "
-                    "give the move the version of what you read, or use replace",
+                    f"operation {number} ({one['op']}): {needs[number]}{part}. Read all of its "
+                    "note with get_note, and give this operation that version",
                     "CONFLICT",
                 )
-            version = version or ABSENT
+            version = wholes.get(source) or ABSENT
+        if _is_rename(one):
+            wholes[goal] = wholes.pop(source, "")
         if version:
             one[_BASE] = state_of(version)
     return given
 
 
+def _needing_whole(operations: Sequence[Reply]) -> dict[int, str]:
+    """Return the number of each operation whose note must have been read whole, with the reason."""
+    needs, only_deletes = {}, all(one["op"] == "delete" for one in operations)
+    # The numbers of the moves that have brought text into a note. The key is the note's file name,
+    # which stays the same when its folder moves.
+    brought = defaultdict[str, set[int]](set)
+    for number, one in enumerate(operations, 1):
+        source, goal = _ends(one)
+        into = brought[basename(goal)]
+        if one["op"] == "move" and source != goal:
+            into |= brought[basename(source)] | (set() if _is_rename(one) else {number})
+        elif one.get("body") is not None:
+            needs[number] = "a body replaces all of a note, unlike replace"
+        elif one["op"] == "delete" and not only_deletes:
+            needs[number] = "the other operations may put an older copy in this note's place"
+        if number in needs:
+            needs |= dict.fromkeys(into, f"operation {number} may replace the text that this moves")
+    return needs
+
+
 def why_stale(operations: Sequence[Reply]) -> str:
     """Return what to tell an agent if the server calls these guarded operations stale."""
-    new = [*dict.fromkeys(one["path"] for one in operations if one.get(_BASE) == ABSENT)]
+    writes = (one for one in operations if one["op"] == "write")
+    new = [*dict.fromkeys(one["path"] for one in writes if one.get(_BASE) == ABSENT)]
     causes = []
     if new:
         names = ", ".join(new[:_MOST_NAMED] + ["…"] * (len(new) > _MOST_NAMED))
         names = f"one of {names}" if len(new) > 1 else names
-        causes.append(f"{names} exists, and its body was given without a version")
+        moved = " or is a note that the set renames" * any(map(_is_rename, operations))
+        causes.append(f"{names} exists{moved}, and its body was given without a version")
     if any(one.get(_BASE) not in (None, "", ABSENT) for one in operations):
-        causes.append("a version is not one that the server knows of its note")
-    return f"{'; or '.join(causes)}. Read the note with get_note, and work from that version"
+        causes.append("a version is not one that the server knows of its note, or is on a new note")
+    return (
+        f"{'; or '.join(causes)}. Read each note that exists with get_note, under the name that it "
+        "has now, and work from that version"
+    )
 
 
 def given_back(record: Reply) -> list[Reply]:
-    """Return a proposal's operations as `propose_changes` takes them. A plain one is a write."""
+    """Return a proposal's operations in the form that `propose_changes` takes.
+
+    A proposal without operations is returned as one `write`. The record does not say how much of a
+    note was read, so a version is whole only where `guarded` would not have accepted less.
+    """
     operations: list[Reply] = record.get("operations") or []
     plain = {key: record[key] for key in ("body", "frontmatter") if record.get(key)}
     if plain and not (operations or record.get("files")):
         operations = [{"op": "write", "path": record.get("path"), _BASE: record.get(_BASE)} | plain]
-    return [
-        {key: value for key, value in one.items() if key != _BASE}
-        | ({} if one.get(_BASE) in (None, "", ABSENT) else {"version": one[_BASE]})
-        for one in operations
-    ]
+    needs, given = _needing_whole(operations), [*map(dict, operations)]
+    for number, one in enumerate(given, 1):
+        if (state := one.pop(_BASE, None)) and state != ABSENT:
+            one["version"] = version_of(state, is_whole=number in needs)
+    return given
 
 
-def _refusal(number: int, operation: Reply, cause: str) -> ToolError:
-    return ToolError(
-        f"operation {number} ({operation['op']}): {cause}; read all of it with get_note and give "
-        "that version, or use replace",
-        "CONFLICT",
-    )
+def _is_rename(operation: Reply) -> bool:
+    """Say whether an operation moves a whole file or folder to a new path."""
+    is_move = operation["op"] == "move" and not operation.get("merge")
+    return is_move and split_heading(operation["from"])[1] is None
 
 
-def _goal(operation: dict[str, Any]) -> str:
-    """Return the path of the file that an operation changes, or to which it moves something."""
+def _ends(operation: Reply) -> tuple[str, str]:
+    """Return the paths that a move goes from and to. Any other operation has its path as both."""
     if operation["op"] != "move":
-        return _clean(operation["path"])
+        return (path := _clean(operation["path"] or "")), path
     source, to = split_heading(operation["from"])[0], operation["to"]
     to = source if to.startswith("#") else split_heading(to)[0]
-    return _clean(to + basename(source) if to.endswith("/") else to)
-
-
-def _may_fill(operation: Reply, path: str) -> bool:
-    """Say whether an operation may put text at `path`. Only the server knows today's note."""
-    goal = _goal(operation)
-    return goal == DAILY or f"{path}/".startswith(f"{goal}/")
+    return _clean(source), _clean(to + basename(source) if to.endswith("/") else to)
 
 
 def _clean(path: str) -> str:

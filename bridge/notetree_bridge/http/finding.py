@@ -14,10 +14,13 @@ from notetree.markdown.address import Addresses
 from notetree.markdown.parse import parse_note
 from notetree.paths import vault_path
 from notetree.text.words import nfc
+from notetree_bridge.clock import local_now
 from notetree_bridge.errors import Text, bad_request, not_found
 from notetree_bridge.http.base import Json
 from notetree_bridge.http.callers import Reader, Visit
 from notetree_bridge.http.limits import documented
+from notetree_bridge.proposals.daily import daily_note
+from notetree_bridge.proposals.wire import DAILY
 from notetree_bridge.search import links
 from notetree_bridge.search.finder import (
     ContextQuery,
@@ -100,6 +103,7 @@ def label_text(
 @router.get("/text")
 def read_text(visit: Reader, path: Text, heading: Heading = "", at: Revision = "") -> Response:
     """A whole file, or a section with its subsections, as it is written."""
+    path = daily_note(visit.vault, local_now()).path if path == DAILY else path
     if at:
         with _states(visit) as states:
             then = visit.history.as_it_stood(states, path, at)

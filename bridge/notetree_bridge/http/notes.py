@@ -39,8 +39,15 @@ def read_note(
     if_none_match: Annotated[str, Header()] = "",
 ) -> Response:
     """Read a note. The `ETag` is its state id."""
-    text, name, account = visit.vault.read_note(path), nfc(vault_path(path)), visit.caller.sub
-    if not wanted or names_state(wanted, text):
+    try:
+        text = visit.vault.read_note(path)
+    except NotFoundError:
+        # An earlier state may be known of a note that has since been renamed.
+        if not wanted:
+            raise
+        text = None
+    name, account = nfc(vault_path(path)), visit.caller.sub
+    if text is not None and (not wanted or names_state(wanted, text)):
         state = note_state(text)
         visit.earlier.remember(account, name, state.id, text)
     elif earlier := visit.earlier.find(account, name, wanted, text):

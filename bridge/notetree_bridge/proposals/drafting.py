@@ -22,6 +22,7 @@ from notetree_bridge.proposals.earlier import EarlierStates, NamedBases
 from notetree_bridge.proposals.operations import ChangeSet
 from notetree_bridge.proposals.wire import (
     DAILY,
+    MCP_SOURCE,
     AppendOperation,
     AttachOperation,
     DeleteOperation,
@@ -59,7 +60,8 @@ def drafted(
     index.read_recent()
     root = index.vault.root
     now, proposal_id = now_ms(), str(uuid.uuid4())
-    bases, may_read = NamedBases(earlier, author.sub), author.may(Action.READ)
+    may_read = author.may(Action.READ)
+    bases = NamedBases(earlier, author.sub, is_strict=may_read and draft.source == MCP_SOURCE)
     appender = Appender(index, local_time or local_now(), may_read)
     changes = ChangeSet(index, bases, appender)
     if operations := appender.resolved(draft.operations or []):
@@ -79,6 +81,7 @@ def drafted(
     require_free(*paths_to_judge(index, edits))
     require_no_code_written(edits)
     require_no_links_taken(index, edits, may_read)
+    bases.require_none_gone(edits, index)
     earliest = bases.earliest(edits, index.renames)
     labels = dict.fromkeys(label.strip()[:_MAX_LABEL] for label in draft.labels or ())
     ref = normalize_external_ref(draft.external_ref)

@@ -5,17 +5,20 @@ The proposal is merged from that text. Taken from the note as it is, it would un
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
 from notetree.contracts.source import names_state
-from notetree.errors import InputError, RepositoryError
+from notetree.errors import InputError, NotetreeError, RepositoryError
 from notetree.markdown.parse import is_note_path
-from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.records.frontmatter import split_frontmatter
+from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree_bridge.clock import now_ms
+from notetree_bridge.errors import ApiError
 from notetree_bridge.search.history import VaultHistory
+from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.records import Base, FileEdit
 from notetree_plugin.journal.renames import JournaledRenames
 
@@ -41,16 +44,34 @@ class EarlierStates:
     def __init__(self, history: VaultHistory) -> None:
         self._history, self._lock = history, threading.Lock()
         self._served, self._size = OrderedDict[tuple[str, str, str], EarlierText](), 0
+        # When each account last read each path.
+        self._read_ms = OrderedDict[tuple[str, str], int]()
 
     def remember(self, account: str, path: str, state_id: str, text: str) -> None:
-        """Record that an account is being served the text which a note holds now."""
+        """Record that an account is being served the text which a note holds now.
+
+        An id ignores YAML comments and spellings, so several texts can share one. The first is
+        kept: a copy of it, if merged from a later one, would undo the edit between them.
+        """
+        key, served = (account, path, state_id), EarlierText(text, now_ms())
         with self._lock:
-            if known := self._served.pop((account, path, state_id), None):
-                self._size -= len(known.text)
-            self._served[account, path, state_id] = EarlierText(text, now_ms())
-            self._size += len(text)
+            if (known := self._served.pop(key, None)) is None:
+                self._size += len(text)
+            self._served[key] = known if known and known.text != text else served
             while self._size > _KEPT_CHARACTERS or len(self._served) > _KEPT_TEXTS:
                 self._size -= len(self._served.popitem(last=False)[1].text)
+            self._read_ms[account, path] = served.at_ms
+            self._read_ms.move_to_end((account, path))
+            if len(self._read_ms) > _KEPT_TEXTS:
+                self._read_ms.popitem(last=False)
+
+    def has_served(self, account: str, path: str, state_id: str) -> bool:
+        return (account, path, state_id) in self._served
+
+    def forget_read(self, account: str, path: str) -> int | None:
+        """Return when an account last read a path, if it did, and forget that. The text is kept."""
+        with self._lock:
+            return self._read_ms.pop((account, path), None)
 
     def find(self, account: str, path: str, state_id: str, now: str | None) -> EarlierText | None:
         """Return the text with this id, or None if that is unknown or is the note's text `now`.
@@ -83,10 +104,14 @@ class EarlierStates:
 
 
 class NamedBases:
-    """The states that the operations of one proposal name, and the texts found for them."""
+    """The states that the operations of one proposal name, and the texts found for them.
 
-    def __init__(self, earlier: EarlierStates, account: str) -> None:
-        self._earlier, self._account = earlier, account
+    If `is_strict`, the author is known to read notes through this server, so what it was served
+    tells what it knows.
+    """
+
+    def __init__(self, earlier: EarlierStates, account: str, *, is_strict: bool) -> None:
+        self._earlier, self._account, self._is_strict = earlier, account, is_strict
         self._named: dict[str, str] = {}
         self._found: dict[str, EarlierText] = {}
         self._fits: list[bool] = []
@@ -108,6 +133,37 @@ class NamedBases:
         """Record whether a state that an operation names is the `base` which its note got."""
         self._fits.append(names_state(state_id, None if base is None else decode_note(base)))
 
+    def check_frontmatter(self, path: str | None, old: str, new: str) -> None:
+        """Make the proposal stale if a body changes frontmatter whose served text is forgotten.
+
+        An id ignores YAML comments and spellings, so the change may only undo a later edit of them.
+        """
+        if self._is_strict and path in self._named:
+            was, now = (split_frontmatter(one.removeprefix(BOM))[0].source for one in (old, new))
+            is_served = self._earlier.has_served(self._account, path, self._named[path])
+            self._fits.append(is_served or was == now)
+
+    def require_none_gone(self, edits: Sequence[FileEdit], index: VaultIndex) -> None:
+        """Refuse to create a note at a path where the author has read one that is now gone.
+
+        It is refused only once, so that a new note of that name can still be made.
+        """
+        if not self._is_strict:
+            return
+        created = {edit.name for edit in edits if edit.old_path is None}
+        causes = [
+            f"{path} has {_fate(index, path, at_ms)} since you read it"
+            for path in sorted(created - {edit.old_path for edit in edits})
+            if (at_ms := self._earlier.forget_read(self._account, path))
+        ]
+        if causes:
+            raise ApiError(
+                409,
+                "CONFLICT",
+                f"{'; '.join(causes)}. Change the note where it is now. Only if you want a new "
+                "note under the old name, send this again",
+            )
+
     @property
     def standing(self) -> Base:
         return Base.ASSUMED if not self._fits else Base.NAMED if all(self._fits) else Base.STALE
@@ -115,8 +171,8 @@ class NamedBases:
     def earliest(self, edits: Iterable[FileEdit], renames: JournaledRenames) -> EarlierText | None:
         """Return the oldest text that was found. The merge follows what has moved since its time.
 
-        Return None if a note that was opened later has a name which another note gave up in
-        between, as its edit would then follow that other note.
+        Return None if another note of the set has a path that was renamed away since then. The
+        merge would follow that rename to the wrong note.
         """
         if not self._found:
             return None
@@ -124,3 +180,13 @@ class NamedBases:
         between = renames.since(self._found[oldest].at_ms / 1000)
         others = {edit.old_path for edit in edits if edit.old_path} - {oldest}
         return None if any(between.last_name(p) != p for p in others) else self._found[oldest]
+
+
+def _fate(index: VaultIndex, path: str, at_ms: int) -> str:
+    """Return what became of a note that is gone, as "moved to B.md". No closed path is named."""
+    name = index.renames.since(at_ms / 1000).last_name(path)
+    try:
+        index.vault.read_note(name)
+    except NotetreeError:
+        return "moved or gone"
+    return f"moved to {name}"

@@ -1,6 +1,8 @@
 """Apply the operations of a change set in memory, to get each file's base and proposed text."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from posixpath import basename
 from unicodedata import normalize
 
 from notetree.editing.proposed import with_provenance_of, written
@@ -8,7 +10,7 @@ from notetree.errors import InputError, NotetreeError
 from notetree.limits import check_note_size
 from notetree.markdown.embedded import runs_code
 from notetree.markdown.parse import is_note_path, parse_note
-from notetree.paths import invalid_path, vault_path
+from notetree.paths import invalid_path, moved_path, vault_path
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.javascript import json_of
 from notetree.records.rules import member_name, set_members
@@ -41,7 +43,7 @@ from notetree_bridge.proposals.wire import (
 )
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.records import FileEdit
-from notetree_plugin.disk.vault import note_not_found
+from notetree_plugin.disk.vault import is_linked_file, note_not_found
 
 
 class ChangeSet:
@@ -49,7 +51,7 @@ class ChangeSet:
 
     def __init__(self, index: VaultIndex, bases: NamedBases, appender: Appender) -> None:
         self._vault, self._bases, self._files = index.vault, bases, DraftFiles(index.vault, bases)
-        self.mover, self._appender = Mover(index, self._files), appender
+        self._index, self.mover, self._appender = index, Mover(index, self._files), appender
 
     def apply_alone(self, write: WriteOperation) -> tuple[FileEdit]:
         """Return the edit of a write that is all of its proposal.
@@ -60,7 +62,7 @@ class ChangeSet:
         # It may be a symlink with another suffix.
         if runs_code(real.name):
             raise invalid_path(RUNS_CODE)
-        self._announce_base(write)
+        self._announce_bases([write])
         data = self._bases.as_read(path, data)
         self._take_base(file := DraftFile(None if data is None else path, path, data, data), write)
         text = written(decode_note(file.data or b""), write.body, write.frontmatter or {})
@@ -70,9 +72,7 @@ class ChangeSet:
 
     def apply_all(self, operations: list[Operation], *, keeps_idle: bool) -> tuple[FileEdit, ...]:
         """Return the edits of the files that the operations name, and then the repairs."""
-        for operation in operations:
-            if not isinstance(operation, AttachOperation):
-                self._announce_base(operation)
+        self._announce_bases(operations)
         for number, operation in enumerate(operations, 1):
             try:
                 self._apply(operation, number)
@@ -102,8 +102,14 @@ class ChangeSet:
             self.mover.finish()
             attach(self._files, operation)
             return
-        if not is_note_path(vault_path(operation.path)):
-            raise invalid_path("name a whole note with its extension")
+        if is_linked_file(path := vault_path(operation.path)):
+            raise invalid_path(
+                "it is no note. A set can move such a file, but not change or delete it"
+            )
+        if not is_note_path(path):
+            raise invalid_path(
+                "this operation is only for notes; name a whole one, with its extension"
+            )
         self.mover.finish()
         self._take_base(file := self._files.open(operation.path), operation)
         if isinstance(operation, WriteOperation):
@@ -117,16 +123,31 @@ class ChangeSet:
         else:
             file.data = None
 
-    def _announce_base(self, operation: NoteOperation) -> None:
-        """Tell the bases of an operation's state, since an earlier operation may open its note."""
-        if state := (operation.base_state_id or "").strip():
+    def _announce_bases(self, operations: Sequence[Operation]) -> None:
+        """Tell the bases of each operation's state, since an earlier operation may open its note.
+
+        A state belongs to the file, so it is announced under the path from before the set.
+        """
+        renames: list[tuple[str, str]] = []
+        for one in operations:
+            if isinstance(one, AttachOperation):
+                continue
+            given = split_heading(one.source)[0] if isinstance(one, MoveOperation) else one.path
             # A faulty path is reported when its operation is applied.
             with suppress(InputError):
-                if isinstance(operation, MoveOperation):
-                    given = split_heading(operation.source)[0]
-                else:
-                    given = operation.path
-                self._bases.expect(nfc(vault_path(given)), state)
+                path = nfc(vault_path(given))
+                if state := (one.base_state_id or "").strip():
+                    self._bases.expect(_first_name(path, renames), state)
+                if isinstance(one, MoveOperation) and given == one.source and not one.merge:
+                    renames.append((path, self._new_name(path, one)))
+
+    def _new_name(self, path: str, move: MoveOperation) -> str:
+        """Return the path that a move gives to the file or folder at `path`."""
+        if move.source.endswith("/"):
+            is_into = bool(self._index.below(nfc(vault_path(move.to))))
+        else:
+            is_into = move.to.endswith("/")
+        return nfc(vault_path(f"{move.to.rstrip('/')}/{basename(path)}" if is_into else move.to))
 
     def _take_base(self, file: DraftFile, operation: NoteOperation) -> None:
         if state := (operation.base_state_id or "").strip():
@@ -139,7 +160,10 @@ class ChangeSet:
         # A mistyped path must not become a note that has nothing but a tag.
         if file.data is None and operation.body is None and not operation.frontmatter:
             raise note_not_found(file.path)
-        text = written(decode_note(file.data or b""), operation.body, operation.frontmatter or {})
+        old = decode_note(file.data or b"")
+        text = written(old, operation.body, operation.frontmatter or {})
+        if operation.body is not None:
+            self._bases.check_frontmatter(file.old_path, old, written(old, operation.body, {}))
         added, removed = operation.add or {}, operation.remove or {}
         for key in {**added, **removed}:
             text = _with_members(text, key, added.get(key, []), removed.get(key, []))
@@ -149,6 +173,13 @@ class ChangeSet:
         data = encoded(text, encoding_of(file.data or b""))
         check_note_size(len(data))
         file.data, file.is_stamped = data, True
+
+
+def _first_name(path: str, renames: Sequence[tuple[str, str]]) -> str:
+    """Return the path that a file had before these renames of files and folders."""
+    for old, new in reversed(renames):
+        path = moved_path(path, new, old)
+    return path
 
 
 def _replaced(text: str, old: str, new: str) -> str:

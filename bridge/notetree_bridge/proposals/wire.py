@@ -18,6 +18,8 @@ _MOST_KEYS, _MAX_KEY = 32, 64
 _MOST_SOURCES, _MAX_SOURCE = 32, 2000
 # The path of an `append` that means today's note.
 DAILY = "daily"
+# The `source` of a proposal from our own tools. Its author has read notes only through this server.
+MCP_SOURCE = "mcp"
 
 
 def _plain_json(value: dict[str, Any]) -> dict[str, Any]:
