@@ -229,7 +229,7 @@ class Reading:
             raise ToolError(
                 "there is no such attachment. Give the whole path of an image, audio, video, PDF, "
                 "EPUB, Office or ZIP file, or no path to list them",
-                "NOT_FOUND",
+                "NOT_FOUND" if is_linked_file(path) else "INVALID_INPUT",
                 **{"candidates": others} if others else {},
             )
         about, name = only(found[0], "path", "mime_type", "byte_size"), found[0]["attachment_id"]
