@@ -119,7 +119,7 @@ def test_an_attachment_moves_with_its_bytes_and_embeds(api, here):
         (put("Farm.md"), "give a body"),
         (put("Farm.md", bdy="x"), "bdy"),
         (put("New.md/a.md", body="x"), "'New.md' is in the way"),
-        (delete("a.png"), "a whole note"),
+        (delete("a.png"), "can move such a file"),
         (move("templates", "old/"), "a slash at its end"),
         (put("farm.md", body="x"), "'Farm.md' is in the way"),
         (put("new.md", body="x"), "'New.md' is in the way"),
