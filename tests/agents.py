@@ -27,7 +27,7 @@ def over_stdio(*arguments, **env):
 def over_http(origin, headers):
     async def connect(stack):
         client = await stack.enter_async_context(
-            httpx2.AsyncClient(headers=headers, trust_env=False, verify=False)
+            httpx2.AsyncClient(headers=headers, trust_env=False, verify=False, timeout=60)
         )
         return streamable_http_client(f"{origin}/mcp", http_client=client)
 

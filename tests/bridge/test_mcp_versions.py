@@ -84,6 +84,7 @@ def test_what_replaces_nothing_needs_no_version(api):
         [move("Farm.md", "old/"), WRITE | {"path": "old/Index.md"}],
         [move("Farm.md#Bees", "Bees.md"), WRITE | {"path": "New.md"}],
         [DELETE, DELETE | {"path": "Other.md"}],
+        [DELETE, move("Other.md", "Another.md")],
     ):
         assert api.change(*operations).get("status") == "proposed", operations
 

@@ -17,6 +17,7 @@ from notetree.contracts.source import state_id
 from notetree.errors import InvalidPathError
 from notetree.paths import vault_path
 from notetree.text.words import nfc
+from notetree.vault.names import with_folders
 from notetree_bridge.agents.tools import Reply, ToolError
 from notetree_bridge.proposals.moving import split_heading
 from notetree_bridge.proposals.wire import Operation, Operations, sent
@@ -105,7 +106,8 @@ def guarded(operations: list[Operation]) -> list[Reply]:
 
 def _needing_whole(operations: Sequence[Reply]) -> dict[int, str]:
     """Return the number of each operation whose note must have been read whole, with the reason."""
-    needs, only_deletes = {}, all(one["op"] == "delete" for one in operations)
+    needs, filled = {}, {_ends(one)[1] for one in operations if one["op"] != "delete"}
+    writes_text = any(one.get("body") is not None or one["op"] == "append" for one in operations)
     # The numbers of the moves that have brought text into a note. The key is the note's file name,
     # which stays the same when its folder moves.
     brought = defaultdict[str, set[int]](set)
@@ -116,7 +118,7 @@ def _needing_whole(operations: Sequence[Reply]) -> dict[int, str]:
             into |= brought[basename(source)] | (set() if _is_rename(one) else {number})
         elif one.get("body") is not None:
             needs[number] = "a body replaces all of a note, unlike replace"
-        elif one["op"] == "delete" and not only_deletes:
+        elif one["op"] == "delete" and (writes_text or filled & with_folders([source])):
             needs[number] = "the other operations may put an older copy in this note's place"
         if number in needs:
             needs |= dict.fromkeys(into, f"operation {number} may replace the text that this moves")
