@@ -180,7 +180,10 @@ def _record(vault: Vault, path: str) -> Record | None:
 
 
 def links_to(index: VaultIndex, path: str) -> Iterator[tuple[str, str | None]]:
-    """For each link that a file at `path` gets, yield its note and where it leads now."""
+    """Yield each link that would lead to `path` if a file were there.
+
+    A link is given as its note and its present target.
+    """
     near = Neighbourhood(index)
     names = near.keys(path, None).names
     files = near.named(names) | (linking := near.linking(names))

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from farm import by_hand, diff_of, move, notes_in
+from farm import by_hand, diff_of, move, notes_in, replace, settled
 from notetree_bridge.proposals import drafting
 from servers import bearer
 from support import write
@@ -72,6 +72,114 @@ def test_an_append_follows_a_renamed_heading_and_note(serve, here, notetree):
     api.approve(two).raise_for_status()
     wanted = LOG.replace("## Log", "## Diary").replace("fed\n", "fed\n- one\n- two\n")
     assert notes_in(here) == {"Ranch.md": wanted, "Bees.md": "Hives.\n"}
+
+
+FILING = {
+    "a move": lambda n: [move(f"{n}.md", f"x/{n}2.md"), append("- Filed one note")],
+    "a link to what moved": lambda n: [move(f"{n}.md", f"{n}2.md"), append(f"- Filed [[{n}2]]")],
+    "a link to what moves": lambda n: [append(f"- Filed [[{n}]]"), move(f"{n}.md", f"{n}2.md")],
+    "a link to the other": lambda n: [append("- Saw [[b]]"), move(f"{n}.md", f"{n}2.md")],
+    "a tag": lambda n: [append("- Tagged"), write_op(add={"tags": [n]})],
+    "a field": lambda n: [append("- Set"), write_op(frontmatter={n: 1}), append("- Set")],
+}
+
+
+def write_op(**more):
+    return {"op": "write", "path": "Farm.md", **more}
+
+
+@pytest.mark.parametrize("start", ["# Log\n\n- Started\n", "- Met [[a]] and [[b]]\n", None])
+@pytest.mark.parametrize("job", FILING)
+def test_two_sets_that_do_more_than_append_come_to_what_they_do_in_turn(serve, here, job, start):
+    write(here, {"a.md": "A\n", "b.md": "B\n", **({"Farm.md": start} if start else {})})
+    api, sets = serve(), [FILING[job](name) for name in "ab"]
+    for one in [api.propose(operations=operations) for operations in sets]:
+        api.approve(one).raise_for_status()
+    lines = [f"{one['text']}\n" for some in sets for one in some if one["op"] == "append"]
+    wanted, notes = "".join([start or "", *lines]), notes_in(here)
+    if "a.md" not in notes:
+        wanted = wanted.replace("[[a]]", "[[a2]]").replace("[[b]]", "[[b2]]")
+    head = {"a tag": "tags:\n  - a\n  - b\n", "a field": "a: 1\nb: 1\n"}.get(job)
+    assert notes["Farm.md"] == (f"---\n{head}---\n{wanted}" if head else wanted)
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_an_append_to_a_note_that_the_set_moves_is_redone(serve, here, is_first):
+    write(here, {"Farm.md": "- a\n"})
+    moved = move("Farm.md", "x/Log.md")
+    operations = [append("- b"), moved] if is_first else [moved, append("- b", "x/Log.md")]
+    proposal = (api := serve()).propose(operations=operations)
+    write(here, {"Farm.md": "- a\n- b\n"})
+    api.approve(proposal).raise_for_status()
+    assert notes_in(here) == {"x/Log.md": "- a\n- b\n- b\n"}
+
+
+def test_an_append_to_a_note_that_was_renamed_since_is_redone(serve, here, notetree):
+    write(here, {"Farm.md": "- a\n"})
+    api = serve()
+    ids = [api.propose(operations=[append("- b")]) for _ in range(2)]
+    notetree("mv", "Farm.md", "Log.md")
+    for one in ids:
+        api.approve(one).raise_for_status()
+    assert notes_in(here) == {"Log.md": "- a\n- b\n- b\n"}
+
+
+def test_an_append_is_redone_while_another_note_of_the_set_conflicts(serve, here):
+    write(here, {"Farm.md": "- a\n", "a.md": "A\n", "c.md": "Two hens.\n"})
+    operations = [move("a.md", "b.md"), replace("Two", "Six", "c.md"), append("- b")]
+    proposal = (api := serve()).propose(operations=operations)
+    write(here, {"Farm.md": "- a\n- b\n", "c.md": "Ten hens.\n"})
+    settled(api, proposal, take="proposed").raise_for_status()
+    assert notes_in(here) == {"Farm.md": "- a\n- b\n- b\n", "b.md": "A\n", "c.md": "Six hens.\n"}
+
+
+@pytest.mark.parametrize("to", ["Farm.md#Diary", "Diary.md"])
+def test_an_append_that_cannot_be_redone_is_not_taken_for_an_equal_line(serve, here, notetree, to):
+    write(here, {"Farm.md": LOG, "Bees.md": "Hives.\n"})
+    api = serve()
+    one, two = (api.propose(operations=[append("- Swept", heading="Log")]) for _ in range(2))
+    api.approve(one).raise_for_status()
+    notetree("mv", "Farm.md#Log", to)
+    reply = api.approve(two)
+    assert (reply.status_code, "propose again" in reply.text) == (409, True)
+
+
+def test_text_that_moves_into_a_new_note_is_not_taken_for_its_template(serve, here):
+    write(here, {"Farm.md": LOG, "Bees.md": "Hives.\n"})
+    operations = [move("Farm.md#Plans", "New.md"), append("x", "New.md")]
+    proposal = (api := serve()).propose(operations=operations)
+    write(here, {"New.md": "Mine.\n"})
+    assert api.approve(proposal).status_code == 409
+
+
+def test_an_append_that_makes_a_namesake_is_warned_of(serve, here):
+    write(here, {"Projects/Roof.md": "x\n", "templates/Shed.md": "x\n"})
+    made = post(serve(), append("y", "Roof.md"), append("y", "Shed.md")).json()
+    [warning] = made["warnings"]
+    assert (warning["code"], "Projects/Roof.md" in warning["message"]) == ("doubled-name", True)
+
+
+@pytest.mark.parametrize(
+    ("template", "is_warned"),
+    [("", 0), ("Day", 0), ("Empty", 0), ("templates/Day", 1), ("Missing", 1), ("Code", 1)],
+)
+def test_a_daily_note_without_its_template_is_warned_of(
+    serve, here, monkeypatch, template, is_warned
+):
+    monkeypatch.setattr(drafting, "now_ms", lambda: int(NOW.timestamp() * 1000))
+    monkeypatch.setattr(drafting, "local_now", NOW.astimezone)
+    files = {"Day.md": "# Day\n", "Empty.md": "", "templates/Day.md": "x", "Code.md": "<% a %>"}
+    settings(here, {DAILY: {"template": template}, **files})
+    warnings = diff_of(api := serve(), api.propose(operations=[append("x", "daily")]))["warnings"]
+    assert [one["code"] for one in warnings] == ["no-template"] * is_warned
+
+
+def test_a_note_with_code_is_refused_whatever_its_headings(serve, here):
+    write(here, {"p.mdx": "# P\n\n## Day\n"})
+    api, bot = serve(), bearer("editor", "bot", ["proposals:write"])
+    replies = [post(api, append("x", "p.mdx", heading=one), **bot) for one in ("Day", "Day[2]")]
+    assert [one.status_code for one in replies] == [400, 400]
+    assert replies[0].json()["error"] == replies[1].json()["error"]
 
 
 def test_an_append_to_an_earlier_version_keeps_later_edits(serve, here):

@@ -8,6 +8,7 @@ from notetree.markdown.dialects import OBSIDIAN
 from notetree.markdown.parse import parse_note
 
 TABLE = "| a | b |\n|---|---|\n| 1 | 2 |\n"
+SUM = "<!-- TBLFM: @>$2=sum(@I..@-1) -->\n"
 # A note, a heading, the text, and the result.
 CASES = [
     ("", "", "New.", "New.\n"),
@@ -28,6 +29,29 @@ CASES = [
     (TABLE, "", "| 3 | 4 |", f"{TABLE}| 3 | 4 |\n"),
     (TABLE, "", "New.", f"{TABLE}\nNew.\n"),
     (TABLE, "", TABLE, f"{TABLE}\n{TABLE}"),
+    (f"{TABLE}\n^id\n", "", "| 3 | 4 |", f"{TABLE}| 3 | 4 |\n\n^id\n"),
+    (f"{TABLE}^id\n", "", "| 3 | 4 |", f"{TABLE}| 3 | 4 |\n^id\n"),
+    (f"{TABLE}\n^id\n", "", "New.", f"{TABLE}\n^id\n\nNew.\n"),
+    (f"{TABLE}{SUM}\n^id", "", "| 3 | 4 |", f"{TABLE}| 3 | 4 |\n{SUM}\n^id"),
+    (f"# A\n{TABLE}{SUM}# B\n", "A", "| 3 | 4 |", f"# A\n{TABLE}| 3 | 4 |\n{SUM}# B\n"),
+    ("a | b\n--|--\n1 | 2\n", "", "3 | [[x|y]]", "a | b\n--|--\n1 | 2\n3 | [[x|y]]\n"),
+    ("a | b\n--|--\n1 | 2\n", "", "See [[x|y]]", "a | b\n--|--\n1 | 2\n\nSee [[x|y]]\n"),
+    ("- a\n\n^id\n", "", "- b", "- a\n- b\n\n^id\n"),
+    ("- a\n\n^id\n", "", "1. b", "- a\n\n^id\n\n1. b\n"),
+    ("- a\n^id\n", "", "- b", "- a\n^id\n- b\n"),
+    # Headings that are nearly alike.
+    *(
+        (f"## {had}\n", given, "x", f"## {had}\n\n## {given}\n\nx\n")
+        for pair in [("C", "C++"), ("C", "C#"), ("C#", "C++"), ("NET", ".NET"), ("$5", "5%")]
+        for had, given in (pair, pair[::-1])
+    ),
+    ("## C#\n", "C##Tips", "x", "## C#\n\n### Tips\n\nx\n"),
+    ("## C++: tips\n", "c++ tips", "x", "## C++: tips\n\nx\n"),
+    ("## Ideas #new\n", "Ideas new", "x", "## Ideas #new\n\nx\n"),
+    ("## 📝 Log\n", "log", "x", "## 📝 Log\n\nx\n"),
+    ("# A ⭐\n## ✍️Log\n", "A#Log", "x", "# A ⭐\n## ✍️Log\n\nx\n"),
+    ("## Log\n\n## 📝 Log\n", "Log", "x", "## Log\n\nx\n\n## 📝 Log\n"),
+    ("## ❌ Jobs\n", "✅ Jobs", "x", "## ❌ Jobs\n\n## ✅ Jobs\n\nx\n"),
     # Sections.
     ("# A\n- a\n# B\n", "a", "- b", "# A\n- a\n- b\n# B\n"),
     ("# A\n- a\n# B\n", "## A", "New.", "# A\n- a\n\nNew.\n\n# B\n"),
@@ -73,6 +97,8 @@ def test_text_lands_where_a_person_would_put_it(note, heading, text, result):
     ("note", "heading", "text", "cause"),
     [
         ("# A\n\n## X\n\n# B\n\n## X\n", "X", "x", "fits 2 sections"),
+        ("# ❌ Jobs\n\n# ✅ Jobs\n", "Jobs", "x", "fits 2 sections"),
+        (f"{TABLE}\n^id\n", "", "| 3 | 4 |\n\nNew.", "rows by themselves"),
         ("# A\n", "A[2]", "x", "no section of that number"),
         ("```\ncode\n", "", "x", "the note leaves"),
         ("%% hidden\n", "", "x", "the note leaves"),

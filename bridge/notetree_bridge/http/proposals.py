@@ -86,7 +86,7 @@ async def preview(
             shown |= {"notes": [], "warnings": [], "state_id": None, "choices": None}
             shown["conflicts"] = found.merged.places()
             del shown["summary"]
-            if draft.appends:
+            if draft.appends_to():
                 # Whether an append can be made depends on the note's text.
                 shown |= {"mergeable": None, "obstacle": None}
         return Json(shown)

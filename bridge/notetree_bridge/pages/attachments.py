@@ -8,14 +8,14 @@ from notetree.text.lines import counted
 from notetree_bridge.attachments import MAX_BYTES, RASTER, TYPES, raster_type, suffix_of
 from notetree_bridge.store.records import FileEdit
 
-# Of all the images on one page.
+# The most bytes of images that one page embeds.
 _MOST_IMAGE_BYTES = 2 * MAX_BYTES
 
 
 class ShownAttachment(NamedTuple):
     media_type: str
     size: str
-    # Whether it is named as a plain image, and its bytes are none.
+    # True if the suffix says image but the bytes do not.
     is_false_image: bool
     # A `data:` address, if it is a new plain image that the page has room for.
     image: str | None

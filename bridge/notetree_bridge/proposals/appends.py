@@ -1,38 +1,52 @@
 """Make the appends of a change set: when it is proposed, and anew if the note has changed since.
 
-A merge would take two equal lines of a log for one, and two that start alike for a conflict.
+Appends are redone and not merged, because a merge keeps only one of two equal lines and reports
+similar lines as a conflict.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import NamedTuple
 
+from notetree.diff.model import DiffWarning, WarningCode
 from notetree.editing.appending import appended, locate
 from notetree.errors import InputError, LimitError
 from notetree.markdown.dialects import Dialect
+from notetree.markdown.embedded import runs_code
+from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
-from notetree.paths import vault_path
+from notetree.paths import invalid_path, vault_path
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.words import nfc
+from notetree.vault.mistakes import bare_words
 from notetree_bridge.errors import forbidden
-from notetree_bridge.proposals.content import Obstacle
+from notetree_bridge.proposals.attaching import namesakes
+from notetree_bridge.proposals.code_notes import RUNS_CODE
+from notetree_bridge.proposals.content import Merged, Obstacle, sides_of
 from notetree_bridge.proposals.daily import DailyNote, daily_note
 from notetree_bridge.proposals.draft_files import DraftFile, refusal
 from notetree_bridge.proposals.wire import (
     DAILY,
     AppendOperation,
+    MoveOperation,
     Operation,
     operations_of,
-    recorded,
 )
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Contents
 from notetree_bridge.store.records import FileEdit, Proposal
 
-# Each one reads the whole note again.
+# The most appends to one note in a set. Each append parses the whole note.
 _MOST_APPENDS = 20
+_NO_TEMPLATE = (
+    "this daily note starts without its template, "
+    "which is closed, missing or encrypted, or needs Obsidian to fill it"
+)
+# An operation as the record has it.
+_Sent = Mapping[str, object]
 
 
 class Appender:
@@ -54,24 +68,28 @@ class Appender:
                 except InputError as error:
                     raise refusal(error, number + 1, one.op) from None
                 found[number] = one.model_copy(update={"path": self._daily.path})
-        for some in _by_note(recorded(found)).values():
-            if (count := sum(one["op"] == "append" for one in some)) > _MOST_APPENDS:
+        named = [one for one in found if not isinstance(one, MoveOperation)]
+        totals = Counter(_clean(one.path) for one in named)
+        for path, count in Counter(_clean(one.path) for one in named if one.op == "append").items():
+            if count > _MOST_APPENDS:
                 raise LimitError(
                     f"a set may append to a note {_MOST_APPENDS} times; put more lines in one text"
                 )
-            if 0 < count < len(some) and not self._may_read:
+            if path and count < totals[path] and not self._may_read:
                 raise forbidden("to append to a note and also change it otherwise needs notes:read")
         return found
 
     def text_after(self, append: AppendOperation, file: DraftFile) -> str:
         """Return the text of a note once `append` is made.
 
-        A refusal tells of the note's text. So for a caller who may not read, the note is left as
-        it was, and the reviewer is told when `appended_anew` fails likewise.
+        An error would reveal the note's text. So for a caller who may not read, a failed append
+        leaves the note unchanged, and the reviewer sees the error later.
         """
+        if runs_code(file.path):
+            raise invalid_path(RUNS_CODE)
         text, dialect = decode_note(file.data or b""), self._index.dialect
         if file.data is None and self._daily and self._daily.path == file.path:
-            text = self._daily.template
+            text = self._daily.template or ""
         if self._may_read:
             return _with_appends(text, file.path, [append], dialect)
         # What is wrong with the text itself can be said.
@@ -84,48 +102,210 @@ class Appender:
         return decode_note(file.base or b"")
 
 
-def appended_anew(
+def merged_with_appends(
     proposal: Proposal,
     edits: Sequence[FileEdit],
     current: Contents,
     followed: Mapping[str, str],
     dialect: Dialect,
-) -> tuple[list[FileEdit], list[Obstacle]]:
-    """Return the edits, with each that only appends made on its note as that is now.
+    merge: Callable[[list[FileEdit], Contents], Merged],
+) -> Merged:
+    """Merge the edits with the `current` files, and make each append on its note as that is now.
 
-    Where a heading or a note has moved, the edit is left to the merge, which follows such moves.
-    The obstacles are for appends that could not be made when they were proposed, and still cannot.
+    Where its heading has moved, an append is left to `merge`, which follows such moves.
     """
-    operations, found, obstacles = operations_of(proposal), [*edits], []
-    if any(one["op"] == "move" for one in operations):
-        return found, []
-    by_note, old_names = _by_note(operations), {new: old for old, new in followed.items()}
+    operations = operations_of(proposal)
+    by_note, redone, unmade = _by_note(operations, followed), dict[int, _Redone](), []
+    owners = Counter(path for edit in edits for path in {edit.old_path, edit.path})
+    loose = {path for path, some in by_note.items() if _appends(some)}
     for number, edit in enumerate(edits):
-        named, now = by_note.get(old_names.get(edit.name, edit.name), []), current.get(edit.name)
-        if edit.hindrance or {one["op"] for one in named} != {"append"}:
+        paths = [path for path in dict.fromkeys((edit.old_path, edit.path)) if path in loose]
+        if edit.hindrance or not (paths and edit.path) or any(owners[one] > 1 for one in paths):
             continue
-        appends = [*map(AppendOperation.model_validate, named)]
-        is_unmade = (edit.proposed or b"") == (edit.base or b"")
+        own, now = [one for path in paths for one in by_note[path]], current[_source(edit)]
+        is_unmade = (edit.proposed or b"") == (edit.base or b"") and len(_appends(own)) == len(own)
         # A note that is gone or emptied is in the way, as for any other edit.
         is_gone = bool(edit.base) and not now
-        is_in_place = not (is_gone or edit.name in old_names)
         try:
             if is_unmade and is_gone:
                 raise InputError("the note was deleted or renamed since the proposal")
-            if is_unmade or (now != edit.base and is_in_place and _fit(appends, edit.base, now)):
-                text = _with_appends(decode_note(now or b""), edit.name, appends, dialect)
-                data = encoded(text, encoding_of(now or b""))
-                old_path = None if now is None else edit.name
-                found[number] = replace(edit, old_path=old_path, base=now, proposed=data)
+            if is_unmade:
+                redone[number] = _Redone(edit.proposed, _made(now, edit.name, own, dialect))
+            elif now != edit.base and not is_gone and _fit(_appends(own), edit.base, now):
+                base = _appended_base(edit, own, operations, dialect)
+                if base is not None:
+                    redone[number] = _Redone(base, _made(now, edit.name, own, dialect))
         except InputError as error:
             if is_unmade:
-                obstacles.append(Obstacle(f"the text cannot be appended: {error}", edit.name))
-    return found, obstacles
+                unmade.append(Obstacle(f"the text cannot be appended: {error}", edit.name))
+    if unmade:
+        return Merged(edits, unmade, current)
+    found = _with_redone(edits, current, redone, merge)
+    merged = merge(found, current)
+    for edit, new in zip(edits, found, strict=True):
+        if new.base != edit.base or not (edit.moves or current[_source(edit)] != edit.base):
+            loose -= {edit.old_path, edit.path}
+    left = {path: by_note[path] for path in sorted(loose)}
+    if swallowed := [*_swallowed(left, edits, {**current, **merged.current}, merged.homes)]:
+        return Merged(found, swallowed, current)
+    return merged
+
+
+class _Redone(NamedTuple):
+    """A note with the appends made on it: as the proposal found it, and as it is now."""
+
+    base: bytes | None
+    now: bytes
+
+
+def _appended_base(
+    edit: FileEdit, own: Sequence[_Sent], operations: Sequence[_Sent], dialect: Dialect
+) -> bytes | None:
+    """Return the proposed note as it would be with its appends alone, or None if that is unknown.
+
+    `own` are the operations that name the note.
+    """
+    proposed, others = _parsed(edit.proposed), [one for one in own if one["op"] != "append"]
+    if edit.base is not None:
+        base = _made(edit.base, edit.name, own, dialect)
+        was, made, wanted = (
+            {section.heading_path for section in note.walk()}
+            for note in (_parsed(edit.base), _parsed(base), proposed)
+        )
+        # A heading that the note lacked may be an old one, which an earlier operation renamed.
+        return base if made == was or made <= wanted else None
+    # A new note has only its template and the appends, unless other text was put into it.
+    goals = (str(operations[int(move) - 1]["to"]).partition("#")[0] for move in edit.moves)
+    if any(edit.name.startswith(_clean(goal)) for goal in goals):
+        return None
+    if any(one["op"] != "write" or one.get("body") is not None for one in others):
+        return None
+    return proposed.text.removeprefix(proposed.frontmatter.text * bool(others)).encode()
+
+
+def _with_redone(
+    edits: Sequence[FileEdit],
+    current: Contents,
+    redone: Mapping[int, _Redone],
+    merge: Callable[[list[FileEdit], Contents], Merged],
+) -> list[FileEdit]:
+    """Return the edits, with each redone one leading from its note as that is now.
+
+    What else the set does to the note is merged in. All three sides of that merge have the appended
+    text, so it cannot be taken for a line that came since:
+
+    base: - a, - NEW      now: - a, - b, - NEW      proposed: tag, - a, - NEW
+
+    If that merge is not clean, the edits that need it are returned as they were.
+    """
+
+    def rebased(edit: FileEdit, data: bytes | None) -> FileEdit:
+        now = current[_source(edit)]
+        return replace(
+            edit, old_path=None if now is None else _source(edit), base=now, proposed=data
+        )
+
+    # A move must also repair the links that the note has gained since.
+    found, has_moves = [*edits], any(edit.moves for edit in edits)
+    staged, present = {n: edit for n, edit in enumerate(edits) if not edit.hindrance}, {}
+    for number, (base, now) in redone.items():
+        if base == (edit := edits[number]).proposed and not has_moves:
+            found[number] = rebased(edit, now)
+        else:
+            staged[number] = replace(edit, old_path=_source(edit), base=base)
+            present[_source(edit)] = now
+    if not present:
+        return found
+    # The other notes are taken to be unchanged, so that their conflicts do not count yet.
+    merged = merge([*staged.values()], {**sides_of(staged.values())[0], **present})
+    if merged.obstacles or merged.homes:
+        return found
+    results = {(edit.old_path, edit.path): edit.proposed for edit in merged.edits}
+    for number, edit in staged.items():
+        data = results.get((edit.old_path, edit.path), edit.proposed)
+        if edit.old_path in present:
+            found[number] = rebased(edit, data)
+        elif number not in redone:
+            found[number] = replace(edit, proposed=data)
+    return found
+
+
+def _swallowed(
+    by_note: Mapping[str, Sequence[_Sent]],
+    edits: Sequence[FileEdit],
+    current: Contents,
+    homes: Sequence[str],
+) -> Iterator[Obstacle]:
+    """Yield an obstacle for each note whose appends the merge may take for lines that came since.
+
+    Those lines may be in the note, in another that the set moves text from, or in the `homes`.
+    """
+    for path, own in by_note.items():
+        near = [e for e in edits if path in (e.old_path, e.path) or (e.moves and not e.is_repair)]
+        bases = _lines(edit.base for edit in near)
+        came = _lines(current.get(one) for one in {*map(_source, near), *homes}) - bases
+        if came & _lines(one.text.encode() for one in _appends(own)):
+            why = "the note has gained a line that this appends, and has changed otherwise too"
+            yield Obstacle(f"{why}; propose again", path)
+
+
+def _lines(texts: Iterable[bytes | None]) -> Counter[str]:
+    """Count the lines of some notes by their words, whatever their layout and link targets."""
+    lines = (line for data in texts for line in _as_text(data).splitlines() if line.strip())
+    return Counter(bare_words(line) or line.strip() for line in lines)
+
+
+def _as_text(data: bytes | None) -> str:
+    """Return a note's text, or "" for a file that is no text."""
+    with suppress(InputError):
+        return decode_note(data or b"")
+    return ""
+
+
+def _source(edit: FileEdit) -> str:
+    """Return the path at which an edit's note is now, if it exists."""
+    return edit.old_path or edit.name
+
+
+def _parsed(data: bytes | None) -> Note:
+    return parse_note(decode_note(data or b""))
+
+
+def _appends(operations: Iterable[_Sent]) -> list[AppendOperation]:
+    return [AppendOperation.model_validate(one) for one in operations if one["op"] == "append"]
+
+
+def _made(data: bytes | None, path: str, operations: Iterable[_Sent], dialect: Dialect) -> bytes:
+    """Return a note's bytes with the appends among `operations` made."""
+    text = _with_appends(decode_note(data or b""), path, _appends(operations), dialect)
+    return encoded(text, encoding_of(data or b""))
+
+
+def new_note_warnings(
+    index: VaultIndex, proposal: Proposal, edits: Sequence[FileEdit]
+) -> Iterator[DiffWarning]:
+    """Warn of each note that an append makes, if it has another's name or lacks its template."""
+    by_note, today = _by_note(operations_of(proposal), {}), None
+    made = [
+        edit.name
+        for edit in edits
+        if edit.base is None and edit.name in by_note and _appends(by_note[edit.name][:1])
+    ]
+    leaving = {edit.old_path for edit in edits if edit.path != edit.old_path}
+    with suppress(InputError):
+        at = datetime.fromtimestamp(proposal.created_ms / 1000, UTC).astimezone()
+        today = daily_note(index.vault, at) if made else None
+    for path in made:
+        if today and today.path == path and today.template is None:
+            yield DiffWarning(WarningCode.NO_TEMPLATE, path, _NO_TEMPLATE)
+        if others := sorted(namesakes(index, path) - leaving):
+            message = f"the append makes a new note, and {others[0]} has that name already"
+            yield DiffWarning(WarningCode.DOUBLED_NAME, path, message)
 
 
 def _fit(appends: Iterable[AppendOperation], base: bytes | None, now: bytes | None) -> bool:
     """Say whether each heading that the appends found in `base` names the same section `now`."""
-    old, new = (parse_note(decode_note(data or b"")) for data in (base, now))
+    old, new = _parsed(base), _parsed(now)
     for heading in {one.heading for one in appends}:
         (was, was_missing), (section, missing) = locate(old, heading), locate(new, heading)
         # `Day[2]` names another section once a day is put above it.
@@ -143,12 +323,17 @@ def _with_appends(
     return text
 
 
-def _by_note(
-    operations: Iterable[Mapping[str, object]],
-) -> dict[str, list[Mapping[str, object]]]:
-    """Group the operations that have a `path` by that path."""
+def _by_note(operations: Iterable[_Sent], followed: Mapping[str, str]) -> dict[str, list[_Sent]]:
+    """Group the operations that have a `path` by the path that their note has now."""
     found = defaultdict(list)
     for one in operations:
-        with suppress(InputError):
-            found[nfc(vault_path(str(one.get("path", ""))))].append(one)
-    return found
+        if path := _clean(str(one.get("path", ""))):
+            found[followed.get(path, path)].append(one)
+    return dict(found)
+
+
+def _clean(given: str) -> str:
+    """Return a path as the edits spell it, or "" if it is invalid."""
+    with suppress(InputError):
+        return nfc(vault_path(given))
+    return ""

@@ -47,12 +47,17 @@ def require_no_links_taken(index: VaultIndex, edits: Sequence[FileEdit], may_rea
     for path in (
         edit.name for edit in edits if edit.base is None and suffix_of(edit.name) in TYPES
     ):
-        others = index.named(name_keys(path, index.dialect)).keys() - leaving
-        others = {one for one in others if caseless(basename(one)) == caseless(basename(path))}
+        others = namesakes(index, path) - leaving
         if others and (not may_read or any(now in others for _, now in links_to(index, path))):
             raise ConflictError(
                 f"links to another file of that name could lead to {path}; choose another name"
             )
+
+
+def namesakes(index: VaultIndex, path: str) -> set[str]:
+    """Return the open files, in any folder, that have the name of the file `path`."""
+    named = index.named(name_keys(path, index.dialect))
+    return {one for one in named if caseless(basename(one)) == caseless(basename(path))}
 
 
 def _decoded(text: str) -> bytes:

@@ -28,7 +28,7 @@ _MONTHS = (
     *("August", "September", "October", "November", "December"),
 )
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-# German, among others, spells these months as English does.
+# These months prove nothing about the language, since German and others spell them as English does.
 _SHARED_MONTHS = (4, 8, 9, 11)
 _ORDINALS = {1: "st", 2: "nd", 3: "rd", 21: "st", 22: "nd", 23: "rd", 31: "st"}
 
@@ -70,8 +70,8 @@ _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*(?::([^{}]*))?\}\}")
 
 class DailyNote(NamedTuple):
     path: str
-    # The text that it starts with, if it is not there yet.
-    template: str
+    # The text that it starts with, if it is not there yet. None if its template cannot be used.
+    template: str | None
 
 
 def daily_note(vault: Vault, now: datetime) -> DailyNote:
@@ -116,8 +116,8 @@ def _is_named_in_english(
     )
 
 
-def _template(vault: Vault, settings: PeriodSettings, now: datetime, path: str) -> str:
-    """Return the filled template, or "" if it is closed, encrypted or needs Obsidian to fill it."""
+def _template(vault: Vault, settings: PeriodSettings, now: datetime, path: str) -> str | None:
+    """Return the filled template, or None if it is closed, missing, encrypted or needs Obsidian."""
     values = {"title": path.rpartition("/")[2].removesuffix(".md")}
     forms = {"date": _DEFAULT_FORMAT, "time": "HH:mm"}
 
@@ -128,8 +128,8 @@ def _template(vault: Vault, settings: PeriodSettings, now: datetime, path: str) 
 
     for file in template_files(settings.template):
         with suppress(InputError, ConflictError):
-            if data := open_for_change_set(vault, name := nfc(vault_path(file))):
+            if (data := open_for_change_set(vault, name := nfc(vault_path(file)))) is not None:
                 require_like_filters(vault.root, [(name, path)], copied=[name])
                 text = _VARIABLE.sub(filled, decode_note(data).removeprefix(BOM))
-                return "" if "{{" in text or "<%" in text else with_provenance_of("", text)
-    return ""
+                return None if "{{" in text or "<%" in text else with_provenance_of("", text)
+    return None if settings.template else ""

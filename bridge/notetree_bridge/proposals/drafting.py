@@ -193,7 +193,7 @@ def create(
     """With an idempotency key, the same request again gives the first one's proposal."""
     local_time = local_now()
     # On another day, the same request means another note.
-    if key and any(one.path == DAILY for one in draft.appends):
+    if key and draft.appends_to(DAILY):
         key = f"{key}\n{local_time.date()}"
     key = key and stored_key(vault_id, author, key)
     proposal = store.by_key(key) or store.add(

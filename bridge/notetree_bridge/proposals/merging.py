@@ -19,7 +19,7 @@ from notetree.threeway import MergeResult, Reason, Sides
 from notetree.vault.files import FileOutcome, VaultFile
 from notetree.vault.merge import merge_vault
 from notetree_bridge.errors import ApiError
-from notetree_bridge.proposals.appends import appended_anew
+from notetree_bridge.proposals.appends import merged_with_appends
 from notetree_bridge.proposals.blocked import (
     Answers,
     answered_edit,
@@ -65,12 +65,11 @@ def merge_proposal(index: VaultIndex, proposal: Proposal) -> Merged:
     if unusable or (not proposal.reverts and (unusable := name_clash(index, found))):
         return Merged(found, [unusable], followed=followed)
     current = {path: current[path] for path in sides_of(found)[0]}
-    found, unmade = appended_anew(proposal, found, current, followed, index.dialect)
-    if unmade:
-        return Merged(found, unmade, current, followed)
     if mistaken := [*dict.fromkeys(mistaken_sections(proposal, found, current))]:
         return Merged(found, mistaken, current, followed)
-    return replace(_following_text(since, found, current), followed=followed)
+    merge = partial(_following_text, since)
+    merged = merged_with_appends(proposal, found, current, followed, index.dialect, merge)
+    return replace(merged, followed=followed)
 
 
 def _read_into(

@@ -15,6 +15,7 @@ from notetree.text.words import nfc
 from notetree.tree.node import place
 from notetree.vault.diff import diff_vault
 from notetree_bridge.errors import ApiError
+from notetree_bridge.proposals.appends import new_note_warnings
 from notetree_bridge.proposals.audience import require_not_withheld
 from notetree_bridge.proposals.choices import Choices
 from notetree_bridge.proposals.closed_notes import closed_links_warning
@@ -73,6 +74,8 @@ class Review:
     def rest_diff(self) -> VaultDiff:
         """Return the diff of all that does not conflict, with warnings. It must be approvable."""
         diff = warned_diff(self.index, edits := self.conflicts.rest.edits)
+        made = new_note_warnings(self.index, self.proposal, edits)
+        diff = replace(diff, warnings=(*diff.warnings, *made))
         closed = closed_links_warning(self.index, edits) if self.is_for_approver else None
         return replace(diff, warnings=(closed, *diff.warnings)) if closed else diff
 

@@ -1,17 +1,20 @@
 """Work out what a reviewer's verdict on a proposal would write, and what to warn them of."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from notetree.diff.model import DiffWarning, VaultDiff, WarningCode
+from notetree.markdown.links import FileIndex
 from notetree.render.diff_json import diff_report
 from notetree.vault.diff import diff_vault
 from notetree.vault.link_index import LinkContext
 from notetree.vault.mistakes import likely_mistakes
 from notetree_bridge.proposals.choices import key_of
+from notetree_bridge.proposals.closed_notes import ClosedNotes
 from notetree_bridge.proposals.code_notes import require_no_code_written
-from notetree_bridge.proposals.content import NOTE_CHANGED, refusal, sides_of
+from notetree_bridge.proposals.content import NOTE_CHANGED, refusal, sides_of, text_of
 from notetree_bridge.proposals.merging import merge_edits, merge_proposal
 from notetree_bridge.proposals.resolutions import Conflicts
 from notetree_bridge.proposals.selection import Selection, select
@@ -21,6 +24,10 @@ from notetree_bridge.search.neighbourhood import Neighbourhood
 from notetree_bridge.store.records import FileEdit, Proposal
 
 _UNREPAIRED = "it cannot be read, so any links in it are not repaired"
+_ASTRAY = (
+    "a link in {} leads into a closed folder, and would find another file after the move; "
+    "make the move with `notetree mv`, or give that link its whole path first"
+)
 
 
 class Outcome(NamedTuple):
@@ -60,7 +67,37 @@ def outcome_of(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> Outco
     written = [edit for edit in edits if not edit.is_idle]
     # The note, or the text that was edited, may have moved since the proposal was made.
     require_no_code_written(written)
+    _require_same_closed_targets(index, written)
     return Outcome(written, selection, conflicts.recorded(given), followed)
+
+
+def _require_same_closed_targets(index: VaultIndex, edits: Sequence[FileEdit]) -> None:
+    """Refuse edits that move a link to a closed file, so that it would find another file or none.
+
+    An editor looks for `Private/k.md` beside the note, in the root, and then anywhere. A repair
+    would show the proposer where that file is, so only the approver is told.
+    """
+    moved = [edit for edit in edits if edit.moves and not edit.is_repair]
+    if not (moved and (closed := ClosedNotes(index.vault).paths)):
+        return
+    near = Neighbourhood(index)
+    states = near.states(*sides_of(edits))
+    old, new = (FileIndex({*state.versions, *closed}, index.dialect) for state in states)
+    origins = defaultdict[str, list[FileEdit]](list)
+    for edit in moved:
+        for link in near.links(edit.old_path or "", edit.base):
+            if old.resolve(link, edit.old_path or "") in closed:
+                origins[link.destination].append(edit)
+    for edit in moved:
+        links = near.links(edit.name, edit.proposed)
+        gained = Counter(one.destination for one in links)
+        gained -= Counter(one.destination for one in near.links(edit.old_path or "", edit.base))
+        for link in links:
+            for origin in origins[link.destination]:
+                is_brought = link.destination in gained and origin.moves.keys() & edit.moves.keys()
+                was = old.resolve(link, origin.old_path or "")
+                if (origin is edit or is_brought) and new.resolve(link, edit.name) != was:
+                    raise refusal(_ASTRAY.format(origin.old_path))
 
 
 def warned_diff(index: VaultIndex, edits: Sequence[FileEdit]) -> VaultDiff:
@@ -68,7 +105,12 @@ def warned_diff(index: VaultIndex, edits: Sequence[FileEdit]) -> VaultDiff:
     near = Neighbourhood(index)
     old, new = near.states(*sides_of(edits))
     diff = diff_vault(old, new, links=LinkContext(near.scanner, unversioned=tuple))
-    merged = {path for edit in edits for path in edit.redirects}
+    merged = {
+        path: text_of(edit.proposed) or ""
+        for edit in edits
+        for path in edit.redirects
+        if not path.endswith("/")
+    }
     mistakes = likely_mistakes(diff, near.scanner.index(old), near.scanner.index(new), merged)
     unrepaired = index.unreadable() if any(edit.moves for edit in edits) else ()
     unread = (DiffWarning(WarningCode.UNREADABLE_NOTE, path, _UNREPAIRED) for path in unrepaired)

@@ -146,9 +146,9 @@ class Draft(_Request):
     source: Text | None = None
     sources: Sources | None = Field(None, description="URLs, repositories or vault paths used.")
 
-    @property
-    def appends(self) -> list[AppendOperation]:
-        return [one for one in self.operations or () if isinstance(one, AppendOperation)]
+    def appends_to(self, path: str | None = None) -> bool:
+        """Say whether it has an append to `path`, or to any note if none is given."""
+        return any(one.op == "append" and path in (None, one.path) for one in self.operations or ())
 
     @property
     def ignored_keys(self) -> list[str]:
@@ -329,7 +329,10 @@ def operations_of(proposal: Proposal) -> list[dict[str, object]]:
 def record_of(
     proposal: Proposal, *, with_text: bool = True, may_read: bool = True
 ) -> dict[str, Any]:
-    """Return a proposal's record. Who may not read its notes is not told what it touches."""
+    """Return a proposal's record.
+
+    Its files are left out if it is withheld or the caller may not read.
+    """
     texts, is_approved = proposal.texts, proposal.status == "approved"
     verdict = (texts and texts.verdict) or {}
     same = Record.model_fields.keys() & Proposal.__dataclass_fields__.keys()

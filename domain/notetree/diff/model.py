@@ -186,6 +186,8 @@ class WarningCode(StrEnum):
     DELETED_SECTION = "deleted-section"
     DOUBLED_HEADING = "doubled-heading"
     DOUBLED_LABEL = "doubled-label"
+    DOUBLED_NAME = "doubled-name"
+    NO_TEMPLATE = "no-template"
     CONFLICT_MARKER = "conflict-marker"
     LOST_TEXT = "lost-text"
     CLOSED_LINKS = "closed-links"

@@ -19,8 +19,12 @@ _ITEMS = (BlockKind.ITEM, BlockKind.TASK)
 _DEFINITIONS = (BlockKind.FOOTNOTE, BlockKind.DEFINITION)
 _BULLETS = ("-", "*", "+")
 # The `#` of `Log#Monday` parts two headings. Those of `C# tips` and `Ideas #new` do not.
-_BETWEEN_HEADINGS = re.compile(r"(?<=[^\s#])#(?=\w)")
+_BETWEEN_HEADINGS = re.compile(r"(?<=\S)#(?=\w)")
 _DEEPEST = 6
+# A line that belongs to the table or list above it: its id, or a formula of Advanced Tables.
+_TRAILER = re.compile(r"\s*(?:\^[\w-]+|<!--\s*TBLFM:.*-->)?\s*")
+# What may hold a `|` that does not end a cell.
+_IN_A_CELL = re.compile(r"\\.|\[\[.*?\]\]|`.*?`")
 
 
 def appended(note: Note, text: str, heading: str, dialect: Dialect) -> str:
@@ -58,7 +62,10 @@ def locate(note: Note, heading: str) -> tuple[Section, list[str]]:
 
 
 def _new_headings(note: Note, parent: Section, names: list[str], given: str) -> list[str]:
-    """Return the lines of the headings to make. `## Log` has its level, and `Log` its siblings'."""
+    """Return the lines of the headings to make.
+
+    A name given with `#` marks keeps that level; otherwise it takes its siblings' level.
+    """
     if not names:
         return []
     if re.search(r"\[\d+\]\Z", names[-1]):
@@ -94,23 +101,30 @@ def _inserted(target: NoteLines, section: Section, added: Note) -> str:
         or (blocks[-1].kind is BlockKind.RULE and end < len(target.lines) and not added.sections)
     ):
         end -= len(split_lines(blocks.pop().text))
-    while end and not target.lines[end - 1].text.strip():
+    continued = _continued_above_trailers(blocks, added)
+    while end and (
+        not (line := target.lines[end - 1].text).strip() or (continued and _TRAILER.fullmatch(line))
+    ):
         end -= 1
     above, below, newline = text_of(target.lines[:end]), text_of(target.lines[end:]), target.newline
     above += newline * (above[-1:] not in "\r\n")
-    text, is_tight = _continuing(blocks, added)
+    text, is_tight = _continuing(continued or blocks, added)
     text = text.replace("\n", newline) + newline
     if above and not is_tight:
         above += newline
     _require_apart(target, above, text, below)
     is_spaced = re.match(r"[ \t]*(?:[\r\n]|\Z)", below) or (is_tight and below.startswith("#"))
+    is_spaced = is_spaced or (continued and _TRAILER.fullmatch(split_lines(below)[0]))
     whole = above + text + ("" if is_spaced else newline) + below
     _require_same_outline(target.note, parse_note(whole, target.note.path))
     return whole
 
 
 def _may_go_above_definitions(section: Section, added: Note, target: NoteLines) -> bool:
-    """Say whether definitions may stay below the text. Only the last follow a new heading."""
+    """Say whether the text may go above a section's closing definitions.
+
+    Text with a heading may do so only in the note's last section.
+    """
     if not added.sections:
         return not _only_defines(added.root)
     is_last = target.own(section).stop > len(target.lines)
@@ -140,7 +154,8 @@ def _continuing(above: Sequence[Block], added: Note) -> tuple[str, bool]:
         return text, False
     last, first = above[-1], blocks[0]
     if last.kind is BlockKind.TABLE:
-        return text, first.kind is BlockKind.PARAGRAPH and text.lstrip().startswith("|")
+        is_row = text.lstrip().startswith("|") or _cells(text) == _cells(last.text) > 1
+        return text, first.kind is BlockKind.PARAGRAPH and is_row
     old, new = (parts_of(one.text).marker.strip() for one in (last, first))
     if last.kind not in _ITEMS or not new:
         return text, False
@@ -157,6 +172,34 @@ def _continuing(above: Sequence[Block], added: Note) -> tuple[str, bool]:
         return text, False
     is_loose = len(above) > 1 and above[-2].kind in _ITEMS and _ends_blank(above[-2])
     return text, not is_loose
+
+
+def _cells(text: str) -> int:
+    """Count the cells that the first line of `text` would have in a table."""
+    return _IN_A_CELL.sub("x", split_lines(text)[0]).strip().strip("|").count("|") + 1
+
+
+def _continued_above_trailers(blocks: Sequence[Block], added: Note) -> list[Block]:
+    """Return the blocks up to a table or list that `added` continues, if only trailers follow it.
+
+    Return no blocks if it has no trailers, or if `added` is other text.
+    """
+    own, new = [*blocks], _top_blocks(added.root)
+    while own and all(map(_TRAILER.fullmatch, split_lines(own[-1].text))):
+        own.pop()
+    if not (own and new):
+        return []
+    if own[-1].kind is not BlockKind.TABLE:
+        are_items = all(one.kind in _ITEMS for one in (own[-1], *new)) and not added.sections
+        is_alike = len({parts_of(one.text).marker.strip() in _BULLETS for one in (own[-1], *new)})
+        return own if are_items and is_alike == 1 and len(own) < len(blocks) else []
+    # An id on the very next line is read as a row.
+    last = split_lines(trimmed(blocks[-1].text))[-1]
+    if not (_TRAILER.fullmatch(last) and _continuing(own, added)[1]):
+        return []
+    if len(new) > 1 or added.sections:
+        raise InputError("the table has an id or a formula below it; append its rows by themselves")
+    return own
 
 
 def _ends_blank(block: Block) -> bool:

@@ -67,11 +67,11 @@ def joined_notes(
     `now`, in seconds since 1970, tells whether a post is due.
     """
     _require_readable_fields(source, target)
-    _require_same_audience(source, target, now)
     fields = _sorted_fields(source.scan.frontmatter, target.scan.frontmatter.values)
     if title := page_properties(source).get("title"):
         fields = fields._replace(title=title.value)
-    joined, heading = target.lines, 0
+    head = _joined_head(source, fields.shared, target, rules, _audience_keys(source, target, now))
+    joined, heading, size = target.lines, 0, _head_size(target)
     if body := _as_one_section(source, fields, target):
         whole = NoteLines(parse_note(text_of(body), source.note.path), source.dialect)
         joined = moved_section(whole, whole.note.sections[0], target)[1]
@@ -81,7 +81,6 @@ def joined_notes(
             body[line.number - 1]._replace(text=line.text) if line.number else line
             for line in joined[heading:]
         ]
-    head, size = _joined_head(source, fields.shared, target, rules), _head_size(target)
     # A blank line keeps new properties apart from the page's first block.
     has_new_properties = page_properties(source).keys() - {"title"} and not page_properties(target)
     if has_new_properties and joined[size:]:
@@ -113,8 +112,8 @@ def _form_of_fields(note: NoteLines) -> str:
     return "page properties" if page_properties(note) else ""
 
 
-def _require_same_audience(source: NoteLines, target: NoteLines, now: float) -> None:
-    """Refuse a merge that would publish or hide the text of either note."""
+def _audience_keys(source: NoteLines, target: NoteLines, now: float) -> list[str]:
+    """Return the keys by which a merge would publish or hide the text of either note."""
     added, own = _values(source), _values(target)
     keys = [key for key in added | own if _audience(key, added) != _audience(key, own)]
     # Any other switch that is on only in the source would come to hold for the target's text.
@@ -122,8 +121,7 @@ def _require_same_audience(source: NoteLines, target: NoteLines, now: float) -> 
     # A site shows no page before its date.
     if source.dialect.other_site and added.get("date") != own.get("date"):
         keys += ["date" for one in (added, own) if (instant(one.get("date", "")) or 0) > now]
-    if keys:
-        raise _clash(source, target, keys)
+    return keys
 
 
 def _values(note: NoteLines) -> dict[str, str]:
@@ -230,23 +228,27 @@ def _headings(note: NoteLines) -> list[str]:
 
 
 def _joined_head(
-    source: NoteLines, fields: Frontmatter, target: NoteLines, rules: Rules
+    source: NoteLines, fields: Frontmatter, target: NoteLines, rules: Rules, clashing: list[str]
 ) -> list[Line]:
-    """Return the target's frontmatter with `fields` in it, and the properties of both pages."""
+    """Return the target's frontmatter with `fields` in it, and the properties of both pages.
+
+    Raise one error for all keys that cannot be joined, with those already known to be `clashing`.
+    """
     added, own = page_properties(source), page_properties(target)
     added.pop("title", None)
     in_both = (key for key in added if key in own and key not in LIST_KEYS)
-    if keys := [key for key in in_both if added[key].value != own[key].value]:
-        raise _clash(source, target, keys)
+    keys = [*clashing, *(key for key in in_both if added[key].value != own[key].value)]
     frontmatter = target.lines[: _head_size(target) - len(own)]
     if fields.source.strip():
-        frontmatter = [*_joined_fields(source, fields, target, rules)]
+        frontmatter = [*_joined_fields(source, fields, target, rules, keys)]
+    if keys:
+        raise _clash(source, target, keys)
     properties = [*joined_properties(added, own, target.newline)]
     return spaced([frontmatter, properties], target.newline, is_tight=True)
 
 
 def _joined_fields(
-    source: NoteLines, fields: Frontmatter, target: NoteLines, rules: Rules
+    source: NoteLines, fields: Frontmatter, target: NoteLines, rules: Rules, clashing: list[str]
 ) -> Iterator[Line]:
     """Yield the lines of frontmatter that has both `fields` and those of `target`."""
     own, paths = _read(target.scan.frontmatter.text), f"{source.note.path} and {target.note.path}"
@@ -254,7 +256,7 @@ def _joined_fields(
         raise InputError(f"the fields of {paths} cannot be joined, as {error}")
     pieces = merge_frontmatter(Sides(_read(""), own, fields), rules).pieces
     if keys := [one.field for one in pieces if isinstance(one, Conflict)]:
-        raise _clash(source, target, keys)
+        raise _clash(source, target, [*clashing, *keys])
     origins = {
         line.text.rstrip("\r\n"): line
         for note in (source, target)

@@ -1,6 +1,7 @@
 """Name a section as a link does: `Garden#Soil`, or `Session[2]` for the second of several."""
 
 import re
+import unicodedata
 from collections import defaultdict
 
 from notetree.errors import AmbiguousError, NotFoundError
@@ -9,6 +10,8 @@ from notetree.markdown.model import Note, Section
 from notetree.text.words import nfc
 
 _SHOWN = 20
+# A link ignores these signs, but they tell `C`, `C++` and `C#` apart, or `NET` and `.NET`.
+_SIGNS = re.compile(r"[+$%@<>]|(?<=\w)#(?!\w)|(?<!\S)\.(?=\w)")
 
 
 class AmbiguousHeadingError(AmbiguousError):
@@ -49,7 +52,7 @@ class Addresses:
     def find(self, heading: str) -> Section:
         name = nfc(" ".join(heading.split()))
         found = self._exact.get(name) or self._numbered(name) or self._folded.get(name.casefold())
-        found = found or self._as_in_a_link(name)
+        found = found or self._as_in_a_link(name) or self._with_emoji(name)
         if found and len(found) > 1:
             raise AmbiguousHeadingError(heading, [*map(self.of, found)])
         if found:
@@ -59,15 +62,18 @@ class Addresses:
         raise NotFoundError(f"{self._note.path} has no section '{heading}'; {hint}")
 
     def _as_in_a_link(self, name: str) -> list[Section]:
-        """With other punctuation, or without an `{#id}`."""
-        key = heading_key(name)
-        return [
-            section
-            for section in self._number
-            if key
-            and key
-            in map(heading_key, (section.heading_source, section.heading.partition(" {")[0]))
-        ]
+        """Return the sections that have this heading with other punctuation, or with an `{#id}`."""
+        key, signs, found = heading_key(name), _SIGNS.findall(name), []
+        for section in self._number if key else ():
+            forms = (section.heading_source, section.heading.partition(" {")[0])
+            if key in map(heading_key, forms) and signs in map(_SIGNS.findall, forms):
+                found.append(section)
+        return found
+
+    def _with_emoji(self, name: str) -> list[Section]:
+        """Return the sections that have this name once their emoji are left out."""
+        alike = (some for own, some in self._folded.items() if _no_emoji(own) == name.casefold())
+        return [*dict.fromkeys(section for some in alike for section in some)]
 
     def _numbered(self, name: str) -> list[Section]:
         parts = re.fullmatch(r"(.*)\[0*([1-9][0-9]{0,8})\]", name)
@@ -75,6 +81,12 @@ class Addresses:
             return []
         alike = self._exact.get(parts[1]) or self._folded.get(parts[1].casefold(), [])
         return alike[int(parts[2]) - 1 : int(parts[2])]
+
+
+def _no_emoji(name: str) -> str:
+    """Return a name without its emoji, and without the marks that join or vary them."""
+    kept = (c for c in name if c != "\ufe0f" and unicodedata.category(c) not in ("So", "Sk", "Cf"))
+    return "#".join(" ".join(part.split()) for part in "".join(kept).split("#"))
 
 
 def listed(names: list[str]) -> str:

@@ -71,8 +71,13 @@ class LinkIndex:
     """The links of one state of a vault. `scan` gives None for a file that holds no links."""
 
     def __init__(
-        self, paths: Collection[str], dialect: Dialect, scan: Callable[[str], Scan | None]
+        self,
+        paths: Collection[str],
+        dialect: Dialect,
+        scan: Callable[[str], Scan | None],
+        is_closed: Callable[[str], bool] = lambda _: False,
     ) -> None:
+        self._is_closed = is_closed
         self.paths, self.dialect, self.scan = paths, dialect, cache(scan)
         self.files = FileIndex(paths, dialect, self._titles, self._has_own_address)
         self._anchors = cache(lambda path: AnchorIndex(self.anchors(path)))
@@ -190,8 +195,15 @@ class LinkIndex:
         for link in self.links(path):
             if link.role in _UNCHECKED:
                 continue
-            if lost := "extension" if self._needs_extension(link, path) else self.lost(link, path):
+            lost = "extension" if self._needs_extension(link, path) else self.lost(link, path)
+            if lost and (self.files.resolve(link, path) or not self._may_be_closed(link, path)):
                 yield link, self.finding(link, path, lost)
+
+    def _may_be_closed(self, link: WrittenLink, path: str) -> bool:
+        """Say whether a link spells a closed path, from its note or from an editor's root."""
+        bases = [path, ""] if self.dialect.is_editor else [path]
+        places = (place_reached(link, base, self.dialect) for base in bases)
+        return any(self._is_closed(one if splitext(one)[1] else f"{one}.md") for one in places)
 
     def finding(self, link: WrittenLink, path: str, lost: str) -> Finding:
         """Describe a link in the file `path` that fails to reach a `lost`, such as a "note"."""
@@ -327,7 +339,7 @@ class Scanner:
         self.busy: set[str] = set()
 
     def index(self, files: Snapshot) -> LinkIndex:
-        return LinkIndex(files.versions, self.dialect, partial(self.scan, files))
+        return LinkIndex(files.versions, self.dialect, partial(self.scan, files), self.is_closed)
 
     def scan(self, files: Snapshot, path: str) -> Scan | None:
         if not (holds_links(path) and files.is_note(path)):

@@ -1,7 +1,8 @@
 """Warn of what the author of a change may not have meant, beyond the links that it breaks."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Mapping
 
 from notetree.diff.model import (
     ChangeKind,
@@ -13,26 +14,30 @@ from notetree.diff.model import (
     WarningCode,
     counted_losses,
 )
+from notetree.records.frontmatter import split_frontmatter
 from notetree.text.lines import counted
+from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
 from notetree.vault.findings import Located, added_findings
 from notetree.vault.link_index import LinkIndex
 
 _FINDINGS = (WarningCode.UNWRITTEN_NOTE, WarningCode.DOUBLED_LABEL, WarningCode.CONFLICT_MARKER)
 _LOST = "{} would be lost: deleted, and neither moved nor reworded"
+# What a move may respell: wikilinks, the destinations of other links, and labels.
+_RESPELLED = re.compile(r"\[\[.*?\]\]|\]\([^)]*\)|\]\[[^]]*\]|\[\^[^]]*\]|^ *\[.*\]: *\S+$", re.M)
 
 
 def likely_mistakes(
-    diff: VaultDiff, old: LinkIndex, new: LinkIndex, merged: Container[str] = ()
+    diff: VaultDiff, old: LinkIndex, new: LinkIndex, merged: Mapping[str, str] = {}
 ) -> Iterator[DiffWarning]:
     """Yield body-free warnings. `old` and `new` are the two states that `diff` compares.
 
-    `merged` has the notes that are merged into others. Their fields do not count as lost, since a
-    merge joins them by rule, and keeps only one of two `created` dates, for example.
+    `merged` maps each note that is merged into another to the new text of that other note.
     """
     lost: dict[str, list[Loss]] = defaultdict(list)
+    joined = {path: f" {bare_words(text)} " for path, text in merged.items()}
     for loss in diff.find_lost().losses:
-        if not (loss.type == "field" and loss.path in merged):
+        if not (loss.path in joined and _is_joined(loss, joined[loss.path])):
             lost[loss.path].append(loss)
     warned = {(warning.path, warning.target) for warning in diff.warnings}
     before, after = list[Located](), list[Located]()
@@ -54,6 +59,21 @@ def likely_mistakes(
         if (path, target) not in warned:
             message = finding.message.replace("this link names", "a new link names")
             yield DiffWarning(WarningCode(code), path, message, target)
+
+
+def bare_words(text: str) -> str:
+    """Return the words of a text without its layout, and without what a move may respell."""
+    return " ".join(re.findall(r"[^\W_]+", _RESPELLED.sub(" ", nfc(text)).casefold()))
+
+
+def _is_joined(loss: Loss, words: str) -> bool:
+    """Say whether what a merged note seems to lose is among the `words` of the note that took it.
+
+    Fields always are, since a merge joins them by rule, and keeps one of two `created` dates.
+    """
+    text = split_frontmatter(f"{loss.text}\n", toml=True)[1] if loss.type == "note" else loss.text
+    lines = filter(None, map(bare_words, text.splitlines()))
+    return loss.type == "field" or all(f" {line} " in words for line in lines)
 
 
 def _findings(index: LinkIndex, path: str | None, listed_as: str) -> list[Located]:
