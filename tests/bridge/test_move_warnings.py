@@ -32,6 +32,12 @@ def test_a_merge_is_not_said_to_lose_text(serve, here, source, target):
     assert warnings_of(serve(), MERGE) == []
 
 
+def test_a_note_whose_links_a_merge_respells_loses_nothing(serve, here):
+    text = '---\ntype: "[[Parks]]"\n---\n## [[Parks]]\n\n[[Parks]]\n'
+    write(here, {**CLOSED, "Parks.md": f"{WORDS}\n", "b.md": text, "c.md": text})
+    assert warnings_of(serve(), MERGE | {"from": "Parks.md"}) == []
+
+
 def test_text_that_is_deleted_after_a_merge_is_warned_of(serve, here):
     write(here, {"x/a.md": f"Two hives stand by the old hedge.\n\n{WORDS}\n", "b.md": "Text.\n"})
     [warning] = warnings_of(serve(), MERGE, replace(WORDS, "", "b.md"))

@@ -240,10 +240,14 @@ def _swallowed(
 
     Those lines may be in the note, in another that the set moves text from, or in the `homes`.
     """
+    near = [
+        edit
+        for edit in (edits if by_note else ())
+        if by_note.keys() & {edit.old_path, edit.path} or (edit.moves and not edit.is_repair)
+    ]
+    came = _lines(current.get(one) for one in {*map(_source, near), *homes})
+    came -= _lines(edit.base for edit in near)
     for path, own in by_note.items():
-        near = [e for e in edits if path in (e.old_path, e.path) or (e.moves and not e.is_repair)]
-        bases = _lines(edit.base for edit in near)
-        came = _lines(current.get(one) for one in {*map(_source, near), *homes}) - bases
         if came & _lines(one.text.encode() for one in _appends(own)):
             why = "the note has gained a line that this appends, and has changed otherwise too"
             yield Obstacle(f"{why}; propose again", path)

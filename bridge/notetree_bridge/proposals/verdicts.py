@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 from notetree.diff.model import DiffWarning, VaultDiff, WarningCode
 from notetree.markdown.links import FileIndex
+from notetree.markdown.parse import is_note_path
 from notetree.render.diff_json import diff_report
 from notetree.vault.diff import diff_vault
 from notetree.vault.link_index import LinkContext
 from notetree.vault.mistakes import likely_mistakes
+from notetree.vault.snapshot import text_at
 from notetree_bridge.proposals.choices import key_of
 from notetree_bridge.proposals.closed_notes import ClosedNotes
 from notetree_bridge.proposals.code_notes import require_no_code_written
-from notetree_bridge.proposals.content import NOTE_CHANGED, refusal, sides_of, text_of
+from notetree_bridge.proposals.content import NOTE_CHANGED, refusal, sides_of
 from notetree_bridge.proposals.merging import merge_edits, merge_proposal
 from notetree_bridge.proposals.resolutions import Conflicts
 from notetree_bridge.proposals.selection import Selection, select
@@ -105,13 +107,16 @@ def warned_diff(index: VaultIndex, edits: Sequence[FileEdit]) -> VaultDiff:
     near = Neighbourhood(index)
     old, new = near.states(*sides_of(edits))
     diff = diff_vault(old, new, links=LinkContext(near.scanner, unversioned=tuple))
-    merged = {
-        path: text_of(edit.proposed) or ""
-        for edit in edits
-        for path in edit.redirects
-        if not path.endswith("/")
+    homes = {edit.name: edit.name for edit in edits if edit.moves and not edit.is_stamped}
+    for edit in edits:
+        if merged := [path for path in edit.redirects if not path.endswith("/")]:
+            homes |= dict.fromkeys([edit.name, *merged], edit.name)
+    moved = {
+        path: text_at(new, home) or ""
+        for path, home in homes.items()
+        if home in new.versions and is_note_path(home)
     }
-    mistakes = likely_mistakes(diff, near.scanner.index(old), near.scanner.index(new), merged)
+    mistakes = likely_mistakes(diff, near.scanner.index(old), near.scanner.index(new), moved)
     unrepaired = index.unreadable() if any(edit.moves for edit in edits) else ()
     unread = (DiffWarning(WarningCode.UNREADABLE_NOTE, path, _UNREPAIRED) for path in unrepaired)
     warnings = sorted((*diff.warnings, *mistakes, *unread), key=lambda warning: warning.path)

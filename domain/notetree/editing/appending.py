@@ -114,8 +114,7 @@ def _inserted(target: NoteLines, section: Section, added: Note) -> str:
         above += newline
     _require_apart(target, above, text, below)
     is_spaced = re.match(r"[ \t]*(?:[\r\n]|\Z)", below) or (is_tight and below.startswith("#"))
-    is_spaced = is_spaced or (continued and _TRAILER.fullmatch(split_lines(below)[0]))
-    whole = above + text + ("" if is_spaced else newline) + below
+    whole = above + text + ("" if is_spaced or continued else newline) + below
     _require_same_outline(target.note, parse_note(whole, target.note.path))
     return whole
 

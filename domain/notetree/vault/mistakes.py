@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cache
 
 from notetree.diff.model import (
     ChangeKind,
@@ -28,16 +29,19 @@ _RESPELLED = re.compile(r"\[\[.*?\]\]|\]\([^)]*\)|\]\[[^]]*\]|\[\^[^]]*\]|^ *\[.
 
 
 def likely_mistakes(
-    diff: VaultDiff, old: LinkIndex, new: LinkIndex, merged: Mapping[str, str] = {}
+    diff: VaultDiff, old: LinkIndex, new: LinkIndex, moved: Mapping[str, str] = {}
 ) -> Iterator[DiffWarning]:
     """Yield body-free warnings. `old` and `new` are the two states that `diff` compares.
 
-    `merged` maps each note that is merged into another to the new text of that other note.
+    `moved` maps the notes that a move merged or repaired to the new text that should hold theirs.
+    What is still there with its links respelled is not lost. Nor are a merged note's fields, since
+    a merge joins them by rule, and keeps only one of two `created` dates, for example.
     """
     lost: dict[str, list[Loss]] = defaultdict(list)
-    joined = {path: f" {bare_words(text)} " for path, text in merged.items()}
+    words = cache(lambda path: f" {bare_words(moved[path])} ")
     for loss in diff.find_lost().losses:
-        if not (loss.path in joined and _is_joined(loss, joined[loss.path])):
+        is_joined = loss.type == "field" and loss.path not in new.paths
+        if not (loss.path in moved and (is_joined or _is_among(loss, words(loss.path)))):
             lost[loss.path].append(loss)
     warned = {(warning.path, warning.target) for warning in diff.warnings}
     before, after = list[Located](), list[Located]()
@@ -46,7 +50,8 @@ def likely_mistakes(
         before += _findings(old, was, note.path)
         if note.status is not Status.REMOVED:
             after += _findings(new, note.path, note.path)
-            yield from _deleted_sections(note)
+            if lost[note.path] or note.path not in moved:
+                yield from _deleted_sections(note)
             yield from _lost_text(note, lost[note.path])
             yield from _doubled_headings(old, was, new, note.path)
         elif losses := lost[note.path]:
@@ -66,14 +71,11 @@ def bare_words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", _RESPELLED.sub(" ", nfc(text)).casefold()))
 
 
-def _is_joined(loss: Loss, words: str) -> bool:
-    """Say whether what a merged note seems to lose is among the `words` of the note that took it.
-
-    Fields always are, since a merge joins them by rule, and keeps one of two `created` dates.
-    """
+def _is_among(loss: Loss, words: str) -> bool:
+    """Say whether each line of a lost text stands in `words`, which are `bare_words`."""
     text = split_frontmatter(f"{loss.text}\n", toml=True)[1] if loss.type == "note" else loss.text
     lines = filter(None, map(bare_words, text.splitlines()))
-    return loss.type == "field" or all(f" {line} " in words for line in lines)
+    return all(f" {line} " in words for line in lines)
 
 
 def _findings(index: LinkIndex, path: str | None, listed_as: str) -> list[Located]:
