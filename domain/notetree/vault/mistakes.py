@@ -1,7 +1,9 @@
 """Warn of what the author of a change may not have meant, beyond the links that it breaks."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Mapping
+from functools import cache
 
 from notetree.diff.model import (
     ChangeKind,
@@ -13,26 +15,33 @@ from notetree.diff.model import (
     WarningCode,
     counted_losses,
 )
+from notetree.records.frontmatter import split_frontmatter
 from notetree.text.lines import counted
+from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
 from notetree.vault.findings import Located, added_findings
 from notetree.vault.link_index import LinkIndex
 
 _FINDINGS = (WarningCode.UNWRITTEN_NOTE, WarningCode.DOUBLED_LABEL, WarningCode.CONFLICT_MARKER)
 _LOST = "{} would be lost: deleted, and neither moved nor reworded"
+# What a move may respell: wikilinks, the destinations of other links, and labels.
+_RESPELLED = re.compile(r"\[\[.*?\]\]|\]\([^)]*\)|\]\[[^]]*\]|\[\^[^]]*\]|^ *\[.*\]: *\S+$", re.M)
 
 
 def likely_mistakes(
-    diff: VaultDiff, old: LinkIndex, new: LinkIndex, merged: Container[str] = ()
+    diff: VaultDiff, old: LinkIndex, new: LinkIndex, moved: Mapping[str, str] = {}
 ) -> Iterator[DiffWarning]:
     """Yield body-free warnings. `old` and `new` are the two states that `diff` compares.
 
-    `merged` has the notes that are merged into others. Their fields do not count as lost, since a
-    merge joins them by rule, and keeps only one of two `created` dates, for example.
+    `moved` maps the notes that a move merged or repaired to the new text that should hold theirs.
+    What is still there with its links respelled is not lost. Nor are a merged note's fields, since
+    a merge joins them by rule, and keeps only one of two `created` dates, for example.
     """
     lost: dict[str, list[Loss]] = defaultdict(list)
+    words = cache(lambda path: f" {bare_words(moved[path])} ")
     for loss in diff.find_lost().losses:
-        if not (loss.type == "field" and loss.path in merged):
+        is_joined = loss.type == "field" and loss.path not in new.paths
+        if not (loss.path in moved and (is_joined or _is_among(loss, words(loss.path)))):
             lost[loss.path].append(loss)
     warned = {(warning.path, warning.target) for warning in diff.warnings}
     before, after = list[Located](), list[Located]()
@@ -41,7 +50,8 @@ def likely_mistakes(
         before += _findings(old, was, note.path)
         if note.status is not Status.REMOVED:
             after += _findings(new, note.path, note.path)
-            yield from _deleted_sections(note)
+            if lost[note.path] or note.path not in moved:
+                yield from _deleted_sections(note)
             yield from _lost_text(note, lost[note.path])
             yield from _doubled_headings(old, was, new, note.path)
         elif losses := lost[note.path]:
@@ -54,6 +64,18 @@ def likely_mistakes(
         if (path, target) not in warned:
             message = finding.message.replace("this link names", "a new link names")
             yield DiffWarning(WarningCode(code), path, message, target)
+
+
+def bare_words(text: str) -> str:
+    """Return the words of a text without its layout, and without what a move may respell."""
+    return " ".join(re.findall(r"[^\W_]+", _RESPELLED.sub(" ", nfc(text)).casefold()))
+
+
+def _is_among(loss: Loss, words: str) -> bool:
+    """Say whether each line of a lost text stands in `words`, which are `bare_words`."""
+    text = split_frontmatter(f"{loss.text}\n", toml=True)[1] if loss.type == "note" else loss.text
+    lines = filter(None, map(bare_words, text.splitlines()))
+    return all(f" {line} " in words for line in lines)
 
 
 def _findings(index: LinkIndex, path: str | None, listed_as: str) -> list[Located]:
