@@ -14,13 +14,13 @@ from notetree.vault.link_index import LinkContext
 from notetree.vault.mistakes import likely_mistakes
 from notetree.vault.snapshot import text_at
 from notetree_bridge.proposals.choices import key_of
-from notetree_bridge.proposals.closed_notes import ClosedNotes
 from notetree_bridge.proposals.code_notes import require_no_code_written
 from notetree_bridge.proposals.content import NOTE_CHANGED, refusal, sides_of
 from notetree_bridge.proposals.merging import merge_edits, merge_proposal
 from notetree_bridge.proposals.resolutions import Conflicts
 from notetree_bridge.proposals.selection import Selection, select
 from notetree_bridge.proposals.wire import Verdict
+from notetree_bridge.search.closed_notes import ClosedNotes
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood
 from notetree_bridge.store.records import FileEdit, Proposal
