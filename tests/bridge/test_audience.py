@@ -1,8 +1,13 @@
 """A proposal's stored text is for admins, its proposer, and those who may read its notes now."""
 
+import os
+
 import pytest
 
 from notetree.contracts.source import state_id
+from notetree_bridge.search import closed_notes
+from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.vault import Vault
 from servers import bearer, session
 from support import write
 
@@ -282,3 +287,13 @@ def test_links_in_ignored_folders_that_cannot_be_repaired_are_listed(repo, notet
     repo.write({"Walls.md": None})
     said = notetree("check", "--fix").err.replace("\\", "/")
     assert said.splitlines() == ["templates/Day.md:1: not repaired: Walls"]
+
+
+def test_a_remembered_listing_gives_way_when_its_folder_changes(here, monkeypatch):
+    monkeypatch.setattr(closed_notes, "TICK_SECONDS", -60)
+    write(here, {"a.md": "", "Private/b.md": "", "Private/.c.md": "", "node_modules/d.md": ""})
+    os.utime(here / "Private", (0, 0))
+    vault = Vault(here, FileFilter(["Private", "*.secret.md"]))
+    assert closed_notes.ClosedNotes(vault).paths == {"Private/b.md"}
+    write(here, {"Private/e/f.md": "", "Private/g.md": ""})
+    assert closed_notes.ClosedNotes(vault).paths == {f"Private/{n}.md" for n in ("b", "e/f", "g")}

@@ -2,16 +2,21 @@
 
 import math
 import os
+import time
 from collections.abc import Collection
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
 
 from notetree.errors import InputError
 from notetree.formats.registry import is_document_path
 from notetree.text.words import nfc
 from notetree.vault.change import lines_of
-from notetree_plugin.disk.folder import walk_files
+from notetree_bridge.search.index import TICK_SECONDS
+from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import IS_WINDOWS, Vault, on_disk
+
+_REMEMBERED_FOLDERS = 20_000
 
 
 def share_kept(lines: Collection[str], others: Collection[str]) -> float:
@@ -30,10 +35,19 @@ class ClosedNotes:
     @cached_property
     def paths(self) -> set[str]:
         """The closed files. A folder that cannot be listed is passed over."""
-        paths = map(nfc, walk_files(self._vault.root, self._can_enter))
-        return {
-            p for p in paths if self._vault.scope.ignores(p) and self.whole_vault.scope.holds(p)
-        }
+        found, pending = set[str](), [""]
+        while pending:
+            folder = self._vault.root / (prefix := pending.pop())
+            with suppress(OSError):
+                status = folder.stat()
+                # Two changes within one tick of the disk's clock leave the same times.
+                is_settled = max(status.st_mtime, status.st_ctime) < time.time() - TICK_SECONDS
+                signature = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+                listed = _listing if is_settled else _listing.__wrapped__
+                folders, files = listed(folder, prefix, self._vault.scope, signature)
+                pending += filter(self.whole_vault.scope.holds, folders)
+                found.update(filter(self.whole_vault.scope.holds, files))
+        return found
 
     def have_more_of(self, text: bytes | None, heir: bytes, changed_since_ms: int) -> bool:
         """Say whether a closed note has most of a `text`, and more of it than its open `heir` has.
@@ -48,10 +62,6 @@ class ClosedNotes:
             for path in self.paths
             if is_document_path(path) and self._changed_ms(path) >= changed_since_ms
         )
-
-    def _can_enter(self, folder: str) -> bool:
-        is_listable = os.access(self._vault.root / folder, os.R_OK | os.X_OK)
-        return is_listable and self.whole_vault.scope.holds(folder)
 
     def _read_lines(self, path: str) -> set[str]:
         with suppress(InputError):
@@ -70,3 +80,17 @@ class ClosedNotes:
             )
             return max(own, self._changed_ms(folder)) if folder else own
         return math.inf
+
+
+@lru_cache(_REMEMBERED_FOLDERS)
+def _listing(
+    folder: Path, prefix: str, scope: FileFilter, _signature: object
+) -> tuple[list[str], list[str]]:
+    """Return the paths of a folder's subfolders, and of its closed files. They start with `prefix`.
+
+    It is remembered, so that a review does not list every file of a large vault.
+    """
+    with os.scandir(folder) as entries:
+        is_folder = {prefix + one.name: one.is_dir(follow_symlinks=False) for one in entries}
+    closed = [nfc(path) for path in is_folder if not is_folder[path] and scope.ignores(path)]
+    return [f"{path}/" for path in is_folder if is_folder[path]], closed

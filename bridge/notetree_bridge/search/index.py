@@ -87,7 +87,7 @@ _MOST_AWAITED, _WAIT_SECONDS = 3000, 10
 # The system tells nothing of what another machine does to a network volume.
 _LEAST_SWEEP_SECONDS, _SWEEP_SHARE = 10, 1 / 100
 # The coarsest clock of a disk, which is FAT's. Two saves within one tick have the same time.
-_TICK_SECONDS = 2
+TICK_SECONDS = 2
 
 
 class _Listed(NamedTuple):
@@ -273,7 +273,7 @@ class VaultIndex:
             if self._watcher and not self._watcher.is_working and began > self._next_sweep:
                 self._watcher.close()
                 self._watcher = Watcher(self.vault.root)
-        recent, self._last_sweep = self._last_sweep - _TICK_SECONDS, time.time()
+        recent, self._last_sweep = self._last_sweep - TICK_SECONDS, time.time()
         listed = self._listing("")
         doubtful = [path for path, one in listed.items() if one.modified >= recent]
         with self._lock:
