@@ -153,7 +153,11 @@ class Listed:
         tails = ["/".join(parts[at:]) for at in range(1, len(parts)) if parts[at - 1] in own]
         # A vault may hold a folder of its own name.
         tails = [] if tails and any(map(FileFilter([name]).ignores, self._paths)) else tails
-        real = Path(os.path.realpath(vault / os.path.expanduser(name.replace("\0", ""))))  # noqa: PTH111 - never raises
+        try:
+            real = Path(os.path.realpath(vault / os.path.expanduser(name)))  # noqa: PTH111 - never raises
+        except ValueError:
+            # The system cannot spell that name, so no symlink has it.
+            return tails
         is_other = vault in real.parents and real != vault / name
         return [*tails, real.relative_to(vault).as_posix()] if is_other else tails
 

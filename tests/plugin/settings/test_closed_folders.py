@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import subprocess
 import sys
 import unicodedata
 
@@ -335,3 +337,12 @@ def test_another_programs_file_in_the_working_directory_stops_no_token(notetree,
 def test_the_owner_is_told_where_ignore_belongs(notetree, here):
     write(here, {".notetree.yaml": "ignore: [Private]\n", "a.md": "# A\n"})
     assert "move it to config/local.yaml" in notetree("check").err
+
+
+@pytest.mark.posix("a locale")
+def test_an_entry_that_the_locale_cannot_spell_is_no_crash(here):
+    write(here, {"config/local.yaml": "ignore: [Privé]\n", "a.md": "# A\n"})
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "notetree_cli", "get-note-outline", "a.md"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | ascii_only)
+    assert (done.returncode, done.stderr) == (0, b"")
