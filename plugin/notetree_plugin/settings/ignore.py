@@ -6,6 +6,7 @@ something else is refused. No message quotes an entry, since a server's log may 
 
 import os
 import re
+import sys
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import chain, combinations
@@ -119,6 +120,8 @@ class Listed:
             is_one = _parts(text) == [entry.pattern]
             if not pattern:
                 yield entry.fault("stands for the whole vault; name the folders to close", "?*")
+            elif not (text.isascii() or sys.getfilesystemencoding() == "utf-8"):
+                yield entry.fault("may not match, as file names are not UTF-8; set PYTHONUTF8=1")
             elif _STARTS_OUTSIDE.match(pattern) or not all(map(is_closed, self._leads_to(text))):
                 yield entry.fault(_NOT_FROM_THE_ROOT, pattern.rpartition("/")[2])
             elif (is_one and len(text.split()) < 2) or self._matches(entry.pattern):

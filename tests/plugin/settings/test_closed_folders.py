@@ -339,10 +339,11 @@ def test_the_owner_is_told_where_ignore_belongs(notetree, here):
     assert "move it to config/local.yaml" in notetree("check").err
 
 
-@pytest.mark.posix("a locale")
-def test_an_entry_that_the_locale_cannot_spell_is_no_crash(here):
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere file names are always Unicode")
+def test_an_entry_that_the_locale_cannot_spell_is_refused(here):
     write(here, {"config/local.yaml": "ignore: [Privé]\n", "a.md": "# A\n"})
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     command = [sys.executable, "-m", "notetree_cli", "get-note-outline", "a.md"]
     done = subprocess.run(command, capture_output=True, env=os.environ | ascii_only)
-    assert (done.returncode, done.stderr) == (0, b"")
+    assert done.returncode == 2
+    assert b"line 1" in done.stderr and b"PYTHONUTF8=1" in done.stderr
