@@ -50,13 +50,13 @@ class Hub:
         own_adapter: LineageSettings | None = None,
         served: ServedVaults | None = None,
     ) -> None:
-        """Open the store, and the vaults in `roots` unless they are `served` already.
+        """Open the store, and the vaults in `roots` unless the caller has them as `served`.
 
         `own_adapter` leads to the adapter of `serve --commit`.
         """
         self.settings, self._own_adapter = settings, own_adapter
         with ExitStack() as opened:
-            self._served = opened.enter_context(closing(served or ServedVaults(settings, roots)))
+            self._served = served or opened.enter_context(closing(ServedVaults(settings, roots)))
             self.vaults, self.indexes = self._served.vaults, self._served.indexes
             self._assemble(opened)
             self._opened = opened.pop_all()
@@ -74,7 +74,7 @@ class Hub:
         self.histories = {vault_id: VaultHistory(vault) for vault_id, vault in self.vaults.items()}
         self.earlier = {name: EarlierStates(history) for name, history in self.histories.items()}
         self.standings = Standings(self.store, self.indexes)
-        self.audience = Audience(self.store, self.indexes)
+        self.audience = Audience(self.store, self.indexes, self.histories)
         self._approvals = Approvals(
             self.store,
             self.indexes,

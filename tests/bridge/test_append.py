@@ -209,7 +209,7 @@ def test_a_new_note_may_take_the_name_of_one_that_the_set_moves(serve, here):
     [
         (append("x", heading="A"), "fits 2 sections"),
         (append("x", "a.mdx"), "run as code"),
-        (append("x", "a.png"), "name a whole note"),
+        (append("x", "a.png"), "it is no note"),
         (append("x", "approvals/a.md"), "approval logs"),
         (append("x", "daily"), "no .obsidian folder"),
         (append(""), "text"),
@@ -339,3 +339,38 @@ def test_a_retry_counts_only_on_its_own_day(serve, here, monkeypatch):
         made.append(post(api, append("x", "daily"), **{"Idempotency-Key": "k"}).json())
     assert made[0]["proposal_id"] == made[1]["proposal_id"]
     assert [one["path"] for one in made[1:]] == ["2031-01-02.md", "2031-01-03.md"]
+
+
+RENAME, PLAN = move("Farm.md#This week", "#Week 12"), append("- plan", heading="This week")
+
+
+@pytest.mark.parametrize(
+    "operations",
+    [
+        [RENAME, PLAN],
+        [{"op": "replace", "path": "Farm.md", "old": "This week", "new": "Week 12"}, PLAN],
+        [
+            RENAME,
+            {
+                "op": "replace",
+                "path": "Farm.md",
+                "old": "hens\n",
+                "new": "hens\n\n## This week\n\n- plan\n",
+            },
+        ],
+    ],
+)
+def test_an_owners_line_does_not_pass_to_a_new_section_of_the_old_name(serve, here, operations):
+    write(here, {"Farm.md": (week := "# Tasks\n\n## This week\n\n- feed the hens\n")})
+    made = (api := serve()).propose(operations=operations)
+    write(here, {"Farm.md": week + "- paid the vet\n"})
+    assert api.approve(made).status_code == 409
+    write(here, {"Farm.md": week})
+    assert api.approve(made).status_code == 200
+
+
+def test_a_heading_can_be_read_as_a_link_spells_it(serve, here):
+    write(here, {"N.md": "## C# tips\n\n## C\n"})
+    api = serve()
+    replies = (api.get("/text", params={"path": "N.md", "heading": h}) for h in ("C tips", "C#"))
+    assert [reply.status_code for reply in replies] == [200, 404]

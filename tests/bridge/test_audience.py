@@ -174,6 +174,28 @@ def test_a_note_is_not_taken_for_the_closed_template_that_it_came_from(serve, va
     assert all(surfaces(api, made, OTHER))
 
 
+def test_a_template_that_a_commit_already_had_hides_no_history(serve, vault):
+    first = vault.commit({"Private/Template.md": NOTE})
+    made = propose(api := serve(), EDIT)
+    vault.write({"Family/Will.md": NOTE.replace("whoever mends it", "Ann"), "Private/New.md": "."})
+    assert all(surfaces(api, made, OTHER))
+    assert api.get("/text", params={"path": "Family/Will.md", "at": first}).status_code == 200
+
+
+def test_a_note_that_was_reworded_before_it_was_hidden_stays_hidden(serve, vault):
+    made = propose(api := serve(), EDIT, "discard")
+    reworded = NOTE.replace("house", "barn").replace("mends", "paints")
+    vault.write({"Private/W.md": reworded, "Family/Will.md": "# Will\n"})
+    assert not any(surfaces(api, made, OTHER))
+
+
+def test_a_deleted_note_stays_hidden_though_the_new_one_is_much_like_it(serve, vault):
+    made = propose(api := serve(), EDIT)
+    vault.commit({"Family/Will.md": None})
+    vault.commit({"Family/Will.md": NOTE.replace("MARKER", "other")})
+    assert not any(surfaces(api, made, OTHER))
+
+
 def test_an_approved_deletion_is_withheld_and_a_merge_is_not(serve, vault):
     vault.commit({"Old.md": "The MARKER was here.\n"})
     api = serve()

@@ -140,3 +140,22 @@ def test_a_known_version_can_be_read_again(serve, here):
     write(here, {"a.md": EDITED})
     again = api.get("/notes/a.md", params={"state_id": state}).json()
     assert (again["state_id"], again["body"]) == (state, NOTE.rstrip())
+
+
+@pytest.mark.parametrize("is_set", [False, True])
+def test_a_copy_that_is_written_back_with_no_id_keeps_the_owners_line(serve, here, is_set):
+    write(here, {"a.md": NOTE})
+    read(api := serve())
+    write(here, {"a.md": EDITED})
+    draft = {"path": "a.md", "body": NOTE.replace("apples", "figs")}
+    made = api.propose(**({"operations": [draft | {"op": "write"}]} if is_set else draft))
+    assert api.approve(made).json()["base"] == "assumed"
+    assert body_of(here / "a.md") == EDITED.replace("apples", "figs")
+
+
+def test_an_author_who_read_once_can_go_on_overwriting_with_no_id(serve, here):
+    write(here, {"a.md": NOTE})
+    read(api := serve())
+    for fruit in ("figs", "pears", "apples"):
+        api.approve(api.propose(path="a.md", body=NOTE.replace("apples", fruit))).raise_for_status()
+        assert body_of(here / "a.md") == NOTE.replace("apples", fruit)

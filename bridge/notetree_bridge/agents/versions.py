@@ -108,14 +108,15 @@ def _needing_whole(operations: Sequence[Reply]) -> dict[int, str]:
     """Return the number of each operation whose note must have been read whole, with the reason."""
     needs, filled = {}, {_ends(one)[1] for one in operations if one["op"] != "delete"}
     writes_text = any(one.get("body") is not None or one["op"] == "append" for one in operations)
-    # The numbers of the moves that have brought text into a note. The key is the note's file name,
-    # which stays the same when its folder moves.
+    # The numbers of the moves that have brought text into each note. If a folder moves, only the
+    # file's name stays the same, so that is the key.
+    key = basename if any(one.get("from", "").endswith("/") for one in operations) else str
     brought = defaultdict[str, set[int]](set)
     for number, one in enumerate(operations, 1):
         source, goal = _ends(one)
-        into = brought[basename(goal)]
+        into = brought[key(goal)]
         if one["op"] == "move" and source != goal:
-            into |= brought[basename(source)] | (set() if _is_rename(one) else {number})
+            into |= brought[key(source)] | (set() if _is_rename(one) else {number})
         elif one.get("body") is not None:
             needs[number] = "a body replaces all of a note, unlike replace"
         elif one["op"] == "delete" and (writes_text or filled & with_folders([source])):
@@ -147,7 +148,7 @@ def given_back(record: Reply) -> list[Reply]:
     """Return a proposal's operations in the form that `propose_changes` takes.
 
     A proposal without operations is returned as one `write`. The record does not say how much of a
-    note was read, so a version is whole only where `guarded` would not have accepted less.
+    note was read, so a version ends in `.part` unless its operation needed a whole one.
     """
     operations: list[Reply] = record.get("operations") or []
     plain = {key: record[key] for key in ("body", "frontmatter") if record.get(key)}

@@ -41,6 +41,7 @@ from notetree_bridge.store.records import FileEdit, Proposal
 
 # The most appends to one note in a set. Each append parses the whole note.
 _MOST_APPENDS = 20
+_MIXED = "a section has changed whose heading the proposal gives to a new one; propose again"
 _NO_TEMPLATE = (
     "this daily note starts without its template, "
     "which is closed, missing or encrypted, or needs Obsidian to fill it"
@@ -132,8 +133,9 @@ def merged_with_appends(
             if is_unmade:
                 redone[number] = _Redone(edit.proposed, _made(now, edit.name, own, dialect))
             elif now != edit.base and not is_gone and _fit(_appends(own), edit.base, now):
-                base = _appended_base(edit, own, operations, dialect)
-                if base is not None:
+                if _would_mix_sections(edit, now, own):
+                    unmade.append(Obstacle(_MIXED, edit.name))
+                elif (base := _appended_base(edit, own, operations, dialect)) is not None:
                     redone[number] = _Redone(base, _made(now, edit.name, own, dialect))
         except InputError as error:
             if is_unmade:
@@ -152,7 +154,7 @@ def merged_with_appends(
 
 
 class _Redone(NamedTuple):
-    """A note with the appends made on it: as the proposal found it, and as it is now."""
+    """The note's old text and its current text, each with the appends added."""
 
     base: bytes | None
     now: bytes
@@ -172,15 +174,36 @@ def _appended_base(
             {section.heading_path for section in note.walk()}
             for note in (_parsed(edit.base), _parsed(base), proposed)
         )
-        # A heading that the note lacked may be an old one, which an earlier operation renamed.
+        # If an append had to make its heading, an earlier operation may have renamed one to it.
         return base if made == was or made <= wanted else None
     # A new note has only its template and the appends, unless other text was put into it.
-    goals = (str(operations[int(move) - 1]["to"]).partition("#")[0] for move in edit.moves)
+    moves = (operations[int(move) - 1] for move in edit.moves)
+    goals = (
+        str(one["to"]).partition("#")[0] or str(one["from"]).partition("#")[0] for one in moves
+    )
     if any(edit.name.startswith(_clean(goal)) for goal in goals):
         return None
     if any(one["op"] != "write" or one.get("body") is not None for one in others):
         return None
     return proposed.text.removeprefix(proposed.frontmatter.text * bool(others)).encode()
+
+
+def _would_mix_sections(edit: FileEdit, now: bytes | None, own: Sequence[_Sent]) -> bool:
+    """Say whether a person changed a section whose heading the set gives to a new one.
+
+    base: Week: a      now: Week: a, b      proposed: Done: a, Week: NEW      -> b belongs to Done
+    """
+    notes = [*map(_parsed, (edit.base, now, edit.proposed))]
+    was, is_now, wanted = (
+        {one.heading_path: _lines([one.body.encode()]) for one in note.walk()} for note in notes
+    )
+    for section, missing in (locate(notes[0], one.heading) for one in _appends(own) if one.heading):
+        had, has = was[path := section.heading_path], wanted.get(path)
+        # An empty section shows that it was renamed only by a heading that is new.
+        is_replaced = has is not None and not had & has and bool(had or wanted.keys() - was.keys())
+        if not missing and is_replaced and is_now.get(path) != had:
+            return True
+    return False
 
 
 def _with_redone(
@@ -189,7 +212,7 @@ def _with_redone(
     redone: Mapping[int, _Redone],
     merge: Callable[[list[FileEdit], Contents], Merged],
 ) -> list[FileEdit]:
-    """Return the edits, with each redone one leading from its note as that is now.
+    """Return the edits, with each redone one rebased onto its note's current text.
 
     What else the set does to the note is merged in. All three sides of that merge have the appended
     text, so it cannot be taken for a line that came since:
@@ -236,7 +259,7 @@ def _swallowed(
     current: Contents,
     homes: Sequence[str],
 ) -> Iterator[Obstacle]:
-    """Yield an obstacle for each note whose appends the merge may take for lines that came since.
+    """Yield an obstacle where an appended line equals one added since, as a merge keeps only one.
 
     Those lines may be in the note, in another that the set moves text from, or in the `homes`.
     """

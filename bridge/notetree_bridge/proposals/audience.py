@@ -4,10 +4,10 @@ That text repeats its notes. So, beyond admins and its proposer, it is only for 
 each of these notes now, or could once it is created. A note that is gone counts as closed.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from notetree.errors import NotetreeError
 from notetree.formats.registry import is_document_path
@@ -18,6 +18,7 @@ from notetree_bridge.proposals.content import edits_of
 from notetree_bridge.proposals.following import name_now
 from notetree_bridge.proposals.since import Since
 from notetree_bridge.search.closed_notes import ClosedNotes, share_kept
+from notetree_bridge.search.history import VaultHistory
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store import events
 from notetree_bridge.store.proposals import ProposalStore
@@ -37,25 +38,35 @@ def require_not_withheld(proposal: Proposal) -> None:
 class Audience:
     """Withholds the text of proposals from the callers who may not see it."""
 
-    def __init__(self, store: ProposalStore, indexes: Mapping[str, VaultIndex]) -> None:
-        self._store, self._indexes = store, indexes
+    def __init__(
+        self,
+        store: ProposalStore,
+        indexes: Mapping[str, VaultIndex],
+        histories: Mapping[str, VaultHistory],
+    ) -> None:
+        self._store, self._indexes, self._histories = store, indexes, histories
 
     def as_seen_by(self, caller: Caller, proposals: list[Proposal]) -> list[Proposal]:
         """Return the proposals, each whole or with its text withheld."""
         closed_notes = cache(lambda vault_id: ClosedNotes(self._indexes[vault_id].vault))
+        removed = cache(lambda vault_id: self._histories[vault_id].ever_removed())
 
         def may_see(one: Proposal) -> bool:
             if caller.may(Action.ADMINISTER) or one.proposed_by == caller.sub or not one.texts:
                 return True
             with suppress(NotetreeError, ApiError):
-                return self._is_open(one, closed_notes(one.vault_id))
+                return self._is_open(
+                    one, closed_notes(one.vault_id), partial(removed, one.vault_id)
+                )
             return False
 
         return [
             one if may_see(one) else replace(one, texts=None, withheld=True) for one in proposals
         ]
 
-    def _is_open(self, listed: Proposal, closed: ClosedNotes) -> bool:
+    def _is_open(
+        self, listed: Proposal, closed: ClosedNotes, ever_removed: Callable[[], Collection[str]]
+    ) -> bool:
         """Say whether each file of a proposal can be read now, or could once it is created."""
         is_whole = listed.texts and listed.texts.edits
         if not (
@@ -79,14 +90,17 @@ class Audience:
             then = edit.base if edit.old_path and not is_stale else edit.proposed
             if now is None or (edit.old_path and not is_document_path(edit.name) and now != then):
                 return False
-            if is_document_path(edit.name) and closed.have_more_of(
-                then, now, changed_since_ms=0 if is_stale else began_ms
-            ):
-                return False
+            if is_document_path(edit.name) and share_kept(then, now) < 1:
+                # The note that lacks some of the text may be another one, under the old name.
+                if closed.have_taken(then, now, 0 if is_stale else began_ms, since.committed_then):
+                    return False
+                path = edit.old_path and since.journal.last_name(edit.old_path)
+                if path and path in ever_removed() and since.read(path) and since.was_removed(path):
+                    return False
         return True
 
     def _as_decided(self, proposal: Proposal) -> Iterator[FileEdit]:
-        """Yield the edits. One that was approved has its result as its `old_path` and `base`.
+        """Yield the edits. For an approved one, `old_path` and `base` are what approval wrote.
 
         So an approved deletion has no path at all. A note that was merged into another is left out.
         """
@@ -114,14 +128,13 @@ def _content_now(since: Since, edit: FileEdit, *, is_pending: bool) -> bytes | N
     """Return what the file at an edit's `old_path` holds now, or None if it is closed or gone.
 
     The file of a pending proposal is followed as its approval would follow it. That walks the
-    history, which would be too slow for a list of old ones. Beyond the journal, theirs is only
-    found in a note that has all of its lines.
+    history, which would be too slow for a list of old ones. So for a decided proposal, the journal
+    is asked, or else a note must have all of the stored lines.
     """
     path, then, vault = edit.old_path or "", edit.base or b"", since.index.vault
     name, now = since.journal.last_name(path), vault.for_path(path).read_for_writing(path)[1]
     if name == path and now is not None:
-        is_rewritten = share_kept(lines_of(then), lines_of(now)) <= 0.5
-        return None if is_rewritten and since.was_removed(path) else now
+        return now
     if is_pending:
         name = name_now(since, path, then, now) or path
         return None if name == path else since.read(name)

@@ -206,6 +206,8 @@ def create(
         raise ApiError(
             409, "IDEMPOTENCY_CONFLICT", "that Idempotency-Key came with another request"
         )
+    edits = proposal.texts.edits if proposal.texts else ()
+    earlier.use_reads(author.sub, (edit.old_path for edit in edits if edit.old_path))
     return proposal
 
 

@@ -15,6 +15,7 @@ from notetree.errors import InputError, NotetreeError, RepositoryError
 from notetree.markdown.parse import is_note_path
 from notetree.records.frontmatter import split_frontmatter
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
+from notetree.vault.change import lines_of
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
 from notetree_bridge.search.history import VaultHistory
@@ -35,6 +36,14 @@ class EarlierText(NamedTuple):
     heads: dict[str, str] | None = None
 
 
+class _Read(NamedTuple):
+    """An account's last reading of a path."""
+
+    at_ms: int
+    # Empty once the account has made a proposal from it.
+    state_id: str
+
+
 class EarlierStates:
     """The known texts of one vault's notes: those lately served, in memory, and those in history.
 
@@ -44,8 +53,7 @@ class EarlierStates:
     def __init__(self, history: VaultHistory) -> None:
         self._history, self._lock = history, threading.Lock()
         self._served, self._size = OrderedDict[tuple[str, str, str], EarlierText](), 0
-        # When each account last read each path.
-        self._read_ms = OrderedDict[tuple[str, str], int]()
+        self._last_reads = OrderedDict[tuple[str, str], _Read]()
 
     def remember(self, account: str, path: str, state_id: str, text: str) -> None:
         """Record that an account is being served the text which a note holds now.
@@ -60,10 +68,10 @@ class EarlierStates:
             self._served[key] = known if known and known.text != text else served
             while self._size > _KEPT_CHARACTERS or len(self._served) > _KEPT_TEXTS:
                 self._size -= len(self._served.popitem(last=False)[1].text)
-            self._read_ms[account, path] = served.at_ms
-            self._read_ms.move_to_end((account, path))
-            if len(self._read_ms) > _KEPT_TEXTS:
-                self._read_ms.popitem(last=False)
+            self._last_reads[account, path] = _Read(served.at_ms, state_id)
+            self._last_reads.move_to_end((account, path))
+            if len(self._last_reads) > _KEPT_TEXTS:
+                self._last_reads.popitem(last=False)
 
     def has_served(self, account: str, path: str, state_id: str) -> bool:
         return (account, path, state_id) in self._served
@@ -71,7 +79,19 @@ class EarlierStates:
     def forget_read(self, account: str, path: str) -> int | None:
         """Return when an account last read a path, if it did, and forget that. The text is kept."""
         with self._lock:
-            return self._read_ms.pop((account, path), None)
+            read = self._last_reads.pop((account, path), None)
+        return read.at_ms if read else None
+
+    def unused_read(self, account: str, path: str) -> EarlierText | None:
+        """Return the text that an account last read at a path, unless it has proposed since."""
+        read = self._last_reads.get((account, path))
+        return self._served.get((account, path, read.state_id)) if read else None
+
+    def use_reads(self, account: str, paths: Iterable[str]) -> None:
+        """Record that an account has proposed changes to some notes, and so knows newer texts."""
+        with self._lock:
+            for key in {(account, path) for path in paths} & self._last_reads.keys():
+                self._last_reads[key] = self._last_reads[key]._replace(state_id="")
 
     def find(self, account: str, path: str, state_id: str, now: str | None) -> EarlierText | None:
         """Return the text with this id, or None if that is unknown or is the note's text `now`.
@@ -113,28 +133,42 @@ class NamedBases:
     def __init__(self, earlier: EarlierStates, account: str, *, is_strict: bool) -> None:
         self._earlier, self._account, self._is_strict = earlier, account, is_strict
         self._named: dict[str, str] = {}
+        self._bodies: dict[str, str] = {}
         self._found: dict[str, EarlierText] = {}
         self._fits: list[bool] = []
 
     def expect(self, path: str, state_id: str) -> None:
         """Announce a note's state before any operation opens it. The first for a path counts."""
-        self._named.setdefault(path, state_id)
+        if not names_state(state_id, None):
+            self._named.setdefault(path, state_id)
+
+    def expect_body(self, path: str, body: str) -> None:
+        """Announce a new body for which no state is named."""
+        self._bodies.setdefault(path, body)
 
     def as_read(self, path: str, data: bytes | None) -> bytes | None:
-        """Return a note in its announced state, if that is known. Otherwise return its `data`."""
+        """Return a note as its author read it, if that is known. Otherwise return its `data`."""
+        found = None
         if path in self._named and is_note_path(path):
             now = None if data is None else decode_note(data)
-            if found := self._earlier.find(self._account, path, self._named[path], now):
-                self._found[path] = found
-                return encoded(found.text, encoding_of(data or b""))
-        return data
+            found = self._earlier.find(self._account, path, self._named[path], now)
+        elif path in self._bodies and (read := self._earlier.unused_read(self._account, path)):
+            # A body that has none of the lines which came since that reading was written from it.
+            came = lines_of(data).keys() - lines_of(read.text.encode()).keys()
+            found = (
+                read if came and came.isdisjoint(lines_of(self._bodies[path].encode())) else None
+            )
+        if found is None:
+            return data
+        self._found[path] = found
+        return encoded(found.text, encoding_of(data or b""))
 
     def check(self, state_id: str, base: bytes | None) -> None:
         """Record whether a state that an operation names is the `base` which its note got."""
         self._fits.append(names_state(state_id, None if base is None else decode_note(base)))
 
     def check_frontmatter(self, path: str | None, old: str, new: str) -> None:
-        """Make the proposal stale if a body changes frontmatter whose served text is forgotten.
+        """Mark the proposal stale if a body changes the YAML, and the served text is not kept.
 
         An id ignores YAML comments and spellings, so the change may only undo a later edit of them.
         """

@@ -50,10 +50,10 @@ def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, 
     """Return for each note the keys of the headings that moves took from it or gave to it.
 
     A move's record also lists the sections in which it only repaired links. To leave those out, a
-    heading counts only if the move changed it in two notes, or renamed a section to it.
+    heading counts only if the move changed it in two notes, or renamed a section from or to it.
     """
     goals = {
-        str(number): str(one["to"])
+        str(number): (str(one["from"]).strip(), str(one["to"]).strip())
         for number, one in enumerate(operations_of(proposal), 1)
         if one.get("merge") or "#" in str(one.get("from"))
         if not _only_respells(str(one["from"]), str(one["to"]))
@@ -68,7 +68,9 @@ def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, 
     counts = Counter((move, heading) for _, move, heading in changed)
     moved: dict[str, set[str]] = {}
     for path, move, heading in changed:
-        if path and (counts[move, heading] > 1 or goals[move].strip().endswith(heading)):
+        if path and (
+            counts[move, heading] > 1 or any(end.endswith(heading) for end in goals[move])
+        ):
             moved.setdefault(path, set()).add(heading_key(heading))
     return moved
 

@@ -138,6 +138,8 @@ class ChangeSet:
                 path = nfc(vault_path(given))
                 if state := (one.base_state_id or "").strip():
                     self._bases.expect(_first_name(path, renames), state)
+                elif isinstance(one, WriteOperation) and one.body is not None:
+                    self._bases.expect_body(_first_name(path, renames), one.body)
                 if isinstance(one, MoveOperation) and given == one.source and not one.merge:
                     renames.append((path, self._new_name(path, one)))
 

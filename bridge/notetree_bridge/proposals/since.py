@@ -178,6 +178,10 @@ class Since:
 
         return self._ask_history(ask)
 
+    def committed_then(self, path: str) -> bytes | None:
+        """Return what HEAD then had at a path, even a closed one."""
+        return self._in_first_commit([path]).get(path)
+
     def was_removed(self, path: str) -> bool:
         """Say whether a commit has since removed the file at a path, whatever is there now."""
 

@@ -3,26 +3,40 @@
 import math
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 from notetree.errors import InputError
 from notetree.formats.registry import is_document_path
-from notetree.text.words import nfc
+from notetree.text.words import nfc, words
 from notetree.vault.change import lines_of
 from notetree_bridge.search.index import TICK_SECONDS
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import IS_WINDOWS, Vault, on_disk
 
 _REMEMBERED_FOLDERS = 20_000
+# A note that keeps less of its old text than this is a stub, and no filled-in template.
+_STILL_FROM_TEMPLATE = 0.25
 
 
-def share_kept(lines: Collection[str], others: Collection[str]) -> float:
-    """Return how much of some lines' text is among the `others`, from 0 to 1."""
-    whole = sum(map(len, lines))
-    return sum(len(line) for line in lines if line in others) / whole if whole else 1
+def share_kept(old: bytes | None, new: bytes | None) -> float:
+    """Return how much of an old text a new one has, from 0 to 1."""
+    return _share(_word_pairs(old), _word_pairs(new))
+
+
+def _share(pairs: set[str], others: set[str]) -> float:
+    return len(pairs & others) / len(pairs) if pairs else 1
+
+
+def _word_pairs(data: bytes | None) -> set[str]:
+    """Return the pairs of neighbouring words in a text's lines, and the lines of a single word."""
+    lines = map(words, lines_of(data))
+    return {
+        pair for line in lines for pair in (map(" ".join, pairwise(line)) if line[1:] else line)
+    }
 
 
 class ClosedNotes:
@@ -30,7 +44,7 @@ class ClosedNotes:
 
     def __init__(self, vault: Vault) -> None:
         self._vault, self.whole_vault = vault, vault.without_closed_folders()
-        self._lines, self._changed_ms = cache(self._read_lines), cache(self._last_change_ms)
+        self._pairs, self._changed_ms = cache(self._read_pairs), cache(self._last_change_ms)
 
     @cached_property
     def paths(self) -> set[str]:
@@ -49,27 +63,36 @@ class ClosedNotes:
                 found.update(filter(self.whole_vault.scope.holds, files))
         return found
 
-    def have_more_of(self, text: bytes | None, heir: bytes, changed_since_ms: int) -> bool:
-        """Say whether a closed note has most of a `text`, and more of it than its open `heir` has.
+    def have_taken(
+        self, old: bytes | None, now: bytes, since_ms: int, committed: Callable[[str], bytes | None]
+    ) -> bool:
+        """Say whether a note's `old` text was probably moved to a closed note.
 
-        Then the note was moved there, and its heir only took the name. A closed note that has not
-        changed since the given time is left out, as it may be the template of the text.
+        It was if one has over half of it, and more than the open note has `now`. While that keeps a
+        good part, a closed note which had the text already is taken for its template: one that is
+        unchanged `since_ms`, or had as much when it was last `committed` before then.
         """
-        lines = lines_of(text)
-        kept = share_kept(lines, lines_of(heir))
-        return kept < 1 and any(
-            share_kept(lines, self._lines(path)) > max(kept, 0.5)
-            for path in self.paths
-            if is_document_path(path) and self._changed_ms(path) >= changed_since_ms
-        )
+        pairs = _word_pairs(old)
+        kept = _share(pairs, _word_pairs(now))
 
-    def _read_lines(self, path: str) -> set[str]:
+        def has_taken(path: str) -> bool:
+            may_be_template = kept > _STILL_FROM_TEMPLATE
+            if may_be_template and self._changed_ms(path) < since_ms:
+                return False
+            share = _share(pairs, self._pairs(path))
+            return share > max(kept, 0.5) and not (
+                may_be_template and share_kept(old, committed(path)) >= share
+            )
+
+        return kept < 1 and any(map(has_taken, filter(is_document_path, self.paths)))
+
+    def _read_pairs(self, path: str) -> set[str]:
         with suppress(InputError):
-            return {*lines_of(self.whole_vault.for_path(path).read_for_writing(path)[1])}
+            return _word_pairs(self.whole_vault.for_path(path).read_for_writing(path)[1])
         return set()
 
     def _last_change_ms(self, path: str) -> float:
-        """Return when a path, or a folder above it, was last written or moved. It may be too late.
+        """Return when a path, or a folder above it, was last written or moved, or a later time.
 
         No program can set this time back. Windows does not keep it, so there all counts as new.
         """

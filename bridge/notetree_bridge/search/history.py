@@ -35,6 +35,8 @@ class VaultHistory:
         # Each file of the commit `_head`, with its version and the time of its last change.
         self._head: str | None = None
         self._committed: dict[str, tuple[str, datetime]] = {}
+        # The last commit that `ever_removed` has seen, and its answer for that.
+        self._removed = "", frozenset[str]()
 
     @contextmanager
     def states(self) -> Iterator[States]:
@@ -84,9 +86,25 @@ class VaultHistory:
         # History shows an edit where a note was moved to a closed folder and made anew at once.
         old, new = (one.note.text.encode() for one in (then, now))
         committed_ms = int(next(repository.commits(commit)).authored.timestamp() * 1000)
-        if ClosedNotes(self._vault).have_more_of(old, new, committed_ms):
+
+        def committed(name: str) -> bytes | None:
+            version = states.version(commit, name)
+            return states.content(version, name) if version else None
+
+        if ClosedNotes(self._vault).have_taken(old, new, committed_ms, committed):
             raise note_not_found(path)
         return then
+
+    def ever_removed(self) -> frozenset[str]:
+        """Return the paths that a commit has deleted or renamed. Each commit is looked at once."""
+        with suppress(RepositoryError, InputError), self.states() as states:
+            walked, paths = self._removed[0], {*self._removed[1]}
+            head = states.repository.find_commit("HEAD")
+            for _, state, (parent, *_) in states.history(head, until=walked) if head else ():
+                old, new = states.surroundings(parent, state)()
+                paths |= old.versions.keys() - new.versions.keys()
+            self._removed = head or "", frozenset(paths)
+        return self._removed[1]
 
     def prepare(self) -> None:
         """Do now what the first citation would have to."""

@@ -32,7 +32,7 @@ from notetree_plugin.links.workers import Workers
 
 # A row of `words` is numbered by its file, and in these lowest bits by its section.
 SECTION_BITS = 24
-# Workers start only when this many readings are due. It is also the most that are handed out.
+# Workers start at this many due readings, and get at most this many at once.
 MANY = 1000
 # One thread stores what they read, and it cannot keep up with more.
 _MOST_WORKERS = 4

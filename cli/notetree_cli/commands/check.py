@@ -196,7 +196,7 @@ def _fix(
     for path, old, new in repairs:
         if writer and path in change.files:
             say(f"{_where(root, path, old.line)}: repaired: {old.destination} → {new.destination}")
-    # The check that follows reports the others.
+    # Only ignored files are listed here, as the check that follows reports the rest.
     is_ignored = owner_scope(root).ignores
     for path, link in left:
         if is_ignored(path):

@@ -57,7 +57,7 @@ def locate(note: Note, heading: str) -> tuple[Section, list[str]]:
     addresses, names = Addresses(note), _BETWEEN_HEADINGS.split(name)
     for count in range(len(names), 0, -1):
         with suppress(NotFoundError):
-            return addresses.find("#".join(names[:count])), names[count:]
+            return addresses.find("#".join(names[:count]), needs_signs=True), names[count:]
     return note.root, names
 
 

@@ -49,10 +49,16 @@ class Addresses:
             name += f"[{number}]"
         return f"{self._note.path}#{name}"
 
-    def find(self, heading: str) -> Section:
+    def find(self, heading: str, *, needs_signs: bool = False) -> Section:
+        """Return the section with this heading. `C#` never finds `C`.
+
+        As in a link, `C tips` finds `C# tips` if nothing fits better, unless it `needs_signs`.
+        """
         name = nfc(" ".join(heading.split()))
         found = self._exact.get(name) or self._numbered(name) or self._folded.get(name.casefold())
         found = found or self._as_in_a_link(name) or self._with_emoji(name)
+        if not (found or needs_signs or _SIGNS.search(name)):
+            found = self._as_in_a_link(name, with_signs=False)
         if found and len(found) > 1:
             raise AmbiguousHeadingError(heading, [*map(self.of, found)])
         if found:
@@ -61,12 +67,13 @@ class Addresses:
         hint = f"it has {listed(others)}" if others else "it has no headings"
         raise NotFoundError(f"{self._note.path} has no section '{heading}'; {hint}")
 
-    def _as_in_a_link(self, name: str) -> list[Section]:
+    def _as_in_a_link(self, name: str, *, with_signs: bool = True) -> list[Section]:
         """Return the sections that have this heading with other punctuation, or with an `{#id}`."""
         key, signs, found = heading_key(name), _SIGNS.findall(name), []
         for section in self._number if key else ():
             forms = (section.heading_source, section.heading.partition(" {")[0])
-            if key in map(heading_key, forms) and signs in map(_SIGNS.findall, forms):
+            has_signs = not with_signs or signs in map(_SIGNS.findall, forms)
+            if key in map(heading_key, forms) and has_signs:
                 found.append(section)
         return found
 

@@ -31,7 +31,7 @@ class Repair(NamedTuple):
 def find_repairs(
     vault: LinkedVault, paths: list[str]
 ) -> tuple[list[Repair], list[tuple[str, WrittenLink]]]:
-    """Return the repairs for the broken links in some files, and the links left that once worked.
+    """Return the repairs for some files, and the links that once worked but cannot be repaired.
 
     A link is left if its repair would give away a closed note's name or an encrypted one's heading.
     """
