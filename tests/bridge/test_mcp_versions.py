@@ -214,7 +214,16 @@ def test_a_body_changes_no_yaml_whose_served_text_is_forgotten(api, here):
     for safe in ({"frontmatter": {"done": True}}, {"body": now.replace("Four", "Five")}):
         assert api.change(rewrite | safe, preview=True)["mergeable"]
     api.version()
-    assert api.change(rewrite | {"body": now.replace("keep", "mine")})["status"] == "proposed"
+    assert api.change(rewrite | {"body": now.replace("[farm]", "[hens]")})["status"] == "proposed"
+    comment = {"op": "replace", "path": "Farm.md", "old": "# keep", "new": "# mine"}
+    assert api.change(comment)["status"] == "proposed"
+
+
+@pytest.mark.parametrize("edited", ["v: 1.10", "v: 1.1 # ask first"])
+def test_a_copy_from_before_a_restart_undoes_no_comment_or_spelling(api, here, edited):
+    write(here, {"Farm.md": f"---\n{edited}\n---\nFour eggs.\n"})
+    older = WRITE | {"version": api.version(), "body": "---\nv: 1.1\n---\nFive eggs.\n"}
+    assert "change them with replace" in api.change(older)["error"]
 
 
 @pytest.mark.parametrize(

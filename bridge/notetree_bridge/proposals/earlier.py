@@ -11,9 +11,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from notetree.contracts.source import names_state
-from notetree.errors import InputError, NotetreeError, RepositoryError
+from notetree.errors import ConflictError, InputError, NotetreeError, RepositoryError
 from notetree.markdown.parse import is_note_path
-from notetree.records.frontmatter import split_frontmatter
+from notetree.records.frontmatter import comments_of, split_frontmatter
+from notetree.records.javascript import json_of
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.vault.change import lines_of
 from notetree_bridge.clock import now_ms
@@ -168,14 +169,27 @@ class NamedBases:
         self._fits.append(names_state(state_id, None if base is None else decode_note(base)))
 
     def check_frontmatter(self, path: str | None, old: str, new: str) -> None:
-        """Mark the proposal stale if a body changes the YAML, and the served text is not kept.
+        """Keep a body from undoing an edit of YAML comments or spellings, which an id ignores.
 
-        An id ignores YAML comments and spellings, so the change may only undo a later edit of them.
+        If the served text is not kept, any change of the YAML makes the proposal stale. Even if it
+        is, the body may be from a reading before a restart, so one that would undo them is refused.
         """
-        if self._is_strict and path in self._named:
-            was, now = (split_frontmatter(one.removeprefix(BOM))[0].source for one in (old, new))
-            is_served = self._earlier.has_served(self._account, path, self._named[path])
-            self._fits.append(is_served or was == now)
+        if not (self._is_strict and path and path in self._named):
+            return
+        was, now = (split_frontmatter(one.removeprefix(BOM))[0] for one in (old, new))
+        is_served = self._earlier.has_served(self._account, path, self._named[path])
+        self._fits.append(is_served or was.source == now.source)
+        is_respelled = any(
+            value != now.values[key] and json_of(value) == json_of(now.values[key])
+            for key, value in was.values.items()
+            if key in now.values
+        )
+        loses_comment = not {*comments_of(was)} <= {*comments_of(now)}
+        if is_served and path not in self._found and (is_respelled or loses_comment):
+            raise ConflictError(
+                "this body drops a YAML comment or respells a value, which may be a person's edit; "
+                "keep those as you last read them, or change them with replace"
+            )
 
     def require_none_gone(self, edits: Sequence[FileEdit], index: VaultIndex) -> None:
         """Refuse to create a note at a path where the author has read one that is now gone.

@@ -60,7 +60,7 @@ class Reading(NamedTuple):
 
 
 class Readers:
-    """Worker processes, for as long as there is much to read. Use it under the index's lock."""
+    """Runs worker processes while many notes are unread. Callers must hold the index's lock."""
 
     def __init__(self) -> None:
         self._workers: Workers | None = None
@@ -102,7 +102,7 @@ class Readers:
         self._workers, self._given = None, {}
 
     def _give_up(self) -> None:
-        """Leave all to the caller, since a process could not start or was killed."""
+        """Stop using workers, as one failed. The index then reads the notes in its own process."""
         self._count = 1
         self.close()
 

@@ -70,7 +70,7 @@ def written_entries(file: SettingsFile) -> list[Entry]:
 
 
 def faults_in(file: SettingsFile) -> Iterator[Fault]:
-    """Yield each key that seems a slip for `ignore`, and each value of it that is no name."""
+    """Yield a fault for each misspelt `ignore` key, and for each entry that is not a name."""
     place, value = file.find("ignore")
     yield from stray_keys(file, [place[0]], "at the top of the file")
     is_list = isinstance(value, list)

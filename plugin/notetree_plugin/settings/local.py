@@ -41,7 +41,7 @@ class Settings(NamedTuple):
 
     @property
     def closed_folders(self) -> tuple[str, ...]:
-        """What an outside caller may not read. Raises if an entry seems to mean something else."""
+        """The patterns that are closed to outside callers. An unclear entry raises an error."""
         for fault in self.ignore.faults():
             raise fault.error
         return (*self.ignore.patterns, *self.closed_by_default)
