@@ -28,6 +28,7 @@ from notetree_plugin.history.names import Name, Named, typed_name
 from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.journal.folders import files_below, require_still_hidden
 from notetree_plugin.journal.guards import (
+    require_folder_stays_closed,
     require_heading_stays_encrypted,
     require_name_stays_closed,
     require_safe_moves,
@@ -77,7 +78,7 @@ def mv(
             if vault.has_changed():
                 raise ConflictError("the vault was changed meanwhile; try again") from None
             raise
-        change = entry.change
+        require_folder_stays_closed(root, change := entry.change)
         remarks = remarks_on_move(vault, change, entry.folders)
         carry_out(vault, entry, writer, color)
         if writer:

@@ -4,9 +4,12 @@ import os
 from collections.abc import Container, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 from notetree.errors import ConflictError, InvalidPathError, NotetreeError, RepositoryError
 from notetree.markdown.parse import is_note_path
+from notetree.text.encoding import decode_note
+from notetree.text.words import nfc
 from notetree.vault.change import Change
 from notetree_plugin.disk.vault import IS_WINDOWS, followed, require_plain_names
 from notetree_plugin.git.attributes import may_name_a_filter
@@ -79,6 +82,28 @@ def require_name_stays_closed(root: Path, change: Change, file: str) -> None:
             f"{file} is closed to agents, and the repaired link in {note} would give away its "
             "name or heading; take that link out first, or make the change by hand"
         )
+
+
+def require_folder_stays_closed(root: Path, change: Change) -> None:
+    """Refuse renames whose repairs write the name of a closed folder into an open note."""
+    repaired = {path: file for path, file in change.files.items() if file.before and file.after}
+    if not (repaired and change.renames):
+        return
+    is_closed = cache(closing_rule(root, root, with_defaults=False))
+    # The links hold the old path already, so only its new folders give anything away.
+    names = {
+        folder.name
+        for old, new in change.renames.items()
+        for folder in PurePosixPath(new).parents[:-1]
+        if folder.name not in old.split("/") and is_closed(str(folder))
+    }
+    for path, file in sorted(repaired.items()) if names else ():
+        was, now = (nfc(unquote(decode_note(one or b""))) for one in (file.before, file.after))
+        if not is_closed(path) and any(now.count(f"{n}/") > was.count(f"{n}/") for n in names):
+            raise ConflictError(
+                f"the repaired link in {path} would give away the name of a folder that is closed "
+                "to agents; take that link out first, or make the change by hand"
+            )
 
 
 def require_heading_stays_encrypted(root: Path, change: Change, file: str) -> None:

@@ -72,6 +72,16 @@ def test_a_folder_that_is_closed_only_by_default_moves(notetree, here):
     assert notetree("mv", "Templates", "Forms").code == notetree("mv", "P/meta", "P/b").code == 0
 
 
+@pytest.mark.parametrize("source", ["Private/Old", "Private/Old/k.md"])
+def test_no_repair_gives_away_the_name_of_a_closed_folder(notetree, here, source):
+    files = {"config/local.yaml": "ignore: [Private]\n", "Private/Old/k.md": "x"}
+    write(here, files | {"a.md": "[k](Private/Old/k.md)\n"})
+    before, refused = tree(here), notetree("mv", source, "Private/My secret/")
+    assert (refused.code, "closed to agents" in refused.err, tree(here)) == (2, True, before)
+    write(here, {"a.md": "[[k]]\n", "Private/b.md": "[k](Old/k.md)\n"})
+    assert notetree("mv", source, "Private/My secret/").code == 0
+
+
 @pytest.mark.posix("question mark in a file's name")
 def test_bad_names_inside_a_folder_do_not_hold_it_back(notetree, here):
     names = {"a.md", "A.md", "Why?.md"}
