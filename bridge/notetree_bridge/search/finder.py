@@ -324,7 +324,7 @@ def _row(note: Note, fields: str) -> Report:
     title, kind, edited = (
         None
         if (value := note.frontmatter.values.get(key, NULL)) == NULL
-        else javascript.text_of(value)
+        else javascript.to_string(value)
         for key in ("title", "kind", EDITED_AT)
     )
     return {

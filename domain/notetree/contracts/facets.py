@@ -66,18 +66,18 @@ class _Caps:
     truncated = False
 
     def slug(self, value: Value) -> str | None:
-        return self._cut(javascript.slug(javascript.text_of(value))).rstrip("-") or None
+        return self._cut(javascript.slug(javascript.to_string(value))).rstrip("-") or None
 
     def slugs(self, value: Value) -> list[str]:
         if not isinstance(value, list):
-            value = [Scalar("str", part) for part in javascript.text_of(value).split(",")]
+            value = [Scalar("str", part) for part in javascript.to_string(value).split(",")]
         self.truncated |= len(value) > MAX_MEMBERS
         return [slug for member in value[:MAX_MEMBERS] if (slug := self.slug(member))]
 
     def date(self, value: Value) -> str | None:
         if isinstance(value, Scalar) and value.type == "timestamp":
             return javascript.iso_date(value)
-        return None if value == NULL else self._cut(javascript.text_of(value))
+        return None if value == NULL else self._cut(javascript.to_string(value))
 
     def _cut(self, text: str) -> str:
         self.truncated |= javascript.length(text) > MAX_VALUE_LENGTH

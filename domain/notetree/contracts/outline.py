@@ -166,7 +166,7 @@ def _reported_path(path: str) -> str:
 
 def _title(fields: Mapping[str, Value], path: str) -> str | None:
     stem = re.sub(r"(?i)\.(?:md|markdown|mdx|qmd|rmd)\Z", "", path.rpartition("/")[2])
-    written = javascript.trim(javascript.text_of(fields.get("title", NULL)))
+    written = javascript.trim(javascript.to_string(fields.get("title", NULL)))
     return written or javascript.trim(re.sub("[-_]+", " ", stem)) or None
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from notetree.editing.sections import NoteLines, text_of
+from notetree.editing.sections import NoteLines, join_lines
 from notetree.errors import InputError, NotFoundError
 from notetree.markdown.address import Addresses
 from notetree.markdown.conventions import parts_of
@@ -106,7 +106,11 @@ def _inserted(target: NoteLines, section: Section, added: Note) -> str:
         not (line := target.lines[end - 1].text).strip() or (continued and _TRAILER.fullmatch(line))
     ):
         end -= 1
-    above, below, newline = text_of(target.lines[:end]), text_of(target.lines[end:]), target.newline
+    above, below, newline = (
+        join_lines(target.lines[:end]),
+        join_lines(target.lines[end:]),
+        target.newline,
+    )
     above += newline * (above[-1:] not in "\r\n")
     text, is_tight = _continuing(continued or blocks, added)
     text = text.replace("\n", newline) + newline

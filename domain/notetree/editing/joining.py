@@ -6,7 +6,7 @@ from itertools import chain, count, dropwhile
 from typing import NamedTuple
 
 from notetree.editing.page_properties import LIST_KEYS, joined_properties, page_properties
-from notetree.editing.sections import Line, NoteLines, moved_section, spaced, text_of
+from notetree.editing.sections import Line, NoteLines, join_lines, moved_section, spaced
 from notetree.errors import InputError
 from notetree.markdown.dialects import heading_key
 from notetree.markdown.links import page_name
@@ -73,7 +73,7 @@ def joined_notes(
     head = _joined_head(source, fields.shared, target, rules, _audience_keys(source, target, now))
     joined, heading, size = target.lines, 0, _head_size(target)
     if body := _as_one_section(source, fields, target):
-        whole = NoteLines(parse_note(text_of(body), source.note.path), source.dialect)
+        whole = NoteLines(parse_note(join_lines(body), source.note.path), source.dialect)
         joined = moved_section(whole, whole.note.sections[0], target)[1]
         heading = next(n for n, line in enumerate(joined) if line.path == source.note.path)
         # These lines are numbered as in `whole`. Give them back their numbers in `source`.

@@ -31,7 +31,7 @@ class Line(NamedTuple):
     number: int = 0
 
 
-def text_of(lines: Iterable[Line]) -> str:
+def join_lines(lines: Iterable[Line]) -> str:
     return "".join(line.text for line in lines)
 
 
@@ -87,7 +87,7 @@ class NoteLines:
                 raise InputError("a heading would be deeper than six levels there")
             start, size = self.starts[section], len(split_lines(section.heading_source))
             if level != section.level:
-                source = text_of(map(texts.pop, range(start, start + size)))
+                source = join_lines(map(texts.pop, range(start, start + size)))
                 texts[start] = Line(
                     heading_at_level(source, section.level, level), self.note.path, start
                 )
@@ -146,12 +146,12 @@ def moved_section(
     kept = rest - source.defining(source.defined_in(rest) - staying)
     left = _with_gaps(source, kept | source.defining(staying), {})
     joined = spaced([target.lines, _trimmed(moved)], target.newline)
-    require_same_language(text_of(moved), source.note.path, target.note.path)
+    require_same_language(join_lines(moved), source.note.path, target.note.path)
     for note, lines in ((source.note, left), (target.note, joined)):
-        require_working_code(note.path, text_of(lines), source.note.text, target.note.text)
+        require_working_code(note.path, join_lines(lines), source.note.text, target.note.text)
     arrived = {line.number for line in moved}
     uses = len(target.scan.uses) + sum(use.lines.start in arrived for use in source.scan.uses)
-    if len(NoteScan(text_of(joined), target.dialect).uses) > uses:
+    if len(NoteScan(join_lines(joined), target.dialect).uses) > uses:
         raise InputError(
             "some text in [brackets] would become a link or a footnote, as the other note "
             "defines that label; change one of the two"
@@ -214,10 +214,10 @@ def restored_section(
         lines = spaced([lines, after], current.newline, is_tight=is_tight_below)
     elif not was_last:
         lines = _trimmed(lines)
-    require_working_code(current.note.path, text_of(lines), old.note.text, current.note.text)
+    require_working_code(current.note.path, join_lines(lines), old.note.text, current.note.text)
     size = len(current.starts) - len(dropped) + len(earlier)
     problem = "the section cannot be put back without changing others; check the code fences"
-    return current.note.bom + text_of(_checked(lines, size, problem))
+    return current.note.bom + join_lines(_checked(lines, size, problem))
 
 
 def _levels_of_strangers(
@@ -332,6 +332,6 @@ def _is_blank(line: Line) -> bool:
 
 
 def _checked(lines: list[Line], sections: int, problem: str) -> list[Line]:
-    if len([*parse_note(text_of(lines)).walk()]) != sections:
+    if len([*parse_note(join_lines(lines)).walk()]) != sections:
         raise InputError(problem)
     return lines

@@ -38,12 +38,12 @@ def slug(text: str) -> str:
     return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")
 
 
-def text_of(value: Value) -> str:
+def to_string(value: Value) -> str:
     """`String(value)`, except that null is empty and a date stays as it was written."""
     if isinstance(value, dict):
         return "[object Object]"
     if isinstance(value, list):
-        return ",".join(map(text_of, value))
+        return ",".join(map(to_string, value))
     if value.type in ("int", "float"):
         return _number_text(_number(value.text))
     return value.text.lower() if value.type == "bool" else value.text

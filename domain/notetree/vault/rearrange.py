@@ -11,7 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from notetree.editing.joining import joined_notes
-from notetree.editing.sections import Line, NoteLines, moved_section, renamed_heading, text_of
+from notetree.editing.sections import Line, NoteLines, join_lines, moved_section, renamed_heading
 from notetree.errors import ConflictError, InputError, UsageError
 from notetree.formats.registry import holds_links, identify, named_by
 from notetree.markdown.address import Addresses
@@ -249,7 +249,7 @@ class _Move:
         if path in self._merged:
             return FileChange(before, None)
         data, lines = before or b"", self._lines[path]
-        after = encoded(parse_note(decode_note(data)).bom + text_of(lines), encoding_of(data))
+        after = encoded(parse_note(decode_note(data)).bom + join_lines(lines), encoding_of(data))
         sources = {line.path for line in lines} & self._lines.keys() - {path}
         return FileChange(before, after, tuple(sorted(sources)))
 
