@@ -25,7 +25,7 @@ def swapped(versions: Sides[T]) -> Sides[T]:
     return Sides(versions.base, versions.theirs, versions.ours)
 
 
-def is_settled(base: object, ours: object, theirs: object) -> bool:
+def is_trivial_merge(base: object, ours: object, theirs: object) -> bool:
     """Whether at most one change was made, be it by one side or by both alike."""
     return ours in (base, theirs) or theirs == base
 
@@ -165,7 +165,7 @@ Piece: TypeAlias = str | Conflict | Resolution
 
 
 def taken_whole(versions: Sides[str]) -> list[Piece]:
-    """The result where `is_settled` holds."""
+    """The result where `is_trivial_merge` holds."""
     same = (
         [Resolution(Rule.SAME_CHANGE)] if versions.base != versions.ours == versions.theirs else []
     )
@@ -176,7 +176,7 @@ def is_clean(pieces: Iterable[Piece]) -> bool:
     return not any(isinstance(piece, Conflict) for piece in pieces)
 
 
-def text_of(pieces: Iterable[Piece], side: int = OURS) -> str:
+def join_pieces(pieces: Iterable[Piece], side: int = OURS) -> str:
     """The text, with one side of every conflict."""
     return "".join(
         piece if isinstance(piece, str) else (piece.base, piece.ours, piece.theirs)[side]

@@ -15,7 +15,7 @@ from notetree.markdown.tree import tree_of
 from notetree.merge.envelope import without_envelope
 from notetree.merge.note import merge_by_structure
 from notetree.text.words import words
-from notetree.threeway import Sides, is_clean, text_of
+from notetree.threeway import Sides, is_clean, join_pieces
 from support import markup
 
 every_format = pytest.mark.parametrize("kind", [NoteAuthor, MapAuthor, BareMapAuthor, GraphAuthor])
@@ -60,7 +60,7 @@ def by_the_engine(*texts):
     """`merge_text` answers at once if a side is unchanged. This goes the whole way."""
     notes = Sides(*(parse_note(without_envelope(text)) for text in texts))
     pieces = merge_by_structure(notes, Sides(*(tree_of(n.root) for n in notes)), {}).pieces
-    return text_of(pieces) if is_clean(pieces) else None
+    return join_pieces(pieces) if is_clean(pieces) else None
 
 
 def assert_unchanged_side_laws(base, side):

@@ -18,7 +18,7 @@ from notetree.merge.options import MergeOptions, Take
 from notetree.records.filters import mixed_groups
 from notetree.records.frontmatter import Frontmatter, comments_of, split_frontmatter
 from notetree.records.yaml_reader import InvalidYamlError, read_mapping
-from notetree.threeway import MergeResult, Reason, Sides, changed, is_settled
+from notetree.threeway import MergeResult, Reason, Sides, changed, is_trivial_merge
 
 if TYPE_CHECKING:
     from notetree.markdown.dialects import Dialect
@@ -52,7 +52,7 @@ class Base:
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
         """A conflicted base still opens: it holds this device's side of each conflict."""
         texts = Sides(*(file.text for file in files))
-        if is_settled(*texts):
+        if is_trivial_merge(*texts):
             return MergeResult(changed(*texts))
         notes = Sides(_fenced(texts.base), *(_parsed(text).text for text in texts[1:]))
         result = _merge_fenced(notes, options)

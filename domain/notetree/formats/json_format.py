@@ -28,7 +28,7 @@ from notetree.threeway import (
     Sides,
     changed,
     distinct,
-    is_settled,
+    is_trivial_merge,
     swapped,
 )
 from notetree.tree.node import OURS, THEIRS, HeadingPath, Line, Node, heading_paths, walk
@@ -97,7 +97,7 @@ class JsonFormat:
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
         """The result is written over the preferred file, so what did not change keeps its bytes."""
         roots, texts = self._roots(files), Sides(*(file.text for file in files))
-        if is_settled(*texts):
+        if is_trivial_merge(*texts):
             return MergeResult(changed(*texts))
         if options.preferred == THEIRS:
             roots, texts, options = swapped(roots), swapped(texts), options.swapped()

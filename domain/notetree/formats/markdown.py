@@ -13,7 +13,7 @@ from notetree.merge.envelope import without_envelope
 from notetree.merge.markers import without_markers
 from notetree.merge.options import MergeOptions
 from notetree.text.encoding import BOM
-from notetree.threeway import Conflict, MergeResult, Reason, Sides, is_settled
+from notetree.threeway import Conflict, MergeResult, Reason, Sides, is_trivial_merge
 
 if TYPE_CHECKING:
     from notetree.markdown.dialects import Dialect
@@ -68,7 +68,7 @@ FORMAT = Markdown()
 def merge_named_note(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
     """Merge a note, by the rules that its name calls for: those for code, or for a daily note."""
     options = options.for_note(path)
-    if options.has_code and not is_settled(*texts):
+    if options.has_code and not is_trivial_merge(*texts):
         # Imported only now, because most vaults have no such notes.
         from notetree.merge.embedded import merge_with_code
 
@@ -80,7 +80,7 @@ def _merge_as_markdown(texts: Sides[str], path: str, options: MergeOptions) -> M
     # Imported only now, as `check` has no use for it.
     from notetree.merge.note import merge_markdown
 
-    is_added = not (texts.base.removeprefix(BOM).strip() or is_settled(*texts))
+    is_added = not (texts.base.removeprefix(BOM).strip() or is_trivial_merge(*texts))
     if is_added and path and not options.always_joins:
         # Imported only now, because few merges meet a note that both sides added.
         from notetree.merge.added_notes import merge_added_notes

@@ -33,7 +33,7 @@ from notetree.merge.markers import Markers, is_readable, marker_lines, without_m
 from notetree.merge.options import OBSIDIAN_FOLDER, FileRule, MergeOptions
 from notetree.records.rules import FieldRule
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
-from notetree.threeway import MergeResult, Resolution, Sides, changed, is_settled
+from notetree.threeway import MergeResult, Resolution, Sides, changed, is_trivial_merge
 from notetree.tree.node import SIDE_AND_OTHER, other_side
 
 if TYPE_CHECKING:
@@ -211,7 +211,7 @@ def merge_bytes(files: Sides[bytes], path: str, options: MergeOptions) -> tuple[
         return _whole_version(files, side, options)
     try:
         texts = Sides(*map(decode_note, files))
-        if options.rule_for(path) is FileRule.CONFLICT and not is_settled(*texts):
+        if options.rule_for(path) is FileRule.CONFLICT and not is_trivial_merge(*texts):
             result = _refuse_by_rule(texts, path, options)
         else:
             result = _merge_by_format(texts, path, options)
@@ -261,7 +261,7 @@ def side_left_out(path: str, result: MergeResult, options: MergeOptions) -> int 
 def _whole_version(
     files: Sides[bytes], side: int, options: MergeOptions
 ) -> tuple[bytes, MergeResult]:
-    if is_settled(*files):
+    if is_trivial_merge(*files):
         return changed(*files), MergeResult(changed(*files).decode(errors="replace"))
     kept = Resolution(options.kept(side))
     return files[side], MergeResult(files[side].decode(errors="replace"), (), (kept,))

@@ -30,9 +30,9 @@ from notetree.threeway import (
     Sides,
     changed,
     distinct,
-    is_settled,
+    is_trivial_merge,
+    join_pieces,
     swapped,
-    text_of,
 )
 from notetree.tree.node import OURS, THEIRS
 
@@ -64,7 +64,7 @@ class Settings:
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
         """The result always parses. In a conflict it holds the preferred side's value."""
         texts = Sides(*(file.text for file in files))
-        if is_settled(*texts):
+        if is_trivial_merge(*texts):
             return MergeResult(changed(*texts))
         if options.preferred == THEIRS:
             texts, options = swapped(texts), options.swapped()
@@ -161,7 +161,7 @@ def _members(lists: Sides[list[Any]]) -> Members | None:
         places = [
             versions for versions in zip(*lists, strict=True) if versions.count(versions[0]) < 3
         ]
-        if len(places) == 1 and not is_settled(*places[0]):
+        if len(places) == 1 and not is_trivial_merge(*places[0]):
             return None
     base, ours, theirs = (Counter(map(dumped, members)) for members in lists)
     kept = ours + theirs
@@ -193,4 +193,6 @@ def _strings(value: Any) -> Iterator[str]:
 def _merge_text(base: str, ours: str, theirs: str) -> MergeResult:
     """By lines, as it may be a template, a script or a style. A conflict gets no markers."""
     pieces = merge_lines(Sides(base, ours, theirs))
-    return MergeResult(text_of(pieces), tuple(one for one in pieces if isinstance(one, Conflict)))
+    return MergeResult(
+        join_pieces(pieces), tuple(one for one in pieces if isinstance(one, Conflict))
+    )

@@ -25,8 +25,8 @@ from notetree.threeway import (
     Rule,
     Sides,
     is_clean,
+    join_pieces,
     settling,
-    text_of,
 )
 from notetree.tree.node import OURS, SIDES, THEIRS
 
@@ -70,7 +70,10 @@ def with_answers(
         if isinstance(answer, OwnText):
             text, rule = _fitted(answer.text, conflict), Rule.REWORDED
         elif answer in sides:
-            text, rule = text_of([with_definitions[k]], sides[answer]), options.kept(sides[answer])
+            text, rule = (
+                join_pieces([with_definitions[k]], sides[answer]),
+                options.kept(sides[answer]),
+            )
         elif conflict.reason is Reason.REMOVED:
             # The copy's side has all that the note's side has.
             text, rule = conflict.theirs, Rule.KEPT_BOTH
@@ -104,7 +107,7 @@ def _margins(text: str) -> tuple[str, str, str]:
 
 def _unable_to_hold_both(pieces: Sequence[Piece], both: str) -> dict[int, Conflict]:
     """Return, by their places, the conflicts with both of whose sides the note would be broken."""
-    texts = {side: text_of(pieces, side) for side in SIDES}
+    texts = {side: join_pieces(pieces, side) for side in SIDES}
     if not all(texts.values()):
         # One side has deleted the note, so both together are just the other side.
         return {}
@@ -116,7 +119,7 @@ def _unable_to_hold_both(pieces: Sequence[Piece], both: str) -> dict[int, Confli
     for side, text in texts.items():
         head = len(text) - len(body_of(text.removeprefix(BOM))) - text.startswith(BOM)
         fences = [fence.span for fence in data_fences(text)] if is_breaking else []
-        offsets = accumulate((len(text_of([piece], side)) for piece in pieces), initial=0)
+        offsets = accumulate((len(join_pieces([piece], side)) for piece in pieces), initial=0)
         for k, (start, end) in enumerate(pairwise(offsets)):
             if start < head:
                 in_frontmatter.add(k)
@@ -132,14 +135,14 @@ def _unable_to_hold_both(pieces: Sequence[Piece], both: str) -> dict[int, Confli
 
 def _breaking_code(pieces: Sequence[Piece], both: dict[int, str]) -> dict[int, Conflict]:
     """Return, by their places, the conflicts whose text in `both` would break the note's code."""
-    sides = [text_of(pieces, side) for side in SIDES]
+    sides = [join_pieces(pieces, side) for side in SIDES]
     written = {line for text in sides for line in lines_of_code(text)}
     accepted, refused, batches = [*pieces], {}, [[*both]] if both else []
     # Each trial reads the whole note, so all are tried together, and halved only if that fails.
     while batches:
         batch = {k: both[k] for k in batches.pop()}
         trial = [batch.get(k, piece) for k, piece in enumerate(accepted)]
-        results = {text_of(trial, side) for side in SIDES}
+        results = {join_pieces(trial, side) for side in SIDES}
         has_new_code = any(lines_of_code(one).keys() - written for one in results)
         if not (has_new_code or new_flaws(results, sides)):
             accepted = trial
@@ -174,7 +177,7 @@ def _both_texts(pieces: Sequence[Piece]) -> list[str]:
 def _both_whole(piece: Piece) -> str:
     """Return a piece's text. In a conflict, a blank line keeps their blocks from running on."""
     if not isinstance(piece, Conflict):
-        return text_of([piece])
+        return join_pieces([piece])
     ours, theirs = piece.ours, piece.theirs
     if not (ours.strip() and theirs.strip()) or ours.endswith("\n\n") or theirs.startswith("\n"):
         return ours + theirs
@@ -185,7 +188,7 @@ def _both_whole(piece: Piece) -> str:
 def _close_gaps(pieces: list[Piece], emptied: Iterable[int], sources: Iterable[str]) -> None:
     """Remove the extra blank lines around the places whose conflicts were answered with nothing."""
     own = "".join(f"\0{without_envelope(text)}\0" for text in sources)
-    parts = ["?" if isinstance(piece, Conflict) else text_of([piece]) for piece in pieces]
+    parts = ["?" if isinstance(piece, Conflict) else join_pieces([piece]) for piece in pieces]
     for k in emptied:
         above, below = (
             [*takewhile(lambda n: not parts[n].strip(), places)]
@@ -223,4 +226,4 @@ def settle_markers(
     if not is_clean(settled):
         return MergeResult(text, conflicts, pieces=tuple(pieces))
     steps = tuple(one for one in settled if isinstance(one, Resolution))
-    return MergeResult(BOM * text.startswith(BOM) + text_of(settled), (), steps)
+    return MergeResult(BOM * text.startswith(BOM) + join_pieces(settled), (), steps)

@@ -46,10 +46,10 @@ from notetree.threeway import (
     T,
     changed,
     is_clean,
-    is_settled,
+    is_trivial_merge,
+    join_pieces,
     merged_order,
     taken_whole,
-    text_of,
 )
 from notetree.tree.arrange import arrange
 from notetree.tree.match import match_blocks
@@ -89,7 +89,7 @@ class Blocks:
 
     def _merge_text(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
         texts = Sides(base.text if base else "", ours.text, theirs.text)
-        if is_settled(*texts):
+        if is_trivial_merge(*texts):
             return taken_whole(texts)
         if not base and (filled := _filled_in(ours, theirs, self.superseded)):
             return filled
@@ -109,7 +109,7 @@ class Blocks:
         elif len(kinds) == 1 and ours.kind in VERBATIM:
             by_lines = partial(_merge_code, ours.kind)
             pieces = _settle(texts, by_lines if base else None, verbatim=True)
-            is_broken = any(breaks_data(text_of(pieces, side), *texts[1:]) for side in SIDES)
+            is_broken = any(breaks_data(join_pieces(pieces, side), *texts[1:]) for side in SIDES)
             return small_conflict(texts, Reason.BROKEN_RULE) if is_broken else pieces
         return _settle(
             texts, merge_lines if base else None, verbatim=not kinds.isdisjoint(VERBATIM)
@@ -132,10 +132,12 @@ class Blocks:
                 versions[side]._replace(block_id=_merged_or_own(ids, side)).text for side in SIDES
             )
             return small_conflict(Sides(texts.base, *own))
-        if not (is_settled(*indents) and is_settled(*markers)) or _strands_lines(versions):
+        if not (is_trivial_merge(*indents) and is_trivial_merge(*markers)) or _strands_lines(
+            versions
+        ):
             return small_conflict(texts)
         steps: list[Piece] = []
-        if stamps.ours and stamps.theirs and not is_settled(*stamps):
+        if stamps.ours and stamps.theirs and not is_trivial_merge(*stamps):
             self.superseded += stamps
             stamps = Sides(*[max(stamps[1:], key=lambda stamp: stamp.strip()[1:])] * 3)
             steps.append(Resolution(Rule.LATER_INSTANT))
@@ -149,7 +151,7 @@ class Blocks:
         def with_disputes_for(side: int) -> str:
             (state, stamp), block_id = _merged_or_own(progress, side), _merged_or_own(ids, side)
             indent, marker = changed(*indents), changed(*markers)
-            return BlockParts(indent, marker, state, text_of(words, side), stamp, block_id).text
+            return BlockParts(indent, marker, state, join_pieces(words, side), stamp, block_id).text
 
         ours, theirs = map(with_disputes_for, SIDES)
         if ours != theirs:
@@ -170,7 +172,7 @@ class Blocks:
         if has_moves:
             return None
         ours, theirs = (
-            text_of(joined(_decided_for(side, decisions), _last_nodes(roots))) for side in SIDES
+            join_pieces(joined(_decided_for(side, decisions), _last_nodes(roots))) for side in SIDES
         )
         return [Conflict(Reason.BOTH_CHANGED, texts.base, ours, theirs)]
 
@@ -181,7 +183,7 @@ class _Sentences:
 
     def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
         texts = Sides(base.text if base else "", ours.text, theirs.text)
-        if is_settled(*texts):
+        if is_trivial_merge(*texts):
             return taken_whole(texts)
         if not base and (filled := _filled_in(ours, theirs, self._superseded)):
             return filled
@@ -265,7 +267,7 @@ def _differ_in_words(texts: Sides[str]) -> bool:
 
 def _merged_or_own(versions: Sides[T], side: int) -> T:
     """Return the merged version of one part of a block, or if it is in dispute, that side's."""
-    return changed(*versions) if is_settled(*versions) else versions[side]
+    return changed(*versions) if is_trivial_merge(*versions) else versions[side]
 
 
 def _filled_in(ours: TextNode, theirs: TextNode, superseded: list[str]) -> list[Piece] | None:
@@ -279,7 +281,7 @@ def _filled_in(ours: TextNode, theirs: TextNode, superseded: list[str]) -> list[
 
 def _settle(texts: Sides[str], finer: _Finer | None, *, verbatim: bool) -> list[Piece]:
     """Combine three versions of one text, by the first rule that fits."""
-    if is_settled(*texts):
+    if is_trivial_merge(*texts):
         return taken_whole(texts)
     if not (texts.ours and texts.theirs):
         return small_conflict(texts)
@@ -321,7 +323,7 @@ def _decided_for(side: int, decisions: list[Decision]) -> Iterator[Decision]:
     """Yield the decisions, with only one side's text in the place of each conflict."""
     for one in decisions:
         own = Sides[Run](*(run if k == side else () for k, run in enumerate(one.runs)))
-        yield one if is_clean(one.pieces) else Decision([text_of(one.pieces, side)], own)
+        yield one if is_clean(one.pieces) else Decision([join_pieces(one.pieces, side)], own)
 
 
 def _last_nodes(roots: Sides[TextNode]) -> Sides[TextNode]:
@@ -337,7 +339,7 @@ def _rank_in_block(node: TextNode) -> int:
 
 def _merge_attributes(texts: Sides[str]) -> list[Piece]:
     """The lines above a block, each with the blank ones after it. A key has one value."""
-    if is_settled(*texts):
+    if is_trivial_merge(*texts):
         return taken_whole(texts)
     records = Sides[dict[str, str]]({}, {}, {})
     for record, text in zip(records, texts, strict=True):
@@ -374,7 +376,7 @@ def _merge_rows(texts: Sides[str], *, may_fill: bool) -> list[Piece]:
 
 def _merge_cell(texts: Sides[str]) -> str | None:
     """Its words are merged, and then padded to the width that the sides gave the column."""
-    if is_settled(*texts):
+    if is_trivial_merge(*texts):
         return changed(*texts)
     contents = Sides(*(text.strip(" ") for text in texts))
     widest = max(texts[1:], key=lambda text: (len(text), text))
@@ -383,11 +385,11 @@ def _merge_cell(texts: Sides[str]) -> str | None:
         fitting = (
             text for text, own in zip(texts[1:], colons[1:], strict=True) if own == changed(*colons)
         )
-        return max(fitting, key=len) if is_settled(*colons) else None
+        return max(fitting, key=len) if is_trivial_merge(*colons) else None
     pieces = _settle(contents, None, verbatim=False)
     if not is_clean(pieces):
         return None
-    content = text_of(pieces)
+    content = join_pieces(pieces)
     # A side that only changed the padding knows best what it should be.
     padders = [
         text for text, own in zip(texts[1:], contents[1:], strict=True) if own == contents.base

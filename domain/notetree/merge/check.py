@@ -30,7 +30,7 @@ from notetree.merge.wording import what_it_asks
 from notetree.records.rules import Rules
 from notetree.text.align import hunks
 from notetree.text.words import best_pairs, likeness, shingles, words
-from notetree.threeway import Piece, Sides, changed, is_clean, is_settled, text_of
+from notetree.threeway import Piece, Sides, changed, is_clean, is_trivial_merge, join_pieces
 from notetree.tree.node import SIDE_AND_OTHER, SIDES, walk
 
 # Shorter paragraphs, such as "For example:", repeat for good reasons.
@@ -173,7 +173,7 @@ class Check:
 
     def fault(self, pieces: list[Piece]) -> str | None:
         """What is wrong with a result, if anything is."""
-        ours, theirs = (text_of(pieces, side) for side in SIDES)
+        ours, theirs = (join_pieces(pieces, side) for side in SIDES)
         faults = self._of_clean(ours) if is_clean(pieces) else self._of_conflicted(ours, theirs)
         return next(faults, None)
 
@@ -354,7 +354,7 @@ class Check:
         versions = [one.unique.get(name) for one in self._inputs]
         states = [version.state for version in versions if version]
         return len(states) == 3 and not (
-            is_settled(*states) and merged.unique[name].state == changed(*states)
+            is_trivial_merge(*states) and merged.unique[name].state == changed(*states)
         )
 
     def _breaks_data(self, merged: _Reading) -> bool:

@@ -14,7 +14,7 @@ from notetree.merge.envelope import without_envelope
 from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.note import Draft, mark, with_heading_paths
 from notetree.merge.options import MergeOptions
-from notetree.threeway import MergeResult, Piece, Reason, Sides, is_clean, text_of
+from notetree.threeway import MergeResult, Piece, Reason, Sides, is_clean, join_pieces
 from notetree.tree.node import OURS, SIDES, THEIRS
 
 
@@ -39,7 +39,7 @@ def merge_with_code(
 
 def _choices(pieces: list[Piece]) -> set[str]:
     """Return the texts that taking our side, or theirs, of every conflict would give."""
-    return {text_of(pieces, side) for side in SIDES}
+    return {join_pieces(pieces, side) for side in SIDES}
 
 
 def _fault(pieces: list[Piece], texts: Sides[str], allowed: set[str]) -> str | None:

@@ -14,7 +14,7 @@ from notetree.records.merge import ByKey, ByRule, Policy, Simple, chosen
 from notetree.records.rules import EDITED_AT, PROVENANCE_KEYS, FieldRule, Rules
 from notetree.records.splice import SplicedField, Splicer, reading
 from notetree.records.values import Value
-from notetree.threeway import Piece, Resolution, Sides, changed, is_settled, located
+from notetree.threeway import Piece, Resolution, Sides, changed, is_trivial_merge, located
 from notetree.tree.node import BASE, OURS, THEIRS
 
 _ANCHOR = r"(?<![^\s\[{,])&[\w-]+"
@@ -29,7 +29,7 @@ class MergedFields(NamedTuple):
 def merge_frontmatter(versions: Sides[Frontmatter], rules: Rules) -> MergedFields:
     """Lines must end in LF. The default rules apply to each key that `rules` does not name."""
     texts = Sides(*(version.text for version in versions))
-    if is_settled(*texts):
+    if is_trivial_merge(*texts):
         return MergedFields(merge_lines(texts))
     # One side removed it all, or turned YAML into TOML.
     is_mixed = len({version.is_toml for version in versions if version.opening}) > 1
@@ -61,7 +61,7 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Rules) -> MergedField
 def misplaced_value(versions: Sides[Frontmatter], merged: Frontmatter, rules: Rules) -> bool:
     """Whether `merged` no longer parses, has a value where no side put it, or lacks one."""
     texts = Sides(*(version.text for version in versions))
-    if is_settled(*texts) and merged.text == changed(*texts):
+    if is_trivial_merge(*texts) and merged.text == changed(*texts):
         return False
     if not _is_sound(versions, merged):
         return True

@@ -20,7 +20,7 @@ from notetree.errors import InputError
 from notetree.markdown.events import outside_code
 from notetree.markdown.tree import label_of
 from notetree.text.words import is_respelled, words
-from notetree.threeway import Conflict, Piece, Sides, text_of
+from notetree.threeway import Conflict, Piece, Sides, join_pieces
 from notetree.tree.node import SIDES
 
 _DEFINITION = r"(?m)^[ \t>]*(\[[^\]\n]+\]:)"
@@ -110,7 +110,7 @@ def may_cite_wrongly(texts: Sides[str], pieces: list[Piece]) -> bool:
     old, in_ours, in_theirs = _old_and_changed_labels(texts)
     if not (labels := old & (in_ours | in_theirs)):
         return False
-    outcomes = {text_of(with_cited_definitions(pieces), side) for side in SIDES}
+    outcomes = {join_pieces(with_cited_definitions(pieces), side) for side in SIDES}
     try:
         base, *sides = (_Version(text, labels) for text in texts)
         results = [_Version(text, labels) for text in outcomes]
@@ -199,7 +199,7 @@ def with_cited_definitions(pieces: list[Piece]) -> list[Piece]:
         return pieces
     agreed = "".join(piece for piece in pieces if isinstance(piece, str))
     defined = Counter(defined_labels(agreed + "".join(one.ours + one.theirs for one in conflicts)))
-    whole = "".join(text_of(pieces, side) for side in SIDES)
+    whole = "".join(join_pieces(pieces, side) for side in SIDES)
     cited = {label_of(f"{use}:") for use in re.findall(r"\[[^][]+\](?!:)", whole)}
 
     def kept(conflict: Conflict) -> Conflict:

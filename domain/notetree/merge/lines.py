@@ -9,9 +9,9 @@ from notetree.threeway import (
     Piece,
     Reason,
     Sides,
-    is_settled,
+    is_trivial_merge,
+    join_pieces,
     taken_whole,
-    text_of,
 )
 from notetree.tree.node import SIDES
 
@@ -49,13 +49,13 @@ def small_conflict(texts: Sides[str], reason: Reason | None = None) -> list[Piec
 def conflict_in_lines(texts: Sides[str]) -> list[Piece]:
     """Put all lines in which the sides differ into conflicts, each as small as it can be."""
     pieces = merge_lines(texts)
-    is_whole = all(text_of(pieces, side) == texts[side] for side in SIDES)
+    is_whole = all(join_pieces(pieces, side) == texts[side] for side in SIDES)
     return pieces if is_whole else small_conflict(texts)
 
 
 def _region(lines: Sides[Sequence[str]]) -> list[Piece]:
     texts = Sides(*map("".join, lines))
-    return taken_whole(texts) if is_settled(*texts) else small_conflict(texts)
+    return taken_whole(texts) if is_trivial_merge(*texts) else small_conflict(texts)
 
 
 def _shared(one: list[str], other: list[str]) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from notetree.markdown.events import has_line_outside_code
 from notetree.text.encoding import BOM
 from notetree.text.lines import split_lines, with_lf
-from notetree.threeway import Conflict, Piece, Reason, Sides, text_of
+from notetree.threeway import Conflict, Piece, Reason, Sides, join_pieces
 from notetree.tree.node import BASE, OURS, THEIRS
 
 _MARKER = re.compile(r"(?m)^(<{3,}|\|{3,}|={3,}|>{3,})(?: .*)?$")
@@ -85,7 +85,7 @@ def without_markers(text: str) -> Sides[str]:
     """A marked text with every conflict decided for ours, and for theirs; and the bases shown."""
     pieces = read_markers(with_lf(text))
     bases = "".join(piece.base for piece in pieces if isinstance(piece, Conflict))
-    return Sides(bases, text_of(pieces, OURS), text_of(pieces, THEIRS))
+    return Sides(bases, join_pieces(pieces, OURS), join_pieces(pieces, THEIRS))
 
 
 def marker_lines(text: str) -> list[str]:

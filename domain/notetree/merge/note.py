@@ -40,10 +40,10 @@ from notetree.threeway import (
     T,
     distinct,
     is_clean,
-    is_settled,
+    is_trivial_merge,
+    join_pieces,
     located,
     taken_whole,
-    text_of,
 )
 from notetree.tree.match import match_trees
 from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, walk
@@ -67,7 +67,7 @@ class StructuralMerge(NamedTuple):
 def merge_markdown(base: str, ours: str, theirs: str, options: MergeOptions) -> MergeResult:
     """Combine two edits of `base`. A conflict is a part of the result, never an error."""
     texts = Sides(base, ours, theirs)
-    if is_settled(*texts):
+    if is_trivial_merge(*texts):
         *same, text = taken_whole(texts)
         assert isinstance(text, str), "it ends with the text"
         return MergeResult(text, (), _of_type(Resolution, same), None, _warnings(text))
@@ -158,7 +158,7 @@ def _prefers_line_merge(by_lines: list[Piece], structural: list[Piece]) -> bool:
         return all(one.reason is Reason.DOUBLED and not one.field for one in conflicts)
     # The two may differ in spacing, and in the order of insertions under one heading.
     # Where they agree to the byte, the structural one has the better record of its decisions.
-    one, other = text_of(by_lines), text_of(structural)
+    one, other = join_pieces(by_lines), join_pieces(structural)
     if one.split() == other.split():
         return one != other
     return _block_counts(one) == _block_counts(other)
@@ -180,7 +180,7 @@ def _merge_what_changed(texts: Sides[str], rules: Rules, doubled_labels: Contain
     folded = Folded(texts)
     try:
         draft = merge_notes(_parsed(Sides(*folded.texts)), rules, doubled_labels, folded.unfolded)
-        if not folded.is_intact(text_of(draft.pieces)):
+        if not folded.is_intact(join_pieces(draft.pieces)):
             return merge_notes(_parsed(texts), rules, doubled_labels)
     except InputError as error:
         draft = Draft(_merge_unparsed(Sides(*folded.texts)), str(error))
@@ -222,7 +222,7 @@ def _merge_unparsed(texts: Sides[str]) -> list[Piece]:
     pieces: list[Piece] = []
     for part, key in ((heads, r"(?m)^([^\s#-][^:=\n]*)(?::| =)"), (bodies, r"(?m)^\[[^\]\n]+\]:")):
         merged = merge_lines(part)
-        ours, theirs, now = (Counter(re.findall(key, t)) for t in (*part[1:], text_of(merged)))
+        ours, theirs, now = (Counter(re.findall(key, t)) for t in (*part[1:], join_pieces(merged)))
         is_doubled = any(count > max(1, ours[name], theirs[name]) for name, count in now.items())
         pieces += small_conflict(part, Reason.DOUBLED) if is_doubled else merged
     return pieces
@@ -230,14 +230,14 @@ def _merge_unparsed(texts: Sides[str]) -> list[Piece]:
 
 def with_heading_paths(pieces: list[Piece]) -> list[Piece]:
     """Say where each conflict stands that was made without regard to sections."""
-    note = parse_note(text_of(pieces))
+    note = parse_note(join_pieces(pieces))
     sections = list(note.walk())
     sizes = (len(section.heading_source) + len(section.body) for section in sections)
     ends = list(accumulate(sizes, initial=len(note.frontmatter.text)))[1:]
     placed: list[Piece] = []
     offset = k = 0
     for piece in pieces:
-        size = len(text_of([piece]))
+        size = len(join_pieces([piece]))
         # A conflict with nothing on our side belongs to the text before it.
         while k + 1 < len(sections) and ends[k] < offset + bool(size):
             k += 1
@@ -270,7 +270,7 @@ def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
     last = next((p for p in reversed(pieces) if p and not isinstance(p, Resolution)), "")
     marked = with_markers(pieces, options.markers)
     text = with_envelope(marked, texts, ends_in_marker=isinstance(last, Conflict))
-    warnings, unsettled = _warnings(text_of(pieces)), tuple(pieces if conflicts else ())
+    warnings, unsettled = _warnings(join_pieces(pieces)), tuple(pieces if conflicts else ())
     return MergeResult(text, conflicts, resolutions, draft.fallback, warnings, unsettled)
 
 

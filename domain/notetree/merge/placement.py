@@ -19,7 +19,7 @@ from notetree.merge.renumbering import Renumbering
 from notetree.merge.runs import order_runs
 from notetree.merge.wording import is_other_block
 from notetree.merge.write import continues_list
-from notetree.threeway import T, changed, is_settled
+from notetree.threeway import T, changed, is_trivial_merge
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.node import BASE, OURS, SIDES, THEIRS, Matching, other_side, walk
 
@@ -370,7 +370,7 @@ class _ParentCheck:
         if not any(slot.nodes[BASE] in one.doubtful for one in self._renumbering.values()):
             return False
         base, ours, theirs = (node and _texts(node) for node in slot.nodes)
-        return not is_settled(base, ours, theirs)
+        return not is_trivial_merge(base, ours, theirs)
 
     def _follows(self, slot: _Slot, side: int) -> _Slot | None:
         """The nearest node above it, on one side, that all three versions have."""

@@ -17,7 +17,7 @@ from notetree.markdown.parse import parse_note
 from notetree.markdown.sentences import is_wrapped, sentence_tree
 from notetree.text.align import equal_pairs
 from notetree.text.lines import split_lines, usual_ending, with_lf
-from notetree.threeway import Conflict, Piece, text_of
+from notetree.threeway import Conflict, Piece, join_pieces
 from notetree.tree.node import SIDES
 
 _RUNNING_TEXT = (
@@ -45,7 +45,7 @@ def joined_conflicts(pieces: Sequence[Piece]) -> dict[int, str]:
     }
     # Lines do not show whether they stand in code or a table, so the whole note is asked.
     for side in SIDES if joined else ():
-        texts = [text_of([piece], side) for piece in pieces]
+        texts = [join_pieces([piece], side) for piece in pieces]
         offsets = [*accumulate(map(len, texts), initial=0)]
         blocks = [*_running_text("".join(texts))]
         for k in [*joined]:

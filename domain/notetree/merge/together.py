@@ -23,7 +23,7 @@ from notetree.merge.frontmatter import merge_frontmatter, misplaced_value
 from notetree.merge.placement import place_nodes
 from notetree.merge.write import fit_to_places, joined
 from notetree.records.rules import Rules
-from notetree.threeway import Piece, Sides, is_clean, text_of
+from notetree.threeway import Piece, Sides, is_clean, join_pieces
 from notetree.tree.node import BASE, SIDES, Matching, Traits, walk
 
 _FOREST, _FRAME = -2, -1
@@ -66,12 +66,14 @@ def merge_together(
         body = joined(decide(own, blocks), last_nodes)
         result = head + body
         is_deleted = not all(frame.children for frame in frames)
-        has_remains = any(text_of(result, side).strip() for side in SIDES)
+        has_remains = any(join_pieces(result, side).strip() for side in SIDES)
         if is_deleted and (has_remains or number in renamed):
             # One conflict holds the frontmatter and all unmoved text, so that keeping the note
             # keeps both. A body that is in conflict has all of its unmoved text already.
             body = joined([dispute_deletion(own)], last_nodes) if is_clean(body) else body
-            whole = (one.frontmatter.text + text_of(body, side) for side, one in enumerate(note))
+            whole = (
+                one.frontmatter.text + join_pieces(body, side) for side, one in enumerate(note)
+            )
             result = dispute_deleted_text(Sides(*whole))
         results.append(result)
         bodies.append(body)
@@ -79,7 +81,7 @@ def merge_together(
 
     # The check sees the bodies as one long note, in which it knows each block's parent.
     texts = ([[note.root.text] for note in versions] for versions in zip(*notes, strict=True))
-    inputs = Sides(*(parse_note(text_of(_in_a_row(side))) for side in texts))
+    inputs = Sides(*(parse_note(join_pieces(_in_a_row(side))) for side in texts))
     check = Check(inputs, Sides(*(tree_of(note.root) for note in inputs)), rules)
     check.excuse("\n".join(superseded))
     is_faulty = (
@@ -98,7 +100,7 @@ def _in_a_row(bodies: Sequence[Sequence[Piece]]) -> Iterator[Piece]:
 
 def _is_unsound_alone(versions: Sides[Note], pieces: list[Piece], rules: Rules) -> bool:
     """What holds for each note by itself: its frontmatter, and one definition for a label."""
-    merged = parse_note(text_of(pieces))
+    merged = parse_note(join_pieces(pieces))
     frontmatters = Sides(*(note.frontmatter for note in versions))
     if is_clean(pieces) and misplaced_value(frontmatters, merged.frontmatter, rules):
         return True
@@ -114,7 +116,7 @@ def _rebinds_a_label(notes: Sequence[Sides[Note]], results: Sequence[list[Piece]
     to another note, must find the same definition there."""
     left, found = defaultdict[str, set[str | None]](set), defaultdict[str, set[str | None]](set)
     for versions, pieces in zip(notes, results, strict=True):
-        merged = parse_note(text_of(pieces))
+        merged = parse_note(join_pieces(pieces))
         # How many more uses it has than the two sides' own edits account for.
         surplus = _uses(merged) + _uses(versions.base)
         surplus.subtract(_uses(versions.ours) + _uses(versions.theirs))

@@ -20,7 +20,7 @@ from notetree.markdown.tree import PROSE, TextNode
 from notetree.records.rules import is_placeholder
 from notetree.text.align import Pair, equal_pairs, hunks
 from notetree.text.words import chunks, is_respelled, spaced_tokens, tokens, words
-from notetree.threeway import Sides, changed, is_settled
+from notetree.threeway import Sides, changed, is_trivial_merge
 
 _QUOTE_SIGNS = re.compile(r"(?m)^[ \t>]+")
 _LIST_NUMBER = re.compile(r"\A([ \t>]*)\d+(?=[.)]\s)")
@@ -145,7 +145,7 @@ def _merged_gaps(base: Wording, layout: Wording, edited: Wording, pairs: list[Pa
 def _merged_gap(base: str, layout: str, edited: str, editor_wraps: bool) -> str:
     if editor_wraps and {breaks(layout), breaks(edited)} == {0, 1}:
         return edited
-    if is_settled(base, layout, edited):
+    if is_trivial_merge(base, layout, edited):
         return changed(base, layout, edited)
     return layout if breaks(layout) == breaks(edited) > 0 else edited
 
@@ -195,7 +195,7 @@ def _label_and_target(*links: str) -> str | None:
         for link in links
     ]
     parts = [*zip(*(found.groups("") for found in versions if found), strict=True)]
-    if not all(versions) or not all(is_settled(*part) for part in parts):
+    if not all(versions) or not all(is_trivial_merge(*part) for part in parts):
         return None
     return "".join(changed(*part) for part in parts)
 

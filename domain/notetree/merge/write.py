@@ -9,7 +9,7 @@ from typing import NamedTuple
 from notetree.markdown.conventions import heading_at_level, parts_of
 from notetree.markdown.model import BlockKind
 from notetree.markdown.tree import BLOCK_LEVEL, DEFINITIONS, QUOTES, TextNode
-from notetree.threeway import Piece, Sides, changed, is_settled
+from notetree.threeway import Piece, Sides, changed, is_trivial_merge
 from notetree.tree.arrange import Slot
 from notetree.tree.node import BASE, OURS, THEIRS
 
@@ -83,7 +83,7 @@ class _Fitter:
         """
         base, ours, theirs = (node.level if node else 0 for node in slot.nodes)
         ours, theirs = ours or base, theirs or base
-        if not (is_settled(base, ours, theirs) and slot.parent):
+        if not (is_trivial_merge(base, ours, theirs) and slot.parent):
             return 0
         level, above = changed(base, ours, theirs), self._levels.get(slot.parent, 0)
         placers = slot.placed_by or slot.adopted_by or (OURS, THEIRS)

@@ -14,7 +14,7 @@ from notetree.records.rules import (
     set_members,
 )
 from notetree.records.values import Value
-from notetree.threeway import Sides, changed, is_settled
+from notetree.threeway import Sides, changed, is_trivial_merge
 
 # How many of a side's records are tried as the origin of a merged one.
 _ORIGINS = 3
@@ -32,13 +32,13 @@ def is_misplaced(
     base, ours, theirs = versions
     if key in PROVENANCE_KEYS:
         return merged not in (ours, theirs)
-    if is_settled(*versions) and merged == changed(*versions):
+    if is_trivial_merge(*versions) and merged == changed(*versions):
         return False
     rule = rule_of(key, rules)
     if ours is None or theirs is None or merged is None:
         return True
     if rule in (FieldRule.LATEST, FieldRule.EARLIEST) and merged in (ours, theirs):
-        return is_settled(*versions)
+        return is_trivial_merge(*versions)
     if base is None or is_unfilled(base):
         if merged in (ours, theirs) and is_unfilled(theirs if merged == ours else ours):
             return False
@@ -54,7 +54,7 @@ def is_misplaced(
         )
     if isinstance(ours, list) and isinstance(theirs, list) and isinstance(merged, list):
         lists = Sides(base if isinstance(base, list) else [], ours, theirs)
-        return is_settled(*lists) or _has_misplaced_member(lists, merged, rules)
+        return is_trivial_merge(*lists) or _has_misplaced_member(lists, merged, rules)
     return True
 
 

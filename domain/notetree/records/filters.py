@@ -7,7 +7,7 @@ Obsidian rejects a *mixed* group, which has more than one of those operators.
 from collections.abc import Iterator, Mapping
 
 from notetree.records.values import Value
-from notetree.threeway import Sides, changed, is_settled
+from notetree.threeway import Sides, changed, is_trivial_merge
 
 OPERATORS = ("and", "or", "not")
 
@@ -19,7 +19,9 @@ def would_mix_operators(groups: Sides[dict[str, Value]]) -> bool:
     """
     lists = {name: Sides(*(group.get(name) for group in groups)) for name in OPERATORS}
     kept = {
-        name for name, one in lists.items() if not is_settled(*one) or changed(*one) is not None
+        name
+        for name, one in lists.items()
+        if not is_trivial_merge(*one) or changed(*one) is not None
     }
     return len(kept) > 1 and not any(kept <= side.keys() for side in (groups.ours, groups.theirs))
 
@@ -34,7 +36,7 @@ def would_confuse_groups(filters: Sides[list[Value]]) -> bool:
         groups = [
             [one for one in side if isinstance(one, dict) and name in one] for side in filters
         ]
-        if not is_settled(*groups) and len(set(map(len, groups))) > 1:
+        if not is_trivial_merge(*groups) and len(set(map(len, groups))) > 1:
             return True
     return False
 

@@ -11,7 +11,7 @@ from notetree.records.rules import (
     member_name,
     rule_of,
 )
-from notetree.threeway import Rule, Sides, changed, is_settled, merged_order
+from notetree.threeway import Rule, Sides, changed, is_trivial_merge, merged_order
 
 __all__ = ["is_placeholder", "merge_hashtags", "merge_inline_field"]
 
@@ -30,7 +30,9 @@ def merge_inline_field(texts: Sides[str], rules: Rules) -> tuple[str, Rule] | No
         return None
     parts = base.groups() if base else ("",) * 5, ours.groups(), theirs.groups()
     margins, keys, gaps, values, ends = (Sides(*part) for part in zip(*parts, strict=True))
-    if not is_settled(*keys) or not (is_settled(*margins) if base else ours[1] == theirs[1]):
+    if not is_trivial_merge(*keys) or not (
+        is_trivial_merge(*margins) if base else ours[1] == theirs[1]
+    ):
         return None
     key = changed(*keys)
     if (merged := _merge_value(key, values, rules)) is None:
@@ -47,7 +49,7 @@ def merge_hashtags(texts: Sides[str]) -> str | None:
         return None
     parts = base.groups() if base else (ours[1], "", ""), ours.groups(), theirs.groups()
     margins, tags, ends = (Sides(*part) for part in zip(*parts, strict=True))
-    if not (is_settled(*margins) if base else ours[1] == theirs[1]):
+    if not (is_trivial_merge(*margins) if base else ours[1] == theirs[1]):
         return None
     merged = _merge_set(tags, _HASHTAG, _page_name)
     # If each side removed what the other kept, the line goes.
@@ -55,7 +57,7 @@ def merge_hashtags(texts: Sides[str]) -> str | None:
 
 
 def _merge_value(key: str, values: Sides[str], rules: Rules) -> tuple[str, Rule] | None:
-    if is_settled(*values):
+    if is_trivial_merge(*values):
         return changed(*values), Rule.LAYOUT_AND_WORDS
     # Logseq says `alias` for Obsidian's `aliases`.
     rule = rules.get(key) or (FieldRule.SET if key.lower() == "alias" else rule_of(key, rules))

@@ -9,7 +9,7 @@ from rapidfuzz.distance import Indel
 from notetree.records.values import Scalar, Value, spelled
 from notetree.text.align import gaps, heaviest_ascending
 from notetree.text.words import best_pairs, chunks, likeness
-from notetree.threeway import Sides, is_settled
+from notetree.threeway import Sides, is_trivial_merge
 from notetree.tree.arrange import arrange
 from notetree.tree.match import SIMILAR, match_trees
 from notetree.tree.node import BASE, OURS, THEIRS, Matching, Node, Traits
@@ -79,7 +79,7 @@ def _goes_by_position(lists: Sides[list[Value]]) -> bool:
     base: [3, 4]   ours: [4, 5]   theirs: [3, 6]   is a pair of numbers, and no 4 has moved
     """
     base, ours, theirs = lists
-    if is_settled(*lists):
+    if is_trivial_merge(*lists):
         return False
     if all(isinstance(m, Scalar) and m.type in _NUMBERS for members in lists for m in members):
         stays_in_place = any(side[: len(base)] == base for side in (ours, theirs))
@@ -171,7 +171,7 @@ class _Evidence:
 
     def is_doubtful(self, versions: Sides[Value | None]) -> bool:
         base, ours, theirs = versions
-        if not (isinstance(ours, dict) and isinstance(theirs, dict)) or is_settled(*versions):
+        if not (isinstance(ours, dict) and isinstance(theirs, dict)) or is_trivial_merge(*versions):
             return False
         if isinstance(base, dict):
             return not (self._is_edit(base, ours, OURS) and self._is_edit(base, theirs, THEIRS))

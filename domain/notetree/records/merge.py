@@ -26,7 +26,7 @@ from notetree.threeway import (
     Rule,
     Sides,
     changed,
-    is_settled,
+    is_trivial_merge,
     merged_order,
 )
 from notetree.tree.node import OURS, THEIRS
@@ -155,10 +155,10 @@ def chosen(versions: Sides[Any], policy: Policy) -> Choice | None:
     base, ours, theirs = versions
     if policy in (Simple.OURS, Simple.THEIRS) and ours != theirs:
         return Choice(OURS if policy is Simple.OURS else THEIRS, Rule.LATER_INSTANT)
-    if policy is Simple.HIGHEST and (None not in (ours, theirs) or not is_settled(*versions)):
+    if policy is Simple.HIGHEST and (None not in (ours, theirs) or not is_trivial_merge(*versions)):
         present = (side for side in (OURS, THEIRS) if versions[side] is not None)
         return Choice(max(present, key=lambda side: _height(versions[side])))
-    if is_settled(*versions) or policy in (Simple.QUIET, Simple.DEFERRED):
+    if is_trivial_merge(*versions) or policy in (Simple.QUIET, Simple.DEFERRED):
         return Choice(THEIRS if ours == base else OURS)
     if policy is Simple.PREFERRED:
         return Choice(OURS, Rule.KEPT_OURS)
@@ -259,7 +259,7 @@ class ValueMerge:
 
     def merged(self, versions: Sides[Any], policy: Policy, name: str = "") -> Any:
         base, ours, theirs = versions
-        if isinstance(policy, ByValue) and not is_settled(*versions):
+        if isinstance(policy, ByValue) and not is_trivial_merge(*versions):
             policy = policy.of(versions)
         if choice := chosen(versions, policy):
             if choice.rule:
@@ -268,7 +268,7 @@ class ValueMerge:
             return versions[choice.side]
         if parts := parts_of(versions, policy):
             return self._by_member(versions, parts, name)
-        if is_settled(*(meant := Sides(*(significant(value, policy) for value in versions)))):
+        if is_trivial_merge(*(meant := Sides(*(significant(value, policy) for value in versions)))):
             return theirs if meant.ours == meant.base else ours
         is_text = all(isinstance(value, str | None) for value in versions)
         if policy is Simple.TEXT and is_text and self._merge_text:

@@ -13,7 +13,7 @@ from notetree.records.entries import Entry, Layout, headed, restyled
 from notetree.records.merge import Parts, Policy, ValueMerge, chosen, parts_of
 from notetree.records.values import Value
 from notetree.text.lines import split_lines
-from notetree.threeway import Piece, Rule, Sides, changed, is_clean, is_settled
+from notetree.threeway import Piece, Rule, Sides, changed, is_clean, is_trivial_merge
 from notetree.tree.node import BASE, OURS, THEIRS
 
 # Text in stretches. In one that is not in conflict, the three readings are equal.
@@ -76,7 +76,7 @@ class Splicer:
         draft = self._entry(entries, policy)
         if not any(map(any, draft)) and self._has_new_comment(entries):
             return SplicedField(key, [texts], [])
-        if is_settled(*texts) and draft == _agreed(changed(*texts)):
+        if is_trivial_merge(*texts) and draft == _agreed(changed(*texts)):
             is_same = texts.base != texts.ours == texts.theirs
             return SplicedField(key, draft, [Rule.SAME_CHANGE] if is_same else [])
         ours, theirs = reading(draft, OURS), reading(draft, THEIRS)
@@ -97,7 +97,7 @@ class Splicer:
         """An entry's text, without the comments above it."""
         texts, values = _texts(entries), _values(entries)
         choice = chosen(values, policy)
-        if is_settled(*texts) and not (choice and choice.rule):
+        if is_trivial_merge(*texts) and not (choice and choice.rule):
             return _agreed(changed(*texts))
         # Even if only one side changed the value, the other may have changed comments inside it.
         can_split = entries.ours and entries.theirs and not (choice and choice.rule)
@@ -240,10 +240,10 @@ def _part(entries: _Entries, text_of: Callable[[Entry], str]) -> Sides[str]:
     bare = (text for entry in entries if entry and "#" not in (text := text_of(entry)))
     base = text_of(entries.base) if entries.base else next(bare, "")
     texts = Sides(base, *(text_of(entry) if entry else base for entry in entries[OURS:]))
-    if is_settled(*texts):
+    if is_trivial_merge(*texts):
         return _agreed(changed(*texts))[0]
     words = Sides(*(text.split() for text in texts))
-    if is_settled(*words):
+    if is_trivial_merge(*words):
         return _agreed(texts.ours if words.ours == changed(*words) else texts.theirs)[0]
     return texts
 

@@ -16,7 +16,7 @@ from notetree.merge.answers import settle_markers
 from notetree.merge.markers import holds_markers
 from notetree.merge.options import MergeOptions, Take
 from notetree.text.encoding import decode_note, encoded, encoding_of
-from notetree.threeway import Sides, changed, is_settled
+from notetree.threeway import Sides, changed, is_trivial_merge
 from notetree.tree.node import OURS, THEIRS
 from notetree.vault.files import Content, FileOutcome, VaultFile, undecided
 from notetree.vault.merge import Settle, VaultMerge, draft_merge
@@ -151,7 +151,8 @@ def _without_markers(data: bytes) -> bytes:
 def _rivals_for_a_name(paths: Iterable[Paths]) -> set[str]:
     """Return the names that two different files would have, one of them by a rename."""
     names = Counter(
-        (changed(*one) if is_settled(*one) else None) or one.ours or one.theirs for one in paths
+        (changed(*one) if is_trivial_merge(*one) else None) or one.ours or one.theirs
+        for one in paths
     )
     return {name for name, count in names.items() if name and count > 1}
 

@@ -25,7 +25,7 @@ from notetree.records.rules import Rules
 from notetree.text.align import equal_pairs
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.words import likeness, shingles
-from notetree.threeway import CHOICES, Conflict, MergeResult, Piece, Reason, Sides, text_of
+from notetree.threeway import CHOICES, Conflict, MergeResult, Piece, Reason, Sides, join_pieces
 from notetree.tree.node import OURS, THEIRS
 from notetree.vault.revivals import brings_back, disputed, facts_in, field_removal, placed
 from notetree.vault.units import Unit, lacking_from, removal, units_of
@@ -127,9 +127,9 @@ def _merge_note(
         merged, result = merge_bytes(sides, path, unchosen)
         plain = list(result.pieces) or [*result.resolutions, without_envelope(result.text)]
         pieces = history.with_disputes(plain)
-        if history.doubles_a_line(text_of(pieces)):
+        if history.doubles_a_line(join_pieces(pieces)):
             pieces = small_conflict(Sides(*map(without_envelope, texts)), Reason.FAILED_CHECK)
-        elif result.clean and not base and text_of(pieces) == text_of(plain):
+        elif result.clean and not base and join_pieces(pieces) == join_pieces(plain):
             return merged, result
         drafts.append((history.faults(pieces), sides, Draft(pieces, result.fallback)))
     _, sides, draft = min(drafts, key=lambda one: one[0])
@@ -167,11 +167,11 @@ class _History:
             gone = {*lacking_from(self.note, units), *lacking_from(self.copy, units)}
             pieces = disputed([text], removal(units, gone, {}))
             takes = [Take.OURS for one in pieces if isinstance(one, Conflict)]
-            yield text_of(with_answers(pieces, takes, Sides("", text, ""), MergeOptions()))
+            yield join_pieces(with_answers(pieces, takes, Sides("", text, ""), MergeOptions()))
 
     def with_disputes(self, pieces: list[Piece]) -> list[Piece]:
         """Make a conflict of all in a merge that the note has removed."""
-        units = units_of(text := text_of(pieces))
+        units = units_of(text := join_pieces(pieces))
         gone, left = set[Unit](), self.removed.copy()
         for unit in (brought := lacking_from(self.note, units)):
             if left[unit.key] and (unit.fragment.slot or not unit.fragment.is_blank):
@@ -202,7 +202,7 @@ class _History:
 
     def faults(self, pieces: list[Piece]) -> tuple[int, ...]:
         """Count what is wrong with a merge, the worst first."""
-        ours, theirs = (units_of(text_of(pieces, side)) for side in (OURS, THEIRS))
+        ours, theirs = (units_of(join_pieces(pieces, side)) for side in (OURS, THEIRS))
         lost = lacking_from(ours, self.note) + lacking_from(theirs + ours, self.copy)
         added = lacking_from(self.note, self.copy)
         doubled = lacking_from(self.note + added, theirs)

@@ -10,7 +10,7 @@ from notetree.merge.answers import Answer, OwnText
 from notetree.merge.note import answered
 from notetree.merge.options import FileRule, MergeOptions, Take, is_per_device
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
-from notetree.threeway import MergeResult, Resolution, Rule, Sides, changed, is_settled
+from notetree.threeway import MergeResult, Resolution, Rule, Sides, changed, is_trivial_merge
 from notetree.tree.node import OURS, THEIRS, other_side
 from notetree.vault.change import MemorySnapshot
 from notetree.vault.snapshot import Snapshot
@@ -67,7 +67,7 @@ class VaultFile:
     @property
     def is_renamed_and_deleted(self) -> bool:
         """Whether one side renamed it, and the other deleted it."""
-        return not (is_settled(*self.paths) or (self.paths.ours and self.paths.theirs))
+        return not (is_trivial_merge(*self.paths) or (self.paths.ours and self.paths.theirs))
 
     def read(self) -> Sides[bytes]:
         return Sides(*(side.read(path) if path else b"" for path, side in self._places()))
@@ -93,7 +93,7 @@ def file_with(path: str, contents: Sides[bytes | None]) -> VaultFile:
 def merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
     """By the rule for its path, else by its format, else as the person chose."""
     versions = file.versions
-    if is_settled(*versions):
+    if is_trivial_merge(*versions):
         return FileOutcome(changed(*versions))
     if file.is_untracked_by_one and not options.file_rules(file.path):
         return _whole(file, THEIRS if versions.ours else OURS, options)

@@ -16,7 +16,7 @@ from notetree.merge.markers import read_markers
 from notetree.merge.options import FileRule, MergeOptions
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.lines import split_lines
-from notetree.threeway import Conflict, Reason, Resolution, Rule, Sides, changed, is_settled
+from notetree.threeway import Conflict, Reason, Resolution, Rule, Sides, changed, is_trivial_merge
 from notetree.tree.node import SIDES
 from notetree.vault.files import (
     Content,
@@ -182,7 +182,7 @@ def _without_agreed_conflicts(
 
 
 def _merged_path(paths: Sides[str | None], options: MergeOptions) -> str | None:
-    name = changed(*paths) if is_settled(*paths) else paths[options.preferred]
+    name = changed(*paths) if is_trivial_merge(*paths) else paths[options.preferred]
     return name or paths.ours or paths.theirs or paths.base
 
 
@@ -211,14 +211,16 @@ def _merge_file(file: VaultFile, options: MergeOptions, settle: Settle) -> FileO
     if file.is_renamed_and_deleted:
         problem = f"one side renamed {file.paths.base} to this, and the other deleted it"
         return undecided(file, problem, options)
-    outcome = FileOutcome(changed(*versions)) if is_settled(*versions) else settle(file, options)
+    outcome = (
+        FileOutcome(changed(*versions)) if is_trivial_merge(*versions) else settle(file, options)
+    )
     return _with_two_names(file, outcome, options)
 
 
 def _with_two_names(file: VaultFile, outcome: FileOutcome, options: MergeOptions) -> FileOutcome:
     """Add the dispute over a file's name to its outcome, if each side gave it another."""
     paths = file.paths
-    if is_settled(*paths) or file.is_renamed_and_deleted:
+    if is_trivial_merge(*paths) or file.is_renamed_and_deleted:
         return outcome
     if options.take:
         return _with_step(outcome, options.kept(options.preferred))
@@ -276,7 +278,7 @@ def _repair_links(
     def data_of(path: str) -> bytes:
         return merged.sources[path].content_of(contents[path])
 
-    def text_of(path: str) -> str | None:
+    def merged_text_at(path: str) -> str | None:
         try:
             return (
                 decode_note(data_of(path)) if path in contents and path in merged.sources else None
@@ -285,12 +287,12 @@ def _repair_links(
             return None
 
     repairs = (
-        [LinkRepair(side, files, contents, text_of, scanner, redirects) for side in SIDES]
+        [LinkRepair(side, files, contents, merged_text_at, scanner, redirects) for side in SIDES]
         if edited
         else []
     )
     for path in (file.path for file in edited):
-        if (text := text_of(path)) is None or not holds_links(path):
+        if (text := merged_text_at(path)) is None or not holds_links(path):
             continue
         group = (merged.sources.get(other) for other in sorted(merged.groups.get(path, [path])))
         sources, repaired, lost = [*filter(None, group)], text, list[WrittenLink]()

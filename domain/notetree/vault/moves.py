@@ -29,7 +29,7 @@ from notetree.merge.periods import period_of
 from notetree.merge.together import forest_of, frame_of, merge_together
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.words import words
-from notetree.threeway import Reason, Resolution, Rule, Sides, changed, is_settled
+from notetree.threeway import Reason, Resolution, Rule, Sides, changed, is_trivial_merge
 from notetree.tree.match import match_blocks, match_trees
 from notetree.tree.moves import moved_nodes
 from notetree.tree.node import BASE, SIDES, Matching, Tree, other_side, walk
@@ -123,7 +123,7 @@ def _read(files: Sequence[VaultFile]) -> list[_Note]:
             texts = [without_envelope(decode_note(data)) for data in versions]
             check_merge_work(max(texts, key=len))
             # Two notes that only got one name must not become one by a move into either.
-            if not (texts[BASE].strip() or is_settled(*texts) or period_of(file.path)):
+            if not (texts[BASE].strip() or is_trivial_merge(*texts) or period_of(file.path)):
                 continue
             notes.append(_Note(file, versions, Sides(*map(parse_note, texts))))
         except InputError:

@@ -8,7 +8,7 @@ from notetree.errors import ConflictError, InputError
 from notetree.merge.lines import merge_lines
 from notetree.merge.options import MergeOptions, is_per_device
 from notetree.text.encoding import decode_note, encoded, encoding_of
-from notetree.threeway import Conflict, Sides, text_of
+from notetree.threeway import Conflict, Sides, join_pieces
 from notetree.tree.node import place
 from notetree.vault.change import Files, MemorySnapshot
 from notetree.vault.files import FileOutcome, VaultFile, merge_file
@@ -84,7 +84,7 @@ def _settle(file: VaultFile, options: MergeOptions) -> FileOutcome:
         return FileOutcome(versions.ours, problem=str(error))
     if any(isinstance(piece, Conflict) for piece in pieces):
         return FileOutcome(versions.ours, problem="both changed the same lines")
-    return FileOutcome(encoded(text_of(pieces), encoding_of(versions.ours)))
+    return FileOutcome(encoded(join_pieces(pieces), encoding_of(versions.ours)))
 
 
 def _refuse(clashes: list[str]) -> None:

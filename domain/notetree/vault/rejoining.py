@@ -17,7 +17,7 @@ from notetree.text.align import Hunk, hunks
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.lines import split_lines
 from notetree.text.words import words
-from notetree.threeway import Conflict, Piece, Reason, Sides, text_of
+from notetree.threeway import Conflict, Piece, Reason, Sides, join_pieces
 from notetree.tree.node import SIDES
 from notetree.vault.files import FileOutcome, VaultFile, merge_file, undecided
 
@@ -84,7 +84,7 @@ def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
         texts = Sides(*map(decode_note, file.read()))
         bare = Sides(*map(without_envelope, texts))
         pieces = unchosen.result.pieces
-        if pieces and all(text_of(pieces, side) == bare[side] for side in SIDES):
+        if pieces and all(join_pieces(pieces, side) == bare[side] for side in SIDES):
             return merge_file(file, options)
         # This note alone does not show the dispute, as when its text came from another note.
         draft = Draft(with_heading_paths(_differences(bare)))

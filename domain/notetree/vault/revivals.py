@@ -13,7 +13,7 @@ from notetree.records.rules import FieldRule, Rules, is_unfilled, rule_of, set_m
 from notetree.records.values import Value, texts
 from notetree.text.align import hunks
 from notetree.text.lines import split_lines
-from notetree.threeway import Conflict, Piece, Reason, Resolution, Sides, text_of
+from notetree.threeway import Conflict, Piece, Reason, Resolution, Sides, join_pieces
 from notetree.tree.node import THEIRS
 from notetree.vault.units import Edit
 
@@ -25,7 +25,7 @@ def disputed(pieces: Sequence[Piece], edits: Iterable[Edit]) -> list[Piece]:
 
     The edits' offsets refer to our side's text. A conflict that is there already keeps its reason.
     """
-    text = text_of(pieces)
+    text = join_pieces(pieces)
     letters = list(text)
     for start, end, new in edits:
         if start < end:
@@ -33,8 +33,8 @@ def disputed(pieces: Sequence[Piece], edits: Iterable[Edit]) -> list[Piece]:
     result: list[Piece] = [piece for piece in pieces if isinstance(piece, Resolution)]
     start, lead = 0, ""
     for piece in _lines_and_conflicts(pieces):
-        end = start + len(text_of([piece]))
-        ours, theirs = "".join(letters[start:end]), lead + text_of([piece], THEIRS)
+        end = start + len(join_pieces([piece]))
+        ours, theirs = "".join(letters[start:end]), lead + join_pieces([piece], THEIRS)
         lead = ""
         if ours[-1:] not in ("", "\n") and end < len(text):
             # The edits took the line's end away, so it runs on in the next one.
@@ -51,7 +51,7 @@ def disputed(pieces: Sequence[Piece], edits: Iterable[Edit]) -> list[Piece]:
 
 def placed(pieces: list[Piece]) -> list[Piece]:
     """Give each conflict over removed text its heading, or in frontmatter its field."""
-    head = _frontmatter(text_of(pieces, THEIRS))
+    head = _frontmatter(join_pieces(pieces, THEIRS))
     ends = [*accumulate((len(f.text) for f in head.fields), initial=len(head.opening + head.lead))]
     result, offset = list[Piece](), 0
     for piece, located in zip(pieces, with_heading_paths(pieces), strict=True):
@@ -60,7 +60,7 @@ def placed(pieces: list[Piece]) -> list[Piece]:
             result.append(replace(located, field=next(keys, None)))
         else:
             result.append(piece)
-        offset += len(text_of([piece], THEIRS))
+        offset += len(join_pieces([piece], THEIRS))
     return result
 
 
@@ -86,7 +86,7 @@ def field_removal(merged: str, note: str, earlier: Iterable[str], rules: Rules) 
     for version in versions:
         if brings_back(Sides(facts(version), facts(own), facts(lean))):
             merged_fields = merge_frontmatter(Sides(version, stand_in, lean), rules)
-            lean = _frontmatter(text_of(merged_fields.pieces))
+            lean = _frontmatter(join_pieces(merged_fields.pieces))
     old = split_lines(full.text)
     new = split_lines(lean.text) if lean is full or lean.fields or own.opening else []
     starts = [0, *accumulate(map(len, old))]
@@ -126,7 +126,7 @@ def _frontmatter(text: str) -> Frontmatter:
 def _lines_and_conflicts(pieces: Iterable[Piece]) -> Iterator[Piece]:
     for is_conflict, run in groupby(pieces, key=lambda piece: isinstance(piece, Conflict)):
         alike = list(run)
-        yield from alike if is_conflict else split_lines(text_of(alike))
+        yield from alike if is_conflict else split_lines(join_pieces(alike))
 
 
 def _add_removal(pieces: list[Piece], ours: str, theirs: str) -> None:
@@ -136,6 +136,6 @@ def _add_removal(pieces: list[Piece], ours: str, theirs: str) -> None:
         k -= 1
     last = pieces[k] if pieces else None
     if isinstance(last, Conflict) and last.reason is Reason.REMOVED and not (last.ours or ours):
-        theirs = text_of(pieces[k:], THEIRS) + theirs
+        theirs = join_pieces(pieces[k:], THEIRS) + theirs
         del pieces[k:]
     pieces.append(Conflict(Reason.REMOVED, theirs, ours, theirs))

@@ -8,7 +8,7 @@ from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.merge.options import MergeOptions, Take
 from notetree.text.encoding import decode_note, encoded, encoding_of
-from notetree.threeway import Reason, Sides, is_settled
+from notetree.threeway import Reason, Sides, is_trivial_merge
 from notetree.vault.files import FileOutcome, VaultFile, merge_file, merged_content
 from notetree_plugin.muse.host import Strategies
 
@@ -75,11 +75,11 @@ class Settler:
         }
         is_manual = set(rules.values()) == {"manual"} or any(
             rules[name] not in ("auto", "union", rules[within])
-            and not is_settled(*map(read, notes))
+            and not is_trivial_merge(*map(read, notes))
             for name, (within, read) in _WOVEN.items()
         )
         for name, texts in parts.items():
-            if not is_settled(*texts):
+            if not is_trivial_merge(*texts):
                 is_manual |= rules[name] == "manual"
                 if rules[name] in Sides._fields:
                     self.applied[path] = f"{name}: {rules[name]}"

@@ -15,7 +15,7 @@ from notetree.formats.registry import DOCUMENT_SUFFIXES
 from notetree.merge.markers import is_readable, marker_lines, read_markers, without_markers
 from notetree.merge.options import MergeOptions
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
-from notetree.threeway import Conflict, Sides, is_settled, text_of
+from notetree.threeway import Conflict, Sides, is_trivial_merge, join_pieces
 from notetree.tree.node import OURS, SIDES, THEIRS, other_side
 from notetree.vault.files import VaultFile, file_with, merged_content
 from notetree.vault.snapshot import Snapshot
@@ -78,7 +78,7 @@ class CommittedMarkers(NamedTuple):
         try:
             content = disk.content or b""
             pieces = read_markers(decode_note(content).removeprefix(BOM))
-            texts = (BOM * text.startswith(BOM) + text_of(pieces, side) for side in SIDES)
+            texts = (BOM * text.startswith(BOM) + join_pieces(pieces, side) for side in SIDES)
             sides = Sides(file.read().base, *(encoded(one, encoding_of(content)) for one in texts))
             # This raises unless they can be merged.
             merged = merged_content(file, sides, files.unchosen)
@@ -168,7 +168,7 @@ def _marked_by(
         for version in (*versions, result)
     )
     # The sides may have had markers already. The merge wrote some only if it has more than those.
-    if is_settled(*versions) or written <= ours + theirs - base:
+    if is_trivial_merge(*versions) or written <= ours + theirs - base:
         return None
     older = (_parts(disk.text_of(version) or "") for version in versions[1:])
     own = _parts(disk.text_of(result) or "").difference(*older)

@@ -12,7 +12,7 @@ from notetree.markdown.parse import is_note_path
 from notetree.merge.options import MergeOptions, Take
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc, overlap, shingles
-from notetree.threeway import Sides, is_settled
+from notetree.threeway import Sides, is_trivial_merge
 from notetree.tree.node import OURS, THEIRS, other_side
 from notetree.vault.copy_names import find_copies, is_copy_of_device
 from notetree.vault.files import FileOutcome, VaultFile, choice, file_with, merge_file
@@ -195,7 +195,7 @@ class SyncDispute:
 
     def _other_name(self, file: ApartFile) -> str | None:
         _, ours, theirs = file.paths
-        is_renamed_twice = ours and theirs and not is_settled(*file.paths)
+        is_renamed_twice = ours and theirs and not is_trivial_merge(*file.paths)
         return theirs if is_renamed_twice else None
 
     def _versions(self, file: ApartFile, note: WorkingFile, copy: bytes | None) -> VaultFile:

@@ -8,7 +8,7 @@ from notetree.errors import InputError
 from notetree.merge.markers import marker_lines
 from notetree.merge.options import MergeOptions, is_per_device
 from notetree.render.merge_summary import SET_ASIDE, outcome_summary
-from notetree.threeway import Sides, is_settled
+from notetree.threeway import Sides, is_trivial_merge
 from notetree.tree.node import other_side
 from notetree.vault.files import Content, FileOutcome, VaultFile, choice, merge_file, undecided
 from notetree.vault.snapshot import Snapshot
@@ -65,7 +65,7 @@ class GitFiles:
         """Return what git, its driver or `solve` would have made of one file."""
         _, ours, theirs = file.versions
         results = [merge_file(file, self.unchosen).content]
-        if is_settled(*file.versions):
+        if is_trivial_merge(*file.versions):
             return results
         with suppress(InputError):
             if ours and theirs:
@@ -91,7 +91,7 @@ class GitFiles:
         merge = self.merge_of(file, disk)
         outcome = merge(Choice(self.options.take))[path].outcome
         results = [*self.automatic_results(file), *filter(None, [self.written(path)])]
-        if is_settled(*file.versions):
+        if is_trivial_merge(*file.versions):
             results += file.versions[1:]
         if self.is_untouched(disk, results, [file]) or disk.holds(outcome.content):
             return Case([disk], self.options, merge, _staged, writes_conflicts=not outcome.problem)
@@ -115,7 +115,7 @@ class GitFiles:
     def _outcome(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
         """Merge one file by itself. Where no format or rule of ours applies, go by lines."""
         base, ours, theirs = file.versions
-        if not (ours and theirs) and is_settled(base, ours, theirs):
+        if not (ours and theirs) and is_trivial_merge(base, ours, theirs):
             if base and (ours or theirs):
                 return undecided(file, "one side renamed it to this, and one deleted it", options)
             # No choice of side deletes a file whose only fault is its place.

@@ -18,7 +18,7 @@ from notetree.merge.markers import without_markers
 from notetree.merge.options import Take, is_per_device
 from notetree.render.merge_summary import outcome_summary
 from notetree.text.lines import split_lines
-from notetree.threeway import Sides, is_settled
+from notetree.threeway import Sides, is_trivial_merge
 from notetree.tree.node import SIDES, other_side
 from notetree.vault.copy_names import find_copies
 from notetree.vault.files import FileOutcome, VaultFile, merge_file, undecided
@@ -121,7 +121,9 @@ class Mender(ABC):
 
     def _false_renames_by(self, side: int) -> Iterator[VaultFile]:
         sources, files = self._merged(None).sources.values(), self._files
-        deleted = [one for one in sources if not (one.paths[side] or is_settled(*one.versions))]
+        deleted = [
+            one for one in sources if not (one.paths[side] or is_trivial_merge(*one.versions))
+        ]
         if not deleted:
             return
         for new in sources:
@@ -287,7 +289,7 @@ class Mender(ABC):
         return [file for path in sorted(group) if (file := self._merged(None).sources.get(path))]
 
     def _has_two_names(self, group: Group) -> bool:
-        return any(not is_settled(*file.paths) for file in self._sources(group))
+        return any(not is_trivial_merge(*file.paths) for file in self._sources(group))
 
     def _is_accepted(self, group: Group) -> bool:
         """Say whether a person has chosen to have these notes as they are."""
@@ -373,7 +375,7 @@ class FinishedMender(Mender):
         return said
 
     def _has_unnoticed_names(self, file: VaultFile) -> bool:
-        if is_settled(*file.paths) or None in file.paths:
+        if is_trivial_merge(*file.paths) or None in file.paths:
             return False
         if not all(self._files.written(name or "") for name in file.paths[1:]):
             return False

@@ -9,7 +9,7 @@ from pathlib import Path
 from notetree.errors import ConflictError, SettingsError
 from notetree.merge.options import MergeOptions, is_per_device
 from notetree.render.merge_summary import ASTRAY_ADVICE
-from notetree.threeway import Sides, changed, is_settled
+from notetree.threeway import Sides, changed, is_trivial_merge
 from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, other_side
 from notetree.vault.apart import ApartMerge, merge_apart
 from notetree.vault.copy_names import find_copies
@@ -266,6 +266,6 @@ def _base_tree(root: Path, one: str, other: str) -> dict[str, Entry]:
     for further in bases[1:]:
         trees = Sides(_base_tree(root, bases[0], further), tree, read_tree(root, further))
         entries = {p: Sides(*(one.get(p) for one in trees)) for p in set().union(*trees)}
-        chosen = {p: changed(*e) if is_settled(*e) else e.base for p, e in entries.items()}
+        chosen = {p: changed(*e) if is_trivial_merge(*e) else e.base for p, e in entries.items()}
         tree = {path: entry for path, entry in chosen.items() if entry}
     return tree
