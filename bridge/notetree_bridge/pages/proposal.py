@@ -17,7 +17,7 @@ from notetree.threeway import REASONS
 from notetree_bridge.pages.form import ProposalForm
 from notetree_bridge.pages.parts import Address, BlockRow, Controls, block_row
 from notetree_bridge.proposals.choices import Choices
-from notetree_bridge.proposals.content import provenance, stamped, text_of
+from notetree_bridge.proposals.content import decoded_or_none, provenance, stamped
 from notetree_bridge.proposals.resolutions import OpenConflict
 from notetree_bridge.proposals.review import Review
 from notetree_bridge.store.records import FileEdit
@@ -157,7 +157,7 @@ def _rendered(edits: Sequence[FileEdit]) -> Iterator[tuple[str, RenderedNote]]:
     for number, edit in enumerate(edits):
         if (size := len(edit.base or b"") + len(edit.proposed or b"")) <= room:
             room -= size
-            old, new = (text_of(data) or "" for data in (edit.base, edit.proposed))
+            old, new = (decoded_or_none(data) or "" for data in (edit.base, edit.proposed))
             if rendered := rendered_note(old, new, f"change-{number}"):
                 yield edit.name, rendered
 
@@ -166,7 +166,7 @@ def _stamps(edit: FileEdit, proposer: str, approver: str) -> list[Stamp]:
     """Return the provenance keys that approval would write, with what they replace."""
     if not edit.is_stamped or stamped(edit.proposed, proposer, approver, 0) == edit.proposed:
         return []
-    had = split_frontmatter((text_of(edit.base) or "").removeprefix(BOM))[0].values
+    had = split_frontmatter((decoded_or_none(edit.base) or "").removeprefix(BOM))[0].values
     return [
         Stamp(key, str(json_of(had[key])) if key in had else None, new)
         for key, new in (

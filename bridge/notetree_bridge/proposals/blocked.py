@@ -12,7 +12,7 @@ from notetree.text.encoding import encoded, encoding_of
 from notetree.threeway import Conflict, MergeResult, Reason, Sides
 from notetree_bridge.proposals.content import (
     Obstacle,
-    text_of,
+    decoded_or_none,
 )
 from notetree_bridge.proposals.departures import went_to
 from notetree_bridge.search.neighbourhood import Contents
@@ -83,7 +83,7 @@ def answered_edit(
         return None
     if isinstance(answer, OwnText):
         result = MergeResult("", obstacle.conflicts, pieces=obstacle.conflicts)
-        texts = Sides(text_of(edit.base) or "", "", text_of(data) or "")
+        texts = Sides(decoded_or_none(edit.base) or "", "", decoded_or_none(data) or "")
         if not (text := answered(result, texts, [answer], MergeOptions()).text):
             return None
         data, path = encoded(text, encoding_of(data or b"")), edit.name
@@ -95,7 +95,8 @@ def answered_edit(
 def whole_conflict(reason: Reason, path: str, *versions: bytes | None) -> Conflict:
     """Return a conflict over a whole file. It shows no text of a file that is no note."""
     texts = (
-        without_envelope(text_of(data) or "") if is_note_path(path) else "" for data in versions
+        without_envelope(decoded_or_none(data) or "") if is_note_path(path) else ""
+        for data in versions
     )
     base, ours, theirs = texts
     return Conflict(reason, base, ours, theirs)

@@ -10,7 +10,7 @@ from posixpath import splitext
 
 from notetree.markdown.embedded import runs_code
 from notetree.paths import invalid_path
-from notetree_bridge.proposals.content import text_of
+from notetree_bridge.proposals.content import decoded_or_none
 from notetree_bridge.store.records import FileEdit
 
 RUNS_CODE = (
@@ -30,7 +30,8 @@ def require_no_code_written(edits: Iterable[FileEdit]) -> None:
         if edit.is_stamped or old != new:
             raise invalid_path(RUNS_CODE)
         had, has = (
-            Counter(re.findall(_SIGNS, text_of(d) or "")) for d in (edit.base, edit.proposed)
+            Counter(re.findall(_SIGNS, decoded_or_none(d) or ""))
+            for d in (edit.base, edit.proposed)
         )
         if has - had:
             raise invalid_path(

@@ -80,13 +80,13 @@ class Merged:
         if not (is_plain(proposal) and len(self.current) == 1):
             return f"{SET_STATE}{digest_of(self.current)}"
         if proposal.path in self.current:
-            return served_id(text_of(self.current[proposal.path]))
+            return served_id(decoded_or_none(self.current[proposal.path]))
         return f"kn1_{digest_of(self.current)}"
 
     def is_state(self, named: str, proposal: Proposal) -> bool:
         """Say whether `named` is the state id. A Hub's client may work out its own for a note."""
         if is_plain(proposal) and self.current.keys() == {proposal.path}:
-            return names_state(named, text_of(self.current[proposal.path]))
+            return names_state(named, decoded_or_none(self.current[proposal.path]))
         return named == self.state_id(proposal)
 
 
@@ -108,7 +108,7 @@ def refusal(message: str) -> ApiError:
     return Merged((), [Obstacle(message)]).refusal()
 
 
-def text_of(data: bytes | None) -> str | None:
+def decoded_or_none(data: bytes | None) -> str | None:
     return None if data is None else decode_note(data)
 
 
@@ -155,7 +155,7 @@ def read_current(vault: Vault, path: str, base: bytes | None) -> bytes | None:
                 )
             data = vault.read_for_writing(path)[1]
         if is_note_path(path):
-            text_of(data)
+            decoded_or_none(data)
     except ReadError:
         raise
     except InputError as error:

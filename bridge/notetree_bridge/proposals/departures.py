@@ -18,7 +18,7 @@ from notetree.records.frontmatter import split_frontmatter
 from notetree.text.align import hunks
 from notetree.text.words import best_pairs, likeness, shingles, words
 from notetree.tree.match import AKIN
-from notetree_bridge.proposals.content import Obstacle, text_of
+from notetree_bridge.proposals.content import Obstacle, decoded_or_none
 from notetree_bridge.proposals.following import OUT_OF_REACH
 from notetree_bridge.proposals.since import Since
 from notetree_bridge.store.records import Departure, FileEdit
@@ -166,7 +166,7 @@ def note_lines(data: bytes | None) -> Counter[str]:
 
 
 def _body(data: bytes | None) -> str:
-    return split_frontmatter(without_envelope(text_of(data) or ""))[1]
+    return split_frontmatter(without_envelope(decoded_or_none(data) or ""))[1]
 
 
 def _lines(text: str) -> Counter[str]:

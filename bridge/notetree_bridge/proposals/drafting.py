@@ -17,7 +17,12 @@ from notetree_bridge.lineage import normalize_external_ref
 from notetree_bridge.proposals.appends import Appender
 from notetree_bridge.proposals.attaching import require_no_links_taken
 from notetree_bridge.proposals.code_notes import require_no_code_written
-from notetree_bridge.proposals.content import change_of, paths_to_judge, text_of, with_sources
+from notetree_bridge.proposals.content import (
+    change_of,
+    decoded_or_none,
+    paths_to_judge,
+    with_sources,
+)
 from notetree_bridge.proposals.earlier import EarlierStates, NamedBases
 from notetree_bridge.proposals.operations import ChangeSet
 from notetree_bridge.proposals.wire import (
@@ -76,7 +81,9 @@ def drafted(
         default_path = f"{index.inbox()}/proposal-{now}-{proposal_id[:8]}.md"
         edits = changes.apply_alone(draft.as_write(default_path))
         # To say that a value is the note's own would let a caller who may not read it guess it.
-        is_same = may_read and text_of(edits[0].proposed) == (text_of(edits[0].base) or "")
+        is_same = may_read and decoded_or_none(edits[0].proposed) == (
+            decoded_or_none(edits[0].base) or ""
+        )
         _refuse_misspelt(draft, is_same)
     require_free(*paths_to_judge(index, edits))
     require_no_code_written(edits)

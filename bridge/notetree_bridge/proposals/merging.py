@@ -29,11 +29,11 @@ from notetree_bridge.proposals.blocked import (
 from notetree_bridge.proposals.content import (
     Merged,
     Obstacle,
+    decoded_or_none,
     edits_of,
     name_clash,
     read_current,
     sides_of,
-    text_of,
 )
 from notetree_bridge.proposals.departures import doubling, find_departures, missed_removals, went_to
 from notetree_bridge.proposals.following import follow_notes
@@ -232,7 +232,9 @@ def _may_need_repairs(edits: Sequence[FileEdit], present: Contents) -> bool:
 
 def _anchored(data: bytes | None) -> Counter[str]:
     """Count the destinations of a note's links that name a heading or an id."""
-    return Counter(one.destination for one in parse_note(text_of(data) or "").links if one.anchor)
+    return Counter(
+        one.destination for one in parse_note(decoded_or_none(data) or "").links if one.anchor
+    )
 
 
 def _rebased(
@@ -357,7 +359,7 @@ def _without_target(edit: FileEdit, results: Iterable[FileEdit]) -> Iterator[str
     """Yield the moves whose new heading or note the answers took away. No link may follow them."""
     result = next((one.proposed for one in results if one.path == edit.name), None)
     was, proposed, now = (
-        {section.heading for section in parse_note(text_of(data) or "").walk()}
+        {section.heading for section in parse_note(decoded_or_none(data) or "").walk()}
         for data in (edit.base, edit.proposed, result)
     )
     for move, places in edit.moves.items():

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from notetree.markdown.dialects import heading_key
 from notetree.markdown.model import Section
 from notetree.markdown.parse import parse_note
-from notetree_bridge.proposals.content import Obstacle, text_of
+from notetree_bridge.proposals.content import Obstacle, decoded_or_none
 from notetree_bridge.proposals.renames import headings_at
 from notetree_bridge.proposals.wire import operations_of
 from notetree_bridge.search.neighbourhood import Contents
@@ -82,7 +82,7 @@ def _only_respells(source: str, goal: str) -> bool:
 
 
 def _sections(data: bytes | None) -> list[Section]:
-    return [one for one in parse_note(text_of(data) or "").walk() if one.level]
+    return [one for one in parse_note(decoded_or_none(data) or "").walk() if one.level]
 
 
 def _missing(sections: Sequence[Section], others: Sequence[Section]) -> list[Section]:

@@ -30,9 +30,9 @@ from notetree_bridge.proposals.choices import (
 from notetree_bridge.proposals.content import (
     Merged,
     Obstacle,
+    decoded_or_none,
     place_of,
     sides_of,
-    text_of,
 )
 from notetree_bridge.proposals.merging import merge_edits, merge_versions, moves_tied_to
 from notetree_bridge.proposals.selection import Selection
@@ -270,5 +270,5 @@ def _combined(
 
 
 def _has_sound_fields(data: bytes | None) -> bool:
-    frontmatter = split_frontmatter(without_envelope(text_of(data) or ""), toml=True)[0]
+    frontmatter = split_frontmatter(without_envelope(decoded_or_none(data) or ""), toml=True)[0]
     return not frontmatter.opening or not (frontmatter.error or entries_of(frontmatter) is None)

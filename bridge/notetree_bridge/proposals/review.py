@@ -21,11 +21,11 @@ from notetree_bridge.proposals.choices import Choices
 from notetree_bridge.proposals.closed_links import closed_links_warning
 from notetree_bridge.proposals.content import (
     Merged,
+    decoded_or_none,
     digest_of,
     edits_of,
     read_current,
     sides_of,
-    text_of,
 )
 from notetree_bridge.proposals.merging import merge_proposal
 from notetree_bridge.proposals.resolutions import Conflicts
@@ -92,7 +92,7 @@ class Review:
         bases, found = sides_of(edits_of(self.proposal))[0], []
         for write in (one for one in operations_of(self.proposal) if one.get("body") is not None):
             path, named = nfc(vault_path(str(write["path"]))), str(write.get("base_state_id") or "")
-            if (base := bases.get(path)) and not names_state(named.strip(), text_of(base)):
+            if (base := bases.get(path)) and not names_state(named.strip(), decoded_or_none(base)):
                 found.append(path)
         return found
 
