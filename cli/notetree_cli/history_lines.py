@@ -15,7 +15,7 @@ from notetree.text.lines import printable
 from notetree.tree.node import place
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import write_lines
-from notetree_plugin.history.walk import Entry
+from notetree_plugin.history.walk import LogEntry
 from notetree_plugin.repository import Commit, Trailer
 
 _UNCOMMITTED = "not committed"
@@ -27,7 +27,7 @@ def print_lines(console: Console, lines: Iterable[Text]) -> None:
 
 
 def log_lines(
-    commits: Iterable[list[Entry]], path: str, patch_console: Console | None = None
+    commits: Iterable[list[LogEntry]], path: str, patch_console: Console | None = None
 ) -> Iterator[Text]:
     """With a console to draw them for, the changes are shown with their text."""
     for entries in commits:
@@ -49,7 +49,7 @@ def log_lines(
                 yield from _entry_lines(entry, path)
 
 
-def _match_lines(entry: Entry) -> Iterator[Text]:
+def _match_lines(entry: LogEntry) -> Iterator[Text]:
     """Yield a line for each place in a note where a text that was looked for went or came."""
     for match in entry.matches:
         verb, colour = ("came to", "green") if match.is_added else ("went from", "red")
@@ -64,7 +64,7 @@ def _match_lines(entry: Entry) -> Iterator[Text]:
         )
 
 
-def _entry_lines(entry: Entry, path: str) -> Iterator[Text]:
+def _entry_lines(entry: LogEntry, path: str) -> Iterator[Text]:
     is_folder = path.endswith("/")
     # A whole note that went, or that came to a folder, is told in a word.
     is_whole = not entry.heading_path and (entry.is_removed or (entry.is_new and is_folder))
@@ -89,7 +89,7 @@ def _remarks(*remarks: object) -> Iterator[Text]:
     return (Text(f"    {printable(str(remark))}", "cyan") for remark in remarks if remark)
 
 
-def _as_diff(entry: Entry) -> NoteDiff:
+def _as_diff(entry: LogEntry) -> NoteDiff:
     """Each section is named by its whole path, since those around it are not shown."""
 
     def is_header(change: Change) -> bool:
@@ -114,7 +114,7 @@ def _as_diff(entry: Entry) -> NoteDiff:
     )
 
 
-def blame_lines(entries: Mapping[Section, Entry]) -> Iterator[Text]:
+def blame_lines(entries: Mapping[Section, LogEntry]) -> Iterator[Text]:
     rows = [
         (section, entry, _who(entry.commit) if entry.commit else "")
         for section, entry in entries.items()

@@ -11,7 +11,7 @@ import structlog
 import typer
 
 from notetree.errors import NotetreeError, UsageError
-from notetree_plugin.settings.ignore import Entry
+from notetree_plugin.settings.ignore import IgnoreEntry
 from notetree_plugin.settings.local import load_settings
 from notetree_plugin.settings.settings_file import line_of
 
@@ -74,7 +74,7 @@ def say_what_is_closed(vaults: Mapping[str, Path]) -> None:
             log.warning(problem, entries=unmatched)
 
 
-def _named(entries: list[Entry]) -> list[str]:
+def _named(entries: list[IgnoreEntry]) -> list[str]:
     if sys.stderr.isatty():
         return [entry.text for entry in entries]
     return [f"{Path(one.file.path).name}:{line_of(one.file.path, one.place)}" for one in entries]

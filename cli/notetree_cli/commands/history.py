@@ -27,7 +27,7 @@ from notetree_plugin.history.revisions import require_commit
 from notetree_plugin.history.search import Search
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import find_target
-from notetree_plugin.history.walk import Entry
+from notetree_plugin.history.walk import LogEntry
 
 At = Annotated[
     str | None, typer.Option(metavar="REV|TIME", help="Start from a revision or a time.")
@@ -41,7 +41,7 @@ class _Log(NamedTuple):
 
     path: str
     heading_path: HeadingPath
-    commits: Iterator[list[Entry]]
+    commits: Iterator[list[LogEntry]]
 
 
 def log(

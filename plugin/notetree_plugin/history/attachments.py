@@ -15,7 +15,7 @@ from notetree.vault.snapshot import Subset
 from notetree_plugin.history.lookup import is_namesake_of_deleted, removals
 from notetree_plugin.history.names import Name, Named
 from notetree_plugin.history.states import States
-from notetree_plugin.history.walk import SHALLOW, Entry
+from notetree_plugin.history.walk import SHALLOW, LogEntry
 from notetree_plugin.repository import Commit
 
 
@@ -60,13 +60,13 @@ def _is_attachment(states: States, state: str, named: Named) -> bool:
     return False
 
 
-def log_attachment(states: States, start: str, path: str, until: str = "") -> Iterator[Entry]:
+def log_attachment(states: States, start: str, path: str, until: str = "") -> Iterator[LogEntry]:
     """Yield an entry for each commit that created, changed, renamed or removed an attachment."""
     for commit, state, name, origins in _trail(states, start, path, until):
         if origins is None:
             continue
         is_cut_off, is_there = bool(commit and commit.is_cut_off), states.version(state, name)
-        yield Entry(
+        yield LogEntry(
             states.credited(commit),
             name,
             (),

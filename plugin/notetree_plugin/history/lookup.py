@@ -18,7 +18,7 @@ from notetree_plugin.history.follow import follow
 from notetree_plugin.history.names import OPTIONAL_SUFFIXES, Name, Named
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_note, find_target, target_at, target_in
-from notetree_plugin.history.walk import Entry
+from notetree_plugin.history.walk import LogEntry
 from notetree_plugin.repository import Commit
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class Found(NamedTuple):
     """If it is gone, `target` is its last version, and `removal` tells what removed it."""
 
     target: Target
-    removal: Entry | None = None
+    removal: LogEntry | None = None
 
 
 def if_found(find: Callable[[], T]) -> T | None:
@@ -142,10 +142,10 @@ def removals(
     yield from by_merges
 
 
-def _removal(commit: Commit | None, target: Target) -> Entry:
+def _removal(commit: Commit | None, target: Target) -> LogEntry:
     note, nothing = target.note, parse_note("", target.note.path)
     diff = diff_notes(note, nothing, match_trees(note.root, nothing.root), Migrations())
     own = set(subtree(target.section))
     changes = [change for entry in diff.outline if entry.node in own for change in entry.changes]
     whole = tuple(changes) if target.section.level else diff.changes
-    return Entry(commit, note.path, target.section.heading_path, whole, is_removed=True)
+    return LogEntry(commit, note.path, target.section.heading_path, whole, is_removed=True)

@@ -11,17 +11,17 @@ from notetree.markdown.model import Section
 from notetree.render.diff_json import change_report
 from notetree.tree.node import HeadingPath
 from notetree_plugin.history.targets import Target
-from notetree_plugin.history.walk import Entry
+from notetree_plugin.history.walk import LogEntry
 from notetree_plugin.repository import Trailer
 
 
-def log_report(target: Target, entries: Iterator[Entry], limit: int | None) -> dict[str, Any]:
+def log_report(target: Target, entries: Iterator[LogEntry], limit: int | None) -> dict[str, Any]:
     commits = ([entry] for entry in entries)
     return commits_report(target.note.path, target.section.heading_path, commits, limit)
 
 
 def commits_report(
-    path: str, heading_path: HeadingPath, commits: Iterator[list[Entry]], limit: int | None
+    path: str, heading_path: HeadingPath, commits: Iterator[list[LogEntry]], limit: int | None
 ) -> dict[str, Any]:
     return {
         "schema": "notetree.log/v1",
@@ -32,7 +32,7 @@ def commits_report(
     }
 
 
-def blame_report(target: Target, entries: Mapping[Section, Entry]) -> dict[str, Any]:
+def blame_report(target: Target, entries: Mapping[Section, LogEntry]) -> dict[str, Any]:
     sections = [
         {"heading_path": list(section.heading_path), "last_change": _entry(entry)}
         for section, entry in entries.items()
@@ -40,7 +40,7 @@ def blame_report(target: Target, entries: Mapping[Section, Entry]) -> dict[str, 
     return {"schema": "notetree.blame/v1", "path": target.note.path, "sections": sections}
 
 
-def _entry(entry: Entry) -> dict[str, Any]:
+def _entry(entry: LogEntry) -> dict[str, Any]:
     commit = entry.commit
     approvals = commit.proposal_ids if commit else []
     return {

@@ -18,7 +18,7 @@ from notetree.vault.diff import diff_vault
 from notetree.vault.snapshot import Snapshot, Subset, differing_paths
 from notetree_plugin.history.states import States
 from notetree_plugin.history.targets import Target
-from notetree_plugin.history.walk import SHALLOW, Entry, places_before
+from notetree_plugin.history.walk import SHALLOW, LogEntry, places_before
 from notetree_plugin.repository import Commit
 
 
@@ -51,7 +51,7 @@ class Search:
         # The notes of which some version could not be searched.
         self.unread: set[str] = set()
 
-    def in_folder(self, start: str, folder: str, until: str = "") -> Iterator[list[Entry]]:
+    def in_folder(self, start: str, folder: str, until: str = "") -> Iterator[list[LogEntry]]:
         """Yield the entries of each commit in which the text came or went in a folder."""
 
         def is_inside(found: _Found) -> bool:
@@ -63,7 +63,7 @@ class Search:
             if entries := self._entries(commit, state, parents, is_inside):
                 yield entries
 
-    def in_target(self, start: str, target: Target, until: str = "") -> Iterator[list[Entry]]:
+    def in_target(self, start: str, target: Target, until: str = "") -> Iterator[list[LogEntry]]:
         """Yield the entries of each commit in which the text came or went in a note or section."""
         states = self._states
         places = defaultdict[str | None, set[Place]](set, {target.state: {target.place}})
@@ -99,7 +99,7 @@ class Search:
         state: str,
         parents: Sequence[str | None],
         is_inside: Callable[[_Found], bool],
-    ) -> list[Entry]:
+    ) -> list[LogEntry]:
         """Return an entry for each note with a match inside what was asked about.
 
         If the text only went from there, the notes that it came to get entries too. If it only came
@@ -178,7 +178,7 @@ class Search:
             self.unread.add(path)
         return self._known[key]
 
-    def _entry(self, commit: Commit | None, state: str, found: list[_Found]) -> Entry:
+    def _entry(self, commit: Commit | None, state: str, found: list[_Found]) -> LogEntry:
         (parent, (was, now), _), path = found[0], found[0].path
         old, new = self._states.surroundings(parent, state)()
         is_cut_off = bool(commit and commit.is_cut_off)
@@ -194,7 +194,7 @@ class Search:
                 for change in note.changes
                 if names & {change.heading_path, change.old_heading_path}
             )
-        return Entry(
+        return LogEntry(
             self._states.credited(commit),
             path,
             (),

@@ -26,7 +26,7 @@ SHALLOW = "this clone is shallow"
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LogEntry:
     """What one commit did. `commit` is None for what is not committed yet."""
 
     commit: Commit | None
@@ -46,13 +46,15 @@ class Entry:
 
 def log(
     states: States, start: str, place: Place, until: str = "", *, with_text: bool = False
-) -> Iterator[Entry]:
+) -> Iterator[LogEntry]:
     """Yield what each commit did to a note, or to a section and its subsections, newest first."""
     extent = Extent.SUBTREE if place.position else Extent.NOTE
     return (entry for _, entry in _Walk(states, extent, start, [place], until, with_text))
 
 
-def log_folder(states: States, start: str, folder: str, until: str = "") -> Iterator[list[Entry]]:
+def log_folder(
+    states: States, start: str, folder: str, until: str = ""
+) -> Iterator[list[LogEntry]]:
     """Yield for each commit an entry for each note it touched in a folder, which ends in a slash.
 
     A merge is listed only for the notes that it took from no parent as they were.
@@ -75,10 +77,10 @@ def log_folder(states: States, start: str, folder: str, until: str = "") -> Iter
             yield entries
 
 
-def _note_entry(commit: Commit | None, note: NoteDiff) -> Entry:
+def _note_entry(commit: Commit | None, note: NoteDiff) -> LogEntry:
     moved_out = tuple((one.heading_path, one.moved_to) for one in note.outline if one.moved_to)
     is_cut_off = bool(commit and commit.is_cut_off)
-    return Entry(
+    return LogEntry(
         commit,
         note.path,
         (),
@@ -91,7 +93,7 @@ def _note_entry(commit: Commit | None, note: NoteDiff) -> Entry:
     )
 
 
-def blame(states: States, start: str, note: Note, top: Section) -> dict[Section, Entry]:
+def blame(states: States, start: str, note: Note, top: Section) -> dict[Section, LogEntry]:
     """The last change of each section's heading, own text or place, in the order of the text."""
     wanted = set(subtree(top))
     sections = {
@@ -151,7 +153,7 @@ class _Walk:
     def drop(self, place: Place) -> None:
         self._live.discard(place)
 
-    def __iter__(self) -> Iterator[tuple[Place, Entry]]:
+    def __iter__(self) -> Iterator[tuple[Place, LogEntry]]:
         for commit, state, parents in self._states.history(self._start, self._until):
             if state in self.pending:
                 yield from self._visit(commit, state, parents)
@@ -160,7 +162,7 @@ class _Walk:
 
     def _visit(
         self, commit: Commit | None, state: str, parents: Sequence[str | None]
-    ) -> Iterator[tuple[Place, Entry]]:
+    ) -> Iterator[tuple[Place, LogEntry]]:
         edges = [_Edge(self._states, parent, state, self._with_text) for parent in parents]
         for thread, place in self.pending.pop(state):
             if thread not in self._live:
@@ -184,7 +186,7 @@ class _Walk:
 
     def _entry(
         self, commit: Commit | None, place: Place, traces: list[Trace], warning: str | None
-    ) -> Entry | None:
+    ) -> LogEntry | None:
         """A merge is listed only for the changes that no parent had already."""
         if len(traces) == 1 and traces[0] == Trace(place):
             return None
@@ -200,7 +202,7 @@ class _Walk:
         if paths and not (changes or moved_out or old_path or warning):
             return None
         heading_path = self._states.heading_path(commit.id if commit else WORKING, place)
-        return Entry(
+        return LogEntry(
             self._states.credited(commit),
             place.path,
             heading_path,

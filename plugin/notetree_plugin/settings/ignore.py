@@ -35,7 +35,7 @@ _SEVERAL = (
 )
 
 
-class Entry(NamedTuple):
+class IgnoreEntry(NamedTuple):
     text: str
     file: SettingsFile
     place: Place
@@ -58,12 +58,12 @@ class Fault(NamedTuple):
     value: Value
 
 
-def written_entries(file: SettingsFile) -> list[Entry]:
+def written_entries(file: SettingsFile) -> list[IgnoreEntry]:
     """Return the texts under `ignore`, without checking them or the rest of the file."""
     place, value = file.find("ignore")
     members = enumerate(value) if isinstance(value, list) else [(None, value)]
     return [
-        Entry(one.text, file, place if at is None else (*place, at))
+        IgnoreEntry(one.text, file, place if at is None else (*place, at))
         for at, one in members
         if isinstance(one, Scalar) and one.text
     ]
@@ -101,11 +101,11 @@ def stray_keys(file: SettingsFile, but: Collection[object], where: str) -> Itera
 class Listed:
     """The `ignore` entries of a vault, with checks against the files that it has."""
 
-    def __init__(self, entries: list[Entry], vault: Path) -> None:
+    def __init__(self, entries: list[IgnoreEntry], vault: Path) -> None:
         self.entries, self._vault = entries, vault
         self.patterns = tuple(entry.pattern for entry in entries)
 
-    def unmatched(self) -> list[Entry]:
+    def unmatched(self) -> list[IgnoreEntry]:
         """Return the entries that close nothing in the vault, as a misspelt one would."""
         return [entry for entry in self.entries if not self._is_expected(entry.pattern)]
 
