@@ -129,7 +129,7 @@ class Repository(Protocol):
     def private_folder(self) -> Path:
         """Where the system keeps its own files."""
 
-    def is_settled(self) -> bool:
+    def is_ready_to_commit(self) -> bool:
         """Whether it is on a branch, and not amid a merge or a rebase."""
 
     def branch_tips(self) -> list[str]: ...
@@ -154,6 +154,6 @@ class Repository(Protocol):
     def close(self) -> None: ...
 
 
-def unsettled() -> NotetreeError:
-    """Why nothing can be committed while `is_settled` is false."""
+def not_ready_error() -> NotetreeError:
+    """Why nothing can be committed while `is_ready_to_commit` is false."""
     return ConflictError("the repository is on no branch, or amid a merge or rebase")

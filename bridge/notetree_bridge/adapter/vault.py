@@ -28,7 +28,7 @@ from notetree_plugin.history.revisions import require_commit
 from notetree_plugin.history.states import States
 from notetree_plugin.history.targets import find_target
 from notetree_plugin.journal.approvals import JournaledApprovals
-from notetree_plugin.repository import unsettled
+from notetree_plugin.repository import not_ready_error
 from notetree_plugin.settings.local import load_settings
 
 _REASONS = {
@@ -92,9 +92,9 @@ class VersionedVault:
     def _holder(self, states: States, proposal_id: str) -> str:
         """Return an approval's commit on this branch, else a new one, else another branch's."""
         repository = states.repository
-        head, is_settled = repository.find_commit("HEAD"), repository.is_settled()
-        if self._may_commit and not is_settled:
-            raise unsettled()
+        head, is_ready = repository.find_commit("HEAD"), repository.is_ready_to_commit()
+        if self._may_commit and not is_ready:
+            raise not_ready_error()
         if head != self._own.head:
             self._own = OwnCommits(start=head, head=head)
         if proposal_id in self._own.by_proposal:
@@ -118,4 +118,4 @@ class VersionedVault:
                 refused = error
         if commit := head and history.search_other_branches(head, proposal_id):
             return commit
-        raise refused if is_settled else unsettled()
+        raise refused if is_ready else not_ready_error()

@@ -16,7 +16,7 @@ _FILE_MODES = ("100644", "100755")
 Rows = list[str]
 
 
-class Entry(NamedTuple):
+class IndexEntry(NamedTuple):
     """One stage of a path in the index."""
 
     mode: str
@@ -32,15 +32,15 @@ class Entry(NamedTuple):
         return self.mode == "160000"
 
 
-Unmerged = Mapping[str, Sides[Entry | None]]
+Unmerged = Mapping[str, Sides[IndexEntry | None]]
 
 
 def unmerged(root: Path) -> Unmerged:
-    stages: dict[str, list[Entry | None]] = defaultdict(lambda: [None] * 3)
+    stages: dict[str, list[IndexEntry | None]] = defaultdict(lambda: [None] * 3)
     for record in records(git(root, "ls-files", "--unmerged", "-z")):
         columns, _, path = record.partition("\t")
         mode, version, stage = columns.split()
-        stages[path][int(stage) - 1] = Entry(mode, version)
+        stages[path][int(stage) - 1] = IndexEntry(mode, version)
     return {path: Sides(*entries) for path, entries in stages.items()}
 
 
@@ -50,7 +50,7 @@ def resolved_by_hand(root: Path) -> set[str]:
     return {record.partition("\t")[2] for record in listing}
 
 
-def stage_link(root: Path, path: str, entry: Entry | None) -> None:
+def stage_link(root: Path, path: str, entry: IndexEntry | None) -> None:
     """Put a symlink or a submodule into the index, and the former onto the disk."""
     if entry is None:
         git(root, "update-index", "--force-remove", "--", path)

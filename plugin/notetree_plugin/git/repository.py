@@ -31,7 +31,7 @@ from notetree_plugin.git.snapshots import (
     staged,
 )
 from notetree_plugin.git.state import git_state
-from notetree_plugin.repository import Commit, unsettled
+from notetree_plugin.repository import Commit, not_ready_error
 
 # Git echoes a line that names no commit. No record starts with a slash, so it ends the answer.
 _END = b"/\n"
@@ -151,7 +151,7 @@ class GitRepository:
     def _private_folder(self) -> Path:
         return Path(line(git(self.root, "rev-parse", "--absolute-git-dir")))
 
-    def is_settled(self) -> bool:
+    def is_ready_to_commit(self) -> bool:
         return bool(current_branch(self.root)) and not git_state(self.root, patience=60).stopped
 
     def branch_tips(self) -> list[str]:
@@ -171,8 +171,8 @@ class GitRepository:
         # Imported only now, so that the commands which only read start sooner.
         from notetree_plugin.git.commit import commit_files
 
-        if not self.is_settled():
-            raise unsettled()
+        if not self.is_ready_to_commit():
+            raise not_ready_error()
         trailer = f"Agent-Id: {agent}\n" if agent else ""
         return commit_files(self.root, parent, files, message + trailer, author)
 

@@ -15,7 +15,7 @@ from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.muse.store import MERGE_STATE, REBASE_STATE, Store, damaged, object_id
 from notetree_plugin.muse.versions import ID_PREFIX
 from notetree_plugin.muse.working import DiskSnapshot, tracking_rule, working_manifest
-from notetree_plugin.repository import Agent, Commit, unsettled
+from notetree_plugin.repository import Agent, Commit, not_ready_error
 
 
 class MuseRepository:
@@ -104,7 +104,7 @@ class MuseRepository:
     def private_folder(self) -> Path:
         return self._store.folder
 
-    def is_settled(self) -> bool:
+    def is_ready_to_commit(self) -> bool:
         unfinished = (self._store.folder / name for name in (MERGE_STATE, REBASE_STATE))
         return self._store.branch() is not None and not any(map(Path.exists, unfinished))
 
@@ -128,8 +128,8 @@ class MuseRepository:
         from notetree_plugin.muse.delta import add_delta
 
         store = self._store
-        if not self.is_settled():
-            raise unsettled()
+        if not self.is_ready_to_commit():
+            raise not_ready_error()
         kept = {path: one for path, one in self._manifest(parent).items() if path not in files}
         manifest = kept | {
             path: store.write_blob(data) for path, data in files.items() if data is not None

@@ -62,15 +62,15 @@ class CommittedMarkers(NamedTuple):
         _, files, file, disk = self
         results = files.automatic_results(file)
         # Nobody edits what a merge by lines made of a binary file.
-        if disk.text_of(file.versions.ours) is None or disk.text is None:
+        if disk.decode(file.versions.ours) is None or disk.text is None:
             results += filter(None, [files.written(self._old_path)])
         return files.is_untouched(disk, results, [file])
 
     def _with_later_edits(self) -> Merge | None:
         """Return the merge of the two sides of its markers, if those are all the merge's own."""
         _, files, file, disk = self
-        text, written = disk.text or "", disk.text_of(files.written(self._old_path)) or ""
-        inputs = "\n".join(disk.text_of(version) or "" for version in file.versions[1:])
+        text, written = disk.text or "", disk.decode(files.written(self._old_path)) or ""
+        inputs = "\n".join(disk.decode(version) or "" for version in file.versions[1:])
         if marker_lines(inputs) or not is_readable(text) or not _parts(text) <= _parts(written):
             return None
         if not files.is_mergeable(file):
@@ -170,8 +170,8 @@ def _marked_by(
     # The sides may have had markers already. The merge wrote some only if it has more than those.
     if is_trivial_merge(*versions) or written <= ours + theirs - base:
         return None
-    older = (_parts(disk.text_of(version) or "") for version in versions[1:])
-    own = _parts(disk.text_of(result) or "").difference(*older)
+    older = (_parts(disk.decode(version) or "") for version in versions[1:])
+    own = _parts(disk.decode(result) or "").difference(*older)
     # Any two files may have the same markers, so under another name their texts must agree.
     shared = own & _parts(disk.text or "")
     if name != disk.path:

@@ -46,7 +46,7 @@ class DiskFile:
         """Return some content as it is to be written to this path."""
         return self._read_version(content) if isinstance(content, str) else content
 
-    def text_of(self, content: Content | None) -> str | None:
+    def decode(self, content: Content | None) -> str | None:
         return _text(self._read(content) if isinstance(content, str) else content)
 
     def changed_to(self, content: Content | None) -> dict[str, FileChange]:
@@ -110,9 +110,9 @@ class WorkingFile(DiskFile):
             return True
         if not (text := self.text) or "<<<" not in text:
             return False
-        versions = [Sides(*(self.text_of(one) or "" for one in f.versions)) for f in inputs]
+        versions = [Sides(*(self.decode(one) or "" for one in f.versions)) for f in inputs]
         marked = MarkedFile(text, Sides(*map("\n".join, zip(*versions, strict=True))))
-        return marked.is_one_of([*filter(None, map(self.text_of, results))], labels)
+        return marked.is_one_of([*filter(None, map(self.decode, results))], labels)
 
 
 def _text(content: bytes | None) -> str | None:

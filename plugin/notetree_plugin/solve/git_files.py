@@ -15,7 +15,7 @@ from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_file, read_note_bytes
 from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.git.filters import FILTER
-from notetree_plugin.git.index import Entry, stage_link
+from notetree_plugin.git.index import IndexEntry, stage_link
 from notetree_plugin.git.install import has_own_rule
 from notetree_plugin.git.operation import Operation, options_for
 from notetree_plugin.git.repository import GitRepository
@@ -82,7 +82,7 @@ class GitFiles:
         """Say whether a format or a rule of ours applies to a file."""
         return not (merge_file(file, self.unchosen).problem or self.has_own_rule(file.path))
 
-    def unmerged(self, path: str, stages: Sides[Entry | None]) -> Case | Outcome:
+    def unmerged(self, path: str, stages: Sides[IndexEntry | None]) -> Case | Outcome:
         """Return the case of a path that git's index has in conflict, or why there is none."""
         if not all(entry.is_file for entry in stages if entry):
             return self._link(path, stages)
@@ -107,7 +107,7 @@ class GitFiles:
         return merge_of_one(file, self._options_for(disk), partial(self._outcome, file))
 
     def merge_of_markers(self, file: VaultFile, disk: WorkingFile) -> Merge | None:
-        texts = [disk.text_of(version or b"") for version in file.versions]
+        texts = [disk.decode(version or b"") for version in file.versions]
         if None in texts:
             return None
         return merge_of_markers(disk, Sides(*map(str, texts)), self.options)
@@ -143,7 +143,7 @@ class GitFiles:
             markers = replace(markers, ours=labels["<"], theirs=labels[">"])
         return self.options._replace(markers=markers)
 
-    def _link(self, path: str, stages: Sides[Entry | None]) -> Case:
+    def _link(self, path: str, stages: Sides[IndexEntry | None]) -> Case:
         """Return the case of a symlink or a submodule. Git itself checks out the chosen side."""
         root = self.repository.root
 

@@ -235,7 +235,7 @@ class StoppedMerge:
         if all(_id_of(disk.data) == written.get(one) for one, disk in disks.items()):
             return Case([*disks.values()], options, merge, self._concluded)
         blobs = (store.manifest(commit).get(path) for commit in self._commits)
-        inputs = Sides(*(disks[path].text_of(blob) or "" for blob in blobs))
+        inputs = Sides(*(disks[path].decode(blob) or "" for blob in blobs))
         by_markers = is_note_path(path) and merge_of_markers(disks[path], inputs, options)
         return Case([disks[path]], options, by_markers, self._concluded) if by_markers else None
 

@@ -262,7 +262,7 @@ class Mender(ABC):
         """Return the numbers of a file's lines that still have a link which the merge misled."""
         if not (numbers := self._merged(None).astray.get(disk.path)):
             return []
-        texts = disk.text_of(self._outcome(disk.path, None).content), disk.text
+        texts = disk.decode(self._outcome(disk.path, None).content), disk.text
         merged, now = ([line.strip() for line in split_lines(text or "")] for text in texts)
         lines = {line for number, line in enumerate(merged, 1) if number in numbers}
         return [number for number, line in enumerate(now, 1) if line in lines]
@@ -275,7 +275,7 @@ class Mender(ABC):
             merge_file(file, self._files.unchosen),
             self._outcome(disk.path, None),
         )
-        alone, mended = (without_markers(disk.text_of(one.content) or "") for one in outcomes)
+        alone, mended = (without_markers(disk.decode(one.content) or "") for one in outcomes)
         stale = {side: _lines(alone[side]) - _lines(mended[side]) for side in SIDES}
         return {side for side, lines in stale.items() if lines and lines <= _lines(disk.text or "")}
 

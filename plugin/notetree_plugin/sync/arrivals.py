@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from notetree_plugin.disk.files import write_atomically
-from notetree_plugin.git.index import Entry
+from notetree_plugin.git.index import IndexEntry
 from notetree_plugin.git.process import object_id
 from notetree_plugin.sync.clone import Clone
 from notetree_plugin.sync.trees import Tree
@@ -25,7 +25,7 @@ def forget_arrivals(clone: Clone) -> None:
     _file(clone).unlink(missing_ok=True)
 
 
-def unfinished_arrivals(clone: Clone, *trees: Tree) -> dict[str, Entry]:
+def unfinished_arrivals(clone: Clone, *trees: Tree) -> dict[str, IndexEntry]:
     """Return the recorded notes that none of the `trees` has, as far as git still stores them."""
     return {
         path: entry
@@ -35,9 +35,11 @@ def unfinished_arrivals(clone: Clone, *trees: Tree) -> dict[str, Entry]:
     }
 
 
-def _recorded(clone: Clone) -> dict[str, Entry]:
+def _recorded(clone: Clone) -> dict[str, IndexEntry]:
     with suppress(OSError, ValueError):
-        return {path: Entry(*one) for path, one in json.loads(_file(clone).read_bytes()).items()}
+        return {
+            path: IndexEntry(*one) for path, one in json.loads(_file(clone).read_bytes()).items()
+        }
     return {}
 
 

@@ -20,7 +20,7 @@ from notetree.vault.change import Change, FileChange
 from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.disk.files import read_file, write_atomically
 from notetree_plugin.git.filters import checked_out_files, ignored_among
-from notetree_plugin.git.index import Entry, fast_forwarding
+from notetree_plugin.git.index import IndexEntry, fast_forwarding
 from notetree_plugin.git.process import git, line, object_id, records
 from notetree_plugin.git.snapshots import blob_id
 from notetree_plugin.journal.entries import JournalEntry, Recovery
@@ -172,7 +172,7 @@ def _checked_out(
     return checked_out_files(clone.root, commit, paths, scratch, env, by_own_attributes=is_new)
 
 
-def _is_committed(root: Path, path: str, data: bytes | None, entry: Entry | None) -> bool:
+def _is_committed(root: Path, path: str, data: bytes | None, entry: IndexEntry | None) -> bool:
     """Say whether a file's bytes are those of its entry in HEAD."""
     if data is None or entry is None:
         return entry is None and data is None

@@ -8,7 +8,7 @@ from notetree.tree.node import OURS, THEIRS, other_side
 from notetree.vault.apart import ApartMerge, kept_apart
 from notetree.vault.files import Content, FileOutcome, VaultFile
 from notetree.vault.merge import VaultMerge
-from notetree_plugin.git.index import Entry
+from notetree_plugin.git.index import IndexEntry
 from notetree_plugin.git.operation import Operation
 from notetree_plugin.git.process import merge_base
 from notetree_plugin.git.repository import GitRepository
@@ -48,7 +48,7 @@ def mend_markers(
     def put(path: str, content: Content, like: str) -> None:
         if isinstance(content, bytes):
             content = clone.store_all({path: content}, scratch)[path]
-        tree[path] = Entry(tree[like].mode if like in tree else PLAIN_FILE, content)
+        tree[path] = IndexEntry(tree[like].mode if like in tree else PLAIN_FILE, content)
 
     found = committed_markers(repository, rules.merge_options(), commit, side_of)
     for marked, case in _cases(found, rules, commit):

@@ -18,7 +18,7 @@ from notetree.vault.merge import astray_summary
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.stored import LINK, StoredSnapshot
 from notetree_plugin.git.filters import filters_of, ignored_among
-from notetree_plugin.git.index import Entry
+from notetree_plugin.git.index import IndexEntry
 from notetree_plugin.git.process import git, line, records, try_git
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.repository import Trailer
@@ -241,7 +241,7 @@ class Merger:
         tree = {}
         for path, content in contents.items():
             version = content if isinstance(content, str) else versions[path]
-            tree[path] = links.get(version) or Entry(self._mode(sources[path]), version)
+            tree[path] = links.get(version) or IndexEntry(self._mode(sources[path]), version)
         return tree
 
     def _mode(self, file: VaultFile) -> str:
@@ -251,11 +251,11 @@ class Merger:
         return changed(base, ours or base, theirs or base) or PLAIN_FILE
 
 
-def _version(entry: Entry) -> str:
+def _version(entry: IndexEntry) -> str:
     return entry.version if entry.is_file else entry.version + LINK
 
 
-def _base_tree(root: Path, one: str, other: str) -> dict[str, Entry]:
+def _base_tree(root: Path, one: str, other: str) -> dict[str, IndexEntry]:
     """Return the tree from which two commits both started.
 
     After merges that crossed there are several such commits. Where those disagree with each other,

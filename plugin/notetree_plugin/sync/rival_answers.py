@@ -15,7 +15,7 @@ from notetree.tree.node import SIDES
 from notetree.vault.copy_names import find_copies
 from notetree.vault.rejoining import has_taken_from_copy, with_differences_marked
 from notetree.vault.successors import LastName
-from notetree_plugin.git.index import Entry
+from notetree_plugin.git.index import IndexEntry
 from notetree_plugin.solve.dispute_records import recorded_disputes
 from notetree_plugin.sync.trees import Tree
 
@@ -33,7 +33,7 @@ def bases_for_rival_answers(
     """Return a new base for each file with two answers. `read` takes a version and its path."""
     base, ours, theirs = trees
 
-    def entries_of(path: str) -> list[Entry]:
+    def entries_of(path: str) -> list[IndexEntry]:
         """Return a file of the base as each side has it, under any name. A side may have none."""
         names = ((side, last_name(side, path)) for side in SIDES if path in base)
         return [trees[side][name] for side, name in names if name]

@@ -9,21 +9,21 @@ from pathlib import Path
 
 from notetree.errors import RepositoryError
 from notetree_plugin.git.filters import ignored_among
-from notetree_plugin.git.index import Entry
+from notetree_plugin.git.index import IndexEntry
 from notetree_plugin.git.process import git, line, records
 from notetree_plugin.settings.rule_files import RULE_FILES
 
-Tree = Mapping[str, Entry]
+Tree = Mapping[str, IndexEntry]
 PLAIN_FILE = "100644"
 
 
-def read_tree(root: Path, commit: str | None) -> dict[str, Entry]:
+def read_tree(root: Path, commit: str | None) -> dict[str, IndexEntry]:
     """Return all that a commit has, symlinks and submodules too. None is an empty tree."""
     tree = {}
     for record in records(git(root, "ls-tree", "-r", "-z", commit)) if commit else ():
         columns, _, path = record.partition("\t")
         mode, _, version = columns.split()
-        tree[path] = Entry(mode, version)
+        tree[path] = IndexEntry(mode, version)
     return tree
 
 
