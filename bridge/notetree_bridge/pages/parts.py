@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import quote
 
-from notetree.render.excerpt import Line, Span, block_words, deeds, text_excerpt
+from notetree.render.excerpt import Line, Span, acts_phrase, block_words, text_excerpt
 from notetree.vault.note_parts import Part, PartKind
 from notetree.vault.ties import Reason
 from notetree_bridge.pages.form import ProposalForm
@@ -176,5 +176,5 @@ def block_row(choices: Choices, part: Part) -> BlockRow:
     first_line = (change.new_text or change.old_text or "").partition("\n")[0]
     lines = text_excerpt(block_words(change)) or [[Span("equal", first_line)]]
     return BlockRow(
-        part, lines, f"block {part.number + 1}, {deeds(change, heading_path)}", None, None
+        part, lines, f"block {part.number + 1}, {acts_phrase(change, heading_path)}", None, None
     )

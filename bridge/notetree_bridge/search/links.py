@@ -2,7 +2,7 @@
 
 from notetree.errors import NotetreeError
 from notetree.markdown.address import Addresses
-from notetree.markdown.links import FileIndex, Role, WrittenLink, public_destination
+from notetree.markdown.links import FileIndex, LinkRole, WrittenLink, public_destination
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import is_note_path, parse_note, section_lines
 from notetree.markdown.scan import NoteScan
@@ -37,7 +37,7 @@ def backlinks(
     found: dict[tuple[str, int, str | None], WrittenLink] = {}
     for source in sorted(linking):
         for link in links.links(source):
-            if link_key(link) not in names or link.role == Role.SILENT:
+            if link_key(link) not in names or link.role == LinkRole.SILENT:
                 continue
             goal = links.follow(link, source)
             is_inside = lines is None or (goal and goal.anchor and goal.anchor.line in lines)

@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 import typer
 
 from notetree.errors import InputError, NotetreeError, NotFoundError, UnknownFormatError, UsageError
-from notetree.markdown.address import listed
+from notetree.markdown.address import quoted_list
 from notetree.text.encoding import BOM, decode_note, encoded
 from notetree.text.lines import printable
 from notetree.tree.node import HeadingPath
@@ -99,7 +99,7 @@ def log(
         elif search:
             say("notetree: that text came or went in none of these commits")
         if search and search.unread:
-            say(f"notetree: could not read every version of {listed(sorted(search.unread))}")
+            say(f"notetree: could not read every version of {quoted_list(sorted(search.unread))}")
 
 
 def _file_log(

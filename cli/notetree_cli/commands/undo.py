@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from notetree.errors import ConflictError, InputError, NotFoundError, SettingsError, UsageError
-from notetree.markdown.address import listed
+from notetree.markdown.address import quoted_list
 from notetree.render.rows import warning_sentence
 from notetree.text.encoding import decode_note
 from notetree.text.lines import counted, printable
@@ -181,4 +181,4 @@ def _version(entry: JournalEntry, typed: str | None) -> bytes:
             return versions[name]
     if not versions:
         raise NotFoundError(f"{entry.number} replaced no text, and set none aside")
-    raise UsageError(f"name one of the files of {entry.number}: {listed(sorted(versions))}")
+    raise UsageError(f"name one of the files of {entry.number}: {quoted_list(sorted(versions))}")

@@ -81,4 +81,4 @@ class _Caps:
 
     def _cut(self, text: str) -> str:
         self.truncated |= javascript.length(text) > MAX_VALUE_LENGTH
-        return javascript.cut(text, MAX_VALUE_LENGTH)
+        return javascript.truncate(text, MAX_VALUE_LENGTH)

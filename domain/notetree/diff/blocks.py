@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from notetree.diff.between_notes import match_between_notes
 from notetree.diff.model import Act, BlockChange
-from notetree.markdown.conventions import parts_of
+from notetree.markdown.conventions import split_block
 from notetree.markdown.meaning import meaning_by_line, same_meaning, same_words
 from notetree.markdown.model import Block, BlockKind, Section
 from notetree.markdown.tree import VERBATIM, TextNode, match_notes, tree_of
@@ -316,14 +316,14 @@ class BlockComparison:
 
     def _is_shifted(self, before: TextNode, after: TextNode) -> bool:
         """Whether an item went to another depth of its list by its own indent."""
-        old, new = parts_of(before.text).indent, parts_of(after.text).indent
+        old, new = split_block(before.text).indent, split_block(after.text).indent
         is_indented = old != new and old.count(">") == new.count(">") and after.is_item
         return is_indented and before.level != after.level and self._has_new_parent(after)
 
     def _edits(self, before: TextNode, after: TextNode, exact: bool) -> Iterator[Act]:
         if not self._is_rewritten(before, after):
             return
-        old, new = parts_of(before.text), parts_of(after.text)
+        old, new = split_block(before.text), split_block(after.text)
         was_done, is_done = (parts.state.strip() in _DONE for parts in (old, new))
         is_given_up = new.state.strip() in ("[-]", "CANCELED", "CANCELLED")
         if old.state and new.state and was_done != is_done and not is_given_up:
@@ -426,7 +426,7 @@ def _is_recut(gone: list[TextNode], come: list[TextNode]) -> bool:
 def block_type(node: TextNode) -> str:
     """Return the type under which a block is reported."""
     if node.is_item:
-        return "task" if parts_of(node.text).state else "item"
+        return "task" if split_block(node.text).state else "item"
     if node.kind is BlockKind.RULE and node.text.startswith(("<<<", "|||", "===", ">>>>>>>")):
         return "marker"
     return "row" if node.is_row else node.kind.value

@@ -7,7 +7,7 @@ from contextlib import suppress
 from notetree.editing.sections import NoteLines, join_lines
 from notetree.errors import InputError, NotFoundError
 from notetree.markdown.address import Addresses
-from notetree.markdown.conventions import parts_of
+from notetree.markdown.conventions import split_block
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.model import Block, BlockKind, Note, Section
 from notetree.markdown.parse import parse_note
@@ -159,7 +159,7 @@ def _continuing(above: Sequence[Block], added: Note) -> tuple[str, bool]:
     if last.kind is BlockKind.TABLE:
         is_row = text.lstrip().startswith("|") or _cells(text) == _cells(last.text) > 1
         return text, first.kind is BlockKind.PARAGRAPH and is_row
-    old, new = (parts_of(one.text).marker.strip() for one in (last, first))
+    old, new = (split_block(one.text).marker.strip() for one in (last, first))
     if last.kind not in _ITEMS or not new:
         return text, False
     if text[0] in " \t":
@@ -194,7 +194,9 @@ def _continued_above_trailers(blocks: Sequence[Block], added: Note) -> list[Bloc
         return []
     if own[-1].kind is not BlockKind.TABLE:
         are_items = all(one.kind in _ITEMS for one in (own[-1], *new)) and not added.sections
-        is_alike = len({parts_of(one.text).marker.strip() in _BULLETS for one in (own[-1], *new)})
+        is_alike = len(
+            {split_block(one.text).marker.strip() in _BULLETS for one in (own[-1], *new)}
+        )
         return own if are_items and is_alike == 1 and len(own) < len(blocks) else []
     # An id on the very next line is read as a row.
     last = split_lines(trimmed(blocks[-1].text))[-1]

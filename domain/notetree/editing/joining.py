@@ -6,7 +6,7 @@ from itertools import chain, count, dropwhile
 from typing import NamedTuple
 
 from notetree.editing.page_properties import LIST_KEYS, joined_properties, page_properties
-from notetree.editing.sections import Line, NoteLines, join_lines, moved_section, spaced
+from notetree.editing.sections import NoteLines, SourceLine, join_lines, moved_section, spaced
 from notetree.errors import InputError
 from notetree.markdown.dialects import heading_key
 from notetree.markdown.links import page_name
@@ -60,7 +60,7 @@ class _Fields(NamedTuple):
 
 def joined_notes(
     source: NoteLines, target: NoteLines, rules: Rules, now: float
-) -> tuple[list[Line], int]:
+) -> tuple[list[SourceLine], int]:
     """Return `target` with all of `source` in it, and the line of the heading above that text.
 
     The line is 0 if `source` has nothing but fields that join those of `target`.
@@ -84,7 +84,7 @@ def joined_notes(
     # A blank line keeps new properties apart from the page's first block.
     has_new_properties = page_properties(source).keys() - {"title"} and not page_properties(target)
     if has_new_properties and joined[size:]:
-        head.append(Line(target.newline))
+        head.append(SourceLine(target.newline))
     lines = spaced([head, joined[size:]], target.newline, is_tight=True)
     return lines, heading + 1 + len(head) - size if body else 0
 
@@ -187,7 +187,7 @@ def _read(text: str) -> Frontmatter:
     return split_frontmatter(with_lf(text) + "\n", toml=True)[0]
 
 
-def _as_one_section(source: NoteLines, fields: _Fields, target: NoteLines) -> list[Line]:
+def _as_one_section(source: NoteLines, fields: _Fields, target: NoteLines) -> list[SourceLine]:
     """Return a note's body under one heading that `target` lacks, so that links can name it.
 
     That is its own top heading if it will do. Otherwise its title or its name is put above it.
@@ -217,10 +217,15 @@ def _as_one_section(source: NoteLines, fields: _Fields, target: NoteLines) -> li
         heading = next(one for one in names if heading_key(one) not in taken)
         shift = any(one.level == 1 for one in tops)
         levels = {one: one.level + shift for one in source.note.walk() if one.level}
-        top, rest = [Line(f"# {heading}{source.newline}")], [source.picked(numbers, levels, {})]
+        top, rest = (
+            [SourceLine(f"# {heading}{source.newline}")],
+            [source.picked(numbers, levels, {})],
+        )
     language = "toml" if source.scan.frontmatter.is_toml else "yaml"
     block = [f"```{language}", *with_lf(fields.own).split("\n")[:-1], "```"] if fields.own else []
-    return spaced([top, [Line(text + source.newline) for text in block], *rest], source.newline)
+    return spaced(
+        [top, [SourceLine(text + source.newline) for text in block], *rest], source.newline
+    )
 
 
 def _headings(note: NoteLines) -> list[str]:
@@ -229,7 +234,7 @@ def _headings(note: NoteLines) -> list[str]:
 
 def _joined_head(
     source: NoteLines, fields: Frontmatter, target: NoteLines, rules: Rules, clashing: list[str]
-) -> list[Line]:
+) -> list[SourceLine]:
     """Return the target's frontmatter with `fields` in it, and the properties of both pages.
 
     Raise one error for all keys that cannot be joined, with those already known to be `clashing`.
@@ -249,7 +254,7 @@ def _joined_head(
 
 def _joined_fields(
     source: NoteLines, fields: Frontmatter, target: NoteLines, rules: Rules, clashing: list[str]
-) -> Iterator[Line]:
+) -> Iterator[SourceLine]:
     """Yield the lines of frontmatter that has both `fields` and those of `target`."""
     own, paths = _read(target.scan.frontmatter.text), f"{source.note.path} and {target.note.path}"
     if error := fields.error or own.error:
@@ -263,4 +268,6 @@ def _joined_fields(
         for line in note.lines[: _head_size(note)]
     }
     for text in "".join(one for one in pieces if isinstance(one, str)).split("\n")[:-1]:
-        yield origins.get(text, Line("", target.note.path))._replace(text=text + target.newline)
+        yield origins.get(text, SourceLine("", target.note.path))._replace(
+            text=text + target.newline
+        )

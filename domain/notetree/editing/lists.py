@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from textwrap import dedent
 
-from notetree.markdown.conventions import parts_of
+from notetree.markdown.conventions import split_block
 from notetree.markdown.parse import parse_note
 from notetree.markdown.tree import TextNode, tree_of
 from notetree.tree.node import walk
@@ -33,7 +33,7 @@ def with_even_lists(body: str, versions: Sequence[str]) -> str:
     return "".join(node.source + node.gap_after for node in walk(root)).removeprefix("\n")
 
 
-def markers_in(text: str) -> list[str]:
+def list_markers(text: str) -> list[str]:
     """Return the marker of each top block in a text, and then the numbers of nested items."""
     tops = blocks_of(dedent(text)).children
     nested = (_marker(node) for top in tops for child in top.children for node in walk(child))
@@ -53,7 +53,7 @@ def _has_bullet(node: TextNode) -> bool:
 
 def _marker(node: TextNode) -> str:
     """Return the bullet or the digits of an item, or "" for any other block."""
-    return parts_of(node.text).marker.strip(".) \t") if node.is_item else ""
+    return split_block(node.text).marker.strip(".) \t") if node.is_item else ""
 
 
 def _set_marker(node: TextNode, marker: str) -> None:

@@ -81,7 +81,7 @@ def _with_ending(body: str, old: str, newline: str) -> str:
     return body + (ending if is_same_line else ending.lstrip(" \t") if newline in ending else "")
 
 
-class Excerpt(NamedTuple):
+class SplitBody(NamedTuple):
     """A section with its subsections, between the rest of the body."""
 
     before: str
@@ -94,10 +94,10 @@ class Excerpt(NamedTuple):
         return self.section.heading_path
 
 
-def find_section(path: str, body: str, section_id: str) -> Excerpt:
+def find_section(path: str, body: str, section_id: str) -> SplitBody:
     sections = _sections(body)
     if section_id == PREAMBLE:
-        return Excerpt("", sections[0].body, body[len(sections[0].body) :], sections[0])
+        return SplitBody("", sections[0].body, body[len(sections[0].body) :], sections[0])
     listed = section_source(path, _NO_FIELDS + body).sections
     numbers = [n for n, one in enumerate(listed) if section_id in (one.section_id, one.heading_id)]
     if not numbers:
@@ -109,7 +109,7 @@ def find_section(path: str, body: str, section_id: str) -> Excerpt:
         )
     before = "".join(one.heading_source + one.body for one in sections[:position])
     text = sections[position].text
-    return Excerpt(before, text, body[len(before) + len(text) :], sections[position])
+    return SplitBody(before, text, body[len(before) + len(text) :], sections[position])
 
 
 def section_ids(note: Note) -> dict[Section, str]:
@@ -137,7 +137,7 @@ def _positions(body: str, sections: list[Section]) -> list[int | None]:
     return [position(heading.start) for heading in read_headings(body)]
 
 
-def with_section(excerpt: Excerpt, text: str) -> str:
+def with_section(excerpt: SplitBody, text: str) -> str:
     """The body with `text` in the excerpt's place. Text that lacks the heading goes under it."""
     before, old, after, section = excerpt
     first, *headed = _sections(text := trimmed(text))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import dropwhile
 from typing import NamedTuple
 
-from notetree.editing.sections import Line, NoteLines
+from notetree.editing.sections import NoteLines, SourceLine
 from notetree.text.lines import split_lines
 
 _PROPERTY = re.compile(r"(- |  )?([^\s:]+)::(?:[ \t]+(.*?))?\s*")
@@ -16,7 +16,7 @@ LIST_KEYS = ("tags", "alias")
 
 class Property(NamedTuple):
     value: str
-    line: Line
+    line: SourceLine
 
 
 def page_properties(note: NoteLines) -> dict[str, Property]:
@@ -38,7 +38,7 @@ def page_properties(note: NoteLines) -> dict[str, Property]:
 
 def joined_properties(
     added: Mapping[str, Property], own: Mapping[str, Property], newline: str
-) -> Iterator[Line]:
+) -> Iterator[SourceLine]:
     """Yield the lines of a page's `own` properties with the `added` ones. Lists are joined."""
     for key, (value, line) in own.items():
         text = line.text.rstrip("\r\n")

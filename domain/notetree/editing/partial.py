@@ -23,12 +23,12 @@ class SectionText(NamedTuple):
     is_new: bool
 
 
-def with_ending(text: str, newline: str) -> str:
+def with_newlines(text: str, newline: str) -> str:
     """Return a text with each of its line ends replaced by `newline`."""
     return with_lf(text).replace("\n", newline)
 
 
-def as_lines(text: str, newline: str) -> str:
+def with_final_newline(text: str, newline: str) -> str:
     """Return a text that ends with a line end, unless it is empty."""
     return text if text[-1:] in "\r\n" else text + newline
 
@@ -40,7 +40,7 @@ def with_fields_of(
     if not keys:
         return kept.text
     taken = {
-        field.key: with_ending(own_lines(field.text)[0], newline)
+        field.key: with_newlines(own_lines(field.text)[0], newline)
         for field in other.fields
         if field.key in keys
     }
@@ -139,7 +139,9 @@ class PartialBody:
     def _text(self, node: Section, level: int, following: Section | None) -> str:
         """Return a section's text, with the blank lines that belong before `following`."""
         heading, (*_, body, is_new) = self._heading(node, level), self._texts[node]
-        text = _without_gap((as_lines(heading, self._newline) if body else heading) + body)
+        text = _without_gap(
+            (with_final_newline(heading, self._newline) if body else heading) + body
+        )
         if not text.strip():
             return body
         plan = self._plan
@@ -156,7 +158,7 @@ class PartialBody:
             if one and one in tree.position and tree.after(one) is other:
                 model = one.heading_source + one.body
                 if model.strip():
-                    return text + with_ending(model[len(_without_gap(model)) :], self._newline)
+                    return text + with_newlines(model[len(_without_gap(model)) :], self._newline)
         return text + self._newline * (2 if following else 1)
 
 

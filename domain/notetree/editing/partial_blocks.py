@@ -7,8 +7,8 @@ from itertools import pairwise
 from notetree.diff.blocks import BlockComparison, Excerpt
 from notetree.diff.model import Act
 from notetree.editing.arrangement import INSEPARABLE, Arrangement
-from notetree.editing.lists import blocks_of, markers_in, with_even_lists
-from notetree.editing.partial import as_lines, with_ending
+from notetree.editing.lists import blocks_of, list_markers, with_even_lists
+from notetree.editing.partial import with_final_newline, with_newlines
 from notetree.errors import InputError
 from notetree.markdown.model import Section
 from notetree.markdown.tree import BLOCK_LEVEL, TextNode
@@ -51,9 +51,11 @@ class PartialBlocks:
         above, below = _surroundings(next(one for one in excerpts if one.spans))
         text = above + text + below
         # The numbers and bullets that a person typed stay as they are.
-        if all(markers_in(own) in ([], markers_in(node.source)) for node, own in wording.items()):
+        if all(
+            list_markers(own) in ([], list_markers(node.source)) for node, own in wording.items()
+        ):
             text = with_even_lists(text, [one.section.body for one in excerpts])
-        return with_ending(text, newline)
+        return with_newlines(text, newline)
 
     def _joined(
         self, planned: Sequence[_Planned], wording: Mapping[TextNode, str], *, apart: bool = False
@@ -64,7 +66,7 @@ class PartialBlocks:
             self._gap(*pair) or "\n" * (apart and not wording.keys().isdisjoint(pair))
             for pair in pairwise(nodes)
         ]
-        texts = (as_lines(wording.get(node, node.source), "\n") for node in nodes)
+        texts = (with_final_newline(wording.get(node, node.source), "\n") for node in nodes)
         return "".join(gap + text for gap, text in zip(["", *gaps], texts, strict=False))
 
     def _reworded(self, planned: Sequence[_Planned], wording: Mapping[TextNode, str]) -> str:

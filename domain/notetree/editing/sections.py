@@ -24,14 +24,14 @@ from notetree.tree.node import Matching, walk
 _DEEPEST = 6
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     text: str
     # The note that it is from, and its number there. A line that was put in has neither.
     path: str = ""
     number: int = 0
 
 
-def join_lines(lines: Iterable[Line]) -> str:
+def join_lines(lines: Iterable[SourceLine]) -> str:
     return "".join(line.text for line in lines)
 
 
@@ -46,8 +46,8 @@ class NoteLines:
         self.lines = self.numbered(text)
         self.numbers = range(1, len(self.lines) + 1)
 
-    def numbered(self, text: str) -> list[Line]:
-        return [Line(one, self.note.path, n) for n, one in enumerate(split_lines(text), 1)]
+    def numbered(self, text: str) -> list[SourceLine]:
+        return [SourceLine(one, self.note.path, n) for n, one in enumerate(split_lines(text), 1)]
 
     def own(self, section: Section) -> range:
         start = self.starts[section]
@@ -79,7 +79,7 @@ class NoteLines:
 
     def picked(
         self, numbers: Iterable[int], levels: Mapping[Section, int], labels: Mapping[str, str]
-    ) -> list[Line]:
+    ) -> list[SourceLine]:
         """Return some lines in their order, with some heading levels and labels changed."""
         texts = {line.number: line for line in self.numbered(relabelled(self.scan, labels))}
         for section, level in levels.items():
@@ -88,13 +88,13 @@ class NoteLines:
             start, size = self.starts[section], len(split_lines(section.heading_source))
             if level != section.level:
                 source = join_lines(map(texts.pop, range(start, start + size)))
-                texts[start] = Line(
+                texts[start] = SourceLine(
                     heading_at_level(source, section.level, level), self.note.path, start
                 )
         return [texts[number] for number in sorted(numbers) if number in texts]
 
 
-def renamed_heading(source: NoteLines, section: Section, heading: str) -> list[Line]:
+def renamed_heading(source: NoteLines, section: Section, heading: str) -> list[SourceLine]:
     """Return a note with the Markdown `heading` for a section. Its level and any id stay."""
     start = source.starts[section]
     if start not in source.scan.heading_spans or not section.heading:
@@ -113,7 +113,7 @@ def renamed_heading(source: NoteLines, section: Section, heading: str) -> list[L
 
 def moved_section(
     source: NoteLines, section: Section, target: NoteLines
-) -> tuple[list[Line], list[Line]]:
+) -> tuple[list[SourceLine], list[SourceLine]]:
     """Return the lines of both notes, after the section has gone to the end of `target`."""
     extent = source.extent(section)
     edges = (source, extent.start), (source, extent.stop), (target, target.numbers.stop)
@@ -277,7 +277,7 @@ def _passage(
     target: NoteLines,
     shared: set[str],
     clashing: set[str],
-) -> list[Line]:
+) -> list[SourceLine]:
     """Return the lines `own` and the definitions that travel, as they are to stand in `target`.
 
     `target` has the `shared` definitions already, and gives the `clashing` labels other meanings.
@@ -298,7 +298,7 @@ def _passage(
     return [line._replace(text=re.sub(r"\r\n?|\n", target.newline, line.text)) for line in lines]
 
 
-def _with_gaps(source: NoteLines, numbers: set[int], labels: Mapping[str, str]) -> list[Line]:
+def _with_gaps(source: NoteLines, numbers: set[int], labels: Mapping[str, str]) -> list[SourceLine]:
     """Return some lines, with a blank line wherever others are left out."""
     picked = enumerate(source.picked(numbers, {}, labels))
     runs = [[line for _, line in run] for _, run in groupby(picked, lambda p: p[1].number - p[0])]
@@ -308,30 +308,32 @@ def _with_gaps(source: NoteLines, numbers: set[int], labels: Mapping[str, str]) 
     return lines if lines and lines[-1].number == len(source.lines) else _trimmed(lines)
 
 
-def spaced(parts: list[list[Line]], newline: str, *, is_tight: bool = False) -> list[Line]:
+def spaced(
+    parts: list[list[SourceLine]], newline: str, *, is_tight: bool = False
+) -> list[SourceLine]:
     """Join runs of lines, with a blank line between two of them unless `is_tight`."""
-    lines: list[Line] = []
+    lines: list[SourceLine] = []
     for part in filter(None, parts):
         if lines and not lines[-1].text.endswith(("\n", "\r")):
             lines[-1] = lines[-1]._replace(text=lines[-1].text + newline)
         if lines and not (is_tight or _is_blank(lines[-1])):
-            lines.append(Line(newline))
+            lines.append(SourceLine(newline))
         lines += part
     return lines
 
 
-def _trimmed(lines: list[Line]) -> list[Line]:
+def _trimmed(lines: list[SourceLine]) -> list[SourceLine]:
     end = len(lines)
     while end and _is_blank(lines[end - 1]):
         end -= 1
     return lines[:end]
 
 
-def _is_blank(line: Line) -> bool:
+def _is_blank(line: SourceLine) -> bool:
     return not line.text.strip(" \t\r\n")
 
 
-def _checked(lines: list[Line], sections: int, problem: str) -> list[Line]:
+def _checked(lines: list[SourceLine], sections: int, problem: str) -> list[SourceLine]:
     if len([*parse_note(join_lines(lines)).walk()]) != sections:
         raise InputError(problem)
     return lines

@@ -94,7 +94,7 @@ FORMAT = Base()
 def _links(source: bytes) -> dict["Span", "WrittenLink"]:
     """Return the link that each `link("…")` makes, by the place of its name."""
     # Imported only now, as the merge driver has no use for links.
-    from notetree.markdown.links import PLACEHOLDER, Role, WrittenLink, is_outside
+    from notetree.markdown.links import PLACEHOLDER, LinkRole, WrittenLink, is_outside
     from notetree.markdown.queries import link_calls
 
     links, line, counted = {}, 1, 0
@@ -102,7 +102,7 @@ def _links(source: bytes) -> dict["Span", "WrittenLink"]:
         line, counted = line + source.count(b"\n", counted, span[0]), span[0]
         if not (is_outside(name, LinkKind.WIKI) or PLACEHOLDER.search(name)):
             target, _, anchor = name.partition("#")
-            links[span] = WrittenLink(LinkKind.WIKI, target, anchor, line, role=Role.QUERY)
+            links[span] = WrittenLink(LinkKind.WIKI, target, anchor, line, role=LinkRole.QUERY)
     return links
 
 

@@ -12,7 +12,7 @@ from notetree.errors import InputError
 from notetree.formats.format import File, Finding, LintContext, Scan, Severity, left_conflict
 from notetree.formats.json_format import CONFLICT_KEY, JsonFormat, Shown, in_order_of, readable
 from notetree.markdown.dialects import Dialect
-from notetree.markdown.links import Role, WrittenLink
+from notetree.markdown.links import LinkRole, WrittenLink
 from notetree.markdown.model import Link, LinkKind
 from notetree.markdown.parse import parse_note
 from notetree.markdown.retargeting import Retarget, retargeted
@@ -100,7 +100,7 @@ def _shown_file(card: Record) -> WrittenLink | None:
     if not isinstance(card.get(_file_key(card)), str):
         return None
     anchor = str(card.get("subpath") or "").removeprefix("#")
-    return WrittenLink(LinkKind.EMBED, card[_file_key(card)], anchor, role=Role.CARD)
+    return WrittenLink(LinkKind.EMBED, card[_file_key(card)], anchor, role=LinkRole.CARD)
 
 
 def _file_key(card: Record) -> str:

@@ -16,7 +16,7 @@ from notetree.merge.options import MergeOptions
 from notetree.merge.records import MergedItems, Ref, Spelled, merge_items
 from notetree.records.frontmatter import Field, body_of
 from notetree.records.json_text import Number, dumped, load, rewritten
-from notetree.records.merge import ByKey, Clash, Step
+from notetree.records.merge import AppliedRule, ByKey, Clash
 from notetree.records.values import NULL, Scalar, Value
 from notetree.text.words import words
 from notetree.threeway import (
@@ -229,7 +229,7 @@ def conflict_of(clash: Clash, heading_path: HeadingPath = ()) -> Conflict:
     return Conflict(clash.reason, base, ours, theirs, heading_path, field, clash.holds_values)
 
 
-def settled_by(step: Step, options: MergeOptions) -> tuple[Conflict, ...]:
+def settled_by(step: AppliedRule, options: MergeOptions) -> tuple[Conflict, ...]:
     """Return the conflict that a step settled, if any, with this device's version as ours."""
     if (clash := step.clash) is None:
         return ()

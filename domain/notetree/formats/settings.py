@@ -20,7 +20,16 @@ from notetree.merge.options import MergeOptions
 from notetree.merge.records import steps_of
 from notetree.records.json_text import Number, dumped, load, rewritten
 from notetree.records.lists import NAMING_KEYS
-from notetree.records.merge import ByKey, ByValue, Clash, Members, Policy, Simple, Step, ValueMerge
+from notetree.records.merge import (
+    AppliedRule,
+    ByKey,
+    ByValue,
+    Clash,
+    Members,
+    Policy,
+    Simple,
+    ValueMerge,
+)
 from notetree.threeway import (
     Conflict,
     MergeResult,
@@ -91,7 +100,7 @@ class Settings:
         if options.takes_one_side:
             # `_merge_text` writes no markers, and leaves the sides in the order they have here.
             clashes = (clash._replace(is_marked=False) for clash in values.clashes)
-            steps += [Step(clash.name, options.kept(OURS), clash) for clash in clashes]
+            steps += [AppliedRule(clash.name, options.kept(OURS), clash) for clash in clashes]
             conflicts = []
         resolutions = distinct(
             Resolution(step.rule, (), step.name or None, settled_by(step, options))

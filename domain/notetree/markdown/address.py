@@ -16,7 +16,9 @@ _SIGNS = re.compile(r"[+$%@<>]|(?<=\w)#(?!\w)|(?<!\S)\.(?=\w)")
 
 class AmbiguousHeadingError(AmbiguousError):
     def __init__(self, heading: str, candidates: list[str]) -> None:
-        message = f"'{heading}' fits {len(candidates)} sections; choose one: {listed(candidates)}"
+        message = (
+            f"'{heading}' fits {len(candidates)} sections; choose one: {quoted_list(candidates)}"
+        )
         super().__init__(message)
         self.candidates = candidates
 
@@ -64,7 +66,7 @@ class Addresses:
         if found:
             return found[0]
         others = [self.of(section).removeprefix(self._note.path) for section in self._number]
-        hint = f"it has {listed(others)}" if others else "it has no headings"
+        hint = f"it has {quoted_list(others)}" if others else "it has no headings"
         raise NotFoundError(f"{self._note.path} has no section '{heading}'; {hint}")
 
     def _as_in_a_link(self, name: str, *, with_signs: bool = True) -> list[Section]:
@@ -96,6 +98,6 @@ def _no_emoji(name: str) -> str:
     return "#".join(" ".join(part.split()) for part in "".join(kept).split("#"))
 
 
-def listed(names: list[str]) -> str:
+def quoted_list(names: list[str]) -> str:
     more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
     return ", ".join(f"'{name}'" for name in names[:_SHOWN]) + more

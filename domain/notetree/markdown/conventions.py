@@ -106,7 +106,7 @@ class BlockParts(NamedTuple):
         return self.indent + opening + space + "\n".join(lines)
 
 
-def parts_of(text: str) -> BlockParts:
+def split_block(text: str) -> BlockParts:
     opening = _OPENING.match(text)
     assert opening, "every part of it is optional"
     indent, marker, state = opening.groups("")

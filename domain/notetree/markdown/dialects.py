@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-from notetree.markdown.sites import Layout, Site, Sites
+from notetree.markdown.sites import Site, Sites, UrlLayout
 from notetree.text.words import nfc
 
 # In MDX a component holds Markdown, which may be indented.
@@ -59,8 +59,8 @@ class Dialect(NamedTuple):
         return own
 
     @property
-    def layout(self) -> Layout:
-        return self.other_site.tool.layout if self.other_site else Layout.FILES
+    def layout(self) -> UrlLayout:
+        return self.other_site.tool.layout if self.other_site else UrlLayout.FILES
 
     @property
     def has_label_first(self) -> bool:

@@ -13,7 +13,7 @@ from notetree.markdown.dialects import Dialect, heading_key, undecorated_slug
 from notetree.markdown.inlines import ATTACHMENT
 from notetree.markdown.model import Link, LinkKind
 from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path
-from notetree.markdown.sites import Layout, Site
+from notetree.markdown.sites import Site, UrlLayout
 from notetree.text.words import nfc
 
 _OUTSIDE = re.compile(r"(?i)[a-z][a-z0-9+.-]*:(?! )|//|\\|~(?:[/\\]|\Z)|www\.[^/#]*/")
@@ -27,7 +27,7 @@ _MARKDOWN_SUFFIXES = (".md", ".markdown")
 _PAGE_SUFFIXES = (*NOTE_SUFFIXES, ".org", ".edn")
 
 
-class Role(StrEnum):
+class LinkRole(StrEnum):
     TEXT = "text"
     FIELD = "field"
     # The file of a canvas's card, which is always a whole path.
@@ -53,7 +53,7 @@ class WrittenLink(NamedTuple):
     line: int = 0
     # The number of its section, the preamble being 0.
     section: int = 0
-    role: Role = Role.TEXT
+    role: LinkRole = LinkRole.TEXT
 
     @property
     def destination(self) -> str:
@@ -178,7 +178,7 @@ class FileIndex:
     def resolve(self, link: WrittenLink, note_path: str) -> str | None:
         if not link.target:
             return note_path
-        if link.role == Role.CARD and not self._dialect.has_several_vaults:
+        if link.role == LinkRole.CARD and not self._dialect.has_several_vaults:
             return self._in_any_case(link.target)
         if link.kind not in _WIKI_KINDS:
             return self._resolve(link, note_path)
@@ -226,7 +226,7 @@ class FileIndex:
 
     def is_below_a_file(self, path: str) -> bool:
         """Say whether a path leads through a symlink, or a submodule that is not checked out."""
-        return any(folder[:-1] in self._paths for folder in folders_above(path))
+        return any(folder[:-1] in self._paths for folder in folder_prefixes(path))
 
     def _at_address(self, name: str, path: str, note_path: str, site: Site | None) -> str | None:
         """Return the note that a link without an extension means, or None if that is in doubt.
@@ -234,11 +234,11 @@ class FileIndex:
         The link spells `name` in the note `note_path`, and read as a path it leads to `path`.
         """
         found = self._by_stem.get(path)
-        if site and site.tool.layout is Layout.FLAT:
+        if site and site.tool.layout is UrlLayout.FLAT:
             name = name.removeprefix("./")
             pages = [one for one in self.named(name) if one.startswith(site.folder)]
             return pages[0] if len(pages) == 1 and "/" not in name else None
-        if found and site and site.tool.layout is Layout.FOLDERS:
+        if found and site and site.tool.layout is UrlLayout.FOLDERS:
             by_address = self._by_stem.get(path_beside(as_folder_page(note_path), name), found)
             pages = [found] if name[0] == "/" else [found, note_path]
             return None if by_address != found or any(map(self._has_own_address, pages)) else found
@@ -280,9 +280,9 @@ class FileIndex:
             return paths[0]
         if ending not in self._nearest:
             self._nearest[ending] = {
-                above: path for path in reversed(paths) for above in folders_above(path)
+                above: path for path in reversed(paths) for above in folder_prefixes(path)
             }
-        near = folders_above(folder) if self._dialect.has_several_vaults else [folder]
+        near = folder_prefixes(folder) if self._dialect.has_several_vaults else [folder]
         return next(filter(None, map(self._nearest[ending].get, near)), paths[0])
 
     def _page(self, name: str) -> str | None:
@@ -338,7 +338,7 @@ class FileIndex:
     @cached_property
     def _folders(self) -> set[str]:
         parents = {path[: path.rfind("/") + 1] for path in self._paths}
-        return {".", *(folder[:-1] for parent in parents for folder in folders_above(parent))}
+        return {".", *(folder[:-1] for parent in parents for folder in folder_prefixes(parent))}
 
 
 def _address(stem: str) -> str:
@@ -346,7 +346,7 @@ def _address(stem: str) -> str:
     return posixpath.normpath(INDEX_PAGE.sub("", stem))
 
 
-def folders_above(path: str) -> Iterator[str]:
+def folder_prefixes(path: str) -> Iterator[str]:
     """Yield the folders above a path, the nearest first. Each ends in a slash."""
     end = len(path)
     while (end := path.rfind("/", 0, end)) > 0:

@@ -10,7 +10,7 @@ from notetree.markdown.dialects import Dialect, has_one_slug
 from notetree.markdown.events import to_text
 from notetree.markdown.links import (
     Anchor,
-    Role,
+    LinkRole,
     WrittenLink,
     anchor_named,
     base_of,
@@ -77,9 +77,11 @@ def spliced(source: bytes, edits: Mapping[Span, str]) -> str:
 
 def as_written(link: WrittenLink, source: bytes, span: Span) -> str:
     """Return what is to replace `span`. In YAML, the quote that the value stands in is escaped."""
-    if link.role == Role.TAG:
+    if link.role == LinkRole.TAG:
         return as_tag(link.destination)
-    if link.role not in (Role.FIELD, Role.QUERY) or not re.search("[\"']", link.destination):
+    if link.role not in (LinkRole.FIELD, LinkRole.QUERY) or not re.search(
+        "[\"']", link.destination
+    ):
         return link.destination
     before = source[max(0, span[0] - _LONGEST_VALUE) : span[0]].rpartition(b"\n")[2]
     # Take out the finished values on this line. An opening quote that is left is the link's own.
@@ -98,7 +100,7 @@ def target_forms(
     """
     (old_note, old_file), (note, file), written = was, now, file_named(link)
     old_note, note = base_of(link, old_note, dialect), base_of(link, note, dialect)
-    if link.role == Role.CARD:
+    if link.role == LinkRole.CARD:
         return [file]
     if dialect.has_pages and is_wiki(link) and is_note_path(file):
         return [page_name(file)]
@@ -106,7 +108,7 @@ def target_forms(
     whole = file
     if is_note_path(file) and not has_suffix:
         old_file, file = (path.rpartition(".")[0] for path in (old_file, file))
-    relative, name = relative_path(file, note), posixpath.basename(file)
+    relative, name = path_from_note(file, note), posixpath.basename(file)
     is_beside = not written or path_beside(old_note, written).lower() == old_file.lower()
     if written.startswith(("./", "../")) or (is_beside and not is_wiki(link)):
         first = "./" * (written.startswith("./") and not relative.startswith("../")) + relative
@@ -115,7 +117,7 @@ def target_forms(
         first = "/" + file.removeprefix(site if old_file != written[1:] else "")
     else:
         first = name if is_unique and "/" not in written else file
-    forms = (first, file, relative, f"./{relative}", name, whole, relative_path(whole, note))
+    forms = (first, file, relative, f"./{relative}", name, whole, path_from_note(whole, note))
     if is_wiki(link):
         return [form for form in forms if not re.search(r"[#|]|\[\[|\]\]", form)]
     return [with_path(link, form).target for form in forms]
@@ -126,7 +128,7 @@ def with_path(link: WrittenLink, path: str) -> WrittenLink:
     return link._replace(target=_escaped(path, link) + split_query(link.target)[1])
 
 
-def relative_path(file: str, note_path: str) -> str:
+def path_from_note(file: str, note_path: str) -> str:
     """Return the way from a note's folder to `file`, which may lie above the vault's root."""
     root = "/" + "_/" * file.count("../")
     return posixpath.relpath(root + file, root + posixpath.dirname(note_path))

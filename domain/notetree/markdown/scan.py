@@ -28,7 +28,7 @@ from notetree.markdown.events import (
     without_conflicts,
 )
 from notetree.markdown.field_links import field_links
-from notetree.markdown.links import PLACEHOLDER, Anchor, Role, WrittenLink, is_outside
+from notetree.markdown.links import PLACEHOLDER, Anchor, LinkRole, WrittenLink, is_outside
 from notetree.markdown.model import LinkKind
 from notetree.markdown.queries import Span, logseq_tags, query_language, query_links
 from notetree.records.frontmatter import split_frontmatter
@@ -72,7 +72,7 @@ _LATE_DEFINITION = rb"(?m)^\[([^\[\]^\n]++)\]: ++<?([^\s<>]++)>?(?: +\"[^\"\n]*\
 _PAGE_NAMES = r"(?im)^(?:- )?(title|alias)::? +(.+)"
 
 
-class Label(NamedTuple):
+class WrittenLabel(NamedTuple):
     """The definition or a use of a link's label, or of a footnote's, whose key starts with `^`."""
 
     key: str
@@ -95,8 +95,8 @@ class NoteScan:
         self.heading_paths: list[HeadingPath] = [()]
         # The text of each heading, by its line.
         self.heading_spans: dict[int, Span] = {}
-        self.definitions: dict[str, Label] = {}
-        self.uses: list[Label] = []
+        self.definitions: dict[str, WrittenLabel] = {}
+        self.uses: list[WrittenLabel] = []
         # The YAML in each `base` fence.
         self.bases: list[str] = []
         self._dialect, self._slugs = dialect, Slugs(dialect)
@@ -104,12 +104,12 @@ class NoteScan:
         body = to_bytes(self.body)
         self._head = len(self.source) - len(body)
         self._body, self._copy = body, self._as_read(body)
-        self._found: list[tuple[Span, LinkKind, str, Role]] = []
+        self._found: list[tuple[Span, LinkKind, str, LinkRole]] = []
         self._literal: list[Span] = []
         self._section_lines, self._levels = [0], [0]
         self._script_edges: list[int] = []
         for found in field_links(self.frontmatter):
-            self._add(*found, Role.FIELD)
+            self._add(*found, LinkRole.FIELD)
         self._read_events()
         self._read_scripts()
         self._read_definitions()
@@ -234,7 +234,7 @@ class NoteScan:
     def _read_leaf(self, name: str, start: int, end: int, value: str) -> None:
         if name == "FootnoteReference":
             self.uses.append(
-                Label(
+                WrittenLabel(
                     label_key(f"^{value}"),
                     self._lines(start),
                     (start + self._head + 1, end + self._head - 1),
@@ -243,7 +243,7 @@ class NoteScan:
             return
         if language := query_language(name, value):
             for span, destination in query_links(self._body, start, end, language):
-                self._add(span, LinkKind.WIKI, destination, Role.QUERY)
+                self._add(span, LinkKind.WIKI, destination, LinkRole.QUERY)
         if language == "base":
             fenced = self._body[start:end].partition(b"\n")[2].rstrip().rstrip(b"`~")
             self.bases.append(to_text(re.sub(rb"(?m)^[ \t>]++", _blanked, fenced)))
@@ -268,7 +268,7 @@ class NoteScan:
                     span,
                     kind,
                     to_text(name),
-                    Role.SILENT if is_doubtful else Role.TEXT,
+                    LinkRole.SILENT if is_doubtful else LinkRole.TEXT,
                 )
         elif style == "Inline":
             if not is_outside(destination, LinkKind.INLINE):
@@ -278,7 +278,7 @@ class NoteScan:
             end += 2 * (style == "Collapsed" and self._copy.startswith(b"[]", end))
             last = end if style == "Shortcut" else self._copy.rfind(b"[", start, end)
             span = last + self._head, end + self._head
-            self.uses.append(Label(label_key(label), self._lines(start), span, "[{}]"))
+            self.uses.append(WrittenLabel(label_key(label), self._lines(start), span, "[{}]"))
 
     def _read_definitions(self) -> None:
         used = {use.key for use in self.uses if use.lines.start not in self._excused}
@@ -288,18 +288,18 @@ class NoteScan:
             found.setdefault(to_text(one[1]), (to_text(one[2]), *one.span()))
         for label, (destination, start, end) in found.items():
             self._define(label, start, end)
-            role = Role.TEXT if label_key(label) in used else Role.SILENT
+            role = LinkRole.TEXT if label_key(label) in used else LinkRole.SILENT
             self._add_destination(start, LinkKind.REFERENCE, destination, role)
 
     def _define(self, label: str, start: int, end: int) -> None:
         last = start + len(self._copy[start:end].rstrip()) - 1
         opening = self._copy.find(b"[", start) + 1
         span = opening + self._head, self._copy.find(b"]:", opening) + self._head
-        definition = Label(label_key(label), self._lines(start, last), span)
+        definition = WrittenLabel(label_key(label), self._lines(start, last), span)
         self.definitions.setdefault(definition.key, definition)
 
     def _add_destination(
-        self, start: int, kind: LinkKind, destination: str, role: Role = Role.TEXT
+        self, start: int, kind: LinkKind, destination: str, role: LinkRole = LinkRole.TEXT
     ) -> None:
         if not (found := _DESTINATION.search(self._copy, start)):
             return
@@ -362,7 +362,7 @@ class NoteScan:
     def _read_tags(self) -> None:
         for start, end in logseq_tags(self._copy) if self._dialect.has_pages else ():
             if not self._code_around(start):
-                self._add((start, end), LinkKind.WIKI, to_text(self._body[start:end]), Role.TAG)
+                self._add((start, end), LinkKind.WIKI, to_text(self._body[start:end]), LinkRole.TAG)
 
     def _read_scripts(self) -> None:
         """Note where Templater's scripts start and end, in the frontmatter too."""
@@ -375,17 +375,19 @@ class NoteScan:
     def _is_in_script(self, offset: int) -> bool:
         return bisect_right(self._script_edges, offset) % 2 == 1
 
-    def _add(self, span: Span, kind: LinkKind, destination: str, role: Role = Role.TEXT) -> None:
+    def _add(
+        self, span: Span, kind: LinkKind, destination: str, role: LinkRole = LinkRole.TEXT
+    ) -> None:
         is_page = self._dialect.has_pages and kind == LinkKind.WIKI
         is_away = "://" in destination if is_page else is_outside(destination, kind)
         if destination.strip("# ") and not (is_away or PLACEHOLDER.search(destination)):
             self._found.append((span, kind, destination, role))
 
-    def _link(self, start: int, kind: LinkKind, destination: str, role: Role) -> WrittenLink:
+    def _link(self, start: int, kind: LinkKind, destination: str, role: LinkRole) -> WrittenLink:
         is_page = self._dialect.has_pages and kind == LinkKind.WIKI
         target, _, anchor = (destination, "", "") if is_page else destination.partition("#")
         line = self._line(start)
-        role = Role.SILENT if role != Role.TAG and self._is_silent(start, kind) else role
+        role = LinkRole.SILENT if role != LinkRole.TAG and self._is_silent(start, kind) else role
         return WrittenLink(kind, target.strip(), anchor.strip(), line, self.section_at(line), role)
 
     def _is_silent(self, offset: int, kind: LinkKind) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from notetree.paths import moved_path
 
 
-class Layout(Enum):
+class UrlLayout(Enum):
     """The address that a site gives to the page in `guide/01-setup.md`."""
 
     # `guide/01-setup`
@@ -29,7 +29,7 @@ class SiteTool(NamedTuple):
     name: str
     # What the tool keeps in the site's root. A sign of two words needs both of those names.
     signs: tuple[str, ...]
-    layout: Layout = Layout.FILES
+    layout: UrlLayout = UrlLayout.FILES
     # Whether a wikilink is `[[label|note#slug]]`.
     has_label_first: bool = False
     # Whether punctuation, accents and leading digits give another anchor than on GitHub.
@@ -57,21 +57,21 @@ _WIKI_SIGNS = ("_Sidebar.md", "_Footer.md", WIKI_CLONE)
 _TOOLS = (
     SiteTool("VitePress", (".vitepress",), has_own_slugs=True),
     SiteTool("VuePress", (".vuepress",), has_own_slugs=True),
-    SiteTool("Docusaurus", _script_names("docusaurus.config"), Layout.UNNUMBERED),
+    SiteTool("Docusaurus", _script_names("docusaurus.config"), UrlLayout.UNNUMBERED),
     SiteTool("Sphinx", ("conf.py", ".readthedocs.yml", ".readthedocs.yaml"), has_own_slugs=True),
     SiteTool("MyST", ("myst.yml",), has_own_slugs=True),
-    SiteTool("Hugo", (*_HUGO_SIGNS, *_HUGO_CONTENT_SIGNS), Layout.FOLDERS),
-    SiteTool("Jekyll", ("_config.yml", "_config.yaml"), Layout.FOLDERS),
-    SiteTool("Pelican", ("pelicanconf.py",), Layout.FOLDERS, has_own_slugs=True),
+    SiteTool("Hugo", (*_HUGO_SIGNS, *_HUGO_CONTENT_SIGNS), UrlLayout.FOLDERS),
+    SiteTool("Jekyll", ("_config.yml", "_config.yaml"), UrlLayout.FOLDERS),
+    SiteTool("Pelican", ("pelicanconf.py",), UrlLayout.FOLDERS, has_own_slugs=True),
     SiteTool("Quarto", ("_quarto.yml", "_quarto.yaml"), has_own_slugs=True),
     SiteTool("R Markdown", ("_bookdown.yml", "_site.yml"), has_own_slugs=True),
     SiteTool("mdBook", ("book.toml",)),
-    SiteTool("Astro", _script_names("astro.config"), Layout.FOLDERS),
-    SiteTool("Gatsby", _script_names("gatsby-config"), Layout.FOLDERS),
+    SiteTool("Astro", _script_names("astro.config"), UrlLayout.FOLDERS),
+    SiteTool("Gatsby", _script_names("gatsby-config"), UrlLayout.FOLDERS),
     SiteTool("Docsify", (".nojekyll index.html",), has_own_slugs=True),
-    SiteTool("Eleventy", _ELEVENTY_SIGNS, Layout.FOLDERS, has_own_slugs=True),
+    SiteTool("Eleventy", _ELEVENTY_SIGNS, UrlLayout.FOLDERS, has_own_slugs=True),
     SiteTool("Dendron", ("dendron.yml",), has_label_first=True),
-    SiteTool("GitHub's wiki", _WIKI_SIGNS, Layout.FLAT, has_label_first=True),
+    SiteTool("GitHub's wiki", _WIKI_SIGNS, UrlLayout.FLAT, has_label_first=True),
 )
 _SIGNS = [(set(sign.split()), tool) for tool in _TOOLS for sign in tool.signs]
 # No site is deeper, but a path that a client sends may be.

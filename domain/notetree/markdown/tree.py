@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import chain, pairwise
 
-from notetree.markdown.conventions import attribute_lines, attribute_of, gist, is_image, parts_of
+from notetree.markdown.conventions import attribute_lines, attribute_of, gist, is_image, split_block
 from notetree.markdown.keys import Keys, heading_keys, opening_keys, row_keys
 from notetree.markdown.model import Block, BlockKind, Section
 from notetree.text.lines import split_lines, with_lf
@@ -249,7 +249,7 @@ def _block_nodes(block: Block, text: str, previous: TextNode) -> Iterator[TextNo
     if kind is BlockKind.PARAGRAPH and rest and (above := attribute_of(first)) and above.is_above:
         yield _attribute_node(first + "\n", above.key)
         text = rest
-    parts = parts_of(text)
+    parts = split_block(text)
     if opens and parts.marker and kind not in (*ITEMS, *VERBATIM):
         # An item that starts with a heading or a quote, as Logseq's do.
         kind = BlockKind.ITEM

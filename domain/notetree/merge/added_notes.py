@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from notetree.errors import InputError
 from notetree.limits import check_merge_work
-from notetree.markdown.conventions import parts_of
+from notetree.markdown.conventions import split_block
 from notetree.markdown.meaning import same_meaning
 from notetree.markdown.model import BlockKind, Note
 from notetree.markdown.parse import parse_note
@@ -135,7 +135,7 @@ def _is_same(one: TextNode, other: TextNode) -> bool:
         return one.columns == other.columns and _cells(one) == _cells(other)
     if not one.is_item:
         return same_meaning(one.text, other.text)
-    parts = [parts_of(node.text) for node in (one, other)]
+    parts = [split_block(node.text) for node in (one, other)]
     if len({(p.indent.count(">"), p.marker[:1].isdigit()) for p in parts}) > 1:
         return False
     # Without its parent, an item's indent would make it code.

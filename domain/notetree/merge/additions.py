@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from notetree.markdown.conventions import attribute_lines, gist, parts_of, prompt_of
+from notetree.markdown.conventions import attribute_lines, gist, prompt_of, split_block
 from notetree.markdown.keys import Key, open_differently, unique_keys
 from notetree.markdown.tree import DEFINITIONS, VERBATIM, TextNode, cells, is_label, label_of
 from notetree.merge.periods import period_of
@@ -352,7 +352,7 @@ class _Siblings:
         if node.is_section and node.children and not _is_footer(first := node.children[0]):
             # Two headings right over the same old text are two names for one section.
             names.update(id(s.old_of[first]) for s in self._pairing.sides if first in s.old_of)
-        if not self._has_base and (prompt := prompt_of(parts_of(node.text).words)[0]):
+        if not self._has_base and (prompt := prompt_of(split_block(node.text).words)[0]):
             names.add(("prompt", prompt))
         return names
 
@@ -439,7 +439,7 @@ def yields_to(one: TextNode, other: TextNode) -> bool:
 def _own_text(node: TextNode) -> str:
     if node.is_row:
         return node.text.lstrip(" \t>|")
-    return node.text.lstrip("# ") if node.is_section else parts_of(node.text).words
+    return node.text.lstrip("# ") if node.is_section else split_block(node.text).words
 
 
 def _is_entry(node: TextNode) -> bool:
@@ -464,7 +464,7 @@ def _have_own_prose(*tops: TextNode) -> bool:
     """
 
     def is_prose(node: TextNode) -> bool:
-        is_step = parts_of(node.text).marker[:1].isdigit()
+        is_step = split_block(node.text).marker[:1].isdigit()
         return (is_step or not _is_entry(node)) and not (node.attribute or is_blank(node))
 
     ours, theirs = ({node.heading for node in walk(top) if is_prose(node)} for top in tops)
@@ -486,7 +486,7 @@ def _field_names(node: TextNode) -> set[Hashable]:
         return {("field", node.attribute)}
     if node.is_section or node.is_item or node.kind in VERBATIM:
         return set()
-    own = parts_of(node.text).words
+    own = split_block(node.text).words
     if merge_hashtags(Sides("", *[own.rstrip() + "\n"] * 2)):
         return {"#tags"}
     return {("field", found.key) for line, found in attribute_lines(own) if found and "::" in line}

@@ -14,7 +14,7 @@ from notetree.markdown.conventions import (
     attribute_lines,
     attribute_of,
     gist,
-    parts_of,
+    split_block,
 )
 from notetree.markdown.model import BlockKind
 from notetree.markdown.sentences import is_wrapped, line_tree, sentence_tree
@@ -117,7 +117,7 @@ class Blocks:
 
     def _merge_prose(self, texts: Sides[str]) -> list[Piece]:
         """Merge a block by its parts. A state, a stamp and an id change apart from the words."""
-        versions = Sides(*map(parts_of, texts))
+        versions = Sides(*map(split_block, texts))
         indents, markers, states, wordings, stamps, ids = (
             Sides(*part) for part in zip(*versions, strict=True)
         )
@@ -236,7 +236,7 @@ def _annotates_a_replaced_block(base: TextNode, ours: TextNode, theirs: TextNode
 
 def _without_layout(node: TextNode) -> str:
     """Its text, with any state and attributes, but no bullet or white space."""
-    return "".join(parts_of(node.text)._replace(indent="", marker="").text.split())
+    return "".join(split_block(node.text)._replace(indent="", marker="").text.split())
 
 
 def _strands_lines(versions: Sides[BlockParts]) -> bool:

@@ -17,7 +17,7 @@ from notetree.markdown.conventions import (
     gist,
     has_attributes,
     is_finished,
-    parts_of,
+    split_block,
     without_list_syntax,
 )
 from notetree.markdown.keys import unique_keys
@@ -93,7 +93,7 @@ class _Reading:
     def tasks(self, *, finished: bool) -> set[tuple[str, ...]]:
         """Return what each finished task asks for, or what each open one does."""
         return {
-            tuple(what_it_asks(parts_of(node.text)))
+            tuple(what_it_asks(split_block(node.text)))
             for node in walk(self.root)
             if node.is_item and node.state and is_finished(node.state) == finished
         }
@@ -130,7 +130,7 @@ class _Reading:
             in_parent[node.attribute, _name(parent)] += 1
         if not (node.above or (node.kind in PROSE and has_attributes(node.text))):
             return
-        parts = parts_of(node.text)
+        parts = split_block(node.text)
         lines = [*attribute_lines(node.above), *attribute_lines(parts.words)]
         attributes = [(line.lstrip(" \t>").rstrip(), found) for line, found in lines if found]
         attributes += [(parts.block_id.strip(), Attribute("^id"))] if parts.block_id else []

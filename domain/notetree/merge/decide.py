@@ -11,7 +11,7 @@ from itertools import groupby, takewhile
 from operator import or_
 from typing import Protocol
 
-from notetree.markdown.conventions import gist, parts_of
+from notetree.markdown.conventions import gist, split_block
 from notetree.markdown.tree import PROSE, VERBATIM, TextNode
 from notetree.merge.additions import is_blank
 from notetree.merge.lines import small_conflict
@@ -200,7 +200,7 @@ def _loses_an_edit(slot: Slot[TextNode]) -> bool:
         return False
     before, after = (node.above + node.text.lstrip(" \t") for node in (was, now))
     if was.is_item and now.is_item:
-        before, after = (n.above + parts_of(n.text)._replace(marker="").text for n in (was, now))
+        before, after = (n.above + split_block(n.text)._replace(marker="").text for n in (was, now))
     return _is_indented(slot) or not only_laid_out(before, after, verbatim=was.kind in VERBATIM)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Container
 from enum import IntEnum, auto
 from itertools import pairwise
 
-from notetree.markdown.conventions import attribute_of, is_release, is_unreleased, parts_of
+from notetree.markdown.conventions import attribute_of, is_release, is_unreleased, split_block
 from notetree.markdown.model import BlockKind
 from notetree.markdown.tree import BLOCK_LEVEL, DEFINITIONS, TextNode, have_same_columns, label_of
 from notetree.merge.additions import pair_additions
@@ -246,7 +246,7 @@ class _ParentCheck:
         if not (node and node.previous and continues_list(node)):
             return False
         versions = filter(None, self._slot[node.previous].nodes[OURS:])
-        return len({parts_of(version.text).indent.count(">") for version in versions}) > 1
+        return len({split_block(version.text).indent.count(">") for version in versions}) > 1
 
     def _dispute_replaced_entries(self) -> None:
         """If a side added to a section that the other released, dispute its deletions there too.

@@ -7,7 +7,7 @@ from typing import Any
 
 from notetree.merge.note import merge_markdown
 from notetree.merge.options import MergeOptions, Take
-from notetree.records.merge import ByKey, Clash, Step, ValueMerge, significant
+from notetree.records.merge import AppliedRule, ByKey, Clash, ValueMerge, significant
 from notetree.threeway import DISPUTE_REASONS, Reason, Rule, Sides
 from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import match_trees
@@ -51,7 +51,7 @@ class MergedItems:
 
     root: Node
     clashes: list[tuple[Node, Clash]]
-    rules: list[tuple[Node, Step]]
+    rules: list[tuple[Node, AppliedRule]]
     trees: Sides[Tree[Node]]
     # What each item of those trees became, even if it is not kept, and the other way round.
     merged_of: dict[Node, Node]
@@ -61,7 +61,7 @@ class MergedItems:
 
     def note_taken(self, item: Node, name: str = WHOLE_NODE, clash: Clash | None = None) -> None:
         """Record that a clash which only the format can see was settled as the person chose."""
-        self.rules.append((item, Step(name, self.options.taken_rule, clash)))
+        self.rules.append((item, AppliedRule(name, self.options.taken_rule, clash)))
 
 
 def carrier(versions: Sides[Node | None]) -> Node:
@@ -69,7 +69,7 @@ def carrier(versions: Sides[Node | None]) -> Node:
     return next(filter(None, (versions.ours, versions.theirs, versions.base)))
 
 
-def steps_of(values: ValueMerge, options: MergeOptions) -> list[Step]:
+def steps_of(values: ValueMerge, options: MergeOptions) -> list[AppliedRule]:
     """Its decisions. To `ValueMerge` ours is the preferred side, which may be the other device."""
     kept = options.kept(OURS)
     return [one._replace(rule=kept) if one.rule is Rule.KEPT_OURS else one for one in values.rules]
@@ -101,7 +101,7 @@ class _Merge:
         )
         self._slots = arrange(*self._matchings.values())
         self._entry: dict[Node, _Entry] = {}
-        self._rules: list[tuple[Node, Step]] = []
+        self._rules: list[tuple[Node, AppliedRule]] = []
         # For each version, the nodes that its references lead to.
         self._referenced = Sides(*(set[_Entry | None]() for _ in roots))
         self._gather()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from notetree.errors import InputError
 from notetree.limits import check_merge_work
-from notetree.markdown.conventions import attribute_lines, parts_of
+from notetree.markdown.conventions import attribute_lines, split_block
 from notetree.markdown.model import BlockKind
 from notetree.markdown.parse import parse_note
 from notetree.markdown.sentences import is_wrapped, sentence_tree
@@ -88,7 +88,7 @@ def _joined(ours: str, theirs: str) -> str | None:
     for own_run, other_run, shared in _aligned(own, other):
         one, two = "".join(own[own_run]), "".join(other[other_run])
         # The first lines of an item must become one, or the lines below would belong to only one.
-        is_marked = bool(parts_of(one).marker)
+        is_marked = bool(split_block(one).marker)
         text = _by_sentences(one, two, must_share=not (is_marked and shares_a_line))
         if text is None and (is_marked or not shares_a_line):
             return None
@@ -99,7 +99,7 @@ def _joined(ours: str, theirs: str) -> str | None:
 
 
 def _opening(line: str) -> tuple[str, str, str]:
-    parts = parts_of(line)
+    parts = split_block(line)
     return parts.indent, parts.marker, parts.state
 
 
@@ -113,7 +113,7 @@ def _aligned(own: Sequence[str], other: Sequence[str]) -> Iterator[tuple[slice, 
 
 def _by_sentences(ours: str, theirs: str, *, must_share: bool) -> str | None:
     """Join lines so that each shared sentence stands once. Return None if that is not safe."""
-    parts, other_parts = parts_of(ours), parts_of(theirs)
+    parts, other_parts = split_block(ours), split_block(theirs)
     if not (ours and theirs) or parts._replace(words="") != other_parts._replace(words=""):
         return None
     own, other = _sentences(parts.words), _sentences(other_parts.words)

@@ -13,7 +13,7 @@ from notetree.markdown.conventions import (
     is_finished,
     is_recurring,
     is_tick,
-    parts_of,
+    split_block,
     without_task_marks,
 )
 from notetree.markdown.tree import PROSE, TextNode
@@ -246,7 +246,7 @@ def finishes_another_row(base: list[str], finisher: list[str], editor: list[str]
         is_ticked |= is_tick(by_finisher)
         if words(was) and not is_placeholder(was.strip()):
             old, kept, new = (
-                what_it_asks(parts_of(c.strip())) for c in (was, by_finisher, by_editor)
+                what_it_asks(split_block(c.strip())) for c in (was, by_finisher, by_editor)
             )
             is_reworded |= old == kept != new
     return is_ticked and is_reworded

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from notetree.markdown.conventions import heading_at_level, parts_of
+from notetree.markdown.conventions import heading_at_level, split_block
 from notetree.markdown.model import BlockKind
 from notetree.markdown.tree import BLOCK_LEVEL, DEFINITIONS, QUOTES, TextNode
 from notetree.threeway import Piece, Sides, changed, is_trivial_merge
@@ -164,7 +164,7 @@ class _Fitter:
 
     def _own(self, node: TextNode) -> _Margin:
         if node not in self._written:
-            parts = parts_of(node.text)
+            parts = split_block(node.text)
             self._written[node] = _Margin(parts.indent, parts.marker if node.is_item else "")
         return self._written[node]
 
@@ -291,7 +291,7 @@ def _between(lasts: list[TextNode], firsts: list[TextNode]) -> str:
         runs_on = not befores or is_setext or first.kind in _RUN_ON or bool(first.above)
         gap = _widest(afters | befores) or "\n" * (runs_on and not last.is_section)
     # A blank line has the quote signs that the lines on both sides of it have.
-    signs = [parts_of(node.text).indent.rstrip() for node in (last, first)]
+    signs = [split_block(node.text).indent.rstrip() for node in (last, first)]
     if last.text.endswith("\n") and (">" in gap or all(signs)):
         return (min(signs, key=len) * (">" in gap) + "\n") * gap.count("\n")
     return gap

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 
 from notetree.errors import InputError
-from notetree.records.entries import Entry, Layout, cut, headed
+from notetree.records.entries import Entry, Layout, cut_into_entries, headed
 from notetree.records.javascript import canonical_json, json_of
 from notetree.records.values import Scalar, Value, plain_scalar
 from notetree.records.yaml_reader import InvalidYamlError, comments_in, read_mapping, read_spans
@@ -61,7 +61,7 @@ def _spliced(source: str, old: dict[str, Value], new: dict[str, object]) -> str:
     """Fields that do not change keep their own line ends as well."""
     text = with_lf(source)
     text += "\n" if text[-1:] not in "\n" else ""
-    root, lines = cut(text, read_spans(text)), iter(split_lines(source))
+    root, lines = cut_into_entries(text, read_spans(text)), iter(split_lines(source))
     newline, parts = usual_ending(source), []
     for field in root.members:
         above, own = ("".join(islice(lines, t.count("\n"))) for t in (field.above, field.text))

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
-from notetree.records.values import NULL, Scalar, Span, Value, plain_scalar
+from notetree.records.values import NULL, Scalar, Value, ValueSpan, plain_scalar
 
 # What follows a value on its line, if that is no more than a comment.
 _LINE_END = r"[ \t]*+(?:#[^\n]*+)?\n"
@@ -64,7 +64,9 @@ class Entry(NamedTuple):
         return self.layout is Layout.BLOCK and self.text.lstrip().startswith("[")
 
 
-def cut(source: str, span: Span, is_set: Callable[[str], bool] = lambda _: False) -> Entry:
+def cut_into_entries(
+    source: str, span: ValueSpan, is_set: Callable[[str], bool] = lambda _: False
+) -> Entry:
     """The entry of a whole document. A scalar under a key that `is_set` is read as a list."""
     return _Cutter(source, is_set).on_lines(span, 0, len(source))
 
@@ -73,7 +75,7 @@ class _Cutter:
     def __init__(self, source: str, is_set: Callable[[str], bool]) -> None:
         self._source, self._is_set = source, is_set
 
-    def on_lines(self, span: Span, start: int, end: int) -> Entry:
+    def on_lines(self, span: ValueSpan, start: int, end: int) -> Entry:
         """The entry that fills the whole lines from `start` to `end`."""
         source = self._source
         # In `- name: Ann`, the dash is the outer entry's, and for the inner one only an indent.
@@ -102,7 +104,7 @@ class _Cutter:
         value = _value_of(span, members)
         return Entry(span.key, value, "", head, body, tail, Layout.BLOCK, (*members,), column)
 
-    def _own_end(self, span: Span, limit: int) -> int:
+    def _own_end(self, span: ValueSpan, limit: int) -> int:
         """Comments below an entry are about what follows, unless they are indented further."""
         column, last = span.start - self._line_start(span.start), span
         while last.members and last.inside is None:
@@ -114,7 +116,7 @@ class _Cutter:
             limit = start
         return limit
 
-    def _in_line(self, span: Span, head: str) -> Entry:
+    def _in_line(self, span: ValueSpan, head: str) -> Entry:
         """A scalar, or what is between brackets. It is left to the caller to find its tail."""
         source = self._source
         body = source[span.value_start : span.end]
@@ -160,7 +162,7 @@ class _Cutter:
         return found.end() if found else position
 
 
-def _value_of(span: Span, members: list[Entry]) -> Value:
+def _value_of(span: ValueSpan, members: list[Entry]) -> Value:
     if isinstance(span.empty, list):
         return [member.value for member in members]
     return {member.key: member.value for member in members}

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
-from notetree.records.entries import Entry, cut
+from notetree.records.entries import Entry, cut_into_entries
 from notetree.records.rules import FieldRule, Rules, rule_of
-from notetree.records.values import Scalar, Span, Value
+from notetree.records.values import Scalar, Value, ValueSpan
 from notetree.text.lines import split_lines, with_lf
 
 _OPENING = re.compile(r"---[ \t]*(?:\r\n?|\n)")
@@ -117,27 +117,27 @@ def entries_of(frontmatter: Frontmatter, rules: Rules | None = None) -> Entry | 
         root = toml_reader.read_spans(source)
     else:
         root = _yaml_spans(frontmatter)
-    return None if _has_doubled_key(root) else cut(source, root, is_set)
+    return None if _has_doubled_key(root) else cut_into_entries(source, root, is_set)
 
 
-def _has_doubled_key(span: Span) -> bool:
+def _has_doubled_key(span: ValueSpan) -> bool:
     keys = [member.key for member in span.members] if isinstance(span.empty, dict) else []
     return len(set(keys)) < len(keys) or any(map(_has_doubled_key, span.members))
 
 
-def _yaml_spans(frontmatter: Frontmatter) -> Span:
+def _yaml_spans(frontmatter: Frontmatter) -> ValueSpan:
     from notetree.records.yaml_reader import InvalidYamlError, read_spans
 
     with suppress(InvalidYamlError):
         if isinstance((root := read_spans(frontmatter.source)).empty, dict):
             return root
     # Each field is read by itself, and one that is invalid is a scalar.
-    root, start = Span("", 0, 0, 0, {}), len(frontmatter.lead)
+    root, start = ValueSpan("", 0, 0, 0, {}), len(frontmatter.lead)
     if re.search(r"(?m)^ *[^\s#]", stray := frontmatter.lead.rstrip()):
-        root.members.append(Span("", 0, 0, len(stray), Scalar("invalid", stray)))
+        root.members.append(ValueSpan("", 0, 0, len(stray), Scalar("invalid", stray)))
     for field in frontmatter.fields:
         own = own_lines(field.text)[0].rstrip()
-        span = Span(field.key, start, start, start + len(own), Scalar("invalid", own))
+        span = ValueSpan(field.key, start, start, start + len(own), Scalar("invalid", own))
         with suppress(InvalidYamlError, ValueError):
             (alone,) = read_spans(field.text, start).members
             span = span if _has_doubled_key(alone) else alone

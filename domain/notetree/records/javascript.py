@@ -28,7 +28,7 @@ def length(text: str) -> int:
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
-def cut(text: str, units: int) -> str:
+def truncate(text: str, units: int) -> str:
     return text.encode("utf-16-le", "surrogatepass")[: units * 2].decode(
         "utf-16-le", "surrogatepass"
     )

@@ -99,14 +99,14 @@ class ByRule(NamedTuple):
 Policy: TypeAlias = Simple | ByKey | Members | Stages | ByValue | ByRule
 
 
-class Choice(NamedTuple):
+class SideChoice(NamedTuple):
     """The side whose version stands, and the rule that set the other's change aside, if any."""
 
     side: int
     rule: Rule | None = None
 
 
-class Parts(NamedTuple):
+class MemberPlan(NamedTuple):
     """Three versions of a mapping or a list, to be merged member by member."""
 
     # For each version, a name for each of its members.
@@ -127,7 +127,7 @@ class Clash(NamedTuple):
     holds_values: bool = False
 
 
-class Step(NamedTuple):
+class AppliedRule(NamedTuple):
     """A decision on the value called `name`. A choice has the clash that it settled.
 
     If that clash `is_marked`, it comes from the merge of a text, and ours is this device's in it.
@@ -150,39 +150,43 @@ def significant(value: Any, policy: Policy) -> Any:
     return value
 
 
-def chosen(versions: Sides[Any], policy: Policy) -> Choice | None:
+def chosen(versions: Sides[Any], policy: Policy) -> SideChoice | None:
     """The version to take whole, if there is one."""
     base, ours, theirs = versions
     if policy in (Simple.OURS, Simple.THEIRS) and ours != theirs:
-        return Choice(OURS if policy is Simple.OURS else THEIRS, Rule.LATER_INSTANT)
+        return SideChoice(OURS if policy is Simple.OURS else THEIRS, Rule.LATER_INSTANT)
     if policy is Simple.HIGHEST and (None not in (ours, theirs) or not is_trivial_merge(*versions)):
         present = (side for side in (OURS, THEIRS) if versions[side] is not None)
-        return Choice(max(present, key=lambda side: _height(versions[side])))
+        return SideChoice(max(present, key=lambda side: _height(versions[side])))
     if is_trivial_merge(*versions) or policy in (Simple.QUIET, Simple.DEFERRED):
-        return Choice(THEIRS if ours == base else OURS)
+        return SideChoice(THEIRS if ours == base else OURS)
     if policy is Simple.PREFERRED:
-        return Choice(OURS, Rule.KEPT_OURS)
+        return SideChoice(OURS, Rule.KEPT_OURS)
     if ours is None or theirs is None:
         return None
     if isinstance(policy, Stages):
         ranks = [policy.rank.get(str(value), -1) for value in versions]
         is_forward = 0 <= ranks[0] < min(ranks[OURS:]) < max(ranks[OURS:])
-        return Choice(ranks.index(max(ranks)), Rule.FURTHER_STATE) if is_forward else None
+        return SideChoice(ranks.index(max(ranks)), Rule.FURTHER_STATE) if is_forward else None
     if policy is Simple.RESPELLED:
-        return Choice(OURS, Rule.SET_MERGE)
+        return SideChoice(OURS, Rule.SET_MERGE)
     if not isinstance(policy, ByRule) or (rule := policy.rule) is FieldRule.CONFLICT:
         return None
     #   base: (none)      ours: `mood: 4`      theirs: `mood:`      -> 4
     if (base is None or is_unfilled(base)) and (is_unfilled(ours) or is_unfilled(theirs)):
         fuller = max(OURS, THEIRS, key=lambda k: (not is_unfilled(versions[k]), repr(versions[k])))
-        return Choice(fuller, Rule.FULLER_EDIT)
+        return SideChoice(fuller, Rule.FULLER_EDIT)
     if rule and isinstance(ours, Scalar) and isinstance(theirs, Scalar):
         stamp = chosen_stamp(ours.text, theirs.text, rule)
-        return Choice(OURS if stamp == ours.text else THEIRS, Rule.LATER_INSTANT) if stamp else None
+        return (
+            SideChoice(OURS if stamp == ours.text else THEIRS, Rule.LATER_INSTANT)
+            if stamp
+            else None
+        )
     return None
 
 
-def parts_of(versions: Sides[Any], policy: Policy) -> Parts | None:
+def plan_members(versions: Sides[Any], policy: Policy) -> MemberPlan | None:
     """None if the versions can only be taken whole."""
     if isinstance(policy, ByRule):
         return _parts_by_rule(versions, policy)
@@ -198,7 +202,7 @@ def parts_of(versions: Sides[Any], policy: Policy) -> Parts | None:
     return None
 
 
-def _parts_by_rule(versions: Sides[Any], policy: ByRule) -> Parts | None:
+def _parts_by_rule(versions: Sides[Any], policy: ByRule) -> MemberPlan | None:
     base, ours, theirs = versions
     shape, rule = type(ours), policy.rule
     if shape not in (dict, list) or not isinstance(theirs, shape) or rule is FieldRule.CONFLICT:
@@ -224,11 +228,13 @@ def _parts_by_rule(versions: Sides[Any], policy: ByRule) -> Parts | None:
     if (matched := match_lists(versions)) is None:
         return None
     each, doubtful = ByRule(policy.rules), matched.doubtful
-    return Parts(matched.names, matched.order, lambda n: Simple.WHOLE if n in doubtful else each)
+    return MemberPlan(
+        matched.names, matched.order, lambda n: Simple.WHOLE if n in doubtful else each
+    )
 
 
-def _named(names: list[list[Hashable]], policy: Callable[[Hashable], Policy]) -> Parts:
-    return Parts(Sides(*names), merged_order(Sides(*names)), policy)
+def _named(names: list[list[Hashable]], policy: Callable[[Hashable], Policy]) -> MemberPlan:
+    return MemberPlan(Sides(*names), merged_order(Sides(*names)), policy)
 
 
 def _set_names(key: str, members: list[Value]) -> list[Hashable]:
@@ -255,7 +261,7 @@ class ValueMerge:
     ) -> None:
         self._merge_text, self._side = merge_text, side
         self.clashes: list[Clash] = []
-        self.rules: list[Step] = []
+        self.rules: list[AppliedRule] = []
 
     def merged(self, versions: Sides[Any], policy: Policy, name: str = "") -> Any:
         base, ours, theirs = versions
@@ -264,9 +270,9 @@ class ValueMerge:
         if choice := chosen(versions, policy):
             if choice.rule:
                 clash = _clash_of(name, versions) if choice.rule is Rule.KEPT_OURS else None
-                self.rules.append(Step(name, choice.rule, clash))
+                self.rules.append(AppliedRule(name, choice.rule, clash))
             return versions[choice.side]
-        if parts := parts_of(versions, policy):
+        if parts := plan_members(versions, policy):
             return self._by_member(versions, parts, name)
         if is_trivial_merge(*(meant := Sides(*(significant(value, policy) for value in versions)))):
             return theirs if meant.ours == meant.base else ours
@@ -275,16 +281,18 @@ class ValueMerge:
             result = self._merge_text(base or "", ours or "", theirs or "")
             self.clashes += [_clash_in_text(name, one) for one in result.conflicts]
             for step in result.resolutions:
-                choices = [Step(name, step.rule, _clash_in_text(name, c)) for c in step.settled]
-                self.rules += choices or [Step(name, step.rule)]
+                choices = [
+                    AppliedRule(name, step.rule, _clash_in_text(name, c)) for c in step.settled
+                ]
+                self.rules += choices or [AppliedRule(name, step.rule)]
             return result.text
         self.clashes.append(_clash_of(name, versions))
         return versions[self._side or (THEIRS if ours is None else OURS)]
 
-    def _by_member(self, versions: Sides[Any], parts: Parts, name: str) -> Any:
+    def _by_member(self, versions: Sides[Any], parts: MemberPlan, name: str) -> Any:
         is_list = any(isinstance(value, list) for value in versions)
         if parts.rule is Rule.SET_MERGE:
-            self.rules.append(Step(name, parts.rule))
+            self.rules.append(AppliedRule(name, parts.rule))
         sides = [
             dict(zip(names, value.values() if isinstance(value, dict) else value, strict=False))
             if names

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from notetree.records.entries import Entry, Layout, headed, restyled
-from notetree.records.merge import Parts, Policy, ValueMerge, chosen, parts_of
+from notetree.records.merge import MemberPlan, Policy, ValueMerge, chosen, plan_members
 from notetree.records.values import Value
 from notetree.text.lines import split_lines
 from notetree.threeway import Piece, Rule, Sides, changed, is_clean, is_trivial_merge
@@ -52,7 +52,7 @@ class Splicer:
 
     def fields(self, policy: Policy) -> Iterator[SplicedField]:
         roots: _Entries = Sides(*self._roots)
-        parts = parts_of(_values(roots), policy)
+        parts = plan_members(_values(roots), policy)
         if parts is None or any(root.layout is not Layout.BLOCK for root in self._roots):
             yield self._checked(None, roots, policy)
             return
@@ -101,7 +101,11 @@ class Splicer:
             return _agreed(changed(*texts))
         # Even if only one side changed the value, the other may have changed comments inside it.
         can_split = entries.ours and entries.theirs and not (choice and choice.rule)
-        if can_split and (model := _model(entries)).members and (parts := parts_of(values, policy)):
+        if (
+            can_split
+            and (model := _model(entries)).members
+            and (parts := plan_members(values, policy))
+        ):
             self._rules.append(Rule.LAYOUT_AND_WORDS if choice else parts.rule)
             members = _members(entries, model, parts)
             write = self._block if model.layout is Layout.BLOCK else self._flow
@@ -114,7 +118,7 @@ class Splicer:
         return _taken(entries, choice.side)
 
     def _block(
-        self, entries: _Entries, model: Entry, members: dict[Hashable, _Entries], parts: Parts
+        self, entries: _Entries, model: Entry, members: dict[Hashable, _Entries], parts: MemberPlan
     ) -> Draft:
         drafts = [self._entry(one, parts.policy(name)) for name, one in members.items()]
         aboves = self._aboves(members.values(), drafts)
@@ -127,7 +131,7 @@ class Splicer:
         return [*map(Sides._make, zip(*readings, strict=True)), tail]
 
     def _flow(
-        self, entries: _Entries, model: Entry, members: dict[Hashable, _Entries], parts: Parts
+        self, entries: _Entries, model: Entry, members: dict[Hashable, _Entries], parts: MemberPlan
     ) -> Draft:
         # A comma goes between a member and its tail, so the two are merged apart.
         drafts = [
@@ -213,7 +217,7 @@ def _like(entries: _Entries, model: Entry) -> _Entries:
     )
 
 
-def _members(entries: _Entries, model: Entry, parts: Parts) -> dict[Hashable, _Entries]:
+def _members(entries: _Entries, model: Entry, parts: MemberPlan) -> dict[Hashable, _Entries]:
     """The versions of each member, in the order of the result and the layout of `model`."""
     named = [
         dict(zip(names, restyled(entry, model) if entry else (), strict=True))

@@ -8,7 +8,7 @@ from datetime import date
 
 from notetree.errors import LimitError, NotetreeError
 from notetree.limits import MAX_YAML_DEPTH
-from notetree.records.values import Scalar, Span, Value
+from notetree.records.values import Scalar, Value, ValueSpan
 
 _STRING = r'''"""(?:[^\\]|\\.)*?"{3,5}|\'\'\'.*?'{3,5}|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+\''''
 _TOKEN = re.compile(rf"{_STRING}|#[^\n]*|[^\s\"'#,\[\]{{}}]+|[^ \t]", re.DOTALL)
@@ -34,13 +34,13 @@ def comments_in(source: str) -> list[tuple[int, str]]:
     return [(token.start(), token[0]) for token in _TOKEN.finditer(source) if token[0][0] == "#"]
 
 
-def read_spans(source: str) -> Span:
+def read_spans(source: str) -> ValueSpan:
     """The pairs and tables as written: `[a.b]` is the key `a.b`, beside `[a]` and not inside it.
 
     Only the members of an array of tables hold further tables, as nothing else says whose they are.
     """
-    root = table = Span("", 0, 0, len(source), {})
-    open_arrays: list[Span] = []
+    root = table = ValueSpan("", 0, 0, len(source), {})
+    open_arrays: list[ValueSpan] = []
     for span, brackets in _statements(source):
         if not brackets:
             table.members.append(span)
@@ -51,34 +51,34 @@ def read_spans(source: str) -> Span:
         table = span
         if brackets == "[[":
             if not (siblings and siblings[-1].key == span.key and siblings[-1].empty == []):
-                siblings.append(Span(span.key, span.start, span.start, span.end, []))
+                siblings.append(ValueSpan(span.key, span.start, span.start, span.end, []))
             open_arrays.append(siblings[-1])
             siblings, span.key = siblings[-1].members, ""
         siblings.append(span)
     return root
 
 
-def _statements(source: str) -> Iterator[tuple[Span, str]]:
+def _statements(source: str) -> Iterator[tuple[ValueSpan, str]]:
     """Each pair, and each header with its opening brackets. Other lines go with the one above."""
     position = 0
     while (position := _skip(source, position)) < len(source):
         if header := _HEADER.match(source, position):
-            yield Span(_name(header[2]), position, header.end(), header.end(), {}), header[1]
+            yield ValueSpan(_name(header[2]), position, header.end(), header.end(), {}), header[1]
         elif pair := _PAIR.match(source, position):
             yield (span := _span(source, _name(pair[1]), position, pair.end(), 0)), ""
             position = span.end
         position = source.find("\n", position) + 1 or len(source)
 
 
-def _span(source: str, key: str, start: int, value_start: int, depth: int) -> Span:
+def _span(source: str, key: str, start: int, value_start: int, depth: int) -> ValueSpan:
     if depth > MAX_YAML_DEPTH:
         raise _too_deep()
     end = _value_end(source, value_start)
     text = source[value_start:end]
     value = read_toml(f"v = {text}")[0].get("v", Scalar("invalid", text))
     if isinstance(value, Scalar):
-        return Span(key, start, value_start, end, value)
-    span = Span(key, start, value_start, end, type(value)(), value_start + 1)
+        return ValueSpan(key, start, value_start, end, value)
+    span = ValueSpan(key, start, value_start, end, type(value)(), value_start + 1)
     position = value_start + 1
     while (position := _skip(source, position)) < end - 1:
         pair = _PAIR.match(source, position) if isinstance(value, dict) else None

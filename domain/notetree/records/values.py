@@ -18,7 +18,7 @@ class Scalar(NamedTuple):
 Value: TypeAlias = Scalar | list["Value"] | dict[str, "Value"]
 
 
-class Span:
+class ValueSpan:
     """Where a key with its value, or a list's member, stands. The numbers are offsets."""
 
     __slots__ = ("empty", "end", "inside", "key", "members", "start", "value_start")
@@ -39,7 +39,7 @@ class Span:
         self.empty = empty
         # Just after the opening bracket, if there is one.
         self.inside = inside
-        self.members: list[Span] = []
+        self.members: list[ValueSpan] = []
 
     @property
     def value(self) -> Value:
@@ -73,12 +73,12 @@ def plain_scalar(text: str) -> Scalar:
     if text[:1].isalpha() and text.lower() not in _WORDS:
         return Scalar("str", text)
     for name in _TYPES:
-        if fits(name, text):
+        if is_spelled_as(name, text):
             return NULL if name == "null" else Scalar(name, text)
     return Scalar("str", text)
 
 
-def fits(name: ScalarType, text: str) -> bool:
+def is_spelled_as(name: ScalarType, text: str) -> bool:
     return name not in _TYPES or re.fullmatch(_TYPES[name], text, re.ASCII) is not None
 
 

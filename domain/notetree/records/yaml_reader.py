@@ -14,9 +14,9 @@ from notetree.records.values import (
     NULL,
     Scalar,
     ScalarType,
-    Span,
     Value,
-    fits,
+    ValueSpan,
+    is_spelled_as,
     plain_scalar,
     spelled,
 )
@@ -62,7 +62,7 @@ def read_value(source: str) -> Value:
     return _read(source)[1]
 
 
-def read_spans(source: str, offset: int = 0) -> Span:
+def read_spans(source: str, offset: int = 0) -> ValueSpan:
     """Where each value stands, if `source` is at `offset`. An alias needs no anchor here."""
     with _events(source) as events:
         pending = [root := _Locator(source, events).document()]
@@ -187,28 +187,28 @@ class _Locator:
         self._source, self._events = source, events
         self._lines = [0, *accumulate(len(line) + 1 for line in source.split("\n"))]
 
-    def document(self) -> Span:
+    def document(self) -> ValueSpan:
         next(self._events)
         if isinstance(next(self._events), yaml.StreamEndEvent):
-            return Span("", 0, 0, 0, {})
+            return ValueSpan("", 0, 0, 0, {})
         root = self._span(next(self._events), "", 0, 0, 0)
         # To the end, so that any fault after the value is raised.
         if len(rest := list(self._events)) > 2:
             raise _invalid("a second YAML document", rest[1])
         return root
 
-    def _span(self, event: Any, key: str, start: int, head_end: int, depth: int) -> Span:
+    def _span(self, event: Any, key: str, start: int, head_end: int, depth: int) -> ValueSpan:
         _checked_depth(depth)
         begin, end = self._offset(event.start_mark), self._offset(event.end_mark)
         if isinstance(event, yaml.AliasEvent):
-            return Span(key, start, begin, end, Scalar("alias", f"*{event.anchor}"))
+            return ValueSpan(key, start, begin, end, Scalar("alias", f"*{event.anchor}"))
         if isinstance(event, yaml.ScalarEvent):
             if event.style in ("|", ">") and not event.value.endswith("\n\n"):
                 # The blank lines after a block scalar are no part of it.
                 end = self._source.find("\n", len(self._source[:end].rstrip())) + 1 or end
-            return Span(key, start, begin, end, _scalar(event))
+            return ValueSpan(key, start, begin, end, _scalar(event))
         is_list, is_flow = isinstance(event, yaml.SequenceStartEvent), event.flow_style
-        span = Span(key, start, head_end, end, [] if is_list else {})
+        span = ValueSpan(key, start, head_end, end, [] if is_list else {})
         if is_flow:
             span.value_start, span.inside = begin, end
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
@@ -259,7 +259,7 @@ def _scalar(event: Any) -> Scalar:
         return Scalar("str", f"{event.tag} {text}")
     name = "str" if event.tag in (None, "!") else event.tag.removeprefix(_STANDARD_TAG)
     for known in get_args(ScalarType):
-        if name == known and fits(known, text):
+        if name == known and is_spelled_as(known, text):
             return NULL if known == "null" else Scalar(known, text)
     raise _invalid("an unknown tag, or a value that does not fit its tag", event)
 

@@ -27,7 +27,7 @@ _FREE_EVENTS = 10_000
 _MOST_DEPTH = 40
 
 
-class Role(Enum):
+class RunRole(Enum):
     TEXT = auto()
     # Such as the stars around bold text. The style of that text shows that they are there.
     DELIMITER = auto()
@@ -41,7 +41,7 @@ class Run(NamedTuple):
     text: str
     # The parser's names, outermost first. "Source" is for text that Markdown would not show.
     styles: tuple[str, ...] = ()
-    role: Role = Role.TEXT
+    role: RunRole = RunRole.TEXT
 
 
 Cell = list[Run]
@@ -235,7 +235,7 @@ class _Reader:
         state = self._take(end).strip(" \t[]")
         box = [Run(TICKED if state else UNTICKED), Run(" ")]
         if state == "X":
-            box.insert(1, Run(state, role=Role.DELIMITER))
+            box.insert(1, Run(state, role=RunRole.DELIMITER))
         self._lead += box
 
     def _inline(self, action: int, name: str, start: int, end: int, value: Any) -> None:
@@ -263,13 +263,13 @@ class _Reader:
         """Return some source without the containers' indent on each line after its first."""
         return re.sub(rf"\n[ \t>]{{0,{self._column}}}", "\n", text) if "\n" in text else text
 
-    def _add(self, text: str, *styles: str, role: Role = Role.TEXT) -> None:
+    def _add(self, text: str, *styles: str, role: RunRole = RunRole.TEXT) -> None:
         if text and self._runs is not None:
             self._runs.append(Run(text, self._styles + styles, role))
 
     def _add_leaf(self, name: str, source: str, value: str) -> None:
         if name.endswith("Break") or (name == "InlineHtml" and re.fullmatch("<br ?/?>", source)):
-            self._add(source.removesuffix("\n"), role=Role.SYNTAX)
+            self._add(source.removesuffix("\n"), role=RunRole.SYNTAX)
             self._add("\n")
         elif name == "Text":
             self._add(value)
@@ -279,9 +279,9 @@ class _Reader:
             before, text, after = source.partition(value) if value.strip() else ("", "", "")
             if not text:
                 before, text, after = "", source, ""
-            self._add(before, name, role=Role.DELIMITER)
+            self._add(before, name, role=RunRole.DELIMITER)
             self._add(text, name)
-            self._add(after, name, role=Role.DELIMITER)
+            self._add(after, name, role=RunRole.DELIMITER)
 
     def _add_unshown(self, source: str) -> None:
         """Add the source between two events. What is more than syntax is shown small."""
@@ -291,10 +291,10 @@ class _Reader:
             source = self._unindented(f"\n{source}")[1:]
         source = self._unindented(source)
         if not source.strip(_DELIMITERS):
-            self._add(source, role=Role.DELIMITER)
+            self._add(source, role=RunRole.DELIMITER)
         elif not source.strip(_DELIMITERS + "\\ \t\n"):
-            self._add(source, role=Role.SYNTAX)
+            self._add(source, role=RunRole.SYNTAX)
         else:
             text = source.lstrip("![]")
-            self._add(source.removesuffix(text), role=Role.DELIMITER)
+            self._add(source.removesuffix(text), role=RunRole.DELIMITER)
             self._add(text, "Source")

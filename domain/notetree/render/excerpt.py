@@ -78,7 +78,7 @@ def block_words(block: BlockChange) -> list[Segment]:
     return marked_words(old, block.new_text, exact=block.is_exact or is_only_moved)
 
 
-def deeds(block: BlockChange, home: HeadingPath) -> str:
+def acts_phrase(block: BlockChange, home: HeadingPath) -> str:
     """Return what was done to a block in the section `home`: "moved from Today, and ticked"."""
     first, *rest = ("changed" if act is Act.EDITED else act.value for act in block.acts)
     if block.moved_from is not None:
@@ -105,7 +105,7 @@ def _block_lines(block: BlockChange, segments: list[Segment], home: HeadingPath)
             line.is_context = True
         along = f", with {block.carried:,} under it" if block.carried else ""
         first = next((line for line in lines if line.spans), lines[0])
-        first.spans.append(Span("remark", deeds(block, home) + along))
+        first.spans.append(Span("remark", acts_phrase(block, home) + along))
         first.is_changed = True
     # A change deep in a long block is shown under its first line, such as the fence.
     lines[0].is_context = True

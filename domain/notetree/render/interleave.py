@@ -27,7 +27,7 @@ class Fate(StrEnum):
     LEFT = "left"
 
 
-class Step(NamedTuple):
+class OverlayStep(NamedTuple):
     """One place in the result, with the entry's position in each version that has it."""
 
     fate: Fate
@@ -59,24 +59,24 @@ class Clues:
         return shingles(self.text)
 
 
-def interleaved(old: Sequence[Clues], new: Sequence[Clues]) -> list[Step]:
+def interleaved(old: Sequence[Clues], new: Sequence[Clues]) -> list[OverlayStep]:
     """Return the steps that show both versions. At each place, what went precedes what came."""
     pairing = _Pairing(old, new)
     new_of, kept = pairing.new_of, pairing.kept()
     old_of = {j: i for i, j in new_of.items()}
-    steps: list[Step] = []
+    steps: list[OverlayStep] = []
     old_done = new_done = 0
     for i, j in (*kept, (len(old), len(new))):
         for k in range(old_done, i):
-            steps.append(Step(Fate.LEFT if k in new_of else Fate.REMOVED, k, new_of.get(k)))
+            steps.append(OverlayStep(Fate.LEFT if k in new_of else Fate.REMOVED, k, new_of.get(k)))
         for k in range(new_done, j):
-            steps.append(Step(Fate.ARRIVED if k in old_of else Fate.ADDED, old_of.get(k), k))
-        steps.append(Step(Fate.KEPT, i, j))
+            steps.append(OverlayStep(Fate.ARRIVED if k in old_of else Fate.ADDED, old_of.get(k), k))
+        steps.append(OverlayStep(Fate.KEPT, i, j))
         old_done, new_done = i + 1, j + 1
     return steps[:-1]
 
 
-def move_remarks(steps: Sequence[Step], ways: tuple[str, str]) -> list[str]:
+def move_remarks(steps: Sequence[OverlayStep], ways: tuple[str, str]) -> list[str]:
     """Return a remark for each step, which is empty unless a run of moved entries starts there.
 
     `ways` names the two directions, the one towards the start first.

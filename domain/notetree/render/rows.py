@@ -26,9 +26,9 @@ from notetree.formats.registry import is_data_file
 from notetree.render.excerpt import (
     Line,
     Span,
+    acts_phrase,
     block_excerpt,
     block_words,
-    deeds,
     is_data_change,
     marked_words,
     one_line,
@@ -255,7 +255,7 @@ def _blocks_phrase(change: Change, marked: list[list[Segment]]) -> str:
         elif (is_item_edit or is_prose) and any(count_words(segments)):
             worded += segments
         else:
-            counts[block_noun(block.type), deeds(block, change.heading_path)] += 1
+            counts[block_noun(block.type), acts_phrase(block, change.heading_path)] += 1
     phrases = [f"{counted(count, noun)} {done}" for (noun, done), count in counts.items()]
     return "; ".join([*phrases, _words_phrase(worded)] if worded else phrases)
 
@@ -263,7 +263,7 @@ def _blocks_phrase(change: Change, marked: list[list[Segment]]) -> str:
 def _moves_phrases(change: Change) -> list[str]:
     """Return phrases for the blocks that moved into a new section, or out of a removed one."""
     moved = (block for block in change.blocks if Act.MOVED in block.acts)
-    counts = Counter((block_noun(one.type), deeds(one, change.heading_path)) for one in moved)
+    counts = Counter((block_noun(one.type), acts_phrase(one, change.heading_path)) for one in moved)
     return [f"{counted(count, noun)} {done}" for (noun, done), count in counts.items()]
 
 

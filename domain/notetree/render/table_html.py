@@ -3,8 +3,8 @@
 from html import escape
 
 from notetree.errors import InputError
-from notetree.render.display import Cell, DisplayBlock, Role, text_of_runs
-from notetree.render.interleave import Clues, Fate, Step, interleaved, move_remarks
+from notetree.render.display import Cell, DisplayBlock, RunRole, text_of_runs
+from notetree.render.interleave import Clues, Fate, OverlayStep, interleaved, move_remarks
 from notetree.render.text_html import compared_html, remarks_html, text_html
 from notetree.text.lines import printable
 from notetree.text.words import chunks
@@ -39,8 +39,8 @@ class _Table:
             _row_clues(self._new[1:], [j for _, j in shared if j is not None]),
         )
         fate = Fate.KEPT if old and new else Fate.REMOVED if old else Fate.ADDED
-        self._rows = [Step(fate, 0 if old else None, 0 if new else None)]
-        self._rows += [Step(fate, _below_header(i), _below_header(j)) for fate, i, j in body]
+        self._rows = [OverlayStep(fate, 0 if old else None, 0 if new else None)]
+        self._rows += [OverlayStep(fate, _below_header(i), _below_header(j)) for fate, i, j in body]
         self._row_moves = move_remarks(self._rows, ("up", "down"))
         self._column_moves = move_remarks(self._columns, ("left", "right"))
         cells = sum(map(len, self._old + self._new))
@@ -75,7 +75,7 @@ class _Table:
         opening = f'<table data-width="{width}">' if is_marked else "<table>"
         return f"{opening}{''.join(rows)}</table>", is_marked
 
-    def _cell(self, row: Step, column: Step) -> tuple[str, str]:
+    def _cell(self, row: OverlayStep, column: OverlayStep) -> tuple[str, str]:
         """Return the content of the cell where a row and a column cross, and its mark."""
         old = None if row.old is None or column.old is None else self._old[row.old][column.old]
         new = None if row.new is None or column.new is None else self._new[row.new][column.new]
@@ -99,26 +99,26 @@ class _Table:
                 remarks.append("no longer aligned" if now == "none" else f"aligned {now}")
         return remarks
 
-    def _alignment(self, column: Step) -> str:
+    def _alignment(self, column: OverlayStep) -> str:
         alignment = "none" if column.new is None else self._alignments[column.new]
         return "" if alignment == "none" else f"align-{alignment}"
 
-    def _texts(self, column: Step) -> list[str]:
+    def _texts(self, column: OverlayStep) -> list[str]:
         """Return the visible text of a column's cells, in the new version and then in the old."""
         sides = (self._new, column.new), (self._old, column.old)
         return [_visible(row[k]) for rows, k in sides if k is not None for row in rows]
 
-    def _label(self, column: Step) -> str:
+    def _label(self, column: OverlayStep) -> str:
         header = self._texts(column)[0]
         return escape(printable(header[:_LONGEST_LABEL] + "…" * (len(header) > _LONGEST_LABEL)))
 
-    def _width(self, column: Step) -> int:
+    def _width(self, column: OverlayStep) -> int:
         longest = max(map(len, chunks(" ".join(self._texts(column)))), default=0)
         return next((one for one in _COLUMN_WIDTHS if longest <= one), _COLUMN_WIDTHS[-1])
 
 
 def _visible(cell: Cell) -> str:
-    return text_of_runs([run for run in cell if run.role is Role.TEXT])
+    return text_of_runs([run for run in cell if run.role is RunRole.TEXT])
 
 
 def _below_header(position: int | None) -> int | None:

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from notetree.diff.words import diff_words
 from notetree.markdown.meaning import wraps_freely
-from notetree.render.display import Role, Run, text_of_runs
+from notetree.render.display import Run, RunRole, text_of_runs
 from notetree.text.lines import printable
 
 _CODE = ("<code>", "</code>")
@@ -31,7 +31,7 @@ _Marked = tuple[str, Run]
 
 def text_html(runs: list[Run], mark: str = "") -> str:
     """Return one version of a text. `mark` is the tag, "del" or "ins", for all of it."""
-    return _html([(mark, run) for run in runs if run.role is Role.TEXT])
+    return _html([(mark, run) for run in runs if run.role is RunRole.TEXT])
 
 
 def compared_html(old: list[Run], new: list[Run], *, is_verbatim: bool = False) -> tuple[str, bool]:
@@ -96,23 +96,23 @@ def _drawn(marked: list[_Marked]) -> Iterator[_Marked]:
     """
     for is_change, group in groupby(marked, key=lambda one: bool(one[0])):
         stretch = sorted(group, key=lambda one: one[0])
-        roles = {Role.TEXT}
+        roles = {RunRole.TEXT}
         if is_change:
-            has_text = any(run.role is Role.TEXT and run.text.strip() for _, run in stretch)
-            roles = {Role.TEXT, Role.SYNTAX} if has_text else {*Role}
+            has_text = any(run.role is RunRole.TEXT and run.text.strip() for _, run in stretch)
+            roles = {RunRole.TEXT, RunRole.SYNTAX} if has_text else {*RunRole}
         for mark, runs in groupby(stretch, key=lambda one: one[0]):
             drawn = [run for _, run in runs if run.role in roles]
             is_blank = bool(mark) and text_of_runs(drawn).isspace()
             for run in drawn:
                 if is_blank and run.text.endswith("\n"):
-                    yield mark, Run("↵", run.styles, Role.SYNTAX)
+                    yield mark, Run("↵", run.styles, RunRole.SYNTAX)
                 yield mark, run
 
 
 def _html(marked: list[_Marked]) -> str:
     out: list[str] = []
     opened: tuple[str, ...] = ()
-    looks = groupby(marked, key=lambda one: (one[0], one[1].styles, one[1].role is Role.TEXT))
+    looks = groupby(marked, key=lambda one: (one[0], one[1].styles, one[1].role is RunRole.TEXT))
     for (mark, styles, is_text), group in looks:
         shared = shared_length(opened, styles)
         out += [_STYLE_TAGS[style][1] for style in reversed(opened[shared:])]

@@ -17,7 +17,7 @@ from notetree.diff.model import (
 from notetree.diff.note import ChangedSections, diff_notes
 from notetree.formats.format import Finding
 from notetree.formats.registry import read_document, scan_change
-from notetree.markdown.links import FileIndex, Role, WrittenLink, file_key, public_destination
+from notetree.markdown.links import FileIndex, LinkRole, WrittenLink, file_key, public_destination
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path
 from notetree.paths import is_dotted
@@ -187,7 +187,7 @@ class _LinkCheck:
         }
 
     def _broken(self, links: Iterable[WrittenLink], was: str, now: str) -> Iterator[DiffWarning]:
-        for link in {one.destination: one for one in links if one.role != Role.SILENT}.values():
+        for link in {one.destination: one for one in links if one.role != LinkRole.SILENT}.values():
             lost = "file" if self._new.is_passed_over(link, now) else self._new.lost(link, now)
             if lost and (file := self._reached(link, was, now)):
                 if lost not in ("heading", "block"):

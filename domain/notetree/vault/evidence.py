@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from enum import Enum, auto
 
-from notetree.markdown.conventions import parts_of, prompt_of
+from notetree.markdown.conventions import prompt_of, split_block
 from notetree.markdown.links import file_key
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
@@ -68,7 +68,7 @@ class Form:
                 self._add_line(heading, line)
 
     def _add_line(self, heading: str, line: str) -> None:
-        parts = parts_of(line)
+        parts = split_block(line)
         row = re.fullmatch(r"\|([^|]*)\|(.*)", parts.words.strip())
         label, value = row.groups() if row else prompt_of(parts.words.replace("::", ":", 1))
         if label:

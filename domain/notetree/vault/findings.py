@@ -6,7 +6,7 @@ from functools import cache
 
 from notetree.errors import without_position
 from notetree.formats.format import Finding, Severity
-from notetree.markdown.links import Role, WrittenLink, is_wiki
+from notetree.markdown.links import LinkRole, WrittenLink, is_wiki
 from notetree.markdown.parse import is_note_path
 from notetree.markdown.sites import tool_of_suffix
 from notetree.vault.link_index import BROKEN_LINK, LinkIndex
@@ -130,7 +130,7 @@ def with_newly_dead_links(
         (path, _no_longer_there(new.finding(link, path, lost)))
         for path in paths
         for link in new.links(path)
-        if link.role != Role.SILENT
+        if link.role != LinkRole.SILENT
         if (lost := _lost_since(link, old, old_paths.get(path, path), new, path))
     ]
     spots = {spot(*one) for one in dead}

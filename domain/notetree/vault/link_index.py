@@ -18,14 +18,14 @@ from notetree.markdown.links import (
     AnchorIndex,
     FileIndex,
     Fit,
-    Role,
+    LinkRole,
     WrittenLink,
     anchor_named,
     as_folder_page,
     base_of,
     file_key,
     file_named,
-    folders_above,
+    folder_prefixes,
     is_wiki,
     page_name,
     path_beside,
@@ -34,12 +34,12 @@ from notetree.markdown.links import (
 from notetree.markdown.model import LinkKind
 from notetree.markdown.parse import is_note_path
 from notetree.markdown.retargeting import anchor_forms, target_forms, with_path
-from notetree.markdown.sites import Layout, tool_of_suffix
+from notetree.markdown.sites import UrlLayout, tool_of_suffix
 from notetree.text.words import nfc
 from notetree.vault.snapshot import Snapshot, Tracker, text_at, untracked
 
 BROKEN_LINK, UNWRITTEN_NOTE = "broken-link", "unwritten-note"
-_UNCHECKED = (Role.SILENT, Role.TAG)
+_UNCHECKED = (LinkRole.SILENT, LinkRole.TAG)
 # What every page has, lines of its source, and footnotes.
 _IMPLIED_ANCHOR = re.compile(
     r"|top|readme|L\d+(?:C\d+)?(?:-L\d+(?:C\d+)?)?|\[\^.*|fn(?:ref)?[:-].*"
@@ -144,8 +144,8 @@ class LinkIndex:
         if _is_rooted(link):
             top = dialect.other_site.folder if dialect.other_site else dialect.site
             # A site's pages may lie in any folder above the note, such as `content` or `docs/en`.
-            bases = [top] if name == "/" else [top, "", *sorted(folders_above(path))]
-        elif dialect.layout is Layout.FOLDERS or dialect.has_folder_addresses:
+            bases = [top] if name == "/" else [top, "", *sorted(folder_prefixes(path))]
+        elif dialect.layout is UrlLayout.FOLDERS or dialect.has_folder_addresses:
             bases = [as_folder_page(path), path]
         else:
             bases = [path]
@@ -158,7 +158,7 @@ class LinkIndex:
         """Say whether a link names a folder, a built page, or a place where we do not look."""
         name, dialect = nfc(file_named(link)), self.dialect.at(path)
         reached = place_reached(link, path, dialect)
-        if dialect.layout is Layout.FOLDERS and re.fullmatch(r"\.[./]*", name):
+        if dialect.layout is UrlLayout.FOLDERS and re.fullmatch(r"\.[./]*", name):
             # `../` is some folder from the page's file, and another from its address.
             return bool(INDEX_PAGE.search(splitext(path)[0]))
         if "/." in f"/{reached}" or self.files.is_below_a_file(reached):
@@ -181,14 +181,14 @@ class LinkIndex:
         A tag needs no page, and `/guide/setup` may be a page that is no file. Only an earlier
         state, in which it did reach a file, can show that such a link is broken.
         """
-        if link.role == Role.SILENT or (is_wiki(link) and link.role != Role.TAG):
+        if link.role == LinkRole.SILENT or (is_wiki(link) and link.role != LinkRole.TAG):
             return False
         if self.files.resolve(link, path):
             return False
         reached, site = place_reached(link, path, self.dialect), self.dialect.at(path).other_site
         places = [reached, site.folder + reached] if site and _is_rooted(link) else [reached]
         is_unknown = self.is_unknowable(link, path) and not any(map(self.files.is_folder, places))
-        return link.role == Role.TAG or is_unknown
+        return link.role == LinkRole.TAG or is_unknown
 
     def findings(self, path: str) -> Iterator[tuple[WrittenLink, Finding]]:
         """Yield each link in a file that does not work, with what `check` says of it."""
@@ -211,10 +211,10 @@ class LinkIndex:
         if lost == "extension":
             found = BROKEN_LINK, Severity.ERROR, "this link leaves out the note's extension"
         # People name a category or an author in a field, and may never write that note.
-        elif lost == "note" and link.role in (Role.FIELD, Role.QUERY):
+        elif lost == "note" and link.role in (LinkRole.FIELD, LinkRole.QUERY):
             message = f"this {link.role} names a note that does not exist"
             found = UNWRITTEN_NOTE, Severity.INFO, message
-        elif lost == "note" and link.role == Role.TEXT and self.dialect.is_editor:
+        elif lost == "note" and link.role == LinkRole.TEXT and self.dialect.is_editor:
             found = UNWRITTEN_NOTE, Severity.INFO, "this link names a note not yet written"
         heading_path = (self.scan(path) or Scan()).heading_paths[link.section]
         target = public_destination(link, path)
@@ -233,7 +233,7 @@ class LinkIndex:
             forms = (to_file._replace(anchor=name) for name in chain([link.anchor], others) if name)
             new = next((one for one in forms if self.follow(one, path) == goal), None)
         is_respelled = new and new.target != link.target and self._lacks_extension(new, goal.path)
-        if new and is_respelled and dialect.layout is Layout.FOLDERS:
+        if new and is_respelled and dialect.layout is UrlLayout.FOLDERS:
             # The address of `setup/index.md` is `setup`.
             return with_path(new, INDEX_PAGE.sub("", file_named(new)).rstrip("/") or "./")
         return new
@@ -261,12 +261,12 @@ class LinkIndex:
     def _has_own_address(self, path: str) -> bool:
         return bool(path in self.paths and (scan := self.scan(path)) and scan.has_own_address)
 
-    def _has_other_address(self, path: str, layout: Layout) -> bool:
+    def _has_other_address(self, path: str, layout: UrlLayout) -> bool:
         """Say whether a page's address is not its path, on a site where links may name files."""
         is_trimmed = _NUMBERED.search(path) or INDEX_PAGE.search(splitext(path)[0])
-        if layout is Layout.UNNUMBERED and is_trimmed:
+        if layout is UrlLayout.UNNUMBERED and is_trimmed:
             return True
-        return layout in (Layout.FILES, Layout.UNNUMBERED) and self._has_own_address(path)
+        return layout in (UrlLayout.FILES, UrlLayout.UNNUMBERED) and self._has_own_address(path)
 
     def _lacks_extension(self, link: WrittenLink, file: str) -> bool:
         """Say whether a link to `file` is a web page's, and leaves out the note's extension."""
@@ -293,7 +293,7 @@ def place_reached(link: WrittenLink, path: str, dialect: Dialect) -> str:
 
 
 def _is_rooted(link: WrittenLink) -> bool:
-    return file_named(link).startswith("/") or link.role == Role.CARD
+    return file_named(link).startswith("/") or link.role == LinkRole.CARD
 
 
 def _kind_of_file(link: WrittenLink) -> str:

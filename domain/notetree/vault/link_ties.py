@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 
-from notetree.markdown.links import Role, WrittenLink
+from notetree.markdown.links import LinkRole, WrittenLink
 from notetree.vault.correspondence import Correspondence
 from notetree.vault.link_index import Scanner, name_keys
 from notetree.vault.note_parts import NEW, OLD, NoteParts, Part, PartKind
@@ -78,7 +78,7 @@ class LinkTies:
         """Yield the links in one version of a file that some part changes, each with that part."""
         name = self._files[path][side]
         for link in self._indexes[side].links(name) if name else ():
-            if link.role != Role.SILENT and (part := self._part_at(side, path, link.line)):
+            if link.role != LinkRole.SILENT and (part := self._part_at(side, path, link.line)):
                 yield part, link
 
     def _part_at(self, side: int, path: str, line: int) -> Part | None:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from notetree.markdown.links import as_folder_page, path_beside
 from notetree.markdown.parse import is_note_path
-from notetree.markdown.sites import Layout
+from notetree.markdown.sites import UrlLayout
 from notetree.paths import moved_path
 from notetree.text.spellings import WORD, name_pattern, plain
 from notetree.vault.change import Change
@@ -159,7 +159,7 @@ class MentionSearch:
         for origin in map(self._plain, {self._change.old_path(path), *sources}):
             if dirname(origin) != dirname(here):
                 yield from self._of_relative_paths(origin, here, text)
-                if is_note_path(path) and self._new.dialect.at(path).layout is Layout.FOLDERS:
+                if is_note_path(path) and self._new.dialect.at(path).layout is UrlLayout.FOLDERS:
                     was, now = as_folder_page(origin), as_folder_page(here)
                     yield from self._of_relative_paths(was, now, text)
 

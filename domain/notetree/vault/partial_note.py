@@ -7,9 +7,9 @@ from notetree.editing.arrangement import Arrangement
 from notetree.editing.partial import (
     PartialBody,
     SectionText,
-    as_lines,
-    with_ending,
     with_fields_of,
+    with_final_newline,
+    with_newlines,
 )
 from notetree.editing.partial_blocks import PartialBlocks
 from notetree.errors import InputError
@@ -58,10 +58,12 @@ class PartialNote:
         if not head and split_frontmatter(body)[0].opening:
             # The top of the body must not turn into fields.
             head = f"---{newline}" * 2
-        text, model = (as_lines(head, newline) if body else head) + body, self._model.text
+        text, model = (with_final_newline(head, newline) if body else head) + body, self._model.text
         if len(line_endings(model)) > 1:
             # In a note with mixed line ends, each line keeps its own.
-            ended = with_endings(as_lines(with_lf(text), "\n"), Sides(model, model, model))
+            ended = with_endings(
+                with_final_newline(with_lf(text), "\n"), Sides(model, model, model)
+            )
             text = ended if text[-1:] in "\r\n" else ended.rstrip("\r\n")
         require_working_code(self._note.path, text, *(one.text for one in self._note.versions))
         return self._model.bom + text
@@ -79,7 +81,7 @@ class PartialNote:
 
     def _converted(self, text: str, side: int) -> str:
         return (
-            text if self._note.versions[side] is self._model else with_ending(text, self._newline)
+            text if self._note.versions[side] is self._model else with_newlines(text, self._newline)
         )
 
     def _frontmatter(self) -> str:
@@ -95,7 +97,7 @@ class PartialNote:
 
     def _own_field(self, part: Part, current: Frontmatter) -> Frontmatter:
         """Return a frontmatter that holds just the person's wording of a field."""
-        source = as_lines(self._wording[part].strip("\r\n"), "\n")
+        source = with_final_newline(self._wording[part].strip("\r\n"), "\n")
         own, rest = split_frontmatter(f"{current.opening}{source}{current.closing}", toml=True)
         around = [rest, own.lead, *(own_lines(field.text)[1] for field in own.fields)]
         if (
@@ -161,5 +163,5 @@ class PartialNote:
         return SectionText(source, titled.level, body, side == NEW)
 
     def _own_lines(self, part: Part) -> str:
-        text = with_ending(self._wording[part].strip("\r\n"), self._newline)
-        return as_lines(text, self._newline) if text.strip() else ""
+        text = with_newlines(self._wording[part].strip("\r\n"), self._newline)
+        return with_final_newline(text, self._newline) if text.strip() else ""

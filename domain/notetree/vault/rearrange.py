@@ -11,14 +11,20 @@ from functools import partial
 from typing import NamedTuple
 
 from notetree.editing.joining import joined_notes
-from notetree.editing.sections import Line, NoteLines, join_lines, moved_section, renamed_heading
+from notetree.editing.sections import (
+    NoteLines,
+    SourceLine,
+    join_lines,
+    moved_section,
+    renamed_heading,
+)
 from notetree.errors import ConflictError, InputError, UsageError
 from notetree.formats.registry import holds_links, identify, named_by
 from notetree.markdown.address import Addresses
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import (
     Anchor,
-    Role,
+    LinkRole,
     WrittenLink,
     base_of,
     file_key,
@@ -27,7 +33,7 @@ from notetree.markdown.links import (
 )
 from notetree.markdown.model import LinkKind
 from notetree.markdown.parse import is_note_path, parse_note
-from notetree.markdown.retargeting import Retarget, relative_path, with_path
+from notetree.markdown.retargeting import Retarget, path_from_note, with_path
 from notetree.paths import moved_path
 from notetree.records.rules import Rules
 from notetree.text.encoding import decode_note, encoded, encoding_of
@@ -48,7 +54,7 @@ Aim = tuple[Destination, Before]
 class TextMove(NamedTuple):
     """The new lines of one or two notes, before any link is repaired."""
 
-    lines: Mapping[str, list[Line]]
+    lines: Mapping[str, list[SourceLine]]
     # Each note that goes into another, with that note and the line of its heading there.
     merged: Mapping[str, tuple[str, int]] = {}
 
@@ -186,7 +192,7 @@ class _Move:
         files: Snapshot,
         scanner: Scanner,
         renames: Mapping[str, str],
-        lines: Mapping[str, list[Line]],
+        lines: Mapping[str, list[SourceLine]],
         *,
         place: MovedPlace | None = None,
         merged: Mapping[str, tuple[str, int]] | None = None,
@@ -355,14 +361,16 @@ def rebased_link(
     if is_rooted:
         way = "/" + goal.removeprefix(dialect.at(origin).site)
     else:
-        way = relative_path(goal, base_of(link, path, dialect))
+        way = path_from_note(goal, base_of(link, path, dialect))
         way = "./" * (name.startswith("./") and not way.startswith(".")) + way
     return with_path(link, way + "/" * name.endswith("/"))
 
 
 def spells_path(link: WrittenLink) -> bool:
     """Say whether a link gives a path to follow, and not a name to look up as `[[Plan]]` does."""
-    return link.role != Role.CARD and (not is_wiki(link) or link.target.startswith(("./", "../")))
+    return link.role != LinkRole.CARD and (
+        not is_wiki(link) or link.target.startswith(("./", "../"))
+    )
 
 
 def _live_lines(index: LinkIndex, path: str) -> list[int]:
@@ -371,7 +379,9 @@ def _live_lines(index: LinkIndex, path: str) -> list[int]:
     A link's definition always counts, since a move may rightly leave it unused.
     """
     links = index.links(path)
-    return [one.line for one in links if one.role != Role.SILENT or one.kind == LinkKind.REFERENCE]
+    return [
+        one.line for one in links if one.role != LinkRole.SILENT or one.kind == LinkKind.REFERENCE
+    ]
 
 
 def _on_line(index: LinkIndex, path: str, line: int) -> list[Anchor]:

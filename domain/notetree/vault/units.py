@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from notetree.markdown.conventions import HASHTAG, is_finished, parts_of, prompt_of
+from notetree.markdown.conventions import HASHTAG, is_finished, prompt_of, split_block
 from notetree.markdown.model import BlockKind
 from notetree.markdown.parse import parse_note
 from notetree.markdown.sentences import is_wrapped, sentence_tree
@@ -117,9 +117,9 @@ def removal(units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]
 
 def _children_lifted(item: TextNode, start: int) -> Iterator[Edit]:
     """Yield the edits that move an item's children up one level, to take its place."""
-    item_indent = len(parts_of(item.text).indent)
+    item_indent = len(split_block(item.text).indent)
     below = list(walk(item))[1:]
-    step = len(parts_of(below[0].text).indent) - item_indent if below else 0
+    step = len(split_block(below[0].text).indent) - item_indent if below else 0
     text = item.gap_after + "".join(node.source + node.gap_after for node in below)
     for found in re.finditer(rf"(?m)^.{{{item_indent}}}([ \t]{{{max(step, 0)}}})", text):
         offset = start + len(item.source)
@@ -197,7 +197,7 @@ def _cells(row: str, columns: tuple[str, ...]) -> Iterator[Fragment]:
 
 def _prose(text: str) -> Iterator[Fragment]:
     """Yield a block's sentences, and its state, stamp and id if it has them."""
-    parts = parts_of(text)
+    parts = split_block(text)
     masked, extras = text, []
     for extra in filter(None, (parts.done_stamp, parts.block_id)):
         start = text.index(extra)

@@ -9,7 +9,7 @@ from posixpath import join, normpath
 from typing import NamedTuple
 
 from notetree.errors import AmbiguousError
-from notetree.markdown.address import listed
+from notetree.markdown.address import quoted_list
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import FileIndex
 from notetree.markdown.parse import NOTE_SUFFIXES
@@ -117,5 +117,7 @@ def typed_name(typed: str, root: Path) -> Name:
 def _only(name: str, found: Collection[str]) -> str | None:
     """Return the one file that fits a name, or None. Raise `AmbiguousError` if several do."""
     if len(found) > 1:
-        raise AmbiguousError(f"'{name}' fits {len(found)} files; choose one: {listed([*found])}")
+        raise AmbiguousError(
+            f"'{name}' fits {len(found)} files; choose one: {quoted_list([*found])}"
+        )
     return next(iter(found), None)

@@ -24,7 +24,7 @@ from notetree.errors import InputError, WriteError
 from notetree.formats.format import Finding, LintContext, Scan, Severity
 from notetree.formats.registry import holds_links, scan_bytes
 from notetree.markdown.dialects import Dialect
-from notetree.markdown.links import Anchor, Role, WrittenLink, is_wiki
+from notetree.markdown.links import Anchor, LinkRole, WrittenLink, is_wiki
 from notetree.markdown.model import LinkKind
 from notetree.vault.link_index import Scanner, link_key
 from notetree.vault.snapshot import Snapshot
@@ -35,7 +35,7 @@ from notetree_plugin.repository import Repository
 _NOTES_FOR_A_WORKER = 500
 _NOTES_IN_MEMORY = 4000
 _KINDS = {kind.value: kind for kind in LinkKind}
-_ROLES = {role.value: role for role in Role}
+_ROLES = {role.value: role for role in LinkRole}
 _ENCODER, _DECODER = (
     json.JSONEncoder(separators=(",", ":"), check_circular=False),
     json.JSONDecoder(),
