@@ -17,7 +17,7 @@ import httpx
 
 from benchmarks.server_speed import server, timed
 from benchmarks.timing import commit_all, median_times, report
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.journal.entries import Journal, JournalEntry
 
 _NOTES, _ENTRIES, _APPROVALS = 500, 10_000, 300
@@ -33,7 +33,7 @@ def make_vault(root: Path, entries: int) -> Path:
         (root / f"{number}.md").write_text(_TEXT + "\n[[Hub]]\n" * (number % 10 == 0))
     commit_all(root)
     journal = Journal(root)
-    change = Change({"0.md": FileChange(_TEXT.encode(), _TEXT.encode())})
+    change = VaultChange({"0.md": FileChange(_TEXT.encode(), _TEXT.encode())})
     for _ in range(entries):
         journal.add_finished(JournalEntry(journal.root, "restore", change))
     return root

@@ -12,7 +12,7 @@ from notetree.markdown.dialects import OBSIDIAN
 from notetree.render.rows import note_rows
 from notetree.vault.change import MemorySnapshot
 from notetree.vault.link_index import Scanner
-from notetree.vault.undo import Question, Reply, Undo
+from notetree.vault.undo import Undo, UndoQuestion, UndoReply
 
 _FEW, _MANY = 30, 300
 
@@ -34,9 +34,9 @@ def added(count: int) -> tuple[str, str]:
 
 
 def undo_every_other(old: str, new: str) -> None:
-    replies = cycle((Reply.YES, Reply.NO))
+    replies = cycle((UndoReply.YES, UndoReply.NO))
 
-    def ask(question: Question) -> Reply:
+    def ask(question: UndoQuestion) -> UndoReply:
         for diff in question.diffs:
             note_rows(diff)
         return next(replies)

@@ -3,7 +3,7 @@
 from notetree.errors import AmbiguousError, NotFoundError, UnknownFormatError
 from notetree.markdown.parse import is_note_path
 from notetree.text.words import nfc
-from notetree.vault.change import Change
+from notetree.vault.change import VaultChange
 from notetree_cli.writing import change_lines
 from notetree_plugin.history.attachments import Attachment, find_attachment, last_version, path_at
 from notetree_plugin.history.follow import follow
@@ -18,7 +18,7 @@ from notetree_plugin.history.restore_files import (
 from notetree_plugin.history.states import WORKING, States
 
 # A change, and the lines that say what it does.
-Plan = tuple[Change, list[str]]
+Plan = tuple[VaultChange, list[str]]
 
 
 def plan_restore(states: States, commit: str, name: Name, *, looks_further: bool) -> Plan:
@@ -98,7 +98,7 @@ def _folder(states: States, commit: str, folder: str) -> Plan:
     ]
 
 
-def _title(subject: str, change: Change, commit: str) -> str:
+def _title(subject: str, change: VaultChange, commit: str) -> str:
     return f"{subject} {'restored from' if change else 'is already as in'} {commit[:8]}"
 
 

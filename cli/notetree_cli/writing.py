@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from notetree.vault.change import Change
+from notetree.vault.change import VaultChange
 from notetree_cli.output import say
 from notetree_plugin.discovery import tidy_journal
 from notetree_plugin.journal.entries import Journal, JournalEntry
@@ -27,7 +27,7 @@ def writing(root: Path) -> Iterator[Writer]:
             tidy_journal(writer.journal)
 
 
-def change_lines(change: Change) -> Iterator[str]:
+def change_lines(change: VaultChange) -> Iterator[str]:
     """Yield a line for each file that a change renames, creates, removes or changes."""
     for was, now in change.renames.items():
         yield f"renamed {was} → {now}"

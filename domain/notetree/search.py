@@ -65,7 +65,7 @@ _MAX_CONTEXT = 300
 _LONGEST_ENDING = 4
 
 
-class Passage(NamedTuple):
+class IndexedSection(NamedTuple):
     """The words of one section. `context` has the note's title and the headings above."""
 
     position: int
@@ -74,7 +74,7 @@ class Passage(NamedTuple):
     context: str
 
 
-class Label(NamedTuple):
+class LinkLabel(NamedTuple):
     """Text that a note gives to a link or a file."""
 
     section: Section
@@ -85,7 +85,7 @@ class Label(NamedTuple):
     target: str
 
 
-def passages(note: Note) -> Iterator[Passage]:
+def indexed_sections(note: Note) -> Iterator[IndexedSection]:
     """The note's name and fields count as words of its preamble, or else of its title."""
     sections, contexts = [*note.walk()], dict[tuple[str, ...], str]()
     is_titled = not note.preamble.strip() and [one.level for one in sections[1:2]] == [1]
@@ -102,7 +102,7 @@ def passages(note: Note) -> Iterator[Passage]:
         if (above := section.heading_path[:-1]) not in contexts:
             contexts[above] = _indexed(" ".join((title, *above))[:_MAX_CONTEXT])
         own = _indexed("\n".join(heading)), _indexed("\n".join(text))
-        yield Passage(position, *own, contexts[above])
+        yield IndexedSection(position, *own, contexts[above])
 
 
 def field_text(note: Note) -> str:
@@ -128,7 +128,7 @@ def searchable(text: str) -> str:
     return text
 
 
-def words_of(term: str) -> str:
+def index_spelling(term: str) -> str:
     """Return the run of words that the index must have for a term."""
     spelled = searchable(term)
     bare = spelled.strip(" *,;:!?()").rstrip(".")
@@ -136,10 +136,14 @@ def words_of(term: str) -> str:
     return _spelled(bare) if is_signed else spelled
 
 
-def signed_words_of(phrase: str) -> list[str]:
+def symbol_spellings(phrase: str) -> list[str]:
     """Return the second spellings that a phrase's words such as `.NET` have in the index."""
     parts = phrase.split()
-    return [words_of(one) for one in parts if len(parts) > 1 and words_of(one) != searchable(one)]
+    return [
+        index_spelling(one)
+        for one in parts
+        if len(parts) > 1 and index_spelling(one) != searchable(one)
+    ]
 
 
 def index_words(text: str) -> list[str]:
@@ -176,7 +180,7 @@ def is_question(query: str) -> bool:
     return bool(re.search(r"(?i)\A\s*(?:how|what|where|when|which|who|why|can)\b|\?\s*\Z", query))
 
 
-def telling_terms(query: str) -> list[str]:
+def significant_terms(query: str) -> list[str]:
     """Return the terms to use in a search for any term.
 
     Words such as `how` and `my` are left out, unless it has no others. A sentence in an unspaced
@@ -244,7 +248,7 @@ def facet_keys(note: Note) -> set[tuple[str, str]]:
     return {(facet, key) for facet, key in keys | parents if key}
 
 
-def labels(note: Note) -> Iterator[Label]:
+def link_labels(note: Note) -> Iterator[LinkLabel]:
     """In the order of the text. An attachment's name is not a label that anyone wrote."""
     for section in note.walk():
         shown = {id(media.link): media for media in section.media}
@@ -261,4 +265,4 @@ def labels(note: Note) -> Iterator[Label]:
                     found.append(("attachment_name", unquote(media.file_name), Origin.INFERRED))
             for kind, text, origin in found:
                 if text:
-                    yield Label(section, kind, text, origin, link.destination[:_MAX_CONTEXT])
+                    yield LinkLabel(section, kind, text, origin, link.destination[:_MAX_CONTEXT])

@@ -126,14 +126,14 @@ class Resolution:
     settled: tuple[Conflict, ...] = dataclasses.field(default=(), repr=False, compare=False)
 
 
-def settling(conflict: Conflict, rule: Rule, device: int) -> Resolution:
+def choice_resolution(conflict: Conflict, rule: Rule, device: int) -> Resolution:
     """Return the record of a choice that settled `conflict`. `device` is this device's side."""
     if device != OURS:
         conflict = replace(conflict, ours=conflict.theirs, theirs=conflict.ours)
     return Resolution(rule, conflict.heading_path, conflict.field, (conflict,))
 
 
-def distinct(steps: Iterable[Resolution]) -> tuple[Resolution, ...]:
+def distinct_resolutions(steps: Iterable[Resolution]) -> tuple[Resolution, ...]:
     """Return one step for each rule and place, with all the conflicts that it settled there."""
     settled: dict[Resolution, list[Conflict]] = defaultdict(list)
     for step in steps:
@@ -164,7 +164,7 @@ class MergeResult:
 Piece: TypeAlias = str | Conflict | Resolution
 
 
-def taken_whole(versions: Sides[str]) -> list[Piece]:
+def trivial_merge_pieces(versions: Sides[str]) -> list[Piece]:
     """The result where `is_trivial_merge` holds."""
     same = (
         [Resolution(Rule.SAME_CHANGE)] if versions.base != versions.ours == versions.theirs else []
@@ -185,7 +185,9 @@ def join_pieces(pieces: Iterable[Piece], side: int = OURS) -> str:
     )
 
 
-def located(pieces: Iterable[Piece], path: HeadingPath, field: str | None = None) -> list[Piece]:
+def with_location(
+    pieces: Iterable[Piece], path: HeadingPath, field: str | None = None
+) -> list[Piece]:
     return [p if isinstance(p, str) else replace(p, heading_path=path, field=field) for p in pieces]
 
 

@@ -7,7 +7,7 @@ from itertools import count
 
 import pytest
 
-from notetree.vault.parts import Parts
+from notetree.vault.parts import ChangeParts
 from notetree_bridge.proposals import draft_files, operations
 from notetree_plugin.journal.writer import folders_above, remove_if_empty
 from servers import eventually
@@ -264,7 +264,7 @@ def test_a_move_is_not_halved_however_it_is_spelled(api, here, steps):
 
 @pytest.mark.parametrize("half", ["Farm.md", "Hive.md"])
 def test_half_of_a_move_is_refused_even_if_no_tie_was_found(api, monkeypatch, half):
-    monkeypatch.setattr(Parts, "ties", [])
+    monkeypatch.setattr(ChangeParts, "ties", [])
     proposal = api.propose(operations=SET)
     assert "half of a move" in api.approve(proposal, notes=[half]).json()["error"]
 

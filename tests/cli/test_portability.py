@@ -13,7 +13,7 @@ import pytest
 
 from faults import Kill, KilledError, watching
 from notetree.errors import AmbiguousError, InvalidPathError, NotetreeError
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.files import write_atomically
 from notetree_plugin.disk.vault import Vault
@@ -82,7 +82,7 @@ def test_a_rename_of_case_alone_is_made_and_undone(vault, notetree):
 def test_a_rename_of_a_folders_case_is_whole_wherever_it_is_killed(vault, is_one_step):
     def rename(names):
         folders = {was[:5]: now[:5] for was, now in names.items() if is_one_step}
-        Writer(vault).write(JournalEntry(vault, "mv", Change({}, names), folders=folders))
+        Writer(vault).write(JournalEntry(vault, "mv", VaultChange({}, names), folders=folders))
 
     roof = "house/Roof.md" if is_one_step else "house/roof.md"
     names = {"House/Roof.md": roof, "House/Wall.md": "house/Wall.md"}
@@ -233,7 +233,9 @@ def test_no_spelling_of_windows_leads_into_a_closed_folder(vault, monkeypatch, p
 def test_the_writer_refuses_a_path_that_windows_reads_as_another(vault, monkeypatch, path):
     monkeypatch.setattr("notetree_plugin.disk.vault.IS_WINDOWS", True)
     with pytest.raises(InvalidPathError):
-        Writer(vault).write(JournalEntry(vault, "restore", Change({path: FileChange(None, b"x")})))
+        Writer(vault).write(
+            JournalEntry(vault, "restore", VaultChange({path: FileChange(None, b"x")}))
+        )
     assert files_in(vault) == VAULT
 
 
@@ -248,4 +250,6 @@ def test_a_short_name_leads_neither_into_a_closed_folder_nor_past_the_writer(vau
         with pytest.raises(InvalidPathError):
             Vault(vault, FileFilter(["Private notes"])).read_for_writing(path)
     with pytest.raises(InvalidPathError):
-        Writer(vault).write(JournalEntry(vault, "restore", Change({path: FileChange(None, b"x")})))
+        Writer(vault).write(
+            JournalEntry(vault, "restore", VaultChange({path: FileChange(None, b"x")}))
+        )

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from notetree.vault.applied import checksum_of, has_change, was_discarded, with_stamps_of
+from notetree.vault.applied import change_checksum, has_change, was_discarded, with_stamps_of
 from notetree.vault.change import FileChange
 from notetree.vault.needed_edits import with_needed_edits
 
@@ -63,7 +63,7 @@ def test_no_edit_of_other_text_hides_a_change_or_stands_in_for_it():
 
 def test_a_checksum_survives_a_rebase_and_no_other_edit():
     def checksum(before, after):
-        return checksum_of([FileChange(before.encode(), stamped(after))])
+        return change_checksum([FileChange(before.encode(), stamped(after))])
 
     old, new = "Ann owes Bob 5.\n\nOne. Two.\n", "Ann owes Bob 50.\n\nOne. Two.\n"
     assert checksum(old, new) == checksum(f"New.\n\n{old}", f"New.\n\n{new}")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.known_edits import EDITS, split
 from notetree import parse_note
 from notetree.history.shortcut import shortcut
-from notetree.history.step import Extent, Place, Step
+from notetree.history.step import Extent, NoteStep, SectionRef
 from notetree.markdown.chunks import chunks_of, recut
 from notetree.render.diff_json import change_report
 from support import markup, outside_rows
@@ -55,10 +55,10 @@ def test_the_shortcut_agrees_with_the_matcher_on_real_notes():
         for text in (case["base"], edited.text()):
             old, new = parse_note(text), parse_note(case["ours"])
             chunks = chunks_of(new)
-            step, cut = Step(old, new, None), recut(chunks, text)
+            step, cut = NoteStep(old, new, None), recut(chunks, text)
             for position in range(len(chunks)) if cut else ():
                 for extent in (Extent.SUBTREE if position else Extent.NOTE, Extent.OWN_TEXT):
-                    if quick := shortcut(cut, chunks, Place(new.path, position), extent):
+                    if quick := shortcut(cut, chunks, SectionRef(new.path, position), extent):
                         taken += 1
                         assert told(quick) == told(step.back(position, extent))
     assert taken > 1000
@@ -86,6 +86,6 @@ def test_an_edit_of_a_long_list_is_read_in_its_fold(top, end, newline):
         old = parse_note(note(day, line))
         cut = recut(chunks, old.text)
         assert cut is None or cut.chunks == chunks_of(old)
-        quick = cut and shortcut(cut, chunks, Place(new.path), Extent.NOTE)
+        quick = cut and shortcut(cut, chunks, SectionRef(new.path), Extent.NOTE)
         assert line not in plain or (quick and cut.folded)
-        assert not quick or told(quick) == told(Step(old, new, None).back(0, Extent.NOTE))
+        assert not quick or told(quick) == told(NoteStep(old, new, None).back(0, Extent.NOTE))

@@ -10,7 +10,7 @@ from notetree.markdown.dialects import OBSIDIAN
 from notetree.vault.change import ChangedSnapshot, MemorySnapshot
 from notetree.vault.link_index import Scanner
 from notetree.vault.note_parts import Part, PartKind
-from notetree.vault.parts import Parts, tied_texts
+from notetree.vault.parts import ChangeParts, tied_texts
 from reviewed_vaults import broken_links, changed_vault, sentence_counts
 from support import outside_rows
 
@@ -21,7 +21,7 @@ class Review:
     def __init__(self, old, new):
         self.is_one = isinstance(old, str)
         self.old, self.new = (self._snapshot(files) for files in (old, new))
-        self.parts = Parts(self.old, self.new, Scanner(OBSIDIAN))
+        self.parts = ChangeParts(self.old, self.new, Scanner(OBSIDIAN))
         self.all = [part for parts in self.parts.of_file.values() for part in parts]
 
     def _snapshot(self, files):

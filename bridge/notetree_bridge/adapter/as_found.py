@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from notetree.errors import InputError
-from notetree.vault.applied import is_same_text, stamp_of
+from notetree.vault.applied import equals_as_text, stamp_of
 from notetree_bridge.adapter.branch import Branch, Contents, refusal
 from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage.reasons import Reason
@@ -61,7 +61,7 @@ def _files(branch: Branch, log: ApprovalLog, sharing: _Sharing) -> Contents:
             continue
         later = (pair for pair in sharing.get(path, ()) if (pair[0].approved_at or 0) > at)
         has_hash = any(one.is_approved_file(named, found) for one, named in ((log, name), *later))
-        is_uncommitted = not is_same_text(found, committed)
+        is_uncommitted = not equals_as_text(found, committed)
         # An edited file with no such stamp still passes, as a repair of links gets none.
         if not (has_hash or (is_uncommitted and found is not None)):
             raise branch.missing(path)

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from notetree.errors import ConflictError, InputError
 from notetree.merge.options import MergeOptions
 from notetree.vault.applied import (
+    change_checksum,
     changed_sentences,
-    checksum_of,
-    is_same_text,
+    equals_as_text,
     stamp_of,
     was_discarded,
     with_stamps_of,
@@ -36,7 +36,7 @@ class Plan(NamedTuple):
     # A person's uncommitted edits that the approval needs. They get a commit of their own first.
     edits_first: Contents
     files: Contents
-    # The `checksum_of` the commit's change, if that is all of the approval's.
+    # The `change_checksum` of the commit's change, if that is all of the approval's.
     checksum: str | None
     # Whether a person has committed the removal of moved text, so that this only adds it again.
     is_half_of_a_move: bool
@@ -57,8 +57,8 @@ def plan_from_journal(branch: Branch, entry: JournalEntry) -> Plan:
             if needs_edit:
                 edits_first[path] = changes[path].before
     edits_first |= dict.fromkeys(_old_names(branch, entry, edits_first))
-    checksum = checksum_of(changes.values())
-    is_whole = changes and checksum == checksum_of(entry.change.files.values())
+    checksum = change_checksum(changes.values())
+    is_whole = changes and checksum == change_checksum(entry.change.files.values())
     files = {path: change.after for path, change in changes.items()}
     is_half = any(source not in files and path in files for source, path in entry.change.flows())
     return Plan(edits_first, files, checksum if is_whole else None, is_half)
@@ -100,7 +100,7 @@ class _File:
             committed = self._branch.repository.as_checked_out(self._path, committed)
         merged = self._rebased(committed)
         if is_unchanged:
-            is_moved_with_edit = self._is_source and not is_same_text(committed, change.before)
+            is_moved_with_edit = self._is_source and not equals_as_text(committed, change.before)
             if merged and not is_moved_with_edit:
                 return merged, False
             return self._on_top_of_needed_edits(committed), True
@@ -152,9 +152,9 @@ class _File:
             return not self._has_change(on_disk) or any(rewrote)
         # A later approval may have replaced it, so it is discarded only if the newest one is too.
         last = self._last_change()
-        if is_same_text(on_disk, last.after):
+        if equals_as_text(on_disk, last.after):
             return False
-        if on_disk is None or is_same_text(on_disk, self._committed):
+        if on_disk is None or equals_as_text(on_disk, self._committed):
             return True
         return all(was_discarded(on_disk, path, change) for change in (last, self._change))
 

@@ -191,7 +191,7 @@ class MapTools:
         MIND_MAP.read(File(text, file.name))
         root = self._vault.root
         path = file.relative_to(root).as_posix()
-        change = vault_change.Change({path: vault_change.FileChange(existing, data)})
+        change = vault_change.VaultChange({path: vault_change.FileChange(existing, data)})
         (writer := Writer(root)).recover()
         try:
             writer.write(JournalEntry(root, "mcp", change))

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Header, Query, Response
 from pydantic import BaseModel
 
 from notetree import contracts
-from notetree.contracts.source import names_state, note_state
+from notetree.contracts.source import matches_state_id, note_state
 from notetree.errors import InputError, InvalidPathError, NotFoundError
 from notetree.paths import vault_path
 from notetree.text.words import nfc
@@ -47,7 +47,7 @@ def read_note(
             raise
         text = None
     name, account = nfc(vault_path(path)), visit.caller.sub
-    if text is not None and (not wanted or names_state(wanted, text)):
+    if text is not None and (not wanted or matches_state_id(wanted, text)):
         state = note_state(text)
         visit.earlier.remember(account, name, state.id, text)
     elif earlier := visit.earlier.find(account, name, wanted, text):

@@ -8,17 +8,17 @@ from urllib.parse import quote
 
 from notetree.render.excerpt import Line, Span, acts_phrase, block_words, text_excerpt
 from notetree.vault.note_parts import Part, PartKind
-from notetree.vault.ties import Reason
+from notetree.vault.ties import TieReason
 from notetree_bridge.pages.form import ProposalForm
 from notetree_bridge.proposals.choices import Choices, key_of
 
 # One page offers at most this many single blocks. Further sections can only be taken whole.
 _MOST_BLOCKS = 2000
 _TIE_LABELS = {
-    Reason.MOVE: "part of a move",
-    Reason.LINK: "tied by a link",
-    Reason.LABEL: "tied by a footnote or label",
-    Reason.STRUCTURE: "tied to the text around it",
+    TieReason.MOVE: "part of a move",
+    TieReason.LINK: "tied by a link",
+    TieReason.LABEL: "tied by a footnote or label",
+    TieReason.STRUCTURE: "tied to the text around it",
 }
 # A note's path, with a section's position in its outline, a field's key, or None for all of it.
 Address = tuple[str, int | str | None]

@@ -16,7 +16,7 @@ import structlog
 
 from notetree.errors import NotetreeError
 from notetree.text.words import nfc
-from notetree.vault.change import Change
+from notetree.vault.change import VaultChange
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import normalize_external_ref
@@ -101,7 +101,7 @@ class Approvals:
                 verdict=verdict_record(index, verdict, approved),
                 is_pinned=bool(verdict.seen_state or verdict.resolutions or verdict.edits),
                 followed=dict(approved.followed) or None,
-                change=Change(files),
+                change=VaultChange(files),
                 stamped=stamps,
                 notes=[note_change(edit.old_path, edit.path) for edit in approved.edits],
             )

@@ -14,8 +14,8 @@ from notetree.markdown.links import file_key
 from notetree.text.lines import to_json
 from notetree.tree.node import HeadingPath, place
 from notetree.vault.note_parts import Part, PartKind
-from notetree.vault.parts import Parts
-from notetree.vault.ties import Reason
+from notetree.vault.parts import ChangeParts
+from notetree.vault.ties import TieReason
 from notetree_bridge.errors import bad_request
 from notetree_bridge.proposals.content import NOTE_CHANGED, refusal
 from notetree_bridge.proposals.wire import SET_STATE, NoteField, NoteSection
@@ -34,7 +34,7 @@ class Choices:
     def __init__(
         self,
         edits: Sequence[FileEdit],
-        parts: Parts,
+        parts: ChangeParts,
         state_id: str,
         disputed: Collection[PlaceInNote] = (),
     ) -> None:
@@ -172,9 +172,9 @@ class Choices:
         return keys
 
     @cached_property
-    def needs(self) -> dict[Part, dict[Part, Reason]]:
+    def needs(self) -> dict[Part, dict[Part, TieReason]]:
         """Return for each part the others that must be chosen with it, each with the reason."""
-        needs = defaultdict[Part, dict[Part, Reason]](dict)
+        needs = defaultdict[Part, dict[Part, TieReason]](dict)
         for part, needed, reason in self.parts.ties:
             is_own_file = part.path == needed.path and PartKind.FILE in (part.kind, needed.kind)
             is_own_heading = needed.kind is PartKind.HEADING and part.section == needed.section

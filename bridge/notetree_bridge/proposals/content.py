@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import NamedTuple
 
-from notetree.contracts.source import names_state, served_id
+from notetree.contracts.source import matches_state_id, served_id
 from notetree.editing.note import revised
 from notetree.errors import ConflictError, InputError, ReadError
 from notetree.limits import check_note_size
@@ -15,7 +15,7 @@ from notetree.markdown.parse import is_note_path
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.words import nfc
 from notetree.threeway import Conflict
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree.vault.names import caseless, require_no_clash, with_folders
 from notetree_bridge.clock import iso
 from notetree_bridge.errors import ApiError
@@ -86,7 +86,7 @@ class Merged:
     def is_state(self, named: str, proposal: Proposal) -> bool:
         """Say whether `named` is the state id. A Hub's client may work out its own for a note."""
         if is_plain(proposal) and self.current.keys() == {proposal.path}:
-            return names_state(named, decoded_or_none(self.current[proposal.path]))
+            return matches_state_id(named, decoded_or_none(self.current[proposal.path]))
         return named == self.state_id(proposal)
 
 
@@ -221,14 +221,14 @@ def stamped(data: bytes | None, proposed_by: str, approved_by: str, at_ms: int) 
     return data
 
 
-def change_of(edits: Iterable[FileEdit]) -> Change:
+def change_of(edits: Iterable[FileEdit]) -> VaultChange:
     """Return what some edits do to each path. A renamed file leaves one and comes to another."""
     before, after = sides_of(edit for edit in edits if not edit.is_idle)
     paths = sorted(before, key=lambda path: (before[path] is not None, after[path] is None))
-    return Change({path: FileChange(before[path], after[path]) for path in paths})
+    return VaultChange({path: FileChange(before[path], after[path]) for path in paths})
 
 
-def with_sources(change: Change, notes: Iterable[Mapping[str, str]]) -> Change:
+def with_sources(change: VaultChange, notes: Iterable[Mapping[str, str]]) -> VaultChange:
     """Add where each file's text comes from. `notes` tell of the renames, as `note_change` does."""
     files = dict(change.files)
     for note in notes:
@@ -236,4 +236,4 @@ def with_sources(change: Change, notes: Iterable[Mapping[str, str]]) -> Change:
             files[old_path] = replace(files[old_path], is_same_file=False)
             new = files[note["path"]]
             files[note["path"]] = replace(new, sources=(old_path,), is_same_file=False)
-    return Change(files).with_traced_sources()
+    return VaultChange(files).with_traced_sources()

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
-from notetree.vault.change import Change, FileChange, Files
+from notetree.vault.change import FileChange, Files, VaultChange
 from notetree_bridge.clock import iso
 from notetree_bridge.proposals.approval_log import log_path
 from notetree_bridge.proposals.content import (
@@ -61,7 +61,7 @@ class DecidedChange:
         return JournalEntry(
             self._root,
             APPROVAL,
-            Change(files),
+            VaultChange(files),
             f"{decision.proposal_id}, proposed by {self._proposed_by}",
             who=decision.approved_by,
             at=decision.approved_ms / 1000,
@@ -98,7 +98,7 @@ class DecidedChange:
                 fitted[name] = replace(file, after=data)
             elif data not in (file.before, file.after):
                 fitted[name] = files[path] = self._merged(path, file, data)
-        self.decision = replace(self.decision, change=Change(files))
+        self.decision = replace(self.decision, change=VaultChange(files))
         self._store.decide(self.decision, is_revised=True)
         return fitted
 

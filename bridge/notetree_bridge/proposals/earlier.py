@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from notetree.contracts.source import names_state
+from notetree.contracts.source import matches_state_id
 from notetree.errors import ConflictError, InputError, NotetreeError, RepositoryError
 from notetree.markdown.parse import is_note_path
 from notetree.records.frontmatter import comments_of, split_frontmatter
@@ -101,7 +101,7 @@ class EarlierStates:
         """
         if served := self._served.get((account, path, state_id)):
             return None if served.text == now else served
-        if not (names_state(state_id, now) or names_state(state_id, None)):
+        if not (matches_state_id(state_id, now) or matches_state_id(state_id, None)):
             with suppress(RepositoryError, InputError):
                 return self._committed(path, state_id)
         return None
@@ -116,7 +116,7 @@ class EarlierStates:
                 if (version := states.version(commit.id, path)) and version not in seen:
                     seen.add(version)
                     size += len(data := states.content(version, path))
-                    if names_state(state_id, text := decode_note(data)):
+                    if matches_state_id(state_id, text := decode_note(data)):
                         # This raises if that note has since been deleted or closed.
                         self._history.as_it_stood(states, path, commit.id)
                         at_ms = min(round(commit.authored.timestamp() * 1000), now_ms())
@@ -140,7 +140,7 @@ class NamedBases:
 
     def expect(self, path: str, state_id: str) -> None:
         """Announce a note's state before any operation opens it. The first for a path counts."""
-        if not names_state(state_id, None):
+        if not matches_state_id(state_id, None):
             self._named.setdefault(path, state_id)
 
     def expect_body(self, path: str, body: str) -> None:
@@ -166,7 +166,7 @@ class NamedBases:
 
     def check(self, state_id: str, base: bytes | None) -> None:
         """Record whether a state that an operation names is the `base` which its note got."""
-        self._fits.append(names_state(state_id, None if base is None else decode_note(base)))
+        self._fits.append(matches_state_id(state_id, None if base is None else decode_note(base)))
 
     def check_frontmatter(self, path: str | None, old: str, new: str) -> None:
         """Keep a body from undoing an edit of YAML comments or spellings, which an id ignores.

@@ -11,12 +11,12 @@ from notetree.errors import ConflictError, InputError, NotetreeError, NotFoundEr
 from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path
 from notetree.paths import invalid_path, vault_path
 from notetree.text.words import nfc
-from notetree.vault.change import Change, ChangedSnapshot
+from notetree.vault.change import ChangedSnapshot, VaultChange
 from notetree.vault.rearrange import (
     TextMove,
     folder_renames,
-    merge_notes,
     move_files,
+    move_note_into,
     move_section,
     move_text,
     rename_heading,
@@ -97,7 +97,7 @@ class Mover:
                 raise note_not_found(to)
             self._require_still_hidden({path: to})
             rules = load_merge_settings(self._vault.root).fields
-            return lambda files: merge_notes(files, scanner, path, to, rules, time.time())
+            return lambda files: move_note_into(files, scanner, path, to, rules, time.time())
         if heading is None:
             return None
         if new is None:
@@ -125,7 +125,7 @@ class Mover:
         for path in renames:
             record_folder_move(self._files.at[path], old, new, place)
 
-        def plan(files: Snapshot) -> Change:
+        def plan(files: Snapshot) -> VaultChange:
             require_new_names(files.versions, renames)
             return move_files(files, near.scanner, renames, place)
 
@@ -135,7 +135,7 @@ class Mover:
 
     def _require_still_hidden(self, renames: Mapping[str, str]) -> None:
         root = self._vault.root
-        require_still_hidden(root, as_on_disk(root, Change(renames=renames)).renames)
+        require_still_hidden(root, as_on_disk(root, VaultChange(renames=renames)).renames)
 
     def _files_in(self, folder: str) -> list[str]:
         """Return the notes and attachments in a folder, as the operations so far have left it."""
@@ -170,7 +170,7 @@ class Mover:
     def _rename(self, batch: list[Move]) -> None:
         renames = {one.old: one.new for one in batch}
 
-        def plan(files: Snapshot) -> Change:
+        def plan(files: Snapshot) -> VaultChange:
             require_new_names(files.versions, renames)
             return move_files(files, self._near.scanner, renames)
 
@@ -195,11 +195,11 @@ class Mover:
 
     def _planned(
         self,
-        plan: Callable[[Snapshot], Change],
+        plan: Callable[[Snapshot], VaultChange],
         touched: set[str],
         leaving: Iterable[str],
         folders: Collection[str] = (),
-    ) -> Change:
+    ) -> VaultChange:
         """Run `plan` on the `touched` files, their neighbours, and those that link to `folders`.
 
         A repair can change a heading, so it is run again with the notes that it repaired.
@@ -209,7 +209,7 @@ class Mover:
             touched |= {self._files.open(path).path for path in sorted(more)}
         return change
 
-    def _take(self, change: Change, causes: Mapping[str, Iterable[int]]) -> None:
+    def _take(self, change: VaultChange, causes: Mapping[str, Iterable[int]]) -> None:
         """Make a planned change, and record in each file the operations that are its `causes`."""
         self.flows += change.flows()
         for old, new in change.renames.items():

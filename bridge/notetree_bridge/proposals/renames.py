@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from notetree.paths import moved_path
-from notetree.vault.change import Change
+from notetree.vault.change import VaultChange
 from notetree.vault.link_index import LinkIndex, link_key
 from notetree.vault.link_repair import Redirects
 from notetree.vault.names import with_folders
@@ -43,7 +43,7 @@ def are_independent(batch: Sequence[Move], contents: Contents, near: Neighbourho
 
 
 def causes_of(
-    change: Change, batch: Sequence[Move], before: Contents, near: Neighbourhood
+    change: VaultChange, batch: Sequence[Move], before: Contents, near: Neighbourhood
 ) -> dict[str, set[int]]:
     """Return the numbers of the operations behind each file's change, by its new path.
 

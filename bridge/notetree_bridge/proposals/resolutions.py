@@ -19,7 +19,7 @@ from notetree.threeway import Conflict, Sides
 from notetree.tree.node import place
 from notetree.vault.change import MemorySnapshot
 from notetree.vault.link_index import Scanner
-from notetree.vault.parts import Parts, tied_texts
+from notetree.vault.parts import ChangeParts, tied_texts
 from notetree_bridge.errors import as_bad_request, bad_request
 from notetree_bridge.proposals.choices import (
     Choices,
@@ -128,7 +128,9 @@ class Conflicts:
         repairs = {edit.name for edit in edits if edit.is_repair}
         old, new = near.states(*sides_of(edits))
         disputed = [one.place for one in self.listed]
-        return Choices(edits, Parts(old, new, near.scanner, repairs), self._state_id, disputed)
+        return Choices(
+            edits, ChangeParts(old, new, near.scanner, repairs), self._state_id, disputed
+        )
 
     def answers(self, resolutions: Resolutions) -> dict[OpenConflict, Answer]:
         by_id, answers = {one.id: one for one in self.listed}, dict[OpenConflict, Answer]()
@@ -221,7 +223,7 @@ class Conflicts:
         states = (*sides_of(self._merged.edits), current, sides_of(edits)[1])
         base, proposed, now, result = (MemorySnapshot({**current, **state}) for state in states)
         with as_bad_request():
-            Parts(now, proposed, Scanner(self._index.dialect)).require_whole(
+            ChangeParts(now, proposed, Scanner(self._index.dialect)).require_whole(
                 result, base, rewritten
             )
 

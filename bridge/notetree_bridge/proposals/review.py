@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
-from notetree.contracts.source import names_state
+from notetree.contracts.source import matches_state_id
 from notetree.diff.model import NoteDiff, VaultDiff
 from notetree.errors import NotetreeError
 from notetree.paths import vault_path
@@ -92,7 +92,9 @@ class Review:
         bases, found = sides_of(edits_of(self.proposal))[0], []
         for write in (one for one in operations_of(self.proposal) if one.get("body") is not None):
             path, named = nfc(vault_path(str(write["path"]))), str(write.get("base_state_id") or "")
-            if (base := bases.get(path)) and not names_state(named.strip(), decoded_or_none(base)):
+            if (base := bases.get(path)) and not matches_state_id(
+                named.strip(), decoded_or_none(base)
+            ):
                 found.append(path)
         return found
 

@@ -23,8 +23,8 @@ from notetree.search import (
     facet_key,
     field_text,
     is_question,
+    significant_terms,
     snippet,
-    telling_terms,
     terms_of,
 )
 from notetree.text.encoding import decode_note
@@ -296,7 +296,7 @@ def _attempts(wanted: SearchQuery) -> dict[str, list[str]]:
     phrase, terms = terms_of(query, as_phrase=True), terms_of(query, as_phrase=False)
     if match == "phrase":
         return {match: phrase}
-    telling = telling_terms(query)[:_MOST_TERMS]
+    telling = significant_terms(query)[:_MOST_TERMS]
     if match == "any_term":
         return {match: telling}
     attempts = {match: terms} if match else {"phrase": phrase}

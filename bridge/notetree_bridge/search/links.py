@@ -7,7 +7,7 @@ from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import is_note_path, parse_note, section_lines
 from notetree.markdown.scan import NoteScan
 from notetree.paths import vault_path
-from notetree.search import labels
+from notetree.search import link_labels
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
 from notetree.vault.link_index import link_key
@@ -85,7 +85,7 @@ def resolve_link(index: VaultIndex, history: VaultHistory, written: str, source:
 
 def label_text(vault: Vault, history: VaultHistory, path: str, cursor: str, limit: int) -> Report:
     note = OpenNote(parse_note(vault.read_note(path), nfc(vault_path(path))))
-    page, rest = page_of([*labels(note.note)], cursor, limit)
+    page, rest = page_of([*link_labels(note.note)], cursor, limit)
     with history.citing() as cite:
         places = {
             section: note.place(section) | {"citation": cite(note.note, section)}

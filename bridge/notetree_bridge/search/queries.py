@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
 
 from notetree.field_filters import filter_keys
-from notetree.search import FACET_NAMES, facet_key, signed_words_of, words_of
+from notetree.search import FACET_NAMES, facet_key, index_spelling, symbol_spellings
 from notetree.text.words import nfc
 from notetree_bridge.errors import Text, bad_request
 from notetree_bridge.search.index import AMONG, VaultIndex
@@ -188,11 +188,11 @@ def _is_too_common(index: VaultIndex, term: str) -> bool:
 
 
 def _phrase(term: str, as_prefix: bool) -> str:
-    words = words_of(term).replace('"', " ")
+    words = index_spelling(term).replace('"', " ")
     # Unasked, `in C` must not find `in C++`, nor `vitamin a` every word that starts with an a.
     stem = term.rstrip("*") if term.endswith("*") else term.split()[-1] if as_prefix else ""
     phrase = f'"{words}"' + "*" * (len(stem) >= _SHORTEST_PREFIX)
-    return "({})".format(" AND ".join([phrase, *(f'"{one}"' for one in signed_words_of(term))]))
+    return "({})".format(" AND ".join([phrase, *(f'"{one}"' for one in symbol_spellings(term))]))
 
 
 def _conditions(

@@ -23,7 +23,7 @@ from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.records.rules import EDITED_AT, instant
 from notetree.records.values import Scalar
-from notetree.search import facet_keys, passages
+from notetree.search import facet_keys, indexed_sections
 from notetree.text.encoding import decode_note
 from notetree.vault.link_index import link_key, name_keys
 from notetree.vault.rearrange import spells_path
@@ -157,7 +157,7 @@ def _words(due: Due, data: bytes) -> Reading:
     date, updated, edited = (_field(note, key) for key in ("date", "updated", EDITED_AT))
     words = [
         (due.number << SECTION_BITS | position, storable(heading), storable(text), storable(above))
-        for position, heading, text, above in passages(note)
+        for position, heading, text, above in indexed_sections(note)
     ]
     return Reading(
         due,

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from notetree.errors import SettingsError
 from notetree.text.lines import to_json
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree_bridge.clock import now_ms
 from notetree_bridge.store import events
 from notetree_bridge.store.database import Database
@@ -459,7 +459,7 @@ def _edits(connection: sa.Connection, proposal_id: str) -> tuple[FileEdit, ...]:
 def _decision(connection: sa.Connection, row: sa.RowMapping) -> Decision:
     query = writes.select().where(writes.c.proposal_id == row["proposal_id"])
     files = connection.execute(query.order_by(writes.c.number)).all()
-    change = Change({one.path: FileChange(one.expected, one.result) for one in files})
+    change = VaultChange({one.path: FileChange(one.expected, one.result) for one in files})
     stamped = frozenset(one.path for one in files if one.is_stamped)
     return Decision(**row, change=change, stamped=stamped)
 

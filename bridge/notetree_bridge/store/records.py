@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from notetree.vault.change import Change
+from notetree.vault.change import VaultChange
 
 
 class Status(StrEnum):
@@ -163,7 +163,7 @@ class Decision:
     parts: dict[str, object] | None
     # The approver named the state that they saw, so a later edit is theirs to look at.
     is_pinned: bool
-    change: Change
+    change: VaultChange
     # The paths that get the provenance keys.
     stamped: frozenset[str]
     # What the change amounts to, as `note_change` tells it.

@@ -16,9 +16,15 @@ from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
 from notetree.text.lines import counted, printable
 from notetree.text.words import nfc
-from notetree.vault.change import Change, ChangedSnapshot
+from notetree.vault.change import ChangedSnapshot, VaultChange
 from notetree.vault.diff import diff_vault
-from notetree.vault.rearrange import merge_notes, move_file, move_section, move_text, rename_heading
+from notetree.vault.rearrange import (
+    move_file,
+    move_note_into,
+    move_section,
+    move_text,
+    rename_heading,
+)
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, say
 from notetree_cli.writing import writing
@@ -144,14 +150,14 @@ def _new_folder(vault: LinkedVault, folder: str, goal: Name) -> str:
     return _in_vault(vault, path)
 
 
-def _merged(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str]:
+def _merged(vault: LinkedVault, source: Named, goal: Name) -> tuple[VaultChange, str]:
     """Return the change that merges one note into another, and that note."""
     if not (target := None if goal.spells_folder else _existing(vault, goal)):
         raise NotFoundError(f"the vault has no note '{goal.typed}' to merge into")
     if source.heading or target.heading:
         raise UsageError("--merge takes two whole notes; a section is moved without it")
     files, scanner, rules = vault.current, vault.scanner, load_merge_settings(vault.root).fields
-    merged = merge_notes(files, scanner, source.path, target.path, rules, time.time())
+    merged = move_note_into(files, scanner, source.path, target.path, rules, time.time())
     change = move_text(files, scanner, merged)
     require_still_hidden(vault.root, dict(as_on_disk(vault.root, change).flows()))
     require_safe_moves(vault.root, as_on_disk(vault.root, change))
@@ -160,7 +166,7 @@ def _merged(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str]
     return change, target.path
 
 
-def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[Change, str]:
+def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[VaultChange, str]:
     """Return the change that moves a file or a section or renames a heading, and the new name."""
     files, scanner, (path, heading, _) = vault.current, vault.scanner, source
     if not heading:

@@ -9,8 +9,8 @@ from rich.console import Console
 
 from notetree.errors import UsageError
 from notetree.render.rows import warning_sentence
-from notetree.vault.change import Change
-from notetree.vault.undo import Question, Reply
+from notetree.vault.change import VaultChange
+from notetree.vault.undo import UndoQuestion, UndoReply
 from notetree_cli.comparison import path_filter
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, say, write_lines
@@ -78,7 +78,7 @@ def restore(
             say(line)
 
 
-def _broken_links(states: States, change: Change) -> list[str]:
+def _broken_links(states: States, change: VaultChange) -> list[str]:
     repository, working = states.repository, states.snapshot(WORKING)
     dialect = likely_dialect(repository.root)
     with open_scanner(dialect, repository, lambda: working.versions) as scanner:
@@ -88,7 +88,7 @@ def _broken_links(states: States, change: Change) -> list[str]:
 
 def _choose(
     states: States, commit: str, targets: list[str], console: Console
-) -> tuple[Change, list[str]]:
+) -> tuple[VaultChange, list[str]]:
     """Ask about each change. Return what undoes the chosen ones, and lines that say so."""
     root, then, now = states.repository.root, states.snapshot(commit), states.snapshot(WORKING)
     patterns = {}
@@ -119,18 +119,20 @@ class _Questions:
     def __init__(self, console: Console) -> None:
         self._console, self.count = console, 0
 
-    def ask(self, question: Question) -> Reply:
+    def ask(self, question: UndoQuestion) -> UndoReply:
         """Show a change, and return what the person says to it. The end of input is a `q`."""
         self.count += 1
         if question.is_widened:
             print("A change that you chose can only be undone with more. This is all of it:")
         for note in question.diffs:
             write_lines(self._console, [*DiffTree(self._console, brief=False).note_lines(note)])
-        offered = [one.value for one in Reply if question.can_split or one is not Reply.SPLIT]
+        offered = [
+            one.value for one in UndoReply if question.can_split or one is not UndoReply.SPLIT
+        ]
         while True:
             print(f"Undo this change [{','.join(offered)},?]? ", end="", flush=True)
             line = sys.stdin.readline()
             print("" if line and sys.stdin.isatty() else "\n")
             if (typed := line.strip().lower()[:1] if line else "q") in offered:
-                return Reply(typed)
+                return UndoReply(typed)
             print(_ANSWERS)

@@ -15,7 +15,7 @@ from notetree.render.rows import warning_sentence
 from notetree.text.encoding import decode_note
 from notetree.text.lines import counted, printable
 from notetree.text.words import nfc
-from notetree.vault.change import Change, MemorySnapshot, lines_of
+from notetree.vault.change import MemorySnapshot, VaultChange, lines_of
 from notetree.vault.diff import diff_vault
 from notetree_cli.diff_tree import DiffTree
 from notetree_cli.output import Colour, make_console, print_file, say
@@ -93,7 +93,7 @@ def _undo(journal: Journal, number: int | None) -> None:
             say(warning)
 
 
-def _broken_links(root: Path, change: Change) -> list[str]:
+def _broken_links(root: Path, change: VaultChange) -> list[str]:
     """Warn of the links that an undo breaks. A mistake in the settings must not hold it up."""
     with suppress(SettingsError, InputError), open_vault(root) as vault:
         found = links_broken_by(change, vault.current, vault.scanner)
@@ -150,7 +150,7 @@ def _file_lines(entry: JournalEntry) -> Iterator[str]:
         yield f"changed git's index for {counted(len(entry.index.after), 'file')}"
 
 
-def _replaced_lines(change: Change) -> Iterator[str]:
+def _replaced_lines(change: VaultChange) -> Iterator[str]:
     """Yield the lines that the files had before a change, and that none of them has after it."""
     kept = {line for file in change.files.values() for line in lines_of(file.after)}
     for file in change.files.values():

@@ -136,7 +136,7 @@ def served_id(text: str | None) -> str:
     return state_id(None) if text is None else note_state(text).id
 
 
-def names_state(candidate: str, text: str | None) -> bool:
+def matches_state_id(candidate: str, text: str | None) -> bool:
     return candidate == served_id(text) or candidate == state_id(text)
 
 

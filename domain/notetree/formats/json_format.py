@@ -27,7 +27,7 @@ from notetree.threeway import (
     Rule,
     Sides,
     changed,
-    distinct,
+    distinct_resolutions,
     is_trivial_merge,
     swapped,
 )
@@ -113,7 +113,7 @@ class JsonFormat:
         conflicts = tuple(
             conflict_of(clash, paths.get(item, (item.heading,))) for item, clash in merged.clashes
         )
-        steps = distinct(
+        steps = distinct_resolutions(
             Resolution(step.rule, paths.get(item, ()), step.name.strip(), settled_by(step, options))
             for item, step in merged.rules
         )

@@ -38,7 +38,7 @@ from notetree.threeway import (
     Rule,
     Sides,
     changed,
-    distinct,
+    distinct_resolutions,
     is_trivial_merge,
     join_pieces,
     swapped,
@@ -102,7 +102,7 @@ class Settings:
             clashes = (clash._replace(is_marked=False) for clash in values.clashes)
             steps += [AppliedRule(clash.name, options.kept(OURS), clash) for clash in clashes]
             conflicts = []
-        resolutions = distinct(
+        resolutions = distinct_resolutions(
             Resolution(step.rule, (), step.name or None, settled_by(step, options))
             for step in steps
         )

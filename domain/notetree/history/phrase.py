@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from notetree.errors import UsageError
-from notetree.history.step import Place
+from notetree.history.step import SectionRef
 from notetree.markdown.model import Note, Section
 from notetree.records.values import texts
 from notetree.text.lines import with_lf
@@ -28,7 +28,7 @@ class Match(NamedTuple):
     heading_path: HeadingPath
     is_in_frontmatter: bool
     # The section and all those above it: in the new version if the text came, else in the old.
-    within: frozenset[Place]
+    within: frozenset[SectionRef]
 
 
 class Phrase:
@@ -90,6 +90,6 @@ def _matches(note: Note | None, counts: Counter[Section | None], *, is_added: bo
         above = [section or note.root]
         while parent := tree.parent.get(above[-1]):
             above.append(parent)
-        within = frozenset(Place(note.path, tree.position[one]) for one in above)
+        within = frozenset(SectionRef(note.path, tree.position[one]) for one in above)
         matches.append(Match(is_added, times, above[0].heading_path, section is None, within))
     return matches

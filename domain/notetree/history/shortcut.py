@@ -9,7 +9,7 @@ from functools import lru_cache
 from notetree.diff.fields import frontmatter_changes
 from notetree.diff.model import Change
 from notetree.diff.note import Migrations, Outliner
-from notetree.history.step import Extent, Place, Trace
+from notetree.history.step import Extent, SectionRef, Trace
 from notetree.markdown.chunks import Chunk, Recut, definitions_in
 from notetree.markdown.parse import parse_note
 from notetree.text.lines import line_endings, trimmed
@@ -19,7 +19,7 @@ from notetree.tree.node import HeadingPath, Matching, Tree
 _parse = lru_cache(maxsize=4)(parse_note)
 
 
-def shortcut(old: Recut, new: list[Chunk], place: Place, extent: Extent) -> Trace | None:
+def shortcut(old: Recut, new: list[Chunk], place: SectionRef, extent: Extent) -> Trace | None:
     if extent is Extent.NOTE:
         return _whole_note(old, new, place)
     position = place.position
@@ -38,13 +38,13 @@ def shortcut(old: Recut, new: list[Chunk], place: Place, extent: Extent) -> Trac
     if _headings(old_above + before) != _headings(above + after) or len(old_above) != len(above):
         return None
     if [chunk.text for chunk in before] == [chunk.text for chunk in after]:
-        return Trace(Place(place.path, earlier), ())
+        return Trace(SectionRef(place.path, earlier), ())
     edited = _lone_edit(old, new)
     changes = _changes(old, new, edited[0], place.path) if edited else ()
     return Trace(place, changes) if changes else None
 
 
-def _whole_note(old: Recut, new: list[Chunk], place: Place) -> Trace | None:
+def _whole_note(old: Recut, new: list[Chunk], place: SectionRef) -> Trace | None:
     if (edited := _lone_edit(old, new)) is None:
         return None
     changes = _changes(old, new, edited[0], place.path) if edited else ()

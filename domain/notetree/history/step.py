@@ -27,7 +27,7 @@ class Extent(Enum):
     OWN_TEXT = auto()
 
 
-class Place(NamedTuple):
+class SectionRef(NamedTuple):
     """A section by its number in the order of the text. The preamble, 0, stands for the note."""
 
     path: str
@@ -37,13 +37,13 @@ class Place(NamedTuple):
 class Trace(NamedTuple):
     """`origin` is None for what is new."""
 
-    origin: Place | None
+    origin: SectionRef | None
     changes: tuple[Change, ...] = ()
     # Each section that left for another note, with that note.
     moved_out: tuple[tuple[HeadingPath, str], ...] = ()
 
 
-class Step:
+class NoteStep:
     """One note's way into a new state. `old` is what had its path before, if anything did."""
 
     def __init__(self, old: Note | None, new: Note, surroundings: Surroundings) -> None:
@@ -77,7 +77,9 @@ class Step:
         )
 
 
-def forward(old: Note, new: Note | None, position: int, surroundings: Surroundings) -> Place | None:
+def follow_forward(
+    old: Note, new: Note | None, position: int, surroundings: Surroundings
+) -> SectionRef | None:
     """Where a section of `old` went. `new` is what has the note's path afterwards."""
     if new and (place := _matched(match_trees(old.root, new.root), position, new.path)):
         return place
@@ -90,13 +92,13 @@ def forward(old: Note, new: Note | None, position: int, surroundings: Surroundin
     for arrived, arrival in found.migrations.arrived.items():
         if arrival.section is section and position:
             home = found.migrations.departed_to[section]
-            return Place(home, found.matchings[home].new.position[arrived])
+            return SectionRef(home, found.matchings[home].new.position[arrived])
     return _matched(found.matchings[path], position, path) if found.files[path].new else None
 
 
-def _matched(matching: Matching[Section], position: int, path: str) -> Place | None:
+def _matched(matching: Matching[Section], position: int, path: str) -> SectionRef | None:
     after = matching.new_of.get(matching.old.nodes[position])
-    return Place(path, matching.new.position[after]) if after else None
+    return SectionRef(path, matching.new.position[after]) if after else None
 
 
 def _suspects(path: str, old: Snapshot, new: Snapshot) -> list[str]:
@@ -172,11 +174,13 @@ class _View:
                 old_heading_path=before.heading_path,
                 old_path=path,
             )
-            origin = Place(path, [*self._old_notes[path].walk()].index(before))
+            origin = SectionRef(path, [*self._old_notes[path].walk()].index(before))
             return Trace(origin, changes if move in changes else (move, *changes), moved_out)
         if self._is_new or section not in self._matching.old_of:
             return Trace(None, tuple(map(_as_new, changes)))
-        origin = Place(self._old.path, self._matching.old.position[self._matching.old_of[section]])
+        origin = SectionRef(
+            self._old.path, self._matching.old.position[self._matching.old_of[section]]
+        )
         return Trace(origin, changes, moved_out)
 
     def _strayed(self, section: Section) -> Iterator[Change]:

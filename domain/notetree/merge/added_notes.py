@@ -24,7 +24,15 @@ from notetree.merge.periods import period_of
 from notetree.records.frontmatter import Frontmatter, comments_of
 from notetree.records.rules import FieldRule, Rules, rule_of, set_members
 from notetree.records.values import NULL, Value
-from notetree.threeway import Conflict, MergeResult, Reason, Resolution, Rule, Sides, settling
+from notetree.threeway import (
+    Conflict,
+    MergeResult,
+    Reason,
+    Resolution,
+    Rule,
+    Sides,
+    choice_resolution,
+)
 from notetree.tree.node import SIDE_AND_OTHER, Tree
 
 # The variables of a template that stand for the note's name, and all of its variables and scripts.
@@ -75,7 +83,7 @@ def _keep_apart(texts: Sides[str], options: MergeOptions) -> MergeResult:
             return both
     conflict = Conflict(Reason.BOTH_INSERTED, bare.base, bare.ours, bare.theirs)
     if options.takes_one_side:
-        step = settling(conflict, options.taken_rule, options.device)
+        step = choice_resolution(conflict, options.taken_rule, options.device)
         return _whole(texts[options.preferred], step, options)
     return mark(Draft([conflict]), texts, options._replace(take=None))
 

@@ -24,9 +24,9 @@ from notetree.threeway import (
     Resolution,
     Rule,
     Sides,
+    choice_resolution,
     is_clean,
     join_pieces,
-    settling,
 )
 from notetree.tree.node import OURS, SIDES, THEIRS
 
@@ -82,7 +82,7 @@ def with_answers(
             continue
         else:
             text, rule = both[k], Rule.KEPT_BOTH
-        settled[k], steps[k] = text, settling(conflict, rule, options.device)
+        settled[k], steps[k] = text, choice_resolution(conflict, rule, options.device)
     chosen = {sides.get(one) if isinstance(one, Take) else None for one in given.values()}
     sources = [texts[side] for side in SIDES if {side, None} & chosen]
     _close_gaps(settled, [k for k in steps if not settled[k]], sources)

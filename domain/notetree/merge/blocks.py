@@ -49,7 +49,7 @@ from notetree.threeway import (
     is_trivial_merge,
     join_pieces,
     merged_order,
-    taken_whole,
+    trivial_merge_pieces,
 )
 from notetree.tree.arrange import arrange
 from notetree.tree.match import match_blocks
@@ -90,7 +90,7 @@ class Blocks:
     def _merge_text(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
         texts = Sides(base.text if base else "", ours.text, theirs.text)
         if is_trivial_merge(*texts):
-            return taken_whole(texts)
+            return trivial_merge_pieces(texts)
         if not base and (filled := _filled_in(ours, theirs, self.superseded)):
             return filled
         if base and _annotates_a_replaced_block(base, ours, theirs):
@@ -184,7 +184,7 @@ class _Sentences:
     def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
         texts = Sides(base.text if base else "", ours.text, theirs.text)
         if is_trivial_merge(*texts):
-            return taken_whole(texts)
+            return trivial_merge_pieces(texts)
         if not base and (filled := _filled_in(ours, theirs, self._superseded)):
             return filled
         lines = Sides(*(text and text + "\n" for text in texts))
@@ -282,7 +282,7 @@ def _filled_in(ours: TextNode, theirs: TextNode, superseded: list[str]) -> list[
 def _settle(texts: Sides[str], finer: _Finer | None, *, verbatim: bool) -> list[Piece]:
     """Combine three versions of one text, by the first rule that fits."""
     if is_trivial_merge(*texts):
-        return taken_whole(texts)
+        return trivial_merge_pieces(texts)
     if not (texts.ours and texts.theirs):
         return small_conflict(texts)
     if (text := layout_and_words(texts, verbatim=verbatim)) is not None:
@@ -340,7 +340,7 @@ def _rank_in_block(node: TextNode) -> int:
 def _merge_attributes(texts: Sides[str]) -> list[Piece]:
     """The lines above a block, each with the blank ones after it. A key has one value."""
     if is_trivial_merge(*texts):
-        return taken_whole(texts)
+        return trivial_merge_pieces(texts)
     records = Sides[dict[str, str]]({}, {}, {})
     for record, text in zip(records, texts, strict=True):
         key = ""

@@ -27,7 +27,7 @@ from notetree.threeway import (
     Rule,
     Sides,
     is_clean,
-    located,
+    with_location,
 )
 from notetree.tree.arrange import Slot
 from notetree.tree.match import AKIN, SIMILAR
@@ -65,7 +65,7 @@ def decide(slots: _Slots, grain: Grain) -> Iterator[Decision]:
 def dispute_deletion(slots: _Slots) -> Decision:
     """Make one conflict of these slots, which one side has deleted."""
     runs = _runs(slots)
-    return Decision(located(dispute_deleted_text(texts_of(runs)), _path(slots)), runs)
+    return Decision(with_location(dispute_deleted_text(texts_of(runs)), _path(slots)), runs)
 
 
 def dispute_deleted_text(texts: Sides[str]) -> list[Piece]:
@@ -84,7 +84,7 @@ def _decide_slot(slot: Slot[TextNode], grain: Grain) -> Decision:
         pieces.append(Resolution(Rule.SHARED_HEADING))
     elif ours.is_section and _edit_follows(slot):
         pieces.append(Resolution(Rule.FOLLOWED_SECTION))
-    return Decision(located(pieces, ours.heading_path), runs)
+    return Decision(with_location(pieces, ours.heading_path), runs)
 
 
 def _decide_stretch(slots: _Slots, grain: Grain) -> list[Decision]:
@@ -92,7 +92,7 @@ def _decide_stretch(slots: _Slots, grain: Grain) -> list[Decision]:
     dispute = next((slot.dispute for slot in slots if slot.dispute), None)
     if not dispute and any(_is_fenced_in(slots, *sides) for sides in SIDE_AND_OTHER):
         conflict = small_conflict(texts_of(runs), Reason.MOVED_AND_CHANGED)
-        return [Decision(located(conflict, path), runs)]
+        return [Decision(with_location(conflict, path), runs)]
     if not _is_tangled(slots, grain):
         decisions = list(_apply(slots, grain))
         # Two versions of new text may yet be merged, given the old text that they replace.
@@ -106,7 +106,7 @@ def _decide_stretch(slots: _Slots, grain: Grain) -> list[Decision]:
         pieces = small_conflict(texts_of(runs), Reason.DELETED_AND_CHANGED)
     else:
         pieces = grain.merge_stretch(runs)
-    return [Decision(located(pieces, path), runs)]
+    return [Decision(with_location(pieces, path), runs)]
 
 
 def _apply(slots: _Slots, grain: Grain) -> Iterator[Decision]:

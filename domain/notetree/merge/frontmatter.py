@@ -14,7 +14,7 @@ from notetree.records.merge import ByKey, ByRule, Policy, Simple, chosen
 from notetree.records.rules import EDITED_AT, PROVENANCE_KEYS, FieldRule, Rules
 from notetree.records.splice import SplicedField, Splicer, reading
 from notetree.records.values import Value
-from notetree.threeway import Piece, Resolution, Sides, changed, is_trivial_merge, located
+from notetree.threeway import Piece, Resolution, Sides, changed, is_trivial_merge, with_location
 from notetree.tree.node import BASE, OURS, THEIRS
 
 _ANCHOR = r"(?<![^\s\[{,])&[\w-]+"
@@ -54,7 +54,7 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Rules) -> MergedField
     is_sound = all(_is_sound(versions, fenced(source)) for source in readings)
     if not is_sound or splicer.loses_comments(Sides(*(v.source for v in versions)), draft):
         return MergedFields(small_conflict(texts))
-    pieces = [piece for field in fields for piece in located(_pieces(field), (), field.key)]
+    pieces = [piece for field in fields for piece in with_location(_pieces(field), (), field.key)]
     return MergedFields([opening, *pieces, closing], "\n".join(splicer.superseded))
 
 

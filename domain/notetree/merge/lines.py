@@ -11,7 +11,7 @@ from notetree.threeway import (
     Sides,
     is_trivial_merge,
     join_pieces,
-    taken_whole,
+    trivial_merge_pieces,
 )
 from notetree.tree.node import SIDES
 
@@ -55,7 +55,7 @@ def conflict_in_lines(texts: Sides[str]) -> list[Piece]:
 
 def _region(lines: Sides[Sequence[str]]) -> list[Piece]:
     texts = Sides(*map("".join, lines))
-    return taken_whole(texts) if is_trivial_merge(*texts) else small_conflict(texts)
+    return trivial_merge_pieces(texts) if is_trivial_merge(*texts) else small_conflict(texts)
 
 
 def _shared(one: list[str], other: list[str]) -> int:

@@ -38,12 +38,12 @@ from notetree.threeway import (
     Rule,
     Sides,
     T,
-    distinct,
+    distinct_resolutions,
     is_clean,
     is_trivial_merge,
     join_pieces,
-    located,
-    taken_whole,
+    trivial_merge_pieces,
+    with_location,
 )
 from notetree.tree.match import match_trees
 from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, walk
@@ -68,7 +68,7 @@ def merge_markdown(base: str, ours: str, theirs: str, options: MergeOptions) -> 
     """Combine two edits of `base`. A conflict is a part of the result, never an error."""
     texts = Sides(base, ours, theirs)
     if is_trivial_merge(*texts):
-        *same, text = taken_whole(texts)
+        *same, text = trivial_merge_pieces(texts)
         assert isinstance(text, str), "it ends with the text"
         return MergeResult(text, (), _of_type(Resolution, same), None, _warnings(text))
     bare = Sides(*map(without_envelope, texts))
@@ -242,7 +242,7 @@ def with_heading_paths(pieces: list[Piece]) -> list[Piece]:
         while k + 1 < len(sections) and ends[k] < offset + bool(size):
             k += 1
         is_conflict = isinstance(piece, Conflict)
-        placed += located([piece], sections[k].heading_path) if is_conflict else [piece]
+        placed += with_location([piece], sections[k].heading_path) if is_conflict else [piece]
         offset += size
     return placed
 
@@ -262,7 +262,7 @@ def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
         takes = [options.take] * len(_of_type(Conflict, pieces))
         pieces = with_answers(pieces, takes, texts, options)
     conflicts = _of_type(Conflict, pieces)
-    resolutions = distinct(_of_type(Resolution, pieces))
+    resolutions = distinct_resolutions(_of_type(Resolution, pieces))
     if conflicts:
         resolutions = tuple(step for step in resolutions if step.rule is not Rule.SEPARATE_LINES)
     elif not resolutions:

@@ -18,7 +18,7 @@ from notetree.merge.options import MergeOptions, Take
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Sides, changed, is_trivial_merge
 from notetree.tree.node import OURS, THEIRS
-from notetree.vault.files import Content, FileOutcome, VaultFile, undecided
+from notetree.vault.files import Content, FileOutcome, VaultFile, whole_file_outcome
 from notetree.vault.merge import Settle, VaultMerge, draft_merge
 from notetree.vault.snapshot import Snapshot
 from notetree.vault.successors import LastName, corresponding_paths
@@ -74,7 +74,7 @@ def merge_apart(
             outcome = settle(file, options)
             if outcome.result.conflicts and _marked_sides(file) == 1:
                 # Its markers would be strewn over both versions, in halves.
-                outcome = undecided(file, "one side has conflict markers in it", options)
+                outcome = whole_file_outcome(file, "one side has conflict markers in it", options)
                 kept_whole.add(file.path)
             settled[file.paths] = outcome
         return settled[file.paths]

@@ -27,7 +27,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?]) +|(?<=[。！？])")
 
 def has_change(version: bytes | None, path: str, change: FileChange) -> bool:
     """Say whether applying a change to a version would change nothing. None is no file."""
-    if is_same_text(version, change.after):
+    if equals_as_text(version, change.after):
         return True
     is_stamped = (stamp_of(version) or 0) >= (stamp_of(change.after) or 0)
     return is_stamped and _has_text(version, path, change)
@@ -40,7 +40,7 @@ def was_discarded(version: bytes | None, path: str, change: FileChange) -> bool:
     """
     if version is None or change.after is None:
         return version != change.after
-    if is_same_text(version, change.before):
+    if equals_as_text(version, change.before):
         return True
     before, after, now = (stamp_of(one) or 0 for one in (change.before, change.after, version))
     if before == after or now > after:
@@ -53,18 +53,18 @@ def was_discarded(version: bytes | None, path: str, change: FileChange) -> bool:
 
 def changed_sentences(change: FileChange) -> tuple[set[str], set[str]]:
     """Return the sentences that a change removes, and those that it adds."""
-    before, after = (Counter(sentences_of(one)) for one in (change.before, change.after))
+    before, after = (Counter(file_sentences(one)) for one in (change.before, change.after))
     return {*(before - after)}, {*(after - before)}
 
 
-def checksum_of(changes: Iterable[FileChange]) -> str:
+def change_checksum(changes: Iterable[FileChange]) -> str:
     """Return a checksum of the sentences that some files lose and gain, in their order.
 
     It stays the same through a rebase onto edits of other sentences.
     """
     files = []
     for change in changes:
-        old, new = sentences_of(change.before), sentences_of(change.after)
+        old, new = file_sentences(change.before), file_sentences(change.after)
         edits = hunks(old, new)
         lost = [one for edit in edits for one in old[edit.old_start : edit.old_end]]
         gained = [one for edit in edits for one in new[edit.new_start : edit.new_end]]
@@ -72,7 +72,7 @@ def checksum_of(changes: Iterable[FileChange]) -> str:
     return sha256(json.dumps(sorted(files)).encode()).hexdigest()[:16]
 
 
-def sentences_of(data: bytes | None) -> list[str]:
+def file_sentences(data: bytes | None) -> list[str]:
     """Return a file's sentences, stamps aside. A file that is no text counts as one."""
     try:
         lines = _unstamped_lines(data or b"")
@@ -82,7 +82,7 @@ def sentences_of(data: bytes | None) -> list[str]:
     return [piece.rstrip() for piece in pieces if piece.strip()]
 
 
-def is_same_text(one: bytes | None, other: bytes | None) -> bool:
+def equals_as_text(one: bytes | None, other: bytes | None) -> bool:
     """Say whether two files are equal but for their line ends and encoding."""
     if one == other or one is None or other is None:
         return one == other
@@ -135,7 +135,7 @@ def _has_text(version: bytes | None, path: str, change: FileChange) -> bool:
         return version == change.after
     sides = Sides(change.before or b"", version, change.after)
     try:
-        sentences = Sides(*map(sentences_of, sides))
+        sentences = Sides(*map(file_sentences, sides))
         if sentences.base == sentences.theirs:
             # The change is one of layout, which a merge may pass over.
             return _keeps_all_edits(*map(_unstamped_lines, sides))

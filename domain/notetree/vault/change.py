@@ -58,7 +58,7 @@ Files = Mapping[str, FileChange]
 
 
 @dataclass(frozen=True)
-class Change:
+class VaultChange:
     """Files are first renamed, and then get their new content.
 
     A file that is only renamed is not among `files`, so it is never read, however large it is.
@@ -96,7 +96,7 @@ class Change:
                 if source not in self.files or not self.files[source].is_same_file:
                     yield source, path
 
-    def inverse(self) -> "Change":
+    def inverse(self) -> "VaultChange":
         """Return the change that leads back."""
         targets = defaultdict(list)
         for path, file in self.files.items():
@@ -106,9 +106,9 @@ class Change:
             self.old_path(path): replace(file.inverse(), sources=tuple(targets[path]))
             for path, file in self.files.items()
         }
-        return Change(files, self._old_paths)
+        return VaultChange(files, self._old_paths)
 
-    def with_traced_sources(self, *, needs_every_pair: bool = True) -> "Change":
+    def with_traced_sources(self, *, needs_every_pair: bool = True) -> "VaultChange":
         """Add as a source of each file any other that loses a line which this one gains.
 
         This is for a change whose author did not say what moved. If a thousand files lose one
@@ -129,7 +129,7 @@ class Change:
                 if not needs_every_pair:
                     del losers[line][1:]
             files[path] = replace(file, sources=tuple(sorted(sources)))
-        return Change(files, self.renames)
+        return VaultChange(files, self.renames)
 
 
 def lines_of(data: bytes | None) -> Counter[str]:
@@ -147,7 +147,7 @@ def lines_of(data: bytes | None) -> Counter[str]:
 class ChangedSnapshot:
     """The files of `base` as they would be after a change."""
 
-    def __init__(self, base: Snapshot, change: Change) -> None:
+    def __init__(self, base: Snapshot, change: VaultChange) -> None:
         self._base, self._change = base, change
         self.versions = {change.renames.get(p, p): one for p, one in base.versions.items()}
         for path, file in change.files.items():

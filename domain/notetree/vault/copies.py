@@ -28,7 +28,7 @@ from notetree.text.words import likeness, shingles
 from notetree.threeway import CHOICES, Conflict, MergeResult, Piece, Reason, Sides, join_pieces
 from notetree.tree.node import OURS, THEIRS
 from notetree.vault.revivals import brings_back, disputed, facts_in, field_removal, placed
-from notetree.vault.units import Unit, lacking_from, removal, units_of
+from notetree.vault.units import Unit, lacking_from, removal_edits, units_of
 
 # A sentence that is this much like another is taken for a new wording of it.
 _REWORDED = 0.6
@@ -165,7 +165,7 @@ class _History:
         if self.nearest:
             _, text, units = self.nearest
             gone = {*lacking_from(self.note, units), *lacking_from(self.copy, units)}
-            pieces = disputed([text], removal(units, gone, {}))
+            pieces = disputed([text], removal_edits(units, gone, {}))
             takes = [Take.OURS for one in pieces if isinstance(one, Conflict)]
             yield join_pieces(with_answers(pieces, takes, Sides("", text, ""), MergeOptions()))
 
@@ -188,7 +188,7 @@ class _History:
             if one.fragment.slot and displaced[one.key]
         }
         fields = field_removal(text, self.text, self.versions, self.rules)
-        return placed(disputed(pieces, [*fields, *removal(units, gone, values)]))
+        return placed(disputed(pieces, [*fields, *removal_edits(units, gone, values)]))
 
     def doubles_a_line(self, merged: str) -> bool:
         """Say whether a merge has an old line more often than the two files account for.

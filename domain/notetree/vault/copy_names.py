@@ -7,7 +7,7 @@ from posixpath import dirname
 from typing import NamedTuple
 
 from notetree.text.words import nfc
-from notetree.vault.names import caseless, with_ending
+from notetree.vault.names import caseless, shortened_to_fit
 
 _CONFLICTED_COPY = (
     r"conflicted copy|in Konflikt stehende Kopie|copie en conflit|copia en conflicto"
@@ -62,7 +62,7 @@ def copy_name(path: str, device: str, when: datetime, number: int = 1) -> str:
     """Return the name that `sync` gives to a copy. A `number` above 1 tells it from another."""
     stem, suffix = _split(path)
     mark = f"{_opening(device)}{when:%Y-%m-%d %H%M}{f' {number}' * (number > 1)})"
-    return with_ending(stem, mark + suffix)
+    return shortened_to_fit(stem, mark + suffix)
 
 
 def _split(path: str) -> list[str]:

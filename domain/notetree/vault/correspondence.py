@@ -19,13 +19,13 @@ from notetree.text.encoding import decode_note
 from notetree.text.words import best_pairs, likeness, shingles
 from notetree.tree.match import SIMILAR, match_strays, match_trees
 from notetree.tree.node import Matching, Tree
-from notetree.vault.snapshot import Snapshot, Tracker, untracked
+from notetree.vault.snapshot import Snapshot, Tracker, without_progress
 
 # Takes a file's text and its path.
 Reader = Callable[[str, str], Note]
 
 
-class Versions(NamedTuple):
+class PathPair(NamedTuple):
     """The two paths of one file. None on the side that lacks it."""
 
     old: str | None
@@ -38,7 +38,7 @@ def pair_files(
     new: Snapshot,
     old_notes: Mapping[str, Note],
     new_notes: Mapping[str, Note],
-) -> list[Versions]:
+) -> list[PathPair]:
     """A file keeps its path, or is renamed with the same content, or with similar text."""
     removed = [path for path in changed if path not in new.versions]
     added = [path for path in changed if path not in old.versions]
@@ -62,7 +62,7 @@ def pair_files(
     after = [shingles(_unstamped(new_notes[path])) for path in news]
 
     def score(i: int, j: int) -> float:
-        if are_other_days(olds[i], news[j]):
+        if are_differently_dated(olds[i], news[j]):
             return 0
         alike = likeness(before[i], after[j]) + (file_key(olds[i]) == file_key(news[j])) / 4
         return alike if alike >= SIMILAR else 0
@@ -70,9 +70,9 @@ def pair_files(
     was |= {news[j]: olds[i] for i, j in best_pairs(before, after, score)}
     taken = set(was.values())
     return [
-        Versions(path if path in old.versions else was.get(path), path)
+        PathPair(path if path in old.versions else was.get(path), path)
         if path in new.versions
-        else Versions(path, None)
+        else PathPair(path, None)
         for path in changed
         if path not in taken
     ]
@@ -86,7 +86,7 @@ def _unstamped(note: Note) -> str:
     return text
 
 
-def are_other_days(one: str, other: str) -> bool:
+def are_differently_dated(one: str, other: str) -> bool:
     """Daily notes share their template, which makes them alike and not the same."""
     days = [
         re.findall(r"\d{4}-?(?:\d\d-?\d\d|W\d\d)", file_key(path).upper()) for path in (one, other)
@@ -111,7 +111,7 @@ class Correspondence:
     """
 
     notes: Readings
-    files: dict[str, Versions]
+    files: dict[str, PathPair]
     pairs: dict[str, tuple[Note, Note]]
     matchings: dict[str, Matching[Section]]
     migrations: Migrations
@@ -121,7 +121,7 @@ def correspond(
     old: Snapshot,
     new: Snapshot,
     changed: list[str],
-    track: Tracker = untracked,
+    track: Tracker = without_progress,
     read: Reader = read_document,
 ) -> Correspondence:
     notes = _read(old, new, track(changed, "Reading notes"), read)
@@ -175,7 +175,7 @@ def _empty(path: str) -> Note:
 
 
 def find_migrations(
-    matchings: Mapping[str, Matching[Section]], files: Mapping[str, Versions]
+    matchings: Mapping[str, Matching[Section]], files: Mapping[str, PathPair]
 ) -> Migrations:
     left: dict[Section, Arrival] = {}
     entered: dict[Section, str] = {}

@@ -21,8 +21,8 @@ from notetree.markdown.links import FileIndex, LinkRole, WrittenLink, file_key, 
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path
 from notetree.paths import is_dotted
-from notetree.vault.correspondence import Correspondence, Reader, Versions, correspond
-from notetree.vault.findings import Located, added_findings, on_its_site
+from notetree.vault.correspondence import Correspondence, PathPair, Reader, correspond
+from notetree.vault.findings import Located, added_findings, as_hint_on_other_sites
 from notetree.vault.link_index import BROKEN_LINK, LinkContext, LinkIndex
 from notetree.vault.lost import lost_text, may_have_lost_text
 from notetree.vault.snapshot import (
@@ -30,8 +30,8 @@ from notetree.vault.snapshot import (
     Subset,
     Tracker,
     differing_paths,
-    untracked,
     without_dot_files,
+    without_progress,
 )
 
 _REENCODED = Change(kind=ChangeKind.NOTE_REFORMATTED, aspect="encoding")
@@ -41,7 +41,7 @@ def diff_vault(
     old: Snapshot,
     new: Snapshot,
     wanted: Callable[[str], bool] = lambda _: True,
-    track: Tracker = untracked,
+    track: Tracker = without_progress,
     *,
     links: LinkContext | None = None,
     read: Reader = read_document,
@@ -75,7 +75,7 @@ def diff_vault(
 
 
 def diff_files(
-    found: Correspondence, changed: ChangedSections, track: Tracker = untracked
+    found: Correspondence, changed: ChangedSections, track: Tracker = without_progress
 ) -> list[NoteDiff]:
     """Return the diff of each changed file, and add the files' changed sections to `changed`."""
     paths = track(sorted(found.files), "Comparing notes")
@@ -130,7 +130,7 @@ def _frontmatter_warnings(notes: Iterable[Note]) -> Iterator[DiffWarning]:
 def _link_warnings(
     old: Snapshot,
     new: Snapshot,
-    files: Mapping[str, Versions],
+    files: Mapping[str, PathPair],
     context: LinkContext,
     track: Tracker,
 ) -> Iterator[DiffWarning]:
@@ -140,23 +140,23 @@ def _link_warnings(
     for its links to itself.
     """
     visible = {
-        path: Versions(*(None if one and is_dotted(one) else one for one in names))
+        path: PathPair(*(None if one and is_dotted(one) else one for one in names))
         for path, names in files.items()
     }
     check = _LinkCheck(without_dot_files(old), without_dot_files(new), visible, context)
     yield from check.warnings(track)
     for path, names in files.items():
-        if is_dotted(path) and names == Versions(path, path) and new.is_note(path):
+        if is_dotted(path) and names == PathPair(path, path) and new.is_note(path):
             before, after = Subset(old, {path}), Subset(new, {path})
             check = _LinkCheck(before, after, {path: names}, LinkContext(context.scanner))
-            yield from check.warnings(untracked)
+            yield from check.warnings(without_progress)
 
 
 class _LinkCheck:
     """Finds the links that a change broke, and the dead ones that it added."""
 
     def __init__(
-        self, old: Snapshot, new: Snapshot, files: Mapping[str, Versions], context: LinkContext
+        self, old: Snapshot, new: Snapshot, files: Mapping[str, PathPair], context: LinkContext
     ) -> None:
         self._files, self._snapshot, self._context = files, new, context
         self._old, self._new = context.scanner.index(old), context.scanner.index(new)
@@ -244,6 +244,7 @@ def _dead_links(index: LinkIndex, path: str | None) -> list[tuple[WrittenLink | 
         [*index.findings(path), *((None, one) for one in scan.findings)] if path and scan else []
     )
     weighed = (
-        (link, on_its_site(one, link, path or "", index) if link else one) for link, one in found
+        (link, as_hint_on_other_sites(one, link, path or "", index) if link else one)
+        for link, one in found
     )
     return [(link, one) for link, one in weighed if one.code == BROKEN_LINK]

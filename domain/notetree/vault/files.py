@@ -101,7 +101,9 @@ def merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
         return _whole(file, side, options)
     if not (versions.ours and versions.theirs):
         deleter = "the other device" if versions[options.device] else "this device"
-        return undecided(file, f"one side deleted it ({deleter}), and one changed it", options)
+        return whole_file_outcome(
+            file, f"one side deleted it ({deleter}), and one changed it", options
+        )
     problem = "both changed it, and it is no note"
     if file.is_note or options.rule_for(file.path) is FileRule.MERGE:
         try:
@@ -109,7 +111,7 @@ def merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
         except InputError as error:
             if not is_attachment(file.path, error):
                 problem = f"both changed it, and {error}"
-    return undecided(file, problem, options)
+    return whole_file_outcome(file, problem, options)
 
 
 def merged_content(file: VaultFile, versions: Sides[bytes], options: MergeOptions) -> FileOutcome:
@@ -139,20 +141,22 @@ def answered_file(
     return FileOutcome(content, result, outcome.problem, left_out=left_out)
 
 
-def undecided(file: VaultFile, problem: str, options: MergeOptions) -> FileOutcome:
+def whole_file_outcome(file: VaultFile, problem: str, options: MergeOptions) -> FileOutcome:
     """Unless a person takes one side, every version that a side still has is kept."""
     if options.takes_one_side:
         return _whole(file, options.preferred, options)
     own, other = file.versions[options.device], file.versions[options.other_device]
     outcome = FileOutcome(own or other, problem=problem, rival=own and other)
     if options.take is Take.BOTH:
-        return outcome._replace(result=choice(Rule.KEPT_BOTH), problem=None)
+        return outcome._replace(result=choice_result(Rule.KEPT_BOTH), problem=None)
     return outcome
 
 
-def choice(rule: Rule) -> MergeResult:
+def choice_result(rule: Rule) -> MergeResult:
     return MergeResult("", (), (Resolution(rule),))
 
 
 def _whole(file: VaultFile, side: int, options: MergeOptions) -> FileOutcome:
-    return FileOutcome(file.versions[side], choice(options.kept(side)), left_out=other_side(side))
+    return FileOutcome(
+        file.versions[side], choice_result(options.kept(side)), left_out=other_side(side)
+    )

@@ -59,7 +59,9 @@ def _unmatched(
     return unmatched
 
 
-def on_its_site(finding: Finding, link: WrittenLink | None, path: str, index: LinkIndex) -> Finding:
+def as_hint_on_other_sites(
+    finding: Finding, link: WrittenLink | None, path: str, index: LinkIndex
+) -> Finding:
     """Turn a broken link in `path` into a hint, if it may work by another tool's rules.
 
     `link` is None for an undefined label.

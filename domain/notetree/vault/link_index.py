@@ -36,7 +36,7 @@ from notetree.markdown.parse import is_note_path
 from notetree.markdown.retargeting import anchor_forms, target_forms, with_path
 from notetree.markdown.sites import UrlLayout, tool_of_suffix
 from notetree.text.words import nfc
-from notetree.vault.snapshot import Snapshot, Tracker, text_at, untracked
+from notetree.vault.snapshot import Snapshot, Tracker, text_at, without_progress
 
 BROKEN_LINK, UNWRITTEN_NOTE = "broken-link", "unwritten-note"
 _UNCHECKED = (LinkRole.SILENT, LinkRole.TAG)
@@ -58,7 +58,7 @@ class Destination(NamedTuple):
     anchor: Anchor | None = None
 
 
-class Before(NamedTuple):
+class PriorLink(NamedTuple):
     """How things stood when a link last worked."""
 
     note_path: str
@@ -103,11 +103,11 @@ class LinkIndex:
             link, is_loose=loosely or is_editor, has_wiki_slugs=has_slugs
         )
 
-    def before(self, link: WrittenLink, path: str) -> Before | None:
+    def before(self, link: WrittenLink, path: str) -> PriorLink | None:
         """Return what a later repair must know of a link, or None if it leads to no file."""
         if (found := self.follow(link, path)) is None:
             return None
-        return Before(path, found, self.is_exact(link, path, found.path))
+        return PriorLink(path, found, self.is_exact(link, path, found.path))
 
     def lost(self, link: WrittenLink, path: str) -> str | None:
         """Return what a link fails to reach: "note", "attachment", "file", "heading" or "block"."""
@@ -221,7 +221,7 @@ class LinkIndex:
         return Finding(*found, heading_path, target, link.line or None, link.destination, lost)
 
     def spelled(
-        self, link: WrittenLink, path: str, goal: Destination, before: Before
+        self, link: WrittenLink, path: str, goal: Destination, before: PriorLink
     ) -> WrittenLink | None:
         """Return `link` as the note `path` must spell it to reach `goal`. None if no form does."""
         was, now, dialect = before.destination.anchor, goal.anchor, self.dialect.at(path)
@@ -239,7 +239,7 @@ class LinkIndex:
         return new
 
     def _to_file(
-        self, link: WrittenLink, path: str, file: str, before: Before
+        self, link: WrittenLink, path: str, file: str, before: PriorLink
     ) -> Iterator[WrittenLink]:
         def leads_there(one: WrittenLink) -> bool:
             is_found = self.files.resolve(one, path) == file
@@ -357,7 +357,7 @@ class Scanner:
         """Announce that these will all be scanned. A subclass is quicker with many at once."""
 
     def links_to(
-        self, files: Snapshot, keys: set[str], track: Tracker = untracked
+        self, files: Snapshot, keys: set[str], track: Tracker = without_progress
     ) -> dict[str, Sequence[WrittenLink]]:
         """Return, by file, the links that may lead to a file with one of these `file_key`s."""
         paths = [path for path in files.versions if keys and holds_links(path)]

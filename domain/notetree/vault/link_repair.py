@@ -26,7 +26,7 @@ from notetree.tree.match import SIMILAR, match_trees
 from notetree.tree.node import BASE, OURS, THEIRS, other_side
 from notetree.vault.evidence import is_same_section
 from notetree.vault.files import VaultFile
-from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner
+from notetree.vault.link_index import Destination, LinkIndex, PriorLink, Scanner
 from notetree.vault.rearrange import MovedPlace, aim_at_merged_note, rebased_link, with_links
 from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.successors import Successors
@@ -157,9 +157,9 @@ class LinkRepair:
         return None
 
     def _aim(
-        self, link: WrittenLink, path: str, before: Before
-    ) -> tuple[Destination | None, Before]:
-        """Return where a link in `path` must lead, if known, and the `Before` to spell it by."""
+        self, link: WrittenLink, path: str, before: PriorLink
+    ) -> tuple[Destination | None, PriorLink]:
+        """Return where a link in `path` must lead, if known, and the `PriorLink` to spell it by."""
         was = before.destination
         if not (self._redirects and was.path in self._redirects.merged):
             return self._follow(was, link), before
@@ -219,7 +219,7 @@ class LinkRepair:
         links = self._indexes[self._other].links(name)
         return {link.destination for link in links if self._working(self._other, link, name)}
 
-    def _working(self, side: int, link: WrittenLink, path: str) -> Before | None:
+    def _working(self, side: int, link: WrittenLink, path: str) -> PriorLink | None:
         """Return where a link leads on one side, or None unless its anchor is there too."""
         index = self._indexes[side]
         return None if index.lost(link, path) else index.before(link, path)

@@ -10,7 +10,7 @@ from notetree.vault.correspondence import Correspondence
 from notetree.vault.link_index import Scanner, name_keys
 from notetree.vault.note_parts import NEW, OLD, NoteParts, Part, PartKind
 from notetree.vault.snapshot import Snapshot
-from notetree.vault.ties import Reason, Tie, dependency, together
+from notetree.vault.ties import Tie, TieReason, dependency_tie, mutual_ties
 
 # The key of all targets that went from one note to another.
 _BETWEEN_NOTES = "between notes"
@@ -52,12 +52,12 @@ class LinkTies:
                 )
                 for part, link in changed:
                     for target in filter(None, self._targets(side, link, path)):
-                        yield from dependency(side, part, target, Reason.LINK)
+                        yield from dependency_tie(side, part, target, TieReason.LINK)
                         if self._is_unpaired_block(part) and (move := self._rename_key(target)):
                             repairs[part.section, move][side].append(part)
             # To the diff, `- [[Old]]` and `- [[New]]` are two items. They are one, repaired.
             for gone, come in filter(all, repairs.values()):
-                yield from together((*gone, *come), Reason.LINK)
+                yield from mutual_ties((*gone, *come), TieReason.LINK)
         for note in self._notes.values():
             yield from self._replaced_anchors(note)
 
@@ -127,9 +127,9 @@ class LinkTies:
             if not (taker and bringer and taker != bringer):
                 continue
             if not anchor.level:
-                yield from together((taker, bringer), Reason.LINK)
+                yield from mutual_ties((taker, bringer), TieReason.LINK)
             elif (was, anchor) in self._linked:
-                yield Tie(taker, bringer, Reason.LINK)
+                yield Tie(taker, bringer, TieReason.LINK)
 
     @cached_property
     def _linked(self) -> set[object]:

@@ -21,7 +21,7 @@ from notetree.text.lines import trimmed
 from notetree.tree.node import walk
 from notetree.vault.correspondence import Correspondence
 from notetree.vault.piece_search import PieceSearch, gone_pieces
-from notetree.vault.quotations import SHORTEST_RUN, Run, standing_runs
+from notetree.vault.quotations import SHORTEST_RUN, Run, runs_in_notes
 from notetree.vault.snapshot import Snapshot, Tracker
 from notetree.vault.touched import TouchedText
 
@@ -66,7 +66,7 @@ def lost_text(
     notes = sorted(
         filter(new.is_note, new.versions) if runs else (), key=lambda p: p not in found.files
     )
-    standing = standing_runs(chain(*runs.values()), new, track(notes, "Looking for lost text"))
+    standing = runs_in_notes(chain(*runs.values()), new, track(notes, "Looking for lost text"))
     lost = [piece for piece in missing if standing.isdisjoint(runs.get(piece, ()))]
     report = _Report(touched, found, changed, lost, search)
     return LostText(tuple(sorted(report.losses(), key=attrgetter("path"))), unchecked)

@@ -20,7 +20,7 @@ from notetree.markdown.parse import is_note_path
 from notetree.markdown.sites import UrlLayout
 from notetree.paths import moved_path
 from notetree.text.spellings import WORD, name_pattern, plain
-from notetree.vault.change import Change
+from notetree.vault.change import VaultChange
 from notetree.vault.link_index import LinkIndex
 
 # How many characters on each side of a name are looked at.
@@ -72,7 +72,7 @@ class MentionSearch:
 
     def __init__(
         self,
-        change: Change,
+        change: VaultChange,
         folders: Mapping[str, str],
         old: LinkIndex,
         new: LinkIndex,

@@ -24,12 +24,12 @@ from notetree.vault.files import (
     VaultFile,
     answered_file,
     merge_file,
-    undecided,
+    whole_file_outcome,
 )
 from notetree.vault.link_index import Scanner
 from notetree.vault.link_repair import LinkRepair, Redirects
 from notetree.vault.moves import merge_moves
-from notetree.vault.names import with_ending
+from notetree.vault.names import shortened_to_fit
 from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.successors import corresponding_paths
 
@@ -210,7 +210,7 @@ def _merge_file(file: VaultFile, options: MergeOptions, settle: Settle) -> FileO
     versions = file.versions
     if file.is_renamed_and_deleted:
         problem = f"one side renamed {file.paths.base} to this, and the other deleted it"
-        return undecided(file, problem, options)
+        return whole_file_outcome(file, problem, options)
     outcome = (
         FileOutcome(changed(*versions)) if is_trivial_merge(*versions) else settle(file, options)
     )
@@ -347,5 +347,5 @@ def _folders(path: str) -> Iterator[str]:
 
 def spare_names(path: str) -> Iterator[str]:
     stem, suffix = posixpath.splitext(path)
-    yield with_ending(stem, f" (other version){suffix}")
-    yield from (with_ending(stem, f" (other version {number}){suffix}") for number in count(2))
+    yield shortened_to_fit(stem, f" (other version){suffix}")
+    yield from (shortened_to_fit(stem, f" (other version {number}){suffix}") for number in count(2))

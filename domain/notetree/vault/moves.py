@@ -33,7 +33,7 @@ from notetree.threeway import Reason, Resolution, Rule, Sides, changed, is_trivi
 from notetree.tree.match import match_blocks, match_trees
 from notetree.tree.moves import moved_nodes
 from notetree.tree.node import BASE, SIDES, Matching, Tree, other_side, walk
-from notetree.vault.correspondence import Versions, find_migrations
+from notetree.vault.correspondence import PathPair, find_migrations
 from notetree.vault.files import FileOutcome, VaultFile
 from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.successors import Successors
@@ -157,7 +157,7 @@ class _Forests:
         sections, files = {}, {}
         for k, (file, _, versions) in enumerate(self._notes):
             sections[name := str(k)] = match_trees(versions.base.root, versions[side].root)
-            files[name] = Versions(*(file.paths[one] and name for one in (BASE, side)))
+            files[name] = PathPair(*(file.paths[one] and name for one in (BASE, side)))
         pairs = [pair for matching in sections.values() for pair in matching.new_of.items()]
         arrivals = find_migrations(sections, files).arrived.items()
         # Where a section became a whole note, or the other way round, its blocks move one by one.

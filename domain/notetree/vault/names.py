@@ -50,7 +50,7 @@ def with_folders(paths: Iterable[str]) -> set[str]:
     return found
 
 
-def with_ending(stem: str, ending: str) -> str:
+def shortened_to_fit(stem: str, ending: str) -> str:
     """Return the path `stem` + `ending`, with the stem cut short if the name would be too long."""
     folder, slash, name = stem.rpartition("/")
     while name and len((name + ending).encode(errors="replace")) > _LONGEST_NAME_BYTES:

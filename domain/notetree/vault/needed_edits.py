@@ -10,7 +10,7 @@ from notetree.text.align import Hunk, hunks
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.text.lines import usual_ending, with_lf
 from notetree.text.words import best_pairs, likeness, shingles
-from notetree.vault.applied import sentences_of, with_stamps_of
+from notetree.vault.applied import file_sentences, with_stamps_of
 from notetree.vault.change import FileChange
 
 # How alike two blocks must be for the one to count as an edit of the other.
@@ -125,7 +125,7 @@ class _PartialEdit:
 
 
 def _sentences(blocks: Iterable[str]) -> Counter[str]:
-    return Counter(one.strip() for block in blocks for one in sentences_of(block.encode()))
+    return Counter(one.strip() for block in blocks for one in file_sentences(block.encode()))
 
 
 def _blocks(data: bytes) -> list[str]:

@@ -22,7 +22,7 @@ from notetree.markdown.dialects import OBSIDIAN
 from notetree.markdown.parse import is_note_path
 from notetree.markdown.tree import TextNode
 from notetree.text.encoding import encoded, encoding_of
-from notetree.vault.change import Change, ChangedSnapshot, FileChange, MemorySnapshot
+from notetree.vault.change import ChangedSnapshot, FileChange, MemorySnapshot, VaultChange
 from notetree.vault.correspondence import correspond
 from notetree.vault.diff import diff_files
 from notetree.vault.link_index import Scanner, name_keys
@@ -30,14 +30,14 @@ from notetree.vault.link_ties import LinkTies
 from notetree.vault.note_parts import NEW, OLD, NoteParts, Part, PartKind
 from notetree.vault.partial_note import PartialNote
 from notetree.vault.snapshot import Snapshot, differing_paths
-from notetree.vault.ties import Reason, Tie, text_ties, together
+from notetree.vault.ties import Tie, TieReason, mutual_ties, text_ties
 from notetree.vault.wholeness import TextCheck, require_links
 
 _NAMED = 5
 Wording = Mapping[Part, str]
 
 
-class Parts:
+class ChangeParts:
     """The parts of the change from `old` to `new`. Links resolve by the dialect of `scanner`.
 
     The files at `left_out` have no parts. The caller applies their changes itself.
@@ -88,11 +88,11 @@ class Parts:
 
     def tie(self, parts: Iterable[Part]) -> None:
         """Record that some parts are one move. Call it before anything is chosen."""
-        self._recorded += together(parts, Reason.MOVE)
+        self._recorded += mutual_ties(parts, TieReason.MOVE)
 
     def tie_links(self, parts: Iterable[Part], needed: Part) -> None:
         """Record, before anything is chosen, that the links of some parts rely on `needed`."""
-        self._recorded += (Tie(part, needed, Reason.LINK) for part in parts if part != needed)
+        self._recorded += (Tie(part, needed, TieReason.LINK) for part in parts if part != needed)
 
     @cached_property
     def ties(self) -> list[Tie]:
@@ -102,9 +102,9 @@ class Parts:
         ties += LinkTies(self.states, self.scanner, self._found, self.notes, whole)
         for path, (first, *others) in self.of_file.items():
             if self.diffs[path].status is Status.ADDED:
-                ties += (Tie(part, first, Reason.STRUCTURE) for part in others)
+                ties += (Tie(part, first, TieReason.STRUCTURE) for part in others)
             elif self.diffs[path].status is Status.REMOVED:
-                ties += (Tie(first, part, Reason.STRUCTURE) for part in others)
+                ties += (Tie(first, part, TieReason.STRUCTURE) for part in others)
         known = {part for parts in self.of_file.values() for part in parts}
         return [tie for tie in ties if tie.part in known and tie.needed in known]
 
@@ -192,7 +192,7 @@ class Parts:
             diffs.append(diff)
         return diffs
 
-    def making(self, parts: AbstractSet[Part], wording: Wording | None = None) -> Change:
+    def making(self, parts: AbstractSet[Part], wording: Wording | None = None) -> VaultChange:
         """Return the change of `old` that makes some parts, which must have all that they need.
 
         The result is checked with the proposed texts. Then `wording`, a person's own text for some
@@ -201,12 +201,12 @@ class Parts:
         change = self._checked_change(parts, {part.path for part in parts}, OLD)
         return self._change(parts, {p.path for p in parts}, OLD, wording) if wording else change
 
-    def undoing(self, parts: AbstractSet[Part]) -> Change:
+    def undoing(self, parts: AbstractSet[Part]) -> VaultChange:
         """Return the change of `new` that takes some parts back, and leaves all else as it is."""
         made = {part for some in self.of_file.values() for part in some} - parts
         return self._checked_change(made, {part.path for part in parts}, NEW)
 
-    def _checked_change(self, made: AbstractSet[Part], paths: set[str], start: int) -> Change:
+    def _checked_change(self, made: AbstractSet[Part], paths: set[str], start: int) -> VaultChange:
         change = self._change(made, paths, start, {})
         result = ChangedSnapshot(self.states[start], change)
         self.require_whole(result)
@@ -235,7 +235,7 @@ class Parts:
 
     def _change(
         self, made: AbstractSet[Part], paths: set[str], start: int, wording: Wording
-    ) -> Change:
+    ) -> VaultChange:
         """Return the change of the state `start` after which the files at `paths` have `made`."""
         is_made: dict[TextNode, bool] = {
             self._comparison.matching.new_of.get(node, node): part in made
@@ -261,7 +261,7 @@ class Parts:
             if after != before:
                 sources = {names[1 - start]} - {None, goal or path}
                 files[goal or path] = FileChange(before, after, (*filter(None, sources),))
-        return Change(files, renames)
+        return VaultChange(files, renames)
 
     def _content(
         self,
@@ -298,7 +298,7 @@ def tied_texts(texts: Sequence[tuple[str, str]]) -> list[tuple[int, int]]:
         )
         for side in (OLD, NEW)
     )
-    ties = Parts(old, new, Scanner(OBSIDIAN)).ties if len(texts) > 1 else []
-    paths = ((tie.part.path, tie.needed.path) for tie in ties if tie.reason is Reason.MOVE)
+    ties = ChangeParts(old, new, Scanner(OBSIDIAN)).ties if len(texts) > 1 else []
+    paths = ((tie.part.path, tie.needed.path) for tie in ties if tie.reason is TieReason.MOVE)
     numbers = ((int(a.removesuffix(".md")), int(b.removesuffix(".md"))) for a, b in paths if a != b)
     return sorted(set(numbers))

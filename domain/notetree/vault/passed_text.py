@@ -26,7 +26,7 @@ _SHARED_RUNS = 4
 _MOST_HOLDERS = 20
 
 
-class Texts(NamedTuple):
+class PartTexts(NamedTuple):
     """The blocks that a part replaces, and those that it puts in their place."""
 
     old: Sequence[TextNode]
@@ -43,7 +43,7 @@ class _Balance(Generic[K]):
     """What each part loses and gains of the things that `find` finds in a block."""
 
     def __init__(
-        self, texts: Mapping[Part, Texts], find: Callable[[TextNode], Iterable[K]]
+        self, texts: Mapping[Part, PartTexts], find: Callable[[TextNode], Iterable[K]]
     ) -> None:
         self.lost, self.gained = dict[Part, Counter[K]](), dict[Part, Counter[K]]()
         self.losers, self.gainers = (defaultdict[K, list[Part]](list) for _ in range(2))
@@ -60,7 +60,7 @@ class _Balance(Generic[K]):
         return ((k, self.losers[k], some) for k, some in self.gainers.items() if k in self.losers)
 
 
-def exchanging_parts(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
+def exchanging_parts(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
     """Yield each group of parts among which some text passed."""
     rules = (_by_statements, _by_gist, _by_runs, _by_few_words) if len(texts) > 1 else ()
     for parts in chain.from_iterable(rule(texts) for rule in rules):
@@ -69,7 +69,7 @@ def exchanging_parts(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
             yield parts
 
 
-def _by_statements(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
+def _by_statements(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
     balance = _Balance(texts, statements)
     updated = {
         part: {one.label for one in lost if one.label} & {one.label for one in balance.gained[part]}
@@ -82,13 +82,13 @@ def _by_statements(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
             yield [*losers, *gainers]
 
 
-def _by_gist(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
+def _by_gist(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
     """Yield the groups that passed an item which got other dates or tags on the way."""
     items = _Balance(texts, lambda block: [(*words(gist(block.body)),)] if block.is_item else [])
     return ([*losers, *gainers] for said, losers, gainers in items.passed() if said)
 
 
-def _by_runs(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
+def _by_runs(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
     """Yield the pairs that passed a stretch of words, which may be reworded or no sentence."""
     runs = _Balance(texts, _runs)
     pairs = ((losers, gainers) for _, losers, gainers in runs.passed())
@@ -101,7 +101,7 @@ def _by_runs(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
             yield loser, gainer
 
 
-def _by_few_words(texts: Mapping[Part, Texts]) -> Iterator[Sequence[Part]]:
+def _by_few_words(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
     """Yield each part that only adds or only removes a word or two, with the one that does the
     opposite with those words.
 

@@ -20,7 +20,7 @@ _FEW_RUNS = 16
 _ONLY_ALPHANUMERIC = bytes(k if bytes([k]).isalnum() else ord(" ") for k in range(256))
 
 
-def standing_runs(runs: Iterable[Run], files: Snapshot, paths: Iterable[str]) -> set[Run]:
+def runs_in_notes(runs: Iterable[Run], files: Snapshot, paths: Iterable[str]) -> set[Run]:
     """Return the runs that one of the notes at `paths` has. It stops reading once all are found."""
     wanted = set(runs)
     lengths: dict[Run, set[int]] = defaultdict(set)

@@ -37,8 +37,8 @@ from notetree.markdown.retargeting import Retarget, path_from_note, with_path
 from notetree.paths import moved_path
 from notetree.records.rules import Rules
 from notetree.text.encoding import decode_note, encoded, encoding_of
-from notetree.vault.change import Change, ChangedSnapshot, FileChange
-from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner, place_reached
+from notetree.vault.change import ChangedSnapshot, FileChange, VaultChange
+from notetree.vault.link_index import Destination, LinkIndex, PriorLink, Scanner, place_reached
 from notetree.vault.names import require_free
 from notetree.vault.snapshot import Snapshot
 
@@ -48,7 +48,7 @@ _MOST_ROUNDS = 5
 # Gives the path that a folder, or anything in it, has after a move. Other paths stay as they are.
 MovedPlace = Callable[[str], str]
 # Where a link must lead now, and where it led before, from which it takes its form.
-Aim = tuple[Destination, Before]
+Aim = tuple[Destination, PriorLink]
 
 
 class TextMove(NamedTuple):
@@ -59,7 +59,7 @@ class TextMove(NamedTuple):
     merged: Mapping[str, tuple[str, int]] = {}
 
 
-def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> Change:
+def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> VaultChange:
     """Return the change that renames one file."""
     require_new_names(files.versions, {old: new})
     return move_files(files, scanner, {old: new})
@@ -77,7 +77,7 @@ def require_new_names(paths: Iterable[str], renames: Mapping[str, str]) -> None:
 
 def move_files(
     files: Snapshot, scanner: Scanner, renames: Mapping[str, str], place: MovedPlace | None = None
-) -> Change:
+) -> VaultChange:
     """Return the change that renames many files. The caller has checked that the names are free.
 
     If a folder moves, give `place`, so that links to the folder and its subfolders follow too.
@@ -123,7 +123,7 @@ def move_section(files: Snapshot, scanner: Scanner, path: str, heading: str, to:
     return TextMove({to: joined, path: left})
 
 
-def merge_notes(
+def move_note_into(
     files: Snapshot, scanner: Scanner, path: str, to: str, rules: Rules, now: float
 ) -> TextMove:
     """Plan to put all of the note `path` at the end of the note `to`. See `joined_notes`."""
@@ -143,7 +143,7 @@ def merge_notes(
     return TextMove({to: joined, path: []}, {path: (to, line)})
 
 
-def move_text(files: Snapshot, scanner: Scanner, *moves: TextMove) -> Change:
+def move_text(files: Snapshot, scanner: Scanner, *moves: TextMove) -> VaultChange:
     """Return the change that makes planned moves in one pass. No two may share a note."""
     lines = {path: some for move in moves for path, some in move.lines.items()}
     merged = {path: goal for move in moves for path, goal in move.merged.items()}
@@ -153,7 +153,7 @@ def move_text(files: Snapshot, scanner: Scanner, *moves: TextMove) -> Change:
     return change
 
 
-def _require_distinct_ids(files: Snapshot, scanner: Scanner, change: Change, to: str) -> None:
+def _require_distinct_ids(files: Snapshot, scanner: Scanner, change: VaultChange, to: str) -> None:
     """Refuse a change that brings a block's id into the note `to`, if that has the id already."""
     before = scanner.scan(files, to) if to in files.versions else None
     after = scanner.scan(ChangedSnapshot(files, change), to)
@@ -199,7 +199,7 @@ class _Move:
     ) -> None:
         self._files, self._scanner, self._lines = files, scanner, lines
         self._place, self._merged = place, merged or {}
-        self._plain = Change({path: self._with_lines(path) for path in lines}, renames)
+        self._plain = VaultChange({path: self._with_lines(path) for path in lines}, renames)
         self._unrepaired = ChangedSnapshot(files, self._plain)
         self._old, self._moved = scanner.index(files), scanner.index(self._unrepaired)
         self._line_now = {
@@ -208,7 +208,7 @@ class _Move:
             for number, line in enumerate(some, 1)
         }
 
-    def change(self) -> Change:
+    def change(self) -> VaultChange:
         """Return the move with its repairs, or raise if a link cannot be repaired."""
         renames, change = self._plain.renames, self._plain
         self._require_all_links()
@@ -229,7 +229,7 @@ class _Move:
             if not wrong:
                 return change
             repaired = {path: self._repaired(index, path) for path in wrong}
-            change = Change({**change.files, **repaired}, renames)
+            change = VaultChange({**change.files, **repaired}, renames)
         path, link = next(iter(wrong.items()))
         where = self._origin(path, link)
         raise InputError(
@@ -289,7 +289,7 @@ class _Move:
             return self._rebased(path, link)
         return index.spelled(link, path, *self._aim(index, link, path, before))
 
-    def _aim(self, index: LinkIndex, link: WrittenLink, path: str, was: Before) -> Aim:
+    def _aim(self, index: LinkIndex, link: WrittenLink, path: str, was: PriorLink) -> Aim:
         to, line = self._merged.get(was.destination.path, ("", 0))
         if link.anchor or not line:
             return self._goal(index, was.destination), was
@@ -302,7 +302,7 @@ class _Move:
             return self._lines[path][link.line - 1].path
         return self._plain.old_path(path)
 
-    def _before(self, path: str, link: WrittenLink) -> Before | None:
+    def _before(self, path: str, link: WrittenLink) -> PriorLink | None:
         return self._old.before(link, self._origin(path, link))
 
     def _rebased(self, path: str, link: WrittenLink) -> WrittenLink:
@@ -332,7 +332,7 @@ class _Move:
 
 
 def aim_at_merged_note(
-    index: LinkIndex, link: WrittenLink, path: str, top: Destination, was: Before
+    index: LinkIndex, link: WrittenLink, path: str, top: Destination, was: PriorLink
 ) -> Aim:
     """Aim a link to the whole of a merged note at `top`, the heading that is now above its text.
 

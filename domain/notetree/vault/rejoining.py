@@ -19,7 +19,7 @@ from notetree.text.lines import split_lines
 from notetree.text.words import words
 from notetree.threeway import Conflict, Piece, Reason, Sides, join_pieces
 from notetree.tree.node import SIDES
-from notetree.vault.files import FileOutcome, VaultFile, merge_file, undecided
+from notetree.vault.files import FileOutcome, VaultFile, merge_file, whole_file_outcome
 
 # The file and its other version.
 Pair = tuple[bytes, bytes]
@@ -74,11 +74,13 @@ def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
     if ours == theirs:
         return FileOutcome(ours)
     if not (ours and theirs):
-        return undecided(file, "one side deleted it, and the other changed or moved it", options)
+        return whole_file_outcome(
+            file, "one side deleted it, and the other changed or moved it", options
+        )
     unchosen = merge_file(file, options._replace(take=None))
     if not is_note_path(file.path):
         if unchosen.is_clean:
-            return undecided(file, "both changed it", options)
+            return whole_file_outcome(file, "both changed it", options)
         return merge_file(file, options)
     try:
         texts = Sides(*map(decode_note, file.read()))
@@ -90,7 +92,7 @@ def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
         draft = Draft(with_heading_paths(_differences(bare)))
         result = mark(draft, texts, options.for_note(file.path))
     except InputError as error:
-        return undecided(file, f"both changed it, and {error}", options)
+        return whole_file_outcome(file, f"both changed it, and {error}", options)
     return FileOutcome(encoded(result.text, encoding_of(file.read().ours)), result)
 
 

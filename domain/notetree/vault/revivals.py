@@ -15,12 +15,12 @@ from notetree.text.align import hunks
 from notetree.text.lines import split_lines
 from notetree.threeway import Conflict, Piece, Reason, Resolution, Sides, join_pieces
 from notetree.tree.node import THEIRS
-from notetree.vault.units import Edit
+from notetree.vault.units import TextEdit
 
 Facts = Counter[tuple[str, ...]]
 
 
-def disputed(pieces: Sequence[Piece], edits: Iterable[Edit]) -> list[Piece]:
+def disputed(pieces: Sequence[Piece], edits: Iterable[TextEdit]) -> list[Piece]:
     """Turn the lines that `edits` change into conflicts, whose own side is the edited text.
 
     The edits' offsets refer to our side's text. A conflict that is there already keeps its reason.
@@ -64,7 +64,9 @@ def placed(pieces: list[Piece]) -> list[Piece]:
     return result
 
 
-def field_removal(merged: str, note: str, earlier: Iterable[str], rules: Rules) -> Iterator[Edit]:
+def field_removal(
+    merged: str, note: str, earlier: Iterable[str], rules: Rules
+) -> Iterator[TextEdit]:
     """Yield the edits that take out of merged frontmatter what the note has removed from its own.
 
     A merge with an earlier version as the base repeats the note's removals since that version.
@@ -91,7 +93,7 @@ def field_removal(merged: str, note: str, earlier: Iterable[str], rules: Rules) 
     new = split_lines(lean.text) if lean is full or lean.fields or own.opening else []
     starts = [0, *accumulate(map(len, old))]
     for i, i_end, j, j_end in hunks(old, new):
-        yield Edit(starts[i], starts[i_end], "".join(new[j:j_end]))
+        yield TextEdit(starts[i], starts[i_end], "".join(new[j:j_end]))
 
 
 def brings_back(facts: Sides[Facts]) -> bool:

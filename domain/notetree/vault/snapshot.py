@@ -45,7 +45,7 @@ def without_dot_files(snapshot: Snapshot) -> Snapshot:
     return Subset(snapshot, snapshot.versions.keys() - dotted) if dotted else snapshot
 
 
-def untracked(paths: list[str], _activity: str) -> Iterable[str]:
+def without_progress(paths: list[str], _activity: str) -> Iterable[str]:
     return paths
 
 

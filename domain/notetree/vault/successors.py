@@ -17,7 +17,12 @@ from notetree.text.words import likeness, shingles, words
 from notetree.threeway import Sides
 from notetree.tree.match import match_trees
 from notetree.tree.node import OURS, THEIRS
-from notetree.vault.correspondence import Correspondence, are_other_days, correspond, find_renames
+from notetree.vault.correspondence import (
+    Correspondence,
+    are_differently_dated,
+    correspond,
+    find_renames,
+)
 from notetree.vault.evidence import Form, is_same_note, is_same_passage, is_same_section
 from notetree.vault.link_index import Destination, Scanner
 from notetree.vault.snapshot import Snapshot, differing_paths, text_at
@@ -76,7 +81,7 @@ class Successors:
         ):
             return True
         old, new = self._form(_OLD, was), self._form(_NEW, now)
-        return not are_other_days(was, now) and is_same_note(
+        return not are_differently_dated(was, now) and is_same_note(
             old, new, self._witnesses(was, now), _have_like_names(was, now)
         )
 
@@ -85,7 +90,7 @@ class Successors:
         if self.file(was) == now or not (is_note_path(was) and is_note_path(now)):
             return True
         is_deleted = self.file(was) is None
-        if is_deleted and (self._guesses.get(was) == now or are_other_days(was, now)):
+        if is_deleted and (self._guesses.get(was) == now or are_differently_dated(was, now)):
             return False
         old, new = self._form(_OLD, was), self._form(_NEW, now)
         is_swap = is_deleted and self.origin(now) is None

@@ -22,11 +22,11 @@ from notetree.text.lines import split_lines
 from notetree.tree.node import Matching, N
 from notetree.vault.correspondence import Correspondence
 from notetree.vault.note_parts import NEW, OLD, NoteParts, Part, PartKind
-from notetree.vault.passed_text import Texts, exchanging_parts
+from notetree.vault.passed_text import PartTexts, exchanging_parts
 from notetree.vault.wholeness import as_paragraph, is_short_value
 
 
-class Reason(StrEnum):
+class TieReason(StrEnum):
     """Why a part needs another, in words that follow the part's name."""
 
     MOVE = "is half of a move"
@@ -40,16 +40,18 @@ class Tie(NamedTuple):
 
     part: Part
     needed: Part
-    reason: Reason
+    reason: TieReason
 
 
-def together(parts: Iterable[Part | None], reason: Reason) -> Iterator[Tie]:
+def mutual_ties(parts: Iterable[Part | None], reason: TieReason) -> Iterator[Tie]:
     """Yield the ties by which each of some parts needs all the others."""
     for one, other in pairwise(dict.fromkeys(filter(None, parts))):
         yield from (Tie(one, other, reason), Tie(other, one, reason))
 
 
-def dependency(side: int, inner: Part | None, outer: Part | None, reason: Reason) -> Iterator[Tie]:
+def dependency_tie(
+    side: int, inner: Part | None, outer: Part | None, reason: TieReason
+) -> Iterator[Tie]:
     """Yield the tie between a text and what it depends on in one version, such as its parent.
 
     A new text comes only with that. What an old text depends on goes only with the text.
@@ -64,13 +66,13 @@ def text_ties(
     """Yield the ties that the text of the notes shows, which are all but those of links."""
     yield from _moves(notes, found)
     for parts in exchanging_parts(dict(_changed_texts(notes, found))):
-        yield from together(parts, Reason.MOVE)
+        yield from mutual_ties(parts, TieReason.MOVE)
     owners = {node: part for note in notes.values() for node, part in note.owners.items()}
     changes = {part: change for note in notes.values() for part, change in note.blocks.items()}
     yield from _nested_blocks(comparison.matching, owners, changes)
     for note in notes.values():
         if any(version.frontmatter.error for version in note.versions):
-            yield from together(note.header, Reason.STRUCTURE)
+            yield from mutual_ties(note.header, TieReason.STRUCTURE)
         yield from _nested_sections(note)
         yield from _enclosures(note)
         yield from _labels(note)
@@ -83,25 +85,27 @@ def _moves(notes: Mapping[str, NoteParts], found: Correspondence) -> Iterator[Ti
         if Act.MOVED in change.acts:
             ends[change.old_nodes[0]].append(part)
     for parts in ends.values():
-        yield from together(parts, Reason.MOVE)
+        yield from mutual_ties(parts, TieReason.MOVE)
     by_old_path = {found.files[path].old: note for path, note in notes.items()}
     for after, (path, before, _) in found.migrations.arrived.items():
         source, target = by_old_path.get(path), notes.get(found.migrations.departed_to[before])
         if source and target:
             departure, arrival = source.headings[source.key_of(before)], target.headings[after]
-            yield from together((departure, arrival, *target.sections.get(after, ())), Reason.MOVE)
+            yield from mutual_ties(
+                (departure, arrival, *target.sections.get(after, ())), TieReason.MOVE
+            )
 
 
 def _changed_texts(
     notes: Mapping[str, NoteParts], found: Correspondence
-) -> Iterator[tuple[Part, Texts]]:
+) -> Iterator[tuple[Part, PartTexts]]:
     """Yield what each part replaces, and with what. A moved block counts where it arrives."""
     for path in sorted(found.pairs.keys() - notes.keys()):
         sections = (one.walk() for one in found.pairs[path])
         old, new = (
             [as_paragraph(t) for s in some for t in (s.heading, s.body)] for some in sections
         )
-        yield Part(path, PartKind.FILE), Texts(old, new)
+        yield Part(path, PartKind.FILE), PartTexts(old, new)
     for note in notes.values():
         for part in note.header:
             yield part, _field_texts(note, part)
@@ -109,13 +113,13 @@ def _changed_texts(
             if not note.is_migrant(node):
                 versions = note.versions_of(node)
                 old, new = ([as_paragraph(one.heading)] if one else [] for one in versions)
-                yield part, Texts(old, new)
+                yield part, PartTexts(old, new)
         for part, change in note.blocks.items():
             if change.moved_to is None:
-                yield part, Texts(change.old_nodes, change.new_nodes)
+                yield part, PartTexts(change.old_nodes, change.new_nodes)
 
 
-def _field_texts(note: NoteParts, part: Part) -> Texts:
+def _field_texts(note: NoteParts, part: Part) -> PartTexts:
     """Return the texts in the two values of a field. `true` and `false` are none."""
     values = [
         [f.value for f in one.frontmatter.fields if f.key == part.key] for one in note.versions
@@ -124,7 +128,7 @@ def _field_texts(note: NoteParts, part: Part) -> Texts:
     is_scalar = all(some and isinstance(some[0], Scalar) for some in values)
     is_update = is_scalar and all(is_short_value(text) for some in sides for text in some)
     old, new = ([*map(as_paragraph, some)] for some in sides)
-    return Texts(old, new, is_update)
+    return PartTexts(old, new, is_update)
 
 
 def _nested(
@@ -135,12 +139,12 @@ def _nested(
     for side, tree in ((OLD, matching.old), (NEW, matching.new)):
         for node in tree.nodes[1:]:
             nearest[node] = holders.get(parent := tree.parent[node], nearest.get(parent))
-            yield from dependency(side, own.get(node), nearest[node], Reason.STRUCTURE)
+            yield from dependency_tie(side, own.get(node), nearest[node], TieReason.STRUCTURE)
     for before, after in matching.new_of.items():
         old, new = nearest.get(before), nearest.get(after)
         if old and new and old != new and after not in own:
             # A node that loses its parent must get the new one.
-            yield Tie(old, new, Reason.STRUCTURE)
+            yield Tie(old, new, TieReason.STRUCTURE)
 
 
 def _nested_sections(note: NoteParts) -> Iterator[Tie]:
@@ -157,7 +161,7 @@ def _nested_sections(note: NoteParts) -> Iterator[Tie]:
     for node, heading in unpaired.items():
         side = NEW if node in matching.new.position else OLD
         for part in note.sections.get(node, ()):
-            yield from dependency(side, part, heading, Reason.STRUCTURE)
+            yield from dependency_tie(side, part, heading, TieReason.STRUCTURE)
 
 
 def _nested_blocks(
@@ -173,7 +177,7 @@ def _nested_blocks(
         if node.previous and not (
             node.gap_before or node.is_item or node.is_row or node.kind in DEFINITIONS
         ):
-            yield from together((owners[node.previous], owners[node]), Reason.STRUCTURE)
+            yield from mutual_ties((owners[node.previous], owners[node]), TieReason.STRUCTURE)
 
 
 def _shapes_children(change: BlockChange) -> bool:
@@ -201,8 +205,8 @@ def _enclosures(note: NoteParts) -> Iterator[Tie]:
         for number, own in enumerate(signs):
             for sign in (own[side] - own[1 - side]).elements():
                 if sign.closes and opened[sign.name]:
-                    yield from together(
-                        parts[opened[sign.name].pop() : number + 1], Reason.STRUCTURE
+                    yield from mutual_ties(
+                        parts[opened[sign.name].pop() : number + 1], TieReason.STRUCTURE
                     )
                 elif sign.opens:
                     opened[sign.name].append(number)
@@ -223,16 +227,16 @@ def _labels(note: NoteParts) -> Iterator[Tie]:
             side: s.definitions[key].lines for side, s in enumerate(scans) if key in s.definitions
         }
         definers = [note.part_at(side, span.start) for side, span in spans.items()]
-        yield from together(definers, Reason.LABEL)
+        yield from mutual_ties(definers, TieReason.LABEL)
         texts = {"".join(lines[s][at.start - 1 : at.stop - 1]).strip() for s, at in spans.items()}
         if len(spans) == 1:
             (side,) = spans
             for user in users[side][key]:
-                yield from dependency(side, user, definers[0], Reason.LABEL)
+                yield from dependency_tie(side, user, definers[0], TieReason.LABEL)
             if len(users[side][key]) == 1:
-                yield from together((*users[side][key], *definers), Reason.LABEL)
+                yield from mutual_ties((*users[side][key], *definers), TieReason.LABEL)
         elif len(texts) > 1:
             # The label may now stand for another footnote, as after a renumbering.
             old, new = (side[key] for side in users)
             changed = (user for user in old | new if (user in old) != (user in new))
-            yield from together((*definers, *changed), Reason.LABEL)
+            yield from mutual_ties((*definers, *changed), TieReason.LABEL)

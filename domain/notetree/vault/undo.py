@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from notetree.diff.model import NoteDiff, Status
 from notetree.errors import InputError
-from notetree.vault.change import Change
+from notetree.vault.change import VaultChange
 from notetree.vault.link_index import Scanner
 from notetree.vault.note_parts import NoteParts, Part, PartKind
-from notetree.vault.parts import Parts
+from notetree.vault.parts import ChangeParts
 from notetree.vault.snapshot import Snapshot
 
 
-class Reply(Enum):
+class UndoReply(Enum):
     """What a person says when asked whether to undo a change."""
 
     YES = "y"
@@ -28,7 +28,7 @@ class Reply(Enum):
     QUIT = "q"
 
 
-class Question(NamedTuple):
+class UndoQuestion(NamedTuple):
     """A change to ask about, with all that cannot be parted from it."""
 
     # What was done.
@@ -42,9 +42,13 @@ class Undo:
     """Asks about the changes from `then` to `now`, one at a time."""
 
     def __init__(
-        self, then: Snapshot, now: Snapshot, scanner: Scanner, ask: Callable[[Question], Reply]
+        self,
+        then: Snapshot,
+        now: Snapshot,
+        scanner: Scanner,
+        ask: Callable[[UndoQuestion], UndoReply],
     ) -> None:
-        self._states, self._parts, self._ask = (then, now), Parts(then, now, scanner), ask
+        self._states, self._parts, self._ask = (then, now), ChangeParts(then, now, scanner), ask
         # The changes that the person has said yes to, and all of their parts.
         self._accepted: list[set[Part]] = []
         self._chosen: set[Part] = set()
@@ -55,11 +59,11 @@ class Undo:
         # The files in which something cannot be put back, each with the reason.
         self.passed_over: dict[str, str] = {}
 
-    def choose(self, wanted: Callable[[str], bool]) -> Change:
+    def choose(self, wanted: Callable[[str], bool]) -> VaultChange:
         """Ask about the `wanted` files. Return the change that undoes what the person picked."""
         for path in self._parts.of_file:
             is_wanted = any(map(wanted, filter(None, self._parts.names(path))))
-            if is_wanted and self._ask_about(path) is Reply.QUIT:
+            if is_wanted and self._ask_about(path) is UndoReply.QUIT:
                 break
         try:
             change = self._parts.undoing(self._chosen)
@@ -67,13 +71,13 @@ class Undo:
             change = self._parts.undoing(self._possible())
         return change.with_traced_sources()
 
-    def _ask_about(self, path: str) -> Reply:
+    def _ask_about(self, path: str) -> UndoReply:
         """Ask about each change of one file, and return the last reply.
 
         What the person has kept stays, with all that it needs, so no later change here holds it.
         """
-        pending, reply = deque(self._changes_of(path)), Reply.NO
-        while pending and reply is not Reply.QUIT:
+        pending, reply = deque(self._changes_of(path)), UndoReply.NO
+        while pending and reply is not UndoReply.QUIT:
             unasked = [part for part in pending.popleft() if part not in self._chosen]
             group = self._with_ties(own := [part for part in unasked if part not in self._kept])
             pieces = self._pieces(own, group) if group else []
@@ -85,11 +89,11 @@ class Undo:
                 continue
             if not self._is_readable(group):
                 continue
-            if reply not in (Reply.REST, Reply.NONE):
-                reply = self._ask(Question(self._parts.shown(group), bool(pieces)))
-            if reply is Reply.SPLIT:
+            if reply not in (UndoReply.REST, UndoReply.NONE):
+                reply = self._ask(UndoQuestion(self._parts.shown(group), bool(pieces)))
+            if reply is UndoReply.SPLIT:
                 pending.extendleft(reversed(pieces or [own]))
-            elif reply in (Reply.YES, Reply.REST):
+            elif reply in (UndoReply.YES, UndoReply.REST):
                 self._accepted.append({*group})
                 self._chosen |= group
             else:
@@ -149,8 +153,8 @@ class Undo:
             found = next((one for one in wider if not self._fault(one)), None)
             if found is None or (
                 not found <= set[Part]().union(*self._accepted)
-                and self._ask(Question(self._parts.shown(found), is_widened=True))
-                not in (Reply.YES, Reply.REST)
+                and self._ask(UndoQuestion(self._parts.shown(found), is_widened=True))
+                not in (UndoReply.YES, UndoReply.REST)
             ):
                 self.passed_over |= {path: error.removeprefix(f"{path}: ") for path in paths}
             else:

@@ -57,7 +57,7 @@ class Unit(NamedTuple):
         return self.block.source[self.fragment.start : self.fragment.end]
 
 
-class Edit(NamedTuple):
+class TextEdit(NamedTuple):
     start: int
     end: int
     text: str
@@ -73,7 +73,7 @@ def units_of(text: str) -> list[Unit]:
     return units
 
 
-def sentences_of(block: TextNode) -> list[str]:
+def block_sentences(block: TextNode) -> list[str]:
     """Return the words of a block's sentences or lines of code, without its tick or its id."""
     found = [one for one in _fragments_of(block) if not one.is_mark]
     if block.is_row:
@@ -100,7 +100,9 @@ def lacking_from(other: list[Unit], units: list[Unit]) -> list[Unit]:
     return [unit for unit in units if unit in unfilled or not unit.fragment.is_blank]
 
 
-def removal(units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]) -> Iterator[Edit]:
+def removal_edits(
+    units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]
+) -> Iterator[TextEdit]:
     """Yield the edits that take `gone` out of a note. A slot gets its text from `values`."""
     staying = {unit.block for unit in units if unit not in gone or unit.fragment.slot in values}
     for block, run in groupby(units, key=lambda unit: unit.block):
@@ -108,14 +110,14 @@ def removal(units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]
         start = own[0].offset
         if block in staying:
             edits = _within_block(own, gone, values)
-            yield from (Edit(start + one.start, start + one.end, one.text) for one in edits)
+            yield from (TextEdit(start + one.start, start + one.end, one.text) for one in edits)
         elif block.kind is not BlockKind.TABLE or staying.isdisjoint(block.children):
-            yield Edit(start, start + len(block.source), "")
+            yield TextEdit(start, start + len(block.source), "")
             if block.is_item:
                 yield from _children_lifted(block, start)
 
 
-def _children_lifted(item: TextNode, start: int) -> Iterator[Edit]:
+def _children_lifted(item: TextNode, start: int) -> Iterator[TextEdit]:
     """Yield the edits that move an item's children up one level, to take its place."""
     item_indent = len(split_block(item.text).indent)
     below = list(walk(item))[1:]
@@ -123,12 +125,12 @@ def _children_lifted(item: TextNode, start: int) -> Iterator[Edit]:
     text = item.gap_after + "".join(node.source + node.gap_after for node in below)
     for found in re.finditer(rf"(?m)^.{{{item_indent}}}([ \t]{{{max(step, 0)}}})", text):
         offset = start + len(item.source)
-        yield Edit(offset + found.start(1), offset + found.end(1), "")
+        yield TextEdit(offset + found.start(1), offset + found.end(1), "")
 
 
 def _within_block(
     units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]
-) -> Iterator[Edit]:
+) -> Iterator[TextEdit]:
     """Yield the edits for a block that stays. A unit takes the gap on one side of it along."""
     flowing = [unit for unit in units if unit.fragment.emptied is None]
     places = {unit: k for k, unit in enumerate(flowing)}
@@ -136,11 +138,11 @@ def _within_block(
     for unit in filter(gone.__contains__, units):
         start, end, _, slot, _, emptied, _ = unit.fragment
         if (text := values.get(slot, emptied)) is not None:
-            yield Edit(start, end, text)
+            yield TextEdit(start, end, text)
         elif (k := places[unit]) < last:
-            yield Edit(start, flowing[k + 1].fragment.start, "")
+            yield TextEdit(start, flowing[k + 1].fragment.start, "")
         else:
-            yield Edit(flowing[k - 1].fragment.end if k else start, end, "")
+            yield TextEdit(flowing[k - 1].fragment.end if k else start, end, "")
 
 
 def _unpaired(

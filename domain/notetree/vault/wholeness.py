@@ -21,7 +21,7 @@ from notetree.tree.match import SIMILAR
 from notetree.tree.node import walk
 from notetree.vault.link_index import BROKEN_LINK, UNWRITTEN_NOTE, LinkIndex
 from notetree.vault.snapshot import Snapshot, text_at
-from notetree.vault.units import sentences_of
+from notetree.vault.units import block_sentences
 
 # A sentence of fewer words, such as "See above.", stands in two blocks by chance.
 _TELLING_WORDS = 3
@@ -55,7 +55,7 @@ def statements(block: TextNode) -> list[Statement]:
 
     What `as_paragraph` makes has no statement for the whole.
     """
-    said = sentences_of(block)
+    said = block_sentences(block)
     found = [Statement(one, False, _label_of(one)) for one in said if _is_telling(one)]
     if block.kind is BlockKind.PARAGRAPH and len(said) > 1 and not is_wrapped(block.text):
         # Each line was ended on purpose, so a short one counts too.

@@ -18,7 +18,7 @@ from notetree.markdown.parse import is_note_path
 from notetree.paths import invalid_path, vault_path
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
-from notetree.vault.change import Change
+from notetree.vault.change import VaultChange
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.files import read_note_bytes
 
@@ -158,7 +158,9 @@ class Vault:
         return file, read_note_bytes(file)
 
 
-def as_on_disk(root: Path, change: Change, names: Mapping[str, str] | None = None) -> Change:
+def as_on_disk(
+    root: Path, change: VaultChange, names: Mapping[str, str] | None = None
+) -> VaultChange:
     """Return a change with each path in the Unicode form that the disk has it in.
 
     A file that is not there yet is spelled as in `names`, if that has its path.
@@ -171,7 +173,7 @@ def as_on_disk(root: Path, change: Change, names: Mapping[str, str] | None = Non
         spelled(path): replace(file, sources=tuple(map(spelled, file.sources)))
         for path, file in change.files.items()
     }
-    return Change(files, {spelled(was): spelled(now) for was, now in change.renames.items()})
+    return VaultChange(files, {spelled(was): spelled(now) for was, now in change.renames.items()})
 
 
 def on_disk(root: Path, path: str) -> Path:

@@ -15,7 +15,7 @@ from notetree.errors import ConflictError, InputError, RepositoryError
 from notetree.formats.registry import merge_bytes
 from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
-from notetree.vault.applied import changed_sentences, has_change, sentences_of
+from notetree.vault.applied import changed_sentences, file_sentences, has_change
 from notetree.vault.change import FileChange
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.git.index import unmerged
@@ -107,7 +107,7 @@ def _staged_after(
         return merged
     # The two conflict. Left as it is, the index would undo this commit with the next one.
     on_disk = read_note_bytes(root / path) if (root / path).is_file() else None
-    elsewhere = {one for data in (on_disk, *files.values()) for one in sentences_of(data)}
+    elsewhere = {one for data in (on_disk, *files.values()) for one in file_sentences(data)}
     if not changed_sentences(FileChange(base, own))[1] <= elsewhere:
         raise StagedTextError(
             "the index has the only copy of a text that this commit would replace"

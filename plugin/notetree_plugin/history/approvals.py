@@ -15,7 +15,7 @@ from functools import cached_property
 
 from notetree.errors import InputError, NotFoundError
 from notetree.markdown.parse import is_note_path
-from notetree.vault.applied import checksum_of, differs_beyond_stamps
+from notetree.vault.applied import change_checksum, differs_beyond_stamps
 from notetree.vault.change import FileChange, MemorySnapshot
 from notetree.vault.correspondence import find_renames
 from notetree_plugin.disk.file_filter import FileFilter
@@ -104,7 +104,7 @@ class ApprovalHistory:
             }
         except InputError:
             return None
-        return changes if promised == [checksum_of(changes.values())] else None
+        return changes if promised == [change_checksum(changes.values())] else None
 
     def version(self, commit: str | None, path: str) -> str | None:
         """Return the version of a file in a commit, in whichever Unicode form it is named."""

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from notetree.history.step import Place, forward
+from notetree.history.step import SectionRef, follow_forward
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_target, target_at
 from notetree_plugin.repository import Repository
@@ -18,15 +18,15 @@ def follow(states: States, then: Target, now: str) -> Target | None:
     return target if place or target.address == then.address else None
 
 
-def _along(states: States, route: list[str], start: Place) -> Place | None:
-    place: Place | None = start
+def _along(states: States, route: list[str], start: SectionRef) -> SectionRef | None:
+    place: SectionRef | None = start
     for old, new in pairwise(route):
         if place and states.version(old, place.path) != states.version(new, place.path):
             before, after = states.note(old, place.path), states.readable_note(new, place.path)
             if after is None and new == route[-1] and states.version(new, place.path):
                 # It is not removed, so say why it cannot be read.
                 find_target(states, new, place.path)
-            place = forward(before, after, place.position, states.surroundings(old, new))
+            place = follow_forward(before, after, place.position, states.surroundings(old, new))
     return place
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from notetree.diff.note import Migrations, diff_notes
 from notetree.errors import NotFoundError
-from notetree.history.step import Place
+from notetree.history.step import SectionRef
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.tree.match import match_trees
 from notetree.tree.node import walk as subtree
@@ -111,7 +111,7 @@ def last_seen(states: States, start: str, name: Name) -> tuple[Commit | None, Ta
 
 def _last_section(states: States, start: str, named: Named) -> tuple[Commit | None, Target] | None:
     head = states.repository.find_commit("HEAD")
-    for entry in walk.log(states, start, Place(named.path)):
+    for entry in walk.log(states, start, SectionRef(named.path)):
         path = entry.old_path or entry.path
         for parent in filter(None, entry.commit.parents if entry.commit else [head]):
             find = partial(target_in, states, parent, path, named.heading)

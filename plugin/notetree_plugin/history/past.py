@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from notetree.errors import NoRepositoryError
-from notetree.history.step import Place
+from notetree.history.step import SectionRef
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import note_not_found
 from notetree_plugin.history.revisions import require_commit
@@ -27,7 +27,7 @@ def name_as_it_stood(states: States, path: str, commit: str) -> str:
     """If nothing had that path then, this is the old name of the note that has it now."""
     then, name, head = states.snapshot(commit), path, require_commit(states.repository, "HEAD")
     if path not in then.versions and states.readable_note(head, path):
-        name = (place_at(states, head, Place(path), commit) or Place(path)).path
+        name = (place_at(states, head, SectionRef(path), commit) or SectionRef(path)).path
     if name not in then.versions or not then.is_note(name):
         raise note_not_found(path)
     return name

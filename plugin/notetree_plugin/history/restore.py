@@ -11,10 +11,10 @@ from notetree.markdown.parse import is_note_path, parse_note
 from notetree.text.encoding import encoded, encoding_of
 from notetree.tree.match import match_trees
 from notetree.tree.node import Matching, Tree
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree.vault.link_index import Scanner
 from notetree.vault.snapshot import differing_paths
-from notetree.vault.undo import Question, Reply, Undo
+from notetree.vault.undo import Undo, UndoQuestion, UndoReply
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.vault import as_on_disk, on_disk
 from notetree_plugin.history.follow import follow
@@ -62,7 +62,7 @@ def _matched(states: States, now: Target, commit: str) -> Target | None:
     return Target(commit, old, was) if old and was else None
 
 
-def restore(states: States, then: Target, now: Target | None) -> Change:
+def restore(states: States, then: Target, now: Target | None) -> VaultChange:
     """Plan to put `then` in the place of `now`, or back where it stood if it is gone."""
     if not then.section.level and not (now and now.section.level):
         path = now.note.path if now else then.note.path
@@ -97,10 +97,10 @@ def restore(states: States, then: Target, now: Target | None) -> Change:
     return _for_disk(states, then.state, _taking(then, current.path, data), seen)
 
 
-def _taking(then: Target, path: str, data: bytes) -> Change:
+def _taking(then: Target, path: str, data: bytes) -> VaultChange:
     """Return the change that gives `path` some content, whose text came from `then`."""
     sources = () if then.note.path == path else (then.note.path,)
-    return Change({path: FileChange(None, data, sources)})
+    return VaultChange({path: FileChange(None, data, sources)})
 
 
 def restore_chosen(
@@ -108,8 +108,8 @@ def restore_chosen(
     commit: str,
     wanted: Callable[[str], bool],
     scanner: Scanner,
-    ask: Callable[[Question], Reply],
-) -> tuple[Change, dict[str, str]]:
+    ask: Callable[[UndoQuestion], UndoReply],
+) -> tuple[VaultChange, dict[str, str]]:
     """Plan to undo the changes that `ask` picks. Also return the files passed over, with why."""
     then, now = states.snapshot(commit), states.snapshot(WORKING)
     seen = _on_disk(states, differing_paths(then, now), skips_unreadable=True)
@@ -133,8 +133,13 @@ def _on_disk(
 
 
 def _for_disk(
-    states: States, commit: str, change: Change, seen: dict[str, bytes], *, is_whole: bool = False
-) -> Change:
+    states: States,
+    commit: str,
+    change: VaultChange,
+    seen: dict[str, bytes],
+    *,
+    is_whole: bool = False,
+) -> VaultChange:
     """Give a change the line ends, encodings and spellings of names that git's checkout uses.
 
     `seen` has the bytes that are on disk. `is_whole` means that the file is replaced entirely,
@@ -163,7 +168,7 @@ def _for_disk(
             mode = executable_mode()
         if after != before:
             files[path] = replace(file, before=before, after=after, mode=mode)
-    return as_on_disk(repository.root, Change(files, change.renames), names)
+    return as_on_disk(repository.root, VaultChange(files, change.renames), names)
 
 
 def executable_mode() -> int:

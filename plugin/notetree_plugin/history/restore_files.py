@@ -12,7 +12,7 @@ from pathlib import Path
 from notetree.errors import ConflictError, NotFoundError
 from notetree.markdown.links import file_key
 from notetree.text.words import nfc
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree.vault.correspondence import find_renames
 from notetree.vault.snapshot import Subset, differing_paths
 from notetree_plugin.disk.file_filter import folded
@@ -36,7 +36,7 @@ _NOT_COMMITTED = "it is new, and not committed"
 class Restoration:
     """A change, and what a person should know of it. Each mapping is by a file's path."""
 
-    change: Change = field(default_factory=Change)
+    change: VaultChange = field(default_factory=VaultChange)
     # Why a file is left as it is.
     passed_over: dict[str, str] = field(default_factory=dict)
     # Where a file that comes back had been moved to, and still is.
@@ -191,7 +191,7 @@ class _Plan:
         """
         repository, stored = self._repository, self.then.stored_names
         contents = repository.checked_out(self._commit, {stored[p] for p in self.sources.values()})
-        renaming, files = Change(renames=self.renames), {}
+        renaming, files = VaultChange(renames=self.renames), {}
         for path in chain(*self._removed.values()):
             files[path] = FileChange(read_file(self._file(path)), None)
         for path, source in self.sources.items():
@@ -207,7 +207,9 @@ class _Plan:
                 was = self._was_executable(source)
                 if self._stays(present) and was != bool(file.stat().st_mode & stat.S_IXUSR):
                     self.result.was_executable[path] = was
-        self.result.change = as_on_disk(repository.root, Change(files, self.renames), self._names)
+        self.result.change = as_on_disk(
+            repository.root, VaultChange(files, self.renames), self._names
+        )
         return self.result
 
     def _was_executable(self, path: str) -> bool:

@@ -10,10 +10,10 @@ from notetree.diff.model import Change
 from notetree.errors import InputError
 from notetree.formats.registry import is_attachment, read_document
 from notetree.history.phrase import Match, Phrase
-from notetree.history.step import Place
+from notetree.history.step import SectionRef
 from notetree.markdown.parse import is_note_path
 from notetree.text.encoding import decode_note
-from notetree.vault.correspondence import Versions, find_renames
+from notetree.vault.correspondence import PathPair, find_renames
 from notetree.vault.diff import diff_vault
 from notetree.vault.snapshot import Snapshot, Subset, differing_paths
 from notetree_plugin.history.states import States
@@ -26,7 +26,7 @@ class _Found(NamedTuple):
     """A match in one note, on the way from the state `parent` to a later one."""
 
     parent: str | None
-    paths: Versions
+    paths: PathPair
     match: Match
 
     @property
@@ -66,7 +66,7 @@ class Search:
     def in_target(self, start: str, target: Target, until: str = "") -> Iterator[list[LogEntry]]:
         """Yield the entries of each commit in which the text came or went in a note or section."""
         states = self._states
-        places = defaultdict[str | None, set[Place]](set, {target.state: {target.place}})
+        places = defaultdict[str | None, set[SectionRef]](set, {target.state: {target.place}})
         for commit, state, parents in states.history(start, until):
             own = places.pop(state, set())
             for parent in parents if own else ():
@@ -153,7 +153,7 @@ class Search:
             before = self._states.note(parent, was) if was and self._has(old, was) else None
             after = self._states.note(state, now) if now and self._has(new, now) else None
             found += [
-                _Found(parent, Versions(was, now), m) for m in self._phrase.matches(before, after)
+                _Found(parent, PathPair(was, now), m) for m in self._phrase.matches(before, after)
             ]
         return found
 
@@ -207,7 +207,9 @@ class Search:
         )
 
 
-def _is_within(own: set[Place], parents: Mapping[str | None, set[Place]], found: _Found) -> bool:
+def _is_within(
+    own: set[SectionRef], parents: Mapping[str | None, set[SectionRef]], found: _Found
+) -> bool:
     """Say whether a text came at one of a state's `own` places, or went from one of a parent's."""
     places = own if found.match.is_added else parents[found.parent]
     return not places.isdisjoint(found.match.within)

@@ -8,7 +8,7 @@ from itertools import islice
 from notetree.errors import InputError
 from notetree.formats.registry import read_document
 from notetree.history.shortcut import heading_path_at
-from notetree.history.step import Place, Surroundings
+from notetree.history.step import SectionRef, Surroundings
 from notetree.markdown.chunks import Chunk, Recut, chunks_of, recut
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path
@@ -88,7 +88,7 @@ class States:
         version = self.version(state, path)
         return self._chunks.get(version) or self._keep(version, chunks_of(self.note(state, path)))
 
-    def heading_path(self, state: str, place: Place) -> HeadingPath:
+    def heading_path(self, state: str, place: SectionRef) -> HeadingPath:
         if is_note_path(place.path):
             return heading_path_at(self.chunks(state, place.path), place.position)
         return next(islice(self.note(state, place.path).walk(), place.position, None)).heading_path

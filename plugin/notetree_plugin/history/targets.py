@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from notetree.errors import InputError, NotFoundError
-from notetree.history.step import Place
+from notetree.history.step import SectionRef
 from notetree.markdown.address import Addresses
 from notetree.markdown.model import Note, Section
 from notetree_plugin.history.names import Name, Named
@@ -16,8 +16,8 @@ class Target(NamedTuple):
     section: Section
 
     @property
-    def place(self) -> Place:
-        return Place(self.note.path, list(self.note.walk()).index(self.section))
+    def place(self) -> SectionRef:
+        return SectionRef(self.note.path, list(self.note.walk()).index(self.section))
 
     @property
     def address(self) -> str:
@@ -46,6 +46,6 @@ def target_in(states: States, state: str, path: str, heading: str = "") -> Targe
     return Target(state, note, Addresses(note).find(heading) if heading else note.root)
 
 
-def target_at(states: States, state: str, place: Place) -> Target:
+def target_at(states: States, state: str, place: SectionRef) -> Target:
     note = states.note(state, place.path)
     return Target(state, note, list(note.walk())[place.position])

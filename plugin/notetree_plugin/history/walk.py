@@ -9,7 +9,7 @@ from notetree.diff.model import Change, ChangeKind, NoteDiff, Status
 from notetree.errors import NotTextError
 from notetree.history.phrase import Match
 from notetree.history.shortcut import shortcut
-from notetree.history.step import Extent, Place, Step, Trace
+from notetree.history.step import Extent, NoteStep, SectionRef, Trace
 from notetree.markdown.chunks import Recut
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import is_note_path
@@ -45,7 +45,7 @@ class LogEntry:
 
 
 def log(
-    states: States, start: str, place: Place, until: str = "", *, with_text: bool = False
+    states: States, start: str, place: SectionRef, until: str = "", *, with_text: bool = False
 ) -> Iterator[LogEntry]:
     """Yield what each commit did to a note, or to a section and its subsections, newest first."""
     extent = Extent.SUBTREE if place.position else Extent.NOTE
@@ -97,7 +97,7 @@ def blame(states: States, start: str, note: Note, top: Section) -> dict[Section,
     """The last change of each section's heading, own text or place, in the order of the text."""
     wanted = set(subtree(top))
     sections = {
-        Place(note.path, position): section
+        SectionRef(note.path, position): section
         for position, section in enumerate(note.walk())
         if section in wanted and (section.level or section.body.strip())
     }
@@ -109,7 +109,7 @@ def blame(states: States, start: str, note: Note, top: Section) -> dict[Section,
     return {section: last[place] for place, section in sections.items()}
 
 
-def place_at(states: States, start: str, place: Place, commit: str) -> Place | None:
+def place_at(states: States, start: str, place: SectionRef, commit: str) -> SectionRef | None:
     """Where a note or a section was at an earlier commit, if its history runs through that."""
     walk = _Walk(
         states, Extent.OWN_TEXT if place.position else Extent.NOTE, start, [place], until=commit
@@ -119,9 +119,11 @@ def place_at(states: States, start: str, place: Place, commit: str) -> Place | N
     return next((found for _, found in walk.pending[commit]), None)
 
 
-def places_before(states: States, parent: str | None, state: str, places: set[Place]) -> set[Place]:
+def places_before(
+    states: States, parent: str | None, state: str, places: set[SectionRef]
+) -> set[SectionRef]:
     """Return where some notes or sections were in a state's parent, if they were there."""
-    edge, origins = _Edge(states, parent, state, with_text=False), set[Place | None]()
+    edge, origins = _Edge(states, parent, state, with_text=False), set[SectionRef | None]()
     for place in places:
         # A note that keeps its path need not be read.
         if not place.position and states.version(parent, place.path):
@@ -140,20 +142,20 @@ class _Walk:
         states: States,
         extent: Extent,
         start: str,
-        places: list[Place],
+        places: list[SectionRef],
         until: str = "",
         with_text: bool = False,
     ) -> None:
         self._with_text = with_text
         self._states, self._extent, self._start, self._until = states, extent, start, until
         self._live = set(places)
-        self.pending: dict[str, dict[tuple[Place, Place], None]] = defaultdict(dict)
+        self.pending: dict[str, dict[tuple[SectionRef, SectionRef], None]] = defaultdict(dict)
         self.pending[start] = dict.fromkeys(zip(places, places, strict=True))
 
-    def drop(self, place: Place) -> None:
+    def drop(self, place: SectionRef) -> None:
         self._live.discard(place)
 
-    def __iter__(self) -> Iterator[tuple[Place, LogEntry]]:
+    def __iter__(self) -> Iterator[tuple[SectionRef, LogEntry]]:
         for commit, state, parents in self._states.history(self._start, self._until):
             if state in self.pending:
                 yield from self._visit(commit, state, parents)
@@ -162,7 +164,7 @@ class _Walk:
 
     def _visit(
         self, commit: Commit | None, state: str, parents: Sequence[str | None]
-    ) -> Iterator[tuple[Place, LogEntry]]:
+    ) -> Iterator[tuple[SectionRef, LogEntry]]:
         edges = [_Edge(self._states, parent, state, self._with_text) for parent in parents]
         for thread, place in self.pending.pop(state):
             if thread not in self._live:
@@ -185,7 +187,7 @@ class _Walk:
                 yield thread, entry
 
     def _entry(
-        self, commit: Commit | None, place: Place, traces: list[Trace], warning: str | None
+        self, commit: Commit | None, place: SectionRef, traces: list[Trace], warning: str | None
     ) -> LogEntry | None:
         """A merge is listed only for the changes that no parent had already."""
         if len(traces) == 1 and traces[0] == Trace(place):
@@ -221,9 +223,9 @@ class _Edge:
         self._with_text = with_text
         self._states, self.parent, self._state = states, parent, state
         self._recuts: dict[str, Recut | None] = {}
-        self._steps: dict[str, Step] = {}
+        self._steps: dict[str, NoteStep] = {}
 
-    def back(self, place: Place, extent: Extent) -> Trace:
+    def back(self, place: SectionRef, extent: Extent) -> Trace:
         states, parent, state, path = self._states, self.parent, self._state, place.path
         if states.version(state, path) == states.version(parent, path):
             return Trace(place, ())
@@ -236,7 +238,7 @@ class _Edge:
                 return found
         if path not in self._steps:
             notes = states.readable_note(parent, path), states.note(state, path)
-            self._steps[path] = Step(*notes, states.surroundings(parent, state))
+            self._steps[path] = NoteStep(*notes, states.surroundings(parent, state))
         return self._steps[path].back(place.position, extent)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from notetree.vault.applied import has_change, stamp_of, was_discarded, with_stamps_of
-from notetree.vault.change import Change
+from notetree.vault.change import VaultChange
 from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry
 
 
@@ -163,7 +163,7 @@ class JournaledApprovals:
             for path, one in entry.change.files.items()
         }
         repairs = tuple(f"{folder}/{path}" for path in entry.repairs)
-        return replace(entry, root=self._journal.root, change=Change(files), repairs=repairs)
+        return replace(entry, root=self._journal.root, change=VaultChange(files), repairs=repairs)
 
 
 def _has_own_change(entry: JournalEntry, path: str, version: bytes | None) -> bool:

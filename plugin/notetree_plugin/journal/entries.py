@@ -23,7 +23,7 @@ from typing import Any, BinaryIO
 
 from notetree.errors import WriteError
 from notetree.text.words import nfc
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.disk.files import patiently, remove_file, write_atomically, write_error
 from notetree_plugin.git.index import IndexChange
 from notetree_plugin.journal.place import SETTLED, UNFINISHED, names_in, place_of_journal
@@ -76,7 +76,7 @@ class JournalEntry:
     root: Path
     # Such as `mv` or `check --fix`; or `APPROVAL`; or `MERGE`, which only sets versions aside.
     command: str
-    change: Change = field(default_factory=Change)
+    change: VaultChange = field(default_factory=VaultChange)
     # What the command was about, for a person.
     subject: str = ""
     # The versions that a merge left out.
@@ -378,7 +378,7 @@ def _unpacked(file: BinaryIO, number: int, base: Path) -> JournalEntry:
     }
     return JournalEntry(
         root=base / header["root"],
-        change=Change(files, header["renames"]),
+        change=VaultChange(files, header["renames"]),
         set_aside={path: version(size) or b"" for path, size in header["set_aside"].items()},
         index=header["index"] and IndexChange(*header["index"]),
         new_folders=tuple(header["new_folders"]),

@@ -10,7 +10,7 @@ from notetree.errors import ConflictError, InvalidPathError, NotetreeError, Repo
 from notetree.markdown.parse import is_note_path
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
-from notetree.vault.change import Change
+from notetree.vault.change import VaultChange
 from notetree_plugin.disk.vault import IS_WINDOWS, followed, require_plain_names
 from notetree_plugin.git.attributes import may_name_a_filter
 from notetree_plugin.git.filters import filters_of, ignored_among
@@ -22,7 +22,7 @@ from notetree_plugin.settings.museignore import ignore_rule
 PATIENCE = 1
 
 
-def require_inside(root: Path, change: Change) -> None:
+def require_inside(root: Path, change: VaultChange) -> None:
     """Refuse a change with a path that leads out of the vault, or through a symlink."""
     is_link = cache(lambda path: os.path.islink(root / path))  # noqa: PTH114 - never raises
     for path in (*change.files, *change.renames, *change.renames.values()):
@@ -39,7 +39,7 @@ def require_inside(root: Path, change: Change) -> None:
             raise InvalidPathError(f"'{path}' is a symlink or lies behind one")
 
 
-def require_safe_moves(root: Path, change: Change, patience: float = PATIENCE) -> None:
+def require_safe_moves(root: Path, change: VaultChange, patience: float = PATIENCE) -> None:
     """Refuse a change that moves text between two paths with different git filters."""
     copied = {source for source, _ in change.flows()}.difference(change.files, change.renames)
     require_like_filters(root, [*change.flows()], copied, patience)
@@ -68,7 +68,7 @@ def require_like_filters(
             )
 
 
-def require_name_stays_closed(root: Path, change: Change, file: str) -> None:
+def require_name_stays_closed(root: Path, change: VaultChange, file: str) -> None:
     """Refuse a change whose repairs write a closed file's name or heading into an open note.
 
     Only the user's `ignore` setting counts. `templates`, though closed by default, is no secret.
@@ -84,7 +84,7 @@ def require_name_stays_closed(root: Path, change: Change, file: str) -> None:
         )
 
 
-def require_folder_stays_closed(root: Path, change: Change) -> None:
+def require_folder_stays_closed(root: Path, change: VaultChange) -> None:
     """Refuse renames whose repairs write the name of a closed folder into an open note."""
     repaired = {path: file for path, file in change.files.items() if file.before and file.after}
     if not (repaired and change.renames):
@@ -106,7 +106,7 @@ def require_folder_stays_closed(root: Path, change: Change) -> None:
             )
 
 
-def require_heading_stays_encrypted(root: Path, change: Change, file: str) -> None:
+def require_heading_stays_encrypted(root: Path, change: VaultChange, file: str) -> None:
     """Refuse a change whose repairs write a heading of an encrypted note into a plain one."""
     linking = _repaired(change, file)
     filters = _filters(root, [file, *linking]) if linking else {}
@@ -118,7 +118,7 @@ def require_heading_stays_encrypted(root: Path, change: Change, file: str) -> No
         )
 
 
-def _repaired(change: Change, file: str) -> list[str]:
+def _repaired(change: VaultChange, file: str) -> list[str]:
     """Return the files whose links a move to `file` repairs, without the two ends of the move."""
     ends = {file, *(change.files[file].sources if file in change.files else ())}
     return sorted(path for path, one in change.files.items() if path not in ends and one.after)

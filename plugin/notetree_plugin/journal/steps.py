@@ -17,7 +17,7 @@ from pathlib import Path, PurePosixPath
 
 from notetree.errors import ConflictError
 from notetree.merge.options import MergeOptions
-from notetree.vault.change import Change, FileChange, Files, lines_of
+from notetree.vault.change import FileChange, Files, VaultChange, lines_of
 from notetree.vault.copy_names import copy_name
 from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.disk.files import remove_file, write_error
@@ -252,7 +252,7 @@ class Steps:
     def _merge_back(self, path: str) -> None:
         """Take a change out of a file that was edited since. If that clashes, keep both."""
         step, file = self.replacements[path], self._files[path]
-        inverse = Change({path: file}).inverse().files
+        inverse = VaultChange({path: file}).inverse().files
         for _ in range(ATTEMPTS):
             if (present := step.present()) in (None, file.before):
                 return

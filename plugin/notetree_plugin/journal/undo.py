@@ -6,7 +6,7 @@ from pathlib import Path
 
 from notetree.errors import ConflictError, NotFoundError, UsageError
 from notetree.merge.options import MergeOptions
-from notetree.vault.change import Change
+from notetree.vault.change import VaultChange
 from notetree.vault.rebase import rebased
 from notetree_plugin.journal.entries import APPROVAL, KEPT_DAYS, Journal, JournalEntry
 from notetree_plugin.journal.folders import can_move_back
@@ -56,14 +56,16 @@ def undoing(entry: JournalEntry) -> JournalEntry:
         folders = {now: was for was, now in entry.folders.items()}
         folders = {a: b for a, b in folders.items() if can_move_back(root, a, b, inverse.renames)}
         renames = inverse.renames if folders else _still_to_rename(entry, inverse)
-        renaming = Change(renames=renames)
+        renaming = VaultChange(renames=renames)
         current = {path: content_of(root / renaming.old_path(path)) for path in inverse.files}
         options = MergeOptions(field_rules=load_merge_settings(root).fields)
         files = rebased(inverse.files, current, options)
     except ConflictError as error:
         advice = f"nothing was changed; notetree undo --list {number} shows what it did"
         raise error.about(f"cannot undo {number}").adding(advice) from None
-    change = Change({path: one for path, one in files.items() if one.before != one.after}, renames)
+    change = VaultChange(
+        {path: one for path, one in files.items() if one.before != one.after}, renames
+    )
     subject = f"{number} ({entry.command})"
     settled = Journal(root).settled()
     settles = {key: not is_so for key, is_so in entry.settles.items() if (key in settled) == is_so}
@@ -93,7 +95,7 @@ def _is_merge_over(entry: JournalEntry) -> bool:
     )
 
 
-def _still_to_rename(entry: JournalEntry, inverse: Change) -> dict[str, str]:
+def _still_to_rename(entry: JournalEntry, inverse: VaultChange) -> dict[str, str]:
     """Return the renames that lead back, less those that someone has made already."""
     renames = {}
     for now, was in inverse.renames.items():

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from notetree.errors import ConflictError, NotetreeError, UnavailableError, WriteError
-from notetree.vault.change import Change, Files
+from notetree.vault.change import Files, VaultChange
 from notetree_plugin.disk.files import write_error
 from notetree_plugin.git.state import APPROVALS_PATIENCE
 from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry, Progress, Recovery
@@ -50,7 +50,7 @@ class Writer:
         """
         if entry.set_aside and not entry.is_kept:
             self.written.append(
-                self.journal.add_finished(replace(entry, change=Change(), index=None))
+                self.journal.add_finished(replace(entry, change=VaultChange(), index=None))
             )
             entry = replace(entry, set_aside={}, remarks={})
         if not (entry.change or entry.index or entry.set_aside or entry.settles):
@@ -163,7 +163,7 @@ class Writing:
         """
         root = self.entry.root
         change = self.entry.change
-        require_inside(root, Change(change.files, self.entry.folders or change.renames))
+        require_inside(root, VaultChange(change.files, self.entry.folders or change.renames))
         patience = APPROVALS_PATIENCE if self.entry.command == APPROVAL else PATIENCE
         if not self.entry.is_checkout:
             require_safe_moves(root, self.entry.change, patience)
@@ -177,7 +177,7 @@ class Writing:
                 # After the rebase, their staged versions would be mistaken for an editor's saves.
                 self.steps.forget(stale)
                 change = self.entry.change
-                change = Change({**change.files, **rebase(stale)}, change.renames)
+                change = VaultChange({**change.files, **rebase(stale)}, change.renames)
                 self._journal.save(entry := replace(self.entry, change=change))
                 self._adopt(entry)
             if self.steps.make():
@@ -272,7 +272,7 @@ def _with_state_of_disk(entry: JournalEntry) -> JournalEntry:
                 files[path] = replace(file, mode=_mode_of(root / path))
     folders = folders_above([*files, *entry.change.renames.values()])
     new = tuple(sorted(folder for folder in folders if not os.path.isdir(root / folder)))  # noqa: PTH112 - never raises
-    return replace(entry, change=Change(files, entry.change.renames), new_folders=new)
+    return replace(entry, change=VaultChange(files, entry.change.renames), new_folders=new)
 
 
 def _mode_of(file: Path) -> int:

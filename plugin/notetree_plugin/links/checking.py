@@ -19,12 +19,12 @@ from notetree.vault.copy_names import find_copies
 from notetree.vault.findings import (
     Located,
     added_findings,
-    on_its_site,
+    as_hint_on_other_sites,
     with_lost_definitions,
     with_newly_dead_links,
 )
 from notetree.vault.names import NAME_CLASH, UNPORTABLE_NAME, name_findings
-from notetree.vault.snapshot import Snapshot, Subset, Tracker, text_at, untracked
+from notetree.vault.snapshot import Snapshot, Subset, Tracker, text_at, without_progress
 from notetree_plugin.disk.files import invalid_settings, read_yaml_file
 from notetree_plugin.git.filters import ignored_places
 from notetree_plugin.links.linked_vault import LinkedVault
@@ -175,7 +175,7 @@ class VaultChecker:
         """Return the files to check at or below some paths of the vault. `.` is all of it."""
         return sorted(filter(lies_within(within), self.versions))
 
-    def check(self, paths: list[str], track: Tracker = untracked) -> list[Located]:
+    def check(self, paths: list[str], track: Tracker = without_progress) -> list[Located]:
         self._vault.scanner.prepare(self.files, paths)
         found = [(path, one) for path in track(paths, "Checking") for one in self._findings(path)]
         return found + list(self._copies(set(paths)))
@@ -216,7 +216,7 @@ class VaultChecker:
             return []
         self.checked += 1
         faults = [*((None, one) for one in scan.findings), *self.index.findings(path)]
-        found = [on_its_site(one, link, path, self.index) for link, one in faults]
+        found = [as_hint_on_other_sites(one, link, path, self.index) for link, one in faults]
         # Two alike on one line are one thing to mend.
         return found and sorted(dict.fromkeys(found), key=lambda finding: finding.line or 0)
 

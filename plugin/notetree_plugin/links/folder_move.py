@@ -6,7 +6,7 @@ from pathlib import Path
 from notetree.errors import ConflictError, UsageError
 from notetree.paths import moved_path
 from notetree.text.words import nfc
-from notetree.vault.change import Change
+from notetree.vault.change import VaultChange
 from notetree.vault.names import require_free
 from notetree.vault.rearrange import folder_renames, move_files
 from notetree_plugin.disk.vault import on_disk
@@ -39,7 +39,7 @@ def plan_folder_move(vault: LinkedVault, old: str, new: str) -> JournalEntry:
     change = move_files(files, vault.scanner, renames, lambda path: moved_path(path, old, new))
     # Dot-files and others that no link can reach are recorded too, so that undo knows them.
     unlinked = {nfc(one): nfc(other) for one, other in stored.items()}
-    change = Change(change.files, unlinked | renames)
+    change = VaultChange(change.files, unlinked | renames)
     return JournalEntry(root, "mv", change, f"{old}/ → {new}/", folders={was: now})
 
 

@@ -16,7 +16,7 @@ from notetree.errors import ConflictError, InputError, NoRepositoryError
 from notetree.formats.registry import holds_links
 from notetree.markdown.dialects import Dialect
 from notetree.text.words import nfc
-from notetree.vault.change import Change, ChangedSnapshot
+from notetree.vault.change import ChangedSnapshot, VaultChange
 from notetree.vault.link_index import BROKEN_LINK, LinkContext, Scanner
 from notetree.vault.snapshot import Snapshot, Subset, stored_names
 from notetree_plugin.disk.file_filter import FileFilter
@@ -60,13 +60,13 @@ def link_context(
     )
 
 
-def links_broken_by(change: Change, files: Snapshot, scanner: Scanner) -> list["DiffWarning"]:
+def links_broken_by(change: VaultChange, files: Snapshot, scanner: Scanner) -> list["DiffWarning"]:
     """Return a warning for each link in `files` that a change would break."""
     # Imported only now, as a check has no use for the diff.
     from notetree.vault.diff import diff_vault
 
     # A snapshot names its files in NFC, whichever form the disk has.
-    named = Change(
+    named = VaultChange(
         {nfc(path): file for path, file in change.files.items()},
         {nfc(was): nfc(now) for was, now in change.renames.items()},
     )
@@ -129,7 +129,7 @@ class LinkedVault:
         """Say whether any file is no longer as it was when the vault was opened."""
         return self._read_disk().versions != self.disk.versions
 
-    def require_unchanged(self, change: Change) -> None:
+    def require_unchanged(self, change: VaultChange) -> None:
         """Refuse a change of a file that is not on disk as it was when the vault was opened."""
         for path, file in change.files.items():
             if file.before is None:

@@ -10,7 +10,7 @@ from notetree.errors import InputError
 from notetree.formats.registry import holds_links
 from notetree.text.encoding import BOM, encoding_of
 from notetree.text.words import nfc
-from notetree.vault.change import Change, ChangedSnapshot
+from notetree.vault.change import ChangedSnapshot, VaultChange
 from notetree.vault.mentions import MentionSearch, Rank
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.git.filters import ignored_places
@@ -32,7 +32,9 @@ _HEADLINES = {
 _MOST_FILES_OF_AN_IGNORED_FOLDER = 10
 
 
-def remarks_on_move(vault: LinkedVault, change: Change, folders: Mapping[str, str]) -> list[str]:
+def remarks_on_move(
+    vault: LinkedVault, change: VaultChange, folders: Mapping[str, str]
+) -> list[str]:
     """Return lines that tell where the files will still name what `change` moves.
 
     `folders` has the new path of each folder that moves as a whole. The lines hold paths and

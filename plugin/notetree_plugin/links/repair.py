@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from notetree.formats.format import Severity
 from notetree.markdown.links import Anchor, WrittenLink, file_key, page_name
-from notetree.vault.change import Change, FileChange
-from notetree.vault.link_index import Before, Destination, LinkIndex, Scanner, link_key
+from notetree.vault.change import FileChange, VaultChange
+from notetree.vault.link_index import Destination, LinkIndex, PriorLink, Scanner, link_key
 from notetree.vault.rearrange import with_links
 from notetree.vault.snapshot import Snapshot, differing_paths
 from notetree.vault.successors import Successors
@@ -62,7 +62,7 @@ def find_repairs(
     return repairs, left
 
 
-def with_repairs(vault: LinkedVault, repairs: list[Repair]) -> Change:
+def with_repairs(vault: LinkedVault, repairs: list[Repair]) -> VaultChange:
     by_file: dict[str, dict[WrittenLink, WrittenLink]] = defaultdict(dict)
     for path, old, new in repairs:
         by_file[path][old._replace(line=0, section=0)] = new
@@ -76,7 +76,7 @@ def with_repairs(vault: LinkedVault, repairs: list[Repair]) -> Change:
         repaired = with_links(data, path, vault.scanner.dialect, partial(retarget, path))
         if repaired != data:
             files[path] = FileChange(data, repaired)
-    return Change(files)
+    return VaultChange(files)
 
 
 @dataclass(slots=True)
@@ -89,7 +89,7 @@ class _Case:
     home: str
     file: str | None
     # The latest state in which it reached its file, or its anchor too, and how.
-    worked: Before | None = None
+    worked: PriorLink | None = None
     step: int = 0
 
 
@@ -164,7 +164,7 @@ class _History:
         anchor = index().anchor_in(case.file, case.link)
         if anchor or case.worked is None:
             is_exact = index().is_exact(case.link, case.home, case.file)
-            case.worked = Before(case.home, Destination(case.file, anchor), is_exact)
+            case.worked = PriorLink(case.home, Destination(case.file, anchor), is_exact)
             case.step = len(self._steps) - 1
         return bool(case.link.anchor) and not anchor
 

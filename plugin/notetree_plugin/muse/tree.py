@@ -5,7 +5,7 @@ from pathlib import Path
 
 from notetree.errors import ConflictError, InvalidPathError
 from notetree.merge.options import is_per_device
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.disk.files import read_file
 from notetree_plugin.disk.folder import walk_files
@@ -39,7 +39,7 @@ def sparing_device_files(store: Store, edits: Edits) -> Edits:
 
 def checked_change(
     store: Store, head: Manifest, edits: Edits, action: str, force: bool, advice: str = ""
-) -> Change:
+) -> VaultChange:
     """Return the change that makes some edits. Refuse those that would lose something.
 
     `force` gives up edits to committed files, but never a file that was never committed.
@@ -60,10 +60,10 @@ def checked_change(
         path: FileChange(on_disk[path], read_blob(store, path, blob) if blob else None)
         for path, blob in edits.items()
     }
-    return Change({path: file for path, file in files.items() if file.before != file.after})
+    return VaultChange({path: file for path, file in files.items() if file.before != file.after})
 
 
-def overwritten(change: Change, stored: Mapping[str, str | None]) -> dict[str, bytes]:
+def overwritten(change: VaultChange, stored: Mapping[str, str | None]) -> dict[str, bytes]:
     """Return the files that a change replaces or removes, other than those `stored` versions."""
     return {
         path: file.before

@@ -33,7 +33,7 @@ from notetree.vault.copy_names import (
     named_original,
     possible_originals,
 )
-from notetree.vault.files import FileOutcome, VaultFile, choice, file_with
+from notetree.vault.files import FileOutcome, VaultFile, choice_result, file_with
 from notetree.vault.names import caseless
 from notetree_plugin.discovery import open_repository, open_vault
 from notetree_plugin.disk.folder import walk_files
@@ -307,7 +307,7 @@ def _outcome(
         except InputError as error:
             problem = str(error)
     if options.takes_one_side:
-        return FileOutcome(versions[options.preferred], choice(options.taken_rule))
+        return FileOutcome(versions[options.preferred], choice_result(options.taken_rule))
     return FileOutcome(original, problem=problem)
 
 

@@ -15,7 +15,7 @@ from notetree.text.words import nfc, overlap, shingles
 from notetree.threeway import Sides, is_trivial_merge
 from notetree.tree.node import OURS, THEIRS, other_side
 from notetree.vault.copy_names import find_copies, is_copy_of_device
-from notetree.vault.files import FileOutcome, VaultFile, choice, file_with, merge_file
+from notetree.vault.files import FileOutcome, VaultFile, choice_result, file_with, merge_file
 from notetree.vault.rearrange import move_files
 from notetree.vault.rejoining import (
     Pair,
@@ -355,7 +355,7 @@ def _merge_of_names(note: WorkingFile, other: WorkingFile, options: MergeOptions
             problem = f"the two sides renamed it, and its other name is {other.path}"
             return {note.path: Merged(FileOutcome(note.content, problem=problem))}
         side = options._replace(take=chosen.take).preferred
-        outcome = FileOutcome(note.content, choice(options.kept(side)))
+        outcome = FileOutcome(note.content, choice_result(options.kept(side)))
         return {(note if side == OURS else other).path: Merged(outcome)}
 
     return merge

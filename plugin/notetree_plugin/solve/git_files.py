@@ -10,7 +10,14 @@ from notetree.merge.options import MergeOptions, is_per_device
 from notetree.render.merge_summary import SET_ASIDE, outcome_summary
 from notetree.threeway import Sides, is_trivial_merge
 from notetree.tree.node import other_side
-from notetree.vault.files import Content, FileOutcome, VaultFile, choice, merge_file, undecided
+from notetree.vault.files import (
+    Content,
+    FileOutcome,
+    VaultFile,
+    choice_result,
+    merge_file,
+    whole_file_outcome,
+)
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_file, read_note_bytes
 from notetree_plugin.disk.stored import StoredSnapshot
@@ -117,7 +124,9 @@ class GitFiles:
         base, ours, theirs = file.versions
         if not (ours and theirs) and is_trivial_merge(base, ours, theirs):
             if base and (ours or theirs):
-                return undecided(file, "one side renamed it to this, and one deleted it", options)
+                return whole_file_outcome(
+                    file, "one side renamed it to this, and one deleted it", options
+                )
             # No choice of side deletes a file whose only fault is its place.
             problem = "the two sides gave it, or its folder, different names"
             return FileOutcome(ours or theirs, problem=None if options.take else problem)
@@ -131,9 +140,9 @@ class GitFiles:
         favour = Sides._fields[options.preferred] if options.takes_one_side else "union"
         merged = options.take and merged_by_lines(self.repository.root, file, options, favour)
         if merged is None:
-            return undecided(file, problem, options)
+            return whole_file_outcome(file, problem, options)
         left_out = other_side(options.preferred) if options.takes_one_side else None
-        return FileOutcome(merged, choice(options.taken_rule), left_out=left_out)
+        return FileOutcome(merged, choice_result(options.taken_rule), left_out=left_out)
 
     def _options_for(self, disk: WorkingFile) -> MergeOptions:
         """Where we cannot say whose each side is, the labels that git wrote are kept."""
@@ -157,7 +166,7 @@ class GitFiles:
             if unsettled:
                 return unsettled
             side, file = self.options._replace(take=chosen.take).preferred, root / path
-            message = outcome_summary(FileOutcome(b"", choice(self.options.kept(side))))
+            message = outcome_summary(FileOutcome(b"", choice_result(self.options.kept(side))))
             set_aside = {}
             if file.is_file() and not file.is_symlink():
                 set_aside[path] = read_file(file)

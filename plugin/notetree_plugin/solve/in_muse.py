@@ -18,7 +18,7 @@ from notetree.merge.options import MergeOptions, Take
 from notetree.text.encoding import decode_note
 from notetree.text.lines import with_lf
 from notetree.threeway import Sides
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.disk.files import read_file, read_note_bytes
 from notetree_plugin.disk.folder import content_version
 from notetree_plugin.journal.entries import JournalEntry
@@ -166,7 +166,7 @@ class StoppedMerge:
         edited, files = overwritten(change, written), {**change.files, **self._state_change(None)}
         # Once the merge is over, there is no state to go back to.
         entry = JournalEntry(
-            store.root, "muse merge", Change(files), "--abort", edited, is_kept=False
+            store.root, "muse merge", VaultChange(files), "--abort", edited, is_kept=False
         )
         write_tree(self._writer, entry)
         return [*edited]

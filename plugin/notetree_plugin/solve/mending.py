@@ -21,7 +21,7 @@ from notetree.text.lines import split_lines
 from notetree.threeway import Sides, is_trivial_merge
 from notetree.tree.node import SIDES, other_side
 from notetree.vault.copy_names import find_copies
-from notetree.vault.files import FileOutcome, VaultFile, merge_file, undecided
+from notetree.vault.files import FileOutcome, VaultFile, merge_file, whole_file_outcome
 from notetree.vault.merge import VaultMerge, astray_summary, merge_vault
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_note_bytes
@@ -395,7 +395,7 @@ class FinishedMender(Mender):
             return []
         file = self._merged(None).sources[path]
         problem = "one side deleted or renamed it, and the merge brought it back"
-        merge = merge_of_one(file, options, partial(undecided, file, problem))
+        merge = merge_of_one(file, options, partial(whole_file_outcome, file, problem))
         return Case([disk], options, merge, partial(self._recorded, frozenset([path])))
 
     @cached_property

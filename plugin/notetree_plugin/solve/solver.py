@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from notetree.merge.options import Take
 from notetree.render.merge_summary import SET_ASIDE, outcome_summary
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree.vault.files import FileOutcome
 from notetree.vault.merge import spare_names
 from notetree_plugin.git.index import index_change
@@ -32,9 +32,11 @@ class Solver:
         return bool(self.take or self._ask)
 
     @property
-    def planned(self) -> Change:
+    def planned(self) -> VaultChange:
         """Return the change that writing would make now."""
-        return Change({path: one for path, one in self._files.items() if one.before != one.after})
+        return VaultChange(
+            {path: one for path, one in self._files.items() if one.before != one.after}
+        )
 
     def without_choice(self) -> "Solver":
         """Return a solver of the same vault that takes no side, and asks nothing."""
@@ -63,7 +65,7 @@ class Solver:
             gone = Merged(FileOutcome(None))
             outcomes = [self._planned(case, one, merged.get(one.path, gone)) for one in case.disks]
             require_safe_moves(
-                self.root, Change({p: f for o in outcomes for p, f in o.files.items()})
+                self.root, VaultChange({p: f for o in outcomes for p, f in o.files.items()})
             )
         return self.add(case.conclude(outcomes, choice))
 

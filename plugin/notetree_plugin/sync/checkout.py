@@ -16,7 +16,7 @@ from notetree.errors import ConflictError, RepositoryError
 from notetree.formats.registry import is_document_path
 from notetree.merge.options import is_per_device
 from notetree.text.lines import counted
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.disk.files import read_file, write_atomically
 from notetree_plugin.git.filters import checked_out_files, ignored_among
@@ -79,13 +79,13 @@ def fast_forward(
     entry = JournalEntry(root, "sync", after_crash=Recovery.FINISH, is_kept=False)
     # A decrypted note must never lie on the disk before the attribute that encrypts it.
     attributes = {path: files.pop(path) for path in [*files] if is_named(path, ATTRIBUTES)}
-    change = Change(files).with_traced_sources(needs_every_pair=False)
+    change = VaultChange(files).with_traced_sources(needs_every_pair=False)
     if head:
         record_arrivals(
             clone, {p: new[p] for p in files.keys() - old.keys() if is_document_path(p)}
         )
     try:
-        writer.write(replace(entry, change=Change(attributes)))
+        writer.write(replace(entry, change=VaultChange(attributes)))
         writer.write(replace(entry, change=change, index=index))
     except (ConflictError, RepositoryError) as error:
         raise OvertakenError(str(error)) from None

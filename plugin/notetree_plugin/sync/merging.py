@@ -13,7 +13,7 @@ from notetree.threeway import Sides, changed, is_trivial_merge
 from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, other_side
 from notetree.vault.apart import ApartMerge, merge_apart
 from notetree.vault.copy_names import find_copies
-from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, undecided
+from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, whole_file_outcome
 from notetree.vault.merge import astray_summary
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.stored import LINK, StoredSnapshot
@@ -182,7 +182,9 @@ class Merger:
                 return FileOutcome(None)
         is_union = self._merge_attribute(path) == "union" or is_named(path, *LISTS_OF_PATTERNS)
         if self._has_own_rule(path):
-            outcome = undecided(file, "its git attributes give it another way to merge", options)
+            outcome = whole_file_outcome(
+                file, "its git attributes give it another way to merge", options
+            )
             if not is_union:
                 return outcome
         elif not (outcome := merge_file(file, options)).problem:

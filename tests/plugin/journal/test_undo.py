@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.discovery import tidy_journal
 from notetree_plugin.journal import entries
 from notetree_plugin.journal.entries import Journal, JournalEntry
@@ -245,7 +245,7 @@ def test_the_journals_size_is_bounded_and_a_huge_entry_goes_first(repo, monkeypa
     monkeypatch.setattr(entries, "MOST_BYTES", 4_000_000)
     journal = Journal(repo.root)
     for size in [*[300_000] * 5, 2_000_000, *[300_000] * 20]:
-        change = Change({"a.md": FileChange(b"x" * size, None)})
+        change = VaultChange({"a.md": FileChange(b"x" * size, None)})
         newest = journal.add_finished(JournalEntry(repo.root, "restore", change))
         tidy_journal(journal)
         assert sum(file.stat().st_size for file in journal.folder.glob("[0-9]*")) <= 4_000_000

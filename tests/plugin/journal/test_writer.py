@@ -14,7 +14,7 @@ import pytest
 
 from fake_muse import FakeMuse
 from faults import BrokenDisk, FullDisk, Kill, KilledError, Meanwhile, watching
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.journal import replace
 from notetree_plugin.journal.entries import Journal, JournalEntry
 from notetree_plugin.journal.lock import vault_lock
@@ -281,7 +281,7 @@ def test_moved_text_arrives_first_whatever_else_its_new_note_loses(here):
     write(here, {name: file.before for name, file in files.items()})
     seen = []
     with watching(lambda _step: seen.append("".join(files_in(here).values()))):
-        Writer(here).write(JournalEntry(here, "mv", Change(files)))
+        Writer(here).write(JournalEntry(here, "mv", VaultChange(files)))
     assert seen and all("Moved." in text for text in seen)
 
 
@@ -295,7 +295,7 @@ def test_a_change_of_case_loses_no_file_on_a_disk_that_ignores_case(here, monkey
     monkeypatch.setattr(replace, "content_of", ignoring_case)
     write(here, {"a/farm.md": FARM})
     data = FARM.encode()
-    change = Change({"a/farm.md": FileChange(data, None), new: FileChange(None, data)})
+    change = VaultChange({"a/farm.md": FileChange(data, None), new: FileChange(None, data)})
     Writer(here).write(JournalEntry(here, "muse merge", change))
     assert files_in(here) == {new: FARM}
 

@@ -6,7 +6,7 @@ import pytest
 
 from clones import git, running_git
 from faults import Kill, KilledError, watching_with_git
-from notetree.vault.change import Change, FileChange
+from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.sync.cycle import Sync
 
 SECRET = "The door code is swordfish.\n"
@@ -278,6 +278,6 @@ def test_a_checkout_of_many_like_notes_records_few_pairs_of_them():
     days = {f"{day}.md": f"## Tasks\n\nEntry {day}.\n".encode() for day in range(100)}
     gone = {f"Daily/{name}": FileChange(text, None) for name, text in days.items()}
     come = {f"Journal/{name}": FileChange(None, text) for name, text in days.items()}
-    flows = [*Change(gone | come).with_traced_sources(needs_every_pair=False).flows()]
+    flows = [*VaultChange(gone | come).with_traced_sources(needs_every_pair=False).flows()]
     assert [set(ends) for ends in zip(*flows, strict=True)] == [{*gone}, {*come}]
     assert len(flows) < 3 * len(days)
