@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from notetree.errors import NotetreeError
-from notetree.formats.registry import is_obsidians, read_document
+from notetree.formats.registry import is_obsidian_data_file, read_document
 from notetree.records.json_text import load
 from notetree.text.encoding import decode_note
 from notetree_plugin.git.process import git, line, records, try_git
@@ -97,7 +97,7 @@ def replay_sync(repository: Path, commits: list[str]) -> str:
 
 def _broken_files(root: Path) -> Iterator[str]:
     for path in set(records(git(root, "ls-files", "-z"))):
-        if (path.endswith(".json") or is_obsidians(path)) and (root / path).is_file():
+        if (path.endswith(".json") or is_obsidian_data_file(path)) and (root / path).is_file():
             sides = (try_git(root, "show", f"{side}:{path}").stdout for side in ("ours", "theirs"))
             if not _parses(path, (root / path).read_bytes()) and all(
                 _parses(path, s) for s in sides

@@ -5,7 +5,12 @@ from notetree.markdown.parse import is_note_path
 from notetree.text.words import nfc
 from notetree.vault.change import VaultChange
 from notetree_cli.writing import change_lines
-from notetree_plugin.history.attachments import Attachment, find_attachment, last_version, path_at
+from notetree_plugin.history.attachments import (
+    Attachment,
+    last_version,
+    path_at,
+    resolve_attachment,
+)
 from notetree_plugin.history.follow import follow
 from notetree_plugin.history.names import Name
 from notetree_plugin.history.restore import find_versions, restore
@@ -32,7 +37,7 @@ def plan_restore(states: States, commit: str, name: Name, *, looks_further: bool
         if last := looks_further and last_folder(states, commit, name):
             return _folder(states, *last)
         raise NotFoundError(f"commit {commit[:12]} has no folder '{name.typed}'")
-    if found := find_attachment(states, name, WORKING, commit):
+    if found := resolve_attachment(states, name, WORKING, commit):
         if (was := path_at(states, found, commit)) is None:
             raise NotFoundError(f"commit {commit[:12]} has nothing that became {found.path}")
         return _attachment(states, Attachment(commit, was), found.path)

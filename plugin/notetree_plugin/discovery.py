@@ -52,7 +52,7 @@ def open_vault(root: Path, *, in_git: bool = False) -> Iterator[LinkedVault]:
 def open_vault_history(vault: Path, ignored: Iterable[str]) -> Iterator["States"]:
     """Open a vault's history. If the vault is a folder of its repository, only that is seen."""
     # Imported only now, so that a command which reads no history starts sooner.
-    from notetree_plugin.history.past import vault_states
+    from notetree_plugin.history.states import vault_states
 
     with open_repository(vault) as repository:
         yield vault_states(repository, vault, FileFilter(ignored))

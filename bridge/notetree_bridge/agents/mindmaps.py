@@ -15,7 +15,7 @@ from notetree.formats.format import File
 from notetree.formats.mindmap import FORMAT as MIND_MAP
 from notetree.formats.mindmap_editing import MapEditor, given_outline, map_text
 from notetree.formats.mindmap_reader import root_node
-from notetree.formats.registry import identify, is_data_file, named_by
+from notetree.formats.registry import format_by_name, identify, is_data_file
 from notetree.limits import check_note_size
 from notetree.markdown.model import Section
 from notetree.paths import invalid_path, vault_path
@@ -202,7 +202,7 @@ class MapTools:
 
     def _open_for_writing(self, path: str) -> tuple[Path, bytes | None]:
         file, existing = self._vault.read_for_writing(path)
-        is_map = (named := named_by(file.name)) and named.load() is MIND_MAP
+        is_map = (named := format_by_name(file.name)) and named.load() is MIND_MAP
         if not (is_map and any(map(file.is_relative_to, self._writable))):
             raise invalid_path(
                 "a map is saved as .mindmap.json or .smm, in a folder that the operator allows"

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from notetree_bridge.errors import forbidden
 from notetree_plugin.disk.file_filter import folded
-from notetree_plugin.settings.settings_file import Place, did_you_mean, line_of
+from notetree_plugin.settings.settings_file import KeyPath, did_you_mean, line_of
 
 Value = TypeVar("Value")
 # A group of accounts, or a word for all of them.
@@ -42,7 +42,7 @@ class AccountFile(Generic[Value]):
         self._format, self._path = file_format, folder / file_format.name
         # Metadata has the value None.
         self.entries: dict[str, Value | None] = {}
-        self._places: dict[str, Place] = {}
+        self._places: dict[str, KeyPath] = {}
         self.exists = True
         try:
             # Pairs, since a dict would drop all but the last of a doubled key.
@@ -78,7 +78,7 @@ class AccountFile(Generic[Value]):
     def refusal(self, key: str, problem: str) -> Exception:
         return self._refusal(self._places[key], problem)
 
-    def _add(self, entries: object, within: Place) -> None:
+    def _add(self, entries: object, within: KeyPath) -> None:
         form = f"the file must be like {self._format.example}"
         if not isinstance(entries, dict):
             raise self._refusal(within, form)
@@ -103,7 +103,7 @@ class AccountFile(Generic[Value]):
                     raise self._refusal((*place, *inner), form + advice) from None
                 self.entries[key] = None
 
-    def _without_doubles(self, value: Any, place: Place) -> Any:
+    def _without_doubles(self, value: Any, place: KeyPath) -> Any:
         """Turn the pairs of each JSON object into a dict, and refuse a key that stands twice."""
         if not isinstance(value, tuple):
             return value
@@ -114,7 +114,7 @@ class AccountFile(Generic[Value]):
             members[key] = self._without_doubles(member, (*place, key))
         return members
 
-    def _refusal(self, place: Place, problem: str) -> Exception:
+    def _refusal(self, place: KeyPath, problem: str) -> Exception:
         return forbidden(f"{self._format.name}, line {line_of(self._path, place)}: {problem}")
 
     def _unusable(self, problem: str) -> Exception:

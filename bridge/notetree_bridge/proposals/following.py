@@ -10,7 +10,7 @@ from dataclasses import replace
 from posixpath import basename, dirname
 
 from notetree.errors import InputError
-from notetree.formats.registry import named_by
+from notetree.formats.registry import format_by_name
 from notetree.markdown.parse import is_note_path
 from notetree.vault.change import ChangedSnapshot, MemorySnapshot, lines_of
 from notetree.vault.copy_names import find_copies
@@ -48,7 +48,9 @@ def follow_notes(
         elif current[old] is not None:
             hindrances[old] = f"the note is now {new}, and another note has its old name"
         # No other file may want the new name, but this edit may rename its note to it too.
-        elif claims[new] > 1 + (own[old].path == new) or named_by(old) is not named_by(new):
+        elif claims[new] > 1 + (own[old].path == new) or format_by_name(old) is not format_by_name(
+            new
+        ):
             hindrances[old] = f"the note is now {new}, and the change does not fit there"
         elif _undoes_rename(own[old], new):
             hindrances[old] = f"the note is now {new}, and the proposed move would undo that"

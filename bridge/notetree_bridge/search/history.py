@@ -18,10 +18,10 @@ from notetree_plugin.discovery import open_repository
 from notetree_plugin.disk.vault import Vault, checked_note_path, note_not_found
 from notetree_plugin.history import citations, walk
 from notetree_plugin.history.follow import follow
-from notetree_plugin.history.past import name_as_it_stood, vault_states
+from notetree_plugin.history.lookup import note_path_at
 from notetree_plugin.history.report import log_report
 from notetree_plugin.history.revisions import require_commit
-from notetree_plugin.history.states import WORKING, States
+from notetree_plugin.history.states import WORKING, States, vault_states
 from notetree_plugin.history.targets import Target, find_target, target_in
 
 Report = dict[str, Any]
@@ -65,7 +65,9 @@ class VaultHistory:
             try:
                 find_target(states, commit, cited.id)
             except InputError:
-                gone = citations.Standing(status="removed", changed=True, citation=cited, now=None)
+                gone = citations.CitationStatus(
+                    status="removed", changed=True, citation=cited, now=None
+                )
                 return gone.model_dump()
         return self.resolve(states, citation)
 
@@ -78,7 +80,7 @@ class VaultHistory:
         commit, head = (require_commit(repository, name) for name in (at, "HEAD"))
         if repository.merge_base(commit, head) != commit:
             raise NotFoundError("that revision is not in the history of this branch")
-        then = target_in(states, commit, name_as_it_stood(states, path, commit))
+        then = target_in(states, commit, note_path_at(states, path, commit))
         now = follow(states, then, WORKING)
         # Another note may have taken its name, so the way back must lead to it too.
         if now is None or walk.place_at(states, WORKING, now.place, commit) != then.place:
@@ -176,6 +178,6 @@ class _Citer:
                 heading = now.address.removeprefix(note.path)[1:]
                 found = Addresses(committed).find(heading) if section.level else committed.root
                 then = Target(self._head, committed, found)
-            if then is now or citations.is_same_text(then, now):
+            if then is now or citations.has_same_content(then, now):
                 return citations.citation_of(then, changed).model_dump()
         return None

@@ -21,11 +21,10 @@ from notetree_cli.output import Colour, is_coloured, print_json, say, track
 from notetree_cli.usage import PlainCommand
 from notetree_plugin.discovery import muse_root, open_vault
 from notetree_plugin.disk.files import relative_path
-from notetree_plugin.links.checking import Rules, VaultChecker, lies_within
+from notetree_plugin.links.checking import CheckRules, VaultChecker, lies_within
 from notetree_plugin.links.linked_vault import LinkedVault
-from notetree_plugin.muse.code_domain import domain_warning
 from notetree_plugin.muse.store import Store
-from notetree_plugin.muse.tracking import tracking_findings
+from notetree_plugin.muse.tracking import domain_warning, tracking_findings
 from notetree_plugin.muse.versions import is_later_format
 from notetree_plugin.settings.local import owner_scope, vault_root
 
@@ -95,7 +94,7 @@ def check(
     found: list[tuple[Path, str, Finding]] = []
     checked, tools = 0, set[str]()
     for root, wanted in _by_vault(paths or [Path()], staged).items():
-        rules = Rules(root, vocabulary, skip or ())
+        rules = CheckRules(root, vocabulary, skip or ())
         if fix:
             _fix(context, root, wanted, dry_run, color)
         with open_vault(root, in_git=staged or tracked) as vault:
@@ -136,7 +135,7 @@ def check(
 
 def _findings(
     vault: LinkedVault,
-    rules: Rules,
+    rules: CheckRules,
     checker: VaultChecker,
     wanted: set[str],
     staged: bool,

@@ -18,7 +18,7 @@ from notetree_cli.output import make_console, print_json
 from notetree_plugin.discovery import open_vault_history
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import Vault, checked_note_path, not_a_note
-from notetree_plugin.history.past import read_as_it_stood
+from notetree_plugin.history.lookup import read_note_at
 from notetree_plugin.history.revisions import parse_time
 from notetree_plugin.settings.local import load_settings
 
@@ -73,7 +73,7 @@ def _built(builder: str, path: str, vault: Path | None, revision: str | None) ->
             text = folder.read_note(path)
         else:
             with open_vault_history(root, ignored) as states:
-                text = read_as_it_stood(states, nfc(path), revision)
+                text = read_note_at(states, nfc(path), revision)
         if not is_note_path(path):
             return _OF_ANY_TREE[builder](outline_of_tree(read_document(text, path)))
     except UnknownFormatError:

@@ -22,10 +22,9 @@ from notetree_plugin.disk.files import read_named_note
 from notetree_plugin.history import attachments, walk
 from notetree_plugin.history.lookup import find_at, find_ever
 from notetree_plugin.history.names import Name, typed_name
-from notetree_plugin.history.period import Period
 from notetree_plugin.history.revisions import require_commit
 from notetree_plugin.history.search import Search
-from notetree_plugin.history.states import WORKING, States
+from notetree_plugin.history.states import WORKING, CommitRange, States
 from notetree_plugin.history.targets import find_target
 from notetree_plugin.history.walk import LogEntry
 
@@ -79,7 +78,11 @@ def log(
         raise UsageError("--json holds no text, so leave out --patch")
     with open_own_history() as states:
         name = Name("./") if target is None else typed_name(target, states.repository.root)
-        states, start, period = states.seeing(name), _start(states, at), Period(states, since)
+        states, start, period = (
+            states.for_name(name),
+            _start(states, at),
+            CommitRange(states, since),
+        )
         if (folder := _folder(states, start, name)) is not None:
             states = states.with_dot_files()
         search = None if text is None else Search(states, text, with_changes=patch or as_json)
@@ -106,13 +109,13 @@ def _file_log(
     states: States,
     start: str,
     name: Name,
-    period: Period,
+    period: CommitRange,
     search: Search | None,
     *,
     with_text: bool,
 ) -> _Log:
     """Return the log of the note, the section or the attachment that a name means."""
-    if attachment := attachments.find_attachment(states, name, start):
+    if attachment := attachments.resolve_attachment(states, name, start):
         return _attachment_log(states, start, attachment.path, period, search)
     try:
         found, removal = find_ever(states, start, name)
@@ -130,7 +133,7 @@ def _file_log(
 
 
 def _attachment_log(
-    states: States, start: str, path: str, period: Period, search: Search | None
+    states: States, start: str, path: str, period: CommitRange, search: Search | None
 ) -> _Log:
     if search:
         raise UsageError(f"-S looks only in notes, and {path} is an attachment")
@@ -149,7 +152,7 @@ def show(
     """Print a note, or a section with its subsections. Of a deleted one, the last version."""
     with open_own_history() as states:
         name = typed_name(target, states.repository.root)
-        states = states.seeing(name)
+        states = states.for_name(name)
         if at:
             found = find_at(states, _start(states, at), name)
         else:
@@ -169,7 +172,7 @@ def blame(
     """Show who last changed each section of a note."""
     with open_own_history() as states:
         name = typed_name(note, states.repository.root)
-        states = states.seeing(name)
+        states = states.for_name(name)
         found, _ = find_ever(states, _start(states, at), name)
         entries = walk.blame(states, found.state, found.note, found.section)
     if as_json:

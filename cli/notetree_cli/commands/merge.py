@@ -7,7 +7,12 @@ import typer
 
 from notetree import Markers
 from notetree.errors import UsageError
-from notetree.formats.registry import is_document_path, is_namesake, merge_bytes, side_left_out
+from notetree.formats.registry import (
+    has_misleading_suffix,
+    is_document_path,
+    merge_bytes,
+    side_left_out,
+)
 from notetree.merge.options import MergeOptions
 from notetree.render.merge_summary import merge_report, summary
 from notetree.threeway import Sides
@@ -69,7 +74,9 @@ def merge(
     else:
         files = Sides(*(read_named_note(path, str(path)) for path in paths))
     texts = (data.decode(errors="replace") for data in files)
-    merged, result = merge_bytes(files, "" if is_namesake(name, *texts) else name, options)
+    merged, result = merge_bytes(
+        files, "" if has_misleading_suffix(name, *texts) else name, options
+    )
     if output:
         write_atomically(output, merged)
     if as_json:

@@ -12,7 +12,7 @@ from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.launcher import MAY_STOP, launch, open_store
 from notetree_plugin.muse.stash import StashConflictError
 from notetree_plugin.muse.stopped import WAY_OUT, is_stopped
-from notetree_plugin.muse.tree import listed
+from notetree_plugin.muse.tree import path_list
 from notetree_plugin.solve.in_muse import StoppedMerge
 
 _ENDINGS = {"--continue", "--abort"}
@@ -61,6 +61,6 @@ def _end(
         if finish:
             typer.echo(f"Committed {stopped.finish(message, author)[:8]}.")
         elif edited := stopped.abort():
-            typer.echo(printable(f"Aborted. The journal keeps your edits of {listed(edited)}."))
+            typer.echo(printable(f"Aborted. The journal keeps your edits of {path_list(edited)}."))
         else:
             typer.echo("Aborted.")

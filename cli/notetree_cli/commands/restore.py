@@ -67,7 +67,7 @@ def restore(
             change, lines = _choose(states, commit, targets or [], make_console(color))
         else:
             name = typed_name("".join(targets or ()), states.repository.root)
-            states = states.seeing(name)
+            states = states.for_name(name)
             change, lines = plan_restore(states, commit, name, looks_further=source is None)
         warnings = _broken_links(states, change)
         subject = " ".join([*["-p"] * patch, *(targets or ()), "from", commit[:8]])

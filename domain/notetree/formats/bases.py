@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from notetree.errors import InputError
-from notetree.formats.format import File, Finding, LintContext, Scan, mixed_filter
-from notetree.formats.markdown import whole_conflict
+from notetree.formats.format import File, Finding, LintContext, Scan, mixed_filter_finding
+from notetree.formats.markdown import whole_file_conflict
 from notetree.markdown.events import to_bytes
 from notetree.markdown.model import LinkKind, Note
 from notetree.markdown.parse import parse_note
@@ -30,7 +30,7 @@ _FENCE = "---\n"
 _TOP_KEY = r"(?m)^\ufeff?[\"']?(?:views|filters|formulas|properties|summaries|display)[\"']? *:"
 
 
-class Base:
+class BasesFormat:
     noun = "a base"
     codes = ("mixed-filter",)
 
@@ -65,7 +65,7 @@ class Base:
 
     def scan(self, file: File, context: LintContext) -> Scan:
         """Find the links, and each filter that Obsidian rejects. Invalid YAML raises."""
-        findings = [*map(mixed_filter, mixed_groups(_parsed(file.text).values))]
+        findings = [*map(mixed_filter_finding, mixed_groups(_parsed(file.text).values))]
         return Scan(findings, [*_links(to_bytes(file.text)).values()], heading_paths=[()])
 
     def scan_change(self, old: File, new: File) -> list[Finding]:
@@ -88,7 +88,7 @@ class Base:
         return text if before == after else file.text
 
 
-FORMAT = Base()
+FORMAT = BasesFormat()
 
 
 def _links(source: bytes) -> dict["Span", "WrittenLink"]:
@@ -119,7 +119,7 @@ def _merge_fenced(notes: Sides[str], options: MergeOptions) -> MergeResult:
     worst = max(map(faults, without_markers(unchosen.text)[1:]))
     base, ours, theirs = map(faults, notes)
     if worst > max(ours, theirs, ours + theirs - base):
-        return whole_conflict(notes, options, Reason.BROKEN_RULE)
+        return whole_file_conflict(notes, options, Reason.BROKEN_RULE)
     return merge_markdown(*notes, options) if options.take else unchosen
 
 

@@ -9,8 +9,14 @@ from hashlib import sha256
 from typing import Any
 
 from notetree.errors import InputError
-from notetree.formats.format import File, Finding, LintContext, Scan, Severity, left_conflict
-from notetree.formats.json_format import CONFLICT_KEY, JsonFormat, Shown, in_order_of, readable
+from notetree.formats.format import File, Finding, LintContext, Scan, Severity, conflict_finding
+from notetree.formats.json_format import (
+    CONFLICT_KEY,
+    JsonFormat,
+    NodeView,
+    display_text,
+    in_order_of,
+)
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import LinkRole, WrittenLink
 from notetree.markdown.model import Link, LinkKind
@@ -79,10 +85,10 @@ def _card(name: str, card: Record) -> Node:
     return Node(name, traits, fields, card, body)
 
 
-def show(item: Node, heading_path: HeadingPath) -> Shown:
+def show(item: Node, heading_path: HeadingPath) -> NodeView:
     if not item.level:
         edges = {f"edges.{edge['id']}": edge for edge in item.fields["edges"]}
-        return Shown({k: v for k, v in item.fields.items() if k != "edges"} | edges, "")
+        return NodeView({k: v for k, v in item.fields.items() if k != "edges"} | edges, "")
     card, text = item.raw, parse_note(item.body)
     links = [replace(link, heading_path=heading_path) for link in text.links]
     if shown := _shown_file(card):
@@ -93,7 +99,7 @@ def show(item: Node, heading_path: HeadingPath) -> Shown:
         for key, value in item.fields.items()
         if key not in hidden
     }
-    return Shown(fields, f"# {item.heading}", tuple(links))
+    return NodeView(fields, f"# {item.heading}", tuple(links))
 
 
 def _shown_file(card: Record) -> WrittenLink | None:
@@ -181,7 +187,7 @@ def _notice(item: Node, clash: Clash, cards: Record) -> Record:
     """A red card, right above the one that it is about."""
     card: Record = cards.get(item.heading) or next(iter(cards.values()), {})
     x, y = (int(at.value) if isinstance(at := card.get(key), Number) else 0 for key in "xy")
-    _, ours, theirs = map(readable, clash.versions)
+    _, ours, theirs = map(display_text, clash.versions)
     subject = clash.name or "the card below"
     text = f"CONFLICT in {subject}: {REASONS[clash.reason]}\n\nOurs: {ours}\n\nTheirs: {theirs}"
     name = sha256(dumped([item.heading, text, [*cards]]).encode()).hexdigest()[:16]
@@ -198,7 +204,9 @@ def _notice(item: Node, clash: Clash, cards: Record) -> Record:
 
 def check(root: Node, _path: str, _: LintContext) -> Iterator[Finding]:
     names = {card.heading for card in root.children}
-    yield from (left_conflict((one.heading,)) for one in root.children if CONFLICT_KEY in one.raw)
+    yield from (
+        conflict_finding((one.heading,)) for one in root.children if CONFLICT_KEY in one.raw
+    )
     for edge in root.fields["edges"]:
         if not names.issuperset(str(edge.get(end)) for end in _ENDS):
             yield Finding(

@@ -57,13 +57,15 @@ class Finding(NamedTuple):
     missing: str | None = None
 
 
-def left_conflict(heading_path: HeadingPath = (), line: int | None = None) -> Finding:
+def conflict_finding(heading_path: HeadingPath = (), line: int | None = None) -> Finding:
     return Finding(
         "conflict-marker", Severity.ERROR, "a merge left a conflict here", heading_path, line=line
     )
 
 
-def mixed_filter(message: str, heading_path: HeadingPath = (), line: int | None = None) -> Finding:
+def mixed_filter_finding(
+    message: str, heading_path: HeadingPath = (), line: int | None = None
+) -> Finding:
     return Finding("mixed-filter", Severity.ERROR, message, heading_path, line=line)
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from notetree.errors import InputError
-from notetree.formats.format import File, Finding, LintContext, Severity, left_conflict
+from notetree.formats.format import File, Finding, LintContext, Severity, conflict_finding
 from notetree.formats.graph_rules import (
     BUG_STAGES,
     LISTS,
@@ -18,15 +18,21 @@ from notetree.formats.graph_rules import (
     locked_changes,
     members,
     nodes_of,
-    not_among,
     parent_of,
-    removals,
+    removed_nodes,
     status_jumps,
     unknown_statuses,
     view_of,
     violations,
+    without_known,
 )
-from notetree.formats.json_format import CONFLICT_KEY, JsonFormat, Shown, in_order_of, readable
+from notetree.formats.json_format import (
+    CONFLICT_KEY,
+    JsonFormat,
+    NodeView,
+    display_text,
+    in_order_of,
+)
 from notetree.limits import check_tree_depth
 from notetree.merge.records import WHOLE_NODE, MergedItems
 from notetree.records.json_text import dumped
@@ -142,7 +148,7 @@ def read_at(document: Record, moment: datetime) -> Node:
     return read(document, is_visible)
 
 
-def show(item: Node, _: HeadingPath) -> Shown:
+def show(item: Node, _: HeadingPath) -> NodeView:
     fields = significant(item.fields if item.level else _live(item.fields), policy_of(item))
     for name in ("id", "label", "description" if item.body else ""):
         fields.pop(name, None)
@@ -153,7 +159,7 @@ def show(item: Node, _: HeadingPath) -> Shown:
         if [*(records := by_id(fields, name)).values()] == fields.get(name):
             del fields[name]
             fields |= {f"{name}.{key}": one for key, one in records.items()}
-    return Shown({k: v for k, v in fields.items() if v not in ("", [], {})}, f"# {item.heading}")
+    return NodeView({k: v for k, v in fields.items() if v not in ("", [], {})}, f"# {item.heading}")
 
 
 def _live(fields: Record) -> Record:
@@ -188,7 +194,7 @@ def write(merged: MergedItems) -> Record:
             items[name := str(record["id"])] = item
             nodes[name] = in_order_of(item.raw, record)
     disputed = {item for item, clash in merged.clashes if clash.name == WHOLE_NODE}
-    live_in_ours = sides.ours.keys() - removals(sides.ours).keys()
+    live_in_ours = sides.ours.keys() - removed_nodes(sides.ours).keys()
     for name, clash in list(_removal_clashes(merged, sides, nodes)):
         # A person who takes the side that removed it wants it gone.
         is_wanted = not merged.options.takes_one_side or name in live_in_ours
@@ -196,7 +202,7 @@ def write(merged: MergedItems) -> Record:
             nodes[name] = sides.ours.get(name) or sides.theirs[name]
         if merged.options.take:
             merged.note_taken(items.get(name, root))
-            while is_wanted and (cause := removals(nodes).get(name)):
+            while is_wanted and (cause := removed_nodes(nodes).get(name)):
                 nodes[cause] = nodes[cause] | {"removedAt": None}
         elif items.get(name) not in disputed:
             merged.clashes.append((items.get(name, root), clash))
@@ -214,7 +220,7 @@ def _removal_clashes(
     merged: MergedItems, sides: Sides[dict[str, Record]], nodes: dict[str, Record]
 ) -> Iterator[tuple[str, Clash]]:
     """A node that one side added, changed or restored, and the other took out of sight."""
-    removed, in_result = [*map(removals, sides)], removals(nodes)
+    removed, in_result = [*map(removed_nodes, sides)], removed_nodes(nodes)
     for side, other in ((OURS, THEIRS), (THEIRS, OURS)):
         for item in merged.trees[side].nodes[1:]:
             name = str(item.raw["id"])
@@ -223,7 +229,7 @@ def _removal_clashes(
             is_lost = cause or name not in nodes
             base, others = sides.base.get(name), sides[other].get(name)
             if is_lost and name not in removed[side] and _is_own_change(item.raw, base, others):
-                label = readable(sides[other].get(cause or name, item.raw).get("label"))
+                label = display_text(sides[other].get(cause or name, item.raw).get("label"))
                 acts = {side: "changed" if was_live else "added", other: f"{label} is removed"}
                 versions = Sides(None, acts[OURS], acts[THEIRS])
                 yield name, Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, versions)
@@ -273,7 +279,7 @@ def _new_violations(merged: MergedItems, document: Record) -> Iterator[Clash]:
     base, ours, theirs = documents = [tree.root.raw for tree in merged.trees]
     found = dict.fromkeys(violations(document))
     for side in (ours, theirs) if found else ():
-        found = dict.fromkeys(not_among(found, [*violations(side)]))
+        found = dict.fromkeys(without_known(found, [*violations(side)]))
     for side, other in ((ours, theirs), (theirs, ours)):
         found |= dict.fromkeys(locked_changes(base, side, other, document))
     records = {kind: [by_id(side, kind) for side in documents] for kind in {v.kind for v in found}}
@@ -284,7 +290,7 @@ def _new_violations(merged: MergedItems, document: Record) -> Iterator[Clash]:
 
 
 def _notice(item: Node, clash: Clash) -> Record:
-    _, ours, theirs = map(readable, clash.versions)
+    _, ours, theirs = map(display_text, clash.versions)
     return {
         "node": item.fields.get("id") if item.level else None,
         "field": clash.name or None,
@@ -300,7 +306,7 @@ def check(root: Node, _path: str, context: LintContext) -> Iterator[Finding]:
     paths = heading_paths(root)
     named = {str(item.raw["id"]): item for item in paths if item.level}
     if document.get(CONFLICT_KEY):
-        yield left_conflict()
+        yield conflict_finding()
     for code, kind, name in dict.fromkeys(violation[:3] for violation in violations(document)):
         is_excused = is_part and code in ("orphan", "dangling-link")
         _, message, severity = RULES[code]

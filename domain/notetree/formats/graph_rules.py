@@ -93,7 +93,7 @@ def view_of(document: Record) -> str | None:
     return "a slice, which leaves out other nodes" if is_slice else None
 
 
-def removals(nodes: dict[str, Record]) -> dict[str, str]:
+def removed_nodes(nodes: dict[str, Record]) -> dict[str, str]:
     """For each node that is removed or is below one, the nearest that has `removedAt`."""
     found: dict[str | None, str] = {}
     for start in nodes:
@@ -132,7 +132,7 @@ def violations(document: Record) -> Iterator[Violation]:
     yield from _late_sprouts(document)
 
 
-def not_among(found: Iterable[Violation], known: list[Violation]) -> list[Violation]:
+def without_known(found: Iterable[Violation], known: list[Violation]) -> list[Violation]:
     """Records that had one value already are no news, whichever of them comes first now."""
     first = {(one.code, name): one.other for one in known for name in (one.id, one.other)}
     seen = set(known)
@@ -147,7 +147,7 @@ def not_among(found: Iterable[Violation], known: list[Violation]) -> list[Violat
 
 def _broken_references(document: Record) -> Iterator[Violation]:
     nodes = nodes_of(document)
-    removed = removals(nodes)
+    removed = removed_nodes(nodes)
     ids = {
         name: {str(one.get("id")) for one in members(document, name) if not one.get("removedAt")}
         for name in LISTS

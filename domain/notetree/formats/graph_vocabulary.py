@@ -9,7 +9,7 @@ from notetree.formats.format import Finding, Severity
 from notetree.tree.node import Node, heading_paths
 from notetree.wire import WireModel
 
-Role = Literal["structure", "object", "action"]
+NodeRole = Literal["structure", "object", "action"]
 
 _CROWD, _CLUSTER = 4, 3
 _DESCRIPTION = """\
@@ -66,7 +66,7 @@ class Nesting(WireModel):
 
 class Vocabulary(WireModel):
     # A type that is not here counts as structure.
-    types: dict[str, Role]
+    types: dict[str, NodeRole]
     parents: list[Nesting]
     top_types: list[str]
     top_name_endings: list[str]

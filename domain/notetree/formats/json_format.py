@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 CONFLICT_KEY = "_conflict"
 
 
-class Shown(NamedTuple):
+class NodeView(NamedTuple):
     """A node as a diff sees it, besides its heading and its body."""
 
     fields: dict[str, Any]
@@ -65,7 +65,7 @@ class JsonFormat:
     # The same with every record, or `NotetreeError` for a file that can only be compared.
     to_full_tree: Callable[[Any], Node]
     to_tree_at: Callable[[Any, datetime], Node] | None = None
-    show: Callable[[Node, HeadingPath], Shown]
+    show: Callable[[Node, HeadingPath], NodeView]
     policy_of: Callable[[Node], ByKey]
     # An empty document like this one: the base of a file that both sides added.
     blank: Callable[[Any], Any]
@@ -121,12 +121,12 @@ class JsonFormat:
 
     def scan(self, file: File, context: LintContext) -> Scan:
         # Imported only now, as the merge driver has no use for it.
-        from notetree.formats.markdown_lint import markers_in
+        from notetree.formats.markdown_lint import conflict_findings_in
 
         root = self.to_tree(document := self._document(file))
         findings = [*self.check(root, file.path, context)]
         for node, path in heading_paths(root).items():
-            findings += markers_in(node.body, path)
+            findings += conflict_findings_in(node.body, path)
         links = self.scan_links(document, context.dialect) if self.scan_links else Scan()
         return links._replace(findings=[*findings, *links.findings])
 
@@ -181,10 +181,12 @@ class JsonFormat:
         return replace(parse_note("", file.path), root=section(root, ()), source=file.text)
 
 
-def readable(value: Any) -> str:
+def display_text(value: Any) -> str:
     """A field's value in a conflict, for a person."""
     if isinstance(value, Spelled):
-        return readable(value.meaning) if isinstance(value.meaning, dict) else str(value.meaning)
+        return (
+            display_text(value.meaning) if isinstance(value.meaning, dict) else str(value.meaning)
+        )
     if value is None:
         return "(none)"
     return value if isinstance(value, str) else dumped(_plain(value), colon=": ")
@@ -224,7 +226,7 @@ def _naming(version: str) -> Iterator[None]:
 
 
 def conflict_of(clash: Clash, heading_path: HeadingPath = ()) -> Conflict:
-    base, ours, theirs = ("" if value is None else readable(value) for value in clash.versions)
+    base, ours, theirs = ("" if value is None else display_text(value) for value in clash.versions)
     field = clash.name.strip() or None
     return Conflict(clash.reason, base, ours, theirs, heading_path, field, clash.holds_values)
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from notetree.markdown.retargeting import Retarget
 
 
-class Markdown:
+class MarkdownFormat:
     noun = "a note"
     codes = (
         *("broken-link", "unwritten-note", "invalid-frontmatter", "doubled-key", "doubled-label"),
@@ -44,7 +44,7 @@ class Markdown:
             return result
         # Both versions, one after the other, would not parse either.
         options = options if options.takes_one_side else options._replace(take=None)
-        return whole_conflict(texts, options, Reason.FAILED_CHECK)
+        return whole_file_conflict(texts, options, Reason.FAILED_CHECK)
 
     def scan(self, file: File, context: LintContext) -> Scan:
         # Imported only now, as the merge driver has no use for it.
@@ -62,7 +62,7 @@ class Markdown:
         return retargeted(file.text, dialect, retarget)
 
 
-FORMAT = Markdown()
+FORMAT = MarkdownFormat()
 
 
 def merge_named_note(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
@@ -89,7 +89,7 @@ def _merge_as_markdown(texts: Sides[str], path: str, options: MergeOptions) -> M
     return merge_markdown(*texts, options)
 
 
-def whole_conflict(texts: Sides[str], options: MergeOptions, reason: Reason) -> MergeResult:
+def whole_file_conflict(texts: Sides[str], options: MergeOptions, reason: Reason) -> MergeResult:
     """One conflict that holds each version entire, so that either choice is a file that worked."""
     from notetree.merge.note import Draft, mark
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from notetree.errors import InputError
-from notetree.formats.format import Finding, Scan, Severity, left_conflict, mixed_filter
+from notetree.formats.format import Finding, Scan, Severity, conflict_finding, mixed_filter_finding
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import PLACEHOLDER
 from notetree.markdown.model import Block, BlockKind, Note, Section
@@ -109,7 +109,7 @@ def _doubled_labels(note: Note, scan: NoteScan) -> Iterator[Finding]:
             labels.add(label)
 
 
-def markers_in(body: str, heading_path: HeadingPath) -> Iterator[Finding]:
+def conflict_findings_in(body: str, heading_path: HeadingPath) -> Iterator[Finding]:
     """In the Markdown that a node of a map or a graph holds."""
     for finding in _markers(parse_note(body)) if _may_have_markers(body) else ():
         yield finding._replace(heading_path=heading_path, line=None)
@@ -136,7 +136,7 @@ def _markers(note: Note) -> Iterator[Finding]:
         for line, text in enumerate(split_lines(block.text), start):
             if found := _MARKER.fullmatch(text):
                 is_known, is_open = is_open and found[1][0] == ">", found[1][0] == "<"
-                finding = left_conflict(section.heading_path, line)
+                finding = conflict_finding(section.heading_path, line)
                 if not is_known:
                     yield (
                         finding._replace(severity=Severity.WARNING)
@@ -151,4 +151,4 @@ def _mixed_filters(text: str, scan: NoteScan) -> Iterator[Finding]:
         with suppress(InputError):
             for fault in fence.faults() if fence.language == "base" else []:
                 line = text.count("\n", 0, fence.span.start)
-                yield mixed_filter(fault, scan.heading_paths[scan.section_at(line)], line)
+                yield mixed_filter_finding(fault, scan.heading_paths[scan.section_at(line)], line)

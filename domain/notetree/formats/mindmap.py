@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Container, Iterator
 from typing import Any
 
-from notetree.formats.format import File, Finding, LintContext, Severity, left_conflict
-from notetree.formats.json_format import CONFLICT_KEY, JsonFormat, Shown, readable
+from notetree.formats.format import File, Finding, LintContext, Severity, conflict_finding
+from notetree.formats.json_format import CONFLICT_KEY, JsonFormat, NodeView, display_text
 from notetree.formats.mindmap_reader import (
     ALIGNED,
     BESIDE,
@@ -26,7 +26,7 @@ from notetree.formats.mindmap_reader import (
     is_empty,
     read,
     root_node,
-    short,
+    shorten_data_uri,
     span_of,
     targets_in,
 )
@@ -97,10 +97,10 @@ def policy_of(item: Node) -> ByKey:
     return _FILE_POLICY if item.traits.kind == FILE else _NODE_POLICY
 
 
-def show(item: Node, heading_path: HeadingPath) -> Shown:
+def show(item: Node, heading_path: HeadingPath) -> NodeView:
     fields = significant(item.fields, policy_of(item))
     if item.traits.kind == FILE:
-        return Shown(fields, "")
+        return NodeView(fields, "")
     text, links, media = fields.pop(TEXT).meaning.normal, [], []
     if IMAGE in fields:
         fields[IMAGE] = fields[IMAGE].meaning
@@ -111,7 +111,14 @@ def show(item: Node, heading_path: HeadingPath) -> Shown:
         if isinstance(target, str):
             del fields[f" {group}"]
             links.append(
-                Link(LinkKind.INLINE, short(target), "", str(label or ""), "", heading_path)
+                Link(
+                    LinkKind.INLINE,
+                    shorten_data_uri(target),
+                    "",
+                    str(label or ""),
+                    "",
+                    heading_path,
+                )
             )
             media += [Media(links[-1], is_shown=group == "image")] if group != "link" else []
             fields |= {"imageSize": rest[0]} if rest and rest[0] else {}
@@ -122,12 +129,12 @@ def show(item: Node, heading_path: HeadingPath) -> Shown:
     lines = tuple((ref, _line_label(line)) for ref, line in fields.pop(LINES, {}).items())
     fields |= fields.pop(BESIDE, {})
     named = {name.strip(): value for name, value in fields.items() if not is_empty(value)}
-    return Shown(named, "# " + text.replace("\n", "<br>"), tuple(links), tuple(media), lines)
+    return NodeView(named, "# " + text.replace("\n", "<br>"), tuple(links), tuple(media), lines)
 
 
 def _line_label(line: dict[str, Any]) -> str:
     """Its text and its style, where it has them."""
-    return "".join(f": {readable(line[key])}" for key in BY_TARGET if key in line)
+    return "".join(f": {display_text(line[key])}" for key in BY_TARGET if key in line)
 
 
 def has_bad_range(summary: Node) -> bool:
@@ -152,7 +159,7 @@ def check(file: Node, file_path: str, _: LintContext) -> Iterator[Finding]:
         )
     for item, path in paths.items():
         if CONFLICT_KEY in item.fields:
-            yield left_conflict(path[:-1])
+            yield conflict_finding(path[:-1])
         for code, severity, message in _problems(
             item, uids, targets, root.fields.get("imgMap"), version < _KEEPS_MARKUP
         ):

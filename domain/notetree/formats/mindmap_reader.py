@@ -207,7 +207,7 @@ def is_empty(value: object) -> bool:
     return value is None or (isinstance(value, str | list | dict) and not value)
 
 
-def short(target: str) -> str:
+def shorten_data_uri(target: str) -> str:
     """A data URI is named by its type and its hash."""
     if not target.startswith("data:"):
         return target

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from itertools import count
 from typing import Any
 
-from notetree.formats.json_format import CONFLICT_KEY, in_order_of, readable
+from notetree.formats.json_format import CONFLICT_KEY, display_text, in_order_of
 from notetree.formats.mindmap_covers import Frames, Ranges, frame_id, rival_summaries
 from notetree.formats.mindmap_reader import (
     ALIGNED,
@@ -22,7 +22,7 @@ from notetree.formats.mindmap_reader import (
     data_of,
     image_store,
     is_positional,
-    short,
+    shorten_data_uri,
 )
 from notetree.merge.records import WHOLE_NODE, MergedItems, Ref, carrier
 from notetree.records.merge import Clash
@@ -192,7 +192,7 @@ def _notice(item: Node, clash: Clash) -> dict[str, Any]:
     subject = "this node" if clash.name == WHOLE_NODE else clash.name.replace(". ", ".").strip()
     whose = f"{item.heading}: " if item.traits.kind == SUMMARY else ""
     text = f"CONFLICT in {whose}{subject}: {REASONS[clash.reason]}"
-    _, ours, theirs = map(readable, clash.versions)
+    _, ours, theirs = map(display_text, clash.versions)
     their_image: dict[str, Any] = {}
     if clash.name == TEXT:
         text += f". Theirs: {theirs}"
@@ -200,7 +200,7 @@ def _notice(item: Node, clash: Clash) -> dict[str, Any]:
         images: list[dict[str, Any]] = [
             image.meaning if image else {} for image in clash.versions[1:]
         ]
-        ours, theirs = (short(str(image.get("image", "(none)"))) for image in images)
+        ours, theirs = (shorten_data_uri(str(image.get("image", "(none)"))) for image in images)
         their_image = images[1]
     note = "\n\n".join(
         f"{side}:\n\n    " + shown.replace("\n", "\n    ")

@@ -25,7 +25,7 @@ from notetree.formats.format import (
     LintContext,
     Scan,
     Severity,
-    left_conflict,
+    conflict_finding,
 )
 from notetree.markdown.model import Note
 from notetree.markdown.parse import NOTE_SUFFIXES, parse_note
@@ -47,7 +47,7 @@ class Registration(NamedTuple):
     # A file with one of these is of this format if its content says so.
     shared_suffixes: tuple[str, ...] = ()
     # Whether a file with one of its own suffixes may yet be another program's.
-    has_namesakes: bool = False
+    is_suffix_ambiguous: bool = False
 
     def load(self) -> Format:
         found: Format = import_module(f"notetree.formats.{self.module}").FORMAT
@@ -55,8 +55,8 @@ class Registration(NamedTuple):
 
 
 MARKDOWN = Registration("markdown", NOTE_SUFFIXES)
-CANVAS = Registration("canvas", (".canvas",), has_namesakes=True)
-BASE = Registration("bases", (".base",), has_namesakes=True)
+CANVAS = Registration("canvas", (".canvas",), is_suffix_ambiguous=True)
+BASE = Registration("bases", (".base",), is_suffix_ambiguous=True)
 # Where the content decides, the first that recognizes it wins.
 FORMATS = (
     MARKDOWN,
@@ -73,7 +73,7 @@ _LINKING_SUFFIXES = MARKDOWN.suffixes + CANVAS.suffixes + BASE.suffixes
 DOCUMENT_SUFFIXES = (*_OWN, *_SHARED)
 
 
-def named_by(path: str) -> Registration | None:
+def format_by_name(path: str) -> Registration | None:
     """The format that the name alone settles, if it does."""
     if ".obsidian" in path and re.fullmatch(rf"(?s){OBSIDIAN_FOLDER}.*\.json", path):
         return SETTINGS
@@ -87,27 +87,27 @@ def is_document_path(path: str) -> bool:
 
 def is_data_file(path: str) -> bool:
     """Whether the name is that of a format other than Markdown."""
-    return is_document_path(path) and named_by(path) is not MARKDOWN
+    return is_document_path(path) and format_by_name(path) is not MARKDOWN
 
 
-def is_obsidians(path: str) -> bool:
+def is_obsidian_data_file(path: str) -> bool:
     """Whether Obsidian opens the file, and cannot if it holds markers."""
-    return named_by(path) in (CANVAS, BASE, SETTINGS)
+    return format_by_name(path) in (CANVAS, BASE, SETTINGS)
 
 
 def is_attachment(path: str, error: NotetreeError) -> bool:
     """Whether a file that could not be read is just some other JSON, or too large to tell."""
     is_unread = isinstance(error, NotTextError | TooLargeError)
-    return isinstance(error, UnknownFormatError) or (is_unread and not named_by(path))
+    return isinstance(error, UnknownFormatError) or (is_unread and not format_by_name(path))
 
 
 def identify(path: str | None, *texts: str) -> tuple[Format, list[File]]:
     """The format of some versions of one file: by its name, and else by their content."""
     path = path or ""
-    if named := named_by(path):
+    if named := format_by_name(path):
         files = [File(text, path) for text in texts]
         written = [file for file in files if file.text.strip()] or files
-        if named.has_namesakes and not any(map(named.load().recognizes, written)):
+        if named.is_suffix_ambiguous and not any(map(named.load().recognizes, written)):
             raise UnknownFormatError(f"it is not {named.load().noun}")
         # Among JSON formats the content has the last word, so a misnamed file still works.
         rivals = FORMATS if named.shared_suffixes else ()
@@ -134,13 +134,13 @@ def _unknown(file: File, candidates: list[Format]) -> UnknownFormatError:
     return UnknownFormatError(f"it is neither {' nor '.join(one.noun for one in candidates)}")
 
 
-def is_namesake(path: str | None, *texts: str) -> bool:
+def has_misleading_suffix(path: str | None, *texts: str) -> bool:
     """Whether only its name is that of a format, as with `Dockerfile.base`.
 
     In a vault such a file is an attachment. A caller who hands one over means it as text.
     """
     try:
-        if named_by(path or ""):
+        if format_by_name(path or ""):
             identify(path, *texts)
     except UnknownFormatError:
         return True
@@ -158,7 +158,7 @@ def read_document(text: str, path: str | None = None) -> Note:
 def reader_for(path: str, *texts: str) -> Callable[[str, str], Note]:
     """For versions that a caller hands over. What is no sound canvas or base is read as text."""
     try:
-        for text in texts if named_by(path) in (CANVAS, BASE) else ():
+        for text in texts if format_by_name(path) in (CANVAS, BASE) else ():
             read_document(text, path)
     except InputError:
         return parse_note
@@ -196,7 +196,7 @@ def merge_text(
     Two notes with a blank base are joined if `path` names a day, a week or a month, or is None.
     """
     rules = {key: FieldRule(rule) for key, rule in (field_rules or {}).items()}
-    path = None if is_namesake(path, base, ours, theirs) else path
+    path = None if has_misleading_suffix(path, base, ours, theirs) else path
     found, files = identify(path, base, ours, theirs)
     return found.merge(Sides(*files), MergeOptions(markers or Markers(), rules))
 
@@ -226,7 +226,7 @@ def _merge_by_format(texts: Sides[str], path: str, options: MergeOptions) -> Mer
     """Obsidian cannot open a file that was committed with markers, so their sides merge first."""
     repairs = {
         text: _merge_by_format(without_markers(bare)._replace(base=""), path, options)
-        for text in (texts if is_obsidians(path) else ())
+        for text in (texts if is_obsidian_data_file(path) else ())
         if marker_lines(bare := text.removeprefix(BOM)) and is_readable(bare)
         if not any(map(marker_lines, without_markers(bare)[1:]))
     }
@@ -273,7 +273,7 @@ def _refuse_by_rule(texts: Sides[str], path: str, options: MergeOptions) -> Merg
     from notetree.merge.lines import small_conflict
     from notetree.merge.note import Draft, mark
 
-    if named_by(path) is not MARKDOWN:
+    if format_by_name(path) is not MARKDOWN:
         raise InputError(".notetree.yaml leaves it to a person", "CONFLICT")
     draft = Draft(small_conflict(Sides(*map(without_envelope, texts))))
     return mark(draft, texts, options.for_note(path))
@@ -294,7 +294,7 @@ def scan_bytes(data: bytes, path: str, context: LintContext) -> Scan | None:
     except InputError as error:
         # Markers are the usual reason why JSON does not parse.
         is_conflict = marker_lines(text) and not is_attachment(path, error)
-        return Scan([left_conflict()]) if is_conflict else unreadable(path, error)
+        return Scan([conflict_finding()]) if is_conflict else unreadable(path, error)
 
 
 def scan_change(old: Note, new: Note) -> Iterable[Finding]:

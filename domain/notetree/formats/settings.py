@@ -56,7 +56,7 @@ _UNIQUE_KEYS = ("id", "ctime")
 _ID_KEYS = (*_UNIQUE_KEYS, *(key for key in NAMING_KEYS if key != "key"))
 
 
-class Settings:
+class SettingsFormat:
     noun = "a file of settings"
     codes = ()
 
@@ -120,7 +120,7 @@ class Settings:
         return file.text
 
 
-FORMAT = Settings()
+FORMAT = SettingsFormat()
 
 
 def _ids(value: Any) -> Counter[str]:

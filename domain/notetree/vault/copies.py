@@ -8,9 +8,9 @@ from dataclasses import replace
 from notetree.errors import InputError
 from notetree.formats.registry import (
     SETTINGS,
+    format_by_name,
     is_document_path,
     merge_bytes,
-    named_by,
     read_document,
 )
 from notetree.markdown.parse import is_note_path, parse_note, title_of
@@ -69,7 +69,7 @@ def merge_copy(
     options, files = options._replace(always_joins=True), Sides(b"", original, copy)
     if options.ruled_side(path) is not None:
         return merge_bytes(files, path, options)
-    if named_by(path) is SETTINGS:
+    if format_by_name(path) is SETTINGS:
         merged, result = merge_bytes(files, path, options)
         return merged, result if options.takes_one_side else _with_choices_open(result)
     if options.rule_for(path) is FileRule.CONFLICT:

@@ -19,7 +19,7 @@ from notetree.editing.sections import (
     renamed_heading,
 )
 from notetree.errors import ConflictError, InputError, UsageError
-from notetree.formats.registry import holds_links, identify, named_by
+from notetree.formats.registry import format_by_name, holds_links, identify
 from notetree.markdown.address import Addresses
 from notetree.markdown.dialects import Dialect
 from notetree.markdown.links import (
@@ -71,7 +71,7 @@ def require_new_names(paths: Iterable[str], renames: Mapping[str, str]) -> None:
     for old, new in renames.items():
         if new == old:
             raise UsageError(f"'{new}' has that name already")
-        if named_by(old) is not named_by(new):
+        if format_by_name(old) is not format_by_name(new):
             raise UsageError(f"'{new}' names another kind of file than '{old}'")
 
 

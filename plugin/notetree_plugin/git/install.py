@@ -10,11 +10,11 @@ from pathlib import Path
 from notetree.errors import InputError
 from notetree.formats.registry import (
     FORMATS,
+    format_by_name,
     identify,
     is_attachment,
     is_data_file,
     is_document_path,
-    named_by,
 )
 from notetree.merge.options import SYSTEM_FILES, is_per_device
 from notetree.text.encoding import decode_note
@@ -116,8 +116,8 @@ def _by_content(root: Path) -> tuple[list[str], list[str]]:
     claimed, released = [], []
     listing = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     for path in filter(is_data_file, dict.fromkeys(records(listing))):
-        named = named_by(path)
-        if (named is None or named.has_namesakes) and (root / path).is_file():
+        named = format_by_name(path)
+        if (named is None or named.is_suffix_ambiguous) and (root / path).is_file():
             is_known = _has_our_format(root, path)
             claimed += [_pattern(path)] if is_known and not named else []
             released += [f"{_pattern(path)} !merge"] if named and not is_known else []

@@ -12,7 +12,7 @@ from notetree.formats.registry import is_attachment
 from notetree.markdown.parse import is_note_path
 from notetree.vault.correspondence import find_renames
 from notetree.vault.snapshot import Subset
-from notetree_plugin.history.lookup import is_namesake_of_deleted, removals
+from notetree_plugin.history.lookup import find_removals, is_namesake_of_deleted
 from notetree_plugin.history.names import Name, Named
 from notetree_plugin.history.states import States
 from notetree_plugin.history.walk import SHALLOW, LogEntry
@@ -24,7 +24,7 @@ class Attachment(NamedTuple):
     path: str
 
 
-def find_attachment(states: States, name: Name, *places: str) -> Attachment | None:
+def resolve_attachment(states: States, name: Name, *places: str) -> Attachment | None:
     """Return the attachment that a name means in the first of some states that has such a file.
 
     A path in any of them wins over a name as in a wikilink. Return None if it means a note.
@@ -41,7 +41,7 @@ def find_attachment(states: States, name: Name, *places: str) -> Attachment | No
 
 def last_version(states: States, start: str, name: Name) -> tuple[str, Attachment] | None:
     """Return the state that removed an attachment of that name, and the version before it."""
-    for _, state, parent, named in removals(states, start, lambda _, gone: name.among(gone)):
+    for _, state, parent, named in find_removals(states, start, lambda _, gone: name.among(gone)):
         if _is_attachment(states, parent, named):
             return state, Attachment(parent, named.path)
     return None
@@ -67,7 +67,7 @@ def log_attachment(states: States, start: str, path: str, until: str = "") -> It
             continue
         is_cut_off, is_there = bool(commit and commit.is_cut_off), states.version(state, name)
         yield LogEntry(
-            states.credited(commit),
+            states.attributed(commit),
             name,
             (),
             old_path=origins[0] if origins and name not in origins else None,

@@ -35,7 +35,7 @@ class Location(WireModel):
     heading_path: list[str]
 
 
-class Standing(WireModel):
+class CitationStatus(WireModel):
     """What became of the cited text. `changed` also tells of one that has `moved`."""
 
     status: Literal["current", "changed", "moved", "removed"]
@@ -72,18 +72,18 @@ def read_citation(value: object) -> Citation:
         ) from None
 
 
-def resolve_citation(states: States, citation: Citation, now: str) -> Standing:
+def resolve_citation(states: States, citation: Citation, now: str) -> CitationStatus:
     cited = states.repository.find_commit(citation.revision)
     if cited is None:
         raise NotFoundError(f"the cited commit {citation.revision[:12]} is not in this repository")
     then = find_target(states, cited, citation.id)
     found = follow(states, then, now)
     if found is None:
-        return Standing(status="removed", changed=True, citation=citation, now=None)
-    changed = not is_same_text(then, found)
+        return CitationStatus(status="removed", changed=True, citation=citation, now=None)
+    changed = not has_same_content(then, found)
     path, heading_path = found.note.path, found.section.heading_path
     moved = (path, heading_path) != (then.note.path, then.section.heading_path)
-    return Standing(
+    return CitationStatus(
         status="moved" if moved else "changed" if changed else "current",
         changed=changed,
         citation=citation,
@@ -96,10 +96,10 @@ def is_edited_on_disk(states: States, target: Target) -> bool:
         on_disk = follow(states, target, WORKING)
     except InputError:
         return True
-    return on_disk is None or not is_same_text(target, on_disk)
+    return on_disk is None or not has_same_content(target, on_disk)
 
 
-def is_same_text(one: Target, other: Target) -> bool:
+def has_same_content(one: Target, other: Target) -> bool:
     """Its own heading and its level are a section's address, and a change of format is none."""
     old, new = list(walk(one.section)), list(walk(other.section))
     fields = [[(f.key, f.value) for f in t.note.frontmatter.fields] for t in (one, other)]

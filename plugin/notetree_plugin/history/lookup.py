@@ -13,9 +13,11 @@ from notetree.markdown.parse import is_note_path, parse_note
 from notetree.tree.match import match_trees
 from notetree.tree.node import walk as subtree
 from notetree.vault.snapshot import Snapshot
+from notetree_plugin.disk.vault import note_not_found
 from notetree_plugin.history import walk
 from notetree_plugin.history.follow import follow
 from notetree_plugin.history.names import OPTIONAL_SUFFIXES, Name, Named
+from notetree_plugin.history.revisions import require_commit
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_note, find_target, target_at, target_in
 from notetree_plugin.history.walk import LogEntry
@@ -24,7 +26,7 @@ from notetree_plugin.repository import Commit
 T = TypeVar("T")
 
 
-class Found(NamedTuple):
+class FoundTarget(NamedTuple):
     """If it is gone, `target` is its last version, and `removal` tells what removed it."""
 
     target: Target
@@ -38,7 +40,7 @@ def if_found(find: Callable[[], T]) -> T | None:
         return None
 
 
-def pinned(states: States, name: Name, commit: str | None = None) -> Name:
+def pin_to_path(states: States, name: Name, commit: str | None = None) -> Name:
     """Return a name as a mere path, if it would otherwise find a deleted note's namesake."""
     named = if_found(lambda: find_note(states, WORKING, name))
     has_suffix = is_note_path(name.typed.partition("#")[0])
@@ -76,32 +78,36 @@ def find_at(states: States, commit: str, name: Name) -> Target:
     if then := if_found(lambda: find_target(states, commit, name)):
         return then
     now = if_found(lambda: find_target(states, WORKING, name))
-    return (now and as_it_was(states, now, commit)) or find_target(states, commit, name)
+    return (now and earlier_version(states, now, commit)) or find_target(states, commit, name)
 
 
-def as_it_was(states: States, now: Target, commit: str) -> Target | None:
+def earlier_version(states: States, now: Target, commit: str) -> Target | None:
     place = walk.place_at(states, now.state, now.place, commit)
     return place and target_at(states, commit, place)
 
 
-def find_ever(states: States, start: str, name: Name) -> Found:
+def find_ever(states: States, start: str, name: Name) -> FoundTarget:
     """What has that name, or else what had it last. That may live on under another."""
-    name = pinned(states, name) if start == WORKING else name
+    name = pin_to_path(states, name) if start == WORKING else name
     if target := if_found(lambda: find_target(states, start, name)):
-        return Found(target)
+        return FoundTarget(target)
     if (last := last_seen(states, start, name)) is None:
         # This raises, and tells what there is instead.
-        return Found(find_target(states, start, name))
+        return FoundTarget(find_target(states, start, name))
     commit, target = last
     now = follow(states, target, start)
-    return Found(now) if now else Found(target, _removal(states.credited(commit), target))
+    return (
+        FoundTarget(now)
+        if now
+        else FoundTarget(target, _removal(states.attributed(commit), target))
+    )
 
 
 def last_seen(states: States, start: str, name: Name) -> tuple[Commit | None, Target] | None:
     """The commit after which the name was no longer there, and what it named before."""
     if named := if_found(lambda: find_note(states, start, name)):
         return _last_section(states, start, named)
-    notes = removals(states, start, lambda old, gone: name.among({*filter(old.is_note, gone)}))
+    notes = find_removals(states, start, lambda old, gone: name.among({*filter(old.is_note, gone)}))
     for commit, _, parent, named in notes:
         if target := if_found(partial(target_in, states, parent, named.path, named.heading)):
             return commit, target
@@ -120,7 +126,7 @@ def _last_section(states: States, start: str, named: Named) -> tuple[Commit | No
     return None
 
 
-def removals(
+def find_removals(
     states: States, start: str, pick: Callable[[Snapshot, set[str]], T | None]
 ) -> Iterator[tuple[Commit | None, str, str, T]]:
     """Yield each removal that `pick` wants, newest first: commit, state, parent and what it picked.
@@ -149,3 +155,18 @@ def _removal(commit: Commit | None, target: Target) -> LogEntry:
     changes = [change for entry in diff.outline if entry.node in own for change in entry.changes]
     whole = tuple(changes) if target.section.level else diff.changes
     return LogEntry(commit, note.path, target.section.heading_path, whole, is_removed=True)
+
+
+def read_note_at(states: States, path: str, revision: str) -> str:
+    commit = require_commit(states.repository, revision)
+    return states.note(commit, note_path_at(states, path, commit)).text
+
+
+def note_path_at(states: States, path: str, commit: str) -> str:
+    """If nothing had that path then, this is the old name of the note that has it now."""
+    then, name, head = states.snapshot(commit), path, require_commit(states.repository, "HEAD")
+    if path not in then.versions and states.readable_note(head, path):
+        name = (walk.place_at(states, head, SectionRef(path), commit) or SectionRef(path)).path
+    if name not in then.versions or not then.is_note(name):
+        raise note_not_found(path)
+    return name

@@ -18,7 +18,7 @@ from notetree.vault.undo import Undo, UndoQuestion, UndoReply
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.vault import as_on_disk, on_disk
 from notetree_plugin.history.follow import follow
-from notetree_plugin.history.lookup import as_it_was, if_found, last_seen, pinned
+from notetree_plugin.history.lookup import earlier_version, if_found, last_seen, pin_to_path
 from notetree_plugin.history.names import Name
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.history.targets import Target, find_note, find_target, target_in
@@ -32,7 +32,7 @@ def find_versions(
 
     With `looks_further`, what is in neither is taken from the last commit that had it.
     """
-    name = pinned(states, name, commit)
+    name = pin_to_path(states, name, commit)
     named = if_found(lambda: find_note(states, WORKING, name))
     if named and not named.heading:
         # A whole note comes back even if what has replaced it cannot be read.
@@ -41,13 +41,13 @@ def find_versions(
     elif named:
         name = name._replace(typed=f"{named.path}#{named.heading}", folder="")
     now = if_found(lambda: find_target(states, WORKING, name))
-    then = now and (_matched(states, now, commit) or as_it_was(states, now, commit))
+    then = now and (_matched(states, now, commit) or earlier_version(states, now, commit))
     if then:
         return then, now
     then = if_found(lambda: find_target(states, commit, name))
     if not then and named and named.heading:
         # The note may have had another name, and its section is gone.
-        note = as_it_was(states, target_in(states, WORKING, named.path), commit)
+        note = earlier_version(states, target_in(states, WORKING, named.path), commit)
         then = note and if_found(lambda: target_in(states, commit, note.note.path, named.heading))
     if not (then or now) and looks_further:
         _, then = last_seen(states, commit, name) or (None, None)

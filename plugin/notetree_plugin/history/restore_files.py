@@ -21,13 +21,13 @@ from notetree_plugin.disk.folder import walk_files
 from notetree_plugin.disk.stored import LINK
 from notetree_plugin.disk.vault import as_on_disk, on_disk
 from notetree_plugin.history.attachments import Attachment
-from notetree_plugin.history.lookup import removals
+from notetree_plugin.history.lookup import find_removals
 from notetree_plugin.history.names import Name
 from notetree_plugin.history.restore import executable_mode
 from notetree_plugin.history.states import WORKING, States
 from notetree_plugin.journal.replace import is_file
 from notetree_plugin.journal.writer import folders_above
-from notetree_plugin.settings.rule_files import RULE_FILES, is_named
+from notetree_plugin.settings.special_files import RULE_FILES, is_named
 
 _NOT_COMMITTED = "it is new, and not committed"
 
@@ -48,7 +48,7 @@ class Restoration:
 
 def last_folder(states: States, start: str, name: Name) -> tuple[str, str] | None:
     """Return the last commit that had a folder which is gone, and that folder."""
-    found = removals(states, start, lambda _, gone: name.folder_among(gone))
+    found = find_removals(states, start, lambda _, gone: name.folder_among(gone))
     return next(((parent, folder) for _, _, parent, folder in found), None)
 
 

@@ -195,7 +195,7 @@ class Search:
                 if names & {change.heading_path, change.old_heading_path}
             )
         return LogEntry(
-            self._states.credited(commit),
+            self._states.attributed(commit),
             path,
             (),
             changes,

@@ -1,11 +1,12 @@
 """The states of a vault that history passes through: commits, and the working tree."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 from itertools import islice
+from pathlib import Path
 
-from notetree.errors import InputError
+from notetree.errors import InputError, NoRepositoryError
 from notetree.formats.registry import read_document
 from notetree.history.shortcut import heading_path_at
 from notetree.history.step import SectionRef, Surroundings
@@ -17,6 +18,7 @@ from notetree.tree.node import HeadingPath
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.history.names import Name
+from notetree_plugin.history.revisions import parse_time, resolve
 from notetree_plugin.repository import Commit, Repository, Trailer
 
 WORKING = "working tree"
@@ -32,7 +34,7 @@ class States:
         # A walk meets each version twice: as what a commit made, and as what the next one changed.
         self._parsed = lru_cache(maxsize=_KEPT)(self._parse)
         self._read = lru_cache(maxsize=2)(self.content)
-        self.credited = lru_cache(maxsize=1)(self._credited)
+        self.attributed = lru_cache(maxsize=1)(self._attributed)
         self._chunks: dict[str | None, list[Chunk]] = {}
         self._spellings = cache(lambda path: list(scope.spellings(path)))
         self._version = lru_cache(maxsize=64)(repository.version)
@@ -41,7 +43,7 @@ class States:
         """Return the same states with their tracked dot-files, which only the owner may see."""
         return States(self.repository, self._scope.with_tracked_dot_files())
 
-    def seeing(self, name: Name) -> "States":
+    def for_name(self, name: Name) -> "States":
         """Return the states in which the owner finds `name`: with dot-files only if it spells one.
 
         So for any other note, a move into a dot-folder such as `.trash` is its deletion.
@@ -63,7 +65,7 @@ class States:
                 return
             yield commit, commit.id, commit.parents or (None,)
 
-    def _credited(self, commit: Commit | None) -> Commit | None:
+    def _attributed(self, commit: Commit | None) -> Commit | None:
         """Return a commit as history is to name it. An approval's that was amended has no agent."""
         if not (commit and commit.values_of(Trailer.CHANGE)) or commit.is_cut_off:
             return commit
@@ -143,3 +145,41 @@ class States:
 
     def _parse(self, version: str, path: str) -> Note:
         return read_document(decode_note(self._read(version, path)), path)
+
+
+class CommitRange:
+    """The commits made at or after a time, or those that a revision lacks. With None, all.
+
+    A day counts from its start. What is not committed yet is in every period.
+    """
+
+    def __init__(self, states: States, since: str | None) -> None:
+        self._states = states
+        self._has: Callable[[Commit], bool] | None = None
+        if since is None:
+            return
+        repository, moment = states.repository, parse_time(since, starts_day=True)
+        if moment and not repository.find_commit(since):
+            self._has = lambda commit: commit.committed >= moment
+        elif last := resolve(repository, since):
+            earlier = {commit.id for commit in repository.commits(last)}
+            self._has = lambda commit: commit.id not in earlier
+
+    def has(self, commit: Commit | None) -> bool:
+        return not (commit and self._has) or self._has(commit)
+
+    def end(self, start: str) -> str:
+        """Return the commit at which a walk from `start` can stop, or "" if there is none.
+
+        That need not be the first one outside the period, as a device's clock may be wrong.
+        """
+        end = ""
+        for commit, state, _ in self._states.history(start) if self._has else ():
+            end = "" if self.has(commit) else end or state
+        return end
+
+
+def vault_states(repository: Repository, vault: Path, scope: FileFilter) -> States:
+    if not vault.resolve().is_relative_to(repository.root):
+        raise NoRepositoryError("the vault is not inside the repository")
+    return States(repository, scope.at(vault.resolve().relative_to(repository.root).as_posix()))

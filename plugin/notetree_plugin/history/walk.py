@@ -72,7 +72,7 @@ def log_folder(
         inside.update(*(pair for pair in renames.items() if not inside.isdisjoint(pair)))
         notes = diff_vault(old, new, inside.__contains__).notes
         if entries := [
-            _note_entry(states.credited(commit), note) for note in notes if not note.is_attachment
+            _note_entry(states.attributed(commit), note) for note in notes if not note.is_attachment
         ]:
             yield entries
 
@@ -205,7 +205,7 @@ class _Walk:
             return None
         heading_path = self._states.heading_path(commit.id if commit else WORKING, place)
         return LogEntry(
-            self._states.credited(commit),
+            self._states.attributed(commit),
             place.path,
             heading_path,
             changes,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from notetree.errors import InputError, UsageError
-from notetree.formats.format import Finding, LintContext, Scan, Severity, left_conflict
+from notetree.formats.format import Finding, LintContext, Scan, Severity, conflict_finding
 from notetree.formats.registry import holds_links, lint_codes, scan_bytes, unreadable
 from notetree.merge.markers import marker_lines
 from notetree.text.lines import split_lines
@@ -50,7 +50,7 @@ class Level(StrEnum):
     OFF = "off"
 
 
-class Rules:
+class CheckRules:
     """The vault's vocabulary for graphs, and the severity of each rule."""
 
     def __init__(
@@ -134,7 +134,12 @@ class VaultChecker:
     """
 
     def __init__(
-        self, vault: LinkedVault, rules: Rules, files: Snapshot, own: Snapshot, app_files: Snapshot
+        self,
+        vault: LinkedVault,
+        rules: CheckRules,
+        files: Snapshot,
+        own: Snapshot,
+        app_files: Snapshot,
     ) -> None:
         self._vault, self._rules, self.files, self._app_files = vault, rules, files, app_files
         self.index = vault.scanner.index(files)
@@ -147,16 +152,18 @@ class VaultChecker:
         self.checked = 0
 
     @classmethod
-    def on_disk(cls, vault: LinkedVault, rules: Rules) -> "VaultChecker":
+    def on_disk(cls, vault: LinkedVault, rules: CheckRules) -> "VaultChecker":
         return cls(vault, rules, vault.current, vault.disk, vault.obsidian_files())
 
     @classmethod
-    def tracked(cls, vault: LinkedVault, rules: Rules, named: Collection[str]) -> "VaultChecker":
+    def tracked(
+        cls, vault: LinkedVault, rules: CheckRules, named: Collection[str]
+    ) -> "VaultChecker":
         files = vault.without_untracked(named)
         return cls(vault, rules, files, Subset(vault.disk, files.versions), vault.obsidian_files())
 
     @classmethod
-    def staged(cls, vault: LinkedVault, rules: Rules) -> "VaultChecker":
+    def staged(cls, vault: LinkedVault, rules: CheckRules) -> "VaultChecker":
         assert vault.git, "the vault was opened in git"
         index, app_files = (
             vault.git.index_snapshot(vault.scope),
@@ -165,7 +172,7 @@ class VaultChecker:
         return cls(vault, rules, vault.with_unversioned(index), index, app_files)
 
     @classmethod
-    def at(cls, vault: LinkedVault, rules: Rules, commit: str | None) -> "VaultChecker":
+    def at(cls, vault: LinkedVault, rules: CheckRules, commit: str | None) -> "VaultChecker":
         """Return a checker for a commit, under today's settings."""
         stored = partial(vault.repository.snapshot, commit)
         files = vault.with_unversioned(stored(vault.scope))
@@ -238,7 +245,7 @@ class VaultChecker:
             return []
         lines = split_lines(data.decode("utf-8-sig", "replace")) if b"<<<<<<<" in data else ()
         openings = (n for n, line in enumerate(lines, 1) if line[0] == "<" and marker_lines(line))
-        return [left_conflict(line=number) for number in openings]
+        return [conflict_finding(line=number) for number in openings]
 
     def _copies(self, checked: set[str]) -> Iterator[Located]:
         """A name such as `Plan 2.md` counts only if the text is like that of `Plan.md`."""

@@ -8,7 +8,7 @@ from notetree.errors import UsageError, without_position
 from notetree.formats.format import Finding
 from notetree.text.lines import printable
 from notetree_plugin.history.revisions import require_commit
-from notetree_plugin.links.checking import Rules, VaultChecker
+from notetree_plugin.links.checking import CheckRules, VaultChecker
 from notetree_plugin.links.linked_vault import LinkedVault
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.repository import MuseRepository
@@ -28,7 +28,7 @@ class Checker:
             closing(MuseRepository(repo_root)) as repository,
             closing(LinkedVault(repository.root, repository)) as vault,
         ):
-            commit, rules = require_commit(repository, commit_id), Rules(repo_root)
+            commit, rules = require_commit(repository, commit_id), CheckRules(repo_root)
             files = repository.snapshot(commit, vault.scope)
             app_files = vault.obsidian_files(partial(repository.snapshot, commit))
             checker = VaultChecker(vault, rules, vault.with_unversioned(files), files, app_files)

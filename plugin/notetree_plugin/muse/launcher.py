@@ -10,12 +10,10 @@ from urllib.parse import urlparse
 from notetree.errors import ConflictError, UsageError
 from notetree.tree.node import OURS, THEIRS
 from notetree_plugin.journal.writer import Writer
-from notetree_plugin.muse.code_domain import domain_warning
 from notetree_plugin.muse.diff_warnings import run_diff
-from notetree_plugin.muse.guard import Checkout, CherryPick, GuardedRun, Revert
+from notetree_plugin.muse.guard import Checkout, CherryPick, GuardedRun, Rebase, Revert
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.plugin import KnowtationPlugin
-from notetree_plugin.muse.rebase import Rebase
 from notetree_plugin.muse.schema import publish_defaults
 from notetree_plugin.muse.stash import StashPop, StashPush, stashes
 from notetree_plugin.muse.stopped import (
@@ -27,12 +25,13 @@ from notetree_plugin.muse.stopped import (
 from notetree_plugin.muse.store import DOMAIN, Store, find_root
 from notetree_plugin.muse.tracking import (
     ALLOW_UNSHARED,
+    domain_warning,
     refuse_unshared_commit,
     refuse_unshared_push,
     warn_of_tracking,
 )
 from notetree_plugin.muse.versions import refuse_later_format
-from notetree_plugin.settings.museignore import MUSEIGNORE, ignore_unshared
+from notetree_plugin.settings.museignore import MUSEIGNORE, add_unshared_patterns
 
 # It gives the writer of the vault in a folder.
 OpenWriter = Callable[[Path], AbstractContextManager[Writer]]
@@ -136,13 +135,13 @@ def _init(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
     """Make a repository here that ignores Obsidian's unshared files. Return the code and root."""
     code, root = muse.run(["init", "--domain", DOMAIN, *options]), Path.cwd()
     if not code and not (store := Store(root)).is_bare():
-        ignore_unshared(root, store.domain())
+        add_unshared_patterns(root, store.domain())
     return code, root
 
 
 def _init_again(store: Store, options: list[str], warn: Callable[[str], None]) -> int:
     """Add the patterns that a new repository gets to an old one. Refuse to do anything else."""
-    if options or store.is_bare() or not ignore_unshared(store.root, store.domain()):
+    if options or store.is_bare() or not add_unshared_patterns(store.root, store.domain()):
         raise UsageError(
             "this is a Muse repository already, and init --force would empty its branch; "
             f'to use our domain, set "domain" to "{DOMAIN}" in .muse/repo.json'

@@ -15,7 +15,7 @@ from notetree_plugin.disk.stored import StoredSnapshot
 from notetree_plugin.journal.guards import LinkGuard
 from notetree_plugin.muse.host import Strategies
 from notetree_plugin.muse.store import Manifest, Store
-from notetree_plugin.muse.strategies import Settler
+from notetree_plugin.muse.strategies import StrategyMerger
 from notetree_plugin.settings.dialect import merge_dialect
 from notetree_plugin.settings.museignore import unshared_rule
 from notetree_plugin.settings.templates import read_template
@@ -66,7 +66,7 @@ def merge_manifests(
     answers: Mapping[str, Sequence[Answer]] | None = None,
 ) -> MergedTree:
     snapshots = Sides[Snapshot](*(StoredSnapshot(m, store.read_file, None) for m in manifests))
-    settle = Settler(strategies)
+    settle = StrategyMerger(strategies)
 
     def is_changed(path: str) -> bool:
         return len({manifest.get(path) for manifest in manifests}) > 1

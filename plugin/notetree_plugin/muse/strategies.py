@@ -22,7 +22,7 @@ _WOVEN: dict[str, tuple[str, Callable[[Note], object]]] = {
 _OF_NOTES = ("sections", "frontmatter", *_WOVEN)
 
 
-class Settler:
+class StrategyMerger:
     """`applied` records each path that a rule decided, with the rule."""
 
     def __init__(self, strategies: Strategies) -> None:

@@ -1,20 +1,24 @@
 """Find the files that Muse tracks and should not, and the notes that it silently leaves out."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
-from notetree.errors import ConflictError, RepositoryError, SettingsError
+from notetree.errors import ConflictError, NotetreeError, RepositoryError, SettingsError
 from notetree.formats.format import Finding, Severity
-from notetree.formats.registry import SETTINGS, named_by
+from notetree.formats.registry import SETTINGS, format_by_name
+from notetree.markdown.inlines import ATTACHMENT
+from notetree.markdown.parse import is_note_path
 from notetree.text.words import nfc
 from notetree.vault.findings import Located
+from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.folder import walk_files
-from notetree_plugin.links.checking import UNSHARED_FILE, UNTRACKED_NOTE
+from notetree_plugin.links.checking import CODE_DOMAIN, UNSHARED_FILE, UNTRACKED_NOTE
 from notetree_plugin.muse.repository import MuseRepository
-from notetree_plugin.muse.store import Store
-from notetree_plugin.muse.tree import listed
+from notetree_plugin.muse.store import DOMAIN, Store
+from notetree_plugin.muse.tree import path_list
 from notetree_plugin.muse.working import SKIPPED_FOLDERS, tracking_rule
+from notetree_plugin.settings.local import VAULT_SIGNS
 from notetree_plugin.settings.museignore import ignore_rule, owners_ignore_rule, unshared_rule
 
 ALLOW_UNSHARED = "--allow-unshared"
@@ -23,6 +27,11 @@ _WHY_UNSHARED = "Obsidian's workspace and its plugins' data may hold API keys or
 _REMEDY = "run notetree muse init again at the repository's root to add the patterns to .museignore"
 # Nobody keeps their own notes in these.
 _PACKAGE_FOLDERS = {"node_modules", "__pycache__", "site-packages"}
+_CODE_DOMAIN_MESSAGE = (
+    "these notes have Muse's domain 'code', whose merge can drop one side's edits without a "
+    f'conflict; set "domain" to "{DOMAIN}" in .muse/repo.json'
+)
+_VISIBLE = FileFilter(("node_modules",))
 
 
 def tracking_findings(store: Store, vault: Path) -> list[Located]:
@@ -48,18 +57,18 @@ def tracking_findings(store: Store, vault: Path) -> list[Located]:
 def warn_of_tracking(store: Store, warn: Callable[[str], None]) -> None:
     """Warn, once for each cause, of tracked unshared files and of untracked notes."""
     if unshared := tracked_unshared_files(store):
-        warn(f"Muse would commit {listed(unshared)}, but {_WHY_UNSHARED}; {_REMEDY}")
+        warn(f"Muse would commit {path_list(unshared)}, but {_WHY_UNSHARED}; {_REMEDY}")
     notes = untracked_notes(store)
     for reason in dict.fromkeys(notes.values()):
         paths = (path for path in notes if notes[path] == reason)
-        warn(f"Muse does not track {listed(paths)}, as {reason}")
+        warn(f"Muse does not track {path_list(paths)}, as {reason}")
 
 
 def refuse_unshared_commit(store: Store) -> None:
     """Refuse if a commit of the working tree would hold an unshared file."""
     if unshared := tracked_unshared_files(store):
         raise ConflictError(
-            f"this commit would hold {listed(unshared)}, but {_WHY_UNSHARED}; {_REMEDY}"
+            f"this commit would hold {path_list(unshared)}, but {_WHY_UNSHARED}; {_REMEDY}"
         )
 
 
@@ -73,7 +82,7 @@ def refuse_unshared_push(store: Store, tip: str, known: Collection[str]) -> None
     paths = {path for commit in sent for path in store.manifest(commit)}
     if unshared := sorted(filter(is_unshared, paths)):
         raise ConflictError(
-            f"the commits to push hold {listed(unshared)}, but {_WHY_UNSHARED}; if the remote's "
+            f"the commits to push hold {path_list(unshared)}, but {_WHY_UNSHARED}; if the remote's "
             f"readers may see them, or you have replaced the keys, push with {ALLOW_UNSHARED}"
         )
 
@@ -128,7 +137,7 @@ def _may_hold_notes(folder: Path) -> bool:
 
 def _is_note(path: str) -> bool:
     """Say whether the name alone shows a note, canvas, base or map, as `package.json` does not."""
-    return named_by(path) not in (None, SETTINGS)
+    return format_by_name(path) not in (None, SETTINGS)
 
 
 def _links_to_outside_notes(root: Path, path: str) -> bool:
@@ -140,3 +149,27 @@ def _links_to_outside_notes(root: Path, path: str) -> bool:
     if target.is_relative_to(root) or not os.access(target, os.R_OK):
         return False
     return any(map(_is_note, _walk(target, _may_hold_notes) if target.is_dir() else [path]))
+
+
+def domain_warning(root: Path) -> Finding | None:
+    try:
+        store = Store(root)
+        if store.domain() != "code":
+            return None
+        paths = store.manifest(store.head()) or walk_files(root, _VISIBLE.holds)
+    except NotetreeError:
+        # There is no repository that we can read. The commands that need one say why.
+        return None
+    return (
+        Finding(CODE_DOMAIN, Severity.WARNING, _CODE_DOMAIN_MESSAGE)
+        if _is_vault(root, paths)
+        else None
+    )
+
+
+def _is_vault(root: Path, paths: Iterable[str]) -> bool:
+    """A program with a README is none: it is marked as a vault, or is mostly notes."""
+    if any((root / sign).exists() for sign in VAULT_SIGNS if not sign.startswith(".muse/")):
+        return True
+    written = [path for path in paths if _VISIBLE.holds(path) and not ATTACHMENT.search(path)]
+    return sum(map(is_note_path, written)) * 2 > len(written)

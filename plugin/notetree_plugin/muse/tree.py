@@ -48,12 +48,12 @@ def checked_change(
     at_risk = sorted(set(_at_risk(store.root, head, edits, on_disk)))
     if unknown := [path for path in at_risk if path not in head]:
         raise ConflictError(
-            f"{action} would delete or overwrite what was never committed: {listed(unknown)}; "
+            f"{action} would delete or overwrite what was never committed: {path_list(unknown)}; "
             + (advice or "commit that, or move it out of the vault, first")
         )
     if at_risk and not force:
         raise ConflictError(
-            f"{action} would overwrite your uncommitted edits to {listed(at_risk)}; "
+            f"{action} would overwrite your uncommitted edits to {path_list(at_risk)}; "
             + (advice or "commit or stash them first")
         )
     files = {
@@ -87,7 +87,7 @@ def write_tree(writer: Writer, entry: JournalEntry) -> None:
     remove_if_empty(writer.root, folders_above(removed))
 
 
-def listed(paths: Iterable[str]) -> str:
+def path_list(paths: Iterable[str]) -> str:
     names = list(paths)
     more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
     return ", ".join(names[:_SHOWN]) + more

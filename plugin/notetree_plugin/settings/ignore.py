@@ -20,7 +20,7 @@ from notetree.records.values import NULL, Scalar, Value
 from notetree.text.encoding import decode_note
 from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, FileFilter, bare_pattern, folded
 from notetree_plugin.disk.files import read_note_bytes
-from notetree_plugin.settings.settings_file import Place, SettingsFile
+from notetree_plugin.settings.settings_file import KeyPath, SettingsFile
 
 # Between names that YAML read as one text: `a, b`, `a; b`, `-a -b`, or the lines of a block.
 _SEPARATOR = re.compile(r"[,;，、](?![^{]*\})|(?:^|\n)\s*[-–—•]?|\s[-–—•](?=\S)|(?:^|\s)[•*]\s")
@@ -38,7 +38,7 @@ _SEVERAL = (
 class IgnoreEntry(NamedTuple):
     text: str
     file: SettingsFile
-    place: Place
+    place: KeyPath
 
     @property
     def pattern(self) -> str:
@@ -46,12 +46,12 @@ class IgnoreEntry(NamedTuple):
         is_name = re.fullmatch(r"\[+[^][]*\]+", bare_pattern(self.text))
         return self.text.replace("[", "[[]") if is_name else self.text
 
-    def fault(self, problem: str, *also_meant: str) -> "Fault":
+    def fault(self, problem: str, *also_meant: str) -> "IgnoreFault":
         error = self.file.refusal(self.place, f"this entry of 'ignore' {problem}")
-        return Fault(error, [Scalar("str", text) for text in (self.text, *also_meant)])
+        return IgnoreFault(error, [Scalar("str", text) for text in (self.text, *also_meant)])
 
 
-class Fault(NamedTuple):
+class IgnoreFault(NamedTuple):
     """Why settings are refused, and the value that may have been meant to close something."""
 
     error: NotetreeError
@@ -69,7 +69,7 @@ def written_entries(file: SettingsFile) -> list[IgnoreEntry]:
     ]
 
 
-def faults_in(file: SettingsFile) -> Iterator[Fault]:
+def faults_in(file: SettingsFile) -> Iterator[IgnoreFault]:
     """Yield a fault for each misspelt `ignore` key, and for each entry that is not a name."""
     place, value = file.find("ignore")
     yield from stray_keys(file, [place[0]], "at the top of the file")
@@ -78,12 +78,12 @@ def faults_in(file: SettingsFile) -> Iterator[Fault]:
         is_name = isinstance(one, Scalar) and (one.text if is_list else one.type != "bool")
         if not is_name or (one == NULL and place[0] in file.values and _has_hash_name(file)):
             problem = "'ignore' must be a list of folder names; quote one that starts with # or ["
-            yield Fault(file.refusal((*place, at), problem), NULL)
+            yield IgnoreFault(file.refusal((*place, at), problem), NULL)
 
 
-def stray_keys(file: SettingsFile, but: Collection[object], where: str) -> Iterator[Fault]:
+def stray_keys(file: SettingsFile, but: Collection[object], where: str) -> Iterator[IgnoreFault]:
     """Yield each key such as `ingore`. `exclude` counts only at the top, as it has other uses."""
-    pending = list[tuple[Place, Value]](((k,), v) for k, v in file.values.items() if k not in but)
+    pending = list[tuple[KeyPath, Value]](((k,), v) for k, v in file.values.items() if k not in but)
     for place, value in pending:
         words = re.findall(r"[a-z]+", folded(str(place[-1])))
         is_like = any(one.startswith("ignor") or OSA.distance(one, "ignore") < 3 for one in words)
@@ -92,13 +92,13 @@ def stray_keys(file: SettingsFile, but: Collection[object], where: str) -> Itera
                 f"'{place[-1]}' closes nothing here; did you mean 'ignore' {where}? "
                 "List templates and meta there too, if they should stay closed"
             )
-            yield Fault(file.refusal(place, problem), value)
+            yield IgnoreFault(file.refusal(place, problem), value)
         elif not isinstance(value, Scalar):
             members = value.items() if isinstance(value, dict) else enumerate(value)
             pending += (((*place, step), member) for step, member in members)
 
 
-class Listed:
+class IgnoreList:
     """The `ignore` entries of a vault, with checks against the files that it has."""
 
     def __init__(self, entries: list[IgnoreEntry], vault: Path) -> None:
@@ -109,7 +109,7 @@ class Listed:
         """Return the entries that close nothing in the vault, as a misspelt one would."""
         return [entry for entry in self.entries if not self._is_expected(entry.pattern)]
 
-    def faults(self) -> Iterator[Fault]:
+    def faults(self) -> Iterator[IgnoreFault]:
         """Yield the entries that would leave open what they seem to name.
 
         `Smith, John` is a name like any other if the vault has it. If not, it may be two.
@@ -129,7 +129,7 @@ class Listed:
             elif not is_one or len(entry.place) == 1 or self._is_several(text.split()):
                 yield entry.fault(_SEVERAL)
 
-    def may_mean(self, fault: Fault) -> FileFilter:
+    def may_mean(self, fault: IgnoreFault) -> FileFilter:
         """Return a filter for every path that a refused value may have meant.
 
         A value that is not text matches everything.

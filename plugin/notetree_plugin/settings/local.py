@@ -11,8 +11,8 @@ from notetree.records.values import NULL, Scalar
 from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, FileFilter
 from notetree_plugin.disk.files import read_yaml_file
 from notetree_plugin.settings.ignore import (
-    Fault,
-    Listed,
+    IgnoreFault,
+    IgnoreList,
     faults_in,
     stray_keys,
     written_entries,
@@ -32,9 +32,9 @@ _KEYS = (
 _WRONG_PLACES = (".notetree.yaml", ".notetree.yml", "config/local.yml", "local.yaml")
 
 
-class Settings(NamedTuple):
+class LocalSettings(NamedTuple):
     vault_path: Path | None
-    ignore: Listed
+    ignore: IgnoreList
     # Knowtation's three folders, unless `ignore` takes their place.
     closed_by_default: tuple[str, ...]
     muse_url: str
@@ -53,7 +53,7 @@ def settings_path(root: Path = Path()) -> Path:
     return Path(named) if named else _DEFAULT if _is_there(_DEFAULT) else root / _DEFAULT
 
 
-def load_settings(root: Path | None = None) -> Settings:
+def load_settings(root: Path | None = None) -> LocalSettings:
     """Load the file at `settings_path`, and refuse any mistake in it or in the vault `root`.
 
     Without a root, the other files of the working directory do not count, as it may be no vault.
@@ -67,7 +67,7 @@ def load_settings(root: Path | None = None) -> Settings:
     named, url = _text(file, "vault_path"), _text(file, "muse", "url")
     vault = os.environ.get("KNOWTATION_VAULT_PATH") or named
     path = Path(os.path.expanduser(vault)) if vault else None  # noqa: PTH111 - never raises
-    return Settings(path, listed, _defaults(file), url)
+    return LocalSettings(path, listed, _defaults(file), url)
 
 
 def owner_scope(root: Path) -> FileFilter:
@@ -136,7 +136,7 @@ def _read_main(root: Path) -> SettingsFile:
 
 def _read_ignore(
     root: Path, main: SettingsFile, wrong_places: Iterable[str] = _WRONG_PLACES
-) -> tuple[Listed, list[Fault]]:
+) -> tuple[IgnoreList, list[IgnoreFault]]:
     """Return what `main` and the vault's own file list, and the faults of form in its settings."""
     files, real = [main], os.path.realpath(main.path)
     if _is_there(own := root / _DEFAULT) and os.path.realpath(own) != real:
@@ -148,7 +148,7 @@ def _read_ignore(
             if path.is_file() and os.path.realpath(path) != real:
                 file = SettingsFile(path, read_yaml_file(path))
                 faults += stray_keys(file, OWN_KEYS, f"in {_DEFAULT.as_posix()}")
-    return Listed([entry for file in files for entry in written_entries(file)], root), faults
+    return IgnoreList([entry for file in files for entry in written_entries(file)], root), faults
 
 
 def _defaults(file: SettingsFile) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from notetree_plugin.disk.files import invalid_settings, read_note_bytes, write_atomically
-from notetree_plugin.settings.unshared import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
+from notetree_plugin.settings.special_files import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
 
 MUSEIGNORE = ".museignore"
 
@@ -43,7 +43,7 @@ def unshared_rule(root: Path, domain: str) -> Callable[[str], bool]:
     )
 
 
-def ignore_unshared(root: Path, domain: str) -> bool:
+def add_unshared_patterns(root: Path, domain: str) -> bool:
     """Add the patterns of the unshared files to `.museignore`. Return False if it has them all.
 
     They go first, so that the owner's patterns overrule them. The rest of the text is kept.

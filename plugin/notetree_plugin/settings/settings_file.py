@@ -20,7 +20,7 @@ SETTINGS_FILE = ".notetree.yaml"
 KEYS = ("fields", "files", "dialect", "rules")
 
 # The keys, and the indexes in lists, that lead from the top of a file to a value.
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 R = TypeVar("R", bound=StrEnum)
 
 
@@ -28,9 +28,9 @@ class SettingsFile(NamedTuple):
     path: AnyPath
     values: dict[str, Value]
 
-    def find(self, *names: str) -> tuple[Place, Value]:
+    def find(self, *names: str) -> tuple[KeyPath, Value]:
         """Return the place and value of a key, or of one inside another. A missing one is NULL."""
-        place: Place = ()
+        place: KeyPath = ()
         value: Value = self.values
         for name in names:
             members = value if isinstance(value, dict) else {}
@@ -40,7 +40,7 @@ class SettingsFile(NamedTuple):
             place, value = (*place, key), members.get(key, NULL)
         return place, value
 
-    def mapping(self, *names: str, keys: Collection[str] = ()) -> tuple[Place, dict[str, Value]]:
+    def mapping(self, *names: str, keys: Collection[str] = ()) -> tuple[KeyPath, dict[str, Value]]:
         """Return what `find` does, for a value that must be a mapping, of only `keys` if given."""
         place, value = self.find(*names)
         if value != NULL and not isinstance(value, dict):
@@ -62,7 +62,7 @@ class SettingsFile(NamedTuple):
                 raise self.refusal((*place, key), problem + did_you_mean(word, [*kind]))
         return {key: kind(spelled(rule).lower()) for key, rule in given.items()}
 
-    def refusal(self, place: Place, problem: str) -> NotetreeError:
+    def refusal(self, place: KeyPath, problem: str) -> NotetreeError:
         return invalid_settings(self.path, f"line {line_of(self.path, place)}: {problem}")
 
 
@@ -85,7 +85,7 @@ def did_you_mean(word: str, choices: Collection[str]) -> str:
     return f"; did you mean '{nearest[0]}'?" if nearest and nearest[0] != word else ""
 
 
-def line_of(path: AnyPath, place: Place) -> int:
+def line_of(path: AnyPath, place: KeyPath) -> int:
     """Return the number of the line on which a value starts, in a file of YAML or JSON.
 
     For a value that an alias brings in, it is the line of the nearest key around it.

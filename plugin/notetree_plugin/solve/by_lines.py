@@ -5,7 +5,7 @@ from pathlib import Path
 
 from notetree.errors import InputError
 from notetree.formats.markdown import breaks_json
-from notetree.formats.registry import is_obsidians
+from notetree.formats.registry import is_obsidian_data_file
 from notetree.merge.options import FileRule, MergeOptions, is_plugin_code
 from notetree.threeway import Sides
 from notetree.vault.files import VaultFile
@@ -19,7 +19,7 @@ def merged_by_lines(
 
     `favour` is git's way to settle a conflict: `ours`, `theirs` or `union`.
     """
-    is_whole = is_plugin_code(file.path) or is_obsidians(file.path)
+    is_whole = is_plugin_code(file.path) or is_obsidian_data_file(file.path)
     if is_whole or options.rule_for(file.path) is FileRule.CONFLICT or not all(file.versions[1:]):
         return None
     try:

@@ -19,7 +19,7 @@ from notetree.errors import (
     SettingsError,
     UsageError,
 )
-from notetree.formats.registry import is_document_path, named_by
+from notetree.formats.registry import format_by_name, is_document_path
 from notetree.merge.markers import Markers
 from notetree.merge.options import OBSIDIAN_FOLDER, MergeOptions
 from notetree.text.encoding import decode_note
@@ -185,7 +185,7 @@ def _copies_of(root: Path, original: str, copies: Collection[str]) -> list[Copy]
     for name in (original, *copies):
         if nfc(name) not in files:
             raise NotFoundError(f"the vault has no file '{name}'")
-        if named_by(name) is not named_by(original):
+        if format_by_name(name) is not format_by_name(original):
             raise UsageError(f"'{name}' is another kind of file than '{original}'")
     paths, original = dict.fromkeys(files[nfc(name)] for name in copies), files[nfc(original)]
     if any((root / path).samefile(root / original) for path in paths):

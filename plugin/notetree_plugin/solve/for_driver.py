@@ -13,7 +13,7 @@ from notetree.errors import NotetreeError
 from notetree.formats.registry import (
     is_attachment,
     is_data_file,
-    is_obsidians,
+    is_obsidian_data_file,
     merge_bytes,
     side_left_out,
 )
@@ -88,7 +88,7 @@ def _options(path: str) -> MergeOptions:
         return load_merge_options(".", _is_changed_by_a_side)
     except NotetreeError:
         # A map or a graph needs no settings, and an older installation sends all JSON here.
-        if is_note_path(path) or is_obsidians(path) or is_per_device(path):
+        if is_note_path(path) or is_obsidian_data_file(path) or is_per_device(path):
             raise
         return MergeOptions()
 
@@ -112,7 +112,7 @@ def _merge(files: Sides[bytes], path: str, options: MergeOptions) -> _Merged | N
         if is_note_path(path) and not is_ruled_out:
             raise
         message = f"not merged, as {error}"
-        if is_ruled_out or is_obsidians(path):
+        if is_ruled_out or is_obsidian_data_file(path):
             return _Merged(files[options.device], False, message, options.other_device)
         return _Merged(_side_by_side(files, options.markers), False, message)
     return _Merged(content, result.clean, summary(result), side_left_out(path, result, options))

@@ -39,8 +39,8 @@ from notetree_plugin.muse.tree import (
     Edits,
     checked_change,
     edits_between,
-    listed,
     overwritten,
+    path_list,
     read_blob,
     sparing_device_files,
     write_tree,
@@ -136,7 +136,7 @@ class StoppedMerge:
             raise ConflictError(f"their changes are not in the working tree yet; {WAY_OUT}")
         if unresolved := self._unresolved():
             raise ConflictError(
-                f"still in conflict: {listed(unresolved)}; remove the markers or the conflict "
+                f"still in conflict: {path_list(unresolved)}; remove the markers or the conflict "
                 "entries from each, and delete or rename each file called (other version)"
             )
         store, commits = self._store, self._commits

@@ -26,7 +26,7 @@ from notetree_plugin.git.snapshots import blob_id
 from notetree_plugin.journal.entries import JournalEntry, Recovery
 from notetree_plugin.journal.replace import content_of
 from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
-from notetree_plugin.settings.rule_files import (
+from notetree_plugin.settings.special_files import (
     ATTRIBUTES,
     CLOSING_SETTINGS,
     LISTS_OF_PATTERNS,

@@ -20,7 +20,7 @@ from notetree_plugin.git.snapshots import hashed, listed
 from notetree_plugin.history.approval_logs import LOG_PATH
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.repository import Trailer
-from notetree_plugin.settings.unshared import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
+from notetree_plugin.settings.special_files import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
 from notetree_plugin.sync.clone import UNATTENDED, Clone, Status
 from notetree_plugin.sync.trees import no_longer_shared, own_excludes, read_tree, rules_folder
 

@@ -23,13 +23,13 @@ from notetree_plugin.git.process import git, line, records, try_git
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.repository import Trailer
 from notetree_plugin.settings.dialect import merge_dialect
-from notetree_plugin.settings.rule_files import (
+from notetree_plugin.settings.settings_file import SETTINGS_FILE
+from notetree_plugin.settings.special_files import (
     ATTRIBUTES,
     CLOSING_SETTINGS,
     LISTS_OF_PATTERNS,
     is_named,
 )
-from notetree_plugin.settings.settings_file import SETTINGS_FILE
 from notetree_plugin.settings.templates import read_template
 from notetree_plugin.solve.by_lines import merged_by_lines
 from notetree_plugin.solve.git_files import asks_for_another_merge, read_for_merge

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from notetree.formats.registry import SETTINGS, named_by
+from notetree.formats.registry import SETTINGS, format_by_name
 from notetree.merge.options import is_per_device
 from notetree.render.merge_summary import outcome_summary, summary
 from notetree.threeway import CHOICES
@@ -77,7 +77,7 @@ class Report:
             self._set_aside(file, outcome, outcome.left_out)
             if is_per_device(path):
                 return
-            is_named = named_by(path) is SETTINGS and not self._filters.has(path, FILTER)
+            is_named = format_by_name(path) is SETTINGS and not self._filters.has(path, FILTER)
             steps = (step for step in outcome.result.resolutions if step.rule in CHOICES)
             keys = dict.fromkeys(step.field for step in steps if step.field and is_named)
             what = f"the value of {', '.join(keys)}" if keys else "the version"

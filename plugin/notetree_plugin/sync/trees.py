@@ -11,7 +11,7 @@ from notetree.errors import RepositoryError
 from notetree_plugin.git.filters import ignored_among
 from notetree_plugin.git.index import IndexEntry
 from notetree_plugin.git.process import git, line, records
-from notetree_plugin.settings.rule_files import RULE_FILES
+from notetree_plugin.settings.special_files import RULE_FILES
 
 Tree = Mapping[str, IndexEntry]
 PLAIN_FILE = "100644"

@@ -16,8 +16,8 @@ from notetree_plugin.muse.tracking import (
     tracked_unshared_files,
     untracked_notes,
 )
-from notetree_plugin.settings.museignore import ignore_unshared
-from notetree_plugin.settings.unshared import UNSHARED_PATTERNS
+from notetree_plugin.settings.museignore import add_unshared_patterns
+from notetree_plugin.settings.special_files import UNSHARED_PATTERNS
 from support import write
 
 DATA = ".obsidian/plugins/ai/data.json"
@@ -108,7 +108,10 @@ def test_git_reads_the_patterns_alike(repo, folder):
 )
 def test_the_patterns_go_first_and_the_owners_text_stays(here, text):
     write(here, {".museignore": text})
-    assert [ignore_unshared(here, DOMAIN), ignore_unshared(here, DOMAIN)] == [True, False]
+    assert [add_unshared_patterns(here, DOMAIN), add_unshared_patterns(here, DOMAIN)] == [
+        True,
+        False,
+    ]
     written = (here / ".museignore").read_bytes().decode()
     patterns = tomllib.loads(written)["global"]["patterns"]
     assert tuple(patterns[: len(UNSHARED_PATTERNS)]) == UNSHARED_PATTERNS

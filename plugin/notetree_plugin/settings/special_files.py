@@ -1,4 +1,9 @@
-"""The files that should stay on one device, and out of every repository."""
+"""Special."""
+
+# The files
+ATTRIBUTES, CLOSING_SETTINGS = ".gitattributes", "config/local.yaml"
+LISTS_OF_PATTERNS = (".gitignore", ATTRIBUTES)
+RULE_FILES = (*LISTS_OF_PATTERNS, ".museignore", ".notetree.yaml", CLOSING_SETTINGS)
 
 # Each pattern means the same in `.gitignore` and in `.museignore`, for a vault at any depth.
 UNSHARED_PATTERNS = (
@@ -15,3 +20,8 @@ BUILT_IN_PATTERNS = (
     *(".env", ".env.*", ".envrc", "*.pem", "*.key", "*.p12", "*.pfx"),
     *(".DS_Store", "Thumbs.db"),
 )
+
+
+def is_named(path: str, *names: str) -> bool:
+    """Say whether a path ends in one of some names, at any depth."""
+    return f"/{path}".endswith(tuple(f"/{name}" for name in names))
