@@ -62,11 +62,13 @@ class _Moves:
         found |= self._reworded_pairs({*found, *found.values()})
         claimed = set(found.values())
         moves = [pair for pair in found.items() if not self._was_edited_in_place(pair[0], claimed)]
+        if not moves:
+            return
         for pair in moves:
             self._pair(*pair)
         for pair in moves:
             self._pair_children(*pair)
-        for step in (1, -1) if moves else ():
+        for step in (1, -1):
             self._pair_neighbours(step)
 
     def _equal_pairs(self) -> Iterator[Pair]:
@@ -98,9 +100,9 @@ class _Moves:
             if not (before and after) or before in taken or after in taken:
                 return 0
             found = likeness(self._shingles(before), self._shingles(after))
-            return (
-                found if found >= _ALIKE and not names_other_things(before.body, after.body) else 0
-            )
+            if found < _ALIKE or names_other_things(before.body, after.body):
+                return 0
+            return found
 
         def score(i: int, j: int) -> float:
             return alike(olds[i], news[j])

@@ -96,11 +96,9 @@ class Excerpt:
     def with_gap(self, node: TextNode) -> range:
         """Its lines, and the blank ones between it and the block before."""
         span = self.spans[node]
-        return (
-            range(self.spans[node.previous].stop, span.stop)
-            if node.previous in self.spans
-            else span
-        )
+        if node.previous not in self.spans:
+            return span
+        return range(self.spans[node.previous].stop, span.stop)
 
     def meaning(self, node: TextNode) -> list[object]:
         first, by_line = self._meaning
@@ -177,8 +175,10 @@ class BlockComparison:
         # The blocks that were split or joined, and are told of together.
         recut: set[TextNode] = set()
         for old, new in self._sections:
-            for gone, come in self._replacements(old, new) if old and new else ():
-                if new and _is_recut(gone, come):
+            if not (old and new):
+                continue
+            for gone, come in self._replacements(old, new):
+                if _is_recut(gone, come):
                     found[new].append(self._change(gone, come, (Act.EDITED,)))
                     recut.update(gone, come)
                 else:
@@ -186,9 +186,10 @@ class BlockComparison:
         if len(self.matching.new_of) > paired:
             self._find_moves()
         for old, new in self._sections:
-            if owner := new or old:
-                found[owner] += self._departures(old, new, recut) if old else ()
-                found[owner] += self._arrivals(new, recut) if new else ()
+            if old:
+                found[new or old] += self._departures(old, new, recut)
+            if new:
+                found[new] += self._arrivals(new, recut)
         return {
             owner.section: sorted(changes, key=lambda c: (c.lines.start, c.lines.stop))
             for owner, changes in found.items()

@@ -25,10 +25,12 @@ def without_encoded_data(old: str, new: str) -> tuple[str, str]:
 
 
 def _described(text: str, changed: list[bool]) -> str:
+    if not changed:
+        return text
     pieces, done = [], 0
-    for found, is_changed in zip(_encoded_data(text) if changed else (), changed, strict=True):
+    for found, is_changed in zip(_encoded_data(text), changed, strict=True):
         pieces += [text[done : found.start()], found["uri"] or ""]
-        pieces.append(f"⟨encoded data{CHANGED * is_changed}⟩")
+        pieces.append(f"⟨encoded data{CHANGED}⟩" if is_changed else "⟨encoded data⟩")
         done = found.end()
     return "".join(pieces) + text[done:]
 

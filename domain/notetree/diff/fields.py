@@ -39,17 +39,19 @@ def field_changes(old: Sequence[Field], new: Sequence[Field]) -> Iterator[Change
             yield from _member_changes(key, old_members, new_members)
             if (before and after) or old_members or new_members:
                 continue
-        verb = "changed" if before and after else "added" if after else "removed"
+        if before and after:
+            kind = ChangeKind.FIELD_CHANGED
+        else:
+            kind = ChangeKind.FIELD_ADDED if after else ChangeKind.FIELD_REMOVED
         olds, news = ([field.value for field in fields] for fields in (before, after))
         spell = _quoted if before and after and _may_be_confused(olds, news) else spelled
+        members = _list_changes(olds[0], news[0], spell) if len(olds) == len(news) == 1 else ()
         yield Change(
-            kind=ChangeKind(f"field.{verb}"),
+            kind=kind,
             field=key,
             old_text="\n".join(map(spell, olds)) if olds else None,
             new_text="\n".join(map(spell, news)) if news else None,
-            members=tuple(_list_changes(olds[0], news[0], spell))
-            if len(olds) == len(news) == 1
-            else (),
+            members=tuple(members),
         )
 
 

@@ -136,7 +136,8 @@ class Outliner:
         # What is gone is listed after the sibling that it used to follow.
         gone: dict[Section | None, list[Section]] = defaultdict(list)
         follows = None
-        for child in before.children if before else ():
+        old_children = before.children if before else ()
+        for child in old_children:
             after = self._matching.new_of.get(child)
             if after is None:
                 gone[follows].append(child)
@@ -286,12 +287,11 @@ class Outliner:
             old, new = (f"{old_heading}\n\n{old}", f"{new_heading}\n\n{new}")
             old, new, is_edited = old.rstrip("\n"), new.rstrip("\n"), True
         if is_edited or old != new or restyled or self._respaced(before, after):
+            has_new_path = before.heading_path != after.heading_path
             yield replace(
                 change,
                 kind=ChangeKind.SECTION_EDITED if is_edited else ChangeKind.SECTION_REFORMATTED,
-                old_heading_path=before.heading_path
-                if before.heading_path != after.heading_path
-                else None,
+                old_heading_path=before.heading_path if has_new_path else None,
                 old_text=old,
                 new_text=new,
                 find_blocks=partial(self._edited_blocks, after, headings) if is_edited else tuple,
@@ -349,9 +349,15 @@ def _under_heading(blocks: list[BlockChange], old: str, new: str) -> list[BlockC
     def shifted(lines: range, by: int) -> range:
         return range(lines.start + by + 1, lines.stop + by + 1)
 
+    if old and new:
+        act = Act.EDITED
+    elif new:
+        act = Act.ADDED
+    else:
+        act = Act.REMOVED
     heading = BlockChange(
         type=BlockKind.HEADING.value,
-        acts=(Act.EDITED if old and new else Act.ADDED if new else Act.REMOVED,),
+        acts=(act,),
         old_text=old or None,
         new_text=new or None,
         lines=range(count if new else 0),

@@ -118,7 +118,9 @@ class Rewordings:
     def _match(self, piece: Piece, other: Piece) -> _Match:
         """Compare an old piece with a new one, and with the neighbours that have more of it."""
         pieces, stems, reach = [other], other.stems, _reach(piece, other)
-        for step in (1, -1) if piece.stems & stems else ():
+        # Neighbours count only beside a piece that has some of the words itself.
+        directions = (1, -1) if piece.stems & stems else ()
+        for step in directions:
             at = self._position[other] + step
             while 0 <= at < len(self._come) and len(pieces) < _MOST_PARTS:
                 beside = self._come[at]
@@ -159,7 +161,9 @@ class Rewordings:
         if not missing or (len(missing) == 1 and self._may_be_update(piece, match.reach)):
             return False
         paths = dict.fromkeys((piece.passage.path, match.first.passage.path))
-        indexes = [*map(self._old_index, paths), *([] if is_in_place else [self._changed])]
+        indexes = [*map(self._old_index, paths)]
+        if not is_in_place:
+            indexes.append(self._changed)
         own = {one.wording for one in match.pieces}
         others = {
             one for index in indexes for one in index.of_same_template(piece.wording, match.wording)

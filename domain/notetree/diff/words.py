@@ -117,9 +117,10 @@ def _changed_lines(old: str, new: str, exact: bool) -> Iterator[Segment]:
         now = "".join(map("".join, after[j:j_end])) + after[j_end][0]
         # An indent always counts.
         is_indent = not (i or j) and bool(before[0][0] or after[0][0])
-        yield from (
-            _replaced(was, now, exact or is_indent) if was != now else [Segment("equal", now)]
-        )
+        if was == now:
+            yield Segment("equal", now)
+        else:
+            yield from _replaced(was, now, exact or is_indent)
         yield Segment("equal", after[j_end][1])
         i, j = i_end + 1, j_end + 1
 
@@ -179,7 +180,7 @@ def _replaced(old: str, new: str, exact: bool) -> Iterator[Segment]:
     yield from (
         Segment("delete", old),
         Segment("insert", new),
-        Segment("equal", trail * keeps_trail),
+        Segment("equal", trail if keeps_trail else ""),
     )
 
 

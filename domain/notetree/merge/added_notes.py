@@ -124,7 +124,9 @@ def _has_blocks_of(longer: Note, shorter: Note) -> bool:
     long, short = Tree(tree_of(longer.root)), Tree(tree_of(shorter.root))
     # Blocks at the top still match if the longer note only put a title above them.
     titles = [node for node in long.root.children if node.level == 1]
-    homes = {short.root: [long.root, *(titles if len(titles) == 1 else [])]}
+    homes = {short.root: [long.root]}
+    if len(titles) == 1:
+        homes[short.root] += titles
     rest = iter(long.nodes[1:])
     for block in filter(lambda node: node.text.strip(), short.nodes[1:]):
         parents = homes[short.parent[block]]

@@ -98,16 +98,7 @@ class _Pairing:
 
     def dispute_what_is_doubled(self) -> None:
         """Find one label, one id or one block that the sides added under different parents."""
-        ours, theirs = (
-            {
-                name: node
-                for node in added
-                if node not in self.decided
-                for name in self._note_wide_names(node, ids)
-            }
-            for side, added in zip(self.sides, self.added, strict=True)
-            for ids in [Counter(key for node in side.new.nodes for key in node.keys)]
-        )
+        ours, theirs = map(self._undecided_by_name, self.sides, self.added)
         for name in ours.keys() & theirs.keys():
             pair = ours[name], theirs[name]
             if pair[0].kind in DEFINITIONS or not self._is_part_of_two_records(pair):
@@ -120,11 +111,25 @@ class _Pairing:
             families = [side.new_of[parent].children for side in self.sides]
             left, right = ({k.value: n for n in nodes for k in n.keys} for nodes in families)
             new = (left.keys() & right.keys()) - {k.value for n in parent.children for k in n.keys}
-            for nodes in families if new else ():
+            if not new:
+                continue
+            for nodes in families:
                 new &= unique_keys(node.keys for node in nodes)
             for key in new:
                 if ours.old_of.get(left[key]) is not theirs.old_of.get(right[key]):
                     self.dispute((left[key], right[key]), Dispute.ADDED_APART)
+
+    def _undecided_by_name(
+        self, side: Matching[TextNode], added: _Added
+    ) -> dict[Hashable, TextNode]:
+        """Map each label, id or text that a note should have once to the addition that has it."""
+        key_counts = Counter(key for node in side.new.nodes for key in node.keys)
+        return {
+            name: node
+            for node in added
+            if node not in self.decided
+            for name in self._note_wide_names(node, key_counts)
+        }
 
     def _note_wide_names(self, node: TextNode, keys: Counter[Key]) -> Iterator[Hashable]:
         """Yield what a whole note should have once: a node's label, its id, or its very text."""
@@ -322,9 +327,9 @@ class _Siblings:
             if names_of(one) & names_of(other):
                 return 2 + likeness(ours[i], theirs[j])
             own, others = ours[i] - self._boilerplate, theirs[j] - self._boilerplate
-            return (
-                1 + likeness(ours[i], theirs[j]) if self._are_near(one, other, own, others) else 0
-            )
+            if self._are_near(one, other, own, others):
+                return 1 + likeness(ours[i], theirs[j])
+            return 0
 
         # A name pairs two nodes even if they have no word in common.
         named = [
@@ -348,7 +353,10 @@ class _Siblings:
     def _names(self, node: TextNode) -> set[Hashable]:
         """Return what a node's siblings should not have as well: its text, its keys, its label."""
         names: set[Hashable] = {("key", key) for key in self._keys_of(node)} | _field_names(node)
-        names.update(filter(None, (node.heading, not node.keys and node.traits.identity)))
+        if node.heading:
+            names.add(node.heading)
+        if node.traits.identity and not node.keys:
+            names.add(node.traits.identity)
         if node.is_section and node.children and not _is_footer(first := node.children[0]):
             # Two headings right over the same old text are two names for one section.
             names.update(id(s.old_of[first]) for s in self._pairing.sides if first in s.old_of)
@@ -399,9 +407,11 @@ class _Siblings:
                 if (one.traits.kind, one.is_item) != (other.traits.kind, other.is_item):
                     break
                 # In two copies of one note, a paragraph that is half the same is no new one.
+                is_entry = one.is_item or one.is_row
+                is_lone_paragraph = not is_entry and len(ours) == len(theirs) == 1
                 is_reworded = (
-                    not (self._has_base or one.is_item or one.is_row)
-                    and len(ours) == len(theirs) == 1
+                    not self._has_base
+                    and is_lone_paragraph
                     and not open_differently(one.keys, other.keys)
                     and overlap(shingles(gist(one.body)), shingles(gist(other.body))) >= SIMILAR
                 )
@@ -487,6 +497,8 @@ def _field_names(node: TextNode) -> set[Hashable]:
     if node.is_section or node.is_item or node.kind in VERBATIM:
         return set()
     own = split_block(node.text).words
-    if merge_hashtags(Sides("", *[own.rstrip() + "\n"] * 2)):
+    lines = own.rstrip() + "\n"
+    # The merge of hashtags gives a result only for a text that has nothing but hashtags.
+    if merge_hashtags(Sides("", lines, lines)):
         return {"#tags"}
     return {("field", found.key) for line, found in attribute_lines(own) if found and "::" in line}

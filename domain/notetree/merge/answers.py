@@ -137,16 +137,19 @@ def _breaking_code(pieces: Sequence[Piece], both: dict[int, str]) -> dict[int, C
     """Return, by their places, the conflicts whose text in `both` would break the note's code."""
     sides = [join_pieces(pieces, side) for side in SIDES]
     written = {line for text in sides for line in lines_of_code(text)}
-    accepted, refused, batches = [*pieces], {}, [[*both]] if both else []
+    accepted, refused = [*pieces], {}
+    batches = [[*both]] if both else []
     # Each trial reads the whole note, so all are tried together, and halved only if that fails.
     while batches:
-        batch = {k: both[k] for k in batches.pop()}
+        places = batches.pop()
+        batch = {k: both[k] for k in places}
         trial = [batch.get(k, piece) for k, piece in enumerate(accepted)]
         results = {join_pieces(trial, side) for side in SIDES}
         has_new_code = any(lines_of_code(one).keys() - written for one in results)
         if not (has_new_code or new_flaws(results, sides)):
             accepted = trial
-        elif half := len(places := [*batch]) // 2:
+        elif len(places) > 1:
+            half = len(places) // 2
             batches += places[half:], places[:half]
         elif isinstance(conflict := pieces[places[0]], Conflict):
             refused[places[0]] = replace(conflict, reason=Reason.BROKEN_RULE)
@@ -182,7 +185,9 @@ def _both_whole(piece: Piece) -> str:
     if not (ours.strip() and theirs.strip()) or ours.endswith("\n\n") or theirs.startswith("\n"):
         return ours + theirs
     runs_on = re.match(_IN_A_BLOCK, split_lines(ours)[-1]) and not re.match(_IN_A_BLOCK, theirs)
-    return ours + usual_ending(ours) * bool(runs_on or "\n\n" in ours + theirs) + theirs
+    if runs_on or "\n\n" in ours + theirs:
+        return ours + usual_ending(ours) + theirs
+    return ours + theirs
 
 
 def _close_gaps(pieces: list[Piece], emptied: Iterable[int], sources: Iterable[str]) -> None:
@@ -226,4 +231,5 @@ def settle_markers(
     if not is_clean(settled):
         return MergeResult(text, conflicts, pieces=tuple(pieces))
     steps = tuple(one for one in settled if isinstance(one, Resolution))
-    return MergeResult(BOM * text.startswith(BOM) + join_pieces(settled), (), steps)
+    bom = BOM if text.startswith(BOM) else ""
+    return MergeResult(bom + join_pieces(settled), (), steps)

@@ -122,7 +122,8 @@ class Blocks:
             Sides(*part) for part in zip(*versions, strict=True)
         )
         if not texts.base:
-            indents = Sides(*[max(indents)] * 3)
+            indent = max(indents)
+            indents = Sides(indent, indent, indent)
             # `[x] Call Ann` does not tick `[ ] Call Ann again`.
             if what_it_asks(versions.ours) == what_it_asks(versions.theirs):
                 unstarted = [state for state in states[1:] if state.strip() in _UNSTARTED]
@@ -139,7 +140,8 @@ class Blocks:
         steps: list[Piece] = []
         if stamps.ours and stamps.theirs and not is_trivial_merge(*stamps):
             self.superseded += stamps
-            stamps = Sides(*[max(stamps[1:], key=lambda stamp: stamp.strip()[1:])] * 3)
+            later = max(stamps[1:], key=lambda stamp: stamp.strip()[1:])
+            stamps = Sides(later, later, later)
             steps.append(Resolution(Rule.LATER_INSTANT))
         states = Sides(*(state and state.rstrip() + " " for state in states))
         # A stamp belongs to the state that it was written with.

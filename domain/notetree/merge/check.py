@@ -28,7 +28,7 @@ from notetree.merge.fences import breaks_data
 from notetree.merge.frontmatter import misplaced_value
 from notetree.merge.wording import what_it_asks
 from notetree.records.rules import Rules
-from notetree.text.align import hunks
+from notetree.text.align import Hunk, hunks
 from notetree.text.words import best_pairs, likeness, shingles, words
 from notetree.threeway import Piece, Sides, changed, is_clean, is_trivial_merge, join_pieces
 from notetree.tree.node import SIDE_AND_OTHER, SIDES, walk
@@ -81,8 +81,8 @@ class _Reading:
             telling.update((place, value) for value in unique_keys(entries))
             repeated.update((place, value) for value, count in holders.items() if count > 1)
         ids = Counter(key for node in walk(self.root) for key in node.keys if key.is_note_wide)
-        for key, count in ids.items():
-            (telling if count == 1 else repeated).add(key)
+        telling.update(key for key, count in ids.items() if count == 1)
+        repeated.update(key for key, count in ids.items() if count > 1)
         return telling - repeated, repeated
 
     def doubles_a_key_of(self, *sides: "_Reading") -> bool:
@@ -133,7 +133,8 @@ class _Reading:
         parts = split_block(node.text)
         lines = [*attribute_lines(node.above), *attribute_lines(parts.words)]
         attributes = [(line.lstrip(" \t>").rstrip(), found) for line, found in lines if found]
-        attributes += [(parts.block_id.strip(), Attribute("^id"))] if parts.block_id else []
+        if parts.block_id:
+            attributes.append((parts.block_id.strip(), Attribute("^id")))
         # A paragraph of nothing but `key:: value` lines gives them to its section.
         is_own = node.is_item or not all(found for line, found in lines if line.strip())
         for line, attribute in attributes:
@@ -300,14 +301,15 @@ class Check:
     def _revives(self, merged: _Reading) -> bool:
         """Whether a line of the body or a sentence is there, though one side removed it."""
         fields = worded_lines(self._inputs.base.note.frontmatter.text)
-        return any(
-            not min(ours[text], theirs[text])
-            and max(ours[text], theirs[text]) <= base[text]
-            and not (text in fields or self._excused.issuperset(words(text)))
-            for texts_of in (attrgetter("lines"), attrgetter("sentences"))
-            for base, ours, theirs in [map(texts_of, self._inputs)]
-            for text in texts_of(merged).keys() & base.keys()
-        )
+        for counts_of in (attrgetter("lines"), attrgetter("sentences")):
+            base, ours, theirs = map(counts_of, self._inputs)
+            for text in counts_of(merged).keys() & base.keys():
+                # A side that added a copy wants the text, whatever the other side deleted.
+                if min(ours[text], theirs[text]) or max(ours[text], theirs[text]) > base[text]:
+                    continue
+                if not (text in fields or self._excused.issuperset(words(text))):
+                    return True
+        return False
 
     def _breaks_a_block(self, merged: _Reading) -> bool:
         """Whether a block is gone though both sides have it, or its line is no block any more."""
@@ -452,7 +454,8 @@ def _word_edits(base: str, side: str) -> tuple[Counter[str], Counter[str]]:
         old, new = words("\n".join(old_lines[i:i_end])), words("\n".join(new_lines[j:j_end]))
         # Lines that share only a few words, such as "the", were replaced and not edited.
         is_edit = 2 * (Counter(old) & Counter(new)).total() > min(len(old), len(new))
-        for k, k_end, m, m_end in hunks(old, new) if is_edit else [(0, len(old), 0, len(new))]:
+        edits = hunks(old, new) if is_edit else [Hunk(0, len(old), 0, len(new))]
+        for k, k_end, m, m_end in edits:
             removed.update(old[k:k_end])
             added.update(new[m:m_end])
     return removed, added
@@ -463,7 +466,8 @@ def _successors(
 ) -> tuple[dict[int, str], set[int]]:
     """What each vanished block became; and which of them may have become anything at all."""
     added = {n: one.node for n, one in side.unique.items() if one.node and not base.counts[n]}
-    names, new = list(added), [shingles(gist(node.body)) for node in added.values()] if gone else []
+    names = list(added)
+    new = [shingles(gist(node.body)) for node in added.values()] if gone else []
     pairs = best_pairs(gone, new, lambda i, j: likeness(gone[i], new[j]))
     anywhere = frozenset().union(*new)
     return (

@@ -31,7 +31,7 @@ from notetree.threeway import (
 )
 from notetree.tree.arrange import Slot
 from notetree.tree.match import AKIN, SIMILAR
-from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, SIDES, THEIRS, HeadingPath
+from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, SIDES, THEIRS, HeadingPath, other_side
 
 _Slots = Sequence[Slot[TextNode]]
 # A line of fewer words can stand in two unlike blocks by chance.
@@ -274,17 +274,20 @@ def _is_cut_differently(slots: _Slots) -> bool:
         }
         for k, slot in enumerate(slots):
             for node in _added_by(side, [slot]):
-                copies = (one for one in slots[max(k - 1, 0) : k + 2] if one.is_shared_addition)
-                pairs = ((one.nodes[side], one.nodes[other]) for one in copies)
-                if "".join(node.body.split()) in their_lines or any(
-                    own
-                    and longer
-                    and longer.heading.count(node.heading) > own.heading.count(node.heading)
-                    for own, longer in pairs
-                    if node.heading
-                ):
+                if "".join(node.body.split()) in their_lines:
+                    return True
+                neighbours = slots[max(k - 1, 0) : k + 2]
+                if any(_absorbed(near, node.heading, other) for near in neighbours):
                     return True
     return False
+
+
+def _absorbed(slot: Slot[TextNode], text: str, side: int) -> bool:
+    """Return whether both sides added the slot's block, and `side` has `text` in it more often."""
+    longer, shorter = slot.nodes[side], slot.nodes[other_side(side)]
+    if not (text and slot.is_shared_addition and longer and shorter):
+        return False
+    return longer.heading.count(text) > shorter.heading.count(text)
 
 
 def _loses_context(slots: _Slots, side: int, other: int) -> bool:
@@ -334,12 +337,14 @@ def _is_fenced_in(slots: _Slots, side: int, other: int) -> bool:
 def _edit_follows(slot: Slot[TextNode]) -> bool:
     """Whether one side moved, renamed or re-levelled a section, and the other edited its text."""
     base = slot.nodes[BASE]
-    return any(
-        (side in slot.moved_by or one.raw.heading_source != base.raw.heading_source)
-        and edited.raw.body.strip() != base.raw.body.strip()
-        for side, other in SIDE_AND_OTHER
-        if base and (one := slot.nodes[side]) and (edited := slot.nodes[other])
-    )
+    for side, other in SIDE_AND_OTHER:
+        moved, edited = slot.nodes[side], slot.nodes[other]
+        if not (base and moved and edited):
+            continue
+        is_moved = side in slot.moved_by or moved.raw.heading_source != base.raw.heading_source
+        if is_moved and edited.raw.body.strip() != base.raw.body.strip():
+            return True
+    return False
 
 
 def _added_by(side: int, slots: _Slots) -> list[TextNode]:

@@ -87,7 +87,10 @@ def _pieces(field: SplicedField) -> Iterator[Piece]:
     for is_agreed, run in groupby(stretches, key=lambda stretch: stretch.ours == stretch.theirs):
         draft = list(run)
         texts = Sides(*(reading(draft, side) for side in (BASE, OURS, THEIRS)))
-        yield from [texts.ours] if is_agreed else small_conflict(texts)
+        if is_agreed:
+            yield texts.ours
+        else:
+            yield from small_conflict(texts)
 
 
 def _is_sound(versions: Sides[Frontmatter], merged: Frontmatter) -> bool:
@@ -105,7 +108,9 @@ def _as_written(frontmatter: Frontmatter) -> dict[str, Value]:
     if frontmatter.is_toml and not frontmatter.error:
         return dict(frontmatter.values)
     root = entries_of(frontmatter) if frontmatter.error or "*" in frontmatter.source else None
-    return {one.key: one.value for one in (root.members if root else frontmatter.fields)}
+    if root:
+        return {member.key: member.value for member in root.members}
+    return {field.key: field.value for field in frontmatter.fields}
 
 
 def _annotations(opening: str, source: str) -> list[str]:

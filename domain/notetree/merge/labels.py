@@ -184,7 +184,9 @@ def _old_and_changed_labels(texts: Sides[str]) -> Sides[set[str]]:
     """
 
     def definitions(text: str) -> set[tuple[str, str]]:
-        _, *parts = re.split(_DEFINITION, text) if "]:" in text else [text]
+        if "]:" not in text:
+            return set()
+        _, *parts = re.split(_DEFINITION, text)
         bodies = (re.split(r"\n\n(?=\S)", rest, maxsplit=1)[0].strip() for rest in parts[1::2])
         return set(zip(map(label_of, parts[::2]), bodies, strict=True))
 

@@ -30,13 +30,15 @@ class Lookalikes:
     def has_rival(self, block: TextNode, is_moved: bool) -> bool:
         """Say whether a new block, and not the matched one, could be this block of the base."""
         places = [*self._places_left_by(block)]
-        for node in self._sharing_text_with(block) if places or is_moved else ():
+        if not (places or is_moved):
+            return False
+        for node in self._sharing_text_with(block):
             is_in_place = any(self._matching.new.position[node] in place for place in places)
             own, other = self._shingles(block), self._shingles(node)
             # In the old place a rival may also have grown. Elsewhere it must be much the same.
-            if (is_in_place and len(own & other) > SIMILAR * len(own)) or (
-                (is_in_place or is_moved) and likeness(own, other) >= SIMILAR
-            ):
+            if is_in_place and len(own & other) > SIMILAR * len(own):
+                return True
+            if (is_in_place or is_moved) and likeness(own, other) >= SIMILAR:
                 return True
         return False
 

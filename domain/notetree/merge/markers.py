@@ -36,7 +36,8 @@ def with_markers(pieces: Sequence[Piece], markers: Markers) -> str:
             parts.append(piece)
         elif isinstance(piece, Conflict):
             parts += [marker("<", markers.ours), piece.ours]
-            parts += [marker("|", markers.base), piece.base] if markers.diff3 else []
+            if markers.diff3:
+                parts += [marker("|", markers.base), piece.base]
             parts += [marker("=", ""), piece.theirs, marker(">", markers.theirs)]
     return "".join(parts)
 

@@ -35,9 +35,10 @@ def place_nodes(
 ) -> list[_Slot]:
     """Return the slots of the result in order. Definitions of `doubled_labels` are in dispute."""
     shared, disputes = pair_additions(ours, theirs)
-    for node in (*ours.new.nodes, *theirs.new.nodes) if doubled_labels else ():
-        if node.kind in DEFINITIONS and label_of(node.text) in doubled_labels:
-            disputes[node] = Dispute.ADDED_APART
+    if doubled_labels:
+        for node in (*ours.new.nodes, *theirs.new.nodes):
+            if node.kind in DEFINITIONS and label_of(node.text) in doubled_labels:
+                disputes[node] = Dispute.ADDED_APART
     sides = {OURS: ours, THEIRS: theirs}
 
     def rank(node: TextNode) -> int:
@@ -291,8 +292,9 @@ class _ParentCheck:
                 )
                 is_as_other = merged == sorted(other, key=other.__getitem__)
                 is_lost |= is_as_other and any(other[a] > other[b] for a, b in turned)
-            for slot in moved if is_lost else ():
-                self._dispute(slot, Dispute.MOVED_APART)
+            if is_lost:
+                for slot in moved:
+                    self._dispute(slot, Dispute.MOVED_APART)
 
     def _send_back(self, slot: _Slot, before: _Slot) -> None:
         self._goes_before[slot] = before
@@ -331,9 +333,9 @@ class _ParentCheck:
             return Dispute.ADDED_TOGETHER if self._became_two_sections(slot) else None
         if not base or len(slot.moved_by) == 2:
             return None
-        if any(self._is_unsure_of_edit(slot, side) for side in SIDES) or any(
-            self._was_replaced(slot, other_side(side)) for side in slot.moved_by
-        ):
+        if any(self._is_unsure_of_edit(slot, side) for side in SIDES):
+            return Dispute.DISPLACED
+        if any(self._was_replaced(slot, other_side(side)) for side in slot.moved_by):
             return Dispute.DISPLACED
         if len(slot.moved_by | slot.adopted_by) < 2:
             return None
@@ -375,8 +377,9 @@ class _ParentCheck:
     def _follows(self, slot: _Slot, side: int) -> _Slot | None:
         """The nearest node above it, on one side, that all three versions have."""
         node = slot.nodes[side]
-        while node and (node := node.previous) and None in self._slot[node].nodes:
-            pass
+        node = node.previous if node else None
+        while node and None in self._slot[node].nodes:
+            node = node.previous
         return self._slot[node] if node else None
 
     def _dispute(self, slot: _Slot, dispute: Dispute) -> None:
@@ -402,7 +405,7 @@ def _level_below_parent(slot: _Slot) -> int:
     """By how many levels a section is below its parent, as merged."""
     above = slot.parent.nodes if slot.parent else [None] * 3
     levels = (
-        node.level - (parent.level if parent else 0) if node and parent else None
+        node.level - parent.level if node and parent else None
         for node, parent in zip(slot.nodes, above, strict=True)
     )
     return _merged(*levels) or 1

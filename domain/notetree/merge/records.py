@@ -214,10 +214,8 @@ class _Merge:
                 old = next(touched, None)
                 new = next((entry for entry in now if not entry.versions[other]), None)
                 if old and new and not new.clashes:
-                    label, act = (
-                        old.merged.heading,
-                        "drew a line to" if old in linked else "deleted",
-                    )
+                    label = old.merged.heading
+                    act = "drew a line to" if old in linked else "deleted"
                     acts = {side: f"has this, which may be {label}", other: f"{act} {label}"}
                     versions = Sides(None, acts[OURS], acts[THEIRS])
                     new.clashes.append(Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, versions))

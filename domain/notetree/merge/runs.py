@@ -82,9 +82,8 @@ class _Run(NamedTuple):
         return bool(below and continues_list(below)) and not is_more_of_list_above
 
     def _below(self) -> TextNode | None:
-        tree = self.side.new
-        position = tree.position[[*walk(self.nodes[-1])][-1]] + 1
-        return tree.nodes[position] if position < len(tree.nodes) else None
+        *_, last = walk(self.nodes[-1])
+        return self.side.new.after(last)
 
 
 def order_runs(slots: list[_Slot], sides: Mapping[int, Matching[TextNode]]) -> Iterator[TextNode]:

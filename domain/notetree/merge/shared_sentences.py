@@ -43,8 +43,10 @@ def joined_conflicts(pieces: Sequence[Piece]) -> dict[int, str]:
         for k, piece in enumerate(pieces)
         if isinstance(piece, Conflict) and (text := _joined(piece.ours, piece.theirs))
     }
+    if not joined:
+        return joined
     # Lines do not show whether they stand in code or a table, so the whole note is asked.
-    for side in SIDES if joined else ():
+    for side in SIDES:
         texts = [join_pieces([piece], side) for piece in pieces]
         offsets = [*accumulate(map(len, texts), initial=0)]
         blocks = [*_running_text("".join(texts))]
@@ -135,7 +137,9 @@ def _by_sentences(ours: str, theirs: str, *, must_share: bool) -> str | None:
             if parts.marker or not text[0].isalpha():
                 return None
             gap = "\n" + parts.indent
-        words += (gap or " " * (before.text[-1] not in "。！？")) + text
+        if not gap and before.text[-1] not in "。！？":
+            gap = " "
+        words += gap + text
     trail = max((side.words[len(side.words.rstrip()) :] for side in (parts, other_parts)), key=len)
     return parts._replace(words=words + trail).text
 

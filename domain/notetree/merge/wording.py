@@ -177,9 +177,9 @@ def links_and_words(texts: Sides[str]) -> str | None:
     for i, j, new in sorted([*edits[0], *(edit for edit in edits[1] if edit not in edits[0])]):
         if i < done:
             # Both changed one link: one its target, perhaps, and the other its label.
-            link = (i + 1, j) == (done, done) and _label_and_target(
-                base[i], merged[-1], "".join(new)
-            )
+            if (i + 1, j) != (done, done):
+                return None
+            link = _label_and_target(base[i], merged[-1], "".join(new))
             if not link:
                 return None
             merged[-1] = link

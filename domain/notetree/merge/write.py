@@ -63,12 +63,15 @@ class _Fitter:
             nodes = [node for node in slot.nodes if node]
             if nodes[0].is_section:
                 level = self._levels[slot] = self._level(slot)
-                for node in nodes if level else ():
-                    node.text = heading_at_level(node.text, node.level, level)
+                if level:
+                    for node in nodes:
+                        node.text = heading_at_level(node.text, node.level, level)
             elif any(slot.nodes[OURS:]):
                 margin = self._margins[slot] = self._margin(slot)
                 # Against a deletion, indenting a block is an edit, and must still show as one.
-                for node in nodes[1:] if slot.adopted_by and not slot.is_live else nodes:
+                if slot.adopted_by and not slot.is_live:
+                    nodes = nodes[1:]
+                for node in nodes:
                     node.text = _with_margin(node.text, self._own(node), margin)
                 if slot.is_live and margin.marker:
                     self._lists[slot.parent].append(slot)
@@ -113,13 +116,8 @@ class _Fitter:
         (indent, marker), side = margin, self._deciding_side(slot)
         items, following = self._lists[slot.parent], self._next_sibling.get(slot)
         model = next((one for one in reversed(items[-_NEAR_ITEMS:]) if one.nodes[side]), None)
-        if (
-            not items
-            and slot.placed_by
-            and following
-            and None not in following.nodes
-            and _is_item(following)
-        ):
+        starts_list = not items and slot.placed_by
+        if starts_list and following and None not in following.nodes and _is_item(following):
             model = following
         if model := model or next(reversed(items), None):
             written = model.nodes[side]
@@ -143,9 +141,8 @@ class _Fitter:
         if slot.placed_by or not (base and ours and theirs):
             return min(slot.placed_by or {OURS if ours else THEIRS})
         # The side that gave it its parent, or else the one that changed its indent.
-        for side in (OURS, THEIRS) if slot.adopted_by else ():
-            if side in slot.adopted_by:
-                return side
+        if slot.adopted_by:
+            return min(slot.adopted_by)
         return THEIRS if self._own(ours).indent == self._own(base).indent else OURS
 
     def _marker(self, slot: _Slot) -> str:
@@ -222,16 +219,15 @@ def _is_next_in_list(previous: TextNode, node: TextNode) -> bool:
 
 def texts_of(runs: Sides[Run]) -> Sides[str]:
     """With the gaps inside each run, and none around it."""
-    return Sides(
-        *(
-            "".join(
-                (_between([before], [node]) if before else "") + node.source
-                for before, node in pairwise([None, *run])
-                if node
-            )
-            for run in runs
-        )
-    )
+    return Sides(*map(_run_text, runs))
+
+
+def _run_text(run: Run) -> str:
+    """Return the texts of the nodes in `run`, joined by suitable blank lines."""
+    if not run:
+        return ""
+    rest = (_between([before], [node]) + node.source for before, node in pairwise(run))
+    return run[0].source + "".join(rest)
 
 
 def joined(decisions: Iterable[Decision], last_nodes: Sides[TextNode]) -> list[Piece]:
@@ -240,7 +236,8 @@ def joined(decisions: Iterable[Decision], last_nodes: Sides[TextNode]) -> list[P
     before = None
     for decision in decisions:
         if any(decision.runs):
-            pieces += [_gap(before, decision)] if before else []
+            if before:
+                pieces.append(_gap(before, decision))
             before = decision
         pieces += decision.pieces
     endings = [node.gap_after for node in last_nodes]
@@ -279,21 +276,25 @@ def _between(lasts: list[TextNode], firsts: list[TextNode]) -> str:
         within = (node.gap_before for node in (*firsts, *lasts) if continues_list(node))
         gap = next(within, "")
     elif first.is_item and first.level > last.level >= BLOCK_LEVEL:
-        gap = (
-            _widest((set() if last.children else befores) or afters)
-            if not continues_list(first)
-            else ""
-        )
+        if continues_list(first):
+            gap = ""
+        elif befores and not last.children:
+            gap = _widest(befores)
+        else:
+            gap = _widest(afters)
     elif first.attribute and befores:
         gap = _widest(befores)
     else:
         is_setext = first.is_section and not first.source.lstrip().startswith("#")
         runs_on = not befores or is_setext or first.kind in _RUN_ON or bool(first.above)
-        gap = _widest(afters | befores) or "\n" * (runs_on and not last.is_section)
+        gap = _widest(afters | befores)
+        if not gap and runs_on and not last.is_section:
+            gap = "\n"
     # A blank line has the quote signs that the lines on both sides of it have.
     signs = [split_block(node.text).indent.rstrip() for node in (last, first)]
     if last.text.endswith("\n") and (">" in gap or all(signs)):
-        return (min(signs, key=len) * (">" in gap) + "\n") * gap.count("\n")
+        blank_line = min(signs, key=len) + "\n" if ">" in gap else "\n"
+        return blank_line * gap.count("\n")
     return gap
 
 

@@ -2,7 +2,7 @@
 
 import codecs
 
-from notetree.errors import NotetreeError, NotTextError
+from notetree.errors import NotTextError
 from notetree.limits import check_note_size
 
 BOM = "\ufeff"
@@ -25,19 +25,19 @@ def decode_note(data: bytes) -> str:
     """Read UTF-8, or UTF-16 with a BOM. Other encodings are refused: a guess garbles text."""
     check_note_size(len(data))
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        raise _not_text("the file is UTF-32; save it as UTF-8")
+        raise NotTextError("the file is UTF-32; save it as UTF-8")
     encoding = encoding_of(data)
     if encoding == "utf-8" and b"\0" in data:
         if _is_bare_utf16(data):
-            raise _not_text("the file looks like UTF-16 without a BOM; save it as UTF-8")
-        raise _not_text("the file is binary (it holds NUL bytes), not Markdown text")
+            raise NotTextError("the file looks like UTF-16 without a BOM; save it as UTF-8")
+        raise NotTextError("the file is binary (it holds NUL bytes), not Markdown text")
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
         if encoding != "utf-8":
-            raise _not_text("the file is broken UTF-16; save it again as UTF-8") from None
+            raise NotTextError("the file is broken UTF-16; save it again as UTF-8") from None
         line = data.count(b"\n", 0, error.start) + 1
-        raise _not_text(
+        raise NotTextError(
             f"line {line} is not valid UTF-8 (Windows-1252 or another legacy encoding?); "
             "save the file as UTF-8"
         ) from None
@@ -47,7 +47,3 @@ def _is_bare_utf16(data: bytes) -> bool:
     """Latin text in UTF-16 has its NUL bytes all at even, or all at odd, offsets."""
     fewer, more = sorted((data[0:4096:2].count(0), data[1:4096:2].count(0)))
     return more * 4 > len(data[:4096]) and fewer * 10 < more
-
-
-def _not_text(message: str) -> NotetreeError:
-    return NotTextError(message)

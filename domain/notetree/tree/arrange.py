@@ -240,25 +240,25 @@ class _Arrangement(Generic[N]):
         places = [self._places(side) for side in SIDES]
         for slot in self._slots:
             is_in_place = slot.nodes[BASE] and not (slot.moved_by or slot.adopted_by)
-            for side, other in () if is_in_place else SIDE_AND_OTHER:
+            if is_in_place or slot.dispute:
+                continue
+            for side, other in SIDE_AND_OTHER:
                 node = slot.nodes[side]
-                placed = side in slot.moved_by or slot.nodes[BASE] is None
-                if node is None or slot.dispute:
+                if node is None:
                     continue
+                placed = side in slot.moved_by or slot.nodes[BASE] is None
                 parent = self._parent(node, side)
+                is_in_cycle = self._tops[slot] is None
+                makes_cycle = is_in_cycle and parent is not self._parent(slot.nodes[BASE], BASE)
+                is_moved_to_two_places = len(slot.moved_by) == 2 and (
+                    parent is not self._parent(slot.nodes[other], other)
+                    or places[0].get(slot) is not places[1].get(slot)
+                )
                 if side in slot.moved_by and slot.nodes[other] is None:
                     found[node] = Dispute.DELETED
                 elif placed and parent in deleted[other]:
                     found[node] = Dispute.ORPHANED
-                elif (
-                    self._tops[slot] is None and parent is not self._parent(slot.nodes[BASE], BASE)
-                ) or (
-                    len(slot.moved_by) == 2
-                    and (
-                        parent is not self._parent(slot.nodes[other], other)
-                        or places[0].get(slot) is not places[1].get(slot)
-                    )
-                ):
+                elif makes_cycle or is_moved_to_two_places:
                     found[node] = Dispute.MOVED_APART
         return found
 
@@ -316,7 +316,8 @@ class _Arrangement(Generic[N]):
         self._meet_across_deletions([top, *fixed], placed)
         merged: list[Slot[N]] = []
         for slot, following in zip([top, *fixed], [*fixed, None], strict=True):
-            merged += [] if slot is top else [slot]
+            if slot is not top:
+                merged.append(slot)
             if slot in placed:
                 merged += self._interleaved(placed[slot][OURS], placed[slot][THEIRS], following)
         # A slot that both sides placed stands at the first of the two places.
@@ -343,17 +344,18 @@ class _Arrangement(Generic[N]):
 
     def _goes_before(self, theirs: Slot[N], ours: Slot[N], *, on_a_tie: bool) -> bool:
         # Two moved siblings keep their order if they are siblings in that order on both sides.
-        orders = {
-            self._trees[side].position[a] < self._trees[side].position[b]
-            if a and b and self._parent(a, side) is self._parent(b, side)
-            else None
-            for side in SIDES
-            for a, b in [(theirs.nodes[side], ours.nodes[side])]
-        }
+        orders = {self._precedes_as_sibling(theirs, ours, side) for side in SIDES}
         if orders in ({True}, {False}):
             return True in orders
         one, other = self._precedence(theirs, THEIRS), self._precedence(ours, OURS)
         return on_a_tie if one == other else one > other
+
+    def _precedes_as_sibling(self, first: Slot[N], second: Slot[N], side: int) -> bool | None:
+        """Return whether `first` comes before `second` on `side`. None if they are no siblings."""
+        a, b = first.nodes[side], second.nodes[side]
+        if not (a and b and self._parent(a, side) is self._parent(b, side)):
+            return None
+        return self._trees[side].position[a] < self._trees[side].position[b]
 
     def _meet_across_deletions(self, anchors: list[Slot[N]], placed: _Placed[N]) -> None:
         """What a side put in the place of deleted nodes does not part the other's from them.

@@ -84,12 +84,17 @@ class IdentityRules(Generic[N]):
 
         Those have their id or, if ids shifted, their first word or their place.
         """
+        if not self._hinted[0]:
+            return []
         groups: dict[object, tuple[list[N], list[N]]] = defaultdict(lambda: ([], []))
         sides = ((self._old, self._new_of), (self._new, self._old_of))
-        for side, (tree, paired) in enumerate(sides) if self._hinted[0] else ():
+        for side, (tree, paired) in enumerate(sides):
             for node, place in self._unmatched_places(tree, paired).items():
-                clues = [node.heading.partition(" ")[0], place]
-                for clue in [node.traits.identity or node] if self._is(_Numbering.KEPT) else clues:
+                if self._is(_Numbering.KEPT):
+                    clues: list[object] = [node.traits.identity or node]
+                else:
+                    clues = [node.heading.partition(" ")[0], place]
+                for clue in clues:
                     groups[clue][side].append(node)
         return [group for group in groups.values() if all(group)]
 
@@ -191,7 +196,9 @@ class IdentityRules(Generic[N]):
 
     def _same_neighbours(self, before: N, after: N) -> int:
         """On how many of their two sides they have the same sibling, or none."""
-        return self._are_siblings(before, after) * sum(
+        if not self._are_siblings(before, after):
+            return 0
+        return sum(
             (self._new_of.get(beside[before], before) if before in beside else None)
             is beside.get(after)
             for beside in self._neighbours
@@ -202,7 +209,7 @@ class IdentityRules(Generic[N]):
         has_like_note = likeness(shingles(before.body), shingles(after.body)) >= _ALIKE
         is_own_note = has_like_note and self._is_sole((before.body,))
         labels = _labels_below(before) & _labels_below(after)
-        return sum(map(self._is_sole, labels)) + 2 * is_own_note
+        return sum(map(self._is_sole, labels)) + (2 if is_own_note else 0)
 
     def _is_still_there(self, label: str) -> bool:
         return all(counts[label] == 1 for counts in self._counts)

@@ -150,7 +150,9 @@ class _Matcher(Generic[N]):
 
     def _pair_in_order(self, old: list[N], new: list[N], key: Callable[[N], Hashable]) -> None:
         old, new = self._unmatched(old, new)
-        for i, j in equal_pairs([*map(key, old)], [*map(key, new)]) if old and new else ():
+        if not (old and new):
+            return
+        for i, j in equal_pairs([*map(key, old)], [*map(key, new)]):
             self._pair(old[i], new[j])
 
     def _gaps(self, old: Sequence[N], new: Sequence[N]) -> Iterator[tuple[list[N], list[N]]]:
@@ -357,8 +359,8 @@ class _HeadingMatcher(_Matcher[N]):
 
     def _by_longer_heading(self, old: list[N], new: list[N]) -> None:
         """A section whose heading gained or lost words at its end, if its text allows that."""
-        sections = ([n for n in nodes if not n.traits.names_parent] for nodes in (old, new))
-        for olds, news in _grouped(next(sections), next(sections), _first_word):
+        old, new = ([n for n in nodes if not n.traits.names_parent] for nodes in (old, new))
+        for olds, news in _grouped(old, new, _first_word):
             if len(olds) == len(news) == 1:
                 before, after = olds[0], news[0]
                 is_empty = any(not (self._body[n] or n.children) for n in (before, after))
@@ -444,8 +446,8 @@ class _TextMatcher(_Matcher[N]):
     def _by_like_children(self, old: list[N], new: list[N]) -> None:
         """Pair nodes that have one text, as records have, by the text of their children."""
         wider = self._marks.wider
-        parents = ([node for node in nodes if node.children] for nodes in self._unmatched(old, new))
-        for olds, news in _grouped(next(parents), next(parents), attrgetter("heading")):
+        old, new = ([n for n in nodes if n.children] for nodes in self._unmatched(old, new))
+        for olds, news in _grouped(old, new, attrgetter("heading")):
             for pair in _best(olds, news, wider, lambda *two: likeness(*map(wider, two))):
                 self._pair(*pair)
 
@@ -473,14 +475,12 @@ class _TextMatcher(_Matcher[N]):
 
     def _similar_anywhere(self, old: list[N], new: list[N]) -> None:
         matching, own = self._matching, self._marks.own
-        gap_of = {
-            node: number
-            for parent in dict.fromkeys(matching.new.parent[node] for node in new)
-            if parent in matching.old_of
-            for gap in self._gaps(matching.old_of[parent].children, parent.children)
-            for number in [matching.new.position[gap[1][0]]]
-            for node in (*gap[0], *gap[1])
-        }
+        # Old and new nodes between the same two matched siblings get the same number.
+        gap_of: dict[N, int] = {}
+        for parent in dict.fromkeys(matching.new.parent[node] for node in new):
+            if parent in matching.old_of:
+                for olds, news in self._gaps(matching.old_of[parent].children, parent.children):
+                    gap_of |= dict.fromkeys(olds + news, matching.new.position[news[0]])
 
         def score(one: N, other: N) -> float:
             alike = likeness(own(one), own(other))
@@ -497,8 +497,8 @@ class _TextMatcher(_Matcher[N]):
 
     def _by_name(self, old: Sequence[N], new: Sequence[N]) -> None:
         """Pair the siblings that alone have some name, such as a key or a footnote's label."""
-        named = ([node for node in nodes if node.traits.identity] for nodes in (old, new))
-        for olds, news in _grouped(next(named), next(named), lambda node: node.traits.identity):
+        old, new = ([node for node in nodes if node.traits.identity] for nodes in (old, new))
+        for olds, news in _grouped(old, new, lambda node: node.traits.identity):
             if len(olds) == len(news) == 1 and all(self._unmatched(olds, news)):
                 self._pair_edited(olds[0], news[0])
 

@@ -37,7 +37,9 @@ def moved_nodes(matching: Matching[N]) -> set[N]:
         [old.position[old_of[node]] for node in weights], [*weights.values()]
     )
     strayed = {n for k, n in enumerate(weights) if n in adopted and k not in in_order}
-    return moved | strayed - _behind_parent(matching) if strayed else moved
+    if not strayed:
+        return moved
+    return moved | (strayed - _behind_parent(matching))
 
 
 def is_releveled(before: N, after: N, parents: tuple[N, N] | None) -> bool:
